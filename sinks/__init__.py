@@ -1,0 +1,1 @@
+"""Where history is stored, and the queries over it."""

@@ -1,0 +1,1 @@
+"""One module per agent, each turning that agent's files into batches of turns."""
