@@ -1,0 +1,70 @@
+"""Runs a prepared model on the CPU, without torch."""
+
+import os
+from collections.abc import Sequence
+from concurrent.futures import ThreadPoolExecutor
+from pathlib import Path
+
+# onnxruntime reports to Microsoft unless this is set before it loads.
+os.environ["ORT_DISABLE_TELEMETRY"] = "1"
+
+import numpy as np
+import onnxruntime
+from numpy.typing import NDArray
+from tokenizers import Tokenizer
+
+from pipeline.embedding.model import GRAPH, TOKENIZER, ModelUnavailableError, Prefixes
+
+# About one per physical core, within bounds that suit work done in the background.
+THREADS = min(max((os.cpu_count() or 1) // 2, 2), 8)
+
+
+class OnnxEncoder:
+    """Turns texts into unit vectors. Safe to share between threads.
+
+    Each text runs alone, on one thread. That wastes nothing on padding or on threads waiting for
+    each other, and a text's vector cannot depend on its neighbours, as it would in a batch that
+    is quantised as a whole.
+    """
+
+    def __init__(self, folder: Path) -> None:
+        try:
+            self._prefixes = Prefixes.read(folder)
+            self._tokenizer = Tokenizer.from_file(str(folder / TOKENIZER))
+            self._session = _open_session(folder / GRAPH)
+        except Exception as error:  # neither library has a narrower base class
+            cause = f"{folder} is missing or damaged; delete it to have it made again ({error})"
+            raise ModelUnavailableError.because(folder.name, cause) from error
+
+    def encode_query(self, text: str) -> NDArray[np.float32]:
+        return self._encode(self._prefixes.query + text)
+
+    def encode_passages(self, texts: Sequence[str]) -> NDArray[np.float32]:
+        """One row for each text, in order."""
+        if not texts:
+            return np.empty((0, len(self._encode(""))), np.float32)
+        with ThreadPoolExecutor(THREADS) as pool:
+            return np.stack(
+                list(pool.map(self._encode, (self._prefixes.passage + t for t in texts)))
+            )
+
+    def _encode(self, text: str) -> NDArray[np.float32]:
+        # JSON and command lines can carry lone surrogates, which the tokenizer refuses.
+        tokens = self._tokenizer.encode(text.encode(errors="replace").decode()).ids
+        vector: NDArray[np.float32]
+        (vector,) = self._session.run(None, {"tokens": np.array([tokens], np.int64)})
+        return vector
+
+
+def _open_session(graph: Path) -> onnxruntime.InferenceSession:
+    options = onnxruntime.SessionOptions()
+    options.intra_op_num_threads = 1  # no thread pool, so nothing spins between queries
+    options.log_severity_level = 4  # errors are raised; they need not be printed too
+    return onnxruntime.InferenceSession(
+        graph,
+        options,
+        providers=["CPUExecutionProvider"],
+        enable_fallback=False,
+        # Both of these kernels are slower than the plain steps they would replace.
+        disabled_optimizers=["SkipLayerNormFusion", "BiasGeluFusion"],
+    )

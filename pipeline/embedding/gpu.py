@@ -1,0 +1,48 @@
+"""Runs a model on a GPU, with sentence-transformers itself."""
+
+import importlib.util
+import platform
+from collections.abc import Callable, Sequence
+from pathlib import Path
+
+import numpy as np
+from numpy.typing import NDArray
+
+Encode = Callable[[Sequence[str]], NDArray[np.float32]]
+
+
+def likely_device() -> str | None:
+    """Guess without importing torch, which costs seconds and hundreds of megabytes."""
+    if (platform.system(), platform.machine()) == ("Darwin", "arm64"):
+        return "mps"
+    has_driver = Path("/dev/nvidiactl").exists() or Path("/dev/dxg").exists()  # the latter: WSL
+    torch = importlib.util.find_spec("torch")
+    if has_driver and torch and torch.origin:
+        return (
+            "cuda"
+            if Path(torch.origin).with_name("lib").joinpath("libtorch_cuda.so").exists()
+            else None
+        )
+    return None
+
+
+def on_device(name: str, device: str, fallback: Encode) -> Encode:
+    """Encode passages on `device`, and with `fallback` whenever the device cannot."""
+    try:
+        from pipeline.embedding.pretrained import load, prefixes_of
+
+        model = load(name, device, download=False)
+    except Exception:
+        return fallback
+    prefix = prefixes_of(model, name).passage
+
+    def encode(texts: Sequence[str]) -> NDArray[np.float32]:
+        if not texts:
+            return fallback(texts)
+        try:
+            vectors = model.encode_document(texts, prompt=prefix, normalize_embeddings=True)
+        except Exception:  # out of memory, or an operation that the device lacks
+            return fallback(texts)
+        return np.asarray(vectors, np.float32)
+
+    return encode

@@ -1,0 +1,91 @@
+"""The program that `child` runs: `python -m pipeline.embedding.worker prepare|encode FOLDER NAME`.
+
+A request is a line on stdin holding a JSON list of texts. A reply is a `HEADER` and a body on
+stdout: vectors in NumPy's file format, or the message of a failure. One reply comes unasked and
+empty, to say that the model is ready.
+
+Heavy imports wait until the process is tied to its parent.
+"""
+
+import io
+import json
+import os
+import signal
+import struct
+import sys
+import threading
+from pathlib import Path
+from queue import SimpleQueue
+from typing import BinaryIO
+
+from pipeline.embedding.model import ModelUnavailableError
+
+HEADER = struct.Struct("!?Q")  # success, and the length of the body
+NICENESS = 10
+ENVIRONMENT = {
+    "DISABLE_SAFETENSORS_CONVERSION": "1",  # or transformers asks the hub to convert old weights
+    "HF_HUB_DISABLE_TELEMETRY": "1",
+    "ORT_DISABLE_TELEMETRY": "1",
+}
+
+
+def main(job: str, folder: Path, name: str) -> None:
+    signal.signal(signal.SIGINT, signal.SIG_IGN)  # what Ctrl-C means is for the parent to decide
+    os.nice(NICENESS)
+    os.umask(0o077)
+    os.environ.update(ENVIRONMENT)
+    replies = os.fdopen(os.dup(1), "wb")
+    os.dup2(2, 1)  # whatever a library prints must not pass for a reply
+    requests: SimpleQueue[bytes] = SimpleQueue()
+    threading.Thread(target=_listen, args=(requests,)).start()
+    try:
+        if job == "prepare":
+            _prepare(folder, name, replies)
+        else:
+            _encode(folder, name, requests, replies)
+    except ModelUnavailableError as error:
+        _reply(replies, str(error).encode(errors="replace"), success=False)
+    except Exception as error:
+        failure = ModelUnavailableError.because(name, f"could not {job}: {error!s}")
+        _reply(replies, str(failure).encode(errors="replace"), success=False)
+    finally:
+        os._exit(0)  # the listener would keep the process alive
+
+
+def _listen(requests: SimpleQueue[bytes]) -> None:
+    """Stdin closes however the parent ends, and this process then ends, whatever it is doing."""
+    for line in sys.stdin.buffer:
+        requests.put(line)
+    os._exit(0)
+
+
+def _prepare(folder: Path, name: str, replies: BinaryIO) -> None:
+    from pipeline.embedding.export import prepare
+
+    prepare(folder, name)
+    _reply(replies, b"")
+
+
+def _encode(folder: Path, name: str, requests: SimpleQueue[bytes], replies: BinaryIO) -> None:
+    import numpy as np
+
+    from pipeline.embedding import gpu
+    from pipeline.embedding.encoder import OnnxEncoder
+
+    encode: gpu.Encode = OnnxEncoder(folder).encode_passages
+    if device := gpu.likely_device():
+        encode = gpu.on_device(name, device, fallback=encode)
+    _reply(replies, b"")
+    while True:
+        body = io.BytesIO()
+        np.save(body, encode(json.loads(requests.get())))
+        _reply(replies, body.getvalue())
+
+
+def _reply(replies: BinaryIO, body: bytes, *, success: bool = True) -> None:
+    replies.write(HEADER.pack(success, len(body)) + body)
+    replies.flush()
+
+
+if __name__ == "__main__":
+    main(sys.argv[1], Path(sys.argv[2]), sys.argv[3])
