@@ -1,0 +1,130 @@
+"""`replay`, as terminal text, Markdown or JSON."""
+
+import re
+import shlex
+import textwrap
+from typing import Annotated, Literal
+
+from typer import Argument, Option, style
+
+from agent_memory.cli.options import Json, settings
+from agent_memory.cli.search import mark_as_quotation
+from agent_memory.cli.terminal import show, show_json, styled, tell
+from agent_memory.plain import counted, one_line, printable, quoted
+from agent_memory.recall.library import Library
+from agent_memory.recall.replay import Page, kinds_shown, label, page, shortened
+from agent_memory.times import local, rfc3339
+from pipeline.model import KINDS, MESSAGE_KINDS
+from sinks.sqlite.history import History, ref_of
+from sinks.sqlite.rows import ABANDONED, FAILED, INHERITED
+
+TURNS_PER_PAGE = 100
+MESSAGES_AROUND = 5
+_COLOURS = {"user": "green", "assistant": "blue"}
+_MARKUP = re.compile(r"[\\`*_\[\]<>]")
+
+
+def replay(
+    id: Annotated[str, Argument(help="A hit's ref, or a session's id or its start.")],
+    around: Annotated[
+        int | None, Option(min=0, help="Messages to show each side of a ref. In text: 5.")
+    ] = None,
+    limit: Annotated[int | None, Option(min=1, help="Turns to a page. In text: 100.")] = None,
+    cursor: Annotated[
+        str | None, Option(help="Start at this ref, as a page's end gives it.")
+    ] = None,
+    all: Annotated[bool, Option("--all", help="The whole session, in text too.")] = False,
+    thinking: Annotated[bool, Option("--thinking", help="Show the model's thinking.")] = False,
+    tools: Annotated[bool, Option("--tools", help="Show tool calls, output and context.")] = False,
+    format: Annotated[
+        Literal["text", "markdown", "json"], Option(help="JSON has every kind of turn.")
+    ] = "text",
+    json: Json = False,
+) -> None:
+    """Show a session, or the part of it around a ref."""
+    format = "json" if json else format
+    if format == "text" and not all:
+        around = MESSAGES_AROUND if around is None else around
+        limit = limit or TURNS_PER_PAGE
+    kinds = set(KINDS) if format == "json" else kinds_shown(thinking, tools)
+    library = Library(*settings())
+    with library.reading() as history:
+        shown = page(history, id, kinds, around, cursor, limit)
+        if format == "json":
+            show_json(
+                {"session": library.describe(history, shown.session), **_json(history, shown)}
+            )
+            return
+        (_show_text if format == "text" else _show_markdown)(history, shown, tools)
+    again = f"agent-memory replay {shlex.quote(shown.session.name)}"
+    again += " --thinking" * thinking + " --tools" * tools
+    if shown.earlier and not cursor:
+        tell(f"{counted(len(shown.earlier), 'earlier turn')}: {again}")
+    if shown.later:
+        next_ref = ref_of(shown.session, shown.later[0])
+        tell(f"{counted(len(shown.later), 'later turn')}: {again} --cursor {next_ref}")
+
+
+def _json(history: History, shown: Page) -> dict[str, object]:
+    turns = [
+        {
+            "ref": ref_of(shown.session, turn),
+            "kind": turn.kind,
+            "text": text,
+            "at": rfc3339(turn.at),
+            "abandoned": bool(turn.flags & ABANDONED),
+            "inherited": bool(turn.flags & INHERITED),
+            "failed": bool(turn.flags & FAILED),
+        }
+        for turn, text in history.texts(shown.turns)
+    ]
+    return {
+        "turns": turns,
+        "cursor": ref_of(shown.session, shown.later[0]) if shown.later else None,
+    }
+
+
+def _facts(shown: Page) -> str:
+    session = shown.session
+    lineage = session.parent and f"{session.relation} of {session.parent}"
+    return " · ".join(filter(None, (session.name, session.project, session.branch, lineage)))
+
+
+def _show_text(history: History, shown: Page, in_full: bool) -> None:
+    mark_as_quotation()
+    show(styled(history.title(shown.session), bold=True), styled(_facts(shown), dim=True), "")
+    for turn, text in history.texts(shown.turns):
+        heading = [
+            styled(label(turn), fg=_COLOURS.get(turn.kind), bold=True),
+            styled(local(turn.at), dim=True),
+            styled(ref_of(shown.session, turn), fg="cyan"),
+            *[style("◀", "yellow")] * (turn is shown.focus),
+        ]
+        body = printable(shortened(turn, text, in_full or turn is shown.focus)).rstrip()
+        is_aside = turn.kind not in MESSAGE_KINDS or turn.flags & ABANDONED
+        show("  ".join(heading), style(textwrap.indent(body, "  "), dim=bool(is_aside) or None), "")
+
+
+def _show_markdown(history: History, shown: Page, in_full: bool) -> None:
+    show(f"# {_literal(history.title(shown.session))}", "", _literal(_facts(shown)), "")
+    for turn, text in history.texts(shown.turns):
+        heading = (
+            f"## {label(turn).capitalize()} · {local(turn.at)} · `{ref_of(shown.session, turn)}`"
+        )
+        text = shortened(turn, text, in_full)
+        show(heading, "", _prose(text) if turn.kind in MESSAGE_KINDS else _fenced(text), "")
+
+
+def _literal(text: str) -> str:
+    return _MARKUP.sub(lambda mark: "\\" + mark[0], one_line(text))
+
+
+def _prose(text: str) -> str:
+    """A message keeps its own Markdown, but outside code its HTML is shown rather than run."""
+    code_or_tag = re.compile(r"(?ms)^(```+)[^`\n]*$.*?^\1`*$|(?<![`\\])`[^`\n]+`(?!`)|(<)")
+    return quoted(code_or_tag.sub(lambda found: "&lt;" if found[2] else found[0], printable(text)))
+
+
+def _fenced(text: str) -> str:
+    fence = "`" * max([3, *(len(run) + 1 for run in re.findall("`+", text))])
+    return f"{fence}\n{printable(text).rstrip()}\n{fence}"

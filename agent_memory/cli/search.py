@@ -1,0 +1,159 @@
+"""`search` and `sessions`."""
+
+import sys
+from typing import Annotated, Literal
+
+from typer import Argument, BadParameter, Option
+
+from agent_memory.cli.options import Agent, Branch, Json, Project, Since, Until, settings
+from agent_memory.cli.terminal import highlighted, show, show_json, show_table, styled, tell
+from agent_memory.errors import UserError
+from agent_memory.recall.library import MAX_HITS, Filters, Library
+from agent_memory.recall.query import MAX_QUERY_CHARS
+from agent_memory.recall.search import Hit, Mode, Results
+from agent_memory.times import local, rfc3339
+from pipeline.projects import project_name
+from pipeline.refs import QUOTATION_NOTICE
+
+CONTEXT = {"ignore_unknown_options": True}  # a query may start with a dash
+
+
+def search(
+    query: Annotated[
+        list[str] | None,
+        Argument(
+            help='A question, words, a name, a path or a "quoted phrase".', show_default=False
+        ),
+    ] = None,
+    mode: Annotated[Mode, Option(help="By words and meaning, or by either alone.")] = "hybrid",
+    limit: Annotated[int, Option(min=1, max=MAX_HITS, help="How many hits.")] = 10,
+    stdin: Annotated[
+        bool, Option("--stdin", help="Answer a query for each line of input.")
+    ] = False,
+    json: Json = False,
+    project: Project = None,
+    agent: Agent = None,
+    branch: Branch = None,
+    role: Annotated[
+        Literal["user", "assistant"] | None, Option(help="Who spoke.", rich_help_panel="Filters")
+    ] = None,
+    session: Annotated[
+        str | None, Option(help="A session's id, or its start.", rich_help_panel="Filters")
+    ] = None,
+    since: Since = None,
+    until: Until = None,
+) -> None:
+    """Find what was said in any session, by any agent.
+
+    For example: `agent-memory search why did we pick Postgres --project shop --since 30d`
+    """
+    words = query or []
+    if (stray := next((w for w in words[1:] if w.startswith("--")), None)) and "--" not in sys.argv:
+        raise BadParameter(f"{stray} is no option. To search for it, put the query in quotes.")
+    if bool(words) == stdin:
+        raise BadParameter("give either a query or --stdin.")
+    library = Library(*settings())
+    filters = Filters(project, agent, branch, role, session, since, until)
+    if stdin:
+        _answer_each_line(library, filters, mode, limit, json)
+    else:
+        _answer(library.search(" ".join(words), filters, mode, limit), library, json)
+
+
+def _answer_each_line(
+    library: Library, filters: Filters, mode: Mode, limit: int, json: bool
+) -> None:
+    library.search("", filters, "keyword")  # a wrong filter is wrong for every line: say so once
+    longest = 4 * MAX_QUERY_CHARS + 4
+    while line := sys.stdin.buffer.readline(longest):
+        rest = line
+        while len(rest) == longest and not rest.endswith(b"\n"):
+            rest = sys.stdin.buffer.readline(longest)
+        try:
+            query = line.decode("utf-8-sig", "replace").strip()
+            _answer(library.search(query, filters, mode, limit), library, json)
+        except UserError as error:
+            tell(f"agent-memory: {error}")
+            if json:
+                show_json({"mode": mode, "hits": [], "error": {"message": str(error)}})
+
+
+def _answer(results: Results, library: Library, json: bool) -> None:
+    if json:
+        hits = list(map(_hit_json, results.hits))
+        show_json({"mode": results.mode, "hits": hits, "notice": results.notice})
+    elif results.hits:
+        show_hits(results)
+    if not library.home.store.exists():
+        tell("Nothing is captured yet. Run `agent-memory ingest`.")
+    elif results.notice:
+        tell(results.notice)
+    if not results.hits and not json:
+        tell("No matches.")
+
+
+def _hit_json(hit: Hit) -> dict[str, object]:
+    return {
+        "ref": hit.ref,
+        "session": hit.session.name,
+        "agent": hit.session.agent,
+        "project": hit.session.project,
+        "kind": hit.kind,
+        "at": rfc3339(hit.at),
+        "snippet": hit.snippet,
+        "score": hit.score,
+        "abandoned": hit.abandoned,
+    }
+
+
+def show_hits(results: Results) -> None:
+    mark_as_quotation()
+    for hit in results.hits:
+        heading = [
+            styled(hit.ref, fg="cyan"),
+            styled(local(hit.at), dim=True),
+            styled(hit.session.agent, fg="magenta"),
+            styled(project_name(hit.session.project or "-"), fg="green"),
+            styled(hit.kind + " (abandoned)" * hit.abandoned, dim=True),
+        ]
+        show("  ".join(heading), "  " + highlighted(hit.snippet, results.highlight), "")
+
+
+def mark_as_quotation() -> None:
+    """Output that goes to no terminal may be going to an agent."""
+    if not sys.stdout.isatty():
+        show(QUOTATION_NOTICE)
+
+
+def sessions(
+    all: Annotated[bool, Option("--all", help="No limit, and sub-agents too.")] = False,
+    limit: Annotated[int, Option(min=1, help="How many sessions.")] = 20,
+    json: Json = False,
+    project: Project = None,
+    agent: Agent = None,
+    branch: Branch = None,
+    since: Since = None,
+    until: Until = None,
+) -> None:
+    """List sessions, the latest first."""
+    library = Library(*settings())
+    filters = Filters(project, agent, branch, since=since, until=until)
+    with library.reading() as history:
+        found = library.recent(history, filters, None if all else limit, subagents=all)
+        if json:
+            show_json({"sessions": [library.describe(history, session) for session in found]})
+        elif found:
+            rows = [
+                (
+                    history.short_name(session),
+                    local(session.updated_at),
+                    project_name(session.project or "-"),
+                    "● " * (library.state(session) == "active")
+                    + (f"[{session.relation}] " if session.relation else "")
+                    + history.title(session),
+                )
+                for session in found
+            ]
+            show_table(rows, [{"fg": "cyan"}, {"dim": True}, {"fg": "green"}])
+        else:
+            tell("No sessions. `agent-memory ingest` captures them.")

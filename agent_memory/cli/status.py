@@ -1,0 +1,58 @@
+"""`status`."""
+
+from datetime import datetime
+from typing import Any
+
+from agent_memory.cli.options import Json, settings
+from agent_memory.cli.terminal import show, show_json, show_table
+from agent_memory.plain import counted
+from agent_memory.recall.library import Library
+from agent_memory.times import duration, local
+
+_PATHS_SHOWN = 3
+
+
+def status(json: Json = False) -> None:
+    """Show what is stored, and whether capture is keeping up."""
+    from agent_memory.health import health
+
+    report = health(Library(*settings()))
+    if json:
+        show_json(report)
+        return
+    show_agents(report)
+    show("")
+    show_table(_facts(report), [{"bold": True}], cut=False)
+
+
+def show_agents(report: dict[str, Any]) -> None:
+    rows = [("agent", "sessions", "messages", "last active", "capture")]
+    for name, agent in report["agents"].items():
+        at = agent["updated_at"] and datetime.fromisoformat(agent["updated_at"]).timestamp()
+        lag = "up to date" if agent["sessions"] else "nothing found"
+        if behind := agent["sessions_behind"]:
+            lag = f"{counted(behind, 'session')} behind, by {duration(agent['lag_seconds'] * 1000)}"
+        last_active = local(int(at * 1000)) if at else "-"
+        rows.append((name, f"{agent['sessions']:,}", f"{agent['messages']:,}", last_active, lag))
+    show_table(rows, [{"fg": "magenta"}], cut=False)
+
+
+def _facts(report: dict[str, Any]) -> list[tuple[str, str]]:
+    embedding, backlog = report["embedding"], report["backlog"]
+    waiting = f"{counted(backlog, 'message')} waiting" if backlog else "up to date"
+    facts = [
+        ("Store", f"{report['store_bytes'] / 1e6:,.1f} MB in {report['store']}"),
+        ("Embedding", f"{waiting} ({embedding['model']})" if embedding["enabled"] else "off"),
+    ]
+    skipped = [f"{count:,} {reason}" for reason, count in report["skipped"].items()]
+    skipped += _some([f"in {each['path']}" for each in report["skipped_in"]])
+    failed = _some([f"{each['path']}: {each['error']}" for each in report["deferred"]])
+    for heading, lines in (("Damaged records", skipped), ("Unreadable files", failed)):
+        facts += [(heading * (not number), line) for number, line in enumerate(lines or ["none"])]
+    return facts
+
+
+def _some(lines: list[str]) -> list[str]:
+    lines = list(dict.fromkeys(lines))
+    more = len(lines) - _PATHS_SHOWN
+    return lines[:_PATHS_SHOWN] + [f"and {more:,} more; --json lists all"] * (more > 0)

@@ -1,0 +1,56 @@
+"""`welcome`: a first run, from nothing to a search."""
+
+import shlex
+import shutil
+import sys
+from typing import Annotated
+
+from typer import Option
+
+from agent_memory.cli.ingest import capture, embed
+from agent_memory.cli.options import settings
+from agent_memory.cli.search import show_hits
+from agent_memory.cli.status import show_agents
+from agent_memory.cli.terminal import show, styled, tell
+from agent_memory.home import Home
+from agent_memory.plain import one_line
+from agent_memory.recall.library import Filters, Library
+
+
+def welcome(
+    no_embed: Annotated[
+        bool, Option("--no-embed", help="Stop once keyword search is ready.")
+    ] = False,
+) -> None:
+    """Capture your history and try a first search. With no history, use a demo."""
+    import anyio
+
+    from agent_memory import demo
+    from agent_memory.health import health
+
+    home, config = settings()
+    capture(home, config)
+    library = Library(home, config)
+    command = "agent-memory" if shutil.which("agent-memory") else shlex.quote(sys.argv[0])
+    if question := _latest_subject(library):
+        show_agents(health(library))
+    else:
+        home = Home(home.folder / "demo")
+        anyio.run(demo.load_demo, home)
+        library, question = Library(home, config), demo.QUESTION
+        command = f"AGENT_MEMORY_HOME={shlex.quote(str(home.folder))} {command}"
+        show("No agent's history was found, so this is a small demo history, in a separate store.")
+    results = library.search(question, Filters(), "keyword", limit=3)
+    show("", styled(f"$ agent-memory search {shlex.quote(question)}", bold=True), "")
+    show_hits(results)
+    suggestions = ["search YOUR QUESTION", *(f"replay {hit.ref}" for hit in results.hits[:1])]
+    show("Next:", *(f"  {one_line(command)} {each}" for each in [*suggestions, "--help"]), "")
+    if not no_embed and config.embedding.enabled:
+        tell("Keyword search is ready. Now embedding, to search by meaning too; Ctrl-C is safe.")
+        embed(home, config)
+
+
+def _latest_subject(library: Library) -> str | None:
+    with library.reading() as history:
+        latest = library.recent(history, Filters(), 1) or list(history.sessions())
+        return " ".join(history.title(latest[0]).split()[:8]) if latest else None

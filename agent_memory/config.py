@@ -1,0 +1,121 @@
+"""`config.toml`. Each class is a table, and each of its fields a key."""
+
+import re
+import tomllib
+from dataclasses import dataclass, field, fields
+from pathlib import Path
+from typing import Any, TypeVar
+
+from agent_memory.errors import UserError
+
+Table = TypeVar("Table")
+
+
+@dataclass(frozen=True)
+class CaptureConfig:
+    only_projects: list[str] = field(default_factory=list)
+    exclude_projects: list[str] = field(default_factory=list)
+    exclude_paths: list[str] = field(default_factory=list)
+    exclude_agents: list[str] = field(default_factory=list)
+    quiet_minutes: int = 30
+
+
+@dataclass(frozen=True)
+class PrivacyConfig:
+    sealed_projects: list[str] = field(default_factory=list)
+    patterns: list[str] = field(default_factory=list)
+
+
+@dataclass(frozen=True)
+class EmbeddingConfig:
+    enabled: bool = True
+    model: str = "intfloat/e5-small-v2"
+
+
+@dataclass(frozen=True)
+class Config:
+    capture: CaptureConfig = field(default_factory=CaptureConfig)
+    privacy: PrivacyConfig = field(default_factory=PrivacyConfig)
+    embedding: EmbeddingConfig = field(default_factory=EmbeddingConfig)
+    roots: dict[str, list[str]] = field(default_factory=dict)  # further folders, by runtime
+
+
+class _Wrong(Exception):  # noqa: N818
+    pass
+
+
+def load_config(path: Path) -> Config:
+    try:
+        return _config(tomllib.loads(path.read_text("utf-8-sig")))
+    except FileNotFoundError:
+        return Config()
+    except UnicodeDecodeError:
+        raise UserError(f"{path} is not UTF-8 text. Save it as UTF-8.") from None
+    except (tomllib.TOMLDecodeError, _Wrong) as error:
+        raise UserError(f"{path}: {error}") from None
+
+
+def _config(document: dict[str, Any]) -> Config:
+    _check_keys("", document, [each.name for each in fields(Config)])
+    for name, table in document.items():
+        if not isinstance(table, dict):
+            raise _Wrong(f"{name} must be a table, as in [{name}]")
+    config = Config(
+        _table(CaptureConfig, "capture", document),
+        _table(PrivacyConfig, "privacy", document),
+        _table(EmbeddingConfig, "embedding", document),
+        document.get("roots", {}),
+    )
+    for pattern in config.privacy.patterns:
+        try:
+            re.compile(pattern)
+        except re.error as error:
+            raise _Wrong(
+                f"privacy.patterns: {pattern!r} is no regular expression: {error}"
+            ) from None
+    if config.roots or config.capture.exclude_agents:
+        _check_agents(config)
+    return config
+
+
+def _check_agents(config: Config) -> None:
+    from sources.registry import SOURCES  # slow to import, and most searches can do without
+
+    _check_keys("roots.", config.roots, list(SOURCES))
+    for runtime, folders in config.roots.items():
+        _check_value(f"roots.{runtime}", folders, [])
+    for agent in config.capture.exclude_agents:
+        if agent not in SOURCES:
+            raise _Wrong(f"capture.exclude_agents: {agent!r} is not one of {', '.join(SOURCES)}")
+
+
+def _table(kind: type[Table], name: str, document: dict[str, Any]) -> Table:
+    table = document.get(name, {})
+    defaults = vars(kind())
+    _check_keys(f"{name}.", table, list(defaults))
+    for key, value in table.items():
+        _check_value(f"{name}.{key}", value, defaults[key])
+    return kind(**table)
+
+
+def _check_keys(prefix: str, table: dict[str, Any], allowed: list[str]) -> None:
+    for key in table:
+        if key not in allowed:
+            raise _Wrong(f"unknown key {prefix}{key}; allowed here: {', '.join(allowed)}")
+
+
+def _check_value(key: str, value: Any, default: object) -> None:
+    def is_text(item: object) -> bool:
+        return isinstance(item, str) and bool(item.strip())
+
+    if isinstance(default, bool):
+        fits, allowed = isinstance(value, bool), "true or false"
+    elif isinstance(default, int):
+        fits, allowed = type(value) is int and value > 0, "a whole number above 0"
+    elif isinstance(default, str):
+        fits, allowed = is_text(value), "a non-empty string"
+    else:
+        fits = isinstance(value, list) and all(map(is_text, value))
+        allowed = 'a list of non-empty strings, as in ["one", "two"]'
+    if not fits:
+        raise _Wrong(f"{key} must be {allowed}, not {value!r}")

@@ -1,0 +1,60 @@
+"""Whether capture is keeping up, and what it has had to leave."""
+
+from collections import Counter
+from typing import Any
+
+from agent_memory.ingest.assembly import configured_scope, configured_sources
+from agent_memory.recall.library import Library
+from agent_memory.times import rfc3339
+from pipeline.model import KINDS
+from pipeline.survey import survey
+from sinks.sqlite import counts
+
+
+def health(library: Library) -> dict[str, Any]:
+    """As `status --json` prints it."""
+    config, now = library.config, library.clock()
+    sources = configured_sources(config)
+    sightings = survey(sources, configured_scope(config))
+    with library.reading() as history:
+        db = history.db
+        sessions, turns = counts.sessions_by_agent(db), counts.turns_by_agent(db)
+        marks, backlog = counts.marks(db), counts.backlog(db)
+        skipped, failures = counts.skipped(db), counts.failures(db)
+    behind = [s for s in sightings if s.id not in marks or marks[s.id].signature != s.signature]
+    agents = {}
+    for agent in dict.fromkeys([*(source.runtime for source in sources), *sessions]):
+        waiting = [each.modified_at for each in behind if each.source.runtime == agent]
+        count, newest = sessions.get(agent, (0, None))
+        kinds = turns.get(agent, Counter())
+        agents[agent] = {
+            "sessions": count,
+            "messages": kinds["user"] + kinds["assistant"],
+            "turns": kinds.total(),
+            "updated_at": rfc3339(newest),
+            "sessions_behind": len(waiting),
+            "lag_seconds": max(0, now - min(waiting, default=now)) // 1000,
+        }
+    by_kind = sum(turns.values(), Counter[str]())
+    reasons = Counter[str]()
+    for _, reason, count in skipped:
+        reasons[reason] += count
+    return {
+        "store": str(library.home.store),
+        "store_bytes": library.home.store_bytes(),
+        **{
+            name: sum(a[name] for a in agents.values())
+            for name in ("sessions", "messages", "turns")
+        },
+        "turns_by_kind": {kind: by_kind[kind] for kind in KINDS},
+        "agents": agents,
+        "embedding": {"model": config.embedding.model, "enabled": config.embedding.enabled},
+        "backlog": backlog,
+        "skipped": dict(reasons),
+        "skipped_in": [{"path": p, "reason": reason, "count": n} for p, reason, n in skipped],
+        "deferred": [failure_json(failure) for failure in failures],
+    }
+
+
+def failure_json(failure: counts.Failure) -> dict[str, object]:
+    return failure._asdict() | {"retry_at": rfc3339(failure.retry_at)}

@@ -1,0 +1,34 @@
+"""The folder that holds everything we keep."""
+
+from dataclasses import dataclass, field
+from pathlib import Path
+
+from agent_memory.location import home_folder
+
+
+@dataclass(frozen=True)
+class Home:
+    folder: Path = field(default_factory=lambda: Path(home_folder()))
+
+    def create(self) -> None:
+        self.folder.mkdir(0o700, parents=True, exist_ok=True)
+
+    @property
+    def config(self) -> Path:
+        return self.folder / "config.toml"
+
+    @property
+    def store(self) -> Path:
+        return self.folder / "history.db"
+
+    @property
+    def models(self) -> Path:
+        return self.folder / "models"
+
+    @property
+    def log(self) -> Path:
+        return self.folder / "ingest.log"
+
+    def store_bytes(self) -> int:
+        files = (self.store, self.store.with_name(self.store.name + "-wal"))
+        return sum(file.stat().st_size for file in files if file.exists())

@@ -1,0 +1,24 @@
+"""The pipeline as the config and the environment describe it."""
+
+import os
+from pathlib import Path
+
+from agent_memory.config import Config
+from pipeline.protocols import Source
+from pipeline.scope import Scope
+from sources.registry import SOURCES
+
+
+def configured_sources(config: Config) -> list[Source]:
+    return [
+        source(
+            os.environ, [Path(root).expanduser().absolute() for root in config.roots.get(name, [])]
+        )
+        for name, source in SOURCES.items()
+        if name not in config.capture.exclude_agents
+    ]
+
+
+def configured_scope(config: Config) -> Scope:
+    capture = config.capture
+    return Scope(capture.only_projects, capture.exclude_projects, capture.exclude_paths)

@@ -1,0 +1,1 @@
+"""The MCP server. It only translates: the rules are in `recall`."""

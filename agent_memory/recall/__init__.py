@@ -1,0 +1,1 @@
+"""Search, list and replay: one code path for the command line and MCP."""

@@ -1,0 +1,190 @@
+"""The door to the stored history, for the command line and MCP alike."""
+
+import sqlite3
+from collections.abc import Iterator
+from contextlib import contextmanager
+from dataclasses import dataclass
+from itertools import islice
+from typing import Literal
+
+from agent_memory.config import Config
+from agent_memory.errors import UserError
+from agent_memory.home import Home
+from agent_memory.recall.meaning import Meanings
+from agent_memory.recall.query import parse_query
+from agent_memory.recall.search import Mode, Results, Search
+from agent_memory.times import local, parse_range, rfc3339
+from pipeline.clock import MINUTE, Clock, now
+from pipeline.embedding.model import ModelUnavailableError
+from pipeline.projects import ProjectPatterns, project_name
+from pipeline.refs import parse_ref
+from sinks.sqlite.database import connect, connect_empty, transaction
+from sinks.sqlite.history import History, ProjectTest
+from sinks.sqlite.index import MessageIndex, Selection
+from sinks.sqlite.rows import SessionRow, TurnRow
+
+MAX_HITS = 10_000
+_CANDIDATES_SHOWN = 10
+
+
+@dataclass(frozen=True)
+class Filters:
+    """As people type them."""
+
+    project: str | None = None
+    agent: str | None = None
+    branch: str | None = None
+    role: Literal["user", "assistant"] | None = None
+    session: str | None = None
+    since: str | None = None
+    until: str | None = None
+
+
+class Library:
+    """Long-lived: it keeps the model loaded, and sees the store as it is at each call."""
+
+    def __init__(self, home: Home, config: Config, clock: Clock = now) -> None:
+        self.home = home
+        self.config = config
+        self.clock = clock
+        self.hidden: ProjectTest | None = None
+        self._meanings = Meanings(home.models)
+        self._db: sqlite3.Connection | None = None
+        self._inode = 0
+
+    @contextmanager
+    def reading(self) -> Iterator[History]:
+        """One consistent view, whatever is written meanwhile."""
+        inode = self.home.store.stat().st_ino if self.home.store.exists() else 0
+        if self._db is None or inode != self._inode:  # first created, or restored from a backup
+            self.close()
+            self._db, self._inode = connect(self.home.store) if inode else connect_empty(), inode
+            self._meanings = Meanings(self.home.models)
+        with transaction(self._db, "DEFERRED"):
+            yield History(self._db, self.hidden)
+
+    def close(self) -> None:
+        if self._db:
+            self._db.close()
+            self._db = None
+
+    def search(
+        self, text: str, filters: Filters, mode: Mode = "hybrid", limit: int = 10
+    ) -> Results:
+        query = parse_query(text)
+        with self.reading() as history:
+            index = MessageIndex(history.db, self._selection(history, filters))
+            meaning = notice = None
+            if mode != "keyword" and not self.config.embedding.enabled:
+                mode, notice = "keyword", "Embedding is off in config.toml, so this used keywords."
+            elif mode != "keyword" and query.text:
+                try:
+                    meaning = self._meanings.of(query.text, index)
+                except ModelUnavailableError as error:
+                    mode = "keyword"
+                    notice = f"{error}, so this used keywords. `agent-memory ingest` embeds."
+            hits, highlight = Search(query, history, index, mode, meaning).run(limit)
+        return Results(mode, hits, highlight, notice)
+
+    def _selection(self, history: History, filters: Filters) -> Selection:
+        ids = None
+        if filters.project or filters.agent or filters.session or history.hidden:
+            ids = [session.id for session in self._sessions(history, filters)]
+        since, until = parse_range(filters.since, filters.until, self.clock())
+        return Selection(ids, filters.role, filters.branch, since, until)
+
+    def _sessions(self, history: History, filters: Filters) -> list[SessionRow]:
+        sessions = [find(history, filters.session)[0]] if filters.session else [*history.sessions()]
+        if filters.agent:
+            agent = _agent(filters.agent, {session.agent for session in sessions})
+            sessions = [session for session in sessions if session.agent == agent]
+        if filters.project:
+            patterns = ProjectPatterns([filters.project])
+            places = {(each.project, each.cwd) for each in sessions}
+            places = {place for place in places if patterns.match(*place)}
+            sessions = [each for each in sessions if (each.project, each.cwd) in places]
+            if not sessions:
+                check_project(history, filters.project)
+        return sessions
+
+    def recent(
+        self, history: History, filters: Filters, limit: int | None, subagents: bool = False
+    ) -> list[SessionRow]:
+        """Sessions, newest first."""
+        since, until = parse_range(filters.since, filters.until, self.clock())
+        chosen = (
+            session
+            for session in self._sessions(history, filters)
+            if (subagents or filters.session or session.relation != "subagent")
+            and filters.branch in (None, session.branch)
+            and (since is None or since <= (session.updated_at or 0))
+            and (until is None or (session.started_at or 0) < until)
+        )
+        return list(islice(chosen, limit))
+
+    def state(self, session: SessionRow) -> Literal["active", "ended"]:
+        """Says nothing about whether its work succeeded."""
+        quiet_for = self.clock() - (session.updated_at or 0)
+        is_quiet = quiet_for > self.config.capture.quiet_minutes * MINUTE
+        return "ended" if session.ended or is_quiet else "active"
+
+    def describe(self, history: History, session: SessionRow) -> dict[str, object]:
+        return {
+            "id": session.name,
+            "agent": session.agent,
+            "native_id": session.native_id,
+            "cwd": session.cwd,
+            "project": session.project,
+            "branch": session.branch,
+            "title": history.title(session),
+            "parent": session.parent,
+            "relation": session.relation,
+            "state": self.state(session),
+            "started_at": rfc3339(session.started_at),
+            "updated_at": rfc3339(session.updated_at),
+            "messages": history.message_count(session),
+        }
+
+
+def find(history: History, id: str) -> tuple[SessionRow, TurnRow | None]:
+    """The session that an id or its prefix names, or the turn that a ref cites."""
+    id = id.strip().encode(errors="replace").decode()
+    found: list[tuple[SessionRow, TurnRow | None]] = [*history.turns_cited(id.lower())]
+    found = found or [(session, None) for session in history.sessions_named(id) if id]
+    if len(found) == 1:
+        return found[0]
+    if not found and parse_ref(id.lower()):
+        raise UserError(f"No turn has the ref {id}. It may have been forgotten.")
+    if found:
+        problem, candidates = f"{id!r} matches {len(found)} sessions", [each for each, _ in found]
+    else:
+        problem = f"No session or turn has the id {id[:100]!r}"
+        candidates = list(islice(history.sessions(), _CANDIDATES_SHOWN // 2))
+        problem += ". The latest sessions" if candidates else ". Nothing is captured yet"
+    lines = [
+        f"\n  {session.name}  {local(session.updated_at)}  {history.title(session)[:60]}"
+        for session in candidates[:_CANDIDATES_SHOWN]
+    ]
+    raise UserError(problem + (":" if lines else ".") + "".join(lines))
+
+
+def check_project(history: History, pattern: str) -> None:
+    """A misspelt project must not pass for one with nothing to find."""
+    places = dict.fromkeys((session.project, session.cwd) for session in history.sessions())
+    patterns = ProjectPatterns([pattern])
+    if not any(patterns.match(*place) for place in places):
+        names = list(dict.fromkeys(project_name(project) for project, _ in places if project))
+        known = f" The latest: {', '.join(names[:_CANDIDATES_SHOWN])}." if names else ""
+        raise UserError(f"No captured project matches {pattern!r}.{known}")
+
+
+def _agent(name: str, captured: set[str]) -> str:
+    if name in captured:
+        return name
+    from sources.registry import SOURCES  # slow to import
+
+    known = sorted(captured | SOURCES.keys())
+    matching = [agent for agent in known if agent.startswith(name.lower())]
+    if len(matching) != 1:
+        raise UserError(f"Unknown agent {name!r}. Choose from {', '.join(known)}.")
+    return matching[0]

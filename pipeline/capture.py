@@ -1,0 +1,151 @@
+"""The stages: read, redact and store, joined by queues bounded in bytes.
+
+Each does its heavy work in a thread. Scanning, compressing and SQLite release the GIL, so they
+overlap with parsing on a second core.
+"""
+
+from collections.abc import AsyncIterable, AsyncIterator, Callable, Sequence
+from contextlib import closing
+from dataclasses import dataclass, field, replace
+
+import anyio
+from anyio import to_thread
+
+from pipeline.clock import Clock, now
+from pipeline.model import Batch
+from pipeline.projects import Projects
+from pipeline.protocols import Mark, Sink, Source
+from pipeline.queue import ByteQueue
+from pipeline.reading import Delivery, Reader
+from pipeline.redaction import Redactor
+from pipeline.scope import Scope
+from pipeline.survey import Sighting, survey
+from pipeline.tasks import task_group
+
+QUEUE_BYTES = 4 << 20
+BACKFILL_LINGER_SECONDS = 0.2  # fewer, larger commits
+
+
+@dataclass
+class Tally:
+    """What has been stored so far."""
+
+    bytes_due: int = 0
+    bytes_done: int = 0
+    transcripts: int = 0
+    turns: int = 0
+    failures: list[tuple[str, str]] = field(default_factory=list)  # path, error
+
+
+@dataclass
+class Capture:
+    """Copies what is new in the sources to the sink. Cancelling loses no committed batch."""
+
+    sources: Sequence[Source]
+    sink: Sink
+    redactor: Redactor = field(default_factory=Redactor)
+    scope: Scope = field(default_factory=Scope)
+    clock: Clock = now
+    marks: dict[str, Mark] = field(default_factory=dict, init=False)
+
+    async def sweep(self) -> list[Sighting]:
+        """Every transcript there is, newest first."""
+        self.marks = await self.sink.marks()
+        found = await to_thread.run_sync(survey, self.sources, self.scope)
+        failed = {id for id, mark in self.marks.items() if mark.failed}
+        if gone := failed - {sighting.id for sighting in found}:
+            await self.sink.drop_cursors(list(gone))
+            self.marks = {id: mark for id, mark in self.marks.items() if id not in gone}
+        return found
+
+    def is_due(self, sighting: Sighting) -> bool:
+        return sighting.is_due(self.marks, self.clock())
+
+    async def run_once(self, on_progress: Callable[[Tally], None] = lambda _: None) -> Tally:
+        """One pass over everything that has changed."""
+        due = [sighting for sighting in await self.sweep() if self.is_due(sighting)]
+        tally = Tally(bytes_due=sum(sighting.size for sighting in due))
+        unread = {sighting.id: sighting.size for sighting in due}
+
+        def count(deliveries: list[Delivery], turns: int) -> None:
+            tally.turns += turns
+            for delivery in deliveries:
+                left = unread[delivery.cursor.id]
+                done = left if delivery.is_last or not delivery.batch else delivery.batch.bytes_read
+                unread[delivery.cursor.id] -= min(done, left)
+                tally.bytes_done += min(done, left)
+                tally.transcripts += bool(delivery.batch and delivery.batch.final)
+                if delivery.cursor.error:
+                    tally.failures.append((delivery.cursor.path, delivery.cursor.error))
+            on_progress(tally)
+
+        async def feed() -> AsyncIterator[Sighting]:
+            for sighting in due:
+                yield sighting
+
+        if due:
+            on_progress(tally)
+            await self.run(feed(), count, BACKFILL_LINGER_SECONDS)
+        return tally
+
+    async def run(
+        self,
+        sightings: AsyncIterable[Sighting],
+        on_stored: Callable[[list[Delivery], int], None],
+        linger: float = 0,
+    ) -> None:
+        """Run the stages until `sightings` ends. A transcript must not come again until stored."""
+        with ByteQueue[Delivery](QUEUE_BYTES) as raw, ByteQueue[Delivery](QUEUE_BYTES) as redacted:
+            async with task_group() as stages:
+                stages.start_soon(self._read, sightings, raw)
+                stages.start_soon(self._redact, raw, redacted)
+                stages.start_soon(self._store, redacted, on_stored, linger)
+
+    async def _read(self, sightings: AsyncIterable[Sighting], into: ByteQueue[Delivery]) -> None:
+        reader = Reader(Projects(await self.sink.aliases()), self.scope, self.clock)
+        async for sighting in sightings:
+            stored = await self.sink.cursor(sighting.id) if sighting.id in self.marks else None
+            with closing(reader.read(sighting, stored)) as deliveries:
+                while True:
+                    delivery = await to_thread.run_sync(deliveries.__next__)
+                    await into.put(delivery, delivery.size)
+                    if delivery.is_last:
+                        break
+        into.close()
+
+    async def _redact(self, raw: ByteQueue[Delivery], into: ByteQueue[Delivery]) -> None:
+        async for deliveries in raw.groups():
+            await to_thread.run_sync(self._redact_all, deliveries)
+            for delivery in deliveries:
+                await into.put(delivery, delivery.size)
+        into.close()
+
+    def _redact_all(self, deliveries: list[Delivery]) -> None:
+        redact_batches([d.batch for d in deliveries if d.batch], self.redactor)
+        for delivery in deliveries:
+            if error := delivery.cursor.error:
+                delivery.cursor = replace(delivery.cursor, error=self.redactor.redact(error))
+
+    async def _store(
+        self,
+        redacted: ByteQueue[Delivery],
+        on_stored: Callable[[list[Delivery], int], None],
+        linger: float,
+    ) -> None:
+        async for deliveries in redacted.groups(linger):
+            cursors = {delivery.cursor.id: delivery.cursor for delivery in deliveries}
+            batches = [delivery.batch for delivery in deliveries if delivery.batch]
+            with anyio.CancelScope(shield=True):
+                turns = await self.sink.commit(batches, list(cursors.values()))
+            for id, cursor in cursors.items():
+                self.marks[id] = Mark(cursor.signature, cursor.retry_at, bool(cursor.error))
+            on_stored(deliveries, turns)
+
+
+def redact_batches(batches: Sequence[Batch], redactor: Redactor) -> None:
+    turns = [turn for batch in batches for turn in batch.turns]
+    for turn, text in zip(turns, redactor.redact_all([t.text for t in turns]), strict=True):
+        turn.text = text
+    for batch in batches:
+        if batch.session.title:
+            batch.session.title = redactor.redact(batch.session.title)

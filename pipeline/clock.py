@@ -1,0 +1,15 @@
+"""The time, as an argument, so that tests of day-long waits never sleep."""
+
+import time
+from collections.abc import Callable
+
+Clock = Callable[[], int]
+
+MINUTE = 60_000
+HOUR = 60 * MINUTE
+DAY = 24 * HOUR
+
+
+def now() -> int:
+    """Unix milliseconds."""
+    return time.time_ns() // 1_000_000

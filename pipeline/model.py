@@ -1,0 +1,85 @@
+"""What sources produce and sinks store. Times are Unix milliseconds."""
+
+from dataclasses import dataclass, field
+from typing import Literal, get_args
+
+from xxhash import xxh3_64_intdigest
+
+Kind = Literal["user", "assistant", "thinking", "tool_call", "tool_result", "context"]
+Relation = Literal["fork", "subagent"]
+
+KINDS: tuple[Kind, ...] = get_args(Kind)
+MESSAGE_KINDS = frozenset({"user", "assistant"})
+
+
+def digest(text: str | bytes) -> int:
+    """A hash that fits an SQLite integer. Keys and refs derive from it: it must never change."""
+    return xxh3_64_intdigest(text.encode() if isinstance(text, str) else text) >> 1
+
+
+@dataclass(slots=True)
+class Turn:
+    """One thing said or done. A later turn with the same key replaces it."""
+
+    key: int  # the digest of what identifies the turn; a fork's copy has its origin's key
+    kind: Kind
+    text: str
+    at: int | None = None
+    branch: str | None = None
+    positional: bool = False  # the key counts records, so a rewrite may give it to another turn
+    failed: bool = False
+    abandoned: bool = False
+    inherited: bool = False
+    ref: int | None = None  # only an import brings its own
+
+
+@dataclass(frozen=True, slots=True)
+class Rewind:
+    """The turn with this key, and every turn since, was undone."""
+
+    key: int
+
+
+@dataclass(frozen=True, slots=True)
+class Inherit:
+    """Every turn so far turns out to be a copy of the parent session's."""
+
+
+Change = Turn | Rewind | Inherit
+
+
+@dataclass(slots=True)
+class Session:
+    """What a batch knows about its session. None leaves a stored value as it is."""
+
+    agent: str
+    native_id: str
+    cwd: str | None = None
+    remote: str | None = None
+    title: str | None = None
+    parent: str | None = None  # a native id
+    relation: Relation | None = None
+    subagents: list[str] = field(default_factory=list)  # native ids, for a child that names none
+    project: str | None = None
+    aliases: tuple[str, ...] = ()  # directories known to belong to `project`
+
+    @property
+    def id(self) -> str:
+        return f"{self.agent}:{self.native_id}"
+
+
+@dataclass(slots=True)
+class Batch:
+    """The next changes to one session, and where its source stands after them."""
+
+    session: Session
+    changes: list[Change] = field(default_factory=list)
+    restart: bool = False  # these begin at the session's first turn, which may be stored already
+    final: bool = False  # the transcript has nothing more for now
+    state: bytes | None = None  # offsets and keys, never text
+    skipped: dict[str, int] = field(default_factory=dict)  # by reason, since the last restart
+    bytes_read: int = 0
+
+    @property
+    def turns(self) -> list[Turn]:
+        return [change for change in self.changes if isinstance(change, Turn)]

@@ -1,0 +1,121 @@
+"""A project is its git remote, else its repository's root, else its directory.
+
+So clones and worktrees are one project. A project that starts with `/` is one of the last two.
+"""
+
+import os
+import re
+from collections.abc import Iterable
+from fnmatch import fnmatchcase
+from pathlib import Path
+from typing import NamedTuple
+
+_REMOTE = re.compile(
+    r"(?:[a-z][a-z0-9+.-]*://(?:.*@)?(?P<host>[^/:]+)(?::\d*)?/"  # https://user:pw@host:443/path
+    r"|(?:[^/]*@)?(?P<scp_host>[^/:]+):(?!//))(?P<path>[^?#]+)",  # git@host:path
+    re.IGNORECASE,
+)
+_REMOTE_URL = re.compile(r'^\s*\[remote "(.*)"\][^[]*?^\s*url\s*=\s*"?(.*?)"?\s*$', re.MULTILINE)
+
+
+def normalize_remote(url: str) -> str | None:
+    """`host/owner/name`, without credentials. A remote on this disk names no project."""
+    match = _REMOTE.match(url.strip())
+    if not match:
+        return None
+    path = match["path"].strip("/").removesuffix(".git")
+    return f"{match['host'] or match['scp_host']}/{path}".lower()
+
+
+def project_name(project: str) -> str:
+    return project.rpartition("/")[2] or project
+
+
+class Repository(NamedTuple):
+    root: str  # of the main worktree
+    remote: str | None
+
+
+def find_repository(directory: str) -> Repository | None:
+    """Reads git's files rather than running git, which may be absent or slow."""
+    start = Path(directory)
+    try:
+        for folder in (start, *start.parents) if start.is_absolute() else ():
+            if folder == Path.home() != start:
+                break  # a home kept in git does not make one project of all below it
+            if (folder / ".git").exists():
+                return _repository_at(folder)
+    except (OSError, ValueError):
+        pass
+    return None
+
+
+def _repository_at(folder: Path) -> Repository:
+    git = folder / ".git"
+    if git.is_file():  # a linked worktree or a submodule
+        git = folder / git.read_text("utf-8").removeprefix("gitdir:").strip()
+        if (common := git / "commondir").exists():
+            git = (git / common.read_text("utf-8").strip()).resolve()
+            folder = git.parent if git.name == ".git" else git
+    urls = dict(_REMOTE_URL.findall((git / "config").read_text("utf-8", "replace")))
+    url = urls.get("origin") or next(iter(urls.values()), "")
+    return Repository(str(folder), normalize_remote(url))
+
+
+class Projects:
+    """Resolves directories, and remembers them: worktrees get deleted, and remotes added."""
+
+    def __init__(self, aliases: dict[str, str]) -> None:
+        self._aliases = aliases
+
+    def resolve(self, cwd: str, remote: str | None = None) -> tuple[str, tuple[str, ...]]:
+        """The project, and the directories that we did not yet know to belong to it."""
+        repository = find_repository(cwd)
+        root = repository.root if repository else cwd
+        project = (
+            normalize_remote(remote or "")
+            or (None if os.path.isdir(cwd) else self._remembered(cwd))
+            or (repository and repository.remote)
+            or self._aliases.get(root, root)
+        )
+        learned = tuple({d for d in (cwd, root) if project not in (d, self._aliases.get(d))})
+        self._aliases.update(dict.fromkeys(learned, project))
+        return project, learned
+
+    def _remembered(self, gone: str) -> str | None:
+        folders = (gone, *map(str, Path(gone).parents))
+        return next((self._aliases[f] for f in folders if f in self._aliases), None)
+
+
+class ProjectPatterns:
+    """Projects as people name them: a directory, a remote, a bare name, or a glob of any."""
+
+    def __init__(self, patterns: Iterable[str]) -> None:
+        self._directories: list[str] = []
+        self._names: list[str] = []
+        for pattern in patterns:
+            if pattern.startswith(("/", "~", "./", "../")) or pattern in (".", ".."):
+                directory = os.path.abspath(os.path.expanduser(pattern))
+                self._directories += {directory, os.path.realpath(directory)}
+                if repository := find_repository(directory):
+                    self._names.append((repository.remote or repository.root).lower())
+            else:
+                self._names.append(normalize_remote(pattern) or pattern.lower().rstrip("/"))
+
+    def __bool__(self) -> bool:
+        return bool(self._directories or self._names)
+
+    def match(self, project: str | None, cwd: str | None) -> bool:
+        key = (project or "").lower()
+        if any(key == name or fnmatchcase(f"/{key}", f"*/{name}") for name in self._names):
+            return True
+        return any(is_within(path, self._directories) for path in (project, cwd) if path)
+
+
+def is_within(path: str, folders: Iterable[str]) -> bool:
+    """Whether a path is one of the folders, which may be globs, or is inside one."""
+    inside = path.rstrip("/") + "/"
+    prefixes = (folder.rstrip("/") + "/" for folder in folders)
+    return any(
+        inside.startswith(prefix) or fnmatchcase(inside, prefix + "*") for prefix in prefixes
+    )

@@ -1,0 +1,48 @@
+"""Which transcripts have changed, at the cost of a stat for each file."""
+
+import os
+from collections.abc import Iterable, Mapping
+from dataclasses import dataclass
+
+from pipeline.model import digest
+from pipeline.protocols import Mark, Source, Transcript
+from pipeline.scope import Scope
+
+
+@dataclass(frozen=True, slots=True)
+class Sighting:
+    """A transcript as it looked from outside at one moment."""
+
+    id: str
+    source: Source
+    transcript: Transcript
+    signature: str
+    size: int
+    modified_at: int
+
+    def is_due(self, marks: Mapping[str, Mark], now: int) -> bool:
+        mark = marks.get(self.id)
+        if mark is None or mark.signature != self.signature:
+            return True
+        return mark.retry_at is not None and mark.retry_at <= now
+
+
+def sight(source: Source, transcript: Transcript, scope: Scope) -> Sighting:
+    facts: list[object] = [source.version, scope.revision, transcript.revision]
+    size, modified_at = 0, transcript.modified_at
+    for path in transcript.files:
+        try:
+            status = os.stat(path)
+        except OSError:
+            continue
+        facts.append((path, status.st_ino, status.st_size, status.st_mtime_ns))
+        size += status.st_size
+        modified_at = max(modified_at, status.st_mtime_ns // 1_000_000)
+    id = f"{source.runtime}:{transcript.native_id}"
+    return Sighting(id, source, transcript, f"{digest(repr(facts)):x}", size, modified_at)
+
+
+def survey(sources: Iterable[Source], scope: Scope) -> list[Sighting]:
+    """Every transcript there is, newest first."""
+    found = [sight(source, each, scope) for source in sources for each in source.discover()]
+    return sorted(found, key=lambda sighting: -sighting.modified_at)

@@ -1,0 +1,1 @@
+"""The local store: one SQLite database, written through aiosqlite and read with sqlite3."""

@@ -1,0 +1,99 @@
+"""The embedding backlog, and the writing of vectors."""
+
+from collections.abc import Sequence
+
+from pipeline.embedding.chunks import MAX_MESSAGE_CHARS
+from pipeline.embedding.stage import Embedded, Unembedded
+from sinks.sqlite.rows import EACH, IS_MESSAGE
+from sinks.sqlite.writer import Connection
+
+VECTOR_COLUMNS = ("model", "turn", "start", "signs", "scale", "data")
+
+
+class SqliteBacklog:
+    def __init__(self, db: Connection) -> None:
+        self._db = db
+
+    async def needs(self, name: str) -> bool:
+        """Whether this model has anything to do."""
+        current = [name for (name,) in await self._db.query("SELECT name FROM models")]
+        is_switch = bool(current) and current != [name]
+        return is_switch or bool(await self._db.query("SELECT 1 FROM backlog LIMIT 1"))
+
+    async def in_use(self) -> bool:
+        return bool(await self._db.query("SELECT 1 FROM vectors LIMIT 1"))
+
+    async def use_model(self, name: str, afresh: bool = False) -> None:
+        """The model in use goes on answering searches until this one has embedded everything."""
+        async with self._db.transaction():
+            models = await self._db.query("SELECT id, name FROM models ORDER BY id")
+            if afresh or not models or models[-1][1] != name:
+                await self._drop_models([id for id, _ in models[1:]])
+                if afresh or not models or models[0][1] != name:
+                    await self._db.query("INSERT INTO models (name) VALUES (?)", name)
+                await self._db.query("DELETE FROM backlog")
+                await self._db.query(
+                    f"""INSERT INTO backlog SELECT at, id FROM turns
+                        WHERE {IS_MESSAGE} AND id NOT IN (
+                            SELECT turn FROM vectors WHERE model = (SELECT max(id) FROM models))"""
+                )
+            await self._retire_old_model()
+
+    async def size(self) -> int:
+        [(count,)] = await self._db.query("SELECT count(*) FROM backlog")
+        return int(count)
+
+    async def newest(self, count: int) -> list[Unembedded]:
+        rows = await self._db.query(
+            """SELECT id, digest, iif(length(text) > ?1, substr(text, 1, ?1), text)
+               FROM backlog JOIN messages USING (turn) JOIN turns ON id = turn
+               ORDER BY backlog.at DESC LIMIT ?2""",
+            *(MAX_MESSAGE_CHARS, count),
+        )
+        return [Unembedded(*row) for row in rows]
+
+    async def store(self, embedded: Sequence[Embedded]) -> None:
+        from sinks.sqlite import vectors  # numpy
+
+        async with self._db.transaction():
+            sql = f"SELECT id, digest, at FROM turns WHERE id IN {EACH} AND {IS_MESSAGE}"
+            turns = await self._db.query(sql, list({each.message.turn for each in embedded}))
+            wanted = {each.message[:2] for each in embedded}
+            unchanged = {id: at for id, digest, at in turns if (id, digest) in wanted}
+            embedded = [each for each in embedded if each.message.turn in unchanged]
+            [(model, center)] = await self._db.query("SELECT max(id), center FROM models")
+            rows = [
+                (model, each.message.turn, each.start, *vectors.quantize(each.vector, center))
+                for each in embedded
+            ]
+            await self._db.insert("INSERT INTO vectors", VECTOR_COLUMNS, rows)
+            for turn, at in unchanged.items():
+                await self._db.query("DELETE FROM backlog WHERE at = ? AND turn = ?", at, turn)
+            if center is None:
+                await self._find_center(model)
+            await self._retire_old_model()
+
+    async def _find_center(self, model: int) -> None:
+        """Once there are too many vectors to score each, there are enough to know their mean."""
+        from sinks.sqlite import vectors
+
+        [(count,)] = await self._db.query("SELECT count(*) FROM vectors WHERE model = ?", model)
+        if count <= vectors.SHORTLIST:
+            return
+        rows = await self._db.query("SELECT id, scale, data FROM vectors WHERE model = ?", model)
+        matrix = vectors.restore([scale for _, scale, _ in rows], [data for _, _, data in rows])
+        center = matrix.mean(axis=0).tobytes()
+        await self._db.query("UPDATE models SET center = ? WHERE id = ?", center, model)
+        for (id, _, _), vector in zip(rows, matrix, strict=True):
+            signs = vectors.signs(vector, center)
+            await self._db.query("UPDATE vectors SET signs = ? WHERE id = ?", signs, id)
+
+    async def _retire_old_model(self) -> None:
+        if not await self._db.query("SELECT 1 FROM backlog LIMIT 1"):
+            models = await self._db.query("SELECT id FROM models ORDER BY id")
+            await self._drop_models([id for (id,) in models[:-1]])
+
+    async def _drop_models(self, ids: list[int]) -> None:
+        for id in ids:
+            await self._db.query("DELETE FROM vectors WHERE model = ?", id)
+            await self._db.query("DELETE FROM models WHERE id = ?", id)

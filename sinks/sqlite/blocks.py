@@ -1,0 +1,45 @@
+"""Turns that are not searched are kept in compressed blocks, each of one session's turns."""
+
+from collections.abc import Iterable, Iterator
+
+import zstandard
+
+from sinks.sqlite.rows import TurnRow
+
+BLOCK_BYTES = 256 << 10
+LEVEL = 1
+
+Block = tuple[int, int, bytes]  # id, session, data
+
+
+def pack(turns: Iterable[TurnRow], last_block: int) -> list[Block]:
+    """Compress the turns' text, and note in each turn where it went."""
+    compressor = zstandard.ZstdCompressor(LEVEL)
+    blocks: list[Block] = []
+    for session, texts in _gather(turns, last_block):
+        data = compressor.compress(b"".join(texts))
+        blocks.append((last_block + len(blocks) + 1, session, data))
+    return blocks
+
+
+def _gather(turns: Iterable[TurnRow], block: int) -> Iterator[tuple[int, list[bytes]]]:
+    texts: list[bytes] = []
+    session = size = 0
+    for turn in turns:
+        if texts and (turn.session != session or size >= BLOCK_BYTES):
+            yield session, texts
+            texts, size, block = [], 0, block + 1
+        texts.append(data := turn.text.encode())
+        session = turn.session
+        turn.block, turn.start, turn.size = block + 1, size, len(data)
+        size += len(data)
+    if texts:
+        yield session, texts
+
+
+def unpack(data: bytes) -> bytes:
+    return zstandard.decompress(data)
+
+
+def text_of(turn: TurnRow, unpacked: bytes) -> str:
+    return unpacked[turn.start : turn.start + turn.size].decode()

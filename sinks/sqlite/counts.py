@@ -1,0 +1,54 @@
+"""What the store holds, for `status`."""
+
+import json
+import sqlite3
+from collections import Counter
+from typing import NamedTuple
+
+from pipeline.protocols import Mark
+from sinks.sqlite.history import HAS_MESSAGES
+from sinks.sqlite.rows import FORGOTTEN
+
+SELECT_MARKS = "SELECT id, signature, retry_at, error NOTNULL FROM cursors"
+
+
+class Failure(NamedTuple):
+    path: str
+    error: str
+    attempts: int  # 0 if it was not the content's fault, and is retried on every pass
+    retry_at: int | None  # None once it is set aside until it changes
+
+
+def sessions_by_agent(db: sqlite3.Connection) -> dict[str, tuple[int, int]]:
+    """How many, and when the newest was last active."""
+    sql = f"SELECT agent, count(*), max(updated_at) FROM sessions WHERE {HAS_MESSAGES} GROUP BY 1"
+    return {agent: (count, newest) for agent, count, newest in db.execute(sql)}
+
+
+def turns_by_agent(db: sqlite3.Connection) -> dict[str, Counter[str]]:
+    """By kind."""
+    counts: dict[str, Counter[str]] = {}
+    sql = f"""SELECT agent, kind, count(*) FROM turns JOIN sessions ON sessions.id = session
+              WHERE NOT flags & {FORGOTTEN} GROUP BY 1, 2"""
+    for agent, kind, count in db.execute(sql):
+        counts.setdefault(agent, Counter())[kind] = count
+    return counts
+
+
+def backlog(db: sqlite3.Connection) -> int:
+    return int(db.execute("SELECT count(*) FROM backlog").fetchone()[0])
+
+
+def skipped(db: sqlite3.Connection) -> list[tuple[str, str, int]]:
+    """Path, reason and count."""
+    rows = db.execute("SELECT path, skipped FROM cursors WHERE skipped != '{}' ORDER BY path")
+    return [(path, *entry) for path, reasons in rows for entry in json.loads(reasons).items()]
+
+
+def failures(db: sqlite3.Connection) -> list[Failure]:
+    sql = "SELECT path, error, attempts, retry_at FROM cursors WHERE error NOTNULL ORDER BY path"
+    return [Failure(*row) for row in db.execute(sql)]
+
+
+def marks(db: sqlite3.Connection) -> dict[str, Mark]:
+    return {id: Mark(*mark) for id, *mark in db.execute(SELECT_MARKS)}

@@ -1,0 +1,130 @@
+"""Reading sessions and turns. Needs no daemon, and never blocks the ingester."""
+
+import json
+import sqlite3
+from collections.abc import Callable, Collection, Iterable, Iterator
+
+from pipeline.model import KINDS, MESSAGE_KINDS, Kind
+from pipeline.refs import format_ref, parse_ref
+from sinks.sqlite import blocks
+from sinks.sqlite.rows import (
+    EACH,
+    FORGOTTEN,
+    INHERITED,
+    IS_MESSAGE,
+    PRUNED,
+    SELECT_SESSIONS,
+    SELECT_TURNS,
+    SessionRow,
+    TurnRow,
+)
+
+PRUNED_TEXT = "[pruned]"
+
+# A file with only bookkeeping, or a child known only from its parent's word, is no session yet.
+HAS_MESSAGES = f"EXISTS (SELECT 1 FROM turns WHERE session = sessions.id AND {IS_MESSAGE})"
+
+ProjectTest = Callable[[str | None, str | None], bool]  # given a session's project and cwd
+
+
+class History:
+    """The store's sessions, less those of `hidden` projects, which it behaves as if it lacked."""
+
+    def __init__(self, db: sqlite3.Connection, hidden: ProjectTest | None = None) -> None:
+        self.db = db
+        self.hidden = hidden
+
+    def sessions(self, where: str = "1", *parameters: object) -> Iterator[SessionRow]:
+        """Newest first."""
+        sql = f"{SELECT_SESSIONS} WHERE ({where}) AND {HAS_MESSAGES} ORDER BY updated_at DESC, name"
+        for row in self.db.execute(sql, parameters):
+            session = SessionRow(*row)
+            if not (self.hidden and self.hidden(session.project, session.cwd)):
+                yield session
+
+    def sessions_by_id(self, ids: Iterable[int]) -> dict[int, SessionRow]:
+        return {each.id: each for each in self.sessions(f"id IN {EACH}", json.dumps(list(ids)))}
+
+    def sessions_named(self, prefix: str) -> list[SessionRow]:
+        """Those whose id, or native id, starts so. Either part of an id may be cut short."""
+        agent, colon, native_id = prefix.partition(":")
+        found = list(
+            self.sessions(
+                "instr(name, ?1) = 1 OR instr(native_id, ?1) = 1"
+                " OR ?2 AND instr(agent, ?3) = 1 AND instr(native_id, ?4) = 1",
+                *(prefix, bool(colon), agent, native_id),
+            )
+        )
+        exact = [each for each in found if each.native_id in (prefix, native_id)]
+        return exact or found
+
+    def short_name(self, session: SessionRow) -> str:
+        """The session's id, cut at the first dash where that leaves it unique."""
+        sql = "SELECT 1 FROM sessions WHERE name >= ?1 AND name < ?1 || x'ff' AND id != ?2"
+        for end in range(len(session.agent) + 9, len(session.name) - 12):
+            prefix = session.name[:end]
+            if (
+                session.name[end] == "-"
+                and not self.db.execute(sql, (prefix, session.id)).fetchone()
+            ):
+                return prefix
+        return session.name
+
+    def turns_cited(self, ref: str) -> list[tuple[SessionRow, TurnRow]]:
+        """One at most, but for a hash collision."""
+        tag, part = parse_ref(ref) or (None, None)
+        sql = f"{SELECT_TURNS} WHERE session = ? AND ref = ? AND NOT flags & {FORGOTTEN}"
+        return [
+            (session, TurnRow(*row))
+            for session in self.sessions("tag = ?", tag)
+            for row in self.db.execute(sql, (session.id, part))
+        ]
+
+    def outline(self, session: SessionRow, kinds: Collection[Kind] = KINDS) -> list[TurnRow]:
+        """A session's turns in order, without their text."""
+        sql = f"{SELECT_TURNS} WHERE session = ? AND NOT flags & {FORGOTTEN} ORDER BY position"
+        turns = [TurnRow(*row) for row in self.db.execute(sql, (session.id,))]
+        # Not every format marks a fork's copies, and the parent may be captured after it.
+        sql = "SELECT key, digest FROM turns JOIN sessions ON sessions.id = session WHERE name = ?"
+        of_parent = set(self.db.execute(sql, (session.parent,)))
+        is_copying = True
+        for turn in turns:
+            is_copying &= bool(turn.flags & INHERITED) or (turn.key, turn.digest) in of_parent
+            if is_copying and session.parent:
+                turn.flags |= INHERITED
+            elif not session.parent:
+                turn.flags &= ~INHERITED
+        return [turn for turn in turns if turn.kind in kinds]
+
+    def texts(self, turns: Iterable[TurnRow]) -> Iterator[tuple[TurnRow, str]]:
+        block, unpacked = 0, b""
+        for turn in turns:
+            if turn.flags & (FORGOTTEN | PRUNED):
+                yield turn, PRUNED_TEXT if turn.flags & PRUNED else ""
+            elif turn.kind in MESSAGE_KINDS:
+                sql = "SELECT branch, text FROM messages WHERE turn = ?"
+                turn.branch, text = self.db.execute(sql, (turn.id,)).fetchone()
+                yield turn, text
+            else:
+                if turn.block != block:
+                    sql = "SELECT data FROM blocks WHERE id = ?"
+                    block = turn.block
+                    unpacked = blocks.unpack(self.db.execute(sql, (block,)).fetchone()[0])
+                yield turn, blocks.text_of(turn, unpacked)
+
+    def title(self, session: SessionRow) -> str:
+        """The agent's title, else the start of the first message, which may since be forgotten."""
+        if session.title:
+            return session.title
+        sql = f"""SELECT substr(text, 1, 400) FROM turns JOIN messages ON turn = id
+                  WHERE session = ? AND {IS_MESSAGE} ORDER BY position LIMIT 1"""
+        first = self.db.execute(sql, (session.id,)).fetchone()
+        return " ".join(first[0].split())[:100] if first else ""
+
+    def message_count(self, session: SessionRow) -> int:
+        sql = f"SELECT count(*) FROM turns WHERE session = ? AND {IS_MESSAGE}"
+        return int(self.db.execute(sql, (session.id,)).fetchone()[0])
+
+
+def ref_of(session: SessionRow, turn: TurnRow) -> str:
+    return format_ref(session.tag, turn.ref)

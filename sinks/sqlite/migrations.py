@@ -1,0 +1,117 @@
+"""The schema, as numbered steps. Append only: a released step never changes.
+
+A store's `user_version` is the number of steps that it has been through.
+"""
+
+import sqlite3
+from collections.abc import Callable
+
+
+def m001_history(db: sqlite3.Connection) -> None:
+    for statement in _M001.split(";\n"):
+        db.execute(statement)
+
+
+_M001 = """
+CREATE TABLE counters (
+    seq INTEGER NOT NULL,           -- of the last change; each changed row carries its own
+    last_turn INTEGER NOT NULL      -- turn ids are never used twice
+);
+INSERT INTO counters VALUES (0, 0);
+
+CREATE TABLE sessions (
+    id INTEGER PRIMARY KEY,
+    name TEXT NOT NULL UNIQUE,      -- <runtime>:<native id>
+    agent TEXT NOT NULL,
+    native_id TEXT NOT NULL,
+    tag TEXT NOT NULL,              -- the first part of its turns' refs
+    cwd TEXT,
+    project TEXT,
+    branch TEXT,
+    title TEXT,                     -- the agent's own; '' once withheld by `forget`
+    parent TEXT,                    -- a name, which may not be in this table
+    relation TEXT,
+    started_at INTEGER,
+    updated_at INTEGER,
+    ended INTEGER NOT NULL,         -- by a hook, and not grown since
+    last_position INTEGER NOT NULL,
+    aligned_to INTEGER NOT NULL,    -- when a transcript is read again, the turns after this ...
+    aligning_until INTEGER NOT NULL,  -- ... up to this have not been met yet
+    seq INTEGER NOT NULL
+);
+CREATE INDEX sessions_by_tag ON sessions (tag);
+CREATE INDEX sessions_by_time ON sessions (updated_at);
+
+CREATE TABLE turns (
+    id INTEGER PRIMARY KEY,
+    session INTEGER NOT NULL,
+    position INTEGER NOT NULL,
+    key INTEGER NOT NULL,           -- what the source calls it now
+    ref INTEGER NOT NULL,           -- from its first key, and never changed
+    kind TEXT NOT NULL,
+    at INTEGER NOT NULL,
+    flags INTEGER NOT NULL,         -- see rows.py
+    digest INTEGER NOT NULL,        -- of the text
+    block INTEGER NOT NULL,         -- with start and size, where the text is; 0 for a message
+    start INTEGER NOT NULL,
+    size INTEGER NOT NULL,
+    seq INTEGER NOT NULL
+);
+CREATE INDEX turns_in_order ON turns (session, position);
+CREATE INDEX messages_in_order ON turns (session, position, kind, at, flags)
+    WHERE kind IN ('user', 'assistant') AND NOT flags & 16;
+
+CREATE TABLE messages (turn INTEGER PRIMARY KEY, branch TEXT NOT NULL, text TEXT NOT NULL);
+CREATE TABLE blocks (id INTEGER PRIMARY KEY, session INTEGER NOT NULL, data BLOB NOT NULL);
+CREATE INDEX blocks_by_session ON blocks (session);
+CREATE VIRTUAL TABLE words USING fts5 (
+    text, content = '', tokenize = "porter unicode61 remove_diacritics 2 categories 'L* N* M* Co'"
+);
+
+CREATE TABLE models (
+    id INTEGER PRIMARY KEY AUTOINCREMENT,  -- the oldest answers searches, the newest is filling
+    name TEXT NOT NULL,
+    center BLOB                     -- float32; signs are taken relative to it
+);
+CREATE TABLE backlog (at INTEGER NOT NULL, turn INTEGER NOT NULL, PRIMARY KEY (at, turn))
+    WITHOUT ROWID;
+CREATE TABLE vectors (
+    id INTEGER PRIMARY KEY AUTOINCREMENT,
+    model INTEGER NOT NULL,
+    turn INTEGER NOT NULL,
+    start INTEGER NOT NULL,         -- of the chunk, in characters
+    signs BLOB NOT NULL,
+    scale REAL NOT NULL,
+    data BLOB NOT NULL              -- int8
+);
+CREATE INDEX vectors_by_turn ON vectors (turn);
+CREATE INDEX vector_signs ON vectors (model, id, turn, signs);
+
+CREATE TABLE cursors (
+    id TEXT PRIMARY KEY,
+    path TEXT NOT NULL,
+    version INTEGER NOT NULL,
+    signature TEXT NOT NULL,
+    skipped TEXT NOT NULL,          -- JSON: a count for each reason
+    cwd TEXT,
+    project TEXT,
+    error TEXT,
+    attempts INTEGER NOT NULL,
+    retry_at INTEGER,
+    state BLOB
+);
+CREATE TABLE aliases (directory TEXT PRIMARY KEY, project TEXT NOT NULL);
+
+-- What `forget` removed, and so must not be stored again. A NULL matches anything.
+CREATE TABLE forgotten (
+    session TEXT,
+    project TEXT,
+    key INTEGER,
+    digest INTEGER,
+    since INTEGER,
+    until INTEGER,
+    seq INTEGER NOT NULL
+)
+"""
+
+MIGRATIONS: list[Callable[[sqlite3.Connection], None]] = [m001_history]

@@ -1,0 +1,98 @@
+"""The `sessions`, `turns` and `forgotten` tables, as objects."""
+
+from dataclasses import dataclass, fields
+from operator import attrgetter
+from typing import NamedTuple
+
+from pipeline.model import Kind, Relation
+
+# A turn's flags.
+POSITIONAL = 1
+FAILED = 2
+ABANDONED = 4
+INHERITED = 8
+FORGOTTEN = 16  # the row stays, without its text, so that the turn is recognised if it comes again
+PRUNED = 32  # likewise
+
+# As the partial index `messages_in_order` spells it, which is how SQLite knows to use it.
+IS_MESSAGE = "kind IN ('user', 'assistant') AND NOT flags & 16"
+
+
+@dataclass(slots=True)
+class SessionRow:
+    id: int
+    name: str
+    agent: str
+    native_id: str
+    tag: str
+    cwd: str | None = None
+    project: str | None = None
+    branch: str | None = None
+    title: str | None = None
+    parent: str | None = None
+    relation: Relation | None = None
+    started_at: int | None = None
+    updated_at: int | None = None
+    ended: int = 0
+    last_position: int = 0
+    aligned_to: int = 0
+    aligning_until: int = 0
+    seq: int = 0
+
+
+@dataclass(slots=True, eq=False)
+class TurnRow:
+    id: int
+    session: int
+    position: int
+    key: int
+    ref: int
+    kind: Kind
+    at: int
+    flags: int
+    digest: int
+    block: int
+    start: int
+    size: int
+    seq: int
+    # Not columns:
+    text: str = ""  # where it has been loaded or is to be written
+    branch: str = ""
+
+
+class Forgotten(NamedTuple):
+    """Turns that must not be stored again. None matches anything."""
+
+    session: str | None = None
+    project: str | None = None
+    key: int | None = None
+    digest: int | None = None
+    since: int | None = None
+    until: int | None = None
+
+    @property
+    def is_whole_session(self) -> bool:
+        return self.session is not None and self == Forgotten(self.session)
+
+    def applies_to(self, session: SessionRow) -> bool:
+        return self.session in (None, session.name) and self.project in (None, session.project)
+
+    def covers(self, turn: TurnRow) -> bool:
+        return (
+            self.key in (None, turn.key)
+            and self.digest in (None, turn.digest)
+            and (self.since is None or self.since <= turn.at)
+            and (self.until is None or turn.at < self.until)
+        )
+
+
+SESSION_COLUMNS = tuple(field.name for field in fields(SessionRow))
+TURN_COLUMNS = tuple(field.name for field in fields(TurnRow))[:-2]
+session_values = attrgetter(*SESSION_COLUMNS)
+turn_values = attrgetter(*TURN_COLUMNS)
+SELECT_SESSIONS = f"SELECT {', '.join(SESSION_COLUMNS)} FROM sessions"
+SELECT_TURNS = f"SELECT {', '.join(TURN_COLUMNS)} FROM turns"
+SELECT_FORGOTTEN = f"SELECT {', '.join(Forgotten._fields)} FROM forgotten"
+
+# `column IN {EACH}` takes any number of values, as one JSON array.
+EACH = "(SELECT value FROM json_each(?))"

@@ -1,0 +1,247 @@
+"""Applies a source's changes to the stored turns of one session, without touching the database.
+
+Most changes append. When a transcript is read again from its start, because it was moved,
+rewritten or is a database's, its turns are aligned with the stored ones:
+
+- A turn that is stored already keeps its row and its ref. It is known by its key or, if that key
+  only counts records, by its kind and text.
+- Stored turns that do not come again stay as they are, until a new message takes their place.
+  They are then abandoned.
+"""
+
+from collections import defaultdict
+from collections.abc import Iterable, Sequence
+
+from pipeline.model import MESSAGE_KINDS, Batch, Inherit, Turn, digest
+from pipeline.refs import TURN_MASK
+from sinks.sqlite.rows import (
+    ABANDONED,
+    FAILED,
+    FORGOTTEN,
+    INHERITED,
+    POSITIONAL,
+    PRUNED,
+    Forgotten,
+    SessionRow,
+    TurnRow,
+)
+
+MAX_TITLE = 200
+
+
+class Timeline:
+    """`stored` must hold the turns that the changes name, and those still to be aligned.
+
+    Those whose text may be replaced must come with it.
+    """
+
+    def __init__(
+        self, session: SessionRow, stored: Sequence[TurnRow], forgotten: Iterable[Forgotten]
+    ) -> None:
+        self.session = session
+        self.added: list[TurnRow] = []
+        self.changed: set[TurnRow] = set()  # of the stored ones
+        self.replaced: dict[TurnRow, str] = {}  # each with the text that it had
+        self.flagged: list[tuple[int, int, int]] = []  # flag, first and last position
+        self._stored = stored
+        self._forgotten = list(forgotten)
+        self._by_key = {turn.key: turn for turn in stored}
+        self._by_ref = {turn.ref: turn for turn in stored}
+        self._by_text: dict[tuple[str, int], list[TurnRow]] | None = None
+
+    def apply(self, batch: Batch, now: int) -> None:
+        session = self.session
+        self._describe(batch)
+        if batch.restart:
+            session.aligned_to, session.aligning_until = 0, session.last_position
+            self._by_text = None
+        inherited_to = 0
+        for change in batch.changes:
+            if isinstance(change, Turn):
+                self._meet(change, now)
+            elif isinstance(change, Inherit):
+                inherited_to = self._read_to
+            elif first := self._by_key.get(change.key):  # a rewind
+                self._flag(ABANDONED, first.position, self._read_to)
+        if inherited_to:
+            self._flag(INHERITED, 1, inherited_to)
+        has_tail = session.last_position == session.aligning_until > session.aligned_to
+        if batch.final and not has_tail:
+            session.aligned_to = session.aligning_until = 0
+
+    def _describe(self, batch: Batch) -> None:
+        session, told = self.session, batch.session
+        session.cwd = told.cwd or session.cwd
+        session.project = told.project or session.project
+        session.relation = told.relation or session.relation
+        if told.parent and told.parent != session.native_id:
+            session.parent = f"{session.agent}:{told.parent}"
+        if told.title and session.title != "":
+            session.title = " ".join(told.title.split())[:MAX_TITLE] or None
+
+    @property
+    def _has_diverged(self) -> bool:
+        return self.session.last_position > self.session.aligning_until
+
+    @property
+    def _read_to(self) -> int:
+        """The position of the last turn that this reading has met."""
+        session = self.session
+        return session.last_position if self._has_diverged else session.aligned_to
+
+    def _is_unmet(self, turn: TurnRow) -> bool:
+        return self.session.aligned_to < turn.position <= self.session.aligning_until
+
+    def _meet(self, turn: Turn, now: int) -> None:
+        session = self.session
+        flags = (
+            turn.positional * POSITIONAL
+            | turn.failed * FAILED
+            | turn.abandoned * ABANDONED
+            | turn.inherited * INHERITED
+        )
+        at = turn.at or session.updated_at or now
+        ref = turn.key & TURN_MASK if turn.ref is None else turn.ref
+        new = TurnRow(
+            0, session.id, 0, turn.key, ref, turn.kind, at, flags, digest(turn.text), 0, 0, 0, 0,
+            turn.text, turn.branch or "",
+        )  # fmt: skip
+        known = self._by_key.get(new.key)
+        if turn.ref is not None:
+            self._import(new, known)
+        elif known and not self._is_unmet(known):
+            self._update(known, new)
+        elif session.aligned_to < session.aligning_until:
+            self._align(new, known)
+        else:
+            self._append(new)
+
+    def _import(self, new: TurnRow, same_key: TurnRow | None) -> None:
+        """Another store's turn adds to what we know of it, and takes nothing away."""
+        known = self._by_ref.get(new.ref)
+        if known is None and same_key and same_key.digest == new.digest:
+            known = same_key
+        if known is None:
+            self._append(new)
+            return
+        self._set_flags(known, known.flags | new.flags & (ABANDONED | INHERITED))
+        if known.digest != new.digest and new.text.startswith(known.text):
+            self._update(known, new)
+
+    def _align(self, new: TurnRow, same_key: TurnRow | None) -> None:
+        session = self.session
+        known = same_key if same_key and _is_same_turn(same_key, new) else self._same_text(new)
+        if same_key and same_key is not known:
+            self._rekey(same_key, digest(f"{same_key.key}/{same_key.position}"))
+        if known is None:
+            if new.kind in MESSAGE_KINDS:
+                self._abandon_unmet()
+            self._append(new)
+            return
+        if known is not same_key:
+            # Found by text, further on: a repeated "yes" is no proof that the turns between hold.
+            passed = (t for t in self._stored if self._is_unmet(t) and t.position < known.position)
+            skips = session.aligned_to and known.position > session.aligned_to + 1
+            if skips and known.kind in MESSAGE_KINDS and any(map(_is_live_message, passed)):
+                self._abandon_unmet()
+                self._move_to_end(known)
+            self._rekey(known, new.key)
+        if self._is_unmet(known):
+            if self._has_diverged:
+                self._move_to_end(known)
+            else:
+                session.aligned_to = known.position
+        self._set_flags(known, known.flags & (FORGOTTEN | PRUNED | INHERITED) | new.flags)
+        self._update(known, new)
+
+    def _same_text(self, new: TurnRow) -> TurnRow | None:
+        if self._by_text is None:
+            self._by_text = defaultdict(list)
+            for turn in sorted([*self._stored, *self.added], key=lambda turn: -turn.position):
+                self._by_text[turn.kind, turn.digest].append(turn)
+        candidates = self._by_text.get((new.kind, new.digest), [])
+        while candidates and not self._is_unmet(candidates[-1]):
+            candidates.pop()
+        # Two ids of the agent's own that differ are two turns, whatever they say.
+        if candidates and (candidates[-1].flags | new.flags) & POSITIONAL:
+            return candidates[-1]
+        return None
+
+    def _abandon_unmet(self) -> None:
+        unmet = (ABANDONED, self.session.aligned_to + 1, self.session.aligning_until)
+        if self.flagged[-1:] != [unmet]:
+            self._flag(*unmet)
+
+    def _append(self, new: TurnRow) -> None:
+        session = self.session
+        if self._forgotten and any(
+            r.covers(new) and r.applies_to(session) for r in self._forgotten
+        ):
+            blank(new)
+        while new.ref in self._by_ref:
+            new.ref = digest(f"{new.ref}/{new.digest}") & TURN_MASK
+        session.last_position = new.position = session.last_position + 1
+        session.started_at = min(new.at, session.started_at or new.at)
+        session.updated_at = max(new.at, session.updated_at or new.at)
+        session.branch = new.branch or session.branch
+        session.ended = 0
+        self._by_key[new.key] = self._by_ref[new.ref] = new
+        self.added.append(new)
+
+    def _update(self, known: TurnRow, new: TurnRow) -> None:
+        if known.flags & (FORGOTTEN | PRUNED) or known.kind != new.kind:
+            return
+        if known.digest == new.digest:
+            known.text = new.text
+        elif not known.text.startswith(new.text):  # a truncated file takes nothing from a reply
+            if known.id:
+                self.replaced.setdefault(known, known.text)
+            known.text, known.digest, known.branch = new.text, new.digest, new.branch
+            self._touch(known)
+
+    def _move_to_end(self, turn: TurnRow) -> None:
+        self.session.last_position = turn.position = self.session.last_position + 1
+        self._touch(turn)
+
+    def _rekey(self, turn: TurnRow, key: int) -> None:
+        if self._by_key.get(turn.key) is turn:
+            del self._by_key[turn.key]
+        turn.key, self._by_key[key] = key, turn
+        self._touch(turn)
+
+    def _set_flags(self, turn: TurnRow, flags: int) -> None:
+        if turn.flags != flags:
+            turn.flags = flags
+            self._touch(turn)
+
+    def _flag(self, flag: int, first: int, last: int) -> None:
+        """Flag a range: the turns at hand here, and the others by a statement."""
+        self.flagged.append((flag, first, last))
+        for turn in (*self._stored, *self.added):
+            if first <= turn.position <= last:
+                self._set_flags(turn, turn.flags | flag)
+
+    def _touch(self, turn: TurnRow) -> None:
+        if turn.id:
+            self.changed.add(turn)
+
+
+def blank(turn: TurnRow) -> None:
+    """Make a turn's row a tombstone. Only a key that may be reused needs the digest beside it."""
+    turn.flags |= FORGOTTEN
+    turn.text, turn.block, turn.start, turn.size = "", 0, 0, 0
+    turn.digest = turn.digest if turn.flags & POSITIONAL else 0
+
+
+def _is_same_turn(stored: TurnRow, new: TurnRow) -> bool:
+    """For two turns with the same key."""
+    if stored.kind != new.kind:
+        return False
+    if stored.digest == new.digest or not (stored.flags | new.flags) & POSITIONAL:
+        return True
+    grew_or_shrank = new.text.startswith(stored.text) or stored.text.startswith(new.text)
+    return bool(stored.text) and grew_or_shrank
+
+
+def _is_live_message(turn: TurnRow) -> bool:
+    return turn.kind in MESSAGE_KINDS and not turn.flags & ABANDONED

@@ -1,0 +1,119 @@
+"""Nearest chunks with numpy alone, since SQLite may be unable to load an extension.
+
+Each vector is stored as int8 with a scale, and as one sign bit per dimension. The bits are held
+in memory and give a shortlist; the shortlist's vectors are read from the store and scored.
+"""
+
+import json
+import sqlite3
+from collections.abc import Sequence
+from typing import NamedTuple
+
+import numpy as np
+from numpy.typing import ArrayLike, NDArray
+
+from sinks.sqlite.rows import EACH
+
+SHORTLIST = 2000
+_LOAD_ROWS = 50_000
+
+Vectors = NDArray[np.float32]
+
+
+def quantize(vector: ArrayLike, center: bytes | None) -> tuple[bytes, float, bytes]:
+    """The `signs`, `scale` and `data` columns."""
+    floats = np.asarray(vector, np.float32)
+    scale = float(np.abs(floats).max()) / 127 or 1.0
+    data = np.rint(floats / scale).astype(np.int8).tobytes()
+    return signs(floats, center) if center else b"", scale, data
+
+
+def signs(vector: Vectors, center: bytes) -> bytes:
+    """Relative to the mean, or most bits would be the same for every text. Padded to 64 bits."""
+    bits = np.packbits(vector > np.frombuffer(center, np.float32)).tobytes()
+    return bits + bytes(-len(bits) % 8)
+
+
+def restore(scales: Sequence[float], datas: Sequence[bytes]) -> Vectors:
+    matrix = np.frombuffer(b"".join(datas), np.int8).reshape(len(datas), -1).astype(np.float32)
+    return matrix * np.array(scales, np.float32)[:, None]
+
+
+class Match(NamedTuple):
+    cosine: float
+    start: int  # of the message's best chunk
+
+
+class VectorIndex:
+    """One model's vectors. It catches up with the store at each search."""
+
+    def __init__(self, model: int, center: bytes | None) -> None:
+        self.model = model
+        self.center = center
+        self._ids = self._turns = np.empty(0, np.int64)
+        self._words = np.empty((0, 0), np.uint64)  # the sign bits: a row for each 64 dimensions
+
+    def nearest(
+        self, db: sqlite3.Connection, query: Vectors, count: int, among: Sequence[int] | None
+    ) -> dict[int, Match]:
+        """At least the `count` nearest messages, if there are so many, of all or of `among`."""
+        self._catch_up(db)
+        chosen = None if among is None else np.flatnonzero(np.isin(self._turns, among))
+        ids = self._ids if chosen is None else self._ids[chosen]
+        distances = self._distances(query, chosen) if len(ids) > SHORTLIST else None
+        size = max(SHORTLIST, 2 * count)
+        while True:
+            is_all = distances is None or size >= len(ids)
+            shortlist = ids if distances is None or is_all else ids[_smallest(distances, size)]
+            matches = self._score(db, query, "id", np.sort(shortlist).tolist())
+            if is_all or len(matches) >= count:  # else long or deleted messages filled the list
+                return matches
+            size *= 4
+
+    def score(self, db: sqlite3.Connection, query: Vectors, turns: list[int]) -> dict[int, Match]:
+        """Those of the messages that have been embedded."""
+        return self._score(db, query, "turn", turns)
+
+    def _score(
+        self, db: sqlite3.Connection, query: Vectors, column: str, values: list[int]
+    ) -> dict[int, Match]:
+        sql = (
+            f"SELECT turn, start, scale, data FROM vectors WHERE {column} IN {EACH} AND +model = ?"
+        )
+        rows = db.execute(sql, (json.dumps(values), self.model)).fetchall()
+        if not rows:
+            return {}
+        turns, starts, scales, datas = zip(*rows, strict=True)
+        # Not BLAS, whose threads cost more to wake than this takes.
+        cosines = np.einsum("ij,j->i", restore(scales, datas), query)
+        listed = cosines.tolist()
+        return {turns[i]: Match(listed[i], starts[i]) for i in np.argsort(cosines).tolist()}
+
+    def _distances(
+        self, query: Vectors, chosen: NDArray[np.intp] | None
+    ) -> NDArray[np.uint16] | None:
+        if self.center is None:
+            return None
+        distances = np.zeros(len(self._ids), np.uint16)
+        wanted = np.frombuffer(signs(query, self.center), np.uint64)
+        for words, word in zip(self._words, wanted, strict=True):
+            distances += np.bitwise_count(words ^ word)
+        return distances if chosen is None else distances[chosen]
+
+    def _catch_up(self, db: sqlite3.Connection) -> None:
+        last = int(self._ids[-1]) if len(self._ids) else 0
+        sql = "SELECT id, turn, signs FROM vectors WHERE model = ? AND id > ? ORDER BY id"
+        cursor = db.execute(sql, (self.model, last))
+        parts = [(self._ids, self._turns, self._words)] if last else []
+        known = len(parts)
+        while rows := cursor.fetchmany(_LOAD_ROWS):
+            ids, turns, bits = zip(*rows, strict=True)
+            words = np.frombuffer(b"".join(bits), np.uint64).reshape(len(ids), len(bits[0]) // 8)
+            parts.append((np.array(ids, np.int64), np.array(turns, np.int64), words.T))
+        if len(parts) > known:
+            joined = (np.concatenate(column, axis=-1) for column in zip(*parts, strict=True))
+            self._ids, self._turns, self._words = map(np.ascontiguousarray, joined)
+
+
+def _smallest(distances: NDArray[np.uint16], count: int) -> NDArray[np.intp]:
+    return np.argpartition(distances, count)[:count]

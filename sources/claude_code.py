@@ -1,0 +1,312 @@
+"""Claude Code: a JSONL file per session or sub-agent, under `projects/`."""
+
+import os
+import re
+from collections import defaultdict
+from collections.abc import Generator, Iterator, Mapping, Sequence
+from dataclasses import dataclass, field
+from pathlib import Path
+from typing import Any
+
+from pipeline.model import Batch, Inherit, Kind, Rewind, Session, digest
+from pipeline.protocols import Transcript
+from sources.files import base_folder, walk
+from sources.lines import MALFORMED, Record
+from sources.recorder import Recorder
+from sources.tailer import Parser, tail
+from sources.values import (
+    block_texts,
+    count_images,
+    from_rfc3339,
+    mapping,
+    output_text,
+    text_or_none,
+)
+
+_SUBAGENT = "agent-"
+_SIDE_REQUESTS = ("agent-acompact-", "agent-aprompt_suggestion-")
+_WRAPPER = r"<(ide_opened_file|ide_selection|system-reminder)>.*?</\1>"
+_LEADING_WRAPPER = re.compile(rf"\s*{_WRAPPER}\s*", re.DOTALL)
+_REMINDER = "<system-reminder>"
+_COMMAND_PART = re.compile(r"<(command-name|command-args|bash-input)>(.*?)</\1>", re.DOTALL)
+_LOCAL_TAG = re.compile(r"</?(local-command|bash)-std(out|err)>")
+_INJECTED = (
+    "<local-command-",
+    "<bash-stdout>",
+    "<bash-stderr>",
+    "<task-notification>",
+    "<teammate-message",
+    "<user-prompt-submit-hook>",
+    "[Request interrupted",
+)
+_MAX_TIP = 64
+
+
+class ClaudeCode:
+    runtime = "claude-code"
+    version = 1
+    variables = ("CLAUDE_CONFIG_DIR",)
+
+    def __init__(self, environ: Mapping[str, str], extra: Sequence[Path] = ()) -> None:
+        self._bases = [base_folder(environ, "CLAUDE_CONFIG_DIR", ".claude"), *extra]
+
+    def roots(self) -> list[Path]:
+        return [base / "projects" for base in self._bases]
+
+    def indexes(self) -> list[Path]:
+        return []
+
+    def discover(self) -> Iterator[Transcript]:
+        unreadable: list[Transcript] = []
+        files = defaultdict(list)
+        for root in self.roots():
+            for path in walk(root, 6, unreadable):
+                *folders, name = path[len(str(root)) + 1 :].split(os.sep)
+                in_place = folders[1:] in ([], ["sessions"]) or name.startswith(_SUBAGENT)
+                is_side_file = not folders or name.startswith((".", *_SIDE_REQUESTS))
+                if in_place and name.endswith(".jsonl") and not is_side_file:
+                    files[name.removesuffix(".jsonl").removeprefix(_SUBAGENT)].append(path)
+        yield from unreadable
+        for native_id, paths in files.items():
+            yield Transcript(native_id, paths[-1], tuple(paths))
+
+    def read(self, transcript: Transcript, state: bytes | None) -> Generator[Batch]:
+        session = Session(self.runtime, transcript.native_id)
+        if os.path.basename(transcript.path).startswith(_SUBAGENT):
+            session.relation = "subagent"
+        return tail(transcript.files, state, lambda out, saved: _Parser(session, out, saved))
+
+
+@dataclass(slots=True)
+class _State:
+    # Rewinds. A prompt that hangs where an earlier prompt hung takes that one's place.
+    tip: list[str] = field(default_factory=list)  # the last turn's record, and those since
+    next_prompt: dict[str, int] = field(default_factory=dict)  # record -> the prompt after it
+    prompts: list[int] = field(default_factory=list)
+    rewound_to: int | None = None
+    # The reply being written: its id, and each block's (identity, length, digest, key).
+    reply: str = ""
+    blocks: list[tuple[str, int, int, int]] = field(default_factory=list)
+    copied_from: str | None = None
+    has_cwd: bool = False
+    has_custom_title: bool = False
+    is_warmup: bool = False
+
+
+class _Parser(Parser):
+    state: _State
+
+    def __init__(self, session: Session, out: Recorder, saved: dict[str, Any]) -> None:
+        super().__init__(session, out)
+        self.state = _State(**saved)
+        self.is_subagent = session.relation == "subagent"
+
+    def feed(self, record: Record) -> None:
+        kind = record.get("type")
+        if kind in ("custom-title", "ai-title", "summary"):
+            self._title(record)
+            return
+        uuid = text_or_none(record.get("uuid"))
+        self.out.positional = uuid is None
+        if record.get("isSidechain") and not self.is_subagent:
+            return  # the oldest versions interleave a sub-agent's records with its parent's
+        if uuid:
+            self._follow_chain(uuid, record.get("parentUuid"))
+        if kind not in ("user", "assistant", "attachment", "system"):
+            return
+        uuid = uuid or f"{self.session.native_id}/{self.offset}"
+        self._place(record)
+        if kind == "assistant":
+            self._assistant(uuid, record)
+        elif kind == "user":
+            self._user(uuid, record)
+        elif kind == "attachment":
+            self._attachment(uuid, record)
+        elif record.get("subtype") in ("local_command", "compact_boundary"):
+            self.out.add(digest(uuid), "context", _local_text(record.get("content") or ""))
+
+    def _title(self, record: Record) -> None:
+        state = self.state
+        if title := text_or_none(record.get("customTitle")):
+            self.session.title, state.has_custom_title = title, True
+        elif not state.has_custom_title:
+            # An old `summary` may describe another session: trust it only if its leaf is ours.
+            leaf = _short(str(record.get("leafUuid")))
+            is_ours = leaf in state.tip or leaf in state.next_prompt
+            title = text_or_none(record.get("summary") if is_ours else record.get("aiTitle"))
+            self.session.title = title or self.session.title
+
+    def _place(self, record: Record) -> None:
+        """Take the time, place and lineage that every conversation record carries."""
+        out, state, session = self.out, self.state, self.session
+        out.at = from_rfc3339(record.get("timestamp"))
+        out.branch = text_or_none(record.get("gitBranch"))
+        if not state.has_cwd and (cwd := text_or_none(record.get("cwd"))):
+            session.cwd, state.has_cwd = cwd, True
+        owner = text_or_none(record.get("sessionId"))
+        if self.is_subagent:
+            session.parent = owner or session.parent
+            return
+        origin = mapping(record.get("forkedFrom")).get("sessionId")
+        origin = text_or_none(origin or record.get("requestSessionId"))
+        out.inherited = origin not in (None, session.native_id)
+        if out.inherited:
+            self._inherit_from(origin)
+        elif owner != session.native_id:
+            state.copied_from = owner or state.copied_from
+        elif state.copied_from:  # older forks keep the parent's id on their copies
+            self._inherit_from(state.copied_from)
+
+    def _inherit_from(self, parent: str | None) -> None:
+        self.session.parent, self.session.relation = parent, "fork"
+        self.state.copied_from = None
+        self.out.changes.append(Inherit())
+
+    def _follow_chain(self, uuid: str, parent_uuid: Any) -> None:
+        state = self.state
+        record, parent = _short(uuid), _short(str(parent_uuid))
+        if parent not in state.tip:
+            state.tip = [parent] if parent_uuid else []
+            state.rewound_to = state.next_prompt.get(parent)
+        state.next_prompt.pop(record, None)  # a reused uuid now means this record
+        state.tip.append(record)
+        del state.tip[1:-_MAX_TIP]
+
+    def _start_tip(self) -> None:
+        del self.state.tip[:-1]
+        self.state.rewound_to = None
+
+    def _prompt(self, key: int, text: str, record: Record) -> None:
+        state = self.state
+        state.is_warmup = self.is_subagent and text == "Warmup" and not state.prompts
+        if state.is_warmup:
+            return
+        if key not in state.prompts:  # compaction can write old records again
+            starts_over = mapping(record.get("turnPosition")).get("turnIndex") == 1
+            if starts_over and state.prompts and len(state.tip) == 1:
+                state.rewound_to = state.prompts[0]
+            if state.rewound_to is not None:
+                self._rewind(state.rewound_to)
+            state.next_prompt.update(dict.fromkeys(state.tip[:-1], key))
+            state.prompts.append(key)
+        self._start_tip()
+        self.out.add(key, "user", text)
+
+    def _rewind(self, prompt: int) -> None:
+        state = self.state
+        undone = set(state.prompts[state.prompts.index(prompt) :])
+        state.next_prompt = {at: key for at, key in state.next_prompt.items() if key not in undone}
+        self.out.changes.append(Rewind(prompt))
+
+    def _user(self, uuid: str, record: Record) -> None:
+        content = record["message"]["content"]
+        if not isinstance(content, str | list):
+            raise TypeError("content")
+        if isinstance(content, list):
+            for number, block in enumerate(content):
+                if not isinstance(block, dict):
+                    self.out.skipped[MALFORMED] += 1
+                elif block.get("type") == "tool_result":
+                    self._tool_result(digest(f"{uuid}/{number}"), block)
+        is_injected = record.get("isMeta") or record.get("isCompactSummary")
+        self._input(digest(uuid), content, record, not is_injected and _is_human(record))
+
+    def _tool_result(self, key: int, block: Record) -> None:
+        self._start_tip()
+        if not self.state.is_warmup:
+            text = output_text(block.get("content"))
+            self.out.add_result(key, block.get("tool_use_id"), text, bool(block.get("is_error")))
+
+    def _attachment(self, uuid: str, record: Record) -> None:
+        attachment = record["attachment"]
+        kind = attachment.get("type")
+        if kind == "queued_command":
+            is_prompt = attachment.get("commandMode", "prompt") == "prompt"
+            typed = is_prompt and _is_human(attachment) and not attachment.get("isMeta")
+            self._input(digest(uuid), attachment.get("prompt"), record, typed)
+        elif kind in ("hook_success", "hook_additional_context"):
+            self.out.add(digest(uuid), "context", "\n".join(block_texts(attachment.get("content"))))
+
+    def _input(self, key: int, content: Any, record: Record, from_person: bool) -> None:
+        """Separate what the person typed from what travels under their role."""
+        typed, other = [], []
+        for text in filter(None, map(_unwrap, block_texts(content))):
+            if from_person and text.startswith("<command-message>"):
+                typed.append(_local_text(text))
+            elif from_person and not text.startswith(
+                ("<command-name>", "<bash-input>", *_INJECTED)
+            ):
+                typed.append(text)
+            elif not text.startswith("<local-command-caveat>"):
+                other.append(_local_text(text))
+        if typed:
+            self._prompt(key, "\n".join(typed), record)
+        if other:
+            self.out.add(digest(f"{key}/context"), "context", "\n".join(other))
+        self.out.add_images(key, count_images(content))
+
+    def _assistant(self, uuid: str, record: Record) -> None:
+        self._start_tip()
+        message = record["message"]
+        content = message["content"]
+        if self.state.is_warmup:
+            return
+        if message.get("model") == "<synthetic>" or record.get("isApiErrorMessage"):
+            if record.get("isApiErrorMessage"):
+                self.out.add(digest(uuid), "context", output_text(content))
+            return
+        if (reply := str(message.get("id") or uuid)) != self.state.reply:
+            self.state.reply, self.state.blocks = reply, []
+        blocks = [{"type": "text", "text": content}] if isinstance(content, str) else content
+        for number, block in enumerate(blocks):
+            key = digest(f"{uuid}/{number}")
+            if not isinstance(block, dict):
+                self.out.skipped[MALFORMED] += 1
+            elif (form := block.get("type")) in ("text", "thinking"):
+                kind: Kind = "assistant" if form == "text" else "thinking"
+                if isinstance(text := block.get(form), str):
+                    key = self._block_key(key, f"{form}/{record.get('apiBlockIndex')}", text)
+                self.out.add(key, kind, text)
+            elif form in ("tool_use", "server_tool_use"):
+                key = self._block_key(key, str(block.get("id", key)), "")
+                self.out.add_call(key, block.get("id"), block.get("name"), block.get("input"))
+
+    def _block_key(self, key: int, identity: str, text: str) -> int:
+        """Some versions write a block again as it grows: such a snapshot takes the first's key."""
+        blocks = self.state.blocks
+        for number, (known, length, start, first_key) in enumerate(blocks):
+            if known == identity and digest(text[:length]) == start:
+                key = first_key
+                del blocks[number]
+                break
+        blocks.append((identity, len(text), digest(text), key))
+        return key
+
+
+def _short(uuid: str) -> str:
+    return f"{digest(uuid) >> 15:x}"
+
+
+def _is_human(record: Record) -> bool:
+    return mapping(record.get("origin")).get("kind") in (None, "human")
+
+
+def _unwrap(text: str) -> str:
+    """Drop the editor hints and reminders that surround a prompt."""
+    start = 0
+    while wrapper := _LEADING_WRAPPER.match(text, start):
+        start = wrapper.end()
+    text = text[start:].rstrip()
+    while text.endswith("</system-reminder>") and (cut := text.rfind("\n" + _REMINDER)) >= 0:
+        text = text[:cut].rstrip()
+    return text
+
+
+def _local_text(text: str) -> str:
+    """A command as it was typed, or its output without the tags."""
+    if not text.startswith(("<command-", "<bash-input>")):
+        return _LOCAL_TAG.sub("", text)
+    parts = dict(_COMMAND_PART.findall(text))
+    if "bash-input" in parts:
+        return "!" + str(parts["bash-input"])
+    return f"{parts.get('command-name', '')} {parts.get('command-args', '')}".strip() or text

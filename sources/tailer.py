@@ -1,0 +1,185 @@
+"""Follows the JSONL files of one session from saved offsets, for any agent's parser."""
+
+import io
+import os
+from abc import ABC, abstractmethod
+from collections import Counter
+from collections.abc import Callable, Generator, Iterator, Sequence
+from contextlib import contextmanager
+from dataclasses import asdict, dataclass, field, replace
+from typing import IO, Any, cast
+
+import orjson
+import zstandard
+
+from pipeline.model import Batch, Session, digest
+from sources.lines import MALFORMED, Record, parse_line, read_lines
+from sources.recorder import SHAPE_ERRORS, Recorder
+
+BATCH_BYTES = 2 << 20
+BUFFER_BYTES = 256 << 10
+FINGERPRINT_BYTES = 4096
+
+
+class Parser(ABC):
+    """Folds one agent's records into changes. All that it remembers is in `state`."""
+
+    state: Any  # a dataclass of offsets and keys, never text
+
+    def __init__(self, session: Session, out: Recorder) -> None:
+        self.session = session
+        self.out = out
+        self.path = ""  # of the line being fed
+        self.offset = 0
+
+    @abstractmethod
+    def feed(self, record: Record) -> None: ...
+
+    def resume(self, reread: Callable[[int], Iterator[Record]]) -> None:  # noqa: B027
+        """Recover the text of turns that may still grow, from the records since an offset."""
+
+    def flush(self) -> None:  # noqa: B027
+        """Add the turns that may still grow, as they stand."""
+
+
+MakeParser = Callable[[Recorder, dict[str, Any]], Parser]
+
+
+@dataclass(slots=True)
+class _Position:
+    """How far a file has been read, and enough to notice if that part has changed since."""
+
+    offset: int = 0
+    inode: int = 0
+    size: int = 0
+    modified: int = 0
+    fingerprint: int = 0
+
+
+@dataclass(slots=True)
+class _Saved:
+    positions: dict[str, _Position] = field(default_factory=dict)  # by the path's digest
+    parser: dict[str, Any] = field(default_factory=dict)
+    own_calls: list[int] = field(default_factory=list)
+    skipped: dict[str, int] = field(default_factory=dict)
+
+
+def tail(paths: Sequence[str], state: bytes | None, make_parser: MakeParser) -> Generator[Batch]:
+    """Read on through a session's files, in order. If one was rewritten or moved, start again."""
+    saved = _load(state, paths)
+    restart = saved is None
+    saved = saved or _Saved()
+    out = Recorder(saved.own_calls, Counter(saved.skipped))
+    parser = make_parser(out, saved.parser)
+    unbatched = 0
+
+    def batch(final: bool) -> Batch:
+        nonlocal restart, unbatched
+        parser.flush()
+        skipped = dict(+out.skipped)
+        state = orjson.dumps(replace(saved, parser=parser.state, skipped=skipped))
+        session = replace(parser.session, subagents=parser.session.subagents[:])
+        made = Batch(session, out.take(), restart, final, state, skipped, unbatched)
+        restart, unbatched = False, 0
+        return made
+
+    for path in paths:
+        position = saved.positions.setdefault(_name(path), _Position())
+        with _open(path) as (file, descriptor):
+            parser.path = path
+            if position.offset:
+                parser.resume(lambda start: _reread(file, start, position.offset))  # noqa: B023
+                _seek(file, position.offset)
+            for line, size in read_lines(file):
+                parser.offset = position.offset
+                for record in parse_line(line, out.skipped):
+                    try:
+                        parser.feed(record)
+                    except SHAPE_ERRORS:
+                        out.skipped[MALFORMED] += 1
+                position.offset += size
+                unbatched += size
+                if unbatched >= BATCH_BYTES:
+                    _stamp(position, path, descriptor)
+                    yield batch(final=False)
+            _stamp(position, path, descriptor)
+            if _is_compressed(path) and (not position.offset or file.tell() > position.offset):
+                yield batch(final=False)
+                raise EOFError("the compressed file is cut short")
+    yield batch(final=True)
+
+
+def first_record(path: str) -> Record:
+    """A file's header, or nothing if it has none yet."""
+    with _open(path) as (file, _):
+        for line, _ in read_lines(file):
+            if records := parse_line(line, Counter()):
+                return records[0]
+    return {}
+
+
+def _load(state: bytes | None, paths: Sequence[str]) -> _Saved | None:
+    """The saved state, if the files still continue from it."""
+    if state is None:
+        return None
+    saved = _Saved(**orjson.loads(state))
+    stored = cast("dict[str, dict[str, int]]", saved.positions)
+    saved.positions = {name: _Position(**fields) for name, fields in stored.items()}
+    present = {_name(path): path for path in paths}
+    moved = saved.positions.keys() - present.keys() and present.keys() - saved.positions.keys()
+    known = ((path, saved.positions.get(name)) for name, path in present.items())
+    if moved or not all(_continues(path, position) for path, position in known if position):
+        return None
+    return saved
+
+
+def _continues(path: str, before: _Position) -> bool:
+    now = _Position(before.offset)
+    with open(path, "rb") as file:
+        _stamp(now, path, file.fileno())
+    if now.size > before.size and not _is_compressed(path):
+        now.size, now.modified = before.size, before.modified
+    return asdict(now) == asdict(before)
+
+
+def _stamp(position: _Position, path: str, descriptor: int) -> None:
+    status = os.fstat(descriptor)
+    end = status.st_size if _is_compressed(path) else position.offset
+    length = min(end, FINGERPRINT_BYTES)
+    edges = os.pread(descriptor, length, 0) + os.pread(descriptor, length, end - length)
+    position.inode, position.size = status.st_ino, status.st_size
+    position.modified, position.fingerprint = status.st_mtime_ns, digest(edges)
+
+
+def _reread(file: IO[bytes], start: int, end: int) -> Iterator[Record]:
+    file.seek(start)
+    for line, size in read_lines(file):
+        yield from parse_line(line, Counter())
+        if (start := start + size) >= end:
+            return
+
+
+def _seek(file: IO[bytes], offset: int) -> None:
+    if file.seekable():
+        file.seek(offset)
+        return
+    while offset and (passed := len(file.read(min(offset, BUFFER_BYTES)))):
+        offset -= passed
+
+
+@contextmanager
+def _open(path: str) -> Iterator[tuple[IO[bytes], int]]:
+    with open(path, "rb", BUFFER_BYTES) as file:
+        if _is_compressed(path):
+            stream = zstandard.ZstdDecompressor().stream_reader(file, read_across_frames=True)
+            yield io.BufferedReader(cast("io.RawIOBase", stream), BUFFER_BYTES), file.fileno()
+        else:
+            yield file, file.fileno()
+
+
+def _is_compressed(path: str) -> bool:
+    return path.endswith(".zst")
+
+
+def _name(path: str) -> str:
+    return f"{digest(os.fsencode(path)):x}"

@@ -1,0 +1,64 @@
+"""Reading the kinds of value that several agents' records share."""
+
+import json
+from datetime import UTC, datetime
+from typing import Any
+
+IMAGE = "[image]"
+_YEAR_3000 = 32_503_680_000_000
+
+
+def text_or_none(value: Any) -> str | None:
+    return value if isinstance(value, str) and value else None
+
+
+def mapping(value: Any) -> dict[str, Any]:
+    """An optional object, whether it is absent, null or something else."""
+    return value if isinstance(value, dict) else {}
+
+
+def from_rfc3339(value: Any) -> int | None:
+    try:
+        moment = datetime.fromisoformat(value)
+    except (TypeError, ValueError):
+        return None
+    if moment.tzinfo is None:
+        moment = moment.replace(tzinfo=UTC)
+    return from_epoch(round(moment.timestamp() * 1000))
+
+
+def from_epoch(value: Any, unit_ms: int = 1) -> int | None:
+    plausible = isinstance(value, int | float) and 0 < value * unit_ms < _YEAR_3000
+    return int(value * unit_ms) if plausible else None
+
+
+def block_texts(content: Any) -> list[str]:
+    """The text of a string, or of each block in a list that has some."""
+    if isinstance(content, str):
+        return [content]
+    blocks = content if isinstance(content, list) else [content]
+    texts = (block if isinstance(block, str) else mapping(block).get("text") for block in blocks)
+    return [text for text in texts if isinstance(text, str)]
+
+
+def count_images(content: Any) -> int:
+    blocks = content if isinstance(content, list) else ()
+    return sum("image" in str(mapping(block).get("type")) for block in blocks)
+
+
+def output_text(content: Any) -> str:
+    """A tool's output as text, with a placeholder for each image."""
+    if isinstance(content, str):
+        return content
+    return "\n".join(block_texts(content) + [IMAGE] * count_images(content))
+
+
+def call_text(name: str, arguments: Any) -> str:
+    """The tool's name, then a line for each argument. Strings stay unescaped."""
+    if not isinstance(arguments, dict):
+        return name if arguments is None else f"{name}\n{_plain(arguments)}"
+    return "\n".join([name, *(f"{key}: {_plain(value)}" for key, value in arguments.items())])
+
+
+def _plain(value: Any) -> str:
+    return value if isinstance(value, str) else json.dumps(value, ensure_ascii=False)
