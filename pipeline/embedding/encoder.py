@@ -43,14 +43,14 @@ class OnnxEncoder:
         """One row for each text, in order."""
         if not texts:
             return np.empty((0, len(self._encode(""))), np.float32)
+        passages = [self._prefixes.passage + text for text in texts]
         with ThreadPoolExecutor(THREADS) as pool:
-            return np.stack(
-                list(pool.map(self._encode, (self._prefixes.passage + t for t in texts)))
-            )
+            return np.stack(list(pool.map(self._encode, passages)))
 
     def _encode(self, text: str) -> NDArray[np.float32]:
         # JSON and command lines can carry lone surrogates, which the tokenizer refuses.
         tokens = self._tokenizer.encode(text.encode(errors="replace").decode()).ids
+        tokens = tokens or [0]  # a model without special tokens has none for a blank text
         vector: NDArray[np.float32]
         (vector,) = self._session.run(None, {"tokens": np.array([tokens], np.int64)})
         return vector
@@ -60,11 +60,8 @@ def _open_session(graph: Path) -> onnxruntime.InferenceSession:
     options = onnxruntime.SessionOptions()
     options.intra_op_num_threads = 1  # no thread pool, so nothing spins between queries
     options.log_severity_level = 4  # errors are raised; they need not be printed too
+    # The export has already optimised the graph.
+    options.graph_optimization_level = onnxruntime.GraphOptimizationLevel.ORT_DISABLE_ALL
     return onnxruntime.InferenceSession(
-        graph,
-        options,
-        providers=["CPUExecutionProvider"],
-        enable_fallback=False,
-        # Both of these kernels are slower than the plain steps they would replace.
-        disabled_optimizers=["SkipLayerNormFusion", "BiasGeluFusion"],
+        graph, options, providers=["CPUExecutionProvider"], enable_fallback=False
     )

@@ -15,15 +15,8 @@ def likely_device() -> str | None:
     """Guess without importing torch, which costs seconds and hundreds of megabytes."""
     if (platform.system(), platform.machine()) == ("Darwin", "arm64"):
         return "mps"
-    has_driver = Path("/dev/nvidiactl").exists() or Path("/dev/dxg").exists()  # the latter: WSL
-    torch = importlib.util.find_spec("torch")
-    if has_driver and torch and torch.origin:
-        return (
-            "cuda"
-            if Path(torch.origin).with_name("lib").joinpath("libtorch_cuda.so").exists()
-            else None
-        )
-    return None
+    has_driver = Path("/dev/nvidiactl").exists() or Path("/dev/dxg").exists()  # the latter in WSL
+    return "cuda" if has_driver and _torch_has_cuda() else None
 
 
 def on_device(name: str, device: str, fallback: Encode) -> Encode:
@@ -46,3 +39,9 @@ def on_device(name: str, device: str, fallback: Encode) -> Encode:
         return np.asarray(vectors, np.float32)
 
     return encode
+
+
+def _torch_has_cuda() -> bool:
+    torch = importlib.util.find_spec("torch")
+    folders = (torch and torch.submodule_search_locations) or []
+    return any(Path(folder, "lib", "libtorch_cuda.so").exists() for folder in folders)

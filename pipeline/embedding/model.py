@@ -11,6 +11,7 @@ from typing import Self
 DEFAULT_MODEL = "intfloat/e5-small-v2"
 
 GRAPH = "model.onnx"
+WEIGHTS = "weights.bin"
 TOKENIZER = "tokenizer.json"
 PREFIXES = "prefixes.json"
 
@@ -47,4 +48,4 @@ def model_folder(models: Path, name: str) -> Path:
 
 
 def is_prepared(folder: Path) -> bool:
-    return all(os.path.isfile(folder / file) for file in (GRAPH, TOKENIZER, PREFIXES))
+    return all(os.path.isfile(folder / file) for file in (GRAPH, WEIGHTS, TOKENIZER, PREFIXES))

@@ -9,6 +9,7 @@ import huggingface_hub as hub
 from huggingface_hub.errors import (
     HfHubHTTPError,
     HFValidationError,
+    OfflineModeIsEnabled,
     RemoteEntryNotFoundError,
     RepositoryNotFoundError,
 )
@@ -63,6 +64,8 @@ def _obstacle_to_download(repository: str) -> str | None:
         return "it is neither a folder nor a model that Hugging Face offers"
     except HfHubHTTPError as error:
         return f"Hugging Face refused the download (HTTP {error.response.status_code})"
+    except OfflineModeIsEnabled:
+        return "it is not downloaded yet, and HF_HUB_OFFLINE is set"
     except Exception as error:
         return f"it is not downloaded yet, and Hugging Face cannot be reached ({error})"
     return None

@@ -4,7 +4,7 @@ A request is a line on stdin holding a JSON list of texts. A reply is a `HEADER`
 stdout: vectors in NumPy's file format, or the message of a failure. One reply comes unasked and
 empty, to say that the model is ready.
 
-Heavy imports wait until the process is tied to its parent.
+The process lives until its parent kills it or dies. Heavy imports wait until that is arranged.
 """
 
 import io
@@ -43,13 +43,10 @@ def main(job: str, folder: Path, name: str) -> None:
             _prepare(folder, name, replies)
         else:
             _encode(folder, name, requests, replies)
-    except ModelUnavailableError as error:
+    except BaseException as error:  # a panic in a Rust extension is not an Exception
+        if not isinstance(error, ModelUnavailableError):
+            error = ModelUnavailableError.because(name, error)
         _reply(replies, str(error).encode(errors="replace"), success=False)
-    except Exception as error:
-        failure = ModelUnavailableError.because(name, f"could not {job}: {error!s}")
-        _reply(replies, str(failure).encode(errors="replace"), success=False)
-    finally:
-        os._exit(0)  # the listener would keep the process alive
 
 
 def _listen(requests: SimpleQueue[bytes]) -> None:

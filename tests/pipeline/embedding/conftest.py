@@ -1,0 +1,41 @@
+import anyio
+import pytest
+
+from pipeline.embedding.child import embedder
+from pipeline.embedding.encoder import OnnxEncoder
+from pipeline.embedding.model import DEFAULT_MODEL, model_folder
+
+
+@pytest.fixture(scope="session")
+def prepared_models(tmp_path_factory):
+    """A folder of models that holds the real default one. Copy it before changing it."""
+    models = tmp_path_factory.mktemp("embedding") / "models"
+
+    async def prepare():
+        async with embedder(models, DEFAULT_MODEL):
+            pass
+
+    with pytest.MonkeyPatch.context() as patch:
+        patch.setenv("HOME", str(tmp_path_factory.mktemp("home")))
+        anyio.run(prepare)
+    return models
+
+
+@pytest.fixture(scope="session")
+def prepared_folder(prepared_models):
+    return model_folder(prepared_models, DEFAULT_MODEL)
+
+
+@pytest.fixture(scope="session")
+def encoder(prepared_folder):
+    return OnnxEncoder(prepared_folder)
+
+
+@pytest.fixture
+def passages():
+    return [
+        "The flaky test was a race between the file watcher and the first sweep. " * 5,
+        "ok",
+        "We chose PostgreSQL for the team server because it handles concurrent writers.",
+        "def parse(line: bytes) -> Turn:\n    return Turn(**orjson.loads(line))",
+    ]

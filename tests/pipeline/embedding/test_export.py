@@ -1,0 +1,124 @@
+"""Exports, and the GPU path, held against sentence-transformers itself."""
+
+import os
+import stat
+from concurrent.futures import ThreadPoolExecutor
+
+import numpy as np
+import pytest
+import torch
+from sentence_transformers import SentenceTransformer
+from sentence_transformers.sentence_transformer.modules import Dense, Pooling, StaticEmbedding
+
+from pipeline.embedding import gpu
+from pipeline.embedding.encoder import OnnxEncoder
+from pipeline.embedding.export import prepare
+from pipeline.embedding.model import DEFAULT_MODEL, TOKENIZER, is_prepared
+from pipeline.embedding.pretrained import load
+
+# Tracing warns freely; in use, it runs in a child whose output is discarded.
+pytestmark = pytest.mark.filterwarnings("ignore")
+
+
+@pytest.fixture
+def original(prepared_models):
+    torch.manual_seed(0)
+    return load(DEFAULT_MODEL, "cpu", download=False)
+
+
+@pytest.fixture
+def transformer(original):
+    """The default model's first layer alone, which is quick to export."""
+    bert = original.transformers_model
+    bert.encoder.layer = bert.encoder.layer[:1]
+    bert.config.num_hidden_layers = 1
+    return original[0]
+
+
+@pytest.fixture
+def save(tmp_path):
+    def save(*modules, **settings):
+        model = SentenceTransformer(modules=list(modules), device="cpu", **settings)
+        model.save(str(tmp_path / "local"), create_model_card=False)
+        return model, str(tmp_path / "local")
+
+    return save
+
+
+@pytest.fixture
+def folder(tmp_path):
+    return tmp_path / "models" / "prepared"
+
+
+def agree(vectors, model, texts, prefix=""):
+    expected = model.encode([prefix + text for text in texts], normalize_embeddings=True)
+    return np.vecdot(vectors, expected).min() >= 0.99
+
+
+def test_the_default_model_agrees_with_the_original_given_its_prefixes(encoder, original, passages):
+    texts = [*passages, "far more than the model can read " * 100]
+    assert agree(encoder.encode_passages(texts), original, texts, "passage: ")
+    assert agree([encoder.encode_query(text) for text in texts], original, texts, "query: ")
+    assert not agree(encoder.encode_passages(texts), original, texts, "query: ")
+
+
+def test_prepared_files_are_for_their_owner_only(prepared_models):
+    for path in (prepared_models, *prepared_models.rglob("*")):
+        assert stat.S_IMODE(path.stat().st_mode) == (0o700 if path.is_dir() else 0o600)
+
+
+def test_a_local_model_keeps_its_modules_prompts_and_length(transformer, save, folder, passages):
+    transformer.max_seq_length = 24
+    prompts = {"query": "find: ", "passage": "text: "}
+    model, name = save(transformer, Pooling(384, "max"), Dense(384, 32), prompts=prompts)
+    prepare(folder, name)
+    encoder = OnnxEncoder(folder)
+    assert agree(encoder.encode_passages(passages), model, passages, "text: ")
+    assert agree([encoder.encode_query("ok")], model, ["ok"], "find: ")
+
+
+def test_a_static_model_is_exported_too(original, save, folder, passages):
+    model, name = save(StaticEmbedding(original.tokenizer, embedding_dim=16))
+    prepare(folder, name)
+    encoder = OnnxEncoder(folder)
+    assert agree(encoder.encode_passages(passages), model, passages)
+    assert np.linalg.norm(encoder.encode_query("")) == pytest.approx(1)
+
+
+def test_a_model_that_int8_would_ruin_keeps_its_precision(transformer, save, folder, passages):
+    transformer.model.embeddings.word_embeddings.weight.data[1, 0] = 1000
+    model, name = save(transformer, Pooling(384))
+    prepare(folder, name)
+    assert agree(OnnxEncoder(folder).encode_passages(passages), model, passages)
+
+
+def test_an_export_that_disagrees_is_refused_and_leaves_nothing(transformer, save, folder):
+    pooling = Pooling(384, include_prompt=False)
+    _, name = save(transformer, pooling, prompts={"query": "a long instruction, unpooled: " * 5})
+    with pytest.raises(ValueError, match="disagrees with the original"):
+        prepare(folder, name)
+    assert os.listdir(folder.parent) == [".lock"]
+
+
+def test_racing_exports_replace_leftovers_with_one_whole_folder(transformer, save, folder):
+    _, name = save(transformer, Pooling(384))
+    for leftover in (folder, folder.with_name(".draft")):
+        leftover.mkdir(parents=True)
+        (leftover / TOKENIZER).write_text("{")
+    with ThreadPoolExecutor() as pool:
+        list(pool.map(prepare, [folder] * 2, [name] * 2))
+    assert is_prepared(folder)
+    assert OnnxEncoder(folder).encode_query("ok").shape == (384,)
+    assert sorted(os.listdir(folder.parent)) == [".lock", folder.name]
+
+
+def test_a_device_gives_the_originals_vectors(encoder, original, passages):
+    encode = gpu.on_device(DEFAULT_MODEL, "cpu", fallback=encoder.encode_passages)
+    expected = original.encode(passages, prompt="passage: ")
+    assert np.allclose(encode(passages), expected, atol=1e-5)
+    assert encode([]).shape == (0, 384)
+
+
+def test_a_device_that_cannot_be_used_leaves_the_work_to_onnx(encoder, passages):
+    encode = gpu.on_device(DEFAULT_MODEL, "cuda:99", fallback=encoder.encode_passages)
+    assert np.array_equal(encode(passages), encoder.encode_passages(passages))
