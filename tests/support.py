@@ -1,0 +1,166 @@
+"""Ways to drive the product that tests of every package share."""
+
+import json
+import sqlite3
+import subprocess
+import sys
+import time
+import uuid
+from contextlib import closing, contextmanager
+from datetime import UTC, datetime, timedelta
+from pathlib import Path
+
+import anyio
+import zstandard
+
+from agent_memory.config import load_config
+from agent_memory.home import Home
+from agent_memory.ingest.once import Observer, Pass
+from agent_memory.recall.library import Filters, Library, find
+from sinks.sqlite import rows
+from sinks.sqlite.history import ref_of
+
+COMMAND = str(Path(sys.executable).with_name("agent-memory"))
+FIXTURES = Path(__file__).parent.parent / "fixtures"
+START = datetime(2026, 3, 2, 9, tzinfo=UTC)
+
+
+def run(*arguments, stdin="", check=True, **options):
+    """The installed command, in the test's scratch home."""
+    command = [COMMAND, *map(str, arguments)]
+    done = subprocess.run(command, input=stdin, capture_output=True, encoding="utf-8", **options)
+    assert "Traceback" not in done.stderr, done.stderr
+    assert not check or done.returncode == 0, done.stderr
+    return done
+
+
+def run_json(*arguments, **options):
+    return json.loads(run(*arguments, "--json", **options).stdout)
+
+
+def configure(text):
+    Home().create()
+    Home().config.write_text(text)
+
+
+def ingest(store=None):
+    """One pass in this process, with no embedding. Like a restart, it remembers nothing."""
+    home = Home(store) if store else Home()
+    return anyio.run(Pass(home, load_config(home.config), Observer()).capture)
+
+
+@contextmanager
+def library(store=None):
+    home = Home(store) if store else Home()
+    with closing(Library(home, load_config(home.config))) as opened:
+        yield opened
+
+
+def contents(store=None):
+    """Everything that a user can see in the store, by session id."""
+    with library(store) as opened, opened.reading() as history:
+        return {
+            session.name: opened.describe(history, session) | {"turns": _turns(history, session)}
+            for session in history.sessions()
+        }
+
+
+def _turns(history, session):
+    return [
+        {
+            "ref": ref_of(session, turn),
+            "kind": turn.kind,
+            "text": text,
+            "at": turn.at,
+            "abandoned": bool(turn.flags & rows.ABANDONED),
+            "inherited": bool(turn.flags & rows.INHERITED),
+            "failed": bool(turn.flags & rows.FAILED),
+        }
+        for turn, text in history.texts(history.outline(session))
+    ]
+
+
+def turns(id):
+    with library() as opened, opened.reading() as history:
+        return _turns(history, find(history, id)[0])
+
+
+def search(query, mode="keyword", limit=10, **filters):
+    with library() as opened:
+        return opened.search(query, Filters(**filters), mode, limit).hits
+
+
+def snippets(query, **options):
+    return [hit.snippet for hit in search(query, **options)]
+
+
+def every_byte(folder=None):
+    """All that the store's folder holds but the model, with its compressed blocks unpacked too."""
+    home = Home(folder) if folder else Home()
+    files = [p for p in home.folder.rglob("*") if p.is_file() and home.models not in p.parents]
+    held = [file.read_bytes() for file in files]
+    with closing(sqlite3.connect(home.store)) as db:
+        held += [zstandard.decompress(data) for (data,) in db.execute("SELECT data FROM blocks")]
+    return b"\n".join(held)
+
+
+def eventually(condition, seconds=20):
+    """The limit is there to end a hang, not to measure speed."""
+    deadline = time.monotonic() + seconds
+    while not (result := condition()):
+        assert time.monotonic() < deadline, "the condition never held"
+        time.sleep(0.02)
+    return result
+
+
+class Conversation:
+    """Writes a Claude Code session, for tests that need some history and do not mind whose."""
+
+    def __init__(self, home, id, cwd="/home/dev/shop", start=START, branch="main"):
+        self.id, self.cwd, self.at, self.branch = id, str(cwd), start, branch
+        self.name = f"claude-code:{id}"
+        self.path = Path(home, ".claude/projects", self.cwd.replace("/", "-"), f"{id}.jsonl")
+        self.last = None
+
+    def record(self, kind, content, **more):
+        own = str(uuid.uuid5(uuid.NAMESPACE_OID, f"{self.id}/{self.at}"))
+        record = {
+            "type": kind,
+            "uuid": own,
+            "parentUuid": self.last,
+            "sessionId": self.id,
+            "cwd": self.cwd,
+            "gitBranch": self.branch,
+            "timestamp": self.at.isoformat(),
+            "message": {"role": kind, "content": content},
+        }
+        self.last, self.at = own, self.at + timedelta(seconds=1)
+        return self.write(record | more)
+
+    def write(self, record):
+        self.path.parent.mkdir(parents=True, exist_ok=True)
+        with self.path.open("a") as file:
+            file.write(json.dumps(record) + "\n")
+        return self
+
+    def say(self, *texts):
+        """A prompt, its reply, the next prompt and so on."""
+        for number, text in enumerate(texts):
+            self.record("assistant" if number % 2 else "user", text)
+        return self
+
+    def think(self, text):
+        return self.record("assistant", [{"type": "thinking", "thinking": text}])
+
+    def call(self, name, arguments, output):
+        id = f"call-{self.last}"
+        self.record("assistant", [{"type": "tool_use", "id": id, "name": name, "input": arguments}])
+        return self.record("user", [{"type": "tool_result", "tool_use_id": id, "content": output}])
+
+    def fork(self, id):
+        """As `/branch` does it."""
+        fork = Conversation(self.path.parents[3], id, self.cwd, self.at)
+        for line in self.path.read_text().splitlines():
+            fork.write(json.loads(line) | {"sessionId": id, "forkedFrom": {"sessionId": self.id}})
+        fork.last = self.last
+        return fork
