@@ -7,10 +7,15 @@ import sys
 def main() -> None:
     _ignore_python_path()
     os.umask(0o077)
+    os.environ.setdefault("OPENBLAS_NUM_THREADS", "1")  # we use none, and they take time to start
+    if sys.argv[1:2] == ["hook"] and sys.argv[2:] != ["--help"]:
+        from agent_memory.hooks.hook import hook
 
-    from agent_memory.cli.app import run
+        hook(sys.argv[2:])
+    else:
+        from agent_memory.cli.app import run
 
-    run()
+        run()
 
 
 def _ignore_python_path() -> None:

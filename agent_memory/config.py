@@ -1,8 +1,9 @@
 """`config.toml`. Each class is a table, and each of its fields a key."""
 
+import os
 import re
 import tomllib
-from dataclasses import dataclass, field, fields
+from dataclasses import dataclass, field, fields, replace
 from pathlib import Path
 from typing import Any, TypeVar
 
@@ -46,7 +47,7 @@ class _Wrong(Exception):  # noqa: N818
 
 def load_config(path: Path) -> Config:
     try:
-        return _config(tomllib.loads(path.read_text("utf-8-sig")))
+        return _config(tomllib.loads(path.read_text("utf-8-sig")), path.parent)
     except FileNotFoundError:
         return Config()
     except UnicodeDecodeError:
@@ -55,7 +56,7 @@ def load_config(path: Path) -> Config:
         raise UserError(f"{path}: {error}") from None
 
 
-def _config(document: dict[str, Any]) -> Config:
+def _config(document: dict[str, Any], folder: Path) -> Config:
     _check_keys("", document, [each.name for each in fields(Config)])
     for name, table in document.items():
         if not isinstance(table, dict):
@@ -66,6 +67,9 @@ def _config(document: dict[str, Any]) -> Config:
         _table(EmbeddingConfig, "embedding", document),
         document.get("roots", {}),
     )
+    if config.embedding.model.startswith(("~", "./", "../")):  # a folder, wherever we are run from
+        model = os.path.normpath(folder / os.path.expanduser(config.embedding.model))
+        config = replace(config, embedding=replace(config.embedding, model=model))
     for pattern in config.privacy.patterns:
         try:
             re.compile(pattern)

@@ -1,14 +1,17 @@
 """Whether capture is keeping up, and what it has had to leave."""
 
 from collections import Counter
+from dataclasses import asdict
 from typing import Any
 
 from agent_memory.ingest.assembly import configured_scope, configured_sources
+from agent_memory.ingest.presence import running_watcher
 from agent_memory.recall.library import Library
 from agent_memory.times import rfc3339
 from pipeline.model import KINDS
 from pipeline.survey import survey
 from sinks.sqlite import counts
+from sinks.sqlite.editing import needs_scrub
 
 
 def health(library: Library) -> dict[str, Any]:
@@ -21,6 +24,7 @@ def health(library: Library) -> dict[str, Any]:
         sessions, turns = counts.sessions_by_agent(db), counts.turns_by_agent(db)
         marks, backlog = counts.marks(db), counts.backlog(db)
         skipped, failures = counts.skipped(db), counts.failures(db)
+        is_unscrubbed = needs_scrub(db)
     behind = [s for s in sightings if s.id not in marks or marks[s.id].signature != s.signature]
     agents = {}
     for agent in dict.fromkeys([*(source.runtime for source in sources), *sessions]):
@@ -40,6 +44,7 @@ def health(library: Library) -> dict[str, Any]:
     for _, reason, count in skipped:
         reasons[reason] += count
     return {
+        "ingester": asdict(watcher) if (watcher := running_watcher(library.home)) else None,
         "store": str(library.home.store),
         "store_bytes": library.home.store_bytes(),
         **{
@@ -49,6 +54,7 @@ def health(library: Library) -> dict[str, Any]:
         "turns_by_kind": {kind: by_kind[kind] for kind in KINDS},
         "agents": agents,
         "embedding": {"model": config.embedding.model, "enabled": config.embedding.enabled},
+        "removal_unfinished": is_unscrubbed,
         "backlog": backlog,
         "skipped": dict(reasons),
         "skipped_in": [{"path": p, "reason": reason, "count": n} for p, reason, n in skipped],

@@ -36,6 +36,13 @@ class Tally:
     turns: int = 0
     failures: list[tuple[str, str]] = field(default_factory=list)  # path, error
 
+    def count(self, deliveries: list[Delivery], turns: int) -> None:
+        self.turns += turns
+        for delivery in deliveries:
+            self.transcripts += bool(delivery.batch and delivery.batch.final)
+            if delivery.cursor.error:
+                self.failures.append((delivery.cursor.path, delivery.cursor.error))
+
 
 @dataclass
 class Capture:
@@ -50,7 +57,7 @@ class Capture:
 
     async def sweep(self) -> list[Sighting]:
         """Every transcript there is, newest first."""
-        self.marks = await self.sink.marks()
+        self.marks = await self.sink.marks()  # `ingest deferred --reset` may have changed them
         found = await to_thread.run_sync(survey, self.sources, self.scope)
         failed = {id for id, mark in self.marks.items() if mark.failed}
         if gone := failed - {sighting.id for sighting in found}:
@@ -68,15 +75,12 @@ class Capture:
         unread = {sighting.id: sighting.size for sighting in due}
 
         def count(deliveries: list[Delivery], turns: int) -> None:
-            tally.turns += turns
+            tally.count(deliveries, turns)
             for delivery in deliveries:
                 left = unread[delivery.cursor.id]
                 done = left if delivery.is_last or not delivery.batch else delivery.batch.bytes_read
                 unread[delivery.cursor.id] -= min(done, left)
                 tally.bytes_done += min(done, left)
-                tally.transcripts += bool(delivery.batch and delivery.batch.final)
-                if delivery.cursor.error:
-                    tally.failures.append((delivery.cursor.path, delivery.cursor.error))
             on_progress(tally)
 
         async def feed() -> AsyncIterator[Sighting]:
@@ -85,17 +89,18 @@ class Capture:
 
         if due:
             on_progress(tally)
-            await self.run(feed(), count, BACKFILL_LINGER_SECONDS)
+            await self.run(feed(), count, BACKFILL_LINGER_SECONDS, QUEUE_BYTES)
         return tally
 
     async def run(
         self,
         sightings: AsyncIterable[Sighting],
         on_stored: Callable[[list[Delivery], int], None],
-        linger: float = 0,
+        linger: float,
+        capacity: int,
     ) -> None:
         """Run the stages until `sightings` ends. A transcript must not come again until stored."""
-        with ByteQueue[Delivery](QUEUE_BYTES) as raw, ByteQueue[Delivery](QUEUE_BYTES) as redacted:
+        with ByteQueue[Delivery](capacity) as raw, ByteQueue[Delivery](capacity) as redacted:
             async with task_group() as stages:
                 stages.start_soon(self._read, sightings, raw)
                 stages.start_soon(self._redact, raw, redacted)

@@ -46,3 +46,12 @@ def survey(sources: Iterable[Source], scope: Scope) -> list[Sighting]:
     """Every transcript there is, newest first."""
     found = [sight(source, each, scope) for source in sources for each in source.discover()]
     return sorted(found, key=lambda sighting: -sighting.modified_at)
+
+
+def stamp_of(path: str | os.PathLike[str]) -> tuple[int, int, int] | None:
+    """Differs whenever the file does."""
+    try:
+        status = os.stat(path)
+    except OSError:
+        return None
+    return status.st_ino, status.st_size, status.st_mtime_ns

@@ -1,18 +1,17 @@
 """The commands, and how their failures are shown."""
 
-import sqlite3
 import sys
 from typing import Annotated
 
 import typer
 
 from agent_memory import __version__
-from agent_memory.cli import ingest, replay, search, status, welcome
+from agent_memory.cli import ingest, keeping, removing, replay, search, service, status, welcome
 from agent_memory.cli.options import settings
 from agent_memory.cli.terminal import show, show_json, tell
 from agent_memory.errors import UserError
+from agent_memory.failures import EXPECTED, describe
 from agent_memory.home import Home
-from sinks.sqlite.database import StoreError, explain
 
 app = typer.Typer(
     name="agent-memory",
@@ -52,14 +51,28 @@ def mcp(
     serve(settings()[0])
 
 
-_RECALL, _CAPTURE = "Recall", "Capture"
+def hook(runtime: str, event: str) -> None:
+    """For an agent's hooks: note the event, so that capture is prompt. Always exits 0."""
+    # Here for the help alone: `__main__` runs hooks without loading the command line.
+
+
+_RECALL, _CAPTURE, _REMOVE, _KEEP = "Recall", "Capture", "Take out", "Keep"
 app.command(rich_help_panel=_RECALL, context_settings=search.CONTEXT)(search.search)
 app.command(rich_help_panel=_RECALL)(replay.replay)
 app.command(rich_help_panel=_RECALL)(search.sessions)
 app.command(rich_help_panel=_RECALL)(mcp)
 app.command(rich_help_panel=_CAPTURE)(welcome.welcome)
-app.command(rich_help_panel=_CAPTURE)(ingest.ingest)
+app.add_typer(ingest.app, rich_help_panel=_CAPTURE)
 app.command(rich_help_panel=_CAPTURE)(status.status)
+app.add_typer(service.app, name="service", rich_help_panel=_CAPTURE)
+app.command(rich_help_panel=_CAPTURE)(hook)
+app.command(rich_help_panel=_REMOVE)(removing.forget)
+app.command(rich_help_panel=_REMOVE)(removing.redact)
+app.command(rich_help_panel=_REMOVE)(removing.prune)
+app.command(rich_help_panel=_KEEP)(keeping.backup)
+app.command(rich_help_panel=_KEEP)(keeping.export)
+app.command("import", rich_help_panel=_KEEP)(keeping.import_)
+app.command(rich_help_panel=_KEEP)(keeping.reindex)
 
 
 def run() -> None:
@@ -67,16 +80,9 @@ def run() -> None:
         stream.reconfigure(errors="backslashreplace")  # type: ignore[union-attr]
     try:
         app(prog_name="agent-memory")
-    except (UserError, StoreError) as error:
-        _fail(str(error))
-    except sqlite3.Error as error:
-        _fail(explain(error, Home().store))
-    except OSError as error:
-        _fail(f"{error.filename or 'A write failed'}: {error.strerror or error}.")
-
-
-def _fail(message: str) -> None:
-    tell(f"agent-memory: {message}")
-    if "--json" in sys.argv:
-        show_json({"error": {"message": message}})
-    sys.exit(1)
+    except EXPECTED as error:
+        message = describe(error, Home())
+        tell(f"agent-memory: {message}")
+        if "--json" in sys.argv:
+            show_json({"error": {"message": message}})
+        sys.exit(1)

@@ -1,27 +1,43 @@
 """`ingest`."""
 
+from contextlib import closing
 from typing import TYPE_CHECKING, Annotated
 
-from typer import Option
+from typer import Context, Option, Typer
 
-from agent_memory.cli.options import Json, settings
-from agent_memory.cli.terminal import show, show_json, tell
+from agent_memory.cli.options import Json, NoEmbed, settings
+from agent_memory.cli.terminal import show, show_json, styled, tell
 from agent_memory.config import Config
 from agent_memory.home import Home
-from agent_memory.plain import counted
+from agent_memory.plain import counted, one_line
+from agent_memory.recall.library import Library
+from agent_memory.times import local
+from sinks.sqlite import counts
+from sinks.sqlite.database import connect
 
 if TYPE_CHECKING:
     from pipeline.capture import Tally
 
 
+app = Typer(name="ingest")
+
+
+@app.callback(invoke_without_command=True)
 def ingest(
-    no_embed: Annotated[
-        bool, Option("--no-embed", help="Stop once keyword search is ready.")
+    context: Context,
+    watch: Annotated[
+        bool, Option("--watch", help="Keep capturing, in the foreground, until stopped.")
     ] = False,
+    no_embed: NoEmbed = False,
     json: Json = False,
 ) -> None:
     """Capture what is new in every agent's sessions. Ctrl-C loses nothing."""
+    if context.invoked_subcommand:
+        return
     home, config = settings()
+    if watch:
+        _watch(home, embed=not no_embed)
+        return
     tally = capture(home, config)
     if not json:
         turns, sessions = counted(tally.turns, "new turn"), counted(tally.transcripts, "session")
@@ -29,10 +45,49 @@ def ingest(
     embedded = 0 if no_embed else embed(home, config)
     if json:
         failures = [{"path": path, "error": error} for path, error in tally.failures]
-        counts = {"sessions": tally.transcripts, "turns": tally.turns, "embedded": embedded}
-        show_json(counts | {"failures": failures})
+        done = {"sessions": tally.transcripts, "turns": tally.turns, "embedded": embedded}
+        show_json(done | {"failures": failures})
     elif embedded:
         show(f"Embedded {counted(embedded, 'message')}.")
+
+
+def _watch(home: Home, embed: bool) -> None:
+    from agent_memory.ingest.logs import start_logging
+    from agent_memory.ingest.watching import watch
+
+    home.create()
+    start_logging(home)
+    watch(home, embed)
+
+
+@app.command()
+def deferred(
+    reset: Annotated[bool, Option("--reset", help="Try them again now.")] = False,
+    json: Json = False,
+) -> None:
+    """List the files that could not be read, and why.
+
+    One that fails because of its content is tried after an hour, after a day, and then only when
+    it changes. Any other is tried on every pass.
+    """
+    from agent_memory.health import failure_json
+
+    home, config = settings()
+    if reset:
+        with closing(connect(home.store)) as db:
+            counts.retry_failures(db)
+        capture(home, config)
+    with Library(home, config).reading() as history:
+        failures = counts.failures(history.db)
+    if json:
+        show_json({"deferred": list(map(failure_json, failures))})
+        return
+    for path, error, attempts, retry_at in failures:
+        when = f"after {local(retry_at)}" if retry_at else "when it changes"
+        show(styled(path, bold=True), f"  {one_line(error)}")
+        show(f"  Next try: {when if attempts else 'the next pass'}")
+    if not failures:
+        show("No file is deferred.")
 
 
 def capture(home: Home, config: Config) -> "Tally":

@@ -10,6 +10,7 @@ from agent_memory.home import Home
 _FILTERS = "Filters"
 
 Json = Annotated[bool, Option("--json", help="Print JSON.")]
+NoEmbed = Annotated[bool, Option("--no-embed", help="Stop once keyword search is ready.")]
 Project = Annotated[
     str | None,
     Option(help="A name, git remote or directory; . is this one.", rich_help_panel=_FILTERS),

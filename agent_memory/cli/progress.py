@@ -1,6 +1,8 @@
 """Progress bars on a terminal's stderr, and a line or two anywhere else."""
 
 import sys
+from collections.abc import Callable
+from functools import partial
 from typing import TYPE_CHECKING
 
 from agent_memory.cli.terminal import tell
@@ -37,6 +39,10 @@ class Bars(Observer):
 
     def embedded(self, done: int, total: int) -> None:
         self._show("Embedding; keyword search works meanwhile", done, total)
+
+    def of(self, activity: str) -> Callable[[int, int], None]:
+        """A way to report any other activity's progress."""
+        return partial(self._show, activity)
 
     def _show(self, activity: str, done: int = 0, total: int = 0, is_news: bool = False) -> None:
         if activity != self._activity:

@@ -41,15 +41,27 @@ def _facts(report: dict[str, Any]) -> list[tuple[str, str]]:
     embedding, backlog = report["embedding"], report["backlog"]
     waiting = f"{counted(backlog, 'message')} waiting" if backlog else "up to date"
     facts = [
+        ("Ingester", _ingester(report["ingester"])),
         ("Store", f"{report['store_bytes'] / 1e6:,.1f} MB in {report['store']}"),
         ("Embedding", f"{waiting} ({embedding['model']})" if embedding["enabled"] else "off"),
     ]
     skipped = [f"{count:,} {reason}" for reason, count in report["skipped"].items()]
     skipped += _some([f"in {each['path']}" for each in report["skipped_in"]])
     failed = _some([f"{each['path']}: {each['error']}" for each in report["deferred"]])
-    for heading, lines in (("Damaged records", skipped), ("Unreadable files", failed)):
+    for heading, lines in (("Damaged records", skipped), ("Deferred files", failed)):
         facts += [(heading * (not number), line) for number, line in enumerate(lines or ["none"])]
+    if report["removal_unfinished"]:
+        facts.append(("Removal", "interrupted; run `agent-memory forget` to finish it"))
     return facts
+
+
+def _ingester(watcher: dict[str, Any] | None) -> str:
+    if watcher is None:
+        return "not running; `agent-memory service install` keeps one running"
+    process = f"process {watcher['pid']}, version {watcher['version']}"
+    if watcher["problem"]:
+        return f"NOT CAPTURING ({process}): {watcher['problem']}"
+    return f"running ({process})"
 
 
 def _some(lines: list[str]) -> list[str]:

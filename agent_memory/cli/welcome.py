@@ -3,12 +3,9 @@
 import shlex
 import shutil
 import sys
-from typing import Annotated
-
-from typer import Option
 
 from agent_memory.cli.ingest import capture, embed
-from agent_memory.cli.options import settings
+from agent_memory.cli.options import NoEmbed, settings
 from agent_memory.cli.search import show_hits
 from agent_memory.cli.status import show_agents
 from agent_memory.cli.terminal import show, styled, tell
@@ -18,9 +15,7 @@ from agent_memory.recall.library import Filters, Library
 
 
 def welcome(
-    no_embed: Annotated[
-        bool, Option("--no-embed", help="Stop once keyword search is ready.")
-    ] = False,
+    no_embed: NoEmbed = False,
 ) -> None:
     """Capture your history and try a first search. With no history, use a demo."""
     import anyio

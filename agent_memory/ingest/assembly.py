@@ -4,7 +4,9 @@ import os
 from pathlib import Path
 
 from agent_memory.config import Config
-from pipeline.protocols import Source
+from pipeline.capture import Capture
+from pipeline.protocols import Sink, Source
+from pipeline.redaction import Redactor
 from pipeline.scope import Scope
 from sources.registry import SOURCES
 
@@ -22,3 +24,8 @@ def configured_sources(config: Config) -> list[Source]:
 def configured_scope(config: Config) -> Scope:
     capture = config.capture
     return Scope(capture.only_projects, capture.exclude_projects, capture.exclude_paths)
+
+
+def configured_capture(config: Config, sink: Sink) -> Capture:
+    redactor = Redactor(config.privacy.patterns)
+    return Capture(configured_sources(config), sink, redactor, configured_scope(config))

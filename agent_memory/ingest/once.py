@@ -5,12 +5,14 @@ from dataclasses import dataclass
 import anyio
 
 from agent_memory.config import Config
+from agent_memory.errors import UserError
 from agent_memory.home import Home
-from agent_memory.ingest import locks
-from agent_memory.ingest.assembly import configured_scope, configured_sources
-from pipeline.capture import Capture, Tally
+from agent_memory.hooks import locks
+from agent_memory.ingest.assembly import configured_capture
+from agent_memory.ingest.notes import Request, settle, waiting_notes
+from agent_memory.ingest.presence import running_watcher
+from pipeline.capture import Tally
 from pipeline.embedding.stage import embed_backlog, is_ready
-from pipeline.redaction import Redactor
 from sinks.sqlite.backlog import SqliteBacklog
 from sinks.sqlite.writer import SqliteSink, open_connection
 
@@ -40,35 +42,46 @@ class Pass:
     async def capture(self) -> Tally:
         """Returns with everything stored that the agents had written when it was called."""
         self.home.create()
-        while True:
-            with locks.try_lock(self.home.folder / locks.INGESTER) as held:
-                if held:
-                    return await self._capture()
-            self.observer.waiting()
-            await anyio.sleep(POLL_SECONDS)
+        with locks.Lock(self.home.folder / locks.INGESTER) as lock:
+            while not lock.take():
+                self.observer.waiting()
+                if tally := await self._ask_watcher():
+                    return tally
+                await anyio.sleep(POLL_SECONDS)
+            notes = [note for note in waiting_notes(self.home) if not note.wants_pass]
+            async with open_connection(self.home.store) as db:
+                sink = SqliteSink(db)
+                tally = await configured_capture(self.config, sink).run_once(self.observer.captured)
+                await settle(notes, sink)
+            return tally
 
-    async def _capture(self) -> Tally:
-        async with open_connection(self.home.store) as db:
-            sources, scope = configured_sources(self.config), configured_scope(self.config)
-            capture = Capture(
-                sources, SqliteSink(db), Redactor(self.config.privacy.patterns), scope
-            )
-            return await capture.run_once(self.observer.captured)
+    async def _ask_watcher(self) -> Tally | None:
+        """None if there is no watcher, or it stops first."""
+        if not running_watcher(self.home):
+            return None
+        with Request(self.home, {"request": "pass"}) as request:
+            while (reply := request.reply()) is None:
+                if not running_watcher(self.home):
+                    return None
+                await anyio.sleep(POLL_SECONDS)
+        if "error" in reply:
+            raise UserError(reply["error"])
+        return Tally(**reply)
 
-    async def embed(self) -> int:
+    async def embed(self, wait: bool = True) -> int:
         """Returns with the backlog empty, whoever emptied it. Raises ModelUnavailableError."""
         model, models = self.config.embedding.model, self.home.models
         async with open_connection(self.home.store) as db:
             backlog = SqliteBacklog(db)
             total = await backlog.size()
-            while await backlog.needs(model) or (
-                await backlog.in_use() and not is_ready(models, model)
-            ):
-                with locks.try_lock(self.home.folder / locks.EMBEDDER) as held:
-                    if held:
+            with locks.Lock(self.home.folder / locks.EMBEDDER) as lock:
+                while await backlog.needs(model, is_ready(models, model)):
+                    if lock.take():
                         if not is_ready(models, model):
                             self.observer.preparing(model)
                         return await embed_backlog(backlog, models, model, self.observer.embedded)
-                self.observer.embedded(max(0, total - await backlog.size()), total)
-                await anyio.sleep(4 * POLL_SECONDS)
+                    if not wait:
+                        return 0
+                    self.observer.embedded(max(0, total - await backlog.size()), total)
+                    await anyio.sleep(4 * POLL_SECONDS)
         return total

@@ -1,6 +1,6 @@
 """Serves the tools on stdio, until stdin closes."""
 
-import sqlite3
+from pathlib import Path
 from typing import Any
 
 import anyio
@@ -14,11 +14,11 @@ from mcp.server.stdio import stdio_server
 from agent_memory import __version__
 from agent_memory.config import Config, load_config
 from agent_memory.errors import UserError
+from agent_memory.failures import EXPECTED, describe
 from agent_memory.home import Home
 from agent_memory.mcp.tools import TOOLS, Arguments, Tool
-from agent_memory.plain import printable
 from agent_memory.recall.library import Library
-from sinks.sqlite.database import StoreError, explain
+from agent_memory.recall.seals import sealed_from
 
 PROFILES = ("coding",)
 INSTRUCTIONS = (
@@ -71,11 +71,10 @@ def _answer(library: Library, call: types.CallToolRequestParams) -> tuple[str, b
         if tool is None:
             raise UserError(f"No such tool. There are: {', '.join(tool.name for tool in TOOLS)}.")
         library.config = load_config(library.home.config)
+        library.hidden = sealed_from(Path.cwd(), library)
         return tool.run(library, _checked(tool, call.arguments or {})), False
-    except (UserError, StoreError, OSError) as error:
-        return printable(str(error)), True
-    except sqlite3.Error as error:
-        return explain(error, library.home.store), True
+    except EXPECTED as error:
+        return describe(error, library.home), True
 
 
 def _checked(tool: Tool, given: Arguments) -> Arguments:

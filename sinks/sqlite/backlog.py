@@ -1,11 +1,12 @@
 """The embedding backlog, and the writing of vectors."""
 
 from collections.abc import Sequence
+from pathlib import Path
 
 from pipeline.embedding.chunks import MAX_MESSAGE_CHARS
 from pipeline.embedding.stage import Embedded, Unembedded
 from sinks.sqlite.rows import EACH, IS_MESSAGE
-from sinks.sqlite.writer import Connection
+from sinks.sqlite.writer import Connection, open_connection
 
 VECTOR_COLUMNS = ("model", "turn", "start", "signs", "scale", "data")
 
@@ -14,14 +15,12 @@ class SqliteBacklog:
     def __init__(self, db: Connection) -> None:
         self._db = db
 
-    async def needs(self, name: str) -> bool:
-        """Whether this model has anything to do."""
+    async def needs(self, name: str, is_prepared: bool) -> bool:
+        """Whether this model has messages to embed, a place to take, or lost files to remake."""
         current = [name for (name,) in await self._db.query("SELECT name FROM models")]
-        is_switch = bool(current) and current != [name]
-        return is_switch or bool(await self._db.query("SELECT 1 FROM backlog LIMIT 1"))
-
-    async def in_use(self) -> bool:
-        return bool(await self._db.query("SELECT 1 FROM vectors LIMIT 1"))
+        if current and (current != [name] or not is_prepared):
+            return True
+        return bool(await self._db.query("SELECT 1 FROM backlog LIMIT 1"))
 
     async def use_model(self, name: str, afresh: bool = False) -> None:
         """The model in use goes on answering searches until this one has embedded everything."""
@@ -97,3 +96,10 @@ class SqliteBacklog:
         for id in ids:
             await self._db.query("DELETE FROM vectors WHERE model = ?", id)
             await self._db.query("DELETE FROM models WHERE id = ?", id)
+
+
+async def embed_afresh(store: Path) -> None:
+    """Put every message in the backlog again. The old vectors serve until it is empty."""
+    async with open_connection(store) as db:
+        for (name,) in await db.query("SELECT name FROM models ORDER BY id DESC LIMIT 1"):
+            await SqliteBacklog(db).use_model(name, afresh=True)

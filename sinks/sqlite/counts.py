@@ -1,4 +1,4 @@
-"""What the store holds, for `status`."""
+"""What the store holds and what capture has had to leave, for `status` and `ingest deferred`."""
 
 import json
 import sqlite3
@@ -48,6 +48,10 @@ def skipped(db: sqlite3.Connection) -> list[tuple[str, str, int]]:
 def failures(db: sqlite3.Connection) -> list[Failure]:
     sql = "SELECT path, error, attempts, retry_at FROM cursors WHERE error NOTNULL ORDER BY path"
     return [Failure(*row) for row in db.execute(sql)]
+
+
+def retry_failures(db: sqlite3.Connection) -> None:
+    db.execute("UPDATE cursors SET attempts = 0, retry_at = 0 WHERE error NOTNULL")
 
 
 def marks(db: sqlite3.Connection) -> dict[str, Mark]:

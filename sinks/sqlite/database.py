@@ -53,16 +53,22 @@ def transaction(db: sqlite3.Connection, mode: str = "IMMEDIATE") -> Iterator[Non
         yield
 
 
-def copy_to(db: sqlite3.Connection, target: Path) -> None:
-    """A consistent copy of a live store, which appears whole or not at all."""
+@contextmanager
+def appearing_whole(target: Path) -> Iterator[Path]:
+    """An owner-only file to write, which becomes `target` if the block succeeds."""
     partial = target.with_name(f"{target.name}.{os.getpid()}.partial")
-    os.close(os.open(partial, os.O_CREAT | os.O_TRUNC, 0o600))
+    os.close(owner_only(str(partial), os.O_CREAT | os.O_TRUNC | os.O_WRONLY))
     try:
-        with closing(sqlite3.connect(partial)) as copy:
-            db.backup(copy)
+        yield partial
         partial.replace(target)
     finally:
         partial.unlink(missing_ok=True)
+
+
+def copy_to(db: sqlite3.Connection, target: Path) -> None:
+    """A consistent copy of a live store."""
+    with appearing_whole(target) as partial, closing(sqlite3.connect(partial)) as copy:
+        db.backup(copy)
 
 
 def automatic_backups(path: Path) -> list[Path]:
@@ -79,6 +85,7 @@ def _migrate(db: sqlite3.Connection, path: Path) -> None:
         version = _version(db, path)
         if version == 0:
             db.execute(f"PRAGMA page_size = {PAGE_BYTES}")
+            db.execute("PRAGMA auto_vacuum = INCREMENTAL")
             db.execute("PRAGMA journal_mode = WAL")
         elif version < len(MIGRATIONS):
             copy_to(db, path.with_name(f"{path.name}.v{version}.backup"))
@@ -94,7 +101,10 @@ def owner_only(path: str, flags: int) -> int:
 
 
 def _version(db: sqlite3.Connection, path: Path) -> int:
-    version: int = db.execute("PRAGMA user_version").fetchone()[0]
+    return check_version(db.execute("PRAGMA user_version").fetchone()[0], path)
+
+
+def check_version(version: int, path: Path) -> int:
     if version > len(MIGRATIONS):
         raise StoreError(
             f"{path} was written by a newer agent-memory (store format {version}; this version"

@@ -121,6 +121,9 @@ class History:
         first = self.db.execute(sql, (session.id,)).fetchone()
         return " ".join(first[0].split())[:100] if first else ""
 
+    def aliases(self) -> dict[str, str]:
+        return dict(self.db.execute("SELECT directory, project FROM aliases"))
+
     def message_count(self, session: SessionRow) -> int:
         sql = f"SELECT count(*) FROM turns WHERE session = ? AND {IS_MESSAGE}"
         return int(self.db.execute(sql, (session.id,)).fetchone()[0])

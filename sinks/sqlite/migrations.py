@@ -15,9 +15,10 @@ def m001_history(db: sqlite3.Connection) -> None:
 _M001 = """
 CREATE TABLE counters (
     seq INTEGER NOT NULL,           -- of the last change; each changed row carries its own
-    last_turn INTEGER NOT NULL      -- turn ids are never used twice
+    last_turn INTEGER NOT NULL,     -- turn ids are never used twice
+    needs_scrub INTEGER NOT NULL    -- text was removed, and the files may still hold it
 );
-INSERT INTO counters VALUES (0, 0);
+INSERT INTO counters VALUES (0, 0, 0);
 
 CREATE TABLE sessions (
     id INTEGER PRIMARY KEY,

@@ -22,7 +22,7 @@ from pipeline.protocols import Cursor, Mark
 from pipeline.refs import TURN_MASK, session_tag
 from sinks.sqlite import blocks
 from sinks.sqlite.counts import SELECT_MARKS
-from sinks.sqlite.database import connect
+from sinks.sqlite.database import check_version, connect
 from sinks.sqlite.rows import (
     EACH,
     FORGOTTEN,
@@ -47,8 +47,9 @@ CURSOR_COLUMNS = tuple(field.name for field in fields(Cursor))
 class Connection:
     """The one connection that a process writes through."""
 
-    def __init__(self, db: aiosqlite.Connection) -> None:
+    def __init__(self, db: aiosqlite.Connection, path: Path) -> None:
         self._db = db
+        self._path = path
         self._turn_to_write = anyio.Lock()
 
     async def query(self, sql: str, *parameters: object) -> list[Any]:
@@ -75,6 +76,8 @@ class Connection:
             with anyio.CancelScope(shield=True):
                 await self.query("BEGIN IMMEDIATE")
                 try:
+                    [(version,)] = await self.query("PRAGMA user_version")
+                    check_version(version, self._path)  # a newer program may have migrated it
                     yield
                     await self._db.commit()
                 except BaseException:
@@ -90,7 +93,7 @@ async def open_connection(path: Path) -> AsyncIterator[Connection]:
     try:
         with anyio.CancelScope(shield=True):
             await db
-        yield Connection(db)
+        yield Connection(db, path)
     finally:
         with anyio.CancelScope(shield=True):
             await db.close()
@@ -160,6 +163,8 @@ class _Commit:
             timeline = Timeline(session, await self._stored_turns(session, its_batches), forgotten)
             for batch in its_batches:
                 timeline.apply(batch, now())
+            if forgotten and any(turn.flags & FORGOTTEN for turn in timeline.added):
+                session.title = ""  # as `forget` would have left it
             if timeline.changed or timeline.flagged or session_values(session) != before.get(name):
                 timelines.append(timeline)
         await self._write(timelines)

@@ -1,0 +1,65 @@
+"""From the store to records."""
+
+from collections.abc import Iterator
+
+from agent_memory.times import rfc3339
+from sinks.sqlite import rows
+from sinks.sqlite.editing import all_sessions
+from sinks.sqlite.forgetting import remembered
+from sinks.sqlite.history import History, ref_of
+
+FORMAT = "agent-memory"
+VERSION = 1
+FLAGS = {
+    "positional": rows.POSITIONAL,
+    "failed": rows.FAILED,
+    "abandoned": rows.ABANDONED,
+    "inherited": rows.INHERITED,
+}
+
+
+def records(history: History) -> Iterator[dict[str, object]]:
+    yield {"type": "header", "format": FORMAT, "version": VERSION}
+    for session in all_sessions(history.db):
+        if turns := history.outline(session):
+            yield _session(session)
+        for turn, text in history.texts(turns):
+            yield {
+                "type": "turn",
+                "session": session.name,
+                "ref": ref_of(session, turn),
+                "key": _hex(turn.key),
+                "kind": turn.kind,
+                "at": rfc3339(turn.at),
+                "branch": turn.branch or None,
+                **{name: True for name, flag in FLAGS.items() if turn.flags & flag},
+                "text": text,
+            }
+    for rule in remembered(history.db):
+        yield {
+            "type": "forgotten",
+            **rule._asdict(),
+            "key": _hex(rule.key),
+            "digest": _hex(rule.digest),
+            "since": rfc3339(rule.since),
+            "until": rfc3339(rule.until),
+        }
+
+
+def _session(session: rows.SessionRow) -> dict[str, object]:
+    return {
+        "type": "session",
+        "id": session.name,
+        "cwd": session.cwd,
+        "project": session.project,
+        "title": session.title or None,
+        "parent": session.parent,
+        "relation": session.relation,
+        "updated_at": rfc3339(session.updated_at),
+        "ended": bool(session.ended),
+    }
+
+
+def _hex(number: int | None) -> str | None:
+    """As a JSON number, most readers would round it."""
+    return None if number is None else f"{number:016x}"

@@ -1,0 +1,120 @@
+"""`backup`, `export`, `import` and `reindex`: keeping things."""
+
+import sys
+from contextlib import closing, nullcontext
+from pathlib import Path
+from typing import IO, Annotated
+
+from typer import Argument, Exit, Option
+
+from agent_memory.cli.ingest import embed
+from agent_memory.cli.options import Json, NoEmbed, settings
+from agent_memory.cli.terminal import show, show_json, tell
+from agent_memory.errors import UserError
+from agent_memory.home import Home
+from agent_memory.plain import counted, one_line, to_json
+from agent_memory.recall.library import Library
+from agent_memory.times import local
+from pipeline.clock import now
+from sinks.sqlite.database import appearing_whole, connect, copy_to
+
+Force = Annotated[bool, Option("--force", help="Replace a file that exists.")]
+_PROBLEMS_SHOWN = 20
+
+
+def backup(
+    to: Annotated[Path, Argument(help="A file, or a folder for a dated one.")] = Path(),
+    force: Force = False,
+    json: Json = False,
+) -> None:
+    """Copy the store, even while it is in use. To restore, put the copy in history.db's place."""
+    home, _ = settings()
+    target = to / f"agent-memory-{local(now(), '%Y%m%d-%H%M%S')}.db" if to.is_dir() else to
+    _check_target(target, force, home)
+    with closing(connect(home.store)) as db:
+        copy_to(db, target)
+    if json:
+        show_json({"path": str(target.absolute()), "bytes": target.stat().st_size})
+    else:
+        show(one_line(f"Wrote {target} ({target.stat().st_size / 1e6:,.1f} MB)."))
+
+
+def export(
+    to: Annotated[Path, Argument(help="A file; - is standard output.")] = Path("-"),
+    force: Force = False,
+) -> None:
+    """Write the whole history as JSONL, which `import` merges into another store."""
+    library = Library(*settings())
+    if to == Path("-"):
+        _export(library, sys.stdout.buffer)
+        return
+    _check_target(to, force, library.home)
+    with appearing_whole(to) as partial, partial.open("wb") as file:
+        _export(library, file)
+    tell(f"Wrote {to} ({to.stat().st_size / 1e6:,.1f} MB).")
+
+
+def _export(library: Library, file: IO[bytes]) -> None:
+    from agent_memory.archive.exporting import records
+
+    with library.reading() as history:
+        file.writelines(to_json(record).encode() + b"\n" for record in records(history))
+    file.flush()
+
+
+def _check_target(target: Path, force: bool, home: Home) -> None:
+    if not home.store.exists():
+        raise UserError("Nothing is captured yet. Run `agent-memory ingest`.")
+    if not target.parent.is_dir():
+        raise UserError(f"There is no folder {target.parent}.")
+    if str(target.resolve()).startswith(str(home.store.resolve())):
+        raise UserError(f"{target} is the store's own name. Choose another.")
+    if target.exists() and not target.is_file():
+        raise UserError(f"{target} is not a regular file. Name one.")
+    if target.exists() and not force:
+        raise UserError(f"{target} exists. Add --force to replace it.")
+
+
+def import_(
+    source: Annotated[Path, Argument(help="A file from `export`; - is standard input.")],
+    json: Json = False,
+) -> None:
+    """Merge an exported history into this one. Doing it twice changes nothing."""
+    import anyio
+
+    from agent_memory.archive.importing import import_history
+
+    home, config = settings()
+    is_piped = source == Path("-")
+    with nullcontext(sys.stdin.buffer) if is_piped else source.open("rb") as file:
+        name = "standard input" if is_piped else str(source)
+        outcome = anyio.run(import_history, file, name, home, config)
+    for problem in outcome.problems[:_PROBLEMS_SHOWN]:
+        tell(problem)
+    if len(outcome.problems) > _PROBLEMS_SHOWN:
+        tell(f"and {len(outcome.problems) - _PROBLEMS_SHOWN:,} more")
+    if json:
+        show_json(vars(outcome))
+    else:
+        turns, sessions = counted(outcome.turns, "new turn"), counted(outcome.sessions, "session")
+        show(f"Stored {turns} from {sessions}.")
+    if outcome.problems:
+        raise Exit(1)
+
+
+def reindex(no_embed: NoEmbed = False, json: Json = False) -> None:
+    """Rebuild the indexes and vectors from the store alone. Search keeps working meanwhile."""
+    import anyio
+
+    from sinks.sqlite.backlog import embed_afresh
+    from sinks.sqlite.editing import rebuild_words
+
+    home, config = settings()
+    with closing(connect(home.store)) as db:
+        indexed = rebuild_words(db)
+    anyio.run(embed_afresh, home.store)
+    embedded = 0 if no_embed else embed(home, config)
+    if json:
+        show_json({"indexed": indexed, "embedded": embedded})
+    else:
+        show(f"Indexed {counted(indexed, 'message')} and embedded {embedded:,}.")

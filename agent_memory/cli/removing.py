@@ -1,0 +1,147 @@
+"""`forget`, `prune` and `redact`: taking things out."""
+
+import sys
+from contextlib import closing
+from typing import TYPE_CHECKING, Annotated
+
+from typer import Argument, BadParameter, Option, confirm
+
+from agent_memory.cli.options import Json, Project, Since, Until, settings
+from agent_memory.cli.terminal import show, show_json, tell
+from agent_memory.errors import UserError
+from agent_memory.plain import counted, one_line, printable
+from agent_memory.times import local, parse_span
+from pipeline.clock import now
+from sinks.sqlite.database import connect
+from sinks.sqlite.history import History
+
+if TYPE_CHECKING:
+    from sinks.sqlite.forgetting import Plan
+
+Yes = Annotated[bool, Option("--yes", help="Do not ask.")]
+DryRun = Annotated[bool, Option("--dry-run", help="Only show what would go.")]
+_SESSIONS_SHOWN = 10
+
+
+def forget(
+    id: Annotated[str | None, Argument(help="A turn's ref, or a session's id.")] = None,
+    project: Project = None,
+    since: Since = None,
+    until: Until = None,
+    yes: Yes = False,
+    dry_run: DryRun = False,
+    json: Json = False,
+) -> None:
+    """Remove a turn, a session, a project or a range of dates, for good. Shows what will go first.
+
+    The agents' own files are not touched, but what is forgotten is never captured again.
+    """
+    from agent_memory.recall.forget import rules_for
+    from sinks.sqlite import editing, forgetting
+
+    home, _ = settings()
+    with closing(connect(home.store)) as db:
+        if editing.needs_scrub(db) and not dry_run:
+            tell("Finishing a removal that was interrupted.")
+            editing.scrub(db, home.store)
+            if not (id or project or since or until):
+                return
+        history = History(db)
+        rules, excerpt = rules_for(history, id, project, since, until, now())
+        plan = forgetting.plan(db, rules)
+        if not json or not (yes or dry_run):
+            (tell if json else show)("\n".join(_preview(history, plan, excerpt)))
+        if not dry_run:
+            _confirm(yes, "Forget this for good?")
+            plan = forgetting.forget(db, rules)
+            editing.scrub(db, home.store)
+    turns = sum(plan.turns.values())
+    if json:
+        names = [session.name for session in plan.sessions]
+        show_json({"turns": turns, "sessions": names, "kept_in": plan.kept_in, "done": not dry_run})
+    elif not dry_run:
+        show(f"Forgot {counted(turns, 'turn')}.")
+        if project and not (since or until):
+            tell("New sessions there are still captured, unless config.toml excludes it.")
+
+
+def _preview(history: History, plan: "Plan", excerpt: str | None) -> list[str]:
+    turns, sessions = sum(plan.turns.values()), plan.sessions
+    lines = [f"This removes {counted(turns, 'turn')} from {counted(len(sessions), 'session')}:"]
+    for session in sessions[:_SESSIONS_SHOWN]:
+        about = f"{local(session.updated_at)}  {history.title(session)[:60]}"
+        lines.append("  " + one_line(f"{session.name} ({plan.turns[session.id]:,}) {about}"))
+    if len(sessions) > _SESSIONS_SHOWN:
+        lines.append(f"  and {len(sessions) - _SESSIONS_SHOWN:,} more")
+    if excerpt:
+        lines.append(f"The turn: {one_line(excerpt)}")
+    for name, count in plan.kept_in.items():
+        lines.append(one_line(f"{name} holds copies of {counted(count, 'turn')}, which are kept."))
+    return lines
+
+
+def _confirm(yes: bool, question: str) -> None:
+    if yes:
+        return
+    if not sys.stdin.isatty():
+        raise UserError("Nothing was removed. With no terminal to ask on, add --yes.")
+    confirm(question, abort=True, err=True)
+
+
+def prune(
+    older_than: Annotated[str, Option(help="An age such as 30d, or a date.")] = "90d",
+    yes: Yes = False,
+    dry_run: DryRun = False,
+    json: Json = False,
+) -> None:
+    """Drop old tool output and give its space back. Messages, thinking and tool calls stay."""
+    from agent_memory.cli.progress import Bars
+    from sinks.sqlite import upkeep
+
+    home, _ = settings()
+    before, _ = parse_span(older_than, now())
+    with closing(connect(home.store)) as db:
+        size = home.store_bytes()
+        count, text_bytes = upkeep.prunable(db, before)
+        tell(
+            f"{counted(count, 'tool result')} from before {local(before)},"
+            f" {text_bytes / 1e6:,.1f} MB before compression."
+        )
+        if not dry_run:
+            _confirm(yes or not count, "Drop them for good?")
+            with Bars() as bars:
+                count = upkeep.prune(db, before, bars.of("Pruning"))
+        freed = max(0, size - home.store_bytes())
+    if json:
+        show_json({"turns": count, "bytes_freed": freed, "done": not dry_run})
+    elif not dry_run:
+        show(f"Dropped {counted(count, 'tool result')} and freed {freed / 1e6:,.1f} MB.")
+
+
+def redact(
+    rescan: Annotated[bool, Option("--rescan", help="Apply them to all that is stored.")] = False,
+    json: Json = False,
+) -> None:
+    """Apply the built-in patterns and yours (privacy.patterns in config.toml).
+
+    Without --rescan it redacts standard input, which is a way to try a pattern first.
+    """
+    from agent_memory.cli.progress import Bars
+    from pipeline.redaction import Redactor
+    from sinks.sqlite import editing, upkeep
+
+    home, config = settings()
+    redactor = Redactor(config.privacy.patterns)
+    if not rescan:
+        if sys.stdin.isatty():
+            raise BadParameter("give --rescan, or pipe in some text to try the patterns on.")
+        text = redactor.redact(sys.stdin.buffer.read().decode("utf-8-sig", "replace"))
+        show_json({"text": text}) if json else show(printable(text).removesuffix("\n"))
+        return
+    with closing(connect(home.store)) as db, Bars() as bars:
+        changed = upkeep.rescan(db, redactor, bars.of("Scanning"))
+        editing.scrub(db, home.store)
+    if json:
+        show_json({"turns": changed})
+    else:
+        show(f"Redacted {counted(changed, 'turn')}.")

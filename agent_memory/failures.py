@@ -1,0 +1,23 @@
+"""The failures that are no bug of ours, and how to say each."""
+
+import errno
+import sqlite3
+
+from agent_memory.errors import UserError
+from agent_memory.home import Home
+from agent_memory.plain import printable
+from sinks.sqlite.database import StoreError, explain
+
+EXPECTED = (UserError, StoreError, sqlite3.Error, OSError)
+
+
+def describe(error: Exception, home: Home) -> str:
+    """The cause, and the next step."""
+    if isinstance(error, sqlite3.Error):
+        return explain(error, home.store)
+    if isinstance(error, OSError) and error.strerror:
+        place = f"{error.filename}: " if error.filename else ""
+        is_full = error.errno in (errno.ENOSPC, errno.EDQUOT, errno.EFBIG)
+        advice = " Free some space, then try again; nothing already stored is lost." * is_full
+        return printable(f"{place}{error.strerror}.{advice}")
+    return printable(str(error))

@@ -1,0 +1,48 @@
+"""The pass that a hook starts when no watcher runs. Its stdin is the lock that keeps it alone."""
+
+import fcntl
+import logging
+import os
+
+import anyio
+
+from agent_memory.config import load_config
+from agent_memory.failures import EXPECTED, describe
+from agent_memory.home import Home
+from agent_memory.hooks import locks
+from agent_memory.ingest.logs import start_logging
+from agent_memory.ingest.notes import waiting_notes
+from agent_memory.ingest.once import Observer, Pass
+from agent_memory.ingest.presence import running_watcher
+from pipeline.embedding.model import ModelUnavailableError
+from pipeline.embedding.stage import is_ready
+
+LATE_WRITE_SECONDS = 1.0  # some agents write their reply just after their hook has run
+_LOCK = 0
+
+log = logging.getLogger("agent_memory.ingest")
+
+
+async def capture_noted(home: Home) -> None:
+    while True:
+        for pause in (0, LATE_WRITE_SECONDS):
+            await anyio.sleep(pause)
+            await Pass(home, config := load_config(home.config), Observer()).capture()
+        # Let go before looking: a hook that found the lock held has left its note by now.
+        fcntl.flock(_LOCK, fcntl.LOCK_UN)
+        if not waiting_notes(home) or running_watcher(home) or not locks.take(_LOCK):
+            break
+    # A download is for the person to start, not a hook.
+    if config.embedding.enabled and is_ready(home.models, config.embedding.model):
+        await Pass(home, config, Observer()).embed(wait=False)
+
+
+if __name__ == "__main__":
+    os.umask(0o077)
+    start_logging(Home())
+    try:
+        anyio.run(capture_noted, Home())
+    except (*EXPECTED, ModelUnavailableError) as error:
+        log.error("The pass that a hook started failed: %s", describe(error, Home()))
+    except Exception:
+        log.exception("The pass that a hook started failed")

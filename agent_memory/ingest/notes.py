@@ -1,0 +1,81 @@
+"""The ingester's end of the spool. Besides hooks' notes, it carries requests to a watcher."""
+
+import json
+import logging
+import os
+from contextlib import suppress
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any
+
+from agent_memory.home import Home
+from agent_memory.hooks import spool
+from agent_memory.plain import one_line
+from sinks.sqlite.writer import SqliteSink
+
+log = logging.getLogger(__name__)
+
+
+@dataclass(frozen=True)
+class Note:
+    path: Path
+    says: dict[str, Any]
+
+    @property
+    def wants_pass(self) -> bool:
+        return self.says.get("request") == "pass"
+
+    def answer(self, reply: spool.Note) -> None:
+        if self.path.exists():  # else whoever asked has given up
+            spool.leave(str(self.path.parent.parent), reply, self.path.stem + ".reply")
+
+
+def waiting_notes(home: Home) -> list[Note]:
+    try:
+        names = sorted(os.listdir(home.folder / spool.SPOOL))
+    except FileNotFoundError:
+        return []
+    return [_read(home.folder / spool.SPOOL / name) for name in names if name.endswith(".note")]
+
+
+def _read(path: Path) -> Note:
+    with suppress(OSError, ValueError):
+        if isinstance(says := json.loads(path.read_bytes()), dict):
+            return Note(path, says)
+    return Note(path, {})
+
+
+async def settle(notes: list[Note], sink: SqliteSink) -> None:
+    """Act on notes whose transcripts have been captured, and remove them."""
+    ended = {}
+    for says in (note.says for note in notes):
+        if "problem" in says:
+            log.warning(one_line("A {runtime} {event} hook was ignored: {problem}.".format(**says)))
+        if str(says.get("event")).lower().replace("_", "") == "sessionend" and "session" in says:
+            ended[one_line(f"{says['runtime']}:{says['session']}")] = int(says["at"])
+    if ended:
+        await sink.end_sessions(ended)
+    discard(notes)
+
+
+def discard(notes: list[Note]) -> None:
+    for note in notes:
+        note.path.unlink(missing_ok=True)
+
+
+class Request:
+    """A note of our own, withdrawn when the block ends."""
+
+    def __init__(self, home: Home, says: spool.Note) -> None:
+        self._note = Path(spool.leave(str(home.folder), says))
+        self._reply = self._note.with_suffix(".reply")
+
+    def __enter__(self) -> "Request":
+        return self
+
+    def __exit__(self, *_: object) -> None:
+        self._note.unlink(missing_ok=True)
+        self._reply.unlink(missing_ok=True)
+
+    def reply(self) -> dict[str, Any] | None:
+        return _read(self._reply).says or None

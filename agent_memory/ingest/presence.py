@@ -1,0 +1,35 @@
+"""Whether a watcher is running on a store, and which."""
+
+import json
+import os
+from dataclasses import asdict, dataclass
+
+from agent_memory.home import Home
+from agent_memory.hooks.locks import WATCHER, is_held
+
+
+@dataclass(frozen=True)
+class Presence:
+    pid: int = 0
+    version: str = ""
+    build: str = ""  # differs between installations, and after an upgrade of one
+    problem: str | None = None  # why it is not capturing
+
+
+def running_watcher(home: Home) -> Presence | None:
+    """The lock says whether, so a crash leaves nothing stale. The file's content says which."""
+    path = home.folder / WATCHER
+    if not is_held(str(path)):
+        return None
+    try:
+        said = json.loads(path.read_bytes())
+        return Presence(said["pid"], said["version"], said["build"], said["problem"])
+    except (OSError, ValueError, KeyError):  # it is only just starting
+        return Presence()
+
+
+def announce(home: Home, presence: Presence) -> None:
+    """In place, and over the same bytes, so that it works on a full disk."""
+    with open(os.open(home.folder / WATCHER, os.O_WRONLY), "wb") as file:
+        file.write(json.dumps(asdict(presence)).encode().ljust(4096))
+        file.truncate()

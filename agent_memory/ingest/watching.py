@@ -1,0 +1,193 @@
+"""`ingest --watch`: the pipeline's watcher, kept going through full disks, edits and upgrades."""
+
+import logging
+import os
+import signal
+import sys
+import time
+from collections.abc import Iterator
+from contextlib import suppress
+from dataclasses import asdict
+from pathlib import Path
+
+import anyio
+
+from agent_memory import __version__
+from agent_memory.config import load_config
+from agent_memory.failures import EXPECTED, describe
+from agent_memory.home import Home
+from agent_memory.hooks import locks, spool
+from agent_memory.ingest.assembly import configured_capture
+from agent_memory.ingest.embedding import keep_embedding
+from agent_memory.ingest.notes import Note, Request, discard, settle, waiting_notes
+from agent_memory.ingest.presence import Presence, announce, running_watcher
+from pipeline.bell import Bell
+from pipeline.model import digest
+from pipeline.survey import stamp_of
+from pipeline.tasks import task_group
+from pipeline.watch import Watcher
+from sinks.sqlite.backlog import SqliteBacklog
+from sinks.sqlite.writer import SqliteSink, open_connection
+
+RETRY_SECONDS = 5.0
+UPGRADE_CHECK_SECONDS = 30.0
+_POLL_SECONDS = 0.25
+_PACKAGES = ("agent_memory", "pipeline", "sinks", "sources")
+
+log = logging.getLogger(__name__)
+
+
+class _Stop(Exception):  # noqa: N818
+    pass
+
+
+class _Upgraded(Exception):  # noqa: N818
+    pass
+
+
+def watch(home: Home, embed: bool) -> None:
+    """Returns on SIGTERM or Ctrl-C, or when a watcher of another version asks for its place."""
+    # Python's default lets the parser keep the GIL for 5 ms at each step of a live commit.
+    sys.setswitchinterval(0.0005)
+    try:
+        anyio.run(_Watching(home, embed).run)
+    except _Stop as why:
+        log.info("Stopped: %s.", why)
+    except _Upgraded:
+        log.info("agent-memory was upgraded; starting again.")
+        options = [] if embed else ["--no-embed"]
+        command = [sys.executable, "-I", "-m", "agent_memory", "ingest", "--watch", *options]
+        os.execv(sys.executable, command)
+
+
+class _Watching:
+    def __init__(self, home: Home, embed: bool) -> None:
+        self.home = home
+        self.embed = embed
+        self.build = _build()
+        self.build_checked_at = time.monotonic()
+        self.problem: str | None = None
+
+    async def run(self) -> None:
+        with (
+            anyio.open_signal_receiver(signal.SIGTERM, signal.SIGINT, signal.SIGHUP) as signals,
+            locks.Lock(self.home.folder / locks.WATCHER) as watcher,
+            locks.Lock(self.home.folder / locks.INGESTER) as ingester,
+        ):
+            async with task_group() as tasks:
+                tasks.start_soon(self._serve, watcher, ingester)
+                async for number in signals:
+                    raise _Stop(number.name)
+
+    async def _serve(self, watcher: locks.Lock, ingester: locks.Lock) -> None:
+        await self._take_over(watcher)
+        self._announce(None)
+        while not ingester.take():
+            await anyio.sleep(_POLL_SECONDS)
+        log.info("Watching, as process %s of version %s.", os.getpid(), __version__)
+        while True:
+            try:
+                await self._capture()
+            except EXPECTED as error:
+                await self._sit_out(describe(error, self.home))
+
+    async def _take_over(self, lock: locks.Lock) -> None:
+        """Stand by for a watcher like us. Ask any other to give way."""
+        if lock.take():
+            return
+        if other := running_watcher(self.home):
+            message = f"Process {other.pid} is watching this store. Waiting for it to stop."
+            print(message, file=sys.stderr)
+        with Request(self.home, {"request": "give way", "build": self.build}):
+            while not lock.take():
+                await anyio.sleep(_POLL_SECONDS)
+
+    def _announce(self, problem: str | None) -> None:
+        self.problem = problem
+        with suppress(OSError):
+            announce(self.home, Presence(os.getpid(), __version__, self.build, problem))
+
+    async def _sit_out(self, problem: str) -> None:
+        if problem != self.problem:
+            log.error("Not capturing, and will try again: %s", problem)
+            self._announce(problem)
+        before = self._surroundings()
+        for _ in range(int(RETRY_SECONDS / _POLL_SECONDS)):
+            for note in self._notes():
+                if note.wants_pass and self._surroundings() == before:
+                    with suppress(OSError):
+                        note.answer({"error": problem})
+                    discard([note])
+            if self._surroundings() != before:
+                return
+            await anyio.sleep(_POLL_SECONDS)
+
+    def _surroundings(self) -> object:
+        """When these change, capture starts afresh."""
+        store = stamp_of(self.home.store)
+        return stamp_of(self.home.config), store and store[0]
+
+    def _notes(self) -> Iterator[Note]:
+        """Those for the pipeline. Raises if it is time to make room for other code."""
+        if time.monotonic() - self.build_checked_at > UPGRADE_CHECK_SECONDS:
+            self.build_checked_at = time.monotonic()
+            if _build() != self.build:
+                raise _Upgraded
+        for note in waiting_notes(self.home):
+            if note.says.get("request") != "give way":
+                yield note
+                continue
+            discard([note])
+            if note.says.get("build") != self.build:
+                raise _Stop("another version has taken over")
+
+    async def _capture(self) -> None:
+        (inbox := self.home.folder / spool.SPOOL).mkdir(0o700, parents=True, exist_ok=True)
+        async with open_connection(self.home.store) as db, task_group() as tasks:
+            surroundings = self._surroundings()
+            config = load_config(self.home.config)
+            sink, stored = SqliteSink(db), Bell()
+            watcher = Watcher(configured_capture(config, sink), inbox, stored.ring)
+            tasks.start_soon(watcher.run)
+            tasks.start_soon(self._first_pass, watcher)
+            if self.embed and config.embedding.enabled:
+                tasks.start_soon(keep_embedding, self.home, config, SqliteBacklog(db), stored)
+            taken: set[Path] = set()
+            while self._surroundings() == surroundings:
+                notes = list(self._notes())
+                for note in notes:
+                    if note.path not in taken:
+                        tasks.start_soon(_attend, note, watcher, sink)
+                taken = {note.path for note in notes}
+                await watcher.attention.wait()
+            tasks.cancel_scope.cancel()
+
+    async def _first_pass(self, watcher: Watcher) -> None:
+        tally = await watcher.full_pass()
+        log.info("Caught up: %s new turns from %s sessions.", tally.turns, tally.transcripts)
+        self._announce(None)
+        _return_memory()
+
+
+async def _attend(note: Note, watcher: Watcher, sink: SqliteSink) -> None:
+    says = note.says
+    if note.wants_pass:
+        note.answer(asdict(await watcher.full_pass()))
+    else:
+        id = f"{says.get('runtime')}:{says.get('session')}"
+        await watcher.catch_up(id, str(says.get("transcript")))
+    await settle([note], sink)
+
+
+def _build() -> str:
+    top = Path(__file__).parents[2]
+    files = sorted(file for package in _PACKAGES for file in (top / package).rglob("*.py"))
+    return f"{digest(repr([(file, stamp_of(file)) for file in files])):x}"
+
+
+def _return_memory() -> None:
+    """glibc keeps what a backfill has freed unless it is asked."""
+    import ctypes
+
+    with suppress(AttributeError):
+        ctypes.CDLL(None).malloc_trim(0)

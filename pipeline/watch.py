@@ -1,0 +1,189 @@
+"""Capture for good. Sweeps alone make it correct; events and a timer make it prompt."""
+
+import heapq
+import logging
+import os
+import time
+from collections.abc import Callable
+from pathlib import Path
+
+import anyio
+from anyio import to_thread
+
+from pipeline.bell import Bell
+from pipeline.capture import BACKFILL_LINGER_SECONDS, Capture, Tally
+from pipeline.clock import DAY, MINUTE
+from pipeline.events import FileEvents
+from pipeline.protocols import Cursor, Source
+from pipeline.reading import Delivery
+from pipeline.schedule import Schedule
+from pipeline.survey import Sighting, sight, stamp_of
+from pipeline.tasks import task_group
+
+SWEEP_SECONDS = 60.0
+FIRST_RETRY_SECONDS = 2.0
+TICK_SECONDS = 1.0
+BUSY_TICK_SECONDS = 0.2  # for a minute after the last change
+RECENT_TRANSCRIPTS = 32
+QUEUE_BYTES = 1 << 20  # a live commit may have to wait for one of the backfill's
+
+log = logging.getLogger(__name__)
+
+
+class Watcher:
+    def __init__(self, capture: Capture, inbox: Path, on_stored: Callable[[], None]) -> None:
+        self.capture = capture
+        self.attention = Bell()  # rung when `inbox` changes, and at every tick
+        self._inbox = str(inbox)
+        self._on_stored = on_stored
+        self._schedule = Schedule(capture.is_due)
+        self._known: dict[str, Sighting] = {}
+        self._by_file: dict[str, str] = {}
+        self._recent: list[str] = []
+        self._indexes = {str(i): source for source in capture.sources for i in source.indexes()}
+        self._index_stamps = {index: stamp_of(index) for index in self._indexes}
+        self._roots = {root: source for source in capture.sources for root in source.roots()}
+        self._to_discover: set[Source] = set()
+        self._to_discover_again: set[Source] = set()
+        self._sweep_bell, self._discover_bell = Bell(), Bell()
+        self._events = FileEvents([inbox, *self._roots], self._notice, self._sweep_bell.ring)
+        self._failures: dict[str, str] = {}
+        self._tallies: list[Tally] = []
+        self._sweep_delay = SWEEP_SECONDS
+        self._last_change = 0
+
+    async def run(self) -> None:
+        lane = self.capture.run
+        async with task_group() as tasks:
+            tasks.start_soon(self._sweep_now_and_then)
+            tasks.start_soon(self._discover_on_demand)
+            tasks.start_soon(self._tick)
+            tasks.start_soon(self._events.run)
+            tasks.start_soon(lane, self._schedule.live(), self._stored, 0, QUEUE_BYTES)
+            backfill = self._schedule.backfill()
+            tasks.start_soon(lane, backfill, self._stored, BACKFILL_LINGER_SECONDS, QUEUE_BYTES)
+
+    async def full_pass(self) -> Tally:
+        """Sweep, and wait until what the sweep saw is stored."""
+        self._tallies.append(tally := Tally())
+        try:
+            await self._schedule.until_stored(await self._sweep())
+        finally:
+            self._tallies = [other for other in self._tallies if other is not tally]
+        return tally
+
+    async def catch_up(self, id: str, file: str) -> None:
+        """Look at one transcript now, as a hook suggests, and wait until it is stored."""
+        id = id if id in self._known else self._by_file.get(file, id)
+        if id not in self._known or not self._known[id].transcript.files:
+            for source in self.capture.sources:
+                if id.startswith(f"{source.runtime}:"):
+                    await self._discover(source)
+        if id in self._known:
+            self._look_again(id)
+            await self._schedule.until_stored([id])
+
+    def _stored(self, deliveries: list[Delivery], turns: int) -> None:
+        for tally in self._tallies:
+            tally.count(deliveries, turns)
+        for delivery in deliveries:
+            if delivery.is_last:
+                self._schedule.stored(delivery.sighting)
+                self._note_outcome(delivery.cursor)
+        self._on_stored()
+
+    def _note_outcome(self, cursor: Cursor) -> None:
+        """A failure is logged once, and brings the next sweep forward."""
+        before = self._failures.pop(cursor.id, None)
+        if cursor.error:
+            self._failures[cursor.id] = cursor.error
+            if cursor.error != before:
+                log.warning("Could not read %r: %r", cursor.path, cursor.error)
+                self._sweep_delay = FIRST_RETRY_SECONDS
+
+    def _offer(self, sighting: Sighting, is_live: bool) -> None:
+        self._known[sighting.id] = sighting
+        self._by_file.update(dict.fromkeys(sighting.transcript.files, sighting.id))
+        if is_live:
+            self._last_change = self.capture.clock()
+            others = (id for id in self._recent if id != sighting.id)
+            self._recent = [sighting.id, *others][:RECENT_TRANSCRIPTS]
+        self._schedule.offer(sighting, is_live)
+
+    def _look_again(self, id: str) -> None:
+        known = self._known[id]
+        sighting = sight(known.source, known.transcript, self.capture.scope)
+        if sighting.signature != known.signature:
+            self._offer(sighting, is_live=True)
+
+    def _notice(self, path: str, came_or_went: bool) -> None:
+        if path.startswith(self._inbox + os.sep):
+            self.attention.ring()
+        elif path in self._indexes:
+            self._ask_to_discover(self._indexes[path])
+        elif path in self._by_file and os.path.exists(path):
+            self._look_again(self._by_file[path])
+        elif came_or_went:
+            for root, source in self._roots.items():
+                if path.startswith(f"{root}{os.sep}"):
+                    self._ask_to_discover(source)
+                    self._to_discover_again.add(source)  # a new folder's first files go unreported
+
+    def _ask_to_discover(self, source: Source) -> None:
+        self._to_discover.add(source)
+        self._discover_bell.ring()
+
+    async def _discover_on_demand(self) -> None:
+        while True:
+            await self._discover_bell.wait()
+            while self._to_discover:
+                await self._discover(self._to_discover.pop())
+
+    async def _discover(self, source: Source) -> None:
+        """Cheaper than a sweep: it looks only at transcripts that are new or have moved."""
+        for transcript in await to_thread.run_sync(list, source.discover()):
+            known = self._known.get(f"{source.runtime}:{transcript.native_id}")
+            if known is None or known.transcript != transcript:
+                sighting = sight(source, transcript, self.capture.scope)
+                if known is None or known.signature != sighting.signature:
+                    self._offer(sighting, is_live=True)
+
+    async def _sweep_now_and_then(self) -> None:
+        while True:
+            await self._sweep_bell.wait()
+            await self._sweep()
+
+    async def _sweep(self) -> list[str]:
+        before = self._known.copy()
+        found = await self.capture.sweep()
+        # What events have told us while the sweep was looking is newer than what it saw.
+        newer = [each for id, each in self._known.items() if each is not before.get(id)]
+        latest = {each.id: each for each in [*found, *newer]}
+        self._known, self._by_file = {}, {}
+        for sighting in latest.values():
+            self._offer(sighting, is_live=False)
+        since = self.capture.clock() - DAY
+        recent = heapq.nlargest(RECENT_TRANSCRIPTS, latest.values(), lambda s: s.modified_at)
+        self._recent = [each.id for each in recent if each.modified_at > since]
+        return list(latest)
+
+    async def _tick(self) -> None:
+        """macOS reports an append only when the file is closed, so we look for ourselves."""
+        swept_at = time.monotonic()
+        while True:
+            is_busy = self.capture.clock() - self._last_change < MINUTE
+            await anyio.sleep(BUSY_TICK_SECONDS if is_busy else TICK_SECONDS)
+            self._events.check_roots()
+            for id in self._recent:
+                self._look_again(id)
+            for index, source in self._indexes.items():
+                if self._index_stamps[index] != (stamp := stamp_of(index)):
+                    self._index_stamps[index] = stamp
+                    self._ask_to_discover(source)
+            while self._to_discover_again:
+                self._ask_to_discover(self._to_discover_again.pop())
+            if time.monotonic() - swept_at >= self._sweep_delay:
+                swept_at = time.monotonic()
+                self._sweep_delay = min(SWEEP_SECONDS, 2 * self._sweep_delay)
+                self._sweep_bell.ring()
+            self.attention.ring()
