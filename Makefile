@@ -1,0 +1,38 @@
+# Written for GNU Make 3.81, which is what macOS has.
+
+PYTHON ?= python3
+BIN := .venv/bin
+INSTALLED := .venv/.installed
+
+.PHONY: install run test lint bench
+
+install: $(INSTALLED)
+
+run: install
+	@$(BIN)/agent-memory welcome
+
+test: install
+	$(BIN)/python -m pytest $(ARGS)
+
+lint: install
+	$(BIN)/ruff check
+	$(BIN)/ruff format --check
+	$(BIN)/mypy
+	$(BIN)/lint-imports
+
+bench: install
+	$(BIN)/python -m benchmarks $(ARGS)
+
+# Marked last, so that an interrupted install is taken up again.
+$(INSTALLED): pyproject.toml constraints.txt | $(BIN)/pip
+	$(BIN)/python -m pip install --constraint constraints.txt --editable '.[dev]'
+	@touch $@
+
+# Not bin/python: where ensurepip is missing, a failed `venv` leaves that behind.
+$(BIN)/pip:
+	@"$(PYTHON)" -c 'import sys; sys.exit(sys.version_info < (3, 11))' 2>/dev/null || { \
+	  found=$$("$(PYTHON)" --version 2>/dev/null) || found=missing; \
+	  echo "Agent Memory needs Python 3.11 or newer, and $(PYTHON) is $$found." >&2; \
+	  echo "Install one and name it, as in: make install PYTHON=python3.12" >&2; \
+	  exit 1; }
+	"$(PYTHON)" -m venv .venv
