@@ -1,0 +1,187 @@
+"""Installing, removing and inspecting the service, whichever manager runs it."""
+
+import os
+import shutil
+from contextlib import suppress
+from dataclasses import dataclass
+from enum import Enum, auto
+from pathlib import Path
+from time import sleep
+
+from agent_memory.errors import UserError
+from agent_memory.home import Home
+from agent_memory.ingest.presence import running_watcher
+from agent_memory.ingest.watching import _build
+from agent_memory.service.job import current_job, errors_file
+from agent_memory.service.launchd import Launchd
+from agent_memory.service.logs import LogReader
+from agent_memory.service.manager import Manager
+from agent_memory.service.systemd import Systemd
+
+_START_SECONDS = 30
+_POLL_SECONDS = 0.2
+
+
+class NoManagerError(UserError):
+    def __init__(self, reason: str) -> None:
+        super().__init__(
+            f"No service can run here: {reason}.\n"
+            "To capture in the foreground instead, run `agent-memory ingest --watch`."
+        )
+
+
+class Change(Enum):
+    INSTALLED = auto()
+    REPLACED = auto()
+    NONE = auto()
+
+
+@dataclass(frozen=True)
+class Status:
+    manager: str | None
+    unavailable: str | None  # why there is no manager
+    installed: bool
+    file: str | None
+    running: bool
+    pid: int | None
+    watcher_pid: int | None  # whoever watches the store, be it the service or not
+    problem: str | None  # why that watcher is not capturing
+    store: str
+    log: str
+    error: str | None  # the last words of a service that is not running
+
+
+def find_manager() -> Manager:
+    """By what is on PATH and answers, since a container may have systemctl but no systemd."""
+    reason = "neither launchd nor systemd was found"
+    for manager in _managers():
+        if shutil.which(manager.program):
+            if not (unreachable := manager.unreachable()):
+                return manager
+            reason = unreachable
+    raise NoManagerError(reason)
+
+
+def install(home: Home) -> Change:
+    """Returns once the store is being watched. A service that is as it should be is left alone."""
+    manager, job = find_manager(), current_job(home)
+    definition, old_pid = manager.render(job), manager.pid()
+    existed = manager.file.exists()
+    if existed and manager.file.read_bytes() == definition and old_pid and _is_current(home):
+        manager.enable()
+        return Change.NONE
+    home.create()
+    job.errors.write_bytes(b"")
+    _write(manager.file, definition)
+    try:
+        manager.enable()
+        manager.restart()
+    except UserError:
+        if not existed:
+            with suppress(UserError):
+                manager.remove()
+            manager.delete_files()
+        raise
+    _await_start(manager, home, old_pid)
+    return Change.REPLACED if existed else Change.INSTALLED
+
+
+def uninstall() -> bool:
+    """Whether there was a service. The store and its logs stay."""
+    installed = _installed()
+    try:
+        manager = find_manager()
+    except NoManagerError:
+        if not installed:
+            return False
+        installed.delete_files()
+        raise UserError(
+            f"Removed {installed.file}, but {installed.name} could not be reached."
+            " If the service is running, it goes on until you log out."
+        ) from None
+    if not installed and not manager.pid():
+        return False
+    manager.remove()
+    return True
+
+
+def status() -> Status:
+    manager, unavailable = None, None
+    try:
+        manager = find_manager()
+    except NoManagerError as error:
+        unavailable = str(error)
+    installed, home = _installed(), service_home()
+    pid = manager.pid() if manager else None
+    watcher = running_watcher(home)
+    return Status(
+        manager=manager.name if manager else None,
+        unavailable=unavailable,
+        installed=installed is not None,
+        file=str(installed.file) if installed else None,
+        running=pid is not None,
+        pid=pid,
+        watcher_pid=watcher.pid if watcher and watcher.pid else None,
+        problem=watcher.problem if watcher else None,
+        store=str(home.folder),
+        log=str(home.log),
+        error=last_error(home) if installed and not pid else None,
+    )
+
+
+def service_home() -> Home:
+    """The store that the service was given, which need not be this shell's."""
+    installed = _installed()
+    folder = installed.saved_store() if installed else None
+    return Home(folder) if folder else Home()
+
+
+def last_error(home: Home) -> str | None:
+    reader = LogReader(errors_file(home))
+    try:
+        return "".join(reader.last(1)) or None
+    finally:
+        reader.close()
+
+
+def _managers() -> tuple[Manager, ...]:
+    return Launchd(), Systemd()
+
+
+def _installed() -> Manager | None:
+    return next((manager for manager in _managers() if manager.file.exists()), None)
+
+
+def _is_current(home: Home) -> bool:
+    """By build, not by version: an upgrade from git need not raise the version."""
+    watcher = running_watcher(home)
+    return watcher is not None and watcher.build == _build()
+
+
+def _write(file: Path, content: bytes) -> None:
+    """Whole or not at all, and to the target of a link, which may be kept with other dotfiles."""
+    file = file.resolve()
+    file.parent.mkdir(parents=True, exist_ok=True)
+    draft = file.with_name(f".{file.name}.{os.getpid()}")
+    try:
+        draft.write_bytes(content)
+        draft.replace(file)
+    finally:
+        draft.unlink(missing_ok=True)
+
+
+def _await_start(manager: Manager, home: Home, old_pid: int | None) -> None:
+    """A manager reports success once it has forked, even if the program fails at once."""
+    for _ in range(int(_START_SECONDS / _POLL_SECONDS)):
+        pid, watcher = manager.pid(), running_watcher(home)
+        # The watcher may be one in a terminal, for which ours stands by.
+        if pid and watcher and watcher.pid and old_pid not in (pid, watcher.pid):
+            return
+        if not pid and last_error(home):
+            break
+        sleep(_POLL_SECONDS)
+    cause = last_error(home) or f"no watcher appeared within {_START_SECONDS} s"
+    raise UserError(
+        f"The service is installed, but did not start: {cause}\n"
+        "See `agent-memory service logs`, or try `agent-memory ingest --watch` in the foreground."
+    )

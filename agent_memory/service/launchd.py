@@ -1,0 +1,101 @@
+"""The service on macOS: an agent in the user's login session."""
+
+import os
+import plistlib
+import re
+from pathlib import Path
+from time import sleep
+from xml.parsers.expat import ExpatError
+
+from agent_memory.service.job import Job
+from agent_memory.service.manager import (
+    OPEN_FILES,
+    RESTART_SECONDS,
+    STOP_SECONDS,
+    call,
+    check,
+    complaint,
+)
+
+LABEL = "dev.agent-memory.ingest"
+
+_STILL_UNLOADING = (5, 37)  # from `bootstrap`: "Input/output error", "already in progress"
+_UNLOADED = (3, 36, 113)  # from `bootout`: no such process, now in progress, no such service
+_RETRY_SECONDS = 0.5
+_ATTEMPTS = int((STOP_SECONDS + 5) / _RETRY_SECONDS)
+
+
+class Launchd:
+    name = "launchd"
+    program = "launchctl"
+
+    def __init__(self) -> None:
+        self.file = Path.home().absolute() / "Library/LaunchAgents" / f"{LABEL}.plist"
+        self._domain = f"gui/{os.getuid()}"
+        self._target = f"{self._domain}/{LABEL}"
+
+    def render(self, job: Job) -> bytes:
+        return plistlib.dumps(
+            {
+                "Label": LABEL,
+                "ProgramArguments": job.command,
+                "EnvironmentVariables": job.environment,
+                "RunAtLoad": True,
+                # A watcher that gives way to another exits 0, and must not come back.
+                "KeepAlive": {"SuccessfulExit": False},
+                "ThrottleInterval": RESTART_SECONDS,
+                "ExitTimeOut": STOP_SECONDS,
+                # Every other type has its I/O throttled. The embedder lowers its own priority.
+                "ProcessType": "Interactive",
+                "SoftResourceLimits": {"NumberOfFiles": OPEN_FILES},
+                "Umask": 0o077,
+                "StandardErrorPath": str(job.errors),
+            }
+        )
+
+    def saved_store(self) -> Path | None:
+        try:
+            saved = plistlib.loads(self.file.read_bytes())
+            return Path(saved["EnvironmentVariables"]["AGENT_MEMORY_HOME"])
+        except (OSError, ValueError, ExpatError, KeyError, TypeError):
+            return None
+
+    def unreachable(self) -> str | None:
+        done = call(self.program, "print", self._domain)
+        if done.returncode:
+            return f"launchd has no desktop login for you ({complaint(done)})"
+        return None
+
+    def pid(self) -> int | None:
+        described = call(self.program, "print", self._target).stdout
+        found = re.search(r"^\s*pid = (\d+)$", described, re.MULTILINE)
+        return int(found[1]) if found else None
+
+    def enable(self) -> None:
+        check(call(self.program, "enable", self._target))
+
+    def restart(self) -> None:
+        # `kickstart -k` would keep the old definition: launchd reads a plist only on bootstrap.
+        self._boot_out()
+        for _ in range(_ATTEMPTS):
+            done = call(self.program, "bootstrap", self._domain, str(self.file))
+            if done.returncode not in _STILL_UNLOADING:
+                break
+            sleep(_RETRY_SECONDS)
+        check(done)
+        # launchd may put off RunAtLoad. Without -k, this leaves a running process alone.
+        call(self.program, "kickstart", self._target)
+
+    def remove(self) -> None:
+        self._boot_out()
+        self.delete_files()
+
+    def delete_files(self) -> None:
+        self.file.unlink(missing_ok=True)
+
+    def _boot_out(self) -> None:
+        if call(self.program, "print", self._target).returncode:
+            return
+        done = call(self.program, "bootout", self._target)
+        if done.returncode not in _UNLOADED:
+            check(done)
