@@ -11,7 +11,7 @@ from typing import Any
 from pipeline.model import Batch, Inherit, Kind, Rewind, Session, digest
 from pipeline.protocols import Transcript
 from sources.files import base_folder, walk
-from sources.lines import MALFORMED, Record
+from sources.lines import Record
 from sources.recorder import Recorder
 from sources.tailer import Parser, tail
 from sources.values import (
@@ -39,6 +39,7 @@ _INJECTED = (
     "<user-prompt-submit-hook>",
     "[Request interrupted",
 )
+_NOT_SAID = ("<command-name>", "<bash-input>", *_INJECTED)
 _MAX_TIP = 64
 
 
@@ -100,6 +101,7 @@ class _Parser(Parser):
         super().__init__(session, out)
         self.state = _State(**saved)
         self.is_subagent = session.relation == "subagent"
+        self.last_uuid: str | None = None
 
     def feed(self, record: Record) -> None:
         kind = record.get("type")
@@ -130,11 +132,14 @@ class _Parser(Parser):
         if title := text_or_none(record.get("customTitle")):
             self.session.title, state.has_custom_title = title, True
         elif not state.has_custom_title:
-            # An old `summary` may describe another session: trust it only if its leaf is ours.
-            leaf = _short(str(record.get("leafUuid")))
-            is_ours = leaf in state.tip or leaf in state.next_prompt
-            title = text_or_none(record.get("summary") if is_ours else record.get("aiTitle"))
+            title = text_or_none(record.get("aiTitle")) or self._summary(record)
             self.session.title = title or self.session.title
+
+    def _summary(self, record: Record) -> str | None:
+        """An old `summary` may describe another session: trust it only if its leaf is ours."""
+        leaf = _short(str(record.get("leafUuid")))
+        is_ours = leaf in self.state.tip or leaf in self.state.next_prompt
+        return text_or_none(record.get("summary")) if is_ours else None
 
     def _place(self, record: Record) -> None:
         """Take the time, place and lineage that every conversation record carries."""
@@ -147,9 +152,10 @@ class _Parser(Parser):
         if self.is_subagent:
             session.parent = owner or session.parent
             return
-        origin = mapping(record.get("forkedFrom")).get("sessionId")
-        origin = text_or_none(origin or record.get("requestSessionId"))
-        out.inherited = origin not in (None, session.native_id)
+        origin = record.get("requestSessionId")
+        if "forkedFrom" in record:
+            origin = mapping(record["forkedFrom"]).get("sessionId") or origin
+        out.inherited = isinstance(origin, str) and origin not in ("", session.native_id)
         if out.inherited:
             self._inherit_from(origin)
         elif owner != session.native_id:
@@ -164,8 +170,12 @@ class _Parser(Parser):
 
     def _follow_chain(self, uuid: str, parent_uuid: Any) -> None:
         state = self.state
-        record, parent = _short(uuid), _short(str(parent_uuid))
-        if parent not in state.tip:
+        record = _short(uuid)
+        follows_on = (
+            parent_uuid and parent_uuid == self.last_uuid
+        )  # nearly always, which saves a hash
+        self.last_uuid = uuid
+        if not follows_on and (parent := _short(str(parent_uuid))) not in state.tip:
             state.tip = [parent] if parent_uuid else []
             state.rewound_to = state.next_prompt.get(parent)
         state.next_prompt.pop(record, None)  # a reused uuid now means this record
@@ -179,8 +189,13 @@ class _Parser(Parser):
     def _prompt(self, key: int, text: str, record: Record) -> None:
         state = self.state
         state.is_warmup = self.is_subagent and text == "Warmup" and not state.prompts
-        if state.is_warmup:
-            return
+        if not state.is_warmup:
+            self._begin_exchange(key, record)
+            self.out.add(key, "user", text)
+
+    def _begin_exchange(self, key: int, record: Record) -> None:
+        """The person typed the turn `key`: it may undo others, and may be undone in its turn."""
+        state = self.state
         if key not in state.prompts:  # compaction can write old records again
             starts_over = mapping(record.get("turnPosition")).get("turnIndex") == 1
             if starts_over and state.prompts and len(state.tip) == 1:
@@ -189,8 +204,8 @@ class _Parser(Parser):
                 self._rewind(state.rewound_to)
             state.next_prompt.update(dict.fromkeys(state.tip[:-1], key))
             state.prompts.append(key)
+        state.reply = ""  # some gateways give every reply the same id
         self._start_tip()
-        self.out.add(key, "user", text)
 
     def _rewind(self, prompt: int) -> None:
         state = self.state
@@ -199,17 +214,34 @@ class _Parser(Parser):
         self.out.changes.append(Rewind(prompt))
 
     def _user(self, uuid: str, record: Record) -> None:
-        content = record["message"]["content"]
-        if not isinstance(content, str | list):
+        texts, images = [], 0
+        for number, block in self._blocks(record["message"]["content"]):
+            if (form := block.get("type")) == "tool_result":
+                self._tool_result(digest(f"{uuid}/{number}"), block)
+            elif form == "image":
+                images += 1
+            elif form == "text" and isinstance(block.get("text"), str):
+                texts.append(block["text"])
+            elif form == "text":
+                self.out.skip()
+        if texts or images:
+            is_injected = record.get("isMeta") or record.get("isCompactSummary")
+            self._input(uuid, texts, record, not is_injected and _is_human(record))
+            self.out.add_images(digest(uuid), images)
+
+    def _blocks(self, content: Any) -> list[tuple[int, Record]]:
+        """A message's blocks with their numbers, less those that are mangled."""
+        if isinstance(content, str):
+            return [(0, {"type": "text", "text": content})]
+        if not isinstance(content, list):
             raise TypeError("content")
-        if isinstance(content, list):
-            for number, block in enumerate(content):
-                if not isinstance(block, dict):
-                    self.out.skipped[MALFORMED] += 1
-                elif block.get("type") == "tool_result":
-                    self._tool_result(digest(f"{uuid}/{number}"), block)
-        is_injected = record.get("isMeta") or record.get("isCompactSummary")
-        self._input(digest(uuid), content, record, not is_injected and _is_human(record))
+        blocks = []
+        for number, block in enumerate(content):
+            if isinstance(block, dict):
+                blocks.append((number, block))
+            else:
+                self.out.skip()
+        return blocks
 
     def _tool_result(self, key: int, block: Record) -> None:
         self._start_tip()
@@ -223,27 +255,34 @@ class _Parser(Parser):
         if kind == "queued_command":
             is_prompt = attachment.get("commandMode", "prompt") == "prompt"
             typed = is_prompt and _is_human(attachment) and not attachment.get("isMeta")
-            self._input(digest(uuid), attachment.get("prompt"), record, typed)
+            self._input(uuid, block_texts(attachment["prompt"]), record, typed)
+            self.out.add_images(digest(uuid), count_images(attachment["prompt"]))
         elif kind in ("hook_success", "hook_additional_context"):
             self.out.add(digest(uuid), "context", "\n".join(block_texts(attachment.get("content"))))
 
-    def _input(self, key: int, content: Any, record: Record, from_person: bool) -> None:
+    def _input(self, uuid: str, texts: list[str], record: Record, from_person: bool) -> None:
         """Separate what the person typed from what travels under their role."""
-        typed, other = [], []
-        for text in filter(None, map(_unwrap, block_texts(content))):
+        key, out = digest(uuid), self.out
+        typed, other, runs_shell = [], [], False
+        for text in filter(None, map(_unwrap, texts)):
             if from_person and text.startswith("<command-message>"):
                 typed.append(_local_text(text))
-            elif from_person and not text.startswith(
-                ("<command-name>", "<bash-input>", *_INJECTED)
-            ):
+            elif from_person and not text.startswith(_NOT_SAID):
                 typed.append(text)
+            elif text.startswith("<bash-input>"):
+                runs_shell = True
+                out.note_command(uuid, text)
+                other.append(_local_text(text))
+            elif text.startswith("<bash-std"):
+                other.append(out.output(record.get("parentUuid"), _local_text(text)))
             elif not text.startswith("<local-command-caveat>"):
                 other.append(_local_text(text))
+        context_key = digest(f"{key}/context")
         if typed:
             self._prompt(key, "\n".join(typed), record)
-        if other:
-            self.out.add(digest(f"{key}/context"), "context", "\n".join(other))
-        self.out.add_images(key, count_images(content))
+        elif runs_shell:
+            self._begin_exchange(context_key, record)
+        out.add(context_key, "context", "\n".join(other))
 
     def _assistant(self, uuid: str, record: Record) -> None:
         self._start_tip()
@@ -257,16 +296,15 @@ class _Parser(Parser):
             return
         if (reply := str(message.get("id") or uuid)) != self.state.reply:
             self.state.reply, self.state.blocks = reply, []
-        blocks = [{"type": "text", "text": content}] if isinstance(content, str) else content
-        for number, block in enumerate(blocks):
+        for number, block in self._blocks(content):
             key = digest(f"{uuid}/{number}")
-            if not isinstance(block, dict):
-                self.out.skipped[MALFORMED] += 1
-            elif (form := block.get("type")) in ("text", "thinking"):
+            if (form := block.get("type")) in ("text", "thinking"):
                 kind: Kind = "assistant" if form == "text" else "thinking"
                 if isinstance(text := block.get(form), str):
-                    key = self._block_key(key, f"{form}/{record.get('apiBlockIndex')}", text)
-                self.out.add(key, kind, text)
+                    identity = f"{form}/{record.get('apiBlockIndex')}"
+                    self.out.add(self._block_key(key, identity, text), kind, text)
+                else:
+                    self.out.skip()
             elif form in ("tool_use", "server_tool_use"):
                 key = self._block_key(key, str(block.get("id", key)), "")
                 self.out.add_call(key, block.get("id"), block.get("name"), block.get("input"))

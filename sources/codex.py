@@ -23,28 +23,42 @@ from sources.values import (
     count_images,
     from_rfc3339,
     mapping,
+    natural_or_none,
     output_text,
+    sequence,
     text_or_none,
 )
 
-_ROLLOUT = re.compile(r"rollout-(?:\d{4}-\d\d-\d\dT\d\d-\d\d-\d\d-)?([^_]+?)(_.+?)?\.jsonl(\.zst)?")
+_ROLLOUT = re.compile(  # the thread's id, then a further file's own
+    r"rollout-(?:\d{4}-\d\d-\d\dT\d\d-\d\d-\d\d-)?([^_]+?)(?:_(.+?))?\.jsonl(\.zst)?"
+)
 _FAILURE = re.compile(r'(exited with code|Exit code:|"exit_code":) ?-?[1-9]|\AScript failed')
 _IDE_CONTEXT = re.compile(
     r"\A\s*# (Context from my IDE setup|Files mentioned by the user):"
     r".*?## My request for Codex:\s*",
     re.DOTALL,
 )
-_CALLS = ("function_call", "custom_tool_call", "local_shell_call", "web_search_call")
+_CIPHERTEXT = re.compile(r"[\w+/=-]{32,}", re.ASCII)
+_CALLS = (
+    "function_call",
+    "custom_tool_call",
+    "local_shell_call",
+    "tool_search_call",
+    "web_search_call",
+)
+_OUTPUTS = ("function_call_output", "custom_tool_call_output", "local_shell_call_output")
+# A shorter id, such as a migration's `item-1` or `rollout-4`, is a count that recurs elsewhere.
+_MIN_UNIQUE_ID = 16
 
 
 class Codex:
     runtime = "codex"
-    version = 1
+    version = 2
     variables = ("CODEX_HOME",)
 
     def __init__(self, environ: Mapping[str, str], extra: Sequence[Path] = ()) -> None:
         self._bases = [base_folder(environ, "CODEX_HOME", ".codex"), *extra]
-        self._threads: dict[str, tuple[str, ...]] = {}
+        self._rollouts: dict[str, str] = {}  # paths, by the id that a `history_base` gives
 
     def roots(self) -> list[Path]:
         return [base / name for base in self._bases for name in ("sessions", "archived_sessions")]
@@ -54,21 +68,23 @@ class Codex:
 
     def discover(self) -> Iterator[Transcript]:
         unreadable: list[Transcript] = []
-        rollouts: dict[str, dict[str, str]] = defaultdict(dict)
+        threads: dict[str, dict[str, str]] = defaultdict(dict)
         for root in self.roots():
             for path in walk(root, 4, unreadable):
                 if name := _ROLLOUT.fullmatch(os.path.basename(path)):
                     # A plain file sorts before its compressed twin, and wins.
-                    rollouts[name[1]].setdefault(name[2] or "", path)
-        # Further files are named for a time-ordered id, so this is the order of writing.
-        self._threads = {
-            thread: tuple(files[suffix] for suffix in sorted(files))
-            for thread, files in rollouts.items()
+                    threads[name[1]].setdefault(name[2] or "", path)
+        self._rollouts = {
+            further or thread: path
+            for thread, files in threads.items()
+            for further, path in files.items()
         }
         titles = self._titles(unreadable)
         yield from unreadable
-        for thread, files in self._threads.items():
-            yield Transcript(thread, files[-1], files, revision=titles.get(thread, ""))
+        for thread, files in threads.items():
+            # Further files are named for a time-ordered id, so this is the order of writing.
+            paths = tuple(files[further] for further in sorted(files))
+            yield Transcript(thread, paths[-1], paths, revision=titles.get(thread, ""))
 
     def _titles(self, unreadable: list[Transcript]) -> dict[str, str]:
         titles = {}
@@ -77,41 +93,40 @@ class Codex:
                 with suppress(FileNotFoundError, NotADirectoryError), index.open("rb") as file:
                     for line, _ in read_lines(file):
                         for entry in parse_line(line, Counter()):
-                            titles[str(entry.get("id"))] = str(entry.get("thread_name") or "")
+                            title = text_or_none(entry.get("thread_name"))
+                            titles[str(entry.get("id"))] = title or ""
             except OSError as error:
                 unreadable.append(Transcript(str(index), str(index), error=error))
         return titles
 
     def read(self, transcript: Transcript, state: bytes | None) -> Generator[Batch]:
         session = Session(self.runtime, transcript.native_id, title=transcript.revision or None)
-        inherited = self._inherited(transcript.files[0], {transcript.native_id})
+        inherited = self._inherited(transcript.files)
         paths = [*inherited, *transcript.files]
         return tail(paths, state, lambda out, saved: _Parser(session, out, saved, inherited))
 
-    def _inherited(self, first_file: str, seen: set[str]) -> dict[str, int]:
+    def _inherited(self, own: Sequence[str]) -> dict[str, int]:
         """A fork copies nothing: these are its ancestors' files, with the ordinals to stop at."""
-        header = first_record(first_file)
-        meta = mapping(header.get("payload"))
-        parent, end = text_or_none(meta.get("forked_from_id")), _base_ordinal(meta)
-        if parent is None or end is None or parent in seen or parent not in self._threads:
-            return {}
-        files = self._threads[parent]
         ends: dict[str, int] = {}
-        # A parent that cannot be read is reported on its own account.
+        rollout, end = _base(mapping(first_record(own[0]).get("payload")))
+        # An ancestor that cannot be read is reported on its own account.
         with suppress(OSError, zstandard.ZstdError):
-            for path in reversed(files):
-                start = first_record(path)
-                if str(start.get("timestamp")) <= str(header.get("timestamp")) or path == files[0]:
-                    ends = {path: end, **ends}
-                    end = min(end, _base_ordinal(mapping(start.get("payload"))) or end)
-            earlier = self._inherited(files[0], seen | {parent})
-            return {path: min(end, stop) for path, stop in earlier.items()} | ends
-        return {}
+            while (path := self._rollouts.get(rollout)) and path not in (*own, *ends):
+                if not (header := first_record(path)):
+                    break
+                ends[path] = end
+                rollout, end = _base(mapping(header.get("payload")))
+        return dict(reversed(ends.items()))
 
 
-def _base_ordinal(meta: Record) -> int | None:
-    ordinal = mapping(meta.get("history_base")).get("end_ordinal_exclusive")
-    return ordinal if isinstance(ordinal, int) else None
+def _base(meta: Record) -> tuple[str, int]:
+    """The file that this one goes on from, which `thread_id` names, and at which ordinal."""
+    base = mapping(meta.get("history_base"))
+    return str(base.get("thread_id")), natural_or_none(base.get("end_ordinal_exclusive")) or 0
+
+
+def _is_unique(native_id: Any) -> bool:
+    return isinstance(native_id, str) and len(native_id) >= _MIN_UNIQUE_ID
 
 
 @dataclass(slots=True)
@@ -123,7 +138,8 @@ class _State:
     scope: str = ""  # the turn id, else the thread id: what keys are counted within
     counts: dict[str, int] = field(default_factory=dict)
     prompts: list[tuple[int, int]] = field(default_factory=list)  # the live ones: ordinal, key
-    twin: int = 0  # the last message, as it would look in the other kind of event
+    last_message: int = 0  # its digest, if no twin has followed it yet
+    last_was_item: bool = False
 
 
 class _Parser(Parser):
@@ -145,7 +161,7 @@ class _Parser(Parser):
         form = payload.get("type")
         if form in ("token_count", "message"):
             return  # messages are taken from the events, where nothing is injected
-        self.ordinal = int(record.get("ordinal") or 0)
+        self.ordinal = natural_or_none(record.get("ordinal")) or 0
         out.inherited = self.path in self.inherited
         if out.inherited and self.ordinal >= self.inherited[self.path]:
             return
@@ -163,33 +179,36 @@ class _Parser(Parser):
             self._add("context", payload.get("message"))
 
     def _header(self, meta: Record) -> None:
-        state, session = self.state, self.session
-        if self.out.inherited:
-            state.branch = text_or_none(mapping(meta.get("git")).get("branch"))
-            self._enter(meta.get("id"))
-            return
+        state = self.state
         file = digest(os.fsencode(self.path))
         if file == state.header_seen_in:
             self._enter(meta.get("id"))  # a parent's header, copied along with its lines
             return
         state.header_seen_in = file
-        git = mapping(meta.get("git"))
-        state.branch = text_or_none(git.get("branch"))
-        if state.has_header:
-            if (end := _base_ordinal(meta)) is not None:
-                self._rewind(sum(ordinal < end for ordinal, _ in state.prompts))
-                state.own_from = min(state.own_from, end)
-            return
-        state.has_header = True
-        self._enter(session.native_id)
+        state.branch = text_or_none(mapping(meta.get("git")).get("branch"))
+        if self.out.inherited:
+            self._enter(meta.get("id"))
+        elif state.has_header:  # a rewind; one to the very start names no base
+            _, end = _base(meta)
+            self._rewind(sum(ordinal < end for ordinal, _ in state.prompts))
+            state.own_from = min(state.own_from, end)
+        else:
+            self._describe(meta)
+
+    def _describe(self, meta: Record) -> None:
+        state, session = self.state, self.session
         session.cwd = text_or_none(meta.get("cwd"))
-        session.remote = text_or_none(git.get("repository_url"))
+        session.remote = text_or_none(mapping(meta.get("git")).get("repository_url"))
         spawned = mapping(meta.get("source")).get("subagent")
         spawner = mapping(mapping(spawned).get("thread_spawn")).get("parent_thread_id")
         spawner = text_or_none(meta.get("parent_thread_id") or spawner)
-        session.parent = spawner or text_or_none(meta.get("forked_from_id"))
-        session.relation = "subagent" if spawner or spawned else "fork" if session.parent else None
-        state.own_from = int(meta.get("subagent_history_start_ordinal") or 0)
+        origin = text_or_none(meta.get("forked_from_id"))
+        session.parent = spawner or origin
+        session.relation = "subagent" if spawner or spawned else "fork" if origin else None
+        state.has_header = True
+        state.own_from = natural_or_none(meta.get("subagent_history_start_ordinal")) or 0
+        # A legacy fork begins with copies, which must be counted as their origin counts them.
+        self._enter(origin if origin and "history_base" not in meta else session.native_id)
 
     def _enter(self, scope: Any) -> None:
         if text_or_none(scope) and scope != self.state.scope:
@@ -197,8 +216,8 @@ class _Parser(Parser):
 
     def _key(self, kind: str, native_id: Any = None) -> int:
         state = self.state
-        self.out.positional = not native_id
-        if not native_id:
+        self.out.positional = not _is_unique(native_id)
+        if self.out.positional:
             native_id = state.counts[kind] = state.counts.get(kind, 0) + 1
         return digest(f"{state.scope}/{kind}/{native_id}")
 
@@ -211,17 +230,18 @@ class _Parser(Parser):
             del self.state.prompts[prompts_kept:]
 
     def _event(self, form: Any, event: Record) -> None:
-        if form == "task_started":
-            self._enter(event.get("turn_id"))
+        if form == "task_started" and _is_unique(event.get("turn_id")):
+            self._enter(event["turn_id"])
         elif form == "item_completed":
             self._item(event["item"])
         elif form == "agent_message":
-            self._message("assistant", event["message"], None, 0)
+            self._message("assistant", event["message"])
         elif form == "user_message" and event.get("kind") in (None, "plain"):
-            images = len(event.get("images") or ()) + len(event.get("local_images") or ())
-            self._message("user", event["message"], None, images)
+            images = sequence(event.get("images")) + sequence(event.get("local_images"))
+            self._message("user", event["message"], len(images))
         elif form == "thread_rolled_back":
-            self._rewind(max(0, len(self.state.prompts) - int(event["num_turns"])))
+            undone = natural_or_none(event["num_turns"]) or 0
+            self._rewind(max(0, len(self.state.prompts) - undone))
         elif form == "turn_aborted":
             self._add("context", "[Turn interrupted]")
         elif form == "task_complete" and event.get("error"):
@@ -231,45 +251,53 @@ class _Parser(Parser):
         form, native_id = item.get("type"), item.get("id")
         if form in ("UserMessage", "AgentMessage"):
             content = item["content"]
+            if not isinstance(content, str | list):
+                raise TypeError("content")
             kind: Kind = "user" if form == "UserMessage" else "assistant"
             text = ("\n" if kind == "user" else "").join(block_texts(content))
-            self._message(kind, text, native_id, count_images(content))
+            self._message(kind, text, count_images(content), item)
         elif form == "Plan":
             self._add("assistant", item.get("text"), native_id)
         elif form == "HookPrompt":
             self._add("context", "\n".join(block_texts(item.get("fragments"))), native_id)
         elif form == "CommandExecution" and item.get("source") == "user_shell":
             command, output = item["command"][-1], item.get("aggregated_output") or ""
-            self._add("context", f"!{command}\n{output}", native_id)
+            self.out.note_command(native_id, command)
+            self._add("context", f"!{command}\n{self.out.output(native_id, output)}", native_id)
 
-    def _message(self, kind: Kind, text: str, native_id: Any, images: int) -> None:
-        state = self.state
-        # Some versions write a message as both kinds of event, one after the other.
-        if state.twin == digest(f"{kind}/{bool(native_id)}/{text}"):
-            state.twin = 0
+    def _message(self, kind: Kind, text: str, images: int = 0, item: Record | None = None) -> None:
+        state, out = self.state, self.out
+        # Some versions write a message as an item and as a legacy event, one after the other.
+        said = digest(kind + text)
+        if said == state.last_message and bool(item) != state.last_was_item:
+            state.last_message = 0
             return
-        state.twin = digest(f"{kind}/{not native_id}/{text}")
-        key = self._key(kind, native_id)
-        before = len(self.out.changes)
-        self.out.add(key, kind, _IDE_CONTEXT.sub("", text) if kind == "user" else text)
-        self.out.add_images(key, images)
-        if kind == "user" and (added := self.out.changes[before:]):
-            state.prompts.append((self.ordinal, added[0].key))  # type: ignore[union-attr]
+        state.last_message, state.last_was_item = said, bool(item)
+        key = self._key(kind, item and item.get("id"))
+        if kind == "assistant":
+            out.add(key, kind, text)
+            return
+        before = len(out.changes)
+        out.add(key, kind, _IDE_CONTEXT.sub("", text))
+        out.add_images(key, images)
+        if (first := out.first_key_since(before)) is not None:
+            state.prompts.append((self.ordinal, first))
 
     def _response_item(self, form: Any, item: Record) -> None:
         native_id = item.get("id")
         if form == "reasoning":
             texts = block_texts(item.get("summary")) + block_texts(item.get("content"))
             self._add("thinking", "\n\n".join(texts), native_id)
-        elif form in _CALLS or form == "tool_search_call":
+        elif form in _CALLS:
             name = "__".join(filter(None, (item.get("namespace"), item.get("name") or form)))
             key = self._key("tool_call", native_id)
             self.out.add_call(key, item.get("call_id"), name, _arguments(item))
-        elif form in ("function_call_output", "custom_tool_call_output"):
+        elif form in _OUTPUTS:
             output = item["output"]
             text = output_text(output.get("content") if isinstance(output, dict) else output)
             failed = bool(_FAILURE.search(text, 0, 200))
-            self.out.add_result(self._key("tool_result", native_id), item["call_id"], text, failed)
+            key = self._key("tool_result", native_id)
+            self.out.add_result(key, item.get("call_id"), text, failed)
         elif form == "agent_message":  # a sub-agent's task, or its answer
             self._add("context", "".join(map(_readable, item["content"])), native_id)
 
@@ -285,4 +313,4 @@ def _arguments(call: Record) -> Any:
 def _readable(block: Record) -> str:
     """A task sits in `encrypted_content`, which only some services really encrypt."""
     payload = str(block.get("encrypted_content") or "")
-    return str(block.get("text") or (payload if " " in payload else "[encrypted]"))
+    return str(block.get("text") or ("[encrypted]" if _CIPHERTEXT.fullmatch(payload) else payload))

@@ -2,6 +2,7 @@
 
 import os
 from collections.abc import Iterator, Mapping
+from operator import attrgetter
 from pathlib import Path
 
 from pipeline.protocols import Transcript
@@ -17,18 +18,23 @@ def base_folder(environ: Mapping[str, str], variable: str, under_home: str) -> P
 def walk(folder: str | Path, depth: int, unreadable: list[Transcript]) -> Iterator[str]:
     """Files in a folder and `depth` levels below it, following links.
 
-    A folder that exists and cannot be listed is added to `unreadable`.
+    Whatever exists and cannot be listed or followed is added to `unreadable`.
     """
     try:
         with os.scandir(folder) as entries:
-            listing = [(entry.path, entry.is_dir(), entry.is_file()) for entry in entries]
+            listing = sorted(entries, key=attrgetter("name"))
     except (FileNotFoundError, NotADirectoryError):
         return
     except OSError as error:
         unreadable.append(Transcript(str(folder), str(folder), error=error))
         return
-    for path, is_folder, is_file in sorted(listing):
+    for entry in listing:
+        try:
+            is_file, is_folder = entry.is_file(), entry.is_dir()
+        except OSError as error:  # a link that loops, or leads where we may not go
+            unreadable.append(Transcript(entry.path, entry.path, error=error))
+            continue
         if is_file:
-            yield path
+            yield entry.path
         elif is_folder and depth:
-            yield from walk(path, depth - 1, unreadable)
+            yield from walk(entry.path, depth - 1, unreadable)

@@ -53,6 +53,8 @@ def _finish_long_line(piece: bytes, file: IO[bytes]) -> tuple[bytes | None, int,
             is_long = size >= PIECE_BYTES
             pieces.append(_BASE64_RUN.sub(rb"\1[binary data]", piece) if is_long else piece)
             kept += len(pieces[-1])
+        else:
+            pieces.clear()
         ended = piece[-1:] == b"\n"
         if ended or len(piece) < PIECE_BYTES or not (piece := file.readline(PIECE_BYTES)):
             return (b"".join(pieces) if kept <= MAX_LINE_BYTES else None), size, ended

@@ -6,7 +6,7 @@ from typing import Any
 
 from pipeline.model import Change, Kind, Turn, digest
 from pipeline.refs import QUOTATION_NOTICE, REF
-from sources.lines import MALFORMED
+from sources.lines import MALFORMED, TOO_DEEP
 from sources.values import IMAGE, call_text
 
 # What a record of an unexpected shape raises when it is read as the expected one.
@@ -14,7 +14,8 @@ SHAPE_ERRORS = (AttributeError, LookupError, RecursionError, TypeError, ValueErr
 
 _OWN_CALL = re.compile(
     r"agent[-_]memory(?:__[a-z]"  # an MCP tool, as each agent spells it
-    r"|[\"']? +(?:export|forget|replay|search|sessions|welcome)\b)"  # a command that quotes history
+    r"|[\\\"', ]+"  # or a command that quotes history, as a line or as a list of words
+    r"(?:export|forget|replay|search|sessions|welcome)\b)"
 )
 _MAX_OPEN_CALLS = 32
 
@@ -36,6 +37,14 @@ class Recorder:
         changes, self.changes = self.changes, []
         return changes
 
+    def first_key_since(self, count: int) -> int | None:
+        """Of the first turn added since there were `count` changes."""
+        return next((each.key for each in self.changes[count:] if isinstance(each, Turn)), None)
+
+    def skip(self, error: Exception | None = None) -> None:
+        """Count a record or a block that could not be read."""
+        self.skipped[TOO_DEEP if isinstance(error, RecursionError) else MALFORMED] += 1
+
     def turn(self, key: int, kind: Kind, text: str, failed: bool = False) -> Turn:
         return Turn(
             key,
@@ -52,7 +61,8 @@ class Recorder:
     def add(self, key: int, kind: Kind, text: Any) -> None:
         """Add a turn, unless it is blank."""
         if not isinstance(text, str):
-            self.skipped[MALFORMED] += text is not None
+            if text is not None:
+                self.skip()
         elif text and not text.isspace():
             recalled = kind == "context" and QUOTATION_NOTICE in text
             self.changes.append(self.turn(key, kind, _placeholder(text) if recalled else text))
@@ -64,17 +74,22 @@ class Recorder:
 
     def add_call(self, key: int, call_id: Any, name: Any, arguments: Any) -> None:
         text = call_text(str(name), arguments)
-        if _OWN_CALL.search(text):
-            self.own_calls.append(digest(str(call_id)))
-            del self.own_calls[:-_MAX_OPEN_CALLS]
+        self.note_command(call_id, text)
         self.changes.append(self.turn(key, "tool_call", text))
 
     def add_result(self, key: int, call_id: Any, text: str, failed: bool) -> None:
-        # Our own results quote other sessions; kept, they would outlive `forget` there.
+        self.changes.append(self.turn(key, "tool_result", self.output(call_id, text), failed))
+
+    def note_command(self, call_id: Any, command: str) -> None:
+        """Remember a call or a shell command if it is one of ours."""
+        if _OWN_CALL.search(command):
+            self.own_calls.append(digest(str(call_id)))
+            del self.own_calls[:-_MAX_OPEN_CALLS]
+
+    def output(self, call_id: Any, text: str) -> str:
+        """Our own results quote other sessions; kept, they would outlive `forget` there."""
         is_own = self.own_calls and digest(str(call_id)) in self.own_calls
-        if is_own or QUOTATION_NOTICE in text:
-            text = _placeholder(text)
-        self.changes.append(self.turn(key, "tool_result", text, failed))
+        return _placeholder(text) if is_own or QUOTATION_NOTICE in text else text
 
 
 def _placeholder(recalled: str) -> str:

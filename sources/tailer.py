@@ -6,14 +6,15 @@ from abc import ABC, abstractmethod
 from collections import Counter
 from collections.abc import Callable, Generator, Iterator, Sequence
 from contextlib import contextmanager
-from dataclasses import asdict, dataclass, field, replace
+from dataclasses import dataclass, field, replace
+from functools import partial
 from typing import IO, Any, cast
 
 import orjson
 import zstandard
 
 from pipeline.model import Batch, Session, digest
-from sources.lines import MALFORMED, Record, parse_line, read_lines
+from sources.lines import NOT_JSON, Record, parse_line, read_lines
 from sources.recorder import SHAPE_ERRORS, Recorder
 
 BATCH_BYTES = 2 << 20
@@ -88,24 +89,26 @@ def tail(paths: Sequence[str], state: bytes | None, make_parser: MakeParser) -> 
         with _open(path) as (file, descriptor):
             parser.path = path
             if position.offset:
-                parser.resume(lambda start: _reread(file, start, position.offset))  # noqa: B023
+                parser.resume(partial(_reread, file, end=position.offset))
                 _seek(file, position.offset)
             for line, size in read_lines(file):
                 parser.offset = position.offset
                 for record in parse_line(line, out.skipped):
                     try:
                         parser.feed(record)
-                    except SHAPE_ERRORS:
-                        out.skipped[MALFORMED] += 1
+                    except SHAPE_ERRORS as error:
+                        out.skip(error)
                 position.offset += size
                 unbatched += size
                 if unbatched >= BATCH_BYTES:
                     _stamp(position, path, descriptor)
                     yield batch(final=False)
-            _stamp(position, path, descriptor)
-            if _is_compressed(path) and (not position.offset or file.tell() > position.offset):
-                yield batch(final=False)
+            if _is_compressed(path) and not position.offset:
                 raise EOFError("the compressed file is cut short")
+            if _is_compressed(path) and file.tell() > position.offset:
+                out.skipped[NOT_JSON] += 1  # nobody will finish this last line
+                position.offset = file.tell()
+            _stamp(position, path, descriptor)
     yield batch(final=True)
 
 
@@ -122,15 +125,17 @@ def _load(state: bytes | None, paths: Sequence[str]) -> _Saved | None:
     """The saved state, if the files still continue from it."""
     if state is None:
         return None
-    saved = _Saved(**orjson.loads(state))
-    stored = cast("dict[str, dict[str, int]]", saved.positions)
-    saved.positions = {name: _Position(**fields) for name, fields in stored.items()}
+    fields = orjson.loads(state)
+    positions = {name: _Position(**each) for name, each in fields.pop("positions").items()}
     present = {_name(path): path for path in paths}
-    moved = saved.positions.keys() - present.keys() and present.keys() - saved.positions.keys()
-    known = ((path, saved.positions.get(name)) for name, path in present.items())
-    if moved or not all(_continues(path, position) for path, position in known if position):
+    known = [name for name in present if name in positions]
+    has_new = len(known) < len(present)
+    # A new file carries on from the others only if it comes after them and replaces none.
+    if has_new and list(positions) != list(present)[: len(positions)]:
         return None
-    return saved
+    if not all(_continues(present[name], positions[name]) for name in known):
+        return None
+    return _Saved(positions, **fields)
 
 
 def _continues(path: str, before: _Position) -> bool:
@@ -139,7 +144,7 @@ def _continues(path: str, before: _Position) -> bool:
         _stamp(now, path, file.fileno())
     if now.size > before.size and not _is_compressed(path):
         now.size, now.modified = before.size, before.modified
-    return asdict(now) == asdict(before)
+    return now == before
 
 
 def _stamp(position: _Position, path: str, descriptor: int) -> None:

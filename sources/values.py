@@ -6,6 +6,7 @@ from typing import Any
 
 IMAGE = "[image]"
 _YEAR_3000 = 32_503_680_000_000
+_to_json = json.JSONEncoder(ensure_ascii=False).encode
 
 
 def text_or_none(value: Any) -> str | None:
@@ -17,6 +18,16 @@ def mapping(value: Any) -> dict[str, Any]:
     return value if isinstance(value, dict) else {}
 
 
+def sequence(value: Any) -> list[Any]:
+    """An optional list, likewise."""
+    return value if isinstance(value, list) else []
+
+
+def natural_or_none(value: Any) -> int | None:
+    """A count or an index, small enough to be saved."""
+    return value if type(value) is int and 0 <= value < 1 << 63 else None
+
+
 def from_rfc3339(value: Any) -> int | None:
     try:
         moment = datetime.fromisoformat(value)
@@ -24,7 +35,8 @@ def from_rfc3339(value: Any) -> int | None:
         return None
     if moment.tzinfo is None:
         moment = moment.replace(tzinfo=UTC)
-    return from_epoch(round(moment.timestamp() * 1000))
+    at = round(moment.timestamp() * 1000)
+    return at if 0 < at < _YEAR_3000 else None
 
 
 def from_epoch(value: Any, unit_ms: int = 1) -> int | None:
@@ -42,8 +54,7 @@ def block_texts(content: Any) -> list[str]:
 
 
 def count_images(content: Any) -> int:
-    blocks = content if isinstance(content, list) else ()
-    return sum("image" in str(mapping(block).get("type")) for block in blocks)
+    return sum("image" in str(mapping(block).get("type")) for block in sequence(content))
 
 
 def output_text(content: Any) -> str:
@@ -56,9 +67,9 @@ def output_text(content: Any) -> str:
 def call_text(name: str, arguments: Any) -> str:
     """The tool's name, then a line for each argument. Strings stay unescaped."""
     if not isinstance(arguments, dict):
-        return name if arguments is None else f"{name}\n{_plain(arguments)}"
-    return "\n".join([name, *(f"{key}: {_plain(value)}" for key, value in arguments.items())])
+        return name if arguments is None else f"{name}\n{as_text(arguments)}"
+    return "\n".join([name, *[f"{key}: {as_text(value)}" for key, value in arguments.items()]])
 
 
-def _plain(value: Any) -> str:
-    return value if isinstance(value, str) else json.dumps(value, ensure_ascii=False)
+def as_text(value: Any) -> str:
+    return value if isinstance(value, str) else _to_json(value)

@@ -1,0 +1,44 @@
+"""The turns in one of Devin's chat messages."""
+
+from pipeline.model import digest
+from sources.devin.forest import Node, extensions
+from sources.lines import Record
+from sources.recorder import Recorder
+from sources.values import block_texts, count_images, mapping, output_text, sequence
+
+
+def add_message(node: Node, message: Record, out: Recorder) -> None:
+    key, role, content = digest(node.message_id), message.get("role"), message.get("content")
+    if not isinstance(content, str | list | None):
+        out.skip()
+    text = "\n".join(block_texts(content))
+    attached = len(sequence(message.get("images")))
+    if node.summarized_from is not None:
+        out.add(key, "context", text)
+    elif node.is_typed:
+        # The content may be an expanded skill, or begin with an image's path.
+        typed = block_texts(extensions(message).get("chisel/acp-content-blocks"))
+        out.add(key, "user", "\n".join(typed) or text)
+        out.add_images(key, attached + count_images(content))
+    elif role == "assistant":
+        _add_reply(key, text, message, out)
+    elif role == "tool":
+        outcome = mapping(extensions(message).get("chisel/tool_result_meta"))
+        failed = outcome.get("success") is False
+        out.add_result(key, message.get("tool_call_id"), output_text(content), failed)
+        out.add_images(key, attached)
+    elif role == "system" and text.startswith("[Response interrupted"):
+        out.add(key, "context", text)
+
+
+def _add_reply(key: int, text: str, message: Record, out: Recorder) -> None:
+    thinking = message.get("thinking")
+    thought = thinking.get("thinking") if isinstance(thinking, dict) else thinking
+    out.add(digest(f"{key}/thinking"), "thinking", thought)
+    out.add(key, "assistant", text)
+    for number, call in enumerate(message.get("tool_calls") or ()):
+        if isinstance(call, dict):
+            call_key = digest(f"{key}/call/{number}")
+            out.add_call(call_key, call.get("id"), call.get("name"), call.get("arguments"))
+        else:
+            out.skip()
