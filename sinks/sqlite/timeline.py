@@ -65,8 +65,8 @@ class Timeline:
                 self._flag(ABANDONED, first.position, self._read_to)
         if inherited_to:
             self._flag(INHERITED, 1, inherited_to)
-        has_tail = session.last_position == session.aligning_until > session.aligned_to
-        if batch.final and not has_tail:
+        # With no changes, the unmet turns were not loaded and we cannot tell.
+        if batch.final and (batch.changes or batch.restart) and not self._has_live_tail():
             session.aligned_to = session.aligning_until = 0
 
     def _describe(self, batch: Batch) -> None:
@@ -92,6 +92,9 @@ class Timeline:
     def _is_unmet(self, turn: TurnRow) -> bool:
         return self.session.aligned_to < turn.position <= self.session.aligning_until
 
+    def _has_live_tail(self) -> bool:
+        return any(self._is_unmet(turn) and not turn.flags & ABANDONED for turn in self._stored)
+
     def _meet(self, turn: Turn, now: int) -> None:
         session = self.session
         flags = (
@@ -109,11 +112,13 @@ class Timeline:
         known = self._by_key.get(new.key)
         if turn.ref is not None:
             self._import(new, known)
-        elif known and not self._is_unmet(known):
+        elif known and not self._is_unmet(known) and not _is_reused(known, new):
             self._update(known, new)
         elif session.aligned_to < session.aligning_until:
             self._align(new, known)
         else:
+            if known:
+                self._retire_key(known)
             self._append(new)
 
     def _import(self, new: TurnRow, same_key: TurnRow | None) -> None:
@@ -130,19 +135,16 @@ class Timeline:
 
     def _align(self, new: TurnRow, same_key: TurnRow | None) -> None:
         session = self.session
-        known = same_key if same_key and _is_same_turn(same_key, new) else self._same_text(new)
+        known = self._counterpart(new, same_key)
         if same_key and same_key is not known:
-            self._rekey(same_key, digest(f"{same_key.key}/{same_key.position}"))
+            self._retire_key(same_key)
         if known is None:
             if new.kind in MESSAGE_KINDS:
                 self._abandon_unmet()
             self._append(new)
             return
         if known is not same_key:
-            # Found by text, further on: a repeated "yes" is no proof that the turns between hold.
-            passed = (t for t in self._stored if self._is_unmet(t) and t.position < known.position)
-            skips = session.aligned_to and known.position > session.aligned_to + 1
-            if skips and known.kind in MESSAGE_KINDS and any(map(_is_live_message, passed)):
+            if known.kind in MESSAGE_KINDS and self._passes_messages(known):
                 self._abandon_unmet()
                 self._move_to_end(known)
             self._rekey(known, new.key)
@@ -153,6 +155,26 @@ class Timeline:
                 session.aligned_to = known.position
         self._set_flags(known, known.flags & (FORGOTTEN | PRUNED | INHERITED) | new.flags)
         self._update(known, new)
+
+    def _counterpart(self, new: TurnRow, same_key: TurnRow | None) -> TurnRow | None:
+        """The unmet turn that this one is, if any."""
+        is_same = same_key and self._is_unmet(same_key) and _is_same_turn(same_key, new)
+        found = same_key if is_same else self._same_text(new)
+        if found is None:
+            return None
+        # Where the order has broken, a "yes" at another time is another "yes".
+        is_out_of_order = (self._has_diverged and found.flags & ABANDONED) or (
+            found is not same_key and self._passes_messages(found)
+        )
+        is_positional = (found.flags | new.flags) & POSITIONAL
+        return None if is_out_of_order and is_positional and found.at != new.at else found
+
+    def _passes_messages(self, found: TurnRow) -> bool:
+        """A file that has only lost its beginning passes none: nothing took their place."""
+        met = self.session.aligned_to
+        if not met or found.position == met + 1:
+            return False
+        return any(met < t.position < found.position and _is_live_message(t) for t in self._stored)
 
     def _same_text(self, new: TurnRow) -> TurnRow | None:
         if self._by_text is None:
@@ -178,9 +200,9 @@ class Timeline:
             r.covers(new) and r.applies_to(session) for r in self._forgotten
         ):
             blank(new)
-        while new.ref in self._by_ref:
-            new.ref = digest(f"{new.ref}/{new.digest}") & TURN_MASK
         session.last_position = new.position = session.last_position + 1
+        while new.ref in self._by_ref:
+            new.ref = digest(f"{new.ref}/{new.digest}/{new.position}") & TURN_MASK
         session.started_at = min(new.at, session.started_at or new.at)
         session.updated_at = max(new.at, session.updated_at or new.at)
         session.branch = new.branch or session.branch
@@ -202,6 +224,10 @@ class Timeline:
     def _move_to_end(self, turn: TurnRow) -> None:
         self.session.last_position = turn.position = self.session.last_position + 1
         self._touch(turn)
+
+    def _retire_key(self, turn: TurnRow) -> None:
+        """Its key now means another turn."""
+        self._rekey(turn, digest(f"{turn.key}/{turn.position}"))
 
     def _rekey(self, turn: TurnRow, key: int) -> None:
         if self._by_key.get(turn.key) is turn:
@@ -241,6 +267,16 @@ def _is_same_turn(stored: TurnRow, new: TurnRow) -> bool:
         return True
     grew_or_shrank = new.text.startswith(stored.text) or stored.text.startswith(new.text)
     return bool(stored.text) and grew_or_shrank
+
+
+def _is_reused(stored: TurnRow, new: TurnRow) -> bool:
+    """Whether a key that only counts records has come round to another turn."""
+    if not stored.flags & POSITIONAL:
+        return False
+    if stored.flags & ABANDONED:
+        return (stored.digest, stored.at) != (new.digest, new.at)
+    # A reply that grows keeps its time, but redaction may change how it begins.
+    return stored.at != new.at and not _is_same_turn(stored, new)
 
 
 def _is_live_message(turn: TurnRow) -> bool:
