@@ -1,10 +1,16 @@
 """Every test runs in a scratch home, so that none can see real agents' files or a real store."""
 
 import os
+import shutil
 from pathlib import Path
 
+import anyio
 import pytest
 from hypothesis import settings
+
+from agent_memory.home import Home
+from pipeline.embedding.child import embedder
+from pipeline.embedding.model import DEFAULT_MODEL
 
 settings.register_profile("seeded", derandomize=True, deadline=None, database=None)
 settings.load_profile("seeded")
@@ -30,3 +36,32 @@ def home(tmp_path, monkeypatch):
 @pytest.fixture
 def anyio_backend():
     return "asyncio"
+
+
+@pytest.fixture(scope="session")
+def prepared_models(tmp_path_factory):
+    """A folder of models that holds the real default one. Copy it before changing it."""
+    models = tmp_path_factory.mktemp("embedding") / "models"
+
+    async def prepare():
+        async with embedder(models, DEFAULT_MODEL):
+            pass
+
+    with pytest.MonkeyPatch.context() as patch:
+        patch.setenv("HOME", str(tmp_path_factory.mktemp("home")))
+        anyio.run(prepare)
+    return models
+
+
+@pytest.fixture
+def model(prepared_models, home):
+    """Gives this test's store the real model."""
+    Home().create()
+    shutil.copytree(prepared_models, Home().models, copy_function=os.link)
+
+
+@pytest.fixture
+def offline(tmp_path, monkeypatch):
+    monkeypatch.setenv("HF_HOME", str(tmp_path / "empty"))
+    monkeypatch.delenv("HF_HUB_CACHE", raising=False)
+    monkeypatch.setenv("HF_HUB_OFFLINE", "1")

@@ -10,8 +10,8 @@ from contextlib import closing, contextmanager
 from datetime import UTC, datetime, timedelta
 from pathlib import Path
 
-import anyio
 import zstandard
+from anyio.from_thread import start_blocking_portal
 
 from agent_memory.config import load_config
 from agent_memory.home import Home
@@ -38,6 +38,28 @@ def run_json(*arguments, **options):
     return json.loads(run(*arguments, "--json", **options).stdout)
 
 
+@contextmanager
+def watching(*options):
+    """`ingest --watch` in the background, from when it has caught up."""
+    before = _times_caught_up()
+    with subprocess.Popen([COMMAND, "ingest", "--watch", *options]) as process:
+        try:
+            eventually(lambda: _times_caught_up() > before)
+            yield process
+        finally:
+            process.terminate()
+
+
+def _times_caught_up():
+    return Home().log.read_text().count("Caught up") if Home().log.exists() else 0
+
+
+def git(*arguments):
+    """In the scratch home."""
+    identity = ["-c", "user.name=test", "-c", "user.email=test@example.com"]
+    subprocess.run(["git", *identity, *arguments], cwd=Path.home(), check=True, capture_output=True)
+
+
 def configure(text):
     Home().create()
     Home().config.write_text(text)
@@ -46,7 +68,8 @@ def configure(text):
 def ingest(store=None):
     """One pass in this process, with no embedding. Like a restart, it remembers nothing."""
     home = Home(store) if store else Home()
-    return anyio.run(Pass(home, load_config(home.config), Observer()).capture)
+    with start_blocking_portal() as portal:  # so that async tests can call it too
+        return portal.call(Pass(home, load_config(home.config), Observer()).capture)
 
 
 @contextmanager
@@ -98,7 +121,7 @@ def every_byte(folder=None):
     """All that the store's folder holds but the model, with its compressed blocks unpacked too."""
     home = Home(folder) if folder else Home()
     files = [p for p in home.folder.rglob("*") if p.is_file() and home.models not in p.parents]
-    held = [file.read_bytes() for file in files]
+    held = [file.read_bytes() for file in files if file != home.config]
     with closing(sqlite3.connect(home.store)) as db:
         held += [zstandard.decompress(data) for (data,) in db.execute("SELECT data FROM blocks")]
     return b"\n".join(held)

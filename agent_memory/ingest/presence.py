@@ -3,9 +3,14 @@
 import json
 import os
 from dataclasses import asdict, dataclass
+from pathlib import Path
 
 from agent_memory.home import Home
 from agent_memory.hooks.locks import WATCHER, is_held
+from pipeline.model import digest
+from pipeline.survey import stamp_of
+
+_PACKAGES = ("agent_memory", "pipeline", "sinks", "sources")
 
 
 @dataclass(frozen=True)
@@ -26,6 +31,13 @@ def running_watcher(home: Home) -> Presence | None:
         return Presence(said["pid"], said["version"], said["build"], said["problem"])
     except (OSError, ValueError, KeyError):  # it is only just starting
         return Presence()
+
+
+def installed_build() -> str:
+    """Changes with the code on disk, as an upgrade from git need not change the version."""
+    top = Path(__file__).parents[2]
+    files = sorted(file for package in _PACKAGES for file in (top / package).rglob("*.py"))
+    return f"{digest(repr([(file, stamp_of(file)) for file in files])):x}"
 
 
 def announce(home: Home, presence: Presence) -> None:

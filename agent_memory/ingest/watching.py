@@ -20,9 +20,8 @@ from agent_memory.hooks import locks, spool
 from agent_memory.ingest.assembly import configured_capture
 from agent_memory.ingest.embedding import keep_embedding
 from agent_memory.ingest.notes import Note, Request, discard, settle, waiting_notes
-from agent_memory.ingest.presence import Presence, announce, running_watcher
+from agent_memory.ingest.presence import Presence, announce, installed_build, running_watcher
 from pipeline.bell import Bell
-from pipeline.model import digest
 from pipeline.survey import stamp_of
 from pipeline.tasks import task_group
 from pipeline.watch import Watcher
@@ -32,7 +31,6 @@ from sinks.sqlite.writer import SqliteSink, open_connection
 RETRY_SECONDS = 5.0
 UPGRADE_CHECK_SECONDS = 30.0
 _POLL_SECONDS = 0.25
-_PACKAGES = ("agent_memory", "pipeline", "sinks", "sources")
 
 log = logging.getLogger(__name__)
 
@@ -64,7 +62,7 @@ class _Watching:
     def __init__(self, home: Home, embed: bool) -> None:
         self.home = home
         self.embed = embed
-        self.build = _build()
+        self.build = installed_build()
         self.build_checked_at = time.monotonic()
         self.problem: str | None = None
 
@@ -96,8 +94,7 @@ class _Watching:
         if lock.take():
             return
         if other := running_watcher(self.home):
-            message = f"Process {other.pid} is watching this store. Waiting for it to stop."
-            print(message, file=sys.stderr)
+            log.info("Process %s is watching this store. Waiting for it to stop.", other.pid)
         with Request(self.home, {"request": "give way", "build": self.build}):
             while not lock.take():
                 await anyio.sleep(_POLL_SECONDS)
@@ -131,7 +128,7 @@ class _Watching:
         """Those for the pipeline. Raises if it is time to make room for other code."""
         if time.monotonic() - self.build_checked_at > UPGRADE_CHECK_SECONDS:
             self.build_checked_at = time.monotonic()
-            if _build() != self.build:
+            if installed_build() != self.build:
                 raise _Upgraded
         for note in waiting_notes(self.home):
             if note.says.get("request") != "give way":
@@ -177,12 +174,6 @@ async def _attend(note: Note, watcher: Watcher, sink: SqliteSink) -> None:
         id = f"{says.get('runtime')}:{says.get('session')}"
         await watcher.catch_up(id, str(says.get("transcript")))
     await settle([note], sink)
-
-
-def _build() -> str:
-    top = Path(__file__).parents[2]
-    files = sorted(file for package in _PACKAGES for file in (top / package).rglob("*.py"))
-    return f"{digest(repr([(file, stamp_of(file)) for file in files])):x}"
 
 
 def _return_memory() -> None:

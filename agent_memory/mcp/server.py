@@ -52,8 +52,7 @@ def build_server(home: Home) -> Server[Any]:
         return types.ListToolsResult(tools=tools)
 
     async def call_tool(_: object, call: types.CallToolRequestParams) -> types.CallToolResult:
-        text, is_error = await to_thread.run_sync(_answer, library, call, limiter=one_at_a_time)
-        return types.CallToolResult(content=[types.TextContent(text=text)], is_error=is_error)
+        return await to_thread.run_sync(answer, library, call, limiter=one_at_a_time)
 
     return Server(
         "agent-memory",
@@ -64,17 +63,17 @@ def build_server(home: Home) -> Server[Any]:
     )
 
 
-def _answer(library: Library, call: types.CallToolRequestParams) -> tuple[str, bool]:
-    """The text, and whether it is a refusal."""
+def answer(library: Library, call: types.CallToolRequestParams) -> types.CallToolResult:
     try:
         tool = next((tool for tool in TOOLS if tool.name == call.name), None)
         if tool is None:
             raise UserError(f"No such tool. There are: {', '.join(tool.name for tool in TOOLS)}.")
         library.config = load_config(library.home.config)
         library.hidden = sealed_from(Path.cwd(), library)
-        return tool.run(library, _checked(tool, call.arguments or {})), False
+        text, is_error = tool.run(library, _checked(tool, call.arguments or {})), False
     except EXPECTED as error:
-        return describe(error, library.home), True
+        text, is_error = describe(error, library.home), True
+    return types.CallToolResult(content=[types.TextContent(text=text)], is_error=is_error)
 
 
 def _checked(tool: Tool, given: Arguments) -> Arguments:

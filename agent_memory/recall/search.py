@@ -104,5 +104,8 @@ class Search:
             around = {turn for each in messages.values() for turn in (each.previous, each.next)}
             messages |= self.index.messages(t for t in around - messages.keys() if t)
         sessions = self.history.sessions_by_id({each.session for each in messages.values()})
+        if copies := [each for each in messages.values() if sessions[each.session].parent]:
+            messages |= self.index.messages(self.index.originals(copies))
+            sessions = self.history.sessions_by_id({each.session for each in messages.values()})
         forks = (id for id, session in sessions.items() if session.parent)
         return ranking.one_of_each(ranking.in_context(scores, messages), messages, forks), sessions

@@ -13,7 +13,7 @@ _SUFFIX = re.compile(r"(?<=[a-z]{3})(ation|ing|ies|ied|ed|es|ly|s|e|y)$")
 _UNSPACED = re.compile(f"[{UNSPACED}]")
 _SPELLED_OUT = re.compile(r"^([cgf])(?:(plusplus)|sharp)$")
 _WORD_START = r"(?:(?<![A-Za-z0-9])|(?-i:(?<=[a-z0-9])(?=[A-Z])))"
-_WORD_REST = r"(?-i:[a-z]{0,5})"
+_WORD_REST = r"(?-i:[a-z]{0,6})"
 
 
 def term_pattern(terms: Iterable[str]) -> re.Pattern[str]:

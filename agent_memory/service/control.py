@@ -10,8 +10,7 @@ from time import sleep
 
 from agent_memory.errors import UserError
 from agent_memory.home import Home
-from agent_memory.ingest.presence import running_watcher
-from agent_memory.ingest.watching import _build
+from agent_memory.ingest.presence import installed_build, running_watcher
 from agent_memory.service.job import current_job, errors_file
 from agent_memory.service.launchd import Launchd
 from agent_memory.service.logs import LogReader
@@ -155,7 +154,7 @@ def _installed() -> Manager | None:
 def _is_current(home: Home) -> bool:
     """By build, not by version: an upgrade from git need not raise the version."""
     watcher = running_watcher(home)
-    return watcher is not None and watcher.build == _build()
+    return watcher is not None and watcher.build == installed_build()
 
 
 def _write(file: Path, content: bytes) -> None:

@@ -82,6 +82,17 @@ class MessageIndex:
         rows = self.db.execute(sql, (json.dumps(list(turns)), *self._parameters))
         return {row[0]: Message(*row) for row in rows}
 
+    def originals(self, copies: Sequence[Message]) -> list[int]:
+        """The messages with the same keys in the sessions that these ones' descend from."""
+        sql = f"""WITH RECURSIVE line (id, parent) AS (
+                      SELECT NULL, parent FROM sessions WHERE id IN {EACH}
+                      UNION SELECT sessions.id, sessions.parent FROM line JOIN sessions
+                      ON name = line.parent)
+                  SELECT id FROM turns
+                  WHERE session IN (SELECT id FROM line) AND {IS_MESSAGE} AND key IN {EACH}"""
+        sessions, keys = [copy.session for copy in copies], [copy.key for copy in copies]
+        return [id for (id,) in self.db.execute(sql, (json.dumps(sessions), json.dumps(keys)))]
+
     def texts(self, turns: Iterable[int]) -> dict[int, str]:
         sql = f"SELECT turn, text FROM messages WHERE turn IN {EACH}"
         return dict(self.db.execute(sql, (json.dumps(list(turns)),)))

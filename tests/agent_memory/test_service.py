@@ -86,7 +86,7 @@ def test_a_changed_environment_replaces_the_process(manager, tmp_path, monkeypat
 def test_installing_after_an_upgrade_replaces_the_process(manager, monkeypatch):
     run("service", "install")
     old = manager().pid()
-    monkeypatch.setattr(control, "_build", lambda: "a newer one")
+    monkeypatch.setattr(control, "installed_build", lambda: "a newer one")
     assert control.install(Home()) is control.Change.REPLACED
     assert manager().pid() not in (0, old)
 

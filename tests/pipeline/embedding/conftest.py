@@ -1,24 +1,7 @@
-import anyio
 import pytest
 
-from pipeline.embedding.child import embedder
 from pipeline.embedding.encoder import OnnxEncoder
 from pipeline.embedding.model import DEFAULT_MODEL, model_folder
-
-
-@pytest.fixture(scope="session")
-def prepared_models(tmp_path_factory):
-    """A folder of models that holds the real default one. Copy it before changing it."""
-    models = tmp_path_factory.mktemp("embedding") / "models"
-
-    async def prepare():
-        async with embedder(models, DEFAULT_MODEL):
-            pass
-
-    with pytest.MonkeyPatch.context() as patch:
-        patch.setenv("HOME", str(tmp_path_factory.mktemp("home")))
-        anyio.run(prepare)
-    return models
 
 
 @pytest.fixture(scope="session")

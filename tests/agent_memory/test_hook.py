@@ -1,0 +1,140 @@
+import json
+import os
+import subprocess
+from datetime import UTC, datetime, timedelta
+
+import psutil
+import pytest
+
+from agent_memory.home import Home
+from agent_memory.hooks import locks
+from tests.support import (
+    COMMAND,
+    Conversation,
+    configure,
+    contents,
+    eventually,
+    ingest,
+    run,
+    search,
+    watching,
+)
+
+
+def hook(event, talk, **more):
+    payload = {"session_id": talk.id, "transcript_path": str(talk.path), **more}
+    return run("hook", "claude-code", event, stdin=json.dumps(payload))
+
+
+def detached_passes():
+    found = []
+    for process in psutil.process_iter(["cmdline", "environ"]):
+        is_pass = "agent_memory.ingest.detached" in (process.info["cmdline"] or ())
+        if is_pass and (process.info["environ"] or {}).get("HOME") == os.environ["HOME"]:
+            found.append(process.pid)
+    return found
+
+
+@pytest.fixture
+def no_pass():
+    """Makes hooks believe that a pass is under way."""
+    Home().create()
+    with locks.Lock(Home().folder / locks.DETACHED) as lock:
+        assert lock.take()
+        yield
+
+
+def notes():
+    return [json.loads(note.read_bytes()) for note in sorted(Home().folder.glob("spool/*"))]
+
+
+def test_a_note_holds_ids_and_paths_and_never_text(home, no_pass):
+    talk = Conversation(home, "one")
+    hook("UserPromptSubmit", talk, prompt="my words")
+    [note] = notes()
+    assert note.pop("at")
+    assert note == {
+        "runtime": "claude-code",
+        "event": "UserPromptSubmit",
+        "session": "one",
+        "transcript": str(talk.path),
+    }
+
+
+@pytest.mark.parametrize("arguments", [[], ["nope"], ["--bad", "-x", "more"], ["codex", "Stop"]])
+@pytest.mark.parametrize(
+    "payload",
+    [b"", b"\xff{", b"[1]", b'{"session_id": {}}', b"[" * 100_000, b" " * (17 << 20)],
+    ids=["empty", "binary", "list", "wrong type", "deep", "huge"],
+)
+def test_it_exits_0_in_silence_whatever_it_is_given(no_pass, arguments, payload):
+    done = subprocess.run([COMMAND, "hook", *arguments], input=payload, capture_output=True)
+    assert (done.returncode, done.stdout, done.stderr) == (0, b"", b"")
+    assert len(notes()) == 1
+
+
+def test_it_exits_0_with_nowhere_to_write_or_a_stdin_that_never_closes(tmp_path, monkeypatch):
+    (tmp_path / "file").touch()
+    monkeypatch.setenv("AGENT_MEMORY_HOME", str(tmp_path / "file/store"))
+    with subprocess.Popen([COMMAND, "hook", "codex", "Stop"], stdin=subprocess.PIPE) as process:
+        assert process.wait(20) == 0
+
+
+def test_it_loads_none_of_the_pipeline(no_pass, monkeypatch):
+    monkeypatch.setenv("PYTHONPROFILEIMPORTTIME", "1")
+    imported = run("hook", "codex", "Stop", stdin="{}").stderr
+    assert "agent_memory.hooks.spool" in imported
+    assert not [m for m in ("typer", "sqlite3", "orjson", "anyio", "pipeline") if m in imported]
+
+
+def test_with_no_service_one_detached_pass_captures_and_exits(home):
+    talk = Conversation(home, "one")
+    seen = set()
+    for number in range(5):
+        hook("Stop", talk.say(f"word{number}"))
+        seen.update(detached_passes())
+    talk.say("written after the last hook")
+    eventually(lambda: not detached_passes())
+    assert len(seen) == 1
+    assert len(contents()[talk.name]["turns"]) == 6
+    assert notes() == []
+
+
+def test_a_payload_past_the_limit_is_logged(home):
+    run("hook", "codex", "Stop", stdin=" " * (17 << 20))
+    eventually(lambda: not detached_passes())
+    assert "payload was over 16 MB" in Home().log.read_text()
+
+
+def state(talk):
+    return contents()[talk.name]["state"]
+
+
+def test_a_session_ends_by_its_hook_and_is_active_again_if_it_grows(home):
+    talk = Conversation(home, "one", start=datetime.now(UTC) - timedelta(minutes=5)).say("hello")
+    with watching("--no-embed"):
+        hook("Stop", talk)
+        eventually(lambda: not notes())
+        assert state(talk) == "active"
+        hook("SessionEnd", talk.say("goodbye"))
+        eventually(lambda: state(talk) == "ended")
+        assert search("goodbye")
+        assert not detached_passes()
+        talk.say("back again")
+        eventually(lambda: state(talk) == "active")
+
+
+def test_a_late_end_note_does_not_end_a_session_that_has_gone_on(home, no_pass):
+    talk = Conversation(home, "one", start=datetime.now(UTC) + timedelta(seconds=30))
+    hook("SessionEnd", talk)
+    talk.say("resumed")
+    ingest()
+    assert (state(talk), notes()) == ("active", [])
+
+
+def test_a_session_ends_after_a_quiet_time(home):
+    talk = Conversation(home, "one", start=datetime.now(UTC) - timedelta(minutes=40)).say("hello")
+    ingest()
+    assert state(talk) == "ended"
+    configure("capture.quiet_minutes = 60")
+    assert state(talk) == "active"

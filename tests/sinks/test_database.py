@@ -1,0 +1,105 @@
+import resource
+import sqlite3
+from contextlib import closing
+
+import pytest
+
+from agent_memory.home import Home
+from sinks.sqlite.database import StoreError, automatic_backups, connect
+from sinks.sqlite.migrations import MIGRATIONS
+from sinks.sqlite.writer import SqliteSink, open_connection
+from tests.support import Conversation, contents, ingest, run, search
+
+
+@pytest.fixture
+def stored(home):
+    talk = Conversation(home, "one").say("hello", "hi")
+    ingest()
+    return talk
+
+
+@pytest.fixture
+def next_release():
+    yield MIGRATIONS.append
+    MIGRATIONS.pop()
+
+
+def test_a_migration_backs_up_first(stored, next_release):
+    before = contents()
+    next_release(lambda db: db.execute("CREATE TABLE novelty (x)"))
+    assert contents() == before
+    [backup] = automatic_backups(Home().store)
+    with closing(sqlite3.connect(backup)) as db:
+        assert db.execute("PRAGMA user_version").fetchone() == (len(MIGRATIONS) - 1,)
+        assert db.execute("SELECT count(*) FROM messages").fetchone() == (2,)
+
+
+def test_a_migration_that_fails_changes_nothing(stored, next_release):
+    def failing(db):
+        db.execute("DELETE FROM messages")
+        raise RuntimeError
+
+    next_release(failing)
+    with pytest.raises(RuntimeError):
+        connect(Home().store)
+    with closing(sqlite3.connect(Home().store)) as db:
+        assert db.execute("SELECT count(*) FROM messages").fetchone() == (2,)
+
+
+@pytest.mark.parametrize("command", [["ingest"], ["search", "x"], ["reindex"], ["forget", "one"]])
+def test_a_store_from_a_newer_version_is_refused_untouched(stored, command):
+    with closing(sqlite3.connect(Home().store)) as db:
+        db.execute("PRAGMA user_version = 99")
+    before = Home().store.read_bytes()
+    assert "Upgrade agent-memory" in run(*command, check=False).stderr
+    assert Home().store.read_bytes() == before
+
+
+@pytest.mark.anyio
+async def test_a_running_writer_stops_once_a_newer_version_has_migrated():
+    async with open_connection(Home().store) as db:
+        with closing(sqlite3.connect(Home().store)) as newer:
+            newer.execute("PRAGMA user_version = 99")
+        with pytest.raises(StoreError):
+            await SqliteSink(db).commit([], [])
+
+
+@pytest.mark.parametrize("command", [["ingest"], ["search", "hello"], ["status"]])
+@pytest.mark.parametrize("start", [0, 20_000])
+def test_a_damaged_store_gives_the_next_step(stored, command, start):
+    data = Home().store.read_bytes()
+    Home().store.write_bytes(data[:start] + b"junk" * ((len(data) - start) // 4))
+    done = run(*command, check=False)
+    assert done.returncode == 1
+    assert "The store is damaged. Move it aside" in done.stderr
+
+
+def test_a_full_disk_gives_the_next_step_and_loses_nothing(home, stored, tmp_path):
+    def cramped():
+        resource.setrlimit(resource.RLIMIT_FSIZE, (600_000, 600_000))
+
+    stored.say(*(f"filler{n} " * 2000 for n in range(80)))
+    done = run("ingest", "--no-embed", check=False, preexec_fn=cramped)
+    assert done.returncode == 1
+    assert "Free some space" in done.stderr
+    assert search("hello")
+    ingest()
+    ingest(tmp_path / "clean")
+    assert contents() == contents(tmp_path / "clean")
+
+
+def test_each_change_gets_a_later_sequence_number(stored):
+    def latest():
+        sql = "SELECT max(seq) FROM turns UNION ALL SELECT max(seq) FROM sessions"
+        with closing(connect(Home().store)) as db:
+            [(turns,), (sessions,)] = db.execute(sql)
+        assert turns == sessions
+        return turns
+
+    seen = [latest()]
+    stored.say("more")
+    ingest()
+    seen.append(latest())
+    run("forget", search("hello")[0].ref, "--yes")
+    seen.append(latest())
+    assert seen == sorted(set(seen))
