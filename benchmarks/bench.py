@@ -1,0 +1,93 @@
+"""What the sections share. Each part is made when it is first asked for."""
+
+import hashlib
+import shutil
+from collections.abc import Iterator
+from contextlib import contextmanager
+from dataclasses import dataclass, field
+from functools import cached_property
+from pathlib import Path
+from tempfile import TemporaryDirectory
+
+from benchmarks.figures import MB
+from benchmarks.history.generator import generate
+from benchmarks.history.transcripts import ClaudeTranscript
+from benchmarks.processes import BenchmarkError
+from benchmarks.product import Product, bytes_in, link_history, transcripts
+from benchmarks.vectors import SyntheticVectors
+from pipeline.embedding.model import DEFAULT_MODEL
+from pipeline.embedding.stage import is_ready
+
+
+@dataclass
+class Bench:
+    work: Path
+    megabytes: int
+    seed: int = 0
+    given_history: Path | None = None
+    peer: Path | None = None
+    datasets: list[Path] = field(default_factory=list)
+    kills: int = 100
+
+    @cached_property
+    def history(self) -> Path:
+        """A home with agents' folders in it. Never written to."""
+        if self.given_history:
+            return self.given_history
+        history = self.work / f"history-{self.megabytes}-{self.seed}"
+        if not history.exists():
+            with self.scratch() as draft:
+                generate(draft / "home", self.megabytes, self.seed)
+                (draft / "home").rename(history)
+        return history
+
+    @cached_property
+    def history_bytes(self) -> int:
+        return bytes_in(transcripts(self.history))
+
+    @property
+    def label(self) -> str:
+        origin = "given by path" if self.given_history else f"generated with seed {self.seed}"
+        files = len(transcripts(self.history))
+        return f"History of {self.history_bytes / MB:,.0f} MB in {files:,} files, {origin}"
+
+    @cached_property
+    def models(self) -> Path:
+        """The default model, prepared by the product itself on a history of one message."""
+        models = self.work / "models"
+        if not is_ready(models, DEFAULT_MODEL):
+            with self.scratch() as folder:
+                product = Product(folder)
+                transcript = ClaudeTranscript(product.home, "first")
+                transcript.prompt("Prepare the model.")
+                transcript.flush()
+                with product.start("ingest"):  # it says why, if it cannot get the model
+                    pass
+                if not is_ready(product.store.models, DEFAULT_MODEL):
+                    raise BenchmarkError(f"{DEFAULT_MODEL} could not be prepared.")
+                shutil.copytree(product.store.models, models, dirs_exist_ok=True)
+        return models
+
+    @cached_property
+    def ingested(self) -> Product:
+        """A store of the history, which `--work` keeps for the next run."""
+        name = hashlib.sha256(f"{self.history} {self.history_bytes}".encode()).hexdigest()[:8]
+        product = Product(self.work / "stores" / f"history-{name}", self.work / "models")
+        link_history(self.history, product.home)
+        product.timed_ingest()
+        return product
+
+    @cached_property
+    def searchable(self) -> Product:
+        """The same store, with a vector for every chunk."""
+        self.vectors.fill(self.ingested)
+        return self.ingested
+
+    @cached_property
+    def vectors(self) -> SyntheticVectors:
+        return SyntheticVectors(self.models, self.ingested.messages(), self.seed)
+
+    @contextmanager
+    def scratch(self) -> Iterator[Path]:
+        with TemporaryDirectory(dir=self.work, prefix="scratch-") as folder:
+            yield Path(folder)

@@ -1,0 +1,73 @@
+"""Our encoder against sentence-transformers, on the same chunks."""
+
+import time
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass
+
+import numpy as np
+from numpy.typing import NDArray
+
+from benchmarks.bench import Bench
+from benchmarks.figures import Figure, Result
+from benchmarks.processes import BenchmarkError
+from benchmarks.vectors import sample_chunks
+from pipeline.embedding import gpu
+from pipeline.embedding.encoder import OnnxEncoder
+from pipeline.embedding.model import DEFAULT_MODEL, Prefixes, model_folder
+
+CHUNKS = 512
+WARM_UP_CHUNKS = 8
+
+
+@dataclass(frozen=True)
+class _Run:
+    wall: float
+    cpu: float
+    vectors: NDArray[np.float32]
+
+    @property
+    def rate(self) -> float:
+        return len(self.vectors) / self.wall
+
+    def cosine(self, other: "_Run") -> float:
+        lengths = np.linalg.norm(self.vectors, axis=1) * np.linalg.norm(other.vectors, axis=1)
+        return float(np.mean(np.vecdot(self.vectors, other.vectors) / lengths))
+
+
+def run(bench: Bench) -> Result:
+    from sentence_transformers.util import get_device_name  # torch, which no other section needs
+
+    from pipeline.embedding.pretrained import load
+
+    folder = model_folder(bench.models, DEFAULT_MODEL)
+    texts = sample_chunks(bench.ingested.messages(), CHUNKS, bench.seed)
+    model, prefix = load(DEFAULT_MODEL, "cpu", download=True), Prefixes.read(folder).passage
+    ours = _time(OnnxEncoder(folder).encode_passages, texts)
+    theirs = _time(model.encode, [prefix + text for text in texts])
+    figures = [
+        Figure("`SentenceTransformer.encode`", theirs.rate, "chunks/s"),
+        Figure("Ours, on the CPU", ours.rate, "chunks/s"),
+        Figure("Speed-up in wall time", theirs.wall / ours.wall, "×", at_least=3),
+        Figure("Speed-up in CPU time", theirs.cpu / ours.cpu, "×", at_least=3),
+        Figure("Mean cosine between the two", ours.cosine(theirs), at_least=0.99),
+    ]
+    basis = f"{bench.label}. {len(texts)} chunks, {DEFAULT_MODEL}"
+    if (device := get_device_name()) == "cpu":
+        return Result(figures, f"{basis}. No GPU was present, so embedding on one is unmeasured")
+    on_gpu = _time(gpu.on_device(DEFAULT_MODEL, device, fallback=_refuse), texts)
+    figures += [
+        Figure(f"Ours, on {device}", on_gpu.rate, "chunks/s"),
+        Figure(f"Mean cosine on {device}", on_gpu.cosine(theirs), at_least=0.99),
+    ]
+    return Result(figures, basis)
+
+
+def _time(encode: Callable[[list[str]], NDArray[np.float32]], texts: list[str]) -> _Run:
+    encode(texts[:WARM_UP_CHUNKS])
+    wall, cpu = time.perf_counter(), time.process_time()
+    vectors = encode(texts)
+    return _Run(time.perf_counter() - wall, time.process_time() - cpu, vectors)
+
+
+def _refuse(_: Sequence[str]) -> NDArray[np.float32]:
+    raise BenchmarkError("The encoder fell back from the GPU to the CPU.")

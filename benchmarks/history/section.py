@@ -1,0 +1,22 @@
+"""What the history is made of, as capture sees it."""
+
+from statistics import median
+
+from benchmarks.bench import Bench
+from benchmarks.figures import MB, Figure, Result
+from benchmarks.product import transcripts
+
+
+def run(bench: Bench) -> Result:
+    status = bench.ingested.json("status")
+    sizes = [file.stat().st_size for file in transcripts(bench.history)]
+    prose = sum(len(message.encode()) for message in bench.ingested.messages())
+    figures = [
+        Figure("Sessions", status["sessions"]),
+        Figure("Turns", status["turns"]),
+        Figure("Messages, the turns that are searched", status["messages"]),
+        Figure("Messages' share of the bytes", 100 * prose / bench.history_bytes, "%"),
+        Figure("Median file", median(sizes) / MB, "MB"),
+        Figure("Largest file", max(sizes) / MB, "MB"),
+    ]
+    return Result(figures, bench.label)

@@ -1,0 +1,140 @@
+"""The installed command, in a scratch home with a scratch store."""
+
+import json
+import os
+import sqlite3
+import subprocess
+import sys
+from collections.abc import Callable, Iterator, Sequence
+from contextlib import closing, contextmanager
+from pathlib import Path
+from typing import Any
+
+import psutil
+
+from agent_memory.home import Home
+from benchmarks.processes import BenchmarkError, Cost, check, measure, wait_until
+
+COMMAND = str(Path(sys.executable).with_name("agent-memory"))
+AGENT_FOLDERS = {"claude-code": ".claude", "codex": ".codex"}
+PASSED_ON = ("HF_", "SSL_", "REQUESTS_CA_", "CURL_CA_")  # for downloading the model
+
+Json = dict[str, Any]
+
+
+class Product:
+    def __init__(self, folder: Path, models: Path | None = None) -> None:
+        """`models` is a folder of prepared models to share with other stores."""
+        self.home = folder.resolve() / "home"
+        self.store = Home(folder.resolve() / "store")
+        self.home.mkdir(parents=True, exist_ok=True)
+        self.store.create()
+        if models and not self.store.models.is_symlink():
+            self.store.models.symlink_to(models)
+        # Built from nothing, so that no variable can lead to real agents' files.
+        self.env = {
+            "HF_HOME": str(Path.home() / ".cache/huggingface"),
+            **{name: value for name, value in os.environ.items() if name.startswith(PASSED_ON)},
+            "HOME": str(self.home),
+            "AGENT_MEMORY_HOME": str(self.store.folder),
+            "PATH": os.defpath,
+            "LANG": "C.UTF-8",
+        }
+
+    def add_roots(self, histories: Sequence[Path]) -> None:
+        """Capture these too, leaving the home's own agent folders free to be written to."""
+        roots = (
+            f"{agent} = {json.dumps([str(history / folder) for history in histories])}\n"
+            for agent, folder in AGENT_FOLDERS.items()
+        )
+        self.store.config.write_text("[roots]\n" + "".join(roots))
+
+    def run(self, *arguments: str, stdin: str = "") -> str:
+        command = [COMMAND, *arguments]
+        done = subprocess.run(
+            command, input=stdin, env=self.env, cwd=self.home, capture_output=True, encoding="utf-8"
+        )
+        check(command, done.returncode, done.stderr)
+        return done.stdout
+
+    def json(self, *arguments: str) -> Json:
+        return json.loads(self.run(*arguments, "--json"))
+
+    def start(self, *arguments: str, **streams: Any) -> subprocess.Popen[str]:
+        streams = {"stdin": subprocess.DEVNULL, "stdout": subprocess.DEVNULL} | streams
+        return subprocess.Popen(
+            [COMMAND, *arguments], env=self.env, cwd=self.home, encoding="utf-8", **streams
+        )
+
+    def timed_ingest(self) -> Cost:
+        """One pass, with no embedding. A pass that left files out counts for nothing."""
+        cost = measure([COMMAND, "ingest", "--no-embed", "--json"], self.env, self.home)
+        if failures := json.loads(cost.output)["failures"]:
+            raise BenchmarkError(f"{len(failures)} files were not captured: {failures[0]}")
+        return cost
+
+    @contextmanager
+    def watching(self) -> Iterator[psutil.Process]:
+        """Starts with an empty log, which `has_caught_up` reads."""
+        self.store.log.write_text("")
+        with self.start("ingest", "--watch") as watcher:
+            try:
+                yield psutil.Process(watcher.pid)
+            finally:
+                watcher.terminate()
+
+    def has_caught_up(self) -> bool:
+        return "Caught up" in self.store.log.read_text()
+
+    @contextmanager
+    def searching(self, mode: str, limit: int = 10) -> Iterator[Callable[[str], list[Json]]]:
+        """Gives the hits for a query, from one `search --stdin` that stays running."""
+        arguments = ("search", "--stdin", "--json", "--mode", mode, "--limit", str(limit))
+        with self.start(*arguments, stdin=subprocess.PIPE, stdout=subprocess.PIPE) as process:
+
+            def search(query: str) -> list[Json]:
+                assert process.stdin
+                assert process.stdout
+                print(*query.split(), file=process.stdin, flush=True)
+                return hits_of(process.stdout.readline(), mode)
+
+            yield search
+
+    def processes(self) -> list[psutil.Process]:
+        """Orphans and detached passes included: all inherit the scratch home as their folder."""
+        return [each for each in psutil.process_iter(["cwd"]) if each.info["cwd"] == str(self.home)]
+
+    def wait_until_quiet(self, seconds: float = 60) -> None:
+        wait_until(lambda: not self.processes(), "every process to end", seconds)
+
+    def query(self, sql: str) -> list[Any]:
+        with closing(sqlite3.connect(f"{self.store.store.as_uri()}?mode=ro", uri=True)) as db:
+            return db.execute(sql).fetchall()
+
+    def messages(self) -> list[str]:
+        """In an order that does not depend on how capture was scheduled."""
+        return sorted(text for (text,) in self.query("SELECT text FROM messages"))
+
+
+def hits_of(reply: str, mode: str) -> list[Json]:
+    """Search falls back to keywords when it must, and that would pass for a fast hybrid search."""
+    answer = json.loads(reply or "{}")
+    if "error" in answer or answer.get("mode") != mode:
+        raise BenchmarkError(f"A {mode} search was answered with: {reply[-300:] or 'nothing'}")
+    return answer["hits"]
+
+
+def link_history(history: Path, home: Path) -> None:
+    """Put a history where the agents keep theirs, so that no config is needed."""
+    for folder in AGENT_FOLDERS.values():
+        (home / folder).unlink(missing_ok=True)
+        (home / folder).symlink_to(history / folder)
+
+
+def transcripts(history: Path) -> list[Path]:
+    folders = (".claude/projects", ".codex/sessions", ".codex/archived_sessions")
+    return sorted(file for folder in folders for file in (history / folder).rglob("*.jsonl"))
+
+
+def bytes_in(files: Sequence[Path]) -> int:
+    return sum(file.stat().st_size for file in files)

@@ -1,0 +1,126 @@
+"""How long a search takes, over MCP and from the command line, and how many tokens it costs."""
+
+import json
+import time
+from collections.abc import Sequence
+from dataclasses import dataclass
+from itertools import chain
+from pathlib import Path
+from statistics import median
+
+import anyio
+from mcp import Client, StdioServerParameters
+
+from benchmarks.bench import Bench
+from benchmarks.figures import Figure, Result, p95
+from benchmarks.peer import Peer
+from benchmarks.processes import BenchmarkError
+from benchmarks.product import COMMAND, Product, hits_of
+from benchmarks.queries import queries
+from pipeline.refs import REF
+
+BYTES_PER_TOKEN = 4
+MCP_TARGET_MS = {"keyword": 30, "hybrid": 80}
+CLI_TARGET_MS = {"keyword": 250, "hybrid": 800}
+CLI_RUNS_PER_KIND = 7
+
+
+@dataclass(frozen=True)
+class Reply:
+    milliseconds: float
+    text: str
+
+
+def run(bench: Bench) -> Result:
+    product = bench.searchable
+    kinds = queries(product.messages(), bench.seed)
+    every = list(chain(*kinds.values()))
+    figures, texts = [], []
+    for mode, target in MCP_TARGET_MS.items():
+        first, replies = search_over_mcp(product, mode, every)
+        times = {query: reply.milliseconds for query, reply in zip(every, replies, strict=True)}
+        figures += [
+            Figure(f"MCP {mode}, {kind}, p95", p95(times[query] for query in some), "ms", target)
+            for kind, some in {**kinds, "all together": every}.items()
+        ]
+        figures.append(Figure(f"MCP {mode}, a new server's first call", first.milliseconds, "ms"))
+        texts += [reply.text for reply in replies]
+    few = [query for some in kinds.values() for query in some[:CLI_RUNS_PER_KIND]]
+    for mode, target in CLI_TARGET_MS.items():
+        runs = [_cli_milliseconds(product, mode, query) for query in few]
+        figures.append(
+            Figure(f"CLI {mode}, from process start, median", median(runs), "ms", target)
+        )
+        figures.append(Figure(f"CLI {mode}, from process start, p95", p95(runs), "ms", target))
+    figures += [*_definition_figures(bench), *_reply_figures(texts)]
+    [(vectors,)] = product.query("SELECT count(*) FROM vectors")
+    samples = f"{len(every)} queries over MCP and {len(few)} from the CLI, in each mode"
+    return Result(figures, f"{bench.label}, with {vectors:,} synthetic vectors. {samples}")
+
+
+def search_over_mcp(product: Product, mode: str, asked: Sequence[str]) -> tuple[Reply, list[Reply]]:
+    """The reply to a first call, which loads the model and the index, then one for each query."""
+
+    async def ask() -> list[Reply]:
+        replies = []
+        async with _client([COMMAND], product.env, product.home) as client:
+            for query in ["a first call", *asked]:
+                start = time.perf_counter()
+                result = await client.call_tool("search", {"query": query, "mode": mode})
+                replies.append(Reply(1000 * (time.perf_counter() - start), result.content[0].text))
+                if result.is_error:
+                    raise BenchmarkError(f"`search` refused {query!r}: {replies[-1].text}")
+        return replies
+
+    _cli_milliseconds(product, mode, asked[0])  # only the CLI says which mode really ran
+    first, *replies = anyio.run(ask)
+    return first, replies
+
+
+def _cli_milliseconds(product: Product, mode: str, query: str) -> float:
+    start = time.perf_counter()
+    reply = product.run("search", "--json", "--mode", mode, "--", query)
+    elapsed = time.perf_counter() - start
+    hits_of(reply, mode)
+    return 1000 * elapsed
+
+
+def _definition_figures(bench: Bench) -> list[Figure]:
+    product = bench.searchable
+    ours = anyio.run(_definitions, _client([COMMAND], product.env, product.home))
+    theirs = None
+    if bench.peer:
+        with bench.scratch() as folder:
+            peer = Peer(bench.peer, bench.history, folder)
+            client = _client(peer.command, peer.env, peer.home)
+            theirs = sum(anyio.run(_definitions, client).values())
+    core = ours["search"] + ours["replay"]
+    return [
+        Figure("Definitions of `search` and `replay`", core, "tokens", at_most=600),
+        Figure("Definitions of all tools", sum(ours.values()), "tokens", 2500, peer=theirs),
+    ]
+
+
+async def _definitions(client: Client) -> dict[str, float]:
+    """Each tool's tokens, counting what an agent passes on to its model."""
+    async with client:
+        tools = (await client.list_tools()).tools
+    sent = (tool.model_dump(include={"name", "description", "input_schema"}) for tool in tools)
+    return {tool["name"]: _tokens(json.dumps(tool, separators=(",", ":"))) for tool in sent}
+
+
+def _reply_figures(texts: list[str]) -> list[Figure]:
+    tokens = [_tokens(text) for text in texts if len(REF.findall(text)) >= 10]
+    return [
+        Figure("A reply of ten hits, median", median(tokens), "tokens", at_most=900),
+        Figure("A reply of ten hits, largest", max(tokens), "tokens", at_most=900),
+    ]
+
+
+def _tokens(text: str) -> float:
+    return len(text.encode()) / BYTES_PER_TOKEN
+
+
+def _client(command: list[str], env: dict[str, str], cwd: Path) -> Client:
+    program, *arguments = *command, "mcp"
+    return Client(StdioServerParameters(command=program, args=arguments, env=env, cwd=cwd))
