@@ -6,7 +6,19 @@ from argparse import ArgumentParser, Namespace
 from pathlib import Path
 from tempfile import TemporaryDirectory
 
-from benchmarks import embedding, hook, idle, ingest, live, report, search
+from benchmarks import (
+    crashes,
+    devin,
+    embedding,
+    hook,
+    idle,
+    ingest,
+    live,
+    ranking,
+    report,
+    scale,
+    search,
+)
 from benchmarks.bench import Bench
 from benchmarks.history import section as history
 from benchmarks.peer import check_isolation
@@ -21,6 +33,10 @@ SECTIONS = {
     "live": live.run,
     "idle": idle.run,
     "hook": hook.run,
+    "crashes": crashes.run,
+    "scale": scale.run,
+    "devin": devin.run,
+    "ranking": ranking.run,
 }
 
 

@@ -1,0 +1,223 @@
+"""Whether `kill -9`, again and again, ends in the same store as a run that nobody disturbed."""
+
+import hashlib
+import json
+import random
+import sqlite3
+import subprocess
+import time
+from collections import Counter, defaultdict
+from contextlib import closing, suppress
+from dataclasses import dataclass, field
+from pathlib import Path
+
+import psutil
+
+from benchmarks.bench import Bench
+from benchmarks.figures import Figure, Result
+from benchmarks.history.generator import generate
+from benchmarks.processes import BenchmarkError
+from benchmarks.product import Product, bytes_in, link_history, transcripts
+from sinks.sqlite.words import indexed
+
+# Capture needs many bytes for a kill to land in it; the real model needs few.
+CAPTURE_MEGABYTES_PER_KILL = 6
+EMBEDDING_MEGABYTES_PER_KILL = 1
+EMBEDDING_SHARE = 0.2
+STARTUP_SHARE = 0.1
+ORPHAN_SECONDS = 5
+HANG_SECONDS = 60
+
+
+@dataclass
+class Outcome:
+    kills: Counter[str] = field(default_factory=Counter)  # by what each interrupted
+    left_behind: list[str] = field(default_factory=list)  # command lines
+    differences: list[str] = field(default_factory=list)
+
+
+def run(bench: Bench) -> Result:
+    embedding = round(bench.kills * EMBEDDING_SHARE)
+    trials = [
+        (bench.kills - embedding, CAPTURE_MEGABYTES_PER_KILL, None),
+        (embedding, EMBEDDING_MEGABYTES_PER_KILL, bench.models),
+    ]
+    outcomes, sizes = [], []
+    for kills, megabytes, models in trials:
+        if kills:
+            with bench.scratch() as folder:
+                outcomes.append(crash(folder, kills, kills * megabytes, bench.seed, models))
+            sizes.append(f"{kills * megabytes:,} MB{' with real embedding' * bool(models)}")
+    kills = sum((outcome.kills for outcome in outcomes), Counter[str]())
+    left_behind = [each for outcome in outcomes for each in outcome.left_behind]
+    differences = [each for outcome in outcomes for each in outcome.differences]
+    for fault in [*left_behind, *differences]:
+        print(fault)
+    figures = [
+        Figure("Kills", kills.total(), at_least=100),
+        *(Figure(f"Of those, {moment}", count) for moment, count in kills.most_common()),
+        Figure("Differences from a clean run", len(differences), at_most=0),
+        Figure("Processes left behind", len(left_behind), at_most=0),
+    ]
+    return Result(figures, f"Generated histories of {' and '.join(sizes)}, seed {bench.seed}")
+
+
+def crash(
+    folder: Path, kills: int, megabytes: float, seed: int, models: Path | None = None
+) -> Outcome:
+    """Kill ingesters while a history grows, then let one finish. It embeds if given `models`."""
+    history, choose, outcome = folder / "history", random.Random(seed), Outcome()
+    generate(history, megabytes, seed)
+    ingest = ["ingest"] if models else ["ingest", "--no-embed"]
+    clean, crashed = Product(folder / "clean", models), Product(folder / "crashed", models)
+    link_history(history, clean.home)
+    seconds_per_step = _seconds_of_work(clean, ingest) / kills
+    growth = _Growth(history, crashed.home, choose)
+    for step in range(kills):
+        growth.grow_to((step + 1) / kills)
+        command = [*ingest, *choose.choice([[], ["--watch"]])]
+        # A watcher never ends by itself, so it stands in for a pass that beat its kill.
+        while not (moment := _kill(crashed, command, seconds_per_step, choose)):
+            command = [*ingest, "--watch"]
+        outcome.kills[moment] += 1
+        outcome.left_behind += _end_orphans(crashed)
+    crashed.run(*ingest)
+    outcome.left_behind += _end_orphans(crashed)
+    outcome.differences = differences(clean, crashed)
+    return outcome
+
+
+class _Growth:
+    """Writes a history out again, a few files at a time, stopping in the middle of lines."""
+
+    FILES_AT_ONCE = 4
+    LARGEST_PIECE = 500_000
+
+    def __init__(self, history: Path, home: Path, choose: random.Random) -> None:
+        self._history, self._home, self._choose = history, home, choose
+        self._unfinished = transcripts(history)
+        choose.shuffle(self._unfinished)
+        self._total, self._written = bytes_in(self._unfinished), 0
+
+    def grow_to(self, share: float) -> None:
+        while self._written < share * self._total:
+            source = self._choose.choice(self._unfinished[: self.FILES_AT_ONCE])
+            target = self._home / source.relative_to(self._history)
+            target.parent.mkdir(parents=True, exist_ok=True)
+            with source.open("rb") as whole, target.open("ab") as part:
+                whole.seek(part.tell())
+                self._written += part.write(whole.read(self._choose.randint(1, self.LARGEST_PIECE)))
+                if not whole.read(1):
+                    self._unfinished.remove(source)
+
+
+def _seconds_of_work(product: Product, command: list[str]) -> float:
+    with product.start(*command) as process:
+        _wait_for_open_store(product, process)
+        start = time.monotonic()
+    if process.returncode:
+        raise BenchmarkError(f"The clean run exited {process.returncode}.")
+    return time.monotonic() - start
+
+
+def _kill(product: Product, command: list[str], work: float, choose: random.Random) -> str | None:
+    """What the kill interrupted; None if the command had finished first."""
+    in_startup, share = choose.random() < STARTUP_SHARE, choose.random()
+    with product.start(*command) as process:
+        try:
+            if not in_startup:  # timed from the start, most kills would only interrupt imports
+                _wait_for_open_store(product, process)
+            # Somewhat longer than a step takes, since each killed run leaves work to the next.
+            time.sleep(share * (0.5 if in_startup else 1.5 * work))
+            commands = _commands(product.processes())
+        finally:
+            process.kill()
+    if process.returncode == 0:
+        return None
+    if process.returncode > 0:
+        raise BenchmarkError(f"`{' '.join(command)}` exited {process.returncode} by itself.")
+    if in_startup:
+        return "in the first half second"
+    if any("embedding.worker" in each for each in commands):
+        return "while the embedder ran"
+    agents = product.json("status")["agents"].values()
+    is_behind = any(agent["sessions_behind"] for agent in agents)
+    return "with capture unfinished" if is_behind else "just after capture"
+
+
+def _wait_for_open_store(product: Product, process: subprocess.Popen[str]) -> None:
+    ingester, deadline = psutil.Process(process.pid), time.monotonic() + HANG_SECONDS
+    while process.poll() is None:
+        with suppress(psutil.Error):
+            if any(file.path == str(product.store.store) for file in ingester.open_files()):
+                return
+        if time.monotonic() > deadline:
+            raise BenchmarkError(f"The store was not opened in {HANG_SECONDS} s.")
+        time.sleep(0.002)
+
+
+def _end_orphans(product: Product) -> list[str]:
+    with suppress(BenchmarkError):
+        product.wait_until_quiet(ORPHAN_SECONDS)
+    commands = _commands(orphans := product.processes())
+    for orphan in orphans:
+        with suppress(psutil.NoSuchProcess):
+            orphan.kill()
+    return commands
+
+
+def _commands(processes: list[psutil.Process]) -> list[str]:
+    commands = []
+    for process in processes:
+        with suppress(psutil.Error):
+            commands.append(" ".join(process.cmdline()))
+    return commands
+
+
+def differences(clean: Product, other: Product) -> list[str]:
+    expected, actual = _exported(clean), _exported(other)
+    names = sorted(expected.keys() | actual.keys())
+    found = [f"{name} differs" for name in names if expected.get(name) != actual.get(name)]
+    checks = {
+        "the vectors differ": _vectors(clean) == _vectors(other),
+        "the backlog differs": clean.json("status")["backlog"] == other.json("status")["backlog"],
+        "the database is damaged": other.query("PRAGMA integrity_check") == [("ok",)],
+        "the full-text index disagrees with the messages": _index_agrees(other),
+    }
+    return found + [fault for fault, holds in checks.items() if not holds]
+
+
+def _exported(product: Product) -> dict[str, str]:
+    """A digest for each session, since the order of sessions is that of their capture."""
+    digests = defaultdict(hashlib.sha256)
+    with product.start("export", stdout=subprocess.PIPE) as process:
+        assert process.stdout
+        for line in process.stdout:
+            record = json.loads(line)
+            digests[record.get("session") or record.get("id", "header")].update(line.encode())
+    if process.returncode:
+        raise BenchmarkError(f"`export` exited {process.returncode}.")
+    return {session: digest.hexdigest() for session, digest in digests.items()}
+
+
+def _vectors(product: Product) -> list[tuple[str, int, bytes]]:
+    sql = "SELECT text, start, data FROM vectors LEFT JOIN messages USING (turn) ORDER BY 1, 2"
+    return product.query(sql)
+
+
+def _index_agrees(product: Product) -> bool:
+    """The index keeps no text, so it is compared with one built afresh, word by word."""
+    [(create,)] = product.query("SELECT sql FROM sqlite_master WHERE name = 'words'")
+    messages = product.query("SELECT turn, text FROM messages")
+    with closing(sqlite3.connect("", uri=True)) as db:
+        db.execute("ATTACH ? AS store", (f"{product.store.store.as_uri()}?mode=ro",))
+        db.execute(create)
+        rows = ((turn, indexed(text)) for turn, text in messages)
+        db.executemany("INSERT INTO main.words (rowid, text) VALUES (?, ?)", rows)
+
+        def occurrences(schema: str) -> list[object]:
+            table = f"temp.{schema}_words"
+            db.execute(f"CREATE VIRTUAL TABLE {table} USING fts5vocab({schema}, words, instance)")
+            return db.execute(f"SELECT term, doc, offset FROM {table}").fetchall()
+
+        return occurrences("main") == occurrences("store")

@@ -1,0 +1,73 @@
+"""How cost grows with the size of the history."""
+
+from itertools import chain
+from pathlib import Path
+from typing import NamedTuple
+
+from benchmarks.bench import Bench
+from benchmarks.figures import MB, Figure, Result, p95
+from benchmarks.history.copies import copy_history
+from benchmarks.ingest import warm
+from benchmarks.processes import BenchmarkError
+from benchmarks.product import Product, transcripts
+from benchmarks.queries import queries
+from benchmarks.search import search_over_mcp
+
+FACTORS = (1, 3, 10)
+MEMORY_NOISE = 1.1  # the target is no growth; this allows for a peak that is only sampled
+
+
+class _Point(NamedTuple):
+    megabytes: float
+    wall: float
+    cpu: float
+    peak_mb: float
+    search_ms: float
+
+
+def run(bench: Bench) -> Result:
+    with bench.scratch() as folder:
+        copies = [folder / f"copy-{number}" for number in range(1, FACTORS[-1])]
+        copy_history(bench.history, copies)
+        points = [_measure(bench, [bench.history, *copies][:factor]) for factor in FACTORS]
+    figures = []
+    for point in points:
+        size, is_largest = f"{point.megabytes:,.0f} MB", point is points[-1]
+        figures += [
+            Figure(f"{size}: ingest, wall time", point.wall, "s"),
+            Figure(f"{size}: ingest, peak memory", point.peak_mb, "MB"),
+            Figure(
+                f"{size}: hybrid search, p95", point.search_ms, "ms", 250 if is_largest else None
+            ),
+        ]
+    first, *_, last = points
+    figures += [
+        Figure("Growth of wall time, at ten times the size", last.wall / first.wall, "×", 12),
+        Figure("Growth of CPU time", last.cpu / first.cpu, "×", 12),
+        Figure("Growth of peak memory", last.peak_mb / first.peak_mb, "×", MEMORY_NOISE),
+    ]
+    series = {
+        "History, MB": [point.megabytes for point in points],
+        "Ingest wall time, s": [point.wall for point in points],
+        "Ingest peak memory, MB": [point.peak_mb for point in points],
+        "Hybrid search p95, ms": [point.search_ms for point in points],
+    }
+    return Result(figures, f"{bench.label}, and copies of it. Synthetic vectors", series)
+
+
+def _measure(bench: Bench, histories: list[Path]) -> _Point:
+    messages = bench.ingested.messages()
+    with bench.scratch() as folder:
+        product = Product(folder, bench.models)
+        product.add_roots(histories)
+        warm([file for history in histories for file in transcripts(history)])
+        cost = product.timed_ingest()
+        [(stored,)] = product.query("SELECT count(*) FROM messages")
+        if stored != (expected := len(histories) * len(messages)):
+            raise BenchmarkError(f"The copies gave {stored:,} messages, not {expected:,}.")
+        bench.vectors.fill(product)
+        asked = list(chain(*queries(messages, bench.seed).values()))
+        _, replies = search_over_mcp(product, "hybrid", asked)
+    megabytes = len(histories) * bench.history_bytes / MB
+    search_ms = p95(reply.milliseconds for reply in replies)
+    return _Point(megabytes, cost.wall, cost.cpu, cost.peak_mb, search_ms)
