@@ -24,6 +24,7 @@ from sinks.sqlite.index import MessageIndex, Selection
 from sinks.sqlite.rows import SessionRow, TurnRow
 
 MAX_HITS = 10_000
+MAPPED_BYTES = 2 << 30
 _CANDIDATES_SHOWN = 10
 
 
@@ -59,6 +60,7 @@ class Library:
         if self._db is None or inode != self._inode:  # first created, or restored from a backup
             self.close()
             self._db, self._inode = connect(self.home.store) if inode else connect_empty(), inode
+            self._db.execute(f"PRAGMA mmap_size = {MAPPED_BYTES}")  # a search reads all over it
             self._meanings = Meanings(self.home.models)
         with transaction(self._db, "DEFERRED"):
             yield History(self._db, self.hidden)
@@ -71,7 +73,7 @@ class Library:
     def search(
         self, text: str, filters: Filters, mode: Mode = "hybrid", limit: int = 10
     ) -> Results:
-        query = parse_query(text)
+        query = parse_query(text, self.clock())
         with self.reading() as history:
             index = MessageIndex(history.db, self._selection(history, filters))
             meaning = notice = None

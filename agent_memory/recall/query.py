@@ -4,9 +4,10 @@ import re
 import unicodedata
 from collections.abc import Iterator
 from dataclasses import dataclass
-from itertools import groupby, pairwise
+from itertools import chain, groupby, pairwise
 
 from agent_memory.errors import UserError
+from agent_memory.recall.dates import When, find_when
 from sinks.sqlite.words import UNSPACED, normalized, split_humps
 
 MAX_QUERY_CHARS = 10_000
@@ -29,39 +30,48 @@ class Query:
     text: str
     terms: tuple[str, ...]  # each is a word, or words in a row; any may match
     phrases: tuple[str, ...]  # the terms that were quoted
-
-    @property
-    def words(self) -> list[str]:
-        return [term for term in self.terms if " " not in term]
+    typed: tuple[str, ...]  # the terms as they were typed, without their parts and variants
+    when: When | None
 
 
-def parse_query(text: str) -> Query:
+def parse_query(text: str, now: int) -> Query:
     if len(text) > MAX_QUERY_CHARS:
         raise UserError(
             f"The query has {len(text):,} characters; the limit is {MAX_QUERY_CHARS:,}."
         )
     text = unicodedata.normalize("NFKC", text.encode(errors="replace").decode()).strip()
     phrases = [" ".join(words) for quoted in _PHRASE.findall(text) if (words := _words(quoted))]
-    loose = list(_terms(_CONTRACTION.sub("", _PHRASE.sub(" ", text))))
-    telling = [term for term in loose if not STOP_WORDS.issuperset(term.split())]
-    terms = list(dict.fromkeys(phrases + (telling if telling or phrases else loose)))
-    return Query(text, tuple(terms[:MAX_TERMS]), tuple(phrases[:MAX_TERMS]))
+    runs = _SCRIPT_RUN.finditer(_CONTRACTION.sub("", _PHRASE.sub(" ", text)))
+    loose = [forms for run in runs if (forms := list(_forms(run)))]
+    telling = [kept for forms in loose if (kept := list(filter(_is_telling, forms)))]
+    loose = telling if telling or phrases else loose
+    terms = [*phrases, *chain(*loose)]
+    typed = [*phrases, *(forms[0] for forms in loose)]
+    return Query(text, _first(terms), _first(phrases), _first(typed), find_when(text, now))
 
 
-def _terms(text: str) -> Iterator[str]:
-    for run in _SCRIPT_RUN.finditer(text):
-        words = _words(run[0])
-        if words:
-            yield " ".join(words)  # a path or a compound name counts most when it is found whole
-        if run[1]:
-            yield from map(" ".join, pairwise(words))  # most such words have two characters
-            continue
-        parts = _words(split_humps(run[0]))
-        if len(parts) > 1:
-            yield " ".join(parts)
-            yield from words
-        if "_" in run[0] and len(words) > 1:
-            yield "".join(words)  # as it would be in camelCase
+def _first(terms: list[str]) -> tuple[str, ...]:
+    return tuple(dict.fromkeys(terms))[:MAX_TERMS]
+
+
+def _is_telling(term: str) -> bool:
+    return not STOP_WORDS.issuperset(term.split())
+
+
+def _forms(run: re.Match[str]) -> Iterator[str]:
+    """A path or a compound name counts most when it is found whole, but its parts count too."""
+    if words := _words(run[0]):
+        yield " ".join(words)
+    if run[1]:
+        yield from map(
+            " ".join, pairwise(words)
+        )  # in these scripts, most words have two characters
+        return
+    if len(parts := _words(split_humps(run[0]))) > 1:
+        yield " ".join(parts)
+        yield from words
+    if "_" in run[0] and len(words) > 1:
+        yield "".join(words)  # as it would be in camelCase
 
 
 def _words(text: str) -> list[str]:

@@ -1,5 +1,6 @@
 """One search: candidates by words and by meaning, ranked together."""
 
+import heapq
 import re
 from dataclasses import dataclass
 from typing import Literal
@@ -11,13 +12,15 @@ from agent_memory.recall.snippets import snippet, term_pattern
 from pipeline.model import Kind
 from pipeline.refs import format_ref
 from sinks.sqlite.history import History
-from sinks.sqlite.index import Message, MessageIndex
+from sinks.sqlite.index import MessageIndex
 from sinks.sqlite.rows import ABANDONED, SessionRow
 
 Mode = Literal["hybrid", "keyword", "semantic"]
 
-POOL = 100  # candidates from each side
+POOL = 200  # candidates from each side
 PHRASE_BONUS = 1.0
+EXACT_BONUS = 0.6
+FEW = 5
 
 
 @dataclass(frozen=True)
@@ -51,7 +54,7 @@ class Search:
         pool = max(POOL, limit)
         while True:
             scores, starts, is_exhausted = self._candidates(pool)
-            ranked, sessions = self._rank(scores)
+            ranked, sessions = self._rank(scores, pool)
             if len(ranked) >= limit or is_exhausted:  # else forks' copies filled the pool
                 break
             pool *= 4
@@ -74,38 +77,50 @@ class Search:
 
     def _candidates(self, pool: int) -> tuple[ranking.Scores, dict[int, int], bool]:
         """Each one's score, where its best chunk starts, and whether there are no more."""
-        query = self.query
-        quoted = self.index.matching(query.terms, query.phrases, pool) if query.phrases else {}
-        by_words = quoted if quoted and self.mode == "keyword" else self._by_words(pool)
+        quoted, by_words = self._by_words(pool)
         if self.meaning is None:
             return ranking.scaled(by_words), {}, len(by_words) < pool
         found = self.meaning.nearest(pool + 1)
         nearest = sorted(found, key=lambda turn: -found[turn].cosine)[: pool + 1]
         matches = {turn: found[turn] for turn in nearest} | self.meaning.of([*by_words, *quoted])
         floor = found[nearest[-1]].cosine if nearest else 0
-        by_meaning = ranking.scaled({turn: each.cosine for turn, each in matches.items()}, floor)
-        is_hybrid = self.mode == "hybrid"
-        scores = ranking.fused(ranking.scaled(by_words), by_meaning) if is_hybrid else by_meaning
-        for turn in quoted if is_hybrid else ():
-            scores[turn] = scores.get(turn, 0) + PHRASE_BONUS
+        scores = ranking.scaled({turn: each.cosine for turn, each in matches.items()}, floor)
+        if self.mode == "hybrid":
+            scores = ranking.fused(ranking.scaled(by_words), scores)
+            scores |= {turn: scores.get(turn, 0) + PHRASE_BONUS for turn in quoted}
+            # The model has a nearest neighbour even for a made-up name. Words know better there.
+            exact = self.index.keywords.holding_all(self.query.typed, FEW) if by_words else []
+            scores |= {turn: scores.get(turn, 0) + EXACT_BONUS for turn in exact}
         starts = {turn: match.start for turn, match in matches.items()}
         return scores, starts, len(by_words) < pool and len(nearest) <= pool
 
-    def _by_words(self, pool: int) -> ranking.Scores:
-        if self.mode == "semantic" or not self.query.terms:
-            return {}
-        return self.index.matching(self.query.terms, (), pool)
+    def _by_words(self, pool: int) -> tuple[ranking.Scores, ranking.Scores]:
+        """The messages with all the quoted phrases, and the best by words."""
+        query, index = self.query, self.index
+        if self.mode == "semantic" or not query.terms:
+            return {}, {}
+        quoted = index.keywords.with_all(query.phrases, query.terms, pool) if query.phrases else {}
+        if quoted and self.mode == "keyword":
+            return quoted, quoted
+        best = index.keywords.with_any(query.terms, pool)
+        if query.when and len(best) >= pool:  # the best of all time may leave none from that time
+            then = MessageIndex(index.db, index.selection.within(*query.when.latest))
+            best |= then.keywords.with_any(query.terms, pool // 4)
+        return quoted, best
 
     def _rank(
-        self, scores: ranking.Scores
-    ) -> tuple[list[tuple[Message, float]], dict[int, SessionRow]]:
-        messages = self.index.messages(scores)
+        self, scores: ranking.Scores, pool: int
+    ) -> tuple[ranking.Ranked, dict[int, SessionRow]]:
+        index = self.index
+        messages = index.messages(scores)
+        received = ranking.shared(scores, messages, index.neighbors(messages))
         if self.meaning:  # in keyword mode, every hit holds a keyword
-            around = {turn for each in messages.values() for turn in (each.previous, each.next)}
-            messages |= self.index.messages(t for t in around - messages.keys() if t)
+            others = received.keys() - messages.keys()
+            messages |= index.messages(heapq.nlargest(pool // 2, others, received.__getitem__))
         sessions = self.history.sessions_by_id({each.session for each in messages.values()})
         if copies := [each for each in messages.values() if sessions[each.session].parent]:
-            messages |= self.index.messages(self.index.originals(copies))
+            messages |= index.messages(index.originals(copies))
             sessions = self.history.sessions_by_id({each.session for each in messages.values()})
-        forks = (id for id, session in sessions.items() if session.parent)
-        return ranking.one_of_each(ranking.in_context(scores, messages), messages, forks), sessions
+        forks = {id for id, session in sessions.items() if session.parent}
+        final = ranking.final(scores, received, messages, self.query.when)
+        return ranking.spread_out(ranking.one_of_each(final, messages, forks)), sessions

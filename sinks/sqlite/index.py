@@ -1,13 +1,16 @@
-"""The queries behind a search: which messages pass the filters, and which hold the words."""
+"""The queries behind a search: which messages pass the filters, and what ranking asks of each."""
 
 import json
 import sqlite3
 from collections.abc import Iterable, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import NamedTuple
 
 from pipeline.model import Kind
+from sinks.sqlite.keywords import Keywords
 from sinks.sqlite.rows import EACH, IS_MESSAGE
+
+QUESTION_TAIL = 40  # characters
 
 
 @dataclass(frozen=True)
@@ -19,6 +22,11 @@ class Selection:
     branch: str | None = None
     since: int | None = None
     until: int | None = None
+
+    def within(self, since: int, until: int) -> "Selection":
+        return replace(
+            self, since=max(since, self.since or 0), until=min(until, self.until or until)
+        )
 
     def condition(self) -> tuple[str, list[object]]:
         """On a row of `turns`; empty if it allows all."""
@@ -42,45 +50,45 @@ class Message(NamedTuple):
     flags: int
     key: int
     digest: int
-    previous: int | None  # the messages around it in its session
-    next: int | None
+    length: int
+    asks: bool  # it ends with a question
+
+
+Neighbors = tuple[int | None, ...]  # the two messages before one, and the two after, in order
 
 
 class MessageIndex:
     def __init__(self, db: sqlite3.Connection, selection: Selection) -> None:
         self.db = db
+        self.selection = selection
         self._condition, self._parameters = selection.condition()
+        self._selected = f"SELECT id FROM turns WHERE {IS_MESSAGE} AND {self._condition}"
+        self.keywords = Keywords(db, self._condition and self._selected, self._parameters)
 
     def selected(self) -> list[int] | None:
         """None stands for all."""
         if not self._condition:
             return None
-        sql = f"SELECT json_group_array(id) FROM turns WHERE {IS_MESSAGE} AND {self._condition}"
+        sql = f"SELECT json_group_array(id) FROM ({self._selected})"
         ids: list[int] = json.loads(self.db.execute(sql, self._parameters).fetchone()[0])
         return ids
 
-    def matching(
-        self, any_of: Sequence[str], all_of: Sequence[str], count: int
-    ) -> dict[int, float]:
-        """The best messages by BM25. Each term is words in a row, in the index's normal form."""
-        expression = " AND ".join([f"({_either(any_of)})", *map(_quoted, all_of)])
-        join = (
-            f"CROSS JOIN turns ON id = words.rowid AND {self._condition}" if self._condition else ""
-        )
-        sql = f"""SELECT words.rowid, -bm25(words) AS score FROM words {join}
-                  WHERE words MATCH ? ORDER BY score DESC LIMIT ?"""
-        return dict(self.db.execute(sql, (*self._parameters, expression, count)))
-
     def messages(self, turns: Iterable[int]) -> dict[int, Message]:
         """Those of the turns that are selected."""
-        neighbor = f"""(SELECT id FROM turns AS other WHERE session = turns.session AND {IS_MESSAGE}
-                        AND position %s turns.position ORDER BY position %s LIMIT 1)"""
-        sql = f"""SELECT id, session, ref, kind, at, flags, key, digest,
-                      {neighbor % ("<", "DESC")}, {neighbor % (">", "ASC")}
-                  FROM turns NOT INDEXED
-                  WHERE id IN {EACH} AND {IS_MESSAGE} AND {self._condition or 1}"""
+        sql = f"""SELECT id, session, ref, kind, at, flags, key, digest, length(text),
+                      substr(text, -{QUESTION_TAIL}) GLOB '*[?？]*'
+                  FROM turns NOT INDEXED CROSS JOIN messages AS said ON said.turn = id
+                  WHERE id IN {EACH} AND {self._condition or 1}"""
         rows = self.db.execute(sql, (json.dumps(list(turns)), *self._parameters))
         return {row[0]: Message(*row) for row in rows}
+
+    def neighbors(self, turns: Iterable[int]) -> dict[int, Neighbors]:
+        near = f"SELECT id FROM turns AS near WHERE session = turns.session AND {IS_MESSAGE}"
+        before = f"{near} AND position < turns.position ORDER BY position DESC LIMIT 1"
+        after = f"{near} AND position > turns.position ORDER BY position LIMIT 1"
+        sql = f"""SELECT id, ({before} OFFSET 1), ({before}), ({after}), ({after} OFFSET 1)
+                  FROM turns WHERE id IN {EACH}"""
+        return {row[0]: row[1:] for row in self.db.execute(sql, (json.dumps(list(turns)),))}
 
     def originals(self, copies: Sequence[Message]) -> list[int]:
         """The messages with the same keys in the sessions that these ones' descend from."""
@@ -102,12 +110,3 @@ class MessageIndex:
         sql = """SELECT id, name, center FROM models
                  WHERE EXISTS (SELECT 1 FROM vectors WHERE model = models.id) ORDER BY id"""
         return self.db.execute(sql).fetchall()
-
-
-def _either(terms: Sequence[str]) -> str:
-    return " OR ".join(map(_quoted, terms))
-
-
-def _quoted(term: str) -> str:
-    """Inside quotes, nothing is syntax."""
-    return '"' + term.replace('"', " ") + '"'

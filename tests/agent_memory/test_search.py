@@ -218,3 +218,30 @@ def test_embedding_can_be_turned_off(home, offline):
 
 def _with(**variables):
     return os.environ | variables
+
+
+def test_a_time_in_the_question_is_a_preference_even_from_far_down(home):
+    for number in range(110):
+        Conversation(home, f"loud{number}").say("deploy deploy", "deploy deploy")
+    Conversation(home, "quiet", start=START + timedelta(days=40)).say("a first deploy went out")
+    ingest()
+    hits = search("the deploy in April 2026")
+    assert hits[0].session.native_id == "quiet"
+    assert len(hits) == 10
+
+
+def test_one_long_session_does_not_fill_the_top(home):
+    Conversation(home, "long").say(*(f"the needle, number {n}" for n in range(60)))
+    Conversation(home, "short").say("the needle, just once", "the needle, and again")
+    ingest()
+    order = [hit.session.native_id for hit in search("needle", limit=100)]
+    assert len(order) == 62
+    assert "short" in order[:15]
+
+
+def test_a_made_up_name_is_first_however_far_its_meaning(home, model):
+    for number, subject in enumerate(["zebra", "quota", "zip codes", "box plots", "dots"] * 3):
+        Conversation(home, f"s{number}").say(f"Tell me about {subject}?", f"{subject} " * 30)
+    Conversation(home, "named").say("Rotate the logs weekly. " * 15 + "Call the job zqotabox.")
+    run("ingest")
+    assert search("zqotabox", "hybrid")[0].session.native_id == "named"

@@ -1,0 +1,110 @@
+"""The time that a question names. It is only a preference: memory for dates is poor."""
+
+import calendar
+import math
+import re
+from collections.abc import Callable
+from dataclasses import dataclass
+from datetime import date, datetime, timedelta
+
+from agent_memory.times import month_span, start_of
+from pipeline.clock import DAY
+
+_MONTHS = "january february march april may june july august september october november december"
+_WEEKDAYS = ("monday", "tuesday", "wednesday", "thursday", "friday", "saturday", "sunday")
+_NUMBERS = {"a": 1, "one": 1, "two": 2, "three": 3, "four": 4, "five": 5, "six": 6}
+_DAYS_IN = {"day": 1, "week": 7, "month": 30, "year": 365}
+_YEARS_BACK = 6  # how far to look for a month or day named without its year
+
+_MONTH = f"(?P<month>{_MONTHS.replace(' ', '|')}|jan|feb|mar|apr|jun|jul|aug|sept?|oct|nov|dec)\\.?"
+_DAY = r"(?P<day>\d\d?)(?:st|nd|rd|th)?"
+_YEAR = r"(?P<year>20\d\d)"
+_CALENDAR = [
+    re.compile(rf"(?<![\w./-]){pattern}(?![\w/-])", re.IGNORECASE)
+    for pattern in (
+        rf"{_YEAR}-(?P<month>\d\d)(?:-(?P<day>\d\d))?",
+        rf"{_DAY} (?:of )?{_MONTH}(?:,? ?{_YEAR})?",
+        rf"{_MONTH} {_DAY}(?:,? ?{_YEAR})?",
+        rf"{_MONTH},? (?:of )?{_YEAR}",
+        rf"(?:in|of|during|from|around|last|early|mid|late)[ -]{_MONTH}",  # "may" alone is a verb
+        rf"(?:in|during) {_YEAR}",
+    )
+]
+_RELATIVE = re.compile(
+    rf"\b(?:(?P<named>today|this morning|yesterday|last night)"
+    rf"|(?:last|on) (?P<weekday>{'|'.join(_WEEKDAYS)})"
+    rf"|(?P<which>last|this|past) (?P<period>week|month|year)"
+    rf"|(?P<count>\d\d?|{'|'.join(_NUMBERS)}) (?P<unit>day|week|month|year)s? ago)\b",
+    re.IGNORECASE,
+)
+
+Span = tuple[int, int]
+
+
+@dataclass(frozen=True)
+class When:
+    spans: tuple[Span, ...]  # several, the latest first, if the year is left open
+
+    @property
+    def latest(self) -> Span:
+        return self.spans[0]
+
+    def closeness(self, at: int) -> float:
+        """1 within a span, and falling away outside it: slower after, as things get told later."""
+        return max(_closeness(at, *span) for span in self.spans)
+
+
+def _closeness(at: int, start: int, end: int) -> float:
+    if at < start:
+        return math.exp2((at - start) / DAY)
+    return math.exp2(min(0, end - at) / (4 * DAY))
+
+
+def find_when(text: str, now: int) -> When | None:
+    today = datetime.fromtimestamp(now / 1000).astimezone().date()
+    readers: list[tuple[re.Pattern[str], Callable[[dict[str, str], date], list[Span]]]]
+    readers = [*((pattern, _calendar) for pattern in _CALENDAR), (_RELATIVE, _relative)]
+    for pattern, read in readers:
+        if match := pattern.search(text):
+            parts = {name: part.lower() for name, part in match.groupdict().items() if part}
+            if spans := [span for span in read(parts, today) if span[0] <= now]:
+                return When(tuple(spans))
+    return None
+
+
+def _calendar(parts: dict[str, str], today: date) -> list[Span]:
+    years = (
+        [int(parts["year"])] if "year" in parts else [today.year - n for n in range(_YEARS_BACK)]
+    )
+    if "month" not in parts:
+        return [(month_span(year, 1)[0], month_span(year, 12)[1]) for year in years]
+    name = parts["month"]
+    month = int(name) if name.isdecimal() else [m[:3] for m in _MONTHS.split()].index(name[:3]) + 1
+    if not 1 <= month <= 12:
+        return []
+    if "day" not in parts:
+        return [month_span(year, month) for year in years]
+    day = int(parts["day"])
+    real = (year for year in years if 1 <= day <= calendar.monthrange(year, month)[1])
+    return [_days(date(year, month, day), 1) for year in real]
+
+
+def _relative(parts: dict[str, str], today: date) -> list[Span]:
+    if named := parts.get("named"):
+        return [_days(today - timedelta(days=named in ("yesterday", "last night")), 1)]
+    if weekday := parts.get("weekday"):
+        back = (today.weekday() - _WEEKDAYS.index(weekday) - 1) % 7 + 1
+        return [_days(today - timedelta(days=back), 1)]
+    if period := parts.get("period"):
+        # "Last week" is the one before this to some, and the last seven days to others.
+        into = {"week": today.weekday(), "month": today.day - 1, "year": today.timetuple().tm_yday}
+        back = into[period] + _DAYS_IN[period] * (parts["which"] != "this")
+        length = _DAYS_IN[period] if parts["which"] == "last" else back + 1
+        return [_days(today - timedelta(days=back), length)]
+    unit = _DAYS_IN[parts["unit"]]
+    count = _NUMBERS.get(parts["count"]) or int(parts["count"])
+    return [_days(today - timedelta(days=count * unit + unit // 2), unit)]
+
+
+def _days(first: date, count: int) -> Span:
+    return start_of(first), start_of(first + timedelta(days=count))

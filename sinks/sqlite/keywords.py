@@ -1,0 +1,89 @@
+"""The best messages by BM25, in a time that hardly depends on how common the words are.
+
+Scoring a message costs about thirty times as much as passing over it. So where too many hold one
+of the terms, only those likely to win are scored: the ones with a rare term and, unless those are
+out of reach already, the ones with several common terms.
+"""
+
+import math
+import sqlite3
+from collections.abc import Sequence
+
+SCORED = 3000  # messages to aim for in each such query
+MAX_SCORED = 25_000  # for one very common word: of so many, the last stored
+PASSED_OVER = 60_000  # beyond this, the commonest terms, which weigh least, are left out
+SAMPLE = 8000  # messages from which to estimate how common a term is
+
+Scores = dict[int, float]
+
+
+class Keywords:
+    """A term is one word or several in a row, in the index's normal form."""
+
+    def __init__(self, db: sqlite3.Connection, among: str, parameters: Sequence[object]) -> None:
+        """`among` is a query for the turns allowed, or empty for all."""
+        self._db = db
+        self._among = f"AND +rowid IN ({among})" if among else ""
+        self._parameters = parameters
+
+    def with_all(self, required: Sequence[str], terms: Sequence[str], count: int) -> Scores:
+        return self._best([terms, *([term] for term in required)], count)
+
+    def holding_all(self, terms: Sequence[str], at_most: int) -> list[int]:
+        """Unscored, and none if there are more than so many."""
+        sql = f"SELECT rowid FROM words WHERE words MATCH ? {self._among} LIMIT ?"
+        expression = " AND ".join(_any_of([term]) for term in terms)
+        rows = self._db.execute(sql, (expression, *self._parameters, at_most + 1)).fetchall()
+        return [turn for (turn,) in rows] if len(rows) <= at_most else []
+
+    def with_any(self, terms: Sequence[str], count: int) -> Scores:
+        total, shares = self._estimate(terms)
+        if len(terms) > 1 and total * sum(shares.values()) > 4 * SCORED:
+            likely = self._likely(shares, total, count)
+            if len(likely) >= count:
+                return dict(sorted(likely.items(), key=lambda entry: -entry[1])[:count])
+        return self._best([terms], count)
+
+    def _likely(self, shares: dict[str, float], total: int, count: int) -> Scores:
+        common = sorted(shares, key=shares.__getitem__)
+        while len(common) > 3 and total * sum(shares[term] for term in common) > PASSED_OVER:
+            common.pop()
+        rare: list[str] = []
+        while len(common) > 1 and total * sum(shares[t] for t in [*rare, common[0]]) <= SCORED:
+            rare.append(common.pop(0))
+        found = self._best([rare], count) | self._best([rare, common], count) if rare else {}
+        common_reach = sum(-math.log(max(shares[term], 1 / total)) for term in common)
+        if len(found) >= count and sorted(found.values())[-min(10, count)] > common_reach:
+            return found
+        # A message with most of the common terms has one from each of these groups.
+        for number in range(1, len(common) + 1):
+            groups = [common[start::number] for start in range(number)]
+            if total * math.prod(min(1, sum(map(shares.__getitem__, g))) for g in groups) <= SCORED:
+                break
+        return self._best(groups, count) | found
+
+    def _estimate(self, terms: Sequence[str]) -> tuple[int, dict[str, float]]:
+        """How many messages there are, and the share that holds each term. Nothing, if few."""
+        sql = """SELECT turn, (SELECT max(turn) FROM messages)
+                 FROM (SELECT id AS turn FROM words_docsize LIMIT 1 OFFSET ?)"""
+        for edge, last in self._db.execute(sql, (SAMPLE,)).fetchall():
+            sql = "SELECT count(*) FROM words WHERE words MATCH ? AND rowid < ?"
+            counts = (self._db.execute(sql, (_any_of([t]), edge)).fetchone()[0] for t in terms)
+            shares = {term: count / SAMPLE for term, count in zip(terms, counts, strict=True)}
+            return SAMPLE * last // edge, shares
+        return 0, {}
+
+    def _best(self, groups: Sequence[Sequence[str]], count: int) -> Scores:
+        """Of the messages with a term from every group."""
+        sql = f"""SELECT * FROM (
+                      SELECT rowid, -bm25(words) AS score FROM words
+                      WHERE words MATCH ? {self._among} ORDER BY rowid DESC LIMIT ?)
+                  ORDER BY score DESC LIMIT ?"""
+        expression = " AND ".join(map(_any_of, groups))
+        limits = max(MAX_SCORED, count), count
+        return dict(self._db.execute(sql, (expression, *self._parameters, *limits)))
+
+
+def _any_of(terms: Sequence[str]) -> str:
+    """Inside quotes, nothing is syntax."""
+    return "(" + " OR ".join('"' + term.replace('"', " ") + '"' for term in terms) + ")"

@@ -1,0 +1,47 @@
+import random
+from contextlib import closing
+
+import pytest
+
+from sinks.sqlite import keywords
+from sinks.sqlite.database import connect_empty
+from sinks.sqlite.keywords import Keywords
+
+WORDS = [f"w{rank}" for rank in range(1, 400)]
+ZIPF = [1 / rank for rank in range(1, 400)]
+
+
+@pytest.fixture
+def db(monkeypatch):
+    """A tenth of the messages that would take the short cuts, and limits to match."""
+    for name, value in {"SCORED": 300, "PASSED_OVER": 6000, "SAMPLE": 800}.items():
+        monkeypatch.setattr(keywords, name, value)
+    rng = random.Random(1)
+    texts = [(n, " ".join(rng.choices(WORDS, ZIPF, k=rng.randint(5, 25)))) for n in range(1, 6001)]
+    with closing(connect_empty()) as db:
+        db.executemany("INSERT INTO messages VALUES (?, '', ?)", texts)
+        db.executemany("INSERT INTO words (rowid, text) VALUES (?, ?)", texts)
+        yield db
+
+
+def exact(db, terms):
+    sql = "SELECT rowid FROM words WHERE words MATCH ? ORDER BY bm25(words)"
+    return [turn for (turn,) in db.execute(sql, (" OR ".join(terms),))]
+
+
+def test_the_short_cuts_find_nearly_all_of_the_exact_top_ten(db):
+    rng, found, statements = random.Random(2), 0, []
+    db.set_trace_callback(statements.append)
+    for _ in range(50):
+        terms = list(dict.fromkeys(rng.choices(WORDS[4:], ZIPF[4:], k=rng.randint(3, 7))))
+        scores = Keywords(db, "", ()).with_any(terms, 20)
+        found += len({*sorted(scores, key=scores.get)[-10:]} & {*exact(db, terms)[:10]})
+    assert sum(") AND (" in statement for statement in statements) > 30
+    assert found >= 450
+
+
+def test_a_limit_is_filled_even_where_the_short_cuts_find_too_few(db):
+    terms = ["w5", "w6", "w7", "w300"]
+    assert Keywords(db, "", ()).with_any(terms, 6000).keys() == set(exact(db, terms))
+    few = Keywords(db, "SELECT turn FROM messages WHERE turn < ?", [30]).with_any(terms, 40)
+    assert few.keys() == {turn for turn in exact(db, terms) if turn < 30}
