@@ -1,5 +1,6 @@
 """Claude Code: a JSONL file per session or sub-agent, under `projects/`."""
 
+import math
 import os
 import re
 from collections import defaultdict
@@ -13,7 +14,7 @@ from pipeline.protocols import Transcript
 from sources.files import base_folder, walk
 from sources.lines import Record
 from sources.recorder import Recorder
-from sources.tailer import Parser, tail
+from sources.tailer import Parser, first_record, tail
 from sources.values import (
     block_texts,
     count_images,
@@ -75,7 +76,13 @@ class ClaudeCode:
         session = Session(self.runtime, transcript.native_id)
         if os.path.basename(transcript.path).startswith(_SUBAGENT):
             session.relation = "subagent"
-        return tail(transcript.files, state, lambda out, saved: _Parser(session, out, saved))
+        files = transcript.files
+        paths = sorted(files, key=_started_at) if len(files) > 1 else files
+        return tail(paths, state, lambda out, saved: _Parser(session, out, saved))
+
+
+def _started_at(path: str) -> float:
+    return from_rfc3339(first_record(path, "timestamp").get("timestamp")) or math.inf
 
 
 @dataclass(slots=True)
@@ -89,6 +96,7 @@ class _State:
     reply: str = ""
     blocks: list[tuple[str, int, int, int]] = field(default_factory=list)
     copied_from: str | None = None
+    has_own_reply: bool = False
     has_cwd: bool = False
     has_custom_title: bool = False
     is_warmup: bool = False
@@ -166,7 +174,8 @@ class _Parser(Parser):
     def _inherit_from(self, parent: str | None) -> None:
         self.session.parent, self.session.relation = parent, "fork"
         self.state.copied_from = None
-        self.out.changes.append(Inherit())
+        if not self.state.has_own_reply:  # else this is an old copy, written again
+            self.out.changes.append(Inherit())
 
     def _follow_chain(self, uuid: str, parent_uuid: Any) -> None:
         state = self.state
@@ -294,6 +303,8 @@ class _Parser(Parser):
             if record.get("isApiErrorMessage"):
                 self.out.add(digest(uuid), "context", output_text(content))
             return
+        if not (self.out.inherited or self.state.copied_from):
+            self.state.has_own_reply = True
         if (reply := str(message.get("id") or uuid)) != self.state.reply:
             self.state.reply, self.state.blocks = reply, []
         for number, block in self._blocks(content):

@@ -108,11 +108,11 @@ class Codex:
     def _inherited(self, own: Sequence[str]) -> dict[str, int]:
         """A fork copies nothing: these are its ancestors' files, with the ordinals to stop at."""
         ends: dict[str, int] = {}
-        rollout, end = _base(mapping(first_record(own[0]).get("payload")))
+        rollout, end = _base(mapping(first_record(own[0], "payload").get("payload")))
         # An ancestor that cannot be read is reported on its own account.
         with suppress(OSError, zstandard.ZstdError):
             while (path := self._rollouts.get(rollout)) and path not in (*own, *ends):
-                if not (header := first_record(path)):
+                if not (header := first_record(path, "payload")):
                     break
                 ends[path] = end
                 rollout, end = _base(mapping(header.get("payload")))

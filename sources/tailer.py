@@ -112,12 +112,13 @@ def tail(paths: Sequence[str], state: bytes | None, make_parser: MakeParser) -> 
     yield batch(final=True)
 
 
-def first_record(path: str) -> Record:
-    """A file's header, or nothing if it has none yet."""
+def first_record(path: str, having: str) -> Record:
+    """A file's first record with this key, or nothing if it has none yet."""
     with _open(path) as (file, _):
         for line, _ in read_lines(file):
-            if records := parse_line(line, Counter()):
-                return records[0]
+            for record in parse_line(line, Counter()):
+                if having in record:
+                    return record
     return {}
 
 
