@@ -1,0 +1,182 @@
+"""The fixtures' homes, and ways to see what was made of them."""
+
+import json
+import sqlite3
+from collections import Counter
+from contextlib import closing
+from pathlib import Path
+
+import zstandard
+
+from agent_memory.home import Home
+from sinks.sqlite import counts
+from sources.registry import SOURCES
+from tests.support import FIXTURES, contents, ingest
+
+FLAGS = ("abandoned", "failed", "inherited")
+JSONL_RUNTIMES = [runtime for runtime in SOURCES if any((FIXTURES / runtime).rglob("*.jsonl"))]
+
+
+def install(runtime, home):
+    """Copy a fixture's home, making real files of those that are kept as text."""
+    fixture = FIXTURES / runtime / "home"
+    for original in files_in(fixture):
+        copy = home / original.relative_to(fixture)
+        copy.parent.mkdir(parents=True, exist_ok=True)
+        if copy.name.endswith(".zst.txt"):
+            copy.with_suffix("").write_bytes(zstandard.compress(original.read_bytes()))
+        elif copy.name.endswith(".db.sql"):
+            with closing(sqlite3.connect(copy.with_suffix(""))) as db:
+                db.executescript(original.read_text("utf-8"))
+        else:
+            copy.write_bytes(original.read_bytes())
+
+
+def files_in(folder):
+    return sorted(path for path in folder.rglob("*") if path.is_file())
+
+
+def expected(runtime):
+    return json.loads((FIXTURES / runtime / "expected.json").read_bytes())
+
+
+def expected_sessions(runtime):
+    return {session["native_id"]: session for session in expected(runtime)["sessions"]}
+
+
+def stored_sessions():
+    """In the shape of `expected_sessions`."""
+    return {
+        session["native_id"]: {
+            **{key: session[key] for key in ("native_id", "title", "cwd", "project", "branch")},
+            "parent": session["parent"] and session["parent"].partition(":")[2],
+            "relation": session["relation"],
+            "turns": [
+                [turn["kind"], turn["text"], *(flag for flag in FLAGS if turn[flag])]
+                for turn in session["turns"]
+            ],
+        }
+        for session in contents().values()
+    }
+
+
+def replay(native_id=None):
+    """After another pass: the texts of a session, or of the only one, with ~ if abandoned."""
+    assert not ingest().failures
+    [session] = [each for each in contents().values() if native_id in (None, each["native_id"])]
+    return ["~" * turn["abandoned"] + turn["text"] for turn in session["turns"]]
+
+
+def damage(store=None):
+    """What `status` counts, by reason."""
+    total = Counter()
+    with closing(sqlite3.connect((Home(store) if store else Home()).store)) as db:
+        for _, reason, count in counts.skipped(db):
+            total[reason] += count
+    return dict(total)
+
+
+def encode(*records):
+    """A line for each record. Bytes stay as they are."""
+    return b"".join(r if isinstance(r, bytes) else json.dumps(r).encode() + b"\n" for r in records)
+
+
+class Log:
+    """One session's file. Subclasses make each agent's records for a prompt, reply and call."""
+
+    def __init__(self, path):
+        self.path = Path(path)
+        self.path.parent.mkdir(parents=True, exist_ok=True)
+        self.second = 0
+
+    def append(self, *records):
+        with self.path.open("ab") as file:
+            file.write(encode(*records))
+
+    def now(self):
+        self.second += 1
+        return f"2026-03-02T09:{self.second // 60:02}:{self.second % 60:02}Z"
+
+    def header(self):
+        return []
+
+
+class ClaudeLog(Log):
+    def __init__(self, home, id="s1"):
+        super().__init__(home / f".claude/projects/-shop/{id}.jsonl")
+        self.id, self.last = id, None
+
+    def record(self, kind, content, reply_id=None, **more):
+        at, parent = self.now(), self.last
+        self.last = f"{self.id}-{self.second}"
+        message = {"id": reply_id, "content": content}
+        place = {"uuid": self.last, "parentUuid": parent, "sessionId": self.id, "timestamp": at}
+        return {"type": kind, "message": message, **place, **more}
+
+    def user(self, text, **more):
+        return self.record("user", text, **more)
+
+    def assistant(self, text, **more):
+        return self.record("assistant", [{"type": "text", "text": text}], **more)
+
+    def call(self, name, arguments=None):
+        block = {"type": "tool_use", "id": f"t{self.second}", "name": name, "input": arguments}
+        return self.record("assistant", [block])
+
+
+class CodexLog(Log):
+    """A legacy rollout, in which nothing has an id."""
+
+    def __init__(self, home, id="s1"):
+        super().__init__(home / f".codex/sessions/2026/03/02/rollout-{id}.jsonl")
+        self.id = id
+
+    def record(self, kind, **payload):
+        return {"timestamp": self.now(), "type": kind, "payload": payload}
+
+    def header(self, **meta):
+        return [self.record("session_meta", id=self.id, cwd="/shop", **meta)]
+
+    def event(self, form, **payload):
+        return self.record("event_msg", type=form, **payload)
+
+    def user(self, text):
+        return self.event("user_message", message=text)
+
+    def assistant(self, text):
+        return self.event("agent_message", message=text)
+
+    def call(self, name, arguments=None):
+        call = {"name": name, "call_id": "c1", "arguments": arguments}
+        return self.record("response_item", type="function_call", **call)
+
+
+class GrokLog(Log):
+    def __init__(self, home, id="s1"):
+        super().__init__(home / f".grok/sessions/%2Fshop/{id}/updates.jsonl")
+        self.id = id
+
+    def update(self, form, stream=None, **fields):
+        self.second += 1
+        at = 1_772_442_000_000 + 1000 * self.second
+        meta = {"eventId": f"{self.id}-{self.second}", "agentTimestampMs": at}
+        meta["streamStartMs"] = stream
+        return {"params": {"update": {"sessionUpdate": form, **fields}, "_meta": meta}}
+
+    def chunk(self, speaker, text, stream=None, **meta):
+        content = {"type": "text", "text": text}
+        return self.update(f"{speaker}_chunk", stream, content=content, _meta=meta)
+
+    def user(self, text, number=None):
+        """A whole prompt, or given a number, a chunk of that one."""
+        return self.chunk("user_message", text, promptIndex=number or self.second + 1)
+
+    def assistant(self, text, stream=None):
+        """A whole reply, or given a stream, a chunk of that one."""
+        return self.chunk("agent_message", text, stream or self.second + 1)
+
+    def call(self, name, arguments=None):
+        return self.update("tool_call", toolCallId="c1", title=name, rawInput=arguments)
+
+
+LOGS = {"claude-code": ClaudeLog, "codex": CodexLog, "grok": GrokLog}
