@@ -11,7 +11,7 @@ from watchfiles import Change, awatch
 
 from pipeline.tasks import task_group
 
-STEP_MS = 40  # events arrive in one to two steps, and an idle watch wakes once in each
+STEP_MS = 60  # events arrive in one to two steps, and an idle watch wakes once in each
 RETRY_SECONDS = 3.0
 
 log = logging.getLogger(__name__)

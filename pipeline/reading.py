@@ -3,6 +3,7 @@
 from collections.abc import Generator
 from contextlib import closing
 from dataclasses import dataclass, replace
+from functools import cached_property
 
 from pipeline.clock import DAY, HOUR, Clock
 from pipeline.model import Batch, Session
@@ -15,7 +16,7 @@ RETRY_DELAYS = (HOUR, DAY)  # and then not until the file changes
 _OVERHEAD_BYTES = 256  # what a turn or a delivery weighs with no text
 
 
-@dataclass(slots=True)
+@dataclass
 class Delivery:
     """What travels between stages."""
 
@@ -27,7 +28,7 @@ class Delivery:
     def is_last(self) -> bool:
         return bool(self.cursor.signature)
 
-    @property
+    @cached_property
     def size(self) -> int:
         turns = self.batch.turns if self.batch else []
         text = sum(len(turn.text) for turn in turns)

@@ -24,6 +24,7 @@ SWEEP_SECONDS = 60.0
 FIRST_RETRY_SECONDS = 2.0
 TICK_SECONDS = 1.0
 BUSY_TICK_SECONDS = 0.2  # for a minute after the last change
+SECOND_LOOK_SECONDS = 0.5
 RECENT_TRANSCRIPTS = 32
 QUEUE_BYTES = 1 << 20  # a live commit may have to wait for one of the backfill's
 
@@ -44,7 +45,7 @@ class Watcher:
         self._index_stamps = {index: stamp_of(index) for index in self._indexes}
         self._roots = {root: source for source in capture.sources for root in source.roots()}
         self._to_discover: set[Source] = set()
-        self._to_discover_again: set[Source] = set()
+        self._to_discover_again: dict[Source, float] = {}  # and when
         self._sweep_bell, self._discover_bell = Bell(), Bell()
         self._events = FileEvents([inbox, *self._roots], self._notice, self._sweep_bell.ring)
         self._failures: dict[str, str] = {}
@@ -127,9 +128,12 @@ class Watcher:
             for root, source in self._roots.items():
                 if path.startswith(f"{root}{os.sep}"):
                     self._ask_to_discover(source)
-                    self._to_discover_again.add(source)  # a new folder's first files go unreported
 
-    def _ask_to_discover(self, source: Source) -> None:
+    def _ask_to_discover(self, source: Source, once_more: bool = True) -> None:
+        if (
+            once_more
+        ):  # a new folder's first files go unreported, and a commit shows after its write
+            self._to_discover_again.setdefault(source, time.monotonic() + SECOND_LOOK_SECONDS)
         self._to_discover.add(source)
         self._discover_bell.ring()
 
@@ -180,8 +184,10 @@ class Watcher:
                 if self._index_stamps[index] != (stamp := stamp_of(index)):
                     self._index_stamps[index] = stamp
                     self._ask_to_discover(source)
-            while self._to_discover_again:
-                self._ask_to_discover(self._to_discover_again.pop())
+            for source, due_at in list(self._to_discover_again.items()):
+                if due_at <= time.monotonic():
+                    del self._to_discover_again[source]
+                    self._ask_to_discover(source, once_more=False)
             if time.monotonic() - swept_at >= self._sweep_delay:
                 swept_at = time.monotonic()
                 self._sweep_delay = min(SWEEP_SECONDS, 2 * self._sweep_delay)

@@ -180,9 +180,7 @@ class _Parser(Parser):
     def _follow_chain(self, uuid: str, parent_uuid: Any) -> None:
         state = self.state
         record = _short(uuid)
-        follows_on = (
-            parent_uuid and parent_uuid == self.last_uuid
-        )  # nearly always, which saves a hash
+        follows_on = parent_uuid and parent_uuid == self.last_uuid  # nearly always: saves a hash
         self.last_uuid = uuid
         if not follows_on and (parent := _short(str(parent_uuid))) not in state.tip:
             state.tip = [parent] if parent_uuid else []

@@ -32,7 +32,7 @@ from sources.values import (
 _ROLLOUT = re.compile(  # the thread's id, then a further file's own
     r"rollout-(?:\d{4}-\d\d-\d\dT\d\d-\d\d-\d\d-)?([^_]+?)(?:_(.+?))?\.jsonl(\.zst)?"
 )
-_FAILURE = re.compile(r'(exited with code|Exit code:|"exit_code":) ?-?[1-9]|\AScript failed')
+_FAILURE = re.compile(r'xit(ed with code| code:|_code":) ?-?[1-9]')
 _IDE_CONTEXT = re.compile(
     r"\A\s*# (Context from my IDE setup|Files mentioned by the user):"
     r".*?## My request for Codex:\s*",
@@ -159,7 +159,7 @@ class _Parser(Parser):
             return
         out, state, payload = self.out, self.state, record["payload"]
         form = payload.get("type")
-        if form in ("token_count", "message"):
+        if form in ("token_count", "agent_reasoning", "message"):
             return  # messages are taken from the events, where nothing is injected
         self.ordinal = natural_or_none(record.get("ordinal")) or 0
         out.inherited = self.path in self.inherited
@@ -295,7 +295,7 @@ class _Parser(Parser):
         elif form in _OUTPUTS:
             output = item["output"]
             text = output_text(output.get("content") if isinstance(output, dict) else output)
-            failed = bool(_FAILURE.search(text, 0, 200))
+            failed = text.startswith("Script failed") or bool(_FAILURE.search(text, 0, 200))
             key = self._key("tool_result", native_id)
             self.out.add_result(key, item.get("call_id"), text, failed)
         elif form == "agent_message":  # a sub-agent's task, or its answer

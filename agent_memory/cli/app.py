@@ -1,81 +1,90 @@
 """The commands, and how their failures are shown."""
 
+import gc
+import signal
 import sys
-from typing import Annotated
+from importlib import import_module
 
-import typer
+import click
 
 from agent_memory import __version__
-from agent_memory.cli import ingest, keeping, removing, replay, search, service, status, welcome
-from agent_memory.cli.options import settings
-from agent_memory.cli.terminal import show, show_json, tell
-from agent_memory.errors import UserError
+from agent_memory.cli.terminal import show_json, tell
 from agent_memory.failures import EXPECTED, describe
 from agent_memory.home import Home
 
-app = typer.Typer(
-    name="agent-memory",
-    help="One searchable, replayable history of all your coding agents.",
+# Each command, under its heading in the help, with where it is in this package.
+SECTIONS = {
+    "Recall": {
+        "search": "search.search",
+        "replay": "replay.replay",
+        "sessions": "search.sessions",
+        "mcp": "agents.mcp",
+    },
+    "Capture": {
+        "welcome": "welcome.welcome",
+        "ingest": "ingest.ingest",
+        "status": "status.status",
+        "service": "service.service",
+        "hook": "agents.hook",
+    },
+    "Take out": {
+        "forget": "removing.forget",
+        "redact": "removing.redact",
+        "prune": "removing.prune",
+    },
+    "Keep": {
+        "backup": "keeping.backup",
+        "export": "keeping.export",
+        "import": "keeping.import_",
+        "reindex": "keeping.reindex",
+    },
+}
+_PLACES = {name: place for section in SECTIONS.values() for name, place in section.items()}
+
+
+class _LazyCommands(click.Group):
+    """Imports only the command that is run: a search should not wait for the pipeline to load."""
+
+    def list_commands(self, ctx: click.Context) -> list[str]:
+        return list(_PLACES)
+
+    def get_command(self, ctx: click.Context, cmd_name: str) -> click.Command | None:
+        return _load(cmd_name) if cmd_name in _PLACES else None
+
+    def invoke(self, ctx: click.Context) -> object:
+        try:
+            return super().invoke(ctx)
+        except KeyboardInterrupt:
+            sys.exit(128 + signal.SIGINT)  # as shells expect, and with nothing to say
+
+    def format_commands(self, ctx: click.Context, formatter: click.HelpFormatter) -> None:
+        for heading, names in SECTIONS.items():
+            with formatter.section(heading):
+                formatter.write_dl([(f"{n:8}", _load(n).get_short_help_str(100)) for n in names])
+
+
+def _load(name: str) -> click.Command:
+    module, _, attribute = _PLACES[name].partition(".")
+    command: click.Command = getattr(import_module(f"agent_memory.cli.{module}"), attribute)
+    return command
+
+
+@click.group(
+    cls=_LazyCommands,
+    context_settings={"max_content_width": 100, "show_default": True},
     epilog="Start with `agent-memory welcome`. The store and config.toml are in"
     " $AGENT_MEMORY_HOME, else in your data directory.",
-    no_args_is_help=True,
-    add_completion=False,
-    pretty_exceptions_enable=False,
-    rich_markup_mode="markdown",
 )
-
-
-def _show_version(asked: bool) -> None:
-    if asked:
-        show(f"agent-memory {__version__}")
-        raise typer.Exit
-
-
-@app.callback()
-def _options(
-    version: Annotated[
-        bool, typer.Option("--version", callback=_show_version, help="Print the version.")
-    ] = False,
-) -> None: ...
-
-
-def mcp(
-    runtime: Annotated[str | None, typer.Option(help="The agent that starts the server.")] = None,
-    profile: Annotated[str, typer.Option(help="The set of tools: coding.")] = "coding",
-) -> None:
-    """Serve `search` and `replay` to an agent, over MCP on stdio."""
-    from agent_memory.mcp.server import PROFILES, serve
-
-    if profile not in PROFILES:
-        raise UserError(f"Unknown profile {profile!r}. Choose from {', '.join(PROFILES)}.")
-    serve(settings()[0])
-
-
-def hook(runtime: str, event: str) -> None:
-    """For an agent's hooks: note the event, so that capture is prompt. Always exits 0."""
-    # Here for the help alone: `__main__` runs hooks without loading the command line.
-
-
-_RECALL, _CAPTURE, _REMOVE, _KEEP = "Recall", "Capture", "Take out", "Keep"
-app.command(rich_help_panel=_RECALL, context_settings=search.CONTEXT)(search.search)
-app.command(rich_help_panel=_RECALL)(replay.replay)
-app.command(rich_help_panel=_RECALL)(search.sessions)
-app.command(rich_help_panel=_RECALL)(mcp)
-app.command(rich_help_panel=_CAPTURE)(welcome.welcome)
-app.add_typer(ingest.app, rich_help_panel=_CAPTURE)
-app.command(rich_help_panel=_CAPTURE)(status.status)
-app.add_typer(service.app, name="service", rich_help_panel=_CAPTURE)
-app.command(rich_help_panel=_CAPTURE)(hook)
-app.command(rich_help_panel=_REMOVE)(removing.forget)
-app.command(rich_help_panel=_REMOVE)(removing.redact)
-app.command(rich_help_panel=_REMOVE)(removing.prune)
-app.command(rich_help_panel=_KEEP)(keeping.backup)
-app.command(rich_help_panel=_KEEP)(keeping.export)
-app.command("import", rich_help_panel=_KEEP)(keeping.import_)
-app.command(rich_help_panel=_KEEP)(keeping.reindex)
+@click.version_option(__version__, message="%(prog)s %(version)s")
+def app() -> None:
+    """One searchable, replayable history of all your coding agents."""
 
 
 def run() -> None:
+    # A backfill makes millions of short-lived objects and hardly a cycle; so does importing.
+    gc.set_threshold(50_000)
+    # By default the parser would keep the GIL for 5 ms at each of a commit's steps.
+    sys.setswitchinterval(0.0005)
     for stream in (sys.stdout, sys.stderr):
         stream.reconfigure(errors="backslashreplace")  # type: ignore[union-attr]
     try:
@@ -86,3 +95,5 @@ def run() -> None:
         if "--json" in sys.argv:
             show_json({"error": {"message": message}})
         sys.exit(1)
+    finally:
+        gc.freeze()  # spares the interpreter a last collection of everything

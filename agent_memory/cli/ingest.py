@@ -1,36 +1,34 @@
 """`ingest`."""
 
 from contextlib import closing
-from typing import TYPE_CHECKING, Annotated
 
-from typer import Context, Option, Typer
+import anyio
+import click
 
-from agent_memory.cli.options import Json, NoEmbed, settings
+from agent_memory.cli import options
+from agent_memory.cli.options import settings
+from agent_memory.cli.progress import Bars
 from agent_memory.cli.terminal import show, show_json, styled, tell
 from agent_memory.config import Config
+from agent_memory.health import failure_json
 from agent_memory.home import Home
+from agent_memory.ingest.logs import start_logging
+from agent_memory.ingest.once import Pass
 from agent_memory.plain import counted, one_line
 from agent_memory.recall.library import Library
 from agent_memory.times import local
+from pipeline.capture import Tally
+from pipeline.embedding.model import ModelUnavailableError
 from sinks.sqlite import counts
 from sinks.sqlite.database import connect
 
-if TYPE_CHECKING:
-    from pipeline.capture import Tally
 
-
-app = Typer(name="ingest")
-
-
-@app.callback(invoke_without_command=True)
-def ingest(
-    context: Context,
-    watch: Annotated[
-        bool, Option("--watch", help="Keep capturing, in the foreground, until stopped.")
-    ] = False,
-    no_embed: NoEmbed = False,
-    json: Json = False,
-) -> None:
+@click.group(invoke_without_command=True, subcommand_metavar="[deferred]")
+@click.option("--watch", is_flag=True, help="Keep capturing, in the foreground, until stopped.")
+@options.no_embed
+@options.json
+@click.pass_context
+def ingest(context: click.Context, watch: bool, no_embed: bool, json: bool) -> None:
     """Capture what is new in every agent's sessions. Ctrl-C loses nothing."""
     if context.invoked_subcommand:
         return
@@ -52,26 +50,22 @@ def ingest(
 
 
 def _watch(home: Home, embed: bool) -> None:
-    from agent_memory.ingest.logs import start_logging
-    from agent_memory.ingest.watching import watch
+    from agent_memory.ingest.watching import watch  # a single pass starts sooner without it
 
     home.create()
     start_logging(home)
     watch(home, embed)
 
 
-@app.command()
-def deferred(
-    reset: Annotated[bool, Option("--reset", help="Try them again now.")] = False,
-    json: Json = False,
-) -> None:
+@ingest.command()
+@click.option("--reset", is_flag=True, help="Try them again now.")
+@options.json
+def deferred(reset: bool, json: bool) -> None:
     """List the files that could not be read, and why.
 
     One that fails because of its content is tried after an hour, after a day, and then only when
     it changes. Any other is tried on every pass.
     """
-    from agent_memory.health import failure_json
-
     home, config = settings()
     if reset:
         with closing(connect(home.store)) as db:
@@ -90,12 +84,7 @@ def deferred(
         show("No file is deferred.")
 
 
-def capture(home: Home, config: Config) -> "Tally":
-    import anyio
-
-    from agent_memory.cli.progress import Bars
-    from agent_memory.ingest.once import Pass
-
+def capture(home: Home, config: Config) -> Tally:
     with Bars() as bars:
         tally = anyio.run(Pass(home, config, bars).capture)
     for path, error in tally.failures:
@@ -104,12 +93,6 @@ def capture(home: Home, config: Config) -> "Tally":
 
 
 def embed(home: Home, config: Config) -> int:
-    import anyio
-
-    from agent_memory.cli.progress import Bars
-    from agent_memory.ingest.once import Pass
-    from pipeline.embedding.model import ModelUnavailableError
-
     try:
         with Bars() as bars:
             return anyio.run(Pass(home, config, bars).embed) if config.embedding.enabled else 0

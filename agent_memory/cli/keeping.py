@@ -3,12 +3,16 @@
 import sys
 from contextlib import closing, nullcontext
 from pathlib import Path
-from typing import IO, Annotated
+from typing import IO
 
-from typer import Argument, Exit, Option
+import anyio
+import click
 
+from agent_memory.archive.exporting import records
+from agent_memory.archive.importing import import_history
+from agent_memory.cli import options
 from agent_memory.cli.ingest import embed
-from agent_memory.cli.options import Json, NoEmbed, settings
+from agent_memory.cli.options import settings
 from agent_memory.cli.terminal import show, show_json, tell
 from agent_memory.errors import UserError
 from agent_memory.home import Home
@@ -16,18 +20,25 @@ from agent_memory.plain import counted, one_line, to_json
 from agent_memory.recall.library import Library
 from agent_memory.times import local
 from pipeline.clock import now
+from sinks.sqlite.backlog import embed_afresh
 from sinks.sqlite.database import appearing_whole, connect, copy_to
+from sinks.sqlite.editing import rebuild_words
 
-Force = Annotated[bool, Option("--force", help="Replace a file that exists.")]
+_force = click.option("--force", is_flag=True, help="Replace a file that exists.")
+_PATH = click.Path(path_type=Path)
 _PROBLEMS_SHOWN = 20
 
 
-def backup(
-    to: Annotated[Path, Argument(help="A file, or a folder for a dated one.")] = Path(),
-    force: Force = False,
-    json: Json = False,
-) -> None:
-    """Copy the store, even while it is in use. To restore, put the copy in history.db's place."""
+@click.command()
+@click.argument("to", type=_PATH, default=".")
+@_force
+@options.json
+def backup(to: Path, force: bool, json: bool) -> None:
+    """Copy the store, even while it is in use.
+
+    TO is a file, or a folder for a dated one; by default this folder. To restore, stop the
+    ingester, delete history.db with its -wal and -shm files, and put the copy in its place.
+    """
     home, _ = settings()
     target = to / f"agent-memory-{local(now(), '%Y%m%d-%H%M%S')}.db" if to.is_dir() else to
     _check_target(target, force, home)
@@ -39,11 +50,14 @@ def backup(
         show(one_line(f"Wrote {target} ({target.stat().st_size / 1e6:,.1f} MB)."))
 
 
-def export(
-    to: Annotated[Path, Argument(help="A file; - is standard output.")] = Path("-"),
-    force: Force = False,
-) -> None:
-    """Write the whole history as JSONL, which `import` merges into another store."""
+@click.command()
+@click.argument("to", type=_PATH, default="-")
+@_force
+def export(to: Path, force: bool) -> None:
+    """Write the whole history as JSONL, which `import` merges into another store.
+
+    TO is a file; by default, standard output.
+    """
     library = Library(*settings())
     if to == Path("-"):
         _export(library, sys.stdout.buffer)
@@ -55,8 +69,6 @@ def export(
 
 
 def _export(library: Library, file: IO[bytes]) -> None:
-    from agent_memory.archive.exporting import records
-
     with library.reading() as history:
         file.writelines(to_json(record).encode() + b"\n" for record in records(history))
     file.flush()
@@ -75,15 +87,14 @@ def _check_target(target: Path, force: bool, home: Home) -> None:
         raise UserError(f"{target} exists. Add --force to replace it.")
 
 
-def import_(
-    source: Annotated[Path, Argument(help="A file from `export`; - is standard input.")],
-    json: Json = False,
-) -> None:
-    """Merge an exported history into this one. Doing it twice changes nothing."""
-    import anyio
+@click.command("import")
+@click.argument("source", type=_PATH)
+@options.json
+def import_(source: Path, json: bool) -> None:
+    """Merge an exported history into this one.
 
-    from agent_memory.archive.importing import import_history
-
+    SOURCE is a file, or - for standard input. Importing it twice changes nothing.
+    """
     home, config = settings()
     is_piped = source == Path("-")
     with nullcontext(sys.stdin.buffer) if is_piped else source.open("rb") as file:
@@ -99,16 +110,14 @@ def import_(
         turns, sessions = counted(outcome.turns, "new turn"), counted(outcome.sessions, "session")
         show(f"Stored {turns} from {sessions}.")
     if outcome.problems:
-        raise Exit(1)
+        raise SystemExit(1)
 
 
-def reindex(no_embed: NoEmbed = False, json: Json = False) -> None:
+@click.command()
+@options.no_embed
+@options.json
+def reindex(no_embed: bool, json: bool) -> None:
     """Rebuild the indexes and vectors from the store alone. Search keeps working meanwhile."""
-    import anyio
-
-    from sinks.sqlite.backlog import embed_afresh
-    from sinks.sqlite.editing import rebuild_words
-
     home, config = settings()
     with closing(connect(home.store)) as db:
         indexed = rebuild_words(db)

@@ -1,29 +1,17 @@
 """What several commands share."""
 
-from typing import Annotated
-
-from typer import Option
+from click import option
 
 from agent_memory.config import Config, load_config
 from agent_memory.home import Home
 
-_FILTERS = "Filters"
-
-Json = Annotated[bool, Option("--json", help="Print JSON.")]
-NoEmbed = Annotated[bool, Option("--no-embed", help="Stop once keyword search is ready.")]
-Project = Annotated[
-    str | None,
-    Option(help="A name, git remote or directory; . is this one.", rich_help_panel=_FILTERS),
-]
-Agent = Annotated[str | None, Option(help="As `status` names it.", rich_help_panel=_FILTERS)]
-Branch = Annotated[str | None, Option(help="A git branch.", rich_help_panel=_FILTERS)]
-Since = Annotated[
-    str | None,
-    Option(help="As in 2026-03-01, 2026-03, yesterday or 7d.", rich_help_panel=_FILTERS),
-]
-Until = Annotated[
-    str | None, Option(help="Likewise. The day or month is included.", rich_help_panel=_FILTERS)
-]
+json = option("--json", is_flag=True, help="Print JSON.")
+no_embed = option("--no-embed", is_flag=True, help="Stop once keyword search is ready.")
+project = option("--project", metavar="NAME", help="A name, remote or directory; . is this one.")
+agent = option("--agent", metavar="NAME", help="As `status` names it.")
+branch = option("--branch", metavar="NAME", help="A git branch.")
+since = option("--since", metavar="TIME", help="As in 2026-03-01, 2026-03, yesterday or 7d.")
+until = option("--until", metavar="TIME", help="Likewise. The day or month is included.")
 
 
 def settings() -> tuple[Home, Config]:

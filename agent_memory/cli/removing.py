@@ -2,43 +2,51 @@
 
 import sys
 from contextlib import closing
-from typing import TYPE_CHECKING, Annotated
 
-from typer import Argument, BadParameter, Option, confirm
+import click
 
-from agent_memory.cli.options import Json, Project, Since, Until, settings
+from agent_memory.cli import options
+from agent_memory.cli.options import settings
+from agent_memory.cli.progress import Bars
 from agent_memory.cli.terminal import show, show_json, tell
 from agent_memory.errors import UserError
 from agent_memory.plain import counted, one_line, printable
+from agent_memory.recall.forget import rules_for
 from agent_memory.times import local, parse_span
 from pipeline.clock import now
+from pipeline.redaction import Redactor
+from sinks.sqlite import editing, forgetting, upkeep
 from sinks.sqlite.database import connect
+from sinks.sqlite.forgetting import Plan
 from sinks.sqlite.history import History
 
-if TYPE_CHECKING:
-    from sinks.sqlite.forgetting import Plan
-
-Yes = Annotated[bool, Option("--yes", help="Do not ask.")]
-DryRun = Annotated[bool, Option("--dry-run", help="Only show what would go.")]
+_yes = click.option("--yes", is_flag=True, help="Do not ask.")
+_dry_run = click.option("--dry-run", is_flag=True, help="Only show what would go.")
 _SESSIONS_SHOWN = 10
 
 
+@click.command()
+@click.argument("id", required=False)
+@options.project
+@options.since
+@options.until
+@_yes
+@_dry_run
+@options.json
 def forget(
-    id: Annotated[str | None, Argument(help="A turn's ref, or a session's id.")] = None,
-    project: Project = None,
-    since: Since = None,
-    until: Until = None,
-    yes: Yes = False,
-    dry_run: DryRun = False,
-    json: Json = False,
+    id: str | None,
+    project: str | None,
+    since: str | None,
+    until: str | None,
+    yes: bool,
+    dry_run: bool,
+    json: bool,
 ) -> None:
-    """Remove a turn, a session, a project or a range of dates, for good. Shows what will go first.
+    """Remove a turn, a session, a project or a range of dates, for good.
 
-    The agents' own files are not touched, but what is forgotten is never captured again.
+    ID is a turn's ref or a session's id. It shows what will go, and asks. The agents' own files
+    are not touched, but what is forgotten is never captured again.
     """
-    from agent_memory.recall.forget import rules_for
-    from sinks.sqlite import editing, forgetting
-
     home, _ = settings()
     with closing(connect(home.store)) as db:
         if editing.needs_scrub(db) and not dry_run:
@@ -65,7 +73,7 @@ def forget(
             tell("New sessions there are still captured, unless config.toml excludes it.")
 
 
-def _preview(history: History, plan: "Plan", excerpt: str | None) -> list[str]:
+def _preview(history: History, plan: Plan, excerpt: str | None) -> list[str]:
     turns, sessions = sum(plan.turns.values()), plan.sessions
     lines = [f"This removes {counted(turns, 'turn')} from {counted(len(sessions), 'session')}:"]
     for session in sessions[:_SESSIONS_SHOWN]:
@@ -85,19 +93,16 @@ def _confirm(yes: bool, question: str) -> None:
         return
     if not sys.stdin.isatty():
         raise UserError("Nothing was removed. With no terminal to ask on, add --yes.")
-    confirm(question, abort=True, err=True)
+    click.confirm(question, abort=True, err=True)
 
 
-def prune(
-    older_than: Annotated[str, Option(help="An age such as 30d, or a date.")] = "90d",
-    yes: Yes = False,
-    dry_run: DryRun = False,
-    json: Json = False,
-) -> None:
+@click.command()
+@click.option("--older-than", metavar="TIME", default="90d", help="An age, or a date.")
+@_yes
+@_dry_run
+@options.json
+def prune(older_than: str, yes: bool, dry_run: bool, json: bool) -> None:
     """Drop old tool output and give its space back. Messages, thinking and tool calls stay."""
-    from agent_memory.cli.progress import Bars
-    from sinks.sqlite import upkeep
-
     home, _ = settings()
     before, _ = parse_span(older_than, now())
     with closing(connect(home.store)) as db:
@@ -118,23 +123,20 @@ def prune(
         show(f"Dropped {counted(count, 'tool result')} and freed {freed / 1e6:,.1f} MB.")
 
 
-def redact(
-    rescan: Annotated[bool, Option("--rescan", help="Apply them to all that is stored.")] = False,
-    json: Json = False,
-) -> None:
-    """Apply the built-in patterns and yours (privacy.patterns in config.toml).
+@click.command()
+@click.option("--rescan", is_flag=True, help="Apply them to all that is stored.")
+@options.json
+def redact(rescan: bool, json: bool) -> None:
+    """Apply the built-in patterns and yours.
 
-    Without --rescan it redacts standard input, which is a way to try a pattern first.
+    Yours are privacy.patterns in config.toml. Without --rescan it redacts standard input, which is
+    a way to try a pattern first.
     """
-    from agent_memory.cli.progress import Bars
-    from pipeline.redaction import Redactor
-    from sinks.sqlite import editing, upkeep
-
     home, config = settings()
     redactor = Redactor(config.privacy.patterns)
     if not rescan:
         if sys.stdin.isatty():
-            raise BadParameter("give --rescan, or pipe in some text to try the patterns on.")
+            raise click.UsageError("Give --rescan, or pipe in some text to try the patterns on.")
         text = redactor.redact(sys.stdin.buffer.read().decode("utf-8-sig", "replace"))
         show_json({"text": text}) if json else show(printable(text).removesuffix("\n"))
         return

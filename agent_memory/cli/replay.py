@@ -3,11 +3,11 @@
 import re
 import shlex
 import textwrap
-from typing import Annotated, Literal
 
-from typer import Argument, Option, style
+import click
 
-from agent_memory.cli.options import Json, settings
+from agent_memory.cli import options
+from agent_memory.cli.options import settings
 from agent_memory.cli.search import mark_as_quotation
 from agent_memory.cli.terminal import show, show_json, styled, tell
 from agent_memory.plain import counted, one_line, printable, quoted
@@ -24,24 +24,31 @@ _COLOURS = {"user": "green", "assistant": "blue"}
 _MARKUP = re.compile(r"[\\`*_\[\]<>]")
 
 
+@click.command()
+@click.argument("id")
+@click.option("--around", type=click.IntRange(0), help="Messages each side of a ref. In text: 5.")
+@click.option("--limit", type=click.IntRange(1), help="Turns to a page. In text: 100.")
+@click.option("--cursor", metavar="REF", help="Start here, as the end of a page suggests.")
+@click.option("--all", is_flag=True, help="The whole session, in text too.")
+@click.option("--thinking", is_flag=True, help="Show the model's thinking.")
+@click.option("--tools", is_flag=True, help="Show tool calls and output, and context in full.")
+@click.option("--format", type=click.Choice(["text", "markdown", "json"]), default="text")
+@options.json
 def replay(
-    id: Annotated[str, Argument(help="A hit's ref, or a session's id or its start.")],
-    around: Annotated[
-        int | None, Option(min=0, help="Messages to show each side of a ref. In text: 5.")
-    ] = None,
-    limit: Annotated[int | None, Option(min=1, help="Turns to a page. In text: 100.")] = None,
-    cursor: Annotated[
-        str | None, Option(help="Start at this ref, as a page's end gives it.")
-    ] = None,
-    all: Annotated[bool, Option("--all", help="The whole session, in text too.")] = False,
-    thinking: Annotated[bool, Option("--thinking", help="Show the model's thinking.")] = False,
-    tools: Annotated[bool, Option("--tools", help="Show tool calls, output and context.")] = False,
-    format: Annotated[
-        Literal["text", "markdown", "json"], Option(help="JSON has every kind of turn.")
-    ] = "text",
-    json: Json = False,
+    id: str,
+    around: int | None,
+    limit: int | None,
+    cursor: str | None,
+    all: bool,
+    thinking: bool,
+    tools: bool,
+    format: str,
+    json: bool,
 ) -> None:
-    """Show a session, or the part of it around a ref."""
+    """Show a session, or the part of it around a ref.
+
+    ID is a hit's ref, or a session's id or its start. JSON has every kind of turn.
+    """
     format = "json" if json else format
     if format == "text" and not all:
         around = MESSAGES_AROUND if around is None else around
@@ -98,11 +105,15 @@ def _show_text(history: History, shown: Page, in_full: bool) -> None:
             styled(label(turn), fg=_COLOURS.get(turn.kind), bold=True),
             styled(local(turn.at), dim=True),
             styled(ref_of(shown.session, turn), fg="cyan"),
-            *[style("◀", "yellow")] * (turn is shown.focus),
+            *[click.style("◀", "yellow")] * (turn is shown.focus),
         ]
         body = printable(shortened(turn, text, in_full or turn is shown.focus)).rstrip()
         is_aside = turn.kind not in MESSAGE_KINDS or turn.flags & ABANDONED
-        show("  ".join(heading), style(textwrap.indent(body, "  "), dim=bool(is_aside) or None), "")
+        show(
+            "  ".join(heading),
+            click.style(textwrap.indent(body, "  "), dim=bool(is_aside) or None),
+            "",
+        )
 
 
 def _show_markdown(history: History, shown: Page, in_full: bool) -> None:

@@ -1,11 +1,12 @@
 """`search` and `sessions`."""
 
 import sys
-from typing import Annotated, Literal
+from typing import Any, get_args
 
-from typer import Argument, BadParameter, Option
+import click
 
-from agent_memory.cli.options import Agent, Branch, Json, Project, Since, Until, settings
+from agent_memory.cli import options
+from agent_memory.cli.options import settings
 from agent_memory.cli.terminal import highlighted, show, show_json, show_table, styled, tell
 from agent_memory.errors import UserError
 from agent_memory.recall.library import MAX_HITS, Filters, Library
@@ -15,45 +16,37 @@ from agent_memory.times import local, rfc3339
 from pipeline.projects import project_name
 from pipeline.refs import QUOTATION_NOTICE
 
-CONTEXT = {"ignore_unknown_options": True}  # a query may start with a dash
 
-
+@click.command(context_settings={"ignore_unknown_options": True})  # a query may start with a dash
+@click.argument("words", nargs=-1, metavar="QUERY")
+@click.option(
+    "--mode", type=click.Choice(get_args(Mode)), default="hybrid", help="By words, meaning or both."
+)
+@click.option("--limit", type=click.IntRange(1, MAX_HITS), default=10, help="How many hits.")
+@click.option("--stdin", is_flag=True, help="Answer a query for each line of input.")
+@options.json
+@options.project
+@options.agent
+@options.branch
+@click.option("--role", type=click.Choice(["user", "assistant"]), help="Who spoke.")
+@click.option("--session", metavar="ID", help="A session's id, or its start.")
+@options.since
+@options.until
 def search(
-    query: Annotated[
-        list[str] | None,
-        Argument(
-            help='A question, words, a name, a path or a "quoted phrase".', show_default=False
-        ),
-    ] = None,
-    mode: Annotated[Mode, Option(help="By words and meaning, or by either alone.")] = "hybrid",
-    limit: Annotated[int, Option(min=1, max=MAX_HITS, help="How many hits.")] = 10,
-    stdin: Annotated[
-        bool, Option("--stdin", help="Answer a query for each line of input.")
-    ] = False,
-    json: Json = False,
-    project: Project = None,
-    agent: Agent = None,
-    branch: Branch = None,
-    role: Annotated[
-        Literal["user", "assistant"] | None, Option(help="Who spoke.", rich_help_panel="Filters")
-    ] = None,
-    session: Annotated[
-        str | None, Option(help="A session's id, or its start.", rich_help_panel="Filters")
-    ] = None,
-    since: Since = None,
-    until: Until = None,
+    words: tuple[str, ...], mode: Mode, limit: int, stdin: bool, json: bool, **chosen: Any
 ) -> None:
     """Find what was said in any session, by any agent.
 
-    For example: `agent-memory search why did we pick Postgres --project shop --since 30d`
+    QUERY is a question, some words, a name, a path or a "quoted phrase". For example:
+
+    agent-memory search why did we pick Postgres --project shop --since 30d
     """
-    words = query or []
     if (stray := next((w for w in words[1:] if w.startswith("--")), None)) and "--" not in sys.argv:
-        raise BadParameter(f"{stray} is no option. To search for it, put the query in quotes.")
+        raise click.UsageError(f"{stray} is no option. To search for it, put the query in quotes.")
     if bool(words) == stdin:
-        raise BadParameter("give either a query or --stdin.")
+        raise click.UsageError("Give either a query or --stdin.")
     library = Library(*settings())
-    filters = Filters(project, agent, branch, role, session, since, until)
+    filters = Filters(**chosen)
     if stdin:
         _answer_each_line(library, filters, mode, limit, json)
     else:
@@ -125,19 +118,19 @@ def mark_as_quotation() -> None:
         show(QUOTATION_NOTICE)
 
 
-def sessions(
-    all: Annotated[bool, Option("--all", help="No limit, and sub-agents too.")] = False,
-    limit: Annotated[int, Option(min=1, help="How many sessions.")] = 20,
-    json: Json = False,
-    project: Project = None,
-    agent: Agent = None,
-    branch: Branch = None,
-    since: Since = None,
-    until: Until = None,
-) -> None:
+@click.command()
+@click.option("--all", is_flag=True, help="No limit, and sub-agents too.")
+@click.option("--limit", type=click.IntRange(1), default=20, metavar="N", help="How many.")
+@options.json
+@options.project
+@options.agent
+@options.branch
+@options.since
+@options.until
+def sessions(all: bool, limit: int, json: bool, **chosen: Any) -> None:
     """List sessions, the latest first."""
     library = Library(*settings())
-    filters = Filters(project, agent, branch, since=since, until=until)
+    filters = Filters(**chosen)
     with library.reading() as history:
         found = library.recent(history, filters, None if all else limit, subagents=all)
         if json:

@@ -3,30 +3,28 @@
 import time
 from contextlib import closing, suppress
 from dataclasses import asdict
-from typing import TYPE_CHECKING, Annotated
 
-import typer
+import click
 
-from agent_memory.cli.options import Json, settings
+from agent_memory.cli import options
+from agent_memory.cli.options import settings
 from agent_memory.cli.terminal import show, show_json, show_table, tell
 from agent_memory.plain import printable
-
-if TYPE_CHECKING:
-    from agent_memory.service.control import Status
+from agent_memory.service import control, job
+from agent_memory.service.control import Status
+from agent_memory.service.logs import LogReader
 
 _FOLLOW_SECONDS = 0.25
 
-app = typer.Typer(
-    help="Capture in the background, from login on, under launchd or systemd.",
-    no_args_is_help=True,
-)
+
+@click.group()
+def service() -> None:
+    """Capture in the background, from login on, under launchd or systemd."""
 
 
-@app.command()
+@service.command()
 def install() -> None:
     """Install the service and start it. Run it again if an agent's folder or the store moves."""
-    from agent_memory.service import control, job
-
     home, _ = settings()  # a wrong config is better refused here than in a restart loop
     change = control.install(home)
     for name in job.withheld():
@@ -41,11 +39,9 @@ def install() -> None:
     show(outcomes[change])
 
 
-@app.command()
+@service.command()
 def uninstall() -> None:
     """Stop the service and remove it. Your history stays."""
-    from agent_memory.service import control
-
     home = control.service_home()
     if control.uninstall():
         show(printable(f"Removed the service. Your history is still in {home.folder}."))
@@ -53,11 +49,10 @@ def uninstall() -> None:
         show("No service is installed.")
 
 
-@app.command()
-def status(json: Json = False) -> None:
+@service.command()
+@options.json
+def status(json: bool) -> None:
     """Show whether the service is installed and running."""
-    from agent_memory.service import control
-
     report = control.status()
     if json:
         show_json(asdict(report))
@@ -65,22 +60,14 @@ def status(json: Json = False) -> None:
         show_table(_facts(report), [{"bold": True}], cut=False)
     if report.unavailable:
         tell(report.unavailable)
-        raise typer.Exit(1)
+        raise SystemExit(1)
 
 
-@app.command()
-def logs(
-    lines: Annotated[
-        int, typer.Option("--lines", "-n", min=0, max=10**9, help="How many of the latest lines.")
-    ] = 50,
-    follow: Annotated[
-        bool, typer.Option("--follow", "-f", help="Then print new lines, until Ctrl-C.")
-    ] = False,
-) -> None:
+@service.command()
+@click.option("--lines", "-n", type=click.IntRange(0, 10**9), default=50, help="How many.")
+@click.option("--follow", "-f", is_flag=True, help="Then print new lines, until Ctrl-C.")
+def logs(lines: int, follow: bool) -> None:
     """Print the end of the watcher's log."""
-    from agent_memory.service import control, job
-    from agent_memory.service.logs import LogReader
-
     home = control.service_home()
     with closing(LogReader(home.log)) as log, suppress(KeyboardInterrupt):
         if latest := log.last(lines):
@@ -95,7 +82,7 @@ def logs(
                 show(printable(line))
 
 
-def _facts(report: "Status") -> list[tuple[str, str]]:
+def _facts(report: Status) -> list[tuple[str, str]]:
     if report.running:
         state = f"running under {report.manager}, pid {report.pid}"
     else:

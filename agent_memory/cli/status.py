@@ -3,8 +3,12 @@
 from datetime import datetime
 from typing import Any
 
-from agent_memory.cli.options import Json, settings
+import click
+
+from agent_memory.cli import options
+from agent_memory.cli.options import settings
 from agent_memory.cli.terminal import show, show_json, show_table
+from agent_memory.health import health
 from agent_memory.plain import counted
 from agent_memory.recall.library import Library
 from agent_memory.times import duration, local
@@ -12,10 +16,10 @@ from agent_memory.times import duration, local
 _PATHS_SHOWN = 3
 
 
-def status(json: Json = False) -> None:
+@click.command()
+@options.json
+def status(json: bool) -> None:
     """Show what is stored, and whether capture is keeping up."""
-    from agent_memory.health import health
-
     report = health(Library(*settings()))
     if json:
         show_json(report)

@@ -7,23 +7,23 @@ import sys
 from collections.abc import Iterable, Sequence
 from typing import Any
 
-import typer
+import click
 
 from agent_memory.plain import one_line, printable, to_json
 
 
 def styled(text: object, **style: Any) -> str:
     """One line of untrusted text, in a style."""
-    return typer.style(one_line(str(text)), **style)
+    return click.style(one_line(str(text)), **style)
 
 
 def highlighted(text: str, pattern: re.Pattern[str]) -> str:
-    return pattern.sub(lambda match: typer.style(match[0], "yellow", bold=True), one_line(text))
+    return pattern.sub(lambda match: click.style(match[0], "yellow", bold=True), one_line(text))
 
 
 def show(*lines: str) -> None:
     """Lines must be ours, or have been through `plain`. Styles are dropped if not on a terminal."""
-    typer.echo("\n".join(lines), color=False if os.environ.get("NO_COLOR") else None)
+    click.echo("\n".join(lines), color=False if os.environ.get("NO_COLOR") else None)
 
 
 def show_json(value: object) -> None:
@@ -43,8 +43,8 @@ def show_table(
         if cut and sys.stdout.isatty() and len(last) > max(room, 20):
             last = last[: max(room, 20) - 1] + "…"
         padded = [*map(str.ljust, first, widths), last]
-        show("  ".join(typer.style(c, **s) for c, s in zip(padded, column_styles, strict=False)))
+        show("  ".join(click.style(c, **s) for c, s in zip(padded, column_styles, strict=False)))
 
 
 def tell(message: str) -> None:
-    typer.echo(printable(message), err=True)
+    click.echo(printable(message), err=True)

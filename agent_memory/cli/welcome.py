@@ -4,25 +4,29 @@ import shlex
 import shutil
 import sys
 
+import anyio
+import click
+
+from agent_memory import demo
+from agent_memory.cli import options
 from agent_memory.cli.ingest import capture, embed
-from agent_memory.cli.options import NoEmbed, settings
+from agent_memory.cli.options import settings
 from agent_memory.cli.search import show_hits
 from agent_memory.cli.status import show_agents
 from agent_memory.cli.terminal import show, styled, tell
+from agent_memory.health import health
 from agent_memory.home import Home
 from agent_memory.plain import one_line
 from agent_memory.recall.library import Filters, Library
 
 
-def welcome(
-    no_embed: NoEmbed = False,
-) -> None:
-    """Capture your history and try a first search. With no history, use a demo."""
-    import anyio
+@click.command()
+@options.no_embed
+def welcome(no_embed: bool) -> None:
+    """Capture your history and try a first search.
 
-    from agent_memory import demo
-    from agent_memory.health import health
-
+    With no history, it uses a small demo in a separate store.
+    """
     home, config = settings()
     capture(home, config)
     library = Library(home, config)

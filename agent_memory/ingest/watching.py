@@ -29,7 +29,7 @@ from sinks.sqlite.backlog import SqliteBacklog
 from sinks.sqlite.writer import SqliteSink, open_connection
 
 RETRY_SECONDS = 5.0
-UPGRADE_CHECK_SECONDS = 30.0
+UPGRADE_CHECK_SECONDS = 60.0
 _POLL_SECONDS = 0.25
 
 log = logging.getLogger(__name__)
@@ -45,8 +45,6 @@ class _Upgraded(Exception):  # noqa: N818
 
 def watch(home: Home, embed: bool) -> None:
     """Returns on SIGTERM or Ctrl-C, or when a watcher of another version asks for its place."""
-    # Python's default lets the parser keep the GIL for 5 ms at each step of a live commit.
-    sys.setswitchinterval(0.0005)
     try:
         anyio.run(_Watching(home, embed).run)
     except _Stop as why:

@@ -20,7 +20,6 @@ from agent_memory.mcp.tools import TOOLS, Arguments, Tool
 from agent_memory.recall.library import Library
 from agent_memory.recall.seals import sealed_from
 
-PROFILES = ("coding",)
 INSTRUCTIONS = (
     "The user's past sessions with all their coding agents. Use `search` when they refer to earlier"
     " work, or before redoing an investigation or a decision; then `replay` a hit's ref for the"

@@ -122,7 +122,7 @@ class Library:
             and (since is None or since <= (session.updated_at or 0))
             and (until is None or (session.started_at or 0) < until)
         )
-        return list(islice(chosen, limit))
+        return list(chosen)[:limit]
 
     def state(self, session: SessionRow) -> Literal["active", "ended"]:
         """Says nothing about whether its work succeeded."""

@@ -1,10 +1,10 @@
 """A prepared model on disk: where it lives and what it holds. Cheap to import."""
 
-import hashlib
 import json
 import os
 import re
 from dataclasses import asdict, dataclass
+from hashlib import sha256
 from pathlib import Path
 from typing import Self
 
@@ -43,7 +43,7 @@ class Prefixes:
 def model_folder(models: Path, name: str) -> Path:
     """Where the prepared files of `name`, a hub name or a local folder, live under `models`."""
     label = "-".join(re.findall(r"[A-Za-z0-9]+", name))[-60:].lstrip("-") or "model"
-    digest = hashlib.sha256(os.fsencode(name)).hexdigest()[:12]
+    digest = sha256(os.fsencode(name)).hexdigest()[:12]
     return models / f"{label}-{digest}"
 
 

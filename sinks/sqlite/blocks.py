@@ -7,14 +7,15 @@ import zstandard
 from sinks.sqlite.rows import TurnRow
 
 BLOCK_BYTES = 256 << 10
-LEVEL = 1
+# Level 1 as zstd sets it for large inputs, which on source code is as small and a fifth faster.
+COMPRESSION = zstandard.ZstdCompressionParameters.from_level(1, min_match=7)
 
 Block = tuple[int, int, bytes]  # id, session, data
 
 
 def pack(turns: Iterable[TurnRow], last_block: int) -> list[Block]:
     """Compress the turns' text, and note in each turn where it went."""
-    compressor = zstandard.ZstdCompressor(LEVEL)
+    compressor = zstandard.ZstdCompressor(compression_params=COMPRESSION)
     blocks: list[Block] = []
     for session, texts in _gather(turns, last_block):
         data = compressor.compress(b"".join(texts))

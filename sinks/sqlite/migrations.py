@@ -68,6 +68,7 @@ CREATE INDEX blocks_by_session ON blocks (session);
 CREATE VIRTUAL TABLE words USING fts5 (
     text, content = '', tokenize = "porter unicode61 remove_diacritics 2 categories 'L* N* M* Co'"
 );
+INSERT INTO words (words, rank) VALUES ('automerge', 10);
 
 CREATE TABLE models (
     id INTEGER PRIMARY KEY AUTOINCREMENT,  -- the oldest answers searches, the newest is filling

@@ -40,7 +40,9 @@ from sinks.sqlite.rows import (
 from sinks.sqlite.timeline import Timeline
 from sinks.sqlite.words import indexed
 
-ROWS_PER_STATEMENT = (2048, 256, 32, 4, 1)  # few shapes, so that each is compiled once
+MAX_ROWS_PER_STATEMENT = 1024
+# Room for a commit's pages, and for the journal that each statement of many rows keeps.
+_WRITER_SETTINGS = "PRAGMA cache_size = -8000; PRAGMA temp_store = MEMORY"
 CURSOR_COLUMNS = tuple(field.name for field in fields(Cursor))
 
 
@@ -63,11 +65,12 @@ class Connection:
         """Many rows to a statement: `executemany` would wait for the GIL after each one."""
         row = f"({', '.join('?' * len(columns))})"
         done = 0
-        for count in ROWS_PER_STATEMENT:
-            while count <= len(rows) - done and count * len(columns) < 32766:
-                sql = f"{into} ({', '.join(columns)}) VALUES {', '.join([row] * count)}"
-                await self._db.execute_fetchall(sql, [*chain(*rows[done : done + count])])
-                done += count
+        while left := len(rows) - done:
+            # Powers of two, so that there are few statements to compile.
+            count = min(MAX_ROWS_PER_STATEMENT, 1 << left.bit_length() - 1)
+            sql = f"{into} ({', '.join(columns)}) VALUES {', '.join([row] * count)}"
+            await self._db.execute_fetchall(sql, [*chain(*rows[done : done + count])])
+            done += count
 
     @asynccontextmanager
     async def transaction(self) -> AsyncIterator[None]:
@@ -93,6 +96,7 @@ async def open_connection(path: Path) -> AsyncIterator[Connection]:
     try:
         with anyio.CancelScope(shield=True):
             await db
+            await db.executescript(_WRITER_SETTINGS)
         yield Connection(db, path)
     finally:
         with anyio.CancelScope(shield=True):
@@ -190,7 +194,8 @@ class _Commit:
                 AND (? OR position > ? AND position <= ? OR key IN {EACH} OR ref IN {EACH})""",
             *(session.id, restarts, session.aligned_to, session.aligning_until, keys, refs),
         )
-        stored = [TurnRow(*row) for row in rows]
+        if not (stored := [TurnRow(*row) for row in rows]):
+            return []
         arriving: dict[int | None, set[int]] = defaultdict(set)
         for turn in turns:
             arriving[turn.key].add(text := digest(turn.text))
@@ -246,10 +251,12 @@ class _Commit:
 
     async def _index(self, messages: list[TurnRow]) -> None:
         texts = [(turn.id, turn.branch, turn.text) for turn in messages]
-        words = [(turn.id, indexed(turn.text)) for turn in messages]
+        words = {str(turn.id): indexed(turn.text) for turn in messages}
         backlog = [(turn.at, turn.id) for turn in messages]
         await self.db.insert("REPLACE INTO messages", ("turn", "branch", "text"), texts)
-        await self.db.insert("INSERT INTO words", ("rowid", "text"), words)
+        # In one statement, as the index writes a segment at the end of each.
+        sql = "INSERT INTO words (rowid, text) SELECT CAST(key AS INT), value FROM json_each(?)"
+        await self.db.query(sql, orjson.dumps(words).decode())
         await self.db.insert("REPLACE INTO backlog", ("at", "turn"), backlog)
 
     async def _unindex(self, replaced: dict[TurnRow, str]) -> None:

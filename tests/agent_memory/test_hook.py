@@ -84,7 +84,7 @@ def test_it_loads_none_of_the_pipeline(no_pass, monkeypatch):
     monkeypatch.setenv("PYTHONPROFILEIMPORTTIME", "1")
     imported = run("hook", "codex", "Stop", stdin="{}").stderr
     assert "agent_memory.hooks.spool" in imported
-    assert not [m for m in ("typer", "sqlite3", "orjson", "anyio", "pipeline") if m in imported]
+    assert not [m for m in ("click", "sqlite3", "orjson", "anyio", "pipeline") if m in imported]
 
 
 def test_with_no_service_one_detached_pass_captures_and_exits(home):
