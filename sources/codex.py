@@ -53,7 +53,7 @@ _MIN_UNIQUE_ID = 16
 
 class Codex:
     runtime = "codex"
-    version = 2
+    version = 1
     variables = ("CODEX_HOME",)
 
     def __init__(self, environ: Mapping[str, str], extra: Sequence[Path] = ()) -> None:

@@ -1,1 +1,1 @@
-"""A history as a JSONL file, to keep or to merge into another. See docs/export.md."""
+"""A history as a JSONL file, to keep or to merge into another. See docs/keeping.md."""

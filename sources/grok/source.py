@@ -22,7 +22,7 @@ from sources.values import (
 
 class Grok:
     runtime = "grok"
-    version = 2
+    version = 1
     variables = ("GROK_HOME",)
 
     def __init__(self, environ: Mapping[str, str], extra: Sequence[Path] = ()) -> None:
