@@ -6,9 +6,9 @@ from benchmarks.bench import Bench
 from benchmarks.figures import MB, Figure, Result
 from benchmarks.processes import BenchmarkError, cpu_seconds, wait_until
 from benchmarks.product import Product, link_history
-from pipeline.watch import SWEEP_SECONDS, TICK_SECONDS
+from pipeline.watch import LONGEST_TICK, SWEEP_SECONDS
 
-WINDOW_SECONDS = round(SWEEP_SECONDS + 2 * TICK_SECONDS)  # a sweep starts on a tick
+WINDOW_SECONDS = round(SWEEP_SECONDS + 2 * LONGEST_TICK)  # a sweep starts on a tick
 _A_VECTOR = "SELECT 1 FROM vectors LIMIT 1"
 
 

@@ -3,15 +3,22 @@
 import logging
 import os
 import threading
+import time
 from collections.abc import Callable, Sequence
+from contextlib import closing
 from pathlib import Path
 
 import anyio
-from watchfiles import Change, awatch
+from anyio import from_thread, to_thread
+from watchfiles import Change, watch
 
+from pipeline.survey import stamp_of
 from pipeline.tasks import task_group
 
-STEP_MS = 60  # events arrive in one to two steps, and an idle watch wakes once in each
+# watchfiles gathers events and must be asked for them. Asking is most of what idling costs, so
+# the pause grows with the time since the last activity.
+SHORTEST_PAUSE = 0.02
+LONGEST_PAUSE = 0.2
 RETRY_SECONDS = 3.0
 
 log = logging.getLogger(__name__)
@@ -24,10 +31,11 @@ class FileEvents:
         self, roots: Sequence[Path], listener: Listener, on_gap: Callable[[], None]
     ) -> None:
         """`on_gap` is called whenever changes may have gone unreported."""
-        self._roots = roots
+        self.active_at = time.monotonic()
+        self._roots = list(map(str, roots))
         self._listener = listener
         self._on_gap = on_gap
-        self._watched: dict[str, tuple[str, int]] = {}
+        self._watched: dict[str, int] = {}
         self._stop = threading.Event()
 
     def check_roots(self) -> None:
@@ -35,16 +43,8 @@ class FileEvents:
         if self._existing_roots() != self._watched:
             self._stop.set()
 
-    def _existing_roots(self) -> dict[str, tuple[str, int]]:
-        found = {}
-        for root in map(str, self._roots):
-            try:
-                inode = os.stat(root).st_ino
-            except OSError:
-                continue
-            known = self._watched.get(root)
-            found[root] = known if known and known[1] == inode else (os.path.realpath(root), inode)
-        return found
+    def _existing_roots(self) -> dict[str, int]:
+        return {root: stamp[0] for root in self._roots if (stamp := stamp_of(root))}
 
     async def run(self) -> None:
         async with task_group() as tasks:
@@ -57,32 +57,44 @@ class FileEvents:
     async def _watch_for_good(self) -> None:
         last_failure = ""
         while True:
+            await anyio.lowlevel.checkpoint()
             self._stop.clear()
             self._watched = self._existing_roots()
-            self._on_gap()  # acted on once the watch is in place, as setting it up does not yield
             try:
-                await self._watch()
+                await to_thread.run_sync(self._watch)
             except Exception as error:  # too many watches, or a file name that is not UTF-8
                 if last_failure != (last_failure := repr(error)):
                     log.warning("File events failed, so sweeping more often: %s", last_failure)
+                self._on_gap()
                 await anyio.sleep(RETRY_SECONDS)
 
-    async def _watch(self) -> None:
+    def _watch(self) -> None:
         # macOS reports real paths, and sources know the ones that they were given.
-        given = {real: root for root, (real, _) in self._watched.items()}
-        events = awatch(
+        given = {os.path.realpath(root): root for root in self._watched}
+        gathered = watch(
             *given,
             watch_filter=None,
-            debounce=1,
-            step=STEP_MS,
-            stop_event=self._stop,
-            rust_timeout=0,
+            debounce=0,
+            step=1,
+            rust_timeout=1,
+            yield_on_timeout=True,
             force_polling=False,
             ignore_permission_denied=True,
         )
-        async for changes in events:
-            for change, path in changes:
-                if change == Change.deleted and path in given:
-                    self._stop.set()
-                real = next((real for real in given if path.startswith(real + os.sep)), "")
-                self._listener(given.get(real, "") + path[len(real) :], change != Change.modified)
+        with closing(gathered):
+            for number, changes in enumerate(gathered):
+                if not number:
+                    from_thread.run_sync(self._on_gap)  # only now is the watch in place
+                if changes:
+                    self.active_at = time.monotonic()
+                    from_thread.run_sync(self._report, changes, given)
+                quiet = time.monotonic() - self.active_at
+                if self._stop.wait(min(max(SHORTEST_PAUSE, quiet / 50), LONGEST_PAUSE)):
+                    return
+
+    def _report(self, changes: set[tuple[Change, str]], given: dict[str, str]) -> None:
+        for change, path in changes:
+            if change == Change.deleted and path in given:
+                self._stop.set()
+            real = next((real for real in given if path.startswith(real + os.sep)), "")
+            self._listener(given.get(real, "") + path[len(real) :], change != Change.modified)

@@ -12,7 +12,7 @@ from anyio import to_thread
 
 from pipeline.bell import Bell
 from pipeline.capture import BACKFILL_LINGER_SECONDS, Capture, Tally
-from pipeline.clock import DAY, MINUTE
+from pipeline.clock import DAY
 from pipeline.events import FileEvents
 from pipeline.protocols import Cursor, Source
 from pipeline.reading import Delivery
@@ -20,10 +20,10 @@ from pipeline.schedule import Schedule
 from pipeline.survey import Sighting, sight, stamp_of
 from pipeline.tasks import task_group
 
-SWEEP_SECONDS = 60.0
+SWEEP_SECONDS = 180.0
 FIRST_RETRY_SECONDS = 2.0
-TICK_SECONDS = 1.0
-BUSY_TICK_SECONDS = 0.2  # for a minute after the last change
+SHORTEST_TICK = 0.2  # seconds; it grows with the time since the last activity
+LONGEST_TICK = 4.0
 SECOND_LOOK_SECONDS = 0.5
 RECENT_TRANSCRIPTS = 32
 QUEUE_BYTES = 1 << 20  # a live commit may have to wait for one of the backfill's
@@ -34,7 +34,7 @@ log = logging.getLogger(__name__)
 class Watcher:
     def __init__(self, capture: Capture, inbox: Path, on_stored: Callable[[], None]) -> None:
         self.capture = capture
-        self.attention = Bell()  # rung when `inbox` changes, and at every tick
+        self.attention = Bell()  # rung when `inbox` changes, before a live read, and at each tick
         self._inbox = str(inbox)
         self._on_stored = on_stored
         self._schedule = Schedule(capture.is_due)
@@ -51,7 +51,6 @@ class Watcher:
         self._failures: dict[str, str] = {}
         self._tallies: list[Tally] = []
         self._sweep_delay = SWEEP_SECONDS
-        self._last_change = 0
 
     async def run(self) -> None:
         lane = self.capture.run
@@ -85,6 +84,7 @@ class Watcher:
             await self._schedule.until_stored([id])
 
     def _stored(self, deliveries: list[Delivery], turns: int) -> None:
+        self._events.active_at = time.monotonic()
         for tally in self._tallies:
             tally.count(deliveries, turns)
         for delivery in deliveries:
@@ -106,7 +106,7 @@ class Watcher:
         self._known[sighting.id] = sighting
         self._by_file.update(dict.fromkeys(sighting.transcript.files, sighting.id))
         if is_live:
-            self._last_change = self.capture.clock()
+            self.attention.ring()
             others = (id for id in self._recent if id != sighting.id)
             self._recent = [sighting.id, *others][:RECENT_TRANSCRIPTS]
         self._schedule.offer(sighting, is_live)
@@ -175,8 +175,8 @@ class Watcher:
         """macOS reports an append only when the file is closed, so we look for ourselves."""
         swept_at = time.monotonic()
         while True:
-            is_busy = self.capture.clock() - self._last_change < MINUTE
-            await anyio.sleep(BUSY_TICK_SECONDS if is_busy else TICK_SECONDS)
+            quiet = time.monotonic() - self._events.active_at
+            await anyio.sleep(min(max(SHORTEST_TICK, quiet / 10), LONGEST_TICK))
             self._events.check_roots()
             for id in self._recent:
                 self._look_again(id)

@@ -1,5 +1,7 @@
 """`ingest --watch`: the pipeline's watcher, kept going through full disks, edits and upgrades."""
 
+import ctypes
+import gc
 import logging
 import os
 import signal
@@ -26,10 +28,12 @@ from pipeline.survey import stamp_of
 from pipeline.tasks import task_group
 from pipeline.watch import Watcher
 from sinks.sqlite.backlog import SqliteBacklog
-from sinks.sqlite.writer import SqliteSink, open_connection
+from sinks.sqlite.writer import Connection, SqliteSink, open_connection
 
 RETRY_SECONDS = 5.0
 UPGRADE_CHECK_SECONDS = 60.0
+SETTLE_SECONDS = 5.0
+MUCH_WORK_COMMITS = 10
 _POLL_SECONDS = 0.25
 
 log = logging.getLogger(__name__)
@@ -145,6 +149,7 @@ class _Watching:
             watcher = Watcher(configured_capture(config, sink), inbox, stored.ring)
             tasks.start_soon(watcher.run)
             tasks.start_soon(self._first_pass, watcher)
+            tasks.start_soon(_return_memory_after_work, db)
             if self.embed and config.embedding.enabled:
                 tasks.start_soon(keep_embedding, self.home, config, SqliteBacklog(db), stored)
             taken: set[Path] = set()
@@ -161,7 +166,6 @@ class _Watching:
         tally = await watcher.full_pass()
         log.info("Caught up: %s new turns from %s sessions.", tally.turns, tally.transcripts)
         self._announce(None)
-        _return_memory()
 
 
 async def _attend(note: Note, watcher: Watcher, sink: SqliteSink) -> None:
@@ -174,9 +178,15 @@ async def _attend(note: Note, watcher: Watcher, sink: SqliteSink) -> None:
     await settle([note], sink)
 
 
-def _return_memory() -> None:
-    """glibc keeps what a backfill has freed unless it is asked."""
-    import ctypes
-
-    with suppress(AttributeError):
-        ctypes.CDLL(None).malloc_trim(0)
+async def _return_memory_after_work(db: Connection) -> None:
+    """Python, SQLite and glibc all keep what a backfill has freed, unless they are asked."""
+    returned_at = 0
+    while True:
+        commits = db.commits
+        await anyio.sleep(SETTLE_SECONDS)
+        if db.commits == commits >= returned_at + MUCH_WORK_COMMITS:
+            returned_at = commits
+            gc.collect()
+            await db.query("PRAGMA shrink_memory")
+            with suppress(AttributeError):  # not glibc
+                ctypes.CDLL(None).malloc_trim(0)

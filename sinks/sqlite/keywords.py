@@ -9,8 +9,9 @@ import math
 import sqlite3
 from collections.abc import Sequence
 
-SCORED = 3000  # messages to aim for in each such query
-MAX_SCORED = 25_000  # for one very common word: of so many, the last stored
+EXACT = 8000  # occurrences of the terms, up to which every message is scored
+SCORED = 2500  # beyond that, the messages to aim for in each query
+NEVER_MORE = 50_000  # in case an estimate is far out
 PASSED_OVER = 60_000  # beyond this, the commonest terms, which weigh least, are left out
 SAMPLE = 8000  # messages from which to estimate how common a term is
 
@@ -38,11 +39,14 @@ class Keywords:
 
     def with_any(self, terms: Sequence[str], count: int) -> Scores:
         total, shares = self._estimate(terms)
-        if len(terms) > 1 and total * sum(shares.values()) > 4 * SCORED:
-            likely = self._likely(shares, total, count)
-            if len(likely) >= count:
-                return dict(sorted(likely.items(), key=lambda entry: -entry[1])[:count])
-        return self._best([terms], count)
+        if total * sum(shares.values()) <= EXACT:
+            return self._best([terms], count)
+        found = self._likely(shares, total, count) if len(terms) > 1 else {}
+        if len(found) < count:
+            # Recent messages are at both ends: live ones are stored last, and a backfill's first.
+            for end in ("ASC", "DESC"):
+                found |= self._best([terms], count, end, EXACT // 2)
+        return dict(sorted(found.items(), key=lambda entry: -entry[1])[:count])
 
     def _likely(self, shares: dict[str, float], total: int, count: int) -> Scores:
         common = sorted(shares, key=shares.__getitem__)
@@ -73,14 +77,20 @@ class Keywords:
             return SAMPLE * last // edge, shares
         return 0, {}
 
-    def _best(self, groups: Sequence[Sequence[str]], count: int) -> Scores:
-        """Of the messages with a term from every group."""
+    def _best(
+        self,
+        groups: Sequence[Sequence[str]],
+        count: int,
+        end: str = "ASC",
+        scored: int = NEVER_MORE,
+    ) -> Scores:
+        """Of the messages with a term from every group, or of so many from one end of the index."""
         sql = f"""SELECT * FROM (
                       SELECT rowid, -bm25(words) AS score FROM words
-                      WHERE words MATCH ? {self._among} ORDER BY rowid DESC LIMIT ?)
+                      WHERE words MATCH ? {self._among} ORDER BY rowid {end} LIMIT ?)
                   ORDER BY score DESC LIMIT ?"""
         expression = " AND ".join(map(_any_of, groups))
-        limits = max(MAX_SCORED, count), count
+        limits = max(scored, count), count
         return dict(self._db.execute(sql, (expression, *self._parameters, *limits)))
 
 

@@ -52,6 +52,7 @@ class Connection:
     def __init__(self, db: aiosqlite.Connection, path: Path) -> None:
         self._db = db
         self._path = path
+        self.commits = 0
         self._turn_to_write = anyio.Lock()
 
     async def query(self, sql: str, *parameters: object) -> list[Any]:
@@ -83,6 +84,7 @@ class Connection:
                     check_version(version, self._path)  # a newer program may have migrated it
                     yield
                     await self._db.commit()
+                    self.commits += 1
                 except BaseException:
                     await self._db.rollback()
                     raise

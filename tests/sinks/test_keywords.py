@@ -14,7 +14,7 @@ ZIPF = [1 / rank for rank in range(1, 400)]
 @pytest.fixture
 def db(monkeypatch):
     """A tenth of the messages that would take the short cuts, and limits to match."""
-    for name, value in {"SCORED": 300, "PASSED_OVER": 6000, "SAMPLE": 800}.items():
+    for name, value in {"EXACT": 800, "SCORED": 250, "PASSED_OVER": 6000, "SAMPLE": 800}.items():
         monkeypatch.setattr(keywords, name, value)
     rng = random.Random(1)
     texts = [(n, " ".join(rng.choices(WORDS, ZIPF, k=rng.randint(5, 25)))) for n in range(1, 6001)]
