@@ -5,6 +5,10 @@ import sys
 
 
 def main() -> None:
+    try:
+        os.getcwd()
+    except FileNotFoundError:  # started in a directory that is gone, such as a removed worktree
+        os.chdir("/")
     _ignore_python_path()
     os.umask(0o077)
     os.environ.setdefault("OPENBLAS_NUM_THREADS", "1")  # we use none, and they take time to start

@@ -10,6 +10,7 @@ from typing import Any, TypeVar
 from agent_memory.errors import UserError
 
 Table = TypeVar("Table")
+_PATH_START = re.compile(r"[~$]|\.\.?(/|$)")
 
 
 @dataclass(frozen=True)
@@ -77,17 +78,35 @@ def _config(document: dict[str, Any], folder: Path) -> Config:
             raise _Wrong(
                 f"privacy.patterns: {pattern!r} is no regular expression: {error}"
             ) from None
+    _check_places(config)
     if config.roots or config.capture.exclude_agents:
         _check_agents(config)
     return config
+
+
+def _check_places(config: Config) -> None:
+    """Hooks, the service and a shell each start elsewhere, so a relative path would mislead."""
+    capture = config.capture
+    projects = {
+        "capture.only_projects": capture.only_projects,
+        "capture.exclude_projects": capture.exclude_projects,
+        "privacy.sealed_projects": config.privacy.sealed_projects,
+    }
+    paths = {key: [p for p in named if _PATH_START.match(p)] for key, named in projects.items()}
+    paths["capture.exclude_paths"] = [p for p in capture.exclude_paths if not p.startswith("*")]
+    for runtime, folders in config.roots.items():
+        _check_value(f"roots.{runtime}", folders, [])
+        paths[f"roots.{runtime}"] = folders
+    for key, named in paths.items():
+        for path in named:
+            if not os.path.expanduser(path).startswith("/"):
+                raise _Wrong(f"{key}: the path {path!r} must start with / or ~/")
 
 
 def _check_agents(config: Config) -> None:
     from sources.registry import SOURCES  # slow to import, and most searches can do without
 
     _check_keys("roots.", config.roots, list(SOURCES))
-    for runtime, folders in config.roots.items():
-        _check_value(f"roots.{runtime}", folders, [])
     for agent in config.capture.exclude_agents:
         if agent not in SOURCES:
             raise _Wrong(f"capture.exclude_agents: {agent!r} is not one of {', '.join(SOURCES)}")

@@ -2,6 +2,7 @@
 
 from collections import Counter
 from dataclasses import asdict
+from os.path import expanduser, isdir
 from typing import Any
 
 from agent_memory.ingest.assembly import configured_scope, configured_sources
@@ -24,8 +25,9 @@ def health(library: Library) -> dict[str, Any]:
         sessions, turns = counts.sessions_by_agent(db), counts.turns_by_agent(db)
         marks, backlog = counts.marks(db), counts.backlog(db)
         skipped, failures = counts.skipped(db), counts.failures(db)
+        models = counts.models(db)
         is_unscrubbed = needs_scrub(db)
-    behind = [s for s in sightings if s.id not in marks or marks[s.id].signature != s.signature]
+    behind = [s for s in sightings if s.is_due(marks, now) or marks[s.id].failed]
     agents = {}
     for agent in dict.fromkeys([*(source.runtime for source in sources), *sessions]):
         waiting = [each.modified_at for each in behind if each.source.runtime == agent]
@@ -40,6 +42,8 @@ def health(library: Library) -> dict[str, Any]:
             "lag_seconds": max(0, now - min(waiting, default=now)) // 1000,
         }
     by_kind = sum(turns.values(), Counter[str]())
+    if models and models[-1] != config.embedding.model:  # the new one has yet to start
+        backlog = by_kind["user"] + by_kind["assistant"]
     reasons = Counter[str]()
     for _, reason, count in skipped:
         reasons[reason] += count
@@ -54,6 +58,9 @@ def health(library: Library) -> dict[str, Any]:
         "turns_by_kind": {kind: by_kind[kind] for kind in KINDS},
         "agents": agents,
         "embedding": {"model": config.embedding.model, "enabled": config.embedding.enabled},
+        "missing_roots": [
+            root for roots in config.roots.values() for root in roots if not isdir(expanduser(root))
+        ],
         "removal_unfinished": is_unscrubbed,
         "backlog": backlog,
         "skipped": dict(reasons),

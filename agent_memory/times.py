@@ -7,6 +7,7 @@ from agent_memory.errors import UserError
 from pipeline.clock import DAY, HOUR, MINUTE
 
 _UNITS = {"h": HOUR, "d": DAY, "w": 7 * DAY, "y": 365 * DAY}
+_YEAR_3000 = 32_503_680_000_000
 _AGO = re.compile(r"(\d{1,5}) ?([hdwy])")
 
 
@@ -48,6 +49,11 @@ def parse_range(since: str | None, until: str | None, now: int) -> tuple[int | N
 
 def parse_span(text: str, now: int) -> tuple[int, int]:
     """The start and end of a day or month in local time, or of an instant."""
+    start, end = (min(max(1, at), _YEAR_3000) for at in _span(text, now))
+    return start, end
+
+
+def _span(text: str, now: int) -> tuple[int, int]:
     text = text.strip()
     today = datetime.fromtimestamp(now / 1000).astimezone().date()
     try:
@@ -58,7 +64,7 @@ def parse_span(text: str, now: int) -> tuple[int, int]:
         elif len(text) <= len("2026-03-01"):
             named = {"today": today, "yesterday": today - timedelta(days=1)}
             day = named.get(text.lower()) or date.fromisoformat(text)
-            return start_of(day), start_of(day + timedelta(days=1))
+            return start_of(day), start_of(min(day, date(3000, 1, 1)) + timedelta(days=1))
         else:
             at = round(datetime.fromisoformat(text).timestamp() * 1000)
     except (ValueError, OverflowError):

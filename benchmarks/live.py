@@ -15,6 +15,8 @@ from benchmarks.product import Json, Product
 TARGET_MS = 250
 SPACED_APPENDS = 40
 BACK_TO_BACK_APPENDS = 100
+QUIET_APPENDS = 6
+QUIET_SECONDS = 11  # by then the watcher asks for events as seldom as it ever does
 FEWEST_APPENDS = 20  # below this, a p95 is only the largest value
 POLL_SECONDS = 0.005
 PATIENCE_SECONDS = 120
@@ -62,10 +64,13 @@ def run(bench: Bench) -> Result:
                 vectors.fill(product)
                 spaced = [agent.delay_ms(pause(0.3, 0.9)) for _ in range(SPACED_APPENDS)]
                 rapid = [agent.delay_ms() for _ in range(BACK_TO_BACK_APPENDS)]
+                time.sleep(QUIET_SECONDS)
+                late = [agent.delay_ms(QUIET_SECONDS + pause(0, 1)) for _ in range(QUIET_APPENDS)]
     figures = [
         *_figures("Spaced", spaced),
         *_figures("Back to back", rapid),
         *_figures("During a backfill", backfill),
+        Figure(f"After a quiet spell, worst of {QUIET_APPENDS}", max(late), "ms"),
     ]
     appends = (
         f"{len(spaced)} spaced, {len(rapid)} back to back, {len(backfill)} during the backfill"

@@ -13,7 +13,7 @@ from pipeline.embedding.encoder import OnnxEncoder
 from pipeline.embedding.model import DEFAULT_MODEL, model_folder
 from pipeline.embedding.stage import Embedded
 from sinks.sqlite.backlog import SqliteBacklog
-from sinks.sqlite.writer import open_connection
+from sinks.sqlite.connection import open_connection
 
 REAL_VECTORS = 300
 MESSAGES_PER_ROUND = 5000

@@ -78,7 +78,9 @@ class Projects:
             or (repository and repository.remote)
             or self._aliases.get(root, root)
         )
-        learned = tuple({d for d in (cwd, root) if project not in (d, self._aliases.get(d))})
+        # A directory that is gone may have been a clone of something else inside that repository.
+        within = (cwd, root) if os.path.isdir(cwd) else (cwd,)
+        learned = tuple({d for d in within if project not in (d, self._aliases.get(d))})
         self._aliases.update(dict.fromkeys(learned, project))
         return project, learned
 
@@ -106,9 +108,11 @@ class ProjectPatterns:
         return bool(self._directories or self._names)
 
     def match(self, project: str | None, cwd: str | None) -> bool:
-        key = (project or "").lower()
-        if any(key == name or fnmatchcase(f"/{key}", f"*/{name}") for name in self._names):
-            return True
+        # By its folder too, or adding a remote of another name would lift a seal or an exclusion.
+        repository = find_repository(cwd) if cwd and self._names else None
+        for key in (each.lower() for each in (project, repository and repository.root) if each):
+            if any(key == name or fnmatchcase(f"/{key}", f"*/{name}") for name in self._names):
+                return True
         return any(is_within(path, self._directories) for path in (project, cwd) if path)
 
 

@@ -81,6 +81,8 @@ class Reader:
 
     def _failed(self, cursor: Cursor, sighting: Sighting, error: Exception) -> Cursor:
         cause = getattr(error, "strerror", None) or str(error) or type(error).__name__
+        if (file := getattr(error, "filename", None)) and str(file) != sighting.transcript.path:
+            cause += f": {file}"
         cursor = replace(cursor, signature=sighting.signature, error=_valid(cause))
         if isinstance(error, OSError):  # not the content's fault
             return replace(cursor, retry_at=self.clock(), attempts=0)

@@ -9,6 +9,7 @@ from pipeline.bell import Bell
 from pipeline.survey import Sighting
 
 LIVE_BYTES = 2 << 20  # with more than this unread, a session would hold up the other live ones
+CROWD = 32  # so many new sessions at once are a history being copied in
 
 
 class Schedule:
@@ -32,7 +33,7 @@ class Schedule:
             self._stored_size[id] = sighting.size
             if self._live.pop(id, None) or self._backfill.pop(id, None):
                 self._note_progress()
-        elif id in self._live or (is_live and self._unread(sighting) <= LIVE_BYTES):
+        elif id in self._live or (is_live and self._fits_live_lane(sighting)):
             self._backfill.pop(id, None)
             self._live[id] = sighting
             self._live_bell.ring()
@@ -81,6 +82,10 @@ class Schedule:
                 self._in_flight[id] = None
                 yield sighting
             await self._backfill_bell.wait()
+
+    def _fits_live_lane(self, sighting: Sighting) -> bool:
+        is_in_a_crowd = len(self._live) >= CROWD and sighting.id not in self._stored_size
+        return self._unread(sighting) <= LIVE_BYTES and not is_in_a_crowd
 
     def _unread(self, sighting: Sighting) -> int:
         grown = sighting.size - self._stored_size.get(sighting.id, 0)

@@ -9,11 +9,9 @@ from anyio.abc import TaskGroup
 
 @asynccontextmanager
 async def task_group() -> AsyncIterator[TaskGroup]:
-    """A task group that raises a lone failure as itself, so that callers can catch it by type."""
+    """A task group that raises its first failure as itself, so that callers can catch it."""
     try:
         async with anyio.create_task_group() as group:
             yield group
     except BaseExceptionGroup as failures:
-        if len({type(failure) for failure in failures.exceptions}) == 1:
-            raise failures.exceptions[0] from failures.exceptions[0].__cause__
-        raise
+        raise failures.exceptions[0] from failures.exceptions[0].__cause__

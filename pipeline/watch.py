@@ -50,6 +50,7 @@ class Watcher:
         self._events = FileEvents([inbox, *self._roots], self._notice, self._sweep_bell.ring)
         self._failures: dict[str, str] = {}
         self._tallies: list[Tally] = []
+        self._sweeping = anyio.Lock()
         self._sweep_delay = SWEEP_SECONDS
 
     async def run(self) -> None:
@@ -130,9 +131,8 @@ class Watcher:
                     self._ask_to_discover(source)
 
     def _ask_to_discover(self, source: Source, once_more: bool = True) -> None:
-        if (
-            once_more
-        ):  # a new folder's first files go unreported, and a commit shows after its write
+        # A new folder's first files go unreported, and a commit shows after its last write.
+        if once_more:
             self._to_discover_again.setdefault(source, time.monotonic() + SECOND_LOOK_SECONDS)
         self._to_discover.add(source)
         self._discover_bell.ring()
@@ -158,8 +158,9 @@ class Watcher:
             await self._sweep()
 
     async def _sweep(self) -> list[str]:
-        before = self._known.copy()
-        found = await self.capture.sweep()
+        async with self._sweeping:
+            before = self._known.copy()
+            found = await self.capture.sweep()
         # What events have told us while the sweep was looking is newer than what it saw.
         newer = [each for id, each in self._known.items() if each is not before.get(id)]
         latest = {each.id: each for each in [*found, *newer]}

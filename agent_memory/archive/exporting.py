@@ -5,7 +5,7 @@ from collections.abc import Iterator
 from agent_memory.times import rfc3339
 from sinks.sqlite import rows
 from sinks.sqlite.editing import all_sessions
-from sinks.sqlite.forgetting import remembered
+from sinks.sqlite.forgetting import particular, remembered
 from sinks.sqlite.history import History, ref_of
 
 FORMAT = "agent-memory"
@@ -35,7 +35,7 @@ def records(history: History) -> Iterator[dict[str, object]]:
                 **{name: True for name, flag in FLAGS.items() if turn.flags & flag},
                 "text": text,
             }
-    for rule in remembered(history.db):
+    for rule in filter(particular, remembered(history.db)):
         yield {
             "type": "forgotten",
             **rule._asdict(),

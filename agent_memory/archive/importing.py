@@ -16,11 +16,12 @@ from pipeline.capture import QUEUE_BYTES, redact_batches
 from pipeline.model import KINDS, Batch, Relation, Session, Turn
 from pipeline.redaction import Redactor
 from pipeline.refs import parse_ref
+from sinks.sqlite.connection import open_connection
 from sinks.sqlite.database import connect, transaction
 from sinks.sqlite.editing import all_sessions
-from sinks.sqlite.forgetting import remember
+from sinks.sqlite.forgetting import particular, remember
 from sinks.sqlite.rows import Forgotten
-from sinks.sqlite.writer import SqliteSink, open_connection
+from sinks.sqlite.writer import SqliteSink
 from sources.lines import Record, parse_line, read_lines
 from sources.values import from_rfc3339
 
@@ -142,8 +143,8 @@ class _Importer:
             _time(record, "since"),
             _time(record, "until"),
         )
-        if rule.session is None and rule.key is None and rule.until is None:
-            raise _BadRecordError("it needs a `session`, `key` or `until`, or it stops all capture")
+        if not particular(rule):
+            raise _BadRecordError("it needs a `session` or a `key`")
         if rule.session not in self._held:  # a session that is here stays, and goes on
             self.forgotten.append(rule)
 
@@ -164,7 +165,7 @@ def _check_header(record: Record, name: str) -> bool:
         raise UserError(f"{name} is not an export: it lacks the header that `export` writes first.")
     if record.get("version") != VERSION:
         raise UserError(
-            f"{name} is in format version {str(record.get('version'))[:20]}, and this agent-memory"
+            f"{name} is in format version {record.get('version')!r:.20}, and this agent-memory"
             f" reads version {VERSION}. Upgrade agent-memory. Nothing was imported."
         )
     return True

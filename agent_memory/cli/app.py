@@ -49,7 +49,14 @@ class _LazyCommands(click.Group):
         return list(_PLACES)
 
     def get_command(self, ctx: click.Context, cmd_name: str) -> click.Command | None:
-        return _load(cmd_name) if cmd_name in _PLACES else None
+        if cmd_name not in _PLACES:
+            from difflib import get_close_matches
+
+            close = "".join(
+                f" Did you mean {name}?" for name in get_close_matches(cmd_name, _PLACES, 1)
+            )
+            ctx.fail(f"No such command {cmd_name!r}.{close}")
+        return _load(cmd_name)
 
     def invoke(self, ctx: click.Context) -> object:
         try:
@@ -71,7 +78,11 @@ def _load(name: str) -> click.Command:
 
 @click.group(
     cls=_LazyCommands,
-    context_settings={"max_content_width": 100, "show_default": True},
+    context_settings={
+        "max_content_width": 100,
+        "show_default": True,
+        "help_option_names": ["-h", "--help"],
+    },
     epilog="Start with `agent-memory welcome`. The store and config.toml are in"
     " $AGENT_MEMORY_HOME, else in your data directory.",
 )

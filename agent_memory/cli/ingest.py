@@ -38,12 +38,11 @@ def ingest(context: click.Context, watch: bool, no_embed: bool, json: bool) -> N
         return
     tally = capture(home, config)
     if not json:
-        turns, sessions = counted(tally.turns, "new turn"), counted(tally.transcripts, "session")
-        show(f"Stored {turns} from {sessions}." if tally.transcripts else "Nothing new.")
+        show(f"Stored {counted(tally.turns, 'new turn')}." if tally.turns else "No new turns.")
     embedded = 0 if no_embed else embed(home, config)
     if json:
         failures = [{"path": path, "error": error} for path, error in tally.failures]
-        done = {"sessions": tally.transcripts, "turns": tally.turns, "embedded": embedded}
+        done = {"transcripts": tally.transcripts, "turns": tally.turns, "embedded": embedded}
         show_json(done | {"failures": failures})
     elif embedded:
         show(f"Embedded {counted(embedded, 'message')}.")

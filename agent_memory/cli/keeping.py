@@ -62,6 +62,8 @@ def export(to: Path, force: bool) -> None:
     if to == Path("-"):
         _export(library, sys.stdout.buffer)
         return
+    if to.suffix in (".gz", ".zst", ".zip"):
+        raise UserError("An export is not compressed. Pipe it: agent-memory export | gzip > FILE")
     _check_target(to, force, library.home)
     with appearing_whole(to) as partial, partial.open("wb") as file:
         _export(library, file)

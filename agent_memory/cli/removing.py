@@ -54,7 +54,7 @@ def forget(
             editing.scrub(db, home.store)
             if not (id or project or since or until):
                 return
-        history = History(db)
+        history = History(db, silent=True)
         rules, excerpt = rules_for(history, id, project, since, until, now())
         plan = forgetting.plan(db, rules)
         if not json or not (yes or dry_run):
@@ -74,13 +74,18 @@ def forget(
 
 
 def _preview(history: History, plan: Plan, excerpt: str | None) -> list[str]:
-    turns, sessions = sum(plan.turns.values()), plan.sessions
+    turns = sum(plan.turns.values())
+    sessions = [session for session in reversed(plan.sessions) if plan.turns[session.id]]
+    if not sessions:
+        return ["Nothing that is stored matches. What is found later and does will be left out."]
+    projects = sorted({session.project for session in sessions if session.project})
     lines = [f"This removes {counted(turns, 'turn')} from {counted(len(sessions), 'session')}:"]
     for session in sessions[:_SESSIONS_SHOWN]:
         about = f"{local(session.updated_at)}  {history.title(session)[:60]}"
         lines.append("  " + one_line(f"{session.name} ({plan.turns[session.id]:,}) {about}"))
     if len(sessions) > _SESSIONS_SHOWN:
         lines.append(f"  and {len(sessions) - _SESSIONS_SHOWN:,} more")
+    lines.append(one_line(f"In {counted(len(projects), 'project')}: {', '.join(projects)}"))
     if excerpt:
         lines.append(f"The turn: {one_line(excerpt)}")
     for name, count in plan.kept_in.items():

@@ -8,13 +8,14 @@ import click
 
 from agent_memory.cli import options
 from agent_memory.cli.options import settings
-from agent_memory.cli.search import mark_as_quotation
+from agent_memory.cli.search import AS_QUOTATION, mark_as_quotation
 from agent_memory.cli.terminal import show, show_json, styled, tell
 from agent_memory.plain import counted, one_line, printable, quoted
 from agent_memory.recall.library import Library
 from agent_memory.recall.replay import Page, kinds_shown, label, page, shortened
 from agent_memory.times import local, rfc3339
 from pipeline.model import KINDS, MESSAGE_KINDS
+from pipeline.refs import QUOTATION_NOTICE
 from sinks.sqlite.history import History, ref_of
 from sinks.sqlite.rows import ABANDONED, FAILED, INHERITED
 
@@ -86,6 +87,7 @@ def _json(history: History, shown: Page) -> dict[str, object]:
         for turn, text in history.texts(shown.turns)
     ]
     return {
+        **AS_QUOTATION,
         "turns": turns,
         "cursor": ref_of(shown.session, shown.later[0]) if shown.later else None,
     }
@@ -118,6 +120,7 @@ def _show_text(history: History, shown: Page, in_full: bool) -> None:
 
 def _show_markdown(history: History, shown: Page, in_full: bool) -> None:
     show(f"# {_literal(history.title(shown.session))}", "", _literal(_facts(shown)), "")
+    show(f"<!-- {QUOTATION_NOTICE} -->", "")
     for turn, text in history.texts(shown.turns):
         heading = (
             f"## {label(turn).capitalize()} · {local(turn.at)} · `{ref_of(shown.session, turn)}`"

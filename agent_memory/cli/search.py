@@ -16,8 +16,12 @@ from agent_memory.times import local, rfc3339
 from pipeline.projects import project_name
 from pipeline.refs import QUOTATION_NOTICE
 
+# Wherever our output lands in a transcript, this keeps capture from storing its text again.
+AS_QUOTATION = {"about": QUOTATION_NOTICE}
 
-@click.command(context_settings={"ignore_unknown_options": True})  # a query may start with a dash
+
+# A query may start with a dash, and then hold an h.
+@click.command(context_settings={"ignore_unknown_options": True, "help_option_names": ["--help"]})
 @click.argument("words", nargs=-1, metavar="QUERY")
 @click.option(
     "--mode", type=click.Choice(get_args(Mode)), default="hybrid", help="By words, meaning or both."
@@ -74,7 +78,7 @@ def _answer_each_line(
 def _answer(results: Results, library: Library, json: bool) -> None:
     if json:
         hits = list(map(_hit_json, results.hits))
-        show_json({"mode": results.mode, "hits": hits, "notice": results.notice})
+        show_json({"mode": results.mode, "hits": hits, "notice": results.notice, **AS_QUOTATION})
     elif results.hits:
         show_hits(results)
     if not library.home.store.exists():
@@ -134,7 +138,8 @@ def sessions(all: bool, limit: int, json: bool, **chosen: Any) -> None:
     with library.reading() as history:
         found = library.recent(history, filters, None if all else limit, subagents=all)
         if json:
-            show_json({"sessions": [library.describe(history, session) for session in found]})
+            described = [library.describe(history, session) for session in found]
+            show_json({"sessions": described} | (AS_QUOTATION if found else {}))
         elif found:
             rows = [
                 (

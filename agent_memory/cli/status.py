@@ -33,7 +33,7 @@ def show_agents(report: dict[str, Any]) -> None:
     rows = [("agent", "sessions", "messages", "last active", "capture")]
     for name, agent in report["agents"].items():
         at = agent["updated_at"] and datetime.fromisoformat(agent["updated_at"]).timestamp()
-        lag = "up to date" if agent["sessions"] else "nothing found"
+        lag = "up to date" if agent["sessions"] else "nothing to capture"
         if behind := agent["sessions_behind"]:
             lag = f"{counted(behind, 'session')} behind, by {duration(agent['lag_seconds'] * 1000)}"
         last_active = local(int(at * 1000)) if at else "-"
@@ -54,6 +54,7 @@ def _facts(report: dict[str, Any]) -> list[tuple[str, str]]:
     failed = _some([f"{each['path']}: {each['error']}" for each in report["deferred"]])
     for heading, lines in (("Damaged records", skipped), ("Deferred files", failed)):
         facts += [(heading * (not number), line) for number, line in enumerate(lines or ["none"])]
+    facts += [("Missing root", root) for root in report["missing_roots"]]
     if report["removal_unfinished"]:
         facts.append(("Removal", "interrupted; run `agent-memory forget` to finish it"))
     return facts

@@ -36,6 +36,9 @@ def welcome(no_embed: bool) -> None:
     else:
         home = Home(home.folder / "demo")
         anyio.run(demo.load_demo, home)
+        if not home.models.is_symlink():  # one copy of the model will do for both stores
+            Home().models.mkdir(exist_ok=True)
+            home.models.symlink_to("../models")
         library, question = Library(home, config), demo.QUESTION
         command = f"AGENT_MEMORY_HOME={shlex.quote(str(home.folder))} {command}"
         show("No agent's history was found, so this is a small demo history, in a separate store.")

@@ -7,7 +7,8 @@ from importlib.resources import files
 from agent_memory.home import Home
 from pipeline.clock import DAY, MINUTE, now
 from pipeline.model import Batch, Change, Session, Turn, digest
-from sinks.sqlite.writer import SqliteSink, open_connection
+from sinks.sqlite.connection import open_connection
+from sinks.sqlite.writer import SqliteSink
 
 QUESTION = "why did we pick Postgres for the job queue?"
 

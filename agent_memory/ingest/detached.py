@@ -11,7 +11,7 @@ from agent_memory.failures import EXPECTED, describe
 from agent_memory.home import Home
 from agent_memory.hooks import locks
 from agent_memory.ingest.logs import start_logging
-from agent_memory.ingest.notes import waiting_notes
+from agent_memory.ingest.notes import hook_notes
 from agent_memory.ingest.once import Observer, Pass
 from agent_memory.ingest.presence import running_watcher
 from pipeline.embedding.model import ModelUnavailableError
@@ -30,7 +30,7 @@ async def capture_noted(home: Home) -> None:
             await Pass(home, config := load_config(home.config), Observer()).capture()
         # Let go before looking: a hook that found the lock held has left its note by now.
         fcntl.flock(_LOCK, fcntl.LOCK_UN)
-        if not waiting_notes(home) or running_watcher(home) or not locks.take(_LOCK):
+        if not hook_notes(home) or running_watcher(home) or not locks.take(_LOCK):
             break
     # A download is for the person to start, not a hook.
     if config.embedding.enabled and is_ready(home.models, config.embedding.model):

@@ -38,6 +38,10 @@ def waiting_notes(home: Home) -> list[Note]:
     return [_read(home.folder / spool.SPOOL / name) for name in names if name.endswith(".note")]
 
 
+def hook_notes(home: Home) -> list[Note]:
+    return [note for note in waiting_notes(home) if "request" not in note.says]
+
+
 def _read(path: Path) -> Note:
     with suppress(OSError, ValueError):
         if isinstance(says := json.loads(path.read_bytes()), dict):
@@ -52,7 +56,8 @@ async def settle(notes: list[Note], sink: SqliteSink) -> None:
         if "problem" in says:
             log.warning(one_line("A {runtime} {event} hook was ignored: {problem}.".format(**says)))
         if str(says.get("event")).lower().replace("_", "") == "sessionend" and "session" in says:
-            ended[one_line(f"{says['runtime']}:{says['session']}")] = int(says["at"])
+            name = f"{says['runtime']}:{says['session']}".encode(errors="replace").decode()
+            ended[name] = says["at"]
     if ended:
         await sink.end_sessions(ended)
     discard(notes)
@@ -76,6 +81,10 @@ class Request:
     def __exit__(self, *_: object) -> None:
         self._note.unlink(missing_ok=True)
         self._reply.unlink(missing_ok=True)
+
+    @property
+    def is_waiting(self) -> bool:
+        return self._note.exists() or self._reply.exists()
 
     def reply(self) -> dict[str, Any] | None:
         return _read(self._reply).says or None

@@ -9,12 +9,13 @@ from agent_memory.errors import UserError
 from agent_memory.home import Home
 from agent_memory.hooks import locks
 from agent_memory.ingest.assembly import configured_capture
-from agent_memory.ingest.notes import Request, settle, waiting_notes
+from agent_memory.ingest.notes import Request, hook_notes, settle
 from agent_memory.ingest.presence import running_watcher
 from pipeline.capture import Tally
 from pipeline.embedding.stage import embed_backlog, is_ready
 from sinks.sqlite.backlog import SqliteBacklog
-from sinks.sqlite.writer import SqliteSink, open_connection
+from sinks.sqlite.connection import open_connection
+from sinks.sqlite.writer import SqliteSink
 
 POLL_SECONDS = 0.05
 
@@ -48,7 +49,7 @@ class Pass:
                 if tally := await self._ask_watcher():
                     return tally
                 await anyio.sleep(POLL_SECONDS)
-            notes = [note for note in waiting_notes(self.home) if not note.wants_pass]
+            notes = hook_notes(self.home)
             async with open_connection(self.home.store) as db:
                 sink = SqliteSink(db)
                 tally = await configured_capture(self.config, sink).run_once(self.observer.captured)
@@ -61,8 +62,10 @@ class Pass:
             return None
         with Request(self.home, {"request": "pass"}) as request:
             while (reply := request.reply()) is None:
-                if not running_watcher(self.home):
+                if not (watcher := running_watcher(self.home)):
                     return None
+                if not request.is_waiting:  # it could not write its reply
+                    raise UserError(watcher.problem or "The watcher did not answer. Try again.")
                 await anyio.sleep(POLL_SECONDS)
         if "error" in reply:
             raise UserError(reply["error"])

@@ -28,7 +28,8 @@ from pipeline.survey import stamp_of
 from pipeline.tasks import task_group
 from pipeline.watch import Watcher
 from sinks.sqlite.backlog import SqliteBacklog
-from sinks.sqlite.writer import Connection, SqliteSink, open_connection
+from sinks.sqlite.connection import Connection, open_connection
+from sinks.sqlite.writer import SqliteSink
 
 RETRY_SECONDS = 5.0
 UPGRADE_CHECK_SECONDS = 60.0

@@ -37,7 +37,7 @@ def serve(home: Home) -> None:
 
 
 def build_server(home: Home) -> Server[Any]:
-    library = Library(home, Config())
+    library, directory = Library(home, Config()), Path.cwd()
     one_at_a_time = anyio.CapacityLimiter(1)  # they share a connection
 
     async def list_tools(*_: object) -> types.ListToolsResult:
@@ -51,7 +51,7 @@ def build_server(home: Home) -> Server[Any]:
         return types.ListToolsResult(tools=tools)
 
     async def call_tool(_: object, call: types.CallToolRequestParams) -> types.CallToolResult:
-        return await to_thread.run_sync(answer, library, call, limiter=one_at_a_time)
+        return await to_thread.run_sync(answer, library, directory, call, limiter=one_at_a_time)
 
     return Server(
         "agent-memory",
@@ -62,13 +62,15 @@ def build_server(home: Home) -> Server[Any]:
     )
 
 
-def answer(library: Library, call: types.CallToolRequestParams) -> types.CallToolResult:
+def answer(
+    library: Library, directory: Path, call: types.CallToolRequestParams
+) -> types.CallToolResult:
     try:
         tool = next((tool for tool in TOOLS if tool.name == call.name), None)
         if tool is None:
             raise UserError(f"No such tool. There are: {', '.join(tool.name for tool in TOOLS)}.")
         library.config = load_config(library.home.config)
-        library.hidden = sealed_from(Path.cwd(), library)
+        library.hidden = sealed_from(directory, library)
         text, is_error = tool.run(library, _checked(tool, call.arguments or {})), False
     except EXPECTED as error:
         text, is_error = describe(error, library.home), True

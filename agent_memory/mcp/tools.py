@@ -44,10 +44,10 @@ def _search(library: Library, arguments: Arguments) -> str:
         raise UserError("That cursor is not one that `search` gave.")
     skip, notice = int(cursor), None
     if query := arguments.get("query", "").strip():
-        results = library.search(query, filters, arguments.get("mode", "hybrid"), skip + limit)
+        results = library.search(query, filters, arguments.get("mode", "hybrid"), limit)
         entries, notice = list(map(_hit, results.hits[skip:])), results.notice
     else:
-        entries = _recent(library, filters, skip + limit)[skip:]
+        entries = _recent(library, filters, limit)[skip:]
     lines, room = [QUOTATION_NOTICE if entries else "No matches."], DEFAULT_TOKENS * BYTES_PER_TOKEN
     for number, entry in enumerate(entries):
         if (room := room - len(entry.encode()) - 1) < 2 * _LINE_OVERHEAD:

@@ -5,7 +5,7 @@ from agent_memory.recall.library import check_project, find
 from agent_memory.times import parse_range
 from pipeline.projects import ProjectPatterns
 from sinks.sqlite.editing import all_sessions
-from sinks.sqlite.forgetting import turn_rule, with_subagents
+from sinks.sqlite.forgetting import turn_rules, with_subagents
 from sinks.sqlite.history import History
 from sinks.sqlite.rows import Forgotten, SessionRow
 
@@ -22,13 +22,13 @@ def rules_for(
 ) -> tuple[list[Forgotten], str | None]:
     """The rules and, for a single turn, the start of its text."""
     if bool(id) == bool(project or since or until):
-        raise UserError("Name a ref or a session, or else give --project, --since or --until.")
+        raise UserError("Name a ref or a session, or give --project, --since or --until; not both.")
     if id:
         session, turn = find(history, id)
         if turn is None:
             return _whole(history, [session]), None
         [(_, text)] = history.texts([turn])
-        return [turn_rule(turn)], text[:EXCERPT_CHARS]
+        return turn_rules(turn), text[:EXCERPT_CHARS]
     start, end = parse_range(since, until, now)
     end = min(end or now, now)  # what has not been said yet cannot be forgotten
     if not project:

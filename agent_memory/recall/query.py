@@ -63,9 +63,8 @@ def _forms(run: re.Match[str]) -> Iterator[str]:
     if words := _words(run[0]):
         yield " ".join(words)
     if run[1]:
-        yield from map(
-            " ".join, pairwise(words)
-        )  # in these scripts, most words have two characters
+        # In these scripts, most words have two characters.
+        yield from map(" ".join, pairwise(words))
         return
     if len(parts := _words(split_humps(run[0]))) > 1:
         yield " ".join(parts)

@@ -42,5 +42,12 @@ def unpack(data: bytes) -> bytes:
     return zstandard.decompress(data)
 
 
+def without(turn: TurnRow, data: bytes) -> bytes:
+    """A block with zeros in place of one turn's text, which leaves the others where they are."""
+    unpacked = bytearray(unpack(data))
+    unpacked[turn.start : turn.start + turn.size] = bytes(turn.size)
+    return zstandard.ZstdCompressor(compression_params=COMPRESSION).compress(unpacked)
+
+
 def text_of(turn: TurnRow, unpacked: bytes) -> str:
     return unpacked[turn.start : turn.start + turn.size].decode()

@@ -39,6 +39,10 @@ def backlog(db: sqlite3.Connection) -> int:
     return int(db.execute("SELECT count(*) FROM backlog").fetchone()[0])
 
 
+def models(db: sqlite3.Connection) -> list[str]:
+    return [name for (name,) in db.execute("SELECT name FROM models ORDER BY id")]
+
+
 def skipped(db: sqlite3.Connection) -> list[tuple[str, str, int]]:
     """Path, reason and count."""
     rows = db.execute("SELECT path, skipped FROM cursors WHERE skipped != '{}' ORDER BY path")

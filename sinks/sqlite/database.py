@@ -118,8 +118,8 @@ def explain(error: sqlite3.Error, path: Path) -> str:
     code = (getattr(error, "sqlite_errorcode", None) or 0) & 0xFF
     if code in (sqlite3.SQLITE_FULL, sqlite3.SQLITE_IOERR):
         advice = (
-            "The disk may be full. Free some space, or run `agent-memory prune`, then try again;"
-            " nothing already stored is lost."
+            "The disk may be full. Free some space and run this again: it carries on from where it"
+            " stopped, and the store is sound."
         )
     elif code in (sqlite3.SQLITE_CORRUPT, sqlite3.SQLITE_NOTADB):
         advice = (

@@ -18,7 +18,7 @@ from sinks.sqlite.rows import (
     TurnRow,
     turn_values,
 )
-from sinks.sqlite.words import indexed
+from sinks.sqlite.words import MERGE_WORDS, UNINDEX, indexed
 
 EDIT_BYTES = 4 << 20
 
@@ -37,10 +37,9 @@ def all_sessions(db: sqlite3.Connection) -> list[SessionRow]:
 
 
 def edit_session(db: sqlite3.Connection, session: int, edit: Edit) -> int:
-    """Pass every turn that has text through `edit`, within the caller's transaction.
+    """Pass every turn through `edit`, within the caller's transaction.
 
-    All the session's blocks are packed anew, since one may hold an earlier state of a turn that
-    grew. Returns the number of turns changed.
+    The session's blocks are packed anew. Returns the number of turns changed.
     """
     seq, changed = next_seq(db), 0
     [(old_blocks,)] = db.execute("SELECT coalesce(max(id), 0) FROM blocks")
@@ -67,7 +66,7 @@ def edit_session(db: sqlite3.Connection, session: int, edit: Edit) -> int:
 
 
 def _in_portions(db: sqlite3.Connection, session: int) -> Iterator[list[TurnRow]]:
-    sql = f"{SELECT_TURNS} WHERE session = ? AND NOT flags & {FORGOTTEN | PRUNED} ORDER BY position"
+    sql = f"{SELECT_TURNS} WHERE session = ? AND NOT flags & {FORGOTTEN} ORDER BY position"
     portion: list[TurnRow] = []
     size = 0
     for turn, text in History(db).texts([TurnRow(*row) for row in db.execute(sql, (session,))]):
@@ -80,8 +79,7 @@ def _in_portions(db: sqlite3.Connection, session: int) -> Iterator[list[TurnRow]
 
 
 def _replace_message(db: sqlite3.Connection, turn: TurnRow, old_text: str) -> None:
-    sql = "INSERT INTO words (words, rowid, text) VALUES ('delete', ?, ?)"
-    db.execute(sql, (turn.id, indexed(old_text)))
+    db.execute(UNINDEX, (turn.id, indexed(old_text)))
     db.execute("DELETE FROM vectors WHERE turn = ?", (turn.id,))
     if turn.flags & FORGOTTEN:
         db.execute("DELETE FROM messages WHERE turn = ?", (turn.id,))
@@ -107,7 +105,7 @@ def scrub(db: sqlite3.Connection, path: Path) -> None:
         return
     for backup in automatic_backups(path):
         backup.unlink()
-    db.execute("INSERT INTO words (words) VALUES ('optimize')")  # a deletion only adds a marker
+    db.execute(MERGE_WORDS)
     db.execute("VACUUM")  # secure_delete misses the copies that moving a row leaves in a page
     if not empty_wal(db):
         raise StoreError(
@@ -130,5 +128,5 @@ def rebuild_words(db: sqlite3.Connection) -> int:
         db.execute("INSERT INTO words (words) VALUES ('delete-all')")
         sql = "INSERT INTO words (rowid, text) SELECT turn, indexed_form(text) FROM messages"
         count = db.execute(sql).rowcount
-        db.execute("INSERT INTO words (words) VALUES ('optimize')")
+        db.execute(MERGE_WORDS)
     return count

@@ -13,13 +13,12 @@ from sinks.sqlite.rows import (
     INHERITED,
     IS_MESSAGE,
     PRUNED,
+    PRUNED_TEXT,
     SELECT_SESSIONS,
     SELECT_TURNS,
     SessionRow,
     TurnRow,
 )
-
-PRUNED_TEXT = "[pruned]"
 
 # A file with only bookkeeping, or a child known only from its parent's word, is no session yet.
 HAS_MESSAGES = f"EXISTS (SELECT 1 FROM turns WHERE session = sessions.id AND {IS_MESSAGE})"
@@ -30,13 +29,17 @@ ProjectTest = Callable[[str | None, str | None], bool]  # given a session's proj
 class History:
     """The store's sessions, less those of `hidden` projects, which it behaves as if it lacked."""
 
-    def __init__(self, db: sqlite3.Connection, hidden: ProjectTest | None = None) -> None:
+    def __init__(
+        self, db: sqlite3.Connection, hidden: ProjectTest | None = None, silent: bool = False
+    ) -> None:
+        """With `silent`, it has the sessions with no message too."""
         self.db = db
         self.hidden = hidden
+        self._listed = "1" if silent else HAS_MESSAGES
 
     def sessions(self, where: str = "1", *parameters: object) -> Iterator[SessionRow]:
         """Newest first."""
-        sql = f"{SELECT_SESSIONS} WHERE ({where}) AND {HAS_MESSAGES} ORDER BY updated_at DESC, name"
+        sql = f"{SELECT_SESSIONS} WHERE ({where}) AND {self._listed} ORDER BY updated_at DESC, name"
         for row in self.db.execute(sql, parameters):
             session = SessionRow(*row)
             if not (self.hidden and self.hidden(session.project, session.cwd)):

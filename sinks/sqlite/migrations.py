@@ -113,7 +113,8 @@ CREATE TABLE forgotten (
     since INTEGER,
     until INTEGER,
     seq INTEGER NOT NULL
-)
+);
+CREATE INDEX forgotten_by_key ON forgotten (key)
 """
 
 MIGRATIONS: list[Callable[[sqlite3.Connection], None]] = [m001_history]

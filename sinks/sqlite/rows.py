@@ -1,6 +1,7 @@
 """The `sessions`, `turns` and `forgotten` tables, as objects."""
 
-from dataclasses import dataclass, fields
+from collections.abc import Iterable
+from dataclasses import MISSING, dataclass, fields
 from operator import attrgetter
 from typing import NamedTuple
 
@@ -13,6 +14,8 @@ ABANDONED = 4
 INHERITED = 8
 FORGOTTEN = 16  # the row stays, without its text, so that the turn is recognised if it comes again
 PRUNED = 32  # likewise
+
+PRUNED_TEXT = "[pruned]"
 
 # As the partial index `messages_in_order` spells it, which is how SQLite knows to use it.
 IS_MESSAGE = "kind IN ('user', 'assistant') AND NOT flags & 16"
@@ -86,8 +89,24 @@ class Forgotten(NamedTuple):
         )
 
 
+class Rules:
+    """Many `Forgotten`, most of which name a key."""
+
+    def __init__(self, rules: Iterable[Forgotten]) -> None:
+        self._by_key: dict[int | None, list[Forgotten]] = {}
+        for rule in rules:
+            self._by_key.setdefault(rule.key, []).append(rule)
+
+    def __bool__(self) -> bool:
+        return bool(self._by_key)
+
+    def cover(self, session: SessionRow, turn: TurnRow) -> bool:
+        rules = [*self._by_key.get(turn.key, ()), *self._by_key.get(None, ())]
+        return any(rule.covers(turn) and rule.applies_to(session) for rule in rules)
+
+
 SESSION_COLUMNS = tuple(field.name for field in fields(SessionRow))
-TURN_COLUMNS = tuple(field.name for field in fields(TurnRow))[:-2]
+TURN_COLUMNS = tuple(field.name for field in fields(TurnRow) if field.default is MISSING)
 session_values = attrgetter(*SESSION_COLUMNS)
 turn_values = attrgetter(*TURN_COLUMNS)
 SELECT_SESSIONS = f"SELECT {', '.join(SESSION_COLUMNS)} FROM sessions"

@@ -10,7 +10,7 @@ rewritten or is a database's, its turns are aligned with the stored ones:
 """
 
 from collections import defaultdict
-from collections.abc import Iterable, Sequence
+from collections.abc import Sequence
 
 from pipeline.model import MESSAGE_KINDS, Batch, Inherit, Turn, digest
 from pipeline.refs import TURN_MASK
@@ -21,7 +21,8 @@ from sinks.sqlite.rows import (
     INHERITED,
     POSITIONAL,
     PRUNED,
-    Forgotten,
+    PRUNED_TEXT,
+    Rules,
     SessionRow,
     TurnRow,
 )
@@ -35,16 +36,14 @@ class Timeline:
     Those whose text may be replaced must come with it.
     """
 
-    def __init__(
-        self, session: SessionRow, stored: Sequence[TurnRow], forgotten: Iterable[Forgotten]
-    ) -> None:
+    def __init__(self, session: SessionRow, stored: Sequence[TurnRow], forgotten: Rules) -> None:
         self.session = session
         self.added: list[TurnRow] = []
         self.changed: set[TurnRow] = set()  # of the stored ones
         self.replaced: dict[TurnRow, str] = {}  # each with the text that it had
         self.flagged: list[tuple[int, int, int]] = []  # flag, first and last position
         self._stored = stored
-        self._forgotten = list(forgotten)
+        self._forgotten = forgotten
         self._by_key = {turn.key: turn for turn in stored}
         self._by_ref = {turn.ref: turn for turn in stored}
         self._by_text: dict[tuple[str, int], list[TurnRow]] | None = None
@@ -130,7 +129,7 @@ class Timeline:
             self._append(new)
             return
         self._set_flags(known, known.flags | new.flags & (ABANDONED | INHERITED))
-        if known.digest != new.digest and new.text.startswith(known.text):
+        if known.digest != new.digest and new.text.startswith(known.text.removeprefix(PRUNED_TEXT)):
             self._update(known, new)
 
     def _align(self, new: TurnRow, same_key: TurnRow | None) -> None:
@@ -196,9 +195,7 @@ class Timeline:
 
     def _append(self, new: TurnRow) -> None:
         session = self.session
-        if self._forgotten and any(
-            r.covers(new) and r.applies_to(session) for r in self._forgotten
-        ):
+        if self._forgotten and self._forgotten.cover(session, new):
             blank(new)
         session.last_position = new.position = session.last_position + 1
         while new.ref in self._by_ref:
@@ -265,6 +262,8 @@ def _is_same_turn(stored: TurnRow, new: TurnRow) -> bool:
         return False
     if stored.digest == new.digest or not (stored.flags | new.flags) & POSITIONAL:
         return True
+    if stored.flags & (FORGOTTEN | PRUNED):  # it may have grown, or be redacted differently now
+        return stored.at == new.at
     grew_or_shrank = new.text.startswith(stored.text) or stored.text.startswith(new.text)
     return bool(stored.text) and grew_or_shrank
 

@@ -8,6 +8,8 @@ from sinks.sqlite.database import transaction
 from sinks.sqlite.editing import all_sessions, demand_scrub, edit_session, empty_wal, next_seq
 from sinks.sqlite.rows import FORGOTTEN, PRUNED, TurnRow
 
+VACUUM_PAGES = 32
+
 Progress = Callable[[int, int], None]  # done, total
 
 _PRUNABLE = f"kind = 'tool_result' AND at < ? AND NOT flags & {FORGOTTEN | PRUNED}"
@@ -23,7 +25,7 @@ def prunable(db: sqlite3.Connection, before: int) -> tuple[int, int]:
 def prune(db: sqlite3.Connection, before: int, on_progress: Progress) -> int:
     def edit(turns: list[TurnRow]) -> None:
         for turn in turns:
-            if turn.kind == "tool_result" and turn.at < before:
+            if turn.kind == "tool_result" and turn.at < before and not turn.flags & PRUNED:
                 turn.flags |= PRUNED
                 turn.text, turn.block, turn.start, turn.size = "", 0, 0, 0
 
@@ -34,16 +36,26 @@ def prune(db: sqlite3.Connection, before: int, on_progress: Progress) -> int:
         on_progress(done, len(sessions))
         with transaction(db):
             pruned += edit_session(db, session, edit)
-    # Unlike VACUUM, this needs no room for a second copy. As a script, it is run to its end.
-    db.executescript("PRAGMA incremental_vacuum")
+        # A little at a time, with the WAL reused: the disk is probably nearly full.
+        db.execute("PRAGMA wal_checkpoint(PASSIVE)")
+        _give_back_free_pages(db)
+    _give_back_free_pages(db)
     empty_wal(db)
     return pruned
+
+
+def _give_back_free_pages(db: sqlite3.Connection) -> None:
+    [(free,)] = db.execute("PRAGMA freelist_count")
+    for _ in range(0, free, VACUUM_PAGES):
+        # As a script, which is run to its end: each step of this statement frees one page.
+        db.executescript(f"PRAGMA incremental_vacuum({VACUUM_PAGES}); PRAGMA wal_checkpoint")
 
 
 def rescan(db: sqlite3.Connection, redactor: Redactor, on_progress: Progress) -> int:
     """Returns the turns and titles changed. What they held stays on disk until it is scrubbed."""
 
     def edit(turns: list[TurnRow]) -> None:
+        turns = [turn for turn in turns if not turn.flags & PRUNED]
         for turn, text in zip(turns, redactor.redact_all([t.text for t in turns]), strict=True):
             turn.text = text
 

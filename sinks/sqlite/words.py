@@ -7,6 +7,11 @@ The index keeps no text, so removing a message means giving it the same form aga
 import re
 import unicodedata
 
+UNINDEX = "INSERT INTO words (words, rowid, text) VALUES ('delete', ?, ?)"
+MERGE_WORDS = (
+    "INSERT INTO words (words) VALUES ('optimize')"  # until then, removal is only a marker
+)
+
 # Scripts written without spaces: Thai, Lao, Myanmar, Khmer, kana, Han. And Hangul, whose words
 # carry their particles.
 UNSPACED = (

@@ -83,7 +83,7 @@ def _document(path: Path) -> Record:
     """A side file that is missing or damaged costs only what it would have told us."""
     try:
         return next(iter(parse_line(path.read_bytes(), Counter())), {})
-    except OSError:
+    except FileNotFoundError:
         return {}
 
 

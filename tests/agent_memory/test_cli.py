@@ -247,3 +247,14 @@ def test_welcome_with_no_history_uses_a_demo_in_a_separate_store():
     assert "Postgres" in shown
     assert contents() == {}
     assert len(contents(Home().folder / "demo")) == 6
+
+
+@pytest.mark.parametrize(
+    "how", [["search", "needle", "--json"], ["replay", "one", "--format", "markdown"]]
+)
+def test_our_output_is_not_captured_again_however_we_were_run(home, how):
+    Conversation(home, "one").say("needle")
+    ingest()
+    Conversation(home, "two").say("look").call("Bash", {"command": "./wrapper"}, run(*how).stdout)
+    ingest()
+    assert turns("two")[-1]["text"] == f"[agent-memory result: {turns('one')[0]['ref']}]"

@@ -30,6 +30,9 @@ def test_a_bom_crlf_and_blank_lines_read_the_same():
         ("embedding.enabled = 'no'", "embedding.enabled must be true or false"),
         ("privacy.patterns = ['(']", "privacy.patterns: '(' is no regular expression"),
         ("roots.claude = []", "unknown key roots.claude; allowed here: claude-code"),
+        ("capture.exclude_paths = ['private']", "the path 'private' must start with / or ~/"),
+        ("privacy.sealed_projects = ['./a']", "privacy.sealed_projects: the path './a' must"),
+        ("roots.codex = ['~nobody-at-all/x']", "roots.codex: the path"),
         ("\n\n[capture", "line 3"),
     ],
 )

@@ -1,3 +1,4 @@
+import json
 import random
 import shutil
 import sqlite3
@@ -187,3 +188,62 @@ def test_a_reader_that_pins_old_pages_is_reported_rather_than_ignored(regretted,
         with pytest.raises(database.StoreError, match="keeping old pages"):
             editing.scrub(db, Home().store)
         assert editing.needs_scrub(db)
+
+
+def test_a_fork_or_a_subagent_that_turns_up_later_brings_nothing_back(home, regretted):
+    ingest()
+    run("forget", "regret", "--yes")
+    regretted.fork("fork").say("the fork's own words")
+    helper = Conversation(home, "agent-helper", regretted.cwd)
+    helper.record("user", WORDS["said"], sessionId="regret", isSidechain=True)
+    ingest()
+    assert traces() == set()
+    assert [turn["text"] for turn in turns("fork")] == ["the fork's own words"]
+
+
+def test_a_session_with_no_message_left_can_still_be_forgotten(home):
+    Conversation(home, "one").say("hello").call("Bash", {}, WORDS["printed"])
+    ingest()
+    run("forget", search("hello")[0].ref, "--yes")
+    run("forget", "one", "--yes")
+    assert traces() == set()
+
+
+@pytest.mark.parametrize("since", ["1970-01-01", "9999y"])
+def test_extreme_dates_are_just_all_of_time(regretted, since):
+    ingest()
+    run("forget", "--since", since, "--until", "9999-12-31", "--yes")
+    run("import", "-", stdin=run("export").stdout)
+    assert contents() == {}
+
+
+def stream(home, kind, text):
+    """A chunk of a Grok turn with no id of its own."""
+    log = home / ".grok/sessions/%2Fshop/one/updates.jsonl"
+    log.parent.mkdir(parents=True, exist_ok=True)
+    update = {"sessionUpdate": f"{kind}_chunk", "content": {"type": "text", "text": text}}
+    with log.open("a") as file:
+        file.write(json.dumps({"timestamp": 1772000000, "params": {"update": update}}) + "\n")
+    ingest()
+    return log
+
+
+def test_a_forgotten_reply_stays_so_though_it_grows_and_its_file_is_rewritten(home):
+    stream(home, "user_message", "hello")
+    stream(home, "agent_message", WORDS["said"])
+    run("forget", search(WORDS["said"])[0].ref, "--yes")
+    log = stream(home, "agent_message", " and more")
+    shutil.copy(log, log.with_name("copy")).rename(log)
+    assert ingest().transcripts
+    assert traces() == set()
+
+
+@pytest.mark.parametrize("kind", ["agent_message", "agent_thought"])
+def test_a_secret_that_straddled_two_passes_leaves_no_trace(home, kind):
+    stream(home, "user_message", "hello")
+    with closing(connect(Home().store)):
+        stream(home, kind, f"use postgres://app:{WORDS['said']}")
+        assert traces() == {"said"}
+        stream(home, kind, "@db.example.com/shop")
+        assert traces() == set()
+    assert turns("one")[1]["text"].endswith("]@db.example.com/shop")

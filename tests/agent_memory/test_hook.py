@@ -7,7 +7,7 @@ import psutil
 import pytest
 
 from agent_memory.home import Home
-from agent_memory.hooks import locks
+from agent_memory.hooks import locks, spool
 from tests.support import (
     COMMAND,
     Conversation,
@@ -138,3 +138,19 @@ def test_a_session_ends_after_a_quiet_time(home):
     assert state(talk) == "ended"
     configure("capture.quiet_minutes = 60")
     assert state(talk) == "active"
+
+
+def test_it_works_from_a_directory_that_is_gone(tmp_path, no_pass):
+    (gone := tmp_path / "worktree").mkdir()
+    command = ["sh", "-c", 'rmdir "$PWD" && exec "$0" hook codex Stop', COMMAND]
+    assert subprocess.run(command, cwd=gone, input=b"{}").returncode == 0
+    assert len(notes()) == 1
+
+
+def test_no_stray_note_stops_or_prolongs_a_pass(home):
+    spool.leave(str(Home().folder), {"request": "pass"})
+    Conversation(home, "one").say("hello")
+    run("hook", "claude-code", "SessionEnd", stdin='{"session_id": "a\\ud800"}')
+    eventually(lambda: not detached_passes())
+    assert search("hello")
+    assert notes() == [{"request": "pass"}]

@@ -157,3 +157,23 @@ def test_reindex_rebuilds_from_the_store_alone(home, exported, model):
     done = run_json("reindex")
     assert done["indexed"] == done["embedded"] > 0
     assert (contents(), search("instead", "hybrid")) == before
+
+
+def test_dates_forgotten_on_one_machine_do_not_block_anothers_history(home, exported, tmp_path):
+    run("forget", "--since", "2026-01", "--yes")
+    marks = run("export").stdout
+    shutil.rmtree(Home().folder)
+    Conversation(home, "two").say("unrelated")
+    run("import", "-", stdin=marks)
+    ingest()
+    assert contents().keys() == {"claude-code:two"}
+
+
+def test_pruned_output_is_filled_in_by_an_export_that_has_it(exported):
+    whole = contents()
+    run("prune", "--older-than", "0d", "--yes")
+    pruned = run("export").stdout
+    shutil.rmtree(Home().folder)
+    run("import", "-", stdin=pruned)
+    run("import", exported)
+    assert contents() == whole

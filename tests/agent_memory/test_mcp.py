@@ -103,7 +103,7 @@ def test_a_refused_call_says_why(home, tool, arguments, why):
     Conversation(home, "one").say("hello")
     ingest()
     with library() as opened:
-        result = answer(opened, types.CallToolRequestParams(name=tool, arguments=arguments))
+        result = answer(opened, home, types.CallToolRequestParams(name=tool, arguments=arguments))
     assert result.is_error
     assert why in result.content[0].text
 
@@ -133,11 +133,12 @@ async def test_many_hits_come_in_pages_and_ten_cost_little(home):
         ten = await call("search", query="needle", mode="keyword")
         first = await call("search", query="needle", limit=100)
         cursor = re.search(r'cursor="(\d+)"', first)[1]
-        second = await call("search", query="needle", limit=5, cursor=cursor)
+        second = await call("search", query="needle", limit=100, cursor=cursor)
     assert len(REF.findall(ten)) == 10
     assert len(ten.encode()) / 4 <= 900
     refs = [ref[0] for ref in REF.finditer(first + second)]
-    assert refs == [hit.ref for hit in search("needle", limit=int(cursor) + 5)]
+    assert refs == [hit.ref for hit in search("needle", limit=100)][: len(refs)]
+    assert len(refs) > int(cursor)
 
 
 async def test_recalled_text_stays_inside_its_quotation(home):

@@ -17,8 +17,8 @@ from agent_memory.ingest.presence import running_watcher
 from pipeline.bell import Bell
 from sinks.sqlite import counts
 from sinks.sqlite.backlog import SqliteBacklog
+from sinks.sqlite.connection import open_connection
 from sinks.sqlite.database import connect
-from sinks.sqlite.writer import open_connection
 from tests.support import (
     COMMAND,
     Conversation,

@@ -17,7 +17,8 @@ from pipeline.queue import ByteQueue
 from pipeline.schedule import LIVE_BYTES, Schedule
 from pipeline.survey import Sighting
 from sinks.sqlite import counts
-from sinks.sqlite.writer import SqliteSink, open_connection
+from sinks.sqlite.connection import open_connection
+from sinks.sqlite.writer import SqliteSink
 from tests.support import contents
 
 pytestmark = pytest.mark.anyio

@@ -2,7 +2,7 @@ import shutil
 
 import pytest
 
-from pipeline.projects import normalize_remote
+from pipeline.projects import ProjectPatterns, Projects, normalize_remote
 from tests.support import Conversation, contents, git, ingest
 
 
@@ -54,3 +54,15 @@ def test_a_project_outlives_its_worktree_and_follows_a_remote_added_later(home, 
     ingest()
     Conversation(home, "c", home / "tree/src").say("hello")
     assert projects() == dict.fromkeys("abc", "example.com/acme/shop")
+
+
+def test_a_project_answers_to_its_folders_name_after_gaining_a_remote_of_another(home, shop):
+    git("-C", "shop", "remote", "add", "origin", "git@example.com:acme/portal.git")
+    assert ProjectPatterns(["shop"]).match("example.com/acme/portal", str(home / "tree"))
+    assert not ProjectPatterns(["api"]).match("example.com/acme/portal", str(home / "shop/api"))
+
+
+def test_a_deleted_clone_inside_a_repository_does_not_claim_it(home, shop):
+    resolver = Projects({})
+    resolver.resolve(str(home / "shop/vendor/lib"), "https://example.com/other/lib")
+    assert resolver.resolve(str(home / "shop"))[0] == str(home / "shop")

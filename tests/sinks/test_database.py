@@ -5,9 +5,10 @@ from contextlib import closing
 import pytest
 
 from agent_memory.home import Home
+from sinks.sqlite.connection import open_connection
 from sinks.sqlite.database import StoreError, automatic_backups, connect
 from sinks.sqlite.migrations import MIGRATIONS
-from sinks.sqlite.writer import SqliteSink, open_connection
+from sinks.sqlite.writer import SqliteSink
 from tests.support import Conversation, contents, ingest, run, search
 
 

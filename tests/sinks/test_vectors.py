@@ -8,9 +8,10 @@ from pipeline.embedding.stage import Embedded
 from pipeline.model import Batch, Session, Turn
 from sinks.sqlite import vectors
 from sinks.sqlite.backlog import SqliteBacklog
+from sinks.sqlite.connection import open_connection
 from sinks.sqlite.database import connect
 from sinks.sqlite.index import MessageIndex, Selection
-from sinks.sqlite.writer import SqliteSink, open_connection
+from sinks.sqlite.writer import SqliteSink
 
 pytestmark = pytest.mark.anyio
 

@@ -1,0 +1,203 @@
+"""Storing batches: load what they touch, plan in memory, and write in bulk."""
+
+from collections import defaultdict
+from collections.abc import Iterable, Sequence
+
+import orjson
+from anyio import to_thread
+
+from pipeline.clock import now
+from pipeline.model import MESSAGE_KINDS, Batch, Inherit, Session, digest
+from pipeline.refs import TURN_MASK, session_tag
+from pipeline.tasks import task_group
+from sinks.sqlite import blocks
+from sinks.sqlite.connection import Connection
+from sinks.sqlite.rows import (
+    EACH,
+    FORGOTTEN,
+    SELECT_FORGOTTEN,
+    SELECT_SESSIONS,
+    SELECT_TURNS,
+    SESSION_COLUMNS,
+    TURN_COLUMNS,
+    Forgotten,
+    Rules,
+    SessionRow,
+    TurnRow,
+    session_values,
+    turn_values,
+)
+from sinks.sqlite.timeline import Timeline
+from sinks.sqlite.words import MERGE_WORDS, UNINDEX, indexed
+
+
+class Commit:
+    """Used once, inside a transaction."""
+
+    def __init__(self, db: Connection) -> None:
+        self.db = db
+        self.seq = self.last_turn = self.last_session = self.last_block = 0
+        # A turn that grew was redacted anew, so its earlier state may hold the start of a secret.
+        self.withdraws_text = False
+
+    async def store(self, batches: Sequence[Batch]) -> int:
+        [(self.seq, self.last_turn, self.last_session, self.last_block)] = await self.db.query(
+            """SELECT seq + 1, last_turn, (SELECT coalesce(max(id), 0) FROM sessions),
+                   (SELECT coalesce(max(id), 0) FROM blocks) FROM counters"""
+        )
+        by_session = await self._less_forgotten(_by_session(batches))
+        forgotten = await self._forgotten_turns(batches)
+        rows = await self.db.query(f"{SELECT_SESSIONS} WHERE name IN {EACH}", list(by_session))
+        before = {row[1]: row for row in rows}
+        timelines = []
+        for name, its_batches in by_session.items():
+            told = its_batches[0].session
+            session = SessionRow(*before[name]) if name in before else self._new_session(told)
+            timeline = Timeline(session, await self._stored_turns(session, its_batches), forgotten)
+            for batch in its_batches:
+                timeline.apply(batch, now())
+            if forgotten and any(turn.flags & FORGOTTEN for turn in timeline.added):
+                session.title = ""  # as `forget` would have left it
+            if timeline.changed or timeline.flagged or session_values(session) != before.get(name):
+                timelines.append(timeline)
+        await self._write(timelines)
+        await self._learn_aliases(batch.session for batch in batches)
+        await self.db.query("UPDATE counters SET seq = ?, last_turn = ?", self.seq, self.last_turn)
+        return sum(not turn.flags & FORGOTTEN for each in timelines for turn in each.added)
+
+    async def _less_forgotten(self, by_session: dict[str, list[Batch]]) -> dict[str, list[Batch]]:
+        """A forgotten session takes with it the sub-agents that it goes on to start."""
+        rules = await self.db.query(f"{SELECT_FORGOTTEN} WHERE key IS NULL AND session NOTNULL")
+        gone = {rule.session for rule in map(Forgotten._make, rules) if rule.is_whole_session}
+        for name, batches in by_session.items():
+            children = (batch.session for batch in batches if batch.session.relation == "subagent")
+            if name not in gone and any(f"{c.agent}:{c.parent}" in gone for c in children):
+                gone.add(name)
+                sql = "INSERT INTO forgotten (session, seq) VALUES (?, ?)"
+                await self.db.query(sql, name, self.seq)
+        return {name: batches for name, batches in by_session.items() if name not in gone}
+
+    async def _forgotten_turns(self, batches: Sequence[Batch]) -> Rules:
+        if not await self.db.query("SELECT 1 FROM forgotten LIMIT 1"):
+            return Rules([])
+        keys = [turn.key for batch in batches for turn in batch.turns]
+        rows = await self.db.query(f"{SELECT_FORGOTTEN} WHERE key IS NULL OR key IN {EACH}", keys)
+        return Rules(rule for rule in map(Forgotten._make, rows) if not rule.is_whole_session)
+
+    def _new_session(self, told: Session) -> SessionRow:
+        self.last_session += 1
+        tag = session_tag(told.id)
+        return SessionRow(self.last_session, told.id, told.agent, told.native_id, tag)
+
+    async def _stored_turns(self, session: SessionRow, batches: list[Batch]) -> list[TurnRow]:
+        """Those that a timeline needs for these batches."""
+        if not session.last_position or not any(b.changes or b.restart for b in batches):
+            return []
+        turns = [turn for batch in batches for turn in batch.turns]
+        keys = [c.key for batch in batches for c in batch.changes if not isinstance(c, Inherit)]
+        refs = [turn.key & TURN_MASK if turn.ref is None else turn.ref for turn in turns]
+        restarts = any(batch.restart for batch in batches)
+        rows = await self.db.query(
+            f"""{SELECT_TURNS} WHERE session = ?
+                AND (? OR position > ? AND position <= ? OR key IN {EACH} OR ref IN {EACH})""",
+            *(session.id, restarts, session.aligned_to, session.aligning_until, keys, refs),
+        )
+        if not (stored := [TurnRow(*row) for row in rows]):
+            return []
+        arriving: dict[int | None, set[int]] = defaultdict(set)
+        for turn in turns:
+            arriving[turn.key].add(text := digest(turn.text))
+            arriving[turn.ref].add(text)
+        differing = [t for t in stored if (arriving[t.key] | arriving[t.ref]) - {t.digest}]
+        await self._load_texts(differing)
+        return stored
+
+    async def _load_texts(self, turns: list[TurnRow]) -> None:
+        by_block = defaultdict(list)
+        for turn in turns:
+            by_block[turn.block].append(turn)
+        if messages := {turn.id: turn for turn in by_block.pop(0, [])}:
+            sql = f"SELECT turn, text FROM messages WHERE turn IN {EACH}"
+            for id, text in await self.db.query(sql, list(messages)):
+                messages[id].text = text
+        for block, its_turns in by_block.items():
+            [(data,)] = await self.db.query("SELECT data FROM blocks WHERE id = ?", block)
+            unpacked = blocks.unpack(data)
+            for turn in its_turns:
+                turn.text = blocks.text_of(turn, unpacked)
+
+    async def _write(self, timelines: list[Timeline]) -> None:
+        turns: list[TurnRow] = []
+        with_new_text: list[TurnRow] = []
+        for timeline in timelines:
+            timeline.session.seq = self.seq
+            for turn in timeline.added:
+                self.last_turn = turn.id = self.last_turn + 1
+            turns += [*timeline.changed, *timeline.added]
+            with_new_text += [*timeline.replaced, *timeline.added]
+            await self._remove_old_texts(timeline.replaced)
+            await self._flag(timeline)
+        for turn in turns:
+            turn.seq = self.seq
+        kept = [turn for turn in with_new_text if not turn.flags & FORGOTTEN]
+        others = [turn for turn in kept if turn.kind not in MESSAGE_KINDS]
+        async with task_group() as tasks:  # each releases the GIL
+            tasks.start_soon(self._index, [turn for turn in kept if turn.kind in MESSAGE_KINDS])
+            packed = await to_thread.run_sync(blocks.pack, others, self.last_block)
+        await self.db.insert("INSERT INTO blocks", ("id", "session", "data"), packed)
+        await self.db.insert("REPLACE INTO turns", TURN_COLUMNS, list(map(turn_values, turns)))
+        if self.withdraws_text:
+            await self.db.query(MERGE_WORDS)
+        sessions = [session_values(timeline.session) for timeline in timelines]
+        await self.db.insert("REPLACE INTO sessions", SESSION_COLUMNS, sessions)
+
+    async def _flag(self, timeline: Timeline) -> None:
+        # Runs before the changed turns are written, whose own flags are the last word.
+        for flag, first, last in timeline.flagged:
+            await self.db.query(
+                """UPDATE turns SET flags = flags | ?1, seq = ?2
+                   WHERE session = ?3 AND position BETWEEN ?4 AND ?5 AND NOT flags & ?1""",
+                *(flag, self.seq, timeline.session.id, first, last),
+            )
+
+    async def _index(self, messages: list[TurnRow]) -> None:
+        texts = [(turn.id, turn.branch, turn.text) for turn in messages]
+        words = {str(turn.id): indexed(turn.text) for turn in messages}
+        backlog = [(turn.at, turn.id) for turn in messages]
+        await self.db.insert("REPLACE INTO messages", ("turn", "branch", "text"), texts)
+        # In one statement, as the index writes a segment at the end of each.
+        sql = "INSERT INTO words (rowid, text) SELECT CAST(key AS INT), value FROM json_each(?)"
+        await self.db.query(sql, orjson.dumps(words).decode())
+        await self.db.insert("REPLACE INTO backlog", ("at", "turn"), backlog)
+
+    async def _remove_old_texts(self, replaced: dict[TurnRow, str]) -> None:
+        for turn, old_text in replaced.items():
+            self.withdraws_text |= not turn.text.startswith(old_text)
+            if turn.kind in MESSAGE_KINDS:
+                await self.db.query(UNINDEX, turn.id, indexed(old_text))
+                await self.db.query("DELETE FROM vectors WHERE turn = ?", turn.id)
+                continue
+            [(data,)] = await self.db.query("SELECT data FROM blocks WHERE id = ?", turn.block)
+            sql = "UPDATE blocks SET data = ? WHERE id = ?"
+            await self.db.query(sql, blocks.without(turn, data), turn.block)
+
+    async def _learn_aliases(self, sessions: Iterable[Session]) -> None:
+        """A directory that stood for a project gives way to what it is now known to belong to."""
+        for directory, project in {d: s.project for s in sessions for d in s.aliases}.items():
+            await self.db.query("REPLACE INTO aliases VALUES (?, ?)", directory, project)
+            for table in ("sessions", "forgotten"):
+                sql = f"UPDATE {table} SET project = ?, seq = ? WHERE project = ?"
+                await self.db.query(sql, project, self.seq, directory)
+            sql = "UPDATE aliases SET project = ? WHERE project = ?"
+            await self.db.query(sql, project, directory)
+
+
+def _by_session(batches: Sequence[Batch]) -> dict[str, list[Batch]]:
+    grouped = defaultdict(list)
+    for batch in batches:
+        told = batch.session
+        grouped[told.id].append(batch)
+        for native_id in told.subagents:
+            child = Session(told.agent, native_id, parent=told.native_id, relation="subagent")
+            grouped[child.id].append(Batch(child))
+    return grouped

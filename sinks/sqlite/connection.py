@@ -1,0 +1,98 @@
+"""The connection that the pipeline writes through."""
+
+import sqlite3
+from collections.abc import AsyncIterator, Sequence
+from contextlib import asynccontextmanager
+from itertools import chain
+from pathlib import Path
+from typing import Any
+
+import aiosqlite
+import anyio
+import orjson
+from anyio import to_thread
+
+from sinks.sqlite.database import BUSY_SECONDS, check_version, connect
+
+MAX_ROWS_PER_STATEMENT = 1024
+# Room for a commit's pages, and for the journal that each statement of many rows keeps.
+_WRITER_SETTINGS = (
+    "PRAGMA cache_size = -8000; PRAGMA temp_store = MEMORY; PRAGMA busy_timeout = 1000"
+)
+
+
+class Connection:
+    """The one connection that a process writes through."""
+
+    def __init__(self, db: aiosqlite.Connection, path: Path) -> None:
+        self._db = db
+        self._path = path
+        self.commits = 0
+        self._turn_to_write = anyio.Lock()
+
+    async def query(self, sql: str, *parameters: object) -> list[Any]:
+        """A list among the parameters becomes a JSON array, for `EACH`."""
+        bound = [orjson.dumps(p).decode() if isinstance(p, list) else p for p in parameters]
+        return list(await self._db.execute_fetchall(sql, bound))
+
+    async def insert(
+        self, into: str, columns: Sequence[str], rows: Sequence[Sequence[Any]]
+    ) -> None:
+        """Many rows to a statement: `executemany` would wait for the GIL after each one."""
+        row = f"({', '.join('?' * len(columns))})"
+        done = 0
+        while left := len(rows) - done:
+            # Powers of two, so that there are few statements to compile.
+            count = min(MAX_ROWS_PER_STATEMENT, 1 << left.bit_length() - 1)
+            sql = f"{into} ({', '.join(columns)}) VALUES {', '.join([row] * count)}"
+            await self._db.execute_fetchall(sql, [*chain(*rows[done : done + count])])
+            done += count
+
+    @asynccontextmanager
+    async def transaction(self) -> AsyncIterator[None]:
+        """Once begun it is not cancelled: a statement could not be stopped anyway."""
+        async with self._turn_to_write:
+            await self._begin()
+            with anyio.CancelScope(shield=True):
+                try:
+                    [(version,)] = await self.query("PRAGMA user_version")
+                    check_version(version, self._path)  # a newer program may have migrated it
+                    yield
+                    await self._db.commit()
+                    self.commits += 1
+                except BaseException:
+                    await self._db.rollback()
+                    raise
+
+    async def _begin(self) -> None:
+        """Waits for another writer a second at a time, so that it can be cancelled."""
+        deadline = anyio.current_time() + BUSY_SECONDS
+        while True:
+            await anyio.lowlevel.checkpoint()
+            try:
+                with anyio.CancelScope(shield=True):
+                    await self.query("BEGIN IMMEDIATE")
+                return
+            except sqlite3.OperationalError as error:
+                if error.sqlite_errorcode != sqlite3.SQLITE_BUSY or anyio.current_time() > deadline:
+                    raise
+
+    async def empty_wal(self) -> None:
+        """If no reader is in the way. Otherwise it is soon written over."""
+        async with self._turn_to_write:
+            await self.query("PRAGMA wal_checkpoint(TRUNCATE)")
+
+
+@asynccontextmanager
+async def open_connection(path: Path) -> AsyncIterator[Connection]:
+    # Opened first, so that a store that cannot be opened leaves no thread behind.
+    opened = await to_thread.run_sync(connect, path)
+    db = aiosqlite.Connection(lambda: opened, iter_chunk_size=64)
+    try:
+        with anyio.CancelScope(shield=True):
+            await db
+            await db.executescript(_WRITER_SETTINGS)
+        yield Connection(db, path)
+    finally:
+        with anyio.CancelScope(shield=True):
+            await db.close()
