@@ -95,7 +95,7 @@ def run() -> None:
     # A backfill makes millions of short-lived objects and hardly a cycle; so does importing.
     gc.set_threshold(50_000)
     # By default the parser would keep the GIL for 5 ms at each of a commit's steps.
-    sys.setswitchinterval(0.0005)
+    sys.setswitchinterval(0.001)
     for stream in (sys.stdout, sys.stderr):
         stream.reconfigure(errors="backslashreplace")  # type: ignore[union-attr]
     try:
