@@ -17,17 +17,26 @@ REPEATS = 5
 
 
 def run(bench: Bench) -> Result:
+    warm(transcripts(bench.history))
+    rounds = []
+    for _ in range(REPEATS):  # the floor alone varies by a third from one minute to the next
+        with bench.scratch() as folder:
+            product = Product(folder)
+            link_history(bench.history, product.home)
+            rounds.append(_figures(bench, folder, product.timed_ingest, product.store.store_bytes))
+    each_figure = list(zip(*rounds, strict=True))
+    figures = [replace(same[0], value=median(f.value for f in same)) for same in each_figure]
+    ratios = sorted(each.value for same in each_figure for each in same if each.unit == "×")
+    note = f"{bench.label}. Medians of {REPEATS} rounds, which ranged from {ratios[0]:.2f} to"
+    note += f" {ratios[-1]:.2f} times the floor"
+    if not bench.peer:
+        return Result(figures, note)
     with bench.scratch() as folder:
-        product = Product(folder)
-        link_history(bench.history, product.home)
-        figures = _figures(bench, folder, product.timed_ingest, product.store.store_bytes)
-        if not bench.peer:
-            return Result(figures, bench.label)
         peer = Peer(bench.peer, bench.history, folder)
         theirs = _figures(bench, folder, lambda: peer.run("sync"), peer.store_bytes)
         pairs = zip(figures, theirs, strict=True)
         figures = [replace(ours, peer=their.value) for ours, their in pairs]
-        return Result(figures, f"{bench.label}. The peer is {peer.version()}")
+        return Result(figures, f"{note}. The peer is {peer.version()}, in one round")
 
 
 def warm(files: list[Path]) -> None:
@@ -39,7 +48,6 @@ def warm(files: list[Path]) -> None:
 def _figures(
     bench: Bench, folder: Path, ingest: Callable[[], Cost], store_bytes: Callable[[], int]
 ) -> list[Figure]:
-    warm(transcripts(bench.history))
     before = _floor_seconds(bench.history, folder)
     cold = ingest()
     after = _floor_seconds(bench.history, folder)

@@ -103,7 +103,7 @@ class Capture:
         with ByteQueue[Delivery](capacity) as raw, ByteQueue[Delivery](capacity) as redacted:
             async with task_group() as stages:
                 stages.start_soon(self._read, sightings, raw)
-                stages.start_soon(self._redact, raw, redacted)
+                stages.start_soon(self._redact, raw, redacted, linger / 4)
                 stages.start_soon(self._store, redacted, on_stored, linger)
 
     async def _read(self, sightings: AsyncIterable[Sighting], into: ByteQueue[Delivery]) -> None:
@@ -118,8 +118,10 @@ class Capture:
                         break
         into.close()
 
-    async def _redact(self, raw: ByteQueue[Delivery], into: ByteQueue[Delivery]) -> None:
-        async for deliveries in raw.groups():
+    async def _redact(
+        self, raw: ByteQueue[Delivery], into: ByteQueue[Delivery], linger: float
+    ) -> None:
+        async for deliveries in raw.groups(linger):
             await to_thread.run_sync(self._redact_all, deliveries)
             for delivery in deliveries:
                 await into.put(delivery, delivery.size)

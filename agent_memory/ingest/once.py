@@ -54,6 +54,7 @@ class Pass:
                 sink = SqliteSink(db)
                 tally = await configured_capture(self.config, sink).run_once(self.observer.captured)
                 await settle(notes, sink)
+                await sink.tidy_after(tally.turns)
             return tally
 
     async def _ask_watcher(self) -> Tally | None:

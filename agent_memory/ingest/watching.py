@@ -149,7 +149,7 @@ class _Watching:
             sink, stored = SqliteSink(db), Bell()
             watcher = Watcher(configured_capture(config, sink), inbox, stored.ring)
             tasks.start_soon(watcher.run)
-            tasks.start_soon(self._first_pass, watcher)
+            tasks.start_soon(self._first_pass, watcher, sink)
             tasks.start_soon(_return_memory_after_work, db)
             if self.embed and config.embedding.enabled:
                 tasks.start_soon(keep_embedding, self.home, config, SqliteBacklog(db), stored)
@@ -163,10 +163,11 @@ class _Watching:
                 await watcher.attention.wait()
             tasks.cancel_scope.cancel()
 
-    async def _first_pass(self, watcher: Watcher) -> None:
+    async def _first_pass(self, watcher: Watcher, sink: SqliteSink) -> None:
         tally = await watcher.full_pass()
         log.info("Caught up: %s new turns from %s sessions.", tally.turns, tally.transcripts)
         self._announce(None)
+        await sink.tidy_after(tally.turns)
 
 
 async def _attend(note: Note, watcher: Watcher, sink: SqliteSink) -> None:

@@ -17,7 +17,7 @@ from sinks.sqlite.rows import ABANDONED, SessionRow
 
 Mode = Literal["hybrid", "keyword", "semantic"]
 
-POOL = 200  # candidates from each side
+POOL = 200  # candidates from each side; half as many do where there is only one
 PHRASE_BONUS = 1.0
 EXACT_BONUS = 0.6
 FEW = 5
@@ -51,7 +51,7 @@ class Search:
     meaning: Meaning | None  # None in keyword mode
 
     def run(self, limit: int) -> tuple[list[Hit], re.Pattern[str]]:
-        pool = max(POOL, limit)
+        pool = max(POOL if self.meaning else POOL // 2, limit)
         while True:
             scores, starts, is_exhausted = self._candidates(pool)
             ranked, sessions = self._rank(scores, pool)

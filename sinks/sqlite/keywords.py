@@ -12,7 +12,7 @@ from collections.abc import Sequence
 EXACT = 8000  # occurrences of the terms, up to which every message is scored
 SCORED = 2500  # beyond that, the messages to aim for in each query
 NEVER_MORE = 50_000  # in case an estimate is far out
-PASSED_OVER = 60_000  # beyond this, the commonest terms, which weigh least, are left out
+PASSED_OVER = 40_000  # beyond this, the commonest terms, which weigh least, are left out
 SAMPLE = 8000  # messages from which to estimate how common a term is
 
 Scores = dict[int, float]

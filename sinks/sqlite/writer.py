@@ -16,7 +16,9 @@ from sinks.sqlite.counts import SELECT_MARKS
 from sinks.sqlite.rows import (
     EACH,
 )
+from sinks.sqlite.words import MERGE_WORDS
 
+BACKFILL_TURNS = 50_000
 CURSOR_COLUMNS = tuple(field.name for field in fields(Cursor))
 
 
@@ -48,6 +50,12 @@ class SqliteSink:
             for name, at in ended_at.items():
                 sql = "UPDATE sessions SET ended = 1, seq = ? WHERE name = ? AND updated_at <= ?"
                 await self._db.query(sql, seq, name, at)
+
+    async def tidy_after(self, turns_added: int) -> None:
+        """A backfill leaves the full-text index in many segments, and a search visits each."""
+        if turns_added >= BACKFILL_TURNS:
+            async with self._db.transaction():
+                await self._db.query(MERGE_WORDS)
 
     async def commit(self, batches: Sequence[Batch], cursors: Sequence[Cursor]) -> int:
         # One transaction: after a crash, changes and cursors are both stored or neither is.
