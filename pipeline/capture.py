@@ -153,6 +153,9 @@ def redact_batches(batches: Sequence[Batch], redactor: Redactor) -> None:
     turns = [turn for batch in batches for turn in batch.turns]
     for turn, text in zip(turns, redactor.redact_all([t.text for t in turns]), strict=True):
         turn.text = text
+    effects = [effect for batch in batches for effect in batch.effects]
+    for effect, text in zip(effects, redactor.redact_all([e.target for e in effects]), strict=True):
+        effect.target = text
     for batch in batches:
         if batch.session.title:
             batch.session.title = redactor.redact(batch.session.title)

@@ -7,6 +7,7 @@ from xxhash import xxh3_64_intdigest
 
 Kind = Literal["user", "assistant", "thinking", "tool_call", "tool_result", "context"]
 Relation = Literal["fork", "subagent"]
+Action = Literal["edit", "run"]
 
 KINDS: tuple[Kind, ...] = get_args(Kind)
 MESSAGE_KINDS = frozenset({"user", "assistant"})
@@ -30,7 +31,19 @@ class Turn:
     failed: bool = False
     abandoned: bool = False
     inherited: bool = False
+    call: int = 0  # a tool call shares it with its result; 0 if the agent does not pair them
     ref: int | None = None  # only an import brings its own
+
+
+@dataclass(slots=True)
+class Effect:
+    """What the tool call with this key did: it edited a file, or ran a command."""
+
+    key: int
+    action: Action
+    target: str  # a command or a path, which the pipeline makes relative to its checkout
+    failed: bool | None = None  # None leaves that to the call's result
+    project: str | None = None  # of a file that is outside the session's own
 
 
 @dataclass(frozen=True, slots=True)
@@ -45,7 +58,7 @@ class Inherit:
     """Every turn so far turns out to be a copy of the parent session's."""
 
 
-Change = Turn | Rewind | Inherit
+Change = Turn | Effect | Rewind | Inherit
 
 
 @dataclass(slots=True)
@@ -69,6 +82,17 @@ class Session:
 
 
 @dataclass(slots=True)
+class Census:
+    """What a transcript has held so far, which shows when its agent's format has moved on."""
+
+    version: str | None = None  # of the agent
+    records: int = 0
+    messages: int = 0  # one that grows may count more than once
+    context: int = 0
+    unknown: dict[str, int] = field(default_factory=dict)  # records, by their kind
+
+
+@dataclass(slots=True)
 class Batch:
     """The next changes to one session, and where its source stands after them."""
 
@@ -78,8 +102,13 @@ class Batch:
     final: bool = False  # the transcript has nothing more for now
     state: bytes | None = None  # offsets and keys, never text
     skipped: dict[str, int] = field(default_factory=dict)  # by reason, since the last restart
+    census: Census = field(default_factory=Census)  # likewise
     bytes_read: int = 0
 
     @property
     def turns(self) -> list[Turn]:
         return [change for change in self.changes if isinstance(change, Turn)]
+
+    @property
+    def effects(self) -> list[Effect]:
+        return [change for change in self.changes if isinstance(change, Effect)]

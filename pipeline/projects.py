@@ -36,18 +36,26 @@ class Repository(NamedTuple):
     remote: str | None
 
 
+def checkout_of(directory: str) -> str | None:
+    """The top of the clone or worktree that a directory is in."""
+    folder = start = os.path.normpath(directory)
+    home = os.path.normpath(os.path.expanduser("~"))
+    # A home kept in git does not make one project of all below it.
+    while os.path.isabs(folder) and not folder == home != start:
+        if os.path.exists(os.path.join(folder, ".git")):
+            return folder
+        if folder == (folder := os.path.dirname(folder)):
+            break
+    return None
+
+
 def find_repository(directory: str) -> Repository | None:
     """Reads git's files rather than running git, which may be absent or slow."""
-    start = Path(directory)
+    checkout = checkout_of(directory)
     try:
-        for folder in (start, *start.parents) if start.is_absolute() else ():
-            if folder == Path.home() != start:
-                break  # a home kept in git does not make one project of all below it
-            if (folder / ".git").exists():
-                return _repository_at(folder)
+        return _repository_at(Path(checkout)) if checkout else None
     except (OSError, ValueError):
-        pass
-    return None
+        return None
 
 
 def _repository_at(folder: Path) -> Repository:

@@ -5,7 +5,7 @@ from dataclasses import dataclass, field
 from pathlib import Path
 from typing import NamedTuple, Protocol
 
-from pipeline.model import Batch
+from pipeline.model import Batch, Census
 
 
 @dataclass(frozen=True, slots=True)
@@ -44,6 +44,9 @@ class Source(Protocol):
         An OSError is retried next cycle. Any other error is blamed on the content, and deferred.
         """
 
+    def resume(self, transcript: Transcript) -> Sequence[Sequence[str]]:
+        """The commands that reopen a session, in its directory. Empty if there is no way."""
+
 
 @dataclass(frozen=True, slots=True)
 class Cursor:
@@ -55,6 +58,8 @@ class Cursor:
     signature: str = ""  # of the transcript when its reading ended; empty while partway
     state: bytes | None = None
     skipped: dict[str, int] = field(default_factory=dict)
+    census: Census = field(default_factory=Census)
+    modified_at: int = 0
     cwd: str | None = None
     project: str | None = None
     error: str | None = None

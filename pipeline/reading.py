@@ -5,6 +5,7 @@ from contextlib import closing
 from dataclasses import dataclass, replace
 from functools import cached_property
 
+from pipeline.checkouts import Checkouts
 from pipeline.clock import DAY, HOUR, Clock
 from pipeline.model import Batch, Session
 from pipeline.projects import Projects
@@ -49,6 +50,7 @@ class Reader:
             cursor = replace(stored, path=cursor.path, signature="", error=None, retry_at=None)
             if stored.signature != sighting.signature:
                 cursor = replace(cursor, attempts=0)
+        cursor, checkouts = replace(cursor, modified_at=sighting.modified_at), Checkouts()
         try:
             if transcript.error:
                 raise transcript.error
@@ -60,7 +62,10 @@ class Reader:
                         unread = Cursor(cursor.id, cursor.path, cursor.version, sighting.signature)
                         yield Delivery(sighting, unread)
                         return
-                    cursor = replace(cursor, state=batch.state, skipped=batch.skipped)
+                    checkouts.place_edits(batch)
+                    cursor = replace(
+                        cursor, state=batch.state, skipped=batch.skipped, census=batch.census
+                    )
                     if batch.final:
                         cursor = replace(cursor, signature=sighting.signature, attempts=0)
                     yield Delivery(sighting, cursor, batch)

@@ -42,6 +42,11 @@ _INJECTED = (
 )
 _NOT_SAID = ("<command-name>", "<bash-input>", *_INJECTED)
 _MAX_TIP = 64
+_BOOKKEEPING = (  # prefixes
+    "agent-", "api-request", "atis-latch", "attribution-snapshot", "call-started", "cost-state",
+    "file-history-", "last-prompt", "mode", "permission-mode", "pr-link", "progress",
+    "queue-operation", "tag", "tools-used",
+)  # fmt: skip
 
 
 class ClaudeCode:
@@ -80,6 +85,9 @@ class ClaudeCode:
         paths = sorted(files, key=_started_at) if len(files) > 1 else files
         return tail(paths, state, lambda out, saved: _Parser(session, out, saved))
 
+    def resume(self, transcript: Transcript) -> list[list[str]]:
+        return [["claude", "--resume", transcript.native_id]]
+
 
 def _started_at(path: str) -> float:
     return from_rfc3339(first_record(path, "timestamp").get("timestamp")) or math.inf
@@ -113,6 +121,7 @@ class _Parser(Parser):
 
     def feed(self, record: Record) -> None:
         kind = record.get("type")
+        self.out.written_by(record.get("version"))
         if kind in ("custom-title", "ai-title", "summary"):
             self._title(record)
             return
@@ -123,6 +132,8 @@ class _Parser(Parser):
         if uuid:
             self._follow_chain(uuid, record.get("parentUuid"))
         if kind not in ("user", "assistant", "attachment", "system"):
+            if not str(kind).startswith(_BOOKKEEPING):
+                self.out.unknown(kind)
             return
         uuid = uuid or f"{self.session.native_id}/{self.offset}"
         self._place(record)

@@ -12,8 +12,9 @@ from typing import Any
 import orjson
 import zstandard
 
-from pipeline.model import Batch, Kind, Rewind, Session, digest
+from pipeline.model import Batch, Effect, Kind, Rewind, Session, digest
 from pipeline.protocols import Transcript
+from sources.effects import command_line
 from sources.files import base_folder, walk
 from sources.lines import Record, parse_line, read_lines
 from sources.recorder import Recorder
@@ -47,6 +48,14 @@ _CALLS = (
     "web_search_call",
 )
 _OUTPUTS = ("function_call_output", "custom_tool_call_output", "local_shell_call_output")
+# Prefixes of the kinds of record, event, item and response item that add nothing to a replay.
+_BOOKKEEPING = (
+    "additional_tools", "agent_reasoning", "Collab", "collab_", "compaction", "context_compacted",
+    "ContextCompaction", "entered_review", "exec_command_", "exited_review", "ghost_snapshot",
+    "Image", "inter_agent_", "mcp_tool_", "McpToolCall", "patch_apply_", "Reasoning",
+    "SubAgentActivity", "task_", "thread_", "token_", "tool_search_output", "turn_", "web_search_",
+    "WebSearch", "world_state",
+)  # fmt: skip
 # A shorter id, such as a migration's `item-1` or `rollout-4`, is a count that recurs elsewhere.
 _MIN_UNIQUE_ID = 16
 
@@ -105,6 +114,11 @@ class Codex:
         paths = [*inherited, *transcript.files]
         return tail(paths, state, lambda out, saved: _Parser(session, out, saved, inherited))
 
+    def resume(self, transcript: Transcript) -> list[list[str]]:
+        is_archived = Path(transcript.path).parent.name == "archived_sessions"
+        verbs = ("unarchive", "resume") if is_archived else ("resume",)
+        return [["codex", verb, transcript.native_id] for verb in verbs]
+
     def _inherited(self, own: Sequence[str]) -> dict[str, int]:
         """A fork copies nothing: these are its ancestors' files, with the ordinals to stop at."""
         ends: dict[str, int] = {}
@@ -140,6 +154,7 @@ class _State:
     prompts: list[tuple[int, int]] = field(default_factory=list)  # the live ones: ordinal, key
     last_message: int = 0  # its digest, if no twin has followed it yet
     last_was_item: bool = False
+    script: int = 0  # in code mode, the key of the call whose commands and patches follow as items
 
 
 class _Parser(Parser):
@@ -156,6 +171,7 @@ class _Parser(Parser):
     def feed(self, record: Record) -> None:
         kind = record.get("type")
         if kind not in ("response_item", "event_msg", "session_meta", "compacted"):
+            self._pass_over(kind)
             return
         out, state, payload = self.out, self.state, record["payload"]
         form = payload.get("type")
@@ -178,6 +194,10 @@ class _Parser(Parser):
         else:
             self._add("context", payload.get("message"))
 
+    def _pass_over(self, kind: Any) -> None:
+        if not str(kind).startswith(_BOOKKEEPING):
+            self.out.unknown(kind)
+
     def _header(self, meta: Record) -> None:
         state = self.state
         file = digest(os.fsencode(self.path))
@@ -185,6 +205,7 @@ class _Parser(Parser):
             self._enter(meta.get("id"))  # a parent's header, copied along with its lines
             return
         state.header_seen_in = file
+        self.out.written_by(meta.get("cli_version"))
         state.branch = text_or_none(mapping(meta.get("git")).get("branch"))
         if self.out.inherited:
             self._enter(meta.get("id"))
@@ -236,9 +257,10 @@ class _Parser(Parser):
             self._item(event["item"])
         elif form == "agent_message":
             self._message("assistant", event["message"])
-        elif form == "user_message" and event.get("kind") in (None, "plain"):
+        elif form == "user_message":
             images = sequence(event.get("images")) + sequence(event.get("local_images"))
-            self._message("user", event["message"], len(images))
+            if event.get("kind") in (None, "plain"):
+                self._message("user", event["message"], len(images))
         elif form == "thread_rolled_back":
             undone = natural_or_none(event["num_turns"]) or 0
             self._rewind(max(0, len(self.state.prompts) - undone))
@@ -246,6 +268,8 @@ class _Parser(Parser):
             self._add("context", "[Turn interrupted]")
         elif form == "task_complete" and event.get("error"):
             self._add("context", mapping(event["error"]).get("message"))
+        else:
+            self._pass_over(form)
 
     def _item(self, item: Record) -> None:
         form, native_id = item.get("type"), item.get("id")
@@ -264,6 +288,10 @@ class _Parser(Parser):
             command, output = item["command"][-1], item.get("aggregated_output") or ""
             self.out.note_command(native_id, command)
             self._add("context", f"!{command}\n{self.out.output(native_id, output)}", native_id)
+        elif form not in ("CommandExecution", "FileChange"):
+            self._pass_over(form)
+        elif self.state.script:
+            self.out.changes += _effects(self.state.script, item)
 
     def _message(self, kind: Kind, text: str, images: int = 0, item: Record | None = None) -> None:
         state, out = self.state, self.out
@@ -292,6 +320,8 @@ class _Parser(Parser):
             name = "__".join(filter(None, (item.get("namespace"), item.get("name") or form)))
             key = self._key("tool_call", native_id)
             self.out.add_call(key, item.get("call_id"), name, _arguments(item))
+            if name != "wait":  # which only lets a script run on
+                self.state.script = key if name == "exec" else 0
         elif form in _OUTPUTS:
             output = item["output"]
             text = output_text(output.get("content") if isinstance(output, dict) else output)
@@ -300,6 +330,16 @@ class _Parser(Parser):
             self.out.add_result(key, item.get("call_id"), text, failed)
         elif form == "agent_message":  # a sub-agent's task, or its answer
             self._add("context", "".join(map(_readable, item["content"])), native_id)
+        else:
+            self._pass_over(form)
+
+
+def _effects(script: int, item: Record) -> list[Effect]:
+    failed = item.get("status") in ("failed", "declined") or bool(item.get("exit_code"))
+    if item["type"] == "CommandExecution":
+        return [Effect(script, "run", command_line(item["command"]), failed)]
+    moved_to = [text_or_none(change.get("move_path")) for change in item["changes"].values()]
+    return [Effect(script, "edit", path, failed) for path in (*item["changes"], *moved_to) if path]
 
 
 def _arguments(call: Record) -> Any:

@@ -1,11 +1,13 @@
 """Finding agents' files."""
 
 import os
+from collections import Counter
 from collections.abc import Iterator, Mapping
 from operator import attrgetter
 from pathlib import Path
 
 from pipeline.protocols import Transcript
+from sources.lines import Record, parse_line
 
 
 def base_folder(environ: Mapping[str, str], variable: str, under_home: str) -> Path:
@@ -13,6 +15,14 @@ def base_folder(environ: Mapping[str, str], variable: str, under_home: str) -> P
     if configured := environ.get(variable):
         return Path(configured).expanduser().absolute()
     return Path(environ.get("HOME") or Path.home(), under_home)
+
+
+def side_file(path: str | Path) -> Record:
+    """A JSON object. One that is missing or damaged costs only what it would have told us."""
+    try:
+        return next(iter(parse_line(Path(path).read_bytes(), Counter())), {})
+    except FileNotFoundError:
+        return {}
 
 
 def walk(folder: str | Path, depth: int, unreadable: list[Transcript]) -> Iterator[str]:

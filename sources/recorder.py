@@ -2,10 +2,12 @@
 
 import re
 from collections import Counter
+from dataclasses import asdict, replace
 from typing import Any
 
-from pipeline.model import Change, Kind, Turn, digest
+from pipeline.model import MESSAGE_KINDS, Batch, Census, Change, Kind, Session, Turn, digest
 from pipeline.refs import QUOTATION_NOTICE, REF
+from sources.effects import effects_of
 from sources.lines import MALFORMED, TOO_DEEP
 from sources.values import IMAGE, call_text
 
@@ -13,29 +15,63 @@ from sources.values import IMAGE, call_text
 SHAPE_ERRORS = (AttributeError, LookupError, RecursionError, TypeError, ValueError)
 
 _OWN_CALL = re.compile(
-    r"agent[-_]memory(?:__[a-z]"  # an MCP tool, as each agent spells it
+    r"agent[-_]memory(?:__[a-z]|[-_/](?:search|replay)\b(?![./-])"  # an MCP tool, in any spelling
     r"|[\\\"', ]+"  # or a command that quotes history, as a line or as a list of words
-    r"(?:export|forget|replay|search|sessions|welcome)\b)"
+    r"(?:blame|export|forget|handoff|replay|search|sessions|welcome)\b)"
 )
 _MAX_OPEN_CALLS = 32
+# These two are stored without redaction, so neither has room for a secret.
+_KIND = re.compile(r"[A-Za-z$][A-Za-z_./$-]{0,47}\d{0,2}")
+_VERSION = re.compile(r"v?\d{1,4}\.[\w.+-]{1,24}", re.ASCII)
+_MAX_UNKNOWN_KINDS = 8
 
 
 class Recorder:
     """A parser sets `at`, `branch` and the flags for each record, then adds its turns."""
 
-    def __init__(self, own_calls: list[int], skipped: Counter[str]) -> None:
+    def __init__(self, saved: dict[str, Any] | None = None) -> None:
+        saved = saved or {}
         self.changes: list[Change] = []
-        self.own_calls = own_calls
-        self.skipped = skipped
+        self.own_calls: list[int] = saved.get("own_calls", [])
+        self.skipped: Counter[str] = Counter(saved.get("skipped"))
+        self.census = Census(**saved.get("census", {}))
         self.at: int | None = None
         self.branch: str | None = None
         self.positional = False
         self.abandoned = False
         self.inherited = False
 
-    def take(self) -> list[Change]:
+    def saved(self) -> dict[str, Any]:
+        """What another recorder needs to carry on from the last batch."""
+        return {"own_calls": self.own_calls, "skipped": self.skipped, "census": asdict(self.census)}
+
+    def batch(self, session: Session, restart: bool = False, final: bool = False) -> Batch:
+        """The changes since the last batch."""
         changes, self.changes = self.changes, []
-        return changes
+        kinds = Counter([change.kind for change in changes if isinstance(change, Turn)])
+        self.census.messages += sum(kinds[kind] for kind in kinds.keys() & MESSAGE_KINDS)
+        self.census.context += kinds["context"]
+        return Batch(
+            replace(session, subagents=session.subagents[:]),
+            changes,
+            restart,
+            final,
+            skipped=dict(+self.skipped),
+            census=replace(self.census, unknown=self.census.unknown.copy()),
+        )
+
+    def unknown(self, kind: Any) -> None:
+        """Count a record of a kind that the source has never heard of."""
+        counts = self.census.unknown
+        has_room = len(counts) < _MAX_UNKNOWN_KINDS or str(kind) in counts
+        name = kind if has_room and isinstance(kind, str) and _KIND.fullmatch(kind) else "other"
+        counts[name] = counts.get(name, 0) + 1
+
+    def written_by(self, version: Any) -> None:
+        """Note the agent's version, if this is one."""
+        is_new = version != self.census.version and isinstance(version, str)
+        if is_new and _VERSION.fullmatch(version):
+            self.census.version = version
 
     def first_key_since(self, count: int) -> int | None:
         """Of the first turn added since there were `count` changes."""
@@ -45,7 +81,7 @@ class Recorder:
         """Count a record or a block that could not be read."""
         self.skipped[TOO_DEEP if isinstance(error, RecursionError) else MALFORMED] += 1
 
-    def turn(self, key: int, kind: Kind, text: str, failed: bool = False) -> Turn:
+    def turn(self, key: int, kind: Kind, text: str, failed: bool = False, call: int = 0) -> Turn:
         return Turn(
             key,
             kind,
@@ -56,6 +92,7 @@ class Recorder:
             failed,
             self.abandoned,
             self.inherited,
+            call,
         )
 
     def add(self, key: int, kind: Kind, text: Any) -> None:
@@ -75,10 +112,12 @@ class Recorder:
     def add_call(self, key: int, call_id: Any, name: Any, arguments: Any) -> None:
         text = call_text(str(name), arguments)
         self.note_command(call_id, text)
-        self.changes.append(self.turn(key, "tool_call", text))
+        self.changes.append(self.turn(key, "tool_call", text, call=_pairing(call_id)))
+        self.changes += effects_of(key, str(name), arguments)
 
     def add_result(self, key: int, call_id: Any, text: str, failed: bool) -> None:
-        self.changes.append(self.turn(key, "tool_result", self.output(call_id, text), failed))
+        text = self.output(call_id, text)
+        self.changes.append(self.turn(key, "tool_result", text, failed, _pairing(call_id)))
 
     def note_command(self, call_id: Any, command: str) -> None:
         """Remember a call or a shell command if it is one of ours."""
@@ -90,6 +129,11 @@ class Recorder:
         """Our own results quote other sessions; kept, they would outlive `forget` there."""
         is_own = self.own_calls and digest(str(call_id)) in self.own_calls
         return _placeholder(text) if is_own or QUOTATION_NOTICE in text else text
+
+
+def _pairing(call_id: Any) -> int:
+    """Short, since it only has to tell apart the calls that are open at one time."""
+    return 0 if call_id is None else digest(str(call_id)) >> 40 | 1
 
 
 def _placeholder(recalled: str) -> str:

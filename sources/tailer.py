@@ -61,8 +61,7 @@ class _Position:
 class _Saved:
     positions: dict[str, _Position] = field(default_factory=dict)  # by the path's digest
     parser: dict[str, Any] = field(default_factory=dict)
-    own_calls: list[int] = field(default_factory=list)
-    skipped: dict[str, int] = field(default_factory=dict)
+    recorder: dict[str, Any] = field(default_factory=dict)
 
 
 def tail(paths: Sequence[str], state: bytes | None, make_parser: MakeParser) -> Generator[Batch]:
@@ -70,18 +69,16 @@ def tail(paths: Sequence[str], state: bytes | None, make_parser: MakeParser) -> 
     saved = _load(state, paths)
     restart = saved is None
     saved = saved or _Saved()
-    out = Recorder(saved.own_calls, Counter(saved.skipped))
+    out = Recorder(saved.recorder)
     parser = make_parser(out, saved.parser)
     unbatched = 0
 
     def batch(final: bool) -> Batch:
         nonlocal restart, unbatched
         parser.flush()
-        skipped = dict(+out.skipped)
-        state = orjson.dumps(replace(saved, parser=parser.state, skipped=skipped))
-        session = replace(parser.session, subagents=parser.session.subagents[:])
-        made = Batch(session, out.take(), restart, final, state, skipped, unbatched)
-        restart, unbatched = False, 0
+        made = out.batch(parser.session, restart, final)
+        made.state = orjson.dumps(replace(saved, parser=parser.state, recorder=out.saved()))
+        made.bytes_read, restart, unbatched = unbatched, False, 0
         return made
 
     for path in paths:
@@ -94,6 +91,7 @@ def tail(paths: Sequence[str], state: bytes | None, make_parser: MakeParser) -> 
             for line, size in read_lines(file):
                 parser.offset = position.offset
                 for record in parse_line(line, out.skipped):
+                    out.census.records += 1
                     try:
                         parser.feed(record)
                     except SHAPE_ERRORS as error:

@@ -18,7 +18,10 @@ settings.load_profile("seeded")
 # The downloaded model is the one thing shared with the real home.
 os.environ.setdefault("HF_HOME", str(Path.home() / ".cache/huggingface"))
 
-AGENT_VARIABLES = ("AGENT_MEMORY_", "CLAUDE", "CODEX_", "GROK_", "CHISEL_", "DEVIN_", "XDG_")
+AGENT_VARIABLES = (
+    "AGENT_MEMORY_", "CHISEL_", "CLAUDE", "CODEX_", "COPILOT_", "CURSOR_", "DEVIN_", "GEMINI_",
+    "GROK_", "OPENCODE_", "XDG_",
+)  # fmt: skip
 
 
 @pytest.fixture(autouse=True)

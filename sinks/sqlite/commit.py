@@ -14,7 +14,9 @@ from sinks.sqlite import blocks
 from sinks.sqlite.connection import Connection
 from sinks.sqlite.rows import (
     EACH,
+    EFFECT_COLUMNS,
     FORGOTTEN,
+    MAX_TARGET,
     SELECT_FORGOTTEN,
     SELECT_SESSIONS,
     SELECT_TURNS,
@@ -58,7 +60,8 @@ class Commit:
                 timeline.apply(batch, now())
             if forgotten and any(turn.flags & FORGOTTEN for turn in timeline.added):
                 session.title = ""  # as `forget` would have left it
-            if timeline.changed or timeline.flagged or session_values(session) != before.get(name):
+            is_described_anew = session_values(session) != before.get(name)
+            if timeline.changed or timeline.flagged or timeline.effects or is_described_anew:
                 timelines.append(timeline)
         await self._write(timelines)
         await self._learn_aliases(batch.session for batch in batches)
@@ -146,6 +149,12 @@ class Commit:
             packed = await to_thread.run_sync(blocks.pack, others, self.last_block)
         await self.db.insert("INSERT INTO blocks", ("id", "session", "data"), packed)
         await self.db.insert("REPLACE INTO turns", TURN_COLUMNS, list(map(turn_values, turns)))
+        effects = [
+            (call.id, each.action, each.target[:MAX_TARGET], each.failed, each.project, self.seq)
+            for timeline in timelines
+            for call, each in timeline.effects
+        ]
+        await self.db.insert("REPLACE INTO effects", EFFECT_COLUMNS, effects)
         if self.withdraws_text:
             await self.db.query(MERGE_WORDS)
         sessions = [session_values(timeline.session) for timeline in timelines]
@@ -177,6 +186,7 @@ class Commit:
                 await self.db.query(UNINDEX, turn.id, indexed(old_text))
                 await self.db.query("DELETE FROM vectors WHERE turn = ?", turn.id)
                 continue
+            await self.db.query("DELETE FROM effects WHERE turn = ?", turn.id)
             [(data,)] = await self.db.query("SELECT data FROM blocks WHERE id = ?", turn.block)
             sql = "UPDATE blocks SET data = ? WHERE id = ?"
             await self.db.query(sql, blocks.without(turn, data), turn.block)

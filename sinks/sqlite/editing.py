@@ -54,6 +54,8 @@ def edit_session(db: sqlite3.Connection, session: int, edit: Edit) -> int:
                     turn.digest = digest(turn.text)
                 if turn.kind in MESSAGE_KINDS:
                     _replace_message(db, turn, text)
+                elif turn.flags & FORGOTTEN:
+                    db.execute("DELETE FROM effects WHERE turn = ?", (turn.id,))
         kept = (turn for turn in turns if not turn.flags & (FORGOTTEN | PRUNED))
         packed = blocks.pack((turn for turn in kept if turn.kind not in MESSAGE_KINDS), last_block)
         last_block += len(packed)

@@ -56,6 +56,7 @@ CREATE TABLE turns (
     block INTEGER NOT NULL,         -- with start and size, where the text is; 0 for a message
     start INTEGER NOT NULL,
     size INTEGER NOT NULL,
+    call INTEGER NOT NULL,          -- the same for a tool call and its result, or 0
     seq INTEGER NOT NULL
 );
 CREATE INDEX turns_in_order ON turns (session, position);
@@ -69,6 +70,16 @@ CREATE VIRTUAL TABLE words USING fts5 (
     text, content = '', tokenize = "porter unicode61 remove_diacritics 2 categories 'L* N* M* Co'"
 );
 INSERT INTO words (words, rank) VALUES ('automerge', 10);
+
+CREATE TABLE effects (
+    turn INTEGER NOT NULL,          -- a tool call
+    action TEXT NOT NULL,
+    target TEXT NOT NULL,           -- a path within its checkout, or the start of a command
+    failed INTEGER,                 -- NULL: as the call's result says
+    project TEXT,                   -- NULL: the session's
+    seq INTEGER NOT NULL,
+    UNIQUE (turn, action, target)
+);
 
 CREATE TABLE models (
     id INTEGER PRIMARY KEY AUTOINCREMENT,  -- the oldest answers searches, the newest is filling
@@ -95,6 +106,8 @@ CREATE TABLE cursors (
     version INTEGER NOT NULL,
     signature TEXT NOT NULL,
     skipped TEXT NOT NULL,          -- JSON: a count for each reason
+    census TEXT NOT NULL,           -- JSON
+    modified_at INTEGER NOT NULL,
     cwd TEXT,
     project TEXT,
     error TEXT,

@@ -16,6 +16,7 @@ FORGOTTEN = 16  # the row stays, without its text, so that the turn is recognise
 PRUNED = 32  # likewise
 
 PRUNED_TEXT = "[pruned]"
+MAX_TARGET = 500  # characters of an effect's command or path; its turn has them all
 
 # As the partial index `messages_in_order` spells it, which is how SQLite knows to use it.
 IS_MESSAGE = "kind IN ('user', 'assistant') AND NOT flags & 16"
@@ -57,6 +58,7 @@ class TurnRow:
     block: int
     start: int
     size: int
+    call: int
     seq: int
     # Not columns:
     text: str = ""  # where it has been loaded or is to be written
@@ -107,6 +109,7 @@ class Rules:
 
 SESSION_COLUMNS = tuple(field.name for field in fields(SessionRow))
 TURN_COLUMNS = tuple(field.name for field in fields(TurnRow) if field.default is MISSING)
+EFFECT_COLUMNS = ("turn", "action", "target", "failed", "project", "seq")
 session_values = attrgetter(*SESSION_COLUMNS)
 turn_values = attrgetter(*TURN_COLUMNS)
 SELECT_SESSIONS = f"SELECT {', '.join(SESSION_COLUMNS)} FROM sessions"

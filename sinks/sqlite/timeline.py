@@ -12,7 +12,7 @@ rewritten or is a database's, its turns are aligned with the stored ones:
 from collections import defaultdict
 from collections.abc import Sequence
 
-from pipeline.model import MESSAGE_KINDS, Batch, Inherit, Turn, digest
+from pipeline.model import MESSAGE_KINDS, Batch, Effect, Inherit, Turn, digest
 from pipeline.refs import TURN_MASK
 from sinks.sqlite.rows import (
     ABANDONED,
@@ -42,6 +42,7 @@ class Timeline:
         self.changed: set[TurnRow] = set()  # of the stored ones
         self.replaced: dict[TurnRow, str] = {}  # each with the text that it had
         self.flagged: list[tuple[int, int, int]] = []  # flag, first and last position
+        self.effects: list[tuple[TurnRow, Effect]] = []
         self._stored = stored
         self._forgotten = forgotten
         self._by_key = {turn.key: turn for turn in stored}
@@ -58,6 +59,9 @@ class Timeline:
         for change in batch.changes:
             if isinstance(change, Turn):
                 self._meet(change, now)
+            elif isinstance(change, Effect):
+                if (call := self._by_key.get(change.key)) and not call.flags & FORGOTTEN:
+                    self.effects.append((call, change))
             elif isinstance(change, Inherit):
                 inherited_to = self._read_to
             elif first := self._by_key.get(change.key):  # a rewind
@@ -105,8 +109,8 @@ class Timeline:
         at = turn.at or session.updated_at or now
         ref = turn.key & TURN_MASK if turn.ref is None else turn.ref
         new = TurnRow(
-            0, session.id, 0, turn.key, ref, turn.kind, at, flags, digest(turn.text), 0, 0, 0, 0,
-            turn.text, turn.branch or "",
+            0, session.id, 0, turn.key, ref, turn.kind, at, flags, digest(turn.text), 0, 0, 0,
+            turn.call, 0, turn.text, turn.branch or "",
         )  # fmt: skip
         known = self._by_key.get(new.key)
         if turn.ref is not None:

@@ -64,6 +64,7 @@ def rescan(db: sqlite3.Connection, redactor: Redactor, on_progress: Progress) ->
         on_progress(done, len(sessions))
         with transaction(db):
             changed += edit_session(db, session.id, edit)
+            _rescan_effects(db, session.id, redactor)
             if session.title and (title := redactor.redact(session.title)) != session.title:
                 sql = "UPDATE sessions SET title = ?, seq = ? WHERE id = ? AND title = ?"
                 changed += db.execute(
@@ -71,3 +72,12 @@ def rescan(db: sqlite3.Connection, redactor: Redactor, on_progress: Progress) ->
                 ).rowcount
             demand_scrub(db)
     return changed
+
+
+def _rescan_effects(db: sqlite3.Connection, session: int, redactor: Redactor) -> None:
+    sql = "SELECT effects.rowid, target FROM turns JOIN effects ON turn = id WHERE session = ?"
+    targets = dict(db.execute(sql, (session,)))
+    for row, target in zip(targets, redactor.redact_all([*targets.values()]), strict=True):
+        if target != targets[row]:
+            sql = "UPDATE OR REPLACE effects SET target = ?, seq = ? WHERE rowid = ?"
+            db.execute(sql, (target, next_seq(db), row))

@@ -8,14 +8,12 @@ from dataclasses import fields
 
 import orjson
 
-from pipeline.model import Batch
+from pipeline.model import Batch, Census
 from pipeline.protocols import Cursor, Mark
 from sinks.sqlite.commit import Commit
 from sinks.sqlite.connection import Connection
 from sinks.sqlite.counts import SELECT_MARKS
-from sinks.sqlite.rows import (
-    EACH,
-)
+from sinks.sqlite.rows import EACH
 from sinks.sqlite.words import MERGE_WORDS
 
 BACKFILL_TURNS = 50_000
@@ -33,7 +31,9 @@ class SqliteSink:
         sql = f"SELECT {', '.join(CURSOR_COLUMNS)} FROM cursors WHERE id = ?"
         for row in await self._db.query(sql, id):
             values = dict(zip(CURSOR_COLUMNS, row, strict=True))
-            return Cursor(**values | {"skipped": orjson.loads(values["skipped"])})
+            values["skipped"] = orjson.loads(values["skipped"])
+            values["census"] = Census(**orjson.loads(values["census"]))
+            return Cursor(**values)
         return None
 
     async def drop_cursors(self, ids: Sequence[str]) -> None:
@@ -70,4 +70,5 @@ class SqliteSink:
 
 
 def _cursor_value(cursor: Cursor, column: str) -> object:
-    return orjson.dumps(cursor.skipped).decode() if column == "skipped" else getattr(cursor, column)
+    value = getattr(cursor, column)
+    return orjson.dumps(value).decode() if column in ("skipped", "census") else value

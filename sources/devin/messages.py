@@ -29,6 +29,8 @@ def add_message(node: Node, message: Record, out: Recorder) -> None:
         out.add_images(key, attached)
     elif role == "system" and text.startswith("[Response interrupted"):
         out.add(key, "context", text)
+    elif role not in ("system", "user"):
+        out.unknown(role)
 
 
 def _add_reply(key: int, text: str, message: Record, out: Recorder) -> None:

@@ -2,7 +2,6 @@
 
 import sqlite3
 import time
-from collections import Counter
 from collections.abc import Generator, Iterable, Iterator, Mapping, Sequence
 from contextlib import suppress
 from dataclasses import replace
@@ -75,7 +74,7 @@ class Devin:
                 raise FileNotFoundError(transcript.path)
             cwd, title, head = found
             session = Session(self.runtime, transcript.native_id, text_or_none(cwd))
-            out = Recorder([], Counter())
+            out = Recorder()
             forest = Forest(copy, session.native_id, out)
             main = forest.main_history(head)
             subagents = forest.subagents()
@@ -86,7 +85,10 @@ class Devin:
             session.title = None if title == "Untitled" else text_or_none(title)
             delegated = [node for history in subagents.values() for node in history]
             yield from _batches(session, forest.with_reverts(main, delegated), forest, out)
-        yield Batch(session, final=True, skipped=dict(out.skipped))
+        yield out.batch(session, final=True)
+
+    def resume(self, transcript: Transcript) -> list[list[str]]:
+        return [["devin", "--resume", transcript.native_id]]
 
 
 def _batches(
@@ -95,16 +97,17 @@ def _batches(
     restart, unbatched = True, 0
     for node, out.abandoned in history:
         message, out.at = forest.message(node)
+        out.census.records += 1
         try:
             add_message(node, message, out)
         except SHAPE_ERRORS as error:
             out.skip(error)
         unbatched += node.size
         if unbatched >= tailer.BATCH_BYTES:
-            yield Batch(replace(session), out.take(), restart)
+            yield out.batch(session, restart)
             restart, unbatched = False, 0
     if out.changes:
-        yield Batch(replace(session), out.take(), restart)
+        yield out.batch(session, restart)
 
 
 def _files(database: Path) -> tuple[Path, Path]:

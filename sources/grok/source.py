@@ -2,22 +2,18 @@
 
 import glob
 import os
-from collections import Counter, defaultdict
+from collections import defaultdict
 from collections.abc import Generator, Iterator, Mapping, Sequence
 from pathlib import Path
 from urllib.parse import unquote
 
 from pipeline.model import Batch, Session
 from pipeline.protocols import Transcript
-from sources.files import base_folder, walk
+from sources.files import base_folder, side_file, walk
 from sources.grok.updates import UpdateParser
-from sources.lines import Record, parse_line
+from sources.lines import Record
 from sources.tailer import tail
-from sources.values import (
-    block_texts,
-    mapping,
-    text_or_none,
-)
+from sources.values import block_texts, mapping, text_or_none
 
 
 class Grok:
@@ -51,9 +47,12 @@ class Grok:
 
     def read(self, transcript: Transcript, state: bytes | None) -> Generator[Batch]:
         log, summary_path = transcript.files
-        summary = _document(Path(summary_path))
+        summary = side_file(summary_path)
         session = self._session(transcript.native_id, Path(log).parent.parent, summary)
         return tail([log], state, lambda out, saved: UpdateParser(session, out, saved, summary))
+
+    def resume(self, transcript: Transcript) -> list[list[str]]:
+        return [["grok", "--resume", transcript.native_id]]
 
     def _session(self, native_id: str, group: Path, summary: Record) -> Session:
         session = Session(self.runtime, native_id)
@@ -77,14 +76,6 @@ def _size(path: str) -> int:
         return os.path.getsize(path)
     except OSError:
         return 0
-
-
-def _document(path: Path) -> Record:
-    """A side file that is missing or damaged costs only what it would have told us."""
-    try:
-        return next(iter(parse_line(path.read_bytes(), Counter())), {})
-    except FileNotFoundError:
-        return {}
 
 
 def _group_cwd(group: Path) -> str | None:

@@ -21,6 +21,12 @@ from sources.values import (
     text_or_none,
 )
 
+_BOOKKEEPING = (
+    "auto_compact_completed", "available_commands_update", "background_tasks",
+    "current_mode_update", "hook_execution", "plan", "subagent_finished", "task_backgrounded",
+    "task_completed",
+)  # fmt: skip
+
 
 @dataclass(slots=True)
 class _State:
@@ -86,8 +92,11 @@ class UpdateParser(Parser):
             self._rewind(natural_or_none(update["target_prompt_index"]))
         elif form == "compaction_checkpoint":
             self.out.add(self._key("compaction"), "context", "Conversation compacted")
-        elif form == "subagent_spawned" and not self.out.inherited:
-            self.session.subagents += block_texts(update["child_session_id"])
+        elif form == "subagent_spawned":
+            if not self.out.inherited:
+                self.session.subagents += block_texts(update["child_session_id"])
+        elif form not in _BOOKKEEPING:
+            self.out.unknown(form)
 
     def _place(self, record: Record, meta: Record) -> None:
         out, state = self.out, self.state

@@ -76,6 +76,12 @@ def damage(store=None):
     return dict(total)
 
 
+def stored_effects():
+    """Each distinct `[action, target]`, in order."""
+    with closing(sqlite3.connect(Home().store)) as db:
+        return sorted(map(list, db.execute("SELECT DISTINCT action, target FROM effects")))
+
+
 def encode(*records):
     """A line for each record. Bytes stay as they are."""
     return b"".join(r if isinstance(r, bytes) else json.dumps(r).encode() + b"\n" for r in records)

@@ -17,9 +17,19 @@ from tests.sources.homes import (
     expected_sessions,
     files_in,
     install,
+    stored_effects,
     stored_sessions,
 )
-from tests.support import configure, contents, every_byte, ingest, run_json, search
+from tests.support import (
+    configure,
+    contents,
+    eventually,
+    every_byte,
+    ingest,
+    run_json,
+    search,
+    watching,
+)
 
 
 @pytest.fixture(params=SOURCES)
@@ -30,6 +40,10 @@ def runtime(request, home):
 
 def expected_turns(runtime):
     return [turn for session in expected(runtime)["sessions"] for turn in session["turns"]]
+
+
+def lacks(runtime):
+    return set(expected(runtime).get("lacks", []))
 
 
 def words(texts):
@@ -52,7 +66,48 @@ def test_the_command_replays_every_kind_of_turn(runtime):
     session = expected(runtime)["sessions"][0]
     turns = run_json("replay", f"{runtime}:{session['native_id']}")["turns"]
     assert [[turn["kind"], turn["text"]] for turn in turns] == [t[:2] for t in session["turns"]]
-    assert {turn["kind"] for turn in turns} == set(KINDS)
+    assert {turn["kind"] for turn in turns} == set(KINDS) - lacks(runtime)
+
+
+def test_edits_and_commands_are_recognised(runtime):
+    ingest()
+    assert stored_effects() == sorted(expected(runtime)["effects"])
+    assert {action for action, _ in stored_effects()} >= {"edit", "run"}
+
+
+def test_each_result_is_paired_with_an_earlier_call(runtime):
+    for batches in all_batches(runtime):
+        calls = set()
+        for turn in (turn for batch in batches for turn in batch.turns):
+            if turn.kind == "tool_call":
+                calls.add(turn.call)
+            assert turn.kind != "tool_result" or turn.call in calls - {0}
+
+
+def test_the_census_has_the_version_and_what_is_unknown(runtime):
+    censuses = [batches[-1].census for batches in all_batches(runtime)]
+    assert {each.version for each in censuses} - {None} == set(expected(runtime)["versions"])
+    assert {kind for each in censuses for kind in each.unknown} == {"not_yet_invented"}
+    assert all(each.records for each in censuses if each.messages)
+
+
+def test_a_watcher_captures_a_home_that_appears(runtime, home, tmp_path):
+    # Moved in whole, since a database that is half built is another test's concern.
+    staged = home.rename(tmp_path / "staged")
+    home.mkdir()
+    with watching("--no-embed"):
+        for folder in staged.iterdir():
+            folder.rename(home / folder.name)
+        eventually(lambda: stored_sessions() == expected_sessions(runtime))
+
+
+def test_every_turn_and_effect_is_redacted(runtime):
+    configure('[privacy]\npatterns = ["[a-z]{3,}"]')
+    ingest()
+    texts = [turn[1] for session in stored_sessions().values() for turn in session["turns"]]
+    texts += [target for _, target in stored_effects()]
+    assert texts
+    assert not re.search("[a-z]{3}", re.sub(r"\[REDACTED:\w+\]", "", " ".join(texts)))
 
 
 def test_times_are_the_agents_own(runtime):
@@ -132,7 +187,8 @@ def test_messages_are_searched_and_nothing_else_is(runtime):
 def test_a_message_that_forks_copied_is_found_once(runtime):
     ingest()
     opening = next(text for kind, text, *_ in expected_turns(runtime) if kind == "user")
-    assert sum(turn[1] == opening for turn in expected_turns(runtime)) > 1
+    copies = sum(turn[1] == opening for turn in expected_turns(runtime))
+    assert copies > ("fork" not in lacks(runtime))
     assert len(search(f'"{opening}"')) == 1
 
 

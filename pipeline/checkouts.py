@@ -1,0 +1,45 @@
+"""A file is known by its path within its checkout: the same in every clone and worktree."""
+
+import os
+import re
+from functools import lru_cache
+
+from pipeline.model import Batch, Effect, Session
+from pipeline.projects import checkout_of, find_repository
+
+_NESTED_WORKTREE = re.compile(r"(?:.*/)?\.?worktrees/[^/]+/")
+
+
+class Checkouts:
+    """Short-lived, since it remembers what it has seen on the disk."""
+
+    def __init__(self) -> None:
+        self._checkout_of = lru_cache(1024)(checkout_of)
+
+    def place_edits(self, batch: Batch) -> None:
+        """Make paths relative, but for those outside both any checkout and the session's folder."""
+        for effect in batch.effects:
+            if effect.action == "edit":
+                self._place(effect, batch.session)
+
+    def _place(self, edit: Effect, session: Session) -> None:
+        cwd = session.cwd or ""
+        path = os.path.normpath(
+            os.path.join(cwd, os.path.expanduser(edit.target.replace("\0", "")))
+        )
+        if checkout := self._checkout_of(os.path.dirname(path)):
+            edit.target = _within(checkout, path)
+            if checkout != self._checkout_of(cwd) and (repository := find_repository(checkout)):
+                project = repository.remote or repository.root
+                edit.project = None if project == session.project else project
+        else:  # no repository, or one that has been deleted since
+            edit.target = path.removeprefix(cwd.rstrip("/") + "/") if cwd else path
+
+
+def _within(checkout: str, path: str) -> str:
+    relative = path[len(checkout) :].lstrip("/")
+    # Agents make worktrees inside a checkout, and delete them when they are done.
+    nested = _NESTED_WORKTREE.match(relative)
+    if nested and not os.path.isdir(os.path.join(checkout, nested[0])):
+        return relative[nested.end() :]
+    return relative

@@ -1,0 +1,61 @@
+"""What a tool call does, read from its name and arguments. Agents borrow each other's words."""
+
+import os
+import re
+import shlex
+from typing import Any
+
+from pipeline.model import Effect
+
+# Names are compared in lower case and without underscores.
+_SHELLS = frozenset({
+    "bash", "exec", "execcommand", "localshellcall", "powershell", "runcommand", "runshellcommand",
+    "runterminalcmd", "runterminalcommand", "shell", "shellcommand",
+})  # fmt: skip
+_EDITORS = frozenset({
+    "create", "createfile", "delete", "deletefile", "edit", "editfile", "editnotebook", "multiedit",
+    "multireplacefilecontent", "multistrreplace", "notebookedit", "replace", "replacefilecontent",
+    "searchreplace", "strreplace", "strreplacebasededittool", "strreplaceeditor", "write",
+    "writefile", "writetofile",
+})  # fmt: skip
+_PATCHERS = frozenset({"applypatch", "patch"})
+
+_COMMAND_KEYS = ("command", "cmd", "CommandLine")
+_PATH_KEYS = (
+    "file_path", "filePath", "path", "target_file", "TargetFile", "notebook_path",
+    "target_notebook",
+)  # fmt: skip
+_PATCH_KEYS = ("input", "patch", "patchText")
+_PATCHED = re.compile(r"^\*\*\* (?:(?:Add|Update|Delete) File|Move to): *(\S.*?)\s*$", re.MULTILINE)
+
+
+def effects_of(key: int, tool: str, arguments: Any) -> list[Effect]:
+    """For the call that is the turn `key`. What a shell command does to files is not known."""
+    tool = tool.lower().replace("_", "")
+    given = arguments if isinstance(arguments, dict) else {"input": arguments}
+    if tool in _SHELLS and (command := command_line(_first(given, _COMMAND_KEYS))):
+        patch = command if "apply_patch" in command else ""
+        return _patched(key, patch, given) or [Effect(key, "run", command)]
+    if tool in _PATCHERS and isinstance(patch := _first(given, _PATCH_KEYS), str):
+        return _patched(key, patch, given)
+    if tool in _EDITORS and given.get("command") != "view":
+        path = _first(given, _PATH_KEYS)
+        return [Effect(key, "edit", path)] if isinstance(path, str) else []
+    return []
+
+
+def command_line(command: Any) -> str:
+    """As it would be typed, whether it came as a line or as a list of words."""
+    if not isinstance(command, list):
+        return command if isinstance(command, str) else ""
+    words = list(map(str, command))
+    return words[2] if len(words) == 3 and words[1] in ("-c", "-lc") else shlex.join(words)
+
+
+def _first(arguments: dict[str, Any], keys: tuple[str, ...]) -> Any:
+    return next(filter(None, map(arguments.get, keys)), None)
+
+
+def _patched(key: int, patch: str, arguments: dict[str, Any]) -> list[Effect]:
+    folder = str(arguments.get("workdir") or "")
+    return [Effect(key, "edit", os.path.join(folder, path)) for path in _PATCHED.findall(patch)]
