@@ -30,6 +30,9 @@ def install(runtime, home):
                 db.executescript(original.read_text("utf-8"))
         else:
             copy.write_bytes(original.read_bytes())
+    if name := expected(runtime).get("in_store"):
+        Home().create()
+        (Home().folder / name).symlink_to(home / expected(runtime)["root"])
 
 
 def files_in(folder):

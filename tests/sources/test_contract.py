@@ -64,7 +64,8 @@ def test_the_fixture_replays_as_expected(runtime):
 def test_the_command_replays_every_kind_of_turn(runtime):
     ingest()
     session = expected(runtime)["sessions"][0]
-    turns = run_json("replay", f"{runtime}:{session['native_id']}")["turns"]
+    agent = expected(runtime).get("agent", runtime)
+    turns = run_json("replay", f"{agent}:{session['native_id']}")["turns"]
     assert [[turn["kind"], turn["text"]] for turn in turns] == [t[:2] for t in session["turns"]]
     assert {turn["kind"] for turn in turns} == set(KINDS) - lacks(runtime)
 
@@ -87,7 +88,8 @@ def test_each_result_is_paired_with_an_earlier_call(runtime):
 def test_the_census_has_the_version_and_what_is_unknown(runtime):
     censuses = [batches[-1].census for batches in all_batches(runtime)]
     assert {each.version for each in censuses} - {None} == set(expected(runtime)["versions"])
-    assert {kind for each in censuses for kind in each.unknown} == {"not_yet_invented"}
+    unknown = set() if "unknown" in lacks(runtime) else {"not_yet_invented"}
+    assert {kind for each in censuses for kind in each.unknown} == unknown
     assert all(each.records for each in censuses if each.messages)
 
 
