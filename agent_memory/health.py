@@ -5,6 +5,7 @@ from dataclasses import asdict
 from os.path import expanduser, isdir
 from typing import Any
 
+from agent_memory.drift import drifts
 from agent_memory.ingest.assembly import configured_scope, configured_sources
 from agent_memory.ingest.presence import running_watcher
 from agent_memory.recall.library import Library
@@ -25,7 +26,7 @@ def health(library: Library) -> dict[str, Any]:
         sessions, turns = counts.sessions_by_agent(db), counts.turns_by_agent(db)
         marks, backlog = counts.marks(db), counts.backlog(db)
         skipped, failures = counts.skipped(db), counts.failures(db)
-        models = counts.models(db)
+        models, drift = counts.models(db), list(drifts(counts.readings(db)))
         is_unscrubbed = needs_scrub(db)
     behind = [s for s in sightings if s.is_due(marks, now) or marks[s.id].failed]
     agents = {}
@@ -65,6 +66,7 @@ def health(library: Library) -> dict[str, Any]:
         "backlog": backlog,
         "skipped": dict(reasons),
         "skipped_in": [{"path": p, "reason": reason, "count": n} for p, reason, n in skipped],
+        "drift": list(map(asdict, drift)),
         "deferred": [failure_json(failure) for failure in failures],
     }
 

@@ -10,7 +10,7 @@ Relation = Literal["fork", "subagent"]
 Action = Literal["edit", "run"]
 
 KINDS: tuple[Kind, ...] = get_args(Kind)
-MESSAGE_KINDS = frozenset({"user", "assistant"})
+MESSAGE_KINDS: frozenset[Kind] = frozenset({"user", "assistant"})
 
 
 def digest(text: str | bytes) -> int:

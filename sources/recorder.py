@@ -6,7 +6,7 @@ from dataclasses import asdict, replace
 from typing import Any
 
 from pipeline.model import MESSAGE_KINDS, Batch, Census, Change, Kind, Session, Turn, digest
-from pipeline.refs import QUOTATION_NOTICE, REF
+from pipeline.refs import QUOTATION_END, QUOTATION_NOTICE, REF
 from sources.effects import effects_of
 from sources.lines import MALFORMED, TOO_DEEP
 from sources.values import IMAGE, call_text
@@ -49,7 +49,7 @@ class Recorder:
         """The changes since the last batch."""
         changes, self.changes = self.changes, []
         kinds = Counter([change.kind for change in changes if isinstance(change, Turn)])
-        self.census.messages += sum(kinds[kind] for kind in kinds.keys() & MESSAGE_KINDS)
+        self.census.messages += sum(kinds[kind] for kind in MESSAGE_KINDS)
         self.census.context += kinds["context"]
         return Batch(
             replace(session, subagents=session.subagents[:]),
@@ -101,8 +101,9 @@ class Recorder:
             if text is not None:
                 self.skip()
         elif text and not text.isspace():
-            recalled = kind == "context" and QUOTATION_NOTICE in text
-            self.changes.append(self.turn(key, kind, _placeholder(text) if recalled else text))
+            if QUOTATION_NOTICE in text:
+                text = _placeholder(text) if kind == "context" else _less_briefs(text)
+            self.changes.append(self.turn(key, kind, text))
 
     def add_images(self, key: int, count: int) -> None:
         """Placeholders for the images that came with the turn `key`."""
@@ -134,6 +135,16 @@ class Recorder:
 def _pairing(call_id: Any) -> int:
     """Short, since it only has to tell apart the calls that are open at one time."""
     return 0 if call_id is None else digest(str(call_id)) >> 40 | 1
+
+
+def _less_briefs(message: str) -> str:
+    """What is said around a pasted brief is the speaker's own."""
+    parts = message.split(QUOTATION_END)
+    kept = []
+    for part in parts[:-1]:
+        said, notice, brief = part.partition(QUOTATION_NOTICE)
+        kept.append(said + (_placeholder(brief) if notice else QUOTATION_END))
+    return "".join([*kept, parts[-1]])
 
 
 def _placeholder(recalled: str) -> str:

@@ -12,10 +12,12 @@ from pathlib import Path
 
 import zstandard
 from anyio.from_thread import start_blocking_portal
+from mcp.types import CallToolRequestParams
 
 from agent_memory.config import load_config
 from agent_memory.home import Home
 from agent_memory.ingest.once import Observer, Pass
+from agent_memory.mcp.server import answer
 from agent_memory.recall.library import Filters, Library, find
 from sinks.sqlite import rows
 from sinks.sqlite.history import ref_of
@@ -113,6 +115,13 @@ def search(query, mode="keyword", limit=10, **filters):
         return opened.search(query, Filters(**filters), mode, limit).hits
 
 
+def call_tool(name, **arguments):
+    """An MCP tool's reply, without a server, as if it had been started in this directory."""
+    call = CallToolRequestParams(name=name, arguments=arguments)
+    with library() as opened:
+        return answer(opened, Path.cwd(), call).content[0].text
+
+
 def snippets(query, **options):
     return [hit.snippet for hit in search(query, **options)]
 
@@ -175,10 +184,11 @@ class Conversation:
     def think(self, text):
         return self.record("assistant", [{"type": "thinking", "thinking": text}])
 
-    def call(self, name, arguments, output):
+    def call(self, name, arguments, output, failed=False):
         id = f"call-{self.last}"
         self.record("assistant", [{"type": "tool_use", "id": id, "name": name, "input": arguments}])
-        return self.record("user", [{"type": "tool_result", "tool_use_id": id, "content": output}])
+        result = {"type": "tool_result", "tool_use_id": id, "content": output, "is_error": failed}
+        return self.record("user", [result])
 
     def fork(self, id):
         """As `/branch` does it."""

@@ -1,10 +1,12 @@
 """From the store to records."""
 
+from collections import defaultdict
 from collections.abc import Iterator
 
 from agent_memory.times import rfc3339
 from sinks.sqlite import rows
 from sinks.sqlite.editing import all_sessions
+from sinks.sqlite.effects import effects_in
 from sinks.sqlite.forgetting import particular, remembered
 from sinks.sqlite.history import History, ref_of
 
@@ -23,6 +25,7 @@ def records(history: History) -> Iterator[dict[str, object]]:
     for session in all_sessions(history.db):
         if turns := history.outline(session):
             yield _session(session)
+        effects = _effects_by_turn(history, session)
         for turn, text in history.texts(turns):
             yield {
                 "type": "turn",
@@ -33,6 +36,8 @@ def records(history: History) -> Iterator[dict[str, object]]:
                 "at": rfc3339(turn.at),
                 "branch": turn.branch or None,
                 **{name: True for name, flag in FLAGS.items() if turn.flags & flag},
+                **({"call": _hex(turn.call)} if turn.call else {}),
+                **({"effects": effects[turn.id]} if turn.id in effects else {}),
                 "text": text,
             }
     for rule in filter(particular, remembered(history.db)):
@@ -58,6 +63,15 @@ def _session(session: rows.SessionRow) -> dict[str, object]:
         "updated_at": rfc3339(session.updated_at),
         "ended": bool(session.ended),
     }
+
+
+def _effects_by_turn(history: History, session: rows.SessionRow) -> dict[int, list[object]]:
+    by_turn = defaultdict[int, list[object]](list)
+    for call, action, target, failed, project in effects_in(history.db, [session.id]):
+        by_turn[call.id].append(
+            {"action": action, "target": target, "failed": failed, "project": project}
+        )
+    return by_turn
 
 
 def _hex(number: int | None) -> str | None:

@@ -18,7 +18,12 @@ SECTIONS = {
         "search": "search.search",
         "replay": "replay.replay",
         "sessions": "search.sessions",
+        "blame": "blame.blame",
         "mcp": "agents.mcp",
+    },
+    "Carry on": {
+        "handoff": "carrying_on.handoff",
+        "resume": "carrying_on.resume",
     },
     "Capture": {
         "welcome": "welcome.welcome",

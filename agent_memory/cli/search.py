@@ -34,6 +34,7 @@ AS_QUOTATION = {"about": QUOTATION_NOTICE}
 @options.branch
 @click.option("--role", type=click.Choice(["user", "assistant"]), help="Who spoke.")
 @click.option("--session", metavar="ID", help="A session's id, or its start.")
+@click.option("--file", metavar="PATH", help="Only sessions that changed this file or folder.")
 @options.since
 @options.until
 def search(

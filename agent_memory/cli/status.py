@@ -54,6 +54,7 @@ def _facts(report: dict[str, Any]) -> list[tuple[str, str]]:
     failed = _some([f"{each['path']}: {each['error']}" for each in report["deferred"]])
     for heading, lines in (("Damaged records", skipped), ("Deferred files", failed)):
         facts += [(heading * (not number), line) for number, line in enumerate(lines or ["none"])]
+    facts += [("WARNING", drift["message"]) for drift in report["drift"]]
     facts += [("Missing root", root) for root in report["missing_roots"]]
     if report["removal_unfinished"]:
         facts.append(("Removal", "interrupted; run `agent-memory forget` to finish it"))

@@ -6,7 +6,9 @@ from typing import Any
 
 from agent_memory.errors import UserError
 from agent_memory.plain import one_line, quoted
-from agent_memory.recall.library import MAX_HITS, Filters, Library
+from agent_memory.recall import handoff
+from agent_memory.recall.budget import BYTES_PER_TOKEN, excerpt, length_that_fits
+from agent_memory.recall.library import MAX_HITS, Filters, Library, find
 from agent_memory.recall.replay import Page, kinds_shown, label, page, shortened
 from agent_memory.recall.search import Hit
 from agent_memory.times import local
@@ -14,10 +16,10 @@ from pipeline.projects import project_name
 from pipeline.refs import QUOTATION_NOTICE
 from sinks.sqlite.history import History, ref_of
 
-BYTES_PER_TOKEN = 4
 DEFAULT_TOKENS = 3000
 MAX_TOKENS = 20_000
 MESSAGES_AROUND = 3
+_REQUEST_BYTES = 300
 _LINE_OVERHEAD = 200  # bytes kept free for a heading or a cursor
 
 Arguments = dict[str, Any]
@@ -47,7 +49,7 @@ def _search(library: Library, arguments: Arguments) -> str:
         results = library.search(query, filters, arguments.get("mode", "hybrid"), limit)
         entries, notice = list(map(_hit, results.hits[skip:])), results.notice
     else:
-        entries = _recent(library, filters, limit)[skip:]
+        entries = (_blamed if filters.file else _recent)(library, filters, limit)[skip:]
     lines, room = [QUOTATION_NOTICE if entries else "No matches."], DEFAULT_TOKENS * BYTES_PER_TOKEN
     for number, entry in enumerate(entries):
         if (room := room - len(entry.encode()) - 1) < 2 * _LINE_OVERHEAD:
@@ -75,7 +77,25 @@ def _recent(library: Library, filters: Filters, limit: int) -> list[str]:
         ]
 
 
+def _blamed(library: Library, filters: Filters, limit: int) -> list[str]:
+    with library.reading() as history:
+        return [
+            one_line(
+                f"{change.ref} {local(change.at, '%Y-%m-%d')} {history.short_name(blamed.session)}"
+                f" changed {', '.join(change.paths)}"
+            )[:_REQUEST_BYTES]
+            + " (abandoned)" * change.abandoned
+            + (f"\n{excerpt(change.request.text, _REQUEST_BYTES)}" if change.request else "")
+            for blamed in library.blame(history, filters, limit)
+            for change in blamed.changes[:2]
+        ]
+
+
 def _replay(library: Library, arguments: Arguments) -> str:
+    if arguments.get("handoff"):
+        tokens = max(handoff.MIN_TOKENS, int(arguments.get("max_tokens", handoff.DEFAULT_TOKENS)))
+        with library.reading() as history:
+            return handoff.brief(history, find(history, arguments["id"])[0], tokens)
     tools = arguments.get("tools", False)
     kinds = kinds_shown(arguments.get("thinking", False), tools)
     ref, _, offset = arguments.get("cursor", "").partition("+")
@@ -117,7 +137,7 @@ def _transcript(history: History, shown: Page, offset: int, room: int, in_full: 
     cursor = ref_of(session, shown.later[0]) if shown.later else None
     for number, (turn, text) in enumerate(history.texts(shown.turns)):
         text = shortened(turn, text, in_full or turn is shown.focus)[offset:]
-        length = _length_that_fits(text, room)
+        length = length_that_fits(text, room)
         ref = ref_of(session, turn)
         if length < len(text) and number and turn is not shown.focus:
             cursor = ref  # it starts the next page whole
@@ -129,13 +149,6 @@ def _transcript(history: History, shown: Page, offset: int, room: int, in_full: 
         room -= len(lines[-2]) + len(lines[-1].encode()) + 2
         offset = 0
     return "\n".join([*lines, f'More: cursor="{cursor}"' if cursor else "End of session."])
-
-
-def _length_that_fits(text: str, room: int) -> int:
-    length = min(len(text), max(1, room))
-    while length > 1 and (size := len(quoted(text[:length]).encode())) > room:
-        length = max(1, min(length - 1, length * room // size))
-    return length
 
 
 def _text(description: str | None = None) -> dict[str, Any]:
@@ -154,6 +167,7 @@ TOOLS = (
             "branch": _text(),
             "role": _text() | {"enum": ["user", "assistant"]},
             "session": _text(),
+            "file": _text("Only sessions that changed this path. With no query: who did, and why"),
             "since": _text("2026-03-01, 2026-03 or 7d"),
             "until": _text(),
             "mode": _text() | {"enum": ["hybrid", "keyword", "semantic"]},
@@ -175,6 +189,7 @@ TOOLS = (
             },
             "thinking": {"type": "boolean"},
             "tools": {"type": "boolean", "description": "Include tool calls and output"},
+            "handoff": {"type": "boolean", "description": "Give a brief to carry on from instead"},
             "max_tokens": {
                 "type": "integer",
                 "minimum": 200,

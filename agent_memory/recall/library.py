@@ -3,13 +3,15 @@
 import sqlite3
 from collections.abc import Iterator
 from contextlib import contextmanager
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from itertools import islice
 from typing import Literal
 
 from agent_memory.config import Config
 from agent_memory.errors import UserError
 from agent_memory.home import Home
+from agent_memory.recall.blame import Blamed, blame
+from agent_memory.recall.files import edits_of
 from agent_memory.recall.meaning import Meanings
 from agent_memory.recall.query import parse_query
 from agent_memory.recall.search import Mode, Results, Search
@@ -37,6 +39,7 @@ class Filters:
     branch: str | None = None
     role: Literal["user", "assistant"] | None = None
     session: str | None = None
+    file: str | None = None
     since: str | None = None
     until: str | None = None
 
@@ -90,7 +93,7 @@ class Library:
 
     def _selection(self, history: History, filters: Filters) -> Selection:
         ids = None
-        if filters.project or filters.agent or filters.session or history.hidden:
+        if filters.project or filters.agent or filters.session or filters.file or history.hidden:
             ids = [session.id for session in self._sessions(history, filters)]
         since, until = parse_range(filters.since, filters.until, self.clock())
         return Selection(ids, filters.role, filters.branch, since, until)
@@ -107,7 +110,30 @@ class Library:
             sessions = [each for each in sessions if (each.project, each.cwd) in places]
             if not sessions:
                 check_project(history, filters.project)
+        if filters.file:
+            editors = {edit.session.id for edit in edits_of(history, filters.file)}
+            # A sub-agent's edits were talked over in the session that started it.
+            parents = {
+                s.parent
+                for s in history.sessions_by_id(editors).values()
+                if s.relation == "subagent"
+            }
+            sessions = [each for each in sessions if each.id in editors or each.name in parents]
         return sessions
+
+    def blame(self, history: History, filters: Filters, limit: int) -> list[Blamed]:
+        """The sessions that changed `filters.file`, newest first."""
+        since, until = parse_range(filters.since, filters.until, self.clock())
+        allowed = {each.id for each in self._sessions(history, replace(filters, file=None))}
+        edits = [
+            edit
+            for edit in edits_of(history, filters.file or "")
+            if edit.session.id in allowed
+            and filters.branch in (None, edit.session.branch)
+            and (since or 0) <= edit.call.at
+            and (until is None or edit.call.at < until)
+        ]
+        return blame(history, edits, limit)
 
     def recent(
         self, history: History, filters: Filters, limit: int | None, subagents: bool = False

@@ -3,8 +3,10 @@
 import json
 import sqlite3
 from collections import Counter
+from collections.abc import Iterator
 from typing import NamedTuple
 
+from pipeline.model import Census
 from pipeline.protocols import Mark
 from sinks.sqlite.history import HAS_MESSAGES
 from sinks.sqlite.rows import FORGOTTEN
@@ -17,6 +19,22 @@ class Failure(NamedTuple):
     error: str
     attempts: int  # 0 if it was not the content's fault, and is retried on every pass
     retry_at: int | None  # None once it is set aside until it changes
+
+
+class Reading(NamedTuple):
+    agent: str
+    path: str
+    census: Census
+    unreadable: int  # records that were skipped
+
+
+def readings(db: sqlite3.Connection) -> Iterator[Reading]:
+    """Of each transcript, by agent and newest first."""
+    sql = """SELECT substr(id, 1, instr(id, ':') - 1), path, census, skipped FROM cursors
+             ORDER BY 1, modified_at DESC, id"""
+    for agent, path, census, skipped in db.execute(sql):
+        lost = (n for reason, n in json.loads(skipped).items() if reason.startswith("skipped"))
+        yield Reading(agent, path, Census(**json.loads(census)), sum(lost))
 
 
 def sessions_by_agent(db: sqlite3.Connection) -> dict[str, tuple[int, int]]:

@@ -8,6 +8,7 @@ from pipeline.model import KINDS, MESSAGE_KINDS, Kind
 from pipeline.refs import format_ref, parse_ref
 from sinks.sqlite import blocks
 from sinks.sqlite.rows import (
+    ABANDONED,
     EACH,
     FORGOTTEN,
     INHERITED,
@@ -98,6 +99,16 @@ class History:
             elif not session.parent:
                 turn.flags &= ~INHERITED
         return [turn for turn in turns if turn.kind in kinds]
+
+    def messages_back(
+        self, session: SessionRow, kind: Kind, before: TurnRow | None = None
+    ) -> Iterator[TurnRow]:
+        """Newest first. Abandoned ones count only on the way back from an abandoned turn."""
+        sql = f"""{SELECT_TURNS} WHERE session = ? AND position < ? AND {IS_MESSAGE}
+                  AND +kind = ? AND NOT flags & ? ORDER BY position DESC"""
+        end = before.position if before else session.last_position + 1
+        excluded = ABANDONED & ~(before.flags if before else 0)
+        return (TurnRow(*row) for row in self.db.execute(sql, (session.id, end, kind, excluded)))
 
     def texts(self, turns: Iterable[TurnRow]) -> Iterator[tuple[TurnRow, str]]:
         block, unpacked = 0, b""

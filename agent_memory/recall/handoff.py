@@ -1,0 +1,151 @@
+"""A brief from which another agent can carry on, quoted from the session with no model's help."""
+
+from collections.abc import Iterator
+from dataclasses import dataclass
+from itertools import islice, zip_longest
+
+from agent_memory.plain import counted, one_line
+from agent_memory.recall.budget import BYTES_PER_TOKEN, excerpt, size
+from agent_memory.recall.requests import is_go_ahead
+from agent_memory.times import local
+from pipeline.model import MESSAGE_KINDS
+from pipeline.refs import QUOTATION_END, QUOTATION_NOTICE
+from sinks.sqlite.effects import EffectRow, effects_in, has_failed, result_of
+from sinks.sqlite.forgetting import with_subagents
+from sinks.sqlite.history import History, ref_of
+from sinks.sqlite.rows import ABANDONED, PRUNED, SessionRow, TurnRow
+
+DEFAULT_TOKENS = 1500
+MIN_TOKENS = 300
+MAX_COMMANDS = 10
+SHORT = 240  # bytes for an entry that is not one of the main three
+SHORTEST = 60
+
+_HEADINGS = ("Asked", "Concluded", "Files changed", "Last commands")
+_OUTCOMES = {True: "failed", False: "succeeded", None: "no result recorded"}
+_HEADING_BYTES = 45
+
+
+@dataclass(frozen=True, order=True)
+class _Entry:
+    section: int
+    place: int
+    label: str
+    text: str
+
+
+def brief(history: History, session: SessionRow, tokens: int = DEFAULT_TOKENS) -> str:
+    """Never longer than `tokens`, with a newline after it."""
+    material = _Material(history, session)
+    opening, closing = _opening(session), material.closing()
+    room = tokens * BYTES_PER_TOKEN - size(opening + closing) - len(_HEADINGS) * _HEADING_BYTES
+    chosen = _fill(material.by_importance(room), room)
+    lines = [opening]
+    for number, (heading, total) in enumerate(zip(_HEADINGS, material.totals(), strict=True)):
+        if shown := [chosen[entry] for entry in sorted(chosen) if entry.section == number]:
+            share = f" ({len(shown):,} of {total:,})" * (len(shown) < total)
+            lines += ["", f"{heading}{share}:", *shown]
+    return "\n".join([*lines, "", closing])
+
+
+def _fill(wanted: Iterator[tuple[_Entry, int]], room: int) -> dict[_Entry, str]:
+    """Takes each entry with up to the bytes asked for. One that comes again may grow."""
+    chosen: dict[_Entry, str] = {}
+    for entry, most in wanted:
+        held = size(chosen[entry]) + 1 if entry in chosen else 0
+        available = room + held - size(entry.label) - 2
+        if available < SHORTEST:
+            break
+        shown = f"{entry.label}\n{excerpt(entry.text, min(max(most, SHORTEST), available))}"
+        if size(shown) + 1 > held:
+            chosen[entry], room = shown, room + held - size(shown) - 1
+    return chosen
+
+
+def _opening(session: SessionRow) -> str:
+    branch = session.branch and f"branch {session.branch}"
+    facts = (session.cwd or session.project, branch, f"last active {local(session.updated_at)}")
+    line = one_line(f"Handoff of {session.name}: {', '.join(filter(None, facts))}")
+    return f"{QUOTATION_NOTICE}\n{line.encode()[:SHORT].decode(errors='ignore')}"
+
+
+class _Material:
+    """All that a brief could say. Text is read only for the entries that are asked for."""
+
+    def __init__(self, history: History, session: SessionRow) -> None:
+        self._history = history
+        self._session = session
+        self._family = {each.id: each for each in with_subagents(history.db, [session])}
+        said = [t for t in history.outline(session, MESSAGE_KINDS) if not t.flags & ABANDONED]
+        self._last = said[-1] if said else None
+        self._prompts = [turn for turn in said if turn.kind == "user"]
+        self._conclusions = [  # the last reply to each prompt
+            turn
+            for turn, following in zip_longest(said, said[1:])
+            if turn.kind == "assistant" and (following is None or following.kind == "user")
+        ]
+        self._commands: list[EffectRow] = []
+        self._files: dict[str, list[EffectRow]] = {}  # the last to be changed comes last
+        for effect in effects_in(history.db, self._family):
+            self._take(effect)
+
+    def _take(self, effect: EffectRow) -> None:
+        if effect.call.flags & ABANDONED:
+            return
+        if effect.action == "run" and effect.call.session == self._session.id:
+            self._commands.append(effect)
+        elif effect.action == "edit" and not has_failed(self._history.db, effect):
+            path = effect.target + (f" (in {effect.project})" if effect.project else "")
+            self._files[path] = [*self._files.pop(path, []), effect]
+
+    def totals(self) -> list[int]:
+        return [len(self._prompts), len(self._conclusions), len(self._files), len(self._commands)]
+
+    def closing(self) -> str:
+        last = ref_of(self._session, self._last) if self._last else "REF"
+        is_unanswered = self._last and self._last.kind == "user"
+        note = "The last request has no reply.\n" if is_unanswered else ""
+        more = f"More: replay any ref, as in `agent-memory replay {last} --tools`."
+        return f"{note}{more} {QUOTATION_END}"
+
+    def by_importance(self, room: int) -> Iterator[tuple[_Entry, int]]:
+        asked = (e for e in self._messages(0, self._prompts[::-1]) if not is_go_ahead(e.text))
+        concluded = self._messages(1, self._conclusions[::-1])
+        files, commands = self._changed_files(), islice(self._last_commands(), MAX_COMMANDS)
+        main = [*islice(asked, 1), *islice(concluded, 1), *self._messages(0, self._prompts[:1])]
+        yield from ((entry, room // 8) for entry in main)
+        yield from _in_turn([islice(commands, 3), islice(files, 8)], min(SHORT, room // 8))
+        yield from ((entry, room // 4) for entry in main)
+        yield from _in_turn([files, asked, concluded, commands], SHORT)
+        yield from ((entry, room) for entry in main)
+
+    def _messages(self, section: int, turns: list[TurnRow]) -> Iterator[_Entry]:
+        for turn, text in self._history.texts(turns):
+            yield _Entry(section, turn.position, self._cite(turn, local(turn.at)), text)
+
+    def _changed_files(self) -> Iterator[_Entry]:
+        for place, (path, edits) in reversed(list(enumerate(self._files.items()))):
+            yield _Entry(2, place, self._cite(edits[-1].call, counted(len(edits), "edit")), path)
+
+    def _last_commands(self) -> Iterator[_Entry]:
+        for place, command in reversed(list(enumerate(self._commands))):
+            failed = has_failed(self._history.db, command)
+            text = f"$ {one_line(command.target)}"
+            if failed:
+                text = f"{text[: SHORT // 2]}\n{self._last_line_of_output(command.call)}"
+            yield _Entry(3, place, self._cite(command.call, _OUTCOMES[failed]), text)
+
+    def _last_line_of_output(self, call: TurnRow) -> str:
+        result = result_of(self._history.db, call)
+        if result is None or result.flags & PRUNED:
+            return ""
+        [(_, output)] = self._history.texts([result])
+        return output.rstrip().rpartition("\n")[2]
+
+    def _cite(self, turn: TurnRow, note: str) -> str:
+        return f"{ref_of(self._family[turn.session], turn)} {note}"
+
+
+def _in_turn(sections: list[Iterator[_Entry]], most: int) -> Iterator[tuple[_Entry, int]]:
+    for entries in zip_longest(*sections):
+        yield from ((entry, most) for entry in entries if entry)

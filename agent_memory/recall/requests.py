@@ -1,0 +1,39 @@
+"""What the person had asked for when a turn happened."""
+
+import re
+from itertools import islice
+from typing import NamedTuple
+
+from sinks.sqlite.history import History, ref_of
+from sinks.sqlite.rows import SessionRow, TurnRow
+
+_GO_AHEAD = re.compile(
+    r"(?:\W*\b(?:y|yes|yep|yeah|ok|okay|sure|please|thanks|good|great|lgtm|sounds|looks|go|on|ahead"
+    r"|do|it|that|continue|proceed|carry|keep|going|try|again|retry)\b){1,6}\W*",
+    re.IGNORECASE,
+)
+_MAX_GO_AHEADS = 10
+
+
+class Said(NamedTuple):
+    ref: str
+    at: int
+    text: str
+
+
+def is_go_ahead(text: str) -> bool:
+    """Such a prompt says nothing of what is wanted."""
+    return len(text) < 60 and bool(_GO_AHEAD.fullmatch(text))
+
+
+def request_before(history: History, session: SessionRow, turn: TurnRow) -> Said | None:
+    """The last prompt that asks for something. A sub-agent with none has its parent's."""
+    prompts = history.messages_back(session, "user", turn)
+    if not (turns := list(islice(prompts, _MAX_GO_AHEADS))) and session.relation == "subagent":
+        session = next(history.sessions("name = ?", session.parent), session)
+        turns = [each for each in history.messages_back(session, "user") if each.at <= turn.at]
+    said = [
+        Said(ref_of(session, prompt), prompt.at, text)
+        for prompt, text in history.texts(turns[:_MAX_GO_AHEADS])
+    ]
+    return next((each for each in said if not is_go_ahead(each.text)), said[0] if said else None)
