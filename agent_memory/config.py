@@ -104,12 +104,15 @@ def _check_places(config: Config) -> None:
 
 
 def _check_agents(config: Config) -> None:
-    from sources.registry import SOURCES  # slow to import, and most searches can do without
+    from sources.registry import SOURCES, is_agent_name  # slow, and most searches can do without
 
     _check_keys("roots.", config.roots, list(SOURCES))
     for agent in config.capture.exclude_agents:
-        if agent not in SOURCES:
-            raise _Wrong(f"capture.exclude_agents: {agent!r} is not one of {', '.join(SOURCES)}")
+        if not is_agent_name(agent):
+            raise _Wrong(
+                f"capture.exclude_agents: {agent!r} is not one of {', '.join(SOURCES)},"
+                " or custom:NAME for an app of your own"
+            )
 
 
 def _table(kind: type[Table], name: str, document: dict[str, Any]) -> Table:

@@ -2,7 +2,8 @@
 
 from collections import Counter
 from dataclasses import asdict
-from os.path import expanduser, isdir
+from os.path import exists, expanduser, isdir
+from pathlib import Path
 from typing import Any
 
 from agent_memory.drift import drifts
@@ -11,9 +12,11 @@ from agent_memory.ingest.presence import running_watcher
 from agent_memory.recall.library import Library
 from agent_memory.times import rfc3339
 from pipeline.model import KINDS
+from pipeline.protocols import Source
 from pipeline.survey import survey
 from sinks.sqlite import counts
 from sinks.sqlite.editing import needs_scrub
+from sources.registry import BUILT_IN
 
 
 def health(library: Library) -> dict[str, Any]:
@@ -26,11 +29,14 @@ def health(library: Library) -> dict[str, Any]:
         sessions, turns = counts.sessions_by_agent(db), counts.turns_by_agent(db)
         marks, backlog = counts.marks(db), counts.backlog(db)
         skipped, failures = counts.skipped(db), counts.failures(db)
-        models, drift = counts.models(db), list(drifts(counts.readings(db)))
+        models = counts.models(db)
+        # The inbox's format is our own: a bad line there is the app's mistake.
+        drift = list(drifts(each for each in counts.readings(db) if each.agent in BUILT_IN))
         is_unscrubbed = needs_scrub(db)
     behind = [s for s in sightings if s.is_due(marks, now) or marks[s.id].failed]
     agents = {}
-    for agent in dict.fromkeys([*(source.runtime for source in sources), *sessions]):
+    expected = [source.runtime for source in sources if source.runtime in BUILT_IN]
+    for agent in dict.fromkeys([*expected, *sessions, *(each.source.runtime for each in behind)]):
         waiting = [each.modified_at for each in behind if each.source.runtime == agent]
         count, newest = sessions.get(agent, (0, None))
         kinds = turns.get(agent, Counter())
@@ -45,6 +51,7 @@ def health(library: Library) -> dict[str, Any]:
     by_kind = sum(turns.values(), Counter[str]())
     if models and models[-1] != config.embedding.model:  # the new one has yet to start
         backlog = by_kind["user"] + by_kind["assistant"]
+    skipped = [each for each in skipped if not _has_left_inbox(each[0], sources)]
     reasons = Counter[str]()
     for _, reason, count in skipped:
         reasons[reason] += count
@@ -69,6 +76,12 @@ def health(library: Library) -> dict[str, Any]:
         "drift": list(map(asdict, drift)),
         "deferred": [failure_json(failure) for failure in failures],
     }
+
+
+def _has_left_inbox(path: str, sources: list[Source]) -> bool:
+    """Deleting such a file is how one is done with it, bad lines and all."""
+    roots = (root for each in sources if each.runtime not in BUILT_IN for root in each.roots())
+    return not exists(path) and any(map(Path(path).is_relative_to, roots))
 
 
 def failure_json(failure: counts.Failure) -> dict[str, object]:

@@ -67,7 +67,7 @@ class Session:
 
     agent: str
     native_id: str
-    cwd: str | None = None
+    cwd: str | None = None  # empty if the one that earlier batches gave is not this session's
     remote: str | None = None
     title: str | None = None
     parent: str | None = None  # a native id

@@ -57,7 +57,7 @@ class Reader:
             with closing(source.read(transcript, cursor.state)) as batches:
                 for batch in batches:
                     cursor = self._locate(batch.session, cursor)
-                    if not self.scope.admits(cursor.project, cursor.cwd, transcript.path):
+                    if not self.scope.admits(batch.session, transcript.path):
                         # With no state, it is read from its start if the scope ever lets it in.
                         unread = Cursor(cursor.id, cursor.path, cursor.version, sighting.signature)
                         yield Delivery(sighting, unread)
@@ -75,6 +75,8 @@ class Reader:
             yield Delivery(sighting, self._failed(cursor, sighting, error))
 
     def _locate(self, session: Session, cursor: Cursor) -> Cursor:
+        if session.cwd == "":
+            cursor = replace(cursor, cwd=None, project=None)
         cwd = session.cwd = _valid(session.cwd) if session.cwd else cursor.cwd
         has_remote = cursor.project and not cursor.project.startswith("/")
         if cwd is None or (has_remote and cwd == cursor.cwd):

@@ -32,10 +32,10 @@ log = logging.getLogger(__name__)
 
 
 class Watcher:
-    def __init__(self, capture: Capture, inbox: Path, on_stored: Callable[[], None]) -> None:
+    def __init__(self, capture: Capture, spool: Path, on_stored: Callable[[], None]) -> None:
         self.capture = capture
-        self.attention = Bell()  # rung when `inbox` changes, before a live read, and at each tick
-        self._inbox = str(inbox)
+        self.attention = Bell()  # rung when `spool` changes, before a live read, and at each tick
+        self._spool = str(spool)
         self._on_stored = on_stored
         self._schedule = Schedule(capture.is_due)
         self._known: dict[str, Sighting] = {}
@@ -47,7 +47,7 @@ class Watcher:
         self._to_discover: set[Source] = set()
         self._to_discover_again: dict[Source, float] = {}  # and when
         self._sweep_bell, self._discover_bell = Bell(), Bell()
-        self._events = FileEvents([inbox, *self._roots], self._notice, self._sweep_bell.ring)
+        self._events = FileEvents([spool, *self._roots], self._notice, self._sweep_bell.ring)
         self._failures: dict[str, str] = {}
         self._tallies: list[Tally] = []
         self._sweeping = anyio.Lock()
@@ -119,7 +119,7 @@ class Watcher:
             self._offer(sighting, is_live=True)
 
     def _notice(self, path: str, came_or_went: bool) -> None:
-        if path.startswith(self._inbox + os.sep):
+        if path.startswith(self._spool + os.sep):
             self.attention.ring()
         elif path in self._indexes:
             self._ask_to_discover(self._indexes[path])

@@ -7,6 +7,7 @@ from typing import Protocol
 from pipeline.protocols import Source
 from sources.claude_code import ClaudeCode
 from sources.codex import Codex
+from sources.custom import AGENT_NAME, Custom
 from sources.devin import Devin
 from sources.grok import Grok
 
@@ -22,5 +23,18 @@ class SourceType(Protocol):
     def __call__(self, environ: Mapping[str, str], extra: Sequence[Path] = ()) -> Source: ...
 
 
-_TYPES: tuple[SourceType, ...] = (ClaudeCode, Codex, Grok, Devin)
+_TYPES: tuple[SourceType, ...] = (ClaudeCode, Codex, Grok, Devin, Custom)
 SOURCES = {source.runtime: source for source in _TYPES}
+# The agents that are known before any is captured. An app names itself in the lines that it writes.
+BUILT_IN = [runtime for runtime in SOURCES if runtime != Custom.runtime]
+
+
+def names_of(agent: str) -> list[str]:
+    """What a config may call an agent. An app's name is marked, or any misspelling would be one."""
+    return [agent] if agent in BUILT_IN else [Custom.runtime, f"{Custom.runtime}:{agent}"]
+
+
+def is_agent_name(name: str) -> bool:
+    """Whether `names_of` gives this for any agent."""
+    agent = name.rpartition(":")[2]
+    return name in names_of(agent) and bool(AGENT_NAME.fullmatch(agent))

@@ -21,6 +21,7 @@ from agent_memory.mcp.server import answer
 from agent_memory.recall.library import Filters, Library, find
 from sinks.sqlite import rows
 from sinks.sqlite.history import ref_of
+from sources.custom import INBOX
 
 COMMAND = str(Path(sys.executable).with_name("agent-memory"))
 FIXTURES = Path(__file__).parent.parent / "fixtures"
@@ -127,9 +128,10 @@ def snippets(query, **options):
 
 
 def every_byte(folder=None):
-    """All that the store's folder holds but the model, with its compressed blocks unpacked too."""
+    """All that we write in the store's folder but the model, with blocks unpacked too."""
     home = Home(folder) if folder else Home()
-    files = [p for p in home.folder.rglob("*") if p.is_file() and home.models not in p.parents]
+    not_ours = {home.models, home.folder / INBOX}
+    files = [p for p in home.folder.rglob("*") if p.is_file() and not_ours.isdisjoint(p.parents)]
     held = [file.read_bytes() for file in files if file != home.config]
     with closing(sqlite3.connect(home.store)) as db:
         held += [zstandard.decompress(data) for (data,) in db.execute("SELECT data FROM blocks")]
@@ -197,3 +199,9 @@ class Conversation:
             fork.write(json.loads(line) | {"sessionId": id, "forkedFrom": {"sessionId": self.id}})
         fork.last = self.last
         return fork
+
+
+def app_line(id, text=None, **more):
+    """A turn in the format of custom agents."""
+    turn = {"id": id, "kind": "user", "text": text}
+    return {"v": 1, "agent": "support-bot", "session": "123", **turn, **more}

@@ -31,6 +31,7 @@ SECTIONS = {
         "status": "status.status",
         "service": "service.service",
         "hook": "agents.hook",
+        "record": "record.record",
     },
     "Take out": {
         "forget": "removing.forget",

@@ -4,18 +4,18 @@ import os
 from pathlib import Path
 
 from agent_memory.config import Config
+from agent_memory.location import home_folder
 from pipeline.capture import Capture
 from pipeline.protocols import Sink, Source
 from pipeline.redaction import Redactor
 from pipeline.scope import Scope
-from sources.registry import SOURCES
+from sources.registry import SOURCES, names_of
 
 
 def configured_sources(config: Config) -> list[Source]:
+    environ = os.environ | {"AGENT_MEMORY_HOME": home_folder()}  # the inbox is in it
     return [
-        source(
-            os.environ, [Path(root).expanduser().absolute() for root in config.roots.get(name, [])]
-        )
+        source(environ, [Path(root).expanduser().absolute() for root in config.roots.get(name, [])])
         for name, source in SOURCES.items()
         if name not in config.capture.exclude_agents
     ]
@@ -23,7 +23,13 @@ def configured_sources(config: Config) -> list[Source]:
 
 def configured_scope(config: Config) -> Scope:
     capture = config.capture
-    return Scope(capture.only_projects, capture.exclude_projects, capture.exclude_paths)
+    return Scope(
+        capture.only_projects,
+        capture.exclude_projects,
+        capture.exclude_paths,
+        capture.exclude_agents,
+        names_of,
+    )
 
 
 def configured_capture(config: Config, sink: Sink) -> Capture:

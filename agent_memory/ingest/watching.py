@@ -142,12 +142,12 @@ class _Watching:
                 raise _Stop("another version has taken over")
 
     async def _capture(self) -> None:
-        (inbox := self.home.folder / spool.SPOOL).mkdir(0o700, parents=True, exist_ok=True)
+        (spooled := self.home.folder / spool.SPOOL).mkdir(0o700, parents=True, exist_ok=True)
         async with open_connection(self.home.store) as db, task_group() as tasks:
             surroundings = self._surroundings()
             config = load_config(self.home.config)
             sink, stored = SqliteSink(db), Bell()
-            watcher = Watcher(configured_capture(config, sink), inbox, stored.ring)
+            watcher = Watcher(configured_capture(config, sink), spooled, stored.ring)
             tasks.start_soon(watcher.run)
             tasks.start_soon(self._first_pass, watcher, sink)
             tasks.start_soon(_return_memory_after_work, db)

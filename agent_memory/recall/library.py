@@ -209,9 +209,9 @@ def check_project(history: History, pattern: str) -> None:
 def _agent(name: str, captured: set[str]) -> str:
     if name in captured:
         return name
-    from sources.registry import SOURCES  # slow to import
+    from sources.registry import BUILT_IN  # slow to import
 
-    known = sorted(captured | SOURCES.keys())
+    known = sorted(captured.union(BUILT_IN))
     matching = [agent for agent in known if agent.startswith(name.lower())]
     if len(matching) != 1:
         raise UserError(f"Unknown agent {name!r}. Choose from {', '.join(known)}.")

@@ -60,7 +60,7 @@ class History:
             )
         )
         exact = [each for each in found if each.native_id in (prefix, native_id)]
-        return exact or found
+        return [each for each in exact if each.name == prefix] or exact or found
 
     def short_name(self, session: SessionRow) -> str:
         """The session's id, cut at the first dash where that leaves it unique."""

@@ -43,6 +43,11 @@ class SqliteSink:
     async def aliases(self) -> dict[str, str]:
         return dict(await self._db.query("SELECT directory, project FROM aliases"))
 
+    async def directories(self, sessions: Sequence[str]) -> dict[str, str | None]:
+        """Of those that are stored, by id."""
+        sql = f"SELECT name, cwd FROM sessions WHERE name IN {EACH}"
+        return dict(await self._db.query(sql, list(sessions)))
+
     async def end_sessions(self, ended_at: dict[str, int]) -> None:
         """Note that sessions ended, unless they have gone on since."""
         async with self._db.transaction():

@@ -27,6 +27,8 @@ def test_a_bom_crlf_and_blank_lines_read_the_same():
         ("capture.exclude_paths = '/a'", "capture.exclude_paths must be a list"),
         ("capture.quiet_minutes = true", "capture.quiet_minutes must be a whole number above 0"),
         ("capture.exclude_agents = ['x']", "capture.exclude_agents: 'x' is not one of claude-code"),
+        ("capture.exclude_agents = ['my-bot']", "or custom:NAME for an app of your own"),
+        ("capture.exclude_agents = ['custom:codex']", "'custom:codex' is not one of"),
         ("embedding.enabled = 'no'", "embedding.enabled must be true or false"),
         ("privacy.patterns = ['(']", "privacy.patterns: '(' is no regular expression"),
         ("roots.claude = []", "unknown key roots.claude; allowed here: claude-code"),

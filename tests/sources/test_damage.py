@@ -10,7 +10,6 @@ from sources import lines, tailer
 from sources.lines import MALFORMED, NOT_JSON, REPAIRED, TOO_DEEP, TOO_LONG
 from sources.registry import SOURCES
 from tests.sources.homes import (
-    JSONL_RUNTIMES,
     LOGS,
     ClaudeLog,
     damage,
@@ -158,7 +157,7 @@ def mangled(value):
             yield changed
 
 
-@pytest.mark.parametrize("runtime", JSONL_RUNTIMES)
+@pytest.mark.parametrize("runtime", LOGS)
 def test_a_wrong_type_in_any_field_stops_nothing(runtime, home):
     install(runtime, home)
     source = SOURCES[runtime](os.environ)
