@@ -10,7 +10,7 @@ from typing import Any
 
 from pipeline.model import KINDS, Batch, Effect, Kind, Session, digest
 from pipeline.protocols import Transcript
-from sources.fields import BadRecordError, choice_field, text_field, time_field
+from sources.fields import BadRecordError, choice_field, flag_field, text_field, time_field
 from sources.files import walk
 from sources.lines import Record
 from sources.recorder import Recorder
@@ -113,8 +113,6 @@ def read_line(record: Record) -> Line:
     needed = "tool" if kind == "tool_call" else "text"
     if (text := text_field(record, needed)) is None:
         raise BadRecordError(f"`{needed}` is missing")
-    if not isinstance(failed := record.get("failed"), bool | None):
-        raise BadRecordError("`failed` is not true or false")
     return Line(
         session,
         id,
@@ -122,7 +120,7 @@ def read_line(record: Record) -> Line:
         text,
         record.get("arguments"),
         (kind == "tool_result" and _optional_id(record, "call")) or id,
-        bool(failed),
+        bool(flag_field(record, "failed")),
         _files(record, kind),
         time_field(record, "at"),
         text_field(record, "branch") or None,

@@ -23,6 +23,13 @@ def text_field(record: Record, name: str) -> str | None:
     raise BadRecordError(f"`{name}` is not a string")
 
 
+def flag_field(record: Record, name: str) -> bool | None:
+    value = record.get(name)
+    if value is None or isinstance(value, bool):
+        return value
+    raise BadRecordError(f"`{name}` is not true or false")
+
+
 def choice_field(record: Record, name: str, allowed: tuple[Any, ...]) -> Any:
     if record.get(name) not in allowed:
         raise BadRecordError(f"`{name}` is not one of {', '.join(filter(None, allowed))}")

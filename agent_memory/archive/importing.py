@@ -12,7 +12,7 @@ from agent_memory.errors import UserError
 from agent_memory.home import Home
 from agent_memory.ingest.assembly import configured_scope
 from pipeline.capture import QUEUE_BYTES
-from pipeline.model import KINDS, Batch, Relation, Session, Turn
+from pipeline.model import KINDS, Action, Batch, Change, Effect, Relation, Session, Turn
 from pipeline.redaction import Redactor
 from pipeline.refs import parse_ref
 from sinks.sqlite.connection import open_connection
@@ -21,7 +21,7 @@ from sinks.sqlite.editing import all_sessions
 from sinks.sqlite.forgetting import particular, remember
 from sinks.sqlite.rows import Forgotten
 from sinks.sqlite.writer import SqliteSink
-from sources.fields import BadRecordError, choice_field, text_field, time_field
+from sources.fields import BadRecordError, choice_field, flag_field, text_field, time_field
 from sources.lines import Record
 
 _SESSION_ID = re.compile(r"([^:\s]+):(.+)")
@@ -111,18 +111,13 @@ class _Importer:
             raise BadRecordError("`session` names no session record before it")
         if ref is None or key is None or text is None or at is None:
             raise BadRecordError("a turn needs a valid `ref`, `key`, `text` and `at`")
-        turn = Turn(
-            key,
-            choice_field(record, "kind", KINDS),
-            text,
-            at,
-            text_field(record, "branch"),
-            ref=ref[1],
-        )
+        kind, branch = choice_field(record, "kind", KINDS), text_field(record, "branch")
+        turn = Turn(key, kind, text, at, branch, call=_hash(record, "call") or 0, ref=ref[1])
+        changes: list[Change] = [turn, *_effects(record, key)]
         for flag in FLAGS:
             setattr(turn, flag, record.get(flag) is True)
         if session := self._sessions[name]:
-            self._batches.setdefault(name, Batch(session)).changes.append(turn)
+            self._batches.setdefault(name, Batch(session)).changes.extend(changes)
 
     def _rule(self, record: Record) -> None:
         rule = Forgotten(
@@ -148,6 +143,17 @@ def _check_header(record: Record, name: str) -> bool:
             f" reads version {VERSION}. Upgrade agent-memory. Nothing was imported."
         )
     return True
+
+
+def _effects(record: Record, key: int) -> Iterator[Effect]:
+    effects = record.get("effects") or []
+    if not isinstance(effects, list) or not all(isinstance(each, dict) for each in effects):
+        raise BadRecordError("`effects` is not a list of objects")
+    for each in effects:
+        action = choice_field(each, "action", get_args(Action))
+        if (target := text_field(each, "target")) is None:
+            raise BadRecordError("an effect needs a `target`")
+        yield Effect(key, action, target, flag_field(each, "failed"), text_field(each, "project"))
 
 
 def _hash(record: Record, name: str) -> int | None:
