@@ -7,7 +7,7 @@ from operator import attrgetter
 from pathlib import Path
 
 from pipeline.protocols import Transcript
-from sources.lines import Record, parse_line
+from sources.lines import Record, parse_object
 
 
 def base_folder(environ: Mapping[str, str], variable: str, under_home: str) -> Path:
@@ -20,7 +20,7 @@ def base_folder(environ: Mapping[str, str], variable: str, under_home: str) -> P
 def side_file(path: str | Path) -> Record:
     """A JSON object. One that is missing or damaged costs only what it would have told us."""
     try:
-        return next(iter(parse_line(Path(path).read_bytes(), Counter())), {})
+        return parse_object(Path(path).read_bytes(), Counter())
     except FileNotFoundError:
         return {}
 

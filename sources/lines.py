@@ -84,6 +84,11 @@ def parse_line(line: bytes | None, skipped: Counter[str]) -> list[Record]:
     return []
 
 
+def parse_object(document: bytes | None, skipped: Counter[str]) -> Record:
+    """The one record in a file or a column. It is empty if that is damaged or missing."""
+    return next(iter(parse_line(document or b"", skipped)), {})
+
+
 def _decode(line: bytes) -> str:
     return line.decode("utf-8-sig", "replace").replace("\0", "")
 

@@ -12,6 +12,11 @@ _CONTENT_FAULTS = (sqlite3.SQLITE_ERROR, sqlite3.SQLITE_CORRUPT, sqlite3.SQLITE_
 Columns = Callable[[str], set[str]]
 
 
+def optional(columns: set[str], name: str) -> str:
+    """SQL for a column that not every version of the agent has."""
+    return name if name in columns else "NULL"
+
+
 @contextmanager
 def snapshot(
     database: str, plan: Callable[[Columns], Mapping[str, str]], **parameters: object

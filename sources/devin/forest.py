@@ -9,7 +9,7 @@ from collections import Counter, defaultdict
 from collections.abc import Iterable, Iterator
 from dataclasses import dataclass
 
-from sources.lines import Record, parse_line
+from sources.lines import Record, parse_object
 from sources.recorder import Recorder
 from sources.values import (
     from_epoch,
@@ -47,7 +47,7 @@ class Forest:
             if not message_json:
                 out.skip()
             # A damaged node stays in the forest, so that the chain through it holds.
-            message = _object(message_json, out.skipped)
+            message = parse_object(message_json, out.skipped)
             role, about = message.get("role"), mapping(message.get("metadata"))
             self._children[parent].append(node_id)
             self._nodes[node_id] = Node(
@@ -57,7 +57,7 @@ class Forest:
                 text_or_none(message.get("message_id")) or f"{session_id}/{node_id}",
                 is_typed=role == "user" and bool(about.get("is_user_input")),
                 is_system=role == "system",
-                summarized_from=self._summarized_from(_object(metadata_json, Counter())),
+                summarized_from=self._summarized_from(parse_object(metadata_json, Counter())),
             )
             link = extensions(message)
             if agent_id := link.get("subagent/agent_id"):
@@ -77,7 +77,7 @@ class Forest:
         """With the time when it was said."""
         query = "SELECT message, created_at FROM nodes WHERE rowid = ?"
         message_json, saved_at = self._copy.execute(query, (node.row,)).fetchone()
-        message = _object(message_json, Counter())
+        message = parse_object(message_json, Counter())
         said_at = from_rfc3339(mapping(message.get("metadata")).get("created_at"))
         return message, said_at or from_epoch(saved_at, 1000)
 
@@ -153,7 +153,3 @@ class Forest:
 
 def extensions(message: Record) -> Record:
     return mapping(mapping(message.get("metadata")).get("extensions"))
-
-
-def _object(document: bytes | None, skipped: Counter[str]) -> Record:
-    return next(iter(parse_line(document or b"", skipped)), {})

@@ -1,24 +1,18 @@
 """Which of the database's sessions have changed, and the batches that rebuild one."""
 
-import sqlite3
-import time
 from collections.abc import Generator, Iterable, Iterator, Mapping, Sequence
-from contextlib import suppress
 from dataclasses import replace
 from pathlib import Path
 
 from pipeline.model import Batch, Session
 from pipeline.protocols import Transcript
-from sources import tailer
+from sources.databases import Catalog, files_of, rebuild
 from sources.devin.forest import Forest, Node
 from sources.devin.messages import add_message
 from sources.files import base_folder
 from sources.recorder import SHAPE_ERRORS, Recorder
-from sources.snapshot import Columns, snapshot
+from sources.snapshot import Columns, optional, snapshot
 from sources.values import from_epoch, text_or_none
-
-# A commit shows a moment after its last write, so a listing made that soon may lack it.
-SETTLE_NS = 2_000_000_000
 
 
 class Devin:
@@ -30,44 +24,18 @@ class Devin:
         usual = base_folder(environ, "XDG_DATA_HOME", ".local/share") / "devin/cli/sessions.db"
         chosen = Path(environ.get("CHISEL_SESSION_DB") or usual).expanduser().absolute()
         self._databases = [chosen, *(folder / "sessions.db" for folder in extra)]
-        self._listings: dict[Path, tuple[object, list[Transcript]]] = {}
+        self._catalog = Catalog(_list)
 
     def roots(self) -> list[Path]:
         return [database.parent for database in self._databases]
 
     def indexes(self) -> list[Path]:
-        return [file for database in self._databases for file in _files(database)]
+        return [file for database in self._databases for file in files_of(database)]
 
     def discover(self) -> Iterator[Transcript]:
-        found: dict[str, Transcript] = {}
-        for database in self._databases:
-            try:
-                transcripts = self._list_if_changed(database)
-            except (OSError, sqlite3.Error) as error:
-                files = tuple(map(str, _files(database)))
-                transcripts = [Transcript(str(database), str(database), files, error=error)]
-            for transcript in transcripts:
-                found.setdefault(transcript.native_id, transcript)
-        yield from found.values()
-
-    def _list_if_changed(self, database: Path) -> list[Transcript]:
-        try:
-            statuses = [database.stat()]
-        except (FileNotFoundError, NotADirectoryError):
-            return []
-        with suppress(FileNotFoundError):
-            statuses.append(_files(database)[1].stat())
-        stamp = [(status.st_ino, status.st_size, status.st_mtime_ns) for status in statuses]
-        listed_at, transcripts = self._listings.get(database, (None, []))
-        if listed_at != stamp:
-            now = time.time_ns()
-            is_settled = all(abs(now - status.st_mtime_ns) > SETTLE_NS for status in statuses)
-            transcripts = _list(database)
-            self._listings[database] = stamp if is_settled else None, transcripts
-        return transcripts
+        yield from self._catalog.transcripts(self._databases)
 
     def read(self, transcript: Transcript, state: bytes | None) -> Generator[Batch]:
-        """A changed session is rebuilt whole; the sink then writes only what differs."""
         with snapshot(transcript.path, _one_session, id=transcript.native_id) as copy:
             found = copy.execute("SELECT * FROM session").fetchone()
             if found is None:
@@ -81,37 +49,26 @@ class Devin:
             for agent_id, history in subagents.items():
                 child = replace(session, native_id=f"{session.native_id}/{agent_id}")
                 child.parent, child.relation = session.native_id, "subagent"
-                yield from _batches(child, [(node, False) for node in history], forest, out)
+                entries = [(node, False) for node in history]
+                yield from rebuild(child, out, _parse(entries, forest, out))
             session.title = None if title == "Untitled" else text_or_none(title)
             delegated = [node for history in subagents.values() for node in history]
-            yield from _batches(session, forest.with_reverts(main, delegated), forest, out)
+            entries = forest.with_reverts(main, delegated)
+            yield from rebuild(session, out, _parse(entries, forest, out))
         yield out.batch(session, final=True)
 
     def resume(self, transcript: Transcript) -> list[list[str]]:
         return [["devin", "--resume", transcript.native_id]]
 
 
-def _batches(
-    session: Session, history: Iterable[tuple[Node, bool]], forest: Forest, out: Recorder
-) -> Iterator[Batch]:
-    restart, unbatched = True, 0
+def _parse(history: Iterable[tuple[Node, bool]], forest: Forest, out: Recorder) -> Iterator[int]:
     for node, out.abandoned in history:
         message, out.at = forest.message(node)
-        out.census.records += 1
         try:
             add_message(node, message, out)
         except SHAPE_ERRORS as error:
             out.skip(error)
-        unbatched += node.size
-        if unbatched >= tailer.BATCH_BYTES:
-            yield out.batch(session, restart)
-            restart, unbatched = False, 0
-    if out.changes:
-        yield out.batch(session, restart)
-
-
-def _files(database: Path) -> tuple[Path, Path]:
-    return database, database.with_name(database.name + "-wal")
+        yield node.size
 
 
 def _list(database: Path) -> list[Transcript]:
@@ -127,22 +84,18 @@ def _list(database: Path) -> list[Transcript]:
         ]
 
 
-def _optional(columns: set[str], name: str) -> str:
-    return name if name in columns else "NULL"
-
-
 def _listing(columns: Columns) -> dict[str, str]:
     # No one column tells of every change: a rename moves no time, and a revert adds no row.
     has = columns("sessions")
     heads = "SELECT group_concat(chain_node_id) FROM live.subagent_heads WHERE session_id = s.id"
     return {
         "listing": f"""
-            SELECT id, last_activity_at, {_optional(has, "title")} AS title,
-                {_optional(has, "main_chain_id")} AS head,
+            SELECT id, last_activity_at, {optional(has, "title")} AS title,
+                {optional(has, "main_chain_id")} AS head,
                 (SELECT count(*) || '/' || max(row_id) FROM live.message_nodes
                  WHERE session_id = s.id) AS nodes,
                 ({heads if columns("subagent_heads") else "NULL"}) AS heads
-            FROM live.sessions AS s WHERE NOT coalesce({_optional(has, "hidden")}, 0)"""
+            FROM live.sessions AS s WHERE NOT coalesce({optional(has, "hidden")}, 0)"""
     }
 
 
@@ -151,12 +104,12 @@ def _one_session(columns: Columns) -> dict[str, str]:
     heads = "SELECT agent_id, chain_node_id FROM live.subagent_heads WHERE session_id = :id"
     return {
         "session": f"""
-            SELECT working_directory, {_optional(has, "title")} AS title,
-                {_optional(has, "main_chain_id")} AS head
+            SELECT working_directory, {optional(has, "title")} AS title,
+                {optional(has, "main_chain_id")} AS head
             FROM live.sessions WHERE id = :id""",
         "nodes": f"""
             SELECT node_id, parent_node_id, created_at, CAST(chat_message AS BLOB) AS message,
-                CAST({_optional(columns("message_nodes"), "metadata")} AS BLOB) AS metadata
+                CAST({optional(columns("message_nodes"), "metadata")} AS BLOB) AS metadata
             FROM live.message_nodes WHERE session_id = :id ORDER BY node_id""",
         "heads": heads if columns("subagent_heads") else "SELECT 1, 1 WHERE 0",
     }
