@@ -145,12 +145,17 @@ class Watcher:
 
     async def _discover(self, source: Source) -> None:
         """Cheaper than a sweep: it looks only at transcripts that are new or have moved."""
+        await self._learn_indexes(source)
         for transcript in await to_thread.run_sync(list, source.discover()):
             known = self._known.get(f"{source.runtime}:{transcript.native_id}")
             if known is None or known.transcript != transcript:
                 sighting = sight(source, transcript, self.capture.scope)
                 if known is None or known.signature != sighting.signature:
                     self._offer(sighting, is_live=True)
+
+    async def _learn_indexes(self, source: Source) -> None:
+        """An agent may start another database. With no stamp, the next tick looks at it."""
+        self._indexes |= dict.fromkeys(map(str, await to_thread.run_sync(source.indexes)), source)
 
     async def _sweep_now_and_then(self) -> None:
         while True:
@@ -159,6 +164,8 @@ class Watcher:
 
     async def _sweep(self) -> list[str]:
         async with self._sweeping:
+            for source in self.capture.sources:
+                await self._learn_indexes(source)
             before = self._known.copy()
             found = await self.capture.sweep()
         # What events have told us while the sweep was looking is newer than what it saw.
@@ -182,7 +189,7 @@ class Watcher:
             for id in self._recent:
                 self._look_again(id)
             for index, source in self._indexes.items():
-                if self._index_stamps[index] != (stamp := stamp_of(index)):
+                if self._index_stamps.get(index) != (stamp := stamp_of(index)):
                     self._index_stamps[index] = stamp
                     self._ask_to_discover(source)
             for source, due_at in list(self._to_discover_again.items()):
