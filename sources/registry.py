@@ -10,6 +10,7 @@ from sources.codex import Codex
 from sources.custom import AGENT_NAME, Custom
 from sources.devin import Devin
 from sources.grok import Grok
+from sources.opencode import OpenCode
 
 
 class SourceType(Protocol):
@@ -23,7 +24,7 @@ class SourceType(Protocol):
     def __call__(self, environ: Mapping[str, str], extra: Sequence[Path] = ()) -> Source: ...
 
 
-_TYPES: tuple[SourceType, ...] = (ClaudeCode, Codex, Grok, Devin, Custom)
+_TYPES: tuple[SourceType, ...] = (ClaudeCode, Codex, Grok, Devin, OpenCode, Custom)
 SOURCES = {source.runtime: source for source in _TYPES}
 # The agents that are known before any is captured. An app names itself in the lines that it writes.
 BUILT_IN = [runtime for runtime in SOURCES if runtime != Custom.runtime]
