@@ -1,4 +1,7 @@
-"""Follows the JSONL files of one session from saved offsets, for any agent's parser."""
+"""Follows the JSONL files of one transcript from saved offsets, for any agent's parser.
+
+A `.zst` file holds such lines compressed. A `.json` file is one record, which is never added to.
+"""
 
 import io
 import os
@@ -13,7 +16,7 @@ from typing import IO, Any, cast
 import orjson
 import zstandard
 
-from pipeline.model import Batch, Session, digest
+from pipeline.model import Batch, Change, Session, digest
 from sources.lines import NOT_JSON, Record, parse_line, read_lines
 from sources.recorder import SHAPE_ERRORS, Recorder
 
@@ -32,9 +35,24 @@ class Parser(ABC):
         self.out = out
         self.path = ""  # of the line being fed
         self.offset = 0
+        self.guests: dict[str, tuple[Session, list[Change]]] = {}  # since the last batch
 
     @abstractmethod
     def feed(self, record: Record) -> None: ...
+
+    @contextmanager
+    def recording(self, guest: Session) -> Iterator[None]:
+        """Send what is added meanwhile to another session that this transcript holds.
+
+        A guest shares the transcript's directory. Its changes are stored ahead of the offsets,
+        so a crash can repeat them: that is harmless for turns and effects, but not for a rewind.
+        """
+        _, changes = self.guests.setdefault(guest.native_id, (guest, []))
+        own, self.out.changes = self.out.changes, changes
+        try:
+            yield
+        finally:
+            self.out.changes = own
 
     def resume(self, reread: Callable[[int], Iterator[Record]]) -> None:  # noqa: B027
         """Recover the text of turns that may still grow, from the records since an offset."""
@@ -62,24 +80,26 @@ class _Saved:
     positions: dict[str, _Position] = field(default_factory=dict)  # by the path's digest
     parser: dict[str, Any] = field(default_factory=dict)
     recorder: dict[str, Any] = field(default_factory=dict)
+    guests: list[str] = field(default_factory=list)  # those that have had their first batch
 
 
 def tail(paths: Sequence[str], state: bytes | None, make_parser: MakeParser) -> Generator[Batch]:
     """Read on through a session's files, in order. If one was rewritten or moved, start again."""
     saved = _load(state, paths)
-    restart = saved is None
+    state = state if saved else None
     saved = saved or _Saved()
     out = Recorder(saved.recorder)
     parser = make_parser(out, saved.parser)
     unbatched = 0
 
-    def batch(final: bool) -> Batch:
-        nonlocal restart, unbatched
+    def batches(final: bool) -> Iterator[Batch]:
+        nonlocal state, unbatched
         parser.flush()
-        made = out.batch(parser.session, restart, final)
-        made.state = orjson.dumps(replace(saved, parser=parser.state, recorder=out.saved()))
-        made.bytes_read, restart, unbatched = unbatched, False, 0
-        return made
+        yield from _guest_batches(parser, saved.guests, state)
+        made = out.batch(parser.session, restart=state is None, final=final)
+        state = orjson.dumps(replace(saved, parser=parser.state, recorder=out.saved()))
+        made.state, made.bytes_read, unbatched = state, unbatched, 0
+        yield made
 
     for path in paths:
         position = saved.positions.setdefault(_name(path), _Position())
@@ -88,7 +108,7 @@ def tail(paths: Sequence[str], state: bytes | None, make_parser: MakeParser) -> 
             if position.offset:
                 parser.resume(partial(_reread, file, end=position.offset))
                 _seek(file, position.offset)
-            for line, size in read_lines(file):
+            for line, size in _whole(file) if _is_document(path) else read_lines(file):
                 parser.offset = position.offset
                 for record in parse_line(line, out.skipped):
                     out.census.records += 1
@@ -100,14 +120,28 @@ def tail(paths: Sequence[str], state: bytes | None, make_parser: MakeParser) -> 
                 unbatched += size
                 if unbatched >= BATCH_BYTES:
                     _stamp(position, path, descriptor)
-                    yield batch(final=False)
+                    yield from batches(final=False)
             if _is_compressed(path) and not position.offset:
                 raise EOFError("the compressed file is cut short")
             if _is_compressed(path) and file.tell() > position.offset:
                 out.skipped[NOT_JSON] += 1  # nobody will finish this last line
                 position.offset = file.tell()
             _stamp(position, path, descriptor)
-    yield batch(final=True)
+    yield from batches(final=True)
+
+
+def _guest_batches(parser: Parser, begun: list[str], state: bytes | None) -> Iterator[Batch]:
+    """They carry the last state, so the offsets move only once every session has its changes."""
+    host = parser.session
+    for guest, changes in parser.guests.values():
+        if changes:
+            if restart := guest.native_id not in begun:
+                begun.append(guest.native_id)
+            with parser.recording(guest):
+                made = parser.out.batch(replace(guest, cwd=host.cwd, remote=host.remote), restart)
+            made.state = state
+            yield made
+    parser.guests.clear()
 
 
 def first_record(path: str, having: str) -> Record:
@@ -138,6 +172,8 @@ def _load(state: bytes | None, paths: Sequence[str]) -> _Saved | None:
 
 
 def _continues(path: str, before: _Position) -> bool:
+    if _is_document(path):
+        return False
     now = _Position(before.offset)
     with open(path, "rb") as file:
         _stamp(now, path, file.fileno())
@@ -153,6 +189,11 @@ def _stamp(position: _Position, path: str, descriptor: int) -> None:
     edges = os.pread(descriptor, length, 0) + os.pread(descriptor, length, end - length)
     position.inode, position.size = status.st_ino, status.st_size
     position.modified, position.fingerprint = status.st_mtime_ns, digest(edges)
+
+
+def _whole(file: IO[bytes]) -> Iterator[tuple[bytes, int]]:
+    document = file.read()
+    yield document, len(document)
 
 
 def _reread(file: IO[bytes], start: int, end: int) -> Iterator[Record]:
@@ -183,6 +224,10 @@ def _open(path: str) -> Iterator[tuple[IO[bytes], int]]:
 
 def _is_compressed(path: str) -> bool:
     return path.endswith(".zst")
+
+
+def _is_document(path: str) -> bool:
+    return path.endswith(".json")
 
 
 def _name(path: str) -> str:
