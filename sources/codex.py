@@ -9,7 +9,6 @@ from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any
 
-import orjson
 import zstandard
 
 from pipeline.model import Batch, Effect, Kind, Rewind, Session, digest
@@ -22,6 +21,7 @@ from sources.tailer import Parser, first_record, tail
 from sources.values import (
     block_texts,
     count_images,
+    decoded,
     from_rfc3339,
     mapping,
     natural_or_none,
@@ -344,10 +344,7 @@ def _effects(script: int, item: Record) -> list[Effect]:
 
 def _arguments(call: Record) -> Any:
     arguments = call.get("arguments")
-    if isinstance(arguments, str):
-        with suppress(orjson.JSONDecodeError):
-            return orjson.loads(arguments)
-    return arguments or call.get("input") or call.get("action")
+    return decoded(arguments) if arguments else call.get("input") or call.get("action")
 
 
 def _readable(block: Record) -> str:

@@ -7,8 +7,10 @@ from typing import Protocol
 from pipeline.protocols import Source
 from sources.claude_code import ClaudeCode
 from sources.codex import Codex
+from sources.copilot_cli import CopilotCli
 from sources.custom import AGENT_NAME, Custom
 from sources.devin import Devin
+from sources.gemini_cli import GeminiCli
 from sources.grok import Grok
 from sources.opencode import OpenCode
 
@@ -24,7 +26,16 @@ class SourceType(Protocol):
     def __call__(self, environ: Mapping[str, str], extra: Sequence[Path] = ()) -> Source: ...
 
 
-_TYPES: tuple[SourceType, ...] = (ClaudeCode, Codex, Grok, Devin, OpenCode, Custom)
+_TYPES: tuple[SourceType, ...] = (
+    ClaudeCode,
+    Codex,
+    Grok,
+    Devin,
+    CopilotCli,
+    GeminiCli,
+    OpenCode,
+    Custom,
+)
 SOURCES = {source.runtime: source for source in _TYPES}
 # The agents that are known before any is captured. An app names itself in the lines that it writes.
 BUILT_IN = [runtime for runtime in SOURCES if runtime != Custom.runtime]

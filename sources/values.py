@@ -4,6 +4,8 @@ import json
 from datetime import UTC, datetime
 from typing import Any
 
+import orjson
+
 IMAGE = "[image]"
 _YEAR_3000 = 32_503_680_000_000
 _to_json = json.JSONEncoder(ensure_ascii=False).encode
@@ -62,6 +64,14 @@ def output_text(content: Any) -> str:
     if isinstance(content, str):
         return content
     return "\n".join(block_texts(content) + [IMAGE] * count_images(content))
+
+
+def decoded(arguments: Any) -> Any:
+    """A call's arguments, which may have come as a string of JSON."""
+    try:
+        return orjson.loads(arguments) if isinstance(arguments, str) else arguments
+    except orjson.JSONDecodeError:
+        return arguments
 
 
 def call_text(name: str, arguments: Any) -> str:

@@ -109,6 +109,11 @@ class Log:
     def header(self):
         return []
 
+    def move(self, name, depth=0):
+        """Rename a folder that says nothing of the session, `depth` above the file's own."""
+        folder = self.path.parents[depth]
+        self.path = folder.rename(folder.with_name(name)) / self.path.relative_to(folder)
+
 
 class ClaudeLog(Log):
     def __init__(self, home, id="s1"):
@@ -165,6 +170,9 @@ class GrokLog(Log):
         super().__init__(home / f".grok/sessions/%2Fshop/{id}/updates.jsonl")
         self.id = id
 
+    def move(self, name):
+        super().move(name, depth=1)
+
     def update(self, form, stream=None, **fields):
         self.second += 1
         at = 1_772_442_000_000 + 1000 * self.second
@@ -188,4 +196,69 @@ class GrokLog(Log):
         return self.update("tool_call", toolCallId="c1", title=name, rawInput=arguments)
 
 
-LOGS = {"claude-code": ClaudeLog, "codex": CodexLog, "grok": GrokLog}
+class CopilotLog(Log):
+    def __init__(self, home, id="s1"):
+        super().__init__(home / f".copilot/session-state/{id}/events.jsonl")
+        self.id = id
+
+    def move(self, name):
+        """To the other of its two layouts."""
+        old = self.path
+        is_flat = old.stem == self.id
+        self.path = old.with_suffix("") / "events.jsonl" if is_flat else Path(f"{old.parent}.jsonl")
+        if old.exists():
+            old.rename(self.path)
+
+    def event(self, kind, agent=None, **data):
+        at = self.now()
+        event = {"type": kind, "data": data, "id": f"{self.id}-{self.second}", "timestamp": at}
+        return event | ({"agentId": agent} if agent else {})
+
+    def header(self):
+        return [self.event("session.start", startTime=self.now(), context={"cwd": "/shop"})]
+
+    def user(self, text, agent=None, **more):
+        return self.event("user.message", agent, content=text, **more)
+
+    def assistant(self, text, agent=None):
+        return self.event("assistant.message", agent, content=text)
+
+    def call(self, name, arguments=None):
+        request = {"toolCallId": "c1", "name": name, "arguments": arguments}
+        return self.event("assistant.message", content="", toolRequests=[request])
+
+
+class GeminiLog(Log):
+    def __init__(self, home, id="s1", name="session-1"):
+        super().__init__(home / f".gemini/tmp/shop/chats/{name}-{id}.jsonl")
+        self.id, self.name = id, name
+        self.append(*self.header())  # which alone names the session
+
+    def move(self, name):
+        super().move(name, depth=1)
+
+    def header(self):
+        return [{"sessionId": self.id, "kind": "main"}]
+
+    def message(self, kind, content, **more):
+        at = self.now()
+        id = f"{self.name}-{self.id}-{self.second}"
+        return {"id": id, "timestamp": at, "type": kind, "content": content, **more}
+
+    def user(self, text, **more):
+        return self.message("user", [{"text": text}], **more)
+
+    def assistant(self, text, **more):
+        return self.message("gemini", text, thoughts=[], **more)
+
+    def call(self, name, arguments=None, **more):
+        return self.assistant("", toolCalls=[{"id": "c1", "name": name, "args": arguments, **more}])
+
+
+LOGS = {
+    "claude-code": ClaudeLog,
+    "codex": CodexLog,
+    "copilot-cli": CopilotLog,
+    "gemini-cli": GeminiLog,
+    "grok": GrokLog,
+}

@@ -68,10 +68,7 @@ class Model:
         self.log.path.write_bytes(encode(*(padding | record for record in records)))
 
     def move(self):
-        old = self.log.path
-        movable = old.parent.parent if self.runtime == "grok" else old.parent
-        new = movable.rename(movable.with_name(f"moved-{self.rng.getrandbits(32)}"))
-        self.log.path = new / old.relative_to(movable)
+        self.log.move(f"moved-{self.rng.getrandbits(32)}")
 
     def compress(self):
         path = self.log.path

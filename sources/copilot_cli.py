@@ -1,0 +1,227 @@
+"""GitHub Copilot CLI: a log of events per session, which holds its sub-agents' events too."""
+
+import os
+import re
+from collections.abc import Generator, Iterator, Mapping, Sequence
+from dataclasses import dataclass, field
+from pathlib import Path
+from typing import Any
+
+from pipeline.model import Batch, Inherit, Session, digest
+from pipeline.protocols import Transcript
+from sources.files import base_folder, walk
+from sources.lines import Record
+from sources.recorder import Recorder
+from sources.tailer import Parser, tail
+from sources.values import (
+    IMAGE,
+    decoded,
+    from_rfc3339,
+    mapping,
+    output_text,
+    sequence,
+    text_or_none,
+)
+
+_EVENTS = "events.jsonl"
+_FORKED_FROM = re.compile(r'Forked from ".*?" \(([0-9a-f-]{36})\) as "', re.DOTALL)
+_INJECTED_SOURCES = ("agent-", "skill-", "system")
+_NOTICES = {  # the field that holds each one's text
+    "session.compaction_complete": "summaryContent",
+    "session.error": "message",
+    "subagent.failed": "error",
+    "system.notification": "content",
+}
+_BOOKKEEPING = (  # prefixes
+    "abort", "assistant.fusion_", "assistant.turn_", "external_tool.", "hook.", "human_response.",
+    "mcp.", "model.", "permission.", "session.auto", "session.binary_asset", "session.canvas.",
+    "session.compaction_start", "session.completion_receipt", "session.context_cleared",
+    "session.fusion_", "session.handoff", "session.mode", "session.permission", "session.plan_",
+    "session.remote_", "session.request_", "session.schedule_", "session.session_limits_",
+    "session.shutdown", "session.task_complete", "session.truncation", "session.usage_",
+    "session.warning", "session.workspace_", "skill.", "subagent.", "system.message",
+    "tool.execution_start", "tool_search.",
+)  # fmt: skip
+
+
+class CopilotCli:
+    runtime = "copilot-cli"
+    version = 1
+    variables = ("COPILOT_HOME",)
+
+    def __init__(self, environ: Mapping[str, str], extra: Sequence[Path] = ()) -> None:
+        self._bases = [base_folder(environ, "COPILOT_HOME", ".copilot"), *extra]
+
+    def roots(self) -> list[Path]:
+        return [base / "session-state" for base in self._bases]
+
+    def indexes(self) -> list[Path]:
+        return []
+
+    def discover(self) -> Iterator[Transcript]:
+        unreadable: list[Transcript] = []
+        in_folders: dict[str, Transcript] = {}
+        flat: dict[str, Transcript] = {}
+        for root in self.roots():
+            for path in walk(root, 1, unreadable):
+                name, _, within = path[len(str(root)) + 1 :].partition(os.sep)
+                if name.startswith("."):
+                    continue
+                if within == _EVENTS:
+                    workspace = path.removesuffix(_EVENTS) + "workspace.yaml"
+                    in_folders.setdefault(name, Transcript(name, path, (path, workspace)))
+                elif not within and name.endswith(".jsonl"):
+                    native_id = name.removesuffix(".jsonl")
+                    flat.setdefault(native_id, Transcript(native_id, path, (path,)))
+        yield from unreadable
+        yield from (flat | in_folders).values()
+
+    def read(self, transcript: Transcript, state: bytes | None) -> Generator[Batch]:
+        log, *workspace = transcript.files
+        session = Session(self.runtime, transcript.native_id)
+        session.title = _title(workspace[0]) if workspace else None
+        return tail([log], state, lambda out, saved: _Parser(session, out, saved))
+
+    def resume(self, transcript: Transcript) -> list[list[str]]:
+        return [["copilot", f"--resume={transcript.native_id}"]]
+
+
+def _title(workspace: str) -> str | None:
+    import yaml  # slow to import, and every command imports the sources
+
+    try:
+        fields = mapping(yaml.load(Path(workspace).read_bytes(), yaml.BaseLoader))
+    except (FileNotFoundError, yaml.YAMLError):
+        return None
+    return text_or_none(fields.get("name"))
+
+
+@dataclass(slots=True)
+class _State:
+    started_at: int | None = None
+    has_cwd: bool = False
+    branch: str | None = None
+    thought: int = 0  # the digest of the last reasoning, which two events may hold
+    parents: dict[str, str] = field(default_factory=dict)  # of each sub-agent
+
+
+class _Parser(Parser):
+    state: _State
+
+    def __init__(self, session: Session, out: Recorder, saved: dict[str, Any]) -> None:
+        super().__init__(session, out)
+        self.state = _State(**saved)
+        out.branch = self.state.branch
+
+    def feed(self, record: Record) -> None:
+        out, kind = self.out, record.get("type")
+        if kind not in _NOTICES and str(kind).startswith(_BOOKKEEPING):
+            return
+        event = text_or_none(record.get("id"))  # which a fork's copy keeps
+        key = digest(event or f"{self.session.native_id}/{self.offset}")
+        out.at, out.positional = from_rfc3339(record.get("timestamp")), event is None
+        data = record.get("data", {})
+        if not (agent := text_or_none(record.get("agentId"))):
+            self._own_event(key, kind, data)
+        elif not self._is_copied():  # else the sub-agent belongs to the session that was forked
+            with self.recording(self._subagent(agent, data)):
+                self._event(key, kind, data, in_subagent=True)
+
+    def _is_copied(self) -> bool:
+        """A fork says that it is one only after its copies, but they are older than its start."""
+        at, started_at = self.out.at, self.state.started_at
+        return bool(at and started_at and at < started_at)
+
+    def _subagent(self, agent: str, data: Record) -> Session:
+        """Its first event is its task, which names the sender: maybe another sub-agent."""
+        parents = self.state.parents
+        if agent not in parents:
+            sender = str(data.get("source")).removeprefix("agent-")
+            parents[agent] = sender if sender in parents else self.session.native_id
+        return Session(self.session.agent, agent, parent=parents[agent], relation="subagent")
+
+    def _own_event(self, key: int, kind: Any, data: Record) -> None:
+        if kind == "session.start":
+            self.out.written_by(data.get("copilotVersion"))
+            self.state.started_at = from_rfc3339(data.get("startTime"))
+        if kind in ("session.start", "session.resume"):
+            self._place(mapping(data.get("context")))
+        elif kind == "session.context_changed":
+            self._place(data)
+        elif kind == "session.info" and data.get("infoType") == "fork":
+            if origin := _FORKED_FROM.match(data["message"]):
+                self.session.parent, self.session.relation = origin[1], "fork"
+                self.out.changes.append(Inherit())
+        else:
+            self._event(key, kind, data, in_subagent=False)
+
+    def _place(self, context: Record) -> None:
+        state = self.state
+        if cwd := text_or_none(context.get("cwd")):
+            self.out.branch = state.branch = text_or_none(context.get("branch"))
+            if not state.has_cwd:
+                self.session.cwd, state.has_cwd = cwd, True
+                self.session.remote = _remote(context)
+
+    def _event(self, key: int, kind: Any, data: Record, in_subagent: bool) -> None:
+        if kind == "user.message":
+            self._prompt(key, data, in_subagent)
+        elif kind == "assistant.message":
+            self._reply(key, data)
+        elif kind == "assistant.reasoning":
+            self._thought(key, data["content"])
+        elif kind == "tool.user_requested":
+            command = "!" + data["arguments"]["command"]
+            self.out.note_command(data.get("toolCallId"), command)
+            self.out.add(key, "context", command)
+        elif kind == "tool.execution_complete":
+            self._result(key, data)
+        elif kind in _NOTICES:
+            self.out.add(key, "context", data.get(_NOTICES[kind]))
+        elif kind not in ("session.info", "session.context_changed"):
+            self.out.unknown(kind)
+
+    def _prompt(self, key: int, data: Record, in_subagent: bool) -> None:
+        text, source = data["content"], str(data.get("source"))
+        is_task = in_subagent and source.startswith("agent-")
+        is_injected = (
+            (source.startswith(_INJECTED_SOURCES) and not is_task)
+            or data.get("isAutopilotContinuation")
+            or text.startswith("<skill-context")
+        )
+        self.out.add(key, "context" if is_injected else "user", text)
+        self.out.add_images(key, _count_images(data.get("attachments")))
+
+    def _reply(self, key: int, data: Record) -> None:
+        self._thought(digest(f"{key}/thinking"), data.get("reasoningText"))
+        self.out.add(key, "assistant", data.get("content"))
+        for number, call in enumerate(sequence(data.get("toolRequests"))):
+            call_id, arguments = call.get("toolCallId"), decoded(call.get("arguments"))
+            self.out.add_call(digest(f"{key}/{number}"), call_id, call.get("name"), arguments)
+
+    def _thought(self, key: int, text: Any) -> None:
+        if text and (thought := digest(str(text))) != self.state.thought:
+            self.state.thought = thought
+            self.out.add(key, "thinking", text)
+
+    def _result(self, key: int, data: Record) -> None:
+        call_id, result = data.get("toolCallId"), mapping(data.get("result"))
+        text = output_text(result.get("content") or mapping(data.get("error")).get("message"))
+        text += f"\n{IMAGE}" * _count_images(result.get("binaryResultsForLlm"))
+        if data.get("isUserRequested"):
+            self.out.add(key, "context", self.out.output(call_id, text))
+        else:
+            exit_code = mapping(data.get("shellExecution")).get("exitCode")
+            self.out.add_result(key, call_id, text, data.get("success") is False or bool(exit_code))
+
+
+def _remote(context: Record) -> str | None:
+    """Elsewhere than on GitHub, the repository's name is not the remote's path."""
+    host, name = context.get("repositoryHost"), context.get("repository")
+    is_known = host and name and context.get("hostType") == "github"
+    return f"https://{host}/{name}" if is_known else None
+
+
+def _count_images(attachments: Any) -> int:
+    types = (str(mapping(each).get("mimeType")) for each in sequence(attachments))
+    return sum(each.startswith("image/") for each in types)

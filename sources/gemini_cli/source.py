@@ -1,0 +1,123 @@
+"""Where Gemini's sessions are, and the directories that they ran in."""
+
+import hashlib
+import os
+import re
+from collections import defaultdict
+from collections.abc import Generator, Iterator, Mapping, Sequence
+from contextlib import suppress
+from pathlib import Path
+from typing import NamedTuple
+
+from pipeline.model import Batch, Session
+from pipeline.protocols import Transcript
+from sources.files import base_folder, side_file, walk
+from sources.gemini_cli.edits import EditParser
+from sources.tailer import tail
+from sources.values import mapping
+
+HEAD_BYTES = 4096
+
+_CHAT = re.compile(r"([^/]+)/chats/(?:[^/]+/([^./][^/]*)|(session-[^/]*))\.jsonl?")
+_SESSION_ID = re.compile(rb'"sessionId"\s*:\s*"([\w.-]+)"')
+_SHA256 = re.compile("[0-9a-f]{64}")
+
+
+class _Chat(NamedTuple):
+    path: str
+    name: str  # less its extension; those of one session sort by time
+    project: str  # its folder's name
+    cwd: str
+
+    @property
+    def recency(self) -> tuple[bool, bool]:
+        """Gemini moves on to a newer layout by copying, and leaves the old file behind."""
+        return self.path.endswith(".jsonl"), not _SHA256.fullmatch(self.project)
+
+
+class GeminiCli:
+    runtime = "gemini-cli"
+    version = 1
+    variables = ("GEMINI_CLI_HOME",)
+
+    def __init__(self, environ: Mapping[str, str], extra: Sequence[Path] = ()) -> None:
+        self._bases = [base_folder(environ, "GEMINI_CLI_HOME", "") / ".gemini", *extra]
+        self._ids: dict[str, str] = {}  # by path, so that a watcher opens each file for it once
+
+    def roots(self) -> list[Path]:
+        return [base / "tmp" for base in self._bases]
+
+    def indexes(self) -> list[Path]:
+        return [base / "projects.json" for base in self._bases]
+
+    def discover(self) -> Iterator[Transcript]:
+        unreadable: list[Transcript] = []
+        sessions: dict[str, dict[str, _Chat]] = defaultdict(dict)
+        ids = {}
+        for chat in (chat for base in self._bases for chat in _chats(base, unreadable)):
+            try:
+                native_id = self._ids.get(chat.path) or _native_id(chat)
+            except OSError as error:
+                unreadable.append(Transcript(chat.path, chat.path, error=error))
+                continue
+            if native_id:
+                ids[chat.path] = native_id
+                if chat.recency > sessions[native_id].setdefault(chat.name, chat).recency:
+                    sessions[native_id][chat.name] = chat
+        self._ids = ids
+        yield from unreadable
+        for native_id, by_name in sessions.items():
+            chats = [by_name[name] for name in sorted(by_name)]
+            paths = tuple(chat.path for chat in chats)
+            # The directory is the revision, since an old session's may become known later.
+            yield Transcript(native_id, paths[-1], paths, revision=chats[-1].cwd)
+
+    def read(self, transcript: Transcript, state: bytes | None) -> Generator[Batch]:
+        session = Session(self.runtime, transcript.native_id, transcript.revision or None)
+        if parent := _parent(transcript):
+            session.parent, session.relation = parent, "subagent"
+        return tail(transcript.files, state, lambda out, saved: EditParser(session, out, saved))
+
+    def resume(self, transcript: Transcript) -> list[list[str]]:
+        return [] if _parent(transcript) else [["gemini", "--resume", transcript.native_id]]
+
+
+def _chats(base: Path, unreadable: list[Transcript]) -> Iterator[_Chat]:
+    root = base / "tmp"
+    directories: dict[str, str] | None = None
+    for path in walk(root, 3, unreadable):
+        if found := _CHAT.fullmatch(path, len(str(root)) + 1):
+            directories = _directories(base) if directories is None else directories
+            yield _Chat(path, found[2] or found[3], found[1], directories.get(found[1], ""))
+
+
+def _directories(base: Path) -> dict[str, str]:
+    """By the name of their folder under `tmp/`: a slug, or in older versions the path's hash."""
+    projects: dict[str, str] = {}
+    trusted: list[str] = []
+    with suppress(OSError):
+        listed = mapping(side_file(base / "projects.json").get("projects"))
+        projects = {str(slug): directory for directory, slug in listed.items()}
+        trusted = list(side_file(base / "trustedFolders.json"))
+    for marker in base.glob("tmp/*/.project_root"):
+        with suppress(OSError):
+            if directory := marker.read_text("utf-8-sig", "replace").strip():
+                projects[marker.parent.name] = directory
+    known = [*trusted, *projects.values()]
+    return {hashlib.sha256(each.encode()).hexdigest(): each for each in known} | projects
+
+
+def _native_id(chat: _Chat) -> str | None:
+    """None while the header is being written. A file that has lost it goes by its name."""
+    with suppress(FileNotFoundError), open(chat.path, "rb") as file:
+        head = file.read(HEAD_BYTES)
+        if found := _SESSION_ID.search(head):
+            return found[1].decode()
+        if len(head) == HEAD_BYTES or b'"content"' in head:
+            return chat.name
+    return None
+
+
+def _parent(transcript: Transcript) -> str | None:
+    folder = os.path.basename(os.path.dirname(transcript.path))
+    return None if folder == "chats" else folder.encode(errors="replace").decode()
