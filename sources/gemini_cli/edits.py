@@ -25,7 +25,7 @@ _Role = Literal["prompt", "answer", "other"]
 class _State:
     # The messages in the model's context, in order: each one's role, and its first turn's key.
     context: dict[str, tuple[_Role, int | None]] = field(default_factory=dict)
-    is_reopened: bool = False  # by a resume or a compaction, with no message since
+    is_reopened: bool = False  # by a resume, an import or a compaction, with no message since
     waiting: tuple[int, str] | None = None  # the offset and name of a prompt or a summary
     is_copying: bool = False
     is_subagent: bool = False
@@ -98,7 +98,9 @@ class EditParser(Parser):
             role = self._reply(key, message)
         elif kind in ("error", "warning"):
             out.add(key, "context", "\n".join(block_texts(message.get("content"))))
-        elif kind != "info":
+        elif kind == "info":
+            state.is_reopened |= str(id).startswith("import-")
+        else:
             out.unknown(kind)
         _, first_key = state.context.get(name, (role, None))
         state.context[name] = role, first_key or out.first_key_since(before)
@@ -113,7 +115,8 @@ class EditParser(Parser):
         if is_summary or text.startswith(_SUMMARY_TAG):
             if not state.is_copying:
                 self.out.add(key, "context", text)
-            state.is_copying = True
+            # A file that opens with a summary has no other copy of the turns that follow.
+            state.is_copying = self._holds("prompt") or self._holds("answer")
             return "other"
         if not state.is_copying:
             messages.add_input(key, message, self.out)
@@ -121,6 +124,8 @@ class EditParser(Parser):
 
     def _reply(self, key: int, message: Record) -> _Role:
         state = self.state
+        if _accepts_summary(message):
+            return "other"
         if "thoughts" in message or isinstance(message.get("content"), str):  # never a copy
             state.is_copying = False
         if not state.is_copying:

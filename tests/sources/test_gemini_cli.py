@@ -49,6 +49,14 @@ def test_a_summary_without_its_tag_is_never_taken_for_a_prompt(log):
     assert stored_sessions()["s1"]["turns"][2] == ["context", "So far"]
 
 
+@pytest.mark.parametrize("text", ["So far", "<state_snapshot>So far</state_snapshot>"])
+def test_an_import_of_a_compacted_session_keeps_the_turns_after_the_summary(log, text):
+    log.append(log.message("info", "Imported", id="import-1"), *summary(log, text))
+    log.append(log.user("one"), canned(log, "1"), log.user("two"), log.assistant("2"))
+    assert replay() == [text, "one", "1", "two", "2"]
+    assert stored_sessions()["s1"]["turns"][0] == ["context", text]
+
+
 def test_the_first_prompt_after_a_resume_does_not_wait_for_its_reply(log):
     log.append(log.user("one"), log.assistant("1"), REOPENED, log.user("two"), TICK)
     assert replay() == ["one", "1", "two"]
