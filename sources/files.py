@@ -30,6 +30,20 @@ def walk(folder: str | Path, depth: int, unreadable: list[Transcript]) -> Iterat
 
     Whatever exists and cannot be listed or followed is added to `unreadable`.
     """
+    for entry in _entries(folder, unreadable):
+        if entry.is_file():
+            yield entry.path
+        elif depth:
+            yield from walk(entry.path, depth - 1, unreadable)
+
+
+def subfolders(folder: str | Path, unreadable: list[Transcript]) -> list[str]:
+    """For an agent that keeps much else beside its transcripts, which a walk would list too."""
+    return [entry.path for entry in _entries(folder, unreadable) if entry.is_dir()]
+
+
+def _entries(folder: str | Path, unreadable: list[Transcript]) -> Iterator[os.DirEntry[str]]:
+    """Files and folders, in order. An entry remembers which it is."""
     try:
         with os.scandir(folder) as entries:
             listing = sorted(entries, key=attrgetter("name"))
@@ -40,11 +54,14 @@ def walk(folder: str | Path, depth: int, unreadable: list[Transcript]) -> Iterat
         return
     for entry in listing:
         try:
-            is_file, is_folder = entry.is_file(), entry.is_dir()
+            if entry.is_file() or entry.is_dir():
+                yield entry
         except OSError as error:  # a link that loops, or leads where we may not go
             unreadable.append(Transcript(entry.path, entry.path, error=error))
-            continue
-        if is_file:
-            yield entry.path
-        elif is_folder and depth:
-            yield from walk(entry.path, depth - 1, unreadable)
+
+
+def size_of(path: str) -> int:
+    try:
+        return os.path.getsize(path)
+    except OSError:
+        return 0

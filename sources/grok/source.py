@@ -9,7 +9,7 @@ from urllib.parse import unquote
 
 from pipeline.model import Batch, Session
 from pipeline.protocols import Transcript
-from sources.files import base_folder, side_file, walk
+from sources.files import base_folder, side_file, size_of, walk
 from sources.grok.updates import UpdateParser
 from sources.lines import Record
 from sources.tailer import tail
@@ -41,7 +41,7 @@ class Grok:
         yield from unreadable
         for native_id, logs in copies.items():
             # While a session moves to another group, both copies exist.
-            log = max(logs, key=_size) if len(logs) > 1 else logs[0]
+            log = max(logs, key=size_of) if len(logs) > 1 else logs[0]
             summary = os.path.join(os.path.dirname(log), "summary.json")
             yield Transcript(native_id, log, (log, summary))
 
@@ -69,13 +69,6 @@ class Grok:
         elif session.parent:
             session.relation = "fork"
         return session
-
-
-def _size(path: str) -> int:
-    try:
-        return os.path.getsize(path)
-    except OSError:
-        return 0
 
 
 def _group_cwd(group: Path) -> str | None:
