@@ -2,7 +2,7 @@
 
 import os
 import re
-from collections import Counter, defaultdict
+from collections import defaultdict
 from collections.abc import Generator, Iterator, Mapping, Sequence
 from contextlib import suppress
 from dataclasses import dataclass, field
@@ -14,8 +14,8 @@ import zstandard
 from pipeline.model import Batch, Effect, Kind, Rewind, Session, digest
 from pipeline.protocols import Transcript
 from sources.effects import command_line
-from sources.files import base_folder, walk
-from sources.lines import Record, parse_line, read_lines
+from sources.files import base_folder, records_in, walk
+from sources.lines import Record
 from sources.recorder import Recorder
 from sources.tailer import Parser, first_record, tail
 from sources.values import (
@@ -99,11 +99,9 @@ class Codex:
         titles = {}
         for index in self.indexes():
             try:
-                with suppress(FileNotFoundError, NotADirectoryError), index.open("rb") as file:
-                    for line, _ in read_lines(file):
-                        for entry in parse_line(line, Counter()):
-                            title = text_or_none(entry.get("thread_name"))
-                            titles[str(entry.get("id"))] = title or ""
+                with suppress(FileNotFoundError, NotADirectoryError):
+                    for entry in records_in(index):
+                        titles[str(entry.get("id"))] = text_or_none(entry.get("thread_name")) or ""
             except OSError as error:
                 unreadable.append(Transcript(str(index), str(index), error=error))
         return titles

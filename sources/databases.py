@@ -5,6 +5,7 @@ import time
 from collections.abc import Callable, Iterable, Iterator
 from contextlib import suppress
 from pathlib import Path
+from typing import Generic, TypeVar
 
 from pipeline.model import Batch, Session
 from pipeline.protocols import Transcript
@@ -14,6 +15,8 @@ from sources.recorder import Recorder
 # A commit shows a moment after its last write, so a listing made that soon may lack it.
 SETTLE_NS = 2_000_000_000
 
+T = TypeVar("T")
+
 Lister = Callable[[Path], list[Transcript]]
 
 
@@ -22,48 +25,61 @@ def files_of(database: Path) -> tuple[Path, Path]:
     return database, database.with_name(database.name + "-wal")
 
 
-class Catalog:
-    """Lists the sessions in databases, opening only those that have changed.
+def failure(database: Path, error: Exception) -> Transcript:
+    """Stands for a database that could not be read, so that it is reported and tried again."""
+    files = tuple(map(str, files_of(database)))
+    return Transcript(str(database), str(database), files, error=error)
 
-    One that is being written to is listed again and again. `list_busy` may do that more cheaply,
-    at the risk of missing a change: `list_sessions` has the first word and the last.
+
+class Readings(Generic[T]):
+    """What was read from each database or file, kept until it changes.
+
+    One that is being written to is read again and again. `read_busy` may do that more cheaply,
+    at the risk of missing a change: `read` has the first word and the last.
     """
 
+    def __init__(
+        self, read: Callable[[Path], T], read_busy: Callable[[Path], T] | None = None
+    ) -> None:
+        self._read = read
+        self._read_busy = read_busy or read
+        self._kept: dict[Path, tuple[object, T]] = {}
+
+    def of(self, path: Path) -> T | None:
+        """None if there is no such file."""
+        try:
+            statuses = [path.stat()]
+        except (FileNotFoundError, NotADirectoryError):
+            return None
+        with suppress(FileNotFoundError):
+            statuses.append(files_of(path)[1].stat())
+        stamp = [(status.st_ino, status.st_size, status.st_mtime_ns) for status in statuses]
+        if path not in self._kept or self._kept[path][0] != stamp:
+            now = time.time_ns()
+            is_settled = all(abs(now - status.st_mtime_ns) > SETTLE_NS for status in statuses)
+            read = self._read_busy if not is_settled and path in self._kept else self._read
+            self._kept[path] = stamp if is_settled else None, read(path)
+        return self._kept[path][1]
+
+
+class Catalog:
+    """Lists the sessions in databases, opening only those that have changed."""
+
     def __init__(self, list_sessions: Lister, list_busy: Lister | None = None) -> None:
-        self._list_sessions = list_sessions
-        self._list_busy = list_busy or list_sessions
-        self._listings: dict[Path, tuple[object, list[Transcript]]] = {}
+        self._listings = Readings(list_sessions, list_busy)
 
     def transcripts(self, databases: Iterable[Path]) -> list[Transcript]:
         """Each session once, from where it was last active, and each unreadable database."""
         found: dict[str, Transcript] = {}
         for database in databases:
             try:
-                transcripts = self._list_if_changed(database)
+                transcripts = self._listings.of(database) or []
             except (OSError, sqlite3.Error) as error:
-                files = tuple(map(str, files_of(database)))
-                transcripts = [Transcript(str(database), str(database), files, error=error)]
+                transcripts = [failure(database, error)]
             for each in transcripts:
                 if each.modified_at > found.setdefault(each.native_id, each).modified_at:
                     found[each.native_id] = each
         return list(found.values())
-
-    def _list_if_changed(self, database: Path) -> list[Transcript]:
-        try:
-            statuses = [database.stat()]
-        except (FileNotFoundError, NotADirectoryError):
-            return []
-        with suppress(FileNotFoundError):
-            statuses.append(files_of(database)[1].stat())
-        stamp = [(status.st_ino, status.st_size, status.st_mtime_ns) for status in statuses]
-        listed_at, transcripts = self._listings.get(database, (None, []))
-        if listed_at != stamp:
-            now = time.time_ns()
-            is_settled = all(abs(now - status.st_mtime_ns) > SETTLE_NS for status in statuses)
-            is_busy = not is_settled and database in self._listings
-            transcripts = (self._list_busy if is_busy else self._list_sessions)(database)
-            self._listings[database] = stamp if is_settled else None, transcripts
-        return transcripts
 
 
 def rebuild(session: Session, out: Recorder, parsing: Iterable[int]) -> Iterator[Batch]:

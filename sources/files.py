@@ -7,14 +7,18 @@ from operator import attrgetter
 from pathlib import Path
 
 from pipeline.protocols import Transcript
-from sources.lines import Record, parse_object
+from sources.lines import Record, parse_line, parse_object, read_lines
+
+
+def home_folder(environ: Mapping[str, str]) -> Path:
+    return Path(environ.get("HOME") or Path.home())
 
 
 def base_folder(environ: Mapping[str, str], variable: str, under_home: str) -> Path:
     """The folder that an agent's variable names, else its usual place."""
     if configured := environ.get(variable):
         return Path(configured).expanduser().absolute()
-    return Path(environ.get("HOME") or Path.home(), under_home)
+    return home_folder(environ) / under_home
 
 
 def side_file(path: str | Path) -> Record:
@@ -23,6 +27,13 @@ def side_file(path: str | Path) -> Record:
         return parse_object(Path(path).read_bytes(), Counter())
     except FileNotFoundError:
         return {}
+
+
+def records_in(path: Path) -> Iterator[Record]:
+    """Those of a JSONL index. Damage costs only what it would have told us."""
+    with path.open("rb") as file:
+        for line, _ in read_lines(file):
+            yield from parse_line(line, Counter())
 
 
 def walk(folder: str | Path, depth: int, unreadable: list[Transcript]) -> Iterator[str]:

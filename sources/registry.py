@@ -5,9 +5,11 @@ from pathlib import Path
 from typing import Protocol
 
 from pipeline.protocols import Source
+from sources.antigravity import Antigravity
 from sources.claude_code import ClaudeCode
 from sources.codex import Codex
 from sources.copilot_cli import CopilotCli
+from sources.cursor import Cursor
 from sources.custom import AGENT_NAME, Custom
 from sources.devin import Devin
 from sources.gemini_cli import GeminiCli
@@ -34,6 +36,8 @@ _TYPES: tuple[SourceType, ...] = (
     CopilotCli,
     GeminiCli,
     OpenCode,
+    Cursor,
+    Antigravity,
     Custom,
 )
 SOURCES = {source.runtime: source for source in _TYPES}

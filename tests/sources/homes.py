@@ -255,10 +255,59 @@ class GeminiLog(Log):
         return self.assistant("", toolCalls=[{"id": "c1", "name": name, "args": arguments, **more}])
 
 
+class AntigravityLog(Log):
+    def __init__(self, home, id="s1", name="transcript_full"):
+        folder = home / f".gemini/antigravity-cli/brain/{id}/.system_generated/logs"
+        super().__init__(folder / f"{name}.jsonl")
+        self.index = -1
+
+    def move(self, name):
+        """Its path is all that names it, so it has nowhere to go."""
+
+    def step(self, source, form, content=None, index=None, **more):
+        self.index = self.index + 1 if index is None else index
+        place = {"step_index": self.index, "created_at": self.now()}
+        return {"source": source, "type": form, "content": content, **place, **more}
+
+    def user(self, text, **more):
+        content = f"<USER_REQUEST>\n{text}\n</USER_REQUEST>"
+        return self.step("USER_EXPLICIT", "USER_INPUT", content, **more)
+
+    def assistant(self, text=None, **more):
+        return self.step("MODEL", "PLANNER_RESPONSE", text, **more)
+
+    def call(self, name, arguments=None):
+        return self.assistant(tool_calls=[{"name": name, "args": arguments}])
+
+
+class CursorLog(Log):
+    def __init__(self, home, slug="shop", path="s1/s1.jsonl"):
+        super().__init__(home / ".cursor/projects" / slug / "agent-transcripts" / path)
+
+    def move(self, name):
+        super().move(name, depth=2)
+
+    def record(self, role, *blocks):
+        content = [{"type": "text", "text": b} if isinstance(b, str) else b for b in blocks]
+        return {"role": role, "message": {"content": content}}
+
+    def user(self, text, stamp=""):
+        stamp = stamp and f"<timestamp>{stamp}</timestamp>\n"
+        return self.record("user", f"{stamp}<user_query>\n{text}\n</user_query>")
+
+    def assistant(self, *blocks):
+        return self.record("assistant", *blocks)
+
+    def call(self, name, arguments=None):
+        return self.assistant({"type": "tool_use", "name": name, "input": arguments})
+
+
 LOGS = {
     "claude-code": ClaudeLog,
     "codex": CodexLog,
     "copilot-cli": CopilotLog,
     "gemini-cli": GeminiLog,
     "grok": GrokLog,
+    "cursor": CursorLog,
+    "antigravity-cli": AntigravityLog,
 }

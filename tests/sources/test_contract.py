@@ -166,7 +166,7 @@ def test_saved_state_holds_no_text(runtime, monkeypatch):
     monkeypatch.setattr(tailer, "BATCH_BYTES", 1)
     states = b"\n".join(batch.state or b"" for each in all_batches(runtime) for batch in each)
     titles = [session["title"] for session in expected(runtime)["sessions"]]
-    for text in [*filter(None, titles), *(turn[1] for turn in expected_turns(runtime))]:
+    for text in [*titles, *(turn[1] for turn in expected_turns(runtime))]:
         assert text[:10].encode() not in states
 
 

@@ -1,0 +1,114 @@
+"""Where Cursor's transcripts are, and which directory each belongs to."""
+
+import os
+import re
+from collections import defaultdict
+from collections.abc import Generator, Iterator, Mapping, Sequence
+from pathlib import Path
+
+from pipeline.model import Batch, Session
+from pipeline.protocols import Transcript
+from pipeline.survey import stamp_of
+from sources.cursor.messages import MessageParser
+from sources.cursor.plain import read_plain
+from sources.files import home_folder, side_file, size_of, subfolders, walk
+from sources.tailer import tail
+from sources.values import text_or_none
+
+_TRANSCRIPTS = "/agent-transcripts/"
+_TRUSTED = "/.workspace-trusted"
+_LAYOUT = re.compile(
+    r"(?:(?P<parent>[^/]+)/subagents/|(?P<folder>[^/]+)/)?(?P<id>[^/.][^/]*)\.(?:jsonl|txt)"
+)
+_NOT_ALPHANUMERIC = re.compile("[^A-Za-z0-9]")
+
+
+class Cursor:
+    runtime = "cursor"
+    version = 1
+    variables = ()
+
+    def __init__(self, environ: Mapping[str, str], extra: Sequence[Path] = ()) -> None:
+        self._bases = [home_folder(environ) / ".cursor", *extra]
+
+    def roots(self) -> list[Path]:
+        return [base / "projects" for base in self._bases]
+
+    def indexes(self) -> list[Path]:
+        return []
+
+    def discover(self) -> Iterator[Transcript]:
+        unreadable: list[Transcript] = []
+        copies, trust = defaultdict(list), defaultdict(list)
+        for root in self.roots():
+            for project in subfolders(root, unreadable):
+                trusted = stamp_of(project + _TRUSTED)
+                for path in walk(project + _TRANSCRIPTS, 2, unreadable):
+                    if found := _layout(path):
+                        copies[found["id"]].append(path)
+                        trust[found["id"]].append(trusted)
+        yield from unreadable
+        for native_id, paths in copies.items():
+            yield Transcript(native_id, _best(paths), tuple(paths), repr(trust[native_id]))
+
+    def read(self, transcript: Transcript, state: bytes | None) -> Generator[Batch]:
+        """Always from the start, since Cursor rewrites a file wherever it likes."""
+        path = _best(transcript.files)  # another copy may have grown since the discovery
+        workspaces = map(_workspace, dict.fromkeys([path, *transcript.files]))
+        session = Session(self.runtime, transcript.native_id, next(filter(None, workspaces), None))
+        if parent := _parent(transcript):
+            session.parent, session.relation = parent, "subagent"
+        modified_at = os.stat(path).st_mtime_ns // 1_000_000
+        if path.endswith(".txt"):
+            return read_plain(path, session, modified_at)
+        return tail([path], None, lambda out, _: MessageParser(session, out, modified_at))
+
+    def resume(self, transcript: Transcript) -> list[list[str]]:
+        return [] if _parent(transcript) else [["agent", "--resume", transcript.native_id]]
+
+
+def _layout(path: str) -> re.Match[str] | None:
+    found = _LAYOUT.fullmatch(path.rpartition(_TRANSCRIPTS)[2])
+    return found if found and found["folder"] in (None, found["id"]) else None
+
+
+def _parent(transcript: Transcript) -> str | None:
+    """A chat's own id under its `subagents/` is only a copy of it."""
+    parents = (found["parent"] for found in map(_layout, transcript.files) if found)
+    return next((each for each in parents if each not in (None, transcript.native_id)), None)
+
+
+def _best(copies: Sequence[str]) -> str:
+    """Of one chat's files: not empty, in the newer format, in its own place, and the fullest."""
+
+    def rank(path: str) -> tuple[bool, bool, bool, int]:
+        size = size_of(path)
+        return size > 0, path.endswith(".jsonl"), Path(path).parent.name != "subagents", size
+
+    return max(copies, key=rank) if len(copies) > 1 else copies[0]
+
+
+def _workspace(path: str) -> str | None:
+    project = path.rpartition(_TRANSCRIPTS)[0]
+    if trusted := text_or_none(side_file(project + _TRUSTED).get("workspacePath")):
+        return trusted
+    matches = {os.path.realpath(each): each for each in _folders_named(os.path.basename(project))}
+    return matches.popitem()[1] if len(matches) == 1 else None
+
+
+def _folders_named(slug: str, within: str = "/") -> Iterator[str]:
+    """A slug cannot be decoded, so this follows every existing folder that could lead to it."""
+    for folder in subfolders(within, []):
+        spellings = _slugs(folder)
+        if slug in spellings:
+            yield folder
+        # A link that adds nothing to the slug could be followed round for ever.
+        may_loop = spellings[1] == _slugs(within)[1] and os.path.islink(folder)
+        if not may_loop and any(f"{slug}-".startswith(f"{each}-") for each in spellings):
+            yield from _folders_named(slug, folder)
+
+
+def _slugs(folder: str) -> tuple[str, str]:
+    """With a dash for each other character, and with one for each run of them."""
+    words = _NOT_ALPHANUMERIC.split(folder[1:])
+    return "-".join(words), "-".join(filter(None, words))
