@@ -12,7 +12,7 @@ def main() -> None:
     _ignore_python_path()
     os.umask(0o077)
     os.environ.setdefault("OPENBLAS_NUM_THREADS", "1")  # we use none, and they take time to start
-    if sys.argv[1:2] == ["hook"] and sys.argv[2:] != ["--help"]:
+    if sys.argv[1:2] == ["hook"] and sys.argv[2:3] not in (["init"], ["--help"]):
         from agent_memory.hooks.hook import hook
 
         hook(sys.argv[2:])

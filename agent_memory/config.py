@@ -35,10 +35,19 @@ class EmbeddingConfig:
 
 
 @dataclass(frozen=True)
+class NotesConfig:
+    start: bool = True
+    sessions: int = 3
+    max_tokens: int = 600
+    before_fetch: bool = True
+
+
+@dataclass(frozen=True)
 class Config:
     capture: CaptureConfig = field(default_factory=CaptureConfig)
     privacy: PrivacyConfig = field(default_factory=PrivacyConfig)
     embedding: EmbeddingConfig = field(default_factory=EmbeddingConfig)
+    notes: NotesConfig = field(default_factory=NotesConfig)
     roots: dict[str, list[str]] = field(default_factory=dict)  # further folders, by runtime
 
 
@@ -66,6 +75,7 @@ def _config(document: dict[str, Any], folder: Path) -> Config:
         _table(CaptureConfig, "capture", document),
         _table(PrivacyConfig, "privacy", document),
         _table(EmbeddingConfig, "embedding", document),
+        _table(NotesConfig, "notes", document),
         document.get("roots", {}),
     )
     if config.embedding.model.startswith(("~", "./", "../")):  # a folder, wherever we are run from

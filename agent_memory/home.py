@@ -29,6 +29,14 @@ class Home:
     def log(self) -> Path:
         return self.folder / "ingest.log"
 
+    @property
+    def connections(self) -> Path:
+        return self.folder / "connections.json"
+
+    @property
+    def plugins(self) -> Path:
+        return self.folder / "plugins"
+
     def store_bytes(self) -> int:
         files = (self.store, self.store.with_name(self.store.name + "-wal"))
         return sum(file.stat().st_size for file in files if file.exists())

@@ -7,8 +7,17 @@ import sys
 def home_folder() -> str:
     if chosen := os.environ.get("AGENT_MEMORY_HOME"):
         return os.path.abspath(os.path.expanduser(chosen))
+    return _platform_folder(os.environ.get("XDG_DATA_HOME"))
+
+
+def usual_folder() -> str:
+    """Where it is for a process whose environment has been cleared."""
+    return _platform_folder(None)
+
+
+def _platform_folder(xdg_data: str | None) -> str:
     if sys.platform == "darwin":
         data = os.path.expanduser("~/Library/Application Support")
     else:
-        data = os.environ.get("XDG_DATA_HOME") or os.path.expanduser("~/.local/share")
-    return os.path.join(data, "agent-memory")
+        data = xdg_data or os.path.expanduser("~/.local/share")
+    return os.path.abspath(os.path.join(data, "agent-memory"))

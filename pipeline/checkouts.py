@@ -4,6 +4,7 @@ import os
 import re
 from functools import lru_cache
 
+from pipeline.github import in_project
 from pipeline.model import Batch, Effect, Session
 from pipeline.projects import checkout_of, find_repository
 
@@ -21,6 +22,8 @@ class Checkouts:
         for effect in batch.effects:
             if effect.action == "edit":
                 self._place(effect, batch.session)
+            elif effect.action == "fetch":
+                effect.target = in_project(effect.target, batch.session.project)
 
     def _place(self, edit: Effect, session: Session) -> None:
         cwd = session.cwd or ""

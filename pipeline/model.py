@@ -7,7 +7,7 @@ from xxhash import xxh3_64_intdigest
 
 Kind = Literal["user", "assistant", "thinking", "tool_call", "tool_result", "context"]
 Relation = Literal["fork", "subagent"]
-Action = Literal["edit", "run"]
+Action = Literal["edit", "run", "fetch"]
 
 KINDS: tuple[Kind, ...] = get_args(Kind)
 MESSAGE_KINDS: frozenset[Kind] = frozenset({"user", "assistant"})
@@ -37,11 +37,11 @@ class Turn:
 
 @dataclass(slots=True)
 class Effect:
-    """What the tool call with this key did: it edited a file, or ran a command."""
+    """What the tool call with this key did: edit a file, run a command or fetch from GitHub."""
 
     key: int
     action: Action
-    target: str  # a command or a path, which the pipeline makes relative to its checkout
+    target: str  # the pipeline makes a path relative to its checkout, and a bare `#12` whole
     failed: bool | None = None  # None leaves that to the call's result
     project: str | None = None  # of a file that is outside the session's own
 

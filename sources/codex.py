@@ -13,7 +13,7 @@ import zstandard
 
 from pipeline.model import Batch, Effect, Kind, Rewind, Session, digest
 from pipeline.protocols import Transcript
-from sources.effects import command_line
+from sources.effects import command_line, effects_of, effects_of_command
 from sources.files import base_folder, records_in, walk
 from sources.lines import Record
 from sources.recorder import Recorder
@@ -52,7 +52,7 @@ _OUTPUTS = ("function_call_output", "custom_tool_call_output", "local_shell_call
 _BOOKKEEPING = (
     "additional_tools", "agent_reasoning", "Collab", "collab_", "compaction", "context_compacted",
     "ContextCompaction", "entered_review", "exec_command_", "exited_review", "ghost_snapshot",
-    "Image", "inter_agent_", "mcp_tool_", "McpToolCall", "patch_apply_", "Reasoning",
+    "Image", "inter_agent_", "mcp_tool_", "patch_apply_", "Reasoning",
     "SubAgentActivity", "task_", "thread_", "token_", "tool_search_output", "turn_", "web_search_",
     "WebSearch", "world_state",
 )  # fmt: skip
@@ -286,7 +286,7 @@ class _Parser(Parser):
             command, output = item["command"][-1], item.get("aggregated_output") or ""
             self.out.note_command(native_id, command)
             self._add("context", f"!{command}\n{self.out.output(native_id, output)}", native_id)
-        elif form not in ("CommandExecution", "FileChange"):
+        elif form not in ("CommandExecution", "FileChange", "McpToolCall"):
             self._pass_over(form)
         elif self.state.script:
             self.out.changes += _effects(self.state.script, item)
@@ -335,7 +335,9 @@ class _Parser(Parser):
 def _effects(script: int, item: Record) -> list[Effect]:
     failed = item.get("status") in ("failed", "declined") or bool(item.get("exit_code"))
     if item["type"] == "CommandExecution":
-        return [Effect(script, "run", command_line(item["command"]), failed)]
+        return effects_of_command(script, command_line(item["command"]), failed)
+    if item["type"] == "McpToolCall":
+        return effects_of(script, f"{item['server']}__{item['tool']}", item.get("arguments"))
     moved_to = [text_or_none(change.get("move_path")) for change in item["changes"].values()]
     return [Effect(script, "edit", path, failed) for path in (*item["changes"], *moved_to) if path]
 

@@ -5,6 +5,7 @@ import re
 import shlex
 from typing import Any
 
+from pipeline.github import fetched_by_command, fetched_by_tool
 from pipeline.model import Effect
 
 # Names are compared in lower case and without underscores.
@@ -31,17 +32,22 @@ _PATCHED = re.compile(r"^\*\*\* (?:(?:Add|Update|Delete) File|Move to): *(\S.*?)
 
 def effects_of(key: int, tool: str, arguments: Any) -> list[Effect]:
     """For the call that is the turn `key`. What a shell command does to files is not known."""
-    tool = tool.lower().replace("_", "")
     given = arguments if isinstance(arguments, dict) else {"input": arguments}
+    name, tool = tool, tool.lower().replace("_", "")
     if tool in _SHELLS and (command := command_line(_first(given, _COMMAND_KEYS))):
         patch = command if "apply_patch" in command else ""
-        return _patched(key, patch, given) or [Effect(key, "run", command)]
+        return _patched(key, patch, given) or effects_of_command(key, command)
     if tool in _PATCHERS and isinstance(patch := _first(given, _PATCH_KEYS), str):
         return _patched(key, patch, given)
     if tool in _EDITORS and given.get("command") != "view":
         path = _first(given, _PATH_KEYS)
         return [Effect(key, "edit", path)] if isinstance(path, str) else []
-    return []
+    return [Effect(key, "fetch", item) for item in fetched_by_tool(name, given)]
+
+
+def effects_of_command(key: int, command: str, failed: bool | None = None) -> list[Effect]:
+    fetches = [Effect(key, "fetch", item, failed) for item in fetched_by_command(command)]
+    return [Effect(key, "run", command, failed), *fetches]
 
 
 def command_line(command: Any) -> str:

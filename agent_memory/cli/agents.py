@@ -12,15 +12,18 @@ def mcp(runtime: str | None, profile: str) -> None:
     """Serve search and replay to an agent, over MCP on stdio."""
     from agent_memory.mcp.server import serve  # most of a second, which `--help` can do without
 
-    serve(Home())
+    serve(Home(), runtime)
 
 
-@click.command()
-@click.argument("runtime")
-@click.argument("event")
-def hook(runtime: str, event: str) -> None:
-    """For an agent's hooks: note an event, so that capture is prompt.
+@click.command(options_metavar="")
+@click.argument("words", nargs=2, metavar="RUNTIME EVENT | init RUNTIME")
+def hook(words: tuple[str, str]) -> None:
+    """What an agent's hooks run. `hook init RUNTIME` installs them in this directory.
 
-    Reads the agent's payload on stdin, prints nothing and always exits 0.
+    A hook reads the agent's payload on stdin, prompts capture, and may print a note for the
+    agent. It always exits 0.
     """
-    # Here for the help alone: `__main__` runs hooks without loading the command line.
+    # Only `init` gets here: `__main__` runs hooks without loading the command line.
+    from agent_memory.cli.connecting import init_project
+
+    init_project(words[1])

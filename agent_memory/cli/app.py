@@ -14,6 +14,12 @@ from agent_memory.home import Home
 
 # Each command, under its heading in the help, with where it is in this package.
 SECTIONS = {
+    "Connect": {
+        "setup": "connecting.setup",
+        "doctor": "doctor.doctor",
+        "update": "connecting.update",
+        "uninstall": "connecting.uninstall",
+    },
     "Recall": {
         "search": "search.search",
         "replay": "replay.replay",
@@ -73,7 +79,7 @@ class _LazyCommands(click.Group):
     def format_commands(self, ctx: click.Context, formatter: click.HelpFormatter) -> None:
         for heading, names in SECTIONS.items():
             with formatter.section(heading):
-                formatter.write_dl([(f"{n:8}", _load(n).get_short_help_str(100)) for n in names])
+                formatter.write_dl([(f"{n:9}", _load(n).get_short_help_str(100)) for n in names])
 
 
 def _load(name: str) -> click.Command:
@@ -89,7 +95,7 @@ def _load(name: str) -> click.Command:
         "show_default": True,
         "help_option_names": ["-h", "--help"],
     },
-    epilog="Start with `agent-memory welcome`. The store and config.toml are in"
+    epilog="Start with `agent-memory setup`. The store and config.toml are in"
     " $AGENT_MEMORY_HOME, else in your data directory.",
 )
 @click.version_option(__version__, message="%(prog)s %(version)s")

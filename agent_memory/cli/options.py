@@ -6,6 +6,7 @@ from agent_memory.config import Config, load_config
 from agent_memory.home import Home
 
 json = option("--json", is_flag=True, help="Print JSON.")
+yes = option("--yes", "-y", is_flag=True, help="Do not ask.")
 no_embed = option("--no-embed", is_flag=True, help="Stop once keyword search is ready.")
 project = option("--project", metavar="NAME", help="A name, remote or directory; . is this one.")
 agent = option("--agent", metavar="NAME", help="As `status` names it.")

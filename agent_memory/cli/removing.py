@@ -20,7 +20,6 @@ from sinks.sqlite.database import connect
 from sinks.sqlite.forgetting import Plan
 from sinks.sqlite.history import History
 
-_yes = click.option("--yes", is_flag=True, help="Do not ask.")
 _dry_run = click.option("--dry-run", is_flag=True, help="Only show what would go.")
 _SESSIONS_SHOWN = 10
 
@@ -30,7 +29,7 @@ _SESSIONS_SHOWN = 10
 @options.project
 @options.since
 @options.until
-@_yes
+@options.yes
 @_dry_run
 @options.json
 def forget(
@@ -103,7 +102,7 @@ def _confirm(yes: bool, question: str) -> None:
 
 @click.command()
 @click.option("--older-than", metavar="TIME", default="90d", help="An age, or a date.")
-@_yes
+@options.yes
 @_dry_run
 @options.json
 def prune(older_than: str, yes: bool, dry_run: bool, json: bool) -> None:

@@ -1,64 +1,53 @@
-"""`agent-memory hook RUNTIME EVENT`: leave a note, see that someone will read it, and return."""
+"""`agent-memory hook RUNTIME EVENT`: answer the agent, leave a note for the ingester, return."""
 
 import json
 import os
-import select
 import sys
 import time
 
-from agent_memory.hooks import locks, spool
+from agent_memory.hooks import errors, locks, spool
+from agent_memory.hooks.event import Event
+from agent_memory.hooks.payload import read_payload
 from agent_memory.location import home_folder
-
-MAX_PAYLOAD_BYTES = 16 << 20
-PATIENCE_SECONDS = 1.0  # for an agent that never closes our stdin
-
-# What we keep of a payload: the names that agents give it, and its greatest length.
-_KEPT = {
-    "session": (("session_id", "sessionId"), 200),
-    "transcript": (("transcript_path", "transcriptPath"), 4096),
-}
 
 
 def hook(arguments: list[str]) -> None:
-    """Raises nothing and prints nothing: to an agent, either can mean "block this"."""
-    try:
-        runtime, event = [*arguments, "", ""][:2]
-        note: spool.Note = {"runtime": runtime[:50], "event": event[:50], **_payload_facts()}
-        folder = home_folder()
-        spool.leave(folder, note | {"at": time.time_ns() // 1_000_000})
-        if not locks.is_held(os.path.join(folder, locks.WATCHER)):
-            _start_pass(folder)
-    except BaseException:  # the next sweep finds whatever this note would have
-        return
+    """Raises nothing, and prints only a whole reply: anything else can mean "block this"."""
+    runtime, name = (word[:50] for word in [*arguments, "", ""][:2])
+    folder, probe = home_folder(), os.environ.get(errors.PROBE)
+    with _FailingOpen(probe or folder, f"{runtime} {name}") as failing_open:
+        payload = {}
+        with failing_open:
+            payload = read_payload()
+        event = Event(runtime, name, payload)
+        with failing_open:
+            if reply := event.agent.reply(name, event.context(probe or folder)):
+                os.write(1, json.dumps(reply).encode() + b"\n")
+        if probe:
+            spool.leave(probe, {"store": folder})
+        elif event.prompts_capture:
+            spool.leave(folder, event.facts() | {"at": time.time_ns() // 1_000_000})
+            if not locks.is_held(os.path.join(folder, locks.WATCHER)):
+                _start_pass(folder)
 
 
-def _payload_facts() -> spool.Note:
-    try:
-        payload = json.loads(_read_stdin())
-    except OverflowError:
-        return {"problem": f"its payload was over {MAX_PAYLOAD_BYTES >> 20} MB"}
-    except (OSError, ValueError, RecursionError):
-        return {"problem": "its payload was not JSON"}
-    facts: spool.Note = {}
-    for fact, (names, longest) in _KEPT.items():
-        for value in map(payload.get, names) if isinstance(payload, dict) else ():
-            if isinstance(value, str) and len(value) <= longest:
-                facts[fact] = value
-    return facts
+class _FailingOpen:
+    """Records an error in its block, and carries on after it."""
 
+    def __init__(self, folder: str, hook: str) -> None:
+        self._folder = folder
+        self._hook = hook
 
-def _read_stdin() -> bytes:
-    """Reads past the limit without keeping it, since the agent's write would otherwise fail."""
-    pieces, size = [], 0
-    deadline = time.monotonic() + PATIENCE_SECONDS
-    while (left := deadline - time.monotonic()) > 0 and select.select([0], [], [], left)[0]:
-        if not (piece := os.read(0, 1 << 20)):
-            break
-        if (size := size + len(piece)) <= MAX_PAYLOAD_BYTES:
-            pieces.append(piece)
-    if size > MAX_PAYLOAD_BYTES:
-        raise OverflowError
-    return b"".join(pieces)
+    def __enter__(self) -> "_FailingOpen":
+        return self
+
+    def __exit__(self, _: object, error: BaseException | None, __: object) -> bool:
+        try:
+            if error:
+                errors.record(self._folder, self._hook, (str(error) or repr(error))[:500])
+        except OSError:  # `doctor` finds a folder that cannot be written for itself
+            pass
+        return True
 
 
 def _start_pass(folder: str) -> None:

@@ -1,7 +1,6 @@
 """The ingester's end of the spool. Besides hooks' notes, it carries requests to a watcher."""
 
 import json
-import logging
 import os
 from contextlib import suppress
 from dataclasses import dataclass
@@ -10,10 +9,7 @@ from typing import Any
 
 from agent_memory.home import Home
 from agent_memory.hooks import spool
-from agent_memory.plain import one_line
 from sinks.sqlite.writer import SqliteSink
-
-log = logging.getLogger(__name__)
 
 
 @dataclass(frozen=True)
@@ -53,8 +49,6 @@ async def settle(notes: list[Note], sink: SqliteSink) -> None:
     """Act on notes whose transcripts have been captured, and remove them."""
     ended = {}
     for says in (note.says for note in notes):
-        if "problem" in says:
-            log.warning(one_line("A {runtime} {event} hook was ignored: {problem}.".format(**says)))
         if str(says.get("event")).lower().replace("_", "") == "sessionend" and "session" in says:
             name = f"{says['runtime']}:{says['session']}".encode(errors="replace").decode()
             ended[name] = says["at"]

@@ -1,5 +1,6 @@
 """Serves the tools on stdio, until stdin closes."""
 
+from contextlib import suppress
 from pathlib import Path
 from typing import Any
 
@@ -13,11 +14,15 @@ from mcp.server.stdio import stdio_server
 
 from agent_memory import __version__
 from agent_memory.config import Config, load_config
+from agent_memory.connect.agent import Agent
+from agent_memory.connect.registry import AGENTS
 from agent_memory.errors import UserError
 from agent_memory.failures import EXPECTED, describe
 from agent_memory.home import Home
+from agent_memory.hooks import errors
 from agent_memory.mcp.tools import TOOLS, Arguments, Tool
 from agent_memory.recall.library import Library
+from agent_memory.recall.notes import start_note
 from agent_memory.recall.seals import sealed_from
 
 INSTRUCTIONS = (
@@ -27,16 +32,16 @@ INSTRUCTIONS = (
 )
 
 
-def serve(home: Home) -> None:
+def serve(home: Home, runtime: str | None) -> None:
     async def main() -> None:
-        server = build_server(home)
+        server = build_server(home, runtime)
         async with stdio_server() as (requests, replies):
             await server.run(requests, replies, server.create_initialization_options())
 
     anyio.run(main)
 
 
-def build_server(home: Home) -> Server[Any]:
+def build_server(home: Home, runtime: str | None) -> Server[Any]:
     library, directory = Library(home, Config()), Path.cwd()
     one_at_a_time = anyio.CapacityLimiter(1)  # they share a connection
 
@@ -56,10 +61,26 @@ def build_server(home: Home) -> Server[Any]:
     return Server(
         "agent-memory",
         version=__version__,
-        instructions=INSTRUCTIONS,
+        instructions=_instructions(home, runtime, directory),
         on_list_tools=list_tools,
         on_call_tool=call_tool,
     )
+
+
+def _instructions(home: Home, runtime: str | None, directory: Path) -> str:
+    """With the start note, for an agent that has no other way to hear it."""
+    named = AGENTS.get(runtime or "", Agent())
+    agent = next((each for each in AGENTS.values() if each.server_session()), named)
+    if not agent.note_in_instructions:
+        return INSTRUCTIONS
+    session = f"{agent.runtime}:{agent.server_session()}"
+    try:
+        note = start_note(str(directory), session, agent.note_bytes - len(INSTRUCTIONS))
+    except EXPECTED as error:  # the tools will say so too
+        note = ""
+        with suppress(OSError):
+            errors.record(str(home.folder), f"{agent.runtime} start note", describe(error, home))
+    return f"{INSTRUCTIONS}\n{note}".rstrip()
 
 
 def answer(

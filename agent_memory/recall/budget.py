@@ -1,8 +1,46 @@
 """Quoting within a budget. A token is taken to be four bytes."""
 
+from collections.abc import Iterable, Sequence
+from dataclasses import dataclass
+
 from agent_memory.plain import quoted
 
 BYTES_PER_TOKEN = 4
+SHORTEST_QUOTATION = 60
+
+
+@dataclass(frozen=True, order=True)
+class Entry:
+    """A line of ours, and then a quotation."""
+
+    section: int
+    place: int
+    label: str
+    text: str
+
+
+def fill(
+    wanted: Iterable[tuple[Entry, int]], room: int, headings: Sequence[str] = ()
+) -> dict[int, list[str]]:
+    """Take entries until the room is gone, each with up to the bytes asked for.
+
+    One that comes again may grow. A section's heading takes room once it has an entry. Returns
+    each section's entries in order, with room for a newline after each.
+    """
+    chosen: dict[Entry, str] = {}
+    unpaid = {section: size(heading) + 1 for section, heading in enumerate(headings)}
+    for entry, most in wanted:
+        room -= unpaid.pop(entry.section, 0)
+        held = size(chosen[entry]) + 1 if entry in chosen else 0
+        if (available := room + held - size(entry.label) - 2) < SHORTEST_QUOTATION:
+            break
+        quotation = excerpt(entry.text, min(max(most, SHORTEST_QUOTATION), available))
+        if size(shown := f"{entry.label}\n{quotation}") + 1 > held:
+            chosen[entry], room = shown, room + held - size(shown) - 1
+    sections: dict[int, list[str]] = {}
+    for entry in sorted(chosen):
+        sections.setdefault(entry.section, []).append(chosen[entry])
+    return sections
 
 
 def size(text: str) -> int:

@@ -1,11 +1,10 @@
 """A brief from which another agent can carry on, quoted from the session with no model's help."""
 
 from collections.abc import Iterator
-from dataclasses import dataclass
 from itertools import islice, zip_longest
 
 from agent_memory.plain import counted, one_line
-from agent_memory.recall.budget import BYTES_PER_TOKEN, excerpt, size
+from agent_memory.recall.budget import BYTES_PER_TOKEN, Entry, fill, size
 from agent_memory.recall.requests import is_go_ahead
 from agent_memory.times import local
 from pipeline.model import MESSAGE_KINDS
@@ -19,19 +18,10 @@ DEFAULT_TOKENS = 1500
 MIN_TOKENS = 300
 MAX_COMMANDS = 10
 SHORT = 240  # bytes for an entry that is not one of the main three
-SHORTEST = 60
 
 _HEADINGS = ("Asked", "Concluded", "Files changed", "Last commands")
 _OUTCOMES = {True: "failed", False: "succeeded", None: "no result recorded"}
 _HEADING_BYTES = 45
-
-
-@dataclass(frozen=True, order=True)
-class _Entry:
-    section: int
-    place: int
-    label: str
-    text: str
 
 
 def brief(history: History, session: SessionRow, tokens: int = DEFAULT_TOKENS) -> str:
@@ -39,27 +29,13 @@ def brief(history: History, session: SessionRow, tokens: int = DEFAULT_TOKENS) -
     material = _Material(history, session)
     opening, closing = _opening(session), material.closing()
     room = tokens * BYTES_PER_TOKEN - size(opening + closing) - len(_HEADINGS) * _HEADING_BYTES
-    chosen = _fill(material.by_importance(room), room)
+    chosen = fill(material.by_importance(room), room)
     lines = [opening]
     for number, (heading, total) in enumerate(zip(_HEADINGS, material.totals(), strict=True)):
-        if shown := [chosen[entry] for entry in sorted(chosen) if entry.section == number]:
+        if shown := chosen.get(number):
             share = f" ({len(shown):,} of {total:,})" * (len(shown) < total)
             lines += ["", f"{heading}{share}:", *shown]
     return "\n".join([*lines, "", closing])
-
-
-def _fill(wanted: Iterator[tuple[_Entry, int]], room: int) -> dict[_Entry, str]:
-    """Takes each entry with up to the bytes asked for. One that comes again may grow."""
-    chosen: dict[_Entry, str] = {}
-    for entry, most in wanted:
-        held = size(chosen[entry]) + 1 if entry in chosen else 0
-        available = room + held - size(entry.label) - 2
-        if available < SHORTEST:
-            break
-        shown = f"{entry.label}\n{excerpt(entry.text, min(max(most, SHORTEST), available))}"
-        if size(shown) + 1 > held:
-            chosen[entry], room = shown, room + held - size(shown) - 1
-    return chosen
 
 
 def _opening(session: SessionRow) -> str:
@@ -108,7 +84,7 @@ class _Material:
         more = f"More: replay any ref, as in `agent-memory replay {last} --tools`."
         return f"{note}{more} {QUOTATION_END}"
 
-    def by_importance(self, room: int) -> Iterator[tuple[_Entry, int]]:
+    def by_importance(self, room: int) -> Iterator[tuple[Entry, int]]:
         asked = (e for e in self._messages(0, self._prompts[::-1]) if not is_go_ahead(e.text))
         concluded = self._messages(1, self._conclusions[::-1])
         files, commands = self._changed_files(), islice(self._last_commands(), MAX_COMMANDS)
@@ -119,21 +95,21 @@ class _Material:
         yield from _in_turn([files, asked, concluded, commands], SHORT)
         yield from ((entry, room) for entry in main)
 
-    def _messages(self, section: int, turns: list[TurnRow]) -> Iterator[_Entry]:
+    def _messages(self, section: int, turns: list[TurnRow]) -> Iterator[Entry]:
         for turn, text in self._history.texts(turns):
-            yield _Entry(section, turn.position, self._cite(turn, local(turn.at)), text)
+            yield Entry(section, turn.position, self._cite(turn, local(turn.at)), text)
 
-    def _changed_files(self) -> Iterator[_Entry]:
+    def _changed_files(self) -> Iterator[Entry]:
         for place, (path, edits) in reversed(list(enumerate(self._files.items()))):
-            yield _Entry(2, place, self._cite(edits[-1].call, counted(len(edits), "edit")), path)
+            yield Entry(2, place, self._cite(edits[-1].call, counted(len(edits), "edit")), path)
 
-    def _last_commands(self) -> Iterator[_Entry]:
+    def _last_commands(self) -> Iterator[Entry]:
         for place, command in reversed(list(enumerate(self._commands))):
             failed = has_failed(self._history.db, command)
             text = f"$ {one_line(command.target)}"
             if failed:
                 text = f"{text[: SHORT // 2]}\n{self._last_line_of_output(command.call)}"
-            yield _Entry(3, place, self._cite(command.call, _OUTCOMES[failed]), text)
+            yield Entry(3, place, self._cite(command.call, _OUTCOMES[failed]), text)
 
     def _last_line_of_output(self, call: TurnRow) -> str:
         result = result_of(self._history.db, call)
@@ -146,6 +122,6 @@ class _Material:
         return f"{ref_of(self._family[turn.session], turn)} {note}"
 
 
-def _in_turn(sections: list[Iterator[_Entry]], most: int) -> Iterator[tuple[_Entry, int]]:
+def _in_turn(sections: list[Iterator[Entry]], most: int) -> Iterator[tuple[Entry, int]]:
     for entries in zip_longest(*sections):
         yield from ((entry, most) for entry in entries if entry)

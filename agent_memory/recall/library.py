@@ -1,8 +1,5 @@
 """The door to the stored history, for the command line and MCP alike."""
 
-import sqlite3
-from collections.abc import Iterator
-from contextlib import contextmanager
 from dataclasses import dataclass, replace
 from itertools import islice
 from typing import Literal
@@ -15,18 +12,17 @@ from agent_memory.recall.files import edits_of
 from agent_memory.recall.meaning import Meanings
 from agent_memory.recall.query import parse_query
 from agent_memory.recall.search import Mode, Results, Search
+from agent_memory.recall.shelf import Shelf
 from agent_memory.times import local, parse_range, rfc3339
-from pipeline.clock import MINUTE, Clock, now
+from pipeline.clock import Clock, now
 from pipeline.embedding.model import ModelUnavailableError
 from pipeline.projects import ProjectPatterns, project_name
 from pipeline.refs import parse_ref
-from sinks.sqlite.database import connect, connect_empty, transaction
-from sinks.sqlite.history import History, ProjectTest
+from sinks.sqlite.history import History
 from sinks.sqlite.index import MessageIndex, Selection
 from sinks.sqlite.rows import SessionRow, TurnRow
 
 MAX_HITS = 10_000
-MAPPED_BYTES = 2 << 30
 _CANDIDATES_SHOWN = 10
 
 
@@ -44,34 +40,16 @@ class Filters:
     until: str | None = None
 
 
-class Library:
-    """Long-lived: it keeps the model loaded, and sees the store as it is at each call."""
+class Library(Shelf):
+    """It keeps the model loaded between searches."""
 
     def __init__(self, home: Home, config: Config, clock: Clock = now) -> None:
-        self.home = home
-        self.config = config
-        self.clock = clock
-        self.hidden: ProjectTest | None = None
+        super().__init__(home, config, clock)
         self._meanings = Meanings(home.models)
-        self._db: sqlite3.Connection | None = None
-        self._inode = 0
-
-    @contextmanager
-    def reading(self) -> Iterator[History]:
-        """One consistent view, whatever is written meanwhile."""
-        inode = self.home.store.stat().st_ino if self.home.store.exists() else 0
-        if self._db is None or inode != self._inode:  # first created, or restored from a backup
-            self.close()
-            self._db, self._inode = connect(self.home.store) if inode else connect_empty(), inode
-            self._db.execute(f"PRAGMA mmap_size = {MAPPED_BYTES}")  # a search reads all over it
-            self._meanings = Meanings(self.home.models)
-        with transaction(self._db, "DEFERRED"):
-            yield History(self._db, self.hidden)
 
     def close(self) -> None:
-        if self._db:
-            self._db.close()
-            self._db = None
+        super().close()
+        self._meanings = Meanings(self.home.models)  # the next store to open may be another
 
     def search(
         self, text: str, filters: Filters, mode: Mode = "hybrid", limit: int = 10
@@ -149,12 +127,6 @@ class Library:
             and (until is None or (session.started_at or 0) < until)
         )
         return list(chosen)[:limit]
-
-    def state(self, session: SessionRow) -> Literal["active", "ended"]:
-        """Says nothing about whether its work succeeded."""
-        quiet_for = self.clock() - (session.updated_at or 0)
-        is_quiet = quiet_for > self.config.capture.quiet_minutes * MINUTE
-        return "ended" if session.ended or is_quiet else "active"
 
     def describe(self, history: History, session: SessionRow) -> dict[str, object]:
         return {

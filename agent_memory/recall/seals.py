@@ -3,17 +3,17 @@
 from functools import cache
 from pathlib import Path
 
-from agent_memory.recall.library import Library
+from agent_memory.recall.shelf import Shelf
 from pipeline.projects import ProjectPatterns, Projects
 from sinks.sqlite.history import ProjectTest
 
 
-def sealed_from(directory: Path, library: Library) -> ProjectTest | None:
+def sealed_from(directory: Path, shelf: Shelf) -> ProjectTest | None:
     """The sessions to hide from an agent that works in `directory`."""
-    patterns = library.config.privacy.sealed_projects
+    patterns = shelf.config.privacy.sealed_projects
     if not patterns:
         return None
-    with library.reading() as history:
+    with shelf.reading() as history:
         here, _ = Projects(history.aliases()).resolve(str(directory))
     seals = [ProjectPatterns([pattern]) for pattern in patterns]
     # A glob seals each project that it matches, also from the others that it matches.

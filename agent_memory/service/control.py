@@ -1,11 +1,9 @@
 """Installing, removing and inspecting the service, whichever manager runs it."""
 
-import os
 import shutil
 from contextlib import suppress
 from dataclasses import dataclass
 from enum import Enum, auto
-from pathlib import Path
 from time import sleep
 
 from agent_memory.errors import UserError
@@ -16,6 +14,7 @@ from agent_memory.service.launchd import Launchd
 from agent_memory.service.logs import LogReader
 from agent_memory.service.manager import Manager
 from agent_memory.service.systemd import Systemd
+from agent_memory.writing import write_whole
 
 _START_SECONDS = 30
 _POLL_SECONDS = 0.2
@@ -71,7 +70,7 @@ def install(home: Home) -> Change:
         return Change.NONE
     home.create()
     job.errors.write_bytes(b"")
-    _write(manager.file, definition)
+    write_whole(manager.file, definition)
     try:
         manager.enable()
         manager.restart()
@@ -128,6 +127,10 @@ def status() -> Status:
     )
 
 
+def is_installed() -> bool:
+    return _installed() is not None
+
+
 def service_home() -> Home:
     """The store that the service was given, which need not be this shell's."""
     installed = _installed()
@@ -155,18 +158,6 @@ def _is_current(home: Home) -> bool:
     """By build, not by version: an upgrade from git need not raise the version."""
     watcher = running_watcher(home)
     return watcher is not None and watcher.build == installed_build()
-
-
-def _write(file: Path, content: bytes) -> None:
-    """Whole or not at all, and to the target of a link, which may be kept with other dotfiles."""
-    file = file.resolve()
-    file.parent.mkdir(parents=True, exist_ok=True)
-    draft = file.with_name(f".{file.name}.{os.getpid()}")
-    try:
-        draft.write_bytes(content)
-        draft.replace(file)
-    finally:
-        draft.unlink(missing_ok=True)
 
 
 def _await_start(manager: Manager, home: Home, old_pid: int | None) -> None:

@@ -29,8 +29,9 @@ def effects_in(db: sqlite3.Connection, sessions: Iterable[int]) -> list[EffectRo
 
 def effects_on(db: sqlite3.Connection, action: Action, targets: Iterable[str]) -> list[EffectRow]:
     """Oldest first."""
-    where = f"effects CROSS JOIN turns ON turn = id WHERE action = ? AND target IN {EACH}"
-    return list(_select(db, where, action, json.dumps(list(targets))))
+    # Spelled out, which is how SQLite knows that it can use the index of fetches.
+    where = f"effects CROSS JOIN turns ON turn = id WHERE action = '{action}' AND target IN {EACH}"
+    return list(_select(db, where, json.dumps(list(targets))))
 
 
 def edited_paths(db: sqlite3.Connection, containing: str) -> list[str]:

@@ -74,12 +74,13 @@ INSERT INTO words (words, rank) VALUES ('automerge', 10);
 CREATE TABLE effects (
     turn INTEGER NOT NULL,          -- a tool call
     action TEXT NOT NULL,
-    target TEXT NOT NULL,           -- a path within its checkout, or the start of a command
+    target TEXT NOT NULL,           -- a path in its checkout, a command's start, or an issue
     failed INTEGER,                 -- NULL: as the call's result says
     project TEXT,                   -- NULL: the session's
     seq INTEGER NOT NULL,
     UNIQUE (turn, action, target)
 );
+CREATE INDEX fetches ON effects (target) WHERE action = 'fetch';
 
 CREATE TABLE models (
     id INTEGER PRIMARY KEY AUTOINCREMENT,  -- the oldest answers searches, the newest is filling

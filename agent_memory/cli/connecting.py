@@ -1,0 +1,242 @@
+"""`setup`, `update`, `uninstall` and `hook init`."""
+
+import os
+import shlex
+from collections.abc import Sequence
+
+import click
+
+from agent_memory.cli import options
+from agent_memory.cli.ingest import capture
+from agent_memory.cli.options import settings
+from agent_memory.cli.terminal import show, styled, tell
+from agent_memory.connect.registry import AGENTS
+from agent_memory.errors import UserError
+from agent_memory.home import Home
+from agent_memory.plain import counted, one_line, printable
+from agent_memory.service import control
+from agent_memory.setup import choices, own_files
+from agent_memory.setup.commands import this_program
+from agent_memory.setup.jobs import Edit, Job
+from agent_memory.setup.ledger import Ledger
+from agent_memory.setup.parts import Parts, chosen_agents
+
+runtimes = click.argument("runtimes", nargs=-1, type=click.Choice(AGENTS), metavar="[RUNTIME]...")
+_plan = click.option("--plan", is_flag=True, help="Only show what would change.")
+_RUNTIMES = f"A RUNTIME is one of: {', '.join(AGENTS)}. With none, it is every agent found here."
+
+
+def installed_parts() -> Parts:
+    return Parts(home := Home(), this_program(home), Ledger(home))
+
+
+@click.command(epilog=_RUNTIMES)
+@runtimes
+@options.yes
+@_plan
+@click.option("--no-hooks", is_flag=True, help="Install no hooks, and so no start note.")
+@click.option("--no-mcp", is_flag=True, help="Do not register the MCP server.")
+@click.option("--no-service", is_flag=True, help="Do not install the background service.")
+@click.option("--plugin", is_flag=True, help="As a plugin, for the agents that take one.")
+@click.option(
+    "--project-dir",
+    "projects",
+    multiple=True,
+    type=click.Path(exists=True, file_okay=False, resolve_path=True),
+    help="Put the hooks in this project's files, not the user's. May be repeated.",
+)
+@click.option("--limit-capture", is_flag=True, help="And capture only those projects.")
+def setup(
+    runtimes: tuple[str, ...],
+    yes: bool,
+    plan: bool,
+    no_hooks: bool,
+    no_mcp: bool,
+    no_service: bool,
+    plugin: bool,
+    projects: tuple[str, ...],
+    limit_capture: bool,
+) -> None:
+    """Connect your agents: hooks, the MCP server, its allow list, and the service.
+
+    It shows its plan and asks. Each file is backed up, and `uninstall` undoes it all.
+    """
+    if limit_capture and not projects:
+        raise click.UsageError("--limit-capture needs --project-dir.")
+    if plugin and (no_hooks or no_mcp):
+        raise click.UsageError("A plugin holds both the hooks and the MCP server.")
+    home, config = settings()
+    parts, wishes = installed_parts(), choices.Wishes(not no_hooks, not no_mcp, plugin, projects)
+    if not (
+        jobs := [choices.setting_up(parts, agent, wishes) for agent in chosen_agents(runtimes)]
+    ):
+        raise UserError(f"No agent was found. To connect one anyway, name it: {', '.join(AGENTS)}.")
+    has_changes = _show_plan(jobs)
+    has_service = not no_service and _has_service_manager()
+    further = ["Install the background service, if it is not running."] * has_service
+    further += ["Limit capture to those projects."] * limit_capture
+    show(*further, "Import the history that the agents have.", "")
+    if plan:
+        _exit_if([problem for job in jobs for problem in job.plan().problems])
+        return
+    if not yes and (has_changes or further):
+        _confirm("Go ahead?")
+    if {*projects} - {*config.capture.only_projects} and (
+        limit_capture or (not yes and _agrees("Capture only these projects, and no others?"))
+    ):
+        own_files.limit_capture(home, projects)
+    problems = _carry_out(jobs)
+    if has_service and not (failure := _install_service(home)):
+        show("The service is running. `agent-memory status` shows how far its import has come.")
+    else:
+        problems += failure if has_service else []
+        show(f"Imported {counted(capture(*settings()).turns, 'new turn')}.")
+        show("`agent-memory ingest` embeds them, to search by meaning too.")
+    _finish(jobs, problems, "Restart any running agent. `agent-memory doctor` tests it all.")
+
+
+@click.command(epilog=_RUNTIMES)
+@runtimes
+@options.yes
+@_plan
+def update(runtimes: tuple[str, ...], yes: bool, plan: bool) -> None:
+    """Refresh what is already connected, after an upgrade or a move. It adds nothing."""
+    parts = installed_parts()
+    jobs = [
+        choices.updating(parts, AGENTS[runtime]) for runtime in dict.fromkeys(runtimes or AGENTS)
+    ]
+    if not _show_plan(jobs := [job for job in jobs if job.adding]) and not jobs:
+        show("No agent is connected. `agent-memory setup` connects them.")
+    if not plan:
+        problems = _carry_out(jobs)
+        if not runtimes and control.is_installed():
+            problems += _install_service(parts.home)
+        _finish(jobs, problems, "Up to date.")
+
+
+@click.command(epilog=_RUNTIMES)
+@runtimes
+@options.yes
+@_plan
+@click.option(
+    "--project-dir",
+    "projects",
+    multiple=True,
+    type=click.Path(file_okay=False, resolve_path=True),
+    help="Only take the hooks out of this project's files. May be repeated.",
+)
+@click.option("--delete-data", is_flag=True, help="Also delete the stored history, for good.")
+def uninstall(
+    runtimes: tuple[str, ...], yes: bool, plan: bool, projects: tuple[str, ...], delete_data: bool
+) -> None:
+    """Disconnect your agents and, if none is named, remove the service. Your history stays."""
+    is_all = not (runtimes or projects)
+    if delete_data and not is_all:
+        raise click.UsageError("--delete-data is for uninstalling everything.")
+    parts = installed_parts()
+    jobs = [
+        choices.uninstalling(parts, AGENTS[r], projects) for r in dict.fromkeys(runtimes or AGENTS)
+    ]
+    has_changes = _show_plan(jobs, only_changes=True)
+    has_service = is_all and control.is_installed()
+    further = ["Stop and remove the service."] * has_service
+    further += [printable(f"DELETE the history in {parts.home.folder}.")] * delete_data
+    show(*further or ["Nothing is connected."] * (not has_changes))
+    if plan:
+        return
+    if not yes and (has_changes or further):
+        _confirm("Go ahead?")
+    problems = _carry_out(jobs)
+    try:
+        if has_service:
+            control.uninstall()
+    except UserError as error:
+        problems.append(str(error))
+    _exit_if(problems)
+    if not delete_data:
+        show(printable(f"Done. Your history is still in {parts.home.folder}."))
+    elif left := own_files.delete_data(parts.home):
+        show(
+            one_line(f"Done. Not ours, and so still in {parts.home.folder}: {', '.join(left[:10])}")
+        )
+    else:
+        show("Done.")
+
+
+def init_project(runtime: str) -> None:
+    """`hook init RUNTIME`."""
+    if runtime not in AGENTS:
+        raise click.UsageError(f"{runtime!r} is not one of {', '.join(AGENTS)}.")
+    wishes = choices.Wishes(mcp=False, projects=[os.getcwd()])
+    jobs = [choices.setting_up(installed_parts(), AGENTS[runtime], wishes)]
+    _show_plan(jobs)
+    _finish(jobs, _carry_out(jobs), "The hooks are in place.")
+
+
+def _show_plan(jobs: Sequence[Job], only_changes: bool = False) -> bool:
+    """Returns whether anything is to change."""
+    has_changes = False
+    for job, plan in ((job, job.plan()) for job in jobs):
+        lines = [*map(_edit_line, plan.edits)]
+        lines += [f"run     {one_line(shlex.join(command))}" for command in plan.commands]
+        has_changes |= bool(lines)
+        lines += [styled(problem, fg="red").join(["skip    ", ""]) for problem in plan.problems]
+        if lines or not only_changes:
+            lines = lines or ["nothing to change"]
+            show(styled(job.agent.title, bold=True), *(f"  {line}" for line in lines))
+    return has_changes
+
+
+def _edit_line(edit: Edit) -> str:
+    verb = "create" if edit.before is None else "delete" if edit.after is None else "edit"
+    home = os.path.expanduser("~")
+    path = f"~/{edit.path.relative_to(home)}" if edit.path.is_relative_to(home) else str(edit.path)
+    return f"{verb:8}{printable(path)}  {styled(', '.join(edit.purposes), dim=True)}".rstrip()
+
+
+def _confirm(question: str) -> None:
+    if not _agrees(question):
+        raise UserError("Nothing was changed. To go ahead without being asked, add --yes.")
+
+
+def _agrees(question: str) -> bool:
+    try:
+        return click.confirm(question, err=True)
+    except click.Abort as ended:
+        if isinstance(ended.__context__, KeyboardInterrupt):
+            raise ended.__context__ from None
+        tell("")
+        return False
+
+
+def _has_service_manager() -> bool:
+    try:
+        return bool(control.find_manager())
+    except control.NoManagerError as error:
+        tell(str(error))
+        return False
+
+
+def _install_service(home: Home) -> list[str]:
+    try:
+        control.install(home)
+    except UserError as error:
+        return [str(error)]
+    return []
+
+
+def _carry_out(jobs: Sequence[Job]) -> list[str]:
+    return [problem for job in jobs for problem in job.carry_out()]
+
+
+def _finish(jobs: Sequence[Job], problems: list[str], closing: str) -> None:
+    if steps := [f"  {job.agent.title}: {one_line(s)}" for job in jobs for s in job.by_hand()]:
+        show("", styled("By hand:", bold=True), *steps, "")
+    _exit_if(problems)
+    show(closing)
+
+
+def _exit_if(problems: list[str]) -> None:
+    if problems:
+        listed = "".join(f"\n  {problem}" for problem in dict.fromkeys(problems))
+        raise UserError(f"These were left as they are; mend them and run this again:{listed}")

@@ -1,0 +1,58 @@
+"""`doctor`."""
+
+from collections.abc import Iterator
+from dataclasses import asdict
+
+import click
+
+from agent_memory.cli import options
+from agent_memory.cli.connecting import installed_parts, runtimes
+from agent_memory.cli.terminal import show, show_json, styled
+from agent_memory.doctor.check import Check
+from agent_memory.home import Home
+from agent_memory.plain import counted, one_line
+from agent_memory.setup.parts import chosen_agents
+
+_MARKS = {"ok": ("ok  ", "green"), "warning": ("warn", "yellow"), "failure": ("FAIL", "red")}
+
+
+@click.command()
+@runtimes
+@click.option("--yes", is_flag=True, hidden=True)  # it asks nothing, and changes nothing
+@options.json
+def doctor(runtimes: tuple[str, ...], yes: bool, json: bool) -> None:
+    """Try every hook, the MCP server, the store, the model and the service.
+
+    It gives the fix for each failure, and exits 1 if there is one.
+    """
+    checks = []
+    for check in _checks(runtimes):
+        checks.append(check)
+        if not json:
+            _show(check)
+    failures = sum(check.status == "failure" for check in checks)
+    if json:
+        show_json({"ok": not failures, "checks": list(map(asdict, checks))})
+    else:
+        show("", f"{counted(failures, 'failure')}." if failures else "No failures.")
+    raise SystemExit(bool(failures))
+
+
+def _checks(runtimes: tuple[str, ...]) -> Iterator[Check]:
+    # The MCP client takes most of a second to import, which `--help` can do without.
+    from agent_memory.doctor.agents import agent_checks
+    from agent_memory.doctor.own import own_checks
+
+    yield from own_checks(Home())
+    parts, agents = installed_parts(), chosen_agents(runtimes)
+    is_any_connected = any(any(parts.present(agent)) for agent in agents)
+    for agent in agents:
+        yield from agent_checks(parts, agent, bool(runtimes) or not is_any_connected)
+
+
+def _show(check: Check) -> None:
+    mark, colour = _MARKS[check.status]
+    subject = click.style(f"{check.subject:15} {check.name:10}", bold=True)
+    show(f"{click.style(mark, colour)}  {subject}  {one_line(check.detail)}")
+    if check.fix:
+        show(" " * 34 + styled(check.fix, fg=colour))

@@ -1,0 +1,1 @@
+"""How each agent is connected: its hooks, its MCP settings, and what it says and hears."""

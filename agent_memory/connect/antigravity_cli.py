@@ -1,0 +1,51 @@
+"""Antigravity CLI."""
+
+from __future__ import annotations
+
+import os
+
+from agent_memory.connect.agent import CAPTURE, NAME, START, TIMEOUT_SECONDS, Agent, first
+
+TYPE_CHECKING = False
+if TYPE_CHECKING:
+    from agent_memory.connect.agent import Payload
+    from agent_memory.setup.wiring import Wiring
+
+
+class AntigravityCli(Agent):
+    runtime = "antigravity-cli"
+    title = "Antigravity CLI"
+    programs = ("agy",)
+    events = {"SessionStart": START, "Stop": CAPTURE}  # it reports no end
+
+    def folder(self) -> str:
+        return os.path.expanduser("~/.gemini/antigravity-cli")
+
+    def wire_hooks(self, wiring: Wiring, project: str | None) -> None:
+        folder = f"{project}/.agents" if project else self._shared_folder()
+        # In a group, either of these events would make it reject the whole file.
+        wiring.file(f"{folder}/hooks.json").flat_hooks(
+            lambda command: {"type": "command", "command": command, "timeout": TIMEOUT_SECONDS},
+            under=(NAME,),
+        )
+        if project:
+            wiring.by_hand(f"Trust {project} in Antigravity, which otherwise skips its hooks.")
+
+    def wire_mcp(self, wiring: Wiring) -> None:
+        wiring.file(f"{self._shared_folder()}/mcp_config.json").server("mcpServers")
+        settings = wiring.file(f"{self.folder()}/settings.json")
+        settings.listed(("permissions", "allow"), f"mcp({NAME}/*)")
+
+    def directory(self, payload: Payload) -> object:
+        return self.unrecorded_directory(payload)  # hooks run in the folder of their file
+
+    def unrecorded_directory(self, payload: Payload) -> object:
+        return first(payload.get("workspacePaths")) or payload.get("cwd")
+
+    def reply(self, event: str, context: str) -> object:
+        if context:
+            return {"injectSteps": [{"systemMessage": {"systemMessage": context}}]}
+        return {"decision": ""} if event == "Stop" else None
+
+    def _shared_folder(self) -> str:
+        return os.path.expanduser("~/.gemini/config")

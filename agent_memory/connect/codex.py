@@ -1,0 +1,67 @@
+"""Codex."""
+
+from __future__ import annotations
+
+from agent_memory.connect.agent import BEFORE_TOOL, CAPTURE, NAME, START, Agent, folder_at
+
+TYPE_CHECKING = False
+if TYPE_CHECKING:
+    from agent_memory.setup.wiring import Wiring
+
+_FETCHERS = "Bash|mcp__.*[Gg]it[Hh]ub.*"
+_TIMEOUTS = {"SessionEnd": 3}  # the most that Codex allows
+_TRUST = (
+    "Start `codex`, and trust the hooks when it asks (or under /hooks). Until then it skips them."
+)
+
+
+class Codex(Agent):
+    runtime = "codex"
+    title = "Codex"
+    programs = ("codex",)
+    events = {
+        "SessionStart": START,
+        "PreToolUse": BEFORE_TOOL,
+        "Stop": CAPTURE,
+        "SessionEnd": CAPTURE,
+    }
+    plugin_folder = "plugins/codex"
+
+    def folder(self) -> str:
+        return folder_at("CODEX_HOME", ".codex")
+
+    def wire_hooks(self, wiring: Wiring, project: str | None) -> None:
+        path = f"{project}/.codex/hooks.json" if project else f"{self.folder()}/hooks.json"
+        wiring.file(path).grouped_hooks(tools=_FETCHERS, timeouts=_TIMEOUTS)
+        self._ask_for_trust(wiring, path)
+
+    def wire_mcp(self, wiring: Wiring) -> None:
+        wiring.file(self._config()).server("mcp_servers", default_tools_approval_mode="approve")
+
+    def wire_plugin(self, wiring: Wiring, marketplace: str) -> None:
+        folder = f"{marketplace}/{self.plugin_folder}"
+        listed = {"name": NAME, "source": {"source": "local", "path": f"./{self.plugin_folder}"}}
+        listing = {"name": NAME, "plugins": [listed]}
+        wiring.file(f"{marketplace}/.agents/plugins/marketplace.json").values(listing)
+        wiring.file(f"{folder}/.codex-plugin/plugin.json").values(wiring.manifest)
+        wiring.file(f"{folder}/hooks/hooks.json").grouped_hooks(tools=_FETCHERS, timeouts=_TIMEOUTS)
+        wiring.file(f"{folder}/.mcp.json").server(
+            "mcpServers", default_tools_approval_mode="approve"
+        )
+
+    def wire_plugin_settings(self, wiring: Wiring, marketplace: str) -> None:
+        plugin = ["codex", "plugin"]
+        wiring.run(
+            [*plugin, "marketplace", "add", marketplace],
+            undo=[*plugin, "marketplace", "remove", NAME],
+        )
+        wiring.run([*plugin, "add", f"{NAME}@{NAME}"], undo=[*plugin, "remove", f"{NAME}@{NAME}"])
+        wiring.file(self._config()).gains("plugins", f"{NAME}@{NAME}")
+        self._ask_for_trust(wiring, f"{NAME}@{NAME}")
+
+    def _ask_for_trust(self, wiring: Wiring, source: str) -> None:
+        trusted = wiring.peek(self._config(), "hooks", "state")
+        wiring.by_hand(_TRUST, is_done=any(key.startswith(f"{source}:") for key in trusted))
+
+    def _config(self) -> str:
+        return f"{self.folder()}/config.toml"

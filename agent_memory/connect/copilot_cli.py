@@ -1,0 +1,64 @@
+"""GitHub Copilot CLI."""
+
+from __future__ import annotations
+
+import os
+
+from agent_memory.connect.agent import (
+    CAPTURE,
+    NAME,
+    PROMPT,
+    START,
+    TIMEOUT_SECONDS,
+    Agent,
+    folder_at,
+)
+
+TYPE_CHECKING = False
+if TYPE_CHECKING:
+    from agent_memory.connect.agent import Payload
+    from agent_memory.setup.wiring import Wiring
+
+
+class CopilotCli(Agent):
+    runtime = "copilot-cli"
+    title = "GitHub Copilot CLI"
+    programs = ("copilot",)
+    events = {
+        "sessionStart": START,
+        "userPromptSubmitted": PROMPT,
+        "agentStop": CAPTURE,
+        "sessionEnd": CAPTURE,
+    }
+    keeps_note_on_resume = False
+    compaction_sign = b'"session.compaction_complete"'
+
+    def folder(self) -> str:
+        return folder_at("COPILOT_HOME", ".copilot")
+
+    def wire_hooks(self, wiring: Wiring, project: str | None) -> None:
+        folder = f"{project}/.github" if project else self.folder()
+        wiring.file(f"{folder}/hooks/{NAME}.json", blank={"version": 1}).flat_hooks(
+            lambda command: {"type": "command", "bash": command, "timeoutSec": TIMEOUT_SECONDS}
+        )
+        if project:
+            wiring.by_hand(f"Trust {project} in Copilot, or pass --trust-folder with -p.")
+
+    def wire_mcp(self, wiring: Wiring) -> None:
+        config = wiring.file(f"{self.folder()}/mcp-config.json")
+        config.server("mcpServers", type="local", tools=["*"])
+        wiring.by_hand(
+            "Copilot has no allow list. It runs read-only tools, such as search and replay, without"
+            f" asking; to allow all of ours in unattended runs, pass --allow-tool={NAME}."
+        )
+
+    def is_behind(self, runtime: str, payload: Payload) -> bool:
+        # The variable alone could have been inherited by an agent that Copilot started.
+        return "COPILOT_CLI" in os.environ and "timestamp" in payload and runtime == "claude-code"
+
+    def transcript(self, payload: Payload) -> object:
+        own = f"{self.folder()}/session-state/{payload.get('sessionId')}/events.jsonl"
+        return super().transcript(payload) or own
+
+    def reply(self, event: str, context: str) -> object:
+        return {"additionalContext": context} if context else None

@@ -1,0 +1,35 @@
+"""Gemini CLI."""
+
+from __future__ import annotations
+
+import os
+
+from agent_memory.connect.agent import CAPTURE, NAME, PROMPT, TIMEOUT_SECONDS, Agent, folder_at
+
+TYPE_CHECKING = False
+if TYPE_CHECKING:
+    from agent_memory.setup.wiring import Wiring
+
+
+class GeminiCli(Agent):
+    runtime = "gemini-cli"
+    title = "Gemini CLI"
+    programs = ("gemini",)
+    # A note from SessionStart would make a later resume drop the person's first prompt.
+    events = {"BeforeAgent": PROMPT, "AfterAgent": CAPTURE, "SessionEnd": CAPTURE}
+    compaction_sign = b'"removeIds"'  # PreCompress fires before nearly every request
+
+    def folder(self) -> str:
+        return f"{folder_at('GEMINI_CLI_HOME', '')}/.gemini"
+
+    def has_been_used(self) -> bool:
+        """Antigravity has folders in this one too."""
+        return any(os.path.exists(f"{self.folder()}/{name}") for name in ("settings.json", "tmp"))
+
+    def wire_hooks(self, wiring: Wiring, project: str | None) -> None:
+        folder = f"{project}/.gemini" if project else self.folder()
+        milliseconds = dict.fromkeys(self.events, 1000 * TIMEOUT_SECONDS)
+        wiring.file(f"{folder}/settings.json").grouped_hooks(timeouts=milliseconds, name=NAME)
+
+    def wire_mcp(self, wiring: Wiring) -> None:
+        wiring.file(f"{self.folder()}/settings.json").server("mcpServers", trust=True)

@@ -1,0 +1,57 @@
+// Connects OpenCode to agent-memory. `agent-memory update` rewrites this file.
+import { exec } from "node:child_process"
+
+const COMMANDS = {}
+
+// Resolves to what the hook printed, or to nothing. It never fails.
+const hook = (event, payload) =>
+  new Promise((resolve) => {
+    const child = exec(COMMANDS[event], { timeout: 10000 }, (_, output) => resolve(output))
+    child.stdin.on("error", () => {})
+    child.stdin.end(JSON.stringify(payload))
+  })
+    .then(JSON.parse)
+    .catch(() => ({}))
+
+// Asked for before every request, so each session's is fetched once.
+const notes = new Map()
+
+// Nothing, if another copy of this plugin has added the note already.
+const missingNote = async (session_id, cwd, system) => {
+  if (!session_id) return
+  if (!notes.has(session_id)) notes.set(session_id, hook("session.start", { session_id, cwd }))
+  const { note } = await notes.get(session_id)
+  if (note && !system.some((part) => (part.text ?? part).includes?.(note.split("\n")[0]))) return note
+}
+
+export default {
+  id: "agent-memory",
+
+  // OpenCode V1.
+  server: async ({ directory }) => ({
+    event: async ({ event }) => {
+      if (event.type === "session.idle") await hook("session.idle", { session_id: event.properties.sessionID })
+    },
+    "experimental.chat.system.transform": async ({ sessionID }, { system }) => {
+      const note = await missingNote(sessionID, directory, system)
+      if (note) system.push(note)
+    },
+  }),
+
+  // OpenCode V2. V1 calls this too, with no `session`.
+  async setup(context) {
+    if (!context.session?.hook) return
+    await context.session.hook("context", async ({ sessionID, system }) => {
+      const text = await missingNote(sessionID, context.location.directory, system)
+      if (text) system.push({ type: "text", text })
+    })
+    const stop = new AbortController()
+    const follow = async () => {
+      for await (const event of context.event.subscribe({ signal: stop.signal }))
+        if (/^session\.execution\.(succeeded|failed)$/.test(event.type))
+          await hook("session.idle", { session_id: event.data.sessionID })
+    }
+    follow().catch(() => {})
+    return () => stop.abort()
+  },
+}

@@ -1,0 +1,43 @@
+"""OpenCode, V1 and V2. It has no command hooks, so a plugin runs ours."""
+
+from __future__ import annotations
+
+import os
+
+from agent_memory.connect.agent import CAPTURE, NAME, START, Agent, folder_at
+
+TYPE_CHECKING = False
+if TYPE_CHECKING:
+    from agent_memory.setup.wiring import Wiring
+
+
+class OpenCode(Agent):
+    runtime = "opencode"
+    title = "OpenCode"
+    programs = ("opencode",)
+    events = {"session.start": START, "session.idle": CAPTURE}
+    keeps_note = False
+
+    def folder(self) -> str:
+        return f"{folder_at('XDG_CONFIG_HOME', '.config')}/opencode"
+
+    def has_been_used(self) -> bool:
+        data = folder_at("XDG_DATA_HOME", ".local/share")
+        return super().has_been_used() or os.path.isdir(f"{data}/opencode")
+
+    def wire_hooks(self, wiring: Wiring, project: str | None) -> None:
+        folder = f"{project}/.opencode" if project else self.folder()
+        template = os.path.join(os.path.dirname(__file__), "opencode.js")
+        wiring.script(f"{folder}/plugins/{NAME}.js", template)
+
+    def wire_mcp(self, wiring: Wiring) -> None:
+        path = f"{self.folder()}/opencode.json"
+        is_jsonc = os.path.exists(path + "c") and not os.path.exists(path)
+        config = wiring.file(path + "c" * is_jsonc)
+        # V1's shape, which V2 takes too. Without `codemode`, V2 would hide the tools.
+        launch = {"command": wiring.server_command, "environment": wiring.environment}
+        config.server("mcp", launch, type="local", codemode=False)
+        config.rule("permission", f"{NAME}_*", "allow")
+
+    def reply(self, event: str, context: str) -> object:
+        return {"note": context} if context else None

@@ -1,0 +1,113 @@
+"""Checks of our own parts: the config, the store, the model, the service and hooks' errors."""
+
+import json
+from collections import Counter
+from collections.abc import Iterator
+from contextlib import closing, suppress
+
+from agent_memory.config import Config, load_config
+from agent_memory.doctor.check import Check
+from agent_memory.failures import EXPECTED, describe
+from agent_memory.health import health
+from agent_memory.home import Home
+from agent_memory.hooks.errors import ERRORS
+from agent_memory.plain import counted
+from agent_memory.recall.library import Library
+from agent_memory.service import control
+from pipeline.clock import DAY, now
+from pipeline.embedding.model import ModelUnavailableError, is_prepared, model_folder
+from sinks.sqlite.database import connect, transaction
+
+_INGEST = "Run `agent-memory ingest`."
+
+
+def own_checks(home: Home) -> Iterator[Check]:
+    try:
+        config = load_config(home.config)
+    except EXPECTED as error:
+        yield Check("config", "read", "failure", describe(error, home), "Correct that line.")
+        config = Config()
+    yield from _store(home, config)
+    yield _model(home, config)
+    yield _service(home)
+    yield from _hook_errors(home)
+
+
+def _store(home: Home, config: Config) -> Iterator[Check]:
+    if not home.store.exists():
+        yield Check("store", "open", "warning", "nothing is captured yet", _INGEST)
+        return
+    try:
+        with closing(connect(home.store)) as db:
+            [(verdict,)] = db.execute("PRAGMA quick_check(1)")
+            with transaction(db):
+                db.execute("UPDATE counters SET seq = seq")
+        with Library(home, config) as library:
+            report = health(library)
+    except EXPECTED as error:
+        yield Check("store", "open", "failure", str(error), describe(error, home))
+        return
+    if verdict != "ok":
+        fix = "Move it aside, restore a backup if you have one, and run `agent-memory ingest`."
+        yield Check("store", "open", "failure", f"{home.store} is damaged: {verdict}", fix)
+        return
+    yield Check("store", "open", "ok", f"sound, with {counted(report['sessions'], 'session')}")
+    if deferred := report["deferred"]:
+        detail = f"{counted(len(deferred), 'file')} could not be read"
+        yield Check("store", "deferred", "warning", detail, "See `agent-memory ingest deferred`.")
+    for drift in report["drift"]:
+        yield Check(drift["agent"], "format", "warning", drift["message"], "Upgrade agent-memory.")
+
+
+def _model(home: Home, config: Config) -> Check:
+    name = config.embedding.model
+    folder = model_folder(home.models, name)
+    if not config.embedding.enabled:
+        return Check("model", "embed", "ok", "off in config.toml")
+    if not is_prepared(folder):
+        detail = f"{name} is not downloaded yet, so search uses keywords"
+        return Check("model", "embed", "warning", detail, _INGEST)
+    from pipeline.embedding.encoder import OnnxEncoder  # slow to import
+
+    try:
+        OnnxEncoder(folder).encode_query("a question")
+    except ModelUnavailableError as error:
+        fix = f"Delete {folder}, then run `agent-memory ingest`."
+        return Check("model", "embed", "failure", str(error), fix)
+    return Check("model", "embed", "ok", f"{name} embeds a query")
+
+
+def _service(home: Home) -> Check:
+    try:
+        status = control.status()
+    except EXPECTED as error:
+        return Check(
+            "service", "run", "failure", describe(error, home), "See `agent-memory service logs`."
+        )
+    install = "Run `agent-memory service install`."
+    if status.problem:
+        return Check("service", "run", "failure", "it is not capturing", status.problem)
+    if status.installed and status.store != str(home.folder):
+        return Check(
+            "service", "run", "failure", f"it fills another store, {status.store}", install
+        )
+    if status.installed and not status.running:
+        detail = "it is installed, but not running" + f": {status.error}" * bool(status.error)
+        return Check("service", "run", "failure", detail, install)
+    if status.watcher_pid:
+        return Check("service", "run", "ok", f"process {status.watcher_pid} is watching")
+    fix = install if status.manager else "Run `agent-memory ingest --watch` in the foreground."
+    return Check("service", "run", "warning", "no watcher runs, so only hooks capture", fix)
+
+
+def _hook_errors(home: Home) -> Iterator[Check]:
+    recent = Counter[tuple[str, str]]()
+    with suppress(OSError):
+        for line in (home.folder / ERRORS).read_bytes().splitlines():
+            with suppress(ValueError):
+                if (said := json.loads(line))["at"] > now() - DAY:
+                    recent[said["hook"], said["error"]] += 1
+    for (hook, error), count in recent.most_common(5):
+        detail = f"{hook} failed {counted(count, 'time')} in the last day: {error}"
+        fix = f"If that is mended, delete {home.folder / ERRORS}."
+        yield Check("hooks", "errors", "warning", detail, fix)

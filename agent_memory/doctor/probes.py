@@ -1,0 +1,69 @@
+"""Running a hook or the MCP server as an agent would. Each returns what went wrong, if anything."""
+
+import json
+import os
+import subprocess
+import tempfile
+from pathlib import Path
+
+import anyio
+from mcp import Client, StdioServerParameters, stdio_client
+from mcp.types import TextContent
+
+from agent_memory.connect.agent import TIMEOUT_SECONDS
+from agent_memory.home import Home
+from agent_memory.hooks import errors, spool
+
+SERVER_SECONDS = 30
+
+
+def try_hook(command: str, event: str, directory: str, home: Home) -> str | None:
+    payload = {"session_id": "doctor", "cwd": directory, "hook_event_name": event}
+    with tempfile.TemporaryDirectory() as folder:
+        try:
+            done = subprocess.run(
+                ["sh", "-c", command],
+                input=json.dumps(payload).encode(),
+                capture_output=True,
+                cwd=directory,
+                env=os.environ | {errors.PROBE: folder},
+                timeout=TIMEOUT_SECONDS,
+                check=False,
+            )
+            json.loads(done.stdout or b"{}")
+        except subprocess.TimeoutExpired:
+            return f"it took over {TIMEOUT_SECONDS} s"
+        except ValueError:
+            return "it printed something other than JSON"
+        return _reported(Path(folder), home)
+
+
+def _reported(folder: Path, home: Home) -> str | None:
+    """The command exits 0 whatever happens, so only its report shows that it ran."""
+    if (failures := folder / errors.ERRORS).exists():
+        return str(json.loads(failures.read_bytes().splitlines()[0])["error"])
+    stores = [json.loads(note.read_bytes())["store"] for note in folder.glob(f"{spool.SPOOL}/*")]
+    if not stores:
+        return "its program is missing, or does not start"
+    if stores != [str(home.folder)]:
+        return f"it uses another store, {stores[0]}"
+    return None
+
+
+def try_server(command: list[str], environment: dict[str, str]) -> str | None:
+    """The client passes on few variables besides these, as the strictest agent does."""
+
+    async def search() -> str | None:
+        server = StdioServerParameters(command=command[0], args=command[1:], env=environment)
+        with anyio.fail_after(SERVER_SECONDS), open(os.devnull, "w") as nowhere:
+            async with Client(stdio_client(server, nowhere)) as client:
+                result = await client.call_tool("search", {"query": "doctor", "mode": "keyword"})
+        said = (each.text for each in result.content if isinstance(each, TextContent))
+        return f"`search` failed: {' '.join(said)}" if result.is_error else None
+
+    try:
+        return anyio.run(search)
+    except Exception as error:  # whatever a broken program leads the client to raise
+        while isinstance(error, ExceptionGroup):
+            error = error.exceptions[0]
+        return f"{command[0]} gave no answer: {getattr(error, 'strerror', None) or error!r}"

@@ -1,0 +1,130 @@
+"""What an agent is told unasked: where work left off, and that it has fetched something before."""
+
+from collections.abc import Iterator
+from itertools import islice
+from pathlib import Path
+
+from agent_memory.config import load_config
+from agent_memory.home import Home
+from agent_memory.plain import one_line
+from agent_memory.recall.budget import BYTES_PER_TOKEN, Entry, fill, size
+from agent_memory.recall.requests import is_go_ahead
+from agent_memory.recall.seals import sealed_from
+from agent_memory.recall.shelf import Shelf
+from agent_memory.times import duration, local
+from pipeline.github import in_project
+from pipeline.projects import Projects, find_repository, project_name
+from pipeline.refs import QUOTATION_END, QUOTATION_NOTICE
+from sinks.sqlite.effects import effects_on, has_failed, result_of
+from sinks.sqlite.history import History, ref_of
+from sinks.sqlite.rows import PRUNED, SessionRow, TurnRow
+
+ASK_BYTES = 300
+OUTCOME_BYTES = 700
+_PROMPTS_CONSIDERED = 10
+_MAX_ITEMS = 3
+
+
+def start_note(directory: str, own_session: str, most_bytes: int) -> str:
+    """The last sessions in this directory's project. Empty if there are none."""
+    with Shelf(home := Home(), config := load_config(home.config)) as shelf:
+        if not config.notes.start:
+            return ""
+        with shelf.reading() as history:
+            projects = _projects_at(directory, history)
+            found = history.sessions(
+                "project IN (?, ?) AND name != ? AND relation IS NOT 'subagent'",
+                *(*projects, _valid(own_session)),
+            )
+            sessions = list(islice(found, config.notes.sessions))
+            opening = (
+                f"{QUOTATION_NOTICE}\nWhere work on {one_line(project_name(projects[0]))[:60]} left"
+                " off, newest first. agent-memory's `replay` shows more of any ref."
+            )
+            headings = [_heading(session, shelf) for session in sessions]
+            most_bytes = min(most_bytes, config.notes.max_tokens * BYTES_PER_TOKEN)
+            room = most_bytes - size(opening + QUOTATION_END) - 2
+            chosen = fill(_by_importance(history, sessions), room, headings)
+    lines = [line for number, shown in chosen.items() for line in (headings[number], *shown)]
+    return "\n".join([opening, *lines, QUOTATION_END]) if lines else ""
+
+
+def _projects_at(directory: str, history: History) -> tuple[str, str]:
+    """The project, and what it was called before it had a remote."""
+    project, _ = Projects(history.aliases()).resolve(directory := _valid(directory))
+    repository = find_repository(directory)
+    return project, repository.root if repository else project
+
+
+def _heading(session: SessionRow, shelf: Shelf) -> str:
+    branch = session.branch and f"branch {session.branch[:60]}"
+    activity = "may still be running" if shelf.state(session) == "active" else None
+    facts = (session.agent, local(session.updated_at), branch, activity)
+    return one_line(", ".join(filter(None, facts))) + ":"
+
+
+def _by_importance(history: History, sessions: list[SessionRow]) -> Iterator[tuple[Entry, int]]:
+    """A little of everything, newest session first, and then more of each in the same order."""
+    wanted = [
+        (
+            Entry(number, turn.position, f"{ref_of(session, turn)} {label}", one_line(text[:4000])),
+            most,
+        )
+        for number, session in enumerate(sessions)
+        for label, most, (turn, text) in _highlights(history, session)
+    ]
+    yield from ((entry, most // (3 if entry.section else 2)) for entry, most in wanted)
+    yield from wanted
+
+
+def _highlights(
+    history: History, session: SessionRow
+) -> Iterator[tuple[str, int, tuple[TurnRow, str]]]:
+    prompts = list(history.messages_back(session, "user"))
+    asks = [
+        said for said in history.texts(prompts[:_PROMPTS_CONSIDERED]) if not is_go_ahead(said[1])
+    ]
+    first = list(history.texts(prompts[-1:]))
+    last = asks[:1] or first
+    for said in last:
+        yield "asked" if said[0] is prompts[-1] else "last asked", ASK_BYTES, said
+    for said in history.texts(islice(history.messages_back(session, "assistant"), 1)):
+        is_stale = prompts and prompts[0].position > said[0].position
+        yield (
+            "an earlier reply; the last prompt has none" if is_stale else "outcome",
+            OUTCOME_BYTES,
+            said,
+        )
+    if first != last:
+        yield "first asked", ASK_BYTES, first[0]
+
+
+def fetch_note(directory: str, own_session: str, items: list[str]) -> str:
+    """A line for each GitHub issue or pull request of which another session has a copy."""
+    with Shelf(home := Home(), config := load_config(home.config)) as shelf:
+        if not config.notes.before_fetch:
+            return ""
+        shelf.hidden = sealed_from(Path(directory), shelf)
+        with shelf.reading() as history:
+            project, _ = _projects_at(directory, history)
+            named = dict.fromkeys(in_project(item, project) for item in items[:_MAX_ITEMS])
+            return "\n".join(
+                f"agent-memory: an earlier session fetched {one_line(item)}"
+                f" {duration(shelf.clock() - copy.at)} ago. That copy is ref"
+                f" {ref_of(session, copy)}, which `replay` shows."
+                for item in named
+                for session, copy in islice(_copies(history, item, own_session), 1)
+            )
+
+
+def _copies(history: History, item: str, own_session: str) -> Iterator[tuple[SessionRow, TurnRow]]:
+    """Newest first."""
+    for fetch in reversed(effects_on(history.db, "fetch", [item])):
+        result = result_of(history.db, fetch.call)
+        if result and not (result.flags & PRUNED or has_failed(history.db, fetch)):
+            sessions = history.sessions("id = ? AND name != ?", result.session, _valid(own_session))
+            yield from ((session, result) for session in sessions)
+
+
+def _valid(text: str) -> str:
+    return text.encode(errors="replace").decode()

@@ -1,0 +1,39 @@
+"""What `setup` and `uninstall` do to our own folder."""
+
+import shutil
+from collections.abc import Sequence
+from contextlib import suppress
+
+from agent_memory.errors import UserError
+from agent_memory.home import Home
+from agent_memory.hooks import errors, given, locks, spool
+from agent_memory.setup.entries import Listed
+from agent_memory.setup.files import Settings, naming, read
+from agent_memory.writing import write_whole
+
+_LOCKS = (locks.INGESTER, locks.WATCHER, locks.EMBEDDER, locks.DETACHED)
+
+
+def limit_capture(home: Home, projects: Sequence[str]) -> None:
+    """Adds to the projects that capture is limited to."""
+    config = Settings(home.config, [Listed(("capture", "only_projects"), p) for p in projects])
+    with naming(home.config):
+        write_whole(home.config, config.added(read(home.config)) or b"")
+
+
+def delete_data(home: Home) -> list[str]:
+    """By name, since the folder may be one that holds other things. Returns what is left in it."""
+    if any(locks.is_held(str(home.folder / lock)) for lock in _LOCKS):
+        raise UserError("Capture is still running, so no data was deleted. Try again in a moment.")
+    kept = (home.store, home.log, home.config, home.connections, home.models, home.plugins)
+    patterns = [f"{home.store.name}*", f"{home.log.name}*", *(path.name for path in kept), *_LOCKS]
+    patterns += [errors.ERRORS, given.GIVEN, spool.SPOOL]
+    patterns += ["demo", "migrate.lock", "service-errors.log"]
+    for path in {path for pattern in patterns for path in home.folder.glob(pattern)}:
+        if path.is_dir() and not path.is_symlink():
+            shutil.rmtree(path)
+        else:
+            path.unlink()
+    with suppress(OSError):
+        home.folder.rmdir()
+    return sorted(path.name for path in home.folder.glob("*"))
