@@ -14,7 +14,7 @@ from anyio import to_thread
 from pipeline.clock import Clock, now
 from pipeline.model import Batch
 from pipeline.projects import Projects
-from pipeline.protocols import Mark, Sink, Source
+from pipeline.protocols import Cursor, Mark, Sink, Source
 from pipeline.queue import ByteQueue
 from pipeline.reading import Delivery, Reader
 from pipeline.redaction import Redactor
@@ -64,6 +64,13 @@ class Capture:
             await self.sink.drop_cursors(list(gone))
             self.marks = {id: mark for id, mark in self.marks.items() if id not in gone}
         return found
+
+    async def learn_directory(self, id: str, cwd: str) -> None:
+        """From a hook, for a session whose transcript, read or not, has no directory."""
+        cursor = await self.sink.cursor(id) or Cursor(id, "", version=0)
+        if cursor.cwd is None:
+            await self.sink.commit([], [replace(cursor, cwd=cwd, signature="")])
+            self.marks[id] = Mark("", None, False)
 
     def is_due(self, sighting: Sighting) -> bool:
         return sighting.is_due(self.marks, self.clock())

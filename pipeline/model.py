@@ -18,6 +18,11 @@ def digest(text: str | bytes) -> int:
     return xxh3_64_intdigest(text.encode() if isinstance(text, str) else text) >> 1
 
 
+def storable(text: str) -> str:
+    """A file's name or an argument need not be UTF-8, but what we store must be."""
+    return text.encode(errors="replace").decode()
+
+
 @dataclass(slots=True)
 class Turn:
     """One thing said or done. A later turn with the same key replaces it."""

@@ -5,7 +5,7 @@ from dataclasses import dataclass, field
 from pathlib import Path
 from typing import NamedTuple, Protocol
 
-from pipeline.model import Batch, Census
+from pipeline.model import Batch, Census, storable
 
 
 @dataclass(frozen=True, slots=True)
@@ -21,7 +21,7 @@ class Transcript:
 
     def __post_init__(self) -> None:
         # An id may come from a file's name, which need not be UTF-8.
-        object.__setattr__(self, "native_id", self.native_id.encode(errors="replace").decode())
+        object.__setattr__(self, "native_id", storable(self.native_id))
 
 
 class Source(Protocol):

@@ -7,7 +7,7 @@ from functools import cached_property
 
 from pipeline.checkouts import Checkouts
 from pipeline.clock import DAY, HOUR, Clock
-from pipeline.model import Batch, Session
+from pipeline.model import Batch, Session, storable
 from pipeline.projects import Projects
 from pipeline.protocols import Cursor
 from pipeline.scope import Scope
@@ -45,7 +45,8 @@ class Reader:
     def read(self, sighting: Sighting, stored: Cursor | None) -> Generator[Delivery]:
         """Never raises: a failure ends the transcript with a cursor that says why."""
         source, transcript = sighting.source, sighting.transcript
-        cursor = Cursor(sighting.id, _valid(transcript.path), source.version)
+        cwd = stored.cwd if stored else None  # a hook may have told us what the file will not
+        cursor = Cursor(sighting.id, storable(transcript.path), source.version, cwd=cwd)
         if stored and stored.version == source.version:
             cursor = replace(stored, path=cursor.path, signature="", error=None, retry_at=None)
             if stored.signature != sighting.signature:
@@ -60,7 +61,7 @@ class Reader:
                     if not self.scope.admits(batch.session, transcript.path):
                         # With no state, it is read from its start if the scope ever lets it in.
                         unread = Cursor(cursor.id, cursor.path, cursor.version, sighting.signature)
-                        yield Delivery(sighting, unread)
+                        yield Delivery(sighting, replace(unread, cwd=cursor.cwd))
                         return
                     checkouts.place_edits(batch)
                     cursor = replace(
@@ -77,7 +78,7 @@ class Reader:
     def _locate(self, session: Session, cursor: Cursor) -> Cursor:
         if session.cwd == "":
             cursor = replace(cursor, cwd=None, project=None)
-        cwd = session.cwd = _valid(session.cwd) if session.cwd else cursor.cwd
+        cwd = session.cwd = storable(session.cwd) if session.cwd else cursor.cwd
         has_remote = cursor.project and not cursor.project.startswith("/")
         if cwd is None or (has_remote and cwd == cursor.cwd):
             session.project = cursor.project
@@ -90,14 +91,9 @@ class Reader:
         cause = getattr(error, "strerror", None) or str(error) or type(error).__name__
         if (file := getattr(error, "filename", None)) and str(file) != sighting.transcript.path:
             cause += f": {file}"
-        cursor = replace(cursor, signature=sighting.signature, error=_valid(cause))
+        cursor = replace(cursor, signature=sighting.signature, error=storable(cause))
         if isinstance(error, OSError):  # not the content's fault
             return replace(cursor, retry_at=self.clock(), attempts=0)
         delays = RETRY_DELAYS[cursor.attempts :]
         retry_at = self.clock() + delays[0] if delays else None
         return replace(cursor, retry_at=retry_at, attempts=cursor.attempts + 1)
-
-
-def _valid(text: str) -> str:
-    """A file's name need not be UTF-8, but what we store must be."""
-    return text.encode(errors="replace").decode()

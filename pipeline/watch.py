@@ -81,7 +81,8 @@ class Watcher:
                 if id.startswith(f"{source.runtime}:"):
                     await self._discover(source)
         if id in self._known:
-            self._look_again(id)
+            known = self._known[id]
+            self._offer(sight(known.source, known.transcript, self.capture.scope), is_live=True)
             await self._schedule.until_stored([id])
 
     def _stored(self, deliveries: list[Delivery], turns: int) -> None:

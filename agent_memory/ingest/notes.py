@@ -9,6 +9,8 @@ from typing import Any
 
 from agent_memory.home import Home
 from agent_memory.hooks import spool
+from pipeline.capture import Capture
+from pipeline.model import storable
 from sinks.sqlite.writer import SqliteSink
 
 
@@ -20,6 +22,15 @@ class Note:
     @property
     def wants_pass(self) -> bool:
         return self.says.get("request") == "pass"
+
+    @property
+    def session(self) -> str:
+        return storable(f"{self.says.get('runtime')}:{self.says.get('session')}")
+
+    @property
+    def tells_of_an_end(self) -> bool:
+        event = str(self.says.get("event")).lower().replace("_", "")
+        return event == "sessionend" and "session" in self.says
 
     def answer(self, reply: spool.Note) -> None:
         if self.path.exists():  # else whoever asked has given up
@@ -45,14 +56,16 @@ def _read(path: Path) -> Note:
     return Note(path, {})
 
 
+async def prepare(notes: list[Note], capture: Capture) -> None:
+    """Act on notes whose transcripts are about to be captured."""
+    for note in notes:
+        if "cwd" in note.says and "session" in note.says:
+            await capture.learn_directory(note.session, storable(note.says["cwd"]))
+
+
 async def settle(notes: list[Note], sink: SqliteSink) -> None:
     """Act on notes whose transcripts have been captured, and remove them."""
-    ended = {}
-    for says in (note.says for note in notes):
-        if str(says.get("event")).lower().replace("_", "") == "sessionend" and "session" in says:
-            name = f"{says['runtime']}:{says['session']}".encode(errors="replace").decode()
-            ended[name] = says["at"]
-    if ended:
+    if ended := {note.session: note.says["at"] for note in notes if note.tells_of_an_end}:
         await sink.end_sessions(ended)
     discard(notes)
 

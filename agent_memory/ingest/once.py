@@ -9,7 +9,7 @@ from agent_memory.errors import UserError
 from agent_memory.home import Home
 from agent_memory.hooks import locks
 from agent_memory.ingest.assembly import configured_capture
-from agent_memory.ingest.notes import Request, hook_notes, settle
+from agent_memory.ingest.notes import Request, hook_notes, prepare, settle
 from agent_memory.ingest.presence import running_watcher
 from pipeline.capture import Tally
 from pipeline.embedding.stage import embed_backlog, is_ready
@@ -52,7 +52,8 @@ class Pass:
             notes = hook_notes(self.home)
             async with open_connection(self.home.store) as db:
                 sink = SqliteSink(db)
-                tally = await configured_capture(self.config, sink).run_once(self.observer.captured)
+                await prepare(notes, capture := configured_capture(self.config, sink))
+                tally = await capture.run_once(self.observer.captured)
                 await settle(notes, sink)
                 await sink.tidy_after(tally.turns)
             return tally

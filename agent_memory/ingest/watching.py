@@ -21,7 +21,7 @@ from agent_memory.home import Home
 from agent_memory.hooks import locks, spool
 from agent_memory.ingest.assembly import configured_capture
 from agent_memory.ingest.embedding import keep_embedding
-from agent_memory.ingest.notes import Note, Request, discard, settle, waiting_notes
+from agent_memory.ingest.notes import Note, Request, discard, prepare, settle, waiting_notes
 from agent_memory.ingest.presence import Presence, announce, installed_build, running_watcher
 from pipeline.bell import Bell
 from pipeline.survey import stamp_of
@@ -171,12 +171,11 @@ class _Watching:
 
 
 async def _attend(note: Note, watcher: Watcher, sink: SqliteSink) -> None:
-    says = note.says
     if note.wants_pass:
         note.answer(asdict(await watcher.full_pass()))
     else:
-        id = f"{says.get('runtime')}:{says.get('session')}"
-        await watcher.catch_up(id, str(says.get("transcript")))
+        await prepare([note], watcher.capture)
+        await watcher.catch_up(note.session, str(note.says.get("transcript")))
     await settle([note], sink)
 
 

@@ -5,6 +5,7 @@ from collections.abc import Iterator
 from pathlib import Path
 from typing import NamedTuple
 
+from pipeline.model import storable
 from pipeline.projects import checkout_of, find_repository
 from sinks.sqlite.effects import edited_paths, effects_on, has_failed
 from sinks.sqlite.history import History
@@ -25,7 +26,7 @@ def edits_of(history: History, path: str) -> list[Edit]:
 
     A relative path that names nothing here is taken for the end of a path, in any project.
     """
-    path = os.path.normpath(os.path.expanduser(path.encode(errors="replace").decode()))
+    path = os.path.normpath(os.path.expanduser(storable(path)))
     path = path.replace("\0", "")
     spellings = {os.path.abspath(path), os.path.realpath(path)}
     places = {place for each in spellings for place in _places(Path(each), history.aliases())}

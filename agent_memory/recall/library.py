@@ -16,6 +16,7 @@ from agent_memory.recall.shelf import Shelf
 from agent_memory.times import local, parse_range, rfc3339
 from pipeline.clock import Clock, now
 from pipeline.embedding.model import ModelUnavailableError
+from pipeline.model import storable
 from pipeline.projects import ProjectPatterns, project_name
 from pipeline.refs import parse_ref
 from sinks.sqlite.history import History
@@ -148,7 +149,7 @@ class Library(Shelf):
 
 def find(history: History, id: str) -> tuple[SessionRow, TurnRow | None]:
     """The session that an id or its prefix names, or the turn that a ref cites."""
-    id = id.strip().encode(errors="replace").decode()
+    id = storable(id.strip())
     found: list[tuple[SessionRow, TurnRow | None]] = [*history.turns_cited(id.lower())]
     found = found or [(session, None) for session in history.sessions_named(id) if id]
     if len(found) == 1:

@@ -1,18 +1,19 @@
 """What an agent is told unasked: where work left off, and that it has fetched something before."""
 
 from collections.abc import Iterator
-from itertools import islice
+from itertools import islice, takewhile
 from pathlib import Path
 
 from agent_memory.config import load_config
 from agent_memory.home import Home
 from agent_memory.plain import one_line
 from agent_memory.recall.budget import BYTES_PER_TOKEN, Entry, fill, size
-from agent_memory.recall.requests import is_go_ahead
+from agent_memory.recall.requests import is_go_ahead, is_thanks
 from agent_memory.recall.seals import sealed_from
 from agent_memory.recall.shelf import Shelf
 from agent_memory.times import duration, local
 from pipeline.github import in_project
+from pipeline.model import storable
 from pipeline.projects import Projects, find_repository, project_name
 from pipeline.refs import QUOTATION_END, QUOTATION_NOTICE
 from sinks.sqlite.effects import effects_on, has_failed, result_of
@@ -34,7 +35,7 @@ def start_note(directory: str, own_session: str, most_bytes: int) -> str:
             projects = _projects_at(directory, history)
             found = history.sessions(
                 "project IN (?, ?) AND name != ? AND relation IS NOT 'subagent'",
-                *(*projects, _valid(own_session)),
+                *(*projects, storable(own_session)),
             )
             sessions = list(islice(found, config.notes.sessions))
             opening = (
@@ -51,7 +52,7 @@ def start_note(directory: str, own_session: str, most_bytes: int) -> str:
 
 def _projects_at(directory: str, history: History) -> tuple[str, str]:
     """The project, and what it was called before it had a remote."""
-    project, _ = Projects(history.aliases()).resolve(directory := _valid(directory))
+    project, _ = Projects(history.aliases()).resolve(directory := storable(directory))
     repository = find_repository(directory)
     return project, repository.root if repository else project
 
@@ -81,17 +82,17 @@ def _highlights(
     history: History, session: SessionRow
 ) -> Iterator[tuple[str, int, tuple[TurnRow, str]]]:
     prompts = list(history.messages_back(session, "user"))
-    asks = [
-        said for said in history.texts(prompts[:_PROMPTS_CONSIDERED]) if not is_go_ahead(said[1])
-    ]
+    latest = list(history.texts(prompts[:_PROMPTS_CONSIDERED]))
+    thanks = [turn for turn, _ in takewhile(lambda said: is_thanks(said[1]), latest)]
     first = list(history.texts(prompts[-1:]))
-    last = asks[:1] or first
+    last = [said for said in latest if not is_go_ahead(said[1])][:1] or first
     for said in last:
-        yield "asked" if said[0] is prompts[-1] else "last asked", ASK_BYTES, said
-    for said in history.texts(islice(history.messages_back(session, "assistant"), 1)):
-        is_stale = prompts and prompts[0].position > said[0].position
+        yield "asked" if last == first else "last asked", ASK_BYTES, said
+    replies = history.messages_back(session, "assistant", thanks[-1] if thanks else None)
+    for said in history.texts(islice(replies, 1)):
+        is_earlier = last and last[0][0].position > said[0].position
         yield (
-            "an earlier reply; the last prompt has none" if is_stale else "outcome",
+            "earlier reply (the last ask has none)" if is_earlier else "outcome",
             OUTCOME_BYTES,
             said,
         )
@@ -122,9 +123,7 @@ def _copies(history: History, item: str, own_session: str) -> Iterator[tuple[Ses
     for fetch in reversed(effects_on(history.db, "fetch", [item])):
         result = result_of(history.db, fetch.call)
         if result and not (result.flags & PRUNED or has_failed(history.db, fetch)):
-            sessions = history.sessions("id = ? AND name != ?", result.session, _valid(own_session))
+            sessions = history.sessions(
+                "id = ? AND name != ?", result.session, storable(own_session)
+            )
             yield from ((session, result) for session in sessions)
-
-
-def _valid(text: str) -> str:
-    return text.encode(errors="replace").decode()

@@ -8,6 +8,7 @@ from itertools import chain, groupby, pairwise
 
 from agent_memory.errors import UserError
 from agent_memory.recall.dates import When, find_when
+from pipeline.model import storable
 from sinks.sqlite.words import UNSPACED, normalized, split_humps
 
 MAX_QUERY_CHARS = 10_000
@@ -39,7 +40,7 @@ def parse_query(text: str, now: int) -> Query:
         raise UserError(
             f"The query has {len(text):,} characters; the limit is {MAX_QUERY_CHARS:,}."
         )
-    text = unicodedata.normalize("NFKC", text.encode(errors="replace").decode()).strip()
+    text = unicodedata.normalize("NFKC", storable(text)).strip()
     phrases = [" ".join(words) for quoted in _PHRASE.findall(text) if (words := _words(quoted))]
     runs = _SCRIPT_RUN.finditer(_CONTRACTION.sub("", _PHRASE.sub(" ", text)))
     loose = [forms for run in runs if (forms := list(_forms(run)))]

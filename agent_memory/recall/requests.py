@@ -12,6 +12,10 @@ _GO_AHEAD = re.compile(
     r"|do|it|that|continue|proceed|carry|keep|going|try|again|retry)\b){1,6}\W*",
     re.IGNORECASE,
 )
+_THANKS = re.compile(
+    r"(?:\W*\b(?:thanks?|thx|you|that|that's|is|all|for|now|great|perfect|nice|bye)\b){1,8}\W*",
+    re.IGNORECASE,
+)
 _MAX_GO_AHEADS = 10
 
 
@@ -23,7 +27,12 @@ class Said(NamedTuple):
 
 def is_go_ahead(text: str) -> bool:
     """Such a prompt says nothing of what is wanted."""
-    return len(text) < 60 and bool(_GO_AHEAD.fullmatch(text))
+    return (len(text) < 60 and bool(_GO_AHEAD.fullmatch(text))) or is_thanks(text)
+
+
+def is_thanks(text: str) -> bool:
+    """Nor does the reply to this say anything of what was done."""
+    return len(text) < 60 and bool(_THANKS.fullmatch(text))
 
 
 def request_before(history: History, session: SessionRow, turn: TurnRow) -> Said | None:

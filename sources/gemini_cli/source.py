@@ -9,7 +9,7 @@ from contextlib import suppress
 from pathlib import Path
 from typing import NamedTuple
 
-from pipeline.model import Batch, Session
+from pipeline.model import Batch, Session, storable
 from pipeline.protocols import Transcript
 from sources.files import base_folder, side_file, walk
 from sources.gemini_cli.edits import EditParser
@@ -120,4 +120,4 @@ def _native_id(chat: _Chat) -> str | None:
 
 def _parent(transcript: Transcript) -> str | None:
     folder = os.path.basename(os.path.dirname(transcript.path))
-    return None if folder == "chats" else folder.encode(errors="replace").decode()
+    return None if folder == "chats" else storable(folder)

@@ -1,0 +1,24 @@
+"""Writes the marketplace files that the repository holds, into the current directory.
+
+Their plugins look for `agent-memory` on PATH. Run `python -m agent_memory.setup.marketplace` after
+a change to an agent's hooks, or to the version.
+"""
+
+from pathlib import Path
+
+from agent_memory.connect.registry import AGENTS
+from agent_memory.setup.commands import Program
+from agent_memory.setup.wiring import Wiring
+from agent_memory.writing import write_whole
+
+
+def marketplace_files() -> dict[Path, bytes]:
+    wirings = [Wiring(agent, Program()) for agent in AGENTS.values() if agent.plugin_folder]
+    for wiring in wirings:
+        wiring.agent.wire_plugin(wiring, ".")
+    return {file.path: file.added(None) or b"" for wiring in wirings for file in wiring.files}
+
+
+if __name__ == "__main__":
+    for path, content in marketplace_files().items():
+        write_whole(path, content, 0o644)
