@@ -1,50 +1,66 @@
-"""How long an agent waits for our hook, against the start of Python itself."""
+"""How long an agent waits for each of our hooks, against the start of Python itself."""
 
 import json
 import subprocess
 import sys
 import time
+from collections.abc import Callable
 from statistics import median
+from uuid import uuid4
 
+from agent_memory.setup.commands import Program
 from benchmarks.bench import Bench
 from benchmarks.figures import Figure, Result, p95
 from benchmarks.processes import wait_until
 from benchmarks.product import COMMAND, Product, transcripts
 
 TARGET = 2.5
+START_TARGET_MS = 150
 RUNS = 100
 BARE = [sys.executable, "-I", "-c", "pass"]
-HOOK = [COMMAND, "hook", "claude-code", "Stop"]
+A_COMMAND = {"tool_name": "Bash", "tool_input": {"command": "pytest -q"}}
 
 
 def run(bench: Bench) -> Result:
     product = bench.searchable
     file = transcripts(product.home)[0]
-    payload = {"session_id": file.stem, "transcript_path": str(file), "hook_event_name": "Stop"}
+    known = {"session_id": file.stem, "transcript_path": str(file)}
+    cwd = json.loads(product.output("sessions", "--limit", "1", "--json"))["sessions"][0]["cwd"]
 
-    def times(command: list[str], runs: int) -> list[float]:
-        return [_milliseconds(command, product, json.dumps(payload)) for _ in range(runs)]
+    def hook(event: str, payload: Callable[[], object], speaks: bool = False) -> list[float]:
+        command = ["sh", "-c", Program(COMMAND).hook("claude-code", event)]
+        return [_milliseconds(command, product, payload(), speaks) for _ in range(RUNS)]
+
+    def python_alone() -> list[float]:
+        return [_milliseconds(BARE, product, known, speaks=False) for _ in range(RUNS // 2)]
 
     # Python is timed on its own: the work that hooks set off would slow it, and flatter them.
-    bare = times(BARE, RUNS // 2)
+    bare = python_alone()
+    series = {"Before a tool call": hook("PreToolUse", lambda: known | A_COMMAND)}
     with product.watching():
         wait_until(product.has_caught_up, "the watcher to start")
-        watched = times(HOOK, RUNS)
-    alone = times(HOOK, RUNS)
+        series["Stop, with a watcher"] = hook("Stop", lambda: known)
+        starts = hook("SessionStart", lambda: {"session_id": str(uuid4()), "cwd": cwd}, speaks=True)
+    series["Stop, with no watcher"] = hook("Stop", lambda: known)
     product.wait_until_quiet()
-    python = median(bare + times(BARE, RUNS // 2))
+    python = median(bare + python_alone())
     figures = [Figure("`python -I -c pass`, median", python, "ms")]
-    for name, runs in (("With a watcher", watched), ("With no watcher", alone)):
+    for name, runs in series.items():
         figures += [
             Figure(f"{name}, median", median(runs), "ms"),
-            Figure(f"{name}, p95", p95(runs), "ms"),
             Figure(f"{name}, median against Python's", median(runs) / python, "×", TARGET),
         ]
+    figures += [
+        Figure("Start, with its note, median", median(starts), "ms", START_TARGET_MS),
+        Figure("Start, with its note, p95", p95(starts), "ms", START_TARGET_MS),
+    ]
     return Result(figures, f"{bench.label}. {RUNS} runs of each, back to back")
 
 
-def _milliseconds(command: list[str], product: Product, payload: str) -> float:
+def _milliseconds(command: list[str], product: Product, payload: object, speaks: bool) -> float:
     start = time.perf_counter()
     options = {"env": product.env, "cwd": product.home, "capture_output": True, "check": True}
-    subprocess.run(command, input=payload.encode(), **options)
+    done = subprocess.run(command, input=json.dumps(payload).encode(), **options)
+    if bool(done.stdout) != speaks:  # a hook that fails is quick, and exits 0
+        raise RuntimeError(f"{command[-1]} printed {done.stdout[:200]!r}")
     return 1000 * (time.perf_counter() - start)

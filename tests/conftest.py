@@ -9,6 +9,7 @@ import pytest
 from hypothesis import settings
 
 from agent_memory.home import Home
+from agent_memory.hooks import locks
 from pipeline.embedding.child import embedder
 from pipeline.embedding.model import DEFAULT_MODEL
 
@@ -34,6 +35,24 @@ def home(tmp_path, monkeypatch):
     monkeypatch.setenv("HOME", str(home))
     monkeypatch.setenv("AGENT_MEMORY_HOME", str(tmp_path / "store"))
     return home
+
+
+@pytest.fixture
+def bare_path(tmp_path, monkeypatch):
+    """The only folder on PATH, with a shell and no agent or service manager of this machine's."""
+    (folder := tmp_path / "bin").mkdir()
+    (folder / "sh").symlink_to(shutil.which("sh"))
+    monkeypatch.setenv("PATH", str(folder))
+    return folder
+
+
+@pytest.fixture
+def no_pass(home):
+    """Makes hooks believe that a pass is under way."""
+    Home().create()
+    with locks.Lock(Home().folder / locks.DETACHED) as lock:
+        assert lock.take()
+        yield
 
 
 @pytest.fixture

@@ -138,6 +138,18 @@ def every_byte(folder=None):
     return b"\n".join(held)
 
 
+def tree(folder):
+    """Each path's bytes, mode and link, to tell whether anything at all has changed."""
+    return {
+        path: (
+            path.read_bytes() if path.is_file() else None,
+            path.stat().st_mode,
+            path.is_symlink() and path.readlink(),
+        )
+        for path in folder.rglob("*")
+    }
+
+
 def eventually(condition, seconds=20):
     """The limit is there to end a hang, not to measure speed."""
     deadline = time.monotonic() + seconds

@@ -6,7 +6,7 @@ from collections.abc import Iterator
 from dataclasses import dataclass
 
 from agent_memory.connect.agent import Agent
-from agent_memory.doctor.check import Check
+from agent_memory.doctor.check import Check, Status
 from agent_memory.doctor.probes import try_hook, try_server
 from agent_memory.home import Home
 from agent_memory.location import usual_folder
@@ -23,8 +23,8 @@ def agent_checks(parts: Parts, agent: Agent, is_expected: bool) -> Iterator[Chec
     names = {part.name for part in present}
     fix = f"Run `agent-memory setup {agent.runtime}`."
     if not present:
-        status = "failure" if is_expected else "warning"
-        yield Check(agent.runtime, "setup", status, "it is not connected", fix)  # type: ignore[arg-type]
+        status: Status = "failure" if is_expected else "warning"
+        yield Check(agent.runtime, "setup", status, "it is not connected", fix)
     elif PLUGIN not in names:
         if names == {MCP}:
             yield Check(agent.runtime, "hooks", "warning", "none, so it gets no start note", fix)

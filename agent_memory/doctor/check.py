@@ -3,11 +3,13 @@
 from dataclasses import dataclass
 from typing import Literal
 
+Status = Literal["ok", "warning", "failure"]
+
 
 @dataclass(frozen=True)
 class Check:
     subject: str  # a runtime's name, or one of our own parts
     name: str
-    status: Literal["ok", "warning", "failure"]
+    status: Status
     detail: str
     fix: str | None = None

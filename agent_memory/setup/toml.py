@@ -2,6 +2,7 @@
 
 import tomllib
 from collections.abc import Callable
+from contextlib import suppress
 from copy import deepcopy
 from functools import reduce
 from operator import getitem
@@ -9,9 +10,10 @@ from typing import Any
 
 import tomlkit
 from tomlkit.exceptions import TOMLKitError
-from tomlkit.items import InlineTable
 
 from agent_memory.setup.document import Document, Keys, SettingsError
+
+_Change = Callable[[Any], object]  # to the table or list that holds a value
 
 
 class TomlDocument(Document):
@@ -22,32 +24,39 @@ class TomlDocument(Document):
             raise SettingsError(str(error)) from None
 
     def put(self, keys: Keys, value: Any) -> None:
-        def change(parent: Any) -> None:
-            if isinstance(parent, list) and keys[-1] == len(parent):
-                parent.append(value)
-            else:
-                parent[keys[-1]] = _inline(value) if isinstance(parent, InlineTable) else value
+        def putting(written: Any) -> _Change:
+            def change(parent: Any) -> None:
+                if isinstance(parent, list) and keys[-1] == len(parent):
+                    parent.append(written)
+                else:
+                    parent[keys[-1]] = written
 
-        self._edit(keys, change)
+            return change
+
+        # Inside an inline table, or among dotted keys, a table has to be inline.
+        self._edit(keys, putting(value), putting(_inline(value)))
 
     def remove(self, keys: Keys) -> None:
         self._edit(keys, lambda parent: parent.pop(keys[-1]))
 
-    def _edit(self, keys: Keys, change: Callable[[Any], object]) -> None:
-        """Among dotted keys, a new table can swallow the keys after it, so this checks."""
+    def _edit(self, keys: Keys, *ways: _Change) -> None:
+        """Takes the first way that does to the text what it does to the data, and nothing else."""
         expected = deepcopy(self.data)
-        change(reduce(getitem, keys[:-1], expected))  # type: ignore[arg-type]
-        try:
-            styled = tomlkit.parse(self.text)
-            change(reduce(getitem, keys[:-1], styled))  # type: ignore[arg-type]
-            data = tomllib.loads(text := styled.as_string())
-            is_sound = _leaves(data) == _leaves(expected)
-        except (TOMLKitError, ValueError):
-            is_sound = False
-        if not is_sound:
-            name = ".".join(map(str, keys))
-            raise SettingsError(f"`{name}` cannot be edited safely; write `[{keys[0]}]` as a table")
-        self.text, self.data = text, data
+        ways[0](_parent(expected, keys))
+        for change in ways:
+            with suppress(TOMLKitError, ValueError):
+                styled = tomlkit.parse(self.text)
+                change(_parent(styled, keys))
+                data = tomllib.loads(text := styled.as_string())
+                if _leaves(data) == _leaves(expected):
+                    self.text, self.data = text, data
+                    return
+        name = ".".join(map(str, keys))
+        raise SettingsError(f"`{name}` cannot be edited safely; write `[{keys[0]}]` as a table")
+
+
+def _parent(document: Any, keys: Keys) -> Any:
+    return reduce(getitem, keys[:-1], document)
 
 
 def _inline(value: Any) -> Any:

@@ -7,7 +7,7 @@ import psutil
 import pytest
 
 from agent_memory.home import Home
-from agent_memory.hooks import locks, spool
+from agent_memory.hooks import errors, spool
 from tests.support import (
     COMMAND,
     Conversation,
@@ -33,15 +33,6 @@ def detached_passes():
         if is_pass and (process.info["environ"] or {}).get("HOME") == os.environ["HOME"]:
             found.append(process.pid)
     return found
-
-
-@pytest.fixture
-def no_pass():
-    """Makes hooks believe that a pass is under way."""
-    Home().create()
-    with locks.Lock(Home().folder / locks.DETACHED) as lock:
-        assert lock.take()
-        yield
 
 
 def notes():
@@ -100,10 +91,9 @@ def test_with_no_service_one_detached_pass_captures_and_exits(home):
     assert notes() == []
 
 
-def test_a_payload_past_the_limit_is_logged(home):
+def test_a_payload_past_the_limit_is_recorded(no_pass):
     run("hook", "codex", "Stop", stdin=" " * (17 << 20))
-    eventually(lambda: not detached_passes())
-    assert "payload was over 16 MB" in Home().log.read_text()
+    assert "payload was over 16 MB" in (Home().folder / errors.ERRORS).read_text()
 
 
 def state(talk):
