@@ -11,7 +11,7 @@ from uuid import uuid4
 from agent_memory.setup.commands import Program
 from benchmarks.bench import Bench
 from benchmarks.figures import Figure, Result, p95
-from benchmarks.processes import wait_until
+from benchmarks.processes import BenchmarkError, wait_until
 from benchmarks.product import COMMAND, Product, transcripts
 
 TARGET = 2.5
@@ -25,7 +25,7 @@ def run(bench: Bench) -> Result:
     product = bench.searchable
     file = transcripts(product.home)[0]
     known = {"session_id": file.stem, "transcript_path": str(file)}
-    cwd = json.loads(product.output("sessions", "--limit", "1", "--json"))["sessions"][0]["cwd"]
+    cwd = product.json("sessions", "--limit", "1")["sessions"][0]["cwd"]
 
     def hook(event: str, payload: Callable[[], object], speaks: bool = False) -> list[float]:
         command = ["sh", "-c", Program(COMMAND).hook("claude-code", event)]
@@ -62,5 +62,5 @@ def _milliseconds(command: list[str], product: Product, payload: object, speaks:
     options = {"env": product.env, "cwd": product.home, "capture_output": True, "check": True}
     done = subprocess.run(command, input=json.dumps(payload).encode(), **options)
     if bool(done.stdout) != speaks:  # a hook that fails is quick, and exits 0
-        raise RuntimeError(f"{command[-1]} printed {done.stdout[:200]!r}")
+        raise BenchmarkError(f"{command[-1]} printed {done.stdout[:200]!r}")
     return 1000 * (time.perf_counter() - start)
