@@ -27,7 +27,7 @@ _PATH_KEYS = (
     "target_notebook",
 )  # fmt: skip
 _PATCH_KEYS = ("input", "patch", "patchText")
-_PATCHED = re.compile(r"^\*\*\* (?:(?:Add|Update|Delete) File|Move to): *(\S.*?)\s*$", re.MULTILINE)
+_PATCHED = re.compile(r"\n\*\*\* (?:(?:Add|Update|Delete) File|Move to): *(.*\S)")
 
 
 def effects_of(key: int, tool: str, arguments: Any) -> list[Effect]:

@@ -46,7 +46,11 @@ def welcome(no_embed: bool) -> None:
     show("", styled(f"$ agent-memory search {shlex.quote(question)}", bold=True), "")
     show_hits(results)
     suggestions = ["search YOUR QUESTION", *(f"replay {hit.ref}" for hit in results.hits[:1])]
-    show("Next:", *(f"  {one_line(command)} {each}" for each in [*suggestions, "--help"]), "")
+    show(
+        "Next:",
+        *(f"  {one_line(command)} {each}" for each in [*suggestions, "setup", "--help"]),
+        "",
+    )
     if not no_embed and config.embedding.enabled:
         tell("Keyword search is ready. Now embedding, to search by meaning too; Ctrl-C is safe.")
         embed(home, config)
