@@ -5,10 +5,9 @@ from collections.abc import Iterator
 
 from agent_memory.times import rfc3339
 from sinks.sqlite import rows
-from sinks.sqlite.editing import all_sessions
 from sinks.sqlite.effects import effects_in
 from sinks.sqlite.forgetting import particular, remembered
-from sinks.sqlite.history import History, ref_of
+from sinks.sqlite.history import History, all_sessions, ref_of
 
 FORMAT = "agent-memory"
 VERSION = 1

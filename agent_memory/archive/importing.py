@@ -17,8 +17,8 @@ from pipeline.redaction import Redactor
 from pipeline.refs import parse_ref
 from sinks.sqlite.connection import open_connection
 from sinks.sqlite.database import connect, transaction
-from sinks.sqlite.editing import all_sessions
 from sinks.sqlite.forgetting import particular, remember
+from sinks.sqlite.history import all_sessions
 from sinks.sqlite.rows import Forgotten
 from sinks.sqlite.writer import SqliteSink
 from sources.fields import BadRecordError, choice_field, flag_field, text_field, time_field

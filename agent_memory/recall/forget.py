@@ -4,9 +4,8 @@ from agent_memory.errors import UserError
 from agent_memory.recall.library import check_project, find
 from agent_memory.times import parse_range
 from pipeline.projects import ProjectPatterns
-from sinks.sqlite.editing import all_sessions
-from sinks.sqlite.forgetting import turn_rules, with_subagents
-from sinks.sqlite.history import History
+from sinks.sqlite.forgetting import turn_rules
+from sinks.sqlite.history import History, all_sessions, with_subagents
 from sinks.sqlite.rows import Forgotten, SessionRow
 
 EXCERPT_CHARS = 200

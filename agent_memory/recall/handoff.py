@@ -10,8 +10,7 @@ from agent_memory.times import local
 from pipeline.model import MESSAGE_KINDS
 from pipeline.refs import QUOTATION_END, QUOTATION_NOTICE
 from sinks.sqlite.effects import EffectRow, effects_in, has_failed, result_of
-from sinks.sqlite.forgetting import with_subagents
-from sinks.sqlite.history import History, ref_of
+from sinks.sqlite.history import History, ref_of, with_subagents
 from sinks.sqlite.rows import ABANDONED, PRUNED, SessionRow, TurnRow
 
 DEFAULT_TOKENS = 1500

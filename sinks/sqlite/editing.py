@@ -11,10 +11,8 @@ from sinks.sqlite.history import History
 from sinks.sqlite.rows import (
     FORGOTTEN,
     PRUNED,
-    SELECT_SESSIONS,
     SELECT_TURNS,
     TURN_COLUMNS,
-    SessionRow,
     TurnRow,
     turn_values,
 )
@@ -29,11 +27,6 @@ Edit = Callable[[list[TurnRow]], None]  # changes their `text`, or flags them as
 
 def next_seq(db: sqlite3.Connection) -> int:
     return int(db.execute("UPDATE counters SET seq = seq + 1 RETURNING seq").fetchall()[0][0])
-
-
-def all_sessions(db: sqlite3.Connection) -> list[SessionRow]:
-    """Those with no message too, which `History` does not list."""
-    return [SessionRow(*row) for row in db.execute(f"{SELECT_SESSIONS} ORDER BY started_at, name")]
 
 
 def edit_session(db: sqlite3.Connection, session: int, edit: Edit) -> int:

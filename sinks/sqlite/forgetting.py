@@ -2,14 +2,15 @@
 
 import json
 import sqlite3
-from collections import Counter, defaultdict
+from collections import Counter
 from collections.abc import Iterable
 from dataclasses import dataclass, field
 from functools import partial
 from itertools import chain
 
 from sinks.sqlite.database import transaction
-from sinks.sqlite.editing import all_sessions, demand_scrub, edit_session, next_seq
+from sinks.sqlite.editing import demand_scrub, edit_session, next_seq
+from sinks.sqlite.history import all_sessions
 from sinks.sqlite.rows import (
     EACH,
     FORGOTTEN,
@@ -39,20 +40,6 @@ def turn_rules(turn: TurnRow) -> list[Forgotten]:
     if turn.flags & POSITIONAL:  # formats with no ids may give a copy a new time
         rules.append(Forgotten(key=turn.key, digest=turn.digest))
     return rules
-
-
-def with_subagents(db: sqlite3.Connection, sessions: Iterable[SessionRow]) -> list[SessionRow]:
-    children = defaultdict(list)
-    for session in all_sessions(db):
-        if session.relation == "subagent":
-            children[session.parent].append(session)
-    family = {session.name: session for session in sessions}
-    waiting = list(family)
-    while waiting:
-        new = [child for child in children[waiting.pop()] if child.name not in family]
-        family |= {child.name: child for child in new}
-        waiting += [child.name for child in new]
-    return list(family.values())
 
 
 def plan(db: sqlite3.Connection, rules: list[Forgotten]) -> Plan:

@@ -2,6 +2,7 @@
 
 import json
 import sqlite3
+from collections import defaultdict
 from collections.abc import Callable, Collection, Iterable, Iterator
 
 from pipeline.model import KINDS, MESSAGE_KINDS, Kind
@@ -141,6 +142,25 @@ class History:
     def message_count(self, session: SessionRow) -> int:
         sql = f"SELECT count(*) FROM turns WHERE session = ? AND {IS_MESSAGE}"
         return int(self.db.execute(sql, (session.id,)).fetchone()[0])
+
+
+def all_sessions(db: sqlite3.Connection) -> list[SessionRow]:
+    """Those with no message too, which `History` does not list."""
+    return [SessionRow(*row) for row in db.execute(f"{SELECT_SESSIONS} ORDER BY started_at, name")]
+
+
+def with_subagents(db: sqlite3.Connection, sessions: Iterable[SessionRow]) -> list[SessionRow]:
+    children = defaultdict(list)
+    for session in all_sessions(db):
+        if session.relation == "subagent":
+            children[session.parent].append(session)
+    family = {session.name: session for session in sessions}
+    waiting = list(family)
+    while waiting:
+        new = [child for child in children[waiting.pop()] if child.name not in family]
+        family |= {child.name: child for child in new}
+        waiting += [child.name for child in new]
+    return list(family.values())
 
 
 def ref_of(session: SessionRow, turn: TurnRow) -> str:

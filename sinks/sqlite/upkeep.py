@@ -5,7 +5,8 @@ from collections.abc import Callable
 
 from pipeline.redaction import Redactor
 from sinks.sqlite.database import transaction
-from sinks.sqlite.editing import all_sessions, demand_scrub, edit_session, empty_wal, next_seq
+from sinks.sqlite.editing import demand_scrub, edit_session, empty_wal, next_seq
+from sinks.sqlite.history import all_sessions
 from sinks.sqlite.rows import FORGOTTEN, PRUNED, TurnRow
 
 VACUUM_PAGES = 32
