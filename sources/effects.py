@@ -22,6 +22,7 @@ _EDITORS = frozenset({
 _PATCHERS = frozenset({"applypatch", "patch"})
 
 _COMMAND_KEYS = ("command", "cmd", "CommandLine")
+_BACKGROUND_KEYS = ("run_in_background", "is_background", "background")
 _PATH_KEYS = (
     "file_path", "filePath", "path", "target_file", "TargetFile", "notebook_path",
     "target_notebook",
@@ -36,6 +37,7 @@ def effects_of(key: int, tool: str, arguments: Any) -> list[Effect]:
     name, tool = tool, tool.lower().replace("_", "")
     if tool in _SHELLS and (command := command_line(_first(given, _COMMAND_KEYS))):
         patch = command if "apply_patch" in command else ""
+        command += " &" * _is_in_background(given)  # its result says only that it started
         return _patched(key, patch, given) or effects_of_command(key, command)
     if tool in _PATCHERS and isinstance(patch := _first(given, _PATCH_KEYS), str):
         return _patched(key, patch, given)
@@ -56,6 +58,10 @@ def command_line(command: Any) -> str:
         return command if isinstance(command, str) else ""
     words = list(map(str, command))
     return words[2] if len(words) == 3 and words[1] in ("-c", "-lc") else shlex.join(words)
+
+
+def _is_in_background(arguments: dict[str, Any]) -> bool:
+    return _first(arguments, _BACKGROUND_KEYS) is True or arguments.get("mode") == "async"
 
 
 def _first(arguments: dict[str, Any], keys: tuple[str, ...]) -> Any:

@@ -49,7 +49,8 @@ def search(
     if (stray := next((w for w in words[1:] if w.startswith("--")), None)) and "--" not in sys.argv:
         raise click.UsageError(f"{stray} is no option. To search for it, put the query in quotes.")
     if bool(words) == stdin:
-        raise click.UsageError("Give either a query or --stdin.")
+        hint = " `blame` lists the sessions that changed a file." * bool(chosen["file"])
+        raise click.UsageError(f"Give either a query or --stdin.{hint}")
     library = Library(*settings())
     filters = Filters(**chosen)
     if stdin:

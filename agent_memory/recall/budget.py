@@ -7,6 +7,7 @@ from agent_memory.plain import quoted
 
 BYTES_PER_TOKEN = 4
 SHORTEST_QUOTATION = 60
+ROOM_FOR_AN_ENDING = 600
 
 
 @dataclass(frozen=True, order=True)
@@ -56,7 +57,14 @@ def length_that_fits(text: str, room: int) -> int:
 
 
 def excerpt(text: str, room: int) -> str:
-    """The text as a quotation, cut short if it would take more than `room` bytes."""
+    """The text as a quotation, cut short if it would take more than `room` bytes.
+
+    Given room, its end is kept too: a question follows a pasted log, and a verdict a report.
+    """
     if length_that_fits(text := text.strip(), room) == len(text):
         return quoted(text)
-    return quoted(text[: length_that_fits(text, room - size("…"))]) + "…"
+    ending = ""
+    if room >= ROOM_FOR_AN_ENDING:
+        length = length_that_fits(text[: -room - 1 : -1], room // 3)
+        ending = "\n" + quoted("…" + text[-length:])
+    return quoted(text[: length_that_fits(text, room - size("…" + ending))]) + "…" + ending

@@ -1,21 +1,24 @@
 """A brief from which another agent can carry on, quoted from the session with no model's help."""
 
+from collections import Counter
 from collections.abc import Iterator
-from itertools import islice, zip_longest
+from itertools import islice, takewhile, zip_longest
 
 from agent_memory.plain import counted, one_line
 from agent_memory.recall.budget import BYTES_PER_TOKEN, Entry, fill, size
-from agent_memory.recall.requests import is_go_ahead
+from agent_memory.recall.requests import is_go_ahead, is_thanks
 from agent_memory.times import local
 from pipeline.model import MESSAGE_KINDS
 from pipeline.refs import QUOTATION_END, QUOTATION_NOTICE
 from sinks.sqlite.effects import EffectRow, effects_in, has_failed, result_of
 from sinks.sqlite.history import History, ref_of, with_subagents
-from sinks.sqlite.rows import ABANDONED, PRUNED, SessionRow, TurnRow
+from sinks.sqlite.rows import ABANDONED, INHERITED, PRUNED, SessionRow, TurnRow
 
 DEFAULT_TOKENS = 1500
 MIN_TOKENS = 300
 MAX_COMMANDS = 10
+OUTPUT_LINES = 4  # agents end a failed command's output with a line or two of their own
+LINE_CHARS = 160
 SHORT = 240  # bytes for an entry that is not one of the main three
 
 _HEADINGS = ("Asked", "Concluded", "Files changed", "Last commands")
@@ -51,9 +54,9 @@ class _Material:
         self._history = history
         self._session = session
         self._family = {each.id: each for each in with_subagents(history.db, [session])}
-        said = [t for t in history.outline(session, MESSAGE_KINDS) if not t.flags & ABANDONED]
+        said = self._messages_less_thanks()
         self._last = said[-1] if said else None
-        self._prompts = [turn for turn in said if turn.kind == "user"]
+        self._prompts = [turn for turn in said if turn.kind == "user"] or self._task()
         self._conclusions = [  # the last reply to each prompt
             turn
             for turn, following in zip_longest(said, said[1:])
@@ -63,6 +66,24 @@ class _Material:
         self._files: dict[str, list[EffectRow]] = {}  # the last to be changed comes last
         for effect in effects_in(history.db, self._family):
             self._take(effect)
+
+    def _messages_less_thanks(self) -> list[TurnRow]:
+        """Closing courtesies would pass for the last request and its conclusion."""
+        outline = self._history.outline(self._session, {*MESSAGE_KINDS, "tool_call"})
+        turns = [turn for turn in outline if not turn.flags & ABANDONED]
+        # A "great" that led to more work was no goodbye.
+        since_work = takewhile(lambda turn: turn.kind != "tool_call", turns[:0:-1])
+        for prompt, text in self._history.texts(t for t in since_work if t.kind == "user"):
+            if not is_thanks(text):
+                break
+            del turns[turns.index(prompt) :]
+        return [turn for turn in turns if turn.kind in MESSAGE_KINDS]
+
+    def _task(self) -> list[TurnRow]:
+        """Some agents give a sub-agent its task as context."""
+        is_subagent = self._session.relation == "subagent"
+        context = self._history.outline(self._session, ["context"]) if is_subagent else []
+        return [turn for turn in context if not turn.flags & (ABANDONED | INHERITED)][:1]
 
     def _take(self, effect: EffectRow) -> None:
         if effect.call.flags & ABANDONED:
@@ -78,7 +99,7 @@ class _Material:
 
     def closing(self) -> str:
         last = ref_of(self._session, self._last) if self._last else "REF"
-        is_unanswered = self._last and self._last.kind == "user"
+        is_unanswered = self._last in self._prompts
         note = "The last request has no reply.\n" if is_unanswered else ""
         more = f"More: replay any ref, as in `agent-memory replay {last} --tools`."
         return f"{note}{more} {QUOTATION_END}"
@@ -89,7 +110,7 @@ class _Material:
         files, commands = self._changed_files(), islice(self._last_commands(), MAX_COMMANDS)
         main = [*islice(asked, 1), *islice(concluded, 1), *self._messages(0, self._prompts[:1])]
         yield from ((entry, room // 8) for entry in main)
-        yield from _in_turn([islice(commands, 3), islice(files, 8)], min(SHORT, room // 8))
+        yield from _in_turn([islice(commands, 3), islice(files, 8)], min(3 * SHORT, room // 8))
         yield from ((entry, room // 4) for entry in main)
         yield from _in_turn([files, asked, concluded, commands], SHORT)
         yield from ((entry, room) for entry in main)
@@ -103,22 +124,27 @@ class _Material:
             yield Entry(2, place, self._cite(edits[-1].call, counted(len(edits), "edit")), path)
 
     def _last_commands(self) -> Iterator[Entry]:
+        per_call = Counter(command.call.id for command in self._commands)
         for place, command in reversed(list(enumerate(self._commands))):
             failed = has_failed(self._history.db, command)
-            text = f"$ {one_line(command.target)}"
-            if failed:
-                text = f"{text[: SHORT // 2]}\n{self._last_line_of_output(command.call)}"
-            yield Entry(3, place, self._cite(command.call, _OUTCOMES[failed]), text)
+            lines = [f"$ {_cut(one_line(command.target))}"]
+            if failed and per_call[command.call.id] == 1:  # else the output may be another's
+                lines += self._end_of_output(command.call)
+            yield Entry(3, place, self._cite(command.call, _OUTCOMES[failed]), "\n".join(lines))
 
-    def _last_line_of_output(self, call: TurnRow) -> str:
+    def _end_of_output(self, call: TurnRow) -> list[str]:
         result = result_of(self._history.db, call)
         if result is None or result.flags & PRUNED:
-            return ""
+            return []
         [(_, output)] = self._history.texts([result])
-        return output.rstrip().rpartition("\n")[2]
+        return [_cut(line) for line in output.splitlines() if line.strip()][-OUTPUT_LINES:]
 
     def _cite(self, turn: TurnRow, note: str) -> str:
         return f"{ref_of(self._family[turn.session], turn)} {note}"
+
+
+def _cut(line: str) -> str:
+    return line[:LINE_CHARS] + "…" * (len(line) > LINE_CHARS)
 
 
 def _in_turn(sections: list[Iterator[Entry]], most: int) -> Iterator[tuple[Entry, int]]:

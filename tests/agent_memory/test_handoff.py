@@ -5,7 +5,7 @@ import pytest
 from agent_memory.recall.handoff import MIN_TOKENS, brief
 from agent_memory.recall.library import find
 from pipeline.refs import QUOTATION_NOTICE, REF
-from tests.sources.homes import ClaudeLog
+from tests.sources.homes import AntigravityLog, ClaudeLog, CodexLog
 from tests.support import Conversation, call_tool, every_byte, ingest, library, run, run_json, turns
 
 
@@ -46,7 +46,7 @@ def test_a_brief_says_what_was_asked_concluded_changed_and_run(home, monkeypatch
         "Files changed": [" 1 edit", "> cart.py"],
         "Last commands": [
             *(" succeeded", "> $ ruff check"),
-            *(" failed", "> $ pytest", "> 1 failed, 2 passed"),
+            *(" failed", "> $ pytest", "> ..F", "> 1 failed, 2 passed"),
             *(" no result recorded", "> $ make"),
         ],
     }
@@ -68,6 +68,74 @@ def test_results_that_arrive_out_of_order_go_with_their_own_commands(home):
         *(" failed", "> $ slow"),
         *(" succeeded", "> $ quick"),
     ]
+
+
+def test_a_failure_is_quoted_from_above_the_agents_own_closing_lines(home):
+    output = "Compiling\nLinking\nld: no main\n\nStop.\nExit Code: 2\nProcess Group PGID: 7"
+    Conversation(home, "a").say("Build.").call("Bash", {"command": "make"}, output, failed=True)
+    ingest()
+    assert sections(brief_of("a", 1500))["Last commands"][1:3] == ["> $ make", "> ld: no main"]
+
+
+def test_a_scripts_output_is_not_put_down_to_one_of_its_commands(home):
+    log = CodexLog(home)
+    script = {"call_id": "c1", "name": "exec", "input": "run(both)"}
+    log.append(*log.header(history_mode="paginated"), log.user("Check."))
+    log.append(log.record("response_item", type="custom_tool_call", **script))
+    for command, code in (("false", 1), ("echo fine", 0)):
+        item = {"type": "CommandExecution", "command": command, "exit_code": code}
+        log.append(log.event("item_completed", item=item))
+    output = {"call_id": "c1", "output": "fine"}
+    log.append(log.record("response_item", type="custom_tool_call_output", **output))
+    ingest()
+    assert sections(brief_of("s1", 500))["Last commands"] == [
+        *(" failed", "> $ false"),
+        *(" succeeded", "> $ echo fine"),
+    ]
+
+
+def test_a_command_that_was_only_started_is_shown_as_in_the_background(home):
+    arguments = {"command": "make", "run_in_background": True}
+    Conversation(home, "a").say("Build.").call("Bash", arguments, "Running with ID b1")
+    ingest()
+    assert "> $ make &" in sections(brief_of("a", 500))["Last commands"]
+
+
+def test_a_background_command_has_the_outcome_that_comes_later(home):
+    log, task = AntigravityLog(home), "s1/task-1"
+    log.append(log.user("Build."), log.call("run_command", {"CommandLine": "make"}))
+    started = f"Tool is running as a background task with task id: {task}"
+    log.append(log.step("MODEL", "GENERIC", started, status="RUNNING"))
+    ingest()
+    assert sections(brief_of("s1", 500))["Last commands"][0] == " no result recorded"
+    ended = f"<SYSTEM_MESSAGE>\n[Message] sender={task} content=Command exited with code 2."
+    log.append(log.step("SYSTEM", "SYSTEM_MESSAGE", ended))
+    ingest()
+    assert sections(brief_of("s1", 500))["Last commands"][0] == " failed"
+
+
+def test_a_subagent_was_asked_its_task_even_where_that_is_context(home):
+    log, parent = AntigravityLog(home), "a6700000-0000-4000-8000-000000000001"
+    task = f"<SYSTEM_MESSAGE>\n[Message] sender={parent} content=Count the herons."
+    log.append(log.step("SYSTEM", "SYSTEM_MESSAGE", task), log.assistant("Nine."))
+    ingest()
+    assert sections(brief_of("s1", 500))["Asked"][1:] == ["> Count the herons."]
+
+
+def test_a_long_message_keeps_its_end_and_thanks_do_not_displace_it(home):
+    asked, told = "A log:\n" + "line\n" * 9000 + "Why?", "So. " * 9000 + "It is the disk."
+    Conversation(home, "a").say(asked, told, "Thanks!", "You are welcome.")
+    ingest()
+    text = brief_of("a", 1500)
+    assert all(part in text for part in ("A log:", "Why?", "It is the disk."))
+    assert "welcome" not in text
+
+
+def test_praise_that_led_to_more_work_hides_no_conclusion(home):
+    talk = Conversation(home, "a").say("Plan it.", "Use cents.", "Great")
+    talk.call("Bash", {"command": "make"}, "Built.").record("assistant", "Cents are in.")
+    ingest()
+    assert "Cents are in." in brief_of("a", 500)
 
 
 def test_what_was_rewound_is_left_out(home):
