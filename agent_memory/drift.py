@@ -27,7 +27,7 @@ def drifts(readings: Iterable[Reading]) -> Iterator[Drift]:
         newest = list(islice(filter(_is_telling, its), FILES_JUDGED))
         version = newest[0].census.version if newest else None
         current = [each for each in newest if each.census.version == version]
-        if problem := _silence(current) or _strangeness(current):
+        if problem := _silence(current) or _strangeness(current) or _no_replies(current):
             name = f"{agent} {version or '(version unknown)'}"
             advice = "Its format may have changed; look for a newer agent-memory."
             yield Drift(agent, version, current[0].path, f"{name}: {problem}. {advice}")
@@ -58,12 +58,25 @@ def _strangeness(readings: list[Reading]) -> str | None:
         if not unknown:
             break
         if unknown.total() >= max(MANY_UNKNOWN, UNKNOWN_SHARE * records):
-            kinds = ", ".join(kind for kind, _ in unknown.most_common(3))
             return (
                 f"{unknown.total():,} of {records:,} records in its newest"
-                f" {_files(files)} are of unknown kinds ({kinds})"
+                f" {_files(files)} are of unknown kinds ({_kinds(unknown)})"
             )
     return None
+
+
+def _no_replies(readings: list[Reading]) -> str | None:
+    """Replies of a new kind may be too few to stand out among the bookkeeping."""
+    mute = list(takewhile(lambda each: each.census.unknown and not each.census.replies, readings))
+    if len(mute) < 2:  # one may be waiting for its first
+        return None
+    unknown = sum((Counter(each.census.unknown) for each in mute), Counter[str]())
+    files = _files(len(mute))
+    return f"its newest {files} gave no replies, and records of unknown kinds ({_kinds(unknown)})"
+
+
+def _kinds(unknown: Counter[str]) -> str:
+    return ", ".join(kind for kind, _ in unknown.most_common(3))
 
 
 def _files(count: int) -> str:

@@ -93,6 +93,7 @@ class Census:
     version: str | None = None  # of the agent
     records: int = 0
     messages: int = 0  # one that grows may count more than once
+    replies: int = 0  # among them
     context: int = 0
     unknown: dict[str, int] = field(default_factory=dict)  # records, by their kind
 

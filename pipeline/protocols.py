@@ -45,7 +45,10 @@ class Source(Protocol):
         """
 
     def resume(self, transcript: Transcript) -> Sequence[Sequence[str]]:
-        """The commands that reopen a session, in its directory. Empty if there is no way."""
+        """The commands that reopen a session, in its directory. Empty if there is no way.
+
+        Never asked about a sub-agent.
+        """
 
 
 @dataclass(frozen=True, slots=True)

@@ -7,7 +7,7 @@ from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any
 
-from pipeline.model import Batch, Inherit, Session, digest
+from pipeline.model import Batch, Inherit, Session, digest, storable
 from pipeline.protocols import Transcript
 from sources.files import base_folder, walk
 from sources.lines import Record
@@ -15,11 +15,12 @@ from sources.recorder import Recorder
 from sources.tailer import Parser, tail
 from sources.values import (
     IMAGE,
+    count_image_files,
     decoded,
+    directory_or_none,
     from_rfc3339,
     mapping,
     output_text,
-    sequence,
     text_or_none,
 )
 
@@ -78,22 +79,24 @@ class CopilotCli:
 
     def read(self, transcript: Transcript, state: bytes | None) -> Generator[Batch]:
         log, *workspace = transcript.files
-        session = Session(self.runtime, transcript.native_id)
-        session.title = _title(workspace[0]) if workspace else None
+        about = _side_yaml(workspace[0]) if workspace else {}
+        session = Session(self.runtime, transcript.native_id, directory_or_none(about.get("cwd")))
+        session.title = storable(text_or_none(about.get("name")) or "") or None
         return tail([log], state, lambda out, saved: _Parser(session, out, saved))
 
     def resume(self, transcript: Transcript) -> list[list[str]]:
         return [["copilot", f"--resume={transcript.native_id}"]]
 
 
-def _title(workspace: str) -> str | None:
+def _side_yaml(path: str) -> Record:
+    """One that is missing or damaged costs only what it would have told us."""
     import yaml  # slow to import, and every command imports the sources
 
     try:
-        fields = mapping(yaml.load(Path(workspace).read_bytes(), yaml.BaseLoader))
-    except (FileNotFoundError, yaml.YAMLError):
-        return None
-    return text_or_none(fields.get("name"))
+        return mapping(yaml.load(Path(path).read_bytes(), yaml.BaseLoader))
+    # The last two come of an escape that is no character.
+    except (OSError, yaml.YAMLError, RecursionError, OverflowError, ValueError):
+        return {}
 
 
 @dataclass(slots=True)
@@ -112,6 +115,8 @@ class _Parser(Parser):
         super().__init__(session, out)
         self.state = _State(**saved)
         out.branch = self.state.branch
+        if self.state.has_cwd:  # the workspace's only stands in for one that the log has lost
+            session.cwd = None
 
     def feed(self, record: Record) -> None:
         out, kind = self.out, record.get("type")
@@ -157,7 +162,7 @@ class _Parser(Parser):
 
     def _place(self, context: Record) -> None:
         state = self.state
-        if cwd := text_or_none(context.get("cwd")):
+        if cwd := directory_or_none(context.get("cwd")):
             self.out.branch = state.branch = text_or_none(context.get("branch"))
             if not state.has_cwd:
                 self.session.cwd, state.has_cwd = cwd, True
@@ -190,12 +195,12 @@ class _Parser(Parser):
             or text.startswith("<skill-context")
         )
         self.out.add(key, "context" if is_injected else "user", text)
-        self.out.add_images(key, _count_images(data.get("attachments")))
+        self.out.add_images(key, count_image_files(data.get("attachments"), "mimeType"))
 
     def _reply(self, key: int, data: Record) -> None:
         self._thought(digest(f"{key}/thinking"), data.get("reasoningText"))
         self.out.add(key, "assistant", data.get("content"))
-        for number, call in enumerate(sequence(data.get("toolRequests"))):
+        for number, call in self.out.objects(data.get("toolRequests")):
             call_id, arguments = call.get("toolCallId"), decoded(call.get("arguments"))
             self.out.add_call(digest(f"{key}/{number}"), call_id, call.get("name"), arguments)
 
@@ -207,7 +212,7 @@ class _Parser(Parser):
     def _result(self, key: int, data: Record) -> None:
         call_id, result = data.get("toolCallId"), mapping(data.get("result"))
         text = output_text(result.get("content") or mapping(data.get("error")).get("message"))
-        text += f"\n{IMAGE}" * _count_images(result.get("binaryResultsForLlm"))
+        text += f"\n{IMAGE}" * count_image_files(result.get("binaryResultsForLlm"), "mimeType")
         if data.get("isUserRequested"):
             self.out.add(key, "context", self.out.output(call_id, text))
         else:
@@ -220,8 +225,3 @@ def _remote(context: Record) -> str | None:
     host, name = context.get("repositoryHost"), context.get("repository")
     is_known = host and name and context.get("hostType") == "github"
     return f"https://{host}/{name}" if is_known else None
-
-
-def _count_images(attachments: Any) -> int:
-    types = (str(mapping(each).get("mimeType")) for each in sequence(attachments))
-    return sum(each.startswith("image/") for each in types)

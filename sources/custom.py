@@ -11,7 +11,7 @@ from typing import Any
 from pipeline.model import KINDS, Batch, Effect, Kind, Session, digest
 from pipeline.protocols import Transcript
 from sources.fields import BadRecordError, choice_field, flag_field, text_field, time_field
-from sources.files import walk
+from sources.files import modified_time, walk
 from sources.lines import Record
 from sources.recorder import Recorder
 from sources.tailer import Parser, tail
@@ -49,7 +49,7 @@ class Custom:
 
     def read(self, transcript: Transcript, state: bytes | None) -> Generator[Batch]:
         nobody = Session(self.runtime, transcript.native_id)  # until a line says whose file it is
-        modified_at = os.stat(transcript.path).st_mtime_ns // 1_000_000
+        modified_at = modified_time(transcript.path)
 
         def parser(out: Recorder, saved: dict[str, Any]) -> _Parser:
             return _Parser(nobody, out, _State(**saved), modified_at)

@@ -71,6 +71,11 @@ def _entries(folder: str | Path, unreadable: list[Transcript]) -> Iterator[os.Di
             unreadable.append(Transcript(entry.path, entry.path, error=error))
 
 
+def modified_time(path: str) -> int:
+    """For turns that have no time of their own."""
+    return os.stat(path).st_mtime_ns // 1_000_000
+
+
 def size_of(path: str) -> int:
     try:
         return os.path.getsize(path)

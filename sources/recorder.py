@@ -8,8 +8,8 @@ from typing import Any
 from pipeline.model import MESSAGE_KINDS, Batch, Census, Change, Kind, Session, Turn, digest
 from pipeline.refs import QUOTATION_END, QUOTATION_NOTICE, REF
 from sources.effects import effects_of
-from sources.lines import MALFORMED, TOO_DEEP
-from sources.values import IMAGE, call_text
+from sources.lines import MALFORMED, TOO_DEEP, Record
+from sources.values import IMAGE, call_text, sequence
 
 # What a record of an unexpected shape raises when it is read as the expected one.
 SHAPE_ERRORS = (AttributeError, LookupError, RecursionError, TypeError, ValueError)
@@ -50,6 +50,7 @@ class Recorder:
         changes, self.changes = self.changes, []
         kinds = Counter([change.kind for change in changes if isinstance(change, Turn)])
         self.census.messages += sum(kinds[kind] for kind in MESSAGE_KINDS)
+        self.census.replies += kinds["assistant"]
         self.census.context += kinds["context"]
         return Batch(
             replace(session, subagents=session.subagents[:]),
@@ -80,6 +81,13 @@ class Recorder:
     def skip(self, error: Exception | None = None) -> None:
         """Count a record or a block that could not be read."""
         self.skipped[TOO_DEEP if isinstance(error, RecursionError) else MALFORMED] += 1
+
+    def objects(self, values: Any) -> list[tuple[int, Record]]:
+        """Those in an optional list, each with its place. Whatever else it holds is skipped."""
+        listed = sequence(values)
+        found = [(place, each) for place, each in enumerate(listed) if isinstance(each, dict)]
+        self.skipped[MALFORMED] += len(listed) - len(found)
+        return found
 
     def turn(self, key: int, kind: Kind, text: str, failed: bool = False, call: int = 0) -> Turn:
         return Turn(

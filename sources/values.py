@@ -15,6 +15,11 @@ def text_or_none(value: Any) -> str | None:
     return value if isinstance(value, str) and value else None
 
 
+def directory_or_none(value: Any) -> str | None:
+    """Anything else is damage, which must not outrank the next place to look."""
+    return value if isinstance(value, str) and value[:1] == "/" and "\0" not in value else None
+
+
 def mapping(value: Any) -> dict[str, Any]:
     """An optional object, whether it is absent, null or something else."""
     return value if isinstance(value, dict) else {}
@@ -59,6 +64,11 @@ def count_images(content: Any) -> int:
     return sum("image" in str(mapping(block).get("type")) for block in sequence(content))
 
 
+def count_image_files(files: Any, type_key: str) -> int:
+    """Of a list of objects that each give their media type under that key."""
+    return sum(str(mapping(file).get(type_key)).startswith("image/") for file in sequence(files))
+
+
 def output_text(content: Any) -> str:
     """A tool's output as text, with a placeholder for each image."""
     if isinstance(content, str):
@@ -72,6 +82,11 @@ def decoded(arguments: Any) -> Any:
         return orjson.loads(arguments) if isinstance(arguments, str) else arguments
     except orjson.JSONDecodeError:
         return arguments
+
+
+def mcp_name(server: Any, tool: Any) -> str:
+    """For an agent that calls every MCP tool through one of its own."""
+    return f"{server}__{tool}" if server else str(tool)
 
 
 def call_text(name: str, arguments: Any) -> str:

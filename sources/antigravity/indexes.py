@@ -16,7 +16,7 @@ from pipeline.protocols import Transcript
 from sources.databases import Readings, failure, files_of
 from sources.files import records_in
 from sources.snapshot import Columns, optional, snapshot
-from sources.values import block_texts, from_epoch, text_or_none
+from sources.values import block_texts, directory_or_none, from_epoch, text_or_none
 
 _COLUMNS = ("conversation_id", "workspace_uris", "title", "parent_conversation_id", "nesting_depth")
 
@@ -107,13 +107,14 @@ def _folder(uris: Any) -> str | None:
         places = [urlsplit(uri) for uri in block_texts(orjson.loads(uris))]
     except ValueError:
         return None
-    return next((unquote(place.path) for place in places if place.scheme == "file"), None)
+    paths = (unquote(place.path) for place in places if place.scheme == "file")
+    return next(filter(directory_or_none, paths), None)
 
 
 def _read_history(path: Path) -> _Index:
     index = _Index()
     for prompt in records_in(path):
-        if folder := text_or_none(prompt.get("workspace")):
+        if folder := directory_or_none(prompt.get("workspace")):
             index.size += 1
             if id := text_or_none(prompt.get("conversationId")):
                 index.entries.setdefault(id, Entry(folder))

@@ -9,7 +9,7 @@ from sources.antigravity.indexes import Indexes
 from sources.lines import Record
 from sources.recorder import SHAPE_ERRORS, Recorder
 from sources.tailer import Parser
-from sources.values import decoded, from_rfc3339, mapping, natural_or_none, sequence
+from sources.values import decoded, from_rfc3339, mapping, mcp_name, natural_or_none, sequence
 
 _REQUEST = re.compile(r"\s*<USER_REQUEST>(.*)</USER_REQUEST>", re.DOTALL)
 _AFTER_REQUEST = re.compile(r"^<(?:ADDITIONAL_METADATA|USER_SETTINGS_CHANGE)>", re.MULTILINE)
@@ -25,6 +25,7 @@ _FAILURE = re.compile(
     r"(?:The c|C)ommand (?:exited|failed) with (?:exit )?code:? -?[1-9]"
 )
 _BOOKKEEPING = ("CONVERSATION_HISTORY", "EPHEMERAL_MESSAGE")
+_RESULTS = ("GENERIC", "ERROR_MESSAGE")  # older versions have a type for each tool
 _MAX_TASKS = 32
 # The shortened transcript keeps at least this much of a text's start, and of its end.
 _HEAD, _TAIL = 512, 128
@@ -145,9 +146,8 @@ class StepParser(Parser):
         if self.is_shortened and isinstance(arguments, dict):
             arguments = {key: decoded(value) for key, value in arguments.items()}
         if name == "call_mcp_tool" and "ToolName" in (given := mapping(arguments)):
-            return f"{given.get('ServerName')}__{given['ToolName']}", decoded(
-                given.get("Arguments")
-            )
+            name = mcp_name(given.get("ServerName"), given["ToolName"])
+            arguments = decoded(given.get("Arguments"))
         return name, arguments
 
     def _result(self, step: Record) -> None:
@@ -157,6 +157,10 @@ class StepParser(Parser):
         if call and step.get("status") == "RUNNING" and (task := _TASK.search(text)):
             state.tasks[str(digest(task[1]))] = call
             state.tasks = dict(list(state.tasks.items())[-_MAX_TASKS:])
+            self._add("context", self.out.output(call, text))  # the result comes as a message
+            return
+        if not (call or is_late or step.get("type") in _RESULTS):
+            self.out.unknown(step.get("type"))  # it answers no call, so it may be a reply renamed
         is_error = step.get("status") == "ERROR" or step.get("type") == "ERROR_MESSAGE"
         self._add_result(call, text, is_error or bool(step.get("exit_code")))
 

@@ -16,6 +16,7 @@ from sources.values import (
     count_images,
     from_rfc3339,
     mapping,
+    mcp_name,
     output_text,
     text_or_none,
 )
@@ -158,7 +159,5 @@ def _unwrapped(name: str, arguments: Any) -> tuple[str, Any]:
     """An MCP tool goes by its own name."""
     given = mapping(arguments)
     if name in _MCP_WRAPPERS and (tool := text_or_none(given.get("toolName"))):
-        return "__".join(filter(None, (given.get(_MCP_WRAPPERS[name]), tool))), given.get(
-            "arguments"
-        )
+        return mcp_name(given.get(_MCP_WRAPPERS[name]), tool), given.get("arguments")
     return name, arguments

@@ -11,9 +11,9 @@ from pipeline.protocols import Transcript
 from pipeline.survey import stamp_of
 from sources.cursor.messages import MessageParser
 from sources.cursor.plain import read_plain
-from sources.files import home_folder, side_file, size_of, subfolders, walk
+from sources.files import home_folder, modified_time, side_file, size_of, subfolders, walk
 from sources.tailer import tail
-from sources.values import text_or_none
+from sources.values import directory_or_none
 
 _TRANSCRIPTS = "/agent-transcripts/"
 _TRUSTED = "/.workspace-trusted"
@@ -58,13 +58,13 @@ class Cursor:
         session = Session(self.runtime, transcript.native_id, next(filter(None, workspaces), None))
         if parent := _parent(transcript):
             session.parent, session.relation = parent, "subagent"
-        modified_at = os.stat(path).st_mtime_ns // 1_000_000
+        modified_at = modified_time(path)
         if path.endswith(".txt"):
             return read_plain(path, session, modified_at)
         return tail([path], None, lambda out, _: MessageParser(session, out, modified_at))
 
     def resume(self, transcript: Transcript) -> list[list[str]]:
-        return [] if _parent(transcript) else [["agent", "--resume", transcript.native_id]]
+        return [["agent", "--resume", transcript.native_id]]
 
 
 def _layout(path: str) -> re.Match[str] | None:
@@ -90,7 +90,7 @@ def _best(copies: Sequence[str]) -> str:
 
 def _workspace(path: str) -> str | None:
     project = path.rpartition(_TRANSCRIPTS)[0]
-    if trusted := text_or_none(side_file(project + _TRUSTED).get("workspacePath")):
+    if trusted := directory_or_none(side_file(project + _TRUSTED).get("workspacePath")):
         return trusted
     matches = {os.path.realpath(each): each for each in _folders_named(os.path.basename(project))}
     return matches.popitem()[1] if len(matches) == 1 else None

@@ -73,7 +73,7 @@ class EditParser(Parser):
         if not state.is_subagent:  # whose summary is its result
             session.title = text_or_none(fields.get("summary")) or session.title
         if "messages" in fields:
-            self._replace([each for each in fields["messages"] if isinstance(each, dict)])
+            self._replace([each for _, each in self.out.objects(list(fields["messages"]))])
 
     def _replace(self, listed: list[Record]) -> None:
         """The whole list at once, as older versions write it."""
@@ -115,8 +115,7 @@ class EditParser(Parser):
         if is_summary or text.startswith(_SUMMARY_TAG):
             if not state.is_copying:
                 self.out.add(key, "context", text)
-            # A file that opens with a summary has no other copy of the turns that follow.
-            state.is_copying = self._holds("prompt") or self._holds("answer")
+            self._expect_copies()
             return "other"
         if not state.is_copying:
             messages.add_input(key, message, self.out)
@@ -125,6 +124,7 @@ class EditParser(Parser):
     def _reply(self, key: int, message: Record) -> _Role:
         state = self.state
         if _accepts_summary(message):
+            self._expect_copies()  # even if the summary's line is damaged
             return "other"
         if "thoughts" in message or isinstance(message.get("content"), str):  # never a copy
             state.is_copying = False
@@ -134,6 +134,10 @@ class EditParser(Parser):
             if result and not self._holds("answer"):
                 self.out.add(digest(f"{key}/result"), "assistant", result)
         return "answer" if messages.is_answer(message) else "other"
+
+    def _expect_copies(self) -> None:
+        """A file that opens with a summary has no other copy of the turns that follow."""
+        self.state.is_copying = self._holds("prompt") or self._holds("answer")
 
     def _holds(self, role: _Role) -> bool:
         return any(each == role for each, _ in self.state.context.values())

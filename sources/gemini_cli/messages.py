@@ -6,7 +6,7 @@ from typing import Any
 from pipeline.model import digest
 from sources.lines import Record
 from sources.recorder import Recorder
-from sources.values import IMAGE, as_text, block_texts, mapping, sequence
+from sources.values import IMAGE, as_text, block_texts, count_image_files, mapping, sequence
 
 SESSION_CONTEXT = "<session_context>"
 
@@ -84,7 +84,7 @@ def add_reply(key: int, message: Record, out: Recorder) -> None:
     out.add(digest(f"{key}/thinking"), "thinking", "\n\n".join(thoughts))
     text = text_of(content)
     out.add(key, "context" if text.startswith(_INTERRUPTED) else "assistant", text)
-    calls = list(enumerate(sequence(message.get("toolCalls"))))
+    calls = out.objects(message.get("toolCalls"))
     for number, call in calls:
         out.add_call(digest(f"{key}/{number}"), call.get("id"), call.get("name"), call.get("args"))
     for number, call in calls:
@@ -94,7 +94,7 @@ def add_reply(key: int, message: Record, out: Recorder) -> None:
 
 def task_result(message: Record) -> str | None:
     """What a sub-agent hands back, if this reply does so and says nothing else."""
-    for call in sequence(message.get("toolCalls")):
+    for call in map(mapping, sequence(message.get("toolCalls"))):
         if (call.get("name"), call.get("status")) == ("complete_task", "success"):
             result = call.get("args")
             while isinstance(result, dict) and len(result) == 1:
@@ -129,5 +129,4 @@ def _add_result(key: int, call: Record, out: Recorder) -> None:
 
 
 def _count_images(parts: list[Any]) -> int:
-    attached = (mapping(mapping(part).get("inlineData")) for part in parts)
-    return sum(str(each.get("mimeType")).startswith("image/") for each in attached)
+    return count_image_files([mapping(part).get("inlineData") for part in parts], "mimeType")

@@ -14,7 +14,7 @@ from pipeline.protocols import Transcript
 from sources.files import base_folder, side_file, walk
 from sources.gemini_cli.edits import EditParser
 from sources.tailer import tail
-from sources.values import mapping
+from sources.values import directory_or_none, mapping
 
 HEAD_BYTES = 4096
 
@@ -79,7 +79,7 @@ class GeminiCli:
         return tail(transcript.files, state, lambda out, saved: EditParser(session, out, saved))
 
     def resume(self, transcript: Transcript) -> list[list[str]]:
-        return [] if _parent(transcript) else [["gemini", "--resume", transcript.native_id]]
+        return [["gemini", "--resume", transcript.native_id]]
 
 
 def _chats(base: Path, unreadable: list[Transcript]) -> Iterator[_Chat]:
@@ -97,11 +97,11 @@ def _directories(base: Path) -> dict[str, str]:
     trusted: list[str] = []
     with suppress(OSError):
         listed = mapping(side_file(base / "projects.json").get("projects"))
-        projects = {str(slug): directory for directory, slug in listed.items()}
+        projects = {str(slug): path for path, slug in listed.items() if directory_or_none(path)}
         trusted = list(side_file(base / "trustedFolders.json"))
     for marker in base.glob("tmp/*/.project_root"):
         with suppress(OSError):
-            if directory := marker.read_text("utf-8-sig", "replace").strip():
+            if directory := directory_or_none(marker.read_text("utf-8-sig", "replace").strip()):
                 projects[marker.parent.name] = directory
     known = [*trusted, *projects.values()]
     return {hashlib.sha256(each.encode()).hexdigest(): each for each in known} | projects

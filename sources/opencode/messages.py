@@ -8,7 +8,7 @@ from pipeline.model import Kind, digest
 from sources.lines import Record
 from sources.opencode.history import Message
 from sources.recorder import SHAPE_ERRORS, Recorder
-from sources.values import IMAGE, block_texts, mapping, sequence
+from sources.values import IMAGE, block_texts, count_image_files, mapping, sequence
 
 _BOOKKEEPING = (
     "agent-switched", "idle", "location-switched", "model-switched", "skill", "synthetic", "system",
@@ -73,7 +73,7 @@ class Parser:
             text = _ATTACHED_FILE.split(text, 1)[0]
         key = self._key("user", text)
         self._out.add(key, "user", text.strip("\n"))
-        self._out.add_images(key, _count_images(data.get("files")))
+        self._out.add_images(key, count_image_files(data.get("files"), "mime"))
 
     def _add_reply(self, content: list[Any], data: Record, is_shell: bool) -> None:
         is_complete = mapping(data.get("time")).get("completed")
@@ -117,8 +117,4 @@ class Parser:
 def _output(state: Record) -> str:
     content = state.get("content")
     texts = block_texts(content) + block_texts(mapping(state.get("error")).get("message"))
-    return "\n".join(filter(None, texts + [IMAGE] * _count_images(content)))
-
-
-def _count_images(files: Any) -> int:
-    return sum(str(mapping(file).get("mime")).startswith("image/") for file in sequence(files))
+    return "\n".join(filter(None, texts + [IMAGE] * count_image_files(content, "mime")))

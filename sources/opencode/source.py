@@ -13,7 +13,7 @@ from sources.opencode.history import History
 from sources.opencode.messages import Parser
 from sources.opencode.v1 import Upgrade
 from sources.recorder import SHAPE_ERRORS, Recorder
-from sources.values import text_or_none
+from sources.values import directory_or_none, text_or_none
 
 _UNTITLED = re.compile(r"(New|Child) session - \d{4}-\d\d-\d\dT[\d:.]+Z")
 
@@ -53,7 +53,8 @@ class OpenCode:
         out = Recorder()
         open_history = storage.open_history if transcript.files else database.open_history
         with open_history(transcript, out) as history:
-            session = Session(self.runtime, transcript.native_id, text_or_none(history.directory))
+            session = Session(self.runtime, transcript.native_id)
+            session.cwd = directory_or_none(history.directory)
             if (title := text_or_none(history.title)) and not _UNTITLED.fullmatch(title):
                 session.title = title
             if history.spawned_by:

@@ -3,7 +3,7 @@ import os
 import pytest
 
 from sources.registry import SOURCES
-from tests.sources.homes import ClaudeLog, CodexLog, install
+from tests.sources.homes import LOGS, ClaudeLog, CodexLog, install
 from tests.support import every_byte, ingest, run, run_json
 
 
@@ -47,6 +47,20 @@ def test_known_records_that_no_longer_give_messages_are_a_warning(home):
     log = CodexLog(home)
     log.append(*log.header(cli_version="0.200.0"), *(log.call("shell") for _ in range(12)))
     assert warnings() == ["codex 0.200.0: its newest file gave no messages"]
+
+
+@pytest.mark.parametrize(
+    ("runtime", "kind"),
+    [("copilot-cli", b"assistant.message"), ("antigravity-cli", b"PLANNER_RESPONSE")],
+)
+def test_replies_of_a_new_kind_are_a_warning_however_few(home, runtime, kind):
+    for id in ("s1", "s2"):
+        assert warnings() == []
+        log = LOGS[runtime](home, id)
+        log.append(*log.header(), log.user("Hello."), log.assistant("Hi."))
+        log.path.write_bytes(log.path.read_bytes().replace(kind, b"answer"))
+    [warning] = warnings()
+    assert warning.endswith("2 files gave no replies, and records of unknown kinds (answer)")
 
 
 def test_a_file_that_is_no_longer_json_is_a_warning(home):

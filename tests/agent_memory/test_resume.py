@@ -4,7 +4,7 @@ import subprocess
 
 import pytest
 
-from tests.sources.homes import install
+from tests.sources.homes import expected, install
 from tests.support import Conversation, ingest, run, run_json
 
 
@@ -22,6 +22,16 @@ def test_the_line_runs_the_agent_in_the_sessions_directory(home, tmp_path, name)
     seen = subprocess.check_output(["bash", "-c", line], cwd=home, env=environment, text=True)
     assert seen.split("\0") == [str(cwd), "--resume", "a b;c", ""]
     assert not (home / "owned").exists()
+
+
+@pytest.mark.parametrize(
+    ("runtime", "command"), [("cursor", "agent --resume"), ("gemini-cli", "gemini --resume")]
+)
+def test_a_subagent_with_a_file_of_its_own_resumes_its_parent(home, runtime, command):
+    install(runtime, home)
+    ingest()
+    child = next(each for each in expected(runtime)["sessions"] if each["relation"] == "subagent")
+    assert run("resume", child["native_id"]).stdout == f"{command} {child['parent']}\n"
 
 
 def test_a_session_that_the_agent_has_deleted_points_to_handoff(home):

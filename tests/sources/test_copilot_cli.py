@@ -8,7 +8,8 @@ import pytest
 
 from sources import tailer
 from sources.copilot_cli import CopilotCli
-from tests.sources.homes import CopilotLog, encode, install, replay, stored_sessions
+from sources.lines import MALFORMED
+from tests.sources.homes import CopilotLog, damage, encode, install, replay, stored_sessions
 from tests.support import configure, contents, ingest
 
 
@@ -118,6 +119,9 @@ def test_the_folder_wins_over_the_flat_file(log):
         (b'\xef\xbb\xbfname: "caf\\u00e9: 1"\r\n', "café: 1"),
         (b"name: [cut", "one"),
         (b"\xff\x00", "one"),
+        (rb'name: "half \ud83d"', "half ?"),
+        (rb'name: "\UFFFFFFFF"', "one"),
+        (rb'name: "\U00110000"', "one"),
     ],
 )
 def test_a_rename_alone_is_noticed_and_a_damaged_one_costs_nothing(log, workspace, title):
@@ -141,3 +145,20 @@ def test_the_output_of_our_own_command_typed_by_the_person_is_a_placeholder(log)
 def test_the_resume_command_names_the_session(log):
     source = CopilotCli(os.environ)
     assert [source.resume(each) for each in source.discover()] == [[["copilot", "--resume=s1"]]]
+
+
+@pytest.mark.parametrize(("is_cut", "cwd"), [(True, "/elsewhere"), (False, "/shop")])
+def test_the_workspace_gives_the_directory_only_if_the_log_has_lost_it(log, is_cut, cwd):
+    if is_cut:
+        log.path.write_bytes(log.path.read_bytes()[:40] + b"\n")
+    log.path.with_name("workspace.yaml").write_text("cwd: /elsewhere")
+    for text in ("one", "two"):
+        log.append(log.user(text))
+        ingest()
+        assert stored_sessions()["s1"]["cwd"] == cwd
+
+
+def test_a_mangled_call_costs_only_itself(log):
+    log.append(log.event("assistant.message", content="one", toolRequests=[7, {"name": "view"}]))
+    assert replay() == ["one", "view"]
+    assert damage() == {MALFORMED: 1}

@@ -4,7 +4,6 @@ import re
 
 import pytest
 
-from sources.cursor import Cursor
 from sources.lines import MALFORMED
 from tests.sources.homes import CursorLog, damage, encode, replay, stored_effects, stored_sessions
 from tests.support import contents, eventually, ingest, run, search, turns, watching
@@ -231,16 +230,6 @@ def test_a_mangled_block_costs_only_itself(home):
     log.append(log.assistant(7, {"type": "text", "text": 7}, {"type": "new"}, "kept"))
     assert replay() == ["kept"]
     assert damage() == {MALFORMED: 2}
-
-
-def test_a_chat_can_be_resumed_and_a_subagent_cannot(home):
-    log = CursorLog(home)
-    log.append(log.user("one"))
-    log = CursorLog(home, path="s1/subagents/s2.jsonl")
-    log.append(log.user("two"))
-    source = Cursor(os.environ)
-    commands = {each.native_id: source.resume(each) for each in source.discover()}
-    assert commands == {"s1": [["agent", "--resume", "s1"]], "s2": []}
 
 
 def test_a_forgotten_turn_stays_forgotten_though_its_time_and_place_change(home):

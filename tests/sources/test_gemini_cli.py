@@ -2,13 +2,11 @@
 
 import hashlib
 import json
-import os
 
 import pytest
 
-from sources.gemini_cli import GeminiCli
-from sources.lines import NOT_JSON
-from tests.sources.homes import GeminiLog, damage, encode, install, replay, stored_sessions
+from sources.lines import MALFORMED, NOT_JSON
+from tests.sources.homes import GeminiLog, damage, encode, replay, stored_sessions
 from tests.support import ingest
 
 REOPENED = {"$set": {"sessionId": "s1"}}
@@ -151,9 +149,24 @@ def test_a_file_that_lost_its_header_goes_by_its_name(log):
     assert replay(log.path.stem) == ["one"]
 
 
-def test_only_a_main_session_can_be_resumed(home):
-    install("gemini-cli", home)
-    source = GeminiCli(os.environ)
-    commands = {each.native_id[:8]: source.resume(each) for each in source.discover()}
-    assert commands["9e310001"] == [["gemini", "--resume", "9e310001-0000-4000-8000-000000000000"]]
-    assert commands["9e310002"] == []
+def test_a_mangled_call_costs_only_itself(log):
+    log.append(log.assistant("said", toolCalls=[7, {"name": "glob"}]))
+    assert replay()[-2:] == ["said", "glob"]
+    assert damage() == {MALFORMED: 1}
+
+
+def test_a_damaged_summary_does_not_let_the_copies_in(log):
+    log.append(log.user("kept"), log.assistant("done"))
+    before = replay()
+    accepted = log.message("gemini", [{"text": "Got it. Thanks for the additional context!"}])
+    log.append(b'{"type": "user", "cont\n', accepted, log.user("kept"))
+    assert replay() == before
+
+
+@pytest.mark.parametrize("marker", [b"\0" * 9, b"shop", b"/sh\0p"])
+def test_a_damaged_marker_leaves_the_directory_to_the_list_of_projects(log, home, marker):
+    log.append(log.user("one"))
+    (home / ".gemini/projects.json").write_text('{"projects": {"/shop": "shop"}}')
+    (home / ".gemini/tmp/shop/.project_root").write_bytes(marker)
+    ingest()
+    assert stored_sessions()["s1"]["cwd"] == "/shop"
