@@ -70,4 +70,5 @@ def _first(arguments: dict[str, Any], keys: tuple[str, ...]) -> Any:
 
 def _patched(key: int, patch: str, arguments: dict[str, Any]) -> list[Effect]:
     folder = str(arguments.get("workdir") or "")
-    return [Effect(key, "edit", os.path.join(folder, path)) for path in _PATCHED.findall(patch)]
+    paths = _PATCHED.findall(f"\n{patch}")
+    return [Effect(key, "edit", os.path.join(folder, path)) for path in paths]
