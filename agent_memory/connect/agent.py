@@ -74,6 +74,9 @@ class Agent:
         """Its session, if it has started this MCP server, whichever agent that was set up for."""
         return None
 
+    def hold(self, event: str, payload: Payload) -> None:
+        """Keep it waiting in this hook, if it would otherwise go on before we are ready."""
+
     def role(self, event: str) -> str | None:
         return next((r for name, r in self.events.items() if name.lower() == event.lower()), None)
 

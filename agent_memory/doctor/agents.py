@@ -12,7 +12,7 @@ from agent_memory.home import Home
 from agent_memory.location import usual_folder
 from agent_memory.setup.commands import STORE_VARIABLE, hook_event
 from agent_memory.setup.document import Document, SettingsError
-from agent_memory.setup.entries import Entry, Hooks, Server
+from agent_memory.setup.entries import Default, Entry, Hooks, Server
 from agent_memory.setup.files import File, Script, Settings, naming, read
 from agent_memory.setup.parts import HOOKS, MCP, PLUGIN, Part, Parts
 
@@ -69,6 +69,8 @@ class _PartCheck:
     def _entry(self, file: File, entry: Entry, document: Document) -> Check | None:
         if isinstance(entry, Hooks):
             return self._hooks(file, entry.commands(document))
+        if isinstance(entry, Default):
+            return None
         if not entry.places(document):
             return self._outcome(entry.purpose, f"our entry is missing from {file.path}", "")
         if isinstance(entry, Server):

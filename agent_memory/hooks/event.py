@@ -7,6 +7,8 @@ from agent_memory.connect.registry import AGENTS
 from agent_memory.hooks.given import Given
 from agent_memory.hooks.payload import session_of, text
 
+_ARGUMENT_KEYS = ("tool_input", "toolInput", "toolArgs")
+
 
 class Event:
     def __init__(self, runtime: str, name: str, payload: dict[str, object]) -> None:
@@ -70,7 +72,7 @@ class Event:
 
     def _about_to_fetch(self, given: Given) -> list[str]:
         tool = str(self.payload.get("tool_name") or self.payload.get("toolName"))
-        arguments = self.payload.get("tool_input") or self.payload.get("toolInput")
+        arguments = next(filter(None, map(self.payload.get, _ARGUMENT_KEYS)), None)
         if not isinstance(arguments, dict) or not _may_concern_github(f"{tool} {arguments}"):
             return []
         from pipeline import github

@@ -21,6 +21,7 @@ def hook(arguments: list[str]) -> None:
             payload = read_payload()
         event = Event(runtime, name, payload)
         with failing_open:
+            event.agent.hold(name, payload)
             if reply := event.agent.reply(name, event.context(probe or folder)):
                 os.write(1, json.dumps(reply).encode() + b"\n")
         if probe:

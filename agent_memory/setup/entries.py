@@ -146,6 +146,22 @@ class Rule(Entry):
 
 
 @dataclass(frozen=True)
+class Default(Entry):
+    """A setting of the agent's, unless the person has chosen one. It is known by its value."""
+
+    keys: Keys
+    value: Any
+    purpose = Server.purpose
+
+    def add(self, document: Document) -> None:
+        if document.get(self.keys) is None:
+            document.set(self.keys, self.value)
+
+    def places(self, document: Document) -> list[Keys]:
+        return [self.keys] if document.get(self.keys) == self.value else []
+
+
+@dataclass(frozen=True)
 class Values(Entry):
     """The keys of a file that is all ours."""
 

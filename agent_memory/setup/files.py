@@ -11,7 +11,7 @@ from pathlib import Path
 from typing import Any
 
 from agent_memory.setup.document import Document, SettingsError
-from agent_memory.setup.entries import Entry, Hooks, remove
+from agent_memory.setup.entries import Default, Entry, Hooks, remove
 from agent_memory.setup.jsonc import JsonDocument
 from agent_memory.setup.toml import TomlDocument
 
@@ -66,9 +66,9 @@ class Settings(File):
         return content if document.text == before else _styled_like(content, document.text)
 
     def removed(self, content: Content, original: Content) -> Content:
-        if not self.holds_any(content):
-            return content
         document, first = self.parse(content), self.parse(self._blank_file())
+        if not any(entry.places(document) for entry in self.entries):
+            return content
         with suppress(SettingsError):
             first = self.parse(original) if original is not None else first
         for entry in self.entries:
@@ -79,8 +79,9 @@ class Settings(File):
         return _styled_like(content, document.text)
 
     def holds_any(self, content: Content) -> bool:
+        """A default is no sign of a part, since several may want it."""
         document = self.parse(content)
-        return any(entry.places(document) for entry in self.entries)
+        return any(e.places(document) for e in self.entries if not isinstance(e, Default))
 
     def hook_commands(self, content: Content) -> list[str]:
         hooks = (entry for entry in self.entries if isinstance(entry, Hooks))

@@ -9,7 +9,7 @@ from agent_memory import __version__
 from agent_memory.connect.agent import BEFORE_TOOL, NAME, TIMEOUT_SECONDS, Agent
 from agent_memory.setup.commands import Program
 from agent_memory.setup.document import Keys, SettingsError
-from agent_memory.setup.entries import Gained, Hooks, Listed, Rule, Server, Values
+from agent_memory.setup.entries import Default, Gained, Hooks, Listed, Rule, Server, Values
 from agent_memory.setup.files import File, Script, Settings, read
 
 
@@ -112,6 +112,9 @@ class Place:
 
     def rule(self, table: str, pattern: str, verdict: str) -> None:
         self.settings.entries.append(Rule(table, pattern, verdict))
+
+    def default(self, keys: Keys, value: Any) -> None:
+        self.settings.entries.append(Default(keys, value))
 
     def values(self, values: dict[str, Any]) -> None:
         self.settings.entries.append(Values(values))
