@@ -30,11 +30,11 @@ class ClaudeCode(Agent):
 
     def wire_hooks(self, wiring: Wiring, project: str | None) -> None:
         folder = f"{project}/.claude" if project else self.folder()
-        wiring.file(f"{folder}/settings.json").grouped_hooks(tools=_FETCHERS)
+        wiring.file(f"{folder}/settings.json", strict=True).grouped_hooks(tools=_FETCHERS)
 
     def wire_mcp(self, wiring: Wiring) -> None:
         beside = self.folder() if os.environ.get("CLAUDE_CONFIG_DIR") else os.path.expanduser("~")
-        wiring.file(f"{beside}/.claude.json").server("mcpServers", type="stdio")
+        wiring.file(f"{beside}/.claude.json", strict=True).server("mcpServers", type="stdio")
         self._allow(wiring, f"mcp__{NAME}")
 
     def wire_plugin(self, wiring: Wiring, marketplace: str) -> None:
@@ -55,8 +55,12 @@ class ClaudeCode(Agent):
         wiring.run(
             [*plugin, "install", f"{NAME}@{NAME}"], undo=[*plugin, "uninstall", f"{NAME}@{NAME}"]
         )
-        wiring.file(f"{self.folder()}/settings.json").gains("enabledPlugins", f"{NAME}@{NAME}")
+        wiring.file(f"{self.folder()}/settings.json", strict=True).gains(
+            "enabledPlugins", f"{NAME}@{NAME}"
+        )
         self._allow(wiring, f"mcp__plugin_{NAME}_{NAME}__*")
 
     def _allow(self, wiring: Wiring, rule: str) -> None:
-        wiring.file(f"{self.folder()}/settings.json").listed(("permissions", "allow"), rule)
+        wiring.file(f"{self.folder()}/settings.json", strict=True).listed(
+            ("permissions", "allow"), rule
+        )

@@ -10,6 +10,9 @@ if TYPE_CHECKING:
 
 _FETCHERS = "Bash|mcp__.*[Gg]it[Hh]ub.*"
 _TIMEOUTS = {"SessionEnd": 3}  # the most that Codex allows
+# After 1 s it would ask the model without our tools. The odd figure tells ours from the person's.
+_GRACE = (("mcp_optional_startup_grace_ms",), 6001)
+_STORE_VARIABLES = ["AGENT_MEMORY_HOME", "XDG_DATA_HOME"]  # a server gets only those it asks for
 _TRUST = (
     "Start `codex`, and trust the hooks when it asks (or under /hooks). Until then it skips them."
 )
@@ -32,11 +35,13 @@ class Codex(Agent):
 
     def wire_hooks(self, wiring: Wiring, project: str | None) -> None:
         path = f"{project}/.codex/hooks.json" if project else f"{self.folder()}/hooks.json"
-        wiring.file(path).grouped_hooks(tools=_FETCHERS, timeouts=_TIMEOUTS)
+        wiring.file(path, strict=True).grouped_hooks(tools=_FETCHERS, timeouts=_TIMEOUTS)
         self._ask_for_trust(wiring, path)
 
     def wire_mcp(self, wiring: Wiring) -> None:
-        wiring.file(self._config()).server("mcp_servers", default_tools_approval_mode="approve")
+        config = wiring.file(self._config())
+        config.server("mcp_servers", default_tools_approval_mode="approve")
+        config.default(*_GRACE)
 
     def wire_plugin(self, wiring: Wiring, marketplace: str) -> None:
         folder = f"{marketplace}/{self.plugin_folder}"
@@ -46,7 +51,7 @@ class Codex(Agent):
         wiring.file(f"{folder}/.codex-plugin/plugin.json").values(wiring.manifest)
         wiring.file(f"{folder}/hooks/hooks.json").grouped_hooks(tools=_FETCHERS, timeouts=_TIMEOUTS)
         wiring.file(f"{folder}/.mcp.json").server(
-            "mcpServers", default_tools_approval_mode="approve"
+            "mcpServers", default_tools_approval_mode="approve", env_vars=_STORE_VARIABLES
         )
 
     def wire_plugin_settings(self, wiring: Wiring, marketplace: str) -> None:
@@ -56,7 +61,9 @@ class Codex(Agent):
             undo=[*plugin, "marketplace", "remove", NAME],
         )
         wiring.run([*plugin, "add", f"{NAME}@{NAME}"], undo=[*plugin, "remove", f"{NAME}@{NAME}"])
-        wiring.file(self._config()).gains("plugins", f"{NAME}@{NAME}")
+        config = wiring.file(self._config())
+        config.gains("plugins", f"{NAME}@{NAME}")
+        config.default(*_GRACE)
         self._ask_for_trust(wiring, f"{NAME}@{NAME}")
 
     def _ask_for_trust(self, wiring: Wiring, source: str) -> None:

@@ -5,6 +5,7 @@ from __future__ import annotations
 import os
 
 from agent_memory.connect.agent import (
+    BEFORE_TOOL,
     CAPTURE,
     NAME,
     PROMPT,
@@ -19,6 +20,8 @@ if TYPE_CHECKING:
     from agent_memory.connect.agent import Payload
     from agent_memory.setup.wiring import Wiring
 
+_FETCHERS = "bash|web_fetch|.*[Gg]it[Hh]ub.*"
+
 
 class CopilotCli(Agent):
     runtime = "copilot-cli"
@@ -27,6 +30,7 @@ class CopilotCli(Agent):
     events = {
         "sessionStart": START,
         "userPromptSubmitted": PROMPT,
+        "preToolUse": BEFORE_TOOL,
         "agentStop": CAPTURE,
         "sessionEnd": CAPTURE,
     }
@@ -37,10 +41,14 @@ class CopilotCli(Agent):
         return folder_at("COPILOT_HOME", ".copilot")
 
     def wire_hooks(self, wiring: Wiring, project: str | None) -> None:
+        def handler(command: str) -> dict[str, object]:
+            matches = {"matcher": _FETCHERS} if command == before_tool else {}
+            return {"type": "command", "bash": command, "timeoutSec": TIMEOUT_SECONDS, **matches}
+
+        before_tool = wiring.hook_commands["preToolUse"]
         folder = f"{project}/.github" if project else self.folder()
-        wiring.file(f"{folder}/hooks/{NAME}.json", blank={"version": 1}).flat_hooks(
-            lambda command: {"type": "command", "bash": command, "timeoutSec": TIMEOUT_SECONDS}
-        )
+        hooks = wiring.file(f"{folder}/hooks/{NAME}.json", blank={"version": 1}, strict=True)
+        hooks.flat_hooks(handler)
         if project:
             wiring.by_hand(f"Trust {project} in Copilot, or pass --trust-folder with -p.")
 

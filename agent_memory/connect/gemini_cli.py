@@ -4,11 +4,21 @@ from __future__ import annotations
 
 import os
 
-from agent_memory.connect.agent import CAPTURE, NAME, PROMPT, TIMEOUT_SECONDS, Agent, folder_at
+from agent_memory.connect.agent import (
+    BEFORE_TOOL,
+    CAPTURE,
+    NAME,
+    PROMPT,
+    TIMEOUT_SECONDS,
+    Agent,
+    folder_at,
+)
 
 TYPE_CHECKING = False
 if TYPE_CHECKING:
     from agent_memory.setup.wiring import Wiring
+
+_FETCHERS = "run_shell_command|web_fetch|mcp_.*[Gg]it[Hh]ub.*"
 
 
 class GeminiCli(Agent):
@@ -16,7 +26,12 @@ class GeminiCli(Agent):
     title = "Gemini CLI"
     programs = ("gemini",)
     # A note from SessionStart would make a later resume drop the person's first prompt.
-    events = {"BeforeAgent": PROMPT, "AfterAgent": CAPTURE, "SessionEnd": CAPTURE}
+    events = {
+        "BeforeAgent": PROMPT,
+        "AfterTool": BEFORE_TOOL,  # BeforeTool cannot add context
+        "AfterAgent": CAPTURE,
+        "SessionEnd": CAPTURE,
+    }
     compaction_sign = b'"removeIds"'  # PreCompress fires before nearly every request
 
     def folder(self) -> str:
@@ -29,7 +44,9 @@ class GeminiCli(Agent):
     def wire_hooks(self, wiring: Wiring, project: str | None) -> None:
         folder = f"{project}/.gemini" if project else self.folder()
         milliseconds = dict.fromkeys(self.events, 1000 * TIMEOUT_SECONDS)
-        wiring.file(f"{folder}/settings.json").grouped_hooks(timeouts=milliseconds, name=NAME)
+        wiring.file(f"{folder}/settings.json").grouped_hooks(
+            tools=_FETCHERS, timeouts=milliseconds, name=NAME
+        )
 
     def wire_mcp(self, wiring: Wiring) -> None:
         wiring.file(f"{self.folder()}/settings.json").server("mcpServers", trust=True)

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import os
+import time
 
 from agent_memory.connect.agent import BEFORE_TOOL, CAPTURE, NAME, Agent, folder_at
 
@@ -11,6 +12,10 @@ if TYPE_CHECKING:
     from agent_memory.connect.agent import Payload
     from agent_memory.setup.wiring import Wiring
 
+_FETCHERS = "run_terminal_command|web_fetch|use_tool|.*[Gg]it[Hh]ub.*"
+_HOLD_SECONDS = 6
+_TAIL_BYTES = 64 << 10
+
 
 class Grok(Agent):
     runtime = "grok"
@@ -18,6 +23,7 @@ class Grok(Agent):
     programs = ("grok",)
     events = {
         "SessionStart": CAPTURE,
+        "UserPromptSubmit": CAPTURE,
         "PreToolUse": BEFORE_TOOL,
         "Stop": CAPTURE,
         "SessionEnd": CAPTURE,
@@ -30,7 +36,7 @@ class Grok(Agent):
 
     def wire_hooks(self, wiring: Wiring, project: str | None) -> None:
         folder = f"{project}/.grok" if project else self.folder()
-        wiring.file(f"{folder}/hooks/{NAME}.json").grouped_hooks()
+        wiring.file(f"{folder}/hooks/{NAME}.json", strict=True).grouped_hooks(tools=_FETCHERS)
         if project:
             wiring.by_hand(f"Trust {project} in Grok, which otherwise skips its hooks.")
 
@@ -44,3 +50,24 @@ class Grok(Agent):
 
     def server_session(self) -> str | None:
         return os.environ.get("GROK_SESSION_ID")
+
+    def hold(self, event: str, payload: Payload) -> None:
+        """It gives a server 2 s to start, and then asks the model without the note or the tools."""
+        if event != "UserPromptSubmit":
+            return
+        from glob import escape, glob
+
+        session = escape(str(payload.get("sessionId")))
+        deadline = time.monotonic() + _HOLD_SECONDS
+        for events in glob(f"{escape(self.folder())}/sessions/*/{session}/events.jsonl"):
+            while _is_starting_our_server(events) and time.monotonic() < deadline:
+                time.sleep(0.05)
+
+
+def _is_starting_our_server(events: str) -> bool:
+    with open(events, "rb") as file:
+        file.seek(max(0, file.seek(0, os.SEEK_END) - _TAIL_BYTES))
+        latest = next(
+            (line for line in reversed(file.readlines()) if f'"{NAME}"'.encode() in line), b""
+        )
+    return b'"mcp_config_resolved"' in latest or b'"mcp_server_starting"' in latest

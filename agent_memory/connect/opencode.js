@@ -1,5 +1,6 @@
 // Connects OpenCode to agent-memory. `agent-memory update` rewrites this file.
 import { exec } from "node:child_process"
+import { setTimeout as sleep } from "node:timers/promises"
 
 const COMMANDS = {}
 
@@ -24,6 +25,15 @@ const missingNote = async (session_id, cwd, system) => {
   if (note && !system.some((part) => (part.text ?? part).includes?.(note.split("\n")[0]))) return note
 }
 
+// V2 asks the model at once, without the tools of a server that is still starting.
+const toolsListed = async ({ mcp, tool }) => {
+  const isComing = ({ name, status }) => name === "agent-memory" && /pending|connected/.test(status.status)
+  for (const deadline = Date.now() + 6000; Date.now() < deadline; await sleep(50)) {
+    if (!(await mcp.list()).data.some(isComing)) return
+    if ((await tool.list()).some(({ id }) => id.startsWith("agent-memory_"))) return
+  }
+}
+
 export default {
   id: "agent-memory",
 
@@ -41,6 +51,8 @@ export default {
   // OpenCode V2. V1 calls this too, with no `session`.
   async setup(context) {
     if (!context.session?.hook) return
+    let started
+    await context.session.hook("prompt", () => (started ??= toolsListed(context).catch(() => {})))
     await context.session.hook("context", async ({ sessionID, system }) => {
       const text = await missingNote(sessionID, context.location.directory, system)
       if (text) system.push({ type: "text", text })

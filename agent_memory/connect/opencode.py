@@ -32,7 +32,8 @@ class OpenCode(Agent):
 
     def wire_mcp(self, wiring: Wiring) -> None:
         path = f"{self.folder()}/opencode.json"
-        is_jsonc = os.path.exists(path + "c") and not os.path.exists(path)
+        # It reads both, and the .jsonc wins. Our entries stay where they were first put.
+        is_jsonc = os.path.exists(path + "c") and NAME not in wiring.peek(path, "mcp")
         config = wiring.file(path + "c" * is_jsonc)
         # V1's shape, which V2 takes too. Without `codemode`, V2 would hide the tools.
         launch = {"command": wiring.server_command, "environment": wiring.environment}
