@@ -4,7 +4,7 @@ PYTHON ?= python3
 BIN := .venv/bin
 INSTALLED := .venv/.installed
 
-.PHONY: install run test lint bench
+.PHONY: install run test test-agents lint bench
 
 install: $(INSTALLED)
 
@@ -13,6 +13,9 @@ run: install
 
 test: install
 	$(BIN)/python -m pytest $(ARGS)
+
+test-agents: install
+	$(BIN)/python -m tests.agents $(ARGS)
 
 lint: install
 	$(BIN)/ruff check

@@ -1,0 +1,85 @@
+import json
+import subprocess
+
+from tests.agents.drivers.driver import KEY, Driver
+from tests.agents.protocols import Reply
+
+_CONFIG = """\
+model_provider = "mock"
+
+[model_providers.mock]
+name = "Mock"
+base_url = "{url}/v1"
+wire_api = "responses"
+env_key = "MOCK_KEY"
+
+[projects."{project}"]
+trust_level = "trusted"
+"""
+
+
+class Codex(Driver):
+    runtime = "codex"
+    package = "@openai/codex@0.177.3"
+    program = "codex"
+    settings = (".codex/config.toml", ".codex/hooks.json")
+    own_record = r"\[hooks\.state\..*"
+    allow_shell = ("--sandbox", "danger-full-access")  # its sandbox cannot nest in ours
+
+    def configure(self, url):
+        self.machine.write(self.settings[0], _CONFIG.format(url=url, project=self.machine.project))
+        return {"MOCK_KEY": KEY}
+
+    def start(self, prompt, options, session):
+        resume = ["resume", session] if session else []
+        return self.machine.run("codex", "exec", *options, *resume, prompt)
+
+    def search(self, query):
+        return [_code("mcp__agent_memory__search", query=query)]
+
+    def shell(self, command):
+        return _code("exec_command", cmd=command)
+
+    def compact(self, session):
+        """It does so before the turn after one that filled the context."""
+        self.ask("Fill the context.", session=session, context_tokens=900_000)
+
+    def install_plugin(self, marketplace):
+        self.machine.run("codex", "plugin", "marketplace", "add", marketplace)
+        self.machine.run("codex", "plugin", "add", "agent-memory@agent-memory")
+        self._configure("mcp_optional_startup_grace_ms", 6000)  # which a plugin cannot set
+        self.follow_the_steps_by_hand()
+
+    def follow_the_steps_by_hand(self):
+        """Trust every hook, with the requests that its own screen makes."""
+        [listing] = self._request("hooks/list", cwds=[str(self.machine.project)])["data"]
+        trust = {hook["key"]: {"trusted_hash": hook["currentHash"]} for hook in listing["hooks"]}
+        self._configure("hooks.state", trust)
+
+    def _configure(self, key, value):
+        self._request("config/value/write", keyPath=key, value=value, mergeStrategy="upsert")
+
+    def _request(self, method, **params):
+        client = {"clientInfo": {"name": "tests", "version": "1"}}
+        messages = [
+            {"id": 1, "method": "initialize", "params": client},
+            {"id": 2, "method": method, "params": params},
+        ]
+        with subprocess.Popen(
+            ["codex", "app-server"],
+            stdin=subprocess.PIPE,
+            stdout=subprocess.PIPE,
+            text=True,
+            cwd=self.machine.project,
+            env=self.machine.environment,
+        ) as server:
+            print(*map(json.dumps, messages), sep="\n", file=server.stdin, flush=True)
+            reply = next(each for each in map(json.loads, server.stdout) if each.get("id") == 2)
+            server.communicate()
+        assert "result" in reply, reply
+        return reply["result"]
+
+
+def _code(tool, **arguments):
+    """Its models call tools from JavaScript."""
+    return Reply(tool="exec", arguments=f"text(await tools.{tool}({json.dumps(arguments)}))")

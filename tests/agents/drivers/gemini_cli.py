@@ -1,0 +1,35 @@
+from tests.agents.drivers.driver import KEY, Driver
+from tests.agents.protocols import call
+
+
+class GeminiCli(Driver):
+    runtime = "gemini-cli"
+    package = "@google/gemini-cli@0.72.0"
+    program = "gemini"
+    settings = (".gemini/settings.json",)
+    allow_shell = ("--yolo",)
+
+    def configure(self, url):
+        settings = {
+            "security": {"auth": {"selectedType": "gemini-api-key"}},
+            "model": {"name": "gemini-2.5-flash"},
+            "privacy": {"usageStatisticsEnabled": False},
+        }
+        self.machine.write(self.settings[0], settings)
+        self.machine.write(
+            ".gemini/trustedFolders.json", {str(self.machine.project): "TRUST_FOLDER"}
+        )
+        return {"GOOGLE_GEMINI_BASE_URL": url, "GEMINI_API_KEY": KEY}
+
+    def start(self, prompt, options, session):
+        resume = ["--resume", session] if session else []
+        return self.machine.run("gemini", "-p", prompt, *resume, *options)
+
+    def search(self, query):
+        return [call("mcp_agent-memory_search", query=query)]
+
+    def shell(self, command):
+        return call("run_shell_command", command=command)
+
+    def compact(self, session):
+        self.ask("Fill the context.", session=session, context_tokens=900_000)

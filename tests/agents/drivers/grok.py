@@ -1,0 +1,40 @@
+from tests.agents.drivers.driver import KEY, Driver
+from tests.agents.protocols import call
+
+_CONFIG = """\
+[models]
+default = "mock"
+
+[model.mock]
+model = "mock"
+base_url = "{url}/v1"
+env_key = "MOCK_KEY"
+
+[cli]
+auto_update = false
+"""
+
+
+class Grok(Driver):
+    runtime = "grok"
+    package = "@xai-official/grok@1.0.41"
+    program = "grok"
+    settings = (".grok/config.toml", ".grok/hooks/agent-memory.json")
+    allow_shell = ("--allow", "Bash")
+
+    def configure(self, url):
+        self.machine.write(self.settings[0], _CONFIG.format(url=url))
+        return {"MOCK_KEY": KEY}
+
+    def start(self, prompt, options, session):
+        resume = ["--resume", session] if session else []
+        return self.machine.run("grok", "--trust", "-p", prompt, *resume, *options)
+
+    def search(self, query):
+        return [
+            call("search_tool", query="agent-memory search"),
+            call("use_tool", tool_name="agent-memory__search", tool_input={"query": query}),
+        ]
+
+    def shell(self, command):
+        return call("run_terminal_command", command=command, description="Run it")

@@ -1,0 +1,84 @@
+"""A person's machine: a scratch home, a project, and only the variables that we give it."""
+
+import json
+import os
+import shlex
+import shutil
+import subprocess
+from pathlib import Path
+
+from agent_memory.home import Home
+from agent_memory.hooks import locks
+from tests.support import COMMAND, configure, contents, eventually, git
+
+HANG_SECONDS = 180
+
+
+class Machine:
+    def __init__(self, home, model):
+        self.home, self.model = home, model
+        self.project = home / "shop"
+        self.bin = home / "bin"
+        (temporary := home.parent / "tmp").mkdir()
+        self.environment = {
+            "HOME": str(home),
+            "AGENT_MEMORY_HOME": str(Home().folder),
+            "PATH": os.pathsep.join([str(self.bin), "/usr/bin", "/bin"]),
+            "PWD": str(self.project),
+            "TMPDIR": str(temporary),
+            "SHELL": "/bin/bash",
+            "LANG": "C.UTF-8",
+        }
+        git("init", self.project)
+        configure("[embedding]\nenabled = false\n")
+        self.write(".profile", f'PATH={shlex.quote(str(self.bin))}:"$PATH"\n')  # for login shells
+        self.put_on_path(shutil.which("node"))
+        self.program = COMMAND
+
+    def write(self, name, content):
+        (path := self.home / name).parent.mkdir(parents=True, exist_ok=True)
+        path.write_text(content if isinstance(content, str) else json.dumps(content, indent=2))
+        return path
+
+    def put_on_path(self, program):
+        self.bin.mkdir(exist_ok=True)
+        (self.bin / Path(program).name).symlink_to(program)
+
+    def install_program_in(self, folder):
+        """From now on ours is a copy in that folder, which is not on PATH."""
+        (self.home / folder).mkdir(parents=True)
+        self.program = shutil.copy(COMMAND, self.home / folder)
+
+    def run(self, *command, stdin=""):
+        done = subprocess.run(
+            command,
+            input=stdin,
+            capture_output=True,
+            encoding="utf-8",
+            cwd=self.project,
+            env=self.environment,
+            timeout=HANG_SECONDS,
+        )
+        assert done.returncode == 0, f"{command}\n{done.stdout}\n{done.stderr}"
+        return done.stdout
+
+    def agent_memory(self, *arguments):
+        return self.run(self.program, *arguments)
+
+    def captured(self, turn):
+        """The session with this turn's answer, once the hooks have had it stored."""
+
+        def find():
+            sessions = contents().values() if Home().store.exists() else ()
+            return next((s for s in sessions if turn.answer in texts(s, "assistant")), None)
+
+        return eventually(find, HANG_SECONDS / 3)
+
+    def settle(self):
+        """Wait for the pass that a hook started."""
+        folder = Home().folder
+        eventually(lambda: not locks.is_held(str(folder / locks.DETACHED)), HANG_SECONDS)
+
+
+def texts(session, *kinds):
+    return [turn["text"] for turn in session["turns"] if turn["kind"] in kinds or not kinds]

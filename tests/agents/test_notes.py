@@ -1,0 +1,92 @@
+"""The notes, as the model gets them."""
+
+from tests.agents.checks import NOTE, store_earlier_session, with_agents
+from tests.agents.drivers import (
+    ClaudeCode,
+    Codex,
+    CopilotCli,
+    GeminiCli,
+    Grok,
+    OpenCode1,
+    OpenCode2,
+)
+from tests.agents.drivers.driver import REPOSITORY
+from tests.agents.machine import texts
+from tests.agents.model import ASIDE
+from tests.support import contents
+
+FETCH = "gh issue view 12 -R owner/repo"
+FETCH_NOTE = "an earlier session fetched github.com/owner/repo#12"
+
+
+def store_earlier_fetch(machine):
+    store_earlier_session(machine, ("Bash", {"command": FETCH}, "Totals are a cent off"))
+    machine.write("bin/gh", "#!/bin/sh\necho Totals are two cents off\n").chmod(0o755)
+
+
+def assert_each_note_comes_once(agent):
+    turn = agent.ask_to_run(FETCH)
+    assert "Totals are two cents off" in turn.heard
+    assert (turn.heard.count(NOTE), turn.heard.count(FETCH_NOTE)) == (1, 1)
+    session = agent.machine.captured(turn)
+    assert texts(session, "user") == [turn.prompt]
+    assert not [text for text in texts(session) if NOTE in text]
+    assert sorted(each["agent"] for each in contents().values()) == ["claude-code", agent.runtime]
+
+
+@with_agents(ClaudeCode, Codex, Grok, CopilotCli, GeminiCli)
+def test_the_model_hears_of_an_earlier_copy_of_what_it_fetches(agent, machine):
+    store_earlier_fetch(machine)
+    agent.set_up()
+    assert_each_note_comes_once(agent)
+
+
+@with_agents(ClaudeCode, Codex)
+def test_a_plugin_direct_wiring_and_a_project_file_give_each_note_once(agent, machine):
+    store_earlier_fetch(machine)
+    machine.put_on_path(machine.program)
+    agent.set_up()
+    machine.agent_memory("hook", "init", agent.runtime)
+    agent.install_plugin(REPOSITORY)
+    assert_each_note_comes_once(agent)
+
+
+@with_agents(OpenCode1, OpenCode2, GeminiCli)
+def test_direct_wiring_and_a_project_file_give_the_note_once(agent, machine):
+    store_earlier_session(machine)
+    agent.set_up()
+    machine.agent_memory("hook", "init", agent.runtime)
+    assert agent.ask("Where were we?").heard.count(NOTE) == 1
+
+
+@with_agents(Grok, CopilotCli)
+def test_running_claude_codes_hooks_as_well_doubles_no_note(agent, machine):
+    store_earlier_fetch(machine)
+    machine.agent_memory("setup", "--yes", "--no-service", "claude-code", agent.runtime)
+    for runtime in ("claude-code", agent.runtime):
+        machine.agent_memory("hook", "init", runtime)
+    assert_each_note_comes_once(agent)
+
+
+@with_agents(Grok, CopilotCli)
+def test_an_agent_that_runs_only_claude_codes_hooks_is_answered_as_itself(agent, machine):
+    store_earlier_fetch(machine)
+    machine.agent_memory("setup", "--yes", "--no-service", "claude-code")
+    machine.agent_memory("hook", "init", "claude-code")
+    turn = agent.ask_to_run(FETCH)
+    assert turn.heard.count(FETCH_NOTE) == 1
+    assert machine.captured(turn)["agent"] == agent.runtime
+
+
+@with_agents(ClaudeCode, Codex, CopilotCli, OpenCode1, OpenCode2, GeminiCli)
+def test_the_model_has_the_note_once_after_a_resume_and_after_compaction(agent, machine):
+    store_earlier_session(machine)
+    agent.set_up()
+    first = agent.ask("Where were we?")
+    session = machine.captured(first)["native_id"]
+    assert agent.ask("Go on.", session=session).heard.count(NOTE) == 1
+
+    agent.compact(session)
+    heard = agent.ask("And then?", session=session).heard
+    assert ASIDE in heard  # the summary
+    assert heard.count(NOTE) == 1
