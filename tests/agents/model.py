@@ -9,7 +9,7 @@ from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
 from tests.agents import protocols
 from tests.agents.protocols import Reply
 
-ASIDE = "Some words for a title or a summary."
+ASIDE = "## Objective\n- Some words for a title or a summary."  # OpenCode V2 wants that heading
 
 
 @dataclass

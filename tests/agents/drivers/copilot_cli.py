@@ -19,8 +19,8 @@ class CopilotCli(Driver):
         }
 
     def start(self, prompt, options, session):
-        resume = [f"--resume={session}"] if session else []
-        return self.machine.run("copilot", "--trust-folder", "-p", prompt, *resume, *options)
+        resume = f"--resume={session}" if session else "--trust-folder"  # it refuses both at once
+        return self.machine.run("copilot", "-p", prompt, resume, *options)
 
     def search(self, query):
         return [call("agent-memory-search", query=query)]

@@ -1,3 +1,5 @@
+import json
+
 from tests.agents.drivers.driver import KEY, Driver
 from tests.agents.protocols import call
 
@@ -32,4 +34,11 @@ class GeminiCli(Driver):
         return call("run_shell_command", command=command)
 
     def compact(self, session):
-        self.ask("Fill the context.", session=session, context_tokens=900_000)
+        """It keeps the latest turns, and gives up unless the summary saves something."""
+        self.ask("Fill the context. " * 2000, session=session)
+        path = self.machine.home / self.settings[0]
+        settings = json.loads(usual := path.read_text())
+        settings["model"]["compressionThreshold"] = 0.00001
+        self.machine.write(path, settings)
+        self.ask("Make room.", session=session)
+        self.machine.write(path, usual)
