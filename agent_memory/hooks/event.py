@@ -7,6 +7,7 @@ from agent_memory.connect.registry import AGENTS
 from agent_memory.hooks.given import Given
 from agent_memory.hooks.payload import session_of, text
 
+_OCCASION_KEYS = ("prompt_id", "turn_id", "initialPrompt", "initial_prompt")
 _ARGUMENT_KEYS = ("tool_input", "toolInput", "toolArgs")
 
 
@@ -63,9 +64,10 @@ class Event:
             if self.role == PROMPT or (source == "resume" and agent.keeps_note_on_resume):
                 is_wanted = not given.has_start_note
             else:
-                occasion = self.payload.get("prompt_id") or self.payload.get("turn_id")
-                is_wanted = self.role == START and given.is_new(
-                    f"{source == 'compact'} {source == 'resume'} {occasion}"
+                occasion = next(filter(None, map(self.payload.get, _OCCASION_KEYS)), None)
+                is_wanted = self.role == START and (
+                    given.is_new(f"{source == 'compact'} {source == 'resume'} {occasion}")
+                    or not given.has_start_note
                 )
             given.has_start_note = self.role != COMPACTED
         return is_wanted
