@@ -1,5 +1,6 @@
 """The `agent-memory` command. It imports nothing until it knows what it is asked for."""
 
+import gc
 import os
 import sys
 
@@ -13,9 +14,11 @@ def main() -> None:
     os.umask(0o077)
     os.environ.setdefault("OPENBLAS_NUM_THREADS", "1")  # we use none, and they take time to start
     if sys.argv[1:2] == ["hook"] and sys.argv[2:3] not in (["init"], ["--help"]):
+        gc.disable()  # an agent is waiting, and neither collecting nor a tidy exit does it any good
         from agent_memory.hooks.hook import hook
 
         hook(sys.argv[2:])
+        os._exit(0)
     else:
         from agent_memory.cli.app import run
 

@@ -2,7 +2,6 @@
 
 import os
 import re
-import tomllib
 from dataclasses import dataclass, field, fields, replace
 from pathlib import Path
 from typing import Any, TypeVar
@@ -56,10 +55,12 @@ class _Wrong(Exception):  # noqa: N818
 
 
 def load_config(path: Path) -> Config:
+    if not os.path.lexists(path):
+        return Config()
+    import tomllib  # slow to import, and a start hook with no config can do without
+
     try:
         return _config(tomllib.loads(path.read_text("utf-8-sig")), path.parent)
-    except FileNotFoundError:
-        return Config()
     except UnicodeDecodeError:
         raise UserError(f"{path} is not UTF-8 text. Save it as UTF-8.") from None
     except (tomllib.TOMLDecodeError, _Wrong) as error:

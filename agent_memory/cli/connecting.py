@@ -67,9 +67,8 @@ def setup(
         raise click.UsageError("A plugin holds both the hooks and the MCP server.")
     home, config = settings()
     parts, wishes = installed_parts(), choices.Wishes(not no_hooks, not no_mcp, plugin, projects)
-    if not (
-        jobs := [choices.setting_up(parts, agent, wishes) for agent in chosen_agents(runtimes)]
-    ):
+    jobs = [choices.setting_up(parts, agent, wishes) for agent in chosen_agents(runtimes)]
+    if not jobs:
         raise UserError(f"No agent was found. To connect one anyway, name it: {', '.join(AGENTS)}.")
     has_changes = _show_plan(jobs)
     has_service = not no_service and _has_service_manager()
@@ -86,12 +85,7 @@ def setup(
     ):
         own_files.limit_capture(home, projects)
     problems = _carry_out(jobs)
-    if has_service and not (failure := _install_service(home)):
-        show("The service is running. `agent-memory status` shows how far its import has come.")
-    else:
-        problems += failure if has_service else []
-        show(f"Imported {counted(capture(*settings()).turns, 'new turn')}.")
-        show("`agent-memory ingest` embeds them, to search by meaning too.")
+    problems += _start_import(home, has_service)
     _finish(jobs, problems, "Restart any running agent. `agent-memory doctor` tests it all.")
 
 
@@ -102,10 +96,9 @@ def setup(
 def update(runtimes: tuple[str, ...], yes: bool, plan: bool) -> None:
     """Refresh what is already connected, after an upgrade or a move. It adds nothing."""
     parts = installed_parts()
-    jobs = [
-        choices.updating(parts, AGENTS[runtime]) for runtime in dict.fromkeys(runtimes or AGENTS)
-    ]
-    if not _show_plan(jobs := [job for job in jobs if job.adding]) and not jobs:
+    jobs = [choices.updating(parts, agent) for agent in chosen_agents(runtimes or [*AGENTS])]
+    _show_plan(jobs := [job for job in jobs if job.adding])
+    if not jobs:
         show("No agent is connected. `agent-memory setup` connects them.")
     if not plan:
         problems = _carry_out(jobs)
@@ -134,9 +127,7 @@ def uninstall(
     if delete_data and not is_all:
         raise click.UsageError("--delete-data is for uninstalling everything.")
     parts = installed_parts()
-    jobs = [
-        choices.uninstalling(parts, AGENTS[r], projects) for r in dict.fromkeys(runtimes or AGENTS)
-    ]
+    jobs = [choices.uninstalling(parts, a, projects) for a in chosen_agents(runtimes or [*AGENTS])]
     has_changes = _show_plan(jobs, only_changes=True)
     has_service = is_all and control.is_installed()
     further = ["Stop and remove the service."] * has_service
@@ -180,7 +171,7 @@ def _show_plan(jobs: Sequence[Job], only_changes: bool = False) -> bool:
         lines = [*map(_edit_line, plan.edits)]
         lines += [f"run     {one_line(shlex.join(command))}" for command in plan.commands]
         has_changes |= bool(lines)
-        lines += [styled(problem, fg="red").join(["skip    ", ""]) for problem in plan.problems]
+        lines += ["skip    " + styled(problem, fg="red") for problem in plan.problems]
         if lines or not only_changes:
             lines = lines or ["nothing to change"]
             show(styled(job.agent.title, bold=True), *(f"  {line}" for line in lines))
@@ -215,6 +206,17 @@ def _has_service_manager() -> bool:
     except control.NoManagerError as error:
         tell(str(error))
         return False
+
+
+def _start_import(home: Home, by_service: bool) -> list[str]:
+    """Here and now, if there is no service to do it. Returns what went wrong with the service."""
+    problems = _install_service(home) if by_service else []
+    if by_service and not problems:
+        show("The service is running. `agent-memory status` shows how far its import has come.")
+    else:
+        show(f"Imported {counted(capture(*settings()).turns, 'new turn')}.")
+        show("`agent-memory ingest` embeds them, to search by meaning too.")
+    return problems
 
 
 def _install_service(home: Home) -> list[str]:

@@ -35,7 +35,9 @@ class Codex(Agent):
 
     def wire_hooks(self, wiring: Wiring, project: str | None) -> None:
         path = f"{project}/.codex/hooks.json" if project else f"{self.folder()}/hooks.json"
-        wiring.file(path, strict=True).grouped_hooks(tools=_FETCHERS, timeouts=_TIMEOUTS)
+        wiring.file(path, strict=True, takes_bom=False).grouped_hooks(
+            tools=_FETCHERS, timeouts=_TIMEOUTS
+        )
         self._ask_for_trust(wiring, path)
 
     def wire_mcp(self, wiring: Wiring) -> None:

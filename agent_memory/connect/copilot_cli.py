@@ -47,7 +47,9 @@ class CopilotCli(Agent):
 
         before_tool = wiring.hook_commands["preToolUse"]
         folder = f"{project}/.github" if project else self.folder()
-        hooks = wiring.file(f"{folder}/hooks/{NAME}.json", blank={"version": 1}, strict=True)
+        hooks = wiring.file(
+            f"{folder}/hooks/{NAME}.json", blank={"version": 1}, strict=True, takes_bom=False
+        )
         hooks.flat_hooks(handler)
         if project:
             wiring.by_hand(f"Trust {project} in Copilot, or pass --trust-folder with -p.")

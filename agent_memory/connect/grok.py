@@ -36,7 +36,9 @@ class Grok(Agent):
 
     def wire_hooks(self, wiring: Wiring, project: str | None) -> None:
         folder = f"{project}/.grok" if project else self.folder()
-        wiring.file(f"{folder}/hooks/{NAME}.json", strict=True).grouped_hooks(tools=_FETCHERS)
+        wiring.file(f"{folder}/hooks/{NAME}.json", strict=True, takes_bom=False).grouped_hooks(
+            tools=_FETCHERS
+        )
         if project:
             wiring.by_hand(f"Trust {project} in Grok, which otherwise skips its hooks.")
 

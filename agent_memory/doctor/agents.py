@@ -79,11 +79,9 @@ class _PartCheck:
             if (store := environment.get(STORE_VARIABLE, usual_folder())) != str(self.home.folder):
                 problem = problem or f"it uses another store, {store}"
             return self._outcome(entry.purpose, problem, "it starts, and answers a search")
-        return (
-            self._outcome(entry.purpose, None, "our tools need no approval")
-            if entry.purpose != PLUGIN
-            else None
-        )
+        if entry.purpose == PLUGIN:
+            return None
+        return self._outcome(entry.purpose, None, "our tools need no approval")
 
     def _hooks(self, file: File, commands: list[str]) -> Check:
         by_event = {hook_event(command): command for command in commands}

@@ -41,11 +41,11 @@ class Event:
         given = Given(folder, session)
         # The store's modules take most of a hook's time, so they wait until they are needed.
         if self.role == BEFORE_TOOL and (items := self._about_to_fetch(given)):
-            from agent_memory.recall.notes import fetch_note
+            from agent_memory.recall.fetch_note import fetch_note
 
             return fetch_note(self._directory(), session, items)
         if self.role in (START, PROMPT, COMPACTED) and self._wants_start_note(given):
-            from agent_memory.recall.notes import start_note
+            from agent_memory.recall.start_note import start_note
 
             return start_note(self._directory(), session, self.agent.note_bytes)
         return ""

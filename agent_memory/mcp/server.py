@@ -22,8 +22,8 @@ from agent_memory.home import Home
 from agent_memory.hooks import errors
 from agent_memory.mcp.tools import TOOLS, Arguments, Tool
 from agent_memory.recall.library import Library
-from agent_memory.recall.notes import start_note
 from agent_memory.recall.seals import sealed_from
+from agent_memory.recall.start_note import start_note
 
 INSTRUCTIONS = (
     "The user's past sessions with all their coding agents. Use `search` when they refer to earlier"

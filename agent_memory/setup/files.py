@@ -50,7 +50,8 @@ class Settings(File):
 
     entries: list[Entry] = field(default_factory=list)
     blank: dict[str, Any] = field(default_factory=dict)  # what the agent needs in a new one
-    strict: bool = False
+    strict: bool = False  # the agent takes no comment and no trailing comma
+    takes_bom: bool = True
 
     @property
     def purposes(self) -> list[str]:
@@ -88,6 +89,8 @@ class Settings(File):
         return [command for entry in hooks for command in entry.commands(self.parse(content))]
 
     def parse(self, content: Content) -> Document:
+        if content and content.startswith(BOM_UTF8) and not self.takes_bom:
+            raise SettingsError("it starts with a BOM, for which its agent ignores it")
         try:
             text = (content or b"").decode("utf-8-sig")
         except UnicodeDecodeError as error:

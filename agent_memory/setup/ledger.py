@@ -71,24 +71,21 @@ class Ledger:
     @contextmanager
     def changing(self, path: Path, has_entries: bool) -> Iterator[None]:
         """Around a change that we make, or have the agent make."""
-        content, known = read(path), self._files.get(str(path))
-        # A backup with no record is from an earlier installation, unless that is still in place.
-        if content is not None and not known and not (has_entries and backup_of(path).exists()):
-            write_whole(backup_of(path), content, path.stat().st_mode & 0o777)
-        first, last = known or [
-            _hash(content),
-            _CHANGED if has_entries and content != self.original(path) else _hash(content),
-        ]
-        self._files[str(path)] = [first, _CHANGED]
+        key, content = str(path), read(path)
+        if key not in self._files:
+            # A backup with no record is an earlier installation's, and stays if that one does.
+            if content is not None and not (has_entries and backup_of(path).exists()):
+                write_whole(backup_of(path), content, path.stat().st_mode & 0o777)
+            self._files[key] = [_hash(content)] * 2
+        first, last = self._files[key]
+        self._files[key] = [first, _CHANGED]  # as it stays if we are killed
         self._save()
         try:
             yield
         finally:
-            self._files[str(path)] = [
-                first,
-                _hash(read(path)) if last == _hash(content) else _CHANGED,
-            ]
-            self._save()
+            if last == _hash(content):
+                self._files[key] = [first, _hash(read(path))]
+                self._save()
 
     def close(self, path: Path) -> None:
         """Our entries are out of this file. A backup stays only if it differs."""

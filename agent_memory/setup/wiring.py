@@ -50,8 +50,9 @@ class Wiring:
         description = "Records your sessions, and lets the agent search those of all your agents"
         return {"name": NAME, "version": __version__, "description": description}
 
-    def file(self, path: str, blank: dict[str, Any] | None = None, strict: bool = False) -> "Place":
-        self.files.append(settings := Settings(Path(path), [], blank or {}, strict))
+    def file(self, path: str, **traits: Any) -> "Place":
+        """The traits are those of `Settings`."""
+        self.files.append(settings := Settings(Path(path), **traits))
         return Place(self, settings)
 
     def script(self, path: str, template: str) -> None:

@@ -7,7 +7,6 @@ from collections.abc import Callable, Collection, Iterable, Iterator
 
 from pipeline.model import KINDS, MESSAGE_KINDS, Kind
 from pipeline.refs import format_ref, parse_ref
-from sinks.sqlite import blocks
 from sinks.sqlite.rows import (
     ABANDONED,
     EACH,
@@ -121,6 +120,8 @@ class History:
                 turn.branch, text = self.db.execute(sql, (turn.id,)).fetchone()
                 yield turn, text
             else:
+                from sinks.sqlite import blocks  # a search or a start hook never loads zstandard
+
                 if turn.block != block:
                     sql = "SELECT data FROM blocks WHERE id = ?"
                     block = turn.block

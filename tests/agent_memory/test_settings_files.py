@@ -76,7 +76,7 @@ def own_file(settings, rng):
         }
         text = styled_json(settings.blank | data, rng, comments=not settings.strict)
     text = text.replace("\n", "\r\n") if rng.random() < 0.3 else text
-    return ("\ufeff" * (rng.random() < 0.2) + text).encode()
+    return ("\ufeff" * (settings.takes_bom and rng.random() < 0.3) + text).encode()
 
 
 def parts(program="/opt/it's here/agent-memory"):

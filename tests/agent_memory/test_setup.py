@@ -250,6 +250,7 @@ def test_one_permission_for_everything_in_opencode_still_holds(home):
         (".claude/settings.json", b'{"hooks": []}', "`hooks` is not a table"),
         (".claude/settings.json", "{}".encode("utf-16"), "not UTF-8"),
         (".claude.json", b'{"mcpServers": {"agent-memory": {"command": "npx"}}}', "another MCP"),
+        (".codex/hooks.json", b"\xef\xbb\xbf{}", "starts with a BOM"),
         (".codex/config.toml", b"a = 1\nb = \n", "line 2, column 5"),
         (".cursor/cli-config.json", b'{\n// mine\n"version": 1}', "line 2, column 1"),
         (".config/opencode/plugins/agent-memory.js", b"export default {}", "move it aside"),
@@ -265,7 +266,7 @@ def test_a_file_that_cannot_be_edited_is_named_and_left_and_the_rest_are_set_up(
     assert f"{path}: " in done.stderr
     assert cause in done.stderr
     assert path.read_bytes() == content
-    assert {".grok/config.toml", ".codex/hooks.json"} < written(home)
+    assert {".grok/config.toml", ".cursor/hooks.json"} < written(home)
     assert not list(home.rglob("*.bak"))
 
 

@@ -1,29 +1,24 @@
-"""What an agent is told unasked: where work left off, and that it has fetched something before."""
+"""The start note: where work in a project left off."""
 
 from collections.abc import Iterator
 from itertools import islice, takewhile
-from pathlib import Path
 
 from agent_memory.config import load_config
 from agent_memory.home import Home
 from agent_memory.plain import one_line
 from agent_memory.recall.budget import BYTES_PER_TOKEN, Entry, fill, size
 from agent_memory.recall.requests import is_go_ahead, is_thanks
-from agent_memory.recall.seals import sealed_from
 from agent_memory.recall.shelf import Shelf
-from agent_memory.times import duration, local
-from pipeline.github import in_project
+from agent_memory.times import local
 from pipeline.model import storable
 from pipeline.projects import Projects, find_repository, project_name
 from pipeline.refs import QUOTATION_END, QUOTATION_NOTICE
-from sinks.sqlite.effects import effects_on, has_failed, result_of
 from sinks.sqlite.history import History, ref_of
-from sinks.sqlite.rows import PRUNED, SessionRow, TurnRow
+from sinks.sqlite.rows import SessionRow, TurnRow
 
 ASK_BYTES = 300
 OUTCOME_BYTES = 700
 _PROMPTS_CONSIDERED = 10
-_MAX_ITEMS = 3
 
 
 def start_note(directory: str, own_session: str, most_bytes: int) -> str:
@@ -32,7 +27,7 @@ def start_note(directory: str, own_session: str, most_bytes: int) -> str:
         if not config.notes.start:
             return ""
         with shelf.reading() as history:
-            projects = _projects_at(directory, history)
+            projects = projects_at(directory, history)
             found = history.sessions(
                 "project IN (?, ?) AND name != ? AND relation IS NOT 'subagent'",
                 *(*projects, storable(own_session)),
@@ -50,7 +45,7 @@ def start_note(directory: str, own_session: str, most_bytes: int) -> str:
     return "\n".join([opening, *lines, QUOTATION_END]) if lines else ""
 
 
-def _projects_at(directory: str, history: History) -> tuple[str, str]:
+def projects_at(directory: str, history: History) -> tuple[str, str]:
     """The project, and what it was called before it had a remote."""
     project, _ = Projects(history.aliases()).resolve(directory := storable(directory))
     repository = find_repository(directory)
@@ -98,32 +93,3 @@ def _highlights(
         )
     if first != last:
         yield "first asked", ASK_BYTES, first[0]
-
-
-def fetch_note(directory: str, own_session: str, items: list[str]) -> str:
-    """A line for each GitHub issue or pull request of which another session has a copy."""
-    with Shelf(home := Home(), config := load_config(home.config)) as shelf:
-        if not config.notes.before_fetch:
-            return ""
-        shelf.hidden = sealed_from(Path(directory), shelf)
-        with shelf.reading() as history:
-            project, _ = _projects_at(directory, history)
-            named = dict.fromkeys(in_project(item, project) for item in items[:_MAX_ITEMS])
-            return "\n".join(
-                f"agent-memory: an earlier session fetched {one_line(item)}"
-                f" {duration(shelf.clock() - copy.at)} ago. That copy is ref"
-                f" {ref_of(session, copy)}, which `replay` shows."
-                for item in named
-                for session, copy in islice(_copies(history, item, own_session), 1)
-            )
-
-
-def _copies(history: History, item: str, own_session: str) -> Iterator[tuple[SessionRow, TurnRow]]:
-    """Newest first."""
-    for fetch in reversed(effects_on(history.db, "fetch", [item])):
-        result = result_of(history.db, fetch.call)
-        if result and not (result.flags & PRUNED or has_failed(history.db, fetch)):
-            sessions = history.sessions(
-                "id = ? AND name != ?", result.session, storable(own_session)
-            )
-            yield from ((session, result) for session in sessions)

@@ -1,0 +1,49 @@
+"""The note before a fetch: another session has a copy already."""
+
+from collections.abc import Iterator
+from itertools import islice
+from pathlib import Path
+
+from agent_memory.config import load_config
+from agent_memory.home import Home
+from agent_memory.plain import one_line
+from agent_memory.recall.seals import sealed_from
+from agent_memory.recall.shelf import Shelf
+from agent_memory.recall.start_note import projects_at
+from agent_memory.times import duration
+from pipeline.github import in_project
+from pipeline.model import storable
+from sinks.sqlite.effects import effects_on, has_failed, result_of
+from sinks.sqlite.history import History, ref_of
+from sinks.sqlite.rows import PRUNED, SessionRow, TurnRow
+
+_MAX_ITEMS = 3
+
+
+def fetch_note(directory: str, own_session: str, items: list[str]) -> str:
+    """A line for each GitHub issue or pull request of which another session has a copy."""
+    with Shelf(home := Home(), config := load_config(home.config)) as shelf:
+        if not config.notes.before_fetch:
+            return ""
+        shelf.hidden = sealed_from(Path(directory), shelf)
+        with shelf.reading() as history:
+            project, _ = projects_at(directory, history)
+            named = dict.fromkeys(in_project(item, project) for item in items[:_MAX_ITEMS])
+            return "\n".join(
+                f"agent-memory: an earlier session fetched {one_line(item)}"
+                f" {duration(shelf.clock() - copy.at)} ago. That copy is ref"
+                f" {ref_of(session, copy)}, which `replay` shows."
+                for item in named
+                for session, copy in islice(_copies(history, item, own_session), 1)
+            )
+
+
+def _copies(history: History, item: str, own_session: str) -> Iterator[tuple[SessionRow, TurnRow]]:
+    """Newest first."""
+    for fetch in reversed(effects_on(history.db, "fetch", [item])):
+        result = result_of(history.db, fetch.call)
+        if result and not (result.flags & PRUNED or has_failed(history.db, fetch)):
+            sessions = history.sessions(
+                "id = ? AND name != ?", result.session, storable(own_session)
+            )
+            yield from ((session, result) for session in sessions)
