@@ -11,7 +11,7 @@ from agent_memory.ingest.assembly import configured_scope, configured_sources
 from agent_memory.ingest.presence import running_watcher
 from agent_memory.recall.library import Library
 from agent_memory.times import rfc3339
-from pipeline.model import KINDS
+from pipeline.kinds import KINDS
 from pipeline.protocols import Source
 from pipeline.survey import survey
 from sinks.sqlite import counts

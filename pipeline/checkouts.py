@@ -17,8 +17,8 @@ class Checkouts:
     def __init__(self) -> None:
         self._checkout_of = lru_cache(1024)(checkout_of)
 
-    def place_edits(self, batch: Batch) -> None:
-        """Make paths relative, but for those outside both any checkout and the session's folder."""
+    def place_effects(self, batch: Batch) -> None:
+        """Make paths relative to their checkouts, and give a bare `#12` its repository."""
         for effect in batch.effects:
             if effect.action == "edit":
                 self._place(effect, batch.session)

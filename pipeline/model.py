@@ -1,26 +1,8 @@
 """What sources produce and sinks store. Times are Unix milliseconds."""
 
 from dataclasses import dataclass, field
-from typing import Literal, get_args
 
-from xxhash import xxh3_64_intdigest
-
-Kind = Literal["user", "assistant", "thinking", "tool_call", "tool_result", "context"]
-Relation = Literal["fork", "subagent"]
-Action = Literal["edit", "run", "fetch"]
-
-KINDS: tuple[Kind, ...] = get_args(Kind)
-MESSAGE_KINDS: frozenset[Kind] = frozenset({"user", "assistant"})
-
-
-def digest(text: str | bytes) -> int:
-    """A hash that fits an SQLite integer. Keys and refs derive from it: it must never change."""
-    return xxh3_64_intdigest(text.encode() if isinstance(text, str) else text) >> 1
-
-
-def storable(text: str) -> str:
-    """A file's name or an argument need not be UTF-8, but what we store must be."""
-    return text.encode(errors="replace").decode()
+from pipeline.kinds import Action, Kind, Relation
 
 
 @dataclass(slots=True)

@@ -5,7 +5,8 @@ from dataclasses import dataclass, field
 from pathlib import Path
 from typing import NamedTuple, Protocol
 
-from pipeline.model import Batch, Census, storable
+from pipeline.model import Batch, Census
+from pipeline.text import storable
 
 
 @dataclass(frozen=True, slots=True)

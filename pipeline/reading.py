@@ -7,11 +7,12 @@ from functools import cached_property
 
 from pipeline.checkouts import Checkouts
 from pipeline.clock import DAY, HOUR, Clock
-from pipeline.model import Batch, Session, storable
+from pipeline.model import Batch, Session
 from pipeline.projects import Projects
 from pipeline.protocols import Cursor
 from pipeline.scope import Scope
 from pipeline.survey import Sighting
+from pipeline.text import storable
 
 RETRY_DELAYS = (HOUR, DAY)  # and then not until the file changes
 _OVERHEAD_BYTES = 256  # what a turn or a delivery weighs with no text
@@ -63,7 +64,7 @@ class Reader:
                         unread = Cursor(cursor.id, cursor.path, cursor.version, sighting.signature)
                         yield Delivery(sighting, replace(unread, cwd=cursor.cwd))
                         return
-                    checkouts.place_edits(batch)
+                    checkouts.place_effects(batch)
                     cursor = replace(
                         cursor, state=batch.state, skipped=batch.skipped, census=batch.census
                     )

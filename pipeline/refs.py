@@ -2,7 +2,7 @@
 
 import re
 
-from pipeline.model import digest
+from pipeline.text import digest
 
 ALPHABET = "0123456789abcdefghjkmnpqrstvwxyz"  # Crockford's base 32
 TURN_MASK = 32**8 - 1

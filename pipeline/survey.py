@@ -4,9 +4,9 @@ import os
 from collections.abc import Iterable, Mapping
 from dataclasses import dataclass
 
-from pipeline.model import digest
 from pipeline.protocols import Mark, Source, Transcript
 from pipeline.scope import Scope
+from pipeline.text import digest
 
 
 @dataclass(frozen=True, slots=True)

@@ -20,13 +20,13 @@ from pipeline.schedule import Schedule
 from pipeline.survey import Sighting, sight, stamp_of
 from pipeline.tasks import task_group
 
-SWEEP_SECONDS = 180.0
+SWEEP_SECONDS = 300.0
 FIRST_RETRY_SECONDS = 2.0
 SHORTEST_TICK = 0.2  # seconds; it grows with the time since the last activity
 LONGEST_TICK = 4.0
 SECOND_LOOK_SECONDS = 0.5
 RECENT_TRANSCRIPTS = 32
-QUEUE_BYTES = 1 << 20  # a live commit may have to wait for one of the backfill's
+QUEUE_BYTES = 512 << 10  # a live commit may have to wait for one of the backfill's
 
 log = logging.getLogger(__name__)
 

@@ -9,8 +9,10 @@ from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any
 
-from pipeline.model import Batch, Inherit, Kind, Rewind, Session, digest
+from pipeline.kinds import Kind
+from pipeline.model import Batch, Inherit, Rewind, Session
 from pipeline.protocols import Transcript
+from pipeline.text import digest
 from sources.files import base_folder, walk
 from sources.lines import Record
 from sources.recorder import Recorder

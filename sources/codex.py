@@ -11,8 +11,10 @@ from typing import Any
 
 import zstandard
 
-from pipeline.model import Batch, Effect, Kind, Rewind, Session, digest
+from pipeline.kinds import Kind
+from pipeline.model import Batch, Effect, Rewind, Session
 from pipeline.protocols import Transcript
+from pipeline.text import digest
 from sources.effects import command_line, effects_of, effects_of_command
 from sources.files import base_folder, records_in, walk
 from sources.lines import Record

@@ -7,8 +7,9 @@ from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any
 
-from pipeline.model import Batch, Inherit, Session, digest, storable
+from pipeline.model import Batch, Inherit, Session
 from pipeline.protocols import Transcript
+from pipeline.text import digest, storable
 from sources.files import base_folder, walk
 from sources.lines import Record
 from sources.recorder import Recorder

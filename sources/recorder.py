@@ -5,8 +5,10 @@ from collections import Counter
 from dataclasses import asdict, replace
 from typing import Any
 
-from pipeline.model import MESSAGE_KINDS, Batch, Census, Change, Kind, Session, Turn, digest
+from pipeline.kinds import MESSAGE_KINDS, Kind
+from pipeline.model import Batch, Census, Change, Session, Turn
 from pipeline.refs import QUOTATION_END, QUOTATION_NOTICE, REF
+from pipeline.text import digest
 from sources.effects import effects_of
 from sources.lines import MALFORMED, TOO_DEEP, Record
 from sources.values import IMAGE, call_text, sequence

@@ -16,7 +16,8 @@ from typing import IO, Any, cast
 import orjson
 import zstandard
 
-from pipeline.model import Batch, Change, Session, digest
+from pipeline.model import Batch, Change, Session
+from pipeline.text import digest
 from sources.lines import NOT_JSON, Record, parse_line, read_lines
 from sources.recorder import SHAPE_ERRORS, Recorder
 

@@ -12,7 +12,8 @@ from agent_memory.errors import UserError
 from agent_memory.home import Home
 from agent_memory.ingest.assembly import configured_scope
 from pipeline.capture import QUEUE_BYTES
-from pipeline.model import KINDS, Action, Batch, Change, Effect, Relation, Session, Turn
+from pipeline.kinds import KINDS, Action, Relation
+from pipeline.model import Batch, Change, Effect, Session, Turn
 from pipeline.redaction import Redactor
 from pipeline.refs import parse_ref
 from sinks.sqlite.connection import open_connection

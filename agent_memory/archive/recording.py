@@ -78,7 +78,7 @@ class Recording:
                 session = batch.session
                 self._locate(session, started_in.get(session.id), projects)
                 if scope.admits(session, self._path):
-                    checkouts.place_edits(batch)
+                    checkouts.place_effects(batch)
                     admitted.append(batch)
                     self._admitted.add(session.id)
                 else:

@@ -131,7 +131,8 @@ def uninstall(
     has_changes = _show_plan(jobs, only_changes=True)
     has_service = is_all and control.is_installed()
     further = ["Stop and remove the service."] * has_service
-    further += [printable(f"DELETE the history in {parts.home.folder}.")] * delete_data
+    if delete_data:
+        further.append(printable(f"DELETE the history, config and model in {parts.home.folder}."))
     show(*further or ["Nothing is connected."] * (not has_changes))
     if plan:
         return

@@ -14,7 +14,7 @@ from agent_memory.plain import counted, one_line, printable, quoted
 from agent_memory.recall.library import Library
 from agent_memory.recall.replay import Page, kinds_shown, label, page, shortened
 from agent_memory.times import local, rfc3339
-from pipeline.model import KINDS, MESSAGE_KINDS
+from pipeline.kinds import KINDS, MESSAGE_KINDS
 from pipeline.refs import QUOTATION_NOTICE
 from sinks.sqlite.history import History, ref_of
 from sinks.sqlite.rows import ABANDONED, FAILED, INHERITED

@@ -35,6 +35,7 @@ class Agent:
     title = ""
     programs: Sequence[str] = ()
     events: Mapping[str, str] = {}  # those that we hook, as the agent spells them
+    frequent_events: Sequence[str] = ()  # which, like BEFORE_TOOL, come too often to capture at
 
     note_bytes = 9500  # past 10,000 an agent would cut it, and not where we would
     keeps_note_on_resume = True

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import os
 
-from agent_memory.connect.agent import CAPTURE, NAME, START, TIMEOUT_SECONDS, Agent, first
+from agent_memory.connect.agent import CAPTURE, NAME, PROMPT, START, TIMEOUT_SECONDS, Agent, first
 
 TYPE_CHECKING = False
 if TYPE_CHECKING:
@@ -16,14 +16,16 @@ class AntigravityCli(Agent):
     runtime = "antigravity-cli"
     title = "Antigravity CLI"
     programs = ("agy",)
-    events = {"SessionStart": START, "Stop": CAPTURE}  # it reports no end
+    events = {"SessionStart": START, "PreInvocation": PROMPT, "Stop": CAPTURE}  # it reports no end
+    frequent_events = ("PreInvocation",)
+    compaction_sign = b'"CHECKPOINT"'
 
     def folder(self) -> str:
         return os.path.expanduser("~/.gemini/antigravity-cli")
 
     def wire_hooks(self, wiring: Wiring, project: str | None) -> None:
         folder = f"{project}/.agents" if project else self._shared_folder()
-        # In a group, either of these events would make it reject the whole file.
+        # In a group, any of these events would make it reject the whole file.
         wiring.file(f"{folder}/hooks.json").flat_hooks(
             lambda command: {"type": "command", "command": command, "timeout": TIMEOUT_SECONDS},
             under=(NAME,),

@@ -6,7 +6,8 @@ from importlib.resources import files
 
 from agent_memory.home import Home
 from pipeline.clock import DAY, MINUTE, now
-from pipeline.model import Batch, Change, Session, Turn, digest
+from pipeline.model import Batch, Change, Session, Turn
+from pipeline.text import digest
 from sinks.sqlite.connection import open_connection
 from sinks.sqlite.writer import SqliteSink
 

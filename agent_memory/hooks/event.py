@@ -21,7 +21,7 @@ class Event:
         self.name = name
         self.payload = payload
         self.role = self.agent.role(name) or CAPTURE
-        self.prompts_capture = named.role(name) != BEFORE_TOOL
+        self.prompts_capture = named.role(name) != BEFORE_TOOL and name not in named.frequent_events
         self.session = session_of(payload)
 
     def facts(self) -> dict[str, object]:

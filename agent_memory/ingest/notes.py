@@ -10,7 +10,7 @@ from typing import Any
 from agent_memory.home import Home
 from agent_memory.hooks import spool
 from pipeline.capture import Capture
-from pipeline.model import storable
+from pipeline.text import storable
 from sinks.sqlite.writer import SqliteSink
 
 

@@ -7,8 +7,8 @@ from pathlib import Path
 
 from agent_memory.home import Home
 from agent_memory.hooks.locks import WATCHER, is_held
-from pipeline.model import digest
 from pipeline.survey import stamp_of
+from pipeline.text import digest
 
 _PACKAGES = ("agent_memory", "pipeline", "sinks", "sources")
 

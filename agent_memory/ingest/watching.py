@@ -36,6 +36,7 @@ UPGRADE_CHECK_SECONDS = 60.0
 SETTLE_SECONDS = 5.0
 MUCH_WORK_COMMITS = 10
 _POLL_SECONDS = 0.25
+_M_ARENA_MAX = -8
 
 log = logging.getLogger(__name__)
 
@@ -50,6 +51,9 @@ class _Upgraded(Exception):  # noqa: N818
 
 def watch(home: Home, embed: bool) -> None:
     """Returns on SIGTERM or Ctrl-C, or when a watcher of another version asks for its place."""
+    # One heap for all threads, since glibc gives back the end of only the first.
+    with suppress(AttributeError):  # not glibc
+        ctypes.CDLL(None).mallopt(_M_ARENA_MAX, 1)
     try:
         anyio.run(_Watching(home, embed).run)
     except _Stop as why:

@@ -12,7 +12,7 @@ from agent_memory.recall.shelf import Shelf
 from agent_memory.recall.start_note import projects_at
 from agent_memory.times import duration
 from pipeline.github import in_project
-from pipeline.model import storable
+from pipeline.text import storable
 from sinks.sqlite.effects import effects_on, has_failed, result_of
 from sinks.sqlite.history import History, ref_of
 from sinks.sqlite.rows import PRUNED, SessionRow, TurnRow

@@ -5,8 +5,8 @@ from collections.abc import Iterator
 from pathlib import Path
 from typing import NamedTuple
 
-from pipeline.model import storable
 from pipeline.projects import checkout_of, find_repository
+from pipeline.text import storable
 from sinks.sqlite.effects import edited_paths, effects_on, has_failed
 from sinks.sqlite.history import History
 from sinks.sqlite.rows import INHERITED, SessionRow, TurnRow

@@ -8,7 +8,7 @@ from agent_memory.plain import counted, one_line
 from agent_memory.recall.budget import BYTES_PER_TOKEN, Entry, fill, size
 from agent_memory.recall.requests import is_go_ahead, is_thanks
 from agent_memory.times import local
-from pipeline.model import MESSAGE_KINDS
+from pipeline.kinds import MESSAGE_KINDS
 from pipeline.refs import QUOTATION_END, QUOTATION_NOTICE
 from sinks.sqlite.effects import EffectRow, effects_in, has_failed, result_of
 from sinks.sqlite.history import History, ref_of, with_subagents

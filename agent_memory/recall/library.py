@@ -16,9 +16,9 @@ from agent_memory.recall.shelf import Shelf
 from agent_memory.times import local, parse_range, rfc3339
 from pipeline.clock import Clock, now
 from pipeline.embedding.model import ModelUnavailableError
-from pipeline.model import storable
 from pipeline.projects import ProjectPatterns, project_name
 from pipeline.refs import parse_ref
+from pipeline.text import storable
 from sinks.sqlite.history import History
 from sinks.sqlite.index import MessageIndex, Selection
 from sinks.sqlite.rows import SessionRow, TurnRow

@@ -8,7 +8,7 @@ from itertools import chain, groupby, pairwise
 
 from agent_memory.errors import UserError
 from agent_memory.recall.dates import When, find_when
-from pipeline.model import storable
+from pipeline.text import storable
 from sinks.sqlite.words import UNSPACED, normalized, split_humps
 
 MAX_QUERY_CHARS = 10_000

@@ -4,7 +4,7 @@ from dataclasses import dataclass
 
 from agent_memory.errors import UserError
 from agent_memory.recall.library import find
-from pipeline.model import MESSAGE_KINDS, Kind
+from pipeline.kinds import MESSAGE_KINDS, Kind
 from sinks.sqlite.history import History
 from sinks.sqlite.rows import ABANDONED, FAILED, INHERITED, SessionRow, TurnRow
 

@@ -9,7 +9,7 @@ from agent_memory.recall import ranking
 from agent_memory.recall.meaning import Meaning
 from agent_memory.recall.query import Query
 from agent_memory.recall.snippets import snippet, term_pattern
-from pipeline.model import Kind
+from pipeline.kinds import Kind
 from pipeline.refs import format_ref
 from sinks.sqlite.history import History
 from sinks.sqlite.index import MessageIndex

@@ -10,9 +10,9 @@ from agent_memory.recall.budget import BYTES_PER_TOKEN, Entry, fill, size
 from agent_memory.recall.requests import is_go_ahead, is_thanks
 from agent_memory.recall.shelf import Shelf
 from agent_memory.times import local
-from pipeline.model import storable
 from pipeline.projects import Projects, find_repository, project_name
 from pipeline.refs import QUOTATION_END, QUOTATION_NOTICE
+from pipeline.text import storable
 from sinks.sqlite.history import History, ref_of
 from sinks.sqlite.rows import SessionRow, TurnRow
 

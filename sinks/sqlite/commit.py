@@ -7,9 +7,11 @@ import orjson
 from anyio import to_thread
 
 from pipeline.clock import now
-from pipeline.model import MESSAGE_KINDS, Batch, Inherit, Session, digest
+from pipeline.kinds import MESSAGE_KINDS
+from pipeline.model import Batch, Inherit, Session
 from pipeline.refs import TURN_MASK, session_tag
 from pipeline.tasks import task_group
+from pipeline.text import digest
 from sinks.sqlite import blocks
 from sinks.sqlite.connection import Connection
 from sinks.sqlite.rows import (

@@ -4,7 +4,8 @@ import sqlite3
 from collections.abc import Callable, Iterator
 from pathlib import Path
 
-from pipeline.model import MESSAGE_KINDS, digest
+from pipeline.kinds import MESSAGE_KINDS
+from pipeline.text import digest
 from sinks.sqlite import blocks
 from sinks.sqlite.database import StoreError, automatic_backups, transaction
 from sinks.sqlite.history import History

@@ -5,7 +5,7 @@ import sqlite3
 from collections.abc import Iterable, Iterator
 from typing import NamedTuple
 
-from pipeline.model import Action
+from pipeline.kinds import Action
 from sinks.sqlite.rows import EACH, FAILED, FORGOTTEN, SELECT_TURNS, TURN_COLUMNS, TurnRow
 
 MAX_TURNS_TO_RESULT = 200  # so that a call with no result costs no scan of its whole session

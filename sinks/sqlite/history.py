@@ -5,7 +5,7 @@ import sqlite3
 from collections import defaultdict
 from collections.abc import Callable, Collection, Iterable, Iterator
 
-from pipeline.model import KINDS, MESSAGE_KINDS, Kind
+from pipeline.kinds import KINDS, MESSAGE_KINDS, Kind
 from pipeline.refs import format_ref, parse_ref
 from sinks.sqlite.rows import (
     ABANDONED,

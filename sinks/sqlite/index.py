@@ -6,7 +6,7 @@ from collections.abc import Iterable, Sequence
 from dataclasses import dataclass, replace
 from typing import NamedTuple
 
-from pipeline.model import Kind
+from pipeline.kinds import Kind
 from sinks.sqlite.keywords import Keywords
 from sinks.sqlite.rows import EACH, IS_MESSAGE
 

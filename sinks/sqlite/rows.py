@@ -5,7 +5,7 @@ from dataclasses import MISSING, dataclass, fields
 from operator import attrgetter
 from typing import NamedTuple
 
-from pipeline.model import Kind, Relation
+from pipeline.kinds import Kind, Relation
 
 # A turn's flags.
 POSITIONAL = 1

@@ -12,8 +12,10 @@ rewritten or is a database's, its turns are aligned with the stored ones:
 from collections import defaultdict
 from collections.abc import Sequence
 
-from pipeline.model import MESSAGE_KINDS, Batch, Effect, Inherit, Turn, digest
+from pipeline.kinds import MESSAGE_KINDS
+from pipeline.model import Batch, Effect, Inherit, Turn
 from pipeline.refs import TURN_MASK
+from pipeline.text import digest
 from sinks.sqlite.rows import (
     ABANDONED,
     FAILED,

@@ -11,8 +11,8 @@ from urllib.parse import unquote, urlsplit
 import orjson
 
 from pipeline.clock import MINUTE
-from pipeline.model import digest
 from pipeline.protocols import Transcript
+from pipeline.text import digest
 from sources.databases import Readings, failure, files_of
 from sources.files import records_in
 from sources.snapshot import Columns, optional, snapshot

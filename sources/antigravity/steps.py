@@ -4,7 +4,9 @@ import re
 from dataclasses import dataclass, field
 from typing import Any
 
-from pipeline.model import Kind, Rewind, Session, digest
+from pipeline.kinds import Kind
+from pipeline.model import Rewind, Session
+from pipeline.text import digest
 from sources.antigravity.indexes import Indexes
 from sources.lines import Record
 from sources.recorder import SHAPE_ERRORS, Recorder

@@ -6,8 +6,10 @@ from contextlib import suppress
 from datetime import datetime
 from typing import Any, NamedTuple
 
-from pipeline.model import Kind, Session, digest
+from pipeline.kinds import Kind
+from pipeline.model import Session
 from pipeline.refs import QUOTATION_NOTICE
+from pipeline.text import digest
 from sources.lines import Record
 from sources.recorder import SHAPE_ERRORS, Recorder
 from sources.tailer import Parser

@@ -1,6 +1,6 @@
 """The turns in one of Devin's chat messages."""
 
-from pipeline.model import digest
+from pipeline.text import digest
 from sources.devin.forest import Node, extensions
 from sources.lines import Record
 from sources.recorder import Recorder

@@ -8,7 +8,8 @@ from collections.abc import Callable, Iterator
 from dataclasses import dataclass, field
 from typing import Any, Literal
 
-from pipeline.model import Rewind, Session, digest
+from pipeline.model import Rewind, Session
+from pipeline.text import digest
 from sources.gemini_cli import messages
 from sources.lines import Record
 from sources.recorder import SHAPE_ERRORS, Recorder

@@ -3,7 +3,7 @@
 import re
 from typing import Any
 
-from pipeline.model import digest
+from pipeline.text import digest
 from sources.lines import Record
 from sources.recorder import Recorder
 from sources.values import IMAGE, as_text, block_texts, count_image_files, mapping, sequence

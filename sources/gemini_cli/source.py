@@ -9,8 +9,9 @@ from contextlib import suppress
 from pathlib import Path
 from typing import NamedTuple
 
-from pipeline.model import Batch, Session, storable
+from pipeline.model import Batch, Session
 from pipeline.protocols import Transcript
+from pipeline.text import storable
 from sources.files import base_folder, side_file, walk
 from sources.gemini_cli.edits import EditParser
 from sources.tailer import tail

@@ -5,7 +5,8 @@ from collections.abc import Callable, Iterator
 from dataclasses import dataclass
 from typing import Any, Literal, NamedTuple
 
-from pipeline.model import Kind, Turn
+from pipeline.kinds import Kind
+from pipeline.model import Turn
 from sources.lines import Record
 from sources.recorder import Recorder
 from sources.values import (

@@ -4,7 +4,9 @@ from collections.abc import Callable, Iterator
 from dataclasses import dataclass, field
 from typing import Any
 
-from pipeline.model import Kind, Rewind, Session, digest
+from pipeline.kinds import Kind
+from pipeline.model import Rewind, Session
+from pipeline.text import digest
 from sources.grok.streams import Stream, Streamed, Streams, chunk_of, params_of, streamed_kind
 from sources.lines import Record
 from sources.recorder import Recorder

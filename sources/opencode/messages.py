@@ -4,7 +4,8 @@ import re
 from collections import Counter
 from typing import Any
 
-from pipeline.model import Kind, digest
+from pipeline.kinds import Kind
+from pipeline.text import digest
 from sources.lines import Record
 from sources.opencode.history import Message
 from sources.recorder import SHAPE_ERRORS, Recorder

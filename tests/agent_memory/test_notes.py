@@ -160,10 +160,14 @@ def test_devin_hears_at_the_start_and_at_the_first_prompt_after_a_compaction(his
     assert "Round the totals." in replies[0]["hookSpecificOutput"]["additionalContext"]
 
 
-def test_antigravity_gets_a_step_and_is_never_told_to_continue(history):
-    payload = {"conversationId": "c1", "workspacePaths": [SHOP]}
+def test_antigravity_gets_a_step_at_the_start_and_after_a_checkpoint(home, history):
+    log = home / "transcript_full.jsonl"
+    payload = {"conversationId": "c1", "workspacePaths": [SHOP], "transcriptPath": str(log)}
     [step] = hook("antigravity-cli", "SessionStart", **payload)["injectSteps"]
     assert "Round the totals." in step["systemMessage"]["systemMessage"]
+    assert hook("antigravity-cli", "PreInvocation", **payload) is None
+    log.write_text('{"source": "SYSTEM", "type": "CHECKPOINT"}\n')
+    assert hook("antigravity-cli", "PreInvocation", **payload) == {"injectSteps": [step]}
     assert hook("antigravity-cli", "Stop", **payload) == {"decision": ""}
     assert spooled() == ["antigravity-cli:c1"] * 2
 

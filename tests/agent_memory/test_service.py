@@ -235,3 +235,16 @@ def test_uninstall_out_of_the_managers_reach_removes_the_files_and_says_so(manag
     manager().save(failures={verb: [(1, "Failed to connect")] for verb in ("print", "show")})
     assert "could not be reached" in run("service", "uninstall", check=False).stderr
     assert not files_in(home)
+
+
+@both
+def test_setup_installs_it_for_the_first_import_and_uninstall_removes_it(manager, home):
+    Conversation(home, "one").say("Why did the zeppelin leak?")
+    run("setup", "--yes", "--no-hooks", "--no-mcp")
+    eventually(lambda: snippets("zeppelin"))
+    service = {"subject": "service", "name": "run", "status": "ok"}
+    assert any(service.items() <= c.items() for c in run_json("doctor", check=False)["checks"])
+    run("uninstall", "claude-code", "--yes")
+    assert manager().pid()
+    run("uninstall", "--yes")
+    assert (manager().pid(), run_json("service", "status")["installed"]) == (0, False)

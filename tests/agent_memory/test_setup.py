@@ -110,7 +110,7 @@ def test_the_documented_files_of_the_agents_that_cannot_be_run(home):
     assert read(home / ".gemini/config/hooks.json") == {
         "agent-memory": {
             event: [{"type": "command"} | hook("antigravity-cli", event)]
-            for event in ("SessionStart", "Stop")
+            for event in ("SessionStart", "PreInvocation", "Stop")
         }
     }
     assert read(home / ".gemini/config/mcp_config.json") == servers("antigravity-cli")

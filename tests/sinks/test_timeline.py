@@ -3,7 +3,8 @@
 import anyio
 
 from agent_memory.home import Home
-from pipeline.model import Batch, Inherit, Rewind, Session, Turn, digest
+from pipeline.model import Batch, Inherit, Rewind, Session, Turn
+from pipeline.text import digest
 from sinks.sqlite.connection import open_connection
 from sinks.sqlite.writer import SqliteSink
 from tests.support import turns

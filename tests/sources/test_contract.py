@@ -8,7 +8,7 @@ from contextlib import closing
 
 import pytest
 
-from pipeline.model import KINDS, MESSAGE_KINDS
+from pipeline.kinds import KINDS, MESSAGE_KINDS
 from sources import tailer
 from sources.registry import SOURCES
 from tests.sources.homes import (

@@ -5,7 +5,7 @@ import shutil
 
 import pytest
 
-from pipeline.model import MESSAGE_KINDS
+from pipeline.kinds import MESSAGE_KINDS
 from sources.registry import SOURCES, names_of
 from tests.sources.homes import expected, expected_sessions, files_in, install, stored_sessions
 from tests.support import FIXTURES, configure, contents, every_byte, ingest, run, search
