@@ -12,7 +12,7 @@ run: install
 	@$(BIN)/agent-memory welcome
 
 test: install
-	$(BIN)/python -m pytest $(ARGS)
+	$(BIN)/python -m pytest --numprocesses auto --maxprocesses 4 --dist worksteal $(ARGS)
 
 test-agents: install
 	$(BIN)/python -m tests.agents $(ARGS)

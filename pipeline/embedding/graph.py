@@ -52,7 +52,7 @@ def optimise(graph: Path, folder: Path) -> None:
     )
 
 
-class _TokensToVector(torch.nn.Module):
+class _TokensToVector(torch.nn.Module):  # type: ignore[misc]
     """The model's whole chain of modules, for one unpadded text."""
 
     def __init__(self, model: SentenceTransformer) -> None:
