@@ -131,7 +131,7 @@ def test_filters_apply_to_meaning_too(crowded, model):
     ("filters", "message"),
     [
         ({"project": "shpo"}, "No captured project matches 'shpo'. The latest: blog, shop"),
-        ({"agent": "copilot"}, "Choose from claude-code, codex"),
+        ({"agent": "emacs"}, "Choose from antigravity-cli, claude-code, codex"),
         ({"since": "soon"}, "is not a time"),
         ({"since": "2026-05", "until": "2026-04"}, "the earlier one comes first"),
     ],
