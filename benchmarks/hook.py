@@ -17,6 +17,7 @@ from benchmarks.product import COMMAND, Product, transcripts
 TARGET = 2.5
 START_TARGET_MS = 150
 RUNS = 100
+PAUSE_SECONDS = 0.3
 BARE = [sys.executable, "-I", "-c", "pass"]
 A_COMMAND = {"tool_name": "Bash", "tool_input": {"command": "pytest -q"}}
 
@@ -26,6 +27,10 @@ def run(bench: Bench) -> Result:
     file = transcripts(product.home)[0]
     known = {"session_id": file.stem, "transcript_path": str(file)}
     cwd = product.json("sessions", "--limit", "1")["sessions"][0]["cwd"]
+
+    def new_session() -> object:
+        time.sleep(PAUSE_SECONDS)  # or it would share the machine with the last one's capture
+        return {"session_id": str(uuid4()), "cwd": cwd}
 
     def hook(event: str, payload: Callable[[], object], speaks: bool = False) -> list[float]:
         command = ["sh", "-c", Program(COMMAND).hook("claude-code", event)]
@@ -40,7 +45,7 @@ def run(bench: Bench) -> Result:
     with product.watching():
         wait_until(product.has_caught_up, "the watcher to start")
         series["Stop, with a watcher"] = hook("Stop", lambda: known)
-        starts = hook("SessionStart", lambda: {"session_id": str(uuid4()), "cwd": cwd}, speaks=True)
+        starts = hook("SessionStart", new_session, speaks=True)
     series["Stop, with no watcher"] = hook("Stop", lambda: known)
     product.wait_until_quiet()
     python = median(bare + python_alone())
@@ -54,7 +59,7 @@ def run(bench: Bench) -> Result:
         Figure("Start, with its note, median", median(starts), "ms", START_TARGET_MS),
         Figure("Start, with its note, p95", p95(starts), "ms", START_TARGET_MS),
     ]
-    return Result(figures, f"{bench.label}. {RUNS} runs of each, back to back")
+    return Result(figures, f"{bench.label}. {RUNS} runs of each")
 
 
 def _milliseconds(command: list[str], product: Product, payload: object, speaks: bool) -> float:
