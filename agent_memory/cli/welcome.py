@@ -31,6 +31,7 @@ def welcome(no_embed: bool) -> None:
     capture(home, config)
     library = Library(home, config)
     command = "agent-memory" if shutil.which("agent-memory") else shlex.quote(sys.argv[0])
+    setup = f"{command} setup"  # never for the demo's store
     if question := _latest_subject(library):
         show_agents(health(library))
     else:
@@ -46,11 +47,8 @@ def welcome(no_embed: bool) -> None:
     show("", styled(f"$ agent-memory search {shlex.quote(question)}", bold=True), "")
     show_hits(results)
     suggestions = ["search YOUR QUESTION", *(f"replay {hit.ref}" for hit in results.hits[:1])]
-    show(
-        "Next:",
-        *(f"  {one_line(command)} {each}" for each in [*suggestions, "setup", "--help"]),
-        "",
-    )
+    lines = [*(f"{command} {each}" for each in suggestions), setup]
+    show("Next:", *(f"  {one_line(line)}" for line in lines), "")
     if not no_embed and config.embedding.enabled:
         tell("Keyword search is ready. Now embedding, to search by meaning too; Ctrl-C is safe.")
         embed(home, config)

@@ -245,6 +245,8 @@ def test_welcome_with_no_history_uses_a_demo_in_a_separate_store():
         shown = run("welcome", "--no-embed").stdout
     assert "demo history" in shown
     assert "Postgres" in shown
+    [setup] = [line for line in shown.splitlines() if line.endswith(" setup")]
+    assert "AGENT_MEMORY_HOME" not in setup
     assert contents() == {}
     assert len(contents(Home().folder / "demo")) == 6
 
