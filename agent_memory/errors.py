@@ -2,4 +2,12 @@
 
 
 class UserError(Exception):
-    """The message names the cause and, where there is one, the next step."""
+    """The message names the cause and, where there is one, the next step.
+
+    `code` and `details` are for programs.
+    """
+
+    def __init__(self, message: str, code: str = "invalid", **details: object) -> None:
+        super().__init__(message)
+        self.code = code
+        self.details = details

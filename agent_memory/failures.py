@@ -11,6 +11,11 @@ from sinks.sqlite.database import StoreError, explain
 EXPECTED = (UserError, StoreError, sqlite3.Error, OSError)
 
 
+def as_json(error: Exception, home: Home) -> dict[str, object]:
+    known = {"code": error.code, **error.details} if isinstance(error, UserError) else {}
+    return {"error": {"code": "failed", **known, "message": describe(error, home)}}
+
+
 def describe(error: Exception, home: Home) -> str:
     """The cause, and the next step."""
     if isinstance(error, sqlite3.Error):

@@ -22,6 +22,10 @@ class Home:
         return self.folder / "history.db"
 
     @property
+    def knowledge(self) -> Path:
+        return self.folder / "knowledge.db"
+
+    @property
     def models(self) -> Path:
         return self.folder / "models"
 

@@ -5,7 +5,7 @@ So clones and worktrees are one project. A project that starts with `/` is one o
 
 import os
 import re
-from collections.abc import Iterable
+from collections.abc import Callable, Iterable
 from fnmatch import fnmatchcase
 from pathlib import Path
 from typing import NamedTuple
@@ -16,6 +16,8 @@ _REMOTE = re.compile(
     re.IGNORECASE,
 )
 _REMOTE_URL = re.compile(r'^\s*\[remote "(.*)"\][^[]*?^\s*url\s*=\s*"?(.*?)"?\s*$', re.MULTILINE)
+
+ProjectTest = Callable[[str | None, str | None], bool]  # given a project and a directory in it
 
 
 def normalize_remote(url: str) -> str | None:

@@ -17,9 +17,10 @@ from sources.values import IMAGE, call_text, sequence
 SHAPE_ERRORS = (AttributeError, LookupError, RecursionError, TypeError, ValueError)
 
 _OWN_CALL = re.compile(
-    r"agent[-_]memory(?:__[a-z]|[-_/](?:search|replay)\b(?![./-])"  # an MCP tool, in any spelling
+    r"agent[-_]memory(?:__[a-z]"  # an MCP tool, in any spelling
+    r"|[-_/](?:search|replay|memory|work|code|sync)\b(?![./-])"
     r"|[\\\"', ]+"  # or a command that quotes history, as a line or as a list of words
-    r"(?:blame|export|forget|handoff|replay|search|sessions|welcome)\b)"
+    r"(?:blame|code|export|forget|handoff|memory|replay|search|sessions|sync|welcome|work)\b)"
 )
 _MAX_OPEN_CALLS = 32
 # These two are stored without redaction, so neither has room for a secret.

@@ -21,7 +21,7 @@ os.environ.setdefault("HF_HOME", str(Path.home() / ".cache/huggingface"))
 
 AGENT_VARIABLES = (
     "AGENT_MEMORY_", "CHISEL_", "CLAUDE", "CODEX_", "COPILOT_", "CURSOR_", "DEVIN_", "GEMINI_",
-    "GROK_", "OPENCODE_", "XDG_",
+    "GROK_", "OPENCODE", "XDG_",
 )  # fmt: skip
 
 

@@ -17,7 +17,8 @@ from mcp.types import CallToolRequestParams
 from agent_memory.config import load_config
 from agent_memory.home import Home
 from agent_memory.ingest.once import Observer, Pass
-from agent_memory.mcp.server import answer
+from agent_memory.mcp.profiles import CODING
+from agent_memory.mcp.server import Answers
 from agent_memory.recall.library import Filters, Library, find
 from sinks.sqlite import rows
 from sinks.sqlite.history import ref_of
@@ -116,11 +117,11 @@ def search(query, mode="keyword", limit=10, **filters):
         return opened.search(query, Filters(**filters), mode, limit).hits
 
 
-def call_tool(name, **arguments):
+def call_tool(name, /, **arguments):
     """An MCP tool's reply, without a server, as if it had been started in this directory."""
     call = CallToolRequestParams(name=name, arguments=arguments)
     with library() as opened:
-        return answer(opened, Path.cwd(), call).content[0].text
+        return Answers(opened, None, CODING).to(call).content[0].text
 
 
 def snippets(query, **options):

@@ -7,12 +7,14 @@ from agent_memory.home import Home
 
 @click.command()
 @click.option("--runtime", metavar="NAME", help="The agent that starts the server.")
-@click.option("--profile", type=click.Choice(["coding"]), default="coding", help="The tool set.")
+@click.option(
+    "--profile", type=click.Choice(["coding", "general"]), default="coding", help="The tool set."
+)
 def mcp(runtime: str | None, profile: str) -> None:
-    """Serve search and replay to an agent, over MCP on stdio."""
+    """Serve the tools to an agent, over MCP on stdio."""
     from agent_memory.mcp.server import serve  # most of a second, which `--help` can do without
 
-    serve(Home(), runtime)
+    serve(Home(), runtime, profile)
 
 
 @click.command(options_metavar="")

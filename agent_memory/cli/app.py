@@ -9,7 +9,7 @@ import click
 
 from agent_memory import __version__
 from agent_memory.cli.terminal import show_json, tell
-from agent_memory.failures import EXPECTED, describe
+from agent_memory.failures import EXPECTED, as_json, describe
 from agent_memory.home import Home
 
 # Each command, under its heading in the help, with where it is in this package.
@@ -113,10 +113,9 @@ def run() -> None:
     try:
         app(prog_name="agent-memory")
     except EXPECTED as error:
-        message = describe(error, Home())
-        tell(f"agent-memory: {message}")
+        tell(f"agent-memory: {describe(error, Home())}")
         if "--json" in sys.argv:
-            show_json({"error": {"message": message}})
+            show_json(as_json(error, Home()))
         sys.exit(1)
     finally:
         gc.freeze()  # spares the interpreter a last collection of everything

@@ -1,9 +1,15 @@
 """What several commands share."""
 
+from pathlib import Path
+
 from click import option
 
 from agent_memory.config import Config, load_config
+from agent_memory.connect.whose import behind_command
 from agent_memory.home import Home
+from agent_memory.knowledge.caller import Caller
+from agent_memory.recall.seals import sealed_from
+from agent_memory.recall.shelf import Shelf
 
 json = option("--json", is_flag=True, help="Print JSON.")
 yes = option("--yes", "-y", is_flag=True, help="Do not ask.")
@@ -18,3 +24,11 @@ until = option("--until", metavar="TIME", help="Likewise. The day or month is in
 def settings() -> tuple[Home, Config]:
     home = Home()
     return home, load_config(home.config)
+
+
+def caller(shelf: Shelf) -> Caller:
+    """The person, unless an agent runs this command. From an agent, it hides sealed projects."""
+    agent, session = behind_command()
+    if agent:
+        shelf.hidden = sealed_from(Path.cwd(), shelf)
+    return shelf.caller(str(Path.cwd()), agent, session)

@@ -43,6 +43,10 @@ class Agent:
     note_in_instructions = False  # of the MCP server, for want of a hook that can add context
     compaction_sign = b""  # in the transcript, where no event tells of a compaction
 
+    session_variables: Sequence[str] = ()  # name its session, to the commands and servers it runs
+    shell_variables: Sequence[str] = ()  # only show that a command is run by it
+    session_meta = ""  # the key of a tool call's `_meta` that names its session
+
     plugin_folder = ""  # in a marketplace; empty if the agent takes no plugin of ours
 
     def folder(self) -> str:

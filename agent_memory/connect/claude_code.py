@@ -23,6 +23,8 @@ class ClaudeCode(Agent):
         "Stop": CAPTURE,
         "SessionEnd": CAPTURE,
     }
+    session_variables = ("CLAUDE_CODE_SESSION_ID",)
+    shell_variables = ("CLAUDECODE",)
     plugin_folder = "plugins/claude-code"
 
     def folder(self) -> str:

@@ -28,6 +28,8 @@ class Codex(Agent):
         "Stop": CAPTURE,
         "SessionEnd": CAPTURE,
     }
+    session_variables = ("CODEX_THREAD_ID",)
+    session_meta = "threadId"
     plugin_folder = "plugins/codex"
 
     def folder(self) -> str:

@@ -36,6 +36,8 @@ class CopilotCli(Agent):
     }
     keeps_note_on_resume = False
     compaction_sign = b'"session.compaction_complete"'
+    session_variables = ("COPILOT_AGENT_SESSION_ID",)
+    shell_variables = ("COPILOT_CLI",)
 
     def folder(self) -> str:
         return folder_at("COPILOT_HOME", ".copilot")

@@ -24,6 +24,7 @@ class Cursor(Agent):
     title = "Cursor"
     programs = ("cursor-agent", "cursor")
     events = {"sessionStart": START, "stop": CAPTURE, "sessionEnd": CAPTURE}
+    shell_variables = ("CURSOR_AGENT",)
 
     def folder(self) -> str:
         return os.path.expanduser("~/.cursor")

@@ -33,6 +33,7 @@ class GeminiCli(Agent):
         "SessionEnd": CAPTURE,
     }
     compaction_sign = b'"removeIds"'  # PreCompress fires before nearly every request
+    shell_variables = ("GEMINI_CLI",)
 
     def folder(self) -> str:
         return f"{folder_at('GEMINI_CLI_HOME', '')}/.gemini"

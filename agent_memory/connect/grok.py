@@ -28,6 +28,7 @@ class Grok(Agent):
         "Stop": CAPTURE,
         "SessionEnd": CAPTURE,
     }
+    session_variables = ("GROK_SESSION_ID",)
     note_in_instructions = True
     note_bytes = 1900  # with the server's own instructions; Grok cuts at about 2,000
 

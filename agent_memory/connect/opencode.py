@@ -17,6 +17,7 @@ class OpenCode(Agent):
     programs = ("opencode",)
     events = {"session.start": START, "session.idle": CAPTURE}
     keeps_note = False
+    shell_variables = ("OPENCODE",)
 
     def folder(self) -> str:
         return f"{folder_at('XDG_CONFIG_HOME', '.config')}/opencode"

@@ -8,8 +8,7 @@ from agent_memory.config import load_config
 from agent_memory.home import Home
 from agent_memory.plain import one_line
 from agent_memory.recall.seals import sealed_from
-from agent_memory.recall.shelf import Shelf
-from agent_memory.recall.start_note import projects_at
+from agent_memory.recall.shelf import Shelf, projects_at
 from agent_memory.times import duration
 from pipeline.github import in_project
 from pipeline.text import storable

@@ -4,8 +4,7 @@ from functools import cache
 from pathlib import Path
 
 from agent_memory.recall.shelf import Shelf
-from pipeline.projects import ProjectPatterns, Projects
-from sinks.sqlite.history import ProjectTest
+from pipeline.projects import ProjectPatterns, Projects, ProjectTest
 
 
 def sealed_from(directory: Path, shelf: Shelf) -> ProjectTest | None:

@@ -1,4 +1,4 @@
-"""The stored history, opened to read. Hooks use this, so it loads none of search."""
+"""The stored history and knowledge. Hooks use this, so it loads none of search."""
 
 import sqlite3
 from collections.abc import Iterator
@@ -7,9 +7,14 @@ from typing import Literal, Self
 
 from agent_memory.config import Config
 from agent_memory.home import Home
+from agent_memory.knowledge.caller import Caller
+from agent_memory.knowledge.database import SqliteDatabase
+from agent_memory.knowledge.projects import adopt
 from pipeline.clock import MINUTE, Clock, now
+from pipeline.projects import Projects, ProjectTest, find_repository
+from pipeline.text import storable
 from sinks.sqlite.database import connect, connect_empty, transaction
-from sinks.sqlite.history import History, ProjectTest
+from sinks.sqlite.history import History
 from sinks.sqlite.rows import SessionRow
 
 MAPPED_BYTES = 2 << 30
@@ -23,6 +28,7 @@ class Shelf:
         self.config = config
         self.clock = clock
         self.hidden: ProjectTest | None = None
+        self.knowledge = SqliteDatabase(home.knowledge, clock)
         self._db: sqlite3.Connection | None = None
         self._inode = 0
 
@@ -31,6 +37,7 @@ class Shelf:
 
     def __exit__(self, *_: object) -> None:
         self.close()
+        self.knowledge.close()
 
     @contextmanager
     def reading(self) -> Iterator[History]:
@@ -43,6 +50,13 @@ class Shelf:
         with transaction(self._db, "DEFERRED"):
             yield History(self._db, self.hidden)
 
+    def caller(self, directory: str, agent: str | None, session: str | None) -> Caller:
+        """Someone who works in that directory."""
+        with self.reading() as history:
+            project, root = projects_at(directory, history)
+        adopt(self.knowledge, project, root)
+        return Caller(agent, session and storable(session), storable(directory), project)
+
     def close(self) -> None:
         if self._db:
             self._db.close()
@@ -53,3 +67,10 @@ class Shelf:
         quiet_for = self.clock() - (session.updated_at or 0)
         is_quiet = quiet_for > self.config.capture.quiet_minutes * MINUTE
         return "ended" if session.ended or is_quiet else "active"
+
+
+def projects_at(directory: str, history: History) -> tuple[str, str]:
+    """The project, and what it was called before it had a remote."""
+    project, _ = Projects(history.aliases()).resolve(directory := storable(directory))
+    repository = find_repository(directory)
+    return project, repository.root if repository else project

@@ -1,95 +1,36 @@
-"""The start note: where work in a project left off."""
-
-from collections.abc import Iterator
-from itertools import islice, takewhile
+"""The one note that a session starts with: what to remember, and where work left off."""
 
 from agent_memory.config import load_config
 from agent_memory.home import Home
-from agent_memory.plain import one_line
-from agent_memory.recall.budget import BYTES_PER_TOKEN, Entry, fill, size
-from agent_memory.recall.requests import is_go_ahead, is_thanks
+from agent_memory.memory.index_note import index_note
+from agent_memory.recall.budget import BYTES_PER_TOKEN, size
+from agent_memory.recall.last_sessions import last_sessions
 from agent_memory.recall.shelf import Shelf
-from agent_memory.times import local
-from pipeline.projects import Projects, find_repository, project_name
 from pipeline.refs import QUOTATION_END, QUOTATION_NOTICE
-from pipeline.text import storable
-from sinks.sqlite.history import History, ref_of
-from sinks.sqlite.rows import SessionRow, TurnRow
 
-ASK_BYTES = 300
-OUTCOME_BYTES = 700
-_PROMPTS_CONSIDERED = 10
+_FRAME_BYTES = size(f"{QUOTATION_NOTICE}\n{QUOTATION_END}")
 
 
 def start_note(directory: str, own_session: str, most_bytes: int) -> str:
-    """The last sessions in this directory's project. Empty if there are none."""
+    """Empty if there is nothing to say."""
     with Shelf(home := Home(), config := load_config(home.config)) as shelf:
         if not config.notes.start:
             return ""
-        with shelf.reading() as history:
-            projects = projects_at(directory, history)
-            found = history.sessions(
-                "project IN (?, ?) AND name != ? AND relation IS NOT 'subagent'",
-                *(*projects, storable(own_session)),
-            )
-            sessions = list(islice(found, config.notes.sessions))
-            opening = (
-                f"{QUOTATION_NOTICE}\nWhere work on {one_line(project_name(projects[0]))[:60]} left"
-                " off, newest first. agent-memory's `replay` shows more of any ref."
-            )
-            headings = [_heading(session, shelf) for session in sessions]
-            most_bytes = min(most_bytes, config.notes.max_tokens * BYTES_PER_TOKEN)
-            room = most_bytes - size(opening + QUOTATION_END) - 2
-            chosen = fill(_by_importance(history, sessions), room, headings)
-    lines = [line for number, shown in chosen.items() for line in (headings[number], *shown)]
-    return "\n".join([opening, *lines, QUOTATION_END]) if lines else ""
+        caller = shelf.caller(directory, own_session.partition(":")[0], own_session)
+        room = most_bytes - _FRAME_BYTES
+        for_sessions = min(room, config.notes.max_tokens * BYTES_PER_TOKEN - _FRAME_BYTES)
+        memory = _memory(shelf, caller.project or "", room - min(for_sessions, room // 3))
+        sessions = last_sessions(shelf, caller, min(for_sessions, room - _size(memory)))
+    lines = [*memory, *sessions]
+    return "\n".join([QUOTATION_NOTICE, *lines, QUOTATION_END]) if lines else ""
 
 
-def projects_at(directory: str, history: History) -> tuple[str, str]:
-    """The project, and what it was called before it had a remote."""
-    project, _ = Projects(history.aliases()).resolve(directory := storable(directory))
-    repository = find_repository(directory)
-    return project, repository.root if repository else project
+def _memory(shelf: Shelf, project: str, room: int) -> list[str]:
+    if not shelf.home.knowledge.exists():
+        return []
+    with shelf.knowledge.reading() as sql:
+        return index_note(sql, project, room)
 
 
-def _heading(session: SessionRow, shelf: Shelf) -> str:
-    branch = session.branch and f"branch {session.branch[:60]}"
-    activity = "may still be running" if shelf.state(session) == "active" else None
-    facts = (session.agent, local(session.updated_at), branch, activity)
-    return one_line(", ".join(filter(None, facts))) + ":"
-
-
-def _by_importance(history: History, sessions: list[SessionRow]) -> Iterator[tuple[Entry, int]]:
-    """A little of everything, newest session first, and then more of each in the same order."""
-    wanted = [
-        (
-            Entry(number, turn.position, f"{ref_of(session, turn)} {label}", one_line(text[:4000])),
-            most,
-        )
-        for number, session in enumerate(sessions)
-        for label, most, (turn, text) in _highlights(history, session)
-    ]
-    yield from ((entry, most // (3 if entry.section else 2)) for entry, most in wanted)
-    yield from wanted
-
-
-def _highlights(
-    history: History, session: SessionRow
-) -> Iterator[tuple[str, int, tuple[TurnRow, str]]]:
-    prompts = list(history.messages_back(session, "user"))
-    latest = list(history.texts(prompts[:_PROMPTS_CONSIDERED]))
-    thanks = [turn for turn, _ in takewhile(lambda said: is_thanks(said[1]), latest)]
-    first = list(history.texts(prompts[-1:]))
-    last = [said for said in latest if not is_go_ahead(said[1])][:1] or first
-    for said in last:
-        yield "asked" if last == first else "last asked", ASK_BYTES, said
-    replies = history.messages_back(session, "assistant", thanks[-1] if thanks else None)
-    for said in history.texts(islice(replies, 1)):
-        is_earlier = last and last[0][0].position > said[0].position
-        yield (
-            "earlier reply (the last ask has none)" if is_earlier else "outcome",
-            OUTCOME_BYTES,
-            said,
-        )
-    if first != last:
-        yield "first asked", ASK_BYTES, first[0]
+def _size(lines: list[str]) -> int:
+    return sum(size(line) + 1 for line in lines)

@@ -3,11 +3,11 @@
 import fcntl
 import os
 import sqlite3
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from contextlib import closing, contextmanager, suppress
 from pathlib import Path
 
-from sinks.sqlite.migrations import MIGRATIONS
+from sinks.sqlite.migrations import MIGRATIONS, Step
 
 BUSY_SECONDS = 30.0
 PAGE_BYTES = 16384
@@ -22,14 +22,14 @@ class StoreError(Exception):
     """The store cannot be used. The message says what to do next."""
 
 
-def connect(path: Path) -> sqlite3.Connection:
+def connect(path: Path, steps: Sequence[Step] = MIGRATIONS) -> sqlite3.Connection:
     """Open the store in autocommit mode, creating or migrating it if need be."""
     path.parent.mkdir(0o700, parents=True, exist_ok=True)
     with suppress(FileExistsError):  # SQLite gives its side files the same mode
         os.close(os.open(path, os.O_CREAT | os.O_EXCL, 0o600))
     db = sqlite3.connect(path, BUSY_SECONDS, isolation_level=None, check_same_thread=False)
     try:
-        _migrate(db, path)
+        _migrate(db, path, steps)
         for setting in SETTINGS:
             db.execute(setting)
     except BaseException:
@@ -38,10 +38,10 @@ def connect(path: Path) -> sqlite3.Connection:
     return db
 
 
-def connect_empty() -> sqlite3.Connection:
+def connect_empty(steps: Sequence[Step] = MIGRATIONS) -> sqlite3.Connection:
     """What a reader sees before anything has been captured."""
     db = sqlite3.connect(":memory:", isolation_level=None, check_same_thread=False)
-    for step in MIGRATIONS:
+    for step in steps:
         step(db)
     return db
 
@@ -75,24 +75,23 @@ def automatic_backups(path: Path) -> list[Path]:
     return sorted(path.parent.glob(f"{path.name}.v*.backup*"))
 
 
-def _migrate(db: sqlite3.Connection, path: Path) -> None:
-    version = _version(db, path)
-    if version == len(MIGRATIONS):
+def _migrate(db: sqlite3.Connection, path: Path, steps: Sequence[Step]) -> None:
+    if _version(db, path, steps) == len(steps):
         return
     # Two processes may find the same old store, and SQLite does not wait to change journal mode.
     with open(path.with_name("migrate.lock"), "w", opener=owner_only) as lock:
         fcntl.flock(lock, fcntl.LOCK_EX)
-        version = _version(db, path)
+        version = _version(db, path, steps)
         if version == 0:
             db.execute(f"PRAGMA page_size = {PAGE_BYTES}")
             db.execute("PRAGMA auto_vacuum = INCREMENTAL")
             db.execute("PRAGMA journal_mode = WAL")
-        elif version < len(MIGRATIONS):
+        elif version < len(steps):
             copy_to(db, path.with_name(f"{path.name}.v{version}.backup"))
         with transaction(db):
-            for step in MIGRATIONS[version:]:
+            for step in steps[version:]:
                 step(db)
-            db.execute(f"PRAGMA user_version = {len(MIGRATIONS)}")
+            db.execute(f"PRAGMA user_version = {len(steps)}")
 
 
 def owner_only(path: str, flags: int) -> int:
@@ -100,15 +99,15 @@ def owner_only(path: str, flags: int) -> int:
     return os.open(path, flags, 0o600)
 
 
-def _version(db: sqlite3.Connection, path: Path) -> int:
-    return check_version(db.execute("PRAGMA user_version").fetchone()[0], path)
+def _version(db: sqlite3.Connection, path: Path, steps: Sequence[Step]) -> int:
+    return check_version(db.execute("PRAGMA user_version").fetchone()[0], path, steps)
 
 
-def check_version(version: int, path: Path) -> int:
-    if version > len(MIGRATIONS):
+def check_version(version: int, path: Path, steps: Sequence[Step] = MIGRATIONS) -> int:
+    if version > len(steps):
         raise StoreError(
             f"{path} was written by a newer agent-memory (store format {version}; this version"
-            f" reads up to {len(MIGRATIONS)}). Upgrade agent-memory. The store was not changed."
+            f" reads up to {len(steps)}). Upgrade agent-memory. The store was not changed."
         )
     return version
 

@@ -3,9 +3,10 @@
 import json
 import sqlite3
 from collections import defaultdict
-from collections.abc import Callable, Collection, Iterable, Iterator
+from collections.abc import Collection, Iterable, Iterator
 
 from pipeline.kinds import KINDS, MESSAGE_KINDS, Kind
+from pipeline.projects import ProjectTest
 from pipeline.refs import format_ref, parse_ref
 from sinks.sqlite.rows import (
     ABANDONED,
@@ -23,8 +24,6 @@ from sinks.sqlite.rows import (
 
 # A file with only bookkeeping, or a child known only from its parent's word, is no session yet.
 HAS_MESSAGES = f"EXISTS (SELECT 1 FROM turns WHERE session = sessions.id AND {IS_MESSAGE})"
-
-ProjectTest = Callable[[str | None, str | None], bool]  # given a session's project and cwd
 
 
 class History:

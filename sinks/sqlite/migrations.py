@@ -6,10 +6,17 @@ A store's `user_version` is the number of steps that it has been through.
 import sqlite3
 from collections.abc import Callable
 
+Step = Callable[[sqlite3.Connection], None]
 
-def m001_history(db: sqlite3.Connection) -> None:
-    for statement in _M001.split(";\n"):
-        db.execute(statement)
+
+def script(statements: str) -> Step:
+    """Not `executescript`, which would commit the migration's transaction."""
+
+    def step(db: sqlite3.Connection) -> None:
+        for statement in statements.split(";\n"):
+            db.execute(statement)
+
+    return step
 
 
 _M001 = """
@@ -131,4 +138,4 @@ CREATE TABLE forgotten (
 CREATE INDEX forgotten_by_key ON forgotten (key)
 """
 
-MIGRATIONS: list[Callable[[sqlite3.Connection], None]] = [m001_history]
+MIGRATIONS: list[Step] = [script(_M001)]

@@ -8,7 +8,8 @@ from contextlib import asynccontextmanager
 import pytest
 from mcp import Client, StdioServerParameters, types
 
-from agent_memory.mcp.server import answer
+from agent_memory.mcp.profiles import CODING
+from agent_memory.mcp.server import Answers
 from pipeline.refs import QUOTATION_NOTICE, REF
 from tests.support import (
     COMMAND,
@@ -65,13 +66,10 @@ async def test_an_agent_finds_and_replays_a_decision_after_the_files_are_gone(ho
     assert b"plans" not in every_byte()
 
 
-async def test_the_tools_are_read_only_and_cheap_to_describe():
+async def test_the_tools_say_which_only_read_and_are_cheap_to_describe():
     async with server() as call:
         tools = (await call.client.list_tools()).tools
-    assert [(tool.name, tool.annotations.read_only_hint) for tool in tools] == [
-        ("search", True),
-        ("replay", True),
-    ]
+    assert [t.name for t in tools if t.annotations.read_only_hint] == ["search", "replay"]
     described = [tool.model_dump(by_alias=True, exclude_none=True) for tool in tools]
     assert len(json.dumps(described)) / 4 <= 600
 
@@ -103,7 +101,9 @@ def test_a_refused_call_says_why(home, tool, arguments, why):
     Conversation(home, "one").say("hello")
     ingest()
     with library() as opened:
-        result = answer(opened, home, types.CallToolRequestParams(name=tool, arguments=arguments))
+        result = Answers(opened, None, CODING).to(
+            types.CallToolRequestParams(name=tool, arguments=arguments)
+        )
     assert result.is_error
     assert why in result.content[0].text
 

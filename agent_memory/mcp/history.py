@@ -1,10 +1,9 @@
 """`search` and `replay` for agents: compact text, within a budget, presented as quotation."""
 
-from collections.abc import Callable
-from dataclasses import dataclass, fields
-from typing import Any
+from dataclasses import fields
 
 from agent_memory.errors import UserError
+from agent_memory.mcp.tool import Arguments, Desk, Tool, text
 from agent_memory.plain import one_line, quoted
 from agent_memory.recall import handoff
 from agent_memory.recall.budget import BYTES_PER_TOKEN, excerpt, length_that_fits
@@ -22,24 +21,9 @@ MESSAGES_AROUND = 3
 _REQUEST_BYTES = 300
 _LINE_OVERHEAD = 200  # bytes kept free for a heading or a cursor
 
-Arguments = dict[str, Any]
 
-
-@dataclass(frozen=True)
-class Tool:
-    name: str
-    description: str
-    parameters: dict[str, dict[str, Any]]
-    run: Callable[[Library, Arguments], str]
-    required: tuple[str, ...] = ()
-
-    @property
-    def schema(self) -> dict[str, Any]:
-        required = {"required": list(self.required)} if self.required else {}
-        return {"type": "object", "properties": self.parameters, **required}
-
-
-def _search(library: Library, arguments: Arguments) -> str:
+def _search(desk: Desk, arguments: Arguments) -> str:
+    library = desk.library
     filters = Filters(**{each.name: arguments.get(each.name) for each in fields(Filters)})
     limit, cursor = int(arguments.get("limit", 10)), arguments.get("cursor", "0")
     if not (cursor.isdecimal() and len(cursor) < 6 and int(cursor) < MAX_HITS):
@@ -91,7 +75,8 @@ def _blamed(library: Library, filters: Filters, limit: int) -> list[str]:
         ]
 
 
-def _replay(library: Library, arguments: Arguments) -> str:
+def _replay(desk: Desk, arguments: Arguments) -> str:
+    library = desk.library
     if arguments.get("handoff"):
         tokens = max(handoff.MIN_TOKENS, int(arguments.get("max_tokens", handoff.DEFAULT_TOKENS)))
         with library.reading() as history:
@@ -116,8 +101,8 @@ def _keeping_focus(history: History, shown: Page, room: int, in_full: bool) -> P
         return shown
     start = shown.turns.index(shown.focus)
     room //= 3
-    for turn, text in history.texts(reversed(shown.turns[:start])):
-        if (room := room - len(quoted(shortened(turn, text, in_full)).encode()) - 50) < 0:
+    for turn, said in history.texts(reversed(shown.turns[:start])):
+        if (room := room - len(quoted(shortened(turn, said, in_full)).encode()) - 50) < 0:
             break
         start -= 1
     earlier = shown.earlier + shown.turns[:start]
@@ -135,15 +120,15 @@ def _transcript(history: History, shown: Page, offset: int, room: int, in_full: 
         )
     room -= sum(len(line.encode()) + 1 for line in lines) + _LINE_OVERHEAD
     cursor = ref_of(session, shown.later[0]) if shown.later else None
-    for number, (turn, text) in enumerate(history.texts(shown.turns)):
-        text = shortened(turn, text, in_full or turn is shown.focus)[offset:]
-        length = length_that_fits(text, room)
+    for number, (turn, said) in enumerate(history.texts(shown.turns)):
+        said = shortened(turn, said, in_full or turn is shown.focus)[offset:]
+        length = length_that_fits(said, room)
         ref = ref_of(session, turn)
-        if length < len(text) and number and turn is not shown.focus:
+        if length < len(said) and number and turn is not shown.focus:
             cursor = ref  # it starts the next page whole
             break
-        lines += [f"{ref} {label(turn)}", quoted(text[:length])]
-        if length < len(text):
+        lines += [f"{ref} {label(turn)}", quoted(said[:length])]
+        if length < len(said):
             cursor = f"{ref}+{offset + length}"
             break
         room -= len(lines[-2]) + len(lines[-1].encode()) + 2
@@ -151,54 +136,50 @@ def _transcript(history: History, shown: Page, offset: int, room: int, in_full: 
     return "\n".join([*lines, f'More: cursor="{cursor}"' if cursor else "End of session."])
 
 
-def _text(description: str | None = None) -> dict[str, Any]:
-    return {"type": "string"} | ({"description": description} if description else {})
-
-
-TOOLS = (
-    Tool(
-        "search",
-        "Search past sessions of all the user's coding agents: decisions, fixes, errors, earlier"
-        " work. Each hit has a ref for `replay`. With no query, lists recent sessions.",
-        {
-            "query": _text('A question, words, an identifier, a path or a "quoted phrase"'),
-            "project": _text("Name, remote or directory; . is the current one. Default: all"),
-            "agent": _text(),
-            "branch": _text(),
-            "role": _text() | {"enum": ["user", "assistant"]},
-            "session": _text(),
-            "file": _text("Only sessions that changed this path. With no query: who did, and why"),
-            "since": _text("2026-03-01, 2026-03 or 7d"),
-            "until": _text(),
-            "mode": _text() | {"enum": ["hybrid", "keyword", "semantic"]},
-            "limit": {"type": "integer", "minimum": 1, "maximum": MAX_HITS, "default": 10},
-            "cursor": _text(),
+SEARCH = Tool(
+    "search",
+    "Search past sessions of all the user's coding agents: decisions, fixes, errors, earlier"
+    " work. Each hit has a ref for `replay`. With no query, lists recent sessions.",
+    {
+        "query": text('A question, words, an identifier, a path or a "quoted phrase"'),
+        "project": text("Name, remote or directory; . is the current one. Default: all"),
+        "agent": text(),
+        "branch": text(),
+        "role": text() | {"enum": ["user", "assistant"]},
+        "session": text(),
+        "file": text("Only sessions that changed this path. With no query: who did, and why"),
+        "since": text("2026-03-01, 2026-03 or 7d"),
+        "until": text(),
+        "mode": text() | {"enum": ["hybrid", "keyword", "semantic"]},
+        "limit": {"type": "integer", "minimum": 1, "maximum": MAX_HITS, "default": 10},
+        "cursor": text(),
+    },
+    _search,
+    read_only=True,
+)
+REPLAY = Tool(
+    "replay",
+    "Read a past session: around a ref from `search`, or from the start given a session id.",
+    {
+        "id": text("A ref or a session id"),
+        "around": {
+            "type": "integer",
+            "minimum": 0,
+            "default": MESSAGES_AROUND,
+            "description": "Messages each side of a ref",
         },
-        _search,
-    ),
-    Tool(
-        "replay",
-        "Read a past session: around a ref from `search`, or from the start given a session id.",
-        {
-            "id": _text("A ref or a session id"),
-            "around": {
-                "type": "integer",
-                "minimum": 0,
-                "default": MESSAGES_AROUND,
-                "description": "Messages each side of a ref",
-            },
-            "thinking": {"type": "boolean"},
-            "tools": {"type": "boolean", "description": "Include tool calls and output"},
-            "handoff": {"type": "boolean", "description": "Give a brief to carry on from instead"},
-            "max_tokens": {
-                "type": "integer",
-                "minimum": 200,
-                "maximum": MAX_TOKENS,
-                "default": DEFAULT_TOKENS,
-            },
-            "cursor": _text("From a reply that was cut"),
+        "thinking": {"type": "boolean"},
+        "tools": {"type": "boolean", "description": "Include tool calls and output"},
+        "handoff": {"type": "boolean", "description": "Give a brief to carry on from instead"},
+        "max_tokens": {
+            "type": "integer",
+            "minimum": 200,
+            "maximum": MAX_TOKENS,
+            "default": DEFAULT_TOKENS,
         },
-        _replay,
-        required=("id",),
-    ),
+        "cursor": text("From a reply that was cut"),
+    },
+    _replay,
+    required=("id",),
+    read_only=True,
 )

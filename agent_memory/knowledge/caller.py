@@ -1,0 +1,14 @@
+"""Who is calling, and from where."""
+
+from typing import NamedTuple
+
+
+class Caller(NamedTuple):
+    agent: str | None = None  # a runtime or a remote client; None for the person
+    session: str | None = None  # <runtime>:<native id>, where it is known
+    directory: str | None = None  # None for a remote client
+    project: str | None = None  # of that directory
+
+    @property
+    def is_person(self) -> bool:
+        return self.agent is None

@@ -1,0 +1,114 @@
+"""The database of memory, work and anchors. Apart from history, it never waits for a backfill.
+
+Subjects see only `Database` and `Sql`, and write SQL that SQLite and PostgreSQL both take.
+"""
+
+import sqlite3
+import threading
+from collections.abc import Iterator
+from contextlib import AbstractContextManager, contextmanager
+from pathlib import Path
+from typing import Any, Protocol
+
+from agent_memory.knowledge.migrations import MIGRATIONS
+from pipeline.clock import Clock, now
+from sinks.sqlite.database import StoreError, connect, connect_empty, explain, transaction
+
+Row = tuple[Any, ...]
+
+
+class Sql(Protocol):
+    """One transaction. Parameters are written `?`."""
+
+    def rows(self, statement: str, *parameters: object) -> list[Row]: ...
+
+    def run(self, statement: str, *parameters: object) -> int:
+        """Returns how many rows it changed."""
+
+    def now(self) -> int:
+        """The store's clock, in milliseconds."""
+
+
+class Database(Protocol):
+    def reading(self) -> AbstractContextManager[Sql]:
+        """One consistent view."""
+
+    def writing(self) -> AbstractContextManager[Sql]:
+        """All or nothing, one writer at a time, and on disk once the block ends."""
+
+
+class SqliteDatabase:
+    """Long-lived, and safe to share between threads. The first write creates the file.
+
+    A block inside another joins its transaction, so that several subjects can change as one.
+    """
+
+    def __init__(self, path: Path, clock: Clock = now) -> None:
+        self.path = path
+        self._clock = clock
+        self._lock = threading.RLock()
+        self._db: sqlite3.Connection | None = None
+        self._inode = 0
+        self._mode = ""
+
+    def reading(self) -> AbstractContextManager[Sql]:
+        return self._transaction("DEFERRED")
+
+    def writing(self) -> AbstractContextManager[Sql]:
+        return self._transaction("IMMEDIATE")
+
+    def close(self) -> None:
+        if self._db:
+            self._db.close()
+            self._db = None
+
+    @contextmanager
+    def connected(self, creating: bool = True) -> Iterator[sqlite3.Connection]:
+        """For what only SQLite has, outside any transaction."""
+        with self._lock:
+            try:
+                yield self._open(creating)
+            except sqlite3.Error as error:
+                raise StoreError(explain(error, self.path)) from error
+
+    @contextmanager
+    def _transaction(self, mode: str) -> Iterator[Sql]:
+        with self.connected(creating=mode == "IMMEDIATE") as db:
+            if db.in_transaction:
+                assert self._mode in (mode, "IMMEDIATE"), "a reading cannot become a writing"
+                yield _SqliteSql(db, self._clock)
+                return
+            self._mode = mode
+            with transaction(db, mode):
+                yield _SqliteSql(db, self._clock)
+
+    def _open(self, creating: bool) -> sqlite3.Connection:
+        if self._db and self._db.in_transaction:
+            return self._db
+        inode = self.path.stat().st_ino if self.path.exists() else 0
+        if self._db and inode == self._inode and (inode or not creating):
+            return self._db
+        self.close()  # first created, or restored from a backup
+        if inode or creating:
+            self._db, self._inode = connect(self.path, MIGRATIONS), self.path.stat().st_ino
+            self._db.execute("PRAGMA synchronous = FULL")  # nothing here can be read again
+        else:
+            self._db, self._inode = connect_empty(MIGRATIONS), 0
+        return self._db
+
+
+class _SqliteSql:
+    def __init__(self, db: sqlite3.Connection, clock: Clock) -> None:
+        self._db = db
+        self.now = clock
+
+    def rows(self, statement: str, *parameters: object) -> list[Row]:
+        return self._db.execute(statement, parameters).fetchall()
+
+    def run(self, statement: str, *parameters: object) -> int:
+        return self._db.execute(statement, parameters).rowcount
+
+
+def marks(count: int) -> str:
+    """Placeholders, as in `id IN {marks(len(ids))}`."""
+    return f"({', '.join('?' * count) or 'NULL'})"

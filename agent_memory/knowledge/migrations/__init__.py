@@ -1,0 +1,8 @@
+"""The schema, as numbered steps. Append only: a released step never changes."""
+
+from agent_memory.knowledge.migrations import m001_memory
+from sinks.sqlite.migrations import Step, script
+
+MIGRATIONS: list[Step] = [
+    script(m001_memory.SQL),
+]

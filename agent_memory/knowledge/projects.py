@@ -1,0 +1,61 @@
+"""The projects that knowledge belongs to. What one holds follows it when it gains a remote."""
+
+import re
+
+from agent_memory.knowledge.database import Database, Sql, marks
+from pipeline.projects import ProjectTest, project_name
+from pipeline.refs import session_tag
+
+# Every table with a `project` column.
+PROJECT_TABLES = [
+    "memories",
+]
+
+_NOT_FOR_A_KEY = re.compile(r"[^\w.-]+")
+
+
+def project_key(project: str) -> str:
+    """One path segment: `github.com_acme_shop`, or for a folder with no remote `shop-k3f9`."""
+    if project.startswith("/"):
+        project = f"{project_name(project)}-{session_tag(project)}"
+    return _NOT_FOR_A_KEY.sub("_", project)
+
+
+def record_project(sql: Sql, project: str, directory: str | None = None) -> None:
+    """To go with a write of anything that belongs to it."""
+    sql.run(
+        """INSERT INTO projects VALUES (?, ?, ?) ON CONFLICT (project)
+           DO UPDATE SET directory = coalesce(excluded.directory, projects.directory)""",
+        *(project, project_key(project), directory),
+    )
+
+
+def known_projects(sql: Sql) -> dict[str, str | None]:
+    """Each with the directory that it was last written from."""
+    return dict(sql.rows("SELECT project, directory FROM projects ORDER BY project"))
+
+
+def hidden_projects(sql: Sql, is_hidden: ProjectTest | None) -> set[str]:
+    places = known_projects(sql).items() if is_hidden else ()
+    return {project for project, folder in places if is_hidden and is_hidden(project, folder)}
+
+
+def adopt(db: Database, project: str, root: str) -> None:
+    """Give a project what is stored under its earlier names: its root, or its key alone."""
+    names = list({root, project_key(root), project_key(project)} - {project})
+    find = f"SELECT project FROM projects WHERE project IN {marks(len(names))}"
+    with db.reading() as sql:
+        if not sql.rows(find, *names):
+            return
+    with db.writing() as sql:
+        for (former,) in sql.rows(find, *names):
+            sql.run(
+                """UPDATE memories SET name = id || '-' || replace(name, '/', '-')
+                   WHERE project = ? AND name IN (
+                       SELECT name FROM memories WHERE project = ? AND deleted = 0)""",
+                *(former, project),
+            )
+            for table in PROJECT_TABLES:
+                sql.run(f"UPDATE {table} SET project = ? WHERE project = ?", project, former)
+            sql.run("DELETE FROM projects WHERE project = ?", former)
+        record_project(sql, project, root)

@@ -1,0 +1,135 @@
+"""The `memory` tool. Its commands and arguments are those of Claude's, which models know."""
+
+from collections.abc import Callable
+from functools import partial
+from typing import Any
+
+from agent_memory.errors import UserError
+from agent_memory.mcp.tool import Arguments, Desk, Tool, text, texts
+from agent_memory.memory import lines
+from agent_memory.memory.memories import Facts, Memories
+from agent_memory.memory.model import RELATIONS, ROOT, TYPES, Link, Memory, folder_of
+from agent_memory.memory.showing import listing, page
+
+
+class _Commands:
+    def __init__(self, desk: Desk, arguments: Arguments) -> None:
+        self._memories = Memories(desk.library, desk.caller)
+        self._caller = desk.caller
+        self._seen = desk.seen
+        self._arguments = arguments
+
+    def view(self) -> str:
+        path, span = self._arguments.get("path", ROOT), self._arguments.get("view_range")
+        if not self._memories.lookup(path):
+            return listing(self._memories, path, span)
+        reading = self._memories.read(path)
+        self._seen[reading.memory.id] = reading.memory.version
+        return page(self._memories, reading, span)
+
+    def create(self) -> str:
+        path, file_text = self._need("path", "file_text")
+        if not file_text.strip():
+            raise UserError("`file_text` is empty. To remove a memory, use `delete`.")
+        old, caller = self._memories.lookup(path), self._caller
+        # Nobody's words are replaced by a writer who has not read them.
+        is_own = old and (old.agent, old.session) == (caller.agent, caller.session)
+        expected = self._seen.get(old.id, old.version if is_own else 0) if old else 0
+        memory = self._memories.create(path, file_text, self._facts(), expected)
+        self._seen[memory.id] = memory.version
+        if not old or old.version == memory.version:
+            return self._said("Saved" if old else "Created", memory)
+        return f"{self._said('Replaced', memory)} Version {old.version} is kept in its history."
+
+    def str_replace(self) -> str:
+        path, old = self._need("path", "old_str")
+        new = self._arguments.get("new_str", "")
+        return self._edit(path, partial(lines.replaced, old=old, new=new))
+
+    def insert(self) -> str:
+        path, line, new = self._need("path", "insert_line", "insert_text")
+        return self._edit(path, partial(lines.inserted, after=line, new=new), self._last_seen(path))
+
+    def link(self) -> str:
+        return self._edit(self._need("path")[0], str)
+
+    def delete(self) -> str:
+        [path] = self._need("path")
+        gone = self._memories.delete(path, self._last_seen(path))
+        return f"Deleted {_named(gone)}. The person can restore it."
+
+    def rename(self) -> str:
+        old, new = self._need("old_path", "new_path")
+        moved = self._memories.rename(old, new)
+        for memory in moved:
+            self._follow(memory)
+        return f"Renamed. It is now {_named(moved)}."
+
+    def _edit(self, path: str, change: Callable[[str], str], expected: int | None = None) -> str:
+        memory = self._memories.edit(path, change, self._facts(), expected)
+        self._follow(memory)
+        return self._said("Edited", memory)
+
+    def _follow(self, memory: Memory) -> None:
+        """The caller knows its own change, but not one that came before it."""
+        known = self._seen.get(memory.id, 0)
+        self._seen[memory.id] = memory.version if known == memory.version - 1 else known
+
+    def _last_seen(self, path: str) -> int | None:
+        memory = self._memories.lookup(path)
+        return (memory and self._seen.get(memory.id)) or None
+
+    def _said(self, verb: str, memory: Memory) -> str:
+        said = f"{verb} {memory.path} ({memory.type}, version {memory.version}, id {memory.id})."
+        if memory.project and self._caller.project not in (None, memory.project):
+            said += (
+                f" It is not for this project, whose folder is {folder_of(self._caller.project)}."
+            )
+        return said
+
+    def _facts(self) -> Facts:
+        links = [Link(r, target) for r in RELATIONS for target in self._arguments.get(r, ())]
+        return Facts(self._arguments.get("type"), links)
+
+    def _need(self, *names: str) -> list[Any]:
+        if missing := [name for name in names if name not in self._arguments]:
+            raise UserError(f"`{self._arguments['command']}` needs {' and '.join(missing)}.")
+        return [self._arguments[name] for name in names]
+
+
+def _named(memories: list[Memory]) -> str:
+    return memories[0].path + f" and {len(memories) - 1} more" * (len(memories) > 1)
+
+
+def _run(desk: Desk, arguments: Arguments) -> str:
+    command: Callable[[], str] = getattr(_Commands(desk, arguments), arguments["command"])
+    return command()
+
+
+MEMORY = Tool(
+    "memory",
+    "Notes that all the user's agents share and later sessions are shown. /memories/ applies"
+    " everywhere and /memories/projects/<key>/ to one project; view /memories for this one's key."
+    " Save what a later session should know, one topic to a file, the gist in the first line."
+    " `link` sets only type and links.",
+    {
+        "command": text()
+        | {"enum": ["view", "create", "str_replace", "insert", "delete", "rename", "link"]},
+        "path": text(),
+        "view_range": {"type": "array", "items": {"type": "integer"}},
+        "file_text": text(),
+        "old_str": text(),
+        "new_str": text(),
+        "insert_line": {"type": "integer"},
+        "insert_text": text(),
+        "old_path": text(),
+        "new_path": text(),
+        "type": text() | {"enum": list(TYPES)},
+        "cites": texts("Refs of turns"),
+        "supersedes": texts("Paths of memories"),
+        "supports": texts(),
+        "contradicts": texts(),
+    },
+    _run,
+    required=("command",),
+)

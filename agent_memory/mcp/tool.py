@@ -1,0 +1,62 @@
+"""What a tool is, and what it is given."""
+
+from collections.abc import Callable
+from dataclasses import dataclass, field
+from typing import Any
+
+from jsonschema import Draft202012Validator
+from jsonschema.exceptions import best_match
+
+from agent_memory.errors import UserError
+from agent_memory.knowledge.caller import Caller
+from agent_memory.recall.library import Library
+
+Arguments = dict[str, Any]
+
+
+@dataclass(frozen=True)
+class Desk:
+    """Where one call is answered."""
+
+    library: Library
+    caller: Caller
+    seen: dict[str, int] = field(default_factory=dict)  # versions that this client has read, by id
+
+
+@dataclass(frozen=True)
+class Tool:
+    name: str
+    description: str
+    parameters: dict[str, dict[str, Any]]
+    run: Callable[[Desk, Arguments], str]
+    required: tuple[str, ...] = ()
+    read_only: bool = False
+    may_be_empty: tuple[str, ...] = ()  # arguments in which "" means something
+
+    @property
+    def schema(self) -> dict[str, Any]:
+        required = {"required": list(self.required)} if self.required else {}
+        return {"type": "object", "properties": self.parameters, **required}
+
+    def checked(self, given: Arguments) -> Arguments:
+        # Models often fill an option that they do not want with null or "".
+        arguments = {
+            name: value
+            for name, value in given.items()
+            if value is not None and (value != "" or name in self.may_be_empty)
+        }
+        if unknown := sorted(arguments.keys() - self.parameters.keys()):
+            raise UserError(
+                f"No argument {unknown[0][:40]!r}. There are: {', '.join(self.parameters)}."
+            )
+        if error := best_match(Draft202012Validator(self.schema).iter_errors(arguments)):
+            raise UserError(": ".join([*map(str, error.path), error.message[-200:]]))
+        return arguments
+
+
+def text(description: str | None = None) -> dict[str, Any]:
+    return {"type": "string"} | ({"description": description} if description else {})
+
+
+def texts(description: str | None = None) -> dict[str, Any]:
+    return text(description) | {"type": "array", "items": text()}

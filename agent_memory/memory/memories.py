@@ -1,0 +1,325 @@
+"""The rules of memory, for the tool, the command line and the viewer alike."""
+
+from collections.abc import Callable, Sequence
+from functools import cached_property
+from typing import NamedTuple
+
+from agent_memory.errors import UserError
+from agent_memory.knowledge.caller import Caller
+from agent_memory.knowledge.database import Sql
+from agent_memory.knowledge.ids import new_id
+from agent_memory.knowledge.projects import (
+    hidden_projects,
+    known_projects,
+    project_key,
+    record_project,
+)
+from agent_memory.memory import store
+from agent_memory.memory.markdown import front_matter, summary
+from agent_memory.memory.model import (
+    ID_PREFIX,
+    MAX_BYTES,
+    PROJECTS,
+    ROOT,
+    TYPES,
+    Link,
+    Memory,
+    Standing,
+    Type,
+    Version,
+    folder_of,
+)
+from agent_memory.memory.paths import segments
+from agent_memory.recall.shelf import Shelf
+from pipeline.projects import project_name
+from pipeline.redaction import Redactor
+from pipeline.refs import parse_ref
+from pipeline.text import storable
+
+MAX_LINKS = 50
+
+
+class Facts(NamedTuple):
+    """What a write says of a memory, beside its text."""
+
+    type: Type | None = None  # else that of its front matter, else as it was
+    links: Sequence[Link] = ()  # to add; a memory may be named by its path
+    unlinks: Sequence[Link] = ()
+
+
+class Reading(NamedTuple):
+    memory: Memory
+    text: str
+    links: tuple[Link, ...]
+    standing: Standing
+
+
+_NO_FACTS = Facts()
+
+
+class Memories:
+    """As one caller may see and change them. Wherever a path is taken, so is an id.
+
+    `expected` is the version that a change was based on. If there is a later one, it is refused.
+    """
+
+    def __init__(self, shelf: Shelf, caller: Caller) -> None:
+        self.shelf = shelf
+        self.caller = caller
+        self.db = shelf.knowledge
+
+    def read(self, path: str) -> Reading:
+        with self.db.reading() as sql:
+            memory = self.find(path)
+            latest = store.latest(sql, memory)
+            return Reading(memory, latest.text, latest.links, self.standings([memory])[memory.id])
+
+    def lookup(self, path: str, deleted: bool = False) -> Memory | None:
+        with self.db.reading() as sql:
+            if path.startswith(f"{ID_PREFIX}_"):
+                found = store.select(sql, "id = ?", storable(path))
+            else:
+                where = "project = ? AND name = ? ORDER BY deleted, at DESC"
+                found = store.select(sql, where, *self._locate(sql, path))
+            return next((m for m in self.visible(found) if deleted or not m.deleted), None)
+
+    def find(self, path: str, deleted: bool = False) -> Memory:
+        if memory := self.lookup(path, deleted):
+            return memory
+        is_folder = path.startswith(ROOT) and self.under(path)
+        problem = "is a folder. Name a memory in it" if is_folder else "does not exist"
+        raise UserError(f"{path[:200]} {problem}.", "not_found")
+
+    def under(self, folder: str = ROOT) -> list[Memory]:
+        with self.db.reading() as sql:
+            if (parts := segments(folder)) in ([], ["projects"]):
+                found = store.select(sql, "deleted = 0" + " AND project != ''" * len(parts))
+            else:
+                found = store.inside(sql, *self._locate(sql, folder))
+            return sorted(self.visible(found), key=lambda memory: memory.path)
+
+    def history(self, path: str) -> list[Version]:
+        """Oldest first. A deleted memory still has one."""
+        with self.db.reading() as sql:
+            return store.versions(sql, self.find(path, deleted=True).id)
+
+    def standings(self, memories: Sequence[Memory]) -> dict[str, Standing]:
+        with self.db.reading() as sql:
+            found = store.standings(sql, [memory.id for memory in memories])
+            return {id: Standing(*map(self.visible, each)) for id, each in found.items()}
+
+    def visible(self, memories: Sequence[Memory]) -> list[Memory]:
+        return [memory for memory in memories if memory.project not in self._hidden]
+
+    def create(
+        self,
+        path: str,
+        text: str,
+        facts: Facts = _NO_FACTS,
+        expected: int | None = 0,
+        origin: str | None = None,
+        action: str = "create",
+    ) -> Memory:
+        """A new memory. Given its version as `expected`, or None for any, it replaces one."""
+        with self.db.writing() as sql:
+            if memory := self.lookup(path):
+                self._check(memory, expected)
+                return self._save(sql, memory, "replace", text, facts)
+            project, name = self._vacant(sql, path)
+            # What was deleted here carries on, so that its history stays in one place.
+            former = self.lookup(path, deleted=True)
+            id, version = (former.id, former.version) if former else (new_id(ID_PREFIX), 0)
+            blank = Memory(id, project, name, version, "note", "", False, True, origin, "", "", 0)
+            return self._save(sql, blank, action, text, facts)
+
+    def edit(
+        self,
+        path: str,
+        change: Callable[[str], str],
+        facts: Facts = _NO_FACTS,
+        expected: int | None = None,
+    ) -> Memory:
+        """`change` is given the text as it is now, and no other writer comes between."""
+        with self.db.writing() as sql:
+            self._check(memory := self.find(path), expected)
+            return self._save(sql, memory, "edit", change(store.latest(sql, memory).text), facts)
+
+    def delete(self, path: str, expected: int | None = None) -> list[Memory]:
+        """A memory or a folder. Their versions stay until they are forgotten."""
+        with self.db.writing() as sql:
+            for memory in (doomed := self._one_or_all(path)):
+                self._check(memory, expected)
+                self._mark(sql, memory._replace(deleted=True, pinned=False), "delete")
+            return doomed
+
+    def rename(self, old: str, new: str) -> list[Memory]:
+        """A memory or a folder. It never overwrites."""
+        with self.db.writing() as sql:
+            moving, moved = self._one_or_all(old), []
+            depth = len(segments(moving[0].path if self.lookup(old) else old))
+            for memory in moving:
+                self._check(memory)
+                path = "/".join([ROOT, *segments(new), *segments(memory.path)[depth:]])
+                project, name = self._vacant(sql, path)
+                moved.append(self._mark(sql, memory._replace(project=project, name=name), "rename"))
+            return moved
+
+    def pin(self, path: str, pinned: bool = True) -> Memory:
+        if not self.caller.is_person:
+            raise UserError("Only the person pins or unpins, from a terminal.", "forbidden")
+        with self.db.writing() as sql:
+            memory = self.find(path)
+            if pinned and memory.origin:
+                raise UserError(
+                    f"{memory.path} comes from {memory.origin}, which others can change, so it"
+                    " cannot be pinned. Copy what you want into a memory of your own.",
+                    "forbidden",
+                )
+            if memory.pinned == pinned:
+                return memory
+            return self._mark(sql, memory._replace(pinned=pinned), "pin" if pinned else "unpin")
+
+    def restore(self, path: str, version: int | None = None) -> Memory:
+        """As a new version. By default it undoes the deletion, or the last change of text."""
+        with self.db.writing() as sql:
+            self._check(memory := self.find(path, deleted=True))
+            versions = store.versions(sql, memory.id)
+            if version is None:
+                wanted = [v for v in versions if memory.deleted or v.text != versions[-1].text]
+            else:
+                wanted = [v for v in versions if v.version == version]
+            if not wanted:
+                problem = "no earlier text" if version is None else f"versions 1 to {len(versions)}"
+                raise UserError(f"{memory.path} has {problem}.", "not_found")
+            if memory.deleted:
+                self._vacant(sql, memory.path)
+            old = wanted[-1]
+            living = store.by_ids(sql, [link.target for link in old.links])
+            links = [link for link in old.links if link.target in living or parse_ref(link.target)]
+            facts = Facts(old.type, links, versions[-1].links)
+            return self._save(sql, memory, "restore", old.text, facts)
+
+    def cleaned(self, text: str) -> str:
+        """The text as it would be stored."""
+        if (size := len(text.encode(errors="replace"))) > MAX_BYTES:
+            raise UserError(
+                f"A memory holds at most {MAX_BYTES:,} bytes, and this would have {size:,}."
+                " Shorten it, or split it into several memories, one for each topic.",
+                "too_large",
+            )
+        text = storable(text).removeprefix("\ufeff").replace("\r\n", "\n").replace("\0", "")
+        return self._redactor.redact(text)
+
+    @cached_property
+    def _redactor(self) -> Redactor:
+        return Redactor(self.shelf.config.privacy.patterns)
+
+    @cached_property
+    def _hidden(self) -> set[str]:
+        with self.db.reading() as sql:
+            return hidden_projects(sql, self.shelf.hidden)
+
+    def _locate(self, sql: Sql, path: str) -> tuple[str, str]:
+        """The project and the name. A project's bare name stands for its key, if it is here."""
+        parts = segments(path)
+        if parts[:1] != ["projects"] or len(parts) < 2:
+            return "", "/".join(parts)
+        key, here = project_key(parts[1]), self.caller.project
+        owners = [here, *known_projects(sql)] if here else list(known_projects(sql))
+        project = next((each for each in owners if project_key(each) == key), None)
+        if project is None and here and key == project_key(project_name(here)):
+            project = here
+        return project or key, "/".join(parts[2:])
+
+    def _vacant(self, sql: Sql, path: str) -> tuple[str, str]:
+        project, name = self._locate(sql, path)
+        if not name or (project, name) == ("", "projects"):
+            example = folder_of(self.caller.project) if self.caller.project else f"{PROJECTS}/KEY"
+            raise UserError(f"{path} is a folder. Name a file, as in {example}/x.md.", "bad_path")
+        if project in self._hidden:
+            raise UserError(f"{path} cannot be written from this project.", "forbidden")
+        if self._redactor.redact(path) != path:
+            raise UserError("That path looks as if it holds a secret. Choose another.", "bad_path")
+        parts = name.split("/")
+        for depth in range(len(parts)):
+            if taken := store.named(sql, project, "/".join(parts[: depth + 1])):
+                raise UserError(f"{taken.path} already exists. Choose another path.", "exists")
+        if store.inside(sql, project, name):
+            raise UserError(f"{path} is a folder. Name a file in it.", "exists")
+        if project:
+            is_here = project == self.caller.project
+            record_project(sql, project, self.caller.directory if is_here else None)
+        return project, name
+
+    def _one_or_all(self, path: str) -> list[Memory]:
+        if path.startswith(f"{ID_PREFIX}_") or self.lookup(path):
+            return [self.find(path)]
+        if segments(path) in ([], ["projects"]):
+            raise UserError(f"{path} itself stays. Name something in it.", "bad_path")
+        return self.under(path) or [self.find(path)]
+
+    def _check(self, memory: Memory, expected: int | None = None) -> None:
+        if memory.pinned and not self.caller.is_person:
+            raise UserError(
+                f"{memory.path} is pinned, so only the person changes it. Tell them what you would"
+                " change, or write it in another memory.",
+                "pinned",
+            )
+        if expected not in (None, memory.version):
+            raise UserError(
+                f"{memory.path} has a version {memory.version}, by {memory.agent or 'the person'},"
+                " that this change has not seen. Nothing was changed. View it, then try again.",
+                "version_conflict",
+                version=memory.version,
+            )
+
+    def _save(self, sql: Sql, memory: Memory, action: str, text: str, facts: Facts) -> Memory:
+        text, before = self.cleaned(text), None if memory.deleted else store.latest(sql, memory)
+        stated = front_matter(text)[0].get("type")
+        is_restated = not before or stated != front_matter(before.text)[0].get("type")
+        type = facts.type or next((t for t in TYPES if is_restated and t == stated), memory.type)
+        links = self._linked(sql, memory, before.links if before else (), facts)
+        if before and (before.text, before.type, before.links) == (text, type, links):
+            return memory
+        memory = memory._replace(type=type, summary=summary(text), deleted=False)
+        return self._add_version(sql, memory, action, text, links)
+
+    def _mark(self, sql: Sql, memory: Memory, action: str) -> Memory:
+        latest = store.latest(sql, memory)
+        return self._add_version(sql, memory, action, latest.text, latest.links)
+
+    def _add_version(
+        self, sql: Sql, memory: Memory, action: str, text: str, links: tuple[Link, ...]
+    ) -> Memory:
+        number, agent, session = memory.version + 1, self.caller.agent, self.caller.session
+        memory = memory._replace(version=number, agent=agent, session=session, at=sql.now())
+        facts = (action, memory.path, memory.type, links, agent, session, memory.at)
+        store.save(sql, memory, Version(number, *facts, text))
+        return memory
+
+    def _linked(
+        self, sql: Sql, memory: Memory, links: Sequence[Link], facts: Facts
+    ) -> tuple[Link, ...]:
+        if len(facts.links) > MAX_LINKS:
+            raise UserError(f"A memory has at most {MAX_LINKS} links.", "too_large")
+        dropped = {self._by_id(link) for link in facts.unlinks}
+        added = [self._checked(sql, memory, link) for link in facts.links]
+        return tuple(dict.fromkeys([*(link for link in links if link not in dropped), *added]))
+
+    def _by_id(self, link: Link) -> Link:
+        is_path = link.target.startswith("/")
+        return link._replace(target=self.find(link.target, deleted=True).id) if is_path else link
+
+    def _checked(self, sql: Sql, memory: Memory, link: Link) -> Link:
+        if link.relation == "cites":
+            if not parse_ref(ref := link.target.strip().lower()):
+                raise UserError(f"`cites` takes turns' refs, as `search` gives: not {ref[:40]!r}.")
+            return Link("cites", ref)
+        other = self.find(link.target)
+        if other.id == memory.id:
+            raise UserError(f"`{link.relation}` names another memory, not the one being written.")
+        if link.relation == "supersedes":
+            self._check(other)
+            if memory.id in store.superseded_by(sql, other.id):
+                raise UserError(f"{other.path} already supersedes {memory.path}.", "cycle")
+        return Link(link.relation, other.id)

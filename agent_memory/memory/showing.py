@@ -1,0 +1,69 @@
+"""Memories as an agent reads them: compact, bounded, and as quotation."""
+
+from collections import Counter
+from collections.abc import Sequence
+
+from agent_memory.errors import UserError
+from agent_memory.memory import lines
+from agent_memory.memory.index_note import index_line
+from agent_memory.memory.memories import Memories, Reading
+from agent_memory.memory.model import PROJECTS, RELATIONS, ROOT, folder_of
+from agent_memory.memory.paths import segments
+from agent_memory.plain import counted, one_line, quoted
+from agent_memory.recall.budget import size
+from agent_memory.times import local
+from pipeline.refs import QUOTATION_NOTICE
+
+VIEW_BYTES = 12_000
+
+
+def page(memories: Memories, reading: Reading, span: Sequence[int] | None = None) -> str:
+    numbered = [f"{n}\t{line}" for n, line in enumerate(lines.split(reading.text), 1)]
+    heading = [one_line(line) for line in about(memories, reading)]
+    return "\n".join([QUOTATION_NOTICE, *heading, *_within_budget(numbered, span)])
+
+
+def about(memories: Memories, reading: Reading) -> list[str]:
+    """What there is to say of a memory beside its text."""
+    memory = reading.memory
+    facts = [memory.type, "pinned" * memory.pinned, f"version {memory.version}", f"id {memory.id}"]
+    facts += [f"from {memory.origin}"] if memory.origin else []
+    said = [f"{memory.path} ({', '.join(filter(None, facts))})"]
+    said.append(f"Written {local(memory.at)} by {memory.session or memory.agent or 'the person'}")
+    for relation in RELATIONS:
+        targets = [link.target for link in reading.links if link.relation == relation]
+        if relation != "cites":
+            targets = [other.path for other in map(memories.lookup, targets) if other]
+        said += [f"{relation.capitalize()} {', '.join(targets)}"] if targets else []
+    return said + [remark[0].upper() + remark[1:] for remark in reading.standing.remarks()]
+
+
+def listing(memories: Memories, folder: str, span: Sequence[int] | None = None) -> str:
+    """Other projects' folders are only counted, unless one is asked for."""
+    here, parts = memories.caller.project, segments(folder) if folder[:1] == "/" else None
+    is_top = parts in ([], ["projects"])
+    found = memories.under(folder) if parts is not None else []
+    if not (found or is_top or (parts and parts[0] == "projects" and len(parts) == 2)):
+        memories.find(folder)  # says that there is none
+    others = Counter(m.project for m in found if is_top and m.project not in ("", here))
+    shown = sorted((m for m in found if m.project not in others), key=lambda m: not m.project)
+    standings = memories.standings(shown)
+    entries = [index_line(memory, standings[memory.id]) for memory in shown]
+    entries += [f"{folder_of(p)}/ ({counted(count, 'file')})" for p, count in others.items()]
+    where = f"{folder_of(here)}/ applies to this project" if here else f"{PROJECTS}/KEY/ to one"
+    body = _within_budget(entries, span) if entries else ["There are no memories here yet."]
+    return "\n".join([QUOTATION_NOTICE, f"{ROOT}/ applies everywhere, and {where}.", *body])
+
+
+def _within_budget(rows: list[str], span: Sequence[int] | None) -> list[str]:
+    """`span` is the first and the last row, from 1, with -1 for the end."""
+    first, last = map(int, span) if span and len(span) == 2 else (1, -1)
+    if (span and len(span) != 2) or not 1 <= first <= max(len(rows), 1) or -1 != last < first:
+        raise UserError(f"`view_range` is [first, last], from 1 to {len(rows)}; -1 is the end.")
+    shown, room = list[str](), VIEW_BYTES
+    for number, row in enumerate(rows[first - 1 : None if last == -1 else last], first):
+        quotation = quoted(row) or ">"
+        if (room := room - size(quotation) - 1) < 0 and shown:  # a line is never cut
+            return [*shown, f"Cut. More: view_range=[{number}, {last}]"]
+        shown.append(quotation)
+    return shown

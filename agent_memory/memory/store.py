@@ -1,0 +1,107 @@
+"""Memory's tables. The rules are in `memories.py`."""
+
+import json
+from collections.abc import Collection
+
+from agent_memory.knowledge.database import Row, Sql, marks
+from agent_memory.memory import index
+from agent_memory.memory.model import Link, Memory, Standing, Version
+
+_SELECT = f"SELECT {', '.join(Memory._fields)} FROM memories"
+_SELECT_VERSIONS = f"SELECT {', '.join(Version._fields)} FROM memory_versions"
+IS_CURRENT = """deleted = 0 AND NOT EXISTS (
+    SELECT 1 FROM memory_links WHERE target = memories.id AND relation = 'supersedes')"""
+
+
+def select(sql: Sql, where: str, *parameters: object) -> list[Memory]:
+    return [Memory(*row) for row in sql.rows(f"{_SELECT} WHERE {where}", *parameters)]
+
+
+def by_ids(sql: Sql, ids: Collection[str]) -> dict[str, Memory]:
+    """The living ones."""
+    found = select(sql, f"id IN {marks(len(ids))} AND deleted = 0", *ids)
+    return {memory.id: memory for memory in found}
+
+
+def named(sql: Sql, project: str, name: str) -> Memory | None:
+    return next(iter(select(sql, "project = ? AND name = ? AND deleted = 0", project, name)), None)
+
+
+def inside(sql: Sql, project: str, folder: str) -> list[Memory]:
+    start = f"{folder}/".lstrip("/")
+    where = "project = ? AND name >= ? AND substr(name, 1, ?) = ? AND deleted = 0 ORDER BY name"
+    return select(sql, where, project, start, len(start), start)
+
+
+def latest(sql: Sql, memory: Memory) -> Version:
+    where = "WHERE memory = ? AND version = ?"
+    return _version(sql.rows(f"{_SELECT_VERSIONS} {where}", memory.id, memory.version)[0])
+
+
+def versions(sql: Sql, id: str) -> list[Version]:
+    rows = sql.rows(f"{_SELECT_VERSIONS} WHERE memory = ? ORDER BY version", id)
+    return list(map(_version, rows))
+
+
+def standings(sql: Sql, ids: Collection[str]) -> dict[str, Standing]:
+    among = marks(len(ids))
+    said = sql.rows(
+        f"""SELECT target, relation, memory FROM memory_links WHERE target IN {among} UNION
+            SELECT memory, relation, target FROM memory_links
+            WHERE memory IN {among} AND relation = 'contradicts' ORDER BY 3""",
+        *(*ids, *ids),
+    )
+    others = by_ids(sql, {other for _, _, other in said})
+    current = {m.id for m in select(sql, f"id IN {marks(len(others))} AND {IS_CURRENT}", *others)}
+    found = {id: Standing([], [], []) for id in ids}
+    for id, relation, other in said:
+        if relation == "supersedes":
+            found[id].superseded_by.append(others[other])
+        elif other in current:
+            standing = found[id]
+            side = standing.supported_by if relation == "supports" else standing.contradicted_by
+            side.append(others[other])
+    return found
+
+
+def superseded_by(sql: Sql, id: str) -> set[str]:
+    """All that a memory supersedes, directly or through others."""
+    rows = sql.rows(
+        """WITH RECURSIVE older (id) AS (
+               SELECT CAST(? AS TEXT) UNION SELECT target FROM memory_links, older
+               WHERE memory = older.id AND relation = 'supersedes')
+           SELECT id FROM older""",
+        id,
+    )
+    return {each for (each,) in rows} - {id}
+
+
+def save(sql: Sql, memory: Memory, version: Version) -> None:
+    """Make a version the latest."""
+    add_version(sql, memory.id, version)
+    sql.run("DELETE FROM memories WHERE id = ?", memory.id)
+    row = [int(value) if isinstance(value, bool) else value for value in memory]
+    sql.run(f"INSERT INTO memories VALUES {marks(len(row))}", *row)
+    sql.run("DELETE FROM memory_links WHERE memory = ?", memory.id)
+    index.remove(sql, memory.id)
+    if not memory.deleted:
+        for link in version.links:
+            sql.run("INSERT INTO memory_links VALUES (?, ?, ?)", memory.id, *link)
+        index.add(sql, memory.id, memory.name, version.text)
+
+
+def add_version(sql: Sql, id: str, version: Version) -> None:
+    row = [json.dumps(value) if isinstance(value, tuple) else value for value in version]
+    sql.run(f"INSERT INTO memory_versions VALUES {marks(len(row) + 1)}", id, *row)
+
+
+def erase(sql: Sql, id: str) -> None:
+    index.remove(sql, id)
+    sql.run("DELETE FROM memories WHERE id = ?", id)
+    sql.run("DELETE FROM memory_versions WHERE memory = ?", id)
+    sql.run("DELETE FROM memory_links WHERE memory = ?", id)
+
+
+def _version(row: Row) -> Version:
+    links = tuple(Link(*pair) for pair in json.loads(row[4]))
+    return Version(*row)._replace(links=links)
