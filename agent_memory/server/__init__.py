@@ -1,0 +1,1 @@
+"""`serve`: the viewer and Remote MCP, from one application."""

@@ -1,0 +1,27 @@
+"""Pages, from the templates beside this file. Whatever is put into one is escaped."""
+
+from jinja2 import Environment, PackageLoader, StrictUndefined
+from starlette.requests import Request
+from starlette.responses import HTMLResponse
+
+from agent_memory.plain import counted, one_line, printable
+from agent_memory.times import duration, local, rfc3339
+from pipeline.projects import project_name
+
+TEMPLATES = Environment(
+    loader=PackageLoader("agent_memory.server"),
+    autoescape=True,
+    undefined=StrictUndefined,
+    trim_blocks=True,
+    lstrip_blocks=True,
+    auto_reload=False,
+)
+for _filter in (counted, duration, local, one_line, printable, project_name, rfc3339):
+    TEMPLATES.filters[_filter.__name__] = _filter
+
+
+def render(request: Request, template: str, status: int = 200, **context: object) -> HTMLResponse:
+    """Templates are also given `request`, and `csrf`, which is empty unless it is signed in."""
+    csrf = getattr(request.state, "csrf", None) or ""
+    page = TEMPLATES.get_template(template).render({"request": request, "csrf": csrf} | context)
+    return HTMLResponse(page, status)

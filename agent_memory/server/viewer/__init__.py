@@ -1,0 +1,1 @@
+"""The history, memory and work as pages. These only translate: the rules are elsewhere."""
