@@ -56,6 +56,15 @@ def no_pass(home):
 
 
 @pytest.fixture
+def site(home):
+    """A running server, with a browser that is signed in to it."""
+    from tests.serving import serving  # slow to import
+
+    with serving() as site:
+        yield site
+
+
+@pytest.fixture
 def anyio_backend():
     return "asyncio"
 

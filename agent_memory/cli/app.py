@@ -26,6 +26,7 @@ SECTIONS = {
         "sessions": "search.sessions",
         "blame": "blame.blame",
         "mcp": "agents.mcp",
+        "serve": "serve.serve",
     },
     "Carry on": {
         "handoff": "carrying_on.handoff",

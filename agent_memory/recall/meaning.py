@@ -39,12 +39,12 @@ class Meanings:
         if not models:
             raise ModelUnavailableError("Nothing is embedded yet")
         # Only now: keyword search starts in half the time without numpy and onnxruntime.
-        from pipeline.embedding.encoder import OnnxEncoder
+        from pipeline.embedding.encoder import shared_encoder
         from sinks.sqlite.vectors import VectorIndex
 
         id, name, center = models[0]
         if self._encoder is None or self._encoder[0] != name:
-            self._encoder = name, OnnxEncoder(model_folder(self._models, name))
+            self._encoder = name, shared_encoder(model_folder(self._models, name))
         if self._vectors is None or (self._vectors.model, self._vectors.center) != (id, center):
             self._vectors = VectorIndex(id, center)
         return Meaning(self._encoder[1].encode_query(query), self._vectors, index)

@@ -1,9 +1,11 @@
 """Runs a prepared model on the CPU, without torch."""
 
 import os
+import threading
 from collections.abc import Sequence
 from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
+from weakref import WeakValueDictionary
 
 # onnxruntime reports to Microsoft unless this is set before it loads.
 os.environ["ORT_DISABLE_TELEMETRY"] = "1"
@@ -54,6 +56,17 @@ class OnnxEncoder:
         vector: NDArray[np.float32]
         (vector,) = self._session.run(None, {"tokens": np.array([tokens], np.int64)})
         return vector
+
+
+_loaded: WeakValueDictionary[Path, OnnxEncoder] = WeakValueDictionary()
+_loading = threading.Lock()
+
+
+def shared_encoder(folder: Path) -> OnnxEncoder:
+    """Loaded once for all in this process who hold it."""
+    with _loading:
+        encoder = _loaded[folder] = _loaded.get(folder) or OnnxEncoder(folder)
+        return encoder
 
 
 def _open_session(graph: Path) -> onnxruntime.InferenceSession:

@@ -1,0 +1,95 @@
+"""`serve`, and the commands that say who may use it."""
+
+import threading
+import webbrowser
+from collections.abc import Iterator
+from contextlib import closing, contextmanager
+
+import click
+
+from agent_memory.cli import options
+from agent_memory.cli.options import settings
+from agent_memory.cli.terminal import show, show_json, tell
+from agent_memory.errors import UserError
+from agent_memory.home import Home
+from agent_memory.knowledge.database import Database, SqliteDatabase
+from agent_memory.plain import counted
+from agent_memory.server.sign_ins import LINK_LIFE, SignIns
+from agent_memory.times import duration
+
+DEFAULT_PORT = 7411
+
+_open = click.option("--open", "opening", is_flag=True, help="Open the sign-in link in a browser.")
+
+
+@click.group(invoke_without_command=True, subcommand_metavar="[COMMAND]")
+@click.option("--port", type=click.IntRange(0, 65535), default=DEFAULT_PORT, help="0: any.")
+@click.option("--host", default="127.0.0.1", metavar="ADDRESS", help="Where to listen.")
+@click.option("--public-url", metavar="URL", help="The HTTPS address of your tunnel or proxy.")
+@_open
+@click.pass_context
+def serve(ctx: click.Context, port: int, host: str, public_url: str | None, opening: bool) -> None:
+    """Read your history in a browser, and from web assistants.
+
+    Serves the viewer, and MCP at /mcp, until Ctrl-C. Nothing can be read without signing in.
+    """
+    if ctx.invoked_subcommand:
+        return
+    # Slow to import, and `--help` loads every command.
+    from agent_memory.server.address import LOOPBACK, Address, public_origin
+    from agent_memory.server.app import build_app
+    from agent_memory.server.running import listen, log_to_stderr, web_server
+
+    home, _ = settings()
+    if host not in LOOPBACK and not public_url:
+        raise UserError(
+            f"On {host}, your history would cross the network unencrypted. Put an HTTPS proxy in"
+            " front, and name it with --public-url."
+        )
+    origin = public_origin(public_url) if public_url else None
+    with listen(host, port) as listener:
+        address = Address(listener.getsockname()[1], host, origin)
+        server = web_server(build_app(home, address))
+        with _database() as db:
+            SignIns(db).note_address(address.url)
+            behind = f" (port {address.port} here)" * bool(origin)
+            tell(f"Serving {address.url}{behind}, with MCP at /mcp. Ctrl-C stops.")
+            _offer_link(SignIns(db).new_link(address.url), opening)
+        log_to_stderr()
+        server.run([listener])
+
+
+@serve.command()
+@_open
+@options.json
+def link(opening: bool, json: bool) -> None:
+    """Print a new sign-in link for the server."""
+    with _database() as db:
+        sign_ins = SignIns(db)
+        _offer_link(sign_ins.new_link(sign_ins.last_address()), opening, json)
+
+
+@serve.command("sign-out")
+def sign_out() -> None:
+    """Sign every browser out, and cancel unused links."""
+    with _database() as db:
+        show(f"Signed out {counted(SignIns(db).sign_out_all(), 'browser')}.")
+
+
+def _offer_link(url: str, opening: bool, json: bool = False) -> None:
+    if json:
+        show_json({"link": url})
+    else:
+        tell(
+            f"This link signs one browser in, within {duration(LINK_LIFE)}."
+            " `agent-memory serve link` prints another."
+        )
+        show(url)
+    if opening:  # some browsers return only when they are closed
+        threading.Thread(target=webbrowser.open, args=[url]).start()
+
+
+@contextmanager
+def _database() -> Iterator[Database]:
+    with closing(SqliteDatabase(Home().knowledge)) as db:
+        yield db

@@ -1,0 +1,67 @@
+"""Puts the server together. It keeps no state that another one on the same store would need."""
+
+from collections.abc import AsyncIterator
+from contextlib import asynccontextmanager, closing, suppress
+from pathlib import Path
+
+import anyio
+from starlette.applications import Starlette
+from starlette.exceptions import HTTPException
+from starlette.middleware import Middleware
+from starlette.routing import Mount
+from starlette.staticfiles import StaticFiles
+
+from agent_memory.failures import EXPECTED
+from agent_memory.home import Home
+from agent_memory.knowledge.database import SqliteDatabase
+from agent_memory.recall.library import Filters
+from agent_memory.server.address import Address
+from agent_memory.server.door import STATIC_PATH, Door, SignInPages
+from agent_memory.server.guards import Guards
+from agent_memory.server.libraries import Libraries
+from agent_memory.server.problems import problem
+from agent_memory.server.sign_ins import SignIns
+from agent_memory.server.viewer.routes import ROUTES
+from pipeline.clock import Clock, now
+
+STRANGER_BYTES = 16 << 10  # of a body that anyone may send
+
+
+def build_app(home: Home, address: Address, clock: Clock = now) -> Starlette:
+    db = SqliteDatabase(home.knowledge, clock)
+    libraries, sign_ins = Libraries(home, clock), SignIns(db)
+    pages = SignInPages(sign_ins, clock)
+    open_routes = [pages.sign_in]
+    body_bytes = {route.path: STRANGER_BYTES for route in open_routes}
+
+    @asynccontextmanager
+    async def lifespan(_: Starlette) -> AsyncIterator[None]:
+        with closing(db), closing(libraries):
+            async with anyio.create_task_group() as tasks:
+                tasks.start_soon(_load_model, libraries)
+                yield
+
+    app = Starlette(
+        routes=[
+            *open_routes,
+            Mount(
+                STATIC_PATH, StaticFiles(directory=Path(__file__).parent / "static"), name="static"
+            ),
+            pages.sign_out,
+            *ROUTES,
+        ],
+        middleware=[
+            Middleware(Guards, address, body_bytes),
+            Middleware(Door, sign_ins, {route.path for route in open_routes}),
+        ],
+        exception_handlers={HTTPException: problem},
+        lifespan=lifespan,
+    )
+    app.state.home, app.state.address, app.state.libraries = home, address, libraries
+    return app
+
+
+async def _load_model(libraries: Libraries) -> None:
+    """So that the first search need not wait for it."""
+    with suppress(*EXPECTED):  # that search will say so
+        await libraries.lend(lambda library: library.search("ready", Filters(), "semantic", 1))

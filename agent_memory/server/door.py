@@ -1,0 +1,124 @@
+"""Nothing is served to a browser that has not signed in, unless its path is named as open."""
+
+import hmac
+import re
+from collections.abc import Collection
+from typing import Any
+from urllib.parse import quote, urlsplit
+
+from anyio import to_thread
+from starlette.exceptions import HTTPException
+from starlette.requests import Request
+from starlette.responses import RedirectResponse, Response
+from starlette.routing import Route
+from starlette.types import ASGIApp, Message, Receive, Scope, Send
+
+from agent_memory.server.credentials import digest
+from agent_memory.server.rates import Rate
+from agent_memory.server.rendering import render
+from agent_memory.server.sign_ins import SIGN_IN_LIFE, SIGN_IN_PATH, SignIns
+from pipeline.clock import Clock
+
+STATIC_PATH = "/static"
+WRONG_LINKS_A_MINUTE = 10
+_OWN_PATH = re.compile(r"/(?!/)[!-\[\]-~]*")  # no backslash, which browsers take for a slash
+
+
+class Door:
+    """Sets `request.state.csrf`, and for an unsafe method `request.state.form`, which has it."""
+
+    def __init__(self, app: ASGIApp, sign_ins: SignIns, open_paths: Collection[str]) -> None:
+        self._app = app
+        self._sign_ins = sign_ins
+        self._open_paths = open_paths
+
+    async def __call__(self, scope: Scope, receive: Receive, send: Send) -> None:
+        if scope["type"] == "lifespan" or self._is_open(scope["path"]):
+            return await self._app(scope, receive, send)
+        request = Request(scope, receive)
+        is_safe = request.method in ("GET", "HEAD")
+        if not await _is_signed_in(request, self._sign_ins):
+            here = quote(scope["path"]) + f"?{request.url.query}" * bool(request.url.query)
+            page = render(request, "sign_in.html", 401, next=here if is_safe else "/")
+            return await page(scope, receive, send)
+        request.state.csrf = digest(f"csrf {_cookie(request)}")
+        return await self._app(scope, receive if is_safe else await _check_form(request), send)
+
+    def _is_open(self, path: str) -> bool:
+        return path in self._open_paths or path.startswith(f"{STATIC_PATH}/")
+
+
+async def _check_form(request: Request) -> Receive:
+    """Returns a way to read the body again."""
+    unread: list[Message] = [{"type": "http.request", "body": await request.body()}]
+    form = request.state.form = await request.form(max_files=0)
+    if not hmac.compare_digest(str(form.get("csrf")).encode(), request.state.csrf.encode()):
+        raise HTTPException(403, "This form is out of date. Reload its page and try again.")
+
+    async def receive() -> Message:
+        return unread.pop() if unread else await request.receive()
+
+    return receive
+
+
+class SignInPages:
+    def __init__(self, sign_ins: SignIns, clock: Clock) -> None:
+        self._sign_ins = sign_ins
+        self._wrong_links = Rate(WRONG_LINKS_A_MINUTE, clock)
+        self.sign_in = Route(SIGN_IN_PATH, self._sign_in, methods=["GET", "POST"])
+        self.sign_out = Route("/sign-out", self._sign_out, methods=["POST"])
+
+    async def _sign_in(self, request: Request) -> Response:
+        is_posted = request.method == "POST"
+        given = await request.form(max_files=0) if is_posted else request.query_params
+        token = str(given.get("token", "")).rpartition("token=")[2].strip()  # or a whole link
+        onward = str(given.get("next"))
+        onward = onward if _OWN_PATH.fullmatch(onward) else "/"
+        if token:
+            self._wrong_links.take(request)
+        is_unused = bool(token) and await to_thread.run_sync(self._sign_ins.is_unused, token)
+        if is_unused:
+            self._wrong_links.give_back(request)
+            if not (is_posted or _is_opened_by_a_person(request)):
+                return render(request, "sign_in.html", token=token, next=onward)
+            if cookie := await to_thread.run_sync(
+                self._sign_ins.sign_in, token, request.state.origin
+            ):
+                response = RedirectResponse(onward, 303)
+                response.set_cookie(value=cookie, max_age=SIGN_IN_LIFE // 1000, **_jar(request))
+                return response
+        if await _is_signed_in(request, self._sign_ins):
+            return RedirectResponse(onward, 303)
+        status = 401 if token else 200
+        return render(request, "sign_in.html", status, is_spent=bool(token), next=onward)
+
+    async def _sign_out(self, request: Request) -> Response:
+        await to_thread.run_sync(self._sign_ins.sign_out, _cookie(request))
+        response = RedirectResponse(SIGN_IN_PATH, 303)
+        response.delete_cookie(**_jar(request))
+        return response
+
+
+def _is_opened_by_a_person(request: Request) -> bool:
+    """A preview or a prefetch must not use the link up. In doubt, the page has a button."""
+    headers = request.headers
+    is_ahead = "sec-purpose" in headers or "purpose" in headers
+    return request.method == "GET" and headers.get("sec-fetch-user") == "?1" and not is_ahead
+
+
+async def _is_signed_in(request: Request, sign_ins: SignIns) -> bool:
+    cookie, origin = _cookie(request), request.state.origin
+    return bool(cookie) and await to_thread.run_sync(sign_ins.is_signed_in, cookie, origin)
+
+
+def _cookie(request: Request) -> str:
+    return request.cookies.get(_jar(request)["key"], "")
+
+
+def _jar(request: Request) -> dict[str, Any]:
+    origin = urlsplit(request.state.origin)
+    is_secure = origin.scheme == "https"
+    # Ports share their cookies, so two servers on one machine need a name each.
+    name = "__Host-" * is_secure + "agent-memory" + f"-{origin.port}" * bool(origin.port)
+    # Lax, since an assistant's site sends the browser to the consent page.
+    return {"key": name, "secure": is_secure, "httponly": True, "samesite": "lax"}

@@ -1,0 +1,36 @@
+"""How often one address may try something. Each server counts alone, so a flood writes nothing."""
+
+from collections import Counter
+
+from starlette.exceptions import HTTPException
+from starlette.requests import Request
+
+from pipeline.clock import MINUTE, Clock
+
+MAX_ADDRESSES = 10_000  # in a minute; any more share one allowance
+
+
+class Rate:
+    def __init__(self, per_minute: int, clock: Clock) -> None:
+        self._per_minute = per_minute
+        self._clock = clock
+        self._ends_at = 0
+        self._counts: Counter[str] = Counter()
+
+    def take(self, request: Request) -> None:
+        """Raises a 429 when the minute's allowance is spent."""
+        if (now := self._clock()) >= self._ends_at:
+            self._ends_at, self._counts = now + MINUTE, Counter()
+        address = self._address(request)
+        if self._counts[address] >= self._per_minute:
+            wait = {"Retry-After": str((self._ends_at - now) // 1000 + 1)}
+            raise HTTPException(429, "Too many attempts. Try again in a minute.", wait)
+        self._counts[address] += 1
+
+    def give_back(self, request: Request) -> None:
+        """For an attempt that turned out not to count."""
+        self._counts -= Counter([self._address(request)])
+
+    def _address(self, request: Request) -> str:
+        address = request.client.host if request.client else ""
+        return address if address in self._counts or len(self._counts) < MAX_ADDRESSES else ""

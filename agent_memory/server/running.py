@@ -1,0 +1,58 @@
+"""Listening, and the log."""
+
+import errno
+import logging
+import socket
+import traceback
+from typing import Any
+
+import uvicorn
+from starlette.applications import Starlette
+
+from agent_memory.errors import UserError
+
+STOP_SECONDS = 2  # for requests under way, such as a page that follows a session
+
+
+def listen(host: str, port: int) -> socket.socket:
+    """Connections wait from now on, so an address can be announced before the app is up."""
+    family = socket.AF_INET6 if ":" in host else socket.AF_INET
+    try:
+        listener = socket.create_server((host, port), family=family, backlog=1024)
+    except OSError as error:
+        if error.errno == errno.EADDRINUSE:
+            raise UserError(
+                f"Port {port} is in use. If that is `agent-memory serve`, sign in to it with"
+                " `agent-memory serve link`. Otherwise choose another with --port."
+            ) from None
+        raise UserError(f"Cannot listen on {host}, port {port}: {error.strerror}.") from None
+    # Or a reply's body would wait for the client to acknowledge its headers.
+    listener.setsockopt(socket.IPPROTO_TCP, socket.TCP_NODELAY, 1)
+    return listener
+
+
+def web_server(app: Starlette) -> uvicorn.Server:
+    config = uvicorn.Config(
+        app,
+        ws="none",
+        lifespan="on",
+        log_config=None,
+        access_log=False,  # addresses hold sign-in links and what was searched for
+        server_header=False,
+        proxy_headers=bool(app.state.address.public_url),
+        timeout_graceful_shutdown=STOP_SECONDS,
+    )
+    return uvicorn.Server(config)
+
+
+class _Discreet(logging.Formatter):
+    def formatException(self, ei: Any) -> str:  # noqa: N802
+        """Where it happened but not its message, which may quote a request."""
+        return "".join([*traceback.format_tb(ei[2]), ei[0].__name__])
+
+
+def log_to_stderr() -> None:
+    handler = logging.StreamHandler()
+    handler.setFormatter(_Discreet("%(asctime)s %(message)s", "%Y-%m-%dT%H:%M:%S%z"))
+    logging.basicConfig(level=logging.ERROR, handlers=[handler])  # libraries' warnings quote too
+    logging.getLogger("agent_memory").setLevel(logging.INFO)

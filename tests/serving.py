@@ -1,0 +1,62 @@
+"""A real server on a free port, in a thread of the test's process."""
+
+import re
+import threading
+from contextlib import closing, contextmanager
+
+import httpx2
+
+from agent_memory.home import Home
+from agent_memory.knowledge.database import SqliteDatabase
+from agent_memory.server.address import Address
+from agent_memory.server.app import build_app
+from agent_memory.server.running import listen, web_server
+from agent_memory.server.sign_ins import SignIns
+from pipeline.clock import now
+
+
+class Site:
+    """`browser` is signed in, and `stranger` is not. For a real browser, go to `link()`."""
+
+    def __init__(self, app, db):
+        self.app, self.db = app, db
+        self.url = app.state.address.url
+        self.browser, self.stranger = self.visitor(), self.visitor()
+        self.browser.post("/sign-in", data={"token": self.link()})
+
+    def visitor(self, **options):
+        local = f"http://127.0.0.1:{self.app.state.address.port}"
+        # Without `verify`, each would spend 20 ms on loading certificates.
+        options |= {"verify": False, "trust_env": False, "timeout": 30}
+        return httpx2.Client(base_url=local, headers={"Accept": "text/html"}, **options)
+
+    def link(self):
+        return SignIns(self.db).new_link(self.url)
+
+    def get(self, path, **query):
+        return self.browser.get(path, params=query or None)
+
+    def post(self, path, **fields):
+        """A form, with the CSRF token that pages have."""
+        return self.browser.post(path, data={"csrf": self.csrf(), **fields})
+
+    def csrf(self):
+        return re.search(r'name="csrf" value="(\w+)"', self.get("/no-such-page").text)[1]
+
+
+@contextmanager
+def serving(clock=now, public_url=None):
+    with listen("127.0.0.1", 0) as listener:
+        address = Address(listener.getsockname()[1], public_url=public_url)
+        app = build_app(Home(), address, clock)
+        server = web_server(app)
+        thread = threading.Thread(target=server.run, args=[[listener]])
+        thread.start()
+        try:
+            with closing(SqliteDatabase(Home().knowledge, clock)) as db:
+                site = Site(app, db)
+                with closing(site.browser), closing(site.stranger):
+                    yield site
+        finally:
+            server.should_exit = True
+            thread.join()
