@@ -4,7 +4,7 @@ PYTHON ?= python3
 BIN := .venv/bin
 INSTALLED := .venv/.installed
 
-.PHONY: install run test test-agents lint bench
+.PHONY: install run test test-agents codegraph lint bench
 
 install: $(INSTALLED)
 
@@ -16,6 +16,11 @@ test: install
 
 test-agents: install
 	$(BIN)/python -m tests.agents $(ARGS)
+
+# The real one, for tests that are skipped without it.
+codegraph:
+	npm install --prefix .codegraph-cli --no-save --no-package-lock --ignore-scripts \
+	  --no-audit --no-fund @colbymchenry/codegraph@1.6.1
 
 lint: install
 	$(BIN)/ruff check

@@ -42,11 +42,18 @@ class NotesConfig:
 
 
 @dataclass(frozen=True)
+class CodeConfig:
+    codegraph: str = "codegraph"
+    timeout_seconds: int = 10
+
+
+@dataclass(frozen=True)
 class Config:
     capture: CaptureConfig = field(default_factory=CaptureConfig)
     privacy: PrivacyConfig = field(default_factory=PrivacyConfig)
     embedding: EmbeddingConfig = field(default_factory=EmbeddingConfig)
     notes: NotesConfig = field(default_factory=NotesConfig)
+    code: CodeConfig = field(default_factory=CodeConfig)
     roots: dict[str, list[str]] = field(default_factory=dict)  # further folders, by runtime
 
 
@@ -77,6 +84,7 @@ def _config(document: dict[str, Any], folder: Path) -> Config:
         _table(PrivacyConfig, "privacy", document),
         _table(EmbeddingConfig, "embedding", document),
         _table(NotesConfig, "notes", document),
+        _table(CodeConfig, "code", document),
         document.get("roots", {}),
     )
     if config.embedding.model.startswith(("~", "./", "../")):  # a folder, wherever we are run from
@@ -105,6 +113,7 @@ def _check_places(config: Config) -> None:
     }
     paths = {key: [p for p in named if _PATH_START.match(p)] for key, named in projects.items()}
     paths["capture.exclude_paths"] = [p for p in capture.exclude_paths if not p.startswith("*")]
+    paths["code.codegraph"] = [config.code.codegraph] if "/" in config.code.codegraph else []
     for runtime, folders in config.roots.items():
         _check_value(f"roots.{runtime}", folders, [])
         paths[f"roots.{runtime}"] = folders

@@ -12,6 +12,7 @@ from agent_memory.home import Home
 from agent_memory.hooks import locks
 from pipeline.embedding.child import embedder
 from pipeline.embedding.model import DEFAULT_MODEL
+from tests.real_codegraph import codegraph, indexed_shop, shop_with_index  # noqa: F401
 
 settings.register_profile("seeded", derandomize=True, deadline=None, database=None)
 settings.load_profile("seeded")

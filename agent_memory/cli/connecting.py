@@ -10,6 +10,7 @@ from agent_memory.cli import options
 from agent_memory.cli.ingest import capture
 from agent_memory.cli.options import settings
 from agent_memory.cli.terminal import show, styled, tell
+from agent_memory.config import CodeConfig
 from agent_memory.connect.registry import AGENTS
 from agent_memory.errors import UserError
 from agent_memory.home import Home
@@ -86,6 +87,7 @@ def setup(
         own_files.limit_capture(home, projects)
     problems = _carry_out(jobs)
     problems += _start_import(home, has_service)
+    _show_codegraph(config.code)
     _finish(jobs, problems, "Restart any running agent. `agent-memory doctor` tests it all.")
 
 
@@ -218,6 +220,13 @@ def _start_import(home: Home, by_service: bool) -> list[str]:
         show(f"Imported {counted(capture(*settings()).turns, 'new turn')}.")
         show("`agent-memory ingest` embeds them, to search by meaning too.")
     return problems
+
+
+def _show_codegraph(config: CodeConfig) -> None:
+    from agent_memory.doctor.codegraph import codegraph_check  # other commands can do without
+
+    check = codegraph_check(config)
+    show(one_line(f"Call graph (optional): {check.detail}. {check.fix or ''}"))
 
 
 def _install_service(home: Home) -> list[str]:

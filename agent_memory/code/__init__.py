@@ -1,0 +1,1 @@
+"""Anchors that tie knowledge to code, and follow it through refactors."""

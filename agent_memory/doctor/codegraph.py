@@ -1,0 +1,25 @@
+"""The state of codegraph, for the checkout that we are run in."""
+
+import os
+
+from agent_memory.code.codegraph.graph import Codegraph
+from agent_memory.code.codegraph.program import find_program
+from agent_memory.code.codegraph.results import UnavailableError
+from agent_memory.config import CodeConfig
+from agent_memory.doctor.check import Check
+from pipeline.projects import checkout_of
+
+
+def codegraph_check(config: CodeConfig) -> Check:
+    """Never a failure: only `code expand` and `code affected` need it."""
+    try:
+        program = find_program(config)
+    except UnavailableError as error:
+        detail = f"{error.problem.detail}; only `code expand` and `code affected` need it"
+        return Check("codegraph", "program", "warning", detail, error.problem.fix)
+    if not (checkout := checkout_of(os.getcwd())):
+        detail = f"found {program.path}; run `agent-memory doctor` in a checkout to try its index"
+        return Check("codegraph", "program", "ok", detail)
+    if problem := Codegraph(config, checkout).problem:
+        return Check("codegraph", "index", "warning", problem.detail, problem.fix)
+    return Check("codegraph", "index", "ok", f"the index of {checkout} is up to date")
