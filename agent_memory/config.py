@@ -10,6 +10,10 @@ from agent_memory.errors import UserError
 
 Table = TypeVar("Table")
 _PATH_START = re.compile(r"[~$]|\.\.?(/|$)")
+_USUAL_MEMORY_PATHS = [
+    ".claude/agent-memory", ".claude/memory", ".serena/memories", "memory-bank", "memory",
+    "MEMORY.md",
+]  # fmt: skip
 
 
 @dataclass(frozen=True)
@@ -42,6 +46,11 @@ class NotesConfig:
 
 
 @dataclass(frozen=True)
+class SyncConfig:
+    paths: list[str] = field(default_factory=_USUAL_MEMORY_PATHS.copy)
+
+
+@dataclass(frozen=True)
 class CodeConfig:
     codegraph: str = "codegraph"
     timeout_seconds: int = 10
@@ -53,6 +62,7 @@ class Config:
     privacy: PrivacyConfig = field(default_factory=PrivacyConfig)
     embedding: EmbeddingConfig = field(default_factory=EmbeddingConfig)
     notes: NotesConfig = field(default_factory=NotesConfig)
+    sync: SyncConfig = field(default_factory=SyncConfig)
     code: CodeConfig = field(default_factory=CodeConfig)
     roots: dict[str, list[str]] = field(default_factory=dict)  # further folders, by runtime
 
@@ -84,6 +94,7 @@ def _config(document: dict[str, Any], folder: Path) -> Config:
         _table(PrivacyConfig, "privacy", document),
         _table(EmbeddingConfig, "embedding", document),
         _table(NotesConfig, "notes", document),
+        _table(SyncConfig, "sync", document),
         _table(CodeConfig, "code", document),
         document.get("roots", {}),
     )
@@ -121,6 +132,9 @@ def _check_places(config: Config) -> None:
         for path in named:
             if not os.path.expanduser(path).startswith("/"):
                 raise _Wrong(f"{key}: the path {path!r} must start with / or ~/")
+    for path in config.sync.paths:
+        if path.startswith(("/", "~")) or ".." in path.split("/"):
+            raise _Wrong(f"sync.paths: {path!r} must be within a repository, as in docs/notes")
 
 
 def _check_agents(config: Config) -> None:

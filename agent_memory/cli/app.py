@@ -28,6 +28,9 @@ SECTIONS = {
         "mcp": "agents.mcp",
         "serve": "serve.serve",
     },
+    "Remember": {
+        "sync": "sync.sync",
+    },
     "Carry on": {
         "handoff": "carrying_on.handoff",
         "resume": "carrying_on.resume",

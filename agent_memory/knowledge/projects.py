@@ -9,6 +9,7 @@ from pipeline.refs import session_tag
 # Every table with a `project` column.
 PROJECT_TABLES = [
     "memories",
+    "sync_ledger",
 ]
 
 _NOT_FOR_A_KEY = re.compile(r"[^\w.-]+")

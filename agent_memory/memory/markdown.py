@@ -3,6 +3,7 @@
 import re
 from contextlib import suppress
 from pathlib import Path
+from stat import S_ISREG
 
 import yaml
 
@@ -10,15 +11,27 @@ from agent_memory.errors import UserError
 from agent_memory.plain import one_line
 
 SUMMARY_CHARS = 150
+MAX_FILE_BYTES = 4 << 20
 _MAX_FRONT_MATTER_CHARS = 8000
 
-_FIELD = r"[A-Za-z_][\w-]*\s*:.*"
-_CLOSED = re.compile(r"\s*---[ \t]*\n((?:(?!\n#).*\n)*?)(?:---|\.\.\.)[ \t]*(?:\n|\Z)")
-_UNCLOSED = re.compile(rf"\s*---[ \t]*\n({_FIELD}\n(?:(?:{_FIELD}|[ \t]+\S.*)\n)*)")
+_OPENING = re.compile(r"\s*-{3,}[ \t]*\n")
+_CLOSING = re.compile(r"^(?:-{2,}|\.\.\.)[ \t]*$\n?", re.MULTILINE)
+# Keys are taken to be in lower case wherever "Note: …" might as well be a sentence.
+_KEY = r"[a-z_][\w-]*[ \t]*:(?!\S)"
+_FIELDS = re.compile(rf"(?:{_KEY}(?:[ \t]*(?:\n- .*)+|.*)(?:\n[ \t]+\S.*)*(?:\n|\Z))++")
+_PROSE = re.compile(rf"^(?:[ \t]*|#.*)\n(?!{_KEY}|[\s#]|\Z)", re.MULTILINE)
+_ATTEMPT = re.compile(r"\A\s*(?:[\[{:]|\Z)|^[ \t]*[\w-]+[ \t]*[:=]", re.MULTILINE)
+_PLAIN_FIELD = re.compile(r"^([\w-]+):[ \t]+(\S.*)", re.MULTILINE)
 _MARKS = re.compile(r"^(?:#+|[-*+>]|\d+\.)\s+")
 
 
 def read_markdown(file: Path) -> str:
+    """Without a BOM, and with plain newlines."""
+    status = file.stat()
+    if not S_ISREG(status.st_mode):  # to open a FIFO is to wait for ever
+        raise UserError(f"{file} is not a regular file.")
+    if status.st_size > MAX_FILE_BYTES:
+        raise UserError(f"{file} is over {MAX_FILE_BYTES >> 20} MB. Split it.", "too_large")
     try:
         text = file.read_text("utf-8-sig")
     except UnicodeDecodeError:
@@ -30,16 +43,33 @@ def read_markdown(file: Path) -> str:
 
 def front_matter(text: str) -> tuple[dict[str, str], str]:
     """Its plain fields, and the text after it. One that is broken is left out all the same."""
-    block = _CLOSED.match(text)
-    if block and block[1].strip() and not re.search(r"^[\w-]+\s*:", block[1], re.MULTILINE):
-        block = None  # prose between two rules
-    if not (block := block or _UNCLOSED.match(text)):
+    text = text.removeprefix("\ufeff").replace("\r\n", "\n")
+    if not (found := _block(text)):
         return {}, text
-    fields = None
+    block, end = found
+    return _fields(block[:_MAX_FRONT_MATTER_CHARS]), text[end:].lstrip("\n")
+
+
+def _block(text: str) -> tuple[str, int] | None:
+    """What is between the fences, one of which may be missing, and where the text starts."""
+    if not (opening := _OPENING.match(text)):
+        fields = _FIELDS.match(text)
+        closing = fields and _CLOSING.match(text, fields.end())
+        return (text[: closing.start()], closing.end()) if closing else None
+    if closing := _CLOSING.search(text, opening.end()):
+        block = text[opening.end() : closing.start()]
+        if _ATTEMPT.search(block) and not _PROSE.search(block):  # else those dashes are a rule
+            return block, closing.end()
+    fields = _FIELDS.match(text, opening.end())
+    return (fields[0], fields.end()) if fields else None
+
+
+def _fields(block: str) -> dict[str, str]:
     with suppress(yaml.YAMLError, RecursionError):
-        fields = yaml.load(block[1][:_MAX_FRONT_MATTER_CHARS], yaml.BaseLoader)
-    pairs = fields.items() if isinstance(fields, dict) else ()
-    return {k: v for k, v in pairs if isinstance(v, str)}, text[block.end() :].lstrip("\n")
+        if isinstance(fields := yaml.load(block, yaml.BaseLoader), dict):
+            return {key: value for key, value in fields.items() if isinstance(value, str)}
+    # Models often write a value with a colon in it, and no quotes.
+    return {key: value.strip(" \t\"'") for key, value in _PLAIN_FIELD.findall(block)}
 
 
 def summary(text: str) -> str:

@@ -138,11 +138,12 @@ class Memories:
         change: Callable[[str], str],
         facts: Facts = _NO_FACTS,
         expected: int | None = None,
+        action: str = "edit",
     ) -> Memory:
         """`change` is given the text as it is now, and no other writer comes between."""
         with self.db.writing() as sql:
             self._check(memory := self.find(path), expected)
-            return self._save(sql, memory, "edit", change(store.latest(sql, memory).text), facts)
+            return self._save(sql, memory, action, change(store.latest(sql, memory).text), facts)
 
     def delete(self, path: str, expected: int | None = None) -> list[Memory]:
         """A memory or a folder. Their versions stay until they are forgotten."""

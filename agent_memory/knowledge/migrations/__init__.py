@@ -1,9 +1,10 @@
 """The schema, as numbered steps. Append only: a released step never changes."""
 
-from agent_memory.knowledge.migrations import m001_memory, m005_server
+from agent_memory.knowledge.migrations import m001_memory, m002_sync, m005_server
 from sinks.sqlite.migrations import Step, script
 
 MIGRATIONS: list[Step] = [
     script(m001_memory.SQL),
+    script(m002_sync.SQL),
     script(m005_server.SQL),
 ]

@@ -1,0 +1,1 @@
+"""Imports the Markdown memory that a repository has. It never edits the files."""

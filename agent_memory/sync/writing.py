@@ -1,0 +1,123 @@
+"""What sync writes. Each method changes an entry's memories and its row, in one transaction."""
+
+from collections.abc import Sequence
+from pathlib import PurePosixPath
+
+from agent_memory.knowledge.database import Sql
+from agent_memory.knowledge.ids import new_id
+from agent_memory.knowledge.projects import record_project
+from agent_memory.memory.markdown import summary
+from agent_memory.memory.memories import Facts, Memories
+from agent_memory.memory.model import Link, Memory, Type, folder_of
+from agent_memory.memory.paths import file_name
+from agent_memory.sync import ledger
+from agent_memory.sync.entries import TRAIL, hashed
+from agent_memory.sync.ledger import Held, Holding, Row
+from agent_memory.sync.states import Item
+
+FOLDER = "synced"
+ACTION = "sync"  # in a memory's history
+_NAME_CHARS = 40
+_BODIES_REMEMBERED = 20
+
+
+class Writer:
+    def __init__(self, sql: Sql, memories: Memories, project: str, item: Item) -> None:
+        self._sql = sql
+        self._memories = memories
+        self._item = item
+        self._entry = item.entry
+        self._body = item.entry.hashes.body
+        self._row = item.row or Row(new_id(ledger.ID_PREFIX), project, *item.entry.hashes[:2])
+
+    def take_file(self) -> None:
+        """The entry becomes a note, in place of what was made from its earlier text."""
+        item = self._item
+        if item.note and item.note.fate in (None, "edited"):
+            note = self._rewrite(item.note)
+        else:
+            title = self._entry.heading.rpartition(TRAIL)[2] or PurePosixPath(self._entry.file).stem
+            note = self._create(title, self._entry.text, "note")
+        kept = [each for each in item.recorded if not each.fate]
+        self._supersede(note.id, [each for each in item.held if each not in (item.note, *kept)])
+        holdings = (self._holding(note, is_note=True), *(each.holding for each in kept))
+        self._save(self._in_step()._replace(holdings=holdings, overruled=(), read=None))
+
+    def keep_memory(self) -> None:
+        row = self._row
+        overruled = (*row.overruled, *filter(None, [row.body]), self._body)
+        self._save(self._in_step()._replace(overruled=_latest(overruled)))
+
+    def follow(self) -> None:
+        """To the entry's new place. Its note takes the new heading, unless others have changed it."""
+        row, note = self._in_step(), self._item.note
+        if note and not note.fate and note.holding.source == self._body:
+            retitled = self._holding(self._rewrite(note), is_note=True)
+            row = row._replace(holdings=tuple(retitled if h.is_note else h for h in row.holdings))
+        self._save(row)
+
+    def record(self, text: str, type: Type, known: Held | None) -> Memory:
+        """`known` has the same text already."""
+        if known and known.memory:
+            memory = self._memories.edit(known.memory.id, str, Facts(type), action=ACTION)
+        else:
+            memory = self._create(summary(text), text, type)
+        others = [holding for holding in self._row.holdings if holding.memory != memory.id]
+        self._save(self._row._replace(holdings=(*others, self._holding(memory, is_note=False))))
+        return memory
+
+    def finish(self) -> None:
+        """What an agent has recorded takes the place of the note, and of what it recorded before."""
+        item, row = self._item, self._in_step()._replace(read=self._body)
+        if successors := [each for each in item.recorded if each.fate in (None, "edited")]:
+            former = [each for each in item.held if each not in item.recorded]
+            self._supersede(successors[0].holding.memory, former)
+            row = row._replace(holdings=tuple(each.holding for each in item.recorded))
+        self._save(row)
+
+    def _create(self, title: str, text: str, type: Type) -> Memory:
+        path = self._free_path(file_name(title.lower())[:_NAME_CHARS].strip(".-"))
+        return self._memories.create(
+            path, text, Facts(type), origin=self._entry.file, action=ACTION
+        )
+
+    def _free_path(self, name: str) -> str:
+        """Not that of a deleted memory either, whose history a new one would carry on."""
+        folder = f"{folder_of(self._row.project)}/{FOLDER}"
+        for path in (f"{folder}/{name}.md", f"{folder}/{name}-{self._entry.id[:4]}.md"):
+            is_allowed = self._memories.cleaned(path) == path  # a name may look like a secret
+            if is_allowed and not self._memories.lookup(path, deleted=True):
+                return path
+        return f"{folder}/{new_id('entry')}.md"
+
+    def _rewrite(self, note: Held) -> Memory:
+        text = self._entry.text
+        return self._memories.edit(note.holding.memory, lambda _: text, action=ACTION)
+
+    def _supersede(self, successor: str, former: Sequence[Held]) -> None:
+        current = [each.holding.memory for each in former if each.fate in (None, "edited")]
+        if links := [Link("supersedes", id) for id in current]:
+            self._memories.edit(successor, str, Facts(links=links), action=ACTION)
+
+    def _holding(self, memory: Memory, is_note: bool) -> Holding:
+        written = hashed(self._memories.read(memory.id).text)
+        return Holding(memory.id, self._body, written, is_note)
+
+    def _in_step(self) -> Row:
+        row = self._row._replace(**self._entry.hashes._asdict())
+        if self._row.body == self._body:
+            return row
+        earlier = (*row.earlier, *filter(None, [self._row.body]))
+        return row._replace(earlier=_latest(earlier), checkout=self._item.checkout)
+
+    def _save(self, row: Row) -> None:
+        if row.file != self._row.file:
+            for holding in row.holdings:
+                ledger.set_origin(self._sql, holding.memory, self._entry.file)
+        if not self._item.row:
+            record_project(self._sql, row.project, self._memories.caller.directory)
+        ledger.save(self._sql, row._replace(at=self._sql.now()))
+
+
+def _latest(bodies: Sequence[str]) -> tuple[str, ...]:
+    return tuple(dict.fromkeys(reversed(bodies)))[:_BODIES_REMEMBERED][::-1]
