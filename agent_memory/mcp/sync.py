@@ -15,6 +15,10 @@ from agent_memory.sync.syncing import Side, Sync
 from pipeline.refs import QUOTATION_NOTICE
 
 _QUOTED_BYTES = VIEW_BYTES - 1000  # the rest is for our own lines
+_HOW_TO_READ = (
+    "`record` each thing in it that a later session should know, worded to stand alone, then say"
+    " `done`. Your records replace its note, and those of its earlier text unless you repeat them."
+)
 _ON_CONFLICT = "Ask the user which side to keep in each conflict, then `resolve` it."
 
 
@@ -47,9 +51,7 @@ class _Actions:
         return "\n".join(
             [
                 *self._quotation(self._handed(unread[0]), "next"),
-                f'That is entry="{id}", the first of {len(unread):,} to read. `record` each thing in'
-                " it that a later session should know, so that it stands alone, then say `done`."
-                " What you record replaces its note and any earlier record that you do not repeat.",
+                f'That is entry="{id}", the first of {len(unread):,} to read. {_HOW_TO_READ}',
             ]
         )
 
@@ -83,7 +85,7 @@ class _Actions:
         return "\n".join([*quotation, report.summary(), *advice])
 
     def _quotation(self, lines: Iterable[str], action: str, continues: bool = True) -> list[str]:
-        """`action` gives the rest: from where this is cut if it `continues`, else from its start."""
+        """If it is cut, `action` gives the rest: with a cursor, if it `continues` these lines."""
         start = int(self._arguments.get("cursor", 0))
         if not (rest := "\n".join(lines)[start:]):
             return []

@@ -19,7 +19,10 @@ _CLOSING = re.compile(r"^(?:-{2,}|\.\.\.)[ \t]*$\n?", re.MULTILINE)
 # Keys are taken to be in lower case wherever "Note: …" might as well be a sentence.
 _KEY = r"[a-z_][\w-]*[ \t]*:(?!\S)"
 _FIELDS = re.compile(rf"(?:{_KEY}(?:[ \t]*(?:\n- .*)+|.*)(?:\n[ \t]+\S.*)*(?:\n|\Z))++")
-_PROSE = re.compile(rf"^(?:[ \t]*|#.*)\n(?!{_KEY}|[\s#]|\Z)", re.MULTILINE)
+# What is no field, and is set apart: by a blank line or a heading above it, or a blank line below.
+_PROSE = re.compile(
+    rf"^(?:[ \t]*|#.*)\n(?!{_KEY}|[\s#]|\Z)|^(?![\w-]+[ \t]*:|[\s#-]).+\n[ \t]*\n", re.MULTILINE
+)
 _ATTEMPT = re.compile(r"\A\s*(?:[\[{:]|\Z)|^[ \t]*[\w-]+[ \t]*[:=]", re.MULTILINE)
 _PLAIN_FIELD = re.compile(r"^([\w-]+):[ \t]+(\S.*)", re.MULTILINE)
 _MARKS = re.compile(r"^(?:#+|[-*+>]|\d+\.)\s+")

@@ -128,7 +128,7 @@ def _trimmed(lines: list[str]) -> str:
 
 
 def _parts(body: str) -> Iterator[str]:
-    """One, unless it is too long for a memory. Then it is cut between paragraphs where it can be."""
+    """One, unless it is too long for a memory. Then it is cut, between paragraphs if possible."""
     while len(data := body.encode()) > MAX_BODY_BYTES:
         most = data[:MAX_BODY_BYTES].decode(errors="ignore")
         gaps = (most.rfind(gap, len(most) // 2) for gap in ("\n\n", "\n", " "))

@@ -1,4 +1,4 @@
-"""The ledger has a row for each entry that sync has met, and outlives the entry and its memories."""
+"""A row for each entry that sync has met, which outlives the entry and its memories."""
 
 import json
 from collections.abc import Collection

@@ -49,7 +49,7 @@ class Writer:
         self._save(self._in_step()._replace(overruled=_latest(overruled)))
 
     def follow(self) -> None:
-        """To the entry's new place. Its note takes the new heading, unless others have changed it."""
+        """To the entry's new place. Its note takes the new heading, unless it has been changed."""
         row, note = self._in_step(), self._item.note
         if note and not note.fate and note.holding.source == self._body:
             retitled = self._holding(self._rewrite(note), is_note=True)
@@ -67,12 +67,16 @@ class Writer:
         return memory
 
     def finish(self) -> None:
-        """What an agent has recorded takes the place of the note, and of what it recorded before."""
+        """What an agent has recorded takes the place of the note, and of earlier records."""
         item, row = self._item, self._in_step()._replace(read=self._body)
         if successors := [each for each in item.recorded if each.fate in (None, "edited")]:
-            former = [each for each in item.held if each not in item.recorded]
-            self._supersede(successors[0].holding.memory, former)
-            row = row._replace(holdings=tuple(each.holding for each in item.recorded))
+            former = [each for each in item.held if each not in item.recorded and not each.fate]
+            # The note says the same as they do. Superseded, it would return if they were forgotten.
+            if item.note and item.note in former:
+                self._memories.delete(item.note.holding.memory)
+            for successor in successors:
+                self._supersede(successor.holding.memory, [h for h in former if h != item.note])
+            row = row._replace(holdings=tuple(h.holding for h in item.held if h not in former))
         self._save(row)
 
     def _create(self, title: str, text: str, type: Type) -> Memory:

@@ -1,0 +1,67 @@
+from contextlib import contextmanager
+
+import pytest
+
+from agent_memory.memory.memories import Memories
+from agent_memory.sync.reports import Report
+from agent_memory.sync.syncing import Sync
+from tests.support import library
+
+FOLDER = ".claude/agent-memory"
+
+
+class Checkout:
+    """A clone of one project, and the person who works in it."""
+
+    notes = "/memories/projects/example.com_acme_shop/synced"
+
+    def __init__(self, root):
+        self.root = root
+        (root / ".git").mkdir(parents=True)
+        (root / ".git/config").write_text('[remote "origin"]\nurl = git@example.com:acme/shop\n')
+
+    def write(self, text, name="MEMORY.md"):
+        (file := self.root / FOLDER / name).parent.mkdir(parents=True, exist_ok=True)
+        file.write_bytes(text if isinstance(text, bytes) else text.encode())
+        return file
+
+    @contextmanager
+    def memories(self, agent=None):
+        with library() as shelf, shelf:
+            yield Memories(shelf, shelf.caller(str(self.root), agent, None))
+
+    @contextmanager
+    def syncing(self, agent=None):
+        with self.memories(agent) as memories:
+            yield Sync(memories.shelf, memories.caller)
+
+    def sync(self):
+        with self.syncing() as sync:
+            return Report(sync, sync.import_notes())
+
+    def states(self):
+        """After a sync."""
+        return [line.state for line in self.sync().lines]
+
+    def resolve(self, line, keep, agent=None):
+        with self.syncing(agent) as sync:
+            sync.resolve([line.id], keep)
+
+    def texts(self):
+        """Of the memories that are not superseded, by file name."""
+        with self.memories() as memories:
+            readings = [memories.read(memory.id) for memory in memories.under()]
+        current = [each for each in readings if not each.standing.superseded_by]
+        return {each.memory.name.rpartition("/")[2]: each.text for each in current}
+
+
+@pytest.fixture
+def repo(home, monkeypatch):
+    checkout = Checkout(home / "shop")
+    monkeypatch.chdir(checkout.root)
+    return checkout
+
+
+@pytest.fixture
+def clone(home):
+    return Checkout(home / "shop-2")
