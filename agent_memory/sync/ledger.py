@@ -2,7 +2,7 @@
 
 import json
 from collections.abc import Collection
-from typing import Literal, NamedTuple
+from typing import Any, Literal, NamedTuple
 
 from agent_memory.knowledge.database import Sql, marks
 from agent_memory.memory import store
@@ -63,17 +63,7 @@ class Held(NamedTuple):
 
 def select(sql: Sql, where: str, *parameters: object) -> list[Row]:
     statement = f"SELECT {', '.join(Row._fields)} FROM sync_ledger WHERE {where} ORDER BY at, id"
-    return [
-        Row(
-            *row[:6],
-            earlier=tuple(json.loads(row[6])),
-            overruled=tuple(json.loads(row[7])),
-            holdings=tuple(Holding(*each) for each in json.loads(row[8])),
-            checkout=row[9],
-            at=row[10],
-        )
-        for row in sql.rows(statement, *parameters)
-    ]
+    return [_decoded(*row) for row in sql.rows(statement, *parameters)]
 
 
 def save(sql: Sql, row: Row) -> None:
@@ -102,3 +92,9 @@ def held(sql: Sql, rows: Collection[Row]) -> dict[str, list[Held]]:
 
 def set_origin(sql: Sql, memory: str, file: str) -> None:
     sql.run("UPDATE memories SET origin = ? WHERE id = ? AND origin IS NOT NULL", file, memory)
+
+
+def _decoded(*values: Any) -> Row:
+    earlier, overruled, holdings = (tuple(json.loads(each)) for each in values[6:9])
+    holdings = tuple(Holding(*each) for each in holdings)
+    return Row(*values)._replace(earlier=earlier, overruled=overruled, holdings=holdings)
