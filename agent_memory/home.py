@@ -26,6 +26,10 @@ class Home:
         return self.folder / "knowledge.db"
 
     @property
+    def drafts(self) -> Path:
+        return self.folder / "drafts"
+
+    @property
     def models(self) -> Path:
         return self.folder / "models"
 

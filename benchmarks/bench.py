@@ -12,6 +12,7 @@ from tempfile import TemporaryDirectory
 from benchmarks.figures import MB
 from benchmarks.history.generator import generate
 from benchmarks.history.transcripts import ClaudeTranscript
+from benchmarks.memories import remember
 from benchmarks.processes import BenchmarkError
 from benchmarks.product import Product, bytes_in, link_history, transcripts
 from benchmarks.vectors import SyntheticVectors
@@ -79,8 +80,9 @@ class Bench:
 
     @cached_property
     def searchable(self) -> Product:
-        """The same store, with a vector for every chunk."""
+        """The same store, with memories, and a vector for every chunk."""
         self.vectors.fill(self.ingested)
+        remember(self.ingested, self.vectors, self.seed)
         return self.ingested
 
     @cached_property

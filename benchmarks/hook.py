@@ -11,6 +11,7 @@ from uuid import uuid4
 from agent_memory.setup.commands import Program
 from benchmarks.bench import Bench
 from benchmarks.figures import Figure, Result, p95
+from benchmarks.memories import MEMORIES
 from benchmarks.processes import BenchmarkError, wait_until
 from benchmarks.product import COMMAND, Product, transcripts
 
@@ -59,7 +60,7 @@ def run(bench: Bench) -> Result:
         Figure("Start, with its note, median", median(starts), "ms", START_TARGET_MS),
         Figure("Start, with its note, p95", p95(starts), "ms", START_TARGET_MS),
     ]
-    return Result(figures, f"{bench.label}. {RUNS} runs of each")
+    return Result(figures, f"{bench.label}, with {MEMORIES:,} memories. {RUNS} runs of each")
 
 
 def _milliseconds(command: list[str], product: Product, payload: object, speaks: bool) -> float:

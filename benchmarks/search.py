@@ -13,11 +13,11 @@ from mcp import Client, StdioServerParameters
 
 from benchmarks.bench import Bench
 from benchmarks.figures import Figure, Result, p95
+from benchmarks.memories import MEMORIES
 from benchmarks.peer import Peer
 from benchmarks.processes import BenchmarkError
 from benchmarks.product import COMMAND, Product, hits_of
 from benchmarks.queries import queries
-from pipeline.refs import REF
 
 BYTES_PER_TOKEN = 4
 MCP_TARGET_MS = {"keyword": 30, "hybrid": 80}
@@ -55,7 +55,8 @@ def run(bench: Bench) -> Result:
     figures += [*_definition_figures(bench), *_reply_figures(texts)]
     [(vectors,)] = product.query("SELECT count(*) FROM vectors")
     samples = f"{len(every)} queries over MCP and {len(few)} from the CLI, in each mode"
-    return Result(figures, f"{bench.label}, with {vectors:,} synthetic vectors. {samples}")
+    held = f"{vectors:,} synthetic vectors and {MEMORIES:,} memories"
+    return Result(figures, f"{bench.label}, with {held}. {samples}")
 
 
 def search_over_mcp(product: Product, mode: str, asked: Sequence[str]) -> tuple[Reply, list[Reply]]:
@@ -110,7 +111,7 @@ async def _definitions(client: Client) -> dict[str, float]:
 
 
 def _reply_figures(texts: list[str]) -> list[Figure]:
-    tokens = [_tokens(text) for text in texts if len(REF.findall(text)) >= 10]
+    tokens = [_tokens(text) for text in texts if text.count("\n> ") >= 10]
     return [
         Figure("A reply of ten hits, median", median(tokens), "tokens", at_most=900),
         Figure("A reply of ten hits, largest", max(tokens), "tokens", at_most=900),

@@ -31,6 +31,9 @@ class SyntheticVectors:
         """Empty the store's backlog, with a vector for each chunk."""
         anyio.run(self._fill, product.store.store)
 
+    def encode_passages(self, texts: list[str]) -> NDArray[np.float32]:
+        return self._draw(len(texts))
+
     async def _fill(self, store: Path) -> None:
         async with open_connection(store) as db:
             backlog = SqliteBacklog(db)

@@ -1,7 +1,6 @@
 """Ways to drive the product that tests of every package share."""
 
 import json
-import sqlite3
 import subprocess
 import sys
 import time
@@ -14,12 +13,13 @@ import zstandard
 from anyio.from_thread import start_blocking_portal
 from mcp.types import CallToolRequestParams
 
-from agent_memory.config import load_config
+from agent_memory.config import Config, load_config
 from agent_memory.home import Home
 from agent_memory.ingest.once import Observer, Pass
 from agent_memory.mcp.profiles import CODING
 from agent_memory.mcp.server import Answers
 from agent_memory.recall.library import Filters, Library, find
+from agent_memory.recall.shelf import Shelf
 from sinks.sqlite import rows
 from sinks.sqlite.history import ref_of
 from sources.custom import INBOX
@@ -134,8 +134,9 @@ def every_byte(folder=None):
     not_ours = {home.models, home.folder / INBOX}
     files = [p for p in home.folder.rglob("*") if p.is_file() and not_ours.isdisjoint(p.parents)]
     held = [file.read_bytes() for file in files if file != home.config]
-    with closing(sqlite3.connect(home.store)) as db:
-        held += [zstandard.decompress(data) for (data,) in db.execute("SELECT data FROM blocks")]
+    with Shelf(home, Config()) as shelf, shelf.reading() as history:
+        blocks = history.db.execute("SELECT data FROM blocks")
+        held += [zstandard.decompress(data) for (data,) in blocks]
     return b"\n".join(held)
 
 

@@ -1,16 +1,21 @@
 """From records to the store, by the way that captured turns take: scope, redaction and `forget`."""
 
 import re
-from collections.abc import Iterator
+from collections import Counter
+from collections.abc import Callable, Iterator
 from contextlib import closing
+from dataclasses import dataclass, field
 from typing import IO, get_args
 
+from agent_memory.archive import subjects
 from agent_memory.archive.exporting import FLAGS, FORMAT, VERSION
 from agent_memory.archive.intake import Outcome, store, take_lines
 from agent_memory.config import Config
 from agent_memory.errors import UserError
 from agent_memory.home import Home
 from agent_memory.ingest.assembly import configured_scope
+from agent_memory.knowledge.caller import Caller
+from agent_memory.knowledge.database import SqliteDatabase
 from pipeline.capture import QUEUE_BYTES
 from pipeline.kinds import KINDS, Action, Relation
 from pipeline.model import Batch, Change, Effect, Session, Turn
@@ -29,11 +34,19 @@ _SESSION_ID = re.compile(r"([^:\s]+):(.+)")
 _HASH = re.compile(r"[0-7][0-9a-f]{15}")
 
 
-async def import_history(file: IO[bytes], name: str, home: Home, config: Config) -> Outcome:
+@dataclass
+class Imported(Outcome):
+    knowledge: Counter[str] = field(default_factory=Counter)  # records that added, by type
+
+
+async def import_history(
+    file: IO[bytes], name: str, home: Home, config: Config, by: Caller
+) -> Imported:
     """Importing again adds nothing, so an import that was interrupted is simply repeated."""
-    with closing(connect(home.store)) as db:
-        importer = _Importer(config, {each.name: each.updated_at or 0 for each in all_sessions(db)})
+    with closing(connect(home.store)) as db, closing(SqliteDatabase(home.knowledge)) as knowledge:
         redactor = Redactor(config.privacy.patterns)
+        held = {each.name: each.updated_at or 0 for each in all_sessions(db)}
+        importer = _Importer(config, held, lambda r: subjects.merge(knowledge, r, redactor, by))
         async with open_connection(home.store) as connection:
             sink = SqliteSink(connection)
             for batches in importer.read(file, name):
@@ -45,11 +58,14 @@ async def import_history(file: IO[bytes], name: str, home: Home, config: Config)
 
 
 class _Importer:
-    def __init__(self, config: Config, held: dict[str, int]) -> None:
-        self.outcome = Outcome()
+    def __init__(
+        self, config: Config, held: dict[str, int], merge: Callable[[Record], bool]
+    ) -> None:
+        self.outcome = Imported()
         self.ended: dict[str, int] = {}
         self.forgotten: list[Forgotten] = []
         self._held = held  # when each stored session was last active
+        self._merge = merge  # a record of knowledge
         self._scope = configured_scope(config)
         self._sessions: dict[str, Session | None] = {}  # None if out of scope
         self._batches: dict[str, Batch] = {}
@@ -81,8 +97,17 @@ class _Importer:
             self._turn(record)
         elif kind == "forgotten":
             self._rule(record)
+        elif isinstance(kind, str) and kind in subjects.RECORD_TYPES:
+            self._knowledge(kind, record)
         elif kind != "header":
-            raise BadRecordError("`type` is not header, session, turn or forgotten")
+            known = ", ".join(["header", "session", "turn", "forgotten", *subjects.RECORD_TYPES])
+            raise BadRecordError(f"`type` is not one of {known}")
+
+    def _knowledge(self, kind: str, record: Record) -> None:
+        place = Session("", "", text_field(record, "cwd"))
+        place.project = text_field(record, "project")
+        if (not place.project or self._scope.admits(place)) and self._merge(record):
+            self.outcome.knowledge[kind] += 1
 
     def _session(self, record: Record) -> None:
         id = _SESSION_ID.fullmatch(text_field(record, "id") or "")

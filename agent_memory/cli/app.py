@@ -29,6 +29,7 @@ SECTIONS = {
         "serve": "serve.serve",
     },
     "Remember": {
+        "memory": "memory.memory",
         "sync": "sync.sync",
     },
     "Carry on": {

@@ -92,9 +92,13 @@ def capture(home: Home, config: Config) -> Tally:
 
 
 def embed(home: Home, config: Config) -> int:
+    if not config.embedding.enabled:
+        return 0
     try:
         with Bars() as bars:
-            return anyio.run(Pass(home, config, bars).embed) if config.embedding.enabled else 0
+            embedded = anyio.run(Pass(home, config, bars).embed)
+        with Library(home, config) as library:
+            return embedded + library.embed_memories()
     except ModelUnavailableError as error:
         tell(
             f"{error}\nSearch uses keywords meanwhile; the next `agent-memory ingest` tries again."

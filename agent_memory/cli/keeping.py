@@ -2,20 +2,26 @@
 
 import sys
 from contextlib import closing, nullcontext
+from itertools import chain
 from pathlib import Path
 from typing import IO
 
 import anyio
 import click
 
+from agent_memory.archive import subjects
 from agent_memory.archive.exporting import records
 from agent_memory.archive.importing import import_history
 from agent_memory.cli import options
 from agent_memory.cli.ingest import embed
 from agent_memory.cli.options import settings
 from agent_memory.cli.terminal import show, show_json, tell
+from agent_memory.connect.whose import behind_command
 from agent_memory.errors import UserError
 from agent_memory.home import Home
+from agent_memory.knowledge.caller import Caller
+from agent_memory.knowledge.database import SqliteDatabase
+from agent_memory.memory.store import reindex as reindex_memories
 from agent_memory.plain import counted, one_line, to_json
 from agent_memory.recall.library import Library
 from agent_memory.times import local
@@ -36,25 +42,35 @@ _PROBLEMS_SHOWN = 20
 def backup(to: Path, force: bool, json: bool) -> None:
     """Copy the store, even while it is in use.
 
-    TO is a file, or a folder for a dated one; by default this folder. To restore, stop the
-    ingester, delete history.db with its -wal and -shm files, and put the copy in its place.
+    TO is a file, or a folder for a dated one; by default this folder. Memory, work and anchors go
+    beside it, in NAME.knowledge.db. To restore, stop the ingester, delete history.db and
+    knowledge.db with their -wal and -shm files, and put the copies in their places.
     """
     home, _ = settings()
     target = to / f"agent-memory-{local(now(), '%Y%m%d-%H%M%S')}.db" if to.is_dir() else to
-    _check_target(target, force, home)
+    beside = target.with_name(f"{target.stem}.knowledge.db")
+    for each in (target, beside):
+        _check_target(each, force, home)
     with closing(connect(home.store)) as db:
         copy_to(db, target)
+    written = [target]
+    if home.knowledge.exists():
+        with closing(SqliteDatabase(home.knowledge)) as knowledge, knowledge.connected() as db:
+            copy_to(db, beside)
+        written.append(beside)
     if json:
-        show_json({"path": str(target.absolute()), "bytes": target.stat().st_size})
+        size = sum(file.stat().st_size for file in written)
+        second = str(beside.absolute()) if beside in written else None
+        show_json({"path": str(target.absolute()), "knowledge_path": second, "bytes": size})
     else:
-        show(one_line(f"Wrote {target} ({target.stat().st_size / 1e6:,.1f} MB)."))
+        show(*(one_line(f"Wrote {f} ({f.stat().st_size / 1e6:,.1f} MB).") for f in written))
 
 
 @click.command()
 @click.argument("to", type=_PATH, default="-")
 @_force
 def export(to: Path, force: bool) -> None:
-    """Write the whole history as JSONL, which `import` merges into another store.
+    """Write history, memory, work and anchors as JSONL, which `import` merges into another store.
 
     TO is a file; by default, standard output.
     """
@@ -72,16 +88,17 @@ def export(to: Path, force: bool) -> None:
 
 def _export(library: Library, file: IO[bytes]) -> None:
     with library.reading() as history:
-        file.writelines(to_json(record).encode() + b"\n" for record in records(history))
+        everything = chain(records(history), subjects.records(library.knowledge))
+        file.writelines(to_json(record).encode() + b"\n" for record in everything)
     file.flush()
 
 
 def _check_target(target: Path, force: bool, home: Home) -> None:
-    if not home.store.exists():
+    if not (home.store.exists() or home.knowledge.exists()):
         raise UserError("Nothing is captured yet. Run `agent-memory ingest`.")
     if not target.parent.is_dir():
         raise UserError(f"There is no folder {target.parent}.")
-    if str(target.resolve()).startswith(str(home.store.resolve())):
+    if str(target.resolve()).startswith((str(home.store.resolve()), str(home.knowledge.resolve()))):
         raise UserError(f"{target} is the store's own name. Choose another.")
     if target.exists() and not target.is_file():
         raise UserError(f"{target} is not a regular file. Name one.")
@@ -101,7 +118,7 @@ def import_(source: Path, json: bool) -> None:
     is_piped = source == Path("-")
     with nullcontext(sys.stdin.buffer) if is_piped else source.open("rb") as file:
         name = "standard input" if is_piped else str(source)
-        outcome = anyio.run(import_history, file, name, home, config)
+        outcome = anyio.run(import_history, file, name, home, config, Caller(*behind_command()))
     for problem in outcome.problems[:_PROBLEMS_SHOWN]:
         tell(problem)
     if len(outcome.problems) > _PROBLEMS_SHOWN:
@@ -110,7 +127,8 @@ def import_(source: Path, json: bool) -> None:
         show_json(vars(outcome))
     else:
         turns, sessions = counted(outcome.turns, "new turn"), counted(outcome.sessions, "session")
-        show(f"Stored {turns} from {sessions}.")
+        merged = [counted(count, f"{kind} record") for kind, count in outcome.knowledge.items()]
+        show(", and ".join([f"Stored {turns} from {sessions}", *merged]) + ".")
     if outcome.problems:
         raise SystemExit(1)
 
@@ -123,6 +141,9 @@ def reindex(no_embed: bool, json: bool) -> None:
     home, config = settings()
     with closing(connect(home.store)) as db:
         indexed = rebuild_words(db)
+    if home.knowledge.exists():
+        with closing(SqliteDatabase(home.knowledge)) as knowledge, knowledge.writing() as sql:
+            reindex_memories(sql)
     anyio.run(embed_afresh, home.store)
     embedded = 0 if no_embed else embed(home, config)
     if json:

@@ -5,23 +5,26 @@ from contextlib import closing
 
 import click
 
+from agent_memory.archive import subjects
+from agent_memory.archive.removal import Loss, removal_of, scrub
 from agent_memory.cli import options
 from agent_memory.cli.options import settings
 from agent_memory.cli.progress import Bars
 from agent_memory.cli.terminal import show, show_json, tell
+from agent_memory.connect.whose import behind_command
 from agent_memory.errors import UserError
+from agent_memory.knowledge.caller import Caller
+from agent_memory.memory.memories import Memories
 from agent_memory.plain import counted, one_line, printable
-from agent_memory.recall.forget import rules_for
+from agent_memory.recall.shelf import Shelf
 from agent_memory.times import local, parse_span
 from pipeline.clock import now
 from pipeline.redaction import Redactor
-from sinks.sqlite import editing, forgetting, upkeep
+from sinks.sqlite import editing, upkeep
 from sinks.sqlite.database import connect
-from sinks.sqlite.forgetting import Plan
-from sinks.sqlite.history import History
 
 _dry_run = click.option("--dry-run", is_flag=True, help="Only show what would go.")
-_SESSIONS_SHOWN = 10
+_SHOWN = 10
 
 
 @click.command()
@@ -41,55 +44,79 @@ def forget(
     dry_run: bool,
     json: bool,
 ) -> None:
-    """Remove a turn, a session, a project or a range of dates, for good.
+    """Remove a turn, a session, a memory, a project or a range of dates, for good.
 
-    ID is a turn's ref or a session's id. It shows what will go, and asks. The agents' own files
-    are not touched, but what is forgotten is never captured again.
+    ID is a turn's ref, a session's id, a memory's path, or the id of a task. It shows what will go,
+    and asks. The agents' own files are not touched, but what is forgotten is never captured again.
     """
-    home, _ = settings()
-    with closing(connect(home.store)) as db:
-        if editing.needs_scrub(db) and not dry_run:
-            tell("Finishing a removal that was interrupted.")
-            editing.scrub(db, home.store)
-            if not (id or project or since or until):
-                return
-        history = History(db, silent=True)
-        rules, excerpt = rules_for(history, id, project, since, until, now())
-        plan = forgetting.plan(db, rules)
-        if not json or not (yes or dry_run):
-            (tell if json else show)("\n".join(_preview(history, plan, excerpt)))
-        if not dry_run:
-            _confirm(yes, "Forget this for good?")
-            plan = forgetting.forget(db, rules)
-            editing.scrub(db, home.store)
-    turns = sum(plan.turns.values())
+    shelf = click.get_current_context().with_resource(Shelf(*settings()))
+    if not dry_run and _finish_earlier(shelf) and not (id or project or since or until):
+        return
+    removal = removal_of(shelf, id, project, since, until)
+    loss = removal.preview()
+    if not json or not (yes or dry_run):
+        (tell if json else show)("\n".join(_preview(loss, removal.excerpt)))
+    if not dry_run:
+        _spare_pins(shelf, loss)
+        _confirm(yes, "Forget this for good?")
+        loss = removal.carry_out()
     if json:
-        names = [session.name for session in plan.sessions]
-        show_json({"turns": turns, "sessions": names, "kept_in": plan.kept_in, "done": not dry_run})
+        names = [session.name for session in loss.history.sessions]
+        gone = {"turns": loss.turns, "sessions": names, "knowledge": list(loss.knowledge)}
+        show_json(gone | {"kept_in": loss.history.kept_in, "done": not dry_run})
     elif not dry_run:
-        show(f"Forgot {counted(turns, 'turn')}.")
+        parts = [counted(loss.turns, "turn")] * bool(loss.turns or not loss.knowledge)
+        parts += [f"{counted(len(loss.knowledge), 'item')} of knowledge"] * bool(loss.knowledge)
+        show(f"Forgot {' and '.join(parts)}.")
         if project and not (since or until):
             tell("New sessions there are still captured, unless config.toml excludes it.")
 
 
-def _preview(history: History, plan: Plan, excerpt: str | None) -> list[str]:
-    turns = sum(plan.turns.values())
-    sessions = [session for session in reversed(plan.sessions) if plan.turns[session.id]]
-    if not sessions:
-        return ["Nothing that is stored matches. What is found later and does will be left out."]
-    projects = sorted({session.project for session in sessions if session.project})
-    lines = [f"This removes {counted(turns, 'turn')} from {counted(len(sessions), 'session')}:"]
-    for session in sessions[:_SESSIONS_SHOWN]:
-        about = f"{local(session.updated_at)}  {history.title(session)[:60]}"
-        lines.append("  " + one_line(f"{session.name} ({plan.turns[session.id]:,}) {about}"))
-    if len(sessions) > _SESSIONS_SHOWN:
-        lines.append(f"  and {len(sessions) - _SESSIONS_SHOWN:,} more")
-    lines.append(one_line(f"In {counted(len(projects), 'project')}: {', '.join(projects)}"))
+def _finish_earlier(shelf: Shelf) -> bool:
+    """Whether a removal had been interrupted."""
+    with closing(connect(shelf.home.store)) as db:
+        if was_interrupted := editing.needs_scrub(db):
+            tell("Finishing a removal that was interrupted.")
+            scrub(shelf, db)
+    return was_interrupted
+
+
+def _spare_pins(shelf: Shelf, loss: Loss) -> None:
+    memories = Memories(shelf, Caller(*behind_command()))
+    for memory in memories.under():
+        if memory.id in loss.knowledge:
+            memories.check(memory)
+
+
+def _preview(loss: Loss, excerpt: str | None) -> list[str]:
+    plan, lines = loss.history, []
+    if sessions := [session for session in reversed(plan.sessions) if plan.turns[session.id]]:
+        turns = counted(loss.turns, "turn")
+        lines.append(f"This removes {turns} from {counted(len(sessions), 'session')}:")
+        lines += _some(
+            [
+                f"{s.name} ({plan.turns[s.id]:,}) {local(s.updated_at)}  {loss.titles[s.id][:60]}"
+                for s in sessions
+            ]
+        )
+        projects = sorted({session.project for session in sessions if session.project})
+        lines.append(one_line(f"In {counted(len(projects), 'project')}: {', '.join(projects)}"))
     if excerpt:
         lines.append(f"The turn: {one_line(excerpt)}")
     for name, count in plan.kept_in.items():
         lines.append(one_line(f"{name} holds copies of {counted(count, 'turn')}, which are kept."))
-    return lines
+    if loss.knowledge:
+        lines += ["This removes, with their history:", *_some([*loss.knowledge.values()])]
+    if loss.edited:
+        lines += ["These memories were only edited there, and are kept:", *_some(loss.edited)]
+    return lines or [
+        "Nothing that is stored matches. What is found later and does will be left out."
+    ]
+
+
+def _some(lines: list[str]) -> list[str]:
+    more = [f"and {len(lines) - _SHOWN:,} more"] * (len(lines) > _SHOWN)
+    return [f"  {one_line(line)}" for line in lines[:_SHOWN] + more]
 
 
 def _confirm(yes: bool, question: str) -> None:
@@ -144,10 +171,15 @@ def redact(rescan: bool, json: bool) -> None:
         text = redactor.redact(sys.stdin.buffer.read().decode("utf-8-sig", "replace"))
         show_json({"text": text}) if json else show(printable(text).removesuffix("\n"))
         return
-    with closing(connect(home.store)) as db, Bars() as bars:
-        changed = upkeep.rescan(db, redactor, bars.of("Scanning"))
-        editing.scrub(db, home.store)
+    with closing(connect(home.store)) as db, Shelf(home, config) as shelf, Bars() as bars:
+        changed, known = upkeep.rescan(db, redactor, bars.of("Scanning")), 0
+        if home.knowledge.exists():
+            with shelf.knowledge.writing() as sql:
+                if known := subjects.redact(sql, redactor):
+                    editing.demand_scrub(db)
+        scrub(shelf, db)
     if json:
-        show_json({"turns": changed})
+        show_json({"turns": changed, "knowledge": known})
     else:
-        show(f"Redacted {counted(changed, 'turn')}.")
+        also = f" and {counted(known, 'item')} of knowledge" * bool(known)
+        show(f"Redacted {counted(changed, 'turn')}{also}.")

@@ -12,6 +12,7 @@ from agent_memory.cli.search import AS_QUOTATION, mark_as_quotation
 from agent_memory.cli.terminal import show, show_json, styled, tell
 from agent_memory.plain import counted, one_line, printable, quoted
 from agent_memory.recall.library import Library
+from agent_memory.recall.remembered import source_of
 from agent_memory.recall.replay import Page, kinds_shown, label, page, shortened
 from agent_memory.times import local, rfc3339
 from pipeline.kinds import KINDS, MESSAGE_KINDS
@@ -48,7 +49,8 @@ def replay(
 ) -> None:
     """Show a session, or the part of it around a ref.
 
-    ID is a hit's ref, or a session's id or its start. JSON has every kind of turn.
+    ID is a hit's ref, or a session's id or its start. For a memory's path, it shows where that
+    came from. JSON has every kind of turn.
     """
     format = "json" if json else format
     if format == "text" and not all:
@@ -56,6 +58,7 @@ def replay(
         limit = limit or TURNS_PER_PAGE
     kinds = set(KINDS) if format == "json" else kinds_shown(thinking, tools)
     library = Library(*settings())
+    id = source_of(library, id)
     with library.reading() as history:
         shown = page(history, id, kinds, around, cursor, limit)
         if format == "json":

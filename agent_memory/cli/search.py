@@ -9,8 +9,10 @@ from agent_memory.cli import options
 from agent_memory.cli.options import settings
 from agent_memory.cli.terminal import highlighted, show, show_json, show_table, styled, tell
 from agent_memory.errors import UserError
+from agent_memory.memory.model import as_json
 from agent_memory.recall.library import MAX_HITS, Filters, Library
 from agent_memory.recall.query import MAX_QUERY_CHARS
+from agent_memory.recall.remembered import MemoryHit
 from agent_memory.recall.search import Hit, Mode, Results
 from agent_memory.times import local, rfc3339
 from pipeline.projects import project_name
@@ -32,7 +34,7 @@ AS_QUOTATION = {"about": QUOTATION_NOTICE}
 @options.project
 @options.agent
 @options.branch
-@click.option("--role", type=click.Choice(["user", "assistant"]), help="Who spoke.")
+@click.option("--role", type=click.Choice(["user", "assistant", "memory"]), help="Who spoke.")
 @click.option("--session", metavar="ID", help="A session's id, or its start.")
 @click.option("--file", metavar="PATH", help="Only sessions that changed this file or folder.")
 @options.since
@@ -40,7 +42,7 @@ AS_QUOTATION = {"about": QUOTATION_NOTICE}
 def search(
     words: tuple[str, ...], mode: Mode, limit: int, stdin: bool, json: bool, **chosen: Any
 ) -> None:
-    """Find what was said in any session, by any agent.
+    """Find what was said in any session, by any agent, and what is in memory.
 
     QUERY is a question, some words, a name, a path or a "quoted phrase". For example:
 
@@ -79,19 +81,26 @@ def _answer_each_line(
 
 def _answer(results: Results, library: Library, json: bool) -> None:
     if json:
-        hits = list(map(_hit_json, results.hits))
+        hits = list(map(_hit_json, results.ranked))
         show_json({"mode": results.mode, "hits": hits, "notice": results.notice, **AS_QUOTATION})
-    elif results.hits:
+    elif results.ranked:
         show_hits(results)
-    if not library.home.store.exists():
+    if not (library.home.store.exists() or results.memories):
         tell("Nothing is captured yet. Run `agent-memory ingest`.")
     elif results.notice:
         tell(results.notice)
-    if not results.hits and not json:
+    if not results.ranked and not json:
         tell("No matches.")
 
 
-def _hit_json(hit: Hit) -> dict[str, object]:
+def _hit_json(hit: Hit | MemoryHit) -> dict[str, object]:
+    if isinstance(hit, MemoryHit):
+        as_hit = {"ref": hit.memory.id, "kind": "memory", "abandoned": False}
+        return (
+            as_json(hit.memory, hit.standing)
+            | as_hit
+            | {"snippet": hit.snippet, "score": hit.score}
+        )
     return {
         "ref": hit.ref,
         "session": hit.session.name,
@@ -107,15 +116,21 @@ def _hit_json(hit: Hit) -> dict[str, object]:
 
 def show_hits(results: Results) -> None:
     mark_as_quotation()
-    for hit in results.hits:
-        heading = [
-            styled(hit.ref, fg="cyan"),
-            styled(local(hit.at), dim=True),
-            styled(hit.session.agent, fg="magenta"),
-            styled(project_name(hit.session.project or "-"), fg="green"),
-            styled(hit.kind + " (abandoned)" * hit.abandoned, dim=True),
-        ]
-        show("  ".join(heading), "  " + highlighted(hit.snippet, results.highlight), "")
+    for hit in results.ranked:
+        show("  ".join(_heading(hit)), "  " + highlighted(hit.snippet, results.highlight), "")
+
+
+def _heading(hit: Hit | MemoryHit) -> list[str]:
+    if isinstance(hit, MemoryHit):
+        when = styled(local(hit.memory.at), dim=True)
+        return [styled(hit.memory.path, fg="cyan"), when, styled(hit.label, fg="yellow")]
+    return [
+        styled(hit.ref, fg="cyan"),
+        styled(local(hit.at), dim=True),
+        styled(hit.session.agent, fg="magenta"),
+        styled(project_name(hit.session.project or "-"), fg="green"),
+        styled(hit.kind + " (abandoned)" * hit.abandoned, dim=True),
+    ]
 
 
 def mark_as_quotation() -> None:

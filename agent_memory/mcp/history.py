@@ -8,6 +8,7 @@ from agent_memory.plain import one_line, quoted
 from agent_memory.recall import handoff
 from agent_memory.recall.budget import BYTES_PER_TOKEN, excerpt, length_that_fits
 from agent_memory.recall.library import MAX_HITS, Filters, Library, find
+from agent_memory.recall.remembered import MemoryHit, source_of
 from agent_memory.recall.replay import Page, kinds_shown, label, page, shortened
 from agent_memory.recall.search import Hit
 from agent_memory.times import local
@@ -31,7 +32,7 @@ def _search(desk: Desk, arguments: Arguments) -> str:
     skip, notice = int(cursor), None
     if query := arguments.get("query", "").strip():
         results = library.search(query, filters, arguments.get("mode", "hybrid"), limit)
-        entries, notice = list(map(_hit, results.hits[skip:])), results.notice
+        entries, notice = list(map(_hit, results.ranked[skip:])), results.notice
     else:
         entries = (_blamed if filters.file else _recent)(library, filters, limit)[skip:]
     lines, room = [QUOTATION_NOTICE if entries else "No matches."], DEFAULT_TOKENS * BYTES_PER_TOKEN
@@ -43,7 +44,10 @@ def _search(desk: Desk, arguments: Arguments) -> str:
     return "\n".join(filter(None, [*lines, notice]))
 
 
-def _hit(hit: Hit) -> str:
+def _hit(hit: Hit | MemoryHit) -> str:
+    if isinstance(hit, MemoryHit):
+        heading = f"{hit.memory.path} {local(hit.memory.at, '%Y-%m-%d')} {hit.label}"
+        return f"{one_line(heading)}\n{quoted(hit.snippet)}"
     place = f"{hit.session.agent} {project_name(hit.session.project or '-')}"
     kind = hit.kind + " (abandoned)" * hit.abandoned
     return f"{hit.ref} {local(hit.at, '%Y-%m-%d')} {one_line(place)} {kind}\n{quoted(hit.snippet)}"
@@ -76,11 +80,11 @@ def _blamed(library: Library, filters: Filters, limit: int) -> list[str]:
 
 
 def _replay(desk: Desk, arguments: Arguments) -> str:
-    library = desk.library
+    library, id = desk.library, source_of(desk.library, arguments["id"])
     if arguments.get("handoff"):
         tokens = max(handoff.MIN_TOKENS, int(arguments.get("max_tokens", handoff.DEFAULT_TOKENS)))
         with library.reading() as history:
-            return handoff.brief(history, find(history, arguments["id"])[0], tokens)
+            return handoff.brief(history, find(history, id)[0], tokens)
     tools = arguments.get("tools", False)
     kinds = kinds_shown(arguments.get("thinking", False), tools)
     ref, _, offset = arguments.get("cursor", "").partition("+")
@@ -89,7 +93,7 @@ def _replay(desk: Desk, arguments: Arguments) -> str:
     room = int(arguments.get("max_tokens", DEFAULT_TOKENS)) * BYTES_PER_TOKEN
     around = int(arguments.get("around", MESSAGES_AROUND))
     with library.reading() as history:
-        shown = page(history, arguments["id"], kinds, around, ref or None)
+        shown = page(history, id, kinds, around, ref or None)
         if not ref:
             shown = _keeping_focus(history, shown, room, tools)
         return _transcript(history, shown, int(offset or 0), room, tools)
@@ -138,14 +142,14 @@ def _transcript(history: History, shown: Page, offset: int, room: int, in_full: 
 
 SEARCH = Tool(
     "search",
-    "Search past sessions of all the user's coding agents: decisions, fixes, errors, earlier"
+    "Search memory and past sessions of all the user's coding agents: decisions, fixes, earlier"
     " work. Each hit has a ref for `replay`. With no query, lists recent sessions.",
     {
         "query": text('A question, words, an identifier, a path or a "quoted phrase"'),
         "project": text("Name, remote or directory; . is the current one. Default: all"),
         "agent": text(),
         "branch": text(),
-        "role": text() | {"enum": ["user", "assistant"]},
+        "role": text() | {"enum": ["user", "assistant", "memory"]},
         "session": text(),
         "file": text("Only sessions that changed this path. With no query: who did, and why"),
         "since": text("2026-03-01, 2026-03 or 7d"),
@@ -161,7 +165,7 @@ REPLAY = Tool(
     "replay",
     "Read a past session: around a ref from `search`, or from the start given a session id.",
     {
-        "id": text("A ref or a session id"),
+        "id": text("A ref, a session id, or a memory's path for where it came from"),
         "around": {
             "type": "integer",
             "minimum": 0,

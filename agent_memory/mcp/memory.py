@@ -29,8 +29,6 @@ class _Commands:
 
     def create(self) -> str:
         path, file_text = self._need("path", "file_text")
-        if not file_text.strip():
-            raise UserError("`file_text` is empty. To remove a memory, use `delete`.")
         old, caller = self._memories.lookup(path), self._caller
         # Nobody's words are replaced by a writer who has not read them.
         is_own = old and (old.agent, old.session) == (caller.agent, caller.session)

@@ -1,6 +1,8 @@
 """The full-text index of memories. With `vectors.py`, it is all of memory that needs SQLite."""
 
-from agent_memory.knowledge.database import Sql
+from collections.abc import Collection
+
+from agent_memory.knowledge.database import Sql, marks
 
 
 def add(sql: Sql, id: str, name: str, text: str) -> None:
@@ -16,3 +18,37 @@ def remove(sql: Sql, id: str) -> None:
     for (number,) in sql.rows("DELETE FROM memory_index WHERE memory = ? RETURNING number", id):
         sql.run("DELETE FROM memory_words WHERE rowid = ?", number)
         sql.run("DELETE FROM memory_vectors WHERE number = ?", number)
+
+
+def holding(sql: Sql, term: str) -> list[int]:
+    """The numbers of the memories with a word, or with some words in a row."""
+    select = "SELECT group_concat(rowid) FROM memory_words WHERE memory_words MATCH ?"
+    [(numbers,)] = sql.rows(select, '"' + term.replace('"', " ") + '"')
+    return list(map(int, numbers.split(","))) if numbers else []
+
+
+def size(sql: Sql) -> int:
+    return int(sql.rows("SELECT count(*) FROM memory_index")[0][0])
+
+
+def entries(sql: Sql, numbers: Collection[int]) -> list[tuple[int, str, int]]:
+    """For each number, itself, its memory's id and the length of its text."""
+    select = "SELECT number, memory, length FROM memory_index WHERE number IN"
+    return sql.rows(f"{select} {marks(len(numbers))}", *numbers)
+
+
+def numbers_where(sql: Sql, where: str, *parameters: object) -> set[int]:
+    select = f"SELECT number FROM memory_index JOIN memories ON id = memory WHERE {where}"
+    return {number for (number,) in sql.rows(select, *parameters)}
+
+
+def unembedded(sql: Sql, model: str, count: int) -> list[tuple[int, str]]:
+    """The number and the text of the newest that this model has made no vectors for."""
+    return sql.rows(
+        """SELECT number, text FROM (
+               SELECT number, memory AS id FROM memory_index
+               WHERE model IS NULL OR model < ?1 OR model > ?1 ORDER BY +number DESC LIMIT ?2)
+           JOIN memories USING (id) JOIN memory_versions AS versions
+           ON versions.memory = id AND versions.version = memories.version ORDER BY number DESC""",
+        *(model, count),
+    )

@@ -6,6 +6,7 @@ from agent_memory.memory.model import ROOT, Memory, Standing, folder_of
 from agent_memory.plain import one_line, quoted
 from agent_memory.recall.budget import size
 
+PINNED_BYTES = 6000  # about what a start note has for them, beside its other parts
 _SHORTEST_LINE = 40
 _PINNED = "Pinned by the person:"
 
@@ -28,7 +29,7 @@ def index_note(sql: Sql, project: str, room: int) -> list[str]:
     for memory in memories:
         text = _whole(sql, memory) if memory.pinned else ""
         is_whole = 0 < size(text) < room
-        entry = text if is_whole else quoted(index_line(memory, standings[memory.id], project))
+        entry = text if is_whole else quoted(index_line(memory, standings[memory.id]))
         if (room := room - size(entry) - 1) < 0:
             break
         (whole if is_whole else index).append(entry)
@@ -36,14 +37,9 @@ def index_note(sql: Sql, project: str, room: int) -> list[str]:
     return [*[_PINNED] * bool(whole), *whole, heading, *index, *[_cut(left)] * bool(left)]
 
 
-def index_line(memory: Memory, standing: Standing, project: str | None = None) -> str:
-    """Given `project`, it names no memory of another."""
-    facts: list[str] = [memory.type] if memory.type != "note" else []
-    facts += ["pinned"] * memory.pinned + [f"from {memory.origin}"] * bool(memory.origin)
-    for label, others in zip(("superseded", "contradicted"), standing, strict=False):
-        facts += [label] * any(project is None or each.project in ("", project) for each in others)
-    about = f" ({', '.join(facts)})" if facts else ""
-    return one_line(f"{memory.path}{about}: {memory.summary}")
+def index_line(memory: Memory, standing: Standing) -> str:
+    labels = ", ".join(memory.labels(standing))
+    return one_line(f"{memory.path}{f' ({labels})' * bool(labels)}: {memory.summary}")
 
 
 def _whole(sql: Sql, memory: Memory) -> str:

@@ -24,6 +24,7 @@ from agent_memory.memory.model import (
     TYPES,
     Link,
     Memory,
+    Relation,
     Standing,
     Type,
     Version,
@@ -103,10 +104,25 @@ class Memories:
         with self.db.reading() as sql:
             return store.versions(sql, self.find(path, deleted=True).id)
 
+    def version(self, path: str, number: int) -> Version:
+        versions = self.history(path)
+        if not 1 <= number <= len(versions):
+            raise UserError(f"{path} has versions 1 to {len(versions)}.", "not_found")
+        return versions[number - 1]
+
+    def deleted(self) -> list[Memory]:
+        with self.db.reading() as sql:
+            return self.visible(store.select(sql, "deleted = 1 ORDER BY at DESC"))
+
+    def targets(self, reading: Reading, relation: Relation) -> list[str]:
+        """Its links of one kind, as refs or paths."""
+        targets = [link.target for link in reading.links if link.relation == relation]
+        return targets if relation == "cites" else [m.path for m in map(self.lookup, targets) if m]
+
     def standings(self, memories: Sequence[Memory]) -> dict[str, Standing]:
         with self.db.reading() as sql:
             found = store.standings(sql, [memory.id for memory in memories])
-            return {id: Standing(*map(self.visible, each)) for id, each in found.items()}
+            return {id: each.without(self._hidden) for id, each in found.items()}
 
     def visible(self, memories: Sequence[Memory]) -> list[Memory]:
         return [memory for memory in memories if memory.project not in self._hidden]
@@ -121,9 +137,11 @@ class Memories:
         action: str = "create",
     ) -> Memory:
         """A new memory. Given its version as `expected`, or None for any, it replaces one."""
+        if not text.strip():
+            raise UserError("The text is empty, so nothing was saved. `delete` removes a memory.")
         with self.db.writing() as sql:
             if memory := self.lookup(path):
-                self._check(memory, expected)
+                self.check(memory, expected)
                 return self._save(sql, memory, "replace", text, facts)
             project, name = self._vacant(sql, path)
             # What was deleted here carries on, so that its history stays in one place.
@@ -142,14 +160,14 @@ class Memories:
     ) -> Memory:
         """`change` is given the text as it is now, and no other writer comes between."""
         with self.db.writing() as sql:
-            self._check(memory := self.find(path), expected)
+            self.check(memory := self.find(path), expected)
             return self._save(sql, memory, action, change(store.latest(sql, memory).text), facts)
 
     def delete(self, path: str, expected: int | None = None) -> list[Memory]:
         """A memory or a folder. Their versions stay until they are forgotten."""
         with self.db.writing() as sql:
             for memory in (doomed := self._one_or_all(path)):
-                self._check(memory, expected)
+                self.check(memory, expected)
                 self._mark(sql, memory._replace(deleted=True, pinned=False), "delete")
             return doomed
 
@@ -159,7 +177,7 @@ class Memories:
             moving, moved = self._one_or_all(old), []
             depth = len(segments(moving[0].path if self.lookup(old) else old))
             for memory in moving:
-                self._check(memory)
+                self.check(memory)
                 path = "/".join([ROOT, *segments(new), *segments(memory.path)[depth:]])
                 project, name = self._vacant(sql, path)
                 moved.append(self._mark(sql, memory._replace(project=project, name=name), "rename"))
@@ -183,18 +201,14 @@ class Memories:
     def restore(self, path: str, version: int | None = None) -> Memory:
         """As a new version. By default it undoes the deletion, or the last change of text."""
         with self.db.writing() as sql:
-            self._check(memory := self.find(path, deleted=True))
+            self.check(memory := self.find(path, deleted=True))
             versions = store.versions(sql, memory.id)
-            if version is None:
-                wanted = [v for v in versions if memory.deleted or v.text != versions[-1].text]
-            else:
-                wanted = [v for v in versions if v.version == version]
-            if not wanted:
-                problem = "no earlier text" if version is None else f"versions 1 to {len(versions)}"
-                raise UserError(f"{memory.path} has {problem}.", "not_found")
+            earlier = [v for v in versions if memory.deleted or v.text != versions[-1].text]
+            if not (version or earlier):
+                raise UserError(f"{memory.path} has no earlier text.", "not_found")
             if memory.deleted:
                 self._vacant(sql, memory.path)
-            old = wanted[-1]
+            old = self.version(path, version) if version else earlier[-1]
             living = store.by_ids(sql, [link.target for link in old.links])
             links = [link for link in old.links if link.target in living or parse_ref(link.target)]
             facts = Facts(old.type, links, versions[-1].links)
@@ -241,12 +255,8 @@ class Memories:
             raise UserError(f"{path} cannot be written from this project.", "forbidden")
         if self._redactor.redact(path) != path:
             raise UserError("That path looks as if it holds a secret. Choose another.", "bad_path")
-        parts = name.split("/")
-        for depth in range(len(parts)):
-            if taken := store.named(sql, project, "/".join(parts[: depth + 1])):
-                raise UserError(f"{taken.path} already exists. Choose another path.", "exists")
-        if store.inside(sql, project, name):
-            raise UserError(f"{path} is a folder. Name a file in it.", "exists")
+        if taken := store.in_the_way(sql, project, name):
+            raise UserError(f"{taken.path} already exists. Choose another path.", "exists")
         if project:
             is_here = project == self.caller.project
             record_project(sql, project, self.caller.directory if is_here else None)
@@ -259,7 +269,8 @@ class Memories:
             raise UserError(f"{path} itself stays. Name something in it.", "bad_path")
         return self.under(path) or [self.find(path)]
 
-    def _check(self, memory: Memory, expected: int | None = None) -> None:
+    def check(self, memory: Memory, expected: int | None = None) -> None:
+        """That the caller may change it."""
         if memory.pinned and not self.caller.is_person:
             raise UserError(
                 f"{memory.path} is pinned, so only the person changes it. Tell them what you would"
@@ -302,7 +313,7 @@ class Memories:
         self, sql: Sql, memory: Memory, links: Sequence[Link], facts: Facts
     ) -> tuple[Link, ...]:
         if len(facts.links) > MAX_LINKS:
-            raise UserError(f"A memory has at most {MAX_LINKS} links.", "too_large")
+            raise UserError(f"One call adds at most {MAX_LINKS} links.", "too_large")
         dropped = {self._by_id(link) for link in facts.unlinks}
         added = [self._checked(sql, memory, link) for link in facts.links]
         return tuple(dict.fromkeys([*(link for link in links if link not in dropped), *added]))
@@ -320,7 +331,7 @@ class Memories:
         if other.id == memory.id:
             raise UserError(f"`{link.relation}` names another memory, not the one being written.")
         if link.relation == "supersedes":
-            self._check(other)
+            self.check(other)
             if memory.id in store.superseded_by(sql, other.id):
                 raise UserError(f"{other.path} already supersedes {memory.path}.", "cycle")
         return Link(link.relation, other.id)

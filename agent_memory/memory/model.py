@@ -1,13 +1,19 @@
 """What a memory is."""
 
+import re
+from collections.abc import Collection
 from typing import Literal, NamedTuple, get_args
 
 from agent_memory.knowledge.projects import project_key
+from agent_memory.times import rfc3339
+from pipeline.refs import ALPHABET
 
 ROOT = "/memories"
 PROJECTS = f"{ROOT}/projects"
 ID_PREFIX = "mem"
+ID = re.compile(f"{ID_PREFIX}_[{ALPHABET}]{{10}}")
 MAX_BYTES = 100 << 10
+MAX_STORED_BYTES = 8 * MAX_BYTES  # redaction can lengthen a text
 
 Type = Literal["lesson", "decision", "risk", "claim", "note"]
 Relation = Literal["cites", "supersedes", "supports", "contradicts"]
@@ -40,6 +46,17 @@ class Memory(NamedTuple):
     def path(self) -> str:
         return f"{folder_of(self.project)}/{self.name}"
 
+    def labels(self, standing: "Standing") -> list[str]:
+        """What sets it apart from a plain note."""
+        facts = {
+            self.type: self.type != "note",
+            "pinned": self.pinned,
+            f"from {self.origin}": self.origin,
+            "superseded": standing.superseded_by,
+            "contradicted": standing.contradicted_by,
+        }
+        return [label for label, holds in facts.items() if holds]
+
 
 class Version(NamedTuple):
     version: int
@@ -60,6 +77,9 @@ class Standing(NamedTuple):
     contradicted_by: list[Memory]  # whichever of the two said so
     supported_by: list[Memory]
 
+    def without(self, projects: Collection[str]) -> "Standing":
+        return Standing(*([m for m in others if m.project not in projects] for others in self))
+
     def remarks(self) -> list[str]:
         return [
             f"{label.replace('_', ' ')} {', '.join(other.path for other in others[:3])}"
@@ -73,4 +93,21 @@ def folder_of(project: str) -> str:
 
 
 def names_a_memory(text: str) -> bool:
-    return text.strip().startswith((f"{ROOT}/", f"{ID_PREFIX}_"))
+    return text.strip().startswith(f"{ROOT}/") or bool(ID.fullmatch(text.strip()))
+
+
+def as_json(memory: Memory, standing: Standing) -> dict[str, object]:
+    return {
+        "id": memory.id,
+        "path": memory.path,
+        "project": memory.project or None,
+        "type": memory.type,
+        "summary": memory.summary,
+        "version": memory.version,
+        "pinned": bool(memory.pinned),
+        "origin": memory.origin,
+        "agent": memory.agent,
+        "session": memory.session,
+        "at": rfc3339(memory.at),
+        **{name: [other.path for other in others] for name, others in standing._asdict().items()},
+    }

@@ -31,9 +31,7 @@ def about(memories: Memories, reading: Reading) -> list[str]:
     said = [f"{memory.path} ({', '.join(filter(None, facts))})"]
     said.append(f"Written {local(memory.at)} by {memory.session or memory.agent or 'the person'}")
     for relation in RELATIONS:
-        targets = [link.target for link in reading.links if link.relation == relation]
-        if relation != "cites":
-            targets = [other.path for other in map(memories.lookup, targets) if other]
+        targets = memories.targets(reading, relation)
         said += [f"{relation.capitalize()} {', '.join(targets)}"] if targets else []
     return said + [remark[0].upper() + remark[1:] for remark in reading.standing.remarks()]
 

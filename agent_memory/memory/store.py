@@ -9,6 +9,7 @@ from agent_memory.memory.model import Link, Memory, Standing, Version
 
 _SELECT = f"SELECT {', '.join(Memory._fields)} FROM memories"
 _SELECT_VERSIONS = f"SELECT {', '.join(Version._fields)} FROM memory_versions"
+_AT_ONCE = 10_000  # a statement takes only so many parameters
 IS_CURRENT = """deleted = 0 AND NOT EXISTS (
     SELECT 1 FROM memory_links WHERE target = memories.id AND relation = 'supersedes')"""
 
@@ -28,9 +29,17 @@ def named(sql: Sql, project: str, name: str) -> Memory | None:
 
 
 def inside(sql: Sql, project: str, folder: str) -> list[Memory]:
-    start = f"{folder}/".lstrip("/")
-    where = "project = ? AND name >= ? AND substr(name, 1, ?) = ? AND deleted = 0 ORDER BY name"
-    return select(sql, where, project, start, len(start), start)
+    if not folder:
+        return select(sql, "project = ? AND deleted = 0", project)
+    where = "project = ? AND name > ? AND name < ? AND deleted = 0"
+    return select(sql, where, project, f"{folder}/", f"{folder}0")  # 0 is the character after /
+
+
+def in_the_way(sql: Sql, project: str, name: str, own_id: str = "") -> Memory | None:
+    """A memory at that path, above it or inside it."""
+    parts = name.split("/")
+    above = (named(sql, project, "/".join(parts[: depth + 1])) for depth in range(len(parts)))
+    return next((m for m in [*above, *inside(sql, project, name)] if m and m.id != own_id), None)
 
 
 def latest(sql: Sql, memory: Memory) -> Version:
@@ -44,6 +53,9 @@ def versions(sql: Sql, id: str) -> list[Version]:
 
 
 def standings(sql: Sql, ids: Collection[str]) -> dict[str, Standing]:
+    if len(ids) > _AT_ONCE:
+        ids = list(ids)
+        return standings(sql, ids[:_AT_ONCE]) | standings(sql, ids[_AT_ONCE:])
     among = marks(len(ids))
     said = sql.rows(
         f"""SELECT target, relation, memory FROM memory_links WHERE target IN {among} UNION
@@ -93,6 +105,12 @@ def save(sql: Sql, memory: Memory, version: Version) -> None:
 def add_version(sql: Sql, id: str, version: Version) -> None:
     row = [json.dumps(value) if isinstance(value, tuple) else value for value in version]
     sql.run(f"INSERT INTO memory_versions VALUES {marks(len(row) + 1)}", id, *row)
+
+
+def reindex(sql: Sql) -> None:
+    for memory in select(sql, "deleted = 0 ORDER BY at"):
+        index.remove(sql, memory.id)
+        index.add(sql, memory.id, memory.name, latest(sql, memory).text)
 
 
 def erase(sql: Sql, id: str) -> None:

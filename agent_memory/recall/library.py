@@ -7,10 +7,12 @@ from typing import Literal
 from agent_memory.config import Config
 from agent_memory.errors import UserError
 from agent_memory.home import Home
+from agent_memory.memory import finding
 from agent_memory.recall.blame import Blamed, blame
 from agent_memory.recall.files import edits_of
 from agent_memory.recall.meaning import Meanings
 from agent_memory.recall.query import parse_query
+from agent_memory.recall.remembered import Among, MemoryHit, matching_projects, memory_hits
 from agent_memory.recall.search import Mode, Results, Search
 from agent_memory.recall.shelf import Shelf
 from agent_memory.times import local, parse_range, rfc3339
@@ -34,7 +36,7 @@ class Filters:
     project: str | None = None
     agent: str | None = None
     branch: str | None = None
-    role: Literal["user", "assistant"] | None = None
+    role: Literal["user", "assistant", "memory"] | None = None
     session: str | None = None
     file: str | None = None
     since: str | None = None
@@ -53,8 +55,14 @@ class Library(Shelf):
         self._meanings = Meanings(self.home.models)  # the next store to open may be another
 
     def search(
-        self, text: str, filters: Filters, mode: Mode = "hybrid", limit: int = 10
+        self,
+        text: str,
+        filters: Filters,
+        mode: Mode = "hybrid",
+        limit: int = 10,
+        memories: bool = True,
     ) -> Results:
+        """The best `limit` of turns and, unless told not to, memories."""
         query = parse_query(text, self.clock())
         with self.reading() as history:
             index = MessageIndex(history.db, self._selection(history, filters))
@@ -67,15 +75,55 @@ class Library(Shelf):
                 except ModelUnavailableError as error:
                     mode = "keyword"
                     notice = f"{error}, so this used keywords. `agent-memory ingest` embeds."
-            hits, highlight = Search(query, history, index, mode, meaning).run(limit)
-        return Results(mode, hits, highlight, notice)
+            search = Search(query, history, index, mode, meaning)
+            hits, highlight = search.run(limit)
+            results = Results(mode, hits * (filters.role != "memory"), highlight, notice)
+            is_wanted = filters.role in (None, "memory") and not (filters.branch or filters.file)
+            if memories and is_wanted and self.home.knowledge.exists():
+                results = self._with_memories(results, search, filters, limit)
+        return results
+
+    def embed_memories(self) -> int:
+        """All that wait. Raises ModelUnavailableError."""
+        total = 0
+        while self.home.knowledge.exists():
+            with self.reading() as history:
+                index = MessageIndex(history.db, Selection())
+                if not (
+                    index.models()
+                    and (done := self._meanings.embed_memories(index, self.knowledge, 64))
+                ):
+                    break
+            total += done
+        return total
+
+    def _with_memories(
+        self, results: Results, search: Search, filters: Filters, limit: int
+    ) -> Results:
+        nearness, history, selection = None, search.history, search.index.selection
+        if search.meaning:
+            cosines = self._meanings.of_memories(search.meaning, self.knowledge)
+            nearness = finding.Nearness(cosines, *search.cosines)
+        agent = filters.agent and _agent(filters.agent, {s.agent for s in history.sessions()})
+        session = filters.session and find(history, filters.session)[0].name
+        among = Among(filters.project, agent, session, selection.since, selection.until)
+        terms = () if search.mode == "semantic" else search.query.terms
+        best = results.hits[0].score / search.agreement if results.hits else 1
+        with self.knowledge.reading() as sql:
+            numbers = among.numbers(sql, self.hidden)
+            found = finding.find(sql, terms, nearness, numbers, max(limit, finding.POOL))[:limit]
+            memories = memory_hits(sql, found, results.highlight, best, self.hidden)
+        kept = replace(results, memories=memories).ranked[:limit]
+        count = sum(isinstance(hit, MemoryHit) for hit in kept)
+        return replace(results, hits=results.hits[: len(kept) - count], memories=memories[:count])
 
     def _selection(self, history: History, filters: Filters) -> Selection:
         ids = None
         if filters.project or filters.agent or filters.session or filters.file or history.hidden:
             ids = [session.id for session in self._sessions(history, filters)]
         since, until = parse_range(filters.since, filters.until, self.clock())
-        return Selection(ids, filters.role, filters.branch, since, until)
+        kind = None if filters.role == "memory" else filters.role
+        return Selection(ids, kind, filters.branch, since, until)
 
     def _sessions(self, history: History, filters: Filters) -> list[SessionRow]:
         sessions = [find(history, filters.session)[0]] if filters.session else [*history.sessions()]
@@ -87,7 +135,7 @@ class Library(Shelf):
             places = {(each.project, each.cwd) for each in sessions}
             places = {place for place in places if patterns.match(*place)}
             sessions = [each for each in sessions if (each.project, each.cwd) in places]
-            if not sessions:
+            if not sessions and not self._has_knowledge_of(filters.project):
                 check_project(history, filters.project)
         if filters.file:
             editors = {edit.session.id for edit in edits_of(history, filters.file)}
@@ -99,6 +147,10 @@ class Library(Shelf):
             }
             sessions = [each for each in sessions if each.id in editors or each.name in parents]
         return sessions
+
+    def _has_knowledge_of(self, project: str) -> bool:
+        with self.knowledge.reading() as sql:
+            return bool(matching_projects(sql, project, self.hidden))
 
     def blame(self, history: History, filters: Filters, limit: int) -> list[Blamed]:
         """The sessions that changed `filters.file`, newest first."""

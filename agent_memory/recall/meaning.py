@@ -4,12 +4,17 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import TYPE_CHECKING
 
+from agent_memory.knowledge.database import Database
+from agent_memory.memory.index import unembedded
 from pipeline.embedding.model import ModelUnavailableError, model_folder
 from sinks.sqlite.index import MessageIndex
 
 if TYPE_CHECKING:
+    from agent_memory.memory.vectors import MemoryVectors
     from pipeline.embedding.encoder import OnnxEncoder
     from sinks.sqlite.vectors import Match, VectorIndex, Vectors
+
+CHUNKS_PER_SEARCH = 4  # of memories that are not embedded yet; `ingest` does the rest
 
 
 @dataclass(frozen=True)
@@ -32,19 +37,48 @@ class Meanings:
         self._models = models
         self._encoder: tuple[str, OnnxEncoder] | None = None
         self._vectors: VectorIndex | None = None
+        self._memories: MemoryVectors | None = None
 
     def of(self, query: str, index: MessageIndex) -> Meaning:
         """Raises ModelUnavailableError."""
-        models = index.models()
-        if not models:
-            raise ModelUnavailableError("Nothing is embedded yet")
-        # Only now: keyword search starts in half the time without numpy and onnxruntime.
-        from pipeline.embedding.encoder import shared_encoder
+        id, name, center = _model(index)
         from sinks.sqlite.vectors import VectorIndex
 
-        id, name, center = models[0]
-        if self._encoder is None or self._encoder[0] != name:
-            self._encoder = name, shared_encoder(model_folder(self._models, name))
         if self._vectors is None or (self._vectors.model, self._vectors.center) != (id, center):
             self._vectors = VectorIndex(id, center)
-        return Meaning(self._encoder[1].encode_query(query), self._vectors, index)
+        return Meaning(self._encoder_of(name).encode_query(query), self._vectors, index)
+
+    def of_memories(self, meaning: Meaning, db: Database) -> dict[int, float]:
+        """The query's cosine with each, by its number in memory's index."""
+        from agent_memory.memory.vectors import MemoryVectors
+
+        _, name, _ = _model(meaning.index)
+        self.embed_memories(meaning.index, db, CHUNKS_PER_SEARCH)
+        if self._memories is None or self._memories.model != name:
+            self._memories = MemoryVectors(name)
+        with db.reading() as sql:
+            return self._memories.cosines(sql, meaning.vector)
+
+    def embed_memories(self, index: MessageIndex, db: Database, most_chunks: int) -> int:
+        """With the model that answers searches. Returns how many."""
+        _, name, _ = _model(index)
+        with db.reading() as sql:
+            if not (waiting := unembedded(sql, name, most_chunks)):
+                return 0
+        from agent_memory.memory.vectors import embed
+
+        return embed(db, name, self._encoder_of(name), waiting, most_chunks)
+
+    def _encoder_of(self, name: str) -> "OnnxEncoder":
+        # Only now: keyword search starts in half the time without numpy and onnxruntime.
+        from pipeline.embedding.encoder import shared_encoder
+
+        if self._encoder is None or self._encoder[0] != name:
+            self._encoder = name, shared_encoder(model_folder(self._models, name))
+        return self._encoder[1]
+
+
+def _model(index: MessageIndex) -> tuple[int, str, bytes | None]:
+    if not (models := index.models()):
+        raise ModelUnavailableError("Nothing is embedded yet")
+    return models[0]

@@ -2,12 +2,14 @@
 
 import heapq
 import re
+from collections.abc import Sequence
 from dataclasses import dataclass
 from typing import Literal
 
 from agent_memory.recall import ranking
 from agent_memory.recall.meaning import Meaning
 from agent_memory.recall.query import Query
+from agent_memory.recall.remembered import MemoryHit
 from agent_memory.recall.snippets import snippet, term_pattern
 from pipeline.kinds import Kind
 from pipeline.refs import format_ref
@@ -40,6 +42,13 @@ class Results:
     hits: list[Hit]
     highlight: re.Pattern[str]
     notice: str | None = None
+    memories: Sequence[MemoryHit] = ()
+
+    @property
+    def ranked(self) -> list[Hit | MemoryHit]:
+        """Turns and memories together."""
+        both: list[Hit | MemoryHit] = [*self.memories, *self.hits]
+        return sorted(both, key=lambda hit: -hit.score)
 
 
 @dataclass
@@ -49,6 +58,8 @@ class Search:
     index: MessageIndex
     mode: Mode
     meaning: Meaning | None  # None in keyword mode
+    cosines: tuple[float, float] = (0, 0)  # after a run, those of the last and the first candidate
+    agreement: float = 1  # after a run, below 1 where no turn was first by both words and meaning
 
     def run(self, limit: int) -> tuple[list[Hit], re.Pattern[str]]:
         pool = max(POOL if self.meaning else POOL // 2, limit)
@@ -84,9 +95,11 @@ class Search:
         nearest = sorted(found, key=lambda turn: -found[turn].cosine)[: pool + 1]
         matches = {turn: found[turn] for turn in nearest} | self.meaning.of([*by_words, *quoted])
         floor = found[nearest[-1]].cosine if nearest else 0
+        self.cosines = floor, found[nearest[0]].cosine if nearest else 0
         scores = ranking.scaled({turn: each.cosine for turn, each in matches.items()}, floor)
         if self.mode == "hybrid":
             scores = ranking.fused(ranking.scaled(by_words), scores)
+            self.agreement = max(scores.values(), default=0) or 1
             scores |= {turn: scores.get(turn, 0) + PHRASE_BONUS for turn in quoted}
             # The model has a nearest neighbour even for a made-up name. Words know better there.
             exact = self.index.keywords.holding_all(self.query.typed, FEW) if by_words else []

@@ -1,0 +1,44 @@
+"""What is kept beside history, and so is exported, imported, redacted and forgotten with it."""
+
+from collections.abc import Iterator
+from typing import Any
+
+from agent_memory.errors import UserError
+from agent_memory.knowledge.caller import Caller
+from agent_memory.knowledge.database import Database, Sql
+from agent_memory.knowledge.keeping import Subject
+from agent_memory.knowledge.projects import known_projects, record_project
+from agent_memory.memory import keeping as memory
+from pipeline.redaction import Redactor
+from sources.fields import BadRecordError, text_field
+
+SUBJECTS: list[Subject] = [
+    memory,
+]
+RECORD_TYPES = {subject.RECORD_TYPE: subject for subject in SUBJECTS}
+
+
+def records(db: Database) -> Iterator[dict[str, Any]]:
+    with db.reading() as sql:
+        directories = known_projects(sql)
+        for subject in SUBJECTS:
+            for record in subject.records(sql):
+                # The directory lets a seal or an exclusion that names a folder apply elsewhere.
+                place = {"cwd": directories.get(record["project"])}
+                yield {"type": subject.RECORD_TYPE, **record, **place}
+
+
+def merge(db: Database, record: dict[str, Any], redactor: Redactor, by: Caller) -> bool:
+    """Whether it added anything. A record that is refused changes nothing."""
+    project, directory = text_field(record, "project"), text_field(record, "cwd")
+    try:
+        with db.writing() as sql:
+            if project:
+                record_project(sql, project, known_projects(sql).get(project) or directory)
+            return RECORD_TYPES[record["type"]].merge(sql, record, redactor, by)
+    except UserError as error:
+        raise BadRecordError(redactor.redact(str(error))) from None
+
+
+def redact(sql: Sql, redactor: Redactor) -> int:
+    return sum(subject.redact(sql, redactor) for subject in SUBJECTS)

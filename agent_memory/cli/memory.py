@@ -1,0 +1,292 @@
+"""`memory`: reading and correcting what the agents remember."""
+
+import difflib
+import sys
+from pathlib import Path
+from typing import Any
+
+import click
+
+from agent_memory.cli import options
+from agent_memory.cli.search import AS_QUOTATION, mark_as_quotation
+from agent_memory.cli.terminal import show, show_json, show_table, styled, tell
+from agent_memory.errors import UserError
+from agent_memory.memory.files import write_files
+from agent_memory.memory.index_note import PINNED_BYTES
+from agent_memory.memory.keeping import version_json
+from agent_memory.memory.markdown import read_markdown
+from agent_memory.memory.memories import Facts, Memories
+from agent_memory.memory.model import (
+    MAX_BYTES,
+    RELATIONS,
+    ROOT,
+    TYPES,
+    Link,
+    Memory,
+    Type,
+    Version,
+    as_json,
+    folder_of,
+    names_a_memory,
+)
+from agent_memory.memory.showing import about
+from agent_memory.plain import counted, one_line, printable
+from agent_memory.recall.remembered import matching_projects
+from agent_memory.recall.shelf import Shelf
+from agent_memory.times import local
+from agent_memory.writing import write_whole
+from pipeline.refs import parse_ref
+
+_path = click.argument("path")
+_type = click.option("--type", type=click.Choice(TYPES), help="The kind of knowledge.")
+
+
+@click.group()
+def memory() -> None:
+    """Read and correct the memory that all your agents share.
+
+    A PATH is a memory's path or its id. A bare name, such as testing.md, is looked for in this
+    project's folder and then in /memories; a new one goes in this project's.
+    """
+
+
+@memory.command("list")
+@click.argument("folder", default=ROOT)
+@options.project
+@_type
+@click.option("--deleted", is_flag=True, help="Those that `restore` can bring back.")
+@options.json
+def list_(folder: str, project: str | None, type: Type | None, deleted: bool, json: bool) -> None:
+    """List memories. With --project, those that apply to it."""
+    memories = _open()
+    found = memories.deleted() if deleted else _chosen(memories, folder, project)
+    found = [each for each in found if type in (None, each.type)]
+    standings = memories.standings(found)
+    if json:
+        show_json({"memories": [as_json(m, standings[m.id]) for m in found], **AS_QUOTATION})
+    elif found:
+        mark_as_quotation()
+        rows = [(m.path, ", ".join(m.labels(standings[m.id])), m.summary) for m in found]
+        show_table(rows, [{"fg": "cyan"}, {"fg": "yellow"}])
+    else:
+        tell("No memories. Agents write them with the `memory` tool, and you with `memory edit`.")
+
+
+@memory.command("show")
+@_path
+@click.option("--version", type=click.IntRange(1), metavar="N", help="An earlier one.")
+@options.json
+def show_(path: str, version: int | None, json: bool) -> None:
+    """Show a memory. `agent-memory replay PATH` shows the conversation that it came from."""
+    memories = _open()
+    path = _full(memories, path)
+    if version:
+        old = memories.version(path, version)
+        described, text, facts = version_json(old), old.text, [_heading(old)]
+    else:
+        reading = memories.read(path)
+        text, facts = reading.text, about(memories, reading)
+        links = [link._asdict() for link in reading.links]
+        described = as_json(reading.memory, reading.standing) | {"text": text, "links": links}
+    if json:
+        show_json({"memory": described, **AS_QUOTATION})
+    else:
+        mark_as_quotation()
+        show(*(styled(line, dim=True) for line in facts), "", printable(text).rstrip("\n"))
+
+
+def _link_options(command: Any) -> Any:
+    for relation in reversed(RELATIONS):
+        what = "REF" if relation == "cites" else "PATH"
+        command = click.option(f"--{relation}", multiple=True, metavar=what)(command)
+    return command
+
+
+@memory.command()
+@_path
+@click.option("--from", "source", metavar="FILE", help="Take the text from here; - is stdin.")
+@_type
+@_link_options
+@click.option("--unlink", multiple=True, metavar="REF|PATH", help="Drop the links to this.")
+@options.json
+def edit(
+    path: str,
+    source: str | None,
+    type: Type | None,
+    unlink: tuple[str, ...],
+    json: bool,
+    **linked: tuple[str, ...],
+) -> None:
+    """Write a memory, new or old, in $EDITOR.
+
+    Given only a type or links for a memory that exists, it sets them and opens no editor.
+    """
+    memories = _open()
+    old = memories.lookup(path := _full(memories, path))
+    links = [_link(memories, r, target) for r in RELATIONS for target in linked[r]]
+    unlinks = [_link(memories, r, target) for r in RELATIONS for target in unlink]
+    facts, version = Facts(type, links, unlinks), old.version if old else 0
+    if source:
+        saved = memories.create(path, _read(source), facts, version)
+    elif old and any(facts):
+        saved = memories.edit(path, str, facts)
+    else:
+        saved = _in_editor(memories, path, facts)
+    _report(memories, "Saved" if saved.version != version else "No change to", [saved], json)
+
+
+def _in_editor(memories: Memories, path: str, facts: Facts) -> Memory:
+    reading = memories.read(path) if memories.lookup(path) else None
+    # Not in /tmp: it is not redacted yet, and it stays if it cannot be saved.
+    draft = memories.shelf.home.drafts / f"{local(memories.shelf.clock(), '%Y%m%d-%H%M%S-%f')}.md"
+    write_whole(draft, (before := reading.text if reading else "").encode())
+    try:
+        click.edit(filename=str(draft))
+        text = read_markdown(draft)
+        if reading and text == before:
+            saved = reading.memory
+        else:
+            saved = memories.create(path, text, facts, reading.memory.version if reading else 0)
+    except (UserError, click.ClickException) as error:
+        if draft.read_bytes().strip() in (b"", before.encode().strip()):
+            draft.unlink()
+            raise
+        code = getattr(error, "code", "invalid")
+        raise UserError(f"{error}\nYour text is in {draft}, for `--from`.", code) from None
+    draft.unlink()
+    return saved
+
+
+def _read(source: str) -> str:
+    if source != "-":
+        return read_markdown(Path(source))
+    return sys.stdin.buffer.read(MAX_BYTES + 4).decode("utf-8-sig", "replace")
+
+
+@memory.command()
+@_path
+@options.json
+def pin(path: str, json: bool) -> None:
+    """Put a memory's whole text in every start note. Agents can then no longer change it."""
+    memories = _open()
+    _report(memories, "Pinned", [pinned := memories.pin(_full(memories, path))], json)
+    projects = ("", pinned.project or memories.caller.project)
+    together = [each for each in memories.under() if each.pinned and each.project in projects]
+    if (size := sum(len(memories.read(m.id).text.encode()) for m in together)) > PINNED_BYTES:
+        tell(
+            f"The pinned memories have {size:,} bytes, and a start note has room for about"
+            f" {PINNED_BYTES:,}. One that does not fit gets only a line."
+        )
+
+
+@memory.command()
+@_path
+@options.json
+def unpin(path: str, json: bool) -> None:
+    """Make a pinned memory an ordinary one again."""
+    memories = _open()
+    _report(memories, "Unpinned", [memories.pin(_full(memories, path), False)], json)
+
+
+@memory.command()
+@_path
+@click.argument("to")
+@options.json
+def rename(path: str, to: str, json: bool) -> None:
+    """Move a memory or a folder."""
+    memories = _open()
+    _report(memories, "Moved to", memories.rename(_full(memories, path), _full(memories, to)), json)
+
+
+@memory.command()
+@_path
+@options.json
+def delete(path: str, json: bool) -> None:
+    """Delete a memory or a folder. `restore` undoes it; `agent-memory forget` is for good."""
+    memories = _open()
+    _report(memories, "Deleted", memories.delete(_full(memories, path)), json)
+
+
+@memory.command()
+@_path
+@options.json
+def history(path: str, json: bool) -> None:
+    """Show each version of a memory: who wrote it, and what changed."""
+    memories = _open()
+    versions = memories.history(_full(memories, path))
+    if json:
+        show_json({"versions": list(map(version_json, versions)), **AS_QUOTATION})
+        return
+    mark_as_quotation()
+    for before, version in reversed([*zip([None, *versions], versions, strict=False)]):
+        show(styled(_heading(version), bold=True))
+        old, new = (printable(each.text if each else "").splitlines() for each in (before, version))
+        for line in list(difflib.unified_diff(old, new, n=1, lineterm=""))[3:]:
+            show("  " + click.style(line, {"+": "green", "-": "red", "@": "cyan"}.get(line[0])))
+
+
+@memory.command()
+@_path
+@click.argument("version", type=click.IntRange(1), required=False)
+@options.json
+def restore(path: str, version: int | None, json: bool) -> None:
+    """Bring back a version. By default it undoes the deletion, or the last change."""
+    memories = _open()
+    _report(memories, "Restored", [memories.restore(_full(memories, path), version)], json)
+
+
+@memory.command()
+@click.argument("to", type=click.Path(path_type=Path, file_okay=False), default="memories")
+@options.project
+@options.json
+def export(to: Path, project: str | None, json: bool) -> None:
+    """Write memories into a folder, as plain Markdown files. It overwrites nothing."""
+    memories = _open()
+    files = write_files(memories, _chosen(memories, ROOT, project), to)
+    if json:
+        show_json({"files": [str(file.absolute()) for file in files]})
+    else:
+        show(one_line(f"Wrote {counted(len(files), 'file')} to {to}."))
+
+
+def _open() -> Memories:
+    shelf = click.get_current_context().with_resource(Shelf(*options.settings()))
+    return Memories(shelf, options.caller(shelf))
+
+
+def _full(memories: Memories, path: str) -> str:
+    if path.startswith("/") or names_a_memory(path):
+        return path
+    places = [f"{folder_of(memories.caller.project or '')}/{path}", f"{ROOT}/{path}"]
+    places = places[path.startswith("projects/") :]
+    found = [p for deleted in (False, True) for p in places if memories.lookup(p, deleted)]
+    return next(iter(found or filter(memories.under, places)), places[0])
+
+
+def _link(memories: Memories, relation: Any, target: str) -> Link:
+    is_ref = relation == "cites" or parse_ref(target)
+    return Link(relation, target if is_ref else _full(memories, target))
+
+
+def _chosen(memories: Memories, folder: str, project: str | None) -> list[Memory]:
+    found = memories.under(_full(memories, folder))
+    if not project:
+        return found
+    with memories.db.reading() as sql:
+        projects = matching_projects(sql, project, memories.shelf.hidden)
+    if not projects:
+        tell(f"No project that matches {project!r} has memories of its own.")
+    return [each for each in found if each.project in ("", *projects)]
+
+
+def _heading(version: Version) -> str:
+    writer = version.session or version.agent or "the person"
+    return f"Version {version.version}: {version.action}, {local(version.at)}, by {writer}"
+
+
+def _report(memories: Memories, verb: str, changed: list[Memory], json: bool) -> None:
+    if json:
+        standings = memories.standings(changed)
+        show_json({"memories": [as_json(each, standings[each.id]) for each in changed]})
+    else:
+        show(*(one_line(f"{verb} {each.path}.") for each in changed))

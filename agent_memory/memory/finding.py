@@ -1,0 +1,120 @@
+"""Which memories answer a query, and how well. docs/memory.md gives the reasons."""
+
+import heapq
+import math
+from collections import defaultdict
+from collections.abc import Collection, Mapping, Sequence
+from typing import NamedTuple
+
+from agent_memory.knowledge.database import Sql
+from agent_memory.memory import index, store
+from agent_memory.memory.model import Memory, Standing
+from agent_memory.recall.ranking import MEANING_WEIGHT
+
+POOL = 50
+LONG_CHARS = 2000  # a longer memory holds many words by chance
+EACH_FURTHER = 0.9  # so that memories do not crowd out the turns
+WHEN_SUPERSEDED = 0.6
+
+
+class Nearness(NamedTuple):
+    """The query's cosine with each embedded memory, by number, and the range of its turns'."""
+
+    cosines: Mapping[int, float]
+    floor: float
+    best: float
+
+
+class Found(NamedTuple):
+    memory: Memory
+    standing: Standing
+    relevance: float  # from 0 to 1
+
+
+def by_words(
+    sql: Sql, terms: Sequence[str], among: Collection[int] | None = None, count: int = POOL
+) -> dict[str, float]:
+    """The best memories' ids, each with the share of the query that it holds, from 0 to 1."""
+    return _best(sql, _coverage(sql, terms, among), count)
+
+
+def find(
+    sql: Sql,
+    terms: Sequence[str],
+    nearness: Nearness | None,
+    among: Collection[int] | None,
+    count: int,
+) -> list[Found]:
+    """Best first. Whatever supersedes one of them is among them, and ahead of it."""
+    scores = _coverage(sql, terms, among)
+    if nearness:
+        scores = _with_meaning(scores, nearness, among, MEANING_WEIGHT if terms else 1)
+    relevance = _best(sql, scores, count)
+    standings = store.standings(sql, relevance)
+    allowed = None if among is None else {id for _, id, _ in index.entries(sql, among)}
+    waiting, own = list(relevance), dict(relevance)
+    while waiting:
+        for newer in standings[older := waiting.pop()].superseded_by:
+            is_allowed = allowed is None or newer.id in allowed
+            if is_allowed and own[older] > own.get(newer.id, 0):
+                own[newer.id] = own[older]
+                standings |= store.standings(sql, [newer.id])
+                waiting.append(newer.id)
+    memories = store.by_ids(sql, own)
+    found = [
+        Found(memories[id], standings[id], score * WHEN_SUPERSEDED ** _depth(id, standings))
+        for id, score in own.items()
+    ]
+    found.sort(key=lambda each: (-each.relevance, -each.memory.at, each.memory.id))
+    return [
+        each._replace(relevance=each.relevance * EACH_FURTHER ** min(place, POOL))
+        for place, each in enumerate(found)
+    ]
+
+
+def _depth(id: str, standings: Mapping[str, Standing]) -> int:
+    """How many times over it has been superseded."""
+    depth, level = 0, {id}
+    while depth < POOL:
+        level = {m.id for each in level & standings.keys() for m in standings[each].superseded_by}
+        if not level:
+            break
+        depth += 1
+    return depth
+
+
+def _coverage(sql: Sql, terms: Sequence[str], among: Collection[int] | None) -> dict[int, float]:
+    """Not BM25, whose scale would say nothing beside that of turns."""
+    total, whole = index.size(sql), 0.0
+    held: dict[int, float] = defaultdict(float)
+    for term in terms if total else ():
+        numbers = index.holding(sql, term)
+        whole += (weight := math.log(1 + total / max(1, len(numbers))))
+        for number in numbers:
+            held[number] += weight
+    return {n: math.sqrt(w / whole) for n, w in held.items() if among is None or n in among}
+
+
+def _with_meaning(
+    by_words: dict[int, float], nearness: Nearness, among: Collection[int] | None, weight: float
+) -> dict[int, float]:
+    """A memory that is not embedded yet is judged by its words alone."""
+    cosines = nearness.cosines
+    allowed = cosines if among is None else cosines.keys() & among
+    nearest = heapq.nlargest(4 * POOL, allowed, cosines.__getitem__)
+    floor = max([nearness.floor, *(cosines[number] for number in nearest[4 * POOL - 1 :])])
+    spread = max([nearness.best, *(cosines[number] for number in nearest[:1])]) - floor
+    scores = dict(by_words)
+    for number in {*nearest, *by_words} & cosines.keys():
+        meaning = max(0, cosines[number] - floor) / spread if spread > 0 else 0
+        scores[number] = (1 - weight) * by_words.get(number, 0) + weight * meaning
+    return scores
+
+
+def _best(sql: Sql, scores: Mapping[int, float], count: int) -> dict[str, float]:
+    """Of equals, the latest written."""
+    best = heapq.nlargest(count, ((score, number) for number, score in scores.items() if score))
+    return {
+        id: scores[number] * min(1, LONG_CHARS / max(1, length)) ** 0.1
+        for number, id, length in index.entries(sql, [number for _, number in best])
+    }

@@ -1,0 +1,171 @@
+"""Memory as a `Subject`: exported with every version, merged, redacted again and forgotten."""
+
+from collections.abc import Collection, Iterator
+from typing import Any
+
+from agent_memory.knowledge.caller import Caller
+from agent_memory.knowledge.database import Sql
+from agent_memory.knowledge.keeping import Forgetting
+from agent_memory.memory import store
+from agent_memory.memory.markdown import summary
+from agent_memory.memory.model import (
+    ID,
+    MAX_STORED_BYTES,
+    RELATIONS,
+    TYPES,
+    Link,
+    Memory,
+    Version,
+    folder_of,
+)
+from agent_memory.memory.paths import segments
+from agent_memory.plain import counted
+from agent_memory.times import rfc3339
+from pipeline.redaction import Redactor
+from pipeline.refs import REF
+from sources.fields import BadRecordError, choice_field, flag_field, text_field, time_field
+
+RECORD_TYPE = "memory"
+
+
+def records(sql: Sql) -> Iterator[dict[str, Any]]:
+    for memory in store.select(sql, "1 = 1 ORDER BY id"):
+        yield {
+            "id": memory.id,
+            "project": memory.project or None,
+            "name": memory.name,
+            "pinned": bool(memory.pinned),
+            "deleted": bool(memory.deleted),
+            "origin": memory.origin,
+            "versions": list(map(version_json, store.versions(sql, memory.id))),
+        }
+
+
+def version_json(version: Version) -> dict[str, Any]:
+    links = [link._asdict() for link in version.links]
+    return version._asdict() | {"at": rfc3339(version.at), "links": links}
+
+
+def merge(sql: Sql, record: dict[str, Any], redactor: Redactor, by: Caller) -> bool:
+    """Where both sides changed a memory, all versions are kept, and the latest is the current."""
+    theirs, given = _parse(record, redactor)
+    ours = next(iter(store.select(sql, "id = ?", theirs.id)), None)
+    held = store.versions(sql, theirs.id)
+    known = set(map(_identity, held))
+    if not (new := [version for version in given if _identity(version) not in known]):
+        return False
+    if ours and ours.pinned and not by.is_person:
+        raise BadRecordError("it changes a pinned memory, which only the person does")
+    is_ahead = len(given) - len(new) == len(held)  # whatever the two clocks said
+    versions = given if is_ahead else sorted([*held, *new], key=_identity)
+    memory = ours if ours and versions[-1] in held else theirs
+    if memory is theirs:
+        origin = (ours and ours.origin) or theirs.origin
+        pinned = theirs.pinned and by.is_person and not origin
+        memory = theirs._replace(origin=origin, pinned=pinned)
+    _rewrite(sql, _with_a_free_name(sql, memory), versions)
+    return True
+
+
+def redact(sql: Sql, redactor: Redactor) -> int:
+    changed = 0
+    for memory in store.select(sql, "1 = 1"):
+        held = store.versions(sql, memory.id)
+        clean = [_redacted(version, redactor) for version in held]
+        if clean != held:
+            renamed = memory._replace(name=redactor.redact(memory.name))
+            _rewrite(sql, _with_a_free_name(sql, renamed), clean)
+            changed += 1
+    return changed
+
+
+def doomed(sql: Sql, request: Forgetting) -> dict[str, str]:
+    """A memory goes with the session or the time in which it was first written."""
+    first = sql.rows("SELECT memory, session, at FROM memory_versions WHERE version = 1")
+    began = {id: (session, at) for id, session, at in first}
+    return {
+        memory.id: f"{memory.path} ({counted(memory.version, 'version')})"
+        for memory in store.select(sql, "1 = 1 ORDER BY project, name")
+        if request.id in (memory.id, memory.path)
+        or request.covers(memory.project, *began[memory.id])
+    }
+
+
+def edited_in(sql: Sql, request: Forgetting) -> dict[str, str]:
+    """The paths of memories that were changed there or then, by id."""
+    memories = {memory.id: memory for memory in store.select(sql, "1 = 1")}
+    edits = sql.rows("SELECT memory, session, at FROM memory_versions ORDER BY at")
+    return {
+        id: memories[id].path
+        for id, session, at in edits
+        if request.covers(memories[id].project, session, at)
+    }
+
+
+def forget(sql: Sql, ids: Collection[str]) -> None:
+    for memory in store.select(sql, "1 = 1"):
+        if memory.id in ids:
+            store.erase(sql, memory.id)
+
+
+def _rewrite(sql: Sql, memory: Memory, versions: list[Version]) -> None:
+    *earlier, last = (each._replace(version=n) for n, each in enumerate(versions, 1))
+    store.erase(sql, memory.id)
+    for version in earlier:
+        store.add_version(sql, memory.id, version)
+    latest = {name: getattr(last, name) for name in ("version", "type", "agent", "session", "at")}
+    store.save(sql, memory._replace(summary=summary(last.text), **latest), last)
+
+
+def _with_a_free_name(sql: Sql, memory: Memory) -> Memory:
+    """Two machines may each have made a memory at one path. Both stay."""
+    if memory.deleted or not store.in_the_way(sql, memory.project, memory.name, memory.id):
+        return memory
+    return memory._replace(name=f"{memory.id}-{memory.name.rpartition('/')[2]}")
+
+
+def _identity(version: Version) -> tuple[object, ...]:
+    return version.at, version.action, version.text, version.type, version.links
+
+
+def _redacted(version: Version, redactor: Redactor) -> Version:
+    return version._replace(text=redactor.redact(version.text), path=redactor.redact(version.path))
+
+
+def _parse(record: dict[str, Any], redactor: Redactor) -> tuple[Memory, list[Version]]:
+    id, name = text_field(record, "id") or "", redactor.redact(text_field(record, "name") or "")
+    project, origin = text_field(record, "project") or "", text_field(record, "origin")
+    versions = [_redacted(_version(each), redactor) for each in _objects(record, "versions")]
+    if not (ID.fullmatch(id) and name and versions):
+        raise BadRecordError("a memory needs a valid `id`, `name` and `versions`")
+    parts = segments(f"{folder_of(project)}/{name}")
+    if "/".join(parts[2 * bool(project) :]) != name or (parts[0] == "projects") != bool(project):
+        raise BadRecordError("`name` is not a path within the project's folder")
+    deleted = bool(flag_field(record, "deleted"))
+    pinned = bool(flag_field(record, "pinned")) and not deleted
+    origin = origin and redactor.redact(origin)
+    return Memory(id, project, name, 0, "note", "", pinned, deleted, origin, "", "", 0), versions
+
+
+def _version(record: dict[str, Any]) -> Version:
+    text, at = text_field(record, "text"), time_field(record, "at")
+    if text is None or at is None or len(text.encode()) > MAX_STORED_BYTES:
+        raise BadRecordError("a version needs an `at`, and a `text` within the limit")
+    links = tuple(dict.fromkeys(map(_link, _objects(record, "links"))))
+    action, path = text_field(record, "action") or "edit", text_field(record, "path") or ""
+    writer = text_field(record, "agent"), text_field(record, "session")
+    return Version(0, action, path, choice_field(record, "type", TYPES), links, *writer, at, text)
+
+
+def _link(record: dict[str, Any]) -> Link:
+    link = Link(choice_field(record, "relation", RELATIONS), text_field(record, "target") or "")
+    if not (REF if link.relation == "cites" else ID).fullmatch(link.target):
+        raise BadRecordError("a link's `target` is not a ref or a memory's id")
+    return link
+
+
+def _objects(record: dict[str, Any], name: str) -> list[dict[str, Any]]:
+    listed = record.get(name) or []
+    if not isinstance(listed, list) or not all(isinstance(each, dict) for each in listed):
+        raise BadRecordError(f"`{name}` is not a list of objects")
+    return listed

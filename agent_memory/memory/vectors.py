@@ -1,0 +1,63 @@
+"""Memories by meaning. They are few, so their vectors are made when a search or `ingest` finds
+them missing, and all are compared with each query.
+"""
+
+import numpy as np
+
+from agent_memory.knowledge.database import Database, Sql
+from pipeline.embedding.chunks import chunks
+from pipeline.embedding.encoder import OnnxEncoder
+from sinks.sqlite.vectors import Vectors, quantize
+
+MAX_CHUNKS = 8  # what lies beyond is found by keyword only
+
+
+def embed(
+    db: Database, model: str, encoder: OnnxEncoder, waiting: list[tuple[int, str]], most_chunks: int
+) -> int:
+    """The first of these numbered texts. Returns how many."""
+    chosen: dict[int, list[str]] = {}
+    for number, text in waiting:
+        chosen[number] = [chunk for _, chunk in chunks(text)[:MAX_CHUNKS]]
+        if (most_chunks := most_chunks - len(chosen[number])) <= 0:
+            break
+    vectors = iter(encoder.encode_passages([chunk for some in chosen.values() for chunk in some]))
+    with db.writing() as sql:
+        for number, some in chosen.items():
+            sql.run("DELETE FROM memory_vectors WHERE number = ?", number)
+            is_there = sql.run("UPDATE memory_index SET model = ? WHERE number = ?", model, number)
+            for _, scale, data in [quantize(next(vectors), None) for _ in some] * is_there:
+                insert = "INSERT INTO memory_vectors (number, scale, data) VALUES (?, ?, ?)"
+                sql.run(insert, number, scale, data)
+    return len(chosen)
+
+
+class MemoryVectors:
+    """One model's vectors, held in memory until the store's change."""
+
+    def __init__(self, model: str) -> None:
+        self.model = model
+        self._state: object = None
+        self._numbers = np.empty(0, np.int64)
+        self._scales = np.empty(0, np.float32)
+        self._matrix = np.empty((0, 0), np.int8)
+
+    def cosines(self, sql: Sql, query: Vectors) -> dict[int, float]:
+        """Of each embedded memory's best chunk, by its number in the index."""
+        self._catch_up(sql)
+        if not len(self._numbers):
+            return {}
+        cosines = np.einsum("ij,j->i", self._matrix, query) * self._scales
+        order = np.argsort(cosines)
+        return dict(zip(self._numbers[order].tolist(), cosines[order].tolist(), strict=True))
+
+    def _catch_up(self, sql: Sql) -> None:
+        state = sql.rows("SELECT count(*), max(id), sum(number) FROM memory_vectors")
+        if state == self._state:
+            return
+        select = "SELECT number, scale, data FROM memory_vectors JOIN memory_index USING (number)"
+        rows, self._state = sql.rows(f"{select} WHERE +model = ?", self.model), state
+        self._numbers = np.array([number for number, _, _ in rows], np.int64)
+        self._scales = np.array([scale for _, scale, _ in rows], np.float32)
+        data = np.frombuffer(b"".join(data for _, _, data in rows), np.int8)
+        self._matrix = data.reshape(len(rows), -1) if rows else self._matrix

@@ -1,0 +1,103 @@
+"""Memories among a search's hits, and the conversation that a memory came from."""
+
+import re
+from dataclasses import dataclass
+from typing import NamedTuple
+
+from agent_memory.errors import UserError
+from agent_memory.knowledge.caller import Caller
+from agent_memory.knowledge.database import Sql, marks
+from agent_memory.knowledge.projects import hidden_projects, known_projects
+from agent_memory.memory import index, store
+from agent_memory.memory.finding import Found
+from agent_memory.memory.model import Memory, Standing, names_a_memory
+from agent_memory.recall.shelf import Shelf
+from agent_memory.recall.snippets import snippet
+from pipeline.kinds import MESSAGE_KINDS
+from pipeline.projects import ProjectPatterns, ProjectTest
+from sinks.sqlite.history import ref_of
+
+AHEAD = 1.25  # a memory that answers the whole query scores this many times the best turn
+
+
+@dataclass(frozen=True)
+class MemoryHit:
+    memory: Memory
+    standing: Standing
+    snippet: str
+    score: float
+
+    @property
+    def label(self) -> str:
+        origin = [f"from {self.memory.origin}"] * bool(self.memory.origin)
+        return f"memory ({'; '.join([self.memory.type, *origin, *self.standing.remarks()])})"
+
+
+class Among(NamedTuple):
+    """The memories that a search may return. None allows any."""
+
+    project: str | None = None  # a pattern; those that apply everywhere pass too
+    agent: str | None = None
+    session: str | None = None
+    since: int | None = None
+    until: int | None = None
+
+    def numbers(self, sql: Sql, hidden: ProjectTest | None) -> set[int] | None:
+        tests = {"agent = ?": self.agent, "session = ?": self.session}
+        bounds = {"at >= ?": self.since, "at < ?": self.until}
+        used = {test: [value] for test, value in {**tests, **bounds}.items() if value is not None}
+        if self.project:
+            projects = ["", *matching_projects(sql, self.project, hidden)]
+            used[f"project IN {marks(len(projects))}"] = [*projects]
+        elif sealed := hidden_projects(sql, hidden):
+            used[f"project NOT IN {marks(len(sealed))}"] = [*sealed]
+        values = [value for some in used.values() for value in some]
+        return index.numbers_where(sql, " AND ".join(used), *values) if used else None
+
+
+def matching_projects(sql: Sql, pattern: str, hidden: ProjectTest | None) -> list[str]:
+    patterns, sealed = ProjectPatterns([pattern]), hidden_projects(sql, hidden)
+    places = known_projects(sql).items()
+    return [each for each, folder in places if each not in sealed and patterns.match(each, folder)]
+
+
+def memory_hits(
+    sql: Sql, found: list[Found], pattern: re.Pattern[str], best: float, hidden: ProjectTest | None
+) -> list[MemoryHit]:
+    """Scored to rank among turns, of which a perfect match would score `best`."""
+    sealed = hidden_projects(sql, hidden)
+    return [
+        MemoryHit(
+            memory,
+            standing.without(sealed),
+            snippet(store.latest(sql, memory).text, pattern),
+            round(AHEAD * best * relevance, 4),
+        )
+        for memory, standing, relevance in found
+    ]
+
+
+def source_of(shelf: Shelf, id: str) -> str:
+    """For a memory: the first turn that it cites, else where an agent first wrote it.
+
+    Any other id is returned as it is.
+    """
+    if not names_a_memory(id):
+        return id
+    from agent_memory.memory.memories import Memories  # slow to import, for the sake of writing
+
+    memories = Memories(shelf, Caller())
+    reading, versions = memories.read(id.strip()), memories.history(id.strip())
+    with shelf.reading() as history:
+        for link in reading.links:
+            if history.turns_cited(link.target):
+                return link.target
+        for version in versions:
+            for session in history.sessions("name = ?", version.session):
+                said = history.outline(session, MESSAGE_KINDS)
+                before = [turn for turn in said if turn.at <= version.at]
+                return ref_of(session, (before or said[:1])[-1])
+    raise UserError(
+        f"{reading.memory.path} cites no captured turn, and no captured session wrote it.",
+        "not_found",
+    )

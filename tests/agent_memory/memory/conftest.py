@@ -1,0 +1,55 @@
+from contextlib import ExitStack
+
+import pytest
+from mcp.types import CallToolRequestParams
+
+from agent_memory.knowledge.caller import Caller
+from agent_memory.mcp.profiles import CODING
+from agent_memory.mcp.server import Answers
+from agent_memory.memory.memories import Memories
+from tests.support import git, library
+
+
+class Agent:
+    """One session of Codex, with its own server, started in the current directory."""
+
+    def __init__(self, opened, session):
+        self._answers, self._meta = Answers(opened, "codex", CODING), {"threadId": session}
+
+    def tool(self, name, /, refused=False, **arguments):
+        call = CallToolRequestParams(name=name, arguments=arguments, _meta=self._meta)
+        result = self._answers.to(call)
+        assert result.is_error == refused, result.content[0].text
+        return result.content[0].text
+
+    def __call__(self, command, path=None, **arguments):
+        return self.tool("memory", command=command, path=path, **arguments)
+
+    def create(self, path, text, **more):
+        return self("create", path, file_text=text, **more)
+
+
+@pytest.fixture
+def start_agent():
+    with ExitStack() as stack:
+        yield lambda session: Agent(stack.enter_context(library()), session)
+
+
+@pytest.fixture
+def agent(start_agent, shop):
+    return start_agent("one")
+
+
+@pytest.fixture
+def person():
+    with library() as opened:
+        yield Memories(opened, Caller())
+
+
+@pytest.fixture
+def shop(home, monkeypatch):
+    """A clone, whose memories are in /memories/projects/example.com_acme_shop."""
+    git("init", "-q", "shop")
+    git("-C", "shop", "remote", "add", "origin", "git@example.com:acme/shop.git")
+    monkeypatch.chdir(home / "shop")
+    return home / "shop"
