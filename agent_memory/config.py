@@ -8,6 +8,10 @@ from typing import Any, TypeVar
 
 from agent_memory.errors import UserError
 
+PROFILE_NAMES = ("coding", "general")
+PROFILE_VARIABLE = "AGENT_MEMORY_PROFILE"
+MAX_LEASE_SECONDS = 7 * 86400
+
 Table = TypeVar("Table")
 _PATH_START = re.compile(r"[~$]|\.\.?(/|$)")
 _USUAL_MEMORY_PATHS = [
@@ -51,6 +55,19 @@ class SyncConfig:
 
 
 @dataclass(frozen=True)
+class McpConfig:
+    profile: str = "coding"
+    runtime: str = ""  # for a server whose command names none
+
+
+@dataclass(frozen=True)
+class WorkConfig:
+    agent_id: str = ""  # the person's login name
+    lease_seconds: int = 300
+    stop_prompt: bool = True
+
+
+@dataclass(frozen=True)
 class CodeConfig:
     codegraph: str = "codegraph"
     timeout_seconds: int = 10
@@ -63,8 +80,15 @@ class Config:
     embedding: EmbeddingConfig = field(default_factory=EmbeddingConfig)
     notes: NotesConfig = field(default_factory=NotesConfig)
     sync: SyncConfig = field(default_factory=SyncConfig)
+    mcp: McpConfig = field(default_factory=McpConfig)
+    work: WorkConfig = field(default_factory=WorkConfig)
     code: CodeConfig = field(default_factory=CodeConfig)
     roots: dict[str, list[str]] = field(default_factory=dict)  # further folders, by runtime
+
+    @property
+    def has_work(self) -> bool:
+        """Whether the profile, as a hook can know it, is one with tasks."""
+        return (os.environ.get(PROFILE_VARIABLE) or self.mcp.profile) != "general"
 
 
 class _Wrong(Exception):  # noqa: N818
@@ -95,6 +119,8 @@ def _config(document: dict[str, Any], folder: Path) -> Config:
         _table(EmbeddingConfig, "embedding", document),
         _table(NotesConfig, "notes", document),
         _table(SyncConfig, "sync", document),
+        _table(McpConfig, "mcp", document),
+        _table(WorkConfig, "work", document),
         _table(CodeConfig, "code", document),
         document.get("roots", {}),
     )
@@ -108,6 +134,12 @@ def _config(document: dict[str, Any], folder: Path) -> Config:
             raise _Wrong(
                 f"privacy.patterns: {pattern!r} is no regular expression: {error}"
             ) from None
+    if config.mcp.profile not in PROFILE_NAMES:
+        raise _Wrong(
+            f"mcp.profile must be {' or '.join(PROFILE_NAMES)}, not {config.mcp.profile!r}"
+        )
+    if config.work.lease_seconds > MAX_LEASE_SECONDS:
+        raise _Wrong(f"work.lease_seconds must be at most {MAX_LEASE_SECONDS}, which is a week")
     _check_places(config)
     if config.roots or config.capture.exclude_agents:
         _check_agents(config)
@@ -173,7 +205,7 @@ def _check_value(key: str, value: Any, default: object) -> None:
     elif isinstance(default, int):
         fits, allowed = type(value) is int and value > 0, "a whole number above 0"
     elif isinstance(default, str):
-        fits, allowed = is_text(value), "a non-empty string"
+        fits, allowed = is_text(value) or value == default, "a non-empty string"
     else:
         fits = isinstance(value, list) and all(map(is_text, value))
         allowed = 'a list of non-empty strings, as in ["one", "two"]'

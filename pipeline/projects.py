@@ -16,6 +16,7 @@ _REMOTE = re.compile(
     re.IGNORECASE,
 )
 _REMOTE_URL = re.compile(r'^\s*\[remote "(.*)"\][^[]*?^\s*url\s*=\s*"?(.*?)"?\s*$', re.MULTILINE)
+_COMMIT = re.compile("[0-9a-f]{40,64}")
 
 ProjectTest = Callable[[str | None, str | None], bool]  # given a project and a directory in it
 
@@ -60,13 +61,43 @@ def find_repository(directory: str) -> Repository | None:
         return None
 
 
-def _repository_at(folder: Path) -> Repository:
+def head_of(directory: str) -> tuple[str | None, str | None]:
+    """The branch and the commit that are checked out, as far as git's plain files say."""
+    checkout = checkout_of(directory)
+    try:
+        return _head_at(Path(checkout)) if checkout else (None, None)
+    except (OSError, ValueError):
+        return None, None
+
+
+def _head_at(folder: Path) -> tuple[str | None, str | None]:
+    own, common = _git_folders(folder)
+    head = (own / "HEAD").read_text("utf-8").strip()
+    if not head.startswith("ref: refs/heads/"):
+        return None, head if _COMMIT.fullmatch(head) else None
+    ref, commit = head.removeprefix("ref: "), ""
+    if (common / ref).is_file():
+        commit = (common / ref).read_text("utf-8").strip()
+    elif (packed := common / "packed-refs").exists():
+        commit = packed.read_text("utf-8").rpartition(f" {ref}\n")[0].rpartition("\n")[2]
+    branch = None if (common / "reftable").exists() else ref.removeprefix("refs/heads/")
+    return branch, commit if _COMMIT.fullmatch(commit) else None
+
+
+def _git_folders(folder: Path) -> tuple[Path, Path]:
+    """A checkout's own, and the one that it shares with other worktrees."""
     git = folder / ".git"
     if git.is_file():  # a linked worktree or a submodule
         git = folder / git.read_text("utf-8").removeprefix("gitdir:").strip()
         if (common := git / "commondir").exists():
-            git = (git / common.read_text("utf-8").strip()).resolve()
-            folder = git.parent if git.name == ".git" else git
+            return git, (git / common.read_text("utf-8").strip()).resolve()
+    return git, git
+
+
+def _repository_at(folder: Path) -> Repository:
+    own, git = _git_folders(folder)
+    if git != own:
+        folder = git.parent if git.name == ".git" else git
     urls = dict(_REMOTE_URL.findall((git / "config").read_text("utf-8", "replace")))
     url = urls.get("origin") or next(iter(urls.values()), "")
     return Repository(str(folder), normalize_remote(url))

@@ -1,20 +1,33 @@
 """`mcp` and `hook`, which agents run."""
 
+from contextlib import suppress
+
 import click
 
+from agent_memory.config import PROFILE_NAMES, PROFILE_VARIABLE, McpConfig, load_config
+from agent_memory.failures import EXPECTED
 from agent_memory.home import Home
 
 
 @click.command()
-@click.option("--runtime", metavar="NAME", help="The agent that starts the server.")
 @click.option(
-    "--profile", type=click.Choice(["coding", "general"]), default="coding", help="The tool set."
+    "--runtime", envvar="AGENT_MEMORY_RUNTIME", metavar="NAME", help="The agent that starts it."
 )
-def mcp(runtime: str | None, profile: str) -> None:
+@click.option(
+    "--profile",
+    envvar=PROFILE_VARIABLE,
+    type=click.Choice(PROFILE_NAMES),
+    help="The tool set: by default coding. general has only search, replay and memory.",
+)
+@click.option("--agent-id", metavar="NAME", help="Work as this identity, not the person's.")
+def mcp(runtime: str | None, profile: str | None, agent_id: str | None) -> None:
     """Serve the tools to an agent, over MCP on stdio."""
     from agent_memory.mcp.server import serve  # most of a second, which `--help` can do without
 
-    serve(Home(), runtime, profile)
+    usual = McpConfig()
+    with suppress(*EXPECTED):  # the tools will say what is wrong with the config
+        usual = load_config(Home().config).mcp
+    serve(Home(), runtime or usual.runtime or None, profile or usual.profile, agent_id)
 
 
 @click.command(options_metavar="")

@@ -33,6 +33,7 @@ SECTIONS = {
         "sync": "sync.sync",
     },
     "Carry on": {
+        "work": "work.work",
         "handoff": "carrying_on.handoff",
         "resume": "carrying_on.resume",
     },

@@ -8,6 +8,10 @@ class Caller(NamedTuple):
     session: str | None = None  # <runtime>:<native id>, where it is known
     directory: str | None = None  # None for a remote client
     project: str | None = None  # of that directory
+    identity: str | None = None  # whose work this is; None for the usual one
+    connection: str | None = None  # tells apart sessions whose names are not known
+    branch: str | None = None
+    commit: str | None = None
 
     @property
     def is_person(self) -> bool:

@@ -10,6 +10,7 @@ from pipeline.refs import session_tag
 PROJECT_TABLES = [
     "memories",
     "sync_ledger",
+    "tasks",
 ]
 
 _NOT_FOR_A_KEY = re.compile(r"[^\w.-]+")

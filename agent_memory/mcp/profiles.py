@@ -3,7 +3,8 @@
 from agent_memory.mcp.history import REPLAY, SEARCH
 from agent_memory.mcp.memory import MEMORY
 from agent_memory.mcp.sync import SYNC
+from agent_memory.mcp.work import WORK
 
 GENERAL = (SEARCH, REPLAY, MEMORY)
-CODING = (*GENERAL, SYNC)
+CODING = (*GENERAL, WORK, SYNC)
 PROFILES = {"general": GENERAL, "coding": CODING}

@@ -20,6 +20,7 @@ from agent_memory.errors import UserError
 from agent_memory.failures import EXPECTED, describe
 from agent_memory.home import Home
 from agent_memory.hooks import errors
+from agent_memory.knowledge.ids import new_id
 from agent_memory.mcp.profiles import PROFILES
 from agent_memory.mcp.tool import Desk, Tool
 from agent_memory.recall.library import Library
@@ -34,17 +35,19 @@ INSTRUCTIONS = (
 )
 
 
-def serve(home: Home, runtime: str | None, profile: str) -> None:
+def serve(home: Home, runtime: str | None, profile: str, identity: str | None) -> None:
     async def main() -> None:
-        server = build_server(home, runtime, profile)
+        server = build_server(home, runtime, profile, identity)
         async with stdio_server() as (requests, replies):
             await server.run(requests, replies, server.create_initialization_options())
 
     anyio.run(main)
 
 
-def build_server(home: Home, runtime: str | None, profile: str) -> Server[Any]:
-    answers = Answers(Library(home, Config()), runtime, PROFILES[profile])
+def build_server(
+    home: Home, runtime: str | None, profile: str, identity: str | None = None
+) -> Server[Any]:
+    answers = Answers(Library(home, Config()), runtime, PROFILES[profile], identity)
     one_at_a_time = anyio.CapacityLimiter(1)  # they share a connection
 
     async def list_tools(*_: object) -> types.ListToolsResult:
@@ -92,7 +95,15 @@ def _instructions(home: Home, runtime: str | None, directory: Path) -> str:
 class Answers:
     """Answers the calls of the one agent that started this server."""
 
-    def __init__(self, library: Library, runtime: str | None, tools: Sequence[Tool]) -> None:
+    def __init__(
+        self,
+        library: Library,
+        runtime: str | None,
+        tools: Sequence[Tool],
+        identity: str | None = None,
+    ) -> None:
+        self._identity = identity
+        self._connection_id = new_id("mcp")
         self._library = library
         self._runtime = runtime
         self._tools = {tool.name: tool for tool in tools}
@@ -109,6 +120,8 @@ class Answers:
             library.hidden = sealed_from(self._directory, library)
             agent, session = behind_server(self._runtime, call.meta or {})
             caller = library.caller(str(self._directory), agent, session)
+            connection = f"{agent}:{self._connection_id}"
+            caller = caller._replace(identity=self._identity, connection=connection)
             text, is_error = tool.run(Desk(library, caller, self._seen), arguments), False
         except EXPECTED as error:
             text, is_error = describe(error, library.home), True

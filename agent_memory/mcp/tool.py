@@ -32,6 +32,7 @@ class Tool:
     required: tuple[str, ...] = ()
     read_only: bool = False
     may_be_empty: tuple[str, ...] = ()  # arguments in which "" means something
+    checks_itself: bool = False  # its arguments, with errors of its own
 
     @property
     def schema(self) -> dict[str, Any]:
@@ -39,6 +40,8 @@ class Tool:
         return {"type": "object", "properties": self.parameters, **required}
 
     def checked(self, given: Arguments) -> Arguments:
+        if self.checks_itself:
+            return given
         # Models often fill an option that they do not want with null or "".
         arguments = {
             name: value

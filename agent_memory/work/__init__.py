@@ -1,0 +1,1 @@
+"""Tasks that outlive their sessions. `Work.do` in `work.py` is the way in."""

@@ -1,0 +1,97 @@
+"""What a task is."""
+
+from dataclasses import dataclass, field
+from typing import Any, NamedTuple
+
+from agent_memory.knowledge.caller import Caller
+
+Data = dict[str, Any]  # arguments and results, which JSON can carry
+
+ID_PREFIX = "task"
+PRIORITIES = ("urgent", "high", "normal", "low")
+OPEN = ("in_progress", "blocked", "pending")
+STATUSES = (*OPEN, "completed", "cancelled")
+STEP_STATUSES = ("pending", "done", "skipped")
+REPORTED_OUTCOMES = ("completed", "partial", "failed")
+OUTCOMES = ("running", *REPORTED_OUTCOMES, "abandoned", "interrupted")
+FAILURES_TO_ESCALATE = 3
+
+
+class Holder(NamedTuple):
+    """A lease belongs to one session of one identity."""
+
+    identity: str
+    name: str  # the session, else the nearest thing known; empty for a terminal
+
+    @classmethod
+    def of(cls, caller: Caller) -> "Holder":
+        assert caller.identity
+        return cls(caller.identity, caller.session or caller.connection or caller.agent or "")
+
+
+class Step(NamedTuple):
+    id: str
+    title: str
+    status: str
+    after: list[str]
+
+
+class Blocker(NamedTuple):
+    reason: str
+    version: int  # of the task, once this was raised
+
+
+@dataclass
+class Task:
+    id: str
+    project: str
+    title: str
+    goal: str = ""
+    priority: int = PRIORITIES.index("normal")
+    status: str = "pending"
+    version: int = 0
+    epoch: int = 0
+    owner: str | None = None
+    holder: str | None = None
+    lease_seconds: int = 0
+    expires_at: int = 0
+    created_at: int = 0
+    updated_at: int = 0
+    steps: list[Step] = field(default_factory=list)
+    blockers: list[Blocker] = field(default_factory=list)
+
+    def is_with(self, holder: Holder) -> bool:
+        """Even if the lease has expired, so long as nobody has taken it."""
+        return (self.owner, self.holder) == holder
+
+    def is_leased(self, now: int) -> bool:
+        return self.owner is not None and now < self.expires_at
+
+
+class Iteration(NamedTuple):
+    number: int
+    step: str | None
+    outcome: str
+    summary: str
+    tests: str
+    next_action: str
+    owner: str
+    session: str | None
+    branch: str | None
+    commit: str | None
+    started_at: int
+    ended_at: int | None
+
+
+class Event(NamedTuple):
+    number: int
+    at: int
+    action: str
+    identity: str
+    agent: str | None
+    session: str | None
+    branch: str | None
+    commit: str | None
+    version: int
+    epoch: int
+    details: Data

@@ -1,0 +1,153 @@
+"""Work's tables. The rules are in `fence.py` and `changes.py`."""
+
+import json
+from collections import defaultdict
+from collections.abc import Collection, Sequence
+from dataclasses import fields
+
+from agent_memory.knowledge.database import Row, Sql, marks
+from agent_memory.work.model import OPEN, Blocker, Event, Holder, Iteration, Step, Task
+
+_COLUMNS = [each.name for each in fields(Task)]
+_ITERATION = ", ".join(Iteration._fields).replace("commit", "commit_id")
+_EVENT = ", ".join(Event._fields).replace("commit", "commit_id")
+
+IS_OPEN = f"status IN {OPEN}"
+IS_WAITING = f"""EXISTS (
+    SELECT 1 FROM task_dependencies JOIN tasks AS needed ON needed.id = needs
+    WHERE task = tasks.id AND needed.{IS_OPEN})"""
+IN_ORDER = "ORDER BY priority, created_at, id"
+
+
+def select(sql: Sql, where: str, *parameters: object) -> list[Task]:
+    rows = sql.rows(f"SELECT {', '.join(_COLUMNS)} FROM tasks WHERE {where}", *parameters)
+    return list(map(_task, rows))
+
+
+def by_id(sql: Sql, id: str) -> Task | None:
+    return next(iter(select(sql, "id = ?", id)), None)
+
+
+def held_by(sql: Sql, holder: Holder) -> list[Task]:
+    """The one that was changed last comes first."""
+    return select(sql, "owner = ? AND holder = ? ORDER BY updated_at DESC, id", *holder)
+
+
+def counts(sql: Sql, projects: Sequence[str]) -> dict[str, int]:
+    where = f"project IN {marks(len(projects))}"
+    return dict(
+        sql.rows(f"SELECT status, count(*) FROM tasks WHERE {where} GROUP BY status", *projects)
+    )
+
+
+def save(sql: Sql, task: Task) -> None:
+    values = [getattr(task, name) for name in _COLUMNS]
+    row = [json.dumps(value) if isinstance(value, list) else value for value in values]
+    changes = ", ".join(f"{name} = excluded.{name}" for name in _COLUMNS[1:])
+    sql.run(
+        f"INSERT INTO tasks VALUES {marks(len(row))} ON CONFLICT (id) DO UPDATE SET {changes}", *row
+    )
+
+
+def dependencies(sql: Sql, ids: Collection[str]) -> dict[str, dict[str, bool]]:
+    """For each task, those that it needs, and whether each is still open."""
+    rows = sql.rows(
+        f"""SELECT task, needs, status FROM task_dependencies LEFT JOIN tasks ON id = needs
+            WHERE task IN {marks(len(ids))} ORDER BY needs""",
+        *ids,
+    )
+    found: dict[str, dict[str, bool]] = defaultdict(dict)
+    for task, needs, status in rows:
+        found[task][needs] = status in OPEN
+    return found
+
+
+def waiting_for(sql: Sql, id: str) -> list[str]:
+    return [needs for needs, is_open in dependencies(sql, [id])[id].items() if is_open]
+
+
+def set_dependencies(sql: Sql, id: str, needs: Collection[str]) -> None:
+    sql.run("DELETE FROM task_dependencies WHERE task = ?", id)
+    for other in set(needs):
+        sql.run("INSERT INTO task_dependencies VALUES (?, ?)", id, other)
+
+
+def cycle_through(sql: Sql, id: str) -> list[str]:
+    """As in [a, b, a], where each needs the next. Empty if there is none."""
+    links = sql.rows(
+        """WITH RECURSIVE reached (id) AS (
+               SELECT CAST(? AS TEXT) UNION
+               SELECT needs FROM task_dependencies, reached WHERE task = reached.id)
+           SELECT task, needs FROM task_dependencies, reached WHERE task = reached.id""",
+        id,
+    )
+    needs = defaultdict(list)
+    for task, other in sorted(links):
+        needs[task].append(other)
+    paths, seen = [[id]], set()
+    while paths:
+        path = paths.pop()
+        if id in needs[path[-1]]:
+            return [*path, id]
+        paths += [[*path, other] for other in needs[path[-1]] if other not in seen]
+        seen.update(needs[path[-1]])
+    return []
+
+
+def iterations(sql: Sql, id: str, last: int = 2**31 - 1) -> list[Iteration]:
+    """Oldest first."""
+    query = f"SELECT {_ITERATION} FROM task_iterations WHERE task = ? ORDER BY number DESC LIMIT ?"
+    return [Iteration(*row) for row in reversed(sql.rows(query, id, last))]
+
+
+def running(sql: Sql, id: str) -> Iteration | None:
+    return next((each for each in iterations(sql, id, 1) if each.outcome == "running"), None)
+
+
+def save_iteration(sql: Sql, id: str, iteration: Iteration) -> None:
+    sql.run("DELETE FROM task_iterations WHERE task = ? AND number = ?", id, iteration.number)
+    sql.run(f"INSERT INTO task_iterations VALUES {marks(len(iteration) + 1)}", id, *iteration)
+
+
+def events(sql: Sql, id: str) -> list[Event]:
+    rows = sql.rows(f"SELECT {_EVENT} FROM task_events WHERE task = ? ORDER BY number", id)
+    return [Event._make([*row[:-1], json.loads(row[-1])]) for row in rows]
+
+
+def add_event(sql: Sql, id: str, event: Event) -> None:
+    """It is given the next number."""
+    [(last,)] = sql.rows("SELECT coalesce(max(number), 0) FROM task_events WHERE task = ?", id)
+    row = (id, last + 1, *event[1:-1], json.dumps(event.details))
+    sql.run(f"INSERT INTO task_events VALUES {marks(len(row))}", *row)
+
+
+def ledger(sql: Sql, holder: Holder) -> dict[str, tuple[int, int]]:
+    """The version and epoch that a holder last had of each task, the latest task first."""
+    rows = sql.rows(
+        """SELECT task, version, epoch FROM task_ledger WHERE owner = ? AND holder = ?
+           ORDER BY at DESC, task""",
+        *holder,
+    )
+    return {task: (version, epoch) for task, version, epoch in rows}
+
+
+def enter_in_ledger(sql: Sql, holder: Holder, task: Task) -> None:
+    where = "owner = ? AND holder = ? AND task = ?"
+    sql.run(f"DELETE FROM task_ledger WHERE {where}", *holder, task.id)
+    if task.is_with(holder):
+        row = (*holder, task.id, task.version, task.epoch, task.updated_at)
+        sql.run(f"INSERT INTO task_ledger VALUES {marks(len(row))}", *row)
+
+
+def erase(sql: Sql, id: str) -> None:
+    """What other tasks say of it stays."""
+    sql.run("DELETE FROM tasks WHERE id = ?", id)
+    for table in ("dependencies", "iterations", "events"):
+        sql.run(f"DELETE FROM task_{table} WHERE task = ?", id)
+
+
+def _task(row: Row) -> Task:
+    task = Task(*row[:-2])
+    task.steps = [Step(*each) for each in json.loads(row[-2])]
+    task.blockers = [Blocker(*each) for each in json.loads(row[-1])]
+    return task

@@ -1,0 +1,62 @@
+"""Callers of work, on a clock that a test moves."""
+
+import pytest
+
+from agent_memory.config import load_config
+from agent_memory.errors import UserError
+from agent_memory.home import Home
+from agent_memory.knowledge.caller import Caller
+from agent_memory.recall.shelf import Shelf
+from agent_memory.work.work import Work
+
+SHOP = "example.com/acme/shop"
+LEASE_SECONDS = 300
+
+
+class Office:
+    """One store, and those who work in it."""
+
+    def __init__(self, home=None):
+        self.now = 1_772_442_000_000
+        home = home or Home()
+        self.shelf = Shelf(home, load_config(home.config), lambda: self.now)
+
+    def wait(self, seconds=1):
+        self.now += 1000 * seconds
+
+    def worker(self, session=None, identity="ana", project=SHOP):
+        """With no session, a person at a terminal."""
+        agent = session and session.partition(":")[0]
+        return Worker(self, Caller(agent, session, None, project, identity))
+
+    def dump(self):
+        with self.shelf.knowledge.connected() as db:
+            return [line for line in db.iterdump() if line.startswith('INSERT INTO "task')]
+
+
+class Worker:
+    def __init__(self, office, caller):
+        self.office, self.caller = office, caller
+
+    def __call__(self, action, task=None, **arguments):
+        self.office.now += 1
+        return Work(self.office.shelf, self.caller).do(action, arguments | {"task": task})
+
+    def create(self, title="Store cents", **arguments):
+        return self("create_task", title=title, **arguments)["task"]["id"]
+
+    def begin(self, title="Store cents", **arguments):
+        self("claim_task", id := self.create(title, **arguments))
+        return id
+
+    def attempt(self, outcome, summary="Tried", step=None, **report):
+        self("start_iteration", step=step)
+        return self("checkpoint_iteration", outcome=outcome, summary=summary, **report)
+
+    def refused(self, action, task=None, **arguments):
+        """The error, which must have changed nothing."""
+        before = self.office.dump()
+        with pytest.raises(UserError) as refusal:
+            self(action, task, **arguments)
+        assert self.office.dump() == before
+        return refusal.value
