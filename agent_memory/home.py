@@ -30,6 +30,10 @@ class Home:
         return self.folder / "drafts"
 
     @property
+    def code_cache(self) -> Path:
+        return self.folder / "code-cache"
+
+    @property
     def models(self) -> Path:
         return self.folder / "models"
 

@@ -25,6 +25,7 @@ SECTIONS = {
         "replay": "replay.replay",
         "sessions": "search.sessions",
         "blame": "blame.blame",
+        "code": "code.code",
         "mcp": "agents.mcp",
         "serve": "serve.serve",
     },

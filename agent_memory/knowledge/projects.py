@@ -8,6 +8,7 @@ from pipeline.refs import session_tag
 
 # Every table with a `project` column.
 PROJECT_TABLES = [
+    "anchors",
     "memories",
     "sync_ledger",
     "tasks",

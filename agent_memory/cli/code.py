@@ -1,0 +1,57 @@
+"""`code`."""
+
+from collections.abc import Iterator
+from contextlib import contextmanager
+
+import click
+
+from agent_memory.cli import options
+from agent_memory.cli.terminal import show, show_json
+from agent_memory.code import recalling, showing
+from agent_memory.code.anchors import Anchors
+from agent_memory.recall.shelf import Shelf
+
+
+@click.group()
+def code() -> None:
+    """Tie memories and tasks to code, and find them after it has moved.
+
+    REF is a name (settle, Ledger.settle), PATH:NAME, PATH:LINE, a route ("GET /items/{id}"), a
+    file, an anchor's id, or . for the repository.
+    """
+
+
+@contextmanager
+def _anchors() -> Iterator[Anchors]:
+    with Shelf(*options.settings()) as shelf, Anchors(shelf, options.caller(shelf)) as anchors:
+        yield anchors
+
+
+@code.command()
+@click.argument("ref")
+@click.option(
+    "--attach", metavar="ID", multiple=True, help="A memory's path or id, or a task's id."
+)
+@click.option("--detach", metavar="ID", multiple=True, help="Likewise.")
+@click.option("--same-as", metavar="ANCHOR", help="An ambiguous or gone anchor that this code is.")
+@options.json
+def anchor(
+    ref: str, attach: tuple[str, ...], detach: tuple[str, ...], same_as: str | None, json: bool
+) -> None:
+    """Give some code an id that follows it, and attach knowledge.
+
+    Attaching again says that the knowledge still holds for the code as it is now.
+    """
+    with _anchors() as anchors:
+        found = recalling.anchor(anchors, ref, attach, detach, same_as)
+    show_json(showing.anchor_json(found)) if json else show(showing.anchor_text(found))
+
+
+@code.command()
+@click.argument("ref")
+@options.json
+def recall(ref: str, json: bool) -> None:
+    """Show what is attached to some code, and the sessions that changed it."""
+    with _anchors() as anchors:
+        found = recalling.recall(anchors, ref)
+    show_json(showing.recall_json(found)) if json else show(showing.recall_text(found))

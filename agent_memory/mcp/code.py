@@ -1,0 +1,43 @@
+"""The `code` tool."""
+
+from agent_memory.errors import UserError
+from agent_memory.mcp.tool import Arguments, Desk, Tool, text, texts
+
+
+def _run(desk: Desk, arguments: Arguments) -> str:
+    # Loaded at the first call: most sessions make none.
+    from agent_memory.code import showing
+    from agent_memory.code.anchors import Anchors
+    from agent_memory.code.recalling import anchor, recall
+
+    action, ref = arguments["action"], arguments.get("ref")
+    if not ref:
+        raise UserError(f"`{action}` needs ref.")
+    changes = {name: arguments[name] for name in _CHANGES if arguments.get(name)}
+    if changes and action != "anchor":
+        raise UserError(f"`{next(iter(changes))}` goes only with `anchor`. Nothing was changed.")
+    with Anchors(desk.library, desk.caller) as anchors:
+        if action == "anchor":
+            return showing.anchor_text(anchor(anchors, ref, **changes))
+        return showing.recall_text(recall(anchors, ref))
+
+
+_CHANGES = {
+    "attach": texts("Memory paths or task ids; again to confirm after a change"),
+    "detach": texts(),
+    "same_as": text("The id of an ambiguous or gone anchor that ref is"),
+}
+
+CODE = Tool(
+    "code",
+    "Knowledge tied to this repository's code, which follows it through moves and renames."
+    " `recall` before changing a symbol or file: its lessons, risks, decisions, tasks and the"
+    " sessions that changed it. `anchor` attaches knowledge.",
+    {
+        "action": text() | {"enum": ["anchor", "recall"]},
+        "ref": text("name, Class.name, path:name, path:line, GET /route, path, anchor id, or ."),
+        **_CHANGES,
+    },
+    _run,
+    required=("action",),
+)

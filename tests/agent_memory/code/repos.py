@@ -1,0 +1,87 @@
+"""A repository to refactor, and some code to put in it."""
+
+from contextlib import contextmanager
+from pathlib import Path
+from textwrap import dedent
+
+from agent_memory.code import recalling, showing
+from agent_memory.code.anchors import Anchors
+from agent_memory.config import load_config
+from agent_memory.home import Home
+from agent_memory.memory.memories import Facts, Memories
+from agent_memory.recall.shelf import Shelf
+from tests.support import git
+
+SETTLE = """\
+def settle(account, entries):
+    balance = account.opening_balance
+    for entry in sorted(entries, key=posted_at):
+        if entry.currency != account.currency:
+            raise CurrencyMismatch(entry.reference)
+        balance += round_half_even(entry.amount)
+    return Statement(account.number, balance)
+"""
+NOTIFY = """\
+def notify(customer, template):
+    message = render(template, customer.locale)
+    outbox.enqueue(customer.email, message, retries=3)
+"""
+
+
+class Repo:
+    def __init__(self, root, remote="git@example.com:acme/shop.git", store=None):
+        self.root, self.store = Path(root), store
+        if not self.root.exists():
+            git("init", "--quiet", "--template=", "--initial-branch=main", str(root))
+            if remote:
+                self.git("remote", "add", "origin", remote)
+
+    def git(self, *arguments):
+        git("-C", str(self.root), *arguments)
+
+    def write(self, files):
+        """None deletes a file."""
+        for path, text in files.items():
+            (file := self.root / path).parent.mkdir(parents=True, exist_ok=True)
+            if text is None:
+                file.unlink()
+            else:
+                file.write_bytes(text if isinstance(text, bytes) else dedent(text).encode())
+        return self
+
+    def commit(self, files=None):
+        self.write(files or {}).git("add", "--all")
+        self.git("commit", "--quiet", "--allow-empty", "--message", "Change")
+        return self
+
+    @contextmanager
+    def anchors(self):
+        home = Home(self.store) if self.store else Home()
+        with Shelf(home, load_config(home.config)) as shelf:
+            caller = shelf.caller(str(self.root), None, None)
+            with Anchors(shelf, caller) as anchors:
+                yield anchors
+
+    def anchor(self, ref, **changes):
+        with self.anchors() as anchors:
+            return showing.anchor_json(recalling.anchor(anchors, ref, **changes))["anchor"]
+
+    def recall(self, ref):
+        with self.anchors() as anchors:
+            return showing.recall_json(recalling.recall(anchors, ref))
+
+    def where(self, id):
+        """An anchor's state and place."""
+        found = self.recall(id)["anchor"]
+        return found["state"], found["path"], found["name"]
+
+    def learn(self, text, *refs, type="lesson"):
+        """A memory, attached to some code."""
+        with self.anchors() as anchors:
+            path = f"/memories/projects/{self.root.name}/{'-'.join(text.split())}.md"
+            memory = Memories(anchors.shelf, anchors.caller).create(path, text, Facts(type))
+            anchors.attach(anchors.prepare(refs), [memory.id])
+        return memory
+
+    def known(self, ref):
+        return {each["summary"]: each["state"] for each in self.recall(ref)["knowledge"]}

@@ -1,0 +1,203 @@
+"""An anchor follows its code, and says so when it cannot."""
+
+from textwrap import indent
+
+import pytest
+
+from agent_memory.errors import UserError
+from tests.agent_memory.code.repos import NOTIFY, SETTLE, Repo
+from tests.support import git
+
+RENAMED = SETTLE.replace("def settle", "def close_books")
+EDITED = SETTLE.replace("round_half_even", "round_up")
+STRANGER = "def settle(dispute):\n    court.file(dispute.claim, judge=pick_one())\n"
+STUBS = "class {}:\n    def close(self):\n        pass\n"
+
+
+@pytest.fixture
+def repo(tmp_path):
+    return Repo(tmp_path / "shop").commit({"ledger.py": SETTLE + NOTIFY})
+
+
+@pytest.fixture(params=["uncommitted", "committed"])
+def change(request, repo):
+    return repo.commit if request.param == "committed" else repo.write
+
+
+FOLLOWED = {
+    "shifted": ({"ledger.py": NOTIFY + "\n\n" + SETTLE}, ("current", "ledger.py", "settle")),
+    "edited": ({"ledger.py": EDITED}, ("changed", "ledger.py", "settle")),
+    "rewritten": (
+        {"ledger.py": "def settle(account, entries):\n    return engine.run(job(), fast)\n"},
+        ("changed", "ledger.py", "settle"),
+    ),
+    "signature": (
+        {"ledger.py": SETTLE.replace("entries):", "entries, *, dry_run=False):")},
+        ("changed", "ledger.py", "settle"),
+    ),
+    "moved": ({"ledger.py": NOTIFY, "a/books.py": SETTLE}, ("current", "a/books.py", "settle")),
+    "into a class": (
+        {"ledger.py": "class Books:\n" + indent(SETTLE.replace("(acc", "(self, acc", 1), "    ")},
+        ("changed", "ledger.py", "Books.settle"),
+    ),
+    "file renamed": (
+        {"ledger.py": None, "books.py": SETTLE + NOTIFY},
+        ("current", "books.py", "settle"),
+    ),
+    "renamed": ({"ledger.py": RENAMED + NOTIFY}, ("current", "ledger.py", "close_books")),
+    "all at once": (
+        {"ledger.py": None, "books.py": RENAMED.replace("round_half_even", "round_up")},
+        ("changed", "books.py", "close_books"),
+    ),
+    "copied": ({"copy.py": SETTLE}, ("current", "ledger.py", "settle")),
+}
+NOT_FOLLOWED = {
+    "deleted": ({"ledger.py": NOTIFY}, "gone"),
+    "two copies": ({"ledger.py": NOTIFY, "a.py": SETTLE, "b.py": SETTLE}, "ambiguous"),
+    "a namesake elsewhere": ({"ledger.py": NOTIFY, "court.py": STRANGER}, "gone"),
+    "a stranger in its place": ({"ledger.py": STRANGER}, "ambiguous"),
+    "its name taken": ({"ledger.py": RENAMED + EDITED}, "ambiguous"),
+    "names swapped": (
+        {"ledger.py": SETTLE.replace("settle", "notify") + NOTIFY.replace("notify", "settle")},
+        "ambiguous",
+    ),
+}
+
+
+@pytest.mark.parametrize("case", FOLLOWED)
+def test_an_anchor_keeps_its_id_through_a_refactor(repo, change, case):
+    files, expected = FOLLOWED[case]
+    id = repo.anchor("settle")["id"]
+    change(files)
+    assert repo.where(id) == expected
+    assert repo.anchor(f"{expected[1]}:{expected[2]}")["id"] == id
+
+
+@pytest.mark.parametrize("case", NOT_FOLLOWED)
+def test_doubt_is_never_a_guess(repo, change, case):
+    files, state = NOT_FOLLOWED[case]
+    id = repo.anchor("settle")["id"]
+    change(files)
+    found = repo.recall(id)["anchor"]
+    assert found["state"] == state
+    assert bool(found["candidates"]) == (state == "ambiguous")
+
+
+@pytest.mark.parametrize("is_committed_first", [True, False])
+def test_a_copy_that_was_there_all_along_is_not_the_original(repo, change, is_committed_first):
+    (repo.commit if is_committed_first else repo.write)({"old.py": RENAMED})
+    id = repo.anchor("settle")["id"]
+    change({"ledger.py": NOTIFY})
+    assert repo.where(id)[0] == "gone"
+
+
+def test_boilerplate_follows_only_with_the_rest_of_its_class(repo, change):
+    method = indent(NOTIFY, "    ")
+    repo.commit({"a.py": STUBS.format("Pool"), "b.py": STUBS.format("Mailer") + method})
+    alone, in_company = (repo.anchor(f"{name}.close")["id"] for name in ("Pool", "Mailer"))
+    change({"a.py": STUBS.format("Socket"), "b.py": STUBS.format("Sender") + method})
+    assert repo.where(alone)[0] in ("ambiguous", "gone")
+    assert repo.where(in_company) == ("current", "b.py", "Sender.close")
+
+
+def test_overloads_are_told_apart(repo, change):
+    one = "void pay(Card card) { gateway.charge(card.number, total); }\n"
+    other = "void pay(Cash cash) { drawer.open(); drawer.count(cash); }\n"
+    repo.commit({"Till.java": f"class Till {{\n{one}{other}}}"})
+    by_card, by_cash = (repo.anchor(f"Till.java:{line}")["id"] for line in (2, 3))
+    change({"Till.java": f"class Till {{\n\n\n{one.replace('card)', 'card, int tip)')}}}"})
+    assert repo.recall(by_card)["anchor"]["line"] == 4
+    assert repo.where(by_cash)[0] == "gone"
+
+
+def test_a_route_follows_a_new_path_and_a_file_its_rename(repo, change):
+    route, notes = '@app.post("/settle/{id}")\n' + SETTLE, "Close the books on the last day.\n"
+    repo.commit({"api.py": route, "NOTES.md": notes})
+    ids = [repo.anchor(ref)["id"] for ref in ("post /settle/:key", "NOTES.md")]
+    change({"api.py": route.replace("/settle", "/v2/books"), "NOTES.md": None, "docs/a.md": notes})
+    assert repo.where(ids[0]) == ("changed", "api.py", "POST /v2/books/{id}")
+    assert repo.where(ids[1]) == ("current", "docs/a.md", None)
+
+
+@pytest.mark.parametrize("seen_in", ["history", "passing"])
+def test_drift_is_followed_until_nothing_of_the_original_is_left(repo, seen_in):
+    id, lines = repo.anchor("settle")["id"], SETTLE.splitlines()
+    for step in range(7):
+        lines.insert(1, f"    first{step} = second{step}(third{step})")
+        lines[-2:] = lines[-2:-1] if step < 6 else lines[-2:]
+        lines[-1] += " pass" * lines[-1].endswith(":")
+        text = "\n".join(lines).replace("def settle", f"def settle{step // 2}")
+        if seen_in == "history":
+            repo.commit({"ledger.py": text})
+        else:
+            repo.write({"ledger.py": text}).recall(id)
+    assert repo.where(id) == ("changed", "ledger.py", "settle3")
+
+
+def test_switching_branches_destroys_nothing(repo):
+    repo.learn("Rounds to even", "settle")
+    id = repo.anchor("settle")["id"]
+    for branch, files in {"moved": {"books.py": RENAMED}, "removed": {}}.items():
+        repo.git("switch", "--quiet", "--create", branch, "main")
+        repo.commit({"ledger.py": NOTIFY, **files})
+    places = {"moved": ("books.py", "close_books"), "main": ("ledger.py", "settle")}
+    for branch in ("moved", "removed", "main", "removed", "moved", "main"):
+        repo.git("switch", "--quiet", "--detach", branch)
+        state, *place = repo.where(id)
+        assert (
+            (state, *place) == ("current", *places[branch]) if branch in places else state == "gone"
+        )
+    assert repo.known("settle") == {"Rounds to even": "current"}
+
+
+def test_a_person_settles_what_is_ambiguous(repo):
+    repo.learn("Rounds to even", "settle")
+    id = repo.anchor("settle")["id"]
+    repo.commit({"ledger.py": NOTIFY, "a.py": SETTLE, "b.py": SETTLE})
+    assert repo.known("a.py:settle") == repo.known("b.py:settle") == {"Rounds to even": "ambiguous"}
+    assert repo.anchor("b.py:settle", same_as=id)["id"] == id
+    assert (repo.known("a.py"), repo.known("b.py")) == ({}, {"Rounds to even": "current"})
+
+
+def test_what_takes_an_old_place_gets_an_anchor_of_its_own(repo):
+    id = repo.anchor("settle")["id"]
+    repo.commit({"ledger.py": RENAMED}).commit({"ledger.py": RENAMED + STRANGER})
+    assert repo.anchor("settle")["id"] != id
+    assert repo.where(id) == ("current", "ledger.py", "close_books")
+
+
+def test_every_clone_worktree_and_store_gives_one_id(repo, tmp_path):
+    id = repo.anchor("settle")["id"]
+    repo.git("worktree", "add", "--quiet", str(tmp_path / "tree"))
+    clone = Repo(tmp_path / "clone", "https://user@example.com/Acme/shop", tmp_path / "other")
+    assert clone.commit({"ledger.py": EDITED}).anchor("settle")["id"] == id
+    assert Repo(tmp_path / "tree").write({"ledger.py": RENAMED}).anchor("close_books")["id"] == id
+
+
+def test_a_repository_needs_no_remote_or_commit_and_keeps_its_anchors_as_it_gains_them(tmp_path):
+    repo = Repo(tmp_path / "shop", remote=None).write({"ledger.py": SETTLE})
+    repo.learn("Rounds to even", "settle")
+    id = repo.anchor("settle")["id"]
+    repo.commit({"ledger.py": RENAMED}).git("remote", "add", "origin", "git@example.com:a/b.git")
+    assert repo.anchor("close_books")["id"] == id
+    assert repo.known("close_books") == {"Rounds to even": "current"}
+
+
+def test_a_shallow_clone_follows_what_it_can_and_says_what_it_lacks(repo, tmp_path):
+    moved, unsure = (repo.anchor(name)["id"] for name in ("settle", "notify"))
+    repo.commit({"ledger.py": None, "books.py": EDITED, "a.py": NOTIFY.replace("notify", "tell")})
+    git("clone", "--quiet", "--depth=1", repo.root.as_uri(), str(tmp_path / "shallow"))
+    shallow = Repo(tmp_path / "shallow")
+    shallow.git("remote", "set-url", "origin", "git@example.com:acme/shop.git")
+    assert shallow.where(moved) == ("changed", "books.py", "settle")
+    assert "--unshallow" in shallow.recall(unsure)["notices"][0]
+    shallow.git("fetch", "--quiet", "--unshallow", repo.root.as_uri())
+    assert shallow.where(unsure) == ("current", "a.py", "tell")
+
+
+def test_gone_code_cannot_be_given_more_knowledge(repo):
+    memory = repo.learn("Rounds to even")
+    id = repo.anchor("settle")["id"]
+    repo.write({"ledger.py": NOTIFY})
+    with pytest.raises(UserError, match="is gone"):
+        repo.anchor(id, attach=[memory.id])
