@@ -69,9 +69,9 @@ class Anchors:
 
     def attach(self, prepared: Sequence[Located], targets: Sequence[str]) -> None:
         """Given the ids of memories or tasks. It joins a write that is under way."""
-        agent, session, directory, _ = self.caller
+        agent, session = self.caller.agent, self.caller.session
         with self._db.writing() as sql:
-            record_project(sql, self.project, directory)
+            record_project(sql, self.project, self.caller.directory)
             for each in prepared:
                 store.add(sql, each.anchor._replace(sightings=each.anchor.sightings[:1]))
                 for target in targets:
