@@ -19,6 +19,7 @@ from benchmarks import (
     scale,
     search,
 )
+from benchmarks.anchors import section as anchors
 from benchmarks.bench import Bench
 from benchmarks.history import section as history
 from benchmarks.peer import check_isolation
@@ -37,6 +38,7 @@ SECTIONS = {
     "scale": scale.run,
     "devin": devin.run,
     "ranking": ranking.run,
+    "anchors": anchors.run,
 }
 
 
@@ -52,6 +54,7 @@ def main() -> int:
             peer=options.peer,
             datasets=options.dataset,
             kills=options.kills,
+            misses=options.misses,
         )
         bench.work.mkdir(parents=True, exist_ok=True)
         measured = [_run(name, bench, options.no_write) for name in options.sections or SECTIONS]
@@ -82,9 +85,11 @@ def _options() -> Namespace:
     add("--peer", type=_path, metavar="PATH", help="the agentsview program, to measure beside ours")
     add("--dataset", type=_path, action="append", default=[], metavar="FILE", help="for `ranking`")
     add("--kills", type=int, default=100, metavar="N", help="for `crashes` (100)")
+    add("--misses", action="store_true", help="for `anchors`: list development projects' misses")
     add("--work", type=_path, metavar="DIR", help="keep the history, model and stores here")
     add("--no-write", action="store_true", help="print the figures, and leave the docs alone")
     options = parser.parse_intermixed_args()
+    options.no_write |= options.misses  # the held-out projects are not run
     if unknown := [name for name in options.sections if name not in SECTIONS]:
         parser.error(f"no section {unknown[0]}; there are: {', '.join(SECTIONS)}")
     if options.history and not transcripts(options.history):

@@ -29,6 +29,7 @@ class Bench:
     peer: Path | None = None
     datasets: list[Path] = field(default_factory=list)
     kills: int = 100
+    misses: bool = False
 
     @cached_property
     def history(self) -> Path:

@@ -1,0 +1,1 @@
+"""How well anchors follow the real refactors of open-source projects."""

@@ -1,0 +1,39 @@
+"""The projects whose releases are replayed, each described by a file in `projects/`."""
+
+import tomllib
+from dataclasses import dataclass
+from pathlib import Path
+
+from benchmarks.anchors.cases import Labels
+from benchmarks.anchors.definitions import Definitions, definitions_in
+from benchmarks.anchors.releases import fetch
+
+_SUFFIXES = (".py", ".js", ".ts")
+
+
+@dataclass(frozen=True)
+class Release:
+    root: Path
+    paths: list[str]
+    definitions: Definitions
+
+
+@dataclass(frozen=True)
+class Project:
+    registry: str
+    package: str
+    folder: str  # of the sources, within a release
+    releases: list[str]
+    held_out: bool  # its misses are never listed, so that nothing is tuned on it
+    labels: dict[str, Labels]  # by the release in which a definition is no longer in its place
+
+    def release(self, version: str, work: Path) -> Release:
+        root = fetch(self.registry, self.package, version, work) / self.folder
+        files = sorted(file.relative_to(root) for file in root.rglob("*"))
+        paths = [str(f) for f in files if f.suffix in _SUFFIXES and "tests" not in f.parts]
+        return Release(root, paths, definitions_in(root, paths, work))
+
+
+def projects() -> list[Project]:
+    files = sorted(Path(__file__).with_name("projects").glob("*.toml"))
+    return [Project(**tomllib.loads(file.read_text("utf-8"))) for file in files]

@@ -1,0 +1,42 @@
+"""Published releases, fetched by pip and npm. None of their code is run."""
+
+import shutil
+import subprocess
+import sys
+from pathlib import Path
+from tempfile import TemporaryDirectory
+
+from benchmarks.processes import BenchmarkError, check
+
+
+def fetch(registry: str, package: str, version: str, work: Path) -> Path:
+    """The unpacked release, which stays in `work` for the next run."""
+    folder = work / "releases" / f"{package.replace('/', '-')}-{version}"
+    if not folder.exists():
+        folder.parent.mkdir(parents=True, exist_ok=True)
+        with TemporaryDirectory(dir=folder.parent) as draft:
+            download = {"pypi": _from_pypi, "npm": _from_npm}[registry]
+            download(package, version, Path(draft)).rename(folder)
+    return folder
+
+
+def output_of(*command: str | Path, cwd: Path, stdin: str = "") -> str:
+    if not shutil.which(command[0]):
+        raise BenchmarkError(f"It needs {command[0]}, which is not on PATH.")
+    done = subprocess.run(command, cwd=cwd, input=stdin, capture_output=True, encoding="utf-8")
+    check(command, done.returncode, done.stderr)
+    return done.stdout
+
+
+def _from_pypi(package: str, version: str, draft: Path) -> Path:
+    only_the_wheel = ["--no-deps", "--only-binary=:all:", "--ignore-requires-python"]
+    pip = [sys.executable, "-m", "pip"]
+    output_of(*pip, "download", *only_the_wheel, f"{package}=={version}", cwd=draft)
+    shutil.unpack_archive(next(draft.glob("*.whl")), draft / "package", "zip")
+    return draft / "package"
+
+
+def _from_npm(package: str, version: str, draft: Path) -> Path:
+    output_of("npm", "pack", "--ignore-scripts", f"{package}@{version}", cwd=draft)
+    output_of("tar", "-xzf", next(draft.glob("*.tgz")), cwd=draft)
+    return draft / "package"

@@ -1,0 +1,86 @@
+"""Anchoring at one release, and resolving by id at the next."""
+
+import os
+import shutil
+from collections.abc import Iterator
+from contextlib import contextmanager, suppress
+from pathlib import Path
+from typing import Literal, NamedTuple
+from unittest import mock
+
+from agent_memory.code.anchors import Anchors
+from agent_memory.code.model import Match, Symbol
+from agent_memory.config import Config
+from agent_memory.errors import UserError
+from agent_memory.recall.shelf import Shelf
+from benchmarks.anchors.cases import Case
+from benchmarks.anchors.definitions import Place
+from benchmarks.anchors.project import Release
+from benchmarks.anchors.releases import output_of
+from benchmarks.product import Product
+
+Verdict = Literal["right", "wrong", "ambiguous", "gone", "not anchored"]
+
+
+class Outcome(NamedTuple):
+    case: Case
+    verdict: Verdict
+    found: list[str]  # the match, or the candidates
+    is_kept_by_plain_key: bool
+
+
+def replay(cases: list[Case], old: Release, new: Release, scratch: Path) -> list[Outcome]:
+    """In a repository with one commit for each release, so with no history in between."""
+    product = Product(scratch)
+    (checkout := product.home / "checkout").mkdir()
+    with mock.patch.dict(os.environ, product.env | {"PATH": os.environ["PATH"]}, clear=True):
+        output_of("git", "init", cwd=checkout)
+        with _committed(old, checkout, product) as anchors:
+            ids = [_anchor(anchors, case.before, old) for case in cases]
+        with _committed(new, checkout, product) as anchors:
+            matches = [anchors.locate(id).match if id else None for id in ids]
+    return [_outcome(case, match, old, new) for case, match in zip(cases, matches, strict=True)]
+
+
+@contextmanager
+def _committed(release: Release, checkout: Path, product: Product) -> Iterator[Anchors]:
+    git = ["git", "-c", "user.name=benchmark", "-c", "user.email=benchmark@example.com"]
+    output_of(*git, "rm", "-r", "--ignore-unmatch", ".", cwd=checkout)
+    for path in release.paths:
+        (checkout / path).parent.mkdir(parents=True, exist_ok=True)
+        shutil.copyfile(release.root / path, checkout / path)
+    output_of(*git, "add", ".", cwd=checkout)
+    output_of(*git, "commit", "--message", "Release", cwd=checkout)
+    with (
+        Shelf(product.store, Config()) as shelf,
+        Anchors(shelf, shelf.caller(str(checkout), None, None)) as anchors,
+    ):
+        yield anchors
+
+
+def _anchor(anchors: Anchors, place: Place, release: Release) -> str | None:
+    line = release.definitions[place].lines[-1].start  # of overloads, the one with a body
+    with suppress(UserError):
+        located = anchors.anchor(f"{place.path}:{line}")
+        if _is_at(located.symbol, place, release):
+            return located.anchor.id
+    return None
+
+
+def _outcome(case: Case, match: Match | None, old: Release, new: Release) -> Outcome:
+    same = new.definitions.get(case.before)
+    is_kept = bool(same and same.parameters == old.definitions[case.before].parameters)
+    verdict: Verdict
+    if match is None:
+        verdict, found = "not anchored", []
+    elif match.symbol:
+        is_right = case.after and _is_at(match.symbol, case.after, new)
+        verdict, found = "right" if is_right else "wrong", [match.symbol]
+    else:
+        verdict, found = "ambiguous" if match.candidates else "gone", [*match.candidates]
+    return Outcome(case, verdict, [each.label for each in found], is_kept)
+
+
+def _is_at(symbol: Symbol, place: Place, release: Release) -> bool:
+    is_within = any(symbol.line in lines for lines in release.definitions[place].lines)
+    return is_within and (symbol.path, symbol.short_name) == (place.path, place.own_name)
