@@ -4,8 +4,7 @@ from collections.abc import Callable
 from functools import partial
 from typing import Any
 
-from agent_memory.errors import UserError
-from agent_memory.mcp.tool import Arguments, Desk, Tool, text, texts
+from agent_memory.mcp.tool import Arguments, Desk, Tool, needed, text, texts
 from agent_memory.memory import lines
 from agent_memory.memory.memories import Facts, Memories
 from agent_memory.memory.model import RELATIONS, ROOT, TYPES, Link, Memory, folder_of
@@ -90,9 +89,7 @@ class _Commands:
         return Facts(self._arguments.get("type"), links)
 
     def _need(self, *names: str) -> list[Any]:
-        if missing := [name for name in names if name not in self._arguments]:
-            raise UserError(f"`{self._arguments['command']}` needs {' and '.join(missing)}.")
-        return [self._arguments[name] for name in names]
+        return needed(self._arguments, self._arguments["command"], *names)
 
 
 def _named(memories: list[Memory]) -> str:

@@ -3,8 +3,7 @@
 from collections.abc import Iterable
 from typing import Any, get_args
 
-from agent_memory.errors import UserError
-from agent_memory.mcp.tool import Arguments, Desk, Tool, text
+from agent_memory.mcp.tool import Arguments, Desk, Tool, needed, text
 from agent_memory.memory.model import TYPES
 from agent_memory.memory.showing import VIEW_BYTES
 from agent_memory.plain import one_line, quoted
@@ -97,9 +96,7 @@ class _Actions:
         return [QUOTATION_NOTICE, quoted(rest[:length]), f'Cut. More: action="{action}"{cursor}']
 
     def _need(self, *names: str) -> list[Any]:
-        if missing := [name for name in names if name not in self._arguments]:
-            raise UserError(f"`{self._arguments['action']}` needs {' and '.join(missing)}.")
-        return [self._arguments[name] for name in names]
+        return needed(self._arguments, self._arguments["action"], *names)
 
 
 _ACTIONS = {

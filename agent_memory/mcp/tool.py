@@ -57,6 +57,13 @@ class Tool:
         return arguments
 
 
+def needed(arguments: Arguments, verb: str, *names: str) -> list[Any]:
+    """Those without which one of a tool's commands or actions cannot be done."""
+    if missing := [name for name in names if name not in arguments]:
+        raise UserError(f"`{verb}` needs {' and '.join(missing)}.")
+    return [arguments[name] for name in names]
+
+
 def text(description: str | None = None) -> dict[str, Any]:
     return {"type": "string"} | ({"description": description} if description else {})
 

@@ -7,7 +7,6 @@ from typing import Any
 from agent_memory.knowledge.caller import Caller
 from agent_memory.knowledge.database import Sql
 from agent_memory.knowledge.keeping import Forgetting
-from agent_memory.knowledge.projects import record_project
 from agent_memory.memory.model import ID_PREFIX as MEMORY_PREFIX
 from agent_memory.sync import ledger
 from agent_memory.sync.ledger import Holding, Row
@@ -31,13 +30,13 @@ def records(sql: Sql) -> Iterator[dict[str, Any]]:
 
 
 def merge(sql: Sql, record: dict[str, Any], redactor: Redactor, by: Caller) -> bool:
-    """Of two rows for one entry, the later stands."""
+    """Of two rows with one id, the later stands."""
     project, at = text_field(record, "project"), time_field(record, "at")
     if not project or at is None:
         raise BadRecordError("it needs a `project` and an `at`")
     row = Row(
         _checked(record.get("id"), "id", rf"{ledger.ID_PREFIX}_\w{{1,40}}"),
-        redactor.redact(project),
+        project,
         _checked(record.get("file"), "file"),
         _checked(record.get("heading"), "heading"),
         text_field(record, "body") and _checked(record["body"], "body"),
@@ -49,7 +48,6 @@ def merge(sql: Sql, record: dict[str, Any], redactor: Redactor, by: Caller) -> b
     )
     if ledger.select(sql, "id = ? AND at >= ?", row.id, at):
         return False
-    record_project(sql, row.project)
     ledger.save(sql, row)
     return True
 

@@ -3,17 +3,17 @@
 from collections import Counter
 from collections.abc import Iterator, Mapping
 from difflib import unified_diff
+from itertools import groupby
 from typing import Any, NamedTuple
 
 from agent_memory.memory.model import Memory
 from agent_memory.plain import counted, one_line
-from agent_memory.sync.entries import TRAIL
 from agent_memory.sync.states import FATES, PENDING, Item
 from agent_memory.sync.syncing import Sync
 
 UNSETTLED = (*PENDING, "conflict", "behind", *FATES)
 _STATES = (*UNSETTLED, "synced", "skipped")
-_DONE = {"new": "imported", "changed": "updated", "moved": "moved"}
+_DONE = {"new": "imported", "changed": "updated"}
 
 
 class Line(NamedTuple):
@@ -65,20 +65,22 @@ class Report:
             )
         files = counted(len(self._sync.found.files), "file")
         words = {"conflict": "in conflict", "synced": "unchanged"}
-        words |= _DONE if self._has_imported else {}
-        states = ", ".join(f"{n:,} {words.get(s, s)}" for s, n in self._counts().items() if n)
+        counts = [(n, words.get(s) or self._word(s)) for s, n in self._counts().items() if n]
+        states = ", ".join(f"{count:,} {word}" for count, word in counts)
         return f"{counted(len(self.lines), 'section')} in {files}: {states}."
 
     def details(self, *states: str) -> Iterator[str]:
-        """The lines in those states, conflicts first. The text is the files', so not safe."""
-        for line in sorted(self.lines, key=lambda line: line.state != "conflict"):
-            if line.state in states:
-                yield one_line(f"{line.id} {line.state}: {_described(line)}")
-                yield from (f"    {each}" for each in (line.diff or "").splitlines())
+        """The entries in those states, under their files. A diff is not yet safe to print."""
+        chosen = (line for line in self.lines if line.state in states)
+        for file, lines in groupby(chosen, lambda line: line.file):
+            yield one_line(file)
+            for line in lines:
+                yield f"  {line.id}  {self._word(line.state):10}  {one_line(_described(line))}"
+                yield from (f"      {each}" for each in (line.diff or "").splitlines())
 
     def retirement(self) -> Iterator[str]:
         yield from self.details(*FATES)
-        yield from (one_line(f"whole file: {file}") for file in self.retirable_files)
+        yield from (one_line(f"All of {file} can go.") for file in self.retirable_files)
 
     def retirement_summary(self) -> str:
         if not self.retirable:
@@ -88,12 +90,15 @@ class Report:
 
     def losses(self) -> Iterator[str]:
         for memory in self.missing:
-            yield one_line(f"no longer in {memory.origin}, and kept: {memory.path}")
+            yield one_line(f"No longer in {memory.origin}, and kept: {memory.path}")
 
     def problems(self) -> Iterator[str]:
         return (
             one_line(f"Skipped {path}: it {error}") for path, error in self._sync.found.problems
         )
+
+    def _word(self, state: str) -> str:
+        return _DONE.get(state, state) if self._has_imported else state
 
     def _counts(self) -> dict[str, int]:
         counts = Counter(line.state for line in self.lines)
@@ -120,7 +125,6 @@ class Report:
 
 
 def _described(line: Line) -> str:
-    place = TRAIL.join(filter(None, [line.file, line.heading]))
-    if line.superseded_by:
-        return f"{place} (see {', '.join(line.superseded_by)})"
-    return f"{place} ({', '.join(line.memories)})" if line.memories else place
+    heading = line.heading or "(no heading)"
+    paths = () if line.state in PENDING else line.superseded_by or line.memories
+    return f"{heading} (see {', '.join(paths)})" if paths else heading

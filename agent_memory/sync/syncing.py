@@ -1,6 +1,7 @@
 """The rules of sync, for the command and the tool alike."""
 
 import os
+import time
 from collections.abc import Sequence
 from pathlib import Path
 from typing import Literal
@@ -18,7 +19,8 @@ from pipeline.projects import checkout_of
 from pipeline.redaction import Redactor
 from pipeline.text import storable
 
-ENTRIES_PER_COMMIT = 250  # other writers wait no longer than this takes
+ENTRIES_PER_COMMIT = 250
+_PAUSE_SECONDS = 0.15  # between commits: a writer that waits for the lock tries it every 0.1
 MAX_RECORDS = 20  # from one entry
 
 Side = Literal["file", "memory"]
@@ -55,7 +57,8 @@ class Sync:
                 for item in due[:ENTRIES_PER_COMMIT]:
                     self._import(sql, item)
                     done[item.entry.id] = item.state
-            is_left = len(due) > ENTRIES_PER_COMMIT
+            if is_left := len(due) > ENTRIES_PER_COMMIT:
+                time.sleep(_PAUSE_SECONDS)
         return {id: state for id, state in done.items() if state in PENDING}
 
     def resolve(self, ids: Sequence[str], keep: Side) -> None:

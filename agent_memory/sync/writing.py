@@ -6,6 +6,7 @@ from pathlib import PurePosixPath
 from agent_memory.knowledge.database import Sql
 from agent_memory.knowledge.ids import new_id
 from agent_memory.knowledge.projects import record_project
+from agent_memory.memory import store
 from agent_memory.memory.markdown import summary
 from agent_memory.memory.memories import Facts, Memories
 from agent_memory.memory.model import Link, Memory, Type, folder_of
@@ -104,7 +105,7 @@ class Writer:
             self._memories.edit(successor, str, Facts(links=links), action=ACTION)
 
     def _holding(self, memory: Memory, is_note: bool) -> Holding:
-        written = hashed(self._memories.read(memory.id).text)
+        written = hashed(store.latest(self._sql, memory).text)
         return Holding(memory.id, self._body, written, is_note)
 
     def _in_step(self) -> Row:

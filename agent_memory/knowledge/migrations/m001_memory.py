@@ -22,6 +22,7 @@ CREATE TABLE memories (             -- the latest version of each, deleted ones 
     at BIGINT NOT NULL
 );
 CREATE UNIQUE INDEX memories_by_name ON memories (project, name) WHERE deleted = 0;
+CREATE INDEX memories_by_any_name ON memories (project, name, deleted, at DESC);
 CREATE INDEX memories_by_time ON memories (project, at);
 
 CREATE TABLE memory_versions (

@@ -1,20 +1,40 @@
 import json
 import signal
 import subprocess
-import time
+import sys
+from functools import partial
 
 from click.testing import CliRunner
 
 from agent_memory.cli.app import app
 from agent_memory.home import Home
 from agent_memory.sync.syncing import ENTRIES_PER_COMMIT
-from tests.support import COMMAND
+from tests.support import COMMAND, configure
+
+# The clock is read twice for each entry: for its memory, and then for its row in the ledger.
+KILLED_IN_ITS_SECOND_COMMIT = f"""
+import itertools, os, signal
+from agent_memory.cli.options import settings
+from agent_memory.recall.shelf import Shelf
+from agent_memory.sync.syncing import Sync
+
+def clock(ticks=itertools.count(1)):
+    if (tick := next(ticks)) == 2 * {ENTRIES_PER_COMMIT + 10}:
+        os.kill(os.getpid(), signal.SIGKILL)
+    return tick
+
+shelf = Shelf(*settings(), clock)
+Sync(shelf, shelf.caller(os.getcwd(), None, None)).import_notes()
+"""
 
 
-def sync(*arguments, status=0):
-    result = CliRunner().invoke(app, ["sync", *arguments], catch_exceptions=False)
+def command(*arguments, status=0):
+    result = CliRunner().invoke(app, list(map(str, arguments)), catch_exceptions=False)
     assert result.exit_code == status, result.output
     return json.loads(result.stdout) if "--json" in arguments else result.output
+
+
+sync = partial(command, "sync")
 
 
 def count(repo):
@@ -36,10 +56,10 @@ def test_a_conflict_is_shown_resolved_and_retired(repo):
     with repo.memories() as memories:
         memories.edit(*entry["memories"], lambda text: text.replace("pnpm", "yarn"))
     repo.write("# Build\nUse \x1b[2Jbun.")
-    assert "    -Use yarn.\n    +Use \\x1b[2Jbun.\n" in sync()
+    assert " -Use yarn.\n      +Use \\x1b[2Jbun.\n" in sync()
     [entry] = sync("status", "--json")["entries"]
     assert "1 edited" in sync("resolve", entry["id"], "--keep", "memory")
-    assert f"{entry['id']} edited: .claude/agent-memory/MEMORY.md › Build" in sync("retirement")
+    assert f"MEMORY.md\n  {entry['id']}  edited      Build" in sync("retirement")
     assert sync("retirement", "--json")["files"] == [".claude/agent-memory/MEMORY.md"]
 
 
@@ -50,13 +70,43 @@ def test_a_skipped_file_fails_the_command_after_the_rest_is_imported(repo):
     assert (report["counts"]["new"], len(report["problems"])) == (1, 1)
 
 
+def test_after_export_and_import_nothing_is_doubled_or_brought_back(repo, home, monkeypatch):
+    repo.write("# A\nOne.\n# B\nTwo.\n# C\nThree.")
+    repo.sync()
+    command("forget", f"{repo.notes}/b.md", "--yes")
+    command("export", home / "all.jsonl")
+    assert "Two." not in (home / "all.jsonl").read_text()
+    monkeypatch.setenv("AGENT_MEMORY_HOME", str(home / "new-store"))
+    command("import", home / "all.jsonl")
+    repo.write("# A\nOne.\n# B\nTwo.\n# C\nFour.")
+    assert repo.states() == ["synced", "forgotten", "changed"]
+    command("import", home / "all.jsonl")  # an older ledger does not replace a newer
+    assert repo.states() == ["synced", "forgotten", "synced"]
+
+
+def test_a_damaged_row_of_an_export_is_refused(repo, home):
+    repo.write("One.")
+    repo.sync()
+    command("export", export := home / "all.jsonl")
+    header, *_, row = export.read_text().splitlines()
+    damage = [{"file": "a secret"}, {"holdings": [1]}, {"earlier": "x"}, {"at": None}, {"id": 1}]
+    export.write_text("\n".join([header, *(json.dumps(json.loads(row) | d) for d in damage), ""]))
+    assert len(command("import", export, "--json", status=1)["problems"]) == len(damage)
+
+
+def test_a_note_that_was_redacted_again_is_not_in_conflict_with_its_file(repo):
+    repo.write("# Hosts\nUse falcon.")
+    repo.sync()
+    configure('privacy.patterns = ["falcon"]')
+    command("redact", "--rescan")
+    assert repo.states() == ["changed"]
+    assert repo.texts() == {"hosts.md": "# Hosts\n\nUse [REDACTED:custom].\n"}
+
+
 def test_killed_midway_and_resumed_twice_at_once_it_makes_each_note_once(repo):
-    total = 4 * ENTRIES_PER_COMMIT
+    total = 3 * ENTRIES_PER_COMMIT
     repo.write("".join(f"# Topic {number}\nFact {number}.\n" for number in range(total)))
-    with subprocess.Popen([COMMAND, "sync"], stdout=subprocess.DEVNULL) as killed:
-        while killed.poll() is None and not count(repo):
-            time.sleep(0.01)
-        killed.kill()
+    killed = subprocess.run([sys.executable, "-c", KILLED_IN_ITS_SECOND_COMMIT])
     assert killed.returncode == -signal.SIGKILL
     assert 0 < (before := count(repo)) < total
     racers = [subprocess.Popen([COMMAND, "sync", "--json"], stdout=subprocess.PIPE) for _ in "ab"]

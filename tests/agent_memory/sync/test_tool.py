@@ -86,11 +86,11 @@ def test_a_record_that_the_person_changed_conflicts_and_one_they_deleted_stays_d
         memories.delete(f"{repo.notes}/use-pnpm.md")
     assert (repo.states(), repo.texts()) == (["deleted"], {})
     assert "deleted since" in sync("record", entry=entry, type="lesson", text="Use pnpm.")
-    assert f"> {entry} deleted" in sync("retirement")
+    assert f">   {entry}  deleted" in sync("retirement")
     repo.write(BUILD + "More.")
     reply = sync("next")
     assert reply.startswith("No entry is left")
-    [entry] = re.findall(r"> (\w+) conflict", reply)
+    [entry] = re.findall(r"(\w+)  conflict", reply)
     assert "state is conflict" in sync("record", entry=entry, type="note", text="More.")
     assert "1 unchanged" in sync("resolve", entry=entry, keep="file")
 
