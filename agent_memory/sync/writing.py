@@ -30,6 +30,7 @@ class Writer:
         self._entry = item.entry
         self._body = item.entry.hashes.body
         self._row = item.row or Row(new_id(ledger.ID_PREFIX), project, *item.entry.hashes[:2])
+        self._folder = f"{folder_of(project)}/{FOLDER}"
 
     def take_file(self) -> None:
         """The entry becomes a note, in place of what was made from its earlier text."""
@@ -73,10 +74,11 @@ class Writer:
         if successors := [each for each in item.recorded if each.fate in (None, "edited")]:
             former = [each for each in item.held if each not in item.recorded and not each.fate]
             # The note says the same as they do. Superseded, it would return if they were forgotten.
-            if item.note and item.note in former:
-                self._memories.delete(item.note.holding.memory)
+            spare = [each for each in former if each.holding.is_note and self._is_in_folder(each)]
+            for note in spare:
+                self._memories.delete(note.holding.memory)
             for successor in successors:
-                self._supersede(successor.holding.memory, [h for h in former if h != item.note])
+                self._supersede(successor.holding.memory, [h for h in former if h not in spare])
             row = row._replace(holdings=tuple(h.holding for h in item.held if h not in former))
         self._save(row)
 
@@ -88,12 +90,16 @@ class Writer:
 
     def _free_path(self, name: str) -> str:
         """Not that of a deleted memory either, whose history a new one would carry on."""
-        folder = f"{folder_of(self._row.project)}/{FOLDER}"
+        folder = self._folder
         for path in (f"{folder}/{name}.md", f"{folder}/{name}-{self._entry.id[:4]}.md"):
             is_allowed = self._memories.cleaned(path) == path  # a name may look like a secret
             if is_allowed and not self._memories.lookup(path, deleted=True):
                 return path
         return f"{folder}/{new_id('entry')}.md"
+
+    def _is_in_folder(self, held: Held) -> bool:
+        """One that has been moved out is wanted."""
+        return bool(held.memory and held.memory.path.startswith(f"{self._folder}/"))
 
     def _rewrite(self, note: Held) -> Memory:
         text = self._entry.text

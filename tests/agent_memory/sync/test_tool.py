@@ -68,6 +68,15 @@ def test_records_replace_the_note_and_after_drift_those_that_are_not_repeated(re
     assert repo.states() == ["synced"]
 
 
+def test_a_note_that_the_person_moved_is_superseded_by_records_and_not_deleted(repo):
+    repo.write(BUILD)
+    repo.sync()
+    with repo.memories() as memories:
+        memories.rename(f"{repo.notes}/build.md", "/memories/build.md")
+        read_next("Use pnpm.")
+        assert memories.read("/memories/build.md").standing.superseded_by
+
+
 @pytest.mark.parametrize("catch_up", [lambda: sync("import"), read_next])
 def test_records_of_a_text_that_changed_give_way_to_a_note_if_none_are_made(repo, catch_up):
     repo.write(BUILD)
