@@ -127,7 +127,7 @@ def test_a_preview_or_a_missing_yes_removes_nothing(regretted):
     before = contents()
     assert "5 turns from 1 session" in run("forget", "regret", "--dry-run").stdout
     assert "add --yes" in run("forget", "regret", check=False).stderr
-    assert "Name a ref or a session" in run("forget", "--yes", check=False).stderr
+    assert "Name a ref, a session or a memory" in run("forget", "--yes", check=False).stderr
     assert "No captured project" in run("forget", "--project", "x", "--yes", check=False).stderr
     assert contents() == before
 

@@ -71,10 +71,10 @@ def test_only_the_latest_text_is_found(agent):
 def test_a_memory_is_found_by_meaning_as_soon_as_it_is_written(home, model, agent):
     topics = ["Rename the button.", "Done.", "Why is the build slow?", "The cache was cold."]
     Conversation(home, "a").say(*topics)
-    agent.create("/memories/money.md", "Prices are whole cents, never floats.")
+    agent.create("/memories/db.md", "Back up PostgreSQL before every schema migration.")
     assert run_json("ingest")["embedded"] == len(topics) + 1
     agent.create("/memories/time.md", "Timestamps are stored in UTC.")
-    assert found("how do we represent currency amounts", "hybrid")[0] == "money.md"
+    assert found("altering database tables safely", "hybrid")[0] == "db.md"
     assert found("which timezone for dates", "semantic")[0] == "time.md"
 
 
