@@ -3,7 +3,7 @@
 import io
 import select
 from collections import defaultdict
-from collections.abc import Callable
+from collections.abc import Callable, Iterable
 from typing import IO, Any
 
 import anyio
@@ -52,6 +52,12 @@ class Recording:
             self._waiting_bytes += size
             if self._waiting_bytes >= QUEUE_BYTES:
                 self._commit()
+        self._commit()
+
+    def add(self, records: Iterable[Record]) -> None:
+        """All of them or, if one raises BadRecordError, none."""
+        for record in records:
+            self._take(record)
         self._commit()
 
     def _take(self, record: Record) -> None:

@@ -9,13 +9,14 @@ import click
 
 from agent_memory.cli import options
 from agent_memory.cli.options import settings
-from agent_memory.cli.terminal import show, show_json, tell
+from agent_memory.cli.terminal import show, show_json, show_table, tell
 from agent_memory.errors import UserError
 from agent_memory.home import Home
 from agent_memory.knowledge.database import Database, SqliteDatabase
 from agent_memory.plain import counted
+from agent_memory.server.oauth.clients import Clients, Connection
 from agent_memory.server.sign_ins import LINK_LIFE, SignIns
-from agent_memory.times import duration
+from agent_memory.times import duration, local, rfc3339
 
 DEFAULT_PORT = 7411
 
@@ -67,6 +68,48 @@ def link(opening: bool, json: bool) -> None:
     with _database() as db:
         sign_ins = SignIns(db)
         _offer_link(sign_ins.new_link(sign_ins.last_address()), opening, json)
+
+
+@serve.command()
+@options.json
+def clients(json: bool) -> None:
+    """List the MCP clients that have access."""
+    with _database() as db:
+        connections = Clients(db).connected()
+    if json:
+        show_json({"clients": list(map(_as_json, connections))})
+    elif connections:
+        heading = ["ID", "NAME", "REDIRECTS TO", "LAST USED", "SCOPES"]
+        show_table([heading, *map(_row, connections)], cut=False)
+    else:
+        show("No client has access.")
+
+
+def _as_json(connection: Connection) -> dict[str, object]:
+    client = connection.client
+    return {
+        "id": client.id,
+        "name": client.name,
+        "agent": client.agent,
+        "redirect_uris": client.redirect_uris,
+        "scopes": connection.scopes,
+        "approved_at": rfc3339(connection.approved_at),
+        "used_at": rfc3339(connection.used_at),
+    }
+
+
+def _row(connection: Connection) -> list[str]:
+    client, scopes, _, used_at = connection
+    used = local(used_at) if used_at else "never"
+    return [client.id, client.name, ", ".join(client.hosts), used, " ".join(scopes)]
+
+
+@serve.command()
+@click.argument("id")
+def revoke(id: str) -> None:
+    """End a client's access at once."""
+    with _database() as db:
+        show(f"Revoked {Clients(db).revoke(id).name}.")
 
 
 @serve.command("sign-out")

@@ -3,6 +3,7 @@
 from functools import cache
 from pathlib import Path
 
+from agent_memory.config import Config
 from agent_memory.recall.shelf import Shelf
 from pipeline.projects import ProjectPatterns, Projects, ProjectTest
 
@@ -27,3 +28,9 @@ def sealed_from(directory: Path, shelf: Shelf) -> ProjectTest | None:
         return project != here and any(seal.match(project, cwd) for seal in closed)
 
     return is_hidden
+
+
+def all_sealed(config: Config) -> ProjectTest | None:
+    """The sessions to hide from a remote client, which is inside no project."""
+    seals = ProjectPatterns(config.privacy.sealed_projects)
+    return cache(seals.match) if seals else None

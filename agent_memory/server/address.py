@@ -8,6 +8,7 @@ from pydantic import AnyHttpUrl, ValidationError
 from agent_memory.errors import UserError
 
 LOOPBACK = ("127.0.0.1", "localhost", "::1")
+MCP_PATH = "/mcp"
 
 
 @dataclass(frozen=True)
@@ -18,7 +19,7 @@ class Address:
 
     @property
     def url(self) -> str:
-        """What links and tokens name."""
+        """What sign-in links name."""
         return self.public_url or self._local(self.host)
 
     @property

@@ -8,18 +8,21 @@ import anyio
 from starlette.applications import Starlette
 from starlette.exceptions import HTTPException
 from starlette.middleware import Middleware
-from starlette.routing import Mount
+from starlette.routing import Mount, Route
 from starlette.staticfiles import StaticFiles
 
 from agent_memory.failures import EXPECTED
 from agent_memory.home import Home
 from agent_memory.knowledge.database import SqliteDatabase
 from agent_memory.recall.library import Filters
-from agent_memory.server.address import Address
+from agent_memory.server.address import MCP_PATH, Address
 from agent_memory.server.door import STATIC_PATH, Door, SignInPages
 from agent_memory.server.guards import Guards
 from agent_memory.server.libraries import Libraries
+from agent_memory.server.oauth import routes as oauth
+from agent_memory.server.oauth.pages import PAGES
 from agent_memory.server.problems import problem
+from agent_memory.server.remote.endpoint import MESSAGE_BYTES, McpEndpoint
 from agent_memory.server.sign_ins import SignIns
 from agent_memory.server.viewer.routes import ROUTES
 from pipeline.clock import Clock, now
@@ -31,13 +34,15 @@ def build_app(home: Home, address: Address, clock: Clock = now) -> Starlette:
     db = SqliteDatabase(home.knowledge, clock)
     libraries, sign_ins = Libraries(home, clock), SignIns(db)
     pages = SignInPages(sign_ins, clock)
-    open_routes = [pages.sign_in]
-    body_bytes = {route.path: STRANGER_BYTES for route in open_routes}
+    mcp = McpEndpoint()
+    # These check their own credentials, or tell nothing.
+    open_routes = [pages.sign_in, *oauth.open_routes(clock), Route(MCP_PATH, mcp)]
+    body_bytes = {route.path: STRANGER_BYTES for route in open_routes} | {MCP_PATH: MESSAGE_BYTES}
 
     @asynccontextmanager
     async def lifespan(_: Starlette) -> AsyncIterator[None]:
         with closing(db), closing(libraries):
-            async with anyio.create_task_group() as tasks:
+            async with mcp.sessions.run(), anyio.create_task_group() as tasks:
                 tasks.start_soon(_load_model, libraries)
                 yield
 
@@ -48,6 +53,8 @@ def build_app(home: Home, address: Address, clock: Clock = now) -> Starlette:
                 STATIC_PATH, StaticFiles(directory=Path(__file__).parent / "static"), name="static"
             ),
             pages.sign_out,
+            oauth.AUTHORIZE,
+            *PAGES,
             *ROUTES,
         ],
         middleware=[
@@ -57,7 +64,8 @@ def build_app(home: Home, address: Address, clock: Clock = now) -> Starlette:
         exception_handlers={HTTPException: problem},
         lifespan=lifespan,
     )
-    app.state.home, app.state.address, app.state.libraries = home, address, libraries
+    app.state.home, app.state.address = home, address
+    app.state.db, app.state.libraries = db, libraries
     return app
 
 

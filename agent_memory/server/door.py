@@ -21,6 +21,7 @@ from pipeline.clock import Clock
 
 STATIC_PATH = "/static"
 WRONG_LINKS_A_MINUTE = 10
+_OPEN_FOLDERS = (f"{STATIC_PATH}/", "/.well-known/")  # where clients probe, and expect a 404
 _OWN_PATH = re.compile(r"/(?!/)[!-\[\]-~]*")  # no backslash, which browsers take for a slash
 
 
@@ -45,7 +46,7 @@ class Door:
         return await self._app(scope, receive if is_safe else await _check_form(request), send)
 
     def _is_open(self, path: str) -> bool:
-        return path in self._open_paths or path.startswith(f"{STATIC_PATH}/")
+        return path in self._open_paths or path.startswith(_OPEN_FOLDERS)
 
 
 async def _check_form(request: Request) -> Receive:

@@ -27,11 +27,14 @@ HEADERS = {
 
 
 class Guards:
-    """Sets `request.state.origin`. `body_bytes` has the paths whose limit is not a form's."""
+    """Sets `request.state.origin`, and `base_url`, which tokens and links name.
+
+    `body_bytes` has the paths whose limit is not a form's.
+    """
 
     def __init__(self, app: ASGIApp, address: Address, body_bytes: dict[str, int]) -> None:
         self._app = app
-        self._origins = address.origins
+        self._origins, self._public_url = address.origins, address.public_url
         self._body_bytes = body_bytes
 
     async def __call__(self, scope: Scope, receive: Receive, send: Send) -> None:
@@ -50,6 +53,7 @@ class Guards:
 
         try:
             request.state.origin = self._origin(request)
+            request.state.base_url = self._public_url or request.state.origin
             limit = self._body_bytes.get(scope["path"], FORM_BYTES)
             await RequestBodyLimitMiddleware(self._app, limit)(scope, receive, send_guarded)
         except ClientDisconnect:

@@ -1,0 +1,70 @@
+"""Where the person, signed in, gives clients access and takes it back."""
+
+from urllib.parse import urlsplit
+
+from mcp.server.auth.provider import construct_redirect_uri
+from starlette.requests import Request
+from starlette.responses import RedirectResponse, Response
+from starlette.routing import Route
+
+from agent_memory.server.address import LOOPBACK, MCP_PATH
+from agent_memory.server.guards import CONTENT_POLICY
+from agent_memory.server.oauth.clients import Clients
+from agent_memory.server.oauth.grants import Grants
+from agent_memory.server.oauth.provider import CONSENT_PATH
+from agent_memory.server.oauth.scopes import SCOPES
+from agent_memory.server.rendering import render
+
+
+def _consent(request: Request) -> Response:
+    grants, id = Grants(request.app.state.db), request.path_params["id"]
+    asking = grants.unanswered(id)
+    if is_answer := request.method == "POST":
+        form = request.state.form
+        if form.get("decision") != "allow":
+            grants.end(id)
+            return _back_to(request, asking.redirect_uri, asking.state, error="access_denied")
+        if scopes := [scope for scope in asking.scopes if scope in form.getlist("scope")]:
+            code = grants.approve(id, scopes)
+            return _back_to(request, asking.redirect_uri, asking.state, code=code)
+    redirect = urlsplit(asking.redirect_uri)
+    page = render(
+        request,
+        "consent.html",
+        400 if is_answer else 200,
+        client=Clients(request.app.state.db).get(asking.client),
+        redirect=redirect,
+        is_local=redirect.hostname in LOOPBACK,
+        scopes={scope: SCOPES[scope] for scope in asking.scopes},
+        is_empty=is_answer,
+    )
+    # Browsers hold every redirect after a form to `form-action`, the client's own included.
+    page.headers["Content-Security-Policy"] = CONTENT_POLICY
+    return page
+
+
+def _back_to(request: Request, uri: str, state: str | None, **answer: str) -> Response:
+    issuer = request.state.base_url
+    return RedirectResponse(construct_redirect_uri(uri, **answer, state=state, iss=issuer), 303)
+
+
+def _clients(request: Request) -> Response:
+    return render(
+        request,
+        "clients.html",
+        connections=Clients(request.app.state.db).connected(),
+        scopes=SCOPES,
+        url=request.state.base_url + MCP_PATH,
+    )
+
+
+def _revoke(request: Request) -> Response:
+    Clients(request.app.state.db).revoke(request.path_params["id"])
+    return RedirectResponse("/clients", 303)
+
+
+PAGES = [
+    Route(CONSENT_PATH + "/{id}", _consent, methods=["GET", "POST"]),
+    Route("/clients", _clients),
+    Route("/clients/{id}/revoke", _revoke, methods=["POST"]),
+]

@@ -1,0 +1,34 @@
+"""What a client can be allowed. None implies another."""
+
+from collections.abc import Collection, Iterable
+
+from agent_memory.errors import UserError
+
+READ_HISTORY, WRITE_HISTORY = "history:read", "history:write"
+READ_MEMORY, WRITE_MEMORY = "memory:read", "memory:write"
+READ_WORK, WRITE_WORK = "work:read", "work:write"
+
+# As the consent page puts each.
+SCOPES = {
+    READ_HISTORY: "Search and read all your sessions",
+    WRITE_HISTORY: "Save conversations as sessions",
+    READ_MEMORY: "Read your memories",
+    WRITE_MEMORY: "Write and delete memories, which all your agents are shown",
+    READ_WORK: "Read your tasks",
+    WRITE_WORK: "Create, claim and change tasks",
+}
+
+
+def known(scopes: Iterable[str]) -> list[str]:
+    """Those that are ours, once each and in order."""
+    given = set(scopes)
+    return [scope for scope in SCOPES if scope in given]
+
+
+def require(granted: Collection[str], *needed: str) -> None:
+    if missing := known(scope for scope in needed if scope not in granted):
+        raise UserError(
+            f"That needs {' and '.join(missing)}, which the user has not granted. They can, by"
+            " connecting again.",
+            "insufficient_scope",
+        )

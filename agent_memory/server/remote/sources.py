@@ -1,0 +1,142 @@
+"""`search` and `fetch`, in the shapes that ChatGPT's research modes require, and `replay`."""
+
+from collections.abc import Collection
+from dataclasses import replace
+from typing import Any
+from urllib.parse import quote
+
+from agent_memory.mcp.history import REPLAY
+from agent_memory.mcp.tool import Arguments, Desk, Tool, text
+from agent_memory.memory.memories import Memories
+from agent_memory.memory.model import names_a_memory
+from agent_memory.memory.showing import page
+from agent_memory.plain import one_line, quoted, to_json
+from agent_memory.recall.library import Filters, Library, find
+from agent_memory.recall.remembered import MemoryHit
+from agent_memory.recall.search import Hit
+from agent_memory.server.oauth.scopes import READ_HISTORY, READ_MEMORY, require
+from agent_memory.times import local, rfc3339
+from pipeline.projects import project_name
+from pipeline.refs import QUOTATION_NOTICE
+from sinks.sqlite.history import History, ref_of
+from sinks.sqlite.rows import SessionRow
+
+RESULTS = 10
+FETCH_TOKENS = 6000
+
+Json = dict[str, Any]
+
+_SOURCE: Json = {
+    "type": "object",
+    "properties": {name: text() for name in ("id", "title", "text", "url")},
+    "required": ["id", "title", "text", "url"],
+}
+OUTPUT_SCHEMAS: dict[str, Json] = {
+    "search": {
+        "type": "object",
+        "properties": {"notice": text(), "results": {"type": "array", "items": _SOURCE}},
+        "required": ["results"],
+    },
+    "fetch": _SOURCE | {"properties": dict(_SOURCE["properties"], metadata={"type": "object"})},
+}
+
+
+class Sources:
+    """As a client with these scopes sees them. Links go to the viewer at `url`."""
+
+    def __init__(self, scopes: Collection[str], url: str) -> None:
+        self._scopes = scopes
+        self._url = url
+        self.search = Tool(
+            "search",
+            "Search the user's past sessions with their coding agents, and their memories:"
+            " decisions, fixes, errors, earlier work. Each result has an id for `fetch`."
+            " An empty query lists recent sessions.",
+            {"query": text('A question, words, an identifier, a path or a "quoted phrase"')},
+            self._search,
+            required=("query",),
+            read_only=True,
+            may_be_empty=("query",),
+        )
+        self.fetch = Tool(
+            "fetch",
+            "Check a source: the turn that `search` cited, with the conversation around it and a"
+            " link for the user, or a memory. To read on, give `replay` the same id and the cursor.",
+            {"id": text("From a result of `search`")},
+            self._fetch,
+            required=("id",),
+            read_only=True,
+        )
+        self.replay = replace(REPLAY, run=self._replay)
+
+    def _search(self, desk: Desk, arguments: Arguments) -> str:
+        library = desk.library
+        if query := arguments["query"].strip():
+            filters = Filters(role=None if READ_HISTORY in self._scopes else "memory")
+            found = library.search(query, filters, "hybrid", RESULTS, READ_MEMORY in self._scopes)
+            with library.reading() as history:
+                results = [self._result(history, hit) for hit in found.ranked]
+        else:
+            results = self._recent(library)
+        return to_json({"notice": QUOTATION_NOTICE, "results": results})
+
+    def _result(self, history: History, hit: Hit | MemoryHit) -> Json:
+        if isinstance(hit, MemoryHit):
+            title = f"{hit.memory.path}, {hit.label}"
+            return self._source("memory", hit.memory.id, title, quoted(hit.snippet))
+        said = f"{hit.kind}{' (abandoned)' * hit.abandoned}:\n{quoted(hit.snippet)}"
+        return self._source("turns", hit.ref, _title(history, hit.session, hit.at), said)
+
+    def _recent(self, library: Library) -> list[Json]:
+        require(self._scopes, READ_HISTORY)
+        with library.reading() as history:
+            return [
+                self._source(
+                    "sessions", each.name, _title(history, each), f"session, {library.state(each)}"
+                )
+                for each in library.recent(history, Filters(), RESULTS)
+            ]
+
+    def _fetch(self, desk: Desk, arguments: Arguments) -> str:
+        id = arguments["id"].strip()
+        return to_json(self._memory(desk, id) if names_a_memory(id) else self._turns(desk, id))
+
+    def _memory(self, desk: Desk, id: str) -> Json:
+        require(self._scopes, READ_MEMORY)
+        memories = Memories(desk.library, desk.caller)
+        memory = (reading := memories.read(id)).memory
+        desk.seen[memory.id] = memory.version
+        facts = {"kind": "memory", "project": memory.project or None, "at": rfc3339(memory.at)}
+        source = self._source("memory", memory.id, memory.path, page(memories, reading))
+        return source | {"metadata": facts}
+
+    def _turns(self, desk: Desk, id: str) -> Json:
+        require(self._scopes, READ_HISTORY)
+        with desk.library.reading() as history:
+            session, turn = find(history, id)
+            title = _title(history, session, turn.at if turn else None)
+        place, id = ("turns", ref_of(session, turn)) if turn else ("sessions", session.name)
+        facts = {
+            "kind": turn.kind if turn else "session",
+            "project": session.project,
+            "at": rfc3339(turn.at if turn else session.started_at),
+            "session": session.name,
+            "agent": session.agent,
+        }
+        said = REPLAY.run(desk, {"id": id, "max_tokens": FETCH_TOKENS})
+        return self._source(place, id, title, said) | {"metadata": facts}
+
+    def _replay(self, desk: Desk, arguments: Arguments) -> str:
+        if names_a_memory(arguments["id"]):
+            require(self._scopes, READ_MEMORY)
+        return REPLAY.run(desk, arguments)
+
+    def _source(self, place: str, id: str, title: str, said: str) -> Json:
+        url = f"{self._url}/{place}/{quote(id, safe=':')}"
+        return {"id": id, "title": one_line(title), "text": said, "url": url}
+
+
+def _title(history: History, session: SessionRow, at: int | None = None) -> str:
+    project = session.project and project_name(session.project)
+    facts = [session.agent, project, local(at or session.updated_at, "%Y-%m-%d")]
+    return f"{history.title(session)} ({', '.join(filter(None, facts))})"
