@@ -45,7 +45,10 @@ def web_server(app: Starlette) -> uvicorn.Server:
     return uvicorn.Server(config)
 
 
-class _Discreet(logging.Formatter):
+class LogFormat(logging.Formatter):
+    def __init__(self) -> None:
+        super().__init__("%(asctime)s %(message)s", "%Y-%m-%dT%H:%M:%S%z")
+
     def formatException(self, ei: Any) -> str:  # noqa: N802
         """Where it happened but not its message, which may quote a request."""
         return "".join([*traceback.format_tb(ei[2]), ei[0].__name__])
@@ -53,6 +56,6 @@ class _Discreet(logging.Formatter):
 
 def log_to_stderr() -> None:
     handler = logging.StreamHandler()
-    handler.setFormatter(_Discreet("%(asctime)s %(message)s", "%Y-%m-%dT%H:%M:%S%z"))
+    handler.setFormatter(LogFormat())
     logging.basicConfig(level=logging.ERROR, handlers=[handler])  # libraries' warnings quote too
     logging.getLogger("agent_memory").setLevel(logging.INFO)

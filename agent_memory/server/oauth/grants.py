@@ -47,7 +47,7 @@ class Grants:
         with self._db.writing() as sql:
             end_grants(sql, "expires_at <= ?", sql.now())
             sql.run(
-                "INSERT INTO grants (id, client, asking, scopes, expires_at) VALUES (?, ?, ?, '', ?)",
+                "INSERT INTO grants VALUES (?, ?, ?, '', NULL, NULL, ?)",
                 *(id := new_id("grant"), asking.client, json.dumps(asking._asdict())),
                 sql.now() + ASKING_LIFE,
             )

@@ -55,23 +55,24 @@ def _identify(sql: Sql, agent: str, prints: list[str], named: str | None) -> str
     What is noted here outlives `forget`, so that a longer version does not bring the text back.
     """
     _, *openings = accumulate(prints, lambda before, new: digest(before + new), initial=agent)
+    find = f"""SELECT digest, session, is_whole FROM saved_openings
+               WHERE digest IN {marks(len(openings))}"""
+    rows, whole = sql.rows(find, *openings), openings[-1]
+    saved = {opening: id for opening, id, is_whole in rows if is_whole or opening == whole}
+    id = next((saved[each] for each in reversed(openings) if each in saved), whole[:12])
     if named:
         id = storable(named).strip().removeprefix(f"{agent}:")
         if not sql.rows("SELECT 1 FROM saved_openings WHERE agent = ? AND session = ?", agent, id):
             raise UserError("That id is not one that an earlier save gave. Leave it out.")
-    else:
-        find = f"""SELECT digest, session FROM saved_openings
-                   WHERE digest IN {marks(len(openings))} AND (is_whole = 1 OR digest = ?)"""
-        saved = dict(sql.rows(find, *openings, openings[-1]))
-        id = next((saved[each] for each in reversed(openings) if each in saved), openings[-1][:12])
-    if not sql.rows("SELECT 1 FROM saved_openings WHERE digest = ?", openings[-1]):
+    is_only_the_rest = named and not rows
+    if whole not in saved and not is_only_the_rest:
         for opening in openings:
             sql.run(
                 """INSERT INTO saved_openings VALUES (?, ?, ?, ?) ON CONFLICT (digest) DO UPDATE
                    SET is_whole = 0 WHERE saved_openings.session = excluded.session""",
-                *(opening, agent, id, int(opening == openings[-1])),
+                *(opening, agent, id, int(opening == whole)),
             )
-    return id
+    return str(id)
 
 
 def _numbered(prints: list[str]) -> list[str]:

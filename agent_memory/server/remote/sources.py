@@ -61,7 +61,7 @@ class Sources:
         self.fetch = Tool(
             "fetch",
             "Check a source: the turn that `search` cited, with the conversation around it and a"
-            " link for the user, or a memory. To read on, give `replay` the same id and the cursor.",
+            " link for the user, or a memory. To read on, give `replay` this id and the cursor.",
             {"id": text("From a result of `search`")},
             self._fetch,
             required=("id",),

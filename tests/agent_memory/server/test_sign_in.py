@@ -1,14 +1,101 @@
-def test_a_link_signs_in_once(site):
-    link, second = site.link(), site.visitor()
-    assert site.stranger.get("/").status_code == 401
-    assert site.stranger.post("/sign-in", data={"token": link}).status_code == 303
-    assert site.stranger.get("/").status_code == 200
-    assert second.post("/sign-in", data={"token": link}).status_code == 401
-    assert second.get("/").status_code == 401
+import re
+
+import pytest
+
+from agent_memory.server.door import WRONG_LINKS_A_MINUTE
+from agent_memory.server.sign_ins import LINK_LIFE, SIGN_IN_LIFE, SignIns
+from pipeline.clock import MINUTE
+from tests.serving import serving
+
+CLICKED = {"Sec-Fetch-Mode": "navigate", "Sec-Fetch-User": "?1"}
+
+
+def paste(visitor, link, headers=None, **fields):
+    return visitor.post("/sign-in", data={"token": link, **fields}, headers=headers)
+
+
+def test_a_link_signs_one_browser_in(site):
+    link, first, second = site.link(), site.visitor(), site.visitor()
+    assert first.get("/clients").status_code == 401
+    assert first.get(link, headers=CLICKED).status_code == 303
+    assert first.get("/clients").status_code == 200
+    assert first.get(link, headers=CLICKED).status_code == 303  # as from its own history
+    assert "has been used" in second.get(link, headers=CLICKED).text
+    assert paste(second, link).status_code == second.get("/clients").status_code == 401
+
+
+def test_a_preview_or_a_prefetch_neither_signs_in_nor_uses_the_link_up(site):
+    link, visitor = site.link(), site.visitor()
+    visitor.head(link, headers=CLICKED)
+    visitor.get(link, headers=CLICKED | {"Sec-Purpose": "prefetch;prerender"})
+    page = visitor.get(link).text
+    assert not visitor.cookies
+    assert paste(visitor, re.search('name="token" value="(.*)"', page)[1]).status_code == 303
+
+
+def test_links_and_sign_ins_expire(site, clock):
+    link = site.link()
+    clock.now += LINK_LIFE
+    assert paste(site.stranger, link).status_code == 401
+    assert site.get("/clients").status_code == 200
+    clock.now += SIGN_IN_LIFE
+    assert site.get("/clients").status_code == 401
+
+
+def test_signing_in_leads_on_to_the_page_that_was_wanted_but_never_to_another_site(site):
+    page = site.stranger.get("/search?q=a%20b&agent=codex").text
+    assert 'name="next" value="/search?q=a%20b&amp;agent=codex"' in page
+    others = ["https://other.example", "//other.example", "/\\other.example", "/\t/other.example"]
+    for wanted, reached in {
+        "/search?q=a%20b": "/search?q=a%20b",
+        **dict.fromkeys(others, "/"),
+    }.items():
+        assert paste(site.visitor(), site.link(), next=wanted).headers["location"] == reached
 
 
 def test_signing_out_ends_the_cookie_on_the_server(site):
     copy = site.visitor(cookies=dict(site.browser.cookies))
-    assert copy.get("/").status_code == 200
+    assert copy.get("/clients").status_code == 200
     assert site.post("/sign-out").status_code == 303
-    assert copy.get("/").status_code == 401
+    assert copy.get("/clients").status_code == 401
+
+
+def test_everyone_can_be_signed_out_at_once(site):
+    link = site.link()
+    assert SignIns(site.db).sign_out_all() == 1
+    assert site.get("/clients").status_code == paste(site.stranger, link).status_code == 401
+
+
+def test_servers_on_two_ports_keep_their_sign_ins_apart(site):
+    with serving() as other:
+        [(name, cookie)], [other_name] = site.browser.cookies.items(), other.browser.cookies
+        assert name != other_name
+        assert other.visitor(cookies={other_name: cookie}).get("/clients").status_code == 401
+
+
+def test_the_cookie_is_hidden_from_scripts_and_over_https_kept_to_it(home):
+    with serving(public_url="https://memory.example") as site:
+        reply = paste(site.stranger, site.link(), {"Host": "memory.example"})
+    name, *attributes = reply.headers["set-cookie"].split("; ")
+    assert name.startswith("__Host-")
+    assert {"HttpOnly", "Secure", "SameSite=lax", "Path=/"} <= set(attributes)
+
+
+def test_wrong_links_are_limited_and_right_ones_are_not(site, clock):
+    for _ in range(WRONG_LINKS_A_MINUTE):
+        assert paste(site.stranger, site.link()).status_code == 303
+        site.stranger.cookies.clear()
+        assert paste(site.stranger, "wrong").status_code == 401
+    refused = site.stranger.get("/sign-in?token=wrong")
+    assert (refused.status_code, refused.headers["retry-after"]) == (429, "61")
+    clock.now += MINUTE
+    assert paste(site.stranger, site.link()).status_code == 303
+
+
+@pytest.mark.parametrize(("public_url", "status"), [("https://m.example", 303), (None, 429)])
+def test_behind_a_tunnel_a_stranger_cannot_lock_the_owner_out(home, public_url, status):
+    with serving(public_url=public_url) as site:
+        for _ in range(WRONG_LINKS_A_MINUTE):
+            paste(site.stranger, "wrong", {"X-Forwarded-For": "192.0.2.1"})
+        owner = {"X-Forwarded-For": "192.0.2.2"}
+        assert paste(site.stranger, site.link(), owner).status_code == status

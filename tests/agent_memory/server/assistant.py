@@ -1,0 +1,87 @@
+"""A web assistant's side of OAuth and MCP, one request at a time, so that each can be spoilt."""
+
+import base64
+import hashlib
+from urllib.parse import parse_qsl, urlsplit
+
+from agent_memory.server.oauth.scopes import SCOPES
+
+CALLBACK = "https://assistant.example/callback"
+VERIFIER = "v" * 50
+CHALLENGE = base64.urlsafe_b64encode(hashlib.sha256(VERIFIER.encode()).digest()).decode()[:43]
+
+
+def answer_in(response):
+    """What a redirect tells the client."""
+    return dict(parse_qsl(urlsplit(response.headers["location"]).query))
+
+
+def register(site, **metadata):
+    usual = {"redirect_uris": [CALLBACK], "token_endpoint_auth_method": "none"}
+    return site.stranger.post("/register", json=usual | metadata)
+
+
+class Assistant:
+    def __init__(self, site, name="Chat", **metadata):
+        self.site = site
+        self.registration = register(site, client_name=name, **metadata).json()
+        self.id = self.registration["client_id"]
+        self.tokens = {}
+
+    def ask(self, **changes):
+        query = {
+            "client_id": self.id,
+            "response_type": "code",
+            "redirect_uri": CALLBACK,
+            "code_challenge": CHALLENGE,
+            "code_challenge_method": "S256",
+            "state": "a b&c",
+            "resource": f"{self.site.url}/mcp",
+        }
+        return self.site.get("/authorize", **{k: v for k, v in (query | changes).items() if v})
+
+    def code(self, scopes=SCOPES, **changes):
+        consent = self.ask(**changes).headers["location"]
+        return answer_in(self.site.post(consent, decision="allow", scope=list(scopes)))["code"]
+
+    def exchange(self, code, **changes):
+        usual = {"code": code, "code_verifier": VERIFIER, "redirect_uri": CALLBACK}
+        return self._token("authorization_code", usual | changes)
+
+    def refresh(self, **changes):
+        return self._token(
+            "refresh_token", {"refresh_token": self.tokens["refresh_token"]} | changes
+        )
+
+    def connect(self, *scopes):
+        assert self.exchange(self.code(scopes or SCOPES)).status_code == 200
+        return self
+
+    def send(self, method, token=None, site=None, **params):
+        headers = {
+            "Authorization": f"Bearer {token or self.tokens['access_token']}",
+            "Accept": "application/json, text/event-stream",
+        }
+        message = {"jsonrpc": "2.0", "id": 1, "method": method, "params": params}
+        return (site or self.site).stranger.post("/mcp", json=message, headers=headers)
+
+    def status(self, token=None, site=None):
+        return self.send("tools/list", token, site).status_code
+
+    def tools(self):
+        return {tool["name"]: tool for tool in self.send("tools/list").json()["result"]["tools"]}
+
+    def call(self, tool, is_error=False, **arguments):
+        result = self.send("tools/call", name=tool, arguments=arguments).json()["result"]
+        assert result.get("isError", False) == is_error, result
+        return result.get("structuredContent") or result["content"][0]["text"]
+
+    def refusal(self, tool, **arguments):
+        return self.call(tool, True, **arguments)
+
+    def _token(self, grant_type, fields):
+        form = {"grant_type": grant_type, "client_id": self.id} | fields
+        response = self.site.stranger.post("/token", data=form)
+        if response.status_code == 200:
+            self.tokens = response.json()
+        return response

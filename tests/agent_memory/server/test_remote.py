@@ -1,0 +1,137 @@
+import json
+import re
+
+from agent_memory.knowledge.caller import Caller
+from agent_memory.memory.memories import Memories
+from pipeline.refs import QUOTATION_NOTICE
+from tests.agent_memory.server.assistant import Assistant
+from tests.support import Conversation, configure, ingest, library
+
+NOTE = "/memories/queue.md"
+
+
+def remember(path, text, caller=None, pinned=False):
+    with library() as opened:
+        memories = Memories(opened, caller or Caller())
+        memory = memories.create(path, text, expected=None)
+        return memories.pin(path) if pinned else memory
+
+
+def found(assistant, query):
+    return json.dumps(assistant.call("search", query=query)["results"])
+
+
+def test_search_and_fetch_have_the_shapes_that_research_modes_require(site, assistant, home):
+    talk = Conversation(home, "talk").say("Where do jobs go?", "Into a Postgres queue.", "Thanks")
+    ingest()
+    tools = assistant.connect().tools()
+    for name, argument in {"search": "query", "fetch": "id"}.items():
+        schema = tools[name]["inputSchema"]
+        assert list(schema["properties"]) == schema["required"] == [argument]
+        assert tools[name]["annotations"]["readOnlyHint"]
+        assert tools[name]["outputSchema"]
+    reply = assistant.send("tools/call", name="search", arguments={"query": "postgres"}).json()
+    [content], structured = reply["result"]["content"], reply["result"]["structuredContent"]
+    assert json.loads(content["text"]) == structured
+    [result] = structured["results"]
+    assert result["title"] == "Where do jobs go? (claude-code, shop, 2026-03-02)"
+    source = assistant.call("fetch", id=result["id"])
+    assert source["url"] == result["url"] == f"{site.url}/turns/{result['id']}"
+    assert source["metadata"]["session"] == talk.name
+    assert source["text"].startswith(QUOTATION_NOTICE)
+    assert re.search("> Where do jobs go.*> Into a Postgres.*> Thanks", source["text"], re.DOTALL)
+    [recent] = assistant.call("search", query="")["results"]
+    assert assistant.call("fetch", id=recent["id"])["url"] == f"{site.url}/sessions/{talk.name}"
+
+
+def test_a_client_lists_and_calls_only_what_it_was_granted(assistant):
+    calls = {
+        "search": {"query": "a"},
+        "fetch": {"id": "a"},
+        "replay": {"id": "a"},
+        "save_conversation": {"messages": [{"role": "user", "text": "a"}]},
+        "memory": {"command": "view"},
+    }
+    given = {
+        "history:read": {"search", "fetch", "replay"},
+        "history:write": {"save_conversation"},
+        "memory:read": {"search", "fetch", "memory"},
+        "memory:write": {"memory"},
+    }
+    for scope, tools in given.items():
+        assert set(assistant.connect(scope).tools()) == tools
+        for tool in calls.keys() - tools:
+            assert "has not granted" in assistant.refusal(tool, **calls[tool])
+    assert "No such tool" in assistant.connect().refusal("sync", action="status")
+
+
+def test_history_and_memory_are_each_read_only_under_their_own_scope(assistant, home):
+    talk = Conversation(home, "talk").say("The queue is slow, said the session")
+    ingest()
+    memory = remember(NOTE, "The queue is Postgres, says the memory")
+    assistant.connect("history:read")
+    assert re.findall("the (session|memory)", found(assistant, "queue")) == ["session"] * 2
+    for id in (memory.id, NOTE):
+        assert "memory:read" in assistant.refusal("fetch", id=id)
+        assert "memory:read" in assistant.refusal("replay", id=id)
+    assistant.connect("memory:read")
+    assert re.findall("the (session|memory)", found(assistant, "queue")) == ["memory"]
+    assert assistant.call("fetch", id=memory.id)["url"].endswith(f"/memory/{memory.id}")
+    for id in (talk.name, "nothing"):  # the usual answer to the second lists sessions
+        assert "history:read" in assistant.refusal("fetch", id=id)
+    assert "history:read" in assistant.refusal("search", query="")
+
+
+def test_reading_memory_allows_no_change_and_writing_it_no_reading(assistant):
+    remember(NOTE, "Postgres")
+    tool = assistant.connect("memory:read").tools()["memory"]
+    assert tool["inputSchema"]["properties"]["command"]["enum"] == ["view"]
+    assert tool["annotations"]["readOnlyHint"]
+    for command in ("create", "str_replace", "insert", "delete", "rename", "link"):
+        assert "memory:write" in assistant.refusal("memory", command=command, path=NOTE)
+    assistant.connect("memory:write")
+    assistant.call("memory", command="create", path="/memories/new.md", file_text="New")
+    for command in ("view", "str_replace"):  # whether a guess matches would tell what is there
+        assert "memory:read" in assistant.refusal("memory", command=command, path=NOTE, old_str="P")
+
+
+def test_a_client_replaces_only_a_version_that_it_has_read(assistant):
+    remember(NOTE, "Postgres")
+    replace = {"command": "create", "path": NOTE, "file_text": "Redis"}
+    assert "has not seen" in assistant.connect().refusal("memory", **replace)
+    assistant.call("memory", command="view", path=NOTE)
+    remember(NOTE, "Postgres 17")
+    assert "has not seen" in assistant.refusal("memory", **replace)
+    assistant.call("fetch", id=NOTE)
+    assert "Replaced" in assistant.call("memory", **replace)
+
+
+def test_no_name_makes_a_client_the_person_or_a_local_agent(site):
+    remember(NOTE, "Postgres", pinned=True)
+    for name, agent in {"": "web-unnamed-client", "Claude Code": "web-claude-code"}.items():
+        assistant, path = Assistant(site, name).connect(), f"/memories/{agent}.md"
+        assert "is pinned" in assistant.refusal("memory", command="delete", path=NOTE)
+        assistant.call("memory", command="create", path=path, file_text="Mine")
+        with library() as opened:
+            assert Memories(opened, Caller()).find(path).agent == agent
+
+
+def test_a_project_that_is_sealed_while_the_server_runs_ceases_to_exist(
+    assistant, home, monkeypatch
+):
+    (folder := home / "walrus").mkdir()
+    monkeypatch.chdir(folder)  # where the server runs opens no seal
+    talk = Conversation(home, "talk", folder).say("The queue feeds a walrus")
+    ingest()
+    inside = Caller(directory=str(folder), project=str(folder))
+    memory = remember("/memories/projects/walrus/queue.md", "The walrus queue", inside)
+    ids = [each["id"] for each in assistant.connect().call("search", query="queue")["results"]]
+    assert len(ids) == 2
+    configure('[privacy]\nsealed_projects = ["walrus"]')
+    assert found(assistant, "queue") == found(assistant, "") == "[]"
+    assert "walrus" not in assistant.call("memory", command="view")
+    assert "does not exist" in assistant.refusal("memory", command="view", path=memory.id)
+    for id in [*ids, talk.name]:
+        assert "walrus" not in assistant.refusal("fetch", id=id) + assistant.refusal(
+            "replay", id=id
+        )
