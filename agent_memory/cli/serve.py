@@ -38,7 +38,6 @@ def serve(ctx: click.Context, port: int, host: str, public_url: str | None, open
         return
     # Slow to import, and `--help` loads every command.
     from agent_memory.server.address import LOOPBACK, Address, public_origin
-    from agent_memory.server.app import build_app
     from agent_memory.server.running import listen, log_to_stderr, web_server
 
     home, _ = settings()
@@ -49,6 +48,8 @@ def serve(ctx: click.Context, port: int, host: str, public_url: str | None, open
         )
     origin = public_origin(public_url) if public_url else None
     with listen(host, port) as listener:
+        from agent_memory.server.app import build_app
+
         address = Address(listener.getsockname()[1], host, origin)
         server = web_server(build_app(home, address))
         with _database() as db:

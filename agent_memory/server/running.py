@@ -4,7 +4,6 @@ import errno
 import logging
 import socket
 import traceback
-from typing import Any
 
 import uvicorn
 from starlette.applications import Starlette
@@ -46,12 +45,12 @@ def web_server(app: Starlette) -> uvicorn.Server:
 
 
 class LogFormat(logging.Formatter):
-    def __init__(self) -> None:
-        super().__init__("%(asctime)s %(message)s", "%Y-%m-%dT%H:%M:%S%z")
+    """Has where an exception happened, but not its message, which may quote a request."""
 
-    def formatException(self, ei: Any) -> str:  # noqa: N802
-        """Where it happened but not its message, which may quote a request."""
-        return "".join([*traceback.format_tb(ei[2]), ei[0].__name__])
+    def format(self, record: logging.LogRecord) -> str:
+        line = f"{self.formatTime(record, '%Y-%m-%dT%H:%M:%S%z')} {record.getMessage()}"
+        kind, _, trace = record.exc_info or (None, None, None)
+        return f"{line}\n{''.join(traceback.format_tb(trace))}{kind.__name__}" if kind else line
 
 
 def log_to_stderr() -> None:

@@ -1,24 +1,31 @@
 """Which tools and commands a client's scopes give it."""
 
-from collections.abc import Collection
+from collections.abc import Callable, Collection
 from dataclasses import dataclass, replace
 
 from agent_memory.errors import UserError
 from agent_memory.knowledge.caller import Caller
+from agent_memory.knowledge.projects import known_projects, project_key
 from agent_memory.mcp.memory import MEMORY
 from agent_memory.mcp.tool import Arguments, Desk, Tool
+from agent_memory.mcp.work import WORK
+from agent_memory.memory.model import PROJECTS
 from agent_memory.recall.library import Library
 from agent_memory.recall.seals import all_sealed
 from agent_memory.server.oauth.clients import Client, Clients
 from agent_memory.server.oauth.scopes import (
     READ_HISTORY,
     READ_MEMORY,
+    READ_WORK,
     WRITE_HISTORY,
     WRITE_MEMORY,
+    WRITE_WORK,
     require,
 )
 from agent_memory.server.remote.saving import SAVE_CONVERSATION
 from agent_memory.server.remote.sources import Sources
+from agent_memory.work.actions import ACTIONS
+from pipeline.projects import project_name
 
 
 @dataclass(frozen=True)
@@ -29,10 +36,11 @@ class _Subject:
     argument: str  # that names the command
     read: str
     write: str
-    only_reading: Collection[str]
-    only_writing: Collection[str]  # neither their replies nor their refusals tell what is stored
+    only_reading: list[str]
+    only_writing: list[str]  # neither their replies nor their refusals show stored text
+    project_in: Callable[[Arguments], object]
 
-    def needs(self, command: str) -> set[str]:
+    def needs(self, command: object) -> set[str]:
         if command in self.only_reading:
             return {self.read}
         return {self.write} if command in self.only_writing else {self.read, self.write}
@@ -45,8 +53,26 @@ class _Subject:
         return narrowed if commands else None
 
 
+def _folder_in(arguments: Arguments) -> str:
+    path: str = arguments.get("new_path") or arguments.get("path", "")
+    return path.removeprefix(f"{PROJECTS}/").partition("/")[0]
+
+
 SUBJECTS = {
-    "memory": _Subject(MEMORY, "command", READ_MEMORY, WRITE_MEMORY, ["view"], ["create"]),
+    "memory": _Subject(
+        replace(MEMORY, description=f"{MEMORY.description} A project's name will do for its key."),
+        *("command", READ_MEMORY, WRITE_MEMORY),
+        only_reading=["view"],
+        only_writing=["create"],
+        project_in=_folder_in,
+    ),
+    "work": _Subject(
+        replace(WORK, description=f"{WORK.description} Give create_task a project."),
+        *("action", READ_WORK, WRITE_WORK),
+        only_reading=[name for name, action in ACTIONS.items() if action.reads_only],
+        only_writing=["create_task"],
+        project_in=lambda arguments: arguments.get("project"),
+    ),
 }
 
 
@@ -71,9 +97,11 @@ class Toolbox:
         tool, arguments = self._allowed(name, given)
         client, clients = self._client, Clients(library.knowledge)
         library.hidden = all_sealed(library.config)
-        seen = clients.readings(client.id) if name in SUBJECTS else {}
-        desk = Desk(library, Caller(client.agent, f"{client.agent}:{client.id}"), dict(seen))
-        reply = tool.run(desk, arguments)
+        caller, seen = Caller(client.agent, connection=f"{client.agent}:{client.id}"), {}
+        if subject := SUBJECTS.get(name):
+            caller = _in_project(caller, subject.project_in(arguments), library)
+            seen = clients.readings(client.id)
+        reply = tool.run(desk := Desk(library, caller, dict(seen)), arguments)
         if newly_seen := dict(desk.seen.items() - seen.items()):
             clients.note_readings(client.id, newly_seen)
         return reply
@@ -81,7 +109,7 @@ class Toolbox:
     def _allowed(self, name: str, given: Arguments) -> tuple[Tool, Arguments]:
         if subject := SUBJECTS.get(name):
             arguments = subject.tool.checked(given)
-            require(self._scopes, *subject.needs(arguments[subject.argument]))
+            require(self._scopes, *subject.needs(arguments.get(subject.argument)))
             return subject.tool, arguments
         for tool, scopes in self._tools:
             if tool.name == name:
@@ -90,3 +118,17 @@ class Toolbox:
                 return tool, tool.checked(given)
         names = ", ".join(tool.name for tool in self.granted())
         raise UserError(f"No such tool. There are: {names}.")
+
+
+def _in_project(caller: Caller, name: object, library: Library) -> Caller:
+    """A remote client is in no directory, so a project that only sessions know goes by its name."""
+    if not name:
+        return caller
+    with library.reading() as history:
+        latest = {s.project: s.cwd for s in reversed(list(history.sessions())) if s.project}
+    named = [each for each in latest if name in (each, project_name(each), project_key(each))]
+    if len(named) != 1:
+        return caller
+    with library.knowledge.reading() as sql:  # a seal may name it by its directory
+        directory = known_projects(sql).get(named[0]) or latest[named[0]]
+    return caller._replace(project=named[0], directory=directory)

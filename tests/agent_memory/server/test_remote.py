@@ -3,6 +3,7 @@ import re
 
 from agent_memory.knowledge.caller import Caller
 from agent_memory.memory.memories import Memories
+from agent_memory.work.actions import ACTIONS
 from pipeline.refs import QUOTATION_NOTICE
 from tests.agent_memory.server.assistant import Assistant
 from tests.support import Conversation, configure, ingest, library
@@ -51,12 +52,15 @@ def test_a_client_lists_and_calls_only_what_it_was_granted(assistant):
         "replay": {"id": "a"},
         "save_conversation": {"messages": [{"role": "user", "text": "a"}]},
         "memory": {"command": "view"},
+        "work": {"action": "list_tasks"},
     }
     given = {
         "history:read": {"search", "fetch", "replay"},
         "history:write": {"save_conversation"},
         "memory:read": {"search", "fetch", "memory"},
         "memory:write": {"memory"},
+        "work:read": {"work"},
+        "work:write": {"work"},
     }
     for scope, tools in given.items():
         assert set(assistant.connect(scope).tools()) == tools
@@ -95,6 +99,32 @@ def test_reading_memory_allows_no_change_and_writing_it_no_reading(assistant):
         assert "memory:read" in assistant.refusal("memory", command=command, path=NOTE, old_str="P")
 
 
+def test_work_is_read_and_changed_under_its_own_scopes(site, assistant, home):
+    Conversation(home, "talk").say("Hello")
+    ingest()
+    new = {"action": "create_task", "title": "Add refunds", "project": "shop"}
+    task = re.search(r"task_\w+", assistant.connect("work:write").call("work", **new))[0]
+    assert "work:read" in assistant.refusal("work", action="claim_task", task=task)
+    assert "Add refunds" in assistant.connect("work:read").call("work", action="resume_work")
+    for action in [*ACTIONS.keys() - {"list_tasks", "show_task", "resume_work"}, None, []]:
+        assert "work:write" in assistant.refusal("work", action=action, task=task)
+    assistant.connect().call("work", action="claim_task", task=task)
+    namesake = Assistant(site).connect()
+    assert "lease_conflict" in namesake.refusal("work", action="claim_task", task=task)
+    assert "forbidden" in namesake.refusal("work", action="release_task", task=task, force=True)
+    assistant.call("work", action="start_iteration")  # it is known to hold the task
+
+
+def test_a_projects_name_leads_to_the_folder_that_its_agents_read(assistant, home):
+    Conversation(home, "talk", "/home/dev/shop").say("Hello")
+    ingest()
+    path = "/memories/projects/shop/queue.md"
+    assistant.connect().call("memory", command="create", path=path, file_text="Postgres")
+    assert "Postgres" in assistant.call("memory", command="view", path=path)
+    with library() as opened:
+        assert [each.project for each in Memories(opened, Caller()).under()] == ["/home/dev/shop"]
+
+
 def test_a_client_replaces_only_a_version_that_it_has_read(assistant):
     remember(NOTE, "Postgres")
     replace = {"command": "create", "path": NOTE, "file_text": "Redis"}
@@ -127,9 +157,12 @@ def test_a_project_that_is_sealed_while_the_server_runs_ceases_to_exist(
     memory = remember("/memories/projects/walrus/queue.md", "The walrus queue", inside)
     ids = [each["id"] for each in assistant.connect().call("search", query="queue")["results"]]
     assert len(ids) == 2
+    assistant.call("work", action="create_task", title="Feed the walrus", project="walrus")
     configure('[privacy]\nsealed_projects = ["walrus"]')
     assert found(assistant, "queue") == found(assistant, "") == "[]"
     assert "walrus" not in assistant.call("memory", command="view")
+    assert "walrus" not in assistant.call("work", action="list_tasks")
+    assistant.refusal("work", action="list_tasks", project="walrus")
     assert "does not exist" in assistant.refusal("memory", command="view", path=memory.id)
     for id in [*ids, talk.name]:
         assert "walrus" not in assistant.refusal("fetch", id=id) + assistant.refusal(
