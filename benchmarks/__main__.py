@@ -15,6 +15,7 @@ from benchmarks import (
     ingest,
     live,
     ranking,
+    remote,
     report,
     scale,
     search,
@@ -38,6 +39,7 @@ SECTIONS = {
     "scale": scale.run,
     "devin": devin.run,
     "ranking": ranking.run,
+    "remote": remote.run,
     "anchors": anchors.run,
 }
 

@@ -1,0 +1,139 @@
+"""Many MCP clients on one `serve` at once, each the SDK's own, from registration to revocation."""
+
+import re
+import shutil
+import subprocess
+import time
+from collections import defaultdict
+from collections.abc import Iterator, Sequence
+from contextlib import contextmanager
+from itertools import chain
+from statistics import median
+from typing import Any
+
+import anyio
+import httpx2
+import psutil
+from mcp import Client, types
+from mcp.client.oauth import Challenge, InMemoryOAuthStore, OAuthApp, UserAuth
+from mcp.client.streamable_http import streamable_http_client
+
+from agent_memory.server.oauth.scopes import SCOPES
+from benchmarks.bench import Bench
+from benchmarks.figures import MB, Figure, Result, p95
+from benchmarks.processes import BenchmarkError
+from benchmarks.product import Product
+from benchmarks.queries import queries
+
+CLIENTS = 20
+PATIENCE_SECONDS = 60
+
+
+def run(bench: Bench) -> Result:
+    asked = list(
+        chain(*zip(*queries(bench.searchable.messages(), bench.seed).values(), strict=True))
+    )
+    with bench.scratch() as folder:
+        product = Product(folder, bench.models)
+        # The clients write, and other sections share the store.
+        for file in bench.searchable.store.folder.glob("history.db*"):
+            shutil.copy(file, product.store.folder)
+        with _serving(product) as (link, server):
+            crowd = _Crowd(link)
+            anyio.run(crowd.run, asked)
+            memory = server.memory_info()
+    for error in crowd.errors[:5]:
+        print(error)
+    calls = sum(map(len, crowd.milliseconds.values()))
+    figures = [
+        Figure(f"Errors, with {CLIENTS} clients at once", len(crowd.errors), at_most=0),
+        Figure("Calls answered", calls / crowd.seconds, "a second"),
+    ]
+    for tool, times in crowd.milliseconds.items():
+        figures.append(Figure(f"`{tool}`, median", median(times), "ms"))
+        figures.append(Figure(f"`{tool}`, p95", p95(times), "ms"))
+    own = memory.rss - getattr(memory, "shared", 0)
+    figures.append(Figure("The server's memory, less the mapped store", own / MB, "MB"))
+    basis = f"{calls:,} calls with no pause, from clients on the same cores as the server"
+    return Result(figures, f"{bench.label}, with synthetic vectors. {basis}")
+
+
+@contextmanager
+def _serving(product: Product) -> Iterator[tuple[str, psutil.Process]]:
+    with product.start("serve", "--port", "0", stdout=subprocess.PIPE) as server:
+        try:
+            assert server.stdout
+            if not (link := server.stdout.readline().strip()):
+                raise BenchmarkError("`serve` did not start.")
+            yield link, psutil.Process(server.pid)
+        finally:
+            server.terminate()
+
+
+class _Crowd:
+    def __init__(self, link: str) -> None:
+        self.errors: list[str] = []
+        self.milliseconds: defaultdict[str, list[float]] = defaultdict(list)
+        self.seconds = 0.0
+        self._link, self._url = link, link.partition("/sign-in")[0]
+        self._browser = httpx2.AsyncClient(base_url=self._url, timeout=PATIENCE_SECONDS)
+
+    async def run(self, asked: Sequence[str]) -> None:
+        async with self._browser:
+            await self._browser.post("/sign-in", data={"token": self._link})
+            start = time.perf_counter()
+            async with anyio.create_task_group() as clients:
+                for number in range(CLIENTS):
+                    clients.start_soon(self._visit, number, asked[number::CLIENTS])
+            self.seconds = time.perf_counter() - start
+
+    async def _visit(self, number: int, asked: Sequence[str]) -> None:
+        app = OAuthApp(
+            f"Client {number}",
+            store=InMemoryOAuthStore(),
+            redirect_uri="https://assistant.example/{issuer_hash}/callback",
+            authorization_handler=self._consent,
+        )
+        auth = app.auth(url := f"{self._url}/mcp", user_id="owner")
+        try:
+            async with (
+                httpx2.AsyncClient(auth=auth, timeout=PATIENCE_SECONDS) as http,
+                Client(streamable_http_client(url, http_client=http)) as client,
+            ):
+                for count, query in enumerate(asked, 1):
+                    await self._look_up(client, query)
+                    if count % 3 == 0:
+                        await self._write(client, f"{number}-{count}", asked[:count])
+                        await auth.refresh()
+            await auth.delete_tokens()
+        except Exception as error:  # of any kind, it is what this section counts
+            self.errors.append(repr(error))
+
+    async def _look_up(self, client: Client, query: str) -> None:
+        found = await self._call(client, "search", query=query)
+        results = (found.structured_content or {}).get("results", [])
+        for result in [each for each in results if "/turns/" in each["url"]][:1]:
+            await self._call(client, "fetch", id=result["id"])
+            await self._call(client, "replay", id=result["id"], tools=True)
+
+    async def _write(self, client: Client, name: str, said: Sequence[str]) -> None:
+        messages = [{"role": "user", "text": text} for text in said]
+        await self._call(client, "save_conversation", messages=messages)
+        path = f"/memories/{name}.md"
+        await self._call(client, "memory", command="create", path=path, file_text=said[-1])
+
+    async def _call(self, client: Client, tool: str, **arguments: Any) -> types.CallToolResult:
+        start = time.perf_counter()
+        result = await client.call_tool(tool, arguments)
+        self.milliseconds[tool].append(1000 * (time.perf_counter() - start))
+        if result.is_error:
+            self.errors.append(f"{tool}: {result.content}")
+        return result
+
+    async def _consent(self, auth: UserAuth, challenge: Challenge | None) -> None:
+        request = await auth.start_authorization(challenge)
+        page = await self._browser.get(request.url, follow_redirects=True)
+        [csrf, *_] = re.findall(r'name="csrf" value="(\w+)"', page.text)
+        form = {"csrf": csrf, "decision": "allow", "scope": list(SCOPES)}
+        answer = await self._browser.post(page.url, data=form)
+        await auth.finish_authorization(answer.headers["location"])
