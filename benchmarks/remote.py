@@ -36,7 +36,7 @@ def run(bench: Bench) -> Result:
     with bench.scratch() as folder:
         product = Product(folder, bench.models)
         # The clients write, and other sections share the store.
-        for file in bench.searchable.store.folder.glob("history.db*"):
+        for file in bench.searchable.store.folder.glob("*.db*"):
             shutil.copy(file, product.store.folder)
         with _serving(product) as (link, server):
             crowd = _Crowd(link)
