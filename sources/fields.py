@@ -41,3 +41,10 @@ def time_field(record: Record, name: str) -> int | None:
     if written not in (None, "") and at is None:
         raise BadRecordError(f"`{name}` is not an RFC 3339 time")
     return at
+
+
+def objects_field(record: Record, name: str) -> list[dict[str, Any]]:
+    listed = record.get(name) or []
+    if not isinstance(listed, list) or not all(isinstance(each, dict) for each in listed):
+        raise BadRecordError(f"`{name}` is not a list of objects")
+    return listed

@@ -1,5 +1,6 @@
 """`forget`: what a request stands for, in history and in knowledge, and carrying it out."""
 
+import shutil
 import sqlite3
 import sys
 from contextlib import closing
@@ -106,6 +107,7 @@ def scrub(shelf: Shelf, db: sqlite3.Connection) -> None:
     """Remove every trace of deleted text. History's mark of unfinished work stands for both."""
     if editing.needs_scrub(db) and shelf.home.knowledge.exists():
         _scrub_knowledge(shelf.knowledge)
+        shutil.rmtree(shelf.home.code_cache, ignore_errors=True)  # it has paths and names
     editing.scrub(db, shelf.home.store)
 
 

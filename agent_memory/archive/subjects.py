@@ -3,6 +3,7 @@
 from collections.abc import Iterator
 from typing import Any
 
+from agent_memory.code import keeping as code
 from agent_memory.errors import UserError
 from agent_memory.knowledge.caller import Caller
 from agent_memory.knowledge.database import Database, Sql
@@ -16,6 +17,7 @@ from sources.fields import BadRecordError, text_field
 SUBJECTS: list[Subject] = [
     memory,
     sync,
+    code,
 ]
 RECORD_TYPES = {subject.RECORD_TYPE: subject for subject in SUBJECTS}
 

@@ -7,7 +7,7 @@ import click
 
 from agent_memory.cli import options
 from agent_memory.cli.terminal import show, show_json
-from agent_memory.code import recalling, showing
+from agent_memory.code import impact, recalling, showing, showing_impact
 from agent_memory.code.anchors import Anchors
 from agent_memory.recall.shelf import Shelf
 
@@ -55,3 +55,32 @@ def recall(ref: str, json: bool) -> None:
     with _anchors() as anchors:
         found = recalling.recall(anchors, ref)
     show_json(showing.recall_json(found)) if json else show(showing.recall_text(found))
+
+
+@code.command()
+@click.argument("ref")
+@options.json
+def expand(ref: str, json: bool) -> None:
+    """Show a symbol's callers and callees. It needs codegraph."""
+    with _anchors() as anchors:
+        found = impact.expand(anchors, ref)
+    if json:
+        show_json(showing_impact.expansion_json(found))
+    else:
+        show(showing_impact.expansion_text(found))
+
+
+@code.command()
+@click.argument("ref", required=False)
+@options.json
+def affected(ref: str | None, json: bool) -> None:
+    """Show what a change reaches, and what is attached there. It needs codegraph.
+
+    REF may also be a task's id. Without one, the change is all that is not committed.
+    """
+    with _anchors() as anchors:
+        found = impact.affected(anchors, ref)
+    if json:
+        show_json(showing_impact.affected_json(found))
+    else:
+        show(showing_impact.affected_text(found))

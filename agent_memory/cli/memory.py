@@ -26,9 +26,8 @@ from agent_memory.memory.model import (
     Type,
     Version,
     as_json,
-    folder_of,
-    names_a_memory,
 )
+from agent_memory.memory.naming import full_path
 from agent_memory.memory.showing import about
 from agent_memory.plain import counted, one_line, printable
 from agent_memory.recall.remembered import matching_projects
@@ -79,7 +78,7 @@ def list_(folder: str, project: str | None, type: Type | None, deleted: bool, js
 def show_(path: str, version: int | None, json: bool) -> None:
     """Show a memory. `agent-memory replay PATH` shows the conversation that it came from."""
     memories = _open()
-    path = _full(memories, path)
+    path = full_path(memories, path)
     if version:
         old = memories.version(path, version)
         described, text, facts = version_json(old), old.text, [_heading(old)]
@@ -122,7 +121,7 @@ def edit(
     Given only a type or links for a memory that exists, it sets them and opens no editor.
     """
     memories = _open()
-    old = memories.lookup(path := _full(memories, path))
+    old = memories.lookup(path := full_path(memories, path))
     links = [_link(memories, r, target) for r in RELATIONS for target in linked[r]]
     unlinks = [_link(memories, r, target) for r in RELATIONS for target in unlink]
     facts, version = Facts(type, links, unlinks), old.version if old else 0
@@ -169,7 +168,7 @@ def _read(source: str) -> str:
 def pin(path: str, json: bool) -> None:
     """Put a memory's whole text in every start note. Agents can then no longer change it."""
     memories = _open()
-    _report(memories, "Pinned", [pinned := memories.pin(_full(memories, path))], json)
+    _report(memories, "Pinned", [pinned := memories.pin(full_path(memories, path))], json)
     projects = ("", pinned.project or memories.caller.project)
     together = [each for each in memories.under() if each.pinned and each.project in projects]
     if (size := sum(len(memories.read(m.id).text.encode()) for m in together)) > PINNED_BYTES:
@@ -185,7 +184,7 @@ def pin(path: str, json: bool) -> None:
 def unpin(path: str, json: bool) -> None:
     """Make a pinned memory an ordinary one again."""
     memories = _open()
-    _report(memories, "Unpinned", [memories.pin(_full(memories, path), False)], json)
+    _report(memories, "Unpinned", [memories.pin(full_path(memories, path), False)], json)
 
 
 @memory.command()
@@ -195,7 +194,12 @@ def unpin(path: str, json: bool) -> None:
 def rename(path: str, to: str, json: bool) -> None:
     """Move a memory or a folder."""
     memories = _open()
-    _report(memories, "Moved to", memories.rename(_full(memories, path), _full(memories, to)), json)
+    _report(
+        memories,
+        "Moved to",
+        memories.rename(full_path(memories, path), full_path(memories, to)),
+        json,
+    )
 
 
 @memory.command()
@@ -204,7 +208,7 @@ def rename(path: str, to: str, json: bool) -> None:
 def delete(path: str, json: bool) -> None:
     """Delete a memory or a folder. `restore` undoes it; `agent-memory forget` is for good."""
     memories = _open()
-    _report(memories, "Deleted", memories.delete(_full(memories, path)), json)
+    _report(memories, "Deleted", memories.delete(full_path(memories, path)), json)
 
 
 @memory.command()
@@ -213,7 +217,7 @@ def delete(path: str, json: bool) -> None:
 def history(path: str, json: bool) -> None:
     """Show each version of a memory: who wrote it, and what changed."""
     memories = _open()
-    versions = memories.history(_full(memories, path))
+    versions = memories.history(full_path(memories, path))
     if json:
         show_json({"versions": list(map(version_json, versions)), **AS_QUOTATION})
         return
@@ -232,7 +236,7 @@ def history(path: str, json: bool) -> None:
 def restore(path: str, version: int | None, json: bool) -> None:
     """Bring back a version. By default it undoes the deletion, or the last change."""
     memories = _open()
-    _report(memories, "Restored", [memories.restore(_full(memories, path), version)], json)
+    _report(memories, "Restored", [memories.restore(full_path(memories, path), version)], json)
 
 
 @memory.command()
@@ -254,22 +258,13 @@ def _open() -> Memories:
     return Memories(shelf, options.caller(shelf))
 
 
-def _full(memories: Memories, path: str) -> str:
-    if path.startswith("/") or names_a_memory(path):
-        return path
-    places = [f"{folder_of(memories.caller.project or '')}/{path}", f"{ROOT}/{path}"]
-    places = places[path.startswith("projects/") :]
-    found = [p for deleted in (False, True) for p in places if memories.lookup(p, deleted)]
-    return next(iter(found or filter(memories.under, places)), places[0])
-
-
 def _link(memories: Memories, relation: Any, target: str) -> Link:
     is_ref = relation == "cites" or parse_ref(target)
-    return Link(relation, target if is_ref else _full(memories, target))
+    return Link(relation, target if is_ref else full_path(memories, target))
 
 
 def _chosen(memories: Memories, folder: str, project: str | None) -> list[Memory]:
-    found = memories.under(_full(memories, folder))
+    found = memories.under(full_path(memories, folder))
     if not project:
         return found
     with memories.db.reading() as sql:

@@ -66,7 +66,9 @@ def recall(anchors: Anchors, ref: str) -> Recalled:
     symbol, own = anchors.lookup(ref)
     if symbol.kind == "repository":
         related = anchors.near(None)
-    elif own and not own[0].match.symbol and symbol.kind != "file":
+    elif symbol.kind == "file":  # with what it has lost
+        related = anchors.near([symbol.path])
+    elif own and not own[0].match.symbol:
         related = own
     else:
         related = touching(anchors, [symbol])
@@ -85,15 +87,18 @@ def _described(anchors: Anchors, symbol: Symbol, own: Sequence[Located]) -> Reca
 
 
 def touching(anchors: Anchors, symbols: Sequence[Symbol]) -> list[Located]:
-    """The anchors that are or may be at, in or around these. A file keeps those that it lost."""
-    files = {symbol.path for symbol in symbols if symbol.kind == "file"}
+    """The anchors that are or may be at, in or around these."""
 
     def touches(match: Match) -> bool:
         places = [match.symbol] if match.symbol else match.candidates
-        return any(place.overlaps(symbol) for place in places for symbol in symbols)
+        return any(
+            place.overlaps(symbol) or (place.kind, place.path) == ("file", symbol.path)
+            for place in places
+            for symbol in symbols
+        )
 
     near = anchors.near([symbol.path for symbol in symbols])
-    return [each for each in near if each.symbol.path in files or touches(each.match)]
+    return [each for each in near if touches(each.match)]
 
 
 def knowledge_on(anchors: Anchors, located: Sequence[Located]) -> list[Known]:

@@ -28,14 +28,13 @@ def by_ids(sql: Sql, ids: Collection[str]) -> list[Anchor]:
     return select(sql, f"id IN {marks(len(ids))}", *ids)
 
 
-def add(sql: Sql, anchor: Anchor) -> None:
+def add(sql: Sql, anchor: Anchor) -> bool:
+    """Whether any of it was news."""
     sql.run("INSERT INTO anchors VALUES (?, ?, ?, ?, ?) ON CONFLICT DO NOTHING", *anchor[:5])
-    for sighting in anchor.sightings:
-        add_sighting(sql, anchor.id, sighting)
+    return sum(add_sighting(sql, anchor.id, sighting) for sighting in anchor.sightings) > 0
 
 
 def add_sighting(sql: Sql, id: str, sighting: Sighting) -> bool:
-    """Whether it was news: the anchor had not been seen there, or not so lately."""
     symbol, head, lookalikes, at = sighting
     others = json.dumps([each.row() for each in lookalikes])
     changed = sql.run(
@@ -79,6 +78,7 @@ def anchors_of(sql: Sql, target: str) -> list[Anchor]:
 
 
 def erase(sql: Sql, id: str) -> None:
+    """An anchor, or the attachments of a memory or a task."""
     sql.run("DELETE FROM anchors WHERE id = ?", id)
     sql.run("DELETE FROM anchor_sightings WHERE anchor = ?", id)
-    sql.run("DELETE FROM anchor_attachments WHERE anchor = ?", id)
+    sql.run("DELETE FROM anchor_attachments WHERE anchor = ? OR target = ?", id, id)

@@ -1,12 +1,20 @@
 """What can be attached to code: memories and tasks."""
 
+import re
 from collections.abc import Collection
 from typing import NamedTuple
 
 from agent_memory.knowledge.caller import Caller
+from agent_memory.knowledge.database import marks
+from agent_memory.knowledge.projects import hidden_projects
 from agent_memory.memory import store as memory_store
 from agent_memory.memory.memories import Memories
+from agent_memory.memory.naming import full_path
 from agent_memory.recall.shelf import Shelf
+from agent_memory.work import store as work_store
+from agent_memory.work.model import ID_PREFIX, OPEN
+from agent_memory.work.work import Work
+from pipeline.refs import ALPHABET
 
 
 class Target(NamedTuple):
@@ -14,25 +22,33 @@ class Target(NamedTuple):
     type: str  # a memory's, or `task`
     summary: str
     path: str | None  # of a memory
-    remarks: list[str]  # as that it is superseded, or done
+    remarks: list[str]  # as that it is superseded, or a task's status
     is_past: bool
 
 
+def names_a_task(name: str) -> bool:
+    return bool(re.fullmatch(rf"{ID_PREFIX}_[{ALPHABET}]{{10}}", name.strip()))
+
+
 def target_id(shelf: Shelf, caller: Caller, name: str) -> str:
-    return Memories(shelf, caller).find(name.strip()).id
+    memories = Memories(shelf, caller)
+    if (name := name.strip()).startswith(f"{ID_PREFIX}_") and "." not in name:
+        return str(Work(shelf, caller).do("show_task", {"task": name})["task"]["id"])
+    return memories.find(full_path(memories, name)).id
 
 
 def targets(shelf: Shelf, caller: Caller, ids: Collection[str]) -> dict[str, Target]:
     """Less those that are deleted, or hidden from the caller."""
-    memories = Memories(shelf, caller)
+    memories, found = Memories(shelf, caller), {}
     with shelf.knowledge.reading() as sql:
-        found = memories.visible(list(memory_store.by_ids(sql, ids).values()))
-        standings = memories.standings(found)
-    return {
-        each.id: Target(
-            *(each.id, each.type, each.summary, each.path),
-            remarks=standings[each.id].remarks(),
-            is_past=bool(standings[each.id].superseded_by),
-        )
-        for each in found
-    }
+        visible = memories.visible(list(memory_store.by_ids(sql, ids).values()))
+        standings, hidden = memories.standings(visible), hidden_projects(sql, shelf.hidden)
+        tasks = work_store.select(sql, f"id IN {marks(len(ids))}", *ids)
+    for each in visible:
+        standing = standings[each.id].remarks(), bool(standings[each.id].superseded_by)
+        found[each.id] = Target(each.id, each.type, each.summary, each.path, *standing)
+    for task in tasks:
+        if task.project not in hidden:
+            standing = [task.status], task.status not in OPEN
+            found[task.id] = Target(task.id, "task", task.title, None, *standing)
+    return found

@@ -6,12 +6,12 @@ from agent_memory.mcp.tool import Arguments, Desk, Tool, text, texts
 
 def _run(desk: Desk, arguments: Arguments) -> str:
     # Loaded at the first call: most sessions make none.
-    from agent_memory.code import showing
+    from agent_memory.code import impact, showing, showing_impact
     from agent_memory.code.anchors import Anchors
     from agent_memory.code.recalling import anchor, recall
 
-    action, ref = arguments["action"], arguments.get("ref")
-    if not ref:
+    action, ref = arguments["action"], arguments.get("ref", "")
+    if not ref and action != "affected":
         raise UserError(f"`{action}` needs ref.")
     changes = {name: arguments[name] for name in _CHANGES if arguments.get(name)}
     if changes and action != "anchor":
@@ -19,7 +19,11 @@ def _run(desk: Desk, arguments: Arguments) -> str:
     with Anchors(desk.library, desk.caller) as anchors:
         if action == "anchor":
             return showing.anchor_text(anchor(anchors, ref, **changes))
-        return showing.recall_text(recall(anchors, ref))
+        if action == "recall":
+            return showing.recall_text(recall(anchors, ref))
+        if action == "expand":
+            return showing_impact.expansion_text(impact.expand(anchors, ref))
+        return showing_impact.affected_text(impact.affected(anchors, ref))
 
 
 _CHANGES = {
@@ -32,9 +36,10 @@ CODE = Tool(
     "code",
     "Knowledge tied to this repository's code, which follows it through moves and renames."
     " `recall` before changing a symbol or file: its lessons, risks, decisions, tasks and the"
-    " sessions that changed it. `anchor` attaches knowledge.",
+    " sessions that changed it. `anchor` attaches knowledge. `expand`: callers and callees."
+    " `affected`: the impact of ref, of a task id, or with no ref of the working diff.",
     {
-        "action": text() | {"enum": ["anchor", "recall"]},
+        "action": text() | {"enum": ["anchor", "recall", "expand", "affected"]},
         "ref": text("name, Class.name, path:name, path:line, GET /route, path, anchor id, or ."),
         **_CHANGES,
     },

@@ -4,6 +4,7 @@ from collections.abc import Callable
 from functools import partial
 from typing import Any
 
+from agent_memory.code.attached import attaching
 from agent_memory.mcp.tool import Arguments, Desk, Tool, needed, text, texts
 from agent_memory.memory import lines
 from agent_memory.memory.memories import Facts, Memories
@@ -17,6 +18,9 @@ class _Commands:
         self._caller = desk.caller
         self._seen = desk.seen
         self._arguments = arguments
+        self._attaching = partial(
+            attaching, desk.library, desk.caller, arguments.get("anchors", ())
+        )
 
     def view(self) -> str:
         path, span = self._arguments.get("path", ROOT), self._arguments.get("view_range")
@@ -32,11 +36,14 @@ class _Commands:
         # Nobody's words are replaced by a writer who has not read them.
         is_own = old and (old.agent, old.session) == (caller.agent, caller.session)
         expected = self._seen.get(old.id, old.version if is_own else 0) if old else 0
-        memory = self._memories.create(path, file_text, self._facts(), expected)
+        with self._attaching() as attach:
+            memory = self._memories.create(path, file_text, self._facts(), expected)
+            anchored = attach(memory.id)
         self._seen[memory.id] = memory.version
         if not old or old.version == memory.version:
-            return self._said("Saved" if old else "Created", memory)
-        return f"{self._said('Replaced', memory)} Version {old.version} is kept in its history."
+            return self._said("Saved" if old else "Created", memory) + anchored
+        kept = f" Version {old.version} is kept in its history."
+        return self._said("Replaced", memory) + kept + anchored
 
     def str_replace(self) -> str:
         path, old = self._need("path", "old_str")
@@ -63,9 +70,11 @@ class _Commands:
         return f"Renamed. It is now {_named(moved)}."
 
     def _edit(self, path: str, change: Callable[[str], str], expected: int | None = None) -> str:
-        memory = self._memories.edit(path, change, self._facts(), expected)
+        with self._attaching() as attach:
+            memory = self._memories.edit(path, change, self._facts(), expected)
+            anchored = attach(memory.id)
         self._follow(memory)
-        return self._said("Edited", memory)
+        return self._said("Edited", memory) + anchored
 
     def _follow(self, memory: Memory) -> None:
         """The caller knows its own change, but not one that came before it."""
@@ -106,7 +115,7 @@ MEMORY = Tool(
     "Notes that all the user's agents share and later sessions are shown. /memories/ applies"
     " everywhere and /memories/projects/<key>/ to one project; view /memories for this one's key."
     " Save what a later session should know, one topic to a file, the gist in the first line."
-    " `link` sets only type and links.",
+    " `link` sets only type, links and anchors.",
     {
         "command": text()
         | {"enum": ["view", "create", "str_replace", "insert", "delete", "rename", "link"]},
@@ -124,6 +133,7 @@ MEMORY = Tool(
         "supersedes": texts("Paths of memories"),
         "supports": texts(),
         "contradicts": texts(),
+        "anchors": texts("Code that it is about: names, path:line, routes or files"),
     },
     _run,
     required=("command",),

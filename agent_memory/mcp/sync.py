@@ -1,9 +1,11 @@
 """The `sync` tool: what the command does, and a way for an agent to read entries one by one."""
 
 from collections.abc import Iterable
+from functools import partial
 from typing import Any, get_args
 
-from agent_memory.mcp.tool import Arguments, Desk, Tool, needed, text
+from agent_memory.code.attached import attaching
+from agent_memory.mcp.tool import Arguments, Desk, Tool, needed, text, texts
 from agent_memory.memory.model import TYPES
 from agent_memory.memory.showing import VIEW_BYTES
 from agent_memory.plain import one_line, quoted
@@ -25,6 +27,9 @@ class _Actions:
     def __init__(self, desk: Desk, arguments: Arguments) -> None:
         self._sync = Sync(desk.library, desk.caller)
         self._arguments = arguments
+        self._attaching = partial(
+            attaching, desk.library, desk.caller, arguments.get("anchors", ())
+        )
 
     def import_notes(self) -> str:
         return self._report(Report(self._sync, self._sync.import_notes()), "conflict", "behind")
@@ -55,8 +60,10 @@ class _Actions:
         )
 
     def record(self) -> str:
-        memory = self._sync.record(*self._need("entry", "text", "type"))
-        return f"Recorded {memory.path} ({memory.type}, id {memory.id}). `record` more, or `done`."
+        with self._attaching() as attach:
+            memory = self._sync.record(*self._need("entry", "text", "type"))
+            said = f"Recorded {memory.path} ({memory.type}, id {memory.id}).{attach(memory.id)}"
+        return f"{said} `record` more, or `done`."
 
     def done(self) -> str:
         self._sync.finish(*self._need("entry"))
@@ -119,6 +126,7 @@ SYNC = Tool(
         "entry": text(),
         "type": text() | {"enum": list(TYPES)},
         "text": text(),
+        "anchors": texts("Code that it is about"),
         "keep": text() | {"enum": list(get_args(Side))},
         "cursor": {"type": "integer", "minimum": 0},
     },

@@ -23,7 +23,14 @@ from agent_memory.plain import counted
 from agent_memory.times import rfc3339
 from pipeline.redaction import Redactor
 from pipeline.refs import REF
-from sources.fields import BadRecordError, choice_field, flag_field, text_field, time_field
+from sources.fields import (
+    BadRecordError,
+    choice_field,
+    flag_field,
+    objects_field,
+    text_field,
+    time_field,
+)
 
 RECORD_TYPE = "memory"
 
@@ -135,7 +142,7 @@ def _redacted(version: Version, redactor: Redactor) -> Version:
 def _parse(record: dict[str, Any], redactor: Redactor) -> tuple[Memory, list[Version]]:
     id, name = text_field(record, "id") or "", redactor.redact(text_field(record, "name") or "")
     project, origin = text_field(record, "project") or "", text_field(record, "origin")
-    versions = [_redacted(_version(each), redactor) for each in _objects(record, "versions")]
+    versions = [_redacted(_version(each), redactor) for each in objects_field(record, "versions")]
     if not (ID.fullmatch(id) and name and versions):
         raise BadRecordError("a memory needs a valid `id`, `name` and `versions`")
     parts = segments(f"{folder_of(project)}/{name}")
@@ -151,7 +158,7 @@ def _version(record: dict[str, Any]) -> Version:
     text, at = text_field(record, "text"), time_field(record, "at")
     if text is None or at is None or len(text.encode()) > MAX_STORED_BYTES:
         raise BadRecordError("a version needs an `at`, and a `text` within the limit")
-    links = tuple(dict.fromkeys(map(_link, _objects(record, "links"))))
+    links = tuple(dict.fromkeys(map(_link, objects_field(record, "links"))))
     action, path = text_field(record, "action") or "edit", text_field(record, "path") or ""
     writer = text_field(record, "agent"), text_field(record, "session")
     return Version(0, action, path, choice_field(record, "type", TYPES), links, *writer, at, text)
@@ -162,10 +169,3 @@ def _link(record: dict[str, Any]) -> Link:
     if not (REF if link.relation == "cites" else ID).fullmatch(link.target):
         raise BadRecordError("a link's `target` is not a ref or a memory's id")
     return link
-
-
-def _objects(record: dict[str, Any], name: str) -> list[dict[str, Any]]:
-    listed = record.get(name) or []
-    if not isinstance(listed, list) or not all(isinstance(each, dict) for each in listed):
-        raise BadRecordError(f"`{name}` is not a list of objects")
-    return listed

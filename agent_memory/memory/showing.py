@@ -3,7 +3,9 @@
 from collections import Counter
 from collections.abc import Sequence
 
+from agent_memory.code.attached import code_of
 from agent_memory.errors import UserError
+from agent_memory.knowledge.projects import hidden_projects
 from agent_memory.memory import lines
 from agent_memory.memory.index_note import index_line
 from agent_memory.memory.memories import Memories, Reading
@@ -33,6 +35,9 @@ def about(memories: Memories, reading: Reading) -> list[str]:
     for relation in RELATIONS:
         targets = memories.targets(reading, relation)
         said += [f"{relation.capitalize()} {', '.join(targets)}"] if targets else []
+    with memories.db.reading() as sql:
+        code = code_of(sql, memory.id, hidden_projects(sql, memories.shelf.hidden))
+    said += [f"Anchored to {', '.join(each['ref'] for each in code)}"] if code else []
     return said + [remark[0].upper() + remark[1:] for remark in reading.standing.remarks()]
 
 

@@ -91,6 +91,7 @@ def history(result: Data) -> list[str]:
         "Depends on:": [", ".join(task["depends_on"])] * bool(task["depends_on"]),
         "Blockers:": [quoted(each["reason"]) for each in task["blockers"]],
         "Plan:": list(map(_step, task["steps"])),
+        "Code, as last seen:": _code(result),
         "Iterations:": [_iteration(each, 20_000) for each in result["iterations"]],
         "Audit trail:": list(map(_event, result["events"])),
     }
@@ -124,6 +125,7 @@ def _sections(result: Data, most: int) -> Iterator[tuple[str, list[str]]]:
     recent = [_iteration(each, most) for each in reversed(result["iterations"])]
     yield "Recent iterations, newest first (`replay` shows their turns):", recent
     yield "Goal:", [excerpt(task["goal"], 2 * most)] if task["goal"] else []
+    yield "Its code, as last seen (`code` `recall` has what is known of it):", _code(result)
     yield "Plan:", list(map(_step, steps.values())) * (len(steps) > len(result["next_steps"][:5]))
     lessons = [
         f"{each['path']} ({each['type']}): {each['summary']}" for each in result.get("lessons", ())
@@ -131,6 +133,10 @@ def _sections(result: Data, most: int) -> Iterator[tuple[str, list[str]]]:
     yield "Lessons that may apply:", [quoted(one_line(line)) for line in lessons]
     others = [f"{each['id']} ({each['status']}): {each['title']}" for each in result["others"]]
     yield f"Other tasks (in all: {tally(result['counts'])}):", [quoted(one_line(o)) for o in others]
+
+
+def _code(result: Data) -> list[str]:
+    return [quoted(one_line(f"{each['ref']} ({each['anchor']})")) for each in result["code"]]
 
 
 def _facts(task: Data) -> str:

@@ -6,6 +6,7 @@ from functools import cached_property
 from itertools import islice
 from typing import Any
 
+from agent_memory.code.attached import code_of
 from agent_memory.errors import UserError
 from agent_memory.knowledge.caller import Caller
 from agent_memory.knowledge.database import Sql, marks
@@ -114,6 +115,7 @@ class Work:
         task = self._target(sql, given)
         return self._standing(sql, task) | {
             "iterations": self._with_turns(store.iterations(sql, task.id)),
+            "code": code_of(sql, task.id, self._hidden),
             "events": list(map(event_data, store.events(sql, task.id))),
         }
 
@@ -134,6 +136,7 @@ class Work:
         return self._standing(sql, task) | {
             "reason": reason,
             "iterations": self._with_turns(recent),
+            "code": code_of(sql, task.id, self._hidden),
             "others": [
                 {"id": each.id, "title": each.title, "status": each.status} for each in others
             ],

@@ -21,6 +21,8 @@ def settle(account, entries):
         balance += round_half_even(entry.amount)
     return Statement(account.number, balance)
 """
+RENAMED = SETTLE.replace("def settle", "def close_books")
+EDITED = SETTLE.replace("round_half_even", "round_up")
 NOTIFY = """\
 def notify(customer, template):
     message = render(template, customer.locale)

@@ -5,18 +5,11 @@ from textwrap import indent
 import pytest
 
 from agent_memory.errors import UserError
-from tests.agent_memory.code.repos import NOTIFY, SETTLE, Repo
+from tests.agent_memory.code.repos import EDITED, NOTIFY, RENAMED, SETTLE, Repo
 from tests.support import git
 
-RENAMED = SETTLE.replace("def settle", "def close_books")
-EDITED = SETTLE.replace("round_half_even", "round_up")
 STRANGER = "def settle(dispute):\n    court.file(dispute.claim, judge=pick_one())\n"
 STUBS = "class {}:\n    def close(self):\n        pass\n"
-
-
-@pytest.fixture
-def repo(tmp_path):
-    return Repo(tmp_path / "shop").commit({"ledger.py": SETTLE + NOTIFY})
 
 
 @pytest.fixture(params=["uncommitted", "committed"])

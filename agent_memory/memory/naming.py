@@ -1,0 +1,13 @@
+"""A memory as people name it: a bare name is looked for in this project, and then everywhere."""
+
+from agent_memory.memory.memories import Memories
+from agent_memory.memory.model import ROOT, folder_of, names_a_memory
+
+
+def full_path(memories: Memories, path: str) -> str:
+    if path.startswith("/") or names_a_memory(path):
+        return path
+    places = [f"{folder_of(memories.caller.project or '')}/{path}", f"{ROOT}/{path}"]
+    places = places[path.startswith("projects/") :]
+    found = [p for deleted in (False, True) for p in places if memories.lookup(p, deleted)]
+    return next(iter(found or filter(memories.under, places)), places[0])

@@ -1,0 +1,74 @@
+"""`expand` and `affected`. Each run of the real codegraph takes most of a second."""
+
+import re
+
+import pytest
+
+from agent_memory.code import impact, showing_impact
+from agent_memory.errors import UserError
+from tests.agent_memory.code.repos import EDITED, NOTIFY, SETTLE, Repo
+from tests.real_codegraph import SHOP
+from tests.support import call_tool, configure
+
+
+@pytest.fixture
+def shop(indexed_shop, monkeypatch):
+    monkeypatch.chdir(indexed_shop)
+    return Repo(indexed_shop)
+
+
+@pytest.fixture
+def absent(repo):
+    configure('[code]\ncodegraph = "/nowhere/codegraph"')
+
+
+def refused(repo, ref=None):
+    with repo.anchors() as anchors, pytest.raises(UserError) as caught:
+        showing_impact.affected_json(impact.affected(anchors, ref))
+    return caught.value
+
+
+def test_expand_gives_callers_and_callees(shop):
+    callers, callees = call_tool("code", action="expand", ref="billing.py:settle").split("Callees")
+    assert "function pay (checkout.py:4)" in callers
+    assert "close_day" not in callers
+    assert callees == ":\n- function fee (billing.py:1)"
+
+
+def test_the_working_diff_reaches_callers_tests_and_their_knowledge(shop):
+    shop.learn("Charges the card", "pay", type="risk")
+    shop.learn("Beside the point", "fee")
+    shop.write({"billing.py": SHOP["billing.py"].replace("amount - fee", "amount + fee")})
+    reply = call_tool("code", action="affected")
+    assert "Changes:\n- settle (billing.py:5)\nReaches:" in reply
+    assert "Tests:\n- tests/test_checkout.py" in reply
+    assert "risk on pay (checkout.py:4): Charges the card" in reply
+    assert "Beside the point" not in reply
+    assert "codegraph sync" in reply
+
+
+def test_without_codegraph_there_is_an_error_with_the_fix_and_what_is_known(repo, absent):
+    repo.learn("Rounds to even", "settle")
+    repo.learn("Retries", "notify")
+    assert refused(repo).code == "codegraph_absent"
+    repo.write({"ledger.py": EDITED})
+    details = refused(repo).details
+    assert details["fix"] in call_tool("code", action="expand", ref="settle")
+    assert [each["name"] for each in details["changed"]] == ["settle", "notify"]
+    known = {each["summary"]: each["state"] for each in details["knowledge"]}
+    assert known == {"Rounds to even": "changed", "Retries": "gone"}
+
+
+def test_an_edit_outside_every_symbol_is_a_change_to_the_file_alone(repo, absent):
+    repo.learn("Rounds to even", "settle")
+    repo.learn("Keep it importable", "ledger.py")
+    details = refused(repo.write({"ledger.py": f"import os\n{SETTLE}{NOTIFY}"})).details
+    assert [each["kind"] for each in details["changed"]] == ["file"]
+    assert [each["summary"] for each in details["knowledge"]] == ["Keep it importable"]
+
+
+def test_a_task_stands_for_its_code(repo, absent):
+    task = re.search(r"task_\w+", call_tool("work", action="create_task", title="Add fees"))[0]
+    assert "Attach some" in str(refused(repo, task))
+    repo.anchor("notify", attach=[task])
+    assert [each["name"] for each in refused(repo, task).details["changed"]] == ["notify"]
