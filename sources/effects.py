@@ -21,13 +21,13 @@ _EDITORS = frozenset({
 })  # fmt: skip
 _PATCHERS = frozenset({"applypatch", "patch"})
 
-_COMMAND_KEYS = ("command", "cmd", "CommandLine")
+COMMAND_KEYS = ("command", "cmd", "CommandLine")
 _BACKGROUND_KEYS = ("run_in_background", "is_background", "background")
-_PATH_KEYS = (
+PATH_KEYS = (
     "file_path", "filePath", "path", "target_file", "TargetFile", "notebook_path",
     "target_notebook",
 )  # fmt: skip
-_PATCH_KEYS = ("input", "patch", "patchText")
+PATCH_KEYS = ("input", "patch", "patchText")
 _PATCHED = re.compile(r"\n\*\*\* (?:(?:Add|Update|Delete) File|Move to): *(.*\S)")
 
 
@@ -35,14 +35,14 @@ def effects_of(key: int, tool: str, arguments: Any) -> list[Effect]:
     """For the call that is the turn `key`. What a shell command does to files is not known."""
     given = arguments if isinstance(arguments, dict) else {"input": arguments}
     name, tool = tool, tool.lower().replace("_", "")
-    if tool in _SHELLS and (command := command_line(_first(given, _COMMAND_KEYS))):
+    if tool in _SHELLS and (command := command_line(_first(given, COMMAND_KEYS))):
         patch = command if "apply_patch" in command else ""
         command += " &" * _is_in_background(given)  # its result says only that it started
         return _patched(key, patch, given) or effects_of_command(key, command)
-    if tool in _PATCHERS and isinstance(patch := _first(given, _PATCH_KEYS), str):
+    if tool in _PATCHERS and isinstance(patch := _first(given, PATCH_KEYS), str):
         return _patched(key, patch, given)
     if tool in _EDITORS and given.get("command") != "view":
-        path = _first(given, _PATH_KEYS)
+        path = _first(given, PATH_KEYS)
         return [Effect(key, "edit", path)] if isinstance(path, str) else []
     return [Effect(key, "fetch", item) for item in fetched_by_tool(name, given)]
 

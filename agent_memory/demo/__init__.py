@@ -24,7 +24,9 @@ def _batches() -> Iterator[Batch]:
     for told in json.loads(files(__name__).joinpath("history.json").read_bytes())["sessions"]:
         session = Session(told["agent"], told["id"], told["project"], title=told["title"])
         session.project = session.cwd
-        start = now() - told["days_ago"] * DAY
+        if "parent" in told:
+            session.parent, session.relation = told["parent"], "subagent"
+        start = now() - told["days_ago"] * DAY + told.get("after_minutes", 0) * MINUTE
         turns: list[Change] = [
             Turn(
                 digest(f"{session.id}/{n}"),
@@ -32,6 +34,7 @@ def _batches() -> Iterator[Batch]:
                 t["text"],
                 start + n * MINUTE,
                 told["branch"],
+                abandoned=t.get("abandoned", False),
             )
             for n, t in enumerate(told["turns"])
         ]

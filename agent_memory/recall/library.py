@@ -9,6 +9,7 @@ from agent_memory.errors import UserError
 from agent_memory.home import Home
 from agent_memory.memory import finding
 from agent_memory.recall.blame import Blamed, blame
+from agent_memory.recall.completion import completed
 from agent_memory.recall.files import edits_of
 from agent_memory.recall.meaning import Meanings
 from agent_memory.recall.query import parse_query
@@ -116,6 +117,11 @@ class Library(Shelf):
         kept = replace(results, memories=memories).ranked[:limit]
         count = sum(isinstance(hit, MemoryHit) for hit in kept)
         return replace(results, hits=results.hits[: len(kept) - count], memories=memories[:count])
+
+    def completed(self, text: str, filters: Filters) -> str:
+        """A query that is still being typed, with its last word finished."""
+        with self.reading() as history:
+            return completed(text, MessageIndex(history.db, self._selection(history, filters)))
 
     def _selection(self, history: History, filters: Filters) -> Selection:
         ids = None

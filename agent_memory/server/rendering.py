@@ -1,5 +1,7 @@
 """Pages, from the templates beside this file. Whatever is put into one is escaped."""
 
+import shlex
+
 from jinja2 import Environment, PackageLoader, StrictUndefined
 from starlette.requests import Request
 from starlette.responses import HTMLResponse
@@ -18,6 +20,7 @@ TEMPLATES = Environment(
 )
 for _filter in (counted, duration, local, one_line, printable, project_name, rfc3339):
     TEMPLATES.filters[_filter.__name__] = _filter
+TEMPLATES.filters["shell_word"] = shlex.quote
 
 
 def render(request: Request, template: str, status: int = 200, **context: object) -> HTMLResponse:

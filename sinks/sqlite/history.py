@@ -2,9 +2,11 @@
 
 import json
 import sqlite3
+from bisect import bisect_left
 from collections import defaultdict
 from collections.abc import Collection, Iterable, Iterator
 
+from pipeline.clock import MINUTE
 from pipeline.kinds import KINDS, MESSAGE_KINDS, Kind
 from pipeline.projects import ProjectTest
 from pipeline.refs import format_ref, parse_ref
@@ -47,6 +49,14 @@ class History:
 
     def sessions_by_id(self, ids: Iterable[int]) -> dict[int, SessionRow]:
         return {each.id: each for each in self.sessions(f"id IN {EACH}", json.dumps(list(ids)))}
+
+    def parent_of(self, session: SessionRow) -> SessionRow | None:
+        return next(self.sessions("name = ?", session.parent), None)
+
+    def children_of(self, session: SessionRow) -> list[SessionRow]:
+        """Its sub-agents and forks, in the order that they began."""
+        children = self.sessions("parent = ?", session.name)
+        return sorted(children, key=lambda child: child.started_at or 0)
 
     def sessions_named(self, prefix: str) -> list[SessionRow]:
         """Those whose id, or native id, starts so. Either part of an id may be cut short."""
@@ -99,6 +109,27 @@ class History:
                 turn.flags &= ~INHERITED
         return [turn for turn in turns if turn.kind in kinds]
 
+    def stretch(self, session: SessionRow, position: int, reach: int) -> list[TurnRow]:
+        """The outline near a position: so many turns before it, and so many from it on."""
+        if session.parent:  # what is inherited is known only from the start
+            turns = self.outline(session)
+            place = bisect_left(turns, position, key=lambda turn: turn.position)
+            return turns[max(0, place - reach) : place + reach]
+        turns = []
+        for side, order in (("<", "DESC"), (">=", "ASC")):
+            sql = f"""{SELECT_TURNS} WHERE session = ? AND position {side} ?
+                      AND NOT flags & {FORGOTTEN} ORDER BY position {order} LIMIT ?"""
+            turns += [TurnRow(*row) for row in self.db.execute(sql, (session.id, position, reach))]
+        for turn in turns:
+            turn.flags &= ~INHERITED
+        return sorted(turns, key=lambda turn: turn.position)
+
+    def turn_count(self, session: SessionRow, first: int, last: int) -> int:
+        """From one position to another."""
+        sql = f"""SELECT count(*) FROM turns
+                  WHERE session = ? AND position BETWEEN ? AND ? AND NOT flags & {FORGOTTEN}"""
+        return int(self.db.execute(sql, (session.id, first, last)).fetchone()[0])
+
     def messages_back(
         self, session: SessionRow, kind: Kind, before: TurnRow | None = None
     ) -> Iterator[TurnRow]:
@@ -142,6 +173,17 @@ class History:
     def message_count(self, session: SessionRow) -> int:
         sql = f"SELECT count(*) FROM turns WHERE session = ? AND {IS_MESSAGE}"
         return int(self.db.execute(sql, (session.id,)).fetchone()[0])
+
+    def activity(self, sessions: Iterable[SessionRow], since: int) -> list[tuple[int, int, int]]:
+        """A session, the start of a quarter of an hour, and the messages written in it.
+
+        Every time zone's days are made of such quarters. A fork's copies do not count.
+        """
+        sql = f"""SELECT session, at / ?1 * ?1, count(*) FROM turns
+                  WHERE at >= ?2 AND session IN {EACH} AND {IS_MESSAGE} AND NOT flags & {INHERITED}
+                  GROUP BY 1, 2"""
+        ids = [session.id for session in sessions if (session.updated_at or 0) >= since]
+        return self.db.execute(sql, (15 * MINUTE, since, json.dumps(ids))).fetchall()
 
 
 def all_sessions(db: sqlite3.Connection) -> list[SessionRow]:

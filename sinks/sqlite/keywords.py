@@ -37,6 +37,12 @@ class Keywords:
         rows = self._db.execute(sql, (expression, *self._parameters, at_most + 1)).fetchall()
         return [turn for (turn,) in rows] if len(rows) <= at_most else []
 
+    def starting_with(self, letters: str, count: int) -> list[int]:
+        """Some messages with a word whose stem starts so. Unscored."""
+        sql = f"SELECT rowid FROM words WHERE words MATCH ? {self._among} LIMIT ?"
+        expression = f"{_quoted(letters)} *"
+        return [turn for (turn,) in self._db.execute(sql, (expression, *self._parameters, count))]
+
     def with_any(self, terms: Sequence[str], count: int) -> Scores:
         total, shares = self._estimate(terms)
         if total * sum(shares.values()) <= EXACT:
@@ -95,5 +101,9 @@ class Keywords:
 
 
 def _any_of(terms: Sequence[str]) -> str:
+    return "(" + " OR ".join(map(_quoted, terms)) + ")"
+
+
+def _quoted(term: str) -> str:
     """Inside quotes, nothing is syntax."""
-    return "(" + " OR ".join('"' + term.replace('"', " ") + '"' for term in terms) + ")"
+    return '"' + term.replace('"', " ") + '"'

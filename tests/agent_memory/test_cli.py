@@ -248,7 +248,7 @@ def test_welcome_with_no_history_uses_a_demo_in_a_separate_store():
     [setup] = [line for line in shown.splitlines() if line.endswith(" setup")]
     assert "AGENT_MEMORY_HOME" not in setup
     assert contents() == {}
-    assert len(contents(Home().folder / "demo")) == 6
+    assert len(contents(Home().folder / "demo")) == 7
 
 
 @pytest.mark.parametrize(

@@ -1,14 +1,24 @@
 """Every page of the viewer. The server puts them all behind sign-in."""
 
-from starlette.requests import Request
-from starlette.responses import Response
 from starlette.routing import Route
 
-from agent_memory.server.rendering import render
+from agent_memory.server.viewer import forget, health, memory, replay, search, sessions, work
 
-
-async def home(request: Request) -> Response:
-    return render(request, "base.html")
-
-
-ROUTES = [Route("/", home)]
+ROUTES = [
+    Route("/", sessions.sessions),
+    Route("/search", search.search),
+    Route("/sessions/{id:path}", replay.replay),
+    Route("/turns/{ref}", replay.turn),
+    Route("/turns/{ref}/fold", replay.fold),
+    Route("/turns/{ref}/text", replay.plain_text),
+    Route("/forget/{id:path}", forget.forget, methods=["GET", "POST"]),
+    Route("/memory", memory.listing),
+    Route("/memory/{id}", memory.read),
+    Route("/memory/{id}/history", memory.history),
+    Route("/memory/{id}/edit", memory.editor),
+    Route("/memory/{id}/edit", memory.save, methods=["POST"]),
+    Route("/memory/{id}/change", memory.change, methods=["POST"]),
+    Route("/work", work.board),
+    Route("/work/{id}", work.task),
+    Route("/health", health.health),
+]
