@@ -46,6 +46,10 @@ class Home:
         return self.folder / "connections.json"
 
     @property
+    def switches(self) -> Path:
+        return self.folder / "switches.json"
+
+    @property
     def plugins(self) -> Path:
         return self.folder / "plugins"
 

@@ -9,8 +9,10 @@ import click
 from agent_memory.cli import options
 from agent_memory.cli.ingest import capture
 from agent_memory.cli.options import settings
-from agent_memory.cli.terminal import show, styled, tell
+from agent_memory.cli.switching import offer_learned, switch_lines
+from agent_memory.cli.terminal import agrees, short_path, show, styled, tell
 from agent_memory.config import CodeConfig
+from agent_memory.connect.agent import Agent
 from agent_memory.connect.registry import AGENTS
 from agent_memory.errors import UserError
 from agent_memory.home import Home
@@ -47,6 +49,11 @@ def installed_parts() -> Parts:
     help="Put the hooks in this project's files, not the user's. May be repeated.",
 )
 @click.option("--limit-capture", is_flag=True, help="And capture only those projects.")
+@click.option(
+    "--memory/--no-memory",
+    default=None,
+    help="Import each agent's own memory and turn it off; or switch back. --yes implies neither.",
+)
 def setup(
     runtimes: tuple[str, ...],
     yes: bool,
@@ -57,6 +64,7 @@ def setup(
     plugin: bool,
     projects: tuple[str, ...],
     limit_capture: bool,
+    memory: bool | None,
 ) -> None:
     """Connect your agents: hooks, the MCP server, its allow list, and the service.
 
@@ -67,7 +75,8 @@ def setup(
     if plugin and (no_hooks or no_mcp):
         raise click.UsageError("A plugin holds both the hooks and the MCP server.")
     home, config = settings()
-    parts, wishes = installed_parts(), choices.Wishes(not no_hooks, not no_mcp, plugin, projects)
+    parts = installed_parts()
+    wishes = choices.Wishes(not no_hooks, not no_mcp, plugin, projects, memory)
     jobs = [choices.setting_up(parts, agent, wishes) for agent in chosen_agents(runtimes)]
     if not jobs:
         raise UserError(f"No agent was found. To connect one anyway, name it: {', '.join(AGENTS)}.")
@@ -77,17 +86,22 @@ def setup(
     further += ["Limit capture to those projects."] * limit_capture
     show(*further, "Import the history that the agents have.", "")
     if plan:
+        offer_learned(jobs, yes, plan)
         _exit_if([problem for job in jobs for problem in job.plan().problems])
         return
     if not yes and (has_changes or further):
         _confirm("Go ahead?")
     if {*projects} - {*config.capture.only_projects} and (
-        limit_capture or (not yes and _agrees("Capture only these projects, and no others?"))
+        limit_capture or (not yes and agrees("Capture only these projects, and no others?"))
     ):
         own_files.limit_capture(home, projects)
     problems = _carry_out(jobs)
+    problems += offer_learned(jobs, yes)
     problems += _start_import(home, has_service)
     _show_codegraph(config.code)
+    if memory is None and not (no_hooks or no_mcp or projects or problems):
+        jobs += (switches := _offer_switch(parts, [job.agent for job in jobs], yes))
+        problems += _carry_out(switches)
     _finish(jobs, problems, "Restart any running agent. `agent-memory doctor` tests it all.")
 
 
@@ -137,10 +151,13 @@ def uninstall(
         further.append(printable(f"DELETE the history, config and model in {parts.home.folder}."))
     show(*further or ["Nothing is connected."] * (not has_changes))
     if plan:
+        offer_learned(jobs, yes, plan)
         return
     if not yes and (has_changes or further):
         _confirm("Go ahead?")
     problems = _carry_out(jobs)
+    if not (yes and delete_data):  # unasked, it would be a copy of what is to go for good
+        problems += offer_learned(jobs, yes)
     try:
         if has_service:
             control.uninstall()
@@ -167,40 +184,42 @@ def init_project(runtime: str) -> None:
     _finish(jobs, _carry_out(jobs), "The hooks are in place.")
 
 
+def _offer_switch(parts: Parts, agents: Sequence[Agent], yes: bool) -> list[Job]:
+    """Returns the jobs, if the person takes it up."""
+    wishes = choices.Wishes(hooks=False, mcp=False, memory=True)
+    due = [agent for agent in agents if agent.has_memory and not parts.switch(agent)]
+    if due and yes:
+        show("`agent-memory setup --memory` makes the agents share one memory, in place of theirs.")
+    if yes or not due:
+        return []
+    show("", "The agents can share one memory, in place of their own. `--no-memory` undoes it.")
+    _show_plan(jobs := [choices.setting_up(parts, agent, wishes) for agent in due])
+    return jobs if agrees("Switch to the shared memory?") else []
+
+
 def _show_plan(jobs: Sequence[Job], only_changes: bool = False) -> bool:
     """Returns whether anything is to change."""
     has_changes = False
     for job, plan in ((job, job.plan()) for job in jobs):
-        lines = [*map(_edit_line, plan.edits)]
+        lines = [*switch_lines(job, plan), *map(_edit_line, plan.edits)]
         lines += [f"run     {one_line(shlex.join(command))}" for command in plan.commands]
-        has_changes |= bool(lines)
+        has_changes |= plan.has_changes
         lines += ["skip    " + styled(problem, fg="red") for problem in plan.problems]
         if lines or not only_changes:
-            lines = lines or ["nothing to change"]
+            lines += ["nothing to change"] * (not (plan.has_changes or plan.problems))
             show(styled(job.agent.title, bold=True), *(f"  {line}" for line in lines))
     return has_changes
 
 
 def _edit_line(edit: Edit) -> str:
     verb = "create" if edit.before is None else "delete" if edit.after is None else "edit"
-    home = os.path.expanduser("~")
-    path = f"~/{edit.path.relative_to(home)}" if edit.path.is_relative_to(home) else str(edit.path)
-    return f"{verb:8}{printable(path)}  {styled(', '.join(edit.purposes), dim=True)}".rstrip()
+    purposes = styled(", ".join(edit.purposes), dim=True)
+    return f"{verb:8}{short_path(edit.path)}  {purposes}".rstrip()
 
 
 def _confirm(question: str) -> None:
-    if not _agrees(question):
+    if not agrees(question):
         raise UserError("Nothing was changed. To go ahead without being asked, add --yes.")
-
-
-def _agrees(question: str) -> bool:
-    try:
-        return click.confirm(question, err=True)
-    except click.Abort as ended:
-        if isinstance(ended.__context__, KeyboardInterrupt):
-            raise ended.__context__ from None
-        tell("")
-        return False
 
 
 def _has_service_manager() -> bool:
@@ -238,7 +257,12 @@ def _install_service(home: Home) -> list[str]:
 
 
 def _carry_out(jobs: Sequence[Job]) -> list[str]:
-    return [problem for job in jobs for problem in job.carry_out()]
+    problems = []
+    for job in jobs:
+        problems += job.carry_out()
+        if job.outcome:
+            show(job.outcome)
+    return problems
 
 
 def _finish(jobs: Sequence[Job], problems: list[str], closing: str) -> None:

@@ -41,6 +41,7 @@ def doctor(runtimes: tuple[str, ...], yes: bool, json: bool) -> None:
 def _checks(runtimes: tuple[str, ...]) -> Iterator[Check]:
     # The MCP client takes most of a second to import, which `--help` can do without.
     from agent_memory.doctor.agents import agent_checks
+    from agent_memory.doctor.memory import memory_checks
     from agent_memory.doctor.own import own_checks
 
     yield from own_checks(Home())
@@ -48,6 +49,7 @@ def _checks(runtimes: tuple[str, ...]) -> Iterator[Check]:
     is_any_connected = any(any(parts.present(agent)) for agent in agents)
     for agent in agents:
         yield from agent_checks(parts, agent, bool(runtimes) or not is_any_connected)
+        yield from memory_checks(parts, agent)
 
 
 def _show(check: Check) -> None:

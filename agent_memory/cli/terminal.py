@@ -5,6 +5,7 @@ import re
 import shutil
 import sys
 from collections.abc import Iterable, Sequence
+from pathlib import Path
 from typing import Any
 
 import click
@@ -48,3 +49,18 @@ def show_table(
 
 def tell(message: str) -> None:
     click.echo(printable(message), err=True)
+
+
+def agrees(question: str) -> bool:
+    try:
+        return click.confirm(question, err=True)
+    except click.Abort as ended:
+        if isinstance(ended.__context__, KeyboardInterrupt):
+            raise ended.__context__ from None
+        tell("")
+        return False
+
+
+def short_path(path: Path) -> str:
+    home = Path.home()
+    return printable(f"~/{path.relative_to(home)}" if path.is_relative_to(home) else str(path))

@@ -9,9 +9,10 @@ import os
 
 TYPE_CHECKING = False
 if TYPE_CHECKING:
-    from collections.abc import Mapping, Sequence
+    from collections.abc import Iterable, Mapping, Sequence
     from typing import Any
 
+    from agent_memory.setup.builtin_memory import Finds
     from agent_memory.setup.wiring import Wiring
 
     Payload = Mapping[str, Any]
@@ -48,6 +49,7 @@ class Agent:
     session_meta = ""  # the key of a tool call's `_meta` that names its session
 
     plugin_folder = ""  # in a marketplace; empty if the agent takes no plugin of ours
+    has_memory = False  # of its own, which ours can replace
 
     def folder(self) -> str:
         """Where it keeps its user-level files."""
@@ -70,6 +72,20 @@ class Agent:
     def wire_plugin_settings(self, wiring: Wiring, marketplace: str) -> None:
         """Install that plugin, and allow its tools."""
         raise NotImplementedError
+
+    def wire_memory(self, wiring: Wiring) -> None:
+        """Turn its own memory off."""
+
+    def find_memory(self, finds: Finds) -> None:
+        """Say where its own memory is, to be imported."""
+
+    def recorded_directories(self) -> Iterable[str]:
+        """Where its own files say that it has worked, before any of them has been captured."""
+        return ()
+
+    def memory_overrides(self, wiring: Wiring, directories: Sequence[str]) -> Iterable[str]:
+        """What turns its own memory on again, over the settings of `wire_memory`."""
+        return ()
 
     def is_behind(self, runtime: str, payload: Payload) -> bool:
         """Whether it is this agent that is running a hook installed for `runtime`."""

@@ -8,9 +8,16 @@ from agent_memory.connect.agent import BEFORE_TOOL, CAPTURE, NAME, START, Agent,
 
 TYPE_CHECKING = False
 if TYPE_CHECKING:
+    from collections.abc import Iterator, Sequence
+
+    from agent_memory.connect.agent import Payload
+    from agent_memory.setup.builtin_memory import Finds
     from agent_memory.setup.wiring import Wiring
 
 _FETCHERS = "Bash|WebFetch|mcp__.*[Gg]it[Hh]ub.*"
+_NO_MEMORY = "CLAUDE_CODE_DISABLE_AUTO_MEMORY"
+_SLUG_CHARS = 200  # past which it is cut, and a hash is added
+_HEAD_LINES, _LINE_BYTES = 20, 1 << 20
 
 
 class ClaudeCode(Agent):
@@ -26,6 +33,7 @@ class ClaudeCode(Agent):
     session_variables = ("CLAUDE_CODE_SESSION_ID",)
     shell_variables = ("CLAUDECODE",)
     plugin_folder = "plugins/claude-code"
+    has_memory = True
 
     def folder(self) -> str:
         return folder_at("CLAUDE_CONFIG_DIR", ".claude")
@@ -62,7 +70,91 @@ class ClaudeCode(Agent):
         )
         self._allow(wiring, f"mcp__plugin_{NAME}_{NAME}__*")
 
+    def wire_memory(self, wiring: Wiring) -> None:
+        wiring.file(f"{self.folder()}/settings.json", strict=True).off("autoMemoryEnabled")
+
+    def find_memory(self, finds: Finds) -> None:
+        by_slug: dict[str, list[str]] = {}
+        for directory in finds.directories:
+            by_slug.setdefault(_slug(directory)[:_SLUG_CHARS], []).append(directory)
+            local = finds.peek(f"{directory}/.claude/settings.local.json")
+            if moved := _moved_memory(local):
+                finds.add(moved, directories=[directory])
+        if moved := _moved_memory(finds.peek(f"{self.folder()}/settings.json")):
+            finds.add(moved, under=self.runtime)
+        for folder in finds.folders_in(f"{self.folder()}/projects"):
+            if os.path.isdir(memory := f"{folder}/memory"):
+                slug = os.path.basename(folder)
+                # Directories with one slug share one memory, unless a hash tells them apart.
+                known = by_slug.get(slug[:_SLUG_CHARS], [])
+                known = [*_started_in(folder)] if len(slug) > _SLUG_CHARS and known[1:] else known
+                directories = known or [*_spelled("/", slug[1:])]
+                finds.add(memory, directories=directories, label=slug[-48:])
+
+    def recorded_directories(self) -> Iterator[str]:
+        from glob import escape, glob
+
+        for folder in glob(f"{escape(self.folder())}/projects/*"):
+            yield from _started_in(folder)
+
+    def memory_overrides(self, wiring: Wiring, directories: Sequence[str]) -> Iterator[str]:
+        if _is_no(os.environ.get(_NO_MEMORY)):
+            yield f"{_NO_MEMORY} in the environment"
+        own = f"{self.folder()}/settings.json"
+        if _is_no(wiring.peek(own, "env").get(_NO_MEMORY)):
+            yield f"`env.{_NO_MEMORY}` in {own}"
+        for directory in directories:
+            is_settled = False  # by the local file, which wins
+            for path in (f"{directory}/.claude/settings{kind}.json" for kind in (".local", "")):
+                enabled = wiring.peek(path).get("autoMemoryEnabled")
+                if enabled is True and not is_settled and path != own:
+                    yield f"`autoMemoryEnabled` in {path}"
+                is_settled = enabled is not None
+                if _is_no(wiring.peek(path, "env").get(_NO_MEMORY)):
+                    yield f"`env.{_NO_MEMORY}` in {path}"
+
     def _allow(self, wiring: Wiring, rule: str) -> None:
         wiring.file(f"{self.folder()}/settings.json", strict=True).listed(
             ("permissions", "allow"), rule
         )
+
+
+def _slug(directory: str) -> str:
+    """JavaScript counts a character beyond U+FFFF as two."""
+    return "".join(
+        char if char.isascii() and char.isalnum() else "-" * (1 + (char > "\uffff"))
+        for char in directory
+    )
+
+
+def _started_in(folder: str) -> set[str]:
+    """The first directory that each transcript in a folder names."""
+    import json
+    from glob import escape, glob
+
+    directories = set()
+    for transcript in glob(f"{escape(folder)}/*.jsonl"):
+        try:
+            with open(transcript, "rb") as file:
+                lines = (file.readline(_LINE_BYTES) for _ in range(_HEAD_LINES))
+                directories.add(json.loads(next(line for line in lines if b'"cwd"' in line))["cwd"])
+        except (OSError, ValueError, LookupError, TypeError, StopIteration):
+            continue  # capture reports a damaged transcript
+    return {each for each in directories if isinstance(each, str) and os.path.isabs(each)}
+
+
+def _spelled(folder: str, slug: str) -> Iterator[str]:
+    """The directories on disk that have a slug, for a memory that has outlived its transcripts."""
+    for name in os.listdir(folder) if os.access(folder, os.R_OK) else ():
+        path, start = os.path.join(folder, name), _slug(name)
+        if f"{slug}-".startswith(f"{start}-") and os.path.isdir(path):
+            yield from [path] if slug == start else _spelled(path, slug[len(start) + 1 :])
+
+
+def _moved_memory(settings: Payload) -> str | None:
+    folder = os.path.expanduser(str(settings.get("autoMemoryDirectory")))
+    return folder if os.path.isabs(folder) else None
+
+
+def _is_no(value: object) -> bool:
+    return str(value).strip().lower() in ("0", "false", "no", "off")

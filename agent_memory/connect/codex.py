@@ -6,6 +6,9 @@ from agent_memory.connect.agent import BEFORE_TOOL, CAPTURE, NAME, START, Agent,
 
 TYPE_CHECKING = False
 if TYPE_CHECKING:
+    from collections.abc import Iterator, Sequence
+
+    from agent_memory.setup.builtin_memory import Finds
     from agent_memory.setup.wiring import Wiring
 
 _FETCHERS = "Bash|mcp__.*[Gg]it[Hh]ub.*"
@@ -13,6 +16,11 @@ _TIMEOUTS = {"SessionEnd": 3}  # the most that Codex allows
 # After 1 s it would ask the model without our tools. The odd figure tells ours from the person's.
 _GRACE = (("mcp_optional_startup_grace_ms",), 6001)
 _STORE_VARIABLES = ["AGENT_MEMORY_HOME", "XDG_DATA_HOME"]  # a server gets only those it asks for
+_MEMORY_SETTINGS = (
+    ("features", "memories"),
+    ("memories", "use_memories"),
+    ("memories", "generate_memories"),
+)
 _TRUST = (
     "Start `codex`, and trust the hooks when it asks (or under /hooks). Until then it skips them."
 )
@@ -31,6 +39,7 @@ class Codex(Agent):
     session_variables = ("CODEX_THREAD_ID",)
     session_meta = "threadId"
     plugin_folder = "plugins/codex"
+    has_memory = True
 
     def folder(self) -> str:
         return folder_at("CODEX_HOME", ".codex")
@@ -69,6 +78,29 @@ class Codex(Agent):
         config.gains("plugins", f"{NAME}@{NAME}")
         config.default(*_GRACE)
         self._ask_for_trust(wiring, f"{NAME}@{NAME}")
+
+    def wire_memory(self, wiring: Wiring) -> None:
+        config = wiring.file(self._config())
+        for keys in _MEMORY_SETTINGS:
+            config.off(*keys)
+
+    def find_memory(self, finds: Finds) -> None:
+        finds.add(
+            f"{self.folder()}/memories",
+            under=self.runtime,
+            recaps=["rollout_summaries/*"],
+            scaffolding=["extensions/*/instructions.md", "phase2_workspace_diff.md"],
+            placeholders=["# Raw Memories", "No raw memories yet."],
+        )
+
+    def memory_overrides(self, wiring: Wiring, directories: Sequence[str]) -> Iterator[str]:
+        from glob import escape, glob
+
+        profiles = sorted(glob(f"{escape(self.folder())}/*.config.toml"))
+        for path in [*profiles, *(f"{each}/.codex/config.toml" for each in directories)]:
+            for table, key in _MEMORY_SETTINGS:
+                if path != self._config() and wiring.peek(path, table).get(key) is True:
+                    yield f"`{table}.{key}` in {path}"
 
     def _ask_for_trust(self, wiring: Wiring, source: str) -> None:
         trusted = wiring.peek(self._config(), "hooks", "state")

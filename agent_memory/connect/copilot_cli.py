@@ -38,6 +38,7 @@ class CopilotCli(Agent):
     compaction_sign = b'"session.compaction_complete"'
     session_variables = ("COPILOT_AGENT_SESSION_ID",)
     shell_variables = ("COPILOT_CLI",)
+    has_memory = True
 
     def folder(self) -> str:
         return folder_at("COPILOT_HOME", ".copilot")
@@ -62,6 +63,12 @@ class CopilotCli(Agent):
         wiring.by_hand(
             "Copilot has no allow list. It runs read-only tools, such as search and replay, without"
             f" asking; to allow all of ours in unattended runs, pass --allow-tool={NAME}."
+        )
+
+    def wire_memory(self, wiring: Wiring) -> None:
+        wiring.file(f"{self.folder()}/settings.json").off("memory")
+        wiring.caveats.append(
+            "The memories that GitHub holds for Copilot are not imported. Copy any that you want."
         )
 
     def is_behind(self, runtime: str, payload: Payload) -> bool:

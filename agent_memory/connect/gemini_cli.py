@@ -16,6 +16,7 @@ from agent_memory.connect.agent import (
 
 TYPE_CHECKING = False
 if TYPE_CHECKING:
+    from agent_memory.setup.builtin_memory import Finds
     from agent_memory.setup.wiring import Wiring
 
 _FETCHERS = "run_shell_command|web_fetch|mcp_.*[Gg]it[Hh]ub.*"
@@ -34,6 +35,7 @@ class GeminiCli(Agent):
     }
     compaction_sign = b'"removeIds"'  # PreCompress fires before nearly every request
     shell_variables = ("GEMINI_CLI",)
+    has_memory = True
 
     def folder(self) -> str:
         return f"{folder_at('GEMINI_CLI_HOME', '')}/.gemini"
@@ -51,3 +53,20 @@ class GeminiCli(Agent):
 
     def wire_mcp(self, wiring: Wiring) -> None:
         wiring.file(f"{self.folder()}/settings.json").server("mcpServers", trust=True)
+
+    def wire_memory(self, wiring: Wiring) -> None:
+        wiring.caveats.append(
+            "No off switch is known for Gemini's own memory, so it still loads its files. Trim"
+            " them, if you want it to have only ours."
+        )
+
+    def find_memory(self, finds: Finds) -> None:
+        finds.add(f"{self.folder()}/GEMINI.md", under=self.runtime)
+        listed = finds.peek(f"{self.folder()}/projects.json", "projects")
+        for folder in finds.folders_in(f"{self.folder()}/tmp"):
+            slug = os.path.basename(folder)
+            directories = [directory for directory, own in listed.items() if own == slug]
+            if not directories and os.path.isfile(marker := f"{folder}/.project_root"):
+                with open(marker, encoding="utf-8-sig", errors="replace") as file:
+                    directories = list(filter(os.path.isabs, [file.read().strip()]))
+            finds.add(f"{folder}/memory", under=self.runtime, directories=directories, label=slug)

@@ -17,6 +17,7 @@ class OpenCode(Agent):
     programs = ("opencode",)
     events = {"session.start": START, "session.idle": CAPTURE}
     keeps_note = False
+    session_variables = ("OPENCODE_SESSION_ID",)  # V2 only
     shell_variables = ("OPENCODE",)
 
     def folder(self) -> str:

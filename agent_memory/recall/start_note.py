@@ -2,10 +2,13 @@
 
 from agent_memory.config import load_config
 from agent_memory.home import Home
+from agent_memory.knowledge.caller import Caller
 from agent_memory.memory.index_note import index_note
+from agent_memory.memory.model import folder_of
 from agent_memory.recall.budget import BYTES_PER_TOKEN, size
 from agent_memory.recall.last_sessions import last_sessions
 from agent_memory.recall.shelf import Shelf
+from agent_memory.switches import switches
 from pipeline.refs import QUOTATION_END, QUOTATION_NOTICE
 
 _FRAME_BYTES = size(f"{QUOTATION_NOTICE}\n{QUOTATION_END}")
@@ -19,10 +22,22 @@ def start_note(directory: str, own_session: str, most_bytes: int) -> str:
         caller = shelf.caller(directory, own_session.partition(":")[0], own_session)
         room = most_bytes - _FRAME_BYTES
         for_sessions = min(room, config.notes.max_tokens * BYTES_PER_TOKEN - _FRAME_BYTES)
-        memory = _memory(shelf, caller.project or "", room - min(for_sessions, room // 3))
+        memory = _advice(home, caller)
+        for_memory = room - min(for_sessions, room // 3) - _size(memory)
+        memory += _memory(shelf, caller.project or "", for_memory)
         sessions = last_sessions(shelf, caller, min(for_sessions, room - _size(memory)))
     lines = [*memory, *sessions]
     return "\n".join([QUOTATION_NOTICE, *lines, QUOTATION_END]) if lines else ""
+
+
+def _advice(home: Home, caller: Caller) -> list[str]:
+    """An agent whose own memory is off has lost its instructions to keep one."""
+    if caller.agent not in switches(home):
+        return []
+    return [
+        "agent-memory's `memory` tool has replaced your built-in memory. Use it to save what later"
+        f" sessions should know, in {folder_of(caller.project or '')}/ if it is for this project."
+    ]
 
 
 def _memory(shelf: Shelf, project: str, room: int) -> list[str]:

@@ -6,7 +6,9 @@ from dataclasses import dataclass
 
 from agent_memory.connect.agent import Agent
 from agent_memory.setup.jobs import Job
-from agent_memory.setup.parts import HOOKS, MCP, PLUGIN, Parts
+from agent_memory.setup.parts import HOOKS, MCP, MEMORY, PLUGIN, Parts
+from agent_memory.setup.switching import Switching, SwitchingBack
+from agent_memory.switches import switches
 
 
 @dataclass(frozen=True)
@@ -15,6 +17,7 @@ class Wishes:
     mcp: bool = True
     plugin: bool = False
     projects: Sequence[str] = ()  # whose own files get the hooks, in place of the user's
+    memory: bool | None = None  # ours, or its own; None leaves it as it is
 
 
 def setting_up(parts: Parts, agent: Agent, wishes: Wishes) -> Job:
@@ -30,7 +33,15 @@ def setting_up(parts: Parts, agent: Agent, wishes: Wishes) -> Job:
     elif (is_wished or PLUGIN in wired) and {HOOKS, MCP} & {*names}:
         names = [PLUGIN, *(name for name in names if name not in (HOOKS, MCP))]
         replaced = [wired[name] for name in (HOOKS, MCP) if name in wired]
-    return Job(agent, parts.ledger, [parts.named(agent, name) for name in names], replaced, notices)
+    adding = [parts.named(agent, name) for name in names]
+    staying = [part for part in wired.values() if part not in replaced]
+    job = Job(agent, parts.ledger, adding, replaced, notices, staying)
+    if wishes.memory and agent.has_memory:
+        if not {MCP, PLUGIN} & {*names, *wired}:
+            notices.append("It needs our MCP server, for the `memory` tool.")
+        adding.append(parts.named(agent, MEMORY))
+        return Switching(**vars(job), home=parts.home)
+    return _switching_back(parts, job) if wishes.memory is False else job
 
 
 def updating(parts: Parts, agent: Agent) -> Job:
@@ -40,4 +51,12 @@ def updating(parts: Parts, agent: Agent) -> Job:
 def uninstalling(parts: Parts, agent: Agent, projects: Sequence[str]) -> Job:
     """Everything, or only the hooks in these projects."""
     going = [parts.named(agent, name) for name in projects] or list(parts.present(agent))
-    return Job(agent, parts.ledger, removing=going)
+    job = Job(agent, parts.ledger, removing=going)
+    return job if projects else _switching_back(parts, job)
+
+
+def _switching_back(parts: Parts, job: Job) -> Job:
+    if not (switch := switches(parts.home).get(job.agent.runtime)):
+        return job
+    job.removing.append(parts.named(job.agent, MEMORY))
+    return SwitchingBack(**vars(job), home=parts.home, since=switch.at)

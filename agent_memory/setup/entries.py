@@ -22,6 +22,10 @@ class Entry(ABC):
     def places(self, document: Document) -> list[Keys]:
         """Where it is now, up to date or not, in the order of the text."""
 
+    def take_out(self, document: Document, original: Document) -> None:
+        while places := self.places(document):
+            remove(document, places[-1], original)
+
 
 @dataclass(frozen=True)
 class Hooks(Entry):
@@ -159,6 +163,29 @@ class Default(Entry):
 
     def places(self, document: Document) -> list[Keys]:
         return [self.keys] if document.get(self.keys) == self.value else []
+
+
+@dataclass(frozen=True)
+class Off(Entry):
+    """A setting that we make false. Unlike other entries, it replaces a value of the person's."""
+
+    keys: tuple[str, ...]
+    name: str  # in the record of the switch
+    earlier: Any  # None if it had no value; false too if we have not changed it
+    purpose = "its own memory"
+
+    def add(self, document: Document) -> None:
+        if document.get(self.keys) is not False:
+            document.set(self.keys, False)
+
+    def places(self, document: Document) -> list[Keys]:
+        return [self.keys] * (document.get(self.keys) is False and self.earlier is not False)
+
+    def take_out(self, document: Document, original: Document) -> None:
+        if self.earlier is None:
+            super().take_out(document, original)
+        elif self.places(document):
+            document.set(self.keys, self.earlier)
 
 
 @dataclass(frozen=True)

@@ -11,7 +11,7 @@ from pathlib import Path
 from typing import Any
 
 from agent_memory.setup.document import Document, SettingsError
-from agent_memory.setup.entries import Default, Entry, Hooks, remove
+from agent_memory.setup.entries import Default, Entry, Hooks
 from agent_memory.setup.jsonc import JsonDocument
 from agent_memory.setup.toml import TomlDocument
 
@@ -73,8 +73,7 @@ class Settings(File):
         with suppress(SettingsError):
             first = self.parse(original) if original is not None else first
         for entry in self.entries:
-            while places := entry.places(document):
-                remove(document, places[-1], first)
+            entry.take_out(document, first)
         if original is None and document.text.strip() == first.text.strip():
             return None
         return _styled_like(content, document.text)
@@ -154,6 +153,14 @@ def read(path: Path) -> Content:
     if len(content) > MAX_BYTES:
         raise SettingsError(f"it is over {MAX_BYTES >> 20} MB")
     return content
+
+
+def peek(path: str, *keys: str) -> dict[str, Any]:
+    """A table in one of the agent's files. One that cannot be read has nothing."""
+    try:
+        return Settings(Path(path)).parse(read(Path(path))).get(keys, dict) or {}
+    except (SettingsError, OSError):
+        return {}
 
 
 @contextmanager

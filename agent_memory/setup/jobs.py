@@ -13,7 +13,7 @@ from agent_memory.setup.document import SettingsError
 from agent_memory.setup.entries import Gained
 from agent_memory.setup.files import Content, File, Settings, naming, read
 from agent_memory.setup.ledger import Ledger
-from agent_memory.setup.parts import Part
+from agent_memory.setup.parts import MEMORY, Part
 
 COMMAND_SECONDS = 120
 
@@ -31,6 +31,14 @@ class Plan:
     edits: list[Edit] = field(default_factory=list)
     commands: list[Sequence[str]] = field(default_factory=list)
     problems: list[str] = field(default_factory=list)  # each leaves one file as it is
+    is_switch: bool = False  # of memory, either way
+    imports: list[Path] = field(default_factory=list)
+    remarks: dict[str, list[Path]] = field(default_factory=dict)  # on files of its own memory
+    caveats: list[str] = field(default_factory=list)
+
+    @property
+    def has_changes(self) -> bool:
+        return self.is_switch or bool(self.imports or self.edits or self.commands)
 
 
 @dataclass
@@ -40,6 +48,8 @@ class Job:
     adding: list[Part] = field(default_factory=list)
     removing: list[Part] = field(default_factory=list)
     notices: list[str] = field(default_factory=list)
+    staying: list[Part] = field(default_factory=list)  # wired, and not to be touched
+    outcome: str = ""
 
     def plan(self) -> Plan:
         plan = Plan()
@@ -62,7 +72,7 @@ class Job:
             except SettingsError as error:
                 problems.append(str(error))
         problems += self._run(self._doing(plan))
-        for part in (*self.removing, *self.adding):
+        for part in (each for each in (*self.removing, *self.adding) if each.name != MEMORY):
             is_wired = part.is_wired() or (part in self.removing and bool(problems))
             self.ledger.note_part(self.agent.runtime, part.name, is_wired)
         return problems
@@ -85,7 +95,7 @@ class Job:
             for file in coming:
                 if after != (after := file.added(after)):
                     purposes += file.purposes
-            if not coming and self.ledger.is_restorable(path, before):
+            if not self._keeps_entries(path) and self.ledger.is_restorable(path, before):
                 original = self.ledger.original(path)
                 # It may be from when an installation that we have no record of was in place.
                 if not any(file.hook_commands(original) for file in going):
@@ -98,8 +108,11 @@ class Job:
             if edit.after != edit.before:
                 mode = 0o644 if is_shared else 0o600
                 self.ledger.write(edit.path, edit.after, self._has_entries(edit.path), mode)
-            if not _files(self.adding, edit.path):
+            if not self._keeps_entries(edit.path):
                 self.ledger.close(edit.path)
+
+    def _keeps_entries(self, path: Path) -> bool:
+        return bool(_files([*self.adding, *self.staying], path))
 
     def _has_entries(self, path: Path) -> bool:
         files = _files([*self.removing, *self.adding], path)

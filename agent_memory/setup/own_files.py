@@ -28,7 +28,7 @@ def delete_data(home: Home) -> list[str]:
     kept = (home.store, home.log, home.config, home.connections, home.models, home.plugins)
     patterns = [f"{home.store.name}*", f"{home.log.name}*", *(path.name for path in kept), *_LOCKS]
     patterns += [f"{home.knowledge.name}*", errors.ERRORS, given.GIVEN, spool.SPOOL]
-    patterns += [home.code_cache.name, home.drafts.name]
+    patterns += [home.code_cache.name, home.drafts.name, home.switches.name]
     patterns += ["demo", "migrate.lock", "service-errors.log"]
     for path in {path for pattern in patterns for path in home.folder.glob(pattern)}:
         if path.is_dir() and not path.is_symlink():

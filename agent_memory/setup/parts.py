@@ -13,9 +13,10 @@ from agent_memory.setup.document import SettingsError
 from agent_memory.setup.files import read
 from agent_memory.setup.ledger import Ledger
 from agent_memory.setup.wiring import Wiring
+from agent_memory.switches import switches
 
 # A project's hooks are a part too, named by the project's directory.
-HOOKS, MCP, PLUGIN = "hooks", "mcp", "plugin"
+HOOKS, MCP, PLUGIN, MEMORY = "hooks", "mcp", "plugin", "memory"
 
 
 @dataclass(frozen=True)
@@ -25,7 +26,7 @@ class Part:
 
     @property
     def is_a_projects(self) -> bool:
-        return self.name not in (HOOKS, MCP, PLUGIN)
+        return self.name not in (HOOKS, MCP, PLUGIN, MEMORY)
 
     def is_wired(self) -> bool:
         """In any degree. A plugin counts only if we installed it, from a marketplace of our own."""
@@ -48,6 +49,10 @@ class Parts:
             agent.wire_hooks(wiring, None)
         elif name == MCP:
             agent.wire_mcp(wiring)
+        elif name == MEMORY:
+            if switch := switches(self.home).get(agent.runtime):
+                wiring.earlier = switch.earlier
+            agent.wire_memory(wiring)
         elif name == PLUGIN:
             marketplace = str(self.home.plugins / agent.runtime)
             agent.wire_plugin(wiring, marketplace)
@@ -57,8 +62,12 @@ class Parts:
             agent.wire_hooks(wiring, name)
         return part
 
+    def switch(self, agent: Agent) -> Part | None:
+        """If it has been switched to our memory. Only the record tells our `false` from another."""
+        return self.named(agent, MEMORY) if agent.runtime in switches(self.home) else None
+
     def present(self, agent: Agent) -> Iterator[Part]:
-        """Those that are wired, or were when we last looked."""
+        """Those that are wired, or were when we last looked, but for the switch of memory."""
         noted = self.ledger.parts(agent.runtime)
         for name in dict.fromkeys([HOOKS, MCP, *[PLUGIN] * bool(agent.plugin_folder), *noted]):
             if (part := self.named(agent, name)).is_wired() or name in noted:

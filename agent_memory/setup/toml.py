@@ -1,5 +1,6 @@
 """TOML, through tomlkit, which keeps its style."""
 
+import re
 import tomllib
 from collections.abc import Callable
 from contextlib import suppress
@@ -37,7 +38,16 @@ class TomlDocument(Document):
         self._edit(keys, putting(value), putting(_inline(value)))
 
     def remove(self, keys: Keys) -> None:
+        """With what tomlkit added to make room for it: a blank line, or its table's header."""
+        before = self.text
         self._edit(keys, lambda parent: parent.pop(keys[-1]))
+        table = re.escape(".".join(map(str, keys[:-1])))
+        bare_header = re.compile(rf"^\[{table}\]\n+(?=\[{table}\.)", re.MULTILINE)
+        tidied = self.text if bare_header.search(before) else bare_header.sub("", self.text, 1)
+        if tidied.endswith("\n\n") and not before.endswith("\n\n"):
+            tidied = tidied[:-1]
+        if tomllib.loads(tidied) == self.data:
+            self.text = tidied
 
     def _edit(self, keys: Keys, *ways: _Change) -> None:
         """Takes the first way that does to the text what it does to the data, and nothing else."""

@@ -8,9 +8,9 @@ from typing import Any, NamedTuple
 from agent_memory import __version__
 from agent_memory.connect.agent import BEFORE_TOOL, NAME, TIMEOUT_SECONDS, Agent
 from agent_memory.setup.commands import Program
-from agent_memory.setup.document import Keys, SettingsError
-from agent_memory.setup.entries import Default, Gained, Hooks, Listed, Rule, Server, Values
-from agent_memory.setup.files import File, Script, Settings, read
+from agent_memory.setup.document import Keys
+from agent_memory.setup.entries import Default, Gained, Hooks, Listed, Off, Rule, Server, Values
+from agent_memory.setup.files import File, Script, Settings, peek
 
 
 class Run(NamedTuple):
@@ -32,6 +32,8 @@ class Wiring:
     files: list[File] = field(default_factory=list)
     runs: list[Run] = field(default_factory=list)
     steps: list[ByHand] = field(default_factory=list)
+    caveats: list[str] = field(default_factory=list)  # to be read before agreeing
+    earlier: Mapping[str, Any] = field(default_factory=dict)  # as the switch of memory noted
 
     @property
     def hook_commands(self) -> dict[str, str]:
@@ -64,12 +66,7 @@ class Wiring:
     def by_hand(self, step: str, is_done: bool | None = None) -> None:
         self.steps.append(ByHand(step, is_done))
 
-    def peek(self, path: str, *keys: str) -> dict[str, Any]:
-        """A table in one of the agent's files. One that cannot be read has nothing."""
-        try:
-            return Settings(Path(path)).parse(read(Path(path))).get(keys, dict) or {}
-        except (SettingsError, OSError):
-            return {}
+    peek = staticmethod(peek)
 
 
 @dataclass(frozen=True)
@@ -116,6 +113,10 @@ class Place:
 
     def default(self, keys: Keys, value: Any) -> None:
         self.settings.entries.append(Default(keys, value))
+
+    def off(self, *keys: str) -> None:
+        name = f"{self.settings.path}: {'.'.join(keys)}"
+        self.settings.entries.append(Off(keys, name, self.wiring.earlier.get(name, False)))
 
     def values(self, values: dict[str, Any]) -> None:
         self.settings.entries.append(Values(values))

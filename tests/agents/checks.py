@@ -27,7 +27,7 @@ def store_earlier_session(machine, *calls):
 
 def assert_briefed_and_searches(agent):
     """With no permission flag, in a session that the hooks store without what it recalled."""
-    turn = agent.ask("Look that up.", *agent.search("invoice"))
+    turn = agent.ask("Look that up.", *agent.use("search", query="invoice"))
     assert turn.requests[0].count(NOTE) == turn.heard.count(NOTE) == 1
     assert turn.heard.count(EARLIER_ASK) == 2, turn.heard  # in the note, and as the hit
     session = agent.machine.captured(turn)

@@ -23,11 +23,11 @@ class ClaudeCode(Driver):
         resume = ["--resume", session] if session else []
         return self.machine.run("claude", "-p", prompt, *resume, *options)
 
-    def search(self, query):
+    def use(self, tool, **arguments):
         settings = (self.machine.home / self.settings[0]).read_text()
         server = "plugin_agent-memory_" * ("agent-memory@" in settings) + "agent-memory"
-        tool = f"mcp__{server}__search"
-        return [call("ToolSearch", query=f"select:{tool}"), call(tool, query=query)]
+        tool = f"mcp__{server}__{tool}"
+        return [call("ToolSearch", query=f"select:{tool}"), call(tool, **arguments)]
 
     def shell(self, command):
         return call("Bash", command=command)

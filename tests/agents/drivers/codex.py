@@ -34,8 +34,8 @@ class Codex(Driver):
         resume = ["resume", session] if session else []
         return self.machine.run("codex", "exec", *options, *resume, prompt)
 
-    def search(self, query):
-        return [_code("mcp__agent_memory__search", query=query)]
+    def use(self, tool, **arguments):
+        return [_code(f"mcp__agent_memory__{tool}", **arguments)]
 
     def shell(self, command):
         return _code("exec_command", cmd=command)

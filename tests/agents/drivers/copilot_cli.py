@@ -22,8 +22,8 @@ class CopilotCli(Driver):
         resume = f"--resume={session}" if session else "--trust-folder"  # it refuses both at once
         return self.machine.run("copilot", "-p", prompt, resume, *options)
 
-    def search(self, query):
-        return [call("agent-memory-search", query=query)]
+    def use(self, tool, **arguments):
+        return [call(f"agent-memory-{tool}", **arguments)]
 
     def shell(self, command):
         return call("bash", command=command, description="Run it")

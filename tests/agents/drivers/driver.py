@@ -36,8 +36,8 @@ class Driver:
         """Run one turn unattended, in a new session or the one with this id."""
         raise NotImplementedError
 
-    def search(self, query):
-        """The calls that a model makes to use our `search`."""
+    def use(self, tool, **arguments):
+        """The calls that a model makes to use one of our tools."""
         raise NotImplementedError
 
     def shell(self, command):

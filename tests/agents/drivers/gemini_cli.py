@@ -27,8 +27,8 @@ class GeminiCli(Driver):
         resume = ["--resume", session] if session else []
         return self.machine.run("gemini", "-p", prompt, *resume, *options)
 
-    def search(self, query):
-        return [call("mcp_agent-memory_search", query=query)]
+    def use(self, tool, **arguments):
+        return [call(f"mcp_agent-memory_{tool}", **arguments)]
 
     def shell(self, command):
         return call("run_shell_command", command=command)

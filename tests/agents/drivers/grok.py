@@ -30,10 +30,10 @@ class Grok(Driver):
         resume = ["--resume", session] if session else []
         return self.machine.run("grok", "--trust", "-p", prompt, *resume, *options)
 
-    def search(self, query):
+    def use(self, tool, **arguments):
         return [
-            call("search_tool", query="agent-memory search"),
-            call("use_tool", tool_name="agent-memory__search", tool_input={"query": query}),
+            call("search_tool", query=f"agent-memory {tool}"),
+            call("use_tool", tool_name=f"agent-memory__{tool}", tool_input=arguments),
         ]
 
     def shell(self, command):

@@ -27,8 +27,8 @@ class OpenCode1(Driver):
         resume = ["--session", session] if session else []
         return self.machine.run(*self._run, *resume, *options, stdin=prompt)
 
-    def search(self, query):
-        return [call("agent-memory_search", query=query)]
+    def use(self, tool, **arguments):
+        return [call(f"agent-memory_{tool}", **arguments)]
 
     def shell(self, command):
         return call("bash", command=command)

@@ -1,0 +1,43 @@
+"""Whether an agent that was switched to our memory has its own again."""
+
+import os
+from collections.abc import Iterator
+
+from agent_memory.config import load_config
+from agent_memory.connect.agent import Agent
+from agent_memory.doctor.check import Check
+from agent_memory.failures import EXPECTED, describe
+from agent_memory.recall.shelf import Shelf
+from agent_memory.setup.memory_import import directories_of
+from agent_memory.setup.parts import Part, Parts
+from agent_memory.setup.switching import settings_of
+from pipeline.projects import checkout_of
+
+
+def memory_checks(parts: Parts, agent: Agent) -> Iterator[Check]:
+    if not (part := parts.switch(agent)):
+        return
+    try:
+        with Shelf(parts.home, load_config(parts.home.config)) as shelf:
+            directories = directories_of(agent, shelf)
+        problems = list(_problems(part, directories))
+    except EXPECTED as error:
+        problems = [(describe(error, parts.home), "Correct that, and run `doctor` again.")]
+    for problem, fix in problems:
+        yield Check(agent.runtime, "memory", "failure", problem, fix)
+    if not problems:
+        state = "its own is off" if part.wiring.files else "its own has no off switch"
+        yield Check(agent.runtime, "memory", "ok", f"it uses ours, and {state}")
+
+
+def _problems(part: Part, directories: list[str]) -> Iterator[tuple[str, str]]:
+    agent = part.wiring.agent
+    setup = f"`agent-memory setup {agent.runtime} --memory`"
+    for path, entry, value in settings_of(part):
+        if value is not False:
+            problem = f"its own may be on again: `{'.'.join(entry.keys)}` is not false in {path}"
+            yield problem, f"Run {setup}, or with --no-memory to keep its own."
+    checkouts = filter(None, map(checkout_of, directories))
+    folders = sorted(filter(os.path.isdir, {*directories, *checkouts}))
+    for cause in dict.fromkeys(agent.memory_overrides(part.wiring, folders)):
+        yield f"its own may be on again, by {cause}", f"Take that out, then run {setup}."

@@ -1,0 +1,53 @@
+"""What the tests of the switch share. Commands run in this process."""
+
+import json
+import re
+import tomllib
+
+from click.testing import CliRunner
+
+from agent_memory.cli.app import app
+from agent_memory.knowledge.caller import Caller
+from agent_memory.memory.memories import Memories
+from tests.support import library
+
+SHOP = "/memories/projects/github.com_acme_shop"
+SETTINGS = {
+    "claude-code": ".claude/settings.json",
+    "codex": ".codex/config.toml",
+    "grok": ".grok/config.toml",
+    "copilot-cli": ".copilot/settings.json",
+}
+
+
+def command(*arguments, answers=""):
+    return CliRunner().invoke(app, arguments, answers, catch_exceptions=False).output
+
+
+def setup(*arguments):
+    return command("setup", "--yes", "--no-service", *arguments)
+
+
+def write(path, content):
+    path.parent.mkdir(parents=True, exist_ok=True)
+    path.write_bytes(content if isinstance(content, bytes) else content.encode())
+    return path
+
+
+def claudes(home, directory):
+    return home / ".claude/projects" / re.sub("[^A-Za-z0-9]", "-", str(directory)) / "memory"
+
+
+def held():
+    with library() as opened:
+        memories = Memories(opened, Caller())
+        return {memory.path: memories.read(memory.id).text for memory in memories.under()}
+
+
+def value(file, dotted):
+    text = file.read_text("utf-8-sig")
+    plain = re.sub(r"// mine|,(?=\s*})", "", text)
+    found = tomllib.loads(text) if file.suffix == ".toml" else json.loads(plain)
+    for key in dotted.split("."):
+        found = found.get(key) if found else None
+    return found
