@@ -6,7 +6,8 @@ all anchored code as changed.
 
 import re
 import struct
-from collections.abc import Iterable
+from bisect import bisect_right
+from collections.abc import Iterable, Iterator
 from functools import lru_cache
 from typing import NamedTuple
 from zlib import crc32
@@ -57,10 +58,29 @@ def fingerprint(
 
 
 def likeness(one: Fingerprint, other: Fingerprint) -> float:
-    """From 0, for nothing in common, to 1."""
+    """The share of all their words and phrases that both have."""
     if one.digest == other.digest:
         return 1.0
-    return (_jaccard(one.words, other.words) + _jaccard(one.phrases, other.phrases)) / 2
+    return sum(both / (ours + theirs - both) for both, ours, theirs in _counts(one, other)) / 2
+
+
+def overlap(one: Fingerprint, other: Fingerprint) -> float:
+    """The share of the smaller that is in the other: 1 if code was only added, or only removed."""
+    return sum(both / min(ours, theirs) for both, ours, theirs in _counts(one, other)) / 2
+
+
+def word_hash(word: str) -> int:
+    return crc32(word.removeprefix("#").encode()) & 0xFFFF
+
+
+def words_of(fingerprint: Fingerprint) -> frozenset[int]:
+    return _unpacked(fingerprint.words)[0]
+
+
+def mentions(fingerprint: Fingerprint, word: int) -> bool | None:
+    """None if its sketch cannot tell."""
+    hashes, _, limit = _unpacked(fingerprint.words)
+    return word in hashes if word <= limit else None
 
 
 def _sketch(features: Iterable[bytes]) -> str:
@@ -70,15 +90,16 @@ def _sketch(features: Iterable[bytes]) -> str:
 
 
 @lru_cache(20_000)
-def _unpacked(sketch: str) -> tuple[frozenset[int], int]:
-    """The hashes, and the value up to which none is left out."""
+def _unpacked(sketch: str) -> tuple[frozenset[int], tuple[int, ...], int]:
+    """The hashes as a set and in order, and the value up to which none is left out."""
     hashes = struct.unpack(f">{len(sketch) // 4}H", bytes.fromhex(sketch))
-    return frozenset(hashes), hashes[-1] if len(hashes) == SKETCH_HASHES else 0xFFFF
+    return frozenset(hashes), hashes, hashes[-1] if len(hashes) == SKETCH_HASHES else 0xFFFF
 
 
-def _jaccard(one: str, other: str) -> float:
-    (ours, our_limit), (theirs, their_limit) = _unpacked(one), _unpacked(other)
-    if not (shared := len(ours & theirs)):
-        return 0.0
-    limit = min(our_limit, their_limit)
-    return shared / sum(map(limit.__ge__, ours | theirs))
+def _counts(one: Fingerprint, other: Fingerprint) -> Iterator[tuple[int, int, int]]:
+    """For each sketch that they share any of: how many hashes both have, and each."""
+    for pair in ((one.words, other.words), (one.phrases, other.phrases)):
+        (our_set, ours, our_limit), (their_set, theirs, their_limit) = map(_unpacked, pair)
+        if both := len(our_set & their_set):
+            limit = min(our_limit, their_limit)
+            yield both, bisect_right(ours, limit), bisect_right(theirs, limit)

@@ -33,6 +33,10 @@ class Git:
     def has(self, commit: str) -> bool:
         return bool(self._commit(commit))
 
+    def leads_to_head(self, commit: str) -> bool:
+        base = self._run("merge-base", "--end-of-options", commit, "HEAD", check=False)
+        return base.decode().strip() == commit
+
     def files(self) -> set[str]:
         """Those that are tracked or not ignored. A path that is not UTF-8 is left out."""
         listed = self._run("ls-files", "-z", "--cached", "--others", "--exclude-standard")
@@ -55,11 +59,11 @@ class Git:
                 after[path] = new_blob
         return before, after
 
-    def versions(self, path: str, since: str) -> list[tuple[str, str]]:
-        """Each commit from there to HEAD that changed a file, and its blob then. Oldest first."""
+    def versions(self, path: str, since: str) -> list[tuple[str, str | None]]:
+        """Each later commit that changed a file, with any blob that it left. Oldest first."""
         fields = self._log("--first-parent", "--ancestry-path", f"{since}..HEAD", "--", path)
         return [
-            (commit, facts.split()[3])
+            (commit, facts.split()[3] if facts.split()[1] in _FILE_MODES else None)
             for commit, facts in pairwise(fields)
             if facts.startswith("\n:")
         ][::-1]

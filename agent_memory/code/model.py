@@ -1,7 +1,7 @@
 """What code is made of, and what is remembered of it."""
 
 import re
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 from typing import Any, Literal, NamedTuple, get_args
 
 from agent_memory.code.fingerprint import Fingerprint
@@ -57,6 +57,12 @@ class Symbol(NamedTuple):
         """Whether they are the same, or one is inside the other."""
         is_apart = self.last_line < other.first_line or other.last_line < self.first_line
         return self.path == other.path and not is_apart
+
+    def unchanged_in(self, symbols: Iterable["Symbol"]) -> "Symbol | None":
+        """Itself, though its lines may have shifted."""
+        same = (s for s in symbols if s.name == self.name and s.digest == self.digest)
+        here = (each for each in same if each.place == self.place)
+        return min(here, key=lambda each: abs(each.line - self.line), default=None)
 
     def json(self) -> dict[str, object]:
         return {"kind": self.kind, "name": self.name or None, "path": self.path, "line": self.line}

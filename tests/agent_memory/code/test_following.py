@@ -47,7 +47,7 @@ FOLLOWED = {
 NOT_FOLLOWED = {
     "deleted": ({"ledger.py": NOTIFY}, "gone"),
     "two copies": ({"ledger.py": NOTIFY, "a.py": SETTLE, "b.py": SETTLE}, "ambiguous"),
-    "a namesake elsewhere": ({"ledger.py": NOTIFY, "court.py": STRANGER}, "gone"),
+    "a namesake elsewhere": ({"ledger.py": NOTIFY, "court.py": STRANGER}, "ambiguous"),
     "a stranger in its place": ({"ledger.py": STRANGER}, "ambiguous"),
     "its name taken": ({"ledger.py": RENAMED + EDITED}, "ambiguous"),
     "names swapped": (
