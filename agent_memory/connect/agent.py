@@ -19,13 +19,18 @@ if TYPE_CHECKING:
 
 NAME = "agent-memory"  # of the MCP server, the plugin, and our entry wherever one is named
 
-# What an event is to us. Each but BEFORE_TOOL also prompts capture.
+# What an event is to us. Each keeps its session's leases, or ends them, and each but those before a
+# tool prompts capture.
 START = "start"  # give the start note
 PROMPT = "prompt"  # give it, unless the model still has it
 COMPACTED = "compacted"  # the model has lost it
-BEFORE_TOOL = "before tool"
+BEFORE_TOOL = "before tool"  # stamp a call of ours, count an edit, or give a note
+STAMP = "stamp"  # the same, where no note can be given
+STOP = "stop"
+END = "end"
 CAPTURE = "capture"
 
+OWN_TOOLS = ".*agent.memory.*"  # a matcher
 TIMEOUT_SECONDS = 10
 
 
@@ -47,6 +52,11 @@ class Agent:
     session_variables: Sequence[str] = ()  # name its session, to the commands and servers it runs
     shell_variables: Sequence[str] = ()  # only show that a command is run by it
     session_meta = ""  # the key of a tool call's `_meta` that names its session
+    names_its_calls = True  # by those or a stamp, so that a hook can take a lease for its session
+    one_session_a_process = False
+
+    editors: Sequence[str] = ()  # its tools that change files
+    heeds_stop = True  # and goes on, given a reason
 
     plugin_folder = ""  # in a marketplace; empty if the agent takes no plugin of ours
     has_memory = False  # of its own, which ours can replace
@@ -94,6 +104,18 @@ class Agent:
     def server_session(self) -> str | None:
         """Its session, if it has started this MCP server, whichever agent that was set up for."""
         return None
+
+    def is_subagent(self, payload: Payload) -> bool:
+        """Whether the payload names a sub-agent in place of its session."""
+        return False
+
+    def is_attended(self, payload: Payload) -> bool:
+        """Whether a person, and no script, is known to be reading its answers."""
+        return False
+
+    def matcher(self, others: str) -> str:
+        """For the event before a tool call: these tools, those that edit, and ours."""
+        return "|".join([others, f"^({'|'.join(self.editors)})$", OWN_TOOLS])
 
     def hold(self, event: str, payload: Payload) -> None:
         """Keep it waiting in this hook, if it would otherwise go on before we are ready."""

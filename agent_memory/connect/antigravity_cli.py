@@ -4,7 +4,15 @@ from __future__ import annotations
 
 import os
 
-from agent_memory.connect.agent import CAPTURE, NAME, PROMPT, START, TIMEOUT_SECONDS, Agent, first
+from agent_memory.connect.agent import (
+    NAME,
+    PROMPT,
+    START,
+    STOP,
+    TIMEOUT_SECONDS,
+    Agent,
+    first,
+)
 
 TYPE_CHECKING = False
 if TYPE_CHECKING:
@@ -16,9 +24,11 @@ class AntigravityCli(Agent):
     runtime = "antigravity-cli"
     title = "Antigravity CLI"
     programs = ("agy",)
-    events = {"SessionStart": START, "PreInvocation": PROMPT, "Stop": CAPTURE}  # it reports no end
+    events = {"SessionStart": START, "PreInvocation": PROMPT, "Stop": STOP}  # it reports no end
     frequent_events = ("PreInvocation",)
     compaction_sign = b'"CHECKPOINT"'
+    names_its_calls = False
+    heeds_stop = False
 
     def folder(self) -> str:
         return os.path.expanduser("~/.gemini/antigravity-cli")

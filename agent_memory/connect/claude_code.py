@@ -4,7 +4,15 @@ from __future__ import annotations
 
 import os
 
-from agent_memory.connect.agent import BEFORE_TOOL, CAPTURE, NAME, START, Agent, folder_at
+from agent_memory.connect.agent import (
+    BEFORE_TOOL,
+    END,
+    NAME,
+    START,
+    STOP,
+    Agent,
+    folder_at,
+)
 
 TYPE_CHECKING = False
 if TYPE_CHECKING:
@@ -18,6 +26,7 @@ _FETCHERS = "Bash|WebFetch|mcp__.*[Gg]it[Hh]ub.*"
 _NO_MEMORY = "CLAUDE_CODE_DISABLE_AUTO_MEMORY"
 _SLUG_CHARS = 200  # past which it is cut, and a hash is added
 _HEAD_LINES, _LINE_BYTES = 20, 1 << 20
+_ATTENDED = ("cli", "claude-vscode", "claude-desktop")
 
 
 class ClaudeCode(Agent):
@@ -27,11 +36,13 @@ class ClaudeCode(Agent):
     events = {
         "SessionStart": START,
         "PreToolUse": BEFORE_TOOL,
-        "Stop": CAPTURE,
-        "SessionEnd": CAPTURE,
+        "Stop": STOP,
+        "SessionEnd": END,
     }
     session_variables = ("CLAUDE_CODE_SESSION_ID",)
     shell_variables = ("CLAUDECODE",)
+    one_session_a_process = True
+    editors = ("Edit", "MultiEdit", "NotebookEdit", "Write")
     plugin_folder = "plugins/claude-code"
     has_memory = True
 
@@ -40,7 +51,9 @@ class ClaudeCode(Agent):
 
     def wire_hooks(self, wiring: Wiring, project: str | None) -> None:
         folder = f"{project}/.claude" if project else self.folder()
-        wiring.file(f"{folder}/settings.json", strict=True).grouped_hooks(tools=_FETCHERS)
+        wiring.file(f"{folder}/settings.json", strict=True).grouped_hooks(
+            tools=self.matcher(_FETCHERS)
+        )
 
     def wire_mcp(self, wiring: Wiring) -> None:
         beside = self.folder() if os.environ.get("CLAUDE_CONFIG_DIR") else os.path.expanduser("~")
@@ -53,7 +66,7 @@ class ClaudeCode(Agent):
         listing = {"name": NAME, "owner": {"name": "Agent Memory"}, "plugins": [listed]}
         wiring.file(f"{marketplace}/.claude-plugin/marketplace.json").values(listing)
         wiring.file(f"{folder}/.claude-plugin/plugin.json").values(wiring.manifest)
-        wiring.file(f"{folder}/hooks/hooks.json").grouped_hooks(tools=_FETCHERS)
+        wiring.file(f"{folder}/hooks/hooks.json").grouped_hooks(tools=self.matcher(_FETCHERS))
         wiring.file(f"{folder}/.mcp.json").server("mcpServers")
 
     def wire_plugin_settings(self, wiring: Wiring, marketplace: str) -> None:
@@ -112,6 +125,13 @@ class ClaudeCode(Agent):
                 is_settled = enabled is not None
                 if _is_no(wiring.peek(path, "env").get(_NO_MEMORY)):
                     yield f"`env.{_NO_MEMORY}` in {path}"
+
+    def is_attended(self, payload: Payload) -> bool:
+        from agent_memory.hooks.processes import Host
+
+        # One that another has started may inherit the variable.
+        is_printing = not {"-p", "--print"}.isdisjoint(Host().words)
+        return os.environ.get("CLAUDE_CODE_ENTRYPOINT") in _ATTENDED and not is_printing
 
     def _allow(self, wiring: Wiring, rule: str) -> None:
         wiring.file(f"{self.folder()}/settings.json", strict=True).listed(

@@ -2,12 +2,23 @@
 
 from __future__ import annotations
 
-from agent_memory.connect.agent import BEFORE_TOOL, CAPTURE, NAME, START, Agent, folder_at
+import json
+
+from agent_memory.connect.agent import (
+    BEFORE_TOOL,
+    END,
+    NAME,
+    START,
+    STOP,
+    Agent,
+    folder_at,
+)
 
 TYPE_CHECKING = False
 if TYPE_CHECKING:
     from collections.abc import Iterator, Sequence
 
+    from agent_memory.connect.agent import Payload
     from agent_memory.setup.builtin_memory import Finds
     from agent_memory.setup.wiring import Wiring
 
@@ -15,7 +26,10 @@ _FETCHERS = "Bash|mcp__.*[Gg]it[Hh]ub.*"
 _TIMEOUTS = {"SessionEnd": 3}  # the most that Codex allows
 # After 1 s it would ask the model without our tools. The odd figure tells ours from the person's.
 _GRACE = (("mcp_optional_startup_grace_ms",), 6001)
-_STORE_VARIABLES = ["AGENT_MEMORY_HOME", "XDG_DATA_HOME"]  # a server gets only those it asks for
+# A server gets only the variables that it asks for.
+_STORE_VARIABLES = ["AGENT_MEMORY_HOME", "XDG_DATA_HOME"]
+_CHOICE_VARIABLES = ["AGENT_MEMORY_AGENT_ID", "AGENT_MEMORY_PROFILE"]
+_LONGEST_HEADER = 1 << 20
 _MEMORY_SETTINGS = (
     ("features", "memories"),
     ("memories", "use_memories"),
@@ -33,11 +47,12 @@ class Codex(Agent):
     events = {
         "SessionStart": START,
         "PreToolUse": BEFORE_TOOL,
-        "Stop": CAPTURE,
-        "SessionEnd": CAPTURE,
+        "Stop": STOP,
+        "SessionEnd": END,
     }
     session_variables = ("CODEX_THREAD_ID",)
     session_meta = "threadId"
+    editors = ("apply_patch",)
     plugin_folder = "plugins/codex"
     has_memory = True
 
@@ -47,13 +62,15 @@ class Codex(Agent):
     def wire_hooks(self, wiring: Wiring, project: str | None) -> None:
         path = f"{project}/.codex/hooks.json" if project else f"{self.folder()}/hooks.json"
         wiring.file(path, strict=True, takes_bom=False).grouped_hooks(
-            tools=_FETCHERS, timeouts=_TIMEOUTS
+            tools=self.matcher(_FETCHERS), timeouts=_TIMEOUTS
         )
         self._ask_for_trust(wiring, path)
 
     def wire_mcp(self, wiring: Wiring) -> None:
         config = wiring.file(self._config())
-        config.server("mcp_servers", default_tools_approval_mode="approve")
+        config.server(
+            "mcp_servers", default_tools_approval_mode="approve", env_vars=_CHOICE_VARIABLES
+        )
         config.default(*_GRACE)
 
     def wire_plugin(self, wiring: Wiring, marketplace: str) -> None:
@@ -62,9 +79,13 @@ class Codex(Agent):
         listing = {"name": NAME, "plugins": [listed]}
         wiring.file(f"{marketplace}/.agents/plugins/marketplace.json").values(listing)
         wiring.file(f"{folder}/.codex-plugin/plugin.json").values(wiring.manifest)
-        wiring.file(f"{folder}/hooks/hooks.json").grouped_hooks(tools=_FETCHERS, timeouts=_TIMEOUTS)
+        wiring.file(f"{folder}/hooks/hooks.json").grouped_hooks(
+            tools=self.matcher(_FETCHERS), timeouts=_TIMEOUTS
+        )
         wiring.file(f"{folder}/.mcp.json").server(
-            "mcpServers", default_tools_approval_mode="approve", env_vars=_STORE_VARIABLES
+            "mcpServers",
+            default_tools_approval_mode="approve",
+            env_vars=[*_STORE_VARIABLES, *_CHOICE_VARIABLES],
         )
 
     def wire_plugin_settings(self, wiring: Wiring, marketplace: str) -> None:
@@ -101,6 +122,17 @@ class Codex(Agent):
             for table, key in _MEMORY_SETTINGS:
                 if path != self._config() and wiring.peek(path, table).get(key) is True:
                     yield f"`{table}.{key}` in {path}"
+
+    def is_attended(self, payload: Payload) -> bool:
+        from agent_memory.hooks.processes import Host
+
+        try:
+            with open(str(self.transcript(payload)), "rb") as file:
+                source = json.loads(file.readline(_LONGEST_HEADER))["payload"]["source"]
+        except (OSError, ValueError, LookupError, TypeError):
+            return False
+        # A script may resume a session that a person began.
+        return source in ("cli", "vscode") and {"exec", "e"}.isdisjoint(Host().words)
 
     def _ask_for_trust(self, wiring: Wiring, source: str) -> None:
         trusted = wiring.peek(self._config(), "hooks", "state")

@@ -6,10 +6,11 @@ import os
 
 from agent_memory.connect.agent import (
     BEFORE_TOOL,
-    CAPTURE,
+    END,
     NAME,
     PROMPT,
     START,
+    STOP,
     TIMEOUT_SECONDS,
     Agent,
     folder_at,
@@ -31,21 +32,22 @@ class CopilotCli(Agent):
         "sessionStart": START,
         "userPromptSubmitted": PROMPT,
         "preToolUse": BEFORE_TOOL,
-        "agentStop": CAPTURE,
-        "sessionEnd": CAPTURE,
+        "agentStop": STOP,
+        "sessionEnd": END,
     }
     keeps_note_on_resume = False
     compaction_sign = b'"session.compaction_complete"'
     session_variables = ("COPILOT_AGENT_SESSION_ID",)
     shell_variables = ("COPILOT_CLI",)
     has_memory = True
+    editors = ("apply_patch", "create", "edit", "str_replace_editor")
 
     def folder(self) -> str:
         return folder_at("COPILOT_HOME", ".copilot")
 
     def wire_hooks(self, wiring: Wiring, project: str | None) -> None:
         def handler(command: str) -> dict[str, object]:
-            matches = {"matcher": _FETCHERS} if command == before_tool else {}
+            matches = {"matcher": self.matcher(_FETCHERS)} if command == before_tool else {}
             return {"type": "command", "bash": command, "timeoutSec": TIMEOUT_SECONDS, **matches}
 
         before_tool = wiring.hook_commands["preToolUse"]
@@ -74,6 +76,10 @@ class CopilotCli(Agent):
     def is_behind(self, runtime: str, payload: Payload) -> bool:
         # The variable alone could have been inherited by an agent that Copilot started.
         return "COPILOT_CLI" in os.environ and "timestamp" in payload and runtime == "claude-code"
+
+    def is_subagent(self, payload: Payload) -> bool:
+        session = payload.get("sessionId") or payload.get("session_id")
+        return not os.path.isdir(f"{self.folder()}/session-state/{session}")
 
     def transcript(self, payload: Payload) -> object:
         own = f"{self.folder()}/session-state/{payload.get('sessionId')}/events.jsonl"

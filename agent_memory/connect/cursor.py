@@ -5,9 +5,10 @@ from __future__ import annotations
 import os
 
 from agent_memory.connect.agent import (
-    CAPTURE,
+    END,
     NAME,
     START,
+    STOP,
     TIMEOUT_SECONDS,
     Agent,
     first,
@@ -23,8 +24,10 @@ class Cursor(Agent):
     runtime = "cursor"
     title = "Cursor"
     programs = ("cursor-agent", "cursor")
-    events = {"sessionStart": START, "stop": CAPTURE, "sessionEnd": CAPTURE}
+    events = {"sessionStart": START, "stop": STOP, "sessionEnd": END}
     shell_variables = ("CURSOR_AGENT",)
+    names_its_calls = False
+    heeds_stop = False
 
     def folder(self) -> str:
         return os.path.expanduser("~/.cursor")

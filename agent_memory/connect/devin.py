@@ -4,7 +4,16 @@ from __future__ import annotations
 
 import os
 
-from agent_memory.connect.agent import CAPTURE, COMPACTED, NAME, PROMPT, START, Agent
+from agent_memory.connect.agent import (
+    COMPACTED,
+    END,
+    NAME,
+    PROMPT,
+    STAMP,
+    START,
+    STOP,
+    Agent,
+)
 
 TYPE_CHECKING = False
 if TYPE_CHECKING:
@@ -20,9 +29,12 @@ class Devin(Agent):
         "SessionStart": START,
         "PostCompaction": COMPACTED,  # which can add no context, so the next prompt does
         "UserPromptSubmit": PROMPT,
-        "Stop": CAPTURE,
-        "SessionEnd": CAPTURE,
+        "PreToolUse": STAMP,
+        "Stop": STOP,
+        "SessionEnd": END,
     }
+    names_its_calls = False  # its stamps follow the documentation, and have not been seen to work
+    heeds_stop = False
 
     def folder(self) -> str:
         return os.path.expanduser("~/.config/devin")

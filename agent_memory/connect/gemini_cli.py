@@ -6,9 +6,11 @@ import os
 
 from agent_memory.connect.agent import (
     BEFORE_TOOL,
-    CAPTURE,
+    END,
     NAME,
     PROMPT,
+    STAMP,
+    STOP,
     TIMEOUT_SECONDS,
     Agent,
     folder_at,
@@ -29,13 +31,16 @@ class GeminiCli(Agent):
     # A note from SessionStart would make a later resume drop the person's first prompt.
     events = {
         "BeforeAgent": PROMPT,
+        "BeforeTool": STAMP,
         "AfterTool": BEFORE_TOOL,  # BeforeTool cannot add context
-        "AfterAgent": CAPTURE,
-        "SessionEnd": CAPTURE,
+        "AfterAgent": STOP,
+        "SessionEnd": END,
     }
     compaction_sign = b'"removeIds"'  # PreCompress fires before nearly every request
     shell_variables = ("GEMINI_CLI",)
     has_memory = True
+    one_session_a_process = True
+    editors = ("replace", "write_file")
 
     def folder(self) -> str:
         return f"{folder_at('GEMINI_CLI_HOME', '')}/.gemini"
@@ -48,7 +53,7 @@ class GeminiCli(Agent):
         folder = f"{project}/.gemini" if project else self.folder()
         milliseconds = dict.fromkeys(self.events, 1000 * TIMEOUT_SECONDS)
         wiring.file(f"{folder}/settings.json").grouped_hooks(
-            tools=_FETCHERS, timeouts=milliseconds, name=NAME
+            tools="|".join([_FETCHERS, *self.editors]), timeouts=milliseconds, name=NAME
         )
 
     def wire_mcp(self, wiring: Wiring) -> None:

@@ -5,7 +5,15 @@ from __future__ import annotations
 import os
 import time
 
-from agent_memory.connect.agent import BEFORE_TOOL, CAPTURE, NAME, Agent, folder_at
+from agent_memory.connect.agent import (
+    BEFORE_TOOL,
+    CAPTURE,
+    END,
+    NAME,
+    STOP,
+    Agent,
+    folder_at,
+)
 
 TYPE_CHECKING = False
 if TYPE_CHECKING:
@@ -39,10 +47,11 @@ class Grok(Agent):
         "SessionStart": CAPTURE,
         "UserPromptSubmit": CAPTURE,
         "PreToolUse": BEFORE_TOOL,
-        "Stop": CAPTURE,
-        "SessionEnd": CAPTURE,
+        "Stop": STOP,
+        "SessionEnd": END,
     }
     session_variables = ("GROK_SESSION_ID",)
+    editors = ("search_replace", "write")
     note_in_instructions = True
     note_bytes = 1900  # with the server's own instructions; Grok cuts at about 2,000
     has_memory = True
@@ -53,7 +62,7 @@ class Grok(Agent):
     def wire_hooks(self, wiring: Wiring, project: str | None) -> None:
         folder = f"{project}/.grok" if project else self.folder()
         wiring.file(f"{folder}/hooks/{NAME}.json", strict=True, takes_bom=False).grouped_hooks(
-            tools=_FETCHERS
+            tools=self.matcher(_FETCHERS)
         )
         if project:
             wiring.by_hand(f"Trust {project} in Grok, which otherwise skips its hooks.")

@@ -25,6 +25,11 @@ const missingNote = async (session_id, cwd, system) => {
   if (note && !system.some((part) => (part.text ?? part).includes?.(note.split("\n")[0]))) return note
 }
 
+// The server is shared by all sessions, so it is told which one is calling.
+const stamp = async (tool_name, tool_input, session_id, cwd) => {
+  if (tool_name.startsWith("agent-memory_")) await hook("tool.before", { session_id, cwd, tool_name, tool_input })
+}
+
 // V2 asks the model at once, without the tools of a server that is still starting.
 const toolsListed = async ({ mcp, tool }) => {
   const isComing = ({ name, status }) => name === "agent-memory" && /pending|connected/.test(status.status)
@@ -42,6 +47,7 @@ export default {
     event: async ({ event }) => {
       if (event.type === "session.idle") await hook("session.idle", { session_id: event.properties.sessionID })
     },
+    "tool.execute.before": ({ tool, sessionID }, { args }) => stamp(tool, args, sessionID, directory),
     "experimental.chat.system.transform": async ({ sessionID }, { system }) => {
       const note = await missingNote(sessionID, directory, system)
       if (note) system.push(note)
@@ -57,6 +63,9 @@ export default {
       const text = await missingNote(sessionID, context.location.directory, system)
       if (text) system.push({ type: "text", text })
     })
+    await context.tool.hook("execute.before", ({ tool, input, sessionID }) =>
+      stamp(tool, input, sessionID, context.location.directory),
+    )
     const stop = new AbortController()
     const follow = async () => {
       for await (const event of context.event.subscribe({ signal: stop.signal }))

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import os
 
-from agent_memory.connect.agent import CAPTURE, NAME, START, Agent, folder_at
+from agent_memory.connect.agent import NAME, STAMP, START, STOP, Agent, folder_at
 
 TYPE_CHECKING = False
 if TYPE_CHECKING:
@@ -15,9 +15,10 @@ class OpenCode(Agent):
     runtime = "opencode"
     title = "OpenCode"
     programs = ("opencode",)
-    events = {"session.start": START, "session.idle": CAPTURE}
+    events = {"session.start": START, "tool.before": STAMP, "session.idle": STOP}
     keeps_note = False
     session_variables = ("OPENCODE_SESSION_ID",)  # V2 only
+    heeds_stop = False
     shell_variables = ("OPENCODE",)
 
     def folder(self) -> str:

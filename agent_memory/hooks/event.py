@@ -1,14 +1,27 @@
 """One event in one agent's session, and what we have to say to it."""
 
 import os
+import re
 
-from agent_memory.connect.agent import BEFORE_TOOL, CAPTURE, COMPACTED, PROMPT, START, Agent
+from agent_memory.connect.agent import (
+    BEFORE_TOOL,
+    CAPTURE,
+    COMPACTED,
+    PROMPT,
+    STAMP,
+    START,
+    STOP,
+    Agent,
+)
 from agent_memory.connect.registry import AGENTS
+from agent_memory.hooks import lifecycle
 from agent_memory.hooks.given import Given
 from agent_memory.hooks.payload import session_of, text
 
 _OCCASION_KEYS = ("prompt_id", "turn_id", "initialPrompt", "initial_prompt")
 _ARGUMENT_KEYS = ("tool_input", "toolInput", "toolArgs")
+_CALL_KEYS = ("tool_use_id", "toolUseId")
+_OWN_TOOL = r"(?:^|_)agent[-_]memory[-_]+([a-z]+)$"  # in every agent's spelling
 
 
 class Event:
@@ -21,8 +34,11 @@ class Event:
         self.name = name
         self.payload = payload
         self.role = self.agent.role(name) or CAPTURE
-        self.prompts_capture = named.role(name) != BEFORE_TOOL and name not in named.frequent_events
+        is_frequent = named.role(name) in (BEFORE_TOOL, STAMP) or name in named.frequent_events
+        self.prompts_capture = not is_frequent
         self.session = session_of(payload)
+        self._session_id = f"{self.runtime}:{self.session}"
+        self._is_own_session = bool(self.session) and not self.agent.is_subagent(payload)
 
     def facts(self) -> dict[str, object]:
         """For the ingester: ids and paths, never text."""
@@ -35,20 +51,78 @@ class Event:
         }
         return {name: fact for name, fact in facts.items() if fact is not None}
 
-    def context(self, folder: str) -> str:
-        """What to tell the model. What it has been told is noted in `folder`."""
-        session = f"{self.runtime}:{self.session}"
-        given = Given(folder, session)
-        # The store's modules take most of a hook's time, so they wait until they are needed.
-        if self.role == BEFORE_TOOL and (items := self._about_to_fetch(given)):
+    def reply(self, folder: str, is_probe: bool) -> object:
+        """What to print, if anything. What the model has been told is noted in `folder`."""
+        given = Given(folder, self._session_id)
+        if self.role == STOP and (prompt := self._prompt_at_stop(folder)):
+            return {"decision": "block", "reason": prompt}
+        context = ""
+        if self.role in (BEFORE_TOOL, STAMP):
+            context = self._before_tool(folder, given)
+        elif self.role in (START, PROMPT, COMPACTED):
+            context = self._at_start(folder, given, is_probe)
+        return self.agent.reply(self.name, context)
+
+    def follow(self, folder: str) -> None:
+        """Look after the session's leases, if it has any."""
+        if self.session:
+            lifecycle.follow(folder, self.agent, self._session_id, self.role)
+
+    # The store's modules take most of a hook's time, so they wait until they are needed.
+
+    def _at_start(self, folder: str, given: Given, is_probe: bool) -> str:
+        source = self.payload.get("source")
+        if source in ("clear", "resume", "fork"):
+            lifecycle.end_predecessor(folder, self.agent, self._session_id)
+        if not self._wants_start_note(given):
+            return ""
+        from agent_memory.recall.start_note import start_note
+
+        is_opening = self._is_own_session and source != "compact" and not is_probe
+        takes_over = is_opening and self.agent.names_its_calls
+        return start_note(self._directory(), self._session_id, self.agent.note_bytes, takes_over)
+
+    def _before_tool(self, folder: str, given: Given) -> str:
+        tool, arguments = self._call()
+        if "memory" in tool and (own := re.search(_OWN_TOOL, tool)):
+            if self._is_own_session:
+                from agent_memory.hooks.stamps import Stamps
+
+                Stamps(folder, own[1], arguments).leave(self._session_id, self._directory())
+        elif tool in self.agent.editors:
+            return self._before_edit(given, tool, arguments)
+        elif self.role == BEFORE_TOOL and (items := _about_to_fetch(given, tool, arguments)):
             from agent_memory.recall.fetch_note import fetch_note
 
-            return fetch_note(self._directory(), session, items)
-        if self.role in (START, PROMPT, COMPACTED) and self._wants_start_note(given):
-            from agent_memory.recall.start_note import start_note
-
-            return start_note(self._directory(), session, self.agent.note_bytes)
+            return fetch_note(self._directory(), self._session_id, items)
         return ""
+
+    def _before_edit(self, given: Given, tool: str, arguments: dict[str, object]) -> str:
+        """Returns what to tell the model about the files that it is changing."""
+        with given:
+            if given.is_new(f"{tool} {arguments} {list(map(self.payload.get, _CALL_KEYS))}"):
+                given.count_edit()
+        return ""
+
+    def _prompt_at_stop(self, folder: str) -> str:
+        is_again = self.payload.get("stop_hook_active") or self.payload.get("stopHookActive")
+        if is_again or not (self._is_own_session and self.agent.heeds_stop):
+            return ""
+        return lifecycle.prompt_at_stop(
+            folder,
+            self._session_id,
+            self._directory(),
+            lambda: self.agent.is_attended(self.payload),
+        )
+
+    def _call(self) -> tuple[str, dict[str, object]]:
+        tool = str(self.payload.get("tool_name") or self.payload.get("toolName"))
+        arguments = next(filter(None, map(self.payload.get, _ARGUMENT_KEYS)), None)
+        if not isinstance(arguments, dict):
+            return tool, {"input": arguments} if arguments else {}
+        if isinstance(arguments.get("tool_input"), dict):  # an MCP tool, called through another
+            return str(arguments.get("tool_name")), arguments["tool_input"]
+        return tool, arguments
 
     def _directory(self) -> str:
         return text(self.agent.directory(self.payload)) or os.getcwd()
@@ -72,21 +146,15 @@ class Event:
             given.has_start_note = self.role != COMPACTED
         return is_wanted
 
-    def _about_to_fetch(self, given: Given) -> list[str]:
-        tool = str(self.payload.get("tool_name") or self.payload.get("toolName"))
-        arguments = next(filter(None, map(self.payload.get, _ARGUMENT_KEYS)), None)
-        if not isinstance(arguments, dict) or not _may_concern_github(f"{tool} {arguments}"):
-            return []
-        from pipeline import github
 
-        if isinstance(arguments.get("tool_input"), dict):  # an MCP tool, called through another
-            tool, arguments = str(arguments.get("tool_name")), arguments["tool_input"]
-        items = github.fetched_by_command(str(arguments.get("command")))
-        if not (items := items or github.fetched_by_tool(tool, arguments)):
-            return []
-        with given:
-            return [item for item in items if given.is_new(item)]
+def _about_to_fetch(given: Given, tool: str, arguments: dict[str, object]) -> list[str]:
+    call = f"{tool} {arguments}"
+    if not ("gh " in call or "github" in call.lower()):
+        return []
+    from pipeline import github
 
-
-def _may_concern_github(call: str) -> bool:
-    return "gh " in call or "github" in call.lower()
+    items = github.fetched_by_command(str(arguments.get("command")))
+    if not (items := items or github.fetched_by_tool(tool, arguments)):
+        return []
+    with given:
+        return [item for item in items if given.is_new(item)]

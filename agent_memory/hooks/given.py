@@ -1,41 +1,20 @@
 """Which sessions have been given which note, so that several hooks for one event give it once."""
 
-import fcntl
-import json
 import os
 import time
 import zlib
 
+from agent_memory.hooks.record import Record, file_name
+
 GIVEN = "given"
 SAME_EVENT_SECONDS = 15  # a plugin's hook, the user's and a project's all run within this
-KEPT_SECONDS = 30 * 86400
+SUBSTANTIAL_EDITS = 2
 _TAIL_BYTES = 8 << 20
 
 
-class Given:
-    """One session's record, locked for the length of a block. It holds no text."""
-
+class Given(Record):
     def __init__(self, folder: str, session: str) -> None:
-        self._folder = os.path.join(folder, GIVEN)
-        name = session.encode(errors="replace")
-        self._path = os.path.join(self._folder, f"{zlib.crc32(name):08x}{zlib.adler32(name):08x}")
-
-    def __enter__(self) -> "Given":
-        os.makedirs(self._folder, 0o700, exist_ok=True)
-        self._file = open(self._path, "a+")
-        fcntl.flock(self._file, fcntl.LOCK_EX)
-        self._file.seek(0)
-        try:
-            self._facts = json.load(self._file)
-        except ValueError:  # new, or cut short by a full disk
-            self._facts = {}
-            self._drop_old_records()
-        return self
-
-    def __exit__(self, *_: object) -> None:
-        with self._file:
-            self._file.truncate(0)
-            json.dump(self._facts, self._file)
+        super().__init__(os.path.join(folder, GIVEN), file_name(session))
 
     @property
     def has_start_note(self) -> bool:
@@ -44,6 +23,28 @@ class Given:
     @has_start_note.setter
     def has_start_note(self, value: bool) -> None:
         self._facts["has_start_note"] = value
+
+    @property
+    def was_prompted(self) -> bool:
+        """At a stop."""
+        return bool(self._facts.get("was_prompted"))
+
+    @was_prompted.setter
+    def was_prompted(self, value: bool) -> None:
+        self._facts["was_prompted"] = value
+
+    @property
+    def edited_since(self) -> int | None:
+        """The latest time from which its edits are substantial, if they are."""
+        edits = self._facts.get("edits", [])
+        return int(edits[0]) if len(edits) == SUBSTANTIAL_EDITS else None
+
+    def count_edit(self) -> None:
+        edits = [*self._facts.get("edits", []), time.time_ns() // 1_000_000]
+        self._facts["edits"] = edits[-SUBSTANTIAL_EDITS:]
+
+    def drop_edits(self) -> None:
+        self._facts.pop("edits", None)
 
     def is_new(self, event: str) -> bool:
         """False for an event that another hook has just dealt with."""
@@ -63,11 +64,3 @@ class Given:
                 return sign in file.read(_TAIL_BYTES)
         except FileNotFoundError:
             return False
-
-    def _drop_old_records(self) -> None:
-        for entry in os.scandir(self._folder):
-            try:
-                if time.time() - entry.stat().st_mtime > KEPT_SECONDS:
-                    os.unlink(entry.path)
-            except FileNotFoundError:  # another hook was quicker
-                continue

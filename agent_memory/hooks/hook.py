@@ -1,14 +1,18 @@
 """`agent-memory hook RUNTIME EVENT`: answer the agent, leave a note for the ingester, return."""
 
+import _thread
 import json
 import os
 import sys
 import time
 
+from agent_memory.connect.agent import TIMEOUT_SECONDS
 from agent_memory.hooks import errors, locks, spool
 from agent_memory.hooks.event import Event
 from agent_memory.hooks.payload import read_payload
 from agent_memory.location import home_folder
+
+DEADLINE_SECONDS = TIMEOUT_SECONDS - 1.0
 
 
 def hook(arguments: list[str]) -> None:
@@ -16,14 +20,17 @@ def hook(arguments: list[str]) -> None:
     runtime, name = (word[:50] for word in [*arguments, "", ""][:2])
     folder, probe = home_folder(), os.environ.get(errors.PROBE)
     with _FailingOpen(probe or folder, f"{runtime} {name}") as failing_open:
+        _thread.start_new_thread(_give_up_in_time, (failing_open,))
         payload = {}
         with failing_open:
             payload = read_payload()
         event = Event(runtime, name, payload)
         with failing_open:
             event.agent.hold(name, payload)
-            if reply := event.agent.reply(name, event.context(probe or folder)):
+            if reply := event.reply(probe or folder, bool(probe)):
                 os.write(1, json.dumps(reply).encode() + b"\n")
+        with failing_open:
+            event.follow(probe or folder)
         if probe:
             spool.leave(probe, {"store": folder})
         elif event.prompts_capture:
@@ -49,6 +56,14 @@ class _FailingOpen:
         except OSError:  # `doctor` finds a folder that cannot be written for itself
             pass
         return True
+
+
+def _give_up_in_time(failing_open: _FailingOpen) -> None:
+    """The agent is about to kill us, which would leave no word for `doctor`."""
+    time.sleep(DEADLINE_SECONDS)
+    with failing_open:
+        raise TimeoutError(f"it gave up after {DEADLINE_SECONDS:g} s")
+    os._exit(0)
 
 
 def _start_pass(folder: str) -> None:

@@ -1,4 +1,4 @@
-"""The one note that a session starts with: what to remember, and where work left off."""
+"""The one note that a session starts with: its task, what to remember, and the last sessions."""
 
 from agent_memory.config import load_config
 from agent_memory.home import Home
@@ -14,19 +14,21 @@ from pipeline.refs import QUOTATION_END, QUOTATION_NOTICE
 _FRAME_BYTES = size(f"{QUOTATION_NOTICE}\n{QUOTATION_END}")
 
 
-def start_note(directory: str, own_session: str, most_bytes: int) -> str:
-    """Empty if there is nothing to say."""
+def start_note(directory: str, own_session: str, most_bytes: int, takes_over: bool = False) -> str:
+    """Empty if there is nothing to say. With `takes_over`, it may give the session a lease."""
     with Shelf(home := Home(), config := load_config(home.config)) as shelf:
         if not config.notes.start:
             return ""
         caller = shelf.caller(directory, own_session.partition(":")[0], own_session)
         room = most_bytes - _FRAME_BYTES
+        work = _work(shelf, caller, room // 2, takes_over)
+        room -= _size(work)
         for_sessions = min(room, config.notes.max_tokens * BYTES_PER_TOKEN - _FRAME_BYTES)
         memory = _advice(home, caller)
         for_memory = room - min(for_sessions, room // 3) - _size(memory)
         memory += _memory(shelf, caller.project or "", for_memory)
         sessions = last_sessions(shelf, caller, min(for_sessions, room - _size(memory)))
-    lines = [*memory, *sessions]
+    lines = [*work, *memory, *sessions]
     return "\n".join([QUOTATION_NOTICE, *lines, QUOTATION_END]) if lines else ""
 
 
@@ -38,6 +40,18 @@ def _advice(home: Home, caller: Caller) -> list[str]:
         "agent-memory's `memory` tool has replaced your built-in memory. Use it to save what later"
         f" sessions should know, in {folder_of(caller.project or '')}/ if it is for this project."
     ]
+
+
+def _work(shelf: Shelf, caller: Caller, room: int, takes_over: bool) -> list[str]:
+    if not (shelf.config.has_work and shelf.home.knowledge.exists()):
+        return []
+    any_open = "SELECT 1 FROM tasks WHERE project = ? AND status IN (?, ?, ?) LIMIT 1"
+    with shelf.knowledge.reading() as sql:
+        if not sql.rows(any_open, caller.project, "in_progress", "blocked", "pending"):
+            return []
+    from agent_memory.work.note import work_note  # most starts can do without loading it
+
+    return work_note(shelf, caller, room, takes_over)
 
 
 def _memory(shelf: Shelf, project: str, room: int) -> list[str]:

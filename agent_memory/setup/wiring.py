@@ -6,7 +6,7 @@ from pathlib import Path
 from typing import Any, NamedTuple
 
 from agent_memory import __version__
-from agent_memory.connect.agent import BEFORE_TOOL, NAME, TIMEOUT_SECONDS, Agent
+from agent_memory.connect.agent import BEFORE_TOOL, NAME, OWN_TOOLS, STAMP, TIMEOUT_SECONDS, Agent
 from agent_memory.setup.commands import Program
 from agent_memory.setup.document import Keys
 from agent_memory.setup.entries import Default, Gained, Hooks, Listed, Off, Rule, Server, Values
@@ -90,7 +90,8 @@ class Place:
         for event, command in self.wiring.hook_commands.items():
             timeout = timeouts.get(event, TIMEOUT_SECONDS)
             handlers[event] = more | {"type": "command", "command": command, "timeout": timeout}
-            matches = tools if self.wiring.agent.events[event] == BEFORE_TOOL else matcher
+            by_role = {BEFORE_TOOL: tools, STAMP: OWN_TOOLS}
+            matches = by_role.get(self.wiring.agent.events[event], matcher)
             groups[event] = {} if matches is None else {"matcher": matches}
         self.settings.entries.append(Hooks(under, handlers, groups))
 

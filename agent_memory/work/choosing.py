@@ -4,7 +4,11 @@ from collections.abc import Iterator, Sequence
 
 from agent_memory.knowledge.database import Sql, marks
 from agent_memory.work import store
-from agent_memory.work.model import Holder, Task
+from agent_memory.work.model import Data, Holder, Task
+
+MAX_LESSONS = 5
+_LESSON_TYPES = ("lesson", "risk", "decision")
+_QUERY_CHARS = 2000
 
 
 def candidates(sql: Sql, projects: Sequence[str], reader: Holder) -> Iterator[tuple[str, Task]]:
@@ -23,3 +27,26 @@ def candidates(sql: Sql, projects: Sequence[str], reader: Holder) -> Iterator[tu
     for reason, where, parameters in reasons:
         where = f"project IN {marks(len(projects))} AND {where} LIMIT 5"
         yield from ((reason, task) for task in store.select(sql, where, *projects, *parameters))
+
+
+def lessons(sql: Sql, task: Task) -> list[Data]:
+    """Current lessons, risks and decisions that share the task's words, the closest first."""
+    applies = f"project IN ('', ?) AND type IN {_LESSON_TYPES}"
+    if not sql.rows(f"SELECT 1 FROM memories WHERE {applies} LIMIT 1", task.project):
+        return []
+    # A start hook has no time to load these for nothing.
+    from agent_memory.memory import store as memories
+    from agent_memory.memory.finding import by_words
+    from agent_memory.recall.query import parse_query
+
+    pending = [step.title for step in task.steps if step.status == "pending"]
+    about = "\n".join([task.title, *pending[:5], task.goal])[:_QUERY_CHARS].replace('"', " ")
+    current = f"SELECT id FROM memories WHERE {applies} AND {memories.IS_CURRENT}"
+    numbers = sql.rows(f"SELECT number FROM memory_index WHERE memory IN ({current})", task.project)
+    terms = parse_query(about, task.created_at).terms
+    scores = by_words(sql, terms, {number for (number,) in numbers}, MAX_LESSONS)
+    found = sorted(memories.by_ids(sql, scores).values(), key=lambda m: (-scores[m.id], m.id))
+    return [
+        {"id": memory.id, "path": memory.path, "type": memory.type, "summary": memory.summary}
+        for memory in found
+    ]

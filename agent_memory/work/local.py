@@ -1,18 +1,56 @@
-"""A call from this machine, which knows its checkout."""
+"""Calls from this machine, which knows its checkouts and which of its sessions hold tasks."""
 
-from collections.abc import Mapping
+from collections.abc import Iterator, Mapping
+from contextlib import contextmanager
+from pathlib import Path
 from typing import Any
 
+from agent_memory.config import load_config
+from agent_memory.home import Home
+from agent_memory.hooks.holding import Holding
 from agent_memory.knowledge.caller import Caller
 from agent_memory.recall.shelf import Shelf
+from agent_memory.work.actions import action_named
 from agent_memory.work.identity import identity
 from agent_memory.work.model import Data
 from agent_memory.work.work import Work
 from pipeline.projects import head_of
 
+_PATIENCE_MS = 2000
+
 
 def call(shelf: Shelf, caller: Caller, action: str, arguments: Mapping[str, Any] = {}) -> Data:
+    if action_named(action).reads_only:
+        return Work(shelf, caller).do(action, arguments)
     branch, commit = head_of(caller.directory) if caller.directory else (None, None)
     name = identity(shelf.config, caller.identity)
     caller = caller._replace(identity=name, branch=branch, commit=commit)
-    return Work(shelf, caller).do(action, arguments)
+    result = (work := Work(shelf, caller)).do(action, arguments)
+    if holder := caller.session or caller.connection:
+        with Holding.of(str(shelf.home.folder), holder) as holding:
+            _enter(holding, caller, work.do("session_status"))
+    return result
+
+
+def for_session(holding: Holding, action: str) -> None:
+    """Renew or end the leases of a session whose record is locked."""
+    home, facts = Home(Path(holding.folder)), holding.caller
+    with Shelf(home, load_config(home.config)) as shelf, impatient(shelf):
+        for name in holding.leases:
+            caller = Caller(**facts, identity=name)
+            _enter(holding, caller, Work(shelf, caller).do(action))
+
+
+@contextmanager
+def impatient(shelf: Shelf) -> Iterator[None]:
+    """For a hook, which would be killed long before a busy store gave up."""
+    with shelf.knowledge.connected() as db:
+        db.execute(f"PRAGMA busy_timeout = {_PATIENCE_MS}")
+        yield
+
+
+def _enter(holding: Holding, caller: Caller, status: Data) -> None:
+    assert caller.identity
+    shortest = min((task["lease"]["seconds"] for task in status["tasks"]), default=None)
+    who = {"agent": caller.agent, "session": caller.session, "connection": caller.connection}
+    holding.enter(who, caller.identity, shortest)

@@ -127,9 +127,7 @@ def _sections(result: Data, most: int) -> Iterator[tuple[str, list[str]]]:
     yield "Goal:", [excerpt(task["goal"], 2 * most)] if task["goal"] else []
     yield "Its code, as last seen (`code` `recall` has what is known of it):", _code(result)
     yield "Plan:", list(map(_step, steps.values())) * (len(steps) > len(result["next_steps"][:5]))
-    lessons = [
-        f"{each['path']} ({each['type']}): {each['summary']}" for each in result.get("lessons", ())
-    ]
+    lessons = [f"{each['path']} ({each['type']}): {each['summary']}" for each in result["lessons"]]
     yield "Lessons that may apply:", [quoted(one_line(line)) for line in lessons]
     others = [f"{each['id']} ({each['status']}): {each['title']}" for each in result["others"]]
     yield f"Other tasks (in all: {tally(result['counts'])}):", [quoted(one_line(o)) for o in others]

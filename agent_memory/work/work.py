@@ -137,6 +137,7 @@ class Work:
             "reason": reason,
             "iterations": self._with_turns(recent),
             "code": code_of(sql, task.id, self._hidden),
+            "lessons": choosing.lessons(sql, task),
             "others": [
                 {"id": each.id, "title": each.title, "status": each.status} for each in others
             ],

@@ -1,0 +1,68 @@
+"""What a session's events mean for its tasks. The store is opened only if there may be any."""
+
+from agent_memory.connect.agent import END, STOP, Agent
+from agent_memory.hooks.given import Given
+from agent_memory.hooks.holding import WHILE_IN_DOUBT_SECONDS, WHILE_OPEN_SECONDS, Holding
+from agent_memory.hooks.processes import Host
+
+TYPE_CHECKING = False
+if TYPE_CHECKING:
+    from collections.abc import Callable
+
+
+def follow(folder: str, agent: Agent, session: str, role: str) -> None:
+    """Any activity keeps its leases, and its end lets them expire. No task is changed."""
+    if not (holding := Holding.of(folder, session)).exists():
+        return
+    with holding:
+        if role == END:
+            _end(holding)
+        elif not (role == STOP and holding.has_ended):  # some agents stop once more as they exit
+            is_in_doubt = role == STOP and not agent.one_session_a_process
+            seconds = WHILE_IN_DOUBT_SECONDS if is_in_doubt else WHILE_OPEN_SECONDS
+            if not holding.keep(agent.programs, seconds):
+                _tell_store(holding, "renew_session")
+
+
+def end_predecessor(folder: str, agent: Agent, session: str) -> None:
+    """After /clear or /resume the process has left its last session, whether it said so or not."""
+    for holding in Holding.every(folder) if agent.one_session_a_process else ():
+        with holding:
+            is_other = holding.caller.get("session") not in (None, session)
+            if is_other and not holding.has_ended and holding.process == Host().pid:
+                _end(holding)
+
+
+def prompt_at_stop(
+    folder: str, session: str, directory: str, is_attended: "Callable[[], bool]"
+) -> str:
+    """Once a session, if it has done substantial work that nothing durable records."""
+    holding, given = Holding.of(folder, session), Given(folder, session)
+    identities = []
+    if holding.exists():
+        with holding:
+            if holding.has_ended:
+                return ""
+            identities = list(holding.leases)
+    elif not given.exists():
+        return ""
+    with given:
+        if given.was_prompted or not (identities or (given.edited_since and is_attended())):
+            return ""
+        from agent_memory.work.reminder import reminder
+
+        prompt = reminder(directory, session, identities, given.edited_since, is_attended())
+        given.was_prompted = bool(prompt)
+        given.drop_edits()
+        return prompt
+
+
+def _end(holding: Holding) -> None:
+    holding.end()
+    _tell_store(holding, "end_session")
+
+
+def _tell_store(holding: Holding, action: str) -> None:
+    from agent_memory.work.local import for_session
+
+    for_session(holding, action)

@@ -1,0 +1,52 @@
+"""Who is making each call to a server on stdio."""
+
+import os
+from collections.abc import Mapping
+from pathlib import Path
+
+from mcp import types
+
+from agent_memory.connect.agent import Agent
+from agent_memory.connect.registry import AGENTS
+from agent_memory.connect.whose import behind_server
+from agent_memory.hooks.holding import WHILE_OPEN_SECONDS, Holding
+from agent_memory.hooks.stamps import Stamps
+from agent_memory.knowledge.caller import Caller
+from agent_memory.knowledge.ids import new_id
+from agent_memory.recall.seals import sealed_from
+from agent_memory.recall.shelf import Shelf
+from pipeline.projects import checkout_of
+
+
+class Callers:
+    def __init__(self, shelf: Shelf, runtime: str | None, identity: str | None) -> None:
+        self._shelf = shelf
+        self._folder = str(shelf.home.folder)
+        self._runtime = runtime
+        self._identity = identity
+        self._directory = str(Path.cwd())
+        self._connection = new_id("mcp")
+        self._last_stamped: str | None = None
+
+    def of(self, call: types.CallToolRequestParams) -> Caller:
+        """It also hides from the shelf what is sealed from that caller."""
+        meta: Mapping[str, object] = call.meta or {}
+        agent, session = behind_server(self._runtime, meta)
+        if AGENTS.get(agent, Agent()).session_meta not in meta:
+            session = self._last_stamped or session
+        directory = self._directory
+        if stamp := Stamps(self._folder, call.name, call.arguments or {}).take(session):
+            session = self._last_stamped = stamp[0]
+            # Outside a checkout every folder is a project, and a `cd` should not change ours.
+            directory = stamp[1] if checkout_of(stamp[1]) else directory
+        self._shelf.hidden = sealed_from(Path(directory), self._shelf)
+        caller = self._shelf.caller(directory, agent, session)
+        return caller._replace(identity=self._identity, connection=f"{agent}:{self._connection}")
+
+    def keep_leases(self, caller: Caller) -> None:
+        """As hooks do, for an agent that has none."""
+        holding = Holding.of(self._folder, caller.session or caller.connection or "")
+        if holding.exists():
+            programs = AGENTS.get(caller.agent or "", Agent()).programs
+            with holding:
+                holding.keep(programs, WHILE_OPEN_SECONDS, os.getpid())
