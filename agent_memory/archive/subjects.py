@@ -11,12 +11,14 @@ from agent_memory.knowledge.keeping import Subject
 from agent_memory.knowledge.projects import known_projects, record_project
 from agent_memory.memory import keeping as memory
 from agent_memory.sync import keeping as sync
+from agent_memory.work import keeping as work
 from pipeline.redaction import Redactor
 from sources.fields import BadRecordError, text_field
 
 SUBJECTS: list[Subject] = [
     memory,
     sync,
+    work,
     code,
 ]
 RECORD_TYPES = {subject.RECORD_TYPE: subject for subject in SUBJECTS}

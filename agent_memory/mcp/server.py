@@ -62,7 +62,7 @@ def build_server(
     return Server(
         "agent-memory",
         version=__version__,
-        instructions=_instructions(home, runtime, profile),
+        instructions=_instructions(home, runtime, WORK in PROFILES[profile], identity),
         on_list_tools=list_tools,
         on_call_tool=call_tool,
     )
@@ -79,17 +79,18 @@ def definition(tool: Tool) -> types.Tool:
     )
 
 
-def _instructions(home: Home, runtime: str | None, profile: str) -> str:
+def _instructions(home: Home, runtime: str | None, has_work: bool, identity: str | None) -> str:
     """With the start note, for an agent that has no other way to hear it."""
     named = AGENTS.get(runtime or "", Agent())
     agent = next((each for each in AGENTS.values() if each.server_session()), named)
-    instructions = INSTRUCTIONS + _ABOUT_WORK * (WORK in PROFILES[profile])
+    instructions = INSTRUCTIONS + _ABOUT_WORK * has_work
     if not agent.note_in_instructions:
         return instructions
     session = f"{agent.runtime}:{agent.server_session()}"
     try:
-        room, takes_over = agent.note_bytes - len(instructions) - 1, bool(agent.server_session())
-        note = start_note(str(Path.cwd()), session, room, takes_over and WORK in PROFILES[profile])
+        takes_over = has_work and bool(agent.server_session()) and identity is None
+        room = agent.note_bytes - len(instructions) - 1
+        note = start_note(str(Path.cwd()), session, room, takes_over)
     except EXPECTED as error:  # the tools will say so too
         note = ""
         with suppress(OSError):

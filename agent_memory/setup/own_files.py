@@ -6,7 +6,7 @@ from contextlib import suppress
 
 from agent_memory.errors import UserError
 from agent_memory.home import Home
-from agent_memory.hooks import errors, given, locks, spool
+from agent_memory.hooks import errors, given, holding, locks, spool, stamps
 from agent_memory.setup.entries import Listed
 from agent_memory.setup.files import Settings, naming, read
 from agent_memory.writing import write_whole
@@ -29,6 +29,7 @@ def delete_data(home: Home) -> list[str]:
     patterns = [f"{home.store.name}*", f"{home.log.name}*", *(path.name for path in kept), *_LOCKS]
     patterns += [f"{home.knowledge.name}*", errors.ERRORS, given.GIVEN, spool.SPOOL]
     patterns += [home.code_cache.name, home.drafts.name, home.switches.name]
+    patterns += [holding.HOLDING, stamps.STAMPS]
     patterns += ["demo", "migrate.lock", "service-errors.log"]
     for path in {path for pattern in patterns for path in home.folder.glob(pattern)}:
         if path.is_dir() and not path.is_symlink():

@@ -12,10 +12,12 @@ from agent_memory.work.model import STEP_STATUSES, Step
 _MAX_ID = 40
 
 
-def planned(given: Sequence[Any], before: Sequence[Step] = ()) -> list[Step]:
+def planned(
+    given: Sequence[Any], before: Sequence[Step] = (), longest: int = MAX_NAME
+) -> list[Step]:
     """A step that keeps its title keeps its status, unless it is given another."""
     statuses = {step.title: step.status for step in before}
-    steps = [_step(each, number, statuses) for number, each in enumerate(given, 1)]
+    steps = [_step(each, number, statuses, longest) for number, each in enumerate(given, 1)]
     ids = [step.id for step in steps]
     if len(set(ids)) < len(ids):
         raise invalid("steps", "steps with different ids; one that has none is given its number")
@@ -44,14 +46,14 @@ def cycle_error(what: str, cycle: Sequence[str], field: str) -> UserError:
     )
 
 
-def _step(given: Any, number: int, statuses: dict[str, str]) -> Step:
+def _step(given: Any, number: int, statuses: dict[str, str], longest: int) -> Step:
     if isinstance(given, str):
         given = {"title": given}
     if not isinstance(given, dict) or not given.keys() <= set(Step._fields):
         raise invalid("steps", f"titles, or objects with {', '.join(Step._fields)}")
     title, after = given.get("title"), given.get("after") or []
-    if not (isinstance(title, str) and title.strip() and len(title) <= MAX_NAME):
-        raise invalid("steps", f"steps that each have a title of at most {MAX_NAME} characters")
+    if not (isinstance(title, str) and title.strip() and len(title) <= longest):
+        raise invalid("steps", f"steps that each have a title of at most {longest} characters")
     status = given.get("status") or statuses.get(title, "pending")
     if status not in STEP_STATUSES:
         raise invalid("steps", f"steps whose status is one of {', '.join(STEP_STATUSES)}")
