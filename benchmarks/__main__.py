@@ -19,6 +19,7 @@ from benchmarks import (
     report,
     scale,
     search,
+    work,
 )
 from benchmarks.anchors import section as anchors
 from benchmarks.bench import Bench
@@ -35,6 +36,7 @@ SECTIONS = {
     "live": live.run,
     "idle": idle.run,
     "hook": hook.run,
+    "work": work.run,
     "crashes": crashes.run,
     "scale": scale.run,
     "devin": devin.run,

@@ -64,7 +64,7 @@ def search_over_mcp(product: Product, mode: str, asked: Sequence[str]) -> tuple[
 
     async def ask() -> list[Reply]:
         replies = []
-        async with _client([COMMAND], product.env, product.home) as client:
+        async with client_of([COMMAND], product.env, product.home) as client:
             for query in ["a first call", *asked]:
                 start = time.perf_counter()
                 result = await client.call_tool("search", {"query": query, "mode": mode})
@@ -88,12 +88,12 @@ def _cli_milliseconds(product: Product, mode: str, query: str) -> float:
 
 def _definition_figures(bench: Bench) -> list[Figure]:
     product = bench.searchable
-    ours = anyio.run(_definitions, _client([COMMAND], product.env, product.home))
+    ours = anyio.run(_definitions, client_of([COMMAND], product.env, product.home))
     theirs = None
     if bench.peer:
         with bench.scratch() as folder:
             peer = Peer(bench.peer, bench.history, folder)
-            client = _client(peer.command, peer.env, peer.home)
+            client = client_of(peer.command, peer.env, peer.home)
             theirs = sum(anyio.run(_definitions, client).values())
     core = ours["search"] + ours["replay"]
     return [
@@ -122,6 +122,6 @@ def _tokens(text: str) -> float:
     return len(text.encode()) / BYTES_PER_TOKEN
 
 
-def _client(command: list[str], env: dict[str, str], cwd: Path) -> Client:
+def client_of(command: list[str], env: dict[str, str], cwd: Path) -> Client:
     program, *arguments = *command, "mcp"
     return Client(StdioServerParameters(command=program, args=arguments, env=env, cwd=cwd))

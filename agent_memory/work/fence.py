@@ -5,6 +5,7 @@ from agent_memory.knowledge.caller import Caller
 from agent_memory.knowledge.database import Sql
 from agent_memory.times import rfc3339
 from agent_memory.work import store
+from agent_memory.work.actions import ACTIONS
 from agent_memory.work.model import OPEN, Data, Holder, Task
 
 
@@ -18,22 +19,26 @@ class Fence:
         self._task = task
         self._is_own = task.is_with(self._holder)
         self._is_live = task.is_leased(sql.now())
+        # Only this task's own entry is ever used, so one task's fence never guards another.
+        self._known_version = store.ledger(sql, self._holder).get(task.id)
+        # One who has lost the lease may not know it, and so is no mere passer-by.
+        self._may_edit = self._is_own or not (self._is_live or self._known_version)
 
     def check(self, action: str, arguments: Data) -> None:
         task, is_forced = self._task, "force" in arguments
         if is_forced and not self._caller.is_person:
             raise UserError("Only the person can force a change, from a terminal.", "forbidden")
-        # Only this task's own entry is ever used, so one task's fence never guards another.
-        known_version, known_epoch = store.ledger(self._sql, self._holder).get(task.id, (0, 0))
         if action == "claim_task":
             self._check_claim(arguments.get("epoch"))
         else:
             if "epoch" in arguments:
                 self._check_epoch(arguments["epoch"])
-            if not (self._is_own or is_forced) and (task.owner is not None or known_epoch):
+            is_anothers = task.owner is not None and not self._is_own
+            is_edit = "force" in ACTIONS[action].arguments  # the rest are for the holder alone
+            if not is_forced and (not self._may_edit or (is_anothers and not is_edit)):
                 raise self._conflict("lease_conflict", "is not yours", self._way_in())
-        is_filled = self._is_own and known_version and action not in ("claim_task", "heartbeat")
-        version = arguments.get("version", known_version if is_filled else task.version)
+        is_filled = self._is_own and action not in ("claim_task", "heartbeat")
+        version = arguments.get("version", (is_filled and self._known_version) or task.version)
         if version != task.version:
             advice = f"Read it with resume_work, then try again with version {task.version}."
             raise self._conflict("version_conflict", f"is not at version {version}", advice)
@@ -53,7 +58,7 @@ class Fence:
             return ["show_task", "create_task"]
         is_ready = not (task.blockers or store.waiting_for(self._sql, task.id))
         is_running = store.running(self._sql, task.id) is not None
-        may_edit = self._is_own or task.owner is None or is_forced
+        may_edit = self._may_edit or is_forced
         rules = {
             # One that has an owner can always be claimed, or it would be stuck once that is gone.
             "claim_task": is_ready or task.owner is not None,

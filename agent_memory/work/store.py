@@ -121,21 +121,21 @@ def add_event(sql: Sql, id: str, event: Event) -> None:
     sql.run(f"INSERT INTO task_events VALUES {marks(len(row))}", *row)
 
 
-def ledger(sql: Sql, holder: Holder) -> dict[str, tuple[int, int]]:
-    """The version and epoch that a holder last had of each task, the latest task first."""
+def ledger(sql: Sql, holder: Holder) -> dict[str, int]:
+    """The version that a holder last had of each task, the latest task first."""
     rows = sql.rows(
-        """SELECT task, version, epoch FROM task_ledger WHERE owner = ? AND holder = ?
+        """SELECT task, version FROM task_ledger WHERE owner = ? AND holder = ?
            ORDER BY at DESC, task""",
         *holder,
     )
-    return {task: (version, epoch) for task, version, epoch in rows}
+    return dict(rows)
 
 
 def enter_in_ledger(sql: Sql, holder: Holder, task: Task) -> None:
     where = "owner = ? AND holder = ? AND task = ?"
     sql.run(f"DELETE FROM task_ledger WHERE {where}", *holder, task.id)
     if task.is_with(holder):
-        row = (*holder, task.id, task.version, task.epoch, task.updated_at)
+        row = (*holder, task.id, task.version, task.updated_at)
         sql.run(f"INSERT INTO task_ledger VALUES {marks(len(row))}", *row)
 
 

@@ -67,7 +67,6 @@ CREATE TABLE task_ledger (          -- what each holder was last told, until it 
     holder TEXT NOT NULL,
     task TEXT NOT NULL,
     version INTEGER NOT NULL,
-    epoch INTEGER NOT NULL,
     at BIGINT NOT NULL,
     PRIMARY KEY (owner, holder, task)
 );

@@ -162,6 +162,15 @@ def test_a_blocked_task_goes_on_only_once_it_is_unblocked(claude):
     assert claude("unblock_task")["task"]["status"] == "in_progress"
 
 
+def test_the_person_unblocks_a_task_once_its_session_is_over(office, claude, person):
+    id = claude.begin()
+    claude("block_task", reason="Needs a key")
+    office.wait(LEASE_SECONDS)
+    assert person.refused("complete_task", id).code == "lease_conflict"
+    person("unblock_task", id)
+    assert claude("resume_work")["task"]["blockers"] == []
+
+
 @pytest.mark.parametrize(
     ("action", "arguments", "code", "named"),
     [

@@ -1,0 +1,119 @@
+"""How long the brief takes with 10,000 tasks, on a quiet machine and during a backfill."""
+
+import json
+import random
+import subprocess
+import time
+from collections.abc import Callable
+from statistics import median
+from uuid import uuid4
+
+import anyio
+
+from agent_memory.config import Config
+from agent_memory.knowledge.caller import Caller
+from agent_memory.memory.memories import Facts, Memories
+from agent_memory.memory.model import TYPES
+from agent_memory.recall.shelf import Shelf
+from agent_memory.work.model import PRIORITIES
+from agent_memory.work.work import Work
+from benchmarks.bench import Bench
+from benchmarks.figures import Figure, Result, p95
+from benchmarks.history.text import Text
+from benchmarks.hook import PAUSE_SECONDS, START_TARGET_MS
+from benchmarks.processes import BenchmarkError
+from benchmarks.product import COMMAND, Product, link_history
+from benchmarks.search import client_of
+
+TASKS = 10_000
+MEMORIES = 1000
+TARGET_MS = 30
+RUNS = 200
+STARTS = 30
+
+
+def run(bench: Bench) -> Result:
+    with bench.scratch() as folder:
+        product = Product(folder)
+        product.store.config.write_text("[embedding]\nenabled = false\n")
+        _fill(product, bench.seed)
+        quiet, busy = anyio.run(_briefs, product, bench)
+        starts = [_start_milliseconds(product) for _ in range(STARTS)]
+        product.wait_until_quiet()
+    figures = [
+        Figure(f"The brief over MCP, {when}, {name}", measure(runs), "ms", TARGET_MS)
+        for when, runs in (("quiet", quiet), ("during a backfill", busy))
+        for name, measure in (("median", median), ("p95", p95))
+    ]
+    figures.append(
+        Figure("Start hook, with the brief, median", median(starts), "ms", START_TARGET_MS)
+    )
+    held = f"{TASKS:,} tasks in one project and {MEMORIES:,} memories"
+    samples = f"{len(quiet)} briefs, {len(busy)} during the backfill, and {STARTS} starts"
+    return Result(figures, f"{bench.label}, with {held}. {samples}")
+
+
+def _fill(product: Product, seed: int) -> None:
+    """Through the rules. A third are finished, and half of the rest wait for another."""
+    chance, words = random.Random(seed), Text(seed)
+    with Shelf(product.store, Config()) as shelf, shelf.knowledge.writing():
+        caller = Caller("codex", "codex:earlier", str(product.home), str(product.home))
+        memories, do = Memories(shelf, caller), Work(shelf, caller).do
+        for number in range(MEMORIES):
+            memories.create(
+                f"/memories/{number}.md", words.prose(30)[:1000], Facts(chance.choice(TYPES))
+            )
+        pending: list[str] = []
+        for number in range(TASKS):
+            is_waiting = number % 3 == 2
+            details = {
+                "title": words.prose(8)[:80],
+                "goal": words.prose(30)[:1000],
+                "priority": "urgent" if is_waiting else chance.choice(PRIORITIES[1:]),
+                "steps": [words.prose(8)[:80] for _ in range(5)],
+                "depends_on": [chance.choice(pending)] if is_waiting else [],
+            }
+            id = do("create_task", details)["task"]["id"]
+            if number % 3:
+                pending.append(id)
+            else:
+                do("claim_task", {"task": id})
+                do("complete_task", {"summary": words.prose(30)[:1000]})
+        do("claim_task", {"task": do("resume_work")["task"]["id"]})
+        for _ in range(20):
+            do("start_iteration")
+            do(
+                "checkpoint_iteration",
+                {"summary": words.prose(30)[:1000], "tests": words.prose(30)[:1000]},
+            )
+        do("release_task")
+
+
+async def _briefs(product: Product, bench: Bench) -> tuple[list[float], list[float]]:
+    async with client_of([COMMAND], product.env, product.home) as client:
+
+        async def series(goes_on: Callable[[int], bool]) -> list[float]:
+            times: list[float] = []
+            while goes_on(len(times)):
+                start = time.perf_counter()
+                result = await client.call_tool("work", {"action": "resume_work"})
+                times.append(1000 * (time.perf_counter() - start))
+                if "Recent iterations" not in result.content[0].text:
+                    raise BenchmarkError(f"The brief was: {result.content[0].text[:300]}")
+                await anyio.sleep(0.02)
+            return times
+
+        quiet = (await series(lambda count: count <= RUNS))[1:]  # the first loads modules
+        link_history(bench.history, product.home)
+        with product.start("ingest", "--no-embed", stderr=subprocess.DEVNULL) as backfill:
+            return quiet, await series(lambda _: backfill.poll() is None)
+
+
+def _start_milliseconds(product: Product) -> float:
+    time.sleep(PAUSE_SECONDS)
+    payload = json.dumps({"session_id": str(uuid4()), "cwd": str(product.home)})
+    start = time.perf_counter()
+    note = product.run("hook", "claude-code", "SessionStart", stdin=payload)
+    if "Recent iterations" not in note:
+        raise BenchmarkError(f"The start note was: {note[:300]}")
+    return 1000 * (time.perf_counter() - start)

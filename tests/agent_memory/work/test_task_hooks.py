@@ -1,0 +1,309 @@
+"""The life of a session, through its hooks and the tool."""
+
+import getpass
+import json
+import os
+import sqlite3
+import subprocess
+import sys
+import time
+from contextlib import ExitStack, closing
+
+import pytest
+from mcp.types import CallToolRequestParams
+
+from agent_memory.home import Home
+from agent_memory.hooks import errors, locks, processes
+from agent_memory.hooks.event import Event
+from agent_memory.hooks.given import Given
+from agent_memory.hooks.holding import Holding
+from agent_memory.knowledge.caller import Caller
+from agent_memory.mcp.profiles import CODING
+from agent_memory.mcp.server import Answers
+from agent_memory.memory.memories import Memories
+from agent_memory.recall.budget import size
+from agent_memory.work import local
+from tests.support import configure, eventually, git, library, run, run_json
+
+ASKED = "nothing durable changed"
+
+
+class Session:
+    """Its server is told nothing of who it is, but by the stamps."""
+
+    def __init__(self, id, runtime, shelf):
+        self.id, self.runtime, self.name = id, runtime, f"{runtime}:{id}"
+        self.answers = Answers(shelf, runtime, CODING)
+
+    def hook(self, name, **payload):
+        event = Event(self.runtime, name, {"session_id": self.id, "cwd": os.getcwd()} | payload)
+        reply = event.reply(str(Home().folder), is_probe=False)
+        event.follow(str(Home().folder))
+        return reply
+
+    def start(self, source="startup"):
+        reply = self.hook("SessionStart", source=source)
+        return reply and reply["hookSpecificOutput"]["additionalContext"]
+
+    def use(self, tool, **arguments):
+        assert not self.hook(
+            "PreToolUse", tool_name=f"mcp__agent-memory__{tool}", tool_input=arguments
+        )
+        return (
+            self.answers.to(CallToolRequestParams(name=tool, arguments=arguments)).content[0].text
+        )
+
+    def work(self, action, **arguments):
+        return self.use("work", action=action, **arguments)
+
+    def edit(self, *names):
+        time.sleep(0.002)  # times are kept to the millisecond
+        for name in names:
+            self.hook("PreToolUse", tool_name="Edit", tool_input={"file_path": name})
+
+    def stop(self, **payload):
+        return (self.hook("Stop", **payload) or {}).get("reason", "")
+
+
+@pytest.fixture(autouse=True)
+def shop(home, monkeypatch):
+    git("init", "-b", "cents", "shop")
+    monkeypatch.chdir(home / "shop")
+    monkeypatch.setattr(os, "getppid", os.getpid)  # an agent may be running these very tests
+
+
+@pytest.fixture
+def session():
+    with ExitStack() as stack:
+        yield lambda id, runtime="claude-code": Session(id, runtime, stack.enter_context(library()))
+
+
+@pytest.fixture
+def agent_process(monkeypatch):
+    with subprocess.Popen(
+        ["claude", "-c", "read _"], executable="/bin/sh", stdin=subprocess.PIPE
+    ) as agent:
+        monkeypatch.setattr(os, "getppid", lambda: agent.pid)
+        yield agent
+    eventually(
+        lambda: not any(map(locks.is_held, map(str, Home().folder.glob("holding/*.keeper"))))
+    )
+
+
+def by_hand(action, **arguments):
+    with library() as shelf:
+        return local.call(shelf, shelf.caller(os.getcwd(), None, None), action, arguments)
+
+
+@pytest.fixture
+def task():
+    return by_hand("create_task", title="Store cents")["task"]["id"]
+
+
+def lease(task):
+    return by_hand("show_task", task=task)["task"]["lease"]
+
+
+def expire(task):
+    with closing(sqlite3.connect(Home().knowledge)) as db, db:
+        db.execute("UPDATE tasks SET expires_at = 1 WHERE id = ?", (task,))
+
+
+def test_the_backlog_is_shown_first_in_the_note_and_never_claimed(session, task):
+    (one := session("one")).use("memory", command="create", path="/memories/a.md", file_text="Tabs")
+    note = one.start()
+    assert note.index(task) < note.index("/memories/a.md")
+    assert lease(task) is None
+
+
+def test_codex_takes_over_what_claude_code_left_since_both_are_the_person(session, task):
+    claude, codex = session("one"), session("two", "codex")
+    claude.work("claim_task", task=task)
+    assert lease(task)["owner"] == getpass.getuser()
+    expire(task)
+    assert "has taken it over" in codex.start()
+    assert claude.work("start_iteration").startswith("lease_conflict: ")
+    assert codex.work("complete_task").startswith("Completed")
+
+
+def test_a_new_session_leaves_a_live_one_and_another_identity_alone(session, task, monkeypatch):
+    session("one").work("claim_task", task=task)
+    assert "under way in another session" in (two := session("two")).start()
+    assert two.work("claim_task", task=task).startswith("lease_conflict: ")
+    expire(task)
+    monkeypatch.setenv("AGENT_MEMORY_AGENT_ID", "reviewer")
+    assert "lease has expired" in session("three").start()
+    assert lease(task)["session"] == "claude-code:one"
+
+
+def test_doctor_and_an_agent_whose_calls_have_no_session_take_nothing(session, task):
+    session("one").work("claim_task", task=task)
+    expire(task)
+    payload = {"session_id": "doctor", "cwd": os.getcwd()}
+    assert Event("codex", "SessionStart", payload).reply(str(Home().folder), is_probe=True)
+    assert session("two", "cursor").hook("sessionStart", workspace_roots=[os.getcwd()])
+    assert lease(task)["session"] == "claude-code:one"
+
+
+def test_an_end_completes_nothing_and_a_resume_gets_its_lease_back(session, task):
+    (one := session("one")).work("claim_task", task=task)
+    one.work("start_iteration")
+    one.hook("SessionEnd")
+    assert one.stop() == ""
+    shown = by_hand("show_task", task=task)
+    assert (shown["task"]["status"], shown["iterations"][0]["outcome"]) == (
+        "in_progress",
+        "running",
+    )
+    assert not lease(task)["live"]
+    assert "Lease: yours, epoch 1, until" in one.start("resume")
+
+
+def test_activity_renews_the_lease(session, task):
+    (one := session("one")).work("claim_task", task=task)
+    expire(task)
+    one.hook("PreToolUse", tool_name="Bash", tool_input={"command": "pytest"})
+    assert lease(task)["live"]
+
+
+def test_a_lease_lasts_through_a_long_call_and_ends_with_its_agent(session, task, agent_process):
+    (one := session("one")).work("claim_task", task=task, lease_seconds=2)
+    one.hook("PreToolUse", tool_name="Bash", tool_input={"command": "pytest"})
+    expiries = set()
+    eventually(lambda: expiries.add(lease(task)["expires_at"]) or len(expiries) > 2)
+    one.work("heartbeat", lease_seconds=3000)
+    agent_process.kill()
+    agent_process.wait()
+    eventually(lambda: not lease(task)["live"])
+
+
+def test_a_clear_hands_the_task_on_even_if_no_end_was_reported(session, task, agent_process):
+    (one := session("one")).work("claim_task", task=task)
+    one.stop()
+    cleared = session("two")
+    cleared.answers = one.answers
+    assert "has taken it over" in cleared.start("clear")
+    assert cleared.work("start_iteration").startswith("Started")
+
+
+def test_both_ways_to_read_a_process_agree(agent_process):
+    parent, words = processes._from_ps(agent_process.pid)
+    assert (parent, words[0]) == (os.getpid(), "claude")
+    assert processes.Host().runs(["claude"])
+    assert not processes.Host().runs(["codex"])
+
+
+def test_a_stamp_corrects_a_stale_session_for_every_tool(session, task, monkeypatch):
+    git("-C", "shop", "commit", "--allow-empty", "-m", "First")
+    git("-C", "shop", "pack-refs", "--all")
+    monkeypatch.setenv("CLAUDE_CODE_SESSION_ID", "before-the-clear")
+    (one := session("one")).use("memory", command="create", path="/memories/a.md", file_text="Tabs")
+    one.work("claim_task", task=task)
+    with library() as shelf:
+        assert Memories(shelf, Caller()).find("/memories/a.md").session == one.name
+    event = by_hand("show_task", task=task)["events"][-1]
+    commit = subprocess.check_output(["git", "rev-parse", "HEAD"], text=True).strip()
+    assert (event["session"], event["branch"], event["commit"]) == (one.name, "cents", commit)
+
+
+def test_what_the_model_chose_is_never_overwritten(session, task):
+    (one := session("one")).work("claim_task", task=task)
+    assert one.work("start_iteration", version=1).startswith("version_conflict: ")
+
+
+def test_a_stamp_is_only_for_the_server_of_the_same_agent(
+    session, task, agent_process, monkeypatch
+):
+    call = {"action": "claim_task", "task": task}
+    session("one").hook("PreToolUse", tool_name="mcp__agent-memory__work", tool_input=call)
+    monkeypatch.setattr(os, "getppid", os.getpid)
+    session("two").answers.to(CallToolRequestParams(name="work", arguments=call))
+    assert lease(task)["session"].startswith("claude-code:mcp_")
+
+
+def test_a_stop_is_prompted_once_and_only_with_work_that_is_not_checkpointed(session, task):
+    (one := session("one")).work("claim_task", task=task)
+    assert one.stop() == ""
+    one.work("start_iteration")
+    one.edit("a", "b")
+    one.work("checkpoint_iteration", summary="Half")
+    assert one.stop() == ""
+    one.edit("c", "d")
+    assert one.stop(stop_hook_active=True) == ""
+    assert ASKED in one.stop()
+    one.work("start_iteration")
+    assert one.stop() == ""
+
+
+@pytest.mark.parametrize(
+    ("entrypoint", "edits", "config", "is_prompted"),
+    [
+        ("cli", "ab", "", True),
+        ("cli", "aa", "", False),  # one call, seen by two hooks
+        ("sdk-cli", "abc", "", False),
+        ("cli", "ab", "work.stop_prompt = false", False),
+        ("cli", "ab", "mcp.profile = 'general'", False),
+    ],
+)
+def test_with_no_task_only_a_person_is_prompted(
+    session, monkeypatch, entrypoint, edits, config, is_prompted
+):
+    monkeypatch.setattr(os, "getppid", lambda: 0)  # whatever options pytest was given
+    monkeypatch.setenv("CLAUDE_CODE_ENTRYPOINT", entrypoint)
+    configure(config)
+    (one := session("one")).edit(*edits)
+    assert (ASKED in one.stop()) == is_prompted
+
+
+def test_a_lesson_counts_as_saving_the_work(session, task):
+    (one := session("one")).work("claim_task", task=task)
+    one.edit("a", "b")
+    one.use("memory", command="create", path="/memories/a.md", file_text="Tabs", type="lesson")
+    assert one.stop() == ""
+
+
+def test_the_note_keeps_to_its_limit_and_a_profile_without_work_has_no_brief(session, task):
+    by_hand("update_plan", task=task, goal="語" * 4000, steps=["語" * 200] * 100)
+    assert size(note := session("one").start()) <= 9500
+    assert task in note
+    configure("mcp.profile = 'general'")
+    assert session("two").start() is None
+
+
+def test_a_busy_store_costs_the_takeover_and_not_the_note(session, task, monkeypatch):
+    session("one").work("claim_task", task=task)
+    expire(task)
+    monkeypatch.setattr(local, "_PATIENCE_MS", 10)
+    with closing(sqlite3.connect(Home().knowledge)) as db:
+        db.execute("BEGIN IMMEDIATE")
+        assert "Allowed next: claim_task" in session("two").start()
+    assert "Another process" in (Home().folder / errors.ERRORS).read_text()
+
+
+def test_a_hook_that_would_be_killed_gives_up_first_and_says_so(no_pass):
+    code = "from agent_memory.hooks import hook as h; h.DEADLINE_SECONDS = 0.2"
+    code += "; h.hook(['codex', 'SessionStart'])"
+    with Given(str(Home().folder), "codex:one"):
+        subprocess.run([sys.executable, "-c", code], input=b'{"session_id": "one"}', check=True)
+    assert "gave up" in (Home().folder / errors.ERRORS).read_text()
+
+
+def test_with_hooks_and_no_server_the_command_acts_as_the_session(session, task, no_pass):
+    assert "the command `agent-memory work`" in session("one").start()
+    claimed = run_json(
+        "work", "claim_task", task, env=os.environ | {"CLAUDE_CODE_SESSION_ID": "one"}
+    )
+    assert claimed["task"]["lease"]["session"] == "claude-code:one"
+    assert Holding.of(str(Home().folder), "claude-code:one").exists()
+
+
+@pytest.mark.parametrize(
+    ("event", "tool"),
+    [("Stop", ""), ("PreToolUse", "Edit"), ("PreToolUse", "mcp__agent-memory__work")],
+)
+def test_a_session_with_no_task_never_opens_the_store(task, no_pass, monkeypatch, event, tool):
+    monkeypatch.setenv("PYTHONPROFILEIMPORTTIME", "1")
+    payload = {"session_id": "one", "tool_name": tool, "tool_input": {"action": "list_tasks"}}
+    done = run("hook", "claude-code", event, stdin=json.dumps(payload))
+    assert (done.stdout, "hooks.lifecycle" in done.stderr) == ("", True)
+    assert not [name for name in ("sqlite3", "typing", "subprocess") if f" {name}\n" in done.stderr]

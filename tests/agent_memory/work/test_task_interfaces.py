@@ -1,0 +1,131 @@
+"""The command and the tool, which only translate."""
+
+import json
+
+import pytest
+from click.testing import CliRunner
+
+from agent_memory.cli.agents import mcp
+from agent_memory.cli.work import work
+from agent_memory.mcp import server
+from agent_memory.mcp.profiles import PROFILES
+from agent_memory.mcp.work import WORK
+from agent_memory.recall.budget import BYTES_PER_TOKEN, size
+from tests.support import call_tool, configure, run
+
+
+@pytest.fixture(autouse=True)
+def _in_a_project(home, monkeypatch):
+    monkeypatch.chdir(home)
+
+
+def command(*arguments):
+    return CliRunner().invoke(work, arguments, catch_exceptions=False).stdout
+
+
+def data(*arguments):
+    return json.loads(command(*arguments, "--json"))
+
+
+def test_a_script_works_through_a_task_and_a_person_reads_what_happened():
+    later = '{"id": "fill", "title": "Fill it", "after": ["1"]}'
+    id = data("create_task", "--title", "Store cents", "--step", "[db] Add", "--step", later)[
+        "task"
+    ]["id"]
+    command("claim_task", id, "--agent-id", "bot")
+    command("--agent-id", "bot", "start_iteration", "--step", "1")
+    command(
+        "checkpoint-iteration", "--agent-id", "bot", "--summary", "Added", "--outcome", "completed"
+    )
+    assert command().splitlines()[1].split() == [
+        id,
+        "in_progress",
+        "normal",
+        "1/2",
+        "bot",
+        "Store",
+        "cents",
+    ]
+    history = command("show_task", id[:10])
+    assert all(part in history for part in ("> [x] 1. [db] Add", "> Added", "claim_task by bot"))
+
+
+def test_dependencies_are_set_and_cleared_by_flags():
+    a, b, c = (data("create_task", "--title", title)["task"]["id"] for title in "abc")
+    assert data("update_plan", c, "--depends-on", f"{a},{b}")["task"]["depends_on"] == sorted(
+        [a, b]
+    )
+    assert len(data("update_plan", c, "--priority", "low")["task"]["depends_on"]) == 2
+    assert data("update_plan", c, "--depends-on", "")["task"]["depends_on"] == []
+
+
+@pytest.mark.parametrize(
+    ("arguments", "code"),
+    [
+        (["finish"], "unknown_action"),
+        (["create_task"], "missing_field"),
+        (["heartbeat", "--x"], "unknown_field"),
+    ],
+)
+def test_wrong_usage_is_a_typed_error_on_stdout(arguments, code):
+    done = run("work", *arguments, "--json", check=False)
+    error = json.loads(done.stdout)["error"]
+    assert (done.returncode, error["code"], bool(error["allowed"])) == (1, code, True)
+
+
+def test_a_flag_beats_a_variable_which_beats_the_config(monkeypatch):
+    def choices(*flags):
+        CliRunner().invoke(mcp, flags, catch_exceptions=False)
+        return served.pop()
+
+    def owner(*flags):
+        id = data("create_task", "--title", "T")["task"]["id"]
+        return data("claim_task", id, *flags)["task"]["lease"]["owner"]
+
+    served = []
+    monkeypatch.setattr(
+        server, "serve", lambda _, runtime, profile, __: served.append((runtime, profile))
+    )
+    assert choices() == (None, "coding")
+    configure("mcp = {profile = 'general', runtime = 'codex'}\nwork.agent_id = 'config'")
+    assert (choices(), owner()) == (("codex", "general"), "config")
+    for name, value in {"PROFILE": "coding", "RUNTIME": "grok", "AGENT_ID": "variable"}.items():
+        monkeypatch.setenv(f"AGENT_MEMORY_{name}", value)
+    assert (choices(), owner()) == (("grok", "coding"), "variable")
+    assert choices("--runtime", "devin", "--profile", "general") == ("devin", "general")
+    assert owner("--agent-id", "flag") == "flag"
+    assert [tool.name for tool in PROFILES["general"]] == ["search", "replay", "memory"]
+
+
+def test_the_tool_and_the_instructions_are_short_and_teach_resume_work():
+    assert size(server.definition(WORK).model_dump_json(exclude_none=True)) <= 750 * BYTES_PER_TOKEN
+    instructions = server.INSTRUCTIONS + server.ABOUT_WORK
+    assert len(instructions) <= 2048  # all that Claude Code has always kept
+    assert all("resume_work first" in text for text in (WORK.description, instructions))
+
+
+@pytest.mark.parametrize("action", ["end_session", "finish", ["claim_task"]])
+def test_the_tool_names_the_actions_that_there_are(action):
+    assert call_tool("work", action=action).startswith("unknown_action: No action")
+
+
+def test_two_servers_that_know_no_session_do_not_share_a_lease():
+    id = data("create_task", "--title", "T")["task"]["id"]
+    assert call_tool("work", action="claim_task", task=id, title="", steps=[]).startswith("Claimed")
+    assert call_tool("work", action="start_iteration", task=id).startswith("lease_conflict: ")
+
+
+def test_the_tools_readings_are_bounded(office, home):
+    worker = office.worker(project=str(home))
+    with office.shelf.knowledge.writing():
+        ids = [worker.create("語" * 200) for _ in range(30)]
+        worker("claim_task", ids[0])
+        for _ in range(10):
+            worker.attempt("partial", "語" * 4000)
+    board, history = (
+        call_tool("work", action="list_tasks"),
+        call_tool("work", action="show_task", task=ids[0]),
+    )
+    assert max(size(board), size(history)) <= 3000 * BYTES_PER_TOKEN
+    assert board.endswith(f"more: offset={board.count('> task_')}")
+    assert "iteration 10 partial" in history

@@ -1,0 +1,161 @@
+"""The promises about leases, under contention and against a model."""
+
+import multiprocessing
+import random
+from collections import Counter
+from contextlib import suppress
+from dataclasses import dataclass
+
+import pytest
+
+from agent_memory.errors import UserError
+from agent_memory.work import store
+from tests.working import LEASE_SECONDS, Office
+
+CLAIMERS = 8
+
+
+def claim_each(number, ids, barrier, outcomes):
+    """Terminals and sessions of one identity, and other identities, all at once."""
+    worker = Office().worker(f"codex:{number}" if number % 2 else None, f"person-{number // 4}")
+    for id in ids:
+        barrier.wait(60)
+        try:
+            outcomes.put((id, worker("claim_task", id)["task"]["epoch"]))
+        except UserError as error:
+            outcomes.put((id, error.code))
+
+
+def test_of_eight_processes_that_claim_at_once_exactly_one_wins(office, person):
+    ids = [person.create() for _ in range(12)]
+    office.shelf.knowledge.close()
+    forking = multiprocessing.get_context("fork")
+    barrier, outcomes = forking.Barrier(CLAIMERS), forking.Queue()
+    claimers = [
+        forking.Process(target=claim_each, args=(number, ids, barrier, outcomes))
+        for number in range(CLAIMERS)
+    ]
+    for claimer in claimers:
+        claimer.start()
+    seen = Counter(outcomes.get(timeout=60) for _ in range(CLAIMERS * len(ids)))
+    for claimer in claimers:
+        claimer.join()
+    assert [(seen[id, 1], seen[id, "lease_conflict"]) for id in ids] == [(1, CLAIMERS - 1)] * len(
+        ids
+    )
+
+
+@dataclass
+class Model:
+    """One task, as the rules say that it should be."""
+
+    holder: object = None
+    expires_at: int = 0
+    epoch: int = 0
+    version: int = 1
+    goal: str = ""
+
+    def refusal(self, worker, action, request, now):
+        is_live = self.holder is not None and now < self.expires_at
+        if action == "claim_task":
+            return "lease_conflict" if is_live and self.holder is not worker else None
+        if self.holder is not worker:
+            return "lease_conflict"
+        if "epoch" in request and not (is_live and request["epoch"] == self.epoch):
+            return "lease_conflict"
+        return "version_conflict" if request.get("version", self.version) != self.version else None
+
+    def apply(self, worker, action, request, now):
+        if action == "claim_task" and (self.holder is None or now >= self.expires_at):
+            self.epoch += 1
+        self.holder = None if action == "release_task" else worker
+        self.expires_at = now + 1000 * LEASE_SECONDS
+        self.version += action != "heartbeat"
+        self.goal = request.get("goal", self.goal)
+
+
+class Crash(BaseException):
+    pass
+
+
+class Simulation:
+    """Each worker writes for as long as it believes that it holds the task."""
+
+    def __init__(self, office, seed):
+        self.office, self.chance, self.model = office, random.Random(seed), Model()
+        sessions = [("claude-code:a", "ana"), ("codex:b", "ana"), ("codex:c", "ben")]
+        self.workers = [office.worker(*each) for each in sessions]
+        self.id = self.workers[0].create()
+        self.fences = {}  # what each believer was last told
+        self.acknowledged = []
+        self.seen = Counter()
+
+    def step(self, number):
+        self.office.wait(self.chance.choice([0, 0, 0, 1, 100, LEASE_SECONDS]))
+        if self.acknowledged and self.chance.random() < 0.1:
+            worker, action, request, first = self.chance.choice(self.acknowledged)
+            assert worker(action, self.id, **request) == first
+            self.seen["retry"] += 1
+            return
+        worker = self.chance.choice([*self.workers, self.model.holder or self.workers[0]])
+        action, request = self.request_of(worker, number)
+        if action != "heartbeat" and self.chance.random() < 0.1:
+            self.crash_during(worker, action, request)
+        self.send(worker, action, request)
+
+    def request_of(self, worker, number):
+        request = {"idempotency_key": str(number)}
+        actions = ["claim_task", "heartbeat", "update_plan", "release_task"]
+        [action] = self.chance.choices(
+            actions, [2, 2, 5, 1] if worker in self.fences else [1, 0, 0, 0]
+        )
+        if action != "claim_task":
+            request |= self.chance.choice(
+                [{}, self.fences[worker], {"version": self.model.version - 1}]
+            )
+        return action, request | ({"goal": f"write {number}"} if action == "update_plan" else {})
+
+    def crash_during(self, worker, action, request):
+        def crash(*_):
+            self.seen["crash"] += 1
+            raise Crash
+
+        with pytest.MonkeyPatch.context() as patch, suppress(Crash, UserError):
+            patch.setattr(store, "add_event", crash)  # once the task itself has been written
+            worker(action, self.id, **request)
+        self.office.shelf.knowledge.close()
+
+    def send(self, worker, action, request):
+        refusal = self.model.refusal(worker, action, request, self.office.now + 1)
+        self.seen[refusal] += 1
+        if refusal:
+            with pytest.raises(UserError) as error:
+                worker(action, self.id, **request)
+            assert error.value.code == refusal
+            return
+        result = worker(action, self.id, **request)
+        self.model.apply(worker, action, request, self.office.now)
+        self.acknowledged.append((worker, action, request, result))
+        self.fences[worker] = {name: result["task"][name] for name in ("epoch", "version")}
+        if action == "release_task":
+            del self.fences[worker]
+
+
+@pytest.mark.parametrize("seed", range(3))
+def test_no_stale_write_is_accepted_and_no_acknowledged_one_is_lost(office, person, seed):
+    run = Simulation(office, seed)
+    model = run.model
+    for number in range(250):
+        run.step(number)
+        [task] = person("list_tasks")["tasks"]
+        assert (task["epoch"], task["version"], task["goal"]) == (
+            model.epoch,
+            model.version,
+            model.goal,
+        )
+    events = person("show_task", run.id)["events"]
+    changes = [event["version"] for event in events if event["action"] != "revive_lease"]
+    assert changes == list(range(1, model.version + 1))
+    run.seen.update(event["action"] for event in events)
+    paths = ("retry", "crash", "lease_conflict", "version_conflict", "take_over", "revive_lease")
+    assert all(run.seen[each] for each in paths), run.seen
