@@ -65,6 +65,7 @@ def test_codex_finishes_what_a_killed_claude_code_began(machine):
     eventually(lambda: has_expired(machine, id))  # long before the lease would have run out
 
     turn = codex.ask("Carry on.", *calls(codex, {"action": "complete_task", "summary": "Filled"}))
+    assert f"Completed {id}" in turn.heard, turn.heard[-2000:]
     assert all(part in turn.requests[0] for part in (TITLE, NEXT, "has taken it over"))
     assert trail(machine, id) == [
         ("create_task", None),
@@ -107,7 +108,7 @@ def test_a_session_is_asked_once_to_checkpoint_its_iteration(agent, machine):
     began = [{"action": "claim_task", "task": new_task(machine)}, {"action": "start_iteration"}]
     early = Reply("That is all.")
     turn = agent.ask("Begin.", *calls(agent, *began), early, options=options_of(agent))
-    assert turn.heard.count(ASKED) == 1
+    assert [ASKED in request for request in turn.requests[-2:]] == [False, True]
 
 
 @with_agents(ClaudeCode, Codex)

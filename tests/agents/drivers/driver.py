@@ -57,7 +57,7 @@ class Driver:
         answer = f"Finished, as job {uuid4().int % 10**8}."
         turn = self.machine.model.turn = Turn(prompt, answer, [*calls, Reply(answer, **usage)])
         output = self.start(prompt, options, session)
-        assert answer in output
+        assert answer in output, f"{output}\n{turn.requests and turn.heard[-2000:]}"
         return turn
 
     def ask_to_run(self, command):
