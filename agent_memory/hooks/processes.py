@@ -51,5 +51,5 @@ def _from_ps(pid: int) -> tuple[int, list[str]]:
     import subprocess
 
     command = ["/bin/ps", "-ww", "-o", "ppid=", "-o", "args=", "-p", str(pid)]
-    parent, *words = os.fsdecode(subprocess.run(command, capture_output=True).stdout).split() or "0"
-    return int(parent), words or [""]
+    words = os.fsdecode(subprocess.run(command, capture_output=True).stdout).split()
+    return (int(words[0]), words[1:]) if words[1:] else (0, [""])

@@ -86,27 +86,23 @@ def parsed(record: Data) -> Whole:
 
 
 def _iteration(record: Data) -> Iteration:
-    summary, tests, next_action = (
-        text_field(record, name) or "" for name in ("summary", "tests", "next_action")
-    )
-    session, branch, commit = (text_field(record, n) for n in ("session", "branch", "commit"))
+    known: Data = {key: text_field(record, key) for key in ("step", "session", "branch", "commit")}
+    known |= {key: text_field(record, key) or "" for key in ("summary", "tests", "next_action")}
     return Iteration(
-        *(_number(record, "number"), text_field(record, "step")),
-        *(choice_field(record, "outcome", OUTCOMES), summary, tests, next_action),
-        *(_text(record, "owner"), session, branch, commit),
-        *(_time(record, "started_at"), time_field(record, "ended_at")),
+        number=_number(record, "number"),
+        outcome=choice_field(record, "outcome", OUTCOMES),
+        owner=_text(record, "owner"),
+        started_at=_time(record, "started_at"),
+        ended_at=time_field(record, "ended_at"),
+        **known,
     )
 
 
 def _event(record: Data) -> Event:
-    agent, session, branch, commit = (
-        text_field(record, name) for name in ("agent", "session", "branch", "commit")
-    )
-    return Event(
-        *(0, _time(record, "at"), _text(record, "action"), _text(record, "identity")),
-        *(agent, session, branch, commit, _number(record, "version"), _number(record, "epoch")),
-        _details(record.get("details") or {}),
-    )
+    known: Data = {key: text_field(record, key) for key in ("agent", "session", "branch", "commit")}
+    known |= {key: _text(record, key) for key in ("action", "identity")}
+    known |= {key: _number(record, key) for key in ("version", "epoch")}
+    return Event(0, _time(record, "at"), details=_details(record.get("details") or {}), **known)
 
 
 def _details(given: Any) -> Data:
