@@ -40,9 +40,10 @@ def assert_briefed_and_searches(agent):
 
 
 def assert_doctor_passes(agent):
-    """It may warn that there is no service, but of nothing to do with the agent."""
+    """It may warn that there is no service or codegraph, but of nothing to do with the agent."""
     checks = json.loads(agent.machine.agent_memory("doctor", agent.runtime, "--json"))["checks"]
-    assert {check["subject"] for check in checks if check["status"] != "ok"} == {"service"}, checks
+    troubled = {check["subject"] for check in checks if check["status"] != "ok"}
+    assert troubled - {"codegraph"} == {"service"}, checks
 
 
 def assert_uninstalls(agent):
