@@ -6,6 +6,7 @@ from agent_memory.server.door import WRONG_LINKS_A_MINUTE
 from agent_memory.server.sign_ins import LINK_LIFE, SIGN_IN_LIFE, SignIns
 from pipeline.clock import MINUTE
 from tests.serving import serving
+from tests.support import Conversation, every_byte, ingest
 
 CLICKED = {"Sec-Fetch-Mode": "navigate", "Sec-Fetch-User": "?1"}
 
@@ -31,6 +32,14 @@ def test_a_preview_or_a_prefetch_neither_signs_in_nor_uses_the_link_up(site):
     page = visitor.get(link).text
     assert not visitor.cookies
     assert paste(visitor, re.search('name="token" value="(.*)"', page)[1]).status_code == 303
+
+
+def test_a_link_that_an_agent_saw_is_not_kept_for_a_client_to_read(site, home):
+    link = site.link()
+    Conversation(home, "talk").say("Show me").call("Bash", {"command": "serve"}, link).say(link)
+    ingest()
+    assert b"/sign-in" in every_byte()
+    assert link.partition("=")[2].encode() not in every_byte()
 
 
 def test_links_and_sign_ins_expire(site, clock):

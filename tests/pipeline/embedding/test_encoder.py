@@ -2,17 +2,23 @@ import os
 import shutil
 import subprocess
 import sys
+from concurrent.futures import ThreadPoolExecutor
 
 import numpy as np
 import pytest
 
-from pipeline.embedding.encoder import OnnxEncoder
+from pipeline.embedding.encoder import OnnxEncoder, shared_encoder
 from pipeline.embedding.model import GRAPH, PREFIXES, TOKENIZER, WEIGHTS, ModelUnavailableError
 
 
 def test_a_query_is_nearest_to_the_passage_that_answers_it(encoder, passages):
     scores = encoder.encode_passages(passages) @ encoder.encode_query("which database did we pick?")
     assert "PostgreSQL" in passages[scores.argmax()]
+
+
+def test_threads_that_ask_at_once_share_one_copy_of_the_model(prepared_folder):
+    with ThreadPoolExecutor(4) as pool:
+        assert len(set(pool.map(shared_encoder, [prepared_folder] * 4))) == 1
 
 
 def test_a_vector_does_not_depend_on_the_texts_around_it(encoder, passages):
