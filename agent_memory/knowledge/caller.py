@@ -6,8 +6,8 @@ from typing import NamedTuple
 class Caller(NamedTuple):
     agent: str | None = None  # a runtime or a remote client; None for the person
     session: str | None = None  # <runtime>:<native id>, where it is known
-    directory: str | None = None  # for a remote client, None or that of the project it names
-    project: str | None = None  # of that directory
+    directory: str | None = None  # None for a remote client
+    project: str | None = None  # of that directory, or the one that a remote client names
     identity: str | None = None  # whose work this is; None for the usual one
     connection: str | None = None  # tells apart sessions whose names are not known
     branch: str | None = None

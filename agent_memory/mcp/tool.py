@@ -21,6 +21,7 @@ class Desk:
     library: Library
     caller: Caller
     seen: dict[str, int] = field(default_factory=dict)  # versions that this client has read, by id
+    sees_memory: bool = True  # a remote client may have been granted work alone
 
 
 @dataclass(frozen=True)

@@ -38,6 +38,8 @@ def _run(desk: Desk, arguments: Arguments) -> str:
         return showing.written(action, result)
     if action == "list_tasks":
         return f"{QUOTATION_NOTICE}\n{_board(result, given.get('offset') or 0)}"
+    if not desk.sees_memory:
+        result |= {"lessons": []}
     shown = showing.brief(result) if action == "resume_work" else _history(result)
     return f"{QUOTATION_NOTICE}\n{shown}"
 

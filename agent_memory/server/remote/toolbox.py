@@ -5,7 +5,7 @@ from dataclasses import dataclass, replace
 
 from agent_memory.errors import UserError
 from agent_memory.knowledge.caller import Caller
-from agent_memory.knowledge.projects import known_projects, project_key
+from agent_memory.knowledge.projects import known_projects, project_key, record_project
 from agent_memory.mcp.memory import MEMORY
 from agent_memory.mcp.tool import Arguments, Desk, Tool
 from agent_memory.mcp.work import WORK
@@ -53,6 +53,12 @@ class _Subject:
         return narrowed if commands else None
 
 
+def _for_remote(tool: Tool, hint: str) -> Tool:
+    """Without anchors, whose refusals would describe the code on this machine."""
+    parameters = {name: each for name, each in tool.parameters.items() if name != "anchors"}
+    return replace(tool, description=f"{tool.description} {hint}", parameters=parameters)
+
+
 def _folder_in(arguments: Arguments) -> str:
     path: str = arguments.get("new_path") or arguments.get("path", "")
     return path.removeprefix(f"{PROJECTS}/").partition("/")[0]
@@ -60,14 +66,14 @@ def _folder_in(arguments: Arguments) -> str:
 
 SUBJECTS = {
     "memory": _Subject(
-        replace(MEMORY, description=f"{MEMORY.description} A project's name will do for its key."),
+        _for_remote(MEMORY, "A project's name will do for its key."),
         *("command", READ_MEMORY, WRITE_MEMORY),
         only_reading=["view"],
         only_writing=["create"],
         project_in=_folder_in,
     ),
     "work": _Subject(
-        replace(WORK, description=f"{WORK.description} Give create_task a project."),
+        _for_remote(WORK, "Give create_task a project."),
         *("action", READ_WORK, WRITE_WORK),
         only_reading=[name for name, action in ACTIONS.items() if action.reads_only],
         only_writing=["create_task"],
@@ -97,11 +103,15 @@ class Toolbox:
         tool, arguments = self._allowed(name, given)
         client, clients = self._client, Clients(library.knowledge)
         library.hidden = all_sealed(library.config)
-        caller, seen = Caller(client.agent, connection=f"{client.agent}:{client.id}"), {}
+        project, seen = None, {}
         if subject := SUBJECTS.get(name):
-            caller = _in_project(caller, subject.project_in(arguments), library)
             seen = clients.readings(client.id)
-        reply = tool.run(desk := Desk(library, caller, dict(seen)), arguments)
+            if named := subject.project_in(arguments):
+                to_write = arguments.get(subject.argument) not in subject.only_reading
+                project = _project_named(named, library, to_write)
+        caller = Caller(client.agent, project=project, connection=f"{client.agent}:{client.id}")
+        desk = Desk(library, caller, dict(seen), READ_MEMORY in self._scopes)
+        reply = tool.run(desk, arguments)
         if newly_seen := dict(desk.seen.items() - seen.items()):
             clients.note_readings(client.id, newly_seen)
         return reply
@@ -120,15 +130,15 @@ class Toolbox:
         raise UserError(f"No such tool. There are: {names}.")
 
 
-def _in_project(caller: Caller, name: object, library: Library) -> Caller:
+def _project_named(name: object, library: Library, to_write: bool) -> str | None:
     """A remote client is in no directory, so a project that only sessions know goes by its name."""
-    if not name:
-        return caller
     with library.reading() as history:
         latest = {s.project: s.cwd for s in reversed(list(history.sessions())) if s.project}
     named = [each for each in latest if name in (each, project_name(each), project_key(each))]
     if len(named) != 1:
-        return caller
-    with library.knowledge.reading() as sql:  # a seal may name it by its directory
-        directory = known_projects(sql).get(named[0]) or latest[named[0]]
-    return caller._replace(project=named[0], directory=directory)
+        return None
+    [project] = named
+    if to_write:
+        with library.knowledge.writing() as sql:  # a seal may name it by its directory
+            record_project(sql, project, known_projects(sql).get(project) or latest[project])
+    return project

@@ -115,6 +115,16 @@ def test_work_is_read_and_changed_under_its_own_scopes(site, assistant, home):
     assistant.call("work", action="start_iteration")  # it is known to hold the task
 
 
+def test_a_brief_has_lessons_only_under_memorys_scope(assistant, home):
+    Conversation(home, "talk").say("Hello")
+    ingest()
+    lesson = {"path": "/memories/projects/shop/a.md", "file_text": "Refunds need a walrus"}
+    assistant.connect().call("memory", command="create", type="lesson", **lesson)
+    assistant.call("work", action="create_task", title="Add refunds", project="shop")
+    assert "walrus" in assistant.call("work", action="resume_work")
+    assert "walrus" not in assistant.connect("work:read").call("work", action="resume_work")
+
+
 def test_a_projects_name_leads_to_the_folder_that_its_agents_read(assistant, home):
     Conversation(home, "talk", "/home/dev/shop").say("Hello")
     ingest()
@@ -123,6 +133,7 @@ def test_a_projects_name_leads_to_the_folder_that_its_agents_read(assistant, hom
     assert "Postgres" in assistant.call("memory", command="view", path=path)
     with library() as opened:
         assert [each.project for each in Memories(opened, Caller()).under()] == ["/home/dev/shop"]
+    assert "No argument" in assistant.refusal("memory", command="link", path=path, anchors=["a.py"])
 
 
 def test_a_client_replaces_only_a_version_that_it_has_read(assistant):
