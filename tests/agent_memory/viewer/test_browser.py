@@ -12,6 +12,7 @@ from agent_memory.hooks.locks import WATCHER, Lock
 from agent_memory.knowledge.caller import Caller
 from agent_memory.memory.memories import Memories
 from agent_memory.work.work import Work
+from tests.agent_memory.server.assistant import Assistant
 from tests.support import Conversation, contents, ingest, library, turns
 
 CHROMIUM = (
@@ -159,3 +160,19 @@ def test_hostile_text_runs_and_loads_nothing_and_fits_a_phone(home, site, sign_i
     page.locator(".prose a", has_text="press").first.click()
     assert not page.locator("main :is(img, script, iframe, style)").count()
     assert not events
+
+
+def test_consent_is_reached_from_an_assistants_site_and_leads_back_to_it(site, sign_in):
+    # Under its other name, this server is another site to the browser.
+    elsewhere = site.url.replace("127.0.0.1", "localhost") + "/sign-in"
+    assistant, page = Assistant(site, redirect_uris=[elsewhere]), sign_in()
+    page.goto(elsewhere)
+    asking = str(assistant.ask(redirect_uri=elsewhere).request.url)
+    page.evaluate("url => { location.href = url }", asking)
+    page.get_by_label("Read your tasks").uncheck()
+    page.get_by_label("Save conversations").check()
+    page.get_by_role("button", name="Allow").click()
+    page.wait_for_url(f"{elsewhere}?code=*")
+    code = page.evaluate("new URLSearchParams(location.search).get('code')")
+    tokens = assistant.exchange(code, redirect_uri=elsewhere).json()
+    assert tokens["scope"] == "history:read history:write memory:read"
