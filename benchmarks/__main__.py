@@ -19,6 +19,7 @@ from benchmarks import (
     report,
     scale,
     search,
+    viewer,
     work,
 )
 from benchmarks.anchors import section as anchors
@@ -41,6 +42,7 @@ SECTIONS = {
     "scale": scale.run,
     "devin": devin.run,
     "ranking": ranking.run,
+    "viewer": viewer.run,
     "remote": remote.run,
     "anchors": anchors.run,
 }

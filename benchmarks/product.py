@@ -83,6 +83,18 @@ class Product:
             finally:
                 watcher.terminate()
 
+    @contextmanager
+    def serving(self) -> Iterator[tuple[str, psutil.Process]]:
+        """Gives the sign-in link too."""
+        with self.start("serve", "--port", "0", stdout=subprocess.PIPE) as server:
+            try:
+                assert server.stdout
+                if not (link := server.stdout.readline().strip()):
+                    raise BenchmarkError("`serve` did not start.")
+                yield link, psutil.Process(server.pid)
+            finally:
+                server.terminate()
+
     def has_caught_up(self) -> bool:
         return "Caught up" in self.store.log.read_text()
 

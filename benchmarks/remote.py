@@ -2,18 +2,15 @@
 
 import re
 import shutil
-import subprocess
 import time
 from collections import defaultdict
-from collections.abc import Iterator, Sequence
-from contextlib import contextmanager
+from collections.abc import Sequence
 from itertools import chain
 from statistics import median
 from typing import Any
 
 import anyio
 import httpx2
-import psutil
 from mcp import Client, types
 from mcp.client.oauth import Challenge, InMemoryOAuthStore, OAuthApp, UserAuth
 from mcp.client.streamable_http import streamable_http_client
@@ -21,7 +18,6 @@ from mcp.client.streamable_http import streamable_http_client
 from agent_memory.server.oauth.scopes import SCOPES
 from benchmarks.bench import Bench
 from benchmarks.figures import MB, Figure, Result, p95
-from benchmarks.processes import BenchmarkError
 from benchmarks.product import Product
 from benchmarks.queries import queries
 
@@ -38,7 +34,7 @@ def run(bench: Bench) -> Result:
         # The clients write, and other sections share the store.
         for file in bench.searchable.store.folder.glob("*.db*"):
             shutil.copy(file, product.store.folder)
-        with _serving(product) as (link, server):
+        with product.serving() as (link, server):
             crowd = _Crowd(link)
             anyio.run(crowd.run, asked)
             memory = server.memory_info()
@@ -56,18 +52,6 @@ def run(bench: Bench) -> Result:
     figures.append(Figure("The server's memory, less the mapped store", own / MB, "MB"))
     basis = f"{calls:,} calls with no pause, from clients on the same cores as the server"
     return Result(figures, f"{bench.label}, with synthetic vectors. {basis}")
-
-
-@contextmanager
-def _serving(product: Product) -> Iterator[tuple[str, psutil.Process]]:
-    with product.start("serve", "--port", "0", stdout=subprocess.PIPE) as server:
-        try:
-            assert server.stdout
-            if not (link := server.stdout.readline().strip()):
-                raise BenchmarkError("`serve` did not start.")
-            yield link, psutil.Process(server.pid)
-        finally:
-            server.terminate()
 
 
 class _Crowd:

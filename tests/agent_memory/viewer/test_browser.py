@@ -1,32 +1,27 @@
-"""The viewer in headless Chromium: the one on PATH, or the one that CHROMIUM names."""
+"""The viewer in headless Chromium."""
 
-import os
-import shutil
 from datetime import UTC, datetime
 
 import pytest
-from playwright.sync_api import expect, sync_playwright
+from playwright.sync_api import expect
 
 from agent_memory.home import Home
 from agent_memory.hooks.locks import WATCHER, Lock
 from agent_memory.knowledge.caller import Caller
 from agent_memory.memory.memories import Memories
 from agent_memory.work.work import Work
+from benchmarks.browser import CHROMIUM, NO_CHROMIUM, chromium
 from tests.agent_memory.server.assistant import Assistant
 from tests.support import Conversation, contents, ingest, library, turns
 
-CHROMIUM = (
-    os.environ.get("CHROMIUM") or shutil.which("chromium") or shutil.which("chromium-browser")
-)
-pytestmark = pytest.mark.skipif(not CHROMIUM, reason="No chromium on PATH, and CHROMIUM is not set")
+pytestmark = pytest.mark.skipif(not CHROMIUM, reason=NO_CHROMIUM)
 expect.set_options(timeout=30_000)  # to end a hang, not to measure speed
 
 
 @pytest.fixture(scope="module")  # no longer: its event loop would be in the way of async tests
 def browser(tmp_path_factory):
-    scratch = {"HOME": str(tmp_path_factory.mktemp("browser")), "PATH": os.defpath}
-    with sync_playwright() as playwright:
-        yield playwright.chromium.launch(executable_path=CHROMIUM, env=scratch)
+    with chromium(tmp_path_factory.mktemp("browser")) as browser:
+        yield browser
 
 
 @pytest.fixture

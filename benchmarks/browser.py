@@ -1,0 +1,23 @@
+"""Headless Chromium: the one that CHROMIUM names, else the one on PATH."""
+
+import os
+import shutil
+from collections.abc import Iterator
+from contextlib import contextmanager
+from pathlib import Path
+
+from playwright.sync_api import Browser, sync_playwright
+
+from benchmarks.processes import BenchmarkError
+
+CHROMIUM = os.getenv("CHROMIUM") or shutil.which("chromium") or shutil.which("chromium-browser")
+NO_CHROMIUM = "There is no chromium on PATH, and CHROMIUM names none."
+
+
+@contextmanager
+def chromium(home: Path) -> Iterator[Browser]:
+    if not CHROMIUM:
+        raise BenchmarkError(NO_CHROMIUM)
+    environment = {"HOME": str(home), "PATH": os.defpath}
+    with sync_playwright() as playwright:
+        yield playwright.chromium.launch(executable_path=CHROMIUM, env=environment)
