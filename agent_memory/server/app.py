@@ -2,21 +2,20 @@
 
 from collections.abc import AsyncIterator
 from contextlib import asynccontextmanager, closing, suppress
-from pathlib import Path
 
 import anyio
 from starlette.applications import Starlette
 from starlette.exceptions import HTTPException
 from starlette.middleware import Middleware
 from starlette.routing import Mount, Route
-from starlette.staticfiles import StaticFiles
 
 from agent_memory.failures import EXPECTED
 from agent_memory.home import Home
 from agent_memory.knowledge.database import SqliteDatabase
 from agent_memory.recall.library import Filters
 from agent_memory.server.address import MCP_PATH, Address
-from agent_memory.server.door import STATIC_PATH, Door, SignInPages
+from agent_memory.server.assets import STATIC_PATH, Assets
+from agent_memory.server.door import Door, SignInPages
 from agent_memory.server.guards import Guards
 from agent_memory.server.libraries import Libraries
 from agent_memory.server.oauth import routes as oauth
@@ -49,9 +48,7 @@ def build_app(home: Home, address: Address, clock: Clock = now) -> Starlette:
     app = Starlette(
         routes=[
             *open_routes,
-            Mount(
-                STATIC_PATH, StaticFiles(directory=Path(__file__).parent / "static"), name="static"
-            ),
+            Mount(STATIC_PATH, Assets(), name="static"),
             pages.sign_out,
             oauth.AUTHORIZE,
             *PAGES,

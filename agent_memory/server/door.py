@@ -13,13 +13,13 @@ from starlette.responses import RedirectResponse, Response
 from starlette.routing import Route
 from starlette.types import ASGIApp, Message, Receive, Scope, Send
 
+from agent_memory.server.assets import STATIC_PATH
 from agent_memory.server.credentials import digest
 from agent_memory.server.rates import Rate
 from agent_memory.server.rendering import render
 from agent_memory.server.sign_ins import SIGN_IN_LIFE, SIGN_IN_PATH, SignIns
 from pipeline.clock import Clock
 
-STATIC_PATH = "/static"
 WRONG_LINKS_A_MINUTE = 10
 _OPEN_FOLDERS = (f"{STATIC_PATH}/", "/.well-known/")  # where clients probe, and expect a 404
 _OWN_PATH = re.compile(r"/(?!/)[!-\[\]-~]*")  # no backslash, which browsers take for a slash

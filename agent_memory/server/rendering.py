@@ -7,6 +7,7 @@ from starlette.requests import Request
 from starlette.responses import HTMLResponse
 
 from agent_memory.plain import counted, one_line, printable
+from agent_memory.server.assets import asset
 from agent_memory.times import duration, local, rfc3339
 from pipeline.projects import project_name
 
@@ -21,6 +22,7 @@ TEMPLATES = Environment(
 for _filter in (counted, duration, local, one_line, printable, project_name, rfc3339):
     TEMPLATES.filters[_filter.__name__] = _filter
 TEMPLATES.filters["shell_word"] = shlex.quote
+TEMPLATES.globals["asset"] = asset
 
 
 def render(request: Request, template: str, status: int = 200, **context: object) -> HTMLResponse:
