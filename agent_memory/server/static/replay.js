@@ -90,4 +90,8 @@ async function copyLink(event) {
 turns.addEventListener("toggle", fill, true);
 turns.addEventListener("click", copyLink);
 turns.querySelector(".focus mark")?.scrollIntoView({ block: "center" });
+const isNewVisit = performance.getEntriesByType("navigation")[0]?.type === "navigate";
+if (isNewVisit && turns.hasAttribute("data-active") && !location.search && !location.hash) {
+  document.getElementById("end").scrollIntoView({ block: "nearest" });
+}
 if (turns.dataset.follow) follow();

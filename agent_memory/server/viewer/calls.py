@@ -19,8 +19,14 @@ _OLD = ("old_string", "old_str", "oldString", "old_text", "oldText", "TargetCont
 _NEW = ("new_string", "new_str", "newString", "new_text", "newText", "ReplacementContent")
 _WHOLE = ("content", "contents", "file_text", "CodeContent")
 _SEVERAL = ("edits", "ReplacementChunks")
-_SUBJECTS = (*COMMAND_KEYS, "pattern", "query", *PATH_KEYS, "description", "prompt")
-_OF_A_COMMAND = ("timeout", "timeout_ms", "workdir", "run_in_background", "yield_time_ms", "Cwd")
+_SUBJECTS = (
+    *COMMAND_KEYS, "pattern", "glob_pattern", "query", "url", *PATH_KEYS, "AbsolutePath",
+    "description", "prompt", "Prompt", "task",
+)  # fmt: skip
+_OF_A_COMMAND = (
+    "timeout", "timeout_ms", "workdir", "run_in_background", "background", "yield_time_ms",
+    "max_output_tokens", "Cwd", "WaitMsBeforeAsync",
+)  # fmt: skip
 _OF_AN_EDIT = (
     "replace_all", "replaceAll", "instruction", "Instruction", "Description", "StartLine",
     "EndLine", "AllowMultiple", "Overwrite", "toolAction", "toolSummary",
@@ -59,7 +65,7 @@ def read_call(text: str, directory: str | None = None) -> Call:
         subject = command_line(decoded(command)) or command
         parts = [Part("code", subject, "bash"), *_listed(given)]
     else:
-        subject = _take(_arguments(body), _SUBJECTS) or body
+        subject = (_take(_arguments(body), _SUBJECTS) or "").partition("\n")[0] or body
         parts = [Part("code", body)] * bool(body)
     subject = subject[: 2 * SUMMARY_CHARS]
     subject = subject.replace(f"{directory}/", "") if directory else subject

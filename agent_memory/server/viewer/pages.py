@@ -23,7 +23,8 @@ from sinks.sqlite.rows import SessionRow, TurnRow
 from sources.registry import BUILT_IN
 from sources.values import from_rfc3339
 
-SPARE_HUES = 3  # the stylesheet has one for each built-in agent, and these for custom ones
+HUES = 12  # in the stylesheet
+CUSTOM_HUES = 3  # after those of the built-in agents
 
 
 class Choice(NamedTuple):
@@ -52,8 +53,8 @@ class View:
     def hue(self, agent: str) -> str:
         """A class, which gives the agent the same colour everywhere."""
         is_known = agent in BUILT_IN
-        number = BUILT_IN.index(agent) if is_known else len(BUILT_IN) + digest(agent) % SPARE_HUES
-        return f"hue-{number}"
+        number = BUILT_IN.index(agent) if is_known else len(BUILT_IN) + digest(agent) % CUSTOM_HUES
+        return f"hue-{number % HUES}"
 
     def day(self, day: date) -> str:
         today = day_of(self.now)
@@ -102,8 +103,9 @@ def number(given: object, default: int) -> int:
 def located(history: History, id: str) -> tuple[SessionRow, TurnRow | None]:
     try:
         return find(history, id)
-    except UserError as error:
-        raise HTTPException(404, str(error)) from None
+    except UserError:
+        problem = f"No one session or turn has the id {id[:100]!r}. It may have been forgotten."
+        raise HTTPException(404, problem) from None
 
 
 def project_choices(projects: Iterable[str | None]) -> list[Choice]:
