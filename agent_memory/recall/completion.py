@@ -18,7 +18,7 @@ def completed(text: str, index: MessageIndex) -> str:
     last = _LAST_WORD.search(text)
     if not last or (typed := last[0].lower()) in STOP_WORDS:
         return text
-    if index.keywords.with_any([typed], 1):
+    if index.keywords.has(typed):
         return text
     longer = re.compile(rf"(?<![^\W_]){re.escape(typed)}[^\W_]{{1,30}}")
     # The index holds stems, and what was typed may already reach past one.

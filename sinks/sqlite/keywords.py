@@ -32,16 +32,15 @@ class Keywords:
 
     def holding_all(self, terms: Sequence[str], at_most: int) -> list[int]:
         """Unscored, and none if there are more than so many."""
-        sql = f"SELECT rowid FROM words WHERE words MATCH ? {self._among} LIMIT ?"
-        expression = " AND ".join(_any_of([term]) for term in terms)
-        rows = self._db.execute(sql, (expression, *self._parameters, at_most + 1)).fetchall()
-        return [turn for (turn,) in rows] if len(rows) <= at_most else []
+        found = self._some(" AND ".join(map(_quoted, terms)), at_most + 1)
+        return found if len(found) <= at_most else []
+
+    def has(self, term: str) -> bool:
+        return bool(self._some(_quoted(term), 1))
 
     def starting_with(self, letters: str, count: int) -> list[int]:
-        """Some messages with a word whose stem starts so. Unscored."""
-        sql = f"SELECT rowid FROM words WHERE words MATCH ? {self._among} LIMIT ?"
-        expression = f"{_quoted(letters)} *"
-        return [turn for (turn,) in self._db.execute(sql, (expression, *self._parameters, count))]
+        """Some messages with a word whose stem starts so."""
+        return self._some(f"{_quoted(letters)} *", count)
 
     def with_any(self, terms: Sequence[str], count: int) -> Scores:
         total, shares = self._estimate(terms)
@@ -53,6 +52,10 @@ class Keywords:
             for end in ("ASC", "DESC"):
                 found |= self._best([terms], count, end, EXACT // 2)
         return dict(sorted(found.items(), key=lambda entry: -entry[1])[:count])
+
+    def _some(self, expression: str, count: int) -> list[int]:
+        sql = f"SELECT rowid FROM words WHERE words MATCH ? {self._among} LIMIT ?"
+        return [turn for (turn,) in self._db.execute(sql, (expression, *self._parameters, count))]
 
     def _likely(self, shares: dict[str, float], total: int, count: int) -> Scores:
         common = sorted(shares, key=shares.__getitem__)
