@@ -9,7 +9,6 @@ from typing import NamedTuple
 from agent_memory.knowledge.database import Sql
 from agent_memory.memory import index, store
 from agent_memory.memory.model import Memory, Standing
-from agent_memory.recall.ranking import MEANING_WEIGHT
 
 POOL = 50
 LONG_CHARS = 2000  # a longer memory holds many words by chance
@@ -48,6 +47,8 @@ def find(
     """Best first. Whatever supersedes one of them is among them, and ahead of it."""
     scores = _coverage(sql, terms, among)
     if nearness:
+        from agent_memory.recall.ranking import MEANING_WEIGHT  # a start hook needs only words
+
         scores = _with_meaning(scores, nearness, among, MEANING_WEIGHT if terms else 1)
     relevance = _best(sql, scores, count)
     standings = store.standings(sql, relevance)

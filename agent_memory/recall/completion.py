@@ -3,7 +3,7 @@
 import re
 from collections import Counter
 
-from agent_memory.recall.query import STOP_WORDS
+from agent_memory.recall.stop_words import STOP_WORDS
 from sinks.sqlite.index import MessageIndex
 
 SHORTEST = 3

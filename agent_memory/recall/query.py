@@ -8,19 +8,13 @@ from itertools import chain, groupby, pairwise
 
 from agent_memory.errors import UserError
 from agent_memory.recall.dates import When, find_when
+from agent_memory.recall.stop_words import STOP_WORDS
 from pipeline.text import storable
 from sinks.sqlite.words import UNSPACED, normalized, split_humps
 
 MAX_QUERY_CHARS = 10_000
 MAX_TERMS = 48
 
-STOP_WORDS = frozenset(
-    """a about after all also am an and any are as at be been being but by can could did do does
-    doing for from had has have he her here hers him his how i if in into is it its me my no not of
-    on or our s she should so some t than that the their them then there these they this those to
-    us was we were what when where which while who whom whose why will with would you
-    your""".split()  # noqa: SIM905
-)
 _PHRASE = re.compile(r'(?<![\w(\[=])["“]([^"“”]+)["”]')
 _CONTRACTION = re.compile(r"(?<=\w)['’](s|d|m|re|ve|ll)\b", re.IGNORECASE)
 _SCRIPT_RUN = re.compile(f"([{UNSPACED}]+)|[^{UNSPACED}\\s]+")

@@ -3,18 +3,22 @@
 from collections.abc import Iterator, Sequence
 
 from agent_memory.knowledge.database import Sql, marks
+from agent_memory.memory import index
+from agent_memory.memory import store as memories
+from agent_memory.recall.stop_words import STOP_WORDS
 from agent_memory.work import store
 from agent_memory.work.model import Data, Holder, Task
 
 MAX_LESSONS = 5
 _LESSON_TYPES = ("lesson", "risk", "decision")
 _QUERY_CHARS = 2000
+_MAX_TERMS = 32
 
 
 def candidates(sql: Sql, projects: Sequence[str], reader: Holder) -> Iterator[tuple[str, Task]]:
     """Open tasks, the best first, each with the reason for choosing it. One may come twice."""
     now, latest = sql.now(), "ORDER BY updated_at DESC, id"
-    begun, free = "status = 'in_progress'", f"NOT {store.IS_WAITING} {store.IN_ORDER}"
+    begun, free = "status = 'in_progress'", f"waiting = 0 {store.IN_ORDER}"
     held = [task for task in store.held_by(sql, reader) if task.project in projects]
     yield from (("held", task) for task in sorted(held, key=lambda task: bool(task.blockers)))
     reasons: list[tuple[str, str, tuple[object, ...]]] = [
@@ -34,19 +38,23 @@ def lessons(sql: Sql, task: Task) -> list[Data]:
     applies = f"project IN ('', ?) AND type IN {_LESSON_TYPES}"
     if not sql.rows(f"SELECT 1 FROM memories WHERE {applies} LIMIT 1", task.project):
         return []
-    # A start hook has no time to load these for nothing.
-    from agent_memory.memory import store as memories
-    from agent_memory.memory.finding import by_words
-    from agent_memory.recall.query import parse_query
+    from agent_memory.memory.finding import by_words  # a start hook loads nothing for nothing
 
     pending = [step.title for step in task.steps if step.status == "pending"]
-    about = "\n".join([task.title, *pending[:5], task.goal])[:_QUERY_CHARS].replace('"', " ")
-    current = f"SELECT id FROM memories WHERE {applies} AND {memories.IS_CURRENT}"
-    numbers = sql.rows(f"SELECT number FROM memory_index WHERE memory IN ({current})", task.project)
-    terms = parse_query(about, task.created_at).terms
-    scores = by_words(sql, terms, {number for (number,) in numbers}, MAX_LESSONS)
+    terms = _terms("\n".join([task.title, *pending[:5], task.goal])[:_QUERY_CHARS])
+    current = index.numbers_where(sql, f"{applies} AND {memories.IS_CURRENT}", task.project)
+    scores = by_words(sql, terms[:_MAX_TERMS], current, MAX_LESSONS)
     found = sorted(memories.by_ids(sql, scores).values(), key=lambda m: (-scores[m.id], m.id))
     return [
         {"id": memory.id, "path": memory.path, "type": memory.type, "summary": memory.summary}
         for memory in found
     ]
+
+
+def _terms(text: str) -> list[str]:
+    if not text.isascii():  # search's parser knows every script, but is slow to load
+        from agent_memory.recall.query import parse_query
+
+        return list(parse_query(text.replace('"', " "), now=0).terms)
+    words = "".join(char if char.isalnum() else " " for char in text.lower()).split()
+    return [word for word in dict.fromkeys(words) if word not in STOP_WORDS]

@@ -12,11 +12,7 @@ _COLUMNS = [each.name for each in fields(Task)]
 _ITERATION = ", ".join(Iteration._fields).replace("commit", "commit_id")
 _EVENT = ", ".join(Event._fields).replace("commit", "commit_id")
 
-IS_OPEN = f"status IN {OPEN}"
-IS_WAITING = f"""EXISTS (
-    SELECT 1 FROM task_dependencies JOIN tasks AS needed ON needed.id = needs
-    WHERE task = tasks.id AND needed.{IS_OPEN})"""
-IN_ORDER = "ORDER BY priority, created_at, id"
+IN_ORDER = "ORDER BY waiting, priority, created_at, id"
 
 
 def select(sql: Sql, where: str, *parameters: object) -> list[Task]:
@@ -45,8 +41,11 @@ def save(sql: Sql, task: Task) -> None:
     row = [json.dumps(value) if isinstance(value, list) else value for value in values]
     changes = ", ".join(f"{name} = excluded.{name}" for name in _COLUMNS[1:])
     sql.run(
-        f"INSERT INTO tasks VALUES {marks(len(row))} ON CONFLICT (id) DO UPDATE SET {changes}", *row
+        f"""INSERT INTO tasks ({", ".join(_COLUMNS)}) VALUES {marks(len(row))}
+            ON CONFLICT (id) DO UPDATE SET {changes}""",
+        *row,
     )
+    _mark_waiting(sql, task.id)
 
 
 def dependencies(sql: Sql, ids: Collection[str]) -> dict[str, dict[str, bool]]:
@@ -70,6 +69,7 @@ def set_dependencies(sql: Sql, id: str, needs: Collection[str]) -> None:
     sql.run("DELETE FROM task_dependencies WHERE task = ?", id)
     for other in set(needs):
         sql.run("INSERT INTO task_dependencies VALUES (?, ?)", id, other)
+    _mark_waiting(sql, id)
 
 
 def cycle_through(sql: Sql, id: str) -> list[str]:
@@ -144,6 +144,18 @@ def erase(sql: Sql, id: str) -> None:
     sql.run("DELETE FROM tasks WHERE id = ?", id)
     for table in ("dependencies", "iterations", "events"):
         sql.run(f"DELETE FROM task_{table} WHERE task = ?", id)
+    _mark_waiting(sql, id)
+
+
+def _mark_waiting(sql: Sql, id: str) -> None:
+    """A task and those that need it. It lets a brief find the next task without a scan."""
+    sql.run(
+        f"""UPDATE tasks SET waiting = CASE WHEN EXISTS (
+                SELECT 1 FROM task_dependencies JOIN tasks AS needed ON needed.id = needs
+                WHERE task = tasks.id AND needed.status IN {OPEN}) THEN 1 ELSE 0 END
+            WHERE id = ? OR id IN (SELECT task FROM task_dependencies WHERE needs = ?)""",
+        *(id, id),
+    )
 
 
 def _task(row: Row) -> Task:

@@ -17,9 +17,10 @@ CREATE TABLE tasks (
     created_at BIGINT NOT NULL,
     updated_at BIGINT NOT NULL,
     steps TEXT NOT NULL,            -- JSON
-    blockers TEXT NOT NULL          -- JSON: those that still stand
+    blockers TEXT NOT NULL,         -- JSON: those that still stand
+    waiting INTEGER NOT NULL DEFAULT 0  -- 1 while a task that it needs is open
 );
-CREATE INDEX tasks_in_order ON tasks (project, status, priority, created_at, id);
+CREATE INDEX tasks_in_order ON tasks (project, status, waiting, priority, created_at, id);
 CREATE INDEX tasks_by_holder ON tasks (owner, holder);
 
 CREATE TABLE task_dependencies (
@@ -27,6 +28,7 @@ CREATE TABLE task_dependencies (
     needs TEXT NOT NULL,
     PRIMARY KEY (task, needs)
 );
+CREATE INDEX task_dependencies_by_need ON task_dependencies (needs);
 
 CREATE TABLE task_iterations (
     task TEXT NOT NULL,

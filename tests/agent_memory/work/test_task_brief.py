@@ -123,6 +123,9 @@ def test_it_has_the_current_lessons_of_this_project_that_share_its_words(office,
     claude.create("Store cents")
     lessons = claude("resume_work")["lessons"]
     assert [each["path"] for each in lessons] == [f"{here}/new.md", "/memories/risk.md"]
+    memories.create(f"{here}/tax.md", "消費税は切り捨てる", Facts("lesson"))
+    lessons = claude("resume_work", claude.create("消費税を直す"))["lessons"]
+    assert [each["path"] for each in lessons] == [f"{here}/tax.md"]
 
 
 def test_an_iteration_names_its_turns_even_if_they_are_captured_later(office, home, claude):

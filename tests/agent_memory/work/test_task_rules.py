@@ -130,9 +130,15 @@ def test_a_retry_returns_the_first_result_and_other_content_is_refused(office, c
 def test_a_task_waits_for_those_that_it_depends_on(claude):
     first = claude.create("First")
     second = claude.create("Second", depends_on=[first], priority="urgent")
+    later = claude.create("Later", priority="low")
     assert f"waits for {first}" in str(claude.refused("claim_task", second))
     claude("claim_task", first)
+    assert [task["id"] for task in claude("list_tasks", status="pending")["tasks"]] == [
+        later,
+        second,
+    ]
     claude("complete_task")
+    assert claude("resume_work")["task"]["id"] == second
     assert claude("claim_task", second)["task"]["waiting_for"] == []
 
 
