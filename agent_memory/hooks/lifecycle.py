@@ -20,7 +20,8 @@ def follow(folder: str, agent: Agent, session: str, role: str) -> None:
         elif not (role == STOP and holding.has_ended):  # some agents stop once more as they exit
             is_in_doubt = role == STOP and not agent.one_session_a_process
             seconds = WHILE_IN_DOUBT_SECONDS if is_in_doubt else WHILE_OPEN_SECONDS
-            if not holding.keep(agent.programs, seconds):
+            had_ended = holding.has_ended  # a keeper that has not noticed would renew too late
+            if not holding.keep(agent.programs, seconds) or had_ended:
                 _tell_store(holding, "renew_session")
 
 

@@ -47,9 +47,21 @@ class Hooks(Entry):
             for key, value in handler.items():
                 if key not in document.get(place) or _command({key: value}):
                     document.set((*place, key), value)
+            self._widen_matcher(document, event, place)
         for place in reversed(self.places(document)):
             if place[len(self.under)] not in self.handlers:  # an earlier version's
                 remove(document, place, None)
+
+    def _widen_matcher(self, document: Document, event: str, place: Keys) -> None:
+        """An earlier version's, which ours only adds to. One that the person has changed stays."""
+        if self.groups is None:
+            wanted = self.handlers[event].get("matcher", "")
+        else:
+            wanted, place = self.groups[event].get("matcher", ""), place[: len(self.under) + 2]
+        group = document.get(place)
+        is_ours_alone = len(group.get("hooks", [group])) == 1
+        if is_ours_alone and wanted.startswith(f"{group.get('matcher')}|"):
+            document.set((*place, "matcher"), wanted)
 
     def places(self, document: Document) -> list[Keys]:
         return [

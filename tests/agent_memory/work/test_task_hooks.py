@@ -3,6 +3,7 @@
 import getpass
 import json
 import os
+import re
 import sqlite3
 import subprocess
 import sys
@@ -12,6 +13,7 @@ from contextlib import ExitStack, closing
 import pytest
 from mcp.types import CallToolRequestParams
 
+from agent_memory.connect.registry import AGENTS
 from agent_memory.home import Home
 from agent_memory.hooks import errors, locks, processes
 from agent_memory.hooks.event import Event
@@ -22,6 +24,8 @@ from agent_memory.mcp.profiles import CODING
 from agent_memory.mcp.server import Answers
 from agent_memory.memory.memories import Memories
 from agent_memory.recall.budget import size
+from agent_memory.setup.commands import Program
+from agent_memory.setup.wiring import Wiring
 from agent_memory.work import local
 from tests.support import configure, eventually, git, library, run, run_json
 
@@ -184,6 +188,27 @@ def test_a_clear_hands_the_task_on_even_if_no_end_was_reported(session, task, ag
     cleared.answers = one.answers
     assert "has taken it over" in cleared.start("clear")
     assert cleared.work("start_iteration").startswith("Started")
+
+
+def test_a_session_that_goes_on_after_its_end_has_its_lease_at_once(session, task, agent_process):
+    (one := session("one")).work("claim_task", task=task)
+    with locks.Lock(f"{Holding.of(str(Home().folder), one.name).path}.keeper") as keeper:
+        assert keeper.take()
+        one.hook("SessionEnd")
+        one.edit("a")
+    assert lease(task)["live"]
+
+
+@pytest.mark.parametrize(("matcher", "is_widened"), [("Bash|WebFetch", True), ("Read", False)])
+def test_wiring_again_widens_an_earlier_matcher_but_not_the_persons(home, matcher, is_widened):
+    wiring = Wiring(agent := AGENTS["claude-code"], Program())
+    agent.wire_hooks(wiring, None)
+    [file] = wiring.files
+    settings = json.loads(file.added(None))
+    settings["hooks"]["PreToolUse"][0]["matcher"] = matcher
+    [group] = json.loads(file.added(json.dumps(settings).encode()))["hooks"]["PreToolUse"]
+    tools = ("Edit", "mcp__plugin_agent-memory_agent-memory__work", "TodoWrite")
+    assert [bool(re.search(group["matcher"], tool)) for tool in tools] == [is_widened] * 2 + [False]
 
 
 def test_both_ways_to_read_a_process_agree(agent_process):
