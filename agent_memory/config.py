@@ -47,6 +47,7 @@ class NotesConfig:
     sessions: int = 3
     max_tokens: int = 600
     before_fetch: bool = True
+    before_edit: bool = True
 
 
 @dataclass(frozen=True)

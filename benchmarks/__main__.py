@@ -7,6 +7,7 @@ from pathlib import Path
 from tempfile import TemporaryDirectory
 
 from benchmarks import (
+    code,
     crashes,
     devin,
     embedding,
@@ -44,6 +45,7 @@ SECTIONS = {
     "ranking": ranking.run,
     "viewer": viewer.run,
     "remote": remote.run,
+    "code": code.run,
     "anchors": anchors.run,
 }
 

@@ -35,10 +35,10 @@ def run(bench: Bench) -> Result:
 
     def hook(event: str, payload: Callable[[], object], speaks: bool = False) -> list[float]:
         command = ["sh", "-c", Program(COMMAND).hook("claude-code", event)]
-        return [_milliseconds(command, product, payload(), speaks) for _ in range(RUNS)]
+        return [milliseconds(command, product, payload(), speaks) for _ in range(RUNS)]
 
     def python_alone() -> list[float]:
-        return [_milliseconds(BARE, product, known, speaks=False) for _ in range(RUNS // 2)]
+        return [milliseconds(BARE, product, known, speaks=False) for _ in range(RUNS // 2)]
 
     # Python is timed on its own: the work that hooks set off would slow it, and flatter them.
     bare = python_alone()
@@ -63,7 +63,7 @@ def run(bench: Bench) -> Result:
     return Result(figures, f"{bench.label}, with {MEMORIES:,} memories. {RUNS} runs of each")
 
 
-def _milliseconds(command: list[str], product: Product, payload: object, speaks: bool) -> float:
+def milliseconds(command: list[str], product: Product, payload: object, speaks: bool) -> float:
     start = time.perf_counter()
     options = {"env": product.env, "cwd": product.home, "capture_output": True, "check": True}
     done = subprocess.run(command, input=json.dumps(payload).encode(), **options)

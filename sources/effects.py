@@ -1,10 +1,10 @@
 """What a tool call does, read from its name and arguments. Agents borrow each other's words."""
 
 import os
-import re
 import shlex
 from typing import Any
 
+from pipeline.edits import PATCH_KEYS, PATH_KEYS, patched_files
 from pipeline.github import fetched_by_command, fetched_by_tool
 from pipeline.model import Effect
 
@@ -23,12 +23,6 @@ _PATCHERS = frozenset({"applypatch", "patch"})
 
 COMMAND_KEYS = ("command", "cmd", "CommandLine")
 _BACKGROUND_KEYS = ("run_in_background", "is_background", "background")
-PATH_KEYS = (
-    "file_path", "filePath", "path", "target_file", "TargetFile", "notebook_path",
-    "target_notebook",
-)  # fmt: skip
-PATCH_KEYS = ("input", "patch", "patchText")
-_PATCHED = re.compile(r"\n\*\*\* (?:(?:Add|Update|Delete) File|Move to): *(.*\S)")
 
 
 def effects_of(key: int, tool: str, arguments: Any) -> list[Effect]:
@@ -70,5 +64,4 @@ def _first(arguments: dict[str, Any], keys: tuple[str, ...]) -> Any:
 
 def _patched(key: int, patch: str, arguments: dict[str, Any]) -> list[Effect]:
     folder = str(arguments.get("workdir") or "")
-    paths = _PATCHED.findall(f"\n{patch}")
-    return [Effect(key, "edit", os.path.join(folder, path)) for path in paths]
+    return [Effect(key, "edit", os.path.join(folder, path)) for path in patched_files(patch)]

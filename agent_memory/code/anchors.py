@@ -12,6 +12,7 @@ from agent_memory.code.finding import Finder, ambiguous, named
 from agent_memory.code.following import Follower
 from agent_memory.code.model import ID_PREFIX, Anchor, Attachment, Located, Match, Symbol, is_id
 from agent_memory.code.targets import target_id
+from agent_memory.code.whereabouts import Whereabouts
 from agent_memory.errors import UserError
 from agent_memory.knowledge.caller import Caller
 from agent_memory.knowledge.ids import derived_id
@@ -45,6 +46,7 @@ class Anchors:
         self.checkout = Checkout(root, Cache(shelf.home.code_cache, project_key(self.project)))
         self.follower = Follower(self.checkout)
         self._finder = Finder(self.checkout, caller.directory)
+        self._whereabouts = Whereabouts(self.checkout)
         self._located: dict[str, Located] = {}
 
     def __enter__(self) -> Self:
@@ -130,12 +132,13 @@ class Anchors:
     def near(self, paths: Sequence[str] | None) -> list[Located]:
         """Those that are, may be or were last seen in these files, or with None, all."""
         with self._db.reading() as sql:
-            anchors = store.select(sql, "project = ?", self.project)
-        return [
-            each
-            for each in self.follow(anchors)
-            if paths is None or any(s.path in paths for s in (each.symbol, *each.match.candidates))
-        ]
+            seen = store.last_seen(sql, self.project)
+        is_elsewhere = self._whereabouts.is_elsewhere
+        ids = [id for id, at in seen if paths is None or not is_elsewhere(id, at, paths)]
+        with self._db.reading() as sql:
+            anchors = store.by_ids(sql, ids)
+        self._whereabouts.note(located := self.follow(anchors))
+        return [each for each in located if paths is None or not set(each.paths).isdisjoint(paths)]
 
     def follow(self, anchors: Sequence[Anchor]) -> list[Located]:
         """Remembers where each is now, so that no one change is ever too large to follow."""

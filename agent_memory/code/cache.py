@@ -1,7 +1,7 @@
 """What has been worked out from one project's files. Deleting it costs only time."""
 
 import sqlite3
-from collections.abc import Iterable, Iterator, Mapping
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 from contextlib import contextmanager
 from pathlib import Path
 from typing import Any
@@ -17,6 +17,8 @@ MAX_BYTES = 256 << 20  # at which it starts afresh
 
 _SCHEMA = """
 PRAGMA synchronous = NORMAL;
+PRAGMA page_size = 16384;
+PRAGMA mmap_size = 268435456;
 CREATE TABLE IF NOT EXISTS facts (key TEXT PRIMARY KEY, json BLOB NOT NULL);
 -- Hashes of the words in a version of a file, or once it is parsed, of the names that it defines.
 CREATE TABLE IF NOT EXISTS names (version TEXT PRIMARY KEY, hashes BLOB NOT NULL)
@@ -51,7 +53,7 @@ class Cache:
     def has_names(self, version: str) -> bool:
         return bool(self._rows("SELECT 1 FROM names WHERE version = ?", version))
 
-    def may_define(self, names: list[bytes]) -> list[str]:
+    def may_define(self, names: Sequence[bytes]) -> list[str]:
         """The versions of files that may have all of these names."""
         where = " AND ".join(["instr(hashes, ?)"] * len(names))
         return self._rows(f"SELECT version FROM names WHERE {where}", *(hashed([n]) for n in names))

@@ -8,8 +8,12 @@ import os
 import re
 import stat
 import time
-from functools import cached_property
+from concurrent.futures import ThreadPoolExecutor
+from functools import cached_property, lru_cache
 from pathlib import Path
+
+import orjson
+from xxhash import xxh3_64_hexdigest
 
 from agent_memory.code.cache import Cache, hashed
 from agent_memory.code.fingerprint import WORD
@@ -20,7 +24,7 @@ from agent_memory.code.routes import MAY_HAVE_ROUTES
 from agent_memory.code.symbols import MAX_FILE_BYTES, TOO_LARGE, Outline, outline
 
 _BATCH_FILES = 200
-_SETTLED_NS = 2 * 10**9  # a file changed more recently could change again and keep its times
+_SETTLED_NS = 2 * 10**9
 _INSTALLED = re.compile(r"(?:^|/)(?:node_modules|site-packages)/")
 _ROUTES = b"/"  # among the names of a file that has any
 
@@ -32,35 +36,46 @@ class Checkout:
         self.root = root
         self.cache = cache
         self.git = Git(root)
+        self._settled = time.time_ns() - _SETTLED_NS
+        self._with_names = lru_cache(16)(self._find_names)
         self._outlines: dict[tuple[str, str], Outline] = {}
 
     @cached_property
     def files(self) -> Tree:
         """As they are on disk. Only those that were touched since the last look are read."""
-        key, settled = f"files {self.root}", time.time_ns() - _SETTLED_NS
-        known, found, names = self.cache.get(key) or {}, {}, {}
-        for path in self.git.files():
-            try:
-                status = os.lstat(f"{self.root}/{path}")
-            except OSError:
-                continue
-            stamp = [status.st_ctime_ns, status.st_mtime_ns, status.st_size]
-            if (entry := known.get(path)) and entry[1:] == stamp:
-                found[path] = entry
-            elif _is_wanted(path, status) and (content := self.read(path)) is not None:
-                blob = _blob_id(content)
-                found[path] = [blob, *stamp] if status.st_ctime_ns < settled else [blob]
+        key = f"files {self.root}"
+        with ThreadPoolExecutor(1) as pool:  # each of the two takes about as long as the other
+            listing = pool.submit(self.git.files)
+            known, stamps = self.cache.get(key) or ({}, {})
+            untouched = {path for path, stamp in stamps.items() if stamp == self._stamp(path)}
+            paths = listing.result()
+        found, names = {path: known[path] for path in untouched & paths}, {}
+        for path in sorted(paths - untouched):
+            stamp = None if _INSTALLED.search(path) else self._stamp(path)
+            if stamp and (content := self.read(path)) is not None:
+                found[path] = blob = _blob_id(content)
+                stamps[path] = stamp
                 if grammar_of(path) and not self.cache.has_names(_version(path, blob)):
                     routes = [_ROUTES] if MAY_HAVE_ROUTES.search(content) else []
                     names[_version(path, blob)] = hashed({*WORD.findall(content), *routes})
-        if found != known or names:
-            self.cache.put({key: found}, names)
-        return {path: entry[0] for path, entry in found.items()}
+        if found.keys() != untouched or len(found) != len(known):
+            self.cache.put({key: (found, {path: stamps[path] for path in found})}, names)
+        return found
+
+    @cached_property
+    def version(self) -> str:
+        """Changes with HEAD, and with any file."""
+        state = orjson.dumps([self.git.head, self.files], option=orjson.OPT_SORT_KEYS)
+        return xxh3_64_hexdigest(state)
 
     @cached_property
     def committed(self) -> Tree:
         """As they are in HEAD."""
-        return self.git.tree(self.git.head) if self.git.head else {}
+        head, tree = self.cache.get(key := f"committed {self.root}") or (None, {})
+        if head != self.git.head:
+            tree = self.git.tree(self.git.head) if self.git.head else {}
+            self.cache.put({key: (self.git.head, tree)})
+        return dict(tree)
 
     @cached_property
     def uncommitted(self) -> tuple[Tree, Tree]:
@@ -91,12 +106,24 @@ class Checkout:
     def defining(self, *names: str) -> list[Symbol]:
         """The symbols of every file that may define all of these names."""
         words = [word for name in names for word in WORD.findall(name.encode(errors="replace"))]
-        return self._with_names(words[-8:]) if words else []
+        return self._with_names(*words[-8:]) if words else []
 
     def routes(self) -> list[Symbol]:
-        return [symbol for symbol in self._with_names([_ROUTES]) if symbol.kind == "route"]
+        return [symbol for symbol in self._with_names(_ROUTES) if symbol.kind == "route"]
 
-    def _with_names(self, names: list[bytes]) -> list[Symbol]:
+    def _stamp(self, path: str) -> int | None:
+        """It changes with the file. None unless that is a plain file within the limit."""
+        try:
+            status = os.lstat(f"{self.root}/{path}")
+        except OSError:
+            return None
+        if not stat.S_ISREG(status.st_mode) or status.st_size > MAX_FILE_BYTES:
+            return None
+        if status.st_ctime_ns > self._settled:  # it could change again, and keep its times
+            return self._settled
+        return hash((status.st_ctime_ns, status.st_mtime_ns, status.st_size))
+
+    def _find_names(self, *names: bytes) -> list[Symbol]:
         files = self.files
         blobs = {version.partition(" ")[0] for version in self.cache.may_define(names)}
         return self.symbols({path: blob for path, blob in files.items() if blob in blobs})
@@ -128,11 +155,6 @@ class Checkout:
                 facts[_version(path, blob)] = [[each.row()[1:] for each in symbols], problem]
                 names[_version(path, blob)] = hashed(_defined_names(symbols))
         self.cache.put(facts, names)
-
-
-def _is_wanted(path: str, status: os.stat_result) -> bool:
-    is_small_file = stat.S_ISREG(status.st_mode) and status.st_size <= MAX_FILE_BYTES
-    return is_small_file and not _INSTALLED.search(path)
 
 
 def _blob_id(content: bytes) -> str:

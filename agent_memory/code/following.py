@@ -74,4 +74,4 @@ class Follower:
             left = (each for match in now for each in (match.symbol, *match.candidates) if each)
             return Match(None, tuple(dict.fromkeys(left)))
         # It may never have been committed.
-        return self._changes.uncommitted([old], known).arrival(old)
+        return self._changes.of(*self._checkout.uncommitted, old, known).arrival(old)

@@ -128,6 +128,11 @@ class Located(NamedTuple):
         return self.match.symbol or self.anchor.sightings[0].symbol
 
     @property
+    def paths(self) -> list[str]:
+        """Of the files in which it is, may be or was last seen."""
+        return [each.path for each in (self.symbol, *self.match.candidates)]
+
+    @property
     def formerly(self) -> list[Symbol]:
         """The other places at which it has been seen, latest first."""
         places = {self.symbol.place: self.symbol}

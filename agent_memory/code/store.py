@@ -4,7 +4,7 @@ import json
 from collections.abc import Collection
 
 from agent_memory.code.model import Anchor, Attachment, Sighting, Symbol
-from agent_memory.knowledge.database import Sql, marks
+from agent_memory.knowledge.database import Row, Sql, marks
 
 
 def select(sql: Sql, where: str, *parameters: object) -> list[Anchor]:
@@ -26,6 +26,15 @@ def select(sql: Sql, where: str, *parameters: object) -> list[Anchor]:
 
 def by_ids(sql: Sql, ids: Collection[str]) -> list[Anchor]:
     return select(sql, f"id IN {marks(len(ids))}", *ids)
+
+
+def last_seen(sql: Sql, project: str) -> list[Row]:
+    """Each anchor's id, and the time of its latest sighting."""
+    return sql.rows(
+        """SELECT id, max(anchor_sightings.at) FROM anchors JOIN anchor_sightings ON anchor = id
+           WHERE project = ? GROUP BY id""",
+        project,
+    )
 
 
 def add(sql: Sql, anchor: Anchor) -> bool:

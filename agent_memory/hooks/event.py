@@ -90,19 +90,31 @@ class Event:
 
                 Stamps(folder, own[1], arguments).leave(self._session_id, self._directory())
         elif tool in self.agent.editors:
-            return self._before_edit(given, tool, arguments)
+            return self._before_edit(folder, given, tool, arguments)
         elif self.role == BEFORE_TOOL and (items := _about_to_fetch(given, tool, arguments)):
             from agent_memory.recall.fetch_note import fetch_note
 
             return fetch_note(self._directory(), self._session_id, items)
         return ""
 
-    def _before_edit(self, given: Given, tool: str, arguments: dict[str, object]) -> str:
+    def _before_edit(
+        self, folder: str, given: Given, tool: str, arguments: dict[str, object]
+    ) -> str:
         """Returns what to tell the model about the files that it is changing."""
+        from agent_memory.hooks.edited import files_in, worth_a_look
+
         with given:
             if given.is_new(f"{tool} {arguments} {list(map(self.payload.get, _CALL_KEYS))}"):
                 given.count_edit()
-        return ""
+            if self.role != BEFORE_TOOL or not self.session:
+                return ""
+            files = [f for f in files_in(arguments, self._directory()) if not given.has_edited(f)]
+            given.note_edited(files := worth_a_look(folder, files))
+        if not files:
+            return ""
+        from agent_memory.code.edit_note import edit_note
+
+        return "\n".join(filter(None, (edit_note(self._directory(), file) for file in files)))
 
     def _prompt_at_stop(self, folder: str) -> str:
         is_again = self.payload.get("stop_hook_active") or self.payload.get("stopHookActive")

@@ -46,6 +46,14 @@ class Given(Record):
     def drop_edits(self) -> None:
         self._facts.pop("edits", None)
 
+    def has_edited(self, file: str) -> bool:
+        """And so has been told what is attached to it."""
+        return file_name(file) in self._facts.get("files", ())
+
+    def note_edited(self, files: list[str]) -> None:
+        for file in files:
+            self._facts.setdefault("files", []).append(file_name(file))
+
     def is_new(self, event: str) -> bool:
         """False for an event that another hook has just dealt with."""
         now, name = time.time(), str(zlib.crc32(event.encode(errors="replace")))

@@ -10,7 +10,8 @@ from dataclasses import dataclass
 from typing import Literal, NamedTuple
 
 from agent_memory.plain import one_line
-from sources.effects import COMMAND_KEYS, PATCH_KEYS, PATH_KEYS, command_line
+from pipeline.edits import PATCH_KEYS, PATH_KEYS
+from sources.effects import COMMAND_KEYS, command_line
 from sources.values import decoded, mapping, sequence
 
 SUMMARY_CHARS = 200

@@ -1,0 +1,48 @@
+"""The note before an edit: there is a risk or a lesson on this file."""
+
+from pathlib import Path
+
+from agent_memory.code.anchors import Anchors
+from agent_memory.code.recalling import Known, knowledge_on
+from agent_memory.config import load_config
+from agent_memory.home import Home
+from agent_memory.plain import one_line
+from agent_memory.recall.seals import sealed_from
+from agent_memory.recall.shelf import Shelf
+from pipeline.projects import checkout_of
+from pipeline.refs import QUOTATION_NOTICE
+
+MAX_QUOTED = 3
+
+_WARNINGS = ("risk", "lesson")
+_REMARKS = {"changed": " (the code has changed since)", "ambiguous": " (it may be elsewhere)"}
+
+
+def edit_note(directory: str, file: str) -> str:
+    """One line. The file may be in another repository than the session."""
+    with Shelf(home := Home(), config := load_config(home.config)) as shelf:
+        if not (config.notes.before_edit and (root := checkout_of(file))):
+            return ""
+        shelf.hidden = sealed_from(Path(directory), shelf)
+        caller, path = shelf.caller(root, None, None), str(Path(file).relative_to(root))
+        if shelf.hidden and shelf.hidden(caller.project, root):
+            return ""
+        with Anchors(shelf, caller) as anchors:
+            known = knowledge_on(anchors, anchors.near([path]))
+    warnings = {each.target.id: each for each in known if _is_a_warning(each)}
+    if not warnings:
+        return ""
+    quoted = "; ".join(map(_said, list(warnings.values())[:MAX_QUOTED]))
+    more = f"; and {len(warnings) - MAX_QUOTED} more" * (len(warnings) > MAX_QUOTED)
+    how = "agent-memory's `code` `recall` has all that is attached"
+    return one_line(f"{QUOTATION_NOTICE} on {path}, {quoted}{more}. {how}.")
+
+
+def _is_a_warning(known: Known) -> bool:
+    return known.target.type in _WARNINGS and not known.target.is_past and known.state != "gone"
+
+
+def _said(known: Known) -> str:
+    about = f" about {name}" if (name := known.on.symbol.name) else ""
+    remark = _REMARKS.get(known.state, "")
+    return f'a {known.target.type}{about}{remark}: "{known.target.summary}"'

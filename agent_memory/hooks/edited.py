@@ -1,0 +1,72 @@
+"""Which of the files that a call changes may have a risk or a lesson.
+
+Following anchors takes several times as long as a hook may, so this glance comes first. It errs
+towards yes, and misses only code that has been both moved and renamed since it was last seen.
+"""
+
+import json
+import os
+import re
+import sqlite3
+import zlib
+
+from pipeline.edits import PATCH_KEYS, PATH_KEYS, patched_files
+
+MAX_FILES = 20
+_READ_BYTES = 1 << 20
+
+_WARNED = """
+SELECT path, seen.name, symbol FROM anchor_sightings AS seen WHERE anchor IN (
+    SELECT anchor FROM anchor_attachments JOIN memories ON id = target
+    WHERE type IN ('risk', 'lesson') AND deleted = 0)"""
+_DEFINED = (
+    rb"\b(?:def|class|const|enum|fn|func|function|interface|struct|trait|type) +%b\b"
+    rb"|(?<![.\w])%b *(?:[=:]|\(.*\{)"
+)
+
+
+def files_in(arguments: dict[str, object], directory: str) -> list[str]:
+    if arguments.get("command") == "view":
+        return []
+    named = [arguments.get(key) for key in PATH_KEYS]
+    for key in ("command", *PATCH_KEYS):
+        named += patched_files(str(arguments[key])) if key in arguments else []
+    paths = [path for path in named if isinstance(path, str) and "\0" not in path][:MAX_FILES]
+    return list(dict.fromkeys(os.path.realpath(os.path.join(directory, p)) for p in paths))
+
+
+def worth_a_look(folder: str, files: list[str]) -> list[str]:
+    if not (files and os.path.exists(store := os.path.join(folder, "knowledge.db"))):
+        return []
+    db = sqlite3.connect(store, timeout=1)
+    try:
+        is_ready = db.execute("SELECT 1 FROM sqlite_master WHERE name = 'anchors'").fetchone()
+        seen = db.execute(_WARNED).fetchall() if is_ready else []
+    finally:
+        db.close()
+    return [file for file in files if seen and _may_hold(file, seen)]
+
+
+def _may_hold(file: str, seen: list[tuple[str, str, str]]) -> bool:
+    if not os.path.isfile(file):
+        return False
+    if any(file.endswith(f"/{path}") for path, _, _ in seen):
+        return True
+    with open(file, "rb") as opened:
+        text = opened.read(_READ_BYTES)
+    words, hashes = set(re.findall(rb"[\w$\x80-\xff]+", text)), None
+    for _, name, symbol in seen:
+        own = name.rpartition(".")[2].encode()
+        is_route = " /" in name and name.rpartition("/")[2].encode() in text
+        if not name or is_route or (own in words and _defines(text, re.escape(own))):
+            hashes = hashes or {f"{zlib.crc32(word) & 0xFFFF:04x}" for word in words}
+            sketch = re.findall("....", json.loads(symbol)[-2])  # of its fingerprint's words
+            if sum(map(hashes.__contains__, sketch)) >= len(sketch) * (
+                0.4 if own in words else 0.8
+            ):
+                return True
+    return False
+
+
+def _defines(text: bytes, name: bytes) -> bool:
+    return bool(re.search(_DEFINED % (name, name), text))
