@@ -46,7 +46,7 @@ class Checkout:
         key = f"files {self.root}"
         with ThreadPoolExecutor(1) as pool:  # each of the two takes about as long as the other
             listing = pool.submit(self.git.files)
-            known, stamps = self.cache.get(key) or ({}, {})
+            known, stamps = self.cache.get(key) or (Tree(), dict[str, int]())
             untouched = {path for path, stamp in stamps.items() if stamp == self._stamp(path)}
             paths = listing.result()
         found, names = {path: known[path] for path in untouched & paths}, {}

@@ -21,11 +21,11 @@ class Tracer:
         if head is None or head == since:
             return Match(old)
         key = f"traced {since} {old.place} {old.digest}"
-        traced_to, *rows = self._checkout.cache.get(key) or (None, [], [])
-        found, candidates = ([*map(Symbol.from_row, each)] for each in rows)
+        traced_to, row, rows = self._checkout.cache.get(key) or (None, None, ())
+        earlier = Match(row and Symbol.from_row(row), tuple(map(Symbol.from_row, rows)))
         if traced_to == head:
-            return Match(next(iter(found), None), tuple(candidates))
-        if traced_to and not (found or candidates) and self._git.leads_to_head(traced_to):
+            return earlier
+        if traced_to and earlier == Match() and self._git.leads_to_head(traced_to):
             # What is gone stays so unless it comes back, which is quicker to see.
             match = _if_alike(old, self._changes.between(traced_to, head, old).arrival(old))
         elif unchanged := self._unchanged_at_head(old):
@@ -37,8 +37,8 @@ class Tracer:
             match = self._through_history(sighting, since, head)
         else:
             return self._without_history(sighting)  # not cached, since it may yet be fetched
-        rows = [[s.row() for s in each if s] for each in ([match.symbol], match.candidates)]
-        self._checkout.cache.put({key: [head, *rows]})
+        rows = [each.row() for each in match.candidates]
+        self._checkout.cache.put({key: [head, match.symbol and match.symbol.row(), rows]})
         return match
 
     def _unchanged_at_head(self, old: Symbol) -> Symbol | None:

@@ -112,6 +112,9 @@ def _uncommitted(anchors: Anchors) -> tuple[list[Symbol], list[Located]]:
     before, after = checkout.uncommitted
     for path in sorted(before.keys() | after.keys()):
         old, new = (checkout.symbols({path: t[path]}) if path in t else [] for t in (before, after))
+        if not old:
+            changed += new[:1]  # the whole file
+            continue
         same = {(s.place, s.digest) for s in old} & {(s.place, s.digest) for s in new}
         kept = {symbol.place for symbol in new}
         differing = [symbol for symbol in new if (symbol.place, symbol.digest) not in same]
@@ -153,6 +156,10 @@ def _symbols_at(anchors: Anchors, node: Node) -> list[Symbol]:
         return [min(namesakes, key=lambda symbol: abs(symbol.line - node.line))]
     # It only imports what changed, so what it defines is not hit.
     return list(map(_without_lines, symbols[:1]))
+
+
+def is_removed(changed: Symbol) -> bool:
+    return bool(changed.name) and changed == _without_lines(changed)
 
 
 def _without_lines(symbol: Symbol) -> Symbol:

@@ -72,7 +72,7 @@ def _heading(recalled: Recalled) -> list[str]:
     symbol, located, state = recalled.symbol, recalled.anchor, recalled.state
     name = "the repository" if symbol.kind == "repository" else f"{symbol.kind} {symbol.label}"
     if not located:
-        return [f"{name}: {state}, with no anchor.", *recalled.notices]
+        return [f"{name}: {state}.", *recalled.notices]
     seen = "" if located.match.symbol else "last seen as "
     lines = [f"{located.anchor.id}, {seen}{name}: {state}."]
     if formerly := located.formerly[:3]:

@@ -4,7 +4,7 @@ from collections.abc import Sequence
 from dataclasses import asdict
 
 from agent_memory.code.codegraph.results import Neighbours, Node, Problem, UnavailableError
-from agent_memory.code.impact import Affected, Expansion
+from agent_memory.code.impact import Affected, Expansion, is_removed
 from agent_memory.code.showing import as_text, knowledge_lines, known_json
 from agent_memory.errors import UserError
 from pipeline.refs import QUOTATION_NOTICE
@@ -30,7 +30,7 @@ def expansion_json(found: Expansion) -> dict[str, object]:
 
 def affected_text(found: Affected) -> str:
     _require_graph(found)
-    lines = [*_stale(found.stale), *_listed("Changes", [each.label for each in found.changed])]
+    lines = [*_stale(found.stale), *_changes(found)]
     lines += _listed("Reaches", list(map(_node, found.reached))) + _listed("Tests", found.tests)
     if found.not_covered:
         lines += _listed("Not covered by this answer", found.not_covered)
@@ -51,14 +51,14 @@ def _require_graph(found: Affected) -> None:
     """Without it the answer is an error, which still has all that is known of the change."""
     if found.unavailable:
         error = UnavailableError(found.unavailable)
-        rest = as_text(_listed("Changes", [s.label for s in found.changed]), _knowledge(found))
+        rest = as_text(_changes(found), _knowledge(found))
         message = f"{error}\nSo what this change reaches is not known.\n{rest}"
         raise UserError(message, error.code, **error.details, **_own_json(found))
 
 
 def _own_json(found: Affected) -> dict[str, object]:
     return {
-        "changed": [each.json() for each in found.changed],
+        "changed": [each.json() | {"is_removed": is_removed(each)} for each in found.changed],
         "knowledge": list(map(known_json, found.knowledge)),
         "about": QUOTATION_NOTICE,
     }
@@ -66,6 +66,10 @@ def _own_json(found: Affected) -> dict[str, object]:
 
 def _neighbours_json(name: str, neighbours: Neighbours) -> dict[str, object]:
     return {name: list(map(asdict, neighbours.nodes)), f"{name}_total": neighbours.total}
+
+
+def _changes(found: Affected) -> list[str]:
+    return _listed("Changes", [s.label + ", removed" * is_removed(s) for s in found.changed])
 
 
 def _knowledge(found: Affected) -> list[str]:

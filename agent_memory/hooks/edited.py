@@ -57,16 +57,11 @@ def _may_hold(file: str, seen: list[tuple[str, str, str]]) -> bool:
     words, hashes = set(re.findall(rb"[\w$\x80-\xff]+", text)), None
     for _, name, symbol in seen:
         own = name.rpartition(".")[2].encode()
-        is_route = " /" in name and name.rpartition("/")[2].encode() in text
-        if not name or is_route or (own in words and _defines(text, re.escape(own))):
+        is_defined = own in words and re.search(_DEFINED % (re.escape(own), re.escape(own)), text)
+        if is_defined or not name or " /" in name:  # a file or a route is known by its words alone
             hashes = hashes or {f"{zlib.crc32(word) & 0xFFFF:04x}" for word in words}
-            sketch = re.findall("....", json.loads(symbol)[-2])  # of its fingerprint's words
-            if sum(map(hashes.__contains__, sketch)) >= len(sketch) * (
-                0.4 if own in words else 0.8
-            ):
+            sketch = re.findall("....", json.loads(symbol)[-2])  # its fingerprint's words
+            shared = sum(map(hashes.__contains__, sketch))
+            if shared >= 0.4 * len(sketch) if is_defined else shared > 0.8 * len(sketch):
                 return True
     return False
-
-
-def _defines(text: bytes, name: bytes) -> bool:
-    return bool(re.search(_DEFINED % (name, name), text))

@@ -47,9 +47,17 @@ def test_a_lesson_reaches_whoever_edits_the_file_that_its_code_has_moved_to(repo
     assert "a lesson about close_books" in note(edit("money/books.py"))
 
 
+def test_a_lesson_on_a_file_follows_its_rename(repo):
+    repo.learn("Keep it importable", "ledger.py")
+    repo.write({"ledger.py": None, "books.py": SETTLE + NOTIFY})
+    assert 'on books.py, a lesson: "Keep it importable"' in note(edit("books.py"))
+
+
 def test_nothing_is_said_of_what_is_superseded_sealed_elsewhere_or_turned_off(repo, tmp_path):
     old = repo.learn("Rounds down", "settle")
-    call_tool("memory", command="create", path="/memories/a.md", file_text="No", supersedes=[old.id])
+    call_tool(
+        "memory", command="create", path="/memories/a.md", file_text="No", supersedes=[old.id]
+    )
     assert not note(edit("ledger.py"))
     vault = Repo(tmp_path / "vault", "git@example.com:acme/vault.git").write({"a.py": SETTLE})
     vault.learn("The combination", "settle")
@@ -63,8 +71,12 @@ def test_nothing_is_said_of_what_is_superseded_sealed_elsewhere_or_turned_off(re
 def test_no_parser_is_loaded_for_an_edit_with_nothing_attached_or_at_a_start(repo, no_pass):
     task = call_tool("work", action="create_task", title="Add fees").split()[1]
     repo.anchor("settle", attach=[task, repo.learn("Rounds to even").id])
+    repo.learn("Uses tabs", ".", "ledger.py")
     repo.write({"till.py": "from ledger import settle\nsettle(account, entries)\n"})
-    options = {"env": os.environ | {"PYTHONPROFILEIMPORTTIME": "1"}, "stdin": json.dumps(edit("till.py"))}
+    options = {
+        "env": os.environ | {"PYTHONPROFILEIMPORTTIME": "1"},
+        "stdin": json.dumps(edit("till.py")),
+    }
     editing = run("hook", "claude-code", "PreToolUse", **options)
     assert "hooks.edited" in editing.stderr
     assert "recall.shelf" not in editing.stderr

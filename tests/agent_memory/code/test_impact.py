@@ -54,7 +54,8 @@ def test_without_codegraph_there_is_an_error_with_the_fix_and_what_is_known(repo
     repo.write({"ledger.py": EDITED})
     details = refused(repo).details
     assert details["fix"] in call_tool("code", action="expand", ref="settle")
-    assert [each["name"] for each in details["changed"]] == ["settle", "notify"]
+    changed = {each["name"]: each["is_removed"] for each in details["changed"]}
+    assert changed == {"settle": False, "notify": True}
     known = {each["summary"]: each["state"] for each in details["knowledge"]}
     assert known == {"Rounds to even": "changed", "Retries": "gone"}
 
