@@ -7,7 +7,6 @@ towards yes, and misses only code that has been both moved and renamed since it 
 import json
 import os
 import re
-import sqlite3
 import zlib
 
 from pipeline.edits import PATCH_KEYS, PATH_KEYS, patched_files
@@ -36,8 +35,11 @@ def files_in(arguments: dict[str, object], directory: str) -> list[str]:
 
 
 def worth_a_look(folder: str, files: list[str]) -> list[str]:
+    files = list(filter(os.path.isfile, files))
     if not (files and os.path.exists(store := os.path.join(folder, "knowledge.db"))):
         return []
+    import sqlite3  # a quarter of this hook's time
+
     db = sqlite3.connect(store, timeout=1)
     try:
         is_ready = db.execute("SELECT 1 FROM sqlite_master WHERE name = 'anchors'").fetchone()
@@ -48,8 +50,6 @@ def worth_a_look(folder: str, files: list[str]) -> list[str]:
 
 
 def _may_hold(file: str, seen: list[tuple[str, str, str]]) -> bool:
-    if not os.path.isfile(file):
-        return False
     if any(file.endswith(f"/{path}") for path, _, _ in seen):
         return True
     with open(file, "rb") as opened:
