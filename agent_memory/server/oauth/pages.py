@@ -27,12 +27,16 @@ def _consent(request: Request) -> Response:
         if scopes := [scope for scope in asking.scopes if scope in form.getlist("scope")]:
             code = grants.approve(id, scopes)
             return _back_to(request, asking.redirect_uri, asking.state, code=code)
-    redirect = urlsplit(asking.redirect_uri)
+    redirect, clients = urlsplit(asking.redirect_uri), Clients(request.app.state.db)
+    held = next(
+        (each.scopes for each in clients.connected() if each.client.id == asking.client), []
+    )
     page = render(
         request,
         "consent.html",
         400 if is_answer else 200,
-        client=Clients(request.app.state.db).get(asking.client),
+        client=clients.get(asking.client),
+        held=held,
         redirect=redirect,
         is_local=redirect.hostname in LOOPBACK,
         scopes={scope: SCOPES[scope] for scope in asking.scopes},

@@ -2,8 +2,6 @@
 
 from collections.abc import Collection, Iterable
 
-from agent_memory.errors import UserError
-
 READ_HISTORY, WRITE_HISTORY = "history:read", "history:write"
 READ_MEMORY, WRITE_MEMORY = "memory:read", "memory:write"
 READ_WORK, WRITE_WORK = "work:read", "work:write"
@@ -25,10 +23,11 @@ def known(scopes: Iterable[str]) -> list[str]:
     return [scope for scope in SCOPES if scope in given]
 
 
+class MissingScopesError(Exception):
+    def __init__(self, scopes: list[str]) -> None:
+        self.scopes = scopes
+
+
 def require(granted: Collection[str], *needed: str) -> None:
     if missing := known(scope for scope in needed if scope not in granted):
-        raise UserError(
-            f"That needs {' and '.join(missing)}, which the user has not granted. They can, by"
-            " connecting again.",
-            "insufficient_scope",
-        )
+        raise MissingScopesError(missing)

@@ -13,7 +13,7 @@ from mcp.server.streamable_http_manager import StreamableHTTPSessionManager
 from pydantic import AnyHttpUrl
 from starlette.middleware.authentication import AuthenticationMiddleware
 from starlette.requests import Request
-from starlette.types import Receive, Scope, Send
+from starlette.types import ASGIApp, Message, Receive, Scope, Send
 
 from agent_memory import __version__
 from agent_memory.mcp.server import definition
@@ -21,7 +21,7 @@ from agent_memory.server.address import MCP_PATH
 from agent_memory.server.libraries import borrow
 from agent_memory.server.oauth.provider import Provider
 from agent_memory.server.oauth.routes import RESOURCE_METADATA_PATH
-from agent_memory.server.oauth.scopes import SCOPES
+from agent_memory.server.oauth.scopes import SCOPES, MissingScopesError, known
 from agent_memory.server.problems import explain
 from agent_memory.server.remote.sources import OUTPUT_SCHEMAS
 from agent_memory.server.remote.toolbox import Toolbox
@@ -53,12 +53,29 @@ class McpEndpoint:
 
     async def __call__(self, scope: Scope, receive: Receive, send: Send) -> None:
         provider: Any = Provider(Request(scope))
-        metadata = AnyHttpUrl(provider.issuer + RESOURCE_METADATA_PATH + MCP_PATH)
-        guarded = RequireAuthMiddleware(
-            self.sessions.handle_request, [], metadata, scopes_supported=list(SCOPES)
-        )
         bearer = BearerAuthBackend(ProviderTokenVerifier(provider))
+        guarded = self._requiring([], list(SCOPES), provider.issuer)
         await AuthenticationMiddleware(guarded, bearer)(scope, receive, send)
+
+    def _requiring(self, needed: list[str], to_ask_for: list[str], url: str) -> ASGIApp:
+        """Answers 401 without a token, and 403 if that lacks one of the `needed` scopes."""
+        metadata = AnyHttpUrl(url + RESOURCE_METADATA_PATH + MCP_PATH)
+        return RequireAuthMiddleware(self._answer, needed, metadata, scopes_supported=to_ask_for)
+
+    async def _answer(self, scope: Scope, receive: Receive, send: Send) -> None:
+        """Which scopes a call needs shows only as it runs, but no JSON reply starts before then."""
+        request = Request(scope)
+        request.state.missing_scopes = []
+
+        async def send_if_allowed(message: Message) -> None:
+            if not request.state.missing_scopes:
+                await send(message)
+
+        await self.sessions.handle_request(scope, receive, send_if_allowed)
+        if missing := request.state.missing_scopes:
+            # With what it has, or a client that asks for just these would lose that.
+            to_ask_for = known([*request.auth.scopes, *missing])
+            await self._requiring(missing, to_ask_for, request.state.base_url)(scope, receive, send)
 
 
 def _toolbox(request: Request) -> Toolbox:
@@ -81,6 +98,9 @@ async def _call_tool(context: Context, call: types.CallToolRequestParams) -> typ
         text = await borrow(
             request, partial(_toolbox(request).call, call.name, call.arguments or {})
         )
+    except MissingScopesError as error:
+        request.state.missing_scopes = error.scopes
+        return types.CallToolResult(content=[], is_error=True)  # a 403 is sent in its place
     except Exception as error:
         _, refusal = explain(error, request.app.state.home)
         return types.CallToolResult(content=[types.TextContent(text=refusal)], is_error=True)

@@ -40,6 +40,10 @@ class _Subject:
     only_writing: list[str]  # neither their replies nor their refusals show stored text
     project_in: Callable[[Arguments], object]
 
+    @property
+    def commands(self) -> list[str]:
+        return list(self.tool.parameters[self.argument]["enum"])
+
     def needs(self, command: object) -> set[str]:
         if command in self.only_reading:
             return {self.read}
@@ -47,7 +51,7 @@ class _Subject:
 
     def within(self, scopes: Collection[str]) -> Tool | None:
         parameter = self.tool.parameters[self.argument]
-        commands = [each for each in parameter["enum"] if self.needs(each).issubset(scopes)]
+        commands = [each for each in self.commands if self.needs(each).issubset(scopes)]
         parameters = self.tool.parameters | {self.argument: parameter | {"enum": commands}}
         narrowed = replace(self.tool, parameters=parameters, read_only=self.write not in scopes)
         return narrowed if commands else None
@@ -119,7 +123,10 @@ class Toolbox:
     def _allowed(self, name: str, given: Arguments) -> tuple[Tool, Arguments]:
         if subject := SUBJECTS.get(name):
             arguments = subject.tool.checked(given)
-            require(self._scopes, *subject.needs(arguments.get(subject.argument)))
+            if (command := arguments.get(subject.argument)) not in subject.commands:
+                # A model's slip is no reason to ask the person for more.
+                raise UserError(f"`{subject.argument}` is one of: {', '.join(subject.commands)}.")
+            require(self._scopes, *subject.needs(command))
             return subject.tool, arguments
         for tool, scopes in self._tools:
             if tool.name == name:

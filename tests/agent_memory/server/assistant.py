@@ -2,6 +2,7 @@
 
 import base64
 import hashlib
+import re
 from urllib.parse import parse_qsl, urlsplit
 
 from agent_memory.server.oauth.scopes import SCOPES
@@ -78,6 +79,15 @@ class Assistant:
 
     def refusal(self, tool, **arguments):
         return self.call(tool, True, **arguments)
+
+    def challenge(self, tool, **arguments):
+        """The scopes that a call is refused for lacking."""
+        reply = self.send("tools/call", name=tool, arguments=arguments)
+        assert (reply.status_code, reply.json()["error"]) == (403, "insufficient_scope")
+        asked = re.search(' scope="(.*?)"', reply.headers["www-authenticate"])[1].split()
+        held = set(self.tokens["scope"].split())
+        assert set(asked) > held
+        return " ".join(scope for scope in asked if scope not in held)
 
     def _token(self, grant_type, fields):
         form = {"grant_type": grant_type, "client_id": self.id} | fields

@@ -65,7 +65,7 @@ def test_a_client_lists_and_calls_only_what_it_was_granted(assistant):
     for scope, tools in given.items():
         assert set(assistant.connect(scope).tools()) == tools
         for tool in calls.keys() - tools:
-            assert "has not granted" in assistant.refusal(tool, **calls[tool])
+            assert assistant.challenge(tool, **calls[tool])
     assert "No such tool" in assistant.connect().refusal("sync", action="status")
 
 
@@ -76,14 +76,14 @@ def test_history_and_memory_are_each_read_only_under_their_own_scope(assistant, 
     assistant.connect("history:read")
     assert re.findall("the (session|memory)", found(assistant, "queue")) == ["session"] * 2
     for id in (memory.id, NOTE):
-        assert "memory:read" in assistant.refusal("fetch", id=id)
-        assert "memory:read" in assistant.refusal("replay", id=id)
+        assert assistant.challenge("fetch", id=id) == "memory:read"
+        assert assistant.challenge("replay", id=id) == "memory:read"
     assistant.connect("memory:read")
     assert re.findall("the (session|memory)", found(assistant, "queue")) == ["memory"]
     assert assistant.call("fetch", id=memory.id)["url"].endswith(f"/memory/{memory.id}")
     for id in (talk.name, "nothing"):  # the usual answer to the second lists sessions
-        assert "history:read" in assistant.refusal("fetch", id=id)
-    assert "history:read" in assistant.refusal("search", query="")
+        assert assistant.challenge("fetch", id=id) == "history:read"
+    assert assistant.challenge("search", query="") == "history:read"
 
 
 def test_reading_memory_allows_no_change_and_writing_it_no_reading(assistant):
@@ -92,11 +92,13 @@ def test_reading_memory_allows_no_change_and_writing_it_no_reading(assistant):
     assert tool["inputSchema"]["properties"]["command"]["enum"] == ["view"]
     assert tool["annotations"]["readOnlyHint"]
     for command in ("create", "str_replace", "insert", "delete", "rename", "link"):
-        assert "memory:write" in assistant.refusal("memory", command=command, path=NOTE)
+        assert assistant.challenge("memory", command=command, path=NOTE) == "memory:write"
     assistant.connect("memory:write")
     assistant.call("memory", command="create", path="/memories/new.md", file_text="New")
     for command in ("view", "str_replace"):  # whether a guess matches would tell what is there
-        assert "memory:read" in assistant.refusal("memory", command=command, path=NOTE, old_str="P")
+        assert (
+            assistant.challenge("memory", command=command, path=NOTE, old_str="P") == "memory:read"
+        )
 
 
 def test_work_is_read_and_changed_under_its_own_scopes(site, assistant, home):
@@ -104,10 +106,12 @@ def test_work_is_read_and_changed_under_its_own_scopes(site, assistant, home):
     ingest()
     new = {"action": "create_task", "title": "Add refunds", "project": "shop"}
     task = re.search(r"task_\w+", assistant.connect("work:write").call("work", **new))[0]
-    assert "work:read" in assistant.refusal("work", action="claim_task", task=task)
+    assert assistant.challenge("work", action="claim_task", task=task) == "work:read"
     assert "Add refunds" in assistant.connect("work:read").call("work", action="resume_work")
-    for action in [*ACTIONS.keys() - {"list_tasks", "show_task", "resume_work"}, None, []]:
-        assert "work:write" in assistant.refusal("work", action=action, task=task)
+    for action in ACTIONS.keys() - {"list_tasks", "show_task", "resume_work"}:
+        assert assistant.challenge("work", action=action, task=task) == "work:write"
+    for slip in ("list", None, []):
+        assert "list_tasks" in assistant.refusal("work", action=slip)
     assistant.connect().call("work", action="claim_task", task=task)
     namesake = Assistant(site).connect()
     assert "lease_conflict" in namesake.refusal("work", action="claim_task", task=task)
