@@ -9,6 +9,7 @@ from agent_memory.errors import UserError
 
 LOOPBACK = ("127.0.0.1", "localhost", "::1")
 MCP_PATH = "/mcp"
+MCP_PATHS = (MCP_PATH, f"{MCP_PATH}/")  # as people type it; a client follows no redirect to sign in
 
 
 @dataclass(frozen=True)
@@ -26,7 +27,11 @@ class Address:
     def origins(self) -> dict[str, str]:
         """By the Host header that a request to each has."""
         origins = [*map(self._local, LOOPBACK), self.url]
-        return {urlsplit(origin).netloc: origin for origin in origins}
+        named = {urlsplit(origin).netloc: origin for origin in origins}
+        public = urlsplit(self.url)
+        if public.scheme == "https" and not public.port:  # some proxies spell it out
+            named[f"{public.netloc}:443"] = self.url
+        return named
 
     def _local(self, host: str) -> str:
         name = f"[{host}]" if ":" in host else host

@@ -13,7 +13,7 @@ from agent_memory.failures import EXPECTED
 from agent_memory.home import Home
 from agent_memory.knowledge.database import SqliteDatabase
 from agent_memory.recall.library import Filters
-from agent_memory.server.address import MCP_PATH, Address
+from agent_memory.server.address import MCP_PATHS, Address
 from agent_memory.server.assets import STATIC_PATH, Assets
 from agent_memory.server.door import Door, SignInPages
 from agent_memory.server.guards import Guards
@@ -35,8 +35,11 @@ def build_app(home: Home, address: Address, clock: Clock = now) -> Starlette:
     pages = SignInPages(sign_ins, clock)
     mcp = McpEndpoint()
     # These check their own credentials, or tell nothing.
-    open_routes = [pages.sign_in, *oauth.open_routes(clock), Route(MCP_PATH, mcp)]
-    body_bytes = {route.path: STRANGER_BYTES for route in open_routes} | {MCP_PATH: MESSAGE_BYTES}
+    open_routes = [pages.sign_in, *oauth.open_routes(clock), *(Route(p, mcp) for p in MCP_PATHS)]
+    body_bytes = {
+        route.path: MESSAGE_BYTES if route.path in MCP_PATHS else STRANGER_BYTES
+        for route in open_routes
+    }
 
     @asynccontextmanager
     async def lifespan(_: Starlette) -> AsyncIterator[None]:

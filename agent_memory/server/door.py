@@ -75,12 +75,8 @@ class SignInPages:
         token = str(given.get("token", "")).rpartition("token=")[2].strip()  # or a whole link
         onward = str(given.get("next"))
         onward = onward if _OWN_PATH.fullmatch(onward) else "/"
-        if token:
-            self._wrong_links.take(request)
-        is_unused = bool(token) and await to_thread.run_sync(self._sign_ins.is_unused, token)
-        if is_unused:
-            self._wrong_links.give_back(request)
-            if not (is_posted or _is_opened_by_a_person(request)):
+        if await to_thread.run_sync(self._sign_ins.is_unused, token):
+            if not (is_posted or _is_opened_on_purpose(request)):
                 return render(request, "sign_in.html", token=token, next=onward)
             if cookie := await to_thread.run_sync(
                 self._sign_ins.sign_in, token, request.state.origin
@@ -90,6 +86,8 @@ class SignInPages:
                 return response
         if await _is_signed_in(request, self._sign_ins):
             return RedirectResponse(onward, 303)
+        if token:  # only now: strangers may share the owner's address, and no link can be guessed
+            self._wrong_links.take(request)
         status = 401 if token else 200
         return render(request, "sign_in.html", status, is_spent=bool(token), next=onward)
 
@@ -100,11 +98,14 @@ class SignInPages:
         return response
 
 
-def _is_opened_by_a_person(request: Request) -> bool:
+def _is_opened_on_purpose(request: Request) -> bool:
     """A preview or a prefetch must not use the link up. In doubt, the page has a button."""
     headers = request.headers
-    is_ahead = "sec-purpose" in headers or "purpose" in headers
-    return request.method == "GET" and headers.get("sec-fetch-user") == "?1" and not is_ahead
+    if request.method != "GET" or "sec-purpose" in headers or "purpose" in headers:
+        return False
+    if request.app.state.address.public_url:  # which a chat service's servers can reach
+        return headers.get("sec-fetch-user") == "?1"
+    return headers.get("sec-fetch-dest", "document") == "document"
 
 
 async def _is_signed_in(request: Request, sign_ins: SignIns) -> bool:

@@ -65,11 +65,18 @@ class Guards:
 
     def _origin(self, request: Request) -> str:
         """Another site's name can be made to resolve to this machine, and its pages can post."""
-        host = ",".join(request.headers.getlist("host")).lower()
-        if host not in self._origins:
+        host = _host_in(request, "host")
+        asked_for = _host_in(request, "x-forwarded-host") or host  # if a tunnel rewrote Host
+        if not {host, asked_for} <= self._origins.keys():
             raise HTTPException(
                 421, "This server has another name. Give a tunnel's address with --public-url."
             )
         if not set(request.headers.getlist("origin")) <= set(self._origins.values()):
             raise HTTPException(403, "Requests from other sites are refused.")
-        return self._origins[host]
+        if self._public_url and request.scope["scheme"] == "https":  # by X-Forwarded-Proto
+            return self._public_url
+        return self._origins[asked_for]
+
+
+def _host_in(request: Request, header: str) -> str:
+    return ",".join(request.headers.getlist(header)).lower()

@@ -21,16 +21,10 @@ class Rate:
         """Raises a 429 when the minute's allowance is spent."""
         if (now := self._clock()) >= self._ends_at:
             self._ends_at, self._counts = now + MINUTE, Counter()
-        address = self._address(request)
+        address = request.client.host if request.client else ""
+        if address not in self._counts and len(self._counts) >= MAX_ADDRESSES:
+            address = ""
         if self._counts[address] >= self._per_minute:
             wait = {"Retry-After": str((self._ends_at - now) // 1000 + 1)}
             raise HTTPException(429, "Too many attempts. Try again in a minute.", wait)
         self._counts[address] += 1
-
-    def give_back(self, request: Request) -> None:
-        """For an attempt that turned out not to count."""
-        self._counts -= Counter([self._address(request)])
-
-    def _address(self, request: Request) -> str:
-        address = request.client.host if request.client else ""
-        return address if address in self._counts or len(self._counts) < MAX_ADDRESSES else ""

@@ -56,10 +56,13 @@ class Clients:
         self._db = db
 
     def register(self, client: Client) -> None:
-        """Those that nobody has approved make way, oldest first."""
+        """Those that nobody has approved or is being asked about make way, oldest first."""
         with self._db.writing() as sql:
             waiting = sql.rows(
-                "SELECT id, registered_at FROM clients WHERE approved = 0 ORDER BY 2 DESC"
+                """SELECT id, registered_at FROM clients WHERE approved = 0
+                   AND id NOT IN (SELECT client FROM grants WHERE expires_at > ?)
+                   ORDER BY 2 DESC""",
+                sql.now(),
             )
             for count, (id, at) in enumerate(waiting, 1):
                 if count >= MAX_UNAPPROVED or at <= sql.now() - UNAPPROVED_LIFE:

@@ -21,7 +21,7 @@ from starlette.responses import JSONResponse, Response
 from starlette.routing import Route
 
 from agent_memory.errors import UserError
-from agent_memory.server.address import MCP_PATH
+from agent_memory.server.address import MCP_PATHS
 from agent_memory.server.oauth.provider import HashedSecrets, Provider
 from agent_memory.server.oauth.scopes import SCOPES
 from agent_memory.server.rates import Rate
@@ -42,8 +42,7 @@ def open_routes(clock: Clock) -> list[Route]:
 
     return [
         Route("/.well-known/oauth-authorization-server", _server_metadata),
-        Route(RESOURCE_METADATA_PATH, _resource_metadata),
-        Route(RESOURCE_METADATA_PATH + MCP_PATH, _resource_metadata),
+        *(Route(RESOURCE_METADATA_PATH + path, _resource_metadata) for path in ("", *MCP_PATHS)),
         Route(REGISTRATION_PATH, register, methods=["POST"]),
         Route(TOKEN_PATH, _token, methods=["POST"]),
         Route(REVOCATION_PATH, _revoke, methods=["POST"]),

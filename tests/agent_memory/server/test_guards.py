@@ -21,6 +21,7 @@ OPEN_TO_ALL = {
     "/.well-known/oauth-authorization-server",
     "/.well-known/oauth-protected-resource",
     "/.well-known/oauth-protected-resource/mcp",
+    "/.well-known/oauth-protected-resource/mcp/",
     "/register",
     "/revoke",
     "/sign-in",
@@ -89,6 +90,11 @@ def test_other_hosts_and_origins_are_refused_even_when_signed_in(home):
         ours = {"Host": "memory.example", "Origin": "https://memory.example"}
         metadata = site.stranger.get("/.well-known/oauth-protected-resource/mcp", headers=ours)
         assert metadata.json()["resource"] == "https://memory.example/mcp"
+
+
+def test_a_tunnel_that_rewrites_host_and_was_not_named_is_told_so(site):
+    reply = site.stranger.post("/mcp", headers={"X-Forwarded-Host": "memory.example"})
+    assert (reply.status_code, "--public-url" in reply.text) == (421, True)
 
 
 def test_every_answer_forbids_inline_scripts_outside_requests_and_framing(site):

@@ -1,5 +1,6 @@
 import base64
 from concurrent.futures import ThreadPoolExecutor
+from functools import partial
 
 import pytest
 
@@ -7,6 +8,7 @@ from agent_memory.home import Home
 from agent_memory.server.oauth.clients import MAX_UNAPPROVED, UNAPPROVED_LIFE, Client, Clients
 from agent_memory.server.oauth.grants import ASKING_LIFE, LIFE
 from agent_memory.server.oauth.routes import REGISTRATIONS_A_MINUTE
+from agent_memory.server.oauth.scopes import SCOPES
 from pipeline.clock import MINUTE
 from tests.agent_memory.server.assistant import CALLBACK, VERIFIER, Assistant, answer_in, register
 from tests.serving import serving
@@ -17,12 +19,17 @@ def error_of(response):
     return response.json()["error"]
 
 
-def test_a_missing_token_is_told_where_to_get_one(site):
-    reply = site.browser.post("/mcp", json={})
+@pytest.mark.parametrize("path", ["/mcp", "/mcp/"])
+def test_a_missing_token_is_told_where_to_get_one(site, path):
+    reply = site.browser.post(path, json={})
     where = f"{site.url}/.well-known/oauth-protected-resource/mcp"
     assert reply.status_code == 401
     assert f'Bearer resource_metadata="{where}"' in reply.headers["www-authenticate"]
-    [issuer] = site.stranger.get(where).json()["authorization_servers"]
+    assert f'scope="{" ".join(SCOPES)}"' in reply.headers["www-authenticate"]
+    resource = site.stranger.get(where).json()
+    for end in ("", path):
+        assert site.stranger.get(f"/.well-known/oauth-protected-resource{end}").json() == resource
+    [issuer] = resource["authorization_servers"]
     metadata = site.stranger.get(f"{issuer}/.well-known/oauth-authorization-server").json()
     assert (metadata["issuer"], metadata["code_challenge_methods_supported"]) == (issuer, ["S256"])
 
@@ -84,6 +91,8 @@ def test_a_token_works_on_any_server_of_its_address_and_on_no_other(home):
 def test_no_token_is_issued_for_another_resource(assistant):
     other = "https://other.example/mcp"
     assert answer_in(assistant.ask(resource=other))["error"] == "invalid_target"
+    for spelling in (None, assistant.site.url, f"{assistant.site.url}/mcp/"):
+        assert assistant.exchange(assistant.code(resource=spelling), resource=spelling).is_success
     code = assistant.code(resource=None)
     assert error_of(assistant.exchange(code, resource=other)) == "invalid_target"
 
@@ -106,10 +115,15 @@ def test_a_reused_refresh_token_revokes_its_family_alone(assistant):
     assert error_of(assistant.refresh()) == "invalid_grant"
 
 
-def test_a_code_sent_many_times_at_once_is_exchanged_once(assistant):
-    with ThreadPoolExecutor(6) as pool:
-        replies = pool.map(assistant.exchange, [assistant.code()] * 6)
-    assert sorted(reply.status_code for reply in replies) == [200] + [400] * 5
+def test_a_code_or_refresh_token_sent_many_times_at_once_is_exchanged_once(assistant):
+    code, token = assistant.code(), assistant.connect().tokens["refresh_token"]
+    for send in (
+        partial(assistant.exchange, code),
+        partial(assistant.refresh, refresh_token=token),
+    ):
+        with ThreadPoolExecutor(6) as pool:
+            replies = [pool.submit(send) for _ in range(6)]
+        assert sorted(reply.result().status_code for reply in replies) == [200] + [400] * 5
 
 
 def test_a_code_needs_its_verifier_its_redirect_and_its_client(site, assistant):
@@ -201,12 +215,14 @@ def test_registration_is_limited_by_the_minute(site, clock):
 
 def test_registrations_that_nobody_approves_make_way(site, assistant, clock):
     assistant.connect()
+    consent = Assistant(site).ask().headers["location"]
     clients, ids = Clients(site.db), [f"client_{n}" for n in range(MAX_UNAPPROVED + 5)]
     with site.db.writing():
         for id in ids:
             clock.now += 1
             clients.register(Client(id, "Flood", [CALLBACK], [], "none", None))
     assert [id for id in ids if clients.get(id)] == ids[5:]
+    assert site.get(consent).status_code == 200
     clock.now += UNAPPROVED_LIFE
     register(site)
     assert not any(map(clients.get, ids))

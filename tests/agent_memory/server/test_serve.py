@@ -13,7 +13,6 @@ from mcp import Client
 from mcp.client.oauth import InMemoryOAuthStore, OAuthApp
 from mcp.client.streamable_http import streamable_http_client
 
-from agent_memory.server.oauth.scopes import SCOPES
 from tests.agent_memory.server.assistant import Assistant
 from tests.support import COMMAND, Conversation, eventually, ingest, run, run_json
 
@@ -38,13 +37,15 @@ async def test_the_official_client_goes_from_registration_to_revocation(home, tm
         link = server.stdout.readline().strip()
         url = link.partition("/sign-in")[0]
         browser = httpx2.Client(base_url=url, timeout=60)
-        browser.post("/sign-in", data={"token": run_json("serve", "link")["link"]})
+        browser.get(run_json("serve", "link")["link"])
+        to_tick = [["work:write"], ["history:write"]]  # the second time is a step up, to save
 
         async def consent(auth, challenge):
             request = await auth.start_authorization(challenge)
             page = browser.get(request.url, follow_redirects=True)
             csrf = re.search(r'name="csrf" value="(\w+)"', page.text)[1]
-            form = {"csrf": csrf, "decision": "allow", "scope": list(SCOPES)}
+            ticked = re.findall(r'value="([\w:]+)" checked', page.text) + to_tick.pop(0)
+            form = {"csrf": csrf, "decision": "allow", "scope": ticked}
             await auth.finish_authorization(browser.post(page.url, data=form).headers["location"])
 
         app = OAuthApp(
@@ -72,6 +73,8 @@ async def test_the_official_client_goes_from_registration_to_revocation(home, tm
             ).is_error
             found = await client.call_tool("search", {"query": "walrus"})
             assert "web-chat" in found.structured_content["results"][0]["title"]
+            second = await auth.get_tokens()
+            assert "work:write" in second.scopes
         await auth.delete_tokens()
         bearer = {"Authorization": f"Bearer {second.access_token}"}
         assert browser.post("/mcp", headers=bearer).status_code == 401

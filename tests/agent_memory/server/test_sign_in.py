@@ -29,9 +29,16 @@ def test_a_preview_or_a_prefetch_neither_signs_in_nor_uses_the_link_up(site):
     link, visitor = site.link(), site.visitor()
     visitor.head(link, headers=CLICKED)
     visitor.get(link, headers=CLICKED | {"Sec-Purpose": "prefetch;prerender"})
-    page = visitor.get(link).text
+    page = visitor.get(link, headers={"Sec-Fetch-Dest": "image"}).text
     assert not visitor.cookies
     assert paste(visitor, re.search('name="token" value="(.*)"', page)[1]).status_code == 303
+
+
+@pytest.mark.parametrize(("public_url", "status"), [(None, 200), ("https://m.example", 401)])
+def test_any_program_follows_a_link_unless_a_chat_service_could(home, public_url, status):
+    with serving(public_url=public_url) as site:
+        site.stranger.get(site.link().removeprefix(site.url))
+        assert site.stranger.get("/clients").status_code == status
 
 
 def test_a_link_that_an_agent_saw_is_not_kept_for_a_client_to_read(site, home):
@@ -82,29 +89,34 @@ def test_servers_on_two_ports_keep_their_sign_ins_apart(site):
         assert other.visitor(cookies={other_name: cookie}).get("/clients").status_code == 401
 
 
-def test_the_cookie_is_hidden_from_scripts_and_over_https_kept_to_it(home):
+def test_the_cookie_is_hidden_from_scripts_and_kept_to_https_whatever_a_tunnel_does_to_host(home):
     with serving(public_url="https://memory.example") as site:
-        reply = paste(site.stranger, site.link(), {"Host": "memory.example"})
-    name, *attributes = reply.headers["set-cookie"].split("; ")
-    assert name.startswith("__Host-")
-    assert {"HttpOnly", "Secure", "SameSite=lax", "Path=/"} <= set(attributes)
+        for tunnel in (
+            {"Host": "memory.example"},
+            {"Host": "memory.example:443"},
+            {"X-Forwarded-Host": "memory.example"},
+            {"X-Forwarded-Proto": "https"},
+        ):
+            reply = paste(site.stranger, site.link(), tunnel | {"Origin": site.url})
+            cookie, *attributes = reply.headers["set-cookie"].split("; ")
+            assert cookie.startswith("__Host-")
+            assert {"HttpOnly", "Secure", "SameSite=lax", "Path=/"} <= set(attributes)
+            assert site.stranger.get("/", headers=tunnel | {"Cookie": cookie}).status_code == 200
 
 
 def test_wrong_links_are_limited_and_right_ones_are_not(site, clock):
     for _ in range(WRONG_LINKS_A_MINUTE):
-        assert paste(site.stranger, site.link()).status_code == 303
-        site.stranger.cookies.clear()
         assert paste(site.stranger, "wrong").status_code == 401
     refused = site.stranger.get("/sign-in?token=wrong")
     assert (refused.status_code, refused.headers["retry-after"]) == (429, "61")
+    assert paste(site.visitor(), site.link()).status_code == 303
     clock.now += MINUTE
-    assert paste(site.stranger, site.link()).status_code == 303
+    assert paste(site.stranger, "wrong").status_code == 401
 
 
-@pytest.mark.parametrize(("public_url", "status"), [("https://m.example", 303), (None, 429)])
-def test_behind_a_tunnel_a_stranger_cannot_lock_the_owner_out(home, public_url, status):
+@pytest.mark.parametrize(("public_url", "status"), [("https://m.example", 401), (None, 429)])
+def test_only_a_tunnel_is_believed_about_whose_attempt_it_is(home, public_url, status):
     with serving(public_url=public_url) as site:
         for _ in range(WRONG_LINKS_A_MINUTE):
             paste(site.stranger, "wrong", {"X-Forwarded-For": "192.0.2.1"})
-        owner = {"X-Forwarded-For": "192.0.2.2"}
-        assert paste(site.stranger, site.link(), owner).status_code == status
+        assert paste(site.stranger, "wrong", {"X-Forwarded-For": "192.0.2.2"}).status_code == status
