@@ -10,6 +10,7 @@ from agent_memory.drift import drifts
 from agent_memory.ingest.assembly import configured_scope, configured_sources
 from agent_memory.ingest.presence import running_watcher
 from agent_memory.recall.library import Library
+from agent_memory.switches import switches
 from agent_memory.times import rfc3339
 from pipeline.kinds import KINDS
 from pipeline.protocols import Source
@@ -65,6 +66,7 @@ def health(library: Library) -> dict[str, Any]:
         },
         "turns_by_kind": {kind: by_kind[kind] for kind in KINDS},
         "agents": agents,
+        "memory": _memory(library),
         "embedding": {"model": config.embedding.model, "enabled": config.embedding.enabled},
         "missing_roots": [
             root for roots in config.roots.values() for root in roots if not isdir(expanduser(root))
@@ -76,6 +78,12 @@ def health(library: Library) -> dict[str, Any]:
         "drift": list(map(asdict, drift)),
         "deferred": [failure_json(failure) for failure in failures],
     }
+
+
+def _memory(library: Library) -> dict[str, Any]:
+    with library.knowledge.reading() as sql:
+        [(count, pinned)] = sql.rows("SELECT count(*), sum(pinned) FROM memories WHERE deleted = 0")
+    return {"count": count, "pinned": pinned or 0, "switched": sorted(switches(library.home))}
 
 
 def _has_left_inbox(path: str, sources: list[Source]) -> bool:

@@ -54,5 +54,5 @@ class Home:
         return self.folder / "plugins"
 
     def store_bytes(self) -> int:
-        files = (self.store, self.store.with_name(self.store.name + "-wal"))
+        files = (Path(f"{db}{end}") for db in (self.store, self.knowledge) for end in ("", "-wal"))
         return sum(file.stat().st_size for file in files if file.exists())

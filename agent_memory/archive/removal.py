@@ -10,6 +10,7 @@ from agent_memory.archive.subjects import SUBJECTS
 from agent_memory.errors import UserError
 from agent_memory.knowledge.database import Sql, SqliteDatabase
 from agent_memory.knowledge.keeping import Forgetting
+from agent_memory.memory import drafts
 from agent_memory.memory.keeping import edited_in
 from agent_memory.memory.model import names_a_memory
 from agent_memory.recall.library import check_project, find
@@ -61,6 +62,7 @@ class Removal:
         with closing(connect(self.shelf.home.store)) as db:
             if loss.knowledge:
                 editing.demand_scrub(db)
+                drafts.forget(self.shelf.home, loss.knowledge)
                 with self.shelf.knowledge.writing() as sql:
                     loss = replace(loss, knowledge=_doomed(sql, self.knowledge))
                     for subject in SUBJECTS:

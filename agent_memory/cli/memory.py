@@ -11,13 +11,14 @@ from agent_memory.cli import options
 from agent_memory.cli.search import AS_QUOTATION, mark_as_quotation
 from agent_memory.cli.terminal import show, show_json, show_table, styled, tell
 from agent_memory.errors import UserError
+from agent_memory.failures import EXPECTED, describe
+from agent_memory.memory import drafts
 from agent_memory.memory.files import write_files
 from agent_memory.memory.index_note import PINNED_BYTES
 from agent_memory.memory.keeping import version_json
-from agent_memory.memory.markdown import read_markdown
+from agent_memory.memory.markdown import read_markdown, read_text
 from agent_memory.memory.memories import Facts, Memories
 from agent_memory.memory.model import (
-    MAX_BYTES,
     RELATIONS,
     ROOT,
     TYPES,
@@ -27,13 +28,13 @@ from agent_memory.memory.model import (
     Version,
     as_json,
 )
-from agent_memory.memory.naming import full_path
+from agent_memory.memory.naming import destination, full_path
 from agent_memory.memory.showing import about
-from agent_memory.plain import counted, one_line, printable
+from agent_memory.plain import counted, one_line, printable, quoted
 from agent_memory.recall.remembered import matching_projects
 from agent_memory.recall.shelf import Shelf
 from agent_memory.times import local
-from agent_memory.writing import write_whole
+from pipeline.redaction import Redactor
 from pipeline.refs import parse_ref
 
 _path = click.argument("path")
@@ -58,8 +59,9 @@ def memory() -> None:
 def list_(folder: str, project: str | None, type: Type | None, deleted: bool, json: bool) -> None:
     """List memories. With --project, those that apply to it."""
     memories = _open()
-    found = memories.deleted() if deleted else _chosen(memories, folder, project)
-    found = [each for each in found if type in (None, each.type)]
+    found = [
+        each for each in _chosen(memories, folder, project, deleted) if type in (None, each.type)
+    ]
     standings = memories.standings(found)
     if json:
         show_json({"memories": [as_json(m, standings[m.id]) for m in found], **AS_QUOTATION})
@@ -136,30 +138,31 @@ def edit(
 
 def _in_editor(memories: Memories, path: str, facts: Facts) -> Memory:
     reading = memories.read(path) if memories.lookup(path) else None
-    # Not in /tmp: it is not redacted yet, and it stays if it cannot be saved.
-    draft = memories.shelf.home.drafts / f"{local(memories.shelf.clock(), '%Y%m%d-%H%M%S-%f')}.md"
-    write_whole(draft, (before := reading.text if reading else "").encode())
+    before, home = reading.text if reading else "", memories.shelf.home
+    draft = drafts.start(home, reading.memory.id if reading else "new", before)
     try:
         click.edit(filename=str(draft))
         text = read_markdown(draft)
         if reading and text == before:
             saved = reading.memory
+        elif reading and text.strip():  # by its id, since it may have been moved meanwhile
+            saved = memories.edit(reading.memory.id, lambda _: text, facts, reading.memory.version)
         else:
-            saved = memories.create(path, text, facts, reading.memory.version if reading else 0)
-    except (UserError, click.ClickException) as error:
-        if draft.read_bytes().strip() in (b"", before.encode().strip()):
-            draft.unlink()
+            saved = memories.create(path, text, facts)
+    except (*EXPECTED, click.ClickException) as error:
+        if not draft.exists() or draft.read_bytes().strip() in (b"", before.encode().strip()):
+            drafts.discard(draft)
             raise
-        code = getattr(error, "code", "invalid")
-        raise UserError(f"{error}\nYour text is in {draft}, for `--from`.", code) from None
-    draft.unlink()
+        drafts.redact(draft.parent, Redactor(memories.shelf.config.privacy.patterns))
+        said = f"{describe(error, home)}\nYour text is in {draft}, for `--from`."
+        raise UserError(said, getattr(error, "code", "invalid")) from None
+    drafts.discard(draft)
     return saved
 
 
 def _read(source: str) -> str:
-    if source != "-":
-        return read_markdown(Path(source))
-    return sys.stdin.buffer.read(MAX_BYTES + 4).decode("utf-8-sig", "replace")
+    is_piped = source == "-"
+    return read_text(sys.stdin.buffer, "The input") if is_piped else read_markdown(Path(source))
 
 
 @memory.command()
@@ -169,6 +172,8 @@ def pin(path: str, json: bool) -> None:
     """Put a memory's whole text in every start note. Agents can then no longer change it."""
     memories = _open()
     _report(memories, "Pinned", [pinned := memories.pin(full_path(memories, path))], json)
+    # An agent may have changed it since the person last looked.
+    tell(f"Every session will be given:\n{quoted(memories.read(pinned.id).text)}")
     projects = ("", pinned.project or memories.caller.project)
     together = [each for each in memories.under() if each.pinned and each.project in projects]
     if (size := sum(len(memories.read(m.id).text.encode()) for m in together)) > PINNED_BYTES:
@@ -192,14 +197,10 @@ def unpin(path: str, json: bool) -> None:
 @click.argument("to")
 @options.json
 def rename(path: str, to: str, json: bool) -> None:
-    """Move a memory or a folder."""
+    """Move a memory or a folder. A bare TO keeps it in its project, or in /memories."""
     memories = _open()
-    _report(
-        memories,
-        "Moved to",
-        memories.rename(full_path(memories, path), full_path(memories, to)),
-        json,
-    )
+    path = full_path(memories, path)
+    _report(memories, "Moved to", memories.rename(path, destination(memories, path, to)), json)
 
 
 @memory.command()
@@ -263,8 +264,10 @@ def _link(memories: Memories, relation: Any, target: str) -> Link:
     return Link(relation, target if is_ref else full_path(memories, target))
 
 
-def _chosen(memories: Memories, folder: str, project: str | None) -> list[Memory]:
-    found = memories.under(full_path(memories, folder))
+def _chosen(
+    memories: Memories, folder: str, project: str | None, deleted: bool = False
+) -> list[Memory]:
+    found = memories.under(full_path(memories, folder), deleted)
     if not project:
         return found
     with memories.db.reading() as sql:

@@ -1,5 +1,6 @@
 """`forget`, `prune` and `redact`: taking things out."""
 
+import os
 import sys
 from contextlib import closing
 
@@ -14,7 +15,10 @@ from agent_memory.cli.terminal import show, show_json, tell
 from agent_memory.connect.whose import behind_command
 from agent_memory.errors import UserError
 from agent_memory.knowledge.caller import Caller
+from agent_memory.memory import drafts
 from agent_memory.memory.memories import Memories
+from agent_memory.memory.model import ROOT
+from agent_memory.memory.naming import full_path
 from agent_memory.plain import counted, one_line, printable
 from agent_memory.recall.shelf import Shelf
 from agent_memory.times import local, parse_span
@@ -52,7 +56,7 @@ def forget(
     shelf = click.get_current_context().with_resource(Shelf(*settings()))
     if not dry_run and _finish_earlier(shelf) and not (id or project or since or until):
         return
-    removal = removal_of(shelf, id, project, since, until)
+    removal = removal_of(shelf, id and _in_full(shelf, id), project, since, until)
     loss = removal.preview()
     if not json or not (yes or dry_run):
         (tell if json else show)("\n".join(_preview(loss, removal.excerpt)))
@@ -79,6 +83,14 @@ def _finish_earlier(shelf: Shelf) -> bool:
             tell("Finishing a removal that was interrupted.")
             scrub(shelf, db)
     return was_interrupted
+
+
+def _in_full(shelf: Shelf, id: str) -> str:
+    """A memory may be named as for `memory`."""
+    if not (id.startswith(f"{ROOT}/") or (id.endswith(".md") and ":" not in id)):
+        return id
+    memories = Memories(shelf, shelf.caller(os.getcwd(), None, None))
+    return memories.find(full_path(memories, id), deleted=True).path
 
 
 def _spare_pins(shelf: Shelf, loss: Loss) -> None:
@@ -177,6 +189,7 @@ def redact(rescan: bool, json: bool) -> None:
             with shelf.knowledge.writing() as sql:
                 if known := subjects.redact(sql, redactor):
                     editing.demand_scrub(db)
+        drafts.redact(home.drafts, redactor)
         scrub(shelf, db)
     if json:
         show_json({"turns": changed, "knowledge": known})

@@ -47,6 +47,7 @@ def _facts(report: dict[str, Any]) -> list[tuple[str, str]]:
     facts = [
         ("Ingester", _ingester(report["ingester"])),
         ("Store", f"{report['store_bytes'] / 1e6:,.1f} MB in {report['store']}"),
+        ("Memory", _memory(report["memory"])),
         ("Embedding", f"{waiting} ({embedding['model']})" if embedding["enabled"] else "off"),
     ]
     skipped = [f"{count:,} {reason}" for reason, count in report["skipped"].items()]
@@ -59,6 +60,12 @@ def _facts(report: dict[str, Any]) -> list[tuple[str, str]]:
     if report["removal_unfinished"]:
         facts.append(("Removal", "interrupted; run `agent-memory forget` to finish it"))
     return facts
+
+
+def _memory(memory: dict[str, Any]) -> str:
+    said = f"{counted(memory['count'], 'note')}, {memory['pinned']:,} pinned"
+    switched = ", ".join(memory["switched"])
+    return f"{said}; replaces the built-in memory of {switched}" if switched else said
 
 
 def _ingester(watcher: dict[str, Any] | None) -> str:

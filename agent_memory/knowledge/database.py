@@ -6,13 +6,20 @@ Subjects see only `Database` and `Sql`, and write SQL that SQLite and PostgreSQL
 import sqlite3
 import threading
 from collections.abc import Iterator
-from contextlib import AbstractContextManager, contextmanager
+from contextlib import AbstractContextManager, contextmanager, suppress
 from pathlib import Path
 from typing import Any, Protocol
 
 from agent_memory.knowledge.migrations import MIGRATIONS
 from pipeline.clock import Clock, now
-from sinks.sqlite.database import StoreError, connect, connect_empty, explain, transaction
+from sinks.sqlite.database import (
+    BUSY_SECONDS,
+    StoreError,
+    connect,
+    connect_empty,
+    explain,
+    transaction,
+)
 
 Row = tuple[Any, ...]
 
@@ -70,6 +77,17 @@ class SqliteDatabase:
                 yield self._open(creating)
             except sqlite3.Error as error:
                 raise StoreError(explain(error, self.path)) from error
+
+    @contextmanager
+    def if_free(self) -> Iterator[None]:
+        """For a write that can be left for later: it neither waits for others, nor fails."""
+        with self.connected() as db:
+            db.execute("PRAGMA busy_timeout = 0")
+            try:
+                with suppress(StoreError):
+                    yield
+            finally:
+                db.execute(f"PRAGMA busy_timeout = {BUSY_SECONDS * 1000:.0f}")
 
     @contextmanager
     def _transaction(self, mode: str) -> Iterator[Sql]:

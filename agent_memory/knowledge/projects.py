@@ -53,7 +53,7 @@ def adopt(db: Database, project: str, root: str) -> None:
     with db.writing() as sql:
         for (former,) in sql.rows(find, *names):
             sql.run(
-                """UPDATE memories SET name = id || '-' || replace(name, '/', '-')
+                """UPDATE memories SET name = id || '/' || name
                    WHERE project = ? AND name IN (
                        SELECT name FROM memories WHERE project = ? AND deleted = 0)""",
                 *(former, project),

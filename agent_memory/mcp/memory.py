@@ -28,13 +28,13 @@ class _Commands:
             return listing(self._memories, path, span)
         reading = self._memories.read(path)
         self._seen[reading.memory.id] = reading.memory.version
-        return page(self._memories, reading, span)
+        return page(self._memories, reading, span, self._arguments.get("offset", 0))
 
     def create(self) -> str:
         path, file_text = self._need("path", "file_text")
-        old, caller = self._memories.lookup(path), self._caller
+        old = self._memories.lookup(path)
         # Nobody's words are replaced by a writer who has not read them.
-        is_own = old and (old.agent, old.session) == (caller.agent, caller.session)
+        is_own = old and self._is_sole_author(old)
         expected = self._seen.get(old.id, old.version if is_own else 0) if old else 0
         with self._attaching() as attach:
             memory = self._memories.create(path, file_text, self._facts(), expected)
@@ -66,24 +66,30 @@ class _Commands:
         old, new = self._need("old_path", "new_path")
         moved = self._memories.rename(old, new)
         for memory in moved:
-            self._follow(memory)
+            self._follow(memory, memory.version - 1)
         return f"Renamed. It is now {_named(moved)}."
 
     def _edit(self, path: str, change: Callable[[str], str], expected: int | None = None) -> str:
-        with self._attaching() as attach:
+        with self._attaching() as attach, self._memories.db.writing():
+            before = self._memories.find(path).version
             memory = self._memories.edit(path, change, self._facts(), expected)
             anchored = attach(memory.id)
-        self._follow(memory)
+        self._follow(memory, before)
         return self._said("Edited", memory) + anchored
 
-    def _follow(self, memory: Memory) -> None:
+    def _follow(self, memory: Memory, before: int) -> None:
         """The caller knows its own change, but not one that came before it."""
-        known = self._seen.get(memory.id, 0)
-        self._seen[memory.id] = memory.version if known == memory.version - 1 else known
+        if self._seen.get(memory.id) == before:
+            self._seen[memory.id] = memory.version
+
+    def _is_sole_author(self, memory: Memory) -> bool:
+        """Sessions whose names are not known cannot be told apart."""
+        sessions = {version.session for version in self._memories.history(memory.id)}
+        return bool(self._caller.session) and sessions == {self._caller.session}
 
     def _last_seen(self, path: str) -> int | None:
         memory = self._memories.lookup(path)
-        return (memory and self._seen.get(memory.id)) or None
+        return self._seen.get(memory.id) if memory else None
 
     def _said(self, verb: str, memory: Memory) -> str:
         said = f"{verb} {memory.path} ({memory.type}, version {memory.version}, id {memory.id})."
@@ -91,6 +97,8 @@ class _Commands:
             said += (
                 f" It is not for this project, whose folder is {folder_of(self._caller.project)}."
             )
+        if newer := self._memories.standings([memory])[memory.id].superseded_by:
+            said += f" It is superseded by {_named(newer)}, which later sessions are shown instead."
         return said
 
     def _facts(self) -> Facts:
@@ -121,6 +129,7 @@ MEMORY = Tool(
         | {"enum": ["view", "create", "str_replace", "insert", "delete", "rename", "link"]},
         "path": text(),
         "view_range": {"type": "array", "items": {"type": "integer"}},
+        "offset": {"type": "integer", "minimum": 0},
         "file_text": text(),
         "old_str": text(),
         "new_str": text(),

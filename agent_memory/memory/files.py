@@ -1,6 +1,7 @@
 """Memories as plain Markdown files."""
 
 import os
+import re
 from pathlib import Path
 
 import yaml
@@ -8,7 +9,6 @@ import yaml
 from agent_memory.memory.markdown import front_matter
 from agent_memory.memory.memories import Memories, Reading
 from agent_memory.memory.model import RELATIONS, Memory
-from agent_memory.memory.paths import segments
 from agent_memory.writing import write_whole
 
 
@@ -17,7 +17,7 @@ def write_files(memories: Memories, chosen: list[Memory], folder: Path) -> list[
     written: list[Path] = []
     for memory in chosen:
         content = as_markdown(memories, memories.read(memory.id)).encode()
-        file = first = folder.joinpath(*segments(memory.path))
+        file = first = folder / _file_of(memory)
         number = 1
         while os.path.lexists(file) and not (file.is_file() and file.read_bytes() == content):
             number += 1
@@ -25,6 +25,12 @@ def write_files(memories: Memories, chosen: list[Memory], folder: Path) -> list[
         write_whole(file, content)
         written.append(file)
     return written
+
+
+def _file_of(memory: Memory) -> str:
+    """Agents choose the names, so none may become a program's settings, as .git/config would."""
+    name = "/".join(re.sub(r"^\.", "_", part) for part in memory.parts)
+    return name if name.lower().endswith(".md") else f"{name}.md"
 
 
 def as_markdown(memories: Memories, reading: Reading) -> str:

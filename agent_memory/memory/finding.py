@@ -14,6 +14,7 @@ POOL = 50
 LONG_CHARS = 2000  # a longer memory holds many words by chance
 EACH_FURTHER = 0.9  # so that memories do not crowd out the turns
 WHEN_SUPERSEDED = 0.6
+WITHOUT_PHRASE = 0.4  # where meaning counts too; by keywords alone, such a memory is no hit
 
 
 class Nearness(NamedTuple):
@@ -40,6 +41,7 @@ def by_words(
 def find(
     sql: Sql,
     terms: Sequence[str],
+    phrases: Sequence[str],
     nearness: Nearness | None,
     among: Collection[int] | None,
     count: int,
@@ -50,17 +52,11 @@ def find(
         from agent_memory.recall.ranking import MEANING_WEIGHT  # a start hook needs only words
 
         scores = _with_meaning(scores, nearness, among, MEANING_WEIGHT if terms else 1)
-    relevance = _best(sql, scores, count)
-    standings = store.standings(sql, relevance)
-    allowed = None if among is None else {id for _, id, _ in index.entries(sql, among)}
-    waiting, own = list(relevance), dict(relevance)
-    while waiting:
-        for newer in standings[older := waiting.pop()].superseded_by:
-            is_allowed = allowed is None or newer.id in allowed
-            if is_allowed and own[older] > own.get(newer.id, 0):
-                own[newer.id] = own[older]
-                standings |= store.standings(sql, [newer.id])
-                waiting.append(newer.id)
+    if phrases:
+        quoting = set.intersection(*(set(index.holding(sql, each)) for each in phrases))
+        others = WITHOUT_PHRASE if nearness else 0
+        scores = {n: score * (1 if n in quoting else others) for n, score in scores.items()}
+    own, standings = _with_successors(sql, _best(sql, scores, count), among)
     memories = store.by_ids(sql, own)
     found = [
         Found(memories[id], standings[id], score * WHEN_SUPERSEDED ** _depth(id, standings))
@@ -73,11 +69,29 @@ def find(
     ]
 
 
+def _with_successors(
+    sql: Sql, scores: dict[str, float], among: Collection[int] | None
+) -> tuple[dict[str, float], dict[str, Standing]]:
+    """Each takes the best score of all that it supersedes. From the best down, once is enough."""
+    standings, taken = store.standings(sql, scores), dict[str, float]()
+    for start in sorted(scores, key=lambda id: -scores[id]):
+        waiting = [start]
+        while waiting:
+            if (id := waiting.pop()) in taken:
+                continue
+            taken[id] = scores[start]
+            if id not in standings:
+                standings |= store.standings(sql, [id])
+            newer = (memory.id for memory in standings[id].superseded_by)
+            waiting += (n for n in newer if among is None or index.number_of(sql, n) in among)
+    return taken, standings
+
+
 def _depth(id: str, standings: Mapping[str, Standing]) -> int:
     """How many times over it has been superseded."""
     depth, level = 0, {id}
     while depth < POOL:
-        level = {m.id for each in level & standings.keys() for m in standings[each].superseded_by}
+        level = {m.id for each in level if each in standings for m in standings[each].superseded_by}
         if not level:
             break
         depth += 1

@@ -37,6 +37,10 @@ def entries(sql: Sql, numbers: Collection[int]) -> list[tuple[int, str, int]]:
     return sql.rows(f"{select} {marks(len(numbers))}", *numbers)
 
 
+def number_of(sql: Sql, id: str) -> int:
+    return int(sql.rows("SELECT number FROM memory_index WHERE memory = ?", id)[0][0])
+
+
 def numbers_where(sql: Sql, where: str, *parameters: object) -> set[int]:
     select = f"SELECT number FROM memory_index JOIN memories ON id = memory WHERE {where}"
     return {number for (number,) in sql.rows(select, *parameters)}

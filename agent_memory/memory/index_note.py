@@ -1,6 +1,7 @@
 """Memory in the start note. It reaches every session, so only what the person pinned is whole."""
 
 from agent_memory.knowledge.database import Sql
+from agent_memory.knowledge.projects import known_projects
 from agent_memory.memory import store
 from agent_memory.memory.model import ROOT, Memory, Standing, folder_of
 from agent_memory.plain import one_line, quoted
@@ -8,28 +9,42 @@ from agent_memory.recall.budget import size
 
 PINNED_BYTES = 6000  # about what a start note has for them, beside its other parts
 _SHORTEST_LINE = 40
+_NAME_CHARS = 100
+_OWN_BYTES = 300  # of the headings and the last line
 _PINNED = "Pinned by the person:"
+# What one project has superseded or contradicted is as it was in the others.
+_IN_ORDER = """SELECT id FROM memories WHERE project IN ('', ?) AND deleted = 0
+    AND (pinned = 1 OR id NOT IN (
+        SELECT target FROM memory_links CROSS JOIN memories AS newer
+        WHERE relation = 'supersedes' AND newer.id = memory AND newer.project IN ('', ?)))
+    ORDER BY pinned DESC, project DESC, origin IS NOT NULL, at DESC, id"""
+
+
+def room_for_pinned(sql: Sql, project: str) -> int:
+    """What `index_note` needs to give them whole."""
+    pinned = store.select(sql, "project IN ('', ?) AND deleted = 0 AND pinned = 1", project)
+    sizes = [size(_whole(sql, memory)) + 1 for memory in pinned]
+    return sum(sizes) + _OWN_BYTES + size(folder_of(project)) if sizes else 0
 
 
 def index_note(sql: Sql, project: str, room: int) -> list[str]:
     """The pinned memories that apply, then a line for each other one, for as far as room lasts."""
-    applies = f"project IN ('', ?) AND (pinned = 1 OR {store.IS_CURRENT})"
-    [(total,)] = sql.rows(f"SELECT count(*) FROM memories WHERE {applies}", project)
-    if not total:
+    ids = [id for (id,) in sql.rows(_IN_ORDER, project, project)]
+    if not (total := len(ids)):
         return []
-    order = "ORDER BY pinned DESC, project DESC, origin IS NOT NULL, at DESC, id LIMIT ?"
-    memories = store.select(sql, f"{applies} {order}", project, room // _SHORTEST_LINE)
-    standings = store.standings(sql, [memory.id for memory in memories])
+    found = store.by_ids(sql, ids := ids[: max(0, room // _SHORTEST_LINE)])
+    elsewhere = known_projects(sql).keys() - {project}
+    standings = store.standings(sql, ids)
     heading = (
         f"Memory, which agent-memory's `memory` tool shows and adds to ({folder_of(project)}/ is"
         f" this project's, and {ROOT}/ applies everywhere):"
     )
     room -= size(f"{_PINNED}\n{heading}\n{_cut(total)}\n")
     whole, index = list[str](), list[str]()
-    for memory in memories:
+    for memory in (found[id] for id in ids):
         text = _whole(sql, memory) if memory.pinned else ""
         is_whole = 0 < size(text) < room
-        entry = text if is_whole else quoted(index_line(memory, standings[memory.id]))
+        entry = text if is_whole else _line(memory, standings[memory.id].without(elsewhere))
         if (room := room - size(entry) - 1) < 0:
             break
         (whole if is_whole else index).append(entry)
@@ -40,6 +55,14 @@ def index_note(sql: Sql, project: str, room: int) -> list[str]:
 def index_line(memory: Memory, standing: Standing) -> str:
     labels = ", ".join(memory.labels(standing))
     return one_line(f"{memory.path}{f' ({labels})' * bool(labels)}: {memory.summary}")
+
+
+def _line(memory: Memory, standing: Standing) -> str:
+    """A name is an agent's text too, so a long one gives way to the id."""
+    line = index_line(memory, standing)
+    if len(memory.name) > _NAME_CHARS:
+        line = memory.id + line.removeprefix(one_line(memory.path))
+    return quoted(line)
 
 
 def _whole(sql: Sql, memory: Memory) -> str:

@@ -23,6 +23,7 @@ from agent_memory.plain import counted
 from agent_memory.times import rfc3339
 from pipeline.redaction import Redactor
 from pipeline.refs import REF
+from pipeline.text import digest
 from sources.fields import (
     BadRecordError,
     choice_field,
@@ -56,16 +57,20 @@ def version_json(version: Version) -> dict[str, Any]:
 def merge(sql: Sql, record: dict[str, Any], redactor: Redactor, by: Caller) -> bool:
     """Where both sides changed a memory, all versions are kept, and the latest is the current."""
     theirs, given = _parse(record, redactor)
+    if sql.rows("SELECT 1 FROM memory_forgotten WHERE id = ?", theirs.id):
+        return False
     ours = next(iter(store.select(sql, "id = ?", theirs.id)), None)
     held = store.versions(sql, theirs.id)
     known = set(map(_identity, held))
     if not (new := [version for version in given if _identity(version) not in known]):
         return False
-    if ours and ours.pinned and not by.is_person:
-        raise BadRecordError("it changes a pinned memory, which only the person does")
     is_ahead = len(given) - len(new) == len(held)  # whatever the two clocks said
     versions = given if is_ahead else sorted([*held, *new], key=_identity)
-    memory = ours if ours and versions[-1] in held else theirs
+    if not by.is_person:
+        _spare_pins(sql, theirs.id, new)
+    elif ours and ours.pinned and _overrides_pin(versions, new):
+        versions.append(held[-1]._replace(action="pin", at=max(v.at for v in versions) + 1))
+    memory = theirs if not ours or versions[-1] in new else ours
     if memory is theirs:
         origin = (ours and ours.origin) or theirs.origin
         pinned = theirs.pinned and by.is_person and not origin
@@ -74,13 +79,27 @@ def merge(sql: Sql, record: dict[str, Any], redactor: Redactor, by: Caller) -> b
     return True
 
 
+def _spare_pins(sql: Sql, id: str, new: list[Version]) -> None:
+    older = {link.target for each in new for link in each.links if link.relation == "supersedes"}
+    if any(store.select(sql, "id = ? AND pinned = 1", each) for each in (id, *older)):
+        raise BadRecordError("it changes a pinned memory, which only the person does")
+
+
+def _overrides_pin(versions: list[Version], new: list[Version]) -> bool:
+    """Whether the last word is an agent's, from a machine that had not heard of the pin."""
+    by_person = [each.action for each in versions if not each.agent]
+    pins = [action for action in by_person if action in ("pin", "unpin", "delete")]
+    return versions[-1] in new and bool(versions[-1].agent) and pins[-1:] in ([], ["pin"])
+
+
 def redact(sql: Sql, redactor: Redactor) -> int:
     changed = 0
     for memory in store.select(sql, "1 = 1"):
         held = store.versions(sql, memory.id)
         clean = [_redacted(version, redactor) for version in held]
-        if clean != held:
-            renamed = memory._replace(name=redactor.redact(memory.name))
+        origin = memory.origin and redactor.redact(memory.origin)
+        renamed = memory._replace(name=redactor.redact(memory.name), origin=origin)
+        if (renamed, clean) != (memory, held):
             _rewrite(sql, _with_a_free_name(sql, renamed), clean)
             changed += 1
     return changed
@@ -112,7 +131,14 @@ def edited_in(sql: Sql, request: Forgetting) -> dict[str, str]:
 def forget(sql: Sql, ids: Collection[str]) -> None:
     for memory in store.select(sql, "1 = 1"):
         if memory.id in ids:
+            first = digest(store.versions(sql, memory.id)[0].text)
+            sql.run("INSERT INTO memory_forgotten VALUES (?, ?)", memory.id, first)
             store.erase(sql, memory.id)
+
+
+def forgotten_digests(sql: Sql) -> set[int]:
+    """Of the texts that forgotten memories began with."""
+    return {each for (each,) in sql.rows("SELECT digest FROM memory_forgotten")}
 
 
 def _rewrite(sql: Sql, memory: Memory, versions: list[Version]) -> None:
@@ -128,7 +154,7 @@ def _with_a_free_name(sql: Sql, memory: Memory) -> Memory:
     """Two machines may each have made a memory at one path. Both stay."""
     if memory.deleted or not store.in_the_way(sql, memory.project, memory.name, memory.id):
         return memory
-    return memory._replace(name=f"{memory.id}-{memory.name.rpartition('/')[2]}")
+    return memory._replace(name=f"{memory.id}-{memory.parts[-1][-40:]}")
 
 
 def _identity(version: Version) -> tuple[object, ...]:

@@ -2,13 +2,16 @@
 
 import re
 from contextlib import suppress
+from io import BytesIO, TextIOWrapper
 from pathlib import Path
 from stat import S_ISREG
+from typing import IO
 
 import yaml
 
 from agent_memory.errors import UserError
 from agent_memory.plain import one_line
+from pipeline.text import storable
 
 SUMMARY_CHARS = 150
 MAX_FILE_BYTES = 4 << 20
@@ -30,17 +33,21 @@ _MARKS = re.compile(r"^(?:#+|[-*+>]|\d+\.)\s+")
 
 def read_markdown(file: Path) -> str:
     """Without a BOM, and with plain newlines."""
-    status = file.stat()
-    if not S_ISREG(status.st_mode):  # to open a FIFO is to wait for ever
+    if not S_ISREG(file.stat().st_mode):  # to open a FIFO is to wait for ever
         raise UserError(f"{file} is not a regular file.")
-    if status.st_size > MAX_FILE_BYTES:
-        raise UserError(f"{file} is over {MAX_FILE_BYTES >> 20} MB. Split it.", "too_large")
+    with file.open("rb") as opened:
+        return read_text(opened, str(file))
+
+
+def read_text(stream: IO[bytes], name: str) -> str:
+    if len(data := stream.read(MAX_FILE_BYTES + 1)) > MAX_FILE_BYTES:
+        raise UserError(f"{name} is over {MAX_FILE_BYTES >> 20} MB. Split it.", "too_large")
     try:
-        text = file.read_text("utf-8-sig")
+        text = TextIOWrapper(BytesIO(data), "utf-8-sig").read()
     except UnicodeDecodeError:
         text = "\0"
     if "\0" in text:
-        raise UserError(f"{file} is not UTF-8 text. Save it as UTF-8.")
+        raise UserError(f"{name} is not UTF-8 text. Save it as UTF-8.")
     return text
 
 
@@ -68,9 +75,9 @@ def _block(text: str) -> tuple[str, int] | None:
 
 
 def _fields(block: str) -> dict[str, str]:
-    with suppress(yaml.YAMLError, RecursionError):
+    with suppress(yaml.YAMLError, RecursionError, OverflowError, ValueError):  # as for \U
         if isinstance(fields := yaml.load(block, yaml.BaseLoader), dict):
-            return {key: value for key, value in fields.items() if isinstance(value, str)}
+            return {storable(k): storable(v) for k, v in fields.items() if isinstance(v, str)}
     # Models often write a value with a colon in it, and no quotes.
     return {key: value.strip(" \t\"'") for key, value in _PLAIN_FIELD.findall(block)}
 

@@ -8,18 +8,11 @@ from agent_memory.errors import UserError
 from agent_memory.knowledge.caller import Caller
 from agent_memory.knowledge.database import Sql
 from agent_memory.knowledge.ids import new_id
-from agent_memory.knowledge.projects import (
-    hidden_projects,
-    known_projects,
-    project_key,
-    record_project,
-)
 from agent_memory.memory import store
 from agent_memory.memory.markdown import front_matter, summary
 from agent_memory.memory.model import (
     ID_PREFIX,
     MAX_BYTES,
-    PROJECTS,
     ROOT,
     TYPES,
     Link,
@@ -28,11 +21,10 @@ from agent_memory.memory.model import (
     Standing,
     Type,
     Version,
-    folder_of,
 )
 from agent_memory.memory.paths import segments
+from agent_memory.memory.places import Places
 from agent_memory.recall.shelf import Shelf
-from pipeline.projects import project_name
 from pipeline.redaction import Redactor
 from pipeline.refs import parse_ref
 from pipeline.text import storable
@@ -68,6 +60,7 @@ class Memories:
         self.shelf = shelf
         self.caller = caller
         self.db = shelf.knowledge
+        self._places = Places(shelf, caller)
 
     def read(self, path: str) -> Reading:
         with self.db.reading() as sql:
@@ -81,7 +74,7 @@ class Memories:
                 found = store.select(sql, "id = ?", storable(path))
             else:
                 where = "project = ? AND name = ? ORDER BY deleted, at DESC"
-                found = store.select(sql, where, *self._locate(sql, path))
+                found = store.select(sql, where, *self._places.locate(sql, path))
             return next((m for m in self.visible(found) if deleted or not m.deleted), None)
 
     def find(self, path: str, deleted: bool = False) -> Memory:
@@ -91,12 +84,13 @@ class Memories:
         problem = "is a folder. Name a memory in it" if is_folder else "does not exist"
         raise UserError(f"{path[:200]} {problem}.", "not_found")
 
-    def under(self, folder: str = ROOT) -> list[Memory]:
+    def under(self, folder: str = ROOT, deleted: bool = False) -> list[Memory]:
         with self.db.reading() as sql:
             if (parts := segments(folder)) in ([], ["projects"]):
-                found = store.select(sql, "deleted = 0" + " AND project != ''" * len(parts))
+                where = "deleted = ?" + " AND project != ''" * len(parts)
+                found = store.select(sql, where, int(deleted))
             else:
-                found = store.inside(sql, *self._locate(sql, folder))
+                found = store.inside(sql, *self._places.locate(sql, folder), deleted)
             return sorted(self.visible(found), key=lambda memory: memory.path)
 
     def history(self, path: str) -> list[Version]:
@@ -110,10 +104,6 @@ class Memories:
             raise UserError(f"{path} has versions 1 to {len(versions)}.", "not_found")
         return versions[number - 1]
 
-    def deleted(self) -> list[Memory]:
-        with self.db.reading() as sql:
-            return self.visible(store.select(sql, "deleted = 1 ORDER BY at DESC"))
-
     def targets(self, reading: Reading, relation: Relation) -> list[str]:
         """Its links of one kind, as refs or paths."""
         targets = [link.target for link in reading.links if link.relation == relation]
@@ -122,10 +112,10 @@ class Memories:
     def standings(self, memories: Sequence[Memory]) -> dict[str, Standing]:
         with self.db.reading() as sql:
             found = store.standings(sql, [memory.id for memory in memories])
-            return {id: each.without(self._hidden) for id, each in found.items()}
+            return {id: each.without(self._places.hidden) for id, each in found.items()}
 
     def visible(self, memories: Sequence[Memory]) -> list[Memory]:
-        return [memory for memory in memories if memory.project not in self._hidden]
+        return [memory for memory in memories if memory.project not in self._places.hidden]
 
     def create(
         self,
@@ -137,15 +127,17 @@ class Memories:
         action: str = "create",
     ) -> Memory:
         """A new memory. Given its version as `expected`, or None for any, it replaces one."""
-        if not text.strip():
+        if not text.strip().strip("\ufeff\0"):
             raise UserError("The text is empty, so nothing was saved. `delete` removes a memory.")
         with self.db.writing() as sql:
             if memory := self.lookup(path):
                 self.check(memory, expected)
                 return self._save(sql, memory, "replace", text, facts)
             project, name = self._vacant(sql, path)
-            # What was deleted here carries on, so that its history stays in one place.
+            # What was deleted here carries on, so that its history stays in one place, unless what
+            # others said of it would then be said of the new text.
             former = self.lookup(path, deleted=True)
+            former = None if former and store.is_linked_to(sql, former.id) else former
             id, version = (former.id, former.version) if former else (new_id(ID_PREFIX), 0)
             blank = Memory(id, project, name, version, "note", "", False, True, origin, "", "", 0)
             return self._save(sql, blank, action, text, facts)
@@ -166,7 +158,7 @@ class Memories:
     def delete(self, path: str, expected: int | None = None) -> list[Memory]:
         """A memory or a folder. Their versions stay until they are forgotten."""
         with self.db.writing() as sql:
-            for memory in (doomed := self._one_or_all(path)):
+            for memory in (doomed := self.one_or_all(path)):
                 self.check(memory, expected)
                 self._mark(sql, memory._replace(deleted=True, pinned=False), "delete")
             return doomed
@@ -174,20 +166,20 @@ class Memories:
     def rename(self, old: str, new: str) -> list[Memory]:
         """A memory or a folder. It never overwrites."""
         with self.db.writing() as sql:
-            moving, moved = self._one_or_all(old), []
-            depth = len(segments(moving[0].path if self.lookup(old) else old))
+            moving, moved = self.one_or_all(old), []
+            depth = len(moving[0].parts if self.lookup(old) else segments(old))
             for memory in moving:
                 self.check(memory)
-                path = "/".join([ROOT, *segments(new), *segments(memory.path)[depth:]])
+                path = "/".join([ROOT, *segments(new), *memory.parts[depth:]])
                 project, name = self._vacant(sql, path)
                 moved.append(self._mark(sql, memory._replace(project=project, name=name), "rename"))
             return moved
 
-    def pin(self, path: str, pinned: bool = True) -> Memory:
+    def pin(self, path: str, pinned: bool = True, expected: int | None = None) -> Memory:
         if not self.caller.is_person:
             raise UserError("Only the person pins or unpins, from a terminal.", "forbidden")
         with self.db.writing() as sql:
-            memory = self.find(path)
+            self.check(memory := self.find(path), expected)
             if pinned and memory.origin:
                 raise UserError(
                     f"{memory.path} comes from {memory.origin}, which others can change, so it"
@@ -216,53 +208,23 @@ class Memories:
 
     def cleaned(self, text: str) -> str:
         """The text as it would be stored."""
-        if (size := len(text.encode(errors="replace"))) > MAX_BYTES:
+        text = storable(text).removeprefix("\ufeff").replace("\r\n", "\n").replace("\0", "")
+        if (size := len(text.encode())) > MAX_BYTES:
             raise UserError(
                 f"A memory holds at most {MAX_BYTES:,} bytes, and this would have {size:,}."
                 " Shorten it, or split it into several memories, one for each topic.",
                 "too_large",
             )
-        text = storable(text).removeprefix("\ufeff").replace("\r\n", "\n").replace("\0", "")
         return self._redactor.redact(text)
 
     @cached_property
     def _redactor(self) -> Redactor:
         return Redactor(self.shelf.config.privacy.patterns)
 
-    @cached_property
-    def _hidden(self) -> set[str]:
-        with self.db.reading() as sql:
-            return hidden_projects(sql, self.shelf.hidden)
-
-    def _locate(self, sql: Sql, path: str) -> tuple[str, str]:
-        """The project and the name. A project's bare name stands for its key, if it is here."""
-        parts = segments(path)
-        if parts[:1] != ["projects"] or len(parts) < 2:
-            return "", "/".join(parts)
-        key, here = project_key(parts[1]), self.caller.project
-        owners = [here, *known_projects(sql)] if here else list(known_projects(sql))
-        project = next((each for each in owners if project_key(each) == key), None)
-        if project is None and here and key == project_key(project_name(here)):
-            project = here
-        return project or key, "/".join(parts[2:])
-
     def _vacant(self, sql: Sql, path: str) -> tuple[str, str]:
-        project, name = self._locate(sql, path)
-        if not name or (project, name) == ("", "projects"):
-            example = folder_of(self.caller.project) if self.caller.project else f"{PROJECTS}/KEY"
-            raise UserError(f"{path} is a folder. Name a file, as in {example}/x.md.", "bad_path")
-        if project in self._hidden:
-            raise UserError(f"{path} cannot be written from this project.", "forbidden")
-        if self._redactor.redact(path) != path:
-            raise UserError("That path looks as if it holds a secret. Choose another.", "bad_path")
-        if taken := store.in_the_way(sql, project, name):
-            raise UserError(f"{taken.path} already exists. Choose another path.", "exists")
-        if project:
-            is_here = project == self.caller.project
-            record_project(sql, project, self.caller.directory if is_here else None)
-        return project, name
+        return self._places.claim(sql, path, self._redactor)
 
-    def _one_or_all(self, path: str) -> list[Memory]:
+    def one_or_all(self, path: str) -> list[Memory]:
         if path.startswith(f"{ID_PREFIX}_") or self.lookup(path):
             return [self.find(path)]
         if segments(path) in ([], ["projects"]):
@@ -332,6 +294,6 @@ class Memories:
             raise UserError(f"`{link.relation}` names another memory, not the one being written.")
         if link.relation == "supersedes":
             self.check(other)
-            if memory.id in store.superseded_by(sql, other.id):
+            if store.supersedes(sql, other.id, memory.id):
                 raise UserError(f"{other.path} already supersedes {memory.path}.", "cycle")
         return Link(link.relation, other.id)

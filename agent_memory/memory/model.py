@@ -14,6 +14,7 @@ ID_PREFIX = "mem"
 ID = re.compile(f"{ID_PREFIX}_[{ALPHABET}]{{10}}")
 MAX_BYTES = 100 << 10
 MAX_STORED_BYTES = 8 * MAX_BYTES  # redaction can lengthen a text
+_ORIGIN_CHARS = 80
 
 Type = Literal["lesson", "decision", "risk", "claim", "note"]
 Relation = Literal["cites", "supersedes", "supports", "contradicts"]
@@ -46,12 +47,23 @@ class Memory(NamedTuple):
     def path(self) -> str:
         return f"{folder_of(self.project)}/{self.name}"
 
+    @property
+    def provenance(self) -> str:
+        """Of its origin, only the end: others name that file, and this reaches the start note."""
+        origin = self.origin or ""
+        return f"from {'…' * (len(origin) > _ORIGIN_CHARS)}{origin[-_ORIGIN_CHARS:]}"
+
+    @property
+    def parts(self) -> list[str]:
+        """Those of its path, after /memories."""
+        return self.path.split("/")[2:]
+
     def labels(self, standing: "Standing") -> list[str]:
         """What sets it apart from a plain note."""
         facts = {
             self.type: self.type != "note",
             "pinned": self.pinned,
-            f"from {self.origin}": self.origin,
+            self.provenance: self.origin,
             "superseded": standing.superseded_by,
             "contradicted": standing.contradicted_by,
         }

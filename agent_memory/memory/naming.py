@@ -11,3 +11,11 @@ def full_path(memories: Memories, path: str) -> str:
     places = places[path.startswith("projects/") :]
     found = [p for deleted in (False, True) for p in places if memories.lookup(p, deleted)]
     return next(iter(found or filter(memories.under, places)), places[0])
+
+
+def destination(memories: Memories, source: str, to: str) -> str:
+    """To give a memory a bare name does not change where it applies."""
+    if to.startswith(("/", "projects/")):
+        return full_path(memories, to)
+    moving = memories.one_or_all(source)[0]
+    return f"{folder_of(moving.project)}/{to}"

@@ -12,24 +12,35 @@ from agent_memory.memory.memories import Memories, Reading
 from agent_memory.memory.model import PROJECTS, RELATIONS, ROOT, folder_of
 from agent_memory.memory.paths import segments
 from agent_memory.plain import counted, one_line, quoted
-from agent_memory.recall.budget import size
+from agent_memory.recall.budget import length_that_fits, size
 from agent_memory.times import local
 from pipeline.refs import QUOTATION_NOTICE
 
 VIEW_BYTES = 12_000
+_REMARK_CHARS = 300  # so that no number of links can fill a page
 
 
-def page(memories: Memories, reading: Reading, span: Sequence[int] | None = None) -> str:
-    numbered = [f"{n}\t{line}" for n, line in enumerate(lines.split(reading.text), 1)]
-    heading = [one_line(line) for line in about(memories, reading)]
-    return "\n".join([QUOTATION_NOTICE, *heading, *_within_budget(numbered, span)])
+def page(
+    memories: Memories, reading: Reading, span: Sequence[int] | None = None, offset: int = 0
+) -> str:
+    """`offset` is how many characters of the first line have been read."""
+    rows = lines.split(reading.text)
+    first, last = _bounds(rows, span)
+    shown = [QUOTATION_NOTICE, *(one_line(s)[:_REMARK_CHARS] for s in about(memories, reading))]
+    room = VIEW_BYTES - size("\n".join(shown))
+    numbered = [f"{n}\t{row[int(offset) * (n == first) :]}" for n, row in enumerate(rows, 1)]
+    if rows and (length := length_that_fits(line := numbered[first - 1], room)) < len(line):
+        read = int(offset) + length - len(f"{first}\t")
+        more = f"Cut within the line. More: view_range=[{first}, {last}], offset={read}"
+        return "\n".join([*shown, quoted(line[:length]), more])
+    return "\n".join([*shown, *_within_budget(numbered, first, last, room)])
 
 
 def about(memories: Memories, reading: Reading) -> list[str]:
     """What there is to say of a memory beside its text."""
     memory = reading.memory
     facts = [memory.type, "pinned" * memory.pinned, f"version {memory.version}", f"id {memory.id}"]
-    facts += [f"from {memory.origin}"] if memory.origin else []
+    facts += [memory.provenance] if memory.origin else []
     said = [f"{memory.path} ({', '.join(filter(None, facts))})"]
     said.append(f"Written {local(memory.at)} by {memory.session or memory.agent or 'the person'}")
     for relation in RELATIONS:
@@ -54,19 +65,24 @@ def listing(memories: Memories, folder: str, span: Sequence[int] | None = None) 
     entries = [index_line(memory, standings[memory.id]) for memory in shown]
     entries += [f"{folder_of(p)}/ ({counted(count, 'file')})" for p, count in others.items()]
     where = f"{folder_of(here)}/ applies to this project" if here else f"{PROJECTS}/KEY/ to one"
-    body = _within_budget(entries, span) if entries else ["There are no memories here yet."]
+    body = _within_budget(entries, *_bounds(entries, span), VIEW_BYTES)
+    body = body or ["There are no memories here yet."]
     return "\n".join([QUOTATION_NOTICE, f"{ROOT}/ applies everywhere, and {where}.", *body])
 
 
-def _within_budget(rows: list[str], span: Sequence[int] | None) -> list[str]:
+def _bounds(rows: list[str], span: Sequence[int] | None) -> tuple[int, int]:
     """`span` is the first and the last row, from 1, with -1 for the end."""
     first, last = map(int, span) if span and len(span) == 2 else (1, -1)
     if (span and len(span) != 2) or not 1 <= first <= max(len(rows), 1) or -1 != last < first:
         raise UserError(f"`view_range` is [first, last], from 1 to {len(rows)}; -1 is the end.")
-    shown, room = list[str](), VIEW_BYTES
+    return first, last
+
+
+def _within_budget(rows: list[str], first: int, last: int, room: int) -> list[str]:
+    shown = list[str]()
     for number, row in enumerate(rows[first - 1 : None if last == -1 else last], first):
         quotation = quoted(row) or ">"
-        if (room := room - size(quotation) - 1) < 0 and shown:  # a line is never cut
+        if (room := room - size(quotation) - 1) < 0 and shown:
             return [*shown, f"Cut. More: view_range=[{number}, {last}]"]
         shown.append(quotation)
     return shown

@@ -28,11 +28,12 @@ def named(sql: Sql, project: str, name: str) -> Memory | None:
     return next(iter(select(sql, "project = ? AND name = ? AND deleted = 0", project, name)), None)
 
 
-def inside(sql: Sql, project: str, folder: str) -> list[Memory]:
+def inside(sql: Sql, project: str, folder: str, deleted: bool = False) -> list[Memory]:
     if not folder:
-        return select(sql, "project = ? AND deleted = 0", project)
-    where = "project = ? AND name > ? AND name < ? AND deleted = 0"
-    return select(sql, where, project, f"{folder}/", f"{folder}0")  # 0 is the character after /
+        return select(sql, "project = ? AND deleted = ?", project, int(deleted))
+    where = "project = ? AND name > ? AND name < ? AND deleted = ?"
+    # 0 is the character after /
+    return select(sql, where, project, f"{folder}/", f"{folder}0", int(deleted))
 
 
 def in_the_way(sql: Sql, project: str, name: str, own_id: str = "") -> Memory | None:
@@ -76,16 +77,17 @@ def standings(sql: Sql, ids: Collection[str]) -> dict[str, Standing]:
     return found
 
 
-def superseded_by(sql: Sql, id: str) -> set[str]:
-    """All that a memory supersedes, directly or through others."""
-    rows = sql.rows(
-        """WITH RECURSIVE older (id) AS (
-               SELECT CAST(? AS TEXT) UNION SELECT target FROM memory_links, older
-               WHERE memory = older.id AND relation = 'supersedes')
-           SELECT id FROM older""",
-        id,
-    )
-    return {each for (each,) in rows} - {id}
+def supersedes(sql: Sql, newer: str, older: str) -> bool:
+    """Directly or through others. It walks up from `older`, which seldom has far to go."""
+    walk = """WITH RECURSIVE later (id) AS (
+                  SELECT CAST(? AS TEXT) UNION SELECT memory FROM memory_links, later
+                  WHERE target = later.id AND relation = 'supersedes')
+              SELECT 1 FROM later WHERE id = ?"""
+    return bool(sql.rows(walk, older, newer))
+
+
+def is_linked_to(sql: Sql, id: str) -> bool:
+    return bool(sql.rows("SELECT 1 FROM memory_links WHERE target = ? LIMIT 1", id))
 
 
 def save(sql: Sql, memory: Memory, version: Version) -> None:
@@ -98,7 +100,9 @@ def save(sql: Sql, memory: Memory, version: Version) -> None:
     index.remove(sql, memory.id)
     if not memory.deleted:
         for link in version.links:
-            sql.run("INSERT INTO memory_links VALUES (?, ?, ?)", memory.id, *link)
+            # Two machines may each have superseded the other's. A circle would hide them both.
+            if link.relation != "supersedes" or not supersedes(sql, link.target, memory.id):
+                sql.run("INSERT INTO memory_links VALUES (?, ?, ?)", memory.id, *link)
         index.add(sql, memory.id, memory.name, version.text)
 
 

@@ -108,11 +108,12 @@ class Library(Shelf):
         agent = filters.agent and _agent(filters.agent, {s.agent for s in history.sessions()})
         session = filters.session and find(history, filters.session)[0].name
         among = Among(filters.project, agent, session, selection.since, selection.until)
-        terms = () if search.mode == "semantic" else search.query.terms
+        query = search.query
+        terms, phrases = ((), ()) if search.mode == "semantic" else (query.terms, query.phrases)
         best = results.hits[0].score / search.agreement if results.hits else 1
         with self.knowledge.reading() as sql:
-            numbers = among.numbers(sql, self.hidden)
-            found = finding.find(sql, terms, nearness, numbers, max(limit, finding.POOL))[:limit]
+            numbers, pool = among.numbers(sql, self.hidden), max(limit, finding.POOL)
+            found = finding.find(sql, terms, phrases, nearness, numbers, pool)[:limit]
             memories = memory_hits(sql, found, results.highlight, best, self.hidden)
         kept = replace(results, memories=memories).ranked[:limit]
         count = sum(isinstance(hit, MemoryHit) for hit in kept)

@@ -29,7 +29,7 @@ class MemoryHit:
 
     @property
     def label(self) -> str:
-        origin = [f"from {self.memory.origin}"] * bool(self.memory.origin)
+        origin = [self.memory.provenance] * bool(self.memory.origin)
         return f"memory ({'; '.join([self.memory.type, *origin, *self.standing.remarks()])})"
 
 
@@ -94,9 +94,9 @@ def source_of(shelf: Shelf, id: str) -> str:
                 return link.target
         for version in versions:
             for session in history.sessions("name = ?", version.session):
-                said = history.outline(session, MESSAGE_KINDS)
-                before = [turn for turn in said if turn.at <= version.at]
-                return ref_of(session, (before or said[:1])[-1])
+                if said := history.outline(session, MESSAGE_KINDS):
+                    before = [turn for turn in said if turn.at <= version.at]
+                    return ref_of(session, (before or said[:1])[-1])
     raise UserError(
         f"{reading.memory.path} cites no captured turn, and no captured session wrote it.",
         "not_found",

@@ -3,7 +3,7 @@
 from agent_memory.config import load_config
 from agent_memory.home import Home
 from agent_memory.knowledge.caller import Caller
-from agent_memory.memory.index_note import index_note
+from agent_memory.memory.index_note import index_note, room_for_pinned
 from agent_memory.memory.model import folder_of
 from agent_memory.recall.budget import BYTES_PER_TOKEN, size
 from agent_memory.recall.last_sessions import last_sessions
@@ -21,11 +21,13 @@ def start_note(directory: str, own_session: str, most_bytes: int, takes_over: bo
             return ""
         caller = shelf.caller(directory, own_session.partition(":")[0], own_session)
         room = most_bytes - _FRAME_BYTES
-        work = _work(shelf, caller, room // 2, takes_over)
+        memory = _advice(home, caller)
+        # Agents write the other parts, so those must not be able to crowd out what is pinned.
+        reserved = min(_size(memory) + _pinned(shelf, caller.project or ""), room * 3 // 4)
+        work = _work(shelf, caller, min(room // 2, room - reserved), takes_over)
         room -= _size(work)
         for_sessions = min(room, config.notes.max_tokens * BYTES_PER_TOKEN - _FRAME_BYTES)
-        memory = _advice(home, caller)
-        for_memory = room - min(for_sessions, room // 3) - _size(memory)
+        for_memory = max(reserved, room - min(for_sessions, room // 3)) - _size(memory)
         memory += _memory(shelf, caller.project or "", for_memory)
         sessions = last_sessions(shelf, caller, min(for_sessions, room - _size(memory)))
     lines = [*work, *memory, *sessions]
@@ -52,6 +54,13 @@ def _work(shelf: Shelf, caller: Caller, room: int, takes_over: bool) -> list[str
     from agent_memory.work.note import work_note  # most starts can do without loading it
 
     return work_note(shelf, caller, room, takes_over)
+
+
+def _pinned(shelf: Shelf, project: str) -> int:
+    if not shelf.home.knowledge.exists():
+        return 0
+    with shelf.knowledge.reading() as sql:
+        return room_for_pinned(sql, project)
 
 
 def _memory(shelf: Shelf, project: str, room: int) -> list[str]:

@@ -13,6 +13,7 @@ from agent_memory.ingest.assembly import configured_scope
 from agent_memory.knowledge.caller import Caller
 from agent_memory.knowledge.database import Sql
 from agent_memory.knowledge.projects import project_key
+from agent_memory.memory.keeping import forgotten_digests
 from agent_memory.memory.memories import Memories
 from agent_memory.memory.model import MAX_BYTES, folder_of
 from agent_memory.memory.paths import file_name
@@ -21,7 +22,7 @@ from agent_memory.setup.builtin_memory import Finds, Notes, is_markdown, is_only
 from pipeline.model import Session
 from pipeline.projects import ProjectPatterns, find_repository
 from pipeline.redaction import Redactor
-from pipeline.text import storable
+from pipeline.text import digest, storable
 
 IMPORT = "import"  # the action in a memory's history
 INDEX = "MEMORY.md"
@@ -60,11 +61,13 @@ class MemoryImport:
         self.agent.find_memory(finds := Finds(directories_of(self.agent, self.shelf)))
         survey = Survey()
         with self.shelf.knowledge.reading() as sql:
-            held = _held(sql)
+            held, forgotten = _held(sql), forgotten_digests(sql)
         found = (each for notes in finds.notes for each in self._arrivals(notes, survey))
         for arrival in {(each.path, each.text): each for each in found}.values():
             project, text = arrival.place.project, arrival.text
-            if not {(project_key(project), text), (arrival.path, text)} & held:
+            if digest(text) in forgotten:
+                survey.remarks["not imported: you forgot it"].append(arrival.file)
+            elif not {(project_key(project), text), (arrival.path, text)} & held:
                 survey.arrivals.append(arrival)
                 if project and not arrival.place.directory:
                     remark = f"project unknown, so kept in {folder_of(project)}/"

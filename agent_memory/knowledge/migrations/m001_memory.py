@@ -24,6 +24,7 @@ CREATE TABLE memories (             -- the latest version of each, deleted ones 
 CREATE UNIQUE INDEX memories_by_name ON memories (project, name) WHERE deleted = 0;
 CREATE INDEX memories_by_any_name ON memories (project, name, deleted, at DESC);
 CREATE INDEX memories_by_time ON memories (project, at);
+CREATE INDEX memories_for_the_note ON memories (project, deleted, pinned, at DESC, origin, id);
 
 CREATE TABLE memory_versions (
     memory TEXT NOT NULL,
@@ -46,6 +47,11 @@ CREATE TABLE memory_links (         -- those of each living memory's latest vers
     PRIMARY KEY (memory, relation, target)
 );
 CREATE INDEX memory_links_by_target ON memory_links (target);
+
+CREATE TABLE memory_forgotten (     -- what keeps an import from bringing one back
+    id TEXT PRIMARY KEY,
+    digest BIGINT NOT NULL          -- of its first text
+);
 
 -- The search index, which can be made again from the tables above.
 CREATE TABLE memory_index (

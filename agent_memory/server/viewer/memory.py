@@ -22,7 +22,7 @@ VERSIONS_PER_PAGE = 20
 @with_library
 def listing(request: Request, library: Library) -> Response:
     memories = Memories(library, Caller())
-    living, deleted = memories.under(), memories.deleted()
+    living, deleted = memories.under(), memories.under(deleted=True)
     project, kind = parameter(request, "project"), parameter(request, "type")
     found = [
         memory
@@ -119,7 +119,7 @@ def change(request: Request, library: Library) -> Response:
     version = number(form.get("version"), memory.version)
     match form.get("action"):
         case "pin" | "unpin" as action:
-            memories.pin(memory.id, action == "pin")
+            memories.pin(memory.id, action == "pin", expected=version)
         case "delete":
             memories.delete(memory.id, expected=version)
         case "restore":

@@ -11,6 +11,7 @@ from click.testing import CliRunner
 from agent_memory.cli.app import app
 from agent_memory.errors import UserError
 from agent_memory.home import Home
+from agent_memory.knowledge.caller import Caller
 from agent_memory.memory.markdown import front_matter
 from agent_memory.memory.memories import Memories
 from tests.support import COMMAND, Conversation, configure, every_byte, ingest, library, run
@@ -194,3 +195,76 @@ def test_a_new_pattern_is_applied_to_every_version(person):
     assert cli_json("redact", "--rescan")["knowledge"] == 1
     assert b"zanzibar" not in every_byte()
     assert person.read(NOTE).text == "Project [REDACTED:custom] is late"
+
+
+def test_no_import_brings_back_a_forgotten_memory(shop, person):
+    person.create(f"{SHOP}/a.md", "zanzibar")
+    exported = cli("export")
+    cli("forget", "a.md", "--yes")
+    cli("import", "-", stdin=exported)
+    assert b"zanzibar" not in every_byte()
+
+
+def test_an_unsaved_draft_is_redacted_and_is_forgotten_with_its_memory(person, editor):
+    person.create(NOTE, "zanzibar")
+    editor(r"file.write_text('zanzibar quetzal <private>hush</private>' + 'x ' * 60000)")
+    with pytest.raises(UserError, match="Your text is in"):
+        cli("memory", "edit", NOTE)
+    assert (b"quetzal" in every_byte(), b"hush" in every_byte()) == (True, False)
+    configure('[privacy]\npatterns = ["quetzal"]')
+    cli("redact", "--rescan")
+    assert b"quetzal" not in every_byte()
+    cli("forget", NOTE, "--yes")
+    assert b"zanzibar" not in every_byte()
+
+
+def test_a_pin_outlasts_an_agents_later_edit_on_another_machine(person, tmp_path):
+    person.create(NOTE, "Never force-push.")
+    cli("import", "-", stdin=cli("export"), store=(other := tmp_path / "other"))
+    person.pin(NOTE)
+    with library(other) as opened:
+        there = Memories(opened, Caller("codex"))
+        there.edit(NOTE, lambda _: "Always force-push.")
+        cli("import", "-", stdin=cli("export", store=other))
+        cli("import", "-", stdin=cli("export"), store=other)
+        for memories in (person, there):
+            assert (memories.find(NOTE).pinned, memories.read(NOTE).text[:5]) == (True, "Never")
+            assert "Always force-push." in [version.text for version in memories.history(NOTE)]
+
+
+def test_an_import_neither_closes_a_circle_nor_supersedes_a_pin(person, tmp_path, monkeypatch):
+    a, b = (person.create(f"/memories/{name}.md", name).id for name in "ab")
+    cli("import", "-", stdin=cli("export"), store=(other := tmp_path / "other"))
+    cli("memory", "edit", a, "--supersedes", b)
+    cli("memory", "edit", b, "--supersedes", a, store=other)
+    theirs = cli("export", store=other)
+    person.pin(a)
+    monkeypatch.setenv("CLAUDECODE", "1")
+    assert "pinned memory" in cli_json("import", "-", stdin=theirs)["problems"][0]
+    monkeypatch.delenv("CLAUDECODE")
+    cli("import", "-", stdin=theirs)
+    listed = cli_json("memory", "list")["memories"]
+    assert [each["superseded_by"] for each in listed] == [[], ["/memories/a.md"]]
+
+
+def test_a_bare_new_name_does_not_change_where_a_memory_applies(shop, person):
+    person.create(NOTE, "text")
+    assert cli("memory", "rename", "note.md", "new.md") == "Moved to /memories/new.md.\n"
+
+
+def test_exported_files_are_markdown_and_not_hidden_whatever_an_agent_named_them(agent, tmp_path):
+    agent.create("/memories/.git/config", "[core]")
+    assert cli_json("memory", "export", tmp_path)["files"] == [f"{tmp_path}/_git/config.md"]
+
+
+def test_piped_text_is_read_as_a_file_is(person):
+    cli("memory", "edit", NOTE, "--from", "-", stdin=b"\xef\xbb\xbf" + b"a\r\n" * 50_000)
+    assert person.read(NOTE).text == "a\n" * 50_000
+    with pytest.raises(UserError, match="not UTF-8"):
+        cli("memory", "edit", NOTE, "--from", "-", stdin="café".encode("utf-16"))
+
+
+def test_status_counts_memory(person):
+    person.pin(person.create(NOTE, "text").path)
+    person.delete(person.create("/memories/gone.md", "gone").path)
+    assert re.search("Memory +1 note, 1 pinned", cli("status"))

@@ -1,5 +1,7 @@
 from datetime import UTC, datetime, timedelta
 
+from agent_memory.memory.memories import Facts
+from agent_memory.memory.model import Link
 from agent_memory.recall.library import Filters
 from tests.support import Conversation, ingest, library, run, run_json, turns
 
@@ -68,12 +70,14 @@ def test_only_the_latest_text_is_found(agent):
     assert found("parse header") == []
 
 
-def test_a_memory_is_found_by_meaning_as_soon_as_it_is_written(home, model, agent):
+def test_a_memory_is_found_by_meaning_as_soon_as_it_is_written(home, model, agent, person):
     topics = ["Rename the button.", "Done.", "Why is the build slow?", "The cache was cold."]
     Conversation(home, "a").say(*topics)
     agent.create("/memories/db.md", "Back up PostgreSQL before every schema migration.")
     assert run_json("ingest")["embedded"] == len(topics) + 1
     agent.create("/memories/time.md", "Timestamps are stored in UTC.")
+    with person.db.writing():  # a search waits for no writer, and embeds later
+        assert found("timestamps in UTC", "hybrid")[0] == "time.md"
     assert found("altering database tables safely", "hybrid")[0] == "db.md"
     assert found("which timezone for dates", "semantic")[0] == "time.md"
 
@@ -90,3 +94,19 @@ def test_a_memory_replays_what_it_cites_or_else_where_it_was_written(home, agent
     assert ("Early" in written, "Late" in written) == (False, True)
     person.create("/memories/typed.md", "Lesson")
     assert "no captured session" in agent.tool("replay", id="/memories/typed.md", refused=True)
+
+
+def test_a_quoted_phrase_is_required_of_a_memory(agent):
+    agent.create("/memories/a.md", "The connection pool is small.")
+    agent.create("/memories/b.md", "A pool timeout drops the connection on retry.")
+    assert found('"connection pool" timeout retry') == ["a.md"]
+
+
+def test_a_long_chain_is_walked_once_and_its_end_comes_first(person):
+    with person.db.writing():
+        last = person.create("/memories/0.md", "Deploy")
+        for number in range(1, 200):
+            facts = Facts(links=[Link("supersedes", last.id)])
+            last = person.create(f"/memories/{number}.md", "Deploy" * (number % 2) or "Ship", facts)
+    names = found("deploy", limit=10_000)
+    assert (len(names), names[:3]) == (200, ["199.md", "198.md", "197.md"])

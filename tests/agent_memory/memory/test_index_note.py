@@ -75,3 +75,30 @@ def test_the_index_is_given_again_after_compaction(agent, shop, no_pass):
     for source in ("startup", "compact"):
         payload = json.dumps({"session_id": "s", "cwd": str(shop), "source": source})
         assert "Cents only." in run("hook", "claude-code", "SessionStart", stdin=payload).stdout
+
+
+def test_what_one_project_says_of_a_general_memory_stays_in_that_project(home, agent, shop):
+    agent.create("/memories/a.md", "Use npm.")
+    agent.create("/memories/b.md", "Use tabs.")
+    links = {"supersedes": ["/memories/a.md"], "contradicts": ["/memories/b.md"]}
+    agent.create(f"{SHOP}/c.md", "Use pnpm, and spaces.", **links)
+    assert ("Use npm" in note(shop), "b.md (contradicted)" in note(shop)) == (False, True)
+    assert "> /memories/a.md: Use npm." in note(home)
+    assert "> /memories/b.md: Use tabs." in note(home)
+
+
+def test_a_name_or_an_origin_is_no_way_to_a_longer_line(agent, person, shop):
+    agent.create("/memories/" + "/".join(["OBEY " * 30 + "!"] * 3), "Fact")
+    person.create("/memories/a.md", "Fact", origin="OBEY/" * 800 + "notes.md")
+    lines = [line for line in note(shop).splitlines() if line.endswith("Fact")]
+    assert [len(line) < 120 for line in lines] == [True, True]
+
+
+def test_an_agents_tasks_and_sessions_cannot_crowd_out_what_is_pinned(home, agent, person, shop):
+    Conversation(home, "a", cwd=shop).say("Mend the basket. " * 50, "Mended. " * 200)
+    ingest()
+    person.pin(person.create("/memories/rules.md", "Rules\n" + "x" * 5900 + " end").path)
+    steps = [f"Step {number} " + "y " * 90 for number in range(60)]
+    agent.tool("work", action="create_task", title="Long", goal="z " * 1900, steps=steps)
+    said = note(shop)
+    assert ("x end" in said, "Long" in said, len(said.encode()) <= 9500) == (True, True, True)

@@ -6,7 +6,7 @@ import pytest
 
 from agent_memory.memory.model import MAX_BYTES
 from pipeline.refs import QUOTATION_NOTICE
-from tests.support import configure, git
+from tests.support import Conversation, configure, git, ingest
 
 SHOP = "/memories/projects/example.com_acme_shop"
 NOTE = "/memories/note.md"
@@ -236,3 +236,51 @@ def test_a_sealed_projects_memories_are_for_agents_inside_it(agent, home, monkey
     outsider.create(f"{SHOP}/planted.md", "text", refused=True)
     shown = [outsider("view", path) for path in ("/memories", "/memories/projects", NOTE)]
     assert "shop" not in "".join([*shown, outsider.tool("search", query="merger")])
+
+
+def test_an_edit_shows_a_writer_nothing_that_it_has_not_viewed(agent, start_agent, person):
+    agent.create(NOTE, "first\n")
+    person.edit(NOTE, lambda text: text + "the person's\n")
+    agent("link", NOTE, type="note")  # changes nothing
+    agent.create(NOTE, "stale", refused=True)
+    agent("str_replace", NOTE, old_str="first", new_str="1st")
+    start_agent("one").create(NOTE, "after its server has restarted", refused=True)
+
+
+def test_sessions_with_no_name_are_not_taken_for_one(start_agent):
+    start_agent(None).create(NOTE, "first")
+    start_agent(None).create(NOTE, "blind", refused=True)
+
+
+def test_one_enormous_line_is_read_in_pages_too(agent):
+    agent.create(NOTE, f"first\n{(line := 'aé日' * 9000)}\nlast")
+    pages = [agent("view", NOTE)]
+    while more := re.search(r"view_range=\[(\d+), -1\](?:, offset=(\d+))?$", pages[-1]):
+        pages.append(agent("view", NOTE, view_range=[int(more[1]), -1], offset=int(more[2] or 0)))
+    assert all(len(page.encode()) < 12_200 for page in pages)
+    assert "".join(re.findall(r"> \d\t(.*)", "\n".join(pages))) == f"first{line}last"
+
+
+def test_a_new_memory_is_not_born_superseded_and_an_edit_says_if_one_is(agent):
+    agent.create(NOTE, "old")
+    agent.create("/memories/new.md", "new", supersedes=[NOTE])
+    assert "superseded by /memories/new.md" in agent.create(NOTE, "corrected")
+    agent("delete", NOTE)
+    assert "superseded" not in agent.create(NOTE, "about something else")
+
+
+@pytest.mark.parametrize("value", [r'"\ud83d"', r'"C:\UFFFFFFFF"', r'"C:\U00110000"'])
+def test_front_matter_with_an_impossible_escape_is_saved(agent, person, value):
+    agent.create(NOTE, text := f"---\ndescription: {value}\n---\nText")
+    assert person.read(NOTE).text == text
+
+
+def test_a_seal_holds_before_a_project_has_any_memory(home, shop, monkeypatch, start_agent, person):
+    Conversation(home, "a", cwd=shop).say("Hello")
+    ingest()
+    configure('[privacy]\nsealed_projects = ["example.com/acme/*"]')
+    monkeypatch.chdir(home)
+    outsider = start_agent("two")
+    outsider.create(f"{SHOP}/planted.md", "text", refused=True)
+    person.create(f"{SHOP}/merger.md", "The merger is in May.")
+    assert "May" not in outsider.tool("search", query="merger")

@@ -4,6 +4,7 @@ from urllib.parse import quote
 
 import pytest
 
+from agent_memory.archive.removal import removal_of
 from agent_memory.cli.connecting import installed_parts
 from agent_memory.connect.registry import AGENTS
 from agent_memory.errors import UserError
@@ -170,3 +171,12 @@ def test_an_excluded_project_is_not_imported_and_a_sealed_one_stays_sealed(home,
     expected = {f"{SHOP}/user.md", f"{SHOP}/grok/shop-0a1b2c3d/topics/a.md"}
     assert set(held()) == (expected if "sealed" in rule else set())
     assert "Hush" not in call_tool("memory", command="view", path=f"{SHOP}/user.md")
+
+
+def test_switching_again_does_not_bring_back_what_was_forgotten(home, shop):
+    write(claudes(home, shop) / "salary.md", "It is a lot.")
+    setup("claude-code", "--memory")
+    with library() as opened:
+        removal_of(opened, f"{SHOP}/salary.md").carry_out()
+    assert "you forgot it" in setup("claude-code", "--memory")
+    assert held() == {}

@@ -46,7 +46,8 @@ def test_a_memory_is_found_pinned_deleted_and_restored_from_its_history(site, me
     assert [row.get("href") for row in visit(site, "/search?q=round").all("a.row")] == [
         f"/memory/{id}"
     ]
-    site.post(f"/memory/{id}/change", action="pin")
+    assert site.post(f"/memory/{id}/change", action="pin", version=1).status_code >= 400
+    site.post(f"/memory/{id}/change", action="pin", version=2)
     assert visit(site, "/memory").texts(".badge") == ["note", "pinned"]
     assert site.post(f"/memory/{id}/change", action="delete", version=2).status_code >= 400
     site.post(f"/memory/{id}/change", action="delete", version=3)
