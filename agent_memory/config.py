@@ -2,9 +2,9 @@
 
 import os
 import re
-from dataclasses import dataclass, field, fields, replace
+from collections.abc import Mapping, Sequence
 from pathlib import Path
-from typing import Any, TypeVar
+from typing import Any, NamedTuple
 
 from agent_memory.errors import UserError
 
@@ -12,37 +12,32 @@ PROFILE_NAMES = ("coding", "general")
 PROFILE_VARIABLE = "AGENT_MEMORY_PROFILE"
 MAX_LEASE_SECONDS = 7 * 86400
 
-Table = TypeVar("Table")
 _PATH_START = re.compile(r"[~$]|\.\.?(/|$)")
-_USUAL_MEMORY_PATHS = [
+_USUAL_MEMORY_PATHS = (
     ".claude/agent-memory", ".claude/memory", ".serena/memories", "memory-bank", "memory",
     "MEMORY.md",
-]  # fmt: skip
+)  # fmt: skip
 
 
-@dataclass(frozen=True)
-class CaptureConfig:
-    only_projects: list[str] = field(default_factory=list)
-    exclude_projects: list[str] = field(default_factory=list)
-    exclude_paths: list[str] = field(default_factory=list)
-    exclude_agents: list[str] = field(default_factory=list)
+class CaptureConfig(NamedTuple):
+    only_projects: Sequence[str] = ()
+    exclude_projects: Sequence[str] = ()
+    exclude_paths: Sequence[str] = ()
+    exclude_agents: Sequence[str] = ()
     quiet_minutes: int = 30
 
 
-@dataclass(frozen=True)
-class PrivacyConfig:
-    sealed_projects: list[str] = field(default_factory=list)
-    patterns: list[str] = field(default_factory=list)
+class PrivacyConfig(NamedTuple):
+    sealed_projects: Sequence[str] = ()
+    patterns: Sequence[str] = ()
 
 
-@dataclass(frozen=True)
-class EmbeddingConfig:
+class EmbeddingConfig(NamedTuple):
     enabled: bool = True
     model: str = "intfloat/e5-small-v2"
 
 
-@dataclass(frozen=True)
-class NotesConfig:
+class NotesConfig(NamedTuple):
     start: bool = True
     sessions: int = 3
     max_tokens: int = 600
@@ -50,41 +45,36 @@ class NotesConfig:
     before_edit: bool = True
 
 
-@dataclass(frozen=True)
-class SyncConfig:
-    paths: list[str] = field(default_factory=_USUAL_MEMORY_PATHS.copy)
+class SyncConfig(NamedTuple):
+    paths: Sequence[str] = _USUAL_MEMORY_PATHS
 
 
-@dataclass(frozen=True)
-class McpConfig:
+class McpConfig(NamedTuple):
     profile: str = "coding"
     runtime: str = ""  # for a server whose command names none
 
 
-@dataclass(frozen=True)
-class WorkConfig:
+class WorkConfig(NamedTuple):
     agent_id: str = ""  # the person's login name
     lease_seconds: int = 300
     stop_prompt: bool = True
 
 
-@dataclass(frozen=True)
-class CodeConfig:
+class CodeConfig(NamedTuple):
     codegraph: str = "codegraph"
     timeout_seconds: int = 10
 
 
-@dataclass(frozen=True)
-class Config:
-    capture: CaptureConfig = field(default_factory=CaptureConfig)
-    privacy: PrivacyConfig = field(default_factory=PrivacyConfig)
-    embedding: EmbeddingConfig = field(default_factory=EmbeddingConfig)
-    notes: NotesConfig = field(default_factory=NotesConfig)
-    sync: SyncConfig = field(default_factory=SyncConfig)
-    mcp: McpConfig = field(default_factory=McpConfig)
-    work: WorkConfig = field(default_factory=WorkConfig)
-    code: CodeConfig = field(default_factory=CodeConfig)
-    roots: dict[str, list[str]] = field(default_factory=dict)  # further folders, by runtime
+class Config(NamedTuple):
+    capture: CaptureConfig = CaptureConfig()
+    privacy: PrivacyConfig = PrivacyConfig()
+    embedding: EmbeddingConfig = EmbeddingConfig()
+    notes: NotesConfig = NotesConfig()
+    sync: SyncConfig = SyncConfig()
+    mcp: McpConfig = McpConfig()
+    work: WorkConfig = WorkConfig()
+    code: CodeConfig = CodeConfig()
+    roots: Mapping[str, Sequence[str]] = {}  # further folders, by runtime
 
     @property
     def has_work(self) -> bool:
@@ -110,24 +100,14 @@ def load_config(path: Path) -> Config:
 
 
 def _config(document: dict[str, Any], folder: Path) -> Config:
-    _check_keys("", document, [each.name for each in fields(Config)])
+    _check_keys("", document, Config._fields)
     for name, table in document.items():
         if not isinstance(table, dict):
             raise _Wrong(f"{name} must be a table, as in [{name}]")
-    config = Config(
-        _table(CaptureConfig, "capture", document),
-        _table(PrivacyConfig, "privacy", document),
-        _table(EmbeddingConfig, "embedding", document),
-        _table(NotesConfig, "notes", document),
-        _table(SyncConfig, "sync", document),
-        _table(McpConfig, "mcp", document),
-        _table(WorkConfig, "work", document),
-        _table(CodeConfig, "code", document),
-        document.get("roots", {}),
-    )
+    config = Config(**{name: _table(name, table) for name, table in document.items()})
     if config.embedding.model.startswith(("~", "./", "../")):  # a folder, wherever we are run from
         model = os.path.normpath(folder / os.path.expanduser(config.embedding.model))
-        config = replace(config, embedding=replace(config.embedding, model=model))
+        config = config._replace(embedding=config.embedding._replace(model=model))
     for pattern in config.privacy.patterns:
         try:
             re.compile(pattern)
@@ -155,7 +135,9 @@ def _check_places(config: Config) -> None:
         "capture.exclude_projects": capture.exclude_projects,
         "privacy.sealed_projects": config.privacy.sealed_projects,
     }
-    paths = {key: [p for p in named if _PATH_START.match(p)] for key, named in projects.items()}
+    paths: dict[str, Sequence[str]] = {
+        key: [p for p in named if _PATH_START.match(p)] for key, named in projects.items()
+    }
     paths["capture.exclude_paths"] = [p for p in capture.exclude_paths if not p.startswith("*")]
     paths["code.codegraph"] = [config.code.codegraph] if "/" in config.code.codegraph else []
     for runtime, folders in config.roots.items():
@@ -182,16 +164,17 @@ def _check_agents(config: Config) -> None:
             )
 
 
-def _table(kind: type[Table], name: str, document: dict[str, Any]) -> Table:
-    table = document.get(name, {})
-    defaults = vars(kind())
-    _check_keys(f"{name}.", table, list(defaults))
+def _table(name: str, table: dict[str, Any]) -> Any:
+    if name == "roots":
+        return table
+    defaults = Config._field_defaults[name]
+    _check_keys(f"{name}.", table, defaults._fields)
     for key, value in table.items():
-        _check_value(f"{name}.{key}", value, defaults[key])
-    return kind(**table)
+        _check_value(f"{name}.{key}", value, getattr(defaults, key))
+    return defaults._replace(**table)
 
 
-def _check_keys(prefix: str, table: dict[str, Any], allowed: list[str]) -> None:
+def _check_keys(prefix: str, table: Mapping[str, Any], allowed: Sequence[str]) -> None:
     for key in table:
         if key not in allowed:
             raise _Wrong(f"unknown key {prefix}{key}; allowed here: {', '.join(allowed)}")

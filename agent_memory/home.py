@@ -1,14 +1,13 @@
 """The folder that holds everything we keep."""
 
-from dataclasses import dataclass, field
 from pathlib import Path
 
 from agent_memory.location import home_folder
 
 
-@dataclass(frozen=True)
 class Home:
-    folder: Path = field(default_factory=lambda: Path(home_folder()))
+    def __init__(self, folder: Path | None = None) -> None:
+        self.folder = folder or Path(home_folder())
 
     def create(self) -> None:
         self.folder.mkdir(0o700, parents=True, exist_ok=True)

@@ -1,7 +1,7 @@
 """Quoting within a budget. A token is taken to be four bytes."""
 
 from collections.abc import Iterable, Sequence
-from dataclasses import dataclass
+from typing import NamedTuple
 
 from agent_memory.plain import quoted
 
@@ -10,8 +10,7 @@ SHORTEST_QUOTATION = 60
 ROOM_FOR_AN_ENDING = 600
 
 
-@dataclass(frozen=True, order=True)
-class Entry:
+class Entry(NamedTuple):
     """A line of ours, and then a quotation."""
 
     section: int

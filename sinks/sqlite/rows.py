@@ -1,7 +1,6 @@
 """The `sessions`, `turns` and `forgotten` tables, as objects."""
 
 from collections.abc import Iterable
-from dataclasses import MISSING, dataclass, fields
 from operator import attrgetter
 from typing import NamedTuple
 
@@ -22,47 +21,75 @@ MAX_TARGET = 500  # characters of an effect's command or path; its turn has them
 IS_MESSAGE = "kind IN ('user', 'assistant') AND NOT flags & 16"
 
 
-@dataclass(slots=True)
+# These two are no dataclasses, because importing those would add a sixth to the start hook's time.
 class SessionRow:
-    id: int
-    name: str
-    agent: str
-    native_id: str
-    tag: str
-    cwd: str | None = None
-    project: str | None = None
-    branch: str | None = None
-    title: str | None = None
-    parent: str | None = None
-    relation: Relation | None = None
-    started_at: int | None = None
-    updated_at: int | None = None
-    ended: int = 0
-    last_position: int = 0
-    aligned_to: int = 0
-    aligning_until: int = 0
-    seq: int = 0
+    __slots__ = (  # noqa: RUF023 (in the order of the columns)
+        "id", "name", "agent", "native_id", "tag", "cwd", "project", "branch", "title", "parent",
+        "relation", "started_at", "updated_at", "ended", "last_position", "aligned_to",
+        "aligning_until", "seq",
+    )  # fmt: skip
+
+    def __init__(
+        self,
+        id: int,
+        name: str,
+        agent: str,
+        native_id: str,
+        tag: str,
+        cwd: str | None = None,
+        project: str | None = None,
+        branch: str | None = None,
+        title: str | None = None,
+        parent: str | None = None,
+        relation: Relation | None = None,
+        started_at: int | None = None,
+        updated_at: int | None = None,
+        ended: int = 0,
+        last_position: int = 0,
+        aligned_to: int = 0,
+        aligning_until: int = 0,
+        seq: int = 0,
+    ) -> None:
+        self.id, self.name, self.agent, self.native_id, self.tag = id, name, agent, native_id, tag
+        self.cwd, self.project, self.branch, self.title = cwd, project, branch, title
+        self.parent, self.relation = parent, relation
+        self.started_at, self.updated_at, self.ended = started_at, updated_at, ended
+        self.last_position, self.seq = last_position, seq
+        self.aligned_to, self.aligning_until = aligned_to, aligning_until
 
 
-@dataclass(slots=True, eq=False)
+TURN_COLUMNS = (
+    "id", "session", "position", "key", "ref", "kind", "at", "flags", "digest", "block", "start",
+    "size", "call", "seq",
+)  # fmt: skip
+
+
 class TurnRow:
-    id: int
-    session: int
-    position: int
-    key: int
-    ref: int
-    kind: Kind
-    at: int
-    flags: int
-    digest: int
-    block: int
-    start: int
-    size: int
-    call: int
-    seq: int
-    # Not columns:
-    text: str = ""  # where it has been loaded or is to be written
-    branch: str = ""
+    __slots__ = (*TURN_COLUMNS, "text", "branch")
+
+    def __init__(
+        self,
+        id: int,
+        session: int,
+        position: int,
+        key: int,
+        ref: int,
+        kind: Kind,
+        at: int,
+        flags: int,
+        digest: int,
+        block: int,
+        start: int,
+        size: int,
+        call: int,
+        seq: int,
+        text: str = "",  # where it has been loaded or is to be written
+        branch: str = "",
+    ) -> None:
+        self.id, self.session, self.position, self.key, self.ref = id, session, position, key, ref
+        self.kind, self.at, self.flags, self.digest = kind, at, flags, digest
+        self.block, self.start, self.size, self.call, self.seq = block, start, size, call, seq
+        self.text, self.branch = text, branch
 
 
 class Forgotten(NamedTuple):
@@ -107,8 +134,7 @@ class Rules:
         return any(rule.covers(turn) and rule.applies_to(session) for rule in rules)
 
 
-SESSION_COLUMNS = tuple(field.name for field in fields(SessionRow))
-TURN_COLUMNS = tuple(field.name for field in fields(TurnRow) if field.default is MISSING)
+SESSION_COLUMNS = SessionRow.__slots__
 EFFECT_COLUMNS = ("turn", "action", "target", "failed", "project", "seq")
 session_values = attrgetter(*SESSION_COLUMNS)
 turn_values = attrgetter(*TURN_COLUMNS)
