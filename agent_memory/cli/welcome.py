@@ -47,6 +47,7 @@ def welcome(no_embed: bool) -> None:
     show("", styled(f"$ agent-memory search {shlex.quote(question)}", bold=True), "")
     show_hits(results)
     suggestions = ["search YOUR QUESTION", *(f"replay {hit.ref}" for hit in results.hits[:1])]
+    suggestions.append("serve --open")
     lines = [*(f"{command} {each}" for each in suggestions), setup]
     show("Next:", *(f"  {one_line(line)}" for line in lines), "")
     if not no_embed and config.embedding.enabled:

@@ -7,8 +7,6 @@ from pathlib import Path
 from stat import S_ISREG
 from typing import IO
 
-import yaml
-
 from agent_memory.errors import UserError
 from agent_memory.plain import one_line
 from pipeline.text import storable
@@ -60,6 +58,11 @@ def front_matter(text: str) -> tuple[dict[str, str], str]:
     return _fields(block[:_MAX_FRONT_MATTER_CHARS]), text[end:].lstrip("\n")
 
 
+def body(text: str) -> str:
+    """A stored memory's text, without its front matter."""
+    return text[found[1] :].lstrip("\n") if (found := _block(text)) else text
+
+
 def _block(text: str) -> tuple[str, int] | None:
     """What is between the fences, one of which may be missing, and where the text starts."""
     if not (opening := _OPENING.match(text)):
@@ -75,6 +78,8 @@ def _block(text: str) -> tuple[str, int] | None:
 
 
 def _fields(block: str) -> dict[str, str]:
+    import yaml  # slow to import, and a search needs only `body`
+
     with suppress(yaml.YAMLError, RecursionError, OverflowError, ValueError):  # as for \U
         if isinstance(fields := yaml.load(block, yaml.BaseLoader), dict):
             return {storable(k): storable(v) for k, v in fields.items() if isinstance(v, str)}
@@ -84,8 +89,8 @@ def _fields(block: str) -> dict[str, str]:
 
 def summary(text: str) -> str:
     """For an index: the description, else the first line, and after a heading the next too."""
-    fields, body = front_matter(text)
-    lines = [line.strip() for line in body[:4000].splitlines() if line.strip(" \t-=`")]
+    fields, rest = front_matter(text)
+    lines = [line.strip() for line in rest[:4000].splitlines() if line.strip(" \t-=`")]
     opening = lines[: 2 if lines and lines[0].startswith("#") else 1]
     line = one_line(fields.get("description") or ": ".join(_MARKS.sub("", s) for s in opening))
     return line if len(line) <= SUMMARY_CHARS else line[: SUMMARY_CHARS - 1] + "…"

@@ -10,6 +10,7 @@ from agent_memory.knowledge.database import Sql, marks
 from agent_memory.knowledge.projects import hidden_projects, known_projects
 from agent_memory.memory import index, store
 from agent_memory.memory.finding import Found
+from agent_memory.memory.markdown import body
 from agent_memory.memory.model import Memory, Standing, names_a_memory
 from agent_memory.recall.shelf import Shelf
 from agent_memory.recall.snippets import snippet
@@ -70,7 +71,7 @@ def memory_hits(
         MemoryHit(
             memory,
             standing.without(sealed),
-            snippet(store.latest(sql, memory).text, pattern),
+            snippet(body(store.latest(sql, memory).text) or memory.summary, pattern),
             round(AHEAD * best * relevance, 4),
         )
         for memory, standing, relevance in found

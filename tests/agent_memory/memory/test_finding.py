@@ -18,7 +18,7 @@ def found(query, mode="keyword", limit=10, **filters):
 def test_memories_are_found_beside_turns_and_labelled(home, agent):
     Conversation(home, "a").say("Which job queue?", "The job queue could be Redis or Postgres.")
     ingest()
-    agent.create("/memories/queue.md", "The job queue is Postgres.", type="decision")
+    agent.create("/memories/queue.md", "---\ntype: decision\n---\nThe job queue is Postgres.")
     agent.create("/memories/editor.md", "Prefers tabs.")
     agent.create("/memories/ci.md", "The lint job is slow.")
     assert found("postgres job queue") == ["queue.md", "turn", "turn", "ci.md"]
