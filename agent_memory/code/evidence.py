@@ -70,7 +70,9 @@ class Evidence:
         if not is_namesake and likeness < 0.1:
             return 0
         size = min(old.fingerprint.size, new.fingerprint.size)
-        body = (likeness + overlap(old.fingerprint, new.fingerprint)) / 2
+        # Two short functions share much by having the same parameters.
+        is_short = size <= TELLING_WORDS
+        body = likeness if is_short else (likeness + overlap(old.fingerprint, new.fingerprint)) / 2
         body *= size / (size + 3) if size >= TELLING_WORDS else 0
         is_at_home = self._is_at_home(old, new)
         if is_namesake:
@@ -81,6 +83,7 @@ class Evidence:
             name += CALLERS * self._callers_switched(old, new)
             # Among symbols cut to one pattern, a new one is much like any old one.
             body *= min(1, max(0.5, 0.75 + 2 * (likeness - self._family(old))))
+        has_its_signature = old.fingerprint.signature == new.fingerprint.signature != ""
         is_alone = size >= TELLING_WORDS and self._family(old) < 1
         return (
             BODY * body
@@ -88,7 +91,7 @@ class Evidence:
             + name
             + HOME * is_at_home
             + POSITION * (is_at_home and self._has_its_position(old, new))
-            + SIGNATURE * (old.fingerprint.signature == new.fingerprint.signature != "")
+            + SIGNATURE * (has_its_signature and not is_short)
             + MEMBERS * (old.kind in ("class", "file") and self._shared_members(old, new))
         )
 

@@ -1,5 +1,7 @@
 """What git's history made of a symbol, from the commit at which it was last seen to HEAD."""
 
+from functools import cache
+
 from agent_memory.code.changes import Changes
 from agent_memory.code.checkout import Checkout
 from agent_memory.code.evidence import are_alike
@@ -15,6 +17,9 @@ class Tracer:
         self._checkout = checkout
         self._git = checkout.git
         self._changes = changes
+        # Many anchors ask the same.
+        self._has, self._versions = cache(self._git.has), cache(self._git.versions)
+        self._leads_to_head = cache(self._git.leads_to_head)
 
     def at_head(self, sighting: Sighting) -> Match:
         old, since, head = sighting.symbol, sighting.commit, self._git.head
@@ -25,7 +30,7 @@ class Tracer:
         earlier = Match(row and Symbol.from_row(row), tuple(map(Symbol.from_row, rows)))
         if traced_to == head:
             return earlier
-        if traced_to and earlier == Match() and self._git.leads_to_head(traced_to):
+        if traced_to and earlier == Match() and self._leads_to_head(traced_to):
             # What is gone stays so unless it comes back, which is quicker to see.
             match = _if_alike(old, self._changes.between(traced_to, head, old).arrival(old))
         elif unchanged := self._unchanged_at_head(old):
@@ -33,7 +38,7 @@ class Tracer:
         elif since is None:
             change = self._changes.of({}, self._checkout.committed, old, sighting.lookalikes)
             match = change.follow(old)
-        elif self._git.has(since):
+        elif self._has(since):
             match = self._through_history(sighting, since, head)
         else:
             return self._without_history(sighting)  # not cached, since it may yet be fetched
@@ -66,7 +71,7 @@ class Tracer:
 
     def _after_plain_edits(self, symbol: Symbol, since: str) -> tuple[Symbol, str | None]:
         """With the commit that then did more to it, if one did."""
-        versions = self._git.versions(symbol.path, since)
+        versions = self._versions(symbol.path, since)
         stride = len(versions) // MAX_VERSIONS + 1
         for number, (commit, blob) in enumerate(versions, 1):
             if blob and number % stride and number < len(versions):

@@ -84,7 +84,12 @@ class Change:
     def _ranked(self, old: Symbol) -> list[Symbol]:
         """What it may have become, likeliest first. Less what clearly came from something else."""
         came = (new for new in self._evidence.came if new.kind == old.kind)
-        weights = {new: weight for new in came if (weight := self._weight(old, new)) >= DOUBTFUL}
+        weights = {
+            new: weight
+            for new in came
+            if (weight := self._weight(old, new)) >= DOUBTFUL
+            or (new.path, new.digest) == (old.path, old.digest)
+        }
         likeliest = sorted(weights, key=lambda new: -weights[new])[: 2 * MAX_CANDIDATES]
         return [s for s in likeliest if self._best_rival(old, s) < max(ENOUGH, weights[s] + MARGIN)]
 

@@ -93,6 +93,16 @@ def test_boilerplate_follows_only_with_the_rest_of_its_class(repo, change):
     assert repo.where(in_company) == ("current", "b.py", "Sender.close")
 
 
+def test_a_short_function_is_not_taken_for_a_namesake_with_its_parameters(repo):
+    short = "def {}(a, b):\n    return a + b\n"
+    repo.commit({"a.py": short.format("add"), "b.py": "def stub():\n    pass\n"})
+    add, stub = (repo.anchor(name)["id"] for name in ("add", "stub"))
+    repo.write({"a.py": "", "c.py": "def add(a, b):\n    log(a)\n    raise Error(b)\n"})
+    repo.write({"b.py": "def other():\n    pass\n"})
+    assert repo.where(add)[0] == repo.where(stub)[0] == "ambiguous"
+    assert repo.write({"a.py": short.format("plus")}).where(add) == ("current", "a.py", "plus")
+
+
 def test_overloads_are_told_apart(repo, change):
     one = "void pay(Card card) { gateway.charge(card.number, total); }\n"
     other = "void pay(Cash cash) { drawer.open(); drawer.count(cash); }\n"
