@@ -66,7 +66,7 @@ class Program:
 
 def find_program(config: CodeConfig) -> Program:
     """One that is named and missing is absent: another is not run in its place."""
-    if config.codegraph != CodeConfig.codegraph:
+    if config.codegraph != CodeConfig().codegraph:
         name, named_by = config.codegraph, "code.codegraph in config.toml"
     elif os.environ.get(VARIABLE):
         name, named_by = os.environ[VARIABLE], VARIABLE
