@@ -133,12 +133,12 @@ class Anchors:
         """Those that are, may be or were last seen in these files, or with None, all."""
         with self._db.reading() as sql:
             seen = store.last_seen(sql, self.project)
-        is_elsewhere = self._whereabouts.is_elsewhere
-        ids = [id for id, at in seen if paths is None or not is_elsewhere(id, at, paths)]
+        is_elsewhere, wanted = self._whereabouts.is_elsewhere, set(paths or ())
+        ids = [id for id, at in seen if paths is None or not is_elsewhere(id, at, wanted)]
         with self._db.reading() as sql:
             anchors = store.by_ids(sql, ids)
         self._whereabouts.note(located := self.follow(anchors))
-        return [each for each in located if paths is None or not set(each.paths).isdisjoint(paths)]
+        return [each for each in located if paths is None or wanted.intersection(each.paths)]
 
     def follow(self, anchors: Sequence[Anchor]) -> list[Located]:
         """Remembers where each is now, so that no one change is ever too large to follow."""

@@ -9,7 +9,8 @@ import re
 import stat
 import time
 from concurrent.futures import ThreadPoolExecutor
-from functools import cached_property, lru_cache
+from functools import cached_property
+from operator import attrgetter
 from pathlib import Path
 
 import orjson
@@ -27,6 +28,7 @@ _BATCH_FILES = 200
 _SETTLED_NS = 2 * 10**9
 _INSTALLED = re.compile(r"(?:^|/)(?:node_modules|site-packages)/")
 _ROUTES = b"/"  # among the names of a file that has any
+_STAMPED = attrgetter("st_ctime_ns", "st_mtime_ns", "st_size")
 
 
 class Checkout:
@@ -37,30 +39,31 @@ class Checkout:
         self.cache = cache
         self.git = Git(root)
         self._settled = time.time_ns() - _SETTLED_NS
-        self._with_names = lru_cache(16)(self._find_names)
+        self._having: dict[tuple[bytes, ...], Tree] = {}
         self._outlines: dict[tuple[str, str], Outline] = {}
 
     @cached_property
     def files(self) -> Tree:
         """As they are on disk. Only those that were touched since the last look are read."""
         key = f"files {self.root}"
-        with ThreadPoolExecutor(1) as pool:  # each of the two takes about as long as the other
-            listing = pool.submit(self.git.files)
-            known, stamps = self.cache.get(key) or (Tree(), dict[str, int]())
-            untouched = {path for path, stamp in stamps.items() if stamp == self._stamp(path)}
-            paths = listing.result()
-        found, names = {path: known[path] for path in untouched & paths}, {}
-        for path in sorted(paths - untouched):
+        with ThreadPoolExecutor(1) as pool:  # git takes about as long as the look at their times
+            asked = pool.submit(lambda: (self.git.head, self.git.files()))
+            files, stamps = self.cache.get(key) or (Tree(), dict[str, int]())
+            touched = _touched(self.root, stamps)
+            _, paths = asked.result()
+        for path in (dropped := touched | (files.keys() - paths)):
+            del files[path], stamps[path]
+        kept, names = len(files), {}
+        for path in sorted(paths - files.keys()):
             stamp = None if _INSTALLED.search(path) else self._stamp(path)
             if stamp and (content := self.read(path)) is not None:
-                found[path] = blob = _blob_id(content)
-                stamps[path] = stamp
+                files[path], stamps[path] = (blob := _blob_id(content)), stamp
                 if grammar_of(path) and not self.cache.has_names(_version(path, blob)):
                     routes = [_ROUTES] if MAY_HAVE_ROUTES.search(content) else []
                     names[_version(path, blob)] = hashed({*WORD.findall(content), *routes})
-        if found.keys() != untouched or len(found) != len(known):
-            self.cache.put({key: (found, {path: stamps[path] for path in found})}, names)
-        return found
+        if dropped or len(files) > kept:
+            self.cache.put({key: (files, stamps)}, names)
+        return files
 
     @cached_property
     def version(self) -> str:
@@ -121,12 +124,14 @@ class Checkout:
             return None
         if status.st_ctime_ns > self._settled:  # it could change again, and keep its times
             return self._settled
-        return hash((status.st_ctime_ns, status.st_mtime_ns, status.st_size))
+        return hash(_STAMPED(status))
 
-    def _find_names(self, *names: bytes) -> list[Symbol]:
-        files = self.files
-        blobs = {version.partition(" ")[0] for version in self.cache.may_define(names)}
-        return self.symbols({path: blob for path, blob in files.items() if blob in blobs})
+    def _with_names(self, *names: bytes) -> list[Symbol]:
+        if names not in self._having:
+            files = self.files
+            blobs = {version.partition(" ")[0] for version in self.cache.may_define(names)}
+            self._having[names] = {path: blob for path, blob in files.items() if blob in blobs}
+        return self.symbols(self._having[names])
 
     def _outlines_of(self, tree: Tree) -> list[Outline]:
         files = sorted(each for each in tree.items() if not _INSTALLED.search(each[0]))
@@ -155,6 +160,21 @@ class Checkout:
                 facts[_version(path, blob)] = [[each.row()[1:] for each in symbols], problem]
                 names[_version(path, blob)] = hashed(_defined_names(symbols))
         self.cache.put(facts, names)
+
+
+def _touched(root: str, stamps: dict[str, int]) -> set[str]:
+    """Most of a warm recall is spent here."""
+    touched, folder = set(), os.open(root, os.O_RDONLY)
+    try:
+        for path, stamp in stamps.items():
+            try:
+                if hash(_STAMPED(os.lstat(path, dir_fd=folder))) != stamp:
+                    touched.add(path)
+            except OSError:
+                touched.add(path)
+    finally:
+        os.close(folder)
+    return touched
 
 
 def _blob_id(content: bytes) -> str:

@@ -1,6 +1,6 @@
 """Which files each anchor led to when it was last followed, so that most need no following."""
 
-from collections.abc import Collection, Iterable
+from collections.abc import Iterable
 
 from agent_memory.code.checkout import Checkout
 from agent_memory.code.model import Located
@@ -12,12 +12,14 @@ class Whereabouts:
         self._key = f"whereabouts {checkout.root}"
         self._known: dict[str, tuple[int, str, list[str]]] = checkout.cache.get(self._key) or {}
 
-    def is_elsewhere(self, id: str, last_seen: int, paths: Collection[str]) -> bool:
+    def is_elsewhere(self, id: str, last_seen: int, paths: set[str]) -> bool:
         """Whether it is known to be in none of these files."""
         then_seen, version, its_paths = self._known.get(id) or (None, "", [])
-        if then_seen != last_seen or any(path in paths for path in its_paths):
+        if then_seen != last_seen or not paths.isdisjoint(its_paths):
             return False
-        return version in (self._checkout.files.get(its_paths[0]), self._checkout.version)
+        return (
+            version == self._checkout.files.get(its_paths[0]) or version == self._checkout.version
+        )
 
     def note(self, located: Iterable[Located]) -> None:
         """One that was found stays until its file changes. One that was not, until any does."""
