@@ -2,7 +2,7 @@
 
 from pathlib import Path
 
-from agent_memory.location import home_folder
+from agent_memory.location import CODE_CACHE, home_folder
 
 
 class Home:
@@ -30,7 +30,7 @@ class Home:
 
     @property
     def code_cache(self) -> Path:
-        return self.folder / "code-cache"
+        return self.folder / CODE_CACHE
 
     @property
     def models(self) -> Path:

@@ -3,6 +3,8 @@
 import os
 import sys
 
+CODE_CACHE = "code-cache"
+
 
 def home_folder() -> str:
     if chosen := os.environ.get("AGENT_MEMORY_HOME"):

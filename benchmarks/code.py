@@ -130,8 +130,11 @@ def _hooks(shop: Shop) -> list[Figure]:
         command = ["sh", "-c", Program(COMMAND).hook("claude-code", "PreToolUse")]
         return hook.milliseconds(command, shop.product, payload, speaks=number < ANCHORS)
 
-    python = median(hook.milliseconds(hook.BARE, shop.product, {}, False) for _ in range(RUNS))
-    silent = median(before_editing(ANCHORS + number) for number in range(RUNS))
+    pairs = [
+        (hook.milliseconds(hook.BARE, shop.product, {}, False), before_editing(ANCHORS + number))
+        for number in range(RUNS)
+    ]
+    python, silent = map(median, zip(*pairs, strict=True))
     spoken = median(map(before_editing, range(RUNS)))
     return [
         Figure("Hook before an edit, nothing attached, median", silent, "ms"),

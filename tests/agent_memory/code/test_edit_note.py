@@ -48,6 +48,8 @@ def test_a_lesson_reaches_whoever_edits_the_file_that_its_code_has_moved_to(repo
 
 
 def test_a_lesson_on_a_file_follows_its_rename(repo):
+    repo.learn("Rounds to even", "settle", type="decision")
+    assert not note(edit("ledger.py"))
     repo.learn("Keep it importable", "ledger.py")
     repo.write({"ledger.py": None, "books.py": SETTLE + NOTIFY})
     assert 'on books.py, a lesson: "Keep it importable"' in note(edit("books.py"))
