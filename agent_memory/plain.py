@@ -6,7 +6,7 @@ import re
 # Control characters but for tab and newline, and those that reorder what is shown.
 _CONTROL = re.compile("[\x00-\x08\x0b-\x1f\x7f-\x9f\u202a-\u202e\u2066-\u2069]")
 _COLOUR = re.compile(r"\x1b\[[0-9;]*[mK]")
-_NOT_FOR_A_LINE = re.compile("[\x7f-\x9f\u2028\u2029\u202a-\u202e\u2066-\u2069\ud800-\udfff]")
+_NOT_FOR_A_LINE = "[\x7f-\x9f\u2028\u2029\u202a-\u202e\u2066-\u2069\ud800-\udfff]"
 
 
 def printable(text: str) -> str:
@@ -27,7 +27,7 @@ def quoted(text: str) -> str:
 def to_json(value: object) -> str:
     """One line, with nothing in it that a terminal or a line reader would act on."""
     encoded = json.dumps(value, ensure_ascii=False)
-    return _NOT_FOR_A_LINE.sub(lambda char: f"\\u{ord(char[0]):04x}", encoded)
+    return re.sub(_NOT_FOR_A_LINE, lambda char: f"\\u{ord(char[0]):04x}", encoded)
 
 
 def counted(number: int, noun: str) -> str:

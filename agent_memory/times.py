@@ -8,7 +8,6 @@ from pipeline.clock import DAY, HOUR, MINUTE
 
 _UNITS = {"h": HOUR, "d": DAY, "w": 7 * DAY, "y": 365 * DAY}
 _YEAR_3000 = 32_503_680_000_000
-_AGO = re.compile(r"(\d{1,5}) ?([hdwy])")
 
 
 def rfc3339(at: int | None) -> str | None:
@@ -57,7 +56,7 @@ def _span(text: str, now: int) -> tuple[int, int]:
     text = text.strip()
     today = datetime.fromtimestamp(now / 1000).astimezone().date()
     try:
-        if ago := _AGO.fullmatch(text):
+        if ago := re.fullmatch(r"(\d{1,5}) ?([hdwy])", text):
             at = now - int(ago[1]) * _UNITS[ago[2]]
         elif month := re.fullmatch(r"(\d{4})-(\d\d)", text):
             return month_span(int(month[1]), int(month[2]))

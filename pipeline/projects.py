@@ -16,7 +16,7 @@ _REMOTE = re.compile(
     re.IGNORECASE,
 )
 _REMOTE_URL = re.compile(r'^\s*\[remote "(.*)"\][^[]*?^\s*url\s*=\s*"?(.*?)"?\s*$', re.MULTILINE)
-_COMMIT = re.compile("[0-9a-f]{40,64}")
+_COMMIT = "[0-9a-f]{40,64}"
 
 ProjectTest = Callable[[str | None, str | None], bool]  # given a project and a directory in it
 
@@ -74,14 +74,14 @@ def _head_at(folder: Path) -> tuple[str | None, str | None]:
     own, common = _git_folders(folder)
     head = (own / "HEAD").read_text("utf-8").strip()
     if not head.startswith("ref: refs/heads/"):
-        return None, head if _COMMIT.fullmatch(head) else None
+        return None, head if re.fullmatch(_COMMIT, head) else None
     ref, commit = head.removeprefix("ref: "), ""
     if (common / ref).is_file():
         commit = (common / ref).read_text("utf-8").strip()
     elif (packed := common / "packed-refs").exists():
         commit = packed.read_text("utf-8").rpartition(f" {ref}\n")[0].rpartition("\n")[2]
     branch = None if (common / "reftable").exists() else ref.removeprefix("refs/heads/")
-    return branch, commit if _COMMIT.fullmatch(commit) else None
+    return branch, commit if re.fullmatch(_COMMIT, commit) else None
 
 
 def _git_folders(folder: Path) -> tuple[Path, Path]:

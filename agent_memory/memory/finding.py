@@ -15,6 +15,7 @@ LONG_CHARS = 2000  # a longer memory holds many words by chance
 EACH_FURTHER = 0.9  # so that memories do not crowd out the turns
 WHEN_SUPERSEDED = 0.6
 WITHOUT_PHRASE = 0.4  # where meaning counts too; by keywords alone, such a memory is no hit
+_TRIED_AT_ONCE = 200
 
 
 class Nearness(NamedTuple):
@@ -32,10 +33,20 @@ class Found(NamedTuple):
 
 
 def by_words(
-    sql: Sql, terms: Sequence[str], among: Collection[int] | None = None, count: int = POOL
+    sql: Sql, terms: Sequence[str], count: int, where: str, *parameters: object
 ) -> dict[str, float]:
-    """The best memories' ids, each with the share of the query that it holds, from 0 to 1."""
-    return _best(sql, _coverage(sql, terms, among), count)
+    """The best memories' ids, each with the share of the query that it holds, from 0 to 1.
+
+    `where` is tried on the best first, since trying it on all would take most of a brief's time.
+    """
+    scores = _coverage(sql, terms, None)
+    ranked = sorted(sorted(scores), key=scores.__getitem__)[::-1]
+    fitting: set[int] = set()
+    for start in range(0, len(ranked), _TRIED_AT_ONCE):
+        fitting |= index.those_where(sql, ranked[start:][:_TRIED_AT_ONCE], where, *parameters)
+        if len(fitting) >= count:
+            break
+    return _best(sql, {number: scores[number] for number in fitting}, count)
 
 
 def find(

@@ -46,6 +46,13 @@ def numbers_where(sql: Sql, where: str, *parameters: object) -> set[int]:
     return {number for (number,) in sql.rows(select, *parameters)}
 
 
+def those_where(sql: Sql, numbers: Collection[int], where: str, *parameters: object) -> set[int]:
+    """CROSS JOIN makes SQLite start from the numbers."""
+    select = f"""SELECT number FROM memory_index CROSS JOIN memories
+                 WHERE number IN {marks(len(numbers))} AND id = memory AND {where}"""
+    return {number for (number,) in sql.rows(select, *numbers, *parameters)}
+
+
 def unembedded(sql: Sql, model: str, count: int) -> list[tuple[int, str]]:
     """The number and the text of the newest that this model has made no vectors for."""
     return sql.rows(

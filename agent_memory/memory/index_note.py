@@ -13,11 +13,11 @@ _NAME_CHARS = 100
 _OWN_BYTES = 300  # of the headings and the last line
 _PINNED = "Pinned by the person:"
 # What one project has superseded or contradicted is as it was in the others.
-_IN_ORDER = """SELECT id FROM memories WHERE project IN ('', ?) AND deleted = 0
+_LISTED = """FROM memories WHERE project IN ('', ?) AND deleted = 0
     AND (pinned = 1 OR id NOT IN (
         SELECT target FROM memory_links CROSS JOIN memories AS newer
-        WHERE relation = 'supersedes' AND newer.id = memory AND newer.project IN ('', ?)))
-    ORDER BY pinned DESC, project DESC, origin IS NOT NULL, at DESC, id"""
+        WHERE relation = 'supersedes' AND newer.id = memory AND newer.project IN ('', ?)))"""
+_IN_ORDER = "ORDER BY pinned DESC, project DESC, origin IS NOT NULL, at DESC, id"
 
 
 def room_for_pinned(sql: Sql, project: str) -> int:
@@ -29,10 +29,11 @@ def room_for_pinned(sql: Sql, project: str) -> int:
 
 def index_note(sql: Sql, project: str, room: int) -> list[str]:
     """The pinned memories that apply, then a line for each other one, for as far as room lasts."""
-    ids = [id for (id,) in sql.rows(_IN_ORDER, project, project)]
-    if not (total := len(ids)):
+    [(total,)] = sql.rows(f"SELECT count(*) {_LISTED}", project, project)
+    if not total:
         return []
-    found = store.by_ids(sql, ids := ids[: max(0, room // _SHORTEST_LINE)])
+    first, most = f"SELECT id {_LISTED} {_IN_ORDER} LIMIT ?", max(0, room // _SHORTEST_LINE)
+    found = store.by_ids(sql, ids := [id for (id,) in sql.rows(first, project, project, most)])
     elsewhere = known_projects(sql).keys() - {project}
     standings = store.standings(sql, ids)
     heading = (

@@ -1,9 +1,9 @@
 """Which task a brief is about, and which lessons bear on it. The same state gives the same ones."""
 
+import re
 from collections.abc import Iterator, Sequence
 
 from agent_memory.knowledge.database import Sql, marks
-from agent_memory.memory import index
 from agent_memory.memory import store as memories
 from agent_memory.recall.stop_words import STOP_WORDS
 from agent_memory.work import store
@@ -42,8 +42,8 @@ def lessons(sql: Sql, task: Task) -> list[Data]:
 
     pending = [step.title for step in task.steps if step.status == "pending"]
     terms = _terms("\n".join([task.title, *pending[:5], task.goal])[:_QUERY_CHARS])
-    current = index.numbers_where(sql, f"{applies} AND {memories.IS_CURRENT}", task.project)
-    scores = by_words(sql, terms[:_MAX_TERMS], current, MAX_LESSONS)
+    current = f"{applies} AND {memories.IS_CURRENT}"
+    scores = by_words(sql, terms[:_MAX_TERMS], MAX_LESSONS, current, task.project)
     found = sorted(memories.by_ids(sql, scores).values(), key=lambda m: (-scores[m.id], m.id))
     return [
         {"id": memory.id, "path": memory.path, "type": memory.type, "summary": memory.summary}
@@ -56,5 +56,5 @@ def _terms(text: str) -> list[str]:
         from agent_memory.recall.query import parse_query
 
         return list(parse_query(text.replace('"', " "), now=0).terms)
-    words = "".join(char if char.isalnum() else " " for char in text.lower()).split()
+    words = re.findall("[a-z0-9]+", text.lower())
     return [word for word in dict.fromkeys(words) if word not in STOP_WORDS]

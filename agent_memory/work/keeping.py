@@ -2,7 +2,6 @@
 
 import json
 from collections.abc import Callable, Collection, Iterator
-from dataclasses import replace
 
 from agent_memory.knowledge.caller import Caller
 from agent_memory.knowledge.database import Sql
@@ -97,11 +96,9 @@ def _united(ours: Whole, theirs: Whole) -> Whole:
         if each.outcome == "running" and not (later.task.owner and each is iterations[-1]):
             iterations[place] = each._replace(outcome="interrupted", ended_at=later.task.updated_at)
     events = {_event_key(e): e for side in (theirs, ours) for e in _renumbered(side, numbers)}
-    task = replace(
-        later.task,
-        version=max(ours.task.version, theirs.task.version) + (not is_ahead),
-        epoch=max(ours.task.epoch, theirs.task.epoch),
-    )
+    task = later.task
+    task.version = max(ours.task.version, theirs.task.version) + (not is_ahead)
+    task.epoch = max(ours.task.epoch, theirs.task.epoch)
     trail = list(events.values()) if is_ahead else [events[key] for key in sorted(events)]
     return Whole(task, later.depends_on, iterations, trail)
 

@@ -1,6 +1,6 @@
 """What a task is."""
 
-from dataclasses import dataclass, field
+from collections.abc import Iterable
 from typing import Any, NamedTuple
 
 from agent_memory.knowledge.caller import Caller
@@ -41,24 +41,39 @@ class Blocker(NamedTuple):
     version: int  # of the task, once this was raised
 
 
-@dataclass
 class Task:
-    id: str
-    project: str
-    title: str
-    goal: str = ""
-    priority: int = PRIORITIES.index("normal")
-    status: str = "pending"
-    version: int = 0
-    epoch: int = 0
-    owner: str | None = None
-    holder: str | None = None
-    lease_seconds: int = 0
-    expires_at: int = 0
-    created_at: int = 0
-    updated_at: int = 0
-    steps: list[Step] = field(default_factory=list)
-    blockers: list[Blocker] = field(default_factory=list)
+    """No dataclass, because importing those would add a tenth to the start hook's time."""
+
+    __slots__ = (  # noqa: RUF023 (in the order of the columns)
+        "id", "project", "title", "goal", "priority", "status", "version", "epoch", "owner",
+        "holder", "lease_seconds", "expires_at", "created_at", "updated_at", "steps", "blockers",
+    )  # fmt: skip
+
+    def __init__(
+        self,
+        id: str,
+        project: str,
+        title: str,
+        goal: str = "",
+        priority: int = PRIORITIES.index("normal"),
+        status: str = "pending",
+        version: int = 0,
+        epoch: int = 0,
+        owner: str | None = None,
+        holder: str | None = None,
+        lease_seconds: int = 0,
+        expires_at: int = 0,
+        created_at: int = 0,
+        updated_at: int = 0,
+        steps: Iterable[Step] = (),
+        blockers: Iterable[Blocker] = (),
+    ) -> None:
+        self.id, self.project, self.title, self.goal = id, project, title, goal
+        self.priority, self.status, self.version, self.epoch = priority, status, version, epoch
+        self.owner, self.holder = owner, holder
+        self.lease_seconds, self.expires_at = lease_seconds, expires_at
+        self.created_at, self.updated_at = created_at, updated_at
+        self.steps, self.blockers = list(steps), list(blockers)
 
     def is_with(self, holder: Holder) -> bool:
         """Even if the lease has expired, so long as nobody has taken it."""

@@ -3,12 +3,11 @@
 import json
 from collections import defaultdict
 from collections.abc import Collection, Sequence
-from dataclasses import fields
 
 from agent_memory.knowledge.database import Row, Sql, marks
 from agent_memory.work.model import OPEN, Blocker, Event, Holder, Iteration, Step, Task
 
-_COLUMNS = [each.name for each in fields(Task)]
+_COLUMNS = Task.__slots__
 _ITERATION = ", ".join(Iteration._fields).replace("commit", "commit_id")
 _EVENT = ", ".join(Event._fields).replace("commit", "commit_id")
 

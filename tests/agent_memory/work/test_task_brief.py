@@ -1,5 +1,6 @@
 from datetime import UTC, datetime
 
+from agent_memory.memory import finding
 from agent_memory.memory.memories import Facts, Memories
 from agent_memory.memory.model import Link, folder_of
 from agent_memory.recall.budget import size
@@ -126,6 +127,16 @@ def test_it_has_the_current_lessons_of_this_project_that_share_its_words(office,
     memories.create(f"{here}/tax.md", "消費税は切り捨てる", Facts("lesson"))
     lessons = claude("resume_work", claude.create("消費税を直す"))["lessons"]
     assert [each["path"] for each in lessons] == [f"{here}/tax.md"]
+
+
+def test_a_lesson_is_found_behind_any_number_of_closer_notes(office, claude, monkeypatch):
+    monkeypatch.setattr(finding, "_TRIED_AT_ONCE", 2)
+    memories = Memories(office.shelf, claude.caller)
+    memories.create("/memories/risk.md", "Cents overflow 32 bits", Facts("risk"))
+    for number in range(5):
+        memories.create(f"/memories/{number}.md", "Store cents")
+    claude.create("Store cents")
+    assert [each["path"] for each in claude("resume_work")["lessons"]] == ["/memories/risk.md"]
 
 
 def test_an_iteration_names_its_turns_even_if_they_are_captured_later(office, home, claude):

@@ -27,9 +27,13 @@ from agent_memory.recall.budget import size
 from agent_memory.setup.commands import Program
 from agent_memory.setup.wiring import Wiring
 from agent_memory.work import local
-from tests.support import configure, eventually, git, library, run, run_json
+from tests.support import Conversation, configure, eventually, git, ingest, library, run, run_json
 
 ASKED = "nothing durable changed"
+HEAVY = {
+    "dataclasses", "inspect", "logging", "hashlib", "asyncio", "anyio", "click", "mcp", "numpy",
+    "orjson", "zstandard", "sources", "pipeline.redaction", "agent_memory.recall.query",
+}  # fmt: skip
 
 
 class Session:
@@ -320,6 +324,22 @@ def test_with_hooks_and_no_server_the_command_acts_as_the_session(session, task,
     )
     assert claimed["task"]["lease"]["session"] == "claude-code:one"
     assert Holding.of(str(Home().folder), "claude-code:one").exists()
+
+
+def test_a_start_with_a_brief_lessons_and_history_loads_nothing_heavy(
+    home, session, task, no_pass, monkeypatch
+):
+    Conversation(home, "earlier", os.getcwd()).say("Use integers.", "Done.")
+    ingest()
+    (one := session("one")).work("claim_task", task=task)
+    one.use("memory", command="create", path="/memories/a.md", file_text="Cents", type="lesson")
+    expire(task)
+    monkeypatch.setenv("PYTHONPROFILEIMPORTTIME", "1")
+    taken = run("hook", "codex", "SessionStart", stdin=json.dumps({"session_id": "two"}))
+    assert all(part in taken.stdout for part in ("taken it over", "Lessons", "Use integers."))
+    imported = set(taken.stderr.split())
+    assert "agent_memory.memory.finding" in imported
+    assert not imported & HEAVY
 
 
 @pytest.mark.parametrize(
