@@ -1,5 +1,6 @@
 """Listening, and the log."""
 
+import asyncio
 import errno
 import logging
 import socket
@@ -53,8 +54,14 @@ class LogFormat(logging.Formatter):
         return f"{line}\n{''.join(traceback.format_tb(trace))}{kind.__name__}" if kind else line
 
 
+def _is_a_failure(record: logging.LogRecord) -> bool:
+    """A request that Ctrl-C cut short is none."""
+    return not (record.exc_info and record.exc_info[0] is asyncio.CancelledError)
+
+
 def log_to_stderr() -> None:
     handler = logging.StreamHandler()
     handler.setFormatter(LogFormat())
+    handler.addFilter(_is_a_failure)
     logging.basicConfig(level=logging.ERROR, handlers=[handler])  # libraries' warnings quote too
     logging.getLogger("agent_memory").setLevel(logging.INFO)

@@ -115,7 +115,12 @@ class Toolbox:
                 project = _project_named(named, library, to_write)
         caller = Caller(client.agent, project=project, connection=f"{client.agent}:{client.id}")
         desk = Desk(library, caller, dict(seen), READ_MEMORY in self._scopes)
-        reply = tool.run(desk, arguments)
+        try:
+            reply = tool.run(desk, arguments)
+        except UserError as error:
+            if error.details.get("field") == "project" and READ_WORK not in self._scopes:
+                raise UserError("Name one `project`.") from None  # without the list of them
+            raise
         if newly_seen := dict(desk.seen.items() - seen.items()):
             clients.note_readings(client.id, newly_seen)
         return reply

@@ -103,11 +103,14 @@ def test_reading_memory_allows_no_change_and_writing_it_no_reading(assistant):
 
 def test_work_is_read_and_changed_under_its_own_scopes(site, assistant, home):
     Conversation(home, "talk").say("Hello")
+    Conversation(home, "other", "/home/dev/walrus").say("Hello")
     ingest()
     new = {"action": "create_task", "title": "Add refunds", "project": "shop"}
     task = re.search(r"task_\w+", assistant.connect("work:write").call("work", **new))[0]
+    assistant.call("work", **new | {"project": "walrus"})
+    assert "walrus" not in assistant.refusal("work", action="create_task", title="Anywhere")
     assert assistant.challenge("work", action="claim_task", task=task) == "work:read"
-    assert "Add refunds" in assistant.connect("work:read").call("work", action="resume_work")
+    assert "Add refunds" in assistant.connect("work:read").call("work", action="list_tasks")
     for action in ACTIONS.keys() - {"list_tasks", "show_task", "resume_work"}:
         assert assistant.challenge("work", action=action, task=task) == "work:write"
     for slip in ("list", None, []):
