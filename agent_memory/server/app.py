@@ -4,6 +4,7 @@ from collections.abc import AsyncIterator
 from contextlib import asynccontextmanager, closing, suppress
 
 import anyio
+from anyio import to_thread
 from starlette.applications import Starlette
 from starlette.exceptions import HTTPException
 from starlette.middleware import Middleware
@@ -22,6 +23,7 @@ from agent_memory.server.oauth import routes as oauth
 from agent_memory.server.oauth.pages import PAGES
 from agent_memory.server.problems import problem
 from agent_memory.server.remote.endpoint import MESSAGE_BYTES, McpEndpoint
+from agent_memory.server.rendering import TEMPLATES
 from agent_memory.server.sign_ins import SignIns
 from agent_memory.server.viewer.routes import ROUTES
 from pipeline.clock import Clock, now
@@ -45,7 +47,7 @@ def build_app(home: Home, address: Address, clock: Clock = now) -> Starlette:
     async def lifespan(_: Starlette) -> AsyncIterator[None]:
         with closing(db), closing(libraries):
             async with mcp.sessions.run(), anyio.create_task_group() as tasks:
-                tasks.start_soon(_load_model, libraries)
+                tasks.start_soon(_warm_up, libraries)
                 yield
 
     app = Starlette(
@@ -69,7 +71,9 @@ def build_app(home: Home, address: Address, clock: Clock = now) -> Starlette:
     return app
 
 
-async def _load_model(libraries: Libraries) -> None:
-    """So that the first search need not wait for it."""
+async def _warm_up(libraries: Libraries) -> None:
+    """So that the first pages need not wait for their templates, nor a search for the model."""
+    for name in TEMPLATES.list_templates():
+        await to_thread.run_sync(TEMPLATES.get_template, name)
     with suppress(*EXPECTED):  # that search will say so
         await libraries.lend(lambda library: library.search("ready", Filters(), "semantic", 1))

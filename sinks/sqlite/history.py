@@ -47,6 +47,15 @@ class History:
             if not (self.hidden and self.hidden(session.project, session.cwd)):
                 yield session
 
+    def agents_and_projects(self) -> set[tuple[str, str | None]]:
+        """Those of its sessions, at a fraction of the cost of listing them."""
+        sql = f"SELECT DISTINCT agent, project, cwd FROM sessions WHERE {self._listed}"
+        return {
+            (agent, project)
+            for agent, project, cwd in self.db.execute(sql)
+            if not (self.hidden and self.hidden(project, cwd))
+        }
+
     def sessions_by_id(self, ids: Iterable[int]) -> dict[int, SessionRow]:
         return {each.id: each for each in self.sessions(f"id IN {EACH}", json.dumps(list(ids)))}
 
@@ -165,7 +174,8 @@ class History:
         sql = f"""SELECT substr(text, 1, 400) FROM turns JOIN messages ON turn = id
                   WHERE session = ? AND {IS_MESSAGE} ORDER BY position LIMIT 1"""
         first = self.db.execute(sql, (session.id,)).fetchone()
-        return " ".join(first[0].split())[:100] if first else ""
+        said = " ".join(first[0].split()) if first else ""
+        return said if len(said) <= 100 else f"{said[:99].rstrip()}…"
 
     def aliases(self) -> dict[str, str]:
         return dict(self.db.execute("SELECT directory, project FROM aliases"))

@@ -116,8 +116,8 @@ def project_choices(projects: Iterable[str | None]) -> list[Choice]:
 
 
 def filter_choices(history: History) -> dict[str, list[Choice]]:
-    sessions = list(history.sessions())
+    pairs = history.agents_and_projects()
     return {
-        "projects": project_choices(session.project for session in sessions),
-        "agents": [Choice(agent, agent) for agent in sorted({each.agent for each in sessions})],
+        "projects": project_choices(project for _, project in pairs),
+        "agents": [Choice(agent, agent) for agent in sorted({agent for agent, _ in pairs})],
     }
