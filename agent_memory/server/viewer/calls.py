@@ -38,7 +38,7 @@ _PATCHED = re.compile(r"^\*\*\* (?:Add|Update|Delete) File: *(.+)", re.MULTILINE
 
 
 class Part(NamedTuple):
-    form: Literal["code", "change", "patch"]
+    form: Literal["code", "change", "patch", "arguments"]
     text: str
     language: str = ""  # or a file's path
     old: str = ""  # what a change replaces
@@ -67,7 +67,7 @@ def read_call(text: str, directory: str | None = None) -> Call:
         parts = [Part("code", subject, "bash"), *_listed(given)]
     else:
         subject = (_take(_arguments(body), _SUBJECTS) or "").partition("\n")[0] or body
-        parts = [Part("code", body)] * bool(body)
+        parts = [Part("arguments", body)] * bool(body)
     subject = subject[: 2 * SUMMARY_CHARS]
     subject = subject.replace(f"{directory}/", "") if directory else subject
     return Call(one_line(tool[:SUMMARY_CHARS]), one_line(subject)[:SUMMARY_CHARS], parts)
@@ -112,4 +112,4 @@ def _changes(given: dict[str, str], path: str) -> Iterator[Part]:
 
 def _listed(given: dict[str, str]) -> list[Part]:
     text = "\n".join(f"{key}: {value}" if key else value for key, value in given.items()).strip()
-    return [Part("code", text)] * bool(text)
+    return [Part("arguments", text)] * bool(text)

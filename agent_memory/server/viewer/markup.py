@@ -44,6 +44,7 @@ _STYLES = {
 _LINE_KINDS = {"+": "added", "-": "removed", " ": "same", "": "aside"}
 _SAFE_LINK = re.compile(r"https?://|mailto:", re.IGNORECASE)
 _CODE_OR_BOLD = re.compile(r"(?<!`)`([^`]+)`(?!`)|(?<!\S)\*\*(\w[^*`]*)\*\*")
+_ARGUMENT_NAME = re.compile(r"^\w+:(?= )", re.MULTILINE)
 _PATCH_HEADING = re.compile(r"\*\*\* |@@|\+\+\+ |--- |diff |index ")
 
 
@@ -78,6 +79,12 @@ class Typesetter:
         """`language` is a name, or a file's path."""
         lines = self._coloured(printable(text).rstrip().split("\n"), language)
         return Markup("<pre><code>" + "\n".join(lines) + "</code></pre>")
+
+    def arguments(self, text: str) -> Markup:
+        """A tool call's lines of `name: value`."""
+        html = self._escaped(printable(text).rstrip())
+        html = _ARGUMENT_NAME.sub(r'<span class="muted">\g<0></span>', html)
+        return Markup(f"<pre><code>{html}</code></pre>")
 
     def difference(self, old: str, new: str, language: str = "") -> Markup:
         before, after = printable(old).splitlines(), printable(new).splitlines()

@@ -191,3 +191,11 @@ def test_a_browser_may_keep_the_stylesheet_but_no_page(site):
     assert "immutable" in site.stranger.get(sheet.get("href")).headers["cache-control"]
     for address in ("/", "/static/style.css?v=older"):
         assert site.browser.get(address).headers["cache-control"] == "no-store"
+
+
+def test_a_title_that_was_cut_says_so(site, home):
+    talk = Conversation(home, "talk").say("Rename `total` " + "and more " * 20)
+    ingest()
+    page = visit(site, f"/sessions/{talk.name}")
+    assert page.texts("code")[0] == "total"
+    assert page.texts("h1")[0].endswith("…")

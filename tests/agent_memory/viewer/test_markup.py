@@ -54,6 +54,12 @@ def test_html_stays_text_wherever_it_is(form):
     assert {name for each in elements for name in each.attrib} <= {"class"}
 
 
+def test_a_calls_arguments_have_their_names_set_apart_and_stay_text():
+    page = Html(Typesetter().arguments("url: <b>http://a</b>\nlimit: 5"))
+    assert page.texts(".muted") == ["url:", "limit:"]
+    assert "".join(page.root.itertext()) == "url: <b>http://a</b>\nlimit: 5"
+
+
 def test_what_a_search_found_is_marked_in_prose_and_code():
     page = markdown("A cache & `cache`\n```python\ncache = 1\n```", "cache", "amp", "span")
     assert page.texts("mark") == ["cache"] * 3
@@ -115,7 +121,7 @@ def test_lines_of_edited_code_are_not_taken_for_arguments():
     arguments = {"file_path": "ci.yaml", "old_string": old, "new_string": new, "replace_all": False}
     assert read_call(call_text("Edit", arguments)).parts == [
         Part("change", new, "ci.yaml", old),
-        Part("code", "replace_all: false"),
+        Part("arguments", "replace_all: false"),
     ]
     written = read_call(call_text("Write", {"file_path": "ci.yaml", "content": new}))
     assert written.parts == [Part("change", new, "ci.yaml")]
@@ -131,4 +137,4 @@ def test_a_patch_and_a_command_are_shown_as_such():
         ["+two"],
     )
     call = read_call(call_text("shell", {"command": ["bash", "-lc", "ls -l"], "timeout": 5}))
-    assert call.parts == [Part("code", "ls -l", "bash"), Part("code", "timeout: 5")]
+    assert call.parts == [Part("code", "ls -l", "bash"), Part("arguments", "timeout: 5")]
