@@ -30,6 +30,9 @@ class Host:
 
 
 def is_running(pid: int) -> bool:
+    """One that has been killed stays listed until its parent asks after it, which some never do."""
+    if sys.platform == "linux":
+        return _stat(pid)[0] != b"Z"
     try:
         os.kill(pid, 0)
     except OSError as error:
@@ -40,11 +43,19 @@ def is_running(pid: int) -> bool:
 def _from_proc(pid: int) -> tuple[int, list[str]]:
     """Its parent and its command line."""
     try:
-        with open(f"/proc/{pid}/stat", "rb") as stat, open(f"/proc/{pid}/cmdline", "rb") as line:
-            parent = int(stat.read().rpartition(b")")[2].split()[1])
-            return parent, os.fsdecode(line.read()).split("\0")
+        with open(f"/proc/{pid}/cmdline", "rb") as line:
+            return int(_stat(pid)[1]), os.fsdecode(line.read()).split("\0")
     except OSError:  # gone, or outside our container
         return 0, [""]
+
+
+def _stat(pid: int) -> list[bytes]:
+    """Its state, its parent and so on. One that is gone counts as a zombie."""
+    try:
+        with open(f"/proc/{pid}/stat", "rb") as stat:
+            return stat.read().rpartition(b")")[2].split()
+    except OSError:
+        return [b"Z", b"0"]
 
 
 def _from_ps(pid: int) -> tuple[int, list[str]]:

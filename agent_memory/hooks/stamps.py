@@ -27,12 +27,15 @@ class Stamps(Record):
             self._facts[session] = (time.time(), directory)
         drop_old(os.path.dirname(self.path), _KEPT_SECONDS)
 
-    def take(self, likely: str | None) -> tuple[str, str] | None:
-        """The session and its directory: the likely one if it has made this call, else the last."""
+    def take(self, known: str | None) -> tuple[str, str] | None:
+        """The session and its directory: the known one if it has made this call, else the last.
+
+        An earlier stamp may be that of a call that was never allowed, in a session that is over.
+        """
         if not self.exists():
             return None
         with self:
             if not (stamps := self._facts):
                 return None
-            session = likely if likely and likely in stamps else max(stamps, key=stamps.__getitem__)
+            session = known if known and known in stamps else max(stamps, key=stamps.__getitem__)
             return session, stamps.pop(session)[1]

@@ -32,10 +32,12 @@ class Callers:
         """It also hides from the shelf what is sealed from that caller."""
         meta: Mapping[str, object] = call.meta or {}
         agent, session = behind_server(self._runtime, meta)
-        if AGENTS.get(agent, Agent()).session_meta not in meta:
+        traits = AGENTS.get(agent, Agent())
+        known = session if traits.session_meta in meta or traits.server_session() else None
+        if traits.session_meta not in meta:
             session = self._last_stamped or session
         directory = self._directory
-        if stamp := Stamps(self._folder, call.name, call.arguments or {}).take(session):
+        if stamp := Stamps(self._folder, call.name, call.arguments or {}).take(known):
             session = self._last_stamped = stamp[0]
             # Outside a checkout every folder is a project, and a `cd` should not change ours.
             directory = stamp[1] if checkout_of(stamp[1]) else directory

@@ -6,6 +6,7 @@ from typing import Any, Literal, NamedTuple
 from agent_memory.config import MAX_LEASE_SECONDS
 from agent_memory.errors import UserError
 from agent_memory.work.model import PRIORITIES, REPORTED_OUTCOMES, STATUSES, Data
+from agent_memory.work.texts import tidied
 
 MAX_NAME = 200
 MAX_TEXT = 4000
@@ -128,7 +129,7 @@ def invalid(field: str, expected: str, **details: object) -> UserError:
 
 
 def _is_blank(value: object) -> bool:
-    return value is None or value is False or (isinstance(value, str) and not value.strip())
+    return value is None or value is False or (isinstance(value, str) and not tidied(value))
 
 
 def _check(name: str, value: Any) -> None:

@@ -76,7 +76,7 @@ class Change:
                 "expired_at": rfc3339(task.expires_at),
             }
             self._end_iteration("interrupted")
-        if not task.is_leased(self._now):
+        if not (task.is_with(self._holder) and task.is_leased(self._now)):
             task.epoch += 1
         task.owner, task.holder = self._holder
         self._extend()

@@ -1,15 +1,15 @@
 """A plan is a list of steps, each of which may come after others."""
 
+import re
 from collections.abc import Sequence
 from graphlib import CycleError, TopologicalSorter
 from typing import Any
 
 from agent_memory.errors import UserError
-from agent_memory.plain import one_line
 from agent_memory.work.actions import MAX_NAME, invalid
 from agent_memory.work.model import STEP_STATUSES, Step
 
-_MAX_ID = 40
+_ID = r"[\w.-]{1,40}"
 
 
 def planned(
@@ -64,6 +64,7 @@ def _step(given: Any, number: int, statuses: dict[str, str], longest: int) -> St
 
 
 def _id(given: object) -> str:
-    if type(given) not in (str, int) or not 0 < len(id := one_line(str(given))) <= _MAX_ID:
-        raise invalid("steps", f"steps whose ids are numbers, or at most {_MAX_ID} characters")
+    """It is shown outside quotation, so it is one word."""
+    if type(given) not in (str, int) or not re.fullmatch(_ID, id := str(given).strip()):
+        raise invalid("steps", "steps whose ids have up to 40 letters, digits and . _ -")
     return id

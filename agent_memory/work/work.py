@@ -30,7 +30,7 @@ from agent_memory.work.model import (
     Iteration,
     Task,
 )
-from agent_memory.work.texts import rewritten
+from agent_memory.work.texts import WRITTEN, rewritten, tidied
 from agent_memory.work.turns import turns_of
 from pipeline.projects import ProjectPatterns
 from pipeline.text import digest, storable
@@ -64,21 +64,31 @@ class Work:
     def _write_once(self, sql: Sql, action: str, given: Data, key: str) -> Data:
         # Another session's claim is another request, or it would be told that it has the lease.
         place = {"claim_task": self._holder.name, "create_task": self._caller.project}.get(action)
+        if is_implied := action != "create_task" and "task" not in given:
+            place = self._holder.name  # as is whichever task another session holds
         content = digest(json.dumps([action, given, place], sort_keys=True))
         find = "SELECT digest, task, result FROM task_requests WHERE identity = ? AND key = ?"
         for first_content, id, first_result in sql.rows(find, self._holder.identity, key):
-            if first_content != content:
+            first: Data = json.loads(first_result)
+            if first_content != content or (is_implied and self._has_moved_on(sql, first["task"])):
                 raise UserError(
                     "That idempotency key was used for another request, so nothing was changed."
                     " Repeat that request exactly, or use a new key.",
                     "idempotency_conflict",
                 )
             self._find(sql, id)
-            return dict(json.loads(first_result))
+            return first
         result = self._write(sql, action, given)
         row = (self._holder.identity, key, content, result["task"]["id"], json.dumps(result))
         sql.run(f"INSERT INTO task_requests VALUES {marks(len(row))}", *row)
         return result
+
+    def _has_moved_on(self, sql: Sql, told: Data) -> bool:
+        """Whether a request that names no task would by now be meant for another."""
+        return any(
+            task.id != told["id"] and str(rfc3339(task.updated_at)) > told["updated_at"]
+            for task in store.held_by(sql, self._holder)
+        )
 
     def _write(self, sql: Sql, action: str, given: Data) -> Data:
         if action == "create_task":
@@ -243,11 +253,8 @@ class Work:
         return found[0]
 
     def _cleaned(self, given: Data) -> Data:
-        def clean(text: str) -> str:
-            text = storable(text).removeprefix("\ufeff").replace("\r\n", "\n").replace("\0", "")
-            return self._redact(text).strip()
-
-        return dict(rewritten(given, clean))
+        """Among arguments, an `id` is one that the caller has made up for a step."""
+        return dict(rewritten(given, lambda text: self._redact(tidied(text)), {*WRITTEN, "id"}))
 
     @cached_property
     def _redact(self) -> Callable[[str], str]:

@@ -181,7 +181,8 @@ def test_a_lease_lasts_through_a_long_call_and_ends_with_its_agent(session, task
     eventually(lambda: expiries.add(lease(task)["expires_at"]) or len(expiries) > 2)
     one.work("heartbeat", lease_seconds=3000)
     agent_process.kill()
-    agent_process.wait()
+    if sys.platform != "linux":  # there, a parent that never waits for it does not hide its end
+        agent_process.wait()
     eventually(lambda: not lease(task)["live"])
 
 
@@ -233,6 +234,16 @@ def test_a_stamp_corrects_a_stale_session_for_every_tool(session, task, monkeypa
     event = by_hand("show_task", task=task)["events"][-1]
     commit = subprocess.check_output(["git", "rev-parse", "HEAD"], text=True).strip()
     assert (event["session"], event["branch"], event["commit"]) == (one.name, "cents", commit)
+
+
+def test_the_stamp_of_a_call_that_was_denied_is_not_taken_for_the_next_session(session, task):
+    (one := session("one")).work("list_tasks")
+    call = {"action": "claim_task", "task": task}
+    one.hook("PreToolUse", tool_name="mcp__agent-memory__work", tool_input=call)
+    cleared = session("two")
+    cleared.answers = one.answers
+    cleared.work(**call)
+    assert lease(task)["session"] == cleared.name
 
 
 def test_what_the_model_chose_is_never_overwritten(session, task):

@@ -127,6 +127,23 @@ def test_a_retry_returns_the_first_result_and_other_content_is_refused(office, c
     assert codex.refused("claim_task", id, idempotency_key="b").code == "idempotency_conflict"
 
 
+def test_a_key_that_names_no_task_never_answers_for_another_task(claude, codex):
+    codex.begin()
+    claude.begin("Older")
+    claude("block_task", reason="No key")
+    claude.begin()
+    first = claude("complete_task", idempotency_key="done")
+    assert claude("complete_task", idempotency_key="done") == first
+    assert codex.refused("complete_task", idempotency_key="done").code == "idempotency_conflict"
+    claude.begin("Next")
+    assert claude.refused("complete_task", idempotency_key="done").code == "idempotency_conflict"
+
+
+@pytest.mark.parametrize("title", ["\ufeff", "\0", " \ufeff\r\n"])
+def test_a_title_with_nothing_to_store_is_missing(claude, title):
+    assert claude.refused("create_task", title=title).code == "missing_field"
+
+
 def test_a_task_waits_for_those_that_it_depends_on(claude):
     first = claude.create("First")
     second = claude.create("Second", depends_on=[first], priority="urgent")
@@ -218,6 +235,7 @@ def test_secrets_are_removed_before_anything_is_stored(office, claude):
     claude.begin(secret, goal=secret, steps=[secret, {"title": secret}], idempotency_key=secret)
     claude.attempt("failed", secret, tests=secret, next_action=secret, idempotency_key="k")
     claude("block_task", reason=secret)
+    claude.refused("update_plan", steps=[{"id": secret, "title": "Rotate it"}])
     assert secret not in "".join(office.dump())
 
 
