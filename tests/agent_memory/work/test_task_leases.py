@@ -4,7 +4,7 @@ import multiprocessing
 import random
 from collections import Counter
 from contextlib import suppress
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 
 import pytest
 
@@ -54,24 +54,38 @@ class Model:
     epoch: int = 0
     version: int = 1
     goal: str = ""
+    believers: dict = field(default_factory=dict)  # who has claimed and not let go, at what version
 
     def refusal(self, worker, action, request, now):
+        is_own = self.holder is worker
         is_live = self.holder is not None and now < self.expires_at
-        if action == "claim_task":
-            return "lease_conflict" if is_live and self.holder is not worker else None
-        if self.holder is not worker:
+        if request.get("epoch", self.epoch) != self.epoch or (is_live and not is_own):
             return "lease_conflict"
-        if "epoch" in request and not (is_live and request["epoch"] == self.epoch):
-            return "lease_conflict"
-        return "version_conflict" if request.get("version", self.version) != self.version else None
+        if action != "claim_task":
+            if "epoch" in request and self.epoch and not is_live:
+                return "lease_conflict"
+            if not is_own and (worker in self.believers or (self.holder and action == "heartbeat")):
+                return "lease_conflict"
+        is_filled = is_own and action in ("update_plan", "release_task")
+        expected = self.believers[worker] if is_filled else self.version
+        if request.get("version", expected) != self.version:
+            return "version_conflict"
+        needs_a_lease = action in ("heartbeat", "release_task")
+        return "illegal_transition" if needs_a_lease and not self.holder else None
 
     def apply(self, worker, action, request, now):
-        if action == "claim_task" and (self.holder is None or now >= self.expires_at):
-            self.epoch += 1
-        self.holder = None if action == "release_task" else worker
-        self.expires_at = now + 1000 * LEASE_SECONDS
+        if action == "claim_task":
+            self.epoch += self.holder is None or now >= self.expires_at
+            self.holder = worker
         self.version += action != "heartbeat"
         self.goal = request.get("goal", self.goal)
+        if action == "release_task":
+            self.holder = None
+            self.believers.pop(worker, None)
+        elif self.holder is worker:
+            self.expires_at = now + 1000 * LEASE_SECONDS
+            if action != "heartbeat":
+                self.believers[worker] = self.version
 
 
 class Crash(BaseException):
@@ -79,22 +93,27 @@ class Crash(BaseException):
 
 
 class Simulation:
-    """Each worker writes for as long as it believes that it holds the task."""
+    """Holders, former holders and passers-by all write, with numbers that may be stale."""
 
     def __init__(self, office, seed):
         self.office, self.chance, self.model = office, random.Random(seed), Model()
-        sessions = [("claude-code:a", "ana"), ("codex:b", "ana"), ("codex:c", "ben")]
+        sessions = [("claude-code:a", "ana"), ("codex:b", "ana"), ("codex:b", "ben")]
         self.workers = [office.worker(*each) for each in sessions]
         self.id = self.workers[0].create()
-        self.fences = {}  # what each believer was last told
+        self.fences = {worker: {} for worker in self.workers}  # what each was last told
         self.acknowledged = []
         self.seen = Counter()
 
     def step(self, number):
         self.office.wait(self.chance.choice([0, 0, 0, 1, 100, LEASE_SECONDS]))
+        if self.chance.random() < 0.1:  # the next call comes in the very millisecond of the expiry
+            self.office.now = max(self.office.now, self.model.expires_at - 1)
         if self.acknowledged and self.chance.random() < 0.1:
             worker, action, request, first = self.chance.choice(self.acknowledged)
             assert worker(action, self.id, **request) == first
+            other = request | {"version": 2**30}
+            with pytest.raises(UserError, match="another request"):
+                worker(action, self.id, **other)
             self.seen["retry"] += 1
             return
         worker = self.chance.choice([*self.workers, self.model.holder or self.workers[0]])
@@ -106,13 +125,10 @@ class Simulation:
     def request_of(self, worker, number):
         request = {"idempotency_key": str(number)}
         actions = ["claim_task", "heartbeat", "update_plan", "release_task"]
-        [action] = self.chance.choices(
-            actions, [2, 2, 5, 1] if worker in self.fences else [1, 0, 0, 0]
-        )
-        if action != "claim_task":
-            request |= self.chance.choice(
-                [{}, self.fences[worker], {"version": self.model.version - 1}]
-            )
+        [action] = self.chance.choices(actions, [3, 2, 5, 2])
+        stale = [{"version": self.model.version - 1}, {"epoch": max(0, self.model.epoch - 1)}]
+        current = {"epoch": self.model.epoch}  # which any brief gives away
+        request |= self.chance.choice([{}, {}, {}, self.fences[worker], current, *stale])
         return action, request | ({"goal": f"write {number}"} if action == "update_plan" else {})
 
     def crash_during(self, worker, action, request):
@@ -137,8 +153,6 @@ class Simulation:
         self.model.apply(worker, action, request, self.office.now)
         self.acknowledged.append((worker, action, request, result))
         self.fences[worker] = {name: result["task"][name] for name in ("epoch", "version")}
-        if action == "release_task":
-            del self.fences[worker]
 
 
 @pytest.mark.parametrize("seed", range(3))
