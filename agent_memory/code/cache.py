@@ -12,7 +12,7 @@ import orjson
 from agent_memory.errors import UserError
 from sinks.sqlite.database import BUSY_SECONDS, transaction
 
-CACHE_FORMAT = 1  # raised with any change to what is parsed or how it is matched
+CACHE_FORMAT = 2  # raised with any change to what is parsed or how it is matched
 MAX_BYTES = 256 << 20  # at which it starts afresh
 
 _SCHEMA = """

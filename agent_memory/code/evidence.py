@@ -10,7 +10,14 @@ from functools import cached_property, lru_cache
 from itertools import pairwise
 from typing import TypeVar
 
-from agent_memory.code.fingerprint import likeness, mentions, overlap, word_hash, words_of
+from agent_memory.code.fingerprint import (
+    likeness,
+    mentions,
+    overlap,
+    overlap_beyond_parameters,
+    word_hash,
+    words_of,
+)
 from agent_memory.code.model import Symbol
 
 ENOUGH = 1.0
@@ -24,6 +31,7 @@ CALLERS = 0.55
 MEMBERS = 0.6
 POSITION = 0.15
 SIGNATURE = 0.1
+OTHER_METHOD = 0.5  # counts against a route
 
 Key = TypeVar("Key", bound=Hashable)
 Home = tuple[str, str]  # a file, and the owner within it
@@ -70,9 +78,11 @@ class Evidence:
         if not is_namesake and likeness < 0.1:
             return 0
         size = min(old.fingerprint.size, new.fingerprint.size)
-        # Two short functions share much by having the same parameters.
+        # Two functions, if short, share much just by having the same parameters.
         is_short = size <= TELLING_WORDS
         body = likeness if is_short else (likeness + overlap(old.fingerprint, new.fingerprint)) / 2
+        if old.fingerprint.signature:
+            body = min(body, overlap_beyond_parameters(old.fingerprint, new.fingerprint))
         body *= size / (size + 3) if size >= TELLING_WORDS else 0
         is_at_home = self._is_at_home(old, new)
         if is_namesake:
@@ -93,6 +103,7 @@ class Evidence:
             + POSITION * (is_at_home and self._has_its_position(old, new))
             + SIGNATURE * (has_its_signature and not is_short)
             + MEMBERS * (old.kind in ("class", "file") and self._shared_members(old, new))
+            - OTHER_METHOD * (old.kind == "route" and old.name.split()[:1] != new.name.split()[:1])
         )
 
     def _is_at_home(self, old: Symbol, new: Symbol) -> bool:

@@ -32,7 +32,7 @@ class Fingerprint(NamedTuple):
     """Each part is hexadecimal. The symbol's own name, its layout and its comments are in none."""
 
     digest: str  # of all its tokens
-    signature: str  # of its parameters
+    signature: str  # the words of its parameters, in order
     words: str  # a sketch of the names and literals in it
     phrases: str  # a sketch of its runs of three tokens
 
@@ -51,7 +51,7 @@ def fingerprint(
     parameters = [word for word in WORD.findall(signature) if word not in (b"self", b"cls")]
     return Fingerprint(
         xxh3_64_hexdigest(b" ".join(tokens) + str(list(nesting)).encode()),
-        xxh3_64_hexdigest(b" ".join(parameters))[:8] if parameters else "",
+        _packed([crc32(word) & 0xFFFF for word in parameters]),
         _sketch(words),
         _sketch(map(b" ".join, zip(tokens, tokens[1:], tokens[2:], strict=False))),
     )
@@ -67,6 +67,16 @@ def likeness(one: Fingerprint, other: Fingerprint) -> float:
 def overlap(one: Fingerprint, other: Fingerprint) -> float:
     """The share of the smaller that is in the other: 1 if code was only added, or only removed."""
     return sum(both / min(ours, theirs) for both, ours, theirs in _counts(one, other)) / 2
+
+
+def overlap_beyond_parameters(one: Fingerprint, other: Fingerprint) -> float:
+    """As `overlap`, of the words in neither's parameters. 1 if too few are left to tell."""
+    (ours, _, our_limit), (theirs, _, their_limit) = _unpacked(one.words), _unpacked(other.words)
+    parameters = _unpacked(one.signature)[0] | _unpacked(other.signature)[0]
+    ours, theirs = ours - parameters, theirs - parameters
+    fewer, more = sorted((len(ours), len(theirs)))
+    is_sampled = min(our_limit, their_limit) < 0xFFFF  # so long that its parameters hardly count
+    return 1.0 if is_sampled or fewer < 1 or more < 2 else len(ours & theirs) / fewer
 
 
 def word_hash(word: str) -> int:
@@ -85,8 +95,11 @@ def mentions(fingerprint: Fingerprint, word: int) -> bool | None:
 
 def _sketch(features: Iterable[bytes]) -> str:
     """The smallest hashes, which are a fair sample of them all."""
-    smallest = sorted({hashed & 0xFFFF for hashed in map(crc32, features)})[:SKETCH_HASHES]
-    return struct.pack(f">{len(smallest)}H", *smallest).hex()
+    return _packed(sorted({hashed & 0xFFFF for hashed in map(crc32, features)}))
+
+
+def _packed(hashes: list[int]) -> str:
+    return struct.pack(f">{min(len(hashes), SKETCH_HASHES)}H", *hashes[:SKETCH_HASHES]).hex()
 
 
 @lru_cache(20_000)

@@ -8,7 +8,7 @@ from collections import Counter
 from collections.abc import Iterable
 from functools import lru_cache
 
-from agent_memory.code.evidence import ALIKE, ENOUGH, Evidence, alike, grouped
+from agent_memory.code.evidence import ALIKE, ENOUGH, Evidence, alike, are_alike, grouped
 from agent_memory.code.fingerprint import overlap
 from agent_memory.code.model import Match, Symbol
 
@@ -35,7 +35,10 @@ class Change:
             here = self._overloads(old, here)
         if len(here) == 1:
             return self._in_place(old, here[0])
-        return Match(None, tuple(here[:MAX_CANDIDATES])) if here else self.arrival(old)
+        if here:
+            return Match(None, tuple(here[:MAX_CANDIDATES]))
+        match = self.arrival(old)
+        return self._as_another_kind(old) if match == Match() else match
 
     def arrival(self, old: Symbol) -> Match:
         """Among only the symbols that the change brought."""
@@ -46,6 +49,13 @@ class Change:
         if self._weight(old, best) >= max(ENOUGH, max(contenders) + MARGIN):
             return Match(best)
         return Match(None, tuple(ranked[:MAX_CANDIDATES]))
+
+    def _as_another_kind(self, old: Symbol) -> Match:
+        """As when `const Card = () => …` is wrapped in a call, and so is a variable."""
+        for new in self._evidence.came:
+            if new.address == old.address and new.kind != old.kind:
+                return Match(new) if are_alike(old, new) else Match(None, (new,))
+        return Match()
 
     def _overloads(self, old: Symbol, here: list[Symbol]) -> list[Symbol]:
         """Those of one name that it may be."""
@@ -88,7 +98,7 @@ class Change:
             new: weight
             for new in came
             if (weight := self._weight(old, new)) >= DOUBTFUL
-            or (new.path, new.digest) == (old.path, old.digest)
+            or (new.path, new.fingerprint.words) == (old.path, old.fingerprint.words)
         }
         likeliest = sorted(weights, key=lambda new: -weights[new])[: 2 * MAX_CANDIDATES]
         return [s for s in likeliest if self._best_rival(old, s) < max(ENOUGH, weights[s] + MARGIN)]

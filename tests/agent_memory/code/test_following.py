@@ -103,6 +103,30 @@ def test_a_short_function_is_not_taken_for_a_namesake_with_its_parameters(repo):
     assert repo.write({"a.py": short.format("plus")}).where(add) == ("current", "a.py", "plus")
 
 
+@pytest.mark.parametrize("name", ["Create", "Health"])
+def test_shared_parameters_do_not_make_two_functions_one(repo, name):
+    handler = "package shop\nfunc {}(w http.ResponseWriter, r *http.Request) {{ {} }}\n".format
+    id = repo.commit({"a.go": handler("Create", "store.Insert(r.Body)")}).anchor("Create")["id"]
+    path = "b.go" if name == "Create" else "a.go"
+    repo.write({"a.go": ""} | {path: handler(name, "w.WriteHeader(200)")})
+    assert repo.where(id)[0] in ("ambiguous", "gone")
+    repo.write({path: handler(name, "store.Insert(limited(r.Body))")})
+    assert repo.where(id) == ("changed", path, name)
+
+
+def test_a_function_that_is_wrapped_in_a_call_is_still_itself(repo):
+    card = "(props) => { return render(props.title, props.body) }"
+    id = repo.commit({"a.js": f"const Card = {card};"}).anchor("Card")["id"]
+    assert repo.write({"a.js": f"const Card = memo({card});"}).anchor("Card")["id"] == id
+
+
+def test_each_method_of_a_route_follows_its_own(repo):
+    route = '@app.route("/settle", methods=["GET", "POST"])\n' + SETTLE
+    id = repo.commit({"api.py": route}).anchor("POST /settle")["id"]
+    repo.write({"api.py": route.replace("/settle", "/books")})
+    assert repo.where(id) == ("changed", "api.py", "POST /books")
+
+
 def test_overloads_are_told_apart(repo, change):
     one = "void pay(Card card) { gateway.charge(card.number, total); }\n"
     other = "void pay(Cash cash) { drawer.open(); drawer.count(cash); }\n"
