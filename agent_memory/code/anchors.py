@@ -11,7 +11,7 @@ from agent_memory.code.checkout import Checkout
 from agent_memory.code.finding import Finder, ambiguous, named
 from agent_memory.code.following import Follower
 from agent_memory.code.model import ID_PREFIX, Anchor, Attachment, Located, Match, Symbol, is_id
-from agent_memory.code.targets import target_id
+from agent_memory.code.targets import check_movable, target_id
 from agent_memory.code.whereabouts import Whereabouts
 from agent_memory.errors import UserError
 from agent_memory.knowledge.caller import Caller
@@ -85,6 +85,7 @@ class Anchors:
         with self._db.writing() as sql:
             for target in targets:
                 id = target_id(self.shelf, self.caller, target)
+                check_movable(self.shelf, self.caller, [id])
                 if not store.detach(sql, [each.anchor.id for each in found], id):
                     raise UserError(f"{target} is not attached to {symbol.label}.", "not_found")
         return found[0]
@@ -183,7 +184,11 @@ class Anchors:
         return id
 
     def _repointed(self, id: str, ref: str) -> Located:
-        anchor, symbol = self.locate(_checked(id)).anchor, self.symbol(ref)
+        (anchor, match), symbol = self.locate(_checked(id)), self.symbol(ref)
+        if match.symbol not in (None, symbol):
+            with self._db.reading() as sql:
+                attached = [each.target for each in store.attachments(sql, [anchor.id])]
+            check_movable(self.shelf, self.caller, attached)
         self._check_storable(symbol)
         return Located(self._seen_at(anchor, symbol), Match(symbol))
 

@@ -9,7 +9,7 @@ import re
 import stat
 import time
 from concurrent.futures import ThreadPoolExecutor
-from functools import cached_property
+from functools import cached_property, lru_cache
 from operator import attrgetter
 from pathlib import Path
 
@@ -53,9 +53,10 @@ class Checkout:
             _, paths = asked.result()
         for path in (dropped := touched | (files.keys() - paths)):
             del files[path], stamps[path]
-        kept, names = len(files), {}
+        kept, names, is_linked = len(files), {}, lru_cache(None)(self._is_linked)
         for path in sorted(paths - files.keys()):
-            stamp = None if _INSTALLED.search(path) else self._stamp(path)
+            is_foreign = _INSTALLED.search(path) or is_linked(os.path.dirname(path))
+            stamp = None if is_foreign else self._stamp(path)
             if stamp and (content := self.read(path)) is not None:
                 files[path], stamps[path] = (blob := _blob_id(content)), stamp
                 if grammar_of(path) and not self.cache.has_names(_version(path, blob)):
@@ -113,6 +114,12 @@ class Checkout:
 
     def routes(self) -> list[Symbol]:
         return [symbol for symbol in self._with_names(_ROUTES) if symbol.kind == "route"]
+
+    def _is_linked(self, folder: str) -> bool:
+        """git still lists the files of a folder that a link has replaced."""
+        if not folder:
+            return False
+        return os.path.islink(f"{self.root}/{folder}") or self._is_linked(os.path.dirname(folder))
 
     def _stamp(self, path: str) -> int | None:
         """It changes with the file. None unless that is a plain file within the limit."""

@@ -6,7 +6,7 @@ from agent_memory.code.anchors import Anchors
 from agent_memory.code.recalling import Known, knowledge_on
 from agent_memory.config import load_config
 from agent_memory.home import Home
-from agent_memory.plain import one_line
+from agent_memory.plain import one_line, to_json
 from agent_memory.recall.seals import sealed_from
 from agent_memory.recall.shelf import Shelf
 from pipeline.projects import checkout_of
@@ -45,4 +45,4 @@ def _is_a_warning(known: Known) -> bool:
 def _said(known: Known) -> str:
     about = f" about {name}" if (name := known.on.symbol.name) else ""
     remark = _REMARKS.get(known.state, "")
-    return f'a {known.target.type}{about}{remark}: "{known.target.summary}"'
+    return f"a {known.target.type}{about}{remark}: {to_json(known.target.summary)}"

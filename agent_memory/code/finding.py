@@ -9,11 +9,12 @@ from agent_memory.code.checkout import Checkout
 from agent_memory.code.model import REPOSITORY, Symbol
 from agent_memory.code.routes import METHODS, pattern_of
 from agent_memory.errors import UserError
+from agent_memory.plain import one_line
 
 CANDIDATES_SHOWN = 20
 
 _ROUTE = re.compile(rf"(?:({'|'.join(METHODS)})\s+)?([/*]\S*)", re.IGNORECASE)
-_IN_FILE = re.compile(r"(.+?)(?:::?|#)(.+)")
+_AFTER_PATH = re.compile(r"(?<=.)(?:::?|#)(?=.)")
 _LINE = re.compile(r"L?([0-9]{1,9})(?:[:-]L?[0-9]+)?")
 _SEPARATOR = re.compile(r"::|(?<=\w)#|\.prototype\.")
 
@@ -38,15 +39,23 @@ class Finder:
             return self._symbols_of([path])[:1]
         if _ROUTE.fullmatch(ref) and (routes := named(ref, self._checkout.routes())):
             return routes
-        if (split := _IN_FILE.fullmatch(ref)) and (paths := self._files(split[1])):
+        paths, rest = self._in_files(ref)
+        if paths:
             symbols = self._symbols_of(paths)
-            if line := _LINE.fullmatch(split[2]):
+            if line := _LINE.fullmatch(rest):
                 return [_at_line(symbols, path, int(line[1])) for path in paths]
-            found = named(split[2], symbols)
-            return [symbol for symbol in found if symbol.name == _dotted(split[2])] or found
+            found = named(rest, symbols)
+            return [symbol for symbol in found if symbol.name == _dotted(rest)] or found
         found = named(ref, self._checkout.defining(_dotted(ref).rpartition(".")[2]))
         paths = [] if found else self._files(ref)
         return found or [symbol for symbol in self._symbols_of(paths) if symbol.kind == "file"]
+
+    def _in_files(self, ref: str) -> tuple[list[str], str]:
+        """The files that it starts with, and the rest. A path may have `:` or `#` in it too."""
+        for mark in _AFTER_PATH.finditer(ref):
+            if paths := self._files(ref[: mark.start()]):
+                return paths, ref[mark.end() :]
+        return [], ref
 
     def _file_at(self, ref: str) -> str | None:
         """From here, or from the top of the checkout."""
@@ -84,7 +93,7 @@ class Finder:
         elif name := re.split(r"[.:#]", _dotted(ref))[-1]:
             close = named(name, self._checkout.defining(name))
             problem += f" Symbols are read in {languages.NAMES}." * (not close)
-        if (split := _IN_FILE.fullmatch(ref)) and (path := self._file_at(split[1])):
+        for path in self._in_files(ref)[0][:1]:
             why = self._checkout.outline(path).problem
             problem += f" Some of {path} may be missed: {why}." * bool(why)
         return ambiguous(problem + " Perhaps:" * bool(close), close, "not_found")
@@ -107,7 +116,9 @@ def named(ref: str, symbols: Iterable[Symbol]) -> list[Symbol]:
 
 def ambiguous(problem: str, candidates: Sequence[Symbol], code: str = "ambiguous") -> UserError:
     shown = candidates[:CANDIDATES_SHOWN]
-    lines = [f"\n  {each.path}:{each.line}  {each.kind} {each.name}".rstrip() for each in shown]
+    lines = [
+        f"\n  {one_line(s.path)}:{s.line}  {s.kind} {one_line(s.name)}".rstrip() for s in shown
+    ]
     more = f"\n  and {len(candidates) - len(shown)} more" * (len(candidates) > len(shown))
     return UserError(problem + "".join(lines) + more, code, candidates=[s.json() for s in shown])
 

@@ -27,6 +27,7 @@ _GENERATED = re.compile(
     re.IGNORECASE | re.MULTILINE,
 )
 _TYPE_DECORATION = re.compile(r"[<\[].*|^[&*\s]*(?:'\w+ )?(?:mut |dyn )?(?:\w+::)*", re.DOTALL)
+_AS_LATIN_1 = {0xDC00 + byte: byte for byte in range(0x80, 0x100)}  # bytes that are not UTF-8
 _NO_OWNER = ("", "exports", "module", "prototype", "this")
 _IMPORT = re.compile(rb"=\s*require\(")
 _OVERLOAD = re.compile(rb"@(?:\w+\.)?overload\b")
@@ -43,15 +44,16 @@ def outline(path: str, content: bytes) -> Outline:
     if content.startswith((codecs.BOM_UTF16_LE, codecs.BOM_UTF16_BE)):
         content = content.decode("utf-16", "replace").encode()
     content, grammar = content.removeprefix(codecs.BOM_UTF8), grammar_of(path)
-    lines = content.count(b"\n") + (not content.endswith(b"\n"))
     if len(content) > MAX_FILE_BYTES:
         return Outline([], TOO_LARGE)
+    content = content.replace(b"\r\n" if b"\n" in content else b"\r", b"\n")
+    lines = content.count(b"\n") + (not content.endswith(b"\n"))
     if b"\0" in content[:8000]:
         return Outline([], "it is binary")
     is_minified = grammar and len(content) > MAX_MEAN_LINE_BYTES * (lines + 4)
     if is_minified or _GENERATED.search(content[:1000]):
         return Outline([], "it is generated or minified")
-    text = content.decode(errors="replace").replace("\r\n", "\n")
+    text = content.decode(errors="surrogateescape").translate(_AS_LATIN_1)
     redacted = _redactor().redact(text).encode()
     whole = Symbol(path, "file", "", 1, 1, lines, fingerprint(redacted))
     if not grammar:

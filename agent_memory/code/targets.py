@@ -37,6 +37,14 @@ def target_id(shelf: Shelf, caller: Caller, name: str) -> str:
     return memories.find(full_path(memories, name)).id
 
 
+def check_movable(shelf: Shelf, caller: Caller, ids: Collection[str]) -> None:
+    """Only the person takes a pinned memory off its code."""
+    memories = Memories(shelf, caller)
+    with shelf.knowledge.reading() as sql:
+        for memory in memories.visible(list(memory_store.by_ids(sql, ids).values())):
+            memories.check(memory)
+
+
 def targets(shelf: Shelf, caller: Caller, ids: Collection[str]) -> dict[str, Target]:
     """Less those that are deleted, or hidden from the caller."""
     memories, found = Memories(shelf, caller), {}

@@ -11,6 +11,7 @@ from agent_memory.home import Home
 from agent_memory.knowledge.caller import Caller
 from agent_memory.mcp.code import CODE
 from agent_memory.mcp.server import definition
+from agent_memory.memory.memories import Memories
 from pipeline.redaction import Redactor
 from pipeline.refs import QUOTATION_NOTICE
 from sources.fields import BadRecordError
@@ -84,6 +85,17 @@ def test_a_write_with_a_bad_anchor_or_a_bad_target_writes_nothing(repo):
     assert "names 2 things" in remember("a.md", "Rounds to even", "notify", "settle")
     assert "does not exist" in code("anchor", "notify", attach=["/memories/projects/shop/a.md"])
     assert repo.recall("notify")["anchor"]["id"] is None
+
+
+def test_only_the_person_takes_a_pinned_memory_off_its_code(repo):
+    memory, id = repo.learn("Rounds to even", "settle"), repo.anchor("settle")["id"]
+    with repo.anchors() as anchors:
+        Memories(anchors.shelf, anchors.caller).pin(memory.path)
+    assert "is pinned" in code("anchor", "settle", detach=[memory.id])
+    assert "is pinned" in code("anchor", "notify", same_as=id)
+    assert repo.known("settle") == {"Rounds to even": "current"}
+    repo.anchor("settle", detach=[memory.id])
+    assert repo.known("settle") == {}
 
 
 def test_sync_anchors_what_it_records(repo):

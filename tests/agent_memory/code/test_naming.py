@@ -26,7 +26,7 @@ def refusal(repo, ref):
 
 
 def test_code_goes_by_many_names(repo):
-    repo.write({"shop/api.py": API, "-o.rb": "puts 1\n"})
+    repo.write({"shop/api.py": API, "-o.rb": "puts 1\n", "c#/a:b.py": "def odd(): pass"})
     names = {
         "Till.settle": ["Till::settle", "Till.settle()", "shop.api.Till.settle", "api.py:3"],
         "settle": ["ledger.settle", "ledger.py:settle", "ledger.py::settle"],
@@ -35,6 +35,7 @@ def test_code_goes_by_many_names(repo):
         "read_item": ["shop/api.py:6", "shop/api.py#L7"],
         "shop/api.py": ["api.py", "./shop/../shop/api.py", "shop/api.py:4"],
         "-o.rb": ["-o.rb", "-o.rb:1"],
+        "odd": ["c#/a:b.py:odd", "a:b.py:1"],
         ".": ["."],
     }  # fmt: skip
     with repo.anchors() as anchors:
@@ -77,6 +78,12 @@ def test_bad_input_names_its_cause(repo, tmp_path):
     for ref, cause in causes.items():
         assert cause in str(refusal(repo, ref))
     assert not (repo.root / "x").exists()
+
+
+def test_no_file_is_read_through_a_folder_that_became_a_link(repo, tmp_path):
+    repo.commit({"shop/v1/api.py": API})
+    (repo.root / "shop").symlink_to((repo.root / "shop").rename(tmp_path / "outside"))
+    assert refusal(repo, "read_item").code == "not_found"
 
 
 def test_what_is_missing_is_named(repo, tmp_path, monkeypatch):

@@ -166,6 +166,12 @@ def test_how_a_file_is_saved_makes_no_difference():
         assert outline("a.py", saved) == outline("a.py", SETTLE.encode())
 
 
+def test_latin_1_and_bare_carriage_returns_read_as_utf_8_does():
+    text = "def caf\xe9():\n    return 'cr\xe8me'\n" + NOTIFY
+    saved = text.replace("\n", "\r").encode("latin-1")
+    assert outline("a.py", saved) == outline("a.py", text.encode())
+
+
 def test_layout_and_comments_are_no_change_but_indentation_that_matters_is():
     def digest(text):
         return symbols("a.py", text)[0].digest
