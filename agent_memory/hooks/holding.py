@@ -66,6 +66,9 @@ class Holding(Record):
         leases = {name: s for name, s in (self.leases | {identity: seconds}).items() if s}
         self._facts = self._facts | {"caller": caller, "leases": leases} if leases else {}
 
+    def drop(self) -> None:
+        self._facts = {}
+
     def end(self) -> None:
         if self.leases:
             self._facts["has_ended"] = True

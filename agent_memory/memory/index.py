@@ -1,5 +1,6 @@
 """The full-text index of memories. With `vectors.py`, it is all of memory that needs SQLite."""
 
+import json
 from collections.abc import Collection
 
 from agent_memory.knowledge.database import Sql, marks
@@ -24,7 +25,7 @@ def holding(sql: Sql, term: str) -> list[int]:
     """The numbers of the memories with a word, or with some words in a row."""
     select = "SELECT group_concat(rowid) FROM memory_words WHERE memory_words MATCH ?"
     [(numbers,)] = sql.rows(select, '"' + term.replace('"', " ") + '"')
-    return list(map(int, numbers.split(","))) if numbers else []
+    return list(json.loads(f"[{numbers or ''}]"))
 
 
 def size(sql: Sql) -> int:

@@ -30,6 +30,7 @@ def keep(holding: Holding) -> None:
                 renewed_at = time.time()
                 _tell_store(holding, "renew_session")
         time.sleep(_POLL_SECONDS)
+    os.close(0)  # or a claim that came while Python shuts down would count on us
 
 
 def _is_over(holding: Holding) -> bool:

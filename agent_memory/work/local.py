@@ -35,6 +35,9 @@ def call(shelf: Shelf, caller: Caller, action: str, arguments: Mapping[str, Any]
 def for_session(holding: Holding, action: str) -> None:
     """Renew or end the leases of a session whose record is locked."""
     home, facts = Home(Path(holding.folder)), holding.caller
+    if not home.knowledge.exists():  # removed, and not for us to make again
+        holding.drop()
+        return
     with Shelf(home, load_config(home.config)) as shelf, impatient(shelf):
         for name in holding.leases:
             caller = Caller(**facts, identity=name)

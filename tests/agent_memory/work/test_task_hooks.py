@@ -174,6 +174,14 @@ def test_activity_renews_the_lease(session, task):
     assert lease(task)["live"]
 
 
+def test_a_store_that_was_removed_is_not_made_again_to_renew_a_lease(session, task):
+    (one := session("one")).work("claim_task", task=task)
+    Home().knowledge.unlink()
+    one.edit("a")
+    assert not Home().knowledge.exists()
+    assert not Holding.of(str(Home().folder), one.name).exists()
+
+
 def test_a_lease_lasts_through_a_long_call_and_ends_with_its_agent(session, task, agent_process):
     (one := session("one")).work("claim_task", task=task, lease_seconds=2)
     one.hook("PreToolUse", tool_name="Bash", tool_input={"command": "pytest"})
