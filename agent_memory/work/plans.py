@@ -66,5 +66,7 @@ def _step(given: Any, number: int, statuses: dict[str, str], longest: int) -> St
 def _id(given: object) -> str:
     """It is shown outside quotation, so it is one word."""
     if type(given) not in (str, int) or not re.fullmatch(_ID, id := str(given).strip()):
-        raise invalid("steps", "steps whose ids have up to 40 letters, digits and . _ -")
+        raise invalid(
+            "steps", "steps whose ids are one word of at most 40 characters, with no secret"
+        )
     return id
