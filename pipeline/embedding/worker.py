@@ -57,6 +57,10 @@ def _listen(requests: SimpleQueue[bytes]) -> None:
 
 
 def _prepare(folder: Path, name: str, replies: BinaryIO) -> None:
+    from pipeline.embedding.hub import check_download, is_cached
+
+    if not (os.path.isdir(os.path.expanduser(name)) or is_cached(name)):
+        check_download(name)  # or each `ingest` with no network would wait for torch to load
     from pipeline.embedding.export import prepare
 
     prepare(folder, name)

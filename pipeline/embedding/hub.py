@@ -1,0 +1,52 @@
+"""Whether a model can be had, asked without the many seconds that importing torch takes."""
+
+import os
+
+import huggingface_hub as hub
+from huggingface_hub.errors import (
+    HfHubHTTPError,
+    HFValidationError,
+    OfflineModeIsEnabled,
+    RemoteEntryNotFoundError,
+    RepositoryNotFoundError,
+)
+
+from pipeline.embedding.model import ModelUnavailableError
+
+HUB_TIMEOUT_SECONDS = 5
+MODULES = "modules.json"
+
+
+def repository_of(name: str) -> str:
+    return name if "/" in name else f"sentence-transformers/{name}"
+
+
+def is_cached(name: str) -> bool:
+    """Offline, a missing list of modules would silently be taken to mean mean pooling."""
+    cache = os.environ.get("SENTENCE_TRANSFORMERS_HOME")
+    try:
+        return hub.try_to_load_from_cache(repository_of(name), MODULES, cache) is not None
+    except HFValidationError:
+        return False
+
+
+def check_download(name: str) -> None:
+    if obstacle := _obstacle_to_download(repository_of(name)):
+        raise ModelUnavailableError.because(name, obstacle)
+
+
+def _obstacle_to_download(repository: str) -> str | None:
+    """Ask the hub once: left to themselves, the libraries retry every file for minutes."""
+    try:
+        hub.get_hf_file_metadata(hub.hf_hub_url(repository, MODULES), timeout=HUB_TIMEOUT_SECONDS)
+    except RemoteEntryNotFoundError:
+        pass  # a plain transformers model
+    except (HFValidationError, RepositoryNotFoundError):
+        return "it is neither a folder nor a model that Hugging Face offers"
+    except HfHubHTTPError as error:
+        return f"Hugging Face refused the download (HTTP {error.response.status_code})"
+    except OfflineModeIsEnabled:
+        return "it is not downloaded yet, and HF_HUB_OFFLINE is set"
+    except Exception as error:
+        return f"it is not downloaded yet, and Hugging Face cannot be reached ({error})"
+    return None
