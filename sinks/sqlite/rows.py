@@ -21,7 +21,7 @@ MAX_TARGET = 500  # characters of an effect's command or path; its turn has them
 IS_MESSAGE = "kind IN ('user', 'assistant') AND NOT flags & 16"
 
 
-# These two are no dataclasses, because importing those would add a sixth to the start hook's time.
+# These two are no dataclasses, because importing those would slow the start hook by a tenth.
 class SessionRow:
     __slots__ = (  # noqa: RUF023 (in the order of the columns)
         "id", "name", "agent", "native_id", "tag", "cwd", "project", "branch", "title", "parent",
@@ -56,6 +56,9 @@ class SessionRow:
         self.started_at, self.updated_at, self.ended = started_at, updated_at, ended
         self.last_position, self.seq = last_position, seq
         self.aligned_to, self.aligning_until = aligned_to, aligning_until
+
+    def __eq__(self, other: object) -> bool:
+        return isinstance(other, SessionRow) and session_values(self) == session_values(other)
 
 
 TURN_COLUMNS = (
