@@ -11,6 +11,8 @@ install: $(INSTALLED)
 run: install
 	@$(BIN)/agent-memory welcome
 
+# Tests start the command some thousand times, and PYTHONDONTWRITEBYTECODE would slow each.
+unexport PYTHONDONTWRITEBYTECODE
 test: install
 	$(BIN)/python -m pytest --numprocesses auto --maxprocesses 4 --dist worksteal $(ARGS)
 

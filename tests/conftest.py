@@ -1,5 +1,6 @@
 """Every test runs in a scratch home, so that none can see real agents' files or a real store."""
 
+import fcntl
 import os
 import shutil
 from pathlib import Path
@@ -73,7 +74,9 @@ def anyio_backend():
 @pytest.fixture(scope="session")
 def prepared_models(tmp_path_factory):
     """A folder of models that holds the real default one. Copy it before changing it."""
-    models = tmp_path_factory.mktemp("embedding") / "models"
+    run = tmp_path_factory.getbasetemp()
+    # Workers share it: one prepares it, and the rest wait.
+    models = (run.parent if "PYTEST_XDIST_WORKER" in os.environ else run) / "models"
 
     async def prepare():
         async with embedder(models, DEFAULT_MODEL):
@@ -81,7 +84,9 @@ def prepared_models(tmp_path_factory):
 
     with pytest.MonkeyPatch.context() as patch:
         patch.setenv("HOME", str(tmp_path_factory.mktemp("home")))
-        anyio.run(prepare)
+        with (models.parent / "models.lock").open("w") as lock:
+            fcntl.flock(lock, fcntl.LOCK_EX)
+            anyio.run(prepare)
     return models
 
 
