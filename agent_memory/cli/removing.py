@@ -12,6 +12,8 @@ from agent_memory.cli import options
 from agent_memory.cli.options import settings
 from agent_memory.cli.progress import Bars
 from agent_memory.cli.terminal import show, show_json, tell
+from agent_memory.code.model import is_id
+from agent_memory.code.targets import check_anchors_movable
 from agent_memory.connect.whose import behind_command
 from agent_memory.errors import UserError
 from agent_memory.knowledge.caller import Caller
@@ -98,6 +100,7 @@ def _spare_pins(shelf: Shelf, loss: Loss) -> None:
     for memory in memories.under():
         if memory.id in loss.knowledge:
             memories.check(memory)
+    check_anchors_movable(shelf, memories.caller, list(filter(is_id, loss.knowledge)))
 
 
 def _preview(loss: Loss, excerpt: str | None) -> list[str]:

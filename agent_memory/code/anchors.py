@@ -11,7 +11,7 @@ from agent_memory.code.checkout import Checkout
 from agent_memory.code.finding import Finder, ambiguous, named
 from agent_memory.code.following import Follower
 from agent_memory.code.model import ID_PREFIX, Anchor, Attachment, Located, Match, Symbol, is_id
-from agent_memory.code.targets import check_movable, target_id
+from agent_memory.code.targets import check_anchors_movable, check_movable, target_id
 from agent_memory.code.whereabouts import Whereabouts
 from agent_memory.errors import UserError
 from agent_memory.knowledge.caller import Caller
@@ -186,9 +186,7 @@ class Anchors:
     def _repointed(self, id: str, ref: str) -> Located:
         (anchor, match), symbol = self.locate(_checked(id)), self.symbol(ref)
         if match.symbol not in (None, symbol):
-            with self._db.reading() as sql:
-                attached = [each.target for each in store.attachments(sql, [anchor.id])]
-            check_movable(self.shelf, self.caller, attached)
+            check_anchors_movable(self.shelf, self.caller, [anchor.id])
         self._check_storable(symbol)
         return Located(self._seen_at(anchor, symbol), Match(symbol))
 

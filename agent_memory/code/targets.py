@@ -4,6 +4,7 @@ import re
 from collections.abc import Collection
 from typing import NamedTuple
 
+from agent_memory.code import store
 from agent_memory.knowledge.caller import Caller
 from agent_memory.knowledge.database import marks
 from agent_memory.knowledge.projects import hidden_projects
@@ -43,6 +44,12 @@ def check_movable(shelf: Shelf, caller: Caller, ids: Collection[str]) -> None:
     with shelf.knowledge.reading() as sql:
         for memory in memories.visible(list(memory_store.by_ids(sql, ids).values())):
             memories.check(memory)
+
+
+def check_anchors_movable(shelf: Shelf, caller: Caller, anchors: Collection[str]) -> None:
+    with shelf.knowledge.reading() as sql:
+        attached = {each.target for each in store.attachments(sql, anchors)}
+    check_movable(shelf, caller, attached)
 
 
 def targets(shelf: Shelf, caller: Caller, ids: Collection[str]) -> dict[str, Target]:

@@ -1,6 +1,7 @@
 """Knowledge on code: attaching it, recalling it, and keeping it."""
 
 import json
+import os
 import re
 
 import pytest
@@ -16,7 +17,7 @@ from pipeline.redaction import Redactor
 from pipeline.refs import QUOTATION_NOTICE
 from sources.fields import BadRecordError
 from tests.agent_memory.code.repos import EDITED, NOTIFY, RENAMED, SETTLE, Repo
-from tests.support import Conversation, call_tool, configure, every_byte, ingest, library
+from tests.support import Conversation, call_tool, configure, every_byte, ingest, library, run
 
 
 def code(action, ref=None, **more):
@@ -93,6 +94,8 @@ def test_only_the_person_takes_a_pinned_memory_off_its_code(repo):
         Memories(anchors.shelf, anchors.caller).pin(memory.path)
     assert "is pinned" in code("anchor", "settle", detach=[memory.id])
     assert "is pinned" in code("anchor", "notify", same_as=id)
+    as_an_agent = os.environ | {"CLAUDECODE": "1"}
+    assert "is pinned" in run("forget", id, "--yes", check=False, env=as_an_agent).stderr
     assert repo.known("settle") == {"Rounds to even": "current"}
     repo.anchor("settle", detach=[memory.id])
     assert repo.known("settle") == {}
