@@ -21,7 +21,7 @@ from benchmarks.bench import Bench
 from benchmarks.figures import Figure, Result, p95
 from benchmarks.history.text import Text
 from benchmarks.hook import PAUSE_SECONDS, START_TARGET_MS
-from benchmarks.processes import BenchmarkError
+from benchmarks.processes import BenchmarkError, wait_until
 from benchmarks.product import COMMAND, Product, link_history
 from benchmarks.search import client_of
 
@@ -38,7 +38,9 @@ def run(bench: Bench) -> Result:
         product.store.config.write_text("[embedding]\nenabled = false\n")
         _fill(product, bench.seed)
         quiet, busy = anyio.run(_briefs, product, bench)
-        starts = [_start_milliseconds(product) for _ in range(STARTS)]
+        with product.watching():  # as in `hook`; or each start would run beside the last one's pass
+            wait_until(product.has_caught_up, "the watcher to start")
+            starts = [_start_milliseconds(product) for _ in range(STARTS)]
         product.wait_until_quiet()
     figures = [
         Figure(f"The brief over MCP, {when}, {name}", measure(runs), "ms", TARGET_MS)

@@ -1,5 +1,6 @@
 """`status`."""
 
+import os
 from datetime import datetime
 from typing import Any
 
@@ -46,7 +47,7 @@ def _facts(report: dict[str, Any]) -> list[tuple[str, str]]:
     waiting = f"{counted(backlog, 'message')} waiting" if backlog else "up to date"
     facts = [
         ("Ingester", _ingester(report["ingester"])),
-        ("Store", f"{report['store_bytes'] / 1e6:,.1f} MB in {report['store']}"),
+        ("Store", f"{report['store_bytes'] / 1e6:,.1f} MB in {os.path.dirname(report['store'])}"),
         ("Memory", _memory(report["memory"])),
         ("Embedding", f"{waiting} ({embedding['model']})" if embedding["enabled"] else "off"),
     ]

@@ -127,13 +127,12 @@ def _with_meaning(
     """A memory that is not embedded yet is judged by its words alone."""
     cosines = nearness.cosines
     allowed = cosines if among is None else cosines.keys() & among
-    nearest = heapq.nlargest(4 * POOL, allowed, cosines.__getitem__)
+    nearest = sorted(allowed, key=cosines.__getitem__, reverse=True)[: 4 * POOL]
     floor = max([nearness.floor, *(cosines[number] for number in nearest[4 * POOL - 1 :])])
     spread = max([nearness.best, *(cosines[number] for number in nearest[:1])]) - floor
-    scores = dict(by_words)
-    for number in {*nearest, *by_words} & cosines.keys():
-        meaning = max(0, cosines[number] - floor) / spread if spread > 0 else 0
-        scores[number] = (1 - weight) * by_words.get(number, 0) + weight * meaning
+    scores = {n: score * (1 - weight) if n in cosines else score for n, score in by_words.items()}
+    for number in nearest if spread > 0 else ():  # all others are below the floor
+        scores[number] = scores.get(number, 0) + weight * max(0, cosines[number] - floor) / spread
     return scores
 
 

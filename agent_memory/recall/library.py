@@ -28,6 +28,7 @@ from sinks.sqlite.rows import SessionRow, TurnRow
 
 MAX_HITS = 10_000
 _CANDIDATES_SHOWN = 10
+_CHUNKS_AT_ONCE = 64
 
 
 @dataclass(frozen=True)
@@ -86,17 +87,14 @@ class Library(Shelf):
 
     def embed_memories(self) -> int:
         """All that wait. Raises ModelUnavailableError."""
-        total = 0
-        while self.home.knowledge.exists():
-            with self.reading() as history:
-                index = MessageIndex(history.db, Selection())
-                if not (
-                    index.models()
-                    and (done := self._meanings.embed_memories(index, self.knowledge, 64))
-                ):
-                    break
-            total += done
-        return total
+        return sum(iter(self._embed_some_memories, 0)) if self.home.knowledge.exists() else 0
+
+    def _embed_some_memories(self) -> int:
+        with self.reading() as history:
+            index = MessageIndex(history.db, Selection())
+            if not index.models():
+                return 0
+            return self._meanings.embed_memories(index, self.knowledge, _CHUNKS_AT_ONCE)
 
     def _with_memories(
         self, results: Results, search: Search, filters: Filters, limit: int

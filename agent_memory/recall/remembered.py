@@ -13,7 +13,7 @@ from agent_memory.memory.finding import Found
 from agent_memory.memory.markdown import body
 from agent_memory.memory.model import Memory, Standing, names_a_memory
 from agent_memory.recall.shelf import Shelf
-from agent_memory.recall.snippets import snippet
+from agent_memory.recall.snippets import Matched, snippet
 from pipeline.kinds import MESSAGE_KINDS
 from pipeline.projects import ProjectPatterns, ProjectTest
 from sinks.sqlite.history import ref_of
@@ -25,8 +25,12 @@ AHEAD = 1.25  # a memory that answers the whole query scores this many times the
 class MemoryHit:
     memory: Memory
     standing: Standing
-    snippet: str
+    matched: Matched
     score: float
+
+    @property
+    def snippet(self) -> str:
+        return snippet(*self.matched)
 
     @property
     def label(self) -> str:
@@ -71,7 +75,7 @@ def memory_hits(
         MemoryHit(
             memory,
             standing.without(sealed),
-            snippet(body(store.latest(sql, memory).text) or memory.summary, pattern),
+            Matched(body(store.latest(sql, memory).text) or memory.summary, pattern),
             round(AHEAD * best * relevance, 4),
         )
         for memory, standing, relevance in found

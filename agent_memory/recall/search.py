@@ -10,7 +10,7 @@ from agent_memory.recall import ranking
 from agent_memory.recall.meaning import Meaning
 from agent_memory.recall.query import Query
 from agent_memory.recall.remembered import MemoryHit
-from agent_memory.recall.snippets import snippet, term_pattern
+from agent_memory.recall.snippets import Matched, snippet, term_pattern
 from pipeline.kinds import Kind
 from pipeline.refs import format_ref
 from sinks.sqlite.history import History
@@ -31,9 +31,13 @@ class Hit:
     session: SessionRow
     kind: Kind
     at: int
-    snippet: str
+    matched: Matched
     score: float
     abandoned: bool
+
+    @property
+    def snippet(self) -> str:
+        return snippet(*self.matched)
 
 
 @dataclass(frozen=True)
@@ -78,7 +82,7 @@ class Search:
                 sessions[message.session],
                 message.kind,
                 message.at,
-                snippet(texts[message.turn], pattern, starts.get(message.turn, 0)),
+                Matched(texts[message.turn], pattern, starts.get(message.turn, 0)),
                 round(score, 4),
                 bool(message.flags & ABANDONED),
             )

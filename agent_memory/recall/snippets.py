@@ -2,6 +2,7 @@
 
 import re
 from collections.abc import Iterable
+from typing import NamedTuple
 
 from sinks.sqlite.words import UNSPACED
 
@@ -35,6 +36,14 @@ def _word(word: str) -> str:
     if len(word) < 3:
         return re.escape(word) + "(?-i:(?![a-z]))"
     return re.escape(_SUFFIX.sub("", word)) + _WORD_REST
+
+
+class Matched(NamedTuple):
+    """What a snippet is cut from. That takes time, and half the hits give way to others."""
+
+    text: str
+    pattern: re.Pattern[str]
+    fallback: int = 0
 
 
 def snippet(text: str, pattern: re.Pattern[str], fallback: int = 0) -> str:
