@@ -32,7 +32,7 @@ class Loss:
     """What a removal takes."""
 
     history: forgetting.Plan
-    titles: dict[int, str]  # of its sessions
+    titles: dict[int, str]  # of its sessions, in a preview
     knowledge: dict[str, str]  # memories, tasks and anchors: a line for each id
     edited: list[str]  # the paths of memories that stay, though they were changed there
 
@@ -58,7 +58,7 @@ class Removal:
 
     def carry_out(self) -> Loss:
         """Knowledge goes first: if this is interrupted, the same request still names the rest."""
-        loss = self.preview()
+        loss = replace(self, rules=[]).preview()  # history's part is planned as it is removed
         with closing(connect(self.shelf.home.store)) as db:
             if loss.knowledge:
                 editing.demand_scrub(db)
