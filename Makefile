@@ -4,7 +4,7 @@ PYTHON ?= python3
 BIN := .venv/bin
 INSTALLED := .venv/.installed
 
-.PHONY: install run test test-agents codegraph lint bench
+.PHONY: install run test test-team test-agents codegraph postgres lint bench
 
 install: $(INSTALLED)
 
@@ -15,6 +15,19 @@ run: install
 unexport PYTHONDONTWRITEBYTECODE
 test: install
 	$(BIN)/python -m pytest --numprocesses auto --maxprocesses 4 --dist worksteal $(ARGS)
+
+# The contract suite, on SQLite and on a PostgreSQL that it starts itself.
+test-team: install postgres
+	$(BIN)/python -m pytest --numprocesses auto --maxprocesses 4 --dist worksteal -m "" tests/team $(ARGS)
+
+# POSTGRES_BIN names the programs of one that you have, with pgvector, in place of this.
+postgres: $(if $(POSTGRES_BIN),,.postgres/bin/postgres)
+.postgres/bin/postgres:
+	@command -v micromamba >/dev/null || { \
+	  echo "Install micromamba, or set POSTGRES_BIN to the bin folder of a PostgreSQL with pgvector." >&2; \
+	  exit 1; }
+	micromamba create --yes --quiet --prefix "$(CURDIR)/.postgres" --channel conda-forge \
+	  postgresql=18 pgvector=0.8.1
 
 test-agents: install
 	$(BIN)/python -m tests.agents $(ARGS)

@@ -2,7 +2,7 @@
 
 from pathlib import Path
 
-from agent_memory.location import CODE_CACHE, home_folder
+from agent_memory.location import CODE_CACHE, TEAM_FILE, home_folder
 
 
 class Home:
@@ -51,6 +51,15 @@ class Home:
     @property
     def plugins(self) -> Path:
         return self.folder / "plugins"
+
+    @property
+    def team(self) -> Path:
+        return self.folder / TEAM_FILE
+
+    @property
+    def spaces(self) -> Path:
+        """What a team server keeps for its members."""
+        return self.folder / "spaces"
 
     def store_bytes(self) -> int:
         files = (Path(f"{db}{end}") for db in (self.store, self.knowledge) for end in ("", "-wal"))

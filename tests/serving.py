@@ -7,11 +7,11 @@ from contextlib import closing, contextmanager
 import httpx2
 
 from agent_memory.home import Home
-from agent_memory.knowledge.database import SqliteDatabase
 from agent_memory.server.address import Address
 from agent_memory.server.app import build_app
 from agent_memory.server.running import listen, web_server
 from agent_memory.server.sign_ins import SignIns
+from agent_memory.server.team.backend import open_backend
 from pipeline.clock import now
 
 
@@ -45,18 +45,18 @@ class Site:
 
 
 @contextmanager
-def serving(clock=now, public_url=None):
-    with listen("127.0.0.1", 0) as listener:
+def serving(clock=now, public_url=None, home=None, database_url=None):
+    home = home or Home()
+    with listen("127.0.0.1", 0) as listener, open_backend(home, database_url, clock) as backend:
         address = Address(listener.getsockname()[1], public_url=public_url)
-        app = build_app(Home(), address, clock)
+        app = build_app(home, address, backend, clock)
         server = web_server(app)
         thread = threading.Thread(target=server.run, args=[[listener]])
         thread.start()
         try:
-            with closing(SqliteDatabase(Home().knowledge, clock)) as db:
-                site = Site(app, db)
-                with closing(site.browser), closing(site.stranger):
-                    yield site
+            site = Site(app, backend.accounts)
+            with closing(site.browser), closing(site.stranger):
+                yield site
         finally:
             server.should_exit = True
             thread.join()

@@ -5,6 +5,7 @@ import sqlite3
 import sys
 from contextlib import closing
 from dataclasses import dataclass, field, replace
+from pathlib import Path
 
 from agent_memory.archive.subjects import SUBJECTS
 from agent_memory.errors import UserError
@@ -108,21 +109,21 @@ def removal_of(
 def scrub(shelf: Shelf, db: sqlite3.Connection) -> None:
     """Remove every trace of deleted text. History's mark of unfinished work stands for both."""
     if editing.needs_scrub(db) and shelf.home.knowledge.exists():
-        _scrub_knowledge(shelf.knowledge)
+        scrub_knowledge(shelf.home.knowledge)
         shutil.rmtree(shelf.home.code_cache, ignore_errors=True)  # it has paths and names
     editing.scrub(db, shelf.home.store)
 
 
-def _scrub_knowledge(knowledge: SqliteDatabase) -> None:
-    for backup in automatic_backups(knowledge.path):
+def scrub_knowledge(path: Path) -> None:
+    for backup in automatic_backups(path):
         backup.unlink()
-    with knowledge.connected() as db:
+    with closing(SqliteDatabase(path)) as knowledge, knowledge.connected() as db:
         db.execute("INSERT INTO memory_words (memory_words) VALUES ('optimize')")
         db.execute("VACUUM")
         if not editing.empty_wal(db):
             raise StoreError(
                 "The text can no longer be found, but a reader is keeping old pages of"
-                f" {knowledge.path} alive. Close it, then run `agent-memory forget` to finish."
+                f" {path} alive. Close it, then run `agent-memory forget` to finish."
             )
 
 

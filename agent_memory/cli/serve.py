@@ -39,6 +39,7 @@ def serve(ctx: click.Context, port: int, host: str, public_url: str | None, open
     # Slow to import, and `--help` loads every command.
     from agent_memory.server.address import LOOPBACK, Address, public_origin
     from agent_memory.server.running import listen, log_to_stderr, web_server
+    from agent_memory.server.team.backend import open_backend
 
     home, _ = settings()
     if host not in LOOPBACK and not public_url:
@@ -47,11 +48,11 @@ def serve(ctx: click.Context, port: int, host: str, public_url: str | None, open
             " front, and name it with --public-url."
         )
     origin = public_origin(public_url) if public_url else None
-    with listen(host, port) as listener:
+    with listen(host, port) as listener, open_backend(home, None) as backend:
         from agent_memory.server.app import build_app
 
         address = Address(listener.getsockname()[1], host, origin)
-        server = web_server(build_app(home, address))
+        server = web_server(build_app(home, address, backend))
         with _database() as db:
             SignIns(db).note_address(address.url)
             behind = f" (port {address.port} here)" * bool(origin)

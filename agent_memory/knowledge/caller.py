@@ -12,6 +12,7 @@ class Caller(NamedTuple):
     connection: str | None = None  # tells apart sessions whose names are not known
     branch: str | None = None
     commit: str | None = None
+    member: str | None = None  # on a team server, the name of the member whose key was shown
 
     @property
     def is_person(self) -> bool:

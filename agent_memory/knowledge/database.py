@@ -43,6 +43,14 @@ class Database(Protocol):
     def writing(self) -> AbstractContextManager[Sql]:
         """All or nothing, one writer at a time, and on disk once the block ends."""
 
+    def exists(self) -> bool:
+        """Whether anything may have been written."""
+
+    def if_free(self) -> AbstractContextManager[None]:
+        """For a write that can be left for later: it neither waits for others, nor fails."""
+
+    def close(self) -> None: ...
+
 
 class SqliteDatabase:
     """Long-lived, and safe to share between threads. The first write creates the file.
@@ -64,6 +72,9 @@ class SqliteDatabase:
     def writing(self) -> AbstractContextManager[Sql]:
         return self._transaction("IMMEDIATE")
 
+    def exists(self) -> bool:
+        return self.path.exists()
+
     def close(self) -> None:
         if self._db:
             self._db.close()
@@ -80,7 +91,6 @@ class SqliteDatabase:
 
     @contextmanager
     def if_free(self) -> Iterator[None]:
-        """For a write that can be left for later: it neither waits for others, nor fails."""
         with self.connected() as db:
             db.execute("PRAGMA busy_timeout = 0")
             try:

@@ -16,6 +16,7 @@ from agent_memory.recall.query import parse_query
 from agent_memory.recall.remembered import Among, MemoryHit, matching_projects, memory_hits
 from agent_memory.recall.search import Mode, Results, Search
 from agent_memory.recall.shelf import Shelf
+from agent_memory.recall.store import Store
 from agent_memory.times import local, parse_range, rfc3339
 from pipeline.clock import Clock, now
 from pipeline.embedding.model import ModelUnavailableError
@@ -48,13 +49,18 @@ class Filters:
 class Library(Shelf):
     """It keeps the model loaded between searches."""
 
-    def __init__(self, home: Home, config: Config, clock: Clock = now) -> None:
-        super().__init__(home, config, clock)
-        self._meanings = Meanings(home.models)
+    def __init__(
+        self, home: Home, config: Config, clock: Clock = now, store: Store | None = None
+    ) -> None:
+        super().__init__(home, config, clock, store)
+        self._loaded = -1, Meanings(home.models)
 
-    def close(self) -> None:
-        super().close()
-        self._meanings = Meanings(self.home.models)  # the next store to open may be another
+    @property
+    def _meanings(self) -> Meanings:
+        """Within a reading."""
+        if self._loaded[0] != self.store.generation:
+            self._loaded = self.store.generation, Meanings(self.home.models)
+        return self._loaded[1]
 
     def search(
         self,
@@ -81,13 +87,13 @@ class Library(Shelf):
             hits, highlight = search.run(limit)
             results = Results(mode, hits * (filters.role != "memory"), highlight, notice)
             is_wanted = filters.role in (None, "memory") and not (filters.branch or filters.file)
-            if memories and is_wanted and self.home.knowledge.exists():
+            if memories and is_wanted and self.knowledge.exists():
                 results = self._with_memories(results, search, filters, limit)
         return results
 
     def embed_memories(self) -> int:
         """All that wait. Raises ModelUnavailableError."""
-        return sum(iter(self._embed_some_memories, 0)) if self.home.knowledge.exists() else 0
+        return sum(iter(self._embed_some_memories, 0)) if self.knowledge.exists() else 0
 
     def _embed_some_memories(self) -> int:
         with self.reading() as history:

@@ -4,7 +4,7 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import TYPE_CHECKING
 
-from agent_memory.knowledge.database import Database, SqliteDatabase
+from agent_memory.knowledge.database import Database
 from agent_memory.memory.index import unembedded
 from pipeline.embedding.model import ModelUnavailableError, model_folder
 from sinks.sqlite.index import MessageIndex
@@ -48,7 +48,7 @@ class Meanings:
             self._vectors = VectorIndex(id, center)
         return Meaning(self._encoder_of(name).encode_query(query), self._vectors, index)
 
-    def of_memories(self, meaning: Meaning, db: SqliteDatabase) -> dict[int, float]:
+    def of_memories(self, meaning: Meaning, db: Database) -> dict[int, float]:
         """The query's cosine with each, by its number in memory's index."""
         from agent_memory.memory.vectors import MemoryVectors
 

@@ -1,54 +1,61 @@
 """The stored history and knowledge. Hooks use this, so it loads none of search."""
 
-import sqlite3
-from collections.abc import Iterator
-from contextlib import contextmanager
-from typing import Literal, Self
+from contextlib import AbstractContextManager
+from typing import TYPE_CHECKING, Literal, Self
 
 from agent_memory.config import Config
 from agent_memory.home import Home
 from agent_memory.knowledge.caller import Caller
-from agent_memory.knowledge.database import SqliteDatabase
 from agent_memory.knowledge.projects import adopt
+from agent_memory.location import has_team
+from agent_memory.recall.store import SqliteStore, Store
 from pipeline.clock import MINUTE, Clock, now
 from pipeline.projects import Projects, ProjectTest, find_repository
 from pipeline.text import storable
-from sinks.sqlite.database import connect, connect_empty, transaction
 from sinks.sqlite.history import History
 from sinks.sqlite.rows import SessionRow
 
-MAPPED_BYTES = 2 << 30
+if TYPE_CHECKING:
+    from agent_memory.team.client import Team
 
 
 class Shelf:
-    """Long-lived: it sees the store as it is at each reading."""
+    """Long-lived: it sees the store as it is at each reading.
 
-    def __init__(self, home: Home, config: Config, clock: Clock = now) -> None:
+    The store is this machine's own, unless a team server gives it one of its spaces.
+    """
+
+    def __init__(
+        self, home: Home, config: Config, clock: Clock = now, store: Store | None = None
+    ) -> None:
         self.home = home
         self.config = config
         self.clock = clock
         self.hidden: ProjectTest | None = None
-        self.knowledge = SqliteDatabase(home.knowledge, clock)
-        self._db: sqlite3.Connection | None = None
-        self._inode = 0
+        self.store = store or SqliteStore(home, clock)
+        self.knowledge = self.store.knowledge
+        self._is_local = store is None
+        self._team: Team | None = None
 
     def __enter__(self) -> Self:
         return self
 
     def __exit__(self, *_: object) -> None:
         self.close()
-        self.knowledge.close()
 
-    @contextmanager
-    def reading(self) -> Iterator[History]:
+    def reading(self) -> AbstractContextManager[History]:
         """One consistent view, whatever is written meanwhile."""
-        inode = self.home.store.stat().st_ino if self.home.store.exists() else 0
-        if self._db is None or inode != self._inode:  # first created, or restored from a backup
-            self.close()
-            self._db, self._inode = connect(self.home.store) if inode else connect_empty(), inode
-            self._db.execute(f"PRAGMA mmap_size = {MAPPED_BYTES}")  # a search reads all over it
-        with transaction(self._db, "DEFERRED"):
-            yield History(self._db, self.hidden)
+        return self.store.reading(self.hidden)
+
+    @property
+    def team(self) -> "Team | None":
+        """The one that this machine has joined, as its settings are now."""
+        if not (self._is_local and has_team(str(self.home.folder))):
+            return None
+        from agent_memory.team.client import Team  # most hooks can do without loading it
+
+        self._team = Team.of(self.home, self._team)
+        return self._team
 
     def caller(self, directory: str, agent: str | None, session: str | None) -> Caller:
         """Someone who works in that directory."""
@@ -58,9 +65,9 @@ class Shelf:
         return Caller(agent, session and storable(session), storable(directory), project)
 
     def close(self) -> None:
-        if self._db:
-            self._db.close()
-            self._db = None
+        self.store.close()
+        if self._team:
+            self._team.close()
 
     def state(self, session: SessionRow) -> Literal["active", "ended"]:
         """Says nothing about whether its work succeeded."""

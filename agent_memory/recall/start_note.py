@@ -45,7 +45,7 @@ def _advice(home: Home, caller: Caller) -> list[str]:
 
 
 def _work(shelf: Shelf, caller: Caller, room: int, takes_over: bool) -> list[str]:
-    if not (shelf.config.has_work and shelf.home.knowledge.exists()):
+    if not (shelf.config.has_work and shelf.knowledge.exists()):
         return []
     any_open = "SELECT 1 FROM tasks WHERE project = ? AND status IN (?, ?, ?) LIMIT 1"
     with shelf.knowledge.reading() as sql:
@@ -57,14 +57,14 @@ def _work(shelf: Shelf, caller: Caller, room: int, takes_over: bool) -> list[str
 
 
 def _pinned(shelf: Shelf, project: str) -> int:
-    if not shelf.home.knowledge.exists():
+    if not shelf.knowledge.exists():
         return 0
     with shelf.knowledge.reading() as sql:
         return room_for_pinned(sql, project)
 
 
 def _memory(shelf: Shelf, project: str, room: int) -> list[str]:
-    if not shelf.home.knowledge.exists():
+    if not shelf.knowledge.exists():
         return []
     with shelf.knowledge.reading() as sql:
         return index_note(sql, project, room)

@@ -12,7 +12,6 @@ from starlette.routing import Mount, Route
 
 from agent_memory.failures import EXPECTED
 from agent_memory.home import Home
-from agent_memory.knowledge.database import SqliteDatabase
 from agent_memory.recall.library import Filters
 from agent_memory.server.address import MCP_PATHS, Address
 from agent_memory.server.assets import STATIC_PATH, Assets
@@ -25,15 +24,19 @@ from agent_memory.server.problems import problem
 from agent_memory.server.remote.endpoint import MESSAGE_BYTES, McpEndpoint
 from agent_memory.server.rendering import TEMPLATES
 from agent_memory.server.sign_ins import SignIns
+from agent_memory.server.team.api import Api
+from agent_memory.server.team.backend import Backend
+from agent_memory.server.team.upkeep import keep_up
 from agent_memory.server.viewer.routes import ROUTES
+from agent_memory.team.protocol import API_ROOT, MAX_BODY_BYTES
 from pipeline.clock import Clock, now
 
 STRANGER_BYTES = 16 << 10  # of a body that anyone may send
 
 
-def build_app(home: Home, address: Address, clock: Clock = now) -> Starlette:
-    db = SqliteDatabase(home.knowledge, clock)
-    libraries, sign_ins = Libraries(home, clock), SignIns(db)
+def build_app(home: Home, address: Address, backend: Backend, clock: Clock = now) -> Starlette:
+    db = backend.accounts
+    libraries, sign_ins = Libraries(home, backend, clock), SignIns(db)
     pages = SignInPages(sign_ins, clock)
     mcp = McpEndpoint()
     # These check their own credentials, or tell nothing.
@@ -41,18 +44,21 @@ def build_app(home: Home, address: Address, clock: Clock = now) -> Starlette:
     body_bytes = {
         route.path: MESSAGE_BYTES if route.path in MCP_PATHS else STRANGER_BYTES
         for route in open_routes
-    }
+    } | {f"{API_ROOT}/": MAX_BODY_BYTES}
 
     @asynccontextmanager
     async def lifespan(_: Starlette) -> AsyncIterator[None]:
-        with closing(db), closing(libraries):
+        with closing(libraries):
             async with mcp.sessions.run(), anyio.create_task_group() as tasks:
                 tasks.start_soon(_warm_up, libraries)
+                tasks.start_soon(keep_up, home, backend)
                 yield
+                tasks.cancel_scope.cancel()
 
     app = Starlette(
         routes=[
             *open_routes,
+            Api(clock).route,
             Mount(STATIC_PATH, Assets(), name="static"),
             pages.sign_out,
             oauth.AUTHORIZE,
@@ -67,7 +73,7 @@ def build_app(home: Home, address: Address, clock: Clock = now) -> Starlette:
         lifespan=lifespan,
     )
     app.state.home, app.state.address = home, address
-    app.state.db, app.state.libraries = db, libraries
+    app.state.db, app.state.backend, app.state.libraries = db, backend, libraries
     return app
 
 

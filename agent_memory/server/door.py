@@ -18,10 +18,12 @@ from agent_memory.server.credentials import digest
 from agent_memory.server.rates import Rate
 from agent_memory.server.rendering import render
 from agent_memory.server.sign_ins import SIGN_IN_LIFE, SIGN_IN_PATH, SignIns
+from agent_memory.team.protocol import API_ROOT
 from pipeline.clock import Clock
 
 WRONG_LINKS_A_MINUTE = 10
-_OPEN_FOLDERS = (f"{STATIC_PATH}/", "/.well-known/")  # where clients probe, and expect a 404
+# The API checks its own keys. Clients probe the last, and expect a 404.
+_OPEN_FOLDERS = (f"{STATIC_PATH}/", f"{API_ROOT}/", "/.well-known/")
 _OWN_PATH = re.compile(r"/(?!/)[!-\[\]-~]*")  # no backslash, which browsers take for a slash
 
 

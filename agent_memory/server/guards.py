@@ -29,7 +29,7 @@ HEADERS = {
 class Guards:
     """Sets `request.state.origin`, and `base_url`, which tokens and links name.
 
-    `body_bytes` has the paths whose limit is not a form's.
+    `body_bytes` has the paths, and the top folders, whose limit is not a form's.
     """
 
     def __init__(self, app: ASGIApp, address: Address, body_bytes: dict[str, int]) -> None:
@@ -54,7 +54,8 @@ class Guards:
         try:
             request.state.origin = self._origin(request)
             request.state.base_url = self._public_url or request.state.origin
-            limit = self._body_bytes.get(scope["path"], FORM_BYTES)
+            folder = "/".join(scope["path"].split("/")[:2]) + "/"
+            limit = self._body_bytes.get(scope["path"]) or self._body_bytes.get(folder, FORM_BYTES)
             await RequestBodyLimitMiddleware(self._app, limit)(scope, receive, send_guarded)
         except ClientDisconnect:
             pass

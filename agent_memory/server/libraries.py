@@ -1,7 +1,8 @@
 """Handlers read the store in worker threads, each with a `Library` to itself."""
 
-from collections.abc import Awaitable, Callable
-from contextlib import ExitStack
+import threading
+from collections.abc import Awaitable, Callable, Iterator
+from contextlib import contextmanager
 from functools import partial, wraps
 from typing import TypeVar
 
@@ -14,36 +15,57 @@ from agent_memory.config import Config, load_config
 from agent_memory.errors import UserError
 from agent_memory.home import Home
 from agent_memory.recall.library import Library
+from agent_memory.server.team.backend import Backend
 from pipeline.clock import Clock
 from sinks.sqlite.database import StoreError
 
-LIBRARIES = 4
+THREADS = 4
+KEPT_OPEN = 32
 
 Result = TypeVar("Result")
 
 
 class Libraries:
-    def __init__(self, home: Home, clock: Clock) -> None:
-        self._opened = ExitStack()
-        self._idle = [
-            self._opened.enter_context(Library(home, Config(), clock)) for _ in range(LIBRARIES)
-        ]
-        self._limiter = anyio.CapacityLimiter(LIBRARIES)
+    def __init__(self, home: Home, backend: Backend, clock: Clock) -> None:
+        self._home, self._backend, self._clock = home, backend, clock
+        self._idle: list[tuple[str | None, Library]] = []  # by space, the last one used at the end
+        self._lock = threading.Lock()
+        self._limiter = anyio.CapacityLimiter(THREADS)
 
-    async def lend(self, work: Callable[[Library], Result]) -> Result:
-        """The library has the config as it is now, and hides nothing."""
-        return await to_thread.run_sync(self._run, work, limiter=self._limiter)
+    async def lend(self, work: Callable[[Library], Result], space: str | None = None) -> Result:
+        def run() -> Result:
+            with self.of(space) as library:
+                return work(library)
+
+        return await self.in_turn(run)
+
+    async def in_turn(self, work: Callable[[], Result]) -> Result:
+        return await to_thread.run_sync(work, limiter=self._limiter)
+
+    @contextmanager
+    def of(self, space: str | None) -> Iterator[Library]:
+        """One of a team's spaces, or this machine's own store. It hides nothing."""
+        library = self._take(space)
+        try:
+            library.config, library.hidden = _config(self._home), None
+            yield library
+        finally:
+            with self._lock:
+                self._idle.append((space, library))
+                if len(self._idle) > KEPT_OPEN:
+                    self._idle.pop(0)[1].close()
 
     def close(self) -> None:
-        self._opened.close()
+        for _, library in self._idle:
+            library.close()
 
-    def _run(self, work: Callable[[Library], Result]) -> Result:
-        library = self._idle.pop()  # the last one used, whose caches are warm
-        try:
-            library.config, library.hidden = _config(library.home), None
-            return work(library)
-        finally:
-            self._idle.append(library)
+    def _take(self, space: str | None) -> Library:
+        with self._lock:
+            for place in reversed(range(len(self._idle))):  # the last one used has warm caches
+                if self._idle[place][0] == space:
+                    return self._idle.pop(place)[1]
+        store = self._backend.store(space) if space else None
+        return Library(self._home, Config(), self._clock, store)
 
 
 def _config(home: Home) -> Config:

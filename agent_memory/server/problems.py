@@ -14,7 +14,7 @@ from agent_memory.server.rendering import render
 
 log = logging.getLogger(__name__)
 
-_STATUS_BY_CODE = {"not_found": 404, "conflict": 409}
+_STATUS_BY_CODE = {"forbidden": 403, "not_found": 404, "too_large": 413}
 
 
 def without_paths(message: str, home: Home) -> str:
@@ -26,7 +26,8 @@ def explain(error: Exception, home: Home) -> tuple[int, str]:
     if isinstance(error, HTTPException):
         return error.status_code, error.detail
     if isinstance(error, UserError):
-        return _STATUS_BY_CODE.get(error.code, 400), without_paths(describe(error, home), home)
+        status = 409 if error.code.endswith("conflict") else _STATUS_BY_CODE.get(error.code, 400)
+        return status, without_paths(describe(error, home), home)
     if isinstance(error, EXPECTED):
         log.error("%s", describe(error, home))
         return 503, "The store or its config cannot be used. `agent-memory doctor` says why."

@@ -1,4 +1,7 @@
-"""How often one address may try something. Each server counts alone, so a flood writes nothing."""
+"""How often one address or key may try something.
+
+Each server counts alone, so that a flood writes nothing.
+"""
 
 from collections import Counter
 
@@ -18,10 +21,12 @@ class Rate:
         self._counts: Counter[str] = Counter()
 
     def take(self, request: Request) -> None:
+        self.count(request.client.host if request.client else "")
+
+    def count(self, address: str) -> None:
         """Raises a 429 when the minute's allowance is spent."""
         if (now := self._clock()) >= self._ends_at:
             self._ends_at, self._counts = now + MINUTE, Counter()
-        address = request.client.host if request.client else ""
         if address not in self._counts and len(self._counts) >= MAX_ADDRESSES:
             address = ""
         if self._counts[address] >= self._per_minute:

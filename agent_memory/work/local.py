@@ -9,6 +9,7 @@ from agent_memory.config import load_config
 from agent_memory.home import Home
 from agent_memory.hooks.holding import Holding
 from agent_memory.knowledge.caller import Caller
+from agent_memory.knowledge.database import SqliteDatabase
 from agent_memory.recall.shelf import Shelf
 from agent_memory.work.actions import action_named
 from agent_memory.work.identity import identity
@@ -47,6 +48,7 @@ def for_session(holding: Holding, action: str) -> None:
 @contextmanager
 def impatient(shelf: Shelf) -> Iterator[None]:
     """For a hook, which would be killed long before a busy store gave up."""
+    assert isinstance(shelf.knowledge, SqliteDatabase)
     with shelf.knowledge.connected() as db:
         db.execute(f"PRAGMA busy_timeout = {_PATIENCE_MS}")
         yield

@@ -42,10 +42,11 @@ def unpack(data: bytes) -> bytes:
     return zstandard.decompress(data)
 
 
-def without(turn: TurnRow, data: bytes) -> bytes:
-    """A block with zeros in place of one turn's text, which leaves the others where they are."""
+def without(turns: Iterable[TurnRow], data: bytes) -> bytes:
+    """A block with zeros in place of these turns' text, which leaves the others where they are."""
     unpacked = bytearray(unpack(data))
-    unpacked[turn.start : turn.start + turn.size] = bytes(turn.size)
+    for turn in turns:
+        unpacked[turn.start : turn.start + turn.size] = bytes(turn.size)
     return zstandard.ZstdCompressor(compression_params=COMPRESSION).compress(unpacked)
 
 

@@ -191,7 +191,7 @@ class Commit:
             await self.db.query("DELETE FROM effects WHERE turn = ?", turn.id)
             [(data,)] = await self.db.query("SELECT data FROM blocks WHERE id = ?", turn.block)
             sql = "UPDATE blocks SET data = ? WHERE id = ?"
-            await self.db.query(sql, blocks.without(turn, data), turn.block)
+            await self.db.query(sql, blocks.without([turn], data), turn.block)
 
     async def _learn_aliases(self, sessions: Iterable[Session]) -> None:
         """A directory that stood for a project gives way to what it is now known to belong to."""

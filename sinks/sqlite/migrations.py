@@ -138,4 +138,12 @@ CREATE TABLE forgotten (
 CREATE INDEX forgotten_by_key ON forgotten (key)
 """
 
-MIGRATIONS: list[Step] = [script(_M001)]
+_M002 = """
+-- The member who shared it. Only a team server's sessions have one.
+ALTER TABLE sessions ADD COLUMN author TEXT;
+
+-- On a team server, the sessions that their authors have forgotten.
+CREATE TABLE withheld (session TEXT NOT NULL, author TEXT NOT NULL, PRIMARY KEY (session, author))
+"""
+
+MIGRATIONS: list[Step] = [script(_M001), script(_M002)]

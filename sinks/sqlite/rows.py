@@ -26,7 +26,7 @@ class SessionRow:
     __slots__ = (  # noqa: RUF023 (in the order of the columns)
         "id", "name", "agent", "native_id", "tag", "cwd", "project", "branch", "title", "parent",
         "relation", "started_at", "updated_at", "ended", "last_position", "aligned_to",
-        "aligning_until", "seq",
+        "aligning_until", "seq", "author",
     )  # fmt: skip
 
     def __init__(
@@ -49,12 +49,13 @@ class SessionRow:
         aligned_to: int = 0,
         aligning_until: int = 0,
         seq: int = 0,
+        author: str | None = None,
     ) -> None:
         self.id, self.name, self.agent, self.native_id, self.tag = id, name, agent, native_id, tag
         self.cwd, self.project, self.branch, self.title = cwd, project, branch, title
         self.parent, self.relation = parent, relation
         self.started_at, self.updated_at, self.ended = started_at, updated_at, ended
-        self.last_position, self.seq = last_position, seq
+        self.last_position, self.seq, self.author = last_position, seq, author
         self.aligned_to, self.aligning_until = aligned_to, aligning_until
 
     def __eq__(self, other: object) -> bool:

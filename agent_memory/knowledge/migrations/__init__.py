@@ -6,6 +6,9 @@ from agent_memory.knowledge.migrations import (
     m003_work,
     m004_code,
     m005_server,
+    m006_team,
+    m007_copies,
+    m008_team_work,
 )
 from sinks.sqlite.migrations import Step, script
 
@@ -15,4 +18,7 @@ MIGRATIONS: list[Step] = [
     script(m003_work.SQL),
     script(m004_code.SQL),
     script(m005_server.SQL),
+    script(m006_team.SQL),
+    script(m007_copies.SQL),
+    script(m008_team_work.SQL),
 ]

@@ -1,0 +1,5 @@
+"""Knowledge that is copied between machines."""
+
+SQL = """
+SELECT 1
+"""

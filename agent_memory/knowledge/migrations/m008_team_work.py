@@ -1,0 +1,5 @@
+"""Tasks that a team shares."""
+
+SQL = """
+SELECT 1
+"""

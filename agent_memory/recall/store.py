@@ -1,0 +1,63 @@
+"""Where a shelf's history and knowledge are kept."""
+
+import sqlite3
+from collections.abc import Iterator
+from contextlib import AbstractContextManager, contextmanager
+from typing import Protocol
+
+from agent_memory.home import Home
+from agent_memory.knowledge.database import Database, SqliteDatabase
+from pipeline.clock import Clock
+from pipeline.projects import ProjectTest
+from sinks.sqlite.database import connect, connect_empty, transaction
+from sinks.sqlite.history import History
+
+MAPPED_BYTES = 2 << 30
+
+
+class Store(Protocol):
+    """Used by one thread at a time."""
+
+    @property
+    def knowledge(self) -> Database: ...
+
+    @property
+    def generation(self) -> int:
+        """Changes when another history takes this one's place, as of the last reading."""
+
+    def reading(self, hidden: ProjectTest | None) -> AbstractContextManager[History]:
+        """One consistent view, whatever is written meanwhile."""
+
+    def close(self) -> None:
+        """It opens again when it is next used."""
+
+
+class SqliteStore:
+    """The two files in a folder. Reading creates neither."""
+
+    def __init__(self, home: Home, clock: Clock) -> None:
+        self.knowledge = SqliteDatabase(home.knowledge, clock)
+        self.generation = 0
+        self._path = home.store
+        self._db: sqlite3.Connection | None = None
+        self._inode = 0
+
+    @contextmanager
+    def reading(self, hidden: ProjectTest | None) -> Iterator[History]:
+        inode = self._path.stat().st_ino if self._path.exists() else 0
+        if self._db is None or inode != self._inode:  # first created, or restored from a backup
+            self._close_history()
+            self._db, self._inode = connect(self._path) if inode else connect_empty(), inode
+            self._db.execute(f"PRAGMA mmap_size = {MAPPED_BYTES}")  # a search reads all over it
+            self.generation += 1
+        with transaction(self._db, "DEFERRED"):
+            yield History(self._db, hidden)
+
+    def close(self) -> None:
+        self._close_history()
+        self.knowledge.close()
+
+    def _close_history(self) -> None:
+        if self._db:
+            self._db.close()
+            self._db = None

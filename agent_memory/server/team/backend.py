@@ -1,0 +1,74 @@
+"""Where a team server keeps things.
+
+A space is a whole store, with its own history, knowledge and indexes. There is one for the team
+and one for each member, so no query has to remember to leave out what is private.
+"""
+
+from collections.abc import Iterator
+from contextlib import closing, contextmanager
+from typing import Protocol
+
+from agent_memory.archive.removal import scrub_knowledge
+from agent_memory.home import Home
+from agent_memory.knowledge.database import Database, SqliteDatabase
+from agent_memory.recall.store import SqliteStore, Store
+from pipeline.clock import Clock, now
+from sinks.replica import Replica
+from sinks.sqlite.replica import SqliteReplica
+
+TEAM_SPACE = "team"  # a member's space has their id for a name
+DATABASE_VARIABLE = "AGENT_MEMORY_DATABASE_URL"
+
+
+class Backend(Protocol):
+    """Safe to share between threads. A space is made by its first write, and is empty till then."""
+
+    @property
+    def accounts(self) -> Database:
+        """Members, keys, shares, sign-ins and OAuth grants."""
+
+    def spaces(self) -> list[str]: ...
+
+    def store(self, space: str) -> Store: ...
+
+    def replica(self, space: str) -> Replica: ...
+
+    def scrub_knowledge(self, space: str) -> None:
+        """After a removal, as far as the database allows."""
+
+    def close(self) -> None: ...
+
+
+class SqliteBackend:
+    """A folder for each space. Members never reach the history of the server's own machine."""
+
+    def __init__(self, home: Home, clock: Clock) -> None:
+        self.accounts = SqliteDatabase(home.knowledge, clock)
+        self._folder = home.spaces
+        self._clock = clock
+
+    def spaces(self) -> list[str]:
+        return sorted(folder.name for folder in self._folder.glob("*/"))
+
+    def store(self, space: str) -> Store:
+        return SqliteStore(self._home(space), self._clock)
+
+    def replica(self, space: str) -> Replica:
+        return SqliteReplica(self._home(space).store)
+
+    def scrub_knowledge(self, space: str) -> None:
+        if (path := self._home(space).knowledge).exists():
+            scrub_knowledge(path)
+
+    def close(self) -> None:
+        self.accounts.close()
+
+    def _home(self, space: str) -> Home:
+        return Home(self._folder / space)
+
+
+@contextmanager
+def open_backend(home: Home, database_url: str | None, clock: Clock = now) -> Iterator[Backend]:
+    assert not database_url
+    with closing(SqliteBackend(home, clock)) as backend:
+        yield backend

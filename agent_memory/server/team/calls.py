@@ -1,0 +1,41 @@
+"""One call of the API: who made it, what it says, and the spaces that it may reach."""
+
+from collections.abc import Callable
+from contextlib import AbstractContextManager
+from dataclasses import dataclass
+
+from agent_memory.recall.library import Library
+from agent_memory.server.libraries import Libraries
+from agent_memory.server.team import upkeep
+from agent_memory.server.team.backend import TEAM_SPACE, Backend
+from agent_memory.server.team.members import Member
+from agent_memory.team.protocol import SCOPES, Json, Scope
+from sources.fields import choice_field
+
+
+@dataclass(frozen=True)
+class Call:
+    member: Member
+    request: Json
+    backend: Backend
+    libraries: Libraries
+
+    @property
+    def scope(self) -> Scope:
+        """The one that the request names."""
+        scope: Scope = choice_field(self.request, "scope", SCOPES)
+        return scope
+
+    def space(self, scope: Scope) -> str:
+        """No request names a space, so none can name another member's."""
+        return TEAM_SPACE if scope == "team" else self.member.id
+
+    def library(self, scope: Scope) -> AbstractContextManager[Library]:
+        return self.libraries.of(self.space(scope))
+
+    def changed(self, scope: Scope) -> None:
+        """After a write that leaves text to embed or to scrub."""
+        upkeep.mark(self.backend, self.space(scope))
+
+
+Operation = Callable[[Call], Json]  # it runs in a thread, and may raise UserError or BadRecordError

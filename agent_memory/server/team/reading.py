@@ -1,0 +1,5 @@
+"""Search and replay, for members' machines."""
+
+from agent_memory.server.team.calls import Operation
+
+OPERATIONS: dict[str, Operation] = {}

@@ -1,0 +1,54 @@
+"""Which member sends which project, and to which space."""
+
+from agent_memory.errors import UserError
+from agent_memory.server.team.backend import TEAM_SPACE
+from agent_memory.server.team.calls import Call, Operation
+from agent_memory.team.protocol import API_VERSION, Json, Scope
+from sources.fields import BadRecordError, flag_field, text_field
+
+
+def _hello(call: Call) -> Json:
+    """Who the key's holder is, and the projects that they can reach."""
+    select = """SELECT space, project, name, sessions FROM shares JOIN members ON id = member
+                WHERE space IN (?, ?) ORDER BY project, name"""
+    with call.backend.accounts.reading() as sql:
+        rows = sql.rows(select, TEAM_SPACE, call.space("private"))
+    shares = [
+        {
+            "scope": "team" if space == TEAM_SPACE else "private",
+            "project": project,
+            "member": member,
+            "sessions": bool(sessions),
+        }
+        for space, project, member, sessions in rows
+    ]
+    return {"version": API_VERSION, "member": call.member.name, "shares": shares}
+
+
+def _share(call: Call) -> Json:
+    project = text_field(call.request, "project")
+    if project is None or not (project or call.scope == "private"):
+        raise BadRecordError("`project` is missing")
+    with call.backend.accounts.writing() as sql:
+        sql.run(
+            """INSERT INTO shares VALUES (?, ?, ?, ?)
+               ON CONFLICT (space, project, member) DO UPDATE SET sessions = excluded.sessions""",
+            *(call.space(call.scope), project, call.member.id),
+            int(bool(flag_field(call.request, "sessions"))),
+        )
+    return {}
+
+
+def shared_by_caller(call: Call, scope: Scope) -> dict[str, bool]:
+    """Each project, and whether its sessions are shared too."""
+    select = "SELECT project, sessions FROM shares WHERE space = ? AND member = ?"
+    with call.backend.accounts.reading() as sql:
+        return {p: bool(flag) for p, flag in sql.rows(select, call.space(scope), call.member.id)}
+
+
+def not_shared(project: str | None) -> UserError:
+    """For a machine that goes on sending what its member has unshared from another."""
+    return UserError(f"You do not share {(project or '')[:200]!r}.", "not_shared", project=project)
+
+
+OPERATIONS: dict[str, Operation] = {"hello": _hello, "share": _share}

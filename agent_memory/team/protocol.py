@@ -1,0 +1,13 @@
+"""What a team server and its clients agree on. Each operation is a POST of a JSON object."""
+
+from typing import Any, Literal
+
+API_VERSION = 1
+API_ROOT = "/api"
+MAX_BODY_BYTES = 8 << 20  # as it is sent
+MAX_UNPACKED_BYTES = 32 << 20
+
+Json = dict[str, Any]
+# Every member reaches the team's space. Each has a private one too, for their own machines.
+Scope = Literal["team", "private"]
+SCOPES: tuple[Scope, ...] = ("team", "private")

@@ -1,0 +1,96 @@
+"""`team.json`: the server, the key, and what this machine shares. Only its owner can read it."""
+
+import json
+import os
+from typing import NamedTuple
+from urllib.parse import urlsplit
+
+from agent_memory.errors import UserError
+from agent_memory.home import Home
+from agent_memory.location import TEAM_URL_VARIABLE
+from agent_memory.team.protocol import SCOPES, Scope
+
+KEY_VARIABLE = "AGENT_MEMORY_API_KEY"
+PERSONAL = ""  # as a project: the memory that applies everywhere
+
+
+class Share(NamedTuple):
+    project: str
+    scope: Scope
+    sessions: bool  # whether they are sent too
+    directory: str | None = None
+
+
+class Settings(NamedTuple):
+    url: str
+    key: str
+    member: str = ""  # whose key it is, as the server last said
+    agent_id: str | None = None
+    shares: tuple[Share, ...] = ()
+
+    def __repr__(self) -> str:
+        return f"Settings({self.url!r}, member={self.member!r})"
+
+    def share_of(self, project: str | None) -> Share | None:
+        return next((share for share in self.shares if share.project == project), None)
+
+
+def load(home: Home) -> Settings | None:
+    """With what the environment overrides. What was saved for one server never goes to another."""
+    saved, url = _read(home), os.environ.get(TEAM_URL_VARIABLE)
+    key = os.environ.get(KEY_VARIABLE, "").strip()
+    if url and (url := server_url(url)) != (saved and saved.url):
+        if not key:
+            raise UserError(f"{TEAM_URL_VARIABLE} is set, so {KEY_VARIABLE} must be too.")
+        return Settings(url, key)
+    return saved and saved._replace(key=key or saved.key)
+
+
+def save(home: Home, settings: Settings) -> None:
+    from agent_memory.writing import write_whole
+
+    document = settings._asdict() | {"shares": [share._asdict() for share in settings.shares]}
+    home.create()
+    if home.team.exists():
+        home.team.chmod(0o600)
+    write_whole(home.team, json.dumps(document, indent=2).encode() + b"\n")
+
+
+def server_url(typed: str) -> str:
+    """Refuses one to which the key would travel unencrypted."""
+    try:
+        url = urlsplit(typed.strip())
+        host, _ = url.hostname, url.port
+    except ValueError:
+        host = None
+    if not host or url.scheme not in ("http", "https") or url.username or url.query:
+        raise UserError("A team server's address looks like https://memory.example.com.")
+    if url.scheme == "http" and not _is_loopback(host):
+        raise UserError(
+            f"Plain HTTP to {host} is refused: your key and history would cross the network"
+            " unencrypted. Use the server's https:// address."
+        )
+    return f"{url.scheme}://{url.netloc.lower()}"
+
+
+def _is_loopback(host: str) -> bool:
+    from ipaddress import ip_address
+
+    try:
+        return ip_address(host).is_loopback
+    except ValueError:
+        return host == "localhost"
+
+
+def _read(home: Home) -> Settings | None:
+    try:
+        document = json.loads(home.team.read_bytes())
+        shares = tuple(Share(**share) for share in document.pop("shares", ()))
+        settings = Settings(**document, shares=shares)
+        if all(share.scope in SCOPES for share in shares):
+            return settings._replace(url=server_url(settings.url), key=settings.key.strip())
+    except FileNotFoundError:
+        return None
+    except (ValueError, TypeError, AttributeError):
+        pass
+    raise UserError(f"{home.team} is damaged. Delete it, and run `agent-memory team join` again.")

@@ -1,0 +1,38 @@
+"""Reading a session out, to be stored elsewhere."""
+
+from collections.abc import Iterator
+from copy import copy as shallow_copy
+
+from sinks.copies import EffectCopy, SessionCopy
+from sinks.sqlite.effects import effects_in
+from sinks.sqlite.history import History
+from sinks.sqlite.rows import FORGOTTEN, PRUNED, SELECT_TURNS, SessionRow, TurnRow
+
+PORTION_CHARS = 2 << 20
+
+
+def copies_of(history: History, session: SessionRow, since: int = 0) -> Iterator[SessionCopy]:
+    """With the turns that changed after that sequence number, in one portion or more."""
+    sql = f"""{SELECT_TURNS} WHERE session = ?1 AND (seq > ?2 OR EXISTS (
+                  SELECT 1 FROM effects WHERE turn = turns.id AND effects.seq > ?2))
+              ORDER BY position"""
+    changed = [TurnRow(*row) for row in history.db.execute(sql, (session.id, since))]
+    effects = [
+        EffectCopy._make((call.ref, *facts))
+        for call, *facts in effects_in(history.db, [session.id])
+    ]
+
+    def copy(turns: list[TurnRow]) -> SessionCopy:
+        refs = {turn.ref for turn in turns}
+        return SessionCopy(session, turns, [effect for effect in effects if effect.ref in refs])
+
+    portion: list[TurnRow] = []
+    size = 0
+    for turn, text in history.texts(changed):
+        if portion and size + len(text) > PORTION_CHARS:
+            yield copy(portion)
+            portion, size = [], 0
+        portion.append(turn := shallow_copy(turn))  # or `changed` would come to hold every text
+        turn.text = "" if turn.flags & (FORGOTTEN | PRUNED) else text
+        size += len(text) + 100
+    yield copy(portion)

@@ -1,0 +1,71 @@
+"""A real PostgreSQL with pgvector, in a folder of its own."""
+
+import os
+import shutil
+import signal
+import socket
+import subprocess
+import tempfile
+import time
+import uuid
+from contextlib import contextmanager
+from pathlib import Path
+
+PROGRAMS = Path(os.environ.get("POSTGRES_BIN") or Path(__file__).parent.parent / ".postgres/bin")
+_USER = {"user": "nobody"} if os.geteuid() == 0 else {}  # it refuses to run as root
+
+
+class Cluster:
+    def __init__(self, folder, settings):
+        self._data, self._settings, self._process = folder / "data", settings, None
+        with socket.socket() as spare:
+            spare.bind(("127.0.0.1", 0))
+            self.port = spare.getsockname()[1]
+        initdb = [PROGRAMS / "initdb", "--no-sync", "-U", "postgres", "-E", "UTF8", self._data]
+        subprocess.run([*initdb, "--locale=C"], check=True, capture_output=True, cwd="/", **_USER)
+
+    def start(self):
+        import psycopg
+
+        settings = {"listen_addresses": "127.0.0.1", "port": self.port, **self._settings}
+        options = [f"--{name}={value}" for name, value in settings.items()]
+        command = [PROGRAMS / "postgres", "-D", self._data, "-k", "", *options]
+        self._process = subprocess.Popen(command, stderr=subprocess.DEVNULL, cwd="/", **_USER)
+        while self._process.poll() is None:
+            try:
+                return psycopg.connect(self.url("postgres")).close()
+            except psycopg.OperationalError:
+                time.sleep(0.05)
+        raise RuntimeError("PostgreSQL did not start")
+
+    def crash(self):
+        """With no checkpoint, so that the next start has to recover."""
+        self._process.send_signal(signal.SIGQUIT)
+        self._process.wait()
+
+    def url(self, database):
+        return f"postgresql://postgres@127.0.0.1:{self.port}/{database}"
+
+    def new_database(self):
+        """Its URL."""
+        import psycopg
+
+        name = f"test_{uuid.uuid4().hex}"
+        with psycopg.connect(self.url("postgres"), autocommit=True) as db:
+            db.execute(f"CREATE DATABASE {name}")
+        return self.url(name)
+
+
+@contextmanager
+def running_postgres(**settings):
+    if not (PROGRAMS / "postgres").exists():
+        raise RuntimeError(f"There is no PostgreSQL in {PROGRAMS}. Run `make postgres`.")
+    with tempfile.TemporaryDirectory() as folder:
+        if _USER:
+            shutil.chown(folder, _USER["user"])
+        cluster = Cluster(Path(folder), settings)
+        cluster.start()
+        try:
+            yield cluster
+        finally:
+            cluster.crash()

@@ -1,0 +1,51 @@
+"""The contract suite. A test that takes `server` or `backend` runs on SQLite and on PostgreSQL."""
+
+import os
+import shutil
+
+import pytest
+
+from agent_memory.home import Home
+from agent_memory.server.team.backend import open_backend
+from tests.postgres import running_postgres
+from tests.serving import serving
+from tests.team.machines import Server
+
+
+@pytest.fixture(scope="session")
+def cluster():
+    with running_postgres(fsync="off") as cluster:
+        yield cluster
+
+
+@pytest.fixture(params=["sqlite", pytest.param("postgres", marks=pytest.mark.postgres)])
+def database_url(request):
+    is_postgres = request.param == "postgres"
+    return request.getfixturevalue("cluster").new_database() if is_postgres else None
+
+
+@pytest.fixture
+def server_home(tmp_path):
+    """It embeds nothing, unless a test takes `embedding`."""
+    home = Home(tmp_path / "server")
+    home.create()
+    home.config.write_text("[embedding]\nenabled = false\n")
+    return home
+
+
+@pytest.fixture
+def embedding(server_home, prepared_models):
+    server_home.config.unlink()
+    shutil.copytree(prepared_models, server_home.models, copy_function=os.link)
+
+
+@pytest.fixture
+def backend(server_home, database_url):
+    with open_backend(server_home, database_url) as backend:
+        yield backend
+
+
+@pytest.fixture
+def server(server_home, database_url, tmp_path):
+    with serving(home=server_home, database_url=database_url) as site:
+        yield Server(site, tmp_path)

@@ -1,0 +1,86 @@
+"""A team server, and members' machines, each with a home of its own."""
+
+import os
+from contextlib import closing, contextmanager
+from unittest import mock
+
+import anyio
+
+from agent_memory.home import Home
+from agent_memory.server.team import upkeep
+from agent_memory.server.team.members import Members
+from agent_memory.team import settings
+from agent_memory.team.client import Team
+from agent_memory.team.exchange import exchange
+from agent_memory.team.settings import Settings, Share
+from tests import support
+
+
+class Server:
+    def __init__(self, site, folder):
+        self.site, self.url, self._folder = site, site.url, folder
+        self.home, self.backend = site.app.state.home, site.app.state.backend
+
+    def key_for(self, member):
+        return Members(self.backend.accounts).create_key(member)[1]
+
+    def machine(self, member, name=None):
+        """One that has joined. Give a member's second machine a name."""
+        machine = Machine(self._folder / (name or member))
+        settings.save(machine.store, Settings(self.url, self.key_for(member), member))
+        return machine
+
+    def tend(self):
+        """Returns with everything embedded and scrubbed."""
+        anyio.run(upkeep.tend, self.home, self.backend)
+
+
+class Machine:
+    """Inside `with machine:`, this process and `tests.support` act as that machine."""
+
+    def __init__(self, folder):
+        self.home, self.store = folder / "home", Home(folder / "store")
+        self.home.mkdir(parents=True)
+        self.variables = {"HOME": str(self.home), "AGENT_MEMORY_HOME": str(self.store.folder)}
+        self._patches = []
+
+    def __enter__(self):
+        self._patches.append(mock.patch.dict(os.environ, self.variables))
+        self._patches[-1].start()
+        return self
+
+    def __exit__(self, *_):
+        self._patches.pop().stop()
+
+    def run(self, *arguments, **options):
+        return support.run(*arguments, **self._options(options))
+
+    def run_json(self, *arguments, **options):
+        return support.run_json(*arguments, **self._options(options))
+
+    def clone(self, name="shop"):
+        """A checkout of git.example.com/acme/<name>, the same project on every machine."""
+        (git := self.home / name / ".git").mkdir(parents=True)
+        remote = f"https://git.example.com/acme/{name}.git"
+        (git / "config").write_text(f'[remote "origin"]\n\turl = {remote}\n')
+        return git.parent
+
+    @contextmanager
+    def team(self):
+        with closing(Team.of(self.store)) as team:
+            yield team
+
+    def share(self, name="shop", scope="team", sessions=True):
+        """As `team share` leaves things, but with nothing sent yet."""
+        share = Share(name and f"git.example.com/acme/{name}", scope, sessions)
+        with self.team() as team:
+            team.ask("share", share._asdict(), 30)
+            settings.save(self.store, team.settings._replace(shares=(*team.settings.shares, share)))
+        return share
+
+    def exchange(self):
+        with self, support.library() as shelf:
+            return exchange(shelf, shelf.team)
+
+    def _options(self, options):
+        return {"cwd": self.home, "env": os.environ | self.variables, **options}
