@@ -8,7 +8,7 @@ import threading
 from collections.abc import Iterator
 from contextlib import AbstractContextManager, contextmanager, suppress
 from pathlib import Path
-from typing import Any, Protocol
+from typing import Any, Literal, Protocol
 
 from agent_memory.knowledge.migrations import MIGRATIONS
 from pipeline.clock import Clock, now
@@ -22,10 +22,13 @@ from sinks.sqlite.database import (
 )
 
 Row = tuple[Any, ...]
+Dialect = Literal["sqlite", "postgres"]
 
 
 class Sql(Protocol):
     """One transaction. Parameters are written `?`."""
+
+    dialect: Dialect  # for full-text search, which they spell differently
 
     def rows(self, statement: str, *parameters: object) -> list[Row]: ...
 
@@ -126,6 +129,8 @@ class SqliteDatabase:
 
 
 class _SqliteSql:
+    dialect: Dialect = "sqlite"
+
     def __init__(self, db: sqlite3.Connection, clock: Clock) -> None:
         self._db = db
         self.now = clock

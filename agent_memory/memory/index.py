@@ -1,9 +1,15 @@
-"""The full-text index of memories. With `vectors.py`, it is all of memory that needs SQLite."""
+"""The full-text index of memories."""
 
 import json
 from collections.abc import Collection
 
 from agent_memory.knowledge.database import Sql, marks
+
+_HOLDING = {
+    "sqlite": "SELECT group_concat(rowid) FROM memory_words WHERE memory_words MATCH ?",
+    "postgres": """SELECT string_agg(CAST(rowid AS TEXT), ',') FROM memory_words
+                   WHERE words @@ phraseto_tsquery('english', ?)""",
+}
 
 
 def add(sql: Sql, id: str, name: str, text: str) -> None:
@@ -11,7 +17,7 @@ def add(sql: Sql, id: str, name: str, text: str) -> None:
 
     insert = "INSERT INTO memory_index (memory, length) VALUES (?, ?) RETURNING number"
     [(number,)] = sql.rows(insert, id, len(text))
-    words = indexed(f"{name.removesuffix('.md')}\n{text}")
+    words = indexed(f"{name.removesuffix('.md')}\n{text}").lower()
     sql.run("INSERT INTO memory_words (rowid, text) VALUES (?, ?)", number, words)
 
 
@@ -23,8 +29,7 @@ def remove(sql: Sql, id: str) -> None:
 
 def holding(sql: Sql, term: str) -> list[int]:
     """The numbers of the memories with a word, or with some words in a row."""
-    select = "SELECT group_concat(rowid) FROM memory_words WHERE memory_words MATCH ?"
-    [(numbers,)] = sql.rows(select, '"' + term.replace('"', " ") + '"')
+    [(numbers,)] = sql.rows(_HOLDING[sql.dialect], '"' + term.replace('"', " ") + '"')
     return list(json.loads(f"[{numbers or ''}]"))
 
 
@@ -59,7 +64,8 @@ def unembedded(sql: Sql, model: str, count: int) -> list[tuple[int, str]]:
     return sql.rows(
         """SELECT number, text FROM (
                SELECT number, memory AS id FROM memory_index
-               WHERE model IS NULL OR model < ?1 OR model > ?1 ORDER BY +number DESC LIMIT ?2)
+               WHERE model IS NULL OR model < ?1 OR model > ?1 ORDER BY +number DESC LIMIT ?2
+           ) AS waiting
            JOIN memories USING (id) JOIN memory_versions AS versions
            ON versions.memory = id AND versions.version = memories.version ORDER BY number DESC""",
         *(model, count),

@@ -56,7 +56,7 @@ class MemoryVectors:
         if state == self._state:
             return
         select = "SELECT number, scale, data FROM memory_vectors JOIN memory_index USING (number)"
-        rows, self._state = sql.rows(f"{select} WHERE +model = ?", self.model), state
+        rows, self._state = sql.rows(f"{select} WHERE model || '' = ?", self.model), state
         self._numbers = np.array([number for number, _, _ in rows], np.int64)
         self._scales = np.array([scale for _, scale, _ in rows], np.float32)
         data = np.frombuffer(b"".join(data for _, _, data in rows), np.int8)

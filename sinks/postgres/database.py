@@ -115,7 +115,7 @@ class Tables:
                 return
         if version or creating:
             self.migrate()
-            retry = self._transaction(begin, creating)
+            retry: AbstractContextManager[Connection] = self._transaction(begin, creating)
         else:
             retry = Tables(self._postgres, EMPTY_SPACE, self._part, self._steps).reading()
         with retry as db:

@@ -12,13 +12,14 @@ from agent_memory.knowledge.migrations import (
 )
 from sinks.sqlite.migrations import Step, script
 
-MIGRATIONS: list[Step] = [
-    script(m001_memory.SQL),
-    script(m002_sync.SQL),
-    script(m003_work.SQL),
-    script(m004_code.SQL),
-    script(m005_server.SQL),
-    script(m006_team.SQL),
-    script(m007_copies.SQL),
-    script(m008_team_work.SQL),
+SCRIPTS = [
+    m001_memory.SQL,
+    m002_sync.SQL,
+    m003_work.SQL,
+    m004_code.SQL,
+    m005_server.SQL,
+    m006_team.SQL,
+    m007_copies.SQL,
+    m008_team_work.SQL,
 ]
+MIGRATIONS: list[Step] = list(map(script, SCRIPTS))

@@ -6,9 +6,11 @@ and one for each member, so no query has to remember to leave out what is privat
 
 from collections.abc import Iterator
 from contextlib import closing, contextmanager
+from importlib.util import find_spec
 from typing import Protocol
 
 from agent_memory.archive.removal import scrub_knowledge
+from agent_memory.errors import UserError
 from agent_memory.home import Home
 from agent_memory.knowledge.database import Database, SqliteDatabase
 from agent_memory.recall.store import SqliteStore, Store
@@ -69,6 +71,18 @@ class SqliteBackend:
 
 @contextmanager
 def open_backend(home: Home, database_url: str | None, clock: Clock = now) -> Iterator[Backend]:
-    assert not database_url
-    with closing(SqliteBackend(home, clock)) as backend:
+    """In PostgreSQL, the clock is the database's."""
+    backend = _postgres(database_url) if database_url else SqliteBackend(home, clock)
+    with closing(backend):
         yield backend
+
+
+def _postgres(url: str) -> Backend:
+    if not find_spec("psycopg"):
+        raise UserError(
+            "PostgreSQL needs an extra. In Agent Memory's folder, run"
+            " `.venv/bin/pip install --editable '.[postgres]'`."
+        )
+    from agent_memory.server.team.postgres import PostgresBackend
+
+    return PostgresBackend(url.strip())

@@ -1,0 +1,46 @@
+"""A team's spaces in PostgreSQL, a schema for each. Only the `postgres` extra can import it."""
+
+from contextlib import AbstractContextManager
+
+from agent_memory.knowledge.postgres import PostgresDatabase
+from agent_memory.recall.store import Store
+from pipeline.projects import ProjectTest
+from sinks.postgres.database import Postgres
+from sinks.replica import Replica
+from sinks.sqlite.history import History
+
+ACCOUNTS = "accounts"
+
+
+class PostgresBackend:
+    def __init__(self, url: str) -> None:
+        self.postgres = Postgres(url)
+        self.accounts = PostgresDatabase(self.postgres, ACCOUNTS)
+
+    def spaces(self) -> list[str]:
+        return [space for space in self.postgres.spaces() if space != ACCOUNTS]
+
+    def store(self, space: str) -> Store:
+        return PostgresStore(self.postgres, space)
+
+    def replica(self, space: str) -> Replica:
+        raise NotImplementedError
+
+    def scrub_knowledge(self, space: str) -> None:
+        """Autovacuum clears removed rows."""
+
+    def close(self) -> None:
+        self.postgres.close()
+
+
+class PostgresStore:
+    generation = 1
+
+    def __init__(self, postgres: Postgres, space: str) -> None:
+        self.knowledge = PostgresDatabase(postgres, space)
+
+    def reading(self, hidden: ProjectTest | None) -> AbstractContextManager[History]:
+        raise NotImplementedError
+
+    def close(self) -> None:
+        """Its connections are the pool's."""
