@@ -17,6 +17,7 @@ from pipeline.protocols import Source
 from pipeline.survey import survey
 from sinks.sqlite import counts
 from sinks.sqlite.editing import needs_scrub
+from sinks.sqlite.history import connection_of
 from sources.registry import BUILT_IN
 
 
@@ -26,7 +27,7 @@ def health(library: Library) -> dict[str, Any]:
     sources = configured_sources(config)
     sightings = survey(sources, configured_scope(config))
     with library.reading() as history:
-        db = history.db
+        db = connection_of(history)
         sessions, turns = counts.sessions_by_agent(db), counts.turns_by_agent(db)
         marks, backlog = counts.marks(db), counts.backlog(db)
         skipped, failures = counts.skipped(db), counts.failures(db)

@@ -20,8 +20,9 @@ from agent_memory.mcp.profiles import CODING
 from agent_memory.mcp.server import Answers
 from agent_memory.recall.library import Filters, Library, find
 from agent_memory.recall.shelf import Shelf
+from sinks.history import ref_of
 from sinks.sqlite import rows
-from sinks.sqlite.history import ref_of
+from sinks.sqlite.history import connection_of
 from sources.custom import INBOX
 
 COMMAND = str(Path(sys.executable).with_name("agent-memory"))
@@ -135,7 +136,7 @@ def every_byte(folder=None):
     files = [p for p in home.folder.rglob("*") if p.is_file() and not_ours.isdisjoint(p.parents)]
     held = [file.read_bytes() for file in files if file != home.config]
     with Shelf(home, Config()) as shelf, shelf.reading() as history:
-        blocks = history.db.execute("SELECT data FROM blocks")
+        blocks = connection_of(history).execute("SELECT data FROM blocks")
         held += [zstandard.decompress(data) for (data,) in blocks]
     return b"\n".join(held)
 

@@ -4,10 +4,10 @@ from collections import defaultdict
 from collections.abc import Iterator
 
 from agent_memory.times import rfc3339
+from sinks.history import History, ref_of
 from sinks.sqlite import rows
-from sinks.sqlite.effects import effects_in
 from sinks.sqlite.forgetting import particular, remembered
-from sinks.sqlite.history import History, all_sessions, ref_of
+from sinks.sqlite.history import all_sessions, connection_of
 
 FORMAT = "agent-memory"
 VERSION = 1
@@ -21,7 +21,7 @@ FLAGS = {
 
 def records(history: History) -> Iterator[dict[str, object]]:
     yield {"type": "header", "format": FORMAT, "version": VERSION}
-    for session in all_sessions(history.db):
+    for session in all_sessions(connection_of(history)):
         if turns := history.outline(session):
             yield _session(session)
         effects = _effects_by_turn(history, session)
@@ -39,7 +39,7 @@ def records(history: History) -> Iterator[dict[str, object]]:
                 **({"effects": effects[turn.id]} if turn.id in effects else {}),
                 "text": text,
             }
-    for rule in filter(particular, remembered(history.db)):
+    for rule in filter(particular, remembered(connection_of(history))):
         yield {
             "type": "forgotten",
             **rule._asdict(),
@@ -66,7 +66,7 @@ def _session(session: rows.SessionRow) -> dict[str, object]:
 
 def _effects_by_turn(history: History, session: rows.SessionRow) -> dict[int, list[object]]:
     by_turn = defaultdict[int, list[object]](list)
-    for call, action, target, failed, project in effects_in(history.db, [session.id]):
+    for call, action, target, failed, project in history.effects.of([session.id]):
         by_turn[call.id].append(
             {"action": action, "target": target, "failed": failed, "project": project}
         )

@@ -20,9 +20,10 @@ from agent_memory.recall.shelf import Shelf
 from agent_memory.times import parse_range
 from pipeline.projects import ProjectPatterns
 from pipeline.text import storable
+from sinks.history import History
 from sinks.sqlite import editing, forgetting
 from sinks.sqlite.database import StoreError, automatic_backups, connect
-from sinks.sqlite.history import History, all_sessions, with_subagents
+from sinks.sqlite.history import SqliteHistory, all_sessions, connection_of
 from sinks.sqlite.rows import Forgotten, SessionRow
 
 EXCERPT_CHARS = 200
@@ -51,7 +52,7 @@ class Removal:
 
     def preview(self) -> Loss:
         with self.shelf.reading() as history, self.shelf.knowledge.reading() as sql:
-            plan = forgetting.plan(history.db, self.rules)
+            plan = forgetting.plan(connection_of(history), self.rules)
             titles = {session.id: history.title(session) for session in plan.sessions}
             doomed = _doomed(sql, self.knowledge)
             edited = edited_in(sql, self.knowledge)
@@ -86,7 +87,7 @@ def removal_of(
             "Name a ref, a session or a memory, or give --project, --since or --until; not both."
         )
     with shelf.reading() as opened, shelf.knowledge.reading() as sql:
-        history = History(opened.db, silent=True)
+        history = SqliteHistory(connection_of(opened), silent=True)
         if id:
             return _of_one(shelf, history, sql, storable(id.strip()))
         start, end = parse_range(since, until, now := shelf.clock())
@@ -98,7 +99,9 @@ def removal_of(
         if not (known := matching_projects(sql, project, None)):
             check_project(history, project)
         patterns = ProjectPatterns([project])
-        sessions = [s for s in all_sessions(history.db) if patterns.match(s.project, s.cwd)]
+        sessions = [
+            s for s in all_sessions(connection_of(history)) if patterns.match(s.project, s.cwd)
+        ]
         projects = sorted({session.project for session in sessions if session.project})
         rules = [Forgotten(project=name, since=start, until=end) for name in projects]
         if not (since or until):
@@ -145,4 +148,4 @@ def _doomed(sql: Sql, request: Forgetting) -> dict[str, str]:
 
 
 def _whole(history: History, sessions: list[SessionRow]) -> list[Forgotten]:
-    return [Forgotten(session.name) for session in with_subagents(history.db, sessions)]
+    return [Forgotten(session.name) for session in history.with_subagents(sessions)]

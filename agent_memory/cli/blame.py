@@ -13,7 +13,7 @@ from agent_memory.recall.blame import Blamed, Change
 from agent_memory.recall.library import Filters, Library
 from agent_memory.times import local, rfc3339
 from pipeline.projects import project_name
-from sinks.sqlite.history import History
+from sinks.history import History
 
 REQUEST_CHARS = 300
 CHANGES_SHOWN = 3

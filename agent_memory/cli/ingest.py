@@ -21,6 +21,7 @@ from pipeline.capture import Tally
 from pipeline.embedding.model import ModelUnavailableError
 from sinks.sqlite import counts
 from sinks.sqlite.database import connect
+from sinks.sqlite.history import connection_of
 
 
 @click.group(invoke_without_command=True, subcommand_metavar="[deferred]")
@@ -71,7 +72,7 @@ def deferred(reset: bool, json: bool) -> None:
             counts.retry_failures(db)
         capture(home, config)
     with Library(home, config).reading() as history:
-        failures = counts.failures(history.db)
+        failures = counts.failures(connection_of(history))
     if json:
         show_json({"deferred": list(map(failure_json, failures))})
         return

@@ -17,7 +17,7 @@ from agent_memory.recall.replay import Page, kinds_shown, label, page, shortened
 from agent_memory.times import local, rfc3339
 from pipeline.kinds import KINDS, MESSAGE_KINDS
 from pipeline.refs import QUOTATION_NOTICE
-from sinks.sqlite.history import History, ref_of
+from sinks.history import History, ref_of
 from sinks.sqlite.rows import ABANDONED, FAILED, INHERITED
 
 TURNS_PER_PAGE = 100

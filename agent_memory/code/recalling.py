@@ -12,7 +12,7 @@ from agent_memory.code.targets import Target, targets
 from agent_memory.errors import UserError
 from agent_memory.recall.blame import Blamed, blame
 from agent_memory.recall.files import Edit, edits_of
-from sinks.sqlite.history import History
+from sinks.history import History
 
 MAX_SESSIONS = 5
 MAX_EDITS_READ = 200

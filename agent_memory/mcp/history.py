@@ -14,7 +14,7 @@ from agent_memory.recall.search import Hit
 from agent_memory.times import local
 from pipeline.projects import project_name
 from pipeline.refs import QUOTATION_NOTICE
-from sinks.sqlite.history import History, ref_of
+from sinks.history import History, ref_of
 
 DEFAULT_TOKENS = 3000
 MAX_TOKENS = 20_000

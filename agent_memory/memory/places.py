@@ -17,7 +17,6 @@ from agent_memory.memory.paths import segments
 from agent_memory.recall.shelf import Shelf
 from pipeline.projects import project_name
 from pipeline.redaction import Redactor
-from sinks.sqlite.history import all_sessions
 
 
 class Places:
@@ -66,5 +65,5 @@ class Places:
     def _captured(self, key: str) -> tuple[str, str | None]:
         """History may know a project that has no knowledge yet. A key alone matches no seal."""
         with self._shelf.reading() as history:
-            places = {each.project: each.cwd for each in all_sessions(history.db) if each.project}
+            places = history.directories()
         return next((each for each in places.items() if project_key(each[0]) == key), (key, None))

@@ -5,7 +5,7 @@ from dataclasses import dataclass, field
 
 from agent_memory.recall.files import Edit
 from agent_memory.recall.requests import Said, request_before
-from sinks.sqlite.history import History, ref_of
+from sinks.history import History, ref_of
 from sinks.sqlite.rows import ABANDONED, SessionRow
 
 

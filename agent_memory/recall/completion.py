@@ -4,7 +4,7 @@ import re
 from collections import Counter
 
 from agent_memory.recall.stop_words import STOP_WORDS
-from sinks.sqlite.index import MessageIndex
+from sinks.index import MessageIndex
 
 SHORTEST = 3
 MESSAGES_TRIED = 20

@@ -12,8 +12,7 @@ from agent_memory.recall.shelf import Shelf, projects_at
 from agent_memory.times import duration
 from pipeline.github import in_project
 from pipeline.text import storable
-from sinks.sqlite.effects import effects_on, has_failed, result_of
-from sinks.sqlite.history import History, ref_of
+from sinks.history import History, ref_of
 from sinks.sqlite.rows import PRUNED, SessionRow, TurnRow
 
 _MAX_ITEMS = 3
@@ -39,9 +38,9 @@ def fetch_note(directory: str, own_session: str, items: list[str]) -> str:
 
 def _copies(history: History, item: str, own_session: str) -> Iterator[tuple[SessionRow, TurnRow]]:
     """Newest first."""
-    for fetch in reversed(effects_on(history.db, "fetch", [item])):
-        result = result_of(history.db, fetch.call)
-        if result and not (result.flags & PRUNED or has_failed(history.db, fetch)):
+    for fetch in reversed(history.effects.on("fetch", [item])):
+        result = history.effects.result_of(fetch.call)
+        if result and not (result.flags & PRUNED or history.effects.has_failed(fetch)):
             sessions = history.sessions(
                 "id = ? AND name != ?", result.session, storable(own_session)
             )

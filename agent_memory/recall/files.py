@@ -7,8 +7,7 @@ from typing import NamedTuple
 
 from pipeline.projects import checkout_of, find_repository
 from pipeline.text import storable
-from sinks.sqlite.effects import edited_paths, effects_on, has_failed
-from sinks.sqlite.history import History
+from sinks.history import History
 from sinks.sqlite.rows import INHERITED, SessionRow, TurnRow
 
 Place = tuple[str | None, str]  # a project and a path within it, or None and an absolute path
@@ -62,14 +61,14 @@ def _is_at(edit: Edit, places: set[Place]) -> bool:
 
 def _edits(history: History, paths: set[str]) -> list[Edit]:
     """Those that might be to one of these paths. An empty one is the whole of a project."""
-    db = history.db
     names = {os.path.basename(path) for path in paths}
-    effects = effects_on(db, "edit", {found for name in names for found in edited_paths(db, name)})
+    paths = {found for name in names for found in history.effects.edited_paths(name)}
+    effects = history.effects.on("edit", paths)
     sessions = history.sessions_by_id({effect.call.session for effect in effects})
     return [
         Edit(session, effect.call, effect.project or session.project, effect.target)
         for effect in effects
-        if (session := sessions.get(effect.call.session)) and not has_failed(db, effect)
+        if (session := sessions.get(effect.call.session)) and not history.effects.has_failed(effect)
     ]
 
 

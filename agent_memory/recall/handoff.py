@@ -10,8 +10,8 @@ from agent_memory.recall.requests import is_go_ahead, is_thanks
 from agent_memory.times import local
 from pipeline.kinds import MESSAGE_KINDS
 from pipeline.refs import QUOTATION_END, QUOTATION_NOTICE
-from sinks.sqlite.effects import EffectRow, effects_in, has_failed, result_of
-from sinks.sqlite.history import History, ref_of, with_subagents
+from sinks.effects import EffectRow
+from sinks.history import History, ref_of
 from sinks.sqlite.rows import ABANDONED, INHERITED, PRUNED, SessionRow, TurnRow
 
 DEFAULT_TOKENS = 1500
@@ -53,7 +53,7 @@ class _Material:
     def __init__(self, history: History, session: SessionRow) -> None:
         self._history = history
         self._session = session
-        self._family = {each.id: each for each in with_subagents(history.db, [session])}
+        self._family = {each.id: each for each in history.with_subagents([session])}
         said = self._messages_less_thanks()
         self._last = said[-1] if said else None
         self._prompts = [turn for turn in said if turn.kind == "user"] or self._task()
@@ -64,7 +64,7 @@ class _Material:
         ]
         self._commands: list[EffectRow] = []
         self._files: dict[str, list[EffectRow]] = {}  # the last to be changed comes last
-        for effect in effects_in(history.db, self._family):
+        for effect in history.effects.of(self._family):
             self._take(effect)
 
     def _messages_less_thanks(self) -> list[TurnRow]:
@@ -90,7 +90,7 @@ class _Material:
             return
         if effect.action == "run" and effect.call.session == self._session.id:
             self._commands.append(effect)
-        elif effect.action == "edit" and not has_failed(self._history.db, effect):
+        elif effect.action == "edit" and not self._history.effects.has_failed(effect):
             path = effect.target + (f" (in {effect.project})" if effect.project else "")
             self._files[path] = [*self._files.pop(path, []), effect]
 
@@ -126,14 +126,14 @@ class _Material:
     def _last_commands(self) -> Iterator[Entry]:
         per_call = Counter(command.call.id for command in self._commands)
         for place, command in reversed(list(enumerate(self._commands))):
-            failed = has_failed(self._history.db, command)
+            failed = self._history.effects.has_failed(command)
             lines = [f"$ {_cut(one_line(command.target))}"]
             if failed and per_call[command.call.id] == 1:  # else the output may be another's
                 lines += self._end_of_output(command.call)
             yield Entry(3, place, self._cite(command.call, _OUTCOMES[failed]), "\n".join(lines))
 
     def _end_of_output(self, call: TurnRow) -> list[str]:
-        result = result_of(self._history.db, call)
+        result = self._history.effects.result_of(call)
         if result is None or result.flags & PRUNED:
             return []
         [(_, output)] = self._history.texts([result])

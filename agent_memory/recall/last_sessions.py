@@ -10,7 +10,7 @@ from agent_memory.recall.requests import is_go_ahead, is_thanks
 from agent_memory.recall.shelf import Shelf, projects_at
 from agent_memory.times import local
 from pipeline.projects import project_name
-from sinks.sqlite.history import History, ref_of
+from sinks.history import History, ref_of
 from sinks.sqlite.rows import SessionRow, TurnRow
 
 ASK_BYTES = 300
@@ -23,8 +23,8 @@ def last_sessions(shelf: Shelf, caller: Caller, room: int) -> list[str]:
     with shelf.reading() as history:
         projects = projects_at(caller.directory or "/", history)
         found = history.sessions(
-            "project IN (?, ?) AND name IS NOT ? AND relation IS NOT 'subagent'",
-            *(*projects, caller.session),
+            "project IN (?, ?) AND name != ? AND coalesce(relation, '') != 'subagent'",
+            *(*projects, caller.session or ""),
         )
         sessions = list(islice(found, shelf.config.notes.sessions))
         opening = (

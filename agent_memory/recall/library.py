@@ -23,8 +23,8 @@ from pipeline.embedding.model import ModelUnavailableError
 from pipeline.projects import ProjectPatterns, project_name
 from pipeline.refs import parse_ref
 from pipeline.text import storable
-from sinks.sqlite.history import History
-from sinks.sqlite.index import MessageIndex, Selection
+from sinks.history import History
+from sinks.index import Selection
 from sinks.sqlite.rows import SessionRow, TurnRow
 
 MAX_HITS = 10_000
@@ -73,7 +73,7 @@ class Library(Shelf):
         """The best `limit` of turns and, unless told not to, memories."""
         query = parse_query(text, self.clock())
         with self.reading() as history:
-            index = MessageIndex(history.db, self._selection(history, filters))
+            index = history.index(self._selection(history, filters))
             meaning = notice = None
             if mode != "keyword" and not self.config.embedding.enabled:
                 mode, notice = "keyword", "Embedding is off in config.toml, so this used keywords."
@@ -97,7 +97,7 @@ class Library(Shelf):
 
     def _embed_some_memories(self) -> int:
         with self.reading() as history:
-            index = MessageIndex(history.db, Selection())
+            index = history.index(Selection())
             if not index.models():
                 return 0
             return self._meanings.embed_memories(index, self.knowledge, _CHUNKS_AT_ONCE)
@@ -109,7 +109,7 @@ class Library(Shelf):
         if search.meaning:
             cosines = self._meanings.of_memories(search.meaning, self.knowledge)
             nearness = finding.Nearness(cosines, *search.cosines)
-        agent = filters.agent and _agent(filters.agent, {s.agent for s in history.sessions()})
+        agent = filters.agent and _agent(filters.agent, _agents(history))
         session = filters.session and find(history, filters.session)[0].name
         among = Among(filters.project, agent, session, selection.since, selection.until)
         query = search.query
@@ -126,38 +126,31 @@ class Library(Shelf):
     def completed(self, text: str, filters: Filters) -> str:
         """A query that is still being typed, with its last word finished."""
         with self.reading() as history:
-            return completed(text, MessageIndex(history.db, self._selection(history, filters)))
+            return completed(text, history.index(self._selection(history, filters)))
 
     def _selection(self, history: History, filters: Filters) -> Selection:
-        ids = None
-        if filters.project or filters.agent or filters.session or filters.file or history.hidden:
-            ids = [session.id for session in self._sessions(history, filters)]
+        chosen = self._sessions(history, filters)
         since, until = parse_range(filters.since, filters.until, self.clock())
         kind = None if filters.role == "memory" else filters.role
-        return Selection(ids, kind, filters.branch, since, until)
+        return replace(chosen, kind=kind, branch=filters.branch, since=since, until=until)
 
-    def _sessions(self, history: History, filters: Filters) -> list[SessionRow]:
-        sessions = [find(history, filters.session)[0]] if filters.session else [*history.sessions()]
-        if filters.agent:
-            agent = _agent(filters.agent, {session.agent for session in sessions})
-            sessions = [session for session in sessions if session.agent == agent]
+    def _sessions(self, history: History, filters: Filters) -> Selection:
+        """It lists none, so that its cost does not grow with their number."""
+        ids = {find(history, filters.session)[0].id} if filters.session else None
+        agent = _agent(filters.agent, _agents(history)) if filters.agent else None
+        places = history.places() if filters.project or history.hidden else None
         if filters.project:
             patterns = ProjectPatterns([filters.project])
-            places = {(each.project, each.cwd) for each in sessions}
-            places = {place for place in places if patterns.match(*place)}
-            sessions = [each for each in sessions if (each.project, each.cwd) in places]
-            if not sessions and not self._has_knowledge_of(filters.project):
+            places = [place for place in places or () if patterns.match(*place)]
+            if not places and not self._has_knowledge_of(filters.project):
                 check_project(history, filters.project)
         if filters.file:
-            editors = {edit.session.id for edit in edits_of(history, filters.file)}
+            editors = {edit.session.id: edit.session for edit in edits_of(history, filters.file)}
             # A sub-agent's edits were talked over in the session that started it.
-            parents = {
-                s.parent
-                for s in history.sessions_by_id(editors).values()
-                if s.relation == "subagent"
-            }
-            sessions = [each for each in sessions if each.id in editors or each.name in parents]
-        return sessions
+            parents = (history.parent_of(s) for s in editors.values() if s.relation == "subagent")
+            involved = {*editors, *(parent.id for parent in parents if parent)}
+            ids = involved if ids is None else ids & involved
+        return Selection(None if ids is None else list(ids), places=places, agent=agent)
 
     def _has_knowledge_of(self, project: str) -> bool:
         with self.knowledge.reading() as sql:
@@ -166,10 +159,14 @@ class Library(Shelf):
     def blame(self, history: History, filters: Filters, limit: int) -> list[Blamed]:
         """The sessions that changed `filters.file`, newest first."""
         since, until = parse_range(filters.since, filters.until, self.clock())
-        allowed = {each.id for each in self._sessions(history, replace(filters, file=None))}
+        chosen = self._sessions(history, replace(filters, file=None))
+        made = edits_of(history, filters.file or "")
+        if chosen.sessions is None:
+            chosen = replace(chosen, sessions=list({edit.session.id for edit in made}))
+        allowed = {each.id for each in history.sessions_in(chosen)}
         edits = [
             edit
-            for edit in edits_of(history, filters.file or "")
+            for edit in made
             if edit.session.id in allowed
             and filters.branch in (None, edit.session.branch)
             and (since or 0) <= edit.call.at
@@ -184,13 +181,13 @@ class Library(Shelf):
         since, until = parse_range(filters.since, filters.until, self.clock())
         chosen = (
             session
-            for session in self._sessions(history, filters)
+            for session in history.sessions_in(self._sessions(history, filters))
             if (subagents or filters.session or session.relation != "subagent")
             and filters.branch in (None, session.branch)
             and (since is None or since <= (session.updated_at or 0))
             and (until is None or (session.started_at or 0) < until)
         )
-        return list(chosen)[:limit]
+        return list(islice(chosen, limit))
 
     def describe(self, history: History, session: SessionRow) -> dict[str, object]:
         return {
@@ -234,12 +231,16 @@ def find(history: History, id: str) -> tuple[SessionRow, TurnRow | None]:
 
 def check_project(history: History, pattern: str) -> None:
     """A misspelt project must not pass for one with nothing to find."""
-    places = dict.fromkeys((session.project, session.cwd) for session in history.sessions())
+    places = history.places()
     patterns = ProjectPatterns([pattern])
     if not any(patterns.match(*place) for place in places):
         names = list(dict.fromkeys(project_name(project) for project, _ in places if project))
         known = f" The latest: {', '.join(names[:_CANDIDATES_SHOWN])}." if names else ""
         raise UserError(f"No captured project matches {pattern!r}.{known}")
+
+
+def _agents(history: History) -> set[str]:
+    return {agent for agent, _ in history.agents_and_projects()}
 
 
 def _agent(name: str, captured: set[str]) -> str:

@@ -7,12 +7,12 @@ from typing import TYPE_CHECKING
 from agent_memory.knowledge.database import Database
 from agent_memory.memory.index import unembedded
 from pipeline.embedding.model import ModelUnavailableError, model_folder
-from sinks.sqlite.index import MessageIndex
+from sinks.index import Match, MessageIndex, Model, Nearness
 
 if TYPE_CHECKING:
     from agent_memory.memory.vectors import MemoryVectors
     from pipeline.embedding.encoder import OnnxEncoder
-    from sinks.sqlite.vectors import Match, VectorIndex, Vectors
+    from sinks.sqlite.vectors import Vectors
 
 CHUNKS_PER_SEARCH = 4  # of memories that are not embedded yet; `ingest` does the rest
 
@@ -22,37 +22,34 @@ class Meaning:
     """One query's vector, and the index to try it on."""
 
     vector: "Vectors"
-    vectors: "VectorIndex"
+    vectors: Nearness
     index: MessageIndex
 
-    def nearest(self, count: int) -> dict[int, "Match"]:
-        return self.vectors.nearest(self.index.db, self.vector, count, self.index.selected())
+    def nearest(self, count: int) -> dict[int, Match]:
+        return self.vectors.nearest(self.vector, count)
 
-    def of(self, turns: list[int]) -> dict[int, "Match"]:
-        return self.vectors.score(self.index.db, self.vector, turns)
+    def of(self, turns: list[int]) -> dict[int, Match]:
+        return self.vectors.score(self.vector, turns)
 
 
 class Meanings:
     def __init__(self, models: Path) -> None:
         self._models = models
         self._encoder: tuple[str, OnnxEncoder] | None = None
-        self._vectors: VectorIndex | None = None
+        self._vectors: Nearness | None = None
         self._memories: MemoryVectors | None = None
 
     def of(self, query: str, index: MessageIndex) -> Meaning:
         """Raises ModelUnavailableError."""
-        id, name, center = _model(index)
-        from sinks.sqlite.vectors import VectorIndex
-
-        if self._vectors is None or (self._vectors.model, self._vectors.center) != (id, center):
-            self._vectors = VectorIndex(id, center)
-        return Meaning(self._encoder_of(name).encode_query(query), self._vectors, index)
+        model = _model(index)
+        self._vectors = index.nearness(model, self._vectors)
+        return Meaning(self._encoder_of(model.name).encode_query(query), self._vectors, index)
 
     def of_memories(self, meaning: Meaning, db: Database) -> dict[int, float]:
         """The query's cosine with each, by its number in memory's index."""
         from agent_memory.memory.vectors import MemoryVectors
 
-        _, name, _ = _model(meaning.index)
+        name = _model(meaning.index).name
         with db.if_free():
             self.embed_memories(meaning.index, db, CHUNKS_PER_SEARCH)
         if self._memories is None or self._memories.model != name:
@@ -62,7 +59,7 @@ class Meanings:
 
     def embed_memories(self, index: MessageIndex, db: Database, most_chunks: int) -> int:
         """With the model that answers searches. Returns how many."""
-        _, name, _ = _model(index)
+        name = _model(index).name
         with db.reading() as sql:
             if not (waiting := unembedded(sql, name, most_chunks)):
                 return 0
@@ -79,7 +76,7 @@ class Meanings:
         return self._encoder[1]
 
 
-def _model(index: MessageIndex) -> tuple[int, str, bytes | None]:
+def _model(index: MessageIndex) -> Model:
     if not (models := index.models()):
         raise ModelUnavailableError("Nothing is embedded yet")
     return models[0]

@@ -4,7 +4,7 @@ from collections import Counter, defaultdict
 from collections.abc import Collection, Mapping
 
 from agent_memory.recall.dates import When
-from sinks.sqlite.index import Message, Neighbors
+from sinks.index import Message, Neighbors
 from sinks.sqlite.rows import ABANDONED, INHERITED
 
 MEANING_WEIGHT = 0.6

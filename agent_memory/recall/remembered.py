@@ -16,7 +16,7 @@ from agent_memory.recall.shelf import Shelf
 from agent_memory.recall.snippets import Matched, snippet
 from pipeline.kinds import MESSAGE_KINDS
 from pipeline.projects import ProjectPatterns, ProjectTest
-from sinks.sqlite.history import ref_of
+from sinks.history import ref_of
 
 AHEAD = 1.25  # a memory that answers the whole query scores this many times the best turn
 

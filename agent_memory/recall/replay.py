@@ -5,7 +5,7 @@ from dataclasses import dataclass
 from agent_memory.errors import UserError
 from agent_memory.recall.library import find
 from pipeline.kinds import MESSAGE_KINDS, Kind
-from sinks.sqlite.history import History
+from sinks.history import History
 from sinks.sqlite.rows import ABANDONED, FAILED, INHERITED, SessionRow, TurnRow
 
 CONTEXT_PREVIEW = 160

@@ -6,7 +6,7 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 
 from agent_memory.errors import UserError
-from sinks.sqlite.history import History
+from sinks.history import History
 from sinks.sqlite.rows import SessionRow
 from sources.registry import SOURCES
 

@@ -13,8 +13,8 @@ from agent_memory.recall.remembered import MemoryHit
 from agent_memory.recall.snippets import Matched, snippet, term_pattern
 from pipeline.kinds import Kind
 from pipeline.refs import format_ref
-from sinks.sqlite.history import History
-from sinks.sqlite.index import MessageIndex
+from sinks.history import History
+from sinks.index import MessageIndex
 from sinks.sqlite.rows import ABANDONED, SessionRow
 
 Mode = Literal["hybrid", "keyword", "semantic"]
@@ -121,7 +121,7 @@ class Search:
             return quoted, quoted
         best = index.keywords.with_any(query.terms, pool)
         if query.when and len(best) >= pool:  # the best of all time may leave none from that time
-            then = MessageIndex(index.db, index.selection.within(*query.when.latest))
+            then = self.history.index(index.selection.within(*query.when.latest))
             best |= then.keywords.with_any(query.terms, pool // 4)
         return quoted, best
 

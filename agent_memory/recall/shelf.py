@@ -12,7 +12,7 @@ from agent_memory.recall.store import SqliteStore, Store
 from pipeline.clock import MINUTE, Clock, now
 from pipeline.projects import Projects, ProjectTest, find_repository
 from pipeline.text import storable
-from sinks.sqlite.history import History
+from sinks.history import History
 from sinks.sqlite.rows import SessionRow
 
 if TYPE_CHECKING:

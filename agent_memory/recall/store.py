@@ -9,8 +9,9 @@ from agent_memory.home import Home
 from agent_memory.knowledge.database import Database, SqliteDatabase
 from pipeline.clock import Clock
 from pipeline.projects import ProjectTest
+from sinks.history import History
 from sinks.sqlite.database import connect, connect_empty, transaction
-from sinks.sqlite.history import History
+from sinks.sqlite.history import SqliteHistory
 
 MAPPED_BYTES = 2 << 30
 
@@ -51,7 +52,7 @@ class SqliteStore:
             self._db.execute(f"PRAGMA mmap_size = {MAPPED_BYTES}")  # a search reads all over it
             self.generation += 1
         with transaction(self._db, "DEFERRED"):
-            yield History(self._db, hidden)
+            yield SqliteHistory(self._db, hidden)
 
     def close(self) -> None:
         self._close_history()

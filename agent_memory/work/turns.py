@@ -2,19 +2,13 @@
 
 from agent_memory.work.model import Data, Iteration
 from pipeline.refs import format_ref
-from sinks.sqlite.history import History
-from sinks.sqlite.rows import FORGOTTEN
+from sinks.history import History
 
 
 def turns_of(history: History, iteration: Iteration) -> Data | None:
     """The refs of its first and last turn, if any has been captured."""
     for session in history.sessions("name = ?", iteration.session):
-        refs = history.db.execute(
-            f"""SELECT ref FROM turns WHERE session = ? AND at BETWEEN ? AND coalesce(?, at)
-                AND NOT flags & {FORGOTTEN} ORDER BY position""",
-            (session.id, iteration.started_at, iteration.ended_at),
-        ).fetchall()
-        if refs:
-            first, last = (format_ref(session.tag, ref) for (ref,) in (refs[0], refs[-1]))
+        if refs := history.refs_during(session, iteration.started_at, iteration.ended_at):
+            first, last = (format_ref(session.tag, ref) for ref in (refs[0], refs[-1]))
             return {"first": first, "last": last}
     return None

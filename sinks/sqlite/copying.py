@@ -4,8 +4,8 @@ from collections.abc import Iterator
 from copy import copy as shallow_copy
 
 from sinks.copies import EffectCopy, SessionCopy
-from sinks.sqlite.effects import effects_in
-from sinks.sqlite.history import History
+from sinks.history import History
+from sinks.sqlite.history import connection_of
 from sinks.sqlite.rows import FORGOTTEN, PRUNED, SELECT_TURNS, SessionRow, TurnRow
 
 PORTION_CHARS = 2 << 20
@@ -16,10 +16,9 @@ def copies_of(history: History, session: SessionRow, since: int = 0) -> Iterator
     sql = f"""{SELECT_TURNS} WHERE session = ?1 AND (seq > ?2 OR EXISTS (
                   SELECT 1 FROM effects WHERE turn = turns.id AND effects.seq > ?2))
               ORDER BY position"""
-    changed = [TurnRow(*row) for row in history.db.execute(sql, (session.id, since))]
+    changed = [TurnRow(*row) for row in connection_of(history).execute(sql, (session.id, since))]
     effects = [
-        EffectCopy._make((call.ref, *facts))
-        for call, *facts in effects_in(history.db, [session.id])
+        EffectCopy._make((call.ref, *facts)) for call, *facts in history.effects.of([session.id])
     ]
 
     def copy(turns: list[TurnRow]) -> SessionCopy:

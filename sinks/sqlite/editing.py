@@ -8,7 +8,7 @@ from pipeline.kinds import MESSAGE_KINDS
 from pipeline.text import digest
 from sinks.sqlite import blocks
 from sinks.sqlite.database import StoreError, automatic_backups, transaction
-from sinks.sqlite.history import History
+from sinks.sqlite.history import SqliteHistory
 from sinks.sqlite.rows import (
     FORGOTTEN,
     PRUNED,
@@ -65,7 +65,9 @@ def _in_portions(db: sqlite3.Connection, session: int) -> Iterator[list[TurnRow]
     sql = f"{SELECT_TURNS} WHERE session = ? AND NOT flags & {FORGOTTEN} ORDER BY position"
     portion: list[TurnRow] = []
     size = 0
-    for turn, text in History(db).texts([TurnRow(*row) for row in db.execute(sql, (session,))]):
+    for turn, text in SqliteHistory(db).texts(
+        [TurnRow(*row) for row in db.execute(sql, (session,))]
+    ):
         turn.text = text
         portion.append(turn)
         if (size := size + len(text)) >= EDIT_BYTES:

@@ -16,7 +16,7 @@ from sinks.sqlite import blocks, editing
 from sinks.sqlite.backlog import SqliteBacklog
 from sinks.sqlite.connection import open_connection
 from sinks.sqlite.database import connect, transaction
-from sinks.sqlite.history import History
+from sinks.sqlite.history import SqliteHistory
 from sinks.sqlite.rows import (
     EACH,
     EFFECT_COLUMNS,
@@ -136,7 +136,9 @@ def _says_the_same(old: TurnRow, new: TurnRow) -> bool:
 
 def _erase_texts(db: sqlite3.Connection, old: list[TurnRow], arriving: dict[int, TurnRow]) -> None:
     old = [turn for turn in old if not turn.flags & PRUNED]
-    if any(not arriving[turn.ref].text.startswith(text) for turn, text in History(db).texts(old)):
+    if any(
+        not arriving[turn.ref].text.startswith(text) for turn, text in SqliteHistory(db).texts(old)
+    ):
         editing.demand_scrub(db)
     _unindex(db, old)
     others = sorted((turn for turn in old if turn.kind not in MESSAGE_KINDS), key=_BLOCK)

@@ -6,12 +6,13 @@ in memory and give a shortlist; the shortlist's vectors are read from the store 
 
 import json
 import sqlite3
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from typing import NamedTuple
 
 import numpy as np
 from numpy.typing import ArrayLike, NDArray
 
+from sinks.index import Match
 from sinks.sqlite.rows import EACH
 
 SHORTLIST = 2000
@@ -37,11 +38,6 @@ def signs(vector: Vectors, center: bytes) -> bytes:
 def restore(scales: Sequence[float], datas: Sequence[bytes]) -> Vectors:
     matrix = np.frombuffer(b"".join(datas), np.int8).reshape(len(datas), -1).astype(np.float32)
     return matrix * np.array(scales, np.float32)[:, None]
-
-
-class Match(NamedTuple):
-    cosine: float
-    start: int  # of the message's best chunk
 
 
 class VectorIndex:
@@ -113,6 +109,18 @@ class VectorIndex:
         if len(parts) > known:
             joined = (np.concatenate(column, axis=-1) for column in zip(*parts, strict=True))
             self._ids, self._turns, self._words = map(np.ascontiguousarray, joined)
+
+
+class SqliteNearness(NamedTuple):
+    vectors: VectorIndex
+    db: sqlite3.Connection
+    selected: Callable[[], Sequence[int] | None]
+
+    def nearest(self, query: Vectors, count: int) -> dict[int, Match]:
+        return self.vectors.nearest(self.db, query, count, self.selected())
+
+    def score(self, query: Vectors, turns: list[int]) -> dict[int, Match]:
+        return self.vectors.score(self.db, query, turns)
 
 
 def _smallest(distances: NDArray[np.uint16], count: int) -> NDArray[np.intp]:

@@ -6,11 +6,12 @@ import pytest
 from agent_memory.home import Home
 from pipeline.embedding.stage import Embedded
 from pipeline.model import Batch, Session, Turn
+from sinks.index import Selection
 from sinks.sqlite import vectors
 from sinks.sqlite.backlog import SqliteBacklog
 from sinks.sqlite.connection import open_connection
 from sinks.sqlite.database import connect
-from sinks.sqlite.index import MessageIndex, Selection
+from sinks.sqlite.history import SqliteHistory
 from sinks.sqlite.writer import SqliteSink
 
 pytestmark = pytest.mark.anyio
@@ -46,7 +47,7 @@ async def embed(backlog, points, count=COUNT):
 
 def serving():
     with closing(connect(Home().store)) as reader:
-        return MessageIndex(reader, Selection()).models()
+        return SqliteHistory(reader).index(Selection()).models()
 
 
 async def test_the_shortlist_finds_what_a_full_scan_would(db, points):

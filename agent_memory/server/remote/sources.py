@@ -18,7 +18,7 @@ from agent_memory.server.oauth.scopes import READ_HISTORY, READ_MEMORY, require
 from agent_memory.times import local, rfc3339
 from pipeline.projects import project_name
 from pipeline.refs import QUOTATION_NOTICE
-from sinks.sqlite.history import History, ref_of
+from sinks.history import History, ref_of
 from sinks.sqlite.rows import SessionRow
 
 RESULTS = 10

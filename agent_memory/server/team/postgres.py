@@ -5,9 +5,9 @@ from contextlib import AbstractContextManager
 from agent_memory.knowledge.postgres import PostgresDatabase
 from agent_memory.recall.store import Store
 from pipeline.projects import ProjectTest
+from sinks.history import History
 from sinks.postgres.database import Postgres
 from sinks.replica import Replica
-from sinks.sqlite.history import History
 
 ACCOUNTS = "accounts"
 

@@ -18,7 +18,7 @@ from agent_memory.times import duration, local
 from pipeline.clock import DAY, MINUTE
 from pipeline.projects import project_name
 from pipeline.text import digest
-from sinks.sqlite.history import History, ref_of
+from sinks.history import History, ref_of
 from sinks.sqlite.rows import SessionRow, TurnRow
 from sources.registry import BUILT_IN
 from sources.values import from_rfc3339

@@ -23,7 +23,7 @@ from agent_memory.server.viewer.transcript import (
     in_full,
     single_step,
 )
-from sinks.sqlite.history import History, ref_of
+from sinks.history import History, ref_of
 from sinks.sqlite.rows import SessionRow, TurnRow
 
 PROMPTS_EACH_SIDE = 5

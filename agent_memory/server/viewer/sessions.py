@@ -13,7 +13,7 @@ from agent_memory.recall.library import Filters, Library
 from agent_memory.server.libraries import with_library
 from agent_memory.server.viewer.pages import day_of, filter_choices, number, parameter, show
 from agent_memory.times import start_of
-from sinks.sqlite.history import History
+from sinks.history import History
 from sinks.sqlite.rows import SessionRow
 
 SESSIONS_PER_PAGE = 50

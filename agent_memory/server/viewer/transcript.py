@@ -10,8 +10,8 @@ from typing import NamedTuple
 from agent_memory.server.viewer.calls import Call, read_call
 from agent_memory.times import local
 from pipeline.kinds import MESSAGE_KINDS
-from sinks.sqlite.effects import MAX_TURNS_TO_RESULT
-from sinks.sqlite.history import History, ref_of
+from sinks.effects import MAX_TURNS_TO_RESULT
+from sinks.history import History, ref_of
 from sinks.sqlite.rows import ABANDONED, FAILED, INHERITED, SessionRow, TurnRow
 
 PAGE_STEPS = 100

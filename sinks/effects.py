@@ -1,0 +1,64 @@
+"""Reading what tool calls did: the files that they edited and the commands that they ran."""
+
+from collections.abc import Iterable
+from typing import NamedTuple
+
+from pipeline.kinds import Action
+from sinks.dialect import Reader
+from sinks.sqlite.rows import FAILED, FORGOTTEN, SELECT_TURNS, TURN_COLUMNS, TurnRow
+
+MAX_TURNS_TO_RESULT = 200  # so that a call with no result costs no scan of its whole session
+
+_CALL_COLUMNS = ", ".join(f"turns.{column}" for column in TURN_COLUMNS)
+
+
+class EffectRow(NamedTuple):
+    call: TurnRow
+    action: Action
+    target: str
+    failed: bool | None  # None leaves that to the call's result
+    project: str | None  # None for the session's own
+
+
+class Effects:
+    def __init__(self, sql: Reader) -> None:
+        self._sql = sql
+
+    def of(self, sessions: Iterable[int]) -> list[EffectRow]:
+        """Oldest first."""
+        where = f"turns CROSS JOIN effects WHERE turn = id AND session {self._sql.among}"
+        return self._select(where, list(sessions))
+
+    def on(self, action: Action, targets: Iterable[str]) -> list[EffectRow]:
+        """Oldest first."""
+        # Spelled out, which is how SQLite knows that it can use the index of fetches.
+        where = f"""effects CROSS JOIN turns
+                    WHERE turn = id AND action = '{action}' AND target {self._sql.among}"""
+        return self._select(where, list(targets))
+
+    def edited_paths(self, containing: str) -> list[str]:
+        sql = f"""SELECT DISTINCT target FROM effects
+                  WHERE action = 'edit' AND {self._sql.position_of}(target, ?) > 0"""
+        return [path for (path,) in self._sql.rows(sql, containing)]
+
+    def result_of(self, call: TurnRow) -> TurnRow | None:
+        sql = f"""{SELECT_TURNS} WHERE session = ? AND position BETWEEN ? AND ? AND call = ?
+                  AND kind = 'tool_result' AND flags & {FORGOTTEN} = 0 ORDER BY position LIMIT 1"""
+        reach = call.position, call.position + MAX_TURNS_TO_RESULT
+        rows = list(self._sql.rows(sql, call.session, *reach, call.call)) if call.call else []
+        return TurnRow(*rows[0]) if rows else None
+
+    def has_failed(self, effect: EffectRow) -> bool | None:
+        """None if nothing says: the agent was stopped, or keeps no results."""
+        if effect.failed is not None:
+            return effect.failed
+        result = self.result_of(effect.call)
+        return bool(result.flags & FAILED) if result else None
+
+    def _select(self, where: str, *parameters: object) -> list[EffectRow]:
+        sql = f"""SELECT {_CALL_COLUMNS}, action, target, failed, project FROM {where}
+                  ORDER BY at, position, {self._sql.arrival}"""
+        return [
+            EffectRow(TurnRow(*call), action, target, None if failed is None else bool(failed), its)
+            for *call, action, target, failed, its in self._sql.rows(sql, *parameters)
+        ]

@@ -1,0 +1,253 @@
+"""Reading sessions and turns, in SQL that runs on SQLite and on PostgreSQL."""
+
+from abc import ABC, abstractmethod
+from bisect import bisect_left
+from collections.abc import Collection, Iterable, Iterator
+from typing import TYPE_CHECKING, Any
+
+from pipeline.clock import MINUTE
+from pipeline.kinds import KINDS, MESSAGE_KINDS, Kind
+from pipeline.projects import ProjectTest
+from pipeline.refs import format_ref, parse_ref
+from sinks.dialect import Reader
+from sinks.effects import Effects
+from sinks.sqlite.rows import (
+    ABANDONED,
+    FORGOTTEN,
+    INHERITED,
+    PRUNED,
+    PRUNED_TEXT,
+    SELECT_SESSIONS,
+    SELECT_TURNS,
+    SessionRow,
+    TurnRow,
+)
+
+if TYPE_CHECKING:
+    from sinks.index import MessageIndex, Selection
+
+Place = tuple[str | None, str | None]  # a session's project and directory
+
+_KEPT = f"flags & {FORGOTTEN} = 0"
+_LAST_CHARACTER = "\U0010ffff"
+
+
+class History(ABC):
+    """The store's sessions, less those of `hidden` projects, which it behaves as if it lacked."""
+
+    def __init__(self, sql: Reader, hidden: ProjectTest | None, listed: str) -> None:
+        """`listed` is a condition on the sessions that count."""
+        self.sql = sql
+        self.hidden = hidden
+        self.effects = Effects(sql)
+        self._listed = listed
+
+    @abstractmethod
+    def index(self, selection: "Selection") -> "MessageIndex": ...
+
+    @abstractmethod
+    def aliases(self) -> dict[str, str]:
+        """The project of each directory that this machine has seen."""
+
+    @abstractmethod
+    def _message(self, turn: int) -> tuple[str, str]:
+        """Its branch and text."""
+
+    def _newest_first(self, where: str, *parameters: object) -> Iterable[tuple[Any, ...]]:
+        sql = f"{SELECT_SESSIONS} WHERE {where} ORDER BY updated_at DESC NULLS LAST, name"
+        return self.sql.rows(sql, *parameters)
+
+    def sessions(self, where: str = "TRUE", *parameters: object) -> Iterator[SessionRow]:
+        """Newest first, and read as they are asked for. `where` must suit both databases."""
+        for row in self._newest_first(f"({where}) AND {self._listed}", *parameters):
+            session = SessionRow(*row)
+            if self._shows(session.project, session.cwd):
+                yield session
+
+    def sessions_in(self, selection: "Selection") -> Iterator[SessionRow]:
+        """Those that its sessions, places and agent allow."""
+        where, parameters = selection.on_sessions(self.sql)
+        return self.sessions(where or "TRUE", *parameters)
+
+    def places(self) -> list[Place]:
+        """Those of its sessions, the latest first, at a fraction of the cost of listing them."""
+        return list(dict.fromkeys((project, cwd) for _, project, cwd in self._origins()))
+
+    def agents_and_projects(self) -> set[tuple[str, str | None]]:
+        return {(agent, project) for agent, project, _ in self._origins()}
+
+    def _origins(self) -> list[tuple[Any, ...]]:
+        sql = f"""SELECT agent, project, cwd FROM sessions WHERE {self._listed}
+                  GROUP BY 2, 3, 1 ORDER BY max(updated_at) DESC NULLS LAST"""
+        return [row for row in self.sql.rows(sql) if self._shows(*row[1:])]
+
+    def _shows(self, project: str | None, cwd: str | None) -> bool:
+        return not (self.hidden and self.hidden(project, cwd))
+
+    def directories(self) -> dict[str, str | None]:
+        """Where each project was last begun in, even if it is hidden."""
+        sql = """SELECT project, cwd FROM sessions WHERE project != ''
+                 GROUP BY 1, 2 ORDER BY max(started_at) NULLS FIRST"""
+        return dict(self.sql.rows(sql))
+
+    def sessions_by_id(self, ids: Iterable[int]) -> dict[int, SessionRow]:
+        return {each.id: each for each in self.sessions(f"id {self.sql.among}", list(ids))}
+
+    def parent_of(self, session: SessionRow) -> SessionRow | None:
+        return next(self.sessions("name = ?", session.parent), None)
+
+    def children_of(self, session: SessionRow) -> list[SessionRow]:
+        """Its sub-agents and forks, in the order that they began."""
+        children = self.sessions("parent = ?", session.name)
+        return sorted(children, key=lambda child: child.started_at or 0)
+
+    def with_subagents(self, sessions: Iterable[SessionRow]) -> list[SessionRow]:
+        """And theirs in turn, even those with no message."""
+        family = {session.name: session for session in sessions}
+        sql = f"""{SELECT_SESSIONS} WHERE parent {self.sql.among} AND relation = 'subagent'
+                  ORDER BY started_at NULLS FIRST, name"""
+        parents = list(family)
+        while parents:
+            children = (SessionRow(*row) for row in self.sql.rows(sql, parents))
+            new = {child.name: child for child in children if child.name not in family}
+            family |= new
+            parents = list(new)
+        return list(family.values())
+
+    def sessions_named(self, prefix: str) -> list[SessionRow]:
+        """Those whose id, or native id, starts so. Either part of an id may be cut short."""
+        agent, colon, native_id = prefix.partition(":")
+        where, starts = "name BETWEEN ? AND ? OR native_id BETWEEN ? AND ?", [prefix, prefix]
+        if colon:
+            where += " OR agent BETWEEN ? AND ? AND native_id BETWEEN ? AND ?"
+            starts += [agent, native_id]
+        found = list(self.sessions(where, *(end for each in starts for end in _starting(each))))
+        exact = [each for each in found if each.native_id in (prefix, native_id)]
+        return [each for each in exact if each.name == prefix] or exact or found
+
+    def short_name(self, session: SessionRow) -> str:
+        """The session's id, cut at the first dash where that leaves it unique."""
+        sql = "SELECT 1 FROM sessions WHERE name BETWEEN ? AND ? AND id != ? LIMIT 1"
+        for end in range(len(session.agent) + 9, len(session.name) - 12):
+            prefix = session.name[:end]
+            if session.name[end] == "-" and not any(
+                self.sql.rows(sql, *_starting(prefix), session.id)
+            ):
+                return prefix
+        return session.name
+
+    def turns_cited(self, ref: str) -> list[tuple[SessionRow, TurnRow]]:
+        """One at most, but for a hash collision."""
+        tag, part = parse_ref(ref) or (None, None)
+        return [
+            (session, turn)
+            for session in self.sessions("tag = ?", tag)
+            for turn in self._turns(session, f"ref = ? AND {_KEPT}", part)
+        ]
+
+    def _turns(self, session: SessionRow, rest: str, *parameters: object) -> Iterator[TurnRow]:
+        sql = f"{SELECT_TURNS} WHERE session = ? AND {rest}"
+        return (TurnRow(*row) for row in self.sql.rows(sql, session.id, *parameters))
+
+    def outline(self, session: SessionRow, kinds: Collection[Kind] = KINDS) -> list[TurnRow]:
+        """A session's turns in order, without their text."""
+        turns = list(self._turns(session, f"{_KEPT} ORDER BY position"))
+        # Not every format marks a fork's copies, and the parent may be captured after it.
+        sql = "SELECT key, digest FROM turns JOIN sessions ON sessions.id = session WHERE name = ?"
+        of_parent = set(self.sql.rows(sql, session.parent))
+        is_copying = True
+        for turn in turns:
+            is_copying &= bool(turn.flags & INHERITED) or (turn.key, turn.digest) in of_parent
+            if is_copying and session.parent:
+                turn.flags |= INHERITED
+            elif not session.parent:
+                turn.flags &= ~INHERITED
+        return [turn for turn in turns if turn.kind in kinds]
+
+    def stretch(self, session: SessionRow, position: int, reach: int) -> list[TurnRow]:
+        """The outline near a position: so many turns before it, and so many from it on."""
+        if session.parent:  # what is inherited is known only from the start
+            turns = self.outline(session)
+            place = bisect_left(turns, position, key=lambda turn: turn.position)
+            return turns[max(0, place - reach) : place + reach]
+        turns = []
+        for side, order in (("<", "DESC"), (">=", "ASC")):
+            rest = f"position {side} ? AND {_KEPT} ORDER BY position {order} LIMIT ?"
+            turns += self._turns(session, rest, position, reach)
+        for turn in turns:
+            turn.flags &= ~INHERITED
+        return sorted(turns, key=lambda turn: turn.position)
+
+    def refs_during(self, session: SessionRow, first: int, last: int | None) -> list[int]:
+        """From one time to another, in order."""
+        sql = f"""SELECT ref FROM turns WHERE session = ? AND at BETWEEN ? AND coalesce(?, at)
+                  AND {_KEPT} ORDER BY position"""
+        return [ref for (ref,) in self.sql.rows(sql, session.id, first, last)]
+
+    def turn_count(self, session: SessionRow, first: int, last: int) -> int:
+        """From one position to another."""
+        return self._count(session, f"position BETWEEN ? AND ? AND {_KEPT}", first, last)
+
+    def message_count(self, session: SessionRow) -> int:
+        return self._count(session, self.sql.is_message)
+
+    def _count(self, session: SessionRow, where: str, *parameters: object) -> int:
+        sql = f"SELECT count(*) FROM turns WHERE session = ? AND {where}"
+        [(count,)] = self.sql.rows(sql, session.id, *parameters)
+        return int(count)
+
+    def messages_back(
+        self, session: SessionRow, kind: Kind, before: TurnRow | None = None
+    ) -> Iterator[TurnRow]:
+        """Newest first. Abandoned ones count only on the way back from an abandoned turn."""
+        rest = f"""position < ? AND {self.sql.is_message} AND {self.sql.kind} = ? AND flags & ? = 0
+                   ORDER BY position DESC"""
+        end = before.position if before else session.last_position + 1
+        excluded = ABANDONED & ~(before.flags if before else 0)
+        return self._turns(session, rest, end, kind, excluded)
+
+    def texts(self, turns: Iterable[TurnRow]) -> Iterator[tuple[TurnRow, str]]:
+        block, unpacked = 0, b""
+        for turn in turns:
+            if turn.flags & (FORGOTTEN | PRUNED):
+                yield turn, PRUNED_TEXT if turn.flags & PRUNED else ""
+            elif turn.kind in MESSAGE_KINDS:
+                turn.branch, text = self._message(turn.id)
+                yield turn, text
+            else:
+                from sinks.sqlite import blocks  # a search or a start hook never loads zstandard
+
+                if turn.block != block:
+                    block = turn.block
+                    [(data,)] = self.sql.rows("SELECT data FROM blocks WHERE id = ?", block)
+                    unpacked = blocks.unpack(data)
+                yield turn, blocks.text_of(turn, unpacked)
+
+    def title(self, session: SessionRow) -> str:
+        """The agent's title, else the start of the first message, which may since be forgotten."""
+        if session.title:
+            return session.title
+        first = self._turns(session, f"{self.sql.is_message} ORDER BY position LIMIT 1")
+        opening = "".join(text[:400] for _, text in self.texts(first)).partition("\0")[0]
+        said = " ".join(opening.split())
+        return said if len(said) <= 100 else f"{said[:99].rstrip()}…"
+
+    def activity(self, sessions: Iterable[SessionRow], since: int) -> list[tuple[int, int, int]]:
+        """A session, the start of a quarter of an hour, and the messages written in it.
+
+        Every time zone's days are made of such quarters. A fork's copies do not count.
+        """
+        sql = f"""SELECT session, at / {15 * MINUTE} * {15 * MINUTE}, count(*) FROM turns
+                  WHERE at >= ? AND session {self.sql.among} AND {self.sql.is_message}
+                  AND flags & {INHERITED} = 0 GROUP BY 1, 2"""
+        ids = [session.id for session in sessions if (session.updated_at or 0) >= since]
+        return list(self.sql.rows(sql, since, ids))
+
+
+def _starting(prefix: str) -> tuple[str, str]:
+    """The range of the texts that start so."""
+    return prefix, prefix + _LAST_CHARACTER
+
+
+def ref_of(session: SessionRow, turn: TurnRow) -> str:
+    return format_ref(session.tag, turn.ref)
