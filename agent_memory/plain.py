@@ -31,4 +31,10 @@ def to_json(value: object) -> str:
 
 
 def counted(number: int, noun: str) -> str:
-    return f"{number:,} {noun}{'' if number == 1 else 's'}"
+    plural = f"{noun[:-1]}ies" if noun.endswith("ry") else f"{noun}s"
+    return f"{number:,} {noun if number == 1 else plural}"
+
+
+def described(counts: dict[str, int]) -> str:
+    """As in `2 sessions, 310 turns, 1 memory`."""
+    return ", ".join(counted(number, noun) for noun, number in counts.items() if number)

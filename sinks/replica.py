@@ -16,6 +16,9 @@ class Replica(Protocol):
     def receive(self, author: str, copies: Sequence[SessionCopy]) -> dict[str, Refusal]:
         """Returns the sessions that were left out, by name. A forgotten turn stays forgotten."""
 
+    def sessions_of(self, author: str, project: str) -> list[str]:
+        """Their names, even of those that have no message."""
+
     def remove(self, author: str, sessions: Collection[str], for_good: bool = False) -> int:
         """Those of the sessions that are the author's. Returns how many.
 

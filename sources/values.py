@@ -7,7 +7,7 @@ from typing import Any
 import orjson
 
 IMAGE = "[image]"
-_YEAR_3000 = 32_503_680_000_000
+YEAR_3000 = 32_503_680_000_000
 _to_json = json.JSONEncoder(ensure_ascii=False).encode
 
 
@@ -43,11 +43,11 @@ def from_rfc3339(value: Any) -> int | None:
     if moment.tzinfo is None:
         moment = moment.replace(tzinfo=UTC)
     at = round(moment.timestamp() * 1000)
-    return at if 0 < at < _YEAR_3000 else None
+    return at if 0 < at < YEAR_3000 else None
 
 
 def from_epoch(value: Any, unit_ms: int = 1) -> int | None:
-    plausible = isinstance(value, int | float) and 0 < value * unit_ms < _YEAR_3000
+    plausible = isinstance(value, int | float) and 0 < value * unit_ms < YEAR_3000
     return int(value * unit_ms) if plausible else None
 
 

@@ -37,6 +37,7 @@ class Loss:
     titles: dict[int, str]  # of its sessions, in a preview
     knowledge: dict[str, str]  # memories, tasks and anchors: a line for each id
     edited: list[str]  # the paths of memories that stay, though they were changed there
+    still_shared: str | None = None  # why the team server's copy has not gone yet
 
     @property
     def turns(self) -> int:
@@ -61,6 +62,11 @@ class Removal:
     def carry_out(self) -> Loss:
         """Knowledge goes first: if this is interrupted, the same request still names the rest."""
         loss = replace(self, rules=[]).preview()  # history's part is planned as it is removed
+        if self.shelf.team:
+            from agent_memory.team.exchange import PARTS  # which others need not load
+
+            for part in PARTS:
+                part.forget(self.shelf, self.knowledge)
         with closing(connect(self.shelf.home.store)) as db:
             if loss.knowledge:
                 editing.demand_scrub(db)
@@ -72,7 +78,7 @@ class Removal:
             if self.rules:
                 loss = replace(loss, history=forgetting.forget(db, self.rules))
             scrub(self.shelf, db)
-        return loss
+        return replace(loss, still_shared=remove_from_server(self.shelf))
 
 
 def removal_of(
@@ -107,6 +113,21 @@ def removal_of(
         if not (since or until):
             rules, end = rules + _whole(history, sessions), sys.maxsize
         return Removal(shelf, rules, Forgetting(None, (), {*known, *projects}, start, end))
+
+
+def remove_from_server(shelf: Shelf) -> str | None:
+    """Carry a removal over to the team server's copy. Returns why that has to wait, if it does."""
+    try:
+        if team := shelf.team:
+            from agent_memory.team.exchange import exchange
+
+            exchange(shelf, team)
+    except UserError as error:
+        return (
+            f"{error} If this was shared, its copy there goes with the next"
+            " `agent-memory team sync`, or the service's next try."
+        )
+    return None
 
 
 def scrub(shelf: Shelf, db: sqlite3.Connection) -> None:

@@ -38,6 +38,9 @@ SECTIONS = {
         "handoff": "carrying_on.handoff",
         "resume": "carrying_on.resume",
     },
+    "Share": {
+        "team": "team.team",
+    },
     "Capture": {
         "welcome": "welcome.welcome",
         "ingest": "ingest.ingest",

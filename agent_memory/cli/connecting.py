@@ -10,6 +10,7 @@ from agent_memory.cli import options
 from agent_memory.cli.ingest import capture
 from agent_memory.cli.options import settings
 from agent_memory.cli.switching import offer_learned, switch_lines
+from agent_memory.cli.team import finish_joining, joining
 from agent_memory.cli.terminal import agrees, short_path, show, styled, tell
 from agent_memory.config import CodeConfig
 from agent_memory.connect.agent import Agent
@@ -54,6 +55,9 @@ def installed_parts() -> Parts:
     default=None,
     help="Import each agent's own memory and turn it off; or switch back. --yes implies neither.",
 )
+@click.option("--team", "--url", "team", metavar="URL", help="Also join this team server.")
+@options.api_key
+@options.agent_id
 def setup(
     runtimes: tuple[str, ...],
     yes: bool,
@@ -65,6 +69,9 @@ def setup(
     projects: tuple[str, ...],
     limit_capture: bool,
     memory: bool | None,
+    team: str | None,
+    api_key: str | None,
+    agent_id: str | None,
 ) -> None:
     """Connect your agents: hooks, the MCP server, its allow list, and the service.
 
@@ -74,16 +81,20 @@ def setup(
         raise click.UsageError("--limit-capture needs --project-dir.")
     if plugin and (no_hooks or no_mcp):
         raise click.UsageError("A plugin holds both the hooks and the MCP server.")
+    if (api_key or agent_id) and not team:
+        raise click.UsageError("--api-key and --agent-id go with --team URL.")
     home, config = settings()
+    joined = joining(home, team, api_key, agent_id) if team else None
     parts = installed_parts()
     wishes = choices.Wishes(not no_hooks, not no_mcp, plugin, projects, memory)
     jobs = [choices.setting_up(parts, agent, wishes) for agent in chosen_agents(runtimes)]
-    if not jobs:
+    if not (jobs or joined):
         raise UserError(f"No agent was found. To connect one anyway, name it: {', '.join(AGENTS)}.")
     has_changes = _show_plan(jobs)
     has_service = not no_service and _has_service_manager()
     further = ["Install the background service, if it is not running."] * has_service
     further += ["Limit capture to those projects."] * limit_capture
+    further += [one_line(f"Join {joined.url} as {joined.member}.")] if joined else []
     show(*further, "Import the history that the agents have.", "")
     if plan:
         offer_learned(jobs, yes, plan)
@@ -95,6 +106,8 @@ def setup(
         limit_capture or (not yes and agrees("Capture only these projects, and no others?"))
     ):
         own_files.limit_capture(home, projects)
+    if joined:
+        finish_joining(home, joined)
     problems = _carry_out(jobs)
     problems += offer_learned(jobs, yes)
     problems += _start_import(home, has_service)

@@ -1,5 +1,6 @@
 """`ingest`."""
 
+from collections import Counter
 from contextlib import closing
 
 import anyio
@@ -10,11 +11,14 @@ from agent_memory.cli.options import settings
 from agent_memory.cli.progress import Bars
 from agent_memory.cli.terminal import show, show_json, styled, tell
 from agent_memory.config import Config
+from agent_memory.errors import UserError
 from agent_memory.health import failure_json
 from agent_memory.home import Home
 from agent_memory.ingest.logs import start_logging
 from agent_memory.ingest.once import Pass
-from agent_memory.plain import counted, one_line
+from agent_memory.ingest.uploading import exchange_once
+from agent_memory.location import has_team
+from agent_memory.plain import counted, described, one_line
 from agent_memory.recall.library import Library
 from agent_memory.times import local
 from pipeline.capture import Tally
@@ -40,11 +44,14 @@ def ingest(context: click.Context, watch: bool, no_embed: bool, json: bool) -> N
     tally = capture(home, config)
     if not json:
         show(f"Stored {counted(tally.turns, 'new turn')}." if tally.turns else "No new turns.")
+    sent, problem = try_exchange(home, config)
+    if sent and not json:
+        show(f"Sent {described(sent)} to the team server.")
     embedded = 0 if no_embed else embed(home, config)
     if json:
         failures = [{"path": path, "error": error} for path, error in tally.failures]
         done = {"transcripts": tally.transcripts, "turns": tally.turns, "embedded": embedded}
-        show_json(done | {"failures": failures})
+        show_json(done | {"failures": failures, "sent": sent, "team_problem": problem})
     elif embedded:
         show(f"Embedded {counted(embedded, 'message')}.")
 
@@ -90,6 +97,18 @@ def capture(home: Home, config: Config) -> Tally:
     for path, error in tally.failures:
         tell(f"Could not read {path}: {error}")
     return tally
+
+
+def try_exchange(home: Home, config: Config) -> tuple[Counter[str], str | None]:
+    """What was sent, or why not. A failure is only told, as the next exchange makes up for it."""
+    try:
+        with Bars() as bars:
+            if has_team(str(home.folder)):
+                bars.of("Sending to the team server")(0, 0)
+            return exchange_once(home, config), None
+    except UserError as error:
+        tell(f"{error} This machine will catch up with it later.")
+        return Counter(), str(error)
 
 
 def embed(home: Home, config: Config) -> int:

@@ -2,7 +2,7 @@
 
 from pathlib import Path
 
-from click import option
+from click import get_current_context, option
 
 from agent_memory.config import Config, load_config
 from agent_memory.connect.whose import behind_command
@@ -19,11 +19,25 @@ agent = option("--agent", metavar="NAME", help="As `status` names it.")
 branch = option("--branch", metavar="NAME", help="A git branch.")
 since = option("--since", metavar="TIME", help="As in 2026-03-01, 2026-03, yesterday or 7d.")
 until = option("--until", metavar="TIME", help="Likewise. The day or month is included.")
+api_key = option("--api-key", metavar="KEY", help="As `team key create` printed it.")
+agent_id = option("--agent-id", metavar="ID", help="A label for this machine's agents in the team.")
+database_url = option(
+    "--database-url",
+    metavar="URL",
+    envvar="AGENT_MEMORY_DATABASE_URL",
+    show_envvar=True,
+    help="Of the PostgreSQL that holds the team's data.",
+)
 
 
 def settings() -> tuple[Home, Config]:
     home = Home()
     return home, load_config(home.config)
+
+
+def open_shelf() -> Shelf:
+    """It is closed when the command ends."""
+    return get_current_context().with_resource(Shelf(*settings()))
 
 
 def caller(shelf: Shelf) -> Caller:

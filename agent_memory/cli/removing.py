@@ -7,7 +7,7 @@ from contextlib import closing
 import click
 
 from agent_memory.archive import subjects
-from agent_memory.archive.removal import Loss, removal_of, scrub
+from agent_memory.archive.removal import Loss, removal_of, remove_from_server, scrub
 from agent_memory.cli import options
 from agent_memory.cli.options import settings
 from agent_memory.cli.progress import Bars
@@ -55,7 +55,7 @@ def forget(
     ID is a turn's ref, a session's id, a memory's path, or the id of a task. It shows what will go,
     and asks. The agents' own files are not touched, but what is forgotten is never captured again.
     """
-    shelf = click.get_current_context().with_resource(Shelf(*settings()))
+    shelf = options.open_shelf()
     if not dry_run and _finish_earlier(shelf) and not (id or project or since or until):
         return
     removal = removal_of(shelf, id and _in_full(shelf, id), project, since, until)
@@ -66,10 +66,13 @@ def forget(
         _spare_pins(shelf, loss)
         _confirm(yes, "Forget this for good?")
         loss = removal.carry_out()
+        if loss.still_shared:
+            tell(loss.still_shared)
     if json:
         names = [session.name for session in loss.history.sessions]
         gone = {"turns": loss.turns, "sessions": names, "knowledge": list(loss.knowledge)}
-        show_json(gone | {"kept_in": loss.history.kept_in, "done": not dry_run})
+        left = {"kept_in": loss.history.kept_in, "team_problem": loss.still_shared}
+        show_json(gone | left | {"done": not dry_run})
     elif not dry_run:
         parts = [counted(loss.turns, "turn")] * bool(loss.turns or not loss.knowledge)
         parts += [f"{counted(len(loss.knowledge), 'item')} of knowledge"] * bool(loss.knowledge)
@@ -194,6 +197,8 @@ def redact(rescan: bool, json: bool) -> None:
                     editing.demand_scrub(db)
         drafts.redact(home.drafts, redactor)
         scrub(shelf, db)
+        if problem := remove_from_server(shelf):
+            tell(problem)
     if json:
         show_json({"turns": changed, "knowledge": known})
     else:

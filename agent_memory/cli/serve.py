@@ -3,7 +3,7 @@
 import threading
 import webbrowser
 from collections.abc import Iterator
-from contextlib import closing, contextmanager
+from contextlib import AbstractContextManager, contextmanager
 
 import click
 
@@ -12,7 +12,7 @@ from agent_memory.cli.options import settings
 from agent_memory.cli.terminal import show, show_json, show_table, tell
 from agent_memory.errors import UserError
 from agent_memory.home import Home
-from agent_memory.knowledge.database import Database, SqliteDatabase
+from agent_memory.knowledge.database import Database
 from agent_memory.plain import counted
 from agent_memory.server.oauth.clients import Clients, Connection
 from agent_memory.server.sign_ins import LINK_LIFE, SignIns
@@ -27,14 +27,24 @@ _open = click.option("--open", "opening", is_flag=True, help="Open the sign-in l
 @click.option("--port", type=click.IntRange(0, 65535), default=DEFAULT_PORT, help="0: any.")
 @click.option("--host", default="127.0.0.1", metavar="ADDRESS", help="Where to listen.")
 @click.option("--public-url", metavar="URL", help="The HTTPS address of your tunnel or proxy.")
+@options.database_url
 @_open
 @click.pass_context
-def serve(ctx: click.Context, port: int, host: str, public_url: str | None, opening: bool) -> None:
-    """Read your history in a browser, and from web assistants.
+def serve(
+    ctx: click.Context,
+    port: int,
+    host: str,
+    public_url: str | None,
+    database_url: str | None,
+    opening: bool,
+) -> None:
+    """Read your history in a browser and from web assistants, or serve a team.
 
-    Serves the viewer, and MCP at /mcp, until Ctrl-C. Nothing can be read without signing in.
+    Serves the viewer, MCP at /mcp and the team API, until Ctrl-C. Nothing can be read without
+    signing in, or a member's key.
     """
     if ctx.invoked_subcommand:
+        ctx.obj = database_url
         return
     # Slow to import, and `--help` loads every command.
     from agent_memory.server.address import LOOPBACK, Address, public_origin
@@ -48,16 +58,15 @@ def serve(ctx: click.Context, port: int, host: str, public_url: str | None, open
             " front, and name it with --public-url."
         )
     origin = public_origin(public_url) if public_url else None
-    with listen(host, port) as listener, open_backend(home, None) as backend:
+    with listen(host, port) as listener, open_backend(home, database_url) as backend:
         from agent_memory.server.app import build_app
 
         address = Address(listener.getsockname()[1], host, origin)
         server = web_server(build_app(home, address, backend))
-        with _database() as db:
-            SignIns(db).note_address(address.url)
-            behind = f" (port {address.port} here)" * bool(origin)
-            tell(f"Serving {address.url}{behind}, with MCP at /mcp. Ctrl-C stops.")
-            _offer_link(SignIns(db).new_link(address.url), opening)
+        (sign_ins := SignIns(backend.accounts)).note_address(address.url)
+        behind = f" (port {address.port} here)" * bool(origin)
+        tell(f"Serving {address.url}{behind}, with MCP at /mcp. Ctrl-C stops.")
+        _offer_link(sign_ins.new_link(address.url), opening)
         log_to_stderr()
         server.run([listener])
 
@@ -134,7 +143,13 @@ def _offer_link(url: str, opening: bool, json: bool = False) -> None:
         threading.Thread(target=webbrowser.open, args=[url]).start()
 
 
+def _database() -> AbstractContextManager[Database]:
+    return accounts(click.get_current_context().obj)
+
+
 @contextmanager
-def _database() -> Iterator[Database]:
-    with closing(SqliteDatabase(Home().knowledge)) as db:
-        yield db
+def accounts(database_url: str | None) -> Iterator[Database]:
+    from agent_memory.server.team.backend import open_backend
+
+    with open_backend(Home(), database_url) as backend:
+        yield backend.accounts

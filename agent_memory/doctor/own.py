@@ -8,6 +8,7 @@ from contextlib import closing, suppress
 from agent_memory.config import Config, load_config
 from agent_memory.doctor.check import Check
 from agent_memory.doctor.codegraph import codegraph_check
+from agent_memory.doctor.team import team_checks
 from agent_memory.failures import EXPECTED, describe
 from agent_memory.health import health
 from agent_memory.home import Home
@@ -31,6 +32,7 @@ def own_checks(home: Home) -> Iterator[Check]:
     yield from _store(home, config)
     yield _model(home, config)
     yield _service(home)
+    yield from team_checks(home, config)
     yield codegraph_check(config.code)
     yield from _hook_errors(home)
 

@@ -6,6 +6,7 @@ import os
 INGESTER = "ingest.lock"  # held by whoever is capturing
 WATCHER = "watch.lock"  # held by `ingest --watch` as well
 EMBEDDER = "embed.lock"  # apart, so that an hour of embedding delays no capture
+EXCHANGER = "team.lock"  # held by whoever is sending to the team server
 DETACHED = "detached.lock"  # held by the pass that a hook started
 
 

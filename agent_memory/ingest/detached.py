@@ -7,6 +7,7 @@ import os
 import anyio
 
 from agent_memory.config import load_config
+from agent_memory.errors import UserError
 from agent_memory.failures import EXPECTED, describe
 from agent_memory.home import Home
 from agent_memory.hooks import locks
@@ -14,6 +15,7 @@ from agent_memory.ingest.logs import start_logging
 from agent_memory.ingest.notes import hook_notes
 from agent_memory.ingest.once import Observer, Pass
 from agent_memory.ingest.presence import running_watcher
+from agent_memory.ingest.uploading import exchange_once
 from pipeline.embedding.model import ModelUnavailableError
 from pipeline.embedding.stage import is_ready
 
@@ -32,6 +34,10 @@ async def capture_noted(home: Home) -> None:
         fcntl.flock(_LOCK, fcntl.LOCK_UN)
         if not hook_notes(home) or running_watcher(home) or not locks.take(_LOCK):
             break
+    try:
+        exchange_once(home, config)
+    except UserError as error:
+        log.warning("Not shared yet, and will try again: %s", error)
     # A download is for the person to start, not a hook.
     if config.embedding.enabled and is_ready(home.models, config.embedding.model):
         await Pass(home, config, Observer()).embed(wait=False)

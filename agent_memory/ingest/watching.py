@@ -23,6 +23,7 @@ from agent_memory.ingest.assembly import configured_capture
 from agent_memory.ingest.embedding import keep_embedding
 from agent_memory.ingest.notes import Note, Request, discard, prepare, settle, waiting_notes
 from agent_memory.ingest.presence import Presence, announce, installed_build, running_watcher
+from agent_memory.ingest.uploading import keep_exchanging
 from pipeline.bell import Bell
 from pipeline.survey import stamp_of
 from pipeline.tasks import task_group
@@ -150,13 +151,19 @@ class _Watching:
         async with open_connection(self.home.store) as db, task_group() as tasks:
             surroundings = self._surroundings()
             config = load_config(self.home.config)
-            sink, stored = SqliteSink(db), Bell()
-            watcher = Watcher(configured_capture(config, sink), spooled, stored.ring)
+            sink, to_embed, to_share = SqliteSink(db), Bell(), Bell()
+
+            def on_stored() -> None:
+                to_embed.ring()
+                to_share.ring()
+
+            watcher = Watcher(configured_capture(config, sink), spooled, on_stored)
             tasks.start_soon(watcher.run)
             tasks.start_soon(self._first_pass, watcher, sink)
             tasks.start_soon(_return_memory_after_work, db)
+            tasks.start_soon(keep_exchanging, self.home, config, to_share)
             if self.embed and config.embedding.enabled:
-                tasks.start_soon(keep_embedding, self.home, config, SqliteBacklog(db), stored)
+                tasks.start_soon(keep_embedding, self.home, config, SqliteBacklog(db), to_embed)
             taken: set[Path] = set()
             while self._surroundings() == surroundings:
                 notes = list(self._notes())

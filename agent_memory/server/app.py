@@ -18,13 +18,14 @@ from agent_memory.server.assets import STATIC_PATH, Assets
 from agent_memory.server.door import Door, SignInPages
 from agent_memory.server.guards import Guards
 from agent_memory.server.libraries import Libraries
+from agent_memory.server.monitoring import Monitoring
 from agent_memory.server.oauth import routes as oauth
 from agent_memory.server.oauth.pages import PAGES
 from agent_memory.server.problems import problem
 from agent_memory.server.remote.endpoint import MESSAGE_BYTES, McpEndpoint
 from agent_memory.server.rendering import TEMPLATES
 from agent_memory.server.sign_ins import SignIns
-from agent_memory.server.team.api import Api
+from agent_memory.server.team.api import OPERATIONS, Api
 from agent_memory.server.team.backend import Backend
 from agent_memory.server.team.upkeep import keep_up
 from agent_memory.server.viewer.routes import ROUTES
@@ -66,6 +67,7 @@ def build_app(home: Home, address: Address, backend: Backend, clock: Clock = now
             *ROUTES,
         ],
         middleware=[
+            Middleware(Monitoring, address, backend, OPERATIONS),
             Middleware(Guards, address, body_bytes),
             Middleware(Door, sign_ins, {route.path for route in open_routes}),
         ],

@@ -11,7 +11,7 @@ from agent_memory.setup.entries import Listed
 from agent_memory.setup.files import Settings, naming, read
 from agent_memory.writing import write_whole
 
-_LOCKS = (locks.INGESTER, locks.WATCHER, locks.EMBEDDER, locks.DETACHED)
+_LOCKS = (locks.INGESTER, locks.WATCHER, locks.EMBEDDER, locks.EXCHANGER, locks.DETACHED)
 
 
 def limit_capture(home: Home, projects: Sequence[str]) -> None:
@@ -28,7 +28,7 @@ def delete_data(home: Home) -> list[str]:
     kept = (home.store, home.log, home.config, home.connections, home.models, home.plugins)
     patterns = [f"{home.store.name}*", f"{home.log.name}*", *(path.name for path in kept), *_LOCKS]
     patterns += [f"{home.knowledge.name}*", errors.ERRORS, given.GIVEN, spool.SPOOL]
-    patterns += [home.code_cache.name, home.drafts.name, home.switches.name]
+    patterns += [home.code_cache.name, home.drafts.name, home.switches.name, home.team.name]
     patterns += [holding.HOLDING, stamps.STAMPS]
     patterns += ["demo", "migrate.lock", "service-errors.log"]
     for path in {path for pattern in patterns for path in home.folder.glob(pattern)}:

@@ -31,6 +31,8 @@ class UnavailableError(UserError):
     team_unreachable may the call have taken effect.
     """
 
+    status = 0  # of the reply, if a team server gave one that says it has failed
+
     def __init__(self, message: str, code: str = "team_unreachable", wait: float = 0) -> None:
         super().__init__(message, code)
         self.wait = wait  # in seconds, if the server named a time to come back
@@ -177,7 +179,9 @@ class Team:
             wait = reply.getheader("Retry-After", "")
             raise UnavailableError(message, "rate_limited", int(wait) if wait.isdecimal() else 1)
         if reply.status >= 500 or reply.status == 421:
-            raise self._unreachable(message.rstrip("."))
+            failure = self._unreachable(message.rstrip("."))
+            failure.status = reply.status
+            raise failure
         raise UserError(message, code, **details)
 
     def _unreachable(self, cause: str) -> UnavailableError:

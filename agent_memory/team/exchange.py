@@ -1,13 +1,116 @@
 """Bringing this machine and the team server into step."""
 
-from agent_memory.recall.shelf import Shelf
-from agent_memory.team import knowledge, sessions, tasks
-from agent_memory.team.client import Team
+import fcntl
+import logging
+from collections.abc import Iterator
+from contextlib import contextmanager
+
+from agent_memory.errors import UserError
+from agent_memory.hooks import locks
+from agent_memory.recall.shelf import Shelf, projects_at
+from agent_memory.team import knowledge, sessions, settings, tasks
+from agent_memory.team.client import WRITE_SECONDS, Team, UnavailableError
 from agent_memory.team.parts import Counts, Part
+from agent_memory.team.settings import KEY_VARIABLE, Share
 
 PARTS: list[Part] = [tasks, knowledge, sessions]  # the small and urgent first
+REMOVAL_SECONDS = 600.0
+
+log = logging.getLogger(__name__)
+
+
+@contextmanager
+def alone(shelf: Shelf, team: Team) -> Iterator[None]:
+    """One process at a time sends, or changes what is shared. It starts from the last one's end."""
+    shelf.home.create()
+    with locks.Lock(shelf.home.folder / locks.EXCHANGER) as lock:
+        fcntl.flock(lock.descriptor, fcntl.LOCK_EX)
+        current = settings.load(shelf.home)
+        if not current or current.url != team.settings.url:
+            raise UserError(f"This machine has left {team.settings.url}.")
+        team.settings = current
+        yield
 
 
 def exchange(shelf: Shelf, team: Team) -> Counts:
-    """Returns what was sent."""
-    return sum((part.exchange(shelf, team) for part in PARTS), Counts())
+    """Returns what was sent. If one part is refused, the others still have their turn."""
+    with alone(shelf, team):
+        reconcile(shelf, team)
+        sent, refusals = Counts(), []
+        for part in PARTS:
+            try:
+                sent += part.exchange(shelf, team)
+            except UnavailableError:
+                raise
+            except UserError as error:
+                refusals.append(error)
+    if refusals:
+        raise refusals[0]
+    return sent
+
+
+def reconcile(shelf: Shelf, team: Team) -> Counts:
+    """Have both ends agree on what is shared. Call it `alone`. Returns what was withdrawn."""
+    hello = team.ask("hello", seconds=WRITE_SECONDS)
+    _identify(shelf, team, member := hello["member"])
+    theirs = {(s["scope"], s["project"]): s for s in hello["shares"] if s["member"] == member}
+    for share in team.settings.shares:
+        if not (there := theirs.get((share.scope, share.project))):
+            log.warning("%s was unshared from another machine.", share.project or "Personal memory")
+            stop_sending(shelf, team, share)
+        elif share.sessions and not there["sessions"]:
+            _record(shelf, team, share._replace(sessions=False))
+        elif (project := _project_now(shelf, share)) != share.project:
+            if not team.settings.share_of(project):
+                start_sending(shelf, team, share._replace(project=project))
+            stop_sending(shelf, team, share)
+    return sum((_withdraw(shelf, team, share) for share in team.settings.ending), Counts())
+
+
+def start_sending(shelf: Shelf, team: Team, share: Share) -> None:
+    request = {"scope": share.scope, "project": share.project, "sessions": share.sessions}
+    team.ask("share", request, REMOVAL_SECONDS)
+    sessions.start_over(shelf, team.settings, share)
+    _record(shelf, team, share)
+
+
+def stop_sending(shelf: Shelf, team: Team, share: Share) -> None:
+    """At once, whether or not the server can be reached. `reconcile` removes its copy."""
+    others = tuple(each for each in team.settings.shares if each != share)
+    ending = tuple(dict.fromkeys([*team.settings.ending, share]))
+    team.settings = settings.update(shelf.home, shares=others, ending=ending)
+
+
+def _withdraw(shelf: Shelf, team: Team, share: Share) -> Counts:
+    gone = sum((part.withdraw(shelf, team, share) for part in PARTS), Counts())
+    request = {"scope": share.scope, "project": share.project}
+    gone["session"] += team.ask("unshare", request, REMOVAL_SECONDS)["sessions"]
+    ending = tuple(each for each in team.settings.ending if each != share)
+    team.settings = settings.update(shelf.home, ending=ending)
+    return gone
+
+
+def _record(shelf: Shelf, team: Team, share: Share) -> None:
+    others = [each for each in team.settings.shares if each.project != share.project]
+    team.settings = settings.update(
+        shelf.home, member=team.settings.member, shares=(*others, share)
+    )
+
+
+def _identify(shelf: Shelf, team: Team, member: str) -> None:
+    known = team.settings
+    if member != known.member and (known.shares or known.ending):
+        raise UserError(
+            f"The key is {member}'s, but this machine shares as {known.member}, so nothing is sent."
+            f" Unset {KEY_VARIABLE}, or run `agent-memory team leave` and join again."
+        )
+    team.settings = known._replace(member=member)
+
+
+def _project_now(shelf: Shelf, share: Share) -> str:
+    """A folder that gains a remote takes its name, and stays shared."""
+    if not share.project.startswith("/"):
+        return share.project
+    with shelf.reading() as history:
+        project, root = projects_at(share.project, history)
+    return project if root == share.project else share.project

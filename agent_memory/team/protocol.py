@@ -6,6 +6,8 @@ API_VERSION = 1
 API_ROOT = "/api"
 MAX_BODY_BYTES = 8 << 20  # as it is sent
 MAX_UNPACKED_BYTES = 32 << 20
+MAX_BATCH_SESSIONS = 500
+MAX_BATCH_TURNS = 50_000
 
 Json = dict[str, Any]
 # Every member reaches the team's space. Each has a private one too, for their own machines.

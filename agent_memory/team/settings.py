@@ -2,7 +2,7 @@
 
 import json
 import os
-from typing import NamedTuple
+from typing import Any, NamedTuple
 from urllib.parse import urlsplit
 
 from agent_memory.errors import UserError
@@ -12,6 +12,7 @@ from agent_memory.team.protocol import SCOPES, Scope
 
 KEY_VARIABLE = "AGENT_MEMORY_API_KEY"
 PERSONAL = ""  # as a project: the memory that applies everywhere
+_LISTS = ("shares", "ending")
 
 
 class Share(NamedTuple):
@@ -27,6 +28,7 @@ class Settings(NamedTuple):
     member: str = ""  # whose key it is, as the server last said
     agent_id: str | None = None
     shares: tuple[Share, ...] = ()
+    ending: tuple[Share, ...] = ()  # unshared here, and still to be removed from the server
 
     def __repr__(self) -> str:
         return f"Settings({self.url!r}, member={self.member!r})"
@@ -37,23 +39,44 @@ class Settings(NamedTuple):
 
 def load(home: Home) -> Settings | None:
     """With what the environment overrides. What was saved for one server never goes to another."""
-    saved, url = _read(home), os.environ.get(TEAM_URL_VARIABLE)
+    kept, url = saved(home), os.environ.get(TEAM_URL_VARIABLE)
     key = os.environ.get(KEY_VARIABLE, "").strip()
-    if url and (url := server_url(url)) != (saved and saved.url):
-        if not key:
-            raise UserError(f"{TEAM_URL_VARIABLE} is set, so {KEY_VARIABLE} must be too.")
-        return Settings(url, key)
-    return saved and saved._replace(key=key or saved.key)
+    if url and (url := server_url(url)) != (kept and kept.url):
+        kept = Settings(url, "")
+    if kept and not (key or kept.key):
+        raise UserError(f"The team server {kept.url} needs a key. Set {KEY_VARIABLE}.")
+    return kept and kept._replace(key=checked_key(key or kept.key))
 
 
 def save(home: Home, settings: Settings) -> None:
     from agent_memory.writing import write_whole
 
-    document = settings._asdict() | {"shares": [share._asdict() for share in settings.shares]}
+    lists = {name: [share._asdict() for share in getattr(settings, name)] for name in _LISTS}
     home.create()
     if home.team.exists():
         home.team.chmod(0o600)
-    write_whole(home.team, json.dumps(document, indent=2).encode() + b"\n")
+    write_whole(home.team, json.dumps(settings._asdict() | lists, indent=2).encode() + b"\n")
+
+
+def update(home: Home, **changes: Any) -> Settings:
+    """A key that the environment gives is not saved."""
+    current = load(home)
+    assert current, "only a member's settings are updated"
+    kept = saved(home) or current._replace(key="")
+    if kept.url != current.url:
+        raise UserError(
+            f"This machine has joined {kept.url}, and shares with no other server."
+            f" Unset {TEAM_URL_VARIABLE}, or run `agent-memory team leave`."
+        )
+    save(home, kept._replace(**changes))
+    return current._replace(**changes)
+
+
+def checked_key(typed: str) -> str:
+    key = typed.strip()
+    if not (key.isascii() and key.isprintable() and key):
+        raise UserError("That is not a key. One is amk_ and then letters, digits, - and _.")
+    return key
 
 
 def server_url(typed: str) -> str:
@@ -82,12 +105,12 @@ def _is_loopback(host: str) -> bool:
         return host == "localhost"
 
 
-def _read(home: Home) -> Settings | None:
+def saved(home: Home) -> Settings | None:
     try:
         document = json.loads(home.team.read_bytes())
-        shares = tuple(Share(**share) for share in document.pop("shares", ()))
-        settings = Settings(**document, shares=shares)
-        if all(share.scope in SCOPES for share in shares):
+        lists = {name: tuple(Share(**each) for each in document.get(name, ())) for name in _LISTS}
+        settings = Settings(**document | lists)
+        if all(share.scope in SCOPES for share in (*settings.shares, *settings.ending)):
             return settings._replace(url=server_url(settings.url), key=settings.key.strip())
     except FileNotFoundError:
         return None

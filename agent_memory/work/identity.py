@@ -13,7 +13,10 @@ _LONGEST = 100
 
 
 def identity(config: Config, chosen: str | None = None) -> str:
-    name = chosen or os.environ.get(VARIABLE) or config.work.agent_id or _login()
+    return checked_agent_id(chosen or os.environ.get(VARIABLE) or config.work.agent_id or _login())
+
+
+def checked_agent_id(name: str) -> str:
     if not 0 < len(name) <= _LONGEST or one_line(storable(name)) != name:
         message = f"An agent id is one line of at most {_LONGEST} characters: not {name[:40]!r}."
         raise UserError(message, "invalid_field", field="agent_id")

@@ -71,6 +71,7 @@ def _holds_session(cookies: str) -> bool:
 
 # fmt: off
 _TOKENS = (
+    _token("agent-memory-key",   "amk_", r"[\w-]{40,}"),
     _token("anthropic-key",      "sk-ant-", r"(?!your)[\w-]{20,}"),
     _token("openai-key",         "sk-proj- sk-svcacct- sk-admin-", r"(?!your)[\w-]{20,}"),
     _token("openrouter-key",     "sk-or-v1-", r"\w{32,}"),

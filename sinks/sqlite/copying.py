@@ -9,14 +9,18 @@ from sinks.sqlite.history import connection_of
 from sinks.sqlite.rows import FORGOTTEN, PRUNED, SELECT_TURNS, SessionRow, TurnRow
 
 PORTION_CHARS = 2 << 20
+CUT = "\n[The rest of this turn is only on the machine that captured it.]"
 
 
-def copies_of(history: History, session: SessionRow, since: int = 0) -> Iterator[SessionCopy]:
-    """With the turns that changed after that sequence number, in one portion or more."""
-    sql = f"""{SELECT_TURNS} WHERE session = ?1 AND (seq > ?2 OR EXISTS (
+def copies_of(history: History, session: SessionRow, since: int = 0, after: int = 0) -> Iterator[SessionCopy]:
+    """With the turns that changed `since` a sequence number and come `after` a position.
+
+    There is one portion or more, and no turn is longer than a portion.
+    """
+    sql = f"""{SELECT_TURNS} WHERE session = ?1 AND position > ?3 AND (seq > ?2 OR EXISTS (
                   SELECT 1 FROM effects WHERE turn = turns.id AND effects.seq > ?2))
               ORDER BY position"""
-    changed = [TurnRow(*row) for row in connection_of(history).execute(sql, (session.id, since))]
+    changed = [TurnRow(*row) for row in connection_of(history).execute(sql, (session.id, since, after))]
     effects = [
         EffectCopy._make((call.ref, *facts)) for call, *facts in history.effects.of([session.id])
     ]
@@ -28,10 +32,18 @@ def copies_of(history: History, session: SessionRow, since: int = 0) -> Iterator
     portion: list[TurnRow] = []
     size = 0
     for turn, text in history.texts(changed):
-        if portion and size + len(text) > PORTION_CHARS:
+        turn = shallow_copy(turn)  # or `changed` would come to hold every text
+        if turn.flags & FORGOTTEN:
+            turn.digest = 0  # a short text could be guessed from it
+        elif not turn.flags & PRUNED:
+            turn.text = text if len(text) <= PORTION_CHARS else text[:PORTION_CHARS] + CUT
+        if portion and size + weight_of(turn) > PORTION_CHARS:
             yield copy(portion)
             portion, size = [], 0
-        portion.append(turn := shallow_copy(turn))  # or `changed` would come to hold every text
-        turn.text = "" if turn.flags & (FORGOTTEN | PRUNED) else text
-        size += len(text) + 100
+        portion.append(turn)
+        size += weight_of(turn)
     yield copy(portion)
+
+
+def weight_of(turn: TurnRow) -> int:
+    return len(turn.text) + 100

@@ -143,7 +143,21 @@ _M002 = """
 ALTER TABLE sessions ADD COLUMN author TEXT;
 
 -- On a team server, the sessions that their authors have forgotten.
-CREATE TABLE withheld (session TEXT NOT NULL, author TEXT NOT NULL, PRIMARY KEY (session, author))
+CREATE TABLE withheld (session TEXT NOT NULL, author TEXT NOT NULL, PRIMARY KEY (session, author));
+
+-- On a member's machine, how far each session has been sent. See uploads.py.
+CREATE TABLE uploads (
+    recipient TEXT NOT NULL,
+    session TEXT NOT NULL,
+    scope TEXT NOT NULL,
+    project TEXT NOT NULL,
+    sent INTEGER NOT NULL,
+    sending INTEGER NOT NULL,
+    position INTEGER NOT NULL,
+    problem TEXT,
+    retry_at INTEGER NOT NULL,
+    PRIMARY KEY (recipient, session)
+)
 """
 
 MIGRATIONS: list[Step] = [script(_M001), script(_M002)]

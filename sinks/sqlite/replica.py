@@ -56,6 +56,11 @@ class SqliteReplica:
                     _store(db, copy, held)
         return refused
 
+    def sessions_of(self, author: str, project: str) -> list[str]:
+        with closing(connect(self._path)) as db:
+            sql = "SELECT name FROM sessions WHERE author = ? AND project = ?"
+            return [name for (name,) in db.execute(sql, (author, project))]
+
     def remove(self, author: str, sessions: Collection[str], for_good: bool = False) -> int:
         with self._writing() as db:
             found = [_session_named(db, name) for name in set(sessions)]

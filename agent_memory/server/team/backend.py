@@ -19,7 +19,6 @@ from sinks.replica import Replica
 from sinks.sqlite.replica import SqliteReplica
 
 TEAM_SPACE = "team"  # a member's space has their id for a name
-DATABASE_VARIABLE = "AGENT_MEMORY_DATABASE_URL"
 
 
 class Backend(Protocol):

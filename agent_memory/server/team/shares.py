@@ -2,9 +2,12 @@
 
 from agent_memory.errors import UserError
 from agent_memory.server.team.backend import TEAM_SPACE
+from agent_memory.server.team.batches import MAX_NAME_CHARS
 from agent_memory.server.team.calls import Call, Operation
 from agent_memory.team.protocol import API_VERSION, Json, Scope
 from sources.fields import BadRecordError, flag_field, text_field
+
+_REMOVED_AT_ONCE = 50
 
 
 def _hello(call: Call) -> Json:
@@ -26,17 +29,44 @@ def _hello(call: Call) -> Json:
 
 
 def _share(call: Call) -> Json:
-    project = text_field(call.request, "project")
-    if project is None or not (project or call.scope == "private"):
-        raise BadRecordError("`project` is missing")
+    project, has_sessions = _project(call), bool(flag_field(call.request, "sessions"))
     with call.backend.accounts.writing() as sql:
         sql.run(
             """INSERT INTO shares VALUES (?, ?, ?, ?)
                ON CONFLICT (space, project, member) DO UPDATE SET sessions = excluded.sessions""",
-            *(call.space(call.scope), project, call.member.id),
-            int(bool(flag_field(call.request, "sessions"))),
+            *(call.space(call.scope), project, call.member.id, int(has_sessions)),
         )
+    if not has_sessions:
+        remove_sessions_of(call, project)
     return {}
+
+
+def _unshare(call: Call) -> Json:
+    """The share goes first, so that no session can arrive behind the removal."""
+    project = _project(call)
+    with call.backend.accounts.writing() as sql:
+        delete = "DELETE FROM shares WHERE space = ? AND project = ? AND member = ?"
+        sql.run(delete, call.space(call.scope), project, call.member.id)
+    return {"sessions": remove_sessions_of(call, project)}
+
+
+def _project(call: Call) -> str:
+    project = text_field(call.request, "project")
+    if project is None or not (project or call.scope == "private"):
+        raise BadRecordError("`project` is missing")
+    if len(project) > MAX_NAME_CHARS or "\0" in project:
+        raise BadRecordError(f"`project` is not a name of at most {MAX_NAME_CHARS} characters")
+    return project
+
+
+def remove_sessions_of(call: Call, project: str) -> int:
+    """The caller's, a few at a time so that others' uploads need not wait long."""
+    replica, author = call.backend.replica(call.space(call.scope)), call.member.name
+    names = replica.sessions_of(author, project)
+    for start in range(0, len(names), _REMOVED_AT_ONCE):
+        replica.remove(author, names[start : start + _REMOVED_AT_ONCE])
+        call.changed(call.scope)
+    return len(names)
 
 
 def shared_by_caller(call: Call, scope: Scope) -> dict[str, bool]:
@@ -51,4 +81,4 @@ def not_shared(project: str | None) -> UserError:
     return UserError(f"You do not share {(project or '')[:200]!r}.", "not_shared", project=project)
 
 
-OPERATIONS: dict[str, Operation] = {"hello": _hello, "share": _share}
+OPERATIONS: dict[str, Operation] = {"hello": _hello, "share": _share, "unshare": _unshare}

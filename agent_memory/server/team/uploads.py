@@ -1,5 +1,40 @@
-"""Taking sessions in, and taking them out again."""
+"""Sessions, as members' machines send them and take them back."""
 
-from agent_memory.server.team.calls import Operation
+from agent_memory.server.team.batches import copies_in
+from agent_memory.server.team.calls import Call, Operation
+from agent_memory.server.team.shares import not_shared, remove_sessions_of, shared_by_caller
+from agent_memory.team.protocol import MAX_BATCH_SESSIONS, Json
+from sources.fields import BadRecordError, flag_field
 
-OPERATIONS: dict[str, Operation] = {}
+
+def _upload(call: Call) -> Json:
+    scope, copies = call.scope, copies_in(call.request)
+    projects = {copy.session.project or "" for copy in copies}
+    if unshared := _unshared(call, projects):
+        raise not_shared(min(unshared))
+    refused = call.backend.replica(call.space(scope)).receive(call.member.name, copies)
+    call.changed(scope)
+    for project in _unshared(call, projects):  # meanwhile, from another machine
+        remove_sessions_of(call, project)
+    return {"refused": refused}
+
+
+def _unshared(call: Call, projects: set[str]) -> set[str]:
+    with_sessions = shared_by_caller(call, call.scope)
+    return {project for project in projects if not with_sessions.get(project)}
+
+
+def _remove_sessions(call: Call) -> Json:
+    """Another member's are left, and count as none."""
+    names = call.request.get("sessions")
+    if not isinstance(names, list) or not all(isinstance(name, str) for name in names):
+        raise BadRecordError("`sessions` is not a list of ids")
+    if len(names) > MAX_BATCH_SESSIONS or any(len(name) > 1000 or "\0" in name for name in names):
+        raise BadRecordError(f"`sessions` is not a list of at most {MAX_BATCH_SESSIONS} ids")
+    for_good = bool(flag_field(call.request, "for_good"))
+    removed = call.backend.replica(call.space(call.scope)).remove(call.member.name, names, for_good)
+    call.changed(call.scope)
+    return {"removed": removed}
+
+
+OPERATIONS: dict[str, Operation] = {"upload": _upload, "remove_sessions": _remove_sessions}

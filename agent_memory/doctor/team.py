@@ -1,0 +1,32 @@
+"""The connection to the team server, on a machine that has joined one."""
+
+from collections.abc import Iterator
+
+from agent_memory.config import Config
+from agent_memory.doctor.check import Check
+from agent_memory.failures import EXPECTED, describe
+from agent_memory.home import Home
+from agent_memory.plain import counted
+from agent_memory.recall.shelf import Shelf
+from agent_memory.team.standing import standing
+
+
+def team_checks(home: Home, config: Config) -> Iterator[Check]:
+    try:
+        with Shelf(home, config) as shelf:
+            report = standing(shelf)
+    except EXPECTED as error:
+        yield Check("team", "settings", "failure", "they cannot be used", describe(error, home))
+        return
+    if not report["joined"]:
+        return
+    if report["reachable"]:
+        yield Check("team", "server", "ok", f"{report['url']} knows you as {report['member']}")
+    elif report["problem_code"] in ("unauthorized", "version_mismatch"):
+        yield Check("team", "server", "failure", "it refuses this machine", report["problem"])
+    else:
+        fix = "Capture goes on, and what is shared is sent when it is back."
+        yield Check("team", "server", "warning", report["problem"], fix)
+    if refused := report["set_aside"]:
+        detail = f"the server refuses {counted(len(refused), 'session')}"
+        yield Check("team", "upload", "warning", detail, "`agent-memory team status` says why.")
