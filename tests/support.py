@@ -93,6 +93,10 @@ def contents(store=None):
         }
 
 
+def turns_by_session(history):
+    return {session.name: _turns(history, session) for session in history.sessions()}
+
+
 def _turns(history, session):
     return [
         {

@@ -18,6 +18,7 @@ from agent_memory.team.client import Team
 from agent_memory.team.exchange import exchange
 from agent_memory.team.membership import team_of
 from agent_memory.team.parts import Counts
+from agent_memory.team.protocol import Scope
 from agent_memory.team.settings import PERSONAL, Share
 
 _directory = click.argument("directory", metavar="[DIR]", required=False)
@@ -54,7 +55,7 @@ def share(
         wanted = Share(PERSONAL, "private", False)
     else:
         capture(shelf.home, shelf.config)
-        scope = "private" if private else "team"
+        scope: Scope = "private" if private else "team"
         wanted = membership.share_of_folder(shelf, directory or ".", scope, not no_sessions)
     held = membership.held(shelf, wanted)
     (tell if json else show)("\n".join(map(one_line, _plan(shelf, team, wanted, held))))

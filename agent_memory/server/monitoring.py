@@ -5,6 +5,7 @@ They answer under any Host, since a load balancer or Prometheus calls each serve
 
 import time
 from collections.abc import Collection
+from typing import Any
 
 from anyio import CapacityLimiter, to_thread
 from prometheus_client import (
@@ -40,7 +41,7 @@ class Monitoring:
         self._names |= dict.fromkeys(MCP_PATHS, "mcp")
         self._probes = CapacityLimiter(1)  # anyone may ask, and must not use up the connections
         self._registry = registry = CollectorRegistry()
-        own = {"namespace": "agent_memory", "registry": registry}
+        own: dict[str, Any] = {"namespace": "agent_memory", "registry": registry}
         self._requests = Counter("requests", "Requests answered.", ["operation", "status"], **own)
         self._seconds = Histogram(
             "request_seconds", "Time to an answer.", ["operation"], buckets=_SECONDS, **own

@@ -21,7 +21,7 @@ from pipeline.clock import HOUR
 from sinks.copies import SessionCopy
 from sinks.sqlite.copying import PORTION_CHARS, copies_of, weight_of
 from sinks.sqlite.database import connect, transaction
-from sinks.sqlite.history import History
+from sinks.sqlite.history import SqliteHistory
 from sinks.sqlite.rows import SELECT_SESSIONS, SessionRow
 from sinks.sqlite.uploads import Upload, Uploads, size_of
 
@@ -45,7 +45,7 @@ def held(shelf: Shelf, share: Share) -> Counts:
 
 def exchange(shelf: Shelf, team: Team) -> Counts:
     with closing(connect(shelf.home.store)) as db:
-        uploader = _Uploader(shelf, team, History(db))
+        uploader = _Uploader(shelf, team, SqliteHistory(db))
         uploader.remove_strays()
         return sum(map(uploader.send, SCOPES), Counts())
 
@@ -91,7 +91,7 @@ def _sent_to(scope: str, settings: Settings) -> set[str]:
 
 
 class _Uploader:
-    def __init__(self, shelf: Shelf, team: Team, history: History) -> None:
+    def __init__(self, shelf: Shelf, team: Team, history: SqliteHistory) -> None:
         self._clock, self._team, self._history = shelf.clock, team, history
         self._uploads = Uploads(history.db, _recipient(team.settings))
 

@@ -12,7 +12,9 @@ PORTION_CHARS = 2 << 20
 CUT = "\n[The rest of this turn is only on the machine that captured it.]"
 
 
-def copies_of(history: History, session: SessionRow, since: int = 0, after: int = 0) -> Iterator[SessionCopy]:
+def copies_of(
+    history: History, session: SessionRow, since: int = 0, after: int = 0
+) -> Iterator[SessionCopy]:
     """With the turns that changed `since` a sequence number and come `after` a position.
 
     There is one portion or more, and no turn is longer than a portion.
@@ -20,7 +22,9 @@ def copies_of(history: History, session: SessionRow, since: int = 0, after: int 
     sql = f"""{SELECT_TURNS} WHERE session = ?1 AND position > ?3 AND (seq > ?2 OR EXISTS (
                   SELECT 1 FROM effects WHERE turn = turns.id AND effects.seq > ?2))
               ORDER BY position"""
-    changed = [TurnRow(*row) for row in connection_of(history).execute(sql, (session.id, since, after))]
+    changed = [
+        TurnRow(*row) for row in connection_of(history).execute(sql, (session.id, since, after))
+    ]
     effects = [
         EffectCopy._make((call.ref, *facts)) for call, *facts in history.effects.of([session.id])
     ]

@@ -30,6 +30,13 @@ class Server:
         settings.save(machine.store, Settings(self.url, self.key_for(member), member))
         return machine
 
+    def turns(self, space="team"):
+        with closing(self.backend.store(space)) as store, store.reading(None) as history:
+            return support.turns_by_session(history)
+
+    def texts(self, space="team"):
+        return {name: [t["text"] for t in turns] for name, turns in self.turns(space).items()}
+
     def tend(self):
         """Returns with everything embedded and scrubbed."""
         anyio.run(upkeep.tend, self.home, self.backend)
@@ -77,6 +84,10 @@ class Machine:
             team.ask("share", share._asdict(), 30)
             settings.save(self.store, team.settings._replace(shares=(*team.settings.shares, share)))
         return share
+
+    def turns(self):
+        with self, support.library() as shelf, shelf.reading() as history:
+            return support.turns_by_session(history)
 
     def exchange(self):
         with self, support.library() as shelf:
