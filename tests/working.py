@@ -1,11 +1,18 @@
-"""Callers of work, on a clock that a test moves."""
+"""Callers of work, on a clock that a test moves, and agents' sessions with their hooks."""
+
+import os
+import time
 
 import pytest
+from mcp.types import CallToolRequestParams
 
 from agent_memory.config import load_config
 from agent_memory.errors import UserError
 from agent_memory.home import Home
+from agent_memory.hooks.event import Event
 from agent_memory.knowledge.caller import Caller
+from agent_memory.mcp.profiles import CODING
+from agent_memory.mcp.server import Answers
 from agent_memory.recall.shelf import Shelf
 from agent_memory.work.work import Work
 
@@ -60,3 +67,40 @@ class Worker:
             self(action, task, **arguments)
         assert self.office.dump() == before
         return refusal.value
+
+
+class Session:
+    """Its server is told nothing of who it is, but by the stamps."""
+
+    def __init__(self, id, runtime, shelf):
+        self.id, self.runtime, self.name = id, runtime, f"{runtime}:{id}"
+        self.answers = Answers(shelf, runtime, CODING)
+
+    def hook(self, name, **payload):
+        event = Event(self.runtime, name, {"session_id": self.id, "cwd": os.getcwd()} | payload)
+        reply = event.reply(str(Home().folder), is_probe=False)
+        event.follow(str(Home().folder))
+        return reply
+
+    def start(self, source="startup"):
+        reply = self.hook("SessionStart", source=source)
+        return reply and reply["hookSpecificOutput"]["additionalContext"]
+
+    def use(self, tool, **arguments):
+        assert not self.hook(
+            "PreToolUse", tool_name=f"mcp__agent-memory__{tool}", tool_input=arguments
+        )
+        return (
+            self.answers.to(CallToolRequestParams(name=tool, arguments=arguments)).content[0].text
+        )
+
+    def work(self, action, **arguments):
+        return self.use("work", action=action, **arguments)
+
+    def edit(self, *names):
+        time.sleep(0.002)  # times are kept to the millisecond
+        for name in names:
+            self.hook("PreToolUse", tool_name="Edit", tool_input={"file_path": name})
+
+    def stop(self, **payload):
+        return (self.hook("Stop", **payload) or {}).get("reason", "")

@@ -13,7 +13,7 @@ from agent_memory.cli.terminal import agrees, show, show_json, tell
 from agent_memory.errors import UserError
 from agent_memory.plain import counted, described, one_line
 from agent_memory.recall.shelf import Shelf
-from agent_memory.team import membership, sessions
+from agent_memory.team import membership, sessions, tasks
 from agent_memory.team.client import Team
 from agent_memory.team.exchange import exchange
 from agent_memory.team.membership import team_of
@@ -103,8 +103,11 @@ def unshare(directory: str | None, personal: bool, yes: bool, json: bool) -> Non
     name = one_line(share_name(shares[0].project))
     _confirm(yes, f"Remove what you sent of {name} from {team.settings.url}?")
     removed = membership.unshare(shelf, team, shares)
+    staying = [id for each in shares for id in tasks.left_behind(shelf, each)]
+    if staying:
+        tell(f"These tasks stay, as a teammate holds or waits for them: {', '.join(staying)}.")
     if json:
-        show_json({"project": shares[0].project, "removed": removed})
+        show_json({"project": shares[0].project, "removed": removed, "tasks_left": staying})
     else:
         show(f"Unshared {name}, and removed {described(removed) or 'nothing'} from the server.")
 

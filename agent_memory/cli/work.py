@@ -16,7 +16,11 @@ from agent_memory.work.local import call
 from agent_memory.work.model import Data
 from pipeline.refs import QUOTATION_NOTICE
 
-_AGENT_ID = click.option("--agent-id", metavar="NAME", help="Act as this identity, not your own.")
+_AGENT_ID = click.option(
+    "--agent-id",
+    metavar="NAME",
+    help="Act as this identity. In a team, it is a label under your name.",
+)
 
 
 class _Actions(click.Group):
@@ -86,6 +90,8 @@ def _run(action: str, json: bool = False, agent_id: str | None = None, **flags: 
     with Shelf(*options.settings()) as shelf:
         caller = options.caller(shelf)._replace(identity=agent_id or shared["agent_id"])
         result = call(shelf, caller, action, arguments)
+    for caveat in showing.caveats(result):
+        tell(caveat)
     if json or shared["json"]:
         show_json(result)
     elif not ACTIONS[action].reads_only:

@@ -16,6 +16,7 @@ HOLDING = "holding"
 # How long a lease is kept for a session that does nothing.
 WHILE_OPEN_SECONDS = 8 * 3600
 WHILE_IN_DOUBT_SECONDS = 30 * 60  # between turns, if its agent's process outlives sessions
+_RENEWALS_A_LEASE = 4
 
 
 class Holding(Record):
@@ -60,6 +61,16 @@ class Holding(Record):
     @property
     def is_abandoned(self) -> bool:
         return bool(time.time() > self._facts.get("until", 0))
+
+    @property
+    def is_renewal_due(self) -> bool:
+        since = time.time() - self._facts.get("renewed_at", 0)
+        return not 0 <= since < min(self.leases.values(), default=0) / _RENEWALS_A_LEASE
+
+    def put_off_renewal(self) -> None:
+        """After one that may have taken a call to a team server, which not every hook should."""
+        if self.leases:
+            self._facts["renewed_at"] = time.time()
 
     def enter(self, caller: dict[str, str | None], identity: str, seconds: int | None) -> None:
         """`seconds` is None if it holds nothing as that identity."""

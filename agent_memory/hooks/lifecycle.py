@@ -21,7 +21,8 @@ def follow(folder: str, agent: Agent, session: str, role: str) -> None:
             is_in_doubt = role == STOP and not agent.one_session_a_process
             seconds = WHILE_IN_DOUBT_SECONDS if is_in_doubt else WHILE_OPEN_SECONDS
             had_ended = holding.has_ended  # a keeper that has not noticed would renew too late
-            if not holding.keep(agent.programs, seconds) or had_ended:
+            is_kept = holding.keep(agent.programs, seconds)
+            if had_ended or (not is_kept and holding.is_renewal_due):
                 _tell_store(holding, "renew_session")
 
 

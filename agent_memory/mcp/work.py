@@ -36,12 +36,13 @@ def _run(desk: Desk, arguments: Arguments) -> str:
         raise UserError(f"{error.code}: {error}", error.code, **error.details) from None
     if not ACTIONS[action].reads_only:
         return showing.written(action, result)
-    if action == "list_tasks":
-        return f"{QUOTATION_NOTICE}\n{_board(result, given.get('offset') or 0)}"
     if not desk.sees_memory:
         result |= {"lessons": []}
-    shown = showing.brief(result) if action == "resume_work" else _history(result)
-    return f"{QUOTATION_NOTICE}\n{shown}"
+    if action == "list_tasks":
+        shown = _board(result, given.get("offset") or 0)
+    else:
+        shown = showing.brief(result) if action == "resume_work" else _history(result)
+    return "\n".join([QUOTATION_NOTICE, shown, *showing.caveats(result)])
 
 
 def _board(result: Data, offset: int) -> str:

@@ -3,6 +3,7 @@
 from agent_memory.config import load_config
 from agent_memory.home import Home
 from agent_memory.knowledge.caller import Caller
+from agent_memory.location import has_team
 from agent_memory.memory.index_note import index_note, room_for_pinned
 from agent_memory.memory.model import folder_of
 from agent_memory.recall.budget import BYTES_PER_TOKEN, size
@@ -45,15 +46,21 @@ def _advice(home: Home, caller: Caller) -> list[str]:
 
 
 def _work(shelf: Shelf, caller: Caller, room: int, takes_over: bool) -> list[str]:
-    if not (shelf.config.has_work and shelf.knowledge.exists()):
+    if not shelf.config.has_work:
         return []
-    any_open = "SELECT 1 FROM tasks WHERE project = ? AND status IN (?, ?, ?) LIMIT 1"
-    with shelf.knowledge.reading() as sql:
-        if not sql.rows(any_open, caller.project, "in_progress", "blocked", "pending"):
-            return []
+    if not (has_team(str(shelf.home.folder)) or _has_open_task(shelf, caller)):
+        return []
     from agent_memory.work.note import work_note  # most starts can do without loading it
 
     return work_note(shelf, caller, room, takes_over)
+
+
+def _has_open_task(shelf: Shelf, caller: Caller) -> bool:
+    if not shelf.knowledge.exists():
+        return False
+    any_open = "SELECT 1 FROM tasks WHERE project = ? AND status IN (?, ?, ?) LIMIT 1"
+    with shelf.knowledge.reading() as sql:
+        return bool(sql.rows(any_open, caller.project, "in_progress", "blocked", "pending"))
 
 
 def _pinned(shelf: Shelf, project: str) -> int:

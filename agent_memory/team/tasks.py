@@ -1,27 +1,88 @@
-"""Tasks as a `Part`."""
+"""Tasks as a `Part`. docs/work.md has the rules."""
 
+import logging
+from contextlib import suppress
+
+from agent_memory.knowledge.ids import new_id
 from agent_memory.knowledge.keeping import Forgetting
 from agent_memory.recall.shelf import Shelf
-from agent_memory.team.client import Team
+from agent_memory.team import task_copies as copies
+from agent_memory.team.client import READ_SECONDS, WRITE_SECONDS, Team, UnavailableError
 from agent_memory.team.parts import Counts
 from agent_memory.team.settings import Share
+from agent_memory.team.task_copies import HELD, Source
+from agent_memory.team.task_link import Link
+from agent_memory.work import store
+
+_SECONDS = 3 * WRITE_SECONDS
+_OF_SHARE = "scope = ? AND shared_as = ? AND is_own = 1"
+
+log = logging.getLogger(__name__)
 
 
 def held(shelf: Shelf, share: Share) -> Counts:
-    return Counts()
+    with shelf.knowledge.reading() as sql:
+        return +Counts(task=len(copies.unsent(sql, share)))
 
 
 def exchange(shelf: Shelf, team: Team) -> Counts:
-    return Counts()
+    link = Link(shelf, team, _SECONDS)
+    link.let_go()
+    link.send()
+    link.catch_up()
+    link.send()  # whatever a restored server has turned out to lack
+    for id, reason in link.refusals.items():
+        log.warning("The team server has not taken %s: %s", id, reason)
+    return +Counts(task=link.handed_over)
 
 
 def withdraw(shelf: Shelf, team: Team, share: Share) -> Counts:
-    return Counts()
+    """A task that a teammate has claimed, or that an open one of theirs waits for, stays."""
+    link, db = Link(shelf, team, _SECONDS), shelf.knowledge
+    link.send_forgettings()
+    link.catch_up()  # with the last receipt, in case that withdrawal was interrupted
+    with db.writing() as sql:
+        Source.load(sql)._replace(receipt=new_id("receipt")).save(sql)
+    request, withdrawn = {"scope": share.scope, "project": share.project}, None
+    while withdrawn is None:  # or one had changed meanwhile
+        withdrawn = link.ask("withdraw_tasks", request)["withdrawn"]
+        link.catch_up()
+    with db.writing() as sql:
+        never_sent = f"{_OF_SHARE} AND state != ?"
+        for task in copies.where(sql, never_sent, share.scope, share.project, HELD):
+            copies.take_back(sql, task, link.inward())
+    return +Counts(task=withdrawn)
+
+
+def left_behind(shelf: Shelf, share: Share) -> list[str]:
+    """After a withdrawal, the ids of this member's tasks that stayed for a teammate's sake."""
+    with shelf.knowledge.reading() as sql:
+        return [task.id for task in copies.where(sql, _OF_SHARE, share.scope, share.project)]
 
 
 def forget(shelf: Shelf, request: Forgetting) -> None:
-    pass
+    """Work notes what it removes from the copies, so those have only to be complete."""
+    if team := shelf.team:
+        _catch_up_if_possible(Link(shelf, team, READ_SECONDS))
 
 
 def leave(shelf: Shelf) -> None:
-    pass
+    """The member's own tasks stay here too. Their leases end, since the server still has those."""
+    if not (team := shelf.team):
+        return
+    _catch_up_if_possible(link := Link(shelf, team, READ_SECONDS))
+    inward = link.inward()
+    with shelf.knowledge.writing() as sql:
+        for task in copies.where(sql, "is_own = 0"):
+            store.remove(sql, task.id)
+        for task in copies.where(sql, "is_own = 1"):
+            task.expires_at = min(task.expires_at, sql.now())
+            copies.take_back(sql, task, inward)
+        for table in ("source", "forgettings", "doubts"):
+            sql.run(f"DELETE FROM task_{table}")
+
+
+def _catch_up_if_possible(link: Link) -> None:
+    with suppress(UnavailableError):
+        link.send_forgettings()
+        link.catch_up()

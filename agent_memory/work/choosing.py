@@ -7,30 +7,41 @@ from agent_memory.knowledge.database import Sql, marks
 from agent_memory.memory import store as memories
 from agent_memory.recall.stop_words import STOP_WORDS
 from agent_memory.work import store
-from agent_memory.work.model import Data, Holder, Task
+from agent_memory.work.identity import person_of
+from agent_memory.work.model import Data, Side, Task
 
+REASONS = ("held", "interrupted", "expired", "ready", "held_elsewhere", "blocked")
 MAX_LESSONS = 5
 _LESSON_TYPES = ("lesson", "risk", "decision")
 _QUERY_CHARS = 2000
 _MAX_TERMS = 32
 
 
-def candidates(sql: Sql, projects: Sequence[str], reader: Holder) -> Iterator[tuple[str, Task]]:
+def candidates(sql: Sql, projects: Sequence[str], side: Side) -> Iterator[tuple[str, Task]]:
     """Open tasks, the best first, each with the reason for choosing it. One may come twice."""
-    now, latest = sql.now(), "ORDER BY updated_at DESC, id"
+    now, latest = sql.now() + side.skew, "ORDER BY updated_at DESC, id"
     begun, free = "status = 'in_progress'", f"waiting = 0 {store.IN_ORDER}"
-    held = [task for task in store.held_by(sql, reader) if task.project in projects]
+    held = [task for task in store.held_by(sql, side) if task.project in projects]
     yield from (("held", task) for task in sorted(held, key=lambda task: bool(task.blockers)))
+    own, whose = _begun_by(side)
     reasons: list[tuple[str, str, tuple[object, ...]]] = [
-        ("interrupted", f"{begun} AND owner = ? AND expires_at <= ? {latest}", (reader[0], now)),
+        ("interrupted", f"{begun} AND {own} AND expires_at <= ? {latest}", (*whose, now)),
         ("expired", f"{begun} AND expires_at <= ? AND {free}", (now,)),
         ("ready", f"status = 'pending' AND {free}", ()),
         ("held_elsewhere", f"{begun} {store.IN_ORDER}", ()),
         ("blocked", f"status = 'blocked' {store.IN_ORDER}", ()),
     ]
     for reason, where, parameters in reasons:
-        where = f"project IN {marks(len(projects))} AND {where} LIMIT 5"
+        where = f"project IN {marks(len(projects))} AND {side.where} AND {where} LIMIT 5"
         yield from ((reason, task) for task in store.select(sql, where, *projects, *parameters))
+
+
+def _begun_by(side: Side) -> tuple[str, tuple[object, ...]]:
+    """In a team, a label does not make it another person's work."""
+    if not side.caller.member:
+        return "owner = ?", (side.holder.identity,)
+    start = f"{person_of(side.holder.identity)}/"
+    return "substr(owner || '/', 1, ?) = ?", (len(start), start)
 
 
 def lessons(sql: Sql, task: Task) -> list[Data]:

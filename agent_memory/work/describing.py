@@ -8,8 +8,8 @@ from agent_memory.work import store
 from agent_memory.work.model import PRIORITIES, Data, Event, Holder, Iteration, Task
 
 
-def tasks_data(sql: Sql, tasks: Sequence[Task], reader: Holder | None) -> list[Data]:
-    needs, now = store.dependencies(sql, [task.id for task in tasks]), sql.now()
+def tasks_data(sql: Sql, tasks: Sequence[Task], reader: Holder | None, skew: int = 0) -> list[Data]:
+    needs, now = store.dependencies(sql, [task.id for task in tasks]), sql.now() + skew
     return [
         {
             "id": task.id,

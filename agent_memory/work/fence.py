@@ -12,15 +12,15 @@ from agent_memory.work.model import OPEN, Data, Holder, Task
 class Fence:
     """Its checks raise, and change nothing."""
 
-    def __init__(self, sql: Sql, caller: Caller, task: Task) -> None:
+    def __init__(self, sql: Sql, caller: Caller, task: Task, skew: int = 0) -> None:
         self._sql = sql
         self._caller = caller
         self._holder = Holder.of(caller)
         self._task = task
         self._is_own = task.is_with(self._holder)
-        self._is_live = task.is_leased(sql.now())
+        self._is_live = task.is_leased(sql.now() + skew)
         # Only this task's own entry is ever used, so one task's fence never guards another.
-        self._known_version = store.ledger(sql, self._holder).get(task.id)
+        self._known_version = store.known_version(sql, self._holder, task.id)
         # One who has lost the lease may not know it, and so is no mere passer-by.
         self._may_edit = self._is_own or not (self._is_live or self._known_version)
 

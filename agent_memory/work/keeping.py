@@ -3,11 +3,13 @@
 import json
 from collections.abc import Callable, Collection, Iterator
 
+from agent_memory.errors import UserError
 from agent_memory.knowledge.caller import Caller
 from agent_memory.knowledge.database import Sql
 from agent_memory.knowledge.keeping import Forgetting
 from agent_memory.plain import one_line
 from agent_memory.work import plans, store
+from agent_memory.work.identity import person_of, under
 from agent_memory.work.model import Data, Event, Iteration
 from agent_memory.work.records import Whole, parsed, record_of
 from agent_memory.work.texts import rewritten
@@ -19,7 +21,8 @@ FORGOTTEN = "[forgotten]"
 
 
 def records(sql: Sql) -> Iterator[Data]:
-    return (record_of(sql, task) for task in store.select(sql, "1 = 1 ORDER BY id"))
+    """Less the copies of teammates' tasks."""
+    return _records(sql, "id NOT IN (SELECT task FROM task_copies WHERE is_own = 0)")
 
 
 def merge(sql: Sql, record: Data, redactor: Redactor, by: Caller) -> bool:
@@ -30,9 +33,11 @@ def merge(sql: Sql, record: Data, redactor: Redactor, by: Caller) -> bool:
         ours = Whole.load(sql, held)
         if set(map(_event_key, theirs.events)) <= set(map(_event_key, ours.events)):
             return False
+        if store.copies(sql, [held.id]):
+            raise BadRecordError(f"{held.id} is shared, so only the team server changes it")
         if held.is_leased(sql.now()):
             raise BadRecordError(f"{held.id} is claimed here; import it once it is released")
-        theirs = _united(ours, theirs)
+        theirs = united(ours, theirs)
     theirs.save(sql)
     if cycle := store.cycle_through(sql, theirs.task.id):
         raise plans.cycle_error("Tasks", cycle, "depends_on")
@@ -41,7 +46,7 @@ def merge(sql: Sql, record: Data, redactor: Redactor, by: Caller) -> bool:
 
 def redact(sql: Sql, redactor: Redactor) -> int:
     changed = 0
-    for record in records(sql):
+    for record in _records(sql, "1 = 1"):
         if (clean := rewritten(record, redactor.redact)) != record:
             parsed(clean).save(sql)
             _rewrite_results(sql, record["id"], redactor.redact)
@@ -50,15 +55,23 @@ def redact(sql: Sql, redactor: Redactor) -> int:
 
 
 def doomed(sql: Sql, request: Forgetting) -> dict[str, str]:
-    """A task goes with the session or time that made it. From others, only what was said goes."""
+    """A task goes with the session or time that made it. From others, only what was said goes.
+
+    What a teammate created or said stays.
+    """
     found = {}
+    is_own: dict[str, int] = dict(sql.rows("SELECT task, is_own FROM task_copies"))
+    me = [under(member) for (member,) in sql.rows("SELECT member FROM task_source")]
     rows = sql.rows(
-        """SELECT id, project, title, number, session, at, details FROM tasks
+        """SELECT id, project, title, number, identity, session, at, details FROM tasks
            JOIN task_events ON task = id ORDER BY created_at, id, number"""
     )
-    for id, project, title, number, session, at, details in rows:
-        is_covered = request.covers(project, session, at)
-        if number == 1 and (is_covered or request.id == id):
+    for id, project, title, number, identity, session, at, details in rows:
+        if request.id == id and not is_own.get(id, True):
+            raise UserError(f"{id} is a teammate's, so only they can forget it.", "forbidden")
+        is_mine = id not in is_own or person_of(identity) in me
+        is_covered = is_mine and request.covers(project, session, at)
+        if number == 1 and is_own.get(id, True) and (is_covered or request.id == id):
             found[id] = one_line(f"{id}: {title}")
         elif is_covered and id not in found and _has_words(json.loads(details)):
             found[f"{id}/{number}"] = f"{id}: only the words of event {number}"
@@ -69,18 +82,19 @@ def forget(sql: Sql, ids: Collection[str]) -> None:
     for id in {each.partition("/")[0] for each in ids}:
         if not (task := store.by_id(sql, id)):
             continue
+        for scope, _ in store.copies(sql, [id]).values():
+            for each in (each for each in ids if each.partition("/")[0] == id):
+                note = "INSERT INTO task_forgettings VALUES (?, ?) ON CONFLICT DO NOTHING"
+                sql.run(note, each, scope)
         if id in ids:
-            store.erase(sql, id)
-            sql.run("DELETE FROM task_dependencies WHERE needs = ?", id)
-            sql.run("DELETE FROM task_ledger WHERE task = ?", id)
-            sql.run("DELETE FROM task_requests WHERE task = ?", id)
+            store.remove(sql, id)
         else:
             whole = Whole.load(sql, task)
             _silenced(whole, [e for e in whole.events if f"{id}/{e.number}" in ids]).save(sql)
             _rewrite_results(sql, id, _forgotten)
 
 
-def _united(ours: Whole, theirs: Whole) -> Whole:
+def united(ours: Whole, theirs: Whole) -> Whole:
     """Every attempt and event of both, and the state of the one that was changed last."""
     is_ahead = set(map(_event_key, ours.events)) <= set(map(_event_key, theirs.events))
     later = theirs if is_ahead or theirs.task.updated_at > ours.task.updated_at else ours
@@ -101,6 +115,10 @@ def _united(ours: Whole, theirs: Whole) -> Whole:
     task.epoch = max(ours.task.epoch, theirs.task.epoch)
     trail = list(events.values()) if is_ahead else [events[key] for key in sorted(events)]
     return Whole(task, later.depends_on, iterations, trail)
+
+
+def _records(sql: Sql, where: str) -> Iterator[Data]:
+    return (record_of(sql, task) for task in store.select(sql, f"{where} ORDER BY id"))
 
 
 def _renumbered(side: Whole, numbers: dict[tuple[int, str], int]) -> Iterator[Event]:

@@ -3,7 +3,7 @@
 from collections.abc import Iterator, Mapping
 from contextlib import contextmanager
 from pathlib import Path
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 from agent_memory.config import load_config
 from agent_memory.home import Home
@@ -17,16 +17,27 @@ from agent_memory.work.model import Data
 from agent_memory.work.work import Work
 from pipeline.projects import head_of
 
+if TYPE_CHECKING:
+    from agent_memory.team.task_calls import TeamWork
+
+HOOK_SECONDS = 1.5  # for a team server to answer; Codex gives the end of a session three
 _PATIENCE_MS = 2000
 
 
-def call(shelf: Shelf, caller: Caller, action: str, arguments: Mapping[str, Any] = {}) -> Data:
-    if action_named(action).reads_only:
-        return Work(shelf, caller).do(action, arguments)
+def call(
+    shelf: Shelf,
+    caller: Caller,
+    action: str,
+    arguments: Mapping[str, Any] = {},
+    seconds: float | None = None,
+) -> Data:
+    """`seconds` is how long a team server may take, if that is less than usual."""
+    if action_named(action).reads_only or caller.member:  # no member's session runs on a server
+        return _work(shelf, caller, seconds).do(action, arguments)
     branch, commit = head_of(caller.directory) if caller.directory else (None, None)
     name = identity(shelf.config, caller.identity)
     caller = caller._replace(identity=name, branch=branch, commit=commit)
-    result = (work := Work(shelf, caller)).do(action, arguments)
+    result = (work := _work(shelf, caller, seconds)).do(action, arguments)
     if holder := caller.session or caller.connection:
         with Holding.of(str(shelf.home.folder), holder) as holding:
             _enter(holding, caller, work.do("session_status"))
@@ -40,9 +51,11 @@ def for_session(holding: Holding, action: str) -> None:
         holding.drop()
         return
     with Shelf(home, load_config(home.config)) as shelf, impatient(shelf):
+        if shelf.team:
+            holding.put_off_renewal()
         for name in holding.leases:
             caller = Caller(**facts, identity=name)
-            _enter(holding, caller, Work(shelf, caller).do(action))
+            _enter(holding, caller, _work(shelf, caller, HOOK_SECONDS).do(action))
 
 
 @contextmanager
@@ -52,6 +65,14 @@ def impatient(shelf: Shelf) -> Iterator[None]:
     with shelf.knowledge.connected() as db:
         db.execute(f"PRAGMA busy_timeout = {_PATIENCE_MS}")
         yield
+
+
+def _work(shelf: Shelf, caller: Caller, seconds: float | None) -> "Work | TeamWork":
+    if not (team := shelf.team):
+        return Work(shelf, caller)
+    from agent_memory.team.task_calls import TeamWork
+
+    return TeamWork(shelf, team, caller, seconds)
 
 
 def _enter(holding: Holding, caller: Caller, status: Data) -> None:

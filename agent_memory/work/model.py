@@ -29,6 +29,28 @@ class Holder(NamedTuple):
         return cls(caller.identity, caller.session or caller.connection or caller.agent or "")
 
 
+class Side(NamedTuple):
+    """Some of a store's tasks, and who the caller is to those. See `sides.py`."""
+
+    caller: Caller
+    where: str
+    skew: int = 0  # how far the clock of their leases is ahead of the store's, in milliseconds
+
+    @property
+    def holder(self) -> Holder:
+        return Holder.of(self.caller)
+
+
+class Entry(NamedTuple):
+    """In the ledger: what a holder was last told of a task."""
+
+    owner: str
+    holder: str
+    task: str
+    version: int
+    at: int
+
+
 class Step(NamedTuple):
     id: str
     title: str

@@ -62,24 +62,27 @@ def parsed(record: Data) -> Whole:
     if not isinstance(lease, dict):
         raise BadRecordError("`lease` is not an object")
     task = Task(
-        *(_text(record, "id"), _text(record, "project"), _text(record, "title")),
+        *(needed_text(record, "id"), needed_text(record, "project"), needed_text(record, "title")),
         text_field(record, "goal") or "",
         PRIORITIES.index(choice_field(record, "priority", PRIORITIES)),
         choice_field(record, "status", STATUSES),
-        *(_number(record, "version"), _number(record, "epoch")),
-        created_at=_time(record, "created_at"),
-        updated_at=_time(record, "updated_at"),
+        *(number(record, "version"), number(record, "epoch")),
+        created_at=needed_time(record, "created_at"),
+        updated_at=needed_time(record, "updated_at"),
         steps=plans.planned(
             objects_field(record, "steps"), longest=MAX_TEXT
         ),  # redaction can lengthen
         blockers=[
-            Blocker(_text(each, "reason"), _number(each, "version"))
+            Blocker(needed_text(each, "reason"), number(each, "version"))
             for each in objects_field(record, "blockers")
         ],
     )
     if lease:
-        task.owner, task.holder = _text(lease, "owner"), text_field(lease, "session") or ""
-        task.lease_seconds, task.expires_at = _number(lease, "seconds"), _time(lease, "expires_at")
+        task.owner, task.holder = needed_text(lease, "owner"), text_field(lease, "session") or ""
+        task.lease_seconds, task.expires_at = (
+            number(lease, "seconds"),
+            needed_time(lease, "expires_at"),
+        )
     if not (events := list(map(_event, objects_field(record, "events")))):
         raise BadRecordError("a task needs `events`")
     return Whole(task, needs, list(map(_iteration, objects_field(record, "iterations"))), events)
@@ -89,10 +92,10 @@ def _iteration(record: Data) -> Iteration:
     known: Data = {key: text_field(record, key) for key in ("step", "session", "branch", "commit")}
     known |= {key: text_field(record, key) or "" for key in ("summary", "tests", "next_action")}
     return Iteration(
-        number=_number(record, "number"),
+        number=number(record, "number"),
         outcome=choice_field(record, "outcome", OUTCOMES),
-        owner=_text(record, "owner"),
-        started_at=_time(record, "started_at"),
+        owner=needed_text(record, "owner"),
+        started_at=needed_time(record, "started_at"),
         ended_at=time_field(record, "ended_at"),
         **known,
     )
@@ -100,9 +103,11 @@ def _iteration(record: Data) -> Iteration:
 
 def _event(record: Data) -> Event:
     known: Data = {key: text_field(record, key) for key in ("agent", "session", "branch", "commit")}
-    known |= {key: _text(record, key) for key in ("action", "identity")}
-    known |= {key: _number(record, key) for key in ("version", "epoch")}
-    return Event(0, _time(record, "at"), details=_details(record.get("details") or {}), **known)
+    known |= {key: needed_text(record, key) for key in ("action", "identity")}
+    known |= {key: number(record, key) for key in ("version", "epoch")}
+    return Event(
+        0, needed_time(record, "at"), details=_details(record.get("details") or {}), **known
+    )
 
 
 def _details(given: Any) -> Data:
@@ -112,12 +117,12 @@ def _details(given: Any) -> Data:
     for name in ("reason", "summary", "tests"):
         text_field(given, name)
     if "iteration" in given:
-        _number(given, "iteration")
+        number(given, "iteration")
         choice_field(given, "outcome", OUTCOMES)
     if "from" in given:
         if not isinstance(former := given["from"], dict):
             raise BadRecordError("`from` is not an object")
-        former |= {"owner": _text(former, "owner"), "session": text_field(former, "session")}
+        former |= {"owner": needed_text(former, "owner"), "session": text_field(former, "session")}
     if not (isinstance(changed := given.get("changed", []), list) and all(map(_is_text, changed))):
         raise BadRecordError("`changed` is not a list of names")
     return given
@@ -131,19 +136,19 @@ def _is_id(value: object) -> bool:
     return isinstance(value, str) and bool(_ID.fullmatch(value))
 
 
-def _text(record: Data, name: str) -> str:
+def needed_text(record: Data, name: str) -> str:
     if not (text := text_field(record, name)):
         raise BadRecordError(f"`{name}` is missing")
     return text
 
 
-def _time(record: Data, name: str) -> int:
+def needed_time(record: Data, name: str) -> int:
     if (at := time_field(record, name)) is None:
         raise BadRecordError(f"`{name}` is missing")
     return at
 
 
-def _number(record: Data, name: str) -> int:
-    if type(number := record.get(name)) is not int or not 0 <= number < 2**30:
+def number(record: Data, name: str) -> int:
+    if type(value := record.get(name)) is not int or not 0 <= value < 2**30:
         raise BadRecordError(f"`{name}` is not a whole number")
-    return number
+    return value

@@ -110,6 +110,11 @@ def board_row(task: Data) -> list[str]:
     return [task["id"], status, task["priority"], progress, holder, one_line(task["title"])]
 
 
+def caveats(result: Data) -> list[str]:
+    """That the team server was out of reach, if it was."""
+    return [one_line(result["notice"])] if "notice" in result else []
+
+
 def tally(counts: dict[str, int]) -> str:
     return ", ".join(f"{n:,} {status}" for status, n in counts.items() if n) or counted(0, "task")
 

@@ -5,13 +5,14 @@ from collections import defaultdict
 from collections.abc import Collection, Sequence
 
 from agent_memory.knowledge.database import Row, Sql, marks
-from agent_memory.work.model import OPEN, Blocker, Event, Holder, Iteration, Step, Task
+from agent_memory.work.model import OPEN, Blocker, Entry, Event, Holder, Iteration, Side, Step, Task
 
 _COLUMNS = Task.__slots__
 _ITERATION = ", ".join(Iteration._fields).replace("commit", "commit_id")
 _EVENT = ", ".join(Event._fields).replace("commit", "commit_id")
 
 IN_ORDER = "ORDER BY waiting, priority, created_at, id"
+AMONG_COPIES = "IN (SELECT task FROM task_copies)"
 
 
 def select(sql: Sql, where: str, *parameters: object) -> list[Task]:
@@ -23,9 +24,16 @@ def by_id(sql: Sql, id: str) -> Task | None:
     return next(iter(select(sql, "id = ?", id)), None)
 
 
-def held_by(sql: Sql, holder: Holder) -> list[Task]:
+def held_by(sql: Sql, side: Side) -> list[Task]:
     """The one that was changed last comes first."""
-    return select(sql, "owner = ? AND holder = ? ORDER BY updated_at DESC, id", *holder)
+    where = f"owner = ? AND holder = ? AND {side.where} ORDER BY updated_at DESC, id"
+    return select(sql, where, *side.holder)
+
+
+def copies(sql: Sql, ids: Collection[str]) -> dict[str, tuple[str, str]]:
+    """Those that live on a team server, each with its scope and its project there."""
+    query = f"SELECT task, scope, shared_as FROM task_copies WHERE task IN {marks(len(ids))}"
+    return {id: (scope, project) for id, scope, project in sql.rows(query, *ids)}
 
 
 def counts(sql: Sql, projects: Sequence[str]) -> dict[str, int]:
@@ -45,6 +53,17 @@ def save(sql: Sql, task: Task) -> None:
         *row,
     )
     _mark_waiting(sql, task.id)
+    _mark_changed(sql, task.id)
+
+
+def publish(sql: Sql, id: str, member: str) -> None:
+    """On a team server: from now on, members' machines hear of each change to it."""
+    sql.run(
+        """INSERT INTO task_changes VALUES (?, 0, ?, NULL)
+           ON CONFLICT (task) DO UPDATE SET member = excluded.member, receipt = NULL""",
+        *(id, member),
+    )
+    _mark_changed(sql, id)
 
 
 def dependencies(sql: Sql, ids: Collection[str]) -> dict[str, dict[str, bool]]:
@@ -120,22 +139,26 @@ def add_event(sql: Sql, id: str, event: Event) -> None:
     sql.run(f"INSERT INTO task_events VALUES {marks(len(row))}", *row)
 
 
-def ledger(sql: Sql, holder: Holder) -> dict[str, int]:
-    """The version that a holder last had of each task, the latest task first."""
-    rows = sql.rows(
-        """SELECT task, version FROM task_ledger WHERE owner = ? AND holder = ?
-           ORDER BY at DESC, task""",
-        *holder,
-    )
-    return dict(rows)
+def entries(sql: Sql, where: str, *parameters: object) -> list[Entry]:
+    query = f"SELECT {', '.join(Entry._fields)} FROM task_ledger WHERE {where}"
+    return list(map(Entry._make, sql.rows(query, *parameters)))
+
+
+def known_version(sql: Sql, holder: Holder, id: str) -> int | None:
+    """The one that a holder last had of a task."""
+    found = entries(sql, "owner = ? AND holder = ? AND task = ?", *holder, id)
+    return found[0].version if found else None
 
 
 def enter_in_ledger(sql: Sql, holder: Holder, task: Task) -> None:
     where = "owner = ? AND holder = ? AND task = ?"
     sql.run(f"DELETE FROM task_ledger WHERE {where}", *holder, task.id)
     if task.is_with(holder):
-        row = (*holder, task.id, task.version, task.updated_at)
-        sql.run(f"INSERT INTO task_ledger VALUES {marks(len(row))}", *row)
+        add_entry(sql, Entry(*holder, task.id, task.version, task.updated_at))
+
+
+def add_entry(sql: Sql, entry: Entry) -> None:
+    sql.run(f"INSERT INTO task_ledger VALUES {marks(len(entry))}", *entry)
 
 
 def erase(sql: Sql, id: str) -> None:
@@ -144,6 +167,25 @@ def erase(sql: Sql, id: str) -> None:
     for table in ("dependencies", "iterations", "events"):
         sql.run(f"DELETE FROM task_{table} WHERE task = ?", id)
     _mark_waiting(sql, id)
+    _mark_changed(sql, id)
+
+
+def remove(sql: Sql, id: str) -> None:
+    """With all that names it."""
+    erase(sql, id)
+    sql.run("DELETE FROM task_dependencies WHERE needs = ?", id)
+    for table in ("ledger", "requests", "copies"):
+        sql.run(f"DELETE FROM task_{table} WHERE task = ?", id)
+
+
+def _mark_changed(sql: Sql, id: str) -> None:
+    """Numbers keep up with the clock, so that a restored backup does not give any out again."""
+    sql.run(
+        """UPDATE task_changes SET number = (
+               SELECT CASE WHEN max(number) < ? THEN ? ELSE max(number) + 1 END FROM task_changes)
+           WHERE task = ?""",
+        *(sql.now(), sql.now(), id),
+    )
 
 
 def _mark_waiting(sql: Sql, id: str) -> None:

@@ -17,9 +17,9 @@ from agent_memory.times import rfc3339
 from agent_memory.work import choosing, plans, store
 from agent_memory.work.actions import SESSION_ACTIONS, action_named, checked, invalid
 from agent_memory.work.changes import Change
-from agent_memory.work.describing import event_data, iteration_data, tasks_data
+from agent_memory.work.describing import event_data, iteration_data
 from agent_memory.work.fence import Fence
-from agent_memory.work.identity import identity
+from agent_memory.work.identity import as_member, identity
 from agent_memory.work.model import (
     FAILURES_TO_ESCALATE,
     ID_PREFIX,
@@ -30,38 +30,57 @@ from agent_memory.work.model import (
     Iteration,
     Task,
 )
+from agent_memory.work.sides import Membership, SharedError, Sides
 from agent_memory.work.texts import WRITTEN, rewritten, tidied
 from agent_memory.work.turns import turns_of
+from pipeline.clock import DAY
 from pipeline.projects import ProjectPatterns
 from pipeline.text import digest, storable
 
 _OTHER_TASKS = 4
 _SHORTEST_PREFIX = len(ID_PREFIX) + 4
+_NO_TEAM = Membership()
 
 
 class Work:
-    """As one caller may see and change it."""
+    """As one caller may see and change it. A write to a shared task raises SharedError."""
 
-    def __init__(self, shelf: Shelf, caller: Caller) -> None:
-        self._shelf = shelf
-        self._caller = caller._replace(identity=identity(shelf.config, caller.identity))
-        self._holder = Holder.of(self._caller)
+    def __init__(self, shelf: Shelf, caller: Caller, membership: Membership = _NO_TEAM) -> None:
+        if caller.member:
+            caller = as_member(caller)
+        else:
+            caller = caller._replace(identity=identity(shelf.config, caller.identity))
+        self._shelf, self._caller, self._holder = shelf, caller, Holder.of(caller)
+        self._sides, self._scopes = Sides(caller, membership), membership.scopes
 
-    def do(self, action: str, arguments: Mapping[str, Any] = {}) -> Data:
-        """One of `actions.py`, in one transaction. A refusal changes nothing."""
+    def do(
+        self, action: str, arguments: Mapping[str, Any] = {}, retry_key: str | None = None
+    ) -> Data:
+        """One of `actions.py`, in one transaction. A refusal changes nothing.
+
+        `retry_key` stands in for a missing idempotency key, and is remembered for a day.
+        """
         given, db = checked(action, arguments), self._shelf.knowledge
         reads_only = action_named(action).reads_only
         if reads_only or action in SESSION_ACTIONS:
             method: Callable[[Sql, Data], Data] = getattr(self, f"_{action}")
             with db.reading() if reads_only else db.writing() as sql:
                 return method(sql, given)
-        key, given = given.pop("idempotency_key", None), self._cleaned(given)
+        key, given = given.pop("idempotency_key", None), self.cleaned(given)
         with db.writing() as sql:
-            if key is None:
+            if key is not None:
+                return self._write_once(sql, action, given, key, None)
+            if retry_key is None:
                 return self._write(sql, action, given)
-            return self._write_once(sql, action, given, str(digest(storable(key))))
+            sql.run("DELETE FROM task_requests WHERE expires_at < ?", sql.now())
+            return self._write_once(sql, action, given, retry_key, sql.now() + DAY)
 
-    def _write_once(self, sql: Sql, action: str, given: Data, key: str) -> Data:
+    def cleaned(self, given: Data) -> Data:
+        """Among arguments, an `id` is one that the caller has made up for a step."""
+        return dict(rewritten(given, lambda text: self._redact(tidied(text)), {*WRITTEN, "id"}))
+
+    def _write_once(self, sql: Sql, action: str, given: Data, key: str, until: int | None) -> Data:
+        key = str(digest(storable(key)))
         # Another session's claim is another request, or it would be told that it has the lease.
         place = {"claim_task": self._holder.name, "create_task": self._caller.project}.get(action)
         if is_implied := action != "create_task" and "task" not in given:
@@ -79,7 +98,7 @@ class Work:
             self._find(sql, id)
             return first
         result = self._write(sql, action, given)
-        row = (self._holder.identity, key, content, result["task"]["id"], json.dumps(result))
+        row = (self._holder.identity, key, content, result["task"]["id"], json.dumps(result), until)
         sql.run(f"INSERT INTO task_requests VALUES {marks(len(row))}", *row)
         return result
 
@@ -87,14 +106,20 @@ class Work:
         """Whether a request that names no task would by now be meant for another."""
         return any(
             task.id != told["id"] and str(rfc3339(task.updated_at)) > told["updated_at"]
-            for task in store.held_by(sql, self._holder)
+            for task in self._sides.held(sql)
         )
 
     def _write(self, sql: Sql, action: str, given: Data) -> Data:
         if action == "create_task":
             task = Task(new_id(ID_PREFIX), self._project_to_add_to(sql, given), given["title"])
+            if scope := self._scopes.get(task.project):
+                raise SharedError(scope, task.project)
+            if self._caller.member:
+                store.publish(sql, task.id, self._caller.member)
         else:
             task = self._target(sql, given)
+            if place := store.copies(sql, [task.id]).get(task.id):
+                raise SharedError(*place)
             Fence(sql, self._caller, task).check(action, given)
         if action == "claim_task":
             given = {"lease_seconds": self._shelf.config.work.lease_seconds} | given
@@ -118,7 +143,7 @@ class Work:
             tasks += store.select(sql, where, *projects, status, limit - len(tasks), skip)
             skip = max(0, skip - counts[status])
         more = sum(counts[status] for status in shown) - given.get("offset", 0) - len(tasks)
-        described = tasks_data(sql, tasks, self._holder)
+        described = self._sides.described(sql, tasks)
         return {"tasks": described, "counts": counts, "more": max(0, more)}
 
     def _show_task(self, sql: Sql, given: Data) -> Data:
@@ -132,7 +157,7 @@ class Work:
     def _resume_work(self, sql: Sql, given: Data) -> Data:
         named = [("named", self._find(sql, given["task"]))] if "task" in given else []
         projects = [named[0][1].project] if named else self._projects(sql, given)
-        found = [*named, *choosing.candidates(sql, projects, self._holder)]
+        found = [*named, *self._sides.candidates(sql, projects)]
         counts = self._counts(sql, projects)
         if not found:
             return {"task": None, "reason": "no_work", "counts": counts}
@@ -155,7 +180,7 @@ class Work:
         }
 
     def _session_status(self, sql: Sql, _: Data) -> Data:
-        held = store.held_by(sql, self._holder)
+        held = self._sides.held(sql)
         [(checkpointed,)] = sql.rows(
             """SELECT max(at) FROM task_events WHERE session = ? AND action IN (
                    'checkpoint_iteration', 'abandon_iteration', 'complete_task', 'block_task')""",
@@ -164,7 +189,7 @@ class Work:
         latest_memory = "SELECT max(at) FROM memories WHERE session = ?"
         [(remembered,)] = sql.rows(latest_memory, self._caller.session)
         return {
-            "tasks": tasks_data(sql, held, self._holder),
+            "tasks": self._sides.described(sql, held),
             "running": [t.id for t in held if not t.blockers and store.running(sql, t.id)],
             "saved_at": rfc3339(max(checkpointed or 0, remembered or 0) or None),
         }
@@ -176,20 +201,20 @@ class Work:
         return self._to_each_lease(sql, Change.expire)
 
     def _to_each_lease(self, sql: Sql, act: Callable[[Change], None]) -> Data:
-        for task in (held := store.held_by(sql, self._holder)):
+        for task in store.held_by(sql, self._sides.own):
             act(Change(sql, self._caller, task, {}))
-        return {"tasks": tasks_data(sql, held, self._holder)}
+        return {"tasks": self._sides.described(sql, self._sides.held(sql))}
 
     def _standing(self, sql: Sql, task: Task) -> Data:
         recent = store.iterations(sql, task.id, FAILURES_TO_ESCALATE + 1)
         ended = [each.outcome for each in recent if each.ended_at is not None]
         is_failing = ended[-FAILURES_TO_ESCALATE:] == ["failed"] * FAILURES_TO_ESCALATE
-        is_open = task.status in OPEN
-        allowed = Fence(sql, self._caller, task).allowed() if is_open else []
-        if task.is_leased(sql.now()):
+        is_open, side = task.status in OPEN, self._sides.of(sql, task)
+        allowed = Fence(sql, side.caller, task, side.skew).allowed() if is_open else []
+        if task.is_leased(sql.now() + side.skew):
             allowed = [action for action in allowed if action != "claim_task"]
         return {
-            "task": tasks_data(sql, [task], self._holder)[0],
+            "task": self._sides.described(sql, [task])[0],
             "next_steps": [step.id for step in plans.next_steps(task.steps) if is_open],
             "escalate": is_open and is_failing,
             "allowed": allowed,
@@ -203,22 +228,7 @@ class Work:
         return dict.fromkeys(STATUSES, 0) | store.counts(sql, projects)
 
     def _target(self, sql: Sql, given: Data) -> Task:
-        """The task named, else the one that the caller holds, or believes that it does."""
-        if "task" in given:
-            return self._find(sql, given["task"])
-        known = [task for id in store.ledger(sql, self._holder) if (task := store.by_id(sql, id))]
-        if not (self._caller.session or self._caller.connection):  # a terminal works on many
-            known = [task for task in known if self._caller.project in (None, task.project)]
-        held = [task for task in known if task.is_with(self._holder)]
-        # If the latest was lost, a write that is meant for it must not land on an older one.
-        choices = [task for task in held if not task.blockers] or held
-        if known and not known[0].is_with(self._holder):
-            choices = [known[0], *choices]
-        if len(choices) == 1:
-            return self._find(sql, choices[0].id)
-        ids = [task.id for task in choices]
-        why = f"it could be {' or '.join(ids[:5])}" if ids else "you hold none; see list_tasks"
-        raise UserError(f"Name the `task`: {why}.", "missing_field", field="task", allowed=ids)
+        return self._find(sql, given["task"] if "task" in given else self._sides.meant(sql).id)
 
     def _find(self, sql: Sql, id: str) -> Task:
         """By its id, or a start of it that no other has."""
@@ -251,10 +261,6 @@ class Work:
         is_here = found[0] == self._caller.project
         record_project(sql, found[0], self._caller.directory if is_here else None)
         return found[0]
-
-    def _cleaned(self, given: Data) -> Data:
-        """Among arguments, an `id` is one that the caller has made up for a step."""
-        return dict(rewritten(given, lambda text: self._redact(tidied(text)), {*WRITTEN, "id"}))
 
     @cached_property
     def _redact(self) -> Callable[[str], str]:

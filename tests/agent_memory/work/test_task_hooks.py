@@ -7,7 +7,6 @@ import re
 import sqlite3
 import subprocess
 import sys
-import time
 from contextlib import ExitStack, closing
 
 import pytest
@@ -20,57 +19,19 @@ from agent_memory.hooks.event import Event
 from agent_memory.hooks.given import Given
 from agent_memory.hooks.holding import Holding
 from agent_memory.knowledge.caller import Caller
-from agent_memory.mcp.profiles import CODING
-from agent_memory.mcp.server import Answers
 from agent_memory.memory.memories import Memories
 from agent_memory.recall.budget import size
 from agent_memory.setup.commands import Program
 from agent_memory.setup.wiring import Wiring
 from agent_memory.work import local
 from tests.support import Conversation, configure, eventually, git, ingest, library, run, run_json
+from tests.working import Session
 
 ASKED = "nothing durable changed"
 HEAVY = {
     "dataclasses", "inspect", "logging", "hashlib", "asyncio", "anyio", "click", "mcp", "numpy",
     "orjson", "zstandard", "sources", "pipeline.redaction", "agent_memory.recall.query",
 }  # fmt: skip
-
-
-class Session:
-    """Its server is told nothing of who it is, but by the stamps."""
-
-    def __init__(self, id, runtime, shelf):
-        self.id, self.runtime, self.name = id, runtime, f"{runtime}:{id}"
-        self.answers = Answers(shelf, runtime, CODING)
-
-    def hook(self, name, **payload):
-        event = Event(self.runtime, name, {"session_id": self.id, "cwd": os.getcwd()} | payload)
-        reply = event.reply(str(Home().folder), is_probe=False)
-        event.follow(str(Home().folder))
-        return reply
-
-    def start(self, source="startup"):
-        reply = self.hook("SessionStart", source=source)
-        return reply and reply["hookSpecificOutput"]["additionalContext"]
-
-    def use(self, tool, **arguments):
-        assert not self.hook(
-            "PreToolUse", tool_name=f"mcp__agent-memory__{tool}", tool_input=arguments
-        )
-        return (
-            self.answers.to(CallToolRequestParams(name=tool, arguments=arguments)).content[0].text
-        )
-
-    def work(self, action, **arguments):
-        return self.use("work", action=action, **arguments)
-
-    def edit(self, *names):
-        time.sleep(0.002)  # times are kept to the millisecond
-        for name in names:
-            self.hook("PreToolUse", tool_name="Edit", tool_input={"file_path": name})
-
-    def stop(self, **payload):
-        return (self.hook("Stop", **payload) or {}).get("reason", "")
 
 
 @pytest.fixture(autouse=True)

@@ -1,0 +1,169 @@
+"""Tasks that a member hands over, takes back or forgets. Each of these can be asked for again."""
+
+from collections.abc import Collection
+
+from agent_memory.config import MAX_LEASE_SECONDS
+from agent_memory.errors import UserError
+from agent_memory.knowledge.database import Sql
+from agent_memory.server.team.calls import Call
+from agent_memory.server.team.shares import not_shared, shared_by_caller
+from agent_memory.team.protocol import Json, Scope
+from agent_memory.work import keeping, plans, store
+from agent_memory.work.actions import MAX_ITEMS, MAX_TEXT
+from agent_memory.work.identity import person_of, under
+from agent_memory.work.model import OPEN, Task
+from agent_memory.work.parcels import Parcel, moment
+from agent_memory.work.records import Whole, needed_text, needed_time
+from agent_memory.work.texts import rewritten, tidied
+from pipeline.redaction import Redactor
+from sources.fields import BadRecordError, objects_field, text_field
+from sources.values import natural_or_none
+
+MAX_TASKS = 100  # in one hand-over
+MAX_IDS = 1000  # in one forgetting
+_LONGEST_TEXT = 4 * MAX_TEXT  # redaction can lengthen one
+_HIGHEST_COUNT = 2**29  # leaves a version or an epoch room to rise
+
+
+def cursor(call: Call, scope: Scope) -> int:
+    """The last change that the machine has. One that it had for another member does not count."""
+    cursors = call.request.get("cursors", {})
+    if not isinstance(cursors, dict) or (since := natural_or_none(cursors.get(scope, 0))) is None:
+        raise BadRecordError("`cursors` is not a whole number for each scope")
+    return since if text_field(call.request, "member") == call.member.name else 0
+
+
+def take_in(call: Call) -> Json:
+    """Each task alone, so that one which is refused holds up no other."""
+    records, sent_at = objects_field(call.request, "tasks"), needed_time(call.request, "now")
+    if len(records) > MAX_TASKS:
+        raise UserError(f"At most {MAX_TASKS} tasks are taken at once.", "too_large")
+    ids = [needed_text(record, "id") for record in records]
+    shared, refused = shared_by_caller(call, call.scope), {}
+    with call.library(call.scope) as library:
+        redactor = Redactor(library.config.privacy.patterns)
+        for id, record in zip(ids, records, strict=True):
+            try:
+                parcel = _checked(record, call.member.name, redactor)
+                with library.knowledge.writing() as sql:
+                    _take(sql, parcel, call.member.name, shared, sent_at)
+            except (UserError, BadRecordError) as error:
+                code = error.code if isinstance(error, UserError) else "malformed"
+                refused[id] = {"code": code, "message": str(error)}
+    return {"refused": refused}
+
+
+def withdraw(call: Call) -> Json:
+    """Only once the machine has each as it is now. Its receipt will tell it that they are its."""
+    project, receipt = text_field(call.request, "project"), needed_text(call.request, "receipt")
+    with call.library(call.scope) as library, library.knowledge.writing() as sql:
+        numbers: dict[str, int] = dict(
+            sql.rows(
+                """SELECT id, number FROM tasks JOIN task_changes ON task = id
+                   WHERE project = ? AND member = ?""",
+                *(project, call.member.name),
+            )
+        )
+        going = numbers.keys() - _needed_by_teammates(sql, project, numbers, call.member.name)
+        if any(numbers[id] > cursor(call, call.scope) for id in going):
+            return {"withdrawn": None}
+        for id in going:
+            store.remove(sql, id)
+            sql.run("UPDATE task_changes SET receipt = ? WHERE task = ?", receipt[:100], id)
+    call.backend.scrub_knowledge(call.space(call.scope))
+    return {"withdrawn": len(going)}
+
+
+def forget(call: Call) -> Json:
+    """The member's own tasks, and their own words in any. Other ids are passed over."""
+    ids = call.request.get("ids")
+    if not (isinstance(ids, list) and all(isinstance(id, str) for id in ids)):
+        raise BadRecordError("`ids` is not a list of strings")
+    if len(ids) > MAX_IDS:
+        raise UserError(f"At most {MAX_IDS:,} ids are taken at once.", "too_large")
+    with call.library(call.scope) as library, library.knowledge.writing() as sql:
+        own = set[str]()
+        for task in {id.partition("/")[0] for id in ids}:
+            own |= _forgettable(sql, task, call.member.name)
+        keeping.forget(sql, own.intersection(ids))
+    call.backend.scrub_knowledge(call.space(call.scope))
+    return {}
+
+
+def _checked(record: Json, member: str, redactor: Redactor) -> Parcel:
+    """Whoever it says did a thing, that becomes a label under the member who says so."""
+
+    def clean(text: str) -> str:
+        if len(text) > _LONGEST_TEXT:
+            raise BadRecordError(f"a text is longer than {_LONGEST_TEXT:,} characters")
+        return redactor.redact(tidied(text))
+
+    def own(name: str) -> str:
+        person, _, label = name.partition("/")
+        return under(member, label if person == under(member) else name)
+
+    for name in ("steps", "blockers", "depends_on"):
+        if isinstance(listed := record.get(name), list) and len(listed) > MAX_ITEMS:
+            raise BadRecordError(f"`{name}` has more than {MAX_ITEMS} items")
+    try:
+        parcel = Parcel.parsed(rewritten(record, clean)).renamed(own)
+    except RecursionError:
+        raise BadRecordError("it is nested too deeply") from None
+    task, _, iterations, _ = parcel.whole
+    if max(task.version, task.epoch, *(each.number for each in iterations)) > _HIGHEST_COUNT:
+        raise BadRecordError("a version, an epoch or an iteration's number is too high")
+    return parcel
+
+
+def _take(sql: Sql, parcel: Parcel, member: str, shared: Collection[str], sent_at: int) -> None:
+    task = parcel.whole.task
+    # What was left of the lease on the machine's clock is left of it on ours.
+    task.lease_seconds = min(task.lease_seconds, MAX_LEASE_SECONDS)
+    left = min(task.expires_at - sent_at, 1000 * task.lease_seconds)
+    task.expires_at = max(1, sql.now() + left) if task.owner else 0
+    held = store.by_id(sql, task.id)
+    if held and not parcel.adds_to(Whole.load(sql, held)):
+        store.save(sql, held)  # as a change, so that the machine hears that it is here
+    elif task.project not in shared:
+        raise not_shared(task.project)
+    elif held:  # `import` had put it on two machines, and both went on
+        _united(sql, Whole.load(sql, held), parcel.whole, member).save(sql)
+    else:
+        parcel.save(sql)
+        store.publish(sql, task.id, member)
+    if cycle := store.cycle_through(sql, task.id):
+        raise plans.cycle_error("Tasks", cycle, "depends_on")
+
+
+def _united(sql: Sql, ours: Whole, theirs: Whole, member: str) -> Whole:
+    """What teammates did, and a live lease, stay as they are."""
+    known = {moment(event): event for event in ours.events}
+    taken = {each.started_at for each in ours.iterations if person_of(each.owner) != under(member)}
+    state = ours if ours.task.is_leased(sql.now()) else theirs
+    state.task.project = ours.task.project
+    iterations = [each for each in theirs.iterations if each.started_at not in taken]
+    events = [known.get(moment(event), event) for event in theirs.events]
+    return keeping.united(ours, Whole(state.task, state.depends_on, iterations, events))
+
+
+def _needed_by_teammates(
+    sql: Sql, project: str | None, own: Collection[str], member: str
+) -> set[str]:
+    """The open tasks that they created or have claimed, and all that those wait for."""
+
+    def is_theirs(task: Task) -> bool:
+        return task.id not in own or person_of(task.owner or under(member)) != under(member)
+
+    still_open = store.select(sql, f"project = ? AND status IN {OPEN}", project)
+    waiting, needed = [task.id for task in still_open if is_theirs(task)], set[str]()
+    while waiting:
+        if (id := waiting.pop()) not in needed:
+            needed.add(id)
+            waiting += store.waiting_for(sql, id)
+    return needed
+
+
+def _forgettable(sql: Sql, id: str, member: str) -> set[str]:
+    events = [each for each in store.events(sql, id) if person_of(each.identity) == under(member)]
+    is_own = sql.rows("SELECT 1 FROM task_changes WHERE task = ? AND member = ?", id, member)
+    return {f"{id}/{event.number}" for event in events} | ({id} if is_own else set())
