@@ -1,7 +1,7 @@
 """Times as people type and read them."""
 
 import re
-from datetime import UTC, date, datetime, time, timedelta
+from datetime import UTC, date, datetime, time, timedelta, tzinfo
 
 from agent_memory.errors import UserError
 from pipeline.clock import DAY, HOUR, MINUTE
@@ -17,8 +17,8 @@ def rfc3339(at: int | None) -> str | None:
     return moment.isoformat(timespec="milliseconds").replace("+00:00", "Z")
 
 
-def local(at: int | None, pattern: str = "%Y-%m-%d %H:%M") -> str:
-    return datetime.fromtimestamp((at or 0) / 1000).astimezone().strftime(pattern)
+def local(at: int | None, pattern: str = "%Y-%m-%d %H:%M", zone: tzinfo | None = None) -> str:
+    return datetime.fromtimestamp((at or 0) / 1000).astimezone(zone).strftime(pattern)
 
 
 def duration(milliseconds: int) -> str:

@@ -35,7 +35,7 @@ class SessionCopy(NamedTuple):
 
     def as_json(self) -> dict[str, Any]:
         return {
-            **{name: getattr(self.session, name) for name in SESSION_FACTS},
+            **session_json(self.session),
             "turns": [[getattr(turn, name) for name in TURN_FACTS] for turn in self.turns],
             "effects": list(map(list, self.effects)),
         }
@@ -43,7 +43,6 @@ class SessionCopy(NamedTuple):
     @classmethod
     def from_json(cls, data: dict[str, Any]) -> "SessionCopy":
         """It checks nothing."""
-        name, facts = f"{data['agent']}:{data['native_id']}", {n: data[n] for n in SESSION_FACTS}
         turns = [
             TurnRow(
                 0, 0, position, key, ref, kind, at, flags, digest, 0, 0, 0, call, 0, text, branch
@@ -51,4 +50,13 @@ class SessionCopy(NamedTuple):
             for position, key, ref, kind, at, flags, digest, call, branch, text in data["turns"]
         ]
         effects = list(map(EffectCopy._make, data["effects"]))
-        return cls(SessionRow(0, name, tag=session_tag(name), **facts), turns, effects)
+        return cls(session_from(data), turns, effects)
+
+
+def session_json(session: SessionRow) -> dict[str, Any]:
+    return {name: getattr(session, name) for name in SESSION_FACTS}
+
+
+def session_from(data: dict[str, Any]) -> SessionRow:
+    name, facts = f"{data['agent']}:{data['native_id']}", {n: data[n] for n in SESSION_FACTS}
+    return SessionRow(0, name, tag=session_tag(name), **facts)

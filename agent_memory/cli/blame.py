@@ -6,14 +6,14 @@ import click
 
 from agent_memory.cli import options
 from agent_memory.cli.options import settings
-from agent_memory.cli.search import AS_QUOTATION, mark_as_quotation
+from agent_memory.cli.search import AS_QUOTATION, by, mark_as_quotation
 from agent_memory.cli.terminal import show, show_json, styled, tell
 from agent_memory.plain import counted, one_line
 from agent_memory.recall.blame import Blamed, Change
 from agent_memory.recall.library import Filters, Library
+from agent_memory.recall.reader import Reader, reader_of
 from agent_memory.times import local, rfc3339
 from pipeline.projects import project_name
-from sinks.history import History
 
 REQUEST_CHARS = 300
 CHANGES_SHOWN = 3
@@ -24,12 +24,13 @@ PATHS_SHOWN = 4
 @click.argument("path")
 @click.option("--limit", type=click.IntRange(1), default=20, metavar="N", help="How many sessions.")
 @options.json
+@options.local
 @options.project
 @options.agent
 @options.branch
 @options.since
 @options.until
-def blame(path: str, limit: int, json: bool, **chosen: Any) -> None:
+def blame(path: str, limit: int, json: bool, only_here: bool, **chosen: Any) -> None:
     """Show which sessions changed a file, and what was asked of each.
 
     PATH is a file or a folder in any clone or worktree, or the end of a path, such as a file's
@@ -37,26 +38,28 @@ def blame(path: str, limit: int, json: bool, **chosen: Any) -> None:
     """
     if not path:
         raise click.UsageError("PATH is empty.")
-    library = Library(*settings())
-    with library.reading() as history:
-        found = library.blame(history, Filters(file=path, **chosen), limit + 1)
-        if json:
-            show_json({"sessions": list(map(_json, found[:limit])), **AS_QUOTATION})
-        elif found:
-            mark_as_quotation()
-            for blamed in found[:limit]:
-                _show(history, blamed)
+    reader = reader_of(Library(*settings()), only_here)
+    found = reader.blame(Filters(file=path, **chosen), limit + 1)
+    if json:
+        sessions = [_json(reader, blamed) for blamed in found[:limit]]
+        show_json({"sessions": sessions, **reader.remarks, **AS_QUOTATION})
+    elif found:
+        mark_as_quotation()
+        for blamed in found[:limit]:
+            _show(reader, blamed)
+    if reader.notice:
+        tell(reader.notice)
     if not found and not json:
         tell(f"No captured session changed {path} with an edit, write or patch tool.")
     elif len(found) > limit and not json:
         tell("There are older ones: raise --limit.")
 
 
-def _json(blamed: Blamed) -> dict[str, object]:
+def _json(reader: Reader, blamed: Blamed) -> dict[str, object]:
     changes = list(map(_change_json, blamed.changes))
     session = blamed.session
     about = {"session": session.name, "agent": session.agent, "project": session.project}
-    return about | changes[0] | {"earlier": changes[1:]}
+    return about | changes[0] | {"author": reader.author(session), "earlier": changes[1:]}
 
 
 def _change_json(change: Change) -> dict[str, object]:
@@ -71,14 +74,14 @@ def _change_json(change: Change) -> dict[str, object]:
     }
 
 
-def _show(history: History, blamed: Blamed) -> None:
+def _show(reader: Reader, blamed: Blamed) -> None:
     session = blamed.session
     heading = [
-        styled(history.short_name(session), fg="magenta"),
+        styled(blamed.name, fg="magenta"),
         styled(project_name(session.project or "-"), fg="green"),
         styled(session.branch or "", dim=True),
     ]
-    show("  ".join(heading[: 2 + bool(session.branch)]))
+    show("  ".join(heading[: 2 + bool(session.branch)] + by(reader, session)))
     for change in blamed.changes[:CHANGES_SHOWN]:
         paths = ", ".join(change.paths[:PATHS_SHOWN]) + ", …" * (len(change.paths) > PATHS_SHOWN)
         facts = f"{local(change.at)} · {counted(change.edits, 'edit')} to {paths}"

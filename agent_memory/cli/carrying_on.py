@@ -5,8 +5,9 @@ import click
 from agent_memory.cli import options
 from agent_memory.cli.options import settings
 from agent_memory.cli.terminal import show, show_json, tell
-from agent_memory.recall.handoff import DEFAULT_TOKENS, MIN_TOKENS, brief
+from agent_memory.recall.handoff import DEFAULT_TOKENS, MIN_TOKENS
 from agent_memory.recall.library import Library, find
+from agent_memory.recall.reader import reader_of
 
 
 @click.command()
@@ -25,12 +26,10 @@ def handoff(id: str, max_tokens: int, json: bool) -> None:
 
     codex "Carry on from this: $(agent-memory handoff ID)"
     """
-    library = Library(*settings())
-    with library.reading() as history:
-        session, _ = find(history, id)
-        text = brief(history, session, max_tokens)
+    reader = reader_of(Library(*settings()))
+    session, text = reader.brief(id, max_tokens)
     if json:
-        show_json({"session": session.name, "brief": text})
+        show_json({"session": session.name, "author": reader.author(session), "brief": text})
     else:
         show(text)
 
@@ -45,9 +44,12 @@ def resume(id: str, json: bool) -> None:
 
     eval "$(agent-memory resume ID)"
     """
-    from agent_memory.recall.resume import resumption  # imports every source
+    from agent_memory.recall.resume import cannot_reopen, resumption  # imports every source
 
-    with Library(*settings()).reading() as history:
+    library = Library(*settings())
+    if theirs := reader_of(library).elsewhere(id):
+        raise cannot_reopen(theirs, f"This session is {theirs.author}'s, from another machine.")
+    with library.reading() as history:
         asked, _ = find(history, id)
         found = resumption(history, asked)
     session = found.session

@@ -14,6 +14,7 @@ from agent_memory.recall.shelf import Shelf
 json = option("--json", is_flag=True, help="Print JSON.")
 yes = option("--yes", "-y", is_flag=True, help="Do not ask.")
 no_embed = option("--no-embed", is_flag=True, help="Stop once keyword search is ready.")
+local = option("--local", "only_here", is_flag=True, help="Do not ask the team server.")
 project = option("--project", metavar="NAME", help="A name, remote or directory; . is this one.")
 agent = option("--agent", metavar="NAME", help="As `status` names it.")
 branch = option("--branch", metavar="NAME", help="A git branch.")

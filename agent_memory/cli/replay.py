@@ -12,12 +12,13 @@ from agent_memory.cli.search import AS_QUOTATION, mark_as_quotation
 from agent_memory.cli.terminal import show, show_json, styled, tell
 from agent_memory.plain import counted, one_line, printable, quoted
 from agent_memory.recall.library import Library
+from agent_memory.recall.reader import reader_of
 from agent_memory.recall.remembered import source_of
-from agent_memory.recall.replay import Page, kinds_shown, label, page, shortened
+from agent_memory.recall.replay import Page, Span, kinds_shown, label, shortened
 from agent_memory.times import local, rfc3339
 from pipeline.kinds import KINDS, MESSAGE_KINDS
 from pipeline.refs import QUOTATION_NOTICE
-from sinks.history import History, ref_of
+from sinks.history import ref_of
 from sinks.sqlite.rows import ABANDONED, FAILED, INHERITED
 
 TURNS_PER_PAGE = 100
@@ -57,26 +58,23 @@ def replay(
         around = MESSAGES_AROUND if around is None else around
         limit = limit or TURNS_PER_PAGE
     kinds = set(KINDS) if format == "json" else kinds_shown(thinking, tools)
-    library = Library(*settings())
-    id = source_of(library, id)
-    with library.reading() as history:
-        shown = page(history, id, kinds, around, cursor, limit)
+    reader = reader_of(library := Library(*settings()))
+    with reader.page(source_of(library, id), Span(kinds, around, cursor, limit)) as shown:
+        author = reader.author(shown.session)
         if format == "json":
-            show_json(
-                {"session": library.describe(history, shown.session), **_json(history, shown)}
-            )
+            session = library.described(shown.session, shown.title, shown.messages)
+            show_json({"session": session | {"author": author}, **_json(shown)})
             return
-        (_show_text if format == "text" else _show_markdown)(history, shown, tools)
+        (_show_text if format == "text" else _show_markdown)(shown, author, tools)
     again = f"agent-memory replay {shlex.quote(shown.session.name)}"
     again += " --thinking" * thinking + " --tools" * tools
     if shown.earlier and not cursor:
-        tell(f"{counted(len(shown.earlier), 'earlier turn')}: {again}")
+        tell(f"{counted(shown.earlier, 'earlier turn')}: {again}")
     if shown.later:
-        next_ref = ref_of(shown.session, shown.later[0])
-        tell(f"{counted(len(shown.later), 'later turn')}: {again} --cursor {next_ref}")
+        tell(f"{counted(shown.later, 'later turn')}: {again} --cursor {shown.cursor}")
 
 
-def _json(history: History, shown: Page) -> dict[str, object]:
+def _json(shown: Page) -> dict[str, object]:
     turns = [
         {
             "ref": ref_of(shown.session, turn),
@@ -87,25 +85,26 @@ def _json(history: History, shown: Page) -> dict[str, object]:
             "inherited": bool(turn.flags & INHERITED),
             "failed": bool(turn.flags & FAILED),
         }
-        for turn, text in history.texts(shown.turns)
+        for turn, text in shown.texts(shown.turns)
     ]
     return {
         **AS_QUOTATION,
         "turns": turns,
-        "cursor": ref_of(shown.session, shown.later[0]) if shown.later else None,
+        "cursor": shown.cursor,
     }
 
 
-def _facts(shown: Page) -> str:
+def _facts(shown: Page, author: str | None) -> str:
     session = shown.session
     lineage = session.parent and f"{session.relation} of {session.parent}"
-    return " · ".join(filter(None, (session.name, session.project, session.branch, lineage)))
+    facts = (session.name, author and f"by {author}", session.project, session.branch, lineage)
+    return " · ".join(filter(None, facts))
 
 
-def _show_text(history: History, shown: Page, in_full: bool) -> None:
+def _show_text(shown: Page, author: str | None, in_full: bool) -> None:
     mark_as_quotation()
-    show(styled(history.title(shown.session), bold=True), styled(_facts(shown), dim=True), "")
-    for turn, text in history.texts(shown.turns):
+    show(styled(shown.title, bold=True), styled(_facts(shown, author), dim=True), "")
+    for turn, text in shown.texts(shown.turns):
         heading = [
             styled(label(turn), fg=_COLOURS.get(turn.kind), bold=True),
             styled(local(turn.at), dim=True),
@@ -121,10 +120,10 @@ def _show_text(history: History, shown: Page, in_full: bool) -> None:
         )
 
 
-def _show_markdown(history: History, shown: Page, in_full: bool) -> None:
-    show(f"# {_literal(history.title(shown.session))}", "", _literal(_facts(shown)), "")
+def _show_markdown(shown: Page, author: str | None, in_full: bool) -> None:
+    show(f"# {_literal(shown.title)}", "", _literal(_facts(shown, author)), "")
     show(f"<!-- {QUOTATION_NOTICE} -->", "")
-    for turn, text in history.texts(shown.turns):
+    for turn, text in shown.texts(shown.turns):
         heading = (
             f"## {label(turn).capitalize()} · {local(turn.at)} · `{ref_of(shown.session, turn)}`"
         )

@@ -12,11 +12,13 @@ from agent_memory.errors import UserError
 from agent_memory.memory.model import as_json
 from agent_memory.recall.library import MAX_HITS, Filters, Library
 from agent_memory.recall.query import MAX_QUERY_CHARS
+from agent_memory.recall.reader import Reader, reader_of
 from agent_memory.recall.remembered import MemoryHit
 from agent_memory.recall.search import Hit, Mode, Results
 from agent_memory.times import local, rfc3339
 from pipeline.projects import project_name
 from pipeline.refs import QUOTATION_NOTICE
+from sinks.sqlite.rows import SessionRow
 
 # Wherever our output lands in a transcript, this keeps capture from storing its text again.
 AS_QUOTATION = {"about": QUOTATION_NOTICE}
@@ -31,6 +33,7 @@ AS_QUOTATION = {"about": QUOTATION_NOTICE}
 @click.option("--limit", type=click.IntRange(1, MAX_HITS), default=10, help="How many hits.")
 @click.option("--stdin", is_flag=True, help="Answer a query for each line of input.")
 @options.json
+@options.local
 @options.project
 @options.agent
 @options.branch
@@ -40,7 +43,13 @@ AS_QUOTATION = {"about": QUOTATION_NOTICE}
 @options.since
 @options.until
 def search(
-    words: tuple[str, ...], mode: Mode, limit: int, stdin: bool, json: bool, **chosen: Any
+    words: tuple[str, ...],
+    mode: Mode,
+    limit: int,
+    stdin: bool,
+    json: bool,
+    only_here: bool,
+    **chosen: Any,
 ) -> None:
     """Find what was said in any session, by any agent, and what is in memory.
 
@@ -53,18 +62,16 @@ def search(
     if bool(words) == stdin:
         hint = " `blame` lists the sessions that changed a file." * bool(chosen["file"])
         raise click.UsageError(f"Give either a query or --stdin.{hint}")
-    library = Library(*settings())
+    reader = reader_of(Library(*settings()), only_here)
     filters = Filters(**chosen)
     if stdin:
-        _answer_each_line(library, filters, mode, limit, json)
+        _answer_each_line(reader, filters, mode, limit, json)
     else:
-        _answer(library.search(" ".join(words), filters, mode, limit), library, json)
+        _answer(reader.search(" ".join(words), filters, mode, limit), reader, json)
 
 
-def _answer_each_line(
-    library: Library, filters: Filters, mode: Mode, limit: int, json: bool
-) -> None:
-    library.search("", filters, "keyword")  # a wrong filter is wrong for every line: say so once
+def _answer_each_line(reader: Reader, filters: Filters, mode: Mode, limit: int, json: bool) -> None:
+    reader.search("", filters, "keyword", 1)  # a wrong filter is wrong for every line: say so once
     longest = 4 * MAX_QUERY_CHARS + 4
     while line := sys.stdin.buffer.readline(longest):
         rest = line
@@ -72,20 +79,21 @@ def _answer_each_line(
             rest = sys.stdin.buffer.readline(longest)
         try:
             query = line.decode("utf-8-sig", "replace").strip()
-            _answer(library.search(query, filters, mode, limit), library, json)
+            _answer(reader.search(query, filters, mode, limit), reader, json)
         except UserError as error:
             tell(f"agent-memory: {error}")
             if json:
                 show_json({"mode": mode, "hits": [], "error": {"message": str(error)}})
 
 
-def _answer(results: Results, library: Library, json: bool) -> None:
+def _answer(results: Results, reader: Reader, json: bool) -> None:
     if json:
-        hits = list(map(_hit_json, results.ranked))
-        show_json({"mode": results.mode, "hits": hits, "notice": results.notice, **AS_QUOTATION})
+        hits = [_hit_json(hit, reader) for hit in results.ranked]
+        found = {"mode": results.mode, "hits": hits, **reader.remarks, "notice": results.notice}
+        show_json(found | AS_QUOTATION)
     elif results.ranked:
-        show_hits(results)
-    if not (library.home.store.exists() or results.memories):
+        show_hits(results, reader)
+    if not (reader.library.home.store.exists() or results.memories or reader.library.team):
         tell("Nothing is captured yet. Run `agent-memory ingest`.")
     elif results.notice:
         tell(results.notice)
@@ -93,7 +101,7 @@ def _answer(results: Results, library: Library, json: bool) -> None:
         tell("No matches.")
 
 
-def _hit_json(hit: Hit | MemoryHit) -> dict[str, object]:
+def _hit_json(hit: Hit | MemoryHit, reader: Reader) -> dict[str, object]:
     if isinstance(hit, MemoryHit):
         as_hit = {"ref": hit.memory.id, "kind": "memory", "abandoned": False}
         return (
@@ -106,6 +114,7 @@ def _hit_json(hit: Hit | MemoryHit) -> dict[str, object]:
         "session": hit.session.name,
         "agent": hit.session.agent,
         "project": hit.session.project,
+        "author": reader.author(hit.session),
         "kind": hit.kind,
         "at": rfc3339(hit.at),
         "snippet": hit.snippet,
@@ -114,13 +123,15 @@ def _hit_json(hit: Hit | MemoryHit) -> dict[str, object]:
     }
 
 
-def show_hits(results: Results) -> None:
+def show_hits(results: Results, reader: Reader) -> None:
     mark_as_quotation()
     for hit in results.ranked:
-        show("  ".join(_heading(hit)), "  " + highlighted(hit.snippet, results.highlight), "")
+        show(
+            "  ".join(_heading(hit, reader)), "  " + highlighted(hit.snippet, results.highlight), ""
+        )
 
 
-def _heading(hit: Hit | MemoryHit) -> list[str]:
+def _heading(hit: Hit | MemoryHit, reader: Reader) -> list[str]:
     if isinstance(hit, MemoryHit):
         when = styled(local(hit.memory.at), dim=True)
         return [styled(hit.memory.path, fg="cyan"), when, styled(hit.label, fg="yellow")]
@@ -130,7 +141,13 @@ def _heading(hit: Hit | MemoryHit) -> list[str]:
         styled(hit.session.agent, fg="magenta"),
         styled(project_name(hit.session.project or "-"), fg="green"),
         styled(hit.kind + " (abandoned)" * hit.abandoned, dim=True),
+        *by(reader, hit.session),
     ]
+
+
+def by(reader: Reader, session: SessionRow) -> list[str]:
+    """A heading's last part, in a team."""
+    return [styled(f"by {author}", fg="blue")] if (author := reader.author(session)) else []
 
 
 def mark_as_quotation() -> None:
@@ -143,32 +160,38 @@ def mark_as_quotation() -> None:
 @click.option("--all", is_flag=True, help="No limit, and sub-agents too.")
 @click.option("--limit", type=click.IntRange(1), default=20, metavar="N", help="How many.")
 @options.json
+@options.local
 @options.project
 @options.agent
 @options.branch
 @options.since
 @options.until
-def sessions(all: bool, limit: int, json: bool, **chosen: Any) -> None:
+def sessions(all: bool, limit: int, json: bool, only_here: bool, **chosen: Any) -> None:
     """List sessions, the latest first."""
-    library = Library(*settings())
-    filters = Filters(**chosen)
-    with library.reading() as history:
-        found = library.recent(history, filters, None if all else limit, subagents=all)
-        if json:
-            described = [library.describe(history, session) for session in found]
-            show_json({"sessions": described} | (AS_QUOTATION if found else {}))
-        elif found:
-            rows = [
-                (
-                    history.short_name(session),
-                    local(session.updated_at),
-                    project_name(session.project or "-"),
-                    "● " * (library.state(session) == "active")
-                    + (f"[{session.relation}] " if session.relation else "")
-                    + history.title(session),
-                )
-                for session in found
-            ]
-            show_table(rows, [{"fg": "cyan"}, {"dim": True}, {"fg": "green"}])
-        else:
-            tell("No sessions. `agent-memory ingest` captures them.")
+    reader = reader_of(library := Library(*settings()), only_here)
+    found = reader.recent(Filters(**chosen), None if all else limit, subagents=all)
+    if json:
+        described = [
+            library.described(session, title, messages) | {"author": reader.author(session)}
+            for session, _, title, messages in found
+        ]
+        show_json({"sessions": described, **reader.remarks} | (AS_QUOTATION if found else {}))
+    elif found:
+        has_authors = any(reader.author(each.session) for each in found)
+        rows = [
+            (
+                name,
+                local(session.updated_at),
+                project_name(session.project or "-"),
+                *[reader.author(session) or "-"] * has_authors,
+                "● " * (library.state(session) == "active")
+                + (f"[{session.relation}] " if session.relation else "")
+                + title,
+            )
+            for session, name, title, _ in found
+        ]
+        show_table(rows, [{"fg": "cyan"}, {"dim": True}, {"fg": "green"}])
+    else:
+        tell("No sessions. `agent-memory ingest` captures them.")
+    if reader.notice:
+        tell(reader.notice)

@@ -18,6 +18,7 @@ from agent_memory.health import health
 from agent_memory.home import Home
 from agent_memory.plain import one_line
 from agent_memory.recall.library import Filters, Library
+from agent_memory.recall.reader import Reader
 
 
 @click.command()
@@ -45,7 +46,7 @@ def welcome(no_embed: bool) -> None:
         show("No agent's history was found, so this is a small demo history, in a separate store.")
     results = library.search(question, Filters(), "keyword", limit=3)
     show("", styled(f"$ agent-memory search {shlex.quote(question)}", bold=True), "")
-    show_hits(results)
+    show_hits(results, Reader(library))
     suggestions = ["search YOUR QUESTION", *(f"replay {hit.ref}" for hit in results.hits[:1])]
     suggestions.append("serve --open")
     lines = [*(f"{command} {each}" for each in suggestions), setup]

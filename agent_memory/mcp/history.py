@@ -1,40 +1,44 @@
 """`search` and `replay` for agents: compact text, within a budget, presented as quotation."""
 
-from dataclasses import fields
+from dataclasses import fields, replace
 
 from agent_memory.errors import UserError
 from agent_memory.mcp.tool import Arguments, Desk, Tool, text
 from agent_memory.plain import one_line, quoted
 from agent_memory.recall import handoff
 from agent_memory.recall.budget import BYTES_PER_TOKEN, excerpt, length_that_fits
-from agent_memory.recall.library import MAX_HITS, Filters, Library, find
+from agent_memory.recall.library import MAX_HITS, Filters
+from agent_memory.recall.reader import Reader, reader_of
 from agent_memory.recall.remembered import MemoryHit, source_of
-from agent_memory.recall.replay import Page, kinds_shown, label, page, shortened
+from agent_memory.recall.replay import Page, Span, kinds_shown, label, shortened
 from agent_memory.recall.search import Hit
 from agent_memory.times import local
 from pipeline.projects import project_name
 from pipeline.refs import QUOTATION_NOTICE
-from sinks.history import History, ref_of
+from sinks.history import ref_of
+from sinks.sqlite.rows import SessionRow
 
 DEFAULT_TOKENS = 3000
 MAX_TOKENS = 20_000
 MESSAGES_AROUND = 3
 _REQUEST_BYTES = 300
+_LEAST_TURN_BYTES = 16  # its ref and its label
 _LINE_OVERHEAD = 200  # bytes kept free for a heading or a cursor
 
 
 def _search(desk: Desk, arguments: Arguments) -> str:
-    library = desk.library
+    reader = reader_of(desk.library, arguments.get("local", False))
     filters = Filters(**{each.name: arguments.get(each.name) for each in fields(Filters)})
     limit, cursor = int(arguments.get("limit", 10)), arguments.get("cursor", "0")
     if not (cursor.isdecimal() and len(cursor) < 6 and int(cursor) < MAX_HITS):
         raise UserError("That cursor is not one that `search` gave.")
     skip, notice = int(cursor), None
     if query := arguments.get("query", "").strip():
-        results = library.search(query, filters, arguments.get("mode", "hybrid"), limit)
-        entries, notice = list(map(_hit, results.ranked[skip:])), results.notice
+        results = reader.search(query, filters, arguments.get("mode", "hybrid"), limit)
+        entries, notice = [_hit(reader, hit) for hit in results.ranked[skip:]], results.notice
     else:
-        entries = (_blamed if filters.file else _recent)(library, filters, limit)[skip:]
+        entries = (_blamed if filters.file else _recent)(reader, filters, limit)[skip:]
+        notice = reader.notice
     lines, room = [QUOTATION_NOTICE if entries else "No matches."], DEFAULT_TOKENS * BYTES_PER_TOKEN
     for number, entry in enumerate(entries):
         if (room := room - len(entry.encode()) - 1) < 2 * _LINE_OVERHEAD:
@@ -44,47 +48,49 @@ def _search(desk: Desk, arguments: Arguments) -> str:
     return "\n".join(filter(None, [*lines, notice]))
 
 
-def _hit(hit: Hit | MemoryHit) -> str:
+def _hit(reader: Reader, hit: Hit | MemoryHit) -> str:
     if isinstance(hit, MemoryHit):
         heading = f"{hit.memory.path} {local(hit.memory.at, '%Y-%m-%d')} {hit.label}"
         return f"{one_line(heading)}\n{quoted(hit.snippet)}"
     place = f"{hit.session.agent} {project_name(hit.session.project or '-')}"
-    kind = hit.kind + " (abandoned)" * hit.abandoned
-    return f"{hit.ref} {local(hit.at, '%Y-%m-%d')} {one_line(place)} {kind}\n{quoted(hit.snippet)}"
+    kind = hit.kind + " (abandoned)" * hit.abandoned + _by(reader, hit.session)
+    heading = f"{hit.ref} {local(hit.at, '%Y-%m-%d')} {place} {kind}"
+    return f"{one_line(heading)}\n{quoted(hit.snippet)}"
 
 
-def _recent(library: Library, filters: Filters, limit: int) -> list[str]:
-    with library.reading() as history:
-        return [
-            one_line(
-                f"{history.short_name(session)} {local(session.updated_at)}"
-                f" {project_name(session.project or '-')} {library.state(session)}"
-            )
-            + f"\n{quoted(history.title(session))}"
-            for session in library.recent(history, filters, limit)
-        ]
+def _recent(reader: Reader, filters: Filters, limit: int) -> list[str]:
+    return [
+        one_line(
+            f"{name} {local(session.updated_at)} {project_name(session.project or '-')}"
+            f" {reader.library.state(session)}{_by(reader, session)}"
+        )
+        + f"\n{quoted(title)}"
+        for session, name, title, _ in reader.recent(filters, limit)
+    ]
 
 
-def _blamed(library: Library, filters: Filters, limit: int) -> list[str]:
-    with library.reading() as history:
-        return [
-            one_line(
-                f"{change.ref} {local(change.at, '%Y-%m-%d')} {history.short_name(blamed.session)}"
-                f" changed {', '.join(change.paths)}"
-            )[:_REQUEST_BYTES]
-            + " (abandoned)" * change.abandoned
-            + (f"\n{excerpt(change.request.text, _REQUEST_BYTES)}" if change.request else "")
-            for blamed in library.blame(history, filters, limit)
-            for change in blamed.changes[:2]
-        ]
+def _blamed(reader: Reader, filters: Filters, limit: int) -> list[str]:
+    return [
+        one_line(
+            f"{change.ref} {local(change.at, '%Y-%m-%d')} {blamed.name}"
+            f"{_by(reader, blamed.session)} changed {', '.join(change.paths)}"
+        )[:_REQUEST_BYTES]
+        + " (abandoned)" * change.abandoned
+        + (f"\n{excerpt(change.request.text, _REQUEST_BYTES)}" if change.request else "")
+        for blamed in reader.blame(filters, limit)
+        for change in blamed.changes[:2]
+    ]
+
+
+def _by(reader: Reader, session: SessionRow) -> str:
+    return f" by {author}" if (author := reader.author(session)) else ""
 
 
 def _replay(desk: Desk, arguments: Arguments) -> str:
-    library, id = desk.library, source_of(desk.library, arguments["id"])
+    reader, id = reader_of(desk.library), source_of(desk.library, arguments["id"])
     if arguments.get("handoff"):
         tokens = max(handoff.MIN_TOKENS, int(arguments.get("max_tokens", handoff.DEFAULT_TOKENS)))
-        with library.reading() as history:
-            return handoff.brief(history, find(history, id)[0], tokens)
+        return reader.brief(id, tokens)[1]
     tools = arguments.get("tools", False)
     kinds = kinds_shown(arguments.get("thinking", False), tools)
     ref, _, offset = arguments.get("cursor", "").partition("+")
@@ -92,39 +98,36 @@ def _replay(desk: Desk, arguments: Arguments) -> str:
         raise UserError("That cursor is not one that `replay` gave.")
     room = int(arguments.get("max_tokens", DEFAULT_TOKENS)) * BYTES_PER_TOKEN
     around = int(arguments.get("around", MESSAGES_AROUND))
-    with library.reading() as history:
-        shown = page(history, id, kinds, around, ref or None)
+    most = room // _LEAST_TURN_BYTES
+    with reader.page(id, Span(kinds, around, ref or None, most)) as shown:
         if not ref:
-            shown = _keeping_focus(history, shown, room, tools)
-        return _transcript(history, shown, int(offset or 0), room, tools)
+            shown = _keeping_focus(shown, room, tools)
+        return _transcript(shown, int(offset or 0), room, tools, _by(reader, shown.session))
 
 
-def _keeping_focus(history: History, shown: Page, room: int, in_full: bool) -> Page:
+def _keeping_focus(shown: Page, room: int, in_full: bool) -> Page:
     """What leads up to the turn asked for may take a third of the room, and no more."""
     if shown.focus is None:
         return shown
     start = shown.turns.index(shown.focus)
     room //= 3
-    for turn, said in history.texts(reversed(shown.turns[:start])):
+    for turn, said in shown.texts(reversed(shown.turns[:start])):
         if (room := room - len(quoted(shortened(turn, said, in_full)).encode()) - 50) < 0:
             break
         start -= 1
-    earlier = shown.earlier + shown.turns[:start]
-    return Page(shown.session, shown.turns[start:], shown.focus, earlier, shown.later)
+    return replace(shown, turns=shown.turns[start:], earlier=shown.earlier + start)
 
 
-def _transcript(history: History, shown: Page, offset: int, room: int, in_full: bool) -> str:
+def _transcript(shown: Page, offset: int, room: int, in_full: bool, by: str) -> str:
     session = shown.session
-    facts = f"Session {session.name} in {session.project or '-'}, {local(session.started_at)}"
+    facts = f"Session {session.name}{by} in {session.project or '-'}, {local(session.started_at)}"
     facts += f", {session.relation} of {session.parent}" * bool(session.parent)
     lines = [QUOTATION_NOTICE, one_line(facts)[:300]]
     if shown.earlier:
-        lines.append(
-            f"({len(shown.earlier)} earlier turns; the session's id starts from the first)"
-        )
+        lines.append(f"({shown.earlier} earlier turns; the session's id starts from the first)")
     room -= sum(len(line.encode()) + 1 for line in lines) + _LINE_OVERHEAD
-    cursor = ref_of(session, shown.later[0]) if shown.later else None
-    for number, (turn, said) in enumerate(history.texts(shown.turns)):
+    cursor = shown.cursor
+    for number, (turn, said) in enumerate(shown.texts(shown.turns)):
         said = shortened(turn, said, in_full or turn is shown.focus)[offset:]
         length = length_that_fits(said, room)
         ref = ref_of(session, turn)
@@ -156,6 +159,7 @@ SEARCH = Tool(
         "until": text(),
         "mode": text() | {"enum": ["hybrid", "keyword", "semantic"]},
         "limit": {"type": "integer", "minimum": 1, "maximum": MAX_HITS, "default": 10},
+        "local": {"type": "boolean", "description": "Leave out the team"},
         "cursor": text(),
     },
     _search,

@@ -24,6 +24,7 @@ class Change:
 @dataclass(frozen=True)
 class Blamed:
     session: SessionRow
+    name: str  # its id, perhaps cut short
     changes: list[Change]  # newest first
 
 
@@ -33,7 +34,8 @@ def blame(history: History, edits: list[Edit], limit: int) -> list[Blamed]:
     for edit in reversed(edits):
         by_session[edit.session.id].append(edit)
     return [
-        Blamed(its[0].session, _changes(history, its)) for its in [*by_session.values()][:limit]
+        Blamed(its[0].session, history.short_name(its[0].session), _changes(history, its))
+        for its in [*by_session.values()][:limit]
     ]
 
 

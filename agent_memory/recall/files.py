@@ -20,18 +20,27 @@ class Edit(NamedTuple):
     path: str
 
 
-def edits_of(history: History, path: str) -> list[Edit]:
-    """Oldest first, less those that failed.
+class Sought(NamedTuple):
+    """A path, as this machine's folders explain it. Finding its edits needs no more of them."""
 
-    A relative path that names nothing here is taken for the end of a path, in any project.
-    """
+    places: set[Place]
+    ending: str | None  # a relative path that names nothing here may be the end of any path
+
+
+def sought(history: History, path: str) -> Sought:
     path = os.path.normpath(os.path.expanduser(storable(path)))
     path = path.replace("\0", "")
     spellings = {os.path.abspath(path), os.path.realpath(path)}
     places = {place for each in spellings for place in _places(Path(each), history.aliases())}
+    return Sought(places, None if os.path.isabs(path) or os.path.lexists(path) else path)
+
+
+def edits_of(history: History, path: str | Sought) -> list[Edit]:
+    """Oldest first, less those that failed."""
+    places, ending = sought(history, path) if isinstance(path, str) else path
     edits = [edit for edit in _edits(history, {p for _, p in places}) if _is_at(edit, places)]
-    if not (edits or os.path.isabs(path) or os.path.lexists(path)):
-        edits = [edit for edit in _edits(history, {path}) if f"/{path}/" in f"/{edit.path}/"]
+    if ending and not edits:
+        edits = [edit for edit in _edits(history, {ending}) if f"/{ending}/" in f"/{edit.path}/"]
         here = {project for project, _ in places} - {None}
         edits = [edit for edit in edits if edit.project in here] or edits
     return _less_copies(edits)

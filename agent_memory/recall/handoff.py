@@ -2,6 +2,7 @@
 
 from collections import Counter
 from collections.abc import Iterator
+from datetime import tzinfo
 from itertools import islice, takewhile, zip_longest
 
 from agent_memory.plain import counted, one_line
@@ -26,10 +27,12 @@ _OUTCOMES = {True: "failed", False: "succeeded", None: "no result recorded"}
 _HEADING_BYTES = 45
 
 
-def brief(history: History, session: SessionRow, tokens: int = DEFAULT_TOKENS) -> str:
+def brief(
+    history: History, session: SessionRow, tokens: int = DEFAULT_TOKENS, zone: tzinfo | None = None
+) -> str:
     """Never longer than `tokens`, with a newline after it."""
-    material = _Material(history, session)
-    opening, closing = _opening(session), material.closing()
+    material = _Material(history, session, zone)
+    opening, closing = _opening(session, zone), material.closing()
     room = tokens * BYTES_PER_TOKEN - size(opening + closing) - len(_HEADINGS) * _HEADING_BYTES
     chosen = fill(material.by_importance(room), room)
     lines = [opening]
@@ -40,9 +43,12 @@ def brief(history: History, session: SessionRow, tokens: int = DEFAULT_TOKENS) -
     return "\n".join([*lines, "", closing])
 
 
-def _opening(session: SessionRow) -> str:
+def _opening(session: SessionRow, zone: tzinfo | None) -> str:
     branch = session.branch and f"branch {session.branch}"
-    facts = (session.cwd or session.project, branch, f"last active {local(session.updated_at)}")
+    active = f"last active {local(session.updated_at, zone=zone)}"
+    # A teammate's directory says less than the project does.
+    place = session.project if session.author else session.cwd or session.project
+    facts = (session.author and f"by {session.author}", place, branch, active)
     line = one_line(f"Handoff of {session.name}: {', '.join(filter(None, facts))}")
     return f"{QUOTATION_NOTICE}\n{line.encode()[:SHORT].decode(errors='ignore')}"
 
@@ -50,8 +56,9 @@ def _opening(session: SessionRow) -> str:
 class _Material:
     """All that a brief could say. Text is read only for the entries that are asked for."""
 
-    def __init__(self, history: History, session: SessionRow) -> None:
+    def __init__(self, history: History, session: SessionRow, zone: tzinfo | None) -> None:
         self._history = history
+        self._zone = zone
         self._session = session
         self._family = {each.id: each for each in history.with_subagents([session])}
         said = self._messages_less_thanks()
@@ -117,7 +124,9 @@ class _Material:
 
     def _messages(self, section: int, turns: list[TurnRow]) -> Iterator[Entry]:
         for turn, text in self._history.texts(turns):
-            yield Entry(section, turn.position, self._cite(turn, local(turn.at)), text)
+            yield Entry(
+                section, turn.position, self._cite(turn, local(turn.at, zone=self._zone)), text
+            )
 
     def _changed_files(self) -> Iterator[Entry]:
         for place, (path, edits) in reversed(list(enumerate(self._files.items()))):

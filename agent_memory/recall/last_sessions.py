@@ -1,8 +1,10 @@
 """For the start note: where work in a project left off."""
 
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from itertools import islice, takewhile
+from typing import NamedTuple
 
+from agent_memory.errors import UserError
 from agent_memory.knowledge.caller import Caller
 from agent_memory.plain import one_line
 from agent_memory.recall.budget import Entry, fill, size
@@ -18,41 +20,93 @@ OUTCOME_BYTES = 700
 _PROMPTS_CONSIDERED = 10
 
 
+class Highlight(NamedTuple):
+    position: int
+    label: str
+    text: str
+    most_bytes: int
+
+
+class LeftOff(NamedTuple):
+    session: SessionRow
+    said: list[Highlight]
+
+
 def last_sessions(shelf: Shelf, caller: Caller, room: int) -> list[str]:
     """Those of the caller's project, but for its own. No lines if there are none."""
+    count = shelf.config.notes.sessions
     with shelf.reading() as history:
         projects = projects_at(caller.directory or "/", history)
-        found = history.sessions(
-            "project IN (?, ?) AND name != ? AND coalesce(relation, '') != 'subagent'",
-            *(*projects, caller.session or ""),
-        )
-        sessions = list(islice(found, shelf.config.notes.sessions))
-        opening = (
-            f"Where work on {one_line(project_name(projects[0]))[:60]} left off, newest first."
-            " agent-memory's `replay` shows more of any ref."
-        )
-        headings = [_heading(session, shelf) for session in sessions]
-        chosen = fill(_by_importance(history, sessions), room - size(opening) - 1, headings)
+        own = left_off(history, projects, caller.session, count)
+    theirs, notice = _of_team(shelf, projects[0], caller.session, count)
+    by_name = {each.session.name: each for each in [*theirs, *own]}
+    latest = sorted(
+        by_name.values(), key=lambda each: (-(each.session.updated_at or 0), each.session.name)
+    )[:count]
+    opening = (
+        f"Where work on {one_line(project_name(projects[0]))[:60]} left off, newest first."
+        " agent-memory's `replay` shows more of any ref."
+    )
+    headings = [_heading(each.session, shelf) for each in latest]
+    notices = [notice] if notice and size(notice) < room else []
+    room -= sum(size(line) + 1 for line in [opening, *notices])
+    chosen = fill(_by_importance(latest), room, headings)
     lines = [line for number, shown in chosen.items() for line in (headings[number], *shown)]
-    return [opening, *lines] if lines else []
+    return [opening, *lines, *notices] if lines else notices
+
+
+def left_off(
+    history: History, projects: Sequence[str], own_session: str | None, count: int
+) -> list[LeftOff]:
+    found = history.sessions(
+        "project IN (?, ?) AND name != ? AND coalesce(relation, '') != 'subagent'",
+        *(projects[0], projects[-1], own_session or ""),
+    )
+    return [
+        LeftOff(
+            session,
+            [
+                Highlight(
+                    turn.position, f"{ref_of(session, turn)} {label}", one_line(text[:4000]), most
+                )
+                for label, most, (turn, text) in _highlights(history, session)
+            ],
+        )
+        for session in list(islice(found, count))
+    ]
+
+
+def _of_team(
+    shelf: Shelf, project: str, own_session: str | None, count: int
+) -> tuple[list[LeftOff], str | None]:
+    """With a notice if the server could not say, and is known to have the project."""
+    if not (count and (team := shelf.team)):
+        return [], None
+    from agent_memory.team import last_sessions  # others need not load it
+
+    try:
+        return last_sessions.left_off(team, project, own_session, count), None
+    except UserError as error:
+        notice = one_line(f"{error} Teammates' sessions are left out.")
+        return [], notice if team.settings.share_of(project) else None
 
 
 def _heading(session: SessionRow, shelf: Shelf) -> str:
     branch = session.branch and f"branch {session.branch[:60]}"
     activity = "may still be running" if shelf.state(session) == "active" else None
-    facts = (session.agent, local(session.updated_at), branch, activity)
-    return one_line(", ".join(filter(None, facts))) + ":"
+    agent = f"{session.author}'s {session.agent}" if session.author else session.agent
+    return (
+        one_line(", ".join(filter(None, (agent, local(session.updated_at), branch, activity))))
+        + ":"
+    )
 
 
-def _by_importance(history: History, sessions: list[SessionRow]) -> Iterator[tuple[Entry, int]]:
+def _by_importance(sessions: list[LeftOff]) -> Iterator[tuple[Entry, int]]:
     """A little of everything, newest session first, and then more of each in the same order."""
     wanted = [
-        (
-            Entry(number, turn.position, f"{ref_of(session, turn)} {label}", one_line(text[:4000])),
-            most,
-        )
-        for number, session in enumerate(sessions)
-        for label, most, (turn, text) in _highlights(history, session)
+        (Entry(number, position, label, text), most)
+        for number, each in enumerate(sessions)
+        for position, label, text, most in each.said
     ]
     yield from ((entry, most // (3 if entry.section else 2)) for entry, most in wanted)
     yield from wanted

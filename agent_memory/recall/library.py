@@ -10,7 +10,7 @@ from agent_memory.home import Home
 from agent_memory.memory import finding
 from agent_memory.recall.blame import Blamed, blame
 from agent_memory.recall.completion import completed
-from agent_memory.recall.files import edits_of
+from agent_memory.recall.files import Sought, edits_of
 from agent_memory.recall.meaning import Meanings
 from agent_memory.recall.query import parse_query
 from agent_memory.recall.remembered import Among, MemoryHit, matching_projects, memory_hits
@@ -32,6 +32,10 @@ _CANDIDATES_SHOWN = 10
 _CHUNKS_AT_ONCE = 64
 
 
+class NotHereError(UserError):
+    """An id or a filter names nothing in this store, though another may have it."""
+
+
 @dataclass(frozen=True)
 class Filters:
     """As people type them."""
@@ -41,7 +45,7 @@ class Filters:
     branch: str | None = None
     role: Literal["user", "assistant", "memory"] | None = None
     session: str | None = None
-    file: str | None = None
+    file: str | Sought | None = None
     since: str | None = None
     until: str | None = None
 
@@ -86,6 +90,12 @@ class Library(Shelf):
             search = Search(query, history, index, mode, meaning)
             hits, highlight = search.run(limit)
             results = Results(mode, hits * (filters.role != "memory"), highlight, notice)
+            results = replace(
+                results,
+                perfect=results.hits[0].score / search.agreement if results.hits else 1,
+                model=meaning.model if meaning else None,
+                cosines=search.cosines,
+            )
             is_wanted = filters.role in (None, "memory") and not (filters.branch or filters.file)
             if memories and is_wanted and self.knowledge.exists():
                 results = self._with_memories(results, search, filters, limit)
@@ -114,11 +124,10 @@ class Library(Shelf):
         among = Among(filters.project, agent, session, selection.since, selection.until)
         query = search.query
         terms, phrases = ((), ()) if search.mode == "semantic" else (query.terms, query.phrases)
-        best = results.hits[0].score / search.agreement if results.hits else 1
         with self.knowledge.reading() as sql:
             numbers, pool = among.numbers(sql, self.hidden), max(limit, finding.POOL)
             found = finding.find(sql, terms, phrases, nearness, numbers, pool)[:limit]
-            memories = memory_hits(sql, found, results.highlight, best, self.hidden)
+            memories = memory_hits(sql, found, results.highlight, results.perfect, self.hidden)
         kept = replace(results, memories=memories).ranked[:limit]
         count = sum(isinstance(hit, MemoryHit) for hit in kept)
         return replace(results, hits=results.hits[: len(kept) - count], memories=memories[:count])
@@ -190,6 +199,9 @@ class Library(Shelf):
         return list(islice(chosen, limit))
 
     def describe(self, history: History, session: SessionRow) -> dict[str, object]:
+        return self.described(session, history.title(session), history.message_count(session))
+
+    def described(self, session: SessionRow, title: str, messages: int) -> dict[str, object]:
         return {
             "id": session.name,
             "agent": session.agent,
@@ -197,13 +209,13 @@ class Library(Shelf):
             "cwd": session.cwd,
             "project": session.project,
             "branch": session.branch,
-            "title": history.title(session),
+            "title": title,
             "parent": session.parent,
             "relation": session.relation,
             "state": self.state(session),
             "started_at": rfc3339(session.started_at),
             "updated_at": rfc3339(session.updated_at),
-            "messages": history.message_count(session),
+            "messages": messages,
         }
 
 
@@ -215,7 +227,7 @@ def find(history: History, id: str) -> tuple[SessionRow, TurnRow | None]:
     if len(found) == 1:
         return found[0]
     if not found and parse_ref(id.lower()):
-        raise UserError(f"No turn has the ref {id}. It may have been forgotten.")
+        raise NotHereError(f"No turn has the ref {id}. It may have been forgotten.")
     if found:
         problem, candidates = f"{id!r} matches {len(found)} sessions", [each for each, _ in found]
     else:
@@ -226,7 +238,7 @@ def find(history: History, id: str) -> tuple[SessionRow, TurnRow | None]:
         f"\n  {session.name}  {local(session.updated_at)}  {history.title(session)[:60]}"
         for session in candidates[:_CANDIDATES_SHOWN]
     ]
-    raise UserError(problem + (":" if lines else ".") + "".join(lines))
+    raise (UserError if found else NotHereError)(problem + (":" if lines else ".") + "".join(lines))
 
 
 def check_project(history: History, pattern: str) -> None:
@@ -236,7 +248,7 @@ def check_project(history: History, pattern: str) -> None:
     if not any(patterns.match(*place) for place in places):
         names = list(dict.fromkeys(project_name(project) for project, _ in places if project))
         known = f" The latest: {', '.join(names[:_CANDIDATES_SHOWN])}." if names else ""
-        raise UserError(f"No captured project matches {pattern!r}.{known}")
+        raise NotHereError(f"No captured project matches {pattern!r}.{known}")
 
 
 def _agents(history: History) -> set[str]:
@@ -251,5 +263,5 @@ def _agent(name: str, captured: set[str]) -> str:
     known = sorted(captured.union(BUILT_IN))
     matching = [agent for agent in known if agent.startswith(name.lower())]
     if len(matching) != 1:
-        raise UserError(f"Unknown agent {name!r}. Choose from {', '.join(known)}.")
+        raise NotHereError(f"Unknown agent {name!r}. Choose from {', '.join(known)}.")
     return matching[0]

@@ -24,6 +24,7 @@ class Meaning:
     vector: "Vectors"
     vectors: Nearness
     index: MessageIndex
+    model: str
 
     def nearest(self, count: int) -> dict[int, Match]:
         return self.vectors.nearest(self.vector, count)
@@ -43,7 +44,9 @@ class Meanings:
         """Raises ModelUnavailableError."""
         model = _model(index)
         self._vectors = index.nearness(model, self._vectors)
-        return Meaning(self._encoder_of(model.name).encode_query(query), self._vectors, index)
+        return Meaning(
+            self._encoder_of(model.name).encode_query(query), self._vectors, index, model.name
+        )
 
     def of_memories(self, meaning: Meaning, db: Database) -> dict[int, float]:
         """The query's cosine with each, by its number in memory's index."""

@@ -16,6 +16,7 @@ from agent_memory.recall.shelf import Shelf
 from agent_memory.recall.snippets import Matched, snippet
 from pipeline.kinds import MESSAGE_KINDS
 from pipeline.projects import ProjectPatterns, ProjectTest
+from pipeline.refs import parse_ref
 from sinks.history import ref_of
 
 AHEAD = 1.25  # a memory that answers the whole query scores this many times the best turn
@@ -102,6 +103,10 @@ def source_of(shelf: Shelf, id: str) -> str:
                 if said := history.outline(session, MESSAGE_KINDS):
                     before = [turn for turn in said if turn.at <= version.at]
                     return ref_of(session, (before or said[:1])[-1])
+    if shelf.team:  # whose server may have it
+        cited = [link.target for link in reading.links if parse_ref(link.target)]
+        for target in filter(None, [*cited, *(version.session for version in versions)]):
+            return target
     raise UserError(
         f"{reading.memory.path} cites no captured turn, and no captured session wrote it.",
         "not_found",

@@ -1,14 +1,27 @@
 """Which turns of a session to show, and what to call each."""
 
+from collections.abc import Callable, Iterable, Iterator
 from dataclasses import dataclass
+from typing import NamedTuple
 
 from agent_memory.errors import UserError
 from agent_memory.recall.library import find
 from pipeline.kinds import MESSAGE_KINDS, Kind
-from sinks.history import History
+from sinks.history import History, ref_of
 from sinks.sqlite.rows import ABANDONED, FAILED, INHERITED, SessionRow, TurnRow
 
 CONTEXT_PREVIEW = 160
+
+Texts = Callable[[Iterable[TurnRow]], Iterator[tuple[TurnRow, str]]]
+
+
+class Span(NamedTuple):
+    """From `cursor`, a ref; else `around` messages each side of the turn cited; else all."""
+
+    kinds: set[Kind]
+    around: int | None = None
+    cursor: str | None = None
+    limit: int | None = None
 
 
 @dataclass(frozen=True)
@@ -16,8 +29,12 @@ class Page:
     session: SessionRow
     turns: list[TurnRow]
     focus: TurnRow | None  # the turn that was asked for by its ref
-    earlier: list[TurnRow]
-    later: list[TurnRow]
+    texts: Texts  # reads them only as they are wanted
+    title: str
+    messages: int  # in the whole session
+    earlier: int
+    later: int
+    cursor: str | None  # the ref of the first later turn
 
 
 def kinds_shown(thinking: bool, tools: bool) -> set[Kind]:
@@ -25,15 +42,8 @@ def kinds_shown(thinking: bool, tools: bool) -> set[Kind]:
     return kinds.union(["thinking"] * thinking, ["tool_call", "tool_result"] * tools)
 
 
-def page(
-    history: History,
-    id: str,
-    kinds: set[Kind],
-    around: int | None = None,
-    cursor: str | None = None,
-    limit: int | None = None,
-) -> Page:
-    """From `cursor`, a ref; else `around` messages each side of the turn cited; else all."""
+def page(history: History, id: str, span: Span) -> Page:
+    kinds, around, cursor, limit = span
     session, focus = find(history, id)
     resumed = _cursor_turn(history, session, cursor) if cursor else None
     wanted = {turn.id for turn in (focus, resumed) if turn}
@@ -54,7 +64,14 @@ def page(
             start = max(start, places[focus.id] - limit // 2)
         end = min(end, start + limit)
     focus = turns[places[focus.id]] if focus else None
-    return Page(session, turns[start:end], focus, turns[:start], turns[end:])
+    return Page(
+        *(session, turns[start:end], focus, history.texts),
+        title=history.title(session),
+        messages=history.message_count(session),
+        earlier=start,
+        later=len(turns) - end,
+        cursor=ref_of(session, turns[end]) if end < len(turns) else None,
+    )
 
 
 def _cursor_turn(history: History, session: SessionRow, cursor: str) -> TurnRow:

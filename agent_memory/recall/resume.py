@@ -32,13 +32,17 @@ def resumption(history: History, session: SessionRow) -> Resumption:
         session = next(history.sessions("name = ?", session.parent), session)
     commands = [] if session.relation == "subagent" else _commands(session)
     if not commands:
-        raise UserError(
-            f"{session.agent} cannot reopen this session: it no longer has it, or never had it"
-            " here. Any agent can carry on from the brief that this prints:\n"
-            f"  agent-memory handoff {_word(asked.name)}"
-        )
+        why = "cannot reopen this session: it no longer has it, or never had it here."
+        raise cannot_reopen(asked, f"{session.agent} {why}")
     is_there = os.path.isabs(session.cwd or "") and os.path.isdir(session.cwd or "")
     return Resumption(session, session.cwd if is_there else None, commands)
+
+
+def cannot_reopen(session: SessionRow, why: str) -> UserError:
+    return UserError(
+        f"{why} Any agent can carry on from the brief that this prints:\n"
+        f"  agent-memory handoff {_word(session.name)}"
+    )
 
 
 def _commands(session: SessionRow) -> Sequence[Sequence[str]]:

@@ -3,8 +3,8 @@
 import heapq
 import re
 from collections.abc import Sequence
-from dataclasses import dataclass
-from typing import Literal
+from dataclasses import dataclass, field
+from typing import Literal, NamedTuple
 
 from agent_memory.recall import ranking
 from agent_memory.recall.meaning import Meaning
@@ -15,7 +15,7 @@ from pipeline.kinds import Kind
 from pipeline.refs import format_ref
 from sinks.history import History
 from sinks.index import MessageIndex
-from sinks.sqlite.rows import ABANDONED, SessionRow
+from sinks.sqlite.rows import ABANDONED, INHERITED, SessionRow
 
 Mode = Literal["hybrid", "keyword", "semantic"]
 
@@ -23,6 +23,14 @@ POOL = 200  # candidates from each side; half as many do where there is only one
 PHRASE_BONUS = 1.0
 EXACT_BONUS = 0.6
 FEW = 5
+
+
+class Evidence(NamedTuple):
+    """What a message had for itself, from which one store's scores are set against another's."""
+
+    score: float = 0  # before its neighbours had their say
+    bonus: float = 0  # as a part of that
+    cosine: float | None = None
 
 
 @dataclass(frozen=True)
@@ -34,6 +42,9 @@ class Hit:
     matched: Matched
     score: float
     abandoned: bool
+    inherited: bool
+    said: tuple[int, int]  # its key and digest, which its copies share
+    evidence: Evidence
 
     @property
     def snippet(self) -> str:
@@ -47,6 +58,10 @@ class Results:
     highlight: re.Pattern[str]
     notice: str | None = None
     memories: Sequence[MemoryHit] = ()
+    perfect: float = 1  # what a turn that was first by both words and meaning would score
+    model: str | None = None
+    cosines: tuple[float, float] = (0, 0)  # those of the last and the first candidate
+    terms_held: Sequence[Sequence[int]] = ()  # by each of the first hits, for merging
 
     @property
     def ranked(self) -> list[Hit | MemoryHit]:
@@ -64,6 +79,8 @@ class Search:
     meaning: Meaning | None  # None in keyword mode
     cosines: tuple[float, float] = (0, 0)  # after a run, those of the last and the first candidate
     agreement: float = 1  # after a run, below 1 where no turn was first by both words and meaning
+    _bonuses: ranking.Scores = field(default_factory=dict)
+    _cosine_of: ranking.Scores = field(default_factory=dict)
 
     def run(self, limit: int) -> tuple[list[Hit], re.Pattern[str]]:
         pool = max(POOL if self.meaning else POOL // 2, limit)
@@ -85,10 +102,16 @@ class Search:
                 Matched(texts[message.turn], pattern, starts.get(message.turn, 0)),
                 round(score, 4),
                 bool(message.flags & ABANDONED),
+                bool(message.flags & INHERITED),
+                (message.key, message.digest),
+                self._evidence(message.turn, scores),
             )
             for message, score in ranked
         ]
         return hits, pattern
+
+    def _evidence(self, turn: int, scores: ranking.Scores) -> Evidence:
+        return Evidence(scores.get(turn, 0), self._bonuses.get(turn, 0), self._cosine_of.get(turn))
 
     def _candidates(self, pool: int) -> tuple[ranking.Scores, dict[int, int], bool]:
         """Each one's score, where its best chunk starts, and whether there are no more."""
@@ -100,14 +123,16 @@ class Search:
         matches = {turn: found[turn] for turn in nearest} | self.meaning.of([*by_words, *quoted])
         floor = found[nearest[-1]].cosine if nearest else 0
         self.cosines = floor, found[nearest[0]].cosine if nearest else 0
-        scores = ranking.scaled({turn: each.cosine for turn, each in matches.items()}, floor)
+        self._cosine_of = {turn: each.cosine for turn, each in matches.items()}
+        scores = ranking.scaled(self._cosine_of, floor)
         if self.mode == "hybrid":
             scores = ranking.fused(ranking.scaled(by_words), scores)
             self.agreement = max(scores.values(), default=0) or 1
-            scores |= {turn: scores.get(turn, 0) + PHRASE_BONUS for turn in quoted}
+            self._bonuses = bonuses = dict.fromkeys(quoted, PHRASE_BONUS)
             # The model has a nearest neighbour even for a made-up name. Words know better there.
             exact = self.index.keywords.holding_all(self.query.typed, FEW) if by_words else []
-            scores |= {turn: scores.get(turn, 0) + EXACT_BONUS for turn in exact}
+            bonuses |= {turn: bonuses.get(turn, 0) + EXACT_BONUS for turn in exact}
+            scores |= {turn: scores.get(turn, 0) + bonus for turn, bonus in bonuses.items()}
         starts = {turn: match.start for turn, match in matches.items()}
         return scores, starts, len(by_words) < pool and len(nearest) <= pool
 

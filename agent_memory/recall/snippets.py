@@ -42,12 +42,14 @@ class Matched(NamedTuple):
     """What a snippet is cut from. That takes time, and half the hits give way to others."""
 
     text: str
-    pattern: re.Pattern[str]
+    pattern: re.Pattern[str] | None  # None if the text is a snippet already
     fallback: int = 0
 
 
-def snippet(text: str, pattern: re.Pattern[str], fallback: int = 0) -> str:
+def snippet(text: str, pattern: re.Pattern[str] | None, fallback: int = 0) -> str:
     """One line of the text: around the most distinct matches or, with none, from `fallback`."""
+    if pattern is None:
+        return text
     start = _best_start(text, pattern, fallback)
     window = " ".join(text[start : start + 2 * SNIPPET_BYTES].split())
     shown = window.encode()[:SNIPPET_BYTES].decode(errors="ignore")

@@ -1,0 +1,76 @@
+"""What the command line and MCP read: one store or, on a member's machine, the team's too."""
+
+from collections.abc import Iterator
+from contextlib import contextmanager
+from typing import NamedTuple
+
+from agent_memory.errors import UserError
+from agent_memory.recall import handoff
+from agent_memory.recall.blame import Blamed
+from agent_memory.recall.library import Filters, Library, find
+from agent_memory.recall.replay import Page, Span, page
+from agent_memory.recall.search import Mode, Results
+from sinks.sqlite.rows import SessionRow
+
+
+class Listed(NamedTuple):
+    session: SessionRow
+    name: str  # its id, perhaps cut short
+    title: str
+    messages: int
+
+
+class Reader:
+    """For one command or call."""
+
+    def __init__(self, library: Library) -> None:
+        self.library = library
+        self.missed: UserError | None = None  # why the last result lacks the team's part
+
+    @property
+    def notice(self) -> str | None:
+        return f"{self.missed} These results are from this machine alone." if self.missed else None
+
+    @property
+    def remarks(self) -> dict[str, object]:
+        """The same, for JSON."""
+        return {"notice": self.notice, "team_error": self.missed.code} if self.missed else {}
+
+    def author(self, session: SessionRow) -> str | None:
+        return session.author
+
+    def search(self, text: str, filters: Filters, mode: Mode, limit: int) -> Results:
+        return self.library.search(text, filters, mode, limit)
+
+    def recent(self, filters: Filters, limit: int | None, subagents: bool = False) -> list[Listed]:
+        with self.library.reading() as history:
+            return [
+                Listed(s, history.short_name(s), history.title(s), history.message_count(s))
+                for s in self.library.recent(history, filters, limit, subagents)
+            ]
+
+    def blame(self, filters: Filters, limit: int) -> list[Blamed]:
+        with self.library.reading() as history:
+            return self.library.blame(history, filters, limit)
+
+    @contextmanager
+    def page(self, id: str, span: Span) -> Iterator[Page]:
+        with self.library.reading() as history:
+            yield page(history, id, span)
+
+    def brief(self, id: str, tokens: int) -> tuple[SessionRow, str]:
+        with self.library.reading() as history:
+            session, _ = find(history, id)
+            return session, handoff.brief(history, session, tokens)
+
+    def elsewhere(self, id: str) -> SessionRow | None:
+        """The session, if it is not on this machine but the team server has it."""
+        return None
+
+
+def reader_of(library: Library, local: bool = False) -> Reader:
+    if not (team := library.team):
+        return Reader(library)
+    from agent_memory.team.reading import Member, TeamReader  # others need not load it
+
+    return (Member if local else TeamReader)(library, team)
