@@ -6,6 +6,7 @@ API_VERSION = 1
 API_ROOT = "/api"
 MAX_BODY_BYTES = 8 << 20  # as it is sent
 MAX_UNPACKED_BYTES = 32 << 20
+MAX_TASK_BYTES = 4 << 20  # with its history, as it is handed over
 MAX_BATCH_SESSIONS = 500
 MAX_BATCH_TURNS = 50_000
 

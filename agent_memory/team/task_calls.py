@@ -179,6 +179,8 @@ class TeamWork:
 
     def _request(self, scope: str, action: str, project: str | None) -> Data:
         caller = self._quick.labelled(self._caller)
+        if caller.project != project:  # a checkout of something else, which may not be shared
+            caller = caller._replace(branch=None, commit=None)
         said = {name: text and storable(text) for name in _SENT for text in [getattr(caller, name)]}
         return {"scope": scope, "action": action, "caller": said | {"project": project}}
 

@@ -9,10 +9,11 @@ from agent_memory.knowledge.database import marks
 from agent_memory.recall.shelf import Shelf
 from agent_memory.team import task_copies as copies
 from agent_memory.team.client import Team, UnavailableError
-from agent_memory.team.protocol import MAX_BODY_BYTES, SCOPES, Json
+from agent_memory.team.protocol import MAX_TASK_BYTES, SCOPES, Json
 from agent_memory.team.settings import Share
 from agent_memory.team.task_copies import LEAVING, Source
 from agent_memory.times import rfc3339
+from agent_memory.work import store
 from agent_memory.work.identity import identity, login, under
 
 _BATCH_TASKS = 50
@@ -62,6 +63,7 @@ class Link:
                 return
         outward = self.outward()
         with self._db.writing() as sql:
+            Source.load(sql)._replace(member=self.member).save(sql)  # `forget` must know whose
             for share in shares:
                 for task in copies.unsent(sql, share):
                     copies.let_go(sql, task, share, outward)
@@ -143,20 +145,19 @@ class Link:
         return True
 
     def _batch(self, share: Share) -> list[Json]:
-        leaving = "state = ? AND scope = ? AND shared_as = ?", LEAVING, share.scope, share.project
+        leaving = "SELECT task FROM task_copies WHERE state = ? AND scope = ? AND shared_as = ?"
         batch, size = list[Json](), 0
         with self._db.reading() as sql:
-            for task in copies.where(sql, *leaving):
-                if task.id in self._tried:
-                    continue
+            ids = {id for (id,) in sql.rows(leaving, LEAVING, share.scope, share.project)}
+            for id in sorted(ids - self._tried):
+                [task] = store.select(sql, "id = ?", id)
                 parcel = copies.packed(sql, task) | {"project": share.project}
-                size += len(json.dumps(parcel))
-                if batch and (size > _BATCH_BYTES or len(batch) == _BATCH_TASKS):
+                if (length := len(json.dumps(parcel))) > MAX_TASK_BYTES:
+                    self.refusals[id] = f"its history is over {MAX_TASK_BYTES >> 20} MiB"
+                    continue
+                batch.append(parcel)
+                if (size := size + length) > _BATCH_BYTES or len(batch) == _BATCH_TASKS:
                     break
-                if size > MAX_BODY_BYTES - _BATCH_BYTES:
-                    self.refusals[task.id], size = "its history is too large", 0
-                else:
-                    batch.append(parcel)
         return batch
 
     def _check_time(self) -> None:

@@ -9,7 +9,7 @@ from agent_memory.knowledge.database import Sql
 from agent_memory.knowledge.keeping import Forgetting
 from agent_memory.plain import one_line
 from agent_memory.work import plans, store
-from agent_memory.work.identity import person_of, under
+from agent_memory.work.identity import person_of, under, word
 from agent_memory.work.model import Data, Event, Iteration
 from agent_memory.work.records import Whole, parsed, record_of
 from agent_memory.work.texts import rewritten
@@ -60,6 +60,7 @@ def doomed(sql: Sql, request: Forgetting) -> dict[str, str]:
     What a teammate created or said stays.
     """
     found = {}
+    request = request._replace(sessions={*request.sessions, *map(word, request.sessions)})
     is_own: dict[str, int] = dict(sql.rows("SELECT task, is_own FROM task_copies"))
     me = [under(member) for (member,) in sql.rows("SELECT member FROM task_source")]
     rows = sql.rows(

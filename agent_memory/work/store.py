@@ -94,7 +94,7 @@ def cycle_through(sql: Sql, id: str) -> list[str]:
     """As in [a, b, a], where each needs the next. Empty if there is none."""
     links = sql.rows(
         """WITH RECURSIVE reached (id) AS (
-               SELECT CAST(? AS TEXT) UNION
+               SELECT task FROM task_dependencies WHERE task = ? UNION
                SELECT needs FROM task_dependencies, reached WHERE task = reached.id)
            SELECT task, needs FROM task_dependencies, reached WHERE task = reached.id""",
         id,

@@ -1,5 +1,7 @@
 """Tasks as a project is shared and unshared, as they are forgotten, and as a member leaves."""
 
+import json
+
 import pytest
 
 from agent_memory.archive import subjects
@@ -115,6 +117,7 @@ def test_a_hand_over_speaks_for_nobody_else_and_a_bad_task_holds_up_no_other(ser
         {"ledger": [{}]},
         {"project": "git.example.com/acme/other"},
         {"depends_on": ["task_0000000005"]},
+        {"events": [good["events"][0] | {"details": {"a": json.loads("[" * 300 + "]" * 300)}}]},
     ]
     bad = [good | {"id": f"task_{number:010}"} | fault for number, fault in enumerate(faults)]
     ben.machine.share()
@@ -176,6 +179,15 @@ def test_forgetting_reaches_the_server_and_teammates_even_from_offline(server, a
         assert forget(ana, id).still_shared
     assert ana.titles() == ben.titles() == []
     assert b"Zanzibar" not in support.every_byte(server.home.folder)
+
+
+def test_a_task_that_is_forgotten_on_its_way_never_arrives(server, ana):
+    ana.create()
+    ana.machine.share()
+    with offline():
+        assert ana.titles() == ["Store cents"]
+        forget(ana, project="shop")
+    assert (ana.titles(), on_server(server)) == ([], {})
 
 
 def test_a_member_forgets_their_own_words_and_nothing_of_a_teammates(server, ana, ben):

@@ -76,6 +76,7 @@ def test_a_task_left_by_a_killed_machine_resumes_on_another(server, ana, heir, r
 
 def test_a_board_merges_both_kinds_and_nothing_unshared_is_sent(server, ana, ben):
     theirs, diary = ana.create("Store cents", priority="low"), ben.machine.clone("diary")
+    (diary / ".git/HEAD").write_text("ref: refs/heads/Secret-branch\n")
     with line() as sent:
         ben.create("Secret plan", folder=diary, priority="high")
         own = ben.create("Secret aside", depends_on=[theirs])

@@ -1,5 +1,6 @@
 """Tasks that a member hands over, takes back or forgets. Each of these can be asked for again."""
 
+import json
 from collections.abc import Collection
 
 from agent_memory.config import MAX_LEASE_SECONDS
@@ -7,7 +8,7 @@ from agent_memory.errors import UserError
 from agent_memory.knowledge.database import Sql
 from agent_memory.server.team.calls import Call
 from agent_memory.server.team.shares import not_shared, shared_by_caller
-from agent_memory.team.protocol import Json, Scope
+from agent_memory.team.protocol import MAX_TASK_BYTES, Json, Scope
 from agent_memory.work import keeping, plans, store
 from agent_memory.work.actions import MAX_ITEMS, MAX_TEXT
 from agent_memory.work.identity import person_of, under
@@ -22,6 +23,7 @@ from sources.values import natural_or_none
 MAX_TASKS = 100  # in one hand-over
 MAX_IDS = 1000  # in one forgetting
 _LONGEST_TEXT = 4 * MAX_TEXT  # redaction can lengthen one
+_DEEPEST = 8
 _HIGHEST_COUNT = 2**29  # leaves a version or an epoch room to rise
 
 
@@ -105,14 +107,20 @@ def _checked(record: Json, member: str, redactor: Redactor) -> Parcel:
     for name in ("steps", "blockers", "depends_on"):
         if isinstance(listed := record.get(name), list) and len(listed) > MAX_ITEMS:
             raise BadRecordError(f"`{name}` has more than {MAX_ITEMS} items")
-    try:
-        parcel = Parcel.parsed(rewritten(record, clean)).renamed(own)
-    except RecursionError:
-        raise BadRecordError("it is nested too deeply") from None
+    if not _is_shallow(record, _DEEPEST) or len(json.dumps(record)) > MAX_TASK_BYTES:
+        raise BadRecordError(f"it is nested too deeply, or over {MAX_TASK_BYTES >> 20} MiB")
+    parcel = Parcel.parsed(rewritten(record, clean)).renamed(own)
     task, _, iterations, _ = parcel.whole
     if max(task.version, task.epoch, *(each.number for each in iterations)) > _HIGHEST_COUNT:
         raise BadRecordError("a version, an epoch or an iteration's number is too high")
     return parcel
+
+
+def _is_shallow(value: object, depth: int) -> bool:
+    if not isinstance(value, dict | list):
+        return True
+    inside = value.values() if isinstance(value, dict) else value
+    return depth > 0 and all(_is_shallow(each, depth - 1) for each in inside)
 
 
 def _take(sql: Sql, parcel: Parcel, member: str, shared: Collection[str], sent_at: int) -> None:
