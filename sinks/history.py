@@ -77,9 +77,12 @@ class History(ABC):
         return {(agent, project) for agent, project, _ in self._origins()}
 
     def _origins(self) -> list[tuple[Any, ...]]:
+        return [row for row in self._all_origins() if self._shows(*row[1:])]
+
+    def _all_origins(self) -> Iterable[tuple[Any, ...]]:
         sql = f"""SELECT agent, project, cwd FROM sessions WHERE {self._listed}
                   GROUP BY 2, 3, 1 ORDER BY max(updated_at) DESC NULLS LAST"""
-        return [row for row in self.sql.rows(sql) if self._shows(*row[1:])]
+        return self.sql.rows(sql)
 
     def _shows(self, project: str | None, cwd: str | None) -> bool:
         return not (self.hidden and self.hidden(project, cwd))

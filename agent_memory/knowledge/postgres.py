@@ -4,8 +4,6 @@ import re
 import threading
 from collections.abc import Iterator
 from contextlib import AbstractContextManager, contextmanager, suppress
-from functools import lru_cache
-from itertools import count
 
 from psycopg import RawCursor
 
@@ -13,6 +11,7 @@ from agent_memory.knowledge.database import Dialect, Row, Sql
 from agent_memory.knowledge.migrations import SCRIPTS
 from sinks.postgres.database import Postgres, Tables
 from sinks.postgres.pool import Connection
+from sinks.postgres.statements import numbered, storable
 from sinks.sqlite.database import BUSY_SECONDS, StoreError
 
 _SPELLINGS = {
@@ -112,17 +111,11 @@ class _PostgresSql:
         return self._now
 
     def _execute(self, statement: str, parameters: tuple[object, ...]) -> RawCursor[Row]:
-        return RawCursor(self._db).execute(_numbered(statement), list(map(_storable, parameters)))
-
-
-@lru_cache(1024)
-def _numbered(statement: str) -> str:
-    numbers = count(1)
-    return re.sub(r"\?(\d*)", lambda mark: f"${mark[1] or next(numbers)}", statement)
+        return RawCursor(self._db).execute(numbered(statement), list(map(_storable, parameters)))
 
 
 def _storable(value: object) -> object:
     """PostgreSQL takes no truth value for a number, and no NUL in a text."""
     if isinstance(value, bool):
         return int(value)
-    return value.replace("\0", "\ufffd") if isinstance(value, str) else value
+    return storable(value)

@@ -7,6 +7,7 @@ The index keeps no text, so removing a message means giving it the same form aga
 import re
 import unicodedata
 
+TOKENIZER = "porter unicode61 remove_diacritics 2 categories 'L* N* M* Co'"  # as the index has it
 UNINDEX = "INSERT INTO words (words, rowid, text) VALUES ('delete', ?, ?)"
 MERGE_WORDS = (
     "INSERT INTO words (words) VALUES ('optimize')"  # until then, removal is only a marker

@@ -1,13 +1,16 @@
 """A team's spaces in PostgreSQL, a schema for each. Only the `postgres` extra can import it."""
 
-from contextlib import AbstractContextManager
+from collections.abc import Iterator
+from contextlib import contextmanager
 
 from agent_memory.knowledge.postgres import PostgresDatabase
 from agent_memory.recall.store import Store
 from pipeline.projects import ProjectTest
 from sinks.history import History
 from sinks.postgres.database import Postgres
-from sinks.replica import Replica
+from sinks.postgres.history import PostgresHistory
+from sinks.postgres.replica import PostgresReplica
+from sinks.postgres.statements import HistoryTables
 
 ACCOUNTS = "accounts"
 
@@ -23,8 +26,8 @@ class PostgresBackend:
     def store(self, space: str) -> Store:
         return PostgresStore(self.postgres, space)
 
-    def replica(self, space: str) -> Replica:
-        raise NotImplementedError
+    def replica(self, space: str) -> PostgresReplica:
+        return PostgresReplica(HistoryTables(self.postgres, space))
 
     def scrub_knowledge(self, space: str) -> None:
         """Autovacuum clears removed rows."""
@@ -38,9 +41,12 @@ class PostgresStore:
 
     def __init__(self, postgres: Postgres, space: str) -> None:
         self.knowledge = PostgresDatabase(postgres, space)
+        self._history = HistoryTables(postgres, space)
 
-    def reading(self, hidden: ProjectTest | None) -> AbstractContextManager[History]:
-        raise NotImplementedError
+    @contextmanager
+    def reading(self, hidden: ProjectTest | None) -> Iterator[History]:
+        with self._history.reading() as sql:
+            yield PostgresHistory(sql, hidden)
 
     def close(self) -> None:
         """Its connections are the pool's."""

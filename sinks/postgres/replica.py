@@ -1,0 +1,139 @@
+"""A team server's history in PostgreSQL. A space has one writer at a time, across all servers."""
+
+from collections import Counter
+from collections.abc import AsyncIterator, Collection, Sequence
+from contextlib import asynccontextmanager
+
+import orjson
+
+from pipeline.text import digest
+from sinks.copies import EffectCopy, SessionCopy
+from sinks.index import QUESTION_TAIL
+from sinks.postgres import lexemes
+from sinks.postgres.backlog import Embeddings, PostgresBacklog
+from sinks.postgres.statements import HistoryTables, Statements, storable
+from sinks.receiving import Receipt, sessions_called
+from sinks.replica import Refusal
+from sinks.sqlite.rows import (
+    EFFECT_COLUMNS,
+    SESSION_COLUMNS,
+    TURN_COLUMNS,
+    SessionRow,
+    TurnRow,
+    session_values,
+    turn_values,
+)
+from sinks.sqlite.words import indexed
+
+
+class PostgresReplica:
+    def __init__(self, tables: HistoryTables) -> None:
+        self.tables = tables
+
+    def receive(self, author: str, copies: Sequence[SessionCopy]) -> dict[str, Refusal]:
+        with self.tables.writing() as sql:
+            [(seq,)] = sql.rows("UPDATE counters SET seq = seq + 1 RETURNING seq")
+            receipt = Receipt(sql, author, list(map(_without_nuls, copies)), seq)
+            _unindex(sql, [turn.id for turn in receipt.stale_messages])
+            for block in receipt.mended_blocks():
+                sql.run("UPDATE blocks SET data = ? WHERE id = ?", *block)
+            _drop_turns(sql, receipt.known)
+            sql.copy("turns", TURN_COLUMNS, list(map(turn_values, receipt.turns)))
+            sql.copy("effects", EFFECT_COLUMNS, receipt.effects)
+            sql.copy("blocks", ("id", "session", "data"), receipt.blocks)
+            _index(sql, receipt.messages)
+            _replace_sessions(sql, receipt.sessions)
+            sql.run("UPDATE counters SET last_turn = ?", receipt.last_turn)
+        return receipt.refused
+
+    def remove(self, author: str, sessions: Collection[str], for_good: bool = False) -> int:
+        with self.tables.writing() as sql:
+            own = [each.id for each in sessions_called(sql, sessions) if each.author == author]
+            turns = [id for (id,) in sql.rows("SELECT id FROM turns WHERE session = ANY(?)", own)]
+            _unindex(sql, turns)
+            _drop_turns(sql, turns)
+            sql.run("DELETE FROM blocks WHERE session = ANY(?)", own)
+            sql.run("DELETE FROM sessions WHERE id = ANY(?)", own)
+            if for_good:
+                withhold = "INSERT INTO withheld SELECT unnest(?::text[]), ? ON CONFLICT DO NOTHING"
+                sql.run(withhold, list(sessions), author)
+        return len(own)
+
+    def sessions_of(self, author: str, project: str) -> list[str]:
+        with self.tables.reading() as sql:
+            query = "SELECT name FROM sessions WHERE author = ? AND project = ?"
+            return [name for (name,) in sql.rows(query, author, project)]
+
+    def scrub(self) -> None:
+        """Autovacuum frees removed rows. More would take the tables from every reader."""
+
+    @asynccontextmanager
+    async def backlog(self) -> AsyncIterator[PostgresBacklog]:
+        yield PostgresBacklog(Embeddings(self.tables))
+
+
+def _without_nuls(copy: SessionCopy) -> SessionCopy:
+    """But for those in the turns' text, which is stored as bytes."""
+    session = SessionRow(*map(storable, session_values(copy.session)))
+    effects = [EffectCopy._make(map(storable, effect)) for effect in copy.effects]
+    return SessionCopy(session, copy.turns, effects)
+
+
+def _replace_sessions(sql: Statements, sessions: list[SessionRow]) -> None:
+    ids = [session.id for session in sessions]
+    counting = f"SELECT session, count(*) FROM turns WHERE session = ANY(?) AND {sql.is_message}"
+    messages = dict(sql.rows(f"{counting} GROUP BY 1", ids))
+    rows = [
+        (*session_values(s), digest(repr((s.agent, s.project, s.cwd))), messages.get(s.id, 0))
+        for s in sessions
+    ]
+    sql.run("DELETE FROM sessions WHERE id = ANY(?)", ids)
+    sql.copy("sessions", (*SESSION_COLUMNS, "origin", "messages"), rows)
+
+
+def _drop_turns(sql: Statements, turns: list[int]) -> None:
+    if turns:
+        sql.run("DELETE FROM effects WHERE turn = ANY(?)", turns)
+        sql.run("DELETE FROM turns WHERE id = ANY(?)", turns)
+
+
+def _index(sql: Statements, messages: list[TurnRow]) -> None:
+    if not messages:
+        return
+    texts, passages, holding, size = [], [], Counter[str](), 0
+    stems = lexemes.stems(indexed(turn.text) for turn in messages)
+    for turn, its_stems in zip(messages, stems, strict=True):
+        asks = not {"?", "？"}.isdisjoint(turn.text[-QUESTION_TAIL:])
+        texts.append((turn.id, len(turn.text), asks, storable(turn.branch), turn.text.encode()))
+        facts = turn.id, turn.session, turn.at, digest(turn.branch), turn.kind
+        for words in lexemes.passages(its_stems):
+            passages.append((*facts, len(words), lexemes.tsvector(words)))
+            holding.update(set(words))
+            size += len(words)
+    sql.copy("messages", ("turn", "length", "asks", "branch", "text"), texts)
+    sql.copy("passages", ("turn", "session", "at", "branch", "kind", "size", "words"), passages)
+    sql.copy("backlog", ("turn", "at"), [(turn.id, turn.at) for turn in messages])
+    sql.run(
+        """INSERT INTO terms SELECT key, value::bigint FROM json_each_text(?::json)
+           ON CONFLICT (term) DO UPDATE SET passages = terms.passages + excluded.passages""",
+        orjson.dumps(holding).decode(),
+    )
+    sql.run("UPDATE counters SET passages = passages + ?, words = words + ?", len(passages), size)
+
+
+def _unindex(sql: Statements, turns: list[int]) -> None:
+    if not turns:
+        return
+    for table in ("messages", "backlog", "vectors"):
+        sql.run(f"DELETE FROM {table} WHERE turn = ANY(?)", turns)
+    sql.run(
+        """WITH gone AS (DELETE FROM passages WHERE turn = ANY(?) RETURNING size, words),
+           counted AS (UPDATE counters SET passages = passages - (SELECT count(*) FROM gone),
+                       words = words - (SELECT coalesce(sum(size), 0) FROM gone))
+           MERGE INTO terms USING (
+               SELECT unnest(tsvector_to_array(words)) COLLATE "C" AS word, count(*) AS fewer
+               FROM gone GROUP BY 1) AS lost ON term = word
+           WHEN MATCHED AND passages = fewer THEN DELETE
+           WHEN MATCHED THEN UPDATE SET passages = passages - fewer""",
+        turns,
+    )

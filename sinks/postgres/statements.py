@@ -1,0 +1,83 @@
+"""Running history's statements in one PostgreSQL transaction."""
+
+import re
+from collections.abc import Iterable, Iterator, Sequence
+from contextlib import AbstractContextManager, contextmanager
+from functools import lru_cache
+from itertools import count
+from typing import Any
+
+from psycopg import RawCursor
+
+from sinks.postgres.database import Postgres, Tables
+from sinks.postgres.migrations import STEPS
+from sinks.postgres.pool import Connection
+
+
+class Statements:
+    among = "= ANY(?)"
+    is_message = "kind IN ('user', 'assistant') AND flags & 16 = 0"
+    kind = "kind"
+    position_of = "strpos"
+    arrival = "arrival"
+
+    def __init__(self, db: Connection) -> None:
+        self.db: Connection | None = db
+
+    def rows(self, sql: str, *parameters: object) -> list[tuple[Any, ...]]:
+        return self.run(sql, *parameters).fetchall()
+
+    def run(self, sql: str, *parameters: object) -> RawCursor[tuple[Any, ...]]:
+        assert self.db, "the transaction has ended, and its connection may be another's now"
+        return RawCursor(self.db).execute(numbered(sql), list(map(storable, parameters)))
+
+    def copy(self, table: str, columns: Iterable[str], rows: Sequence[Sequence[object]]) -> None:
+        """The quickest way to insert."""
+        assert self.db
+        if rows:
+            with self.db.cursor().copy(f"COPY {table} ({', '.join(columns)}) FROM STDIN") as copy:
+                for row in rows:
+                    copy.write_row(row)
+
+
+class HistoryTables:
+    """One space's."""
+
+    def __init__(self, postgres: Postgres, space: str) -> None:
+        self._tables = Tables(postgres, space, "history", STEPS)
+        self.exists = self._tables.exists
+
+    def reading(self) -> AbstractContextManager[Statements]:
+        return _within(self._tables.reading())
+
+    def writing(self, alone: bool = True) -> AbstractContextManager[Statements]:
+        return _within(self._tables.writing(alone))
+
+
+@contextmanager
+def _within(transaction: AbstractContextManager[Connection]) -> Iterator[Statements]:
+    with transaction as db:
+        statements = Statements(db)
+        try:
+            # Every query has its index, and a table's statistics lag far behind a first upload.
+            db.execute(
+                """SET LOCAL enable_seqscan = off; SET LOCAL max_parallel_workers_per_gather = 0;
+                   SET LOCAL work_mem = '32MB'"""
+            )
+            yield statements
+        finally:
+            statements.db = None
+
+
+@lru_cache(1024)
+def numbered(statement: str) -> str:
+    """With `$1` and so on for each `?`."""
+    numbers = count(1)
+    return re.sub(r"\?(\d*)", lambda mark: f"${mark[1] or next(numbers)}", statement)
+
+
+def storable(value: Any) -> Any:
+    """PostgreSQL takes no NUL in a text."""
+    if isinstance(value, list) and value and isinstance(value[0], str):
+        return list(map(storable, value))
+    return value.replace("\0", "\ufffd") if isinstance(value, str) else value

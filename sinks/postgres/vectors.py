@@ -1,0 +1,70 @@
+"""Nearest chunks with pgvector: through HNSW, unless a filter leaves few enough to try each."""
+
+from typing import TYPE_CHECKING, Any
+
+from sinks.index import Condition, Match
+from sinks.postgres.statements import Statements
+
+if TYPE_CHECKING:
+    from sinks.sqlite.vectors import Vectors
+
+EXACT = 40_000  # vectors, up to which each is tried
+MAX_PASSED_OVER = 15_000  # in HNSW, before the filter is taken to lie far from the query
+MAX_BREADTH = 1000  # pgvector's limit on `ef_search`
+
+
+class PostgresNearness:
+    def __init__(self, sql: Statements, model: int, condition: Condition) -> None:
+        self._sql, self._model = sql, model
+        # Spelled out, which is how PostgreSQL knows that it can use the model's index.
+        self._selected = f"FROM vectors WHERE model = {model} AND {condition[0]}"
+        self._condition, self._parameters = condition
+
+    def nearest(self, query: "Vectors", count: int) -> dict[int, Match]:
+        counting = (
+            f"SELECT count(*) FROM (SELECT FROM vectors WHERE {self._condition} LIMIT ?) AS v"
+        )
+        is_exact = self._sql.rows(counting, *self._parameters, EXACT + 1)[0][0] <= EXACT
+        size = 2 * count
+        while True:
+            rows = self._each(query, size) if is_exact else self._through_index(query, size)
+            matches = _best_chunks(rows)
+            if len(matches) >= count or (is_exact and len(rows) < size):
+                return matches
+            if len(rows) < size:
+                is_exact = True
+            else:  # long messages filled the list
+                size *= 4
+
+    def score(self, query: "Vectors", turns: list[int]) -> dict[int, Match]:
+        sql = f"""SELECT turn, start, vector <#> ?::halfvec FROM vectors
+                  WHERE turn = ANY(?) AND model + 0 = {self._model}"""
+        return _best_chunks(self._sql.rows(sql, _literal(query), turns))
+
+    def _each(self, query: "Vectors", size: int) -> list[tuple[Any, ...]]:
+        sql = f"SELECT turn, start, vector <#> ?::halfvec {self._selected} ORDER BY 3 LIMIT ?"
+        return self._sql.rows(sql, _literal(query), *self._parameters, size)
+
+    def _through_index(self, query: "Vectors", size: int) -> list[tuple[Any, ...]]:
+        settings = {
+            "hnsw.ef_search": min(size, MAX_BREADTH),
+            "hnsw.iterative_scan": "relaxed_order",
+            "hnsw.max_scan_tuples": max(size, MAX_PASSED_OVER),
+            "enable_sort": "off",  # its cost for the index knows nothing of the filter
+        }
+        self._sql.run("; ".join(f"SET LOCAL {name} = {value}" for name, value in settings.items()))
+        sql = f"""SELECT turn, start, vector::halfvec({len(query)}) <#> ?::halfvec {self._selected}
+                  ORDER BY 3 LIMIT ?"""
+        rows = self._sql.rows(sql, _literal(query), *self._parameters, size)
+        self._sql.run("SET LOCAL enable_sort = on")
+        return rows
+
+
+def _literal(vector: "Vectors") -> str:
+    return "[" + ",".join([f"{value:.5g}" for value in vector.tolist()]) + "]"
+
+
+def _best_chunks(rows: list[tuple[Any, ...]]) -> dict[int, Match]:
+    """pgvector's `<#>` is the inner product, negated."""
+    farthest_first = sorted(rows, key=lambda row: -row[2])
+    return {turn: Match(-distance, start) for turn, start, distance in farthest_first}
