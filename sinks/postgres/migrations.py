@@ -41,6 +41,7 @@ CREATE INDEX ON sessions (author);
 CREATE INDEX ON sessions (updated_at DESC NULLS LAST, name);
 CREATE INDEX ON sessions (origin, updated_at DESC NULLS LAST) WHERE messages > 0;
 CREATE INDEX ON sessions (parent) WHERE parent IS NOT NULL;
+-- SP-GiST, unlike a B-tree, takes a text of any length.
 CREATE INDEX ON sessions USING spgist ((coalesce(project, '') || E'\\x1f' || coalesce(cwd, '')));
 CREATE TABLE withheld (session TEXT, author TEXT, PRIMARY KEY (session, author));
 
@@ -86,7 +87,7 @@ CREATE TABLE effects (
     arrival BIGINT GENERATED ALWAYS AS IDENTITY
 );
 CREATE INDEX ON effects (turn);
-CREATE INDEX ON effects (target) WHERE action IN ('edit', 'fetch');
+CREATE INDEX ON effects USING spgist (target) WHERE action IN ('edit', 'fetch');
 
 -- The two indexes of a search repeat what it filters by, so that neither needs a join.
 CREATE TABLE passages (
