@@ -1,11 +1,9 @@
 """`code`."""
 
-from collections.abc import Iterator
-from contextlib import contextmanager
-
 import click
 
 from agent_memory.cli import options
+from agent_memory.cli.fresh import keep_fresh
 from agent_memory.cli.terminal import show, show_json
 from agent_memory.code import impact, recalling, showing, showing_impact
 from agent_memory.code.anchors import Anchors
@@ -21,10 +19,10 @@ def code() -> None:
     """
 
 
-@contextmanager
-def _anchors() -> Iterator[Anchors]:
-    with Shelf(*options.settings()) as shelf, Anchors(shelf, options.caller(shelf)) as anchors:
-        yield anchors
+def _anchors() -> Anchors:
+    shelf = click.get_current_context().with_resource(Shelf(*options.settings()))
+    keep_fresh(shelf)
+    return Anchors(shelf, options.caller(shelf))
 
 
 @code.command()

@@ -1,22 +1,23 @@
 """`memory`: reading and correcting what the agents remember."""
 
 import difflib
-import sys
 from pathlib import Path
 from typing import Any
 
 import click
 
 from agent_memory.cli import options
-from agent_memory.cli.search import AS_QUOTATION, mark_as_quotation
+from agent_memory.cli.remembering import TO_RESOLVE, open_memories, read_source, remarks, report
+from agent_memory.cli.resolving import conflicts_json, resolve
+from agent_memory.cli.search import mark_as_quotation
 from agent_memory.cli.terminal import show, show_json, show_table, styled, tell
 from agent_memory.errors import UserError
 from agent_memory.failures import EXPECTED, describe
-from agent_memory.memory import drafts
+from agent_memory.memory import conflicts, drafts
 from agent_memory.memory.files import write_files
 from agent_memory.memory.index_note import PINNED_BYTES
 from agent_memory.memory.keeping import version_json
-from agent_memory.memory.markdown import read_markdown, read_text
+from agent_memory.memory.markdown import read_markdown
 from agent_memory.memory.memories import Facts, Memories
 from agent_memory.memory.model import (
     RELATIONS,
@@ -27,12 +28,12 @@ from agent_memory.memory.model import (
     Type,
     Version,
     as_json,
+    writer_of,
 )
 from agent_memory.memory.naming import destination, full_path
-from agent_memory.memory.showing import about
+from agent_memory.memory.showing import about, other_side
 from agent_memory.plain import counted, one_line, printable, quoted
 from agent_memory.recall.remembered import matching_projects
-from agent_memory.recall.shelf import Shelf
 from agent_memory.times import local
 from pipeline.redaction import Redactor
 from pipeline.refs import parse_ref
@@ -50,6 +51,9 @@ def memory() -> None:
     """
 
 
+memory.add_command(resolve)
+
+
 @memory.command("list")
 @click.argument("folder", default=ROOT)
 @options.project
@@ -58,19 +62,21 @@ def memory() -> None:
 @options.json
 def list_(folder: str, project: str | None, type: Type | None, deleted: bool, json: bool) -> None:
     """List memories. With --project, those that apply to it."""
-    memories = _open()
+    memories = open_memories()
     found = [
         each for each in _chosen(memories, folder, project, deleted) if type in (None, each.type)
     ]
     standings = memories.standings(found)
     if json:
-        show_json({"memories": [as_json(m, standings[m.id]) for m in found], **AS_QUOTATION})
+        show_json({"memories": [as_json(m, standings[m.id]) for m in found], **remarks()})
     elif found:
         mark_as_quotation()
         rows = [(m.path, ", ".join(m.labels(standings[m.id])), m.summary) for m in found]
         show_table(rows, [{"fg": "cyan"}, {"fg": "yellow"}])
     else:
         tell("No memories. Agents write them with the `memory` tool, and you with `memory edit`.")
+    if disputed := conflicts.in_conflict(memories):
+        tell(one_line(f"In conflict: {', '.join(m.path for m in disputed[:5])}. {TO_RESOLVE}"))
 
 
 @memory.command("show")
@@ -79,8 +85,9 @@ def list_(folder: str, project: str | None, type: Type | None, deleted: bool, js
 @options.json
 def show_(path: str, version: int | None, json: bool) -> None:
     """Show a memory. `agent-memory replay PATH` shows the conversation that it came from."""
-    memories = _open()
+    memories = open_memories()
     path = full_path(memories, path)
+    theirs = list[str]()
     if version:
         old = memories.version(path, version)
         described, text, facts = version_json(old), old.text, [_heading(old)]
@@ -89,11 +96,15 @@ def show_(path: str, version: int | None, json: bool) -> None:
         text, facts = reading.text, about(memories, reading)
         links = [link._asdict() for link in reading.links]
         described = as_json(reading.memory, reading.standing) | {"text": text, "links": links}
+        described["conflicts"] = conflicts_json(memories, reading.memory)
+        theirs = other_side(memories, reading.memory, None)
     if json:
-        show_json({"memory": described, **AS_QUOTATION})
+        show_json({"memory": described, **remarks()})
     else:
         mark_as_quotation()
         show(*(styled(line, dim=True) for line in facts), "", printable(text).rstrip("\n"))
+        if theirs:
+            show("", *theirs)
 
 
 def _link_options(command: Any) -> Any:
@@ -122,18 +133,19 @@ def edit(
 
     Given only a type or links for a memory that exists, it sets them and opens no editor.
     """
-    memories = _open()
+    # A file was written before whatever a fetch would bring, and must not pass for a reply to it.
+    memories = open_memories(fetch=not source)
     old = memories.lookup(path := full_path(memories, path))
     links = [_link(memories, r, target) for r in RELATIONS for target in linked[r]]
     unlinks = [_link(memories, r, target) for r in RELATIONS for target in unlink]
     facts, version = Facts(type, links, unlinks), old.version if old else 0
     if source:
-        saved = memories.create(path, _read(source), facts, version)
+        saved = memories.create(path, read_source(source), facts, version)
     elif old and any(facts):
         saved = memories.edit(path, str, facts)
     else:
         saved = _in_editor(memories, path, facts)
-    _report(memories, "Saved" if saved.version != version else "No change to", [saved], json)
+    report(memories, "Saved" if saved.version != version else "No change to", [saved], json)
 
 
 def _in_editor(memories: Memories, path: str, facts: Facts) -> Memory:
@@ -160,18 +172,13 @@ def _in_editor(memories: Memories, path: str, facts: Facts) -> Memory:
     return saved
 
 
-def _read(source: str) -> str:
-    is_piped = source == "-"
-    return read_text(sys.stdin.buffer, "The input") if is_piped else read_markdown(Path(source))
-
-
 @memory.command()
 @_path
 @options.json
 def pin(path: str, json: bool) -> None:
     """Put a memory's whole text in every start note. Agents can then no longer change it."""
-    memories = _open()
-    _report(memories, "Pinned", [pinned := memories.pin(full_path(memories, path))], json)
+    memories = open_memories()
+    report(memories, "Pinned", [pinned := memories.pin(full_path(memories, path))], json)
     # An agent may have changed it since the person last looked.
     tell(f"Every session will be given:\n{quoted(memories.read(pinned.id).text)}")
     projects = ("", pinned.project or memories.caller.project)
@@ -188,8 +195,8 @@ def pin(path: str, json: bool) -> None:
 @options.json
 def unpin(path: str, json: bool) -> None:
     """Make a pinned memory an ordinary one again."""
-    memories = _open()
-    _report(memories, "Unpinned", [memories.pin(full_path(memories, path), False)], json)
+    memories = open_memories()
+    report(memories, "Unpinned", [memories.pin(full_path(memories, path), False)], json)
 
 
 @memory.command()
@@ -198,9 +205,9 @@ def unpin(path: str, json: bool) -> None:
 @options.json
 def rename(path: str, to: str, json: bool) -> None:
     """Move a memory or a folder. A bare TO keeps it in its project, or in /memories."""
-    memories = _open()
+    memories = open_memories()
     path = full_path(memories, path)
-    _report(memories, "Moved to", memories.rename(path, destination(memories, path, to)), json)
+    report(memories, "Moved to", memories.rename(path, destination(memories, path, to)), json)
 
 
 @memory.command()
@@ -208,8 +215,12 @@ def rename(path: str, to: str, json: bool) -> None:
 @options.json
 def delete(path: str, json: bool) -> None:
     """Delete a memory or a folder. `restore` undoes it; `agent-memory forget` is for good."""
-    memories = _open()
-    _report(memories, "Deleted", memories.delete(full_path(memories, path)), json)
+    memories = open_memories(
+        fetch=False
+    )  # so that a teammate's unseen change is not deleted unasked
+    if not memories.lookup(full_path(memories, path)):
+        memories = open_memories()
+    report(memories, "Deleted", memories.delete(full_path(memories, path)), json)
 
 
 @memory.command()
@@ -217,10 +228,10 @@ def delete(path: str, json: bool) -> None:
 @options.json
 def history(path: str, json: bool) -> None:
     """Show each version of a memory: who wrote it, and what changed."""
-    memories = _open()
+    memories = open_memories()
     versions = memories.history(full_path(memories, path))
     if json:
-        show_json({"versions": list(map(version_json, versions)), **AS_QUOTATION})
+        show_json({"versions": list(map(version_json, versions)), **remarks()})
         return
     mark_as_quotation()
     for before, version in reversed([*zip([None, *versions], versions, strict=False)]):
@@ -236,8 +247,8 @@ def history(path: str, json: bool) -> None:
 @options.json
 def restore(path: str, version: int | None, json: bool) -> None:
     """Bring back a version. By default it undoes the deletion, or the last change."""
-    memories = _open()
-    _report(memories, "Restored", [memories.restore(full_path(memories, path), version)], json)
+    memories = open_memories()
+    report(memories, "Restored", [memories.restore(full_path(memories, path), version)], json)
 
 
 @memory.command()
@@ -246,17 +257,12 @@ def restore(path: str, version: int | None, json: bool) -> None:
 @options.json
 def export(to: Path, project: str | None, json: bool) -> None:
     """Write memories into a folder, as plain Markdown files. It overwrites nothing."""
-    memories = _open()
+    memories = open_memories()
     files = write_files(memories, _chosen(memories, ROOT, project), to)
     if json:
         show_json({"files": [str(file.absolute()) for file in files]})
     else:
         show(one_line(f"Wrote {counted(len(files), 'file')} to {to}."))
-
-
-def _open() -> Memories:
-    shelf = click.get_current_context().with_resource(Shelf(*options.settings()))
-    return Memories(shelf, options.caller(shelf))
 
 
 def _link(memories: Memories, relation: Any, target: str) -> Link:
@@ -278,13 +284,5 @@ def _chosen(
 
 
 def _heading(version: Version) -> str:
-    writer = version.session or version.agent or "the person"
+    writer = writer_of(version)
     return f"Version {version.version}: {version.action}, {local(version.at)}, by {writer}"
-
-
-def _report(memories: Memories, verb: str, changed: list[Memory], json: bool) -> None:
-    if json:
-        standings = memories.standings(changed)
-        show_json({"memories": [as_json(each, standings[each.id]) for each in changed]})
-    else:
-        show(*(one_line(f"{verb} {each.path}.") for each in changed))

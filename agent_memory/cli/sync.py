@@ -6,6 +6,7 @@ from typing import get_args
 import click
 
 from agent_memory.cli import options
+from agent_memory.cli.fresh import keep_fresh
 from agent_memory.cli.options import settings
 from agent_memory.cli.search import AS_QUOTATION, mark_as_quotation
 from agent_memory.cli.terminal import show, show_json, tell
@@ -80,6 +81,7 @@ def resolve(ids: tuple[str, ...], keep: Side, json: bool) -> None:
 
 def _here() -> Sync:
     shelf = click.get_current_context().with_resource(Shelf(*settings()))
+    keep_fresh(shelf)
     return Sync(shelf, options.caller(shelf))
 
 

@@ -76,8 +76,10 @@ class Anchors:
             record_project(sql, self.project, self.caller.directory)
             for each in prepared:
                 store.add(sql, each.anchor._replace(sightings=each.anchor.sightings[:1]))
+                store.set_owner(sql, each.anchor.id, None)  # it stays if a teammate's copy goes
                 for target in targets:
-                    facts = each.symbol.digest, agent, session, sql.now()
+                    at = store.next_time(sql, each.anchor.id, target)
+                    facts = each.symbol.digest, agent, session, at
                     store.attach(sql, Attachment(each.anchor.id, target, *facts))
 
     def detach(self, ref: str, targets: Sequence[str]) -> Located:

@@ -45,4 +45,5 @@ def _is_a_warning(known: Known) -> bool:
 def _said(known: Known) -> str:
     about = f" about {name}" if (name := known.on.symbol.name) else ""
     remark = _REMARKS.get(known.state, "")
-    return f"a {known.target.type}{about}{remark}: {to_json(known.target.summary)}"
+    source = f" from teammate {known.target.author}" * bool(known.target.author)
+    return f"a {known.target.type}{source}{about}{remark}: {to_json(known.target.summary)}"

@@ -7,6 +7,7 @@ from typing import Any
 from agent_memory.code import store
 from agent_memory.code.fingerprint import SKETCH_HASHES, Fingerprint
 from agent_memory.code.model import KINDS, Anchor, Attachment, Sighting, Symbol, is_id
+from agent_memory.knowledge import changes
 from agent_memory.knowledge.caller import Caller
 from agent_memory.knowledge.database import Sql
 from agent_memory.knowledge.keeping import Forgetting
@@ -18,30 +19,39 @@ RECORD_TYPE = "anchor"
 
 _HASHES = re.compile(rf"(?:[0-9a-f]{{4}}){{0,{SKETCH_HASHES}}}")
 _COMMIT = re.compile(r"[0-9a-f]{40,64}")
-_TARGET = re.compile(r"[a-z]+_\w{1,40}")
+TARGET = re.compile(r"[a-z]+_\w{1,40}")
 _LINES = ("line", "first_line", "last_line")
 
 
 def records(sql: Sql) -> Iterator[dict[str, Any]]:
     for anchor in store.select(sql, "1 = 1"):
-        attached = store.attachments(sql, [anchor.id])
-        yield anchor._asdict() | {
-            "at": rfc3339(anchor.at),
-            "sightings": list(map(_sighting_json, anchor.sightings)),
-            "attachments": [each._asdict() | {"at": rfc3339(each.at)} for each in attached],
-        }
+        yield record_of(anchor, store.attachments(sql, [anchor.id]))
+
+
+def record_of(anchor: Anchor, attached: list[Attachment]) -> dict[str, Any]:
+    return anchor._asdict() | {
+        "at": rfc3339(anchor.at),
+        "sightings": list(map(_sighting_json, anchor.sightings)),
+        "attachments": [each._asdict() | {"at": rfc3339(each.at)} for each in attached],
+    }
 
 
 def merge(sql: Sql, record: dict[str, Any], redactor: Redactor, by: Caller) -> bool:
     """The sightings and attachments of both sides are kept, and of two alike, the later."""
+    anchor, attached = parse(record, redactor)
+    return any([store.add(sql, anchor), *(store.attach(sql, each) for each in attached)])
+
+
+def parse(record: dict[str, Any], redactor: Redactor) -> tuple[Anchor, list[Attachment]]:
     id, project = text_field(record, "id") or "", text_field(record, "project")
     sightings = [_sighting(each) for each in objects_field(record, "sightings")]
     if not (is_id(id) and project and sightings):
         raise BadRecordError("an anchor needs a valid `id`, `project` and `sightings`")
     facts = _hashes(record, "digest"), text_field(record, "session"), _time(record)
-    anchor = _redacted(Anchor(id, project, *facts, sightings), redactor)
-    attached = [_attachment(id, each) for each in objects_field(record, "attachments")]
-    return any([store.add(sql, anchor), *(store.attach(sql, each) for each in attached)])
+    anchor = _redacted(
+        Anchor(id, project, *facts, sightings, text_field(record, "owner")), redactor
+    )
+    return anchor, [_attachment(id, each) for each in objects_field(record, "attachments")]
 
 
 def redact(sql: Sql, redactor: Redactor) -> int:
@@ -71,7 +81,8 @@ def doomed(sql: Sql, request: Forgetting) -> dict[str, str]:
 
 def forget(sql: Sql, ids: Collection[str]) -> None:
     for id in ids:
-        store.erase(sql, id)
+        if store.erase(sql, id):
+            changes.note_removal(sql, id, "forgotten")
 
 
 def _redacted(anchor: Anchor, redactor: Redactor) -> Anchor:
@@ -118,7 +129,7 @@ def _symbol(record: dict[str, Any]) -> Symbol:
 
 
 def _attachment(anchor: str, record: dict[str, Any]) -> Attachment:
-    if not _TARGET.fullmatch(target := text_field(record, "target") or ""):
+    if not TARGET.fullmatch(target := text_field(record, "target") or ""):
         raise BadRecordError("an attachment's `target` is not the id of a memory or a task")
     writer = text_field(record, "agent"), text_field(record, "session")
     return Attachment(anchor, target, _hashes(record, "digest"), *writer, _time(record))

@@ -94,6 +94,7 @@ class Anchor(NamedTuple):
     session: str | None
     at: int
     sightings: list[Sighting]  # newest first
+    owner: str | None = None  # the member who shared it; on a machine, None for one's own
 
 
 class Attachment(NamedTuple):

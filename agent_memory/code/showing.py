@@ -42,6 +42,7 @@ def knowledge_lines(knowledge: Sequence[Known], about: Symbol | None = None) -> 
     for target, on, state, at in knowledge[:KNOWLEDGE_SHOWN]:
         where = "" if on.symbol == about else f" on {on.symbol.label}"
         facts = [target.path or target.id, local(at, "%Y-%m-%d"), _SINCE[state], *target.remarks]
+        facts += [f"from teammate {target.author}"] * bool(target.author)
         facts += [on.anchor.id] * (state in ("ambiguous", "gone") and on.symbol != about)
         lines.append(f"- {target.type}{where}: {target.summary} [{'; '.join(facts)}]")
     more = len(knowledge) - len(lines)
@@ -63,7 +64,8 @@ def recall_json(recalled: Recalled) -> dict[str, object]:
 
 def known_json(known: Known) -> dict[str, object]:
     target, on, state, at = known
-    facts = {name: getattr(target, name) for name in ("id", "type", "summary", "path", "remarks")}
+    names = ("id", "type", "summary", "path", "remarks", "author")
+    facts = {name: getattr(target, name) for name in names}
     anchor = _located_json(on.symbol, on)
     return facts | {"state": state, "attached_at": rfc3339(at), "anchor": anchor}
 

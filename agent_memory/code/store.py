@@ -4,22 +4,23 @@ import json
 from collections.abc import Collection
 
 from agent_memory.code.model import Anchor, Attachment, Sighting, Symbol
+from agent_memory.knowledge import changes
 from agent_memory.knowledge.database import Row, Sql, marks
 
 
 def select(sql: Sql, where: str, *parameters: object) -> list[Anchor]:
     """Oldest first."""
     rows = sql.rows(
-        f"""SELECT id, project, anchors.digest, session, anchors.at,
+        f"""SELECT id, project, anchors.digest, session, anchors.at, owner,
                    symbol, head, lookalikes, anchor_sightings.at
             FROM anchors JOIN anchor_sightings ON anchor = id WHERE {where}
             ORDER BY anchors.at, id, anchor_sightings.at DESC, path, name""",
         *parameters,
     )
     anchors: dict[str, Anchor] = {}
-    for *facts, symbol, head, lookalikes, at in rows:
+    for *facts, owner, symbol, head, lookalikes, at in rows:
         others = tuple(map(Symbol.from_row, json.loads(lookalikes)))
-        anchor = anchors.setdefault(facts[0], Anchor._make([*facts, []]))
+        anchor = anchors.setdefault(facts[0], Anchor._make([*facts, [], owner]))
         anchor.sightings.append(Sighting(Symbol.from_row(json.loads(symbol)), head, others, at))
     return list(anchors.values())
 
@@ -39,7 +40,8 @@ def last_seen(sql: Sql, project: str) -> list[Row]:
 
 def add(sql: Sql, anchor: Anchor) -> bool:
     """Whether any of it was news."""
-    sql.run("INSERT INTO anchors VALUES (?, ?, ?, ?, ?) ON CONFLICT DO NOTHING", *anchor[:5])
+    insert = "INSERT INTO anchors VALUES (?, ?, ?, ?, ?, ?) ON CONFLICT DO NOTHING"
+    sql.run(insert, *anchor[:5], anchor.owner)
     return sum(add_sighting(sql, anchor.id, sighting) for sighting in anchor.sightings) > 0
 
 
@@ -53,11 +55,15 @@ def add_sighting(sql: Sql, id: str, sighting: Sighting) -> bool:
            WHERE excluded.at > anchor_sightings.at""",
         *(id, symbol.path, symbol.name, symbol.digest, json.dumps(symbol.row()), head, others, at),
     )
-    return bool(changed)
+    return _noted(sql, id, changed)
 
 
 def attach(sql: Sql, attachment: Attachment) -> bool:
     """Attaching again says that the knowledge holds for the code as it is then."""
+    anchor, target, *_, at = attachment
+    if detachments(sql, anchor).get(target, 0) >= at:
+        return False
+    sql.run("DELETE FROM anchor_detachments WHERE anchor = ? AND target = ?", anchor, target)
     changed = sql.run(
         """INSERT INTO anchor_attachments VALUES (?, ?, ?, ?, ?, ?)
            ON CONFLICT (anchor, target) DO UPDATE SET digest = excluded.digest,
@@ -66,12 +72,42 @@ def attach(sql: Sql, attachment: Attachment) -> bool:
                AND excluded.digest != anchor_attachments.digest""",
         *attachment,
     )
-    return bool(changed)
+    return _noted(sql, anchor, changed)
 
 
 def detach(sql: Sql, anchors: Collection[str], target: str) -> int:
-    where = f"target = ? AND anchor IN {marks(len(anchors))}"
-    return sql.run(f"DELETE FROM anchor_attachments WHERE {where}", target, *anchors)
+    attached = [each.anchor for each in attachments(sql, anchors) if each.target == target]
+    return sum(detach_at(sql, id, target, next_time(sql, id, target)) for id in attached)
+
+
+def detach_at(sql: Sql, anchor: str, target: str, at: int) -> bool:
+    """Unless it has been attached or detached since."""
+    where = "WHERE anchor = ? AND target = ? AND at"
+    sql.run(f"DELETE FROM anchor_attachments {where} <= ?", anchor, target, at)
+    if sql.rows(f"SELECT 1 FROM anchor_attachments {where} > ?", anchor, target, at):
+        return False
+    changed = sql.run(
+        """INSERT INTO anchor_detachments VALUES (?, ?, ?) ON CONFLICT (anchor, target)
+           DO UPDATE SET at = excluded.at WHERE excluded.at > anchor_detachments.at""",
+        *(anchor, target, at),
+    )
+    return _noted(sql, anchor, changed)
+
+
+def next_time(sql: Sql, anchor: str, target: str) -> int:
+    """Later than it was last attached or detached, whatever another machine's clock said then."""
+    select = "SELECT at + 1 FROM {} WHERE anchor = ?1 AND target = ?2"
+    both = " UNION ".join(map(select.format, ("anchor_attachments", "anchor_detachments")))
+    return max([sql.now(), *(at for (at,) in sql.rows(both, anchor, target))])
+
+
+def detachments(sql: Sql, anchor: str) -> dict[str, int]:
+    """When each memory or task was taken off it."""
+    return dict(sql.rows("SELECT target, at FROM anchor_detachments WHERE anchor = ?", anchor))
+
+
+def set_owner(sql: Sql, id: str, owner: str | None) -> None:
+    sql.run("UPDATE anchors SET owner = ? WHERE id = ?", owner, id)
 
 
 def attachments(sql: Sql, anchors: Collection[str]) -> list[Attachment]:
@@ -86,8 +122,15 @@ def anchors_of(sql: Sql, target: str) -> list[Anchor]:
     return select(sql, "id IN (SELECT anchor FROM anchor_attachments WHERE target = ?)", target)
 
 
-def erase(sql: Sql, id: str) -> None:
-    """An anchor, or the attachments of a memory or a task."""
-    sql.run("DELETE FROM anchors WHERE id = ?", id)
+def erase(sql: Sql, id: str) -> bool:
+    """An anchor, or the attachments of a memory or a task. Returns whether it was an anchor."""
+    sql.run("DELETE FROM anchor_detachments WHERE anchor = ? OR target = ?", id, id)
     sql.run("DELETE FROM anchor_sightings WHERE anchor = ?", id)
     sql.run("DELETE FROM anchor_attachments WHERE anchor = ? OR target = ?", id, id)
+    return _noted(sql, id, sql.run("DELETE FROM anchors WHERE id = ?", id))
+
+
+def _noted(sql: Sql, id: str, changed: int) -> bool:
+    if changed:
+        changes.note(sql, id)
+    return bool(changed)

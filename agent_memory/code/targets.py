@@ -25,6 +25,7 @@ class Target(NamedTuple):
     path: str | None  # of a memory
     remarks: list[str]  # as that it is superseded, or a task's status
     is_past: bool
+    author: str | None = None  # a teammate
 
 
 def names_a_task(name: str) -> bool:
@@ -60,8 +61,9 @@ def targets(shelf: Shelf, caller: Caller, ids: Collection[str]) -> dict[str, Tar
         standings, hidden = memories.standings(visible), hidden_projects(sql, shelf.hidden)
         tasks = work_store.select(sql, f"id IN {marks(len(ids))}", *ids)
     for each in visible:
-        standing = standings[each.id].remarks(), bool(standings[each.id].superseded_by)
-        found[each.id] = Target(each.id, each.type, each.summary, each.path, *standing)
+        remarks = ["in conflict"] * each.conflict + standings[each.id].remarks()
+        facts = each.path, remarks, bool(standings[each.id].superseded_by), each.teammate
+        found[each.id] = Target(each.id, each.type, each.summary, *facts)
     for task in tasks:
         if task.project not in hidden:
             standing = [task.status], task.status not in OPEN

@@ -43,6 +43,11 @@ def hidden_projects(sql: Sql, is_hidden: ProjectTest | None) -> set[str]:
     return {project for project, folder in places if is_hidden and is_hidden(project, folder)}
 
 
+def gains_remote(former: str, project: str) -> bool:
+    """Whether the first may be a folder's name as a project, and the second its remote's."""
+    return former.startswith("/") and project[:1] not in ("", "/")
+
+
 def adopt(db: Database, project: str, root: str) -> None:
     """Give a project what is stored under its earlier names: its root, or its key alone."""
     names = list({root, project_key(root), project_key(project)} - {project})
@@ -62,3 +67,9 @@ def adopt(db: Database, project: str, root: str) -> None:
                 sql.run(f"UPDATE {table} SET project = ? WHERE project = ?", project, former)
             sql.run("DELETE FROM projects WHERE project = ?", former)
         record_project(sql, project, root)
+
+
+def drop_if_empty(sql: Sql, project: str) -> None:
+    """So that not even its name is left."""
+    unused = (f"NOT EXISTS (SELECT 1 FROM {table} WHERE project = ?1)" for table in PROJECT_TABLES)
+    sql.run(f"DELETE FROM projects WHERE project = ?1 AND {' AND '.join(unused)}", project)

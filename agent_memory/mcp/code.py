@@ -2,9 +2,14 @@
 
 from agent_memory.errors import UserError
 from agent_memory.mcp.tool import Arguments, Desk, Tool, text, texts
+from agent_memory.team.fresh import Freshness
 
 
 def _run(desk: Desk, arguments: Arguments) -> str:
+    return Freshness(desk.library).answer(lambda: _answer(desk, arguments))
+
+
+def _answer(desk: Desk, arguments: Arguments) -> str:
     # Loaded at the first call: most sessions make none.
     from agent_memory.code import impact, showing, showing_impact
     from agent_memory.code.anchors import Anchors

@@ -6,14 +6,22 @@ from typing import Any
 
 from agent_memory.code.attached import attaching
 from agent_memory.mcp.tool import Arguments, Desk, Tool, needed, text, texts
-from agent_memory.memory import lines
+from agent_memory.memory import conflicts, lines
 from agent_memory.memory.memories import Facts, Memories
 from agent_memory.memory.model import RELATIONS, ROOT, TYPES, Link, Memory, folder_of
-from agent_memory.memory.showing import listing, page
+from agent_memory.memory.showing import listing, other_side, page
+from agent_memory.team.fresh import Freshness, is_kept_back
+from pipeline.refs import QUOTATION_NOTICE
+
+_TO_RESOLVE = (
+    "To resolve the conflict, `create` this path with the text that should stand, merging the two."
+    " Until then this machine's text is not shared."
+)
 
 
 class _Commands:
-    def __init__(self, desk: Desk, arguments: Arguments) -> None:
+    def __init__(self, desk: Desk, arguments: Arguments, fresh: Freshness) -> None:
+        self._fresh = fresh
         self._memories = Memories(desk.library, desk.caller)
         self._caller = desk.caller
         self._seen = desk.seen
@@ -24,11 +32,16 @@ class _Commands:
 
     def view(self) -> str:
         path, span = self._arguments.get("path", ROOT), self._arguments.get("view_range")
+        disputed = self._disputed(path)
+        if disputed and disputed.deleted:
+            said = f"{disputed.path} was deleted on this machine."
+            return "\n".join([QUOTATION_NOTICE, said, *self._other_side(disputed)])
         if not self._memories.lookup(path):
             return listing(self._memories, path, span)
         reading = self._memories.read(path)
         self._seen[reading.memory.id] = reading.memory.version
-        return page(self._memories, reading, span, self._arguments.get("offset", 0))
+        shown = page(self._memories, reading, span, self._arguments.get("offset", 0))
+        return "\n".join([shown, *self._other_side(reading.memory)])
 
     def create(self) -> str:
         path, file_text = self._need("path", "file_text")
@@ -36,10 +49,17 @@ class _Commands:
         # Nobody's words are replaced by a writer who has not read them.
         is_own = old and self._is_sole_author(old)
         expected = self._seen.get(old.id, old.version if is_own else 0) if old else 0
-        with self._attaching() as attach:
-            memory = self._memories.create(path, file_text, self._facts(), expected)
+        write = partial(self._memories.create, path, file_text, self._facts())
+        with self._attaching() as attach, self._memories.db.writing():
+            if (disputed := self._disputed(path)) and self._has_seen_both(disputed):
+                self._memories.check(disputed, expected if old else None)
+                memory = conflicts.merge(self._memories, disputed.id, partial(write, None))
+            else:
+                memory = write(expected)
             anchored = attach(memory.id)
         self._seen[memory.id] = memory.version
+        if disputed and not memory.conflict:
+            return self._said("Resolved the conflict in", memory) + anchored
         if not old or old.version == memory.version:
             return self._said("Saved" if old else "Created", memory) + anchored
         kept = f" Version {old.version} is kept in its history."
@@ -60,14 +80,14 @@ class _Commands:
     def delete(self) -> str:
         [path] = self._need("path")
         gone = self._memories.delete(path, self._last_seen(path))
-        return f"Deleted {_named(gone)}. The person can restore it."
+        return f"Deleted {_named(gone)}. The person can restore it.{self._sharing(gone[0])}"
 
     def rename(self) -> str:
         old, new = self._need("old_path", "new_path")
         moved = self._memories.rename(old, new)
         for memory in moved:
             self._follow(memory, memory.version - 1)
-        return f"Renamed. It is now {_named(moved)}."
+        return f"Renamed. It is now {_named(moved)}.{self._sharing(moved[0])}"
 
     def _edit(self, path: str, change: Callable[[str], str], expected: int | None = None) -> str:
         with self._attaching() as attach, self._memories.db.writing():
@@ -76,6 +96,28 @@ class _Commands:
             anchored = attach(memory.id)
         self._follow(memory, before)
         return self._said("Edited", memory) + anchored
+
+    def _disputed(self, path: str) -> Memory | None:
+        memory = self._memories.lookup(path, deleted=True)
+        return memory if memory and memory.conflict else None
+
+    def _other_side(self, memory: Memory) -> list[str]:
+        for theirs in conflicts.other_side(self._memories, memory):
+            self._seen[theirs.version.stamp] = 1
+        advice = "Only the person resolves this conflict." if memory.pinned else _TO_RESOLVE
+        return [*other_side(self._memories, memory), advice] if memory.conflict else []
+
+    def _has_seen_both(self, memory: Memory) -> bool:
+        waiting = conflicts.other_side(self._memories, memory)
+        return all(theirs.version.stamp in self._seen for theirs in waiting)
+
+    def _sharing(self, memory: Memory) -> str:
+        """Sends a write, and says if it has not got through."""
+        self._fresh.send()
+        if self._disputed(memory.id):
+            return " It is in conflict with a change made elsewhere. View it, to resolve that."
+        is_local = is_kept_back(self._memories.shelf, memory)
+        return " This machine does not share its project, so the change stays here." * is_local
 
     def _follow(self, memory: Memory, before: int) -> None:
         """The caller knows its own change, but not one that came before it."""
@@ -99,7 +141,7 @@ class _Commands:
             )
         if newer := self._memories.standings([memory])[memory.id].superseded_by:
             said += f" It is superseded by {_named(newer)}, which later sessions are shown instead."
-        return said
+        return said + self._sharing(memory)
 
     def _facts(self) -> Facts:
         links = [Link(r, target) for r in RELATIONS for target in self._arguments.get(r, ())]
@@ -114,8 +156,8 @@ def _named(memories: list[Memory]) -> str:
 
 
 def _run(desk: Desk, arguments: Arguments) -> str:
-    command: Callable[[], str] = getattr(_Commands(desk, arguments), arguments["command"])
-    return command()
+    fresh = Freshness(desk.library)
+    return fresh.answer(getattr(_Commands(desk, arguments, fresh), arguments["command"]))
 
 
 MEMORY = Tool(

@@ -13,6 +13,7 @@ from agent_memory.recall.budget import length_that_fits
 from agent_memory.sync.reports import UNSETTLED, Report
 from agent_memory.sync.states import Item
 from agent_memory.sync.syncing import Side, Sync
+from agent_memory.team.fresh import Freshness
 from pipeline.refs import QUOTATION_NOTICE
 
 _QUOTED_BYTES = VIEW_BYTES - 1000  # the rest is for our own lines
@@ -116,6 +117,12 @@ _ACTIONS = {
     "done": _Actions.done,
 }
 
+
+def _run(desk: Desk, arguments: Arguments) -> str:
+    action = _ACTIONS[arguments["action"]]
+    return Freshness(desk.library).answer(lambda: action(_Actions(desk, arguments)))
+
+
 SYNC = Tool(
     "sync",
     "Imports this repository's Markdown memory files, never editing them. `import` makes a note of"
@@ -130,6 +137,6 @@ SYNC = Tool(
         "keep": text() | {"enum": list(get_args(Side))},
         "cursor": {"type": "integer", "minimum": 0},
     },
-    lambda desk, arguments: _ACTIONS[arguments["action"]](_Actions(desk, arguments)),
+    _run,
     required=("action",),
 )

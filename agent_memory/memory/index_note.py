@@ -17,7 +17,7 @@ _LISTED = """FROM memories WHERE project IN ('', ?) AND deleted = 0
     AND (pinned = 1 OR id NOT IN (
         SELECT target FROM memory_links CROSS JOIN memories AS newer
         WHERE relation = 'supersedes' AND newer.id = memory AND newer.project IN ('', ?)))"""
-_IN_ORDER = "ORDER BY pinned DESC, project DESC, origin IS NOT NULL, at DESC, id"
+_IN_ORDER = "ORDER BY pinned DESC, project DESC, origin IS NOT NULL, owner IS NOT NULL, at DESC, id"
 
 
 def room_for_pinned(sql: Sql, project: str) -> int:

@@ -1,17 +1,21 @@
 """Memory as a `Subject`: exported with every version, merged, redacted again and forgotten."""
 
+import json
+import re
 from collections.abc import Collection, Iterator
 from typing import Any
 
+from agent_memory.knowledge import changes
 from agent_memory.knowledge.caller import Caller
 from agent_memory.knowledge.database import Sql
+from agent_memory.knowledge.ids import derived_id, new_id
 from agent_memory.knowledge.keeping import Forgetting
 from agent_memory.memory import store
-from agent_memory.memory.markdown import summary
 from agent_memory.memory.model import (
     ID,
     MAX_STORED_BYTES,
     RELATIONS,
+    STAMP_PREFIX,
     TYPES,
     Link,
     Memory,
@@ -34,19 +38,25 @@ from sources.fields import (
 )
 
 RECORD_TYPE = "memory"
+STAMP = re.compile(rf"{STAMP_PREFIX}_[0-9a-z_]{{1,30}}")
 
 
 def records(sql: Sql) -> Iterator[dict[str, Any]]:
     for memory in store.select(sql, "1 = 1 ORDER BY id"):
-        yield {
-            "id": memory.id,
-            "project": memory.project or None,
-            "name": memory.name,
-            "pinned": bool(memory.pinned),
-            "deleted": bool(memory.deleted),
-            "origin": memory.origin,
-            "versions": list(map(version_json, store.versions(sql, memory.id))),
-        }
+        yield record_of(memory, store.versions(sql, memory.id))
+
+
+def record_of(memory: Memory, versions: list[Version]) -> dict[str, Any]:
+    return {
+        "id": memory.id,
+        "project": memory.project or None,
+        "name": memory.name,
+        "pinned": bool(memory.pinned),
+        "deleted": bool(memory.deleted),
+        "origin": memory.origin,
+        "owner": memory.owner,
+        "versions": list(map(version_json, versions)),
+    }
 
 
 def version_json(version: Version) -> dict[str, Any]:
@@ -56,10 +66,10 @@ def version_json(version: Version) -> dict[str, Any]:
 
 def merge(sql: Sql, record: dict[str, Any], redactor: Redactor, by: Caller) -> bool:
     """Where both sides changed a memory, all versions are kept, and the latest is the current."""
-    theirs, given = _parse(record, redactor)
-    if sql.rows("SELECT 1 FROM memory_forgotten WHERE id = ?", theirs.id):
+    theirs, given = parse(record, redactor)
+    if is_forgotten(sql, theirs.id):
         return False
-    ours = next(iter(store.select(sql, "id = ?", theirs.id)), None)
+    ours = store.get(sql, theirs.id)
     held = store.versions(sql, theirs.id)
     known = set(map(_identity, held))
     if not (new := [version for version in given if _identity(version) not in known]):
@@ -73,9 +83,10 @@ def merge(sql: Sql, record: dict[str, Any], redactor: Redactor, by: Caller) -> b
     memory = theirs if not ours or versions[-1] in new else ours
     if memory is theirs:
         origin = (ours and ours.origin) or theirs.origin
-        pinned = theirs.pinned and by.is_person and not origin
-        memory = theirs._replace(origin=origin, pinned=pinned)
-    _rewrite(sql, _with_a_free_name(sql, memory), versions)
+        owner, conflict = (ours or theirs).owner, (ours or theirs).conflict
+        pinned = theirs.pinned and by.is_person and not (origin or owner or versions[-1].author)
+        memory = theirs._replace(origin=origin, pinned=pinned, owner=owner, conflict=conflict)
+    store.rewrite(sql, store.with_a_free_name(sql, memory), versions)
     return True
 
 
@@ -86,10 +97,11 @@ def _spare_pins(sql: Sql, id: str, new: list[Version]) -> None:
 
 
 def _overrides_pin(versions: list[Version], new: list[Version]) -> bool:
-    """Whether the last word is an agent's, from a machine that had not heard of the pin."""
-    by_person = [each.action for each in versions if not each.agent]
+    """Whether the last word is an agent's or a teammate's, who had not heard of the pin."""
+    by_person = [each.action for each in versions if not (each.agent or each.author)]
     pins = [action for action in by_person if action in ("pin", "unpin", "delete")]
-    return versions[-1] in new and bool(versions[-1].agent) and pins[-1:] in ([], ["pin"])
+    last = versions[-1]
+    return last in new and bool(last.agent or last.author) and pins[-1:] in ([], ["pin"])
 
 
 def redact(sql: Sql, redactor: Redactor) -> int:
@@ -100,9 +112,27 @@ def redact(sql: Sql, redactor: Redactor) -> int:
         origin = memory.origin and redactor.redact(memory.origin)
         renamed = memory._replace(name=redactor.redact(memory.name), origin=origin)
         if (renamed, clean) != (memory, held):
-            _rewrite(sql, _with_a_free_name(sql, renamed), clean)
+            if changes.has_copy(sql, memory.id):
+                clean = _restamped(sql, memory.id, held, clean)
+            store.rewrite(sql, store.with_a_free_name(sql, renamed), clean)
             changed += 1
+    for id, copy in sql.rows("SELECT id, copy FROM memory_conflicts"):
+        record = json.loads(copy)
+        if (clean_record := record | record_of(*parse(record, redactor))) != record:
+            update = "UPDATE memory_conflicts SET copy = ? WHERE id = ?"
+            changed += sql.run(update, json.dumps(clean_record), id)
     return changed
+
+
+def _restamped(sql: Sql, id: str, held: list[Version], clean: list[Version]) -> list[Version]:
+    """One's own versions that have changed are new to a team server, which must drop the old."""
+    stale = {
+        old.stamp for old, new in zip(held, clean, strict=True) if old != new and not old.author
+    }
+    fresh = {stamp: new_id(STAMP_PREFIX) for stamp in stale}
+    for stamp in stale:
+        store.add_stamp(sql, id, stamp, "forgotten")
+    return [each._replace(stamp=fresh.get(each.stamp, each.stamp)) for each in clean]
 
 
 def doomed(sql: Sql, request: Forgetting) -> dict[str, str]:
@@ -131,30 +161,24 @@ def edited_in(sql: Sql, request: Forgetting) -> dict[str, str]:
 def forget(sql: Sql, ids: Collection[str]) -> None:
     for memory in store.select(sql, "1 = 1"):
         if memory.id in ids:
-            first = digest(store.versions(sql, memory.id)[0].text)
-            sql.run("INSERT INTO memory_forgotten VALUES (?, ?)", memory.id, first)
-            store.erase(sql, memory.id)
+            forget_one(sql, memory.id)
+
+
+def forget_one(sql: Sql, id: str) -> None:
+    sql.run(
+        "INSERT INTO memory_forgotten VALUES (?, ?)", id, digest(store.versions(sql, id)[0].text)
+    )
+    store.erase(sql, id)
+    changes.note_removal(sql, id, "forgotten")
+
+
+def is_forgotten(sql: Sql, id: str) -> bool:
+    return bool(sql.rows("SELECT 1 FROM memory_forgotten WHERE id = ?", id))
 
 
 def forgotten_digests(sql: Sql) -> set[int]:
     """Of the texts that forgotten memories began with."""
     return {each for (each,) in sql.rows("SELECT digest FROM memory_forgotten")}
-
-
-def _rewrite(sql: Sql, memory: Memory, versions: list[Version]) -> None:
-    *earlier, last = (each._replace(version=n) for n, each in enumerate(versions, 1))
-    store.erase(sql, memory.id)
-    for version in earlier:
-        store.add_version(sql, memory.id, version)
-    latest = {name: getattr(last, name) for name in ("version", "type", "agent", "session", "at")}
-    store.save(sql, memory._replace(summary=summary(last.text), **latest), last)
-
-
-def _with_a_free_name(sql: Sql, memory: Memory) -> Memory:
-    """Two machines may each have made a memory at one path. Both stay."""
-    if memory.deleted or not store.in_the_way(sql, memory.project, memory.name, memory.id):
-        return memory
-    return memory._replace(name=f"{memory.id}-{memory.parts[-1][-40:]}")
 
 
 def _identity(version: Version) -> tuple[object, ...]:
@@ -165,7 +189,7 @@ def _redacted(version: Version, redactor: Redactor) -> Version:
     return version._replace(text=redactor.redact(version.text), path=redactor.redact(version.path))
 
 
-def _parse(record: dict[str, Any], redactor: Redactor) -> tuple[Memory, list[Version]]:
+def parse(record: dict[str, Any], redactor: Redactor) -> tuple[Memory, list[Version]]:
     id, name = text_field(record, "id") or "", redactor.redact(text_field(record, "name") or "")
     project, origin = text_field(record, "project") or "", text_field(record, "origin")
     versions = [_redacted(_version(each), redactor) for each in objects_field(record, "versions")]
@@ -177,7 +201,8 @@ def _parse(record: dict[str, Any], redactor: Redactor) -> tuple[Memory, list[Ver
     deleted = bool(flag_field(record, "deleted"))
     pinned = bool(flag_field(record, "pinned")) and not deleted
     origin = origin and redactor.redact(origin)
-    return Memory(id, project, name, 0, "note", "", pinned, deleted, origin, "", "", 0), versions
+    memory = Memory(id, project, name, 0, "note", "", pinned, deleted, origin, "", "", 0)
+    return memory._replace(owner=text_field(record, "owner")), versions
 
 
 def _version(record: dict[str, Any]) -> Version:
@@ -187,7 +212,11 @@ def _version(record: dict[str, Any]) -> Version:
     links = tuple(dict.fromkeys(map(_link, objects_field(record, "links"))))
     action, path = text_field(record, "action") or "edit", text_field(record, "path") or ""
     writer = text_field(record, "agent"), text_field(record, "session")
-    return Version(0, action, path, choice_field(record, "type", TYPES), links, *writer, at, text)
+    stamp = text_field(record, "stamp") or derived_id(STAMP_PREFIX, f"{at} {action} {text}")
+    if not STAMP.fullmatch(stamp):
+        raise BadRecordError("`stamp` is not as `export` writes it")
+    type, author = choice_field(record, "type", TYPES), text_field(record, "author")
+    return Version(0, action, path, type, links, *writer, at, text, author, stamp)
 
 
 def _link(record: dict[str, Any]) -> Link:

@@ -5,15 +5,17 @@ from functools import cached_property
 from typing import NamedTuple
 
 from agent_memory.errors import UserError
+from agent_memory.knowledge import changes
 from agent_memory.knowledge.caller import Caller
 from agent_memory.knowledge.database import Sql
 from agent_memory.knowledge.ids import new_id
-from agent_memory.memory import store
-from agent_memory.memory.markdown import front_matter, summary
+from agent_memory.memory import store, succession
+from agent_memory.memory.markdown import front_matter
 from agent_memory.memory.model import (
     ID_PREFIX,
     MAX_BYTES,
     ROOT,
+    STAMP_PREFIX,
     TYPES,
     Link,
     Memory,
@@ -135,11 +137,13 @@ class Memories:
                 return self._save(sql, memory, "replace", text, facts)
             project, name = self._vacant(sql, path)
             # What was deleted here carries on, so that its history stays in one place, unless what
-            # others said of it would then be said of the new text.
-            former = self.lookup(path, deleted=True)
-            former = None if former and store.is_linked_to(sql, former.id) else former
+            # others said of it would then be said of the new text, or it is a teammate's.
+            former, owner = self.lookup(path, deleted=True), self.caller.member
+            if former and (former.owner != owner or store.is_linked_to(sql, former.id)):
+                former = None
             id, version = (former.id, former.version) if former else (new_id(ID_PREFIX), 0)
             blank = Memory(id, project, name, version, "note", "", False, True, origin, "", "", 0)
+            blank = blank._replace(owner=owner, conflict=bool(former and former.conflict))
             return self._save(sql, blank, action, text, facts)
 
     def edit(
@@ -172,6 +176,8 @@ class Memories:
                 self.check(memory)
                 path = "/".join([ROOT, *segments(new), *memory.parts[depth:]])
                 project, name = self._vacant(sql, path)
+                if project != memory.project:
+                    memory = self._taken_out(sql, memory)
                 moved.append(self._mark(sql, memory._replace(project=project, name=name), "rename"))
             return moved
 
@@ -180,9 +186,9 @@ class Memories:
             raise UserError("Only the person pins or unpins, from a terminal.", "forbidden")
         with self.db.writing() as sql:
             self.check(memory := self.find(path), expected)
-            if pinned and memory.origin:
+            if pinned and memory.provenance:
                 raise UserError(
-                    f"{memory.path} comes from {memory.origin}, which others can change, so it"
+                    f"{memory.path} comes {memory.provenance}, and others can change it, so it"
                     " cannot be pinned. Copy what you want into a memory of your own.",
                     "forbidden",
                 )
@@ -224,6 +230,17 @@ class Memories:
     def _vacant(self, sql: Sql, path: str) -> tuple[str, str]:
         return self._places.claim(sql, path, self._redactor)
 
+    def _taken_out(self, sql: Sql, memory: Memory) -> Memory:
+        """Of its project. If it was shared, other machines learn only that it has gone."""
+        if memory.owner != self.caller.member:
+            raise UserError(
+                f"{memory.path} is {memory.owner}'s, so it stays in its project. Copy what you"
+                " want into a memory of your own.",
+                "forbidden",
+            )
+        is_shared = self.caller.member or changes.has_copy(sql, memory.id)
+        return succession.with_a_new_id(sql, memory, self.caller.member) if is_shared else memory
+
     def one_or_all(self, path: str) -> list[Memory]:
         if path.startswith(f"{ID_PREFIX}_") or self.lookup(path):
             return [self.find(path)]
@@ -240,8 +257,9 @@ class Memories:
                 "pinned",
             )
         if expected not in (None, memory.version):
+            writer = memory.author or memory.agent or "the person"
             raise UserError(
-                f"{memory.path} has a version {memory.version}, by {memory.agent or 'the person'},"
+                f"{memory.path} has a version {memory.version}, by {writer},"
                 " that this change has not seen. Nothing was changed. View it, then try again.",
                 "version_conflict",
                 version=memory.version,
@@ -255,21 +273,27 @@ class Memories:
         links = self._linked(sql, memory, before.links if before else (), facts)
         if before and (before.text, before.type, before.links) == (text, type, links):
             return memory
-        memory = memory._replace(type=type, summary=summary(text), deleted=False)
-        return self._add_version(sql, memory, action, text, links)
+        return self._add_version(
+            sql, memory._replace(type=type, deleted=False), action, text, links
+        )
 
     def _mark(self, sql: Sql, memory: Memory, action: str) -> Memory:
         latest = store.latest(sql, memory)
-        return self._add_version(sql, memory, action, latest.text, latest.links)
+        stamp = latest.stamp if action in ("pin", "unpin") else None  # a pin is one machine's
+        return self._add_version(sql, memory, action, latest.text, latest.links, stamp)
 
     def _add_version(
-        self, sql: Sql, memory: Memory, action: str, text: str, links: tuple[Link, ...]
+        self,
+        sql: Sql,
+        memory: Memory,
+        action: str,
+        text: str,
+        links: tuple[Link, ...],
+        stamp: str | None = None,
     ) -> Memory:
-        number, agent, session = memory.version + 1, self.caller.agent, self.caller.session
-        memory = memory._replace(version=number, agent=agent, session=session, at=sql.now())
-        facts = (action, memory.path, memory.type, links, agent, session, memory.at)
-        store.save(sql, memory, Version(number, *facts, text))
-        return memory
+        by, stamp = self.caller, stamp or new_id(STAMP_PREFIX)
+        facts = (action, memory.path, memory.type, links, by.agent, by.session, sql.now())
+        return store.append(sql, memory, Version(0, *facts, text, by.member, stamp))
 
     def _linked(
         self, sql: Sql, memory: Memory, links: Sequence[Link], facts: Facts

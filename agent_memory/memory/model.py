@@ -11,6 +11,7 @@ from pipeline.refs import ALPHABET
 ROOT = "/memories"
 PROJECTS = f"{ROOT}/projects"
 ID_PREFIX = "mem"
+STAMP_PREFIX = "ver"
 ID = re.compile(f"{ID_PREFIX}_[{ALPHABET}]{{10}}")
 MAX_BYTES = 100 << 10
 MAX_STORED_BYTES = 8 * MAX_BYTES  # redaction can lengthen a text
@@ -42,6 +43,14 @@ class Memory(NamedTuple):
     agent: str | None  # None for the person
     session: str | None
     at: int
+    owner: str | None = None  # the member who made it; on a machine, None for one's own
+    author: str | None = None  # likewise, of the latest version
+    conflict: bool = False  # another machine's text waits, until someone here chooses
+
+    @property
+    def teammate(self) -> str | None:
+        """The one who last wrote it, or else made it."""
+        return self.author or self.owner
 
     @property
     def path(self) -> str:
@@ -51,7 +60,9 @@ class Memory(NamedTuple):
     def provenance(self) -> str:
         """Of its origin, only the end: others name that file, and this reaches the start note."""
         origin = self.origin or ""
-        return f"from {'…' * (len(origin) > _ORIGIN_CHARS)}{origin[-_ORIGIN_CHARS:]}"
+        file = f"{'…' * (len(origin) > _ORIGIN_CHARS)}{origin[-_ORIGIN_CHARS:]}"
+        member = self.teammate and f"teammate {self.teammate}"
+        return ", ".join(f"from {each}" for each in (member, file) if each)
 
     @property
     def parts(self) -> list[str]:
@@ -63,7 +74,8 @@ class Memory(NamedTuple):
         facts = {
             self.type: self.type != "note",
             "pinned": self.pinned,
-            self.provenance: self.origin,
+            self.provenance: self.provenance,
+            "in conflict": self.conflict,
             "superseded": standing.superseded_by,
             "contradicted": standing.contradicted_by,
         }
@@ -80,6 +92,8 @@ class Version(NamedTuple):
     session: str | None
     at: int
     text: str
+    author: str | None  # a member; on a machine, None for oneself
+    stamp: str  # the same on every machine, as its number is not. A pin keeps the one before.
 
 
 class Standing(NamedTuple):
@@ -104,6 +118,11 @@ def folder_of(project: str) -> str:
     return f"{PROJECTS}/{project_key(project)}" if project else ROOT
 
 
+def writer_of(written: Memory | Version) -> str:
+    by, author = written.session or written.agent, written.author
+    return f"{author}{f' ({by})' * bool(by)}" if author else by or "the person"
+
+
 def names_a_memory(text: str) -> bool:
     return text.strip().startswith(f"{ROOT}/") or bool(ID.fullmatch(text.strip()))
 
@@ -118,6 +137,9 @@ def as_json(memory: Memory, standing: Standing) -> dict[str, object]:
         "version": memory.version,
         "pinned": bool(memory.pinned),
         "origin": memory.origin,
+        "owner": memory.owner,
+        "author": memory.author,
+        "conflict": bool(memory.conflict),
         "agent": memory.agent,
         "session": memory.session,
         "at": rfc3339(memory.at),

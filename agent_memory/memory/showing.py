@@ -6,10 +6,10 @@ from collections.abc import Sequence
 from agent_memory.code.attached import code_of
 from agent_memory.errors import UserError
 from agent_memory.knowledge.projects import hidden_projects
-from agent_memory.memory import lines
+from agent_memory.memory import conflicts, lines
 from agent_memory.memory.index_note import index_line
 from agent_memory.memory.memories import Memories, Reading
-from agent_memory.memory.model import PROJECTS, RELATIONS, ROOT, folder_of
+from agent_memory.memory.model import PROJECTS, RELATIONS, ROOT, Memory, folder_of, writer_of
 from agent_memory.memory.paths import segments
 from agent_memory.plain import counted, one_line, quoted
 from agent_memory.recall.budget import length_that_fits, size
@@ -40,9 +40,9 @@ def about(memories: Memories, reading: Reading) -> list[str]:
     """What there is to say of a memory beside its text."""
     memory = reading.memory
     facts = [memory.type, "pinned" * memory.pinned, f"version {memory.version}", f"id {memory.id}"]
-    facts += [memory.provenance] if memory.origin else []
+    facts += [memory.provenance, "in conflict" * memory.conflict]
     said = [f"{memory.path} ({', '.join(filter(None, facts))})"]
-    said.append(f"Written {local(memory.at)} by {memory.session or memory.agent or 'the person'}")
+    said.append(f"Written {local(memory.at)} by {writer_of(memory)}")
     for relation in RELATIONS:
         targets = memories.targets(reading, relation)
         said += [f"{relation.capitalize()} {', '.join(targets)}"] if targets else []
@@ -50,6 +50,18 @@ def about(memories: Memories, reading: Reading) -> list[str]:
         code = code_of(sql, memory.id, hidden_projects(sql, memories.shelf.hidden))
     said += [f"Anchored to {', '.join(each['ref'] for each in code)}"] if code else []
     return said + [remark[0].upper() + remark[1:] for remark in reading.standing.remarks()]
+
+
+def other_side(memories: Memories, memory: Memory, room: int | None = VIEW_BYTES) -> list[str]:
+    """The texts that a memory is in conflict with."""
+    shown = []
+    for theirs in conflicts.other_side(memories, memory):
+        said = f"Conflict: {conflicts.described(memory, theirs)}"
+        text = "" if theirs.memory.deleted else quoted(theirs.version.text)
+        fits = length_that_fits(text, room) if room else len(text)
+        shown += [one_line(said + (". That text:" if text else ".")), text[:fits]]
+        shown += ["Cut. `agent-memory memory show` has all of it."] * (fits < len(text))
+    return list(filter(None, shown))
 
 
 def listing(memories: Memories, folder: str, span: Sequence[int] | None = None) -> str:
@@ -63,6 +75,8 @@ def listing(memories: Memories, folder: str, span: Sequence[int] | None = None) 
     shown = sorted((m for m in found if m.project not in others), key=lambda m: not m.project)
     standings = memories.standings(shown)
     entries = [index_line(memory, standings[memory.id]) for memory in shown]
+    gone = [m for m in conflicts.in_conflict(memories) if m.deleted and m.path.startswith(folder)]
+    entries += [one_line(f"{memory.path} (deleted here, in conflict)") for memory in gone]
     entries += [f"{folder_of(p)}/ ({counted(count, 'file')})" for p, count in others.items()]
     where = f"{folder_of(here)}/ applies to this project" if here else f"{PROJECTS}/KEY/ to one"
     body = _within_budget(entries, *_bounds(entries, span), VIEW_BYTES)

@@ -3,8 +3,10 @@
 import json
 from collections.abc import Collection
 
+from agent_memory.knowledge import changes
 from agent_memory.knowledge.database import Row, Sql, marks
 from agent_memory.memory import index
+from agent_memory.memory.markdown import summary
 from agent_memory.memory.model import Link, Memory, Standing, Version
 
 _SELECT = f"SELECT {', '.join(Memory._fields)} FROM memories"
@@ -16,6 +18,11 @@ IS_CURRENT = """deleted = 0 AND NOT EXISTS (
 
 def select(sql: Sql, where: str, *parameters: object) -> list[Memory]:
     return [Memory(*row) for row in sql.rows(f"{_SELECT} WHERE {where}", *parameters)]
+
+
+def get(sql: Sql, id: str) -> Memory | None:
+    """Living or deleted."""
+    return next(iter(select(sql, "id = ?", id)), None)
 
 
 def by_ids(sql: Sql, ids: Collection[str]) -> dict[str, Memory]:
@@ -48,9 +55,30 @@ def latest(sql: Sql, memory: Memory) -> Version:
     return _version(sql.rows(f"{_SELECT_VERSIONS} {where}", memory.id, memory.version)[0])
 
 
+def written(sql: Sql, memory: Memory) -> Version:
+    """The latest version, as it was before any pinning."""
+    if (last := latest(sql, memory)).action not in ("pin", "unpin"):
+        return last
+    first = next(each for each in versions(sql, memory.id) if each.stamp == last.stamp)
+    return first._replace(action="edit") if first.action in ("pin", "unpin") else first
+
+
 def versions(sql: Sql, id: str) -> list[Version]:
     rows = sql.rows(f"{_SELECT_VERSIONS} WHERE memory = ? ORDER BY version", id)
     return list(map(_version, rows))
+
+
+def stamps(sql: Sql, id: str) -> list[str]:
+    """Those of its versions, and of any that it is known to have come from."""
+    select = """SELECT stamp FROM (
+                    SELECT stamp, version FROM memory_versions WHERE memory = ?1
+                    UNION ALL SELECT stamp, 0 FROM memory_stamps WHERE memory = ?1
+                ) AS known ORDER BY version, stamp"""
+    return [stamp for (stamp,) in sql.rows(select, id)]
+
+
+def add_stamp(sql: Sql, id: str, stamp: str, fate: str) -> None:
+    sql.run("INSERT INTO memory_stamps VALUES (?, ?, ?) ON CONFLICT DO NOTHING", id, stamp, fate)
 
 
 def standings(sql: Sql, ids: Collection[str]) -> dict[str, Standing]:
@@ -93,6 +121,7 @@ def is_linked_to(sql: Sql, id: str) -> bool:
 def save(sql: Sql, memory: Memory, version: Version) -> None:
     """Make a version the latest."""
     add_version(sql, memory.id, version)
+    changes.note(sql, memory.id)
     sql.run("DELETE FROM memories WHERE id = ?", memory.id)
     row = [int(value) if isinstance(value, bool) else value for value in memory]
     sql.run(f"INSERT INTO memories VALUES {marks(len(row))}", *row)
@@ -104,6 +133,34 @@ def save(sql: Sql, memory: Memory, version: Version) -> None:
             if link.relation != "supersedes" or not supersedes(sql, link.target, memory.id):
                 sql.run("INSERT INTO memory_links VALUES (?, ?, ?)", memory.id, *link)
         index.add(sql, memory.id, memory.name, version.text)
+
+
+def append(sql: Sql, memory: Memory, version: Version) -> Memory:
+    """As `save`, for a version that was written elsewhere or earlier. It gets the next number."""
+    version = version._replace(version=memory.version + 1)
+    names = ("version", "type", "agent", "session", "at", "author")
+    facts = {name: getattr(version, name) for name in names}
+    save(sql, memory := memory._replace(summary=summary(version.text), **facts), version)
+    return memory
+
+
+def rewrite(sql: Sql, memory: Memory, versions: list[Version]) -> Memory:
+    """These become its whole history."""
+    sql.run("DELETE FROM memory_versions WHERE memory = ?", memory.id)
+    for number, version in enumerate(versions[:-1], 1):
+        add_version(sql, memory.id, version._replace(version=number))
+    return append(sql, memory._replace(version=len(versions) - 1), versions[-1])
+
+
+def with_a_free_name(sql: Sql, memory: Memory) -> Memory:
+    """Two machines may each have made a memory at one path. Both stay."""
+    if memory.deleted or not in_the_way(sql, memory.project, memory.name, memory.id):
+        return memory
+    return memory._replace(name=spare_name(memory))
+
+
+def spare_name(memory: Memory) -> str:
+    return f"{memory.id}-{memory.parts[-1][-40:]}"
 
 
 def add_version(sql: Sql, id: str, version: Version) -> None:
@@ -119,6 +176,9 @@ def reindex(sql: Sql) -> None:
 
 def erase(sql: Sql, id: str) -> None:
     index.remove(sql, id)
+    changes.note(sql, id)
+    sql.run("DELETE FROM memory_stamps WHERE memory = ?", id)
+    sql.run("DELETE FROM memory_conflicts WHERE id = ?", id)
     sql.run("DELETE FROM memories WHERE id = ?", id)
     sql.run("DELETE FROM memory_versions WHERE memory = ?", id)
     sql.run("DELETE FROM memory_links WHERE memory = ?", id)

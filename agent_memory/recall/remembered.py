@@ -35,7 +35,7 @@ class MemoryHit:
 
     @property
     def label(self) -> str:
-        origin = [self.memory.provenance] * bool(self.memory.origin)
+        origin = filter(None, [self.memory.provenance, "in conflict" * self.memory.conflict])
         return f"memory ({'; '.join([self.memory.type, *origin, *self.standing.remarks()])})"
 
 

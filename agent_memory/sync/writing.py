@@ -83,10 +83,25 @@ class Writer:
         self._save(row)
 
     def _create(self, title: str, text: str, type: Type) -> Memory:
+        if shared := self._from_another_clone(text, type):
+            return shared
         path = self._free_path(file_name(title.lower())[:_NAME_CHARS].strip(".-"))
         return self._memories.create(
             path, text, Facts(type), origin=self._entry.file, action=ACTION
         )
+
+    def _from_another_clone(self, text: str, type: Type) -> Memory | None:
+        """The same memory, which came through the team server. It is not made a second time."""
+        where = f"""project = ? AND origin = ? AND type = ? AND {store.IS_CURRENT}
+                    AND id IN (SELECT id FROM team_copies) AND summary = ?
+                    AND NOT EXISTS (SELECT 1 FROM sync_ledger
+                                    WHERE holdings LIKE '%' || memories.id || '%')"""
+        if not self._sql.rows("SELECT 1 FROM team_copies LIMIT 1"):
+            return None
+        text = self._memories.cleaned(text)
+        facts = self._row.project, self._entry.file, type, summary(text)
+        alike = store.select(self._sql, where, *facts)
+        return next((each for each in alike if store.latest(self._sql, each).text == text), None)
 
     def _free_path(self, name: str) -> str:
         """Not that of a deleted memory either, whose history a new one would carry on."""

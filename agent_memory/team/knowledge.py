@@ -1,27 +1,68 @@
 """Memories and anchors as a `Part`."""
 
+from agent_memory.archive.removal import scrub_knowledge
 from agent_memory.knowledge.keeping import Forgetting
+from agent_memory.memory import conflicts
 from agent_memory.recall.shelf import Shelf
-from agent_memory.team.client import Team
+from agent_memory.team.client import WRITE_SECONDS, Team
+from agent_memory.team.copying import dropping
+from agent_memory.team.copying.rounds import Rounds
 from agent_memory.team.parts import Counts
+from agent_memory.team.protocol import SCOPES
 from agent_memory.team.settings import Share
 
 
 def held(shelf: Shelf, share: Share) -> Counts:
-    return Counts()
+    count = "SELECT count(*) FROM {} WHERE project = ? AND owner IS NULL"
+    with shelf.knowledge.reading() as sql:
+        [(memories,)] = sql.rows(count.format("memories") + " AND deleted = 0", share.project)
+        [(anchors,)] = sql.rows(count.format("anchors"), share.project)
+    return +Counts(memory=memories, anchor=anchors)
 
 
 def exchange(shelf: Shelf, team: Team) -> Counts:
-    return Counts()
+    sent = Counts()
+    for scope in SCOPES:
+        (rounds := Rounds(shelf, team, scope)).run()
+        sent += rounds.sent
+    _scrub(shelf)
+    return sent
 
 
 def withdraw(shelf: Shelf, team: Team, share: Share) -> Counts:
-    return Counts()
+    """What went is then fetched like any other change."""
+    request = {"scope": share.scope, "project": share.project}
+    gone = team.ask("withdraw_knowledge", request, 3 * WRITE_SECONDS)
+    Rounds(shelf, team, share.scope).fetch()
+    return +Counts(memory=gone["memories"], anchor=gone["anchors"])
 
 
 def forget(shelf: Shelf, request: Forgetting) -> None:
-    pass
+    """What is stored is noted as it goes. This is for the texts that wait in a conflict."""
+    if not shelf.knowledge.exists():
+        return
+    with shelf.knowledge.writing() as sql:
+        for memory, version, *_ in conflicts.waiting(sql):
+            if request.covers(memory.project, version.session, version.at):
+                conflicts.release(sql, memory.id)
+        conflicts.mark(sql)
 
 
 def leave(shelf: Shelf) -> None:
-    pass
+    if shelf.knowledge.exists():
+        with shelf.knowledge.writing() as sql:
+            dropping.drop_all(sql)
+        scrub_knowledge(shelf.home.knowledge)
+
+
+def _scrub(shelf: Shelf) -> None:
+    """What was forgotten elsewhere leaves no trace in the file here either."""
+    with shelf.knowledge.reading() as sql:
+        due = sql.rows("SELECT scope, seq FROM team_cursors WHERE needs_scrub = 1")
+    if due:
+        scrub_knowledge(shelf.home.knowledge)
+        with shelf.knowledge.writing() as sql:
+            for each in due:
+                sql.run(
+                    "UPDATE team_cursors SET needs_scrub = 0 WHERE scope = ? AND seq = ?", *each
+                )

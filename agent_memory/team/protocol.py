@@ -9,6 +9,7 @@ MAX_UNPACKED_BYTES = 32 << 20
 MAX_TASK_BYTES = 4 << 20  # with its history, as it is handed over
 MAX_BATCH_SESSIONS = 500
 MAX_BATCH_TURNS = 50_000
+MAX_KNOWLEDGE_ITEMS = 200  # memories in one batch, and likewise anchors and removals
 
 Json = dict[str, Any]
 # Every member reaches the team's space. Each has a private one too, for their own machines.

@@ -1,0 +1,28 @@
+"""A command's knowledge is fetched from the team server first, and what it changes is sent."""
+
+import click
+
+from agent_memory.cli.terminal import tell
+from agent_memory.recall.shelf import Shelf
+from agent_memory.team.fresh import Freshness
+
+_KEY = "agent_memory.freshness"
+
+
+def keep_fresh(shelf: Shelf, fetch: bool = True) -> None:
+    """The shelf must be a resource of the command's, so that it is open until the end."""
+    context = click.get_current_context()
+    context.meta[_KEY] = fresh = Freshness(shelf, fetch)
+
+    def finish() -> None:
+        if fresh is context.meta[_KEY]:
+            fresh.send()
+            if fresh.notice:
+                tell(fresh.notice)
+
+    context.call_on_close(finish)
+
+
+def freshness() -> Freshness:
+    fresh: Freshness = click.get_current_context().meta[_KEY]
+    return fresh

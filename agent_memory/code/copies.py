@@ -1,0 +1,100 @@
+"""An anchor as it passes between a machine and its team server. Copies merge, in any order.
+
+Every sighting counts, and of an attachment and a detachment, the later.
+"""
+
+from typing import Any, NamedTuple
+
+from agent_memory.code import keeping, store
+from agent_memory.code.model import Anchor, Attachment, Sighting
+from agent_memory.knowledge import changes
+from agent_memory.knowledge.database import Sql
+from agent_memory.knowledge.projects import record_project
+from pipeline.redaction import Redactor
+from sources.fields import BadRecordError
+from sources.values import from_epoch
+
+MAX_SIGHTINGS = 50  # the latest are sent
+MAX_SYMBOLS = 2000  # with lookalikes
+MAX_NAME_CHARS = 2000
+
+
+class Copy(NamedTuple):
+    anchor: Anchor
+    attached: list[Attachment]
+    detached: dict[str, int]
+
+    @classmethod
+    def of(cls, sql: Sql, id: str) -> "Copy | None":
+        for anchor in store.by_ids(sql, [id]):
+            return cls(anchor, store.attachments(sql, [id]), store.detachments(sql, id))
+        return None
+
+    @classmethod
+    def parse(cls, record: dict[str, Any], redactor: Redactor) -> "Copy":
+        (anchor, attached), detached = keeping.parse(record, redactor), record.get("detached")
+        if not isinstance(detached, dict) or not all(
+            keeping.TARGET.fullmatch(target) and type(at) is int and from_epoch(at)
+            for target, at in detached.items()
+        ):
+            raise BadRecordError("`detached` does not give a time for each id")
+        symbols = [s for each in anchor.sightings for s in (each.symbol, *each.lookalikes)]
+        if (
+            len(anchor.sightings) > MAX_SIGHTINGS
+            or len(symbols) > MAX_SYMBOLS
+            or any(len(each.address) > MAX_NAME_CHARS for each in symbols)
+        ):
+            raise BadRecordError("an anchor has too many sightings, or too long a name")
+        return cls(anchor, attached, detached)._anonymous()
+
+    def as_json(self) -> dict[str, Any]:
+        anchor, attached, detached = self._anonymous()
+        anchor = anchor._replace(sightings=anchor.sightings[:MAX_SIGHTINGS])
+        return keeping.record_of(anchor, attached) | {"detached": detached}
+
+    def adds_to(self, other: "Copy") -> bool:
+        places, times = set(map(_place, other.anchor.sightings)), other._times
+        is_later = any(at > times.get(target, 0) for target, at in self._times.items())
+        return is_later or not places.issuperset(map(_place, self.anchor.sightings[:MAX_SIGHTINGS]))
+
+    @property
+    def _times(self) -> dict[str, int]:
+        return {each.target: each.at for each in self.attached} | self.detached
+
+    def _anonymous(self) -> "Copy":
+        """The sessions that made it may not be shared."""
+        attached = [each._replace(agent=None, session=None) for each in self.attached]
+        return self._replace(anchor=self.anchor._replace(session=None), attached=attached)
+
+
+def merge(sql: Sql, copy: Copy) -> None:
+    """A place that is known keeps its time, or clones on two branches would never agree."""
+    anchor, id = copy.anchor, copy.anchor.id
+    known = {_place(each) for held in store.by_ids(sql, [id]) for each in held.sightings}
+    news = [each for each in anchor.sightings if _place(each) not in known]
+    store.add(sql, anchor._replace(sightings=news))
+    if not known:
+        record_project(sql, anchor.project)
+    # The older of two anchors speaks for both, so all machines must agree on their ages.
+    update = "UPDATE anchors SET digest = ?, at = ? WHERE id = ? AND at > ?"
+    if sql.run(update, anchor.digest, anchor.at, id, anchor.at):
+        changes.note(sql, id)
+    for each in copy.attached:
+        store.attach(sql, each)
+        update = (
+            "UPDATE anchor_attachments SET at = ?1 WHERE anchor = ?2 AND target = ?3 AND at < ?1"
+        )
+        if sql.run(update, each.at, id, each.target):
+            changes.note(sql, id)
+    for target, at in copy.detached.items():
+        store.detach_at(sql, id, target, at)
+
+
+def move(sql: Sql, id: str, project: str) -> None:
+    record_project(sql, project)
+    sql.run("UPDATE anchors SET project = ? WHERE id = ?", project, id)
+    changes.note(sql, id)
+
+
+def _place(sighting: Sighting) -> tuple[str, str, str]:
+    return sighting.symbol.path, sighting.symbol.name, sighting.symbol.digest

@@ -1,0 +1,181 @@
+"""Calls that offer a batch and fetch a page, until this machine and one space are in step.
+
+A page and the cursor after it are stored together, and a batch counts as sent only then. So an
+interruption at any point leaves at most a call to repeat.
+"""
+
+import logging
+import time
+from functools import cached_property
+
+from agent_memory.code import copies as anchor_copies
+from agent_memory.errors import UserError
+from agent_memory.knowledge.database import Sql
+from agent_memory.memory import conflicts, copies
+from agent_memory.recall.shelf import Shelf
+from agent_memory.team.client import WRITE_SECONDS, Team
+from agent_memory.team.copying import dropping, ledger, outgoing
+from agent_memory.team.copying.boundary import Boundary
+from agent_memory.team.copying.incoming import Receiver
+from agent_memory.team.copying.ledger import Cursor, Entry
+from agent_memory.team.copying.outgoing import Batch
+from agent_memory.team.parts import Counts
+from agent_memory.team.protocol import MAX_KNOWLEDGE_ITEMS, Json, Scope
+from pipeline.redaction import Redactor
+from sources.fields import BadRecordError
+
+_PATIENT_SECONDS = 3 * WRITE_SECONDS
+_SHORTEST_CALL_SECONDS = 0.5  # with less time, a sound server would be taken for a slow one
+
+log = logging.getLogger(__name__)
+
+
+class Rounds:
+    def __init__(self, shelf: Shelf, team: Team, scope: Scope) -> None:
+        self._shelf, self._db, self._team, self._scope = shelf, shelf.knowledge, team, scope
+        self._boundary = Boundary(shelf, team.settings, scope)
+        self._tried: set[tuple[str, int]] = set()
+        self._size = MAX_KNOWLEDGE_ITEMS
+        self.sent = Counts()
+        self.refusals: list[str] = []
+
+    def run(self, deadline: float | None = None) -> bool:
+        """Returns whether it came to the end before the deadline, on the monotonic clock."""
+        self._try_waiting()
+        cursor, batch = self._next()
+        while True:
+            seconds = deadline - time.monotonic() if deadline else _PATIENT_SECONDS
+            if seconds < _SHORTEST_CALL_SECONDS:
+                return False
+            has_more = self._round(cursor, batch, seconds)
+            cursor, batch = self._next(is_behind=has_more)
+            if not (has_more or batch.entries or batch.retractions):
+                return True
+
+    def fetch(self) -> None:
+        """To the end, and offering nothing."""
+        while self._round(*self._next(is_behind=True), _PATIENT_SECONDS):
+            pass
+
+    def _try_waiting(self) -> None:
+        """What was in the way of the server's copies may have been moved, deleted or unpinned."""
+        with self._db.reading() as sql:
+            if not sql.rows("SELECT 1 FROM memory_conflicts LIMIT 1"):
+                return
+        with self._db.writing() as sql:
+            self._retry(sql, Receiver(sql, self._scope, self._boundary))
+
+    def _next(self, is_behind: bool = False) -> tuple[Cursor, Batch]:
+        with self._db.reading() as sql:
+            cursor = ledger.cursor(sql, self._scope)
+        if is_behind:
+            return cursor, Batch()
+        shares = self._team.settings.shares
+        projects = [
+            s.project for s in shares if s.scope == self._scope and s.project in cursor.shared
+        ]
+        outgoing.enlist(self._db, self._scope, projects)
+        with self._db.reading() as sql:
+            waiting = outgoing.unsent(sql, self._scope, projects)
+            if waiting := [each for each in waiting if (each.id, each.unsent) not in self._tried]:
+                return cursor, outgoing.next_batch(sql, waiting[: self._size], self._boundary)
+            # Last, so that what replaces them is there by then.
+            return cursor, outgoing.retractions(sql, self._scope, MAX_KNOWLEDGE_ITEMS)
+
+    def _round(self, cursor: Cursor, batch: Batch, seconds: float) -> bool:
+        """Returns whether there is more to fetch."""
+        request = {"scope": self._scope, "after": cursor.seq, "mark": cursor.mark, **batch.offer}
+        try:
+            reply = self._team.ask("knowledge", request, seconds)
+        except UserError as error:
+            if error.code == "memory_conflict":
+                reply = error.details
+            elif error.code in ("malformed", "too_large") and batch.entries:
+                self._narrow(batch, error)
+                return True
+            else:
+                raise
+        after = cursor._replace(
+            seq=reply["after"], mark=reply["mark"], shared=tuple(reply["shared"])
+        )
+        if after == cursor and not (batch.entries or batch.retractions):
+            return False
+        with self._db.writing() as sql:
+            if (stored := ledger.cursor(sql, self._scope))[:2] != cursor[:2]:
+                return True  # another process was quicker, and may have had a later page
+            self._settle(sql, batch, reply)
+            has_erased = self._receive(sql, batch, reply)
+            ledger.save_cursor(
+                sql, self._scope, after._replace(needs_scrub=stored.needs_scrub | has_erased)
+            )
+        return bool(reply["more"])
+
+    def _narrow(self, batch: Batch, error: UserError) -> None:
+        """Until the one thing that the server refuses is found. That waits for its next change."""
+        self._size = len(batch.entries) // 2 or MAX_KNOWLEDGE_ITEMS
+        if len(batch.entries) == 1:
+            self.refusals.append(f"The team server does not take {batch.entries[0].id}. {error}")
+            log.warning("%s", self.refusals[-1])
+            self._tried.add((batch.entries[0].id, batch.entries[0].unsent))
+            with self._db.writing() as sql:
+                ledger.settle(sql, batch.entries[0])
+
+    def _settle(self, sql: Sql, batch: Batch, reply: Json) -> None:
+        if reply["restarted"]:
+            update = "UPDATE team_copies SET confirmed = 0, unsent = unsent + 1 WHERE scope = ?"
+            sql.run(update, self._scope)
+            self._tried.clear()
+            return
+        offered = {each["id"]: "memory" for each in batch.memories}
+        offered |= {each["id"]: "anchor" for each in batch.anchors}
+        for entry in batch.entries:
+            if entry.removal:
+                ledger.drop(sql, entry.id)
+            elif entry.project not in reply["shared"] or self._is_blocked(entry, reply):
+                self._tried.add((entry.id, entry.unsent))
+            else:
+                ledger.settle(sql, entry)
+                if entry.id in offered and entry.id not in reply["conflicts"]:
+                    self.sent[offered[entry.id]] += 1
+        for each in batch.retractions:
+            sql.run("DELETE FROM memory_stamps WHERE memory = ? AND stamp = ?", *each.values())
+
+    def _is_blocked(self, entry: Entry, reply: Json) -> bool:
+        """By another memory at its path, which may move."""
+        return bool(reply["conflicts"].get(entry.id, entry.id) != entry.id)
+
+    def _receive(self, sql: Sql, batch: Batch, reply: Json) -> bool:
+        """Returns whether text was erased."""
+        receiver, me = Receiver(sql, self._scope, self._boundary), reply["member"]
+        offered = {each["id"] for each in batch.anchors}
+        for each in reply["gone"]:
+            receiver.gone(each["id"], each["how"], each["member"] == me)
+        for record in reply["memories"] + reply["anchors"]:
+            for part in (record, *record.get("versions", ())):
+                part.update({k: None for k in ("owner", "author") if part.get(k) == me})
+            try:
+                if self._scope == "team" and not record["project"]:
+                    raise BadRecordError("what applies everywhere is never a team's")
+                if "versions" in record:
+                    receiver.memory(copies.Copy.parse(record, self._redactor))
+                else:
+                    anchor = anchor_copies.Copy.parse(record, self._redactor)
+                    receiver.anchor(anchor, anchor.anchor.id in offered)
+            except BadRecordError as error:
+                log.warning("Something from the team server is left out: %s.", error)
+        if not reply["more"]:
+            dropping.drop_unconfirmed(sql, self._scope)
+        self._retry(sql, receiver)
+        return receiver.has_erased
+
+    def _retry(self, sql: Sql, receiver: Receiver) -> None:
+        for copy in conflicts.waiting(sql):
+            if ledger.entries(
+                sql, "id = ? AND scope = ? AND confirmed = 1", copy.memory.id, self._scope
+            ):
+                receiver.memory(copy)
+        conflicts.mark(sql)
+
+    @cached_property
+    def _redactor(self) -> Redactor:
+        return Redactor(self._shelf.config.privacy.patterns)
