@@ -30,6 +30,7 @@ class Bench:
     datasets: list[Path] = field(default_factory=list)
     kills: int = 100
     misses: bool = False
+    turns: int = 1_000_000
 
     @cached_property
     def history(self) -> Path:

@@ -32,7 +32,7 @@ class SyntheticVectors:
         anyio.run(self._fill, product.store.store)
 
     def encode_passages(self, texts: list[str]) -> NDArray[np.float32]:
-        return self._draw(len(texts))
+        return self.draw(len(texts))
 
     async def _fill(self, store: Path) -> None:
         async with open_connection(store) as db:
@@ -40,10 +40,10 @@ class SyntheticVectors:
             await backlog.use_model(DEFAULT_MODEL)
             while messages := await backlog.newest(MESSAGES_PER_ROUND):
                 places = [(each, start) for each in messages for start, _ in chunks(each.text)]
-                pairs = zip(places, self._draw(len(places)), strict=True)
+                pairs = zip(places, self.draw(len(places)), strict=True)
                 await backlog.store([Embedded(*place, vector) for place, vector in pairs])
 
-    def _draw(self, count: int) -> NDArray[np.float32]:
+    def draw(self, count: int) -> NDArray[np.float32]:
         one, other = self._random.choice(self._real, (2, count))
         share = self._random.random((count, 1), np.float32)
         noise = self._random.standard_normal(one.shape, np.float32) * self._real.std(axis=0) / 2

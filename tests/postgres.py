@@ -21,6 +21,8 @@ class Cluster:
         with socket.socket() as spare:
             spare.bind(("127.0.0.1", 0))
             self.port = spare.getsockname()[1]
+        if self._data.exists():  # the benchmark keeps its own
+            return
         initdb = [PROGRAMS / "initdb", "--no-sync", "-U", "postgres", "-E", "UTF8", self._data]
         subprocess.run([*initdb, "--locale=C"], check=True, capture_output=True, cwd="/", **_USER)
 
@@ -37,6 +39,14 @@ class Cluster:
             except psycopg.OperationalError:
                 time.sleep(0.05)
         raise RuntimeError("PostgreSQL did not start")
+
+    @property
+    def pid(self):
+        return self._process.pid
+
+    def stop(self):
+        self._process.send_signal(signal.SIGINT)
+        self._process.wait()
 
     def crash(self):
         """With no checkpoint, so that the next start has to recover."""

@@ -1,0 +1,1 @@
+"""A team server, through a real `serve` and its API."""

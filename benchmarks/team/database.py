@@ -1,0 +1,140 @@
+"""A PostgreSQL with a large team's history in it, which `--work` keeps for the next run."""
+
+import json
+import os
+import shutil
+import time
+from collections.abc import Iterable, Iterator
+from contextlib import ExitStack, closing, contextmanager, suppress
+from pathlib import Path
+
+import psutil
+import psycopg
+
+from agent_memory.server.team.backend import TEAM_SPACE
+from benchmarks.bench import Bench
+from benchmarks.processes import BenchmarkError
+from benchmarks.team.corpus import MEDIAN_WORDS, MEMBERS, PROJECTS, Batch, Corpus
+from benchmarks.team.server import PATIENCE_SECONDS, Server, serving
+from benchmarks.vectors import MESSAGES_PER_ROUND, SyntheticVectors
+from pipeline.embedding.chunks import chunks
+from pipeline.embedding.model import DEFAULT_MODEL
+from pipeline.embedding.stage import Embedded
+from sinks.postgres.backlog import Embeddings
+from sinks.postgres.database import Postgres
+from sinks.postgres.statements import HistoryTables
+from tests.postgres import PROGRAMS, Cluster
+
+SETTINGS = {
+    "shared_buffers": "4GB",
+    "maintenance_work_mem": "3GB",  # HNSW is built many times slower once it outgrows this
+    "max_parallel_maintenance_workers": 0,
+    "max_wal_size": "4GB",
+    "random_page_cost": 1.1,
+}
+SAMPLE_MESSAGES = 20_000
+
+
+class Database:
+    def __init__(self, bench: Bench, folder: Path, cluster: Cluster) -> None:
+        self.url = cluster.url("postgres")
+        self.cluster = cluster
+        text = Corpus(bench.seed, "sample").text
+        self.sample = [
+            text.prose(MEDIAN_WORDS) for _ in range(SAMPLE_MESSAGES)
+        ]  # like those that it holds
+        self._bench, self._record = bench, folder / "loaded.json"
+
+    def load(self) -> dict[str, float]:
+        """Returns what that cost. An interrupted load carries on."""
+        costs = json.loads(self._record.read_bytes()) if self._record.exists() else {}
+        for step in (self._upload, self._embed, self._index, self._vacuum):
+            if (name := step.__name__.lstrip("_")) not in costs:
+                print(f"Loading the database: {name}.", flush=True)
+                before = self._cpu_seconds()
+                step()
+                costs[name] = self._cpu_seconds() - before
+                self._record.write_text(json.dumps(costs))
+        return costs
+
+    def rows(self, statement: str) -> list[tuple]:
+        with self._tables() as tables, tables.reading() as sql:
+            return sql.rows(statement)
+
+    def _upload(self) -> None:
+        with self._bench.scratch() as folder, serving(folder, self.url, None) as server:
+            for name in MEMBERS:
+                with server.member(name) as team:
+                    for project in PROJECTS:
+                        share = {"scope": "team", "project": project, "sessions": True}
+                        team.ask("share", share, PATIENCE_SECONDS)
+            upload(server, Corpus(self._bench.seed, "load").batches(self._bench.turns))
+
+    def _embed(self) -> None:
+        synthetic = SyntheticVectors(self._bench.models, self.sample, self._bench.seed)
+        with self._embeddings() as embeddings:
+            while messages := embeddings.newest(MESSAGES_PER_ROUND):
+                places = [(each, start) for each in messages for start, _ in chunks(each.text)]
+                pairs = zip(places, synthetic.draw(len(places)), strict=True)
+                embeddings.store([Embedded(*at, vector) for at, vector in pairs], indexing=False)
+
+    def _index(self) -> None:
+        with self._embeddings() as embeddings:
+            embeddings.build_index()
+
+    def _vacuum(self) -> None:
+        """As autovacuum would have, had the history come over months."""
+        with psycopg.connect(self.url, autocommit=True) as db:
+            db.execute("VACUUM ANALYZE")
+
+    @contextmanager
+    def _embeddings(self) -> Iterator[Embeddings]:
+        with self._tables() as tables:
+            (embeddings := Embeddings(tables)).use_model(DEFAULT_MODEL)
+            yield embeddings
+
+    @contextmanager
+    def _tables(self) -> Iterator[HistoryTables]:
+        with closing(Postgres(self.url)) as postgres:
+            yield HistoryTables(postgres, TEAM_SPACE)
+
+    def _cpu_seconds(self) -> float:
+        """PostgreSQL's, with that of the connections that have ended."""
+        time.sleep(1)  # for the last of them to end
+        main = psutil.Process(self.cluster.pid)
+        seconds = sum(main.cpu_times()[:4])
+        for child in main.children():
+            with suppress(psutil.NoSuchProcess):
+                seconds += sum(child.cpu_times()[:2])
+        return seconds
+
+
+@contextmanager
+def running_database(bench: Bench) -> Iterator[Database]:
+    if not (PROGRAMS / "postgres").exists():
+        raise BenchmarkError(f"There is no PostgreSQL in {PROGRAMS}. Run `make postgres`.")
+    folder = bench.work / "stores" / f"team-{bench.turns}-{bench.seed}"
+    folder.mkdir(parents=True, exist_ok=True)
+    if os.geteuid() == 0:  # PostgreSQL runs as nobody then
+        shutil.chown(folder, "nobody")
+        bench.work.chmod(bench.work.stat().st_mode | 0o001)
+    cluster = Cluster(folder, SETTINGS)
+    cluster.start()
+    try:
+        yield Database(bench, folder, cluster)
+    finally:
+        cluster.stop()
+
+
+def upload(server: Server, batches: Iterable[Batch]) -> float:
+    """One after another. Returns the seconds spent waiting for the server."""
+    seconds = 0.0
+    with ExitStack() as stack:
+        teams = {name: stack.enter_context(server.member(name)) for name in MEMBERS}
+        for batch in batches:
+            start = time.perf_counter()
+            reply = teams[batch.member].ask("upload", batch.body, PATIENCE_SECONDS)
+            seconds += time.perf_counter() - start
+            if reply["refused"]:
+                raise BenchmarkError(f"The server refused sessions: {reply['refused']}")
+    return seconds

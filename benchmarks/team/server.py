@@ -1,0 +1,37 @@
+"""A running `serve`, and its members."""
+
+from collections.abc import Iterator
+from contextlib import closing, contextmanager
+from dataclasses import dataclass
+from pathlib import Path
+
+from agent_memory.server.team.backend import Backend, open_backend
+from agent_memory.server.team.members import Members
+from agent_memory.team.client import Team
+from agent_memory.team.settings import Settings
+from benchmarks.product import Product
+
+PATIENCE_SECONDS = 120
+
+
+@dataclass(frozen=True)
+class Server:
+    url: str
+    backend: Backend
+
+    def key_for(self, name: str) -> str:
+        return Members(self.backend.accounts).create_key(name)[1]
+
+    def member(self, name: str) -> closing[Team]:
+        """The client that a member's machine uses."""
+        return closing(Team(Settings(self.url, self.key_for(name), name)))
+
+
+@contextmanager
+def serving(folder: Path, database_url: str | None, models: Path | None) -> Iterator[Server]:
+    """Without `models`, it embeds nothing."""
+    product = Product(folder, models)
+    product.store.config.write_text(f"[embedding]\nenabled = {'true' if models else 'false'}\n")
+    product.env["AGENT_MEMORY_DATABASE_URL"] = database_url or ""
+    with product.serving() as (link, _), open_backend(product.store, database_url) as backend:
+        yield Server(link.partition("/sign-in")[0], backend)
