@@ -36,7 +36,7 @@ class TeamWork:
         self._shelf, self._team, self._caller = shelf, team, caller
         self._quick = Link(shelf, team, seconds or READ_SECONDS, is_hurried=True)
         self._patient = Link(shelf, team, seconds or WRITE_SECONDS / _TRIES, bool(seconds))
-        self._seconds = seconds or READ_SECONDS
+        self._seconds, self._is_hurried = seconds or READ_SECONDS, bool(seconds)
 
     def do(self, action: str, arguments: Mapping[str, Any] = {}) -> Data:
         given = checked(action, arguments)
@@ -62,6 +62,10 @@ class TeamWork:
             self._quick.catch_up()
         except UnavailableError as error:
             return self._read_offline(action, given, error)
+        if action != "list_tasks" and not self._is_hurried:
+            from agent_memory.team.fresh import refresh  # which hooks need not load
+
+            refresh(self._shelf)  # for the task's lessons and code
         result = self._here().do(action, given)
         with suppress(UnavailableError):
             self._add_turns(result)

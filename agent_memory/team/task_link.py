@@ -19,6 +19,7 @@ from agent_memory.work.identity import identity, login, under
 _BATCH_TASKS = 50
 _BATCH_BYTES = 1 << 20
 _BATCH_IDS = 500
+_BATCH_TEXTS = 50
 
 
 class Link:
@@ -69,15 +70,15 @@ class Link:
                     copies.let_go(sql, task, share, outward)
 
     def send(self) -> None:
-        """What the server has yet to hear: what to forget, and then the tasks that were let go."""
-        self.send_forgettings()
+        """What the server has yet to hear: what to remove, and then the tasks that were let go."""
+        self.send_removals()
         for share in self._team.settings.shares:
             while self._send_tasks(share):
                 self._check_time()
 
-    def send_forgettings(self) -> None:
+    def send_removals(self) -> None:
         for scope in SCOPES:
-            while self._send_forgettings(scope):
+            while self._send_forgettings(scope) or self._send_redactions(scope):
                 self._check_time()
 
     def catch_up(self) -> None:
@@ -122,6 +123,19 @@ class Link:
             with self._db.writing() as sql:
                 sql.run(f"DELETE FROM task_forgettings WHERE id IN {marks(len(ids))}", *ids)
         return bool(ids)
+
+    def _send_redactions(self, scope: str) -> bool:
+        with self._db.reading() as sql:
+            waiting = "SELECT task, digest, text FROM task_redactions WHERE scope = ? LIMIT ?"
+            rows = sql.rows(waiting, scope, _BATCH_TEXTS)
+        if rows:
+            texts = [{"task": id, "digest": old, "text": new} for id, old, new in rows]
+            self.ask("redact_tasks", {"scope": scope, "texts": texts})
+            with self._db.writing() as sql:
+                sent = "DELETE FROM task_redactions WHERE task = ? AND digest = ? AND text = ?"
+                for row in rows:
+                    sql.run(sent, *row)
+        return bool(rows)
 
     def _send_tasks(self, share: Share) -> bool:
         if not (batch := self._batch(share)):

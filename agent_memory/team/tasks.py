@@ -39,7 +39,7 @@ def exchange(shelf: Shelf, team: Team) -> Counts:
 def withdraw(shelf: Shelf, team: Team, share: Share) -> Counts:
     """A task that a teammate has claimed, or that an open one of theirs waits for, stays."""
     link, db = Link(shelf, team, _SECONDS), shelf.knowledge
-    link.send_forgettings()
+    link.send_removals()
     link.catch_up()  # with the last receipt, in case that withdrawal was interrupted
     with db.writing() as sql:
         Source.load(sql)._replace(receipt=new_id("receipt")).save(sql)
@@ -78,11 +78,11 @@ def leave(shelf: Shelf) -> None:
         for task in copies.where(sql, "is_own = 1"):
             task.expires_at = min(task.expires_at, sql.now())
             copies.take_back(sql, task, inward)
-        for table in ("source", "forgettings", "doubts"):
+        for table in ("source", "forgettings", "redactions", "doubts"):
             sql.run(f"DELETE FROM task_{table}")
 
 
 def _catch_up_if_possible(link: Link) -> None:
     with suppress(UnavailableError):
-        link.send_forgettings()
+        link.send_removals()
         link.catch_up()

@@ -1,7 +1,8 @@
 """Work as a `Subject`: exported with its history, merged, redacted again and forgotten."""
 
 import json
-from collections.abc import Callable, Collection, Iterator
+from collections.abc import Callable, Collection, Iterator, Mapping
+from functools import partial
 
 from agent_memory.errors import UserError
 from agent_memory.knowledge.caller import Caller
@@ -13,7 +14,9 @@ from agent_memory.work.identity import person_of, under, word
 from agent_memory.work.model import Data, Event, Iteration
 from agent_memory.work.records import Whole, parsed, record_of
 from agent_memory.work.texts import rewritten
+from agent_memory.work.uniting import is_within, united
 from pipeline.redaction import Redactor
+from pipeline.text import digest
 from sources.fields import BadRecordError
 
 RECORD_TYPE = "task"
@@ -31,7 +34,7 @@ def merge(sql: Sql, record: Data, redactor: Redactor, by: Caller) -> bool:
     theirs.task.expires_at = min(theirs.task.expires_at, sql.now())
     if held := store.by_id(sql, theirs.task.id):
         ours = Whole.load(sql, held)
-        if set(map(_event_key, theirs.events)) <= set(map(_event_key, ours.events)):
+        if is_within(theirs, ours):
             return False
         if store.copies(sql, [held.id]):
             raise BadRecordError(f"{held.id} is shared, so only the team server changes it")
@@ -50,6 +53,8 @@ def redact(sql: Sql, redactor: Redactor) -> int:
         if (clean := rewritten(record, redactor.redact)) != record:
             parsed(clean).save(sql)
             _rewrite_results(sql, record["id"], redactor.redact)
+            for scope, _ in store.copies(sql, [record["id"]]).values():
+                rewritten(record, partial(_note_redaction, sql, record["id"], scope, redactor))
             changed += 1
     return changed
 
@@ -81,7 +86,7 @@ def doomed(sql: Sql, request: Forgetting) -> dict[str, str]:
 
 def forget(sql: Sql, ids: Collection[str]) -> None:
     for id in {each.partition("/")[0] for each in ids}:
-        if not (task := store.by_id(sql, id)):
+        if not store.by_id(sql, id):
             continue
         for scope, _ in store.copies(sql, [id]).values():
             for each in (each for each in ids if each.partition("/")[0] == id):
@@ -90,51 +95,47 @@ def forget(sql: Sql, ids: Collection[str]) -> None:
         if id in ids:
             store.remove(sql, id)
         else:
-            whole = Whole.load(sql, task)
-            _silenced(whole, [e for e in whole.events if f"{id}/{e.number}" in ids]).save(sql)
-            _rewrite_results(sql, id, _forgotten)
+            events = [each for each in store.events(sql, id) if f"{id}/{each.number}" in ids]
+            reword(sql, id, events, _forgotten, mark={"forgotten": True})
 
 
-def united(ours: Whole, theirs: Whole) -> Whole:
-    """Every attempt and event of both, and the state of the one that was changed last."""
-    is_ahead = set(map(_event_key, ours.events)) <= set(map(_event_key, theirs.events))
-    later = theirs if is_ahead or theirs.task.updated_at > ours.task.updated_at else ours
-    # Of two copies of an attempt, the one that its holder reported on says more.
-    copies = sorted(
-        [*theirs.iterations, *ours.iterations],
-        key=lambda each: (each.outcome != "running", each.outcome != "interrupted"),
-    )
-    attempts = dict(sorted({_attempt_key(each): each for each in copies}.items()))
-    numbers = {key: number for number, key in enumerate(attempts, 1)}
-    iterations = [each._replace(number=numbers[key]) for key, each in attempts.items()]
-    for place, each in enumerate(iterations):
-        if each.outcome == "running" and not (later.task.owner and each is iterations[-1]):
-            iterations[place] = each._replace(outcome="interrupted", ended_at=later.task.updated_at)
-    events = {_event_key(e): e for side in (theirs, ours) for e in _renumbered(side, numbers)}
-    task = later.task
-    task.version = max(ours.task.version, theirs.task.version) + (not is_ahead)
-    task.epoch = max(ours.task.epoch, theirs.task.epoch)
-    trail = list(events.values()) if is_ahead else [events[key] for key in sorted(events)]
-    return Whole(task, later.depends_on, iterations, trail)
+def reword(
+    sql: Sql,
+    id: str,
+    events: Collection[Event],
+    change: Callable[[str], str],
+    plan_too: bool = False,
+    mark: Mapping[str, object] = {},
+) -> None:
+    """Change what was said in some of a task's events. Its title and goal go with the plan."""
+    if not ((task := store.by_id(sql, id)) and (events or plan_too)):
+        return
+    _, depends_on, iterations, trail = Whole.load(sql, task)
+    reported = {
+        e.details.get("iteration") for e in events if e.details.get("outcome") != "interrupted"
+    }
+    versions = {event.version for event in events}
+    task.blockers = [
+        each._replace(reason=change(each.reason)) if each.version in versions else each
+        for each in task.blockers
+    ]
+    if plan_too:
+        task.title, task.goal = change(task.title), change(task.goal)
+        task.steps = [step._replace(title=change(step.title)) for step in task.steps]
+    iterations = [
+        Iteration(**rewritten(each._asdict(), change)) if each.number in reported else each
+        for each in iterations
+    ]
+    trail = [
+        each._replace(details=rewritten(each.details, change) | mark) if each in events else each
+        for each in trail
+    ]
+    Whole(task, depends_on, iterations, trail).save(sql)
+    _rewrite_results(sql, id, change)
 
 
 def _records(sql: Sql, where: str) -> Iterator[Data]:
     return (record_of(sql, task) for task in store.select(sql, f"{where} ORDER BY id"))
-
-
-def _renumbered(side: Whole, numbers: dict[tuple[int, str], int]) -> Iterator[Event]:
-    new = {each.number: numbers[_attempt_key(each)] for each in side.iterations}
-    for event in side.events:
-        number = new.get(event.details.get("iteration", 0))
-        yield event._replace(details=event.details | {"iteration": number}) if number else event
-
-
-def _event_key(event: Event) -> tuple[int, int, str, str]:
-    return event.at, event.version, event.action, event.session or event.identity
-
-
-def _attempt_key(iteration: Iteration) -> tuple[int, str]:
-    return iteration.started_at, iteration.session or iteration.owner
 
 
 def _has_words(details: Data) -> bool:
@@ -142,27 +143,13 @@ def _has_words(details: Data) -> bool:
     return not details.get("forgotten") and (is_report or rewritten(details, _forgotten) != details)
 
 
-def _silenced(whole: Whole, events: list[Event]) -> Whole:
-    reported = {
-        e.details.get("iteration") for e in events if e.details.get("outcome") != "interrupted"
-    }
-    versions = {event.version for event in events}
-    whole.task.blockers = [
-        each._replace(reason=FORGOTTEN) if each.version in versions else each
-        for each in whole.task.blockers
-    ]
-    return whole._replace(
-        iterations=[
-            Iteration(**rewritten(each._asdict(), _forgotten)) if each.number in reported else each
-            for each in whole.iterations
-        ],
-        events=[
-            each._replace(details=rewritten(each.details, _forgotten) | {"forgotten": True})
-            if each in events
-            else each
-            for each in whole.events
-        ],
-    )
+def _note_redaction(sql: Sql, id: str, scope: str, redactor: Redactor, old: str) -> str:
+    """For the team server, which may have the text as it was before an earlier redaction."""
+    if (new := redactor.redact(old)) != old:
+        sql.run("UPDATE task_redactions SET text = ? WHERE task = ? AND text = ?", new, id, old)
+        note = "INSERT INTO task_redactions VALUES (?, ?, ?, ?) ON CONFLICT DO NOTHING"
+        sql.run(note, id, str(digest(old)), new, scope)
+    return new
 
 
 def _forgotten(text: str) -> str:

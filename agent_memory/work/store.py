@@ -174,7 +174,7 @@ def remove(sql: Sql, id: str) -> None:
     """With all that names it."""
     erase(sql, id)
     sql.run("DELETE FROM task_dependencies WHERE needs = ?", id)
-    for table in ("ledger", "requests", "copies"):
+    for table in ("ledger", "requests", "copies", "redactions"):
         sql.run(f"DELETE FROM task_{table} WHERE task = ?", id)
 
 

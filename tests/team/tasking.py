@@ -13,6 +13,8 @@ from agent_memory.work import local, store
 from tests import support
 
 SHOP = "git.example.com/acme/shop"
+# For a test that is about the client alone.
+on_sqlite = pytest.mark.parametrize("database_url", [None], ids=["sqlite"])
 
 
 class Desk:

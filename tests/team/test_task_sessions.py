@@ -6,11 +6,17 @@ from datetime import UTC, datetime
 
 import pytest
 
+from agent_memory.code.anchors import Anchors
+from agent_memory.memory.memories import Facts, Memories
+from agent_memory.memory.model import folder_of
 from agent_memory.work import local
 from tests import support
+from tests.agent_memory.code.repos import SETTLE, Repo
 from tests.support import Conversation
-from tests.team.tasking import Desk, expire, line, offline, on_server
+from tests.team.tasking import Desk, expire, line, offline, on_server, on_sqlite
 from tests.working import Session
+
+TILL = "https://git.example.com/acme/till.git"
 
 
 @pytest.fixture
@@ -46,6 +52,7 @@ def test_a_new_machine_takes_over_its_members_work_and_no_teammates(server, ana,
         assert second.work("complete_task").startswith("Completed")
 
 
+@on_sqlite
 def test_tool_uses_renew_the_lease_without_a_call_for_each(server, ana, session):
     with session(ana) as one:
         one.work("claim_task", task=(id := ana.create()))
@@ -57,6 +64,7 @@ def test_tool_uses_renew_the_lease_without_a_call_for_each(server, ana, session)
     assert ana("show_task", id)["task"]["lease"]["live"]
 
 
+@on_sqlite
 def test_a_resumed_session_gets_its_lease_back(ana, session):
     with session(ana) as one:
         one.work("claim_task", task=(id := ana.create()))
@@ -66,6 +74,7 @@ def test_a_resumed_session_gets_its_lease_back(ana, session):
         assert "Lease: yours, epoch 1, until" in one.start("resume")
 
 
+@on_sqlite
 def test_offline_a_session_gets_the_brief_and_a_warning_but_no_lease(server, ana, session):
     expire(server, id := ana.begin())
     ana("show_task", id)
@@ -88,3 +97,21 @@ def test_a_teammates_brief_has_the_turns_of_an_iteration(server, ana, session):
     first, last = (turn["ref"] for turn in server.turns()[one.name])
     [iteration] = Desk(server.machine("ben"))("resume_work")["iterations"]
     assert iteration["turns"] == {"first": first, "last": last}
+
+
+@on_sqlite
+def test_a_teammates_brief_has_the_tasks_code_and_lessons(server, ana):
+    repo = Repo(ana.machine.home / "till", TILL, store=ana.machine.store.folder)
+    repo.commit({"ledger.py": SETTLE})
+    ana.machine.share("till")
+    id = ana.create("Round cents", folder=repo.root)
+    with ana.shelf() as shelf:
+        caller = shelf.caller(str(repo.root), None, None)
+        with Anchors(shelf, caller) as anchors:
+            anchors.anchor("settle", [id])
+        path = f"{folder_of(caller.project)}/cents.md"
+        Memories(shelf, caller).create(path, "Round cents half even", Facts(type="lesson"))
+    ana.machine.exchange()
+    brief = Desk(server.machine("ben"))("resume_work", id)
+    assert [each["ref"] for each in brief["code"]] == ["ledger.py:settle"]
+    assert [each["summary"] for each in brief["lessons"]] == ["Round cents half even"]

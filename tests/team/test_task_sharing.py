@@ -15,8 +15,9 @@ from agent_memory.work import parcels, store
 from agent_memory.work.identity import login
 from pipeline.clock import HOUR, now
 from pipeline.redaction import Redactor
+from pipeline.text import digest
 from tests import support
-from tests.team.tasking import Desk, line, offline, on_server, space
+from tests.team.tasking import Desk, line, offline, on_server, on_sqlite, space
 
 
 @pytest.fixture
@@ -79,6 +80,7 @@ def test_an_interrupted_hand_over_leaves_no_lease_in_two_places(server, ana, ben
     ]
 
 
+@on_sqlite
 def test_a_task_that_never_arrived_is_the_machines_again_once_unshared(server, ana):
     id = ana.begin()
     with line(lambda name: name == "hand_over_tasks"), pytest.raises(UnavailableError):
@@ -161,6 +163,7 @@ def test_unsharing_leaves_what_a_teammate_holds_or_waits_for(server, ana, ben):
     assert ben("complete_task")["task"]["id"] == claimed
 
 
+@on_sqlite
 def test_a_change_of_scope_moves_the_tasks(server, ana, ben):
     id = ana.begin()
     share(ana, "private")
@@ -181,6 +184,7 @@ def test_forgetting_reaches_the_server_and_teammates_even_from_offline(server, a
     assert b"Zanzibar" not in support.every_byte(server.home.folder)
 
 
+@on_sqlite
 def test_a_task_that_is_forgotten_on_its_way_never_arrives(server, ana):
     ana.create()
     ana.machine.share()
@@ -205,6 +209,35 @@ def test_a_member_forgets_their_own_words_and_nothing_of_a_teammates(server, ana
         assert [each["reason"] for each in blockers] == ["Said by Ana", "[forgotten]"]
 
 
+def test_a_rescan_takes_a_secret_out_of_ones_own_words_on_the_server(server, ana, ben):
+    share(ana)
+    ana.begin("Rotate ACME-1234", steps=["Revoke ACME-1234"])
+    ana("start_iteration")
+    id = ana("checkpoint_iteration", summary="ACME-1234 is ACME-1234!")["task"]["id"]
+    ana("release_task", reason="Not ACME-1234")
+    ben("block_task", id, reason="See ACME-5678")
+    ana.machine.exchange()
+    ana.machine.store.config.write_text('[privacy]\npatterns = ["ACME-[0-9]+"]\n')
+    ana.machine.run("redact", "--rescan")
+    shown = ben("show_task", id)
+    assert shown["task"]["title"].startswith("Rotate [REDACTED:")
+    assert "ACME-1234" not in str(shown)
+    assert b"ACME-1234" not in support.every_byte(server.home.folder)
+    assert shown["task"]["blockers"][0]["reason"] == "See ACME-5678"
+
+
+@on_sqlite
+def test_a_redaction_cannot_add_words(server, ana):
+    share(ana)
+    id = ana.create("Do not ship it")
+    for text in ["Ship it", "Do [REDACTED:x] now", "[REDACTED:x] go [REDACTED:x]"]:
+        texts = [{"task": id, "digest": str(digest("Do not ship it")), "text": text}]
+        with ana.machine.team() as team:
+            team.ask("redact_tasks", {"scope": "team", "texts": texts}, 30)
+        assert on_server(server)[id].title == "Do not ship it"
+
+
+@on_sqlite
 def test_leaving_keeps_ones_own_tasks_and_no_lease(server, ana, ben):
     share(ana), share(ben)
     own, _ = ana.begin("Own"), ben.create("Theirs")
@@ -217,6 +250,7 @@ def test_leaving_keeps_ones_own_tasks_and_no_lease(server, ana, ben):
     assert ben.titles() == ["Own", "Theirs"]
 
 
+@on_sqlite
 def test_without_its_settings_a_machine_still_changes_no_copy(ana):
     share(ana)
     id = ana.create()

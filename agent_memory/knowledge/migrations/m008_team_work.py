@@ -33,6 +33,14 @@ CREATE TABLE task_forgettings (     -- what the server has yet to forget
     scope TEXT NOT NULL
 );
 
+CREATE TABLE task_redactions (      -- what the server has yet to redact
+    task TEXT NOT NULL,
+    digest TEXT NOT NULL,           -- of the text as it was
+    text TEXT NOT NULL,
+    scope TEXT NOT NULL,
+    PRIMARY KEY (task, digest)
+);
+
 CREATE TABLE task_doubts (          -- each holder's last write, if it got no answer
     holder TEXT PRIMARY KEY,
     digest BIGINT NOT NULL,

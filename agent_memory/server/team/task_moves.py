@@ -1,4 +1,4 @@
-"""Tasks that a member hands over, takes back or forgets. Each of these can be asked for again."""
+"""Tasks that a member hands over or takes back. Either can be asked for again."""
 
 import json
 from collections.abc import Collection
@@ -9,19 +9,19 @@ from agent_memory.knowledge.database import Sql
 from agent_memory.server.team.calls import Call
 from agent_memory.server.team.shares import not_shared, shared_by_caller
 from agent_memory.team.protocol import MAX_TASK_BYTES, Json, Scope
-from agent_memory.work import keeping, plans, store
+from agent_memory.work import plans, store
 from agent_memory.work.actions import MAX_ITEMS, MAX_TEXT
 from agent_memory.work.identity import person_of, under
 from agent_memory.work.model import OPEN, Task
 from agent_memory.work.parcels import Parcel, moment
 from agent_memory.work.records import Whole, needed_text, needed_time
 from agent_memory.work.texts import rewritten, tidied
+from agent_memory.work.uniting import united
 from pipeline.redaction import Redactor
 from sources.fields import BadRecordError, objects_field, text_field
 from sources.values import natural_or_none
 
 MAX_TASKS = 100  # in one hand-over
-MAX_IDS = 1000  # in one forgetting
 _LONGEST_TEXT = 4 * MAX_TEXT  # redaction can lengthen one
 _DEEPEST = 8
 _HIGHEST_COUNT = 2**29  # leaves a version or an epoch room to rise
@@ -74,22 +74,6 @@ def withdraw(call: Call) -> Json:
             sql.run("UPDATE task_changes SET receipt = ? WHERE task = ?", receipt[:100], id)
     call.backend.scrub_knowledge(call.space(call.scope))
     return {"withdrawn": len(going)}
-
-
-def forget(call: Call) -> Json:
-    """The member's own tasks, and their own words in any. Other ids are passed over."""
-    ids = call.request.get("ids")
-    if not (isinstance(ids, list) and all(isinstance(id, str) for id in ids)):
-        raise BadRecordError("`ids` is not a list of strings")
-    if len(ids) > MAX_IDS:
-        raise UserError(f"At most {MAX_IDS:,} ids are taken at once.", "too_large")
-    with call.library(call.scope) as library, library.knowledge.writing() as sql:
-        own = set[str]()
-        for task in {id.partition("/")[0] for id in ids}:
-            own |= _forgettable(sql, task, call.member.name)
-        keeping.forget(sql, own.intersection(ids))
-    call.backend.scrub_knowledge(call.space(call.scope))
-    return {}
 
 
 def _checked(record: Json, member: str, redactor: Redactor) -> Parcel:
@@ -151,7 +135,7 @@ def _united(sql: Sql, ours: Whole, theirs: Whole, member: str) -> Whole:
     state.task.project = ours.task.project
     iterations = [each for each in theirs.iterations if each.started_at not in taken]
     events = [known.get(moment(event), event) for event in theirs.events]
-    return keeping.united(ours, Whole(state.task, state.depends_on, iterations, events))
+    return united(ours, Whole(state.task, state.depends_on, iterations, events))
 
 
 def _needed_by_teammates(
@@ -169,9 +153,3 @@ def _needed_by_teammates(
             needed.add(id)
             waiting += store.waiting_for(sql, id)
     return needed
-
-
-def _forgettable(sql: Sql, id: str, member: str) -> set[str]:
-    events = [each for each in store.events(sql, id) if person_of(each.identity) == under(member)]
-    is_own = sql.rows("SELECT 1 FROM task_changes WHERE task = ? AND member = ?", id, member)
-    return {f"{id}/{event.number}" for event in events} | ({id} if is_own else set())

@@ -8,7 +8,7 @@ import orjson
 
 from agent_memory.knowledge.caller import Caller
 from agent_memory.knowledge.database import Sql
-from agent_memory.server.team import task_moves
+from agent_memory.server.team import task_moves, task_words
 from agent_memory.server.team.calls import Call, Operation
 from agent_memory.server.team.shares import not_shared, shared_by_caller
 from agent_memory.team.protocol import SCOPES, Json
@@ -103,5 +103,6 @@ OPERATIONS: dict[str, Operation] = {
     "work": _with_changes(_work),
     "hand_over_tasks": _with_changes(task_moves.take_in),
     "withdraw_tasks": _with_changes(task_moves.withdraw),
-    "forget_tasks": _with_changes(task_moves.forget),
+    "forget_tasks": _with_changes(task_words.forget),
+    "redact_tasks": _with_changes(task_words.redact),
 }
