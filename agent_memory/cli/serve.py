@@ -66,7 +66,7 @@ def serve(
         (sign_ins := SignIns(backend.accounts)).note_address(address.url)
         behind = f" (port {address.port} here)" * bool(origin)
         tell(f"Serving {address.url}{behind}, with MCP at /mcp. Ctrl-C stops.")
-        _offer_link(sign_ins.new_link(address.url), opening)
+        offer_link(sign_ins.new_link(address.url), opening)
         log_to_stderr()
         server.run([listener])
 
@@ -78,7 +78,7 @@ def link(opening: bool, json: bool) -> None:
     """Print a new sign-in link for the server."""
     with _database() as db:
         sign_ins = SignIns(db)
-        _offer_link(sign_ins.new_link(sign_ins.last_address()), opening, json)
+        offer_link(sign_ins.new_link(sign_ins.last_address()), opening, json)
 
 
 @serve.command()
@@ -102,6 +102,7 @@ def _as_json(connection: Connection) -> dict[str, object]:
         "id": client.id,
         "name": client.name,
         "agent": client.agent,
+        "member": connection.member,
         "redirect_uris": client.redirect_uris,
         "scopes": connection.scopes,
         "approved_at": rfc3339(connection.approved_at),
@@ -110,9 +111,10 @@ def _as_json(connection: Connection) -> dict[str, object]:
 
 
 def _row(connection: Connection) -> list[str]:
-    client, scopes, _, used_at = connection
+    client, scopes, _, used_at, member = connection
     used = local(used_at) if used_at else "never"
-    return [client.id, client.name, ", ".join(client.hosts), used, " ".join(scopes)]
+    name = f"{client.name}, for {member}" if member else client.name
+    return [client.id, name, ", ".join(client.hosts), used, " ".join(scopes)]
 
 
 @serve.command()
@@ -130,13 +132,13 @@ def sign_out() -> None:
         show(f"Signed out {counted(SignIns(db).sign_out_all(), 'browser')}.")
 
 
-def _offer_link(url: str, opening: bool, json: bool = False) -> None:
+def offer_link(url: str, opening: bool, json: bool = False, command: str = "serve link") -> None:
     if json:
         show_json({"link": url})
     else:
         tell(
             f"This link signs one browser in, within {duration(LINK_LIFE)}."
-            " `agent-memory serve link` prints another."
+            f" `agent-memory {command}` prints another."
         )
         show(url)
     if opening:  # some browsers return only when they are closed

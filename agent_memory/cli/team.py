@@ -10,6 +10,7 @@ from agent_memory.cli import options, team_server, team_sharing
 from agent_memory.cli.ingest import try_exchange
 from agent_memory.cli.options import open_shelf
 from agent_memory.cli.team_sharing import send, share_name
+from agent_memory.cli.team_viewer import open_viewer
 from agent_memory.cli.terminal import show, show_json, show_table, tell
 from agent_memory.errors import UserError
 from agent_memory.home import Home
@@ -21,7 +22,7 @@ from agent_memory.team.settings import KEY_VARIABLE, Settings
 from agent_memory.team.standing import standing
 
 
-@click.group(commands=[*team_sharing.COMMANDS, *team_server.COMMANDS])
+@click.group(commands=[*team_sharing.COMMANDS, *team_server.COMMANDS, open_viewer])
 def team() -> None:
     """Share chosen projects with a team, or with your own other machines.
 

@@ -26,7 +26,7 @@ from agent_memory.server.remote.endpoint import MESSAGE_BYTES, McpEndpoint
 from agent_memory.server.rendering import TEMPLATES
 from agent_memory.server.sign_ins import SignIns
 from agent_memory.server.team.api import OPERATIONS, Api
-from agent_memory.server.team.backend import Backend
+from agent_memory.server.team.backend import TEAM_SPACE, Backend
 from agent_memory.server.team.upkeep import keep_up
 from agent_memory.server.viewer.routes import ROUTES
 from agent_memory.team.protocol import API_ROOT, MAX_BODY_BYTES
@@ -51,7 +51,7 @@ def build_app(home: Home, address: Address, backend: Backend, clock: Clock = now
     async def lifespan(_: Starlette) -> AsyncIterator[None]:
         with closing(libraries):
             async with mcp.sessions.run(), anyio.create_task_group() as tasks:
-                tasks.start_soon(_warm_up, libraries)
+                tasks.start_soon(_warm_up, libraries, backend)
                 tasks.start_soon(keep_up, home, backend)
                 yield
                 tasks.cancel_scope.cancel()
@@ -79,9 +79,11 @@ def build_app(home: Home, address: Address, backend: Backend, clock: Clock = now
     return app
 
 
-async def _warm_up(libraries: Libraries) -> None:
+async def _warm_up(libraries: Libraries, backend: Backend) -> None:
     """So that the first pages need not wait for their templates, nor a search for the model."""
     for name in TEMPLATES.list_templates():
         await to_thread.run_sync(TEMPLATES.get_template, name)
     with suppress(*EXPECTED):  # that search will say so
-        await libraries.lend(lambda library: library.search("ready", Filters(), "semantic", 1))
+        spaces = await to_thread.run_sync(backend.spaces)
+        for space in [None, *[TEAM_SPACE] * (TEAM_SPACE in spaces)]:
+            await libraries.lend(lambda its: its.search("ready", Filters(), "semantic", 1), space)

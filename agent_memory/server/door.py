@@ -18,6 +18,8 @@ from agent_memory.server.credentials import digest
 from agent_memory.server.rates import Rate
 from agent_memory.server.rendering import render
 from agent_memory.server.sign_ins import SIGN_IN_LIFE, SIGN_IN_PATH, SignIns
+from agent_memory.server.team.members import KEY_PREFIX, Members
+from agent_memory.server.visitors import Visitor, has_members
 from agent_memory.team.protocol import API_ROOT
 from pipeline.clock import Clock
 
@@ -28,7 +30,7 @@ _OWN_PATH = re.compile(r"/(?!/)[!-\[\]-~]*")  # no backslash, which browsers tak
 
 
 class Door:
-    """Sets `request.state.csrf`, and for an unsafe method `request.state.form`, which has it."""
+    """Sets `visitor` and `csrf` in `request.state`, and for an unsafe method `form`."""
 
     def __init__(self, app: ASGIApp, sign_ins: SignIns, open_paths: Collection[str]) -> None:
         self._app = app
@@ -40,11 +42,11 @@ class Door:
             return await self._app(scope, receive, send)
         request = Request(scope, receive)
         is_safe = request.method in ("GET", "HEAD")
-        if not await _is_signed_in(request, self._sign_ins):
+        if not (visitor := await _signed_in(request, self._sign_ins)):
             here = quote(scope["path"]) + f"?{request.url.query}" * bool(request.url.query)
-            page = render(request, "sign_in.html", 401, next=here if is_safe else "/")
+            page = await _sign_in_page(request, 401, next=here if is_safe else "/")
             return await page(scope, receive, send)
-        request.state.csrf = digest(f"csrf {_cookie(request)}")
+        request.state.visitor, request.state.csrf = visitor, digest(f"csrf {_cookie(request)}")
         return await self._app(scope, receive if is_safe else await _check_form(request), send)
 
     def _is_open(self, path: str) -> bool:
@@ -77,21 +79,24 @@ class SignInPages:
         token = str(given.get("token", "")).rpartition("token=")[2].strip()  # or a whole link
         onward = str(given.get("next"))
         onward = onward if _OWN_PATH.fullmatch(onward) else "/"
-        if await to_thread.run_sync(self._sign_ins.is_unused, token):
+        cookie, origin = None, request.state.origin
+        if invited := await to_thread.run_sync(self._sign_ins.invited, token):
             if not (is_posted or _is_opened_on_purpose(request)):
-                return render(request, "sign_in.html", token=token, next=onward)
-            if cookie := await to_thread.run_sync(
-                self._sign_ins.sign_in, token, request.state.origin
-            ):
-                response = RedirectResponse(onward, 303)
-                response.set_cookie(value=cookie, max_age=SIGN_IN_LIFE // 1000, **_jar(request))
-                return response
-        if await _is_signed_in(request, self._sign_ins):
+                return render(request, "sign_in.html", token=token, name=invited.name, next=onward)
+            cookie = await to_thread.run_sync(self._sign_ins.sign_in, token, origin)
+        elif is_posted and (key := await to_thread.run_sync(_members(request).key_with, token)):
+            # Only from a form: browsers and proxies keep addresses.
+            cookie = await to_thread.run_sync(self._sign_ins.admit, key.id, origin)
+        if cookie:
+            response = RedirectResponse(onward, 303)
+            response.set_cookie(value=cookie, max_age=SIGN_IN_LIFE // 1000, **_jar(request))
+            return response
+        if await _signed_in(request, self._sign_ins):
             return RedirectResponse(onward, 303)
         if token:  # only now: strangers may share the owner's address, and no link can be guessed
             self._wrong_links.take(request)
-        status = 401 if token else 200
-        return render(request, "sign_in.html", status, is_spent=bool(token), next=onward)
+        refused = token and ("key" if is_posted and token.startswith(KEY_PREFIX) else "link")
+        return await _sign_in_page(request, 401 if token else 200, refused=refused, next=onward)
 
     async def _sign_out(self, request: Request) -> Response:
         await to_thread.run_sync(self._sign_ins.sign_out, _cookie(request))
@@ -110,9 +115,18 @@ def _is_opened_on_purpose(request: Request) -> bool:
     return headers.get("sec-fetch-dest", "document") == "document"
 
 
-async def _is_signed_in(request: Request, sign_ins: SignIns) -> bool:
+async def _sign_in_page(request: Request, status: int, **context: object) -> Response:
+    has_team = await to_thread.run_sync(has_members, request.app.state.db)
+    return render(request, "sign_in.html", status, has_team=has_team, **context)
+
+
+def _members(request: Request) -> Members:
+    return Members(request.app.state.db)
+
+
+async def _signed_in(request: Request, sign_ins: SignIns) -> Visitor | None:
     cookie, origin = _cookie(request), request.state.origin
-    return bool(cookie) and await to_thread.run_sync(sign_ins.is_signed_in, cookie, origin)
+    return await to_thread.run_sync(sign_ins.signed_in, cookie, origin) if cookie else None
 
 
 def _cookie(request: Request) -> str:

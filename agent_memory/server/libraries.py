@@ -1,15 +1,12 @@
 """Handlers read the store in worker threads, each with a `Library` to itself."""
 
 import threading
-from collections.abc import Awaitable, Callable, Iterator
+from collections.abc import Callable, Iterator
 from contextlib import contextmanager
-from functools import partial, wraps
 from typing import TypeVar
 
 import anyio
 from anyio import to_thread
-from starlette.requests import Request
-from starlette.responses import Response
 
 from agent_memory.config import Config, load_config
 from agent_memory.errors import UserError
@@ -73,20 +70,3 @@ def _config(home: Home) -> Config:
         return load_config(home.config)
     except UserError as error:  # no fault of the request's, and not for a remote client to read
         raise StoreError(str(error)) from None
-
-
-async def borrow(request: Request, work: Callable[[Library], Result]) -> Result:
-    libraries: Libraries = request.app.state.libraries
-    return await libraries.lend(work)
-
-
-def with_library(
-    handler: Callable[[Request, Library], Response],
-) -> Callable[[Request], Awaitable[Response]]:
-    """Makes an endpoint of a plain function. A posted form is in `request.state.form`."""
-
-    @wraps(handler)
-    async def endpoint(request: Request) -> Response:
-        return await borrow(request, partial(handler, request))
-
-    return endpoint

@@ -8,6 +8,7 @@ from starlette.responses import HTMLResponse
 
 from agent_memory.plain import counted, one_line, printable
 from agent_memory.server.assets import asset
+from agent_memory.server.visitors import OWNER
 from agent_memory.times import duration, local, rfc3339
 from pipeline.projects import project_name
 
@@ -26,7 +27,14 @@ TEMPLATES.globals["asset"] = asset
 
 
 def render(request: Request, template: str, status: int = 200, **context: object) -> HTMLResponse:
-    """Templates are also given `request`, and `csrf`, which is empty unless it is signed in."""
-    csrf = getattr(request.state, "csrf", None) or ""
-    page = TEMPLATES.get_template(template).render({"request": request, "csrf": csrf} | context)
-    return HTMLResponse(page, status)
+    """Templates are also given `request`, and `csrf`, which is empty unless it is signed in.
+
+    For a team's member, `member` is their name and `space` says which space is shown.
+    """
+    shared = {
+        "request": request,
+        "csrf": getattr(request.state, "csrf", None) or "",
+        "member": getattr(request.state, "visitor", OWNER).name,
+        "space": getattr(request.state, "space", None),
+    }
+    return HTMLResponse(TEMPLATES.get_template(template).render(shared | context), status)

@@ -9,6 +9,7 @@ from agent_memory.knowledge.migrations import (
     m006_team,
     m007_copies,
     m008_team_work,
+    m009_visitors,
 )
 from sinks.sqlite.migrations import Step, script
 
@@ -21,5 +22,6 @@ SCRIPTS = [
     m006_team.SQL,
     m007_copies.SQL,
     m008_team_work.SQL,
+    m009_visitors.SQL,
 ]
 MIGRATIONS: list[Step] = list(map(script, SCRIPTS))

@@ -9,6 +9,7 @@ from agent_memory.errors import UserError
 from agent_memory.knowledge.database import Database, Sql
 from agent_memory.plain import one_line
 from agent_memory.server.oauth.scopes import known
+from agent_memory.server.visitors import OWNER, Visitor
 from pipeline.clock import DAY
 from pipeline.text import storable
 
@@ -44,6 +45,7 @@ class Connection(NamedTuple):
     scopes: list[str]
     approved_at: int
     used_at: int | None
+    member: str | None  # for whom it acts, if not for the server's owner
 
 
 def shown_name(name: str | None) -> str:
@@ -52,8 +54,14 @@ def shown_name(name: str | None) -> str:
 
 
 class Clients:
-    def __init__(self, db: Database) -> None:
+    """A member lists and revokes only their own grants, and the server's owner everyone's.
+
+    An assistant may register once for all its users, so a client belongs to nobody.
+    """
+
+    def __init__(self, db: Database, visitor: Visitor = OWNER) -> None:
         self._db = db
+        self._member = visitor.member
 
     def register(self, client: Client) -> None:
         """Those that nobody has approved or is being asked about make way, oldest first."""
@@ -80,17 +88,21 @@ class Clients:
 
     def connected(self) -> list[Connection]:
         """The latest first."""
-        connections: dict[str, Connection] = {}
+        connections: dict[tuple[str, str | None], Connection] = {}
+        is_theirs, member = self._is_theirs()
         with self._db.reading() as sql:
-            for id, registration, scopes, approved_at, used_at in sql.rows(
-                """SELECT client, registration, scopes, approved_at, used_at
-                   FROM grants JOIN clients ON clients.id = client
-                   WHERE approved_at IS NOT NULL AND expires_at > ? ORDER BY approved_at DESC""",
-                sql.now(),
+            for id, registration, scopes, approved_at, used_at, name in sql.rows(
+                f"""SELECT client, registration, scopes, approved_at, used_at, name
+                    FROM grants JOIN clients ON clients.id = client
+                    LEFT JOIN member_keys ON member_keys.id = member_key
+                    LEFT JOIN members ON members.id = member
+                    WHERE approved_at IS NOT NULL AND expires_at > ? AND revoked_at IS NULL
+                    AND {is_theirs} ORDER BY approved_at DESC""",
+                *(sql.now(), *member),
             ):
-                first = Connection(Client(**json.loads(registration)), [], approved_at, None)
-                so_far = connections.get(id, first)
-                connections[id] = so_far._replace(
+                first = Connection(Client(**json.loads(registration)), [], approved_at, None, name)
+                so_far = connections.get((id, name), first)
+                connections[id, name] = so_far._replace(
                     scopes=known([*so_far.scopes, *scopes.split()]),
                     used_at=max(so_far.used_at or 0, used_at or 0) or None,
                 )
@@ -99,19 +111,21 @@ class Clients:
     def revoke(self, id: str) -> Client:
         """It stays registered, so that it can ask for consent again."""
         with self._db.writing() as sql:
-            if not (client := self.get(id)):
-                raise UserError(
-                    f"No client has the id {id[:40]!r}. `agent-memory serve clients` lists them.",
-                    "not_found",
-                )
-            end_grants(sql, "client = ?", id)
-            sql.run("DELETE FROM client_readings WHERE client = ?", id)
+            is_theirs, member = self._is_theirs()
+            client = self.get(id)
+            ended = client and end_grants(sql, f"client = ? AND {is_theirs}", id, *member)
+            if not client or (member and not ended):
+                advice = "" if member else " `agent-memory serve clients` lists them."
+                raise UserError(f"No client has the id {id[:40]!r}.{advice}", "not_found")
+            readers = self._reader(id) if member else f"{id}%"
+            sql.run("DELETE FROM client_readings WHERE client LIKE ?", readers)
             return client
 
     def readings(self, id: str) -> dict[str, int]:
         """The versions that it has read, which a local server would remember for its agent."""
         with self._db.reading() as sql:
-            return dict(sql.rows("SELECT item, version FROM client_readings WHERE client = ?", id))
+            find = "SELECT item, version FROM client_readings WHERE client = ?"
+            return dict(sql.rows(find, self._reader(id)))
 
     def note_readings(self, id: str, versions: dict[str, int]) -> None:
         with self._db.writing() as sql:
@@ -119,10 +133,19 @@ class Clients:
                 sql.run(
                     """INSERT INTO client_readings VALUES (?, ?, ?)
                        ON CONFLICT (client, item) DO UPDATE SET version = excluded.version""",
-                    *(id, item, version),
+                    *(self._reader(id), item, version),
                 )
 
+    def _reader(self, id: str) -> str:
+        return f"{id} {self._member.id}" if self._member else id
 
-def end_grants(sql: Sql, where: str, value: object) -> None:
-    sql.run(f"DELETE FROM tokens WHERE family IN (SELECT id FROM grants WHERE {where})", value)
-    sql.run(f"DELETE FROM grants WHERE {where}", value)
+    def _is_theirs(self) -> tuple[str, list[str]]:
+        """A test of a grant, and its parameters."""
+        if not self._member:
+            return "1 = 1", []
+        return "member_key IN (SELECT id FROM member_keys WHERE member = ?)", [self._member.id]
+
+
+def end_grants(sql: Sql, where: str, *values: object) -> int:
+    sql.run(f"DELETE FROM tokens WHERE family IN (SELECT id FROM grants WHERE {where})", *values)
+    return sql.run(f"DELETE FROM grants WHERE {where}", *values)

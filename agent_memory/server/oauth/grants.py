@@ -8,6 +8,7 @@ from agent_memory.knowledge.database import Database, Sql
 from agent_memory.knowledge.ids import new_id
 from agent_memory.server.credentials import digest, new_secret
 from agent_memory.server.oauth.clients import end_grants
+from agent_memory.server.visitors import Visitor, visitor_with
 from pipeline.clock import DAY, HOUR, MINUTE
 
 Kind = Literal["code", "access", "refresh"]
@@ -32,6 +33,7 @@ class Token(NamedTuple):
     family: str  # its grant's id
     scopes: list[str]
     asking: Asking
+    visitor: Visitor  # who approved it
 
 
 class Issued(NamedTuple):
@@ -43,32 +45,33 @@ class Grants:
     def __init__(self, db: Database) -> None:
         self._db = db
 
-    def ask(self, asking: Asking) -> str:
+    def ask(self, asking: Asking, visitor: Visitor) -> str:
         with self._db.writing() as sql:
             end_grants(sql, "expires_at <= ?", sql.now())
             sql.run(
-                "INSERT INTO grants VALUES (?, ?, ?, '', NULL, NULL, ?)",
+                "INSERT INTO grants VALUES (?, ?, ?, '', NULL, NULL, ?, ?)",
                 *(id := new_id("grant"), asking.client, json.dumps(asking._asdict())),
-                sql.now() + ASKING_LIFE,
+                *(sql.now() + ASKING_LIFE, visitor.key),
             )
         return id
 
-    def unanswered(self, id: str) -> Asking:
+    def unanswered(self, id: str, visitor: Visitor) -> Asking:
+        """Only whoever was asked can answer."""
         with self._db.reading() as sql:
-            find = (
-                "SELECT asking FROM grants WHERE id = ? AND approved_at IS NULL AND expires_at > ?"
-            )
-            if found := sql.rows(find, id, sql.now()):
+            find = """SELECT asking FROM grants
+                      WHERE id = ? AND member_key = ? AND approved_at IS NULL AND expires_at > ?"""
+            if found := sql.rows(find, id, visitor.key, sql.now()):
                 return Asking(**json.loads(found[0][0]))
         raise UserError(
             "This request has been answered or has expired. Connect again from the assistant.",
             "not_found",
         )
 
-    def approve(self, id: str, scopes: list[str]) -> str:
+    def approve(self, id: str, visitor: Visitor, scopes: list[str]) -> str:
         """Returns the code."""
         with self._db.writing() as sql:
-            sql.run("UPDATE clients SET approved = 1 WHERE id = ?", self.unanswered(id).client)
+            client = self.unanswered(id, visitor).client
+            sql.run("UPDATE clients SET approved = 1 WHERE id = ?", client)
             approve = "UPDATE grants SET scopes = ?, approved_at = ? WHERE id = ?"
             sql.run(approve, " ".join(scopes), sql.now(), id)
             return _issue(sql, id, "code", scopes)
@@ -81,12 +84,14 @@ class Grants:
         """A spent one too, so that `exchange` learns of its reuse."""
         with self._db.reading() as sql:
             found = sql.rows(
-                """SELECT family, tokens.scopes, asking FROM tokens JOIN grants ON id = family
+                """SELECT family, tokens.scopes, asking, member_key
+                   FROM tokens JOIN grants ON id = family
                    WHERE digest = ? AND kind = ? AND tokens.expires_at > ?""",
                 *(digest(secret), kind, sql.now()),
             )
-        for family, scopes, asking in found:
-            return Token(family, scopes.split(), Asking(**json.loads(asking)))
+            for family, scopes, asking, key in found:
+                if visitor := visitor_with(sql, key):
+                    return Token(family, scopes.split(), Asking(**json.loads(asking)), visitor)
         return None
 
     def exchange(self, kind: Kind, secret: str, scopes: list[str]) -> Issued | None:

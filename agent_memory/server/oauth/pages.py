@@ -12,25 +12,24 @@ from agent_memory.server.guards import CONTENT_POLICY
 from agent_memory.server.oauth.clients import Clients
 from agent_memory.server.oauth.grants import Grants
 from agent_memory.server.oauth.provider import CONSENT_PATH
-from agent_memory.server.oauth.scopes import SCOPES
+from agent_memory.server.oauth.scopes import meanings_for
 from agent_memory.server.rendering import render
 
 
 def _consent(request: Request) -> Response:
     grants, id = Grants(request.app.state.db), request.path_params["id"]
-    asking = grants.unanswered(id)
+    asking = grants.unanswered(id, visitor := request.state.visitor)
     if is_answer := request.method == "POST":
         form = request.state.form
         if form.get("decision") != "allow":
             grants.end(id)
             return _back_to(request, asking.redirect_uri, asking.state, error="access_denied")
         if scopes := [scope for scope in asking.scopes if scope in form.getlist("scope")]:
-            code = grants.approve(id, scopes)
+            code = grants.approve(id, visitor, scopes)
             return _back_to(request, asking.redirect_uri, asking.state, code=code)
-    redirect, clients = urlsplit(asking.redirect_uri), Clients(request.app.state.db)
-    held = next(
-        (each.scopes for each in clients.connected() if each.client.id == asking.client), []
-    )
+    redirect, clients = urlsplit(asking.redirect_uri), _clients_of(request)
+    own = (each for each in clients.connected() if each.member == visitor.name)
+    held = next((each.scopes for each in own if each.client.id == asking.client), [])
     page = render(
         request,
         "consent.html",
@@ -39,7 +38,7 @@ def _consent(request: Request) -> Response:
         held=held,
         redirect=redirect,
         is_local=redirect.hostname in LOOPBACK,
-        scopes={scope: SCOPES[scope] for scope in asking.scopes},
+        scopes={scope: meanings_for(visitor.name)[scope] for scope in asking.scopes},
         is_empty=is_answer,
     )
     # Browsers hold every redirect after a form to `form-action`, the client's own included.
@@ -56,15 +55,19 @@ def _clients(request: Request) -> Response:
     return render(
         request,
         "clients.html",
-        connections=Clients(request.app.state.db).connected(),
-        scopes=SCOPES,
+        connections=_clients_of(request).connected(),
+        meanings_for=meanings_for,
         url=request.state.base_url + MCP_PATH,
     )
 
 
 def _revoke(request: Request) -> Response:
-    Clients(request.app.state.db).revoke(request.path_params["id"])
+    _clients_of(request).revoke(request.path_params["id"])
     return RedirectResponse("/clients", 303)
+
+
+def _clients_of(request: Request) -> Clients:
+    return Clients(request.app.state.db, request.state.visitor)
 
 
 PAGES = [

@@ -30,6 +30,7 @@ from agent_memory.server.credentials import digest
 from agent_memory.server.oauth.clients import Client, Clients, shown_name
 from agent_memory.server.oauth.grants import LIFE, Asking, Grants, Kind, Token
 from agent_memory.server.oauth.scopes import SCOPES, known
+from agent_memory.server.visitors import Visitor
 
 CONSENT_PATH = "/consent"
 _CHALLENGE = re.compile(r"[\w-]{43}", re.ASCII)
@@ -45,6 +46,7 @@ class _Registered(OAuthClientInformationFull):
 
 class Access(AccessToken):
     client: Client
+    visitor: Visitor
 
 
 class Provider(OAuthAuthorizationServerProvider[AuthorizationCode, RefreshToken, Access]):
@@ -53,6 +55,7 @@ class Provider(OAuthAuthorizationServerProvider[AuthorizationCode, RefreshToken,
     def __init__(self, request: Request) -> None:
         db: Database = request.app.state.db
         self.clients, self.grants = Clients(db), Grants(db)
+        self._request = request
         self.issuer: str = request.state.base_url
         self.resource = self.issuer + MCP_PATH
 
@@ -106,7 +109,8 @@ class Provider(OAuthAuthorizationServerProvider[AuthorizationCode, RefreshToken,
             params.code_challenge,
             params.state,
         )
-        return f"{CONSENT_PATH}/{await to_thread.run_sync(self.grants.ask, asking)}"
+        id = await to_thread.run_sync(self.grants.ask, asking, self._request.state.visitor)
+        return f"{CONSENT_PATH}/{id}"
 
     async def load_authorization_code(
         self, client: OAuthClientInformationFull, authorization_code: str
@@ -146,7 +150,13 @@ class Provider(OAuthAuthorizationServerProvider[AuthorizationCode, RefreshToken,
         if not (found and client):
             return None
         await to_thread.run_sync(self.grants.note_use, found.family)
-        return Access(token=token, client_id=client.id, scopes=found.scopes, client=client)
+        return Access(
+            token=token,
+            client_id=client.id,
+            scopes=found.scopes,
+            client=client,
+            visitor=found.visitor,
+        )
 
     async def revoke_token(self, token: Access | RefreshToken) -> None:
         kind: Kind = "access" if isinstance(token, Access) else "refresh"

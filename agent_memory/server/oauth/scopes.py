@@ -15,6 +15,18 @@ SCOPES = {
     READ_WORK: "Read your tasks",
     WRITE_WORK: "Create, claim and change tasks",
 }
+_FOR_A_MEMBER = {
+    READ_HISTORY: "Search and read the team's sessions, and your private ones",
+    WRITE_HISTORY: "Save conversations as private sessions",
+    READ_MEMORY: "Read the team's memories, and your private ones",
+    WRITE_MEMORY: "Write and delete memories as you, the team's included",
+    READ_WORK: "Read the team's tasks, and your private ones",
+    WRITE_WORK: "Create, claim and change tasks as you, the team's included",
+}
+
+
+def meanings_for(member: str | None) -> dict[str, str]:
+    return _FOR_A_MEMBER if member else SCOPES
 
 
 def known(scopes: Iterable[str]) -> list[str]:

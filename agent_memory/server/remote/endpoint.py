@@ -18,13 +18,15 @@ from starlette.types import ASGIApp, Message, Receive, Scope, Send
 from agent_memory import __version__
 from agent_memory.mcp.server import definition
 from agent_memory.server.address import MCP_PATH
-from agent_memory.server.libraries import borrow
+from agent_memory.server.oauth.clients import Clients
 from agent_memory.server.oauth.provider import Provider
 from agent_memory.server.oauth.routes import RESOURCE_METADATA_PATH
 from agent_memory.server.oauth.scopes import SCOPES, MissingScopesError, known
 from agent_memory.server.problems import explain
-from agent_memory.server.remote.sources import OUTPUT_SCHEMAS
+from agent_memory.server.remote.member import MemberToolbox
+from agent_memory.server.remote.sources import OUTPUT_SCHEMAS, Sources
 from agent_memory.server.remote.toolbox import Toolbox
+from agent_memory.server.team.calls import Call
 
 MESSAGE_BYTES = 4 << 20
 INSTRUCTIONS = (
@@ -79,8 +81,11 @@ class McpEndpoint:
 
 
 def _toolbox(request: Request) -> Toolbox:
-    access = request.user.access_token
-    return Toolbox(access.client, access.scopes, request.state.base_url)
+    access, state, url = request.user.access_token, request.app.state, request.state.base_url
+    clients = Clients(state.db, access.visitor)
+    if call := Call.of(access.visitor, state):
+        return MemberToolbox(access.client, access.scopes, url, clients, call)
+    return Toolbox(access.client, access.scopes, Sources(access.scopes, url), clients)
 
 
 async def _list_tools(context: Context, _: object) -> types.ListToolsResult:
@@ -95,8 +100,9 @@ async def _call_tool(context: Context, call: types.CallToolRequestParams) -> typ
     request = context.request
     assert request
     try:
-        text = await borrow(
-            request, partial(_toolbox(request).call, call.name, call.arguments or {})
+        toolbox, libraries = _toolbox(request), request.app.state.libraries
+        text = await libraries.in_turn(
+            partial(toolbox.call, call.name, call.arguments or {}, libraries)
         )
     except MissingScopesError as error:
         request.state.missing_scopes = error.scopes

@@ -1,22 +1,36 @@
 """`save_conversation`. An assistant has no id for its conversation, so its messages identify it."""
 
 from collections import Counter
+from collections.abc import Callable
+from functools import partial
 from itertools import accumulate
+from pathlib import Path
+from tempfile import TemporaryDirectory
 
 from agent_memory.archive.recording import Recording
+from agent_memory.config import Config
 from agent_memory.errors import UserError
+from agent_memory.home import Home
 from agent_memory.knowledge.database import Sql, marks
 from agent_memory.mcp.tool import Arguments, Desk, Tool, text
 from agent_memory.plain import counted
+from agent_memory.recall.library import Library
+from agent_memory.recall.shelf import Shelf
 from agent_memory.server.credentials import digest
+from agent_memory.server.team.calls import Call
 from pipeline.redaction import Redactor
 from pipeline.text import storable
+from sinks.copies import SessionCopy
 from sources.custom import FORMAT_VERSION
+from sources.lines import Record
 
 MAX_MESSAGES = 2000
 
 
-def _save(desk: Desk, arguments: Arguments) -> str:
+Keeper = Callable[[Library, str, list[Record]], int | None]  # new turns; None if it is forgotten
+
+
+def save(keep: Keeper, desk: Desk, arguments: Arguments) -> str:
     library, agent = desk.library, str(desk.caller.agent)
     redactor = Redactor(library.config.privacy.patterns)
     # Redacted before they are hashed, since a digest would confirm a guess at a password.
@@ -30,23 +44,58 @@ def _save(desk: Desk, arguments: Arguments) -> str:
     prints = [digest(f"{role} {' '.join(said.split())}") for role, said in messages]
     with library.knowledge.writing() as sql:
         native_id = _identify(sql, agent, prints, arguments.get("id"))
-    title = storable(arguments.get("title", ""))
+    title = redactor.redact(storable(arguments.get("title", "")))
     common = {"v": FORMAT_VERSION, "agent": agent, "session": native_id, "title": title}
-    recording = Recording(library.home)
-    recording.add(
+    records = [
         common | {"id": id, "kind": role, "text": said}
         for id, (role, said) in zip(_numbered(prints), messages, strict=True)
+    ]
+    if (added := keep(library, name := f"{agent}:{native_id}", records)) is None:
+        raise UserError("Nothing was saved: the user has had this conversation forgotten.")
+    return (
+        f"Saved, with {counted(added, 'new message')}."
+        f' To add to it later, call this again with id="{name}".'
     )
+
+
+def _keep_here(library: Library, name: str, records: list[Record]) -> int | None:
+    (recording := Recording(library.home)).add(records)
     if recording.excluded:
         raise UserError("Nothing was saved: the [capture] table of config.toml leaves it out.")
     with library.reading() as history:
-        stored = history.sessions_named(name := f"{agent}:{native_id}")
-    if not stored:
-        raise UserError("Nothing was saved: the user has had this conversation forgotten.")
-    return (
-        f"Saved, with {counted(recording.outcome.turns, 'new message')}."
-        f' To add to it later, call this again with id="{name}".'
-    )
+        return recording.outcome.turns if history.sessions_named(name) else None
+
+
+def keep_private(call: Call, library: Library, name: str, records: list[Record]) -> int | None:
+    """In a member's own space, as if one of their machines had captured and uploaded it."""
+    session, turns, _ = _captured(records)
+    with library.knowledge.writing():  # so that two saves do not take the same positions
+        with library.reading() as history:
+            held = next(history.sessions("name = ?", name), None)
+            known = {turn.ref for turn in history.outline(held)} if held else set()
+        new = [turn for turn in turns if turn.ref not in known]
+        if held:
+            session.started_at, session.title = held.started_at, session.title or held.title
+        session.last_position = held.last_position if held else 0
+        for turn in new:
+            turn.position = session.last_position = session.last_position + 1
+        replica = call.backend.replica(call.space("private"))
+        refused = replica.receive(call.member.name, [SessionCopy(session, new)])
+    call.changed("private")
+    return None if refused else len(new)
+
+
+def _captured(records: list[Record]) -> SessionCopy:
+    """Through a scratch store, so that every rule of capture holds."""
+    with TemporaryDirectory() as folder, Shelf(Home(Path(folder)), Config()) as shelf:
+        Recording(shelf.home).add(records)
+        with shelf.reading() as history:
+            if not (session := next(history.sessions(), None)):
+                raise UserError("Nothing was saved: it only quotes what is stored already.")
+            turns = history.outline(session)
+            for turn, said in history.texts(turns):
+                turn.text = said
+    return SessionCopy(session, turns)
 
 
 def _identify(sql: Sql, agent: str, prints: list[str], named: str | None) -> str:
@@ -104,6 +153,6 @@ SAVE_CONVERSATION = Tool(
         "title": text("A few words"),
         "id": text("Only if an earlier save of this conversation gave one"),
     },
-    _save,
+    partial(save, _keep_here),
     required=("messages",),
 )

@@ -1,6 +1,6 @@
 """`search` and `fetch`, in the shapes that ChatGPT's research modes require, and `replay`."""
 
-from collections.abc import Collection
+from collections.abc import Collection, Sequence
 from dataclasses import replace
 from typing import Any
 from urllib.parse import quote
@@ -12,6 +12,8 @@ from agent_memory.memory.model import names_a_memory
 from agent_memory.memory.showing import page
 from agent_memory.plain import one_line, quoted, to_json
 from agent_memory.recall.library import Filters, Library, find
+from agent_memory.recall.merging import merged, with_terms
+from agent_memory.recall.query import parse_query
 from agent_memory.recall.remembered import MemoryHit
 from agent_memory.recall.search import Hit
 from agent_memory.server.oauth.scopes import READ_HISTORY, READ_MEMORY, require
@@ -44,7 +46,9 @@ OUTPUT_SCHEMAS: dict[str, Json] = {
 class Sources:
     """As a client with these scopes sees them. Links go to the viewer at `url`."""
 
-    def __init__(self, scopes: Collection[str], url: str) -> None:
+    def __init__(self, scopes: Collection[str], url: str, searched: Sequence[Library] = ()) -> None:
+        """`searched` is a member's spaces. Without it, `search` covers the desk's library."""
+        self._searched = searched
         self._scopes = scopes
         self._url = url
         self.search = Tool(
@@ -70,32 +74,40 @@ class Sources:
         self.replay = replace(REPLAY, run=self._replay)
 
     def _search(self, desk: Desk, arguments: Arguments) -> str:
-        library = desk.library
-        if query := arguments["query"].strip():
-            filters = Filters(role=None if READ_HISTORY in self._scopes else "memory")
-            found = library.search(query, filters, "hybrid", RESULTS, READ_MEMORY in self._scopes)
-            with library.reading() as history:
-                results = [self._result(history, hit) for hit in found.ranked]
-        else:
-            results = self._recent(library)
+        libraries, query = self._searched or [desk.library], arguments["query"].strip()
+        results = self._found(libraries, query) if query else self._recent(libraries)
         return to_json({"notice": QUOTATION_NOTICE, "results": results})
 
-    def _result(self, history: History, hit: Hit | MemoryHit) -> Json:
+    def _found(self, libraries: Sequence[Library], query: str) -> list[Json]:
+        filters = Filters(role=None if READ_HISTORY in self._scopes else "memory")
+        terms = parse_query(query, libraries[0].clock()).terms
+        each_ones, titles = [], dict[str, str]()
+        for library in libraries:
+            found = library.search(query, filters, "hybrid", RESULTS, READ_MEMORY in self._scopes)
+            each_ones.append(with_terms(found, terms))
+            with library.reading() as history:
+                titles |= {hit.ref: _title(history, hit.session, hit.at) for hit in found.hits}
+        return [self._result(hit, titles) for hit in merged(each_ones, terms, RESULTS).ranked]
+
+    def _result(self, hit: Hit | MemoryHit, titles: dict[str, str]) -> Json:
         if isinstance(hit, MemoryHit):
             title = f"{hit.memory.path}, {hit.label}"
             return self._source("memory", hit.memory.id, title, quoted(hit.snippet))
         said = f"{hit.kind}{' (abandoned)' * hit.abandoned}:\n{quoted(hit.snippet)}"
-        return self._source("turns", hit.ref, _title(history, hit.session, hit.at), said)
+        return self._source("turns", hit.ref, titles[hit.ref], said)
 
-    def _recent(self, library: Library) -> list[Json]:
+    def _recent(self, libraries: Sequence[Library]) -> list[Json]:
         require(self._scopes, READ_HISTORY)
-        with library.reading() as history:
-            return [
-                self._source(
-                    "sessions", each.name, _title(history, each), f"session, {library.state(each)}"
-                )
-                for each in library.recent(history, Filters(), RESULTS)
-            ]
+        found = []
+        for library in libraries:
+            with library.reading() as history:
+                recent = library.recent(history, Filters(), RESULTS)
+                found += [(each, _title(history, each), library.state(each)) for each in recent]
+        found.sort(key=lambda entry: -(entry[0].updated_at or 0))
+        return [
+            self._source("sessions", session.name, title, f"session, {state}")
+            for session, title, state in found[:RESULTS]
+        ]
 
     def _fetch(self, desk: Desk, arguments: Arguments) -> str:
         id = arguments["id"].strip()
@@ -122,7 +134,7 @@ class Sources:
             "at": rfc3339(turn.at if turn else session.started_at),
             "session": session.name,
             "agent": session.agent,
-        }
+        } | ({"author": session.author} if session.author else {})
         said = REPLAY.run(desk, {"id": id, "max_tokens": FETCH_TOKENS})
         return self._source(place, id, title, said) | {"metadata": facts}
 
@@ -138,5 +150,10 @@ class Sources:
 
 def _title(history: History, session: SessionRow, at: int | None = None) -> str:
     project = session.project and project_name(session.project)
-    facts = [session.agent, project, local(at or session.updated_at, "%Y-%m-%d")]
+    facts = [
+        session.author and f"by {session.author}",
+        session.agent,
+        project,
+        local(at or session.updated_at, "%Y-%m-%d"),
+    ]
     return f"{history.title(session)} ({', '.join(filter(None, facts))})"

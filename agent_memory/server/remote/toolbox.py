@@ -12,6 +12,7 @@ from agent_memory.mcp.work import WORK
 from agent_memory.memory.model import PROJECTS
 from agent_memory.recall.library import Library
 from agent_memory.recall.seals import all_sealed
+from agent_memory.server.libraries import Libraries
 from agent_memory.server.oauth.clients import Client, Clients
 from agent_memory.server.oauth.scopes import (
     READ_HISTORY,
@@ -87,43 +88,58 @@ SUBJECTS = {
 
 
 class Toolbox:
-    def __init__(self, client: Client, scopes: Collection[str], url: str) -> None:
-        self._client = client
+    """Of a client that the server's owner approved."""
+
+    def __init__(
+        self,
+        client: Client,
+        scopes: Collection[str],
+        sources: Sources,
+        clients: Clients,
+        saving: Tool = SAVE_CONVERSATION,
+    ) -> None:
+        self._client, self._clients = client, clients
         self._scopes = scopes
-        sources = Sources(scopes, url)
+        self._caller = Caller(client.agent, connection=f"{client.agent}:{client.id}")
         # Any one of a tool's scopes gives it.
         self._tools = [
             (sources.search, [READ_HISTORY, READ_MEMORY]),
             (sources.fetch, [READ_HISTORY, READ_MEMORY]),
             (sources.replay, [READ_HISTORY]),
-            (SAVE_CONVERSATION, [WRITE_HISTORY]),
+            (saving, [WRITE_HISTORY]),
         ]
 
     def granted(self) -> list[Tool]:
         whole = [tool for tool, scopes in self._tools if set(scopes).intersection(self._scopes)]
         return [*whole, *filter(None, (each.within(self._scopes) for each in SUBJECTS.values()))]
 
-    def call(self, name: str, given: Arguments, library: Library) -> str:
+    def call(self, name: str, given: Arguments, libraries: Libraries) -> str:
         tool, arguments = self._allowed(name, given)
-        client, clients = self._client, Clients(library.knowledge)
-        library.hidden = all_sealed(library.config)
+        with libraries.of(None) as library:
+            library.hidden = all_sealed(library.config)
+            return self._run(tool, arguments, library)
+
+    def _run(self, tool: Tool, arguments: Arguments, library: Library) -> str:
         project, seen = None, {}
-        if subject := SUBJECTS.get(name):
-            seen = clients.readings(client.id)
+        if subject := SUBJECTS.get(tool.name):
+            seen = self._clients.readings(self._client.id)
             if named := subject.project_in(arguments):
                 to_write = arguments.get(subject.argument) not in subject.only_reading
-                project = _project_named(named, library, to_write)
-        caller = Caller(client.agent, project=project, connection=f"{client.agent}:{client.id}")
+                project = self._project_named(named, library, to_write)
+        caller = self._caller._replace(project=project)
         desk = Desk(library, caller, dict(seen), READ_MEMORY in self._scopes)
         try:
             reply = tool.run(desk, arguments)
         except UserError as error:
-            if error.details.get("field") == "project" and READ_WORK not in self._scopes:
-                raise UserError("Name one `project`.") from None  # without the list of them
-            raise
+            raise self._fit_to_show(error) from None
         if newly_seen := dict(desk.seen.items() - seen.items()):
-            clients.note_readings(client.id, newly_seen)
+            self._clients.note_readings(self._client.id, newly_seen)
         return reply
+
+    def _fit_to_show(self, error: UserError) -> UserError:
+        if error.details.get("field") == "project" and READ_WORK not in self._scopes:
+            return UserError("Name one `project`.")  # without the list of them
+        return error
 
     def _allowed(self, name: str, given: Arguments) -> tuple[Tool, Arguments]:
         if subject := SUBJECTS.get(name):
@@ -141,16 +157,15 @@ class Toolbox:
         names = ", ".join(tool.name for tool in self.granted())
         raise UserError(f"No such tool. There are: {names}.")
 
-
-def _project_named(name: object, library: Library, to_write: bool) -> str | None:
-    """A remote client is in no directory, so a project that only sessions know goes by its name."""
-    with library.reading() as history:
-        latest = {s.project: s.cwd for s in reversed(list(history.sessions())) if s.project}
-    named = [each for each in latest if name in (each, project_name(each), project_key(each))]
-    if len(named) != 1:
-        return None
-    [project] = named
-    if to_write:
-        with library.knowledge.writing() as sql:  # a seal may name it by its directory
-            record_project(sql, project, known_projects(sql).get(project) or latest[project])
-    return project
+    def _project_named(self, name: object, library: Library, to_write: bool) -> str | None:
+        """A remote client is in no directory, so a project that only sessions know goes by name."""
+        with library.reading() as history:
+            latest = {s.project: s.cwd for s in reversed(list(history.sessions())) if s.project}
+        named = [each for each in latest if name in (each, project_name(each), project_key(each))]
+        if len(named) != 1:
+            return None
+        [project] = named
+        if to_write:
+            with library.knowledge.writing() as sql:  # a seal may name it by its directory
+                record_project(sql, project, known_projects(sql).get(project) or latest[project])
+        return project

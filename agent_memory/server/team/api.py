@@ -16,7 +16,7 @@ from agent_memory.errors import UserError
 from agent_memory.server.libraries import Libraries
 from agent_memory.server.problems import explain
 from agent_memory.server.rates import Rate
-from agent_memory.server.team import knowledge, reading, shares, tasks, uploads
+from agent_memory.server.team import knowledge, reading, shares, tasks, uploads, visits
 from agent_memory.server.team.calls import Call, Operation
 from agent_memory.server.team.members import Key, Members
 from agent_memory.team.protocol import API_ROOT, API_VERSION, MAX_UNPACKED_BYTES, Json
@@ -28,7 +28,7 @@ _WORTH_PACKING_BYTES = 4096
 
 OPERATIONS = {
     name: operation
-    for module in (shares, uploads, reading, knowledge, tasks)
+    for module in (shares, uploads, reading, knowledge, tasks, visits)
     for name, operation in module.OPERATIONS.items()
 }
 _CODES = {401: "unauthorized", 404: "not_found", 413: "too_large", 429: "rate_limited"}
@@ -88,7 +88,7 @@ def _key_of(request: Request) -> Key:
 def _run(operation: Operation, key: Key, request: Request, body: bytes) -> Response:
     state, headers = request.app.state, request.headers
     said = _parsed(_unpacked(body) if headers.get("content-encoding") == "zstd" else body)
-    reply = orjson.dumps(operation(Call(key.member, said, state.backend, state.libraries)))
+    reply = orjson.dumps(operation(Call(key.member, said, state.backend, state.libraries, key.id)))
     if len(reply) < _WORTH_PACKING_BYTES or "gzip" not in headers.get("accept-encoding", ""):
         return Response(reply, media_type="application/json")
     return Response(gzip.compress(reply, 1), 200, {"Content-Encoding": "gzip"}, "application/json")

@@ -4,11 +4,14 @@ from collections.abc import Callable
 from contextlib import AbstractContextManager
 from dataclasses import dataclass
 
+from starlette.datastructures import State
+
 from agent_memory.recall.library import Library
 from agent_memory.server.libraries import Libraries
 from agent_memory.server.team import upkeep
 from agent_memory.server.team.backend import TEAM_SPACE, Backend
 from agent_memory.server.team.members import Member
+from agent_memory.server.visitors import Visitor
 from agent_memory.team.protocol import SCOPES, Json, Scope
 from sources.fields import choice_field
 
@@ -19,6 +22,13 @@ class Call:
     request: Json
     backend: Backend
     libraries: Libraries
+    key: str  # its id
+
+    @classmethod
+    def of(cls, visitor: Visitor, state: State) -> "Call | None":
+        """For a member's browser or MCP client. None for the server's owner."""
+        member = visitor.member
+        return cls(member, {}, state.backend, state.libraries, visitor.key) if member else None
 
     @property
     def scope(self) -> Scope:

@@ -6,8 +6,10 @@ from starlette.responses import Response
 
 from agent_memory.archive.removal import removal_of
 from agent_memory.recall.library import Library
-from agent_memory.server.libraries import with_library
+from agent_memory.server.team.calls import Call
+from agent_memory.server.viewer.access import member_call, with_library
 from agent_memory.server.viewer.pages import located, show
+from sinks.sqlite.rows import SessionRow
 
 
 @with_library
@@ -17,6 +19,24 @@ def forget(request: Request, library: Library) -> Response:
         session, _ = located(history, name)
     if session.name != name:  # sent twice, the form would take a session whose id starts the same
         raise HTTPException(404, "No session has exactly that id. It may have been forgotten.")
+    if call := member_call(request):
+        return _forget_copy(request, library, call, session)
     removal, is_confirmed = removal_of(library, name), request.method == "POST"
     loss = removal.carry_out() if is_confirmed else removal.preview()
     return show(request, library, "forget.html", session=session, loss=loss, is_done=is_confirmed)
+
+
+def _forget_copy(request: Request, library: Library, call: Call, session: SessionRow) -> Response:
+    """The server's, of one of the member's own sessions."""
+    author, scope = call.member.name, request.state.space
+    if session.author != author:
+        raise HTTPException(403, f"This session is {session.author}'s. Only they can forget it.")
+    with library.reading() as history:
+        family = [each for each in history.with_subagents([session]) if each.author == author]
+        titled = [(each, history.title(each)) for each in family]
+    if is_confirmed := request.method == "POST":
+        names = [each.name for each in family]
+        call.backend.replica(call.space(scope)).remove(author, names, for_good=True)
+        call.changed(scope)
+    shown = {"session": session, "family": titled, "is_done": is_confirmed}
+    return show(request, library, "forget_copy.html", **shown)

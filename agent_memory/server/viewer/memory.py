@@ -7,13 +7,19 @@ from starlette.requests import Request
 from starlette.responses import RedirectResponse, Response
 
 from agent_memory.errors import UserError
-from agent_memory.knowledge.caller import Caller
 from agent_memory.memory.markdown import front_matter
 from agent_memory.memory.memories import Facts, Memories
 from agent_memory.memory.model import TYPES, Memory, names_a_memory
 from agent_memory.recall.library import Library
-from agent_memory.server.libraries import with_library
-from agent_memory.server.viewer.pages import Choice, link, number, parameter, project_choices, show
+from agent_memory.server.viewer.access import caller, with_library
+from agent_memory.server.viewer.pages import (
+    Choice,
+    link_in,
+    number,
+    parameter,
+    project_choices,
+    show,
+)
 
 MEMORIES_PER_PAGE = 100
 VERSIONS_PER_PAGE = 20
@@ -21,7 +27,7 @@ VERSIONS_PER_PAGE = 20
 
 @with_library
 def listing(request: Request, library: Library) -> Response:
-    memories = Memories(library, Caller())
+    memories = Memories(library, caller(request))
     living, deleted = memories.under(), memories.under(deleted=True)
     project, kind = parameter(request, "project"), parameter(request, "type")
     found = [
@@ -93,7 +99,11 @@ def editor(request: Request, library: Library) -> Response:
 @with_library
 def save(request: Request, library: Library) -> Response:
     """Whatever goes wrong, the text that was typed comes back in the form."""
-    memories, form, id = Memories(library, Caller()), request.state.form, request.path_params["id"]
+    memories, form, id = (
+        Memories(library, caller(request)),
+        request.state.form,
+        request.path_params["id"],
+    )
     if "text" not in form or "version" not in form:
         raise HTTPException(400, "A form needs `text` and `version` to change a memory.")
     text, base = str(form["text"]), number(form["version"], 0)
@@ -110,7 +120,7 @@ def save(request: Request, library: Library) -> Response:
         problem = str(error) if memory else "This memory was removed meanwhile. Copy your text."
         unchanged = memory and memory._replace(version=base)
         return _editor(request, library, unchanged, text, kind, 400, problem=problem)
-    return RedirectResponse(link("/memory", id), 303)
+    return RedirectResponse(link_in(request, "/memory", id), 303)
 
 
 @with_library
@@ -118,6 +128,8 @@ def change(request: Request, library: Library) -> Response:
     (memories, memory), form = _opened(request, library), request.state.form
     version = number(form.get("version"), memory.version)
     match form.get("action"):
+        case "pin" | "unpin" if request.state.visitor.member:
+            raise HTTPException(403, "A pin is one machine's. Run `agent-memory memory pin` there.")
         case "pin" | "unpin" as action:
             memories.pin(memory.id, action == "pin", expected=version)
         case "delete":
@@ -126,11 +138,11 @@ def change(request: Request, library: Library) -> Response:
             memories.restore(memory.id, version)
         case _:
             raise HTTPException(400, "The action is pin, unpin, delete or restore.")
-    return RedirectResponse(link("/memory", memory.id), 303)
+    return RedirectResponse(link_in(request, "/memory", memory.id), 303)
 
 
 def _opened(request: Request, library: Library) -> tuple[Memories, Memory]:
-    memories = Memories(library, Caller())
+    memories = Memories(library, caller(request))
     id = request.path_params["id"]
     if names_a_memory(id) and (memory := memories.lookup(id, deleted=True)):
         return memories, memory

@@ -3,6 +3,7 @@
 from collections import Counter
 from collections.abc import Iterable
 from datetime import date
+from functools import partial
 from typing import NamedTuple
 from urllib.parse import quote, urlencode
 
@@ -40,15 +41,15 @@ class View:
         self.now = library.clock()
         self.state = library.state
         self.ref = ref_of
-        self.link = link
+        self.link = partial(link_in, request)
         self.parsed = from_rfc3339
 
     def here(self, **changes: object) -> str:
         """This page's address with other parameters. Empty ones are left out."""
-        return link(self.request.scope["path"], **{**self.request.query_params, **changes})
+        return self.link(self.request.scope["path"], **{**self.request.query_params, **changes})
 
     def session(self, name: str, /, **query: object) -> str:
-        return link("/sessions", name, **query)
+        return self.link("/sessions", name, **query)
 
     def hue(self, agent: str) -> str:
         """A class, which gives the agent the same colour everywhere."""
@@ -81,6 +82,12 @@ def link(path: str, name: str | None = None, /, **query: object) -> str:
     address = quote(path, "/:") + ("" if name is None else "/" + quote(name, ":"))
     given = urlencode({key: value for key, value in query.items() if value})
     return f"{address}?{given}" if given else address
+
+
+def link_in(request: Request, path: str, name: str | None = None, /, **query: object) -> str:
+    """It stays in the space that a member is looking at."""
+    is_private = getattr(request.state, "space", None) == "private"
+    return link(path, name, **query | {"scope": "private" * is_private})
 
 
 def day_of(at: int | None) -> date:

@@ -12,9 +12,9 @@ from agent_memory.plain import one_line
 from agent_memory.recall.library import Library
 from agent_memory.recall.query import parse_query
 from agent_memory.recall.snippets import term_pattern
-from agent_memory.server.libraries import with_library
+from agent_memory.server.viewer.access import with_library
 from agent_memory.server.viewer.markup import Typesetter
-from agent_memory.server.viewer.pages import link, located, parameter, show
+from agent_memory.server.viewer.pages import link_in, located, parameter, show
 from agent_memory.server.viewer.transcript import (
     LIVE_PAGES,
     MESSAGE_CHARS,
@@ -43,8 +43,7 @@ def replay(request: Request, library: Library) -> Response:
         if parameter(request, "seen") and session.name != request.path_params["id"]:
             raise HTTPException(404)  # forgotten, and this is another whose id starts the same
         children, state = history.children_of(session), library.state(session)
-        watcher = running_watcher(library.home)
-        is_capturing = bool(watcher and not watcher.problem)
+        is_capturing = bool(session.author) or _is_capturing(library)  # a member's is uploaded
         newest = max(each.seq for each in (session, *children))
         version = f"{newest}-{len(children)}-{state}-{is_capturing:d}"
         if parameter(request, "seen") == version:
@@ -70,6 +69,11 @@ def replay(request: Request, library: Library) -> Response:
             message_chars=MESSAGE_CHARS,
             typeset=Typesetter(term_pattern(terms) if terms else None),
         )
+
+
+def _is_capturing(library: Library) -> bool:
+    watcher = running_watcher(library.home)
+    return bool(watcher and not watcher.problem)
 
 
 def _window(
@@ -115,7 +119,7 @@ def turn(request: Request, library: Library) -> Response:
     """A link that lasts, wherever the session's pages come to divide."""
     with library.reading() as history:
         ref = ref_of(*(cited := _turn(request, history)))
-    address = link("/sessions", cited[0].name, turn=ref, q=parameter(request, "q"))
+    address = link_in(request, "/sessions", cited[0].name, turn=ref, q=parameter(request, "q"))
     return RedirectResponse(f"{address}#{ref}", 303)
 
 

@@ -10,7 +10,7 @@ from starlette.requests import Request
 from starlette.responses import Response
 
 from agent_memory.recall.library import Filters, Library
-from agent_memory.server.libraries import with_library
+from agent_memory.server.viewer.access import with_library
 from agent_memory.server.viewer.pages import day_of, filter_choices, number, parameter, show
 from agent_memory.times import start_of
 from sinks.history import History

@@ -3,10 +3,9 @@
 from starlette.requests import Request
 from starlette.responses import Response
 
-from agent_memory.knowledge.caller import Caller
 from agent_memory.knowledge.projects import known_projects
 from agent_memory.recall.library import Library
-from agent_memory.server.libraries import with_library
+from agent_memory.server.viewer.access import caller, with_library
 from agent_memory.server.viewer.pages import number, parameter, project_choices, show
 from agent_memory.work.model import FAILURES_TO_ESCALATE
 from agent_memory.work.work import Work
@@ -19,7 +18,7 @@ TASKS_PER_PAGE = 60
 @with_library
 def board(request: Request, library: Library) -> Response:
     """With `status`, only that column, a page at a time."""
-    work, only = Work(library, Caller()), parameter(request, "status")
+    work, only = Work(library, caller(request)), parameter(request, "status")
     skip = number(parameter(request, "skip"), 0) if only else 0
     asked = {
         "project": parameter(request, "project"),
@@ -46,7 +45,7 @@ def board(request: Request, library: Library) -> Response:
 
 @with_library
 def task(request: Request, library: Library) -> Response:
-    work = Work(library, Caller())
+    work = Work(library, caller(request))
     shown = work.do("show_task", {"task": request.path_params["id"]})
     needed = [work.do("show_task", {"task": id})["task"] for id in shown["task"]["depends_on"]]
     return show(

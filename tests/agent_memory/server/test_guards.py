@@ -9,9 +9,9 @@ from agent_memory.home import Home
 from agent_memory.server.address import public_origin
 from agent_memory.server.app import STRANGER_BYTES
 from agent_memory.server.guards import FORM_BYTES
-from agent_memory.server.libraries import with_library
 from agent_memory.server.remote.endpoint import MESSAGE_BYTES
 from agent_memory.server.running import LogFormat
+from agent_memory.server.viewer.access import with_library
 from tests.agent_memory.server.assistant import Assistant
 from tests.serving import serving
 from tests.support import Conversation, call_tool, configure, ingest, search

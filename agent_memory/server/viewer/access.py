@@ -1,0 +1,62 @@
+"""Which store a page reads: the owner's own, or one of a member's two spaces."""
+
+from collections.abc import Awaitable, Callable
+from functools import partial, wraps
+
+from starlette.exceptions import HTTPException
+from starlette.requests import Request
+from starlette.responses import Response
+
+from agent_memory.errors import UserError
+from agent_memory.knowledge.caller import Caller
+from agent_memory.recall.library import Library
+from agent_memory.server.libraries import Libraries
+from agent_memory.server.team.calls import Call
+from agent_memory.team.protocol import Scope
+
+Handler = Callable[[Request, Library], Response]
+
+
+def with_library(handler: Handler) -> Callable[[Request], Awaitable[Response]]:
+    """Makes an endpoint of a plain function. A posted form is in `request.state.form`."""
+
+    @wraps(handler)
+    async def endpoint(request: Request) -> Response:
+        libraries: Libraries = request.app.state.libraries
+        if call := member_call(request):
+            return await libraries.in_turn(partial(_in_a_space, handler, request, call))
+        return await libraries.lend(partial(handler, request))
+
+    return endpoint
+
+
+def member_call(request: Request) -> Call | None:
+    return Call.of(request.state.visitor, request.app.state)
+
+
+def caller(request: Request) -> Caller:
+    return Caller(member=request.state.visitor.name)
+
+
+def _in_a_space(handler: Handler, request: Request, call: Call) -> Response:
+    """The one that `scope` asks for. What an id names may be in the other, so that links work."""
+
+    def answer(scope: Scope) -> Response:
+        request.state.space = scope
+        with call.library(scope) as library:
+            return handler(request, library)
+
+    is_private = request.query_params.get("scope") == "private"
+    try:
+        return answer("private" if is_private else "team")
+    except (HTTPException, UserError) as error:
+        is_absent = (
+            error.code == "not_found" if isinstance(error, UserError) else error.status_code == 404
+        )
+        if not (is_absent and request.path_params):
+            raise
+    try:
+        return answer("team" if is_private else "private")
+    except Exception:
+        request.state.space = "private" if is_private else "team"
+        raise
