@@ -31,7 +31,7 @@ OPEN_TO_ALL = {
 
 
 def filled(route, value):
-    return re.sub(r"\{.*?\}", value, route.path)
+    return re.sub(r"\{.*?\}", value, route.path.replace("{version}", "v1"))
 
 
 def test_no_route_tells_a_stranger_anything(site, home):
@@ -51,7 +51,8 @@ def test_no_route_tells_a_stranger_anything(site, home):
                 for headers in pretences:
                     reply = site.stranger.request(method, f"{path}?q=feed", headers=headers)
                     assert "walrus" not in reply.text, (method, path)
-                    assert reply.status_code == 401 or route.path in OPEN_TO_ALL, (method, path)
+                    refusal = 405 if path.startswith("/api/") and method != "POST" else 401
+                    assert reply.status_code == refusal or route.path in OPEN_TO_ALL, (method, path)
     assert "walrus" in site.get("/clients").text
     assert client.status() == 200
 
@@ -76,7 +77,8 @@ def test_every_change_needs_this_browsers_csrf_token(site):
     assert ("POST", "/consent/x") in changes
     for method, path in changes:
         for form in ({}, {"csrf": ""}, {"csrf": "é"}, {"csrf": site.csrf()}):
-            assert other.request(method, path, data=form).status_code == 403, path
+            refusal = 401 if path.startswith("/api/") else 403  # where a cookie counts for nothing
+            assert other.request(method, path, data=form).status_code == refusal, path
 
 
 def test_other_hosts_and_origins_are_refused_even_when_signed_in(home):
