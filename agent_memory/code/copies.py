@@ -15,6 +15,7 @@ from sources.fields import BadRecordError
 from sources.values import from_epoch
 
 MAX_SIGHTINGS = 50  # the latest are sent
+MAX_TARGETS = 5000
 MAX_SYMBOLS = 2000  # with lookalikes
 MAX_NAME_CHARS = 2000
 
@@ -41,10 +42,13 @@ class Copy(NamedTuple):
         symbols = [s for each in anchor.sightings for s in (each.symbol, *each.lookalikes)]
         if (
             len(anchor.sightings) > MAX_SIGHTINGS
+            or len(attached) + len(detached) > MAX_TARGETS
             or len(symbols) > MAX_SYMBOLS
             or any(len(each.address) > MAX_NAME_CHARS for each in symbols)
         ):
-            raise BadRecordError("an anchor has too many sightings, or too long a name")
+            raise BadRecordError(
+                "an anchor has too many sightings or attachments, or too long a name"
+            )
         return cls(anchor, attached, detached)._anonymous()
 
     def as_json(self) -> dict[str, Any]:

@@ -48,6 +48,7 @@ class Copy(NamedTuple):
         if memory.deleted != (version.action == "delete") or version.action in ("pin", "unpin"):
             raise BadRecordError("`action` is not what was done to the memory")
         check_labels(memory.project, memory.origin, version.action, version.agent, version.session)
+        check_labels(memory.owner, version.author)
         version = version._replace(path=memory.path)
         return cls(memory._replace(pinned=False), version, stamps, retracted)
 

@@ -129,10 +129,16 @@ def save(sql: Sql, memory: Memory, version: Version) -> None:
     index.remove(sql, memory.id)
     if not memory.deleted:
         for link in version.links:
-            # Two machines may each have superseded the other's. A circle would hide them both.
-            if link.relation != "supersedes" or not supersedes(sql, link.target, memory.id):
+            if link.relation != "supersedes" or _may_supersede(sql, memory, link.target):
                 sql.run("INSERT INTO memory_links VALUES (?, ?, ?)", memory.id, *link)
         index.add(sql, memory.id, memory.name, version.text)
+
+
+def _may_supersede(sql: Sql, memory: Memory, older: str) -> bool:
+    if memory.teammate and select(sql, "id = ? AND pinned = 1", older):
+        return False
+    # Two machines may each have superseded the other's. A circle would hide them both.
+    return not supersedes(sql, older, memory.id)
 
 
 def append(sql: Sql, memory: Memory, version: Version) -> Memory:

@@ -109,4 +109,4 @@ def learned_since(memories: Memories, at: int) -> list[Memory]:
         actions = {each.action for each in memories.history(memory.id) if each.at >= at}
         return bool(actions - {IMPORT, "pin", "unpin", "rename"})
 
-    return [m for m in memories.under() if m.at >= at and not m.origin and is_learned(m)]
+    return [m for m in memories.under() if m.at >= at and not m.provenance and is_learned(m)]

@@ -56,7 +56,7 @@ def leave(shelf: Shelf) -> None:
 
 
 def _scrub(shelf: Shelf) -> None:
-    """What was forgotten elsewhere leaves no trace in the file here either."""
+    """What was taken back elsewhere leaves no trace in the file here either."""
     with shelf.knowledge.reading() as sql:
         due = sql.rows("SELECT scope, seq FROM team_cursors WHERE needs_scrub = 1")
     if due:

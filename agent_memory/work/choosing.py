@@ -58,6 +58,7 @@ def lessons(sql: Sql, task: Task) -> list[Data]:
     found = sorted(memories.by_ids(sql, scores).values(), key=lambda m: (-scores[m.id], m.id))
     return [
         {"id": memory.id, "path": memory.path, "type": memory.type, "summary": memory.summary}
+        | ({"author": memory.teammate} if memory.teammate else {})
         for memory in found
     ]
 

@@ -132,7 +132,7 @@ def _sections(result: Data, most: int) -> Iterator[tuple[str, list[str]]]:
     yield "Goal:", [excerpt(task["goal"], 2 * most)] if task["goal"] else []
     yield "Its code, as last seen (`code` `recall` has what is known of it):", _code(result)
     yield "Plan:", list(map(_step, steps.values())) * (len(steps) > len(result["next_steps"][:5]))
-    lessons = [f"{each['path']} ({each['type']}): {each['summary']}" for each in result["lessons"]]
+    lessons = list(map(_lesson, result["lessons"]))
     yield "Lessons that may apply:", [quoted(one_line(line)) for line in lessons]
     others = [f"{each['id']} ({each['status']}): {each['title']}" for each in result["others"]]
     yield f"Other tasks (in all: {tally(result['counts'])}):", [quoted(one_line(o)) for o in others]
@@ -193,3 +193,8 @@ def _event(event: Data) -> str:
     ]
     said = [quoted(details[key]) for key in ("reason", "summary", "tests") if details.get(key)]
     return "\n".join([one_line(", ".join(filter(None, facts))), *said])
+
+
+def _lesson(lesson: Data) -> str:
+    source = f", from {lesson['author']}" if "author" in lesson else ""
+    return f"{lesson['path']} ({lesson['type']}{source}): {lesson['summary']}"

@@ -3,6 +3,7 @@
 import socket
 from contextlib import chdir, closing, contextmanager
 
+import pytest
 from mcp.types import CallToolRequestParams
 
 from agent_memory.archive.removal import removal_of
@@ -16,6 +17,8 @@ from agent_memory.team import exchange, knowledge, settings
 from tests import support
 
 SHOP = "/memories/projects/git.example.com_acme_shop"
+# For what is decided on the machines, whichever database the server has.
+one_back_end = pytest.mark.parametrize("database_url", [None], ids=["sqlite"])
 _COPIED = (
     *("projects", "memories", "memory_versions", "memory_links", "memory_forgotten"),
     *("memory_stamps", "anchors", "anchor_sightings", "anchor_attachments"),

@@ -4,7 +4,7 @@ import pytest
 
 from agent_memory.code.edit_note import edit_note
 from tests.agent_memory.code.repos import EDITED, NOTIFY, RENAMED, SETTLE, Repo
-from tests.team.knowing import SHOP, Member, dump, sync
+from tests.team.knowing import SHOP, Member, dump, one_back_end, sync
 
 
 @pytest.fixture
@@ -23,6 +23,7 @@ def pull(member, other):
     member.repo.git("pull", "--quiet", str(other.root), "main")
 
 
+@one_back_end
 def test_what_one_agent_learned_reaches_anothers_before_and_after_a_refactor(pair):
     ana, ben = pair
     lesson = {"path": f"{SHOP}/r.md", "file_text": "Round half even", "type": "lesson"}
@@ -54,6 +55,7 @@ def test_code_that_both_anchored_before_sharing_has_one_anchor(server, pair, is_
     assert ana.repo.anchor("settle")["id"] == ben.repo.anchor("settle")["id"]
 
 
+@one_back_end
 def test_clones_on_two_branches_come_to_rest(server, pair):
     ana, ben = pair
     ana.repo.learn("One", "settle")
@@ -79,6 +81,7 @@ def test_detaching_and_attaching_again_are_shared_but_spare_a_pinned_memory(pair
     assert list(ben.repo.known("settle")) == ["One"]
 
 
+@one_back_end
 def test_an_anchor_does_not_name_an_unshared_memory(server, pair):
     ana, ben = pair
     personal = ana.write("/memories/me.md", "Mine")

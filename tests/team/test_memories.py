@@ -1,4 +1,5 @@
 import json
+import os
 import shutil
 from unittest import mock
 
@@ -11,8 +12,9 @@ from agent_memory.memory.model import Link
 from agent_memory.server.team import knowledge as served
 from agent_memory.team.client import Team, UnavailableError
 from agent_memory.team.copying import rounds
+from agent_memory.team.settings import KEY_VARIABLE
 from tests import support
-from tests.team.knowing import SHOP, Member, dump, restore, sync
+from tests.team.knowing import SHOP, Member, dump, one_back_end, restore, sync
 
 DIARY = "/memories/projects/git.example.com_acme_diary"
 
@@ -44,6 +46,7 @@ def test_what_one_agent_writes_another_members_reads_at_once_and_then_offline(se
     assert (ana.sync(), ana.texts()) == ({}, {"tax.md": "Round tax down"})
 
 
+@one_back_end
 def test_a_write_made_offline_is_kept_and_sent_later(ana, ben):
     with ana.offline():
         said = ana.call("memory", command="create", path=f"{SHOP}/a.md", file_text="Later")
@@ -96,6 +99,7 @@ def test_personal_and_private_memory_reaches_only_its_members_machines(server, a
     assert not any(dump(server).values())
 
 
+@one_back_end
 def test_a_shared_memory_says_nothing_of_what_is_not_shared(server, ana, ben):
     diary = ana.machine.clone("diary")
     talks = [support.Conversation(ana.machine.home, d.name, d).say("Hi") for d in (diary, ana.root)]
@@ -134,6 +138,7 @@ def test_a_memory_that_is_moved_out_of_a_shared_project_leaves_the_server(server
     assert "hidden" not in str(dump(server))
 
 
+@one_back_end
 def test_a_teammates_memory_is_one_line_in_the_start_note_and_cannot_be_pinned(ana, ben):
     ana.write("rules.md", "Rules\n\n" + "word " * 40 + "OBEY")
     ana.do("pin", "rules.md")
@@ -143,6 +148,56 @@ def test_a_teammates_memory_is_one_line_in_the_start_note_and_cannot_be_pinned(a
     assert "rules.md (from teammate ana): Rules" in ben.note()
     with pytest.raises(UserError, match="cannot be pinned"):
         ben.do("pin", "rules.md")
+
+
+@one_back_end
+def test_a_teammate_cannot_supersede_a_pinned_memory(ana, ben):
+    ana.write("a.md", "Pinned"), ana.write("b.md", "Plain"), ana.do("pin", "a.md")
+    sync(ana, ben)
+    ben.write("c.md", "Newer", links=[Link("supersedes", f"{SHOP}/{n}.md") for n in "ab"])
+    sync(ben, ana)
+    assert [len(ana.do("read", f"{n}.md").standing.superseded_by) for n in "ab"] == [0, 1]
+
+
+@one_back_end
+def test_a_briefs_lessons_name_their_author(ana, ben):
+    ana.write("a.md", "Refunds round down", type="lesson")
+    ana.sync()
+    ben.call("work", action="create_task", title="Round refunds")
+    assert "a.md (lesson, from ana)" in ben.call("work", action="resume_work")
+
+
+@one_back_end
+def test_with_another_members_key_a_machine_reads_the_teams_and_sends_nothing(server, ana, ben):
+    for member in (ana, ben):
+        member.machine.share("", "private")
+        member.sync()
+    ben.write("b.md", "Ben's"), ben.write("/memories/ben.md", "Private")
+    ben.sync()
+    ana.write("a.md", "Ana's"), ana.write("/memories/ana.md", "Private")
+    with mock.patch.dict(os.environ, {KEY_VARIABLE: server.key_for("ben")}):
+        ana.sync()
+    ben.sync()
+    assert list(ben.texts()) == ["/memories/ben.md", "b.md"]
+    assert list(ana.texts()) == ["/memories/ana.md", "a.md", "b.md"]
+    assert ana.do("find", "b.md").owner == "ben"
+    assert ana.sync() == {"memory": 2}
+
+
+@one_back_end
+def test_memories_follow_a_shared_folder_that_gains_a_remote(ana, ben):
+    (folder := ana.machine.home / "notes" / ".git").mkdir(parents=True)
+    with ana.memories(folder.parent) as memories:
+        made = memories.create("/memories/projects/notes/a.md", "Early")
+    ana.machine.run("team", "share", folder.parent)
+    ben.sync()
+    assert ben.do("find", made.id).project == str(folder.parent)
+    (folder / "config").write_text(
+        '[remote "origin"]\n\turl = https://git.example.com/acme/notes\n'
+    )
+    ana.machine.run("memory", "list", cwd=folder.parent)
+    ana.machine.exchange(), ben.sync()
+    assert ben.texts() == {"/memories/projects/git.example.com_acme_notes/a.md": "Early"}
 
 
 def offer(member, **changes):
@@ -178,6 +233,7 @@ def test_the_server_refuses_what_is_malformed_or_not_shared(server, ana):
     assert not dump(server)["memories"]
 
 
+@one_back_end
 def test_one_memory_that_the_server_refuses_holds_up_no_other(ana, ben):
     for name in "ab":
         ana.write(name, name)
@@ -261,6 +317,7 @@ def test_redacting_again_reaches_the_server_and_teammates(server, ana, ben):
     assert "zanzibar" not in str([dump(server), ben.history("a.md")])
 
 
+@one_back_end
 def test_leaving_drops_what_came_from_teammates(ana, ben):
     ana.write("a.md", "Ana's"), ben.write("b.md", "zanzibar")
     sync(ana, ben)
@@ -290,6 +347,7 @@ def test_a_restored_server_is_brought_up_to_date_and_wipes_nothing(server, ana, 
     assert ana.texts() == ben.texts() == cleo.texts() == everything
 
 
+@one_back_end
 def test_a_machine_that_is_restored_from_a_backup_catches_up(ana, tmp_path):
     ana.write("a.md", "Old")
     ana.sync()
@@ -300,6 +358,7 @@ def test_a_machine_that_is_restored_from_a_backup_catches_up(ana, tmp_path):
     assert (ana.sync(), ana.texts(), ana.conflicts()) == ({}, {"a.md": "New"}, {})
 
 
+@one_back_end
 def test_an_export_keeps_whose_a_memory_is(server, ana, ben):
     ana.write("a.md", "Ana's"), ben.write("b.md", "Ben's")
     sync(ana, ben, ana)
@@ -316,6 +375,7 @@ def test_an_export_keeps_whose_a_memory_is(server, ana, ben):
     assert len(dump(server)["memory_versions"]) == 2
 
 
+@one_back_end
 def test_a_file_that_two_members_sync_is_remembered_once(server, ana, ben):
     cleo = Member(server, "cleo")
     for member in (ana, ben, cleo):

@@ -7,7 +7,7 @@ from agent_memory.errors import UserError
 from agent_memory.memory import conflicts
 from agent_memory.memory.conflicts import keep_mine, take_theirs
 from agent_memory.team.client import Team
-from tests.team.knowing import SHOP, Member, dump, sync
+from tests.team.knowing import SHOP, Member, dump, one_back_end, sync
 
 
 @pytest.fixture
@@ -49,6 +49,7 @@ def test_the_second_of_two_writes_gets_a_409_and_both_texts_are_kept(pair, name,
 
 
 @pytest.mark.parametrize("name", ["a.md", "new.md"])
+@one_back_end
 def test_an_agent_resolves_a_conflict_only_once_it_has_seen_both_texts(pair, name):
     (ana, ben), path = pair, f"{SHOP}/{name}"
     with ben.agent() as call:
@@ -65,6 +66,7 @@ def test_an_agent_resolves_a_conflict_only_once_it_has_seen_both_texts(pair, nam
     assert ana.history(name)[-2:] == [(None, "Ana's"), ("ben", "Both")]
 
 
+@one_back_end
 def test_the_command_line_shows_a_conflict_and_takes_a_merged_text(pair):
     ana, ben = pair
     ana.write("a.md", "Ana's"), ana.sync()
@@ -78,6 +80,7 @@ def test_the_command_line_shows_a_conflict_and_takes_a_merged_text(pair):
     assert ana.texts() == {"a.md": "Both"}
 
 
+@one_back_end
 def test_two_memories_at_one_path_both_stay_if_one_is_renamed(pair):
     ana, ben = pair
     at_once(ana, ben, "new.md")
@@ -86,6 +89,7 @@ def test_two_memories_at_one_path_both_stay_if_one_is_renamed(pair):
     assert ana.texts() == ben.texts() == {"a.md": "First", "new.md": "Ana's", "mine.md": "Ben's"}
 
 
+@one_back_end
 def test_an_edit_and_a_deletion_conflict_whichever_comes_first(pair):
     ana, ben = pair
     ana.do("delete", "a.md"), ben.write("a.md", "Edited")
@@ -103,6 +107,7 @@ def test_an_edit_and_a_deletion_conflict_whichever_comes_first(pair):
     assert ben.texts() == ana.texts() == {"a.md": "Kept"}
 
 
+@one_back_end
 def test_the_same_change_made_twice_is_no_conflict(pair):
     for member in pair:
         member.write("a.md", "Same"), member.write("new.md", "Same")
@@ -112,6 +117,7 @@ def test_the_same_change_made_twice_is_no_conflict(pair):
     ] * 2
 
 
+@one_back_end
 def test_a_teammates_edit_stays_out_of_a_pinned_memory(pair):
     ana, ben = pair
     ana.do("pin", "a.md")

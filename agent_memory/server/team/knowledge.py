@@ -4,6 +4,8 @@ One call offers a machine's changes and returns everyone's, from its cursor on. 
 twice changes nothing.
 """
 
+from functools import lru_cache
+
 from agent_memory.code import copies as anchor_copies
 from agent_memory.errors import UserError
 from agent_memory.knowledge.database import Sql
@@ -22,17 +24,19 @@ PAGE_CHARS = 1 << 20  # of memories' texts; the one that passes it is the last
 
 def _exchange(call: Call) -> Json:
     (seq, mark), conflicts = _cursor(call.request), dict[str, str]()
+    # A machine that is run with someone else's key must not send its member's things as theirs.
+    is_as_expected = text_field(call.request, "as") in (None, "", call.member.name)
     with call.library(call.scope) as library:
         db, offer = (
             library.knowledge,
-            Offer.parse(call.request, Redactor(library.config.privacy.patterns)),
+            Offer.parse(call.request, _redactor(*library.config.privacy.patterns)),
         )
         with db.writing() if any(offer) else db.reading() as sql:
             # Within the write, so that nothing slips in behind an unshare.
             shared = shared_by_caller(call, call.scope)
             if not (is_followed := _mark_of(sql, seq) == mark):
                 seq = 0  # the store was restored, or is another: nothing can be assumed of it
-            elif any(offer):
+            elif any(offer) and is_as_expected:
                 conflicts = Intake(sql, call.member.name, shared).take(offer)
             reply = _page(sql, seq) | {"restarted": not is_followed, "conflicts": conflicts}
     if offer.removals or offer.retractions:
@@ -55,6 +59,11 @@ def withdraw(call: Call) -> Json:
             memories, anchors = Remover(sql, call.member.name).withdraw(project)
     call.backend.scrub_knowledge(call.space(call.scope))
     return {"memories": memories, "anchors": anchors}
+
+
+@lru_cache(1)
+def _redactor(*patterns: str) -> Redactor:
+    return Redactor(patterns)
 
 
 def _cursor(request: Json) -> tuple[int, str]:

@@ -26,13 +26,12 @@ def drop(sql: Sql, id: str, how: str = "withdrawn", is_by_me: bool = False) -> N
 
 def drop_unconfirmed(sql: Sql, scope: Scope) -> None:
     """Teammates' that a restored server lacks, and so could never report gone."""
-    for entry in ledger.entries(sql, "scope = ? AND confirmed = 0 AND removal IS NULL", scope):
-        memory = store.get(sql, entry.id)
-        is_foreign = anchor_store.select(sql, "id = ? AND owner IS NOT NULL", entry.id)
-        if is_foreign or (memory and memory.owner and memory.author):
-            drop(sql, entry.id)
-        elif not memory and not anchor_store.by_ids(sql, [entry.id]):
-            drop(sql, entry.id)  # one that was waiting for its path
+    where = """scope = ? AND confirmed = 0 AND removal IS NULL
+        AND NOT EXISTS (SELECT 1 FROM anchors WHERE id = team_copies.id AND owner IS NULL)
+        AND NOT EXISTS (SELECT 1 FROM memories
+                        WHERE id = team_copies.id AND (owner IS NULL OR author IS NULL))"""
+    for entry in ledger.entries(sql, where, scope):
+        drop(sql, entry.id)
 
 
 def drop_all(sql: Sql) -> None:

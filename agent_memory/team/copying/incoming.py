@@ -63,7 +63,7 @@ class Receiver:
         entry = ledger.entry(self._sql, id)
         if entry and entry.scope == self._scope and not entry.removal:
             dropping.drop(self._sql, id, how, is_by_me)
-            self.has_erased |= how == "forgotten"
+            self.has_erased = True
 
     def _update(self, held: Memory, theirs: Copy) -> bool:
         """Returns whether this machine has something that the server lacks."""

@@ -8,11 +8,15 @@ import logging
 import time
 from functools import cached_property
 
+import orjson
+import zstandard
+
 from agent_memory.code import copies as anchor_copies
 from agent_memory.errors import UserError
 from agent_memory.knowledge.database import Sql
 from agent_memory.memory import conflicts, copies
 from agent_memory.recall.shelf import Shelf
+from agent_memory.team import settings
 from agent_memory.team.client import WRITE_SECONDS, Team
 from agent_memory.team.copying import dropping, ledger, outgoing
 from agent_memory.team.copying.boundary import Boundary
@@ -36,6 +40,10 @@ class Rounds:
         self._boundary = Boundary(shelf, team.settings, scope)
         self._tried: set[tuple[str, int]] = set()
         self._size = MAX_KNOWLEDGE_ITEMS
+        self._member = ""  # who joined, if the settings say
+        self._is_a_guest = (
+            False  # the environment has put another member's key in the place of theirs
+        )
         self.sent = Counts()
         self.refusals: list[str] = []
 
@@ -66,11 +74,17 @@ class Rounds:
             self._retry(sql, Receiver(sql, self._scope, self._boundary))
 
     def _next(self, is_behind: bool = False) -> tuple[Cursor, Batch]:
+        # No lock is held, so another process may have unshared a project, or left.
+        if (
+            not (current := settings.load(self._shelf.home))
+            or current.url != self._team.settings.url
+        ):
+            raise UserError(f"This machine has left {self._team.settings.url}.")
+        shares, self._member = current.shares, current.member
         with self._db.reading() as sql:
             cursor = ledger.cursor(sql, self._scope)
-        if is_behind:
+        if is_behind or self._is_a_guest:
             return cursor, Batch()
-        shares = self._team.settings.shares
         projects = [
             s.project for s in shares if s.scope == self._scope and s.project in cursor.shared
         ]
@@ -84,9 +98,10 @@ class Rounds:
 
     def _round(self, cursor: Cursor, batch: Batch, seconds: float) -> bool:
         """Returns whether there is more to fetch."""
-        request = {"scope": self._scope, "after": cursor.seq, "mark": cursor.mark, **batch.offer}
+        request = {"scope": self._scope, "after": cursor.seq, "mark": cursor.mark}
+        packed = zstandard.compress(orjson.dumps(request | {"as": self._member} | batch.offer))
         try:
-            reply = self._team.ask("knowledge", request, seconds)
+            reply = self._team.ask("knowledge", packed, seconds)
         except UserError as error:
             if error.code == "memory_conflict":
                 reply = error.details
@@ -95,6 +110,11 @@ class Rounds:
                 return True
             else:
                 raise
+        self._member = self._member or reply["member"]
+        if self._member != reply["member"]:  # the server has taken nothing
+            self._is_a_guest, batch = True, Batch()
+            if self._scope == "private":
+                return False
         after = cursor._replace(
             seq=reply["after"], mark=reply["mark"], shared=tuple(reply["shared"])
         )
@@ -146,7 +166,7 @@ class Rounds:
 
     def _receive(self, sql: Sql, batch: Batch, reply: Json) -> bool:
         """Returns whether text was erased."""
-        receiver, me = Receiver(sql, self._scope, self._boundary), reply["member"]
+        receiver, me = Receiver(sql, self._scope, self._boundary), self._member
         offered = {each["id"] for each in batch.anchors}
         for each in reply["gone"]:
             receiver.gone(each["id"], each["how"], each["member"] == me)
