@@ -162,6 +162,7 @@ def uninstall(
     further = ["Stop and remove the service."] * has_service
     if delete_data:
         further.append(printable(f"DELETE the history, config and model in {parts.home.folder}."))
+        further += ["DELETE all that members sent to this server."] * parts.home.spaces.exists()
     show(*further or ["Nothing is connected."] * (not has_changes))
     if plan:
         offer_learned(jobs, yes, plan)

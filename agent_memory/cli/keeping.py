@@ -44,26 +44,39 @@ def backup(to: Path, force: bool, json: bool) -> None:
 
     TO is a file, or a folder for a dated one; by default this folder. Memory, work and anchors go
     beside it, in NAME.knowledge.db. To restore, stop the ingester, delete history.db and
-    knowledge.db with their -wal and -shm files, and put the copies in their places.
+    knowledge.db with their -wal and -shm files, and put the copies in their places. What a team
+    server keeps in SQLite goes in the folder NAME.spaces, which takes the place of spaces.
     """
     home, _ = settings()
     target = to / f"agent-memory-{local(now(), '%Y%m%d-%H%M%S')}.db" if to.is_dir() else to
     beside = target.with_name(f"{target.stem}.knowledge.db")
+    spaces = target.with_name(f"{target.stem}.spaces")
     for each in (target, beside):
         _check_target(each, force, home)
-    with closing(connect(home.store)) as db:
-        copy_to(db, target)
-    written = [target]
-    if home.knowledge.exists():
-        with closing(SqliteDatabase(home.knowledge)) as knowledge, knowledge.connected() as db:
-            copy_to(db, beside)
-        written.append(beside)
+    written = _copy_store(home, target, beside)
+    for folder in sorted(home.spaces.glob("*/")):
+        spaces.mkdir(0o700, exist_ok=True)
+        (copy := Home(spaces / folder.name)).create()
+        written += _copy_store(Home(folder), copy.store, copy.knowledge)
     if json:
         size = sum(file.stat().st_size for file in written)
         second = str(beside.absolute()) if beside in written else None
-        show_json({"path": str(target.absolute()), "knowledge_path": second, "bytes": size})
+        third = str(spaces.absolute()) if home.spaces.exists() else None
+        paths = {"path": str(target.absolute()), "knowledge_path": second, "spaces_path": third}
+        show_json(paths | {"bytes": size})
     else:
         show(*(one_line(f"Wrote {f} ({f.stat().st_size / 1e6:,.1f} MB).") for f in written))
+
+
+def _copy_store(home: Home, history: Path, knowledge: Path) -> list[Path]:
+    """Returns the files written."""
+    with closing(connect(home.store)) as db:
+        copy_to(db, history)
+    if not home.knowledge.exists():
+        return [history]
+    with closing(SqliteDatabase(home.knowledge)) as database, database.connected() as db:
+        copy_to(db, knowledge)
+    return [history, knowledge]
 
 
 @click.command()

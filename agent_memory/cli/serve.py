@@ -1,5 +1,6 @@
 """`serve`, and the commands that say who may use it."""
 
+import fcntl
 import threading
 import webbrowser
 from collections.abc import Iterator
@@ -12,6 +13,7 @@ from agent_memory.cli.options import settings
 from agent_memory.cli.terminal import show, show_json, show_table, tell
 from agent_memory.errors import UserError
 from agent_memory.home import Home
+from agent_memory.hooks import locks
 from agent_memory.knowledge.database import Database
 from agent_memory.plain import counted
 from agent_memory.server.oauth.clients import Clients, Connection
@@ -58,6 +60,10 @@ def serve(
             " front, and name it with --public-url."
         )
     origin = public_origin(public_url) if public_url else None
+    home.create()
+    lock = ctx.with_resource(locks.Lock(home.folder / locks.SERVERS))
+    if not locks.take(lock.descriptor, fcntl.LOCK_SH):
+        raise UserError("This store is being moved to PostgreSQL. Start the server afterwards.")
     with listen(host, port) as listener, open_backend(home, database_url) as backend:
         from agent_memory.server.app import build_app
 

@@ -1,19 +1,23 @@
 """The `team` commands that are run where the server is: `key` and `move`."""
 
 import shlex
-from contextlib import suppress
+from contextlib import closing, suppress
 
 import click
 
 from agent_memory.cli import options
+from agent_memory.cli.progress import Bars
 from agent_memory.cli.serve import DEFAULT_PORT, accounts
 from agent_memory.cli.terminal import show, show_json, show_table, tell
 from agent_memory.errors import UserError
-from agent_memory.plain import counted, one_line
+from agent_memory.home import Home
+from agent_memory.hooks import locks
+from agent_memory.plain import counted, described, one_line
 from agent_memory.server.sign_ins import SignIns
 from agent_memory.server.team.members import Key, Members
 from agent_memory.team.settings import server_url
 from agent_memory.times import local, rfc3339
+from pipeline.clock import now
 
 
 @click.group()
@@ -77,6 +81,34 @@ def revoke(id_or_name: str, database_url: str | None, json: bool) -> None:
         show(one_line(f"Revoked {counted(len(revoked), 'key')}{whose}."))
 
 
+@click.command()
+@options.database_url
+@options.json
+def move(database_url: str | None, json: bool) -> None:
+    """On the server: copy the team's data from SQLite into PostgreSQL.
+
+    Stop the server first, and start it afterwards with the same --database-url. Keys go on
+    working. The SQLite files are left as they are, and an interrupted move is simply run again.
+    """
+    from agent_memory.server.team.backend import SqliteBackend, open_postgres
+
+    if not database_url:
+        raise click.UsageError("Name the database to move into, with --database-url.")
+    (home := Home()).create()
+    with locks.Lock(home.folder / locks.SERVERS) as lock:
+        if not lock.take():
+            raise UserError("Stop `agent-memory serve` first, or what it takes meanwhile is lost.")
+        with closing(open_postgres(database_url)) as target, Bars() as bars:
+            from agent_memory.server.team.moving import move_team  # which needs the extra
+
+            with closing(SqliteBackend(home, now)) as source:
+                moved = move_team(source, target, bars.of("Moving"))
+    if json:
+        show_json({"moved": moved})
+    else:
+        show(f"Moved {described(moved)}. Start `agent-memory serve` with that database's URL.")
+
+
 def _as_json(key: Key) -> dict[str, object]:
     times = {"created_at": rfc3339(key.created_at), "revoked_at": rfc3339(key.revoked_at)}
     return {"id": key.id, "member": key.member.name, **times}
@@ -87,4 +119,4 @@ def _row(key: Key) -> tuple[str, ...]:
     return key.id, key.member.name, local(key.created_at), revoked
 
 
-COMMANDS = [key]
+COMMANDS = [key, move]

@@ -7,6 +7,7 @@ INGESTER = "ingest.lock"  # held by whoever is capturing
 WATCHER = "watch.lock"  # held by `ingest --watch` as well
 EMBEDDER = "embed.lock"  # apart, so that an hour of embedding delays no capture
 EXCHANGER = "team.lock"  # held by whoever is sending to the team server
+SERVERS = "serve.lock"  # shared by all that serve a store, so that none runs while it is moved
 DETACHED = "detached.lock"  # held by the pass that a hook started
 
 

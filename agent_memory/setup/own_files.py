@@ -30,7 +30,7 @@ def delete_data(home: Home) -> list[str]:
     patterns += [f"{home.knowledge.name}*", errors.ERRORS, given.GIVEN, spool.SPOOL]
     patterns += [home.code_cache.name, home.drafts.name, home.switches.name, home.team.name]
     patterns += [holding.HOLDING, stamps.STAMPS]
-    patterns += ["demo", "migrate.lock", "service-errors.log"]
+    patterns += [home.spaces.name, locks.SERVERS, "demo", "migrate.lock", "service-errors.log"]
     for path in {path for pattern in patterns for path in home.folder.glob(pattern)}:
         if path.is_dir() and not path.is_symlink():
             shutil.rmtree(path)

@@ -82,9 +82,10 @@ def stop_sending(shelf: Shelf, team: Team, share: Share) -> None:
 
 
 def _withdraw(shelf: Shelf, team: Team, share: Share) -> Counts:
-    gone = sum((part.withdraw(shelf, team, share) for part in PARTS), Counts())
+    """The share ends first, or the member's other machines could send it all again meanwhile."""
     request = {"scope": share.scope, "project": share.project}
-    gone["session"] += team.ask("unshare", request, REMOVAL_SECONDS)["sessions"]
+    gone = Counts(session=team.ask("unshare", request, REMOVAL_SECONDS)["sessions"])
+    gone = sum((part.withdraw(shelf, team, share) for part in PARTS), gone)
     ending = tuple(each for each in team.settings.ending if each != share)
     team.settings = settings.update(shelf.home, ending=ending)
     return gone

@@ -72,6 +72,15 @@ class Machine:
         (git / "config").write_text(f'[remote "origin"]\n\turl = {remote}\n')
         return git.parent
 
+    def repository(self, files):
+        """As `clone`, but one that git can work in."""
+        root = self.clone()
+        for name, text in files.items():
+            (root / name).write_text(text)
+        with self:
+            support.git("init", root)
+        return root
+
     @contextmanager
     def team(self):
         with closing(Team.of(self.store)) as team:

@@ -38,7 +38,8 @@ class ServerProcess:
 
     def kill(self):
         self._process.kill()
-        self._process.communicate()
+        self._process.wait()
+        self._process.stdout.close()
 
     def get(self, path):
         return httpx2.get(self.url + path, trust_env=False, verify=False, timeout=60)

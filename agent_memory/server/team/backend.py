@@ -7,7 +7,7 @@ and one for each member, so no query has to remember to leave out what is privat
 from collections.abc import Iterator
 from contextlib import closing, contextmanager
 from importlib.util import find_spec
-from typing import Protocol
+from typing import TYPE_CHECKING, Protocol
 
 from agent_memory.archive.removal import scrub_knowledge
 from agent_memory.errors import UserError
@@ -17,6 +17,9 @@ from agent_memory.recall.store import SqliteStore, Store
 from pipeline.clock import Clock, now
 from sinks.replica import Replica
 from sinks.sqlite.replica import SqliteReplica
+
+if TYPE_CHECKING:
+    from agent_memory.server.team.postgres import PostgresBackend
 
 TEAM_SPACE = "team"  # a member's space has their id for a name
 
@@ -52,31 +55,31 @@ class SqliteBackend:
         return sorted(folder.name for folder in self._folder.glob("*/"))
 
     def store(self, space: str) -> Store:
-        return SqliteStore(self._home(space), self._clock)
+        return SqliteStore(self.home_of(space), self._clock)
 
     def replica(self, space: str) -> Replica:
-        return SqliteReplica(self._home(space).store)
+        return SqliteReplica(self.home_of(space).store)
 
     def scrub_knowledge(self, space: str) -> None:
-        if (path := self._home(space).knowledge).exists():
+        if (path := self.home_of(space).knowledge).exists():
             scrub_knowledge(path)
 
     def close(self) -> None:
         self.accounts.close()
 
-    def _home(self, space: str) -> Home:
+    def home_of(self, space: str) -> Home:
         return Home(self._folder / space)
 
 
 @contextmanager
 def open_backend(home: Home, database_url: str | None, clock: Clock = now) -> Iterator[Backend]:
     """In PostgreSQL, the clock is the database's."""
-    backend = _postgres(database_url) if database_url else SqliteBackend(home, clock)
+    backend: Backend = open_postgres(database_url) if database_url else SqliteBackend(home, clock)
     with closing(backend):
         yield backend
 
 
-def _postgres(url: str) -> Backend:
+def open_postgres(url: str) -> "PostgresBackend":
     if not find_spec("psycopg"):
         raise UserError(
             "PostgreSQL needs an extra. In Agent Memory's folder, run"
