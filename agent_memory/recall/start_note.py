@@ -21,6 +21,10 @@ def start_note(directory: str, own_session: str, most_bytes: int, takes_over: bo
         if not config.notes.start:
             return ""
         caller = shelf.caller(directory, own_session.partition(":")[0], own_session)
+        if shelf.team:
+            from agent_memory.team.fresh import refresh  # others need not load it
+
+            refresh(shelf)  # if that fails, so will the last sessions, which say so
         room = most_bytes - _FRAME_BYTES
         memory = _advice(home, caller)
         # Agents write the other parts, so those must not be able to crowd out what is pinned.

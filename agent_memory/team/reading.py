@@ -11,7 +11,7 @@ from typing import Any, TypeVar
 from agent_memory.errors import UserError
 from agent_memory.recall.blame import Blamed
 from agent_memory.recall.library import MAX_HITS, Filters, Library, NotHereError, find
-from agent_memory.recall.merging import LEADS, merged, with_terms
+from agent_memory.recall.merging import LEAST_HITS, merged, with_terms
 from agent_memory.recall.query import parse_query
 from agent_memory.recall.reader import Listed, Reader
 from agent_memory.recall.replay import Page, Span
@@ -20,12 +20,14 @@ from agent_memory.recall.snippets import term_pattern
 from agent_memory.team import shapes
 from agent_memory.team.client import READ_SECONDS, WRITE_SECONDS, Team, UnavailableError
 from agent_memory.team.filters import for_server, unsealed
+from agent_memory.team.fresh import refresh
 from agent_memory.team.protocol import Json
 from sinks.copies import session_from
 from sinks.sqlite.rows import SessionRow, TurnRow
 
 _RESULTS_A_SECOND = 1000  # by which a long list puts the deadline off
 _TURNS_AT_ONCE = 2000
+_FRESH_SECONDS = 1.0
 
 Found = TypeVar("Found")
 Row = TypeVar("Row", Listed, Blamed)
@@ -43,13 +45,20 @@ class Member(Reader):
 
 
 class TeamReader(Member):
+    _fresh_until = 0.0
+    _stale: str | None = None  # why the memories here may be behind
+
     def search(self, text: str, filters: Filters, mode: Mode, limit: int) -> Results:
         query = parse_query(text, self.library.clock())
         highlight = term_pattern(query.terms)
-        own, theirs = self._both(
-            lambda: self.library.search(text, filters, mode, max(limit, LEADS)),
-            *("search", filters, {"query": query.text, "mode": mode, "limit": limit}),
-        )
+
+        def search_here() -> Results:
+            if filters.role in (None, "memory"):
+                self._fetch_memories()
+            return self.library.search(text, filters, mode, max(limit, LEAST_HITS))
+
+        asked = {"query": query.text, "mode": mode, "limit": limit}
+        own, theirs = self._both(search_here, "search", filters, asked)
         here = with_terms(own, query.terms) if own else Results("keyword", [], highlight)
         there = [shapes.results_from(each, highlight) for each in theirs]
         results = merged([here, *there], query.terms, limit)
@@ -58,7 +67,15 @@ class TeamReader(Member):
             notices = [here.notice and f"On this machine: {here.notice}"] * bool(here.hits)
         if any(each.hits and each.mode != mode for each in there):
             notices.append("The team server has nothing embedded, so it used keywords.")
-        return replace(results, notice=" ".join(filter(None, [self.notice, *notices])) or None)
+        return replace(
+            results, notice=" ".join(filter(None, [self.notice or self._stale, *notices])) or None
+        )
+
+    def _fetch_memories(self) -> None:
+        """Teammates' are searched here. A stream of queries does not ask again for each."""
+        if time.monotonic() >= self._fresh_until:
+            self._stale = refresh(self.library)
+            self._fresh_until = time.monotonic() + _FRESH_SECONDS
 
     def recent(self, filters: Filters, limit: int | None, subagents: bool = False) -> list[Listed]:
         own, theirs = self._both(

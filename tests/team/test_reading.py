@@ -11,6 +11,7 @@ from click.testing import CliRunner
 
 from agent_memory.cli import blame, carrying_on, replay, search
 from agent_memory.errors import UserError
+from agent_memory.memory.memories import Memories
 from agent_memory.recall.start_note import start_note
 from agent_memory.server.team import reading, upkeep
 from agent_memory.server.team.members import Members
@@ -175,6 +176,30 @@ def test_the_better_hit_is_first_whichever_side_has_it(
         best, second = result["hits"][:2]
         assert (result["mode"], result["notice"], best["author"]) == (mode, None, author)
         assert second["score"] < 0.6 * best["score"]
+
+
+def test_what_is_both_here_and_shared_ranks_as_on_the_server(server, embedding, ben):
+    ana = server.machine("ana")
+    session(ana, "a").say("Card charges are declined overnight.", "The bank is down then.")
+    session(ana, "b").say("The failed build is the payment for haste.", "Noted.")
+    send(server, ana)
+    server.tend()
+    query = "why do customers' payments get refused at night"
+    hers, his = (answer(machine, "search", query)["hits"] for machine in (ana, ben))
+    assert len(found(ana, query, "--local")) == 1  # by its words, as nothing is embedded here
+    assert len(hers) == 4
+    assert hers == his
+
+
+def test_a_teammates_new_memory_is_found_and_in_the_start_note(server, ana, ben):
+    with ana, support.library() as library:
+        memories = Memories(library, library.caller(str(ana.home / "shop"), None, None))
+        memories.create("/memories/projects/shop/tax.md", "Tax is added last")
+    ana.exchange()
+    [hit] = answer(ben, "search", "tax")["hits"]
+    assert (hit["kind"], hit["author"]) == ("memory", "ana")
+    with (laptop := server.machine("ben", "laptop")):
+        assert "Tax is added last" in start_note(str(laptop.clone()), "codex:new", 4000)
 
 
 def test_filters_hold_on_the_server_and_give_away_nothing_local(ana, ben, requests, monkeypatch):

@@ -13,7 +13,7 @@ from agent_memory.recall import handoff
 from agent_memory.recall.files import Sought
 from agent_memory.recall.last_sessions import left_off
 from agent_memory.recall.library import MAX_HITS, Filters, Library, NotHereError, find
-from agent_memory.recall.merging import LEADS, with_terms
+from agent_memory.recall.merging import LEAST_HITS, with_terms
 from agent_memory.recall.query import parse_query
 from agent_memory.recall.reader import Reader
 from agent_memory.recall.replay import Span
@@ -36,7 +36,7 @@ _ANY_NUMBER = 2**62
 def _search(call: Call) -> Json:
     text, filters = text_field(call.request, "query") or "", _filters(call.request)
     mode: Mode = choice_field({"mode": "hybrid"} | call.request, "mode", get_args(Mode))
-    limit = max(LEADS, _limit(call.request))
+    limit = max(LEAST_HITS, _limit(call.request))
     found = {}
     for scope in SCOPES:
         with suppress(NotHereError), _library(call, scope) as library:
