@@ -291,6 +291,17 @@ def test_forgetting_removes_every_copy_and_version_even_if_the_server_was_away(s
         restore(server, before)
 
 
+@one_back_end
+def test_a_machine_that_joins_again_forgets_what_its_member_forgot_meanwhile(server, ana):
+    laptop, memory = Member(server, "ana", "laptop"), ana.write("a.md", "Oops")
+    sync(ana, laptop)
+    laptop.leave()
+    ana.forget(memory.id)
+    assert laptop.texts() == {"a.md": "Oops"}
+    laptop.sync()
+    assert not laptop.texts()
+
+
 def test_forgetting_a_teammates_memory_removes_only_ones_own_versions_there(server, ana, ben):
     memory = ana.write("a.md", "Fine")
     sync(ana, ben)

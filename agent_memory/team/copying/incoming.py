@@ -61,7 +61,9 @@ class Receiver:
 
     def gone(self, id: str, how: str, is_by_me: bool) -> None:
         entry = ledger.entry(self._sql, id)
-        if entry and entry.scope == self._scope and not entry.removal:
+        is_copy = entry and entry.scope == self._scope and not entry.removal
+        # A machine that had left, or has it from an import, has no record of a copy.
+        if is_copy or (not entry and is_by_me and how == "forgotten" and store.get(self._sql, id)):
             dropping.drop(self._sql, id, how, is_by_me)
             self.has_erased = True
 
