@@ -68,6 +68,7 @@ def health(library: Library) -> dict[str, Any]:
         "turns_by_kind": {kind: by_kind[kind] for kind in KINDS},
         "agents": agents,
         "memory": _memory(library),
+        "team": _team(library),
         "embedding": {"model": config.embedding.model, "enabled": config.embedding.enabled},
         "missing_roots": [
             root for roots in config.roots.values() for root in roots if not isdir(expanduser(root))
@@ -85,6 +86,16 @@ def _memory(library: Library) -> dict[str, Any]:
     with library.knowledge.reading() as sql:
         [(count, pinned)] = sql.rows("SELECT count(*), sum(pinned) FROM memories WHERE deleted = 0")
     return {"count": count, "pinned": pinned or 0, "switched": sorted(switches(library.home))}
+
+
+def _team(library: Library) -> dict[str, Any] | None:
+    """As far as it is known without asking the server."""
+    if not (team := library.team):
+        return None
+    from agent_memory.team.sessions import unsent  # which others need not load
+
+    own = team.settings
+    return {"url": own.url, "shares": len(own.shares), "unsent_sessions": len(unsent(library, own))}
 
 
 def _has_left_inbox(path: str, sources: list[Source]) -> bool:

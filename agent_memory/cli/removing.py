@@ -22,10 +22,14 @@ from agent_memory.memory.memories import Memories
 from agent_memory.memory.model import ROOT
 from agent_memory.memory.naming import full_path
 from agent_memory.plain import counted, one_line, printable
+from agent_memory.recall.library import Library, NotHereError
+from agent_memory.recall.reader import reader_of
 from agent_memory.recall.shelf import Shelf
+from agent_memory.team.protocol import REMOVAL_SECONDS
 from agent_memory.times import local, parse_span
 from pipeline.clock import now
 from pipeline.redaction import Redactor
+from pipeline.refs import parse_ref
 from sinks.sqlite import editing, upkeep
 from sinks.sqlite.database import connect
 
@@ -58,7 +62,12 @@ def forget(
     shelf = options.open_shelf()
     if not dry_run and _finish_earlier(shelf) and not (id or project or since or until):
         return
-    removal = removal_of(shelf, id and _in_full(shelf, id), project, since, until)
+    try:
+        removal = removal_of(shelf, id and _in_full(shelf, id), project, since, until)
+    except NotHereError:
+        if id and _forget_elsewhere(id, yes, dry_run, json):
+            return
+        raise
     loss = removal.preview()
     if not json or not (yes or dry_run):
         (tell if json else show)("\n".join(_preview(loss, removal.excerpt)))
@@ -79,6 +88,30 @@ def forget(
         show(f"Forgot {' and '.join(parts)}.")
         if project and not (since or until):
             tell("New sessions there are still captured, unless config.toml excludes it.")
+
+
+def _forget_elsewhere(id: str, yes: bool, dry_run: bool, json: bool) -> bool:
+    """The team server's copy of a session from another machine. Returns whether there is one."""
+    with Library(*settings()) as library:
+        if not ((team := library.team) and (session := reader_of(library).elsewhere(id))):
+            return False
+        if parse_ref(id.strip().lower()):
+            raise UserError(
+                f"That turn is of {session.name}, from another machine. Forget it there."
+            )
+        gone = team.ask("forget_session", {"id": session.name, "dry_run": True}, REMOVAL_SECONDS)
+        turns = counted(gone["turns"], "turn")
+        said = [f"This removes {turns} from the team server:", *_some(gone["sessions"])]
+        (tell if json else show)("\n".join([*said, "The machine that sent them keeps its own."]))
+        if not dry_run:
+            _confirm(yes, "Forget this for good?")
+            gone = team.ask("forget_session", {"id": session.name}, REMOVAL_SECONDS)
+    if json:
+        rest: dict[str, object] = {"knowledge": [], "kept_in": {}, "team_problem": None}
+        show_json(gone | rest | {"done": not dry_run})
+    elif not dry_run:
+        show(f"Forgot {turns}.")
+    return True
 
 
 def _finish_earlier(shelf: Shelf) -> bool:

@@ -51,6 +51,12 @@ def _facts(report: dict[str, Any]) -> list[tuple[str, str]]:
         ("Memory", _memory(report["memory"])),
         ("Embedding", f"{waiting} ({embedding['model']})" if embedding["enabled"] else "off"),
     ]
+    if team := report["team"]:
+        shared, unsent = (
+            counted(team["shares"], "share"),
+            counted(team["unsent_sessions"], "session"),
+        )
+        facts.append(("Team", f"{team['url']}: {shared}, {unsent} to send"))
     skipped = [f"{count:,} {reason}" for reason, count in report["skipped"].items()]
     skipped += _some([f"in {each['path']}" for each in report["skipped_in"]])
     failed = _some([f"{each['path']}: {each['error']}" for each in report["deferred"]])

@@ -15,8 +15,8 @@ from agent_memory.cli.terminal import show, show_json, show_table, tell
 from agent_memory.errors import UserError
 from agent_memory.home import Home
 from agent_memory.plain import counted, one_line
-from agent_memory.team import membership, sessions, settings
-from agent_memory.team.exchange import alone, exchange
+from agent_memory.team import membership, settings
+from agent_memory.team.exchange import exchange
 from agent_memory.team.membership import team_of
 from agent_memory.team.settings import KEY_VARIABLE, Settings
 from agent_memory.team.standing import standing
@@ -103,14 +103,15 @@ def _facts(report: dict[str, Any]) -> list[tuple[str, str]]:
 
 
 @team.command()
-@click.option("--all", "everything", is_flag=True, help="Send every shared session again.")
+@click.option(
+    "--all", "everything", is_flag=True, help="Start over, as after a restore of the server."
+)
 @options.json
 def sync(everything: bool, json: bool) -> None:
     """Send and fetch now. `ingest` and the service do this too."""
     joined = team_of(shelf := open_shelf())
-    with alone(shelf, joined):
-        for share in joined.settings.shares * everything:
-            sessions.start_over(shelf, joined.settings, share)
+    if everything:
+        membership.start_over(shelf, joined)
     sent = send(shelf, joined, json)
     if json:
         show_json({"sent": sent})

@@ -44,10 +44,10 @@ def share(
     dry_run: bool,
     json: bool,
 ) -> None:
-    """Send a project's sessions, memory, anchors and tasks, past and future.
+    """Share a project's sessions, memory, anchors and tasks.
 
-    DIR is any folder, by default this one. It says what will be sent and, on a terminal, asks.
-    Personal memory goes to your own machines alone.
+    Past ones go too. DIR is any folder, by default this one. It says what will be sent and, on a
+    terminal, asks. Personal memory goes to your own machines alone.
     """
     team = team_of(shelf := open_shelf())
     _check_one_thing(directory, personal)
@@ -92,10 +92,10 @@ def _plan(shelf: Shelf, team: Team, wanted: Share, held: Counts) -> list[str]:
 @options.yes
 @options.json
 def unshare(directory: str | None, personal: bool, yes: bool, json: bool) -> None:
-    """Stop sharing a project, and remove all that you sent of it, from any machine.
+    """Stop sharing a project, and remove the server's copy.
 
-    DIR is a folder, by default this one, or a project as `team status` names it. Nothing of yours
-    is removed from this machine.
+    That is all that you sent of it, from any machine. DIR is a folder, by default this one, or a
+    project as `team status` names it. Nothing of yours is removed from this machine.
     """
     team = team_of(shelf := open_shelf())
     _check_one_thing(directory, personal)

@@ -100,7 +100,8 @@ class Team:
             try:
                 reply, body = self._post(operation, request, deadline)
             except (OSError, HTTPException, zlib.error) as error:
-                cause = getattr(error, "strerror", None) or type(error).__name__
+                said = getattr(error, "verify_message", None) or getattr(error, "strerror", None)
+                cause = said or type(error).__name__
                 raise self._unreachable(cause) from None
             try:
                 return self._understood(reply, body)

@@ -11,10 +11,10 @@ from agent_memory.recall.shelf import Shelf, projects_at
 from agent_memory.team import knowledge, sessions, settings, tasks
 from agent_memory.team.client import WRITE_SECONDS, Team, UnavailableError
 from agent_memory.team.parts import Counts, Part
+from agent_memory.team.protocol import REMOVAL_SECONDS
 from agent_memory.team.settings import KEY_VARIABLE, Share
 
 PARTS: list[Part] = [tasks, knowledge, sessions]  # the small and urgent first
-REMOVAL_SECONDS = 600.0
 
 log = logging.getLogger(__name__)
 

@@ -7,7 +7,7 @@ from agent_memory.errors import UserError
 from agent_memory.home import Home
 from agent_memory.recall.seals import all_sealed
 from agent_memory.recall.shelf import Shelf, projects_at
-from agent_memory.team import settings
+from agent_memory.team import sessions, settings, tasks
 from agent_memory.team.client import WRITE_SECONDS, Team, UnavailableError
 from agent_memory.team.exchange import PARTS, alone, reconcile, start_sending, stop_sending
 from agent_memory.team.parts import Counts
@@ -127,6 +127,14 @@ def unshare(shelf: Shelf, team: Team, shares: list[Share]) -> Counts:
                 " `agent-memory team sync`, or by the service.",
                 error.code,
             ) from None
+
+
+def start_over(shelf: Shelf, team: Team) -> None:
+    """For a server that was restored from a backup. Memories and anchors notice by themselves."""
+    with alone(shelf, team):
+        tasks.start_over(shelf)
+        for each in team.settings.shares:
+            sessions.start_over(shelf, team.settings, each)
 
 
 def leave(shelf: Shelf, team: Team) -> None:

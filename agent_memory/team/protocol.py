@@ -9,6 +9,7 @@ MAX_UNPACKED_BYTES = 32 << 20
 MAX_TASK_BYTES = 4 << 20  # with its history, as it is handed over
 MAX_BATCH_SESSIONS = 500
 MAX_BATCH_TURNS = 50_000
+REMOVAL_SECONDS = 600.0  # that a client waits for the sessions of a large project to go
 MAX_KNOWLEDGE_ITEMS = 200  # memories in one batch, and likewise anchors and removals
 
 Json = dict[str, Any]

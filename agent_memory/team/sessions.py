@@ -113,7 +113,7 @@ class _Uploader:
     def send(self, scope: Scope) -> Counts:
         projects = _sent_to(scope, self._team.settings)
         due = deque(u for u in self._uploads.due(scope, projects) if u.retry_at <= self._clock())
-        sent = Counts()
+        sent = Counts(session=0, turn=0)
         while due:
             for portion in self._offer(scope, self._next_batch(due, projects)):
                 sent["turn"] += len(portion.copy.turns)

@@ -54,6 +54,12 @@ def withdraw(shelf: Shelf, team: Team, share: Share) -> Counts:
     return +Counts(task=withdrawn)
 
 
+def start_over(shelf: Shelf) -> None:
+    """Have every copy fetched again, and those of the member's that the server lacks sent."""
+    with shelf.knowledge.writing() as sql:
+        Source.load(sql)._replace(server="").save(sql)
+
+
 def left_behind(shelf: Shelf, share: Share) -> list[str]:
     """After a withdrawal, the ids of this member's tasks that stayed for a teammate's sake."""
     with shelf.knowledge.reading() as sql:

@@ -63,6 +63,7 @@ def test_from_a_new_key_to_leaving_on_the_command_line(server, database_url, tmp
     assert operator.run_json("team", "key", "list")["keys"][0]["revoked_at"]
     old.say("from too late")
     assert "revoked" in ana.run("ingest", "--no-embed").stderr
+    assert "1 share, 1 session to send" in ana.run("status").stdout
     assert SHOP in ana.run("team", "leave").stdout
     assert not ana.store.team.exists()
 

@@ -270,3 +270,17 @@ def test_a_server_restored_from_a_backup_is_sent_what_it_lacks(server, ana, ben)
     with ana.shelf() as shelf:
         assert tasks.exchange(shelf, shelf.team)["task"] == 1
     assert ben.titles() == ["Before", "After"]
+
+
+def test_starting_over_finds_what_a_restore_lost_behind_later_changes(server, ana, ben):
+    share(ana)
+    lost = ana.create("Lost")
+    with space(server) as sql:
+        store.remove(sql, lost)
+        sql.run("DELETE FROM task_changes WHERE task = ?", lost)
+    Desk(server.machine("cy"), "team").create("Later")
+    with ana.shelf() as shelf:
+        assert not tasks.exchange(shelf, shelf.team)
+        membership.start_over(shelf, shelf.team)
+        tasks.exchange(shelf, shelf.team)
+    assert ben.titles() == ["Lost", "Later"]

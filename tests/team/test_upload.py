@@ -146,6 +146,29 @@ def test_a_forgotten_session_is_not_brought_back_by_the_members_other_machine(se
     assert server.turns() == {}
 
 
+def test_a_session_is_forgotten_from_another_machine_by_its_member_alone(server, ana):
+    name = talk(ana, "one", "a", "b").name
+    send(ana)
+    laptop, ref = server.machine("ana", "laptop"), support.turns(name)[0]["ref"]
+    refusal = server.machine("ben").run_json("forget", name, "--yes", check=False)
+    assert refusal["error"]["code"] == "forbidden"
+    assert "Forget it there" in laptop.run("forget", ref, "--yes", check=False).stderr
+    assert laptop.run_json("forget", name, "--dry-run")["turns"] == 2
+    assert list(server.turns()) == [name]
+    assert laptop.run_json("forget", name, "--yes")["sessions"] == [name]
+    assert server.turns() == {}
+
+
+def test_starting_over_sends_a_server_what_it_has_lost(server, ana):
+    name = talk(ana, "one", "a", "b").name
+    send(ana)
+    server.backend.replica("team").remove("ana", [name])
+    with support.library() as shelf:
+        membership.start_over(shelf, shelf.team)
+    ana.exchange()
+    assert server.texts() == {name: ["a", "b"]}
+
+
 def test_nobody_overwrites_or_removes_anothers_session(server, ana):
     name = talk(ana, "one", "mine").name
     send(ana)

@@ -1,17 +1,24 @@
+from contextlib import closing
+
 import anyio
 import pytest
 
 from agent_memory.config import Config
 from agent_memory.home import Home
 from agent_memory.ingest import uploading
+from agent_memory.server.team import upkeep
 from agent_memory.server.team.backend import open_backend
 from agent_memory.server.team.members import Members
 from agent_memory.team import settings
 from agent_memory.team.client import UnavailableError
 from agent_memory.team.settings import Settings
 from pipeline.bell import Bell
+from sinks.sqlite.database import connect
+from sinks.sqlite.editing import needs_scrub
 from tests import support
+from tests.serving import serving
 from tests.support import Conversation, eventually
+from tests.team.histories import session
 from tests.team.machines import Machine
 from tests.team.processes import ServerProcess
 
@@ -59,3 +66,19 @@ def test_failures_are_tried_again_ever_more_slowly_and_never_sooner_than_asked(m
     assert pauses[0] <= 4
     assert 150 <= pauses[8] <= uploading.LONGEST_PAUSE_SECONDS
     assert pauses[9] == 900
+
+
+def test_removed_text_is_scrubbed_though_nothing_can_be_embedded(
+    server_home, tmp_path, monkeypatch
+):
+    monkeypatch.setattr(upkeep, "SCRUB_SECONDS", 0.05)
+    server_home.config.write_text('[embedding]\nmodel = "./no-such-model"\n')
+    with serving(home=server_home) as site:
+        replica = (backend := site.app.state.backend).replica("team")
+        replica.receive("ana", [session("kept", "hello"), session("gone", "the safe is blue")])
+        replica.remove("ana", ["codex:gone"])
+        upkeep.mark(backend, "team")
+        file = server_home.spaces / "team/history.db"
+        with closing(connect(file)) as db:
+            eventually(lambda: not needs_scrub(db))
+        assert b"the safe" not in file.read_bytes()

@@ -84,7 +84,7 @@ def _replay(call: Call) -> Json:
     kinds = {kind for kind in KINDS if kind in (_texts(request, "kinds") or KINDS)}
     around, limit = _number(request, "around", 0), _number(request, "limit", 1)
     span = Span(kinds, around, _text(request, "cursor"), limit)
-    scope, _ = _located(call)
+    scope, _ = located(call)
     with _library(call, scope) as library, Reader(library).page(_id(request), span) as shown:
         return shapes.page_json(shown) | {"scope": scope}
 
@@ -110,17 +110,17 @@ def _turn_texts(call: Call) -> Json:
 def _handoff(call: Call) -> Json:
     tokens = _number(call.request, "tokens", handoff.MIN_TOKENS) or handoff.DEFAULT_TOKENS
     zone = timezone(timedelta(minutes=_number(call.request, "utc_offset", -1439, 1439) or 0))
-    scope, session = _located(call)
+    scope, session = located(call)
     with call.library(scope) as library, library.reading() as history:
         brief = handoff.brief(history, session, tokens, zone)
     return {"session": session_json(session), "brief": brief}
 
 
 def _locate(call: Call) -> Json:
-    return {"session": session_json(_located(call)[1])}
+    return {"session": session_json(located(call)[1])}
 
 
-def _located(call: Call) -> tuple[Scope, SessionRow]:
+def located(call: Call) -> tuple[Scope, SessionRow]:
     id = _id(call.request)
     found: dict[str, tuple[Scope, SessionRow]] = {}
     for scope in SCOPES:

@@ -4,6 +4,8 @@ The spaces that need it are marked in the database, so any server may do it, aft
 """
 
 import logging
+from collections.abc import Awaitable, Callable
+from functools import partial
 
 import anyio
 from anyio import to_thread
@@ -16,7 +18,8 @@ from agent_memory.server.team.backend import Backend
 from pipeline.embedding.model import ModelUnavailableError
 from pipeline.embedding.stage import embed_backlog
 
-LOOK_SECONDS = 1.0
+EMBED_SECONDS = 1.0
+SCRUB_SECONDS = 5.0
 RETRY_SECONDS = 60.0
 
 log = logging.getLogger(__name__)
@@ -32,23 +35,38 @@ def mark(backend: Backend, space: str) -> None:
 
 
 async def keep_up(home: Home, backend: Backend) -> None:
-    while True:
-        await anyio.sleep(LOOK_SECONDS)
-        try:
-            await tend(home, backend)
-        except (*EXPECTED, ModelUnavailableError) as error:
-            log.warning("Upkeep will be tried again. %s", describe(error, home))
-            await anyio.sleep(RETRY_SECONDS)
+    """Scrubbing has a loop of its own too, so that it never waits for a backlog or a model."""
+    async with anyio.create_task_group() as tasks:
+        tasks.start_soon(_repeat, home, partial(tend, home, backend), EMBED_SECONDS)
+        tasks.start_soon(_repeat, home, partial(_scrub_all, backend), SCRUB_SECONDS)
 
 
 async def tend(home: Home, backend: Backend) -> None:
     for space, marked in await to_thread.run_sync(_untended, backend):
         replica, embedding = backend.replica(space), load_config(home.config).embedding
-        await to_thread.run_sync(replica.scrub)
         async with replica.backlog() as backlog:
             if embedding.enabled and await backlog.size():
                 await embed_backlog(backlog, home.models, embedding.model)
+        await to_thread.run_sync(replica.scrub)
         await to_thread.run_sync(_clear, backend, space, marked)
+
+
+async def _scrub_all(backend: Backend) -> None:
+    for space, _ in await to_thread.run_sync(_untended, backend):
+        await to_thread.run_sync(backend.replica(space).scrub)
+
+
+async def _repeat(home: Home, work: Callable[[], Awaitable[None]], seconds: float) -> None:
+    while True:
+        await anyio.sleep(seconds)
+        try:
+            await work()
+        except Exception as error:  # whatever it is, the server goes on answering
+            if isinstance(error, (*EXPECTED, ModelUnavailableError)):
+                log.warning("Upkeep will be tried again. %s", describe(error, home))
+            else:
+                log.exception("Upkeep failed, and will be tried again.")
+            await anyio.sleep(RETRY_SECONDS)
 
 
 def _untended(backend: Backend) -> list[tuple[str, str]]:

@@ -1,9 +1,13 @@
 """Sessions, as members' machines send them and take them back."""
 
+from agent_memory.errors import UserError
 from agent_memory.server.team.batches import copies_in
 from agent_memory.server.team.calls import Call, Operation
+from agent_memory.server.team.reading import located
 from agent_memory.server.team.shares import not_shared, remove_sessions_of, shared_by_caller
-from agent_memory.team.protocol import MAX_BATCH_SESSIONS, Json
+from agent_memory.team.protocol import MAX_BATCH_SESSIONS, Json, Scope
+from sinks.history import History
+from sinks.sqlite.rows import SessionRow
 from sources.fields import BadRecordError, flag_field
 
 
@@ -37,4 +41,33 @@ def _remove_sessions(call: Call) -> Json:
     return {"removed": removed}
 
 
-OPERATIONS: dict[str, Operation] = {"upload": _upload, "remove_sessions": _remove_sessions}
+def _forget_session(call: Call) -> Json:
+    """For a machine that lacks it. With `dry_run`, it only says what would go."""
+    scope, session = located(call)
+    with call.library(scope) as library, library.reading() as history:
+        family = forgettable(call, history, session)
+        turns = sum(history.turn_count(each, 0, each.last_position) for each in family)
+    if not flag_field(call.request, "dry_run"):
+        forget(call, scope, family)
+    return {"sessions": [each.name for each in family], "turns": turns}
+
+
+def forgettable(call: Call, history: History, session: SessionRow) -> list[SessionRow]:
+    """It and its sub-agents, if it is the caller's."""
+    if session.author != call.member.name:
+        said = f"This session is {session.author}'s. Only they can forget it."
+        raise UserError(said, "forbidden")
+    return [each for each in history.with_subagents([session]) if each.author == session.author]
+
+
+def forget(call: Call, scope: Scope, sessions: list[SessionRow]) -> None:
+    names = [session.name for session in sessions]
+    call.backend.replica(call.space(scope)).remove(call.member.name, names, for_good=True)
+    call.changed(scope)
+
+
+OPERATIONS: dict[str, Operation] = {
+    "upload": _upload,
+    "remove_sessions": _remove_sessions,
+    "forget_session": _forget_session,
+}

@@ -6,6 +6,7 @@ from starlette.responses import Response
 
 from agent_memory.archive.removal import removal_of
 from agent_memory.recall.library import Library
+from agent_memory.server.team import uploads
 from agent_memory.server.team.calls import Call
 from agent_memory.server.viewer.access import member_call, with_library
 from agent_memory.server.viewer.pages import located, show
@@ -28,15 +29,10 @@ def forget(request: Request, library: Library) -> Response:
 
 def _forget_copy(request: Request, library: Library, call: Call, session: SessionRow) -> Response:
     """The server's, of one of the member's own sessions."""
-    author, scope = call.member.name, request.state.space
-    if session.author != author:
-        raise HTTPException(403, f"This session is {session.author}'s. Only they can forget it.")
     with library.reading() as history:
-        family = [each for each in history.with_subagents([session]) if each.author == author]
+        family = uploads.forgettable(call, history, session)
         titled = [(each, history.title(each)) for each in family]
     if is_confirmed := request.method == "POST":
-        names = [each.name for each in family]
-        call.backend.replica(call.space(scope)).remove(author, names, for_good=True)
-        call.changed(scope)
+        uploads.forget(call, request.state.space, family)
     shown = {"session": session, "family": titled, "is_done": is_confirmed}
     return show(request, library, "forget_copy.html", **shown)
