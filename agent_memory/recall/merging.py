@@ -112,9 +112,10 @@ def _once_each(stores: list[Results]) -> list[Hit]:
 
     That is one that went by meaning, and then the server, which has more to compare it with.
     """
+    by_knowledge = sorted(stores, key=lambda each: bool(each.model))
     scores: dict[str, float] = {}
     passed_over: dict[str, tuple[int, float]] = {}  # a session's turns up to then are below that
-    for results in sorted(stores[::-1], key=lambda each: not each.model):
+    for results in reversed(by_knowledge):
         for hit in results.hits:
             until, ceiling = passed_over.get(hit.session.name, (-1, 0))
             scores.setdefault(hit.ref, min(hit.score, ceiling) if hit.at <= until else hit.score)

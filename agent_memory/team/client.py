@@ -80,7 +80,7 @@ class Team:
             try:
                 result = outcome.get(timeout=max(0, deadline - time.monotonic()))
             except Empty:
-                result = self._unreachable(f"no answer in {seconds:g} s")
+                result = self._unreachable(f"no answer in {round(seconds, 1):g} s")
                 self._pause = time.monotonic() + _LEFT_ALONE_SECONDS, result
             if isinstance(result, Exception):
                 raise result

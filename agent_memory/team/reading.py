@@ -129,9 +129,12 @@ class TeamReader(Member):
                 raise UserError(f"That id is not on this machine. {error}", error.code) from None
             return None
         except UserError as error:
-            if isinstance(absence, NotHereError) and error.code != "not_found":
+            if not isinstance(absence, NotHereError):
+                return None
+            if error.code != "not_found":
                 raise
-            return None
+            problem = f"No session or turn has the id {id[:100]!r}, here or on the team server."
+            raise NotHereError(problem) from None
         is_exact = id in (theirs.name, theirs.native_id)
         return theirs if is_exact or isinstance(absence, NotHereError) else None
 

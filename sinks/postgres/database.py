@@ -98,7 +98,11 @@ class Tables:
             if self._is_current(version):
                 return
             if not version:  # another part may be making the schema too
-                db.execute(f"{_lock(self._space)}; CREATE SCHEMA IF NOT EXISTS {self.schema}")
+                db.execute(_lock(self._space))
+                # IF NOT EXISTS would go by a cache that was filled before the wait.
+                find = "SELECT 1 FROM pg_namespace WHERE nspname = %s"
+                if not db.execute(find, (SCHEMA_PREFIX + self._space,)).fetchone():
+                    db.execute(f"CREATE SCHEMA {self.schema}")
             for step in self._steps[version:]:
                 db.execute(step)
             db.execute(

@@ -30,6 +30,28 @@ def test_a_space_is_empty_until_its_first_write_makes_it(backend, db):
     assert projects(backend.store("who_other").knowledge) == []
 
 
+@pytest.mark.postgres
+@pytest.mark.parametrize("database_url", ["postgres"], indirect=True)
+def test_two_parts_of_a_space_can_be_made_at_once(backend):
+    together = threading.Barrier(2)
+
+    def write_knowledge(space):
+        together.wait()
+        with backend.store(space).knowledge.writing():
+            pass
+
+    def write_history(space):
+        together.wait()
+        backend.replica(space).receive("ana", [])
+
+    spaces = [f"who_{number}" for number in range(6)]
+    with ThreadPoolExecutor(2) as pool:
+        for space in spaces:
+            for made in [pool.submit(write, space) for write in (write_knowledge, write_history)]:
+                made.result()
+    assert backend.spaces() == spaces
+
+
 def test_a_block_inside_another_is_undone_with_it(db):
     def fail_late():
         with db.writing():
