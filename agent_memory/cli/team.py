@@ -83,6 +83,7 @@ def _facts(report: dict[str, Any]) -> list[tuple[str, str]]:
     ]
     theirs = [
         f"{share_name(each['project'])} ({', '.join(each['members'])})"
+        + ", private" * (each["scope"] == "private")
         for each in report["projects"]
     ]
     unsent = report["unsent_sessions"]
