@@ -21,6 +21,7 @@ from pipeline.refs import QUOTATION_NOTICE
 from sinks.sqlite.copying import copies_of
 from tests import support
 from tests.support import START, Conversation
+from tests.team.tasking import on_sqlite
 
 COMMANDS = {
     command.name: command
@@ -135,6 +136,7 @@ def test_a_member_with_no_store_finds_what_is_shared_and_nothing_else(server, an
         assert len({refusal(*command, id) for id in ("diary-1", "secret-1", "absent-1")}) == 1
 
 
+@on_sqlite
 def test_each_turn_comes_once_and_a_limit_is_met(server, ben):
     ana = server.machine("ana")
     first = session(ana, "first").say(*(f"Ledger entry {n}" for n in range(12)))
@@ -178,6 +180,7 @@ def test_the_better_hit_is_first_whichever_side_has_it(
         assert second["score"] < 0.6 * best["score"]
 
 
+@on_sqlite
 def test_what_is_both_here_and_shared_ranks_as_on_the_server(server, embedding, ben):
     ana = server.machine("ana")
     session(ana, "a").say("Card charges are declined overnight.", "The bank is down then.")
@@ -191,6 +194,7 @@ def test_what_is_both_here_and_shared_ranks_as_on_the_server(server, embedding, 
     assert hers == his
 
 
+@on_sqlite
 def test_a_teammates_new_memory_is_found_and_in_the_start_note(server, ana, ben):
     with ana, support.library() as library:
         memories = Memories(library, library.caller(str(ana.home / "shop"), None, None))
@@ -230,6 +234,7 @@ def test_filters_hold_on_the_server_and_give_away_nothing_local(ana, ben, reques
     assert not [sent for sent in requests if any(w in sent for w in ("hush", "merger", "/home"))]
 
 
+@on_sqlite
 def test_a_sealed_project_is_hidden_from_an_agent_in_team_results_too(ana, ben):
     with ben:
         support.configure('[privacy]\nsealed_projects = ["shop"]\n')
@@ -253,6 +258,7 @@ def test_a_teammates_session_replays_as_it_does_for_them(ana, ben, monkeypatch):
     assert tool(ben, "replay", id=ref, tools=True) == tool(ana, "replay", id=ref, tools=True)
 
 
+@on_sqlite
 def test_a_long_session_is_paged_within_the_budget_and_loses_nothing(server, ben):
     ana = server.machine("ana")
     session(ana, "long").say(*(f"word{n} " for n in range(80)), "xyzzy " * 400)
@@ -266,6 +272,7 @@ def test_a_long_session_is_paged_within_the_budget_and_loses_nothing(server, ben
     assert said.replace(" ", "") == "".join(f"word{n}" for n in range(80)) + "xyzzy" * 400
 
 
+@on_sqlite
 def test_a_whole_id_on_the_server_comes_before_the_start_of_one_here(ana, ben):
     session(ben, "cart-12").say("Mine")
     capture(ben)
@@ -299,6 +306,7 @@ def test_work_is_carried_on_from_a_teammates_session(ana, ben, monkeypatch):
         assert start_note(str(ana.home / "shop"), "codex:new", 4000).count("> Round") == 1
 
 
+@on_sqlite
 def test_a_teammates_words_are_not_captured_again_from_our_own_output(ana, ben):
     own = session(ben, "own").say("Look it up")
     for arguments in (["search", "even"], ["replay", "cart-1"], ["handoff", "cart-1"]):
@@ -308,6 +316,7 @@ def test_a_teammates_words_are_not_captured_again_from_our_own_output(ana, ben):
         assert b"half to even" not in support.every_byte()
 
 
+@on_sqlite
 def test_without_the_server_reads_give_what_is_here_and_say_so(ana, closed_port):
     ana_alone = settings.load(ana.store)._replace(url=f"http://127.0.0.1:{closed_port}")
     settings.save(ana.store, ana_alone)

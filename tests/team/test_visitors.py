@@ -24,6 +24,7 @@ from tests.agent_memory.server.assistant import Assistant
 from tests.serving import serving
 from tests.support import Conversation
 from tests.team.machines import Server
+from tests.team.tasking import on_sqlite
 from tests.team.visiting import PUBLIC_URL, Balancer, Visit
 
 SHOP = "git.example.com/acme/shop"
@@ -283,6 +284,7 @@ async def test_the_official_client_connects_as_a_member(sites, ana, ben):
 
 
 @pytest.mark.skipif(not CHROMIUM, reason=NO_CHROMIUM)
+@on_sqlite
 def test_team_open_signs_a_browser_in_which_keeps_to_the_space_chosen(ana, tmp_path):
     link = ana.run_json("team", "open")["link"]
     with chromium(tmp_path / "browser") as browser:
