@@ -29,6 +29,7 @@ from benchmarks.history import section as history
 from benchmarks.peer import check_isolation
 from benchmarks.processes import BenchmarkError
 from benchmarks.product import transcripts
+from benchmarks.team import section as team
 
 SECTIONS = {
     "history": history.run,
@@ -47,6 +48,8 @@ SECTIONS = {
     "remote": remote.run,
     "code": code.run,
     "anchors": anchors.run,
+    "team": team.run,
+    "team-ranking": team.run_ranking,
 }
 
 
@@ -63,6 +66,7 @@ def main() -> int:
             datasets=options.dataset,
             kills=options.kills,
             misses=options.misses,
+            turns=options.turns,
         )
         bench.work.mkdir(parents=True, exist_ok=True)
         measured = [_run(name, bench, options.no_write) for name in options.sections or SECTIONS]
@@ -91,8 +95,9 @@ def _options() -> Namespace:
     add("--megabytes", type=int, default=1000, metavar="N", help="of what is generated (1000)")
     add("--seed", type=int, default=0, metavar="N", help="for histories, queries and kills (0)")
     add("--peer", type=_path, metavar="PATH", help="the agentsview program, to measure beside ours")
-    add("--dataset", type=_path, action="append", default=[], metavar="FILE", help="for `ranking`")
+    add("--dataset", type=_path, action="append", default=[], metavar="FILE", help="of questions")
     add("--kills", type=int, default=100, metavar="N", help="for `crashes` (100)")
+    add("--turns", type=int, default=1_000_000, metavar="N", help="for `team` (1000000)")
     add("--misses", action="store_true", help="for `anchors`: list development projects' misses")
     add("--work", type=_path, metavar="DIR", help="keep the history, model and stores here")
     add("--no-write", action="store_true", help="print the figures, and leave the docs alone")

@@ -7,6 +7,7 @@ import hashlib
 import json
 import uuid
 from collections import defaultdict
+from collections.abc import Iterator
 from dataclasses import dataclass
 from datetime import datetime
 from pathlib import Path
@@ -90,21 +91,30 @@ def evaluate(dataset: Dataset, mode: str, folder: Path, models: Path | None = No
     """
     by_kind = defaultdict(list)
     for conversation in dataset.conversations:
-        sessions = conversation["sessions"]
-        name = hashlib.sha256(json.dumps(sessions).encode()).hexdigest()[:8]
+        name = hashlib.sha256(json.dumps(conversation["sessions"]).encode()).hexdigest()[:8]
         product = Product(folder / f"ranking-{name}", models)
-        places = {
-            id: place for each in sessions for id, place in _write(each, product.home).items()
-        }
+        places = write(conversation, product.home)
         product.run("ingest", *["--no-embed"] * (mode == "keyword"))
-        with product.searching(mode, HITS) as search:
-            for question in conversation["questions"]:
-                hits = search(question["text"])
-                found = [(hit["session"], datetime.fromisoformat(hit["at"])) for hit in hits]
-                kind = question.get("kind") or question.get("category", "")
-                by_kind[kind].append(score(found, {places[id] for id in question["evidence"]}))
+        for kind, scores in ask(conversation, places, product, mode):
+            by_kind[kind].append(scores)
     every = [scores for some in by_kind.values() for scores in some]
     return Ranking(_mean(every), {kind: _mean(by_kind[kind]) for kind in sorted(by_kind)})
+
+
+def write(conversation: Json, home: Path) -> dict[str, Place]:
+    return {id: at for each in conversation["sessions"] for id, at in _write(each, home).items()}
+
+
+def ask(
+    conversation: Json, places: dict[str, Place], product: Product, mode: str
+) -> Iterator[tuple[str, Scores]]:
+    """Each question's kind and scores."""
+    with product.searching(mode, HITS) as search:
+        for question in conversation["questions"]:
+            hits = search(question["text"])
+            found = [(hit["session"], datetime.fromisoformat(hit["at"])) for hit in hits]
+            kind = question.get("kind") or question.get("category", "")
+            yield kind, score(found, {places[id] for id in question["evidence"]})
 
 
 def score(hits: list[Place], evidence: set[Place]) -> Scores:

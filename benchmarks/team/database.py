@@ -20,7 +20,7 @@ from benchmarks.vectors import MESSAGES_PER_ROUND, SyntheticVectors
 from pipeline.embedding.chunks import chunks
 from pipeline.embedding.model import DEFAULT_MODEL
 from pipeline.embedding.stage import Embedded
-from sinks.postgres.backlog import Embeddings
+from sinks.postgres.backlog import Embeddings, index_name
 from sinks.postgres.database import Postgres
 from sinks.postgres.statements import HistoryTables
 from tests.postgres import PROGRAMS, Cluster
@@ -33,6 +33,12 @@ SETTINGS = {
     "random_page_cost": 1.1,
 }
 SAMPLE_MESSAGES = 20_000
+PARTS = {  # a table is counted with its indexes
+    "sessions, turns and their text": ("sessions", "turns", "messages", "blocks", "effects"),
+    "the text index": ("passages", "terms"),
+    "vectors, with their indexes": ("vectors",),
+    "of those, HNSW": (index_name(1),),
+}
 
 
 class Database:
@@ -46,7 +52,7 @@ class Database:
         self._bench, self._record = bench, folder / "loaded.json"
 
     def load(self) -> dict[str, float]:
-        """Returns what that cost. An interrupted load carries on."""
+        """Returns each step's CPU time, and each part's bytes. An interrupted load carries on."""
         costs = json.loads(self._record.read_bytes()) if self._record.exists() else {}
         for step in (self._upload, self._embed, self._index, self._vacuum):
             if (name := step.__name__.lstrip("_")) not in costs:
@@ -55,6 +61,10 @@ class Database:
                 step()
                 costs[name] = self._cpu_seconds() - before
                 self._record.write_text(json.dumps(costs))
+        for part, relations in PARTS.items():  # before any run has added and removed turns
+            sizes = " + ".join(f"pg_total_relation_size('{each}')" for each in relations)
+            costs.setdefault(part, self.rows(f"SELECT {sizes}")[0][0])
+        self._record.write_text(json.dumps(costs))
         return costs
 
     def rows(self, statement: str) -> list[tuple]:

@@ -5,11 +5,12 @@ from contextlib import closing, contextmanager
 from dataclasses import dataclass
 from pathlib import Path
 
-from agent_memory.server.team.backend import Backend, open_backend
+from agent_memory.server.team.backend import TEAM_SPACE, Backend, open_backend
 from agent_memory.server.team.members import Members
 from agent_memory.team.client import Team
 from agent_memory.team.settings import Settings
 from benchmarks.product import Product
+from benchmarks.team.corpus import Batch
 
 PATIENCE_SECONDS = 120
 
@@ -35,3 +36,13 @@ def serving(folder: Path, database_url: str | None, models: Path | None) -> Iter
     product.env["AGENT_MEMORY_DATABASE_URL"] = database_url or ""
     with product.serving() as (link, _), open_backend(product.store, database_url) as backend:
         yield Server(link.partition("/sign-in")[0], backend)
+
+
+@contextmanager
+def removed_after(server: Server, batches: list[Batch]) -> Iterator[None]:
+    """So that the next run finds the same history."""
+    try:
+        yield
+    finally:
+        for batch in batches:
+            server.backend.replica(TEAM_SPACE).remove(batch.member, batch.sessions)

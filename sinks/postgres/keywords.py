@@ -31,6 +31,12 @@ class _Term(NamedTuple):
         return tsquery(self.words)
 
 
+class _Totals(NamedTuple):
+    passages: int
+    words: int
+    last_turn: int
+
+
 class PostgresKeywords:
     def __init__(self, sql: Statements, condition: Condition, at_most: int | None) -> None:
         """`at_most` is how many messages the condition can allow, if that is known."""
@@ -59,11 +65,14 @@ class PostgresKeywords:
     def with_any(self, terms: Sequence[str], count: int) -> Scores:
         if not (present := self._found(terms)):
             return {}
-        found = {}
-        if len(present) > 1 and self._selected * sum(map(self._share, present)) > EXACT:
-            found = self._best(self._likely(present), present, count)
+        expected, any_term = self._selected * sum(map(self._share, present)), _joined("|", present)
+        if expected <= EXACT:
+            return self._best(any_term, present, count)
+        found = self._best(self._likely(present), present, count) if len(present) > 1 else {}
         if len(found) < count:
-            found |= self._best(_joined("|", present), present, count, EXACT)
+            # Recent messages are at both ends: live ones are stored last, and a backfill's first.
+            for after in (0, int(self._totals.last_turn * (1 - SCORED / expected))):
+                found |= self._best(any_term, present, count, SCORED, after)
         return dict(sorted(found.items(), key=lambda entry: -entry[1])[:count])
 
     def _likely(self, terms: list[_Term]) -> str:
@@ -88,9 +97,11 @@ class PostgresKeywords:
         rows = self._sql.rows(sql, query, *self._parameters, count)
         return list(dict.fromkeys(turn for (turn,) in rows))
 
-    def _best(self, query: str, terms: list[_Term], count: int, scored: int = NEVER_MORE) -> Scores:
-        """Of the passages that match, by all the terms. A phrase counts once in each."""
-        total, words = self._totals
+    def _best(
+        self, query: str, terms: list[_Term], count: int, scored: int = NEVER_MORE, after: int = 0
+    ) -> Scores:
+        """Of so many matching passages `after` a turn, by all the terms. A phrase counts once."""
+        total, words, _ = self._totals
         weights: dict[str, float] = defaultdict(float)
         phrases, their_parameters = "0", list[object]()
         for term in terms:
@@ -107,7 +118,8 @@ class PostgresKeywords:
                           * cardinality(positions) / (cardinality(positions) + damping)), 0)
                       FROM unnest(ts_filter(setweight(words, 'A', ?::text[]), '{{a}}'))))
                   FROM (SELECT turn, words, {K1 * (1 - B)}::float8 + size * ?::float8 AS damping
-                        FROM passages WHERE words @@ ?::tsquery AND {self._condition} LIMIT ?) AS p
+                        FROM passages WHERE words @@ ?::tsquery AND {self._condition}
+                        {f"AND turn > {after}" if after else ""} LIMIT ?) AS matching
                   GROUP BY turn ORDER BY 2 DESC, turn LIMIT ?"""
         return dict(
             self._sql.rows(
@@ -136,16 +148,15 @@ class PostgresKeywords:
         return float(found if tried < SAMPLE else max(1, most * found / tried))
 
     def _share(self, term: _Term) -> float:
-        return term.passages / self._totals[0]
+        return term.passages / self._totals.passages
 
     @property
     def _selected(self) -> int:
-        return self._totals[0] if self._at_most is None else self._at_most
+        return self._totals.passages if self._at_most is None else self._at_most
 
     @cached_property
-    def _totals(self) -> tuple[int, int]:
-        [(passages, words)] = self._sql.rows("SELECT passages, words FROM counters")
-        return passages, words
+    def _totals(self) -> _Totals:
+        return _Totals(*self._sql.rows("SELECT passages, words, last_turn FROM counters")[0])
 
 
 def _joined(joint: str, terms: Iterable[_Term]) -> str:

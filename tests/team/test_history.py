@@ -13,6 +13,7 @@ from sinks.index import Selection
 from sinks.sqlite import copying
 from sinks.sqlite.database import connect_empty
 from sinks.sqlite.keywords import Keywords
+from sinks.sqlite.replica import SqliteReplica
 from sinks.sqlite.rows import ABANDONED, FAILED, FORGOTTEN, PRUNED
 from sinks.sqlite.words import indexed
 from tests import support
@@ -270,3 +271,12 @@ def test_a_new_model_takes_over_once_it_has_embedded_everything(space):
     assert space.embed("new", length=24) == ["two", "one"]
     assert space.nearest("one", length=24) == ["one"]
     assert (space.count("models"), space.count("vectors")) == (1, 2)
+
+
+def test_a_word_too_common_to_score_everywhere_is_found_in_the_latest_messages(space, monkeypatch):
+    is_sqlite = isinstance(space.replica, SqliteReplica)
+    limits = {"EXACT": 40, "SCORED": 20, "SAMPLE": 50}
+    for name, value in limits.items():
+        monkeypatch.setattr(f"sinks.{'sqlite' if is_sqlite else 'postgres'}.keywords.{name}", value)
+    space.receive(session("s", *(f"an otter, number {n}" for n in range(200)), "otter"))
+    assert next(iter(space.scores("otter", count=5))) == "otter"
