@@ -12,14 +12,6 @@ from sinks.sqlite.rows import SELECT_SESSIONS
 
 FIRST_PAGE = 500  # sessions
 
-# The latest session of each origin, with one step through the index for each.
-_NEXT = """SELECT origin, updated_at, agent, project, cwd FROM sessions WHERE messages > 0 AND {}
-           ORDER BY origin, updated_at DESC NULLS LAST LIMIT 1"""
-_ORIGINS = f"""WITH RECURSIVE latest AS (
-                   ({_NEXT.format("TRUE")}) UNION ALL SELECT next.*
-                   FROM latest, LATERAL ({_NEXT.format("origin > latest.origin")}) AS next)
-               SELECT agent, project, cwd FROM latest ORDER BY updated_at DESC NULLS LAST"""
-
 
 class PostgresHistory(History):
     def __init__(self, sql: Statements, hidden: ProjectTest | None = None) -> None:
@@ -47,4 +39,6 @@ class PostgresHistory(History):
             size, start = 4 * size, start + size
 
     def _all_origins(self) -> Iterable[tuple[Any, ...]]:
-        return self.sql.rows(_ORIGINS)
+        return self.sql.rows(
+            "SELECT agent, project, cwd FROM origins ORDER BY updated_at DESC NULLS LAST"
+        )

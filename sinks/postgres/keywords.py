@@ -21,6 +21,9 @@ NEVER_MORE = 20_000  # in case an estimate is far out
 PASSED_OVER = 400_000  # beyond this, the commonest terms count, but find no candidates
 SAMPLE = 300  # passages with all of a phrase's words, from which to estimate how common it is
 
+# With a LIMIT, the planner would sooner try every passage of the sessions than ask the GIN index.
+_BY_BITMAP = {"enable_indexscan": "off"}
+
 
 class _Term(NamedTuple):
     words: list[str]
@@ -94,7 +97,7 @@ class PostgresKeywords:
 
     def _some(self, query: str, count: int) -> list[int]:
         sql = f"SELECT turn FROM passages WHERE words @@ ?::tsquery AND {self._condition} LIMIT ?"
-        rows = self._sql.rows(sql, query, *self._parameters, count)
+        rows = self._sql.rows_with(_BY_BITMAP, sql, query, *self._parameters, count)
         return list(dict.fromkeys(turn for (turn,) in rows))
 
     def _best(
@@ -122,7 +125,8 @@ class PostgresKeywords:
                         {f"AND turn > {after}" if after else ""} LIMIT ?) AS matching
                   GROUP BY turn ORDER BY 2 DESC, turn LIMIT ?"""
         return dict(
-            self._sql.rows(
+            self._sql.rows_with(
+                _BY_BITMAP,
                 sql,
                 *(*their_parameters, list(weights.values()), list(weights), list(weights)),
                 *(K1 * B * total / words, query, *self._parameters, max(scored, count), count),

@@ -43,6 +43,14 @@ CREATE INDEX ON sessions (origin, updated_at DESC NULLS LAST) WHERE messages > 0
 CREATE INDEX ON sessions (parent) WHERE parent IS NOT NULL;
 -- SP-GiST, unlike a B-tree, takes a text of any length.
 CREATE INDEX ON sessions USING spgist ((coalesce(project, '') || E'\\x1f' || coalesce(cwd, '')));
+-- Of the sessions with a message, so that no search has to go through them all.
+CREATE TABLE origins (
+    origin BIGINT PRIMARY KEY,
+    agent TEXT NOT NULL,
+    project TEXT,
+    cwd TEXT,
+    updated_at BIGINT
+);
 CREATE TABLE withheld (session TEXT, author TEXT, PRIMARY KEY (session, author));
 
 CREATE TABLE turns (

@@ -42,7 +42,7 @@ class PostgresReplica:
             sql.copy("effects", EFFECT_COLUMNS, receipt.effects)
             sql.copy("blocks", ("id", "session", "data"), receipt.blocks)
             _index(sql, receipt.messages)
-            _replace_sessions(sql, receipt.sessions)
+            _replace_sessions(sql, [each.id for each in receipt.sessions], receipt.sessions)
             sql.run("UPDATE counters SET last_turn = ?", receipt.last_turn)
         return receipt.refused
 
@@ -53,7 +53,7 @@ class PostgresReplica:
             _unindex(sql, turns)
             _drop_turns(sql, turns)
             sql.run("DELETE FROM blocks WHERE session = ANY(?)", own)
-            sql.run("DELETE FROM sessions WHERE id = ANY(?)", own)
+            _replace_sessions(sql, own, [])
             if for_good:
                 withhold = "INSERT INTO withheld SELECT unnest(?::text[]), ? ON CONFLICT DO NOTHING"
                 sql.run(withhold, list(sessions), author)
@@ -79,16 +79,24 @@ def _without_nuls(copy: SessionCopy) -> SessionCopy:
     return SessionCopy(session, copy.turns, effects)
 
 
-def _replace_sessions(sql: Statements, sessions: list[SessionRow]) -> None:
-    ids = [session.id for session in sessions]
+def _replace_sessions(sql: Statements, ids: list[int], sessions: list[SessionRow]) -> None:
     counting = f"SELECT session, count(*) FROM turns WHERE session = ANY(?) AND {sql.is_message}"
     messages = dict(sql.rows(f"{counting} GROUP BY 1", ids))
     rows = [
-        (*session_values(s), digest(repr((s.agent, s.project, s.cwd))), messages.get(s.id, 0))
+        (*session_values(s), messages.get(s.id, 0), digest(repr((s.agent, s.project, s.cwd))))
         for s in sessions
     ]
-    sql.run("DELETE FROM sessions WHERE id = ANY(?)", ids)
-    sql.copy("sessions", (*SESSION_COLUMNS, "origin", "messages"), rows)
+    before = sql.rows("DELETE FROM sessions WHERE id = ANY(?) RETURNING origin", ids)
+    sql.copy("sessions", (*SESSION_COLUMNS, "messages", "origin"), rows)
+    origins = list({row[-1] for row in (*before, *rows)})
+    sql.run("DELETE FROM origins WHERE origin = ANY(?)", origins)
+    sql.run(
+        """INSERT INTO origins SELECT latest.* FROM unnest(?::bigint[]) AS changed, LATERAL (
+               SELECT origin, agent, project, cwd, updated_at FROM sessions
+               WHERE origin = changed AND messages > 0
+               ORDER BY updated_at DESC NULLS LAST LIMIT 1) AS latest""",
+        origins,
+    )
 
 
 def _drop_turns(sql: Statements, turns: list[int]) -> None:

@@ -1,7 +1,7 @@
 """Running history's statements in one PostgreSQL transaction."""
 
 import re
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 from contextlib import AbstractContextManager, contextmanager
 from functools import lru_cache
 from itertools import count
@@ -30,6 +30,15 @@ class Statements:
     def run(self, sql: str, *parameters: object) -> RawCursor[tuple[Any, ...]]:
         assert self.db, "the transaction has ended, and its connection may be another's now"
         return RawCursor(self.db).execute(numbered(sql), list(map(storable, parameters)))
+
+    def rows_with(
+        self, settings: Mapping[str, object], sql: str, *parameters: object
+    ) -> list[tuple[Any, ...]]:
+        """For a query whose cost the planner misjudges."""
+        self.run("; ".join(f"SET LOCAL {name} = {value}" for name, value in settings.items()))
+        rows = self.rows(sql, *parameters)
+        self.run("; ".join(f"SET LOCAL {name} TO DEFAULT" for name in settings))
+        return rows
 
     def copy(self, table: str, columns: Iterable[str], rows: Sequence[Sequence[object]]) -> None:
         """The quickest way to insert."""

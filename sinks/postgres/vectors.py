@@ -52,12 +52,9 @@ class PostgresNearness:
             "hnsw.max_scan_tuples": max(size, MAX_PASSED_OVER),
             "enable_sort": "off",  # its cost for the index knows nothing of the filter
         }
-        self._sql.run("; ".join(f"SET LOCAL {name} = {value}" for name, value in settings.items()))
         sql = f"""SELECT turn, start, vector::halfvec({len(query)}) <#> ?::halfvec {self._selected}
                   ORDER BY 3 LIMIT ?"""
-        rows = self._sql.rows(sql, _literal(query), *self._parameters, size)
-        self._sql.run("SET LOCAL enable_sort = on")
-        return rows
+        return self._sql.rows_with(settings, sql, _literal(query), *self._parameters, size)
 
 
 def _literal(vector: "Vectors") -> str:

@@ -251,6 +251,10 @@ def test_sessions_are_listed_newest_first_and_only_with_a_message(space):
         assert len(list(history.sessions_in(Selection(places=places[1:])))) == 400
         assert len(history.sessions_named("co:s59")) == 1
         assert history.sessions_named("%") == history.sessions_named("\0") == []
+    space.replica.remove("ana", space.replica.sessions_of("ana", SHOP))
+    space.receive(session("s1", "hi", project="renamed"))
+    with space.reading() as history:
+        assert history.places() == [("renamed", None), (BLOG, None)]
 
 
 @pytest.mark.anyio
