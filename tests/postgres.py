@@ -58,12 +58,18 @@ class Cluster:
 
     def new_database(self):
         """Its URL."""
+        name = f"test_{uuid.uuid4().hex}"
+        self._administer(f"CREATE DATABASE {name}")
+        return self.url(name)
+
+    def drop(self, url):
+        self._administer(f"DROP DATABASE {url.rpartition('/')[2]} WITH (FORCE)")
+
+    def _administer(self, statement):
         import psycopg
 
-        name = f"test_{uuid.uuid4().hex}"
         with psycopg.connect(self.url("postgres"), autocommit=True) as db:
-            db.execute(f"CREATE DATABASE {name}")
-        return self.url(name)
+            db.execute(statement)
 
 
 @contextmanager

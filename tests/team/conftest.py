@@ -18,10 +18,16 @@ def cluster():
         yield cluster
 
 
+@pytest.fixture
+def postgres_url(cluster):
+    """Dropped at once: files that have not reached the disk yet are far quicker to delete."""
+    yield (url := cluster.new_database())
+    cluster.drop(url)
+
+
 @pytest.fixture(params=["sqlite", pytest.param("postgres", marks=pytest.mark.postgres)])
 def database_url(request):
-    is_postgres = request.param == "postgres"
-    return request.getfixturevalue("cluster").new_database() if is_postgres else None
+    return request.getfixturevalue("postgres_url") if request.param == "postgres" else None
 
 
 @pytest.fixture

@@ -57,12 +57,12 @@ def check_carries_on(team, server):
 
 @pytest.mark.postgres
 def test_members_carry_on_after_a_move_that_was_interrupted(
-    team, operator, server_home, cluster, tmp_path
+    team, operator, server_home, postgres_url, tmp_path
 ):
     from agent_memory.server.team import moving
 
     operator.run("memory", "edit", "/memories/own.md", "--from", "-", stdin="Not the team's.")
-    url = cluster.new_database()
+    url = postgres_url
     with (
         open_backend(server_home, None) as source,
         open_backend(server_home, url) as target,

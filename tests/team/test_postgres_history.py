@@ -16,8 +16,8 @@ pytestmark = pytest.mark.postgres
 
 
 @pytest.fixture
-def space(server_home, cluster):
-    with open_backend(server_home, cluster.new_database()) as backend:
+def space(server_home, postgres_url):
+    with open_backend(server_home, postgres_url) as backend:
         yield Space(backend)
 
 

@@ -12,8 +12,8 @@ CODE = "def settle(amount):\n    total = amount * 100\n    return round(total)\n
 
 
 @pytest.mark.postgres
-def test_what_one_member_learns_and_begins_reaches_the_others(server_home, cluster, tmp_path):
-    url = cluster.new_database()
+def test_what_one_member_learns_and_begins_reaches_the_others(server_home, postgres_url, tmp_path):
+    url = postgres_url
     operator, ana, ben, cy = (Machine(tmp_path / name) for name in ("operator", "ana", "ben", "cy"))
     with ServerProcess(server_home, url) as one, ServerProcess(server_home, url) as other:
         for machine, name, server in [(ana, "ana", one), (ben, "ben", other), (cy, "cy", other)]:
