@@ -7,6 +7,8 @@ INGESTER = "ingest.lock"  # held by whoever is capturing
 WATCHER = "watch.lock"  # held by `ingest --watch` as well
 EMBEDDER = "embed.lock"  # apart, so that an hour of embedding delays no capture
 EXCHANGER = "team.lock"  # held by whoever is sending to the team server
+RESHARER = "share.lock"  # held by whoever would change what is shared, for whom uploads make way
+NEXT_EXCHANGER = "team-next.lock"  # held by the one hook's pass that waits to send
 SERVERS = "serve.lock"  # shared by all that serve a store, so that none runs while it is moved
 DETACHED = "detached.lock"  # held by the pass that a hook started
 
@@ -25,6 +27,10 @@ class Lock:
 
     def take(self) -> bool:
         return take(self.descriptor)
+
+    def wait(self) -> None:
+        """Until it is taken."""
+        fcntl.flock(self.descriptor, fcntl.LOCK_EX)
 
 
 def take(descriptor: int, mode: int = fcntl.LOCK_EX) -> bool:

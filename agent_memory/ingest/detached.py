@@ -15,7 +15,7 @@ from agent_memory.ingest.logs import start_logging
 from agent_memory.ingest.notes import hook_notes
 from agent_memory.ingest.once import Observer, Pass
 from agent_memory.ingest.presence import running_watcher
-from agent_memory.ingest.uploading import exchange_once
+from agent_memory.ingest.uploading import exchange_unless_queued
 from pipeline.embedding.model import ModelUnavailableError
 from pipeline.embedding.stage import is_ready
 
@@ -35,7 +35,7 @@ async def capture_noted(home: Home) -> None:
         if not hook_notes(home) or running_watcher(home) or not locks.take(_LOCK):
             break
     try:
-        exchange_once(home, config)
+        exchange_unless_queued(home, config)
     except UserError as error:
         log.warning("Not shared yet, and will try again: %s", error)
     # A download is for the person to start, not a hook.

@@ -10,6 +10,7 @@ from anyio import to_thread
 from agent_memory.config import Config
 from agent_memory.failures import EXPECTED, describe
 from agent_memory.home import Home
+from agent_memory.hooks import locks
 from agent_memory.location import has_team
 from agent_memory.recall.shelf import Shelf
 from pipeline.bell import Bell
@@ -29,6 +30,18 @@ def exchange_once(home: Home, config: Config) -> Counter[str]:
         from agent_memory.team.exchange import exchange  # which others need not load
 
         return exchange(shelf, team)
+
+
+def exchange_unless_queued(home: Home, config: Config) -> None:
+    """One that is waiting will send it all. Behind a silent server, more would only pile up."""
+    if not has_team(str(home.folder)):
+        return
+    with locks.Lock(home.folder / locks.NEXT_EXCHANGER) as place:
+        if not place.take():
+            return
+        with locks.Lock(home.folder / locks.EXCHANGER) as sender:
+            sender.wait()
+    exchange_once(home, config)
 
 
 async def keep_exchanging(home: Home, config: Config, stored: Bell) -> None:

@@ -1,5 +1,7 @@
 """The one note that a session starts with: its task, what to remember, and the last sessions."""
 
+import time
+
 from agent_memory.config import load_config
 from agent_memory.home import Home
 from agent_memory.knowledge.caller import Caller
@@ -12,6 +14,7 @@ from agent_memory.recall.shelf import Shelf
 from agent_memory.switches import switches
 from pipeline.refs import QUOTATION_END, QUOTATION_NOTICE
 
+TEAM_SECONDS = 4.0  # in all: a slow server's answers would add up to more than a hook may take
 _FRAME_BYTES = size(f"{QUOTATION_NOTICE}\n{QUOTATION_END}")
 
 
@@ -21,9 +24,10 @@ def start_note(directory: str, own_session: str, most_bytes: int, takes_over: bo
         if not config.notes.start:
             return ""
         caller = shelf.caller(directory, own_session.partition(":")[0], own_session)
-        if shelf.team:
+        if team := shelf.team:
             from agent_memory.team.fresh import refresh  # others need not load it
 
+            team.answer_by = time.monotonic() + TEAM_SECONDS
             refresh(shelf)  # if that fails, so will the last sessions, which say so
         room = most_bytes - _FRAME_BYTES
         memory = _advice(home, caller)

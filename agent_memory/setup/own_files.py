@@ -11,7 +11,15 @@ from agent_memory.setup.entries import Listed
 from agent_memory.setup.files import Settings, naming, read
 from agent_memory.writing import write_whole
 
-_LOCKS = (locks.INGESTER, locks.WATCHER, locks.EMBEDDER, locks.EXCHANGER, locks.DETACHED)
+_LOCKS = (
+    locks.INGESTER,
+    locks.WATCHER,
+    locks.EMBEDDER,
+    locks.EXCHANGER,
+    locks.NEXT_EXCHANGER,
+    locks.RESHARER,
+    locks.DETACHED,
+)
 
 
 def limit_capture(home: Home, projects: Sequence[str]) -> None:

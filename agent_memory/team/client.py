@@ -43,6 +43,7 @@ class Team:
 
     def __init__(self, joined: Settings) -> None:
         self.settings = joined
+        self.answer_by = float("inf")  # for all calls together, on the monotonic clock
         self._idle: list[tuple[float, HTTPConnection]] = []
         self._pause: tuple[float, UnavailableError] | None = None
 
@@ -68,6 +69,7 @@ class Team:
     ) -> Callable[[], Json]:
         """As `ask`, so that other work can go on meanwhile. Call the result for the answer."""
         outcome: SimpleQueue[Json | Exception] = SimpleQueue()
+        seconds = min(seconds, self.answer_by - time.monotonic())
         deadline = time.monotonic() + seconds
 
         def attempt() -> None:
@@ -86,8 +88,11 @@ class Team:
                 raise result
             return result
 
-        # A socket's timeout covers neither the lookup of a name nor a reply that trickles in.
-        threading.Thread(target=attempt, daemon=True).start()
+        if seconds <= 0:
+            outcome.put(self._unreachable("it is too slow"))
+        else:
+            # A socket's timeout covers neither the lookup of a name nor a reply that trickles in.
+            threading.Thread(target=attempt, daemon=True).start()
         return answer
 
     def close(self) -> None:

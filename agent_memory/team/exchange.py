@@ -1,15 +1,12 @@
 """Bringing this machine and the team server into step."""
 
-import fcntl
 import logging
-from collections.abc import Iterator
-from contextlib import contextmanager
 
 from agent_memory.errors import UserError
-from agent_memory.hooks import locks
 from agent_memory.recall.shelf import Shelf, projects_at
 from agent_memory.team import knowledge, sessions, settings, tasks
 from agent_memory.team.client import WRITE_SECONDS, Team, UnavailableError
+from agent_memory.team.locking import OvertakenError, make_way, sending
 from agent_memory.team.parts import Counts, Part
 from agent_memory.team.protocol import REMOVAL_SECONDS
 from agent_memory.team.settings import KEY_VARIABLE, Share
@@ -19,38 +16,31 @@ PARTS: list[Part] = [tasks, knowledge, sessions]  # the small and urgent first
 log = logging.getLogger(__name__)
 
 
-@contextmanager
-def alone(shelf: Shelf, team: Team) -> Iterator[None]:
-    """One process at a time sends, or changes what is shared. It starts from the last one's end."""
-    shelf.home.create()
-    with locks.Lock(shelf.home.folder / locks.EXCHANGER) as lock:
-        fcntl.flock(lock.descriptor, fcntl.LOCK_EX)
-        current = settings.load(shelf.home)
-        if not current or current.url != team.settings.url:
-            raise UserError(f"This machine has left {team.settings.url}.")
-        team.settings = current
-        yield
-
-
 def exchange(shelf: Shelf, team: Team) -> Counts:
     """Returns what was sent. If one part is refused, the others still have their turn."""
-    with alone(shelf, team):
-        reconcile(shelf, team)
-        sent, refusals = Counts(), []
-        for part in PARTS:
-            try:
-                sent += part.exchange(shelf, team)
-            except UnavailableError:
-                raise
-            except UserError as error:
-                refusals.append(error)
-    if refusals:
-        raise refusals[0]
-    return sent
+    sent = Counts()
+    while True:
+        refusals = []
+        try:
+            with sending(shelf.home, team):
+                make_way(shelf.home)
+                reconcile(shelf, team)
+                for part in PARTS:
+                    try:
+                        sent += part.exchange(shelf, team)
+                    except UnavailableError:
+                        raise
+                    except UserError as error:
+                        refusals.append(error)
+        except OvertakenError:
+            continue
+        if refusals:
+            raise refusals[0]
+        return sent
 
 
 def reconcile(shelf: Shelf, team: Team) -> Counts:
-    """Have both ends agree on what is shared. Call it `alone`. Returns what was withdrawn."""
+    """Have both ends agree on what is shared. Call it under a lock. Returns what was withdrawn."""
     hello = team.ask("hello", seconds=WRITE_SECONDS)
     _identify(shelf, team, member := hello["member"])
     theirs = {(s["scope"], s["project"]): s for s in hello["shares"] if s["member"] == member}

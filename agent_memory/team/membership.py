@@ -9,7 +9,8 @@ from agent_memory.recall.seals import all_sealed
 from agent_memory.recall.shelf import Shelf, projects_at
 from agent_memory.team import sessions, settings, tasks
 from agent_memory.team.client import WRITE_SECONDS, Team, UnavailableError
-from agent_memory.team.exchange import PARTS, alone, reconcile, start_sending, stop_sending
+from agent_memory.team.exchange import PARTS, reconcile, start_sending, stop_sending
+from agent_memory.team.locking import resharing
 from agent_memory.team.parts import Counts
 from agent_memory.team.protocol import Scope
 from agent_memory.team.settings import PERSONAL, Settings, Share, checked_key, server_url
@@ -106,7 +107,7 @@ def held(shelf: Shelf, share: Share) -> Counts:
 
 def share(shelf: Shelf, team: Team, wanted: Share) -> None:
     """The next exchange sends it."""
-    with alone(shelf, team):
+    with resharing(shelf.home, team):
         reconcile(shelf, team)
         if (before := team.settings.share_of(wanted.project)) and before.scope != wanted.scope:
             stop_sending(shelf, team, before)
@@ -116,7 +117,7 @@ def share(shelf: Shelf, team: Team, wanted: Share) -> None:
 
 def unshare(shelf: Shelf, team: Team, shares: list[Share]) -> Counts:
     """Returns what was removed from the server."""
-    with alone(shelf, team):
+    with resharing(shelf.home, team):
         for each in shares:
             stop_sending(shelf, team, each)
         try:
@@ -131,14 +132,14 @@ def unshare(shelf: Shelf, team: Team, shares: list[Share]) -> Counts:
 
 def start_over(shelf: Shelf, team: Team) -> None:
     """For a server that was restored from a backup. Memories and anchors notice by themselves."""
-    with alone(shelf, team):
+    with resharing(shelf.home, team):
         tasks.start_over(shelf)
         for each in team.settings.shares:
             sessions.start_over(shelf, team.settings, each)
 
 
 def leave(shelf: Shelf, team: Team) -> None:
-    with alone(shelf, team):
+    with resharing(shelf.home, team):
         for part in PARTS:
             part.leave(shelf)
         shelf.home.team.unlink(missing_ok=True)

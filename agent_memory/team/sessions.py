@@ -14,6 +14,7 @@ from agent_memory.errors import UserError
 from agent_memory.knowledge.keeping import Forgetting
 from agent_memory.recall.shelf import Shelf
 from agent_memory.team.client import Team, UnavailableError
+from agent_memory.team.locking import make_way
 from agent_memory.team.parts import Counts
 from agent_memory.team.protocol import MAX_BATCH_SESSIONS, SCOPES, Scope
 from agent_memory.team.settings import Settings, Share
@@ -93,7 +94,7 @@ def _sent_to(scope: str, settings: Settings) -> set[str]:
 class _Uploader:
     def __init__(self, shelf: Shelf, team: Team, history: SqliteHistory) -> None:
         self._clock, self._team, self._history = shelf.clock, team, history
-        self._uploads = Uploads(history.db, _recipient(team.settings))
+        self._home, self._uploads = shelf.home, Uploads(history.db, _recipient(team.settings))
 
     def remove_strays(self) -> None:
         """Those that were forgotten here, and those that turn out to be of an unshared project."""
@@ -115,6 +116,7 @@ class _Uploader:
         due = deque(u for u in self._uploads.due(scope, projects) if u.retry_at <= self._clock())
         sent = Counts(session=0, turn=0)
         while due:
+            make_way(self._home)
             for portion in self._offer(scope, self._next_batch(due, projects)):
                 sent["turn"] += len(portion.copy.turns)
                 if portion.after.sending:

@@ -2,6 +2,7 @@
 
 import json
 import os
+from types import UnionType
 from typing import Any, NamedTuple
 from urllib.parse import urlsplit
 
@@ -13,6 +14,14 @@ from agent_memory.team.protocol import SCOPES, Scope
 KEY_VARIABLE = "AGENT_MEMORY_API_KEY"
 PERSONAL = ""  # as a project: the memory that applies everywhere
 _LISTS = ("shares", "ending")
+_PASTED_WITH = " \t\r\n\xa0\ufeff\u200b\"'`\u2018\u2019\u201c\u201d"  # from a chat, or an env file
+
+_TYPES: dict[str, type | UnionType] = {
+    **dict.fromkeys(("url", "key", "member", "project"), str),
+    **dict.fromkeys(("agent_id", "directory"), str | None),
+    **dict.fromkeys(_LISTS, tuple),
+    "sessions": bool,
+}
 
 
 class Share(NamedTuple):
@@ -40,7 +49,7 @@ class Settings(NamedTuple):
 def load(home: Home) -> Settings | None:
     """With what the environment overrides. What was saved for one server never goes to another."""
     kept, url = saved(home), os.environ.get(TEAM_URL_VARIABLE)
-    key = os.environ.get(KEY_VARIABLE, "").strip()
+    key = os.environ.get(KEY_VARIABLE, "").strip(_PASTED_WITH)
     if url and (url := server_url(url)) != (kept and kept.url):
         kept = Settings(url, "")
     if kept and not (key or kept.key):
@@ -73,7 +82,7 @@ def update(home: Home, **changes: Any) -> Settings:
 
 
 def checked_key(typed: str) -> str:
-    key = typed.strip()
+    key = typed.strip(_PASTED_WITH)
     if not (key.isascii() and key.isprintable() and key):
         raise UserError("That is not a key. One is amk_ and then letters, digits, - and _.")
     return key
@@ -82,7 +91,7 @@ def checked_key(typed: str) -> str:
 def server_url(typed: str) -> str:
     """Refuses one to which the key would travel unencrypted."""
     try:
-        url = urlsplit(typed.strip())
+        url = urlsplit(typed.strip(_PASTED_WITH))
         host, _ = url.hostname, url.port
     except ValueError:
         host = None
@@ -110,10 +119,25 @@ def saved(home: Home) -> Settings | None:
         document = json.loads(home.team.read_bytes())
         lists = {name: tuple(Share(**each) for each in document.get(name, ())) for name in _LISTS}
         settings = Settings(**document | lists)
-        if all(share.scope in SCOPES for share in (*settings.shares, *settings.ending)):
+        if not (field := _misfit(settings)):
             return settings._replace(url=server_url(settings.url), key=settings.key.strip())
+        fault = f"`{field}` cannot have that value"
     except FileNotFoundError:
         return None
+    except json.JSONDecodeError as error:
+        fault = f"it is not JSON, at line {error.lineno}"
     except (ValueError, TypeError, AttributeError):
-        pass
-    raise UserError(f"{home.team} is damaged. Delete it, and run `agent-memory team join` again.")
+        fault = "a field is missing or unknown"
+    raise UserError(
+        f"{home.team} is damaged: {fault}. Correct it, or delete it and run"
+        " `agent-memory team join` again."
+    )
+
+
+def _misfit(settings: Settings) -> str | None:
+    """The field, if any, that an edit has left unusable. "false" in quotes would count as true."""
+    for record in [settings._asdict(), *map(Share._asdict, settings.shares + settings.ending)]:
+        for name, value in record.items():
+            if not (value in SCOPES if name == "scope" else isinstance(value, _TYPES[name])):
+                return name
+    return None

@@ -75,11 +75,11 @@ def start_over(sql: Sql, scope: str) -> None:
 def follow(sql: Sql, scope: str, page: Json, inward: Renaming) -> None:
     for change in page["tasks"]:
         task = store.by_id(sql, change["id"])
-        found = sql.rows("SELECT state FROM task_copies WHERE task = ?", change["id"])
-        state = found[0][0] if found else None
+        found = sql.rows("SELECT state, scope FROM task_copies WHERE task = ?", change["id"])
+        state, kept_in = found[0] if found else (None, None)
         if change["parcel"]:
             _update(sql, scope, change, None if state == HELD else task)
-        elif task and state in (HELD, IN_DOUBT):
+        elif task and state in (HELD, IN_DOUBT) and kept_in == scope:  # or it has only moved
             take_back(sql, task, inward) if change["is_returned"] else store.remove(sql, task.id)
     if not page["more"]:
         _turn(sql, scope, IN_DOUBT, LEAVING)

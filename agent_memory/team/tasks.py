@@ -21,8 +21,10 @@ log = logging.getLogger(__name__)
 
 
 def held(shelf: Shelf, share: Share) -> Counts:
+    """With those that were sent before, which a change of scope would take along."""
     with shelf.knowledge.reading() as sql:
-        return +Counts(task=len(copies.unsent(sql, share)))
+        sent = copies.where(sql, "shared_as = ? AND is_own = 1", share.project)
+        return +Counts(task=len(copies.unsent(sql, share)) + len(sent))
 
 
 def exchange(shelf: Shelf, team: Team) -> Counts:

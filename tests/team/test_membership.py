@@ -1,19 +1,23 @@
 import shlex
 import stat
+from concurrent.futures import ThreadPoolExecutor
 from unittest import mock
 
 import pytest
 
 from agent_memory.errors import UserError
+from agent_memory.home import Home
+from agent_memory.hooks import locks
 from agent_memory.server.team.members import Members
 from agent_memory.team import membership, settings
 from agent_memory.team.client import Team, UnavailableError
 from agent_memory.team.membership import team_of
-from agent_memory.team.settings import KEY_VARIABLE
+from agent_memory.team.settings import KEY_VARIABLE, Settings, Share
 from pipeline.redaction import Redactor
 from tests import support
 from tests.support import Conversation
 from tests.team.machines import Machine
+from tests.team.tasking import on_sqlite
 
 SHOP = "git.example.com/acme/shop"
 
@@ -82,6 +86,59 @@ def test_a_new_key_keeps_what_is_shared(server, ana):
     shared, key = ana.share(), server.key_for("ana")
     joined = membership.tried(ana.store, f" {server.url}/ ", f"{key}\r\n", "laptop")
     assert (joined.key, joined.shares, joined.agent_id) == (key, (shared,), "laptop")
+
+
+@on_sqlite
+def test_quotes_that_were_pasted_with_a_key_or_an_address_are_dropped(server, ana, monkeypatch):
+    key = server.key_for("ana")
+    for pasted in ['"{}"', "'{}'\r", "\u201c{}\u201d", "\ufeff{}\u200b"]:
+        joined = membership.tried(ana.store, pasted.format(server.url), pasted.format(key), None)
+        monkeypatch.setenv(KEY_VARIABLE, pasted.format(key))
+        assert joined[:2] == settings.load(ana.store)[:2] == (server.url, key)
+
+
+@pytest.mark.parametrize(
+    ("before", "after", "said"),
+    [
+        ('"sessions": true', '"sessions": "false"', "`sessions`"),
+        (f'"{SHOP}"', "null", "`project`"),
+        ('"team"', '"all"', "`scope`"),
+        ('"agent_id": null', '"agent_id": 5', "`agent_id`"),
+        ('"ana",', '"ana"', "line 5"),
+    ],
+)
+def test_a_slip_in_an_edited_file_is_named(before, after, said):
+    shares = (Share(SHOP, "team", True),)
+    settings.save(
+        home := Home(), Settings("https://memory.example.com", "amk_1", "ana", None, shares)
+    )
+    home.team.write_text(home.team.read_text().replace(before, after), "utf-8-sig", newline="\r\n")
+    with pytest.raises(UserError, match=f"damaged: .*{said}"):
+        settings.load(home)
+
+
+@on_sqlite
+def test_unsharing_does_not_wait_for_the_rest_of_an_upload(server, ana, monkeypatch):
+    monkeypatch.setattr("agent_memory.team.sessions.MAX_BATCH_SESSIONS", 1)
+    shop = ana.clone()
+    for id in "abc":
+        Conversation(ana.home, id, shop).say("shared by mistake")
+    share(shop)
+    ask, uploads = Team.ask, []
+
+    def regretted(team, operation, *more, **options):
+        if operation == "upload":
+            if not uploads:
+                uploads.append(pool.submit(unshare, shop))
+                support.eventually(lambda: locks.is_held(ana.store.folder / locks.RESHARER))
+            else:
+                uploads.append(None)
+        return ask(team, operation, *more, **options)
+
+    with ThreadPoolExecutor() as pool, mock.patch.object(Team, "ask", regretted):
+        ana.exchange()
+    [unsharing] = uploads
+    assert (unsharing.result()["session"], server.turns()) == (1, {})
 
 
 def test_a_key_in_a_transcript_is_redacted(backend):

@@ -9,6 +9,7 @@ import pytest
 from agent_memory.code.anchors import Anchors
 from agent_memory.memory.memories import Facts, Memories
 from agent_memory.memory.model import folder_of
+from agent_memory.recall import start_note
 from agent_memory.work import local
 from tests import support
 from tests.agent_memory.code.repos import SETTLE, Repo
@@ -28,6 +29,7 @@ def ana(server):
 def session(monkeypatch):
     monkeypatch.setattr(os, "getppid", os.getpid)  # an agent may be running these very tests
     monkeypatch.setattr(local, "HOOK_SECONDS", 30)
+    monkeypatch.setattr(start_note, "TEAM_SECONDS", 60)
 
     @contextmanager
     def at(desk, id="one"):
@@ -115,3 +117,13 @@ def test_a_teammates_brief_has_the_tasks_code_and_lessons(server, ana):
     brief = Desk(server.machine("ben"))("resume_work", id)
     assert [each["ref"] for each in brief["code"]] == ["ledger.py:settle"]
     assert [each["summary"] for each in brief["lessons"]] == ["Round cents half even"]
+
+
+@on_sqlite
+def test_a_start_note_that_has_had_its_time_does_without_the_server(ana, session, monkeypatch):
+    id = ana.create()
+    monkeypatch.setattr(start_note, "TEAM_SECONDS", 0)
+    with session(ana) as one:
+        note = one.start()
+    assert id in note
+    assert "too slow" in note

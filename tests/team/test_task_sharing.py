@@ -174,6 +174,22 @@ def test_a_change_of_scope_moves_the_tasks(server, ana, ben):
     assert list(on_server(server)) == [id]
 
 
+@on_sqlite
+def test_a_task_that_was_once_private_is_not_lost_to_its_members_other_machines(server, ana):
+    ana.create()
+    share(ana, "private")
+    with ana.shelf() as shelf:
+        wider = ana.share._replace(scope="team")
+        assert membership.held(shelf, wider)["task"] == 1
+        membership.share(shelf, shelf.team, wider)
+    ana.machine.exchange()
+    laptop = Desk(server.machine("ana", "laptop"))
+    assert laptop.titles() == ["Store cents"]
+    laptop.share = wider
+    laptop.unshare()
+    assert (laptop.titles(), on_server(server)) == (["Store cents"], {})
+
+
 def test_forgetting_reaches_the_server_and_teammates_even_from_offline(server, ana, ben):
     share(ana)
     id = ana.create("Zanzibar")

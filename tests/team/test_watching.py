@@ -1,3 +1,4 @@
+from concurrent.futures import ThreadPoolExecutor
 from contextlib import closing
 
 import anyio
@@ -5,6 +6,7 @@ import pytest
 
 from agent_memory.config import Config
 from agent_memory.home import Home
+from agent_memory.hooks import locks
 from agent_memory.ingest import uploading
 from agent_memory.server.team import upkeep
 from agent_memory.server.team.backend import open_backend
@@ -66,6 +68,18 @@ def test_failures_are_tried_again_ever_more_slowly_and_never_sooner_than_asked(m
     assert pauses[0] <= 4
     assert 150 <= pauses[8] <= uploading.LONGEST_PAUSE_SECONDS
     assert pauses[9] == 900
+
+
+def test_only_one_hooks_pass_waits_behind_an_exchange_that_hangs(monkeypatch):
+    exchanges, home = [], Home()
+    settings.save(home, Settings("https://memory.example.com", "amk_1"))
+    monkeypatch.setattr(uploading, "exchange_once", lambda *_: exchanges.append(1))
+    with ThreadPoolExecutor(3) as pool, locks.Lock(home.folder / locks.EXCHANGER) as hanging:
+        hanging.wait()
+        passes = [pool.submit(uploading.exchange_unless_queued, home, Config()) for _ in range(3)]
+        eventually(lambda: sum(each.done() for each in passes) == 2)
+        assert exchanges == []
+    assert exchanges == [1]
 
 
 def test_removed_text_is_scrubbed_though_nothing_can_be_embedded(
