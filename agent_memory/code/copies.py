@@ -15,9 +15,9 @@ from sources.fields import BadRecordError
 from sources.values import from_epoch
 
 MAX_SIGHTINGS = 50  # the latest are sent
-MAX_TARGETS = 5000
+MAX_TARGETS = 1000  # likewise
 MAX_SYMBOLS = 2000  # with lookalikes
-MAX_NAME_CHARS = 2000
+MAX_NAME_BYTES = 2000  # which PostgreSQL can still index
 
 
 class Copy(NamedTuple):
@@ -44,7 +44,7 @@ class Copy(NamedTuple):
             len(anchor.sightings) > MAX_SIGHTINGS
             or len(attached) + len(detached) > MAX_TARGETS
             or len(symbols) > MAX_SYMBOLS
-            or any(len(each.address) > MAX_NAME_CHARS for each in symbols)
+            or any(len(each.address.encode()) > MAX_NAME_BYTES for each in symbols)
         ):
             raise BadRecordError(
                 "an anchor has too many sightings or attachments, or too long a name"
@@ -54,16 +54,21 @@ class Copy(NamedTuple):
     def as_json(self) -> dict[str, Any]:
         anchor, attached, detached = self._anonymous()
         anchor = anchor._replace(sightings=anchor.sightings[:MAX_SIGHTINGS])
+        latest = self.times
+        attached = [each for each in attached if each.target in latest]
+        detached = {target: at for target, at in detached.items() if target in latest}
         return keeping.record_of(anchor, attached) | {"detached": detached}
 
     def adds_to(self, other: "Copy") -> bool:
-        places, times = set(map(_place, other.anchor.sightings)), other._times
-        is_later = any(at > times.get(target, 0) for target, at in self._times.items())
+        places, times = set(map(_place, other.anchor.sightings)), other.times
+        is_later = any(at > times.get(target, 0) for target, at in self.times.items())
         return is_later or not places.issuperset(map(_place, self.anchor.sightings[:MAX_SIGHTINGS]))
 
     @property
-    def _times(self) -> dict[str, int]:
-        return {each.target: each.at for each in self.attached} | self.detached
+    def times(self) -> dict[str, int]:
+        """When each of the latest targets was attached or detached."""
+        every = {each.target: each.at for each in self.attached} | self.detached
+        return dict(sorted(every.items(), key=lambda item: item[::-1])[-MAX_TARGETS:])
 
     def _anonymous(self) -> "Copy":
         """The sessions that made it may not be shared."""

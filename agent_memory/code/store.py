@@ -61,7 +61,8 @@ def add_sighting(sql: Sql, id: str, sighting: Sighting) -> bool:
 def attach(sql: Sql, attachment: Attachment) -> bool:
     """Attaching again says that the knowledge holds for the code as it is then."""
     anchor, target, *_, at = attachment
-    if detachments(sql, anchor).get(target, 0) >= at:
+    detached_since = "SELECT 1 FROM anchor_detachments WHERE anchor = ? AND target = ? AND at >= ?"
+    if sql.rows(detached_since, anchor, target, at):
         return False
     sql.run("DELETE FROM anchor_detachments WHERE anchor = ? AND target = ?", anchor, target)
     changed = sql.run(

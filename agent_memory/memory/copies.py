@@ -84,7 +84,8 @@ def obstacle(sql: Sql, memory: Memory) -> Memory | None:
 
 def set_aside(sql: Sql, memory: Memory) -> None:
     """For one that is about to move anyway, as when two have swapped names."""
-    sql.run("UPDATE memories SET name = ? WHERE id = ?", store.spare_name(memory), memory.id)
+    no_ones = f"/{memory.id}"  # no memory's name starts so
+    sql.run("UPDATE memories SET name = ? WHERE id = ?", no_ones, memory.id)
 
 
 def move(sql: Sql, memory: Memory, project: str, name: str) -> None:

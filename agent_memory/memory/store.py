@@ -2,6 +2,7 @@
 
 import json
 from collections.abc import Collection
+from itertools import count
 
 from agent_memory.knowledge import changes
 from agent_memory.knowledge.database import Row, Sql, marks
@@ -160,13 +161,11 @@ def rewrite(sql: Sql, memory: Memory, versions: list[Version]) -> Memory:
 
 def with_a_free_name(sql: Sql, memory: Memory) -> Memory:
     """Two machines may each have made a memory at one path. Both stay."""
-    if memory.deleted or not in_the_way(sql, memory.project, memory.name, memory.id):
-        return memory
-    return memory._replace(name=spare_name(memory))
-
-
-def spare_name(memory: Memory) -> str:
-    return f"{memory.id}-{memory.parts[-1][-40:]}"
+    ending = memory.parts[-1][-40:]
+    spares = (f"{memory.id}-{'' if n == 1 else f'{n}-'}{ending}" for n in count(1))
+    while not memory.deleted and in_the_way(sql, memory.project, memory.name, memory.id):
+        memory = memory._replace(name=next(spares))
+    return memory
 
 
 def add_version(sql: Sql, id: str, version: Version) -> None:

@@ -8,6 +8,7 @@ import threading
 import time
 import zlib
 from collections.abc import Callable
+from http import HTTPStatus
 from http.client import HTTPConnection, HTTPException, HTTPResponse, HTTPSConnection
 from queue import Empty, SimpleQueue
 from select import select
@@ -36,6 +37,12 @@ class UnavailableError(UserError):
     def __init__(self, message: str, code: str = "team_unreachable", wait: float = 0) -> None:
         super().__init__(message, code)
         self.wait = wait  # in seconds, if the server named a time to come back
+
+
+def may_be_fault_of_request(error: UserError) -> bool:
+    if isinstance(error, UnavailableError):
+        return error.status == HTTPStatus.INTERNAL_SERVER_ERROR
+    return error.code in ("malformed", "too_large")
 
 
 class Team:

@@ -3,6 +3,8 @@
 import logging
 
 from agent_memory.errors import UserError
+from agent_memory.knowledge.projects import known_projects
+from agent_memory.recall.seals import all_sealed
 from agent_memory.recall.shelf import Shelf, projects_at
 from agent_memory.team import knowledge, sessions, settings, tasks
 from agent_memory.team.client import WRITE_SECONDS, Team, UnavailableError
@@ -10,6 +12,7 @@ from agent_memory.team.locking import OvertakenError, make_way, sending
 from agent_memory.team.parts import Counts, Part
 from agent_memory.team.protocol import REMOVAL_SECONDS
 from agent_memory.team.settings import KEY_VARIABLE, Share
+from pipeline.projects import is_within
 
 PARTS: list[Part] = [tasks, knowledge, sessions]  # the small and urgent first
 
@@ -28,9 +31,9 @@ def exchange(shelf: Shelf, team: Team) -> Counts:
                 for part in PARTS:
                     try:
                         sent += part.exchange(shelf, team)
-                    except UnavailableError:
-                        raise
                     except UserError as error:
+                        if isinstance(error, UnavailableError) and not error.status:
+                            raise
                         refusals.append(error)
         except OvertakenError:
             continue
@@ -51,8 +54,11 @@ def reconcile(shelf: Shelf, team: Team) -> Counts:
         elif share.sessions and not there["sessions"]:
             _record(shelf, team, share._replace(sessions=False))
         elif (project := _project_now(shelf, share)) != share.project:
-            if not team.settings.share_of(project):
+            if not (team.settings.share_of(project) or _is_more_than(shelf, project, share)):
                 start_sending(shelf, team, share._replace(project=project))
+            elif not team.settings.share_of(project):
+                said = "%s has become a clone of %s, which is not shared. `team share` shares it."
+                log.warning(said, share.project, project)
             stop_sending(shelf, team, share)
     return sum((_withdraw(shelf, team, share) for share in team.settings.ending), Counts())
 
@@ -99,9 +105,20 @@ def _identify(shelf: Shelf, team: Team, member: str) -> None:
 
 
 def _project_now(shelf: Shelf, share: Share) -> str:
-    """A folder that gains a remote takes its name, and stays shared."""
+    """A folder that gains a remote takes its name."""
     if not share.project.startswith("/"):
         return share.project
     with shelf.reading() as history:
         project, root = projects_at(share.project, history)
     return project if root == share.project else share.project
+
+
+def _is_more_than(shelf: Shelf, project: str, share: Share) -> bool:
+    """Whether sharing it in the place of that folder would send what nobody chose to."""
+    with shelf.reading() as history, shelf.knowledge.reading() as sql:
+        places = {session.cwd for session in history.sessions("project = ?", project)}
+        places.add(known_projects(sql).get(project, share.project))
+    is_sealed = all_sealed(shelf.config)
+    if share.scope == "team" and is_sealed and is_sealed(project, share.project):
+        return True
+    return not all(place and is_within(place, [share.project]) for place in places)

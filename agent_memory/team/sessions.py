@@ -3,7 +3,6 @@
 from collections import deque
 from collections.abc import Iterator
 from contextlib import closing, contextmanager
-from http import HTTPStatus
 from itertools import groupby
 from typing import NamedTuple
 
@@ -13,7 +12,7 @@ import zstandard
 from agent_memory.errors import UserError
 from agent_memory.knowledge.keeping import Forgetting
 from agent_memory.recall.shelf import Shelf
-from agent_memory.team.client import Team, UnavailableError
+from agent_memory.team.client import Team, may_be_fault_of_request
 from agent_memory.team.locking import make_way
 from agent_memory.team.parts import Counts
 from agent_memory.team.protocol import MAX_BATCH_SESSIONS, SCOPES, Scope
@@ -28,6 +27,7 @@ from sinks.sqlite.uploads import Upload, Uploads, size_of
 
 BATCH_SECONDS = 120.0
 SET_ASIDE_FOR = HOUR  # a session that the server would not take
+_TAKEN = "A teammate has sent a session with this id."
 
 
 class _Portion(NamedTuple):
@@ -163,18 +163,19 @@ class _Uploader:
         try:
             refused = self._team.ask("upload", zstandard.compress(body), BATCH_SECONDS)["refused"]
         except UserError as error:
-            if not _is_fault_of_batch(error):
+            if not may_be_fault_of_request(error):
                 raise
             if half := len(batch) // 2:
                 return self._offer(scope, batch[:half]) + self._offer(scope, batch[half:])
-            later = self._clock() + SET_ASIDE_FOR
-            self._uploads.save([batch[0].before._replace(problem=str(error), retry_at=later)])
+            self._uploads.save([self._set_aside(batch[0], str(error))])
             return []
-        self._uploads.save(portion.after for portion in batch)
+        self._uploads.save(
+            self._set_aside(each, _TAKEN)
+            if refused.get(each.before.session) == "taken"
+            else each.after
+            for each in batch
+        )
         return [portion for portion in batch if portion.before.session not in refused]
 
-
-def _is_fault_of_batch(error: UserError) -> bool:
-    if isinstance(error, UnavailableError):
-        return error.status == HTTPStatus.INTERNAL_SERVER_ERROR
-    return error.code in ("malformed", "too_large")
+    def _set_aside(self, portion: _Portion, problem: str) -> Upload:
+        return portion.before._replace(problem=problem, retry_at=self._clock() + SET_ASIDE_FOR)

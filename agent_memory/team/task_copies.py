@@ -8,6 +8,7 @@ import json
 from collections.abc import Callable
 from typing import NamedTuple
 
+from agent_memory.errors import UserError
 from agent_memory.knowledge.database import Sql
 from agent_memory.team.protocol import Json
 from agent_memory.team.settings import Share
@@ -88,8 +89,12 @@ def follow(sql: Sql, scope: str, page: Json, inward: Renaming) -> None:
 def _update(sql: Sql, scope: str, change: Json, ours: Task | None) -> None:
     """Ours is kept if it has anything that the server has not been told."""
     from agent_memory.work.parcels import Parcel
+    from sources.fields import BadRecordError
 
-    theirs = Parcel.parsed(change["parcel"])
+    try:
+        theirs = Parcel.parsed(change["parcel"])
+    except (UserError, BadRecordError):  # one that cannot be read must not hold up all after it
+        return
     if not (ours and Parcel.load(sql, ours).adds_to(theirs.whole)):
         theirs.save(sql)
         _mark(sql, change["id"], scope, theirs.whole.task.project, change["is_own"], HELD)

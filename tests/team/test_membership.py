@@ -1,4 +1,5 @@
 import shlex
+import shutil
 import stat
 from concurrent.futures import ThreadPoolExecutor
 from unittest import mock
@@ -229,6 +230,23 @@ def test_a_plain_folder_stays_shared_when_it_gains_a_remote(server, ana):
     on_server = server.backend.replica("team").sessions_of("ana", SHOP)
     assert sorted(on_server) == [first.name, second.name]
     assert [each.project for each in settings.load(ana.store).shares] == [SHOP]
+
+
+@pytest.mark.parametrize("why", ["another clone", "a seal"])
+@on_sqlite
+def test_gaining_a_remote_shares_nothing_that_was_not_chosen(server, ana, why):
+    (folder := ana.home / "scratch").mkdir()
+    secret = ana.clone("secret")
+    if why == "a seal":
+        support.configure('[privacy]\nsealed_projects = ["acme/secret"]\n')
+    else:
+        Conversation(ana.home, "old", secret).say("the merger")
+    share(folder)
+    shutil.copytree(secret / ".git", folder / ".git")
+    Conversation(ana.home, "new", folder).say("hello")
+    support.ingest()
+    ana.exchange()
+    assert (server.turns(), settings.load(ana.store).shares) == ({}, ())
 
 
 def test_a_deleted_folders_sessions_can_be_shared(server, ana):

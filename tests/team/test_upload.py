@@ -17,6 +17,7 @@ from sinks.sqlite import copying
 from sinks.sqlite.rows import SessionRow, TurnRow
 from tests import support
 from tests.support import Conversation
+from tests.team.histories import session
 
 SHOP = "git.example.com/acme/shop"
 
@@ -182,6 +183,18 @@ def test_nobody_overwrites_or_removes_anothers_session(server, ana):
     assert server.texts() == {name: ["mine"]}
 
 
+def test_a_session_whose_id_is_taken_is_sent_once_it_is_free(server, ana):
+    name = talk(ana, "one", "mine").name
+    server.backend.replica("team").receive("ben", [session("one", "his", agent="claude-code")])
+    assert send(ana) == {}
+    server.backend.replica("team").remove("ben", [name])
+    with support.library() as shelf:
+        assert "teammate" in standing(shelf)["set_aside"][0]["problem"]
+        shelf.clock = lambda: now() + sessions.SET_ASIDE_FOR
+        sessions.exchange(shelf, shelf.team)
+    assert server.texts() == {name: ["mine"]}
+
+
 def test_an_edit_elsewhere_does_not_name_its_project(server, ana):
     diary, files = ana.clone("diary"), ["diary/a.md", "shop/b.py"]
     conversation = talk(ana, "one", "edit both")
@@ -235,6 +248,7 @@ def test_a_batch_with_any_fault_is_refused_whole(server, ana):
 
         assert {refusal(each) for each in faulty} == {"malformed"}
         assert refusal(*[copy()] * MAX_BATCH_SESSIONS) == "too_large"
+        assert refusal(with_turn(9, "x" * batches.MAX_BATCH_CHARS)) == "too_large"
         assert refusal(copy(project="git.example.com/acme/other")) == "not_shared"
         assert server.turns() == {}
         team.ask("upload", {"scope": "team", "sessions": [copy(author="ben")]}, 30)

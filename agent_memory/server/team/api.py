@@ -5,7 +5,7 @@ from functools import partial
 
 import orjson
 import zstandard
-from anyio import to_thread
+from anyio import CapacityLimiter, to_thread
 from starlette.exceptions import HTTPException
 from starlette.requests import ClientDisconnect, Request
 from starlette.responses import Response
@@ -24,7 +24,9 @@ from pipeline.clock import Clock
 from sources.fields import BadRecordError
 
 CALLS_A_MINUTE = 3000  # for each key, at each server
+BULK_THREADS = 3  # apart from the others, so that no read waits for them
 _WORTH_PACKING_BYTES = 4096
+_BULK = {*uploads.OPERATIONS, "share", "unshare", "withdraw_knowledge", "withdraw_tasks"}
 
 OPERATIONS = {
     name: operation
@@ -37,6 +39,7 @@ _CODES = {401: "unauthorized", 404: "not_found", 413: "too_large", 429: "rate_li
 class Api:
     def __init__(self, clock: Clock) -> None:
         self._rate = Rate(CALLS_A_MINUTE, clock)
+        self._bulk = CapacityLimiter(BULK_THREADS)
         self.route = Route(API_ROOT + "/{version}/{operation}", self._answer, methods=["POST"])
 
     async def _answer(self, request: Request) -> Response:
@@ -49,7 +52,10 @@ class Api:
                 raise HTTPException(404, "This server has no such operation. It may be older.")
             body = await request.body()
             libraries: Libraries = state.libraries
-            return await libraries.in_turn(partial(_run, operation, key, request, body))
+            run = partial(_run, operation, key, request, body)
+            if request.path_params["operation"] in _BULK or len(body) > _WORTH_PACKING_BYTES:
+                return await to_thread.run_sync(run, limiter=self._bulk)
+            return await libraries.in_turn(run)
         except ClientDisconnect:
             raise
         except Exception as error:

@@ -6,14 +6,17 @@ from pydantic import BaseModel, Field, StrictBool, ValidationError
 
 from agent_memory.errors import UserError
 from agent_memory.team.protocol import MAX_BATCH_SESSIONS, MAX_BATCH_TURNS, Json
+from pipeline.clock import now
 from pipeline.kinds import Action, Kind, Relation
 from pipeline.refs import TURN_MASK
 from sinks.copies import SessionCopy
+from sinks.sqlite.copying import PORTION_CHARS
 from sinks.sqlite.rows import MAX_TARGET, PRUNED
 from sources.custom import AGENT_NAME
 from sources.fields import BadRecordError, objects_field
 from sources.values import YEAR_3000
 
+MAX_BATCH_CHARS = 2 * PORTION_CHARS
 MAX_NAME_CHARS = 500  # of what is indexed: an id, a project
 MAX_LABEL_CHARS = 100_000  # of a title, a branch or a directory
 
@@ -65,6 +68,10 @@ def copies_in(request: Json) -> list[SessionCopy]:
         fault = error.errors(include_input=False)[0]
         place = ".".join(map(str, fault["loc"]))
         raise BadRecordError(f"`{place}` of a session is wrong ({fault['msg']})") from None
+    if sum(len(turn[-1]) for session in checked for turn in session.turns) > MAX_BATCH_CHARS:
+        raise UserError(f"A batch has at most {MAX_BATCH_CHARS:,} characters.", "too_large")
+    for session in checked:  # one from a wrong clock would stay the latest in everyone's lists
+        session.updated_at = session.updated_at and min(session.updated_at, now())
     return [SessionCopy.from_json(dict(session, author=None)) for session in checked]
 
 

@@ -12,8 +12,11 @@ from agent_memory.memory import copies, keeping, store
 from agent_memory.memory.model import ID, Memory
 from agent_memory.server.team.removals import Remover
 from agent_memory.team.protocol import MAX_KNOWLEDGE_ITEMS, Json
+from pipeline.clock import DAY, now
 from pipeline.redaction import Redactor
 from sources.fields import BadRecordError, choice_field, flag_field, objects_field, text_field
+
+MAX_ROWS = 4000  # every other writer waits while they are stored
 
 
 class Offer(NamedTuple):
@@ -37,6 +40,13 @@ class Offer(NamedTuple):
         )
         if any(len(copy.stamps) > copies.MAX_STAMPS for copy, _ in offer.memories):
             raise BadRecordError(f"a memory comes with at most {copies.MAX_STAMPS} stamps")
+        rows = sum(len(copy.stamps) + len(copy.version.links) for copy, _ in offer.memories)
+        rows += sum(len(copy.times) + len(copy.anchor.sightings) for copy, _ in offer.anchors)
+        if rows > MAX_ROWS:
+            raise BadRecordError(f"a batch has at most {MAX_ROWS:,} versions, links and places")
+        # Or nobody could undo it, since the later of an attachment and a detachment stands.
+        if any(at > now() + DAY for copy, _ in offer.anchors for at in copy.times.values()):
+            raise BadRecordError("an attachment is dated in the future")
         copies.check_labels(*(copy.anchor.project for copy, _ in offer.anchors))
         if len({copy.memory.id for copy, _ in offer.memories}) < len(memories):
             raise BadRecordError("a memory is given twice")

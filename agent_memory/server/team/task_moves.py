@@ -25,6 +25,7 @@ MAX_TASKS = 100  # in one hand-over
 _LONGEST_TEXT = 4 * MAX_TEXT  # redaction can lengthen one
 _DEEPEST = 8
 _HIGHEST_COUNT = 2**29  # leaves a version or an epoch room to rise
+_OF_ANOTHER = "SELECT 1 FROM task_changes WHERE task = ? AND member != ?"
 
 
 def cursor(call: Call, scope: Scope) -> int:
@@ -41,13 +42,15 @@ def take_in(call: Call) -> Json:
     if len(records) > MAX_TASKS:
         raise UserError(f"At most {MAX_TASKS} tasks are taken at once.", "too_large")
     ids = [needed_text(record, "id") for record in records]
-    shared, refused = shared_by_caller(call, call.scope), {}
+    refused = {}
     with call.library(call.scope) as library:
         redactor = Redactor(library.config.privacy.patterns)
         for id, record in zip(ids, records, strict=True):
             try:
                 parcel = _checked(record, call.member.name, redactor)
                 with library.knowledge.writing() as sql:
+                    # Within the write, so that nothing slips in behind an unshare.
+                    shared = shared_by_caller(call, call.scope)
                     _take(sql, parcel, call.member.name, shared, sent_at)
             except (UserError, BadRecordError) as error:
                 code = error.code if isinstance(error, UserError) else "malformed"
@@ -114,12 +117,15 @@ def _take(sql: Sql, parcel: Parcel, member: str, shared: Collection[str], sent_a
     left = min(task.expires_at - sent_at, 1000 * task.lease_seconds)
     task.expires_at = max(1, sql.now() + left) if task.owner else 0
     held = store.by_id(sql, task.id)
+    is_anothers = bool(sql.rows(_OF_ANOTHER, task.id, member))
     if held and not parcel.adds_to(Whole.load(sql, held)):
         store.save(sql, held)  # as a change, so that the machine hears that it is here
     elif task.project not in shared:
         raise not_shared(task.project)
     elif held:  # `import` had put it on two machines, and both went on
-        _united(sql, Whole.load(sql, held), parcel.whole, member).save(sql)
+        _united(sql, Whole.load(sql, held), parcel.whole, member, is_anothers).save(sql)
+    elif is_anothers:
+        raise UserError("It is a teammate's, who has taken it back.", "forbidden")
     else:
         parcel.save(sql)
         store.publish(sql, task.id, member)
@@ -127,11 +133,11 @@ def _take(sql: Sql, parcel: Parcel, member: str, shared: Collection[str], sent_a
         raise plans.cycle_error("Tasks", cycle, "depends_on")
 
 
-def _united(sql: Sql, ours: Whole, theirs: Whole, member: str) -> Whole:
-    """What teammates did, and a live lease, stay as they are."""
+def _united(sql: Sql, ours: Whole, theirs: Whole, member: str, is_anothers: bool) -> Whole:
+    """What teammates did, the state of a task of theirs, and a live lease stay as they are."""
     known = {moment(event): event for event in ours.events}
     taken = {each.started_at for each in ours.iterations if person_of(each.owner) != under(member)}
-    state = ours if ours.task.is_leased(sql.now()) else theirs
+    state = ours if is_anothers or ours.task.is_leased(sql.now()) else theirs
     state.task.project = ours.task.project
     iterations = [each for each in theirs.iterations if each.started_at not in taken]
     events = [known.get(moment(event), event) for event in theirs.events]

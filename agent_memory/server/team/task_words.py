@@ -7,6 +7,7 @@ from agent_memory.knowledge.database import Sql
 from agent_memory.server.team.calls import Call
 from agent_memory.team.protocol import Json
 from agent_memory.work import keeping, store
+from agent_memory.work.actions import MAX_TEXT
 from agent_memory.work.identity import person_of, under
 from agent_memory.work.model import Event
 from agent_memory.work.records import needed_text
@@ -40,7 +41,7 @@ def redact(call: Call) -> Json:
 
     def change(old: str) -> str:
         new = redacted.get(str(digest(old)), old)
-        return new if _is_redaction(old, new) else old
+        return new[: max(len(old), MAX_TEXT)] if _is_redaction(old, new) else old
 
     with call.library(call.scope) as library, library.knowledge.writing() as sql:
         for id in ids:

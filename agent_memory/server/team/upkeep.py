@@ -70,8 +70,9 @@ async def _repeat(home: Home, work: Callable[[], Awaitable[None]], seconds: floa
 
 
 def _untended(backend: Backend) -> list[tuple[str, str]]:
+    """In no fixed order, so that one which keeps failing does not keep others waiting."""
     with backend.accounts.reading() as sql:
-        return sql.rows("SELECT space, mark FROM untended_spaces ORDER BY mark")
+        return sql.rows("SELECT space, mark FROM untended_spaces ORDER BY random()")
 
 
 def _clear(backend: Backend, space: str, marked: str) -> None:

@@ -17,7 +17,7 @@ from agent_memory.knowledge.database import Sql
 from agent_memory.memory import conflicts, copies
 from agent_memory.recall.shelf import Shelf
 from agent_memory.team import settings
-from agent_memory.team.client import WRITE_SECONDS, Team
+from agent_memory.team.client import WRITE_SECONDS, Team, UnavailableError, may_be_fault_of_request
 from agent_memory.team.copying import dropping, ledger, outgoing
 from agent_memory.team.copying.boundary import Boundary
 from agent_memory.team.copying.incoming import Receiver
@@ -41,9 +41,7 @@ class Rounds:
         self._tried: set[tuple[str, int]] = set()
         self._size = MAX_KNOWLEDGE_ITEMS
         self._member = ""  # who joined, if the settings say
-        self._is_a_guest = (
-            False  # the environment has put another member's key in the place of theirs
-        )
+        self._is_a_guest = False  # the environment gives another member's key
         self.sent = Counts()
         self.refusals: list[str] = []
 
@@ -105,7 +103,7 @@ class Rounds:
         except UserError as error:
             if error.code == "memory_conflict":
                 reply = error.details
-            elif error.code in ("malformed", "too_large") and batch.entries:
+            elif may_be_fault_of_request(error) and batch.entries:
                 self._narrow(batch, error)
                 return True
             else:
@@ -137,8 +135,9 @@ class Rounds:
             self.refusals.append(f"The team server does not take {batch.entries[0].id}. {error}")
             log.warning("%s", self.refusals[-1])
             self._tried.add((batch.entries[0].id, batch.entries[0].unsent))
-            with self._db.writing() as sql:
-                ledger.settle(sql, batch.entries[0])
+            if not isinstance(error, UnavailableError):  # which an upgrade may mend
+                with self._db.writing() as sql:
+                    ledger.settle(sql, batch.entries[0])
 
     def _settle(self, sql: Sql, batch: Batch, reply: Json) -> None:
         if reply["restarted"]:
