@@ -14,7 +14,9 @@ if TYPE_CHECKING:
 
 QUESTION_TAIL = 40  # characters
 
-_PLACE = "coalesce(project, '') || '\x1f' || coalesce(cwd, '')"
+# As one text, which no other project and directory give. PostgreSQL has an index of it.
+_PLACE = """CAST(length(coalesce(project, '')) AS TEXT) || ' '
+            || coalesce(project, '') || coalesce(cwd, '')"""
 
 Condition = tuple[str, list[object]]  # with its parameters; empty if it allows all
 Scores = dict[int, float]  # by turn
@@ -40,7 +42,7 @@ class Selection:
     def on_sessions(self, sql: Reader) -> Condition:
         places = None
         if self.places is not None:
-            places = [f"{project or ''}\x1f{cwd or ''}" for project, cwd in self.places]
+            places = [f"{len(p or '')} {p or ''}{cwd or ''}" for p, cwd in self.places]
         return all_of(
             {
                 f"id {sql.among}": None if self.sessions is None else list(self.sessions),

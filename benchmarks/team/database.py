@@ -54,13 +54,14 @@ class Database:
     def load(self) -> dict[str, float]:
         """Returns each step's CPU time, and each part's bytes. An interrupted load carries on."""
         costs = json.loads(self._record.read_bytes()) if self._record.exists() else {}
-        for step in (self._upload, self._embed, self._index, self._vacuum):
+        for step in (self._upload, self._embed, self._index):
             if (name := step.__name__.lstrip("_")) not in costs:
                 print(f"Loading the database: {name}.", flush=True)
                 before = self._cpu_seconds()
                 step()
                 costs[name] = self._cpu_seconds() - before
                 self._record.write_text(json.dumps(costs))
+        self._vacuum()
         for part, relations in PARTS.items():  # before any run has added and removed turns
             sizes = " + ".join(f"pg_total_relation_size('{each}')" for each in relations)
             costs.setdefault(part, self.rows(f"SELECT {sizes}")[0][0])
@@ -93,9 +94,11 @@ class Database:
             embeddings.build_index()
 
     def _vacuum(self) -> None:
-        """As autovacuum would have, had the history come over months."""
+        """As autovacuum would have, had the history come over months. And as warm as then."""
         with psycopg.connect(self.url, autocommit=True) as db:
             db.execute("VACUUM ANALYZE")
+            db.execute("CREATE EXTENSION IF NOT EXISTS pg_prewarm")
+            db.execute("SELECT pg_prewarm(oid) FROM pg_class WHERE relkind IN ('r', 'i')")
 
     @contextmanager
     def _embeddings(self) -> Iterator[Embeddings]:

@@ -1,22 +1,27 @@
 """Searches of the team's history, one at a time."""
 
 import time
-from itertools import chain, cycle
-from statistics import median
+from itertools import cycle
+from pathlib import Path
+from statistics import mean, median
 
+from agent_memory.recall.search import POOL
 from agent_memory.server.team.backend import TEAM_SPACE
 from agent_memory.team.client import Team
 from agent_memory.team.protocol import Json
 from benchmarks.figures import Figure, p95
 from benchmarks.processes import BenchmarkError
 from benchmarks.team.corpus import PROJECTS
-from benchmarks.team.server import PATIENCE_SECONDS
+from benchmarks.team.server import PATIENCE_SECONDS, Server
+from pipeline.embedding.encoder import OnnxEncoder
+from pipeline.embedding.model import DEFAULT_MODEL, model_folder
+from sinks.index import Selection
 
 TARGET_MS = 200
+RECALL_QUERIES = 30
 
 
-def figures(team: Team, asked: dict[str, list[str]]) -> list[Figure]:
-    mixed = list(chain(*zip(*asked.values(), strict=True)))
+def figures(team: Team, asked: list[str]) -> list[Figure]:
     for query in ("a first search loads the model", "and a second finds it loaded"):
         search(team, query)
     filters = {
@@ -26,11 +31,25 @@ def figures(team: Team, asked: dict[str, list[str]]) -> list[Figure]:
     }
     results = []
     for name, projects in filters.items():
-        times = [_timed(team, *each) for each in zip(mixed, cycle(projects))]
+        times = [_timed(team, *each) for each in zip(asked, cycle(projects))]
         target = None if projects == [None] else TARGET_MS
         results.append(Figure(f"Hybrid search, {name}: median", median(times), "ms"))
         results.append(Figure(f"Hybrid search, {name}: p95", p95(times), "ms", target))
     return results
+
+
+def hnsw_recall(server: Server, models: Path, asked: list[str]) -> Figure:
+    """Of the ten nearest messages, the share that is among a search's candidates."""
+    encoder, shares = OnnxEncoder(model_folder(models, DEFAULT_MODEL)), []
+    exact = "SELECT turn FROM vectors ORDER BY vector <#> ?::halfvec LIMIT 10"
+    with server.backend.store(TEAM_SPACE).reading(None) as history:
+        index = history.index(Selection())
+        nearness = index.nearness(index.models()[0], None)
+        for vector in map(encoder.encode_query, asked[:RECALL_QUERIES]):
+            found = nearness.nearest(vector, POOL)
+            nearest = history.sql.rows(exact, str(vector.tolist()))
+            shares.append(mean(turn in found for (turn,) in nearest))
+    return Figure("The ten nearest vectors that HNSW finds, no filter", 100 * mean(shares), "%")
 
 
 def search(team: Team, query: str, projects: list[str] | None = None) -> list[Json]:

@@ -25,14 +25,12 @@ def run(bench: Bench) -> Result:
         )
         if turns != bench.turns:
             raise BenchmarkError(f"The database has {turns:,} turns. Delete {bench.work}/stores.")
-        asked = queries(database.sample, bench.seed)
+        asked = list(chain(*zip(*queries(database.sample, bench.seed).values(), strict=True)))
         with bench.scratch() as folder, serving(folder, database.url, bench.models) as server:
             with server.member(MEMBERS[0]) as team:
                 figures = searching.figures(team, asked)
-            corpus = Corpus(bench.seed, "crowd")
-            figures += crowd.figures(
-                server, corpus, list(chain(*zip(*asked.values(), strict=True)))
-            )
+            figures.append(searching.hnsw_recall(server, bench.models, asked))
+            figures += crowd.figures(server, Corpus(bench.seed, "crowd"), asked)
         figures += [
             _upload(bench, database),
             Figure("Building the HNSW index at once, CPU", costs["index"], "s"),

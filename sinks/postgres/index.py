@@ -2,9 +2,9 @@
 
 from collections.abc import Iterable
 
-from pipeline.text import digest
 from sinks.index import Message, MessageIndex, Model, Nearness, Selection, all_of
 from sinks.postgres.keywords import PostgresKeywords
+from sinks.postgres.selected import Selected
 from sinks.postgres.statements import Statements
 from sinks.postgres.vectors import PostgresNearness
 
@@ -13,37 +13,29 @@ class PostgresIndex(MessageIndex):
     def __init__(self, sql: Statements, selection: Selection) -> None:
         super().__init__(sql, selection)
         self._statements = sql
-        sessions = at_most = None
-        where, parameters = selection.on_sessions(sql)
-        if where:  # as a value, the planner can tell how narrow they are
-            listing = "coalesce(array_agg(id ORDER BY id), '{}')::text, coalesce(sum(messages), 0)"
-            query = f"SELECT {listing} FROM sessions WHERE {where}"
-            [(sessions, at_most)] = sql.rows(query, *parameters)
-        # On a row of `passages` or of `vectors`.
-        condition, parameters = all_of(
+        self._selected = Selected(sql, selection)
+        self.keywords = PostgresKeywords(sql, self._selected)
+
+    def nearness(self, model: Model, earlier: Nearness | None) -> Nearness:
+        return PostgresNearness(self._statements, model.id, self._selected)
+
+    def messages(self, turns: Iterable[int]) -> dict[int, Message]:
+        selection = self.selection
+        of_session, its_parameters = selection.on_sessions(self._sql)
+        of_turn, parameters = all_of(
             {
-                "session = ANY(?::bigint[])": sessions,
+                "id = ANY(?)": list(turns),
                 "kind = ?": selection.kind,
-                "branch = ?": None if selection.branch is None else digest(selection.branch),
+                "branch = ?": selection.branch,
                 "at >= ?": selection.since,
                 "at < ?": selection.until,
             }
         )
-        self._condition = condition or "TRUE", parameters
-        self.keywords = PostgresKeywords(sql, self._condition, at_most)
-
-    def nearness(self, model: Model, earlier: Nearness | None) -> Nearness:
-        return PostgresNearness(self._statements, model.id, self._condition)
-
-    def messages(self, turns: Iterable[int]) -> dict[int, Message]:
-        condition, parameters = self._condition
-        # With OFFSET, each turn is looked up, and the condition's own indexes are left alone.
-        sql = f"""SELECT id, turns.session, ref, turns.kind, turns.at, flags, key, digest,
-                      length, asks
-                  FROM turns JOIN messages ON messages.turn = id WHERE id IN (
-                      SELECT turn FROM (SELECT * FROM passages WHERE turn = ANY(?) OFFSET 0) AS its
-                      WHERE {condition})"""
-        return {row[0]: Message(*row) for row in self._sql.rows(sql, list(turns), *parameters)}
+        sql = f"""SELECT id, session, ref, kind, at, flags, key, digest, length, asks
+                  FROM turns JOIN messages ON turn = id WHERE {of_turn}"""
+        if of_session:
+            sql += f" AND (SELECT {of_session} FROM sessions WHERE id = session)"
+        return {row[0]: Message(*row) for row in self._sql.rows(sql, *parameters, *its_parameters)}
 
     def texts(self, turns: Iterable[int]) -> dict[int, str]:
         rows = self._sql.rows("SELECT turn, text FROM messages WHERE turn = ANY(?)", list(turns))

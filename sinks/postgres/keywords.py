@@ -12,12 +12,13 @@ from typing import NamedTuple
 
 from sinks.index import Condition, Scores
 from sinks.postgres.lexemes import stems, tsquery
+from sinks.postgres.selected import Selected
 from sinks.postgres.statements import Statements
 
 K1, B = 1.2, 0.75
-EXACT = 8000  # occurrences of the terms, up to which every message is scored
-SCORED = 2500  # beyond that, the messages to aim for of each of the two sorts
-NEVER_MORE = 20_000  # in case an estimate is far out
+EXACT = 6000  # occurrences of the terms, up to which every message is scored
+SCORED = 2000  # beyond that, the messages to aim for of each of the two sorts
+NEVER_MORE = 12_000  # in case an estimate is far out
 PASSED_OVER = 400_000  # beyond this, the commonest terms count, but find no candidates
 SAMPLE = 300  # passages with all of a phrase's words, from which to estimate how common it is
 
@@ -37,14 +38,12 @@ class _Term(NamedTuple):
 class _Totals(NamedTuple):
     passages: int
     words: int
-    last_turn: int
 
 
 class PostgresKeywords:
-    def __init__(self, sql: Statements, condition: Condition, at_most: int | None) -> None:
-        """`at_most` is how many messages the condition can allow, if that is known."""
-        self._sql, self._at_most = sql, at_most
-        self._condition, self._parameters = condition
+    def __init__(self, sql: Statements, selected: Selected) -> None:
+        self._sql, self._selected = sql, selected
+        self._matched: dict[str, int] = {}  # at least so many, by query
         self._known: dict[str, _Term] = {}
 
     def with_all(self, required: Sequence[str], terms: Sequence[str], count: int) -> Scores:
@@ -55,7 +54,9 @@ class PostgresKeywords:
     def holding_all(self, terms: Sequence[str], at_most: int) -> list[int]:
         if not terms or len(needed := self._found(terms)) < len(terms):
             return []
-        found = self._some(_joined("&", needed), at_most + 1)
+        if self._matched.get(query := _joined("&", needed), 0) > at_most:
+            return []
+        found = self._some(query, at_most + 1)
         return found if len(found) <= at_most else []
 
     def has(self, term: str) -> bool:
@@ -68,14 +69,14 @@ class PostgresKeywords:
     def with_any(self, terms: Sequence[str], count: int) -> Scores:
         if not (present := self._found(terms)):
             return {}
-        expected, any_term = self._selected * sum(map(self._share, present)), _joined("|", present)
-        if expected <= EXACT:
-            return self._best(any_term, present, count)
-        found = self._best(self._likely(present), present, count) if len(present) > 1 else {}
+        expected = self._selected.at_most * sum(map(self._share, present))
+        any_term, found = _joined("|", present), {}
+        if expected > EXACT and len(present) > 1:
+            found = self._best(self._likely(present), present, count)
+        if expected > EXACT and len(found) < count:
+            found |= self._best(any_term, present, count, self._selected.latest(SCORED / expected))
         if len(found) < count:
-            # Recent messages are at both ends: live ones are stored last, and a backfill's first.
-            for after in (0, int(self._totals.last_turn * (1 - SCORED / expected))):
-                found |= self._best(any_term, present, count, SCORED, after)
+            found |= self._best(any_term, present, count)
         return dict(sorted(found.items(), key=lambda entry: -entry[1])[:count])
 
     def _likely(self, terms: list[_Term]) -> str:
@@ -83,28 +84,32 @@ class PostgresKeywords:
         while len(common) > 3 and sum(term.passages for term in common) > PASSED_OVER:
             common.pop()
         rare: list[_Term] = []
-        while common and self._selected * sum(map(self._share, [*rare, common[0]])) <= SCORED:
+        while (
+            common and self._selected.at_most * sum(map(self._share, [*rare, common[0]])) <= SCORED
+        ):
             rare.append(common.pop(0))
         queries = [term.query for term in rare]
         # A message with most of the common terms has one from each of these groups.
         for number in range(2, len(common) + 1):
             groups = [common[start::number] for start in range(number)]
             share = math.prod(min(1, sum(map(self._share, group))) for group in groups)
-            if self._selected * share <= SCORED or number == len(common):
+            if self._selected.at_most * share <= SCORED or number == len(common):
                 queries.append(" & ".join(_joined("|", group) for group in groups))
                 break
         return " | ".join(queries)
 
     def _some(self, query: str, count: int) -> list[int]:
-        sql = f"SELECT turn FROM passages WHERE words @@ ?::tsquery AND {self._condition} LIMIT ?"
-        rows = self._sql.rows_with(_BY_BITMAP, sql, query, *self._parameters, count)
+        condition, parameters = self._selected.condition
+        sql = f"SELECT turn FROM passages WHERE words @@ ?::tsquery AND {condition} LIMIT ?"
+        rows = self._sql.rows_with(_BY_BITMAP, sql, query, *parameters, count)
         return list(dict.fromkeys(turn for (turn,) in rows))
 
     def _best(
-        self, query: str, terms: list[_Term], count: int, scored: int = NEVER_MORE, after: int = 0
+        self, query: str, terms: list[_Term], count: int, among: Condition | None = None
     ) -> Scores:
-        """Of so many matching passages `after` a turn, by all the terms. A phrase counts once."""
-        total, words, _ = self._totals
+        """Of the passages that match, by all the terms. A phrase counts once in each."""
+        condition, parameters = among or self._selected.condition
+        total, words = self._totals
         weights: dict[str, float] = defaultdict(float)
         phrases, their_parameters = "0", list[object]()
         for term in terms:
@@ -121,17 +126,19 @@ class PostgresKeywords:
                           * cardinality(positions) / (cardinality(positions) + damping)), 0)
                       FROM unnest(ts_filter(setweight(words, 'A', ?::text[]), '{{a}}'))))
                   FROM (SELECT turn, words, {K1 * (1 - B)}::float8 + size * ?::float8 AS damping
-                        FROM passages WHERE words @@ ?::tsquery AND {self._condition}
-                        {f"AND turn > {after}" if after else ""} LIMIT ?) AS matching
+                        FROM passages WHERE words @@ ?::tsquery AND {condition}
+                        LIMIT ?) AS matching
                   GROUP BY turn ORDER BY 2 DESC, turn LIMIT ?"""
-        return dict(
+        found = dict(
             self._sql.rows_with(
                 _BY_BITMAP,
                 sql,
                 *(*their_parameters, list(weights.values()), list(weights), list(weights)),
-                *(K1 * B * total / words, query, *self._parameters, max(scored, count), count),
+                *(K1 * B * total / words, query, *parameters, max(NEVER_MORE, count), count),
             )
         )
+        self._matched[query] = len(found)
+        return found
 
     def _found(self, terms: Sequence[str]) -> list[_Term]:
         """Those that some passage may hold, selected or not."""
@@ -154,13 +161,9 @@ class PostgresKeywords:
     def _share(self, term: _Term) -> float:
         return term.passages / self._totals.passages
 
-    @property
-    def _selected(self) -> int:
-        return self._totals.passages if self._at_most is None else self._at_most
-
     @cached_property
     def _totals(self) -> _Totals:
-        return _Totals(*self._sql.rows("SELECT passages, words, last_turn FROM counters")[0])
+        return _Totals(*self._sql.rows("SELECT passages, words FROM counters")[0])
 
 
 def _joined(joint: str, terms: Iterable[_Term]) -> str:

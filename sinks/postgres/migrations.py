@@ -42,7 +42,9 @@ CREATE INDEX ON sessions (updated_at DESC NULLS LAST, name);
 CREATE INDEX ON sessions (origin, updated_at DESC NULLS LAST) WHERE messages > 0;
 CREATE INDEX ON sessions (parent) WHERE parent IS NOT NULL;
 -- SP-GiST, unlike a B-tree, takes a text of any length.
-CREATE INDEX ON sessions USING spgist ((coalesce(project, '') || E'\\x1f' || coalesce(cwd, '')));
+CREATE INDEX ON sessions USING spgist ((
+    CAST(length(coalesce(project, '')) AS TEXT) || ' ' || coalesce(project, '') || coalesce(cwd, '')
+));
 -- Of the sessions with a message, so that no search has to go through them all.
 CREATE TABLE origins (
     origin BIGINT PRIMARY KEY,

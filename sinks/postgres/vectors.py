@@ -2,30 +2,27 @@
 
 from typing import TYPE_CHECKING, Any
 
-from sinks.index import Condition, Match
+from sinks.index import Match
+from sinks.postgres.selected import Selected
 from sinks.postgres.statements import Statements
 
 if TYPE_CHECKING:
     from sinks.sqlite.vectors import Vectors
 
-EXACT = 40_000  # vectors, up to which each is tried
+EXACT = 40_000  # messages, up to which each is tried
 MAX_PASSED_OVER = 15_000  # in HNSW, before the filter is taken to lie far from the query
-MAX_BREADTH = 1000  # pgvector's limit on `ef_search`
+BREADTH = 1000  # pgvector's limit. A question lies far from every passage, so less misses much
 
 
 class PostgresNearness:
-    def __init__(self, sql: Statements, model: int, condition: Condition) -> None:
-        self._sql, self._model = sql, model
+    def __init__(self, sql: Statements, model: int, selected: Selected) -> None:
+        self._sql, self._model, self._selected = sql, model, selected
         # Spelled out, which is how PostgreSQL knows that it can use the model's index.
-        self._selected = f"FROM vectors WHERE model = {model} AND {condition[0]}"
-        self._condition, self._parameters = condition
+        self._rows = f"FROM vectors WHERE model = {model} AND {selected.condition[0]}"
+        self._parameters = selected.condition[1]
 
     def nearest(self, query: "Vectors", count: int) -> dict[int, Match]:
-        counting = (
-            f"SELECT count(*) FROM (SELECT FROM vectors WHERE {self._condition} LIMIT ?) AS v"
-        )
-        is_exact = self._sql.rows(counting, *self._parameters, EXACT + 1)[0][0] <= EXACT
-        size = 2 * count
+        is_exact, size = self._are_few(), count + count // 4
         while True:
             rows = self._each(query, size) if is_exact else self._through_index(query, size)
             matches = _best_chunks(rows)
@@ -34,25 +31,32 @@ class PostgresNearness:
             if len(rows) < size:
                 is_exact = True
             else:  # long messages filled the list
-                size *= 4
+                size *= 3
 
     def score(self, query: "Vectors", turns: list[int]) -> dict[int, Match]:
         sql = f"""SELECT turn, start, vector <#> ?::halfvec FROM vectors
                   WHERE turn = ANY(?) AND model + 0 = {self._model}"""
         return _best_chunks(self._sql.rows(sql, _literal(query), turns))
 
+    def _are_few(self) -> bool:
+        (condition, parameters), at_most = self._selected.condition, self._selected.at_most
+        if self._selected.is_counted or at_most <= EXACT:
+            return at_most <= EXACT
+        sql = f"SELECT count(*) FROM (SELECT FROM vectors WHERE {condition} LIMIT ?) AS tried"
+        return bool(self._sql.rows(sql, *parameters, EXACT + 1)[0][0] <= EXACT)
+
     def _each(self, query: "Vectors", size: int) -> list[tuple[Any, ...]]:
-        sql = f"SELECT turn, start, vector <#> ?::halfvec {self._selected} ORDER BY 3 LIMIT ?"
+        sql = f"SELECT turn, start, vector <#> ?::halfvec {self._rows} ORDER BY 3 LIMIT ?"
         return self._sql.rows(sql, _literal(query), *self._parameters, size)
 
     def _through_index(self, query: "Vectors", size: int) -> list[tuple[Any, ...]]:
         settings = {
-            "hnsw.ef_search": min(size, MAX_BREADTH),
+            "hnsw.ef_search": BREADTH,
             "hnsw.iterative_scan": "relaxed_order",
             "hnsw.max_scan_tuples": max(size, MAX_PASSED_OVER),
             "enable_sort": "off",  # its cost for the index knows nothing of the filter
         }
-        sql = f"""SELECT turn, start, vector::halfvec({len(query)}) <#> ?::halfvec {self._selected}
+        sql = f"""SELECT turn, start, vector::halfvec({len(query)}) <#> ?::halfvec {self._rows}
                   ORDER BY 3 LIMIT ?"""
         return self._sql.rows_with(settings, sql, _literal(query), *self._parameters, size)
 

@@ -234,7 +234,7 @@ def test_a_forks_copy_is_shown_once_as_its_original(space, library):
 
 
 def test_sessions_are_listed_newest_first_and_only_with_a_message(space):
-    places = [(SHOP, "/a"), (BLOG, None), (SHOP, "/b")]
+    places = [(SHOP, "/a"), (BLOG, None), (f"{SHOP}/a", None)]
     space.receive(
         session("silent", turn(1, "hook", "context"), project="other"),
         *(
@@ -251,7 +251,8 @@ def test_sessions_are_listed_newest_first_and_only_with_a_message(space):
         assert len(list(history.sessions_in(Selection(places=places[1:])))) == 400
         assert len(history.sessions_named("co:s59")) == 1
         assert history.sessions_named("%") == history.sessions_named("\0") == []
-    space.replica.remove("ana", space.replica.sessions_of("ana", SHOP))
+    for project in (SHOP, f"{SHOP}/a"):
+        space.replica.remove("ana", space.replica.sessions_of("ana", project))
     space.receive(session("s1", "hi", project="renamed"))
     with space.reading() as history:
         assert history.places() == [("renamed", None), (BLOG, None)]
@@ -279,8 +280,9 @@ def test_a_new_model_takes_over_once_it_has_embedded_everything(space):
 
 def test_a_word_too_common_to_score_everywhere_is_found_in_the_latest_messages(space, monkeypatch):
     is_sqlite = isinstance(space.replica, SqliteReplica)
-    limits = {"EXACT": 40, "SCORED": 20, "SAMPLE": 50}
+    limits = {"EXACT": 40, "SCORED": 20, "SAMPLE": 50, "NEVER_MORE": 60}
     for name, value in limits.items():
         monkeypatch.setattr(f"sinks.{'sqlite' if is_sqlite else 'postgres'}.keywords.{name}", value)
-    space.receive(session("s", *(f"an otter, number {n}" for n in range(200)), "otter"))
+    earlier = [session(f"s{n}", f"an otter, number {n}", updated_at=n) for n in range(200)]
+    space.receive(*earlier, session("latest", "otter"))
     assert next(iter(space.scores("otter", count=5))) == "otter"
