@@ -83,7 +83,7 @@ def test_hnsw_finds_the_nearest_and_a_filter_far_from_the_query_is_still_filled(
         return sorted(among, key=lambda text: -vector_of(text) @ vector_of("query"))[:20]
 
     assert set(space.nearest("query", 20, places=[("few", None)])) == set(nearest(texts[1470:]))
-    assert space.nearest("query", 20, until=4000) == nearest(texts[:3])
+    assert space.nearest("query", 20, since=1_468_000) == nearest(texts[1467:1470])
     found = space.nearest("query", 20, places=[(SHOP, None)], since=1)
     assert len({*found} & {*nearest(texts[:1470])}) >= 19
     with space.reading() as history:
