@@ -2,7 +2,7 @@
 
 import os
 import sys
-from contextlib import closing
+from contextlib import closing, suppress
 
 import click
 
@@ -22,7 +22,7 @@ from agent_memory.memory.memories import Memories
 from agent_memory.memory.model import ROOT
 from agent_memory.memory.naming import full_path
 from agent_memory.plain import counted, one_line, printable
-from agent_memory.recall.library import Library, NotHereError
+from agent_memory.recall.library import Filters, Library, NotHereError
 from agent_memory.recall.reader import reader_of
 from agent_memory.recall.shelf import Shelf
 from agent_memory.team.protocol import REMOVAL_SECONDS
@@ -77,6 +77,8 @@ def forget(
         loss = removal.carry_out()
         if loss.still_shared:
             tell(loss.still_shared)
+        elif not id and shelf.team:
+            _tell_of_others(Filters(project, since=since, until=until))
     if json:
         names = [session.name for session in loss.history.sessions]
         gone = {"turns": loss.turns, "sessions": names, "knowledge": list(loss.knowledge)}
@@ -88,6 +90,18 @@ def forget(
         show(f"Forgot {' and '.join(parts)}.")
         if project and not (since or until):
             tell("New sessions there are still captured, unless config.toml excludes it.")
+
+
+def _tell_of_others(filters: Filters) -> None:
+    """The sessions that fit, but that only the member's other machines have sent."""
+    with Library(*settings()) as library, suppress(NotHereError):
+        member = (team := library.team) and team.settings.member
+        listed = reader_of(library).recent(filters, None)
+        if left := sum(each.session.author == member for each in listed):
+            tell(
+                f"The team server still has {counted(left, 'such session')} from your other"
+                " machines. Forget there too, or remove all with `agent-memory team unshare`."
+            )
 
 
 def _forget_elsewhere(id: str, yes: bool, dry_run: bool, json: bool) -> bool:

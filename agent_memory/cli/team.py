@@ -93,6 +93,9 @@ def _facts(report: dict[str, Any]) -> list[tuple[str, str]]:
         "You share": own or ["nothing"],
         "On the server": theirs or ["nothing"] * report["reachable"],
         "To send": [counted(unsent, "session") if unsent else "nothing"],
+        "In conflict": [
+            f"{path}: see `agent-memory memory resolve`" for path in report["conflicts"]
+        ],
         "To remove": list(map(share_name, report["unsharing"])),
         "Set aside": [f"{each['session']}: {each['problem']}" for each in report["set_aside"]],
     }

@@ -20,6 +20,7 @@ from agent_memory.team.membership import team_of
 from agent_memory.team.parts import Counts
 from agent_memory.team.protocol import Scope
 from agent_memory.team.settings import PERSONAL, Share
+from agent_memory.team.standing import conflicts_here
 
 _directory = click.argument("directory", metavar="[DIR]", required=False)
 _personal = click.option(
@@ -65,7 +66,7 @@ def share(
         membership.share(shelf, team, wanted)
         sent = send(shelf, team, json)
     if json:
-        show_json(wanted._asdict() | {"held": held, "sent": sent, "done": not dry_run})
+        show_json(wanted.as_json() | {"held": held, "sent": sent, "done": not dry_run})
 
 
 def _plan(shelf: Shelf, team: Team, wanted: Share, held: Counts) -> list[str]:
@@ -120,6 +121,8 @@ def send(shelf: Shelf, team: Team, is_quiet: bool) -> Counts:
         show(f"Sent {described(sent)}." if +sent else "Nothing new to send.")
     if refused := sum(bool(upload.problem) for upload in sessions.unsent(shelf, team.settings)):
         tell(f"The server refuses {counted(refused, 'session')}. `team status` says why.")
+    if waiting := len(conflicts_here(shelf)):
+        tell(f"{counted(waiting, 'memory')} in conflict. See `agent-memory memory resolve`.")
     return sent
 
 

@@ -15,6 +15,12 @@ from agent_memory.team.settings import KEY_VARIABLE, Share
 from pipeline.projects import is_within
 
 PARTS: list[Part] = [tasks, knowledge, sessions]  # the small and urgent first
+_ENDED = (
+    "%s was unshared from another machine, or lost by the server. `team share` shares it again."
+)
+_SESSIONS_ENDED = (
+    "The sessions of %s were unshared from another machine. `team share` sends this one's again."
+)
 
 log = logging.getLogger(__name__)
 
@@ -49,9 +55,11 @@ def reconcile(shelf: Shelf, team: Team) -> Counts:
     theirs = {(s["scope"], s["project"]): s for s in hello["shares"] if s["member"] == member}
     for share in team.settings.shares:
         if not (there := theirs.get((share.scope, share.project))):
-            log.warning("%s was unshared from another machine.", share.project or "Personal memory")
+            log.warning(_ENDED, share.project or "Personal memory")
+            tasks.start_over(shelf)  # or those that the server has lost would pass for held there
             stop_sending(shelf, team, share)
-        elif share.sessions and not there["sessions"]:
+        elif share.sessions and not (there["sessions"] and share.era in (None, there["era"])):
+            log.warning(_SESSIONS_ENDED, share.project)
             _record(shelf, team, share._replace(sessions=False))
         elif (project := _project_now(shelf, share)) != share.project:
             if not (team.settings.share_of(project) or _is_more_than(shelf, project, share)):
@@ -65,14 +73,14 @@ def reconcile(shelf: Shelf, team: Team) -> Counts:
 
 def start_sending(shelf: Shelf, team: Team, share: Share) -> None:
     request = {"scope": share.scope, "project": share.project, "sessions": share.sessions}
-    team.ask("share", request, REMOVAL_SECONDS)
+    era = team.ask("share", request, REMOVAL_SECONDS)["era"]
     sessions.start_over(shelf, team.settings, share)
-    _record(shelf, team, share)
+    _record(shelf, team, share._replace(era=era))
 
 
 def stop_sending(shelf: Shelf, team: Team, share: Share) -> None:
     """At once, whether or not the server can be reached. `reconcile` removes its copy."""
-    others = tuple(each for each in team.settings.shares if each != share)
+    others = tuple(each for each in team.settings.shares if each[:2] != share[:2])
     ending = tuple(dict.fromkeys([*team.settings.ending, share]))
     team.settings = settings.update(shelf.home, shares=others, ending=ending)
 

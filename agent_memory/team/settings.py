@@ -18,7 +18,7 @@ _PASTED_WITH = " \t\r\n\xa0\ufeff\u200b\"'`\u2018\u2019\u201c\u201d"  # from a c
 
 _TYPES: dict[str, type | UnionType] = {
     **dict.fromkeys(("url", "key", "member", "project"), str),
-    **dict.fromkeys(("agent_id", "directory"), str | None),
+    **dict.fromkeys(("agent_id", "directory", "era"), str | None),
     **dict.fromkeys(_LISTS, tuple),
     "sessions": bool,
 }
@@ -29,6 +29,10 @@ class Share(NamedTuple):
     scope: Scope
     sessions: bool  # whether they are sent too
     directory: str | None = None
+    era: str | None = None  # as the server named it: another means that the sessions were removed
+
+    def as_json(self) -> dict[str, Any]:
+        return {name: value for name, value in self._asdict().items() if name != "era"}
 
 
 class Settings(NamedTuple):

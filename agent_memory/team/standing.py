@@ -2,6 +2,9 @@
 
 from collections import defaultdict
 
+from agent_memory.knowledge.caller import Caller
+from agent_memory.memory.conflicts import in_conflict
+from agent_memory.memory.memories import Memories
 from agent_memory.recall.shelf import Shelf
 from agent_memory.team import sessions
 from agent_memory.team.client import UnavailableError
@@ -28,12 +31,18 @@ def standing(shelf: Shelf) -> Json:
         "reachable": problem is None,
         "problem": problem and str(problem),
         "problem_code": problem and problem.code,
-        "shares": [share._asdict() for share in own.shares],
+        "shares": [share.as_json() for share in own.shares],
         "projects": [
             {"project": project, "scope": scope, "members": names}
             for (project, scope), names in members.items()
         ],
         "unsent_sessions": len(unsent),
+        "conflicts": conflicts_here(shelf),
         "unsharing": [share.project for share in own.ending],
         "set_aside": [{"session": u.session, "problem": u.problem} for u in unsent if u.problem],
     }
+
+
+def conflicts_here(shelf: Shelf) -> list[str]:
+    """The paths of the memories that are not sent until someone chooses a text."""
+    return [memory.path for memory in in_conflict(Memories(shelf, Caller()))]

@@ -182,6 +182,36 @@ def test_unsharing_removes_what_any_of_the_members_machines_sent(server, ana):
     assert len(server.turns()) == 2
 
 
+@pytest.mark.parametrize("narrow", [unshare, lambda shop: share(shop, sessions=False)])
+def test_a_machine_that_missed_an_unsharing_sends_no_part_of_a_session(server, ana, narrow):
+    conversation = Conversation(ana.home, "one", shop := ana.clone()).say("hello")
+    share(shop)
+    with (laptop := server.machine("ana", "laptop")):
+        share(other := laptop.clone())
+    ana.exchange()
+    assert len(server.turns()) == 1
+    with laptop:
+        narrow(other)
+        share(other)
+    conversation.say("again")
+    support.ingest()
+    ana.exchange()
+    assert (server.turns(), settings.load(ana.store).shares[0].sessions) == ({}, False)
+    share(shop)
+    ana.exchange()
+    assert server.texts() == {conversation.name: ["hello", "again"]}
+
+
+@on_sqlite
+def test_forgetting_a_project_says_what_another_machine_has_left_on_the_server(server, ana):
+    with (laptop := server.machine("ana", "laptop")):
+        share(Conversation(laptop.home, "there", laptop.clone()).say("hello").cwd)
+        laptop.exchange()
+    share(Conversation(ana.home, "here", ana.clone()).say("hello").cwd)
+    ana.exchange()
+    assert "still has 1 such session" in ana.run("forget", "--project", "shop", "--yes").stderr
+
+
 def test_unsharing_offline_stops_sending_at_once_and_removes_later(server, ana):
     conversation = Conversation(ana.home, "one", shop := ana.clone()).say("hello")
     share(shop)

@@ -184,3 +184,11 @@ def test_machines_converge_and_no_text_vanishes_unseen(server, seed):
     assert fresh.texts()
     for (id, text), member in written.items():
         assert (None, text) in member.history(id)
+
+
+@one_back_end
+def test_syncing_and_the_status_tell_of_a_conflict(pair):
+    at_once(*pair)
+    machine = pair[1].machine
+    assert "1 memory in conflict" in machine.run("team", "sync").stderr
+    assert f"{SHOP}/a.md" in machine.run("team", "status").stdout

@@ -300,3 +300,17 @@ def test_starting_over_finds_what_a_restore_lost_behind_later_changes(server, an
         membership.start_over(shelf, shelf.team)
         tasks.exchange(shelf, shelf.team)
     assert ben.titles() == ["Lost", "Later"]
+
+
+@on_sqlite
+def test_tasks_come_back_from_a_server_that_has_lost_their_share(server, ana):
+    share(ana)
+    lost = ana.create("Lost")
+    with space(server) as sql:
+        store.remove(sql, lost)
+        sql.run("DELETE FROM task_changes WHERE task = ?", lost)
+    with server.backend.accounts.writing() as sql:
+        sql.run("DELETE FROM shares")
+    Desk(server.machine("cy"), "team").create("Later")
+    ana.machine.exchange()
+    assert ana("claim_task", lost)["task"]["lease"]["yours"]

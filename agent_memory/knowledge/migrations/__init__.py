@@ -10,6 +10,7 @@ from agent_memory.knowledge.migrations import (
     m007_copies,
     m008_team_work,
     m009_visitors,
+    m010_eras,
 )
 from sinks.sqlite.migrations import Step, script
 
@@ -23,5 +24,6 @@ SCRIPTS = [
     m007_copies.SQL,
     m008_team_work.SQL,
     m009_visitors.SQL,
+    m010_eras.SQL,
 ]
 MIGRATIONS: list[Step] = list(map(script, SCRIPTS))

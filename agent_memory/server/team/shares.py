@@ -1,6 +1,7 @@
 """Which member sends which project, and to which space."""
 
 from agent_memory.errors import UserError
+from agent_memory.knowledge.ids import new_id
 from agent_memory.server.team.backend import TEAM_SPACE
 from agent_memory.server.team.batches import MAX_NAME_CHARS
 from agent_memory.server.team.calls import Call, Operation
@@ -12,7 +13,7 @@ _REMOVED_AT_ONCE = 50
 
 def _hello(call: Call) -> Json:
     """Who the key's holder is, and the projects that they can reach."""
-    select = """SELECT space, project, name, sessions FROM shares JOIN members ON id = member
+    select = """SELECT space, project, name, sessions, era FROM shares JOIN members ON id = member
                 WHERE space IN (?, ?) ORDER BY project, name"""
     with call.backend.accounts.reading() as sql:
         rows = sql.rows(select, TEAM_SPACE, call.space("private"))
@@ -22,8 +23,9 @@ def _hello(call: Call) -> Json:
             "project": project,
             "member": member,
             "sessions": bool(sessions),
+            "era": era,
         }
-        for space, project, member, sessions in rows
+        for space, project, member, sessions, era in rows
     ]
     return {"version": API_VERSION, "member": call.member.name, "shares": shares}
 
@@ -31,14 +33,16 @@ def _hello(call: Call) -> Json:
 def _share(call: Call) -> Json:
     project, has_sessions = _project(call), bool(flag_field(call.request, "sessions"))
     with call.backend.accounts.writing() as sql:
-        sql.run(
-            """INSERT INTO shares VALUES (?, ?, ?, ?)
-               ON CONFLICT (space, project, member) DO UPDATE SET sessions = excluded.sessions""",
-            *(call.space(call.scope), project, call.member.id, int(has_sessions)),
+        [(era,)] = sql.rows(
+            """INSERT INTO shares VALUES (?, ?, ?, ?, ?)
+               ON CONFLICT (space, project, member) DO UPDATE SET sessions = excluded.sessions,
+               era = CASE WHEN excluded.sessions = 1 THEN shares.era ELSE excluded.era END
+               RETURNING era""",
+            *(call.space(call.scope), project, call.member.id, int(has_sessions), new_id("era")),
         )
     if not has_sessions:
         remove_sessions_of(call, project)
-    return {}
+    return {"era": era}
 
 
 def _unshare(call: Call) -> Json:
