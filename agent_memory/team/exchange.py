@@ -15,9 +15,7 @@ from agent_memory.team.settings import KEY_VARIABLE, Share
 from pipeline.projects import is_within
 
 PARTS: list[Part] = [tasks, knowledge, sessions]  # the small and urgent first
-_ENDED = (
-    "%s was unshared from another machine, or lost by the server. `team share` shares it again."
-)
+_ENDED = "%s was unshared from another machine, or lost by the server, and is no longer sent."
 _SESSIONS_ENDED = (
     "The sessions of %s were unshared from another machine. `team share` sends this one's again."
 )

@@ -9,6 +9,7 @@ import pytest
 from agent_memory.server.team.backend import open_backend
 from agent_memory.server.team.members import Members
 from agent_memory.team import settings
+from agent_memory.team.client import UnavailableError
 from agent_memory.team.settings import Settings
 from tests import support
 from tests.postgres import running_postgres
@@ -106,6 +107,8 @@ def test_a_database_killed_in_mid_upload_loses_and_doubles_nothing(ana, server_h
         with in_mid_upload(server_home, url):
             cluster.crash()
         assert server.get("/healthz").status_code == 503
+        with ana.team() as team, pytest.raises(UnavailableError, match="its database"):
+            team.ask("hello", seconds=60)
         assert "agent_memory_database_up 0.0" in server.get("/metrics").text
         cluster.start()
         assert server.get("/healthz").status_code == 200

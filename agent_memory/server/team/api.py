@@ -66,6 +66,8 @@ def refusal(request: Request, error: Exception) -> Response:
     if isinstance(error, BadRecordError):
         error = UserError(f"The request is refused: {error}.", "malformed")
     status, message = explain(error, request.app.state.home)
+    if status == 503:  # a member's own `doctor` has nothing to say of it
+        message = "its database cannot be used; its log says why"
     known = {"code": error.code, **error.details} if isinstance(error, UserError) else {}
     described = {"code": _CODES.get(status, "failed"), **known, "message": message}
     headers = error.headers if isinstance(error, HTTPException) else None
