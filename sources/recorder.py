@@ -17,10 +17,11 @@ from sources.values import IMAGE, call_text, sequence
 SHAPE_ERRORS = (AttributeError, LookupError, RecursionError, TypeError, ValueError)
 
 _OWN_CALL = re.compile(
-    r"agent[-_]memory(?:__[a-z]"  # an MCP tool, in any spelling
+    r"[Aa]gent[-_][Mm]emory(?:__[a-z]"  # an MCP tool, in any spelling
     r"|[-_/](?:search|replay|memory|work|code|sync)\b(?![./-])"
-    r"|[\\\"', ]+"  # or a command that quotes history, as a line or as a list of words
-    r"(?:blame|code|export|forget|handoff|memory|replay|search|sessions|sync|welcome|work)\b)"
+    r"|[\\\"', ]+"  # or a command that quotes or names what is stored, as a line or as a list
+    r"(?:blame|code|doctor|export|forget|handoff|memory|replay|search|sessions|status|sync|team"
+    r"|welcome|work)\b)"
 )
 _MAX_OPEN_CALLS = 32
 # These two are stored without redaction, so neither has room for a secret.

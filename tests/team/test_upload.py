@@ -18,6 +18,7 @@ from sinks.sqlite.rows import SessionRow, TurnRow
 from tests import support
 from tests.support import Conversation
 from tests.team.histories import session
+from tests.team.tasking import on_sqlite
 
 SHOP = "git.example.com/acme/shop"
 
@@ -193,6 +194,16 @@ def test_a_session_whose_id_is_taken_is_sent_once_it_is_free(server, ana):
         shelf.clock = lambda: now() + sessions.SET_ASIDE_FOR
         sessions.exchange(shelf, shelf.team)
     assert server.texts() == {name: ["mine"]}
+
+
+@on_sqlite
+def test_what_our_own_commands_say_of_other_projects_is_not_sent(server, ana):
+    conversation = talk(ana, "one", "how do things stand?")
+    for command in ("team status", "status", "doctor"):
+        conversation.call("Bash", {"command": f"agent-memory {command}"}, "acme/diary")
+    conversation.call("mcp__claude_ai_Agent_Memory__fetch", {"id": "x"}, "acme/diary")
+    send(ana)
+    assert server.texts()[conversation.name][2::2] == ["[agent-memory result: no refs]"] * 4
 
 
 def test_an_edit_elsewhere_does_not_name_its_project(server, ana):
