@@ -38,6 +38,7 @@ CREATE TABLE sessions (
 CREATE INDEX ON sessions (native_id);
 CREATE INDEX ON sessions (tag);
 CREATE INDEX ON sessions (author);
+CREATE INDEX ON sessions (project, updated_at DESC NULLS LAST);
 CREATE INDEX ON sessions (updated_at DESC NULLS LAST, name);
 CREATE INDEX ON sessions (origin, updated_at DESC NULLS LAST) WHERE messages > 0;
 CREATE INDEX ON sessions (parent) WHERE parent IS NOT NULL;
@@ -142,7 +143,11 @@ CREATE INDEX ON vectors (turn);
 CREATE INDEX ON vectors (model);
 CREATE INDEX ON vectors (session);
 CREATE INDEX ON vectors (at);
-CREATE INDEX ON vectors (branch)
+CREATE INDEX ON vectors (branch);
+
+-- Planning compares each of a filter's sessions with each that the statistics name.
+ALTER TABLE passages ALTER session SET STATISTICS 5;
+ALTER TABLE vectors ALTER session SET STATISTICS 5
 """
 
 STEPS = [_M001]
