@@ -9,7 +9,7 @@ from sinks.postgres.statements import Statements
 
 class Selected:
     def __init__(self, sql: Statements, selection: Selection) -> None:
-        self._sql = sql
+        self._sql, self._until = sql, selection.until
         self._where, self._parameters = selection.on_sessions(sql)
         self._within: dict[str, object] = {
             "kind = ?": selection.kind,
@@ -28,9 +28,11 @@ class Selected:
 
     def latest(self, share: float) -> Condition:
         """As `condition`, for so much of the sessions."""
+        count = math.ceil(share * self._sessions)
         query = f"""SELECT ARRAY(SELECT id FROM sessions WHERE {self._where or "TRUE"}
+                    AND coalesce(started_at < ?, TRUE)
                     ORDER BY updated_at DESC NULLS LAST LIMIT ?)::text"""
-        [(ids,)] = self._sql.rows(query, *self._parameters, math.ceil(share * self._sessions))
+        [(ids,)] = self._sql.rows(query, *self._parameters, self._until, count)
         return self._in(ids)
 
     def _in(self, sessions: str | None) -> Condition:

@@ -286,3 +286,4 @@ def test_a_word_too_common_to_score_everywhere_is_found_in_the_latest_messages(s
     earlier = [session(f"s{n}", f"an otter, number {n}", updated_at=n) for n in range(200)]
     space.receive(*earlier, session("latest", "otter"))
     assert next(iter(space.scores("otter", count=5))) == "otter"
+    assert len(space.scores("otter", count=5, until=2000)) == 5
