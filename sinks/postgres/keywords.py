@@ -44,6 +44,7 @@ class PostgresKeywords:
     def __init__(self, sql: Statements, selected: Selected) -> None:
         self._sql, self._selected = sql, selected
         self._matched: dict[str, int] = {}  # at least so many, by query
+        self._was_cut_short = False  # by NEVER_MORE
         self._known: dict[str, _Term] = {}
 
     def with_all(self, required: Sequence[str], terms: Sequence[str], count: int) -> Scores:
@@ -69,31 +70,38 @@ class PostgresKeywords:
     def with_any(self, terms: Sequence[str], count: int) -> Scores:
         if not (present := self._found(terms)):
             return {}
-        expected = self._selected.at_most * sum(map(self._share, present))
-        any_term, found = _joined("|", present), {}
-        if expected > EXACT and len(present) > 1:
-            found = self._best(self._likely(present), present, count)
-        if expected > EXACT and len(found) < count:
-            found |= self._best(any_term, present, count, self._selected.latest(SCORED / expected))
-        if len(found) < count:
-            found |= self._best(any_term, present, count)
+        self._was_cut_short = False
+        found = self._with_any(present, count, self._selected.at_most)
+        if self._was_cut_short and self._selected.at_most < self._totals.passages:
+            # A project's own words are far commoner in it than elsewhere. Take it to have them all.
+            found |= self._with_any(present, count, self._totals.passages)
         return dict(sorted(found.items(), key=lambda entry: -entry[1])[:count])
 
-    def _likely(self, terms: list[_Term]) -> str:
+    def _with_any(self, terms: list[_Term], count: int, size: int) -> Scores:
+        """`size` passages are taken to be selected, with their share of each term."""
+        expected = size * sum(map(self._share, terms))
+        any_term, found = _joined("|", terms), {}
+        if expected > EXACT and len(terms) > 1:
+            found = self._best(self._likely(terms, size), terms, count)
+        if expected > EXACT and len(found) < count:
+            found |= self._best(any_term, terms, count, self._selected.latest(SCORED / expected))
+        if len(found) < count:
+            found |= self._best(any_term, terms, count)
+        return found
+
+    def _likely(self, terms: list[_Term], size: int) -> str:
         common = sorted(terms, key=self._share)
         while len(common) > 3 and sum(term.passages for term in common) > PASSED_OVER:
             common.pop()
         rare: list[_Term] = []
-        while (
-            common and self._selected.at_most * sum(map(self._share, [*rare, common[0]])) <= SCORED
-        ):
+        while common and size * sum(map(self._share, [*rare, common[0]])) <= SCORED:
             rare.append(common.pop(0))
         queries = [term.query for term in rare]
         # A message with most of the common terms has one from each of these groups.
         for number in range(2, len(common) + 1):
             groups = [common[start::number] for start in range(number)]
             share = math.prod(min(1, sum(map(self._share, group))) for group in groups)
-            if self._selected.at_most * share <= SCORED or number == len(common):
+            if size * share <= SCORED or number == len(common):
                 queries.append(" & ".join(_joined("|", group) for group in groups))
                 break
         return " | ".join(queries)
@@ -124,21 +132,21 @@ class PostgresKeywords:
         sql = f"""SELECT turn, max(({phrases}) / (1 + damping) + (
                       SELECT coalesce(sum((?::float8[])[array_position(?::text[], lexeme)]
                           * cardinality(positions) / (cardinality(positions) + damping)), 0)
-                      FROM unnest(ts_filter(setweight(words, 'A', ?::text[]), '{{a}}'))))
+                      FROM unnest(ts_filter(setweight(words, 'A', ?::text[]), '{{a}}')))),
+                      sum(count(*)) OVER ()
                   FROM (SELECT turn, words, {K1 * (1 - B)}::float8 + size * ?::float8 AS damping
                         FROM passages WHERE words @@ ?::tsquery AND {condition}
                         LIMIT ?) AS matching
                   GROUP BY turn ORDER BY 2 DESC, turn LIMIT ?"""
-        found = dict(
-            self._sql.rows_with(
-                _BY_BITMAP,
-                sql,
-                *(*their_parameters, list(weights.values()), list(weights), list(weights)),
-                *(K1 * B * total / words, query, *parameters, max(NEVER_MORE, count), count),
-            )
+        rows = self._sql.rows_with(
+            _BY_BITMAP,
+            sql,
+            *(*their_parameters, list(weights.values()), list(weights), list(weights)),
+            *(K1 * B * total / words, query, *parameters, max(NEVER_MORE, count), count),
         )
-        self._matched[query] = len(found)
-        return found
+        self._was_cut_short |= bool(rows) and rows[0][2] >= NEVER_MORE
+        self._matched[query] = len(rows)
+        return {turn: score for turn, score, _ in rows}
 
     def _found(self, terms: Sequence[str]) -> list[_Term]:
         """Those that some passage may hold, selected or not."""

@@ -137,11 +137,11 @@ def _unindex(sql: Statements, turns: list[int]) -> None:
     sql.run(
         """WITH gone AS (DELETE FROM passages WHERE turn = ANY(?) RETURNING size, words),
            counted AS (UPDATE counters SET passages = passages - (SELECT count(*) FROM gone),
-                       words = words - (SELECT coalesce(sum(size), 0) FROM gone))
-           MERGE INTO terms USING (
-               SELECT unnest(tsvector_to_array(words)) COLLATE "C" AS word, count(*) AS fewer
-               FROM gone GROUP BY 1) AS lost ON term = word
-           WHEN MATCHED AND passages = fewer THEN DELETE
-           WHEN MATCHED THEN UPDATE SET passages = passages - fewer""",
+                       words = words - (SELECT coalesce(sum(size), 0) FROM gone)),
+           lost AS (SELECT unnest(tsvector_to_array(words)) COLLATE "C" AS word, count(*) AS fewer
+                    FROM gone GROUP BY 1),
+           unused AS (DELETE FROM terms USING lost WHERE term = word AND passages = fewer)
+           UPDATE terms SET passages = passages - fewer FROM lost
+           WHERE term = word AND passages > fewer""",
         turns,
     )

@@ -111,6 +111,16 @@ def test_the_short_cuts_find_nearly_all_of_the_exact_top_ten(space, monkeypatch)
     assert sum(len({*one} & {*other}) for one, other in zip(exact, quick, strict=True)) >= 270
 
 
+def test_a_projects_own_common_word_does_not_crowd_out_a_rare_one(space, monkeypatch):
+    for name, value in {"EXACT": 40, "SCORED": 20, "NEVER_MORE": 50}.items():
+        monkeypatch.setattr(f"sinks.postgres.keywords.{name}", value)
+    space.receive(
+        session("others", *(f"text {n}" for n in range(900)), project="other"),
+        session("s", *(f"cart {n}" for n in range(100)), "an otter"),
+    )
+    assert next(iter(space.scores("cart", "otter", count=5, places=[(SHOP, None)]))) == "an otter"
+
+
 @pytest.fixture
 def old(server_home):
     with open_backend(server_home, None) as backend:
