@@ -16,10 +16,10 @@ from sinks.postgres.selected import Selected
 from sinks.postgres.statements import Statements
 
 K1, B = 1.2, 0.75
-EXACT = 6000  # occurrences of the terms, up to which every message is scored
+EXACT = 5000  # occurrences of the terms, up to which every message is scored
 SCORED = 2000  # beyond that, the messages to aim for of each of the two sorts
 NEVER_MORE = 12_000  # in case an estimate is far out
-PASSED_OVER = 250_000  # beyond this, the commonest terms count, but find no candidates
+PASSED_OVER = 100_000  # beyond this, the commonest terms count, but find no candidates
 SAMPLE = 300  # passages with all of a phrase's words, from which to estimate how common it is
 
 # With a LIMIT, the planner would sooner try every passage of the sessions than ask the GIN index.

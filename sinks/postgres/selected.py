@@ -21,9 +21,11 @@ class Selected:
         if self._where:
             query = f"""SELECT coalesce(array_agg(id), '{{}}')::text, count(*),
                         coalesce(sum(messages), 0) FROM sessions WHERE {self._where}"""
-        [(ids, self._sessions, messages)] = sql.rows(query, *self._parameters)
+        query = f"SELECT chosen.*, counters.passages FROM ({query}) AS chosen, counters"
+        [(ids, self._sessions, messages, total)] = sql.rows(query, *self._parameters)
         self.condition = self._in(ids)  # on a row of `passages` or of `vectors`
         self.at_most: int = messages
+        self.is_narrow: bool = messages < total / 4
         self.is_counted = not all_of(self._within)[0]  # there are as many as that
 
     def latest(self, share: float) -> Condition:

@@ -12,6 +12,7 @@ if TYPE_CHECKING:
 EXACT = 40_000  # messages, up to which each is tried
 MAX_PASSED_OVER = 15_000  # in HNSW, before the filter is taken to lie far from the query
 BREADTH = 1000  # pgvector's limit. A question lies far from every passage, so less misses much
+STEP = 350  # for a narrow filter, which takes the search further than that anyway
 
 
 class PostgresNearness:
@@ -22,7 +23,7 @@ class PostgresNearness:
         self._parameters = selected.condition[1]
 
     def nearest(self, query: "Vectors", count: int) -> dict[int, Match]:
-        is_exact, size = self._are_few(), count + count // 4
+        is_exact, size = self._are_few(), count + count // 10
         while True:
             rows = self._each(query, size) if is_exact else self._through_index(query, size)
             matches = _best_chunks(rows)
@@ -51,7 +52,7 @@ class PostgresNearness:
 
     def _through_index(self, query: "Vectors", size: int) -> list[tuple[Any, ...]]:
         settings = {
-            "hnsw.ef_search": BREADTH,
+            "hnsw.ef_search": STEP if self._selected.is_narrow else BREADTH,
             "hnsw.iterative_scan": "relaxed_order",
             "hnsw.max_scan_tuples": max(size, MAX_PASSED_OVER),
             "enable_sort": "off",  # its cost for the index knows nothing of the filter
