@@ -25,6 +25,8 @@ def run(bench: Bench) -> Result:
         )
         if turns != bench.turns:
             raise BenchmarkError(f"The database has {turns:,} turns. Delete {bench.work}/stores.")
+        if database.rows("SELECT count(DISTINCT project) FROM sessions") != [(len(PROJECTS),)]:
+            raise BenchmarkError("Some projects have no session. Give `--turns` 20000 or more.")
         asked = list(chain(*zip(*queries(database.sample, bench.seed).values(), strict=True)))
         with bench.scratch() as folder, serving(folder, database.url, bench.models) as server:
             with server.member(MEMBERS[0]) as team:
