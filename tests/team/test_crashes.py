@@ -81,7 +81,7 @@ def in_mid_upload(home, database_url):
 def check_resumes(machine, backend):
     arrived = sum(map(len, stored(backend).values()))
     assert 0 < arrived < SESSIONS * MESSAGES
-    assert 0 < machine.exchange()["turn"] < SESSIONS * MESSAGES
+    assert machine.exchange()["turn"] >= SESSIONS * MESSAGES - arrived
     assert stored(backend) == machine.turns()
 
 

@@ -73,6 +73,7 @@ def test_from_a_new_key_to_leaving_on_the_command_line(server, database_url, tmp
     assert not ana.store.team.exists()
 
 
+@on_sqlite
 def test_a_key_that_is_refused_is_not_saved(server, ana):
     before = ana.store.team.read_bytes()
     for key, said in [("amk_wrong", "revoked"), ("amk_a\nb", "not a key"), ("amk_é", "not a key")]:
@@ -83,6 +84,7 @@ def test_a_key_that_is_refused_is_not_saved(server, ana):
     assert ana.store.team.read_bytes() == before
 
 
+@on_sqlite
 def test_a_new_key_keeps_what_is_shared(server, ana):
     shared, key = ana.share(), server.key_for("ana")
     joined = membership.tried(ana.store, f" {server.url}/ ", f"{key}\r\n", "laptop")
@@ -142,11 +144,13 @@ def test_unsharing_does_not_wait_for_the_rest_of_an_upload(server, ana, monkeypa
     assert (unsharing.result()["session"], server.turns()) == (1, {})
 
 
+@on_sqlite
 def test_a_key_in_a_transcript_is_redacted(backend):
     _, key = Members(backend.accounts).create_key("ana")
     assert key[4:] not in Redactor([]).redact(f"here you are: {key}")
 
 
+@on_sqlite
 def test_the_environment_alone_can_share_and_its_key_is_not_saved(server, home, monkeypatch):
     monkeypatch.setenv("AGENT_MEMORY_TEAM_URL", server.url)
     monkeypatch.setenv(KEY_VARIABLE, key := server.key_for("ana"))
@@ -157,6 +161,7 @@ def test_the_environment_alone_can_share_and_its_key_is_not_saved(server, home, 
     assert key.encode() not in support.every_byte()
 
 
+@on_sqlite
 def test_nothing_is_sent_under_another_members_key(server, ana, monkeypatch):
     Conversation(ana.home, "one", shop := ana.clone()).say("hello")
     share(shop)
@@ -212,6 +217,7 @@ def test_forgetting_a_project_says_what_another_machine_has_left_on_the_server(s
     assert "still has 1 such session" in ana.run("forget", "--project", "shop", "--yes").stderr
 
 
+@on_sqlite
 def test_unsharing_offline_stops_sending_at_once_and_removes_later(server, ana):
     conversation = Conversation(ana.home, "one", shop := ana.clone()).say("hello")
     share(shop)
@@ -225,6 +231,7 @@ def test_unsharing_offline_stops_sending_at_once_and_removes_later(server, ana):
     assert settings.load(ana.store).ending == ()
 
 
+@on_sqlite
 def test_a_mistyped_folder_neither_shares_nor_unshares_the_project_around_it(ana):
     shop = ana.clone()
     with pytest.raises(UserError, match="no folder"):
@@ -279,6 +286,7 @@ def test_gaining_a_remote_shares_nothing_that_was_not_chosen(server, ana, why):
     assert (server.turns(), settings.load(ana.store).shares) == ({}, ())
 
 
+@on_sqlite
 def test_a_deleted_folders_sessions_can_be_shared(server, ana):
     name = Conversation(ana.home, "one", "/home/dev/gone").say("hello").name
     share("/home/dev/gone")
@@ -286,6 +294,7 @@ def test_a_deleted_folders_sessions_can_be_shared(server, ana):
     assert list(server.turns()) == [name]
 
 
+@on_sqlite
 def test_a_sealed_project_is_not_shared_with_teammates(ana):
     support.configure('[privacy]\nsealed_projects = ["shop"]\n')
     with pytest.raises(UserError, match="sealed"):

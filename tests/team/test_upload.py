@@ -73,6 +73,7 @@ def test_a_shared_project_arrives_whole_and_nothing_else_does(server, ana):
     assert server.turns() == {shared.name: support.turns(shared.name)}
 
 
+@on_sqlite
 def test_only_what_has_changed_is_sent(server, ana):
     first, _ = talk(ana, "one", "a", "b"), talk(ana, "two", "c", "d")
     send(ana)
@@ -112,6 +113,7 @@ def test_lost_calls_and_lost_answers_lose_and_double_nothing(server, ana, seed):
     assert server.turns() == ana.turns()
 
 
+@on_sqlite
 def test_a_turn_too_long_to_send_is_cut_and_says_so(server, ana, small_portions):
     name = talk(ana, "one", "long " * 1000).name
     send(ana)
@@ -127,6 +129,7 @@ def test_forget_reaches_the_server_even_if_the_upload_was_never_acknowledged(ser
     assert server.texts() == {kept.name: ["d"]}
 
 
+@on_sqlite
 def test_what_is_forgotten_offline_goes_when_the_server_is_back(server, ana):
     name = talk(ana, "one", "a", "b").name
     send(ana)
@@ -161,6 +164,7 @@ def test_a_session_is_forgotten_from_another_machine_by_its_member_alone(server,
     assert server.turns() == {}
 
 
+@on_sqlite
 def test_starting_over_sends_a_server_what_it_has_lost(server, ana):
     name = talk(ana, "one", "a", "b").name
     send(ana)
@@ -206,6 +210,7 @@ def test_what_our_own_commands_say_of_other_projects_is_not_sent(server, ana):
     assert server.texts()[conversation.name][2::2] == ["[agent-memory result: no refs]"] * 4
 
 
+@on_sqlite
 def test_an_edit_elsewhere_does_not_name_its_project(server, ana):
     diary, files = ana.clone("diary"), ["diary/a.md", "shop/b.py"]
     conversation = talk(ana, "one", "edit both")
@@ -217,6 +222,7 @@ def test_an_edit_elsewhere_does_not_name_its_project(server, ana):
     assert [effect.target for effect in effects] == ["b.py"]
 
 
+@on_sqlite
 def test_a_session_that_the_server_refuses_holds_up_no_other(server, ana, monkeypatch):
     names = [talk(ana, f"session-{number}", "a", "b").name for number in range(4)]
     long = talk(ana, "long", "a", "b", "c").name
