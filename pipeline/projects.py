@@ -131,26 +131,32 @@ class Projects:
 
 
 class ProjectPatterns:
-    """Projects as people name them: a directory, a remote, a bare name, or a glob of any."""
+    """Projects as people name them: a directory, a remote, a bare name, or a glob of any.
 
-    def __init__(self, patterns: Iterable[str]) -> None:
+    Unless `is_local`, paths are other machines', and are not looked up on this disk.
+    """
+
+    def __init__(self, patterns: Iterable[str], is_local: bool = True) -> None:
+        self._is_local = is_local
         self._directories: list[str] = []
         self._names: list[str] = []
         for pattern in patterns:
-            if pattern.startswith(("/", "~", "./", "../")) or pattern in (".", ".."):
+            if not (pattern.startswith(("/", "~", "./", "../")) or pattern in (".", "..")):
+                self._names.append(normalize_remote(pattern) or pattern.lower().rstrip("/"))
+            elif not is_local or "\0" in pattern:
+                self._directories.append(pattern)
+            else:
                 directory = os.path.abspath(os.path.expanduser(pattern))
                 self._directories += {directory, os.path.realpath(directory)}
                 if repository := find_repository(directory):
                     self._names.append((repository.remote or repository.root).lower())
-            else:
-                self._names.append(normalize_remote(pattern) or pattern.lower().rstrip("/"))
 
     def __bool__(self) -> bool:
         return bool(self._directories or self._names)
 
     def match(self, project: str | None, cwd: str | None) -> bool:
         # By its folder too, or adding a remote of another name would lift a seal or an exclusion.
-        repository = find_repository(cwd) if cwd and self._names else None
+        repository = find_repository(cwd) if cwd and self._names and self._is_local else None
         for key in (each.lower() for each in (project, repository and repository.root) if each):
             if any(key == name or fnmatchcase(f"/{key}", f"*/{name}") for name in self._names):
                 return True

@@ -11,14 +11,13 @@ from agent_memory.archive.subjects import SUBJECTS
 from agent_memory.errors import UserError
 from agent_memory.knowledge.database import Sql, SqliteDatabase
 from agent_memory.knowledge.keeping import Forgetting
+from agent_memory.knowledge.projects import matching_projects
 from agent_memory.memory import drafts
 from agent_memory.memory.keeping import edited_in
 from agent_memory.memory.model import names_a_memory
-from agent_memory.recall.library import check_project, find
-from agent_memory.recall.remembered import matching_projects
+from agent_memory.recall.library import find, unknown_project
 from agent_memory.recall.shelf import Shelf
 from agent_memory.times import parse_range
-from pipeline.projects import ProjectPatterns
 from pipeline.text import storable
 from sinks.history import History
 from sinks.sqlite import editing, forgetting
@@ -102,9 +101,10 @@ def removal_of(
             return Removal(
                 shelf, [Forgotten(since=start, until=end)], Forgetting(None, (), None, start, end)
             )
-        if not (known := matching_projects(sql, project, None)):
-            check_project(history, project)
-        patterns = ProjectPatterns([project])
+        patterns = shelf.projects_like(project)
+        known = matching_projects(sql, patterns, None)
+        if not (known or any(patterns.match(*place) for place in history.places())):
+            raise unknown_project(history, project)
         sessions = [
             s for s in all_sessions(connection_of(history)) if patterns.match(s.project, s.cwd)
         ]

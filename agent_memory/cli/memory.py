@@ -13,6 +13,7 @@ from agent_memory.cli.search import mark_as_quotation
 from agent_memory.cli.terminal import show, show_json, show_table, styled, tell
 from agent_memory.errors import UserError
 from agent_memory.failures import EXPECTED, describe
+from agent_memory.knowledge.projects import matching_projects
 from agent_memory.memory import conflicts, drafts
 from agent_memory.memory.files import write_files
 from agent_memory.memory.index_note import PINNED_BYTES
@@ -33,7 +34,6 @@ from agent_memory.memory.model import (
 from agent_memory.memory.naming import destination, full_path
 from agent_memory.memory.showing import about, other_side
 from agent_memory.plain import counted, one_line, printable, quoted
-from agent_memory.recall.remembered import matching_projects
 from agent_memory.times import local
 from pipeline.redaction import Redactor
 from pipeline.refs import parse_ref
@@ -276,8 +276,9 @@ def _chosen(
     found = memories.under(full_path(memories, folder), deleted)
     if not project:
         return found
+    shelf = memories.shelf
     with memories.db.reading() as sql:
-        projects = matching_projects(sql, project, memories.shelf.hidden)
+        projects = matching_projects(sql, shelf.projects_like(project), shelf.hidden)
     if not projects:
         tell(f"No project that matches {project!r} has memories of its own.")
     return [each for each in found if each.project in ("", *projects)]

@@ -3,7 +3,7 @@
 import re
 
 from agent_memory.knowledge.database import Database, Sql, marks
-from pipeline.projects import ProjectTest, project_name
+from pipeline.projects import ProjectPatterns, ProjectTest, project_name
 from pipeline.refs import session_tag
 
 # Every table with a `project` column.
@@ -41,6 +41,11 @@ def known_projects(sql: Sql) -> dict[str, str | None]:
 def hidden_projects(sql: Sql, is_hidden: ProjectTest | None) -> set[str]:
     places = known_projects(sql).items() if is_hidden else ()
     return {project for project, folder in places if is_hidden and is_hidden(project, folder)}
+
+
+def matching_projects(sql: Sql, patterns: ProjectPatterns, hidden: ProjectTest | None) -> list[str]:
+    places, sealed = known_projects(sql).items(), hidden_projects(sql, hidden)
+    return [each for each, folder in places if each not in sealed and patterns.match(each, folder)]
 
 
 def gains_remote(former: str, project: str) -> bool:

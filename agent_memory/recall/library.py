@@ -7,13 +7,14 @@ from typing import Literal
 from agent_memory.config import Config
 from agent_memory.errors import UserError
 from agent_memory.home import Home
+from agent_memory.knowledge.projects import matching_projects
 from agent_memory.memory import finding
 from agent_memory.recall.blame import Blamed, blame
 from agent_memory.recall.completion import completed
 from agent_memory.recall.files import Sought, edits_of
 from agent_memory.recall.meaning import Meanings
 from agent_memory.recall.query import parse_query
-from agent_memory.recall.remembered import Among, MemoryHit, matching_projects, memory_hits
+from agent_memory.recall.remembered import Among, MemoryHit, memory_hits
 from agent_memory.recall.search import Mode, Results, Search
 from agent_memory.recall.shelf import Shelf
 from agent_memory.recall.store import Store
@@ -121,7 +122,8 @@ class Library(Shelf):
             nearness = finding.Nearness(cosines, *search.cosines)
         agent = filters.agent and _agent(filters.agent, _agents(history))
         session = filters.session and find(history, filters.session)[0].name
-        among = Among(filters.project, agent, session, selection.since, selection.until)
+        project = self.projects_like(filters.project) if filters.project else None
+        among = Among(project, agent, session, selection.since, selection.until)
         query = search.query
         terms, phrases = ((), ()) if search.mode == "semantic" else (query.terms, query.phrases)
         with self.knowledge.reading() as sql:
@@ -149,10 +151,10 @@ class Library(Shelf):
         agent = _agent(filters.agent, _agents(history)) if filters.agent else None
         places = history.places() if filters.project or history.hidden else None
         if filters.project:
-            patterns = ProjectPatterns([filters.project])
+            patterns = self.projects_like(filters.project)
             places = [place for place in places or () if patterns.match(*place)]
-            if not places and not self._has_knowledge_of(filters.project):
-                check_project(history, filters.project)
+            if not places and not self._has_knowledge_of(patterns):
+                raise unknown_project(history, filters.project)
         if filters.file:
             editors = {edit.session.id: edit.session for edit in edits_of(history, filters.file)}
             # A sub-agent's edits were talked over in the session that started it.
@@ -161,7 +163,7 @@ class Library(Shelf):
             ids = involved if ids is None else ids & involved
         return Selection(None if ids is None else list(ids), places=places, agent=agent)
 
-    def _has_knowledge_of(self, project: str) -> bool:
+    def _has_knowledge_of(self, project: ProjectPatterns) -> bool:
         with self.knowledge.reading() as sql:
             return bool(matching_projects(sql, project, self.hidden))
 
@@ -241,14 +243,11 @@ def find(history: History, id: str) -> tuple[SessionRow, TurnRow | None]:
     raise (UserError if found else NotHereError)(problem + (":" if lines else ".") + "".join(lines))
 
 
-def check_project(history: History, pattern: str) -> None:
+def unknown_project(history: History, pattern: str) -> NotHereError:
     """A misspelt project must not pass for one with nothing to find."""
-    places = history.places()
-    patterns = ProjectPatterns([pattern])
-    if not any(patterns.match(*place) for place in places):
-        names = list(dict.fromkeys(project_name(project) for project, _ in places if project))
-        known = f" The latest: {', '.join(names[:_CANDIDATES_SHOWN])}." if names else ""
-        raise NotHereError(f"No captured project matches {pattern!r}.{known}")
+    names = list(dict.fromkeys(project_name(each) for each, _ in history.places() if each))
+    known = f" The latest: {', '.join(names[:_CANDIDATES_SHOWN])}." if names else ""
+    return NotHereError(f"No captured project matches {pattern!r}.{known}")
 
 
 def _agents(history: History) -> set[str]:

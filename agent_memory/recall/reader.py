@@ -71,6 +71,6 @@ class Reader:
 def reader_of(library: Library, local: bool = False) -> Reader:
     if not (team := library.team):
         return Reader(library)
-    from agent_memory.team.reading import Member, TeamReader  # others need not load it
+    from agent_memory.team.reading import OwnReader, TeamReader  # others need not load it
 
-    return (Member if local else TeamReader)(library, team)
+    return (OwnReader if local else TeamReader)(library, team)

@@ -7,7 +7,7 @@ from typing import NamedTuple
 from agent_memory.errors import UserError
 from agent_memory.knowledge.caller import Caller
 from agent_memory.knowledge.database import Sql, marks
-from agent_memory.knowledge.projects import hidden_projects, known_projects
+from agent_memory.knowledge.projects import hidden_projects, matching_projects
 from agent_memory.memory import index, store
 from agent_memory.memory.finding import Found
 from agent_memory.memory.markdown import body
@@ -42,7 +42,7 @@ class MemoryHit:
 class Among(NamedTuple):
     """The memories that a search may return. None allows any."""
 
-    project: str | None = None  # a pattern; those that apply everywhere pass too
+    project: ProjectPatterns | None = None  # those that apply everywhere pass too
     agent: str | None = None
     session: str | None = None
     since: int | None = None
@@ -59,12 +59,6 @@ class Among(NamedTuple):
             used[f"project NOT IN {marks(len(sealed))}"] = [*sealed]
         values = [value for some in used.values() for value in some]
         return index.numbers_where(sql, " AND ".join(used), *values) if used else None
-
-
-def matching_projects(sql: Sql, pattern: str, hidden: ProjectTest | None) -> list[str]:
-    patterns, sealed = ProjectPatterns([pattern]), hidden_projects(sql, hidden)
-    places = known_projects(sql).items()
-    return [each for each, folder in places if each not in sealed and patterns.match(each, folder)]
 
 
 def memory_hits(

@@ -10,7 +10,7 @@ from agent_memory.knowledge.projects import adopt
 from agent_memory.location import has_team
 from agent_memory.recall.store import SqliteStore, Store
 from pipeline.clock import MINUTE, Clock, now
-from pipeline.projects import Projects, ProjectTest, find_repository
+from pipeline.projects import ProjectPatterns, Projects, ProjectTest, find_repository
 from pipeline.text import storable
 from sinks.history import History
 from sinks.sqlite.rows import SessionRow
@@ -63,6 +63,9 @@ class Shelf:
             project, root = projects_at(directory, history)
         adopt(self.knowledge, project, root)
         return Caller(agent, session and storable(session), storable(directory), project)
+
+    def projects_like(self, pattern: str) -> ProjectPatterns:
+        return ProjectPatterns([pattern], self._is_local)
 
     def close(self) -> None:
         self.store.close()

@@ -33,7 +33,7 @@ Found = TypeVar("Found")
 Row = TypeVar("Row", Listed, Blamed)
 
 
-class Member(Reader):
+class OwnReader(Reader):
     """Reads this machine alone, whose sessions are the member's."""
 
     def __init__(self, library: Library, team: Team) -> None:
@@ -44,7 +44,7 @@ class Member(Reader):
         return session.author or self._team.settings.member or None
 
 
-class TeamReader(Member):
+class TeamReader(OwnReader):
     _fresh_until = 0.0
     _stale: str | None = None  # why the memories here may be behind
 

@@ -34,7 +34,6 @@ from agent_memory.work.sides import Membership, SharedError, Sides
 from agent_memory.work.texts import WRITTEN, rewritten, tidied
 from agent_memory.work.turns import turns_of
 from pipeline.clock import DAY
-from pipeline.projects import ProjectPatterns
 from pipeline.text import digest, storable
 
 _OTHER_TASKS = 4
@@ -245,7 +244,7 @@ class Work:
         here = self._caller.project
         if here and "project" not in given:
             return [here]
-        patterns = ProjectPatterns([given.get("project", "*")])
+        patterns = self._shelf.projects_like(given.get("project", "*"))
         known = ({here: self._caller.directory} if here else {}) | known_projects(sql)
         found = [p for p, at in known.items() if p not in self._hidden and patterns.match(p, at)]
         if not found and "project" in given:

@@ -1,6 +1,7 @@
 """Members in the viewer and over Remote MCP, behind a balancer with two servers."""
 
 import re
+import shutil
 from contextlib import suppress
 from itertools import cycle
 
@@ -142,6 +143,18 @@ def test_no_route_leads_to_anothers_private_things_or_the_owners(
         assert not re.search("savings|takeover|owner's|Feed the|a\\.md|o\\.md", listing)
     assert "walrus" in hers.call("fetch", id="diary")["text"]
     assert "My walrus" in hers.call("memory", command="view", path="/memories/a.md")
+
+
+def test_a_members_filter_learns_nothing_of_the_servers_folders(sites, server, home, ana):
+    hers = Assistant(visit := Visit(sites, ana)).connect()
+    hers.call("work", action="create_task", title="Ship it", project="shop")
+    shutil.copytree(ana.home / "shop", home / "checkout")
+    assert "Round the" in visit.get("/", project=ana.home / "shop").text
+    for folder in (str(home / "checkout"), "~/checkout", "/\0"):
+        for page in ("/", "/search", "/work"):
+            reply = visit.browser.get(page, params={"q": "totals", "project": folder})
+            assert reply.status_code in (400, 404), (page, folder)
+            assert "matches" in reply.text
 
 
 def test_a_member_forgets_only_their_own_sessions_and_for_good(sites, server, ana, ben):
