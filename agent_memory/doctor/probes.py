@@ -7,8 +7,6 @@ import tempfile
 from pathlib import Path
 
 import anyio
-from mcp import Client, StdioServerParameters, stdio_client
-from mcp.types import TextContent
 
 from agent_memory.connect.agent import TIMEOUT_SECONDS
 from agent_memory.home import Home
@@ -52,6 +50,8 @@ def _reported(folder: Path, home: Home) -> str | None:
 
 def try_server(command: list[str], environment: dict[str, str]) -> str | None:
     """The client passes on few variables besides these, as the strictest agent does."""
+    from mcp import Client, StdioServerParameters, stdio_client  # slow to import
+    from mcp.types import TextContent
 
     async def search() -> str | None:
         server = StdioServerParameters(command=command[0], args=command[1:], env=environment)

@@ -9,8 +9,6 @@ from itertools import pairwise
 from pathlib import Path
 from typing import NamedTuple
 
-from markdown_it import MarkdownIt
-
 from agent_memory.errors import UserError
 from agent_memory.memory.markdown import front_matter
 from agent_memory.sync.files import Problem, read_files
@@ -22,7 +20,6 @@ MAX_BODY_BYTES = 90_000  # leaves a memory room for the headings
 MAX_HEADING_CHARS = 200  # a longer one is text
 TRAIL = " › "
 
-_BLOCKS = MarkdownIt("commonmark").disable("inline")
 _RULE = re.compile(r"\s*|\s*([-*_])(?:\s*\1){2,}\s*")
 _WORDS_IN_A_STATEMENT = 4
 
@@ -113,7 +110,9 @@ class _Heading(NamedTuple):
 
 
 def _headings(text: str) -> Iterator[_Heading]:
-    for token, content in pairwise(_BLOCKS.parse(text)):
+    from markdown_it import MarkdownIt  # slow to import, and `forget` and `export` parse nothing
+
+    for token, content in pairwise(MarkdownIt("commonmark").disable("inline").parse(text)):
         if token.type == "heading_open" and token.level == 0 and token.map:
             title = content.content
             # A paragraph with a rule close under it is a heading only to a parser.

@@ -4,6 +4,7 @@ import re
 from bisect import bisect_right
 from collections import defaultdict
 from collections.abc import Iterator, Sequence
+from functools import cache
 from itertools import accumulate
 from typing import NamedTuple
 
@@ -24,6 +25,13 @@ class _Finding(NamedTuple):
     kind: str
 
 
+@cache
+def _triggers() -> BytesAhoCorasick:
+    """The str variant would build a table of eight bytes per character while holding the GIL."""
+    triggers = [trigger.lower().encode() for rule in RULES for trigger in rule.triggers]
+    return BytesAhoCorasick(triggers, implementation=Implementation.DFA)
+
+
 class Redactor:
     """Replaces secrets with `[REDACTED:kind]`. Redacting a result again changes nothing.
 
@@ -34,11 +42,7 @@ class Redactor:
     def __init__(self, patterns: Sequence[str] = ()) -> None:
         self._patterns = [re.compile(pattern) for pattern in patterns]
         self._trigger_ranks = [rank for rank, rule in enumerate(RULES) for _ in rule.triggers]
-        # The str variant would build a table of eight bytes per character while holding the GIL.
-        self._automaton = BytesAhoCorasick(
-            [trigger.lower().encode() for rule in RULES for trigger in rule.triggers],
-            implementation=Implementation.DFA,
-        )
+        self._automaton = _triggers()
 
     def redact(self, text: str) -> str:
         """Redact one text. A text with nothing to remove is returned as the same object."""

@@ -8,6 +8,7 @@ else report how far it read.
 
 import re
 from collections.abc import Callable, Sequence
+from functools import cache
 from typing import NamedTuple
 
 from pipeline.redaction import assignments, blocks
@@ -38,10 +39,10 @@ def _context(
     kind: str, triggers: Sequence[str], pattern: str, accept: Callable[[str], bool] = bool
 ) -> Rule:
     """A secret known by its surroundings: the group `secret`, if `accept` agrees."""
-    match_at = re.compile(pattern, re.ASCII).match
+    compiled = cache(lambda: re.compile(pattern, re.ASCII))  # a short run meets few triggers
 
     def find(text: str, at: int) -> tuple[int, int] | None:
-        if not (match := match_at(text, at)):
+        if not (match := compiled().match(text, at)):
             return None
         if match["secret"] and accept(match["secret"]):
             return match.span("secret")

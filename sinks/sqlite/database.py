@@ -5,6 +5,7 @@ import os
 import sqlite3
 from collections.abc import Iterator, Sequence
 from contextlib import closing, contextmanager, suppress
+from functools import cache
 from pathlib import Path
 
 from sinks.sqlite.migrations import MIGRATIONS, Step
@@ -41,9 +42,16 @@ def connect(path: Path, steps: Sequence[Step] = MIGRATIONS) -> sqlite3.Connectio
 def connect_empty(steps: Sequence[Step] = MIGRATIONS) -> sqlite3.Connection:
     """What a reader sees before anything has been captured."""
     db = sqlite3.connect(":memory:", isolation_level=None, check_same_thread=False)
-    for step in steps:
-        step(db)
+    db.deserialize(_empty_image(tuple(steps)))
     return db
+
+
+@cache  # a team server looks into many spaces that are empty
+def _empty_image(steps: tuple[Step, ...]) -> bytes:
+    with closing(sqlite3.connect(":memory:", isolation_level=None)) as db:
+        for step in steps:
+            step(db)
+        return db.serialize()
 
 
 @contextmanager
