@@ -52,10 +52,11 @@ $(INSTALLED): pyproject.toml constraints.txt | $(BIN)/pip
 	@touch $@
 
 # Not bin/python: where ensurepip is missing, a failed `venv` leaves that behind.
+# The pip that comes with Python 3.11 takes nearly twice as long as today's.
 $(BIN)/pip:
 	@"$(PYTHON)" -c 'import sys; sys.exit(sys.version_info < (3, 11))' 2>/dev/null || { \
 	  found=$$("$(PYTHON)" --version 2>/dev/null) || found=missing; \
 	  echo "Agent Memory needs Python 3.11 or newer, and $(PYTHON) is $$found." >&2; \
 	  echo "Install one and name it, as in: make install PYTHON=python3.12" >&2; \
 	  exit 1; }
-	"$(PYTHON)" -m venv .venv
+	"$(PYTHON)" -m venv --upgrade-deps .venv

@@ -1,8 +1,10 @@
 """Every test runs in a scratch home, so that none can see real agents' files or a real store."""
 
 import fcntl
+import gc
 import os
 import shutil
+from hashlib import sha256
 from pathlib import Path
 
 import anyio
@@ -25,6 +27,12 @@ AGENT_VARIABLES = (
     "AGENT_MEMORY_", "CHISEL_", "CLAUDE", "CODEX_", "COPILOT_", "CURSOR_", "DEVIN_", "GEMINI_",
     "GROK_", "OPENCODE", "XDG_",
 )  # fmt: skip
+
+
+def pytest_collection_finish():
+    """Or the collector would walk through all of PyTorch, again and again."""
+    gc.freeze()
+    gc.set_threshold(20_000)
 
 
 @pytest.fixture(autouse=True)
@@ -72,22 +80,29 @@ def anyio_backend():
 
 
 @pytest.fixture(scope="session")
-def prepared_models(tmp_path_factory):
-    """A folder of models that holds the real default one. Copy it before changing it."""
-    run = tmp_path_factory.getbasetemp()
-    # Workers share it: one prepares it, and the rest wait.
-    models = (run.parent if "PYTEST_XDIST_WORKER" in os.environ else run) / "models"
+def prepared_models(pytestconfig, tmp_path_factory):
+    """A folder of models that holds the real default one. Copy it before changing it.
+
+    It is kept between runs, for as long as the code and the libraries that made it are the same.
+    """
+    from pipeline.embedding.hub import is_cached  # its library reads HF_HOME as it is imported
+
+    root, kept = pytestconfig.rootpath, pytestconfig.cache.mkdir("models")
+    makers = [root / "constraints.txt", *sorted(root.glob("pipeline/embedding/*.py"))]
+    models = kept / sha256(b"".join(map(Path.read_bytes, makers))).hexdigest()
 
     async def prepare():
         async with embedder(models, DEFAULT_MODEL):
             pass
 
-    with pytest.MonkeyPatch.context() as patch:
+    with pytest.MonkeyPatch.context() as patch, (kept / "lock").open("w") as lock:
         patch.setenv("HOME", str(tmp_path_factory.mktemp("home")))
-        with (models.parent / "models.lock").open("w") as lock:
-            fcntl.flock(lock, fcntl.LOCK_EX)
-            anyio.run(prepare)
-    return models
+        fcntl.flock(lock, fcntl.LOCK_EX)  # one worker prepares it, and the rest wait
+        for folder in kept.glob("*/"):
+            if folder != models or not is_cached(DEFAULT_MODEL):  # some tests load the original
+                shutil.rmtree(folder)
+        anyio.run(prepare)
+    return shutil.copytree(models, tmp_path_factory.mktemp("prepared") / "models")
 
 
 @pytest.fixture

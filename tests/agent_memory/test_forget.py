@@ -72,6 +72,8 @@ def test_forgotten_text_leaves_every_byte_and_does_not_return(home, regretted, t
 
 
 def test_a_turn_goes_with_its_copies_its_vectors_and_the_title(home, regretted, model):
+    for other in sorted(home.rglob("keep*.jsonl"))[2:]:  # which would be slow to embed
+        other.unlink()
     fork = regretted.fork("fork")
     run("ingest")
     assert run_json("forget", search(WORDS["said"])[0].ref, "--yes")["turns"] == 2

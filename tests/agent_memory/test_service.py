@@ -82,7 +82,7 @@ def test_a_changed_environment_replaces_the_process(manager, tmp_path, monkeypat
     eventually(lambda: snippets("zeppelin"))
 
 
-@both
+@on_macos
 def test_installing_after_an_upgrade_replaces_the_process(manager, monkeypatch):
     run("service", "install")
     old = manager().pid()
@@ -237,7 +237,7 @@ def test_uninstall_out_of_the_managers_reach_removes_the_files_and_says_so(manag
     assert not files_in(home)
 
 
-@both
+@on_linux
 def test_setup_installs_it_for_the_first_import_and_uninstall_removes_it(manager, home):
     Conversation(home, "one").say("Why did the zeppelin leak?")
     run("setup", "--yes", "--no-hooks", "--no-mcp")

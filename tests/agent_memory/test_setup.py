@@ -175,7 +175,7 @@ def test_capture_is_limited_to_the_projects_if_that_is_wanted(home, flags, answe
 def test_a_hook_runs_from_an_awkward_path_and_exits_0_once_the_program_is_gone(home, scope):
     (folder := home / """it's "$HOME" `x`""").mkdir()
     program = shutil.copy(COMMAND, folder)
-    flags = ["--project-dir", home] * (scope == "project")
+    flags = ["--project-dir", home, "--no-mcp"] * (scope == "project")
     subprocess.run([program, "setup", "claude-code", "--yes", "--no-service", *flags], check=True)
     assert run_json("doctor")["ok"]
     os.remove(program)
