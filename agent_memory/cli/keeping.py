@@ -141,7 +141,7 @@ def import_(source: Path, json: bool) -> None:
     else:
         turns, sessions = counted(outcome.turns, "new turn"), counted(outcome.sessions, "session")
         merged = [counted(count, f"{kind} record") for kind, count in outcome.knowledge.items()]
-        show(", and ".join([f"Stored {turns} from {sessions}", *merged]) + ".")
+        show(", ".join([f"Stored {turns} from {sessions}", *merged]) + ".")
     if outcome.problems:
         raise SystemExit(1)
 

@@ -164,8 +164,8 @@ def _preview(loss: Loss, excerpt: str | None) -> list[str]:
                 for s in sessions
             ]
         )
-        projects = sorted({session.project for session in sessions if session.project})
-        lines.append(one_line(f"In {counted(len(projects), 'project')}: {', '.join(projects)}"))
+        if projects := sorted({session.project for session in sessions if session.project}):
+            lines.append(one_line(f"In {counted(len(projects), 'project')}: {', '.join(projects)}"))
     if excerpt:
         lines.append(f"The turn: {one_line(excerpt)}")
     for name, count in plan.kept_in.items():

@@ -53,7 +53,8 @@ def welcome(no_embed: bool) -> None:
     show("Next:", *(f"  {one_line(line)}" for line in lines), "")
     if not no_embed and config.embedding.enabled:
         tell("Keyword search is ready. Now embedding, to search by meaning too; Ctrl-C is safe.")
-        embed(home, config)
+        if embed(home, config):
+            tell("Search by meaning is ready.")
 
 
 def _latest_subject(library: Library) -> str | None:

@@ -170,7 +170,8 @@ def test_what_was_forgotten_does_not_come_back():
     lines = [app_line(1, "a secret"), app_line(2, "stays"), app_line(1, "a secret", session="9")]
     record(*lines)
     run("forget", turns("support-bot:123")[0]["ref"], "--yes")
-    run("forget", "support-bot:9", "--yes")
+    shown = run("forget", "support-bot:9", "--yes")
+    assert "project" not in shown.stdout + shown.stderr
     assert record(*lines)["turns"] == 0
     assert b"a secret" not in every_byte()
 

@@ -62,6 +62,11 @@ def test_a_project_answers_to_its_folders_name_after_gaining_a_remote_of_another
     assert not ProjectPatterns(["api"]).match("example.com/acme/portal", str(home / "shop/api"))
 
 
+@pytest.mark.parametrize("pattern", ["/a\0", "~\0", "./\0"])
+def test_a_path_that_no_folder_can_have_matches_nothing(pattern):
+    assert not ProjectPatterns([pattern]).match("/a", "/a")
+
+
 def test_a_deleted_clone_inside_a_repository_does_not_claim_it(home, shop):
     resolver = Projects({})
     resolver.resolve(str(home / "shop/vendor/lib"), "https://example.com/other/lib")
