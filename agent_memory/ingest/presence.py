@@ -34,9 +34,14 @@ def running_watcher(home: Home) -> Presence | None:
 
 
 def installed_build() -> str:
-    """Changes with the code on disk, as an upgrade from git need not change the version."""
+    """Changes with the code on disk, as an upgrade from git need not change the version.
+
+    An idle watcher asks every minute, and `Path.rglob` takes twice as long.
+    """
     top = Path(__file__).parents[2]
-    files = sorted(file for package in _PACKAGES for file in (top / package).rglob("*.py"))
+    folders = (each for package in _PACKAGES for each in os.walk(top / package))
+    paths = (f"{folder}/{name}" for folder, _, names in folders for name in names)
+    files = sorted(path for path in paths if path.endswith(".py"))
     return f"{digest(repr([(file, stamp_of(file)) for file in files])):x}"
 
 

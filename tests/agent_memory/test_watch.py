@@ -11,7 +11,7 @@ import pytest
 
 from agent_memory.config import Config
 from agent_memory.home import Home
-from agent_memory.ingest import embedding
+from agent_memory.ingest import embedding, presence
 from agent_memory.ingest.notes import Request
 from agent_memory.ingest.presence import running_watcher
 from pipeline.bell import Bell
@@ -184,3 +184,14 @@ for _ in range(5000): logging.getLogger("pipeline").info("x" * 1000)
     sizes = [log.stat().st_size for log in Home().folder.glob("ingest.log*")]
     assert len(sizes) == 3
     assert max(sizes) <= 1 << 20
+
+
+def test_the_build_changes_with_any_module_and_not_with_its_bytecode(tmp_path, monkeypatch):
+    monkeypatch.setattr(presence, "__file__", str(tmp_path / "agent_memory/ingest/presence.py"))
+    (folder := tmp_path / "sinks/sqlite").mkdir(parents=True)
+    (folder / "writer.py").write_text("old")
+    before = presence.installed_build()
+    (folder / "writer.pyc").write_text("compiled")
+    assert presence.installed_build() == before
+    (folder / "writer.py").write_text("newer")
+    assert presence.installed_build() != before
