@@ -11,7 +11,7 @@ from agent_memory.knowledge.projects import matching_projects
 from agent_memory.memory import finding
 from agent_memory.recall.blame import Blamed, blame
 from agent_memory.recall.completion import completed
-from agent_memory.recall.files import Sought, edits_of
+from agent_memory.recall.files import Edit, Sought, edits_of
 from agent_memory.recall.meaning import Meanings
 from agent_memory.recall.query import parse_query
 from agent_memory.recall.remembered import Among, MemoryHit, memory_hits
@@ -156,12 +156,17 @@ class Library(Shelf):
             if not places and not self._has_knowledge_of(patterns):
                 raise unknown_project(history, filters.project)
         if filters.file:
-            editors = {edit.session.id: edit.session for edit in edits_of(history, filters.file)}
+            editors = {edit.session.id: edit.session for edit in self._edits(history, filters.file)}
             # A sub-agent's edits were talked over in the session that started it.
             parents = (history.parent_of(s) for s in editors.values() if s.relation == "subagent")
             involved = {*editors, *(parent.id for parent in parents if parent)}
             ids = involved if ids is None else ids & involved
         return Selection(None if ids is None else list(ids), places=places, agent=agent)
+
+    def _edits(self, history: History, file: str | Sought) -> list[Edit]:
+        if isinstance(file, str) and not self._is_local:
+            file = Sought(set(), file)  # a member's path means nothing on a server's disk
+        return edits_of(history, file)
 
     def _has_knowledge_of(self, project: ProjectPatterns) -> bool:
         with self.knowledge.reading() as sql:
@@ -171,7 +176,7 @@ class Library(Shelf):
         """The sessions that changed `filters.file`, newest first."""
         since, until = parse_range(filters.since, filters.until, self.clock())
         chosen = self._sessions(history, replace(filters, file=None))
-        made = edits_of(history, filters.file or "")
+        made = self._edits(history, filters.file or "")
         if chosen.sessions is None:
             chosen = replace(chosen, sessions=list({edit.session.id for edit in made}))
         allowed = {each.id for each in history.sessions_in(chosen)}

@@ -156,6 +156,16 @@ def test_a_members_filter_learns_nothing_of_the_servers_folders(sites, server, h
             assert reply.status_code in (400, 404), (page, folder)
             assert "matches" in reply.text
 
+    edit = {"file_path": str(ana.home / "shop/tax.py")}
+    Conversation(ana.home, "tax", ana.home / "shop").say("Tax the totals").call(
+        "Write", edit, "Done"
+    )
+    with ana:
+        support.ingest()
+    ana.exchange()
+    assert "Tax the" in visit.get("/search", q="totals", file="tax.py").text
+    assert "Tax the" not in visit.get("/search", q="totals", file=home / "checkout/tax.py").text
+
 
 def test_a_member_forgets_only_their_own_sessions_and_for_good(sites, server, ana, ben):
     hers, his = Visit(sites, ana), Visit(sites, ben)

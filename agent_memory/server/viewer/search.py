@@ -1,13 +1,11 @@
 """The search page, which its script asks for again at each pause in typing."""
 
-from dataclasses import replace
 from typing import Literal
 
 from starlette.requests import Request
 from starlette.responses import Response
 
 from agent_memory.errors import UserError
-from agent_memory.recall.files import Sought
 from agent_memory.recall.library import Filters, Library
 from agent_memory.recall.search import Mode
 from agent_memory.server.viewer.access import with_library
@@ -29,8 +27,6 @@ def search(request: Request, library: Library) -> Response:
         role=next((role for role in _ROLES if role == parameter(request, "role")), None),
         **{name: parameter(request, name) for name in named},
     )
-    if isinstance(filters.file, str) and request.state.visitor.member:
-        filters = replace(filters, file=Sought(set(), filters.file))  # not a path on the server
     limit = max(1, min(number(parameter(request, "limit"), HITS_PER_PAGE), MAX_HITS))
     results = problem = None
     if typed.strip():
