@@ -50,7 +50,7 @@ SECTIONS = {
         "record": "record.record",
     },
     "Take out": {
-        "forget": "removing.forget",
+        "forget": "forget.forget",
         "redact": "removing.redact",
         "prune": "removing.prune",
     },

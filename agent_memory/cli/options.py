@@ -1,11 +1,14 @@
 """What several commands share."""
 
+import sys
 from pathlib import Path
 
+import click
 from click import get_current_context, option
 
 from agent_memory.config import Config, load_config
 from agent_memory.connect.whose import behind_command
+from agent_memory.errors import UserError
 from agent_memory.home import Home
 from agent_memory.knowledge.caller import Caller
 from agent_memory.recall.seals import sealed_from
@@ -13,6 +16,7 @@ from agent_memory.recall.shelf import Shelf
 
 json = option("--json", is_flag=True, help="Print JSON.")
 yes = option("--yes", "-y", is_flag=True, help="Do not ask.")
+dry_run = option("--dry-run", is_flag=True, help="Only show what would go.")
 no_embed = option("--no-embed", is_flag=True, help="Stop once keyword search is ready.")
 local = option("--local", "only_here", is_flag=True, help="Do not ask the team server.")
 project = option("--project", metavar="NAME", help="A name, remote or directory; . is this one.")
@@ -47,3 +51,12 @@ def caller(shelf: Shelf) -> Caller:
     if agent:
         shelf.hidden = sealed_from(Path.cwd(), shelf)
     return shelf.caller(str(Path.cwd()), agent, session)
+
+
+def confirm(yes: bool, question: str) -> None:
+    """Ask before a removal, unless --yes was given."""
+    if yes:
+        return
+    if not sys.stdin.isatty():
+        raise UserError("Nothing was removed. With no terminal to ask on, add --yes.")
+    click.confirm(question, abort=True, err=True)

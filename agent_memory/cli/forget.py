@@ -1,0 +1,177 @@
+"""The `forget` command."""
+
+import os
+from contextlib import closing, suppress
+
+import click
+
+from agent_memory.archive.removal import Loss, removal_of, scrub
+from agent_memory.cli import options
+from agent_memory.cli.options import settings
+from agent_memory.cli.terminal import show, show_json, tell
+from agent_memory.code.model import is_id
+from agent_memory.code.targets import check_anchors_movable
+from agent_memory.connect.whose import behind_command
+from agent_memory.errors import UserError
+from agent_memory.knowledge.caller import Caller
+from agent_memory.memory.memories import Memories
+from agent_memory.memory.model import ROOT
+from agent_memory.memory.naming import full_path
+from agent_memory.plain import counted, one_line
+from agent_memory.recall.library import Filters, Library, NotHereError
+from agent_memory.recall.reader import reader_of
+from agent_memory.recall.shelf import Shelf
+from agent_memory.team.protocol import REMOVAL_SECONDS
+from agent_memory.times import local
+from pipeline.refs import parse_ref
+from sinks.sqlite import editing
+from sinks.sqlite.database import connect
+
+_SHOWN = 10
+
+
+@click.command()
+@click.argument("id", required=False)
+@options.project
+@options.since
+@options.until
+@options.yes
+@options.dry_run
+@options.json
+def forget(
+    id: str | None,
+    project: str | None,
+    since: str | None,
+    until: str | None,
+    yes: bool,
+    dry_run: bool,
+    json: bool,
+) -> None:
+    """Remove a turn, a session, a memory, a project or a range of dates, for good.
+
+    ID is a turn's ref, a session's id, a memory's path, or the id of a task. It shows what will go,
+    and asks. The agents' own files are not touched, but what is forgotten is never captured again.
+    """
+    shelf = options.open_shelf()
+    if not dry_run and _finish_earlier(shelf) and not (id or project or since or until):
+        return
+    try:
+        removal = removal_of(shelf, id and _in_full(shelf, id), project, since, until)
+    except NotHereError:
+        if id and _forget_elsewhere(id, yes, dry_run, json):
+            return
+        raise
+    loss = removal.preview()
+    if not json or not (yes or dry_run):
+        (tell if json else show)("\n".join(_preview(loss, removal.excerpt)))
+    if not dry_run:
+        _spare_pins(shelf, loss)
+        options.confirm(yes, "Forget this for good?")
+        loss = removal.carry_out()
+        if loss.still_shared:
+            tell(loss.still_shared)
+        elif not id and shelf.team:
+            _tell_of_others(Filters(project, since=since, until=until))
+    if json:
+        names = [session.name for session in loss.history.sessions]
+        gone = {"turns": loss.turns, "sessions": names, "knowledge": list(loss.knowledge)}
+        left = {"kept_in": loss.history.kept_in, "team_problem": loss.still_shared}
+        show_json(gone | left | {"done": not dry_run})
+    elif not dry_run:
+        parts = [counted(loss.turns, "turn")] * bool(loss.turns or not loss.knowledge)
+        parts += [f"{counted(len(loss.knowledge), 'item')} of knowledge"] * bool(loss.knowledge)
+        show(f"Forgot {' and '.join(parts)}.")
+        if project and not (since or until):
+            tell("New sessions there are still captured, unless config.toml excludes it.")
+
+
+def _tell_of_others(filters: Filters) -> None:
+    """The sessions that fit, but that only the member's other machines have sent."""
+    with Library(*settings()) as library, suppress(NotHereError):
+        member = (team := library.team) and team.settings.member
+        listed = reader_of(library).recent(filters, None)
+        if left := sum(each.session.author == member for each in listed):
+            tell(
+                f"The team server still has {counted(left, 'such session')} from your other"
+                " machines. Forget there too, or remove all with `agent-memory team unshare`."
+            )
+
+
+def _forget_elsewhere(id: str, yes: bool, dry_run: bool, json: bool) -> bool:
+    """The team server's copy of a session from another machine. Returns whether there is one."""
+    with Library(*settings()) as library:
+        if not ((team := library.team) and (session := reader_of(library).elsewhere(id))):
+            return False
+        if parse_ref(id.strip().lower()):
+            raise UserError(
+                f"That turn is of {session.name}, from another machine. Forget it there."
+            )
+        gone = team.ask("forget_session", {"id": session.name, "dry_run": True}, REMOVAL_SECONDS)
+        turns = counted(gone["turns"], "turn")
+        said = [f"This removes {turns} from the team server:", *_some(gone["sessions"])]
+        (tell if json else show)("\n".join([*said, "The machine that sent them keeps its own."]))
+        if not dry_run:
+            options.confirm(yes, "Forget this for good?")
+            gone = team.ask("forget_session", {"id": session.name}, REMOVAL_SECONDS)
+    if json:
+        rest: dict[str, object] = {"knowledge": [], "kept_in": {}, "team_problem": None}
+        show_json(gone | rest | {"done": not dry_run})
+    elif not dry_run:
+        show(f"Forgot {turns}.")
+    return True
+
+
+def _finish_earlier(shelf: Shelf) -> bool:
+    """Whether a removal had been interrupted."""
+    with closing(connect(shelf.home.store)) as db:
+        if was_interrupted := editing.needs_scrub(db):
+            tell("Finishing a removal that was interrupted.")
+            scrub(shelf, db)
+    return was_interrupted
+
+
+def _in_full(shelf: Shelf, id: str) -> str:
+    """A memory may be named as for `memory`."""
+    if not (id.startswith(f"{ROOT}/") or (id.endswith(".md") and ":" not in id)):
+        return id
+    memories = Memories(shelf, shelf.caller(os.getcwd(), None, None))
+    return memories.find(full_path(memories, id), deleted=True).path
+
+
+def _spare_pins(shelf: Shelf, loss: Loss) -> None:
+    memories = Memories(shelf, Caller(*behind_command()))
+    for memory in memories.under():
+        if memory.id in loss.knowledge:
+            memories.check(memory)
+    check_anchors_movable(shelf, memories.caller, list(filter(is_id, loss.knowledge)))
+
+
+def _preview(loss: Loss, excerpt: str | None) -> list[str]:
+    plan, lines = loss.history, []
+    if sessions := [session for session in reversed(plan.sessions) if plan.turns[session.id]]:
+        turns = counted(loss.turns, "turn")
+        lines.append(f"This removes {turns} from {counted(len(sessions), 'session')}:")
+        lines += _some(
+            [
+                f"{s.name} ({plan.turns[s.id]:,}) {local(s.updated_at)}  {loss.titles[s.id][:60]}"
+                for s in sessions
+            ]
+        )
+        if projects := sorted({session.project for session in sessions if session.project}):
+            lines.append(one_line(f"In {counted(len(projects), 'project')}: {', '.join(projects)}"))
+    if excerpt:
+        lines.append(f"The turn: {one_line(excerpt)}")
+    for name, count in plan.kept_in.items():
+        lines.append(one_line(f"{name} holds copies of {counted(count, 'turn')}, which are kept."))
+    if loss.knowledge:
+        lines += ["This removes, with their history:", *_some([*loss.knowledge.values()])]
+    if loss.edited:
+        lines += ["These memories were only edited there, and are kept:", *_some(loss.edited)]
+    return lines or [
+        "Nothing that is stored matches. What is found later and does will be left out."
+    ]
+
+
+def _some(lines: list[str]) -> list[str]:
+    more = [f"and {len(lines) - _SHOWN:,} more"] * (len(lines) > _SHOWN)
+    return [f"  {one_line(line)}" for line in lines[:_SHOWN] + more]
