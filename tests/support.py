@@ -1,6 +1,7 @@
 """Ways to drive the product that tests of every package share."""
 
 import json
+import os
 import subprocess
 import sys
 import time
@@ -24,19 +25,42 @@ from sinks.history import ref_of
 from sinks.sqlite import rows
 from sinks.sqlite.history import connection_of
 from sources.custom import INBOX
+from tests.fork_server import ForkServer
 
 COMMAND = str(Path(sys.executable).with_name("agent-memory"))
 FIXTURES = Path(__file__).parent.parent / "fixtures"
 START = datetime(2026, 3, 2, 9, tzinfo=UTC)
 
+_FORK_SERVER = ForkServer()
+_COMMANDS_THAT_READ_THEIR_PARENT = ("hook", "mcp")
 
-def run(*arguments, stdin="", check=True, **options):
-    """The installed command, in the test's scratch home."""
+
+def run(*arguments, stdin="", check=True, fork=True, **options):
+    """Run the installed command in the test's scratch home, and return the finished process.
+
+    The options are those of `subprocess.run`. For speed, the process is a fork of one that has
+    already imported the product, unless the command or an option needs a new interpreter. Pass
+    `fork=False` to test what happens as the command starts.
+    """
     command = [COMMAND, *map(str, arguments)]
-    done = subprocess.run(command, input=stdin, capture_output=True, encoding="utf-8", **options)
+    if fork and _can_fork(command, options):
+        cwd, env = options.get("cwd") or ".", options.get("env", os.environ)
+        done = _FORK_SERVER.run(command, stdin=stdin, cwd=cwd, env=env)
+    else:
+        options |= {"input": stdin, "capture_output": True, "encoding": "utf-8"}
+        done = subprocess.run(command, **options)
     assert "Traceback" not in done.stderr, done.stderr
     assert not check or done.returncode == 0, done.stderr
     return done
+
+
+def _can_fork(command, options):
+    name = command[1] if len(command) > 1 else None
+    return (
+        name not in _COMMANDS_THAT_READ_THEIR_PARENT
+        and options.keys() <= {"cwd", "env"}
+        and _FORK_SERVER.can_run(options.get("env", os.environ))
+    )
 
 
 def run_json(*arguments, **options):

@@ -1,0 +1,219 @@
+"""Runs the `agent-memory` command in a fork of a process that has already imported it.
+
+Most of a short command's time goes on importing. A fork skips that and is still a process of its
+own, with real pipes and a real exit status, so nothing that it changes can reach the next command
+or the test. What a test has patched in its own process does not reach the command either.
+
+`ForkServer` is the tests' end. Run as a script, this file is the server.
+"""
+
+import atexit
+import gc
+import importlib
+import json
+import os
+import pkgutil
+import runpy
+import signal
+import socket
+import struct
+import subprocess
+import sys
+import threading
+import time
+from concurrent.futures import ThreadPoolExecutor
+from contextlib import suppress
+
+# Python reads these once, as it starts, so a fork cannot be given others.
+_STARTUP_VARIABLES = ("PYTHON", "LANG", "LC_")
+_NUMBER = struct.Struct("i")  # a request's length, a process id or an exit status
+
+
+class ForkServer:
+    """Starts the server on first use, and runs one command at a time in it."""
+
+    def __init__(self):
+        self._startup_variables = _startup_variables(os.environ)
+        self._lock = threading.Lock()
+        self._process = None
+        self._connection = None
+
+    def can_run(self, env):
+        """Return whether a fork would now behave as a new process with these variables would."""
+        return (
+            sys.platform == "linux"  # the system libraries of macOS are not safe to fork
+            and not self._lock.locked()  # commands from several threads are meant to overlap
+            and _startup_variables(env) == self._startup_variables
+        )
+
+    def run(self, command, *, stdin, cwd, env):
+        """Run a Python script with arguments, like `subprocess.run` with its output captured."""
+        request = {
+            "command": command,
+            "cwd": os.path.abspath(cwd),
+            "env": {name: os.fspath(value) for name, value in env.items()},
+            "umask": _current_umask(),
+        }
+        os.stat(request["cwd"])  # a missing folder is the test's error, and not the command's
+        with self._lock:
+            if self._process is None:
+                self._start()
+            try:
+                return self._run(request, stdin)
+            except BaseException:
+                self.stop()  # or the next command would be given this one's exit status
+                raise
+
+    def stop(self):
+        if self._process is not None:
+            self._connection.close()
+            self._process.kill()
+            self._process.wait()
+            self._process = None
+
+    def _start(self):
+        self._connection, theirs = socket.socketpair()
+        # With no home and no other variables, nothing of one test is kept for the next.
+        env = self._startup_variables | {"HOME": os.devnull, "OPENBLAS_NUM_THREADS": "1"}
+        with theirs:
+            self._process = subprocess.Popen(
+                [sys.executable, "-P", __file__, str(theirs.fileno())],
+                pass_fds=[theirs.fileno()],
+                cwd="/",
+                env=env,
+                # A fork keeps these stream objects, so they must be set up for pipes.
+                stdin=subprocess.PIPE,
+                stdout=subprocess.PIPE,
+                stderr=subprocess.PIPE,
+            )
+        for stream in (self._process.stdin, self._process.stdout, self._process.stderr):
+            stream.close()
+        atexit.register(self.stop)
+
+    def _run(self, request, stdin):
+        their_stdin, our_stdin = os.pipe()
+        our_stdout, their_stdout = os.pipe()
+        our_stderr, their_stderr = os.pipe()
+        theirs = [their_stdin, their_stdout, their_stderr]
+        body = json.dumps(request).encode()
+        socket.send_fds(self._connection, [_NUMBER.pack(len(body))], theirs)
+        self._connection.sendall(body)
+        for descriptor in theirs:
+            os.close(descriptor)
+
+        pid = self._receive_number()
+        with ThreadPoolExecutor(3) as threads:
+            written = threads.submit(_write, our_stdin, stdin)
+            stdout, stderr = threads.submit(_read, our_stdout), threads.submit(_read, our_stderr)
+            try:
+                status = self._receive_number()
+            except BaseException:
+                with suppress(ProcessLookupError):
+                    os.kill(pid, signal.SIGKILL)
+                raise
+        written.result()
+        return subprocess.CompletedProcess(
+            request["command"], status, stdout.result(), stderr.result()
+        )
+
+    def _receive_number(self):
+        data = self._connection.recv(_NUMBER.size, socket.MSG_WAITALL)
+        if not data:
+            raise RuntimeError("The fork server has died.")
+        return _NUMBER.unpack(data)[0]
+
+
+def _startup_variables(env):
+    return {name: value for name, value in env.items() if name.startswith(_STARTUP_VARIABLES)}
+
+
+def _current_umask():
+    """Read the umask without `os.umask`, which would change it under other threads."""
+    with open("/proc/self/status") as status:
+        return next(int(line.split()[1], 8) for line in status if line.startswith("Umask:"))
+
+
+def _write(descriptor, text):
+    with suppress(BrokenPipeError), open(descriptor, "w", encoding="utf-8") as pipe:
+        pipe.write(text or "")
+
+
+def _read(descriptor):
+    with open(descriptor, encoding="utf-8") as pipe:
+        return pipe.read()
+
+
+def _import_the_product():
+    """Import all of `agent_memory`. A module that fails is left to fail in the command."""
+    with suppress(Exception):
+        package = importlib.import_module("agent_memory")
+        for module in pkgutil.walk_packages(package.__path__, "agent_memory.", lambda _: None):
+            with suppress(Exception):
+                importlib.import_module(module.name)
+
+
+def _fork_for_each_request(connection):
+    """Serve until the tests end. Only a fork returns, with its request and its pipes."""
+    while True:
+        header, pipes, _, _ = socket.recv_fds(connection, _NUMBER.size, maxfds=3)
+        if not header:
+            os._exit(0)
+        request = json.loads(connection.recv(_NUMBER.unpack(header)[0], socket.MSG_WAITALL))
+        pid = os.fork()
+        if pid == 0:
+            return request, pipes
+        for descriptor in pipes:
+            os.close(descriptor)
+        connection.sendall(_NUMBER.pack(pid))
+        _, status = os.waitpid(pid, 0)
+        connection.sendall(_NUMBER.pack(os.waitstatus_to_exitcode(status)))
+
+
+def _run_command(request, pipes):
+    """Give this fork what a new process would have started with, and run the script."""
+    for standard, descriptor in enumerate(pipes):
+        os.dup2(descriptor, standard)
+        os.close(descriptor)
+    os.chdir(request["cwd"])
+    os.umask(request["umask"])
+    os.environ.clear()
+    os.environ.update(request["env"])
+    time.tzset()
+    sys.argv = request["command"]
+    runpy.run_path(sys.argv[0], run_name="__main__")
+
+
+def _exit_status(code):
+    """Return the status that Python gives for `sys.exit(code)`, and print what it would print."""
+    if code is None or isinstance(code, int):
+        return code or 0
+    print(code, file=sys.stderr)
+    return 1
+
+
+def main():
+    status = 1
+
+    # Registered first, so it runs last: after threads have ended and other handlers have run.
+    @atexit.register
+    def exit_without_unloading_modules():
+        """Unloading them all would take longer than most commands do."""
+        sys.stdout.flush()
+        sys.stderr.flush()
+        os._exit(status)
+
+    gc.disable()
+    _import_the_product()
+    gc.freeze()  # or a collection in a fork would copy every page of the server
+    gc.enable()
+    with socket.socket(fileno=int(sys.argv[1])) as connection:
+        request, pipes = _fork_for_each_request(connection)
+    try:
+        _run_command(request, pipes)
+        status = 0
+    except SystemExit as error:
+        status = _exit_status(error.code)
+
+
+if __name__ == "__main__":
+    main()
