@@ -163,11 +163,12 @@ async def test_the_embedder_exits_when_idle(home, model, monkeypatch):
     monkeypatch.setattr(embedding, "IDLE_SECONDS", 0.01)
     Conversation(home, "one").say("hello")
     run("ingest", "--no-embed")
+    helpers = set(psutil.Process().children())  # the tests' own, such as the fork server
     async with open_connection(Home().store) as db, anyio.create_task_group() as tasks:
         backlog = SqliteBacklog(db)
         tasks.start_soon(embedding.keep_embedding, Home(), Config(), backlog, Bell())
         with anyio.fail_after(30):
-            while await backlog.size() or psutil.Process().children():
+            while await backlog.size() or set(psutil.Process().children()) - helpers:
                 await anyio.sleep(0.05)
         tasks.cancel_scope.cancel()
 
