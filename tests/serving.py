@@ -1,10 +1,12 @@
 """A real server on a free port, in a thread of the test's process."""
 
+import asyncio
 import re
 import threading
-from contextlib import closing, contextmanager
+from contextlib import closing, contextmanager, suppress
 
 import httpx2
+import uvicorn
 
 from agent_memory.home import Home
 from agent_memory.server.address import Address
@@ -44,13 +46,39 @@ class Site:
         return re.search(r'name="csrf" value="(\w+)"', self.get("/no-such-page").text)[1]
 
 
+class _QuickServer(uvicorn.Server):
+    """Stops as soon as it is told to. Uvicorn's own sleeps for up to 0.2 s on the way."""
+
+    def __init__(self, config):
+        super().__init__(config)
+        self.stopping = threading.Event()
+
+    async def main_loop(self):
+        await self.on_tick(0)  # sets the default headers
+        await asyncio.to_thread(self.stopping.wait)
+
+    async def shutdown(self, sockets=None):
+        state = self.server_state
+        for server in self.servers:
+            server.close()
+        with suppress(TimeoutError):
+            async with asyncio.timeout(self.config.timeout_graceful_shutdown):
+                while state.connections or state.tasks:
+                    for connection in list(state.connections):
+                        connection.shutdown()
+                    await asyncio.sleep(0.002)
+        for task in state.tasks:
+            task.cancel()
+        await self.lifespan.shutdown()
+
+
 @contextmanager
 def serving(clock=now, public_url=None, home=None, database_url=None):
     home = home or Home()
     with listen("127.0.0.1", 0) as listener, open_backend(home, database_url, clock) as backend:
         address = Address(listener.getsockname()[1], public_url=public_url)
         app = build_app(home, address, backend, clock)
-        server = web_server(app)
+        server = _QuickServer(web_server(app).config)
         thread = threading.Thread(target=server.run, args=[[listener]])
         thread.start()
         try:
@@ -58,5 +86,5 @@ def serving(clock=now, public_url=None, home=None, database_url=None):
             with closing(site.browser), closing(site.stranger):
                 yield site
         finally:
-            server.should_exit = True
+            server.stopping.set()
             thread.join()
