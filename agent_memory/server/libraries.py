@@ -12,7 +12,9 @@ from agent_memory.config import Config, load_config
 from agent_memory.errors import UserError
 from agent_memory.home import Home
 from agent_memory.recall.library import Library
-from agent_memory.server.team.backend import Backend
+from agent_memory.server.team.backend import TEAM_SPACE, Backend
+from agent_memory.server.team.members import Member
+from agent_memory.server.team.permissions import GuardedDatabase
 from pipeline.clock import Clock
 from sinks.sqlite.database import StoreError
 
@@ -28,6 +30,7 @@ class Libraries:
         self._idle: list[tuple[str | None, Library]] = []  # by space, the last one used at the end
         self._lock = threading.Lock()
         self._limiter = anyio.CapacityLimiter(THREADS)
+        self._committed = backend.store(TEAM_SPACE).knowledge
 
     async def lend(self, work: Callable[[Library], Result], space: str | None = None) -> Result:
         def run() -> Result:
@@ -40,11 +43,18 @@ class Libraries:
         return await to_thread.run_sync(work, limiter=self._limiter)
 
     @contextmanager
-    def of(self, space: str | None) -> Iterator[Library]:
-        """One of a team's spaces, or this machine's own store. It hides nothing."""
+    def of(self, space: str | None, member: Member | None = None) -> Iterator[Library]:
+        """Lend one of a team's spaces, or this machine's own store. It hides nothing.
+
+        In the team's space, only the projects that `member` shares can be changed.
+        """
         library = self._take(space)
         try:
             library.config, library.hidden = _config(self._home), None
+            if space == TEAM_SPACE:
+                library.knowledge = GuardedDatabase(
+                    library.store.knowledge, self._committed, self._backend.accounts, member
+                )
             yield library
         finally:
             with self._lock:
@@ -55,6 +65,7 @@ class Libraries:
     def close(self) -> None:
         for _, library in self._idle:
             library.close()
+        self._committed.close()
 
     def _take(self, space: str | None) -> Library:
         with self._lock:

@@ -14,7 +14,7 @@ from agent_memory.server.rendering import render
 
 log = logging.getLogger(__name__)
 
-_STATUS_BY_CODE = {"forbidden": 403, "not_found": 404, "too_large": 413}
+_STATUS_BY_CODE = {"forbidden": 403, "not_shared": 403, "not_found": 404, "too_large": 413}
 
 
 def without_paths(message: str, home: Home) -> str:

@@ -1,7 +1,7 @@
 """The one way in to work, for the tool, the command line, hooks and the viewer alike."""
 
 import json
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Callable, Collection, Mapping, Sequence
 from functools import cached_property
 from itertools import islice
 from typing import Any
@@ -42,15 +42,25 @@ _NO_TEAM = Membership()
 
 
 class Work:
-    """As one caller may see and change it. A write to a shared task raises SharedError."""
+    """As one caller may see and change it. A write to a shared task raises SharedError.
 
-    def __init__(self, shelf: Shelf, caller: Caller, membership: Membership = _NO_TEAM) -> None:
+    `renewable` names the only projects in which a session's leases are renewed or ended.
+    """
+
+    def __init__(
+        self,
+        shelf: Shelf,
+        caller: Caller,
+        membership: Membership = _NO_TEAM,
+        renewable: Collection[str] | None = None,
+    ) -> None:
         if caller.member:
             caller = as_member(caller)
         else:
             caller = caller._replace(identity=identity(shelf.config, caller.identity))
         self._shelf, self._caller, self._holder = shelf, caller, Holder.of(caller)
         self._sides, self._scopes = Sides(caller, membership), membership.scopes
+        self._renewable = renewable
 
     def do(
         self, action: str, arguments: Mapping[str, Any] = {}, retry_key: str | None = None
@@ -201,7 +211,8 @@ class Work:
 
     def _to_each_lease(self, sql: Sql, act: Callable[[Change], None]) -> Data:
         for task in store.held_by(sql, self._sides.own):
-            act(Change(sql, self._caller, task, {}))
+            if self._renewable is None or task.project in self._renewable:
+                act(Change(sql, self._caller, task, {}))
         return {"tasks": self._sides.described(sql, self._sides.held(sql))}
 
     def _standing(self, sql: Sql, task: Task) -> Data:

@@ -10,6 +10,7 @@ from agent_memory.knowledge.caller import Caller
 from agent_memory.memory.memories import Memories
 from agent_memory.memory.model import Link
 from agent_memory.server.team import knowledge as served
+from agent_memory.server.team.members import Members
 from agent_memory.team.client import Team, UnavailableError
 from agent_memory.team.copying import rounds
 from agent_memory.team.settings import KEY_VARIABLE
@@ -246,10 +247,11 @@ def test_one_memory_that_the_server_refuses_holds_up_no_other(ana, ben):
     assert list(ben.texts()) == ["a", "b", "c"]
 
 
-def test_a_change_made_on_the_server_reaches_the_machines(server, ana):
+def test_a_change_made_on_the_server_reaches_the_machines(server, ana, ben):
     ana.write("a.md", "Before")
     ana.sync()
-    with server.site.app.state.libraries.of("team") as library:
+    key = Members(server.backend.accounts).key_with(server.key_for("ben"))
+    with server.site.app.state.libraries.of("team", key.member) as library:
         Memories(library, Caller(member="ben")).edit(f"{SHOP}/a.md", lambda _: "After")
     ana.sync()
     assert ana.history("a.md") == [(None, "Before"), ("ben", "After")]

@@ -27,6 +27,7 @@ def ana(server):
 
 @pytest.fixture
 def ben(server):
+    server.machine("ben", "bens-desktop").share()  # so that he may write, from any machine
     return Desk(server.machine("ben"))
 
 

@@ -26,8 +26,7 @@ def ana(server):
 
 @pytest.fixture
 def ben(server):
-    """He has a clone, and shares nothing."""
-    return Desk(server.machine("ben"))
+    return Desk(server.machine("ben"), shares="team")
 
 
 def test_a_task_claimed_through_two_servers_at_once_has_one_holder(
@@ -35,7 +34,7 @@ def test_a_task_claimed_through_two_servers_at_once_has_one_holder(
 ):
     with serving(home=server_home, database_url=database_url) as site:
         other = Server(site, tmp_path)
-        desks = [Desk(each.machine(f"m{n}")) for n, each in enumerate([server, other] * 2)]
+        desks = [Desk(each.machine(f"m{n}"), "team") for n, each in enumerate([server, other] * 2)]
         together = threading.Barrier(len(desks))
 
         def claim(desk, id):
@@ -59,7 +58,7 @@ def test_a_task_left_by_a_killed_machine_resumes_on_another(server, ana, heir, r
     ana("start_iteration", step="1")
     ana("checkpoint_iteration", outcome="completed", summary="Added", next_action="Fill in batches")
     ana("start_iteration", step="2")
-    other = Desk(server.machine(heir, "other"))
+    other = Desk(server.machine(heir, "other"), "team")
     assert other.refused("claim_task", id).code == "lease_conflict"
     expire(server, id)
 
@@ -75,7 +74,9 @@ def test_a_task_left_by_a_killed_machine_resumes_on_another(server, ana, heir, r
 
 
 @on_sqlite
-def test_a_board_merges_both_kinds_and_nothing_unshared_is_sent(server, ana, ben):
+def test_a_board_merges_both_kinds_and_nothing_unshared_is_sent(server, ana):
+    server.machine("ben", "desktop").share()
+    ben = Desk(server.machine("ben"))  # this machine of his shares nothing
     theirs, diary = ana.create("Store cents", priority="low"), ben.machine.clone("diary")
     (diary / ".git/HEAD").write_text("ref: refs/heads/Secret-branch\n")
     with line() as sent:
@@ -123,11 +124,10 @@ def test_an_agent_id_is_a_label_under_the_member_and_never_another_member(server
     id = ana.begin(session=None, idempotency_key="k")
     assert ben.refused("heartbeat", id, session=ana.session, label="ana").code == "lease_conflict"
     assert not ben("show_task", id, session=ana.session, label="ana")["task"]["lease"]["yours"]
-    ben.machine.share()
     settings.update(ben.machine.store, agent_id="laptop")
     second = ben.begin(session=None, idempotency_key="k")
     ben("claim_task", third := ben.create(), label="ana")
-    Desk(server.machine("ben/ana", "slash"))("claim_task", fourth := ben.create())
+    Desk(server.machine("ben/ana", "slash"), "team")("claim_task", fourth := ben.create())
     assert {id: task.owner for id, task in on_server(server).items()} == {
         id: "ana",
         second: "ben/laptop",

@@ -186,6 +186,7 @@ def test_a_member_forgets_only_their_own_sessions_and_for_good(sites, server, an
 
 
 def test_a_client_acts_as_its_member_in_the_right_space(sites, server, ana, ben):
+    ben.share()
     hers, his = Assistant(Visit(sites, ana)).connect(), Assistant(Visit(sites, ben)).connect()
     titles = [each["title"] for each in hers.call("search", query="totals")["results"]]
     assert sorted(title.partition(" (by ana, ")[0] for title in titles) == [
@@ -224,6 +225,7 @@ def test_a_client_acts_as_its_member_in_the_right_space(sites, server, ana, ben)
 
 
 def test_a_memory_edited_in_the_viewer_is_the_members_and_reaches_machines(sites, ana, ben):
+    ben.share()
     with ana, support.library() as library:
         caller = library.caller(str(ana.home / "shop"), None, None)
         id = Memories(library, caller).create("/memories/projects/shop/a.md", "Round up").id

@@ -37,7 +37,7 @@ class MemberToolbox(Toolbox):
     def call(self, name: str, given: Arguments, libraries: Libraries) -> str:
         tool, arguments = self._allowed(name, given)
         with ExitStack() as held:
-            opened = {s: held.enter_context(libraries.of(self._call.space(s))) for s in SCOPES}
+            opened = {s: held.enter_context(self._call.library(s)) for s in SCOPES}
             self._searched[:] = opened.values()
             try:
                 scopes = self._spaces.of(name, arguments)

@@ -41,7 +41,7 @@ class Call:
         return TEAM_SPACE if scope == "team" else self.member.id
 
     def library(self, scope: Scope) -> AbstractContextManager[Library]:
-        return self.libraries.of(self.space(scope))
+        return self.libraries.of(self.space(scope), self.member)
 
     def changed(self, scope: Scope) -> None:
         """After a write that leaves text to embed or to scrub."""

@@ -12,6 +12,7 @@ from agent_memory.knowledge.database import Sql
 from agent_memory.memory import copies, store
 from agent_memory.server.team.calls import Call, Operation
 from agent_memory.server.team.offers import Intake, Offer
+from agent_memory.server.team.permissions import without_a_share
 from agent_memory.server.team.removals import Remover
 from agent_memory.server.team.shares import shared_by_caller
 from agent_memory.team.protocol import Json
@@ -37,7 +38,7 @@ def _exchange(call: Call) -> Json:
             if not (is_followed := _mark_of(sql, seq) == mark):
                 seq = 0  # the store was restored, or is another: nothing can be assumed of it
             elif any(offer) and is_as_expected:
-                conflicts = Intake(sql, call.member.name, shared).take(offer)
+                conflicts = Intake(db, sql, call.member.name, shared).take(offer)
             reply = _page(sql, seq) | {"restarted": not is_followed, "conflicts": conflicts}
     if offer.removals or offer.retractions:
         call.backend.scrub_knowledge(call.space(call.scope))
@@ -55,7 +56,7 @@ def withdraw(call: Call) -> Json:
     with call.library(call.scope) as library:
         if not library.knowledge.exists():
             return {"memories": 0, "anchors": 0}
-        with library.knowledge.writing() as sql:
+        with without_a_share(library.knowledge) as sql:
             memories, anchors = Remover(sql, call.member.name).withdraw(project)
     call.backend.scrub_knowledge(call.space(call.scope))
     return {"memories": memories, "anchors": anchors}

@@ -7,9 +7,10 @@ from agent_memory.code import copies as anchor_copies
 from agent_memory.code import store as anchor_store
 from agent_memory.code.model import is_id
 from agent_memory.knowledge.changes import Removal
-from agent_memory.knowledge.database import Sql
+from agent_memory.knowledge.database import Database, Sql
 from agent_memory.memory import copies, keeping, store
 from agent_memory.memory.model import ID, Memory
+from agent_memory.server.team.permissions import without_a_share
 from agent_memory.server.team.removals import Remover
 from agent_memory.team.protocol import MAX_KNOWLEDGE_ITEMS, Json
 from pipeline.clock import DAY, now
@@ -56,19 +57,22 @@ class Offer(NamedTuple):
 class Intake:
     """Whatever an offer says of who wrote it, that is the member whose key came with it."""
 
-    def __init__(self, sql: Sql, member: str, shared: Collection[str]) -> None:
+    def __init__(self, db: Database, sql: Sql, member: str, shared: Collection[str]) -> None:
+        self._db = db
         self._sql, self._member, self._shared = sql, member, shared
 
     def take(self, offer: Offer) -> dict[str, str]:
         """Returns the memories in conflict, each with the id of the one that stands against it."""
         remover = Remover(self._sql, self._member)
-        for id, how in offer.removals:
-            remover.remove(id, how)
+        with without_a_share(self._db):
+            for id, how in offer.removals:
+                remover.remove(id, how)
         conflicts = self._take_memories(offer)
         for copy, is_new in offer.anchors:
             self._take_anchor(copy, is_new)
-        for id, stamp in offer.retractions:
-            remover.retract(id, "forgotten", stamp)
+        with without_a_share(self._db):
+            for id, stamp in offer.retractions:
+                remover.retract(id, "forgotten", stamp)
         return conflicts
 
     def _take_memories(self, offer: Offer) -> dict[str, str]:

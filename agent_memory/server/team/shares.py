@@ -1,10 +1,10 @@
 """Which member sends which project, and to which space."""
 
-from agent_memory.errors import UserError
 from agent_memory.knowledge.ids import new_id
 from agent_memory.server.team.backend import TEAM_SPACE
 from agent_memory.server.team.batches import MAX_NAME_CHARS
 from agent_memory.server.team.calls import Call, Operation
+from agent_memory.server.team.permissions import shared_projects
 from agent_memory.team.protocol import API_VERSION, Json, Scope
 from sources.fields import BadRecordError, flag_field, text_field
 
@@ -75,14 +75,7 @@ def remove_sessions_of(call: Call, project: str) -> int:
 
 def shared_by_caller(call: Call, scope: Scope) -> dict[str, bool]:
     """Each project, and whether its sessions are shared too."""
-    select = "SELECT project, sessions FROM shares WHERE space = ? AND member = ?"
-    with call.backend.accounts.reading() as sql:
-        return {p: bool(flag) for p, flag in sql.rows(select, call.space(scope), call.member.id)}
-
-
-def not_shared(project: str | None) -> UserError:
-    """For a machine that goes on sending what its member has unshared from another."""
-    return UserError(f"You do not share {(project or '')[:200]!r}.", "not_shared", project=project)
+    return shared_projects(call.backend.accounts, call.space(scope), call.member)
 
 
 OPERATIONS: dict[str, Operation] = {"hello": _hello, "share": _share, "unshare": _unshare}

@@ -5,9 +5,10 @@ from collections.abc import Collection
 
 from agent_memory.config import MAX_LEASE_SECONDS
 from agent_memory.errors import UserError
-from agent_memory.knowledge.database import Sql
+from agent_memory.knowledge.database import Database, Sql
 from agent_memory.server.team.calls import Call
-from agent_memory.server.team.shares import not_shared, shared_by_caller
+from agent_memory.server.team.permissions import not_shared, without_a_share
+from agent_memory.server.team.shares import shared_by_caller
 from agent_memory.team.protocol import MAX_TASK_BYTES, Json, Scope
 from agent_memory.work import plans, store
 from agent_memory.work.actions import MAX_ITEMS, MAX_TEXT
@@ -49,9 +50,10 @@ def take_in(call: Call) -> Json:
             try:
                 parcel = _checked(record, call.member.name, redactor)
                 with library.knowledge.writing() as sql:
-                    # Within the write, so that nothing slips in behind an unshare.
-                    shared = shared_by_caller(call, call.scope)
-                    _take(sql, parcel, call.member.name, shared, sent_at)
+                    if not _announce_if_held(library.knowledge, parcel):
+                        # Within the write, so that nothing slips in behind an unshare.
+                        shared = shared_by_caller(call, call.scope)
+                        _take(sql, parcel, call.member.name, shared, sent_at)
             except (UserError, BadRecordError) as error:
                 code = error.code if isinstance(error, UserError) else "malformed"
                 refused[id] = {"code": code, "message": str(error)}
@@ -61,7 +63,7 @@ def take_in(call: Call) -> Json:
 def withdraw(call: Call) -> Json:
     """Only once the machine has each as it is now. Its receipt will tell it that they are its."""
     project, receipt = text_field(call.request, "project"), needed_text(call.request, "receipt")
-    with call.library(call.scope) as library, library.knowledge.writing() as sql:
+    with call.library(call.scope) as library, without_a_share(library.knowledge) as sql:
         numbers: dict[str, int] = dict(
             sql.rows(
                 """SELECT id, number FROM tasks JOIN task_changes ON task = id
@@ -110,6 +112,16 @@ def _is_shallow(value: object, depth: int) -> bool:
     return depth > 0 and all(_is_shallow(each, depth - 1) for each in inside)
 
 
+def _announce_if_held(db: Database, parcel: Parcel) -> bool:
+    """Return whether all of a task is here already. If so, the machine is to hear of it again."""
+    with without_a_share(db) as sql:
+        held = store.by_id(sql, parcel.whole.task.id)
+        if not held or parcel.adds_to(Whole.load(sql, held)):
+            return False
+        store.save(sql, held)
+        return True
+
+
 def _take(sql: Sql, parcel: Parcel, member: str, shared: Collection[str], sent_at: int) -> None:
     task = parcel.whole.task
     # What was left of the lease on the machine's clock is left of it on ours.
@@ -118,11 +130,9 @@ def _take(sql: Sql, parcel: Parcel, member: str, shared: Collection[str], sent_a
     task.expires_at = max(1, sql.now() + left) if task.owner else 0
     held = store.by_id(sql, task.id)
     is_anothers = bool(sql.rows(_OF_ANOTHER, task.id, member))
-    if held and not parcel.adds_to(Whole.load(sql, held)):
-        store.save(sql, held)  # as a change, so that the machine hears that it is here
-    elif task.project not in shared:
+    if task.project not in shared:
         raise not_shared(task.project)
-    elif held:  # `import` had put it on two machines, and both went on
+    if held:  # `import` had put it on two machines, and both went on
         _united(sql, Whole.load(sql, held), parcel.whole, member, is_anothers).save(sql)
     elif is_anothers:
         raise UserError("It is a teammate's, who has taken it back.", "forbidden")

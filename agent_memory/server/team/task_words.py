@@ -5,6 +5,7 @@ import re
 from agent_memory.errors import UserError
 from agent_memory.knowledge.database import Sql
 from agent_memory.server.team.calls import Call
+from agent_memory.server.team.permissions import without_a_share
 from agent_memory.team.protocol import Json
 from agent_memory.work import keeping, store
 from agent_memory.work.actions import MAX_TEXT
@@ -23,7 +24,7 @@ def forget(call: Call) -> Json:
     if not (isinstance(ids, list) and all(isinstance(id, str) for id in ids)):
         raise BadRecordError("`ids` is not a list of strings")
     _check_count(len(ids))
-    with call.library(call.scope) as library, library.knowledge.writing() as sql:
+    with call.library(call.scope) as library, without_a_share(library.knowledge) as sql:
         own = set[str]()
         for task in {id.partition("/")[0] for id in ids}:
             own |= {f"{task}/{each.number}" for each in _events_of(sql, task, call.member.name)}
@@ -43,7 +44,7 @@ def redact(call: Call) -> Json:
         new = redacted.get(str(digest(old)), old)
         return new[: max(len(old), MAX_TEXT)] if _is_redaction(old, new) else old
 
-    with call.library(call.scope) as library, library.knowledge.writing() as sql:
+    with call.library(call.scope) as library, without_a_share(library.knowledge) as sql:
         for id in ids:
             events = _events_of(sql, id, member)
             has_planned = any(each.action == "update_plan" for each in events)

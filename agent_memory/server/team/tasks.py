@@ -10,7 +10,8 @@ from agent_memory.knowledge.caller import Caller
 from agent_memory.knowledge.database import Sql
 from agent_memory.server.team import task_moves, task_words
 from agent_memory.server.team.calls import Call, Operation
-from agent_memory.server.team.shares import not_shared, shared_by_caller
+from agent_memory.server.team.permissions import not_shared
+from agent_memory.server.team.shares import shared_by_caller
 from agent_memory.team.protocol import SCOPES, Json
 from agent_memory.work import store
 from agent_memory.work.actions import ACTIONS, SESSION_ACTIONS
@@ -35,10 +36,13 @@ def _work(call: Call) -> Json:
     if "project" in arguments:  # a pattern, which would be tried on the server's own folders
         raise BadRecordError("`project` belongs in `caller`")
     caller = Caller(**{name: text_field(said, name) or None for name in _SAID})
-    if action == "create_task" and caller.project not in shared_by_caller(call, call.scope):
+    shared = shared_by_caller(call, call.scope)
+    if action == "create_task" and caller.project not in shared:
         raise not_shared(caller.project)
     with call.library(call.scope) as library:
-        work = Work(library, caller._replace(member=call.member.name))
+        # Or one lease in a project that is no longer shared would keep the rest from renewal.
+        renewable = shared if call.scope == "team" else None
+        work = Work(library, caller._replace(member=call.member.name), renewable=renewable)
         return {"result": work.do(action, arguments, text_field(call.request, "retry_key"))}
 
 

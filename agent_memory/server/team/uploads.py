@@ -3,8 +3,9 @@
 from agent_memory.errors import UserError
 from agent_memory.server.team.batches import copies_in
 from agent_memory.server.team.calls import Call, Operation
+from agent_memory.server.team.permissions import not_shared
 from agent_memory.server.team.reading import located
-from agent_memory.server.team.shares import not_shared, remove_sessions_of, shared_by_caller
+from agent_memory.server.team.shares import remove_sessions_of, shared_by_caller
 from agent_memory.team.protocol import MAX_BATCH_SESSIONS, Json, Scope
 from sinks.history import History
 from sinks.sqlite.rows import SessionRow

@@ -103,7 +103,7 @@ class Rounds:
         except UserError as error:
             if error.code == "memory_conflict":
                 reply = error.details
-            elif may_be_fault_of_request(error) and batch.entries:
+            elif batch.entries and (error.code == "not_shared" or may_be_fault_of_request(error)):
                 self._narrow(batch, error)
                 return True
             else:
