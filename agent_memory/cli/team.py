@@ -129,11 +129,11 @@ def leave(unshare: bool, json: bool) -> None:
     joined = team_of(shelf := open_shelf())
     if unshare:
         membership.unshare(shelf, joined, list(joined.settings.shares))
-    elif joined.settings.shares or joined.settings.ending:
+    else:
         try:
             exchange(shelf, joined)
         except UserError as error:
-            tell(f"{error} What was lately forgotten or unshared here may still be there.")
+            tell(f"{error} Nothing is removed there, even if it was lately forgotten or unshared.")
     staying = [share.project for share in (*joined.settings.shares, *joined.settings.ending)]
     membership.leave(shelf, joined)
     if json:

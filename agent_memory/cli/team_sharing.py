@@ -81,7 +81,7 @@ def _plan(shelf: Shelf, team: Team, wanted: Share, held: Counts) -> list[str]:
     elif wanted.project:
         lines.append("Sessions stay here, and any of yours that the server has are removed.")
     if before and before.scope != wanted.scope:
-        lines.append("What you shared of it before is first removed from the server.")
+        lines.append("What you shared of it before is first fetched, and removed from the server.")
     if inside := membership.projects_inside(shelf, wanted):
         lines.append(f"Not included: {counted(len(inside), 'other project')} inside that folder.")
     return lines
@@ -96,7 +96,8 @@ def unshare(directory: str | None, personal: bool, yes: bool, json: bool) -> Non
     """Stop sharing a project, and remove the server's copy.
 
     That is all that you sent of it, from any machine. DIR is a folder, by default this one, or a
-    project as `team status` names it. Nothing of yours is removed from this machine.
+    project as `team status` names it. Edits that were made there are fetched first, and nothing of
+    yours is removed from this machine.
     """
     team = team_of(shelf := open_shelf())
     _check_one_thing(directory, personal)
@@ -107,6 +108,7 @@ def unshare(directory: str | None, personal: bool, yes: bool, json: bool) -> Non
     staying = [id for each in shares for id in tasks.left_behind(shelf, each)]
     if staying:
         tell(f"These tasks stay, as a teammate holds or waits for them: {', '.join(staying)}.")
+    _tell_of_conflicts(shelf)
     if json:
         show_json({"project": shares[0].project, "removed": removed, "tasks_left": staying})
     else:
@@ -121,9 +123,13 @@ def send(shelf: Shelf, team: Team, is_quiet: bool) -> Counts:
         show(f"Sent {described(sent)}." if +sent else "Nothing new to send.")
     if refused := sum(bool(upload.problem) for upload in sessions.unsent(shelf, team.settings)):
         tell(f"The server refuses {counted(refused, 'session')}. `team status` says why.")
+    _tell_of_conflicts(shelf)
+    return sent
+
+
+def _tell_of_conflicts(shelf: Shelf) -> None:
     if waiting := len(conflicts_here(shelf)):
         tell(f"{counted(waiting, 'memory')} in conflict. See `agent-memory memory resolve`.")
-    return sent
 
 
 def share_name(project: str) -> str:

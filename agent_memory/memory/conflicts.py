@@ -40,6 +40,12 @@ def waiting(sql: Sql, rival: str | None = None) -> list[Copy]:
     return [Copy.parse(json.loads(copy), Redactor(())) for (copy,) in sql.rows(select, rival)]
 
 
+def waiting_copy(sql: Sql, id: str) -> Copy | None:
+    """Return the server's copy of a memory, if it is waiting for a conflict to be resolved."""
+    found = sql.rows("SELECT copy FROM memory_conflicts WHERE id = ?", id)
+    return Copy.parse(json.loads(found[0][0]), Redactor(())) if found else None
+
+
 def in_conflict(memories: Memories) -> list[Memory]:
     with memories.db.reading() as sql:
         return memories.visible(store.select(sql, "conflict = 1 ORDER BY project, name"))

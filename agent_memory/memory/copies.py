@@ -28,9 +28,8 @@ class Copy(NamedTuple):
 
     @classmethod
     def of(cls, sql: Sql, memory: Memory) -> "Copy":
-        select = "SELECT stamp, fate FROM memory_stamps WHERE memory = ? AND fate != 'earlier'"
-        retracted: dict[str, str] = dict(sql.rows(select, memory.id))
-        return cls(memory, store.written(sql, memory), store.stamps(sql, memory.id), retracted)
+        stamps = store.stamps(sql, memory.id)
+        return cls(memory, store.written(sql, memory), stamps, retracted(sql, memory.id))
 
     @classmethod
     def parse(cls, record: dict[str, Any], redactor: Redactor) -> "Copy":
@@ -69,6 +68,12 @@ class Copy(NamedTuple):
             {*version.links},
             version.text,
         )
+
+
+def retracted(sql: Sql, id: str) -> dict[str, str]:
+    """Return the stamps that their authors took back, each with `withdrawn` or `forgotten`."""
+    select = "SELECT stamp, fate FROM memory_stamps WHERE memory = ? AND fate != 'earlier'"
+    return dict(sql.rows(select, id))
 
 
 def check_labels(*labels: str | None) -> None:

@@ -183,6 +183,7 @@ def erase(sql: Sql, id: str) -> None:
     index.remove(sql, id)
     changes.note(sql, id)
     sql.run("DELETE FROM memory_stamps WHERE memory = ?", id)
+    sql.run("DELETE FROM memory_kept_versions WHERE memory = ?", id)
     sql.run("DELETE FROM memory_conflicts WHERE id = ?", id)
     sql.run("DELETE FROM memories WHERE id = ?", id)
     sql.run("DELETE FROM memory_versions WHERE memory = ?", id)

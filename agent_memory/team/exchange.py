@@ -84,7 +84,12 @@ def stop_sending(shelf: Shelf, team: Team, share: Share) -> None:
 
 
 def _withdraw(shelf: Shelf, team: Team, share: Share) -> Counts:
-    """The share ends first, or the member's other machines could send it all again meanwhile."""
+    """Remove the server's copy of a share, unless it cannot be fetched first.
+
+    The share ends before its things go, or the member's other machines could send them again.
+    """
+    for part in PARTS:
+        part.fetch(shelf, team, share)
     request = {"scope": share.scope, "project": share.project}
     gone = Counts(session=team.ask("unshare", request, REMOVAL_SECONDS)["sessions"])
     gone = sum((part.withdraw(shelf, team, share) for part in PARTS), gone)

@@ -4,9 +4,10 @@ from agent_memory.archive.removal import scrub_knowledge
 from agent_memory.knowledge.keeping import Forgetting
 from agent_memory.memory import conflicts
 from agent_memory.recall.shelf import Shelf
-from agent_memory.team.client import WRITE_SECONDS, Team
+from agent_memory.team.client import Team
 from agent_memory.team.copying import dropping
 from agent_memory.team.copying.rounds import Rounds
+from agent_memory.team.copying.withdrawal import Withdrawal
 from agent_memory.team.parts import Counts
 from agent_memory.team.protocol import SCOPES
 from agent_memory.team.settings import Share
@@ -29,11 +30,12 @@ def exchange(shelf: Shelf, team: Team) -> Counts:
     return sent
 
 
+def fetch(shelf: Shelf, team: Team, share: Share) -> None:
+    Withdrawal(shelf, team, share).fetch()
+
+
 def withdraw(shelf: Shelf, team: Team, share: Share) -> Counts:
-    """What went is then fetched like any other change."""
-    request = {"scope": share.scope, "project": share.project}
-    gone = team.ask("withdraw_knowledge", request, 3 * WRITE_SECONDS)
-    Rounds(shelf, team, share.scope).fetch()
+    gone = Withdrawal(shelf, team, share).remove()
     return +Counts(memory=gone["memories"], anchor=gone["anchors"])
 
 

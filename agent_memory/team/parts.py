@@ -20,6 +20,9 @@ class Part(Protocol):
     def exchange(self, shelf: Shelf, team: Team) -> Counts:
         """Bring the server and this machine into step. Returns what was sent."""
 
+    def fetch(self, shelf: Shelf, team: Team, share: Share) -> None:
+        """Store here every edit that `withdraw` would take off the server. Remove nothing."""
+
     def withdraw(self, shelf: Shelf, team: Team, share: Share) -> Counts:
         """Take this member's things off the server, and keep them here. Returns what went."""
 

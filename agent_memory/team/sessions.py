@@ -51,6 +51,10 @@ def exchange(shelf: Shelf, team: Team) -> Counts:
         return sum(map(uploader.send, SCOPES), Counts())
 
 
+def fetch(shelf: Shelf, team: Team, share: Share) -> None:
+    """Fetch nothing: a session is never edited on the server."""
+
+
 def withdraw(shelf: Shelf, team: Team, share: Share) -> Counts:
     """The server removes the sessions as the share ends, whichever machine sent them."""
     with _uploads(shelf, team.settings) as uploads:

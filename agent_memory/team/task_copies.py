@@ -79,25 +79,32 @@ def follow(sql: Sql, scope: str, page: Json, inward: Renaming) -> None:
         found = sql.rows("SELECT state, scope FROM task_copies WHERE task = ?", change["id"])
         state, kept_in = found[0] if found else (None, None)
         if change["parcel"]:
-            _update(sql, scope, change, None if state == HELD else task)
+            _update(sql, scope, change, None if state == HELD else task, inward)
         elif task and state in (HELD, IN_DOUBT) and kept_in == scope:  # or it has only moved
             take_back(sql, task, inward) if change["is_returned"] else store.remove(sql, task.id)
     if not page["more"]:
         _turn(sql, scope, IN_DOUBT, LEAVING)
 
 
-def _update(sql: Sql, scope: str, change: Json, ours: Task | None) -> None:
-    """Ours is kept if it has anything that the server has not been told."""
+def _update(sql: Sql, scope: str, change: Json, ours: Task | None, inward: Renaming) -> None:
+    """Store the server's copy. If ours has changes that the server lacks, those are kept too."""
     from agent_memory.work.parcels import Parcel
+    from agent_memory.work.uniting import united
     from sources.fields import BadRecordError
 
     try:
         theirs = Parcel.parsed(change["parcel"])
     except (UserError, BadRecordError):  # one that cannot be read must not hold up all after it
         return
-    if not (ours and Parcel.load(sql, ours).adds_to(theirs.whole)):
+    held = Parcel.load(sql, ours) if ours else None
+    if not (held and held.adds_to(theirs.whole)):
         theirs.save(sql)
         _mark(sql, change["id"], scope, theirs.whole.task.project, change["is_own"], HELD)
+    elif change["is_own"] and theirs.adds_to(held.whole):  # an unshare would remove the only copy
+        if not store.copies(sql, [change["id"]]):
+            theirs = theirs.renamed(inward)
+        theirs.whole.task.project = held.whole.task.project
+        united(held.whole, theirs.whole).save(sql)
 
 
 def _rename(sql: Sql, task: Task, renaming: Renaming) -> None:

@@ -38,6 +38,12 @@ def exchange(shelf: Shelf, team: Team) -> Counts:
     return +Counts(task=link.handed_over)
 
 
+def fetch(shelf: Shelf, team: Team, share: Share) -> None:
+    link = Link(shelf, team, _SECONDS)
+    link.send_removals()
+    link.catch_up()
+
+
 def withdraw(shelf: Shelf, team: Team, share: Share) -> Counts:
     """A task that a teammate has claimed, or that an open one of theirs waits for, stays."""
     link, db = Link(shelf, team, _SECONDS), shelf.knowledge

@@ -13,7 +13,7 @@ from agent_memory.team.protocol import MAX_BODY_BYTES, MAX_UNPACKED_BYTES
 from agent_memory.team.settings import Settings, server_url
 
 
-def post(server, key, path="/api/v1/hello", content=b"{}", **headers):
+def post(server, key, path="/api/v2/hello", content=b"{}", **headers):
     headers = {name.replace("_", "-"): value for name, value in headers.items()}
     headers |= {"Authorization": f"Bearer {key}", "Accept": "*/*"}
     return server.site.stranger.post(path, content=content, headers=headers)
@@ -31,7 +31,7 @@ def test_every_operation_refuses_a_wrong_or_revoked_key(server):
     Members(server.backend.accounts).revoke("ana")
     for operation in api.OPERATIONS:
         for key in (revoked, "amk_wrong"):
-            reply = post(server, key, f"/api/v1/{operation}")
+            reply = post(server, key, f"/api/v2/{operation}")
             assert (reply.status_code, reply.json()["error"]["code"]) == (401, "unauthorized")
 
 
@@ -47,8 +47,8 @@ def test_a_private_share_is_listed_for_its_member_alone(server):
 
 
 def test_another_version_of_the_api_is_told_which_is_spoken(server):
-    error = post(server, server.key_for("ana"), "/api/v2/hello").json()["error"]
-    assert (error["code"], error["supported"]) == ("version_mismatch", [1])
+    error = post(server, server.key_for("ana"), "/api/v1/hello").json()["error"]
+    assert (error["code"], error["supported"]) == ("version_mismatch", [2])
 
 
 def test_bodies_past_the_limits_or_malformed_are_refused(server):

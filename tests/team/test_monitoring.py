@@ -20,8 +20,8 @@ def test_health_is_told_to_a_load_balancer_under_any_name(server):
 
 def test_metrics_count_requests_and_name_no_member_or_project(server):
     server.machine("ana").share()
-    server.site.stranger.post("/api/v1/hello")
-    server.site.stranger.post("/api/v1/acme")
+    server.site.stranger.post("/api/v2/hello")
+    server.site.stranger.post("/api/v2/acme")
     reply = server.site.stranger.get("/metrics")
     requests = samples(reply, "requests_total")
     assert (requests["share", "200"], requests["hello", "401"], requests["other", "401"]) == (

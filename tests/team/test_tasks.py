@@ -143,7 +143,7 @@ def test_a_conflict_is_a_typed_409_for_the_api_the_command_and_the_tool(
     id = ana.begin()
     request = {"scope": "team", "action": "claim_task", "arguments": {"task": id}}
     headers = {"Authorization": f"Bearer {server.key_for('ben')}"}
-    reply = server.site.stranger.post("/api/v1/work", json=request, headers=headers)
+    reply = server.site.stranger.post("/api/v2/work", json=request, headers=headers)
     error = reply.json()["error"]
     assert (reply.status_code, error["code"], error["owner"]) == (409, "lease_conflict", "ana")
     done = ben.machine.run("work", "claim_task", id, "--json", check=False)

@@ -11,6 +11,7 @@ from agent_memory.knowledge.migrations import (
     m008_team_work,
     m009_visitors,
     m010_eras,
+    m011_withdrawals,
 )
 from sinks.sqlite.migrations import Step, script
 
@@ -25,5 +26,6 @@ SCRIPTS = [
     m008_team_work.SQL,
     m009_visitors.SQL,
     m010_eras.SQL,
+    m011_withdrawals.SQL,
 ]
 MIGRATIONS: list[Step] = list(map(script, SCRIPTS))

@@ -1,4 +1,4 @@
-"""`/api/v1/<operation>`: the key, the limits and the form of errors that all operations share."""
+"""`/api/<version>/<operation>`: the key, the limits and the form of errors that all share."""
 
 import gzip
 from functools import partial
@@ -16,7 +16,7 @@ from agent_memory.errors import UserError
 from agent_memory.server.libraries import Libraries
 from agent_memory.server.problems import explain
 from agent_memory.server.rates import Rate
-from agent_memory.server.team import knowledge, reading, shares, tasks, uploads, visits
+from agent_memory.server.team import knowledge, reading, shares, tasks, uploads, visits, withdrawals
 from agent_memory.server.team.calls import Call, Operation
 from agent_memory.server.team.members import Key, Members
 from agent_memory.team.protocol import API_ROOT, API_VERSION, MAX_UNPACKED_BYTES, Json
@@ -26,11 +26,11 @@ from sources.fields import BadRecordError
 CALLS_A_MINUTE = 3000  # for each key, at each server
 BULK_THREADS = 3  # apart from the others, so that no read waits for them
 _WORTH_PACKING_BYTES = 4096
-_BULK = {*uploads.OPERATIONS, "share", "unshare", "withdraw_knowledge", "withdraw_tasks"}
+_BULK = {*uploads.OPERATIONS, *withdrawals.OPERATIONS, "share", "unshare", "withdraw_tasks"}
 
 OPERATIONS = {
     name: operation
-    for module in (shares, uploads, reading, knowledge, tasks, visits)
+    for module in (shares, uploads, reading, knowledge, withdrawals, tasks, visits)
     for name, operation in module.OPERATIONS.items()
 }
 _CODES = {401: "unauthorized", 404: "not_found", 413: "too_large", 429: "rate_limited"}

@@ -21,7 +21,7 @@ def _tables_of(scripts: Iterable[str]) -> set[str]:
 
 
 # The file that has the accounts has the memory of the server's owner too, which is not the team's.
-_ACCOUNT_TABLES = _tables_of([m005_server.SQL, m006_team.SQL])
+_ACCOUNT_TABLES = _tables_of([m005_server.SQL, m006_team.SQL]) | {"withdrawn_authors"}
 _SPACE_TABLES = _tables_of(SCRIPTS) - _MADE_AGAIN
 
 

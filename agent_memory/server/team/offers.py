@@ -10,6 +10,8 @@ from agent_memory.knowledge.changes import Removal
 from agent_memory.knowledge.database import Database, Sql
 from agent_memory.memory import copies, keeping, store
 from agent_memory.memory.model import ID, Memory
+from agent_memory.server.team.authorship import Authorship
+from agent_memory.server.team.cursors import has_changed
 from agent_memory.server.team.permissions import without_a_share
 from agent_memory.server.team.removals import Remover
 from agent_memory.team.protocol import MAX_KNOWLEDGE_ITEMS, Json
@@ -53,12 +55,22 @@ class Offer(NamedTuple):
             raise BadRecordError("a memory is given twice")
         return offer
 
+    def stale_moves(self, sql: Sql, seq: int) -> list[str]:
+        """Return the memories that a machine moves away without having fetched their last edit."""
+        moved = (id for id, how in self.removals if how == "moved" and store.get(sql, id))
+        return [id for id in moved if has_changed(sql, id, seq)]
+
+    def without_removals(self, ids: Collection[str]) -> "Offer":
+        return self._replace(removals=[each for each in self.removals if each[0] not in ids])
+
 
 class Intake:
-    """Whatever an offer says of who wrote it, that is the member whose key came with it."""
+    """Stores an offer, as written by the member who sent it unless `Authorship` knows better."""
 
-    def __init__(self, db: Database, sql: Sql, member: str, shared: Collection[str]) -> None:
-        self._db = db
+    def __init__(
+        self, db: Database, sql: Sql, member: str, shared: Collection[str], authorship: Authorship
+    ) -> None:
+        self._db, self._authorship = db, authorship
         self._sql, self._member, self._shared = sql, member, shared
 
     def take(self, offer: Offer) -> dict[str, str]:
@@ -81,13 +93,12 @@ class Intake:
             held = store.get(sql, id := copy.memory.id)
             if not self._may_write(copy.memory, held, is_new):
                 continue
-            if not held:
+            if copy.version.stamp in store.stamps(sql, id):  # it is here, or was taken back
+                continue
+            if not held or store.latest(sql, held).stamp in copy.stamps:
                 taken.append(copy)
-            elif copy.version.stamp not in store.stamps(sql, id):
-                if store.latest(sql, held).stamp in copy.stamps:
-                    taken.append(copy)
-                else:
-                    conflicts[id] = id
+            else:
+                conflicts[id] = id
         return conflicts | self._place(taken)
 
     def _place(self, taken: list[copies.Copy]) -> dict[str, str]:
@@ -107,7 +118,8 @@ class Intake:
 
     def _store(self, copy: copies.Copy) -> None:
         sql, id = self._sql, copy.memory.id
-        version = copy.version._replace(author=self._member, at=min(copy.version.at, sql.now()))
+        author = self._authorship.author_of(id, copy.version)
+        version = copy.version._replace(author=author, at=min(copy.version.at, sql.now()))
         copies.take(
             sql, copy._replace(memory=copy.memory._replace(owner=self._member), version=version)
         )

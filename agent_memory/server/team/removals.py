@@ -39,10 +39,10 @@ class Remover:
             return
         if kept := [each for each in versions if each.stamp not in own]:
             copies.keep_only(sql, memory, kept)
-            for each in own:
-                store.add_stamp(sql, id, each, "withdrawn" if how == "withdrawn" else "forgotten")
-        else:
+        else:  # its owner's machine sends what it was before
             self._erase(memory, "withdrawn")
+        for each in own:
+            store.add_stamp(sql, id, each, "withdrawn" if how == "withdrawn" else "forgotten")
 
     def _remove_memory(self, memory: Memory, how: Removal) -> None:
         if memory.owner == self._member:

@@ -6,6 +6,7 @@ from collections.abc import Collection
 from agent_memory.config import MAX_LEASE_SECONDS
 from agent_memory.errors import UserError
 from agent_memory.knowledge.database import Database, Sql
+from agent_memory.server.team.authorship import Authorship
 from agent_memory.server.team.calls import Call
 from agent_memory.server.team.permissions import not_shared, without_a_share
 from agent_memory.server.team.shares import shared_by_caller
@@ -43,12 +44,13 @@ def take_in(call: Call) -> Json:
     if len(records) > MAX_TASKS:
         raise UserError(f"At most {MAX_TASKS} tasks are taken at once.", "too_large")
     ids = [needed_text(record, "id") for record in records]
-    refused = {}
+    refused, authorship = {}, Authorship(call.backend.accounts, call.member.name)
     with call.library(call.scope) as library:
         redactor = Redactor(library.config.privacy.patterns)
         for id, record in zip(ids, records, strict=True):
             try:
                 parcel = _checked(record, call.member.name, redactor)
+                parcel = parcel._replace(whole=authorship.with_authors(parcel.whole))
                 with library.knowledge.writing() as sql:
                     if not _announce_if_held(library.knowledge, parcel):
                         # Within the write, so that nothing slips in behind an unshare.
@@ -74,6 +76,9 @@ def withdraw(call: Call) -> Json:
         going = numbers.keys() - _needed_by_teammates(sql, project, numbers, call.member.name)
         if any(numbers[id] > cursor(call, call.scope) for id in going):
             return {"withdrawn": None}
+        leaving = filter(None, (store.by_id(sql, id) for id in going))
+        authorship = Authorship(call.backend.accounts, call.member.name)
+        authorship.record_tasks(Whole.load(sql, task) for task in leaving)
         for id in going:
             store.remove(sql, id)
             sql.run("UPDATE task_changes SET receipt = ? WHERE task = ?", receipt[:100], id)

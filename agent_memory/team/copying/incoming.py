@@ -1,15 +1,25 @@
 """What the server's copy of a memory or an anchor does to this machine's."""
 
+from collections.abc import Mapping
+
 from agent_memory.code import copies as anchor_copies
 from agent_memory.knowledge.database import Sql
 from agent_memory.knowledge.projects import gains_remote
 from agent_memory.memory import conflicts, copies, keeping, store
 from agent_memory.memory.copies import Copy
 from agent_memory.memory.model import Memory
-from agent_memory.team.copying import dropping, ledger, twins
+from agent_memory.team.copying import dropping, histories, ledger, twins
 from agent_memory.team.copying.boundary import Boundary
 from agent_memory.team.copying.outgoing import may_offer
-from agent_memory.team.protocol import Scope
+from agent_memory.team.protocol import Json, Scope
+
+
+def without_name(record: Json, member: str) -> Json:
+    """Return a record in which the member, as its owner or a version's author, has become None."""
+    own = record | {key: None for key in ("owner", "author") if record.get(key) == member}
+    if "versions" in record:
+        own["versions"] = [without_name(each, member) for each in record["versions"]]
+    return own
 
 
 class Receiver:
@@ -23,12 +33,18 @@ class Receiver:
         sql, id, project = self._sql, theirs.memory.id, theirs.memory.project
         entry, held = ledger.entry(sql, id), store.get(sql, id)
         if entry and entry.removal:
+            if entry.removal == "moved":  # the server's copy is about to go, with this edit
+                histories.keep(sql, theirs.memory, [theirs.version])
             return
         if keeping.is_forgotten(sql, id):
             if not (theirs.memory.owner and theirs.version.author):  # back, on a restored server
                 ledger.save(sql, ledger.Entry(id, self._scope, project, removal="forgotten"))
             return
+        withdrawn = None if entry else conflicts.waiting_copy(sql, id)
         conflicts.release(sql, id)
+        if withdrawn and withdrawn.version.stamp != theirs.version.stamp:
+            histories.keep(sql, withdrawn.memory, [withdrawn.version])  # no server has it
+            held = store.get(sql, id)
         if held:
             if not (entry and gains_remote(held.project, project)):
                 theirs = theirs._replace(memory=theirs.memory._replace(project=held.project))
@@ -41,6 +57,13 @@ class Receiver:
             is_ahead = False
             self._place(theirs)
         ledger.confirm(sql, id, self._scope, project, is_ahead)
+
+    def withdrawn(self, waiting: Copy) -> None:
+        """Store a memory that left the server while it waited for its path, once that is free."""
+        sql = self._sql
+        if not (store.get(sql, waiting.memory.id) or copies.obstacle(sql, waiting.memory)):
+            conflicts.release(sql, waiting.memory.id)
+            copies.take(sql, waiting)
 
     def anchor(self, theirs: anchor_copies.Copy, was_offered: bool) -> None:
         sql, id, project = self._sql, theirs.anchor.id, theirs.anchor.project
@@ -59,12 +82,13 @@ class Receiver:
         is_ahead = held and not is_told and self._boundary.anchor(sql, held).adds_to(theirs)
         ledger.confirm(sql, id, self._scope, project, bool(is_ahead))
 
-    def gone(self, id: str, how: str, is_by_me: bool) -> None:
+    def gone(self, id: str, how: str, is_by_me: bool, retracted: Mapping[str, str]) -> None:
         entry = ledger.entry(self._sql, id)
         is_copy = entry and entry.scope == self._scope and not entry.removal
         # A machine that had left, or has it from an import, has no record of a copy.
         if is_copy or (not entry and is_by_me and how == "forgotten" and store.get(self._sql, id)):
             dropping.drop(self._sql, id, how, is_by_me)
+            dropping.drop_teammates_versions(self._sql, id, retracted)
             self.has_erased = True
 
     def _update(self, held: Memory, theirs: Copy) -> bool:

@@ -52,6 +52,17 @@ def drop(sql: Sql, id: str) -> None:
     sql.run("DELETE FROM team_copies WHERE id = ?", id)
 
 
+def drop_never_arrived(sql: Sql, scope: Scope, project: str) -> None:
+    """Drop the entries of one's own things that were never stored, so another share sends them."""
+    sql.run(
+        """DELETE FROM team_copies
+           WHERE scope = ? AND project = ? AND confirmed = 0 AND removal IS NULL AND id IN (
+               SELECT id FROM memories WHERE owner IS NULL
+               UNION SELECT id FROM anchors WHERE owner IS NULL)""",
+        *(scope, project),
+    )
+
+
 def cursor(sql: Sql, scope: Scope) -> Cursor:
     for _, seq, mark, shared, needs_scrub in sql.rows(
         "SELECT * FROM team_cursors WHERE scope = ?", scope

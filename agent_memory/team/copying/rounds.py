@@ -20,7 +20,7 @@ from agent_memory.team import settings
 from agent_memory.team.client import WRITE_SECONDS, Team, UnavailableError, may_be_fault_of_request
 from agent_memory.team.copying import dropping, ledger, outgoing
 from agent_memory.team.copying.boundary import Boundary
-from agent_memory.team.copying.incoming import Receiver
+from agent_memory.team.copying.incoming import Receiver, without_name
 from agent_memory.team.copying.ledger import Cursor, Entry
 from agent_memory.team.copying.outgoing import Batch
 from agent_memory.team.parts import Counts
@@ -148,6 +148,8 @@ class Rounds:
         offered = {each["id"]: "memory" for each in batch.memories}
         offered |= {each["id"]: "anchor" for each in batch.anchors}
         for entry in batch.entries:
+            if entry.id in reply["stale"]:  # it is offered again, once the edit has been fetched
+                continue
             if entry.removal:
                 ledger.drop(sql, entry.id)
             elif entry.project not in reply["shared"] or self._is_blocked(entry, reply):
@@ -168,10 +170,9 @@ class Rounds:
         receiver, me = Receiver(sql, self._scope, self._boundary), self._member
         offered = {each["id"] for each in batch.anchors}
         for each in reply["gone"]:
-            receiver.gone(each["id"], each["how"], each["member"] == me)
-        for record in reply["memories"] + reply["anchors"]:
-            for part in (record, *record.get("versions", ())):
-                part.update({k: None for k in ("owner", "author") if part.get(k) == me})
+            receiver.gone(each["id"], each["how"], each["member"] == me, each["retracted"])
+        for sent in reply["memories"] + reply["anchors"]:
+            record = without_name(sent, me)
             try:
                 if self._scope == "team" and not record["project"]:
                     raise BadRecordError("what applies everywhere is never a team's")
@@ -189,9 +190,10 @@ class Rounds:
 
     def _retry(self, sql: Sql, receiver: Receiver) -> None:
         for copy in conflicts.waiting(sql):
-            if ledger.entries(
-                sql, "id = ? AND scope = ? AND confirmed = 1", copy.memory.id, self._scope
-            ):
+            entry = ledger.entry(sql, copy.memory.id)
+            if not entry:
+                receiver.withdrawn(copy)
+            elif entry.scope == self._scope and entry.confirmed:
                 receiver.memory(copy)
         conflicts.mark(sql)
 
