@@ -11,6 +11,7 @@ from pipeline.projects import ProjectTest
 from pipeline.refs import format_ref, parse_ref
 from sinks.dialect import Reader
 from sinks.effects import Effects
+from sinks.integrity import checked_text
 from sinks.sqlite.rows import (
     ABANDONED,
     FORGOTTEN,
@@ -50,8 +51,8 @@ class History(ABC):
         """The project of each directory that this machine has seen."""
 
     @abstractmethod
-    def _message(self, turn: int) -> tuple[str, str]:
-        """Its branch and text."""
+    def _message(self, turn: int) -> tuple[str, bytes]:
+        """Return a message's branch and its stored text, which is empty if it cannot be read."""
 
     def _newest_first(self, where: str, *parameters: object) -> Iterable[tuple[Any, ...]]:
         sql = f"{SELECT_SESSIONS} WHERE {where} ORDER BY updated_at DESC NULLS LAST, name"
@@ -210,21 +211,25 @@ class History(ABC):
         return self._turns(session, rest, end, kind, excluded)
 
     def texts(self, turns: Iterable[TurnRow]) -> Iterator[tuple[TurnRow, str]]:
+        """Yield each turn with its text, or with `DAMAGED_TEXT` if that is not what was stored."""
         block, unpacked = 0, b""
         for turn in turns:
             if turn.flags & (FORGOTTEN | PRUNED):
                 yield turn, PRUNED_TEXT if turn.flags & PRUNED else ""
             elif turn.kind in MESSAGE_KINDS:
-                turn.branch, text = self._message(turn.id)
-                yield turn, text
+                turn.branch, stored = self._message(turn.id)
+                yield turn, checked_text(stored, turn.digest)
             else:
                 from sinks.sqlite import blocks  # a search or a start hook never loads zstandard
 
                 if turn.block != block:
-                    block = turn.block
-                    [(data,)] = self.sql.rows("SELECT data FROM blocks WHERE id = ?", block)
-                    unpacked = blocks.unpack(data)
+                    block, unpacked = turn.block, blocks.unpack(self._block(turn.block))
                 yield turn, blocks.text_of(turn, unpacked)
+
+    def _block(self, id: int) -> bytes:
+        """Return a block's compressed data, which is empty if it is missing."""
+        rows = list(self.sql.rows("SELECT data FROM blocks WHERE id = ?", id))
+        return rows[0][0] if rows else b""
 
     def title(self, session: SessionRow) -> str:
         """The agent's title, else the start of the first message, which may since be forgotten."""

@@ -1,10 +1,12 @@
 """From the store to records."""
 
 from collections import defaultdict
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 
 from agent_memory.times import rfc3339
+from pipeline.projects import ProjectTest
 from sinks.history import History, ref_of
+from sinks.integrity import DAMAGED_TEXT, LOST_TEXT
 from sinks.sqlite import rows
 from sinks.sqlite.forgetting import particular, remembered
 from sinks.sqlite.history import all_sessions, connection_of
@@ -19,13 +21,26 @@ FLAGS = {
 }
 
 
-def records(history: History) -> Iterator[dict[str, object]]:
+def records(
+    history: History, hidden: ProjectTest | None, on_damaged: Callable[[str, str], None]
+) -> Iterator[dict[str, object]]:
+    """Yield history's records. `on_damaged` is given the session and ref of each unreadable turn.
+
+    A turn whose text is damaged or lost is left out, so that a good copy can be imported later.
+    """
+    left_out = hidden_sessions(history, hidden)
     yield {"type": "header", "format": FORMAT, "version": VERSION}
     for session in all_sessions(connection_of(history)):
+        if session.name in left_out:
+            continue
         if turns := history.outline(session):
             yield _session(session)
         effects = _effects_by_turn(history, session)
         for turn, text in history.texts(turns):
+            if text is DAMAGED_TEXT:
+                on_damaged(session.name, ref_of(session, turn))
+            if text is DAMAGED_TEXT or text == LOST_TEXT:
+                continue
             yield {
                 "type": "turn",
                 "session": session.name,
@@ -40,6 +55,8 @@ def records(history: History) -> Iterator[dict[str, object]]:
                 "text": text,
             }
     for rule in filter(particular, remembered(connection_of(history))):
+        if rule.session in left_out or (hidden and rule.project and hidden(rule.project, None)):
+            continue
         yield {
             "type": "forgotten",
             **rule._asdict(),
@@ -48,6 +65,15 @@ def records(history: History) -> Iterator[dict[str, object]]:
             "since": rfc3339(rule.since),
             "until": rfc3339(rule.until),
         }
+
+
+def hidden_sessions(history: History, hidden: ProjectTest | None) -> set[str]:
+    """Return the ids of the sessions of hidden projects, and of their sub-agents."""
+    if not hidden:
+        return set()
+    sessions = all_sessions(connection_of(history))
+    family = history.with_subagents(each for each in sessions if hidden(each.project, each.cwd))
+    return {session.name for session in family}
 
 
 def _session(session: rows.SessionRow) -> dict[str, object]:

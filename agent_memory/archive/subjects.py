@@ -12,6 +12,7 @@ from agent_memory.knowledge.projects import known_projects, record_project
 from agent_memory.memory import keeping as memory
 from agent_memory.sync import keeping as sync
 from agent_memory.work import keeping as work
+from pipeline.projects import ProjectTest
 from pipeline.redaction import Redactor
 from sources.fields import BadRecordError, text_field
 
@@ -24,14 +25,15 @@ SUBJECTS: list[Subject] = [
 RECORD_TYPES = {subject.RECORD_TYPE: subject for subject in SUBJECTS}
 
 
-def records(db: Database) -> Iterator[dict[str, Any]]:
-    with db.reading() as sql:
-        directories = known_projects(sql)
-        for subject in SUBJECTS:
-            for record in subject.records(sql):
-                # The directory lets a seal or an exclusion that names a folder apply elsewhere.
-                place = {"cwd": directories.get(record["project"])}
-                yield {"type": subject.RECORD_TYPE, **record, **place}
+def records(sql: Sql, hidden: ProjectTest | None) -> Iterator[dict[str, Any]]:
+    """Yield every subject's records, less those of hidden projects."""
+    directories = known_projects(sql)
+    for subject in SUBJECTS:
+        for record in subject.records(sql):
+            # The directory lets a seal or an exclusion that names a folder apply elsewhere.
+            project, directory = record["project"], directories.get(record["project"])
+            if not (project and hidden and hidden(project, directory)):
+                yield {"type": subject.RECORD_TYPE, **record, "cwd": directory}
 
 
 def merge(db: Database, record: dict[str, Any], redactor: Redactor, by: Caller) -> bool:

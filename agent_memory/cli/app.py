@@ -9,7 +9,7 @@ import click
 
 from agent_memory import __version__
 from agent_memory.cli.terminal import show_json, tell
-from agent_memory.failures import EXPECTED, as_json, describe
+from agent_memory.failures import EXPECTED, as_json, blaming_damage, describe
 from agent_memory.home import Home
 
 # Each command, under its heading in the help, with where it is in this package.
@@ -59,6 +59,7 @@ SECTIONS = {
         "export": "keeping.export",
         "import": "keeping.import_",
         "reindex": "keeping.reindex",
+        "repair": "repair.repair",
     },
 }
 _PLACES = {name: place for section in SECTIONS.values() for name, place in section.items()}
@@ -121,7 +122,8 @@ def run() -> None:
     for stream in (sys.stdout, sys.stderr):
         stream.reconfigure(errors="backslashreplace")  # type: ignore[union-attr]
     try:
-        app(prog_name="agent-memory")
+        with blaming_damage(Home()):
+            app(prog_name="agent-memory")
     except EXPECTED as error:
         tell(f"agent-memory: {describe(error, Home())}")
         if "--json" in sys.argv:

@@ -2,32 +2,27 @@
 
 import sys
 from contextlib import closing, nullcontext
-from itertools import chain
 from pathlib import Path
-from typing import IO
 
 import anyio
 import click
 
-from agent_memory.archive import subjects
-from agent_memory.archive.exporting import records
+from agent_memory.archive.backing_up import back_up
 from agent_memory.archive.importing import import_history
+from agent_memory.archive.whole_export import Export
 from agent_memory.cli import options
 from agent_memory.cli.ingest import embed
 from agent_memory.cli.options import settings
+from agent_memory.cli.signals import exiting_when_terminated
 from agent_memory.cli.terminal import show, show_json, tell
 from agent_memory.connect.whose import behind_command
-from agent_memory.errors import UserError
-from agent_memory.home import Home
 from agent_memory.knowledge.caller import Caller
 from agent_memory.knowledge.database import SqliteDatabase
 from agent_memory.memory.store import reindex as reindex_memories
-from agent_memory.plain import counted, one_line, to_json
+from agent_memory.plain import counted, one_line
 from agent_memory.recall.library import Library
-from agent_memory.times import local
-from pipeline.clock import now
 from sinks.sqlite.backlog import embed_afresh
-from sinks.sqlite.database import appearing_whole, connect, copy_to
+from sinks.sqlite.database import REPAIR_ADVICE, connect
 from sinks.sqlite.editing import rebuild_words
 
 _force = click.option("--force", is_flag=True, help="Replace a file that exists.")
@@ -43,40 +38,22 @@ def backup(to: Path, force: bool, json: bool) -> None:
     """Copy the store, even while it is in use.
 
     TO is a file, or a folder for a dated one; by default this folder. Memory, work and anchors go
-    beside it, in NAME.knowledge.db. To restore, stop the ingester, delete history.db and
-    knowledge.db with their -wal and -shm files, and put the copies in their places. What a team
-    server keeps in SQLite goes in the folder NAME.spaces, which takes the place of spaces.
+    beside it, in NAME.knowledge.db. Every copy is checked before any earlier one is replaced. To
+    restore, stop the ingester, delete history.db and knowledge.db with their -wal and -shm files,
+    and put the copies in their places. What a team server keeps in SQLite goes in the folder
+    NAME.spaces, which takes the place of spaces.
     """
     home, _ = settings()
-    target = to / f"agent-memory-{local(now(), '%Y%m%d-%H%M%S')}.db" if to.is_dir() else to
-    beside = target.with_name(f"{target.stem}.knowledge.db")
-    spaces = target.with_name(f"{target.stem}.spaces")
-    for each in (target, beside):
-        _check_target(each, force, home)
-    written = _copy_store(home, target, beside)
-    for folder in sorted(home.spaces.glob("*/")):
-        spaces.mkdir(0o700, exist_ok=True)
-        (copy := Home(spaces / folder.name)).create()
-        written += _copy_store(Home(folder), copy.store, copy.knowledge)
+    with exiting_when_terminated():
+        made = back_up(home, to, force)
+    for warning in made.warnings:
+        tell(warning)
     if json:
-        size = sum(file.stat().st_size for file in written)
-        second = str(beside.absolute()) if beside in written else None
-        third = str(spaces.absolute()) if home.spaces.exists() else None
-        paths = {"path": str(target.absolute()), "knowledge_path": second, "spaces_path": third}
-        show_json(paths | {"bytes": size})
+        paths = {"path": made.history, "knowledge_path": made.knowledge, "spaces_path": made.spaces}
+        size = sum(file.stat().st_size for file in made.files)
+        show_json({key: p and str(p.absolute()) for key, p in paths.items()} | {"bytes": size})
     else:
-        show(*(one_line(f"Wrote {f} ({f.stat().st_size / 1e6:,.1f} MB).") for f in written))
-
-
-def _copy_store(home: Home, history: Path, knowledge: Path) -> list[Path]:
-    """Returns the files written."""
-    with closing(connect(home.store)) as db:
-        copy_to(db, history)
-    if not home.knowledge.exists():
-        return [history]
-    with closing(SqliteDatabase(home.knowledge)) as database, database.connected() as db:
-        copy_to(db, knowledge)
-    return [history, knowledge]
+        show(*(one_line(_wrote(file)) for file in made.files))
 
 
 @click.command()
@@ -85,38 +62,27 @@ def _copy_store(home: Home, history: Path, knowledge: Path) -> list[Path]:
 def export(to: Path, force: bool) -> None:
     """Write history, memory, work and anchors as JSONL, which `import` merges into another store.
 
-    TO is a file; by default, standard output.
+    TO is a file; by default, standard output. From a damaged store it saves all that is readable,
+    names what is not, and exits 1.
     """
     library = Library(*settings())
+    made = Export(library, library.hidden)
     if to == Path("-"):
-        _export(library, sys.stdout.buffer)
-        return
-    if to.suffix in (".gz", ".zst", ".zip"):
-        raise UserError("An export is not compressed. Pipe it: agent-memory export | gzip > FILE")
-    _check_target(to, force, library.home)
-    with appearing_whole(to) as partial, partial.open("wb") as file:
-        _export(library, file)
-    tell(f"Wrote {to} ({to.stat().st_size / 1e6:,.1f} MB).")
+        made.write(sys.stdout.buffer)
+    else:
+        with exiting_when_terminated():
+            made.write_file(to, force)
+        tell(_wrote(to))
+    for line in [*made.warnings, *(loss.message for loss in made.lost)]:
+        tell(one_line(line))
+    for path in made.damaged:
+        tell(f"{path} is damaged, so only what is readable was exported. {REPAIR_ADVICE}")
+    if made.damaged:
+        raise SystemExit(1)
 
 
-def _export(library: Library, file: IO[bytes]) -> None:
-    with library.reading() as history:
-        everything = chain(records(history), subjects.records(library.knowledge))
-        file.writelines(to_json(record).encode() + b"\n" for record in everything)
-    file.flush()
-
-
-def _check_target(target: Path, force: bool, home: Home) -> None:
-    if not (home.store.exists() or home.knowledge.exists()):
-        raise UserError("Nothing is captured yet. Run `agent-memory ingest`.")
-    if not target.parent.is_dir():
-        raise UserError(f"There is no folder {target.parent}.")
-    if str(target.resolve()).startswith((str(home.store.resolve()), str(home.knowledge.resolve()))):
-        raise UserError(f"{target} is the store's own name. Choose another.")
-    if target.exists() and not target.is_file():
-        raise UserError(f"{target} is not a regular file. Name one.")
-    if target.exists() and not force:
-        raise UserError(f"{target} exists. Add --force to replace it.")
+def _wrote(file: Path) -> str:
+    return f"Wrote {file} ({file.stat().st_size / 1e6:,.1f} MB)."
 
 
 @click.command("import")

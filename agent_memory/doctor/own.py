@@ -5,6 +5,7 @@ from collections import Counter
 from collections.abc import Iterator
 from contextlib import closing, suppress
 
+from agent_memory.archive.checking import damaged_files
 from agent_memory.config import Config, load_config
 from agent_memory.doctor.check import Check
 from agent_memory.doctor.codegraph import codegraph_check
@@ -18,7 +19,7 @@ from agent_memory.recall.library import Library
 from agent_memory.service import control
 from pipeline.clock import DAY, now
 from pipeline.embedding.model import ModelUnavailableError, is_prepared, model_folder
-from sinks.sqlite.database import connect, transaction
+from sinks.sqlite.database import REPAIR_ADVICE, connect, transaction
 
 _INGEST = "Run `agent-memory ingest`."
 
@@ -38,22 +39,19 @@ def own_checks(home: Home) -> Iterator[Check]:
 
 
 def _store(home: Home, config: Config) -> Iterator[Check]:
-    if not home.store.exists():
-        yield Check("store", "open", "warning", "nothing is captured yet", _INGEST)
-        return
     try:
-        with closing(connect(home.store)) as db:
-            [(verdict,)] = db.execute("PRAGMA quick_check(1)")
-            with transaction(db):
-                db.execute("UPDATE counters SET seq = seq")
+        if damage := [f"{path} is damaged: {problem}" for path, problem in damaged_files(home)]:
+            yield Check("store", "open", "failure", "; ".join(damage), REPAIR_ADVICE)
+            return
+        if not home.store.exists():
+            yield Check("store", "open", "warning", "nothing is captured yet", _INGEST)
+            return
+        with closing(connect(home.store)) as db, transaction(db):
+            db.execute("UPDATE counters SET seq = seq")
         with Library(home, config) as library:
             report = health(library)
     except EXPECTED as error:
         yield Check("store", "open", "failure", str(error), describe(error, home))
-        return
-    if verdict != "ok":
-        fix = "Move it aside, restore a backup if you have one, and run `agent-memory ingest`."
-        yield Check("store", "open", "failure", f"{home.store} is damaged: {verdict}", fix)
         return
     yield Check("store", "open", "ok", f"sound, with {counted(report['sessions'], 'session')}")
     if deferred := report["deferred"]:

@@ -14,10 +14,12 @@ from agent_memory.knowledge.migrations import MIGRATIONS
 from pipeline.clock import Clock, now
 from sinks.sqlite.database import (
     BUSY_SECONDS,
+    DamagedError,
     StoreError,
     connect,
     connect_empty,
     explain,
+    is_damage,
     transaction,
 )
 
@@ -90,7 +92,8 @@ class SqliteDatabase:
             try:
                 yield self._open(creating)
             except sqlite3.Error as error:
-                raise StoreError(explain(error, self.path)) from error
+                kind = DamagedError if is_damage(error) else StoreError
+                raise kind(explain(error, self.path)) from error
 
     @contextmanager
     def if_free(self) -> Iterator[None]:
@@ -107,11 +110,11 @@ class SqliteDatabase:
         with self.connected(creating=mode == "IMMEDIATE") as db:
             if db.in_transaction:
                 assert self._mode in (mode, "IMMEDIATE"), "a reading cannot become a writing"
-                yield _SqliteSql(db, self._clock)
+                yield SqliteSql(db, self._clock)
                 return
             self._mode = mode
             with transaction(db, mode):
-                yield _SqliteSql(db, self._clock)
+                yield SqliteSql(db, self._clock)
 
     def _open(self, creating: bool) -> sqlite3.Connection:
         if self._db and self._db.in_transaction:
@@ -128,7 +131,7 @@ class SqliteDatabase:
         return self._db
 
 
-class _SqliteSql:
+class SqliteSql:
     dialect: Dialect = "sqlite"
 
     def __init__(self, db: sqlite3.Connection, clock: Clock) -> None:

@@ -1,10 +1,12 @@
 """The projects that knowledge belongs to. What one holds follows it when it gains a remote."""
 
 import re
+from contextlib import suppress
 
 from agent_memory.knowledge.database import Database, Sql, marks
 from pipeline.projects import ProjectPatterns, ProjectTest, project_name
 from pipeline.refs import session_tag
+from sinks.sqlite.database import DamagedError
 
 # Every table with a `project` column.
 PROJECT_TABLES = [
@@ -57,10 +59,13 @@ def adopt(db: Database, project: str, root: str) -> None:
     """Give a project what is stored under its earlier names: its root, or its key alone."""
     names = list({root, project_key(root), project_key(project)} - {project})
     find = f"SELECT project FROM projects WHERE project IN {marks(len(names))}"
-    with db.reading() as sql:
-        if not sql.rows(find, *names):
-            return
-    with db.writing() as sql:
+    has_former = False
+    # Every caller passes here, and damaged knowledge must not keep them from history.
+    with suppress(DamagedError), db.reading() as sql:
+        has_former = bool(sql.rows(find, *names))
+    if not has_former:
+        return
+    with suppress(DamagedError), db.writing() as sql:
         for (former,) in sql.rows(find, *names):
             sql.run(
                 """UPDATE memories SET name = id || '/' || name

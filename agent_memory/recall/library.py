@@ -1,7 +1,9 @@
 """The door to the stored history, for the command line and MCP alike."""
 
+from contextlib import suppress
 from dataclasses import dataclass, replace
 from itertools import islice
+from json import JSONDecodeError
 from typing import Literal
 
 from agent_memory.config import Config
@@ -26,9 +28,11 @@ from pipeline.refs import parse_ref
 from pipeline.text import storable
 from sinks.history import History
 from sinks.index import Selection
+from sinks.sqlite.database import DamagedError
 from sinks.sqlite.rows import SessionRow, TurnRow
 
 MAX_HITS = 10_000
+_WITHOUT_MEMORIES = "knowledge.db is damaged, so memories are left out. Run `agent-memory repair`."
 _CANDIDATES_SHOWN = 10
 _CHUNKS_AT_ONCE = 64
 
@@ -99,19 +103,24 @@ class Library(Shelf):
             )
             is_wanted = filters.role in (None, "memory") and not (filters.branch or filters.file)
             if memories and is_wanted and self.knowledge.exists():
-                results = self._with_memories(results, search, filters, limit)
+                try:
+                    results = self._with_memories(results, search, filters, limit)
+                except (DamagedError, JSONDecodeError):
+                    notices = filter(None, [notice, _WITHOUT_MEMORIES])
+                    results = replace(results, notice=" ".join(notices))
         return results
 
     def embed_memories(self) -> int:
-        """All that wait. Raises ModelUnavailableError."""
+        """Embed all that wait, unless knowledge is damaged. Raises ModelUnavailableError."""
         return sum(iter(self._embed_some_memories, 0)) if self.knowledge.exists() else 0
 
     def _embed_some_memories(self) -> int:
         with self.reading() as history:
             index = history.index(Selection())
-            if not index.models():
-                return 0
-            return self._meanings.embed_memories(index, self.knowledge, _CHUNKS_AT_ONCE)
+            if index.models():
+                with suppress(DamagedError):
+                    return self._meanings.embed_memories(index, self.knowledge, _CHUNKS_AT_ONCE)
+        return 0
 
     def _with_memories(
         self, results: Results, search: Search, filters: Filters, limit: int
@@ -169,8 +178,9 @@ class Library(Shelf):
         return edits_of(history, file)
 
     def _has_knowledge_of(self, project: ProjectPatterns) -> bool:
-        with self.knowledge.reading() as sql:
+        with suppress(DamagedError), self.knowledge.reading() as sql:
             return bool(matching_projects(sql, project, self.hidden))
+        return False
 
     def blame(self, history: History, filters: Filters, limit: int) -> list[Blamed]:
         """The sessions that changed `filters.file`, newest first."""

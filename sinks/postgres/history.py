@@ -24,9 +24,9 @@ class PostgresHistory(History):
     def aliases(self) -> dict[str, str]:
         return {}
 
-    def _message(self, turn: int) -> tuple[str, str]:
+    def _message(self, turn: int) -> tuple[str, bytes]:
         [(branch, text)] = self.sql.rows("SELECT branch, text FROM messages WHERE turn = ?", turn)
-        return branch, text.decode()
+        return branch, text
 
     def _newest_first(self, where: str, *parameters: object) -> Iterator[tuple[Any, ...]]:
         sql = f"""{SELECT_SESSIONS} WHERE {where} ORDER BY updated_at DESC NULLS LAST, name

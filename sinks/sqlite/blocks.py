@@ -1,14 +1,22 @@
 """Turns that are not searched are kept in compressed blocks, each of one session's turns."""
 
 from collections.abc import Iterable, Iterator
+from contextlib import suppress
 
 import zstandard
 
+from sinks.integrity import checked_text
 from sinks.sqlite.rows import TurnRow
 
 BLOCK_BYTES = 256 << 10
 # Level 1 with a cheaper search for matches: on source code, 3% larger and a quarter faster.
-COMPRESSION = zstandard.ZstdCompressionParameters.from_level(1, min_match=7, hash_log=13)
+COMPRESSION = zstandard.ZstdCompressionParameters.from_level(
+    1, min_match=7, hash_log=13, write_checksum=True
+)
+_CHECKSUM_BYTES = 4
+_PIECE_BYTES = 1024
+# A damaged header can claim any size, and a damaged row can hold a value of any type.
+_UNREADABLE = (zstandard.ZstdError, MemoryError, OverflowError, SystemError, TypeError)
 
 Block = tuple[int, int, bytes]  # id, session, data
 
@@ -39,16 +47,42 @@ def _gather(turns: Iterable[TurnRow], block: int) -> Iterator[tuple[int, list[by
 
 
 def unpack(data: bytes) -> bytes:
-    return zstandard.decompress(data)
+    """Decompress a block. A damaged one gives what can be decoded, for `text_of` to check."""
+    try:
+        return zstandard.decompress(data)
+    except _UNREADABLE:
+        return _unpack_damaged(data)
+
+
+def _unpack_damaged(data: bytes) -> bytes:
+    decompressor, unpacked = zstandard.ZstdDecompressor().decompressobj(), bytearray()
+    with suppress(*_UNREADABLE):
+        # In pieces, and the checksum last, since a call that fails returns nothing.
+        body, checksum = data[:-_CHECKSUM_BYTES], data[-_CHECKSUM_BYTES:]
+        for start in range(0, len(body), _PIECE_BYTES):
+            unpacked += decompressor.decompress(body[start : start + _PIECE_BYTES])
+        unpacked += decompressor.decompress(checksum)
+    return bytes(unpacked)
+
+
+def is_sound(data: bytes) -> bool:
+    """Whether a block decompresses, and matches its checksum if it has one."""
+    try:
+        zstandard.decompress(data)
+    except _UNREADABLE:
+        return False
+    return True
 
 
 def without(turns: Iterable[TurnRow], data: bytes) -> bytes:
     """A block with zeros in place of these turns' text, which leaves the others where they are."""
     unpacked = bytearray(unpack(data))
     for turn in turns:
-        unpacked[turn.start : turn.start + turn.size] = bytes(turn.size)
+        place = slice(turn.start, turn.start + turn.size)
+        unpacked[place] = bytes(len(unpacked[place]))
     return zstandard.ZstdCompressor(compression_params=COMPRESSION).compress(unpacked)
 
 
 def text_of(turn: TurnRow, unpacked: bytes) -> str:
-    return unpacked[turn.start : turn.start + turn.size].decode()
+    """Return a turn's text from its block, or `DAMAGED_TEXT`."""
+    return checked_text(unpacked[turn.start : turn.start + turn.size], turn.digest)

@@ -87,6 +87,8 @@ class Connection:
 async def open_connection(path: Path) -> AsyncIterator[Connection]:
     # Opened first, so that a store that cannot be opened leaves no thread behind.
     opened = await to_thread.run_sync(connect, path)
+    # One damaged message must not stop capture or embedding. `doctor` reports it.
+    opened.text_factory = lambda stored: stored.decode(errors="replace")
     db = aiosqlite.Connection(lambda: opened, iter_chunk_size=64)
     try:
         with anyio.CancelScope(shield=True):

@@ -5,11 +5,11 @@ from copy import copy as shallow_copy
 
 from sinks.copies import EffectCopy, SessionCopy
 from sinks.history import History
+from sinks.integrity import CUT, DAMAGED_TEXT
 from sinks.sqlite.history import connection_of
 from sinks.sqlite.rows import FORGOTTEN, PRUNED, SELECT_TURNS, SessionRow, TurnRow
 
 PORTION_CHARS = 2 << 20
-CUT = "\n[The rest of this turn is only on the machine that captured it.]"
 
 
 def copies_of(
@@ -36,6 +36,8 @@ def copies_of(
     portion: list[TurnRow] = []
     size = 0
     for turn, text in history.texts(changed):
+        if text is DAMAGED_TEXT:
+            continue  # `repair` marks it as changed, so it is sent then
         turn = shallow_copy(turn)  # or `changed` would come to hold every text
         if turn.flags & FORGOTTEN:
             turn.digest = 0  # a short text could be guessed from it

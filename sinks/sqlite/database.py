@@ -12,6 +12,10 @@ from sinks.sqlite.migrations import MIGRATIONS, Step
 
 BUSY_SECONDS = 30.0
 PAGE_BYTES = 16384
+REPLACED = -1  # the version that `repair` leaves in a file that others may still have open
+REPAIR_ADVICE = (
+    "Run `agent-memory repair`, which saves all that is readable and keeps the original."
+)
 SETTINGS = (
     "PRAGMA synchronous = NORMAL",  # a power cut may lose the last commits, which are read again
     "PRAGMA secure_delete = ON",
@@ -21,6 +25,10 @@ SETTINGS = (
 
 class StoreError(Exception):
     """The store cannot be used. The message says what to do next."""
+
+
+class DamagedError(StoreError):
+    """A database file is damaged."""
 
 
 def connect(path: Path, steps: Sequence[Step] = MIGRATIONS) -> sqlite3.Connection:
@@ -58,48 +66,55 @@ def _empty_image(steps: tuple[Step, ...]) -> bytes:
 def transaction(db: sqlite3.Connection, mode: str = "IMMEDIATE") -> Iterator[None]:
     db.execute(f"BEGIN {mode}")
     with db:
+        if mode == "IMMEDIATE":
+            _check_not_replaced(db.execute("PRAGMA user_version").fetchone()[0])
         yield
 
 
-@contextmanager
-def appearing_whole(target: Path) -> Iterator[Path]:
-    """An owner-only file to write, which becomes `target` if the block succeeds."""
-    partial = target.with_name(f"{target.name}.{os.getpid()}.partial")
-    os.close(owner_only(str(partial), os.O_CREAT | os.O_TRUNC | os.O_WRONLY))
-    try:
-        yield partial
-        partial.replace(target)
-    finally:
-        partial.unlink(missing_ok=True)
-
-
 def copy_to(db: sqlite3.Connection, target: Path) -> None:
-    """A consistent copy of a live store."""
-    with appearing_whole(target) as partial, closing(sqlite3.connect(partial)) as copy:
+    """Write a consistent copy of a live database into an empty file."""
+    with closing(sqlite3.connect(target)) as copy:
         db.backup(copy)
 
 
 def automatic_backups(path: Path) -> list[Path]:
-    return sorted(path.parent.glob(f"{path.name}.v*.backup*"))
+    """List the copies that migrations made of a database, and any that a killed repair left."""
+    patterns = (f"{path.name}.v*.backup*", f"{path.name}.*.partial*")
+    return sorted({file for pattern in patterns for file in path.parent.glob(pattern)})
 
 
 def _migrate(db: sqlite3.Connection, path: Path, steps: Sequence[Step]) -> None:
     if _version(db, path, steps) == len(steps):
         return
     # Two processes may find the same old store, and SQLite does not wait to change journal mode.
-    with open(path.with_name("migrate.lock"), "w", opener=owner_only) as lock:
-        fcntl.flock(lock, fcntl.LOCK_EX)
+    with migration_lock(path):
         version = _version(db, path, steps)
         if version == 0:
-            db.execute(f"PRAGMA page_size = {PAGE_BYTES}")
-            db.execute("PRAGMA auto_vacuum = INCREMENTAL")
+            set_file_format(db)
             db.execute("PRAGMA journal_mode = WAL")
         elif version < len(steps):
-            copy_to(db, path.with_name(f"{path.name}.v{version}.backup"))
+            from sinks.sqlite.files import appearing_whole  # hooks seldom migrate
+
+            with appearing_whole(path.with_name(f"{path.name}.v{version}.backup")) as partial:
+                copy_to(db, partial)
         with transaction(db):
             for step in steps[version:]:
                 step(db)
             db.execute(f"PRAGMA user_version = {len(steps)}")
+
+
+@contextmanager
+def migration_lock(path: Path) -> Iterator[None]:
+    """Wait until no other process is migrating or repairing a database in the same folder."""
+    with open(path.with_name("migrate.lock"), "w", opener=owner_only) as lock:
+        fcntl.flock(lock, fcntl.LOCK_EX)
+        yield
+
+
+def set_file_format(db: sqlite3.Connection) -> None:
+    """Choose what can only be chosen while a database is empty."""
+    db.execute(f"PRAGMA page_size = {PAGE_BYTES}")
+    db.execute("PRAGMA auto_vacuum = INCREMENTAL")
 
 
 def owner_only(path: str, flags: int) -> int:
@@ -112,6 +127,7 @@ def _version(db: sqlite3.Connection, path: Path, steps: Sequence[Step]) -> int:
 
 
 def check_version(version: int, path: Path, steps: Sequence[Step] = MIGRATIONS) -> int:
+    _check_not_replaced(version)
     if version > len(steps):
         raise StoreError(
             f"{path} was written by a newer agent-memory (store format {version}; this version"
@@ -120,23 +136,48 @@ def check_version(version: int, path: Path, steps: Sequence[Step] = MIGRATIONS) 
     return version
 
 
+def _check_not_replaced(version: int) -> None:
+    if version == REPLACED:
+        raise StoreError("The store was repaired meanwhile, and nothing was written. Try again.")
+
+
+def is_damage(error: BaseException) -> bool:
+    """Whether an error from SQLite means that the file is damaged."""
+    if isinstance(error, UnicodeDecodeError):  # SQLite's message quotes a damaged schema
+        return True
+    return _code(error) in (sqlite3.SQLITE_CORRUPT, sqlite3.SQLITE_NOTADB) or str(error).startswith(
+        ("Could not decode to UTF-8", "unsupported file format", "vtable constructor failed")
+    )
+
+
+@contextmanager
+def suppress_damage() -> Iterator[None]:
+    """Like `suppress`, for the errors that a damaged file causes."""
+    try:
+        yield
+    except (sqlite3.Error, UnicodeDecodeError) as error:
+        if not is_damage(error):
+            raise
+
+
+def _code(error: BaseException) -> int:
+    return (getattr(error, "sqlite_errorcode", None) or 0) & 0xFF
+
+
 def explain(error: sqlite3.Error, path: Path) -> str:
     """What went wrong with the store, and the next step."""
-    code = (getattr(error, "sqlite_errorcode", None) or 0) & 0xFF
+    if is_damage(error):  # without the error's own words, which may quote any stored text
+        return f"{path}: The store is damaged. {REPAIR_ADVICE}"
+    code = _code(error)
     if code in (sqlite3.SQLITE_FULL, sqlite3.SQLITE_IOERR):
         advice = (
             "The disk may be full. Free some space and run this again: it carries on from where it"
             " stopped, and the store is sound."
-        )
-    elif code in (sqlite3.SQLITE_CORRUPT, sqlite3.SQLITE_NOTADB):
-        advice = (
-            "The store is damaged. Move it aside, with its -wal and -shm files. Then put a backup"
-            " in its place if you have one, and run `agent-memory ingest`."
         )
     elif code in (sqlite3.SQLITE_BUSY, sqlite3.SQLITE_LOCKED):
         advice = "Another process is using it. Try again in a moment."
     elif code in (sqlite3.SQLITE_CANTOPEN, sqlite3.SQLITE_READONLY, sqlite3.SQLITE_PERM):
         advice = "Check that you own it and its folder, or set AGENT_MEMORY_HOME."
     else:
-        advice = "If this persists, run `agent-memory reindex`."
+        advice = "If this persists, the store may be damaged. Run `agent-memory repair`."
     return f"{path}: {error}. {advice}"

@@ -7,6 +7,7 @@ from typing import TYPE_CHECKING, Any
 
 from pipeline.projects import ProjectTest
 from sinks.history import History
+from sinks.sqlite.database import suppress_damage
 from sinks.sqlite.rows import EACH, IS_MESSAGE, SELECT_SESSIONS, SessionRow
 
 if TYPE_CHECKING:
@@ -47,10 +48,17 @@ class SqliteHistory(History):
     def aliases(self) -> dict[str, str]:
         return dict(self.db.execute("SELECT directory, project FROM aliases"))
 
-    def _message(self, turn: int) -> tuple[str, str]:
-        sql = "SELECT branch, text FROM messages WHERE turn = ?"
-        branch, text = self.db.execute(sql, (turn,)).fetchone()
-        return branch, text
+    def _message(self, turn: int) -> tuple[str, bytes]:
+        sql = "SELECT CAST(branch AS BLOB), CAST(text AS BLOB) FROM messages WHERE turn = ?"
+        with suppress_damage():
+            for branch, text in self.db.execute(sql, (turn,)):
+                return (branch or b"").decode(errors="replace"), text or b""
+        return "", b""
+
+    def _block(self, id: int) -> bytes:
+        with suppress_damage():
+            return super()._block(id)
+        return b""
 
 
 def connection_of(history: History) -> sqlite3.Connection:

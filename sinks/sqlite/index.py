@@ -4,6 +4,7 @@ import json
 from collections.abc import Iterable
 
 from sinks.index import QUESTION_TAIL, Message, MessageIndex, Model, Nearness, Selection, all_of
+from sinks.integrity import checked_text
 from sinks.sqlite.history import SqliteReader
 from sinks.sqlite.keywords import Keywords
 from sinks.sqlite.rows import EACH, IS_MESSAGE
@@ -55,8 +56,10 @@ class SqliteIndex(MessageIndex):
         return {row[0]: Message(*row) for row in rows}
 
     def texts(self, turns: Iterable[int]) -> dict[int, str]:
-        sql = f"SELECT turn, text FROM messages WHERE turn IN {EACH}"
-        return dict(self._db.execute(sql, (json.dumps(list(turns)),)))
+        sql = f"""SELECT turn, CAST(text AS BLOB), digest
+                  FROM messages CROSS JOIN turns ON id = turn WHERE turn IN {EACH}"""
+        rows = self._db.execute(sql, (json.dumps(list(turns)),))
+        return {turn: checked_text(stored or b"", digest) for turn, stored, digest in rows}
 
     def models(self) -> list[Model]:
         sql = """SELECT id, name, center FROM models

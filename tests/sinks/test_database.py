@@ -72,7 +72,7 @@ def test_a_damaged_store_gives_the_next_step(stored, command, start):
     Home().store.write_bytes(data[:start] + b"junk" * ((len(data) - start) // 4))
     done = run(*command, check=False)
     assert done.returncode == 1
-    assert "The store is damaged. Move it aside" in done.stderr
+    assert "The store is damaged. Run `agent-memory repair`" in done.stderr
 
 
 def test_a_full_disk_gives_the_next_step_and_loses_nothing(home, stored, tmp_path):

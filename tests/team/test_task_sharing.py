@@ -42,8 +42,8 @@ def forget(desk, id=None, **filters):
 
 
 def exported(desk):
-    with desk.shelf() as shelf:
-        return [each for each in subjects.records(shelf.knowledge) if each["type"] == "task"]
+    with desk.shelf() as shelf, shelf.knowledge.reading() as sql:
+        return [each for each in subjects.records(sql, None) if each["type"] == "task"]
 
 
 def test_sharing_hands_over_the_plan_the_history_and_the_live_lease(server, ana, ben):

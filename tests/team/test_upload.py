@@ -13,6 +13,7 @@ from agent_memory.team.protocol import MAX_BATCH_SESSIONS
 from agent_memory.team.standing import standing
 from pipeline.clock import now
 from sinks.copies import SessionCopy
+from sinks.integrity import CUT
 from sinks.sqlite import copying
 from sinks.sqlite.rows import SessionRow, TurnRow
 from tests import support
@@ -117,7 +118,7 @@ def test_lost_calls_and_lost_answers_lose_and_double_nothing(server, ana, seed):
 def test_a_turn_too_long_to_send_is_cut_and_says_so(server, ana, small_portions):
     name = talk(ana, "one", "long " * 1000).name
     send(ana)
-    assert server.turns()[name][0]["text"] == "long " * 100 + copying.CUT
+    assert server.turns()[name][0]["text"] == "long " * 100 + CUT
 
 
 def test_forget_reaches_the_server_even_if_the_upload_was_never_acknowledged(server, ana):

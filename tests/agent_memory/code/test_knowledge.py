@@ -31,10 +31,15 @@ def remember(name, text, *anchors, **more):
     )
 
 
+def exported(opened):
+    with opened.knowledge.reading() as sql:
+        return list(subjects.records(sql, None))
+
+
 def copy(source, target):
     """Whether exporting one store and importing it into another added anything."""
     with library(source) as ours, library(target) as theirs:
-        records = json.loads(json.dumps(list(subjects.records(ours.knowledge))))
+        records = json.loads(json.dumps(exported(ours)))
         return [subjects.merge(theirs.knowledge, r, Redactor(), Caller()) for r in records].count(
             True
         )
@@ -161,7 +166,7 @@ def test_two_stores_converge_on_one_entity(repo, tmp_path):
 def test_a_damaged_record_is_refused(repo, damage):
     repo.anchor("settle")
     with library() as opened:
-        [record] = subjects.records(opened.knowledge)
+        [record] = exported(opened)
         record["sightings"][0] |= damage
         with pytest.raises(BadRecordError):
             subjects.merge(opened.knowledge, record, Redactor(), Caller())
@@ -174,7 +179,7 @@ def test_no_source_text_is_stored_and_forgetting_leaves_no_trace(repo):
     assert b"CurrencyMismatch" not in every_byte()
     with library() as opened:
         removal_of(opened, memory.id).carry_out()
-        assert next(subjects.records(opened.knowledge))["attachments"] == []
+        assert exported(opened)[0]["attachments"] == []
         removal_of(opened, project="shop").carry_out()
     assert b"ledger.py" not in every_byte()
     assert not Home().code_cache.exists()

@@ -20,7 +20,8 @@ def laptop(tmp_path):
 
 
 def exported(office):
-    return json.loads(json.dumps(list(subjects.records(office.shelf.knowledge))))
+    with office.shelf.knowledge.reading() as sql:
+        return json.loads(json.dumps(list(subjects.records(sql, None))))
 
 
 def imported(office, records):

@@ -1,0 +1,44 @@
+"""What damage has cost, as `repair` and `export` report it."""
+
+from collections.abc import Iterator, Mapping
+from dataclasses import dataclass
+from typing import Literal
+
+from agent_memory.plain import counted
+from sinks.sqlite.rebuilding import HistoryLosses
+
+_CONSEQUENCES = {
+    "forgotten": " They kept forgotten turns from being captured again.",
+    "memory_forgotten": " They kept forgotten memories from being imported again.",
+    "uploads": " Those sessions will be sent to the team server again.",
+}
+
+
+@dataclass(frozen=True)
+class Loss:
+    kind: Literal["text", "turns", "session", "memory", "task", "anchor", "rows"]
+    id: str  # a turn's ref, a table's name, or the id of a session or an item of knowledge
+    message: str
+    session: str | None = None
+    project: str | None = None
+
+
+def lost_text(session: str, ref: str) -> Loss:
+    return Loss("text", ref, f"The text of turn {ref} in {session} is damaged.", session)
+
+
+def in_history(losses: HistoryLosses) -> Iterator[Loss]:
+    for session, ref in losses.texts:
+        yield lost_text(session, ref)
+    for session, count in losses.turns.items():
+        yield Loss("turns", session, f"{session} lost {counted(count, 'turn')}.", session)
+    for session in losses.descriptions:
+        message = f"{session} lost its title and its parent, and perhaps its project."
+        yield Loss("session", session, message, session)
+    yield from in_tables(losses.rows)
+
+
+def in_tables(lost_rows: Mapping[str, int | None]) -> Iterator[Loss]:
+    for table, count in lost_rows.items():
+        lost = f"lost {counted(count, 'row')}" if count else "may have lost rows"
+        yield Loss("rows", table, f"The table {table} {lost}.{_CONSEQUENCES.get(table, '')}")
