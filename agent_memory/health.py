@@ -1,5 +1,6 @@
 """Whether capture is keeping up, and what it has had to leave."""
 
+import sqlite3
 from collections import Counter
 from dataclasses import asdict
 from os.path import exists, expanduser, isdir
@@ -7,13 +8,15 @@ from pathlib import Path
 from typing import Any
 
 from agent_memory.drift import drifts
-from agent_memory.ingest.assembly import configured_scope, configured_sources
+from agent_memory.ingest.assembly import configured_sources
 from agent_memory.ingest.presence import running_watcher
+from agent_memory.privacy_report import privacy_report
 from agent_memory.recall.library import Library
 from agent_memory.switches import switches
 from agent_memory.times import rfc3339
 from pipeline.kinds import KINDS
 from pipeline.protocols import Source
+from pipeline.reading import HELD
 from pipeline.survey import survey
 from sinks.sqlite import counts
 from sinks.sqlite.editing import needs_scrub
@@ -25,17 +28,20 @@ def health(library: Library) -> dict[str, Any]:
     """As `status --json` prints it."""
     config, now = library.config, library.clock()
     sources = configured_sources(config)
-    sightings = survey(sources, configured_scope(config))
+    sightings = survey(sources, library.privacy.policy)
     with library.reading() as history:
-        db = connection_of(history)
+        hidden = _hidden_transcripts(library, db := connection_of(history))
         sessions, turns = counts.sessions_by_agent(db), counts.turns_by_agent(db)
         marks, backlog = counts.marks(db), counts.backlog(db)
-        skipped, failures = counts.skipped(db), counts.failures(db)
+        skipped = counts.skipped(db)
         models = counts.models(db)
         # The inbox's format is our own: a bad line there is the app's mistake.
-        drift = list(drifts(each for each in counts.readings(db) if each.agent in BUILT_IN))
+        readings = (each for each in counts.readings(db) if each.agent in BUILT_IN)
+        drift = list(drifts(each for each in readings if each.path not in hidden))
         is_unscrubbed = needs_scrub(db)
+    marks = {id: m._replace(retry_at=None) if m.retry_at == HELD else m for id, m in marks.items()}
     behind = [s for s in sightings if s.is_due(marks, now) or marks[s.id].failed]
+    skipped = [each for each in skipped if each[0] not in hidden]
     agents = {}
     expected = [source.runtime for source in sources if source.runtime in BUILT_IN]
     for agent in dict.fromkeys([*expected, *sessions, *(each.source.runtime for each in behind)]):
@@ -73,13 +79,28 @@ def health(library: Library) -> dict[str, Any]:
         "missing_roots": [
             root for roots in config.roots.values() for root in roots if not isdir(expanduser(root))
         ],
+        "privacy": privacy_report(library),
         "removal_unfinished": is_unscrubbed,
         "backlog": backlog,
         "skipped": dict(reasons),
         "skipped_in": [{"path": p, "reason": reason, "count": n} for p, reason, n in skipped],
         "drift": list(map(asdict, drift)),
-        "deferred": [failure_json(failure) for failure in failures],
+        "deferred": [failure_json(failure) for failure in deferred_files(library)],
     }
+
+
+def deferred_files(library: Library) -> list[counts.Failure]:
+    with library.reading() as history:
+        hidden = _hidden_transcripts(library, db := connection_of(history))
+        return [each for each in counts.failures(db) if each.path not in hidden]
+
+
+def _hidden_transcripts(library: Library, db: sqlite3.Connection) -> set[str]:
+    """Return the files whose paths would name a project that the caller may not see."""
+    if not (hidden := library.hidden):
+        return set()
+    cursors = db.execute("SELECT path, project, cwd, id FROM cursors")
+    return {path for path, project, cwd, id in cursors if hidden(project, cwd, None if cwd else id)}
 
 
 def _memory(library: Library) -> dict[str, Any]:

@@ -25,6 +25,11 @@ class Home:
         return self.folder / "knowledge.db"
 
     @property
+    def places(self) -> Path:
+        """Which repository each directory has been seen to be in, for the privacy rules."""
+        return self.folder / "places.jsonl"
+
+    @property
     def drafts(self) -> Path:
         return self.folder / "drafts"
 

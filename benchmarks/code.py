@@ -13,6 +13,7 @@ import anyio
 from agent_memory.code.anchors import Anchors
 from agent_memory.config import Config
 from agent_memory.memory.memories import Facts, Memories
+from agent_memory.privacy import OWNER
 from agent_memory.recall.shelf import Shelf
 from agent_memory.setup.commands import Program
 from benchmarks import hook
@@ -47,7 +48,7 @@ class Shop:
         return self.root / f"package_{number % 100}/module_{number}.py"
 
     def attach_lessons(self) -> None:
-        with Shelf(self.product.store, Config()) as shelf:
+        with Shelf(self.product.store, Config(), OWNER) as shelf:
             caller = shelf.caller(str(self.root), None, None)
             with Anchors(shelf, caller) as anchors:
                 for number in range(ANCHORS):

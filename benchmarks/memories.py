@@ -7,6 +7,7 @@ from agent_memory.knowledge.caller import Caller
 from agent_memory.memory import index, vectors
 from agent_memory.memory.memories import Facts, Memories
 from agent_memory.memory.model import TYPES, Link, folder_of
+from agent_memory.privacy import OWNER
 from agent_memory.recall.shelf import Shelf
 from benchmarks.product import Product
 from benchmarks.vectors import SyntheticVectors
@@ -20,7 +21,7 @@ MAX_CHARS = 1000
 def remember(product: Product, synthetic: SyntheticVectors, seed: int) -> None:
     """All apply to the latest session's project, and have the words of the history's messages."""
     project = product.json("sessions", "--limit", "1")["sessions"][0]["project"]
-    with Shelf(product.store, Config()) as shelf, shelf.knowledge.writing() as sql:
+    with Shelf(product.store, Config(), OWNER) as shelf, shelf.knowledge.writing() as sql:
         if index.size(sql):
             return
         memories, chance = Memories(shelf, Caller(project=project)), random.Random(seed)

@@ -14,6 +14,7 @@ from agent_memory.config import Config
 from agent_memory.knowledge.caller import Caller
 from agent_memory.memory.memories import Facts, Memories
 from agent_memory.memory.model import TYPES
+from agent_memory.privacy import OWNER
 from agent_memory.recall.shelf import Shelf
 from agent_memory.work.model import PRIORITIES
 from agent_memory.work.work import Work
@@ -58,7 +59,7 @@ def run(bench: Bench) -> Result:
 def _fill(product: Product, seed: int) -> None:
     """Through the rules. A third are finished, and half of the rest wait for another."""
     chance, words = random.Random(seed), Text(seed)
-    with Shelf(product.store, Config()) as shelf, shelf.knowledge.writing():
+    with Shelf(product.store, Config(), OWNER) as shelf, shelf.knowledge.writing():
         caller = Caller("codex", "codex:earlier", str(product.home), str(product.home))
         memories, do = Memories(shelf, caller), Work(shelf, caller).do
         for number in range(MEMORIES):

@@ -13,12 +13,12 @@ from anyio import to_thread
 
 from pipeline.clock import Clock, now
 from pipeline.model import Batch
+from pipeline.privacy.policy import Policy
 from pipeline.projects import Projects
 from pipeline.protocols import Cursor, Mark, Sink, Source
 from pipeline.queue import ByteQueue
 from pipeline.reading import Delivery, Reader
 from pipeline.redaction import Redactor
-from pipeline.scope import Scope
 from pipeline.survey import Sighting, survey
 from pipeline.tasks import task_group
 
@@ -50,15 +50,15 @@ class Capture:
 
     sources: Sequence[Source]
     sink: Sink
+    policy: Policy
     redactor: Redactor = field(default_factory=Redactor)
-    scope: Scope = field(default_factory=Scope)
     clock: Clock = now
     marks: dict[str, Mark] = field(default_factory=dict, init=False)
 
     async def sweep(self) -> list[Sighting]:
         """Every transcript there is, newest first."""
         self.marks = await self.sink.marks()  # `ingest deferred --reset` may have changed them
-        found = await to_thread.run_sync(survey, self.sources, self.scope)
+        found = await to_thread.run_sync(survey, self.sources, self.policy)
         failed = {id for id, mark in self.marks.items() if mark.failed}
         if gone := failed - {sighting.id for sighting in found}:
             await self.sink.drop_cursors(list(gone))
@@ -114,7 +114,7 @@ class Capture:
                 stages.start_soon(self._store, redacted, on_stored, linger)
 
     async def _read(self, sightings: AsyncIterable[Sighting], into: ByteQueue[Delivery]) -> None:
-        reader = Reader(Projects(await self.sink.aliases()), self.scope, self.clock)
+        reader = Reader(Projects(await self.sink.aliases()), self.policy, self.clock, self.sink)
         async for sighting in sightings:
             stored = await self.sink.cursor(sighting.id) if sighting.id in self.marks else None
             with closing(reader.read(sighting, stored)) as deliveries:

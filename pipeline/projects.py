@@ -5,10 +5,10 @@ So clones and worktrees are one project. A project that starts with `/` is one o
 
 import os
 import re
-from collections.abc import Callable, Iterable
+from collections.abc import Iterable
 from fnmatch import fnmatchcase
 from pathlib import Path
-from typing import NamedTuple
+from typing import NamedTuple, Protocol
 
 _REMOTE = re.compile(
     r"(?:[a-z][a-z0-9+.-]*://(?:.*@)?(?P<host>[^/:]+)(?::\d*)?/"  # https://user:pw@host:443/path
@@ -18,7 +18,12 @@ _REMOTE = re.compile(
 _REMOTE_URL = re.compile(r'^\s*\[remote "(.*)"\][^[]*?^\s*url\s*=\s*"?(.*?)"?\s*$', re.MULTILINE)
 _COMMIT = "[0-9a-f]{40,64}"
 
-ProjectTest = Callable[[str | None, str | None], bool]  # given a project and a directory in it
+
+class ProjectTest(Protocol):
+    def __call__(
+        self, project: str | None, directory: str | None, session: str | None = None, /
+    ) -> bool:
+        """Test a project and a directory in it. A session with neither is tested by its id."""
 
 
 def normalize_remote(url: str) -> str | None:
@@ -71,7 +76,7 @@ def head_of(directory: str) -> tuple[str | None, str | None]:
 
 
 def _head_at(folder: Path) -> tuple[str | None, str | None]:
-    own, common = _git_folders(folder)
+    own, common = git_folders(folder)
     head = (own / "HEAD").read_text("utf-8").strip()
     if not head.startswith("ref: refs/heads/"):
         return None, head if re.fullmatch(_COMMIT, head) else None
@@ -84,7 +89,7 @@ def _head_at(folder: Path) -> tuple[str | None, str | None]:
     return branch, commit if re.fullmatch(_COMMIT, commit) else None
 
 
-def _git_folders(folder: Path) -> tuple[Path, Path]:
+def git_folders(folder: Path) -> tuple[Path, Path]:
     """A checkout's own, and the one that it shares with other worktrees."""
     git = folder / ".git"
     if git.is_file():  # a linked worktree or a submodule
@@ -94,13 +99,19 @@ def _git_folders(folder: Path) -> tuple[Path, Path]:
     return git, git
 
 
+def main_worktree(folder: Path) -> Path:
+    """Return the checkout that a linked worktree belongs to. Any other checkout is its own."""
+    own, common = git_folders(folder)
+    if common == own:
+        return folder
+    return common.parent if common.name == ".git" else common
+
+
 def _repository_at(folder: Path) -> Repository:
-    own, git = _git_folders(folder)
-    if git != own:
-        folder = git.parent if git.name == ".git" else git
+    _, git = git_folders(folder)
     urls = dict(_REMOTE_URL.findall((git / "config").read_text("utf-8", "replace")))
     url = urls.get("origin") or next(iter(urls.values()), "")
-    return Repository(str(folder), normalize_remote(url))
+    return Repository(str(main_worktree(folder)), normalize_remote(url))
 
 
 class Projects:
@@ -131,7 +142,7 @@ class Projects:
 
 
 class ProjectPatterns:
-    """Projects as people name them: a directory, a remote, a bare name, or a glob of any.
+    """Projects as people name them in a filter: a directory, a remote, a name, or a glob.
 
     Unless `is_local`, paths are other machines', and are not looked up on this disk.
     """
@@ -155,7 +166,7 @@ class ProjectPatterns:
         return bool(self._directories or self._names)
 
     def match(self, project: str | None, cwd: str | None) -> bool:
-        # By its folder too, or adding a remote of another name would lift a seal or an exclusion.
+        # By its folder too, which may have another name than its remote.
         repository = find_repository(cwd) if cwd and self._names and self._is_local else None
         for key in (each.lower() for each in (project, repository and repository.root) if each):
             if any(key == name or fnmatchcase(f"/{key}", f"*/{name}") for name in self._names):

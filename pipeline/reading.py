@@ -1,20 +1,24 @@
 """The read stage's work on one transcript: its batches, each with the cursor to store beside it."""
 
 from collections.abc import Generator
-from contextlib import closing
-from dataclasses import dataclass, replace
+from contextlib import closing, suppress
+from dataclasses import dataclass, field, replace
 from functools import cached_property
+
+from anyio import from_thread
 
 from pipeline.checkouts import Checkouts
 from pipeline.clock import DAY, HOUR, Clock
 from pipeline.model import Batch, Session
+from pipeline.privacy.policy import Origin, Policy, Verdict
 from pipeline.projects import Projects
-from pipeline.protocols import Cursor
-from pipeline.scope import Scope
+from pipeline.protocols import Cursor, Sink, Source, Transcript
 from pipeline.survey import Sighting
 from pipeline.text import storable
 
 RETRY_DELAYS = (HOUR, DAY)  # and then not until the file changes
+HELD = 1  # as a `retry_at`, which has always passed: the session is held back by the privacy policy
+_MAX_ANCESTORS = 10
 _OVERHEAD_BYTES = 256  # what a turn or a delivery weighs with no text
 
 
@@ -40,14 +44,18 @@ class Delivery:
 @dataclass(frozen=True)
 class Reader:
     projects: Projects
-    scope: Scope
+    policy: Policy
     clock: Clock
+    sink: Sink
+    _transcripts: dict[str, Transcript] = field(default_factory=dict)  # where parents are found
+    _parents: dict[str, Session | None] = field(default_factory=dict)
 
     def read(self, sighting: Sighting, stored: Cursor | None) -> Generator[Delivery]:
         """Never raises: a failure ends the transcript with a cursor that says why."""
         source, transcript = sighting.source, sighting.transcript
-        cwd = stored.cwd if stored else None  # a hook may have told us what the file will not
-        cursor = Cursor(sighting.id, storable(transcript.path), source.version, cwd=cwd)
+        cursor = Cursor(sighting.id, storable(transcript.path), source.version)
+        if stored:  # a hook, or a clone that has since been deleted, may have told us these
+            cursor = replace(cursor, cwd=stored.cwd, project=stored.project)
         if stored and stored.version == source.version:
             cursor = replace(stored, path=cursor.path, signature="", error=None, retry_at=None)
             if stored.signature != sighting.signature:
@@ -56,13 +64,15 @@ class Reader:
         try:
             if transcript.error:
                 raise transcript.error
+            self.policy.refresh()
+            if stored and self._is_still_held(stored, sighting):
+                yield Delivery(sighting, stored)
+                return
             with closing(source.read(transcript, cursor.state)) as batches:
                 for batch in batches:
                     cursor = self._locate(batch.session, cursor)
-                    if not self.scope.admits(batch.session, transcript.path):
-                        # With no state, it is read from its start if the scope ever lets it in.
-                        unread = Cursor(cursor.id, cursor.path, cursor.version, sighting.signature)
-                        yield Delivery(sighting, replace(unread, cwd=cursor.cwd))
+                    if (verdict := self._verdict(batch.session, sighting)) != Verdict.ADMIT:
+                        yield Delivery(sighting, _left_out(cursor, sighting, verdict))
                         return
                     checkouts.place_effects(batch)
                     cursor = replace(
@@ -75,6 +85,51 @@ class Reader:
             yield Delivery(sighting, replace(cursor, signature="gone"))
         except Exception as error:
             yield Delivery(sighting, self._failed(cursor, sighting, error))
+
+    def _is_still_held(self, stored: Cursor, sighting: Sighting) -> bool:
+        """A session that is held back is due on every pass, but its file need not be read."""
+        origin = Origin(stored.project, stored.cwd, stored.id, sighting.transcript.path)
+        is_unchanged = stored.signature == sighting.signature and stored.retry_at == HELD
+        return is_unchanged and not stored.error and self.policy.verdict(origin) == Verdict.HOLD
+
+    def _verdict(self, session: Session, sighting: Sighting) -> Verdict:
+        """A sub-agent or a fork carries its parent's words, in whatever directory it runs."""
+        origin = Origin(session.project, session.cwd, session.id, sighting.transcript.path)
+        origins, name = [origin], session.parent
+        while name and self.policy.limits_projects and len(origins) < _MAX_ANCESTORS:
+            if not (parent := self._parent(sighting.source, session.agent, name)):
+                break
+            if not origins[-1].directory:  # it runs where its parent does
+                origins[-1] = origins[-1]._replace(
+                    project=parent.project, directory=parent.cwd, session=parent.id
+                )
+            origins.append(Origin(parent.project, parent.cwd, parent.id))
+            name = parent.parent
+        return max(map(self.policy.verdict, origins), key=lambda verdict: verdict.value)
+
+    def _parent(self, source: Source, agent: str, native_id: str) -> Session | None:
+        """Find out where a parent ran. It may not have been read yet, or its file may be gone."""
+        id = f"{agent}:{native_id}"
+        if id not in self._parents:
+            self._parents[id] = self._opening(source, id)
+        opening, stored = self._parents[id], from_thread.run(self.sink.cursor, id)
+        if not (opening or stored):
+            return None
+        parent = replace(opening) if opening else Session(agent, native_id)
+        self._locate(parent, stored or Cursor(id, "", version=0))
+        return parent
+
+    def _opening(self, source: Source, id: str) -> Session | None:
+        """Return what the start of a transcript says of its session."""
+        if id not in self._transcripts:
+            self._transcripts.update(
+                (f"{source.runtime}:{each.native_id}", each) for each in source.discover()
+            )
+        if id not in self._transcripts:
+            return None
+        with suppress(FileNotFoundError), closing(source.read(self._transcripts[id], None)) as read:
+            return next(read).session
+        return None
 
     def _locate(self, session: Session, cursor: Cursor) -> Cursor:
         if session.cwd == "":
@@ -98,3 +153,17 @@ class Reader:
         delays = RETRY_DELAYS[cursor.attempts :]
         retry_at = self.clock() + delays[0] if delays else None
         return replace(cursor, retry_at=retry_at, attempts=cursor.attempts + 1)
+
+
+def _left_out(cursor: Cursor, sighting: Sighting, verdict: Verdict) -> Cursor:
+    """With no state, the transcript is read from its start if it is ever let in."""
+    return Cursor(
+        cursor.id,
+        cursor.path,
+        cursor.version,
+        sighting.signature,
+        modified_at=cursor.modified_at,
+        cwd=cursor.cwd,
+        project=cursor.project,
+        retry_at=HELD if verdict == Verdict.HOLD else None,
+    )

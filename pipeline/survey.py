@@ -4,8 +4,8 @@ import os
 from collections.abc import Iterable, Mapping
 from dataclasses import dataclass
 
+from pipeline.privacy.policy import Policy
 from pipeline.protocols import Mark, Source, Transcript
-from pipeline.scope import Scope
 from pipeline.text import digest
 
 
@@ -27,8 +27,8 @@ class Sighting:
         return mark.retry_at is not None and mark.retry_at <= now
 
 
-def sight(source: Source, transcript: Transcript, scope: Scope) -> Sighting:
-    facts: list[object] = [source.version, scope.revision, transcript.revision]
+def sight(source: Source, transcript: Transcript, policy: Policy) -> Sighting:
+    facts: list[object] = [source.version, policy.revision, transcript.revision]
     size, modified_at = 0, transcript.modified_at
     for path in transcript.files:
         try:
@@ -42,9 +42,9 @@ def sight(source: Source, transcript: Transcript, scope: Scope) -> Sighting:
     return Sighting(id, source, transcript, f"{digest(repr(facts)):x}", size, modified_at)
 
 
-def survey(sources: Iterable[Source], scope: Scope) -> list[Sighting]:
+def survey(sources: Iterable[Source], policy: Policy) -> list[Sighting]:
     """Every transcript there is, newest first."""
-    found = [sight(source, each, scope) for source in sources for each in source.discover()]
+    found = [sight(source, each, policy) for source in sources for each in source.discover()]
     return sorted(found, key=lambda sighting: -sighting.modified_at)
 
 

@@ -82,7 +82,7 @@ class Watcher:
                     await self._discover(source)
         if id in self._known:
             known = self._known[id]
-            self._offer(sight(known.source, known.transcript, self.capture.scope), is_live=True)
+            self._offer(sight(known.source, known.transcript, self.capture.policy), is_live=True)
             await self._schedule.until_stored([id])
 
     def _stored(self, deliveries: list[Delivery], turns: int) -> None:
@@ -115,7 +115,7 @@ class Watcher:
 
     def _look_again(self, id: str) -> None:
         known = self._known[id]
-        sighting = sight(known.source, known.transcript, self.capture.scope)
+        sighting = sight(known.source, known.transcript, self.capture.policy)
         if sighting.signature != known.signature:
             self._offer(sighting, is_live=True)
 
@@ -150,7 +150,7 @@ class Watcher:
         for transcript in await to_thread.run_sync(list, source.discover()):
             known = self._known.get(f"{source.runtime}:{transcript.native_id}")
             if known is None or known.transcript != transcript:
-                sighting = sight(source, transcript, self.capture.scope)
+                sighting = sight(source, transcript, self.capture.policy)
                 if known is None or known.signature != sighting.signature:
                     self._offer(sighting, is_live=True)
 

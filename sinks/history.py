@@ -2,7 +2,9 @@
 
 from abc import ABC, abstractmethod
 from bisect import bisect_left
+from collections import defaultdict
 from collections.abc import Collection, Iterable, Iterator
+from functools import cached_property
 from typing import TYPE_CHECKING, Any
 
 from pipeline.clock import MINUTE
@@ -62,7 +64,7 @@ class History(ABC):
         """Newest first, and read as they are asked for. `where` must suit both databases."""
         for row in self._newest_first(f"({where}) AND {self._listed}", *parameters):
             session = SessionRow(*row)
-            if self._shows(session.project, session.cwd):
+            if self._shows(session.project, session.cwd) and session.id not in self.hidden_sessions:
                 yield session
 
     def sessions_in(self, selection: "Selection") -> Iterator[SessionRow]:
@@ -87,6 +89,28 @@ class History(ABC):
 
     def _shows(self, project: str | None, cwd: str | None) -> bool:
         return not (self.hidden and self.hidden(project, cwd))
+
+    @cached_property
+    def hidden_sessions(self) -> set[int]:
+        """The ids of sessions that are hidden although their project and directory are not.
+
+        These have no directory yet, or are sub-agents or forks of a hidden session.
+        """
+        if not self.hidden:
+            return set()
+        sql = """SELECT id, name, parent, project, cwd FROM sessions
+                 WHERE cwd IS NULL OR parent IS NOT NULL OR name IN (SELECT parent FROM sessions)"""
+        rows = list(self.sql.rows(sql))
+        names = {name for _, name, *_ in rows}
+        children, hidden = defaultdict(list), []
+        for id, name, parent, project, cwd in rows:
+            children[parent].append((id, name))
+            runs_where_parent_does = cwd is None and parent in names
+            if self.hidden(project, cwd, None if cwd or runs_where_parent_does else name):
+                hidden.append((id, name))
+        for _, name in hidden:  # which grows by each generation in turn
+            hidden += children.pop(name, [])
+        return {id for id, _ in hidden}
 
     def directories(self) -> dict[str, str | None]:
         """Where each project was last begun in, even if it is hidden."""

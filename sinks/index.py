@@ -33,6 +33,7 @@ class Selection:
     until: int | None = None
     places: Collection[Place] | None = None
     agent: str | None = None
+    without: Collection[int] = ()  # sessions
 
     def within(self, since: int, until: int) -> "Selection":
         return replace(
@@ -48,6 +49,7 @@ class Selection:
                 f"id {sql.among}": None if self.sessions is None else list(self.sessions),
                 f"{_PLACE} {sql.among}": places,
                 "agent = ?": self.agent,
+                f"NOT (id {sql.among})": list(self.without) or None,
             }
         )
 

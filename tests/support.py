@@ -19,6 +19,7 @@ from agent_memory.home import Home
 from agent_memory.ingest.once import Observer, Pass
 from agent_memory.mcp.profiles import CODING
 from agent_memory.mcp.server import Answers
+from agent_memory.privacy import OWNER
 from agent_memory.recall.library import Filters, Library, find
 from agent_memory.recall.shelf import Shelf
 from sinks.history import ref_of
@@ -104,7 +105,7 @@ def ingest(store=None):
 @contextmanager
 def library(store=None):
     home = Home(store) if store else Home()
-    with closing(Library(home, load_config(home.config))) as opened:
+    with closing(Library(home, load_config(home.config), OWNER)) as opened:
         yield opened
 
 
@@ -163,7 +164,7 @@ def every_byte(folder=None):
     not_ours = {home.models, home.folder / INBOX}
     files = [p for p in home.folder.rglob("*") if p.is_file() and not_ours.isdisjoint(p.parents)]
     held = [file.read_bytes() for file in files if file != home.config]
-    with Shelf(home, Config()) as shelf, shelf.reading() as history:
+    with Shelf(home, Config(), OWNER) as shelf, shelf.reading() as history:
         blocks = connection_of(history).execute("SELECT data FROM blocks")
         held += [zstandard.decompress(data) for (data,) in blocks]
     return b"\n".join(held)

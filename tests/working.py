@@ -13,6 +13,7 @@ from agent_memory.hooks.event import Event
 from agent_memory.knowledge.caller import Caller
 from agent_memory.mcp.profiles import CODING
 from agent_memory.mcp.server import Answers
+from agent_memory.privacy import OWNER
 from agent_memory.recall.shelf import Shelf
 from agent_memory.work.work import Work
 
@@ -26,7 +27,7 @@ class Office:
     def __init__(self, home=None):
         self.now = 1_772_442_000_000
         home = home or Home()
-        self.shelf = Shelf(home, load_config(home.config), lambda: self.now)
+        self.shelf = Shelf(home, load_config(home.config), OWNER, lambda: self.now)
 
     def wait(self, seconds=1):
         self.now += 1000 * seconds

@@ -9,7 +9,7 @@ from sinks.history import History, ref_of
 from sinks.integrity import DAMAGED_TEXT, LOST_TEXT
 from sinks.sqlite import rows
 from sinks.sqlite.forgetting import particular, remembered
-from sinks.sqlite.history import all_sessions, connection_of
+from sinks.sqlite.history import SqliteHistory, all_sessions, connection_of
 
 FORMAT = "agent-memory"
 VERSION = 1
@@ -68,12 +68,11 @@ def records(
 
 
 def hidden_sessions(history: History, hidden: ProjectTest | None) -> set[str]:
-    """Return the ids of the sessions of hidden projects, and of their sub-agents."""
+    """Return the ids of the sessions that the caller may not see."""
     if not hidden:
         return set()
-    sessions = all_sessions(connection_of(history))
-    family = history.with_subagents(each for each in sessions if hidden(each.project, each.cwd))
-    return {session.name for session in family}
+    shown = SqliteHistory(db := connection_of(history), hidden, silent=True).sessions()
+    return {each.name for each in all_sessions(db)} - {each.name for each in shown}
 
 
 def _session(session: rows.SessionRow) -> dict[str, object]:

@@ -1,4 +1,4 @@
-"""From records to the store, by the way that captured turns take: scope, redaction and `forget`."""
+"""Stores the records of an export, under the privacy policy, redaction and `forget`."""
 
 import re
 from collections import Counter
@@ -13,12 +13,13 @@ from agent_memory.archive.intake import Outcome, store, take_lines
 from agent_memory.config import Config
 from agent_memory.errors import UserError
 from agent_memory.home import Home
-from agent_memory.ingest.assembly import configured_scope
 from agent_memory.knowledge.caller import Caller
 from agent_memory.knowledge.database import SqliteDatabase
+from agent_memory.privacy import configured_policy
 from pipeline.capture import QUEUE_BYTES
 from pipeline.kinds import KINDS, Action, Relation
 from pipeline.model import Batch, Change, Effect, Session, Turn
+from pipeline.privacy.policy import Origin, Policy, Verdict
 from pipeline.redaction import Redactor
 from pipeline.refs import parse_ref
 from sinks.sqlite.connection import open_connection
@@ -46,7 +47,8 @@ async def import_history(
     with closing(connect(home.store)) as db, closing(SqliteDatabase(home.knowledge)) as knowledge:
         redactor = Redactor(config.privacy.patterns)
         held = {each.name: each.updated_at or 0 for each in all_sessions(db)}
-        importer = _Importer(config, held, lambda r: subjects.merge(knowledge, r, redactor, by))
+        policy = configured_policy(home, config)
+        importer = _Importer(policy, held, lambda r: subjects.merge(knowledge, r, redactor, by))
         async with open_connection(home.store) as connection:
             sink = SqliteSink(connection)
             for batches in importer.read(file, name):
@@ -59,15 +61,15 @@ async def import_history(
 
 class _Importer:
     def __init__(
-        self, config: Config, held: dict[str, int], merge: Callable[[Record], bool]
+        self, policy: Policy, held: dict[str, int], merge: Callable[[Record], bool]
     ) -> None:
         self.outcome = Imported()
         self.ended: dict[str, int] = {}
         self.forgotten: list[Forgotten] = []
         self._held = held  # when each stored session was last active
         self._merge = merge  # a record of knowledge
-        self._scope = configured_scope(config)
-        self._sessions: dict[str, Session | None] = {}  # None if out of scope
+        self._policy = policy
+        self._sessions: dict[str, Session | None] = {}  # None if it is left out
         self._batches: dict[str, Batch] = {}
 
     def read(self, file: IO[bytes], name: str) -> Iterator[list[Batch]]:
@@ -104,10 +106,14 @@ class _Importer:
             raise BadRecordError(f"`type` is not one of {known}")
 
     def _knowledge(self, kind: str, record: Record) -> None:
-        place = Session("", "", text_field(record, "cwd"))
-        place.project = text_field(record, "project")
-        if (not place.project or self._scope.admits(place)) and self._merge(record):
+        origin = Origin(text_field(record, "project"), text_field(record, "cwd"))
+        if (not origin.project or self._admits(origin)) and self._merge(record):
             self.outcome.knowledge[kind] += 1
+
+    def _admits(self, origin: Origin) -> bool:
+        if (verdict := self._policy.verdict(origin)) == Verdict.HOLD:
+            self.outcome.hold(origin)
+        return verdict == Verdict.ADMIT
 
     def _session(self, record: Record) -> None:
         id = _SESSION_ID.fullmatch(text_field(record, "id") or "")
@@ -120,7 +126,12 @@ class _Importer:
         session.parent = (text_field(record, "parent") or "").partition(":")[2] or None
         session.relation = choice_field(record, "relation", (None, *get_args(Relation)))
         updated_at = time_field(record, "updated_at") or 0
-        if not self._scope.admits(session):
+        parent = f"{session.agent}:{session.parent}"  # which an export has before its children
+        is_of_excluded = parent in self._sessions and self._sessions[parent] is None
+        origin = Origin(session.project, session.cwd, session.id)
+        if parent in self._sessions and not session.cwd:
+            origin = Origin(session.project)  # it runs where its parent does
+        if is_of_excluded or not self._admits(origin):
             self._sessions[session.id] = None
             return
         if updated_at <= self._held.get(session.id, -1):

@@ -1,5 +1,6 @@
 """What `import` and `record` share: lines that are handed to us, and their way into the store."""
 
+import shlex
 from collections import Counter
 from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass, field
@@ -7,6 +8,7 @@ from typing import IO, NamedTuple
 
 from pipeline.capture import redact_batches
 from pipeline.model import Batch
+from pipeline.privacy.policy import Origin
 from pipeline.protocols import Sink
 from pipeline.redaction import Redactor
 from sources.fields import BadRecordError
@@ -18,6 +20,18 @@ class Outcome:
     sessions: int = 0
     turns: int = 0  # that were new
     problems: list[str] = field(default_factory=list)  # a line that was left out, and why
+
+    def hold(self, origin: Origin) -> str | None:
+        """Note that an exclusion might cover something. Returns the problem, if it is new."""
+        target = origin.directory or origin.project or origin.session or ""
+        problem = (
+            f"{target}: not stored, because its project cannot be told and an exclusion might cover"
+            f" it. Run `agent-memory settle {shlex.quote(target)}`, then send it again."
+        )
+        if problem in self.problems:
+            return None
+        self.problems.append(problem)
+        return problem
 
 
 class Taken(NamedTuple):

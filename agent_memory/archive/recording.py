@@ -11,11 +11,12 @@ import anyio
 from agent_memory.archive.intake import Outcome, store, take_lines
 from agent_memory.config import load_config
 from agent_memory.home import Home
-from agent_memory.ingest.assembly import configured_scope
+from agent_memory.privacy import configured_policy
 from pipeline.capture import QUEUE_BYTES
 from pipeline.checkouts import Checkouts
 from pipeline.clock import now
 from pipeline.model import Batch, Session
+from pipeline.privacy.policy import Origin, Verdict
 from pipeline.projects import Projects
 from pipeline.redaction import Redactor
 from sinks.sqlite.connection import open_connection
@@ -35,6 +36,7 @@ class Recording:
         self.excluded: set[str] = set()
         self._home = home
         self._path = path
+        self._on_problem: Callable[[str], None] = lambda _: None
         self._admitted: set[str] = set()
         self._directories: dict[str, str | None] = {}  # the store has none for an excluded session
         self._recorders: defaultdict[str, Recorder] = defaultdict(Recorder)
@@ -43,6 +45,7 @@ class Recording:
 
     def read(self, file: io.FileIO, name: str, on_problem: Callable[[str], None]) -> None:
         """Commits whenever the writer pauses, so an interruption loses only what it was sending."""
+        self._on_problem = on_problem
         lines: IO[bytes] = io.BufferedReader(_Pausing(file, self._commit), BUFFER_BYTES)
         for size, problems in take_lines(lines, name, self._take):
             # A repaired line is stored, so it is no reason for the app to try again.
@@ -74,19 +77,24 @@ class Recording:
 
     async def _store(self, batches: list[Batch]) -> None:
         config = load_config(self._home.config)
-        scope, checkouts = configured_scope(config), Checkouts()
+        checkouts = Checkouts()
         async with open_connection(self._home.store) as connection:
             sink = SqliteSink(connection)
+            policy = configured_policy(self._home, config)
             projects = Projects(await sink.aliases())
             started_in = await sink.directories([batch.session.id for batch in batches])
             admitted = []
             for batch in batches:
                 session = batch.session
                 self._locate(session, started_in.get(session.id), projects)
-                if scope.admits(session, self._path):
+                origin = Origin(session.project, session.cwd, session.id, self._path)
+                if (verdict := policy.verdict(origin)) == Verdict.ADMIT:
                     checkouts.place_effects(batch)
                     admitted.append(batch)
                     self._admitted.add(session.id)
+                elif verdict == Verdict.HOLD:
+                    if problem := self.outcome.hold(origin):
+                        self._on_problem(problem)
                 else:
                     self.excluded.add(session.id)
             self.outcome.turns += await store(admitted, Redactor(config.privacy.patterns), sink)

@@ -52,6 +52,7 @@ SECTIONS = {
     "Take out": {
         "forget": "forget.forget",
         "redact": "removing.redact",
+        "settle": "settle.settle",
         "prune": "removing.prune",
     },
     "Keep": {

@@ -5,12 +5,11 @@ from typing import Any
 import click
 
 from agent_memory.cli import options
-from agent_memory.cli.options import settings
 from agent_memory.cli.search import AS_QUOTATION, by, mark_as_quotation
 from agent_memory.cli.terminal import show, show_json, styled, tell
 from agent_memory.plain import counted, one_line
 from agent_memory.recall.blame import Blamed, Change
-from agent_memory.recall.library import Filters, Library
+from agent_memory.recall.library import Filters
 from agent_memory.recall.reader import Reader, reader_of
 from agent_memory.times import local, rfc3339
 from pipeline.projects import project_name
@@ -38,7 +37,7 @@ def blame(path: str, limit: int, json: bool, only_here: bool, **chosen: Any) -> 
     """
     if not path:
         raise click.UsageError("PATH is empty.")
-    reader = reader_of(Library(*settings()), only_here)
+    reader = reader_of(options.open_library(), only_here)
     found = reader.blame(Filters(file=path, **chosen), limit + 1)
     if json:
         sessions = [_json(reader, blamed) for blamed in found[:limit]]

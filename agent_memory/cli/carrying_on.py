@@ -3,10 +3,9 @@
 import click
 
 from agent_memory.cli import options
-from agent_memory.cli.options import settings
 from agent_memory.cli.terminal import show, show_json, tell
 from agent_memory.recall.handoff import DEFAULT_TOKENS, MIN_TOKENS
-from agent_memory.recall.library import Library, find
+from agent_memory.recall.library import find
 from agent_memory.recall.reader import reader_of
 
 
@@ -26,7 +25,7 @@ def handoff(id: str, max_tokens: int, json: bool) -> None:
 
     codex "Carry on from this: $(agent-memory handoff ID)"
     """
-    reader = reader_of(Library(*settings()))
+    reader = reader_of(options.open_library())
     session, text = reader.brief(id, max_tokens)
     if json:
         show_json({"session": session.name, "author": reader.author(session), "brief": text})
@@ -46,7 +45,7 @@ def resume(id: str, json: bool) -> None:
     """
     from agent_memory.recall.resume import cannot_reopen, resumption  # imports every source
 
-    library = Library(*settings())
+    library = options.open_library()
     if theirs := reader_of(library).elsewhere(id):
         raise cannot_reopen(theirs, f"This session is {theirs.author}'s, from another machine.")
     with library.reading() as history:

@@ -7,7 +7,6 @@ from agent_memory.cli.fresh import keep_fresh
 from agent_memory.cli.terminal import show, show_json
 from agent_memory.code import impact, recalling, showing, showing_impact
 from agent_memory.code.anchors import Anchors
-from agent_memory.recall.shelf import Shelf
 
 
 @click.group()
@@ -20,7 +19,7 @@ def code() -> None:
 
 
 def _anchors() -> Anchors:
-    shelf = click.get_current_context().with_resource(Shelf(*options.settings()))
+    shelf = options.open_shelf()
     keep_fresh(shelf)
     return Anchors(shelf, options.caller(shelf))
 

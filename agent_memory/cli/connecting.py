@@ -155,6 +155,8 @@ def uninstall(
     is_all = not (runtimes or projects)
     if delete_data and not is_all:
         raise click.UsageError("--delete-data is for uninstalling everything.")
+    if delete_data and not plan:
+        options.require_person("delete the store")
     parts = installed_parts()
     jobs = [choices.uninstalling(parts, a, projects) for a in chosen_agents(runtimes or [*AGENTS])]
     has_changes = _show_plan(jobs, only_changes=True)

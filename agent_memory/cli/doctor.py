@@ -44,7 +44,7 @@ def _checks(runtimes: tuple[str, ...]) -> Iterator[Check]:
     from agent_memory.doctor.memory import memory_checks
     from agent_memory.doctor.own import own_checks
 
-    yield from own_checks(Home())
+    yield from own_checks(Home(), options.audience())
     parts, agents = installed_parts(), chosen_agents(runtimes)
     is_any_connected = any(any(parts.present(agent)) for agent in agents)
     for agent in agents:

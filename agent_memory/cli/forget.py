@@ -87,7 +87,7 @@ def forget(
 
 def _tell_of_others(filters: Filters) -> None:
     """The sessions that fit, but that only the member's other machines have sent."""
-    with Library(*settings()) as library, suppress(NotHereError):
+    with Library(*settings(), options.audience()) as library, suppress(NotHereError):
         member = (team := library.team) and team.settings.member
         listed = reader_of(library).recent(filters, None)
         if left := sum(each.session.author == member for each in listed):
@@ -99,7 +99,7 @@ def _tell_of_others(filters: Filters) -> None:
 
 def _forget_elsewhere(id: str, yes: bool, dry_run: bool, json: bool) -> bool:
     """The team server's copy of a session from another machine. Returns whether there is one."""
-    with Library(*settings()) as library:
+    with Library(*settings(), options.audience()) as library:
         if not ((team := library.team) and (session := reader_of(library).elsewhere(id))):
             return False
         if parse_ref(id.strip().lower()):

@@ -12,20 +12,20 @@ from agent_memory.cli.progress import Bars
 from agent_memory.cli.terminal import show, show_json, styled, tell
 from agent_memory.config import Config
 from agent_memory.errors import UserError
-from agent_memory.health import failure_json
+from agent_memory.health import deferred_files, failure_json
 from agent_memory.home import Home
 from agent_memory.ingest.logs import start_logging
 from agent_memory.ingest.once import Pass
 from agent_memory.ingest.uploading import exchange_once
 from agent_memory.location import has_team
 from agent_memory.plain import counted, described, one_line
+from agent_memory.privacy import OWNER
 from agent_memory.recall.library import Library
 from agent_memory.times import local
 from pipeline.capture import Tally
 from pipeline.embedding.model import ModelUnavailableError
 from sinks.sqlite import counts
 from sinks.sqlite.database import connect
-from sinks.sqlite.history import connection_of
 
 
 @click.group(invoke_without_command=True, subcommand_metavar="[deferred]")
@@ -78,8 +78,7 @@ def deferred(reset: bool, json: bool) -> None:
         with closing(connect(home.store)) as db:
             counts.retry_failures(db)
         capture(home, config)
-    with Library(home, config).reading() as history:
-        failures = counts.failures(connection_of(history))
+    failures = deferred_files(options.open_library())
     if json:
         show_json({"deferred": list(map(failure_json, failures))})
         return
@@ -117,7 +116,7 @@ def embed(home: Home, config: Config) -> int:
     try:
         with Bars() as bars:
             embedded = anyio.run(Pass(home, config, bars).embed)
-        with Library(home, config) as library:
+        with Library(home, config, OWNER) as library:
             return embedded + library.embed_memories()
     except ModelUnavailableError as error:
         tell(

@@ -20,7 +20,6 @@ from agent_memory.knowledge.caller import Caller
 from agent_memory.knowledge.database import SqliteDatabase
 from agent_memory.memory.store import reindex as reindex_memories
 from agent_memory.plain import counted, one_line
-from agent_memory.recall.library import Library
 from sinks.sqlite.backlog import embed_afresh
 from sinks.sqlite.database import REPAIR_ADVICE, connect
 from sinks.sqlite.editing import rebuild_words
@@ -43,6 +42,7 @@ def backup(to: Path, force: bool, json: bool) -> None:
     and put the copies in their places. What a team server keeps in SQLite goes in the folder
     NAME.spaces, which takes the place of spaces.
     """
+    options.require_person_if_private("copy the store")
     home, _ = settings()
     with exiting_when_terminated():
         made = back_up(home, to, force)
@@ -65,8 +65,10 @@ def export(to: Path, force: bool) -> None:
     TO is a file; by default, standard output. From a damaged store it saves all that is readable,
     names what is not, and exits 1.
     """
-    library = Library(*settings())
+    library = options.open_library()
     made = Export(library, library.hidden)
+    if library.hidden:
+        tell("An agent runs this, so the projects that are sealed from it are left out.")
     if to == Path("-"):
         made.write(sys.stdout.buffer)
     else:
@@ -93,6 +95,7 @@ def import_(source: Path, json: bool) -> None:
 
     SOURCE is a file, or - for standard input. Importing it twice changes nothing.
     """
+    options.require_person_if_private("import a history")
     home, config = settings()
     is_piped = source == Path("-")
     with nullcontext(sys.stdin.buffer) if is_piped else source.open("rb") as file:

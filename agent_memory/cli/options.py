@@ -2,6 +2,7 @@
 
 import sys
 from pathlib import Path
+from typing import TYPE_CHECKING
 
 import click
 from click import get_current_context, option
@@ -11,8 +12,11 @@ from agent_memory.connect.whose import behind_command
 from agent_memory.errors import UserError
 from agent_memory.home import Home
 from agent_memory.knowledge.caller import Caller
-from agent_memory.recall.seals import sealed_from
+from agent_memory.privacy import Audience, has_private_projects
 from agent_memory.recall.shelf import Shelf
+
+if TYPE_CHECKING:
+    from agent_memory.recall.library import Library
 
 json = option("--json", is_flag=True, help="Print JSON.")
 yes = option("--yes", "-y", is_flag=True, help="Do not ask.")
@@ -40,17 +44,42 @@ def settings() -> tuple[Home, Config]:
     return home, load_config(home.config)
 
 
+def audience() -> Audience:
+    """The person, unless an agent's shell runs this command."""
+    agent, session = behind_command()
+    return Audience(is_owner=not agent, directory=str(Path.cwd()), session=session)
+
+
 def open_shelf() -> Shelf:
-    """It is closed when the command ends."""
-    return get_current_context().with_resource(Shelf(*settings()))
+    """Open the store for whoever runs this command, until the command ends."""
+    return get_current_context().with_resource(Shelf(*settings(), audience()))
+
+
+def open_library() -> "Library":
+    """As `open_shelf`, with search."""
+    from agent_memory.recall.library import Library  # most commands start sooner without it
+
+    return get_current_context().with_resource(Library(*settings(), audience()))
+
+
+def require_person(action: str) -> None:
+    """Refuse a command that an agent's shell runs."""
+    if agent := behind_command()[0]:
+        raise UserError(
+            f"Only you can {action}, and {agent} ran this command. Use a terminal of your own.",
+            "forbidden",
+        )
+
+
+def require_person_if_private(action: str) -> None:
+    """Refuse an agent a command that reaches every project, if any is sealed or excluded."""
+    if behind_command()[0] and has_private_projects(settings()[1]):
+        require_person(f"{action} while some projects are sealed or excluded")
 
 
 def caller(shelf: Shelf) -> Caller:
-    """The person, unless an agent runs this command. From an agent, it hides sealed projects."""
-    agent, session = behind_command()
-    if agent:
-        shelf.hidden = sealed_from(Path.cwd(), shelf)
-    return shelf.caller(str(Path.cwd()), agent, session)
+    """The person, unless an agent's shell runs this command."""
+    return shelf.caller(str(Path.cwd()), *behind_command())
 
 
 def confirm(yes: bool, question: str) -> None:

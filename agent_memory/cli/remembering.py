@@ -3,8 +3,6 @@
 import sys
 from pathlib import Path
 
-import click
-
 from agent_memory.cli import options
 from agent_memory.cli.fresh import freshness, keep_fresh
 from agent_memory.cli.search import AS_QUOTATION
@@ -17,14 +15,13 @@ from agent_memory.memory.model import (
     as_json,
 )
 from agent_memory.plain import one_line
-from agent_memory.recall.shelf import Shelf
 from agent_memory.team.fresh import is_kept_back
 
 TO_RESOLVE = "`agent-memory memory resolve` shows both texts, and lets you choose."
 
 
 def open_memories(fetch: bool = True) -> Memories:
-    shelf = click.get_current_context().with_resource(Shelf(*options.settings()))
+    shelf = options.open_shelf()
     keep_fresh(shelf, fetch)
     return Memories(shelf, options.caller(shelf))
 

@@ -13,6 +13,7 @@ from agent_memory.cli.progress import Bars
 from agent_memory.cli.terminal import show, show_json, tell
 from agent_memory.memory import drafts
 from agent_memory.plain import counted, printable
+from agent_memory.privacy import OWNER
 from agent_memory.recall.shelf import Shelf
 from agent_memory.times import local, parse_span
 from pipeline.clock import now
@@ -28,6 +29,8 @@ from sinks.sqlite.database import connect
 @options.json
 def prune(older_than: str, yes: bool, dry_run: bool, json: bool) -> None:
     """Drop old tool output and give its space back. Messages, thinking and tool calls stay."""
+    if not dry_run:
+        options.require_person("prune the store")
     home, _ = settings()
     before, _ = parse_span(older_than, now())
     with closing(connect(home.store)) as db:
@@ -65,7 +68,7 @@ def redact(rescan: bool, json: bool) -> None:
         text = redactor.redact(sys.stdin.buffer.read().decode("utf-8-sig", "replace"))
         show_json({"text": text}) if json else show(printable(text).removesuffix("\n"))
         return
-    with closing(connect(home.store)) as db, Shelf(home, config) as shelf, Bars() as bars:
+    with closing(connect(home.store)) as db, Shelf(home, config, OWNER) as shelf, Bars() as bars:
         changed, known = upkeep.rescan(db, redactor, bars.of("Scanning")), 0
         if home.knowledge.exists():
             with shelf.knowledge.writing() as sql:

@@ -22,6 +22,7 @@ def repair(json: bool) -> None:
     It saves all that is readable, reads lost turns again from the agents' files that still exist,
     and says what it could not get back. It changes nothing in a sound store.
     """
+    options.require_person_if_private("repair the store")
     home, done = Home(), []
     with exiting_when_terminated():
         for repaired in repairing.repair(home, load_config(home.config)):

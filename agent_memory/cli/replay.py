@@ -7,11 +7,9 @@ import textwrap
 import click
 
 from agent_memory.cli import options
-from agent_memory.cli.options import settings
 from agent_memory.cli.search import AS_QUOTATION, mark_as_quotation
 from agent_memory.cli.terminal import show, show_json, styled, tell
 from agent_memory.plain import counted, one_line, printable, quoted
-from agent_memory.recall.library import Library
 from agent_memory.recall.reader import reader_of
 from agent_memory.recall.remembered import source_of
 from agent_memory.recall.replay import Page, Span, kinds_shown, label, shortened
@@ -58,7 +56,7 @@ def replay(
         around = MESSAGES_AROUND if around is None else around
         limit = limit or TURNS_PER_PAGE
     kinds = set(KINDS) if format == "json" else kinds_shown(thinking, tools)
-    reader = reader_of(library := Library(*settings()))
+    reader = reader_of(library := options.open_library())
     with reader.page(source_of(library, id), Span(kinds, around, cursor, limit)) as shown:
         author = reader.author(shown.session)
         if format == "json":

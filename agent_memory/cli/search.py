@@ -6,11 +6,10 @@ from typing import Any, get_args
 import click
 
 from agent_memory.cli import options
-from agent_memory.cli.options import settings
 from agent_memory.cli.terminal import highlighted, show, show_json, show_table, styled, tell
 from agent_memory.errors import UserError
 from agent_memory.memory.model import as_json
-from agent_memory.recall.library import MAX_HITS, Filters, Library
+from agent_memory.recall.library import MAX_HITS, Filters
 from agent_memory.recall.query import MAX_QUERY_CHARS
 from agent_memory.recall.reader import Reader, reader_of
 from agent_memory.recall.remembered import MemoryHit
@@ -62,7 +61,7 @@ def search(
     if bool(words) == stdin:
         hint = " `blame` lists the sessions that changed a file." * bool(chosen["file"])
         raise click.UsageError(f"Give either a query or --stdin.{hint}")
-    reader = reader_of(Library(*settings()), only_here)
+    reader = reader_of(options.open_library(), only_here)
     filters = Filters(**chosen)
     if stdin:
         _answer_each_line(reader, filters, mode, limit, json)
@@ -168,7 +167,7 @@ def mark_as_quotation() -> None:
 @options.until
 def sessions(all: bool, limit: int, json: bool, only_here: bool, **chosen: Any) -> None:
     """List sessions, the latest first."""
-    reader = reader_of(library := Library(*settings()), only_here)
+    reader = reader_of(library := options.open_library(), only_here)
     found = reader.recent(Filters(**chosen), None if all else limit, subagents=all)
     if json:
         described = [

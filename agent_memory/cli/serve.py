@@ -48,6 +48,7 @@ def serve(
     if ctx.invoked_subcommand:
         ctx.obj = database_url
         return
+    options.require_person_if_private("start the viewer")
     # Slow to import, and `--help` loads every command.
     from agent_memory.server.address import LOOPBACK, Address, public_origin
     from agent_memory.server.running import listen, log_to_stderr, web_server
@@ -82,6 +83,7 @@ def serve(
 @options.json
 def link(opening: bool, json: bool) -> None:
     """Print a new sign-in link for the server."""
+    options.require_person_if_private("sign in to the viewer")
     with _database() as db:
         sign_ins = SignIns(db)
         offer_link(sign_ins.new_link(sign_ins.last_address()), opening, json)

@@ -7,21 +7,21 @@ from typing import Any
 import click
 
 from agent_memory.cli import options
-from agent_memory.cli.options import settings
 from agent_memory.cli.terminal import show, show_json, show_table
 from agent_memory.health import health
 from agent_memory.plain import counted
-from agent_memory.recall.library import Library
+from agent_memory.privacy_report import TO_SETTLE, rule_line, unsettled_line
 from agent_memory.times import duration, local
 
 _PATHS_SHOWN = 3
+_UNSETTLED_SHOWN = 10
 
 
 @click.command()
 @options.json
 def status(json: bool) -> None:
     """Show what is stored, and whether capture is keeping up."""
-    report = health(Library(*settings()))
+    report = health(options.open_library())
     if json:
         show_json(report)
         return
@@ -62,11 +62,24 @@ def _facts(report: dict[str, Any]) -> list[tuple[str, str]]:
     failed = _some([f"{each['path']}: {each['error']}" for each in report["deferred"]])
     for heading, lines in (("Damaged records", skipped), ("Deferred files", failed)):
         facts += [(heading * (not number), line) for number, line in enumerate(lines or ["none"])]
+    facts += _privacy(report["privacy"])
     facts += [("WARNING", drift["message"]) for drift in report["drift"]]
     facts += [("Missing root", root) for root in report["missing_roots"]]
     if report["removal_unfinished"]:
         facts.append(("Removal", "interrupted; run `agent-memory forget` to finish it"))
     return facts
+
+
+def _privacy(privacy: dict[str, Any]) -> list[tuple[str, str]]:
+    rules = list(map(rule_line, privacy["rules"]))
+    unsettled = _some([unsettled_line(each) for each in privacy["unsettled"]], _UNSETTLED_SHOWN)
+    if unsettled:
+        unsettled.append(TO_SETTLE)
+    return [
+        ("" if number else heading, line)
+        for heading, lines in (("Privacy rules", rules), ("Project unknown", unsettled))
+        for number, line in enumerate(lines)
+    ]
 
 
 def _memory(memory: dict[str, Any]) -> str:
@@ -84,7 +97,7 @@ def _ingester(watcher: dict[str, Any] | None) -> str:
     return f"running ({process})"
 
 
-def _some(lines: list[str]) -> list[str]:
+def _some(lines: list[str], most: int = _PATHS_SHOWN) -> list[str]:
     lines = list(dict.fromkeys(lines))
-    more = len(lines) - _PATHS_SHOWN
-    return lines[:_PATHS_SHOWN] + [f"and {more:,} more; --json lists all"] * (more > 0)
+    more = len(lines) - most
+    return lines[:most] + [f"and {more:,} more; --json lists all"] * (more > 0)

@@ -4,6 +4,7 @@ from collections.abc import Sequence
 from itertools import count
 from pathlib import Path
 
+from agent_memory.cli import options
 from agent_memory.cli.options import caller, settings
 from agent_memory.cli.terminal import agrees, short_path, show, styled
 from agent_memory.failures import EXPECTED, describe
@@ -48,7 +49,7 @@ def offer_learned(jobs: Sequence[Job], yes: bool, plan: bool = False) -> list[st
 
 def _offer(since: int, yes: bool, plan: bool) -> None:
     """Never into an agent's own memory, which it would load whole, whoever wrote it."""
-    with Shelf(*settings()) as shelf:
+    with Shelf(*settings(), options.audience()) as shelf:
         memories = Memories(shelf, caller(shelf))
         if not (learned := learned_since(memories, since)):
             return

@@ -7,11 +7,9 @@ import click
 
 from agent_memory.cli import options
 from agent_memory.cli.fresh import keep_fresh
-from agent_memory.cli.options import settings
 from agent_memory.cli.search import AS_QUOTATION, mark_as_quotation
 from agent_memory.cli.terminal import show, show_json, tell
 from agent_memory.plain import printable
-from agent_memory.recall.shelf import Shelf
 from agent_memory.sync.reports import UNSETTLED, Report
 from agent_memory.sync.states import PENDING
 from agent_memory.sync.syncing import Side, Sync
@@ -80,7 +78,7 @@ def resolve(ids: tuple[str, ...], keep: Side, json: bool) -> None:
 
 
 def _here() -> Sync:
-    shelf = click.get_current_context().with_resource(Shelf(*settings()))
+    shelf = options.open_shelf()
     keep_fresh(shelf)
     return Sync(shelf, options.caller(shelf))
 

@@ -79,6 +79,7 @@ def _facts(report: dict[str, Any]) -> list[tuple[str, str]]:
         share_name(each["project"])
         + (" with the team" if each["scope"] == "team" else " with your own machines")
         + ", without sessions" * bool(each["project"] and not each["sessions"])
+        + (", paused because it is sealed or excluded" if each["paused"] else "")
         for each in report["shares"]
     ]
     theirs = [

@@ -50,6 +50,7 @@ def share(
     Past ones go too. DIR is any folder, by default this one. It says what will be sent and, on a
     terminal, asks. Personal memory goes to your own machines alone.
     """
+    options.require_person_if_private("share a project")
     team = team_of(shelf := open_shelf())
     _check_one_thing(directory, personal)
     if personal:

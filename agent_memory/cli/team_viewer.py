@@ -21,6 +21,7 @@ def open_viewer(no_browser: bool, json: bool) -> None:
     from agent_memory.cli.serve import offer_link
     from agent_memory.server.sign_ins import link_to
 
+    options.require_person_if_private("sign in to the viewer")
     if not (team := Team.of(Home())):
         raise UserError("This machine is in no team. Run `agent-memory team join` first.")
     with closing(team):

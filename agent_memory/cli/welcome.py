@@ -17,6 +17,7 @@ from agent_memory.cli.terminal import show, styled, tell
 from agent_memory.health import health
 from agent_memory.home import Home
 from agent_memory.plain import one_line
+from agent_memory.privacy import OWNER
 from agent_memory.recall.library import Filters, Library
 from agent_memory.recall.reader import Reader
 
@@ -30,7 +31,7 @@ def welcome(no_embed: bool) -> None:
     """
     home, config = settings()
     capture(home, config)
-    library = Library(home, config)
+    library = options.open_library()
     command = "agent-memory" if shutil.which("agent-memory") else shlex.quote(sys.argv[0])
     setup = f"{command} setup"  # never for the demo's store
     if question := _latest_subject(library):
@@ -41,7 +42,7 @@ def welcome(no_embed: bool) -> None:
         if not home.models.is_symlink():  # one copy of the model will do for both stores
             Home().models.mkdir(exist_ok=True)
             home.models.symlink_to("../models")
-        library, question = Library(home, config), demo.QUESTION
+        library, question = Library(home, config, OWNER), demo.QUESTION
         command = f"AGENT_MEMORY_HOME={shlex.quote(str(home.folder))} {command}"
         show("No agent's history was found, so this is a small demo history, in a separate store.")
     results = library.search(question, Filters(), "keyword", limit=3)

@@ -72,6 +72,7 @@ class Anchors:
     def attach(self, prepared: Sequence[Located], targets: Sequence[str]) -> None:
         """Given the ids of memories or tasks. It joins a write that is under way."""
         agent, session = self.caller.agent, self.caller.session
+        self.shelf.privacy.check_write(self.project, "Anchor code of this project instead.")
         with self._db.writing() as sql:
             record_project(sql, self.project, self.caller.directory)
             for each in prepared:

@@ -7,10 +7,11 @@ from agent_memory.code.recalling import Known, knowledge_on
 from agent_memory.config import load_config
 from agent_memory.home import Home
 from agent_memory.plain import one_line, to_json
-from agent_memory.recall.seals import sealed_from
+from agent_memory.privacy import agent_in
 from agent_memory.recall.shelf import Shelf
 from pipeline.projects import checkout_of
 from pipeline.refs import QUOTATION_NOTICE
+from pipeline.text import storable
 
 MAX_QUOTED = 3
 
@@ -18,14 +19,14 @@ _WARNINGS = ("risk", "lesson")
 _REMARKS = {"changed": " (the code has changed since)", "ambiguous": " (it may be elsewhere)"}
 
 
-def edit_note(directory: str, file: str) -> str:
+def edit_note(directory: str, session: str, file: str) -> str:
     """One line. The file may be in another repository than the session."""
-    with Shelf(home := Home(), config := load_config(home.config)) as shelf:
+    config = load_config((home := Home()).config)
+    with Shelf(home, config, agent_in(directory, session)) as shelf:
         if not (config.notes.before_edit and (root := checkout_of(file))):
             return ""
-        shelf.hidden = sealed_from(Path(directory), shelf)
         caller, path = shelf.caller(root, None, None), str(Path(file).relative_to(root))
-        if shelf.hidden and shelf.hidden(caller.project, root):
+        if caller.directory != storable(root):  # the file is sealed from this session
             return ""
         with Anchors(shelf, caller) as anchors:
             known = knowledge_on(anchors, anchors.near([path]))

@@ -24,6 +24,7 @@ class AntigravityCli(Agent):
     runtime = "antigravity-cli"
     title = "Antigravity CLI"
     programs = ("agy",)
+    shell_variables = ("ANTIGRAVITY_AGENT",)
     events = {"SessionStart": START, "PreInvocation": PROMPT, "Stop": STOP}  # it reports no end
     frequent_events = ("PreInvocation",)
     compaction_sign = b'"CHECKPOINT"'

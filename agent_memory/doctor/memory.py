@@ -7,6 +7,7 @@ from agent_memory.config import load_config
 from agent_memory.connect.agent import Agent
 from agent_memory.doctor.check import Check
 from agent_memory.failures import EXPECTED, describe
+from agent_memory.privacy import OWNER
 from agent_memory.recall.shelf import Shelf
 from agent_memory.setup.memory_import import directories_of
 from agent_memory.setup.parts import Part, Parts
@@ -18,7 +19,7 @@ def memory_checks(parts: Parts, agent: Agent) -> Iterator[Check]:
     if not (part := parts.switch(agent)):
         return
     try:
-        with Shelf(parts.home, load_config(parts.home.config)) as shelf:
+        with Shelf(parts.home, load_config(parts.home.config), OWNER) as shelf:
             directories = directories_of(agent, shelf)
         problems = list(_problems(part, directories))
     except EXPECTED as error:

@@ -9,12 +9,14 @@ from agent_memory.archive.checking import damaged_files
 from agent_memory.config import Config, load_config
 from agent_memory.doctor.check import Check
 from agent_memory.doctor.codegraph import codegraph_check
+from agent_memory.doctor.privacy import privacy_checks
 from agent_memory.doctor.team import team_checks
 from agent_memory.failures import EXPECTED, describe
 from agent_memory.health import health
 from agent_memory.home import Home
 from agent_memory.hooks.errors import ERRORS
 from agent_memory.plain import counted
+from agent_memory.privacy import Audience
 from agent_memory.recall.library import Library
 from agent_memory.service import control
 from pipeline.clock import DAY, now
@@ -24,13 +26,13 @@ from sinks.sqlite.database import REPAIR_ADVICE, connect, transaction
 _INGEST = "Run `agent-memory ingest`."
 
 
-def own_checks(home: Home) -> Iterator[Check]:
+def own_checks(home: Home, audience: Audience) -> Iterator[Check]:
     try:
         config = load_config(home.config)
     except EXPECTED as error:
         yield Check("config", "read", "failure", describe(error, home), "Correct that line.")
         config = Config()
-    yield from _store(home, config)
+    yield from _store(home, config, audience)
     yield _model(home, config)
     yield _service(home)
     yield from team_checks(home, config)
@@ -38,7 +40,7 @@ def own_checks(home: Home) -> Iterator[Check]:
     yield from _hook_errors(home)
 
 
-def _store(home: Home, config: Config) -> Iterator[Check]:
+def _store(home: Home, config: Config, audience: Audience) -> Iterator[Check]:
     try:
         if damage := [f"{path} is damaged: {problem}" for path, problem in damaged_files(home)]:
             yield Check("store", "open", "failure", "; ".join(damage), REPAIR_ADVICE)
@@ -48,7 +50,7 @@ def _store(home: Home, config: Config) -> Iterator[Check]:
             return
         with closing(connect(home.store)) as db, transaction(db):
             db.execute("UPDATE counters SET seq = seq")
-        with Library(home, config) as library:
+        with Library(home, config, audience) as library:
             report = health(library)
     except EXPECTED as error:
         yield Check("store", "open", "failure", str(error), describe(error, home))
@@ -59,6 +61,7 @@ def _store(home: Home, config: Config) -> Iterator[Check]:
         yield Check("store", "deferred", "warning", detail, "See `agent-memory ingest deferred`.")
     for drift in report["drift"]:
         yield Check(drift["agent"], "format", "warning", drift["message"], "Upgrade agent-memory.")
+    yield from privacy_checks(report["privacy"])
 
 
 def _model(home: Home, config: Config) -> Check:

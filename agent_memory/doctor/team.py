@@ -7,13 +7,14 @@ from agent_memory.doctor.check import Check
 from agent_memory.failures import EXPECTED, describe
 from agent_memory.home import Home
 from agent_memory.plain import counted
+from agent_memory.privacy import OWNER
 from agent_memory.recall.shelf import Shelf
 from agent_memory.team.standing import standing
 
 
 def team_checks(home: Home, config: Config) -> Iterator[Check]:
     try:
-        with Shelf(home, config) as shelf:
+        with Shelf(home, config, OWNER) as shelf:
             report = standing(shelf)
     except EXPECTED as error:
         yield Check("team", "settings", "failure", "they cannot be used", describe(error, home))

@@ -114,7 +114,8 @@ class Event:
             return ""
         from agent_memory.code.edit_note import edit_note
 
-        return "\n".join(filter(None, (edit_note(self._directory(), file) for file in files)))
+        notes = (edit_note(self._directory(), self._session_id, file) for file in files)
+        return "\n".join(filter(None, notes))
 
     def _prompt_at_stop(self, folder: str) -> str:
         is_again = self.payload.get("stop_hook_active") or self.payload.get("stopHookActive")

@@ -4,12 +4,13 @@ import os
 from pathlib import Path
 
 from agent_memory.config import Config
+from agent_memory.home import Home
 from agent_memory.location import home_folder
+from agent_memory.privacy import configured_policy
 from pipeline.capture import Capture
 from pipeline.protocols import Sink, Source
 from pipeline.redaction import Redactor
-from pipeline.scope import Scope
-from sources.registry import SOURCES, names_of
+from sources.registry import SOURCES
 
 
 def configured_sources(config: Config) -> list[Source]:
@@ -21,17 +22,6 @@ def configured_sources(config: Config) -> list[Source]:
     ]
 
 
-def configured_scope(config: Config) -> Scope:
-    capture = config.capture
-    return Scope(
-        capture.only_projects,
-        capture.exclude_projects,
-        capture.exclude_paths,
-        capture.exclude_agents,
-        names_of,
-    )
-
-
-def configured_capture(config: Config, sink: Sink) -> Capture:
+def configured_capture(home: Home, config: Config, sink: Sink) -> Capture:
     redactor = Redactor(config.privacy.patterns)
-    return Capture(configured_sources(config), sink, redactor, configured_scope(config))
+    return Capture(configured_sources(config), sink, configured_policy(home, config), redactor)

@@ -52,7 +52,7 @@ class Pass:
             notes = hook_notes(self.home)
             async with open_connection(self.home.store) as db:
                 sink = SqliteSink(db)
-                await prepare(notes, capture := configured_capture(self.config, sink))
+                await prepare(notes, capture := configured_capture(self.home, self.config, sink))
                 tally = await capture.run_once(self.observer.captured)
                 await settle(notes, sink)
                 await sink.tidy_after(tally.turns)

@@ -12,6 +12,7 @@ from agent_memory.failures import EXPECTED, describe
 from agent_memory.home import Home
 from agent_memory.hooks import locks
 from agent_memory.location import has_team
+from agent_memory.privacy import OWNER
 from agent_memory.recall.shelf import Shelf
 from pipeline.bell import Bell
 
@@ -24,7 +25,7 @@ log = logging.getLogger(__name__)
 
 def exchange_once(home: Home, config: Config) -> Counter[str]:
     """Returns what was sent."""
-    with Shelf(home, config) as shelf:
+    with Shelf(home, config, OWNER) as shelf:
         if not (team := shelf.team):
             return Counter()
         from agent_memory.team.exchange import exchange  # which others need not load

@@ -157,7 +157,7 @@ class _Watching:
                 to_embed.ring()
                 to_share.ring()
 
-            watcher = Watcher(configured_capture(config, sink), spooled, on_stored)
+            watcher = Watcher(configured_capture(self.home, config, sink), spooled, on_stored)
             tasks.start_soon(watcher.run)
             tasks.start_soon(self._first_pass, watcher, sink)
             tasks.start_soon(_return_memory_after_work, db)

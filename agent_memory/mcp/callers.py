@@ -6,6 +6,7 @@ from pathlib import Path
 
 from mcp import types
 
+from agent_memory.config import load_config
 from agent_memory.connect.agent import Agent
 from agent_memory.connect.registry import AGENTS
 from agent_memory.connect.whose import behind_server
@@ -13,7 +14,7 @@ from agent_memory.hooks.holding import WHILE_OPEN_SECONDS, Holding
 from agent_memory.hooks.stamps import Stamps
 from agent_memory.knowledge.caller import Caller
 from agent_memory.knowledge.ids import new_id
-from agent_memory.recall.seals import sealed_from
+from agent_memory.privacy import agent_in
 from agent_memory.recall.shelf import Shelf
 from pipeline.projects import checkout_of
 
@@ -29,7 +30,7 @@ class Callers:
         self._last_stamped: str | None = None
 
     def of(self, call: types.CallToolRequestParams) -> Caller:
-        """It also hides from the shelf what is sealed from that caller."""
+        """Identify the caller, and have the shelf serve them under the current config."""
         meta: Mapping[str, object] = call.meta or {}
         agent, session = behind_server(self._runtime, meta)
         traits = AGENTS.get(agent, Agent())
@@ -41,7 +42,7 @@ class Callers:
             session = self._last_stamped = stamp[0]
             # Outside a checkout every folder is a project, and a `cd` should not change ours.
             directory = stamp[1] if checkout_of(stamp[1]) else directory
-        self._shelf.hidden = sealed_from(Path(directory), self._shelf)
+        self._shelf.serve(load_config(self._shelf.home.config), agent_in(directory, session))
         caller = self._shelf.caller(directory, agent, session)
         return caller._replace(identity=self._identity, connection=f"{agent}:{self._connection}")
 

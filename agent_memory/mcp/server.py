@@ -13,7 +13,7 @@ from mcp.server import Server
 from mcp.server.stdio import stdio_server
 
 from agent_memory import __version__
-from agent_memory.config import Config, load_config
+from agent_memory.config import Config
 from agent_memory.connect.agent import Agent
 from agent_memory.connect.registry import AGENTS
 from agent_memory.errors import UserError
@@ -24,6 +24,7 @@ from agent_memory.mcp.callers import Callers
 from agent_memory.mcp.profiles import PROFILES
 from agent_memory.mcp.tool import Desk, Tool
 from agent_memory.mcp.work import WORK
+from agent_memory.privacy import REMOTE_CLIENT
 from agent_memory.recall.library import Library
 from agent_memory.recall.start_note import start_note
 
@@ -48,9 +49,8 @@ def serve(home: Home, runtime: str | None, profile: str, identity: str | None) -
 def build_server(
     home: Home, runtime: str | None, profile: str, identity: str | None = None
 ) -> Server[Any]:
-    answers = Answers(
-        Library(home, Config()), runtime, PROFILES[profile], identity, keeps_leases=True
-    )
+    library = Library(home, Config(), REMOTE_CLIENT)  # each call brings its config and its caller
+    answers = Answers(library, runtime, PROFILES[profile], identity, keeps_leases=True)
     one_at_a_time = anyio.CapacityLimiter(1)  # they share a connection
 
     async def list_tools(*_: object) -> types.ListToolsResult:
@@ -121,7 +121,6 @@ class Answers:
             if not (tool := self._tools.get(call.name)):
                 raise UserError(f"No such tool. There are: {', '.join(self._tools)}.")
             arguments = tool.checked(call.arguments or {})
-            library.config = load_config(library.home.config)
             caller = self._callers.of(call)
             desk = Desk(library, caller, self._seen[caller.session])
             text, is_error = tool.run(desk, arguments), False

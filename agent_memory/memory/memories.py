@@ -250,6 +250,7 @@ class Memories:
 
     def check(self, memory: Memory, expected: int | None = None) -> None:
         """That the caller may change it."""
+        self._places.check_write(memory.project)
         if memory.pinned and not self.caller.is_person:
             raise UserError(
                 f"{memory.path} is pinned, so only the person changes it. Tell them what you would"

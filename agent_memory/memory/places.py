@@ -53,6 +53,7 @@ class Places:
         is_hidden = self._shelf.hidden
         if project in self.hidden or (directory and is_hidden and is_hidden(project, directory)):
             raise UserError(f"{path} cannot be written from this project.", "forbidden")
+        self.check_write(project)
         segments(f"{folder_of(project)}/{name}")  # which may be longer than it was typed
         if redactor.redact(path) != path:
             raise UserError("That path looks as if it holds a secret. Choose another.", "bad_path")
@@ -61,6 +62,10 @@ class Places:
         if project:
             record_project(sql, project, directory)
         return project, name
+
+    def check_write(self, project: str) -> None:
+        own = self._shelf.privacy.confined_to or ""
+        self._shelf.privacy.check_write(project, f"Save it under {folder_of(own)}/.")
 
     def _captured(self, key: str) -> tuple[str, str | None]:
         """History may know a project that has no knowledge yet. A key alone matches no seal."""

@@ -2,12 +2,11 @@
 
 from collections.abc import Iterator
 from itertools import islice
-from pathlib import Path
 
 from agent_memory.config import load_config
 from agent_memory.home import Home
 from agent_memory.plain import one_line
-from agent_memory.recall.seals import sealed_from
+from agent_memory.privacy import agent_in
 from agent_memory.recall.shelf import Shelf, projects_at
 from agent_memory.times import duration
 from pipeline.github import in_project
@@ -20,10 +19,10 @@ _MAX_ITEMS = 3
 
 def fetch_note(directory: str, own_session: str, items: list[str]) -> str:
     """A line for each GitHub issue or pull request of which another session has a copy."""
-    with Shelf(home := Home(), config := load_config(home.config)) as shelf:
+    config = load_config((home := Home()).config)
+    with Shelf(home, config, agent_in(directory, own_session)) as shelf:
         if not config.notes.before_fetch:
             return ""
-        shelf.hidden = sealed_from(Path(directory), shelf)
         with shelf.reading() as history:
             project, _ = projects_at(directory, history)
             named = dict.fromkeys(in_project(item, project) for item in items[:_MAX_ITEMS])

@@ -82,8 +82,10 @@ def _of_team(
     """With a notice if the server could not say, and is known to have the project."""
     if not (count and (team := shelf.team)):
         return [], None
-    from agent_memory.team import last_sessions  # others need not load it
+    from agent_memory.team import last_sessions, seals  # others need not load them
 
+    if not seals.may_ask(shelf, team.settings):
+        return [], None
     try:
         return last_sessions.left_off(team, project, own_session, count), None
     except UserError as error:

@@ -11,6 +11,7 @@ from agent_memory.errors import UserError
 from agent_memory.home import Home
 from agent_memory.knowledge.projects import matching_projects
 from agent_memory.memory import finding
+from agent_memory.privacy import Audience
 from agent_memory.recall.blame import Blamed, blame
 from agent_memory.recall.completion import completed
 from agent_memory.recall.files import Edit, Sought, edits_of
@@ -59,9 +60,14 @@ class Library(Shelf):
     """It keeps the model loaded between searches."""
 
     def __init__(
-        self, home: Home, config: Config, clock: Clock = now, store: Store | None = None
+        self,
+        home: Home,
+        config: Config,
+        audience: Audience,
+        clock: Clock = now,
+        store: Store | None = None,
     ) -> None:
-        super().__init__(home, config, clock, store)
+        super().__init__(home, config, audience, clock, store)
         self._loaded = -1, Meanings(home.models)
 
     @property
@@ -170,7 +176,8 @@ class Library(Shelf):
             parents = (history.parent_of(s) for s in editors.values() if s.relation == "subagent")
             involved = {*editors, *(parent.id for parent in parents if parent)}
             ids = involved if ids is None else ids & involved
-        return Selection(None if ids is None else list(ids), places=places, agent=agent)
+        sessions = None if ids is None else list(ids)
+        return Selection(sessions, places=places, agent=agent, without=history.hidden_sessions)
 
     def _edits(self, history: History, file: str | Sought) -> list[Edit]:
         if isinstance(file, str) and not self._is_local:

@@ -71,6 +71,10 @@ class Reader:
 def reader_of(library: Library, local: bool = False) -> Reader:
     if not (team := library.team):
         return Reader(library)
-    from agent_memory.team.reading import OwnReader, TeamReader  # others need not load it
+    # A machine in no team need not load these.
+    from agent_memory.team.reading import OwnReader, SealedReader, TeamReader
+    from agent_memory.team.seals import may_ask
 
+    if not (local or may_ask(library, team.settings)):
+        return SealedReader(library, team)
     return (OwnReader if local else TeamReader)(library, team)

@@ -8,6 +8,7 @@ from agent_memory.home import Home
 from agent_memory.knowledge.caller import Caller
 from agent_memory.knowledge.projects import adopt
 from agent_memory.location import has_team
+from agent_memory.privacy import Audience, Privacy
 from agent_memory.recall.store import SqliteStore, Store
 from pipeline.clock import MINUTE, Clock, now
 from pipeline.projects import ProjectPatterns, Projects, ProjectTest, find_repository
@@ -26,16 +27,30 @@ class Shelf:
     """
 
     def __init__(
-        self, home: Home, config: Config, clock: Clock = now, store: Store | None = None
+        self,
+        home: Home,
+        config: Config,
+        audience: Audience,
+        clock: Clock = now,
+        store: Store | None = None,
     ) -> None:
         self.home = home
-        self.config = config
         self.clock = clock
-        self.hidden: ProjectTest | None = None
         self.store = store or SqliteStore(home, clock)
         self.knowledge = self.store.knowledge
         self._is_local = store is None
         self._team: Team | None = None
+        self.serve(config, audience)
+
+    def serve(self, config: Config, audience: Audience) -> None:
+        """Answer the next request of a server, which keeps its store open between callers."""
+        self.config = config
+        self.privacy = Privacy(self.home, config, audience, self.store, self._is_local)
+
+    @property
+    def hidden(self) -> ProjectTest | None:
+        """The test for what the caller may not see, or None if they may see everything."""
+        return self.privacy.hidden
 
     def __enter__(self) -> Self:
         return self
@@ -58,9 +73,14 @@ class Shelf:
         return self._team
 
     def caller(self, directory: str, agent: str | None, session: str | None) -> Caller:
-        """Someone who works in that directory."""
+        """Describe someone who works in that directory.
+
+        An agent that has moved into a project that is sealed from it stays where it began.
+        """
         with self.reading() as history:
             project, root = projects_at(directory, history)
+            if self.hidden and self.hidden(project, directory) and self.privacy.began_in:
+                project, root = projects_at(directory := self.privacy.began_in, history)
         adopt(self.knowledge, project, root)
         return Caller(agent, session and storable(session), storable(directory), project)
 

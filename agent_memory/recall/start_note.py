@@ -8,6 +8,7 @@ from agent_memory.knowledge.caller import Caller
 from agent_memory.location import has_team
 from agent_memory.memory.index_note import index_note, room_for_pinned
 from agent_memory.memory.model import folder_of
+from agent_memory.privacy import agent_in
 from agent_memory.recall.budget import BYTES_PER_TOKEN, size
 from agent_memory.recall.last_sessions import last_sessions
 from agent_memory.recall.shelf import Shelf
@@ -20,7 +21,8 @@ _FRAME_BYTES = size(f"{QUOTATION_NOTICE}\n{QUOTATION_END}")
 
 def start_note(directory: str, own_session: str, most_bytes: int, takes_over: bool = False) -> str:
     """Empty if there is nothing to say. With `takes_over`, it may give the session a lease."""
-    with Shelf(home := Home(), config := load_config(home.config)) as shelf:
+    config = load_config((home := Home()).config)
+    with Shelf(home, config, agent_in(directory, own_session)) as shelf:
         if not config.notes.start:
             return ""
         caller = shelf.caller(directory, own_session.partition(":")[0], own_session)

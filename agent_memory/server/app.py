@@ -2,6 +2,7 @@
 
 from collections.abc import AsyncIterator
 from contextlib import asynccontextmanager, closing, suppress
+from operator import methodcaller
 
 import anyio
 from anyio import to_thread
@@ -12,6 +13,7 @@ from starlette.routing import Mount, Route
 
 from agent_memory.failures import EXPECTED
 from agent_memory.home import Home
+from agent_memory.privacy import OWNER
 from agent_memory.recall.library import Filters
 from agent_memory.server.address import MCP_PATHS, Address
 from agent_memory.server.assets import STATIC_PATH, Assets
@@ -83,7 +85,8 @@ async def _warm_up(libraries: Libraries, backend: Backend) -> None:
     """So that the first pages need not wait for their templates, nor a search for the model."""
     for name in TEMPLATES.list_templates():
         await to_thread.run_sync(TEMPLATES.get_template, name)
+    search = methodcaller("search", "ready", Filters(), "semantic", 1)
     with suppress(*EXPECTED):  # that search will say so
         spaces = await to_thread.run_sync(backend.spaces)
         for space in [None, *[TEAM_SPACE] * (TEAM_SPACE in spaces)]:
-            await libraries.lend(lambda its: its.search("ready", Filters(), "semantic", 1), space)
+            await libraries.lend(search, OWNER, space)

@@ -11,6 +11,7 @@ from anyio import to_thread
 from agent_memory.config import Config, load_config
 from agent_memory.errors import UserError
 from agent_memory.home import Home
+from agent_memory.privacy import REMOTE_CLIENT, Audience
 from agent_memory.recall.library import Library
 from agent_memory.server.team.backend import TEAM_SPACE, Backend
 from agent_memory.server.team.members import Member
@@ -32,9 +33,11 @@ class Libraries:
         self._limiter = anyio.CapacityLimiter(THREADS)
         self._committed = backend.store(TEAM_SPACE).knowledge
 
-    async def lend(self, work: Callable[[Library], Result], space: str | None = None) -> Result:
+    async def lend(
+        self, work: Callable[[Library], Result], audience: Audience, space: str | None = None
+    ) -> Result:
         def run() -> Result:
-            with self.of(space) as library:
+            with self.of(space, audience) as library:
                 return work(library)
 
         return await self.in_turn(run)
@@ -43,14 +46,16 @@ class Libraries:
         return await to_thread.run_sync(work, limiter=self._limiter)
 
     @contextmanager
-    def of(self, space: str | None, member: Member | None = None) -> Iterator[Library]:
-        """Lend one of a team's spaces, or this machine's own store. It hides nothing.
+    def of(
+        self, space: str | None, audience: Audience, member: Member | None = None
+    ) -> Iterator[Library]:
+        """Lend one of a team's spaces, or this machine's own store.
 
         In the team's space, only the projects that `member` shares can be changed.
         """
         library = self._take(space)
         try:
-            library.config, library.hidden = _config(self._home), None
+            library.serve(_config(self._home), audience)
             if space == TEAM_SPACE:
                 library.knowledge = GuardedDatabase(
                     library.store.knowledge, self._committed, self._backend.accounts, member
@@ -73,7 +78,7 @@ class Libraries:
                 if self._idle[place][0] == space:
                     return self._idle.pop(place)[1]
         store = self._backend.store(space) if space else None
-        return Library(self._home, Config(), self._clock, store)
+        return Library(self._home, Config(), REMOTE_CLIENT, self._clock, store)
 
 
 def _config(home: Home) -> Config:

@@ -9,7 +9,6 @@ from pathlib import Path, PurePosixPath
 from typing import NamedTuple
 
 from agent_memory.connect.agent import Agent
-from agent_memory.ingest.assembly import configured_scope
 from agent_memory.knowledge.caller import Caller
 from agent_memory.knowledge.database import Sql
 from agent_memory.knowledge.projects import project_key
@@ -19,8 +18,8 @@ from agent_memory.memory.model import MAX_BYTES, folder_of
 from agent_memory.memory.paths import file_name
 from agent_memory.recall.shelf import Shelf, projects_at
 from agent_memory.setup.builtin_memory import Finds, Notes, is_markdown, is_only_an_index
-from pipeline.model import Session
-from pipeline.projects import ProjectPatterns, find_repository
+from pipeline.privacy.policy import Origin, Verdict
+from pipeline.projects import find_repository
 from pipeline.redaction import Redactor
 from pipeline.text import digest, storable
 
@@ -89,9 +88,9 @@ class MemoryImport:
     def _arrivals(self, notes: Notes, survey: Survey) -> Iterator[Arrival]:
         redact = Redactor(self.shelf.config.privacy.patterns).redact
         clean = Memories(self.shelf, Caller()).cleaned
-        scope, places = configured_scope(self.shelf.config), self._places(notes)
+        places = self._places(notes)
         for file, name in notes.files():
-            admitted = [to for about, to in places if scope.admits(self._session(about), str(file))]
+            admitted = [to for about, to in places if self._admits(about, file)]
             if not admitted:
                 remark = "not imported: config.toml excludes the project, or might"
             elif notes.is_recap(name):
@@ -112,23 +111,25 @@ class MemoryImport:
 
     def _places(self, notes: Notes) -> list[tuple[Place, Place]]:
         """Each project that they are about, with where they go for it."""
-        config, everywhere = self.shelf.config, Place("")
+        privacy, everywhere = self.shelf.privacy, Place("")
         if notes.directories is None:
             return [(everywhere, everywhere)]
-        seals = ProjectPatterns(config.privacy.sealed_projects)
         if not notes.directories:
-            if seals or config.capture.exclude_projects or config.capture.exclude_paths:
+            if privacy.has_rules:
                 return []  # it could be one of those
             return [(everywhere, everywhere if notes.is_global else Place(file_name(notes.label)))]
         with self.shelf.reading() as history:
             found = {projects_at(each, history)[0]: each for each in notes.directories}
         places = [Place(*each) for each in found.items()]
-        is_global = notes.is_global and not any(seals.match(*place) for place in places)
+        is_sealed = any(privacy.sealed and privacy.sealed(*place) for place in places)
+        is_global = notes.is_global and not is_sealed
         return [(place, everywhere if is_global else place) for place in places]
 
-    def _session(self, place: Place) -> Session:
+    def _admits(self, place: Place, file: Path) -> bool:
         """Notes are let in wherever a session would be."""
-        return Session(self.agent.runtime, "", place.directory, project=place.project or None)
+        origin = Origin(place.project or None, place.directory, transcript=str(file))
+        is_excluded = self.agent.runtime in self.shelf.config.capture.exclude_agents
+        return not is_excluded and self.shelf.privacy.policy.verdict(origin) == Verdict.ADMIT
 
 
 def directories_of(agent: Agent, shelf: Shelf) -> list[str]:

@@ -37,6 +37,7 @@ def delete_data(home: Home) -> list[str]:
     patterns = [f"{home.store.name}*", f"{home.log.name}*", *(path.name for path in kept), *_LOCKS]
     patterns += [f"{home.knowledge.name}*", errors.ERRORS, given.GIVEN, spool.SPOOL]
     patterns += [home.code_cache.name, home.drafts.name, home.switches.name, home.team.name]
+    patterns += [home.places.name]
     patterns += [holding.HOLDING, stamps.STAMPS]
     patterns += [home.spaces.name, locks.SERVERS, "demo", "migrate.lock", "service-errors.log"]
     for path in {path for pattern in patterns for path in home.folder.glob(pattern)}:

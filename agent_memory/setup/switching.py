@@ -11,6 +11,7 @@ from agent_memory.home import Home
 from agent_memory.memory.memories import Memories
 from agent_memory.memory.model import Memory
 from agent_memory.plain import counted
+from agent_memory.privacy import OWNER
 from agent_memory.recall.shelf import Shelf
 from agent_memory.setup.entries import Off
 from agent_memory.setup.files import Settings, read
@@ -70,7 +71,7 @@ class Switching(Job):
         return found | noted | {name: value for name, value in found.items() if value is not False}
 
     def _shelf(self) -> Shelf:
-        return Shelf(self.home, load_config(self.home.config))
+        return Shelf(self.home, load_config(self.home.config), OWNER)
 
     def _left_alone(self) -> str:
         return f"So {self.agent.title} keeps its own memory, and none of its files is changed."

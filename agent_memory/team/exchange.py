@@ -4,13 +4,13 @@ import logging
 
 from agent_memory.errors import UserError
 from agent_memory.knowledge.projects import known_projects
-from agent_memory.recall.seals import all_sealed
 from agent_memory.recall.shelf import Shelf, projects_at
 from agent_memory.team import knowledge, sessions, settings, tasks
 from agent_memory.team.client import WRITE_SECONDS, Team, UnavailableError
 from agent_memory.team.locking import OvertakenError, make_way, sending
 from agent_memory.team.parts import Counts, Part
 from agent_memory.team.protocol import REMOVAL_SECONDS
+from agent_memory.team.seals import is_paused
 from agent_memory.team.settings import KEY_VARIABLE, Share
 from pipeline.projects import is_within
 
@@ -129,7 +129,6 @@ def _is_more_than(shelf: Shelf, project: str, share: Share) -> bool:
     with shelf.reading() as history, shelf.knowledge.reading() as sql:
         places = {session.cwd for session in history.sessions("project = ?", project)}
         places.add(known_projects(sql).get(project, share.project))
-    is_sealed = all_sealed(shelf.config)
-    if share.scope == "team" and is_sealed and is_sealed(project, share.project):
+    if is_paused(shelf, share._replace(project=project, directory=share.project)):
         return True
     return not all(place and is_within(place, [share.project]) for place in places)

@@ -1,16 +1,16 @@
 """Filters as the server is told them: with no local path, and no project that it does not have."""
 
-from collections.abc import Callable
-
 from agent_memory.recall.files import Sought, edits_of, sought
 from agent_memory.recall.library import Filters, Library
+from agent_memory.team.client import Team
 from agent_memory.team.protocol import Json
+from agent_memory.team.seals import may_send
 from agent_memory.times import parse_range, rfc3339
 from pipeline.projects import ProjectPatterns
 from sinks.history import History
 
 
-def for_server(library: Library, filters: Filters, hello: Callable[[], Json]) -> Json | None:
+def for_server(library: Library, filters: Filters, team: Team) -> Json | None:
     """None if nothing there can pass them, so that not even the query need be sent."""
     with library.reading() as history:
         if filters.role == "memory" or (filters.session and _is_here(history, filters.session)):
@@ -23,7 +23,9 @@ def for_server(library: Library, filters: Filters, hello: Callable[[], Json]) ->
     }
     if not (filters.project or filters.file or library.hidden):
         return request
-    projects = unsealed(library, hello())
+    projects = unsealed(library, team.ask("hello"))
+    if filters.project or filters.file:  # which may name a sealed one, even when the person asks
+        projects = [each for each in projects if may_send(library, team.settings, each)]
     with library.reading() as history:
         if filters.project:
             projects = _matching(history, filters.project, projects)

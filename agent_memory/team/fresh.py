@@ -58,7 +58,9 @@ def is_kept_back(shelf: Shelf, memory: Memory) -> bool:
     if not (scopes and (team := shelf.team)):
         return False
     share = team.settings.share_of(memory.project)
-    return not share or (share.scope,) not in scopes
+    from agent_memory.team.seals import is_paused
+
+    return not share or (share.scope,) not in scopes or is_paused(shelf, share)
 
 
 def _refresh(shelf: Shelf) -> str | None:

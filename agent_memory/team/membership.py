@@ -5,7 +5,6 @@ from contextlib import closing, suppress
 
 from agent_memory.errors import UserError
 from agent_memory.home import Home
-from agent_memory.recall.seals import all_sealed
 from agent_memory.recall.shelf import Shelf, projects_at
 from agent_memory.team import sessions, settings, tasks
 from agent_memory.team.client import WRITE_SECONDS, Team, UnavailableError
@@ -13,6 +12,7 @@ from agent_memory.team.exchange import PARTS, reconcile, start_sending, stop_sen
 from agent_memory.team.locking import resharing
 from agent_memory.team.parts import Counts
 from agent_memory.team.protocol import Scope
+from agent_memory.team.seals import is_paused
 from agent_memory.team.settings import PERSONAL, Settings, Share, checked_key, server_url
 from agent_memory.work.identity import checked_agent_id
 from pipeline.projects import is_within
@@ -50,16 +50,13 @@ def share_of_folder(shelf: Shelf, folder: str, scope: Scope, sessions: bool) -> 
     if not (os.path.isdir(directory) or is_known):
         raise UserError(f"{directory} is no folder, and no session was held there.", "not_found")
     project = shelf.caller(directory, None, None).project or directory
-    if (
-        scope == "team"
-        and (is_sealed := all_sealed(shelf.config))
-        and is_sealed(project, directory)
-    ):
+    share = Share(project, scope, sessions, directory)
+    if (is_sealed := is_paused(shelf, share)) and scope == "team":
         raise UserError(
-            f"{project} is sealed, and a teammate's agents would not keep the seal. Take it out of"
-            " privacy.sealed_projects first, or share it with --private."
+            f"{project} is sealed or excluded, and a teammate's agents would not keep to that."
+            " Take its rule out of config.toml first, or share it with --private."
         )
-    return Share(project, scope, sessions, directory)
+    return share._replace(despite_seal=is_sealed)
 
 
 def projects_inside(shelf: Shelf, share: Share) -> set[str | None]:

@@ -44,6 +44,18 @@ class OwnReader(Reader):
         return session.author or self._team.settings.member or None
 
 
+class SealedReader(OwnReader):
+    """For a caller in a sealed project, from which no query or path is sent."""
+
+    @property
+    def notice(self) -> str:
+        return "This project is sealed, so the team server was not asked."
+
+    def search(self, text: str, filters: Filters, mode: Mode, limit: int) -> Results:
+        results = super().search(text, filters, mode, limit)
+        return replace(results, notice=" ".join(filter(None, [self.notice, results.notice])))
+
+
 class TeamReader(OwnReader):
     _fresh_until = 0.0
     _stale: str | None = None  # why the memories here may be behind
@@ -159,7 +171,7 @@ class TeamReader(OwnReader):
         self.missed = answer = own = absence = None
         deadline = time.monotonic() + READ_SECONDS + asked["limit"] // _RESULTS_A_SECOND
         with self._noting_a_miss():
-            request = for_server(self.library, filters, lambda: self._team.ask("hello"))
+            request = for_server(self.library, filters, self._team)
             if request is not None:
                 seconds = round(max(0.5, deadline - time.monotonic()), 1)
                 answer = self._team.begin(operation, request | asked | more, seconds)

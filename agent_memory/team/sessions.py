@@ -16,6 +16,7 @@ from agent_memory.team.client import Team, may_be_fault_of_request
 from agent_memory.team.locking import make_way
 from agent_memory.team.parts import Counts
 from agent_memory.team.protocol import MAX_BATCH_SESSIONS, SCOPES, Scope
+from agent_memory.team.seals import active_shares
 from agent_memory.team.settings import Settings, Share
 from pipeline.clock import HOUR
 from sinks.copies import SessionCopy
@@ -78,7 +79,21 @@ def start_over(shelf: Shelf, settings: Settings, share: Share) -> None:
 
 def unsent(shelf: Shelf, settings: Settings) -> list[Upload]:
     with _uploads(shelf, settings) as uploads:
-        return [each for scope in SCOPES for each in uploads.due(scope, _sent_to(scope, settings))]
+        due = [each for scope in SCOPES for each in uploads.due(scope, _sent_to(scope, settings))]
+    sealed = _sealed(shelf, settings, due)
+    return [each for each in due if each.session not in sealed]
+
+
+def _sealed(shelf: Shelf, settings: Settings, uploads: list[Upload]) -> set[str]:
+    """Return the names of the sessions that may not be sent, although their project is shared."""
+    if not (is_sealed := shelf.privacy.sealed):
+        return set()
+    chosen = {share.project for share in settings.shares if share.despite_seal}
+    names = [each.session for each in uploads if each.project not in chosen]
+    with closing(connect(shelf.home.store)) as db:
+        history = SqliteHistory(db, is_sealed, silent=True)
+        allowed = {each.name for each in history.sessions(f"name {history.sql.among}", names)}
+    return set(names) - allowed
 
 
 @contextmanager
@@ -98,6 +113,7 @@ def _sent_to(scope: str, settings: Settings) -> set[str]:
 class _Uploader:
     def __init__(self, shelf: Shelf, team: Team, history: SqliteHistory) -> None:
         self._clock, self._team, self._history = shelf.clock, team, history
+        self._shelf = shelf
         self._home, self._uploads = shelf.home, Uploads(history.db, _recipient(team.settings))
 
     def remove_strays(self) -> None:
@@ -108,16 +124,32 @@ class _Uploader:
             if project not in _sent_to(upload.scope, self._team.settings)
         )
         for (scope, is_gone), group in groupby(strays, lambda stray: stray[:2]):
-            names = [name for *_, name in group]
-            for start in range(0, len(names), MAX_BATCH_SESSIONS):
-                some = names[start : start + MAX_BATCH_SESSIONS]
-                request = {"scope": scope, "sessions": some, "for_good": is_gone}
-                self._team.ask("remove_sessions", request, BATCH_SECONDS)
-                self._uploads.drop(some)
+            self._remove(scope, [name for *_, name in group], for_good=is_gone)
+
+    def _remove(self, scope: str, names: list[str], for_good: bool) -> None:
+        for start in range(0, len(names), MAX_BATCH_SESSIONS):
+            some = names[start : start + MAX_BATCH_SESSIONS]
+            request = {"scope": scope, "sessions": some, "for_good": for_good}
+            self._team.ask("remove_sessions", request, BATCH_SECONDS)
+            self._uploads.drop(some)
+
+    def _due(self, scope: Scope) -> list[Upload]:
+        """Return what is to be sent. A sealed session that has changed leaves the server instead.
+
+        Its copy there could otherwise keep a turn that has been forgotten or redacted here.
+        """
+        settings = self._team.settings
+        due = self._uploads.due(scope, _sent_to(scope, settings))
+        sealed = _sealed(self._shelf, settings, due)
+        projects = {each.project for each in due if each.session in sealed}
+        sent = {each.session for project in projects for each in self._uploads.of(scope, project)}
+        self._remove(scope, sorted(sealed & sent), for_good=False)
+        return [each for each in due if each.session not in sealed]
 
     def send(self, scope: Scope) -> Counts:
-        projects = _sent_to(scope, self._team.settings)
-        due = deque(u for u in self._uploads.due(scope, projects) if u.retry_at <= self._clock())
+        active = {share.project for share in active_shares(self._shelf, self._team.settings)}
+        projects = _sent_to(scope, self._team.settings) & active
+        due = deque(each for each in self._due(scope) if each.retry_at <= self._clock())
         sent = Counts(session=0, turn=0)
         while due:
             make_way(self._home)

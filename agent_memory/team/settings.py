@@ -20,7 +20,7 @@ _TYPES: dict[str, type | UnionType] = {
     **dict.fromkeys(("url", "key", "member", "project"), str),
     **dict.fromkeys(("agent_id", "directory", "era"), str | None),
     **dict.fromkeys(_LISTS, tuple),
-    "sessions": bool,
+    **dict.fromkeys(("sessions", "despite_seal"), bool),
 }
 
 
@@ -30,9 +30,11 @@ class Share(NamedTuple):
     sessions: bool  # whether they are sent too
     directory: str | None = None
     era: str | None = None  # as the server named it: another means that the sessions were removed
+    despite_seal: bool = False  # the person shared it privately when it was already sealed
 
     def as_json(self) -> dict[str, Any]:
-        return {name: value for name, value in self._asdict().items() if name != "era"}
+        shown = ("project", "scope", "sessions", "directory")
+        return {name: getattr(self, name) for name in shown}
 
 
 class Settings(NamedTuple):

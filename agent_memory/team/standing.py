@@ -9,6 +9,7 @@ from agent_memory.recall.shelf import Shelf
 from agent_memory.team import sessions
 from agent_memory.team.client import UnavailableError
 from agent_memory.team.protocol import Json
+from agent_memory.team.seals import is_paused
 
 
 def standing(shelf: Shelf) -> Json:
@@ -31,7 +32,7 @@ def standing(shelf: Shelf) -> Json:
         "reachable": problem is None,
         "problem": problem and str(problem),
         "problem_code": problem and problem.code,
-        "shares": [share.as_json() for share in own.shares],
+        "shares": [share.as_json() | {"paused": is_paused(shelf, share)} for share in own.shares],
         "projects": [
             {"project": project, "scope": scope, "members": names}
             for (project, scope), names in members.items()

@@ -14,6 +14,7 @@ from agent_memory.knowledge.caller import Caller
 from agent_memory.knowledge.ids import new_id
 from agent_memory.recall.shelf import Shelf
 from agent_memory.team.client import READ_SECONDS, WRITE_SECONDS, Team, UnavailableError
+from agent_memory.team.seals import active_shares, may_send
 from agent_memory.team.task_link import Link
 from agent_memory.work import store
 from agent_memory.work.actions import SESSION_ACTIONS, action_named, checked
@@ -47,7 +48,7 @@ class TeamWork:
 
     def _here(self) -> Work:
         link, settings = self._quick, self._team.settings
-        scopes = {share.project: share.scope for share in settings.shares}
+        scopes = {share.project: share.scope for share in active_shares(self._shelf, settings)}
         membership = Membership(scopes=scopes, skew=self._patient.skew or link.skew)
         if member := link.member:
             caller = as_member(link.labelled(self._caller)._replace(member=member))
@@ -130,6 +131,12 @@ class TeamWork:
             return next(iter(store.copies(sql, [task.id for task in some]).values()), None)
 
     def _send_on(self, action: str, given: Data, scope: str, project: str) -> Data:
+        if not may_send(self._shelf, self._team.settings, project):
+            raise UserError(
+                f"That task is on the team server, and {project} is sealed, so nothing was sent."
+                " `agent-memory team unshare` brings your tasks back to this machine.",
+                "forbidden",
+            )
         arguments = self._here().cleaned(given)
         arguments.pop("project", None)
         if action == "claim_task":

@@ -10,6 +10,7 @@ from agent_memory.recall.shelf import Shelf
 from agent_memory.team import task_copies as copies
 from agent_memory.team.client import Team, UnavailableError
 from agent_memory.team.protocol import MAX_TASK_BYTES, SCOPES, Json
+from agent_memory.team.seals import active_shares
 from agent_memory.team.settings import Share
 from agent_memory.team.task_copies import LEAVING, Source
 from agent_memory.times import rfc3339
@@ -58,7 +59,7 @@ class Link:
 
     def let_go(self) -> None:
         """The tasks of shared projects can no longer be changed here. It needs no server."""
-        shares = self._team.settings.shares
+        shares = active_shares(self._shelf, self._team.settings)
         with self._db.reading() as sql:
             if not any(copies.unsent(sql, share) for share in shares):
                 return
@@ -72,7 +73,7 @@ class Link:
     def send(self) -> None:
         """What the server has yet to hear: what to remove, and then the tasks that were let go."""
         self.send_removals()
-        for share in self._team.settings.shares:
+        for share in active_shares(self._shelf, self._team.settings):
             while self._send_tasks(share):
                 self._check_time()
 

@@ -10,6 +10,7 @@ from agent_memory.home import Home
 from agent_memory.hooks.holding import Holding
 from agent_memory.knowledge.caller import Caller
 from agent_memory.knowledge.database import SqliteDatabase
+from agent_memory.privacy import OWNER
 from agent_memory.recall.shelf import Shelf
 from agent_memory.work.actions import action_named
 from agent_memory.work.identity import identity
@@ -50,7 +51,7 @@ def for_session(holding: Holding, action: str) -> None:
     if not home.knowledge.exists():  # removed, and not for us to make again
         holding.drop()
         return
-    with Shelf(home, load_config(home.config)) as shelf, impatient(shelf):
+    with Shelf(home, load_config(home.config), OWNER) as shelf, impatient(shelf):
         if shelf.team:
             holding.put_off_renewal()
         for name in holding.leases:

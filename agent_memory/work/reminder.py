@@ -4,6 +4,7 @@ from collections.abc import Sequence
 
 from agent_memory.config import load_config
 from agent_memory.home import Home
+from agent_memory.privacy import agent_in
 from agent_memory.recall.shelf import Shelf
 from agent_memory.times import rfc3339
 from agent_memory.work.local import call
@@ -22,7 +23,8 @@ def reminder(
     is_attended: bool,
 ) -> str:
     """Empty unless an iteration is running, or the edits came after all that was saved."""
-    with Shelf(home := Home(), config := load_config(home.config)) as shelf:
+    config = load_config((home := Home()).config)
+    with Shelf(home, config, agent_in(directory, session)) as shelf:
         if not (config.has_work and config.work.stop_prompt):
             return ""
         caller = shelf.caller(directory, session.partition(":")[0], session)

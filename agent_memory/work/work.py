@@ -38,6 +38,7 @@ from pipeline.text import digest, storable
 
 _OTHER_TASKS = 4
 _SHORTEST_PREFIX = len(ID_PREFIX) + 4
+_SEALED_ADVICE = "Use a task of this project."
 _NO_TEAM = Membership()
 
 
@@ -121,12 +122,14 @@ class Work:
     def _write(self, sql: Sql, action: str, given: Data) -> Data:
         if action == "create_task":
             task = Task(new_id(ID_PREFIX), self._project_to_add_to(sql, given), given["title"])
+            self._shelf.privacy.check_write(task.project, _SEALED_ADVICE)
             if scope := self._scopes.get(task.project):
                 raise SharedError(scope, task.project)
             if self._caller.member:
                 store.publish(sql, task.id, self._caller.member)
         else:
             task = self._target(sql, given)
+            self._shelf.privacy.check_write(task.project, _SEALED_ADVICE)
             if place := store.copies(sql, [task.id]).get(task.id):
                 raise SharedError(*place)
             Fence(sql, self._caller, task).check(action, given)

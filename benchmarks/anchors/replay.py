@@ -12,6 +12,7 @@ from agent_memory.code.anchors import Anchors
 from agent_memory.code.model import Match, Symbol
 from agent_memory.config import Config
 from agent_memory.errors import UserError
+from agent_memory.privacy import OWNER
 from agent_memory.recall.shelf import Shelf
 from benchmarks.anchors.cases import Case
 from benchmarks.anchors.definitions import Place
@@ -52,7 +53,7 @@ def _committed(release: Release, checkout: Path, product: Product) -> Iterator[A
     output_of(*git, "add", ".", cwd=checkout)
     output_of(*git, "commit", "--message", "Release", cwd=checkout)
     with (
-        Shelf(product.store, Config()) as shelf,
+        Shelf(product.store, Config(), OWNER) as shelf,
         Anchors(shelf, shelf.caller(str(checkout), None, None)) as anchors,
     ):
         yield anchors

@@ -7,6 +7,7 @@ from collections.abc import Iterator
 from typing import NamedTuple
 
 from pipeline.model import Census
+from pipeline.privacy.policy import Origin
 from pipeline.protocols import Mark
 from sinks.sqlite.history import HAS_MESSAGES
 from sinks.sqlite.rows import FORGOTTEN
@@ -51,6 +52,16 @@ def turns_by_agent(db: sqlite3.Connection) -> dict[str, Counter[str]]:
     for agent, kind, count in db.execute(sql):
         counts.setdefault(agent, Counter())[kind] = count
     return counts
+
+
+def origins(db: sqlite3.Connection) -> list[tuple[Origin, bool]]:
+    """Return where each session comes from, and whether it is stored or was only seen."""
+    sql = f"""SELECT sessions.project, sessions.cwd, name, path, 1 FROM sessions
+              LEFT JOIN cursors ON cursors.id = name WHERE {HAS_MESSAGES}
+              UNION ALL SELECT project, cwd, id, path, 0 FROM cursors
+              WHERE state IS NULL AND error IS NULL AND signature NOT IN ('', 'gone')
+              AND id NOT IN (SELECT name FROM sessions WHERE {HAS_MESSAGES})"""
+    return [(Origin(*row), bool(is_stored)) for *row, is_stored in db.execute(sql)]
 
 
 def backlog(db: sqlite3.Connection) -> int:

@@ -7,6 +7,7 @@ from contextlib import closing
 import pytest
 
 from agent_memory.config import Config
+from agent_memory.privacy import OWNER
 from agent_memory.recall.library import Filters, Library
 from sinks.copies import EffectCopy
 from sinks.index import Selection
@@ -31,7 +32,7 @@ def space(backend):
 
 @pytest.fixture
 def library(backend, server_home):
-    with closing(Library(server_home, Config(), store=backend.store("team"))) as opened:
+    with closing(Library(server_home, Config(), OWNER, store=backend.store("team"))) as opened:
         yield opened
 
 

@@ -8,6 +8,7 @@ from concurrent.futures import ThreadPoolExecutor
 import pytest
 
 from agent_memory.errors import UserError
+from agent_memory.privacy import OWNER
 from agent_memory.recall.shelf import Shelf
 from agent_memory.server.team import tasks
 from agent_memory.team import settings
@@ -199,7 +200,10 @@ def test_a_read_does_not_wait_for_a_server_that_never_answers(ana):
 @pytest.mark.parametrize("error", [HOUR, -HOUR])
 def test_a_lease_runs_on_the_servers_clock(server, ana, ben, error):
     def reason():
-        with ben.shelf() as opened, Shelf(opened.home, opened.config, lambda: now() + error) as off:
+        with (
+            ben.shelf() as opened,
+            Shelf(opened.home, opened.config, OWNER, lambda: now() + error) as off,
+        ):
             caller = off.caller(str(ben.shop), None, None)
             return local.call(off, caller, "resume_work")["reason"]
 

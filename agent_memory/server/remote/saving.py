@@ -14,6 +14,7 @@ from agent_memory.home import Home
 from agent_memory.knowledge.database import Sql, marks
 from agent_memory.mcp.tool import Arguments, Desk, Tool, text
 from agent_memory.plain import counted
+from agent_memory.privacy import OWNER
 from agent_memory.recall.library import Library
 from agent_memory.recall.shelf import Shelf
 from agent_memory.server.credentials import digest
@@ -87,7 +88,7 @@ def keep_private(call: Call, library: Library, name: str, records: list[Record])
 
 def _captured(records: list[Record]) -> SessionCopy:
     """Through a scratch store, so that every rule of capture holds."""
-    with TemporaryDirectory() as folder, Shelf(Home(Path(folder)), Config()) as shelf:
+    with TemporaryDirectory() as folder, Shelf(Home(Path(folder)), Config(), OWNER) as shelf:
         Recording(shelf.home).add(records)
         with shelf.reading() as history:
             if not (session := next(history.sessions(), None)):

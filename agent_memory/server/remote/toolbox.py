@@ -10,8 +10,8 @@ from agent_memory.mcp.memory import MEMORY
 from agent_memory.mcp.tool import Arguments, Desk, Tool
 from agent_memory.mcp.work import WORK
 from agent_memory.memory.model import PROJECTS
+from agent_memory.privacy import REMOTE_CLIENT
 from agent_memory.recall.library import Library
-from agent_memory.recall.seals import all_sealed
 from agent_memory.server.libraries import Libraries
 from agent_memory.server.oauth.clients import Client, Clients
 from agent_memory.server.oauth.scopes import (
@@ -115,8 +115,7 @@ class Toolbox:
 
     def call(self, name: str, given: Arguments, libraries: Libraries) -> str:
         tool, arguments = self._allowed(name, given)
-        with libraries.of(None) as library:
-            library.hidden = all_sealed(library.config)
+        with libraries.of(None, REMOTE_CLIENT) as library:
             return self._run(tool, arguments, library)
 
     def _run(self, tool: Tool, arguments: Arguments, library: Library) -> str:

@@ -1,11 +1,12 @@
 """One call of the API: who made it, what it says, and the spaces that it may reach."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Collection
 from contextlib import AbstractContextManager
 from dataclasses import dataclass
 
 from starlette.datastructures import State
 
+from agent_memory.privacy import Audience
 from agent_memory.recall.library import Library
 from agent_memory.server.libraries import Libraries
 from agent_memory.server.team import upkeep
@@ -40,8 +41,12 @@ class Call:
         """No request names a space, so none can name another member's."""
         return TEAM_SPACE if scope == "team" else self.member.id
 
-    def library(self, scope: Scope) -> AbstractContextManager[Library]:
-        return self.libraries.of(self.space(scope), self.member)
+    def library(
+        self, scope: Scope, projects: Collection[str] | None = None
+    ) -> AbstractContextManager[Library]:
+        """Open one of the member's spaces. Given `projects`, it holds no others."""
+        audience = Audience(is_owner=False, projects=projects)
+        return self.libraries.of(self.space(scope), audience, self.member)
 
     def changed(self, scope: Scope) -> None:
         """After a write that leaves text to embed or to scrub."""

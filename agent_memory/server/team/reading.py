@@ -139,10 +139,7 @@ def located(call: Call) -> tuple[Scope, SessionRow]:
 def _library(call: Call, scope: Scope) -> Iterator[Library]:
     """It holds only the `projects` that the request lists, if there is such a list."""
     listed = _texts(call.request, "projects")
-    with call.library(scope) as library:
-        if listed is not None:
-            projects = set(listed)
-            library.hidden = lambda project, _: project not in projects
+    with call.library(scope, None if listed is None else set(listed)) as library:
         yield library
 
 

@@ -9,6 +9,7 @@ from starlette.responses import Response
 
 from agent_memory.errors import UserError
 from agent_memory.knowledge.caller import Caller
+from agent_memory.privacy import OWNER
 from agent_memory.recall.library import Library
 from agent_memory.server.libraries import Libraries
 from agent_memory.server.team.calls import Call
@@ -25,7 +26,7 @@ def with_library(handler: Handler) -> Callable[[Request], Awaitable[Response]]:
         libraries: Libraries = request.app.state.libraries
         if call := member_call(request):
             return await libraries.in_turn(partial(_in_a_space, handler, request, call))
-        return await libraries.lend(partial(handler, request))
+        return await libraries.lend(partial(handler, request), OWNER)
 
     return endpoint
 

@@ -10,6 +10,7 @@ from agent_memory.memory.model import Link
 from agent_memory.recall.shelf import Shelf
 from agent_memory.team.copying import ledger
 from agent_memory.team.protocol import Scope
+from agent_memory.team.seals import active_shares
 from agent_memory.team.settings import Settings
 from sinks.history import History
 from sinks.sqlite.history import SqliteHistory, connection_of
@@ -21,7 +22,7 @@ class Boundary:
     def __init__(self, shelf: Shelf, settings: Settings, scope: Scope) -> None:
         self._shelf = shelf
         self._scopes = {scope, "team"}  # its member reaches the team's too
-        shares = [share for share in settings.shares if share.scope in self._scopes]
+        shares = [share for share in active_shares(shelf, settings) if share.scope in self._scopes]
         self._projects = {share.project for share in shares}
         self._with_sessions = {share.project for share in shares if share.sessions}
 

@@ -25,6 +25,7 @@ from agent_memory.team.copying.ledger import Cursor, Entry
 from agent_memory.team.copying.outgoing import Batch
 from agent_memory.team.parts import Counts
 from agent_memory.team.protocol import MAX_KNOWLEDGE_ITEMS, Json, Scope
+from agent_memory.team.seals import active_shares
 from pipeline.redaction import Redactor
 from sources.fields import BadRecordError
 
@@ -78,7 +79,7 @@ class Rounds:
             or current.url != self._team.settings.url
         ):
             raise UserError(f"This machine has left {self._team.settings.url}.")
-        shares, self._member = current.shares, current.member
+        shares, self._member = active_shares(self._shelf, current), current.member
         with self._db.reading() as sql:
             cursor = ledger.cursor(sql, self._scope)
         if is_behind or self._is_a_guest:

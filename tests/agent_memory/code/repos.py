@@ -9,6 +9,7 @@ from agent_memory.code.anchors import Anchors
 from agent_memory.config import load_config
 from agent_memory.home import Home
 from agent_memory.memory.memories import Facts, Memories
+from agent_memory.privacy import OWNER
 from agent_memory.recall.shelf import Shelf
 from tests.support import git
 
@@ -59,7 +60,7 @@ class Repo:
     @contextmanager
     def anchors(self):
         home = Home(self.store) if self.store else Home()
-        with Shelf(home, load_config(home.config)) as shelf:
+        with Shelf(home, load_config(home.config), OWNER) as shelf:
             caller = shelf.caller(str(self.root), None, None)
             with Anchors(shelf, caller) as anchors:
                 yield anchors

@@ -135,10 +135,11 @@ from agent_memory.errors import UserError
 from agent_memory.home import Home
 from agent_memory.knowledge.caller import Caller
 from agent_memory.memory.memories import Memories
+from agent_memory.privacy import OWNER
 from agent_memory.recall.shelf import Shelf
 
 name, path = sys.argv[1], "/memories/note.md"
-memories = Memories(Shelf(Home(), Config()), Caller("codex", name))
+memories = Memories(Shelf(Home(), Config(), OWNER), Caller("codex", name))
 print(flush=True), input()
 for number in range(30):
     line = f"{name}-{number}\\n"

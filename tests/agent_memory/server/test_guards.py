@@ -31,7 +31,7 @@ OPEN_TO_ALL = {
 
 
 def filled(route, value):
-    return re.sub(r"\{.*?\}", value, route.path.replace("{version}", "v1"))
+    return re.sub(r"\{.*?\}", value, route.path.replace("{version}", "v2"))
 
 
 def test_no_route_tells_a_stranger_anything(site, home):

@@ -15,6 +15,7 @@ from tests.support import COMMAND, configure
 KILLED_IN_ITS_SECOND_COMMIT = f"""
 import itertools, os, signal
 from agent_memory.cli.options import settings
+from agent_memory.privacy import OWNER
 from agent_memory.recall.shelf import Shelf
 from agent_memory.sync.syncing import Sync
 
@@ -23,7 +24,7 @@ def clock(ticks=itertools.count(1)):
         os.kill(os.getpid(), signal.SIGKILL)
     return tick
 
-shelf = Shelf(*settings(), clock)
+shelf = Shelf(*settings(), OWNER, clock)
 Sync(shelf, shelf.caller(os.getcwd(), None, None)).import_notes()
 """
 

@@ -1,0 +1,37 @@
+"""The `settle` command."""
+
+import click
+
+from agent_memory import privacy_report
+from agent_memory.cli import options
+from agent_memory.cli.ingest import capture
+from agent_memory.cli.terminal import show, show_json
+from agent_memory.plain import counted, one_line
+
+
+@click.command()
+@click.argument("targets", nargs=-1, metavar="[TARGET]...")
+@click.option("--project", metavar="NAME", help="The remote or the folder that they belong to.")
+@click.option("--all", "every", is_flag=True, help="Every target that `status` lists.")
+@options.json
+def settle(targets: tuple[str, ...], project: str | None, every: bool, json: bool) -> None:
+    """Say which project a session belongs to, when that cannot be told.
+
+    Until then, the session is held back if an exclusion might cover it, and sealed if a seal might.
+    `status` lists each TARGET: a directory, or the id of a session that has none. Without
+    --project, it becomes a project of its own. Your rules then apply to it as to any other.
+    """
+    options.require_person("settle a session's project")
+    if bool(targets) == every:
+        raise click.UsageError("Give a target or --all. `agent-memory status` lists the targets.")
+    shelf = options.open_shelf()
+    if every:
+        unsettled = privacy_report.privacy_report(shelf)["unsettled"]
+        targets = tuple(dict.fromkeys(each["target"] for each in unsettled))
+    settled = privacy_report.settle(shelf, list(targets), project)
+    turns = capture(shelf.home, shelf.config).turns
+    if json:
+        show_json({"settled": settled, "turns": turns})
+    else:
+        show(*(one_line(f"Settled {target}.") for target in settled))
+        show(f"Stored {counted(turns, 'new turn')}.")

@@ -1,0 +1,176 @@
+"""The one privacy policy: whether a session or a project is excluded or sealed.
+
+It fails closed. What a rule might cover is treated as covered until that is known.
+"""
+
+import os
+from collections.abc import Callable, Collection, Sequence
+from enum import Enum
+from typing import NamedTuple
+
+from pipeline.privacy.directories import Directories, Name, Place
+from pipeline.privacy.rules import FolderRule, PathRule, Rule, project_rule
+
+
+class Patterns(NamedTuple):
+    """The rules, as config.toml has them."""
+
+    only_projects: Sequence[str] = ()
+    exclude_projects: Sequence[str] = ()
+    exclude_paths: Sequence[str] = ()
+    exclude_agents: Sequence[str] = ()
+    sealed_projects: Sequence[str] = ()
+
+
+class Origin(NamedTuple):
+    """Where a session, a memory or a task comes from."""
+
+    project: str | None = None
+    directory: str | None = None
+    session: str | None = None  # <runtime>:<native id>
+    transcript: str | None = None  # the path of its file
+
+    @property
+    def agent(self) -> str:
+        return (self.session or "").partition(":")[0]
+
+
+class Verdict(Enum):
+    """What capture does with a session. The strictest has the highest value."""
+
+    ADMIT = 0
+    HOLD = 1  # an exclusion might cover it
+    EXCLUDE = 2
+
+
+class Policy:
+    """Answers from what the disk held when it was made or last refreshed."""
+
+    def __init__(
+        self,
+        patterns: Patterns,
+        directories: Directories,
+        coding_agents: Collection[str],
+        names_of: Callable[[str], Sequence[str]],
+    ) -> None:
+        """`coding_agents` always run in some directory, even if their files do not name it.
+
+        `names_of` gives the names by which `exclude_agents` may mean an agent.
+        """
+        self.patterns, self.directories = patterns, directories
+        self._coding_agents, self._names_of = coding_agents, names_of
+        # Part of every transcript's signature, so that a change has each looked at again.
+        capture = (patterns.only_projects, patterns.exclude_projects, patterns.exclude_paths)
+        self.revision = repr([*map(sorted, (*capture, patterns.exclude_agents))])
+        self.limits_projects = any(capture)
+        self._rules = self._parse()
+
+    def refresh(self) -> None:
+        """Look at the disk again. With no rules, nothing depends on it."""
+        if any(self.patterns):
+            self.directories.refresh()
+            self._rules = self._parse()
+
+    def verdict(self, origin: Origin) -> Verdict:
+        """Decide whether to store something."""
+        place = self._place(origin)  # which is remembered, for rules that come later
+        names = self._names_of(origin.agent) if self.patterns.exclude_agents else ()
+        if set(names).intersection(self.patterns.exclude_agents):
+            return Verdict.EXCLUDE
+        rules = self._rules
+        if self._excluding(origin, place):
+            return Verdict.EXCLUDE
+        if (only := rules["only_projects"].values()) and not any(r.matches(place) for r in only):
+            return Verdict.HOLD if any(r.might_match(place) for r in only) else Verdict.EXCLUDE
+        exclusions = [*rules["exclude_projects"].values(), *rules["exclude_paths"].values()]
+        return Verdict.HOLD if any(r.might_match(place) for r in exclusions) else Verdict.ADMIT
+
+    def is_sealed(self, origin: Origin, inside: Origin | None = None) -> bool:
+        """Return whether something is kept from a caller who works `inside` some project.
+
+        What is stored of an excluded project, such as its memories, is sealed too.
+        """
+        if inside and origin.project and origin.project == inside.project:
+            return False
+        if self._excluding(origin, self._place(origin)):
+            return True
+        own = self._whole_project(inside) if inside else Place()
+        place = self._whole_project(origin)
+        for rule in self._rules["sealed_projects"].values():
+            found = rule.matches(place)
+            if found.isdisjoint(rule.matches(own)) if found else rule.might_match(place):
+                return True
+        return False
+
+    def covering(self, origin: Origin) -> set[tuple[str, str]]:
+        """Return the setting and the pattern of each rule that is known to cover something."""
+        place = self._place(origin)
+        found = self._excluding(origin, place)
+        whole = self._whole_project(origin)
+        for key, its in (("only_projects", place), ("sealed_projects", whole)):
+            found |= {(key, text) for text, rule in self._rules[key].items() if rule.matches(its)}
+        return found
+
+    def is_sealed_on_doubt(self, origin: Origin) -> bool:
+        """Return whether it is sealed only because its project cannot be told."""
+        settings = {setting for setting, _ in self.covering(origin)}
+        return settings <= {"only_projects"} and self.is_sealed(origin)
+
+    def doubt(self, origin: Origin) -> tuple[str, str] | None:
+        """Return the directory or session that keeps its project from being told, and why."""
+        if doubt := self._place(origin).doubt:
+            return origin.directory or origin.project or origin.session or "", doubt
+        for rules in self._rules.values():
+            for pattern, rule in rules.items():
+                if isinstance(rule, FolderRule) and rule.is_unreadable:
+                    return pattern, "unreadable"
+        return None
+
+    def _excluding(self, origin: Origin, place: Place) -> set[tuple[str, str]]:
+        with_file = place
+        if origin.transcript and self.patterns.exclude_paths:
+            files = {origin.transcript, os.path.realpath(origin.transcript)}
+            with_file = place._replace(paths=place.paths | files)
+        return {
+            (key, text)
+            for key, its in (("exclude_projects", place), ("exclude_paths", with_file))
+            for text, rule in self._rules[key].items()
+            if rule.matches(its)
+        }
+
+    def _parse(self) -> dict[str, dict[str, Rule]]:
+        """Return the rules by setting, and then by pattern."""
+        kinds: dict[str, Callable[[str, Directories], Rule]] = {
+            "only_projects": project_rule,
+            "exclude_projects": project_rule,
+            "exclude_paths": PathRule,
+            "sealed_projects": project_rule,
+        }
+        return {
+            key: {text: kind(text, self.directories) for text in getattr(self.patterns, key)}
+            for key, kind in kinds.items()
+        }
+
+    def _place(self, origin: Origin) -> Place:
+        project, directory = origin.project or "", origin.directory
+        is_folder = project.startswith("/")
+        if directory := directory or (project if is_folder else None):
+            place = self.directories.place(directory)
+        elif settled := self.directories.settled(origin.session or ""):
+            place = settled
+        else:
+            place = Place(doubt="unnamed" if origin.agent in self._coding_agents else None)
+        if not project or project == directory:
+            return place
+        # The transcript, or an earlier look at the directory, has told its project.
+        if is_folder:
+            names = self.directories.place(project).names
+        else:
+            names = frozenset(map(Name, self.directories.remotes.names(f"ssh://{project}", [])))
+        return place._replace(names=place.names | names | {Name(project)}, doubt=None)
+
+    def _whole_project(self, origin: Origin) -> Place:
+        """A seal on any one checkout is a seal on the project, whose memory they all share."""
+        place = self._place(origin)
+        others = map(self.directories.place, self.directories.checkouts_of(origin.project or ""))
+        return place._replace(names=place.names.union(*(other.names for other in others)))
