@@ -109,10 +109,11 @@ def standings(sql: Sql, ids: Collection[str]) -> dict[str, Standing]:
 def supersedes(sql: Sql, newer: str, older: str) -> bool:
     """Directly or through others. It walks up from `older`, which seldom has far to go."""
     walk = """WITH RECURSIVE later (id) AS (
-                  SELECT CAST(? AS TEXT) UNION SELECT memory FROM memory_links, later
+                  SELECT memory FROM memory_links WHERE target = ? AND relation = 'supersedes'
+                  UNION SELECT memory FROM memory_links, later
                   WHERE target = later.id AND relation = 'supersedes')
               SELECT 1 FROM later WHERE id = ?"""
-    return bool(sql.rows(walk, older, newer))
+    return newer == older or bool(sql.rows(walk, older, newer))
 
 
 def is_linked_to(sql: Sql, id: str) -> bool:

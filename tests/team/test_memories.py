@@ -151,7 +151,6 @@ def test_a_teammates_memory_is_one_line_in_the_start_note_and_cannot_be_pinned(a
         ben.do("pin", "rules.md")
 
 
-@one_back_end
 def test_a_teammate_cannot_supersede_a_pinned_memory(ana, ben):
     ana.write("a.md", "Pinned"), ana.write("b.md", "Plain"), ana.do("pin", "a.md")
     sync(ana, ben)
