@@ -30,8 +30,9 @@ def requests():
     """Collects all that this process sends to the server."""
     sent, begin = [], Team.begin
 
-    def noting(team, operation, request=None, *rest, **options):
-        sent.append(str(zstandard.decompress(request) if isinstance(request, bytes) else request))
+    def noting(team, operation, request=b"", *rest, **options):
+        is_packed = request and isinstance(request, bytes)
+        sent.append(str(zstandard.decompress(request) if is_packed else request))
         return begin(team, operation, request, *rest, **options)
 
     with mock.patch.object(Team, "begin", noting):
