@@ -16,7 +16,7 @@ _CONSEQUENCES = {
 
 @dataclass(frozen=True)
 class Loss:
-    kind: Literal["text", "turns", "session", "memory", "task", "anchor", "rows"]
+    kind: Literal["text", "ref", "turns", "session", "memory", "task", "anchor", "rows"]
     id: str  # a turn's ref, a table's name, or the id of a session or an item of knowledge
     message: str
     session: str | None = None
@@ -30,6 +30,8 @@ def lost_text(session: str, ref: str) -> Loss:
 def in_history(losses: HistoryLosses) -> Iterator[Loss]:
     for session, ref in losses.texts:
         yield lost_text(session, ref)
+    for session, ref in losses.refs:
+        yield Loss("ref", ref, f"A message in {session} lost its ref, and is now {ref}.", session)
     for session, count in losses.turns.items():
         yield Loss("turns", session, f"{session} lost {counted(count, 'turn')}.", session)
     for session in losses.descriptions:

@@ -131,6 +131,17 @@ class SqliteDatabase:
         return self._db
 
 
+class TemporaryDatabase(SqliteDatabase):
+    """An empty database in memory, which lasts until it is closed."""
+
+    def __init__(self) -> None:
+        super().__init__(Path(":memory:"))
+
+    def _open(self, creating: bool) -> sqlite3.Connection:
+        self._db = self._db or connect_empty(MIGRATIONS)
+        return self._db
+
+
 class SqliteSql:
     dialect: Dialect = "sqlite"
 

@@ -1,5 +1,6 @@
 """Looks for damage in a database. Each check returns the first problem that it finds, or None."""
 
+import os
 import sqlite3
 from collections import deque
 from collections.abc import Callable, Iterator, Mapping, Sequence
@@ -43,7 +44,15 @@ def find_damage(path: Path, steps: Sequence[Step], checks: Sequence[Check]) -> s
         except (sqlite3.Error, UnicodeDecodeError) as error:
             if is_damage(error):
                 return "part of it cannot be read"
+            if _is_read_only_by_header(error, path):
+                return "its header forbids writing"
             raise
+
+
+def _is_read_only_by_header(error: Exception, path: Path) -> bool:
+    """Whether SQLite refused to write to a file that the file system lets us write to."""
+    is_refused = getattr(error, "sqlite_errorcode", None) == sqlite3.SQLITE_READONLY
+    return is_refused and os.access(path, os.W_OK)
 
 
 def _in_pages(db: sqlite3.Connection) -> str | None:

@@ -5,7 +5,7 @@ import sqlite3
 from collections import Counter, defaultdict
 from collections.abc import Callable, Iterable
 from dataclasses import dataclass, field
-from itertools import groupby
+from itertools import starmap
 
 from pipeline.kinds import MESSAGE_KINDS
 from pipeline.model import Turn
@@ -16,11 +16,13 @@ from sinks.sqlite import blocks
 from sinks.sqlite.checking import INVALID_HISTORY, all_texts
 from sinks.sqlite.database import transaction
 from sinks.sqlite.editing import next_seq, rebuild_words
+from sinks.sqlite.history import SqliteHistory
 from sinks.sqlite.rows import (
     EACH,
     FORGOTTEN,
     IS_MESSAGE,
     POSITIONAL,
+    SELECT_TURNS,
     SESSION_COLUMNS,
     TURN_COLUMNS,
     SessionRow,
@@ -42,6 +44,7 @@ _ACCOUNTED_FOR = {"backlog", "blocks", "counters", "cursors", "messages", "model
 @dataclass
 class HistoryLosses:
     texts: list[tuple[str, str]] = field(default_factory=list)  # each turn's session and ref
+    refs: list[tuple[str, str]] = field(default_factory=list)  # likewise, of those with a new ref
     turns: Counter[str] = field(default_factory=Counter)  # whole turns, by session
     descriptions: list[str] = field(default_factory=list)  # sessions that lost their own row
     rows: dict[str, int | None] = field(default_factory=dict)  # of other tables
@@ -167,25 +170,37 @@ class _Rebuild:
         awaiting_keys = defaultdict(list)
         for turn in sorted(keyless, key=lambda turn: turn.position):
             awaiting_keys[self._names[turn.session], turn.digest].append(turn)
-        found: dict[int, Turn] = {}
+        found: dict[int, str] = {}
+        branches: dict[tuple[str, int], str] = {}  # by session and key
+        first_seen: dict[tuple[str, int], int | None] = {}  # likewise
         if affected := {self._names[turn.session] for turn in [*unreadable, *keyless]}:
             # A transcript's id need not be its session's, so only the known others are skipped.
             others = set(self._names.values()) - affected
             for name, original in read_again(lambda id: id not in others):
+                # A reply that grows is stored with the time of its first part.
+                original.at = first_seen.setdefault((name, original.key), original.at)
                 if (text_digest := digest(original.text)) in wanted:
-                    found[text_digest] = original
+                    found[text_digest] = original.text
+                    branches[name, original.key] = original.branch or ""
                 self._restore_key(awaiting_keys.get((name, text_digest), []), original)
+        self._losses.refs = [self._cite(turn) for each in awaiting_keys.values() for turn in each]
         changed = []
         for turn, text in unreadable.items():
             if turn.digest in found:
-                turn.text, turn.branch = found[turn.digest].text, found[turn.digest].branch or ""
+                turn.text = found[turn.digest]
+                turn.branch = branches.get((self._names[turn.session], turn.key), turn.branch)
                 self._losses.texts_read_again += 1
                 changed.append(turn)
             elif text is DAMAGED_TEXT:
-                name, turn.text = self._names[turn.session], LOST_TEXT
-                self._losses.texts.append((name, format_ref(session_tag(name), turn.ref)))
+                turn.text = LOST_TEXT
+                self._losses.texts.append(self._cite(turn))
                 changed.append(turn)
         self._store_texts(changed)
+
+    def _cite(self, turn: TurnRow) -> tuple[str, str]:
+        """Return a turn's session and ref."""
+        name = self._names[turn.session]
+        return name, format_ref(session_tag(name), turn.ref)
 
     def _restore_key(self, candidates: list[TurnRow], original: Turn) -> None:
         """Give a message's key and ref back to the restored row that has its text and its time."""
@@ -204,15 +219,9 @@ class _Rebuild:
     def _store_texts(self, turns: list[TurnRow]) -> None:
         db = self._db
         others = [turn for turn in turns if turn.kind not in MESSAGE_KINDS]
-        stale = {block: list(its) for block, its in groupby(others, lambda turn: turn.block)}
         stored = db.execute("SELECT id, data FROM blocks")
-        unsound = [id for id, data in stored if id in stale or not blocks.is_sound(data)]
-        for id in unsound:
-            [(data,)] = db.execute("SELECT data FROM blocks WHERE id = ?", (id,))
-            sound = blocks.without(stale.get(id, []), data)
-            db.execute("UPDATE blocks SET data = ? WHERE id = ?", (sound, id))
-        [(last_block,)] = db.execute("SELECT coalesce(max(id), 0) FROM blocks")
-        db.executemany("INSERT INTO blocks VALUES (?, ?, ?)", blocks.pack(others, last_block))
+        unsound = {id for id, data in stored if not blocks.is_sound(data)}
+        self._pack([*others, *self._readable_in(unsound | {t.block for t in others}, others)])
         for turn in turns:
             if turn.kind in MESSAGE_KINDS:
                 sql = "REPLACE INTO messages (turn, branch, text) VALUES (?, ?, ?)"
@@ -221,6 +230,25 @@ class _Rebuild:
             turn.seq = self._seq  # so that it is sent to a team server that lacks it
             self._save(turn)
             db.execute("UPDATE sessions SET seq = ? WHERE id = ?", (self._seq, turn.session))
+
+    def _readable_in(self, block_ids: set[int], but_for: list[TurnRow]) -> list[TurnRow]:
+        """Return the other turns of some blocks, with their text."""
+        sql = f"{SELECT_TURNS} WHERE block != 0 AND block IN {EACH} ORDER BY block, id"
+        rows, known = self._db.execute(sql, (json.dumps([*block_ids]),)), {t.id for t in but_for}
+        turns = [turn for turn in starmap(TurnRow, rows) if turn.id not in known]
+        for turn, text in SqliteHistory(self._db).texts(turns):
+            turn.text = text
+        return turns
+
+    def _pack(self, turns: list[TurnRow]) -> None:
+        """Move turns to new blocks. Their old ones are dropped once nothing refers to them."""
+        [(last_block,)] = self._db.execute("SELECT coalesce(max(id), 0) FROM blocks")
+        in_order = sorted(turns, key=lambda turn: (turn.session, turn.position))
+        self._db.executemany(
+            "INSERT INTO blocks VALUES (?, ?, ?)", blocks.pack(in_order, last_block)
+        )
+        for turn in turns:
+            self._save(turn)
 
     def _drop_unreachable_rows(self) -> None:
         """Delete what belonged to lost turns, since `forget` could not find it."""

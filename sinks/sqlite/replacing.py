@@ -2,12 +2,12 @@
 
 import sqlite3
 from collections.abc import Iterator
-from contextlib import ExitStack, closing, contextmanager
+from contextlib import ExitStack, closing, contextmanager, suppress
 from pathlib import Path
 from typing import Literal
 
 from sinks.sqlite.checking import open_unchanged
-from sinks.sqlite.database import REPLACED, migration_lock, suppress_damage
+from sinks.sqlite.database import REPLACED, is_damage, migration_lock
 from sinks.sqlite.files import flush, partial_file, remove_side_files
 from sinks.sqlite.pages import Pages
 
@@ -21,12 +21,15 @@ def steady_pages(
     If the file is too damaged for a transaction to begin, no other process can begin one either.
     """
     with ExitStack() as closed_last, closing(open_unchanged(path)) as db:
-        with suppress_damage():
+        with suppress(sqlite3.Error, UnicodeDecodeError):
             db.execute("PRAGMA writable_schema = ON")  # which makes SQLite accept a truncated file
             db.execute("PRAGMA wal_checkpoint(PASSIVE)")
-        with suppress_damage():
+        try:
             db.execute(f"BEGIN {mode}")
             db.execute("PRAGMA user_version")
+        except sqlite3.Error as error:
+            if not (is_damage(error) or error.sqlite_errorcode == sqlite3.SQLITE_READONLY):
+                raise
         yield closed_last.enter_context(closing(Pages(path))), db
 
 
@@ -39,12 +42,15 @@ class Replacement:
         self._path, self._old = path, old
 
     def install(self) -> None:
+        """Rename the new database to the damaged one's name."""
+        had_wal = Path(f"{self._path}-wal").exists()
         flush(self.partial)
         remove_side_files(self._path)
         self.partial.replace(self._path)
         # A writer that is waiting for the old file must fail, and not write where nobody reads.
-        if self._old.in_transaction:
-            with suppress_damage():
+        # SQLite sees to that itself, except in WAL mode.
+        if had_wal and self._old.in_transaction:
+            with suppress(sqlite3.Error, UnicodeDecodeError):
                 self._old.execute(f"PRAGMA user_version = {REPLACED}")
                 self._old.commit()
 

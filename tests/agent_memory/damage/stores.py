@@ -1,0 +1,100 @@
+"""A store with pages of every kind, and ways to damage it."""
+
+import io
+import json
+import random
+import shutil
+import sqlite3
+from contextlib import closing
+
+from agent_memory.archive import repairing
+from agent_memory.archive.whole_export import Export
+from agent_memory.config import load_config
+from agent_memory.home import Home
+from agent_memory.knowledge.caller import Caller
+from agent_memory.memory.memories import Facts, Memories
+from sinks.sqlite.database import PAGE_BYTES
+from sinks.sqlite.pages import Pages, Tree
+from tests.support import Conversation, ingest, library
+from tests.working import Office
+
+SESSIONS = 6
+
+
+def fill(home):
+    """Enough that turns, messages, blocks and memories' versions each have an interior page."""
+    draw = random.Random(15)
+
+    def noise(words):
+        return " ".join(f"{draw.getrandbits(32):o}" for _ in range(words))
+
+    for number in range(SESSIONS):
+        talk = Conversation(home, f"talk{number}")
+        for step in range(16):
+            talk.say(f"question{number}x{step} {noise(20)}", f"answer {noise(20)}")
+            talk.call("Bash", {"command": f"cat part{step}"}, noise(60 * number + 10))
+    talk.say(f"long message {noise(4000)}")
+    ingest()
+    with library() as opened:
+        memories = Memories(opened, Caller())
+        for number in range(8):
+            memories.create(f"/memories/note{number}.md", f"lesson {noise(500)}", Facts())
+        memories.create("/memories/long.md", f"long lesson {noise(4000)}", Facts())
+        memories.pin("/memories/note0.md")
+    office = Office()
+    with office.shelf:
+        worker = office.worker("claude-code:talk0")
+        worker.begin()
+        worker.attempt("failed")
+
+
+def query(path, sql, *parameters):
+    with closing(sqlite3.connect(path)) as db, db:
+        return db.execute(sql, parameters).fetchall()
+
+
+def pages_of(path, name):
+    """The numbers of a table's or an index's pages, with its root first."""
+    [(root,)] = query(path, "SELECT rootpage FROM sqlite_schema WHERE name = ?", name)
+    with closing(Pages(path)) as pages:
+        return Tree(pages, root, is_index=pages.kind(root) in (2, 10)).numbers
+
+
+def page_with(path, text):
+    return path.read_bytes().index(text.encode()) // PAGE_BYTES + 1
+
+
+def overwrite(path, page, seed=None):
+    """With zeros or, given a seed, with garbage."""
+    content = bytes(PAGE_BYTES) if seed is None else random.Random(seed).randbytes(PAGE_BYTES)
+    with path.open("r+b") as file:
+        file.seek((page - 1) * PAGE_BYTES)
+        file.write(content)
+
+
+def flipped(data, at, bit=4):
+    return data[:at] + bytes([data[at] ^ bit]) + data[at + 1 :]
+
+
+def flip_in(path, text, bit=4):
+    """In every copy of the text, since free space may hold earlier ones."""
+    path.write_bytes(path.read_bytes().replace(text.encode(), flipped(text.encode(), 1, bit)))
+
+
+def delete_agents_files(home):
+    shutil.rmtree(home / ".claude")
+
+
+def exported(hidden=None):
+    """The records, and what the export has to say."""
+    with library() as opened:
+        (export := Export(opened, hidden)).write(file := io.BytesIO())
+    return list(map(json.loads, file.getvalue().splitlines())), export
+
+
+def repair():
+    return list(repairing.repair(Home(), load_config(Home().config)))
+
+
+def logged_copies():
+    return list(map(json.loads, (Home().folder / "backups.jsonl").read_text().splitlines()))
