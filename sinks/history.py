@@ -11,9 +11,9 @@ from pipeline.clock import MINUTE
 from pipeline.kinds import KINDS, MESSAGE_KINDS, Kind
 from pipeline.projects import ProjectTest
 from pipeline.refs import format_ref, parse_ref
+from pipeline.text import digest
 from sinks.dialect import Reader
 from sinks.effects import Effects
-from sinks.integrity import checked_text
 from sinks.sqlite.rows import (
     ABANDONED,
     FORGOTTEN,
@@ -31,6 +31,13 @@ if TYPE_CHECKING:
 
 Place = tuple[str | None, str | None]  # a session's project and directory
 
+DAMAGED_TEXT = "[damaged: this turn cannot be read. Run `agent-memory repair`.]"
+# What `repair` stores for a text that it could not get back. The turn keeps its digest.
+LOST_TEXT = "[lost: this turn's text was damaged.]"
+# Ends a very long turn on a team server, where it has the digest of the whole text.
+CUT = "\n[The rest of this turn is only on the machine that captured it.]"
+
+_LOST, _CUT = LOST_TEXT.encode(), CUT.encode()
 _KEPT = f"flags & {FORGOTTEN} = 0"
 _LAST_CHARACTER = "\U0010ffff"
 
@@ -274,6 +281,13 @@ class History(ABC):
                   AND flags & {INHERITED} = 0 GROUP BY 1, 2"""
         ids = [session.id for session in sessions if (session.updated_at or 0) >= since]
         return list(self.sql.rows(sql, since, ids))
+
+
+def checked_text(stored: bytes, expected_digest: int) -> str:
+    """Return the stored text, or `DAMAGED_TEXT` if it is not what was written."""
+    if digest(stored) == expected_digest or stored == _LOST or stored.endswith(_CUT):
+        return stored.decode(errors="replace")
+    return DAMAGED_TEXT
 
 
 def _starting(prefix: str) -> tuple[str, str]:

@@ -5,8 +5,7 @@ from collections.abc import Callable, Iterator
 
 from agent_memory.times import rfc3339
 from pipeline.projects import ProjectTest
-from sinks.history import History, ref_of
-from sinks.integrity import DAMAGED_TEXT, LOST_TEXT
+from sinks.history import DAMAGED_TEXT, LOST_TEXT, History, ref_of
 from sinks.sqlite import rows
 from sinks.sqlite.forgetting import particular, remembered
 from sinks.sqlite.history import SqliteHistory, all_sessions, connection_of

@@ -5,7 +5,7 @@ from contextlib import suppress
 
 import zstandard
 
-from sinks.integrity import checked_text
+from sinks.history import checked_text
 from sinks.sqlite.rows import TurnRow
 
 BLOCK_BYTES = 256 << 10

@@ -9,7 +9,7 @@ from itertools import starmap
 from pathlib import Path
 
 from pipeline.kinds import KINDS
-from sinks.integrity import DAMAGED_TEXT
+from sinks.history import DAMAGED_TEXT
 from sinks.sqlite import blocks
 from sinks.sqlite.database import BUSY_SECONDS, check_version, connect_empty, is_damage, transaction
 from sinks.sqlite.history import SqliteHistory

@@ -4,8 +4,7 @@ from collections.abc import Iterator
 from copy import copy as shallow_copy
 
 from sinks.copies import EffectCopy, SessionCopy
-from sinks.history import History
-from sinks.integrity import CUT, DAMAGED_TEXT
+from sinks.history import CUT, DAMAGED_TEXT, History
 from sinks.sqlite.history import connection_of
 from sinks.sqlite.rows import FORGOTTEN, PRUNED, SELECT_TURNS, SessionRow, TurnRow
 

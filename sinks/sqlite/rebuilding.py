@@ -11,7 +11,7 @@ from pipeline.kinds import MESSAGE_KINDS
 from pipeline.model import Turn
 from pipeline.refs import TURN_MASK, format_ref, session_tag
 from pipeline.text import digest
-from sinks.integrity import DAMAGED_TEXT, LOST_TEXT
+from sinks.history import DAMAGED_TEXT, LOST_TEXT
 from sinks.sqlite import blocks
 from sinks.sqlite.checking import INVALID_HISTORY, all_texts
 from sinks.sqlite.database import transaction

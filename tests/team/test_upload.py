@@ -13,7 +13,7 @@ from agent_memory.team.protocol import MAX_BATCH_SESSIONS
 from agent_memory.team.standing import standing
 from pipeline.clock import now
 from sinks.copies import SessionCopy
-from sinks.integrity import CUT
+from sinks.history import CUT
 from sinks.sqlite import copying
 from sinks.sqlite.rows import SessionRow, TurnRow
 from tests import support

@@ -6,7 +6,7 @@ from agent_memory.archive.removal import removal_of
 from agent_memory.doctor.own import own_checks
 from agent_memory.home import Home
 from pipeline.redaction import Redactor
-from sinks.integrity import DAMAGED_TEXT
+from sinks.history import DAMAGED_TEXT
 from sinks.sqlite import upkeep
 from sinks.sqlite.database import connect
 from tests.agent_memory.damage.stores import (

@@ -11,7 +11,7 @@ from agent_memory.config import Config
 from agent_memory.home import Home
 from agent_memory.knowledge.caller import Caller
 from agent_memory.plain import to_json
-from sinks.integrity import LOST_TEXT
+from sinks.history import LOST_TEXT
 from sinks.sqlite.database import PAGE_BYTES, StoreError, connect, transaction
 from sinks.sqlite.migrations import MIGRATIONS, script
 from tests.agent_memory.damage.stores import (
