@@ -172,7 +172,7 @@ def explain(error: sqlite3.Error, path: Path) -> str:
     if code in (sqlite3.SQLITE_FULL, sqlite3.SQLITE_IOERR):
         advice = (
             "The disk may be full. Free some space and run this again: it carries on from where it"
-            " stopped, and the store is sound."
+            " stopped, and nothing that was stored is lost."
         )
     elif code in (sqlite3.SQLITE_BUSY, sqlite3.SQLITE_LOCKED):
         advice = "Another process is using it. Try again in a moment."
