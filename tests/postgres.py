@@ -12,6 +12,7 @@ from contextlib import contextmanager
 from pathlib import Path
 
 PROGRAMS = Path(os.environ.get("POSTGRES_BIN") or Path(__file__).parent.parent / ".postgres/bin")
+BLANK = "template1"  # the database that `createdb` copies
 _USER = {"user": "nobody"} if os.geteuid() == 0 else {}  # it refuses to run as root
 
 
@@ -56,20 +57,25 @@ class Cluster:
     def url(self, database):
         return f"postgresql://postgres@127.0.0.1:{self.port}/{database}"
 
-    def new_database(self):
-        """Its URL."""
+    def new_database(self, template=None):
+        """Create a database and return its URL. It is blank, or a copy of the one at `template`."""
         name = f"test_{uuid.uuid4().hex}"
-        self._administer(f"CREATE DATABASE {name}")
+        source = _name_in(template) if template else BLANK
+        self._administer(f"CREATE DATABASE {name} TEMPLATE {source} STRATEGY FILE_COPY")
         return self.url(name)
 
     def drop(self, url):
-        self._administer(f"DROP DATABASE {url.rpartition('/')[2]} WITH (FORCE)")
+        self._administer(f"DROP DATABASE {_name_in(url)} WITH (FORCE)")
 
     def _administer(self, statement):
         import psycopg
 
         with psycopg.connect(self.url("postgres"), autocommit=True) as db:
             db.execute(statement)
+
+
+def _name_in(url):
+    return url.rpartition("/")[2]
 
 
 @contextmanager

@@ -2,11 +2,12 @@
 
 import os
 import shutil
+from contextlib import closing
 
 import pytest
 
 from agent_memory.home import Home
-from agent_memory.server.team.backend import open_backend
+from agent_memory.server.team.backend import TEAM_SPACE, open_backend, open_postgres
 from tests.postgres import running_postgres
 from tests.serving import serving
 from tests.team.machines import Server
@@ -18,10 +19,27 @@ def cluster():
         yield cluster
 
 
+@pytest.fixture(scope="session")
+def template_url(cluster):
+    """A database with pgvector and the server's own tables, but with no rows and no space yet.
+
+    A module that tests how those are made overrides this fixture with a blank database.
+    """
+    url = cluster.new_database()
+    with closing(open_postgres(url)) as backend:
+        with backend.accounts.writing():
+            pass
+        # Reading a space that does not exist makes the empty tables that stand in for it.
+        store = backend.store(TEAM_SPACE)
+        with store.reading(None), store.knowledge.reading():
+            pass
+    return url
+
+
 @pytest.fixture
-def postgres_url(cluster):
+def postgres_url(cluster, template_url):
     """Dropped at once: files that have not reached the disk yet are far quicker to delete."""
-    yield (url := cluster.new_database())
+    yield (url := cluster.new_database(template_url))
     cluster.drop(url)
 
 

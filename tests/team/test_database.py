@@ -6,6 +6,13 @@ import pytest
 from agent_memory.memory import index
 from agent_memory.server.team.backend import open_backend
 from sinks.sqlite.database import StoreError
+from tests.postgres import BLANK
+
+
+@pytest.fixture
+def template_url(cluster):
+    """These tests start from a blank database."""
+    return cluster.url(BLANK)
 
 
 @pytest.fixture

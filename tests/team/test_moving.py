@@ -8,6 +8,7 @@ import pytest
 from agent_memory.server.team.backend import open_backend
 from agent_memory.team import settings
 from tests import support
+from tests.postgres import BLANK
 from tests.serving import serving
 from tests.support import Conversation
 from tests.team.histories import session, turn
@@ -22,6 +23,12 @@ def operator(server_home, tmp_path):
     machine = Machine(tmp_path / "operator")
     machine.variables["AGENT_MEMORY_HOME"] = str(server_home.folder)
     return machine
+
+
+@pytest.fixture
+def template_url(cluster):
+    """An operator moves to a blank database."""
+    return cluster.url(BLANK)
 
 
 @pytest.fixture
