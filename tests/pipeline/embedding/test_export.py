@@ -1,27 +1,58 @@
-"""Exports, and the GPU path, held against sentence-transformers itself."""
+"""Exports, and the GPU path, held against sentence-transformers itself.
 
+Whatever needs PyTorch is imported by fixtures. Importing it takes seconds, and at the top of this
+file every worker would pay that while collecting.
+"""
+
+import gc
 import os
 import stat
 from concurrent.futures import ThreadPoolExecutor
+from importlib import import_module
 
 import numpy as np
 import pytest
-import torch
-from sentence_transformers import SentenceTransformer
-from sentence_transformers.sentence_transformer.modules import Dense, Pooling, StaticEmbedding
 
 from pipeline.embedding import gpu
 from pipeline.embedding.encoder import OnnxEncoder
-from pipeline.embedding.export import prepare
 from pipeline.embedding.model import DEFAULT_MODEL, TOKENIZER, is_prepared
-from pipeline.embedding.pretrained import load
 
 # Tracing warns freely; in use, it runs in a child whose output is discarded.
 pytestmark = pytest.mark.filterwarnings("ignore")
 
 
+@pytest.fixture(scope="module", autouse=True)
+def _import_pytorch():
+    """Import it with the garbage collector off, and keep it out of later collections."""
+    gc.disable()
+    try:
+        import_module("pipeline.embedding.export")
+        gc.freeze()
+    finally:
+        gc.enable()
+
+
+@pytest.fixture
+def prepare():
+    from pipeline.embedding.export import prepare
+
+    return prepare
+
+
+@pytest.fixture
+def layers():
+    """The modules that sentence-transformers builds a model from."""
+    from sentence_transformers.sentence_transformer import modules
+
+    return modules
+
+
 @pytest.fixture
 def original(prepared_models):
+    import torch
+
+    from pipeline.embedding.pretrained import load
+
     torch.manual_seed(0)
     return load(DEFAULT_MODEL, "cpu", download=False)
 
@@ -37,6 +68,8 @@ def transformer(original):
 
 @pytest.fixture
 def save(tmp_path):
+    from sentence_transformers import SentenceTransformer
+
     def save(*modules, **settings):
         model = SentenceTransformer(modules=list(modules), device="cpu", **settings)
         model.save(str(tmp_path / "local"), create_model_card=False)
@@ -51,7 +84,10 @@ def folder(tmp_path):
 
 
 def agree(vectors, model, texts, prefix=""):
-    expected = model.encode([prefix + text for text in texts], normalize_embeddings=True)
+    # One at a time, since a batch would be padded to the length of its longest text.
+    expected = model.encode(
+        [prefix + text for text in texts], batch_size=1, normalize_embeddings=True
+    )
     return np.vecdot(vectors, expected).min() >= 0.99
 
 
@@ -67,41 +103,51 @@ def test_prepared_files_are_for_their_owner_only(prepared_models):
         assert stat.S_IMODE(path.stat().st_mode) == (0o700 if path.is_dir() else 0o600)
 
 
-def test_a_local_model_keeps_its_modules_prompts_and_length(transformer, save, folder, passages):
+def test_a_local_model_keeps_its_modules_prompts_and_length(
+    transformer, layers, save, prepare, folder, passages
+):
     transformer.max_seq_length = 24
     prompts = {"query": "find: ", "passage": "text: "}
-    model, name = save(transformer, Pooling(384, "max"), Dense(384, 32), prompts=prompts)
+    model, name = save(
+        transformer, layers.Pooling(384, "max"), layers.Dense(384, 32), prompts=prompts
+    )
     prepare(folder, name)
     encoder = OnnxEncoder(folder)
     assert agree(encoder.encode_passages(passages), model, passages, "text: ")
     assert agree([encoder.encode_query("ok")], model, ["ok"], "find: ")
 
 
-def test_a_static_model_is_exported_too(original, save, folder, passages):
-    model, name = save(StaticEmbedding(original.tokenizer, embedding_dim=16))
+def test_a_static_model_is_exported_too(original, layers, save, prepare, folder, passages):
+    model, name = save(layers.StaticEmbedding(original.tokenizer, embedding_dim=16))
     prepare(folder, name)
     encoder = OnnxEncoder(folder)
     assert agree(encoder.encode_passages(passages), model, passages)
     assert np.linalg.norm(encoder.encode_query("")) == pytest.approx(1)
 
 
-def test_a_model_that_int8_would_ruin_keeps_its_precision(transformer, save, folder, passages):
+def test_a_model_that_int8_would_ruin_keeps_its_precision(
+    transformer, layers, save, prepare, folder, passages
+):
     transformer.model.embeddings.word_embeddings.weight.data[1, 0] = 1000
-    model, name = save(transformer, Pooling(384))
+    model, name = save(transformer, layers.Pooling(384))
     prepare(folder, name)
     assert agree(OnnxEncoder(folder).encode_passages(passages), model, passages)
 
 
-def test_an_export_that_disagrees_is_refused_and_leaves_nothing(transformer, save, folder):
-    pooling = Pooling(384, include_prompt=False)
+def test_an_export_that_disagrees_is_refused_and_leaves_nothing(
+    transformer, layers, save, prepare, folder
+):
+    pooling = layers.Pooling(384, include_prompt=False)
     _, name = save(transformer, pooling, prompts={"query": "a long instruction, unpooled: " * 5})
     with pytest.raises(ValueError, match="disagrees with the original"):
         prepare(folder, name)
     assert os.listdir(folder.parent) == [".lock"]
 
 
-def test_racing_exports_replace_leftovers_with_one_whole_folder(transformer, save, folder):
-    _, name = save(transformer, Pooling(384))
+def test_racing_exports_replace_leftovers_with_one_whole_folder(
+    transformer, layers, save, prepare, folder
+):
+    _, name = save(transformer, layers.Pooling(384))
     for leftover in (folder, folder.with_name(".draft")):
         leftover.mkdir(parents=True)
         (leftover / TOKENIZER).write_text("{")
