@@ -4,6 +4,8 @@ import fcntl
 import gc
 import os
 import shutil
+import sys
+import tempfile
 from hashlib import sha256
 from pathlib import Path
 
@@ -23,16 +25,64 @@ settings.load_profile("seeded")
 # The downloaded model is the one thing shared with the real home.
 os.environ.setdefault("HF_HOME", str(Path.home() / ".cache/huggingface"))
 
+# The workers already fill the cores, and PyTorch's and NumPy's threads would spin waiting for one.
+os.environ.setdefault("OMP_NUM_THREADS", "1")
+os.environ.setdefault("OPENBLAS_NUM_THREADS", "1")
+
 AGENT_VARIABLES = (
     "AGENT_MEMORY_", "CHISEL_", "CLAUDE", "CODEX_", "COPILOT_", "CURSOR_", "DEVIN_", "GEMINI_",
     "GROK_", "OPENCODE", "XDG_",
 )  # fmt: skip
 
+MEMORY_FOLDER = "/dev/shm"
+MEMORY_NEEDED_BYTES = 2 << 30
+
+_FAILED = pytest.StashKey[bool]()
+
+
+def pytest_configure():
+    """Keep scratch files in memory where there is room, unless TMPDIR names a place for them.
+
+    Nearly every test creates databases, and on a disk it would wait for them to be flushed.
+    """
+    if "TMPDIR" not in os.environ and _can_hold_scratch_files(MEMORY_FOLDER):
+        os.environ["TMPDIR"] = tempfile.tempdir = MEMORY_FOLDER
+
+
+def _can_hold_scratch_files(folder):
+    if sys.platform != "linux" or not os.access(folder, os.W_OK):
+        return False
+    runs_programs = not os.statvfs(folder).f_flag & os.ST_NOEXEC
+    return runs_programs and shutil.disk_usage(folder).free >= MEMORY_NEEDED_BYTES
+
+
+@pytest.hookimpl(optionalhook=True)
+def pytest_xdist_auto_num_workers():
+    """Use one worker more than there are cores, since some tests mostly wait for a process."""
+    return (os.cpu_count() or 1) + 1
+
 
 def pytest_collection_finish():
-    """Or the collector would walk through all of PyTorch, again and again."""
+    """Keep the garbage collector from walking through every imported module, again and again."""
     gc.freeze()
     gc.set_threshold(20_000)
+
+
+@pytest.hookimpl(wrapper=True)
+def pytest_runtest_makereport(item):
+    """Empty the folder of a test that has passed, since a whole run writes gigabytes.
+
+    The folder itself stays. Otherwise pytest would give its name to a later test, in which a
+    detached process of this one might still write.
+    """
+    report = yield
+    if report.failed:
+        item.stash[_FAILED] = True
+    folder = (item.funcargs or {}).get("tmp_path")
+    if report.when == "teardown" and folder and _FAILED not in item.stash:
+        shutil.rmtree(folder, ignore_errors=True)
+        folder.mkdir(exist_ok=True)
+    return report
 
 
 @pytest.fixture(autouse=True)
