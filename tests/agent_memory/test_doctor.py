@@ -12,8 +12,8 @@ from tests.support import COMMAND, Conversation, configure, eventually, run, tre
 pytestmark = pytest.mark.usefixtures("bare_path")
 
 
-def setup(*arguments, program=COMMAND):
-    subprocess.run([program, "setup", "--yes", "--no-service", *arguments], check=True)
+def setup(*arguments):
+    run("setup", "--yes", "--no-service", *arguments)
 
 
 def findings(status, *runtimes):
@@ -39,7 +39,8 @@ def test_after_setup_every_hook_and_server_works_and_no_trace_is_left(home, mode
 
 
 def test_a_program_that_is_gone_fails_though_its_hooks_exit_0_and_the_fix_works(home):
-    setup("codex", program=(program := shutil.copy(COMMAND, home)))
+    program = shutil.copy(COMMAND, home)
+    subprocess.run([program, "setup", "--yes", "--no-service", "codex"], check=True)
     os.remove(program)
     failures = findings("failure")
     assert "its program is missing" in failures["codex", "hooks"]

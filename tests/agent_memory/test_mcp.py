@@ -8,8 +8,9 @@ from contextlib import asynccontextmanager
 import pytest
 from mcp import Client, StdioServerParameters, types
 
+from agent_memory.home import Home
 from agent_memory.mcp.profiles import CODING
-from agent_memory.mcp.server import Answers
+from agent_memory.mcp.server import Answers, build_server
 from pipeline.refs import QUOTATION_NOTICE, REF
 from tests.support import (
     COMMAND,
@@ -29,9 +30,9 @@ SECRET = "ghp_" + "a1B2c3D4e5" * 3 + "F6g7H8"
 
 
 @asynccontextmanager
-async def server(cwd=None):
-    parameters = StdioServerParameters(command=COMMAND, args=["mcp"], env=dict(os.environ), cwd=cwd)
-    async with Client(parameters) as client:
+async def connected(server):
+    """Connect an MCP client, and give a function that calls a tool through it."""
+    async with Client(server) as client:
 
         async def call(tool, is_error=False, **arguments):
             result = await client.call_tool(tool, arguments)
@@ -40,6 +41,18 @@ async def server(cwd=None):
 
         call.client = client
         yield call
+
+
+def server():
+    """Connect to a server in this process, which saves the second that starting one takes."""
+    return connected(build_server(Home(), runtime=None, profile="coding"))
+
+
+def server_process(cwd=None):
+    """Start `agent-memory mcp` as an agent would, and connect to it over stdio."""
+    return connected(
+        StdioServerParameters(command=COMMAND, args=["mcp"], env=dict(os.environ), cwd=cwd)
+    )
 
 
 async def test_an_agent_finds_and_replays_a_decision_after_the_files_are_gone(home, model):
@@ -51,7 +64,7 @@ async def test_an_agent_finds_and_replays_a_decision_after_the_files_are_gone(ho
     run("ingest")
     shutil.rmtree(home / ".claude")
     run("ingest")
-    async with server() as call:
+    async with server_process() as call:
         found = await call("search", query="why did we pick Postgres for the job queue?", limit=1)
         replayed = await call("replay", id=REF.search(found)[0], tools=True, thinking=True)
         by_meaning = await call("search", query="hyperlink colour", mode="semantic", limit=1)
@@ -67,7 +80,7 @@ async def test_an_agent_finds_and_replays_a_decision_after_the_files_are_gone(ho
 
 
 async def test_the_tools_say_which_only_read_and_are_cheap_to_describe():
-    async with server() as call:
+    async with server_process() as call:
         tools = (await call.client.list_tools()).tools
     assert [t.name for t in tools if t.annotations.read_only_hint] == ["search", "replay"]
     described = [tool.model_dump(by_alias=True, exclude_none=True) for tool in tools]
@@ -157,7 +170,7 @@ async def test_a_sealed_project_is_shown_only_from_inside(home):
     configure('privacy.sealed_projects = ["~/work/client", "rival"]')
     ingest()
     [ref] = (hit.ref for hit in search("client"))
-    async with server(home / "work/shop") as call:
+    async with server_process(home / "work/shop") as call:
         outside = [
             await call("search", query="needle"),
             await call("search"),
@@ -166,7 +179,7 @@ async def test_a_sealed_project_is_shown_only_from_inside(home):
             await call("replay", True, id="at-c"),
             await call("search", True, query="needle", project="cl*"),
         ]
-    async with server(home / "work/client/src") as call:
+    async with server_process(home / "work/client/src") as call:
         inside = await call("search", query="needle")
     assert not re.search("client|rival", "".join(outside))
     assert re.findall("client|rival|of shop", inside).count("client") == 2
