@@ -11,7 +11,7 @@ install: $(INSTALLED)
 run: install
 	@$(BIN)/agent-memory welcome
 
-# Tests start the command some thousand times, and PYTHONDONTWRITEBYTECODE would slow each.
+# Tests start Python some hundreds of times, and PYTHONDONTWRITEBYTECODE would slow each.
 unexport PYTHONDONTWRITEBYTECODE
 test: install
 	$(BIN)/python -m pytest --numprocesses auto --maxprocesses 4 --dist worksteal $(ARGS)
