@@ -19,6 +19,7 @@ from pipeline.protocols import Source
 from pipeline.reading import HELD
 from pipeline.survey import survey
 from sinks.sqlite import counts
+from sinks.sqlite.database import DamagedError
 from sinks.sqlite.editing import needs_scrub
 from sinks.sqlite.history import connection_of
 from sources.registry import BUILT_IN
@@ -104,9 +105,15 @@ def _hidden_transcripts(library: Library, db: sqlite3.Connection) -> set[str]:
 
 
 def _memory(library: Library) -> dict[str, Any]:
-    with library.knowledge.reading() as sql:
-        [(count, pinned)] = sql.rows("SELECT count(*), sum(pinned) FROM memories WHERE deleted = 0")
-    return {"count": count, "pinned": pinned or 0, "switched": sorted(switches(library.home))}
+    count, pinned, problem = 0, 0, None
+    counting = "SELECT count(*), coalesce(sum(pinned), 0) FROM memories WHERE deleted = 0"
+    try:
+        with library.knowledge.reading() as sql:
+            [(count, pinned)] = sql.rows(counting)
+    except DamagedError as error:
+        problem = str(error)
+    switched = sorted(switches(library.home))
+    return {"count": count, "pinned": pinned, "switched": switched, "problem": problem}
 
 
 def _team(library: Library) -> dict[str, Any] | None:

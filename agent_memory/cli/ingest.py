@@ -25,7 +25,7 @@ from agent_memory.times import local
 from pipeline.capture import Tally
 from pipeline.embedding.model import ModelUnavailableError
 from sinks.sqlite import counts
-from sinks.sqlite.database import connect
+from sinks.sqlite.database import DamagedError, connect
 
 
 @click.group(invoke_without_command=True, subcommand_metavar="[deferred]")
@@ -105,7 +105,7 @@ def try_exchange(home: Home, config: Config) -> tuple[Counter[str], str | None]:
             if has_team(str(home.folder)):
                 bars.of("Sending to the team server")(0, 0)
             return exchange_once(home, config), None
-    except UserError as error:
+    except (UserError, DamagedError) as error:
         tell(f"{error} This machine will catch up with it later.")
         return Counter(), str(error)
 

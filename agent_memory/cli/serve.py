@@ -14,11 +14,12 @@ from agent_memory.cli.terminal import show, show_json, show_table, tell
 from agent_memory.errors import UserError
 from agent_memory.home import Home
 from agent_memory.hooks import locks
-from agent_memory.knowledge.database import Database
+from agent_memory.knowledge.database import Database, TemporaryDatabase
 from agent_memory.plain import counted
 from agent_memory.server.oauth.clients import Clients, Connection
 from agent_memory.server.sign_ins import LINK_LIFE, SignIns
 from agent_memory.times import duration, local, rfc3339
+from sinks.sqlite.database import REPAIR_ADVICE
 
 DEFAULT_PORT = 7411
 
@@ -69,13 +70,24 @@ def serve(
         from agent_memory.server.app import build_app
 
         address = Address(listener.getsockname()[1], host, origin)
-        server = web_server(build_app(home, address, backend))
-        (sign_ins := SignIns(backend.accounts)).note_address(address.url)
+        sign_ins = SignIns(backend.accounts if database_url else _usable(backend.accounts, home))
+        server = web_server(build_app(home, address, backend, sign_ins=sign_ins))
+        sign_ins.note_address(address.url)
         behind = f" (port {address.port} here)" * bool(origin)
         tell(f"Serving {address.url}{behind}, with MCP at /mcp. Ctrl-C stops.")
         offer_link(sign_ins.new_link(address.url), opening)
         log_to_stderr()
         server.run([listener])
+
+
+def _usable(accounts: Database, home: Home) -> Database:
+    """Return where to keep sign-ins. Damaged knowledge must not keep the owner from history."""
+    from agent_memory.archive.checking import damage_in_knowledge
+
+    if not (home.knowledge.exists() and damage_in_knowledge(home.knowledge)):
+        return accounts
+    tell(f"{home.knowledge} is damaged, so only the link below signs in. {REPAIR_ADVICE}")
+    return TemporaryDatabase()
 
 
 @serve.command()

@@ -83,6 +83,8 @@ def _privacy(privacy: dict[str, Any]) -> list[tuple[str, str]]:
 
 
 def _memory(memory: dict[str, Any]) -> str:
+    if memory["problem"]:
+        return str(memory["problem"])
     said = f"{counted(memory['count'], 'note')}, {memory['pinned']:,} pinned"
     switched = ", ".join(memory["switched"])
     return f"{said}; replaces the built-in memory of {switched}" if switched else said

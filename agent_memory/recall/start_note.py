@@ -1,6 +1,7 @@
 """The one note that a session starts with: its task, what to remember, and the last sessions."""
 
 import time
+from contextlib import suppress
 
 from agent_memory.config import load_config
 from agent_memory.home import Home
@@ -14,6 +15,7 @@ from agent_memory.recall.last_sessions import last_sessions
 from agent_memory.recall.shelf import Shelf
 from agent_memory.switches import switches
 from pipeline.refs import QUOTATION_END, QUOTATION_NOTICE
+from sinks.sqlite.database import DamagedError
 
 TEAM_SECONDS = 4.0  # in all: a slow server's answers would add up to more than a hook may take
 _FRAME_BYTES = size(f"{QUOTATION_NOTICE}\n{QUOTATION_END}")
@@ -58,11 +60,12 @@ def _advice(home: Home, caller: Caller) -> list[str]:
 def _work(shelf: Shelf, caller: Caller, room: int, takes_over: bool) -> list[str]:
     if not shelf.config.has_work:
         return []
-    if not (has_team(str(shelf.home.folder)) or _has_open_task(shelf, caller)):
-        return []
-    from agent_memory.work.note import work_note  # most starts can do without loading it
+    with suppress(DamagedError):  # the note still has the last sessions
+        if has_team(str(shelf.home.folder)) or _has_open_task(shelf, caller):
+            from agent_memory.work.note import work_note  # most starts can do without loading it
 
-    return work_note(shelf, caller, room, takes_over)
+            return work_note(shelf, caller, room, takes_over)
+    return []
 
 
 def _has_open_task(shelf: Shelf, caller: Caller) -> bool:
@@ -76,15 +79,17 @@ def _has_open_task(shelf: Shelf, caller: Caller) -> bool:
 def _pinned(shelf: Shelf, project: str) -> int:
     if not shelf.knowledge.exists():
         return 0
-    with shelf.knowledge.reading() as sql:
+    with suppress(DamagedError), shelf.knowledge.reading() as sql:
         return room_for_pinned(sql, project)
+    return 0
 
 
 def _memory(shelf: Shelf, project: str, room: int) -> list[str]:
     if not shelf.knowledge.exists():
         return []
-    with shelf.knowledge.reading() as sql:
+    with suppress(DamagedError), shelf.knowledge.reading() as sql:
         return index_note(sql, project, room)
+    return []
 
 
 def _size(lines: list[str]) -> int:

@@ -37,9 +37,15 @@ from pipeline.clock import Clock, now
 STRANGER_BYTES = 16 << 10  # of a body that anyone may send
 
 
-def build_app(home: Home, address: Address, backend: Backend, clock: Clock = now) -> Starlette:
+def build_app(
+    home: Home,
+    address: Address,
+    backend: Backend,
+    clock: Clock = now,
+    sign_ins: SignIns | None = None,
+) -> Starlette:
     db = backend.accounts
-    libraries, sign_ins = Libraries(home, backend, clock), SignIns(db)
+    libraries, sign_ins = Libraries(home, backend, clock), sign_ins or SignIns(db)
     pages = SignInPages(sign_ins, clock)
     mcp = McpEndpoint()
     # These check their own credentials, or tell nothing.

@@ -4,6 +4,7 @@ import shutil
 from collections.abc import Sequence
 from contextlib import suppress
 
+from agent_memory.archive.backup_log import BACKUP_LOG
 from agent_memory.errors import UserError
 from agent_memory.home import Home
 from agent_memory.hooks import errors, given, holding, locks, spool, stamps
@@ -40,6 +41,7 @@ def delete_data(home: Home) -> list[str]:
     patterns += [home.places.name]
     patterns += [holding.HOLDING, stamps.STAMPS]
     patterns += [home.spaces.name, locks.SERVERS, "demo", "migrate.lock", "service-errors.log"]
+    patterns += [BACKUP_LOG]
     for path in {path for pattern in patterns for path in home.folder.glob(pattern)}:
         if path.is_dir() and not path.is_symlink():
             shutil.rmtree(path)

@@ -8,6 +8,7 @@ from agent_memory.knowledge import changes
 from agent_memory.memory.model import Memory
 from agent_memory.plain import one_line
 from agent_memory.recall.shelf import Shelf
+from sinks.sqlite.database import DamagedError
 
 _BEHIND = "Not all of the team's memories are in step yet. `agent-memory ingest` finishes that."
 
@@ -19,6 +20,8 @@ def refresh(shelf: Shelf) -> str | None:
     except UserError as error:
         meanwhile = "This machine's memories are used, and its changes will be sent later."
         return one_line(f"{error} {meanwhile}")
+    except DamagedError:  # whatever needs memories says so, and sessions can be read without them
+        return None
 
 
 class Freshness:

@@ -6,6 +6,7 @@ from pathlib import Path
 
 from pipeline.kinds import MESSAGE_KINDS
 from pipeline.text import digest
+from sinks.history import DAMAGED_TEXT
 from sinks.sqlite import blocks
 from sinks.sqlite.database import StoreError, automatic_backups, transaction
 from sinks.sqlite.history import SqliteHistory
@@ -77,7 +78,10 @@ def _in_portions(db: sqlite3.Connection, session: int) -> Iterator[list[TurnRow]
 
 
 def _replace_message(db: sqlite3.Connection, turn: TurnRow, old_text: str) -> None:
-    db.execute(UNINDEX, (turn.id, indexed(old_text)))
+    if old_text is DAMAGED_TEXT:  # the index can only drop words that it is given
+        _index_messages(db, but_for=turn.id)
+    else:
+        db.execute(UNINDEX, (turn.id, indexed(old_text)))
     db.execute("DELETE FROM vectors WHERE turn = ?", (turn.id,))
     if turn.flags & FORGOTTEN:
         db.execute("DELETE FROM messages WHERE turn = ?", (turn.id,))
@@ -120,11 +124,17 @@ def empty_wal(db: sqlite3.Connection) -> bool:
 
 def rebuild_words(db: sqlite3.Connection) -> int:
     """Readers see the old index until the new one is whole. Returns the number of messages."""
-    db.create_function("indexed_form", 1, indexed, deterministic=True)
     with transaction(db):
         db.execute("REINDEX")
-        db.execute("INSERT INTO words (words) VALUES ('delete-all')")
-        sql = "INSERT INTO words (rowid, text) SELECT turn, indexed_form(text) FROM messages"
-        count = db.execute(sql).rowcount
+        count = _index_messages(db)
         db.execute(MERGE_WORDS)
     return count
+
+
+def _index_messages(db: sqlite3.Connection, but_for: int = 0) -> int:
+    """Fill the full-text index afresh, and return the number of messages in it."""
+    db.create_function("indexed_form", 1, lambda text: indexed(text.decode(errors="replace")))
+    db.execute("INSERT INTO words (words) VALUES ('delete-all')")
+    sql = """INSERT INTO words (rowid, text)
+             SELECT turn, indexed_form(CAST(text AS BLOB)) FROM messages WHERE turn != ?"""
+    return db.execute(sql, (but_for,)).rowcount
