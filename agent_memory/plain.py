@@ -3,6 +3,8 @@
 import json
 import re
 
+from agent_memory.quotation_marks import without_marks
+
 # Control characters but for tab and newline, and those that reorder what is shown.
 _CONTROL = re.compile("[\x00-\x08\x0b-\x1f\x7f-\x9f\u202a-\u202e\u2066-\u2069]")
 _COLOUR = re.compile(r"\x1b\[[0-9;]*[mK]")
@@ -10,8 +12,11 @@ _NOT_FOR_A_LINE = "[\x7f-\x9f\u2028\u2029\u202a-\u202e\u2066-\u2069\ud800-\udfff
 
 
 def printable(text: str) -> str:
-    """Safe for a terminal. Colour codes, which tool output is full of, go; the rest are shown."""
-    text = _COLOUR.sub("", text).replace("\r\n", "\n")
+    """Make a text safe to show in a terminal or inside a quotation.
+
+    Colour codes, which tool output is full of, go. Other control characters are shown as escapes.
+    """
+    text = without_marks(_COLOUR.sub("", text)).replace("\r\n", "\n")
     return _CONTROL.sub(lambda control: ascii(control[0])[1:-1], text)
 
 

@@ -7,7 +7,7 @@ import textwrap
 import click
 
 from agent_memory.cli import options
-from agent_memory.cli.search import AS_QUOTATION, mark_as_quotation
+from agent_memory.cli.search import AS_QUOTATION
 from agent_memory.cli.terminal import show, show_json, styled, tell
 from agent_memory.plain import counted, one_line, printable, quoted
 from agent_memory.recall.reader import reader_of
@@ -15,7 +15,7 @@ from agent_memory.recall.remembered import source_of
 from agent_memory.recall.replay import Page, Span, kinds_shown, label, shortened
 from agent_memory.times import local, rfc3339
 from pipeline.kinds import KINDS, MESSAGE_KINDS
-from pipeline.refs import QUOTATION_NOTICE
+from pipeline.refs import QUOTATION_END, QUOTATION_NOTICE
 from sinks.history import ref_of
 from sinks.sqlite.rows import ABANDONED, FAILED, INHERITED
 
@@ -100,7 +100,8 @@ def _facts(shown: Page, author: str | None) -> str:
 
 
 def _show_text(shown: Page, author: str | None, in_full: bool) -> None:
-    mark_as_quotation()
+    # On a terminal too: capture knows a copy that is pasted into a prompt by these two marks.
+    show(click.style(QUOTATION_NOTICE, dim=True))
     show(styled(shown.title, bold=True), styled(_facts(shown, author), dim=True), "")
     for turn, text in shown.texts(shown.turns):
         heading = [
@@ -116,6 +117,7 @@ def _show_text(shown: Page, author: str | None, in_full: bool) -> None:
             click.style(textwrap.indent(body, "  "), dim=bool(is_aside) or None),
             "",
         )
+    show(click.style(QUOTATION_END, dim=True))
 
 
 def _show_markdown(shown: Page, author: str | None, in_full: bool) -> None:
@@ -127,6 +129,7 @@ def _show_markdown(shown: Page, author: str | None, in_full: bool) -> None:
         )
         text = shortened(turn, text, in_full)
         show(heading, "", _prose(text) if turn.kind in MESSAGE_KINDS else _fenced(text), "")
+    show(f"<!-- {QUOTATION_END} -->")
 
 
 def _literal(text: str) -> str:

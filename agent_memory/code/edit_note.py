@@ -36,7 +36,7 @@ def edit_note(directory: str, session: str, file: str) -> str:
     quoted = "; ".join(map(_said, list(warnings.values())[:MAX_QUOTED]))
     more = f"; and {len(warnings) - MAX_QUOTED} more" * (len(warnings) > MAX_QUOTED)
     how = "agent-memory's `code` `recall` has all that is attached"
-    return one_line(f"{QUOTATION_NOTICE} on {path}, {quoted}{more}. {how}.")
+    return f"{QUOTATION_NOTICE} " + one_line(f"on {path}, {quoted}{more}. {how}.")
 
 
 def _is_a_warning(known: Known) -> bool:
@@ -47,4 +47,6 @@ def _said(known: Known) -> str:
     about = f" about {name}" if (name := known.on.symbol.name) else ""
     remark = _REMARKS.get(known.state, "")
     source = f" from teammate {known.target.author}" * bool(known.target.author)
-    return f"a {known.target.type}{source}{about}{remark}: {to_json(known.target.summary)}"
+    return (
+        f"a {known.target.type}{source}{about}{remark}: {to_json(one_line(known.target.summary))}"
+    )

@@ -34,7 +34,8 @@ def recall_text(recalled: Recalled) -> str:
 
 def as_text(ours: Sequence[str], quoted: Sequence[str] = ()) -> str:
     """With the notice at the top, where capture looks for it."""
-    return "\n".join(map(one_line, [*[QUOTATION_NOTICE] * bool(quoted), *ours, *quoted]))
+    body = "\n".join(map(one_line, [*ours, *quoted]))
+    return f"{QUOTATION_NOTICE}\n{body}" if quoted else body
 
 
 def knowledge_lines(knowledge: Sequence[Known], about: Symbol | None = None) -> list[str]:

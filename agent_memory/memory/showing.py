@@ -12,6 +12,7 @@ from agent_memory.memory.memories import Memories, Reading
 from agent_memory.memory.model import PROJECTS, RELATIONS, ROOT, Memory, folder_of, writer_of
 from agent_memory.memory.paths import segments
 from agent_memory.plain import counted, one_line, quoted
+from agent_memory.quotation_marks import without_marks
 from agent_memory.recall.budget import length_that_fits, size
 from agent_memory.times import local
 from pipeline.refs import QUOTATION_NOTICE
@@ -24,7 +25,7 @@ def page(
     memories: Memories, reading: Reading, span: Sequence[int] | None = None, offset: int = 0
 ) -> str:
     """`offset` is how many characters of the first line have been read."""
-    rows = lines.split(reading.text)
+    rows = lines.split(without_marks(reading.text))  # a mark may span lines
     first, last = _bounds(rows, span)
     shown = [QUOTATION_NOTICE, *(one_line(s)[:_REMARK_CHARS] for s in about(memories, reading))]
     room = VIEW_BYTES - size("\n".join(shown))

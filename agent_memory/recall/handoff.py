@@ -6,11 +6,11 @@ from datetime import tzinfo
 from itertools import islice, takewhile, zip_longest
 
 from agent_memory.plain import counted, one_line
+from agent_memory.quotation_marks import as_quotation
 from agent_memory.recall.budget import BYTES_PER_TOKEN, Entry, fill, size
 from agent_memory.recall.requests import is_go_ahead, is_thanks
 from agent_memory.times import local
 from pipeline.kinds import MESSAGE_KINDS
-from pipeline.refs import QUOTATION_END, QUOTATION_NOTICE
 from sinks.effects import EffectRow
 from sinks.history import History, ref_of
 from sinks.sqlite.rows import ABANDONED, INHERITED, PRUNED, SessionRow, TurnRow
@@ -33,14 +33,15 @@ def brief(
     """Never longer than `tokens`, with a newline after it."""
     material = _Material(history, session, zone)
     opening, closing = _opening(session, zone), material.closing()
-    room = tokens * BYTES_PER_TOKEN - size(opening + closing) - len(_HEADINGS) * _HEADING_BYTES
+    frame = size(as_quotation(opening + closing)) + len(_HEADINGS) * _HEADING_BYTES
+    room = tokens * BYTES_PER_TOKEN - frame
     chosen = fill(material.by_importance(room), room)
     lines = [opening]
     for number, (heading, total) in enumerate(zip(_HEADINGS, material.totals(), strict=True)):
         if shown := chosen.get(number):
             share = f" ({len(shown):,} of {total:,})" * (len(shown) < total)
             lines += ["", f"{heading}{share}:", *shown]
-    return "\n".join([*lines, "", closing])
+    return as_quotation("\n".join([*lines, "", closing]))
 
 
 def _opening(session: SessionRow, zone: tzinfo | None) -> str:
@@ -50,7 +51,7 @@ def _opening(session: SessionRow, zone: tzinfo | None) -> str:
     place = session.project if session.author else session.cwd or session.project
     facts = (session.author and f"by {session.author}", place, branch, active)
     line = one_line(f"Handoff of {session.name}: {', '.join(filter(None, facts))}")
-    return f"{QUOTATION_NOTICE}\n{line.encode()[:SHORT].decode(errors='ignore')}"
+    return line.encode()[:SHORT].decode(errors="ignore")
 
 
 class _Material:
@@ -109,7 +110,7 @@ class _Material:
         is_unanswered = self._last in self._prompts
         note = "The last request has no reply.\n" if is_unanswered else ""
         more = f"More: replay any ref, as in `agent-memory replay {last} --tools`."
-        return f"{note}{more} {QUOTATION_END}"
+        return note + more
 
     def by_importance(self, room: int) -> Iterator[tuple[Entry, int]]:
         asked = (e for e in self._messages(0, self._prompts[::-1]) if not is_go_ahead(e.text))

@@ -10,15 +10,15 @@ from agent_memory.location import has_team
 from agent_memory.memory.index_note import index_note, room_for_pinned
 from agent_memory.memory.model import folder_of
 from agent_memory.privacy import agent_in
+from agent_memory.quotation_marks import as_quotation
 from agent_memory.recall.budget import BYTES_PER_TOKEN, size
 from agent_memory.recall.last_sessions import last_sessions
 from agent_memory.recall.shelf import Shelf
 from agent_memory.switches import switches
-from pipeline.refs import QUOTATION_END, QUOTATION_NOTICE
 from sinks.sqlite.database import DamagedError
 
 TEAM_SECONDS = 4.0  # in all: a slow server's answers would add up to more than a hook may take
-_FRAME_BYTES = size(f"{QUOTATION_NOTICE}\n{QUOTATION_END}")
+_FRAME_BYTES = size(as_quotation(""))
 
 
 def start_note(directory: str, own_session: str, most_bytes: int, takes_over: bool = False) -> str:
@@ -44,7 +44,7 @@ def start_note(directory: str, own_session: str, most_bytes: int, takes_over: bo
         memory += _memory(shelf, caller.project or "", for_memory)
         sessions = last_sessions(shelf, caller, min(for_sessions, room - _size(memory)))
     lines = [*work, *memory, *sessions]
-    return "\n".join([QUOTATION_NOTICE, *lines, QUOTATION_END]) if lines else ""
+    return as_quotation("\n".join(lines)) if lines else ""
 
 
 def _advice(home: Home, caller: Caller) -> list[str]:

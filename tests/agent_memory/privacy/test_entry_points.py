@@ -207,7 +207,10 @@ def world(home, clone, tmp_path, monkeypatch):
         memory=memory["id"],
         task=task,
         anchor=re.search(r"anc_\w+", anchored)[0],
-        core=core, shop=shop, file=file, out=out,
+        core=core,
+        shop=shop,
+        file=file,
+        out=out,
     )
 
 
