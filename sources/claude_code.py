@@ -28,6 +28,8 @@ from sources.values import (
 
 _SUBAGENT = "agent-"
 _SIDE_REQUESTS = ("agent-acompact-", "agent-aprompt_suggestion-")
+# An earlier transcript of a session, which Claude Code renamed instead of overwriting it.
+_SET_ASIDE = re.compile(r"\.orphaned-.*\.jsonl\Z|\.jsonl\.superseded-.*")
 _WRAPPER = r"<(ide_opened_file|ide_selection|system-reminder)>.*?</\1>"
 _LEADING_WRAPPER = re.compile(rf"\s*{_WRAPPER}\s*", re.DOTALL)
 _REMINDER = "<system-reminder>"
@@ -44,6 +46,7 @@ _INJECTED = (
 )
 _NOT_SAID = ("<command-name>", "<bash-input>", *_INJECTED)
 _MAX_TIP = 64
+_MAX_BLOCKS = 64  # of a reply, which may still be written again
 _BOOKKEEPING = (  # prefixes
     "agent-", "api-request", "atis-latch", "attribution-snapshot", "call-started", "cost-state",
     "file-history-", "last-prompt", "mode", "permission-mode", "pr-link", "progress",
@@ -53,7 +56,7 @@ _BOOKKEEPING = (  # prefixes
 
 class ClaudeCode:
     runtime = "claude-code"
-    version = 1
+    version = 2
     variables = ("CLAUDE_CONFIG_DIR",)
 
     def __init__(self, environ: Mapping[str, str], extra: Sequence[Path] = ()) -> None:
@@ -71,12 +74,14 @@ class ClaudeCode:
         for root in self.roots():
             for path in walk(root, 6, unreadable):
                 *folders, name = path[len(str(root)) + 1 :].split(os.sep)
+                name = _SET_ASIDE.sub(".jsonl", name)
                 in_place = folders[1:] in ([], ["sessions"]) or name.startswith(_SUBAGENT)
                 is_side_file = not folders or name.startswith((".", *_SIDE_REQUESTS))
                 if in_place and name.endswith(".jsonl") and not is_side_file:
                     files[name.removesuffix(".jsonl").removeprefix(_SUBAGENT)].append(path)
         yield from unreadable
         for native_id, paths in files.items():
+            paths.sort(key=_is_current)
             yield Transcript(native_id, paths[-1], tuple(paths))
 
     def read(self, transcript: Transcript, state: bytes | None) -> Generator[Batch]:
@@ -84,15 +89,21 @@ class ClaudeCode:
         if os.path.basename(transcript.path).startswith(_SUBAGENT):
             session.relation = "subagent"
         files = transcript.files
-        paths = sorted(files, key=_started_at) if len(files) > 1 else files
+        paths = sorted(files, key=_reading_order) if len(files) > 1 else files
         return tail(paths, state, lambda out, saved: _Parser(session, out, saved))
 
     def resume(self, transcript: Transcript) -> list[list[str]]:
         return [["claude", "--resume", transcript.native_id]]
 
 
-def _started_at(path: str) -> float:
-    return from_rfc3339(first_record(path, "timestamp").get("timestamp")) or math.inf
+def _is_current(path: str) -> bool:
+    return not _SET_ASIDE.search(os.path.basename(path))
+
+
+def _reading_order(path: str) -> tuple[bool, float]:
+    """Put set-aside copies first, since they no longer grow, and otherwise the oldest first."""
+    started_at = from_rfc3339(first_record(path, "timestamp").get("timestamp"))
+    return _is_current(path), started_at or math.inf
 
 
 @dataclass(slots=True)
@@ -100,7 +111,8 @@ class _State:
     # Rewinds. A prompt that hangs where an earlier prompt hung takes that one's place.
     tip: list[str] = field(default_factory=list)  # the last turn's record, and those since
     next_prompt: dict[str, int] = field(default_factory=dict)  # record -> the prompt after it
-    prompts: list[int] = field(default_factory=list)
+    prompts: list[int] = field(default_factory=list)  # those that stand, in order
+    undone: list[int] = field(default_factory=list)  # the others
     rewound_to: int | None = None
     # The reply being written: its id, and each block's (identity, length, digest, key).
     reply: str = ""
@@ -120,6 +132,7 @@ class _Parser(Parser):
         self.state = _State(**saved)
         self.is_subagent = session.relation == "subagent"
         self.last_uuid: str | None = None
+        self.standing, self.undone = set(self.state.prompts), set(self.state.undone)
 
     def feed(self, record: Record) -> None:
         kind = record.get("type")
@@ -159,7 +172,7 @@ class _Parser(Parser):
     def _summary(self, record: Record) -> str | None:
         """An old `summary` may describe another session: trust it only if its leaf is ours."""
         leaf = _short(str(record.get("leafUuid")))
-        is_ours = leaf in self.state.tip or leaf in self.state.next_prompt
+        is_ours = leaf in self.state.tip or self._prompt_after(leaf) is not None
         return text_or_none(record.get("summary")) if is_ours else None
 
     def _place(self, record: Record) -> None:
@@ -197,10 +210,14 @@ class _Parser(Parser):
         self.last_uuid = uuid
         if not follows_on and (parent := _short(str(parent_uuid))) not in state.tip:
             state.tip = [parent] if parent_uuid else []
-            state.rewound_to = state.next_prompt.get(parent)
+            state.rewound_to = self._prompt_after(parent)
         state.next_prompt.pop(record, None)  # a reused uuid now means this record
         state.tip.append(record)
         del state.tip[1:-_MAX_TIP]
+
+    def _prompt_after(self, record: str) -> int | None:
+        prompt = self.state.next_prompt.get(record)
+        return prompt if prompt in self.standing else None
 
     def _start_tip(self) -> None:
         del self.state.tip[:-1]
@@ -216,7 +233,7 @@ class _Parser(Parser):
     def _begin_exchange(self, key: int, record: Record) -> None:
         """The person typed the turn `key`: it may undo others, and may be undone in its turn."""
         state = self.state
-        if key not in state.prompts:  # compaction can write old records again
+        if key not in self.standing and key not in self.undone:  # compaction can repeat records
             starts_over = mapping(record.get("turnPosition")).get("turnIndex") == 1
             if starts_over and state.prompts and len(state.tip) == 1:
                 state.rewound_to = state.prompts[0]
@@ -224,13 +241,16 @@ class _Parser(Parser):
                 self._rewind(state.rewound_to)
             state.next_prompt.update(dict.fromkeys(state.tip[:-1], key))
             state.prompts.append(key)
+            self.standing.add(key)
         state.reply = ""  # some gateways give every reply the same id
         self._start_tip()
 
     def _rewind(self, prompt: int) -> None:
         state = self.state
-        undone = set(state.prompts[state.prompts.index(prompt) :])
-        state.next_prompt = {at: key for at, key in state.next_prompt.items() if key not in undone}
+        while prompt in self.standing:
+            state.undone.append(last := state.prompts.pop())
+            self.standing.remove(last)
+            self.undone.add(last)
         self.out.changes.append(Rewind(prompt))
 
     def _user(self, uuid: str, record: Record) -> None:
@@ -291,7 +311,7 @@ class _Parser(Parser):
                 typed.append(text)
             elif text.startswith("<bash-input>"):
                 runs_shell = True
-                out.note_command(uuid, text)
+                out.note_command(uuid, _local_text(text).removeprefix("!"))
                 other.append(_local_text(text))
             elif text.startswith("<bash-std"):
                 other.append(out.output(record.get("parentUuid"), _local_text(text)))
@@ -340,6 +360,7 @@ class _Parser(Parser):
                 del blocks[number]
                 break
         blocks.append((identity, len(text), digest(text), key))
+        del blocks[:-_MAX_BLOCKS]
         return key
 
 

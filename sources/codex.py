@@ -64,7 +64,7 @@ _MIN_UNIQUE_ID = 16
 
 class Codex:
     runtime = "codex"
-    version = 1
+    version = 2
     variables = ("CODEX_HOME",)
 
     def __init__(self, environ: Mapping[str, str], extra: Sequence[Path] = ()) -> None:

@@ -48,7 +48,7 @@ _BOOKKEEPING = (  # prefixes
 
 class CopilotCli:
     runtime = "copilot-cli"
-    version = 1
+    version = 2
     variables = ("COPILOT_HOME",)
 
     def __init__(self, environ: Mapping[str, str], extra: Sequence[Path] = ()) -> None:
@@ -177,9 +177,9 @@ class _Parser(Parser):
         elif kind == "assistant.reasoning":
             self._thought(key, data["content"])
         elif kind == "tool.user_requested":
-            command = "!" + data["arguments"]["command"]
+            command = data["arguments"]["command"]
             self.out.note_command(data.get("toolCallId"), command)
-            self.out.add(key, "context", command)
+            self.out.add(key, "context", "!" + command)
         elif kind == "tool.execution_complete":
             self._result(key, data)
         elif kind in _NOTICES:

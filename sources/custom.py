@@ -28,7 +28,7 @@ _INBOX_DEPTH = 3
 
 class Custom:
     runtime = "custom"
-    version = 1
+    version = 2
     variables = ()
 
     def __init__(self, environ: Mapping[str, str], extra: Sequence[Path] = ()) -> None:

@@ -25,11 +25,15 @@ COMMAND_KEYS = ("command", "cmd", "CommandLine")
 _BACKGROUND_KEYS = ("run_in_background", "is_background", "background")
 
 
+def is_shell(tool: str) -> bool:
+    return tool.lower().replace("_", "") in _SHELLS
+
+
 def effects_of(key: int, tool: str, arguments: Any) -> list[Effect]:
     """For the call that is the turn `key`. What a shell command does to files is not known."""
     given = arguments if isinstance(arguments, dict) else {"input": arguments}
     name, tool = tool, tool.lower().replace("_", "")
-    if tool in _SHELLS and (command := command_line(_first(given, COMMAND_KEYS))):
+    if is_shell(tool) and (command := command_line(_first(given, COMMAND_KEYS))):
         patch = command if "apply_patch" in command else ""
         command += " &" * _is_in_background(given)  # its result says only that it started
         return _patched(key, patch, given) or effects_of_command(key, command)

@@ -7,23 +7,18 @@ from typing import Any
 
 from pipeline.kinds import MESSAGE_KINDS, Kind
 from pipeline.model import Batch, Census, Change, Session, Turn
-from pipeline.refs import QUOTATION_END, QUOTATION_NOTICE, REF
+from pipeline.quotations import placeholder, without_output, without_pastes
+from pipeline.refs import QUOTATION_NOTICE
 from pipeline.text import digest
 from sources.effects import effects_of
 from sources.lines import MALFORMED, TOO_DEEP, Record
+from sources.own_calls import is_own_call, is_own_command
 from sources.values import IMAGE, call_text, sequence
 
 # What a record of an unexpected shape raises when it is read as the expected one.
 SHAPE_ERRORS = (AttributeError, LookupError, RecursionError, TypeError, ValueError)
 
-_OWN_CALL = re.compile(
-    r"[Aa]gent[-_][Mm]emory(?:__[a-z]"  # an MCP tool, in any spelling
-    r"|[-_/](?:search|replay|memory|work|code|sync)\b(?![./-])"
-    r"|[\\\"', ]+"  # or a command that quotes or names what is stored, as a line or as a list
-    r"(?:blame|code|doctor|export|forget|handoff|memory|replay|search|sessions|status|sync|team"
-    r"|welcome|work)\b)"
-)
-_MAX_OPEN_CALLS = 32
+_MAX_OPEN_CALLS = 256
 # These two are stored without redaction, so neither has room for a secret.
 _KIND = re.compile(r"[A-Za-z$][A-Za-z_./$-]{0,47}\d{0,2}")
 _VERSION = re.compile(r"v?\d{1,4}\.[\w.+-]{1,24}", re.ASCII)
@@ -113,8 +108,7 @@ class Recorder:
             if text is not None:
                 self.skip()
         elif text and not text.isspace():
-            if QUOTATION_NOTICE in text:
-                text = _placeholder(text) if kind == "context" else _less_briefs(text)
+            text = without_output(text) if kind == "context" else without_pastes(text)
             self.changes.append(self.turn(key, kind, text))
 
     def add_images(self, key: int, count: int) -> None:
@@ -124,7 +118,9 @@ class Recorder:
 
     def add_call(self, key: int, call_id: Any, name: Any, arguments: Any) -> None:
         text = call_text(str(name), arguments)
-        self.note_command(call_id, text)
+        if QUOTATION_NOTICE in text:  # as in a handoff that is passed on to a sub-agent
+            text = without_pastes(text)
+        self.note_call(call_id, is_own_call(str(name), arguments))
         self.changes.append(self.turn(key, "tool_call", text, call=_pairing(call_id)))
         self.changes += effects_of(key, str(name), arguments)
 
@@ -133,33 +129,25 @@ class Recorder:
         self.changes.append(self.turn(key, "tool_result", text, failed, _pairing(call_id)))
 
     def note_command(self, call_id: Any, command: str) -> None:
-        """Remember a call or a shell command if it is one of ours."""
-        if _OWN_CALL.search(command):
-            self.own_calls.append(digest(str(call_id)))
-            del self.own_calls[:-_MAX_OPEN_CALLS]
+        """Remember whether a shell command that the person typed is one of ours."""
+        self.note_call(call_id, is_own_command(command))
+
+    def note_call(self, call_id: Any, is_own: bool) -> None:
+        """Remember whether a call is ours. An id that is used again means the later call."""
+        if is_own or self.own_calls:
+            call = digest(str(call_id))
+            if call in self.own_calls:
+                self.own_calls.remove(call)
+            if is_own:
+                self.own_calls.append(call)
+                del self.own_calls[:-_MAX_OPEN_CALLS]
 
     def output(self, call_id: Any, text: str) -> str:
-        """Our own results quote other sessions; kept, they would outlive `forget` there."""
+        """Return a result as it is stored. Ours quote other sessions, so only their refs are."""
         is_own = self.own_calls and digest(str(call_id)) in self.own_calls
-        return _placeholder(text) if is_own or QUOTATION_NOTICE in text else text
+        return placeholder(text) if is_own else without_output(text)
 
 
 def _pairing(call_id: Any) -> int:
     """Short, since it only has to tell apart the calls that are open at one time."""
     return 0 if call_id is None else digest(str(call_id)) >> 40 | 1
-
-
-def _less_briefs(message: str) -> str:
-    """What is said around a pasted brief is the speaker's own."""
-    parts = message.split(QUOTATION_END)
-    kept = []
-    for part in parts[:-1]:
-        said, notice, brief = part.partition(QUOTATION_NOTICE)
-        kept.append(said + (_placeholder(brief) if notice else QUOTATION_END))
-    return "".join([*kept, parts[-1]])
-
-
-def _placeholder(recalled: str) -> str:
-    # Inside JSON, a ref that starts a line follows a backslash and an n.
-    refs = dict.fromkeys(match[0] for match in REF.finditer(recalled.replace("\\n", " ")))
-    return f"[agent-memory result: {' '.join(refs) or 'no refs'}]"

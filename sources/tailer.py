@@ -22,6 +22,7 @@ from sources.lines import NOT_JSON, Record, parse_line, read_lines
 from sources.recorder import SHAPE_ERRORS, Recorder
 
 BATCH_BYTES = 2 << 20
+SMALL_STATE_BYTES = 64 << 10
 BUFFER_BYTES = 256 << 10
 FINGERPRINT_BYTES = 4096
 
@@ -119,7 +120,8 @@ def tail(paths: Sequence[str], state: bytes | None, make_parser: MakeParser) -> 
                         out.skip(error)
                 position.offset += size
                 unbatched += size
-                if unbatched >= BATCH_BYTES:
+                # Each batch saves the whole state, which must not cost more than its own lines.
+                if unbatched >= BATCH_BYTES and unbatched + SMALL_STATE_BYTES >= len(state or b""):
                     _stamp(position, path, descriptor)
                     yield from batches(final=False)
             if _is_compressed(path) and not position.offset:

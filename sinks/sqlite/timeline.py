@@ -10,10 +10,11 @@ rewritten or is a database's, its turns are aligned with the stored ones:
 """
 
 from collections import defaultdict
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 
 from pipeline.kinds import MESSAGE_KINDS
 from pipeline.model import Batch, Effect, Inherit, Turn
+from pipeline.quotations import PLACEHOLDER_START, without_pastes
 from pipeline.refs import TURN_MASK
 from pipeline.text import digest
 from sinks.sqlite.rows import (
@@ -33,7 +34,8 @@ MAX_TITLE = 200
 
 
 class Timeline:
-    """`stored` must hold the turns that the changes name, and those still to be aligned.
+    """`stored` must hold the turns that the changes name, and those still to be aligned,
+    unless every turn that arrives is found by its key and more are to come.
 
     Those whose text may be replaced must come with it.
     """
@@ -49,6 +51,7 @@ class Timeline:
         self._forgotten = forgotten
         self._by_key = {turn.key: turn for turn in stored}
         self._by_ref = {turn.ref: turn for turn in stored}
+        self._by_position = {turn.position: turn for turn in stored}
         self._by_text: dict[tuple[str, int], list[TurnRow]] | None = None
 
     def apply(self, batch: Batch, now: int) -> None:
@@ -179,7 +182,14 @@ class Timeline:
         met = self.session.aligned_to
         if not met or found.position == met + 1:
             return False
-        return any(met < t.position < found.position and _is_live_message(t) for t in self._stored)
+        return any(map(_is_live_message, self._between(met + 1, found.position - 1)))
+
+    def _between(self, first: int, last: int) -> Iterator[TurnRow]:
+        """Yield the turns at hand from one position to another, by the shorter way."""
+        at_hand = self._by_position
+        if last - first < len(at_hand):
+            return (at_hand[place] for place in range(first, last + 1) if place in at_hand)
+        return (turn for place, turn in at_hand.items() if first <= place <= last)
 
     def _same_text(self, new: TurnRow) -> TurnRow | None:
         if self._by_text is None:
@@ -210,7 +220,7 @@ class Timeline:
         session.updated_at = max(new.at, session.updated_at or new.at)
         session.branch = new.branch or session.branch
         session.ended = 0
-        self._by_key[new.key] = self._by_ref[new.ref] = new
+        self._by_key[new.key] = self._by_ref[new.ref] = self._by_position[new.position] = new
         self.added.append(new)
 
     def _update(self, known: TurnRow, new: TurnRow) -> None:
@@ -225,7 +235,9 @@ class Timeline:
             self._touch(known)
 
     def _move_to_end(self, turn: TurnRow) -> None:
+        self._by_position.pop(turn.position, None)
         self.session.last_position = turn.position = self.session.last_position + 1
+        self._by_position[turn.position] = turn
         self._touch(turn)
 
     def _retire_key(self, turn: TurnRow) -> None:
@@ -246,9 +258,8 @@ class Timeline:
     def _flag(self, flag: int, first: int, last: int) -> None:
         """Flag a range: the turns at hand here, and the others by a statement."""
         self.flagged.append((flag, first, last))
-        for turn in (*self._stored, *self.added):
-            if first <= turn.position <= last:
-                self._set_flags(turn, turn.flags | flag)
+        for turn in self._between(first, last):
+            self._set_flags(turn, turn.flags | flag)
 
     def _touch(self, turn: TurnRow) -> None:
         if turn.id:
@@ -262,6 +273,11 @@ def blank(turn: TurnRow) -> None:
     turn.digest = turn.digest if turn.flags & POSITIONAL else 0
 
 
+def blank_all(turns: list[TurnRow]) -> None:
+    for turn in turns:
+        blank(turn)
+
+
 def _is_same_turn(stored: TurnRow, new: TurnRow) -> bool:
     """For two turns with the same key."""
     if stored.kind != new.kind:
@@ -270,8 +286,22 @@ def _is_same_turn(stored: TurnRow, new: TurnRow) -> bool:
         return True
     if stored.flags & (FORGOTTEN | PRUNED):  # it may have grown, or be redacted differently now
         return stored.at == new.at
+    if _differs_in_quotation(stored, new):
+        return True
     grew_or_shrank = new.text.startswith(stored.text) or stored.text.startswith(new.text)
     return bool(stored.text) and grew_or_shrank
+
+
+def _differs_in_quotation(stored: TurnRow, new: TurnRow) -> bool:
+    """Whether an earlier version of the source took more, or less, of a turn for our own output."""
+    old_start, was_replaced, _ = stored.text.partition(PLACEHOLDER_START)
+    new_start, is_replaced, _ = new.text.partition(PLACEHOLDER_START)
+    if not (was_replaced or is_replaced) or stored.call != new.call:
+        return False
+    if was_replaced and stored.kind not in MESSAGE_KINDS:
+        return new_start.startswith(old_start)
+    starts_alike = new_start.startswith(old_start) or old_start.startswith(new_start)
+    return (starts_alike and stored.at == new.at) or without_pastes(stored.text) == new.text
 
 
 def _is_reused(stored: TurnRow, new: TurnRow) -> bool:

@@ -21,7 +21,7 @@ _FROM_FULL = b"full:"  # begins the saved state
 
 class Antigravity:
     runtime = "antigravity-cli"
-    version = 1
+    version = 2
     variables = ()
 
     def __init__(self, environ: Mapping[str, str], extra: Sequence[Path] = ()) -> None:

@@ -1,6 +1,7 @@
 """The turns in a conversation's steps."""
 
 import re
+from bisect import bisect_left
 from dataclasses import dataclass, field
 from typing import Any
 
@@ -35,7 +36,7 @@ _HEAD, _TAIL = 512, 128
 
 @dataclass(slots=True)
 class _State:
-    live: list[tuple[int, int]] = field(default_factory=list)  # each step's index and first key
+    live: list[tuple[int, int]] = field(default_factory=list)  # highest index so far, first key
     prompt: int = 0  # the last one's key
     opening: tuple[int, int] | None = None  # the first prompt's digest and time
     sender: str | None = None  # of the message that began a sub-agent
@@ -56,6 +57,7 @@ class StepParser(Parser):
         self.indexes = indexes
         self.is_shortened = is_shortened
         self.index: int | None = None
+        self.live_keys = {key for _, key in self.state.live}
 
     def flush(self) -> None:
         state, session, indexes = self.state, self.session, self.indexes
@@ -76,7 +78,10 @@ class StepParser(Parser):
         if record.get("type") == "CHECKPOINT" and not state.live:
             return  # the steps that it was put ahead of have lower indexes, and undo nothing
         if self.index is not None and (key := out.first_key_since(before)) is not None:
-            state.live.append((self.index, key))
+            # A late step has a lower index than the last. The highest keeps the list in order.
+            highest = max(self.index, state.live[-1][0]) if state.live else self.index
+            state.live.append((highest, key))
+            self.live_keys.add(key)
 
     def _step(self, step: Record) -> None:
         source, form = step.get("source"), step.get("type")
@@ -115,7 +120,7 @@ class StepParser(Parser):
 
     def _prompt(self, text: str) -> None:
         state, key = self.state, self._key("user", text)
-        if self.index is not None and all(key != known for _, known in state.live):
+        if self.index is not None and key not in self.live_keys:
             self._rewind(self.index)
         if not state.has_begun:
             state.opening = digest(text), self.out.at or 0
@@ -124,8 +129,8 @@ class StepParser(Parser):
 
     def _rewind(self, to: int) -> None:
         live = self.state.live
-        first = next((number for number, (index, _) in enumerate(live) if index >= to), None)
-        if first is not None:
+        if (first := bisect_left(live, to, key=lambda step: step[0])) < len(live):
+            self.live_keys.difference_update(key for _, key in live[first:])
             self.out.changes.append(Rewind(live[first][1]))
             del live[first:]
 

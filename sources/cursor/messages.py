@@ -8,7 +8,7 @@ from typing import Any, NamedTuple
 
 from pipeline.kinds import Kind
 from pipeline.model import Session
-from pipeline.refs import QUOTATION_NOTICE
+from pipeline.quotations import is_only_quotation
 from pipeline.text import digest
 from sources.lines import Record
 from sources.recorder import SHAPE_ERRORS, Recorder
@@ -135,7 +135,7 @@ def _split(text: str) -> _Parts:
         else:
             unclosed.add(tag)
     bare = text.replace(f"<timestamp>{injected.get('timestamp')}</timestamp>", "", 1).strip()
-    is_injected = bare.startswith("<") or QUOTATION_NOTICE in bare
+    is_injected = bare.startswith("<") or is_only_quotation(bare)
     return _Parts(injected, bare="" if is_injected else bare)
 
 

@@ -25,7 +25,7 @@ _NOT_ALPHANUMERIC = re.compile("[^A-Za-z0-9]")
 
 class Cursor:
     runtime = "cursor"
-    version = 1
+    version = 2
     variables = ()
 
     def __init__(self, environ: Mapping[str, str], extra: Sequence[Path] = ()) -> None:

@@ -5,7 +5,7 @@ branch behind, and each sub-agent has a tree of its own.
 """
 
 import sqlite3
-from collections import Counter, defaultdict
+from collections import Counter, defaultdict, deque
 from collections.abc import Iterable, Iterator
 from dataclasses import dataclass
 
@@ -101,7 +101,7 @@ class Forest:
         for node_id, node in self._nodes.items():
             # A prompt in any other tree is the task of a sub-agent that is still at work.
             if node.is_typed and node.message_id not in known and node in ours:
-                before = (other.message_id for other in reversed(self._history(node.parent)))
+                before = (other.message_id for other in self._back_from(node.parent))
                 anchor = next((message_id for message_id in before if message_id in live), None)
                 for undone in self._branch(node_id):
                     if undone.message_id not in known:
@@ -114,21 +114,23 @@ class Forest:
 
     def _history(self, tip: int | None) -> list[Node]:
         """The conversation that ends at a node, through every compaction, each message once."""
-        newest_first: list[Node] = []
-        visited = set()
-        tips = [tip]
-        while tips:
-            node_id = tips.pop()
-            while node_id is not None and node_id in self._nodes and node_id not in visited:
-                visited.add(node_id)
-                newest_first.append(node := self._nodes[node_id])
-                if node.summarized_from is not None:
-                    tips.insert(0, node.summarized_from)
-                node_id = node.parent
         messages: dict[str, Node] = {}
-        for node in reversed(newest_first):
+        for node in reversed(list(self._back_from(tip))):
             messages.setdefault(node.message_id, node)
         return list(messages.values())
+
+    def _back_from(self, tip: int | None) -> Iterator[Node]:
+        """Yield a node and those that led to it, through every compaction, the newest first."""
+        visited = set()
+        tips = deque([tip])
+        while tips:
+            node_id = tips.popleft()
+            while node_id is not None and node_id in self._nodes and node_id not in visited:
+                visited.add(node_id)
+                yield (node := self._nodes[node_id])
+                if node.summarized_from is not None:
+                    tips.append(node.summarized_from)
+                node_id = node.parent
 
     def _trees_of(self, main: Iterable[Node]) -> set[Node]:
         """The nodes of every tree that holds part of this conversation, or a copy of it."""

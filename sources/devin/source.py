@@ -17,7 +17,7 @@ from sources.values import from_epoch, text_or_none
 
 class Devin:
     runtime = "devin"
-    version = 1
+    version = 2
     variables = ("CHISEL_SESSION_DB", "XDG_DATA_HOME")
 
     def __init__(self, environ: Mapping[str, str], extra: Sequence[Path] = ()) -> None:

@@ -39,6 +39,10 @@ class EditParser(Parser):
         super().__init__(session, out)
         self.state = _State(**saved)
         self.waiting: Record | None = None
+        # Whether a prompt in the context may be a copy, with no turn of its own.
+        self.has_copies = any(
+            role == "prompt" and key is None for role, key in self.state.context.values()
+        )
 
     def resume(self, reread: Callable[[int], Iterator[Record]]) -> None:
         if self.state.waiting:
@@ -105,6 +109,7 @@ class EditParser(Parser):
             out.unknown(kind)
         _, first_key = state.context.get(name, (role, None))
         state.context[name] = role, first_key or out.first_key_since(before)
+        self.has_copies |= state.context[name] == ("prompt", None)
 
     def _input(self, key: int, message: Record, is_summary: bool, is_new: bool) -> _Role:
         state, text = self.state, messages.text_of(message["content"])
@@ -144,22 +149,30 @@ class EditParser(Parser):
         return any(each == role for each, _ in self.state.context.values())
 
     def _remove(self, names: set[str]) -> None:
+        if names and self.has_copies:
+            self._pass_keys_to_copies(names)
+        for name in names:
+            self.state.context.pop(name, None)
+        self.state.is_copying = False
+
+    def _pass_keys_to_copies(self, removed: set[str]) -> None:
         """Copies are of the latest prompts, and stand for them in a later rewind."""
         context = self.state.context
         prompts = [(name, key) for name, (role, key) in context.items() if role == "prompt"]
-        originals = [key for name, key in prompts if name in names]
-        copies = [name for name, key in prompts if name not in names and key is None]
+        originals = [key for name, key in prompts if name in removed]
+        copies = [name for name, key in prompts if name not in removed and key is None]
         for copy, key in zip(reversed(copies), reversed(originals), strict=False):
             context[copy] = "prompt", key
-        for name in names:
-            context.pop(name, None)
-        self.state.is_copying = False
+        self.has_copies = any(context[copy][1] is None for copy in copies)
 
     def _rewind(self, name: str) -> None:
         """Gemini also rolls back a turn that failed. Only the person undoes one with an answer."""
-        context, names = self.state.context, list(self.state.context)
+        context = self.state.context
         if name in context:
-            dropped = [context.pop(each) for each in names[names.index(name) :]]
+            dropped = []
+            while name in context:
+                dropped.append(context.popitem()[1])
+            dropped.reverse()
             first_key = next((key for _, key in dropped if key), None)
             if first_key and any(role == "answer" for role, _ in dropped):
                 self.out.changes.append(Rewind(first_key))

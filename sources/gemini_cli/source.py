@@ -38,7 +38,7 @@ class _Chat(NamedTuple):
 
 class GeminiCli:
     runtime = "gemini-cli"
-    version = 1
+    version = 2
     variables = ("GEMINI_CLI_HOME",)
 
     def __init__(self, environ: Mapping[str, str], extra: Sequence[Path] = ()) -> None:

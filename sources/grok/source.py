@@ -18,7 +18,7 @@ from sources.values import block_texts, mapping, text_or_none
 
 class Grok:
     runtime = "grok"
-    version = 1
+    version = 2
     variables = ("GROK_HOME",)
 
     def __init__(self, environ: Mapping[str, str], extra: Sequence[Path] = ()) -> None:

@@ -7,6 +7,7 @@ from typing import Any, Literal, NamedTuple
 
 from pipeline.kinds import Kind
 from pipeline.model import Turn
+from pipeline.quotations import without_pastes
 from sources.lines import Record
 from sources.recorder import Recorder
 from sources.values import (
@@ -97,7 +98,8 @@ class Streams:
             texts.append(chunk.text)
             if chunk.is_all:
                 break
-        return _clean("".join(texts)) if name == "user" else "".join(texts)
+        text = "".join(texts)
+        return without_pastes(_clean(text) if name == "user" else text)
 
 
 def params_of(record: Record) -> Record:

@@ -154,9 +154,11 @@ class UpdateParser(Parser):
         state = self.state
         if target is None or target >= state.next_prompt:
             return
-        if undone := [key for number, key in state.prompts if number >= target]:
-            self.out.changes.append(Rewind(undone[0]))
-        state.prompts = [(number, key) for number, key in state.prompts if number < target]
+        first_undone = None
+        while state.prompts and state.prompts[-1][0] >= target:
+            _, first_undone = state.prompts.pop()
+        if first_undone is not None:
+            self.out.changes.append(Rewind(first_undone))
         state.unanchored = [number for number in state.unanchored if number < target]
         state.next_prompt = target
 

@@ -8,6 +8,7 @@ from pipeline.kinds import Kind
 from pipeline.text import digest
 from sources.lines import Record
 from sources.opencode.history import Message
+from sources.own_calls import is_own_tool
 from sources.recorder import SHAPE_ERRORS, Recorder
 from sources.values import IMAGE, block_texts, count_image_files, mapping, sequence
 
@@ -103,7 +104,8 @@ class Parser:
             return
         out.add_call(self._key("tool_call", call_id), call_id, item["name"], state.get("input"))
         for inner in sequence(metadata.get("toolCalls")):  # a script's calls, as `server.tool`
-            out.note_command(call_id, str(mapping(inner).get("tool")).replace(".", "_"))
+            if is_own_tool(str(mapping(inner).get("tool"))):
+                out.note_call(call_id, is_own=True)
         key = self._key("tool_result", call_id)
         # The upgrade blanks old output, which must not replace what we have kept of it.
         if status in _ENDED and (text := _output(state)) != _PRUNED:

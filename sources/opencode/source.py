@@ -20,7 +20,7 @@ _UNTITLED = re.compile(r"(New|Child) session - \d{4}-\d\d-\d\dT[\d:.]+Z")
 
 class OpenCode:
     runtime = "opencode"
-    version = 1
+    version = 2
     variables = ("OPENCODE_DB", "XDG_DATA_HOME")
 
     def __init__(self, environ: Mapping[str, str], extra: Sequence[Path] = ()) -> None:
