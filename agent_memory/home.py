@@ -30,6 +30,15 @@ class Home:
         return self.folder / "places.jsonl"
 
     @property
+    def backups(self) -> Path:
+        """The list of the backups and exports that have been written."""
+        return self.folder / "backups.jsonl"
+
+    @property
+    def removal_lock(self) -> Path:
+        return self.folder / "forget.lock"
+
+    @property
     def drafts(self) -> Path:
         return self.folder / "drafts"
 

@@ -24,6 +24,7 @@ from sinks.sqlite.rows import (
     SELECT_TURNS,
     SessionRow,
     TurnRow,
+    original_of,
 )
 
 if TYPE_CHECKING:
@@ -174,11 +175,17 @@ class History(ABC):
     def turns_cited(self, ref: str) -> list[tuple[SessionRow, TurnRow]]:
         """One at most, but for a hash collision."""
         tag, part = parse_ref(ref) or (None, None)
-        return [
-            (session, turn)
-            for session in self.sessions("tag = ?", tag)
-            for turn in self._turns(session, f"ref = ? AND {_KEPT}", part)
-        ]
+
+        def found_in(sessions: Iterable[SessionRow]) -> list[tuple[SessionRow, TurnRow]]:
+            cited = f"ref = ? AND {_KEPT}"
+            return [(each, turn) for each in sessions for turn in self._turns(each, cited, part)]
+
+        if found := found_in(self.sessions("tag = ?", tag)):
+            return found
+        # The turns of a set-aside copy may have been merged into the session itself.
+        tagged = [name for (name,) in self.sql.rows("SELECT name FROM sessions WHERE tag = ?", tag)]
+        originals = [original_of(name) for name in tagged if original_of(name) != name]
+        return found_in(each for name in originals for each in self.sessions("name = ?", name))
 
     def _turns(self, session: SessionRow, rest: str, *parameters: object) -> Iterator[TurnRow]:
         sql = f"{SELECT_TURNS} WHERE session = ? AND {rest}"

@@ -1,29 +1,36 @@
 """`forget`: what a request stands for, in history and in knowledge, and carrying it out."""
 
-import shutil
 import sqlite3
 import sys
-from contextlib import closing
 from dataclasses import dataclass, field, replace
-from pathlib import Path
 
+from agent_memory.archive import finishing, knowledge_marks
+from agent_memory.archive.finishing import scrub_knowledge as scrub_knowledge
+from agent_memory.archive.remaining_copies import backups_holding
+from agent_memory.archive.seeding import save_stored_marks
 from agent_memory.archive.subjects import SUBJECTS
+from agent_memory.code.model import is_id
+from agent_memory.code.targets import check_anchors_movable
+from agent_memory.connect.whose import behind_command
 from agent_memory.errors import UserError
-from agent_memory.knowledge.database import Sql, SqliteDatabase
+from agent_memory.hooks.locks import Lock
+from agent_memory.knowledge.caller import Caller
+from agent_memory.knowledge.database import Sql
 from agent_memory.knowledge.keeping import Forgetting
 from agent_memory.knowledge.projects import matching_projects
-from agent_memory.memory import drafts
 from agent_memory.memory.keeping import edited_in
+from agent_memory.memory.memories import Memories
 from agent_memory.memory.model import names_a_memory
 from agent_memory.recall.library import find, unknown_project
 from agent_memory.recall.shelf import Shelf
 from agent_memory.times import parse_range
 from pipeline.text import storable
 from sinks.history import History
-from sinks.sqlite import editing, forgetting
-from sinks.sqlite.database import StoreError, automatic_backups, connect
+from sinks.sqlite import forgetting
 from sinks.sqlite.history import SqliteHistory, all_sessions, connection_of
-from sinks.sqlite.rows import Forgotten, SessionRow
+from sinks.sqlite.marks import Marks, Record
+from sinks.sqlite.rows import Forgotten, SessionRow, hashed_project, original_of
+from sinks.sqlite.wrong_clock import boot_and_uptime
 
 EXCERPT_CHARS = 200
 
@@ -36,6 +43,7 @@ class Loss:
     titles: dict[int, str]  # of its sessions, in a preview
     knowledge: dict[str, str]  # memories, tasks and anchors: a line for each id
     edited: list[str]  # the paths of memories that stay, though they were changed there
+    backups: list[str] = field(default_factory=list)  # ours that hold some of it, and are kept
     still_shared: str | None = None  # why the team server's copy has not gone yet
 
     @property
@@ -51,33 +59,57 @@ class Removal:
     excerpt: str | None = None  # for a single turn, the start of its text
 
     def preview(self) -> Loss:
-        with self.shelf.reading() as history, self.shelf.knowledge.reading() as sql:
-            plan = forgetting.plan(connection_of(history), self.rules)
-            titles = {session.id: history.title(session) for session in plan.sessions}
+        loss, record = self._plan()
+        return replace(loss, backups=backups_holding(self.shelf.home, record))
+
+    def carry_out(self, by: Caller | None = None) -> Loss:
+        """Record the removal, then apply it. Once it is recorded, any command finishes it.
+
+        `by` is who asks for it; by default, whoever started this process.
+        """
+        shelf, marks = self.shelf, Marks(self.shelf.home.folder)
+        if shelf.team:
+            from agent_memory.team import tasks  # which others need not load
+
+            tasks.forget(shelf, self.knowledge)  # it only fetches, so that the plan is complete
+        shelf.home.create()
+        with Lock(shelf.home.removal_lock) as lock:
+            lock.wait()
+            loss, record = self._plan()
+            _spare_pins(shelf, by or Caller(*behind_command()), loss)
+            save_stored_marks(shelf.home)
+            marks.append(record)
+            marks.note_scrub_due()  # even if nothing is stored: a migration's backup may hold it
+            finishing.apply_removals(shelf.home)
+            finishing.scrub_if_due(shelf.home)
+        backups = backups_holding(shelf.home, record)
+        return replace(loss, backups=backups, still_shared=remove_from_server(shelf))
+
+    def _plan(self) -> tuple[Loss, Record]:
+        """Return what would go now, as it is shown and as it is recorded."""
+        now, (boot, uptime) = self.shelf.clock(), boot_and_uptime()
+        with self.shelf.knowledge.reading() as sql:
             doomed = _doomed(sql, self.knowledge)
             edited = edited_in(sql, self.knowledge)
-        return Loss(plan, titles, doomed, [edited[id] for id in edited if id not in doomed])
-
-    def carry_out(self) -> Loss:
-        """Knowledge goes first: if this is interrupted, the same request still names the rest."""
-        loss = replace(self, rules=[]).preview()  # history's part is planned as it is removed
-        if self.shelf.team:
-            from agent_memory.team.exchange import PARTS  # which others need not load
-
-            for part in PARTS:
-                part.forget(self.shelf, self.knowledge)
-        with closing(connect(self.shelf.home.store)) as db:
-            if loss.knowledge:
-                editing.demand_scrub(db)
-                drafts.forget(self.shelf.home, loss.knowledge)
-                with self.shelf.knowledge.writing() as sql:
-                    loss = replace(loss, knowledge=_doomed(sql, self.knowledge))
-                    for subject in SUBJECTS:
-                        subject.forget(sql, loss.knowledge)
-            if self.rules:
-                loss = replace(loss, history=forgetting.forget(db, self.rules))
-            scrub(self.shelf, db)
-        return replace(loss, still_shared=remove_from_server(self.shelf))
+            memories = knowledge_marks.doomed_memories(sql, doomed, now)
+            conflicts = knowledge_marks.doomed_conflicts(sql, self.knowledge)
+        with self.shelf.reading() as history:
+            db = connection_of(history)
+            rules = self.rules + knowledge_marks.calls_that_wrote(db, memories)
+            plan = forgetting.plan(db, rules)
+            by_key = forgetting.rules_by_key(db, rules, plan)
+            titles = {session.id: history.title(session) for session in plan.sessions}
+        record = Record(
+            rules=rules,
+            later=by_key,
+            knowledge=list(doomed),
+            conflicts=conflicts,
+            memories=[each.mark for each in memories],
+            at=now,
+            boot=boot,
+            uptime=uptime,
+        )
+        return Loss(plan, titles, doomed, [edited[id] for id in edited if id not in doomed]), record
 
 
 def removal_of(
@@ -95,23 +127,22 @@ def removal_of(
         history = SqliteHistory(connection_of(opened), silent=True)
         if id:
             return _of_one(shelf, history, sql, storable(id.strip()))
-        start, end = parse_range(since, until, now := shelf.clock())
-        end = min(end or now, now)  # what has not been said yet cannot be forgotten
+        db = connection_of(history)
+        start, asked_end = parse_range(since, until, now := shelf.clock())
+        end = asked_end or sys.maxsize
         if not project:
-            return Removal(
-                shelf, [Forgotten(since=start, until=end)], Forgetting(None, (), None, start, end)
-            )
+            rules = _in_range(db, [Forgotten(since=start, until=end)], now)
+            return Removal(shelf, rules, Forgetting(None, (), None, start, end))
         patterns = shelf.projects_like(project)
         known = matching_projects(sql, patterns, None)
         if not (known or any(patterns.match(*place) for place in history.places())):
             raise unknown_project(history, project)
-        sessions = [
-            s for s in all_sessions(connection_of(history)) if patterns.match(s.project, s.cwd)
-        ]
+        sessions = [s for s in all_sessions(db) if patterns.match(s.project, s.cwd)]
         projects = sorted({session.project for session in sessions if session.project})
-        rules = [Forgotten(project=name, since=start, until=end) for name in projects]
+        ranges = [Forgotten(project=hashed_project(p), since=start, until=end) for p in projects]
+        rules = _in_range(db, ranges, now)
         if not (since or until):
-            rules, end = rules + _whole(history, sessions), sys.maxsize
+            rules += _whole(history, sessions)
         return Removal(shelf, rules, Forgetting(None, (), {*known, *projects}, start, end))
 
 
@@ -131,24 +162,32 @@ def remove_from_server(shelf: Shelf) -> str | None:
 
 
 def scrub(shelf: Shelf, db: sqlite3.Connection) -> None:
-    """Remove every trace of deleted text. History's mark of unfinished work stands for both."""
-    if editing.needs_scrub(db) and shelf.home.knowledge.exists():
-        scrub_knowledge(shelf.home.knowledge)
-        shutil.rmtree(shelf.home.code_cache, ignore_errors=True)  # it has paths and names
-    editing.scrub(db, shelf.home.store)
+    """Remove every trace of deleted text from the files of both databases."""
+    finishing.scrub_files(shelf.home, db)
 
 
-def scrub_knowledge(path: Path) -> None:
-    for backup in automatic_backups(path):
-        backup.unlink()
-    with closing(SqliteDatabase(path)) as knowledge, knowledge.connected() as db:
-        db.execute("INSERT INTO memory_words (memory_words) VALUES ('optimize')")
-        db.execute("VACUUM")
-        if not editing.empty_wal(db):
-            raise StoreError(
-                "The text can no longer be found, but a reader is keeping old pages of"
-                f" {path} alive. Close it, then run `agent-memory forget` to finish."
-            )
+def _in_range(db: sqlite3.Connection, ranges: list[Forgotten], now: int) -> list[Forgotten]:
+    """End ranges at the present, since what has not been said yet cannot be forgotten.
+
+    If a clock is wrong, stored turns may be dated later than that. Each gets a rule of its own.
+    """
+    ahead = [
+        rule._replace(since=max(rule.since or 0, now)) for rule in ranges if (rule.until or 0) > now
+    ]
+    [(latest,)] = db.execute("SELECT coalesce(max(updated_at), 0) FROM sessions")
+    dated_later = []
+    if latest >= now:
+        dated_later = forgetting.rules_by_key(db, ahead, forgetting.plan(db, ahead))
+    return [rule._replace(until=min(rule.until or now, now)) for rule in ranges] + dated_later
+
+
+def _spare_pins(shelf: Shelf, by: Caller, loss: Loss) -> None:
+    """Raise if an agent asks to remove a pinned memory, or an anchor that one is attached to."""
+    memories = Memories(shelf, by)
+    for memory in memories.under():
+        if memory.id in loss.knowledge:
+            memories.check(memory)
+    check_anchors_movable(shelf, by, list(filter(is_id, loss.knowledge)))
 
 
 def _of_one(shelf: Shelf, history: History, sql: Sql, id: str) -> Removal:
@@ -169,4 +208,9 @@ def _doomed(sql: Sql, request: Forgetting) -> dict[str, str]:
 
 
 def _whole(history: History, sessions: list[SessionRow]) -> list[Forgotten]:
-    return [Forgotten(session.name) for session in history.with_subagents(sessions)]
+    """Return rules for these sessions, their sub-agents, and the set-aside copies of them all."""
+    names = dict.fromkeys(original_of(session.name) for session in sessions)
+    if copied := names.keys() - {session.name for session in sessions}:
+        sessions = [*sessions, *history.sessions(f"name {history.sql.among}", list(copied))]
+    family = (original_of(session.name) for session in history.with_subagents(sessions))
+    return [Forgotten(name) for name in names | dict.fromkeys(family)]

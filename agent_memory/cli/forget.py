@@ -5,15 +5,12 @@ from contextlib import closing, suppress
 
 import click
 
-from agent_memory.archive.removal import Loss, removal_of, scrub
+from agent_memory.archive.finishing import finish_removals
+from agent_memory.archive.removal import Loss, removal_of, remove_from_server, scrub
 from agent_memory.cli import options
 from agent_memory.cli.options import settings
 from agent_memory.cli.terminal import show, show_json, tell
-from agent_memory.code.model import is_id
-from agent_memory.code.targets import check_anchors_movable
-from agent_memory.connect.whose import behind_command
 from agent_memory.errors import UserError
-from agent_memory.knowledge.caller import Caller
 from agent_memory.memory.memories import Memories
 from agent_memory.memory.model import ROOT
 from agent_memory.memory.naming import full_path
@@ -26,6 +23,7 @@ from agent_memory.times import local
 from pipeline.refs import parse_ref
 from sinks.sqlite import editing
 from sinks.sqlite.database import connect
+from sinks.sqlite.marks import Marks
 
 _SHOWN = 10
 
@@ -65,7 +63,6 @@ def forget(
     if not json or not (yes or dry_run):
         (tell if json else show)("\n".join(_preview(loss, removal.excerpt)))
     if not dry_run:
-        _spare_pins(shelf, loss)
         options.confirm(yes, "Forget this for good?")
         loss = removal.carry_out()
         if loss.still_shared:
@@ -76,7 +73,7 @@ def forget(
         names = [session.name for session in loss.history.sessions]
         gone = {"turns": loss.turns, "sessions": names, "knowledge": list(loss.knowledge)}
         left = {"kept_in": loss.history.kept_in, "team_problem": loss.still_shared}
-        show_json(gone | left | {"done": not dry_run})
+        show_json(gone | left | {"backups": loss.backups, "done": not dry_run})
     elif not dry_run:
         parts = [counted(loss.turns, "turn")] * bool(loss.turns or not loss.knowledge)
         parts += [f"{counted(len(loss.knowledge), 'item')} of knowledge"] * bool(loss.knowledge)
@@ -115,18 +112,23 @@ def _forget_elsewhere(id: str, yes: bool, dry_run: bool, json: bool) -> bool:
             gone = team.ask("forget_session", {"id": session.name}, REMOVAL_SECONDS)
     if json:
         rest: dict[str, object] = {"knowledge": [], "kept_in": {}, "team_problem": None}
-        show_json(gone | rest | {"done": not dry_run})
+        show_json(gone | rest | {"backups": [], "done": not dry_run})
     elif not dry_run:
         show(f"Forgot {turns}.")
     return True
 
 
 def _finish_earlier(shelf: Shelf) -> bool:
-    """Whether a removal had been interrupted."""
+    """Finish any removal that was interrupted. Returns whether there was one."""
+    marks = Marks(shelf.home.folder)
     with closing(connect(shelf.home.store)) as db:
-        if was_interrupted := editing.needs_scrub(db):
+        is_unfinished = marks.are_ahead_of(db) or marks.scrub_due.exists()
+        if was_interrupted := is_unfinished or editing.needs_scrub(db):
             tell("Finishing a removal that was interrupted.")
-            scrub(shelf, db)
+        finish_removals(shelf.home)
+        scrub(shelf, db)
+    if was_interrupted and (problem := remove_from_server(shelf)):
+        tell(problem)
     return was_interrupted
 
 
@@ -136,14 +138,6 @@ def _in_full(shelf: Shelf, id: str) -> str:
         return id
     memories = Memories(shelf, shelf.caller(os.getcwd(), None, None))
     return memories.find(full_path(memories, id), deleted=True).path
-
-
-def _spare_pins(shelf: Shelf, loss: Loss) -> None:
-    memories = Memories(shelf, Caller(*behind_command()))
-    for memory in memories.under():
-        if memory.id in loss.knowledge:
-            memories.check(memory)
-    check_anchors_movable(shelf, memories.caller, list(filter(is_id, loss.knowledge)))
 
 
 def _preview(loss: Loss, excerpt: str | None) -> list[str]:
@@ -167,6 +161,9 @@ def _preview(loss: Loss, excerpt: str | None) -> list[str]:
         lines += ["This removes, with their history:", *_some([*loss.knowledge.values()])]
     if loss.edited:
         lines += ["These memories were only edited there, and are kept:", *_some(loss.edited)]
+    if loss.backups:
+        lines.append("These backups and exports hold some of it. Delete or replace them yourself:")
+        lines += [f"  {one_line(path)}" for path in loss.backups]
     return lines or [
         "Nothing that is stored matches. What is found later and does will be left out."
     ]

@@ -165,9 +165,8 @@ def forget(sql: Sql, ids: Collection[str]) -> None:
 
 
 def forget_one(sql: Sql, id: str) -> None:
-    sql.run(
-        "INSERT INTO memory_forgotten VALUES (?, ?)", id, digest(store.versions(sql, id)[0].text)
-    )
+    note = "INSERT INTO memory_forgotten VALUES (?, ?) ON CONFLICT DO NOTHING"
+    sql.run(note, id, digest(store.versions(sql, id)[0].text))
     store.erase(sql, id)
     changes.note_removal(sql, id, "forgotten")
 

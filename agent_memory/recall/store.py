@@ -6,12 +6,14 @@ from contextlib import AbstractContextManager, contextmanager
 from typing import Protocol
 
 from agent_memory.home import Home
-from agent_memory.knowledge.database import Database, SqliteDatabase
+from agent_memory.knowledge.database import Database
+from agent_memory.recall.guarded import GuardedDatabase
 from pipeline.clock import Clock
 from pipeline.projects import ProjectTest
 from sinks.history import History
 from sinks.sqlite.database import connect, connect_empty, transaction
 from sinks.sqlite.history import SqliteHistory
+from sinks.sqlite.marks import Marks
 
 MAPPED_BYTES = 2 << 30
 
@@ -34,12 +36,13 @@ class Store(Protocol):
 
 
 class SqliteStore:
-    """The two files in a folder. Reading creates neither."""
+    """The two files in a folder. Neither is read before it has applied every removal."""
 
     def __init__(self, home: Home, clock: Clock) -> None:
-        self.knowledge = SqliteDatabase(home.knowledge, clock)
+        self.knowledge = GuardedDatabase(home, clock)
         self.generation = 0
         self._path = home.store
+        self._marks = Marks(home.folder)
         self._db: sqlite3.Connection | None = None
         self._inode = 0
 
@@ -51,6 +54,8 @@ class SqliteStore:
             self._db, self._inode = connect(self._path) if inode else connect_empty(), inode
             self._db.execute(f"PRAGMA mmap_size = {MAPPED_BYTES}")  # a search reads all over it
             self.generation += 1
+        if inode:
+            catch_up_history(self._db, self._marks)
         with transaction(self._db, "DEFERRED"):
             yield SqliteHistory(self._db, hidden)
 
@@ -62,3 +67,12 @@ class SqliteStore:
         if self._db:
             self._db.close()
             self._db = None
+
+
+def catch_up_history(db: sqlite3.Connection, marks: Marks) -> None:
+    """Apply any removals that history has not yet applied. With none, this costs a stat."""
+    if marks.are_ahead_of(db):
+        from sinks.sqlite.catching_up import catch_up  # which hooks rarely need
+
+        with transaction(db):
+            catch_up(db, marks)

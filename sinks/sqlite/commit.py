@@ -1,24 +1,30 @@
 """Storing batches: load what they touch, plan in memory, and write in bulk."""
 
 from collections import defaultdict
-from collections.abc import Iterable, Sequence
+from collections.abc import Iterable, Iterator, Sequence
+from functools import partial
+from operator import attrgetter
 
 import orjson
 from anyio import to_thread
 
 from pipeline.clock import now
 from pipeline.kinds import MESSAGE_KINDS
-from pipeline.model import Batch, Inherit, Session
+from pipeline.model import Batch, Inherit, Session, Turn
 from pipeline.refs import TURN_MASK, session_tag
 from pipeline.tasks import task_group
 from pipeline.text import digest
-from sinks.sqlite import blocks
+from sinks.sqlite import blocks, memory_calls, set_aside
+from sinks.sqlite.catching_up import catch_up, correct_ends
 from sinks.sqlite.connection import Connection
+from sinks.sqlite.marks import Marks
 from sinks.sqlite.rows import (
+    ABANDONED,
     EACH,
     EFFECT_COLUMNS,
     FORGOTTEN,
     MAX_TARGET,
+    POSITIONAL,
     SELECT_FORGOTTEN,
     SELECT_SESSIONS,
     SELECT_TURNS,
@@ -28,6 +34,8 @@ from sinks.sqlite.rows import (
     Rules,
     SessionRow,
     TurnRow,
+    hashed_project,
+    original_of,
     session_values,
     turn_values,
 )
@@ -40,11 +48,13 @@ class Commit:
 
     def __init__(self, db: Connection) -> None:
         self.db = db
+        self.marks = Marks(db.path.parent)
         self.seq = self.last_turn = self.last_session = self.last_block = 0
         # A turn that grew was redacted anew, so its earlier state may hold the start of a secret.
         self.withdraws_text = False
 
     async def store(self, batches: Sequence[Batch]) -> int:
+        await self._bring_marks_up_to_date(batches)
         [(self.seq, self.last_turn, self.last_session, self.last_block)] = await self.db.query(
             """SELECT seq + 1, last_turn, (SELECT coalesce(max(id), 0) FROM sessions),
                    (SELECT coalesce(max(id), 0) FROM blocks) FROM counters"""
@@ -68,12 +78,24 @@ class Commit:
         await self._write(timelines)
         await self._learn_aliases(batch.session for batch in batches)
         await self.db.query("UPDATE counters SET seq = ?, last_turn = ?", self.seq, self.last_turn)
+        if read_whole := [batch.session.id for batch in batches if batch.final and batch.changes]:
+            await self.db.call(partial(set_aside.merge, names=read_whole))
         return sum(not turn.flags & FORGOTTEN for each in timelines for turn in each.added)
+
+    async def _bring_marks_up_to_date(self, batches: Sequence[Batch]) -> None:
+        """This may be a restored or a new database, or a `forget` may be under way."""
+        if self.marks.size():
+            await self.db.call(partial(catch_up, marks=self.marks))
+        [(end,)] = await self.db.query("SELECT max(until) FROM forgotten WHERE key IS NULL")
+        present = now()
+        if end and any((turn.at or present) < end for batch in batches for turn in batch.turns):
+            await self.db.call(partial(correct_ends, marks=self.marks, now=present))
 
     async def _less_forgotten(self, by_session: dict[str, list[Batch]]) -> dict[str, list[Batch]]:
         """A forgotten session takes with it the sub-agents that it goes on to start."""
         rules = await self.db.query(f"{SELECT_FORGOTTEN} WHERE key IS NULL AND session NOTNULL")
         gone = {rule.session for rule in map(Forgotten._make, rules) if rule.is_whole_session}
+        gone.update([name for name in by_session if original_of(name) in gone])
         for name, batches in by_session.items():
             children = (batch.session for batch in batches if batch.session.relation == "subagent")
             if name not in gone and any(f"{c.agent}:{c.parent}" in gone for c in children):
@@ -83,11 +105,28 @@ class Commit:
         return {name: batches for name, batches in by_session.items() if name not in gone}
 
     async def _forgotten_turns(self, batches: Sequence[Batch]) -> Rules:
-        if not await self.db.query("SELECT 1 FROM forgotten LIMIT 1"):
-            return Rules([])
-        keys = [turn.key for batch in batches for turn in batch.turns]
-        rows = await self.db.query(f"{SELECT_FORGOTTEN} WHERE key IS NULL OR key IN {EACH}", keys)
-        return Rules(rule for rule in map(Forgotten._make, rows) if not rule.is_whole_session)
+        rules = list(self._calls_of_forgotten_memories(batches))
+        if await self.db.query("SELECT 1 FROM forgotten LIMIT 1"):
+            keys = [turn.key for batch in batches for turn in batch.turns]
+            sql = f"{SELECT_FORGOTTEN} WHERE key IS NULL OR key IN {EACH}"
+            rules += map(Forgotten._make, await self.db.query(sql, keys))
+        return Rules(rule for rule in rules if not rule.is_whole_session)
+
+    def _calls_of_forgotten_memories(self, batches: Sequence[Batch]) -> Iterator[Forgotten]:
+        """Yield a rule for each arriving call that wrote a memory which has been forgotten."""
+        if not self.marks.size():
+            return
+        writes = [
+            (batch.session.project, turn, write)
+            for batch in batches
+            for turn in batch.turns
+            if (write := memory_calls.write_in(turn.kind, turn.text))
+        ]
+        records = self.marks.read()[0] if writes else []
+        memories = [memory for record in records for memory in record.memories]
+        for project, turn, write in writes:
+            if any(memory_calls.wrote(write, m, project, turn.at or now()) for m in memories):
+                yield Forgotten(key=turn.key, digest=digest(turn.text))
 
     def _new_session(self, told: Session) -> SessionRow:
         self.last_session += 1
@@ -101,14 +140,21 @@ class Commit:
         turns = [turn for batch in batches for turn in batch.turns]
         keys = [c.key for batch in batches for c in batch.changes if not isinstance(c, Inherit)]
         refs = [turn.key & TURN_MASK if turn.ref is None else turn.ref for turn in turns]
-        restarts = any(batch.restart for batch in batches)
-        rows = await self.db.query(
-            f"""{SELECT_TURNS} WHERE session = ?
-                AND (? OR position > ? AND position <= ? OR key IN {EACH} OR ref IN {EACH})""",
-            *(session.id, restarts, session.aligned_to, session.aligning_until, keys, refs),
-        )
-        if not (stored := [TurnRow(*row) for row in rows]):
+        sql = f"{SELECT_TURNS} WHERE session = ? AND (key IN {EACH} OR ref IN {EACH})"
+        stored = [TurnRow(*row) for row in await self.db.query(sql, session.id, keys, refs)]
+        first, last = session.aligned_to + 1, session.aligning_until
+        if any(batch.restart for batch in batches):
+            first, last = 1, session.last_position
+        # Loading all the unmet turns for each batch would make a long session's cost quadratic.
+        is_final = any(batch.final for batch in batches)
+        if first <= last and (is_final or not _are_found_by_key(turns, stored)):
+            sql = f"{SELECT_TURNS} WHERE session = ? AND position BETWEEN ? AND ?"
+            loaded = {turn.id for turn in stored}
+            unmet = await self.db.query(sql, session.id, first, last)
+            stored += [TurnRow(*row) for row in unmet if row[0] not in loaded]
+        if not stored:
             return []
+        stored.sort(key=attrgetter("position"))
         arriving: dict[int | None, set[int]] = defaultdict(set)
         for turn in turns:
             arriving[turn.key].add(text := digest(turn.text))
@@ -200,8 +246,24 @@ class Commit:
             for table in ("sessions", "forgotten"):
                 sql = f"UPDATE {table} SET project = ?, seq = ? WHERE project = ?"
                 await self.db.query(sql, project, self.seq, directory)
+            sql = "UPDATE forgotten SET project = ? WHERE project = ?"
+            await self.db.query(sql, hashed_project(project), hashed_project(directory))
             sql = "UPDATE aliases SET project = ? WHERE project = ?"
             await self.db.query(sql, project, directory)
+
+
+def _are_found_by_key(arriving: list[Turn], stored: list[TurnRow]) -> bool:
+    """Whether each turn is sure to be the stored one that has its key."""
+    by_key = {turn.key: turn for turn in stored}
+    for turn in arriving:
+        if (known := by_key.get(turn.key)) is None or known.kind != turn.kind:
+            return False
+        is_positional = turn.positional or known.flags & POSITIONAL
+        if is_positional and known.digest != digest(turn.text):
+            return False
+        if is_positional and known.flags & ABANDONED and known.at != turn.at:
+            return False
+    return True
 
 
 def _by_session(batches: Sequence[Batch]) -> dict[str, list[Batch]]:

@@ -1,7 +1,7 @@
 """The connection that the pipeline writes through."""
 
 import sqlite3
-from collections.abc import AsyncIterator, Sequence
+from collections.abc import AsyncIterator, Callable, Sequence
 from contextlib import asynccontextmanager
 from itertools import chain
 from pathlib import Path
@@ -24,9 +24,10 @@ _WRITER_SETTINGS = (
 class Connection:
     """The one connection that a process writes through."""
 
-    def __init__(self, db: aiosqlite.Connection, path: Path) -> None:
+    def __init__(self, db: aiosqlite.Connection, plain: sqlite3.Connection, path: Path) -> None:
         self._db = db
-        self._path = path
+        self._plain = plain
+        self.path = path
         self.commits = 0
         self._turn_to_write = anyio.Lock()
 
@@ -34,6 +35,10 @@ class Connection:
         """A list among the parameters becomes a JSON array, for `EACH`."""
         bound = [orjson.dumps(p).decode() if isinstance(p, list) else p for p in parameters]
         return list(await self._db.execute_fetchall(sql, bound))
+
+    async def call(self, function: Callable[[sqlite3.Connection], None]) -> None:
+        """Run blocking code on this connection, in a thread, within the open transaction."""
+        await to_thread.run_sync(function, self._plain)
 
     async def insert(
         self, into: str, columns: Sequence[str], rows: Sequence[Sequence[Any]]
@@ -56,7 +61,7 @@ class Connection:
             with anyio.CancelScope(shield=True):
                 try:
                     [(version,)] = await self.query("PRAGMA user_version")
-                    check_version(version, self._path)  # a newer program may have migrated it
+                    check_version(version, self.path)  # a newer program may have migrated it
                     yield
                     await self._db.commit()
                     self.commits += 1
@@ -94,7 +99,7 @@ async def open_connection(path: Path) -> AsyncIterator[Connection]:
         with anyio.CancelScope(shield=True):
             await db
             await db.executescript(_WRITER_SETTINGS)
-        yield Connection(db, path)
+        yield Connection(db, opened, path)
     finally:
         with anyio.CancelScope(shield=True):
             await db.close()

@@ -6,9 +6,8 @@ from collections import Counter
 from collections.abc import Iterable
 from dataclasses import dataclass, field
 from functools import partial
-from itertools import chain
 
-from sinks.sqlite.database import transaction
+from pipeline.quotations import without_pastes
 from sinks.sqlite.editing import demand_scrub, edit_session, next_seq
 from sinks.sqlite.history import all_sessions
 from sinks.sqlite.rows import (
@@ -21,7 +20,9 @@ from sinks.sqlite.rows import (
     Rules,
     SessionRow,
     TurnRow,
+    original_of,
 )
+from sinks.sqlite.scanning import pastes_citing
 from sinks.sqlite.timeline import blank
 
 
@@ -45,9 +46,14 @@ def turn_rules(turn: TurnRow) -> list[Forgotten]:
 def plan(db: sqlite3.Connection, rules: list[Forgotten]) -> Plan:
     made = Plan({rule.session for rule in rules if rule.session and rule.is_whole_session})
     covering = Rules(rules)
+    keys = [rule.key for rule in rules if rule.key is not None]
+    sql = f"SELECT DISTINCT session FROM turns WHERE key IN {EACH}"
+    with_keys = {id for (id,) in db.execute(sql, (json.dumps(keys),))} if keys else set()
     for session in all_sessions(db):
-        if any(rule.applies_to(session) for rule in rules):
-            count = sum(covering.cover(session, turn) for turn in _turns(db, session))
+        if original_of(session.name) in made.whole:
+            made.whole.add(session.name)
+        if session.id in with_keys or covering.without_key(session):
+            count = sum(covering.cover(session, turn) for turn in live_turns(db, session))
             if count or session.name in made.whole:
                 made.sessions.append(session)
                 made.turns[session.id] = count
@@ -61,29 +67,55 @@ def plan(db: sqlite3.Connection, rules: list[Forgotten]) -> Plan:
     return made
 
 
-def _turns(db: sqlite3.Connection, session: SessionRow) -> list[TurnRow]:
+def live_turns(db: sqlite3.Connection, session: SessionRow) -> list[TurnRow]:
     sql = f"{SELECT_TURNS} WHERE session = ? AND NOT flags & {FORGOTTEN}"
     return [TurnRow(*row) for row in db.execute(sql, (session.id,))]
 
 
-def forget(db: sqlite3.Connection, rules: list[Forgotten]) -> Plan:
-    """All or nothing. The text stays in unused parts of the files until they are scrubbed."""
-    with transaction(db):
-        done = plan(db, rules)  # again, since more may have been captured meanwhile
-        covering, lasting = Rules(rules), [*rules]
-        for session in done.sessions:
-            # By key too, or a fork that turns up later would bring them back.
-            going = (turn for turn in _turns(db, session) if covering.cover(session, turn))
-            lasting += chain(*(turn_rules(t) for t in going if t.key not in done.kept_keys))
-            edit_session(db, session.id, partial(_blank, session, covering))
-            if session.name in done.whole:
-                db.execute("DELETE FROM turns WHERE session = ?", (session.id,))
-                db.execute("DELETE FROM sessions WHERE id = ?", (session.id,))
-            else:  # an agent's title is made from what was said, often word for word
-                db.execute("UPDATE sessions SET title = '' WHERE id = ?", (session.id,))
-        remember(db, lasting)
+def rules_by_key(db: sqlite3.Connection, rules: list[Forgotten], made: Plan) -> list[Forgotten]:
+    """Return a rule for each turn that goes, or a fork that turns up later would bring it back."""
+    covering = Rules(rules)
+    return [
+        rule
+        for session in made.sessions
+        for turn in live_turns(db, session)
+        if turn.key not in made.kept_keys and covering.cover(session, turn)
+        for rule in turn_rules(turn)
+    ]
+
+
+def forget(db: sqlite3.Connection, rules: list[Forgotten]) -> bool:
+    """Remove what the rules cover, in the caller's transaction. Returns whether there was any.
+
+    The text stays in unused parts of the files until they are scrubbed.
+    """
+    made, covering = plan(db, rules), Rules(rules)
+    lasting = [*rules, *rules_by_key(db, rules, made)]
+    for session in made.sessions:
+        edit_session(db, session.id, partial(_blank, session, covering))
+        if session.name in made.whole:
+            db.execute("DELETE FROM turns WHERE session = ?", (session.id,))
+            db.execute("DELETE FROM sessions WHERE id = ?", (session.id,))
+        else:
+            _withhold_title(db, session.id)
+    remember(db, lasting)
+    if made.sessions:
+        for id, turns in pastes_citing(db, {session.tag for session in made.sessions}).items():
+            edit_session(db, id, partial(_remove_pastes, turns))
+            _withhold_title(db, id)
         demand_scrub(db)
-    return done
+    return bool(made.sessions)
+
+
+def _withhold_title(db: sqlite3.Connection, session: int) -> None:
+    """An agent's title is made from what was said, often word for word."""
+    db.execute("UPDATE sessions SET title = '' WHERE id = ?", (session,))
+
+
+def _remove_pastes(ids: set[int], turns: list[TurnRow]) -> None:
+    for turn in turns:
+        if turn.id in ids:
+            turn.text = without_pastes(turn.text)
 
 
 def _blank(session: SessionRow, covering: Rules, turns: list[TurnRow]) -> None:

@@ -1,10 +1,12 @@
 """The `sessions`, `turns` and `forgotten` tables, as objects."""
 
 from collections.abc import Iterable
+from functools import lru_cache
 from operator import attrgetter
 from typing import NamedTuple
 
 from pipeline.kinds import Kind, Relation
+from pipeline.text import digest
 
 # A turn's flags.
 POSITIONAL = 1
@@ -15,6 +17,7 @@ FORGOTTEN = 16  # the row stays, without its text, so that the turn is recognise
 PRUNED = 32  # likewise
 
 PRUNED_TEXT = "[pruned]"
+SET_ASIDE = ".orphaned-"  # in the name of a session; see set_aside.py
 MAX_TARGET = 500  # characters of an effect's command or path; its turn has them all
 
 # As the partial index `messages_in_order` spells it, which is how SQLite knows to use it.
@@ -96,11 +99,22 @@ class TurnRow:
         self.text, self.branch = text, branch
 
 
+def original_of(name: str) -> str:
+    """Return the session that this one is a set-aside copy of, or else its own name."""
+    return name.partition(SET_ASIDE)[0]
+
+
+@lru_cache
+def hashed_project(project: str) -> str:
+    """Return what stands for a project in a mark, which must not give its name away."""
+    return project if project.startswith("#") else f"#{digest(project):016x}"
+
+
 class Forgotten(NamedTuple):
     """Turns that must not be stored again. None matches anything."""
 
     session: str | None = None
-    project: str | None = None
+    project: str | None = None  # as `hashed_project` gives it; in older marks, as it is
     key: int | None = None
     digest: int | None = None
     since: int | None = None
@@ -111,7 +125,9 @@ class Forgotten(NamedTuple):
         return self.session is not None and self == Forgotten(self.session)
 
     def applies_to(self, session: SessionRow) -> bool:
-        return self.session in (None, session.name) and self.project in (None, session.project)
+        projects = (None, session.project, session.project and hashed_project(session.project))
+        sessions = (None, session.name, original_of(session.name))
+        return self.session in sessions and self.project in projects
 
     def covers(self, turn: TurnRow) -> bool:
         return (
@@ -123,19 +139,29 @@ class Forgotten(NamedTuple):
 
 
 class Rules:
-    """Many `Forgotten`, most of which name a key."""
+    """Many `Forgotten`, most of which name a key or a session."""
 
     def __init__(self, rules: Iterable[Forgotten]) -> None:
-        self._by_key: dict[int | None, list[Forgotten]] = {}
+        self._by_name: dict[int | str | None, list[Forgotten]] = {}
         for rule in rules:
-            self._by_key.setdefault(rule.key, []).append(rule)
+            name = rule.session if rule.key is None else rule.key
+            self._by_name.setdefault(name, []).append(rule)
+        self._general: dict[tuple[str, str | None], list[Forgotten]] = {}
 
     def __bool__(self) -> bool:
-        return bool(self._by_key)
+        return bool(self._by_name)
+
+    def without_key(self, session: SessionRow) -> list[Forgotten]:
+        """Return the rules that apply to a session and name no key."""
+        if (place := (session.name, session.project)) not in self._general:
+            names = {session.name, original_of(session.name), None}
+            rules = (rule for name in names for rule in self._by_name.get(name, ()))
+            self._general[place] = [rule for rule in rules if rule.applies_to(session)]
+        return self._general[place]
 
     def cover(self, session: SessionRow, turn: TurnRow) -> bool:
-        rules = [*self._by_key.get(turn.key, ()), *self._by_key.get(None, ())]
-        return any(rule.covers(turn) and rule.applies_to(session) for rule in rules)
+        by_key = (rule for rule in self._by_name.get(turn.key, ()) if rule.applies_to(session))
+        return any(rule.covers(turn) for rule in (*by_key, *self.without_key(session)))
 
 
 SESSION_COLUMNS = SessionRow.__slots__

@@ -5,6 +5,7 @@ from starlette.requests import Request
 from starlette.responses import Response
 
 from agent_memory.archive.removal import removal_of
+from agent_memory.knowledge.caller import Caller
 from agent_memory.recall.library import Library
 from agent_memory.server.team import uploads
 from agent_memory.server.team.calls import Call
@@ -23,7 +24,7 @@ def forget(request: Request, library: Library) -> Response:
     if call := member_call(request):
         return _forget_copy(request, library, call, session)
     removal, is_confirmed = removal_of(library, name), request.method == "POST"
-    loss = removal.carry_out() if is_confirmed else removal.preview()
+    loss = removal.carry_out(Caller()) if is_confirmed else removal.preview()
     return show(request, library, "forget.html", session=session, loss=loss, is_done=is_confirmed)
 
 

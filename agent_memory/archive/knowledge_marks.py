@@ -1,0 +1,98 @@
+"""Makes the marks of forgotten knowledge, and applies them."""
+
+import sqlite3
+from collections.abc import Collection, Sequence
+from typing import NamedTuple
+
+from agent_memory.archive.subjects import SUBJECTS
+from agent_memory.home import Home
+from agent_memory.knowledge.database import Sql
+from agent_memory.knowledge.keeping import Forgetting
+from agent_memory.memory import conflicts, drafts, store
+from agent_memory.memory.model import ROOT, Memory, Version
+from pipeline.clock import DAY, MINUTE
+from pipeline.text import digest
+from sinks.sqlite import forgetting, memory_calls, scanning
+from sinks.sqlite.history import all_sessions
+from sinks.sqlite.marks import MemoryMark, Record
+from sinks.sqlite.rows import Forgotten
+
+MIN_TELLING_CHARS = 16  # a shorter text could be in a call by chance
+
+
+class DoomedMemory(NamedTuple):
+    mark: MemoryMark
+    versions: list[Version]
+
+
+def doomed_memories(sql: Sql, ids: Collection[str], now: int) -> list[DoomedMemory]:
+    memories = [memory for memory in store.select(sql, "1 = 1") if memory.id in ids]
+    histories = [(memory, store.versions(sql, memory.id)) for memory in memories]
+    return [DoomedMemory(_mark(memory, versions, now), versions) for memory, versions in histories]
+
+
+def doomed_conflicts(sql: Sql, request: Forgetting) -> list[tuple[str, str]]:
+    """Return the id and stamp of each text that waits in a conflict, and is to go."""
+    return [
+        (memory.id, version.stamp)
+        for memory, version, *_ in conflicts.waiting(sql)
+        if request.covers(memory.project, version.session, version.at)
+    ]
+
+
+def calls_that_wrote(db: sqlite3.Connection, memories: Sequence[DoomedMemory]) -> list[Forgotten]:
+    """Return rules for the stored calls that wrote these memories.
+
+    In a session that wrote one, any other call that holds a whole version goes too: that is how a
+    file is made for `memory edit --from`.
+    """
+    if not memories:
+        return []
+    turns, writers = [], {version.session for each in memories for version in each.versions}
+    for session, turn, write in scanning.memory_writes(db):
+        if any(memory_calls.names(write, each.mark, session.project) for each in memories):
+            turns.append(turn)
+            writers.add(session.name)
+    texts = {version.text.strip() for each in memories for version in each.versions}
+    telling = [text.encode() for text in texts if len(text) >= MIN_TELLING_CHARS]
+    for session in all_sessions(db):
+        if session.name in writers:
+            holding = scanning.calls_holding(db, session.id, telling)
+            turns += [turn for turn in holding if turn.kind == "tool_call"]
+    return list(dict.fromkeys(rule for turn in turns for rule in forgetting.turn_rules(turn)))
+
+
+def apply_marks(sql: Sql, home: Home, records: Sequence[Record]) -> bool:
+    """Remove the knowledge that these records name. Returns whether they name any."""
+    ids = {id for record in records for id in record.knowledge}
+    drafts.forget(home, ids)
+    for subject in SUBJECTS:
+        subject.forget(sql, ids)
+    for memory in (memory for record in records for memory in record.memories):
+        note = "INSERT INTO memory_forgotten VALUES (?, ?) ON CONFLICT DO NOTHING"
+        sql.run(note, memory.id, memory.digest)
+    if waiting := {tuple(each) for record in records for each in record.conflicts}:
+        for theirs, version, *_ in conflicts.waiting(sql):
+            if (theirs.id, version.stamp) in waiting:
+                conflicts.release(sql, theirs.id)
+    conflicts.mark(sql)
+    return bool(ids or waiting)
+
+
+def _mark(memory: Memory, versions: list[Version], now: int) -> MemoryMark:
+    paths = {memory.path, *(version.path for version in versions)}
+    below_root = {path.removeprefix(f"{ROOT}/") for path in paths}
+    names = {
+        path.split("/", 2)[-1] if path.startswith("projects/") else path for path in below_root
+    }
+    return MemoryMark(
+        id=memory.id,
+        digest=digest(versions[0].text),
+        project=digest(memory.project) if memory.project else 0,
+        paths=sorted(map(memory_calls.path_digest, {memory.id, *paths, *below_root - names})),
+        names=sorted(map(memory_calls.path_digest, names)),
+        texts=memory_calls.text_marks(version.text for version in versions),
+        # A call may wait long for permission, and an agent may note its time a little late.
+        since=versions[0].at - DAY,
+        until=min(now, versions[-1].at + MINUTE),
+    )

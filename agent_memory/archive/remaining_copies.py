@@ -1,0 +1,99 @@
+"""Finds the backups and exports that still hold what a removal takes."""
+
+import sqlite3
+from collections.abc import Callable, Iterator
+from contextlib import closing, suppress
+from pathlib import Path
+from typing import Any
+
+from agent_memory.home import Home
+from pipeline.text import digest
+from sinks.sqlite import forgetting
+from sinks.sqlite.marks import Record
+from sinks.sqlite.rows import Rules, SessionRow, TurnRow
+from sources.files import records_in
+from sources.values import from_rfc3339
+
+
+def backups_holding(home: Home, removal: Record) -> list[str]:
+    """Return the paths of those that we wrote and that hold any of it, or cannot be checked."""
+    holding = []
+    for path, kind in _written(home).items():
+        try:
+            if Path(path).is_file() and _CHECKS[kind](Path(path), removal):
+                holding.append(path)
+        except (OSError, sqlite3.Error):
+            holding.append(path)
+    return holding
+
+
+def _written(home: Home) -> dict[str, str]:
+    """Return each file's kind, by its path."""
+    with suppress(FileNotFoundError):
+        return {
+            entry["path"]: entry["kind"]
+            for entry in records_in(home.backups)
+            if isinstance(entry.get("path"), str) and str(entry.get("kind")) in _CHECKS
+        }
+    return {}
+
+
+def _open(path: Path) -> closing[sqlite3.Connection]:
+    """Open a copy without changing it, or making files beside it."""
+    return closing(sqlite3.connect(f"{path.absolute().as_uri()}?immutable=1", uri=True))
+
+
+def _history_holds(path: Path, removal: Record) -> bool:
+    if not removal.rules:
+        return False
+    with _open(path) as db:
+        return any(forgetting.plan(db, list(removal.rules)).turns.values())
+
+
+def _knowledge_holds(path: Path, removal: Record) -> bool:
+    if not removal.knowledge:
+        return False
+    sql = """SELECT id FROM memories UNION ALL SELECT id FROM tasks UNION ALL SELECT id FROM anchors
+             UNION ALL SELECT task || '/' || number FROM task_events
+             WHERE json_extract(details, '$.forgotten') IS NULL"""
+    wanted = set(removal.knowledge)
+    with _open(path) as db:
+        return any(id in wanted for (id,) in db.execute(sql))
+
+
+def _export_holds(path: Path, removal: Record) -> bool:
+    rules, ids = Rules(removal.rules), set(removal.knowledge)
+    session = SessionRow(0, "", "", "", "")
+    for record in records_in(path):
+        with suppress(LookupError, TypeError, ValueError):  # a line that `export` did not write
+            if record["type"] == "session":
+                session = SessionRow(0, record["id"], "", "", "", project=record["project"])
+            elif record["type"] == "turn":
+                if rules.cover(session, _turn(record)):
+                    return True
+            elif not ids.isdisjoint(_ids_in(record)):
+                return True
+    return False
+
+
+def _turn(record: dict[str, Any]) -> TurnRow:
+    """Return as much of an exported turn as a rule looks at."""
+    at = from_rfc3339(record["at"]) or 0
+    return TurnRow(
+        id=0, session=0, position=0, key=int(record["key"], 16), ref=0, kind=record["kind"], at=at,
+        flags=0, digest=digest(record["text"]), block=0, start=0, size=0, call=0, seq=0,
+    )  # fmt: skip
+
+
+def _ids_in(record: dict[str, Any]) -> Iterator[str]:
+    yield record["id"]
+    for event in record.get("events", ()):
+        if not event["details"].get("forgotten"):
+            yield f"{record['id']}/{event['number']}"
+
+
+_CHECKS: dict[str, Callable[[Path, Record], bool]] = {
+    "history": _history_holds,
+    "knowledge": _knowledge_holds,
+    "export": _export_holds,
+}

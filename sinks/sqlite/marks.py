@@ -1,0 +1,124 @@
+"""The file of what has been forgotten, which outlives a restored or rebuilt database.
+
+It has a line of JSON for each removal, with ids, hashes and times only, and is only appended to.
+A removal is written here before anything is deleted. Each database notes in its header how much
+of the file it has applied, so one that is behind, because the removal was interrupted or the
+database is an old copy, is noticed at the cost of a stat.
+"""
+
+import fcntl
+import json
+import os
+import sqlite3
+from collections.abc import Sequence
+from pathlib import Path
+from typing import Any, NamedTuple
+
+from sinks.sqlite.database import owner_only
+from sinks.sqlite.rows import Forgotten
+
+FILE = "forgotten.jsonl"
+SCRUB_DUE = "scrub-due"  # exists while the databases' files may still hold removed text
+
+
+class MemoryMark(NamedTuple):
+    """A forgotten memory, with enough to recognise the calls that wrote it."""
+
+    id: str
+    digest: int  # of its first text
+    project: int = 0  # a digest; 0 if it applied everywhere
+    paths: Sequence[int] = ()  # the digests of its id and of each path that it had
+    names: Sequence[int] = ()  # likewise, within its folder
+    texts: Sequence[Sequence[int]] = ()  # each version's number of words, and their digest
+    since: int = 0  # the time within which it was written
+    until: int = 0
+
+
+class Record(NamedTuple):
+    """One line of the file."""
+
+    rules: Sequence[Forgotten] = ()  # turns to remove, and to leave out from then on
+    later: Sequence[Forgotten] = ()  # turns only to leave out from then on
+    knowledge: Sequence[str] = ()  # the ids of memories, tasks, tasks' events and anchors
+    conflicts: Sequence[Sequence[str]] = ()  # the id and stamp of texts that wait in a conflict
+    memories: Sequence[MemoryMark] = ()
+    ends: Sequence[Sequence[int]] = ()  # a range's end by a clock that was ahead, and its true one
+    at: int = 0
+    boot: str = ""  # with `uptime`, when it was made, whatever the clock said
+    uptime: int = 0
+
+
+class Marks:
+    """The file in one store's folder."""
+
+    def __init__(self, folder: Path) -> None:
+        self.path = folder / FILE
+        self.scrub_due = folder / SCRUB_DUE
+
+    def size(self) -> int:
+        try:
+            return self.path.stat().st_size
+        except FileNotFoundError:
+            return 0
+
+    def are_ahead_of(self, db: sqlite3.Connection) -> bool:
+        """Whether a database has records still to apply."""
+        return bool(size := self.size()) and size != applied(db)
+
+    def read(self, offset: int = 0) -> tuple[list[Record], int]:
+        """Return the records after an offset, and the file's size."""
+        try:
+            with self.path.open("rb") as file:
+                fcntl.flock(file, fcntl.LOCK_SH)
+                data = file.read()
+        except FileNotFoundError:
+            return [], 0
+        if offset != len(data) and b"\n" not in data[max(offset - 1, 0) : offset + 1]:
+            offset = 0  # the database has followed another file
+        records = map(_parse, data[offset:].splitlines())
+        return [record for record in records if record], len(data)
+
+    def append(self, *records: Record) -> None:
+        """Write records, or only create the file. They are on disk when this returns."""
+        lines = [{name: value for name, value in r._asdict().items() if value} for r in records]
+        data = "".join(json.dumps(line, separators=(",", ":")) + "\n" for line in lines).encode()
+        with open(self.path, "a+b", opener=owner_only) as file:
+            fcntl.flock(file, fcntl.LOCK_EX)
+            size = file.seek(0, os.SEEK_END)
+            if data and size and os.pread(file.fileno(), 1, size - 1) != b"\n":
+                data = b"\n" + data  # a crash cut the last line short, so that removal never began
+            file.write(data)
+            file.flush()
+            os.fsync(file.fileno())
+        folder = os.open(self.path.parent, os.O_RDONLY)
+        try:
+            os.fsync(folder)
+        finally:
+            os.close(folder)
+
+    def note_scrub_due(self) -> None:
+        self.scrub_due.touch(0o600)
+
+
+def applied(db: sqlite3.Connection) -> int:
+    """Return how many bytes of the file a database has applied. A backup copies this too."""
+    return int(db.execute("PRAGMA application_id").fetchone()[0])
+
+
+def note_applied(db: sqlite3.Connection, size: int) -> None:
+    """Call this in the transaction that applies the records."""
+    db.execute(f"PRAGMA application_id = {size:d}")
+
+
+def _parse(line: bytes) -> Record | None:
+    """A damaged line costs only itself. Fields of a later version are passed over."""
+    try:
+        fields: dict[str, Any] = json.loads(line)
+        record = Record(**{name: fields[name] for name in Record._fields if name in fields})
+        return record._replace(
+            rules=[Forgotten(*rule) for rule in record.rules],
+            later=[Forgotten(*rule) for rule in record.later],
+            memories=[MemoryMark(*memory) for memory in record.memories],
+        )
+    except (ValueError, TypeError):
+        return None

@@ -1,0 +1,77 @@
+"""Corrects a forgotten range of time that was ended by a clock which was ahead.
+
+`forget` ends a range at the present. If that was really the future, the range would leave out
+whatever is said until then.
+"""
+
+import sqlite3
+import time
+from collections.abc import Iterable, Sequence
+from pathlib import Path
+
+from sinks.sqlite.marks import Record
+from sinks.sqlite.rows import FORGOTTEN, Forgotten
+
+TOLERANCE = 2000  # milliseconds by which clocks may differ and still be right
+
+_BOOT_ID = Path("/proc/sys/kernel/random/boot_id")
+_IS_RANGE = "key IS NULL AND until NOTNULL"
+
+
+def boot_and_uptime() -> tuple[str, int]:
+    """Return a time that setting the clock does not change. Empty where there is none."""
+    try:
+        boot, clock = _BOOT_ID.read_text().strip(), getattr(time, "CLOCK_BOOTTIME")  # noqa: B009
+    except (OSError, AttributeError):
+        return "", 0
+    return boot, time.clock_gettime_ns(clock) // 1_000_000
+
+
+def wrong_ends(db: sqlite3.Connection, records: Sequence[Record], now: int) -> dict[int, int]:
+    """Return the true end of each stored range that ends later than its `forget` was run."""
+    boot, uptime = boot_and_uptime()
+    run_at = {
+        rule.until: now - (uptime - record.uptime)
+        for record in records
+        if boot and record.boot == boot
+        for rule in record.rules
+        if rule.key is None
+    }
+    ends = {}
+    sql = f"SELECT until, max(seq) FROM forgotten WHERE {_IS_RANGE} GROUP BY until"
+    for until, seq in db.execute(sql).fetchall():
+        if until > run_at.get(until, now) + TOLERANCE:
+            ends[until] = run_at.get(until) or _after_last_known_turn(db, seq, now)
+    return ends
+
+
+def _after_last_known_turn(db: sqlite3.Connection, seq: int, now: int) -> int:
+    """A `forget` was run no earlier than any turn that was stored before it."""
+    sql = """SELECT max(at) FROM (
+                 SELECT at FROM turns WHERE seq <= ?1
+                 UNION ALL SELECT since FROM forgotten WHERE seq <= ?1 AND key NOTNULL
+             ) WHERE at < ?2"""
+    return int(db.execute(sql, (seq, now)).fetchone()[0] or 0) + 1
+
+
+def corrected(rules: Iterable[Forgotten], records: Sequence[Record]) -> list[Forgotten]:
+    """Return rules with the true ends that these records give."""
+    mended = list(rules)
+    for wrong, true in (pair for record in records for pair in record.ends):
+        mended = [
+            rule._replace(until=true) if rule.key is None and rule.until == wrong else rule
+            for rule in mended
+        ]
+    return mended
+
+
+def correct_stored(db: sqlite3.Connection, wrong: int, true: int) -> None:
+    """Move the end of stored ranges. Turns that only they left out can then be captured."""
+    sql = f"SELECT min(seq) FROM forgotten WHERE {_IS_RANGE} AND until = ?"
+    [(seq,)] = db.execute(sql, (wrong,))
+    db.execute(f"UPDATE forgotten SET until = ? WHERE {_IS_RANGE} AND until = ?", (true, wrong))
+    db.execute(
+        f"""DELETE FROM turns WHERE flags & {FORGOTTEN} AND seq > ? AND at >= ? AND at < ?
+            AND key NOT IN (SELECT key FROM forgotten WHERE key NOTNULL)""",
+        (seq, true, wrong),
+    )

@@ -1,0 +1,332 @@
+"""A removal is finished whatever interrupts it, reaches every copy, and blocks nothing else."""
+
+import json
+import shutil
+import signal
+import subprocess
+import sys
+from contextlib import closing
+from datetime import UTC, datetime, timedelta
+
+import pytest
+from click.testing import CliRunner
+
+from agent_memory.archive.finishing import finish_removals
+from agent_memory.archive.removal import removal_of
+from agent_memory.cli.app import app
+from agent_memory.errors import UserError
+from agent_memory.home import Home
+from agent_memory.knowledge.caller import Caller
+from agent_memory.memory.memories import Memories
+from pipeline.clock import DAY, now
+from sinks.sqlite import commit, forgetting, wrong_clock
+from sinks.sqlite.database import connect, copy_to
+from sinks.sqlite.marks import Marks
+from sinks.sqlite.rows import Forgotten
+from sources import claude_code
+from tests.support import (
+    Conversation,
+    call_tool,
+    contents,
+    every_byte,
+    ingest,
+    library,
+    search,
+    turns,
+)
+
+SALARY, TEXT = "/memories/salary.md", "Salary is 91234, says the quokka"
+TOOL = "mcp__agent-memory__memory"
+
+KILLED_AFTER = """
+import os, pkgutil, signal, sys
+owner, _, name = sys.argv.pop(1).rpartition(".")
+step = getattr(owner := pkgutil.resolve_name(owner), name)
+def killing(*arguments):
+    step(*arguments)
+    os.kill(os.getpid(), signal.SIGKILL)
+setattr(owner, name, killing)
+from agent_memory.__main__ import main
+main()
+"""
+STEPS = [
+    "agent_memory.archive.removal.save_stored_marks",  # the last before anything is recorded
+    "sinks.sqlite.marks.Marks.append",
+    "sinks.sqlite.marks.Marks.note_scrub_due",
+    "sinks.sqlite.forgetting.edit_session",
+    "sinks.sqlite.catching_up.note_applied",
+    "agent_memory.archive.finishing.catch_up_history",
+    "agent_memory.memory.keeping.forget",
+    "agent_memory.archive.finishing.apply_removals",
+    "agent_memory.archive.finishing.scrub_knowledge",
+    "sinks.sqlite.editing.empty_wal",
+    "agent_memory.archive.finishing.scrub_if_due",
+]
+
+
+def command(*arguments):
+    result = CliRunner().invoke(app, list(map(str, arguments)), catch_exceptions=False)
+    assert result.exit_code == 0, result.output
+    return result.stdout
+
+
+def forget(*what, ahead_by=0, **filters):
+    with library() as opened:
+        opened.clock = lambda: now() + ahead_by
+        return removal_of(opened, *what, **filters).carry_out()
+
+
+def remember(text=TEXT, session=None, path=SALARY):
+    with library() as opened:
+        return Memories(opened, Caller("claude-code", session)).create(path, text, expected=None)
+
+
+def is_held():
+    return b"uokka" in every_byte()
+
+
+def texts(id):
+    return [turn["text"] for turn in turns(id)]
+
+
+def back_up(folder):
+    folder.mkdir()
+    with library() as opened, opened.knowledge.connected() as db:
+        copy_to(db, folder / "knowledge.db")
+    with closing(connect(Home().store)) as db:
+        copy_to(db, folder / "history.db")
+    return folder
+
+
+def delete_databases():
+    for file in Home().folder.glob("*.db*"):
+        file.unlink()
+
+
+@pytest.fixture
+def regretted(home):
+    Conversation(home, "kept").say("ordinary")
+    talk = Conversation(home, "regret", "/home/dev/client").say("the quokka plan", "Noted.")
+    ingest()
+    remember(session=talk.name)
+    return talk
+
+
+@pytest.mark.parametrize("next_reader", ["command", "server"])
+@pytest.mark.parametrize("step", STEPS)
+def test_a_killed_forget_ends_wholly_done_or_not_begun(regretted, step, next_reader):
+    command("sessions")
+    with library() as running:  # as an MCP server or the viewer keeps it
+        memories = Memories(running, Caller())
+
+        def shown():
+            with running.reading() as history:
+                return len(list(history.sessions())), len(memories.under())
+
+        assert shown() == (2, 1)
+        arguments = [sys.executable, "-c", KILLED_AFTER, step, "forget", "regret", "--yes"]
+        assert subprocess.run(arguments, capture_output=True).returncode == -signal.SIGKILL
+        has_begun = step != STEPS[0]
+        if next_reader == "server":
+            assert shown() == ((1, 0) if has_begun else (2, 1))
+        assert not json.loads(command("status", "--json"))["removal_unfinished"]
+        assert is_held() != has_begun
+        assert shown() == ((1, 0) if has_begun else (2, 1))
+
+
+def test_a_record_that_a_crash_cut_short_costs_no_other(regretted):
+    Marks(Home().folder).path.write_text('{"rules":[["claude-code:kept",nu')
+    forget("regret")
+    delete_databases()
+    ingest()
+    assert list(contents()) == ["claude-code:kept"]
+
+
+@pytest.mark.parametrize("what", [{"id": "regret"}, {"project": "client"}])
+def test_restored_databases_lose_the_text_again_and_new_ones_never_get_it(
+    regretted, tmp_path, what
+):
+    backup = back_up(tmp_path / "backup")
+    forget(SALARY)
+    forget(**what)
+    marks = Marks(Home().folder).path
+    assert marks.stat().st_mode & 0o077 == 0
+    assert not [word for word in ("client", "salary", "quokka") if word in marks.read_text()]
+    delete_databases()
+    shutil.copytree(backup, Home().folder, dirs_exist_ok=True)
+    command("sessions")
+    assert not is_held()
+    delete_databases()
+    regretted.fork("fork")
+    ingest()
+    assert not is_held()
+    assert list(contents()) == ["claude-code:kept"]
+
+
+def test_the_marks_of_an_earlier_version_are_saved_too(regretted, tmp_path):
+    backup = back_up(tmp_path / "backup")
+    forget("regret")
+    Marks(Home().folder).path.unlink()
+    finish_removals(Home())
+    delete_databases()
+    shutil.copytree(backup, Home().folder, dirs_exist_ok=True)
+    finish_removals(Home())
+    assert not is_held()
+
+
+def test_only_the_backups_that_hold_the_text_are_named(home, tmp_path):
+    Conversation(home, "kept").say("ordinary")
+    ingest()
+    listed = []
+    for name in ("before", "after", "deleted"):
+        folder = back_up(tmp_path / name)
+        command("export", folder / "export.jsonl")
+        listed += [{"path": str(file), "kind": file.stem, "at": 1} for file in folder.iterdir()]
+        if name == "before":
+            remember(session=Conversation(home, "regret").say("quokka").name)
+            ingest()
+    shutil.rmtree(tmp_path / "deleted")
+    Home().backups.write_text("".join(json.dumps(each) + "\n" for each in listed) + "{cut")
+    holding = sorted(map(str, (tmp_path / "after").iterdir()))
+    assert all(path in command("forget", "regret", "--dry-run") for path in holding)
+    assert sorted(json.loads(command("forget", "regret", "--yes", "--json"))["backups"]) == holding
+
+
+WRITES = [
+    (TOOL, {"command": "create", "path": SALARY, "file_text": TEXT}),
+    (TOOL, {"command": "str_replace", "path": SALARY, "old_str": "a", "new_str": "quokka"}),
+    ("agent-memory_memory", {"command": "insert", "path": SALARY, "insert_text": "quokka"}),
+    ("Bash", {"command": f"echo '{TEXT}' | agent-memory memory edit --from - salary.md"}),
+    ("Bash", {"command": f"agent-memory memory edit {SALARY} --from - <<END\n{TEXT}\nEND"}),
+    ("shell", {"command": ["sh", "-c", f'echo "{TEXT}" | agent-memory memory edit "{SALARY}"']}),
+    (
+        "exec",
+        f'tools.mcp__agent_memory__memory({{command: "create", path: "{SALARY}",'
+        f' file_text: "{TEXT}\\n"}})',
+    ),
+]
+
+
+@pytest.mark.parametrize("is_captured_first", [True, False])
+def test_a_memory_goes_with_the_calls_that_wrote_it(home, is_captured_first):
+    remember()
+    talk = Conversation(home, "one").say("remember that")
+    for name, arguments in WRITES:
+        talk.call(name, arguments, "Saved")
+    other = {"command": "create", "path": "/memories/other.md", "file_text": f"See {SALARY}"}
+    talk.call(TOOL, other, "Created")
+    if is_captured_first:
+        ingest()
+    forget(SALARY)
+    talk.call(TOOL, {"command": "create", "path": SALARY, "file_text": "A new text"}, "Created")
+    ingest()
+    assert not is_held()
+    calls = [turn["text"] for turn in turns("one") if turn["kind"] == "tool_call"]
+    assert [call.rpartition(": ")[2] for call in calls] == [f"See {SALARY}", "A new text"]
+
+
+def test_the_call_that_wrote_a_memorys_file_goes_too(home):
+    talk = Conversation(home, "one").say("remember that")
+    talk.call("Write", {"file_path": "/tmp/n.md", "content": TEXT}, "Written")
+    talk.call("Bash", {"command": "agent-memory memory edit salary.md --from /tmp/n.md"}, "Saved")
+    remember()
+    ingest()
+    assert forget(SALARY).turns == 2
+    assert not is_held()
+
+
+def test_an_agent_cannot_remove_a_pinned_memory_by_any_route(regretted):
+    with library() as opened:
+        Memories(opened, Caller()).pin(SALARY)
+        with pytest.raises(UserError, match="is pinned"):
+            removal_of(opened, "regret").carry_out(Caller("codex"))
+    assert search("quokka")
+    assert TEXT in call_tool("memory", command="view", path=SALARY)
+
+
+@pytest.mark.parametrize("has_uptime", [True, False])
+@pytest.mark.parametrize("what", [{"project": "client"}, {"since": "2026-03-01"}])
+def test_a_clock_that_was_ahead_blocks_nothing_later(
+    home, regretted, monkeypatch, what, has_uptime
+):
+    if not has_uptime:
+        monkeypatch.setattr(wrong_clock, "_BOOT_ID", home / "missing")
+    forget(**what, ahead_by=DAY)
+    soon = datetime.now(UTC) + timedelta(seconds=1)
+    Conversation(home, "new", regretted.cwd, soon).say("fresh start")
+    Conversation(home, "old", regretted.cwd).say("found late")
+    ingest()
+    assert list({"claude-code:new", "claude-code:old"} & contents().keys()) == ["claude-code:new"]
+    delete_databases()
+    monkeypatch.setattr(commit, "now", lambda: now() + 2 * DAY)
+    ingest()
+    assert texts("new") == ["fresh start"]
+    assert not is_held()
+
+
+def test_turns_that_an_earlier_versions_mark_blocked_are_recovered(home, regretted, monkeypatch):
+    with closing(connect(Home().store)) as db:
+        forgetting.forget(db, [Forgotten(project=regretted.cwd, until=now() + DAY)])
+    Conversation(home, "new", regretted.cwd, datetime.now(UTC)).say("fresh start")
+    with monkeypatch.context() as earlier:
+        earlier.setattr(commit, "correct_ends", lambda *_, **__: None)
+        earlier.setattr(claude_code.ClaudeCode, "version", 1)
+        ingest()
+    assert not search("fresh")
+    ingest()
+    assert texts("new") == ["fresh start"]
+    assert not search("quokka")
+
+
+def test_a_clock_that_is_behind_spares_no_stored_turn(regretted):
+    assert forget(since="2020-01-01", ahead_by=-365 * DAY).turns == 3
+    assert not is_held()
+
+
+def set_aside(talk, name="regret.orphaned-1772442000000-a1b2c3.jsonl"):
+    """Leaves a last reply in the copy alone."""
+    whole, last = talk.path.read_text(), talk.last
+    talk.say("only in the copy")
+    talk.path.rename(talk.path.with_name(name))
+    talk.path.write_text(whole)
+    talk.last = last
+    talk.say("afterwards")
+
+
+@pytest.mark.parametrize("name", ["regret.orphaned-17724-a1.jsonl", "regret.jsonl.superseded-1772"])
+def test_a_set_aside_copy_is_part_of_its_session(regretted, name):
+    set_aside(regretted, name)
+    ingest()
+    assert len(contents()) == 2
+    assert sorted(texts("regret")) == [
+        "Noted.",
+        "afterwards",
+        "only in the copy",
+        "the quokka plan",
+    ]
+
+
+@pytest.fixture
+def stored_twice(regretted, monkeypatch):
+    """As an earlier version left it. Gives the copy's turns."""
+    set_aside(regretted)
+    with monkeypatch.context() as earlier:
+        earlier.setattr(claude_code, "_SET_ASIDE", claude_code.re.compile("(?!)"))
+        ingest()
+    assert len(contents()) == 3
+    return turns("regret.orphaned")
+
+
+def test_a_copy_that_was_stored_as_a_session_is_merged_and_keeps_its_refs(stored_twice):
+    ingest()
+    assert len(contents()) == 2
+    for turn in stored_twice:
+        assert turn["text"] in command("replay", turn["ref"], "--around", "0")
+
+
+@pytest.mark.parametrize("id", ["regret", "regret.orphaned"])
+def test_a_copy_that_was_stored_as_a_session_is_forgotten_with_it(stored_twice, id):
+    forget(id)
+    ingest()
+    assert not is_held()
+    assert list(contents()) == ["claude-code:kept"]

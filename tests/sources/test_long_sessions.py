@@ -1,0 +1,75 @@
+"""The work of capture grows no faster than a session does. It is counted, not timed."""
+
+import os
+import shutil
+import sys
+from contextlib import closing
+
+import pytest
+
+from sinks.sqlite import commit
+from sinks.sqlite.rows import Rules, SessionRow, TurnRow
+from sinks.sqlite.timeline import Timeline
+from sources import tailer
+from sources.registry import SOURCES
+from tests.sources.homes import LOGS, ClaudeLog
+from tests.support import ingest
+
+
+def lines_run_to_capture(runtime):
+    count = 0
+
+    def trace(*_):
+        nonlocal count
+        count += 1
+        return trace
+
+    source = SOURCES[runtime](os.environ)
+    [transcript] = source.discover()
+    timeline = Timeline(SessionRow(1, "s1", runtime, "s1", "tag"), [], Rules([]))
+    before = sys.gettrace()
+    sys.settrace(trace)
+    try:
+        with closing(source.read(transcript, None)) as batches:
+            for batch in batches:
+                timeline.apply(batch, 1)
+    finally:
+        sys.settrace(before)
+    assert timeline.added
+    return count
+
+
+def add_exchanges(log, count):
+    for number in range(count):
+        log.append(log.user(f"step {number}"), log.assistant("done"))
+
+
+@pytest.mark.parametrize("runtime", LOGS)
+def test_four_times_the_prompts_take_four_times_the_steps(runtime, home):
+    add_exchanges(log := LOGS[runtime](home), 100)
+    short = lines_run_to_capture(runtime)
+    add_exchanges(log, 300)
+    assert lines_run_to_capture(runtime) < 4.2 * short
+
+
+def test_four_times_the_rewinds_take_four_times_the_steps(home):
+    log, costs = ClaudeLog(home), []
+    for count in (100, 300):
+        for _ in range(count):
+            log.append(undone := log.user("typo"))
+            log.append(log.user("again", parentUuid=undone["parentUuid"]), log.assistant("done"))
+        costs.append(lines_run_to_capture("claude-code"))
+    assert costs[1] < 4.2 * costs[0]
+
+
+def test_reading_again_loads_each_stored_turn_a_few_times_at_most(home, monkeypatch):
+    add_exchanges(log := ClaudeLog(home), 100)
+    ingest()
+    os.replace(shutil.copy(log.path, home / "copy"), log.path)
+    loaded = []
+    monkeypatch.setattr(tailer, "BATCH_BYTES", 2000)
+    monkeypatch.setattr("pipeline.capture.QUEUE_BYTES", 2000)
+    monkeypatch.setattr("pipeline.capture.BACKFILL_LINGER_SECONDS", 0)
+    monkeypatch.setattr(commit, "TurnRow", lambda *row: loaded.append(row) or TurnRow(*row))
+    assert ingest().turns == 0
+    assert 200 <= len(loaded) <= 400
