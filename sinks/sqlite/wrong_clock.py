@@ -38,7 +38,7 @@ def wrong_ends(db: sqlite3.Connection, records: Sequence[Record], now: int) -> d
         if rule.key is None
     }
     ends = {}
-    sql = f"SELECT until, max(seq) FROM forgotten WHERE {_IS_RANGE} GROUP BY until"
+    sql = f"SELECT until, min(seq) FROM forgotten WHERE {_IS_RANGE} GROUP BY until"
     for until, seq in db.execute(sql).fetchall():
         if until > run_at.get(until, now) + TOLERANCE:
             ends[until] = run_at.get(until) or _after_last_known_turn(db, seq, now)
