@@ -10,6 +10,7 @@ from typing import IO, get_args
 from agent_memory.archive import subjects
 from agent_memory.archive.exporting import FLAGS, FORMAT, VERSION
 from agent_memory.archive.intake import Outcome, store, take_lines
+from agent_memory.archive.seeding import save_stored_marks
 from agent_memory.config import Config
 from agent_memory.errors import UserError
 from agent_memory.home import Home
@@ -56,6 +57,8 @@ async def import_history(
             await sink.end_sessions(importer.ended)
         with transaction(db):
             remember(db, importer.forgotten)
+    if importer.forgotten:
+        save_stored_marks(home)
     return importer.outcome
 
 

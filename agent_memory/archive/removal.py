@@ -2,9 +2,12 @@
 
 import sqlite3
 import sys
+from collections import Counter
+from collections.abc import Collection
 from dataclasses import dataclass, field, replace
 
 from agent_memory.archive import finishing, knowledge_marks
+from agent_memory.archive.exporting import hidden_sessions
 from agent_memory.archive.finishing import scrub_knowledge as scrub_knowledge
 from agent_memory.archive.remaining_copies import backups_holding
 from agent_memory.archive.seeding import save_stored_marks
@@ -17,7 +20,7 @@ from agent_memory.hooks.locks import Lock
 from agent_memory.knowledge.caller import Caller
 from agent_memory.knowledge.database import Sql
 from agent_memory.knowledge.keeping import Forgetting
-from agent_memory.knowledge.projects import matching_projects
+from agent_memory.knowledge.projects import hidden_projects, matching_projects, projects_of
 from agent_memory.memory.keeping import edited_in
 from agent_memory.memory.memories import Memories
 from agent_memory.memory.model import names_a_memory
@@ -33,6 +36,7 @@ from sinks.sqlite.rows import Forgotten, SessionRow, hashed_project, original_of
 from sinks.sqlite.wrong_clock import boot_and_uptime
 
 EXCERPT_CHARS = 200
+_OWN_TERMINAL = "An agent ran this command. Use a terminal of your own."
 
 
 @dataclass(frozen=True)
@@ -91,6 +95,10 @@ class Removal:
         with self.shelf.knowledge.reading() as sql:
             doomed = _doomed(sql, self.knowledge)
             edited = edited_in(sql, self.knowledge)
+            sealed = hidden_projects(sql, self.shelf.hidden)
+            edited = {
+                id: path for id, path in edited.items() if not sealed & projects_of(sql, [id])
+            }
             memories = knowledge_marks.doomed_memories(sql, doomed, now)
             conflicts = knowledge_marks.doomed_conflicts(sql, self.knowledge)
         with self.shelf.reading() as history:
@@ -99,6 +107,7 @@ class Removal:
             plan = forgetting.plan(db, rules)
             by_key = forgetting.rules_by_key(db, rules, plan)
             titles = {session.id: history.title(session) for session in plan.sessions}
+        plan = _as_caller_sees(self.shelf, plan, doomed)
         record = Record(
             rules=rules,
             later=by_key,
@@ -123,8 +132,12 @@ def removal_of(
         raise UserError(
             "Name a ref, a session or a memory, or give --project, --since or --until; not both."
         )
+    if not (id or shelf.privacy.audience.is_owner):
+        raise UserError(
+            f"Only you can forget a project or a range of dates. {_OWN_TERMINAL}", "forbidden"
+        )
     with shelf.reading() as opened, shelf.knowledge.reading() as sql:
-        history = SqliteHistory(connection_of(opened), silent=True)
+        history = SqliteHistory(connection_of(opened), shelf.hidden, silent=True)
         if id:
             return _of_one(shelf, history, sql, storable(id.strip()))
         db = connection_of(history)
@@ -179,6 +192,22 @@ def _in_range(db: sqlite3.Connection, ranges: list[Forgotten], now: int) -> list
     if latest >= now:
         dated_later = forgetting.rules_by_key(db, ahead, forgetting.plan(db, ahead))
     return [rule._replace(until=min(rule.until or now, now)) for rule in ranges] + dated_later
+
+
+def _as_caller_sees(
+    shelf: Shelf, plan: forgetting.Plan, doomed: Collection[str]
+) -> forgetting.Plan:
+    """Refuse a removal that reaches into a project that is sealed from the caller."""
+    if not shelf.hidden:
+        return plan
+    with shelf.reading() as history, shelf.knowledge.reading() as sql:
+        hidden = hidden_sessions(history, shelf.hidden)
+        sealed = hidden_projects(sql, shelf.hidden)
+        projects = projects_of(sql, doomed)
+    if sealed & projects or any(session.name in hidden for session in plan.sessions):
+        raise UserError(f"Only you can forget that. {_OWN_TERMINAL}", "forbidden")
+    kept_in = Counter({name: count for name, count in plan.kept_in.items() if name not in hidden})
+    return replace(plan, kept_in=kept_in)
 
 
 def _spare_pins(shelf: Shelf, by: Caller, loss: Loss) -> None:

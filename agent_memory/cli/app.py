@@ -3,6 +3,7 @@
 import gc
 import signal
 import sys
+from contextlib import suppress
 from importlib import import_module
 
 import click
@@ -111,8 +112,16 @@ def _load(name: str) -> click.Command:
     " $AGENT_MEMORY_HOME, else in your data directory.",
 )
 @click.version_option(__version__, message="%(prog)s %(version)s")
-def app() -> None:
+@click.pass_context
+def app(context: click.Context) -> None:
     """One searchable, replayable history of all your coding agents."""
+    if context.invoked_subcommand != "forget":  # which does this itself, and says so
+        from agent_memory.archive.finishing import finish_removals
+
+        # A store that cannot be opened is for the command to report, or to repair. Nothing can
+        # read what is forgotten meanwhile, and `status` says if its traces are still to be cleared.
+        with suppress(*EXPECTED):
+            finish_removals(Home())
 
 
 def run() -> None:

@@ -3,9 +3,11 @@
 import fcntl
 import logging
 import os
+from contextlib import suppress
 
 import anyio
 
+from agent_memory.archive.finishing import finish_removals
 from agent_memory.config import load_config
 from agent_memory.errors import UserError
 from agent_memory.failures import EXPECTED, describe
@@ -46,6 +48,8 @@ async def capture_noted(home: Home) -> None:
 if __name__ == "__main__":
     os.umask(0o077)
     start_logging(Home())
+    with suppress(*EXPECTED):  # the pass reports a store that cannot be opened
+        finish_removals(Home())
     try:
         anyio.run(capture_noted, Home())
     except (*EXPECTED, ModelUnavailableError) as error:

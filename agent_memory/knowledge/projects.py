@@ -1,6 +1,7 @@
 """The projects that knowledge belongs to. What one holds follows it when it gains a remote."""
 
 import re
+from collections.abc import Collection
 from contextlib import suppress
 
 from agent_memory.knowledge.database import Database, Sql, marks
@@ -48,6 +49,13 @@ def hidden_projects(sql: Sql, is_hidden: ProjectTest | None) -> set[str]:
 def matching_projects(sql: Sql, patterns: ProjectPatterns, hidden: ProjectTest | None) -> list[str]:
     places, sealed = known_projects(sql).items(), hidden_projects(sql, hidden)
     return [each for each, folder in places if each not in sealed and patterns.match(each, folder)]
+
+
+def projects_of(sql: Sql, ids: Collection[str]) -> set[str]:
+    """Return the projects of some memories, tasks and anchors."""
+    select = "SELECT project FROM {} WHERE id = ?"
+    tables = ("memories", "tasks", "anchors")
+    return {p for id in ids for table in tables for (p,) in sql.rows(select.format(table), id)}
 
 
 def gains_remote(former: str, project: str) -> bool:
