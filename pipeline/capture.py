@@ -18,7 +18,7 @@ from pipeline.projects import Projects
 from pipeline.protocols import Cursor, Mark, Sink, Source
 from pipeline.queue import ByteQueue
 from pipeline.reading import Delivery, Reader
-from pipeline.redaction import Redactor
+from pipeline.redaction import Passage, Redactor
 from pipeline.survey import Sighting, survey
 from pipeline.tasks import task_group
 
@@ -157,12 +157,23 @@ class Capture:
 
 
 def redact_batches(batches: Sequence[Batch], redactor: Redactor) -> None:
-    turns = [turn for batch in batches for turn in batch.turns]
-    for turn, text in zip(turns, redactor.redact_all([t.text for t in turns]), strict=True):
-        turn.text = text
-    effects = [effect for batch in batches for effect in batch.effects]
-    for effect, text in zip(effects, redactor.redact_all([e.target for e in effects]), strict=True):
-        effect.target = text
-    for batch in batches:
-        if batch.session.title:
-            batch.session.title = redactor.redact(batch.session.title)
+    """Redact turns, effects and titles in place, and note in each batch what was removed."""
+    by_batch = [_passages(batch) for batch in batches]
+    redactor.apply_rules([passage for passages in by_batch for passage in passages])
+    for batch, passages in zip(batches, by_batch, strict=True):
+        texts = (passage.text for passage in passages)
+        for turn in batch.turns:
+            turn.text = next(texts)
+        for effect in batch.effects:
+            effect.target = next(texts)
+        batch.session.title = next(texts, batch.session.title)
+        batch.secrets.update(*(passage.secrets for passage in passages))
+
+
+def _passages(batch: Batch) -> list[Passage]:
+    title = batch.session.title
+    return [
+        *(Passage(turn.text, is_typed=turn.kind == "user") for turn in batch.turns),
+        *(Passage(effect.target, is_typed=False) for effect in batch.effects),
+        *([Passage(title)] if title else []),
+    ]

@@ -92,6 +92,8 @@ class Batch:
     skipped: dict[str, int] = field(default_factory=dict)  # by reason, since the last restart
     census: Census = field(default_factory=Census)  # likewise
     bytes_read: int = 0
+    # What redaction removed. The sink removes it from the rest of the session, and never stores it.
+    secrets: set[str] = field(default_factory=set, repr=False)
 
     @property
     def turns(self) -> list[Turn]:

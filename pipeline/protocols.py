@@ -91,4 +91,7 @@ class Sink(Protocol):
         """The project of each directory seen so far."""
 
     async def commit(self, batches: Sequence[Batch], cursors: Sequence[Cursor]) -> int:
-        """Store all of both or, whatever interrupts it, neither. Returns the turns added."""
+        """Store all of both or, whatever interrupts it, neither. Returns the turns added.
+
+        A batch's `secrets` are removed from all of its session: stored, arriving and still to come.
+        """

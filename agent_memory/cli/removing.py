@@ -5,20 +5,19 @@ from contextlib import closing
 
 import click
 
-from agent_memory.archive import subjects
-from agent_memory.archive.removal import remove_from_server, scrub
+from agent_memory.archive import rescanning
+from agent_memory.archive.removal import remove_from_server
 from agent_memory.cli import options
 from agent_memory.cli.options import settings
 from agent_memory.cli.progress import Bars
 from agent_memory.cli.terminal import show, show_json, tell
-from agent_memory.memory import drafts
 from agent_memory.plain import counted, printable
 from agent_memory.privacy import OWNER
 from agent_memory.recall.shelf import Shelf
 from agent_memory.times import local, parse_span
 from pipeline.clock import now
 from pipeline.redaction import Redactor
-from sinks.sqlite import editing, upkeep
+from sinks.sqlite import upkeep
 from sinks.sqlite.database import connect
 
 
@@ -68,18 +67,12 @@ def redact(rescan: bool, json: bool) -> None:
         text = redactor.redact(sys.stdin.buffer.read().decode("utf-8-sig", "replace"))
         show_json({"text": text}) if json else show(printable(text).removesuffix("\n"))
         return
-    with closing(connect(home.store)) as db, Shelf(home, config, OWNER) as shelf, Bars() as bars:
-        changed, known = upkeep.rescan(db, redactor, bars.of("Scanning")), 0
-        if home.knowledge.exists():
-            with shelf.knowledge.writing() as sql:
-                if known := subjects.redact(sql, redactor):
-                    editing.demand_scrub(db)
-        drafts.redact(home.drafts, redactor)
-        scrub(shelf, db)
+    with Shelf(home, config, OWNER) as shelf, Bars() as bars:
+        changed, known = rescanning.rescan(shelf, redactor, bars.of("Scanning"), resume=False)
         if problem := remove_from_server(shelf):
             tell(problem)
     if json:
         show_json({"turns": changed, "knowledge": known})
     else:
-        also = f" and {counted(known, 'item')} of knowledge" * bool(known)
+        also = f" and {counted(known, 'item')} of knowledge" if known else ""
         show(f"Redacted {counted(changed, 'turn')}{also}.")

@@ -1,224 +1,191 @@
-"""Secrets known only by the name they are given, as in `DB_PASSWORD=hunter2`.
-
-The less a name promises, the more its value must look like a secret: any literal will do for
-`password`, but `token` needs an opaque one and `key` a random one.
-"""
+"""Values that directly follow their name: `NAME=x`, `name: x`, `--name x` and `<name>x</name>`."""
 
 import re
-from collections.abc import Callable
 
+from pipeline.redaction import code, fields, lazy
+from pipeline.redaction.fields import MAX_JUDGED_CHARS, Span
+from pipeline.redaction.names import Name, takes_any_shell_value
 from pipeline.redaction.values import (
+    MARKER,
+    is_jumble,
     is_literal,
-    is_location,
-    is_opaque,
+    is_plausible,
     is_random,
-    is_scrambled,
-    words_in,
+    is_sentence,
 )
 
-_RARE_WORDS = ("passw", "passphrase", "passcode", "secret", "token", "credential", "pwd")
-_COMMON_WORDS = ("key", "pass", "auth", "_pw", "authorization")
-_NAME_ENDINGS = ("=", ":", " =", " :", "  ", "\t", '"', "'", "\\", ">")
-TRIGGERS = (
-    *_RARE_WORDS,
-    *(word + ending for word in _COMMON_WORDS for ending in _NAME_ENDINGS),
-    *("_key ", "_key_", "_key1", "_key2", "-key", "apikey", "api key", "_pass_", "-pass "),
-)
-
-# Names, as lower-case words joined by underscores.
-_VARIANT = r"(?:_(?:\d+|v_\d+|base|value|data|old|new|dev|test|staging|prod|production|live))*$"
-_SECRET_NAME = re.compile(
-    rf"""(?x)
-    (?: password | passwd | passphrase | passcode | secret | (?<![a-z])pwd | _pw
-      | (?:db|database|mysql|pg|redis|smtp|mail|ftp|ssh|admin|root|user|auth|proxy)_?pass
-      | (?:api|secret|access|private|auth|account|encryption|signing|master|license)_?key
-      | (?:api|access|auth|refresh|bearer|session|secret|private|bot)_?token
-    ){_VARIANT}"""
-)
-_SECRET_VARIABLE = re.compile(rf"(?:pass|token){_VARIANT}")
-_LIKELY_NAME = re.compile(rf"(?:token|credentials?|auth|authorization){_VARIANT}")
-_PASS_NAME = re.compile(rf"(?:^|_)pass{_VARIANT}")
-_LIKELY_VARIABLE = re.compile(r"_key$|(?:password|secret|token|api_key)_")
-_HARMLESS_NAME = re.compile(
-    r"public|publishable|tokeniz|(?:pub|cache|idempotency)_?key"
-    r"|_(?:id|name|path|file|dir|url|uri|type|sha_\d+|fingerprint)$"
-)
-_MAX_NAME_CHARS = 64
-# Matched against reversed text, so `n\` is an escape and `m0[` a colour code.
-_NAME_BACKWARDS = re.compile(r"(?:(?![nrt]\\|m[\d;]*\[)[\w.-])*", re.ASCII)
-
-# From the trigger to the first character of the value.
-_ASSIGNMENT = re.compile(
+_SEPARATOR = lazy.pattern(
     r"""(?x)
-    (?P<name> (?i:api[ ](?=key))?+ [\w-]{1,48}+ )
-    (?: (?:\\{0,7}["'] \]? | \*\* | `)? [ \t]{0,40}+
-        (?: (?: :[ ]? (?:[\w&'.\[\]]|[ ]\|[ ]){1,40}+ [ ] )?    # a type annotation
-            (?: := | => | \??=(?!=) )
-          | (?<=["']) ={2,3}(?=[ ]["'])
-          | (?<!:secret) : (?!:)                                # not part of an ARN or a path
-            (?: \*\*(?=[ ]) | [ ][|>]-?\r?\n )?                 # Markdown bold, a YAML block
-        ) [ \t]{0,40}+
-      | "? ,? \s{1,40}+ "?value"? :[ ]                          # a name and value pair
-      | > (?=[^<\s]{1,200}+</)                                  # an XML element
-      | (?P<loose> ["'],[ ]?(?=["']) | [ ](?:is[ ])? )
+    (?P<closing> \\{0,7}["'] \]? | \*\* | ` | [ ]\[[\w*]{0,24}\] (?=:) )?
+    [ \t]{0,40}+
+    (?: (?: :[ ]? (?:[\w&'.\[\]]|[ ]\|[ ]){1,40}+ [ ] | (?<=[ ])string[ ] )     # a type
+        = (?=[ ][b"'`])
+      | (?<=[ ]) (?: := | => | \?= ) | (?<=["']) => | := (?=["'])
+      | (?<=["'][ ]) ={2,3} (?=[ ]["'])
+      | = (?!(?<=[ ]=)=)
+      | (?<!:secret) : (?!:) (?!(?<=[ ]:)\w)                   # not part of an ARN or a path
+        (?: \*\*(?=[ ]) )?                                      # Markdown bold
     )
-    (?: [bru]? (?P<quote> \\{0,7}(?:"{3}|'{3}|["'`]) ) | (?=\S) )
-    """,
-    re.ASCII,
-)
-# An unquoted value ends at a space, quote, escape, closing tag or CJK text.
-_BARE_CHARACTER = r"""(?x:
-      [^\x00-\x20"'`\\&;,<\u3000-\u9fff\uff00-\uffef]
-    | [&;,] (?![\w .-]{1,32}= | [\s&"'] | \Z)                   # unless the next field follows
-    | \\ (?![nrtu"'\\])
-    | < (?!/)
-)"""
-_BARE_VALUE = re.compile(_BARE_CHARACTER + "*+")
-_JUDGED_CHARS = 128
-_CLOSERS = ")]}.:"
-
-# A call, subscript or generic type; an attribute; a collection, pointer or symbol.
-_EXPRESSION = re.compile(
-    r"""(?x)
-      [*&!@:(\[{-]*+ [A-Za-z_$][\w$]*+ (?: (?:\??\.|->|::) [A-Za-z_]\w*+ )*+ !? (?:[(\[<]|,\w)
-    | [*&(]*+ [A-Za-z_$][A-Za-z_$]*+ \d? (?: (?:\??\.|->|::) [A-Za-z_]\w*+ )++ !? $
-    | [(\[{] | [*&!:-]++ [A-Za-z_-]*+ $
+    [ \t]{0,40}+
     """
 )
-# The little code that `NAME=value` may be: a keyword argument that reads a setting.
-_LOOKUP = re.compile(r"[a-z_.]{3,}[(\[]|(?:process\.env|os|self|settings|config|args)\.")
-_IDENTIFIER = re.compile(
-    r"[A-Za-z_]+|[a-z]+\d?(?:_[a-z]+\d{0,3})+|(?:password|token|key)\d|[\w.]*PrivateKey\w*|\d{1,3}"
+_BLOCK = lazy.pattern(rf"[|>][+-]?\r?\n(?P<indent>{fields.LINE_NUMBER}[ \t]++)")
+_ELEMENT = lazy.pattern(
+    r"(?: [^<>\n]{1,80})?>\s*+(?:<!\[CDATA\[)?(?P<value>[^\n]{1,400}?)(?:\]\]>)?"
+    r"\s*+</(?P<name>[\w:.-]++)>"
 )
-# An identifier that is more likely a keyword, type, constant or variable than a password.
-_CODE_WORD = re.compile(
-    r"""(?x)
-      \w{,5} | [A-Z_]+ | _\w+
-    | (?i: string | boolean | number | object | unknown | optional | required | default | option
-         | argument | parameter | instead | lambda | result | hashed | credential | passphrase
-         | passwd | apikey | username | command | requires ) s?
-    | [\w.]* (?: Password | Secret | Token | Key | Credential | _password | _secret | _token | _key
-               | Str | Bytes | Type ) \w*
-    """
-)
-_LETTERS_AND_DIGITS = re.compile(r"(?=.*[A-Za-z])(?=.*\d)(?!.*(?:==|\(\)))\S{6,}")
-_FIELD_END = re.compile(r"""[ \t]*(?:$|[\r\n#&"'`]|\\n|;[\w"']|</)""")
-_LABEL = re.compile(
-    r"""(?x)
-      (?=[A-Z]\D*$) (?=.*[ ]) (?i: .* \b(?:password|secret|token|key)\b )   # a prompt or message
-    | [ )] | ,[ ] | \+[\w.]+\+$                                            # code between strings
-    """
-)
+_FLAG_GAP = lazy.pattern(r"""=(?=\S)|[ ]++(?:\\\n[ \t]*+)?(?=\S)|\\*["'],\s*+(?=\\*["'])""")
+_FLAG_OR_METAVARIABLE = lazy.pattern(r"--?[a-z][a-z-]*+|[<>|&]{1,2}|[A-Z_]++|[A-Z]{3,}=[a-z]++")
+_SWITCH = lazy.pattern(r"--?(?:no|ask|show|with|use|skip|prompt|reset|generate|require)-")
+_DIRECTIVES = ("requirepass", "masterauth")  # of Redis, which take a value as a flag does
+_TEST_RESULT = lazy.pattern(r"(?i)-*pass: +(?:test|example|bench|fuzz|[\w-]++[/.][a-z])")
+_PASSPHRASE = lazy.pattern(r"[a-z]+(?: [a-z]+){2,}")
+_OPENS_SENTENCE = lazy.pattern(r"[A-Za-z][a-z-]*+[,.]? [A-Za-z(]|[A-Z]++ [a-z]")
 
 
-def find_value(text: str, at: int) -> tuple[int, int] | None:
-    """The secret assigned to the name that has a trigger at `at`."""
-    if not (assignment := _ASSIGNMENT.match(text, at)):
-        return None
-    name = _name_start(text, at) + assignment["name"]
-    if assignment["loose"] and not _introduces_value(name, assignment):
-        return None
-    if not (accept := _test_for(name, assignment)):
-        return None
-
-    start = assignment.end()
-    if assignment["quote"]:
-        end = _closing_quote(text, start, assignment["quote"])
-        value = text[start:end]
-        if accept(value) and not is_location(value) and not _is_label(value, name):
-            return start, end
-        return None
-
-    # Only the head is judged, so that a long run of rejected values is not read over and over.
-    value = _bare_value(text, start, start + _JUDGED_CHARS)
-    if accept(value) and not is_location(value) and not _is_code(value, name, assignment):
-        return start, start + len(_bare_value(text, start, len(text)))
+def find_assigned(text: str, name: Name) -> Span | None:
+    """Return the secret that follows the name, as the value of a setting, flag or element."""
+    if name.is_flag or name.text in _DIRECTIVES:
+        gap = _FLAG_GAP.match(text, name.end)
+        if gap and not _SWITCH.match(name.text):
+            return _argument(text, name, gap)
+    if separator := _SEPARATOR.match(text, name.end):
+        return None if _TEST_RESULT.match(text, name.start) else _setting(text, name, separator)
+    element = _ELEMENT.match(text, name.end) if text.endswith(("<", ":"), 0, name.start) else None
+    if element and element["name"].endswith(name.text) and name.is_given(element["value"]):
+        return element.span("value")
     return None
 
 
-def _name_start(text: str, at: int) -> str:
-    """The part of the name before its trigger, without an escape or colour code leading it."""
-    backwards = _NAME_BACKWARDS.match(text[max(at - _MAX_NAME_CHARS, 0) : at][::-1])
-    return backwards[0][::-1] if backwards else ""
-
-
-def _introduces_value(name: str, assignment: re.Match[str]) -> bool:
-    """A space or comma assigns in `--token x`, `setenv("API_KEY", "x")` and `password is x`."""
-    return (
-        name.startswith("--")
-        or name.isupper()
-        or name.lower().endswith(("password", "_key", " key"))
-    )
-
-
-def _test_for(name: str, assignment: re.Match[str]) -> Callable[[str], bool] | None:
-    """The test that a value of this name must pass to count as a secret."""
-    words = "_".join(words_in(name)).lower()
-    variable = name.isupper()
-    if _SECRET_NAME.search(words) or (
-        _SECRET_VARIABLE.search(words) and _is_shell_setting(name, assignment)
-    ):
-        in_passing = assignment["loose"] and not name.startswith("--")
-        return _is_unlike_prose if in_passing else _is_plausible
-    if _HARMLESS_NAME.search(words):
+def _setting(text: str, name: Name, separator: re.Match[str]) -> Span | None:
+    start = separator.end()
+    is_shell = separator[0] == "=" and name.is_variable
+    if is_shell and takes_any_shell_value(name.text):
+        name = name._replace(accepts=is_plausible)
+    if block := _BLOCK.match(text, start):
+        return _block_value(text, block, name)
+    before = fields.line_before(text, name.start)
+    if _is_no_assignment(text, before, separator, is_shell):
         return None
-    if _PASS_NAME.search(words) and name != "PASS":  # test runners print "PASS: test_2"
-        return _is_unlike_prose
-    if _LIKELY_NAME.search(words) or (variable and _LIKELY_VARIABLE.search(words)):
-        return is_opaque
-    return is_random
+    before += separator["closing"] or ""
+    if (quoted := fields.quoted_span(text, start)) and (
+        separator["closing"] or _is_string(text, start, quoted, before, is_shell)
+    ):
+        if not separator["closing"] and fields.closes_string(text, start, before):
+            return None
+        return quoted if name.is_given(text[slice(*quoted)]) else None
+
+    # Only a password may hold spaces. Any other secret is one word.
+    has_line = name.takes_any_value and fields.starts_line(before.rstrip("*"))
+    read = fields.line_value if has_line else fields.word_value
+    value = read(text, start, before, start + MAX_JUDGED_CHARS)
+    if not name.accepts(value) or _opens_with_stand_in(value):
+        return None
+    if not is_random(value):
+        line = fields.rest_of_line(text, start)
+        if is_shell and code.reads_a_setting(line):
+            return None
+        if not is_shell and _is_code_or_prose(value, line, before, name, separator):
+            return None
+    return start, start + len(read(text, start, before, len(text)))
 
 
-def _is_shell_setting(name: str, assignment: re.Match[str]) -> bool:
-    """`NAME=value` and `--name=value`, where a bare word is a value and never a variable."""
-    return (name.isupper() or name.startswith("--")) and assignment[0].endswith(
-        assignment["name"] + "=" + (assignment["quote"] or "")
+def _is_no_assignment(text: str, before: str, separator: re.Match[str], is_shell: bool) -> bool:
+    """Is it a comparison, a substitution, or the colon of a URL or of `a ? "password" : b`?"""
+    if before.endswith(("://", "'s/", '"s/')):
+        return True
+    if separator[0].endswith("=") and text.startswith("=", separator.end()):
+        return not (is_shell and fields.starts_line(before))
+    return separator[0].endswith(" : ") and before.rstrip("\"'").endswith("? ")
+
+
+def _is_string(text: str, start: int, quoted: Span, before: str, is_shell: bool) -> bool:
+    """Is the value this string, and not a password that happens to begin with a quote?"""
+    is_unclosed = text[quoted[1] : quoted[1] + 1] in ("", "\r", "\n")
+    if is_unclosed or fields.is_whole_field(text, quoted, before):
+        return True
+    if is_shell:
+        return False
+    return not fields.starts_line(before) or code.is_expression(
+        f"({fields.rest_of_line(text, start)})"
     )
 
 
-def _is_plausible(value: str) -> bool:
-    return len(value) >= 3 and is_literal(value)
+def _opens_with_stand_in(value: str) -> bool:
+    """Is it like `$SECRET ./run`? A marker is no stand-in if more of its password follows it."""
+    first, _, rest = value.partition(" ")
+    if MARKER.fullmatch(first):
+        return len(rest) < 6 or is_sentence(rest)
+    return not is_literal(first.rstrip(",;")) and (
+        len(first) > 5 or first in ("None", "null", "nil", "true", "false")
+    )
 
 
-def _is_unlike_prose(value: str) -> bool:
-    return is_literal(value) and _LETTERS_AND_DIGITS.fullmatch(value) is not None
-
-
-def _closing_quote(text: str, start: int, quote: str) -> int:
-    """Where a quoted value ends: at its quote, escaped as deeply as it opened, or its line."""
-    body = rf"(?:(?!{re.escape(quote)})(?:\\.|[^\r\n]))*+"
-    match = re.compile(body).match(text, start)
-    return match.end() if match else start
-
-
-def _bare_value(text: str, start: int, limit: int) -> str:
-    match = _BARE_VALUE.match(text, start, limit)
-    value = match[0] if match else ""
-    return value if value.endswith("...") else value.rstrip(_CLOSERS)
-
-
-def _is_label(value: str, name: str) -> bool:
-    """Is a quoted value about the secret, as a field name or a prompt is?"""
-    if value.lower() == name.lower().rpartition(".")[2]:
+def _is_code_or_prose(
+    value: str, line: str, before: str, name: Name, separator: re.Match[str]
+) -> bool:
+    """Is an unquoted value an expression, a variable, a type or the start of a sentence?"""
+    if separator[0] == ":" and before.endswith(("'", '"')) and value.isalpha():
+        return True  # a name with two parts, such as "secret:read"
+    if marker := MARKER.match(value):  # earlier rules took the start of a password, or some code
+        rest = value[marker.end() :]
+        return not (is_jumble(rest) or _PASSPHRASE.fullmatch(f"word{rest}")) or code.is_continued(
+            rest
+        )
+    if value.isdigit():
+        return len(value) < 4
+    if name.text.startswith(("self.", "this.")) or name.is_repeated_by(value):
         return True
-    return _LABEL.match(value) is not None and not is_scrambled(value)
+    if code.is_expression(line) or code.is_expression(value) or code.is_minified(before, line):
+        return True
+    if _reads_as_sentence(value, line):
+        return True
+    is_spaced_equals = " =" in separator[0] or " :=" in separator[0]
+    return code.is_reference(value, separator.string, separator.end(), is_spaced_equals)
 
 
-def _is_code(value: str, name: str, assignment: re.Match[str]) -> bool:
-    """Is an unquoted value an expression, a variable, a type or a word in a sentence?"""
-    if is_random(value) or is_scrambled(value):
+def _reads_as_sentence(value: str, line: str) -> bool:
+    words = re.split(r" +#| +\S+ ?=", line)[0]
+    if not _OPENS_SENTENCE.match(words):
         return False
-    if _is_shell_setting(name, assignment):
-        return _LOOKUP.match(value) is not None
-    if _EXPRESSION.match(value):
+    if is_sentence(words):
         return True
-    if not _IDENTIFIER.fullmatch(value):
-        return False
-    if _CODE_WORD.fullmatch(value) or _is_label(value, name) or name.startswith(("self.", "this.")):
-        return True
-    if name.startswith("--"):
-        return False
-    if "_" in value and " = " in assignment[0]:
-        return True
-    # `password: swordfish` is a setting if nothing follows; `password=entered,` is an argument.
-    return not _FIELD_END.match(assignment.string, assignment.end() + len(value))
+    if code.names_a_secret(words):
+        return not is_jumble(words)
+    if " " in value:
+        return (
+            not _PASSPHRASE.fullmatch(value)
+            and re.fullmatch(r"[A-Za-z][a-z ,.()'-]+", value) is not None
+        )
+    return value.isalpha() and not is_jumble(value)
+
+
+def _argument(text: str, name: Name, gap: re.Match[str]) -> Span | None:
+    """A word after a flag and a space may instead be another flag, or part of a help text."""
+    is_spaced = gap[0].startswith(" ")
+    if not is_spaced and takes_any_shell_value(name.text):
+        name = name._replace(accepts=is_plausible)
+    before = fields.line_before(text, gap.end())
+    start, end = fields.argument_span(text, gap.end(), before, gap.end() + MAX_JUDGED_CHARS)
+    value = text[start:end]
+    if not name.is_given(value):
+        return None
+    if is_spaced and start == gap.end():
+        if _FLAG_OR_METAVARIABLE.fullmatch(value):
+            return None
+        opening = " ".join(fields.rest_of_line(text, start).split()[:3])
+        is_help = gap[0].startswith("  ") or is_sentence(opening) or code.is_code_word(value)
+        if value.isalpha() and not is_jumble(value) and is_help:
+            return None
+    return fields.argument_span(text, gap.end(), before, len(text))
+
+
+def _block_value(text: str, block: re.Match[str], name: Name) -> Span | None:
+    """Return the lines of a YAML block, which are all indented as far as its first."""
+    first = fields.rest_of_line(text, block.end())
+    if not name.accepts(first) or is_sentence(first):
+        return None
+    width = len(block["indent"])
+    lines = re.compile(rf"[^\r\n]*+(?:\r?\n[ \d\t→]{{{width}}}(?<=[ \t])[^\r\n]*+)*+")
+    body = lines.match(text, block.end())
+    return body.span() if body else None

@@ -1,35 +1,49 @@
 """Runs the rules over texts and replaces what they find."""
 
-import re
 from bisect import bisect_right
 from collections import defaultdict
 from collections.abc import Iterator, Sequence
+from dataclasses import dataclass, field
 from functools import cache
 from itertools import accumulate
-from typing import NamedTuple
+from typing import TYPE_CHECKING
 
 from ahocorasick_rs import BytesAhoCorasick, Implementation
 
+from pipeline.redaction import private_spans
+from pipeline.redaction.markers import Finding, marker, replace
+from pipeline.redaction.repeats import Repeats, fingerprint, values_to_remember
 from pipeline.redaction.rules import RULES
 
-_MARKER = re.compile(r"\[REDACTED:([a-z0-9-]{1,32})\]")
+if TYPE_CHECKING:
+    from pipeline.redaction.user_patterns import UserPattern
+
 _MAX_PASSES = 16
+_PRIVATE_RANK = 0
+_FIRST_RULE_RANK = 1
+_PATTERN_RANK = _FIRST_RULE_RANK + len(RULES)
+_TRIGGER_RANKS = [
+    _PRIVATE_RANK,
+    *(rank for rank, rule in enumerate(RULES, _FIRST_RULE_RANK) for _ in rule.triggers),
+]
 
 
-class _Finding(NamedTuple):
-    """A stretch to remove. Of those that start together, the lowest rank names the marker."""
+@dataclass(slots=True)
+class Passage:
+    """A text to redact in place."""
 
-    start: int
-    rank: int
-    end: int
-    kind: str
+    text: str
+    is_typed: bool = True  # by a person, whose unclosed <private> hides all that follows
+    secrets: set[str] = field(default_factory=set)  # what was removed, to look for elsewhere
 
 
 @cache
 def _triggers() -> BytesAhoCorasick:
     """The str variant would build a table of eight bytes per character while holding the GIL."""
-    triggers = [trigger.lower().encode() for rule in RULES for trigger in rule.triggers]
-    return BytesAhoCorasick(triggers, implementation=Implementation.DFA)
+    triggers = [private_spans.TRIGGER, *(trigger for rule in RULES for trigger in rule.triggers)]
+    return BytesAhoCorasick(
+        [trigger.lower().encode() for trigger in triggers], implementation=Implementation.DFA
+    )
 
 
 class Redactor:
@@ -40,84 +54,86 @@ class Redactor:
     """
 
     def __init__(self, patterns: Sequence[str] = ()) -> None:
-        self._patterns = [re.compile(pattern) for pattern in patterns]
-        self._trigger_ranks = [rank for rank, rule in enumerate(RULES) for _ in rule.triggers]
+        self._patterns: list[UserPattern] = []
+        if patterns:
+            from pipeline.redaction import user_patterns  # its library is slow to import
+
+            self._patterns = [user_patterns.UserPattern(pattern) for pattern in patterns]
         self._automaton = _triggers()
 
-    def redact(self, text: str) -> str:
+    def redact(self, text: str, is_typed: bool = True) -> str:
         """Redact one text. A text with nothing to remove is returned as the same object."""
-        return self.redact_all([text])[0]
+        return self.redact_together([text], is_typed)[0]
 
-    def redact_all(self, texts: Sequence[str]) -> list[str]:
-        """Redact each text as `redact` would, in one scan that releases the GIL."""
-        results = list(texts)
+    def redact_together(self, texts: Sequence[str], is_typed: bool = True) -> list[str]:
+        """Redact texts that belong together: a secret found in one goes from all of them."""
+        passages = [Passage(text, is_typed) for text in texts]
+        self.apply_rules(passages)
+        if secrets := set().union(*(passage.secrets for passage in passages)):
+            repeats = Repeats((fingerprint(secret, key=b"") for secret in secrets), key=b"")
+            for passage in passages:
+                passage.text = repeats.redact(passage.text)
+            self.apply_rules(passages)
+        return [passage.text for passage in passages]
+
+    def apply_rules(self, passages: Sequence[Passage]) -> None:
+        """Redact each passage by itself, in one scan that releases the GIL.
+
+        Removing the repeats of their `secrets` is left to the caller.
+        """
         # A marker changes its neighbours' context and can expose another match, so changed texts
         # go round again. That makes the result idempotent whatever the patterns are.
-        pending: Sequence[int] = range(len(results))
         for _ in range(_MAX_PASSES):
             changed = []
-            for position, findings in self._find([results[i] for i in pending]).items():
-                index = pending[position]
-                redacted = _replace(results[index], findings)
-                if redacted != results[index]:
-                    results[index] = redacted
-                    changed.append(index)
-            if not changed:
-                return results
-            pending = changed
+            for index, findings in self._find(passages).items():
+                passage = passages[index]
+                if (redacted := replace(passage.text, findings)) != passage.text:
+                    passage.secrets.update(_secrets(passage.text, findings))
+                    passage.text = redacted
+                    changed.append(passage)
+            if not (passages := changed):
+                return
         # Something is nibbling one match per pass. Following it would take quadratic time.
-        for index in pending:
-            results[index] = _marker("text")
-        return results
+        for passage in passages:
+            passage.text = marker("text")
 
-    def _find(self, texts: Sequence[str]) -> dict[int, list[_Finding]]:
+    def _find(self, passages: Sequence[Passage]) -> dict[int, list[Finding]]:
         findings = defaultdict(list)
-        for index, finding in self._match_rules(texts):
+        for index, finding in self._match_rules(passages):
             findings[index].append(finding)
-        for index, finding in self._match_patterns(texts):
-            findings[index].append(finding)
+        for pattern in self._patterns:
+            for index, passage in enumerate(passages):
+                for (start, end), kind in pattern.find(passage.text):
+                    if start < end:
+                        findings[index].append(Finding(start, _PATTERN_RANK, end, kind))
         return findings
 
-    def _match_rules(self, texts: Sequence[str]) -> Iterator[tuple[int, _Finding]]:
+    def _match_rules(self, passages: Sequence[Passage]) -> Iterator[tuple[int, Finding]]:
+        texts = [passage.text for passage in passages]
         # One byte per character, so that offsets into the haystack are offsets into the texts.
         haystack = b"\0".join([text.encode("ascii", "replace") for text in texts]).lower()
         offsets = [0, *accumulate([len(text) + 1 for text in texts])]
         # No rule revisits ground it has covered, which keeps repetitive input linear.
-        covered = [0] * len(RULES)
+        covered = [0] * _PATTERN_RANK
         for trigger, at, _ in self._automaton.find_matches_as_indexes(haystack, overlapping=True):
-            rank = self._trigger_ranks[trigger]
+            rank = _TRIGGER_RANKS[trigger]
             if at < covered[rank]:
                 continue
             index = bisect_right(offsets, at) - 1
-            if span := RULES[rank].find(texts[index], at - offsets[index]):
-                start, end = span
+            text = texts[index]
+            if rank == _PRIVATE_RANK:
+                covered[rank] = offsets[index + 1]
+                for start, end in private_spans.find_private_spans(text, passages[index].is_typed):
+                    yield index, Finding(start, rank, end, "private")
+                continue
+            rule = RULES[rank - _FIRST_RULE_RANK]
+            for start, end in rule.find(text, at - offsets[index]):
                 covered[rank] = offsets[index] + end
                 if start < end:
-                    yield index, _Finding(start, rank, end, RULES[rank].kind)
-
-    def _match_patterns(self, texts: Sequence[str]) -> Iterator[tuple[int, _Finding]]:
-        for pattern in self._patterns:
-            group = pattern.groupindex.get("secret", 0)
-            for index, text in enumerate(texts):
-                for match in pattern.finditer(text):
-                    # The group may sit in an alternative that took no part in this match.
-                    start, end = match.span(0 if match[group] is None else group)
-                    if start < end:
-                        yield index, _Finding(start, len(RULES), end, "custom")
+                    yield index, Finding(start, rank, end, rule.kind)
 
 
-def _replace(text: str, findings: list[_Finding]) -> str:
-    """Put one marker in place of each run of overlapping findings."""
-    # Markers already there count as findings, so a match inside one leaves it as it was.
-    markers = [_Finding(m.start(), -1, m.end(), m[1]) for m in _MARKER.finditer(text)]
-    pieces = []
-    position = 0
-    for finding in sorted(findings + markers):
-        if finding.start >= position:
-            pieces += [text[position : finding.start], _marker(finding.kind)]
-        position = max(position, finding.end)
-    return "".join([*pieces, text[position:]])
-
-
-def _marker(kind: str) -> str:
-    return f"[REDACTED:{kind}]"
+def _secrets(text: str, findings: list[Finding]) -> Iterator[str]:
+    for start, _, end, kind in findings:
+        if kind not in ("binary-data", "private-key", "slow-pattern"):
+            yield from values_to_remember(text[start:end], kind)

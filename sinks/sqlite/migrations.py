@@ -160,4 +160,26 @@ CREATE TABLE uploads (
 )
 """
 
-MIGRATIONS: list[Step] = [script(_M001), script(_M002)]
+_M003 = """
+-- A fingerprint of each value that was redacted from a session. See repeats.py.
+CREATE TABLE secrets (
+    session INTEGER NOT NULL,
+    shape TEXT NOT NULL,
+    length INTEGER NOT NULL,
+    hash INTEGER NOT NULL,          -- keyed, and the key is not in this file
+    pending INTEGER NOT NULL,       -- the session's earlier turns may still hold the value
+    PRIMARY KEY (session, hash)
+) WITHOUT ROWID;
+CREATE INDEX pending_secrets ON secrets (session) WHERE pending;
+CREATE TRIGGER secrets_go_with_session AFTER DELETE ON sessions
+    BEGIN DELETE FROM secrets WHERE session = old.id; END;
+
+CREATE TABLE redaction (
+    version INTEGER NOT NULL,       -- of the rules that everything stored has been through
+    rescanning INTEGER NOT NULL,    -- the version of the last rescan ...
+    rescanned_to INTEGER NOT NULL   -- ... and the last session that it did, or 0 if it finished
+);
+INSERT INTO redaction VALUES (0, 0, 0)
+"""
+
+MIGRATIONS: list[Step] = [script(_M001), script(_M002), script(_M003)]

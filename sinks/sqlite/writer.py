@@ -3,16 +3,20 @@
 It keeps nothing between commits, so `forget` or `import` may write from another process meanwhile.
 """
 
+import os
 from collections.abc import Sequence
 from dataclasses import fields
+from pathlib import Path
 
 import orjson
 
 from pipeline.model import Batch, Census
 from pipeline.protocols import Cursor, Mark
+from pipeline.redaction import RULES_VERSION
 from sinks.sqlite.commit import Commit
 from sinks.sqlite.connection import Connection
 from sinks.sqlite.counts import SELECT_MARKS
+from sinks.sqlite.repeats import RepeatRemoval
 from sinks.sqlite.rows import EACH
 from sinks.sqlite.words import MERGE_WORDS
 
@@ -62,11 +66,31 @@ class SqliteSink:
             async with self._db.transaction():
                 await self._db.query(MERGE_WORDS)
 
+    async def has_older_rules(self) -> bool:
+        """Whether some of what is stored has not been through this version's redaction."""
+        return bool(
+            await self._db.query("SELECT 1 FROM redaction WHERE version < ?", RULES_VERSION)
+        )
+
+    async def adopt_rules_if_empty(self) -> bool:
+        """Note that a store with no sessions needs no rescan. Returns whether it is one."""
+        sql = (
+            "UPDATE redaction SET version = ? WHERE NOT EXISTS (SELECT 1 FROM sessions) RETURNING 1"
+        )
+        async with self._db.transaction():
+            return bool(await self._db.query(sql, RULES_VERSION))
+
     async def commit(self, batches: Sequence[Batch], cursors: Sequence[Cursor]) -> int:
+        [(store,)] = await self._db.query(
+            "SELECT CAST(file AS BLOB) FROM pragma_database_list WHERE seq = 0"
+        )
+        repeats = RepeatRemoval(self._db, Path(os.fsdecode(store)))
+        await repeats.redact(batches, {cursor.id for cursor in cursors if not cursor.signature})
         # One transaction: after a crash, changes and cursors are both stored or neither is.
         commit = Commit(self._db)
         async with self._db.transaction():
             added = await commit.store(batches) if batches else 0
+            await repeats.save()
             rows = [[_cursor_value(cursor, name) for name in CURSOR_COLUMNS] for cursor in cursors]
             await self._db.insert("REPLACE INTO cursors", CURSOR_COLUMNS, rows)
         if commit.withdraws_text:

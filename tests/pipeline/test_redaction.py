@@ -8,7 +8,7 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from pipeline.redaction import Redactor
+from pipeline.redaction import Passage, Redactor
 
 redactor = Redactor()
 redact = redactor.redact
@@ -280,7 +280,7 @@ def test_json_holding_a_private_key_stays_json():
         ("a <PRIVATE>b</Private> c", "a [REDACTED:private] c"),
         ("<private>a<private>b</private>c</private>d", "[REDACTED:private]d"),
         ("<private>a</private>b<private>c\nd", "[REDACTED:private]b[REDACTED:private]"),
-        ("PASSWORD=abc1<private> b </private> c", "PASSWORD=[REDACTED:secret] c"),
+        ("x PASSWORD=abc1<private> b </private> c", "x PASSWORD=[REDACTED:secret] c"),
         ("a </private> b", "a </private> b"),
     ],
 )
@@ -290,7 +290,7 @@ def test_private_span_runs_to_its_own_closing_tag_or_the_end(text, expected):
 
 def test_secret_never_spans_two_texts():
     texts = ["<private>a", "PASSWORD=", "hunter2", GITHUB_TOKEN[:9], GITHUB_TOKEN[9:]]
-    assert redactor.redact_all(texts) == ["[REDACTED:private]", *texts[1:]]
+    assert redactor.redact_together(texts) == ["[REDACTED:private]", *texts[1:]]
 
 
 @pytest.mark.parametrize(
@@ -334,5 +334,9 @@ def test_redacting_twice_is_the_same_as_once(text, patterns):
 
 
 @given(st.lists(texts))
-def test_texts_are_redacted_together_as_they_are_alone(texts):
-    assert redactor.redact_all(texts) == [redact(text) for text in texts]
+def test_rules_do_to_many_texts_what_they_do_to_each_alone(texts):
+    together, alone = list(map(Passage, texts)), list(map(Passage, texts))
+    redactor.apply_rules(together)
+    for passage in alone:
+        redactor.apply_rules([passage])
+    assert together == alone

@@ -1,0 +1,53 @@
+"""What a rule is, and two ways to make one from a regular expression.
+
+One scan finds every rule's triggers, in any case, and each rule then looks at the text around its
+trigger. Every hit costs a Python call, so triggers should be rare in ordinary code. To stay
+linear, a rule that finds nothing must stop at a fixed distance or at its next trigger, or else
+report how far it read.
+"""
+
+import re
+from collections.abc import Callable, Sequence
+from typing import NamedTuple
+
+from pipeline.redaction import lazy
+from pipeline.redaction.fields import Span
+
+
+class Rule(NamedTuple):
+    """`find(text, offset of a trigger)` gives the spans to remove.
+
+    The rule skips its triggers up to the end of the last span, which may be empty.
+    """
+
+    kind: str
+    triggers: Sequence[str]
+    find: Callable[[str, int], Sequence[Span]]
+
+
+# Escapes (\n, \u003d, %3D) and colour codes end in a letter or digit, yet a new word follows.
+WORD_START = (
+    r"(?:(?<![A-Za-z0-9])|(?<=\\[nrt])|(?<=\\u[0-9a-fA-F]{4})|(?<=%[0-9A-F]{2})|(?<=[\d\[][mK]))"
+)
+
+
+def context_rule(
+    kind: str, triggers: Sequence[str], pattern: str, accept: Callable[[str], bool] = bool
+) -> Rule:
+    """A secret known by its surroundings: the group `secret`, if `accept` agrees."""
+    compiled = lazy.pattern(pattern, re.ASCII)
+
+    def find(text: str, at: int) -> Sequence[Span]:
+        if not (match := compiled.match(text, at)):
+            return ()
+        if match["secret"] and accept(match["secret"]):
+            return [match.span("secret")]
+        return [(match.end(), match.end())]
+
+    return Rule(kind, triggers, find)
+
+
+def token_rule(kind: str, prefixes: str, rest: str) -> Rule:
+    """A secret known by its shape: one of the space-separated prefixes, then `rest`."""
+    prefix = "|".join(map(re.escape, prefixes.split()))
+    return context_rule(kind, prefixes.split(), rf"{WORD_START}(?P<secret>(?:{prefix}){rest})")

@@ -1,0 +1,131 @@
+"""Removing a value that was redacted once from the rest of its session.
+
+The `secrets` table has a fingerprint of each such value. Arriving turns are checked against all
+of their session's. Stored turns are checked against a new one once its transcript has been read
+to the end, so that a long transcript is gone through once and not after every batch.
+"""
+
+import sqlite3
+from collections import defaultdict
+from collections.abc import Sequence
+from contextlib import closing
+from functools import cached_property
+from pathlib import Path
+
+from anyio import to_thread
+
+from pipeline.model import Batch
+from pipeline.redaction.repeats import Fingerprint, Repeats, fingerprint
+from sinks.sqlite.connection import Connection
+from sinks.sqlite.database import connect, transaction
+from sinks.sqlite.editing import empty_wal
+from sinks.sqlite.fingerprint_key import fingerprint_key
+from sinks.sqlite.rewriting import Rewrite, rewrite_session, stored_texts, would_change
+from sinks.sqlite.rows import EACH
+from sinks.sqlite.words import MERGE_WORDS
+
+SELECT_SECRETS = "SELECT name, shape, length, hash FROM secrets JOIN sessions ON id = session"
+_SAVE = """INSERT OR IGNORE INTO secrets
+           SELECT sessions.id, value ->> 0, value ->> 1, value ->> 2, ?
+           FROM sessions, json_each(?) WHERE name = ?"""
+_READER_WAIT_MILLISECONDS = 1000
+
+BySession = defaultdict[str, set[Fingerprint]]
+
+
+class RepeatRemoval:
+    """Used for one commit: `redact` before its transaction, and `save` at the end of that."""
+
+    def __init__(self, db: Connection, store: Path) -> None:
+        self._db = db
+        self._store = store
+        self._new: BySession = defaultdict(set)
+        self._postponed: set[str] = set()  # sessions whose stored turns are checked later
+        self._checked: list[str] = []
+
+    async def redact(self, batches: Sequence[Batch], partly_read: set[str]) -> None:
+        """Remove repeats from the batches, and from what their sessions have stored."""
+        names = list({batch.session.id for batch in batches})
+        known = await self._fingerprints(f"name IN {EACH}", names)
+        for batch in batches:
+            found = {fingerprint(secret, self._key) for secret in batch.secrets}
+            self._new[batch.session.id] |= found - known[batch.session.id]
+            known[batch.session.id] |= found
+        if any(known.values()):
+            await to_thread.run_sync(self._redact_arriving, batches, known)
+        await self._redact_stored(batches, partly_read)
+
+    async def save(self) -> None:
+        """Store the new fingerprints. A forgotten session has no row, and so gets none."""
+        for name in self._checked:
+            sql = """UPDATE secrets SET pending = 0
+                     WHERE pending AND session = (SELECT id FROM sessions WHERE name = ?)"""
+            await self._db.query(sql, name)
+        for name, fingerprints in self._new.items():
+            if fingerprints:
+                rows = [list(each) for each in fingerprints]
+                await self._db.query(_SAVE, name in self._postponed, rows, name)
+
+    @cached_property
+    def _key(self) -> bytes:
+        return fingerprint_key(self._store)
+
+    async def _fingerprints(self, where: str, *parameters: object) -> BySession:
+        found: BySession = defaultdict(set)
+        for name, *fields in await self._db.query(f"{SELECT_SECRETS} WHERE {where}", *parameters):
+            found[name].add(Fingerprint(*fields))
+        return found
+
+    def _redact_arriving(self, batches: Sequence[Batch], known: BySession) -> None:
+        by_session = {name: Repeats(each, self._key) for name, each in known.items() if each}
+        for batch in batches:
+            if repeats := by_session.get(batch.session.id):
+                for turn in batch.turns:
+                    turn.text = repeats.redact(turn.text)
+                for effect in batch.effects:
+                    effect.target = repeats.redact(effect.target)
+                if batch.session.title:
+                    batch.session.title = repeats.redact(batch.session.title)
+
+    async def _redact_stored(self, batches: Sequence[Batch], partly_read: set[str]) -> None:
+        due = await self._fingerprints("pending")
+        for name, fingerprints in self._new.items():
+            if fingerprints:
+                due[name] |= fingerprints
+        if not due:
+            return
+        restarted = {batch.session.id for batch in batches if batch.restart}
+        sql = f"SELECT name, id, aligned_to < aligning_until FROM sessions WHERE name IN {EACH}"
+        sessions = {}
+        for name, id, is_aligning in await self._db.query(sql, list(due)):
+            # Turns that are read again are matched by their text, so both sides must agree now.
+            if name in partly_read and not (is_aligning or name in restarted):
+                self._postponed.add(name)
+            else:
+                self._checked.append(name)
+                sessions[id] = Repeats(due[name], self._key)
+        if sessions:
+            await to_thread.run_sync(_remove_from_stored, self._store, sessions)
+
+
+def _remove_from_stored(store: Path, sessions: dict[int, Repeats]) -> None:
+    """If this is interrupted, the commit that follows it is not made, and it is done again."""
+    with closing(connect(store)) as db:
+        changed = [id for id, repeats in sessions.items() if _remove(db, id, _rewrite(repeats))]
+        if changed:
+            db.execute(MERGE_WORDS)
+            db.execute(f"PRAGMA busy_timeout = {_READER_WAIT_MILLISECONDS}")
+            empty_wal(db)  # if a reader is in the way, it is soon written over
+
+
+def _rewrite(repeats: Repeats) -> Rewrite:
+    return lambda texts: [repeats.redact(text) for _, text in texts]
+
+
+def _remove(db: sqlite3.Connection, session: int, rewrite: Rewrite) -> bool:
+    with transaction(db, "DEFERRED"):
+        if not any(would_change(texts, rewrite) for texts in stored_texts(db, session)):
+            return False
+    with transaction(db):
+        rewrite_session(db, session, rewrite)
+    return True
