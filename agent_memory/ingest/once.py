@@ -9,6 +9,7 @@ from agent_memory.errors import UserError
 from agent_memory.home import Home
 from agent_memory.hooks import locks
 from agent_memory.ingest.assembly import configured_capture
+from agent_memory.ingest.new_rules import apply_new_rules
 from agent_memory.ingest.notes import Request, hook_notes, prepare, settle
 from agent_memory.ingest.presence import running_watcher
 from pipeline.capture import Tally
@@ -52,6 +53,7 @@ class Pass:
             notes = hook_notes(self.home)
             async with open_connection(self.home.store) as db:
                 sink = SqliteSink(db)
+                await apply_new_rules(self.home, self.config, sink)
                 await prepare(notes, capture := configured_capture(self.home, self.config, sink))
                 tally = await capture.run_once(self.observer.captured)
                 await settle(notes, sink)

@@ -21,6 +21,7 @@ from agent_memory.home import Home
 from agent_memory.hooks import locks, spool
 from agent_memory.ingest.assembly import configured_capture
 from agent_memory.ingest.embedding import keep_embedding
+from agent_memory.ingest.new_rules import apply_new_rules
 from agent_memory.ingest.notes import Note, Request, discard, prepare, settle, waiting_notes
 from agent_memory.ingest.presence import Presence, announce, installed_build, running_watcher
 from agent_memory.ingest.uploading import keep_exchanging
@@ -152,6 +153,7 @@ class _Watching:
             surroundings = self._surroundings()
             config = load_config(self.home.config)
             sink, to_embed, to_share = SqliteSink(db), Bell(), Bell()
+            await apply_new_rules(self.home, config, sink)
 
             def on_stored() -> None:
                 to_embed.ring()

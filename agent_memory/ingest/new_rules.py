@@ -1,0 +1,40 @@
+"""Applying an upgrade's redaction rules to what is stored, before anything more is captured."""
+
+import logging
+
+from anyio import from_thread, to_thread
+
+from agent_memory.config import Config
+from agent_memory.failures import EXPECTED, describe
+from agent_memory.home import Home
+from agent_memory.recall.shelf import Shelf
+from pipeline.redaction import Redactor
+from sinks.sqlite.writer import SqliteSink
+
+log = logging.getLogger(__name__)
+
+
+async def apply_new_rules(home: Home, config: Config, sink: SqliteSink) -> None:
+    """Rescan the store if its rules are older than ours. If cancelled, it resumes next time.
+
+    This comes first because a transcript that is read again is matched with its stored turns by
+    their redacted text. A failure is only logged, so that it cannot stop capture.
+    """
+    if not await sink.has_older_rules():
+        return
+    if not home.knowledge.exists() and await sink.adopt_rules_if_empty():
+        return
+    try:
+        await to_thread.run_sync(_rescan, home, config)
+    except EXPECTED as error:
+        log.warning("New redaction rules are not fully applied yet: %s", describe(error, home))
+
+
+def _rescan(home: Home, config: Config) -> None:
+    from agent_memory.archive.rescanning import rescan  # slow to import, and seldom needed
+
+    # Only the built-in rules: whether the user's own reach back is for the user to say.
+    with Shelf(home, config) as shelf:
+        done = rescan(shelf, Redactor(), lambda *_: from_thread.check_cancelled(), resume=True)
+    if any(done):
+        log.info("New redaction rules changed %s stored turns and %s items of knowledge.", *done)
