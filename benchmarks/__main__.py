@@ -16,6 +16,7 @@ from benchmarks import (
     ingest,
     live,
     ranking,
+    redaction,
     remote,
     report,
     scale,
@@ -34,6 +35,7 @@ from benchmarks.team import section as team
 SECTIONS = {
     "history": history.run,
     "ingest": ingest.run,
+    "redaction": redaction.run,
     "search": search.run,
     "embedding": embedding.run,
     "live": live.run,
