@@ -39,6 +39,7 @@ _FLAG_OR_METAVARIABLE = lazy.pattern(r"--?[a-z][a-z-]*+|[<>|&]{1,2}|[A-Z_]++|[A-
 _SWITCH = lazy.pattern(r"--?(?:no|ask|show|with|use|skip|prompt|reset|generate|require)-")
 _DIRECTIVES = ("requirepass", "masterauth")  # of Redis, which take a value as a flag does
 _TEST_RESULT = lazy.pattern(r"(?i)-*pass: +(?:test|example|bench|fuzz|[\w-]++[/.][a-z])")
+_OTHER_SETTINGS = lazy.pattern(r"[A-Za-z][a-z_]{2,}+=\S*+ [A-Za-z][a-z_]{2,}+=")
 _PASSPHRASE = lazy.pattern(r"[a-z]+(?: [a-z]+){2,}")
 _OPENS_SENTENCE = lazy.pattern(r"[A-Za-z][a-z-]*+[,.]? [A-Za-z(]|[A-Z]++ [a-z]")
 
@@ -138,7 +139,7 @@ def _is_code_or_prose(
         return True
     if code.is_expression(line) or code.is_expression(value) or code.is_minified(before, line):
         return True
-    if _reads_as_sentence(value, line):
+    if _OTHER_SETTINGS.match(line) or _reads_as_sentence(value, line):
         return True
     is_spaced_equals = " =" in separator[0] or " :=" in separator[0]
     return code.is_reference(value, separator.string, separator.end(), is_spaced_equals)

@@ -194,6 +194,9 @@ CODE_AND_PROSE = [
     "DB_PASSWORD=$(cat /run/secrets/db)",
     "DB_PASSWORD=\nDB_USER=anastasia",
     "secrets: inherit",
+    "app.secret: Size=12 Mode=0600",
+    "  privateKey: [REDACTED:secret], keyId: KeyId, algo: Algo) {",
+    "password = [REDACTED:secret] if given else ask()",
     "id-token: write",
     "see http://localhost:3000/a and write to ana@example.com",
 ]
