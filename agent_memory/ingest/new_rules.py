@@ -7,6 +7,7 @@ from anyio import from_thread, to_thread
 from agent_memory.config import Config
 from agent_memory.failures import EXPECTED, describe
 from agent_memory.home import Home
+from agent_memory.privacy import OWNER
 from agent_memory.recall.shelf import Shelf
 from pipeline.redaction import Redactor
 from sinks.sqlite.writer import SqliteSink
@@ -34,7 +35,7 @@ def _rescan(home: Home, config: Config) -> None:
     from agent_memory.archive.rescanning import rescan  # slow to import, and seldom needed
 
     # Only the built-in rules: whether the user's own reach back is for the user to say.
-    with Shelf(home, config) as shelf:
+    with Shelf(home, config, OWNER) as shelf:
         done = rescan(shelf, Redactor(), lambda *_: from_thread.check_cancelled(), resume=True)
     if any(done):
         log.info("New redaction rules changed %s stored turns and %s items of knowledge.", *done)

@@ -11,6 +11,7 @@ from agent_memory.hooks import errors, given, holding, locks, spool, stamps
 from agent_memory.setup.entries import Listed
 from agent_memory.setup.files import Settings, naming, read
 from agent_memory.writing import write_whole
+from sinks.sqlite import marks
 
 _LOCKS = (
     locks.INGESTER,
@@ -38,10 +39,9 @@ def delete_data(home: Home) -> list[str]:
     patterns = [f"{home.store.name}*", f"{home.log.name}*", *(path.name for path in kept), *_LOCKS]
     patterns += [f"{home.knowledge.name}*", errors.ERRORS, given.GIVEN, spool.SPOOL]
     patterns += [home.code_cache.name, home.drafts.name, home.switches.name, home.team.name]
-    patterns += [home.places.name]
     patterns += [holding.HOLDING, stamps.STAMPS]
     patterns += [home.spaces.name, locks.SERVERS, "demo", "migrate.lock", "service-errors.log"]
-    patterns += [BACKUP_LOG]
+    patterns += [BACKUP_LOG, home.places.name, home.removal_lock.name, marks.FILE, marks.SCRUB_DUE]
     for path in {path for pattern in patterns for path in home.folder.glob(pattern)}:
         if path.is_dir() and not path.is_symlink():
             shutil.rmtree(path)
