@@ -6,9 +6,8 @@ from collections import Counter
 from collections.abc import Collection
 from dataclasses import dataclass, field, replace
 
-from agent_memory.archive import finishing, knowledge_marks
+from agent_memory.archive import finishing, knowledge_marks, scrubbing
 from agent_memory.archive.exporting import hidden_sessions
-from agent_memory.archive.finishing import scrub_knowledge as scrub_knowledge
 from agent_memory.archive.remaining_copies import backups_holding
 from agent_memory.archive.seeding import save_stored_marks
 from agent_memory.archive.subjects import SUBJECTS
@@ -85,7 +84,7 @@ class Removal:
             marks.append(record)
             marks.note_scrub_due()  # even if nothing is stored: a migration's backup may hold it
             finishing.apply_removals(shelf.home)
-            finishing.scrub_if_due(shelf.home)
+            scrubbing.scrub_if_due(shelf.home)
         backups = backups_holding(shelf.home, record)
         return replace(loss, backups=backups, still_shared=remove_from_server(shelf))
 
@@ -176,7 +175,7 @@ def remove_from_server(shelf: Shelf) -> str | None:
 
 def scrub(shelf: Shelf, db: sqlite3.Connection) -> None:
     """Remove every trace of deleted text from the files of both databases."""
-    finishing.scrub_files(shelf.home, db)
+    scrubbing.scrub_files(shelf.home, db)
 
 
 def _in_range(db: sqlite3.Connection, ranges: list[Forgotten], now: int) -> list[Forgotten]:

@@ -1,6 +1,6 @@
 """Memories and anchors as a `Part`."""
 
-from agent_memory.archive.removal import scrub_knowledge
+from agent_memory.archive.scrubbing import scrub_knowledge
 from agent_memory.knowledge.keeping import Forgetting
 from agent_memory.memory import conflicts
 from agent_memory.recall.shelf import Shelf

@@ -58,9 +58,9 @@ STEPS = [
     "agent_memory.archive.finishing.catch_up_history",
     "agent_memory.memory.keeping.forget",
     "agent_memory.archive.finishing.apply_removals",
-    "agent_memory.archive.finishing.scrub_knowledge",
+    "agent_memory.archive.scrubbing.scrub_knowledge",
     "sinks.sqlite.editing.empty_wal",
-    "agent_memory.archive.finishing.scrub_if_due",
+    "agent_memory.archive.scrubbing.scrub_if_due",
 ]
 
 

@@ -9,7 +9,7 @@ from contextlib import closing, contextmanager
 from importlib.util import find_spec
 from typing import TYPE_CHECKING, Protocol
 
-from agent_memory.archive.removal import scrub_knowledge
+from agent_memory.archive.scrubbing import scrub_knowledge
 from agent_memory.errors import UserError
 from agent_memory.home import Home
 from agent_memory.knowledge.database import Database, SqliteDatabase
