@@ -125,7 +125,8 @@ def word_value(text: str, start: int, before: str, limit: int) -> str:
     """Return a value in the middle of a line, which ends at a space or with what encloses it."""
     word = _WORD.match(text, start, limit)
     value = _within_enclosure(word[0] if word else "", before)
-    for follows_field, next_field in _LISTS:
+    may_be_in_list = not before.endswith(" ") or before.endswith("; ")
+    for follows_field, next_field in _LISTS if may_be_in_list else ():
         if follows_field.search(before[-80:]):
             found = next_field.search(text, start, start + len(value) + 32)
             value = value[: found.start() - start] if found else value

@@ -16,16 +16,30 @@ _LONG_WORD_FOLLOWS = lazy.pattern(
     r"""(?x) (?: :[ ]?[\w&' |]{1,24}= )? [^\w\n]{1,40}+ (?:(?:is|[bru])\W{1,3}+)? [\w+/.~%-]{20}
     | (?<=key[12])" | "?,?\s++"?value"""
 )
+# A digit or symbol within a word, or a case that changes too often for a name.
+_UNLIKE_A_WORD = lazy.pattern(
+    r"""(?x) [0-9A-Z!@\#$%^&*+~]
+    (?: (?<=[A-Za-z_.-][0-9]) | (?<=[0-9]) (?:[A-Za-z]|[0-9]{5}) | (?<=\w[!@\#$%^&*+~]) \w
+      | (?<=[A-Z][a-z][A-Z]) | (?<=[a-z][A-Z]) [A-Z] )"""
+)
+_REACH_CHARS = 100
 
 
 def find_named(text: str, at: int) -> Sequence[Span]:
     """Return the secrets given to the name that has a trigger at `at`."""
     if not (name := name_at(text, at)):
         return ()
-    # Most names promise little, such as `input_tokens`, and are dismissed here at little cost.
-    is_worth_a_look = name.accepts is not is_random or _LONG_WORD_FOLLOWS.match(text, name.end)
-    spans = _find(text, name) if is_worth_a_look else ()
+    spans = _find(text, name) if _may_have_value(text, name) else ()
     return spans or [(name.end, name.end)]  # past the name's other triggers
+
+
+def _may_have_value(text: str, name: Name) -> bool:
+    """Dismiss cheaply the many names, such as `token`, that have nothing like a secret nearby."""
+    if name.accepts is is_random:
+        return _LONG_WORD_FOLLOWS.match(text, name.end) is not None
+    if name.takes_any_value or name.is_variable or name.is_flag:
+        return True
+    return _UNLIKE_A_WORD.search(text, name.end, name.end + _REACH_CHARS) is not None
 
 
 def _find(text: str, name: Name) -> Sequence[Span]:

@@ -72,9 +72,7 @@ _LABEL = lazy.pattern(
 )
 _MAX_NAME_CHARS = 64
 # Matched against reversed text, so `n\` is an escape and `m0[` a colour code.
-_HEAD_BACKWARDS = lazy.pattern(
-    r"(?: (?i:ipa|ssecca|esnecil)\b)?(?:(?![nrt]\\|m[\d;]*\[)[\w.-])*", re.A
-)
+_HEAD_BACKWARDS = lazy.pattern(r"(?:(?![nrt]\\|m[\d;]*\[)[\w.-])*", re.A)
 _TAIL = lazy.pattern(
     r"(?i:(?:api|access|license|seed|recovery) (?=key|phrase))?+[\w-]{1,48}+(?!/)", re.A
 )
@@ -124,8 +122,10 @@ def name_at(text: str, at: int) -> Name | None:
         at += 1
     if not (tail := _TAIL.match(text, at)):
         return None
-    head = _HEAD_BACKWARDS.match(text[max(at - _MAX_NAME_CHARS, 0) : at][::-1])
-    start = at - (head.end() if head else 0)
+    start = at
+    if not text.endswith((" ", "(", "\n"), 0, at):
+        head = _HEAD_BACKWARDS.match(text[max(at - _MAX_NAME_CHARS, 0) : at][::-1])
+        start -= head.end() if head else 0
     name = text[start : tail.end()]
     accepts = value_test(name)
     return Name(name, start, tail.end(), accepts) if accepts else None

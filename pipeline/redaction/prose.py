@@ -24,6 +24,7 @@ _INTRODUCTION = lazy.pattern(
 )
 _AS_THE = lazy.pattern(r"""[`"']? (?:as|is|for) (?:the|my|your|our|a) (?:[\w-]++ ){0,2}$""")
 _LAST_WORD = lazy.pattern(r"""(?<![^\s`"'])[^\s`"']++$""")
+_PLAIN_WORD = lazy.pattern(r"(?:[A-Z]?[a-z]{1,16}+[,.]?|[=-])\s")
 _NETRC = lazy.pattern(r"\b(?:machine|login)[ \t]++\S++\s++(?:\d++[\t→]\s*+)?$")
 _SEED_PHRASE = lazy.pattern(r"(?:[a-z]{3,8} ){11,23}[a-z]{3,8}\b")
 
@@ -62,6 +63,8 @@ def _value_after(text: str, name: Name, introduction: re.Match[str]) -> Span | N
         seed = _SEED_PHRASE.match(text, start)
         if seed and not is_sentence(seed[0]):
             return seed.span()
+    if not verb and name.text != "password" and _PLAIN_WORD.match(text, start):
+        return None  # the usual case, which needs no more work
     if not (span := fields.quoted_span(text, start)):
         before = fields.line_before(text, name.start)
         word = fields.word_value(text, start, before, start + 4 * MAX_JUDGED_CHARS)

@@ -13,6 +13,7 @@ _NAME_FIELD = lazy.pattern(
     rf"""(?xi) (?: (?:name|key|\bid|\btype) (?: {QUOTE}?[ ]*+[:=][ ]*+ | [ ] ) {QUOTE}?
                  | <(?:name|key)> ) [\w./:-]*+ $"""
 )
+_ENDS_FIELD = lazy.pattern(r"""[\\"'<,\r\n]|[ ]+[-#]""")
 _VALUE_FIELD = rf"""(?:
     (?<![a-z_]) (?i: (?:parameter|secret|string)?_?value | default ) {QUOTE}? [ ]*+ [:=] [ ]*+
     | --value[ =] | <(?:value|string)> )"""
@@ -34,7 +35,9 @@ def find_in_record(text: str, name: Name) -> Span | None:
         field = _VALUE_AFTER.match(text, opening.end())
     elif field := _VALUE_BELOW.match(text, name.end):
         field = field if _is_nested(text, name, field.end()) else None
-    elif _NAME_FIELD.search(text, name.start - 60, name.start):
+    elif _ENDS_FIELD.match(text, name.end) and _NAME_FIELD.search(
+        text, name.start - 60, name.start
+    ):
         field = _VALUE_AFTER.match(text, name.end)
         if not field:
             return _earlier_value(text, name)

@@ -3,7 +3,7 @@
 from bisect import bisect_right
 from collections import defaultdict
 from collections.abc import Iterator, Sequence
-from dataclasses import dataclass, field
+from dataclasses import dataclass
 from functools import cache
 from itertools import accumulate
 from typing import TYPE_CHECKING
@@ -34,7 +34,7 @@ class Passage:
 
     text: str
     is_typed: bool = True  # by a person, whose unclosed <private> hides all that follows
-    secrets: set[str] = field(default_factory=set)  # what was removed, to look for elsewhere
+    secrets: frozenset[str] = frozenset()  # what was removed, to look for elsewhere
 
 
 @cache
@@ -88,7 +88,7 @@ class Redactor:
             for index, findings in self._find(passages).items():
                 passage = passages[index]
                 if (redacted := replace(passage.text, findings)) != passage.text:
-                    passage.secrets.update(_secrets(passage.text, findings))
+                    passage.secrets |= frozenset(_secrets(passage.text, findings))
                     passage.text = redacted
                     changed.append(passage)
             if not (passages := changed):

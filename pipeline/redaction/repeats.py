@@ -1,7 +1,7 @@
 """Finding a redacted value again where nothing names it, without keeping the value.
 
 A value is remembered as a fingerprint: its length, a keyed hash, and the shape of its first
-characters, which says only whether each is a capital, a small letter, a digit or something else.
+characters, which says only what class each is in: capital, small letter, digit, space or symbol.
 One scan finds the places that have a known shape, and only those are hashed.
 """
 
@@ -12,7 +12,7 @@ from collections.abc import Iterable, Iterator
 from hashlib import blake2b
 from typing import NamedTuple
 
-from ahocorasick_rs import BytesAhoCorasick
+from ahocorasick_rs import BytesAhoCorasick, Implementation
 
 from pipeline.redaction import code, lazy
 from pipeline.redaction.markers import Finding, replace
@@ -24,9 +24,15 @@ MAX_VALUE_CHARS = 1024
 _HASH_BYTES = 6
 _MIN_CHARS_INSIDE_WORD = 10  # a shorter value counts only where it stands alone
 
-_CLASSES = {"A": string.ascii_uppercase, "a": string.ascii_lowercase, "0": string.digits}
+_CLASSES = {
+    "A": string.ascii_uppercase,
+    "a": string.ascii_lowercase,
+    "0": string.digits,
+    " ": string.whitespace,
+    "_": "_.,()",
+}
 _SHAPES = bytes(
-    ord(next((shape for shape, members in _CLASSES.items() if chr(byte) in members), "."))
+    ord(next((shape for shape, members in _CLASSES.items() if chr(byte) in members), "#"))
     for byte in range(256)
 )
 _STARTS_WORD = lazy.pattern(r"(?<![A-Za-z0-9])|(?<=\\[nrt])|(?<=-p)|(?![A-Za-z0-9])")
@@ -89,7 +95,7 @@ class Repeats:
             self._digests.add(each.digest)
             lengths[each.shape.encode()].add(each.length)
         self._lengths = list(lengths.values())
-        self._shapes = BytesAhoCorasick(list(lengths))
+        self._shapes = BytesAhoCorasick(list(lengths), implementation=Implementation.DFA)
 
     def redact(self, text: str) -> str:
         """A text with nothing to remove is returned as the same object."""
