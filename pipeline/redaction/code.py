@@ -190,7 +190,8 @@ def _is_well_formed(code: str) -> bool:
     while count:
         unmatched, count = _BRACKETS.subn("", unmatched)
     if re.search(r"[(\[{]", unmatched) or unmatched.count("<") > unmatched.count(">"):
-        breaks_off = code[-1] in "([{<," and (_has_word(code[:12]) or not is_jumble(code))
+        is_call = code[-1] in "(," and not is_jumble(code)
+        breaks_off = is_call or (code[-1] in "([{<," and _has_word(code[:12]))
         return len(code) < 6 or " " in code or breaks_off
     return True
 
