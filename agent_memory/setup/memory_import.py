@@ -101,7 +101,7 @@ class MemoryImport:
                 remark = "not imported: only an index, and the start note has ours"
             else:
                 # Whole, since a secret could straddle two pieces.
-                pieces = list(map(clean, _pieces(redact(storable(text)))))
+                pieces = list(map(clean, _pieces(redact(storable(text), is_typed=False))))
                 names = _names(redact(storable(f"{notes.under}/{name}")), len(pieces))
                 for place in admitted:
                     yield from (Arrival(file, place, *e) for e in zip(names, pieces, strict=True))

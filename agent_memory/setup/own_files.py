@@ -12,6 +12,7 @@ from agent_memory.setup.entries import Listed
 from agent_memory.setup.files import Settings, naming, read
 from agent_memory.writing import write_whole
 from sinks.sqlite import marks
+from sinks.sqlite.fingerprint_key import KEY_FILE
 
 _LOCKS = (
     locks.INGESTER,
@@ -42,6 +43,7 @@ def delete_data(home: Home) -> list[str]:
     patterns += [holding.HOLDING, stamps.STAMPS]
     patterns += [home.spaces.name, locks.SERVERS, "demo", "migrate.lock", "service-errors.log"]
     patterns += [BACKUP_LOG, home.places.name, home.removal_lock.name, marks.FILE, marks.SCRUB_DUE]
+    patterns += [KEY_FILE]
     for path in {path for pattern in patterns for path in home.folder.glob(pattern)}:
         if path.is_dir() and not path.is_symlink():
             shutil.rmtree(path)

@@ -72,7 +72,7 @@ def scan(root: Path, patterns: Sequence[str], redactor: Redactor) -> Scan:
             problems.append(file._replace(path=name))
             continue
         # Before it is split, since a secret or a private span may run across headings.
-        text = front_matter(redactor.redact(file.text))[1]
+        text = front_matter(redactor.redact(file.text, is_typed=False))[1]
         for heading, body in sections(text):
             for part in _parts(body):
                 entry = Entry(name, heading, part)

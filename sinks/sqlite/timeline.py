@@ -288,6 +288,9 @@ def _is_same_turn(stored: TurnRow, new: TurnRow) -> bool:
         return stored.at == new.at
     if _differs_in_quotation(stored, new):
         return True
+    start, was_redacted, _ = stored.text.partition("[REDACTED:")
+    if was_redacted and stored.at == new.at and new.text.startswith(start):
+        return True  # under rules that took more than today's do
     grew_or_shrank = new.text.startswith(stored.text) or stored.text.startswith(new.text)
     return bool(stored.text) and grew_or_shrank
 

@@ -35,17 +35,15 @@ def save(keep: Keeper, desk: Desk, arguments: Arguments) -> str:
     library, agent = desk.library, str(desk.caller.agent)
     redactor = Redactor(library.config.privacy.patterns)
     # Redacted before they are hashed, since a digest would confirm a guess at a password.
-    messages = [
-        (message["role"], redactor.redact(storable(message["text"])))
-        for message in arguments["messages"]
-        if message["text"].strip()
-    ]
+    given = [message for message in arguments["messages"] if message["text"].strip()]
+    texts = [arguments.get("title", ""), *(message["text"] for message in given)]
+    title, *redacted = redactor.redact_together(list(map(storable, texts)))
+    messages = [(message["role"], said) for message, said in zip(given, redacted, strict=True)]
     if not messages:
         raise UserError("Every message is empty, so nothing was saved.")
     prints = [digest(f"{role} {' '.join(said.split())}") for role, said in messages]
     with library.knowledge.writing() as sql:
         native_id = _identify(sql, agent, prints, arguments.get("id"))
-    title = redactor.redact(storable(arguments.get("title", "")))
     common = {"v": FORMAT_VERSION, "agent": agent, "session": native_id, "title": title}
     records = [
         common | {"id": id, "kind": role, "text": said}
