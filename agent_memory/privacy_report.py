@@ -3,15 +3,18 @@
 import os
 import shlex
 from collections import Counter
+from contextlib import closing
 from typing import Any
 
+from agent_memory.connect.registry import AGENTS
 from agent_memory.errors import UserError
 from agent_memory.plain import counted
 from agent_memory.recall.shelf import Shelf
 from pipeline.privacy.directories import Name, Place
 from pipeline.privacy.policy import Policy, Verdict
 from pipeline.projects import normalize_remote
-from sinks.sqlite.counts import origins
+from sinks.sqlite.counts import origins, reconsider_left_out
+from sinks.sqlite.database import connect
 from sinks.sqlite.history import connection_of
 
 REASONS = {
@@ -78,22 +81,24 @@ def settle(shelf: Shelf, targets: list[str], project: str | None) -> list[str]:
     With no project, each is a project of its own.
     """
     policy = shelf.privacy.policy
-    with shelf.reading() as history:
-        seen = [origin for origin, _ in origins(connection_of(history))]
-    unnamed = {origin.session for origin in seen if not origin.directory}
     named = _place_of(project, policy) if project else None
-    in_full = [each if each in unnamed else _directory(each) for each in targets]
+    in_full = [_unsettled_target(each, policy) for each in targets]
     for target in in_full:
-        own = Place(names=frozenset([Name(target)] if target not in unnamed else []))
+        own = Place(names=frozenset([Name(target)] if os.path.isabs(target) else []))
         policy.directories.settle(target, named or own)
-    policy.refresh()
+    with closing(connect(shelf.home.store)) as db:
+        reconsider_left_out(db)
     return in_full
 
 
-def _directory(typed: str) -> str:
-    if ":" in typed and "/" not in typed:
-        return typed  # a session that `import` or `record` has held back, and so is not known here
-    return os.path.abspath(os.path.expanduser(typed))
+def _unsettled_target(typed: str, policy: Policy) -> str:
+    """Return a session's id, or a directory in full. Raises if there is nothing to settle."""
+    if typed.partition(":")[0] in AGENTS:
+        return typed
+    directory = os.path.abspath(os.path.expanduser(typed))
+    if not (policy.directories.place(directory).doubt or policy.directories.is_settled(directory)):
+        raise UserError(f"The project of {directory} is known, so there is nothing to settle.")
+    return directory
 
 
 def _place_of(project: str, policy: Policy) -> Place:

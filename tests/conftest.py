@@ -30,8 +30,8 @@ os.environ.setdefault("OMP_NUM_THREADS", "1")
 os.environ.setdefault("OPENBLAS_NUM_THREADS", "1")
 
 AGENT_VARIABLES = (
-    "AGENT_MEMORY_", "ANTIGRAVITY_", "CHISEL_", "CLAUDE", "CODEX_", "COPILOT_", "CURSOR_", "DEVIN_", "GEMINI_",
-    "GROK_", "OPENCODE", "XDG_",
+    "AGENT_MEMORY_", "ANTIGRAVITY_", "CHISEL_", "CLAUDE", "CODEX_", "COPILOT_", "CURSOR_",
+    "DEVIN_", "GEMINI_", "GROK_", "OPENCODE", "XDG_",
 )  # fmt: skip
 
 MEMORY_FOLDER = "/dev/shm"

@@ -5,6 +5,7 @@ import sys
 from collections import Counter
 from collections.abc import Collection
 from dataclasses import dataclass, field, replace
+from functools import partial
 
 from agent_memory.archive import finishing, knowledge_marks, scrubbing
 from agent_memory.archive.exporting import hidden_sessions
@@ -19,13 +20,19 @@ from agent_memory.hooks.locks import Lock
 from agent_memory.knowledge.caller import Caller
 from agent_memory.knowledge.database import Sql
 from agent_memory.knowledge.keeping import Forgetting
-from agent_memory.knowledge.projects import hidden_projects, matching_projects, projects_of
+from agent_memory.knowledge.projects import (
+    hidden_projects,
+    known_projects,
+    matching_projects,
+    projects_of,
+)
 from agent_memory.memory.keeping import edited_in
 from agent_memory.memory.memories import Memories
 from agent_memory.memory.model import names_a_memory
 from agent_memory.recall.library import find, unknown_project
 from agent_memory.recall.shelf import Shelf
 from agent_memory.times import parse_range
+from pipeline.privacy.policy import Origin
 from pipeline.text import storable
 from sinks.history import History
 from sinks.sqlite import forgetting
@@ -146,15 +153,21 @@ def removal_of(
             rules = _in_range(db, [Forgotten(since=start, until=end)], now)
             return Removal(shelf, rules, Forgetting(None, (), None, start, end))
         patterns = shelf.projects_like(project)
+        # The text of a privacy rule stands for all that the rule covers, which may be more.
+        is_covered = partial(shelf.privacy.policy.is_covered_by, project)
         known = matching_projects(sql, patterns, None)
-        if not (known or any(patterns.match(*place) for place in history.places())):
+        known += [each[0] for each in known_projects(sql).items() if is_covered(Origin(*each))]
+        covered = [s for s in all_sessions(db) if is_covered(Origin(s.project, s.cwd, s.name))]
+        if not (known or covered or any(patterns.match(*place) for place in history.places())):
             raise unknown_project(history, project)
         sessions = [s for s in all_sessions(db) if patterns.match(s.project, s.cwd)]
         projects = sorted({session.project for session in sessions if session.project})
         ranges = [Forgotten(project=hashed_project(p), since=start, until=end) for p in projects]
+        if since or until:
+            ranges += [Forgotten(session.name, since=start, until=end) for session in covered]
         rules = _in_range(db, ranges, now)
         if not (since or until):
-            rules += _whole(history, sessions)
+            rules += _whole(history, sessions + covered)
         return Removal(shelf, rules, Forgetting(None, (), {*known, *projects}, start, end))
 
 

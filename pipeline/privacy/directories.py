@@ -6,6 +6,7 @@ removing a link or changing a remote never takes a session out of a rule that co
 
 import json
 import os
+import re
 import stat
 import unicodedata
 from collections.abc import Iterable, Iterator
@@ -17,6 +18,7 @@ from pipeline.privacy.remotes import Remotes, git_settings
 from pipeline.projects import git_folders, main_worktree
 
 _MAX_CLONE_DEPTH = 3  # of clones that were made from other clones on this disk
+_WORKTREE = re.compile(r"(?:^|/)\.?worktrees/")  # where agents make them, inside a checkout
 
 
 class Name(NamedTuple):
@@ -60,6 +62,7 @@ class Directories:
         self._file = file
         self._bytes_read = 0
         self._seen: dict[str, _Folder] = {}
+        self._settled: dict[str, _Folder] = {}  # what the person last said of each
         self._by_identity: dict[str, set[str]] = {}
         self.refresh()
 
@@ -89,21 +92,30 @@ class Directories:
 
     def settled(self, session: str) -> Place | None:
         """Return where the person has said that a session with no directory belongs."""
-        if (folder := self._seen.get(session)) is None:
+        if (folder := self._settled.get(session)) is None:
             return None
         return Place(folder.real_paths, frozenset(map(Name, folder.projects)), folder.identity)
 
     def checkouts_of(self, project: str) -> list[str]:
         """Return every clone and worktree of a project that has been seen."""
         paths = list(self._by_identity.get(project, ()))
-        return [path for path in paths if project in self._seen[path].identity]
+        return [path for path in paths if project in self._known(path).identity]
 
     def settle(self, target: str, place: Place) -> None:
-        """Replace all that is known of a directory, or of a session, with what the person says."""
+        """Record where the person says that a directory, or a session with none, belongs.
+
+        It replaces what they said before, and never what was seen on the disk.
+        """
         projects = frozenset(name.project for name in place.names)
         real_paths = place.paths if not os.path.isabs(target) else frozenset()
         self._append(target, _Folder(real_paths, projects, place.identity), is_settled=True)
         self.refresh()
+
+    def is_settled(self, target: str) -> bool:
+        return target in self._settled
+
+    def _known(self, folder: str) -> _Folder:
+        return self._seen.get(folder, _Folder()).joined(self._settled.get(folder, _Folder()))
 
     def _describe(self, directory: str) -> Place:
         directory, doubt = os.path.normpath(directory), None
@@ -127,14 +139,15 @@ class Directories:
                     names.update(Name(project, within) for project in checkout.projects)
                     identity |= checkout.identity if is_innermost else set()
                     is_innermost = False
-        if doubt and not paths.isdisjoint(self._seen):
+        is_settled = any(folder in self._settled for folder in _enclosing(directory))
+        if doubt and (is_settled or not paths.isdisjoint(self._seen)):
             doubt = None
         elif is_unreadable:
             doubt = "unreadable"
         elif not doubt:
             self._remember(directory, _Folder(frozenset([real_path])))
-        elif names:  # it was inside a repository that is known
-            doubt = None
+        elif any(_WORKTREE.search(name.within) for name in names):
+            doubt = None  # any other deleted folder of a repository may have been another's clone
         return Place(
             frozenset(paths), frozenset(names or map(Name, paths)), frozenset(identity), doubt
         )
@@ -145,10 +158,10 @@ class Directories:
             try:
                 if found := self._read_checkout(Path(folder)):
                     self._remember(folder, found)
-                self._checkouts[folder] = self._seen.get(folder, _Folder())
+                self._checkouts[folder] = self._known(folder)
             except (OSError, ValueError):
-                known = self._seen.get(folder)
-                self._checkouts[folder] = known if known and known.projects else None
+                known = self._known(folder)
+                self._checkouts[folder] = known if known.projects else None
         return self._checkouts.get(folder)
 
     def _read_checkout(self, folder: Path, depth: int = 0) -> _Folder | None:
@@ -178,8 +191,10 @@ class Directories:
                 self._append(directory, found, is_settled=False)
 
     def _take(self, directory: str, folder: _Folder, is_settled: bool) -> None:
-        before = _Folder() if is_settled else self._seen.get(directory, _Folder())
-        self._seen[directory] = before.joined(folder)
+        if is_settled:
+            self._settled[directory] = folder
+        else:
+            self._seen[directory] = self._seen.get(directory, _Folder()).joined(folder)
         for project in folder.identity if os.path.isabs(directory) else ():
             self._by_identity.setdefault(project, set()).add(directory)
 

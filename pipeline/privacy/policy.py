@@ -111,6 +111,12 @@ class Policy:
             found |= {(key, text) for text, rule in self._rules[key].items() if rule.matches(its)}
         return found
 
+    def is_covered_by(self, pattern: str, origin: Origin) -> bool:
+        """Return whether this is the pattern of a rule that excludes or seals something."""
+        return any(
+            text == pattern and key != "only_projects" for key, text in self.covering(origin)
+        )
+
     def is_sealed_on_doubt(self, origin: Origin) -> bool:
         """Return whether it is sealed only because its project cannot be told."""
         settings = {setting for setting, _ in self.covering(origin)}
@@ -162,6 +168,8 @@ class Policy:
             place = Place(doubt="unnamed" if origin.agent in self._coding_agents else None)
         if not project or project == directory:
             return place
+        if any(name.project == project for name in place.names):
+            return place  # the project may be no more than a guess from the folders around it
         # The transcript, or an earlier look at the directory, has told its project.
         if is_folder:
             names = self.directories.place(project).names

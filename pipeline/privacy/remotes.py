@@ -7,6 +7,7 @@ and forges have separate hosts for SSH. A name is `host/owner/repository`, in lo
 import os
 import re
 from collections.abc import Iterator
+from contextlib import suppress
 from fnmatch import fnmatchcase
 from functools import cached_property
 from glob import glob
@@ -75,8 +76,11 @@ class Remotes:
         xdg = os.environ.get("XDG_CONFIG_HOME") or "~/.config"
         files = ["/etc/gitconfig", f"{xdg}/git/config", "~/.gitconfig"]
         files += filter(None, map(os.environ.get, ("GIT_CONFIG_SYSTEM", "GIT_CONFIG_GLOBAL")))
-        paths = (Path(os.path.expanduser(file)) for file in files)
-        return [each for path in paths if os.access(path, os.R_OK) for each in git_settings(path)]
+        settings = []
+        for file in files:
+            with suppress(OSError):  # its aliases then go unexplained, which any host matches
+                settings += git_settings(Path(os.path.expanduser(file)))
+        return settings
 
     @cached_property
     def _ssh_settings(self) -> list[tuple[str, list[str]]]:
@@ -90,7 +94,7 @@ def git_settings(path: Path, depth: int = 0) -> list[Setting]:
     """
     try:
         text = path.read_text("utf-8-sig", "replace")
-    except (FileNotFoundError, NotADirectoryError):
+    except (FileNotFoundError, NotADirectoryError, IsADirectoryError):
         return []
     settings, section, subsection = [], "", ""
     for line in filter(None, map(_GIT_LINE.match, text.splitlines())):

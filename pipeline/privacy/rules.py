@@ -13,6 +13,7 @@ from pipeline.privacy.remotes import UNKNOWN_HOST
 from pipeline.projects import is_within
 
 _FROM_FIRST_GLOB = re.compile(r"(?:^|/)[^/]*[*?[].*", re.DOTALL)
+_WEB_PARTS = re.compile(r":\d+(?=/)|/(?:-/)?(?:tree|blob)/.*")  # a port, or a page of a repository
 
 
 class Rule(Protocol):
@@ -75,8 +76,12 @@ class FolderRule:
         found = self._folder.holding([*place.paths, *paths])
         if self._folder.is_glob:
             return found
-        is_clone = any(name.project in self._folder.place.identity for name in place.names)
-        return {self._pattern} if found or is_clone else set()
+        own = self._folder.place
+        roots = {name.project for name in own.names if not name.within} & own.identity
+        if place.identity & own.identity or any(name.project in roots for name in place.names):
+            return {self._pattern}
+        # Each repository in the folder is a project of its own.
+        return set(place.identity or [self._pattern]) if found else set()
 
     def might_match(self, place: Place) -> bool:
         own = self._folder.place
@@ -92,6 +97,7 @@ class NameRule:
     def __init__(self, pattern: str, directories: Directories) -> None:
         self._is_glob = "*" in pattern
         remotes = directories.remotes
+        pattern = _WEB_PARTS.sub("", pattern)
         names = remotes.names(pattern, []) or remotes.spellings(pattern.lower())
         self._names = {_trimmed(name) for name in composed(names)}
         for host, slash, path in [name.partition("/") for name in self._names]:
@@ -104,12 +110,12 @@ class NameRule:
         for name in place.names:  # work.github.com is a common alias for a second account
             if not name.project.startswith("/") and name.project.partition("/")[0].count(".") > 1:
                 names.add(name._replace(project=name.project.partition(".")[2]))
-        return {found for name in names for found in self._named(name)}
+        return {found for name in names for found in self._named(name, bool(place.identity))}
 
     def might_match(self, place: Place) -> bool:
         return bool(place.doubt)
 
-    def _named(self, name: Name) -> set[str]:
+    def _named(self, name: Name, is_repository: bool) -> set[str]:
         """Match whole segments, starting anywhere in the project's own name."""
         project, whole = _segments(name.project), _segments(name.path)
         is_folder = name.project.startswith("/")
@@ -119,7 +125,7 @@ class NameRule:
         for start in range(len(self._home) if is_below_home else 0, len(project)):
             for rule in self._names:
                 if _starts_with("/".join(whole[start:]), rule):
-                    names_a_folder = is_folder and not self._is_glob
+                    names_a_folder = is_folder and not (self._is_glob or is_repository)
                     end = start + rule.count("/") + 1 if names_a_folder else len(project)
                     found.add("/".join(whole[:end]))
         return found

@@ -83,6 +83,11 @@ def failures(db: sqlite3.Connection) -> list[Failure]:
     return [Failure(*row) for row in db.execute(sql)]
 
 
+def reconsider_left_out(db: sqlite3.Connection) -> None:
+    """Have the next pass look again at each transcript that the privacy rules have kept out."""
+    db.execute("UPDATE cursors SET signature = '' WHERE state IS NULL AND error IS NULL")
+
+
 def retry_failures(db: sqlite3.Connection) -> None:
     db.execute("UPDATE cursors SET attempts = 0, retry_at = 0 WHERE error NOTNULL")
 

@@ -63,6 +63,10 @@ class Pages:
         stored = self._logged.get(number) or self._read((number - 1) * self.size, self.size)
         return stored.ljust(self.size, b"\0")
 
+    def reaches(self, number: int, end: int) -> bool:
+        """Return whether the file holds a page up to this offset, or was cut short before it."""
+        return number in self._logged or (number - 1) * self.size + end <= self._length
+
     def kind(self, number: int) -> int:
         return self.page(number)[_start_of(number)]
 
@@ -105,7 +109,7 @@ class Tree:
             if (kind := page[_start_of(number)]) != TABLE_INTERIOR:
                 for cell in _cells(page, number):
                     try:
-                        yield self._record(page, kind, cell)
+                        yield self._record(number, page, kind, cell)
                     except _MALFORMED:
                         self.is_damaged = True
 
@@ -123,7 +127,7 @@ class Tree:
                 pointers = reversed([*_cells(page, number), start + 8])
                 waiting += [int.from_bytes(page[at : at + 4]) for at in pointers]
 
-    def _record(self, page: bytes, kind: int, at: int) -> Record:
+    def _record(self, number: int, page: bytes, kind: int, at: int) -> Record:
         if at < 8:  # a zeroed pointer
             raise ValueError("the cell is in the page's header")
         size, at = _varint(page, at + 4 if kind == INDEX_INTERIOR else at)
@@ -131,6 +135,8 @@ class Tree:
         if kind == TABLE_LEAF:
             rowid, at = _varint(page, at)
         local = _local_bytes(size, kind, self._pages.usable)
+        if not self._pages.reaches(number, at + local):
+            raise ValueError("the file ends within the cell")
         payload = page[at : at + local]
         if local < size:
             (first,) = struct.unpack_from(">I", page, at + local)
@@ -144,6 +150,8 @@ class Tree:
                 raise ValueError("the chain of overflow pages is broken")
             seen.add(number)
             page = self._pages.page(number)
+            if not self._pages.reaches(number, min(self._pages.usable, 4 + size - len(content))):
+                raise ValueError("the file ends within an overflow page")
             content += page[4 : self._pages.usable]
             number = int.from_bytes(page[:4])
         if number:

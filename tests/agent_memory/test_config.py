@@ -52,6 +52,7 @@ def three_projects(home):
     git("-C", "client", "remote", "add", "origin", "git@example.com:acme/client.git")
     git("-C", "client", "commit", "--allow-empty", "-m", "start")
     git("-C", "client", "worktree", "add", "../tree")
+    (home / "clientele").mkdir()
     for name in ("client", "tree", "clientele"):
         Conversation(home, name, home / name).say(f"spoken in {name}.")
 

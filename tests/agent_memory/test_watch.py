@@ -132,7 +132,7 @@ def test_a_changed_config_takes_effect_and_a_broken_one_pauses_capture(home):
         configure("[capture]\nexclude_project = ['secret']")
         eventually(lambda: running_watcher(Home()).problem)
         Conversation(home, "one", "/home/dev/secret").say("hidden")
-        Conversation(home, "two").say("shown")
+        Conversation(home, "two", home).say("shown")
         assert "unknown key capture.exclude_project" in running_watcher(Home()).problem
         configure("[capture]\nexclude_projects = ['secret']")
         eventually(lambda: search("shown"))

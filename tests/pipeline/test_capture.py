@@ -7,7 +7,9 @@ from dataclasses import dataclass
 import anyio
 import pytest
 
+from agent_memory.config import Config
 from agent_memory.home import Home
+from agent_memory.privacy import configured_policy
 from pipeline import capture as stages
 from pipeline.capture import Capture
 from pipeline.clock import DAY, HOUR
@@ -66,7 +68,7 @@ async def reads_at(source, sink, *times):
     read = []
     for now in times:
         before = source.reads
-        await Capture([source], sink, clock=lambda: now).run_once()  # noqa: B023
+        await Capture([source], sink, no_rules(), clock=lambda: now).run_once()  # noqa: B023
         read += [now] * (source.reads - before)
     return read
 
@@ -119,10 +121,10 @@ async def test_a_slow_sink_holds_the_reader_back_and_cancelling_loses_nothing(si
 
     monkeypatch.setattr(sink, "commit", slow_commit)
     with anyio.CancelScope() as scope:
-        await Capture([source], sink).run_once()
+        await Capture([source], sink, no_rules()).run_once()
     assert 0 < max(ahead) < 30
     assert 0 < len(contents()["scripted:one"]["turns"]) < 300
-    await Capture([source], sink).run_once()
+    await Capture([source], sink, no_rules()).run_once()
     stored = [int(turn["text"].split()[0]) for turn in contents()["scripted:one"]["turns"]]
     assert stored == list(range(300))
 
@@ -158,3 +160,7 @@ async def test_a_transcript_that_grows_while_it_is_read_comes_again_once_that_is
     assert (await anext(live)).id == "two"
     schedule.stored(first)
     assert (await anext(live)).signature == "second"
+
+
+def no_rules():
+    return configured_policy(Home(), Config())

@@ -36,7 +36,9 @@ def test_what_one_agent_learned_reaches_anothers_before_and_after_a_refactor(pai
     assert "Round half even" in ben.call("code", action="recall", ref="settle")
     pull(ben, ana)
     with ben.offline(), ben.machine:
-        assert "lesson from teammate ana" in edit_note(str(ben.root), str(ben.root / "books.py"))
+        assert "lesson from teammate ana" in edit_note(
+            str(ben.root), "codex:ben", str(ben.root / "books.py")
+        )
         assert ben.repo.known("close_books") == {"Round half even": "current"}
 
 

@@ -9,6 +9,7 @@ from agent_memory.errors import UserError
 from agent_memory.knowledge.caller import Caller
 from agent_memory.memory.memories import Memories
 from agent_memory.memory.model import Link
+from agent_memory.privacy import REMOTE_CLIENT
 from agent_memory.server.team import knowledge as served
 from agent_memory.server.team.members import Members
 from agent_memory.team.client import Team, UnavailableError
@@ -250,7 +251,7 @@ def test_a_change_made_on_the_server_reaches_the_machines(server, ana, ben):
     ana.write("a.md", "Before")
     ana.sync()
     key = Members(server.backend.accounts).key_with(server.key_for("ben"))
-    with server.site.app.state.libraries.of("team", key.member) as library:
+    with server.site.app.state.libraries.of("team", REMOTE_CLIENT, key.member) as library:
         Memories(library, Caller(member="ben")).edit(f"{SHOP}/a.md", lambda _: "After")
     ana.sync()
     assert ana.history("a.md") == [(None, "Before"), ("ben", "After")]

@@ -11,6 +11,7 @@ from agent_memory.errors import UserError
 from agent_memory.knowledge.caller import Caller
 from agent_memory.memory.conflicts import take_theirs
 from agent_memory.memory.memories import Memories
+from agent_memory.privacy import REMOTE_CLIENT
 from agent_memory.server.team import withdrawals
 from agent_memory.server.team.members import Members
 from agent_memory.team import membership, settings
@@ -46,7 +47,7 @@ def on_the_web(server, name, scope="team"):
     """The server's memories, as the viewer and a remote client have them."""
     member = Members(server.backend.accounts).key_with(server.key_for(name)).member
     space = "team" if scope == "team" else member.id
-    with server.site.app.state.libraries.of(space, member) as library:
+    with server.site.app.state.libraries.of(space, REMOTE_CLIENT, member) as library:
         yield Memories(library, Caller(member=name))
 
 
@@ -329,7 +330,8 @@ def test_a_task_that_also_went_on_here_keeps_both_histories(server):
     ana, laptop = Desk(server.machine("ana")), Desk(server.machine("ana", "laptop"))
     id = ana.create()
     with ana.shelf() as hers, laptop.shelf() as other:
-        [record] = [each for each in subjects.records(hers.knowledge) if each["type"] == "task"]
+        with hers.knowledge.reading() as sql:
+            [record] = [each for each in subjects.records(sql, None) if each["type"] == "task"]
         subjects.merge(other.knowledge, record, Redactor([]), Caller())
     laptop("block_task", id, reason="No key")
     laptop.share = ana.machine.share()

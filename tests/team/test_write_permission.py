@@ -9,6 +9,7 @@ from agent_memory.errors import UserError
 from agent_memory.knowledge.caller import Caller
 from agent_memory.memory.memories import Memories
 from agent_memory.memory.model import Link
+from agent_memory.privacy import REMOTE_CLIENT
 from agent_memory.server.remote.toolbox import SUBJECTS
 from agent_memory.server.team import api
 from agent_memory.server.viewer.routes import ROUTES
@@ -228,6 +229,9 @@ def test_a_route_that_checks_nothing_is_refused_too(server, ana, ben, monkeypatc
     with pytest.raises(UserError, match="do not share"):
         ask(ben, "careless")
     libraries = server.site.app.state.libraries
-    with libraries.of("team") as library, pytest.raises(UserError, match="do not share"):
+    with (
+        libraries.of("team", REMOTE_CLIENT) as library,
+        pytest.raises(UserError, match="do not share"),
+    ):
         Memories(library, Caller(member="ana")).delete(f"{SHOP}/a.md")
     assert stored(server) == before

@@ -11,6 +11,7 @@ from agent_memory.config import CodeConfig, load_config
 from agent_memory.doctor.own import own_checks
 from agent_memory.errors import UserError
 from agent_memory.home import Home
+from agent_memory.privacy import OWNER
 from tests.support import configure, eventually, run
 
 pytestmark = pytest.mark.usefixtures("bare_path")
@@ -53,7 +54,7 @@ def test_a_checkout_cannot_supply_the_program(home, monkeypatch):
 def test_setup_and_doctor_say_how_to_install_it_and_its_absence_is_no_failure():
     install = "npm install --global @colbymchenry/codegraph"
     assert install in run("setup", "codex", "--yes", "--no-service").stdout
-    [check] = [check for check in own_checks(Home()) if check.subject == "codegraph"]
+    [check] = [check for check in own_checks(Home(), OWNER) if check.subject == "codegraph"]
     assert check.status == "warning"
     assert install in check.fix
 

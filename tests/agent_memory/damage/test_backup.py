@@ -40,7 +40,7 @@ def backups(whole, tmp_path):
     (space := Home(Home().spaces / "team")).create()
     shutil.copy(Home().store, space.store)
     (folder := tmp_path / "backups").mkdir()
-    back_up(Home(), folder / "nightly.db", force=False)
+    run("backup", folder / "nightly.db")
     query(Home().store, "UPDATE sessions SET title = 'Changed since'")
     return folder
 
@@ -110,7 +110,7 @@ def test_an_export_leaves_out_hidden_projects_and_their_sub_agents(whole):
     adopted = "parent = 'claude-code:talk1', relation = 'subagent'"
     query(Home().store, f"UPDATE sessions SET {adopted} WHERE native_id = 'talk2'")
     flip_in(Home().store, "question1x7 ")
-    records, export = exported(lambda project, _: project in ("sealed", "example.com/acme/shop"))
+    records, export = exported(lambda project, *_: project in ("sealed", "example.com/acme/shop"))
     hidden = {"claude-code:talk1", "claude-code:talk2"}
     shown = (each for each in whole if hidden.isdisjoint([each.get("id"), each.get("session")]))
     assert records == [each for each in shown if each["type"] != "task"]

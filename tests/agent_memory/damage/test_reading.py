@@ -3,8 +3,10 @@ import zstandard
 
 from agent_memory.archive.checking import damaged_files
 from agent_memory.archive.removal import removal_of
+from agent_memory.archive.rescanning import rescan
 from agent_memory.doctor.own import own_checks
 from agent_memory.home import Home
+from agent_memory.privacy import OWNER
 from pipeline.redaction import Redactor
 from sinks.history import DAMAGED_TEXT
 from sinks.sqlite import upkeep
@@ -56,10 +58,10 @@ def test_a_failed_checksum_alone_costs_no_text_and_doctor_names_repair(talk):
     before = turns("one")
     store_block(flipped(block(), len(block()) - 1))
     assert turns("one") == before
-    check = next(own_checks(Home()))
+    check = next(own_checks(Home(), OWNER))
     assert (check.status, "agent-memory repair" in check.fix) == ("failure", True)
     assert repair()[0].lost == []
-    assert next(own_checks(Home())).status == "ok"
+    assert next(own_checks(Home(), OWNER)).status == "ok"
 
 
 @pytest.mark.parametrize("bit", [4, 128])  # the second leaves no UTF-8
@@ -84,8 +86,9 @@ def test_a_damaged_block_stops_neither_capture_nor_upkeep(talk):
     talk.path.write_text(talk.path.read_text().replace(OUTPUT, "other output"))
     ingest()
     assert [turn["text"] for turn in turns("one")][1:3] == [DAMAGED_TEXT, "other output"]
+    with library() as opened:
+        rescan(opened, Redactor(["welcome"]), lambda *_: None, resume=False)
     db = connect(Home().store)
-    upkeep.rescan(db, Redactor(["welcome"]), lambda *_: None)
     assert upkeep.prune(db, 2**62, lambda *_: None) == 1
     db.close()
     with library() as opened:

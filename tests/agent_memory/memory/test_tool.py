@@ -225,8 +225,8 @@ def test_memories_follow_a_project_that_gains_a_remote(home, monkeypatch, start_
 
 
 def test_a_sealed_projects_memories_are_for_agents_inside_it(agent, home, monkeypatch, start_agent):
-    configure(f'[privacy]\nsealed_projects = ["{home}/sh*"]')
     agent.create(NOTE, "Mergers take time.")
+    configure(f'[privacy]\nsealed_projects = ["{home}/sh*"]')
     made = agent.create(f"{SHOP}/merger.md", "The merger is in May.", contradicts=[NOTE])
     assert "May" in agent.tool("search", query="merger")
     monkeypatch.chdir(home)

@@ -7,7 +7,7 @@ import unicodedata
 import pytest
 
 from agent_memory.home import Home
-from tests.support import Conversation, configure, contents, git, ingest, run, run_json
+from tests.support import Conversation, call_tool, configure, contents, git, ingest, run, run_json
 
 CORE = "git@example.com:client/core.git"
 
@@ -48,6 +48,8 @@ def other(home, clone):
         "git@example.com:client/core.git",
         "git@example.com:client/*",
         "example.com/client/core/api",
+        "example.com:2222/client/core",
+        "https://example.com/client/core/tree/main",
         "client/core",
         "client",
         "core",
@@ -204,3 +206,32 @@ def test_status_and_doctor_count_the_sessions_of_each_rule(home, clone, other):
     assert "exclude_projects clinet covers no session" in run("status").stdout
     checks = run_json("doctor", check=False)["checks"]
     assert [c["status"] for c in checks if c["subject"] == "privacy"] == ["ok", "warning", "ok"]
+
+
+def test_excluding_a_folder_of_a_repository_spares_another_repository_inside_that(home, clone):
+    (clone("work") / "client").mkdir()
+    Conversation(home, "covered", home / "work/client").say("hello")
+    Conversation(home, "other", clone("work/public")).say("hello")
+    rule("exclude_projects", "~/work/client")
+    assert stored() == {"other"}
+
+
+@pytest.mark.parametrize("pattern", ["~/clients", "~/clients/*", "clients", "example.com/client"])
+def test_a_rule_seals_its_repositories_from_each_other(home, clone, monkeypatch, pattern):
+    for name in ("first", "second"):
+        folder = clone(f"clients/{name}", f"git@example.com:client/{name}.git")
+        Conversation(home, name, folder).say(f"pricing of the {name}")
+    rule("sealed_projects", pattern)
+    ingest()
+    monkeypatch.chdir(folder)
+    found = call_tool("search", query="pricing", mode="keyword")
+    assert ("first" in found, "second" in found) == (False, True)
+
+
+def test_forgetting_a_rules_text_removes_all_that_it_covers(home, clone, other):
+    Conversation(home, "clone", clone("a", CORE)).say("hello")
+    Conversation(home, "fork", clone("b", "git@example.com:me/x.git", CORE)).say("hello")
+    ingest()
+    rule("exclude_projects", "example.com/client")
+    run("forget", "--project", "example.com/client", "--yes")
+    assert stored() == {"other"}

@@ -2,6 +2,7 @@
 
 import json
 import shlex
+import shutil
 
 import pytest
 
@@ -22,6 +23,10 @@ SEALED = '[privacy]\nsealed_projects = ["example.com/client/*"]\n'
 
 def in_a_deleted_folder(home, clone):
     Conversation(home, "s", home / "gone now").say("wombat pricing")
+
+
+def in_a_deleted_folder_of_a_repository(home, clone):
+    Conversation(home, "s", clone("work") / "perhaps-a-clone").say("wombat pricing")
 
 
 def in_an_unreadable_repository(home, clone):
@@ -46,6 +51,7 @@ def with_no_directory(home, clone):
 @pytest.fixture(
     params=[
         in_a_deleted_folder,
+        in_a_deleted_folder_of_a_repository,
         in_an_unreadable_repository,
         in_an_orphaned_worktree,
         with_no_directory,
@@ -90,10 +96,23 @@ def test_the_command_that_status_gives_settles_it(unknown, config, state):
 def test_settled_as_a_covered_project_it_stays_covered(unknown, config):
     configure(config)
     ingest()
-    run("settle", "--all", "--project", "git@example.com:client/core.git")
+    [target] = run_json("settle", "--all", "--project", "git@example.com:client/core.git")[
+        "settled"
+    ]
     assert not is_shown_to_agents()
     report = run_json("status")["privacy"]
     assert (report["rules"][0]["sessions"], report["unsettled"]) == (1, [])
+    run("settle", target)  # that was a mistake
+    assert is_shown_to_agents()
+
+
+def test_settling_cannot_undo_what_was_seen(home, clone):
+    folder = clone("x", "git@example.com:me/core.git", "git@example.com:client/core.git")
+    Conversation(home, "s", folder).say("hello")
+    configure(EXCLUDED)
+    ingest()
+    shutil.rmtree(folder)
+    assert "nothing to settle" in run("settle", folder, check=False).stderr
 
 
 def test_a_rule_that_cannot_cover_a_deleted_folder_does_not_hold_it(home, clone):
@@ -105,7 +124,7 @@ def test_a_rule_that_cannot_cover_a_deleted_folder_does_not_hold_it(home, clone)
     assert list(contents()) == ["claude-code:elsewhere"]
 
 
-def test_a_deleted_folder_of_a_known_repository_belongs_to_it(home, clone):
+def test_a_deleted_worktree_inside_a_repository_belongs_to_it(home, clone):
     Conversation(home, "s", clone("shop") / ".claude/worktrees/gone").say("hello")
     configure(EXCLUDED)
     ingest()

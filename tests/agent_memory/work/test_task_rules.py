@@ -1,5 +1,7 @@
 import pytest
 
+from agent_memory.config import Config, PrivacyConfig
+from agent_memory.privacy import REMOTE_CLIENT
 from tests.working import LEASE_SECONDS
 
 PLAN = [
@@ -242,7 +244,7 @@ def test_secrets_are_removed_before_anything_is_stored(office, claude):
 def test_a_sealed_project_has_no_tasks_for_outsiders(office, claude):
     id = office.worker(project="example.com/acme/vault").create()
     assert len(claude("list_tasks", project="*")["tasks"]) == 1
-    office.shelf.hidden = lambda project, _: project.endswith("vault")
+    office.shelf.serve(Config(privacy=PrivacyConfig(["vault"])), REMOTE_CLIENT)
     assert claude("list_tasks", project="*")["tasks"] == []
     assert claude.refused("resume_work", id).code == "not_found"
 
