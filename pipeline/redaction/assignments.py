@@ -30,6 +30,11 @@ _SEPARATOR = lazy.pattern(
     """
 )
 _BLOCK = lazy.pattern(rf"[|>][+-]?\r?\n(?P<indent>{fields.LINE_NUMBER}[ \t]++)")
+_HEREDOC = lazy.pattern(
+    r"""(?x) <<[-~]? ["']? (?P<end>\w{1,32}+) ["']? \r?\n
+    [ \t]*+ (?P<value>\S{1,1000}+) \r?\n [ \t]*+ (?P=end)\b"""
+)
+_PERCENT_ENCODED = lazy.pattern(r"%3[Dd](?P<value>(?:[\w.~+!*-]|%(?!26)[0-9A-Fa-f]{2}){1,1000}+)")
 _ELEMENT = lazy.pattern(
     r"(?: [^<>\n]{1,80})?>\s*+(?:<!\[CDATA\[)?(?P<value>[^\n]{1,400}?)(?:\]\]>)?"
     r"\s*+</(?P<name>[\w:.-]++)>"
@@ -52,6 +57,8 @@ def find_assigned(text: str, name: Name) -> Span | None:
             return _argument(text, name, gap)
     if separator := _SEPARATOR.match(text, name.end):
         return None if _TEST_RESULT.match(text, name.start) else _setting(text, name, separator)
+    if encoded := _PERCENT_ENCODED.match(text, name.end):
+        return encoded.span("value") if name.is_given(encoded["value"]) else None
     element = _ELEMENT.match(text, name.end) if text.endswith(("<", ":"), 0, name.start) else None
     if element and element["name"].endswith(name.text) and name.is_given(element["value"]):
         return element.span("value")
@@ -65,6 +72,8 @@ def _setting(text: str, name: Name, separator: re.Match[str]) -> Span | None:
         name = name._replace(accepts=is_plausible)
     if block := _BLOCK.match(text, start):
         return _block_value(text, block, name)
+    if heredoc := _HEREDOC.match(text, start):
+        return heredoc.span("value") if name.is_given(heredoc["value"]) else None
     before = fields.line_before(text, name.start)
     if _is_no_assignment(text, before, separator, is_shell):
         return None

@@ -19,10 +19,13 @@ _SETTER = lazy.pattern(
 _FALLBACK = lazy.pattern(
     rf"{QUOTE}?[)\]]?[ ]*+(?:\|\||\?\?|\?:|<-|or[ ]|\.unwrap_or\(|\[\d*\][ ]=)[ ]*+(?={QUOTE})"
 )
-# A string in a constructor, as in `password = Secret("x")`, or typed into the named field.
+# A string in a constructor, as in `password = Secret("x")`, typed into the named field, or alone
+# in a list.
 _WRAPPED = lazy.pattern(
-    rf"""(?x) (?: {QUOTE}? [ ]?(?::?=|:)[ ]? (?:new[ ]|\[\])? [\w.:]{{1,40}}+
-                | \]? {QUOTE} \]? \) \. (?:fill|type|sendKeys|send_keys) )? \( b? (?={QUOTE})"""
+    rf"""(?x) (?: {QUOTE}? (?: :[ ][\w.]{{1,40}}+ (?=[ ]=) )? [ ]?(?::?=|:)[ ]?
+                  (?:new[ ]|\[\])? [\w.:]{{1,40}}+
+                | \]? {QUOTE} \]? \) \. (?:fill|type|sendKeys|send_keys) )? \( b? (?={QUOTE})
+      | {QUOTE}? [ ]?[=:][ ]? \[ (?= {QUOTE} [^\s,]{{1,200}} {QUOTE} \] )"""
 )
 _SHELL_DEFAULT = lazy.pattern(r":[-=]?(?P<value>[^{}\s?+][^{}\s]{2,200}+)\}")
 _DEFINITION = lazy.pattern(r"(?:#define|ENV|setenv|setx|set -g?x|config set|configure set) $")

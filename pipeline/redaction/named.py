@@ -5,7 +5,7 @@ from collections.abc import Sequence
 from pipeline.redaction import lazy
 from pipeline.redaction.assignments import find_assigned
 from pipeline.redaction.calls import find_in_call, find_shell_default
-from pipeline.redaction.fields import Span
+from pipeline.redaction.fields import MAX_JUDGED_CHARS, Span
 from pipeline.redaction.names import Name, name_at
 from pipeline.redaction.prose import find_in_sentence
 from pipeline.redaction.records import find_in_record
@@ -23,14 +23,33 @@ _UNLIKE_A_WORD = lazy.pattern(
       | (?<=[A-Z][a-z][A-Z]) | (?<=[a-z][A-Z]) [A-Z] )"""
 )
 _REACH_CHARS = 100
+_COLOUR = lazy.pattern(r"\x1b\[[\d;]*+[mK]")
+_COLOUR_REACH_CHARS = 5
 
 
 def find_named(text: str, at: int) -> Sequence[Span]:
     """Return the secrets given to the name that has a trigger at `at`."""
     if not (name := name_at(text, at)):
         return ()
+    if "\x1b" in text[name.end : name.end + _COLOUR_REACH_CHARS] and (
+        coloured := _find_coloured(text, name)
+    ):
+        return coloured
     spans = _find(text, name) if _may_have_value(text, name) else ()
     return spans or [(name.end, name.end)]  # past the name's other triggers
+
+
+def _find_coloured(text: str, name: Name) -> Sequence[Span]:
+    """Look at the name's line without a terminal's colour codes."""
+    line = text[name.start : name.end + MAX_JUDGED_CHARS].partition("\n")[0]
+    plain = _COLOUR.sub("", line)
+    if not (span := find_assigned(plain, name._replace(start=0, end=len(name.text)))):
+        return ()
+    start, end = span
+    for colour in _COLOUR.finditer(line):
+        start += len(colour[0]) if colour.start() <= start else 0
+        end += len(colour[0]) if colour.start() < end else 0
+    return [(name.start + start, name.start + end)]
 
 
 def _may_have_value(text: str, name: Name) -> bool:

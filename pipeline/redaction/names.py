@@ -66,6 +66,7 @@ _HARMLESS_NAME = lazy.pattern(
 _LABEL = lazy.pattern(
     r"""(?x)
       (?=[^\d!@\#$^&*]*$) (?=.*[ :]) (?i: .* \b(?:passwords?|passphrase|secret|token|key)\b ) .*
+    | (?i: (?:the[ ]|your[ ])? passwords?[ ](?:must|should|cannot|needs)[ ] ) .*
     | [ ]*+ [A-Z][a-z]++ (?:[ ][a-z]++)*+ : [ ]*+                                # a prompt
     | (?:str|string|bytes|text|number|boolean) \?? | required | optional | (?:en|dis)abled
     """

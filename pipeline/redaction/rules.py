@@ -8,7 +8,7 @@ from pipeline.redaction.fields import QUOTE
 from pipeline.redaction.named import find_named
 from pipeline.redaction.rule import WORD_START, Rule, context_rule, token_rule
 from pipeline.redaction.tokens import TOKENS
-from pipeline.redaction.values import is_credential, is_opaque
+from pipeline.redaction.values import is_credential, is_mixed, is_opaque, is_plausible
 
 # Raise it when the rules come to remove more. They are then applied once to what is stored.
 RULES_VERSION = 1
@@ -82,6 +82,26 @@ _CONTEXTS = (
         r"/webhookb2/(?P<secret>[\w@-]{60,}/IncomingWebhook/[\w/-]+)",
     ),
     context_rule("terraform-token", [".atlasv1."], r"\.atlasv1\.(?P<secret>[\w=-]{60,})"),
+    context_rule(
+        "secret",
+        ["jwt.sign(", "jwt.verify(", "jwt.encode(", "jwt.decode("],
+        r"""(?x) jwt\.\w++ \( \s*+ (?: \{[^{}]{0,400}+\} | [\w.]{1,80}+ ) , \s*+
+            (?P<quote>["']) (?P<secret>[^\n]{1,400}?) (?P=quote)""",
+        is_mixed,
+    ),
+    context_rule(
+        "password",
+        ["jdbc:oracle:"],
+        r"jdbc:oracle:\w{1,8}+:[\w$#]{1,128}+/(?P<secret>\S{1,200})@",
+        is_plausible,
+    ),
+    context_rule(
+        "password",
+        ["http -a ", "https -a ", "http --auth", "https --auth"],
+        r"""(?x) https?[ ] (?:-a[ ]|--auth[ =]) (?P<quote>["'])? [^\s:]{1,128}+ :
+            (?P<secret> (?(quote) (?:(?!(?P=quote)).){1,400}+ | \S{1,400}+ ) )""",
+        is_plausible,
+    ),
     Rule("password", logins.SQL_TRIGGERS, logins.find_sql_password),
     Rule("password", ["@tcp(", "@unix("], logins.find_dsn_password),
     Rule("password", logins.PGPASS_TRIGGERS, logins.find_pgpass_password),

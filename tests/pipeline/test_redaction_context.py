@@ -116,6 +116,15 @@ MIXED_PASSWORD = [
     "NAME   PASSWORD        ROLE\nana    §   admin",
     'requests.get(url, auth=("ana", "§"))',
     'smtp.login(user, "§")',
+    "\x1b[32mpassword\x1b[0m: \x1b[33m§\x1b[0m",
+    'password: SecretStr = SecretStr("§")',
+    '{"password": ["§"]}',
+    "password = <<EOF\n§\nEOF",
+    "next=login%3Fpassword%3D§%26user%3Dana",
+    'jwt.sign({ id: 1, role: "a" }, "§")',
+    "jdbc:oracle:thin:ana/§@db:1521:shop",
+    "http -a ana:§ example.com",
+    "https --auth 'ana:§' example.com",
     "{user: ana, password: §, port: 1}",
 ]
 GENERATED_SECRET = [
@@ -130,6 +139,8 @@ GENERATED_SECRET = [
     "define('NONCE_SALT', '§');",
 ]
 CODE_AND_PROSE = [
+    'password: "Password must be at least 8 characters",',
+    '{"password": ["This field is required."]}',
     "function sign(data: Uint8Array, secretKey: Uint8Array): Promise<void> {",
     "  privateKey: Uint8Array",
     "  secret: Buffer | string;",
