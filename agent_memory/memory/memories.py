@@ -9,6 +9,7 @@ from agent_memory.knowledge import changes
 from agent_memory.knowledge.caller import Caller
 from agent_memory.knowledge.database import Sql
 from agent_memory.knowledge.ids import new_id
+from agent_memory.knowledge.redacting import redactor_for
 from agent_memory.memory import store, succession
 from agent_memory.memory.markdown import front_matter
 from agent_memory.memory.model import (
@@ -225,7 +226,7 @@ class Memories:
 
     @cached_property
     def _redactor(self) -> Redactor:
-        return Redactor(self.shelf.config.privacy.patterns)
+        return redactor_for(self.shelf, self.caller)
 
     def _vacant(self, sql: Sql, path: str) -> tuple[str, str]:
         return self._places.claim(sql, path, self._redactor)

@@ -277,9 +277,9 @@ class Work:
 
     @cached_property
     def _redact(self) -> Callable[[str], str]:
-        from pipeline.redaction import Redactor  # slow, and a hook's writes have no text
+        from agent_memory.knowledge.redacting import redactor_for  # a hook's writes have no text
 
-        return Redactor(self._shelf.config.privacy.patterns).redact
+        return redactor_for(self._shelf, self._caller).redact
 
     @cached_property
     def _hidden(self) -> set[str]:

@@ -50,10 +50,12 @@ class Redactor:
     """Replaces secrets with `[REDACTED:kind]`. Redacting a result again changes nothing.
 
     `patterns` are further regular expressions. What one matches is removed: its group named
-    `secret` if it has one, else the whole match. Threads may share an instance.
+    `secret` if it has one, else the whole match. `known` has the values that were redacted
+    elsewhere, which `redact` and `redact_together` remove too. Threads may share an instance.
     """
 
-    def __init__(self, patterns: Sequence[str] = ()) -> None:
+    def __init__(self, patterns: Sequence[str] = (), known: Repeats | None = None) -> None:
+        self._known = known
         self._patterns: list[UserPattern] = []
         if patterns:
             from pipeline.redaction import user_patterns  # its library is slow to import
@@ -71,9 +73,9 @@ class Redactor:
         self.apply_rules(passages)
         if secrets := set().union(*(passage.secrets for passage in passages)):
             repeats = Repeats((fingerprint(secret, key=b"") for secret in secrets), key=b"")
-            for passage in passages:
-                passage.text = repeats.redact(passage.text)
-            self.apply_rules(passages)
+            self._remove_repeats(passages, repeats)
+        if self._known:
+            self._remove_repeats(passages, self._known)
         return [passage.text for passage in passages]
 
     def apply_rules(self, passages: Sequence[Passage]) -> None:
@@ -96,6 +98,11 @@ class Redactor:
         # Something is nibbling one match per pass. Following it would take quadratic time.
         for passage in passages:
             passage.text = marker("text")
+
+    def _remove_repeats(self, passages: Sequence[Passage], repeats: Repeats) -> None:
+        for passage in passages:
+            passage.text = repeats.redact(passage.text)
+        self.apply_rules(passages)
 
     def _find(self, passages: Sequence[Passage]) -> dict[int, list[Finding]]:
         findings = defaultdict(list)
