@@ -2,10 +2,10 @@
 
 import sqlite3
 import time
-from collections import Counter
-from collections.abc import Callable, Iterator
+from collections import Counter, defaultdict
+from collections.abc import Callable, Iterable, Iterator
 from contextlib import closing, contextmanager, suppress
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from functools import partial
 from itertools import count
 from pathlib import Path
@@ -27,14 +27,20 @@ from agent_memory.ingest.presence import running_watcher
 from agent_memory.times import local
 from pipeline.capture import redact_batches
 from pipeline.clock import now
-from pipeline.model import Turn
+from pipeline.model import Batch, Turn
 from pipeline.redaction import Redactor
+from pipeline.redaction.repeats import Fingerprint, Repeats, fingerprint
 from sinks.sqlite.checking import open_unchanged
 from sinks.sqlite.database import StoreError, connect
 from sinks.sqlite.files import appearing_whole
+from sinks.sqlite.fingerprint_key import fingerprint_key
+from sinks.sqlite.fingerprints import stored_fingerprints
 from sinks.sqlite.pages import Pages
-from sinks.sqlite.rebuilding import HistoryLosses, ReadAgain, rebuild_indexes
+from sinks.sqlite.rebuilding import HistoryLosses, rebuild_indexes
 from sinks.sqlite.replacing import replacing
+
+# Given the new database and a test of a transcript's id, yields turns with their sessions' ids.
+_ReadAgain = Callable[[sqlite3.Connection, Callable[[str], bool]], Iterable[tuple[str, Turn]]]
 
 
 @dataclass
@@ -58,7 +64,7 @@ def repair(home: Home, config: Config) -> Iterator[Repaired]:
             if store is home:
                 yield _repair_own_history(home, config, problem)
             else:
-                repaired, lost = _repair_history(home, store.store, problem, lambda _: ())
+                repaired, lost = _repair_history(home, store.store, problem, lambda *_: ())
                 repaired.lost += losses.in_history(lost)
                 yield repaired
 
@@ -71,11 +77,11 @@ def _repair_knowledge(home: Home, path: Path, problem: str) -> Repaired:
 
 
 def _repair_history(
-    home: Home, path: Path, problem: str, read_again: ReadAgain
+    home: Home, path: Path, problem: str, read_again: _ReadAgain
 ) -> tuple[Repaired, HistoryLosses]:
     repaired = Repaired(path, problem, _name_for_original(path))
     with _rebuilding(home, repaired, "history", damage_in_history) as (pages, db):
-        lost = salvage_history(pages, db, read_again)
+        lost = salvage_history(pages, db, partial(read_again, db))
         rebuild_indexes(db)
     repaired.read_again = lost.texts_read_again
     return repaired, lost
@@ -84,7 +90,8 @@ def _repair_history(
 def _repair_own_history(home: Home, config: Config, problem: str) -> Repaired:
     """Repair this machine's history, and then capture the turns that it lost, if it lost any."""
     with _no_pass_running(home):
-        repaired, lost = _repair_history(home, home.store, problem, partial(_read_again, config))
+        read_again = partial(_read_again, home, config)
+        repaired, lost = _repair_history(home, home.store, problem, read_again)
     if lost.turns or lost.descriptions or lost.rows:
         try:
             anyio.run(Pass(home, config, Observer()).capture)
@@ -144,14 +151,33 @@ def _name_for_original(path: Path) -> Path:
     return next(name for name in names if not name.exists())
 
 
-def _read_again(config: Config, transcripts: Callable[[str], bool]) -> Iterator[tuple[str, Turn]]:
+def _read_again(
+    home: Home, config: Config, db: sqlite3.Connection, transcripts: Callable[[str], bool]
+) -> Iterator[tuple[str, Turn]]:
     """Yield the redacted turns of some transcripts, each with its session's id."""
-    redactor = Redactor(config.privacy.patterns)
+    redactor, key = Redactor(config.privacy.patterns), fingerprint_key(home.store)
     for source in configured_sources(config):
         for transcript in source.discover():
             if transcript.error or not transcripts(f"{source.runtime}:{transcript.native_id}"):
                 continue
+            by_session = defaultdict(list)
             with suppress(Exception):  # as in capture, one unreadable file stops nothing else
                 for batch in source.read(transcript, None):
                     redact_batches([batch], redactor)
-                    yield from ((batch.session.id, turn) for turn in batch.turns)
+                    by_session[batch.session.id].append(batch)
+            for name, batches in by_session.items():
+                for turn in _without_repeats(batches, stored_fingerprints(db, name), key):
+                    yield name, turn
+
+
+def _without_repeats(batches: list[Batch], stored: set[Fingerprint], key: bytes) -> Iterator[Turn]:
+    """Yield a session's turns in each form that they may have been stored in.
+
+    The stored fingerprints may be damaged, and the transcript may name values that are not stored.
+    """
+    named = {fingerprint(secret, key) for batch in batches for secret in batch.secrets}
+    candidates = [Repeats(stored, key), Repeats(stored | named, key)]
+    for batch in batches:
+        for turn in batch.turns:
+            for text in {repeats.redact(turn.text) for repeats in candidates}:
+                yield replace(turn, text=text)

@@ -38,7 +38,10 @@ ReadAgain = Callable[[Callable[[str], bool]], Iterable[tuple[str, Turn]]]
 
 UNKNOWN_AGENT = "unknown"
 # What is lost from these is reported turn by turn, or is made again.
-_ACCOUNTED_FOR = {"backlog", "blocks", "counters", "cursors", "messages", "models", "vectors"}
+_ACCOUNTED_FOR = {
+    "backlog", "blocks", "counters", "cursors", "messages", "models", "redaction", "secrets",
+    "vectors",
+}  # fmt: skip
 
 
 @dataclass
@@ -89,6 +92,8 @@ class _Rebuild:
             self._restore_sessions()
             self._restore_texts(keyless, read_again)
             self._drop_unreachable_rows()
+            if "secrets" in lost_rows:  # the next pass learns them again, in a rescan
+                db.execute("UPDATE redaction SET version = 0, rescanned_to = 0")
             if lost_rows.keys() & {"sessions", "turns", "effects"}:
                 self._count_lost_turns()
                 self._have_files_read_again()

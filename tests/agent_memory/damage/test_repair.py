@@ -244,3 +244,22 @@ def test_the_command_keeps_the_original_and_leaves_a_sound_store_alone(whole):
     before = tree(Home().folder)
     assert "Nothing was changed" in run("repair").stdout
     assert tree(Home().folder) == before
+
+
+@pytest.mark.parametrize("damaged", [["blocks"], ["blocks", "secrets"], ["blocks", "redaction"]])
+def test_turn_that_repeated_a_secret_comes_back_and_the_secret_stays_known(home, damaged):
+    secret = "Vb73nRt5Kq0wYe"
+    talk = Conversation(home, "one").call("Bash", {"command": "ls"}, f"connected with {secret}")
+    talk.say(f"DB_PASSWORD={secret}")
+    ingest()
+    before = [turn["text"] for turn in turns("one")]
+    for page in [pages_of(history(), table)[ROOT] for table in damaged]:
+        overwrite(history(), page)
+    [repaired] = repair()
+    assert repaired.lost == []
+    talk.say(f"Again {secret}")
+    ingest()
+    assert [turn["text"] for turn in turns("one")] == [*before, "Again [REDACTED:secret]"]
+    assert len(query(history(), "SELECT * FROM redaction")) == 1
+    run("forget", "one", "--yes")
+    assert query(history(), "SELECT * FROM secrets") == []
