@@ -16,16 +16,18 @@ log = logging.getLogger(__name__)
 
 
 async def apply_new_rules(home: Home, config: Config, sink: SqliteSink) -> None:
-    """Rescan the store if its rules are older than ours. If cancelled, it resumes next time.
+    """Rescan the store if its rules are older than ours, or if its fingerprints' key is gone.
 
     This comes first because a transcript that is read again is matched with its stored turns by
-    their redacted text. A failure is only logged, so that it cannot stop capture.
+    their redacted text. A failure is only logged, so that it cannot stop capture. If it is
+    cancelled, it resumes next time.
     """
-    if not await sink.has_older_rules():
-        return
-    if not home.knowledge.exists() and await sink.adopt_rules_if_empty():
-        return
     try:
+        await sink.adopt_key()
+        if not await sink.has_older_rules():
+            return
+        if not home.knowledge.exists() and await sink.adopt_rules_if_empty():
+            return
         await to_thread.run_sync(_rescan, home, config)
     except EXPECTED as error:
         log.warning("New redaction rules are not fully applied yet: %s", describe(error, home))

@@ -6,6 +6,7 @@ help in guessing a weak password.
 
 import fcntl
 import os
+from hashlib import blake2b
 from pathlib import Path
 
 from sinks.sqlite.database import owner_only
@@ -22,3 +23,8 @@ def fingerprint_key(store: Path) -> bytes:
         if not (key := file.read(KEY_BYTES)):
             file.write(key := os.urandom(KEY_BYTES))
     return key
+
+
+def key_id(key: bytes) -> int:
+    """Return a number that tells a key from others, and does not reveal it."""
+    return int.from_bytes(blake2b(key, digest_size=6).digest())

@@ -173,13 +173,15 @@ CREATE TABLE secrets (
 CREATE INDEX pending_secrets ON secrets (session) WHERE pending;
 CREATE TRIGGER secrets_go_with_session AFTER DELETE ON sessions
     BEGIN DELETE FROM secrets WHERE session = old.id; END;
+CREATE INDEX IF NOT EXISTS sessions_by_parent ON sessions (parent) WHERE parent NOTNULL;
 
 CREATE TABLE redaction (
     version INTEGER NOT NULL,       -- of the rules that everything stored has been through
+    key_id INTEGER NOT NULL,        -- tells the key of the fingerprints from any other
     rescanning INTEGER NOT NULL,    -- the version of the last rescan ...
     rescanned_to INTEGER NOT NULL   -- ... and the last session that it did, or 0 if it finished
 );
-INSERT INTO redaction VALUES (0, 0, 0)
+INSERT INTO redaction VALUES (0, 0, 0, 0)
 """
 
 MIGRATIONS: list[Step] = [script(_M001), script(_M002), script(_M003)]

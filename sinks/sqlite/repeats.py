@@ -1,13 +1,14 @@
-"""Removing a value that was redacted once from the rest of its session.
+"""Removing a value that was redacted once from the rest of its session's family.
 
-The `secrets` table has a fingerprint of each such value. Arriving turns are checked against all
-of their session's. Stored turns are checked against a new one once its transcript has been read
-to the end, so that a long transcript is gone through once and not after every batch.
+The `secrets` table has a fingerprint of each such value for every member of the family. Arriving
+turns are checked against all of their session's. Stored turns are checked against a new one once
+their transcript has been read to the end, so that a long transcript is gone through once and not
+after every batch.
 """
 
 import sqlite3
 from collections import defaultdict
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from contextlib import closing
 from functools import cached_property
 from pathlib import Path
@@ -19,12 +20,13 @@ from pipeline.redaction.repeats import Fingerprint, Repeats, fingerprint
 from sinks.sqlite.connection import Connection
 from sinks.sqlite.database import connect, transaction
 from sinks.sqlite.editing import empty_wal
+from sinks.sqlite.families import Link, families_of
 from sinks.sqlite.fingerprint_key import fingerprint_key
+from sinks.sqlite.fingerprints import SELECT_SECRETS
 from sinks.sqlite.rewriting import Rewrite, rewrite_session, stored_texts, would_change
 from sinks.sqlite.rows import EACH
 from sinks.sqlite.words import MERGE_WORDS
 
-SELECT_SECRETS = "SELECT name, shape, length, hash FROM secrets JOIN sessions ON id = session"
 _SAVE = """INSERT OR IGNORE INTO secrets
            SELECT sessions.id, value ->> 0, value ->> 1, value ->> 2, ?
            FROM sessions, json_each(?) WHERE name = ?"""
@@ -51,6 +53,7 @@ class RepeatRemoval:
             found = {fingerprint(secret, self._key) for secret in batch.secrets}
             self._new[batch.session.id] |= found - known[batch.session.id]
             known[batch.session.id] |= found
+        await self._share_with_families(batches, known)
         if any(known.values()):
             await to_thread.run_sync(self._redact_arriving, batches, known)
         await self._redact_stored(batches, partly_read)
@@ -76,8 +79,30 @@ class RepeatRemoval:
             found[name].add(Fingerprint(*fields))
         return found
 
+    async def _share_with_families(self, batches: Sequence[Batch], known: BySession) -> None:
+        """Give each member all of its family's fingerprints, where the family or those grew."""
+        arriving = {batch.session.id for batch in batches}
+        links = set(_links(batches))
+        sql = f"SELECT name, parent FROM sessions WHERE name IN {EACH}"
+        parents = dict(await self._db.query(sql, [*arriving, *(child for child, _ in links)]))
+        new_links = {(child, parent) for child, parent in links if parents.get(child) != parent}
+        grown = {name for name in arriving if self._new[name] or name not in parents}
+        grown.update(child for child, _ in new_links)
+        if not grown:
+            return
+        families: list[set[str]] = []
+        await self._db.call(lambda db: families.extend(families_of(db, grown, new_links)))
+        if others := set().union(*families) - arriving:
+            known.update(await self._fingerprints(f"name IN {EACH}", list(others)))
+        for family in families:
+            shared = set().union(*(known[name] for name in family))
+            for name in family:
+                self._new[name] |= shared - known[name]
+                known[name] = shared
+
     def _redact_arriving(self, batches: Sequence[Batch], known: BySession) -> None:
-        by_session = {name: Repeats(each, self._key) for name, each in known.items() if each}
+        names = {batch.session.id for batch in batches}
+        by_session = {name: Repeats(known[name], self._key) for name in names if known[name]}
         for batch in batches:
             if repeats := by_session.get(batch.session.id):
                 for turn in batch.turns:
@@ -106,6 +131,14 @@ class RepeatRemoval:
                 sessions[id] = Repeats(due[name], self._key)
         if sessions:
             await to_thread.run_sync(_remove_from_stored, self._store, sessions)
+
+
+def _links(batches: Sequence[Batch]) -> Iterator[Link]:
+    for session in (batch.session for batch in batches):
+        if session.parent:
+            yield session.id, f"{session.agent}:{session.parent}"
+        for child in session.subagents:
+            yield f"{session.agent}:{child}", session.id
 
 
 def _remove_from_stored(store: Path, sessions: dict[int, Repeats]) -> None:

@@ -1,5 +1,6 @@
-"""Applying the redaction rules again to the history that is stored, a session at a time."""
+"""Applying the redaction rules again to the history that is stored, a family at a time."""
 
+import json
 import sqlite3
 from collections.abc import Callable, Iterable
 from dataclasses import dataclass
@@ -8,8 +9,10 @@ from pipeline.redaction import RULES_VERSION, Passage, Redactor
 from pipeline.redaction.repeats import Fingerprint, Repeats, fingerprint
 from sinks.sqlite.database import transaction
 from sinks.sqlite.editing import demand_scrub
-from sinks.sqlite.repeats import SELECT_SECRETS
+from sinks.sqlite.families import families_of
+from sinks.sqlite.fingerprints import stored_fingerprints
 from sinks.sqlite.rewriting import Text, rewrite_session, stored_texts
+from sinks.sqlite.rows import EACH
 from sinks.sqlite.upkeep import Progress
 
 
@@ -39,34 +42,47 @@ class HistoryRescan:
         sql = "SELECT id, name FROM sessions WHERE id > ? ORDER BY id"
         sessions = self.db.execute(sql, reached or (0,)).fetchall()
         changed = 0
+        rescanned: set[str] = set()
         for done, (id, name) in enumerate(sessions):
             on_progress(done, len(sessions))
-            changed += self._rescan(id, name)
-        return changed
-
-    def _rescan(self, id: int, name: str) -> int:
-        with transaction(self.db, "DEFERRED"):
-            secrets, is_changed, has_markers = self._survey(id)
-            known = self.db.execute(f"{SELECT_SECRETS} WHERE id = ?", (id,)).fetchall()
-        if has_markers:
-            secrets.update(self.redacted_values(name))
-        fingerprints = {fingerprint(secret, self.key) for secret in secrets}
-        fingerprints.update(Fingerprint(*fields) for _, *fields in known)
-        repeats = Repeats(fingerprints, self.key)
-
-        def rewrite(texts: list[Text]) -> list[str]:
-            return [repeats.redact(passage.text) for passage in self._redacted(texts)]
-
-        changed = 0
-        with transaction(self.db):
-            if is_changed or (fingerprints and self._holds(id, repeats)):
-                changed = rewrite_session(self.db, id, rewrite)
-                demand_scrub(self.db)
-            sql = "REPLACE INTO secrets SELECT id, ?, ?, ?, 0 FROM sessions WHERE id = ?"
-            self.db.executemany(sql, [(*each, id) for each in fingerprints])
+            if name not in rescanned:
+                [family] = families_of(self.db, [name])
+                changed += self._rescan_family(family)
+                rescanned |= family
             sql = "UPDATE redaction SET rescanning = ?, rescanned_to = ?"
             self.db.execute(sql, (RULES_VERSION, id))
         return changed
+
+    def _rescan_family(self, family: set[str]) -> int:
+        sql = f"SELECT id, name FROM sessions WHERE name IN {EACH} ORDER BY id"
+        members = self.db.execute(sql, (json.dumps(list(family)),)).fetchall()
+        fingerprints: set[Fingerprint] = set()
+        is_changed = {}
+        for id, name in members:
+            with transaction(self.db, "DEFERRED"):
+                secrets, is_changed[id], has_markers = self._survey(id)
+                fingerprints |= stored_fingerprints(self.db, name)
+            if has_markers:
+                secrets.update(self.redacted_values(name))
+            fingerprints.update(fingerprint(secret, self.key) for secret in secrets)
+        # They are saved first, since a value cannot be learned from a text that has lost it.
+        with transaction(self.db):
+            sql = "INSERT OR IGNORE INTO secrets SELECT id, ?, ?, ?, 0 FROM sessions WHERE id = ?"
+            self.db.executemany(sql, ((*each, id) for id, _ in members for each in fingerprints))
+        repeats = Repeats(fingerprints, self.key)
+        return sum(
+            self._rewrite(id, repeats)
+            for id, _ in members
+            if is_changed[id] or (fingerprints and self._holds(id, repeats))
+        )
+
+    def _rewrite(self, id: int, repeats: Repeats) -> int:
+        def rewrite(texts: list[Text]) -> list[str]:
+            return [repeats.redact(passage.text) for passage in self._redacted(texts)]
+
+        with transaction(self.db):
+            demand_scrub(self.db)
+            return rewrite_session(self.db, id, rewrite)
 
     def _survey(self, id: int) -> tuple[set[str], bool, bool]:
         """Return the secrets in a session, whether the rules change it, and if they did before."""
@@ -80,8 +96,9 @@ class HistoryRescan:
         return secrets, is_changed, has_markers
 
     def _holds(self, id: int, repeats: Repeats) -> bool:
-        texts = (text for some in stored_texts(self.db, id) for _, text in some)
-        return any(repeats.redact(text) != text for text in texts)
+        with transaction(self.db, "DEFERRED"):
+            texts = (text for some in stored_texts(self.db, id) for _, text in some)
+            return any(repeats.redact(text) != text for text in texts)
 
     def _redacted(self, texts: list[Text]) -> list[Passage]:
         passages = [Passage(text, is_typed=kind == "user") for kind, text in texts]

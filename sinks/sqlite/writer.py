@@ -3,10 +3,8 @@
 It keeps nothing between commits, so `forget` or `import` may write from another process meanwhile.
 """
 
-import os
 from collections.abc import Sequence
 from dataclasses import fields
-from pathlib import Path
 
 import orjson
 
@@ -16,6 +14,7 @@ from pipeline.redaction import RULES_VERSION
 from sinks.sqlite.commit import Commit
 from sinks.sqlite.connection import Connection
 from sinks.sqlite.counts import SELECT_MARKS
+from sinks.sqlite.fingerprint_key import fingerprint_key, key_id
 from sinks.sqlite.repeats import RepeatRemoval
 from sinks.sqlite.rows import EACH
 from sinks.sqlite.words import MERGE_WORDS
@@ -66,6 +65,17 @@ class SqliteSink:
             async with self._db.transaction():
                 await self._db.query(MERGE_WORDS)
 
+    async def adopt_key(self) -> None:
+        """Make a rescan due if the fingerprints were made with another key, as a backup's may be.
+
+        The rescan learns the values again from the transcripts.
+        """
+        id = key_id(fingerprint_key(self._db.path))
+        if await self._db.query("SELECT 1 FROM redaction WHERE key_id != ?", id):
+            async with self._db.transaction():
+                sql = "UPDATE redaction SET key_id = ?, version = 0, rescanned_to = 0"
+                await self._db.query(sql, id)
+
     async def has_older_rules(self) -> bool:
         """Whether some of what is stored has not been through this version's redaction."""
         return bool(
@@ -81,10 +91,7 @@ class SqliteSink:
             return bool(await self._db.query(sql, RULES_VERSION))
 
     async def commit(self, batches: Sequence[Batch], cursors: Sequence[Cursor]) -> int:
-        [(store,)] = await self._db.query(
-            "SELECT CAST(file AS BLOB) FROM pragma_database_list WHERE seq = 0"
-        )
-        repeats = RepeatRemoval(self._db, Path(os.fsdecode(store)))
+        repeats = RepeatRemoval(self._db, self._db.path)
         await repeats.redact(batches, {cursor.id for cursor in cursors if not cursor.signature})
         # One transaction: after a crash, changes and cursors are both stored or neither is.
         commit = Commit(self._db)

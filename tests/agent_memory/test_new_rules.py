@@ -95,20 +95,20 @@ def test_interrupted_rescan_resumes_and_a_finished_one_is_not_repeated(
             Conversation(home, id).say(SENTENCE)
         ingest()
     begun = []
-    rescan_session = HistoryRescan._rescan
+    rescan_family = HistoryRescan._rescan_family
 
-    def fail_once(self, id, name):
-        begun.append(id)
-        if begun == [1, 2]:
+    def fail_once(self, family):
+        begun.extend(family)
+        if len(begun) == 2:
             raise OSError("no space")
-        return rescan_session(self, id, name)
+        return rescan_family(self, family)
 
-    monkeypatch.setattr(HistoryRescan, "_rescan", fail_once)
+    monkeypatch.setattr(HistoryRescan, "_rescan_family", fail_once)
     Conversation(home, "four").say("new")
     assert ingest().turns == 1  # the failure does not stop capture
     ingest()
     ingest()
-    assert begun == [1, 2, 2, 3, 4]
+    assert [begun.index(name) for name in begun] == [0, 1, 1, 3, 4]  # only the failed one twice
     assert SECRET.encode() not in every_byte()
 
 

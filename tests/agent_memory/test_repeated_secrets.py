@@ -1,14 +1,21 @@
-"""A value that is redacted once goes from the whole of its session."""
+"""A value that is redacted once goes from the whole of its session's family."""
 
 import sqlite3
 from contextlib import closing
+from itertools import permutations
 
 import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
 from agent_memory.archive.recording import Recording
+from agent_memory.config import Config
 from agent_memory.home import Home
+from agent_memory.knowledge.caller import Caller
+from agent_memory.memory.memories import Memories
+from agent_memory.privacy import OWNER
+from agent_memory.recall.shelf import Shelf
+from agent_memory.work.work import Work
 from pipeline.model import Batch, Session, Turn
 from pipeline.protocols import Cursor
 from pipeline.redaction import Redactor
@@ -94,6 +101,68 @@ def test_other_sessions_are_left_alone(home):
     Conversation(home, "two").say(SECRET)
     ingest()
     assert texts("two") == [SECRET]
+
+
+def subagent_of(parent, id):
+    child = Conversation(parent.path.parents[3], parent.id, start=parent.at)
+    child.path = parent.path.with_suffix("") / "subagents" / f"agent-{id}.jsonl"
+    return child
+
+
+@pytest.mark.parametrize("is_one_pass", [True, False])
+@pytest.mark.parametrize("order", list(permutations(range(3))))
+@pytest.mark.parametrize("namer", [0, 1])
+def test_value_named_by_one_of_a_family_goes_from_all(home, namer, order, is_one_pass):
+    parent = Conversation(home, "one")
+    family = [parent, subagent_of(parent, "a1"), subagent_of(parent, "b2")]
+    for member in order:
+        text = SETTING if member == namer else f"Member {member} uses {SECRET}"
+        family[member].record("user", text, isSidechain=member > 0)
+        if not is_one_pass:
+            ingest()
+    ingest()
+    assert str(contents()).count("uses [REDACTED:secret]") >= 2
+    assert_is_nowhere(SECRET)
+
+
+def test_value_named_in_a_fork_goes_from_its_parent(home):
+    parent = Conversation(home, "one").say(f"Does {SECRET} work?")
+    ingest()
+    parent.fork("two").say(SETTING)
+    ingest()
+    assert texts("one") == ["Does [REDACTED:secret] work?"]
+    assert_is_nowhere(SECRET)
+
+
+def test_rescan_removes_a_value_from_the_whole_family(home):
+    parent = Conversation(home, "one").say(f"Does {SECRET} work?")
+    subagent_of(parent, "a1").record("user", f"customer {SECRET}", isSidechain=True)
+    ingest()
+    Home().config.write_text("[privacy]\npatterns = ['customer (?P<secret>\\w+)']\n")
+    run("redact", "--rescan")
+    assert texts("one") == ["Does [REDACTED:secret] work?"]
+
+
+def test_memory_and_task_lose_a_value_that_their_session_had_redacted(home):
+    talk = Conversation(home, "one").say(SETTING)
+    ingest()
+    caller = Caller("claude-code", talk.name, talk.cwd, talk.cwd)
+    with Shelf(Home(), Config(), OWNER) as shelf:
+        memories = Memories(shelf, caller)
+        memories.create("/memories/db.md", f"Connect with {SECRET}")
+        created = Work(shelf, caller).do("create_task", {"title": f"Rotate {SECRET}"})
+        assert memories.read("/memories/db.md").text == "Connect with [REDACTED:secret]"
+    assert "Rotate [REDACTED:secret]" in str(created)
+    assert_is_nowhere(SECRET)
+
+
+def test_values_are_learned_again_when_the_key_is_lost(home):
+    talk = Conversation(home, "one").say(SETTING)
+    ingest()
+    (Home().folder / KEY_FILE).unlink()
+    talk.say(f"Again {SECRET}")
+    ingest()
+    assert texts("one")[1] == "Again [REDACTED:secret]"
 
 
 def test_store_has_only_hashes_that_depend_on_a_key_outside_it(home, tmp_path):
