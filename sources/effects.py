@@ -33,7 +33,7 @@ def effects_of(key: int, tool: str, arguments: Any) -> list[Effect]:
     """For the call that is the turn `key`. What a shell command does to files is not known."""
     given = arguments if isinstance(arguments, dict) else {"input": arguments}
     name, tool = tool, tool.lower().replace("_", "")
-    if is_shell(tool) and (command := command_line(_first(given, COMMAND_KEYS))):
+    if tool in _SHELLS and (command := command_line(_first(given, COMMAND_KEYS))):
         patch = command if "apply_patch" in command else ""
         command += " &" * _is_in_background(given)  # its result says only that it started
         return _patched(key, patch, given) or effects_of_command(key, command)
@@ -63,7 +63,10 @@ def _is_in_background(arguments: dict[str, Any]) -> bool:
 
 
 def _first(arguments: dict[str, Any], keys: tuple[str, ...]) -> Any:
-    return next(filter(None, map(arguments.get, keys)), None)
+    for key in keys:
+        if value := arguments.get(key):
+            return value
+    return None
 
 
 def _patched(key: int, patch: str, arguments: dict[str, Any]) -> list[Effect]:

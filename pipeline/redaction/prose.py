@@ -50,7 +50,9 @@ def find_in_sentence(text: str, name: Name) -> Span | None:
 
 
 def _value_before(text: str, name: Name) -> Span | None:
-    link = _AS_THE.search(text, name.start - 48, name.start) if name.takes_any_value else None
+    if not (name.takes_any_value and text.endswith(" ", 0, name.start)):
+        return None
+    link = _AS_THE.search(text, name.start - 48, name.start)
     word = link and _LAST_WORD.search(text, link.start() - _LOOK_BACK_CHARS, link.start())
     return word.span() if word and code.stands_out(word[0]) else None
 

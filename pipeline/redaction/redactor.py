@@ -19,6 +19,8 @@ if TYPE_CHECKING:
     from pipeline.redaction.user_patterns import UserPattern
 
 _MAX_PASSES = 16
+# Scanned at once. Copies this small stay in the processor's cache, and need no fresh memory.
+_GROUP_CHARS = 64 << 10
 _PRIVATE_RANK = 0
 _FIRST_RULE_RANK = 1
 _PATTERN_RANK = _FIRST_RULE_RANK + len(RULES)
@@ -79,10 +81,14 @@ class Redactor:
         return [passage.text for passage in passages]
 
     def apply_rules(self, passages: Sequence[Passage]) -> None:
-        """Redact each passage by itself, in one scan that releases the GIL.
+        """Redact each passage by itself, in scans that release the GIL.
 
         Removing the repeats of their `secrets` is left to the caller.
         """
+        for group in _groups(passages):
+            self._apply_until_settled(group)
+
+    def _apply_until_settled(self, passages: Sequence[Passage]) -> None:
         # A marker changes its neighbours' context and can expose another match, so changed texts
         # go round again. That makes the result idempotent whatever the patterns are.
         for _ in range(_MAX_PASSES):
@@ -138,6 +144,15 @@ class Redactor:
                 covered[rank] = offsets[index] + end
                 if start < end:
                     yield index, Finding(start, rank, end, rule.kind)
+
+
+def _groups(passages: Sequence[Passage]) -> Iterator[Sequence[Passage]]:
+    start = size = 0
+    for end, passage in enumerate(passages, 1):
+        size += len(passage.text)
+        if size >= _GROUP_CHARS or end == len(passages):
+            yield passages[start:end]
+            start, size = end, 0
 
 
 def _secrets(text: str, findings: list[Finding]) -> Iterator[str]:
