@@ -15,12 +15,12 @@ def main() -> None:
     os.environ.setdefault("OPENBLAS_NUM_THREADS", "1")  # we use none, and they take time to start
     if sys.argv[1:2] == ["hook"] and sys.argv[2:3] not in (["init"], ["--help"]):
         gc.disable()  # an agent is waiting, and neither collecting nor a tidy exit does it any good
-        from agent_memory.hooks.hook import hook
+        from agent_memory.hooks.main import hook
 
         hook(sys.argv[2:])
         os._exit(0)
     else:
-        from agent_memory.cli.app import run
+        from agent_memory.cli.main import run
 
         run()
 

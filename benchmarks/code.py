@@ -10,12 +10,12 @@ from uuid import uuid4
 
 import anyio
 
-from agent_memory.code.anchors import Anchors
-from agent_memory.config import Config
-from agent_memory.memory.memories import Facts, Memories
-from agent_memory.privacy import OWNER
-from agent_memory.recall.shelf import Shelf
+from agent_memory.code.service import Anchors
+from agent_memory.core.config import Config
+from agent_memory.memory.service import Facts, Memories
 from agent_memory.setup.commands import Program
+from agent_memory.store.context import Shelf
+from agent_memory.store.privacy import OWNER
 from benchmarks import hook
 from benchmarks.bench import Bench
 from benchmarks.figures import MB, Figure, Result, p95

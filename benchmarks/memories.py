@@ -2,13 +2,13 @@
 
 import random
 
-from agent_memory.config import Config
-from agent_memory.knowledge.caller import Caller
-from agent_memory.memory import index, vectors
-from agent_memory.memory.memories import Facts, Memories
+from agent_memory.core.config import Config
+from agent_memory.memory import vectors, word_index
 from agent_memory.memory.model import TYPES, Link, folder_of
-from agent_memory.privacy import OWNER
-from agent_memory.recall.shelf import Shelf
+from agent_memory.memory.service import Facts, Memories
+from agent_memory.store.caller import Caller
+from agent_memory.store.context import Shelf
+from agent_memory.store.privacy import OWNER
 from benchmarks.product import Product
 from benchmarks.vectors import SyntheticVectors
 from pipeline.embedding.model import DEFAULT_MODEL
@@ -22,7 +22,7 @@ def remember(product: Product, synthetic: SyntheticVectors, seed: int) -> None:
     """All apply to the latest session's project, and have the words of the history's messages."""
     project = product.json("sessions", "--limit", "1")["sessions"][0]["project"]
     with Shelf(product.store, Config(), OWNER) as shelf, shelf.knowledge.writing() as sql:
-        if index.size(sql):
+        if word_index.size(sql):
             return
         memories, chance = Memories(shelf, Caller(project=project)), random.Random(seed)
         made: list[str] = []
@@ -34,5 +34,5 @@ def remember(product: Product, synthetic: SyntheticVectors, seed: int) -> None:
             made.append(memories.create(path, text.strip()[:MAX_CHARS], facts).id)
         for id in made[:PINNED]:
             memories.pin(id)
-        waiting = index.unembedded(sql, DEFAULT_MODEL, MEMORIES)
+        waiting = word_index.unembedded(sql, DEFAULT_MODEL, MEMORIES)
         vectors.embed(shelf.knowledge, DEFAULT_MODEL, synthetic, waiting, MEMORIES * MAX_CHARS)

@@ -12,7 +12,7 @@ from typing import Any
 
 import psutil
 
-from agent_memory.home import Home
+from agent_memory.core.home import Home
 from benchmarks.processes import BenchmarkError, Cost, check, measure, wait_until
 
 COMMAND = str(Path(sys.executable).with_name("agent-memory"))

@@ -4,7 +4,7 @@ import random
 import re
 from collections import Counter
 
-from agent_memory.recall.stop_words import STOP_WORDS
+from agent_memory.core.stop_words import STOP_WORDS
 
 PER_KIND = 60
 _WORD = re.compile(r"\b[a-z]{3,}\b")

@@ -15,7 +15,7 @@ from mcp import Client, types
 from mcp.client.oauth import Challenge, InMemoryOAuthStore, OAuthApp, UserAuth
 from mcp.client.streamable_http import streamable_http_client
 
-from agent_memory.server.oauth.scopes import SCOPES
+from agent_memory.accounts.oauth_scopes import SCOPES
 from benchmarks.bench import Bench
 from benchmarks.figures import MB, Figure, Result, p95
 from benchmarks.product import Product

@@ -10,14 +10,14 @@ from uuid import uuid4
 
 import anyio
 
-from agent_memory.config import Config
-from agent_memory.knowledge.caller import Caller
-from agent_memory.memory.memories import Facts, Memories
+from agent_memory.core.config import Config
 from agent_memory.memory.model import TYPES
-from agent_memory.privacy import OWNER
-from agent_memory.recall.shelf import Shelf
+from agent_memory.memory.service import Facts, Memories
+from agent_memory.store.caller import Caller
+from agent_memory.store.context import Shelf
+from agent_memory.store.privacy import OWNER
 from agent_memory.work.model import PRIORITIES
-from agent_memory.work.work import Work
+from agent_memory.work.service import Work
 from benchmarks.bench import Bench
 from benchmarks.figures import Figure, Result, p95
 from benchmarks.history.text import Text

@@ -12,15 +12,14 @@ import anyio
 from anyio import to_thread
 
 from pipeline.clock import Clock, now
+from pipeline.concurrency import ByteQueue, task_group
+from pipeline.discovery import Sighting, survey
 from pipeline.model import Batch
 from pipeline.privacy.policy import Policy
 from pipeline.projects import Projects
 from pipeline.protocols import Cursor, Mark, Sink, Source
-from pipeline.queue import ByteQueue
-from pipeline.reading import Delivery, Reader
+from pipeline.reader import Delivery, Reader
 from pipeline.redaction import Passage, Redactor
-from pipeline.survey import Sighting, survey
-from pipeline.tasks import task_group
 
 QUEUE_BYTES = 4 << 20
 BACKFILL_LINGER_SECONDS = 0.2  # fewer, larger commits

@@ -12,8 +12,8 @@ import anyio
 from anyio import from_thread, to_thread
 from watchfiles import Change, watch
 
-from pipeline.survey import stamp_of
-from pipeline.tasks import task_group
+from pipeline.concurrency import task_group
+from pipeline.discovery import stamp_of
 
 # watchfiles gathers events and must be asked for them. Asking is most of what idling costs, so
 # the pause grows with the time since the last activity.

@@ -2,7 +2,7 @@
 
 If it were kept, a quotation would outlive `forget`, or cross from a sealed project into another.
 Text that only mentions the notice, as our source code does, is left as it is. What we quote cannot
-hold the notice or the closing mark (see `agent_memory.plain`), so it cannot move these bounds.
+hold the notice or the closing mark (see `agent_memory.core.text`), so it cannot move these bounds.
 """
 
 import json

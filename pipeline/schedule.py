@@ -5,8 +5,8 @@ from collections.abc import AsyncIterator, Callable, Iterable
 
 import anyio
 
-from pipeline.bell import Bell
-from pipeline.survey import Sighting
+from pipeline.concurrency import Bell
+from pipeline.discovery import Sighting
 
 LIVE_BYTES = 2 << 20  # with more than this unread, a session would hold up the other live ones
 CROWD = 32  # so many new sessions at once are a history being copied in

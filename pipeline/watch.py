@@ -10,15 +10,14 @@ from pathlib import Path
 import anyio
 from anyio import to_thread
 
-from pipeline.bell import Bell
 from pipeline.capture import BACKFILL_LINGER_SECONDS, Capture, Tally
 from pipeline.clock import DAY
+from pipeline.concurrency import Bell, task_group
+from pipeline.discovery import Sighting, sight, stamp_of
 from pipeline.events import FileEvents
 from pipeline.protocols import Cursor, Source
-from pipeline.reading import Delivery
+from pipeline.reader import Delivery
 from pipeline.schedule import Schedule
-from pipeline.survey import Sighting, sight, stamp_of
-from pipeline.tasks import task_group
 
 SWEEP_SECONDS = 300.0
 FIRST_RETRY_SECONDS = 2.0

@@ -9,7 +9,7 @@ from typing import Any, NamedTuple
 
 from pipeline.kinds import Action
 from pipeline.refs import session_tag
-from sinks.sqlite.rows import SessionRow, TurnRow
+from sinks.rows import SessionRow, TurnRow
 
 SESSION_FACTS = (
     "agent", "native_id", "cwd", "project", "branch", "title", "parent", "relation", "started_at",

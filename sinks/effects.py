@@ -5,7 +5,7 @@ from typing import NamedTuple
 
 from pipeline.kinds import Action
 from sinks.dialect import Reader
-from sinks.sqlite.rows import FAILED, FORGOTTEN, SELECT_TURNS, TURN_COLUMNS, TurnRow
+from sinks.rows import FAILED, FORGOTTEN, SELECT_TURNS, TURN_COLUMNS, TurnRow
 
 MAX_TURNS_TO_RESULT = 200  # so that a call with no result costs no scan of its whole session
 

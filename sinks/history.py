@@ -14,7 +14,7 @@ from pipeline.refs import format_ref, parse_ref
 from pipeline.text import digest
 from sinks.dialect import Reader
 from sinks.effects import Effects
-from sinks.sqlite.rows import (
+from sinks.rows import (
     ABANDONED,
     FORGOTTEN,
     INHERITED,
@@ -258,7 +258,7 @@ class History(ABC):
                 turn.branch, stored = self._message(turn.id)
                 yield turn, checked_text(stored, turn.digest)
             else:
-                from sinks.sqlite import blocks  # a search or a start hook never loads zstandard
+                from sinks import blocks  # a search or a start hook never loads zstandard
 
                 if turn.block != block:
                     block, unpacked = turn.block, blocks.unpack(self._block(turn.block))

@@ -13,8 +13,8 @@ import anyio
 import pytest
 from hypothesis import settings
 
-from agent_memory.home import Home
-from agent_memory.hooks import locks
+from agent_memory.core.home import Home
+from agent_memory.runtime import locks
 from pipeline.embedding.child import embedder
 from pipeline.embedding.model import DEFAULT_MODEL
 from tests.real_codegraph import codegraph, indexed_shop, shop_with_index  # noqa: F401
@@ -118,7 +118,7 @@ def no_pass(home):
 @pytest.fixture
 def site(home):
     """A running server, with a browser that is signed in to it."""
-    from tests.serving import serving  # slow to import
+    from tests.web_server import serving  # slow to import
 
     with serving() as site:
         yield site

@@ -14,16 +14,16 @@ import zstandard
 from anyio.from_thread import start_blocking_portal
 from mcp.types import CallToolRequestParams
 
-from agent_memory.config import Config, load_config
-from agent_memory.home import Home
-from agent_memory.ingest.once import Observer, Pass
+from agent_memory.core.config import Config, load_config
+from agent_memory.core.home import Home
+from agent_memory.ingest.single_pass import Observer, Pass
 from agent_memory.mcp.profiles import CODING
 from agent_memory.mcp.server import Answers
-from agent_memory.privacy import OWNER
-from agent_memory.recall.library import Filters, Library, find
-from agent_memory.recall.shelf import Shelf
+from agent_memory.recall.service import Filters, Library, find
+from agent_memory.store.context import Shelf
+from agent_memory.store.privacy import OWNER
+from sinks import rows
 from sinks.history import ref_of
-from sinks.sqlite import rows
 from sinks.sqlite.history import connection_of
 from sources.custom import INBOX
 from tests.fork_server import ForkServer

@@ -4,7 +4,7 @@ import json
 from pathlib import Path
 from typing import Literal
 
-from agent_memory.home import Home
+from agent_memory.core.home import Home
 from pipeline.clock import now
 from sinks.sqlite.database import owner_only
 

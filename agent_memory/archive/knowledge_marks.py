@@ -5,17 +5,18 @@ from collections.abc import Collection, Sequence
 from typing import NamedTuple
 
 from agent_memory.archive.subjects import SUBJECTS
-from agent_memory.home import Home
-from agent_memory.knowledge.database import Sql
-from agent_memory.knowledge.keeping import Forgetting
-from agent_memory.memory import conflicts, drafts, store
+from agent_memory.core.home import Home
+from agent_memory.memory import drafts, tables
 from agent_memory.memory.model import ROOT, Memory, Version
+from agent_memory.store.archivable import Forgetting
+from agent_memory.store.knowledge import Sql
+from agent_memory.team.client.knowledge import conflicts
 from pipeline.clock import DAY, MINUTE
 from pipeline.text import digest
-from sinks.sqlite import forgetting, memory_calls, scanning
+from sinks.rows import Forgotten
+from sinks.sqlite import forget, memory_calls, text_scan
 from sinks.sqlite.history import all_sessions
 from sinks.sqlite.marks import MemoryMark, Record
-from sinks.sqlite.rows import Forgotten
 
 MIN_TELLING_CHARS = 16  # a shorter text could be in a call by chance
 
@@ -26,8 +27,8 @@ class DoomedMemory(NamedTuple):
 
 
 def doomed_memories(sql: Sql, ids: Collection[str], now: int) -> list[DoomedMemory]:
-    memories = [memory for memory in store.select(sql, "1 = 1") if memory.id in ids]
-    histories = [(memory, store.versions(sql, memory.id)) for memory in memories]
+    memories = [memory for memory in tables.select(sql, "1 = 1") if memory.id in ids]
+    histories = [(memory, tables.versions(sql, memory.id)) for memory in memories]
     return [DoomedMemory(_mark(memory, versions, now), versions) for memory, versions in histories]
 
 
@@ -49,7 +50,7 @@ def calls_that_wrote(db: sqlite3.Connection, memories: Sequence[DoomedMemory]) -
     if not memories:
         return []
     turns, writers = [], {version.session for each in memories for version in each.versions}
-    for session, turn, write in scanning.memory_writes(db):
+    for session, turn, write in text_scan.memory_writes(db):
         if any(memory_calls.names(write, each.mark, session.project) for each in memories):
             turns.append(turn)
             writers.add(session.name)
@@ -57,9 +58,9 @@ def calls_that_wrote(db: sqlite3.Connection, memories: Sequence[DoomedMemory]) -
     telling = [text.encode() for text in texts if len(text) >= MIN_TELLING_CHARS]
     for session in all_sessions(db):
         if session.name in writers:
-            holding = scanning.calls_holding(db, session.id, telling)
+            holding = text_scan.calls_holding(db, session.id, telling)
             turns += [turn for turn in holding if turn.kind == "tool_call"]
-    return list(dict.fromkeys(rule for turn in turns for rule in forgetting.turn_rules(turn)))
+    return list(dict.fromkeys(rule for turn in turns for rule in forget.turn_rules(turn)))
 
 
 def apply_marks(sql: Sql, home: Home, records: Sequence[Record]) -> bool:

@@ -4,8 +4,8 @@ from collections.abc import Iterator, Mapping
 from dataclasses import dataclass
 from typing import Literal
 
-from agent_memory.plain import counted
-from sinks.sqlite.rebuilding import HistoryLosses
+from agent_memory.core.text import counted
+from sinks.sqlite.rebuild import HistoryLosses
 
 _CONSEQUENCES = {
     "forgotten": " They kept forgotten turns from being captured again.",

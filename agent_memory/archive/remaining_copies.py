@@ -6,11 +6,11 @@ from contextlib import closing, suppress
 from pathlib import Path
 from typing import Any
 
-from agent_memory.home import Home
+from agent_memory.core.home import Home
 from pipeline.text import digest
-from sinks.sqlite import forgetting
+from sinks.rows import Rules, SessionRow, TurnRow
+from sinks.sqlite import forget
 from sinks.sqlite.marks import Record
-from sinks.sqlite.rows import Rules, SessionRow, TurnRow
 from sources.files import records_in
 from sources.values import from_rfc3339
 
@@ -47,7 +47,7 @@ def _history_holds(path: Path, removal: Record) -> bool:
     if not removal.rules:
         return False
     with _open(path) as db:
-        return any(forgetting.plan(db, list(removal.rules)).turns.values())
+        return any(forget.plan(db, list(removal.rules)).turns.values())
 
 
 def _knowledge_holds(path: Path, removal: Record) -> bool:

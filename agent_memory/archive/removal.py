@@ -7,38 +7,39 @@ from collections.abc import Collection
 from dataclasses import dataclass, field, replace
 from functools import partial
 
-from agent_memory.archive import finishing, knowledge_marks, scrubbing
-from agent_memory.archive.exporting import hidden_sessions
+from agent_memory.archive import knowledge_marks, pending_removals
+from agent_memory.archive import scrub as scrubbing
+from agent_memory.archive.history_records import hidden_sessions
 from agent_memory.archive.remaining_copies import backups_holding
-from agent_memory.archive.seeding import save_stored_marks
+from agent_memory.archive.stored_marks import save_stored_marks
 from agent_memory.archive.subjects import SUBJECTS
 from agent_memory.code.model import is_id
 from agent_memory.code.targets import check_anchors_movable
-from agent_memory.connect.whose import behind_command
-from agent_memory.errors import UserError
-from agent_memory.hooks.locks import Lock
-from agent_memory.knowledge.caller import Caller
-from agent_memory.knowledge.database import Sql
-from agent_memory.knowledge.keeping import Forgetting
-from agent_memory.knowledge.projects import (
+from agent_memory.connect.detect import behind_command
+from agent_memory.core.errors import UserError
+from agent_memory.core.times import parse_range
+from agent_memory.memory.archive import edited_in
+from agent_memory.memory.model import names_a_memory
+from agent_memory.memory.service import Memories
+from agent_memory.recall.service import find, unknown_project
+from agent_memory.runtime.locks import Lock
+from agent_memory.store.archivable import Forgetting
+from agent_memory.store.caller import Caller
+from agent_memory.store.context import Shelf
+from agent_memory.store.knowledge import Sql
+from agent_memory.store.projects import (
     hidden_projects,
     known_projects,
     matching_projects,
     projects_of,
 )
-from agent_memory.memory.keeping import edited_in
-from agent_memory.memory.memories import Memories
-from agent_memory.memory.model import names_a_memory
-from agent_memory.recall.library import find, unknown_project
-from agent_memory.recall.shelf import Shelf
-from agent_memory.times import parse_range
 from pipeline.privacy.policy import Origin
 from pipeline.text import storable
 from sinks.history import History
-from sinks.sqlite import forgetting
+from sinks.rows import Forgotten, SessionRow, hashed_project, original_of
+from sinks.sqlite import forget
 from sinks.sqlite.history import SqliteHistory, all_sessions, connection_of
 from sinks.sqlite.marks import Marks, Record
-from sinks.sqlite.rows import Forgotten, SessionRow, hashed_project, original_of
 from sinks.sqlite.wrong_clock import boot_and_uptime
 
 EXCERPT_CHARS = 200
@@ -49,7 +50,7 @@ _OWN_TERMINAL = "An agent ran this command. Use a terminal of your own."
 class Loss:
     """What a removal takes."""
 
-    history: forgetting.Plan
+    history: forget.Plan
     titles: dict[int, str]  # of its sessions, in a preview
     knowledge: dict[str, str]  # memories, tasks and anchors: a line for each id
     edited: list[str]  # the paths of memories that stay, though they were changed there
@@ -79,9 +80,11 @@ class Removal:
         """
         shelf, marks = self.shelf, Marks(self.shelf.home.folder)
         if shelf.team:
-            from agent_memory.team import tasks  # which others need not load
+            from agent_memory.team.client.tasks import replicator  # which others need not load
 
-            tasks.forget(shelf, self.knowledge)  # it only fetches, so that the plan is complete
+            replicator.forget(
+                shelf, self.knowledge
+            )  # it only fetches, so that the plan is complete
         shelf.home.create()
         with Lock(shelf.home.removal_lock) as lock:
             lock.wait()
@@ -90,7 +93,7 @@ class Removal:
             save_stored_marks(shelf.home)
             marks.append(record)
             marks.note_scrub_due()  # even if nothing is stored: a migration's backup may hold it
-            finishing.apply_removals(shelf.home)
+            pending_removals.apply_removals(shelf.home)
             scrubbing.scrub_if_due(shelf.home)
         backups = backups_holding(shelf.home, record)
         return replace(loss, backups=backups, still_shared=remove_from_server(shelf))
@@ -110,8 +113,8 @@ class Removal:
         with self.shelf.reading() as history:
             db = connection_of(history)
             rules = self.rules + knowledge_marks.calls_that_wrote(db, memories)
-            plan = forgetting.plan(db, rules)
-            by_key = forgetting.rules_by_key(db, rules, plan)
+            plan = forget.plan(db, rules)
+            by_key = forget.rules_by_key(db, rules, plan)
             titles = {session.id: history.title(session) for session in plan.sessions}
         plan = _as_caller_sees(self.shelf, plan, doomed)
         record = Record(
@@ -175,7 +178,7 @@ def remove_from_server(shelf: Shelf) -> str | None:
     """Carry a removal over to the team server's copy. Returns why that has to wait, if it does."""
     try:
         if team := shelf.team:
-            from agent_memory.team.exchange import exchange
+            from agent_memory.team.client.sync import exchange
 
             exchange(shelf, team)
     except UserError as error:
@@ -202,13 +205,11 @@ def _in_range(db: sqlite3.Connection, ranges: list[Forgotten], now: int) -> list
     [(latest,)] = db.execute("SELECT coalesce(max(updated_at), 0) FROM sessions")
     dated_later = []
     if latest >= now:
-        dated_later = forgetting.rules_by_key(db, ahead, forgetting.plan(db, ahead))
+        dated_later = forget.rules_by_key(db, ahead, forget.plan(db, ahead))
     return [rule._replace(until=min(rule.until or now, now)) for rule in ranges] + dated_later
 
 
-def _as_caller_sees(
-    shelf: Shelf, plan: forgetting.Plan, doomed: Collection[str]
-) -> forgetting.Plan:
+def _as_caller_sees(shelf: Shelf, plan: forget.Plan, doomed: Collection[str]) -> forget.Plan:
     """Refuse a removal that reaches into a project that is sealed from the caller."""
     if not shelf.hidden:
         return plan
@@ -241,7 +242,7 @@ def _of_one(shelf: Shelf, history: History, sql: Sql, id: str) -> Removal:
         rules = _whole(history, [session])
         return Removal(shelf, rules, Forgetting(sessions={r.session for r in rules if r.session}))
     [(_, text)] = history.texts([turn])
-    return Removal(shelf, forgetting.turn_rules(turn), excerpt=text[:EXCERPT_CHARS])
+    return Removal(shelf, forget.turn_rules(turn), excerpt=text[:EXCERPT_CHARS])
 
 
 def _doomed(sql: Sql, request: Forgetting) -> dict[str, str]:

@@ -3,15 +3,15 @@
 from collections.abc import Iterator
 from typing import Any
 
-from agent_memory.code import keeping as code
-from agent_memory.errors import UserError
-from agent_memory.knowledge.caller import Caller
-from agent_memory.knowledge.database import Database, Sql
-from agent_memory.knowledge.keeping import Subject
-from agent_memory.knowledge.projects import known_projects, record_project
-from agent_memory.memory import keeping as memory
-from agent_memory.sync import keeping as sync
-from agent_memory.work import keeping as work
+from agent_memory.code import archive as code
+from agent_memory.core.errors import UserError
+from agent_memory.markdown_sync import archive as sync
+from agent_memory.memory import archive as memory
+from agent_memory.store.archivable import Subject
+from agent_memory.store.caller import Caller
+from agent_memory.store.knowledge import Database, Sql
+from agent_memory.store.projects import known_projects, record_project
+from agent_memory.work import archive as work
 from pipeline.projects import ProjectTest
 from pipeline.redaction import Redactor
 from sources.fields import BadRecordError, text_field

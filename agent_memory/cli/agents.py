@@ -4,9 +4,9 @@ from contextlib import suppress
 
 import click
 
-from agent_memory.config import PROFILE_NAMES, PROFILE_VARIABLE, McpConfig, load_config
-from agent_memory.failures import EXPECTED
-from agent_memory.home import Home
+from agent_memory.core.config import PROFILE_NAMES, PROFILE_VARIABLE, McpConfig, load_config
+from agent_memory.core.failures import EXPECTED
+from agent_memory.core.home import Home
 
 
 @click.command()
@@ -39,6 +39,6 @@ def hook(words: tuple[str, str]) -> None:
     agent. It always exits 0.
     """
     # Only `init` gets here: `__main__` runs hooks without loading the command line.
-    from agent_memory.cli.connecting import init_project
+    from agent_memory.cli.setup import init_project
 
     init_project(words[1])

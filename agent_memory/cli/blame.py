@@ -7,11 +7,11 @@ import click
 from agent_memory.cli import options
 from agent_memory.cli.search import AS_QUOTATION, by, mark_as_quotation
 from agent_memory.cli.terminal import show, show_json, styled, tell
-from agent_memory.plain import counted, one_line
+from agent_memory.core.text import counted, one_line
+from agent_memory.core.times import local, rfc3339
 from agent_memory.recall.blame import Blamed, Change
-from agent_memory.recall.library import Filters
 from agent_memory.recall.reader import Reader, reader_of
-from agent_memory.times import local, rfc3339
+from agent_memory.recall.service import Filters
 from pipeline.projects import project_name
 
 REQUEST_CHARS = 300

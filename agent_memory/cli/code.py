@@ -5,8 +5,8 @@ import click
 from agent_memory.cli import options
 from agent_memory.cli.fresh import keep_fresh
 from agent_memory.cli.terminal import show, show_json
-from agent_memory.code import impact, recalling, showing, showing_impact
-from agent_memory.code.anchors import Anchors
+from agent_memory.code import impact, knowledge, render, render_impact
+from agent_memory.code.service import Anchors
 
 
 @click.group()
@@ -40,8 +40,8 @@ def anchor(
     Attaching again says that the knowledge still holds for the code as it is now.
     """
     with _anchors() as anchors:
-        found = recalling.anchor(anchors, ref, attach, detach, same_as)
-    show_json(showing.anchor_json(found)) if json else show(showing.anchor_text(found))
+        found = knowledge.anchor(anchors, ref, attach, detach, same_as)
+    show_json(render.anchor_json(found)) if json else show(render.anchor_text(found))
 
 
 @code.command()
@@ -50,8 +50,8 @@ def anchor(
 def recall(ref: str, json: bool) -> None:
     """Show what is attached to some code, and the sessions that changed it."""
     with _anchors() as anchors:
-        found = recalling.recall(anchors, ref)
-    show_json(showing.recall_json(found)) if json else show(showing.recall_text(found))
+        found = knowledge.recall(anchors, ref)
+    show_json(render.recall_json(found)) if json else show(render.recall_text(found))
 
 
 @code.command()
@@ -62,9 +62,9 @@ def expand(ref: str, json: bool) -> None:
     with _anchors() as anchors:
         found = impact.expand(anchors, ref)
     if json:
-        show_json(showing_impact.expansion_json(found))
+        show_json(render_impact.expansion_json(found))
     else:
-        show(showing_impact.expansion_text(found))
+        show(render_impact.expansion_text(found))
 
 
 @code.command()
@@ -78,6 +78,6 @@ def affected(ref: str | None, json: bool) -> None:
     with _anchors() as anchors:
         found = impact.affected(anchors, ref)
     if json:
-        show_json(showing_impact.affected_json(found))
+        show_json(render_impact.affected_json(found))
     else:
-        show(showing_impact.affected_text(found))
+        show(render_impact.affected_text(found))

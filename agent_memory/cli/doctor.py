@@ -6,11 +6,11 @@ from dataclasses import asdict
 import click
 
 from agent_memory.cli import options
-from agent_memory.cli.connecting import installed_parts, runtimes
+from agent_memory.cli.setup import installed_parts, runtimes
 from agent_memory.cli.terminal import show, show_json, styled
+from agent_memory.core.home import Home
+from agent_memory.core.text import counted, one_line
 from agent_memory.doctor.check import Check
-from agent_memory.home import Home
-from agent_memory.plain import counted, one_line
 from agent_memory.setup.parts import chosen_agents
 
 _MARKS = {"ok": ("ok  ", "green"), "warning": ("warn", "yellow"), "failure": ("FAIL", "red")}

@@ -5,23 +5,23 @@ from contextlib import closing, suppress
 
 import click
 
-from agent_memory.archive.finishing import finish_removals
+from agent_memory.archive.pending_removals import finish_removals
 from agent_memory.archive.removal import Loss, removal_of, remove_from_server, scrub
 from agent_memory.cli import options
 from agent_memory.cli.options import settings
 from agent_memory.cli.terminal import show, show_json, tell
-from agent_memory.errors import UserError
-from agent_memory.memory.memories import Memories
+from agent_memory.core.errors import UserError
+from agent_memory.core.text import counted, one_line
+from agent_memory.core.times import local
 from agent_memory.memory.model import ROOT
-from agent_memory.memory.naming import full_path
-from agent_memory.plain import counted, one_line
-from agent_memory.recall.library import Filters, Library, NotHereError
+from agent_memory.memory.service import Memories
+from agent_memory.memory.short_names import full_path
 from agent_memory.recall.reader import reader_of
-from agent_memory.recall.shelf import Shelf
+from agent_memory.recall.service import Filters, Library, NotHereError
+from agent_memory.store.context import Shelf
 from agent_memory.team.protocol import REMOVAL_SECONDS
-from agent_memory.times import local
 from pipeline.refs import parse_ref
-from sinks.sqlite import editing
+from sinks.sqlite import edits
 from sinks.sqlite.database import connect
 from sinks.sqlite.marks import Marks
 
@@ -123,7 +123,7 @@ def _finish_earlier(shelf: Shelf) -> bool:
     marks = Marks(shelf.home.folder)
     with closing(connect(shelf.home.store)) as db:
         is_unfinished = marks.are_ahead_of(db) or marks.scrub_due.exists()
-        if was_interrupted := is_unfinished or editing.needs_scrub(db):
+        if was_interrupted := is_unfinished or edits.needs_scrub(db):
             tell("Finishing a removal that was interrupted.")
         finish_removals(shelf.home)
         scrub(shelf, db)

@@ -3,8 +3,8 @@
 import click
 
 from agent_memory.cli.terminal import tell
-from agent_memory.recall.shelf import Shelf
-from agent_memory.team.fresh import Freshness
+from agent_memory.store.context import Shelf
+from agent_memory.team.client.refresh import Freshness
 
 _KEY = "agent_memory.freshness"
 

@@ -6,22 +6,22 @@ from contextlib import closing
 import anyio
 import click
 
+from agent_memory.app.status import deferred_files, failure_json
+from agent_memory.app.team_upload import exchange_once
 from agent_memory.cli import options
 from agent_memory.cli.options import settings
 from agent_memory.cli.progress import Bars
 from agent_memory.cli.terminal import show, show_json, styled, tell
-from agent_memory.config import Config
-from agent_memory.errors import UserError
-from agent_memory.health import deferred_files, failure_json
-from agent_memory.home import Home
+from agent_memory.core.config import Config
+from agent_memory.core.errors import UserError
+from agent_memory.core.home import Home
+from agent_memory.core.paths import has_team
+from agent_memory.core.text import counted, described, one_line
+from agent_memory.core.times import local
 from agent_memory.ingest.logs import start_logging
-from agent_memory.ingest.once import Pass
-from agent_memory.ingest.uploading import exchange_once
-from agent_memory.location import has_team
-from agent_memory.plain import counted, described, one_line
-from agent_memory.privacy import OWNER
-from agent_memory.recall.library import Library
-from agent_memory.times import local
+from agent_memory.ingest.single_pass import Pass
+from agent_memory.recall.service import Library
+from agent_memory.store.privacy import OWNER
 from pipeline.capture import Tally
 from pipeline.embedding.model import ModelUnavailableError
 from sinks.sqlite import counts
@@ -57,7 +57,7 @@ def ingest(context: click.Context, watch: bool, no_embed: bool, json: bool) -> N
 
 
 def _watch(home: Home, embed: bool) -> None:
-    from agent_memory.ingest.watching import watch  # a single pass starts sooner without it
+    from agent_memory.ingest.watcher import watch  # a single pass starts sooner without it
 
     home.create()
     start_logging(home)

@@ -6,20 +6,20 @@ from typing import Any
 
 import click
 
+from agent_memory.app.hook_context.memory_index import PINNED_BYTES
 from agent_memory.cli import options
 from agent_memory.cli.remembering import TO_RESOLVE, open_memories, read_source, remarks, report
 from agent_memory.cli.resolving import conflicts_json, resolve
 from agent_memory.cli.search import mark_as_quotation
 from agent_memory.cli.terminal import show, show_json, show_table, styled, tell
-from agent_memory.errors import UserError
-from agent_memory.failures import EXPECTED, describe
-from agent_memory.knowledge.projects import matching_projects
-from agent_memory.memory import conflicts, drafts
-from agent_memory.memory.files import write_files
-from agent_memory.memory.index_note import PINNED_BYTES
-from agent_memory.memory.keeping import version_json
+from agent_memory.core.errors import UserError
+from agent_memory.core.failures import EXPECTED, describe
+from agent_memory.core.text import counted, one_line, printable, quoted
+from agent_memory.core.times import local
+from agent_memory.memory import drafts
+from agent_memory.memory.archive import version_json
+from agent_memory.memory.export_files import write_files
 from agent_memory.memory.markdown import read_markdown
-from agent_memory.memory.memories import Facts, Memories
 from agent_memory.memory.model import (
     RELATIONS,
     ROOT,
@@ -31,10 +31,11 @@ from agent_memory.memory.model import (
     as_json,
     writer_of,
 )
-from agent_memory.memory.naming import destination, full_path
-from agent_memory.memory.showing import about, other_side
-from agent_memory.plain import counted, one_line, printable, quoted
-from agent_memory.times import local
+from agent_memory.memory.render import about, other_side
+from agent_memory.memory.service import Facts, Memories
+from agent_memory.memory.short_names import destination, full_path
+from agent_memory.store.projects import matching_projects
+from agent_memory.team.client.knowledge import conflicts
 from pipeline.redaction import Redactor
 from pipeline.refs import parse_ref
 

@@ -7,16 +7,16 @@ from typing import TYPE_CHECKING
 import click
 from click import get_current_context, option
 
-from agent_memory.config import Config, load_config
-from agent_memory.connect.whose import behind_command
-from agent_memory.errors import UserError
-from agent_memory.home import Home
-from agent_memory.knowledge.caller import Caller
-from agent_memory.privacy import Audience, has_private_projects
-from agent_memory.recall.shelf import Shelf
+from agent_memory.connect.detect import behind_command
+from agent_memory.core.config import Config, load_config
+from agent_memory.core.errors import UserError
+from agent_memory.core.home import Home
+from agent_memory.store.caller import Caller
+from agent_memory.store.context import Shelf
+from agent_memory.store.privacy import Audience, has_private_projects
 
 if TYPE_CHECKING:
-    from agent_memory.recall.library import Library
+    from agent_memory.recall.service import Library
 
 json = option("--json", is_flag=True, help="Print JSON.")
 yes = option("--yes", "-y", is_flag=True, help="Do not ask.")
@@ -57,7 +57,7 @@ def open_shelf() -> Shelf:
 
 def open_library() -> "Library":
     """As `open_shelf`, with search."""
-    from agent_memory.recall.library import Library  # most commands start sooner without it
+    from agent_memory.recall.service import Library  # most commands start sooner without it
 
     return get_current_context().with_resource(Library(*settings(), audience()))
 

@@ -6,7 +6,7 @@ from functools import partial
 from typing import TYPE_CHECKING
 
 from agent_memory.cli.terminal import tell
-from agent_memory.ingest.once import Observer
+from agent_memory.ingest.single_pass import Observer
 from pipeline.capture import Tally
 
 if TYPE_CHECKING:

@@ -5,11 +5,11 @@ from pathlib import Path
 
 import click
 
-from agent_memory.archive.recording import Recording
+from agent_memory.archive.recorder import Recording
 from agent_memory.cli import options
 from agent_memory.cli.options import settings
 from agent_memory.cli.terminal import show, show_json, tell
-from agent_memory.plain import counted
+from agent_memory.core.text import counted
 
 
 @click.command()

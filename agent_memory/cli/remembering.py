@@ -7,15 +7,15 @@ from agent_memory.cli import options
 from agent_memory.cli.fresh import freshness, keep_fresh
 from agent_memory.cli.search import AS_QUOTATION
 from agent_memory.cli.terminal import show, show_json, tell
-from agent_memory.memory import conflicts
+from agent_memory.core.text import one_line
 from agent_memory.memory.markdown import read_markdown, read_text
-from agent_memory.memory.memories import Memories
 from agent_memory.memory.model import (
     Memory,
     as_json,
 )
-from agent_memory.plain import one_line
-from agent_memory.team.fresh import is_kept_back
+from agent_memory.memory.service import Memories
+from agent_memory.team.client.knowledge import conflicts
+from agent_memory.team.client.refresh import is_kept_back
 
 TO_RESOLVE = "`agent-memory memory resolve` shows both texts, and lets you choose."
 

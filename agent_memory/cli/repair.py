@@ -4,14 +4,14 @@ from dataclasses import asdict
 
 import click
 
-from agent_memory.archive import repairing
-from agent_memory.archive.repairing import Repaired
+from agent_memory.archive import repair as repairing
+from agent_memory.archive.repair import Repaired
 from agent_memory.cli import options
 from agent_memory.cli.signals import exiting_when_terminated
 from agent_memory.cli.terminal import show, show_json, tell
-from agent_memory.config import load_config
-from agent_memory.home import Home
-from agent_memory.plain import counted, one_line
+from agent_memory.core.config import load_config
+from agent_memory.core.home import Home
+from agent_memory.core.text import counted, one_line
 
 
 @click.command()

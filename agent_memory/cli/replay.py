@@ -9,15 +9,15 @@ import click
 from agent_memory.cli import options
 from agent_memory.cli.search import AS_QUOTATION
 from agent_memory.cli.terminal import show, show_json, styled, tell
-from agent_memory.plain import counted, one_line, printable, quoted
+from agent_memory.core.text import counted, one_line, printable, quoted
+from agent_memory.core.times import local, rfc3339
+from agent_memory.recall.memory_hits import source_of
 from agent_memory.recall.reader import reader_of
-from agent_memory.recall.remembered import source_of
 from agent_memory.recall.replay import Page, Span, kinds_shown, label, shortened
-from agent_memory.times import local, rfc3339
 from pipeline.kinds import KINDS, MESSAGE_KINDS
 from pipeline.refs import QUOTATION_END, QUOTATION_NOTICE
 from sinks.history import ref_of
-from sinks.sqlite.rows import ABANDONED, FAILED, INHERITED
+from sinks.rows import ABANDONED, FAILED, INHERITED
 
 TURNS_PER_PAGE = 100
 MESSAGES_AROUND = 5

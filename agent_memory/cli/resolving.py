@@ -6,15 +6,15 @@ from agent_memory.cli import options
 from agent_memory.cli.remembering import open_memories, read_source, remarks, report
 from agent_memory.cli.search import mark_as_quotation
 from agent_memory.cli.terminal import show, show_json, styled, tell
-from agent_memory.memory import conflicts
-from agent_memory.memory.keeping import version_json
-from agent_memory.memory.memories import Memories
+from agent_memory.core.text import quoted
+from agent_memory.memory.archive import version_json
 from agent_memory.memory.model import (
     Memory,
 )
-from agent_memory.memory.naming import full_path
-from agent_memory.memory.showing import other_side
-from agent_memory.plain import quoted
+from agent_memory.memory.render import other_side
+from agent_memory.memory.service import Memories
+from agent_memory.memory.short_names import full_path
+from agent_memory.team.client.knowledge import conflicts
 
 
 @click.command()

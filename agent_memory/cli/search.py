@@ -7,17 +7,17 @@ import click
 
 from agent_memory.cli import options
 from agent_memory.cli.terminal import highlighted, show, show_json, show_table, styled, tell
-from agent_memory.errors import UserError
+from agent_memory.core.errors import UserError
+from agent_memory.core.times import local, rfc3339
 from agent_memory.memory.model import as_json
-from agent_memory.recall.library import MAX_HITS, Filters
+from agent_memory.recall.memory_hits import MemoryHit
 from agent_memory.recall.query import MAX_QUERY_CHARS
 from agent_memory.recall.reader import Reader, reader_of
-from agent_memory.recall.remembered import MemoryHit
 from agent_memory.recall.search import Hit, Mode, Results
-from agent_memory.times import local, rfc3339
+from agent_memory.recall.service import MAX_HITS, Filters
 from pipeline.projects import project_name
 from pipeline.refs import QUOTATION_NOTICE
-from sinks.sqlite.rows import SessionRow
+from sinks.rows import SessionRow
 
 # Wherever our output lands in a transcript, this keeps capture from storing its text again.
 AS_QUOTATION = {"about": QUOTATION_NOTICE}

@@ -8,17 +8,17 @@ from contextlib import AbstractContextManager, contextmanager
 
 import click
 
+from agent_memory.accounts.oauth_clients import Clients, Connection
+from agent_memory.accounts.sign_ins import LINK_LIFE, SignIns
 from agent_memory.cli import options
 from agent_memory.cli.options import settings
 from agent_memory.cli.terminal import show, show_json, show_table, tell
-from agent_memory.errors import UserError
-from agent_memory.home import Home
-from agent_memory.hooks import locks
-from agent_memory.knowledge.database import Database, TemporaryDatabase
-from agent_memory.plain import counted
-from agent_memory.server.oauth.clients import Clients, Connection
-from agent_memory.server.sign_ins import LINK_LIFE, SignIns
-from agent_memory.times import duration, local, rfc3339
+from agent_memory.core.errors import UserError
+from agent_memory.core.home import Home
+from agent_memory.core.text import counted
+from agent_memory.core.times import duration, local, rfc3339
+from agent_memory.runtime import locks
+from agent_memory.store.knowledge import Database, TemporaryDatabase
 from sinks.sqlite.database import REPAIR_ADVICE
 
 DEFAULT_PORT = 7411
@@ -52,8 +52,8 @@ def serve(
     options.require_person_if_private("start the viewer")
     # Slow to import, and `--help` loads every command.
     from agent_memory.server.address import LOOPBACK, Address, public_origin
-    from agent_memory.server.running import listen, log_to_stderr, web_server
-    from agent_memory.server.team.backend import open_backend
+    from agent_memory.server.main import listen, log_to_stderr, web_server
+    from agent_memory.team.server.backend import open_backend
 
     home, _ = settings()
     if host not in LOOPBACK and not public_url:
@@ -67,7 +67,7 @@ def serve(
     if not locks.take(lock.descriptor, fcntl.LOCK_SH):
         raise UserError("This store is being moved to PostgreSQL. Start the server afterwards.")
     with listen(host, port) as listener, open_backend(home, database_url) as backend:
-        from agent_memory.server.app import build_app
+        from agent_memory.server.asgi import build_app
 
         address = Address(listener.getsockname()[1], host, origin)
         sign_ins = SignIns(backend.accounts if database_url else _usable(backend.accounts, home))
@@ -82,7 +82,7 @@ def serve(
 
 def _usable(accounts: Database, home: Home) -> Database:
     """Return where to keep sign-ins. Damaged knowledge must not keep the owner from history."""
-    from agent_memory.archive.checking import damage_in_knowledge
+    from agent_memory.archive.integrity import damage_in_knowledge
 
     if not (home.knowledge.exists() and damage_in_knowledge(home.knowledge)):
         return accounts
@@ -171,7 +171,7 @@ def _database() -> AbstractContextManager[Database]:
 
 @contextmanager
 def accounts(database_url: str | None) -> Iterator[Database]:
-    from agent_memory.server.team.backend import open_backend
+    from agent_memory.team.server.backend import open_backend
 
     with open_backend(Home(), database_url) as backend:
         yield backend.accounts

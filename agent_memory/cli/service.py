@@ -9,7 +9,7 @@ import click
 from agent_memory.cli import options
 from agent_memory.cli.options import settings
 from agent_memory.cli.terminal import show, show_json, show_table, tell
-from agent_memory.plain import printable
+from agent_memory.core.text import printable
 from agent_memory.service import control, job
 from agent_memory.service.control import Status
 from agent_memory.service.logs import LogReader

@@ -2,11 +2,11 @@
 
 import click
 
-from agent_memory import privacy_report
+from agent_memory.app import privacy_report
 from agent_memory.cli import options
 from agent_memory.cli.ingest import capture
 from agent_memory.cli.terminal import show, show_json
-from agent_memory.plain import counted, one_line
+from agent_memory.core.text import counted, one_line
 
 
 @click.command()

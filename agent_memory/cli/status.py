@@ -6,12 +6,12 @@ from typing import Any
 
 import click
 
+from agent_memory.app.privacy_report import TO_SETTLE, rule_line, unsettled_line
+from agent_memory.app.status import health
 from agent_memory.cli import options
 from agent_memory.cli.terminal import show, show_json, show_table
-from agent_memory.health import health
-from agent_memory.plain import counted
-from agent_memory.privacy_report import TO_SETTLE, rule_line, unsettled_line
-from agent_memory.times import duration, local
+from agent_memory.core.text import counted
+from agent_memory.core.times import duration, local
 
 _PATHS_SHOWN = 3
 _UNSETTLED_SHOWN = 10

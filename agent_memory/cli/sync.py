@@ -9,10 +9,10 @@ from agent_memory.cli import options
 from agent_memory.cli.fresh import keep_fresh
 from agent_memory.cli.search import AS_QUOTATION, mark_as_quotation
 from agent_memory.cli.terminal import show, show_json, tell
-from agent_memory.plain import printable
-from agent_memory.sync.reports import UNSETTLED, Report
-from agent_memory.sync.states import PENDING
-from agent_memory.sync.syncing import Side, Sync
+from agent_memory.core.text import printable
+from agent_memory.markdown_sync.render import UNSETTLED, Report
+from agent_memory.markdown_sync.service import Side, Sync
+from agent_memory.markdown_sync.states import PENDING
 
 
 @click.group(invoke_without_command=True, subcommand_metavar="[COMMAND]")

@@ -6,23 +6,23 @@ from typing import Any
 
 import click
 
-from agent_memory.cli import options, team_server, team_sharing
+from agent_memory.cli import options, team_admin, team_share
 from agent_memory.cli.ingest import try_exchange
 from agent_memory.cli.options import open_shelf
-from agent_memory.cli.team_sharing import send, share_name
+from agent_memory.cli.team_share import send, share_name
 from agent_memory.cli.team_viewer import open_viewer
 from agent_memory.cli.terminal import show, show_json, show_table, tell
-from agent_memory.errors import UserError
-from agent_memory.home import Home
-from agent_memory.plain import counted, one_line
-from agent_memory.team import membership, settings
-from agent_memory.team.exchange import exchange
-from agent_memory.team.membership import team_of
-from agent_memory.team.settings import KEY_VARIABLE, Settings
-from agent_memory.team.standing import standing
+from agent_memory.core.errors import UserError
+from agent_memory.core.home import Home
+from agent_memory.core.text import counted, one_line
+from agent_memory.team.client import membership, settings
+from agent_memory.team.client.membership import team_of
+from agent_memory.team.client.settings import KEY_VARIABLE, Settings
+from agent_memory.team.client.status import standing
+from agent_memory.team.client.sync import exchange
 
 
-@click.group(commands=[*team_sharing.COMMANDS, *team_server.COMMANDS, open_viewer])
+@click.group(commands=[*team_share.COMMANDS, *team_admin.COMMANDS, open_viewer])
 def team() -> None:
     """Share chosen projects with a team, or with your own other machines.
 

@@ -5,9 +5,9 @@ from contextlib import closing
 import click
 
 from agent_memory.cli import options
-from agent_memory.errors import UserError
-from agent_memory.home import Home
-from agent_memory.team.client import WRITE_SECONDS, Team
+from agent_memory.core.errors import UserError
+from agent_memory.core.home import Home
+from agent_memory.team.client.http import WRITE_SECONDS, Team
 
 
 @click.command("open")
@@ -18,8 +18,8 @@ def open_viewer(no_browser: bool, json: bool) -> None:
 
     The link can also be pasted into the page that asks for one when you connect an assistant.
     """
+    from agent_memory.accounts.sign_ins import link_to
     from agent_memory.cli.serve import offer_link
-    from agent_memory.server.sign_ins import link_to
 
     options.require_person_if_private("sign in to the viewer")
     if not (team := Team.of(Home())):

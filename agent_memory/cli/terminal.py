@@ -10,7 +10,7 @@ from typing import Any
 
 import click
 
-from agent_memory.plain import one_line, printable, to_json
+from agent_memory.core.text import one_line, printable, to_json
 
 
 def styled(text: object, **style: Any) -> str:

@@ -7,19 +7,19 @@ import sys
 import anyio
 import click
 
-from agent_memory import demo
+from agent_memory.app import demo
+from agent_memory.app.status import health
 from agent_memory.cli import options
 from agent_memory.cli.ingest import capture, embed
 from agent_memory.cli.options import settings
 from agent_memory.cli.search import show_hits
 from agent_memory.cli.status import show_agents
 from agent_memory.cli.terminal import show, styled, tell
-from agent_memory.health import health
-from agent_memory.home import Home
-from agent_memory.plain import one_line
-from agent_memory.privacy import OWNER
-from agent_memory.recall.library import Filters, Library
+from agent_memory.core.home import Home
+from agent_memory.core.text import one_line
 from agent_memory.recall.reader import Reader
+from agent_memory.recall.service import Filters, Library
+from agent_memory.store.privacy import OWNER
 
 
 @click.command()

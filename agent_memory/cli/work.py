@@ -6,13 +6,13 @@ from typing import Any
 
 import click
 
+from agent_memory.app.work import call
 from agent_memory.cli import options
 from agent_memory.cli.terminal import show, show_json, show_table, tell
-from agent_memory.errors import UserError
-from agent_memory.recall.shelf import Shelf
-from agent_memory.work import showing
+from agent_memory.core.errors import UserError
+from agent_memory.store.context import Shelf
+from agent_memory.work import render
 from agent_memory.work.actions import ACTIONS, ARGUMENTS, invalid, unknown_action
-from agent_memory.work.local import call
 from agent_memory.work.model import Data
 from pipeline.refs import QUOTATION_NOTICE
 
@@ -90,12 +90,12 @@ def _run(action: str, json: bool = False, agent_id: str | None = None, **flags: 
     with Shelf(*options.settings(), options.audience()) as shelf:
         caller = options.caller(shelf)._replace(identity=agent_id or shared["agent_id"])
         result = call(shelf, caller, action, arguments)
-    for caveat in showing.caveats(result):
+    for caveat in render.caveats(result):
         tell(caveat)
     if json or shared["json"]:
         show_json(result)
     elif not ACTIONS[action].reads_only:
-        show(showing.written(action, result))
+        show(render.written(action, result))
     else:
         if not caller.is_person:
             show(QUOTATION_NOTICE)
@@ -104,17 +104,17 @@ def _run(action: str, json: bool = False, agent_id: str | None = None, **flags: 
 
 def _show_reading(action: str, result: Data) -> None:
     if action == "resume_work":
-        show(showing.brief(result))
+        show(render.brief(result))
     elif action == "show_task":
-        show(*showing.history(result))
+        show(*render.history(result))
     elif result["tasks"]:
         heading = ["TASK", "STATUS", "PRIORITY", "STEPS", "HOLDER", "TITLE"]
-        show_table([heading, *map(showing.board_row, result["tasks"])], [{"fg": "cyan"}])
+        show_table([heading, *map(render.board_row, result["tasks"])], [{"fg": "cyan"}])
         more = f" {result['more']:,} more are not shown: raise --limit." * bool(result["more"])
-        tell(f"In all: {showing.tally(result['counts'])}.{more}")
+        tell(f"In all: {render.tally(result['counts'])}.{more}")
     else:
         tell(
-            f"Nothing to show ({showing.tally(result['counts'])} here)."
+            f"Nothing to show ({render.tally(result['counts'])} here)."
             " Add a task with `agent-memory work create_task --title …`."
         )
 

@@ -9,7 +9,7 @@ from zlib import crc32
 
 import orjson
 
-from agent_memory.errors import UserError
+from agent_memory.core.errors import UserError
 from sinks.sqlite.database import BUSY_SECONDS, transaction
 
 CACHE_FORMAT = 2  # raised with any change to what is parsed or how it is matched

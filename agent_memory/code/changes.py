@@ -6,7 +6,7 @@ from functools import cache
 from agent_memory.code.checkout import Checkout
 from agent_memory.code.git import Tree
 from agent_memory.code.languages import grammar_of
-from agent_memory.code.matching import Change
+from agent_memory.code.matcher import Change
 from agent_memory.code.model import Symbol
 
 MAX_FILES_COMPARED = 500  # in a larger change, a symbol must have kept its name or its file

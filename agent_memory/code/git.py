@@ -10,7 +10,7 @@ from collections.abc import Collection
 from functools import cached_property
 from itertools import pairwise
 
-from agent_memory.errors import UserError
+from agent_memory.core.errors import UserError
 
 TIMEOUT_SECONDS = 30
 

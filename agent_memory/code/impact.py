@@ -3,15 +3,15 @@
 from collections.abc import Sequence
 from typing import NamedTuple
 
-from agent_memory.code import store
-from agent_memory.code.anchors import Anchors
+from agent_memory.code import tables
 from agent_memory.code.codegraph.graph import Codegraph
 from agent_memory.code.codegraph.results import Neighbours, Node, Problem, Target, UnavailableError
+from agent_memory.code.knowledge import Known, knowledge_on, touching
 from agent_memory.code.languages import grammar_of
 from agent_memory.code.model import Located, Symbol
-from agent_memory.code.recalling import Known, knowledge_on, touching
+from agent_memory.code.service import Anchors
 from agent_memory.code.targets import names_a_task, target_id
-from agent_memory.errors import UserError
+from agent_memory.core.errors import UserError
 
 MAX_NEIGHBOURS = 20
 
@@ -98,7 +98,7 @@ def _ask(anchors: Anchors, changed: list[Symbol]) -> Affected:
 def _of_task(anchors: Anchors, task: str) -> tuple[list[Symbol], list[Located]]:
     id = target_id(anchors.shelf, anchors.caller, task)
     with anchors.shelf.knowledge.reading() as sql:
-        attached = [each for each in store.anchors_of(sql, id) if each.project == anchors.project]
+        attached = [each for each in tables.anchors_of(sql, id) if each.project == anchors.project]
     located = anchors.follow(attached)
     if not (found := [each.symbol for each in located if each.match.symbol]):
         problem = "can be found in this checkout" if located else "is attached yet"

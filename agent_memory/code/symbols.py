@@ -10,10 +10,10 @@ from typing import NamedTuple
 
 from tree_sitter import Language, Node, Parser, Query, QueryCursor
 
-from agent_memory.code.damage import apart
 from agent_memory.code.fingerprint import Fingerprint, fingerprint
 from agent_memory.code.languages import Grammar, grammar_of
 from agent_memory.code.model import KINDS, Kind, Symbol
+from agent_memory.code.parse_errors import apart
 from agent_memory.code.routes import routes, text_of
 from pipeline.redaction import Redactor
 

@@ -4,17 +4,17 @@ import re
 from collections.abc import Collection
 from typing import NamedTuple
 
-from agent_memory.code import store
-from agent_memory.knowledge.caller import Caller
-from agent_memory.knowledge.database import marks
-from agent_memory.knowledge.projects import hidden_projects
-from agent_memory.memory import store as memory_store
-from agent_memory.memory.memories import Memories
-from agent_memory.memory.naming import full_path
-from agent_memory.recall.shelf import Shelf
-from agent_memory.work import store as work_store
+from agent_memory.code import tables
+from agent_memory.memory import tables as memory_store
+from agent_memory.memory.service import Memories
+from agent_memory.memory.short_names import full_path
+from agent_memory.store.caller import Caller
+from agent_memory.store.context import Shelf
+from agent_memory.store.knowledge import marks
+from agent_memory.store.projects import hidden_projects
+from agent_memory.work import tables as work_store
 from agent_memory.work.model import ID_PREFIX, OPEN
-from agent_memory.work.work import Work
+from agent_memory.work.service import Work
 from pipeline.refs import ALPHABET
 
 
@@ -49,7 +49,7 @@ def check_movable(shelf: Shelf, caller: Caller, ids: Collection[str]) -> None:
 
 def check_anchors_movable(shelf: Shelf, caller: Caller, anchors: Collection[str]) -> None:
     with shelf.knowledge.reading() as sql:
-        attached = {each.target for each in store.attachments(sql, anchors)}
+        attached = {each.target for each in tables.attachments(sql, anchors)}
     check_movable(shelf, caller, attached)
 
 

@@ -13,7 +13,7 @@ if TYPE_CHECKING:
     from typing import Any
 
     from agent_memory.setup.builtin_memory import Finds
-    from agent_memory.setup.wiring import Wiring
+    from agent_memory.setup.spec import Wiring
 
     Payload = Mapping[str, Any]
 

@@ -20,7 +20,7 @@ if TYPE_CHECKING:
 
     from agent_memory.connect.agent import Payload
     from agent_memory.setup.builtin_memory import Finds
-    from agent_memory.setup.wiring import Wiring
+    from agent_memory.setup.spec import Wiring
 
 _FETCHERS = "Bash|WebFetch|mcp__.*[Gg]it[Hh]ub.*"
 _NO_MEMORY = "CLAUDE_CODE_DISABLE_AUTO_MEMORY"
@@ -127,7 +127,7 @@ class ClaudeCode(Agent):
                     yield f"`env.{_NO_MEMORY}` in {path}"
 
     def is_attended(self, payload: Payload) -> bool:
-        from agent_memory.hooks.processes import Host
+        from agent_memory.runtime.processes import Host
 
         # One that another has started may inherit the variable.
         is_printing = not {"-p", "--print"}.isdisjoint(Host().words)

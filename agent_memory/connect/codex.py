@@ -20,7 +20,7 @@ if TYPE_CHECKING:
 
     from agent_memory.connect.agent import Payload
     from agent_memory.setup.builtin_memory import Finds
-    from agent_memory.setup.wiring import Wiring
+    from agent_memory.setup.spec import Wiring
 
 _FETCHERS = "Bash|mcp__.*[Gg]it[Hh]ub.*"
 _TIMEOUTS = {"SessionEnd": 3}  # the most that Codex allows
@@ -124,7 +124,7 @@ class Codex(Agent):
                     yield f"`{table}.{key}` in {path}"
 
     def is_attended(self, payload: Payload) -> bool:
-        from agent_memory.hooks.processes import Host
+        from agent_memory.runtime.processes import Host
 
         try:
             with open(str(self.transcript(payload)), "rb") as file:

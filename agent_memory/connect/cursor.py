@@ -17,7 +17,7 @@ from agent_memory.connect.agent import (
 TYPE_CHECKING = False
 if TYPE_CHECKING:
     from agent_memory.connect.agent import Payload
-    from agent_memory.setup.wiring import Wiring
+    from agent_memory.setup.spec import Wiring
 
 
 class Cursor(Agent):

@@ -19,7 +19,7 @@ from agent_memory.connect.agent import (
 TYPE_CHECKING = False
 if TYPE_CHECKING:
     from agent_memory.setup.builtin_memory import Finds
-    from agent_memory.setup.wiring import Wiring
+    from agent_memory.setup.spec import Wiring
 
 _FETCHERS = "run_shell_command|web_fetch|mcp_.*[Gg]it[Hh]ub.*"
 

@@ -21,7 +21,7 @@ if TYPE_CHECKING:
 
     from agent_memory.connect.agent import Payload
     from agent_memory.setup.builtin_memory import Finds
-    from agent_memory.setup.wiring import Wiring
+    from agent_memory.setup.spec import Wiring
 
 _FETCHERS = "run_terminal_command|web_fetch|use_tool|.*[Gg]it[Hh]ub.*"
 _HOLD_SECONDS = 6

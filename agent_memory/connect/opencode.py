@@ -8,7 +8,7 @@ from agent_memory.connect.agent import NAME, STAMP, START, STOP, Agent, folder_a
 
 TYPE_CHECKING = False
 if TYPE_CHECKING:
-    from agent_memory.setup.wiring import Wiring
+    from agent_memory.setup.spec import Wiring
 
 
 class OpenCode(Agent):

@@ -6,10 +6,10 @@ from collections.abc import Iterator
 from dataclasses import dataclass
 
 from agent_memory.connect.agent import Agent
+from agent_memory.core.home import Home
+from agent_memory.core.paths import usual_folder
 from agent_memory.doctor.check import Check, Status
 from agent_memory.doctor.probes import try_hook, try_server
-from agent_memory.home import Home
-from agent_memory.location import usual_folder
 from agent_memory.setup.commands import STORE_VARIABLE, hook_event
 from agent_memory.setup.document import Document, SettingsError
 from agent_memory.setup.entries import Default, Entry, Hooks, Server

@@ -5,7 +5,7 @@ import os
 from agent_memory.code.codegraph.graph import Codegraph
 from agent_memory.code.codegraph.program import find_program
 from agent_memory.code.codegraph.results import UnavailableError
-from agent_memory.config import CodeConfig
+from agent_memory.core.config import CodeConfig
 from agent_memory.doctor.check import Check
 from pipeline.projects import checkout_of
 

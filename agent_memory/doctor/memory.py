@@ -3,15 +3,15 @@
 import os
 from collections.abc import Iterator
 
-from agent_memory.config import load_config
 from agent_memory.connect.agent import Agent
+from agent_memory.core.config import load_config
+from agent_memory.core.failures import EXPECTED, describe
 from agent_memory.doctor.check import Check
-from agent_memory.failures import EXPECTED, describe
-from agent_memory.privacy import OWNER
-from agent_memory.recall.shelf import Shelf
 from agent_memory.setup.memory_import import directories_of
+from agent_memory.setup.memory_switch import settings_of
 from agent_memory.setup.parts import Part, Parts
-from agent_memory.setup.switching import settings_of
+from agent_memory.store.context import Shelf
+from agent_memory.store.privacy import OWNER
 from pipeline.projects import checkout_of
 
 

@@ -5,20 +5,20 @@ from collections import Counter
 from collections.abc import Iterator
 from contextlib import closing, suppress
 
-from agent_memory.archive.checking import damaged_files
-from agent_memory.config import Config, load_config
+from agent_memory.app.status import health
+from agent_memory.archive.integrity import damaged_files
+from agent_memory.core.config import Config, load_config
+from agent_memory.core.failures import EXPECTED, describe
+from agent_memory.core.home import Home
+from agent_memory.core.text import counted
 from agent_memory.doctor.check import Check
 from agent_memory.doctor.codegraph import codegraph_check
 from agent_memory.doctor.privacy import privacy_checks
 from agent_memory.doctor.team import team_checks
-from agent_memory.failures import EXPECTED, describe
-from agent_memory.health import health
-from agent_memory.home import Home
-from agent_memory.hooks.errors import ERRORS
-from agent_memory.plain import counted
-from agent_memory.privacy import Audience
-from agent_memory.recall.library import Library
+from agent_memory.recall.service import Library
+from agent_memory.runtime.hook_errors import ERRORS
 from agent_memory.service import control
+from agent_memory.store.privacy import Audience
 from pipeline.clock import DAY, now
 from pipeline.embedding.model import ModelUnavailableError, is_prepared, model_folder
 from sinks.sqlite.database import REPAIR_ADVICE, connect, transaction

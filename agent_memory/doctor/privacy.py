@@ -3,8 +3,8 @@
 from collections.abc import Iterator
 from typing import Any
 
+from agent_memory.app.privacy_report import TO_SETTLE, rule_line, unsettled_line
 from agent_memory.doctor.check import Check
-from agent_memory.privacy_report import TO_SETTLE, rule_line, unsettled_line
 
 
 def privacy_checks(report: dict[str, Any]) -> Iterator[Check]:

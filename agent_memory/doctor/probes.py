@@ -9,8 +9,8 @@ from pathlib import Path
 import anyio
 
 from agent_memory.connect.agent import TIMEOUT_SECONDS
-from agent_memory.home import Home
-from agent_memory.hooks import errors, spool
+from agent_memory.core.home import Home
+from agent_memory.runtime import hook_errors, spool
 
 SERVER_SECONDS = 30
 
@@ -24,7 +24,7 @@ def try_hook(command: str, event: str, directory: str, home: Home) -> str | None
                 input=json.dumps(payload).encode(),
                 capture_output=True,
                 cwd=directory,
-                env=os.environ | {errors.PROBE: folder},
+                env=os.environ | {hook_errors.PROBE: folder},
                 timeout=TIMEOUT_SECONDS,
                 check=False,
             )
@@ -38,7 +38,7 @@ def try_hook(command: str, event: str, directory: str, home: Home) -> str | None
 
 def _reported(folder: Path, home: Home) -> str | None:
     """The command exits 0 whatever happens, so only its report shows that it ran."""
-    if (failures := folder / errors.ERRORS).exists():
+    if (failures := folder / hook_errors.ERRORS).exists():
         return str(json.loads(failures.read_bytes().splitlines()[0])["error"])
     stores = [json.loads(note.read_bytes())["store"] for note in folder.glob(f"{spool.SPOOL}/*")]
     if not stores:

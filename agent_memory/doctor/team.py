@@ -2,14 +2,14 @@
 
 from collections.abc import Iterator
 
-from agent_memory.config import Config
+from agent_memory.core.config import Config
+from agent_memory.core.failures import EXPECTED, describe
+from agent_memory.core.home import Home
+from agent_memory.core.text import counted
 from agent_memory.doctor.check import Check
-from agent_memory.failures import EXPECTED, describe
-from agent_memory.home import Home
-from agent_memory.plain import counted
-from agent_memory.privacy import OWNER
-from agent_memory.recall.shelf import Shelf
-from agent_memory.team.standing import standing
+from agent_memory.store.context import Shelf
+from agent_memory.store.privacy import OWNER
+from agent_memory.team.client.status import standing
 
 
 def team_checks(home: Home, config: Config) -> Iterator[Check]:

@@ -15,8 +15,8 @@ from agent_memory.connect.agent import (
 )
 from agent_memory.connect.registry import AGENTS
 from agent_memory.hooks import lifecycle
-from agent_memory.hooks.given import Given
-from agent_memory.hooks.payload import session_of, text
+from agent_memory.runtime.payload import session_of, text
+from agent_memory.runtime.session_state import Given
 
 _OCCASION_KEYS = ("prompt_id", "turn_id", "initialPrompt", "initial_prompt")
 _ARGUMENT_KEYS = ("tool_input", "toolInput", "toolArgs")
@@ -76,7 +76,7 @@ class Event:
             lifecycle.end_predecessor(folder, self.agent, self._session_id)
         if not self._wants_start_note(given):
             return ""
-        from agent_memory.recall.start_note import start_note
+        from agent_memory.app.hook_context.session_start import start_note
 
         is_opening = self._is_own_session and source != "compact" and not is_probe
         takes_over = is_opening and self.agent.names_its_calls
@@ -86,13 +86,13 @@ class Event:
         tool, arguments = self._call()
         if "memory" in tool and (own := re.search(_OWN_TOOL, tool)):
             if self._is_own_session:
-                from agent_memory.hooks.stamps import Stamps
+                from agent_memory.runtime.call_context import Stamps
 
                 Stamps(folder, own[1], arguments).leave(self._session_id, self._directory())
         elif tool in self.agent.editors:
             return self._before_edit(folder, given, tool, arguments)
         elif self.role == BEFORE_TOOL and (items := _about_to_fetch(given, tool, arguments)):
-            from agent_memory.recall.fetch_note import fetch_note
+            from agent_memory.app.hook_context.pre_fetch import fetch_note
 
             return fetch_note(self._directory(), self._session_id, items)
         return ""
@@ -101,7 +101,7 @@ class Event:
         self, folder: str, given: Given, tool: str, arguments: dict[str, object]
     ) -> str:
         """Returns what to tell the model about the files that it is changing."""
-        from agent_memory.hooks.edited import files_in, worth_a_look
+        from agent_memory.hooks.edited_files import files_in, worth_a_look
 
         with given:
             if given.is_new(f"{tool} {arguments} {list(map(self.payload.get, _CALL_KEYS))}"):
@@ -112,7 +112,7 @@ class Event:
             given.note_edited(files := worth_a_look(folder, files))
         if not files:
             return ""
-        from agent_memory.code.edit_note import edit_note
+        from agent_memory.app.hook_context.pre_edit import edit_note
 
         notes = (edit_note(self._directory(), self._session_id, file) for file in files)
         return "\n".join(filter(None, notes))

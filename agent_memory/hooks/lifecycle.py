@@ -1,9 +1,9 @@
 """What a session's events mean for its tasks. The store is opened only if there may be any."""
 
 from agent_memory.connect.agent import END, STOP, Agent
-from agent_memory.hooks.given import Given
-from agent_memory.hooks.holding import WHILE_IN_DOUBT_SECONDS, WHILE_OPEN_SECONDS, Holding
-from agent_memory.hooks.processes import Host
+from agent_memory.runtime.lease_file import WHILE_IN_DOUBT_SECONDS, WHILE_OPEN_SECONDS, Holding
+from agent_memory.runtime.processes import Host
+from agent_memory.runtime.session_state import Given
 
 TYPE_CHECKING = False
 if TYPE_CHECKING:
@@ -51,7 +51,7 @@ def prompt_at_stop(
     with given:
         if given.was_prompted or not (identities or (given.edited_since and is_attended())):
             return ""
-        from agent_memory.work.reminder import reminder
+        from agent_memory.app.hook_context.stop import reminder
 
         prompt = reminder(directory, session, identities, given.edited_since, is_attended())
         given.was_prompted = bool(prompt)
@@ -65,6 +65,6 @@ def _end(holding: Holding) -> None:
 
 
 def _tell_store(holding: Holding, action: str) -> None:
-    from agent_memory.work.local import for_session
+    from agent_memory.app.work import for_session
 
     for_session(holding, action)

@@ -4,7 +4,7 @@ import logging
 import sys
 from logging.handlers import RotatingFileHandler
 
-from agent_memory.home import Home
+from agent_memory.core.home import Home
 
 LOG_BYTES = 1 << 20
 OLD_LOGS = 2

@@ -4,11 +4,11 @@ import logging
 
 from anyio import from_thread, to_thread
 
-from agent_memory.config import Config
-from agent_memory.failures import EXPECTED, describe
-from agent_memory.home import Home
-from agent_memory.privacy import OWNER
-from agent_memory.recall.shelf import Shelf
+from agent_memory.core.config import Config
+from agent_memory.core.failures import EXPECTED, describe
+from agent_memory.core.home import Home
+from agent_memory.store.context import Shelf
+from agent_memory.store.privacy import OWNER
 from pipeline.redaction import Redactor
 from sinks.sqlite.writer import SqliteSink
 
@@ -34,7 +34,7 @@ async def apply_new_rules(home: Home, config: Config, sink: SqliteSink) -> None:
 
 
 def _rescan(home: Home, config: Config) -> None:
-    from agent_memory.archive.rescanning import rescan  # slow to import, and seldom needed
+    from agent_memory.archive.rescan import rescan  # slow to import, and seldom needed
 
     # Only the built-in rules: whether the user's own reach back is for the user to say.
     with Shelf(home, config, OWNER) as shelf:

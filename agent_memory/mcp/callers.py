@@ -6,16 +6,16 @@ from pathlib import Path
 
 from mcp import types
 
-from agent_memory.config import load_config
 from agent_memory.connect.agent import Agent
+from agent_memory.connect.detect import behind_server
 from agent_memory.connect.registry import AGENTS
-from agent_memory.connect.whose import behind_server
-from agent_memory.hooks.holding import WHILE_OPEN_SECONDS, Holding
-from agent_memory.hooks.stamps import Stamps
-from agent_memory.knowledge.caller import Caller
-from agent_memory.knowledge.ids import new_id
-from agent_memory.privacy import agent_in
-from agent_memory.recall.shelf import Shelf
+from agent_memory.core.config import load_config
+from agent_memory.runtime.call_context import Stamps
+from agent_memory.runtime.lease_file import WHILE_OPEN_SECONDS, Holding
+from agent_memory.store.caller import Caller
+from agent_memory.store.context import Shelf
+from agent_memory.store.ids import new_id
+from agent_memory.store.privacy import agent_in
 from pipeline.projects import checkout_of
 
 

@@ -1,8 +1,8 @@
 """The `code` tool."""
 
-from agent_memory.errors import UserError
+from agent_memory.core.errors import UserError
 from agent_memory.mcp.tool import Arguments, Desk, Tool, text, texts
-from agent_memory.team.fresh import Freshness
+from agent_memory.team.client.refresh import Freshness
 
 
 def _run(desk: Desk, arguments: Arguments) -> str:
@@ -11,9 +11,9 @@ def _run(desk: Desk, arguments: Arguments) -> str:
 
 def _answer(desk: Desk, arguments: Arguments) -> str:
     # Loaded at the first call: most sessions make none.
-    from agent_memory.code import impact, showing, showing_impact
-    from agent_memory.code.anchors import Anchors
-    from agent_memory.code.recalling import anchor, recall
+    from agent_memory.code import impact, render, render_impact
+    from agent_memory.code.knowledge import anchor, recall
+    from agent_memory.code.service import Anchors
 
     action, ref = arguments["action"], arguments.get("ref", "")
     if not ref and action != "affected":
@@ -23,12 +23,12 @@ def _answer(desk: Desk, arguments: Arguments) -> str:
         raise UserError(f"`{next(iter(changes))}` goes only with `anchor`. Nothing was changed.")
     with Anchors(desk.library, desk.caller) as anchors:
         if action == "anchor":
-            return showing.anchor_text(anchor(anchors, ref, **changes))
+            return render.anchor_text(anchor(anchors, ref, **changes))
         if action == "recall":
-            return showing.recall_text(recall(anchors, ref))
+            return render.recall_text(recall(anchors, ref))
         if action == "expand":
-            return showing_impact.expansion_text(impact.expand(anchors, ref))
-        return showing_impact.affected_text(impact.affected(anchors, ref))
+            return render_impact.expansion_text(impact.expand(anchors, ref))
+        return render_impact.affected_text(impact.affected(anchors, ref))
 
 
 _CHANGES = {

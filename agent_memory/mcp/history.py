@@ -2,21 +2,21 @@
 
 from dataclasses import fields, replace
 
-from agent_memory.errors import UserError
+from agent_memory.core.budget import BYTES_PER_TOKEN, excerpt, length_that_fits
+from agent_memory.core.errors import UserError
+from agent_memory.core.text import one_line, quoted
+from agent_memory.core.times import local
 from agent_memory.mcp.tool import Arguments, Desk, Tool, text
-from agent_memory.plain import one_line, quoted
 from agent_memory.recall import handoff
-from agent_memory.recall.budget import BYTES_PER_TOKEN, excerpt, length_that_fits
-from agent_memory.recall.library import MAX_HITS, Filters
+from agent_memory.recall.memory_hits import MemoryHit, source_of
 from agent_memory.recall.reader import Reader, reader_of
-from agent_memory.recall.remembered import MemoryHit, source_of
 from agent_memory.recall.replay import Page, Span, kinds_shown, label, shortened
 from agent_memory.recall.search import Hit
-from agent_memory.times import local
+from agent_memory.recall.service import MAX_HITS, Filters
 from pipeline.projects import project_name
 from pipeline.refs import QUOTATION_NOTICE
 from sinks.history import ref_of
-from sinks.sqlite.rows import SessionRow
+from sinks.rows import SessionRow
 
 DEFAULT_TOKENS = 3000
 MAX_TOKENS = 20_000

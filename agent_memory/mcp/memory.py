@@ -4,13 +4,14 @@ from collections.abc import Callable
 from functools import partial
 from typing import Any
 
-from agent_memory.code.attached import attaching
+from agent_memory.code.attachments import attaching
 from agent_memory.mcp.tool import Arguments, Desk, Tool, needed, text, texts
-from agent_memory.memory import conflicts, lines
-from agent_memory.memory.memories import Facts, Memories
+from agent_memory.memory import edits
 from agent_memory.memory.model import RELATIONS, ROOT, TYPES, Link, Memory, folder_of
-from agent_memory.memory.showing import listing, other_side, page
-from agent_memory.team.fresh import Freshness, is_kept_back
+from agent_memory.memory.render import listing, other_side, page
+from agent_memory.memory.service import Facts, Memories
+from agent_memory.team.client.knowledge import conflicts
+from agent_memory.team.client.refresh import Freshness, is_kept_back
 from pipeline.refs import QUOTATION_NOTICE
 
 _TO_RESOLVE = (
@@ -68,11 +69,11 @@ class _Commands:
     def str_replace(self) -> str:
         path, old = self._need("path", "old_str")
         new = self._arguments.get("new_str", "")
-        return self._edit(path, partial(lines.replaced, old=old, new=new))
+        return self._edit(path, partial(edits.replaced, old=old, new=new))
 
     def insert(self) -> str:
         path, line, new = self._need("path", "insert_line", "insert_text")
-        return self._edit(path, partial(lines.inserted, after=line, new=new), self._last_seen(path))
+        return self._edit(path, partial(edits.inserted, after=line, new=new), self._last_seen(path))
 
     def link(self) -> str:
         return self._edit(self._need("path")[0], str)

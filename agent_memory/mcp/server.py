@@ -13,20 +13,20 @@ from mcp.server import Server
 from mcp.server.stdio import stdio_server
 
 from agent_memory import __version__
-from agent_memory.config import Config
+from agent_memory.app.hook_context.session_start import start_note
 from agent_memory.connect.agent import Agent
 from agent_memory.connect.registry import AGENTS
-from agent_memory.errors import UserError
-from agent_memory.failures import EXPECTED, describe
-from agent_memory.home import Home
-from agent_memory.hooks import errors
+from agent_memory.core.config import Config
+from agent_memory.core.errors import UserError
+from agent_memory.core.failures import EXPECTED, describe
+from agent_memory.core.home import Home
 from agent_memory.mcp.callers import Callers
 from agent_memory.mcp.profiles import PROFILES
 from agent_memory.mcp.tool import Desk, Tool
 from agent_memory.mcp.work import WORK
-from agent_memory.privacy import REMOTE_CLIENT
-from agent_memory.recall.library import Library
-from agent_memory.recall.start_note import start_note
+from agent_memory.recall.service import Library
+from agent_memory.runtime import hook_errors
+from agent_memory.store.privacy import REMOTE_CLIENT
 
 INSTRUCTIONS = (
     "The user's past sessions with all their coding agents. Use `search` when they refer to earlier"
@@ -94,7 +94,9 @@ def _instructions(home: Home, runtime: str | None, has_work: bool, identity: str
     except EXPECTED as error:  # the tools will say so too
         note = ""
         with suppress(OSError):
-            errors.record(str(home.folder), f"{agent.runtime} start note", describe(error, home))
+            hook_errors.record(
+                str(home.folder), f"{agent.runtime} start note", describe(error, home)
+            )
     return f"{instructions}\n{note}".rstrip()
 
 

@@ -4,16 +4,16 @@ from collections.abc import Iterable
 from functools import partial
 from typing import Any, get_args
 
-from agent_memory.code.attached import attaching
+from agent_memory.code.attachments import attaching
+from agent_memory.core.budget import length_that_fits
+from agent_memory.core.text import one_line, quoted
+from agent_memory.markdown_sync.render import UNSETTLED, Report
+from agent_memory.markdown_sync.service import Side, Sync
+from agent_memory.markdown_sync.states import Item
 from agent_memory.mcp.tool import Arguments, Desk, Tool, needed, text, texts
 from agent_memory.memory.model import TYPES
-from agent_memory.memory.showing import VIEW_BYTES
-from agent_memory.plain import one_line, quoted
-from agent_memory.recall.budget import length_that_fits
-from agent_memory.sync.reports import UNSETTLED, Report
-from agent_memory.sync.states import Item
-from agent_memory.sync.syncing import Side, Sync
-from agent_memory.team.fresh import Freshness
+from agent_memory.memory.render import VIEW_BYTES
+from agent_memory.team.client.refresh import Freshness
 from pipeline.refs import QUOTATION_NOTICE
 
 _QUOTED_BYTES = VIEW_BYTES - 1000  # the rest is for our own lines

@@ -7,9 +7,9 @@ from typing import Any
 from jsonschema import Draft202012Validator
 from jsonschema.exceptions import best_match
 
-from agent_memory.errors import UserError
-from agent_memory.knowledge.caller import Caller
-from agent_memory.recall.library import Library
+from agent_memory.core.errors import UserError
+from agent_memory.recall.service import Library
+from agent_memory.store.caller import Caller
 
 Arguments = dict[str, Any]
 

@@ -2,13 +2,13 @@
 
 from typing import Any
 
-from agent_memory.errors import UserError
+from agent_memory.app.work import call
+from agent_memory.core.budget import BYTES_PER_TOKEN, size
+from agent_memory.core.errors import UserError
+from agent_memory.core.text import quoted
 from agent_memory.mcp.tool import Arguments, Desk, Tool, text, texts
-from agent_memory.plain import quoted
-from agent_memory.recall.budget import BYTES_PER_TOKEN, size
-from agent_memory.work import showing
+from agent_memory.work import render
 from agent_memory.work.actions import ACTIONS, ARGUMENTS, Argument, unknown_action
-from agent_memory.work.local import call
 from agent_memory.work.model import STEP_STATUSES, Data
 from pipeline.refs import QUOTATION_NOTICE
 
@@ -35,27 +35,27 @@ def _run(desk: Desk, arguments: Arguments) -> str:
     except UserError as error:
         raise UserError(f"{error.code}: {error}", error.code, **error.details) from None
     if not ACTIONS[action].reads_only:
-        return showing.written(action, result)
+        return render.written(action, result)
     if not desk.sees_memory:
         result |= {"lessons": []}
     if action == "list_tasks":
         shown = _board(result, given.get("offset") or 0)
     else:
-        shown = showing.brief(result) if action == "resume_work" else _history(result)
-    return "\n".join([QUOTATION_NOTICE, shown, *showing.caveats(result)])
+        shown = render.brief(result) if action == "resume_work" else _history(result)
+    return "\n".join([QUOTATION_NOTICE, shown, *render.caveats(result)])
 
 
 def _board(result: Data, offset: int) -> str:
-    rows = [quoted(" | ".join(filter(None, showing.board_row(task)))) for task in result["tasks"]]
+    rows = [quoted(" | ".join(filter(None, render.board_row(task)))) for task in result["tasks"]]
     lines = _first(rows, _REPLY_BYTES)
     left = result["more"] + len(rows) - len(lines)
     cut = [f"{left:,} more: offset={offset + len(lines)}"] * bool(left)
-    return "\n".join([f"In all: {showing.tally(result['counts'])}.", *lines, *cut])
+    return "\n".join([f"In all: {render.tally(result['counts'])}.", *lines, *cut])
 
 
 def _history(result: Data) -> str:
     """If it is too long, its start and its latest events."""
-    lines = "\n".join(showing.history(result)).split("\n")
+    lines = "\n".join(render.history(result)).split("\n")
     if len(_first(lines, _REPLY_BYTES)) < len(lines):
         cut = f"Cut here. `agent-memory work show_task {result['task']['id']}` prints it all."
         ending = _first(lines[::-1], _REPLY_BYTES // 3)[::-1]

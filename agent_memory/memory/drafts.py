@@ -5,8 +5,8 @@ from collections.abc import Collection
 from pathlib import Path
 from tempfile import mkdtemp
 
-from agent_memory.home import Home
-from agent_memory.writing import write_whole
+from agent_memory.core.atomic import write_whole
+from agent_memory.core.home import Home
 from pipeline.redaction import Redactor
 
 

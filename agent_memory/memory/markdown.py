@@ -7,8 +7,8 @@ from pathlib import Path
 from stat import S_ISREG
 from typing import IO
 
-from agent_memory.errors import UserError
-from agent_memory.plain import one_line
+from agent_memory.core.errors import UserError
+from agent_memory.core.text import one_line
 from pipeline.text import storable
 
 SUMMARY_CHARS = 150

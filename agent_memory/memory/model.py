@@ -4,8 +4,8 @@ import re
 from collections.abc import Collection
 from typing import Literal, NamedTuple, get_args
 
-from agent_memory.knowledge.projects import project_key
-from agent_memory.times import rfc3339
+from agent_memory.core.times import rfc3339
+from agent_memory.store.projects import project_key
 from pipeline.refs import ALPHABET
 
 ROOT = "/memories"

@@ -4,7 +4,7 @@ import re
 import unicodedata
 from urllib.parse import unquote
 
-from agent_memory.errors import UserError
+from agent_memory.core.errors import UserError
 from agent_memory.memory.model import ROOT
 
 MAX_PATH_BYTES = 500

@@ -4,7 +4,7 @@ them missing, and all are compared with each query.
 
 import numpy as np
 
-from agent_memory.knowledge.database import Database, Sql
+from agent_memory.store.knowledge import Database, Sql
 from pipeline.embedding.chunks import chunks
 from pipeline.embedding.encoder import OnnxEncoder
 from sinks.sqlite.vectors import Vectors, quantize

@@ -3,10 +3,10 @@
 from collections import defaultdict
 from dataclasses import dataclass, field
 
-from agent_memory.recall.files import Edit
-from agent_memory.recall.requests import Said, request_before
+from agent_memory.recall.file_edits import Edit
+from agent_memory.recall.prompts import Said, request_before
 from sinks.history import History, ref_of
-from sinks.sqlite.rows import ABANDONED, SessionRow
+from sinks.rows import ABANDONED, SessionRow
 
 
 @dataclass

@@ -3,7 +3,7 @@
 import re
 from collections import Counter
 
-from agent_memory.recall.stop_words import STOP_WORDS
+from agent_memory.core.stop_words import STOP_WORDS
 from sinks.index import MessageIndex
 
 SHORTEST = 3

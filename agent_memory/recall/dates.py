@@ -7,7 +7,7 @@ from collections.abc import Callable
 from dataclasses import dataclass
 from datetime import date, datetime, timedelta
 
-from agent_memory.times import month_span, start_of
+from agent_memory.core.times import month_span, start_of
 from pipeline.clock import DAY
 
 _MONTHS = "january february march april may june july august september october november december"

@@ -5,15 +5,15 @@ from collections.abc import Iterator
 from datetime import tzinfo
 from itertools import islice, takewhile, zip_longest
 
-from agent_memory.plain import counted, one_line
-from agent_memory.quotation_marks import as_quotation
-from agent_memory.recall.budget import BYTES_PER_TOKEN, Entry, fill, size
-from agent_memory.recall.requests import is_go_ahead, is_thanks
-from agent_memory.times import local
+from agent_memory.core.budget import BYTES_PER_TOKEN, Entry, fill, size
+from agent_memory.core.quotation_marks import as_quotation
+from agent_memory.core.text import counted, one_line
+from agent_memory.core.times import local
+from agent_memory.recall.prompts import is_go_ahead, is_thanks
 from pipeline.kinds import MESSAGE_KINDS
 from sinks.effects import EffectRow
 from sinks.history import History, ref_of
-from sinks.sqlite.rows import ABANDONED, INHERITED, PRUNED, SessionRow, TurnRow
+from sinks.rows import ABANDONED, INHERITED, PRUNED, SessionRow, TurnRow
 
 DEFAULT_TOKENS = 1500
 MIN_TOKENS = 300

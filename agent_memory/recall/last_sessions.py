@@ -4,16 +4,16 @@ from collections.abc import Iterator, Sequence
 from itertools import islice, takewhile
 from typing import NamedTuple
 
-from agent_memory.errors import UserError
-from agent_memory.knowledge.caller import Caller
-from agent_memory.plain import one_line
-from agent_memory.recall.budget import Entry, fill, size
-from agent_memory.recall.requests import is_go_ahead, is_thanks
-from agent_memory.recall.shelf import Shelf, projects_at
-from agent_memory.times import local
+from agent_memory.core.budget import Entry, fill, size
+from agent_memory.core.errors import UserError
+from agent_memory.core.text import one_line
+from agent_memory.core.times import local
+from agent_memory.recall.prompts import is_go_ahead, is_thanks
+from agent_memory.store.caller import Caller
+from agent_memory.store.context import Shelf, projects_at
 from pipeline.projects import project_name
 from sinks.history import History, ref_of
-from sinks.sqlite.rows import SessionRow, TurnRow
+from sinks.rows import SessionRow, TurnRow
 
 ASK_BYTES = 300
 OUTCOME_BYTES = 700
@@ -82,7 +82,10 @@ def _of_team(
     """With a notice if the server could not say, and is known to have the project."""
     if not (count and (team := shelf.team)):
         return [], None
-    from agent_memory.team import last_sessions, seals  # others need not load them
+    from agent_memory.team.client import (
+        last_sessions,  # others need not load them
+        seals,
+    )
 
     if not seals.may_ask(shelf, team.settings):
         return [], None

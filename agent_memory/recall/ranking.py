@@ -5,7 +5,7 @@ from collections.abc import Collection, Mapping
 
 from agent_memory.recall.dates import When
 from sinks.index import Message, Neighbors
-from sinks.sqlite.rows import ABANDONED, INHERITED
+from sinks.rows import ABANDONED, INHERITED
 
 MEANING_WEIGHT = 0.6
 

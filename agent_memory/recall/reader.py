@@ -4,13 +4,13 @@ from collections.abc import Iterator
 from contextlib import contextmanager
 from typing import NamedTuple
 
-from agent_memory.errors import UserError
+from agent_memory.core.errors import UserError
 from agent_memory.recall import handoff
 from agent_memory.recall.blame import Blamed
-from agent_memory.recall.library import Filters, Library, find
 from agent_memory.recall.replay import Page, Span, page
 from agent_memory.recall.search import Mode, Results
-from sinks.sqlite.rows import SessionRow
+from agent_memory.recall.service import Filters, Library, find
+from sinks.rows import SessionRow
 
 
 class Listed(NamedTuple):
@@ -72,8 +72,8 @@ def reader_of(library: Library, local: bool = False) -> Reader:
     if not (team := library.team):
         return Reader(library)
     # A machine in no team need not load these.
-    from agent_memory.team.reading import OwnReader, SealedReader, TeamReader
-    from agent_memory.team.seals import may_ask
+    from agent_memory.team.client.seals import may_ask
+    from agent_memory.team.client.search import OwnReader, SealedReader, TeamReader
 
     if not (local or may_ask(library, team.settings)):
         return SealedReader(library, team)

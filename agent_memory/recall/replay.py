@@ -4,11 +4,11 @@ from collections.abc import Callable, Iterable, Iterator
 from dataclasses import dataclass
 from typing import NamedTuple
 
-from agent_memory.errors import UserError
-from agent_memory.recall.library import find
+from agent_memory.core.errors import UserError
+from agent_memory.recall.service import find
 from pipeline.kinds import MESSAGE_KINDS, Kind
 from sinks.history import History, ref_of
-from sinks.sqlite.rows import ABANDONED, FAILED, INHERITED, SessionRow, TurnRow
+from sinks.rows import ABANDONED, FAILED, INHERITED, SessionRow, TurnRow
 
 CONTEXT_PREVIEW = 160
 

@@ -5,9 +5,9 @@ import shlex
 from collections.abc import Sequence
 from dataclasses import dataclass
 
-from agent_memory.errors import UserError
+from agent_memory.core.errors import UserError
 from sinks.history import History
-from sinks.sqlite.rows import SessionRow
+from sinks.rows import SessionRow
 from sources.registry import SOURCES
 
 

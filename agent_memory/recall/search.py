@@ -7,15 +7,15 @@ from dataclasses import dataclass, field
 from typing import Literal, NamedTuple
 
 from agent_memory.recall import ranking
-from agent_memory.recall.meaning import Meaning
+from agent_memory.recall.memory_hits import MemoryHit
 from agent_memory.recall.query import Query
-from agent_memory.recall.remembered import MemoryHit
+from agent_memory.recall.semantic import Meaning
 from agent_memory.recall.snippets import Matched, snippet, term_pattern
 from pipeline.kinds import Kind
 from pipeline.refs import format_ref
 from sinks.history import History
 from sinks.index import MessageIndex
-from sinks.sqlite.rows import ABANDONED, INHERITED, SessionRow
+from sinks.rows import ABANDONED, INHERITED, SessionRow
 
 Mode = Literal["hybrid", "keyword", "semantic"]
 

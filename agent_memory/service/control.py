@@ -6,15 +6,15 @@ from dataclasses import dataclass
 from enum import Enum, auto
 from time import sleep
 
-from agent_memory.errors import UserError
-from agent_memory.home import Home
-from agent_memory.ingest.presence import installed_build, running_watcher
+from agent_memory.core.atomic import write_whole
+from agent_memory.core.errors import UserError
+from agent_memory.core.home import Home
+from agent_memory.ingest.watcher_status import installed_build, running_watcher
 from agent_memory.service.job import current_job, errors_file
 from agent_memory.service.launchd import Launchd
 from agent_memory.service.logs import LogReader
 from agent_memory.service.manager import Manager
 from agent_memory.service.systemd import Systemd
-from agent_memory.writing import write_whole
 
 _START_SECONDS = 30
 _POLL_SECONDS = 0.2

@@ -6,8 +6,8 @@ import sys
 from dataclasses import dataclass
 from pathlib import Path
 
-from agent_memory.errors import UserError
-from agent_memory.home import Home
+from agent_memory.core.errors import UserError
+from agent_memory.core.home import Home
 from sources.registry import SOURCES
 
 # Variables are saved by name, never by prefix: HF_TOKEN has the same prefix as HF_HOME.

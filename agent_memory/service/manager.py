@@ -5,7 +5,7 @@ import subprocess
 from pathlib import Path
 from typing import Protocol
 
-from agent_memory.errors import UserError
+from agent_memory.core.errors import UserError
 from agent_memory.service.job import Job
 
 CALL_SECONDS = 60  # a restart waits for the old process, which gets STOP_SECONDS

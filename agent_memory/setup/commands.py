@@ -6,9 +6,9 @@ import sys
 from dataclasses import dataclass, field
 
 from agent_memory.connect.agent import NAME
-from agent_memory.errors import UserError
-from agent_memory.home import Home
-from agent_memory.location import usual_folder
+from agent_memory.core.errors import UserError
+from agent_memory.core.home import Home
+from agent_memory.core.paths import usual_folder
 
 STORE_VARIABLE = "AGENT_MEMORY_HOME"
 

@@ -3,7 +3,7 @@
 from abc import ABC, abstractmethod
 from typing import Any
 
-from agent_memory.errors import UserError
+from agent_memory.core.errors import UserError
 
 Keys = tuple[str | int, ...]
 

@@ -7,9 +7,9 @@ a change to an agent's hooks, or to the version.
 from pathlib import Path
 
 from agent_memory.connect.registry import AGENTS
+from agent_memory.core.atomic import write_whole
 from agent_memory.setup.commands import Program
-from agent_memory.setup.wiring import Wiring
-from agent_memory.writing import write_whole
+from agent_memory.setup.spec import Wiring
 
 
 def marketplace_files() -> dict[Path, bytes]:

@@ -9,15 +9,15 @@ from pathlib import Path, PurePosixPath
 from typing import NamedTuple
 
 from agent_memory.connect.agent import Agent
-from agent_memory.knowledge.caller import Caller
-from agent_memory.knowledge.database import Sql
-from agent_memory.knowledge.projects import project_key
-from agent_memory.memory.keeping import forgotten_digests
-from agent_memory.memory.memories import Memories
+from agent_memory.memory.archive import forgotten_digests
 from agent_memory.memory.model import MAX_BYTES, folder_of
 from agent_memory.memory.paths import file_name
-from agent_memory.recall.shelf import Shelf, projects_at
+from agent_memory.memory.service import Memories
 from agent_memory.setup.builtin_memory import Finds, Notes, is_markdown, is_only_an_index
+from agent_memory.store.caller import Caller
+from agent_memory.store.context import Shelf, projects_at
+from agent_memory.store.knowledge import Sql
+from agent_memory.store.projects import project_key
 from pipeline.privacy.policy import Origin, Verdict
 from pipeline.projects import find_repository
 from pipeline.redaction import Redactor

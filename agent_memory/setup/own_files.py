@@ -5,12 +5,12 @@ from collections.abc import Sequence
 from contextlib import suppress
 
 from agent_memory.archive.backup_log import BACKUP_LOG
-from agent_memory.errors import UserError
-from agent_memory.home import Home
-from agent_memory.hooks import errors, given, holding, locks, spool, stamps
+from agent_memory.core.atomic import write_whole
+from agent_memory.core.errors import UserError
+from agent_memory.core.home import Home
+from agent_memory.runtime import call_context, hook_errors, lease_file, locks, session_state, spool
 from agent_memory.setup.entries import Listed
 from agent_memory.setup.files import Settings, naming, read
-from agent_memory.writing import write_whole
 from sinks.sqlite import marks
 from sinks.sqlite.fingerprint_key import KEY_FILE
 
@@ -38,9 +38,9 @@ def delete_data(home: Home) -> list[str]:
         raise UserError("Capture is still running, so no data was deleted. Try again in a moment.")
     kept = (home.store, home.log, home.config, home.connections, home.models, home.plugins)
     patterns = [f"{home.store.name}*", f"{home.log.name}*", *(path.name for path in kept), *_LOCKS]
-    patterns += [f"{home.knowledge.name}*", errors.ERRORS, given.GIVEN, spool.SPOOL]
+    patterns += [f"{home.knowledge.name}*", hook_errors.ERRORS, session_state.GIVEN, spool.SPOOL]
     patterns += [home.code_cache.name, home.drafts.name, home.switches.name, home.team.name]
-    patterns += [holding.HOLDING, stamps.STAMPS]
+    patterns += [lease_file.HOLDING, call_context.STAMPS]
     patterns += [home.spaces.name, locks.SERVERS, "demo", "migrate.lock", "service-errors.log"]
     patterns += [BACKUP_LOG, home.places.name, home.removal_lock.name, marks.FILE, marks.SCRUB_DUE]
     patterns += [KEY_FILE]

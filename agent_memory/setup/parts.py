@@ -7,13 +7,13 @@ from dataclasses import dataclass
 
 from agent_memory.connect.agent import Agent
 from agent_memory.connect.registry import AGENTS
-from agent_memory.home import Home
+from agent_memory.core.home import Home
+from agent_memory.core.memory_switches import switches
 from agent_memory.setup.commands import Program
+from agent_memory.setup.connections import Ledger
 from agent_memory.setup.document import SettingsError
 from agent_memory.setup.files import read
-from agent_memory.setup.ledger import Ledger
-from agent_memory.setup.wiring import Wiring
-from agent_memory.switches import switches
+from agent_memory.setup.spec import Wiring
 
 # A project's hooks are a part too, named by the project's directory.
 HOOKS, MCP, PLUGIN, MEMORY = "hooks", "mcp", "plugin", "memory"

@@ -3,8 +3,8 @@
 from collections.abc import Mapping
 from typing import Any, Literal, NamedTuple
 
-from agent_memory.config import MAX_LEASE_SECONDS
-from agent_memory.errors import UserError
+from agent_memory.core.config import MAX_LEASE_SECONDS
+from agent_memory.core.errors import UserError
 from agent_memory.work.model import PRIORITIES, REPORTED_OUTCOMES, STATUSES, Data
 from agent_memory.work.texts import tidied
 

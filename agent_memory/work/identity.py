@@ -7,10 +7,10 @@ import os
 import pwd
 import re
 
-from agent_memory.config import Config
-from agent_memory.errors import UserError
-from agent_memory.knowledge.caller import Caller
-from agent_memory.plain import one_line
+from agent_memory.core.config import Config
+from agent_memory.core.errors import UserError
+from agent_memory.core.text import one_line
+from agent_memory.store.caller import Caller
 from pipeline.text import digest, storable
 
 VARIABLE = "AGENT_MEMORY_AGENT_ID"

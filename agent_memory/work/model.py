@@ -3,7 +3,7 @@
 from collections.abc import Iterable
 from typing import Any, NamedTuple
 
-from agent_memory.knowledge.caller import Caller
+from agent_memory.store.caller import Caller
 
 Data = dict[str, Any]  # arguments and results, which JSON can carry
 

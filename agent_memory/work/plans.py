@@ -5,7 +5,7 @@ from collections.abc import Sequence
 from graphlib import CycleError, TopologicalSorter
 from typing import Any
 
-from agent_memory.errors import UserError
+from agent_memory.core.errors import UserError
 from agent_memory.work.actions import MAX_NAME, invalid
 from agent_memory.work.model import STEP_STATUSES, Step
 

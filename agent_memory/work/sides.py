@@ -7,13 +7,13 @@ from collections.abc import Iterator, Mapping, Sequence
 from heapq import merge
 from typing import NamedTuple
 
-from agent_memory.errors import UserError
-from agent_memory.knowledge.caller import Caller
-from agent_memory.knowledge.database import Sql
-from agent_memory.work import choosing, store
-from agent_memory.work.describing import tasks_data
+from agent_memory.core.errors import UserError
+from agent_memory.store.caller import Caller
+from agent_memory.store.knowledge import Sql
+from agent_memory.work import next_task, tables
 from agent_memory.work.identity import NOBODY
 from agent_memory.work.model import Data, Holder, Side, Task
+from agent_memory.work.results import tasks_data
 
 
 class Membership(NamedTuple):
@@ -36,26 +36,26 @@ class SharedError(UserError):
 
 class Sides:
     def __init__(self, caller: Caller, membership: Membership) -> None:
-        self.own = Side(caller, f"id NOT {store.AMONG_COPIES}")
-        self._shared = Side(membership.caller, f"id {store.AMONG_COPIES}", membership.skew)
+        self.own = Side(caller, f"id NOT {tables.AMONG_COPIES}")
+        self._shared = Side(membership.caller, f"id {tables.AMONG_COPIES}", membership.skew)
 
     def of(self, sql: Sql, task: Task) -> Side:
-        return self._shared if store.copies(sql, [task.id]) else self.own
+        return self._shared if tables.copies(sql, [task.id]) else self.own
 
     def described(self, sql: Sql, tasks: Sequence[Task]) -> list[Data]:
-        copies, found = store.copies(sql, [task.id for task in tasks]), dict[str, Data]()
+        copies, found = tables.copies(sql, [task.id for task in tasks]), dict[str, Data]()
         for side in (self.own, self._shared):
             if its := [task for task in tasks if (task.id in copies) == (side is self._shared)]:
                 found |= {each["id"]: each for each in tasks_data(sql, its, side.holder, side.skew)}
         return [found[task.id] for task in tasks]
 
     def held(self, sql: Sql) -> list[Task]:
-        return [task for side in self._in_use(sql) for task in store.held_by(sql, side)]
+        return [task for side in self._in_use(sql) for task in tables.held_by(sql, side)]
 
     def candidates(self, sql: Sql, projects: Sequence[str]) -> Iterator[tuple[str, Task]]:
         return merge(
-            *(choosing.candidates(sql, projects, side) for side in self._in_use(sql)),
-            key=lambda found: (choosing.REASONS.index(found[0]), found[1].priority),
+            *(next_task.candidates(sql, projects, side) for side in self._in_use(sql)),
+            key=lambda found: (next_task.REASONS.index(found[0]), found[1].priority),
         )
 
     def meant(self, sql: Sql) -> Task:
@@ -80,10 +80,10 @@ class Sides:
         entries = [
             (side.skew - entry.at, entry.task, side)
             for side in self._in_use(sql)
-            for entry in store.entries(sql, "owner = ? AND holder = ?", *side.holder)
+            for entry in tables.entries(sql, "owner = ? AND holder = ?", *side.holder)
         ]
         for _, id, side in sorted(entries, key=lambda entry: entry[:2]):
-            for task in store.select(sql, f"id = ? AND {side.where}", id):
+            for task in tables.select(sql, f"id = ? AND {side.where}", id):
                 yield task, side.holder
 
     def _in_use(self, sql: Sql) -> list[Side]:

@@ -8,12 +8,12 @@ from pathlib import Path
 from typing import Literal, NamedTuple
 from unittest import mock
 
-from agent_memory.code.anchors import Anchors
 from agent_memory.code.model import Match, Symbol
-from agent_memory.config import Config
-from agent_memory.errors import UserError
-from agent_memory.privacy import OWNER
-from agent_memory.recall.shelf import Shelf
+from agent_memory.code.service import Anchors
+from agent_memory.core.config import Config
+from agent_memory.core.errors import UserError
+from agent_memory.store.context import Shelf
+from agent_memory.store.privacy import OWNER
 from benchmarks.anchors.cases import Case
 from benchmarks.anchors.definitions import Place
 from benchmarks.anchors.project import Release

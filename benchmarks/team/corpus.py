@@ -12,7 +12,7 @@ from pipeline.clock import MINUTE
 from pipeline.refs import TURN_MASK
 from pipeline.text import digest
 from sinks.copies import SessionCopy
-from sinks.sqlite.rows import SessionRow, TurnRow
+from sinks.rows import SessionRow, TurnRow
 
 MEMBERS = [f"member-{number}" for number in range(1, 51)]
 PROJECTS = [f"git.example.com/acme/project-{number}" for number in range(1, 41)]

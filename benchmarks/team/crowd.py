@@ -7,9 +7,9 @@ from contextlib import ExitStack
 from statistics import median
 from typing import Any
 
-from agent_memory.server.team.backend import TEAM_SPACE
-from agent_memory.team.client import Team
+from agent_memory.team.client.http import Team
 from agent_memory.team.protocol import Json
+from agent_memory.team.server.backend import TEAM_SPACE
 from benchmarks.figures import Figure, p95
 from benchmarks.team.corpus import MEMBERS, PROJECTS, Batch, Corpus
 from benchmarks.team.server import PATIENCE_SECONDS, Server, removed_after

@@ -11,7 +11,7 @@ from pathlib import Path
 import psutil
 import psycopg
 
-from agent_memory.server.team.backend import TEAM_SPACE
+from agent_memory.team.server.backend import TEAM_SPACE
 from benchmarks.bench import Bench
 from benchmarks.processes import BenchmarkError
 from benchmarks.team.corpus import MEDIAN_WORDS, MEMBERS, PROJECTS, Batch, Corpus

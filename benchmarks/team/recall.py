@@ -4,7 +4,7 @@ from collections.abc import Callable
 from contextlib import closing
 from statistics import mean
 
-from agent_memory.server.team.backend import TEAM_SPACE
+from agent_memory.team.server.backend import TEAM_SPACE
 from benchmarks import ranking
 from benchmarks.bench import Bench
 from benchmarks.figures import Figure

@@ -6,9 +6,9 @@ from pathlib import Path
 from statistics import mean, median
 
 from agent_memory.recall.search import POOL
-from agent_memory.server.team.backend import TEAM_SPACE
-from agent_memory.team.client import Team
+from agent_memory.team.client.http import Team
 from agent_memory.team.protocol import Json
+from agent_memory.team.server.backend import TEAM_SPACE
 from benchmarks.figures import Figure, p95
 from benchmarks.processes import BenchmarkError
 from benchmarks.team.corpus import PROJECTS

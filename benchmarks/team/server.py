@@ -5,10 +5,10 @@ from contextlib import closing, contextmanager
 from dataclasses import dataclass
 from pathlib import Path
 
-from agent_memory.server.team.backend import TEAM_SPACE, Backend, open_backend
-from agent_memory.server.team.members import Members
-from agent_memory.team.client import Team
-from agent_memory.team.settings import Settings
+from agent_memory.accounts.members import Members
+from agent_memory.team.client.http import Team
+from agent_memory.team.client.settings import Settings
+from agent_memory.team.server.backend import TEAM_SPACE, Backend, open_backend
 from benchmarks.product import Product
 from benchmarks.team.corpus import Batch
 

@@ -8,7 +8,7 @@ from sinks.history import History
 from sinks.index import MessageIndex, Selection
 from sinks.postgres.index import PostgresIndex
 from sinks.postgres.statements import Statements
-from sinks.sqlite.rows import SELECT_SESSIONS
+from sinks.rows import SELECT_SESSIONS
 
 FIRST_PAGE = 500  # sessions
 

@@ -12,9 +12,8 @@ from sinks.index import QUESTION_TAIL
 from sinks.postgres import lexemes
 from sinks.postgres.backlog import Embeddings, PostgresBacklog
 from sinks.postgres.statements import HistoryTables, Statements, storable
-from sinks.receiving import Receipt, sessions_called
-from sinks.replica import Refusal
-from sinks.sqlite.rows import (
+from sinks.replication import Receipt, Refusal, sessions_called
+from sinks.rows import (
     EFFECT_COLUMNS,
     SESSION_COLUMNS,
     TURN_COLUMNS,

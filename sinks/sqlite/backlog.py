@@ -5,8 +5,8 @@ from pathlib import Path
 
 from pipeline.embedding.chunks import MAX_MESSAGE_CHARS
 from pipeline.embedding.stage import Embedded, Unembedded
+from sinks.rows import EACH, IS_MESSAGE
 from sinks.sqlite.connection import Connection, open_connection
-from sinks.sqlite.rows import EACH, IS_MESSAGE
 
 VECTOR_COLUMNS = ("model", "turn", "start", "signs", "scale", "data")
 

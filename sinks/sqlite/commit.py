@@ -9,16 +9,13 @@ import orjson
 from anyio import to_thread
 
 from pipeline.clock import now
+from pipeline.concurrency import task_group
 from pipeline.kinds import MESSAGE_KINDS
 from pipeline.model import Batch, Inherit, Session, Turn
 from pipeline.refs import TURN_MASK, session_tag
-from pipeline.tasks import task_group
 from pipeline.text import digest
-from sinks.sqlite import blocks, memory_calls, set_aside
-from sinks.sqlite.catching_up import catch_up, correct_ends
-from sinks.sqlite.connection import Connection
-from sinks.sqlite.marks import Marks
-from sinks.sqlite.rows import (
+from sinks import blocks
+from sinks.rows import (
     ABANDONED,
     EACH,
     EFFECT_COLUMNS,
@@ -39,6 +36,10 @@ from sinks.sqlite.rows import (
     session_values,
     turn_values,
 )
+from sinks.sqlite import memory_calls, set_aside
+from sinks.sqlite.apply_marks import catch_up, correct_ends
+from sinks.sqlite.connection import Connection
+from sinks.sqlite.marks import Marks
 from sinks.sqlite.timeline import Timeline
 from sinks.sqlite.words import MERGE_WORDS, UNINDEX, indexed
 

@@ -9,8 +9,8 @@ from typing import NamedTuple
 from pipeline.model import Census
 from pipeline.privacy.policy import Origin
 from pipeline.protocols import Mark
+from sinks.rows import FORGOTTEN
 from sinks.sqlite.history import HAS_MESSAGES
-from sinks.sqlite.rows import FORGOTTEN
 
 SELECT_MARKS = "SELECT id, signature, retry_at, error NOTNULL FROM cursors"
 

@@ -7,8 +7,8 @@ from typing import TYPE_CHECKING, Any
 
 from pipeline.projects import ProjectTest
 from sinks.history import History
+from sinks.rows import EACH, IS_MESSAGE, SELECT_SESSIONS, SessionRow
 from sinks.sqlite.database import suppress_damage
-from sinks.sqlite.rows import EACH, IS_MESSAGE, SELECT_SESSIONS, SessionRow
 
 if TYPE_CHECKING:
     from sinks.index import MessageIndex, Selection

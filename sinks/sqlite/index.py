@@ -5,9 +5,9 @@ from collections.abc import Iterable
 
 from sinks.history import checked_text
 from sinks.index import QUESTION_TAIL, Message, MessageIndex, Model, Nearness, Selection, all_of
+from sinks.rows import EACH, IS_MESSAGE
 from sinks.sqlite.history import SqliteReader
 from sinks.sqlite.keywords import Keywords
-from sinks.sqlite.rows import EACH, IS_MESSAGE
 
 
 class SqliteIndex(MessageIndex):

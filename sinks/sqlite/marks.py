@@ -14,8 +14,8 @@ from collections.abc import Sequence
 from pathlib import Path
 from typing import Any, NamedTuple
 
+from sinks.rows import Forgotten
 from sinks.sqlite.database import owner_only
-from sinks.sqlite.rows import Forgotten
 
 FILE = "forgotten.jsonl"
 SCRUB_DUE = "scrub-due"  # exists while the databases' files may still hold removed text

@@ -9,14 +9,8 @@ from typing import Any
 
 from pipeline.kinds import MESSAGE_KINDS
 from sinks.copies import SessionCopy
-from sinks.receiving import Receipt, sessions_called
-from sinks.replica import Refusal
-from sinks.sqlite import editing
-from sinks.sqlite.backlog import SqliteBacklog
-from sinks.sqlite.connection import open_connection
-from sinks.sqlite.database import connect, transaction
-from sinks.sqlite.history import SqliteHistory, SqliteReader
-from sinks.sqlite.rows import (
+from sinks.replication import Receipt, Refusal, sessions_called
+from sinks.rows import (
     EACH,
     EFFECT_COLUMNS,
     SELECT_TURNS,
@@ -26,6 +20,11 @@ from sinks.sqlite.rows import (
     session_values,
     turn_values,
 )
+from sinks.sqlite import edits
+from sinks.sqlite.backlog import SqliteBacklog
+from sinks.sqlite.connection import open_connection
+from sinks.sqlite.database import connect, transaction
+from sinks.sqlite.history import SqliteHistory, SqliteReader
 from sinks.sqlite.words import UNINDEX, indexed
 
 
@@ -35,9 +34,9 @@ class SqliteReplica:
 
     def receive(self, author: str, copies: Sequence[SessionCopy]) -> dict[str, Refusal]:
         with self._writing() as db:
-            receipt = Receipt(SqliteReader(db), author, copies, editing.next_seq(db))
+            receipt = Receipt(SqliteReader(db), author, copies, edits.next_seq(db))
             if receipt.is_retitled or _loses_text(db, receipt):  # perhaps redacted since
-                editing.demand_scrub(db)
+                edits.demand_scrub(db)
             _unindex(db, receipt.stale_messages)
             db.executemany("UPDATE blocks SET data = ? WHERE id = ?", receipt.mended_blocks())
             _drop_effects(db, receipt.known)
@@ -60,7 +59,7 @@ class SqliteReplica:
                 db.execute("DELETE FROM blocks WHERE session = ?", (session.id,))
                 db.execute("DELETE FROM turns WHERE session = ?", (session.id,))
                 db.execute("DELETE FROM sessions WHERE id = ?", (session.id,))
-                editing.demand_scrub(db)
+                edits.demand_scrub(db)
             gone = [(name, author) for name in sessions] * for_good
             db.executemany("REPLACE INTO withheld VALUES (?, ?)", gone)
         return len(own)
@@ -72,7 +71,7 @@ class SqliteReplica:
 
     def scrub(self) -> None:
         with closing(connect(self._path)) as db:
-            editing.scrub(db, self._path)
+            edits.scrub(db, self._path)
 
     @asynccontextmanager
     async def backlog(self) -> AsyncIterator[SqliteBacklog]:

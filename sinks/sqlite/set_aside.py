@@ -6,8 +6,8 @@ They were named for the copy's file. Such a copy is now read as part of its own 
 import json
 import sqlite3
 
-from sinks.sqlite.editing import edit_session
-from sinks.sqlite.rows import FORGOTTEN, SET_ASIDE
+from sinks.rows import FORGOTTEN, SET_ASIDE
+from sinks.sqlite.edits import edit_session
 from sinks.sqlite.timeline import blank_all
 
 

@@ -17,7 +17,7 @@ from pipeline.model import Batch, Effect, Inherit, Turn
 from pipeline.quotations import PLACEHOLDER_START, without_pastes
 from pipeline.refs import TURN_MASK
 from pipeline.text import digest
-from sinks.sqlite.rows import (
+from sinks.rows import (
     ABANDONED,
     FAILED,
     FORGOTTEN,

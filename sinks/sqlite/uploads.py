@@ -8,9 +8,9 @@ import sqlite3
 from collections.abc import Collection, Iterable
 from typing import NamedTuple
 
+from sinks.rows import EACH
 from sinks.sqlite.database import transaction
 from sinks.sqlite.history import HAS_MESSAGES
-from sinks.sqlite.rows import EACH
 
 
 class Upload(NamedTuple):

@@ -13,7 +13,7 @@ import numpy as np
 from numpy.typing import ArrayLike, NDArray
 
 from sinks.index import Match
-from sinks.sqlite.rows import EACH
+from sinks.rows import EACH
 
 SHORTLIST = 2000
 _LOAD_ROWS = 50_000

@@ -11,12 +11,12 @@ import orjson
 from pipeline.model import Batch, Census
 from pipeline.protocols import Cursor, Mark
 from pipeline.redaction import RULES_VERSION
+from sinks.rows import EACH
 from sinks.sqlite.commit import Commit
 from sinks.sqlite.connection import Connection
 from sinks.sqlite.counts import SELECT_MARKS
 from sinks.sqlite.fingerprint_key import fingerprint_key, key_id
 from sinks.sqlite.repeats import RepeatRemoval
-from sinks.sqlite.rows import EACH
 from sinks.sqlite.words import MERGE_WORDS
 
 BACKFILL_TURNS = 50_000

@@ -9,8 +9,8 @@ import time
 from collections.abc import Iterable, Sequence
 from pathlib import Path
 
+from sinks.rows import FORGOTTEN, Forgotten
 from sinks.sqlite.marks import Record
-from sinks.sqlite.rows import FORGOTTEN, Forgotten
 
 TOLERANCE = 2000  # milliseconds by which clocks may differ and still be right
 

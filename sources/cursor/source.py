@@ -6,9 +6,9 @@ from collections import defaultdict
 from collections.abc import Generator, Iterator, Mapping, Sequence
 from pathlib import Path
 
+from pipeline.discovery import stamp_of
 from pipeline.model import Batch, Session
 from pipeline.protocols import Transcript
-from pipeline.survey import stamp_of
 from sources.cursor.messages import MessageParser
 from sources.cursor.plain import read_plain
 from sources.files import home_folder, modified_time, side_file, size_of, subfolders, walk

@@ -8,7 +8,7 @@ from datetime import datetime
 
 import pytest
 
-from agent_memory.home import Home
+from agent_memory.core.home import Home
 from pipeline.refs import QUOTATION_NOTICE
 from tests.support import (
     COMMAND,

@@ -1,8 +1,8 @@
 import pytest
 
-from agent_memory.config import Config, load_config
-from agent_memory.errors import UserError
-from agent_memory.home import Home
+from agent_memory.core.config import Config, load_config
+from agent_memory.core.errors import UserError
+from agent_memory.core.home import Home
 from pipeline.embedding.model import DEFAULT_MODEL
 from tests.support import Conversation, configure, contents, every_byte, git, ingest
 

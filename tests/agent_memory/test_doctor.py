@@ -6,7 +6,7 @@ import subprocess
 import pytest
 
 from agent_memory.connect.registry import AGENTS
-from agent_memory.home import Home
+from agent_memory.core.home import Home
 from tests.support import COMMAND, Conversation, configure, eventually, run, tree
 
 pytestmark = pytest.mark.usefixtures("bare_path")

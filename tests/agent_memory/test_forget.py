@@ -7,10 +7,10 @@ from datetime import UTC, datetime, timedelta
 
 import pytest
 
-from agent_memory.home import Home
-from sinks.sqlite import database, editing, forgetting
+from agent_memory.core.home import Home
+from sinks.rows import Forgotten
+from sinks.sqlite import database, edits, forget
 from sinks.sqlite.database import connect
-from sinks.sqlite.rows import Forgotten
 from tests.support import (
     START,
     Conversation,
@@ -137,7 +137,7 @@ def test_a_preview_or_a_missing_yes_removes_nothing(regretted):
 def test_a_removal_that_was_interrupted_shows_in_status_and_is_finished(regretted):
     ingest()
     with closing(connect(Home().store)) as db:
-        forgetting.forget(db, [Forgotten(regretted.name)])
+        forget.forget(db, [Forgotten(regretted.name)])
     assert "said" in traces()
     assert run_json("status")["removal_unfinished"]
     run("forget")
@@ -186,10 +186,10 @@ def test_a_reader_that_pins_old_pages_is_reported_rather_than_ignored(regretted,
     with closing(sqlite3.connect(Home().store)) as reader, closing(connect(Home().store)) as db:
         reader.execute("BEGIN")
         reader.execute("SELECT * FROM messages").fetchone()
-        forgetting.forget(db, [Forgotten(regretted.name)])
+        forget.forget(db, [Forgotten(regretted.name)])
         with pytest.raises(database.StoreError, match="keeping old pages"):
-            editing.scrub(db, Home().store)
-        assert editing.needs_scrub(db)
+            edits.scrub(db, Home().store)
+        assert edits.needs_scrub(db)
 
 
 def test_a_fork_or_a_subagent_that_turns_up_later_brings_nothing_back(home, regretted):

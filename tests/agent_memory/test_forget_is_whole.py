@@ -11,18 +11,19 @@ from datetime import UTC, datetime, timedelta
 import pytest
 from click.testing import CliRunner
 
-from agent_memory.archive.finishing import finish_removals
+from agent_memory.archive.pending_removals import finish_removals
 from agent_memory.archive.removal import removal_of
-from agent_memory.cli.app import app
-from agent_memory.errors import UserError
-from agent_memory.home import Home
-from agent_memory.knowledge.caller import Caller
-from agent_memory.memory.memories import Memories
+from agent_memory.cli.main import app
+from agent_memory.core.errors import UserError
+from agent_memory.core.home import Home
+from agent_memory.memory.service import Memories
+from agent_memory.store.caller import Caller
 from pipeline.clock import DAY, now
-from sinks.sqlite import commit, forgetting, wrong_clock
+from sinks.rows import Forgotten
+from sinks.sqlite import commit, wrong_clock
+from sinks.sqlite import forget as forgetting
 from sinks.sqlite.database import connect, copy_to
 from sinks.sqlite.marks import Marks
-from sinks.sqlite.rows import Forgotten
 from sources import claude_code
 from tests.support import (
     Conversation,
@@ -53,14 +54,14 @@ STEPS = [
     "agent_memory.archive.removal.save_stored_marks",  # the last before anything is recorded
     "sinks.sqlite.marks.Marks.append",
     "sinks.sqlite.marks.Marks.note_scrub_due",
-    "sinks.sqlite.forgetting.edit_session",
-    "sinks.sqlite.catching_up.note_applied",
-    "agent_memory.archive.finishing.catch_up_history",
-    "agent_memory.memory.keeping.forget",
-    "agent_memory.archive.finishing.apply_removals",
-    "agent_memory.archive.scrubbing.scrub_knowledge",
-    "sinks.sqlite.editing.empty_wal",
-    "agent_memory.archive.scrubbing.scrub_if_due",
+    "sinks.sqlite.forget.edit_session",
+    "sinks.sqlite.apply_marks.note_applied",
+    "agent_memory.archive.pending_removals.catch_up_history",
+    "agent_memory.memory.archive.forget",
+    "agent_memory.archive.pending_removals.apply_removals",
+    "agent_memory.archive.scrub.scrub_knowledge",
+    "sinks.sqlite.edits.empty_wal",
+    "agent_memory.archive.scrub.scrub_if_due",
 ]
 
 

@@ -3,7 +3,7 @@ import random
 import pytest
 
 from agent_memory.recall.handoff import MIN_TOKENS, brief
-from agent_memory.recall.library import find
+from agent_memory.recall.service import find
 from pipeline.refs import QUOTATION_NOTICE, REF
 from tests.sources.homes import AntigravityLog, ClaudeLog, CodexLog
 from tests.support import Conversation, call_tool, every_byte, ingest, library, run, run_json, turns

@@ -6,8 +6,8 @@ from datetime import UTC, datetime, timedelta
 import psutil
 import pytest
 
-from agent_memory.home import Home
-from agent_memory.hooks import errors, spool
+from agent_memory.core.home import Home
+from agent_memory.runtime import hook_errors, spool
 from tests.support import (
     COMMAND,
     Conversation,
@@ -29,7 +29,7 @@ def hook(event, talk, **more):
 def detached_passes():
     found = []
     for process in psutil.process_iter(["cmdline", "environ"]):
-        is_pass = "agent_memory.ingest.detached" in (process.info["cmdline"] or ())
+        is_pass = "agent_memory.app.detached_pass" in (process.info["cmdline"] or ())
         if is_pass and (process.info["environ"] or {}).get("HOME") == os.environ["HOME"]:
             found.append(process.pid)
     return found
@@ -74,7 +74,7 @@ def test_it_exits_0_with_nowhere_to_write_or_a_stdin_that_never_closes(tmp_path,
 def test_it_loads_none_of_the_pipeline(no_pass, monkeypatch):
     monkeypatch.setenv("PYTHONPROFILEIMPORTTIME", "1")
     imported = run("hook", "codex", "Stop", stdin="{}").stderr
-    assert "agent_memory.hooks.spool" in imported
+    assert "agent_memory.runtime.spool" in imported
     assert not [m for m in ("click", "sqlite3", "orjson", "anyio", "pipeline") if m in imported]
 
 
@@ -93,7 +93,7 @@ def test_with_no_service_one_detached_pass_captures_and_exits(home):
 
 def test_a_payload_past_the_limit_is_recorded(no_pass):
     run("hook", "codex", "Stop", stdin=" " * (17 << 20))
-    assert "payload was over 16 MB" in (Home().folder / errors.ERRORS).read_text()
+    assert "payload was over 16 MB" in (Home().folder / hook_errors.ERRORS).read_text()
 
 
 def state(talk):

@@ -5,7 +5,7 @@ from contextlib import closing
 
 import pytest
 
-from agent_memory.home import Home
+from agent_memory.core.home import Home
 from tests.support import (
     Conversation,
     configure,

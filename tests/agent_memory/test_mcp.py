@@ -8,7 +8,7 @@ from contextlib import asynccontextmanager
 import pytest
 from mcp import Client, StdioServerParameters, types
 
-from agent_memory.home import Home
+from agent_memory.core.home import Home
 from agent_memory.mcp.profiles import CODING
 from agent_memory.mcp.server import Answers, build_server
 from pipeline.refs import QUOTATION_NOTICE, REF

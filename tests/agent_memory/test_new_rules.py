@@ -5,11 +5,11 @@ from contextlib import closing, contextmanager
 
 import pytest
 
-from agent_memory.archive import rescanning
-from agent_memory.home import Home
+from agent_memory.archive import rescan
+from agent_memory.core.home import Home
 from pipeline.redaction import Redactor
 from sinks.sqlite.database import automatic_backups
-from sinks.sqlite.rescanning import HistoryRescan
+from sinks.sqlite.rescan import HistoryRescan
 from tests.support import (
     Conversation,
     call_tool,
@@ -114,7 +114,7 @@ def test_interrupted_rescan_resumes_and_a_finished_one_is_not_repeated(
 
 def test_new_store_is_never_rescanned(home, monkeypatch):
     rescans = []
-    monkeypatch.setattr(rescanning, "rescan", lambda *arguments, resume: rescans.append(resume))
+    monkeypatch.setattr(rescan, "rescan", lambda *arguments, resume: rescans.append(resume))
     Conversation(home, "one").say("hello")
     ingest()
     ingest()

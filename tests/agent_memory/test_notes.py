@@ -8,8 +8,8 @@ from datetime import UTC, datetime, timedelta
 import pytest
 from mcp import Client, StdioServerParameters
 
-from agent_memory.home import Home
-from agent_memory.recall.start_note import start_note
+from agent_memory.app.hook_context.session_start import start_note
+from agent_memory.core.home import Home
 from pipeline.github import fetched_by_command, fetched_by_tool
 from pipeline.refs import QUOTATION_END, QUOTATION_NOTICE, REF
 from tests.sources.homes import CodexLog

@@ -8,9 +8,9 @@ from pathlib import Path
 import pytest
 from click.testing import CliRunner
 
-from agent_memory.cli.app import app
-from agent_memory.quotation_marks import without_marks
-from agent_memory.recall.start_note import start_note
+from agent_memory.app.hook_context.session_start import start_note
+from agent_memory.cli.main import app
+from agent_memory.core.quotation_marks import without_marks
 from pipeline import refs
 from pipeline.quotations import without_output, without_pastes
 from pipeline.refs import QUOTATION_END, QUOTATION_NOTICE

@@ -5,7 +5,7 @@ from contextlib import contextmanager
 
 import pytest
 
-from agent_memory.home import Home
+from agent_memory.core.home import Home
 from pipeline.capture import QUEUE_BYTES
 from sources.registry import SOURCES
 from tests.sources.homes import encode, expected_sessions, install, stored_effects, stored_sessions

@@ -8,14 +8,14 @@ import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
-from agent_memory.archive.recording import Recording
-from agent_memory.config import Config
-from agent_memory.home import Home
-from agent_memory.knowledge.caller import Caller
-from agent_memory.memory.memories import Memories
-from agent_memory.privacy import OWNER
-from agent_memory.recall.shelf import Shelf
-from agent_memory.work.work import Work
+from agent_memory.archive.recorder import Recording
+from agent_memory.core.config import Config
+from agent_memory.core.home import Home
+from agent_memory.memory.service import Memories
+from agent_memory.store.caller import Caller
+from agent_memory.store.context import Shelf
+from agent_memory.store.privacy import OWNER
+from agent_memory.work.service import Work
 from pipeline.model import Batch, Session, Turn
 from pipeline.protocols import Cursor
 from pipeline.redaction import Redactor

@@ -5,8 +5,8 @@ import pytest
 from hypothesis import HealthCheck, given, settings
 from hypothesis import strategies as st
 
-from agent_memory.errors import UserError
-from agent_memory.recall.library import Filters
+from agent_memory.core.errors import UserError
+from agent_memory.recall.service import Filters
 from tests.support import START, Conversation, configure, ingest, library, run, search, snippets
 
 TEXTS = [

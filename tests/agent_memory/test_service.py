@@ -8,10 +8,10 @@ from pathlib import Path
 
 import pytest
 
-from agent_memory.errors import UserError
-from agent_memory.home import Home
+from agent_memory.core.errors import UserError
+from agent_memory.core.home import Home
 from agent_memory.service import control, launchd
-from tests.agent_memory import test_service_stand_in as stand_in
+from tests.agent_memory.service import fake_manager as stand_in
 from tests.support import COMMAND, Conversation, configure, eventually, run, run_json, snippets
 
 AWKWARD = """a b 'c' "d" %h 100% $HOME ${X} \\n <&> é"""

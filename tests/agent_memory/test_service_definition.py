@@ -8,8 +8,8 @@ import sys
 
 import pytest
 
-from agent_memory.errors import UserError
-from agent_memory.home import Home
+from agent_memory.core.errors import UserError
+from agent_memory.core.home import Home
 from agent_memory.service.job import current_job, withheld
 from agent_memory.service.launchd import Launchd
 from agent_memory.service.systemd import Systemd

@@ -4,7 +4,7 @@ from contextlib import closing
 
 import pytest
 
-from agent_memory.home import Home
+from agent_memory.core.home import Home
 from agent_memory.service.logs import LogReader
 from tests.support import COMMAND, run
 

@@ -11,13 +11,13 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from agent_memory.connect.registry import AGENTS
-from agent_memory.home import Home
-from agent_memory.setup import choices
+from agent_memory.core.home import Home
+from agent_memory.setup import options as choices
 from agent_memory.setup.commands import Program
+from agent_memory.setup.connections import Ledger
 from agent_memory.setup.document import SettingsError
 from agent_memory.setup.files import Settings
 from agent_memory.setup.jsonc import JsonDocument
-from agent_memory.setup.ledger import Ledger
 from agent_memory.setup.parts import HOOKS, MCP, Parts
 from tests.support import tree
 

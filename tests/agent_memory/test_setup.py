@@ -7,7 +7,7 @@ import tomllib
 import pytest
 
 from agent_memory.connect.registry import AGENTS
-from agent_memory.home import Home
+from agent_memory.core.home import Home
 from agent_memory.setup.marketplace import marketplace_files
 from sources.registry import BUILT_IN
 from tests.support import COMMAND, FIXTURES, Conversation, run, run_json, search, tree

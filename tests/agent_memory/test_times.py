@@ -2,7 +2,7 @@ import time
 
 import pytest
 
-from agent_memory.times import parse_range, rfc3339
+from agent_memory.core.times import parse_range, rfc3339
 from pipeline.clock import DAY
 
 NOW = 1_773_576_000_000  # 2026-03-15T12:00:00Z

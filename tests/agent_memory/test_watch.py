@@ -9,12 +9,12 @@ import anyio
 import psutil
 import pytest
 
-from agent_memory.config import Config
-from agent_memory.home import Home
-from agent_memory.ingest import embedding, presence
-from agent_memory.ingest.notes import Request
-from agent_memory.ingest.presence import running_watcher
-from pipeline.bell import Bell
+from agent_memory.core.config import Config
+from agent_memory.core.home import Home
+from agent_memory.ingest import embedder, watcher_status
+from agent_memory.ingest.spool_reader import Request
+from agent_memory.ingest.watcher_status import running_watcher
+from pipeline.concurrency import Bell
 from sinks.sqlite import counts
 from sinks.sqlite.backlog import SqliteBacklog
 from sinks.sqlite.connection import open_connection
@@ -160,13 +160,13 @@ def test_the_embedder_works_beside_a_watcher_and_dies_with_it(home, model):
 
 @pytest.mark.anyio
 async def test_the_embedder_exits_when_idle(home, model, monkeypatch):
-    monkeypatch.setattr(embedding, "IDLE_SECONDS", 0.01)
+    monkeypatch.setattr(embedder, "IDLE_SECONDS", 0.01)
     Conversation(home, "one").say("hello")
     run("ingest", "--no-embed")
     helpers = set(psutil.Process().children())  # the tests' own, such as the fork server
     async with open_connection(Home().store) as db, anyio.create_task_group() as tasks:
         backlog = SqliteBacklog(db)
-        tasks.start_soon(embedding.keep_embedding, Home(), Config(), backlog, Bell())
+        tasks.start_soon(embedder.keep_embedding, Home(), Config(), backlog, Bell())
         with anyio.fail_after(30):
             while await backlog.size() or set(psutil.Process().children()) - helpers:
                 await anyio.sleep(0.05)
@@ -188,11 +188,13 @@ for _ in range(5000): logging.getLogger("pipeline").info("x" * 1000)
 
 
 def test_the_build_changes_with_any_module_and_not_with_its_bytecode(tmp_path, monkeypatch):
-    monkeypatch.setattr(presence, "__file__", str(tmp_path / "agent_memory/ingest/presence.py"))
+    monkeypatch.setattr(
+        watcher_status, "__file__", str(tmp_path / "agent_memory/ingest/watcher_status.py")
+    )
     (folder := tmp_path / "sinks/sqlite").mkdir(parents=True)
     (folder / "writer.py").write_text("old")
-    before = presence.installed_build()
+    before = watcher_status.installed_build()
     (folder / "writer.pyc").write_text("compiled")
-    assert presence.installed_build() == before
+    assert watcher_status.installed_build() == before
     (folder / "writer.py").write_text("newer")
-    assert presence.installed_build() != before
+    assert watcher_status.installed_build() != before

@@ -7,8 +7,8 @@ import shutil
 import subprocess
 from pathlib import Path
 
-from agent_memory.home import Home
-from agent_memory.hooks import locks
+from agent_memory.core.home import Home
+from agent_memory.runtime import locks
 from tests.support import COMMAND, configure, contents, eventually, git
 
 HANG_SECONDS = 180

@@ -4,7 +4,7 @@ import json
 
 import pytest
 
-from agent_memory.home import Home
+from agent_memory.core.home import Home
 from tests.agents.checks import with_agents
 from tests.agents.drivers import (
     ClaudeCode,

@@ -1,7 +1,7 @@
 import orjson
 import zstandard
 
-from agent_memory.server.team.batches import copies_in
+from agent_memory.team.server.batches import copies_in
 from benchmarks.team.corpus import BATCH_TURNS, Corpus
 
 

@@ -8,7 +8,7 @@ from pathlib import Path
 
 import pytest
 
-from agent_memory.home import Home
+from agent_memory.core.home import Home
 from tests.sources.homes import damage, replay, stored_effects, stored_sessions
 from tests.support import FIXTURES, contents, ingest
 

@@ -7,17 +7,17 @@ from dataclasses import dataclass
 import anyio
 import pytest
 
-from agent_memory.config import Config
-from agent_memory.home import Home
-from agent_memory.privacy import configured_policy
+from agent_memory.core.config import Config
+from agent_memory.core.home import Home
+from agent_memory.store.privacy import configured_policy
 from pipeline import capture as stages
 from pipeline.capture import Capture
 from pipeline.clock import DAY, HOUR
+from pipeline.concurrency import ByteQueue
+from pipeline.discovery import Sighting
 from pipeline.model import Batch, Session, Turn
 from pipeline.protocols import Transcript
-from pipeline.queue import ByteQueue
 from pipeline.schedule import LIVE_BYTES, Schedule
-from pipeline.survey import Sighting
 from sinks.sqlite import counts
 from sinks.sqlite.connection import open_connection
 from sinks.sqlite.writer import SqliteSink

@@ -4,7 +4,7 @@ from contextlib import closing
 
 import pytest
 
-from agent_memory.home import Home
+from agent_memory.core.home import Home
 from sinks.sqlite.connection import open_connection
 from sinks.sqlite.database import StoreError, automatic_backups, connect
 from sinks.sqlite.migrations import MIGRATIONS

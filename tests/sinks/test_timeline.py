@@ -2,7 +2,7 @@
 
 import anyio
 
-from agent_memory.home import Home
+from agent_memory.core.home import Home
 from pipeline.model import Batch, Inherit, Rewind, Session, Turn
 from pipeline.text import digest
 from sinks.sqlite.connection import open_connection

@@ -3,7 +3,7 @@ from contextlib import closing
 import numpy as np
 import pytest
 
-from agent_memory.home import Home
+from agent_memory.core.home import Home
 from pipeline.embedding.stage import Embedded
 from pipeline.model import Batch, Session, Turn
 from sinks.index import Selection

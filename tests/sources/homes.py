@@ -8,7 +8,7 @@ from pathlib import Path
 
 import zstandard
 
-from agent_memory.home import Home
+from agent_memory.core.home import Home
 from sinks.sqlite import counts
 from sources.registry import SOURCES
 from tests.support import FIXTURES, contents, ingest

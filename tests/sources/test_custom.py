@@ -4,7 +4,7 @@ import os
 
 import pytest
 
-from agent_memory.home import Home
+from agent_memory.core.home import Home
 from sources.custom import OTHER_SESSION
 from sources.registry import SOURCES
 from tests.sources.homes import damage, encode, replay

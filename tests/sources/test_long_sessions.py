@@ -7,8 +7,8 @@ from contextlib import closing
 
 import pytest
 
+from sinks.rows import Rules, SessionRow, TurnRow
 from sinks.sqlite import commit
-from sinks.sqlite.rows import Rules, SessionRow, TurnRow
 from sinks.sqlite.timeline import Timeline
 from sources import tailer
 from sources.registry import SOURCES

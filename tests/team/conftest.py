@@ -6,11 +6,11 @@ from contextlib import closing
 
 import pytest
 
-from agent_memory.home import Home
-from agent_memory.server.team.backend import TEAM_SPACE, open_backend, open_postgres
+from agent_memory.core.home import Home
+from agent_memory.team.server.backend import TEAM_SPACE, open_backend, open_postgres
 from tests.postgres import running_postgres
-from tests.serving import serving
 from tests.team.machines import Server
+from tests.web_server import serving
 
 
 @pytest.fixture(scope="session")

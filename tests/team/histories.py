@@ -12,7 +12,7 @@ from pipeline.refs import TURN_MASK, session_tag
 from pipeline.text import digest
 from sinks.copies import SessionCopy
 from sinks.index import Selection
-from sinks.sqlite.rows import SessionRow, TurnRow
+from sinks.rows import SessionRow, TurnRow
 from tests.support import turns_by_session
 
 SHOP = "git.example.com/acme/shop"

@@ -6,13 +6,13 @@ from unittest import mock
 
 import anyio
 
-from agent_memory.home import Home
-from agent_memory.server.team import upkeep
-from agent_memory.server.team.members import Members
-from agent_memory.team import settings
-from agent_memory.team.client import Team
-from agent_memory.team.exchange import exchange
-from agent_memory.team.settings import Settings, Share
+from agent_memory.accounts.members import Members
+from agent_memory.core.home import Home
+from agent_memory.team.client import settings
+from agent_memory.team.client.http import Team
+from agent_memory.team.client.settings import Settings, Share
+from agent_memory.team.client.sync import exchange
+from agent_memory.team.server import maintenance
 from tests import support
 
 
@@ -39,7 +39,7 @@ class Server:
 
     def tend(self):
         """Returns with everything embedded and scrubbed."""
-        anyio.run(upkeep.tend, self.home, self.backend)
+        anyio.run(maintenance.tend, self.home, self.backend)
 
 
 class Machine:

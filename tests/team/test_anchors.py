@@ -2,9 +2,9 @@ import shutil
 
 import pytest
 
-from agent_memory.code.edit_note import edit_note
+from agent_memory.app.hook_context.pre_edit import edit_note
 from tests.agent_memory.code.repos import EDITED, NOTIFY, RENAMED, SETTLE, Repo
-from tests.team.knowing import SHOP, Member, dump, one_back_end, sync
+from tests.team.knowledge_member import SHOP, Member, dump, one_back_end, sync
 
 
 @pytest.fixture

@@ -5,12 +5,12 @@ import orjson
 import pytest
 import zstandard
 
-from agent_memory.errors import UserError
-from agent_memory.server.team import api
-from agent_memory.server.team.members import Members
-from agent_memory.team.client import Team, UnavailableError
+from agent_memory.accounts.members import Members
+from agent_memory.core.errors import UserError
+from agent_memory.server import team_api
+from agent_memory.team.client.http import Team, UnavailableError
+from agent_memory.team.client.settings import Settings, server_url
 from agent_memory.team.protocol import MAX_BODY_BYTES, MAX_UNPACKED_BYTES
-from agent_memory.team.settings import Settings, server_url
 
 
 def post(server, key, path="/api/v2/hello", content=b"{}", **headers):
@@ -29,7 +29,7 @@ def test_a_key_says_who_is_calling(server):
 def test_every_operation_refuses_a_wrong_or_revoked_key(server):
     revoked = server.key_for("ana")
     Members(server.backend.accounts).revoke("ana")
-    for operation in api.OPERATIONS:
+    for operation in team_api.OPERATIONS:
         for key in (revoked, "amk_wrong"):
             reply = post(server, key, f"/api/v2/{operation}")
             assert (reply.status_code, reply.json()["error"]["code"]) == (401, "unauthorized")
@@ -62,10 +62,10 @@ def test_bodies_past_the_limits_or_malformed_are_refused(server):
 
 
 def test_a_client_that_is_told_to_wait_sends_nothing_meanwhile(monkeypatch, request):
-    monkeypatch.setattr(api, "CALLS_A_MINUTE", 2)
+    monkeypatch.setattr(team_api, "CALLS_A_MINUTE", 2)
     site = request.getfixturevalue("site")
     members, calls = Members(site.db), []
-    monkeypatch.setattr(api, "_check_version", calls.append)
+    monkeypatch.setattr(team_api, "_check_version", calls.append)
     with closing(Team(Settings(site.url, members.create_key("ana")[1]))) as team:
         team.ask("hello"), team.ask("hello")
         for _ in range(3):

@@ -6,11 +6,11 @@ from contextlib import closing, contextmanager
 
 import pytest
 
-from agent_memory.server.team.backend import open_backend
-from agent_memory.server.team.members import Members
-from agent_memory.team import settings
-from agent_memory.team.client import UnavailableError
-from agent_memory.team.settings import Settings
+from agent_memory.accounts.members import Members
+from agent_memory.team.client import settings
+from agent_memory.team.client.http import UnavailableError
+from agent_memory.team.client.settings import Settings
+from agent_memory.team.server.backend import open_backend
 from tests import support
 from tests.postgres import running_postgres
 from tests.support import Conversation

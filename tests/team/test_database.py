@@ -3,8 +3,8 @@ from concurrent.futures import ThreadPoolExecutor
 
 import pytest
 
-from agent_memory.memory import index
-from agent_memory.server.team.backend import open_backend
+from agent_memory.memory import word_index
+from agent_memory.team.server.backend import open_backend
 from sinks.sqlite.database import StoreError
 from tests.postgres import BLANK
 
@@ -107,9 +107,11 @@ def test_text_sorts_by_its_bytes(db):
 @pytest.mark.parametrize("term", ["retries", "billing settle py", "http header", "école", "東 京"])
 def test_memories_are_found_by_their_words(db, term):
     with db.writing() as sql:
-        index.add(sql, "one", "a.md", "Retry in src/billing/settle.py\0 parseHTTPHeader École 東京")
-        index.add(sql, "two", "b.md", "settle the billing")
-        assert index.holding(sql, term) == [index.number_of(sql, "one")]
+        word_index.add(
+            sql, "one", "a.md", "Retry in src/billing/settle.py\0 parseHTTPHeader École 東京"
+        )
+        word_index.add(sql, "two", "b.md", "settle the billing")
+        assert word_index.holding(sql, term) == [word_index.number_of(sql, "one")]
 
 
 @pytest.mark.parametrize("url", ["mysql://a:s3cret@b/c", "postgresql://a:s3cret@127.0.0.1:1/c"])

@@ -6,16 +6,16 @@ from contextlib import closing
 
 import pytest
 
-from agent_memory.config import Config
-from agent_memory.privacy import OWNER
-from agent_memory.recall.library import Filters, Library
+from agent_memory.core.config import Config
+from agent_memory.recall.service import Filters, Library
+from agent_memory.store.privacy import OWNER
 from sinks.copies import EffectCopy
 from sinks.index import Selection
-from sinks.sqlite import copying
+from sinks.rows import ABANDONED, FAILED, FORGOTTEN, PRUNED
+from sinks.sqlite import session_copies
 from sinks.sqlite.database import connect_empty
 from sinks.sqlite.keywords import Keywords
 from sinks.sqlite.replica import SqliteReplica
-from sinks.sqlite.rows import ABANDONED, FAILED, FORGOTTEN, PRUNED
 from sinks.sqlite.words import indexed
 from tests import support
 from tests.sources.homes import install
@@ -55,7 +55,7 @@ def test_every_agents_sessions_read_as_they_do_where_they_were_captured(space, h
     for agent in ("claude-code", "codex", "opencode"):
         install(agent, home)
     support.ingest()
-    monkeypatch.setattr(copying, "PORTION_CHARS", 3000)
+    monkeypatch.setattr(session_copies, "PORTION_CHARS", 3000)
 
     def seen(history):
         return support.turns_by_session(history), [
@@ -71,7 +71,7 @@ def test_every_agents_sessions_read_as_they_do_where_they_were_captured(space, h
 
     with support.library() as local, local.reading() as history:
         sessions = history.with_subagents(history.sessions())
-        copies = [copy for each in sessions for copy in copying.copies_of(history, each)]
+        copies = [copy for each in sessions for copy in session_copies.copies_of(history, each)]
         expected = seen(history)
     assert len(copies) > len(expected[0]) > 10
     assert any(effects for *_, effects, _ in expected[1])

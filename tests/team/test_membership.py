@@ -6,19 +6,19 @@ from unittest import mock
 
 import pytest
 
-from agent_memory.errors import UserError
-from agent_memory.home import Home
-from agent_memory.hooks import locks
-from agent_memory.server.team.members import Members
-from agent_memory.team import membership, settings
-from agent_memory.team.client import Team, UnavailableError
-from agent_memory.team.membership import team_of
-from agent_memory.team.settings import KEY_VARIABLE, Settings, Share
+from agent_memory.accounts.members import Members
+from agent_memory.core.errors import UserError
+from agent_memory.core.home import Home
+from agent_memory.runtime import locks
+from agent_memory.team.client import membership, settings
+from agent_memory.team.client.http import Team, UnavailableError
+from agent_memory.team.client.membership import team_of
+from agent_memory.team.client.settings import KEY_VARIABLE, Settings, Share
 from pipeline.redaction import Redactor
 from tests import support
 from tests.support import Conversation
 from tests.team.machines import Machine
-from tests.team.tasking import on_sqlite
+from tests.team.task_member import on_sqlite
 
 SHOP = "git.example.com/acme/shop"
 
@@ -122,7 +122,7 @@ def test_a_slip_in_an_edited_file_is_named(before, after, said):
 
 @on_sqlite
 def test_unsharing_does_not_wait_for_the_rest_of_an_upload(server, ana, monkeypatch):
-    monkeypatch.setattr("agent_memory.team.sessions.MAX_BATCH_SESSIONS", 1)
+    monkeypatch.setattr("agent_memory.team.client.sessions.MAX_BATCH_SESSIONS", 1)
     shop = ana.clone()
     for id in "abc":
         Conversation(ana.home, id, shop).say("shared by mistake")

@@ -5,18 +5,18 @@ from unittest import mock
 
 import pytest
 
-from agent_memory.errors import UserError
-from agent_memory.knowledge.caller import Caller
-from agent_memory.memory.memories import Memories
+from agent_memory.accounts.members import Members
+from agent_memory.core.errors import UserError
 from agent_memory.memory.model import Link
-from agent_memory.privacy import REMOTE_CLIENT
-from agent_memory.server.team import knowledge as served
-from agent_memory.server.team.members import Members
-from agent_memory.team.client import Team, UnavailableError
-from agent_memory.team.copying import rounds
-from agent_memory.team.settings import KEY_VARIABLE
+from agent_memory.memory.service import Memories
+from agent_memory.store.caller import Caller
+from agent_memory.store.privacy import REMOTE_CLIENT
+from agent_memory.team.client.http import Team, UnavailableError
+from agent_memory.team.client.knowledge import rounds
+from agent_memory.team.client.settings import KEY_VARIABLE
+from agent_memory.team.server import knowledge as served
 from tests import support
-from tests.team.knowing import SHOP, Member, dump, one_back_end, restore, sync
+from tests.team.knowledge_member import SHOP, Member, dump, one_back_end, restore, sync
 
 DIARY = "/memories/projects/git.example.com_acme_diary"
 

@@ -3,11 +3,11 @@ from contextlib import suppress
 
 import pytest
 
-from agent_memory.errors import UserError
-from agent_memory.memory import conflicts
-from agent_memory.memory.conflicts import keep_mine, take_theirs
-from agent_memory.team.client import Team
-from tests.team.knowing import SHOP, Member, dump, one_back_end, sync
+from agent_memory.core.errors import UserError
+from agent_memory.team.client.http import Team
+from agent_memory.team.client.knowledge import conflicts
+from agent_memory.team.client.knowledge.conflicts import keep_mine, take_theirs
+from tests.team.knowledge_member import SHOP, Member, dump, one_back_end, sync
 
 
 @pytest.fixture

@@ -1,6 +1,6 @@
 from prometheus_client.parser import text_string_to_metric_families
 
-from tests.serving import serving
+from tests.web_server import serving
 
 
 def samples(reply, name):

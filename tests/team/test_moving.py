@@ -5,17 +5,17 @@ from unittest import mock
 
 import pytest
 
-from agent_memory.server.team.backend import open_backend
-from agent_memory.team import settings
+from agent_memory.team.client import settings
+from agent_memory.team.server.backend import open_backend
 from tests import support
 from tests.postgres import BLANK
-from tests.serving import serving
 from tests.support import Conversation
 from tests.team.histories import session, turn
-from tests.team.knowing import Member
+from tests.team.knowledge_member import Member
 from tests.team.machines import Machine, Server
 from tests.team.processes import ServerProcess
-from tests.team.tasking import Desk
+from tests.team.task_member import Desk
+from tests.web_server import serving
 
 
 @pytest.fixture
@@ -66,17 +66,17 @@ def check_carries_on(team, server):
 def test_members_carry_on_after_a_move_that_was_interrupted(
     team, operator, server_home, postgres_url, tmp_path
 ):
-    from agent_memory.server.team import moving
+    from agent_memory.team.server import migrate_to_postgres
 
     operator.run("memory", "edit", "/memories/own.md", "--from", "-", stdin="Not the team's.")
     url = postgres_url
     with (
         open_backend(server_home, None) as source,
         open_backend(server_home, url) as target,
-        mock.patch.object(moving, "_ACCOUNT_TABLES", ["members", "no_such_table"]),
+        mock.patch.object(migrate_to_postgres, "_ACCOUNT_TABLES", ["members", "no_such_table"]),
         pytest.raises(Exception, match="no_such_table"),
     ):
-        moving.move_team(source, target, lambda *_: None)
+        migrate_to_postgres.move_team(source, target, lambda *_: None)
     with open_backend(server_home, url) as target:
         target.replica("team").receive("ana", [session("unshared-since", turn(1, "refunds"))])
 

@@ -5,20 +5,20 @@ from unittest import mock
 
 import pytest
 
-from agent_memory.code import copies as anchor_copies
 from agent_memory.code.model import ID_PREFIX, KINDS
-from agent_memory.errors import UserError
-from agent_memory.server import libraries
-from agent_memory.server.team import api, offers
-from agent_memory.work import parcels, store
+from agent_memory.core.errors import UserError
+from agent_memory.server import team_api
+from agent_memory.team import anchor_copy as anchor_copies
+from agent_memory.team.server import offers, store_pool
+from agent_memory.work import snapshot, tables
 from pipeline.clock import now
 from pipeline.text import digest
 from tests import support
 from tests.support import Conversation
 from tests.team.histories import SHOP, session
-from tests.team.knowing import SHOP as SHOP_MEMORIES
-from tests.team.knowing import Member, sync
-from tests.team.tasking import Desk, on_server, on_sqlite, space
+from tests.team.knowledge_member import SHOP as SHOP_MEMORIES
+from tests.team.knowledge_member import Member, sync
+from tests.team.task_member import Desk, on_server, on_sqlite, space
 
 THEN = "2026-01-01T00:00:00Z"
 
@@ -36,7 +36,7 @@ def desks(server):
 def copy_at(desk, id):
     desk.titles()
     with desk.shelf() as shelf, shelf.knowledge.reading() as sql:
-        return parcels.packed(sql, store.by_id(sql, id))
+        return snapshot.packed(sql, tables.by_id(sql, id))
 
 
 def anchor(number=1, path="a.py", detached=(), at=5):
@@ -54,9 +54,9 @@ def test_a_task_that_cannot_be_read_holds_up_no_other(server, desks):
     ask(ben, "redact_tasks", texts=[longer])
     assert ana.titles() == ["Odd"]
     with space(server) as sql:
-        task = store.by_id(sql, odd)
+        task = tables.by_id(sql, odd)
         task.steps[0] = task.steps[0]._replace(title="x" * 100_000)
-        store.save(sql, task)
+        tables.save(sql, task)
     ben.create("Later")
     assert "Later" in ana.titles()
 
@@ -145,11 +145,15 @@ def test_a_session_from_the_future_does_not_stay_the_latest(server):
 @on_sqlite
 def test_reads_are_answered_while_uploads_wait(server, monkeypatch):
     ben, begun, go_on = Member(server, "ben"), threading.Semaphore(0), threading.Event()
-    monkeypatch.setitem(api.OPERATIONS, "upload", lambda _: {"": begun.release() or go_on.wait(30)})
-    uploads = [threading.Thread(target=ask, args=[ben, "upload"]) for _ in range(libraries.THREADS)]
+    monkeypatch.setitem(
+        team_api.OPERATIONS, "upload", lambda _: {"": begun.release() or go_on.wait(30)}
+    )
+    uploads = [
+        threading.Thread(target=ask, args=[ben, "upload"]) for _ in range(store_pool.THREADS)
+    ]
     for upload in uploads:
         upload.start()
-    for _ in range(api.BULK_THREADS):
+    for _ in range(team_api.BULK_THREADS):
         begun.acquire()
     is_one_waiting = not begun.acquire(timeout=0.2)
     assert ask(ben, "hello")["member"] == "ben"

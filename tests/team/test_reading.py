@@ -9,25 +9,26 @@ from datetime import timedelta
 import pytest
 from click.testing import CliRunner
 
-from agent_memory.cli import blame, carrying_on, replay, search
-from agent_memory.errors import UserError
-from agent_memory.memory.memories import Memories
-from agent_memory.recall.start_note import start_note
-from agent_memory.server.team import reading, upkeep
-from agent_memory.server.team.members import Members
-from agent_memory.team import settings
-from agent_memory.team.client import Team
+from agent_memory.accounts.members import Members
+from agent_memory.app.hook_context.session_start import start_note
+from agent_memory.cli import blame, handoff, replay, search
+from agent_memory.core.errors import UserError
+from agent_memory.memory.service import Memories
+from agent_memory.team.client import settings
+from agent_memory.team.client.http import Team
+from agent_memory.team.server import maintenance
+from agent_memory.team.server import search as reading
 from pipeline.refs import QUOTATION_NOTICE
-from sinks.sqlite.copying import copies_of
+from sinks.sqlite.session_copies import copies_of
 from tests import support
 from tests.support import START, Conversation
-from tests.team.tasking import on_sqlite
+from tests.team.task_member import on_sqlite
 
 COMMANDS = {
     command.name: command
     for command in (
         *(search.search, search.sessions, replay.replay, blame.blame),
-        *(carrying_on.handoff, carrying_on.resume),
+        *(handoff.handoff, handoff.resume),
     )
 }
 SHOP = "git.example.com/acme/shop"
@@ -74,7 +75,7 @@ def send(server, machine, project="shop", scope="team"):
     with support.library(machine.store.folder) as library, library.reading() as history:
         for each in list(history.sessions("project = ?", share.project)):
             server.backend.replica(space).receive(member.name, list(copies_of(history, each)))
-    upkeep.mark(server.backend, space)
+    maintenance.mark(server.backend, space)
 
 
 def edit(conversation, path):

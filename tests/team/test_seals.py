@@ -6,7 +6,7 @@ from unittest import mock
 import pytest
 import zstandard
 
-from agent_memory.team.client import Team
+from agent_memory.team.client.http import Team
 from tests.support import Conversation, call_tool, configure, ingest, run
 
 FOLDER = "/memories/projects/git.example.com_acme_shop"

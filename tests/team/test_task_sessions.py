@@ -6,16 +6,16 @@ from datetime import UTC, datetime
 
 import pytest
 
-from agent_memory.code.anchors import Anchors
-from agent_memory.memory.memories import Facts, Memories
+from agent_memory.app import work
+from agent_memory.app.hook_context import session_start
+from agent_memory.code.service import Anchors
 from agent_memory.memory.model import folder_of
-from agent_memory.recall import start_note
-from agent_memory.work import local
+from agent_memory.memory.service import Facts, Memories
 from tests import support
 from tests.agent_memory.code.repos import SETTLE, Repo
 from tests.support import Conversation
-from tests.team.tasking import Desk, expire, line, offline, on_server, on_sqlite
-from tests.working import Session
+from tests.tasks_fixture import Session
+from tests.team.task_member import Desk, expire, line, offline, on_server, on_sqlite
 
 TILL = "https://git.example.com/acme/till.git"
 
@@ -28,8 +28,8 @@ def ana(server):
 @pytest.fixture
 def session(monkeypatch):
     monkeypatch.setattr(os, "getppid", os.getpid)  # an agent may be running these very tests
-    monkeypatch.setattr(local, "HOOK_SECONDS", 30)
-    monkeypatch.setattr(start_note, "TEAM_SECONDS", 60)
+    monkeypatch.setattr(work, "HOOK_SECONDS", 30)
+    monkeypatch.setattr(session_start, "TEAM_SECONDS", 60)
 
     @contextmanager
     def at(desk, id="one"):
@@ -122,7 +122,7 @@ def test_a_teammates_brief_has_the_tasks_code_and_lessons(server, ana):
 @on_sqlite
 def test_a_start_note_that_has_had_its_time_does_without_the_server(ana, session, monkeypatch):
     id = ana.create()
-    monkeypatch.setattr(start_note, "TEAM_SECONDS", 0)
+    monkeypatch.setattr(session_start, "TEAM_SECONDS", 0)
     with session(ana) as one:
         note = one.start()
     assert id in note

@@ -6,18 +6,19 @@ import pytest
 
 from agent_memory.archive import subjects
 from agent_memory.archive.removal import removal_of
-from agent_memory.errors import UserError
-from agent_memory.knowledge.caller import Caller
-from agent_memory.team import membership, tasks
-from agent_memory.team.client import UnavailableError
-from agent_memory.times import rfc3339
-from agent_memory.work import parcels, store
+from agent_memory.core.errors import UserError
+from agent_memory.core.times import rfc3339
+from agent_memory.store.caller import Caller
+from agent_memory.team.client import membership
+from agent_memory.team.client.http import UnavailableError
+from agent_memory.team.client.tasks import replicator
+from agent_memory.work import snapshot, tables
 from agent_memory.work.identity import login
 from pipeline.clock import HOUR, now
 from pipeline.redaction import Redactor
 from pipeline.text import digest
 from tests import support
-from tests.team.tasking import Desk, line, offline, on_server, on_sqlite, space
+from tests.team.task_member import Desk, line, offline, on_server, on_sqlite, space
 
 
 @pytest.fixture
@@ -112,7 +113,7 @@ def test_a_task_that_went_on_on_two_machines_keeps_both_histories(server, ana):
 def test_a_hand_over_speaks_for_nobody_else_and_a_bad_task_holds_up_no_other(server, ana, ben):
     ben("claim_task", id := ben.create(), label="ana", lease_seconds=600)
     with ben.shelf() as shelf, shelf.knowledge.reading() as sql:
-        good = parcels.packed(sql, store.by_id(sql, id))
+        good = snapshot.packed(sql, tables.by_id(sql, id))
     faults = [
         {"status": "odd"},
         {"version": 2**30 - 1},
@@ -281,11 +282,11 @@ def test_a_server_restored_from_a_backup_is_sent_what_it_lacks(server, ana, ben)
     after = ana.create("After")
     assert len(ben.titles()) == 2
     with space(server) as sql:
-        store.remove(sql, after)
+        tables.remove(sql, after)
         sql.run("DELETE FROM task_changes WHERE task = ?", after)
     assert ben.titles() == ["Before"]
     with ana.shelf() as shelf:
-        assert tasks.exchange(shelf, shelf.team)["task"] == 1
+        assert replicator.exchange(shelf, shelf.team)["task"] == 1
     assert ben.titles() == ["Before", "After"]
 
 
@@ -293,13 +294,13 @@ def test_starting_over_finds_what_a_restore_lost_behind_later_changes(server, an
     share(ana)
     lost = ana.create("Lost")
     with space(server) as sql:
-        store.remove(sql, lost)
+        tables.remove(sql, lost)
         sql.run("DELETE FROM task_changes WHERE task = ?", lost)
     Desk(server.machine("cy"), "team").create("Later")
     with ana.shelf() as shelf:
-        assert not tasks.exchange(shelf, shelf.team)
+        assert not replicator.exchange(shelf, shelf.team)
         membership.start_over(shelf, shelf.team)
-        tasks.exchange(shelf, shelf.team)
+        replicator.exchange(shelf, shelf.team)
     assert ben.titles() == ["Lost", "Later"]
 
 
@@ -308,7 +309,7 @@ def test_tasks_come_back_from_a_server_that_has_lost_their_share(server, ana):
     share(ana)
     lost = ana.create("Lost")
     with space(server) as sql:
-        store.remove(sql, lost)
+        tables.remove(sql, lost)
         sql.run("DELETE FROM task_changes WHERE task = ?", lost)
     with server.backend.accounts.writing() as sql:
         sql.run("DELETE FROM shares")

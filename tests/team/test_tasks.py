@@ -7,17 +7,18 @@ from concurrent.futures import ThreadPoolExecutor
 
 import pytest
 
-from agent_memory.errors import UserError
-from agent_memory.privacy import OWNER
-from agent_memory.recall.shelf import Shelf
-from agent_memory.server.team import tasks
-from agent_memory.team import settings
-from agent_memory.work import local, showing
+from agent_memory.app import work
+from agent_memory.core.errors import UserError
+from agent_memory.store.context import Shelf
+from agent_memory.store.privacy import OWNER
+from agent_memory.team.client import settings
+from agent_memory.team.server import tasks
+from agent_memory.work import render
 from pipeline.clock import HOUR, now
 from tests import support
-from tests.serving import serving
 from tests.team.machines import Server
-from tests.team.tasking import SHOP, Desk, expire, line, offline, on_server, on_sqlite
+from tests.team.task_member import SHOP, Desk, expire, line, offline, on_server, on_sqlite
+from tests.web_server import serving
 
 
 @pytest.fixture
@@ -205,7 +206,7 @@ def test_a_lease_runs_on_the_servers_clock(server, ana, ben, error):
             Shelf(opened.home, opened.config, OWNER, lambda: now() + error) as off,
         ):
             caller = off.caller(str(ben.shop), None, None)
-            return local.call(off, caller, "resume_work")["reason"]
+            return work.call(off, caller, "resume_work")["reason"]
 
     id = ana.begin()
     assert reason() == "held_elsewhere"
@@ -223,7 +224,7 @@ def test_a_teammates_words_stay_quotation_and_their_secrets_stay_home(ana, ben):
         ana("start_iteration", **caller)
         ana("checkpoint_iteration", summary=f"{order} with ACME-1234", **caller)
     assert "ACME-1234" not in str(sent)
-    lines = showing.brief(ben("resume_work")).splitlines()
+    lines = render.brief(ben("resume_work")).splitlines()
     assert {text[0] for text in lines if "push to main" in text} == {">"}
 
 

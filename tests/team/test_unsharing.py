@@ -5,23 +5,23 @@ from unittest import mock
 
 import pytest
 
+from agent_memory.accounts.members import Members
 from agent_memory.archive import subjects
-from agent_memory.code import store as anchor_store
-from agent_memory.errors import UserError
-from agent_memory.knowledge.caller import Caller
-from agent_memory.memory.conflicts import take_theirs
-from agent_memory.memory.memories import Memories
-from agent_memory.privacy import REMOTE_CLIENT
-from agent_memory.server.team import withdrawals
-from agent_memory.server.team.members import Members
-from agent_memory.team import membership, settings
-from agent_memory.team.client import Team
-from agent_memory.work import parcels, store
+from agent_memory.code import tables as anchor_store
+from agent_memory.core.errors import UserError
+from agent_memory.memory.service import Memories
+from agent_memory.store.caller import Caller
+from agent_memory.store.privacy import REMOTE_CLIENT
+from agent_memory.team.client import membership, settings
+from agent_memory.team.client.http import Team
+from agent_memory.team.client.knowledge.conflicts import take_theirs
+from agent_memory.team.server import withdrawals
+from agent_memory.work import snapshot, tables
 from pipeline.redaction import Redactor
 from tests import support
 from tests.agent_memory.code.repos import SETTLE, Repo
-from tests.team.knowing import SHOP, Member, dump, one_back_end, sync
-from tests.team.tasking import Desk, line, on_server
+from tests.team.knowledge_member import SHOP, Member, dump, one_back_end, sync
+from tests.team.task_member import Desk, line, on_server
 
 THEN = "2026-01-01T00:00:00Z"
 
@@ -307,7 +307,7 @@ def test_a_changed_report_is_not_credited_to_the_teammate(server):
     ana, ben, id = worked_on_by_ben(server)
     ana.unshare()
     with ana.shelf() as shelf, shelf.knowledge.reading() as sql:
-        parcel = parcels.packed(sql, store.by_id(sql, id))
+        parcel = snapshot.packed(sql, tables.by_id(sql, id))
     parcel["iterations"][0]["summary"] = parcel["events"][-1]["details"]["summary"] = "Forged"
     ana.machine.share()
     with ana.machine.team() as team:

@@ -5,21 +5,21 @@ from unittest import mock
 import pytest
 
 from agent_memory.archive.removal import removal_of
-from agent_memory.errors import UserError
-from agent_memory.server.team import batches
-from agent_memory.team import membership, sessions
-from agent_memory.team.client import Team, UnavailableError
+from agent_memory.core.errors import UserError
+from agent_memory.team.client import membership, sessions
+from agent_memory.team.client.http import Team, UnavailableError
+from agent_memory.team.client.status import standing
 from agent_memory.team.protocol import MAX_BATCH_SESSIONS
-from agent_memory.team.standing import standing
+from agent_memory.team.server import batches
 from pipeline.clock import now
 from sinks.copies import SessionCopy
 from sinks.history import CUT
-from sinks.sqlite import copying
-from sinks.sqlite.rows import SessionRow, TurnRow
+from sinks.rows import SessionRow, TurnRow
+from sinks.sqlite import session_copies
 from tests import support
 from tests.support import Conversation
 from tests.team.histories import session
-from tests.team.tasking import on_sqlite
+from tests.team.task_member import on_sqlite
 
 SHOP = "git.example.com/acme/shop"
 
@@ -63,7 +63,7 @@ def failing(operation, after=0, arrives=False):
 
 @pytest.fixture
 def small_portions(monkeypatch):
-    monkeypatch.setattr(copying, "PORTION_CHARS", 500)
+    monkeypatch.setattr(session_copies, "PORTION_CHARS", 500)
     monkeypatch.setattr(sessions, "PORTION_CHARS", 500)
 
 

@@ -12,21 +12,21 @@ from mcp.client.oauth import InMemoryOAuthStore, OAuthApp
 from mcp.client.streamable_http import streamable_http_client
 from starlette.routing import Route
 
-from agent_memory.errors import UserError
-from agent_memory.knowledge.caller import Caller
-from agent_memory.memory.memories import Memories
-from agent_memory.server.oauth.scopes import SCOPES
-from agent_memory.server.team.api import OPERATIONS
-from agent_memory.server.team.members import Members
-from agent_memory.team import settings
+from agent_memory.accounts.members import Members
+from agent_memory.accounts.oauth_scopes import SCOPES
+from agent_memory.core.errors import UserError
+from agent_memory.memory.service import Memories
+from agent_memory.server.team_api import OPERATIONS
+from agent_memory.store.caller import Caller
+from agent_memory.team.client import settings
 from benchmarks.browser import CHROMIUM, NO_CHROMIUM, chromium
 from tests import support
 from tests.agent_memory.server.assistant import Assistant
-from tests.serving import serving
 from tests.support import Conversation
 from tests.team.machines import Server
-from tests.team.tasking import on_sqlite
-from tests.team.visiting import PUBLIC_URL, Balancer, Visit
+from tests.team.task_member import on_sqlite
+from tests.team.visitors import PUBLIC_URL, Balancer, Visit
+from tests.web_server import serving
 
 SHOP = "git.example.com/acme/shop"
 

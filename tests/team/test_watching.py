@@ -4,25 +4,25 @@ from contextlib import closing
 import anyio
 import pytest
 
-from agent_memory.config import Config
-from agent_memory.home import Home
-from agent_memory.hooks import locks
-from agent_memory.ingest import uploading
-from agent_memory.server.team import upkeep
-from agent_memory.server.team.backend import open_backend
-from agent_memory.server.team.members import Members
-from agent_memory.team import settings
-from agent_memory.team.client import UnavailableError
-from agent_memory.team.settings import Settings
-from pipeline.bell import Bell
+from agent_memory.accounts.members import Members
+from agent_memory.app import team_upload
+from agent_memory.core.config import Config
+from agent_memory.core.home import Home
+from agent_memory.runtime import locks
+from agent_memory.team.client import settings
+from agent_memory.team.client.http import UnavailableError
+from agent_memory.team.client.settings import Settings
+from agent_memory.team.server import maintenance
+from agent_memory.team.server.backend import open_backend
+from pipeline.concurrency import Bell
 from sinks.sqlite.database import connect
-from sinks.sqlite.editing import needs_scrub
+from sinks.sqlite.edits import needs_scrub
 from tests import support
-from tests.serving import serving
 from tests.support import Conversation, eventually
 from tests.team.histories import session
 from tests.team.machines import Machine
 from tests.team.processes import ServerProcess
+from tests.web_server import serving
 
 
 def test_the_watcher_captures_through_an_outage_and_uploads_after_it(server_home, tmp_path):
@@ -60,23 +60,23 @@ def test_failures_are_tried_again_ever_more_slowly_and_never_sooner_than_asked(m
             raise EOFError
 
     monkeypatch.setenv("AGENT_MEMORY_TEAM_URL", "https://memory.example.com")
-    monkeypatch.setattr(uploading, "exchange_once", exchange_once)
-    monkeypatch.setattr(uploading.anyio, "sleep", sleep)
+    monkeypatch.setattr(team_upload, "exchange_once", exchange_once)
+    monkeypatch.setattr(team_upload.anyio, "sleep", sleep)
     with pytest.raises(EOFError):
-        anyio.run(uploading.keep_exchanging, Home(), Config(), Bell())
+        anyio.run(team_upload.keep_exchanging, Home(), Config(), Bell())
     assert pauses[:7] == sorted(pauses[:7])
     assert pauses[0] <= 4
-    assert 150 <= pauses[8] <= uploading.LONGEST_PAUSE_SECONDS
+    assert 150 <= pauses[8] <= team_upload.LONGEST_PAUSE_SECONDS
     assert pauses[9] == 900
 
 
 def test_only_one_hooks_pass_waits_behind_an_exchange_that_hangs(monkeypatch):
     exchanges, home = [], Home()
     settings.save(home, Settings("https://memory.example.com", "amk_1"))
-    monkeypatch.setattr(uploading, "exchange_once", lambda *_: exchanges.append(1))
+    monkeypatch.setattr(team_upload, "exchange_once", lambda *_: exchanges.append(1))
     with ThreadPoolExecutor(3) as pool, locks.Lock(home.folder / locks.EXCHANGER) as hanging:
         hanging.wait()
-        passes = [pool.submit(uploading.exchange_unless_queued, home, Config()) for _ in range(3)]
+        passes = [pool.submit(team_upload.exchange_unless_queued, home, Config()) for _ in range(3)]
         eventually(lambda: sum(each.done() for each in passes) == 2)
         assert exchanges == []
     assert exchanges == [1]
@@ -85,13 +85,13 @@ def test_only_one_hooks_pass_waits_behind_an_exchange_that_hangs(monkeypatch):
 def test_removed_text_is_scrubbed_though_nothing_can_be_embedded(
     server_home, tmp_path, monkeypatch
 ):
-    monkeypatch.setattr(upkeep, "SCRUB_SECONDS", 0.05)
+    monkeypatch.setattr(maintenance, "SCRUB_SECONDS", 0.05)
     server_home.config.write_text('[embedding]\nmodel = "./no-such-model"\n')
     with serving(home=server_home) as site:
         replica = (backend := site.app.state.backend).replica("team")
         replica.receive("ana", [session("kept", "hello"), session("gone", "the safe is blue")])
         replica.remove("ana", ["codex:gone"])
-        upkeep.mark(backend, "team")
+        maintenance.mark(backend, "team")
         file = server_home.spaces / "team/history.db"
         with closing(connect(file)) as db:
             eventually(lambda: not needs_scrub(db))

@@ -5,23 +5,24 @@ from contextlib import closing
 
 import pytest
 
-from agent_memory.errors import UserError
-from agent_memory.knowledge.caller import Caller
-from agent_memory.memory.memories import Memories
+from agent_memory.core.errors import UserError
 from agent_memory.memory.model import Link
-from agent_memory.privacy import REMOTE_CLIENT
-from agent_memory.server.remote.toolbox import SUBJECTS
-from agent_memory.server.team import api
+from agent_memory.memory.service import Memories
+from agent_memory.server import team_api
+from agent_memory.server.remote.authorization import SUBJECTS
 from agent_memory.server.viewer.routes import ROUTES
-from agent_memory.work import parcels, store
+from agent_memory.store.caller import Caller
+from agent_memory.store.privacy import REMOTE_CLIENT
+from agent_memory.work import snapshot
+from agent_memory.work import tables as store
 from agent_memory.work.actions import ACTIONS, SESSION_ACTIONS
 from tests.agent_memory.server.assistant import Assistant
-from tests.serving import serving
-from tests.team.knowing import SHOP, Member, dump, one_back_end, sync
+from tests.team.knowledge_member import SHOP, Member, dump, one_back_end, sync
 from tests.team.machines import Server
-from tests.team.tasking import SHOP as PROJECT
-from tests.team.tasking import Desk, on_server, space
-from tests.team.visiting import PUBLIC_URL, Visit
+from tests.team.task_member import SHOP as PROJECT
+from tests.team.task_member import Desk, on_server, space
+from tests.team.visitors import PUBLIC_URL, Visit
+from tests.web_server import serving
 
 DOCS_PROJECT = "git.example.com/acme/docs"
 DOCS = "/memories/projects/git.example.com_acme_docs"
@@ -186,7 +187,7 @@ def test_nothing_that_a_machine_sends_changes_the_project(server, ana, ben):
     [memory] = ask(ana, "knowledge", anchors=[anchor])["memories"]
     edited = memory | {"versions": [memory["versions"][0] | {"text": "His", "stamp": "ver_1"}]}
     with space(server) as sql:
-        parcel = parcels.packed(sql, store.by_id(sql, task))
+        parcel = snapshot.packed(sql, store.by_id(sql, task))
     parcel["events"].append(parcel["events"][0] | {"at": THEN})
     before = stored(server)
     for project in (PROJECT, DOCS_PROJECT):  # whichever he says that they are in
@@ -224,7 +225,7 @@ def test_a_route_that_checks_nothing_is_refused_too(server, ana, ben, monkeypatc
             Memories(library, Caller()).delete(f"{SHOP}/a.md")
         return {}
 
-    monkeypatch.setitem(api.OPERATIONS, "careless", careless)
+    monkeypatch.setitem(team_api.OPERATIONS, "careless", careless)
     before = stored(server)
     with pytest.raises(UserError, match="do not share"):
         ask(ben, "careless")

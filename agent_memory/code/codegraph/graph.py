@@ -21,7 +21,7 @@ from agent_memory.code.codegraph.results import (
     UnavailableError,
 )
 from agent_memory.code.codegraph.status import index_problem
-from agent_memory.config import CodeConfig
+from agent_memory.core.config import CodeConfig
 
 MAX_TARGETS = 20  # each takes a process
 _AT_ONCE = 4

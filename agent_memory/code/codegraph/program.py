@@ -8,8 +8,8 @@ from contextlib import suppress
 from dataclasses import dataclass
 
 from agent_memory.code.codegraph.results import Problem, UnavailableError
-from agent_memory.config import CodeConfig
-from agent_memory.plain import one_line
+from agent_memory.core.config import CodeConfig
+from agent_memory.core.text import one_line
 
 VARIABLE = "AGENT_MEMORY_CODEGRAPH"
 INSTALL = "npm install --global @colbymchenry/codegraph"

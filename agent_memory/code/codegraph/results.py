@@ -3,7 +3,7 @@
 from dataclasses import dataclass
 from typing import Literal, NamedTuple
 
-from agent_memory.errors import UserError
+from agent_memory.core.errors import UserError
 
 Reason = Literal[
     "absent",

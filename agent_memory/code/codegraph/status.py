@@ -5,7 +5,7 @@ import shlex
 from typing import Any
 
 from agent_memory.code.codegraph.results import Problem
-from agent_memory.plain import counted
+from agent_memory.core.text import counted
 
 
 def index_problem(status: dict[str, Any], checkout: str) -> Problem | None:

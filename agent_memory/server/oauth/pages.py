@@ -7,13 +7,13 @@ from starlette.requests import Request
 from starlette.responses import RedirectResponse, Response
 from starlette.routing import Route
 
+from agent_memory.accounts.oauth_clients import Clients
+from agent_memory.accounts.oauth_grants import Grants
+from agent_memory.accounts.oauth_scopes import meanings_for
 from agent_memory.server.address import LOOPBACK, MCP_PATH
-from agent_memory.server.guards import CONTENT_POLICY
-from agent_memory.server.oauth.clients import Clients
-from agent_memory.server.oauth.grants import Grants
 from agent_memory.server.oauth.provider import CONSENT_PATH
-from agent_memory.server.oauth.scopes import meanings_for
-from agent_memory.server.rendering import render
+from agent_memory.server.render import render
+from agent_memory.server.security import CONTENT_POLICY
 
 
 def _consent(request: Request) -> Response:

@@ -23,14 +23,14 @@ from mcp.shared.auth import OAuthClientInformationFull, OAuthToken
 from pydantic import AnyUrl
 from starlette.requests import Request
 
-from agent_memory.knowledge.database import Database
-from agent_memory.knowledge.ids import new_id
+from agent_memory.accounts.credentials import digest
+from agent_memory.accounts.oauth_clients import Client, Clients, shown_name
+from agent_memory.accounts.oauth_grants import LIFE, Asking, Grants, Kind, Token
+from agent_memory.accounts.oauth_scopes import SCOPES, known
+from agent_memory.accounts.principal import Visitor
 from agent_memory.server.address import LOOPBACK, MCP_PATH
-from agent_memory.server.credentials import digest
-from agent_memory.server.oauth.clients import Client, Clients, shown_name
-from agent_memory.server.oauth.grants import LIFE, Asking, Grants, Kind, Token
-from agent_memory.server.oauth.scopes import SCOPES, known
-from agent_memory.server.visitors import Visitor
+from agent_memory.store.ids import new_id
+from agent_memory.store.knowledge import Database
 
 CONSENT_PATH = "/consent"
 _CHALLENGE = re.compile(r"[\w-]{43}", re.ASCII)

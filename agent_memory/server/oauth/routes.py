@@ -20,11 +20,11 @@ from starlette.requests import Request
 from starlette.responses import JSONResponse, Response
 from starlette.routing import Route
 
-from agent_memory.errors import UserError
+from agent_memory.accounts.oauth_scopes import SCOPES
+from agent_memory.core.errors import UserError
 from agent_memory.server.address import MCP_PATHS
 from agent_memory.server.oauth.provider import HashedSecrets, Provider
-from agent_memory.server.oauth.scopes import SCOPES
-from agent_memory.server.rates import Rate
+from agent_memory.server.rate_limit import Rate
 from pipeline.clock import Clock
 
 RESOURCE_METADATA_PATH = "/.well-known/oauth-protected-resource"

@@ -16,17 +16,17 @@ from starlette.requests import Request
 from starlette.types import ASGIApp, Message, Receive, Scope, Send
 
 from agent_memory import __version__
+from agent_memory.accounts.oauth_clients import Clients
+from agent_memory.accounts.oauth_scopes import SCOPES, MissingScopesError, known
 from agent_memory.mcp.server import definition
 from agent_memory.server.address import MCP_PATH
-from agent_memory.server.oauth.clients import Clients
+from agent_memory.server.errors import explain
 from agent_memory.server.oauth.provider import Provider
 from agent_memory.server.oauth.routes import RESOURCE_METADATA_PATH
-from agent_memory.server.oauth.scopes import SCOPES, MissingScopesError, known
-from agent_memory.server.problems import explain
+from agent_memory.server.remote.authorization import Toolbox
 from agent_memory.server.remote.member import MemberToolbox
-from agent_memory.server.remote.sources import OUTPUT_SCHEMAS, Sources
-from agent_memory.server.remote.toolbox import Toolbox
-from agent_memory.server.team.calls import Call
+from agent_memory.server.remote.search_tools import OUTPUT_SCHEMAS, Sources
+from agent_memory.team.server.calls import Call
 
 MESSAGE_BYTES = 4 << 20
 INSTRUCTIONS = (

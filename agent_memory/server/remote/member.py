@@ -5,18 +5,18 @@ from contextlib import ExitStack
 from dataclasses import replace
 from functools import partial
 
-from agent_memory.errors import UserError
-from agent_memory.knowledge.projects import record_project
+from agent_memory.accounts.oauth_clients import Client, Clients
+from agent_memory.core.errors import UserError
 from agent_memory.mcp.tool import Arguments
-from agent_memory.recall.library import Library
-from agent_memory.server.libraries import Libraries
-from agent_memory.server.oauth.clients import Client, Clients
-from agent_memory.server.remote.saving import SAVE_CONVERSATION, keep_private, save
-from agent_memory.server.remote.sources import Sources
+from agent_memory.recall.service import Library
+from agent_memory.server.remote.authorization import Toolbox
+from agent_memory.server.remote.save_conversation import SAVE_CONVERSATION, keep_private, save
+from agent_memory.server.remote.search_tools import Sources
 from agent_memory.server.remote.spaces import Spaces
-from agent_memory.server.remote.toolbox import Toolbox
-from agent_memory.server.team.calls import Call
+from agent_memory.store.projects import record_project
 from agent_memory.team.protocol import SCOPES
+from agent_memory.team.server.calls import Call
+from agent_memory.team.server.store_pool import Libraries
 
 _HEADINGS = {"team": "The team's:", "private": "Private to you:"}
 

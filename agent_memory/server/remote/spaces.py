@@ -4,18 +4,18 @@ from collections.abc import Callable, Iterator
 from contextlib import suppress
 from functools import cached_property
 
-from agent_memory.errors import UserError
-from agent_memory.knowledge.caller import Caller
-from agent_memory.knowledge.projects import project_key
+from agent_memory.core.errors import UserError
 from agent_memory.mcp.tool import Arguments
-from agent_memory.memory.memories import Memories
 from agent_memory.memory.model import ROOT, names_a_memory
 from agent_memory.memory.paths import segments
-from agent_memory.recall.library import Library, find
-from agent_memory.server.team.backend import TEAM_SPACE
-from agent_memory.server.team.calls import Call
+from agent_memory.memory.service import Memories
+from agent_memory.recall.service import Library, find
+from agent_memory.store.caller import Caller
+from agent_memory.store.projects import project_key
 from agent_memory.team.protocol import SCOPES, Scope
-from agent_memory.work.work import Work
+from agent_memory.team.server.backend import TEAM_SPACE
+from agent_memory.team.server.calls import Call
+from agent_memory.work.service import Work
 from pipeline.projects import project_name
 
 

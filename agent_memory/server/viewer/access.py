@@ -7,13 +7,13 @@ from starlette.exceptions import HTTPException
 from starlette.requests import Request
 from starlette.responses import Response
 
-from agent_memory.errors import UserError
-from agent_memory.knowledge.caller import Caller
-from agent_memory.privacy import OWNER
-from agent_memory.recall.library import Library
-from agent_memory.server.libraries import Libraries
-from agent_memory.server.team.calls import Call
+from agent_memory.core.errors import UserError
+from agent_memory.recall.service import Library
+from agent_memory.store.caller import Caller
+from agent_memory.store.privacy import OWNER
 from agent_memory.team.protocol import Scope
+from agent_memory.team.server.calls import Call
+from agent_memory.team.server.store_pool import Libraries
 
 Handler = Callable[[Request, Library], Response]
 

@@ -9,7 +9,7 @@ from collections.abc import Iterator, Set
 from dataclasses import dataclass
 from typing import Literal, NamedTuple
 
-from agent_memory.plain import one_line
+from agent_memory.core.text import one_line
 from pipeline.edits import PATCH_KEYS, PATH_KEYS
 from sources.effects import COMMAND_KEYS, command_line
 from sources.values import decoded, mapping, sequence

@@ -5,13 +5,13 @@ from starlette.requests import Request
 from starlette.responses import Response
 
 from agent_memory.archive.removal import removal_of
-from agent_memory.knowledge.caller import Caller
-from agent_memory.recall.library import Library
-from agent_memory.server.team import uploads
-from agent_memory.server.team.calls import Call
+from agent_memory.recall.service import Library
 from agent_memory.server.viewer.access import member_call, with_library
 from agent_memory.server.viewer.pages import located, show
-from sinks.sqlite.rows import SessionRow
+from agent_memory.store.caller import Caller
+from agent_memory.team.server import uploads
+from agent_memory.team.server.calls import Call
+from sinks.rows import SessionRow
 
 
 @with_library

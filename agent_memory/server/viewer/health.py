@@ -4,8 +4,8 @@ from starlette.exceptions import HTTPException
 from starlette.requests import Request
 from starlette.responses import Response
 
-from agent_memory.health import health as report_on
-from agent_memory.recall.library import Library
+from agent_memory.app.status import health as report_on
+from agent_memory.recall.service import Library
 from agent_memory.server.viewer.access import with_library
 from agent_memory.server.viewer.pages import show
 

@@ -18,7 +18,7 @@ from pygments.lexer import Lexer
 from pygments.lexers import find_lexer_class_by_name, get_all_lexers
 from pygments.token import Comment, Generic, Keyword, Name, Number, Operator, String
 
-from agent_memory.plain import printable
+from agent_memory.core.text import printable
 
 MAX_RICH_CHARS = 20_000  # of one text; the rest of it is shown plain
 MAX_LEXED_LINE = 500  # characters; some lexers take the square of a line's length

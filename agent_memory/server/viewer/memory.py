@@ -6,11 +6,11 @@ from starlette.exceptions import HTTPException
 from starlette.requests import Request
 from starlette.responses import RedirectResponse, Response
 
-from agent_memory.errors import UserError
+from agent_memory.core.errors import UserError
 from agent_memory.memory.markdown import front_matter
-from agent_memory.memory.memories import Facts, Memories
 from agent_memory.memory.model import TYPES, Memory, names_a_memory
-from agent_memory.recall.library import Library
+from agent_memory.memory.service import Facts, Memories
+from agent_memory.recall.service import Library
 from agent_memory.server.viewer.access import caller, with_library
 from agent_memory.server.viewer.pages import (
     Choice,

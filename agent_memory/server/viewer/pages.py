@@ -11,16 +11,16 @@ from starlette.exceptions import HTTPException
 from starlette.requests import Request
 from starlette.responses import Response
 
-from agent_memory.errors import UserError
-from agent_memory.recall.library import Library, find
-from agent_memory.server.rendering import render
+from agent_memory.core.errors import UserError
+from agent_memory.core.times import duration, local
+from agent_memory.recall.service import Library, find
+from agent_memory.server.render import render
 from agent_memory.server.viewer.markup import Typesetter
-from agent_memory.times import duration, local
 from pipeline.clock import DAY, MINUTE
 from pipeline.projects import project_name
 from pipeline.text import digest
 from sinks.history import History, ref_of
-from sinks.sqlite.rows import SessionRow, TurnRow
+from sinks.rows import SessionRow, TurnRow
 from sources.registry import BUILT_IN
 from sources.values import from_rfc3339
 

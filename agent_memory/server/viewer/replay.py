@@ -7,10 +7,10 @@ from starlette.exceptions import HTTPException
 from starlette.requests import Request
 from starlette.responses import PlainTextResponse, RedirectResponse, Response
 
-from agent_memory.ingest.presence import running_watcher
-from agent_memory.plain import one_line
-from agent_memory.recall.library import Library
+from agent_memory.core.text import one_line
+from agent_memory.ingest.watcher_status import running_watcher
 from agent_memory.recall.query import parse_query
+from agent_memory.recall.service import Library
 from agent_memory.recall.snippets import term_pattern
 from agent_memory.server.viewer.access import with_library
 from agent_memory.server.viewer.markup import Typesetter
@@ -24,7 +24,7 @@ from agent_memory.server.viewer.transcript import (
     single_step,
 )
 from sinks.history import History, ref_of
-from sinks.sqlite.rows import SessionRow, TurnRow
+from sinks.rows import SessionRow, TurnRow
 
 PROMPTS_EACH_SIDE = 5
 

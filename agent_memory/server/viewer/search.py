@@ -5,9 +5,9 @@ from typing import Literal
 from starlette.requests import Request
 from starlette.responses import Response
 
-from agent_memory.errors import UserError
-from agent_memory.recall.library import Filters, Library
+from agent_memory.core.errors import UserError
 from agent_memory.recall.search import Mode
+from agent_memory.recall.service import Filters, Library
 from agent_memory.server.viewer.access import with_library
 from agent_memory.server.viewer.markup import Typesetter
 from agent_memory.server.viewer.pages import filter_choices, number, parameter, show

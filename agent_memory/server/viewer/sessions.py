@@ -9,12 +9,12 @@ from typing import NamedTuple
 from starlette.requests import Request
 from starlette.responses import Response
 
-from agent_memory.recall.library import Filters, Library
+from agent_memory.core.times import start_of
+from agent_memory.recall.service import Filters, Library
 from agent_memory.server.viewer.access import with_library
 from agent_memory.server.viewer.pages import day_of, filter_choices, number, parameter, show
-from agent_memory.times import start_of
 from sinks.history import History
-from sinks.sqlite.rows import SessionRow
+from sinks.rows import SessionRow
 
 SESSIONS_PER_PAGE = 50
 CHART_DAYS = 70

@@ -7,12 +7,12 @@ from functools import cached_property
 from itertools import accumulate, groupby
 from typing import NamedTuple
 
+from agent_memory.core.times import local
 from agent_memory.server.viewer.calls import Call, read_call
-from agent_memory.times import local
 from pipeline.kinds import MESSAGE_KINDS
 from sinks.effects import MAX_TURNS_TO_RESULT
 from sinks.history import History, ref_of
-from sinks.sqlite.rows import ABANDONED, FAILED, INHERITED, SessionRow, TurnRow
+from sinks.rows import ABANDONED, FAILED, INHERITED, SessionRow, TurnRow
 
 PAGE_STEPS = 100
 PAGE_CHARS = 50_000  # of the text that is sent with a page

@@ -3,12 +3,12 @@
 from starlette.requests import Request
 from starlette.responses import Response
 
-from agent_memory.knowledge.projects import known_projects
-from agent_memory.recall.library import Library
+from agent_memory.recall.service import Library
 from agent_memory.server.viewer.access import caller, with_library
 from agent_memory.server.viewer.pages import number, parameter, project_choices, show
+from agent_memory.store.projects import known_projects
 from agent_memory.work.model import FAILURES_TO_ESCALATE
-from agent_memory.work.work import Work
+from agent_memory.work.service import Work
 
 COLUMNS = ("pending", "in_progress", "blocked", "completed")
 TASKS_PER_COLUMN = 12

@@ -4,13 +4,13 @@ from contextlib import contextmanager
 from pathlib import Path
 from textwrap import dedent
 
-from agent_memory.code import recalling, showing
-from agent_memory.code.anchors import Anchors
-from agent_memory.config import load_config
-from agent_memory.home import Home
-from agent_memory.memory.memories import Facts, Memories
-from agent_memory.privacy import OWNER
-from agent_memory.recall.shelf import Shelf
+from agent_memory.code import knowledge, render
+from agent_memory.code.service import Anchors
+from agent_memory.core.config import load_config
+from agent_memory.core.home import Home
+from agent_memory.memory.service import Facts, Memories
+from agent_memory.store.context import Shelf
+from agent_memory.store.privacy import OWNER
 from tests.support import git
 
 SETTLE = """\
@@ -67,11 +67,11 @@ class Repo:
 
     def anchor(self, ref, **changes):
         with self.anchors() as anchors:
-            return showing.anchor_json(recalling.anchor(anchors, ref, **changes))["anchor"]
+            return render.anchor_json(knowledge.anchor(anchors, ref, **changes))["anchor"]
 
     def recall(self, ref):
         with self.anchors() as anchors:
-            return showing.recall_json(recalling.recall(anchors, ref))
+            return render.recall_json(knowledge.recall(anchors, ref))
 
     def where(self, id):
         """An anchor's state and place."""

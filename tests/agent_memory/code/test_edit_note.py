@@ -3,7 +3,7 @@
 import json
 import os
 
-from agent_memory.home import Home
+from agent_memory.core.home import Home
 from agent_memory.hooks.event import Event
 from tests.agent_memory.code.repos import EDITED, NOTIFY, RENAMED, SETTLE, Repo
 from tests.support import call_tool, configure, run

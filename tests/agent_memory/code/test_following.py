@@ -4,7 +4,7 @@ from textwrap import indent
 
 import pytest
 
-from agent_memory.errors import UserError
+from agent_memory.core.errors import UserError
 from tests.agent_memory.code.repos import EDITED, NOTIFY, RENAMED, SETTLE, Repo
 from tests.support import git
 

@@ -4,8 +4,8 @@ import re
 
 import pytest
 
-from agent_memory.code import impact, showing_impact
-from agent_memory.errors import UserError
+from agent_memory.code import impact, render_impact
+from agent_memory.core.errors import UserError
 from tests.agent_memory.code.repos import EDITED, NOTIFY, SETTLE, Repo
 from tests.real_codegraph import SHOP
 from tests.support import call_tool, configure
@@ -24,7 +24,7 @@ def absent(repo):
 
 def refused(repo, ref=None):
     with repo.anchors() as anchors, pytest.raises(UserError) as caught:
-        showing_impact.affected_json(impact.affected(anchors, ref))
+        render_impact.affected_json(impact.affected(anchors, ref))
     return caught.value
 
 

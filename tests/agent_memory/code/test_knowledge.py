@@ -8,11 +8,11 @@ import pytest
 
 from agent_memory.archive import subjects
 from agent_memory.archive.removal import removal_of
-from agent_memory.home import Home
-from agent_memory.knowledge.caller import Caller
+from agent_memory.core.home import Home
 from agent_memory.mcp.code import CODE
 from agent_memory.mcp.server import definition
-from agent_memory.memory.memories import Memories
+from agent_memory.memory.service import Memories
+from agent_memory.store.caller import Caller
 from pipeline.redaction import Redactor
 from pipeline.refs import QUOTATION_NOTICE
 from sources.fields import BadRecordError

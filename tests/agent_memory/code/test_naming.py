@@ -3,8 +3,8 @@
 import pytest
 
 from agent_memory.code import checkout
-from agent_memory.errors import UserError
-from agent_memory.home import Home
+from agent_memory.core.errors import UserError
+from agent_memory.core.home import Home
 from tests.agent_memory.code.repos import EDITED, NOTIFY, SETTLE
 from tests.support import call_tool, run, run_json
 

@@ -9,7 +9,7 @@ import pytest
 from agent_memory.code.codegraph import graph
 from agent_memory.code.codegraph.graph import Codegraph
 from agent_memory.code.codegraph.results import Target, UnavailableError
-from agent_memory.config import CodeConfig
+from agent_memory.core.config import CodeConfig
 from agent_memory.doctor.codegraph import codegraph_check
 from tests.support import git
 

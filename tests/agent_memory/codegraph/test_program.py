@@ -7,11 +7,11 @@ import pytest
 
 from agent_memory.code.codegraph.graph import Codegraph
 from agent_memory.code.codegraph.program import VARIABLE, find_program
-from agent_memory.config import CodeConfig, load_config
+from agent_memory.core.config import CodeConfig, load_config
+from agent_memory.core.errors import UserError
+from agent_memory.core.home import Home
 from agent_memory.doctor.own import own_checks
-from agent_memory.errors import UserError
-from agent_memory.home import Home
-from agent_memory.privacy import OWNER
+from agent_memory.store.privacy import OWNER
 from tests.support import configure, eventually, run
 
 pytestmark = pytest.mark.usefixtures("bare_path")

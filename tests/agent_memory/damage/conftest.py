@@ -3,7 +3,7 @@ import shutil
 
 import pytest
 
-from agent_memory.home import Home
+from agent_memory.core.home import Home
 from tests.agent_memory.damage import stores
 from tests.conftest import AGENT_VARIABLES
 

@@ -7,16 +7,16 @@ import shutil
 import sqlite3
 from contextlib import closing
 
-from agent_memory.archive import repairing
-from agent_memory.archive.whole_export import Export
-from agent_memory.config import load_config
-from agent_memory.home import Home
-from agent_memory.knowledge.caller import Caller
-from agent_memory.memory.memories import Facts, Memories
+from agent_memory.archive import repair as repairing
+from agent_memory.archive.export import Export
+from agent_memory.core.config import load_config
+from agent_memory.core.home import Home
+from agent_memory.memory.service import Facts, Memories
+from agent_memory.store.caller import Caller
 from sinks.sqlite.database import PAGE_BYTES
 from sinks.sqlite.pages import Pages, Tree
 from tests.support import Conversation, ingest, library
-from tests.working import Office
+from tests.tasks_fixture import Office
 
 SESSIONS = 6
 

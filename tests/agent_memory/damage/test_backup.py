@@ -7,10 +7,10 @@ from pathlib import Path
 
 import pytest
 
-from agent_memory.archive.backing_up import back_up
-from agent_memory.archive.checking import damaged_files
-from agent_memory.archive.whole_export import Export
-from agent_memory.home import Home
+from agent_memory.archive.backup import back_up
+from agent_memory.archive.export import Export
+from agent_memory.archive.integrity import damaged_files
+from agent_memory.core.home import Home
 from sinks.sqlite.database import DamagedError
 from tests.agent_memory.damage.stores import (
     exported,

@@ -1,15 +1,15 @@
 import pytest
 import zstandard
 
-from agent_memory.archive.checking import damaged_files
+from agent_memory.archive.integrity import damaged_files
 from agent_memory.archive.removal import removal_of
-from agent_memory.archive.rescanning import rescan
+from agent_memory.archive.rescan import rescan
+from agent_memory.core.home import Home
 from agent_memory.doctor.own import own_checks
-from agent_memory.home import Home
-from agent_memory.privacy import OWNER
+from agent_memory.store.privacy import OWNER
 from pipeline.redaction import Redactor
 from sinks.history import DAMAGED_TEXT
-from sinks.sqlite import upkeep
+from sinks.sqlite import prune
 from sinks.sqlite.database import connect
 from tests.agent_memory.damage.stores import (
     exported,
@@ -89,7 +89,7 @@ def test_a_damaged_block_stops_neither_capture_nor_upkeep(talk):
     with library() as opened:
         rescan(opened, Redactor(["welcome"]), lambda *_: None, resume=False)
     db = connect(Home().store)
-    assert upkeep.prune(db, 2**62, lambda *_: None) == 1
+    assert prune.prune(db, 2**62, lambda *_: None) == 1
     db.close()
     with library() as opened:
         removal_of(opened, turns("one")[0]["ref"]).carry_out()

@@ -5,12 +5,12 @@ from contextlib import closing
 import anyio
 import pytest
 
-from agent_memory.archive.checking import damaged_files
-from agent_memory.archive.importing import import_history
-from agent_memory.config import Config
-from agent_memory.home import Home
-from agent_memory.knowledge.caller import Caller
-from agent_memory.plain import to_json
+from agent_memory.archive.importer import import_history
+from agent_memory.archive.integrity import damaged_files
+from agent_memory.core.config import Config
+from agent_memory.core.home import Home
+from agent_memory.core.text import to_json
+from agent_memory.store.caller import Caller
 from sinks.history import LOST_TEXT
 from sinks.sqlite.database import PAGE_BYTES, StoreError, connect, transaction
 from sinks.sqlite.migrations import MIGRATIONS, script

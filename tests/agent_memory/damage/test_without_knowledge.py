@@ -3,10 +3,10 @@
 import httpx2
 import pytest
 
-from agent_memory.health import health
-from agent_memory.home import Home
-from agent_memory.recall.library import Filters
-from agent_memory.recall.start_note import start_note
+from agent_memory.app.hook_context.session_start import start_note
+from agent_memory.app.status import health
+from agent_memory.core.home import Home
+from agent_memory.recall.service import Filters
 from tests.agent_memory.damage.stores import overwrite, pages_of
 from tests.agent_memory.server.test_serve import serve
 from tests.support import call_tool, library

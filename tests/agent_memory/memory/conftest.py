@@ -3,10 +3,10 @@ from contextlib import ExitStack
 import pytest
 from mcp.types import CallToolRequestParams
 
-from agent_memory.knowledge.caller import Caller
 from agent_memory.mcp.profiles import CODING
 from agent_memory.mcp.server import Answers
-from agent_memory.memory.memories import Memories
+from agent_memory.memory.service import Memories
+from agent_memory.store.caller import Caller
 from tests.support import git, library
 
 

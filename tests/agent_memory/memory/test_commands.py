@@ -8,12 +8,12 @@ from pathlib import Path
 import pytest
 from click.testing import CliRunner
 
-from agent_memory.cli.app import app
-from agent_memory.errors import UserError
-from agent_memory.home import Home
-from agent_memory.knowledge.caller import Caller
+from agent_memory.cli.main import app
+from agent_memory.core.errors import UserError
+from agent_memory.core.home import Home
 from agent_memory.memory.markdown import front_matter
-from agent_memory.memory.memories import Memories
+from agent_memory.memory.service import Memories
+from agent_memory.store.caller import Caller
 from tests.support import COMMAND, Conversation, configure, every_byte, ingest, library, run
 
 SHOP = "/memories/projects/example.com_acme_shop"

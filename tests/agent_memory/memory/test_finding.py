@@ -1,8 +1,8 @@
 from datetime import UTC, datetime, timedelta
 
-from agent_memory.memory.memories import Facts
 from agent_memory.memory.model import Link
-from agent_memory.recall.library import Filters
+from agent_memory.memory.service import Facts
+from agent_memory.recall.service import Filters
 from tests.support import Conversation, ingest, library, run, run_json, turns
 
 SHOP = "/memories/projects/example.com_acme_shop"

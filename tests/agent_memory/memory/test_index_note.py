@@ -2,9 +2,9 @@ import json
 
 import pytest
 
+from agent_memory.app.hook_context.session_start import start_note
 from agent_memory.connect.registry import AGENTS
-from agent_memory.errors import UserError
-from agent_memory.recall.start_note import start_note
+from agent_memory.core.errors import UserError
 from pipeline.refs import QUOTATION_END, QUOTATION_NOTICE
 from tests.support import Conversation, ingest, run
 

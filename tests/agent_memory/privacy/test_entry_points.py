@@ -14,16 +14,15 @@ import click
 import pytest
 from starlette.routing import Mount
 
-from agent_memory.cli.app import app
+from agent_memory.accounts.members import Members
+from agent_memory.cli.main import app
 from agent_memory.connect.registry import AGENTS
-from agent_memory.home import Home
+from agent_memory.core.home import Home
 from agent_memory.mcp.profiles import CODING
-from agent_memory.server.team.api import OPERATIONS
-from agent_memory.server.team.members import Members
+from agent_memory.server.team_api import OPERATIONS
 from agent_memory.team.protocol import API_ROOT, API_VERSION
 from agent_memory.work.actions import ACTIONS
 from tests.agent_memory.server.assistant import Assistant
-from tests.serving import serving
 from tests.support import (
     Conversation,
     call_tool,
@@ -35,6 +34,7 @@ from tests.support import (
     run,
     run_json,
 )
+from tests.web_server import serving
 
 SEALED, EXCLUDED = "narwhal", "quokka"  # words that only those projects hold
 CONFIG = """

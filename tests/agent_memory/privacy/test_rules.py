@@ -6,7 +6,7 @@ import unicodedata
 
 import pytest
 
-from agent_memory.home import Home
+from agent_memory.core.home import Home
 from tests.support import Conversation, call_tool, configure, contents, git, ingest, run, run_json
 
 CORE = "git@example.com:client/core.git"

@@ -5,7 +5,7 @@ import hashlib
 import re
 from urllib.parse import parse_qsl, urlsplit
 
-from agent_memory.server.oauth.scopes import SCOPES
+from agent_memory.accounts.oauth_scopes import SCOPES
 
 CALLBACK = "https://assistant.example/callback"
 VERIFIER = "v" * 50

@@ -2,7 +2,7 @@ import pytest
 
 from pipeline.clock import now
 from tests.agent_memory.server.assistant import Assistant
-from tests.serving import serving
+from tests.web_server import serving
 
 
 class Clock:

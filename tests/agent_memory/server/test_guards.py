@@ -4,17 +4,17 @@ import re
 import pytest
 from starlette.routing import Route
 
-from agent_memory.errors import UserError
-from agent_memory.home import Home
+from agent_memory.core.errors import UserError
+from agent_memory.core.home import Home
 from agent_memory.server.address import public_origin
-from agent_memory.server.app import STRANGER_BYTES
-from agent_memory.server.guards import FORM_BYTES
+from agent_memory.server.asgi import STRANGER_BYTES
+from agent_memory.server.main import LogFormat
 from agent_memory.server.remote.endpoint import MESSAGE_BYTES
-from agent_memory.server.running import LogFormat
+from agent_memory.server.security import FORM_BYTES
 from agent_memory.server.viewer.access import with_library
 from tests.agent_memory.server.assistant import Assistant
-from tests.serving import serving
 from tests.support import Conversation, call_tool, configure, ingest, search
+from tests.web_server import serving
 
 METHODS = ("GET", "HEAD", "POST", "PUT", "PATCH", "DELETE", "OPTIONS")
 OPEN_TO_ALL = {

@@ -4,14 +4,14 @@ from functools import partial
 
 import pytest
 
-from agent_memory.home import Home
-from agent_memory.server.oauth.clients import MAX_UNAPPROVED, UNAPPROVED_LIFE, Client, Clients
-from agent_memory.server.oauth.grants import ASKING_LIFE, LIFE
+from agent_memory.accounts.oauth_clients import MAX_UNAPPROVED, UNAPPROVED_LIFE, Client, Clients
+from agent_memory.accounts.oauth_grants import ASKING_LIFE, LIFE
+from agent_memory.accounts.oauth_scopes import SCOPES
+from agent_memory.core.home import Home
 from agent_memory.server.oauth.routes import REGISTRATIONS_A_MINUTE
-from agent_memory.server.oauth.scopes import SCOPES
 from pipeline.clock import MINUTE
 from tests.agent_memory.server.assistant import CALLBACK, VERIFIER, Assistant, answer_in, register
-from tests.serving import serving
+from tests.web_server import serving
 
 
 def error_of(response):

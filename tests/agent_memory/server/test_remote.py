@@ -1,8 +1,8 @@
 import json
 import re
 
-from agent_memory.knowledge.caller import Caller
-from agent_memory.memory.memories import Memories
+from agent_memory.memory.service import Memories
+from agent_memory.store.caller import Caller
 from agent_memory.work.actions import ACTIONS
 from pipeline.refs import QUOTATION_NOTICE
 from tests.agent_memory.server.assistant import Assistant

@@ -2,11 +2,11 @@ import re
 
 import pytest
 
-from agent_memory.server.door import WRONG_LINKS_A_MINUTE
-from agent_memory.server.sign_ins import LINK_LIFE, SIGN_IN_LIFE, SignIns
+from agent_memory.accounts.sign_ins import LINK_LIFE, SIGN_IN_LIFE, SignIns
+from agent_memory.server.session_auth import WRONG_LINKS_A_MINUTE
 from pipeline.clock import MINUTE
-from tests.serving import serving
 from tests.support import Conversation, every_byte, ingest
+from tests.web_server import serving
 
 CLICKED = {"Sec-Fetch-Mode": "navigate", "Sec-Fetch-User": "?1"}
 

@@ -6,9 +6,9 @@ import tomllib
 
 from click.testing import CliRunner
 
-from agent_memory.cli.app import app
-from agent_memory.knowledge.caller import Caller
-from agent_memory.memory.memories import Memories
+from agent_memory.cli.main import app
+from agent_memory.memory.service import Memories
+from agent_memory.store.caller import Caller
 from tests.support import library
 
 SHOP = "/memories/projects/github.com_acme_shop"

@@ -4,14 +4,14 @@ from urllib.parse import quote
 
 import pytest
 
+from agent_memory.app.hook_context.session_start import start_note
 from agent_memory.archive.removal import removal_of
-from agent_memory.cli.connecting import installed_parts
+from agent_memory.cli.setup import installed_parts
 from agent_memory.connect.registry import AGENTS
-from agent_memory.errors import UserError
-from agent_memory.knowledge.caller import Caller
-from agent_memory.memory.memories import Memories
+from agent_memory.core.errors import UserError
 from agent_memory.memory.model import MAX_BYTES, folder_of
-from agent_memory.recall.start_note import start_note
+from agent_memory.memory.service import Memories
+from agent_memory.store.caller import Caller
 from tests.agent_memory.switch.support import SETTINGS, SHOP, claudes, held, setup, value, write
 from tests.support import Conversation, call_tool, configure, ingest, library, run, tree
 

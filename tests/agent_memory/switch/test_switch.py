@@ -4,10 +4,10 @@ import tomllib
 
 import pytest
 
-from agent_memory.cli.connecting import installed_parts
+from agent_memory.app.hook_context.session_start import start_note
+from agent_memory.cli.setup import installed_parts
 from agent_memory.connect.registry import AGENTS
 from agent_memory.doctor.memory import memory_checks
-from agent_memory.recall.start_note import start_note
 from tests.agent_memory.switch.support import SETTINGS, SHOP, command, held, setup, value, write
 from tests.support import call_tool, tree
 

@@ -2,9 +2,9 @@ from contextlib import contextmanager
 
 import pytest
 
-from agent_memory.memory.memories import Memories
-from agent_memory.sync.reports import Report
-from agent_memory.sync.syncing import Sync
+from agent_memory.markdown_sync.render import Report
+from agent_memory.markdown_sync.service import Sync
+from agent_memory.memory.service import Memories
 from tests.support import library
 
 FOLDER = ".claude/agent-memory"

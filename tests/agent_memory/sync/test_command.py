@@ -6,9 +6,9 @@ from functools import partial
 
 from click.testing import CliRunner
 
-from agent_memory.cli.app import app
-from agent_memory.home import Home
-from agent_memory.sync.syncing import ENTRIES_PER_COMMIT
+from agent_memory.cli.main import app
+from agent_memory.core.home import Home
+from agent_memory.markdown_sync.service import ENTRIES_PER_COMMIT
 from tests.support import COMMAND, configure
 
 # The clock is read twice for each entry: for its memory, and then for its row in the ledger.

@@ -2,10 +2,10 @@ import shutil
 
 import pytest
 
-from agent_memory.errors import UserError
-from agent_memory.memory import store
-from agent_memory.memory.memories import Facts
+from agent_memory.core.errors import UserError
+from agent_memory.memory import tables
 from agent_memory.memory.model import Link
+from agent_memory.memory.service import Facts
 
 BUILD = "# Build\n\nUse pnpm, since the lock file of npm is stale and breaks the image.\n"
 DEPLOY = "# Deploy\n\nTag a release.\n"
@@ -33,7 +33,7 @@ def supersede(memories, path):
 
 def forget(memories, path):
     with memories.db.writing() as sql:
-        store.erase(sql, memories.find(path).id)
+        tables.erase(sql, memories.find(path).id)
 
 
 CHANGES = {"edited": edit, "deleted": delete, "superseded": supersede, "forgotten": forget}

@@ -2,10 +2,10 @@ import os
 
 import pytest
 
-from agent_memory.errors import UserError
-from agent_memory.home import Home
+from agent_memory.core.errors import UserError
+from agent_memory.core.home import Home
+from agent_memory.markdown_sync import entries
 from agent_memory.memory.markdown import MAX_FILE_BYTES
-from agent_memory.sync import entries
 from tests.support import call_tool, configure, tree
 
 CLEAN = "---\nname: build\n---\n# Build\n\nUse pnpm.\nNot npm.\n"

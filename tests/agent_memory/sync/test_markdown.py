@@ -2,8 +2,8 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
+from agent_memory.markdown_sync.entries import sections
 from agent_memory.memory.markdown import front_matter, summary
-from agent_memory.sync.entries import sections
 
 BODY = "Use pnpm.\n\n---\n\nNote: never npm.\n"
 

@@ -5,11 +5,11 @@ from datetime import UTC, datetime
 import pytest
 from playwright.sync_api import expect
 
-from agent_memory.home import Home
-from agent_memory.hooks.locks import WATCHER, Lock
-from agent_memory.knowledge.caller import Caller
-from agent_memory.memory.memories import Memories
-from agent_memory.work.work import Work
+from agent_memory.core.home import Home
+from agent_memory.memory.service import Memories
+from agent_memory.runtime.locks import WATCHER, Lock
+from agent_memory.store.caller import Caller
+from agent_memory.work.service import Work
 from benchmarks.browser import CHROMIUM, NO_CHROMIUM, chromium
 from tests.agent_memory.server.assistant import Assistant
 from tests.support import Conversation, contents, ingest, library, turns

@@ -3,7 +3,7 @@ from datetime import timedelta
 
 import pytest
 
-from agent_memory.home import Home
+from agent_memory.core.home import Home
 from agent_memory.server.viewer import transcript
 from sources.custom import INBOX
 from tests.pages import visit

@@ -1,9 +1,9 @@
 import pytest
 
-from agent_memory.knowledge.caller import Caller
-from agent_memory.memory.memories import Memories
 from agent_memory.memory.model import MAX_BYTES
-from agent_memory.work.work import Work
+from agent_memory.memory.service import Memories
+from agent_memory.store.caller import Caller
+from agent_memory.work.service import Work
 from tests.pages import Html, visit
 from tests.support import library
 

@@ -1,6 +1,6 @@
 import pytest
 
-from tests.working import Office
+from tests.tasks_fixture import Office
 
 
 @pytest.fixture

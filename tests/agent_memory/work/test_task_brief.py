@@ -1,12 +1,12 @@
 from datetime import UTC, datetime
 
-from agent_memory.memory import finding
-from agent_memory.memory.memories import Facts, Memories
+from agent_memory.core.budget import size
+from agent_memory.memory import search
 from agent_memory.memory.model import Link, folder_of
-from agent_memory.recall.budget import size
-from agent_memory.work.showing import brief
+from agent_memory.memory.service import Facts, Memories
+from agent_memory.work.render import brief
 from tests.support import Conversation, ingest, turns
-from tests.working import LEASE_SECONDS, SHOP, Office
+from tests.tasks_fixture import LEASE_SECONDS, SHOP, Office
 
 
 def chosen(worker):
@@ -131,7 +131,7 @@ def test_it_has_the_current_lessons_of_this_project_that_share_its_words(office,
 
 
 def test_a_lesson_is_found_behind_any_number_of_closer_notes(office, claude, monkeypatch):
-    monkeypatch.setattr(finding, "_TRIED_AT_ONCE", 2)
+    monkeypatch.setattr(search, "_TRIED_AT_ONCE", 2)
     memories = Memories(office.shelf, claude.caller)
     memories.create("/memories/risk.md", "Cents overflow 32 bits", Facts("risk"))
     for number in range(5):

@@ -12,20 +12,20 @@ from contextlib import ExitStack, closing
 import pytest
 from mcp.types import CallToolRequestParams
 
+from agent_memory.app import work
 from agent_memory.connect.registry import AGENTS
-from agent_memory.home import Home
-from agent_memory.hooks import errors, locks, processes
+from agent_memory.core.budget import size
+from agent_memory.core.home import Home
 from agent_memory.hooks.event import Event
-from agent_memory.hooks.given import Given
-from agent_memory.hooks.holding import Holding
-from agent_memory.knowledge.caller import Caller
-from agent_memory.memory.memories import Memories
-from agent_memory.recall.budget import size
+from agent_memory.memory.service import Memories
+from agent_memory.runtime import hook_errors, locks, processes
+from agent_memory.runtime.lease_file import Holding
+from agent_memory.runtime.session_state import Given
 from agent_memory.setup.commands import Program
-from agent_memory.setup.wiring import Wiring
-from agent_memory.work import local
+from agent_memory.setup.spec import Wiring
+from agent_memory.store.caller import Caller
 from tests.support import Conversation, configure, eventually, git, ingest, library, run, run_json
-from tests.working import Session
+from tests.tasks_fixture import Session
 
 ASKED = "nothing durable changed"
 HEAVY = {
@@ -61,7 +61,7 @@ def agent_process(monkeypatch):
 
 def by_hand(action, **arguments):
     with library() as shelf:
-        return local.call(shelf, shelf.caller(os.getcwd(), None, None), action, arguments)
+        return work.call(shelf, shelf.caller(os.getcwd(), None, None), action, arguments)
 
 
 @pytest.fixture
@@ -282,11 +282,11 @@ def test_the_note_keeps_to_its_limit_and_a_profile_without_work_has_no_brief(ses
 def test_a_busy_store_costs_the_takeover_and_not_the_note(session, task, monkeypatch):
     session("one").work("claim_task", task=task)
     expire(task)
-    monkeypatch.setattr(local, "_PATIENCE_MS", 10)
+    monkeypatch.setattr(work, "_PATIENCE_MS", 10)
     with closing(sqlite3.connect(Home().knowledge)) as db:
         db.execute("BEGIN IMMEDIATE")
         assert "Allowed next: claim_task" in session("two").start()
-    assert "Another process" in (Home().folder / errors.ERRORS).read_text()
+    assert "Another process" in (Home().folder / hook_errors.ERRORS).read_text()
 
 
 def test_a_hook_that_would_be_killed_gives_up_first_and_says_so(no_pass):
@@ -294,7 +294,7 @@ def test_a_hook_that_would_be_killed_gives_up_first_and_says_so(no_pass):
     code += "; h.hook(['codex', 'SessionStart'])"
     with Given(str(Home().folder), "codex:one"):
         subprocess.run([sys.executable, "-c", code], input=b'{"session_id": "one"}', check=True)
-    assert "gave up" in (Home().folder / errors.ERRORS).read_text()
+    assert "gave up" in (Home().folder / hook_errors.ERRORS).read_text()
 
 
 def test_with_hooks_and_no_server_the_command_acts_as_the_session(session, task, no_pass):
@@ -318,7 +318,7 @@ def test_a_start_with_a_brief_lessons_and_history_loads_nothing_heavy(
     taken = run("hook", "codex", "SessionStart", stdin=json.dumps({"session_id": "two"}))
     assert all(part in taken.stdout for part in ("taken it over", "Lessons", "Use integers."))
     imported = set(taken.stderr.split())
-    assert "agent_memory.memory.finding" in imported
+    assert "agent_memory.memory.search" in imported
     assert not imported & HEAVY
 
 

@@ -7,10 +7,10 @@ from click.testing import CliRunner
 
 from agent_memory.cli.agents import mcp
 from agent_memory.cli.work import work
+from agent_memory.core.budget import BYTES_PER_TOKEN, size
 from agent_memory.mcp import server
 from agent_memory.mcp.profiles import PROFILES
 from agent_memory.mcp.work import WORK
-from agent_memory.recall.budget import BYTES_PER_TOKEN, size
 from tests.support import call_tool, configure, run
 
 

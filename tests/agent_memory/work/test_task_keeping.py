@@ -4,13 +4,13 @@ import json
 import pytest
 
 from agent_memory.archive import subjects
-from agent_memory.home import Home
-from agent_memory.knowledge.caller import Caller
-from agent_memory.knowledge.keeping import Forgetting
-from agent_memory.work import keeping
+from agent_memory.core.home import Home
+from agent_memory.store.archivable import Forgetting
+from agent_memory.store.caller import Caller
+from agent_memory.work import archive
 from pipeline.redaction import Redactor
 from sources.fields import BadRecordError
-from tests.working import LEASE_SECONDS, Office
+from tests.tasks_fixture import LEASE_SECONDS, Office
 
 
 @pytest.fixture
@@ -30,7 +30,7 @@ def imported(office, records):
 
 def forget(office, request):
     with office.shelf.knowledge.writing() as sql:
-        keeping.forget(sql, doomed := keeping.doomed(sql, request))
+        archive.forget(sql, doomed := archive.doomed(sql, request))
     return doomed
 
 
@@ -101,7 +101,7 @@ def test_a_new_pattern_is_applied_to_all_that_is_stored(office, claude):
     claude.attempt("failed", "zq-4", tests="zq-5", next_action="zq-6", idempotency_key="b")
     claude("block_task", reason="zq-7")
     with office.shelf.knowledge.writing() as sql:
-        assert keeping.redact(sql, Redactor([r"zq-\d"])) == 1
+        assert archive.redact(sql, Redactor([r"zq-\d"])) == 1
     assert "zq-" not in "".join(office.dump())
     assert claude("unblock_task")["task"]["lease"]["live"]
 

@@ -8,9 +8,9 @@ from dataclasses import dataclass, field
 
 import pytest
 
-from agent_memory.errors import UserError
-from agent_memory.work import store
-from tests.working import LEASE_SECONDS, Office
+from agent_memory.core.errors import UserError
+from agent_memory.work import tables
+from tests.tasks_fixture import LEASE_SECONDS, Office
 
 CLAIMERS = 8
 
@@ -137,7 +137,7 @@ class Simulation:
             raise Crash
 
         with pytest.MonkeyPatch.context() as patch, suppress(Crash, UserError):
-            patch.setattr(store, "add_event", crash)  # once the task itself has been written
+            patch.setattr(tables, "add_event", crash)  # once the task itself has been written
             worker(action, self.id, **request)
         self.office.shelf.knowledge.close()
 

@@ -1,8 +1,8 @@
 import pytest
 
-from agent_memory.config import Config, PrivacyConfig
-from agent_memory.privacy import REMOTE_CLIENT
-from tests.working import LEASE_SECONDS
+from agent_memory.core.config import Config, PrivacyConfig
+from agent_memory.store.privacy import REMOTE_CLIENT
+from tests.tasks_fixture import LEASE_SECONDS
 
 PLAN = [
     {"id": "schema", "title": "Add a cents column"},

@@ -1,0 +1,98 @@
+"""The one note that a session starts with: its task, what to remember, and the last sessions."""
+
+import time
+from contextlib import suppress
+
+from agent_memory.app.hook_context.memory_index import index_note, room_for_pinned
+from agent_memory.core.budget import BYTES_PER_TOKEN, size
+from agent_memory.core.config import load_config
+from agent_memory.core.home import Home
+from agent_memory.core.memory_switches import switches
+from agent_memory.core.paths import has_team
+from agent_memory.core.quotation_marks import as_quotation
+from agent_memory.memory.model import folder_of
+from agent_memory.recall.last_sessions import last_sessions
+from agent_memory.store.caller import Caller
+from agent_memory.store.context import Shelf
+from agent_memory.store.privacy import agent_in
+from sinks.sqlite.database import DamagedError
+
+TEAM_SECONDS = 4.0  # in all: a slow server's answers would add up to more than a hook may take
+_FRAME_BYTES = size(as_quotation(""))
+
+
+def start_note(directory: str, own_session: str, most_bytes: int, takes_over: bool = False) -> str:
+    """Empty if there is nothing to say. With `takes_over`, it may give the session a lease."""
+    config = load_config((home := Home()).config)
+    with Shelf(home, config, agent_in(directory, own_session)) as shelf:
+        if not config.notes.start:
+            return ""
+        caller = shelf.caller(directory, own_session.partition(":")[0], own_session)
+        if team := shelf.team:
+            from agent_memory.team.client.refresh import refresh  # others need not load it
+
+            team.answer_by = time.monotonic() + TEAM_SECONDS
+            refresh(shelf)  # if that fails, so will the last sessions, which say so
+        room = most_bytes - _FRAME_BYTES
+        memory = _advice(home, caller)
+        # Agents write the other parts, so those must not be able to crowd out what is pinned.
+        reserved = min(_size(memory) + _pinned(shelf, caller.project or ""), room * 3 // 4)
+        work = _work(shelf, caller, min(room // 2, room - reserved), takes_over)
+        room -= _size(work)
+        for_sessions = min(room, config.notes.max_tokens * BYTES_PER_TOKEN - _FRAME_BYTES)
+        for_memory = max(reserved, room - min(for_sessions, room // 3)) - _size(memory)
+        memory += _memory(shelf, caller.project or "", for_memory)
+        sessions = last_sessions(shelf, caller, min(for_sessions, room - _size(memory)))
+    lines = [*work, *memory, *sessions]
+    return as_quotation("\n".join(lines)) if lines else ""
+
+
+def _advice(home: Home, caller: Caller) -> list[str]:
+    """An agent whose own memory is off has lost its instructions to keep one."""
+    if caller.agent not in switches(home):
+        return []
+    return [
+        "agent-memory's `memory` tool has replaced your built-in memory. Use it to save what later"
+        f" sessions should know, in {folder_of(caller.project or '')}/ if it is for this project."
+    ]
+
+
+def _work(shelf: Shelf, caller: Caller, room: int, takes_over: bool) -> list[str]:
+    if not shelf.config.has_work:
+        return []
+    with suppress(DamagedError):  # the note still has the last sessions
+        if has_team(str(shelf.home.folder)) or _has_open_task(shelf, caller):
+            from agent_memory.app.hook_context.task_brief import (
+                work_note,  # most starts can do without loading it
+            )
+
+            return work_note(shelf, caller, room, takes_over)
+    return []
+
+
+def _has_open_task(shelf: Shelf, caller: Caller) -> bool:
+    if not shelf.knowledge.exists():
+        return False
+    any_open = "SELECT 1 FROM tasks WHERE project = ? AND status IN (?, ?, ?) LIMIT 1"
+    with shelf.knowledge.reading() as sql:
+        return bool(sql.rows(any_open, caller.project, "in_progress", "blocked", "pending"))
+
+
+def _pinned(shelf: Shelf, project: str) -> int:
+    if not shelf.knowledge.exists():
+        return 0
+    with suppress(DamagedError), shelf.knowledge.reading() as sql:
+        return room_for_pinned(sql, project)
+    return 0
+
+
+def _memory(shelf: Shelf, project: str, room: int) -> list[str]:
+    if not shelf.knowledge.exists():
+        return []
+    with suppress(DamagedError), shelf.knowledge.reading() as sql:
+        return index_note(sql, project, room)
+    return []
+
+
+def _size(lines: list[str]) -> int:
+    return sum(size(line) + 1 for line in lines)

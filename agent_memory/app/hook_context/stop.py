@@ -1,0 +1,47 @@
+"""What a session is asked as it stops, if its work would otherwise be lost."""
+
+from collections.abc import Sequence
+
+from agent_memory.app.work import call
+from agent_memory.core.config import load_config
+from agent_memory.core.home import Home
+from agent_memory.core.times import rfc3339
+from agent_memory.store.context import Shelf
+from agent_memory.store.privacy import agent_in
+
+_ENDING = (
+    "record a lesson with its `memory` tool, or say that nothing durable changed. Then give your"
+    " answer. You are asked only once."
+)
+
+
+def reminder(
+    directory: str,
+    session: str,
+    identities: Sequence[str],
+    edited_since: int | None,
+    is_attended: bool,
+) -> str:
+    """Empty unless an iteration is running, or the edits came after all that was saved."""
+    config = load_config((home := Home()).config)
+    with Shelf(home, config, agent_in(directory, session)) as shelf:
+        if not (config.has_work and config.work.stop_prompt):
+            return ""
+        caller = shelf.caller(directory, session.partition(":")[0], session)
+        callers = [caller._replace(identity=name) for name in identities] or [caller]
+        statuses = [call(shelf, each, "session_status") for each in callers]
+    if running := [id for status in statuses for id in status["running"]]:
+        return (
+            f"An iteration of {running[0]} is still running. Before you stop, call agent-memory's"
+            f" `work` with checkpoint_iteration, {_ENDING}"
+        )
+    held = [task["id"] for status in statuses for task in status["tasks"]]
+    is_unsaved = (rfc3339(edited_since) or "") > (statuses[0]["saved_at"] or "")
+    if not (is_unsaved and (held or is_attended)):
+        return ""
+    how = (
+        f"checkpoint {held[0]} with agent-memory's `work` (start_iteration, checkpoint_iteration)"
+        if held
+        else "checkpoint what is unfinished as a task with agent-memory's `work`"
+    )
+    return f"This session has edited files, and not recorded why. Before you stop, {how}, {_ENDING}"

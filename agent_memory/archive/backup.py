@@ -1,0 +1,132 @@
+"""`backup`: copies the store, and replaces earlier copies only once every new one is sound."""
+
+import shutil
+import sqlite3
+from collections.abc import Sequence
+from contextlib import ExitStack, closing, suppress
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Literal, NamedTuple
+
+from agent_memory.archive.backup_log import log_copy
+from agent_memory.archive.integrity import damage_in_history, damage_in_knowledge, with_spaces
+from agent_memory.core.errors import UserError
+from agent_memory.core.home import Home
+from agent_memory.core.times import local
+from pipeline.clock import now
+from sinks.sqlite.database import REPAIR_ADVICE, DamagedError, connect, copy_to, is_damage
+from sinks.sqlite.files import flush, partial_file, remove_abandoned, remove_side_files
+from sinks.sqlite.integrity import open_unchanged
+
+SIDE_FILES = ("places.jsonl", "forgotten.jsonl")
+_DATED = "agent-memory-{}.db"
+
+
+class _Copy(NamedTuple):
+    source: Path
+    target: Path
+    kind: Literal["history", "knowledge", "side file"]
+
+
+@dataclass(frozen=True)
+class Backup:
+    history: Path
+    knowledge: Path | None
+    spaces: Path | None
+    files: list[Path]
+    warnings: list[str]
+
+
+def back_up(home: Home, to: Path, force: bool) -> Backup:
+    """Copy the store to a file, or to a dated one in a folder. A failure replaces nothing."""
+    target = to / _DATED.format(local(now(), "%Y%m%d-%H%M%S")) if to.is_dir() else to
+    knowledge, spaces = _beside(target, home.knowledge.name), _beside(target, home.spaces.name)
+    side_files = [_Copy(home.folder / n, _beside(target, n), "side file") for n in SIDE_FILES]
+    side_files = [each for each in side_files if each.source.exists()]
+    for each in (target, knowledge, *(copy.target for copy in side_files)):
+        check_target(each, force, home)
+    remove_abandoned(target.parent, _DATED.format("*").removesuffix("db") + "*")
+    copies = [*_databases(home, target, knowledge), *side_files]
+    for space in with_spaces(home)[1:]:
+        its_copy = Home(spaces / space.folder.name)
+        copies += _databases(space, its_copy.store, its_copy.knowledge)
+    warnings = _write_all(home, copies)
+    files = [copy.target for copy in copies]
+    return Backup(
+        target,
+        knowledge if knowledge in files else None,
+        spaces if spaces.exists() and home.spaces.exists() else None,
+        files,
+        warnings,
+    )
+
+
+def check_target(target: Path, force: bool, home: Home) -> None:
+    """Raise UserError unless a backup or an export may be written there."""
+    if not (home.store.exists() or home.knowledge.exists()):
+        raise UserError("Nothing is captured yet. Run `agent-memory ingest`.")
+    if not target.parent.is_dir():
+        raise UserError(f"There is no folder {target.parent}.")
+    if str(target.resolve()).startswith((str(home.store.resolve()), str(home.knowledge.resolve()))):
+        raise UserError(f"{target} is the store's own name. Choose another.")
+    if target.exists() and not target.is_file():
+        raise UserError(f"{target} is not a regular file. Name one.")
+    if target.exists() and not force:
+        raise UserError(f"{target} exists. Add --force to replace it.")
+
+
+def _beside(target: Path, name: str) -> Path:
+    return target.with_name(f"{target.stem}.{name}")
+
+
+def _databases(home: Home, history: Path, knowledge: Path) -> list[_Copy]:
+    if not home.store.exists():
+        connect(home.store).close()  # a backup always has history, even if that is empty
+    both = [_Copy(home.store, history, "history"), _Copy(home.knowledge, knowledge, "knowledge")]
+    return [copy for copy in both if copy.source.exists()]
+
+
+def _write_all(home: Home, copies: Sequence[_Copy]) -> list[str]:
+    """Return warnings."""
+    with ExitStack() as cleanup:
+        partials = {}
+        for copy in copies:
+            for folder in (copy.target.parent.parent, copy.target.parent):
+                if not folder.exists():
+                    folder.mkdir(0o700)
+                    cleanup.callback(_remove_if_empty, folder)
+            partials[copy] = cleanup.enter_context(partial_file(copy.target))
+            _write(copy, partials[copy])
+            flush(partials[copy])
+        warnings = [log_copy(home, c.target, c.kind) for c in copies if c.kind != "side file"]
+        for copy, partial in partials.items():
+            remove_side_files(copy.target)
+            partial.replace(copy.target)
+    return list(filter(None, warnings))
+
+
+def _write(copy: _Copy, partial: Path) -> None:
+    if copy.kind == "side file":
+        shutil.copyfile(copy.source, partial)
+        return
+    try:
+        with closing(open_unchanged(copy.source)) as db:
+            copy_to(db, partial)
+        problem = (damage_in_history if copy.kind == "history" else damage_in_knowledge)(partial)
+    except sqlite3.Error as error:
+        if not is_damage(error):
+            raise UserError(
+                f"{copy.target} could not be written: {error}. The disk may be full. Free some"
+                " space, then try again. No earlier backup was replaced."
+            ) from error
+        problem = "it cannot be opened"
+    if problem:
+        raise DamagedError(
+            f"{copy.source} is damaged: {problem}. Nothing was written, and no earlier backup was"
+            f" replaced. {REPAIR_ADVICE}"
+        )
+
+
+def _remove_if_empty(folder: Path) -> None:
+    with suppress(OSError):
+        folder.rmdir()

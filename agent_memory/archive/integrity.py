@@ -1,0 +1,61 @@
+"""Looks for damage in a store's two databases. A check returns the first problem, or None."""
+
+from collections.abc import Iterator
+from pathlib import Path
+
+from agent_memory.core.home import Home
+from agent_memory.store.migrations import MIGRATIONS as KNOWLEDGE_STEPS
+from sinks.sqlite.integrity import (
+    INVALID_HISTORY,
+    find_damage,
+    in_full_text_indexes,
+    in_turns,
+    invalid_rows,
+)
+from sinks.sqlite.migrations import MIGRATIONS as HISTORY_STEPS
+
+
+def _is_not_json(*columns: str) -> str:
+    return " OR ".join(f"NOT json_valid({column})" for column in columns)
+
+
+# For some of knowledge's tables, a condition that only a damaged row meets. SQLite does not
+# notice when the last page of a long row is zeroed, and that page holds the last column.
+INVALID_KNOWLEDGE = {
+    "anchor_sightings": _is_not_json("symbol", "lookalikes"),
+    "memory_conflicts": _is_not_json("copy"),
+    "memory_versions": f"{_is_not_json('links')} OR instr(CAST(text AS BLOB), zeroblob(64))",
+    "sync_ledger": _is_not_json("earlier", "overruled", "holdings"),
+    "task_events": _is_not_json("details"),
+    "task_requests": _is_not_json("result"),
+    "tasks": _is_not_json("steps", "blockers"),
+}
+
+
+def damage_in_history(path: Path) -> str | None:
+    checks = [invalid_rows(INVALID_HISTORY), in_turns, in_full_text_indexes]
+    return find_damage(path, HISTORY_STEPS, checks)
+
+
+def damage_in_history_tables(path: Path) -> str | None:
+    """Check only what reading every session needs. Turns are checked as they are read."""
+    return find_damage(path, HISTORY_STEPS, [invalid_rows(INVALID_HISTORY)])
+
+
+def damage_in_knowledge(path: Path) -> str | None:
+    checks = [invalid_rows(INVALID_KNOWLEDGE), in_full_text_indexes]
+    return find_damage(path, KNOWLEDGE_STEPS, checks)
+
+
+def damaged_files(home: Home) -> Iterator[tuple[Path, str]]:
+    """Yield each damaged database of a store and its spaces, with its first problem."""
+    for store in with_spaces(home):
+        if store.store.exists() and (problem := damage_in_history(store.store)):
+            yield store.store, problem
+        if store.knowledge.exists() and (problem := damage_in_knowledge(store.knowledge)):
+            yield store.knowledge, problem
+
+
+def with_spaces(home: Home) -> list[Home]:
+    """List a store and, if it is a team server's, each of its spaces."""
+    return [home, *map(Home, sorted(home.spaces.glob("*/")))]

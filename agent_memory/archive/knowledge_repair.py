@@ -1,0 +1,109 @@
+"""Makes salvaged knowledge consistent: it rebuilds what other rows imply, and drops the rest."""
+
+from collections.abc import Iterator
+
+from agent_memory.archive.integrity import INVALID_KNOWLEDGE
+from agent_memory.archive.losses import Loss, in_tables
+from agent_memory.memory import tables
+from agent_memory.memory.model import PROJECTS, ROOT, Memory, Version, folder_of
+from agent_memory.store.knowledge import Sql
+from agent_memory.store.projects import PROJECT_TABLES, known_projects, record_project
+
+_SEARCH_INDEX = ("memory_index", "memory_vectors")
+_MADE_AGAIN = (*_SEARCH_INDEX, "memories", "memory_links", "sqlite_sequence")
+
+
+def rebuild_knowledge(sql: Sql, lost_rows: dict[str, int | None]) -> list[Loss]:
+    """Complete a database that a salvage has filled, and return what it lacks."""
+    for table, is_invalid in INVALID_KNOWLEDGE.items():
+        if count := sql.run(f"DELETE FROM {table} WHERE {is_invalid}"):
+            lost_rows[table] = (lost_rows.get(table) or 0) + count
+    for table in _SEARCH_INDEX:
+        sql.run(f"DELETE FROM {table}")
+    for table in PROJECT_TABLES:
+        for (project,) in sql.rows(f"SELECT DISTINCT project FROM {table} WHERE project != ''"):
+            record_project(sql, project)
+    losses = [*_memories(sql, "memory_links" in lost_rows), *_tasks(sql), *_anchors(sql)]
+    tables.reindex(sql)
+    unexplained = {table: count for table, count in lost_rows.items() if table not in _MADE_AGAIN}
+    return [*losses, *in_tables(unexplained)]
+
+
+def _memories(sql: Sql, lost_links: bool) -> Iterator[Loss]:
+    for (id,) in sql.rows("SELECT id FROM memories UNION SELECT memory FROM memory_versions"):
+        memory, versions = tables.get(sql, id), tables.versions(sql, id)
+        if memory is None:
+            memory = tables.with_a_free_name(sql, _implied_by(sql, id, versions))
+            tables.rewrite(sql, memory, versions)
+            message = f"{memory.path} was rebuilt from its versions, without its origin."
+        elif not versions:
+            # Not with `erase`, which would tell a team server to drop its good copy.
+            sql.run("DELETE FROM memories WHERE id = ?", id)
+            sql.run("DELETE FROM memory_links WHERE memory = ?", id)
+            sql.run("DELETE FROM team_copies WHERE id = ?", id)
+            message = f"{memory.path} is lost. Its summary was: {memory.summary}"
+        elif [each.version for each in versions] != list(range(1, memory.version + 1)):
+            tables.rewrite(sql, memory, versions)
+            latest = "with" if versions[-1].version == memory.version else "without"
+            message = f"{memory.path} has {len(versions)} of its versions, {latest} the latest."
+        else:
+            if lost_links and versions[-1].links:
+                tables.rewrite(sql, memory, versions)
+            continue
+        yield Loss("memory", id, message, project=memory.project or None)
+
+
+def _implied_by(sql: Sql, id: str, versions: list[Version]) -> Memory:
+    """Return a memory's row as its versions imply it."""
+    last = versions[-1]
+    project, name = "", last.path.removeprefix(f"{ROOT}/")
+    if last.path.startswith(f"{PROJECTS}/"):
+        key, _, name = last.path.removeprefix(f"{PROJECTS}/").partition("/")
+        known = (each for each in known_projects(sql) if folder_of(each) == f"{PROJECTS}/{key}")
+        record_project(sql, project := next(known, key))  # its next caller adopts a bare key
+    # A pin is kept only while nobody but the person has written since.
+    pins = [v.action for v in versions if v.action in ("pin", "unpin", "delete") or v.agent]
+    return Memory(
+        id=id,
+        project=project,
+        name=name,
+        version=last.version,
+        type=last.type,
+        summary="",
+        pinned=pins[-1:] == ["pin"] and not last.author,
+        deleted=last.action == "delete",
+        origin=None,
+        agent=last.agent,
+        session=last.session,
+        at=last.at,
+        owner=versions[0].author,
+    )
+
+
+def _tasks(sql: Sql) -> Iterator[Loss]:
+    is_lost = "NOT IN (SELECT id FROM tasks)"
+    for (id,) in sql.rows(f"SELECT DISTINCT task FROM task_events WHERE task {is_lost}"):
+        yield Loss("task", id, f"The task {id} is lost.")
+    for table in ("dependencies", "iterations", "events", "ledger", "requests", "copies"):
+        sql.run(f"DELETE FROM task_{table} WHERE task {is_lost}")
+    # `forget` and `import` know a task by the event that created it.
+    lacks_first = "id NOT IN (SELECT task FROM task_events WHERE number = 1)"
+    for id, project in sql.rows(f"SELECT id, project FROM tasks WHERE {lacks_first}"):
+        yield Loss("task", id, f"The task {id} lost events.", project=project)
+    sql.run(
+        f"""INSERT INTO task_events (task, number, at, action, identity, version, epoch, details)
+            SELECT id, 1, created_at, 'create_task', 'unknown', 1, 0, '{{}}' FROM tasks
+            WHERE {lacks_first}"""
+    )
+
+
+def _anchors(sql: Sql) -> Iterator[Loss]:
+    whole = "SELECT id FROM anchors INTERSECT SELECT anchor FROM anchor_sightings"
+    named = """SELECT id FROM anchors UNION SELECT anchor FROM anchor_sightings
+               UNION SELECT anchor FROM anchor_attachments"""
+    for (id,) in sql.rows(f"SELECT id FROM ({named}) WHERE id NOT IN ({whole})"):
+        sql.run("DELETE FROM anchors WHERE id = ?", id)
+        sql.run("DELETE FROM anchor_sightings WHERE anchor = ?", id)
+        sql.run("DELETE FROM anchor_attachments WHERE anchor = ?", id)
+        sql.run("DELETE FROM team_copies WHERE id = ?", id)
+        yield Loss("anchor", id, f"The anchor {id} is lost.")

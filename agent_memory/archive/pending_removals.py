@@ -1,0 +1,44 @@
+"""Finishes the removals that are recorded in the file of marks.
+
+Every command starts with this, so it loads little and usually costs a few calls of stat.
+"""
+
+from contextlib import closing
+
+from agent_memory.core.home import Home
+from agent_memory.runtime.locks import Lock
+from agent_memory.store.forget_guard import GuardedDatabase
+from agent_memory.store.storage import catch_up_history
+from sinks.sqlite.database import connect
+from sinks.sqlite.marks import Marks
+
+
+def finish_removals(home: Home) -> None:
+    """Complete any removal that was interrupted, or that a restored database has undone."""
+    marks = Marks(home.folder)
+    if not marks.path.exists() and (home.store.exists() or home.knowledge.exists()):
+        from agent_memory.archive.stored_marks import (
+            save_stored_marks,  # needed once for each store
+        )
+
+        save_stored_marks(home)
+    if not marks.size():
+        return
+    apply_removals(home)
+    if marks.scrub_due.exists():
+        from agent_memory.archive.scrub import scrub_if_due  # needed only after a removal
+
+        with Lock(home.removal_lock) as lock:
+            if lock.take():  # else the `forget` that holds it is still running
+                scrub_if_due(home)
+
+
+def apply_removals(home: Home) -> None:
+    """Make both databases apply the marks. Each does so wholly or not at all."""
+    try:
+        if home.store.exists():
+            with closing(connect(home.store)) as db:
+                catch_up_history(db, Marks(home.folder))
+    finally:  # damage to one database must not keep text in the other
+        with closing(GuardedDatabase(home)) as knowledge:
+            knowledge.catch_up()

@@ -1,0 +1,88 @@
+"""Applying the redaction rules to all that is stored: on request, and once after an upgrade."""
+
+import sqlite3
+from collections.abc import Iterator
+from contextlib import closing, suppress
+from functools import cached_property
+from typing import NamedTuple
+
+from agent_memory.archive import subjects
+from agent_memory.archive.removal import scrub
+from agent_memory.core.config import Config
+from agent_memory.ingest.factory import configured_sources
+from agent_memory.memory import drafts
+from agent_memory.store.context import Shelf
+from pipeline.capture import redact_batches
+from pipeline.protocols import Source, Transcript
+from pipeline.redaction import Redactor
+from sinks.sqlite import edits
+from sinks.sqlite.database import automatic_backups, connect
+from sinks.sqlite.fingerprint_key import fingerprint_key
+from sinks.sqlite.prune import Progress
+from sinks.sqlite.rescan import HistoryRescan, mark_rescanned
+
+
+class Rescanned(NamedTuple):
+    turns: int
+    knowledge: int
+
+
+def rescan(shelf: Shelf, redactor: Redactor, on_progress: Progress, resume: bool) -> Rescanned:
+    """Redact history, knowledge and drafts again, and clear the old text from the disk.
+
+    A team server's copy follows with the next exchange. With `resume`, this carries on from where
+    an interrupted rescan stopped.
+    """
+    home = shelf.home
+    with closing(connect(home.store)) as db:
+        originals = _Originals(shelf.config, redactor)
+        history = HistoryRescan(db, redactor, fingerprint_key(home.store), originals.secrets)
+        turns = history.run(on_progress, resume)
+        knowledge = _rescan_knowledge(shelf, db, redactor)
+        drafts.redact(home.drafts, redactor)
+        if automatic_backups(home.store) or automatic_backups(home.knowledge):
+            edits.demand_scrub(db)  # they may hold text that the store no longer has
+        try:
+            scrub(shelf, db)
+        except Exception:
+            mark_rescanned(db)  # `status` names the unfinished scrub, which no pass should repeat
+            raise
+        mark_rescanned(db)
+    return Rescanned(turns, knowledge)
+
+
+def _rescan_knowledge(shelf: Shelf, db: sqlite3.Connection, redactor: Redactor) -> int:
+    if not shelf.home.knowledge.exists():
+        return 0
+    with shelf.knowledge.writing() as sql:
+        if changed := subjects.redact(sql, redactor):
+            edits.demand_scrub(db)
+    return changed
+
+
+class _Originals:
+    """The agents' own files, which alone can say what an earlier version redacted."""
+
+    def __init__(self, config: Config, redactor: Redactor) -> None:
+        self._config = config
+        self._redactor = redactor
+
+    def secrets(self, session: str) -> Iterator[str]:
+        """Yield the values that redaction removes from the session's transcript, if it exists."""
+        if session not in self._transcripts:
+            return
+        source, transcript = self._transcripts[session]
+        # Capture reports a transcript that cannot be read. Here it only means fewer values.
+        with suppress(Exception), closing(source.read(transcript, None)) as batches:
+            for batch in batches:
+                redact_batches([batch], self._redactor)
+                yield from batch.secrets
+
+    @cached_property
+    def _transcripts(self) -> dict[str, tuple[Source, Transcript]]:
+        found = {}
+        for source in configured_sources(self._config):
+            with suppress(Exception):
+                for transcript in source.discover():
+                    found[f"{source.runtime}:{transcript.native_id}"] = source, transcript
+        return found

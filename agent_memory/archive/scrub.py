@@ -1,0 +1,43 @@
+"""Clears removed text from the unused parts of the databases' files."""
+
+import shutil
+import sqlite3
+from contextlib import closing
+from pathlib import Path
+
+from agent_memory.core.home import Home
+from agent_memory.store.knowledge import SqliteDatabase
+from sinks.sqlite import edits
+from sinks.sqlite.database import StoreError, automatic_backups, connect
+from sinks.sqlite.marks import Marks
+
+
+def scrub_if_due(home: Home) -> None:
+    """Clear removed text from the databases' files. The caller holds the removal lock."""
+    marks = Marks(home.folder)
+    if marks.scrub_due.exists():
+        with closing(connect(home.store)) as db:
+            edits.demand_scrub(db)
+            scrub_files(home, db)
+        marks.scrub_due.unlink(missing_ok=True)
+
+
+def scrub_files(home: Home, db: sqlite3.Connection) -> None:
+    """Remove every trace of deleted text. History's mark of unfinished work stands for both."""
+    if edits.needs_scrub(db) and home.knowledge.exists():
+        scrub_knowledge(home.knowledge)
+        shutil.rmtree(home.code_cache, ignore_errors=True)  # it has paths and names
+    edits.scrub(db, home.store)
+
+
+def scrub_knowledge(path: Path) -> None:
+    for backup in automatic_backups(path):
+        backup.unlink()
+    with closing(SqliteDatabase(path)) as knowledge, knowledge.connected() as db:
+        db.execute("INSERT INTO memory_words (memory_words) VALUES ('optimize')")
+        db.execute("VACUUM")
+        if not edits.empty_wal(db):
+            raise StoreError(
+                "The text can no longer be found, but a reader is keeping old pages of"
+                f" {path} alive. Close it, then run `agent-memory forget` to finish."
+            )

@@ -1,0 +1,143 @@
+"""The commands, and how their failures are shown."""
+
+import gc
+import signal
+import sys
+from contextlib import suppress
+from importlib import import_module
+
+import click
+
+from agent_memory import __version__
+from agent_memory.cli.terminal import show_json, tell
+from agent_memory.core.failures import EXPECTED, as_json, blaming_damage, describe
+from agent_memory.core.home import Home
+
+# Each command, under its heading in the help, with where it is in this package.
+SECTIONS = {
+    "Connect": {
+        "setup": "setup.setup",
+        "doctor": "doctor.doctor",
+        "update": "setup.update",
+        "uninstall": "setup.uninstall",
+    },
+    "Recall": {
+        "search": "search.search",
+        "replay": "replay.replay",
+        "sessions": "search.sessions",
+        "blame": "blame.blame",
+        "code": "code.code",
+        "mcp": "agents.mcp",
+        "serve": "serve.serve",
+    },
+    "Remember": {
+        "memory": "memory.memory",
+        "sync": "sync.sync",
+    },
+    "Carry on": {
+        "work": "work.work",
+        "handoff": "handoff.handoff",
+        "resume": "handoff.resume",
+    },
+    "Share": {
+        "team": "team.team",
+    },
+    "Capture": {
+        "welcome": "welcome.welcome",
+        "ingest": "ingest.ingest",
+        "status": "status.status",
+        "service": "service.service",
+        "hook": "agents.hook",
+        "record": "record.record",
+    },
+    "Take out": {
+        "forget": "forget.forget",
+        "redact": "redact.redact",
+        "settle": "settle.settle",
+        "prune": "redact.prune",
+    },
+    "Keep": {
+        "backup": "backup.backup",
+        "export": "backup.export",
+        "import": "backup.import_",
+        "reindex": "backup.reindex",
+        "repair": "repair.repair",
+    },
+}
+_PLACES = {name: place for section in SECTIONS.values() for name, place in section.items()}
+
+
+class _LazyCommands(click.Group):
+    """Imports only the command that is run: a search should not wait for the pipeline to load."""
+
+    def list_commands(self, ctx: click.Context) -> list[str]:
+        return list(_PLACES)
+
+    def get_command(self, ctx: click.Context, cmd_name: str) -> click.Command | None:
+        if cmd_name not in _PLACES:
+            from difflib import get_close_matches
+
+            close = "".join(
+                f" Did you mean {name}?" for name in get_close_matches(cmd_name, _PLACES, 1)
+            )
+            ctx.fail(f"No such command {cmd_name!r}.{close}")
+        return _load(cmd_name)
+
+    def invoke(self, ctx: click.Context) -> object:
+        try:
+            return super().invoke(ctx)
+        except KeyboardInterrupt:
+            sys.exit(128 + signal.SIGINT)  # as shells expect, and with nothing to say
+
+    def format_commands(self, ctx: click.Context, formatter: click.HelpFormatter) -> None:
+        for heading, names in SECTIONS.items():
+            with formatter.section(heading):
+                formatter.write_dl([(f"{n:9}", _load(n).get_short_help_str(100)) for n in names])
+
+
+def _load(name: str) -> click.Command:
+    module, _, attribute = _PLACES[name].partition(".")
+    command: click.Command = getattr(import_module(f"agent_memory.cli.{module}"), attribute)
+    return command
+
+
+@click.group(
+    cls=_LazyCommands,
+    context_settings={
+        "max_content_width": 100,
+        "show_default": True,
+        "help_option_names": ["-h", "--help"],
+    },
+    epilog="Start with `agent-memory setup`. The store and config.toml are in"
+    " $AGENT_MEMORY_HOME, else in your data directory.",
+)
+@click.version_option(__version__, message="%(prog)s %(version)s")
+@click.pass_context
+def app(context: click.Context) -> None:
+    """One searchable, replayable history of all your coding agents."""
+    if context.invoked_subcommand != "forget":  # which does this itself, and says so
+        from agent_memory.archive.pending_removals import finish_removals
+
+        # A store that cannot be opened is for the command to report, or to repair. Nothing can
+        # read what is forgotten meanwhile, and `status` says if its traces are still to be cleared.
+        with suppress(*EXPECTED):
+            finish_removals(Home())
+
+
+def run() -> None:
+    # A backfill makes millions of short-lived objects and hardly a cycle; so does importing.
+    gc.set_threshold(50_000)
+    # By default the parser would keep the GIL for 5 ms at each of a commit's steps.
+    sys.setswitchinterval(0.001)
+    for stream in (sys.stdout, sys.stderr):
+        stream.reconfigure(errors="backslashreplace")  # type: ignore[union-attr]
+    try:
+        with blaming_damage(Home()):
+            app(prog_name="agent-memory")
+    except EXPECTED as error:
+        tell(f"agent-memory: {describe(error, Home())}")
+        if "--json" in sys.argv:
+            show_json(as_json(error, Home()))
+        sys.exit(1)
+    finally:
+        gc.freeze()  # spares the interpreter a last collection of everything

@@ -1,0 +1,1 @@
+"""Settings, paths, errors, text and times, which every other package uses."""

@@ -1,0 +1,43 @@
+"""Embedding beside a watcher: the child process runs while there is work, and exits when idle."""
+
+import logging
+import time
+
+import anyio
+
+from agent_memory.core.config import Config
+from agent_memory.core.home import Home
+from agent_memory.runtime import locks
+from pipeline.concurrency import Bell
+from pipeline.embedding.model import ModelUnavailableError
+from pipeline.embedding.stage import embed_backlog, is_ready
+from sinks.sqlite.backlog import SqliteBacklog
+
+IDLE_SECONDS = 30.0
+LOOK_SECONDS = 60.0  # for work that another process has added, such as an import
+RETRY_SECONDS = 600.0
+
+log = logging.getLogger(__name__)
+
+
+async def keep_embedding(home: Home, config: Config, backlog: SqliteBacklog, stored: Bell) -> None:
+    model = config.embedding.model
+
+    async def more() -> bool:
+        deadline = time.monotonic() + IDLE_SECONDS
+        while time.monotonic() < deadline:
+            await stored.wait(1)
+            if await backlog.newest(1):
+                return True
+        return False
+
+    while True:
+        try:
+            with locks.Lock(home.folder / locks.EMBEDDER) as lock:
+                if await backlog.needs(model, is_ready(home.models, model)) and lock.take():
+                    done = await embed_backlog(backlog, home.models, model, more=more)
+                    log.info("Embedded %s messages.", done)
+        except ModelUnavailableError as error:
+            log.warning("%s. Search uses keywords meanwhile.", error)
+            await anyio.sleep(RETRY_SECONDS)
+        await stored.wait(LOOK_SECONDS)

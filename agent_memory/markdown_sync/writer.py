@@ -1,0 +1,149 @@
+"""What sync writes. Each method changes an entry's memories and its row, in one transaction."""
+
+from collections.abc import Sequence
+from pathlib import PurePosixPath
+
+from agent_memory.markdown_sync import tables
+from agent_memory.markdown_sync.entries import TRAIL, hashed
+from agent_memory.markdown_sync.states import Item
+from agent_memory.markdown_sync.tables import Held, Holding, Row
+from agent_memory.memory import tables as store
+from agent_memory.memory.markdown import summary
+from agent_memory.memory.model import Link, Memory, Type, folder_of
+from agent_memory.memory.paths import file_name
+from agent_memory.memory.service import Facts, Memories
+from agent_memory.store.ids import new_id
+from agent_memory.store.knowledge import Sql
+from agent_memory.store.projects import record_project
+
+FOLDER = "synced"
+ACTION = "sync"  # in a memory's history
+_NAME_CHARS = 40
+_BODIES_REMEMBERED = 20
+
+
+class Writer:
+    def __init__(self, sql: Sql, memories: Memories, project: str, item: Item) -> None:
+        self._sql = sql
+        self._memories = memories
+        self._item = item
+        self._entry = item.entry
+        self._body = item.entry.hashes.body
+        self._row = item.row or Row(new_id(tables.ID_PREFIX), project, *item.entry.hashes[:2])
+        self._folder = f"{folder_of(project)}/{FOLDER}"
+
+    def take_file(self) -> None:
+        """The entry becomes a note, in place of what was made from its earlier text."""
+        item = self._item
+        if item.note and item.note.fate in (None, "edited"):
+            note = self._rewrite(item.note)
+        else:
+            title = self._entry.heading.rpartition(TRAIL)[2] or PurePosixPath(self._entry.file).stem
+            note = self._create(title, self._entry.text, "note")
+        kept = [each for each in item.recorded if not each.fate]
+        self._supersede(note.id, [each for each in item.held if each not in (item.note, *kept)])
+        holdings = (self._holding(note, is_note=True), *(each.holding for each in kept))
+        self._save(self._in_step()._replace(holdings=holdings, overruled=(), read=None))
+
+    def keep_memory(self) -> None:
+        row = self._row
+        overruled = (*row.overruled, *filter(None, [row.body]), self._body)
+        self._save(self._in_step()._replace(overruled=_latest(overruled)))
+
+    def follow(self) -> None:
+        """To the entry's new place. Its note takes the new heading, unless it has been changed."""
+        row, note = self._in_step(), self._item.note
+        if note and not note.fate and note.holding.source == self._body:
+            retitled = self._holding(self._rewrite(note), is_note=True)
+            row = row._replace(holdings=tuple(retitled if h.is_note else h for h in row.holdings))
+        self._save(row)
+
+    def record(self, text: str, type: Type, known: Held | None) -> Memory:
+        """`known` has the same text already."""
+        if known and known.memory:
+            memory = self._memories.edit(known.memory.id, str, Facts(type), action=ACTION)
+        else:
+            memory = self._create(summary(text), text, type)
+        others = [holding for holding in self._row.holdings if holding.memory != memory.id]
+        self._save(self._row._replace(holdings=(*others, self._holding(memory, is_note=False))))
+        return memory
+
+    def finish(self) -> None:
+        """What an agent has recorded takes the place of the note, and of earlier records."""
+        item, row = self._item, self._in_step()._replace(read=self._body)
+        if successors := [each for each in item.recorded if each.fate in (None, "edited")]:
+            former = [each for each in item.held if each not in item.recorded and not each.fate]
+            # The note says the same as they do. Superseded, it would return if they were forgotten.
+            spare = [each for each in former if each.holding.is_note and self._is_in_folder(each)]
+            for note in spare:
+                self._memories.delete(note.holding.memory)
+            for successor in successors:
+                self._supersede(successor.holding.memory, [h for h in former if h not in spare])
+            row = row._replace(holdings=tuple(h.holding for h in item.held if h not in former))
+        self._save(row)
+
+    def _create(self, title: str, text: str, type: Type) -> Memory:
+        if shared := self._from_another_clone(text, type):
+            return shared
+        path = self._free_path(file_name(title.lower())[:_NAME_CHARS].strip(".-"))
+        return self._memories.create(
+            path, text, Facts(type), origin=self._entry.file, action=ACTION
+        )
+
+    def _from_another_clone(self, text: str, type: Type) -> Memory | None:
+        """The same memory, which came through the team server. It is not made a second time."""
+        where = f"""project = ? AND origin = ? AND type = ? AND {store.IS_CURRENT}
+                    AND id IN (SELECT id FROM team_copies) AND summary = ?
+                    AND NOT EXISTS (SELECT 1 FROM sync_ledger
+                                    WHERE holdings LIKE '%' || memories.id || '%')"""
+        if not self._sql.rows("SELECT 1 FROM team_copies LIMIT 1"):
+            return None
+        text = self._memories.cleaned(text)
+        facts = self._row.project, self._entry.file, type, summary(text)
+        alike = store.select(self._sql, where, *facts)
+        return next((each for each in alike if store.latest(self._sql, each).text == text), None)
+
+    def _free_path(self, name: str) -> str:
+        """Not that of a deleted memory either, whose history a new one would carry on."""
+        folder = self._folder
+        for path in (f"{folder}/{name}.md", f"{folder}/{name}-{self._entry.id[:4]}.md"):
+            is_allowed = self._memories.cleaned(path) == path  # a name may look like a secret
+            if is_allowed and not self._memories.lookup(path, deleted=True):
+                return path
+        return f"{folder}/{new_id('entry')}.md"
+
+    def _is_in_folder(self, held: Held) -> bool:
+        """One that has been moved out is wanted."""
+        return bool(held.memory and held.memory.path.startswith(f"{self._folder}/"))
+
+    def _rewrite(self, note: Held) -> Memory:
+        text = self._entry.text
+        return self._memories.edit(note.holding.memory, lambda _: text, action=ACTION)
+
+    def _supersede(self, successor: str, former: Sequence[Held]) -> None:
+        current = [each.holding.memory for each in former if each.fate in (None, "edited")]
+        if links := [Link("supersedes", id) for id in current]:
+            self._memories.edit(successor, str, Facts(links=links), action=ACTION)
+
+    def _holding(self, memory: Memory, is_note: bool) -> Holding:
+        written = hashed(store.latest(self._sql, memory).text)
+        return Holding(memory.id, self._body, written, is_note)
+
+    def _in_step(self) -> Row:
+        row = self._row._replace(**self._entry.hashes._asdict())
+        if self._row.body == self._body:
+            return row
+        earlier = (*row.earlier, *filter(None, [self._row.body]))
+        return row._replace(earlier=_latest(earlier), checkout=self._item.checkout)
+
+    def _save(self, row: Row) -> None:
+        if row.file != self._row.file:
+            for holding in row.holdings:
+                tables.set_origin(self._sql, holding.memory, self._entry.file)
+        if not self._item.row:
+            record_project(self._sql, row.project, self._memories.caller.directory)
+        tables.save(self._sql, row._replace(at=self._sql.now()))
+
+
+def _latest(bodies: Sequence[str]) -> tuple[str, ...]:
+    return tuple(dict.fromkeys(reversed(bodies)))[:_BODIES_REMEMBERED][::-1]

@@ -1,0 +1,69 @@
+"""Which project's folder a path is in, and whether a caller may put a memory there."""
+
+from functools import cached_property
+
+from agent_memory.core.errors import UserError
+from agent_memory.memory import tables
+from agent_memory.memory.model import PROJECTS, folder_of
+from agent_memory.memory.paths import segments
+from agent_memory.store.caller import Caller
+from agent_memory.store.context import Shelf
+from agent_memory.store.knowledge import Sql
+from agent_memory.store.projects import hidden_projects, known_projects, project_key, record_project
+from pipeline.projects import project_name
+from pipeline.redaction import Redactor
+
+
+class Places:
+    def __init__(self, shelf: Shelf, caller: Caller) -> None:
+        self._shelf = shelf
+        self._caller = caller
+
+    @cached_property
+    def hidden(self) -> set[str]:
+        with self._shelf.knowledge.reading() as sql:
+            return hidden_projects(sql, self._shelf.hidden)
+
+    def locate(self, sql: Sql, path: str) -> tuple[str, str]:
+        """The project and the name. A project's bare name stands for its key, if it is here."""
+        parts = segments(path)
+        if parts[:1] != ["projects"] or len(parts) < 2:
+            return "", "/".join(parts)
+        key, here = project_key(parts[1]), self._caller.project
+        owners = [here, *known_projects(sql)] if here else list(known_projects(sql))
+        project = next((each for each in owners if project_key(each) == key), None)
+        if project is None and here and key == project_key(project_name(here)):
+            project = here
+        return project or key, "/".join(parts[2:])
+
+    def claim(self, sql: Sql, path: str, redactor: Redactor) -> tuple[str, str]:
+        """As `locate`, for a path that is about to get a memory."""
+        (project, name), here = self.locate(sql, path), self._caller.project
+        if not name or (project, name) == ("", "projects"):
+            example = folder_of(here) if here else f"{PROJECTS}/KEY"
+            raise UserError(f"{path} is a folder. Name a file, as in {example}/x.md.", "bad_path")
+        directory = self._caller.directory if project == here else None
+        if project and project != here and project not in known_projects(sql):
+            project, directory = self._captured(project)
+        is_hidden = self._shelf.hidden
+        if project in self.hidden or (directory and is_hidden and is_hidden(project, directory)):
+            raise UserError(f"{path} cannot be written from this project.", "forbidden")
+        self.check_write(project)
+        segments(f"{folder_of(project)}/{name}")  # which may be longer than it was typed
+        if redactor.redact(path) != path:
+            raise UserError("That path looks as if it holds a secret. Choose another.", "bad_path")
+        if taken := tables.in_the_way(sql, project, name):
+            raise UserError(f"{taken.path} already exists. Choose another path.", "exists")
+        if project:
+            record_project(sql, project, directory)
+        return project, name
+
+    def check_write(self, project: str) -> None:
+        own = self._shelf.privacy.confined_to or ""
+        self._shelf.privacy.check_write(project, f"Save it under {folder_of(own)}/.")
+
+    def _captured(self, key: str) -> tuple[str, str | None]:
+        """History may know a project that has no knowledge yet. A key alone matches no seal."""
+        with self._shelf.reading() as history:
+            places = history.directories()
+        return next((each for each in places.items() if project_key(each[0]) == key), (key, None))

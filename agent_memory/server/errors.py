@@ -1,0 +1,50 @@
+"""How a failure is shown: never with a trace or a path of the server's."""
+
+import logging
+from http import HTTPStatus
+
+from starlette.exceptions import HTTPException
+from starlette.requests import Request
+from starlette.responses import JSONResponse, Response
+
+from agent_memory.core.errors import UserError
+from agent_memory.core.failures import EXPECTED, describe
+from agent_memory.core.home import Home
+from agent_memory.server.render import render
+
+log = logging.getLogger(__name__)
+
+_STATUS_BY_CODE = {"forbidden": 403, "not_shared": 403, "not_found": 404, "too_large": 413}
+
+
+def without_paths(message: str, home: Home) -> str:
+    return message.replace(f"{home.folder}/", "").replace(str(home.folder), "the store")
+
+
+def explain(error: Exception, home: Home) -> tuple[int, str]:
+    """A status and a message for the client. What only the owner may know goes to the log."""
+    if isinstance(error, HTTPException):
+        return error.status_code, error.detail
+    if isinstance(error, UserError):
+        status = 409 if error.code.endswith("conflict") else _STATUS_BY_CODE.get(error.code, 400)
+        return status, without_paths(describe(error, home), home)
+    if isinstance(error, EXPECTED):
+        log.error("%s", describe(error, home))
+        return 503, "The store or its config cannot be used. `agent-memory doctor` says why."
+    log.error("A request failed.", exc_info=error)
+    return 500, "Something went wrong. The output of `agent-memory serve` says where."
+
+
+def problem(request: Request, error: Exception) -> Response:
+    """A page for a browser, and JSON for a program."""
+    status, message = explain(error, request.app.state.home)
+    title = HTTPStatus(status).phrase
+    response: Response
+    if "text/html" in request.headers.get("accept", ""):
+        response = render(request, "problem.html", status, title=title, message=message)
+    else:
+        code = title.lower().replace(" ", "_")
+        response = JSONResponse({"error": code, "error_description": message}, status)
+    if isinstance(error, HTTPException):
+        response.headers.update(error.headers or {})
+    return response

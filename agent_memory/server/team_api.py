@@ -1,0 +1,123 @@
+"""`/api/<version>/<operation>`: the key, the limits and the form of errors that all share."""
+
+import gzip
+from functools import partial
+
+import orjson
+import zstandard
+from anyio import CapacityLimiter, to_thread
+from starlette.exceptions import HTTPException
+from starlette.requests import ClientDisconnect, Request
+from starlette.responses import Response
+from starlette.routing import Route
+
+from agent_memory import __version__
+from agent_memory.accounts.members import Key, Members
+from agent_memory.core.errors import UserError
+from agent_memory.server.errors import explain
+from agent_memory.server.rate_limit import Rate
+from agent_memory.team.protocol import API_ROOT, API_VERSION, MAX_UNPACKED_BYTES, Json
+from agent_memory.team.server import knowledge, search, shares, sign_in, tasks, uploads, withdrawals
+from agent_memory.team.server.calls import Call, Operation
+from agent_memory.team.server.store_pool import Libraries
+from pipeline.clock import Clock
+from sources.fields import BadRecordError
+
+CALLS_A_MINUTE = 3000  # for each key, at each server
+BULK_THREADS = 3  # apart from the others, so that no read waits for them
+_WORTH_PACKING_BYTES = 4096
+_BULK = {*uploads.OPERATIONS, *withdrawals.OPERATIONS, "share", "unshare", "withdraw_tasks"}
+
+OPERATIONS = {
+    name: operation
+    for module in (shares, uploads, search, knowledge, withdrawals, tasks, sign_in)
+    for name, operation in module.OPERATIONS.items()
+}
+_CODES = {401: "unauthorized", 404: "not_found", 413: "too_large", 429: "rate_limited"}
+
+
+class Api:
+    def __init__(self, clock: Clock) -> None:
+        self._rate = Rate(CALLS_A_MINUTE, clock)
+        self._bulk = CapacityLimiter(BULK_THREADS)
+        self.route = Route(API_ROOT + "/{version}/{operation}", self._answer, methods=["POST"])
+
+    async def _answer(self, request: Request) -> Response:
+        state = request.app.state
+        try:
+            _check_version(request.path_params["version"])
+            key = await to_thread.run_sync(_key_of, request)
+            self._rate.count(key.id)
+            if not (operation := OPERATIONS.get(request.path_params["operation"])):
+                raise HTTPException(404, "This server has no such operation. It may be older.")
+            body = await request.body()
+            libraries: Libraries = state.libraries
+            run = partial(_run, operation, key, request, body)
+            if request.path_params["operation"] in _BULK or len(body) > _WORTH_PACKING_BYTES:
+                return await to_thread.run_sync(run, limiter=self._bulk)
+            return await libraries.in_turn(run)
+        except ClientDisconnect:
+            raise
+        except Exception as error:
+            return refusal(request, error)
+
+
+def refusal(request: Request, error: Exception) -> Response:
+    if isinstance(error, BadRecordError):
+        error = UserError(f"The request is refused: {error}.", "malformed")
+    status, message = explain(error, request.app.state.home)
+    if status == 503:  # a member's own `doctor` has nothing to say of it
+        message = "its database cannot be used; its log says why"
+    known = {"code": error.code, **error.details} if isinstance(error, UserError) else {}
+    described = {"code": _CODES.get(status, "failed"), **known, "message": message}
+    headers = error.headers if isinstance(error, HTTPException) else None
+    return Response(orjson.dumps({"error": described}), status, headers, "application/json")
+
+
+def _check_version(asked: str) -> None:
+    if asked != f"v{API_VERSION}":
+        raise UserError(
+            f"This server is agent-memory {__version__}, which speaks version {API_VERSION} of the"
+            f" team API, and the client asked for {asked[:10]!r}. Upgrade whichever is older.",
+            "version_mismatch",
+            supported=[API_VERSION],
+        )
+
+
+def _key_of(request: Request) -> Key:
+    scheme, _, secret = request.headers.get("authorization", "").partition(" ")
+    members = Members(request.app.state.backend.accounts)
+    if scheme.lower() == "bearer" and (key := members.key_with(secret.strip())):
+        return key
+    advice = "The key is wrong or revoked. Ask for a new one, and run `agent-memory team join`."
+    raise HTTPException(401, advice, {"WWW-Authenticate": "Bearer"})
+
+
+def _run(operation: Operation, key: Key, request: Request, body: bytes) -> Response:
+    state, headers = request.app.state, request.headers
+    said = _parsed(_unpacked(body) if headers.get("content-encoding") == "zstd" else body)
+    reply = orjson.dumps(operation(Call(key.member, said, state.backend, state.libraries, key.id)))
+    if len(reply) < _WORTH_PACKING_BYTES or "gzip" not in headers.get("accept-encoding", ""):
+        return Response(reply, media_type="application/json")
+    return Response(gzip.compress(reply, 1), 200, {"Content-Encoding": "gzip"}, "application/json")
+
+
+def _unpacked(body: bytes) -> bytes:
+    decompressor = zstandard.ZstdDecompressor(max_window_size=MAX_UNPACKED_BYTES)
+    try:
+        unpacked = decompressor.stream_reader(body).read(MAX_UNPACKED_BYTES + 1)
+    except zstandard.ZstdError:
+        raise BadRecordError("it is not zstd that this server can unpack") from None
+    if len(unpacked) > MAX_UNPACKED_BYTES:
+        raise HTTPException(413, f"A request unpacks to at most {MAX_UNPACKED_BYTES >> 20} MiB.")
+    return unpacked
+
+
+def _parsed(body: bytes) -> Json:
+    try:
+        said = orjson.loads(body or b"{}")
+    except orjson.JSONDecodeError:
+        said = None
+    if not isinstance(said, dict):
+        raise BadRecordError("it is not a JSON object")
+    return said

@@ -1,0 +1,110 @@
+"""Writing people's files, and the record that lets `uninstall` give each back as it was."""
+
+import errno
+import json
+import os
+from collections.abc import Iterator
+from contextlib import contextmanager, suppress
+from hashlib import sha256
+from pathlib import Path
+
+from agent_memory.core.atomic import write_whole
+from agent_memory.core.home import Home
+from agent_memory.setup.files import Content, read
+
+BACKUP_SUFFIX = ".agent-memory.bak"
+_ABSENT = "absent"
+_CHANGED = "changed by someone else"
+
+
+def backup_of(path: Path) -> Path:
+    return path.with_name(path.name + BACKUP_SUFFIX)
+
+
+class Ledger:
+    """It holds paths and hashes. Without it, `uninstall` still removes our entries."""
+
+    def __init__(self, home: Home) -> None:
+        self._home = home
+        try:
+            saved = json.loads(home.connections.read_bytes())
+        except (FileNotFoundError, ValueError):
+            saved = {}
+        # For each file, the hashes of what it was before us and of what we last left in it.
+        self._files: dict[str, list[str]] = saved.get("files", {})
+        self._folders: list[str] = saved.get("folders", [])  # that we made
+        self._parts: dict[str, list[str]] = saved.get("parts", {})  # by runtime
+
+    def parts(self, runtime: str) -> list[str]:
+        return self._parts.get(runtime, [])
+
+    def note_part(self, runtime: str, part: str, is_wired: bool) -> None:
+        if is_wired != (part in self.parts(runtime)):
+            others = [each for each in self.parts(runtime) if each != part]
+            self._parts[runtime] = others + [part] * is_wired
+            self._save()
+
+    def original(self, path: Path) -> Content:
+        """As far as is known."""
+        first, _ = self._files.get(str(path), (None, None))
+        return None if first == _ABSENT else read(backup_of(path))
+
+    def is_restorable(self, path: Path, content: Content) -> bool:
+        """Whether nobody else has changed the file, or its backup, since we first did."""
+        return self._files.get(str(path)) == [_hash(self.original(path)), _hash(content)]
+
+    def write(self, path: Path, content: Content, has_entries: bool, mode: int) -> None:
+        """`has_entries` says whether the file holds ours already. `mode` is for a new file."""
+        target = path.resolve()
+        if target.exists() and not (os.access(target, os.W_OK) and target.stat().st_mode & 0o200):
+            raise PermissionError(errno.EACCES, "it is read-only")
+        with self.changing(path, has_entries):
+            if content is None:
+                target.unlink(missing_ok=True)
+                return
+            for folder in reversed([each for each in target.parents if not each.exists()]):
+                folder.mkdir()
+                folder.chmod(mode | (mode & 0o444) >> 2)
+                self._folders.append(str(folder))
+            write_whole(target, content, mode)
+
+    @contextmanager
+    def changing(self, path: Path, has_entries: bool) -> Iterator[None]:
+        """Around a change that we make, or have the agent make."""
+        key, content = str(path), read(path)
+        if key not in self._files:
+            # A backup with no record is an earlier installation's, and stays if that one does.
+            if content is not None and not (has_entries and backup_of(path).exists()):
+                write_whole(backup_of(path), content, path.stat().st_mode & 0o777)
+            self._files[key] = [_hash(content)] * 2
+        first, last = self._files[key]
+        self._files[key] = [first, _CHANGED]  # as it stays if we are killed
+        self._save()
+        try:
+            yield
+        finally:
+            if last == _hash(content):
+                self._files[key] = [first, _hash(read(path))]
+                self._save()
+
+    def close(self, path: Path) -> None:
+        """Our entries are out of this file. A backup stays only if it differs."""
+        if self._files.pop(str(path), None) is None:
+            return
+        if read(backup_of(path)) == read(path):
+            backup_of(path).unlink(missing_ok=True)
+        for folder in path.resolve().parents:
+            if str(folder) in self._folders:
+                with suppress(OSError):  # it has other files by now
+                    folder.rmdir()
+                    self._folders.remove(str(folder))
+        self._save()
+
+    def _save(self) -> None:
+        self._home.create()
+        saved = {"files": self._files, "folders": self._folders, "parts": self._parts}
+        write_whole(self._home.connections, json.dumps(saved, indent=1).encode())
+
+
+def _hash(content: Content) -> str:
+    return _ABSENT if content is None else sha256(content).hexdigest()

@@ -1,0 +1,51 @@
+"""The knowledge database as it is opened for use: it never shows what has been forgotten."""
+
+from contextlib import AbstractContextManager
+
+from agent_memory.core.home import Home
+from agent_memory.store.knowledge import Sql, SqliteDatabase
+from pipeline.clock import Clock, now
+from sinks.sqlite.marks import Marks, applied, note_applied
+
+
+class GuardedDatabase(SqliteDatabase):
+    """Applies any new marks before each transaction."""
+
+    def __init__(self, home: Home, clock: Clock = now) -> None:
+        super().__init__(home.knowledge, clock)
+        self._home = home
+        self._marks = Marks(home.folder)
+        self._size_without_memories = 0
+
+    def reading(self) -> AbstractContextManager[Sql]:
+        self.catch_up()
+        return super().reading()
+
+    def writing(self) -> AbstractContextManager[Sql]:
+        self.catch_up(creating=True)
+        return super().writing()
+
+    def catch_up(self, creating: bool = False) -> None:
+        """Apply the records that this database has not yet applied."""
+        if not (self._marks.size() and (creating or self.exists() or self._has_memory_marks())):
+            return
+        with self.connected() as db:
+            if db.in_transaction or not self._marks.are_ahead_of(db):
+                return
+            from agent_memory.archive.knowledge_marks import apply_marks  # which hooks rarely need
+
+            with super().writing() as sql:
+                records, size = self._marks.read(applied(db))
+                if apply_marks(sql, self._home, records):
+                    self._marks.note_scrub_due()
+                note_applied(db, size)
+
+    def _has_memory_marks(self) -> bool:
+        """These keep a memory from being imported again, even if the database has been deleted."""
+        if self._marks.size() == self._size_without_memories:
+            return False
+        records, size = self._marks.read()
+        if any(record.memories for record in records):
+            return True
+        self._size_without_memories = size
+        return False

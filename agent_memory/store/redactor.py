@@ -1,0 +1,23 @@
+"""The redaction of what a caller writes. It is slow to import, so hooks must not."""
+
+import sqlite3
+from contextlib import closing, suppress
+
+from agent_memory.store.caller import Caller
+from agent_memory.store.context import Shelf
+from pipeline.redaction import Redactor
+from pipeline.redaction.repeats import Repeats
+from sinks.sqlite.database import StoreError, connect
+from sinks.sqlite.fingerprint_key import fingerprint_key
+from sinks.sqlite.fingerprints import stored_fingerprints
+
+
+def redactor_for(shelf: Shelf, caller: Caller) -> Redactor:
+    """Return a redactor that also removes the values redacted from the caller's session."""
+    store, known = shelf.home.store, None
+    if caller.session and not caller.member and store.exists():
+        # Damage to history must not stop a memory or a task from being written.
+        with suppress(sqlite3.DatabaseError, StoreError), closing(connect(store)) as db:
+            if fingerprints := stored_fingerprints(db, caller.session):
+                known = Repeats(fingerprints, fingerprint_key(store))
+    return Redactor(shelf.config.privacy.patterns, known)

@@ -1,0 +1,78 @@
+"""Where a shelf's history and knowledge are kept."""
+
+import sqlite3
+from collections.abc import Iterator
+from contextlib import AbstractContextManager, contextmanager
+from typing import Protocol
+
+from agent_memory.core.home import Home
+from agent_memory.store.forget_guard import GuardedDatabase
+from agent_memory.store.knowledge import Database
+from pipeline.clock import Clock
+from pipeline.projects import ProjectTest
+from sinks.history import History
+from sinks.sqlite.database import connect, connect_empty, transaction
+from sinks.sqlite.history import SqliteHistory
+from sinks.sqlite.marks import Marks
+
+MAPPED_BYTES = 2 << 30
+
+
+class Store(Protocol):
+    """Used by one thread at a time."""
+
+    @property
+    def knowledge(self) -> Database: ...
+
+    @property
+    def generation(self) -> int:
+        """Changes when another history takes this one's place, as of the last reading."""
+
+    def reading(self, hidden: ProjectTest | None) -> AbstractContextManager[History]:
+        """One consistent view, whatever is written meanwhile."""
+
+    def close(self) -> None:
+        """It opens again when it is next used."""
+
+
+class SqliteStore:
+    """The two files in a folder. Neither is read before it has applied every removal."""
+
+    def __init__(self, home: Home, clock: Clock) -> None:
+        self.knowledge = GuardedDatabase(home, clock)
+        self.generation = 0
+        self._path = home.store
+        self._marks = Marks(home.folder)
+        self._db: sqlite3.Connection | None = None
+        self._inode = 0
+
+    @contextmanager
+    def reading(self, hidden: ProjectTest | None) -> Iterator[History]:
+        inode = self._path.stat().st_ino if self._path.exists() else 0
+        if self._db is None or inode != self._inode:  # first created, or restored from a backup
+            self._close_history()
+            self._db, self._inode = connect(self._path) if inode else connect_empty(), inode
+            self._db.execute(f"PRAGMA mmap_size = {MAPPED_BYTES}")  # a search reads all over it
+            self.generation += 1
+        if inode:
+            catch_up_history(self._db, self._marks)
+        with transaction(self._db, "DEFERRED"):
+            yield SqliteHistory(self._db, hidden)
+
+    def close(self) -> None:
+        self._close_history()
+        self.knowledge.close()
+
+    def _close_history(self) -> None:
+        if self._db:
+            self._db.close()
+            self._db = None
+
+
+def catch_up_history(db: sqlite3.Connection, marks: Marks) -> None:
+    """Apply any removals that history has not yet applied. With none, this costs a stat."""
+    if marks.are_ahead_of(db):
+        from sinks.sqlite.apply_marks import catch_up  # which hooks rarely need
+
+        with transaction(db):
+            catch_up(db, marks)

@@ -1,0 +1,1 @@
+"""Shared tasks, on a member's machine."""

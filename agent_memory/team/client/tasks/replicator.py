@@ -1,0 +1,102 @@
+"""Tasks as a `Part`. docs/work.md has the rules."""
+
+import logging
+from contextlib import suppress
+
+from agent_memory.store.archivable import Forgetting
+from agent_memory.store.context import Shelf
+from agent_memory.store.ids import new_id
+from agent_memory.team.client.http import READ_SECONDS, WRITE_SECONDS, Team, UnavailableError
+from agent_memory.team.client.replicator import Counts
+from agent_memory.team.client.settings import Share
+from agent_memory.team.client.tasks import copies
+from agent_memory.team.client.tasks.client import Link
+from agent_memory.team.client.tasks.copies import HELD, Source
+from agent_memory.work import tables
+
+_SECONDS = 3 * WRITE_SECONDS
+_OF_SHARE = "scope = ? AND shared_as = ? AND is_own = 1"
+
+log = logging.getLogger(__name__)
+
+
+def held(shelf: Shelf, share: Share) -> Counts:
+    """With those that were sent before, which a change of scope would take along."""
+    with shelf.knowledge.reading() as sql:
+        sent = copies.where(sql, "shared_as = ? AND is_own = 1", share.project)
+        return +Counts(task=len(copies.unsent(sql, share)) + len(sent))
+
+
+def exchange(shelf: Shelf, team: Team) -> Counts:
+    link = Link(shelf, team, _SECONDS)
+    link.let_go()
+    link.send()
+    link.catch_up()
+    link.send()  # whatever a restored server has turned out to lack
+    for id, reason in link.refusals.items():
+        log.warning("The team server has not taken %s: %s", id, reason)
+    return +Counts(task=link.handed_over)
+
+
+def fetch(shelf: Shelf, team: Team, share: Share) -> None:
+    link = Link(shelf, team, _SECONDS)
+    link.send_removals()
+    link.catch_up()
+
+
+def withdraw(shelf: Shelf, team: Team, share: Share) -> Counts:
+    """A task that a teammate has claimed, or that an open one of theirs waits for, stays."""
+    link, db = Link(shelf, team, _SECONDS), shelf.knowledge
+    link.send_removals()
+    link.catch_up()  # with the last receipt, in case that withdrawal was interrupted
+    with db.writing() as sql:
+        Source.load(sql)._replace(receipt=new_id("receipt")).save(sql)
+    request, withdrawn = {"scope": share.scope, "project": share.project}, None
+    while withdrawn is None:  # or one had changed meanwhile
+        withdrawn = link.ask("withdraw_tasks", request)["withdrawn"]
+        link.catch_up()
+    with db.writing() as sql:
+        never_sent = f"{_OF_SHARE} AND state != ?"
+        for task in copies.where(sql, never_sent, share.scope, share.project, HELD):
+            copies.take_back(sql, task, link.inward())
+    return +Counts(task=withdrawn)
+
+
+def start_over(shelf: Shelf) -> None:
+    """Have every copy fetched again, and those of the member's that the server lacks sent."""
+    with shelf.knowledge.writing() as sql:
+        Source.load(sql)._replace(server="").save(sql)
+
+
+def left_behind(shelf: Shelf, share: Share) -> list[str]:
+    """After a withdrawal, the ids of this member's tasks that stayed for a teammate's sake."""
+    with shelf.knowledge.reading() as sql:
+        return [task.id for task in copies.where(sql, _OF_SHARE, share.scope, share.project)]
+
+
+def forget(shelf: Shelf, request: Forgetting) -> None:
+    """Work notes what it removes from the copies, so those have only to be complete."""
+    if team := shelf.team:
+        _catch_up_if_possible(Link(shelf, team, READ_SECONDS))
+
+
+def leave(shelf: Shelf) -> None:
+    """The member's own tasks stay here too. Their leases end, since the server still has those."""
+    if not (team := shelf.team):
+        return
+    _catch_up_if_possible(link := Link(shelf, team, READ_SECONDS))
+    inward = link.inward()
+    with shelf.knowledge.writing() as sql:
+        for task in copies.where(sql, "is_own = 0"):
+            tables.remove(sql, task.id)
+        for task in copies.where(sql, "is_own = 1"):
+            task.expires_at = min(task.expires_at, sql.now())
+            copies.take_back(sql, task, inward)
+        for table in ("source", "forgettings", "redactions", "doubts"):
+            sql.run(f"DELETE FROM task_{table}")
+
+
+def _catch_up_if_possible(link: Link) -> None:
+    with suppress(UnavailableError):
+        link.send_removals()
+        link.catch_up()

@@ -1,0 +1,95 @@
+"""Who wrote what a member has unshared, so that it keeps its author when they share it again.
+
+The server takes no machine's word for an author. Before it removes a teammate's edit it records a
+digest of it, and later credits the teammate only with an edit that has the same digest.
+"""
+
+import json
+from collections.abc import Iterable
+
+from agent_memory.accounts.credentials import digest
+from agent_memory.memory.model import Version
+from agent_memory.store.knowledge import Database
+from agent_memory.work.identity import person_of, under
+from agent_memory.work.model import Event, Iteration
+from agent_memory.work.snapshot import Whole
+
+
+class Authorship:
+    """The record of authors, for one member who unshares or shares again."""
+
+    def __init__(self, accounts: Database, member: str) -> None:
+        self._accounts = accounts
+        self._member = member
+
+    def record_versions(self, versions: Iterable[tuple[str, Version]]) -> None:
+        """Record the teammates' among these versions, each given with its memory's id."""
+        self._record(
+            (_digest_of_version(id, version), version.author)
+            for id, version in versions
+            if version.author and version.author != self._member
+        )
+
+    def record_tasks(self, tasks: Iterable[Whole]) -> None:
+        """Record teammates' events and iterations in these tasks."""
+        authors: list[tuple[str, str]] = []
+        for task, _, iterations, events in tasks:
+            authors += [(_digest_of_event(task.id, each), each.identity) for each in events]
+            authors += [(_digest_of_iteration(task.id, each), each.owner) for each in iterations]
+        self._record(each for each in authors if person_of(each[1]) != under(self._member))
+
+    def author_of(self, id: str, version: Version) -> str:
+        """Return the teammate who is known to have written a version, or else the member."""
+        if not version.author:
+            return self._member
+        return self._recorded(_digest_of_version(id, version)) or self._member
+
+    def with_authors(self, whole: Whole) -> Whole:
+        """Return a task in which what teammates are known to have done has their names again."""
+        id = whole.task.id
+        events = [
+            each._replace(identity=self._recorded(_digest_of_event(id, each)) or each.identity)
+            for each in whole.events
+        ]
+        iterations = [
+            each._replace(owner=self._recorded(_digest_of_iteration(id, each)) or each.owner)
+            for each in whole.iterations
+        ]
+        return whole._replace(events=events, iterations=iterations)
+
+    def _record(self, authors: Iterable[tuple[str, str]]) -> None:
+        if rows := list(authors):
+            with self._accounts.writing() as sql:
+                for row in rows:
+                    sql.run(
+                        "INSERT INTO withdrawn_authors VALUES (?, ?) ON CONFLICT DO NOTHING", *row
+                    )
+
+    def _recorded(self, digest: str) -> str | None:
+        with self._accounts.reading() as sql:
+            found = sql.rows("SELECT author FROM withdrawn_authors WHERE digest = ?", digest)
+        return str(found[0][0]) if found else None
+
+
+def _digest_of_version(id: str, version: Version) -> str:
+    """Leaves out the path, the links and the session, which a machine may rightly change.
+
+    The stamp is random and leaves the server with the text, so this confirms no guess at that.
+    """
+    return _digest(
+        id, version.stamp, version.at, version.action, version.agent, version.type, version.text
+    )
+
+
+def _digest_of_event(id: str, event: Event) -> str:
+    """Leaves out the number and the identities, which change on the way to a machine and back."""
+    details = {name: value for name, value in event.details.items() if name != "from"}
+    return _digest(id, event._replace(number=0, identity="", details=details))
+
+
+def _digest_of_iteration(id: str, iteration: Iteration) -> str:
+    return _digest(id, iteration._replace(number=0, owner=""))
+
+
+def _digest(*facts: object) -> str:
+    return digest(json.dumps(facts, sort_keys=True))

@@ -1,0 +1,81 @@
+"""What a server does after it has answered: scrubbing removed text, and embedding new text.
+
+The spaces that need it are marked in the database, so any server may do it, after any restart.
+"""
+
+import logging
+from collections.abc import Awaitable, Callable
+from functools import partial
+
+import anyio
+from anyio import to_thread
+
+from agent_memory.core.config import load_config
+from agent_memory.core.failures import EXPECTED, describe
+from agent_memory.core.home import Home
+from agent_memory.store.ids import new_id
+from agent_memory.team.server.backend import Backend
+from pipeline.embedding.model import ModelUnavailableError
+from pipeline.embedding.stage import embed_backlog
+
+EMBED_SECONDS = 1.0
+SCRUB_SECONDS = 5.0
+RETRY_SECONDS = 60.0
+
+log = logging.getLogger(__name__)
+
+
+def mark(backend: Backend, space: str) -> None:
+    with backend.accounts.writing() as sql:
+        sql.run(
+            """INSERT INTO untended_spaces VALUES (?, ?)
+               ON CONFLICT (space) DO UPDATE SET mark = excluded.mark""",
+            *(space, new_id("mark")),
+        )
+
+
+async def keep_up(home: Home, backend: Backend) -> None:
+    """Scrubbing has a loop of its own too, so that it never waits for a backlog or a model."""
+    async with anyio.create_task_group() as tasks:
+        tasks.start_soon(_repeat, home, partial(tend, home, backend), EMBED_SECONDS)
+        tasks.start_soon(_repeat, home, partial(_scrub_all, backend), SCRUB_SECONDS)
+
+
+async def tend(home: Home, backend: Backend) -> None:
+    for space, marked in await to_thread.run_sync(_untended, backend):
+        replica, embedding = backend.replica(space), load_config(home.config).embedding
+        async with replica.backlog() as backlog:
+            if embedding.enabled and await backlog.size():
+                await embed_backlog(backlog, home.models, embedding.model)
+        await to_thread.run_sync(replica.scrub)
+        await to_thread.run_sync(_clear, backend, space, marked)
+
+
+async def _scrub_all(backend: Backend) -> None:
+    for space, _ in await to_thread.run_sync(_untended, backend):
+        await to_thread.run_sync(backend.replica(space).scrub)
+
+
+async def _repeat(home: Home, work: Callable[[], Awaitable[None]], seconds: float) -> None:
+    while True:
+        await anyio.sleep(seconds)
+        try:
+            await work()
+        except Exception as error:  # whatever it is, the server goes on answering
+            if isinstance(error, (*EXPECTED, ModelUnavailableError)):
+                log.warning("Upkeep will be tried again. %s", describe(error, home))
+            else:
+                log.exception("Upkeep failed, and will be tried again.")
+            await anyio.sleep(RETRY_SECONDS)
+
+
+def _untended(backend: Backend) -> list[tuple[str, str]]:
+    """In no fixed order, so that one which keeps failing does not keep others waiting."""
+    with backend.accounts.reading() as sql:
+        return sql.rows("SELECT space, mark FROM untended_spaces ORDER BY random()")
+
+
+def _clear(backend: Backend, space: str, marked: str) -> None:
+    """Unless it has changed again."""
+    with backend.accounts.writing() as sql:
+        sql.run("DELETE FROM untended_spaces WHERE space = ? AND mark = ?", space, marked)

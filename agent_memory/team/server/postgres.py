@@ -1,0 +1,52 @@
+"""A team's spaces in PostgreSQL, a schema for each. Only the `postgres` extra can import it."""
+
+from collections.abc import Iterator
+from contextlib import contextmanager
+
+from agent_memory.store.knowledge_postgres import PostgresDatabase
+from agent_memory.store.storage import Store
+from pipeline.projects import ProjectTest
+from sinks.history import History
+from sinks.postgres.database import Postgres
+from sinks.postgres.history import PostgresHistory
+from sinks.postgres.replica import PostgresReplica
+from sinks.postgres.statements import HistoryTables
+
+ACCOUNTS = "accounts"
+
+
+class PostgresBackend:
+    def __init__(self, url: str) -> None:
+        self.postgres = Postgres(url)
+        self.accounts = PostgresDatabase(self.postgres, ACCOUNTS)
+
+    def spaces(self) -> list[str]:
+        return [space for space in self.postgres.spaces() if space != ACCOUNTS]
+
+    def store(self, space: str) -> Store:
+        return PostgresStore(self.postgres, space)
+
+    def replica(self, space: str) -> PostgresReplica:
+        return PostgresReplica(HistoryTables(self.postgres, space))
+
+    def scrub_knowledge(self, space: str) -> None:
+        """Autovacuum clears removed rows."""
+
+    def close(self) -> None:
+        self.postgres.close()
+
+
+class PostgresStore:
+    generation = 1
+
+    def __init__(self, postgres: Postgres, space: str) -> None:
+        self.knowledge = PostgresDatabase(postgres, space)
+        self._history = HistoryTables(postgres, space)
+
+    @contextmanager
+    def reading(self, hidden: ProjectTest | None) -> Iterator[History]:
+        with self._history.reading() as sql:
+            yield PostgresHistory(sql, hidden)
+
+    def close(self) -> None:
+        """Its connections are the pool's."""

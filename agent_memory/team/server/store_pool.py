@@ -1,0 +1,88 @@
+"""Handlers read the store in worker threads, each with a `Library` to itself."""
+
+import threading
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
+from typing import TypeVar
+
+import anyio
+from anyio import to_thread
+
+from agent_memory.accounts.members import Member
+from agent_memory.core.config import Config, load_config
+from agent_memory.core.errors import UserError
+from agent_memory.core.home import Home
+from agent_memory.recall.service import Library
+from agent_memory.store.privacy import REMOTE_CLIENT, Audience
+from agent_memory.team.server.backend import TEAM_SPACE, Backend
+from agent_memory.team.server.permissions import GuardedDatabase
+from pipeline.clock import Clock
+from sinks.sqlite.database import StoreError
+
+THREADS = 4
+KEPT_OPEN = 32
+
+Result = TypeVar("Result")
+
+
+class Libraries:
+    def __init__(self, home: Home, backend: Backend, clock: Clock) -> None:
+        self._home, self._backend, self._clock = home, backend, clock
+        self._idle: list[tuple[str | None, Library]] = []  # by space, the last one used at the end
+        self._lock = threading.Lock()
+        self._limiter = anyio.CapacityLimiter(THREADS)
+        self._committed = backend.store(TEAM_SPACE).knowledge
+
+    async def lend(
+        self, work: Callable[[Library], Result], audience: Audience, space: str | None = None
+    ) -> Result:
+        def run() -> Result:
+            with self.of(space, audience) as library:
+                return work(library)
+
+        return await self.in_turn(run)
+
+    async def in_turn(self, work: Callable[[], Result]) -> Result:
+        return await to_thread.run_sync(work, limiter=self._limiter)
+
+    @contextmanager
+    def of(
+        self, space: str | None, audience: Audience, member: Member | None = None
+    ) -> Iterator[Library]:
+        """Lend one of a team's spaces, or this machine's own store.
+
+        In the team's space, only the projects that `member` shares can be changed.
+        """
+        library = self._take(space)
+        try:
+            library.serve(_config(self._home), audience)
+            if space == TEAM_SPACE:
+                library.knowledge = GuardedDatabase(
+                    library.store.knowledge, self._committed, self._backend.accounts, member
+                )
+            yield library
+        finally:
+            with self._lock:
+                self._idle.append((space, library))
+                if len(self._idle) > KEPT_OPEN:
+                    self._idle.pop(0)[1].close()
+
+    def close(self) -> None:
+        for _, library in self._idle:
+            library.close()
+        self._committed.close()
+
+    def _take(self, space: str | None) -> Library:
+        with self._lock:
+            for place in reversed(range(len(self._idle))):  # the last one used has warm caches
+                if self._idle[place][0] == space:
+                    return self._idle.pop(place)[1]
+        store = self._backend.store(space) if space else None
+        return Library(self._home, Config(), REMOTE_CLIENT, self._clock, store)
+
+
+def _config(home: Home) -> Config:
+    try:
+        return load_config(home.config)
+    except UserError as error:  # no fault of the request's, and not for a remote client to read
+        raise StoreError(str(error)) from None

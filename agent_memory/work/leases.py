@@ -1,0 +1,132 @@
+"""Who may change a task, and how, in the state that it is in."""
+
+from agent_memory.core.errors import UserError
+from agent_memory.core.times import rfc3339
+from agent_memory.store.caller import Caller
+from agent_memory.store.knowledge import Sql
+from agent_memory.work import tables
+from agent_memory.work.actions import ACTIONS
+from agent_memory.work.model import OPEN, Data, Holder, Task
+
+
+class Fence:
+    """Its checks raise, and change nothing."""
+
+    def __init__(self, sql: Sql, caller: Caller, task: Task, skew: int = 0) -> None:
+        self._sql = sql
+        self._caller = caller
+        self._holder = Holder.of(caller)
+        self._task = task
+        self._is_own = task.is_with(self._holder)
+        self._is_live = task.is_leased(sql.now() + skew)
+        # Only this task's own entry is ever used, so one task's fence never guards another.
+        self._known_version = tables.known_version(sql, self._holder, task.id)
+        # One who has lost the lease may not know it, and so is no mere passer-by.
+        self._may_edit = self._is_own or not (self._is_live or self._known_version)
+
+    def check(self, action: str, arguments: Data) -> None:
+        task, is_forced = self._task, "force" in arguments
+        if is_forced and not self._caller.is_person:
+            raise UserError("Only the person can force a change, from a terminal.", "forbidden")
+        if action == "claim_task":
+            self._check_claim(arguments.get("epoch"))
+        else:
+            if "epoch" in arguments:
+                self._check_epoch(arguments["epoch"])
+            is_anothers = task.owner is not None and not self._is_own
+            is_edit = "force" in ACTIONS[action].arguments  # the rest are for the holder alone
+            if not is_forced and (not self._may_edit or (is_anothers and not is_edit)):
+                raise self._conflict("lease_conflict", "is not yours", self._way_in())
+        is_filled = self._is_own and action not in ("claim_task", "heartbeat")
+        version = arguments.get("version", (is_filled and self._known_version) or task.version)
+        if version != task.version:
+            advice = f"Read it with resume_work, then try again with version {task.version}."
+            raise self._conflict("version_conflict", f"is not at version {version}", advice)
+        if action not in (allowed := self.allowed(is_forced)):
+            advice = f"Allowed next: {', '.join(allowed)}."
+            raise UserError(
+                f"{action} is not possible: {task.id} {self._state()}. {advice}",
+                "illegal_transition",
+                status=task.status,
+                allowed=allowed,
+            )
+
+    def allowed(self, is_forced: bool = False) -> list[str]:
+        """What the caller can do next."""
+        task = self._task
+        if task.status not in OPEN:
+            return ["show_task", "create_task"]
+        is_ready = not (task.blockers or tables.waiting_for(self._sql, task.id))
+        is_running = tables.running(self._sql, task.id) is not None
+        may_edit = self._may_edit or is_forced
+        rules = {
+            # One that has an owner can always be claimed, or it would be stuck once that is gone.
+            "claim_task": is_ready or task.owner is not None,
+            "start_iteration": self._is_own and is_ready and not is_running,
+            "checkpoint_iteration": self._is_own and is_running,
+            "abandon_iteration": self._is_own and is_running,
+            "complete_task": self._is_own and is_ready,
+            "heartbeat": self._is_own,
+            "unblock_task": may_edit and bool(task.blockers),
+            "update_plan": may_edit,
+            "block_task": may_edit,
+            "release_task": may_edit and task.owner is not None,
+            "cancel_task": may_edit,
+        }
+        return [action for action, is_allowed in rules.items() if is_allowed]
+
+    def _check_claim(self, epoch: int | None) -> None:
+        if epoch not in (None, self._task.epoch):
+            raise self._conflict("lease_conflict", f"is not at epoch {epoch}", self._way_in())
+        # Two terminals look alike, so there only the epoch shows that a claim is the holder's own.
+        is_known = self._caller.session or self._caller.connection or epoch is not None
+        if self._is_live and not (self._is_own and is_known):
+            raise self._conflict("lease_conflict", "is already claimed", self._way_in())
+
+    def _check_epoch(self, epoch: int) -> None:
+        if epoch != self._task.epoch or (self._task.owner is not None and not self._is_live):
+            problem = f"has no live lease of epoch {epoch}"
+            raise self._conflict("lease_conflict", problem, self._way_in())
+        if self._task.owner is None and epoch and self._task.status in OPEN:
+            raise self._conflict("lease_conflict", "has been released", self._way_in())
+
+    def _way_in(self) -> str:
+        if self._task.status not in OPEN:
+            return f"It is {self._task.status}."
+        if not self._is_live:
+            return "Take it with claim_task."
+        if self._is_own:
+            return f"If that is you, go on with epoch {self._task.epoch}."
+        return (
+            "Choose another task, or wait until the lease ends. The person can end it with"
+            f" `agent-memory work release_task {self._task.id} --force`."
+        )
+
+    def _state(self) -> str:
+        task = self._task
+        if task.status not in OPEN or task.blockers:
+            return f"is {task.status}"
+        if waiting := tables.waiting_for(self._sql, task.id):
+            return f"waits for {', '.join(waiting[:5])}"
+        if task.owner is None:
+            return "is not claimed"
+        return f"has {'an' if tables.running(self._sql, task.id) else 'no'} iteration running"
+
+    def _conflict(self, code: str, problem: str, advice: str) -> UserError:
+        task = self._task
+        expires_at = rfc3339(task.expires_at) if task.owner else None
+        lease = "Nobody holds it"
+        if task.owner:
+            until = "holds it until" if self._is_live else "held it until"
+            lease = f"{task.owner} ({task.holder or 'at a terminal'}) {until} {expires_at}"
+        return UserError(
+            f"{task.id} {problem}, so nothing was changed. {lease}; epoch {task.epoch},"
+            f" version {task.version}. {advice}",
+            code,
+            task=task.id,
+            owner=task.owner,
+            session=task.holder or None,
+            epoch=task.epoch,
+            version=task.version,
+            expires_at=expires_at,
+        )

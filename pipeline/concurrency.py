@@ -1,0 +1,85 @@
+"""Waking a task."""
+
+import math
+from collections.abc import AsyncIterator
+from contextlib import asynccontextmanager
+from typing import Generic, TypeVar
+
+import anyio
+from anyio.abc import TaskGroup
+
+
+class Bell:
+    """Rung any number of times, it wakes its one listener once."""
+
+    def __init__(self) -> None:
+        self._rung = anyio.Event()
+
+    def ring(self) -> None:
+        self._rung.set()
+
+    async def wait(self, seconds: float | None = None) -> None:
+        with anyio.move_on_after(seconds):
+            await self._rung.wait()
+        if self._rung.is_set():
+            self._rung = anyio.Event()
+
+
+T = TypeVar("T")
+
+
+class ByteQueue(Generic[T]):
+    """A queue from one task to one other, bounded by the bytes waiting in it.
+
+    It takes items until it holds `capacity`, so it may exceed that by one item.
+    """
+
+    def __init__(self, capacity: int) -> None:
+        self._capacity = capacity
+        self._waiting_bytes = 0
+        self._send, self._receive = anyio.create_memory_object_stream[T](math.inf)
+        self._emptied = anyio.Event()
+        self._filled = anyio.Event()
+
+    def __enter__(self) -> "ByteQueue[T]":
+        return self
+
+    def __exit__(self, *_: object) -> None:
+        self._send.close()
+        self._receive.close()
+
+    async def put(self, item: T, size: int) -> None:
+        while self._waiting_bytes >= self._capacity:
+            await self._emptied.wait()
+        self._send.send_nowait(item)
+        self._waiting_bytes += size
+        if self._waiting_bytes >= self._capacity:
+            self._filled.set()
+
+    def close(self) -> None:
+        """No more is coming. What waits can still be taken."""
+        self._send.close()
+        self._filled.set()
+
+    async def groups(self, linger: float = 0) -> AsyncIterator[list[T]]:
+        """Everything that waits, each time anything does, after up to `linger` seconds for more."""
+        async for first in self._receive:
+            if linger:
+                with anyio.move_on_after(linger):
+                    await self._filled.wait()
+            waiting = self._receive.statistics().current_buffer_used
+            group = [first, *(self._receive.receive_nowait() for _ in range(waiting))]
+            self._waiting_bytes = 0
+            self._emptied.set()
+            self._emptied, self._filled = anyio.Event(), anyio.Event()
+            yield group
+
+
+@asynccontextmanager
+async def task_group() -> AsyncIterator[TaskGroup]:
+    """A task group that raises its first failure as itself, so that callers can catch it."""
+    try:
+        async with anyio.create_task_group() as group:
+            yield group
+    except BaseExceptionGroup as failures:
+        raise failures.exceptions[0] from failures.exceptions[0].__cause__

@@ -1,0 +1,133 @@
+"""Changing what is already stored, for `forget`, `prune`, `redact --rescan` and `reindex`."""
+
+import sqlite3
+from collections.abc import Callable, Iterator
+from pathlib import Path
+
+from pipeline.kinds import MESSAGE_KINDS
+from pipeline.text import digest
+from sinks import blocks
+from sinks.history import DAMAGED_TEXT
+from sinks.rows import FORGOTTEN, PRUNED, SELECT_TURNS, TURN_COLUMNS, TurnRow, turn_values
+from sinks.sqlite.database import StoreError, automatic_backups, transaction
+from sinks.sqlite.history import SqliteHistory
+from sinks.sqlite.words import MERGE_WORDS, UNINDEX, indexed
+
+EDIT_BYTES = 4 << 20
+
+_SAVE_TURN = f"REPLACE INTO turns VALUES ({', '.join('?' * len(TURN_COLUMNS))})"
+
+Edit = Callable[[list[TurnRow]], None]  # changes their `text`, or flags them as having none
+
+
+def next_seq(db: sqlite3.Connection) -> int:
+    return int(db.execute("UPDATE counters SET seq = seq + 1 RETURNING seq").fetchall()[0][0])
+
+
+def edit_session(db: sqlite3.Connection, session: int, edit: Edit) -> int:
+    """Pass every turn through `edit`, within the caller's transaction.
+
+    The session's blocks are packed anew. Returns the number of turns changed.
+    """
+    seq, changed = next_seq(db), 0
+    [(old_blocks,)] = db.execute("SELECT coalesce(max(id), 0) FROM blocks")
+    last_block = old_blocks
+    for turns in _in_portions(db, session):
+        before = [(turn.text, turn.flags) for turn in turns]
+        edit(turns)
+        for turn, (text, flags) in zip(turns, before, strict=True):
+            if (turn.text, turn.flags) != (text, flags):
+                changed, turn.seq = changed + 1, seq
+                if not turn.flags & (FORGOTTEN | PRUNED):
+                    turn.digest = digest(turn.text)
+                if turn.kind in MESSAGE_KINDS:
+                    _replace_message(db, turn, text)
+                elif turn.flags & FORGOTTEN:
+                    db.execute("DELETE FROM effects WHERE turn = ?", (turn.id,))
+        kept = (turn for turn in turns if not turn.flags & (FORGOTTEN | PRUNED))
+        packed = blocks.pack((turn for turn in kept if turn.kind not in MESSAGE_KINDS), last_block)
+        last_block += len(packed)
+        db.executemany("INSERT INTO blocks VALUES (?, ?, ?)", packed)
+        db.executemany(_SAVE_TURN, map(turn_values, turns))
+    db.execute("DELETE FROM blocks WHERE session = ? AND id <= ?", (session, old_blocks))
+    if changed:
+        db.execute("UPDATE sessions SET seq = ? WHERE id = ?", (seq, session))
+    return changed
+
+
+def _in_portions(db: sqlite3.Connection, session: int) -> Iterator[list[TurnRow]]:
+    sql = f"{SELECT_TURNS} WHERE session = ? AND NOT flags & {FORGOTTEN} ORDER BY position"
+    portion: list[TurnRow] = []
+    size = 0
+    for turn, text in SqliteHistory(db).texts(
+        [TurnRow(*row) for row in db.execute(sql, (session,))]
+    ):
+        turn.text = text
+        portion.append(turn)
+        if (size := size + len(text)) >= EDIT_BYTES:
+            yield portion
+            portion, size = [], 0
+    yield portion
+
+
+def _replace_message(db: sqlite3.Connection, turn: TurnRow, old_text: str) -> None:
+    if old_text is DAMAGED_TEXT:  # the index can only drop words that it is given
+        _index_messages(db, but_for=turn.id)
+    else:
+        db.execute(UNINDEX, (turn.id, indexed(old_text)))
+    db.execute("DELETE FROM vectors WHERE turn = ?", (turn.id,))
+    if turn.flags & FORGOTTEN:
+        db.execute("DELETE FROM messages WHERE turn = ?", (turn.id,))
+        db.execute("DELETE FROM backlog WHERE at = ? AND turn = ?", (turn.at, turn.id))
+    else:
+        db.execute("UPDATE messages SET text = ? WHERE turn = ?", (turn.text, turn.id))
+        db.execute("INSERT INTO words (rowid, text) VALUES (?, ?)", (turn.id, indexed(turn.text)))
+        db.execute("REPLACE INTO backlog VALUES (?, ?)", (turn.at, turn.id))
+
+
+def demand_scrub(db: sqlite3.Connection) -> None:
+    """In the transaction that removes text, so that an interrupted `scrub` is not forgotten."""
+    db.execute("UPDATE counters SET needs_scrub = 1")
+
+
+def needs_scrub(db: sqlite3.Connection) -> bool:
+    return bool(db.execute("SELECT needs_scrub FROM counters").fetchone()[0])
+
+
+def scrub(db: sqlite3.Connection, path: Path) -> None:
+    """Remove every trace of deleted text: from the index, the pages, the WAL and our backups."""
+    if not needs_scrub(db):
+        return
+    for backup in automatic_backups(path):
+        backup.unlink()
+    db.execute(MERGE_WORDS)
+    db.execute("VACUUM")  # secure_delete misses the copies that moving a row leaves in a page
+    if not empty_wal(db):
+        raise StoreError(
+            "The text can no longer be found, but a reader (a pager, perhaps) is keeping old pages"
+            " of the store alive. Close it, then run `agent-memory forget` to finish."
+        )
+    db.execute("UPDATE counters SET needs_scrub = 0")
+
+
+def empty_wal(db: sqlite3.Connection) -> bool:
+    is_busy = db.execute("PRAGMA wal_checkpoint(TRUNCATE)").fetchone()[0]
+    return not is_busy
+
+
+def rebuild_words(db: sqlite3.Connection) -> int:
+    """Readers see the old index until the new one is whole. Returns the number of messages."""
+    with transaction(db):
+        db.execute("REINDEX")
+        count = _index_messages(db)
+        db.execute(MERGE_WORDS)
+    return count
+
+
+def _index_messages(db: sqlite3.Connection, but_for: int = 0) -> int:
+    """Fill the full-text index afresh, and return the number of messages in it."""
+    db.create_function("indexed_form", 1, lambda text: indexed(text.decode(errors="replace")))
+    db.execute("INSERT INTO words (words) VALUES ('delete-all')")
+    sql = """INSERT INTO words (rowid, text)
+             SELECT turn, indexed_form(CAST(text AS BLOB)) FROM messages WHERE turn != ?"""
+    return db.execute(sql, (but_for,)).rowcount

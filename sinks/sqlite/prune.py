@@ -1,0 +1,50 @@
+"""Pruning old tool output. It takes a session at a time, so capture is never held up long."""
+
+import sqlite3
+from collections.abc import Callable
+
+from sinks.rows import FORGOTTEN, PRUNED, TurnRow
+from sinks.sqlite.database import transaction
+from sinks.sqlite.edits import edit_session, empty_wal
+
+VACUUM_PAGES = 32
+
+Progress = Callable[[int, int], None]  # done, total
+
+_PRUNABLE = f"kind = 'tool_result' AND at < ? AND NOT flags & {FORGOTTEN | PRUNED}"
+
+
+def prunable(db: sqlite3.Connection, before: int) -> tuple[int, int]:
+    """How many tool results there are from before a time, and their bytes uncompressed."""
+    sql = f"SELECT count(*), coalesce(sum(size), 0) FROM turns WHERE {_PRUNABLE}"
+    count, size = db.execute(sql, (before,)).fetchone()
+    return count, size
+
+
+def prune(db: sqlite3.Connection, before: int, on_progress: Progress) -> int:
+    def edit(turns: list[TurnRow]) -> None:
+        for turn in turns:
+            if turn.kind == "tool_result" and turn.at < before and not turn.flags & PRUNED:
+                turn.flags |= PRUNED
+                turn.text, turn.block, turn.start, turn.size = "", 0, 0, 0
+
+    sql = f"SELECT DISTINCT session FROM turns WHERE {_PRUNABLE}"
+    sessions = db.execute(sql, (before,)).fetchall()
+    pruned = 0
+    for done, (session,) in enumerate(sessions):
+        on_progress(done, len(sessions))
+        with transaction(db):
+            pruned += edit_session(db, session, edit)
+        # A little at a time, with the WAL reused: the disk is probably nearly full.
+        db.execute("PRAGMA wal_checkpoint(PASSIVE)")
+        _give_back_free_pages(db)
+    _give_back_free_pages(db)
+    empty_wal(db)
+    return pruned
+
+
+def _give_back_free_pages(db: sqlite3.Connection) -> None:
+    [(free,)] = db.execute("PRAGMA freelist_count")
+    for _ in range(0, free, VACUUM_PAGES):
+        # As a script, which is run to its end: each step of this statement frees one page.
+        db.executescript(f"PRAGMA incremental_vacuum({VACUUM_PAGES}); PRAGMA wal_checkpoint")
