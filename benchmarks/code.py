@@ -10,11 +10,11 @@ from uuid import uuid4
 
 import anyio
 
+from agent_memory.app.stores import open_store
 from agent_memory.code.service import Anchors
 from agent_memory.core.config import Config
 from agent_memory.memory.service import Facts, Memories
 from agent_memory.setup.commands import Program
-from agent_memory.store.context import Shelf
 from agent_memory.store.privacy import OWNER
 from benchmarks import hook
 from benchmarks.bench import Bench
@@ -48,7 +48,7 @@ class Shop:
         return self.root / f"package_{number % 100}/module_{number}.py"
 
     def attach_lessons(self) -> None:
-        with Shelf(self.product.store, Config(), OWNER) as shelf:
+        with open_store(self.product.store, Config(), OWNER) as shelf:
             caller = shelf.caller(str(self.root), None, None)
             with Anchors(shelf, caller) as anchors:
                 for number in range(ANCHORS):

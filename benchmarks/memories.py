@@ -2,12 +2,12 @@
 
 import random
 
+from agent_memory.app.stores import open_store
 from agent_memory.core.config import Config
 from agent_memory.memory import vectors, word_index
 from agent_memory.memory.model import TYPES, Link, folder_of
 from agent_memory.memory.service import Facts, Memories
 from agent_memory.store.caller import Caller
-from agent_memory.store.context import Shelf
 from agent_memory.store.privacy import OWNER
 from benchmarks.product import Product
 from benchmarks.vectors import SyntheticVectors
@@ -21,7 +21,7 @@ MAX_CHARS = 1000
 def remember(product: Product, synthetic: SyntheticVectors, seed: int) -> None:
     """All apply to the latest session's project, and have the words of the history's messages."""
     project = product.json("sessions", "--limit", "1")["sessions"][0]["project"]
-    with Shelf(product.store, Config(), OWNER) as shelf, shelf.knowledge.writing() as sql:
+    with open_store(product.store, Config(), OWNER) as shelf, shelf.knowledge.writing() as sql:
         if word_index.size(sql):
             return
         memories, chance = Memories(shelf, Caller(project=project)), random.Random(seed)

@@ -10,11 +10,11 @@ from uuid import uuid4
 
 import anyio
 
+from agent_memory.app.stores import open_store
 from agent_memory.core.config import Config
 from agent_memory.memory.model import TYPES
 from agent_memory.memory.service import Facts, Memories
 from agent_memory.store.caller import Caller
-from agent_memory.store.context import Shelf
 from agent_memory.store.privacy import OWNER
 from agent_memory.work.model import PRIORITIES
 from agent_memory.work.service import Work
@@ -59,7 +59,7 @@ def run(bench: Bench) -> Result:
 def _fill(product: Product, seed: int) -> None:
     """Through the rules. A third are finished, and half of the rest wait for another."""
     chance, words = random.Random(seed), Text(seed)
-    with Shelf(product.store, Config(), OWNER) as shelf, shelf.knowledge.writing():
+    with open_store(product.store, Config(), OWNER) as shelf, shelf.knowledge.writing():
         caller = Caller("codex", "codex:earlier", str(product.home), str(product.home))
         memories, do = Memories(shelf, caller), Work(shelf, caller).do
         for number in range(MEMORIES):

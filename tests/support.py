@@ -14,13 +14,13 @@ import zstandard
 from anyio.from_thread import start_blocking_portal
 from mcp.types import CallToolRequestParams
 
+from agent_memory.app.stores import open_store
 from agent_memory.core.config import Config, load_config
 from agent_memory.core.home import Home
 from agent_memory.ingest.single_pass import Observer, Pass
 from agent_memory.mcp.profiles import CODING
 from agent_memory.mcp.server import Answers
-from agent_memory.recall.service import Filters, Library, find
-from agent_memory.store.context import Shelf
+from agent_memory.recall.service import Filters, SearchService, find
 from agent_memory.store.privacy import OWNER
 from sinks import rows
 from sinks.history import ref_of
@@ -105,7 +105,7 @@ def ingest(store=None):
 @contextmanager
 def library(store=None):
     home = Home(store) if store else Home()
-    with closing(Library(home, load_config(home.config), OWNER)) as opened:
+    with closing(open_store(home, load_config(home.config), OWNER)) as opened:
         yield opened
 
 
@@ -113,7 +113,8 @@ def contents(store=None):
     """Everything that a user can see in the store, by session id."""
     with library(store) as opened, opened.reading() as history:
         return {
-            session.name: opened.describe(history, session) | {"turns": _turns(history, session)}
+            session.name: SearchService(opened).describe(history, session)
+            | {"turns": _turns(history, session)}
             for session in history.sessions()
         }
 
@@ -144,7 +145,7 @@ def turns(id):
 
 def search(query, mode="keyword", limit=10, **filters):
     with library() as opened:
-        return opened.search(query, Filters(**filters), mode, limit).hits
+        return SearchService(opened).search(query, Filters(**filters), mode, limit).hits
 
 
 def call_tool(name, /, **arguments):
@@ -164,7 +165,7 @@ def every_byte(folder=None):
     not_ours = {home.models, home.folder / INBOX}
     files = [p for p in home.folder.rglob("*") if p.is_file() and not_ours.isdisjoint(p.parents)]
     held = [file.read_bytes() for file in files if file != home.config]
-    with Shelf(home, Config(), OWNER) as shelf, shelf.reading() as history:
+    with open_store(home, Config(), OWNER) as shelf, shelf.reading() as history:
         blocks = connection_of(history).execute("SELECT data FROM blocks")
         held += [zstandard.decompress(data) for (data,) in blocks]
     return b"\n".join(held)

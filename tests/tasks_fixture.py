@@ -6,6 +6,7 @@ import time
 import pytest
 from mcp.types import CallToolRequestParams
 
+from agent_memory.app.stores import open_store
 from agent_memory.core.config import load_config
 from agent_memory.core.errors import UserError
 from agent_memory.core.home import Home
@@ -13,7 +14,6 @@ from agent_memory.hooks.event import Event
 from agent_memory.mcp.profiles import CODING
 from agent_memory.mcp.server import Answers
 from agent_memory.store.caller import Caller
-from agent_memory.store.context import Shelf
 from agent_memory.store.privacy import OWNER
 from agent_memory.work.service import Work
 
@@ -27,7 +27,7 @@ class Office:
     def __init__(self, home=None):
         self.now = 1_772_442_000_000
         home = home or Home()
-        self.shelf = Shelf(home, load_config(home.config), OWNER, lambda: self.now)
+        self.shelf = open_store(home, load_config(home.config), OWNER, lambda: self.now)
 
     def wait(self, seconds=1):
         self.now += 1000 * seconds

@@ -13,19 +13,20 @@ from agent_memory.core.times import rfc3339
 from agent_memory.ingest.drift import drifts
 from agent_memory.ingest.factory import configured_sources
 from agent_memory.ingest.watcher_status import running_watcher
-from agent_memory.recall.service import Library
+from agent_memory.store.context import Shelf
+from agent_memory.team.joined import joined_team
 from pipeline.discovery import survey
 from pipeline.kinds import KINDS
 from pipeline.protocols import Source
 from pipeline.reader import HELD
+from sinks.errors import DamagedError
 from sinks.sqlite import counts
-from sinks.sqlite.database import DamagedError
 from sinks.sqlite.edits import needs_scrub
 from sinks.sqlite.history import connection_of
 from sources.registry import BUILT_IN
 
 
-def health(library: Library) -> dict[str, Any]:
+def health(library: Shelf) -> dict[str, Any]:
     """As `status --json` prints it."""
     config, now = library.config, library.clock()
     sources = configured_sources(config)
@@ -90,13 +91,13 @@ def health(library: Library) -> dict[str, Any]:
     }
 
 
-def deferred_files(library: Library) -> list[counts.Failure]:
+def deferred_files(library: Shelf) -> list[counts.Failure]:
     with library.reading() as history:
         hidden = _hidden_transcripts(library, db := connection_of(history))
         return [each for each in counts.failures(db) if each.path not in hidden]
 
 
-def _hidden_transcripts(library: Library, db: sqlite3.Connection) -> set[str]:
+def _hidden_transcripts(library: Shelf, db: sqlite3.Connection) -> set[str]:
     """Return the files whose paths would name a project that the caller may not see."""
     if not (hidden := library.hidden):
         return set()
@@ -104,7 +105,7 @@ def _hidden_transcripts(library: Library, db: sqlite3.Connection) -> set[str]:
     return {path for path, project, cwd, id in cursors if hidden(project, cwd, None if cwd else id)}
 
 
-def _memory(library: Library) -> dict[str, Any]:
+def _memory(library: Shelf) -> dict[str, Any]:
     count, pinned, problem = 0, 0, None
     counting = "SELECT count(*), coalesce(sum(pinned), 0) FROM memories WHERE deleted = 0"
     try:
@@ -116,9 +117,9 @@ def _memory(library: Library) -> dict[str, Any]:
     return {"count": count, "pinned": pinned, "switched": switched, "problem": problem}
 
 
-def _team(library: Library) -> dict[str, Any] | None:
+def _team(library: Shelf) -> dict[str, Any] | None:
     """As far as it is known without asking the server."""
-    if not (team := library.team):
+    if not (team := joined_team(library)):
         return None
     from agent_memory.team.client.sessions import unsent  # which others need not load
 

@@ -7,13 +7,14 @@ from collections import Counter
 import anyio
 from anyio import to_thread
 
+from agent_memory.app.stores import open_store
 from agent_memory.core.config import Config
 from agent_memory.core.failures import EXPECTED, describe
 from agent_memory.core.home import Home
 from agent_memory.core.paths import has_team
 from agent_memory.runtime import locks
-from agent_memory.store.context import Shelf
 from agent_memory.store.privacy import OWNER
+from agent_memory.team.joined import joined_team
 from pipeline.concurrency import Bell
 
 GATHER_SECONDS = 2.0  # between exchanges, so that a busy session makes few batches
@@ -25,8 +26,8 @@ log = logging.getLogger(__name__)
 
 def exchange_once(home: Home, config: Config) -> Counter[str]:
     """Returns what was sent."""
-    with Shelf(home, config, OWNER) as shelf:
-        if not (team := shelf.team):
+    with open_store(home, config, OWNER) as shelf:
+        if not (team := joined_team(shelf)):
             return Counter()
         from agent_memory.team.client.sync import exchange  # which others need not load
 

@@ -5,6 +5,7 @@ from contextlib import contextmanager
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
+from agent_memory.app.stores import open_store
 from agent_memory.core.config import load_config
 from agent_memory.core.home import Home
 from agent_memory.runtime.lease_file import Holding
@@ -12,6 +13,7 @@ from agent_memory.store.caller import Caller
 from agent_memory.store.context import Shelf
 from agent_memory.store.knowledge import SqliteDatabase
 from agent_memory.store.privacy import OWNER
+from agent_memory.team.joined import joined_team
 from agent_memory.work.actions import action_named
 from agent_memory.work.identity import identity
 from agent_memory.work.model import Data
@@ -51,8 +53,8 @@ def for_session(holding: Holding, action: str) -> None:
     if not home.knowledge.exists():  # removed, and not for us to make again
         holding.drop()
         return
-    with Shelf(home, load_config(home.config), OWNER) as shelf, impatient(shelf):
-        if shelf.team:
+    with open_store(home, load_config(home.config), OWNER) as shelf, impatient(shelf):
+        if joined_team(shelf):
             holding.put_off_renewal()
         for name in holding.leases:
             caller = Caller(**facts, identity=name)
@@ -69,7 +71,7 @@ def impatient(shelf: Shelf) -> Iterator[None]:
 
 
 def _work(shelf: Shelf, caller: Caller, seconds: float | None) -> "Work | TeamWork":
-    if not (team := shelf.team):
+    if not (team := joined_team(shelf)):
         return Work(shelf, caller)
     from agent_memory.team.client.tasks.router import TeamWork
 

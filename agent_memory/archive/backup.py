@@ -14,7 +14,8 @@ from agent_memory.core.errors import UserError
 from agent_memory.core.home import Home
 from agent_memory.core.times import local
 from pipeline.clock import now
-from sinks.sqlite.database import REPAIR_ADVICE, DamagedError, connect, copy_to, is_damage
+from sinks.errors import REPAIR_ADVICE, DamagedError
+from sinks.sqlite.database import connect, copy_to, is_damage
 from sinks.sqlite.files import flush, partial_file, remove_abandoned, remove_side_files
 from sinks.sqlite.integrity import open_unchanged
 

@@ -87,7 +87,7 @@ class Export:
     def _salvaging(self, path: Path) -> Iterator[tuple[Pages, sqlite3.Connection]]:
         """Give the damaged pages, and a temporary database that not even a kill leaves behind."""
         self.damaged.append(path)
-        self._shelf.store.close()  # see `Pages`
+        self._shelf.storage.close()  # see `Pages`
         with (
             steady_pages(path, "DEFERRED") as (pages, _),
             closing(sqlite3.connect("", isolation_level=None)) as db,

@@ -5,9 +5,9 @@ Every command starts with this, so it loads little and usually costs a few calls
 
 from contextlib import closing
 
+from agent_memory.archive.sqlite_storage import open_knowledge
 from agent_memory.core.home import Home
 from agent_memory.runtime.locks import Lock
-from agent_memory.store.forget_guard import GuardedDatabase
 from agent_memory.store.storage import catch_up_history
 from sinks.sqlite.database import connect
 from sinks.sqlite.marks import Marks
@@ -40,5 +40,5 @@ def apply_removals(home: Home) -> None:
             with closing(connect(home.store)) as db:
                 catch_up_history(db, Marks(home.folder))
     finally:  # damage to one database must not keep text in the other
-        with closing(GuardedDatabase(home)) as knowledge:
+        with closing(open_knowledge(home)) as knowledge:
             knowledge.catch_up()

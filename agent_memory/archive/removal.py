@@ -33,6 +33,7 @@ from agent_memory.store.projects import (
     matching_projects,
     projects_of,
 )
+from agent_memory.team.joined import joined_team
 from pipeline.privacy.policy import Origin
 from pipeline.text import storable
 from sinks.history import History
@@ -79,7 +80,7 @@ class Removal:
         `by` is who asks for it; by default, whoever started this process.
         """
         shelf, marks = self.shelf, Marks(self.shelf.home.folder)
-        if shelf.team:
+        if joined_team(shelf):
             from agent_memory.team.client.tasks import replicator  # which others need not load
 
             replicator.forget(
@@ -177,7 +178,7 @@ def removal_of(
 def remove_from_server(shelf: Shelf) -> str | None:
     """Carry a removal over to the team server's copy. Returns why that has to wait, if it does."""
     try:
-        if team := shelf.team:
+        if team := joined_team(shelf):
             from agent_memory.team.client.sync import exchange
 
             exchange(shelf, team)

@@ -30,7 +30,8 @@ from pipeline.clock import now
 from pipeline.model import Batch, Turn
 from pipeline.redaction import Redactor
 from pipeline.redaction.repeats import Fingerprint, Repeats, fingerprint
-from sinks.sqlite.database import StoreError, connect
+from sinks.errors import StoreError
+from sinks.sqlite.database import connect
 from sinks.sqlite.files import appearing_whole
 from sinks.sqlite.fingerprint_key import fingerprint_key
 from sinks.sqlite.fingerprints import stored_fingerprints

@@ -7,8 +7,9 @@ from pathlib import Path
 
 from agent_memory.core.home import Home
 from agent_memory.store.knowledge import SqliteDatabase
+from sinks.errors import StoreError
 from sinks.sqlite import edits
-from sinks.sqlite.database import StoreError, automatic_backups, connect
+from sinks.sqlite.database import automatic_backups, connect
 from sinks.sqlite.marks import Marks
 
 

@@ -20,8 +20,9 @@ from agent_memory.core.text import counted, one_line
 from agent_memory.memory.tables import reindex as reindex_memories
 from agent_memory.store.caller import Caller
 from agent_memory.store.knowledge import SqliteDatabase
+from sinks.errors import REPAIR_ADVICE
 from sinks.sqlite.backlog import embed_afresh
-from sinks.sqlite.database import REPAIR_ADVICE, connect
+from sinks.sqlite.database import connect
 from sinks.sqlite.edits import rebuild_words
 
 _force = click.option("--force", is_flag=True, help="Replace a file that exists.")
@@ -65,7 +66,7 @@ def export(to: Path, force: bool) -> None:
     TO is a file; by default, standard output. From a damaged store it saves all that is readable,
     names what is not, and exits 1.
     """
-    library = options.open_library()
+    library = options.current_store()
     made = Export(library, library.hidden)
     if library.hidden:
         tell("An agent runs this, so the projects that are sealed from it are left out.")

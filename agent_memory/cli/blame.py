@@ -37,7 +37,7 @@ def blame(path: str, limit: int, json: bool, only_here: bool, **chosen: Any) -> 
     """
     if not path:
         raise click.UsageError("PATH is empty.")
-    reader = reader_of(options.open_library(), only_here)
+    reader = reader_of(options.current_store(), only_here)
     found = reader.blame(Filters(file=path, **chosen), limit + 1)
     if json:
         sessions = [_json(reader, blamed) for blamed in found[:limit]]

@@ -19,7 +19,7 @@ def code() -> None:
 
 
 def _anchors() -> Anchors:
-    shelf = options.open_shelf()
+    shelf = options.current_store()
     keep_fresh(shelf)
     return Anchors(shelf, options.caller(shelf))
 

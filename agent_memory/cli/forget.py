@@ -5,6 +5,7 @@ from contextlib import closing, suppress
 
 import click
 
+from agent_memory.app.stores import open_store
 from agent_memory.archive.pending_removals import finish_removals
 from agent_memory.archive.removal import Loss, removal_of, remove_from_server, scrub
 from agent_memory.cli import options
@@ -17,8 +18,9 @@ from agent_memory.memory.model import ROOT
 from agent_memory.memory.service import Memories
 from agent_memory.memory.short_names import full_path
 from agent_memory.recall.reader import reader_of
-from agent_memory.recall.service import Filters, Library, NotHereError
+from agent_memory.recall.service import Filters, NotHereError
 from agent_memory.store.context import Shelf
+from agent_memory.team.joined import joined_team
 from agent_memory.team.protocol import REMOVAL_SECONDS
 from pipeline.refs import parse_ref
 from sinks.sqlite import edits
@@ -50,7 +52,7 @@ def forget(
     ID is a turn's ref, a session's id, a memory's path, or the id of a task. It shows what will go,
     and asks. The agents' own files are not touched, but what is forgotten is never captured again.
     """
-    shelf = options.open_shelf()
+    shelf = options.current_store()
     if not dry_run and _finish_earlier(shelf) and not (id or project or since or until):
         return
     try:
@@ -67,7 +69,7 @@ def forget(
         loss = removal.carry_out()
         if loss.still_shared:
             tell(loss.still_shared)
-        elif not id and shelf.team:
+        elif not id and joined_team(shelf):
             _tell_of_others(Filters(project, since=since, until=until))
     if json:
         names = [session.name for session in loss.history.sessions]
@@ -84,8 +86,8 @@ def forget(
 
 def _tell_of_others(filters: Filters) -> None:
     """The sessions that fit, but that only the member's other machines have sent."""
-    with Library(*settings(), options.audience()) as library, suppress(NotHereError):
-        member = (team := library.team) and team.settings.member
+    with open_store(*settings(), options.audience()) as library, suppress(NotHereError):
+        member = (team := joined_team(library)) and team.settings.member
         listed = reader_of(library).recent(filters, None)
         if left := sum(each.session.author == member for each in listed):
             tell(
@@ -96,8 +98,8 @@ def _tell_of_others(filters: Filters) -> None:
 
 def _forget_elsewhere(id: str, yes: bool, dry_run: bool, json: bool) -> bool:
     """The team server's copy of a session from another machine. Returns whether there is one."""
-    with Library(*settings(), options.audience()) as library:
-        if not ((team := library.team) and (session := reader_of(library).elsewhere(id))):
+    with open_store(*settings(), options.audience()) as library:
+        if not ((team := joined_team(library)) and (session := reader_of(library).elsewhere(id))):
             return False
         if parse_ref(id.strip().lower()):
             raise UserError(

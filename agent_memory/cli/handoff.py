@@ -25,7 +25,7 @@ def handoff(id: str, max_tokens: int, json: bool) -> None:
 
     codex "Carry on from this: $(agent-memory handoff ID)"
     """
-    reader = reader_of(options.open_library())
+    reader = reader_of(options.current_store())
     session, text = reader.brief(id, max_tokens)
     if json:
         show_json({"session": session.name, "author": reader.author(session), "brief": text})
@@ -45,7 +45,7 @@ def resume(id: str, json: bool) -> None:
     """
     from agent_memory.recall.resume import cannot_reopen, resumption  # imports every source
 
-    library = options.open_library()
+    library = options.current_store()
     if theirs := reader_of(library).elsewhere(id):
         raise cannot_reopen(theirs, f"This session is {theirs.author}'s, from another machine.")
     with library.reading() as history:

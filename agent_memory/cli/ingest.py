@@ -7,6 +7,7 @@ import anyio
 import click
 
 from agent_memory.app.status import deferred_files, failure_json
+from agent_memory.app.stores import open_store
 from agent_memory.app.team_upload import exchange_once
 from agent_memory.cli import options
 from agent_memory.cli.options import settings
@@ -20,12 +21,13 @@ from agent_memory.core.text import counted, described, one_line
 from agent_memory.core.times import local
 from agent_memory.ingest.logs import start_logging
 from agent_memory.ingest.single_pass import Pass
-from agent_memory.recall.service import Library
+from agent_memory.recall.service import SearchService
 from agent_memory.store.privacy import OWNER
 from pipeline.capture import Tally
 from pipeline.embedding.model import ModelUnavailableError
+from sinks.errors import DamagedError
 from sinks.sqlite import counts
-from sinks.sqlite.database import DamagedError, connect
+from sinks.sqlite.database import connect
 
 
 @click.group(invoke_without_command=True, subcommand_metavar="[deferred]")
@@ -78,7 +80,7 @@ def deferred(reset: bool, json: bool) -> None:
         with closing(connect(home.store)) as db:
             counts.retry_failures(db)
         capture(home, config)
-    failures = deferred_files(options.open_library())
+    failures = deferred_files(options.current_store())
     if json:
         show_json({"deferred": list(map(failure_json, failures))})
         return
@@ -116,8 +118,8 @@ def embed(home: Home, config: Config) -> int:
     try:
         with Bars() as bars:
             embedded = anyio.run(Pass(home, config, bars).embed)
-        with Library(home, config, OWNER) as library:
-            return embedded + library.embed_memories()
+        with open_store(home, config, OWNER) as library:
+            return embedded + SearchService(library).embed_memories()
     except ModelUnavailableError as error:
         tell(
             f"{error}\nSearch uses keywords meanwhile; the next `agent-memory ingest` tries again."

@@ -9,8 +9,9 @@ from importlib import import_module
 import click
 
 from agent_memory import __version__
+from agent_memory.app.damage import blaming_damage
 from agent_memory.cli.terminal import show_json, tell
-from agent_memory.core.failures import EXPECTED, as_json, blaming_damage, describe
+from agent_memory.core.failures import EXPECTED, as_json, describe
 from agent_memory.core.home import Home
 
 # Each command, under its heading in the help, with where it is in this package.

@@ -2,11 +2,11 @@
 
 import sys
 from pathlib import Path
-from typing import TYPE_CHECKING
 
 import click
 from click import get_current_context, option
 
+from agent_memory.app.stores import open_store
 from agent_memory.connect.detect import behind_command
 from agent_memory.core.config import Config, load_config
 from agent_memory.core.errors import UserError
@@ -14,9 +14,6 @@ from agent_memory.core.home import Home
 from agent_memory.store.caller import Caller
 from agent_memory.store.context import Shelf
 from agent_memory.store.privacy import Audience, has_private_projects
-
-if TYPE_CHECKING:
-    from agent_memory.recall.service import Library
 
 json = option("--json", is_flag=True, help="Print JSON.")
 yes = option("--yes", "-y", is_flag=True, help="Do not ask.")
@@ -50,16 +47,9 @@ def audience() -> Audience:
     return Audience(is_owner=not agent, directory=str(Path.cwd()), session=session)
 
 
-def open_shelf() -> Shelf:
+def current_store() -> Shelf:
     """Open the store for whoever runs this command, until the command ends."""
-    return get_current_context().with_resource(Shelf(*settings(), audience()))
-
-
-def open_library() -> "Library":
-    """As `open_shelf`, with search."""
-    from agent_memory.recall.service import Library  # most commands start sooner without it
-
-    return get_current_context().with_resource(Library(*settings(), audience()))
+    return get_current_context().with_resource(open_store(*settings(), audience()))
 
 
 def require_person(action: str) -> None:

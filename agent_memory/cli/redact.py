@@ -5,6 +5,7 @@ from contextlib import closing
 
 import click
 
+from agent_memory.app.stores import open_store
 from agent_memory.archive import rescan as rescanning
 from agent_memory.archive.removal import remove_from_server
 from agent_memory.cli import options
@@ -13,7 +14,6 @@ from agent_memory.cli.progress import Bars
 from agent_memory.cli.terminal import show, show_json, tell
 from agent_memory.core.text import counted, printable
 from agent_memory.core.times import local, parse_span
-from agent_memory.store.context import Shelf
 from agent_memory.store.privacy import OWNER
 from pipeline.clock import now
 from pipeline.redaction import Redactor
@@ -67,7 +67,7 @@ def redact(rescan: bool, json: bool) -> None:
         text = redactor.redact(sys.stdin.buffer.read().decode("utf-8-sig", "replace"))
         show_json({"text": text}) if json else show(printable(text).removesuffix("\n"))
         return
-    with Shelf(home, config, OWNER) as shelf, Bars() as bars:
+    with open_store(home, config, OWNER) as shelf, Bars() as bars:
         changed, known = rescanning.rescan(shelf, redactor, bars.of("Scanning"), resume=False)
         if problem := remove_from_server(shelf):
             tell(problem)

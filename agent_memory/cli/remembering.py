@@ -21,7 +21,7 @@ TO_RESOLVE = "`agent-memory memory resolve` shows both texts, and lets you choos
 
 
 def open_memories(fetch: bool = True) -> Memories:
-    shelf = options.open_shelf()
+    shelf = options.current_store()
     keep_fresh(shelf, fetch)
     return Memories(shelf, options.caller(shelf))
 

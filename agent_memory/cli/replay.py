@@ -14,6 +14,7 @@ from agent_memory.core.times import local, rfc3339
 from agent_memory.recall.memory_hits import source_of
 from agent_memory.recall.reader import reader_of
 from agent_memory.recall.replay import Page, Span, kinds_shown, label, shortened
+from agent_memory.recall.service import SearchService
 from pipeline.kinds import KINDS, MESSAGE_KINDS
 from pipeline.refs import QUOTATION_END, QUOTATION_NOTICE
 from sinks.history import ref_of
@@ -56,11 +57,11 @@ def replay(
         around = MESSAGES_AROUND if around is None else around
         limit = limit or TURNS_PER_PAGE
     kinds = set(KINDS) if format == "json" else kinds_shown(thinking, tools)
-    reader = reader_of(library := options.open_library())
+    reader = reader_of(library := options.current_store())
     with reader.page(source_of(library, id), Span(kinds, around, cursor, limit)) as shown:
         author = reader.author(shown.session)
         if format == "json":
-            session = library.described(shown.session, shown.title, shown.messages)
+            session = SearchService(library).described(shown.session, shown.title, shown.messages)
             show_json({"session": session | {"author": author}, **_json(shown)})
             return
         (_show_text if format == "text" else _show_markdown)(shown, author, tools)

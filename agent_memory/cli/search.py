@@ -14,7 +14,8 @@ from agent_memory.recall.memory_hits import MemoryHit
 from agent_memory.recall.query import MAX_QUERY_CHARS
 from agent_memory.recall.reader import Reader, reader_of
 from agent_memory.recall.search import Hit, Mode, Results
-from agent_memory.recall.service import MAX_HITS, Filters
+from agent_memory.recall.service import MAX_HITS, Filters, SearchService
+from agent_memory.team.joined import joined_team
 from pipeline.projects import project_name
 from pipeline.refs import QUOTATION_NOTICE
 from sinks.rows import SessionRow
@@ -61,7 +62,7 @@ def search(
     if bool(words) == stdin:
         hint = " `blame` lists the sessions that changed a file." * bool(chosen["file"])
         raise click.UsageError(f"Give either a query or --stdin.{hint}")
-    reader = reader_of(options.open_library(), only_here)
+    reader = reader_of(options.current_store(), only_here)
     filters = Filters(**chosen)
     if stdin:
         _answer_each_line(reader, filters, mode, limit, json)
@@ -92,7 +93,7 @@ def _answer(results: Results, reader: Reader, json: bool) -> None:
         show_json(found | AS_QUOTATION)
     elif results.ranked:
         show_hits(results, reader)
-    if not (reader.library.home.store.exists() or results.memories or reader.library.team):
+    if not (reader.library.home.store.exists() or results.memories or joined_team(reader.library)):
         tell("Nothing is captured yet. Run `agent-memory ingest`.")
     elif results.notice:
         tell(results.notice)
@@ -167,11 +168,12 @@ def mark_as_quotation() -> None:
 @options.until
 def sessions(all: bool, limit: int, json: bool, only_here: bool, **chosen: Any) -> None:
     """List sessions, the latest first."""
-    reader = reader_of(library := options.open_library(), only_here)
+    reader = reader_of(library := options.current_store(), only_here)
     found = reader.recent(Filters(**chosen), None if all else limit, subagents=all)
     if json:
         described = [
-            library.described(session, title, messages) | {"author": reader.author(session)}
+            SearchService(library).described(session, title, messages)
+            | {"author": reader.author(session)}
             for session, _, title, messages in found
         ]
         show_json({"sessions": described, **reader.remarks} | (AS_QUOTATION if found else {}))

@@ -19,7 +19,7 @@ from agent_memory.core.text import counted
 from agent_memory.core.times import duration, local, rfc3339
 from agent_memory.runtime import locks
 from agent_memory.store.knowledge import Database, TemporaryDatabase
-from sinks.sqlite.database import REPAIR_ADVICE
+from sinks.errors import REPAIR_ADVICE
 
 DEFAULT_PORT = 7411
 

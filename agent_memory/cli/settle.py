@@ -24,7 +24,7 @@ def settle(targets: tuple[str, ...], project: str | None, every: bool, json: boo
     options.require_person("settle a session's project")
     if bool(targets) == every:
         raise click.UsageError("Give a target or --all. `agent-memory status` lists the targets.")
-    shelf = options.open_shelf()
+    shelf = options.current_store()
     if every:
         unsettled = privacy_report.privacy_report(shelf)["unsettled"]
         targets = tuple(dict.fromkeys(each["target"] for each in unsettled))

@@ -4,6 +4,7 @@ from collections.abc import Sequence
 from itertools import count
 from pathlib import Path
 
+from agent_memory.app.stores import open_store
 from agent_memory.cli import options
 from agent_memory.cli.options import caller, settings
 from agent_memory.cli.terminal import agrees, short_path, show, styled
@@ -15,7 +16,6 @@ from agent_memory.memory.export_files import write_files
 from agent_memory.memory.service import Memories
 from agent_memory.setup.memory_switch import SwitchingBack, learned_since
 from agent_memory.setup.plan import Job, Plan
-from agent_memory.store.context import Shelf
 
 
 def switch_lines(job: Job, plan: Plan) -> list[str]:
@@ -49,7 +49,7 @@ def offer_learned(jobs: Sequence[Job], yes: bool, plan: bool = False) -> list[st
 
 def _offer(since: int, yes: bool, plan: bool) -> None:
     """Never into an agent's own memory, which it would load whole, whoever wrote it."""
-    with Shelf(*settings(), options.audience()) as shelf:
+    with open_store(*settings(), options.audience()) as shelf:
         memories = Memories(shelf, caller(shelf))
         if not (learned := learned_since(memories, since)):
             return

@@ -21,7 +21,7 @@ _UNSETTLED_SHOWN = 10
 @options.json
 def status(json: bool) -> None:
     """Show what is stored, and whether capture is keeping up."""
-    report = health(options.open_library())
+    report = health(options.current_store())
     if json:
         show_json(report)
         return

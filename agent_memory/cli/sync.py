@@ -78,7 +78,7 @@ def resolve(ids: tuple[str, ...], keep: Side, json: bool) -> None:
 
 
 def _here() -> Sync:
-    shelf = options.open_shelf()
+    shelf = options.current_store()
     keep_fresh(shelf)
     return Sync(shelf, options.caller(shelf))
 

@@ -8,7 +8,7 @@ import click
 
 from agent_memory.cli import options, team_admin, team_share
 from agent_memory.cli.ingest import try_exchange
-from agent_memory.cli.options import open_shelf
+from agent_memory.cli.options import current_store
 from agent_memory.cli.team_share import send, share_name
 from agent_memory.cli.team_viewer import open_viewer
 from agent_memory.cli.terminal import show, show_json, show_table, tell
@@ -20,6 +20,7 @@ from agent_memory.team.client.membership import team_of
 from agent_memory.team.client.settings import KEY_VARIABLE, Settings
 from agent_memory.team.client.status import standing
 from agent_memory.team.client.sync import exchange
+from agent_memory.team.joined import joined_team
 
 
 @click.group(commands=[*team_share.COMMANDS, *team_admin.COMMANDS, open_viewer])
@@ -64,7 +65,7 @@ def finish_joining(home: Home, joined: Settings, is_quiet: bool = False) -> None
 @options.json
 def status(json: bool) -> None:
     """Show the server, what is shared, and what is still to be sent."""
-    report = standing(open_shelf())
+    report = standing(current_store())
     if json:
         show_json(report)
     elif report["joined"]:
@@ -114,7 +115,7 @@ def _facts(report: dict[str, Any]) -> list[tuple[str, str]]:
 @options.json
 def sync(everything: bool, json: bool) -> None:
     """Send and fetch now. `ingest` and the service do this too."""
-    joined = team_of(shelf := open_shelf())
+    joined = team_of(shelf := current_store())
     if everything:
         membership.start_over(shelf, joined)
     sent = send(shelf, joined, json)
@@ -127,7 +128,7 @@ def sync(everything: bool, json: bool) -> None:
 @options.json
 def leave(unshare: bool, json: bool) -> None:
     """Disconnect this machine, and delete its key. Your own history and memory stay."""
-    joined = team_of(shelf := open_shelf())
+    joined = team_of(shelf := current_store())
     if unshare:
         membership.unshare(shelf, joined, list(joined.settings.shares))
     else:
@@ -143,5 +144,5 @@ def leave(unshare: bool, json: bool) -> None:
     show(f"Left {joined.settings.url}.")
     if staying:
         show(one_line(f"What was sent stays there: {', '.join(map(share_name, staying))}."))
-    if shelf.team:
+    if joined_team(shelf):
         tell("The environment still names a team server, and goes on connecting to it.")

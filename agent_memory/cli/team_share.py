@@ -7,7 +7,7 @@ import click
 
 from agent_memory.cli import options
 from agent_memory.cli.ingest import capture
-from agent_memory.cli.options import open_shelf
+from agent_memory.cli.options import current_store
 from agent_memory.cli.progress import Bars
 from agent_memory.cli.terminal import agrees, show, show_json, tell
 from agent_memory.core.errors import UserError
@@ -52,7 +52,7 @@ def share(
     terminal, asks. Personal memory goes to your own machines alone.
     """
     options.require_person_if_private("share a project")
-    team = team_of(shelf := open_shelf())
+    team = team_of(shelf := current_store())
     _check_one_thing(directory, personal)
     if personal:
         wanted = Share(PERSONAL, "private", False)
@@ -101,7 +101,7 @@ def unshare(directory: str | None, personal: bool, yes: bool, json: bool) -> Non
     project as `team status` names it. Edits that were made there are fetched first, and nothing of
     yours is removed from this machine.
     """
-    team = team_of(shelf := open_shelf())
+    team = team_of(shelf := current_store())
     _check_one_thing(directory, personal)
     shares = membership.shares_named(shelf, team, PERSONAL if personal else directory or os.curdir)
     name = one_line(share_name(shares[0].project))

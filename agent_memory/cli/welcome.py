@@ -9,6 +9,7 @@ import click
 
 from agent_memory.app import demo
 from agent_memory.app.status import health
+from agent_memory.app.stores import open_store
 from agent_memory.cli import options
 from agent_memory.cli.ingest import capture, embed
 from agent_memory.cli.options import settings
@@ -18,7 +19,8 @@ from agent_memory.cli.terminal import show, styled, tell
 from agent_memory.core.home import Home
 from agent_memory.core.text import one_line
 from agent_memory.recall.reader import Reader
-from agent_memory.recall.service import Filters, Library
+from agent_memory.recall.service import Filters, SearchService
+from agent_memory.store.context import Shelf
 from agent_memory.store.privacy import OWNER
 
 
@@ -31,7 +33,7 @@ def welcome(no_embed: bool) -> None:
     """
     home, config = settings()
     capture(home, config)
-    library = options.open_library()
+    library = options.current_store()
     command = "agent-memory" if shutil.which("agent-memory") else shlex.quote(sys.argv[0])
     setup = f"{command} setup"  # never for the demo's store
     if question := _latest_subject(library):
@@ -42,10 +44,10 @@ def welcome(no_embed: bool) -> None:
         if not home.models.is_symlink():  # one copy of the model will do for both stores
             Home().models.mkdir(exist_ok=True)
             home.models.symlink_to("../models")
-        library, question = Library(home, config, OWNER), demo.QUESTION
+        library, question = open_store(home, config, OWNER), demo.QUESTION
         command = f"AGENT_MEMORY_HOME={shlex.quote(str(home.folder))} {command}"
         show("No agent's history was found, so this is a small demo history, in a separate store.")
-    results = library.search(question, Filters(), "keyword", limit=3)
+    results = SearchService(library).search(question, Filters(), "keyword", limit=3)
     show("", styled(f"$ agent-memory search {shlex.quote(question)}", bold=True), "")
     show_hits(results, Reader(library))
     suggestions = ["search YOUR QUESTION", *(f"replay {hit.ref}" for hit in results.hits[:1])]
@@ -58,7 +60,7 @@ def welcome(no_embed: bool) -> None:
             tell("Search by meaning is ready.")
 
 
-def _latest_subject(library: Library) -> str | None:
+def _latest_subject(library: Shelf) -> str | None:
     with library.reading() as history:
-        latest = library.recent(history, Filters(), 1) or list(history.sessions())
+        latest = SearchService(library).recent(history, Filters(), 1) or list(history.sessions())
         return " ".join(history.title(latest[0]).split()[:8]) if latest else None

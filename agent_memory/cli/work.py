@@ -6,11 +6,11 @@ from typing import Any
 
 import click
 
+from agent_memory.app.stores import open_store
 from agent_memory.app.work import call
 from agent_memory.cli import options
 from agent_memory.cli.terminal import show, show_json, show_table, tell
 from agent_memory.core.errors import UserError
-from agent_memory.store.context import Shelf
 from agent_memory.work import render
 from agent_memory.work.actions import ACTIONS, ARGUMENTS, invalid, unknown_action
 from agent_memory.work.model import Data
@@ -87,7 +87,7 @@ def _run(action: str, json: bool = False, agent_id: str | None = None, **flags: 
     context = click.get_current_context()
     shared = context.parent.params if context.parent and flags else context.params
     arguments = {name: _value(name, value) for name, value in flags.items()}
-    with Shelf(*options.settings(), options.audience()) as shelf:
+    with open_store(*options.settings(), options.audience()) as shelf:
         caller = options.caller(shelf)._replace(identity=agent_id or shared["agent_id"])
         result = call(shelf, caller, action, arguments)
     for caveat in render.caveats(result):

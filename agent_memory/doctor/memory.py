@@ -3,6 +3,7 @@
 import os
 from collections.abc import Iterator
 
+from agent_memory.app.stores import open_store
 from agent_memory.connect.agent import Agent
 from agent_memory.core.config import load_config
 from agent_memory.core.failures import EXPECTED, describe
@@ -10,7 +11,6 @@ from agent_memory.doctor.check import Check
 from agent_memory.setup.memory_import import directories_of
 from agent_memory.setup.memory_switch import settings_of
 from agent_memory.setup.parts import Part, Parts
-from agent_memory.store.context import Shelf
 from agent_memory.store.privacy import OWNER
 from pipeline.projects import checkout_of
 
@@ -19,7 +19,7 @@ def memory_checks(parts: Parts, agent: Agent) -> Iterator[Check]:
     if not (part := parts.switch(agent)):
         return
     try:
-        with Shelf(parts.home, load_config(parts.home.config), OWNER) as shelf:
+        with open_store(parts.home, load_config(parts.home.config), OWNER) as shelf:
             directories = directories_of(agent, shelf)
         problems = list(_problems(part, directories))
     except EXPECTED as error:

@@ -6,6 +6,7 @@ from collections.abc import Iterator
 from contextlib import closing, suppress
 
 from agent_memory.app.status import health
+from agent_memory.app.stores import open_store
 from agent_memory.archive.integrity import damaged_files
 from agent_memory.core.config import Config, load_config
 from agent_memory.core.failures import EXPECTED, describe
@@ -15,13 +16,13 @@ from agent_memory.doctor.check import Check
 from agent_memory.doctor.codegraph import codegraph_check
 from agent_memory.doctor.privacy import privacy_checks
 from agent_memory.doctor.team import team_checks
-from agent_memory.recall.service import Library
 from agent_memory.runtime.hook_errors import ERRORS
 from agent_memory.service import control
 from agent_memory.store.privacy import Audience
 from pipeline.clock import DAY, now
 from pipeline.embedding.model import ModelUnavailableError, is_prepared, model_folder
-from sinks.sqlite.database import REPAIR_ADVICE, connect, transaction
+from sinks.errors import REPAIR_ADVICE
+from sinks.sqlite.database import connect, transaction
 
 _INGEST = "Run `agent-memory ingest`."
 
@@ -50,7 +51,7 @@ def _store(home: Home, config: Config, audience: Audience) -> Iterator[Check]:
             return
         with closing(connect(home.store)) as db, transaction(db):
             db.execute("UPDATE counters SET seq = seq")
-        with Library(home, config, audience) as library:
+        with open_store(home, config, audience) as library:
             report = health(library)
     except EXPECTED as error:
         yield Check("store", "open", "failure", str(error), describe(error, home))

@@ -2,19 +2,19 @@
 
 from collections.abc import Iterator
 
+from agent_memory.app.stores import open_store
 from agent_memory.core.config import Config
 from agent_memory.core.failures import EXPECTED, describe
 from agent_memory.core.home import Home
 from agent_memory.core.text import counted
 from agent_memory.doctor.check import Check
-from agent_memory.store.context import Shelf
 from agent_memory.store.privacy import OWNER
 from agent_memory.team.client.status import standing
 
 
 def team_checks(home: Home, config: Config) -> Iterator[Check]:
     try:
-        with Shelf(home, config, OWNER) as shelf:
+        with open_store(home, config, OWNER) as shelf:
             report = standing(shelf)
     except EXPECTED as error:
         yield Check("team", "settings", "failure", "they cannot be used", describe(error, home))

@@ -4,10 +4,10 @@ import logging
 
 from anyio import from_thread, to_thread
 
+from agent_memory.app.stores import open_store
 from agent_memory.core.config import Config
 from agent_memory.core.failures import EXPECTED, describe
 from agent_memory.core.home import Home
-from agent_memory.store.context import Shelf
 from agent_memory.store.privacy import OWNER
 from pipeline.redaction import Redactor
 from sinks.sqlite.writer import SqliteSink
@@ -37,7 +37,7 @@ def _rescan(home: Home, config: Config) -> None:
     from agent_memory.archive.rescan import rescan  # slow to import, and seldom needed
 
     # Only the built-in rules: whether the user's own reach back is for the user to say.
-    with Shelf(home, config, OWNER) as shelf:
+    with open_store(home, config, OWNER) as shelf:
         done = rescan(shelf, Redactor(), lambda *_: from_thread.check_cancelled(), resume=True)
     if any(done):
         log.info("New redaction rules changed %s stored turns and %s items of knowledge.", *done)

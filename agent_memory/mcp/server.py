@@ -14,6 +14,7 @@ from mcp.server.stdio import stdio_server
 
 from agent_memory import __version__
 from agent_memory.app.hook_context.session_start import start_note
+from agent_memory.app.stores import open_store
 from agent_memory.connect.agent import Agent
 from agent_memory.connect.registry import AGENTS
 from agent_memory.core.config import Config
@@ -24,8 +25,8 @@ from agent_memory.mcp.callers import Callers
 from agent_memory.mcp.profiles import PROFILES
 from agent_memory.mcp.tool import Desk, Tool
 from agent_memory.mcp.work import WORK
-from agent_memory.recall.service import Library
 from agent_memory.runtime import hook_errors
+from agent_memory.store.context import Shelf
 from agent_memory.store.privacy import REMOTE_CLIENT
 
 INSTRUCTIONS = (
@@ -49,7 +50,9 @@ def serve(home: Home, runtime: str | None, profile: str, identity: str | None) -
 def build_server(
     home: Home, runtime: str | None, profile: str, identity: str | None = None
 ) -> Server[Any]:
-    library = Library(home, Config(), REMOTE_CLIENT)  # each call brings its config and its caller
+    library = open_store(
+        home, Config(), REMOTE_CLIENT
+    )  # each call brings its config and its caller
     answers = Answers(library, runtime, PROFILES[profile], identity, keeps_leases=True)
     one_at_a_time = anyio.CapacityLimiter(1)  # they share a connection
 
@@ -105,7 +108,7 @@ class Answers:
 
     def __init__(
         self,
-        library: Library,
+        library: Shelf,
         runtime: str | None,
         tools: Sequence[Tool],
         identity: str | None = None,

@@ -8,8 +8,8 @@ from jsonschema import Draft202012Validator
 from jsonschema.exceptions import best_match
 
 from agent_memory.core.errors import UserError
-from agent_memory.recall.service import Library
 from agent_memory.store.caller import Caller
+from agent_memory.store.context import Shelf
 
 Arguments = dict[str, Any]
 
@@ -18,7 +18,7 @@ Arguments = dict[str, Any]
 class Desk:
     """Where one call is answered."""
 
-    library: Library
+    library: Shelf
     caller: Caller
     seen: dict[str, int] = field(default_factory=dict)  # versions that this client has read, by id
     sees_memory: bool = True  # a remote client may have been granted work alone

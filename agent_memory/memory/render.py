@@ -4,7 +4,6 @@ from collections import Counter
 from collections.abc import Sequence
 
 from agent_memory.app.hook_context.memory_index import index_line
-from agent_memory.code.attachments import code_of
 from agent_memory.core.budget import length_that_fits, size
 from agent_memory.core.errors import UserError
 from agent_memory.core.quotation_marks import without_marks
@@ -14,6 +13,7 @@ from agent_memory.memory import edits
 from agent_memory.memory.model import PROJECTS, RELATIONS, ROOT, Memory, folder_of, writer_of
 from agent_memory.memory.paths import segments
 from agent_memory.memory.service import Memories, Reading
+from agent_memory.store.attachments import code_of
 from agent_memory.store.projects import hidden_projects
 from agent_memory.team.client.knowledge import conflicts
 from pipeline.refs import QUOTATION_NOTICE

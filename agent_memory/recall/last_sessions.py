@@ -11,6 +11,7 @@ from agent_memory.core.times import local
 from agent_memory.recall.prompts import is_go_ahead, is_thanks
 from agent_memory.store.caller import Caller
 from agent_memory.store.context import Shelf, projects_at
+from agent_memory.team.joined import joined_team
 from pipeline.projects import project_name
 from sinks.history import History, ref_of
 from sinks.rows import SessionRow, TurnRow
@@ -80,7 +81,7 @@ def _of_team(
     shelf: Shelf, project: str, own_session: str | None, count: int
 ) -> tuple[list[LeftOff], str | None]:
     """With a notice if the server could not say, and is known to have the project."""
-    if not (count and (team := shelf.team)):
+    if not (count and (team := joined_team(shelf))):
         return [], None
     from agent_memory.team.client import (
         last_sessions,  # others need not load them

@@ -14,6 +14,7 @@ from agent_memory.store.caller import Caller
 from agent_memory.store.context import Shelf
 from agent_memory.store.knowledge import Sql, marks
 from agent_memory.store.projects import hidden_projects, matching_projects
+from agent_memory.team.joined import joined_team
 from pipeline.kinds import MESSAGE_KINDS
 from pipeline.projects import ProjectPatterns, ProjectTest
 from pipeline.refs import parse_ref
@@ -97,7 +98,7 @@ def source_of(shelf: Shelf, id: str) -> str:
                 if said := history.outline(session, MESSAGE_KINDS):
                     before = [turn for turn in said if turn.at <= version.at]
                     return ref_of(session, (before or said[:1])[-1])
-    if shelf.team:  # whose server may have it
+    if joined_team(shelf):  # whose server may have it
         cited = [link.target for link in reading.links if parse_ref(link.target)]
         for target in filter(None, [*cited, *(version.session for version in versions)]):
             return target

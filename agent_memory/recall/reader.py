@@ -9,7 +9,9 @@ from agent_memory.recall import handoff
 from agent_memory.recall.blame import Blamed
 from agent_memory.recall.replay import Page, Span, page
 from agent_memory.recall.search import Mode, Results
-from agent_memory.recall.service import Filters, Library, find
+from agent_memory.recall.service import Filters, SearchService, find
+from agent_memory.store.context import Shelf
+from agent_memory.team.joined import joined_team
 from sinks.rows import SessionRow
 
 
@@ -23,7 +25,7 @@ class Listed(NamedTuple):
 class Reader:
     """For one command or call."""
 
-    def __init__(self, library: Library) -> None:
+    def __init__(self, library: Shelf) -> None:
         self.library = library
         self.missed: UserError | None = None  # why the last result lacks the team's part
 
@@ -40,18 +42,18 @@ class Reader:
         return session.author
 
     def search(self, text: str, filters: Filters, mode: Mode, limit: int) -> Results:
-        return self.library.search(text, filters, mode, limit)
+        return SearchService(self.library).search(text, filters, mode, limit)
 
     def recent(self, filters: Filters, limit: int | None, subagents: bool = False) -> list[Listed]:
         with self.library.reading() as history:
             return [
                 Listed(s, history.short_name(s), history.title(s), history.message_count(s))
-                for s in self.library.recent(history, filters, limit, subagents)
+                for s in SearchService(self.library).recent(history, filters, limit, subagents)
             ]
 
     def blame(self, filters: Filters, limit: int) -> list[Blamed]:
         with self.library.reading() as history:
-            return self.library.blame(history, filters, limit)
+            return SearchService(self.library).blame(history, filters, limit)
 
     @contextmanager
     def page(self, id: str, span: Span) -> Iterator[Page]:
@@ -68,8 +70,8 @@ class Reader:
         return None
 
 
-def reader_of(library: Library, local: bool = False) -> Reader:
-    if not (team := library.team):
+def reader_of(library: Shelf, local: bool = False) -> Reader:
+    if not (team := joined_team(library)):
         return Reader(library)
     # A machine in no team need not load these.
     from agent_memory.team.client.seals import may_ask

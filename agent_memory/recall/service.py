@@ -6,9 +6,7 @@ from itertools import islice
 from json import JSONDecodeError
 from typing import Literal
 
-from agent_memory.core.config import Config
 from agent_memory.core.errors import UserError
-from agent_memory.core.home import Home
 from agent_memory.core.times import local, parse_range, rfc3339
 from agent_memory.memory import search as finding
 from agent_memory.recall.blame import Blamed, blame
@@ -19,18 +17,15 @@ from agent_memory.recall.query import parse_query
 from agent_memory.recall.search import Mode, Results, Search
 from agent_memory.recall.semantic import Meanings
 from agent_memory.store.context import Shelf
-from agent_memory.store.privacy import Audience
 from agent_memory.store.projects import matching_projects
-from agent_memory.store.storage import Store
-from pipeline.clock import Clock, now
 from pipeline.embedding.model import ModelUnavailableError
 from pipeline.projects import ProjectPatterns, project_name
 from pipeline.refs import parse_ref
 from pipeline.text import storable
+from sinks.errors import DamagedError
 from sinks.history import History
 from sinks.index import Selection
 from sinks.rows import SessionRow, TurnRow
-from sinks.sqlite.database import DamagedError
 
 MAX_HITS = 10_000
 _WITHOUT_MEMORIES = "knowledge.db is damaged, so memories are left out. Run `agent-memory repair`."
@@ -56,26 +51,25 @@ class Filters:
     until: str | None = None
 
 
-class Library(Shelf):
-    """It keeps the model loaded between searches."""
+class _LoadedModels:
+    """Keeps the embedding model and the vectors in memory between searches."""
 
-    def __init__(
-        self,
-        home: Home,
-        config: Config,
-        audience: Audience,
-        clock: Clock = now,
-        store: Store | None = None,
-    ) -> None:
-        super().__init__(home, config, audience, clock, store)
-        self._loaded = -1, Meanings(home.models)
+    generation = -1
+    meanings: Meanings | None = None
+
+
+class SearchService:
+    """Searches and lists the sessions and memories of one store."""
+
+    def __init__(self, shelf: Shelf) -> None:
+        self._store = shelf
 
     @property
     def _meanings(self) -> Meanings:
-        """Within a reading."""
-        if self._loaded[0] != self.store.generation:
-            self._loaded = self.store.generation, Meanings(self.home.models)
-        return self._loaded[1]
+        loaded, generation = self._store.cached(_LoadedModels), self._store.storage.generation
+        if loaded.meanings is None or loaded.generation != generation:
+            loaded.generation, loaded.meanings = generation, Meanings(self._store.home.models)
+        return loaded.meanings
 
     def search(
         self,
@@ -86,11 +80,11 @@ class Library(Shelf):
         memories: bool = True,
     ) -> Results:
         """The best `limit` of turns and, unless told not to, memories."""
-        query = parse_query(text, self.clock())
-        with self.reading() as history:
+        query = parse_query(text, self._store.clock())
+        with self._store.reading() as history:
             index = history.index(self._selection(history, filters))
             meaning = notice = None
-            if mode != "keyword" and not self.config.embedding.enabled:
+            if mode != "keyword" and not self._store.config.embedding.enabled:
                 mode, notice = "keyword", "Embedding is off in config.toml, so this used keywords."
             elif mode != "keyword" and query.text:
                 try:
@@ -108,7 +102,7 @@ class Library(Shelf):
                 cosines=search.cosines,
             )
             is_wanted = filters.role in (None, "memory") and not (filters.branch or filters.file)
-            if memories and is_wanted and self.knowledge.exists():
+            if memories and is_wanted and self._store.knowledge.exists():
                 try:
                     results = self._with_memories(results, search, filters, limit)
                 except (DamagedError, JSONDecodeError):
@@ -118,14 +112,16 @@ class Library(Shelf):
 
     def embed_memories(self) -> int:
         """Embed all that wait, unless knowledge is damaged. Raises ModelUnavailableError."""
-        return sum(iter(self._embed_some_memories, 0)) if self.knowledge.exists() else 0
+        return sum(iter(self._embed_some_memories, 0)) if self._store.knowledge.exists() else 0
 
     def _embed_some_memories(self) -> int:
-        with self.reading() as history:
+        with self._store.reading() as history:
             index = history.index(Selection())
             if index.models():
                 with suppress(DamagedError):
-                    return self._meanings.embed_memories(index, self.knowledge, _CHUNKS_AT_ONCE)
+                    return self._meanings.embed_memories(
+                        index, self._store.knowledge, _CHUNKS_AT_ONCE
+                    )
         return 0
 
     def _with_memories(
@@ -133,30 +129,32 @@ class Library(Shelf):
     ) -> Results:
         nearness, history, selection = None, search.history, search.index.selection
         if search.meaning:
-            cosines = self._meanings.of_memories(search.meaning, self.knowledge)
+            cosines = self._meanings.of_memories(search.meaning, self._store.knowledge)
             nearness = finding.Nearness(cosines, *search.cosines)
         agent = filters.agent and _agent(filters.agent, _agents(history))
         session = filters.session and find(history, filters.session)[0].name
-        project = self.projects_like(filters.project) if filters.project else None
+        project = self._store.projects_like(filters.project) if filters.project else None
         among = Among(project, agent, session, selection.since, selection.until)
         query = search.query
         terms, phrases = ((), ()) if search.mode == "semantic" else (query.terms, query.phrases)
-        with self.knowledge.reading() as sql:
-            numbers, pool = among.numbers(sql, self.hidden), max(limit, finding.POOL)
+        with self._store.knowledge.reading() as sql:
+            numbers, pool = among.numbers(sql, self._store.hidden), max(limit, finding.POOL)
             found = finding.find(sql, terms, phrases, nearness, numbers, pool)[:limit]
-            memories = memory_hits(sql, found, results.highlight, results.perfect, self.hidden)
+            memories = memory_hits(
+                sql, found, results.highlight, results.perfect, self._store.hidden
+            )
         kept = replace(results, memories=memories).ranked[:limit]
         count = sum(isinstance(hit, MemoryHit) for hit in kept)
         return replace(results, hits=results.hits[: len(kept) - count], memories=memories[:count])
 
     def completed(self, text: str, filters: Filters) -> str:
         """A query that is still being typed, with its last word finished."""
-        with self.reading() as history:
+        with self._store.reading() as history:
             return completed(text, history.index(self._selection(history, filters)))
 
     def _selection(self, history: History, filters: Filters) -> Selection:
         chosen = self._sessions(history, filters)
-        since, until = parse_range(filters.since, filters.until, self.clock())
+        since, until = parse_range(filters.since, filters.until, self._store.clock())
         kind = None if filters.role == "memory" else filters.role
         return replace(chosen, kind=kind, branch=filters.branch, since=since, until=until)
 
@@ -166,7 +164,7 @@ class Library(Shelf):
         agent = _agent(filters.agent, _agents(history)) if filters.agent else None
         places = history.places() if filters.project or history.hidden else None
         if filters.project:
-            patterns = self.projects_like(filters.project)
+            patterns = self._store.projects_like(filters.project)
             places = [place for place in places or () if patterns.match(*place)]
             if not places and not self._has_knowledge_of(patterns):
                 raise unknown_project(history, filters.project)
@@ -180,18 +178,18 @@ class Library(Shelf):
         return Selection(sessions, places=places, agent=agent, without=history.hidden_sessions)
 
     def _edits(self, history: History, file: str | Sought) -> list[Edit]:
-        if isinstance(file, str) and not self._is_local:
+        if isinstance(file, str) and not self._store.storage.is_local:
             file = Sought(set(), file)  # a member's path means nothing on a server's disk
         return edits_of(history, file)
 
     def _has_knowledge_of(self, project: ProjectPatterns) -> bool:
-        with suppress(DamagedError), self.knowledge.reading() as sql:
-            return bool(matching_projects(sql, project, self.hidden))
+        with suppress(DamagedError), self._store.knowledge.reading() as sql:
+            return bool(matching_projects(sql, project, self._store.hidden))
         return False
 
     def blame(self, history: History, filters: Filters, limit: int) -> list[Blamed]:
         """The sessions that changed `filters.file`, newest first."""
-        since, until = parse_range(filters.since, filters.until, self.clock())
+        since, until = parse_range(filters.since, filters.until, self._store.clock())
         chosen = self._sessions(history, replace(filters, file=None))
         made = self._edits(history, filters.file or "")
         if chosen.sessions is None:
@@ -211,7 +209,7 @@ class Library(Shelf):
         self, history: History, filters: Filters, limit: int | None, subagents: bool = False
     ) -> list[SessionRow]:
         """Sessions, newest first."""
-        since, until = parse_range(filters.since, filters.until, self.clock())
+        since, until = parse_range(filters.since, filters.until, self._store.clock())
         chosen = (
             session
             for session in history.sessions_in(self._sessions(history, filters))
@@ -236,7 +234,7 @@ class Library(Shelf):
             "title": title,
             "parent": session.parent,
             "relation": session.relation,
-            "state": self.state(session),
+            "state": self._store.state(session),
             "started_at": rfc3339(session.started_at),
             "updated_at": rfc3339(session.updated_at),
             "messages": messages,

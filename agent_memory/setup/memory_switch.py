@@ -5,6 +5,7 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
+from agent_memory.app.stores import open_store
 from agent_memory.core.config import load_config
 from agent_memory.core.failures import EXPECTED, describe
 from agent_memory.core.home import Home
@@ -71,7 +72,7 @@ class Switching(Job):
         return found | noted | {name: value for name, value in found.items() if value is not False}
 
     def _shelf(self) -> Shelf:
-        return Shelf(self.home, load_config(self.home.config), OWNER)
+        return open_store(self.home, load_config(self.home.config), OWNER)
 
     def _left_alone(self) -> str:
         return f"So {self.agent.title} keeps its own memory, and none of its files is changed."

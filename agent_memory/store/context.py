@@ -1,29 +1,29 @@
-"""The stored history and knowledge. Hooks use this, so it loads none of search."""
+"""An open store, as one caller may see it. Hooks use this, so it loads none of search."""
 
+from collections.abc import Callable
 from contextlib import AbstractContextManager
-from typing import TYPE_CHECKING, Literal, Self
+from typing import Any, Literal, Self, TypeVar
 
 from agent_memory.core.config import Config
 from agent_memory.core.home import Home
-from agent_memory.core.paths import has_team
 from agent_memory.store.caller import Caller
 from agent_memory.store.privacy import Audience, Privacy
 from agent_memory.store.projects import adopt
-from agent_memory.store.storage import SqliteStore, Store
+from agent_memory.store.storage import Store
 from pipeline.clock import MINUTE, Clock, now
 from pipeline.projects import ProjectPatterns, Projects, ProjectTest, find_repository
 from pipeline.text import storable
 from sinks.history import History
 from sinks.rows import SessionRow
 
-if TYPE_CHECKING:
-    from agent_memory.team.client.http import Team
+Cached = TypeVar("Cached")
 
 
 class Shelf:
-    """Long-lived: it sees the store as it is at each reading.
+    """History and knowledge, with the config and the privacy rules that apply to the caller.
 
-    The store is this machine's own, unless a team server gives it one of its spaces.
+    It may stay open for long, and sees the store as it is at each reading. The storage is this
+    machine's own, or one of a team server's spaces.
     """
 
     def __init__(
@@ -31,21 +31,20 @@ class Shelf:
         home: Home,
         config: Config,
         audience: Audience,
+        storage: Store,
         clock: Clock = now,
-        store: Store | None = None,
     ) -> None:
         self.home = home
         self.clock = clock
-        self.store = store or SqliteStore(home, clock)
-        self.knowledge = self.store.knowledge
-        self._is_local = store is None
-        self._team: Team | None = None
+        self.storage = storage
+        self.knowledge = self.storage.knowledge
+        self._cache: dict[object, Any] = {}
         self.serve(config, audience)
 
     def serve(self, config: Config, audience: Audience) -> None:
         """Answer the next request of a server, which keeps its store open between callers."""
         self.config = config
-        self.privacy = Privacy(self.home, config, audience, self.store, self._is_local)
+        self.privacy = Privacy(self.home, config, audience, self.storage)
 
     @property
     def hidden(self) -> ProjectTest | None:
@@ -60,17 +59,17 @@ class Shelf:
 
     def reading(self) -> AbstractContextManager[History]:
         """One consistent view, whatever is written meanwhile."""
-        return self.store.reading(self.hidden)
+        return self.storage.reading(self.hidden)
 
-    @property
-    def team(self) -> "Team | None":
-        """The one that this machine has joined, as its settings are now."""
-        if not (self._is_local and has_team(str(self.home.folder))):
-            return None
-        from agent_memory.team.client.http import Team  # most hooks can do without loading it
+    def cached(self, make: Callable[[], Cached]) -> Cached:
+        """Return what `make` returned when it was first given, such as a loaded model.
 
-        self._team = Team.of(self.home, self._team)
-        return self._team
+        It lasts as long as this context, and is closed with it if it has a `close` method.
+        """
+        if make not in self._cache:
+            self._cache[make] = make()
+        value: Cached = self._cache[make]
+        return value
 
     def caller(self, directory: str, agent: str | None, session: str | None) -> Caller:
         """Describe someone who works in that directory.
@@ -85,12 +84,13 @@ class Shelf:
         return Caller(agent, session and storable(session), storable(directory), project)
 
     def projects_like(self, pattern: str) -> ProjectPatterns:
-        return ProjectPatterns([pattern], self._is_local)
+        return ProjectPatterns([pattern], self.storage.is_local)
 
     def close(self) -> None:
-        self.store.close()
-        if self._team:
-            self._team.close()
+        self.storage.close()
+        for value in self._cache.values():
+            if hasattr(value, "close"):
+                value.close()
 
     def state(self, session: SessionRow) -> Literal["active", "ended"]:
         """Says nothing about whether its work succeeded."""

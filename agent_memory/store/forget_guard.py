@@ -1,19 +1,24 @@
 """The knowledge database as it is opened for use: it never shows what has been forgotten."""
 
+from collections.abc import Callable
 from contextlib import AbstractContextManager
 
 from agent_memory.core.home import Home
 from agent_memory.store.knowledge import Sql, SqliteDatabase
 from pipeline.clock import Clock, now
-from sinks.sqlite.marks import Marks, applied, note_applied
+from sinks.sqlite.marks import Marks, Record, applied, note_applied
+
+# Removes what the records name from every subject, and returns whether it removed anything.
+ApplyMarks = Callable[[Sql, Home, list[Record]], bool]
 
 
 class GuardedDatabase(SqliteDatabase):
     """Applies any new marks before each transaction."""
 
-    def __init__(self, home: Home, clock: Clock = now) -> None:
+    def __init__(self, home: Home, apply_marks: ApplyMarks, clock: Clock = now) -> None:
         super().__init__(home.knowledge, clock)
         self._home = home
+        self._apply_marks = apply_marks
         self._marks = Marks(home.folder)
         self._size_without_memories = 0
 
@@ -32,11 +37,9 @@ class GuardedDatabase(SqliteDatabase):
         with self.connected() as db:
             if db.in_transaction or not self._marks.are_ahead_of(db):
                 return
-            from agent_memory.archive.knowledge_marks import apply_marks  # which hooks rarely need
-
             with super().writing() as sql:
                 records, size = self._marks.read(applied(db))
-                if apply_marks(sql, self._home, records):
+                if self._apply_marks(sql, self._home, records):
                     self._marks.note_scrub_due()
                 note_applied(db, size)
 

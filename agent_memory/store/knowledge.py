@@ -12,10 +12,9 @@ from typing import Any, Literal, Protocol
 
 from agent_memory.store.migrations import MIGRATIONS
 from pipeline.clock import Clock, now
+from sinks.errors import DamagedError, StoreError
 from sinks.sqlite.database import (
     BUSY_SECONDS,
-    DamagedError,
-    StoreError,
     connect,
     connect_empty,
     explain,

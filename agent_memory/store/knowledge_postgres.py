@@ -9,10 +9,11 @@ from psycopg import RawCursor
 
 from agent_memory.store.knowledge import Dialect, Row, Sql
 from agent_memory.store.migrations import SCRIPTS
+from sinks.errors import StoreError
 from sinks.postgres.database import Postgres, Tables
 from sinks.postgres.pool import Connection
 from sinks.postgres.statements import numbered, storable
-from sinks.sqlite.database import BUSY_SECONDS, StoreError
+from sinks.sqlite.database import BUSY_SECONDS
 
 _SPELLINGS = {
     r"\bINTEGER PRIMARY KEY AUTOINCREMENT\b": "BIGSERIAL PRIMARY KEY",

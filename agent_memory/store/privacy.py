@@ -35,13 +35,10 @@ def agent_in(directory: str, session: str | None) -> Audience:
 class Privacy:
     """The policy, as it applies to one audience for one command or request."""
 
-    def __init__(
-        self, home: Home, config: Config, audience: Audience, store: "Store", is_local: bool
-    ) -> None:
-        """Unless `is_local`, the store is a team's, which this machine's rules are not about."""
+    def __init__(self, home: Home, config: Config, audience: Audience, storage: "Store") -> None:
         self.audience = audience
-        self.has_rules = is_local and has_private_projects(config)
-        self._home, self._config, self._store = home, config, store
+        self.has_rules = storage.is_local and has_private_projects(config)
+        self._home, self._config, self._storage = home, config, storage
         self.hidden: ProjectTest | None = None
         if (allowed := audience.projects) is not None:
             self.hidden = lambda project, *_: project not in allowed
@@ -99,7 +96,7 @@ class Privacy:
         if not (self.has_rules and self.audience.directory):
             return []
         select = "SELECT cwd FROM cursors WHERE id = ? AND cwd IS NOT NULL"
-        with self._store.reading(None) as history:
+        with self._storage.reading(None) as history:
             began = history.sql.rows(select, storable(self.audience.session or ""))
             directories = [*(cwd for (cwd,) in began), storable(self.audience.directory)]
             projects = Projects(history.aliases())

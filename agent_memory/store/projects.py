@@ -7,7 +7,7 @@ from contextlib import suppress
 from agent_memory.store.knowledge import Database, Sql, marks
 from pipeline.projects import ProjectPatterns, ProjectTest, project_name
 from pipeline.refs import session_tag
-from sinks.sqlite.database import DamagedError
+from sinks.errors import DamagedError
 
 # Every table with a `project` column.
 PROJECT_TABLES = [

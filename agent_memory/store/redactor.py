@@ -7,7 +7,8 @@ from agent_memory.store.caller import Caller
 from agent_memory.store.context import Shelf
 from pipeline.redaction import Redactor
 from pipeline.redaction.repeats import Repeats
-from sinks.sqlite.database import StoreError, connect
+from sinks.errors import StoreError
+from sinks.sqlite.database import connect
 from sinks.sqlite.fingerprint_key import fingerprint_key
 from sinks.sqlite.fingerprints import stored_fingerprints
 

@@ -6,7 +6,7 @@ from contextlib import AbstractContextManager, contextmanager
 from typing import Protocol
 
 from agent_memory.core.home import Home
-from agent_memory.store.forget_guard import GuardedDatabase
+from agent_memory.store.forget_guard import ApplyMarks, GuardedDatabase
 from agent_memory.store.knowledge import Database
 from pipeline.clock import Clock
 from pipeline.projects import ProjectTest
@@ -20,6 +20,8 @@ MAPPED_BYTES = 2 << 30
 
 class Store(Protocol):
     """Used by one thread at a time."""
+
+    is_local: bool  # this machine's own, and not a team's, whose paths are other machines'
 
     @property
     def knowledge(self) -> Database: ...
@@ -38,8 +40,9 @@ class Store(Protocol):
 class SqliteStore:
     """The two files in a folder. Neither is read before it has applied every removal."""
 
-    def __init__(self, home: Home, clock: Clock) -> None:
-        self.knowledge = GuardedDatabase(home, clock)
+    def __init__(self, home: Home, clock: Clock, apply_marks: ApplyMarks, is_local: bool) -> None:
+        self.is_local = is_local
+        self.knowledge = GuardedDatabase(home, apply_marks, clock)
         self.generation = 0
         self._path = home.store
         self._marks = Marks(home.folder)

@@ -6,9 +6,9 @@ from functools import cached_property
 from itertools import islice
 from typing import Any
 
-from agent_memory.code.attachments import code_of
 from agent_memory.core.errors import UserError
 from agent_memory.core.times import rfc3339
+from agent_memory.store.attachments import code_of
 from agent_memory.store.caller import Caller
 from agent_memory.store.context import Shelf
 from agent_memory.store.ids import new_id

@@ -8,11 +8,11 @@ from pathlib import Path
 from typing import Literal, NamedTuple
 from unittest import mock
 
+from agent_memory.app.stores import open_store
 from agent_memory.code.model import Match, Symbol
 from agent_memory.code.service import Anchors
 from agent_memory.core.config import Config
 from agent_memory.core.errors import UserError
-from agent_memory.store.context import Shelf
 from agent_memory.store.privacy import OWNER
 from benchmarks.anchors.cases import Case
 from benchmarks.anchors.definitions import Place
@@ -53,7 +53,7 @@ def _committed(release: Release, checkout: Path, product: Product) -> Iterator[A
     output_of(*git, "add", ".", cwd=checkout)
     output_of(*git, "commit", "--message", "Release", cwd=checkout)
     with (
-        Shelf(product.store, Config(), OWNER) as shelf,
+        open_store(product.store, Config(), OWNER) as shelf,
         Anchors(shelf, shelf.caller(str(checkout), None, None)) as anchors,
     ):
         yield anchors

@@ -7,8 +7,8 @@ from anyio import to_thread
 
 from pipeline.embedding.chunks import MAX_MESSAGE_CHARS
 from pipeline.embedding.stage import Embedded, Unembedded
+from sinks.errors import StoreError
 from sinks.postgres.statements import HistoryTables, Statements
-from sinks.sqlite.database import StoreError
 
 _COLUMNS = {  # as they are sent
     "turn": "int8", "session": "int8", "at": "int8", "branch": "int8", "kind": "text",

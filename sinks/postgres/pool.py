@@ -17,7 +17,8 @@ from psycopg import errors
 from psycopg.conninfo import conninfo_to_dict
 from psycopg.pq import TransactionStatus
 
-from sinks.sqlite.database import BUSY_SECONDS, StoreError
+from sinks.errors import StoreError
+from sinks.sqlite.database import BUSY_SECONDS
 
 Connection = psycopg.Connection[tuple[Any, ...]]
 

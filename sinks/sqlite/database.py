@@ -8,27 +8,17 @@ from contextlib import closing, contextmanager, suppress
 from functools import cache
 from pathlib import Path
 
+from sinks.errors import REPAIR_ADVICE, StoreError
 from sinks.sqlite.migrations import MIGRATIONS, Step
 
 BUSY_SECONDS = 30.0
 PAGE_BYTES = 16384
 REPLACED = -1  # the version that `repair` leaves in a file that others may still have open
-REPAIR_ADVICE = (
-    "Run `agent-memory repair`, which saves all that is readable and keeps the original."
-)
 SETTINGS = (
     "PRAGMA synchronous = NORMAL",  # a power cut may lose the last commits, which are read again
     "PRAGMA secure_delete = ON",
     "PRAGMA journal_size_limit = 33554432",
 )
-
-
-class StoreError(Exception):
-    """The store cannot be used. The message says what to do next."""
-
-
-class DamagedError(StoreError):
-    """A database file is damaged."""
 
 
 def connect(path: Path, steps: Sequence[Step] = MIGRATIONS) -> sqlite3.Connection:

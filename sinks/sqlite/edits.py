@@ -7,9 +7,10 @@ from pathlib import Path
 from pipeline.kinds import MESSAGE_KINDS
 from pipeline.text import digest
 from sinks import blocks
+from sinks.errors import StoreError
 from sinks.history import DAMAGED_TEXT
 from sinks.rows import FORGOTTEN, PRUNED, SELECT_TURNS, TURN_COLUMNS, TurnRow, turn_values
-from sinks.sqlite.database import StoreError, automatic_backups, transaction
+from sinks.sqlite.database import automatic_backups, transaction
 from sinks.sqlite.history import SqliteHistory
 from sinks.sqlite.words import MERGE_WORDS, UNINDEX, indexed
 

@@ -8,9 +8,9 @@ from zstandard import ZstdError
 from pipeline.quotations import without_pastes
 from pipeline.refs import QUOTATION_NOTICE, REF
 from sinks import blocks
+from sinks.errors import StoreError
 from sinks.rows import FORGOTTEN, SELECT_TURNS, SessionRow, TurnRow
 from sinks.sqlite import memory_calls
-from sinks.sqlite.database import StoreError
 from sinks.sqlite.history import all_sessions
 
 

@@ -8,12 +8,12 @@ import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
+from agent_memory.app.stores import open_store
 from agent_memory.archive.recorder import Recording
 from agent_memory.core.config import Config
 from agent_memory.core.home import Home
 from agent_memory.memory.service import Memories
 from agent_memory.store.caller import Caller
-from agent_memory.store.context import Shelf
 from agent_memory.store.privacy import OWNER
 from agent_memory.work.service import Work
 from pipeline.model import Batch, Session, Turn
@@ -147,7 +147,7 @@ def test_memory_and_task_lose_a_value_that_their_session_had_redacted(home):
     talk = Conversation(home, "one").say(SETTING)
     ingest()
     caller = Caller("claude-code", talk.name, talk.cwd, talk.cwd)
-    with Shelf(Home(), Config(), OWNER) as shelf:
+    with open_store(Home(), Config(), OWNER) as shelf:
         memories = Memories(shelf, caller)
         memories.create("/memories/db.md", f"Connect with {SECRET}")
         created = Work(shelf, caller).do("create_task", {"title": f"Rotate {SECRET}"})

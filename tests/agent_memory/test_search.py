@@ -6,7 +6,7 @@ from hypothesis import HealthCheck, given, settings
 from hypothesis import strategies as st
 
 from agent_memory.core.errors import UserError
-from agent_memory.recall.service import Filters
+from agent_memory.recall.service import Filters, SearchService
 from tests.support import START, Conversation, configure, ingest, library, run, search, snippets
 
 TEXTS = [
@@ -175,7 +175,7 @@ def test_a_snippet_shows_the_match_deep_in_a_long_message(home):
     Conversation(home, "one").say(f"{filler}We retried the migrations twice. {filler}")
     ingest()
     with library() as opened:
-        results = opened.search("retry migration", Filters(), "keyword")
+        results = SearchService(opened).search("retry migration", Filters(), "keyword")
     [hit] = results.hits
     assert hit.snippet.startswith("…We retried the migrations")
     assert len(hit.snippet) < 260

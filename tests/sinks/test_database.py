@@ -5,8 +5,9 @@ from contextlib import closing
 import pytest
 
 from agent_memory.core.home import Home
+from sinks.errors import StoreError
 from sinks.sqlite.connection import open_connection
-from sinks.sqlite.database import StoreError, automatic_backups, connect
+from sinks.sqlite.database import automatic_backups, connect
 from sinks.sqlite.migrations import MIGRATIONS
 from sinks.sqlite.writer import SqliteSink
 from tests.support import Conversation, contents, ingest, run, search

@@ -16,6 +16,7 @@ from agent_memory.store.knowledge import marks
 from agent_memory.team.client import settings
 from agent_memory.team.client import sync as exchange
 from agent_memory.team.client.knowledge import conflicts, replicator
+from agent_memory.team.joined import joined_team
 from tests import support
 
 SHOP = "/memories/projects/git.example.com_acme_shop"
@@ -70,12 +71,12 @@ class Member:
 
     def sync(self):
         with self.machine, support.library() as shelf:
-            return replicator.exchange(shelf, shelf.team)
+            return replicator.exchange(shelf, joined_team(shelf))
 
     def unshare(self):
         with self.machine, support.library() as shelf:
-            exchange.stop_sending(shelf, shelf.team, self.share)
-            return exchange.reconcile(shelf, shelf.team)
+            exchange.stop_sending(shelf, joined_team(shelf), self.share)
+            return exchange.reconcile(shelf, joined_team(shelf))
 
     def forget(self, id=None, **what):
         with self.machine, support.library() as shelf:

@@ -12,6 +12,7 @@ from agent_memory.team.client import settings
 from agent_memory.team.client.http import Team
 from agent_memory.team.client.settings import Settings, Share
 from agent_memory.team.client.sync import exchange
+from agent_memory.team.joined import joined_team
 from agent_memory.team.server import maintenance
 from tests import support
 
@@ -100,7 +101,7 @@ class Machine:
 
     def exchange(self):
         with self, support.library() as shelf:
-            return exchange(shelf, shelf.team)
+            return exchange(shelf, joined_team(shelf))
 
     def _options(self, options):
         return {"cwd": self.home, "env": os.environ | self.variables, **options}

@@ -10,6 +10,7 @@ from agent_memory.app import work
 from agent_memory.core.errors import UserError
 from agent_memory.team.client import membership
 from agent_memory.team.client.http import Team, UnavailableError
+from agent_memory.team.joined import joined_team
 from agent_memory.work import tables
 from tests import support
 
@@ -53,7 +54,7 @@ class Desk:
 
     def unshare(self):
         with self.shelf() as shelf:
-            return membership.unshare(shelf, shelf.team, [self.share])
+            return membership.unshare(shelf, joined_team(shelf), [self.share])
 
 
 @contextmanager

@@ -5,7 +5,7 @@ import pytest
 
 from agent_memory.memory import word_index
 from agent_memory.team.server.backend import open_backend
-from sinks.sqlite.database import StoreError
+from sinks.errors import StoreError
 from tests.postgres import BLANK
 
 

@@ -7,7 +7,8 @@ from contextlib import closing
 import pytest
 
 from agent_memory.core.config import Config
-from agent_memory.recall.service import Filters, Library
+from agent_memory.recall.service import Filters, SearchService
+from agent_memory.store.context import Shelf
 from agent_memory.store.privacy import OWNER
 from sinks.copies import EffectCopy
 from sinks.index import Selection
@@ -32,12 +33,14 @@ def space(backend):
 
 @pytest.fixture
 def library(backend, server_home):
-    with closing(Library(server_home, Config(), OWNER, store=backend.store("team"))) as opened:
+    with closing(Shelf(server_home, Config(), OWNER, backend.store("team"))) as opened:
         yield opened
 
 
 def found(library, query, **filters):
-    hits = library.search(query, Filters(**filters), "keyword", 50, memories=False).hits
+    hits = (
+        SearchService(library).search(query, Filters(**filters), "keyword", 50, memories=False).hits
+    )
     return sorted((hit.session.native_id, hit.matched[0]) for hit in hits)
 
 
@@ -177,7 +180,7 @@ def test_any_text_is_kept_and_found(space, library):
         for query in some:
             assert found(library, query, project="shop") == [("s", texts[number])], query[:50]
     assert found(library, "😀") == []
-    assert library.completed("an ott", Filters()) == "an otter"
+    assert SearchService(library).completed("an ott", Filters()) == "an otter"
     assert len(space.embed()) == len(texts)
 
 
@@ -223,7 +226,7 @@ def test_each_filter_narrows_words_and_meaning_alike(space, library):
         wanted = [f"otter {word}" for word in expected.split()]
         assert sorted(text for _, text in found(library, "otter", **filters)) == wanted, filters
         with library.reading() as history:
-            selection = library._selection(history, Filters(**filters))
+            selection = SearchService(library)._selection(history, Filters(**filters))
         assert sorted(space.nearest("otter", 9, **vars(selection))) == wanted, filters
 
 

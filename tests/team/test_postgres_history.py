@@ -7,9 +7,9 @@ import pytest
 
 from agent_memory.team.server.backend import open_backend
 from sinks.copies import EffectCopy
+from sinks.errors import StoreError
 from sinks.index import Selection
 from sinks.rows import FORGOTTEN
-from sinks.sqlite.database import StoreError
 from tests.team.histories import SHOP, Space, embedded, session, turn, vector_of
 
 pytestmark = pytest.mark.postgres

@@ -12,6 +12,7 @@ from agent_memory.store.caller import Caller
 from agent_memory.team.client import membership
 from agent_memory.team.client.http import UnavailableError
 from agent_memory.team.client.tasks import replicator
+from agent_memory.team.joined import joined_team
 from agent_memory.work import snapshot, tables
 from agent_memory.work.identity import login
 from pipeline.clock import HOUR, now
@@ -171,7 +172,7 @@ def test_a_change_of_scope_moves_the_tasks(server, ana, ben):
     share(ana, "private")
     assert ben.titles() == []
     with ana.shelf() as shelf:
-        membership.share(shelf, shelf.team, ana.share._replace(scope="team"))
+        membership.share(shelf, joined_team(shelf), ana.share._replace(scope="team"))
     assert ana("heartbeat")["task"]["lease"]["owner"] == "ana"
     assert list(on_server(server)) == [id]
 
@@ -183,7 +184,7 @@ def test_a_task_that_was_once_private_is_not_lost_to_its_members_other_machines(
     with ana.shelf() as shelf:
         wider = ana.share._replace(scope="team")
         assert membership.held(shelf, wider)["task"] == 1
-        membership.share(shelf, shelf.team, wider)
+        membership.share(shelf, joined_team(shelf), wider)
     ana.machine.exchange()
     laptop = Desk(server.machine("ana", "laptop"))
     assert laptop.titles() == ["Store cents"]
@@ -262,7 +263,7 @@ def test_leaving_keeps_ones_own_tasks_and_no_lease(server, ana, ben):
     assert ana.titles() == ["Own", "Theirs"]
     assert [each["id"] for each in exported(ana)] == [own]
     with ana.shelf() as shelf:
-        membership.leave(shelf, shelf.team)
+        membership.leave(shelf, joined_team(shelf))
     [task] = ana("list_tasks")["tasks"]
     assert (task["id"], task["lease"]["owner"], task["lease"]["live"]) == (own, login(), False)
     assert ben.titles() == ["Own", "Theirs"]
@@ -286,7 +287,7 @@ def test_a_server_restored_from_a_backup_is_sent_what_it_lacks(server, ana, ben)
         sql.run("DELETE FROM task_changes WHERE task = ?", after)
     assert ben.titles() == ["Before"]
     with ana.shelf() as shelf:
-        assert replicator.exchange(shelf, shelf.team)["task"] == 1
+        assert replicator.exchange(shelf, joined_team(shelf))["task"] == 1
     assert ben.titles() == ["Before", "After"]
 
 
@@ -298,9 +299,9 @@ def test_starting_over_finds_what_a_restore_lost_behind_later_changes(server, an
         sql.run("DELETE FROM task_changes WHERE task = ?", lost)
     Desk(server.machine("cy"), "team").create("Later")
     with ana.shelf() as shelf:
-        assert not replicator.exchange(shelf, shelf.team)
-        membership.start_over(shelf, shelf.team)
-        replicator.exchange(shelf, shelf.team)
+        assert not replicator.exchange(shelf, joined_team(shelf))
+        membership.start_over(shelf, joined_team(shelf))
+        replicator.exchange(shelf, joined_team(shelf))
     assert ben.titles() == ["Lost", "Later"]
 
 

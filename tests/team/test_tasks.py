@@ -8,8 +8,8 @@ from concurrent.futures import ThreadPoolExecutor
 import pytest
 
 from agent_memory.app import work
+from agent_memory.app.stores import open_store
 from agent_memory.core.errors import UserError
-from agent_memory.store.context import Shelf
 from agent_memory.store.privacy import OWNER
 from agent_memory.team.client import settings
 from agent_memory.team.server import tasks
@@ -203,7 +203,7 @@ def test_a_lease_runs_on_the_servers_clock(server, ana, ben, error):
     def reason():
         with (
             ben.shelf() as opened,
-            Shelf(opened.home, opened.config, OWNER, lambda: now() + error) as off,
+            open_store(opened.home, opened.config, OWNER, lambda: now() + error) as off,
         ):
             caller = off.caller(str(ben.shop), None, None)
             return work.call(off, caller, "resume_work")["reason"]

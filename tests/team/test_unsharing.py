@@ -15,6 +15,7 @@ from agent_memory.store.privacy import REMOTE_CLIENT
 from agent_memory.team.client import membership, settings
 from agent_memory.team.client.http import Team
 from agent_memory.team.client.knowledge.conflicts import take_theirs
+from agent_memory.team.joined import joined_team
 from agent_memory.team.server import withdrawals
 from agent_memory.work import snapshot, tables
 from pipeline.redaction import Redactor
@@ -59,7 +60,7 @@ def edit(server, name, text, path=f"{SHOP}/a.md", scope="team"):
 def change_scope(member, scope):
     member.share = member.share._replace(scope=scope)
     with member.machine, support.library() as shelf:
-        membership.share(shelf, shelf.team, member.share)
+        membership.share(shelf, joined_team(shelf), member.share)
     member.sync()
 
 

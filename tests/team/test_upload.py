@@ -9,6 +9,7 @@ from agent_memory.core.errors import UserError
 from agent_memory.team.client import membership, sessions
 from agent_memory.team.client.http import Team, UnavailableError
 from agent_memory.team.client.status import standing
+from agent_memory.team.joined import joined_team
 from agent_memory.team.protocol import MAX_BATCH_SESSIONS
 from agent_memory.team.server import batches
 from pipeline.clock import now
@@ -171,7 +172,7 @@ def test_starting_over_sends_a_server_what_it_has_lost(server, ana):
     send(ana)
     server.backend.replica("team").remove("ana", [name])
     with support.library() as shelf:
-        membership.start_over(shelf, shelf.team)
+        membership.start_over(shelf, joined_team(shelf))
     ana.exchange()
     assert server.texts() == {name: ["a", "b"]}
 
@@ -185,7 +186,7 @@ def test_nobody_overwrites_or_removes_anothers_session(server, ana):
         send(ben)
         forget(name)
         with support.library() as shelf:
-            membership.unshare(shelf, shelf.team, list(shelf.team.settings.shares))
+            membership.unshare(shelf, joined_team(shelf), list(joined_team(shelf).settings.shares))
     assert server.texts() == {name: ["mine"]}
 
 
@@ -197,7 +198,7 @@ def test_a_session_whose_id_is_taken_is_sent_once_it_is_free(server, ana):
     with support.library() as shelf:
         assert "teammate" in standing(shelf)["set_aside"][0]["problem"]
         shelf.clock = lambda: now() + sessions.SET_ASIDE_FOR
-        sessions.exchange(shelf, shelf.team)
+        sessions.exchange(shelf, joined_team(shelf))
     assert server.texts() == {name: ["mine"]}
 
 
@@ -236,7 +237,7 @@ def test_a_session_that_the_server_refuses_holds_up_no_other(server, ana, monkey
         assert refused["session"] == long
         assert "at most" in refused["problem"]
         shelf.clock = lambda: now() + sessions.SET_ASIDE_FOR
-        assert sessions.exchange(shelf, shelf.team) == {"session": 1, "turn": 3}
+        assert sessions.exchange(shelf, joined_team(shelf)) == {"session": 1, "turn": 3}
 
 
 def copy(native_id="one", **changes):

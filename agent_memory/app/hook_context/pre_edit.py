@@ -2,12 +2,12 @@
 
 from pathlib import Path
 
+from agent_memory.app.stores import open_store
 from agent_memory.code.knowledge import Known, knowledge_on
 from agent_memory.code.service import Anchors
 from agent_memory.core.config import load_config
 from agent_memory.core.home import Home
 from agent_memory.core.text import one_line, to_json
-from agent_memory.store.context import Shelf
 from agent_memory.store.privacy import agent_in
 from pipeline.projects import checkout_of
 from pipeline.refs import QUOTATION_NOTICE
@@ -22,7 +22,7 @@ _REMARKS = {"changed": " (the code has changed since)", "ambiguous": " (it may b
 def edit_note(directory: str, session: str, file: str) -> str:
     """One line. The file may be in another repository than the session."""
     config = load_config((home := Home()).config)
-    with Shelf(home, config, agent_in(directory, session)) as shelf:
+    with open_store(home, config, agent_in(directory, session)) as shelf:
         if not (config.notes.before_edit and (root := checkout_of(file))):
             return ""
         caller, path = shelf.caller(root, None, None), str(Path(file).relative_to(root))

@@ -3,11 +3,12 @@
 from collections.abc import Iterator
 from itertools import islice
 
+from agent_memory.app.stores import open_store
 from agent_memory.core.config import load_config
 from agent_memory.core.home import Home
 from agent_memory.core.text import one_line
 from agent_memory.core.times import duration
-from agent_memory.store.context import Shelf, projects_at
+from agent_memory.store.context import projects_at
 from agent_memory.store.privacy import agent_in
 from pipeline.github import in_project
 from pipeline.text import storable
@@ -20,7 +21,7 @@ _MAX_ITEMS = 3
 def fetch_note(directory: str, own_session: str, items: list[str]) -> str:
     """A line for each GitHub issue or pull request of which another session has a copy."""
     config = load_config((home := Home()).config)
-    with Shelf(home, config, agent_in(directory, own_session)) as shelf:
+    with open_store(home, config, agent_in(directory, own_session)) as shelf:
         if not config.notes.before_fetch:
             return ""
         with shelf.reading() as history:

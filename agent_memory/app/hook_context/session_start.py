@@ -4,6 +4,7 @@ import time
 from contextlib import suppress
 
 from agent_memory.app.hook_context.memory_index import index_note, room_for_pinned
+from agent_memory.app.stores import open_store
 from agent_memory.core.budget import BYTES_PER_TOKEN, size
 from agent_memory.core.config import load_config
 from agent_memory.core.home import Home
@@ -15,7 +16,8 @@ from agent_memory.recall.last_sessions import last_sessions
 from agent_memory.store.caller import Caller
 from agent_memory.store.context import Shelf
 from agent_memory.store.privacy import agent_in
-from sinks.sqlite.database import DamagedError
+from agent_memory.team.joined import joined_team
+from sinks.errors import DamagedError
 
 TEAM_SECONDS = 4.0  # in all: a slow server's answers would add up to more than a hook may take
 _FRAME_BYTES = size(as_quotation(""))
@@ -24,11 +26,11 @@ _FRAME_BYTES = size(as_quotation(""))
 def start_note(directory: str, own_session: str, most_bytes: int, takes_over: bool = False) -> str:
     """Empty if there is nothing to say. With `takes_over`, it may give the session a lease."""
     config = load_config((home := Home()).config)
-    with Shelf(home, config, agent_in(directory, own_session)) as shelf:
+    with open_store(home, config, agent_in(directory, own_session)) as shelf:
         if not config.notes.start:
             return ""
         caller = shelf.caller(directory, own_session.partition(":")[0], own_session)
-        if team := shelf.team:
+        if team := joined_team(shelf):
             from agent_memory.team.client.refresh import refresh  # others need not load it
 
             team.answer_by = time.monotonic() + TEAM_SECONDS

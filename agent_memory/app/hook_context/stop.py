@@ -2,11 +2,11 @@
 
 from collections.abc import Sequence
 
+from agent_memory.app.stores import open_store
 from agent_memory.app.work import call
 from agent_memory.core.config import load_config
 from agent_memory.core.home import Home
 from agent_memory.core.times import rfc3339
-from agent_memory.store.context import Shelf
 from agent_memory.store.privacy import agent_in
 
 _ENDING = (
@@ -24,7 +24,7 @@ def reminder(
 ) -> str:
     """Empty unless an iteration is running, or the edits came after all that was saved."""
     config = load_config((home := Home()).config)
-    with Shelf(home, config, agent_in(directory, session)) as shelf:
+    with open_store(home, config, agent_in(directory, session)) as shelf:
         if not (config.has_work and config.work.stop_prompt):
             return ""
         caller = shelf.caller(directory, session.partition(":")[0], session)

@@ -11,7 +11,7 @@ from agent_memory.store.caller import Caller
 from agent_memory.store.context import Shelf
 from agent_memory.work.model import Data
 from agent_memory.work.render import BRIEF_BYTES, brief, caveats
-from sinks.sqlite.database import StoreError
+from sinks.errors import StoreError
 
 
 def work_note(shelf: Shelf, caller: Caller, room: int, takes_over: bool) -> list[str]:

@@ -18,10 +18,10 @@ from agent_memory.mcp.memory import MEMORY
 from agent_memory.mcp.tool import Arguments, Desk, Tool
 from agent_memory.mcp.work import WORK
 from agent_memory.memory.model import PROJECTS
-from agent_memory.recall.service import Library
 from agent_memory.server.remote.save_conversation import SAVE_CONVERSATION
 from agent_memory.server.remote.search_tools import Sources
 from agent_memory.store.caller import Caller
+from agent_memory.store.context import Shelf
 from agent_memory.store.privacy import REMOTE_CLIENT
 from agent_memory.store.projects import known_projects, project_key, record_project
 from agent_memory.team.server.store_pool import Libraries
@@ -118,7 +118,7 @@ class Toolbox:
         with libraries.of(None, REMOTE_CLIENT) as library:
             return self._run(tool, arguments, library)
 
-    def _run(self, tool: Tool, arguments: Arguments, library: Library) -> str:
+    def _run(self, tool: Tool, arguments: Arguments, library: Shelf) -> str:
         project, seen = None, {}
         if subject := SUBJECTS.get(tool.name):
             seen = self._clients.readings(self._client.id)
@@ -156,7 +156,7 @@ class Toolbox:
         names = ", ".join(tool.name for tool in self.granted())
         raise UserError(f"No such tool. There are: {names}.")
 
-    def _project_named(self, name: object, library: Library, to_write: bool) -> str | None:
+    def _project_named(self, name: object, library: Shelf, to_write: bool) -> str | None:
         """A remote client is in no directory, so a project that only sessions know goes by name."""
         with library.reading() as history:
             latest = {s.project: s.cwd for s in reversed(list(history.sessions())) if s.project}

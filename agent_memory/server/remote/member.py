@@ -8,11 +8,11 @@ from functools import partial
 from agent_memory.accounts.oauth_clients import Client, Clients
 from agent_memory.core.errors import UserError
 from agent_memory.mcp.tool import Arguments
-from agent_memory.recall.service import Library
 from agent_memory.server.remote.authorization import Toolbox
 from agent_memory.server.remote.save_conversation import SAVE_CONVERSATION, keep_private, save
 from agent_memory.server.remote.search_tools import Sources
 from agent_memory.server.remote.spaces import Spaces
+from agent_memory.store.context import Shelf
 from agent_memory.store.projects import record_project
 from agent_memory.team.protocol import SCOPES
 from agent_memory.team.server.calls import Call
@@ -28,7 +28,7 @@ class MemberToolbox(Toolbox):
         self, client: Client, scopes: Collection[str], url: str, clients: Clients, call: Call
     ) -> None:
         self._call = call
-        self._searched: list[Library] = []
+        self._searched: list[Shelf] = []
         saving = replace(SAVE_CONVERSATION, run=partial(save, partial(keep_private, call)))
         super().__init__(client, scopes, Sources(scopes, url, self._searched), clients, saving)
         self._caller = self._caller._replace(member=call.member.name)
@@ -48,7 +48,7 @@ class MemberToolbox(Toolbox):
             return replies[scopes[0]]
         return "\n\n".join(f"{_HEADINGS[scope]}\n{reply}" for scope, reply in replies.items())
 
-    def _project_named(self, name: object, library: Library, to_write: bool) -> str | None:
+    def _project_named(self, name: object, library: Shelf, to_write: bool) -> str | None:
         if not (known := self._spaces.project_named(name)):
             return None
         if to_write:

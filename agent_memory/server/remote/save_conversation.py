@@ -8,13 +8,13 @@ from pathlib import Path
 from tempfile import TemporaryDirectory
 
 from agent_memory.accounts.credentials import digest
+from agent_memory.app.stores import open_store
 from agent_memory.archive.recorder import Recording
 from agent_memory.core.config import Config
 from agent_memory.core.errors import UserError
 from agent_memory.core.home import Home
 from agent_memory.core.text import counted
 from agent_memory.mcp.tool import Arguments, Desk, Tool, text
-from agent_memory.recall.service import Library
 from agent_memory.store.context import Shelf
 from agent_memory.store.knowledge import Sql, marks
 from agent_memory.store.privacy import OWNER
@@ -28,7 +28,7 @@ from sources.lines import Record
 MAX_MESSAGES = 2000
 
 
-Keeper = Callable[[Library, str, list[Record]], int | None]  # new turns; None if it is forgotten
+Keeper = Callable[[Shelf, str, list[Record]], int | None]  # new turns; None if it is forgotten
 
 
 def save(keep: Keeper, desk: Desk, arguments: Arguments) -> str:
@@ -57,7 +57,7 @@ def save(keep: Keeper, desk: Desk, arguments: Arguments) -> str:
     )
 
 
-def _keep_here(library: Library, name: str, records: list[Record]) -> int | None:
+def _keep_here(library: Shelf, name: str, records: list[Record]) -> int | None:
     (recording := Recording(library.home)).add(records)
     if recording.excluded:
         raise UserError("Nothing was saved: the [capture] table of config.toml leaves it out.")
@@ -65,7 +65,7 @@ def _keep_here(library: Library, name: str, records: list[Record]) -> int | None
         return recording.outcome.turns if history.sessions_named(name) else None
 
 
-def keep_private(call: Call, library: Library, name: str, records: list[Record]) -> int | None:
+def keep_private(call: Call, library: Shelf, name: str, records: list[Record]) -> int | None:
     """In a member's own space, as if one of their machines had captured and uploaded it."""
     session, turns, _ = _captured(records)
     with library.knowledge.writing():  # so that two saves do not take the same positions
@@ -86,7 +86,7 @@ def keep_private(call: Call, library: Library, name: str, records: list[Record])
 
 def _captured(records: list[Record]) -> SessionCopy:
     """Through a scratch store, so that every rule of capture holds."""
-    with TemporaryDirectory() as folder, Shelf(Home(Path(folder)), Config(), OWNER) as shelf:
+    with TemporaryDirectory() as folder, open_store(Home(Path(folder)), Config(), OWNER) as shelf:
         Recording(shelf.home).add(records)
         with shelf.reading() as history:
             if not (session := next(history.sessions(), None)):

@@ -16,7 +16,8 @@ from agent_memory.memory.service import Memories
 from agent_memory.recall.memory_hits import MemoryHit
 from agent_memory.recall.query import parse_query
 from agent_memory.recall.search import Hit
-from agent_memory.recall.service import Filters, Library, find
+from agent_memory.recall.service import Filters, SearchService, find
+from agent_memory.store.context import Shelf
 from agent_memory.team.result_merge import merged, with_terms
 from pipeline.projects import project_name
 from pipeline.refs import QUOTATION_NOTICE
@@ -46,7 +47,7 @@ OUTPUT_SCHEMAS: dict[str, Json] = {
 class Sources:
     """As a client with these scopes sees them. Links go to the viewer at `url`."""
 
-    def __init__(self, scopes: Collection[str], url: str, searched: Sequence[Library] = ()) -> None:
+    def __init__(self, scopes: Collection[str], url: str, searched: Sequence[Shelf] = ()) -> None:
         """`searched` is a member's spaces. Without it, `search` covers the desk's library."""
         self._searched = searched
         self._scopes = scopes
@@ -78,12 +79,14 @@ class Sources:
         results = self._found(libraries, query) if query else self._recent(libraries)
         return to_json({"notice": QUOTATION_NOTICE, "results": results})
 
-    def _found(self, libraries: Sequence[Library], query: str) -> list[Json]:
+    def _found(self, libraries: Sequence[Shelf], query: str) -> list[Json]:
         filters = Filters(role=None if READ_HISTORY in self._scopes else "memory")
         terms = parse_query(query, libraries[0].clock()).terms
         each_ones, titles = [], dict[str, str]()
         for library in libraries:
-            found = library.search(query, filters, "hybrid", RESULTS, READ_MEMORY in self._scopes)
+            found = SearchService(library).search(
+                query, filters, "hybrid", RESULTS, READ_MEMORY in self._scopes
+            )
             each_ones.append(with_terms(found, terms))
             with library.reading() as history:
                 titles |= {hit.ref: _title(history, hit.session, hit.at) for hit in found.hits}
@@ -96,12 +99,12 @@ class Sources:
         said = f"{hit.kind}{' (abandoned)' * hit.abandoned}:\n{quoted(hit.snippet)}"
         return self._source("turns", hit.ref, titles[hit.ref], said)
 
-    def _recent(self, libraries: Sequence[Library]) -> list[Json]:
+    def _recent(self, libraries: Sequence[Shelf]) -> list[Json]:
         require(self._scopes, READ_HISTORY)
         found = []
         for library in libraries:
             with library.reading() as history:
-                recent = library.recent(history, Filters(), RESULTS)
+                recent = SearchService(library).recent(history, Filters(), RESULTS)
                 found += [(each, _title(history, each), library.state(each)) for each in recent]
         found.sort(key=lambda entry: -(entry[0].updated_at or 0))
         return [

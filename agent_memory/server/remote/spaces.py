@@ -9,8 +9,9 @@ from agent_memory.mcp.tool import Arguments
 from agent_memory.memory.model import ROOT, names_a_memory
 from agent_memory.memory.paths import segments
 from agent_memory.memory.service import Memories
-from agent_memory.recall.service import Library, find
+from agent_memory.recall.service import find
 from agent_memory.store.caller import Caller
+from agent_memory.store.context import Shelf
 from agent_memory.store.projects import project_key
 from agent_memory.team.protocol import SCOPES, Scope
 from agent_memory.team.server.backend import TEAM_SPACE
@@ -100,10 +101,10 @@ class Spaces:
             raise UserError("You hold several tasks. Name one as `task`.")
         return held or ["team"]
 
-    def _work(self, library: Library, action: str, **arguments: object) -> Arguments:
+    def _work(self, library: Shelf, action: str, **arguments: object) -> Arguments:
         return Work(library, self._caller).do(action, arguments)
 
-    def _where(self, holds: Callable[[Library], object]) -> Iterator[Scope]:
+    def _where(self, holds: Callable[[Shelf], object]) -> Iterator[Scope]:
         for scope in SCOPES:
             is_there = False
             with suppress(UserError), self._call.library(scope) as library:

@@ -8,14 +8,14 @@ from starlette.requests import Request
 from starlette.responses import Response
 
 from agent_memory.core.errors import UserError
-from agent_memory.recall.service import Library
 from agent_memory.store.caller import Caller
+from agent_memory.store.context import Shelf
 from agent_memory.store.privacy import OWNER
 from agent_memory.team.protocol import Scope
 from agent_memory.team.server.calls import Call
 from agent_memory.team.server.store_pool import Libraries
 
-Handler = Callable[[Request, Library], Response]
+Handler = Callable[[Request, Shelf], Response]
 
 
 def with_library(handler: Handler) -> Callable[[Request], Awaitable[Response]]:

@@ -5,17 +5,17 @@ from starlette.requests import Request
 from starlette.responses import Response
 
 from agent_memory.archive.removal import removal_of
-from agent_memory.recall.service import Library
 from agent_memory.server.viewer.access import member_call, with_library
 from agent_memory.server.viewer.pages import located, show
 from agent_memory.store.caller import Caller
+from agent_memory.store.context import Shelf
 from agent_memory.team.server import uploads
 from agent_memory.team.server.calls import Call
 from sinks.rows import SessionRow
 
 
 @with_library
-def forget(request: Request, library: Library) -> Response:
+def forget(request: Request, library: Shelf) -> Response:
     name = request.path_params["id"]
     with library.reading() as history:
         session, _ = located(history, name)
@@ -28,7 +28,7 @@ def forget(request: Request, library: Library) -> Response:
     return show(request, library, "forget.html", session=session, loss=loss, is_done=is_confirmed)
 
 
-def _forget_copy(request: Request, library: Library, call: Call, session: SessionRow) -> Response:
+def _forget_copy(request: Request, library: Shelf, call: Call, session: SessionRow) -> Response:
     """The server's, of one of the member's own sessions."""
     with library.reading() as history:
         family = uploads.forgettable(call, history, session)

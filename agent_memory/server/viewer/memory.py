@@ -10,7 +10,6 @@ from agent_memory.core.errors import UserError
 from agent_memory.memory.markdown import front_matter
 from agent_memory.memory.model import TYPES, Memory, names_a_memory
 from agent_memory.memory.service import Facts, Memories
-from agent_memory.recall.service import Library
 from agent_memory.server.viewer.access import caller, with_library
 from agent_memory.server.viewer.pages import (
     Choice,
@@ -20,13 +19,14 @@ from agent_memory.server.viewer.pages import (
     project_choices,
     show,
 )
+from agent_memory.store.context import Shelf
 
 MEMORIES_PER_PAGE = 100
 VERSIONS_PER_PAGE = 20
 
 
 @with_library
-def listing(request: Request, library: Library) -> Response:
+def listing(request: Request, library: Shelf) -> Response:
     memories = Memories(library, caller(request))
     living, deleted = memories.under(), memories.under(deleted=True)
     project, kind = parameter(request, "project"), parameter(request, "type")
@@ -52,7 +52,7 @@ def listing(request: Request, library: Library) -> Response:
 
 
 @with_library
-def read(request: Request, library: Library) -> Response:
+def read(request: Request, library: Shelf) -> Response:
     memories, memory = _opened(request, library)
     latest = memories.version(memory.id, memory.version)
     fields, body = front_matter(latest.text)
@@ -74,7 +74,7 @@ def read(request: Request, library: Library) -> Response:
 
 
 @with_library
-def history(request: Request, library: Library) -> Response:
+def history(request: Request, library: Shelf) -> Response:
     memories, memory = _opened(request, library)
     versions, skip = memories.history(memory.id), number(parameter(request, "skip"), 0)
     changes = list(zip(versions, [None, *versions], strict=False))[::-1]
@@ -90,14 +90,14 @@ def history(request: Request, library: Library) -> Response:
 
 
 @with_library
-def editor(request: Request, library: Library) -> Response:
+def editor(request: Request, library: Shelf) -> Response:
     memories, memory = _opened(request, library)
     reading = memories.read(memory.id)
     return _editor(request, library, reading.memory, reading.text, reading.memory.type)
 
 
 @with_library
-def save(request: Request, library: Library) -> Response:
+def save(request: Request, library: Shelf) -> Response:
     """Whatever goes wrong, the text that was typed comes back in the form."""
     memories, form, id = (
         Memories(library, caller(request)),
@@ -124,7 +124,7 @@ def save(request: Request, library: Library) -> Response:
 
 
 @with_library
-def change(request: Request, library: Library) -> Response:
+def change(request: Request, library: Shelf) -> Response:
     (memories, memory), form = _opened(request, library), request.state.form
     version = number(form.get("version"), memory.version)
     match form.get("action"):
@@ -141,7 +141,7 @@ def change(request: Request, library: Library) -> Response:
     return RedirectResponse(link_in(request, "/memory", memory.id), 303)
 
 
-def _opened(request: Request, library: Library) -> tuple[Memories, Memory]:
+def _opened(request: Request, library: Shelf) -> tuple[Memories, Memory]:
     memories = Memories(library, caller(request))
     id = request.path_params["id"]
     if names_a_memory(id) and (memory := memories.lookup(id, deleted=True)):
@@ -151,7 +151,7 @@ def _opened(request: Request, library: Library) -> tuple[Memories, Memory]:
 
 def _editor(
     request: Request,
-    library: Library,
+    library: Shelf,
     memory: Memory | None,
     text: str,
     kind: str | None,

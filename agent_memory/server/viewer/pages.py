@@ -13,9 +13,10 @@ from starlette.responses import Response
 
 from agent_memory.core.errors import UserError
 from agent_memory.core.times import duration, local
-from agent_memory.recall.service import Library, find
+from agent_memory.recall.service import find
 from agent_memory.server.render import render
 from agent_memory.server.viewer.markup import Typesetter
+from agent_memory.store.context import Shelf
 from pipeline.clock import DAY, MINUTE
 from pipeline.projects import project_name
 from pipeline.text import digest
@@ -36,7 +37,7 @@ class Choice(NamedTuple):
 class View:
     """Templates have it as `view`."""
 
-    def __init__(self, request: Request, library: Library) -> None:
+    def __init__(self, request: Request, library: Shelf) -> None:
         self.request = request
         self.now = library.clock()
         self.state = library.state
@@ -72,7 +73,7 @@ class View:
 
 
 def show(
-    request: Request, library: Library, template: str, status: int = 200, /, **context: object
+    request: Request, library: Shelf, template: str, status: int = 200, /, **context: object
 ) -> Response:
     shared: dict[str, object] = {"view": View(request, library), "typeset": Typesetter()}
     return render(request, template, status, **shared | context)

@@ -10,7 +10,6 @@ from starlette.responses import PlainTextResponse, RedirectResponse, Response
 from agent_memory.core.text import one_line
 from agent_memory.ingest.watcher_status import running_watcher
 from agent_memory.recall.query import parse_query
-from agent_memory.recall.service import Library
 from agent_memory.recall.snippets import term_pattern
 from agent_memory.server.viewer.access import with_library
 from agent_memory.server.viewer.markup import Typesetter
@@ -23,6 +22,7 @@ from agent_memory.server.viewer.transcript import (
     in_full,
     single_step,
 )
+from agent_memory.store.context import Shelf
 from sinks.history import History, ref_of
 from sinks.rows import SessionRow, TurnRow
 
@@ -36,7 +36,7 @@ class Prompt(NamedTuple):
 
 
 @with_library
-def replay(request: Request, library: Library) -> Response:
+def replay(request: Request, library: Shelf) -> Response:
     """With `seen`, the answer is 204 while the page would be the same as it was then."""
     with library.reading() as history:
         session, _ = located(history, request.path_params["id"])
@@ -71,7 +71,7 @@ def replay(request: Request, library: Library) -> Response:
         )
 
 
-def _is_capturing(library: Library) -> bool:
+def _is_capturing(library: Shelf) -> bool:
     watcher = running_watcher(library.home)
     return bool(watcher and not watcher.problem)
 
@@ -115,7 +115,7 @@ def _prompts(history: History, window: Window) -> list[Prompt]:
 
 
 @with_library
-def turn(request: Request, library: Library) -> Response:
+def turn(request: Request, library: Shelf) -> Response:
     """A link that lasts, wherever the session's pages come to divide."""
     with library.reading() as history:
         ref = ref_of(*(cited := _turn(request, history)))
@@ -124,7 +124,7 @@ def turn(request: Request, library: Library) -> Response:
 
 
 @with_library
-def fold(request: Request, library: Library) -> Response:
+def fold(request: Request, library: Shelf) -> Response:
     """What goes inside a fold that was too large to be sent with its page."""
     with library.reading() as history:
         step = single_step(history, *_turn(request, history))
@@ -132,7 +132,7 @@ def fold(request: Request, library: Library) -> Response:
 
 
 @with_library
-def plain_text(request: Request, library: Library) -> Response:
+def plain_text(request: Request, library: Shelf) -> Response:
     with library.reading() as history:
         [(_, text)] = history.texts([_turn(request, history)[1]])
     return PlainTextResponse(text)

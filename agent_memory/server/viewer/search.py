@@ -7,10 +7,11 @@ from starlette.responses import Response
 
 from agent_memory.core.errors import UserError
 from agent_memory.recall.search import Mode
-from agent_memory.recall.service import Filters, Library
+from agent_memory.recall.service import Filters, SearchService
 from agent_memory.server.viewer.access import with_library
 from agent_memory.server.viewer.markup import Typesetter
 from agent_memory.server.viewer.pages import filter_choices, number, parameter, show
+from agent_memory.store.context import Shelf
 
 HITS_PER_PAGE = 20
 MAX_HITS = 200
@@ -20,7 +21,7 @@ _ROLES: tuple[Literal["user", "assistant", "memory"], ...] = ("user", "assistant
 
 
 @with_library
-def search(request: Request, library: Library) -> Response:
+def search(request: Request, library: Shelf) -> Response:
     typed = query = request.query_params.get("q", "")
     named = ("project", "agent", "branch", "session", "file", "since", "until")
     filters = Filters(
@@ -32,8 +33,8 @@ def search(request: Request, library: Library) -> Response:
     if typed.strip():
         mode = _MODES.get(parameter(request, "mode"), "hybrid")
         try:
-            query = library.completed(typed, filters)
-            results = library.search(query, filters, mode, limit)
+            query = SearchService(library).completed(typed, filters)
+            results = SearchService(library).search(query, filters, mode, limit)
         except UserError as error:  # on this page, so that what was typed stays
             problem = str(error)
     with library.reading() as history:

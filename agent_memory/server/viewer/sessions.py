@@ -10,9 +10,10 @@ from starlette.requests import Request
 from starlette.responses import Response
 
 from agent_memory.core.times import start_of
-from agent_memory.recall.service import Filters, Library
+from agent_memory.recall.service import Filters, SearchService
 from agent_memory.server.viewer.access import with_library
 from agent_memory.server.viewer.pages import day_of, filter_choices, number, parameter, show
+from agent_memory.store.context import Shelf
 from sinks.history import History
 from sinks.rows import SessionRow
 
@@ -27,12 +28,16 @@ class Chart(NamedTuple):
 
 
 @with_library
-def sessions(request: Request, library: Library) -> Response:
+def sessions(request: Request, library: Shelf) -> Response:
     project, agent, day = (parameter(request, name) for name in ("project", "agent", "day"))
     start = number(parameter(request, "skip"), 0)
     with library.reading() as history:
-        charted = library.recent(history, Filters(project, agent), None, subagents=True)
-        listed = library.recent(history, Filters(project, agent, since=day, until=day), None)
+        charted = SearchService(library).recent(
+            history, Filters(project, agent), None, subagents=True
+        )
+        listed = SearchService(library).recent(
+            history, Filters(project, agent, since=day, until=day), None
+        )
         shown = listed[start : start + SESSIONS_PER_PAGE]
         by_day = groupby(shown, lambda session: day_of(session.updated_at))
         return show(

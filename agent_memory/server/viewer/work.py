@@ -3,9 +3,9 @@
 from starlette.requests import Request
 from starlette.responses import Response
 
-from agent_memory.recall.service import Library
 from agent_memory.server.viewer.access import caller, with_library
 from agent_memory.server.viewer.pages import number, parameter, project_choices, show
+from agent_memory.store.context import Shelf
 from agent_memory.store.projects import known_projects
 from agent_memory.work.model import FAILURES_TO_ESCALATE
 from agent_memory.work.service import Work
@@ -16,7 +16,7 @@ TASKS_PER_PAGE = 60
 
 
 @with_library
-def board(request: Request, library: Library) -> Response:
+def board(request: Request, library: Shelf) -> Response:
     """With `status`, only that column, a page at a time."""
     work, only = Work(library, caller(request)), parameter(request, "status")
     skip = number(parameter(request, "skip"), 0) if only else 0
@@ -44,7 +44,7 @@ def board(request: Request, library: Library) -> Response:
 
 
 @with_library
-def task(request: Request, library: Library) -> Response:
+def task(request: Request, library: Shelf) -> Response:
     work = Work(library, caller(request))
     shown = work.do("show_task", {"task": request.path_params["id"]})
     needed = [work.do("show_task", {"task": id})["task"] for id in shown["task"]["depends_on"]]

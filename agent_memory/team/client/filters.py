@@ -2,7 +2,8 @@
 
 from agent_memory.core.times import parse_range, rfc3339
 from agent_memory.recall.file_edits import Sought, edits_of, sought
-from agent_memory.recall.service import Filters, Library
+from agent_memory.recall.service import Filters
+from agent_memory.store.context import Shelf
 from agent_memory.team.client.http import Team
 from agent_memory.team.client.seals import may_send
 from agent_memory.team.protocol import Json
@@ -10,7 +11,7 @@ from pipeline.projects import ProjectPatterns
 from sinks.history import History
 
 
-def for_server(library: Library, filters: Filters, team: Team) -> Json | None:
+def for_server(library: Shelf, filters: Filters, team: Team) -> Json | None:
     """None if nothing there can pass them, so that not even the query need be sent."""
     with library.reading() as history:
         if filters.role == "memory" or (filters.session and _is_here(history, filters.session)):
@@ -41,11 +42,11 @@ def for_server(library: Library, filters: Filters, team: Team) -> Json | None:
     return request if projects else None
 
 
-def unsealed(library: Library, hello: Json) -> list[str]:
+def unsealed(library: Shelf, hello: Json) -> list[str]:
     """The server's projects, less those that are hidden from this caller."""
     projects = {share["project"] for share in hello["shares"]} - {""}
     if hidden := library.hidden:
-        with library.store.reading(None) as history:  # a seal may name one by its folder here
+        with library.storage.reading(None) as history:  # a seal may name one by its folder here
             projects -= {project for project, cwd in history.places() if hidden(project, cwd)}
         projects = {project for project in projects if not hidden(project, None)}
     return sorted(projects)

@@ -14,6 +14,7 @@ from agent_memory.team.client.seals import is_paused
 from agent_memory.team.client.settings import PERSONAL, Settings, Share, checked_key, server_url
 from agent_memory.team.client.sync import PARTS, reconcile, start_sending, stop_sending
 from agent_memory.team.client.tasks import replicator
+from agent_memory.team.joined import joined_team
 from agent_memory.team.protocol import Scope
 from agent_memory.work.identity import checked_agent_id
 from pipeline.projects import is_within
@@ -21,7 +22,7 @@ from pipeline.text import storable
 
 
 def team_of(shelf: Shelf) -> Team:
-    if team := shelf.team:
+    if team := joined_team(shelf):
         return team
     raise UserError(
         "This machine is in no team. Run `agent-memory team join URL --api-key KEY`.", "no_team"

@@ -8,7 +8,8 @@ from agent_memory.core.text import one_line
 from agent_memory.memory.model import Memory
 from agent_memory.store import change_log
 from agent_memory.store.context import Shelf
-from sinks.sqlite.database import DamagedError
+from agent_memory.team.joined import joined_team
+from sinks.errors import DamagedError
 
 _BEHIND = "Not all of the team's memories are in step yet. `agent-memory ingest` finishes that."
 
@@ -58,7 +59,7 @@ def is_kept_back(shelf: Shelf, memory: Memory) -> bool:
     """Whether it is on the server, but this machine's changes to it are not sent there."""
     with shelf.knowledge.reading() as sql:
         scopes = sql.rows("SELECT scope FROM team_copies WHERE id = ?", memory.id)
-    if not (scopes and (team := shelf.team)):
+    if not (scopes and (team := joined_team(shelf))):
         return False
     share = team.settings.share_of(memory.project)
     from agent_memory.team.client.seals import is_paused
@@ -67,7 +68,7 @@ def is_kept_back(shelf: Shelf, memory: Memory) -> bool:
 
 
 def _refresh(shelf: Shelf) -> str | None:
-    if not (team := shelf.team):
+    if not (team := joined_team(shelf)):
         return None
     # Who has not joined does not wait for these to load.
     from agent_memory.team.client.http import READ_SECONDS

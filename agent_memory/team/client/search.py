@@ -14,8 +14,9 @@ from agent_memory.recall.query import parse_query
 from agent_memory.recall.reader import Listed, Reader
 from agent_memory.recall.replay import Page, Span
 from agent_memory.recall.search import Mode, Results
-from agent_memory.recall.service import MAX_HITS, Filters, Library, NotHereError, find
+from agent_memory.recall.service import MAX_HITS, Filters, NotHereError, SearchService, find
 from agent_memory.recall.snippets import term_pattern
+from agent_memory.store.context import Shelf
 from agent_memory.team import search_records
 from agent_memory.team.client.filters import for_server, unsealed
 from agent_memory.team.client.http import READ_SECONDS, WRITE_SECONDS, Team, UnavailableError
@@ -36,7 +37,7 @@ Row = TypeVar("Row", Listed, Blamed)
 class OwnReader(Reader):
     """Reads this machine alone, whose sessions are the member's."""
 
-    def __init__(self, library: Library, team: Team) -> None:
+    def __init__(self, library: Shelf, team: Team) -> None:
         super().__init__(library)
         self._team = team
 
@@ -67,7 +68,7 @@ class TeamReader(OwnReader):
         def search_here() -> Results:
             if filters.role in (None, "memory"):
                 self._fetch_memories()
-            return self.library.search(text, filters, mode, max(limit, LEAST_HITS))
+            return SearchService(self.library).search(text, filters, mode, max(limit, LEAST_HITS))
 
         asked = {"query": query.text, "mode": mode, "limit": limit}
         own, theirs = self._both(search_here, "search", filters, asked)

@@ -9,11 +9,12 @@ from agent_memory.team.client import sessions
 from agent_memory.team.client.http import UnavailableError
 from agent_memory.team.client.knowledge.conflicts import in_conflict
 from agent_memory.team.client.seals import is_paused
+from agent_memory.team.joined import joined_team
 from agent_memory.team.protocol import Json
 
 
 def standing(shelf: Shelf) -> Json:
-    if not (team := shelf.team):
+    if not (team := joined_team(shelf)):
         return {"joined": False}
     own, problem = team.settings, None
     try:

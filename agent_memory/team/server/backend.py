@@ -10,10 +10,11 @@ from importlib.util import find_spec
 from typing import TYPE_CHECKING, Protocol
 
 from agent_memory.archive.scrub import scrub_knowledge
+from agent_memory.archive.sqlite_storage import open_storage
 from agent_memory.core.errors import UserError
 from agent_memory.core.home import Home
 from agent_memory.store.knowledge import Database, SqliteDatabase
-from agent_memory.store.storage import SqliteStore, Store
+from agent_memory.store.storage import Store
 from pipeline.clock import Clock, now
 from sinks.replication import Replica
 from sinks.sqlite.replica import SqliteReplica
@@ -55,7 +56,7 @@ class SqliteBackend:
         return sorted(folder.name for folder in self._folder.glob("*/"))
 
     def store(self, space: str) -> Store:
-        return SqliteStore(self.home_of(space), self._clock)
+        return open_storage(self.home_of(space), self._clock, is_local=False)
 
     def replica(self, space: str) -> Replica:
         return SqliteReplica(self.home_of(space).store)

@@ -8,7 +8,7 @@ from starlette.datastructures import State
 
 from agent_memory.accounts.members import Member
 from agent_memory.accounts.principal import Visitor
-from agent_memory.recall.service import Library
+from agent_memory.store.context import Shelf
 from agent_memory.store.privacy import Audience
 from agent_memory.team.protocol import SCOPES, Json, Scope
 from agent_memory.team.server import maintenance
@@ -43,7 +43,7 @@ class Call:
 
     def library(
         self, scope: Scope, projects: Collection[str] | None = None
-    ) -> AbstractContextManager[Library]:
+    ) -> AbstractContextManager[Shelf]:
         """Open one of the member's spaces. Given `projects`, it holds no others."""
         audience = Audience(is_owner=False, projects=projects)
         return self.libraries.of(self.space(scope), audience, self.member)

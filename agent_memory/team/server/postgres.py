@@ -37,6 +37,7 @@ class PostgresBackend:
 
 
 class PostgresStore:
+    is_local = False
     generation = 1
 
     def __init__(self, postgres: Postgres, space: str) -> None:

@@ -16,7 +16,8 @@ from agent_memory.recall.query import parse_query
 from agent_memory.recall.reader import Reader
 from agent_memory.recall.replay import Span
 from agent_memory.recall.search import Mode
-from agent_memory.recall.service import MAX_HITS, Filters, Library, NotHereError, find
+from agent_memory.recall.service import MAX_HITS, Filters, NotHereError, SearchService, find
+from agent_memory.store.context import Shelf
 from agent_memory.team import search_records
 from agent_memory.team.protocol import SCOPES, Json, Scope
 from agent_memory.team.result_merge import LEAST_HITS, with_terms
@@ -40,7 +41,7 @@ def _search(call: Call) -> Json:
     found = {}
     for scope in SCOPES:
         with suppress(NotHereError), _library(call, scope) as library:
-            results = library.search(text, filters, mode, limit, memories=False)
+            results = SearchService(library).search(text, filters, mode, limit, memories=False)
             terms = parse_query(text, library.clock()).terms
             found[scope] = search_records.results_json(with_terms(results, terms))
     return {"found": found}
@@ -138,7 +139,7 @@ def located(call: Call) -> tuple[Scope, SessionRow]:
 
 
 @contextmanager
-def _library(call: Call, scope: Scope) -> Iterator[Library]:
+def _library(call: Call, scope: Scope) -> Iterator[Shelf]:
     """It holds only the `projects` that the request lists, if there is such a list."""
     listed = _texts(call.request, "projects")
     with call.library(scope, None if listed is None else set(listed)) as library:

@@ -9,15 +9,16 @@ import anyio
 from anyio import to_thread
 
 from agent_memory.accounts.members import Member
+from agent_memory.archive.sqlite_storage import open_storage
 from agent_memory.core.config import Config, load_config
 from agent_memory.core.errors import UserError
 from agent_memory.core.home import Home
-from agent_memory.recall.service import Library
+from agent_memory.store.context import Shelf
 from agent_memory.store.privacy import REMOTE_CLIENT, Audience
 from agent_memory.team.server.backend import TEAM_SPACE, Backend
 from agent_memory.team.server.permissions import GuardedDatabase
 from pipeline.clock import Clock
-from sinks.sqlite.database import StoreError
+from sinks.errors import StoreError
 
 THREADS = 4
 KEPT_OPEN = 32
@@ -28,13 +29,13 @@ Result = TypeVar("Result")
 class Libraries:
     def __init__(self, home: Home, backend: Backend, clock: Clock) -> None:
         self._home, self._backend, self._clock = home, backend, clock
-        self._idle: list[tuple[str | None, Library]] = []  # by space, the last one used at the end
+        self._idle: list[tuple[str | None, Shelf]] = []  # by space, the last one used at the end
         self._lock = threading.Lock()
         self._limiter = anyio.CapacityLimiter(THREADS)
         self._committed = backend.store(TEAM_SPACE).knowledge
 
     async def lend(
-        self, work: Callable[[Library], Result], audience: Audience, space: str | None = None
+        self, work: Callable[[Shelf], Result], audience: Audience, space: str | None = None
     ) -> Result:
         def run() -> Result:
             with self.of(space, audience) as library:
@@ -48,7 +49,7 @@ class Libraries:
     @contextmanager
     def of(
         self, space: str | None, audience: Audience, member: Member | None = None
-    ) -> Iterator[Library]:
+    ) -> Iterator[Shelf]:
         """Lend one of a team's spaces, or this machine's own store.
 
         In the team's space, only the projects that `member` shares can be changed.
@@ -58,7 +59,7 @@ class Libraries:
             library.serve(_config(self._home), audience)
             if space == TEAM_SPACE:
                 library.knowledge = GuardedDatabase(
-                    library.store.knowledge, self._committed, self._backend.accounts, member
+                    library.storage.knowledge, self._committed, self._backend.accounts, member
                 )
             yield library
         finally:
@@ -72,13 +73,13 @@ class Libraries:
             library.close()
         self._committed.close()
 
-    def _take(self, space: str | None) -> Library:
+    def _take(self, space: str | None) -> Shelf:
         with self._lock:
             for place in reversed(range(len(self._idle))):  # the last one used has warm caches
                 if self._idle[place][0] == space:
                     return self._idle.pop(place)[1]
-        store = self._backend.store(space) if space else None
-        return Library(self._home, Config(), REMOTE_CLIENT, self._clock, store)
+        storage = self._backend.store(space) if space else open_storage(self._home, self._clock)
+        return Shelf(self._home, Config(), REMOTE_CLIENT, storage, self._clock)
 
 
 def _config(home: Home) -> Config:

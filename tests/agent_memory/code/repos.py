@@ -4,12 +4,12 @@ from contextlib import contextmanager
 from pathlib import Path
 from textwrap import dedent
 
+from agent_memory.app.stores import open_store
 from agent_memory.code import knowledge, render
 from agent_memory.code.service import Anchors
 from agent_memory.core.config import load_config
 from agent_memory.core.home import Home
 from agent_memory.memory.service import Facts, Memories
-from agent_memory.store.context import Shelf
 from agent_memory.store.privacy import OWNER
 from tests.support import git
 
@@ -60,7 +60,7 @@ class Repo:
     @contextmanager
     def anchors(self):
         home = Home(self.store) if self.store else Home()
-        with Shelf(home, load_config(home.config), OWNER) as shelf:
+        with open_store(home, load_config(home.config), OWNER) as shelf:
             caller = shelf.caller(str(self.root), None, None)
             with Anchors(shelf, caller) as anchors:
                 yield anchors

@@ -11,7 +11,7 @@ from agent_memory.archive.backup import back_up
 from agent_memory.archive.export import Export
 from agent_memory.archive.integrity import damaged_files
 from agent_memory.core.home import Home
-from sinks.sqlite.database import DamagedError
+from sinks.errors import DamagedError
 from tests.agent_memory.damage.stores import (
     exported,
     flip_in,

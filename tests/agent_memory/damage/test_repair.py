@@ -11,8 +11,9 @@ from agent_memory.core.config import Config
 from agent_memory.core.home import Home
 from agent_memory.core.text import to_json
 from agent_memory.store.caller import Caller
+from sinks.errors import StoreError
 from sinks.history import LOST_TEXT
-from sinks.sqlite.database import PAGE_BYTES, StoreError, connect, transaction
+from sinks.sqlite.database import PAGE_BYTES, connect, transaction
 from sinks.sqlite.migrations import MIGRATIONS, script
 from tests.agent_memory.damage.stores import (
     delete_agents_files,

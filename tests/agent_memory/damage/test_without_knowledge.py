@@ -6,7 +6,7 @@ import pytest
 from agent_memory.app.hook_context.session_start import start_note
 from agent_memory.app.status import health
 from agent_memory.core.home import Home
-from agent_memory.recall.service import Filters
+from agent_memory.recall.service import Filters, SearchService
 from tests.agent_memory.damage.stores import overwrite, pages_of
 from tests.agent_memory.server.test_serve import serve
 from tests.support import call_tool, library
@@ -23,8 +23,8 @@ def unreadable(whole):
 def test_search_goes_on_and_says_so_in_one_line(whole, table):
     overwrite(Home().knowledge, pages_of(Home().knowledge, table)[0] if table else 1)
     with library() as opened:
-        results = opened.search("question3x7 lesson", Filters(), "keyword")
-        assert opened.embed_memories() == 0
+        results = SearchService(opened).search("question3x7 lesson", Filters(), "keyword")
+        assert SearchService(opened).embed_memories() == 0
     assert (len(results.hits), results.notice.splitlines()) == (1, [results.notice])
     assert NOTICE in results.notice
     reply = call_tool("search", query="question3x7 lesson")

@@ -2,7 +2,7 @@ from datetime import UTC, datetime, timedelta
 
 from agent_memory.memory.model import Link
 from agent_memory.memory.service import Facts
-from agent_memory.recall.service import Filters
+from agent_memory.recall.service import Filters, SearchService
 from tests.support import Conversation, ingest, library, run, run_json, turns
 
 SHOP = "/memories/projects/example.com_acme_shop"
@@ -11,7 +11,7 @@ SHOP = "/memories/projects/example.com_acme_shop"
 def found(query, mode="keyword", limit=10, **filters):
     """Each memory's file name, or "turn"."""
     with library() as opened:
-        ranked = opened.search(query, Filters(**filters), mode, limit).ranked
+        ranked = SearchService(opened).search(query, Filters(**filters), mode, limit).ranked
     return [hit.memory.name if hasattr(hit, "memory") else "turn" for hit in ranked]
 
 

@@ -139,7 +139,7 @@ from agent_memory.privacy import OWNER
 from agent_memory.recall.shelf import Shelf
 
 name, path = sys.argv[1], "/memories/note.md"
-memories = Memories(Shelf(Home(), Config(), OWNER), Caller("codex", name))
+memories = Memories(open_store(Home(), Config(), OWNER), Caller("codex", name))
 print(flush=True), input()
 for number in range(30):
     line = f"{name}-{number}\\n"

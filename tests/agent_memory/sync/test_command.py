@@ -24,7 +24,7 @@ def clock(ticks=itertools.count(1)):
         os.kill(os.getpid(), signal.SIGKILL)
     return tick
 
-shelf = Shelf(*settings(), OWNER, clock)
+shelf = open_store(*settings(), OWNER, clock)
 Sync(shelf, shelf.caller(os.getcwd(), None, None)).import_notes()
 """
 

@@ -12,6 +12,7 @@ from agent_memory.team.client.settings import Share
 from agent_memory.team.client.tasks import copies
 from agent_memory.team.client.tasks.client import Link
 from agent_memory.team.client.tasks.copies import HELD, Source
+from agent_memory.team.joined import joined_team
 from agent_memory.work import tables
 
 _SECONDS = 3 * WRITE_SECONDS
@@ -76,13 +77,13 @@ def left_behind(shelf: Shelf, share: Share) -> list[str]:
 
 def forget(shelf: Shelf, request: Forgetting) -> None:
     """Work notes what it removes from the copies, so those have only to be complete."""
-    if team := shelf.team:
+    if team := joined_team(shelf):
         _catch_up_if_possible(Link(shelf, team, READ_SECONDS))
 
 
 def leave(shelf: Shelf) -> None:
     """The member's own tasks stay here too. Their leases end, since the server still has those."""
-    if not (team := shelf.team):
+    if not (team := joined_team(shelf)):
         return
     _catch_up_if_possible(link := Link(shelf, team, READ_SECONDS))
     inward = link.inward()

@@ -1,0 +1,30 @@
+"""Finds the team that this machine has joined. A machine in no team loads nothing else of teams."""
+
+from typing import TYPE_CHECKING
+
+from agent_memory.core.paths import has_team
+from agent_memory.store.context import Shelf
+
+if TYPE_CHECKING:
+    from agent_memory.team.client.http import Team
+
+
+class _Connection:
+    """Keeps one client, with its open connections, for as long as a store is open."""
+
+    client: "Team | None" = None
+
+    def close(self) -> None:
+        if self.client:
+            self.client.close()
+
+
+def joined_team(shelf: Shelf) -> "Team | None":
+    """Return a client for the team server, with its settings as they are now, or None."""
+    if not (shelf.storage.is_local and has_team(str(shelf.home.folder))):
+        return None
+    from agent_memory.team.client.http import Team
+
+    connection = shelf.cached(_Connection)
+    connection.client = Team.of(shelf.home, connection.client)
+    return connection.client
