@@ -13,7 +13,7 @@ import anyio
 from agent_memory.app.stores import open_store
 from agent_memory.code.service import Anchors
 from agent_memory.core.config import Config
-from agent_memory.memory.service import Facts, Memories
+from agent_memory.memory.service import Memories, Metadata
 from agent_memory.setup.commands import Program
 from agent_memory.store.privacy import OWNER
 from benchmarks import hook
@@ -53,7 +53,7 @@ class Shop:
             with Anchors(shelf, caller) as anchors:
                 for number in range(ANCHORS):
                     path, text = f"/memories/{number}.md", f"Lesson {number}"
-                    memory = Memories(shelf, caller).create(path, text, Facts("lesson"))
+                    memory = Memories(shelf, caller).create(path, text, Metadata("lesson"))
                     anchors.attach(anchors.prepare([f"task_{number}_0"]), [memory.id])
 
     def refactor(self) -> None:

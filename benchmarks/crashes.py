@@ -149,7 +149,7 @@ def _wait_for_open_store(product: Product, process: subprocess.Popen[str]) -> No
     ingester, deadline = psutil.Process(process.pid), time.monotonic() + HANG_SECONDS
     while process.poll() is None:
         with suppress(psutil.Error):
-            if any(file.path == str(product.store.store) for file in ingester.open_files()):
+            if any(file.path == str(product.store.history) for file in ingester.open_files()):
                 return
         if time.monotonic() > deadline:
             raise BenchmarkError(f"The store was not opened in {HANG_SECONDS} s.")
@@ -210,7 +210,7 @@ def _index_agrees(product: Product) -> bool:
     [(create,)] = product.query("SELECT sql FROM sqlite_master WHERE name = 'words'")
     messages = product.query("SELECT turn, text FROM messages")
     with closing(sqlite3.connect("", uri=True)) as db:
-        db.execute("ATTACH ? AS store", (f"{product.store.store.as_uri()}?mode=ro",))
+        db.execute("ATTACH ? AS store", (f"{product.store.history.as_uri()}?mode=ro",))
         db.execute(create)
         rows = ((turn, indexed(text)) for turn, text in messages)
         db.executemany("INSERT INTO main.words (rowid, text) VALUES (?, ?)", rows)

@@ -6,7 +6,7 @@ from agent_memory.app.stores import open_store
 from agent_memory.core.config import Config
 from agent_memory.memory import vectors, word_index
 from agent_memory.memory.model import TYPES, Link, folder_of
-from agent_memory.memory.service import Facts, Memories
+from agent_memory.memory.service import Memories, Metadata
 from agent_memory.store.caller import Caller
 from agent_memory.store.privacy import OWNER
 from benchmarks.product import Product
@@ -30,7 +30,7 @@ def remember(product: Product, synthetic: SyntheticVectors, seed: int) -> None:
             path = f"{folder_of(chance.choice(['', project]))}/topic-{number}.md"
             relation = chance.choice(["supersedes", "supports", "contradicts"])
             links = [Link(relation, chance.choice(made))] if number % 10 == 9 else []
-            facts = Facts(chance.choice(TYPES), links)
+            facts = Metadata(chance.choice(TYPES), links)
             made.append(memories.create(path, text.strip()[:MAX_CHARS], facts).id)
         for id in made[:PINNED]:
             memories.pin(id)

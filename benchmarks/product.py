@@ -120,7 +120,7 @@ class Product:
         wait_until(lambda: not self.processes(), "every process to end", seconds)
 
     def query(self, sql: str) -> list[Any]:
-        with closing(sqlite3.connect(f"{self.store.store.as_uri()}?mode=ro", uri=True)) as db:
+        with closing(sqlite3.connect(f"{self.store.history.as_uri()}?mode=ro", uri=True)) as db:
             return db.execute(sql).fetchall()
 
     def messages(self) -> list[str]:

@@ -29,7 +29,7 @@ class SyntheticVectors:
 
     def fill(self, product: Product) -> None:
         """Empty the store's backlog, with a vector for each chunk."""
-        anyio.run(self._fill, product.store.store)
+        anyio.run(self._fill, product.store.history)
 
     def encode_passages(self, texts: list[str]) -> NDArray[np.float32]:
         return self.draw(len(texts))

@@ -13,7 +13,7 @@ import anyio
 from agent_memory.app.stores import open_store
 from agent_memory.core.config import Config
 from agent_memory.memory.model import TYPES
-from agent_memory.memory.service import Facts, Memories
+from agent_memory.memory.service import Memories, Metadata
 from agent_memory.store.caller import Caller
 from agent_memory.store.privacy import OWNER
 from agent_memory.work.model import PRIORITIES
@@ -64,7 +64,7 @@ def _fill(product: Product, seed: int) -> None:
         memories, do = Memories(shelf, caller), Work(shelf, caller).do
         for number in range(MEMORIES):
             memories.create(
-                f"/memories/{number}.md", words.prose(30)[:1000], Facts(chance.choice(TYPES))
+                f"/memories/{number}.md", words.prose(30)[:1000], Metadata(chance.choice(TYPES))
             )
         pending: list[str] = []
         for number in range(TASKS):

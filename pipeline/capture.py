@@ -13,12 +13,12 @@ from anyio import to_thread
 
 from pipeline.clock import Clock, now
 from pipeline.concurrency import ByteQueue, task_group
-from pipeline.discovery import Sighting, survey
+from pipeline.discovery import TranscriptStat, discover_all
 from pipeline.model import Batch
 from pipeline.privacy.policy import Policy
 from pipeline.projects import Projects
-from pipeline.protocols import Cursor, Mark, Sink, Source
-from pipeline.reader import Delivery, Reader
+from pipeline.protocols import Cursor, CursorSummary, Sink, Source
+from pipeline.reader import Delivery, TranscriptReader
 from pipeline.redaction import Passage, Redactor
 
 QUEUE_BYTES = 4 << 20
@@ -26,7 +26,7 @@ BACKFILL_LINGER_SECONDS = 0.2  # fewer, larger commits
 
 
 @dataclass
-class Tally:
+class IngestStats:
     """What has been stored so far."""
 
     bytes_due: int = 0
@@ -52,12 +52,12 @@ class Capture:
     policy: Policy
     redactor: Redactor = field(default_factory=Redactor)
     clock: Clock = now
-    marks: dict[str, Mark] = field(default_factory=dict, init=False)
+    marks: dict[str, CursorSummary] = field(default_factory=dict, init=False)
 
-    async def sweep(self) -> list[Sighting]:
+    async def sweep(self) -> list[TranscriptStat]:
         """Every transcript there is, newest first."""
         self.marks = await self.sink.marks()  # `ingest deferred --reset` may have changed them
-        found = await to_thread.run_sync(survey, self.sources, self.policy)
+        found = await to_thread.run_sync(discover_all, self.sources, self.policy)
         failed = {id for id, mark in self.marks.items() if mark.failed}
         if gone := failed - {sighting.id for sighting in found}:
             await self.sink.drop_cursors(list(gone))
@@ -69,15 +69,17 @@ class Capture:
         cursor = await self.sink.cursor(id) or Cursor(id, "", version=0)
         if cursor.cwd is None:
             await self.sink.commit([], [replace(cursor, cwd=cwd, signature="")])
-            self.marks[id] = Mark("", None, False)
+            self.marks[id] = CursorSummary("", None, False)
 
-    def is_due(self, sighting: Sighting) -> bool:
+    def is_due(self, sighting: TranscriptStat) -> bool:
         return sighting.is_due(self.marks, self.clock())
 
-    async def run_once(self, on_progress: Callable[[Tally], None] = lambda _: None) -> Tally:
+    async def run_once(
+        self, on_progress: Callable[[IngestStats], None] = lambda _: None
+    ) -> IngestStats:
         """One pass over everything that has changed."""
         due = [sighting for sighting in await self.sweep() if self.is_due(sighting)]
-        tally = Tally(bytes_due=sum(sighting.size for sighting in due))
+        tally = IngestStats(bytes_due=sum(sighting.size for sighting in due))
         unread = {sighting.id: sighting.size for sighting in due}
 
         def count(deliveries: list[Delivery], turns: int) -> None:
@@ -89,7 +91,7 @@ class Capture:
                 tally.bytes_done += min(done, left)
             on_progress(tally)
 
-        async def feed() -> AsyncIterator[Sighting]:
+        async def feed() -> AsyncIterator[TranscriptStat]:
             for sighting in due:
                 yield sighting
 
@@ -100,7 +102,7 @@ class Capture:
 
     async def run(
         self,
-        sightings: AsyncIterable[Sighting],
+        sightings: AsyncIterable[TranscriptStat],
         on_stored: Callable[[list[Delivery], int], None],
         linger: float,
         capacity: int,
@@ -112,8 +114,12 @@ class Capture:
                 stages.start_soon(self._redact, raw, redacted, linger / 4)
                 stages.start_soon(self._store, redacted, on_stored, linger)
 
-    async def _read(self, sightings: AsyncIterable[Sighting], into: ByteQueue[Delivery]) -> None:
-        reader = Reader(Projects(await self.sink.aliases()), self.policy, self.clock, self.sink)
+    async def _read(
+        self, sightings: AsyncIterable[TranscriptStat], into: ByteQueue[Delivery]
+    ) -> None:
+        reader = TranscriptReader(
+            Projects(await self.sink.aliases()), self.policy, self.clock, self.sink
+        )
         async for sighting in sightings:
             stored = await self.sink.cursor(sighting.id) if sighting.id in self.marks else None
             with closing(reader.read(sighting, stored)) as deliveries:
@@ -151,7 +157,9 @@ class Capture:
             with anyio.CancelScope(shield=True):
                 turns = await self.sink.commit(batches, list(cursors.values()))
             for id, cursor in cursors.items():
-                self.marks[id] = Mark(cursor.signature, cursor.retry_at, bool(cursor.error))
+                self.marks[id] = CursorSummary(
+                    cursor.signature, cursor.retry_at, bool(cursor.error)
+                )
             on_stored(deliveries, turns)
 
 

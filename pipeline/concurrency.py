@@ -9,7 +9,7 @@ import anyio
 from anyio.abc import TaskGroup
 
 
-class Bell:
+class Notify:
     """Rung any number of times, it wakes its one listener once."""
 
     def __init__(self) -> None:

@@ -5,12 +5,12 @@ from collections.abc import Iterable, Mapping
 from dataclasses import dataclass
 
 from pipeline.privacy.policy import Policy
-from pipeline.protocols import Mark, Source, Transcript
+from pipeline.protocols import CursorSummary, Source, Transcript
 from pipeline.text import digest
 
 
 @dataclass(frozen=True, slots=True)
-class Sighting:
+class TranscriptStat:
     """A transcript as it looked from outside at one moment."""
 
     id: str
@@ -20,14 +20,14 @@ class Sighting:
     size: int
     modified_at: int
 
-    def is_due(self, marks: Mapping[str, Mark], now: int) -> bool:
+    def is_due(self, marks: Mapping[str, CursorSummary], now: int) -> bool:
         mark = marks.get(self.id)
         if mark is None or mark.signature != self.signature:
             return True
         return mark.retry_at is not None and mark.retry_at <= now
 
 
-def sight(source: Source, transcript: Transcript, policy: Policy) -> Sighting:
+def stat_transcript(source: Source, transcript: Transcript, policy: Policy) -> TranscriptStat:
     facts: list[object] = [source.version, policy.revision, transcript.revision]
     size, modified_at = 0, transcript.modified_at
     for path in transcript.files:
@@ -39,16 +39,18 @@ def sight(source: Source, transcript: Transcript, policy: Policy) -> Sighting:
         size += status.st_size
         modified_at = max(modified_at, status.st_mtime_ns // 1_000_000)
     id = f"{source.runtime}:{transcript.native_id}"
-    return Sighting(id, source, transcript, f"{digest(repr(facts)):x}", size, modified_at)
+    return TranscriptStat(id, source, transcript, f"{digest(repr(facts)):x}", size, modified_at)
 
 
-def survey(sources: Iterable[Source], policy: Policy) -> list[Sighting]:
+def discover_all(sources: Iterable[Source], policy: Policy) -> list[TranscriptStat]:
     """Every transcript there is, newest first."""
-    found = [sight(source, each, policy) for source in sources for each in source.discover()]
+    found = [
+        stat_transcript(source, each, policy) for source in sources for each in source.discover()
+    ]
     return sorted(found, key=lambda sighting: -sighting.modified_at)
 
 
-def stamp_of(path: str | os.PathLike[str]) -> tuple[int, int, int] | None:
+def file_signature(path: str | os.PathLike[str]) -> tuple[int, int, int] | None:
     """Differs whenever the file does."""
     try:
         status = os.stat(path)

@@ -13,7 +13,7 @@ from anyio import from_thread, to_thread
 from watchfiles import Change, watch
 
 from pipeline.concurrency import task_group
-from pipeline.discovery import stamp_of
+from pipeline.discovery import file_signature
 
 # watchfiles gathers events and must be asked for them. Asking is most of what idling costs, so
 # the pause grows with the time since the last activity.
@@ -44,7 +44,7 @@ class FileEvents:
             self._stop.set()
 
     def _existing_roots(self) -> dict[str, int]:
-        return {root: stamp[0] for root in self._roots if (stamp := stamp_of(root))}
+        return {root: stamp[0] for root in self._roots if (stamp := file_signature(root))}
 
     async def run(self) -> None:
         async with task_group() as tasks:

@@ -69,7 +69,7 @@ class Session:
 
 
 @dataclass(slots=True)
-class Census:
+class FormatStats:
     """What a transcript has held so far, which shows when its agent's format has moved on."""
 
     version: str | None = None  # of the agent
@@ -90,7 +90,7 @@ class Batch:
     final: bool = False  # the transcript has nothing more for now
     state: bytes | None = None  # offsets and keys, never text
     skipped: dict[str, int] = field(default_factory=dict)  # by reason, since the last restart
-    census: Census = field(default_factory=Census)  # likewise
+    census: FormatStats = field(default_factory=FormatStats)  # likewise
     bytes_read: int = 0
     # What redaction removed. The sink removes it from the rest of the session, and never stores it.
     secrets: set[str] = field(default_factory=set, repr=False)

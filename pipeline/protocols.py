@@ -5,7 +5,7 @@ from dataclasses import dataclass, field
 from pathlib import Path
 from typing import NamedTuple, Protocol
 
-from pipeline.model import Batch, Census
+from pipeline.model import Batch, FormatStats
 from pipeline.text import storable
 
 
@@ -62,7 +62,7 @@ class Cursor:
     signature: str = ""  # of the transcript when its reading ended; empty while partway
     state: bytes | None = None
     skipped: dict[str, int] = field(default_factory=dict)
-    census: Census = field(default_factory=Census)
+    census: FormatStats = field(default_factory=FormatStats)
     modified_at: int = 0
     cwd: str | None = None
     project: str | None = None
@@ -71,7 +71,7 @@ class Cursor:
     retry_at: int | None = None
 
 
-class Mark(NamedTuple):
+class CursorSummary(NamedTuple):
     """As much of a cursor as it takes to know whether its transcript needs reading."""
 
     signature: str
@@ -80,7 +80,7 @@ class Mark(NamedTuple):
 
 
 class Sink(Protocol):
-    async def marks(self) -> dict[str, Mark]:
+    async def marks(self) -> dict[str, CursorSummary]:
         """By cursor id."""
 
     async def cursor(self, id: str) -> Cursor | None: ...

@@ -9,7 +9,7 @@ from anyio import from_thread
 
 from pipeline.checkouts import Checkouts
 from pipeline.clock import DAY, HOUR, Clock
-from pipeline.discovery import Sighting
+from pipeline.discovery import TranscriptStat
 from pipeline.model import Batch, Session
 from pipeline.privacy.policy import Origin, Policy, Verdict
 from pipeline.projects import Projects
@@ -26,7 +26,7 @@ _OVERHEAD_BYTES = 256  # what a turn or a delivery weighs with no text
 class Delivery:
     """What travels between stages."""
 
-    sighting: Sighting
+    sighting: TranscriptStat
     cursor: Cursor
     batch: Batch | None = None
 
@@ -42,7 +42,7 @@ class Delivery:
 
 
 @dataclass(frozen=True)
-class Reader:
+class TranscriptReader:
     projects: Projects
     policy: Policy
     clock: Clock
@@ -50,7 +50,7 @@ class Reader:
     _transcripts: dict[str, Transcript] = field(default_factory=dict)  # where parents are found
     _parents: dict[str, Session | None] = field(default_factory=dict)
 
-    def read(self, sighting: Sighting, stored: Cursor | None) -> Generator[Delivery]:
+    def read(self, sighting: TranscriptStat, stored: Cursor | None) -> Generator[Delivery]:
         """Never raises: a failure ends the transcript with a cursor that says why."""
         source, transcript = sighting.source, sighting.transcript
         cursor = Cursor(sighting.id, storable(transcript.path), source.version)
@@ -86,13 +86,13 @@ class Reader:
         except Exception as error:
             yield Delivery(sighting, self._failed(cursor, sighting, error))
 
-    def _is_still_held(self, stored: Cursor, sighting: Sighting) -> bool:
+    def _is_still_held(self, stored: Cursor, sighting: TranscriptStat) -> bool:
         """A session that is held back is due on every pass, but its file need not be read."""
         origin = Origin(stored.project, stored.cwd, stored.id, sighting.transcript.path)
         is_unchanged = stored.signature == sighting.signature and stored.retry_at == HELD
         return is_unchanged and not stored.error and self.policy.verdict(origin) == Verdict.HOLD
 
-    def _verdict(self, session: Session, sighting: Sighting) -> Verdict:
+    def _verdict(self, session: Session, sighting: TranscriptStat) -> Verdict:
         """A sub-agent or a fork carries its parent's words, in whatever directory it runs."""
         origin = Origin(session.project, session.cwd, session.id, sighting.transcript.path)
         origins, name = [origin], session.parent
@@ -143,7 +143,7 @@ class Reader:
         session.remote = None  # it may hold a password, and the project says the rest
         return replace(cursor, cwd=cwd, project=session.project)
 
-    def _failed(self, cursor: Cursor, sighting: Sighting, error: Exception) -> Cursor:
+    def _failed(self, cursor: Cursor, sighting: TranscriptStat, error: Exception) -> Cursor:
         cause = getattr(error, "strerror", None) or str(error) or type(error).__name__
         if (file := getattr(error, "filename", None)) and str(file) != sighting.transcript.path:
             cause += f": {file}"
@@ -155,7 +155,7 @@ class Reader:
         return replace(cursor, retry_at=retry_at, attempts=cursor.attempts + 1)
 
 
-def _left_out(cursor: Cursor, sighting: Sighting, verdict: Verdict) -> Cursor:
+def _left_out(cursor: Cursor, sighting: TranscriptStat, verdict: Verdict) -> Cursor:
     """With no state, the transcript is read from its start if it is ever let in."""
     return Cursor(
         cursor.id,

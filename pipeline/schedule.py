@@ -5,8 +5,8 @@ from collections.abc import AsyncIterator, Callable, Iterable
 
 import anyio
 
-from pipeline.concurrency import Bell
-from pipeline.discovery import Sighting
+from pipeline.concurrency import Notify
+from pipeline.discovery import TranscriptStat
 
 LIVE_BYTES = 2 << 20  # with more than this unread, a session would hold up the other live ones
 CROWD = 32  # so many new sessions at once are a history being copied in
@@ -15,17 +15,17 @@ CROWD = 32  # so many new sessions at once are a history being copied in
 class Schedule:
     """A transcript is in at most one lane, and is not read again until what was read is stored."""
 
-    def __init__(self, is_due: Callable[[Sighting], bool]) -> None:
+    def __init__(self, is_due: Callable[[TranscriptStat], bool]) -> None:
         self._is_due = is_due
-        self._live: dict[str, Sighting] = {}
-        self._backfill: OrderedDict[str, Sighting] = OrderedDict()
-        self._in_flight: dict[str, Sighting | None] = {}  # each with how it has looked since
+        self._live: dict[str, TranscriptStat] = {}
+        self._backfill: OrderedDict[str, TranscriptStat] = OrderedDict()
+        self._in_flight: dict[str, TranscriptStat | None] = {}  # each with how it has looked since
         self._stored_size: dict[str, int] = {}
         self._readings: Counter[str] = Counter()
         self._progress = anyio.Event()
-        self._live_bell, self._backfill_bell = Bell(), Bell()
+        self._live_bell, self._backfill_bell = Notify(), Notify()
 
-    def offer(self, sighting: Sighting, is_live: bool) -> None:
+    def offer(self, sighting: TranscriptStat, is_live: bool) -> None:
         id = sighting.id
         if id in self._in_flight:
             self._in_flight[id] = sighting
@@ -43,7 +43,7 @@ class Schedule:
                 self._backfill.move_to_end(id, last=False)
             self._backfill_bell.ring()
 
-    def stored(self, sighting: Sighting) -> None:
+    def stored(self, sighting: TranscriptStat) -> None:
         self._stored_size[sighting.id] = sighting.size
         since = self._in_flight.pop(sighting.id)
         if since and since.signature != sighting.signature:
@@ -66,7 +66,7 @@ class Schedule:
         self._progress.set()
         self._progress = anyio.Event()
 
-    async def live(self) -> AsyncIterator[Sighting]:
+    async def live(self) -> AsyncIterator[TranscriptStat]:
         """The least unread first, since a copied-in history looks live too."""
         while True:
             while self._live:
@@ -75,7 +75,7 @@ class Schedule:
                 yield self._live.pop(id)
             await self._live_bell.wait()
 
-    async def backfill(self) -> AsyncIterator[Sighting]:
+    async def backfill(self) -> AsyncIterator[TranscriptStat]:
         while True:
             while self._backfill:
                 id, sighting = self._backfill.popitem(last=False)
@@ -83,10 +83,10 @@ class Schedule:
                 yield sighting
             await self._backfill_bell.wait()
 
-    def _fits_live_lane(self, sighting: Sighting) -> bool:
+    def _fits_live_lane(self, sighting: TranscriptStat) -> bool:
         is_in_a_crowd = len(self._live) >= CROWD and sighting.id not in self._stored_size
         return self._unread(sighting) <= LIVE_BYTES and not is_in_a_crowd
 
-    def _unread(self, sighting: Sighting) -> int:
+    def _unread(self, sighting: TranscriptStat) -> int:
         grown = sighting.size - self._stored_size.get(sighting.id, 0)
         return grown if grown >= 0 else sighting.size

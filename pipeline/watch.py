@@ -10,10 +10,10 @@ from pathlib import Path
 import anyio
 from anyio import to_thread
 
-from pipeline.capture import BACKFILL_LINGER_SECONDS, Capture, Tally
+from pipeline.capture import BACKFILL_LINGER_SECONDS, Capture, IngestStats
 from pipeline.clock import DAY
-from pipeline.concurrency import Bell, task_group
-from pipeline.discovery import Sighting, sight, stamp_of
+from pipeline.concurrency import Notify, task_group
+from pipeline.discovery import TranscriptStat, file_signature, stat_transcript
 from pipeline.events import FileEvents
 from pipeline.protocols import Cursor, Source
 from pipeline.reader import Delivery
@@ -33,22 +33,22 @@ log = logging.getLogger(__name__)
 class Watcher:
     def __init__(self, capture: Capture, spool: Path, on_stored: Callable[[], None]) -> None:
         self.capture = capture
-        self.attention = Bell()  # rung when `spool` changes, before a live read, and at each tick
+        self.attention = Notify()  # rung when `spool` changes, before a live read, and at each tick
         self._spool = str(spool)
         self._on_stored = on_stored
         self._schedule = Schedule(capture.is_due)
-        self._known: dict[str, Sighting] = {}
+        self._known: dict[str, TranscriptStat] = {}
         self._by_file: dict[str, str] = {}
         self._recent: list[str] = []
         self._indexes = {str(i): source for source in capture.sources for i in source.indexes()}
-        self._index_stamps = {index: stamp_of(index) for index in self._indexes}
+        self._index_stamps = {index: file_signature(index) for index in self._indexes}
         self._roots = {root: source for source in capture.sources for root in source.roots()}
         self._to_discover: set[Source] = set()
         self._to_discover_again: dict[Source, float] = {}  # and when
-        self._sweep_bell, self._discover_bell = Bell(), Bell()
+        self._sweep_bell, self._discover_bell = Notify(), Notify()
         self._events = FileEvents([spool, *self._roots], self._notice, self._sweep_bell.ring)
         self._failures: dict[str, str] = {}
-        self._tallies: list[Tally] = []
+        self._tallies: list[IngestStats] = []
         self._sweeping = anyio.Lock()
         self._sweep_delay = SWEEP_SECONDS
 
@@ -63,9 +63,9 @@ class Watcher:
             backfill = self._schedule.backfill()
             tasks.start_soon(lane, backfill, self._stored, BACKFILL_LINGER_SECONDS, QUEUE_BYTES)
 
-    async def full_pass(self) -> Tally:
+    async def full_pass(self) -> IngestStats:
         """Sweep, and wait until what the sweep saw is stored."""
-        self._tallies.append(tally := Tally())
+        self._tallies.append(tally := IngestStats())
         try:
             await self._schedule.until_stored(await self._sweep())
         finally:
@@ -81,7 +81,9 @@ class Watcher:
                     await self._discover(source)
         if id in self._known:
             known = self._known[id]
-            self._offer(sight(known.source, known.transcript, self.capture.policy), is_live=True)
+            self._offer(
+                stat_transcript(known.source, known.transcript, self.capture.policy), is_live=True
+            )
             await self._schedule.until_stored([id])
 
     def _stored(self, deliveries: list[Delivery], turns: int) -> None:
@@ -103,7 +105,7 @@ class Watcher:
                 log.warning("Could not read %r: %r", cursor.path, cursor.error)
                 self._sweep_delay = FIRST_RETRY_SECONDS
 
-    def _offer(self, sighting: Sighting, is_live: bool) -> None:
+    def _offer(self, sighting: TranscriptStat, is_live: bool) -> None:
         self._known[sighting.id] = sighting
         self._by_file.update(dict.fromkeys(sighting.transcript.files, sighting.id))
         if is_live:
@@ -114,7 +116,7 @@ class Watcher:
 
     def _look_again(self, id: str) -> None:
         known = self._known[id]
-        sighting = sight(known.source, known.transcript, self.capture.policy)
+        sighting = stat_transcript(known.source, known.transcript, self.capture.policy)
         if sighting.signature != known.signature:
             self._offer(sighting, is_live=True)
 
@@ -149,7 +151,7 @@ class Watcher:
         for transcript in await to_thread.run_sync(list, source.discover()):
             known = self._known.get(f"{source.runtime}:{transcript.native_id}")
             if known is None or known.transcript != transcript:
-                sighting = sight(source, transcript, self.capture.policy)
+                sighting = stat_transcript(source, transcript, self.capture.policy)
                 if known is None or known.signature != sighting.signature:
                     self._offer(sighting, is_live=True)
 
@@ -189,7 +191,7 @@ class Watcher:
             for id in self._recent:
                 self._look_again(id)
             for index, source in self._indexes.items():
-                if self._index_stamps.get(index) != (stamp := stamp_of(index)):
+                if self._index_stamps.get(index) != (stamp := file_signature(index)):
                     self._index_stamps[index] = stamp
                     self._ask_to_discover(source)
             for source, due_at in list(self._to_discover_again.items()):

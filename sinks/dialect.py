@@ -4,7 +4,7 @@ from collections.abc import Iterable
 from typing import Any, Protocol
 
 
-class Reader(Protocol):
+class SqlReader(Protocol):
     among: str  # after a column: it is in the list that is the next parameter
     is_message: str  # on a row of `turns`, as the partial index spells it
     kind: str  # that column, where it is compared with a parameter

@@ -4,7 +4,7 @@ from collections.abc import Iterable
 from typing import NamedTuple
 
 from pipeline.kinds import Action
-from sinks.dialect import Reader
+from sinks.dialect import SqlReader
 from sinks.rows import FAILED, FORGOTTEN, SELECT_TURNS, TURN_COLUMNS, TurnRow
 
 MAX_TURNS_TO_RESULT = 200  # so that a call with no result costs no scan of its whole session
@@ -21,7 +21,7 @@ class EffectRow(NamedTuple):
 
 
 class Effects:
-    def __init__(self, sql: Reader) -> None:
+    def __init__(self, sql: SqlReader) -> None:
         self._sql = sql
 
     def of(self, sessions: Iterable[int]) -> list[EffectRow]:

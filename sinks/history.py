@@ -12,7 +12,7 @@ from pipeline.kinds import KINDS, MESSAGE_KINDS, Kind
 from pipeline.projects import ProjectTest
 from pipeline.refs import format_ref, parse_ref
 from pipeline.text import digest
-from sinks.dialect import Reader
+from sinks.dialect import SqlReader
 from sinks.effects import Effects
 from sinks.rows import (
     ABANDONED,
@@ -46,7 +46,7 @@ _LAST_CHARACTER = "\U0010ffff"
 class History(ABC):
     """The store's sessions, less those of `hidden` projects, which it behaves as if it lacked."""
 
-    def __init__(self, sql: Reader, hidden: ProjectTest | None, listed: str) -> None:
+    def __init__(self, sql: SqlReader, hidden: ProjectTest | None, listed: str) -> None:
         """`listed` is a condition on the sessions that count."""
         self.sql = sql
         self.hidden = hidden

@@ -6,7 +6,7 @@ from dataclasses import dataclass, replace
 from typing import TYPE_CHECKING, NamedTuple, Protocol
 
 from pipeline.kinds import Kind
-from sinks.dialect import Reader
+from sinks.dialect import SqlReader
 from sinks.history import Place
 
 if TYPE_CHECKING:
@@ -40,7 +40,7 @@ class Selection:
             self, since=max(since, self.since or 0), until=min(until, self.until or until)
         )
 
-    def on_sessions(self, sql: Reader) -> Condition:
+    def on_sessions(self, sql: SqlReader) -> Condition:
         places = None
         if self.places is not None:
             places = [f"{len(p or '')} {p or ''}{cwd or ''}" for p, cwd in self.places]
@@ -103,7 +103,7 @@ class Keywords(Protocol):
         """Some messages with a word whose stem starts so."""
 
 
-class Nearness(Protocol):
+class VectorSearch(Protocol):
     """One model's vectors, in one reading."""
 
     def nearest(self, query: "Vectors", count: int) -> dict[int, Match]:
@@ -116,12 +116,12 @@ class Nearness(Protocol):
 class MessageIndex(ABC):
     keywords: Keywords
 
-    def __init__(self, sql: Reader, selection: Selection) -> None:
+    def __init__(self, sql: SqlReader, selection: Selection) -> None:
         self.selection = selection
         self._sql = sql
 
     @abstractmethod
-    def nearness(self, model: Model, earlier: Nearness | None) -> Nearness:
+    def nearness(self, model: Model, earlier: VectorSearch | None) -> VectorSearch:
         """It takes over whatever an earlier one, of the same store, holds in memory."""
 
     @abstractmethod

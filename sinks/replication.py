@@ -11,17 +11,19 @@ from pipeline.embedding.stage import Backlog
 from pipeline.kinds import MESSAGE_KINDS
 from sinks import blocks
 from sinks.copies import SessionCopy
-from sinks.dialect import Reader
+from sinks.dialect import SqlReader
 from sinks.rows import FORGOTTEN, PRUNED, SELECT_SESSIONS, SELECT_TURNS, SessionRow, TurnRow
 
 _TEXTLESS = FORGOTTEN | PRUNED
 _BLOCK = attrgetter("block")
 
 
-class Receipt:
+class WritePlan:
     """The rows to write. Make it and write them in one transaction, with no other writer."""
 
-    def __init__(self, sql: Reader, author: str, copies: Sequence[SessionCopy], seq: int) -> None:
+    def __init__(
+        self, sql: SqlReader, author: str, copies: Sequence[SessionCopy], seq: int
+    ) -> None:
         self.refused: dict[str, Refusal] = {}
         self.sessions: list[SessionRow] = []
         self.turns: list[TurnRow] = []
@@ -105,7 +107,7 @@ class Receipt:
             self._written.append(turn)
 
 
-def sessions_called(sql: Reader, names: Iterable[str]) -> list[SessionRow]:
+def sessions_called(sql: SqlReader, names: Iterable[str]) -> list[SessionRow]:
     rows = sql.rows(f"{SELECT_SESSIONS} WHERE name {sql.among}", list(names))
     return list(starmap(SessionRow, rows))
 

@@ -110,7 +110,7 @@ def hashed_project(project: str) -> str:
     return project if project.startswith("#") else f"#{digest(project):016x}"
 
 
-class Forgotten(NamedTuple):
+class ForgetRule(NamedTuple):
     """Turns that must not be stored again. None matches anything."""
 
     session: str | None = None
@@ -122,7 +122,7 @@ class Forgotten(NamedTuple):
 
     @property
     def is_whole_session(self) -> bool:
-        return self.session is not None and self == Forgotten(self.session)
+        return self.session is not None and self == ForgetRule(self.session)
 
     def applies_to(self, session: SessionRow) -> bool:
         projects = (None, session.project, session.project and hashed_project(session.project))
@@ -138,20 +138,20 @@ class Forgotten(NamedTuple):
         )
 
 
-class Rules:
-    """Many `Forgotten`, most of which name a key or a session."""
+class ForgetRules:
+    """Many `ForgetRule`, most of which name a key or a session."""
 
-    def __init__(self, rules: Iterable[Forgotten]) -> None:
-        self._by_name: dict[int | str | None, list[Forgotten]] = {}
+    def __init__(self, rules: Iterable[ForgetRule]) -> None:
+        self._by_name: dict[int | str | None, list[ForgetRule]] = {}
         for rule in rules:
             name = rule.session if rule.key is None else rule.key
             self._by_name.setdefault(name, []).append(rule)
-        self._general: dict[tuple[str, str | None], list[Forgotten]] = {}
+        self._general: dict[tuple[str, str | None], list[ForgetRule]] = {}
 
     def __bool__(self) -> bool:
         return bool(self._by_name)
 
-    def without_key(self, session: SessionRow) -> list[Forgotten]:
+    def without_key(self, session: SessionRow) -> list[ForgetRule]:
         """Return the rules that apply to a session and name no key."""
         if (place := (session.name, session.project)) not in self._general:
             names = {session.name, original_of(session.name), None}
@@ -170,7 +170,7 @@ session_values = attrgetter(*SESSION_COLUMNS)
 turn_values = attrgetter(*TURN_COLUMNS)
 SELECT_SESSIONS = f"SELECT {', '.join(SESSION_COLUMNS)} FROM sessions"
 SELECT_TURNS = f"SELECT {', '.join(TURN_COLUMNS)} FROM turns"
-SELECT_FORGOTTEN = f"SELECT {', '.join(Forgotten._fields)} FROM forgotten"
+SELECT_FORGOTTEN = f"SELECT {', '.join(ForgetRule._fields)} FROM forgotten"
 
 # `column IN {EACH}` takes any number of values, as one JSON array.
 EACH = "(SELECT value FROM json_each(?))"

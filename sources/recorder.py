@@ -6,7 +6,7 @@ from dataclasses import asdict, replace
 from typing import Any
 
 from pipeline.kinds import MESSAGE_KINDS, Kind
-from pipeline.model import Batch, Census, Change, Session, Turn
+from pipeline.model import Batch, Change, FormatStats, Session, Turn
 from pipeline.quotations import placeholder, without_output, without_pastes
 from pipeline.refs import QUOTATION_NOTICE
 from pipeline.text import digest
@@ -33,7 +33,7 @@ class Recorder:
         self.changes: list[Change] = []
         self.own_calls: list[int] = saved.get("own_calls", [])
         self.skipped: Counter[str] = Counter(saved.get("skipped"))
-        self.census = Census(**saved.get("census", {}))
+        self.census = FormatStats(**saved.get("census", {}))
         self.at: int | None = None
         self.branch: str | None = None
         self.positional = False

@@ -17,9 +17,9 @@ from mcp.types import CallToolRequestParams
 from agent_memory.app.stores import open_store
 from agent_memory.core.config import Config, load_config
 from agent_memory.core.home import Home
-from agent_memory.ingest.single_pass import Observer, Pass
+from agent_memory.ingest.single_pass import IngestPass, Observer
 from agent_memory.mcp.profiles import CODING
-from agent_memory.mcp.server import Answers
+from agent_memory.mcp.server import ToolDispatcher
 from agent_memory.recall.service import Filters, SearchService, find
 from agent_memory.store.privacy import OWNER
 from sinks import rows
@@ -99,7 +99,7 @@ def ingest(store=None):
     """One pass in this process, with no embedding. Like a restart, it remembers nothing."""
     home = Home(store) if store else Home()
     with start_blocking_portal() as portal:  # so that async tests can call it too
-        return portal.call(Pass(home, load_config(home.config), Observer()).capture)
+        return portal.call(IngestPass(home, load_config(home.config), Observer()).capture)
 
 
 @contextmanager
@@ -152,7 +152,7 @@ def call_tool(name, /, **arguments):
     """An MCP tool's reply, without a server, as if it had been started in this directory."""
     call = CallToolRequestParams(name=name, arguments=arguments)
     with library() as opened:
-        return Answers(opened, None, CODING).to(call).content[0].text
+        return ToolDispatcher(opened, None, CODING).to(call).content[0].text
 
 
 def snippets(query, **options):

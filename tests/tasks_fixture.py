@@ -12,7 +12,7 @@ from agent_memory.core.errors import UserError
 from agent_memory.core.home import Home
 from agent_memory.hooks.event import Event
 from agent_memory.mcp.profiles import CODING
-from agent_memory.mcp.server import Answers
+from agent_memory.mcp.server import ToolDispatcher
 from agent_memory.store.caller import Caller
 from agent_memory.store.privacy import OWNER
 from agent_memory.work.service import Work
@@ -75,7 +75,7 @@ class Session:
 
     def __init__(self, id, runtime, shelf):
         self.id, self.runtime, self.name = id, runtime, f"{runtime}:{id}"
-        self.answers = Answers(shelf, runtime, CODING)
+        self.answers = ToolDispatcher(shelf, runtime, CODING)
 
     def hook(self, name, **payload):
         event = Event(self.runtime, name, {"session_id": self.id, "cwd": os.getcwd()} | payload)

@@ -6,7 +6,7 @@ from typing import NamedTuple
 from urllib.parse import urlsplit
 
 from agent_memory.accounts.oauth_scopes import known
-from agent_memory.accounts.principal import OWNER, Visitor
+from agent_memory.accounts.principal import OWNER, Principal
 from agent_memory.core.errors import UserError
 from agent_memory.core.text import one_line
 from agent_memory.store.knowledge import Database, Sql
@@ -59,7 +59,7 @@ class Clients:
     An assistant may register once for all its users, so a client belongs to nobody.
     """
 
-    def __init__(self, db: Database, visitor: Visitor = OWNER) -> None:
+    def __init__(self, db: Database, visitor: Principal = OWNER) -> None:
         self._db = db
         self._member = visitor.member
 

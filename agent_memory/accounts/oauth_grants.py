@@ -5,7 +5,7 @@ from typing import Literal, NamedTuple
 
 from agent_memory.accounts.credentials import digest, new_secret
 from agent_memory.accounts.oauth_clients import end_grants
-from agent_memory.accounts.principal import Visitor, visitor_with
+from agent_memory.accounts.principal import Principal, visitor_with
 from agent_memory.core.errors import UserError
 from agent_memory.store.ids import new_id
 from agent_memory.store.knowledge import Database, Sql
@@ -33,7 +33,7 @@ class Token(NamedTuple):
     family: str  # its grant's id
     scopes: list[str]
     asking: Asking
-    visitor: Visitor  # who approved it
+    visitor: Principal  # who approved it
 
 
 class Issued(NamedTuple):
@@ -45,7 +45,7 @@ class Grants:
     def __init__(self, db: Database) -> None:
         self._db = db
 
-    def ask(self, asking: Asking, visitor: Visitor) -> str:
+    def ask(self, asking: Asking, visitor: Principal) -> str:
         with self._db.writing() as sql:
             end_grants(sql, "expires_at <= ?", sql.now())
             sql.run(
@@ -55,7 +55,7 @@ class Grants:
             )
         return id
 
-    def unanswered(self, id: str, visitor: Visitor) -> Asking:
+    def unanswered(self, id: str, visitor: Principal) -> Asking:
         """Only whoever was asked can answer."""
         with self._db.reading() as sql:
             find = """SELECT asking FROM grants
@@ -67,7 +67,7 @@ class Grants:
             "not_found",
         )
 
-    def approve(self, id: str, visitor: Visitor, scopes: list[str]) -> str:
+    def approve(self, id: str, visitor: Principal, scopes: list[str]) -> str:
         """Returns the code."""
         with self._db.writing() as sql:
             client = self.unanswered(id, visitor).client

@@ -6,7 +6,7 @@ from agent_memory.accounts.members import Member
 from agent_memory.store.knowledge import Database, Sql
 
 
-class Visitor(NamedTuple):
+class Principal(NamedTuple):
     key: str = ""  # the id of the one that let them in
     member: Member | None = None
 
@@ -15,7 +15,7 @@ class Visitor(NamedTuple):
         return self.member.name if self.member else None
 
 
-OWNER = Visitor()
+OWNER = Principal()
 
 
 def has_members(db: Database) -> bool:
@@ -23,10 +23,10 @@ def has_members(db: Database) -> bool:
         return bool(sql.rows("SELECT 1 FROM members LIMIT 1"))
 
 
-def visitor_with(sql: Sql, key: str) -> Visitor | None:
+def visitor_with(sql: Sql, key: str) -> Principal | None:
     """None once the key is revoked, which so ends every link, sign-in and grant that it began."""
     if not key:
         return OWNER
     find = """SELECT member, name FROM member_keys JOIN members ON members.id = member
               WHERE member_keys.id = ? AND revoked_at IS NULL"""
-    return next((Visitor(key, Member(*row)) for row in sql.rows(find, key)), None)
+    return next((Principal(key, Member(*row)) for row in sql.rows(find, key)), None)

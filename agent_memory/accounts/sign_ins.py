@@ -3,7 +3,7 @@
 from urllib.parse import quote
 
 from agent_memory.accounts.credentials import digest, new_secret
-from agent_memory.accounts.principal import OWNER, Visitor, visitor_with
+from agent_memory.accounts.principal import OWNER, Principal, visitor_with
 from agent_memory.core.errors import UserError
 from agent_memory.store.knowledge import Database
 from pipeline.clock import DAY, MINUTE
@@ -44,7 +44,7 @@ class SignIns:
             sql.run("INSERT INTO sign_in_links VALUES (?, ?, ?)", *row)
         return token
 
-    def invited(self, token: str) -> Visitor | None:
+    def invited(self, token: str) -> Principal | None:
         """Whom an unused link would sign in."""
         return self._visitor("sign_in_links WHERE digest = ?", digest(token))
 
@@ -65,7 +65,7 @@ class SignIns:
             sql.run("INSERT INTO sign_ins VALUES (?, ?, ?, ?)", *row)
         return cookie
 
-    def signed_in(self, cookie: str, origin: str) -> Visitor | None:
+    def signed_in(self, cookie: str, origin: str) -> Principal | None:
         return self._visitor("sign_ins WHERE digest = ? AND origin = ?", digest(cookie), origin)
 
     def sign_out(self, cookie: str) -> None:
@@ -78,7 +78,7 @@ class SignIns:
             sql.run("DELETE FROM sign_in_links")
             return sql.run("DELETE FROM sign_ins WHERE expires_at > ?", sql.now())
 
-    def _visitor(self, source: str, *parameters: object) -> Visitor | None:
+    def _visitor(self, source: str, *parameters: object) -> Principal | None:
         find = f"SELECT member_key FROM {source} AND expires_at > ?"
         with self._db.reading() as sql:
             found = sql.rows(find, *parameters, sql.now())

@@ -3,7 +3,7 @@
 from collections.abc import Iterator
 from contextlib import contextmanager, suppress
 
-from agent_memory.core.failures import EXPECTED
+from agent_memory.core.failures import EXPECTED_ERRORS
 from agent_memory.core.home import Home
 from sinks.errors import REPAIR_ADVICE, DamagedError
 
@@ -16,13 +16,13 @@ def blaming_damage(home: Home) -> Iterator[None]:
     """
     try:
         yield
-    except EXPECTED:
+    except EXPECTED_ERRORS:
         raise
     except Exception as error:
         from agent_memory.archive.integrity import damaged_files  # seldom needed
 
         found = None
-        with suppress(*EXPECTED):
+        with suppress(*EXPECTED_ERRORS):
             found = next(damaged_files(home), None)
         if found:
             raise DamagedError(f"{found[0]} is damaged: {found[1]}. {REPAIR_ADVICE}") from error

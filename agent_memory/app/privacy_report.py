@@ -9,7 +9,7 @@ from typing import Any
 from agent_memory.connect.registry import AGENTS
 from agent_memory.core.errors import UserError
 from agent_memory.core.text import counted
-from agent_memory.store.context import Shelf
+from agent_memory.store.context import StoreContext
 from pipeline.privacy.directories import Name, Place
 from pipeline.privacy.policy import Policy, Verdict
 from pipeline.projects import normalize_remote
@@ -25,17 +25,17 @@ REASONS = {
 TO_SETTLE = "Add --project if it belonged to another project. --all settles every one."
 
 
-def privacy_report(shelf: Shelf) -> dict[str, Any]:
+def privacy_report(store: StoreContext) -> dict[str, Any]:
     """Count the sessions of each rule, and list those that are held back or sealed on doubt.
 
     An agent is told none of it, since the rules name the projects that it may not see.
     """
-    policy = shelf.privacy.policy
-    if not (shelf.privacy.audience.is_owner and any(policy.patterns)):
+    policy = store.privacy.policy
+    if not (store.privacy.audience.is_owner and any(policy.patterns)):
         return {"rules": [], "unsettled": []}
     covered = Counter[tuple[str, str]]()
     unsettled = Counter[tuple[str, str, str]]()
-    with shelf.reading() as history:
+    with store.reading() as history:
         seen = origins(connection_of(history))
     for origin, is_stored in seen:
         covered.update(policy.covering(origin))
@@ -75,18 +75,18 @@ def unsettled_line(entry: dict[str, Any]) -> str:
     return f"{sessions} {state} ({entry['reason']}): `{entry['command']}`"
 
 
-def settle(shelf: Shelf, targets: list[str], project: str | None) -> list[str]:
+def settle(store: StoreContext, targets: list[str], project: str | None) -> list[str]:
     """Record which project some directories or sessions belong to. Returns them in full.
 
     With no project, each is a project of its own.
     """
-    policy = shelf.privacy.policy
+    policy = store.privacy.policy
     named = _place_of(project, policy) if project else None
     in_full = [_unsettled_target(each, policy) for each in targets]
     for target in in_full:
         own = Place(names=frozenset([Name(target)] if os.path.isabs(target) else []))
         policy.directories.settle(target, named or own)
-    with closing(connect(shelf.home.store)) as db:
+    with closing(connect(store.home.history)) as db:
         reconsider_left_out(db)
     return in_full
 

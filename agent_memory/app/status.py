@@ -13,9 +13,9 @@ from agent_memory.core.times import rfc3339
 from agent_memory.ingest.drift import drifts
 from agent_memory.ingest.factory import configured_sources
 from agent_memory.ingest.watcher_status import running_watcher
-from agent_memory.store.context import Shelf
+from agent_memory.store.context import StoreContext
 from agent_memory.team.joined import joined_team
-from pipeline.discovery import survey
+from pipeline.discovery import discover_all
 from pipeline.kinds import KINDS
 from pipeline.protocols import Source
 from pipeline.reader import HELD
@@ -26,13 +26,13 @@ from sinks.sqlite.history import connection_of
 from sources.registry import BUILT_IN
 
 
-def health(library: Shelf) -> dict[str, Any]:
+def status_report(store: StoreContext) -> dict[str, Any]:
     """As `status --json` prints it."""
-    config, now = library.config, library.clock()
+    config, now = store.config, store.clock()
     sources = configured_sources(config)
-    sightings = survey(sources, library.privacy.policy)
-    with library.reading() as history:
-        hidden = _hidden_transcripts(library, db := connection_of(history))
+    sightings = discover_all(sources, store.privacy.policy)
+    with store.reading() as history:
+        hidden = _hidden_transcripts(store, db := connection_of(history))
         sessions, turns = counts.sessions_by_agent(db), counts.turns_by_agent(db)
         marks, backlog = counts.marks(db), counts.backlog(db)
         skipped = counts.skipped(db)
@@ -66,65 +66,65 @@ def health(library: Shelf) -> dict[str, Any]:
     for _, reason, count in skipped:
         reasons[reason] += count
     return {
-        "ingester": asdict(watcher) if (watcher := running_watcher(library.home)) else None,
-        "store": str(library.home.store),
-        "store_bytes": library.home.store_bytes(),
+        "ingester": asdict(watcher) if (watcher := running_watcher(store.home)) else None,
+        "store": str(store.home.history),
+        "store_bytes": store.home.store_bytes(),
         **{
             name: sum(a[name] for a in agents.values())
             for name in ("sessions", "messages", "turns")
         },
         "turns_by_kind": {kind: by_kind[kind] for kind in KINDS},
         "agents": agents,
-        "memory": _memory(library),
-        "team": _team(library),
+        "memory": _memory(store),
+        "team": _team(store),
         "embedding": {"model": config.embedding.model, "enabled": config.embedding.enabled},
         "missing_roots": [
             root for roots in config.roots.values() for root in roots if not isdir(expanduser(root))
         ],
-        "privacy": privacy_report(library),
+        "privacy": privacy_report(store),
         "removal_unfinished": is_unscrubbed,
         "backlog": backlog,
         "skipped": dict(reasons),
         "skipped_in": [{"path": p, "reason": reason, "count": n} for p, reason, n in skipped],
         "drift": list(map(asdict, drift)),
-        "deferred": [failure_json(failure) for failure in deferred_files(library)],
+        "deferred": [failure_json(failure) for failure in deferred_files(store)],
     }
 
 
-def deferred_files(library: Shelf) -> list[counts.Failure]:
-    with library.reading() as history:
-        hidden = _hidden_transcripts(library, db := connection_of(history))
+def deferred_files(store: StoreContext) -> list[counts.Failure]:
+    with store.reading() as history:
+        hidden = _hidden_transcripts(store, db := connection_of(history))
         return [each for each in counts.failures(db) if each.path not in hidden]
 
 
-def _hidden_transcripts(library: Shelf, db: sqlite3.Connection) -> set[str]:
+def _hidden_transcripts(store: StoreContext, db: sqlite3.Connection) -> set[str]:
     """Return the files whose paths would name a project that the caller may not see."""
-    if not (hidden := library.hidden):
+    if not (hidden := store.hidden):
         return set()
     cursors = db.execute("SELECT path, project, cwd, id FROM cursors")
     return {path for path, project, cwd, id in cursors if hidden(project, cwd, None if cwd else id)}
 
 
-def _memory(library: Shelf) -> dict[str, Any]:
+def _memory(store: StoreContext) -> dict[str, Any]:
     count, pinned, problem = 0, 0, None
     counting = "SELECT count(*), coalesce(sum(pinned), 0) FROM memories WHERE deleted = 0"
     try:
-        with library.knowledge.reading() as sql:
+        with store.knowledge.reading() as sql:
             [(count, pinned)] = sql.rows(counting)
     except DamagedError as error:
         problem = str(error)
-    switched = sorted(switches(library.home))
+    switched = sorted(switches(store.home))
     return {"count": count, "pinned": pinned, "switched": switched, "problem": problem}
 
 
-def _team(library: Shelf) -> dict[str, Any] | None:
+def _team(store: StoreContext) -> dict[str, Any] | None:
     """As far as it is known without asking the server."""
-    if not (team := joined_team(library)):
+    if not (team := joined_team(store)):
         return None
     from agent_memory.team.client.sessions import unsent  # which others need not load
 
     own = team.settings
-    return {"url": own.url, "shares": len(own.shares), "unsent_sessions": len(unsent(library, own))}
+    return {"url": own.url, "shares": len(own.shares), "unsent_sessions": len(unsent(store, own))}
 
 
 def _has_left_inbox(path: str, sources: list[Source]) -> bool:

@@ -9,13 +9,13 @@ from anyio import to_thread
 
 from agent_memory.app.stores import open_store
 from agent_memory.core.config import Config
-from agent_memory.core.failures import EXPECTED, describe
+from agent_memory.core.failures import EXPECTED_ERRORS, error_message
 from agent_memory.core.home import Home
 from agent_memory.core.paths import has_team
 from agent_memory.runtime import locks
 from agent_memory.store.privacy import OWNER
 from agent_memory.team.joined import joined_team
-from pipeline.concurrency import Bell
+from pipeline.concurrency import Notify
 
 GATHER_SECONDS = 2.0  # between exchanges, so that a busy session makes few batches
 LOOK_SECONDS = 30.0  # for what teammates, and other processes here, have written
@@ -26,12 +26,12 @@ log = logging.getLogger(__name__)
 
 def exchange_once(home: Home, config: Config) -> Counter[str]:
     """Returns what was sent."""
-    with open_store(home, config, OWNER) as shelf:
-        if not (team := joined_team(shelf)):
+    with open_store(home, config, OWNER) as store:
+        if not (team := joined_team(store)):
             return Counter()
         from agent_memory.team.client.sync import exchange  # which others need not load
 
-        return exchange(shelf, team)
+        return exchange(store, team)
 
 
 def exchange_unless_queued(home: Home, config: Config) -> None:
@@ -46,15 +46,15 @@ def exchange_unless_queued(home: Home, config: Config) -> None:
     exchange_once(home, config)
 
 
-async def keep_exchanging(home: Home, config: Config, stored: Bell) -> None:
+async def keep_exchanging(home: Home, config: Config, stored: Notify) -> None:
     pause, problem = GATHER_SECONDS, None
     while True:
         try:
             if has_team(str(home.folder)):
                 await to_thread.run_sync(exchange_once, home, config, abandon_on_cancel=True)
         except Exception as error:  # whatever it is, capture goes on
-            if (said := describe(error, home)) != problem:
-                is_a_bug = not isinstance(error, EXPECTED)
+            if (said := error_message(error, home)) != problem:
+                is_a_bug = not isinstance(error, EXPECTED_ERRORS)
                 log.warning("Not shared yet, and will try again: %s", said, exc_info=is_a_bug)
             pause, problem = min(2 * pause, LONGEST_PAUSE_SECONDS), said
             # Spread out, or every machine would come back to a restarted server at once.

@@ -12,7 +12,7 @@ from agent_memory.archive.backup_log import log_copy
 from agent_memory.archive.integrity import damage_in_history, damage_in_knowledge, with_spaces
 from agent_memory.core.errors import UserError
 from agent_memory.core.home import Home
-from agent_memory.core.times import local
+from agent_memory.core.times import local_time
 from pipeline.clock import now
 from sinks.errors import REPAIR_ADVICE, DamagedError
 from sinks.sqlite.database import connect, copy_to, is_damage
@@ -40,7 +40,7 @@ class Backup:
 
 def back_up(home: Home, to: Path, force: bool) -> Backup:
     """Copy the store to a file, or to a dated one in a folder. A failure replaces nothing."""
-    target = to / _DATED.format(local(now(), "%Y%m%d-%H%M%S")) if to.is_dir() else to
+    target = to / _DATED.format(local_time(now(), "%Y%m%d-%H%M%S")) if to.is_dir() else to
     knowledge, spaces = _beside(target, home.knowledge.name), _beside(target, home.spaces.name)
     side_files = [_Copy(home.folder / n, _beside(target, n), "side file") for n in SIDE_FILES]
     side_files = [each for each in side_files if each.source.exists()]
@@ -50,7 +50,7 @@ def back_up(home: Home, to: Path, force: bool) -> Backup:
     copies = [*_databases(home, target, knowledge), *side_files]
     for space in with_spaces(home)[1:]:
         its_copy = Home(spaces / space.folder.name)
-        copies += _databases(space, its_copy.store, its_copy.knowledge)
+        copies += _databases(space, its_copy.history, its_copy.knowledge)
     warnings = _write_all(home, copies)
     files = [copy.target for copy in copies]
     return Backup(
@@ -64,11 +64,13 @@ def back_up(home: Home, to: Path, force: bool) -> Backup:
 
 def check_target(target: Path, force: bool, home: Home) -> None:
     """Raise UserError unless a backup or an export may be written there."""
-    if not (home.store.exists() or home.knowledge.exists()):
+    if not (home.history.exists() or home.knowledge.exists()):
         raise UserError("Nothing is captured yet. Run `agent-memory ingest`.")
     if not target.parent.is_dir():
         raise UserError(f"There is no folder {target.parent}.")
-    if str(target.resolve()).startswith((str(home.store.resolve()), str(home.knowledge.resolve()))):
+    if str(target.resolve()).startswith(
+        (str(home.history.resolve()), str(home.knowledge.resolve()))
+    ):
         raise UserError(f"{target} is the store's own name. Choose another.")
     if target.exists() and not target.is_file():
         raise UserError(f"{target} is not a regular file. Name one.")
@@ -81,9 +83,9 @@ def _beside(target: Path, name: str) -> Path:
 
 
 def _databases(home: Home, history: Path, knowledge: Path) -> list[_Copy]:
-    if not home.store.exists():
-        connect(home.store).close()  # a backup always has history, even if that is empty
-    both = [_Copy(home.store, history, "history"), _Copy(home.knowledge, knowledge, "knowledge")]
+    if not home.history.exists():
+        connect(home.history).close()  # a backup always has history, even if that is empty
+    both = [_Copy(home.history, history, "history"), _Copy(home.knowledge, knowledge, "knowledge")]
     return [copy for copy in both if copy.source.exists()]
 
 

@@ -23,7 +23,7 @@ from pipeline.model import Batch, Change, Effect, Session, Turn
 from pipeline.privacy.policy import Origin, Policy, Verdict
 from pipeline.redaction import Redactor
 from pipeline.refs import parse_ref
-from sinks.rows import Forgotten
+from sinks.rows import ForgetRule
 from sinks.sqlite.connection import open_connection
 from sinks.sqlite.database import connect, transaction
 from sinks.sqlite.forget import particular, remember
@@ -45,12 +45,12 @@ async def import_history(
     file: IO[bytes], name: str, home: Home, config: Config, by: Caller
 ) -> Imported:
     """Importing again adds nothing, so an import that was interrupted is simply repeated."""
-    with closing(connect(home.store)) as db, closing(SqliteDatabase(home.knowledge)) as knowledge:
+    with closing(connect(home.history)) as db, closing(SqliteDatabase(home.knowledge)) as knowledge:
         redactor = Redactor(config.privacy.patterns)
         held = {each.name: each.updated_at or 0 for each in all_sessions(db)}
         policy = configured_policy(home, config)
         importer = _Importer(policy, held, lambda r: subjects.merge(knowledge, r, redactor, by))
-        async with open_connection(home.store) as connection:
+        async with open_connection(home.history) as connection:
             sink = SqliteSink(connection)
             for batches in importer.read(file, name):
                 importer.outcome.turns += await store(batches, redactor, sink)
@@ -68,7 +68,7 @@ class _Importer:
     ) -> None:
         self.outcome = Imported()
         self.ended: dict[str, int] = {}
-        self.forgotten: list[Forgotten] = []
+        self.forgotten: list[ForgetRule] = []
         self._held = held  # when each stored session was last active
         self._merge = merge  # a record of knowledge
         self._policy = policy
@@ -160,7 +160,7 @@ class _Importer:
             self._batches.setdefault(name, Batch(session)).changes.extend(changes)
 
     def _rule(self, record: Record) -> None:
-        rule = Forgotten(
+        rule = ForgetRule(
             text_field(record, "session"),
             text_field(record, "project"),
             _hash(record, "key"),

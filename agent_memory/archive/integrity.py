@@ -50,8 +50,8 @@ def damage_in_knowledge(path: Path) -> str | None:
 def damaged_files(home: Home) -> Iterator[tuple[Path, str]]:
     """Yield each damaged database of a store and its spaces, with its first problem."""
     for store in with_spaces(home):
-        if store.store.exists() and (problem := damage_in_history(store.store)):
-            yield store.store, problem
+        if store.history.exists() and (problem := damage_in_history(store.history)):
+            yield store.history, problem
         if store.knowledge.exists() and (problem := damage_in_knowledge(store.knowledge)):
             yield store.knowledge, problem
 

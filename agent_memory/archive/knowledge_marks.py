@@ -8,15 +8,15 @@ from agent_memory.archive.subjects import SUBJECTS
 from agent_memory.core.home import Home
 from agent_memory.memory import drafts, tables
 from agent_memory.memory.model import ROOT, Memory, Version
-from agent_memory.store.archivable import Forgetting
+from agent_memory.store.archivable import DeleteRequest
 from agent_memory.store.knowledge import Sql
 from agent_memory.team.client.knowledge import conflicts
 from pipeline.clock import DAY, MINUTE
 from pipeline.text import digest
-from sinks.rows import Forgotten
+from sinks.rows import ForgetRule
 from sinks.sqlite import forget, memory_calls, text_scan
 from sinks.sqlite.history import all_sessions
-from sinks.sqlite.marks import MemoryMark, Record
+from sinks.sqlite.marks import MemoryMark, RemovalRecord
 
 MIN_TELLING_CHARS = 16  # a shorter text could be in a call by chance
 
@@ -32,7 +32,7 @@ def doomed_memories(sql: Sql, ids: Collection[str], now: int) -> list[DoomedMemo
     return [DoomedMemory(_mark(memory, versions, now), versions) for memory, versions in histories]
 
 
-def doomed_conflicts(sql: Sql, request: Forgetting) -> list[tuple[str, str]]:
+def doomed_conflicts(sql: Sql, request: DeleteRequest) -> list[tuple[str, str]]:
     """Return the id and stamp of each text that waits in a conflict, and is to go."""
     return [
         (memory.id, version.stamp)
@@ -41,7 +41,7 @@ def doomed_conflicts(sql: Sql, request: Forgetting) -> list[tuple[str, str]]:
     ]
 
 
-def calls_that_wrote(db: sqlite3.Connection, memories: Sequence[DoomedMemory]) -> list[Forgotten]:
+def calls_that_wrote(db: sqlite3.Connection, memories: Sequence[DoomedMemory]) -> list[ForgetRule]:
     """Return rules for the stored calls that wrote these memories.
 
     In a session that wrote one, any other call that holds a whole version goes too: that is how a
@@ -63,7 +63,7 @@ def calls_that_wrote(db: sqlite3.Connection, memories: Sequence[DoomedMemory]) -
     return list(dict.fromkeys(rule for turn in turns for rule in forget.turn_rules(turn)))
 
 
-def apply_marks(sql: Sql, home: Home, records: Sequence[Record]) -> bool:
+def apply_marks(sql: Sql, home: Home, records: Sequence[RemovalRecord]) -> bool:
     """Remove the knowledge that these records name. Returns whether they name any."""
     ids = {id for record in records for id in record.knowledge}
     drafts.forget(home, ids)

@@ -3,7 +3,7 @@
 from collections.abc import Iterator
 
 from agent_memory.archive.integrity import INVALID_KNOWLEDGE
-from agent_memory.archive.losses import Loss, in_tables
+from agent_memory.archive.losses import DataLoss, in_tables
 from agent_memory.memory import tables
 from agent_memory.memory.model import PROJECTS, ROOT, Memory, Version, folder_of
 from agent_memory.store.knowledge import Sql
@@ -13,7 +13,7 @@ _SEARCH_INDEX = ("memory_index", "memory_vectors")
 _MADE_AGAIN = (*_SEARCH_INDEX, "memories", "memory_links", "sqlite_sequence")
 
 
-def rebuild_knowledge(sql: Sql, lost_rows: dict[str, int | None]) -> list[Loss]:
+def rebuild_knowledge(sql: Sql, lost_rows: dict[str, int | None]) -> list[DataLoss]:
     """Complete a database that a salvage has filled, and return what it lacks."""
     for table, is_invalid in INVALID_KNOWLEDGE.items():
         if count := sql.run(f"DELETE FROM {table} WHERE {is_invalid}"):
@@ -29,7 +29,7 @@ def rebuild_knowledge(sql: Sql, lost_rows: dict[str, int | None]) -> list[Loss]:
     return [*losses, *in_tables(unexplained)]
 
 
-def _memories(sql: Sql, lost_links: bool) -> Iterator[Loss]:
+def _memories(sql: Sql, lost_links: bool) -> Iterator[DataLoss]:
     for (id,) in sql.rows("SELECT id FROM memories UNION SELECT memory FROM memory_versions"):
         memory, versions = tables.get(sql, id), tables.versions(sql, id)
         if memory is None:
@@ -50,7 +50,7 @@ def _memories(sql: Sql, lost_links: bool) -> Iterator[Loss]:
             if lost_links and versions[-1].links:
                 tables.rewrite(sql, memory, versions)
             continue
-        yield Loss("memory", id, message, project=memory.project or None)
+        yield DataLoss("memory", id, message, project=memory.project or None)
 
 
 def _implied_by(sql: Sql, id: str, versions: list[Version]) -> Memory:
@@ -80,16 +80,16 @@ def _implied_by(sql: Sql, id: str, versions: list[Version]) -> Memory:
     )
 
 
-def _tasks(sql: Sql) -> Iterator[Loss]:
+def _tasks(sql: Sql) -> Iterator[DataLoss]:
     is_lost = "NOT IN (SELECT id FROM tasks)"
     for (id,) in sql.rows(f"SELECT DISTINCT task FROM task_events WHERE task {is_lost}"):
-        yield Loss("task", id, f"The task {id} is lost.")
+        yield DataLoss("task", id, f"The task {id} is lost.")
     for table in ("dependencies", "iterations", "events", "ledger", "requests", "copies"):
         sql.run(f"DELETE FROM task_{table} WHERE task {is_lost}")
     # `forget` and `import` know a task by the event that created it.
     lacks_first = "id NOT IN (SELECT task FROM task_events WHERE number = 1)"
     for id, project in sql.rows(f"SELECT id, project FROM tasks WHERE {lacks_first}"):
-        yield Loss("task", id, f"The task {id} lost events.", project=project)
+        yield DataLoss("task", id, f"The task {id} lost events.", project=project)
     sql.run(
         f"""INSERT INTO task_events (task, number, at, action, identity, version, epoch, details)
             SELECT id, 1, created_at, 'create_task', 'unknown', 1, 0, '{{}}' FROM tasks
@@ -97,7 +97,7 @@ def _tasks(sql: Sql) -> Iterator[Loss]:
     )
 
 
-def _anchors(sql: Sql) -> Iterator[Loss]:
+def _anchors(sql: Sql) -> Iterator[DataLoss]:
     whole = "SELECT id FROM anchors INTERSECT SELECT anchor FROM anchor_sightings"
     named = """SELECT id FROM anchors UNION SELECT anchor FROM anchor_sightings
                UNION SELECT anchor FROM anchor_attachments"""
@@ -106,4 +106,4 @@ def _anchors(sql: Sql) -> Iterator[Loss]:
         sql.run("DELETE FROM anchor_sightings WHERE anchor = ?", id)
         sql.run("DELETE FROM anchor_attachments WHERE anchor = ?", id)
         sql.run("DELETE FROM team_copies WHERE id = ?", id)
-        yield Loss("anchor", id, f"The anchor {id} is lost.")
+        yield DataLoss("anchor", id, f"The anchor {id} is lost.")

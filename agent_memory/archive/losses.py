@@ -15,7 +15,7 @@ _CONSEQUENCES = {
 
 
 @dataclass(frozen=True)
-class Loss:
+class DataLoss:
     kind: Literal["text", "ref", "turns", "session", "memory", "task", "anchor", "rows"]
     id: str  # a turn's ref, a table's name, or the id of a session or an item of knowledge
     message: str
@@ -23,24 +23,26 @@ class Loss:
     project: str | None = None
 
 
-def lost_text(session: str, ref: str) -> Loss:
-    return Loss("text", ref, f"The text of turn {ref} in {session} is damaged.", session)
+def lost_text(session: str, ref: str) -> DataLoss:
+    return DataLoss("text", ref, f"The text of turn {ref} in {session} is damaged.", session)
 
 
-def in_history(losses: HistoryLosses) -> Iterator[Loss]:
+def in_history(losses: HistoryLosses) -> Iterator[DataLoss]:
     for session, ref in losses.texts:
         yield lost_text(session, ref)
     for session, ref in losses.refs:
-        yield Loss("ref", ref, f"A message in {session} lost its ref, and is now {ref}.", session)
+        yield DataLoss(
+            "ref", ref, f"A message in {session} lost its ref, and is now {ref}.", session
+        )
     for session, count in losses.turns.items():
-        yield Loss("turns", session, f"{session} lost {counted(count, 'turn')}.", session)
+        yield DataLoss("turns", session, f"{session} lost {counted(count, 'turn')}.", session)
     for session in losses.descriptions:
         message = f"{session} lost its title and its parent, and perhaps its project."
-        yield Loss("session", session, message, session)
+        yield DataLoss("session", session, message, session)
     yield from in_tables(losses.rows)
 
 
-def in_tables(lost_rows: Mapping[str, int | None]) -> Iterator[Loss]:
+def in_tables(lost_rows: Mapping[str, int | None]) -> Iterator[DataLoss]:
     for table, count in lost_rows.items():
         lost = f"lost {counted(count, 'row')}" if count else "may have lost rows"
-        yield Loss("rows", table, f"The table {table} {lost}.{_CONSEQUENCES.get(table, '')}")
+        yield DataLoss("rows", table, f"The table {table} {lost}.{_CONSEQUENCES.get(table, '')}")

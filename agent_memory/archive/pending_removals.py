@@ -10,13 +10,13 @@ from agent_memory.core.home import Home
 from agent_memory.runtime.locks import Lock
 from agent_memory.store.storage import catch_up_history
 from sinks.sqlite.database import connect
-from sinks.sqlite.marks import Marks
+from sinks.sqlite.marks import RemovalLog
 
 
 def finish_removals(home: Home) -> None:
     """Complete any removal that was interrupted, or that a restored database has undone."""
-    marks = Marks(home.folder)
-    if not marks.path.exists() and (home.store.exists() or home.knowledge.exists()):
+    marks = RemovalLog(home.folder)
+    if not marks.path.exists() and (home.history.exists() or home.knowledge.exists()):
         from agent_memory.archive.stored_marks import (
             save_stored_marks,  # needed once for each store
         )
@@ -36,9 +36,9 @@ def finish_removals(home: Home) -> None:
 def apply_removals(home: Home) -> None:
     """Make both databases apply the marks. Each does so wholly or not at all."""
     try:
-        if home.store.exists():
-            with closing(connect(home.store)) as db:
-                catch_up_history(db, Marks(home.folder))
+        if home.history.exists():
+            with closing(connect(home.history)) as db:
+                catch_up_history(db, RemovalLog(home.folder))
     finally:  # damage to one database must not keep text in the other
         with closing(open_knowledge(home)) as knowledge:
             knowledge.catch_up()

@@ -78,7 +78,7 @@ class Recording:
     async def _store(self, batches: list[Batch]) -> None:
         config = load_config(self._home.config)
         checkouts = Checkouts()
-        async with open_connection(self._home.store) as connection:
+        async with open_connection(self._home.history) as connection:
             sink = SqliteSink(connection)
             policy = configured_policy(self._home, config)
             projects = Projects(await sink.aliases())

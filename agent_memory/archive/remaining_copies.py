@@ -8,14 +8,14 @@ from typing import Any
 
 from agent_memory.core.home import Home
 from pipeline.text import digest
-from sinks.rows import Rules, SessionRow, TurnRow
+from sinks.rows import ForgetRules, SessionRow, TurnRow
 from sinks.sqlite import forget
-from sinks.sqlite.marks import Record
+from sinks.sqlite.marks import RemovalRecord
 from sources.files import records_in
 from sources.values import from_rfc3339
 
 
-def backups_holding(home: Home, removal: Record) -> list[str]:
+def backups_holding(home: Home, removal: RemovalRecord) -> list[str]:
     """Return the paths of those that we wrote and that hold any of it, or cannot be checked."""
     holding = []
     for path, kind in _written(home).items():
@@ -43,14 +43,14 @@ def _open(path: Path) -> closing[sqlite3.Connection]:
     return closing(sqlite3.connect(f"{path.absolute().as_uri()}?immutable=1", uri=True))
 
 
-def _history_holds(path: Path, removal: Record) -> bool:
+def _history_holds(path: Path, removal: RemovalRecord) -> bool:
     if not removal.rules:
         return False
     with _open(path) as db:
         return any(forget.plan(db, list(removal.rules)).turns.values())
 
 
-def _knowledge_holds(path: Path, removal: Record) -> bool:
+def _knowledge_holds(path: Path, removal: RemovalRecord) -> bool:
     if not removal.knowledge:
         return False
     sql = """SELECT id FROM memories UNION ALL SELECT id FROM tasks UNION ALL SELECT id FROM anchors
@@ -61,8 +61,8 @@ def _knowledge_holds(path: Path, removal: Record) -> bool:
         return any(id in wanted for (id,) in db.execute(sql))
 
 
-def _export_holds(path: Path, removal: Record) -> bool:
-    rules, ids = Rules(removal.rules), set(removal.knowledge)
+def _export_holds(path: Path, removal: RemovalRecord) -> bool:
+    rules, ids = ForgetRules(removal.rules), set(removal.knowledge)
     session = SessionRow(0, "", "", "", "")
     for record in records_in(path):
         with suppress(LookupError, TypeError, ValueError):  # a line that `export` did not write
@@ -92,7 +92,7 @@ def _ids_in(record: dict[str, Any]) -> Iterator[str]:
             yield f"{record['id']}/{event['number']}"
 
 
-_CHECKS: dict[str, Callable[[Path, Record], bool]] = {
+_CHECKS: dict[str, Callable[[Path, RemovalRecord], bool]] = {
     "history": _history_holds,
     "knowledge": _knowledge_holds,
     "export": _export_holds,

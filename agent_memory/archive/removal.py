@@ -15,7 +15,7 @@ from agent_memory.archive.stored_marks import save_stored_marks
 from agent_memory.archive.subjects import SUBJECTS
 from agent_memory.code.model import is_id
 from agent_memory.code.targets import check_anchors_movable
-from agent_memory.connect.detect import behind_command
+from agent_memory.connect.detect import calling_agent
 from agent_memory.core.errors import UserError
 from agent_memory.core.times import parse_range
 from agent_memory.memory.archive import edited_in
@@ -23,9 +23,9 @@ from agent_memory.memory.model import names_a_memory
 from agent_memory.memory.service import Memories
 from agent_memory.recall.service import find, unknown_project
 from agent_memory.runtime.locks import Lock
-from agent_memory.store.archivable import Forgetting
+from agent_memory.store.archivable import DeleteRequest
 from agent_memory.store.caller import Caller
-from agent_memory.store.context import Shelf
+from agent_memory.store.context import StoreContext
 from agent_memory.store.knowledge import Sql
 from agent_memory.store.projects import (
     hidden_projects,
@@ -37,10 +37,10 @@ from agent_memory.team.joined import joined_team
 from pipeline.privacy.policy import Origin
 from pipeline.text import storable
 from sinks.history import History
-from sinks.rows import Forgotten, SessionRow, hashed_project, original_of
+from sinks.rows import ForgetRule, SessionRow, hashed_project, original_of
 from sinks.sqlite import forget
 from sinks.sqlite.history import SqliteHistory, all_sessions, connection_of
-from sinks.sqlite.marks import Marks, Record
+from sinks.sqlite.marks import RemovalLog, RemovalRecord
 from sinks.sqlite.wrong_clock import boot_and_uptime
 
 EXCERPT_CHARS = 200
@@ -48,7 +48,7 @@ _OWN_TERMINAL = "An agent ran this command. Use a terminal of your own."
 
 
 @dataclass(frozen=True)
-class Loss:
+class DeletePlan:
     """What a removal takes."""
 
     history: forget.Plan
@@ -65,60 +65,60 @@ class Loss:
 
 @dataclass(frozen=True)
 class Removal:
-    shelf: Shelf
-    rules: list[Forgotten] = field(default_factory=list)
-    knowledge: Forgetting = Forgetting()  # noqa: RUF009
+    store: StoreContext
+    rules: list[ForgetRule] = field(default_factory=list)
+    knowledge: DeleteRequest = DeleteRequest()  # noqa: RUF009
     excerpt: str | None = None  # for a single turn, the start of its text
 
-    def preview(self) -> Loss:
+    def preview(self) -> DeletePlan:
         loss, record = self._plan()
-        return replace(loss, backups=backups_holding(self.shelf.home, record))
+        return replace(loss, backups=backups_holding(self.store.home, record))
 
-    def carry_out(self, by: Caller | None = None) -> Loss:
+    def execute(self, by: Caller | None = None) -> DeletePlan:
         """Record the removal, then apply it. Once it is recorded, any command finishes it.
 
         `by` is who asks for it; by default, whoever started this process.
         """
-        shelf, marks = self.shelf, Marks(self.shelf.home.folder)
-        if joined_team(shelf):
+        store, marks = self.store, RemovalLog(self.store.home.folder)
+        if joined_team(store):
             from agent_memory.team.client.tasks import replicator  # which others need not load
 
             replicator.forget(
-                shelf, self.knowledge
+                store, self.knowledge
             )  # it only fetches, so that the plan is complete
-        shelf.home.create()
-        with Lock(shelf.home.removal_lock) as lock:
+        store.home.create()
+        with Lock(store.home.removal_lock) as lock:
             lock.wait()
             loss, record = self._plan()
-            _spare_pins(shelf, by or Caller(*behind_command()), loss)
-            save_stored_marks(shelf.home)
+            _spare_pins(store, by or Caller(*calling_agent()), loss)
+            save_stored_marks(store.home)
             marks.append(record)
             marks.note_scrub_due()  # even if nothing is stored: a migration's backup may hold it
-            pending_removals.apply_removals(shelf.home)
-            scrubbing.scrub_if_due(shelf.home)
-        backups = backups_holding(shelf.home, record)
-        return replace(loss, backups=backups, still_shared=remove_from_server(shelf))
+            pending_removals.apply_removals(store.home)
+            scrubbing.scrub_if_due(store.home)
+        backups = backups_holding(store.home, record)
+        return replace(loss, backups=backups, still_shared=remove_from_server(store))
 
-    def _plan(self) -> tuple[Loss, Record]:
+    def _plan(self) -> tuple[DeletePlan, RemovalRecord]:
         """Return what would go now, as it is shown and as it is recorded."""
-        now, (boot, uptime) = self.shelf.clock(), boot_and_uptime()
-        with self.shelf.knowledge.reading() as sql:
+        now, (boot, uptime) = self.store.clock(), boot_and_uptime()
+        with self.store.knowledge.reading() as sql:
             doomed = _doomed(sql, self.knowledge)
             edited = edited_in(sql, self.knowledge)
-            sealed = hidden_projects(sql, self.shelf.hidden)
+            sealed = hidden_projects(sql, self.store.hidden)
             edited = {
                 id: path for id, path in edited.items() if not sealed & projects_of(sql, [id])
             }
             memories = knowledge_marks.doomed_memories(sql, doomed, now)
             conflicts = knowledge_marks.doomed_conflicts(sql, self.knowledge)
-        with self.shelf.reading() as history:
+        with self.store.reading() as history:
             db = connection_of(history)
             rules = self.rules + knowledge_marks.calls_that_wrote(db, memories)
             plan = forget.plan(db, rules)
             by_key = forget.rules_by_key(db, rules, plan)
             titles = {session.id: history.title(session) for session in plan.sessions}
-        plan = _as_caller_sees(self.shelf, plan, doomed)
-        record = Record(
+        plan = _as_caller_sees(self.store, plan, doomed)
+        record = RemovalRecord(
             rules=rules,
             later=by_key,
             knowledge=list(doomed),
@@ -128,11 +128,13 @@ class Removal:
             boot=boot,
             uptime=uptime,
         )
-        return Loss(plan, titles, doomed, [edited[id] for id in edited if id not in doomed]), record
+        return DeletePlan(
+            plan, titles, doomed, [edited[id] for id in edited if id not in doomed]
+        ), record
 
 
 def removal_of(
-    shelf: Shelf,
+    store: StoreContext,
     id: str | None = None,
     project: str | None = None,
     since: str | None = None,
@@ -142,23 +144,23 @@ def removal_of(
         raise UserError(
             "Name a ref, a session or a memory, or give --project, --since or --until; not both."
         )
-    if not (id or shelf.privacy.audience.is_owner):
+    if not (id or store.privacy.audience.is_owner):
         raise UserError(
             f"Only you can forget a project or a range of dates. {_OWN_TERMINAL}", "forbidden"
         )
-    with shelf.reading() as opened, shelf.knowledge.reading() as sql:
-        history = SqliteHistory(connection_of(opened), shelf.hidden, silent=True)
+    with store.reading() as opened, store.knowledge.reading() as sql:
+        history = SqliteHistory(connection_of(opened), store.hidden, silent=True)
         if id:
-            return _of_one(shelf, history, sql, storable(id.strip()))
+            return _of_one(store, history, sql, storable(id.strip()))
         db = connection_of(history)
-        start, asked_end = parse_range(since, until, now := shelf.clock())
+        start, asked_end = parse_range(since, until, now := store.clock())
         end = asked_end or sys.maxsize
         if not project:
-            rules = _in_range(db, [Forgotten(since=start, until=end)], now)
-            return Removal(shelf, rules, Forgetting(None, (), None, start, end))
-        patterns = shelf.projects_like(project)
+            rules = _in_range(db, [ForgetRule(since=start, until=end)], now)
+            return Removal(store, rules, DeleteRequest(None, (), None, start, end))
+        patterns = store.projects_like(project)
         # The text of a privacy rule stands for all that the rule covers, which may be more.
-        is_covered = partial(shelf.privacy.policy.is_covered_by, project)
+        is_covered = partial(store.privacy.policy.is_covered_by, project)
         known = matching_projects(sql, patterns, None)
         known += [each[0] for each in known_projects(sql).items() if is_covered(Origin(*each))]
         covered = [s for s in all_sessions(db) if is_covered(Origin(s.project, s.cwd, s.name))]
@@ -166,22 +168,22 @@ def removal_of(
             raise unknown_project(history, project)
         sessions = [s for s in all_sessions(db) if patterns.match(s.project, s.cwd)]
         projects = sorted({session.project for session in sessions if session.project})
-        ranges = [Forgotten(project=hashed_project(p), since=start, until=end) for p in projects]
+        ranges = [ForgetRule(project=hashed_project(p), since=start, until=end) for p in projects]
         if since or until:
-            ranges += [Forgotten(session.name, since=start, until=end) for session in covered]
+            ranges += [ForgetRule(session.name, since=start, until=end) for session in covered]
         rules = _in_range(db, ranges, now)
         if not (since or until):
             rules += _whole(history, sessions + covered)
-        return Removal(shelf, rules, Forgetting(None, (), {*known, *projects}, start, end))
+        return Removal(store, rules, DeleteRequest(None, (), {*known, *projects}, start, end))
 
 
-def remove_from_server(shelf: Shelf) -> str | None:
+def remove_from_server(store: StoreContext) -> str | None:
     """Carry a removal over to the team server's copy. Returns why that has to wait, if it does."""
     try:
-        if team := joined_team(shelf):
+        if team := joined_team(store):
             from agent_memory.team.client.sync import exchange
 
-            exchange(shelf, team)
+            exchange(store, team)
     except UserError as error:
         return (
             f"{error} If this was shared, its copy there goes with the next"
@@ -190,12 +192,12 @@ def remove_from_server(shelf: Shelf) -> str | None:
     return None
 
 
-def scrub(shelf: Shelf, db: sqlite3.Connection) -> None:
+def scrub(store: StoreContext, db: sqlite3.Connection) -> None:
     """Remove every trace of deleted text from the files of both databases."""
-    scrubbing.scrub_files(shelf.home, db)
+    scrubbing.scrub_files(store.home, db)
 
 
-def _in_range(db: sqlite3.Connection, ranges: list[Forgotten], now: int) -> list[Forgotten]:
+def _in_range(db: sqlite3.Connection, ranges: list[ForgetRule], now: int) -> list[ForgetRule]:
     """End ranges at the present, since what has not been said yet cannot be forgotten.
 
     If a clock is wrong, stored turns may be dated later than that. Each gets a rule of its own.
@@ -210,13 +212,13 @@ def _in_range(db: sqlite3.Connection, ranges: list[Forgotten], now: int) -> list
     return [rule._replace(until=min(rule.until or now, now)) for rule in ranges] + dated_later
 
 
-def _as_caller_sees(shelf: Shelf, plan: forget.Plan, doomed: Collection[str]) -> forget.Plan:
+def _as_caller_sees(store: StoreContext, plan: forget.Plan, doomed: Collection[str]) -> forget.Plan:
     """Refuse a removal that reaches into a project that is sealed from the caller."""
-    if not shelf.hidden:
+    if not store.hidden:
         return plan
-    with shelf.reading() as history, shelf.knowledge.reading() as sql:
-        hidden = hidden_sessions(history, shelf.hidden)
-        sealed = hidden_projects(sql, shelf.hidden)
+    with store.reading() as history, store.knowledge.reading() as sql:
+        hidden = hidden_sessions(history, store.hidden)
+        sealed = hidden_projects(sql, store.hidden)
         projects = projects_of(sql, doomed)
     if sealed & projects or any(session.name in hidden for session in plan.sessions):
         raise UserError(f"Only you can forget that. {_OWN_TERMINAL}", "forbidden")
@@ -224,36 +226,38 @@ def _as_caller_sees(shelf: Shelf, plan: forget.Plan, doomed: Collection[str]) ->
     return replace(plan, kept_in=kept_in)
 
 
-def _spare_pins(shelf: Shelf, by: Caller, loss: Loss) -> None:
+def _spare_pins(store: StoreContext, by: Caller, loss: DeletePlan) -> None:
     """Raise if an agent asks to remove a pinned memory, or an anchor that one is attached to."""
-    memories = Memories(shelf, by)
+    memories = Memories(store, by)
     for memory in memories.under():
         if memory.id in loss.knowledge:
             memories.check(memory)
-    check_anchors_movable(shelf, by, list(filter(is_id, loss.knowledge)))
+    check_anchors_movable(store, by, list(filter(is_id, loss.knowledge)))
 
 
-def _of_one(shelf: Shelf, history: History, sql: Sql, id: str) -> Removal:
-    if _doomed(sql, Forgetting(id)):
-        return Removal(shelf, knowledge=Forgetting(id))
+def _of_one(store: StoreContext, history: History, sql: Sql, id: str) -> Removal:
+    if _doomed(sql, DeleteRequest(id)):
+        return Removal(store, knowledge=DeleteRequest(id))
     if names_a_memory(id):
         raise UserError(f"No memory has the path or id {id[:200]!r}.", "not_found")
     session, turn = find(history, id)
     if turn is None:
         rules = _whole(history, [session])
-        return Removal(shelf, rules, Forgetting(sessions={r.session for r in rules if r.session}))
+        return Removal(
+            store, rules, DeleteRequest(sessions={r.session for r in rules if r.session})
+        )
     [(_, text)] = history.texts([turn])
-    return Removal(shelf, forget.turn_rules(turn), excerpt=text[:EXCERPT_CHARS])
+    return Removal(store, forget.turn_rules(turn), excerpt=text[:EXCERPT_CHARS])
 
 
-def _doomed(sql: Sql, request: Forgetting) -> dict[str, str]:
+def _doomed(sql: Sql, request: DeleteRequest) -> dict[str, str]:
     return {id: line for each in SUBJECTS for id, line in each.doomed(sql, request).items()}
 
 
-def _whole(history: History, sessions: list[SessionRow]) -> list[Forgotten]:
+def _whole(history: History, sessions: list[SessionRow]) -> list[ForgetRule]:
     """Return rules for these sessions, their sub-agents, and the set-aside copies of them all."""
     names = dict.fromkeys(original_of(session.name) for session in sessions)
     if copied := names.keys() - {session.name for session in sessions}:
         sessions = [*sessions, *history.sessions(f"name {history.sql.among}", list(copied))]
     family = (original_of(session.name) for session in history.with_subagents(sessions))
-    return [Forgotten(name) for name in names | dict.fromkeys(family)]
+    return [ForgetRule(name) for name in names | dict.fromkeys(family)]

@@ -15,14 +15,14 @@ import anyio
 from agent_memory.archive import losses
 from agent_memory.archive.backup_log import CopyKind, log_copy
 from agent_memory.archive.integrity import damage_in_history, damage_in_knowledge, with_spaces
-from agent_memory.archive.losses import Loss
+from agent_memory.archive.losses import DataLoss
 from agent_memory.archive.salvage import salvage_history, salvage_knowledge
 from agent_memory.core.config import Config
-from agent_memory.core.failures import EXPECTED, describe
+from agent_memory.core.failures import EXPECTED_ERRORS, error_message
 from agent_memory.core.home import Home
-from agent_memory.core.times import local
+from agent_memory.core.times import local_time
 from agent_memory.ingest.factory import configured_sources
-from agent_memory.ingest.single_pass import POLL_SECONDS, Observer, Pass
+from agent_memory.ingest.single_pass import POLL_SECONDS, IngestPass, Observer
 from agent_memory.ingest.watcher_status import running_watcher
 from agent_memory.runtime import locks
 from pipeline.capture import redact_batches
@@ -32,7 +32,7 @@ from pipeline.redaction import Redactor
 from pipeline.redaction.repeats import Fingerprint, Repeats, fingerprint
 from sinks.errors import StoreError
 from sinks.sqlite.database import connect
-from sinks.sqlite.files import appearing_whole
+from sinks.sqlite.files import atomic_path
 from sinks.sqlite.fingerprint_key import fingerprint_key
 from sinks.sqlite.fingerprints import stored_fingerprints
 from sinks.sqlite.integrity import open_unchanged
@@ -51,7 +51,7 @@ class Repaired:
     path: Path
     problem: str
     original: Path
-    lost: list[Loss] = field(default_factory=list)
+    lost: list[DataLoss] = field(default_factory=list)
     read_again: int = 0  # turns that came back from the agents' files
     warnings: list[str] = field(default_factory=list)
 
@@ -61,11 +61,11 @@ def repair(home: Home, config: Config) -> Iterator[Repaired]:
     for store in with_spaces(home):
         if store.knowledge.exists() and (problem := damage_in_knowledge(store.knowledge)):
             yield _repair_knowledge(home, store.knowledge, problem)
-        if store.store.exists() and (problem := damage_in_history(store.store)):
+        if store.history.exists() and (problem := damage_in_history(store.history)):
             if store is home:
                 yield _repair_own_history(home, config, problem)
             else:
-                repaired, lost = _repair_history(home, store.store, problem, lambda *_: ())
+                repaired, lost = _repair_history(home, store.history, problem, lambda *_: ())
                 repaired.lost += losses.in_history(lost)
                 yield repaired
 
@@ -92,14 +92,14 @@ def _repair_own_history(home: Home, config: Config, problem: str) -> Repaired:
     """Repair this machine's history, and then capture the turns that it lost, if it lost any."""
     with _no_pass_running(home):
         read_again = partial(_read_again, home, config)
-        repaired, lost = _repair_history(home, home.store, problem, read_again)
+        repaired, lost = _repair_history(home, home.history, problem, read_again)
     if lost.turns or lost.descriptions or lost.rows:
         try:
-            anyio.run(Pass(home, config, Observer()).capture)
-        except EXPECTED as error:
+            anyio.run(IngestPass(home, config, Observer()).capture)
+        except EXPECTED_ERRORS as error:
             later = "Lost turns will be read again by the next `agent-memory ingest`"
-            repaired.warnings.append(f"{later}, since this failed: {describe(error, home)}")
-        with closing(connect(home.store)) as db:
+            repaired.warnings.append(f"{later}, since this failed: {error_message(error, home)}")
+        with closing(connect(home.history)) as db:
             repaired.read_again += _deduct_captured(db, lost)
     repaired.lost += losses.in_history(lost)
     return repaired
@@ -131,7 +131,7 @@ def _rebuilding(
                 f"{repaired.path} could not be repaired, and was not changed: {problem}."
                 " `agent-memory export` saves what is readable."
             )
-        with appearing_whole(repaired.original) as original:
+        with atomic_path(repaired.original) as original:
             replacement.pages.copy_to(original)
             repaired.warnings += filter(None, [log_copy(home, repaired.original, kind)])
         replacement.install()
@@ -147,7 +147,7 @@ def _no_pass_running(home: Home) -> Iterator[None]:
 
 
 def _name_for_original(path: Path) -> Path:
-    stem = f"{path.name}.damaged-{local(now(), '%Y%m%d-%H%M%S')}"
+    stem = f"{path.name}.damaged-{local_time(now(), '%Y%m%d-%H%M%S')}"
     names = (path.with_name(f"{stem}-{n}" if n > 1 else stem) for n in count(1))
     return next(name for name in names if not name.exists())
 
@@ -156,7 +156,7 @@ def _read_again(
     home: Home, config: Config, db: sqlite3.Connection, transcripts: Callable[[str], bool]
 ) -> Iterator[tuple[str, Turn]]:
     """Yield the redacted turns of some transcripts, each with its session's id."""
-    redactor, key = Redactor(config.privacy.patterns), fingerprint_key(home.store)
+    redactor, key = Redactor(config.privacy.patterns), fingerprint_key(home.history)
     for source in configured_sources(config):
         for transcript in source.discover():
             if transcript.error or not transcripts(f"{source.runtime}:{transcript.native_id}"):

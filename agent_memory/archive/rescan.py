@@ -11,7 +11,7 @@ from agent_memory.archive.removal import scrub
 from agent_memory.core.config import Config
 from agent_memory.ingest.factory import configured_sources
 from agent_memory.memory import drafts
-from agent_memory.store.context import Shelf
+from agent_memory.store.context import StoreContext
 from pipeline.capture import redact_batches
 from pipeline.protocols import Source, Transcript
 from pipeline.redaction import Redactor
@@ -27,23 +27,25 @@ class Rescanned(NamedTuple):
     knowledge: int
 
 
-def rescan(shelf: Shelf, redactor: Redactor, on_progress: Progress, resume: bool) -> Rescanned:
+def rescan(
+    store: StoreContext, redactor: Redactor, on_progress: Progress, resume: bool
+) -> Rescanned:
     """Redact history, knowledge and drafts again, and clear the old text from the disk.
 
     A team server's copy follows with the next exchange. With `resume`, this carries on from where
     an interrupted rescan stopped.
     """
-    home = shelf.home
-    with closing(connect(home.store)) as db:
-        originals = _Originals(shelf.config, redactor)
-        history = HistoryRescan(db, redactor, fingerprint_key(home.store), originals.secrets)
+    home = store.home
+    with closing(connect(home.history)) as db:
+        originals = _Originals(store.config, redactor)
+        history = HistoryRescan(db, redactor, fingerprint_key(home.history), originals.secrets)
         turns = history.run(on_progress, resume)
-        knowledge = _rescan_knowledge(shelf, db, redactor)
+        knowledge = _rescan_knowledge(store, db, redactor)
         drafts.redact(home.drafts, redactor)
-        if automatic_backups(home.store) or automatic_backups(home.knowledge):
-            edits.demand_scrub(db)  # they may hold text that the store no longer has
+        if automatic_backups(home.history) or automatic_backups(home.knowledge):
+            edits.mark_needs_scrub(db)  # they may hold text that the store no longer has
         try:
-            scrub(shelf, db)
+            scrub(store, db)
         except Exception:
             mark_rescanned(db)  # `status` names the unfinished scrub, which no pass should repeat
             raise
@@ -51,12 +53,12 @@ def rescan(shelf: Shelf, redactor: Redactor, on_progress: Progress, resume: bool
     return Rescanned(turns, knowledge)
 
 
-def _rescan_knowledge(shelf: Shelf, db: sqlite3.Connection, redactor: Redactor) -> int:
-    if not shelf.home.knowledge.exists():
+def _rescan_knowledge(store: StoreContext, db: sqlite3.Connection, redactor: Redactor) -> int:
+    if not store.home.knowledge.exists():
         return 0
-    with shelf.knowledge.writing() as sql:
+    with store.knowledge.writing() as sql:
         if changed := subjects.redact(sql, redactor):
-            edits.demand_scrub(db)
+            edits.mark_needs_scrub(db)
     return changed
 
 

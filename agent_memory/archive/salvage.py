@@ -3,7 +3,7 @@
 import sqlite3
 
 from agent_memory.archive.knowledge_repair import rebuild_knowledge
-from agent_memory.archive.losses import Loss
+from agent_memory.archive.losses import DataLoss
 from agent_memory.store.knowledge import SqliteSql
 from agent_memory.store.migrations import MIGRATIONS as KNOWLEDGE_STEPS
 from pipeline.clock import now
@@ -20,7 +20,7 @@ def salvage_history(pages: Pages, db: sqlite3.Connection, read_again: ReadAgain)
     return rebuild_history(db, salvage, read_again)
 
 
-def salvage_knowledge(pages: Pages, db: sqlite3.Connection) -> list[Loss]:
+def salvage_knowledge(pages: Pages, db: sqlite3.Connection) -> list[DataLoss]:
     salvage = Salvage(pages, db, KNOWLEDGE_STEPS)
     salvage.run()
     with transaction(db):

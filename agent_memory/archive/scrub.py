@@ -10,15 +10,15 @@ from agent_memory.store.knowledge import SqliteDatabase
 from sinks.errors import StoreError
 from sinks.sqlite import edits
 from sinks.sqlite.database import automatic_backups, connect
-from sinks.sqlite.marks import Marks
+from sinks.sqlite.marks import RemovalLog
 
 
 def scrub_if_due(home: Home) -> None:
     """Clear removed text from the databases' files. The caller holds the removal lock."""
-    marks = Marks(home.folder)
+    marks = RemovalLog(home.folder)
     if marks.scrub_due.exists():
-        with closing(connect(home.store)) as db:
-            edits.demand_scrub(db)
+        with closing(connect(home.history)) as db:
+            edits.mark_needs_scrub(db)
             scrub_files(home, db)
         marks.scrub_due.unlink(missing_ok=True)
 
@@ -28,7 +28,7 @@ def scrub_files(home: Home, db: sqlite3.Connection) -> None:
     if edits.needs_scrub(db) and home.knowledge.exists():
         scrub_knowledge(home.knowledge)
         shutil.rmtree(home.code_cache, ignore_errors=True)  # it has paths and names
-    edits.scrub(db, home.store)
+    edits.scrub(db, home.history)
 
 
 def scrub_knowledge(path: Path) -> None:

@@ -1,22 +1,22 @@
 """Opens a folder's two databases so that they apply every recorded `forget` before a read."""
 
 from agent_memory.core.home import Home
-from agent_memory.store.forget_guard import GuardedDatabase
+from agent_memory.store.forget_guard import ForgetGuard
 from agent_memory.store.knowledge import Sql
-from agent_memory.store.storage import SqliteStore
+from agent_memory.store.storage import SqliteStorage
 from pipeline.clock import Clock, now
-from sinks.sqlite.marks import Record
+from sinks.sqlite.marks import RemovalRecord
 
 
-def open_storage(home: Home, clock: Clock = now, is_local: bool = True) -> SqliteStore:
-    return SqliteStore(home, clock, _apply_marks, is_local)
+def open_storage(home: Home, clock: Clock = now, is_local: bool = True) -> SqliteStorage:
+    return SqliteStorage(home, clock, _apply_marks, is_local)
 
 
-def open_knowledge(home: Home) -> GuardedDatabase:
-    return GuardedDatabase(home, _apply_marks)
+def open_knowledge(home: Home) -> ForgetGuard:
+    return ForgetGuard(home, _apply_marks)
 
 
-def _apply_marks(sql: Sql, home: Home, records: list[Record]) -> bool:
+def _apply_marks(sql: Sql, home: Home, records: list[RemovalRecord]) -> bool:
     from agent_memory.archive.knowledge_marks import apply_marks  # which hooks rarely need
 
     return apply_marks(sql, home, records)

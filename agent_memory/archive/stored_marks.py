@@ -8,20 +8,20 @@ from contextlib import closing
 
 from agent_memory.core.home import Home
 from agent_memory.store.knowledge import SqliteDatabase
-from sinks.rows import FORGOTTEN, Forgotten, hashed_project
+from sinks.rows import FORGOTTEN, ForgetRule, hashed_project
 from sinks.sqlite import forget, wrong_clock
 from sinks.sqlite.database import connect
-from sinks.sqlite.marks import Marks, MemoryMark, Record
+from sinks.sqlite.marks import MemoryMark, RemovalLog, RemovalRecord
 
 
 def save_stored_marks(home: Home) -> None:
     """Append the marks that the file lacks. It exists afterwards, even if there are none."""
-    marks = Marks(home.folder)
+    marks = RemovalLog(home.folder)
     records, _ = marks.read()
-    record = Record()
-    if home.store.exists():
+    record = RemovalRecord()
+    if home.history.exists():
         saved = (rule for each in records for rule in (*each.rules, *each.later))
-        with closing(connect(home.store)) as db:
+        with closing(connect(home.history)) as db:
             record = _of_history(db, set(wrong_clock.corrected(saved, records)))
     with closing(SqliteDatabase(home.knowledge)) as knowledge, knowledge.reading() as sql:
         known = {memory.id for each in records for memory in each.memories}
@@ -34,14 +34,14 @@ def save_stored_marks(home: Home) -> None:
         marks.append()
 
 
-def _of_history(db: sqlite3.Connection, saved: set[Forgotten]) -> Record:
+def _of_history(db: sqlite3.Connection, saved: set[ForgetRule]) -> RemovalRecord:
     """A mark that has left stored turns alone, as an imported one does, goes on doing so."""
     stored = (
         rule._replace(project=rule.project and hashed_project(rule.project))
         for rule in forget.remembered(db)
     )
     if not (new := [rule for rule in dict.fromkeys(stored) if rule not in saved]):
-        return Record()
+        return RemovalRecord()
     sql = f"""SELECT key FROM turns
               WHERE NOT flags & {FORGOTTEN} AND key IN (SELECT key FROM forgotten)"""
     kept = {key for (key,) in db.execute(sql)}
@@ -51,4 +51,4 @@ def _of_history(db: sqlite3.Connection, saved: set[Forgotten]) -> Record:
             rules.append(rule)
         else:
             later.append(rule)  # each turn that a range removed has a rule of its own
-    return Record(rules, later)
+    return RemovalRecord(rules, later)

@@ -7,7 +7,7 @@ from agent_memory.code import archive as code
 from agent_memory.core.errors import UserError
 from agent_memory.markdown_sync import archive as sync
 from agent_memory.memory import archive as memory
-from agent_memory.store.archivable import Subject
+from agent_memory.store.archivable import Archivable
 from agent_memory.store.caller import Caller
 from agent_memory.store.knowledge import Database, Sql
 from agent_memory.store.projects import known_projects, record_project
@@ -16,7 +16,7 @@ from pipeline.projects import ProjectTest
 from pipeline.redaction import Redactor
 from sources.fields import BadRecordError, text_field
 
-SUBJECTS: list[Subject] = [
+SUBJECTS: list[Archivable] = [
     memory,
     sync,
     work,

@@ -5,7 +5,7 @@ from contextlib import suppress
 import click
 
 from agent_memory.core.config import PROFILE_NAMES, PROFILE_VARIABLE, McpConfig, load_config
-from agent_memory.core.failures import EXPECTED
+from agent_memory.core.failures import EXPECTED_ERRORS
 from agent_memory.core.home import Home
 
 
@@ -25,7 +25,7 @@ def mcp(runtime: str | None, profile: str | None, agent_id: str | None) -> None:
     from agent_memory.mcp.server import serve  # most of a second, which `--help` can do without
 
     usual = McpConfig()
-    with suppress(*EXPECTED):  # the tools will say what is wrong with the config
+    with suppress(*EXPECTED_ERRORS):  # the tools will say what is wrong with the config
         usual = load_config(Home().config).mcp
     serve(Home(), runtime or usual.runtime or None, profile or usual.profile, agent_id)
 

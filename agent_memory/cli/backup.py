@@ -15,7 +15,7 @@ from agent_memory.cli.ingest import embed
 from agent_memory.cli.options import settings
 from agent_memory.cli.signals import exiting_when_terminated
 from agent_memory.cli.terminal import show, show_json, tell
-from agent_memory.connect.detect import behind_command
+from agent_memory.connect.detect import calling_agent
 from agent_memory.core.text import counted, one_line
 from agent_memory.memory.tables import reindex as reindex_memories
 from agent_memory.store.caller import Caller
@@ -66,9 +66,9 @@ def export(to: Path, force: bool) -> None:
     TO is a file; by default, standard output. From a damaged store it saves all that is readable,
     names what is not, and exits 1.
     """
-    library = options.current_store()
-    made = Export(library, library.hidden)
-    if library.hidden:
+    store = options.current_store()
+    made = Export(store, store.hidden)
+    if store.hidden:
         tell("An agent runs this, so the projects that are sealed from it are left out.")
     if to == Path("-"):
         made.write(sys.stdout.buffer)
@@ -101,7 +101,7 @@ def import_(source: Path, json: bool) -> None:
     is_piped = source == Path("-")
     with nullcontext(sys.stdin.buffer) if is_piped else source.open("rb") as file:
         name = "standard input" if is_piped else str(source)
-        outcome = anyio.run(import_history, file, name, home, config, Caller(*behind_command()))
+        outcome = anyio.run(import_history, file, name, home, config, Caller(*calling_agent()))
     for problem in outcome.problems[:_PROBLEMS_SHOWN]:
         tell(problem)
     if len(outcome.problems) > _PROBLEMS_SHOWN:
@@ -122,12 +122,12 @@ def import_(source: Path, json: bool) -> None:
 def reindex(no_embed: bool, json: bool) -> None:
     """Rebuild the indexes and vectors from the store alone. Search keeps working meanwhile."""
     home, config = settings()
-    with closing(connect(home.store)) as db:
+    with closing(connect(home.history)) as db:
         indexed = rebuild_words(db)
     if home.knowledge.exists():
         with closing(SqliteDatabase(home.knowledge)) as knowledge, knowledge.writing() as sql:
             reindex_memories(sql)
-    anyio.run(embed_afresh, home.store)
+    anyio.run(embed_afresh, home.history)
     embedded = 0 if no_embed else embed(home, config)
     if json:
         show_json({"indexed": indexed, "embedded": embedded})

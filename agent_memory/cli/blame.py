@@ -8,8 +8,8 @@ from agent_memory.cli import options
 from agent_memory.cli.search import AS_QUOTATION, by, mark_as_quotation
 from agent_memory.cli.terminal import show, show_json, styled, tell
 from agent_memory.core.text import counted, one_line
-from agent_memory.core.times import local, rfc3339
-from agent_memory.recall.blame import Blamed, Change
+from agent_memory.core.times import local_time, rfc3339
+from agent_memory.recall.blame import BlamedRequest, BlamedSession
 from agent_memory.recall.reader import Reader, reader_of
 from agent_memory.recall.service import Filters
 from pipeline.projects import project_name
@@ -54,14 +54,14 @@ def blame(path: str, limit: int, json: bool, only_here: bool, **chosen: Any) -> 
         tell("There are older ones: raise --limit.")
 
 
-def _json(reader: Reader, blamed: Blamed) -> dict[str, object]:
+def _json(reader: Reader, blamed: BlamedSession) -> dict[str, object]:
     changes = list(map(_change_json, blamed.changes))
     session = blamed.session
     about = {"session": session.name, "agent": session.agent, "project": session.project}
     return about | changes[0] | {"author": reader.author(session), "earlier": changes[1:]}
 
 
-def _change_json(change: Change) -> dict[str, object]:
+def _change_json(change: BlamedRequest) -> dict[str, object]:
     return {
         "ref": change.ref,
         "at": rfc3339(change.at),
@@ -73,7 +73,7 @@ def _change_json(change: Change) -> dict[str, object]:
     }
 
 
-def _show(reader: Reader, blamed: Blamed) -> None:
+def _show(reader: Reader, blamed: BlamedSession) -> None:
     session = blamed.session
     heading = [
         styled(blamed.name, fg="magenta"),
@@ -83,7 +83,7 @@ def _show(reader: Reader, blamed: Blamed) -> None:
     show("  ".join(heading[: 2 + bool(session.branch)] + by(reader, session)))
     for change in blamed.changes[:CHANGES_SHOWN]:
         paths = ", ".join(change.paths[:PATHS_SHOWN]) + ", …" * (len(change.paths) > PATHS_SHOWN)
-        facts = f"{local(change.at)} · {counted(change.edits, 'edit')} to {paths}"
+        facts = f"{local_time(change.at)} · {counted(change.edits, 'edit')} to {paths}"
         facts += " (rewound)" * change.abandoned
         request = one_line(change.request.text) if change.request else "(no request is recorded)"
         request = request[:REQUEST_CHARS] + "…" * (len(request) > REQUEST_CHARS)

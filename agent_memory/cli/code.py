@@ -19,9 +19,9 @@ def code() -> None:
 
 
 def _anchors() -> Anchors:
-    shelf = options.current_store()
-    keep_fresh(shelf)
-    return Anchors(shelf, options.caller(shelf))
+    store = options.current_store()
+    keep_fresh(store)
+    return Anchors(store, options.caller(store))
 
 
 @code.command()

@@ -7,25 +7,25 @@ import click
 
 from agent_memory.app.stores import open_store
 from agent_memory.archive.pending_removals import finish_removals
-from agent_memory.archive.removal import Loss, removal_of, remove_from_server, scrub
+from agent_memory.archive.removal import DeletePlan, removal_of, remove_from_server, scrub
 from agent_memory.cli import options
 from agent_memory.cli.options import settings
 from agent_memory.cli.terminal import show, show_json, tell
 from agent_memory.core.errors import UserError
 from agent_memory.core.text import counted, one_line
-from agent_memory.core.times import local
+from agent_memory.core.times import local_time
 from agent_memory.memory.model import ROOT
 from agent_memory.memory.service import Memories
 from agent_memory.memory.short_names import full_path
 from agent_memory.recall.reader import reader_of
-from agent_memory.recall.service import Filters, NotHereError
-from agent_memory.store.context import Shelf
+from agent_memory.recall.service import Filters, NotInStoreError
+from agent_memory.store.context import StoreContext
 from agent_memory.team.joined import joined_team
 from agent_memory.team.protocol import REMOVAL_SECONDS
 from pipeline.refs import parse_ref
 from sinks.sqlite import edits
 from sinks.sqlite.database import connect
-from sinks.sqlite.marks import Marks
+from sinks.sqlite.marks import RemovalLog
 
 _SHOWN = 10
 
@@ -52,12 +52,12 @@ def forget(
     ID is a turn's ref, a session's id, a memory's path, or the id of a task. It shows what will go,
     and asks. The agents' own files are not touched, but what is forgotten is never captured again.
     """
-    shelf = options.current_store()
-    if not dry_run and _finish_earlier(shelf) and not (id or project or since or until):
+    store = options.current_store()
+    if not dry_run and _finish_earlier(store) and not (id or project or since or until):
         return
     try:
-        removal = removal_of(shelf, id and _in_full(shelf, id), project, since, until)
-    except NotHereError:
+        removal = removal_of(store, id and _in_full(store, id), project, since, until)
+    except NotInStoreError:
         if id and _forget_elsewhere(id, yes, dry_run, json):
             return
         raise
@@ -66,10 +66,10 @@ def forget(
         (tell if json else show)("\n".join(_preview(loss, removal.excerpt)))
     if not dry_run:
         options.confirm(yes, "Forget this for good?")
-        loss = removal.carry_out()
+        loss = removal.execute()
         if loss.still_shared:
             tell(loss.still_shared)
-        elif not id and joined_team(shelf):
+        elif not id and joined_team(store):
             _tell_of_others(Filters(project, since=since, until=until))
     if json:
         names = [session.name for session in loss.history.sessions]
@@ -86,9 +86,9 @@ def forget(
 
 def _tell_of_others(filters: Filters) -> None:
     """The sessions that fit, but that only the member's other machines have sent."""
-    with open_store(*settings(), options.audience()) as library, suppress(NotHereError):
-        member = (team := joined_team(library)) and team.settings.member
-        listed = reader_of(library).recent(filters, None)
+    with open_store(*settings(), options.audience()) as store, suppress(NotInStoreError):
+        member = (team := joined_team(store)) and team.settings.member
+        listed = reader_of(store).recent(filters, None)
         if left := sum(each.session.author == member for each in listed):
             tell(
                 f"The team server still has {counted(left, 'such session')} from your other"
@@ -98,8 +98,8 @@ def _tell_of_others(filters: Filters) -> None:
 
 def _forget_elsewhere(id: str, yes: bool, dry_run: bool, json: bool) -> bool:
     """The team server's copy of a session from another machine. Returns whether there is one."""
-    with open_store(*settings(), options.audience()) as library:
-        if not ((team := joined_team(library)) and (session := reader_of(library).elsewhere(id))):
+    with open_store(*settings(), options.audience()) as store:
+        if not ((team := joined_team(store)) and (session := reader_of(store).elsewhere(id))):
             return False
         if parse_ref(id.strip().lower()):
             raise UserError(
@@ -120,36 +120,37 @@ def _forget_elsewhere(id: str, yes: bool, dry_run: bool, json: bool) -> bool:
     return True
 
 
-def _finish_earlier(shelf: Shelf) -> bool:
+def _finish_earlier(store: StoreContext) -> bool:
     """Finish any removal that was interrupted. Returns whether there was one."""
-    marks = Marks(shelf.home.folder)
-    with closing(connect(shelf.home.store)) as db:
+    marks = RemovalLog(store.home.folder)
+    with closing(connect(store.home.history)) as db:
         is_unfinished = marks.are_ahead_of(db) or marks.scrub_due.exists()
         if was_interrupted := is_unfinished or edits.needs_scrub(db):
             tell("Finishing a removal that was interrupted.")
-        finish_removals(shelf.home)
-        scrub(shelf, db)
-    if was_interrupted and (problem := remove_from_server(shelf)):
+        finish_removals(store.home)
+        scrub(store, db)
+    if was_interrupted and (problem := remove_from_server(store)):
         tell(problem)
     return was_interrupted
 
 
-def _in_full(shelf: Shelf, id: str) -> str:
+def _in_full(store: StoreContext, id: str) -> str:
     """A memory may be named as for `memory`."""
     if not (id.startswith(f"{ROOT}/") or (id.endswith(".md") and ":" not in id)):
         return id
-    memories = Memories(shelf, shelf.caller(os.getcwd(), None, None))
+    memories = Memories(store, store.caller(os.getcwd(), None, None))
     return memories.find(full_path(memories, id), deleted=True).path
 
 
-def _preview(loss: Loss, excerpt: str | None) -> list[str]:
+def _preview(loss: DeletePlan, excerpt: str | None) -> list[str]:
     plan, lines = loss.history, []
     if sessions := [session for session in reversed(plan.sessions) if plan.turns[session.id]]:
         turns = counted(loss.turns, "turn")
         lines.append(f"This removes {turns} from {counted(len(sessions), 'session')}:")
         lines += _some(
             [
-                f"{s.name} ({plan.turns[s.id]:,}) {local(s.updated_at)}  {loss.titles[s.id][:60]}"
+                f"{s.name} ({plan.turns[s.id]:,}) {local_time(s.updated_at)}"
+                f"  {loss.titles[s.id][:60]}"
                 for s in sessions
             ]
         )

@@ -3,16 +3,16 @@
 import click
 
 from agent_memory.cli.terminal import tell
-from agent_memory.store.context import Shelf
-from agent_memory.team.client.refresh import Freshness
+from agent_memory.store.context import StoreContext
+from agent_memory.team.client.refresh import KnowledgeRefresh
 
 _KEY = "agent_memory.freshness"
 
 
-def keep_fresh(shelf: Shelf, fetch: bool = True) -> None:
+def keep_fresh(store: StoreContext, fetch: bool = True) -> None:
     """The shelf must be a resource of the command's, so that it is open until the end."""
     context = click.get_current_context()
-    context.meta[_KEY] = fresh = Freshness(shelf, fetch)
+    context.meta[_KEY] = fresh = KnowledgeRefresh(store, fetch)
 
     def finish() -> None:
         if fresh is context.meta[_KEY]:
@@ -23,6 +23,6 @@ def keep_fresh(shelf: Shelf, fetch: bool = True) -> None:
     context.call_on_close(finish)
 
 
-def freshness() -> Freshness:
-    fresh: Freshness = click.get_current_context().meta[_KEY]
+def freshness() -> KnowledgeRefresh:
+    fresh: KnowledgeRefresh = click.get_current_context().meta[_KEY]
     return fresh

@@ -45,10 +45,10 @@ def resume(id: str, json: bool) -> None:
     """
     from agent_memory.recall.resume import cannot_reopen, resumption  # imports every source
 
-    library = options.current_store()
-    if theirs := reader_of(library).elsewhere(id):
+    store = options.current_store()
+    if theirs := reader_of(store).elsewhere(id):
         raise cannot_reopen(theirs, f"This session is {theirs.author}'s, from another machine.")
-    with library.reading() as history:
+    with store.reading() as history:
         asked, _ = find(history, id)
         found = resumption(history, asked)
     session = found.session

@@ -17,13 +17,13 @@ from agent_memory.core.config import Config
 from agent_memory.core.errors import UserError
 from agent_memory.core.home import Home
 from agent_memory.core.paths import has_team
-from agent_memory.core.text import counted, described, one_line
-from agent_memory.core.times import local
+from agent_memory.core.text import counted, format_counts, one_line
+from agent_memory.core.times import local_time
 from agent_memory.ingest.logs import start_logging
-from agent_memory.ingest.single_pass import Pass
+from agent_memory.ingest.single_pass import IngestPass
 from agent_memory.recall.service import SearchService
 from agent_memory.store.privacy import OWNER
-from pipeline.capture import Tally
+from pipeline.capture import IngestStats
 from pipeline.embedding.model import ModelUnavailableError
 from sinks.errors import DamagedError
 from sinks.sqlite import counts
@@ -48,7 +48,7 @@ def ingest(context: click.Context, watch: bool, no_embed: bool, json: bool) -> N
         show(f"Stored {counted(tally.turns, 'new turn')}." if tally.turns else "No new turns.")
     sent, problem = try_exchange(home, config)
     if sent and not json:
-        show(f"Sent {described(sent)} to the team server.")
+        show(f"Sent {format_counts(sent)} to the team server.")
     embedded = 0 if no_embed else embed(home, config)
     if json:
         failures = [{"path": path, "error": error} for path, error in tally.failures]
@@ -77,7 +77,7 @@ def deferred(reset: bool, json: bool) -> None:
     """
     home, config = settings()
     if reset:
-        with closing(connect(home.store)) as db:
+        with closing(connect(home.history)) as db:
             counts.retry_failures(db)
         capture(home, config)
     failures = deferred_files(options.current_store())
@@ -85,16 +85,16 @@ def deferred(reset: bool, json: bool) -> None:
         show_json({"deferred": list(map(failure_json, failures))})
         return
     for path, error, attempts, retry_at in failures:
-        when = f"after {local(retry_at)}" if retry_at else "when it changes"
+        when = f"after {local_time(retry_at)}" if retry_at else "when it changes"
         show(styled(path, bold=True), f"  {one_line(error)}")
         show(f"  Next try: {when if attempts else 'the next pass'}")
     if not failures:
         show("No file is deferred.")
 
 
-def capture(home: Home, config: Config) -> Tally:
+def capture(home: Home, config: Config) -> IngestStats:
     with Bars() as bars:
-        tally = anyio.run(Pass(home, config, bars).capture)
+        tally = anyio.run(IngestPass(home, config, bars).capture)
     for path, error in tally.failures:
         tell(f"Could not read {path}: {error}")
     return tally
@@ -117,9 +117,9 @@ def embed(home: Home, config: Config) -> int:
         return 0
     try:
         with Bars() as bars:
-            embedded = anyio.run(Pass(home, config, bars).embed)
-        with open_store(home, config, OWNER) as library:
-            return embedded + SearchService(library).embed_memories()
+            embedded = anyio.run(IngestPass(home, config, bars).embed)
+        with open_store(home, config, OWNER) as store:
+            return embedded + SearchService(store).embed_memories()
     except ModelUnavailableError as error:
         tell(
             f"{error}\nSearch uses keywords meanwhile; the next `agent-memory ingest` tries again."

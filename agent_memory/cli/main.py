@@ -11,7 +11,7 @@ import click
 from agent_memory import __version__
 from agent_memory.app.damage import blaming_damage
 from agent_memory.cli.terminal import show_json, tell
-from agent_memory.core.failures import EXPECTED, as_json, describe
+from agent_memory.core.failures import EXPECTED_ERRORS, error_json, error_message
 from agent_memory.core.home import Home
 
 # Each command, under its heading in the help, with where it is in this package.
@@ -121,7 +121,7 @@ def app(context: click.Context) -> None:
 
         # A store that cannot be opened is for the command to report, or to repair. Nothing can
         # read what is forgotten meanwhile, and `status` says if its traces are still to be cleared.
-        with suppress(*EXPECTED):
+        with suppress(*EXPECTED_ERRORS):
             finish_removals(Home())
 
 
@@ -135,10 +135,10 @@ def run() -> None:
     try:
         with blaming_damage(Home()):
             app(prog_name="agent-memory")
-    except EXPECTED as error:
-        tell(f"agent-memory: {describe(error, Home())}")
+    except EXPECTED_ERRORS as error:
+        tell(f"agent-memory: {error_message(error, Home())}")
         if "--json" in sys.argv:
-            show_json(as_json(error, Home()))
+            show_json(error_json(error, Home()))
         sys.exit(1)
     finally:
         gc.freeze()  # spares the interpreter a last collection of everything

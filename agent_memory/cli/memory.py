@@ -13,9 +13,9 @@ from agent_memory.cli.resolving import conflicts_json, resolve
 from agent_memory.cli.search import mark_as_quotation
 from agent_memory.cli.terminal import show, show_json, show_table, styled, tell
 from agent_memory.core.errors import UserError
-from agent_memory.core.failures import EXPECTED, describe
+from agent_memory.core.failures import EXPECTED_ERRORS, error_message
 from agent_memory.core.text import counted, one_line, printable, quoted
-from agent_memory.core.times import local
+from agent_memory.core.times import local_time
 from agent_memory.memory import drafts
 from agent_memory.memory.archive import version_json
 from agent_memory.memory.export_files import write_files
@@ -32,7 +32,7 @@ from agent_memory.memory.model import (
     writer_of,
 )
 from agent_memory.memory.render import about, other_side
-from agent_memory.memory.service import Facts, Memories
+from agent_memory.memory.service import Memories, Metadata
 from agent_memory.memory.short_names import destination, full_path
 from agent_memory.store.projects import matching_projects
 from agent_memory.team.client.knowledge import conflicts
@@ -139,7 +139,7 @@ def edit(
     old = memories.lookup(path := full_path(memories, path))
     links = [_link(memories, r, target) for r in RELATIONS for target in linked[r]]
     unlinks = [_link(memories, r, target) for r in RELATIONS for target in unlink]
-    facts, version = Facts(type, links, unlinks), old.version if old else 0
+    facts, version = Metadata(type, links, unlinks), old.version if old else 0
     if source:
         saved = memories.create(path, read_source(source), facts, version)
     elif old and any(facts):
@@ -149,9 +149,9 @@ def edit(
     report(memories, "Saved" if saved.version != version else "No change to", [saved], json)
 
 
-def _in_editor(memories: Memories, path: str, facts: Facts) -> Memory:
+def _in_editor(memories: Memories, path: str, facts: Metadata) -> Memory:
     reading = memories.read(path) if memories.lookup(path) else None
-    before, home = reading.text if reading else "", memories.shelf.home
+    before, home = reading.text if reading else "", memories.store.home
     draft = drafts.start(home, reading.memory.id if reading else "new", before)
     try:
         click.edit(filename=str(draft))
@@ -162,12 +162,12 @@ def _in_editor(memories: Memories, path: str, facts: Facts) -> Memory:
             saved = memories.edit(reading.memory.id, lambda _: text, facts, reading.memory.version)
         else:
             saved = memories.create(path, text, facts)
-    except (*EXPECTED, click.ClickException) as error:
+    except (*EXPECTED_ERRORS, click.ClickException) as error:
         if not draft.exists() or draft.read_bytes().strip() in (b"", before.encode().strip()):
             drafts.discard(draft)
             raise
-        drafts.redact(draft.parent, Redactor(memories.shelf.config.privacy.patterns))
-        said = f"{describe(error, home)}\nYour text is in {draft}, for `--from`."
+        drafts.redact(draft.parent, Redactor(memories.store.config.privacy.patterns))
+        said = f"{error_message(error, home)}\nYour text is in {draft}, for `--from`."
         raise UserError(said, getattr(error, "code", "invalid")) from None
     drafts.discard(draft)
     return saved
@@ -277,9 +277,9 @@ def _chosen(
     found = memories.under(full_path(memories, folder), deleted)
     if not project:
         return found
-    shelf = memories.shelf
+    store = memories.store
     with memories.db.reading() as sql:
-        projects = matching_projects(sql, shelf.projects_like(project), shelf.hidden)
+        projects = matching_projects(sql, store.projects_like(project), store.hidden)
     if not projects:
         tell(f"No project that matches {project!r} has memories of its own.")
     return [each for each in found if each.project in ("", *projects)]
@@ -287,4 +287,4 @@ def _chosen(
 
 def _heading(version: Version) -> str:
     writer = writer_of(version)
-    return f"Version {version.version}: {version.action}, {local(version.at)}, by {writer}"
+    return f"Version {version.version}: {version.action}, {local_time(version.at)}, by {writer}"

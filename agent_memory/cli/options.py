@@ -7,12 +7,12 @@ import click
 from click import get_current_context, option
 
 from agent_memory.app.stores import open_store
-from agent_memory.connect.detect import behind_command
+from agent_memory.connect.detect import calling_agent
 from agent_memory.core.config import Config, load_config
 from agent_memory.core.errors import UserError
 from agent_memory.core.home import Home
 from agent_memory.store.caller import Caller
-from agent_memory.store.context import Shelf
+from agent_memory.store.context import StoreContext
 from agent_memory.store.privacy import Audience, has_private_projects
 
 json = option("--json", is_flag=True, help="Print JSON.")
@@ -43,18 +43,18 @@ def settings() -> tuple[Home, Config]:
 
 def audience() -> Audience:
     """The person, unless an agent's shell runs this command."""
-    agent, session = behind_command()
+    agent, session = calling_agent()
     return Audience(is_owner=not agent, directory=str(Path.cwd()), session=session)
 
 
-def current_store() -> Shelf:
+def current_store() -> StoreContext:
     """Open the store for whoever runs this command, until the command ends."""
     return get_current_context().with_resource(open_store(*settings(), audience()))
 
 
 def require_person(action: str) -> None:
     """Refuse a command that an agent's shell runs."""
-    if agent := behind_command()[0]:
+    if agent := calling_agent()[0]:
         raise UserError(
             f"Only you can {action}, and {agent} ran this command. Use a terminal of your own.",
             "forbidden",
@@ -63,13 +63,13 @@ def require_person(action: str) -> None:
 
 def require_person_if_private(action: str) -> None:
     """Refuse an agent a command that reaches every project, if any is sealed or excluded."""
-    if behind_command()[0] and has_private_projects(settings()[1]):
+    if calling_agent()[0] and has_private_projects(settings()[1]):
         require_person(f"{action} while some projects are sealed or excluded")
 
 
-def caller(shelf: Shelf) -> Caller:
+def caller(store: StoreContext) -> Caller:
     """The person, unless an agent's shell runs this command."""
-    return shelf.caller(str(Path.cwd()), *behind_command())
+    return store.caller(str(Path.cwd()), *calling_agent())
 
 
 def confirm(yes: bool, question: str) -> None:

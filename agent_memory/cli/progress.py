@@ -7,7 +7,7 @@ from typing import TYPE_CHECKING
 
 from agent_memory.cli.terminal import tell
 from agent_memory.ingest.single_pass import Observer
-from pipeline.capture import Tally
+from pipeline.capture import IngestStats
 
 if TYPE_CHECKING:
     from rich.progress import Progress
@@ -31,7 +31,7 @@ class Bars(Observer):
     def waiting(self) -> None:
         self._show("Waiting for the ingester that is already running", is_news=True)
 
-    def captured(self, tally: Tally) -> None:
+    def captured(self, tally: IngestStats) -> None:
         self._show("Reading sessions", tally.bytes_done, tally.bytes_due)
 
     def preparing(self, model: str) -> None:

@@ -13,7 +13,7 @@ from agent_memory.cli.options import settings
 from agent_memory.cli.progress import Bars
 from agent_memory.cli.terminal import show, show_json, tell
 from agent_memory.core.text import counted, printable
-from agent_memory.core.times import local, parse_span
+from agent_memory.core.times import local_time, parse_span
 from agent_memory.store.privacy import OWNER
 from pipeline.clock import now
 from pipeline.redaction import Redactor
@@ -32,11 +32,11 @@ def prune(older_than: str, yes: bool, dry_run: bool, json: bool) -> None:
         options.require_person("prune the store")
     home, _ = settings()
     before, _ = parse_span(older_than, now())
-    with closing(connect(home.store)) as db:
+    with closing(connect(home.history)) as db:
         size = home.store_bytes()
         count, text_bytes = upkeep.prunable(db, before)
         tell(
-            f"{counted(count, 'tool result')} from before {local(before)},"
+            f"{counted(count, 'tool result')} from before {local_time(before)},"
             f" {text_bytes / 1e6:,.1f} MB before compression."
         )
         if not dry_run:
@@ -67,9 +67,9 @@ def redact(rescan: bool, json: bool) -> None:
         text = redactor.redact(sys.stdin.buffer.read().decode("utf-8-sig", "replace"))
         show_json({"text": text}) if json else show(printable(text).removesuffix("\n"))
         return
-    with open_store(home, config, OWNER) as shelf, Bars() as bars:
-        changed, known = rescanning.rescan(shelf, redactor, bars.of("Scanning"), resume=False)
-        if problem := remove_from_server(shelf):
+    with open_store(home, config, OWNER) as store, Bars() as bars:
+        changed, known = rescanning.rescan(store, redactor, bars.of("Scanning"), resume=False)
+        if problem := remove_from_server(store):
             tell(problem)
     if json:
         show_json({"turns": changed, "knowledge": known})

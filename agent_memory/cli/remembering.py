@@ -21,9 +21,9 @@ TO_RESOLVE = "`agent-memory memory resolve` shows both texts, and lets you choos
 
 
 def open_memories(fetch: bool = True) -> Memories:
-    shelf = options.current_store()
-    keep_fresh(shelf, fetch)
-    return Memories(shelf, options.caller(shelf))
+    store = options.current_store()
+    keep_fresh(store, fetch)
+    return Memories(store, options.caller(store))
 
 
 def remarks() -> dict[str, object]:
@@ -48,5 +48,5 @@ def report(memories: Memories, verb: str, changed: list[Memory], json: bool) -> 
         show(*(one_line(f"{verb} {each.path}.") for each in changed))
     if any(each.conflict for each in changed):
         tell(f"This is in conflict with a change made elsewhere, and is not shared. {TO_RESOLVE}")
-    elif verb not in ("Pinned", "Unpinned") and is_kept_back(memories.shelf, changed[0]):
+    elif verb not in ("Pinned", "Unpinned") and is_kept_back(memories.store, changed[0]):
         tell("This machine does not share its project, so the change stays here.")

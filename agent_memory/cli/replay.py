@@ -10,7 +10,7 @@ from agent_memory.cli import options
 from agent_memory.cli.search import AS_QUOTATION
 from agent_memory.cli.terminal import show, show_json, styled, tell
 from agent_memory.core.text import counted, one_line, printable, quoted
-from agent_memory.core.times import local, rfc3339
+from agent_memory.core.times import local_time, rfc3339
 from agent_memory.recall.memory_hits import source_of
 from agent_memory.recall.reader import reader_of
 from agent_memory.recall.replay import Page, Span, kinds_shown, label, shortened
@@ -57,11 +57,11 @@ def replay(
         around = MESSAGES_AROUND if around is None else around
         limit = limit or TURNS_PER_PAGE
     kinds = set(KINDS) if format == "json" else kinds_shown(thinking, tools)
-    reader = reader_of(library := options.current_store())
-    with reader.page(source_of(library, id), Span(kinds, around, cursor, limit)) as shown:
+    reader = reader_of(store := options.current_store())
+    with reader.page(source_of(store, id), Span(kinds, around, cursor, limit)) as shown:
         author = reader.author(shown.session)
         if format == "json":
-            session = SearchService(library).described(shown.session, shown.title, shown.messages)
+            session = SearchService(store).described(shown.session, shown.title, shown.messages)
             show_json({"session": session | {"author": author}, **_json(shown)})
             return
         (_show_text if format == "text" else _show_markdown)(shown, author, tools)
@@ -107,7 +107,7 @@ def _show_text(shown: Page, author: str | None, in_full: bool) -> None:
     for turn, text in shown.texts(shown.turns):
         heading = [
             styled(label(turn), fg=_COLOURS.get(turn.kind), bold=True),
-            styled(local(turn.at), dim=True),
+            styled(local_time(turn.at), dim=True),
             styled(ref_of(shown.session, turn), fg="cyan"),
             *[click.style("◀", "yellow")] * (turn is shown.focus),
         ]
@@ -126,7 +126,8 @@ def _show_markdown(shown: Page, author: str | None, in_full: bool) -> None:
     show(f"<!-- {QUOTATION_NOTICE} -->", "")
     for turn, text in shown.texts(shown.turns):
         heading = (
-            f"## {label(turn).capitalize()} · {local(turn.at)} · `{ref_of(shown.session, turn)}`"
+            f"## {label(turn).capitalize()} · {local_time(turn.at)}"
+            f" · `{ref_of(shown.session, turn)}`"
         )
         text = shortened(turn, text, in_full)
         show(heading, "", _prose(text) if turn.kind in MESSAGE_KINDS else _fenced(text), "")

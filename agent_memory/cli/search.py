@@ -8,7 +8,7 @@ import click
 from agent_memory.cli import options
 from agent_memory.cli.terminal import highlighted, show, show_json, show_table, styled, tell
 from agent_memory.core.errors import UserError
-from agent_memory.core.times import local, rfc3339
+from agent_memory.core.times import local_time, rfc3339
 from agent_memory.memory.model import as_json
 from agent_memory.recall.memory_hits import MemoryHit
 from agent_memory.recall.query import MAX_QUERY_CHARS
@@ -93,7 +93,7 @@ def _answer(results: Results, reader: Reader, json: bool) -> None:
         show_json(found | AS_QUOTATION)
     elif results.ranked:
         show_hits(results, reader)
-    if not (reader.library.home.store.exists() or results.memories or joined_team(reader.library)):
+    if not (reader.store.home.history.exists() or results.memories or joined_team(reader.store)):
         tell("Nothing is captured yet. Run `agent-memory ingest`.")
     elif results.notice:
         tell(results.notice)
@@ -133,11 +133,11 @@ def show_hits(results: Results, reader: Reader) -> None:
 
 def _heading(hit: Hit | MemoryHit, reader: Reader) -> list[str]:
     if isinstance(hit, MemoryHit):
-        when = styled(local(hit.memory.at), dim=True)
+        when = styled(local_time(hit.memory.at), dim=True)
         return [styled(hit.memory.path, fg="cyan"), when, styled(hit.label, fg="yellow")]
     return [
         styled(hit.ref, fg="cyan"),
-        styled(local(hit.at), dim=True),
+        styled(local_time(hit.at), dim=True),
         styled(hit.session.agent, fg="magenta"),
         styled(project_name(hit.session.project or "-"), fg="green"),
         styled(hit.kind + " (abandoned)" * hit.abandoned, dim=True),
@@ -168,11 +168,11 @@ def mark_as_quotation() -> None:
 @options.until
 def sessions(all: bool, limit: int, json: bool, only_here: bool, **chosen: Any) -> None:
     """List sessions, the latest first."""
-    reader = reader_of(library := options.current_store(), only_here)
+    reader = reader_of(store := options.current_store(), only_here)
     found = reader.recent(Filters(**chosen), None if all else limit, subagents=all)
     if json:
         described = [
-            SearchService(library).described(session, title, messages)
+            SearchService(store).described(session, title, messages)
             | {"author": reader.author(session)}
             for session, _, title, messages in found
         ]
@@ -182,10 +182,10 @@ def sessions(all: bool, limit: int, json: bool, only_here: bool, **chosen: Any) 
         rows = [
             (
                 name,
-                local(session.updated_at),
+                local_time(session.updated_at),
                 project_name(session.project or "-"),
                 *[reader.author(session) or "-"] * has_authors,
-                "● " * (library.state(session) == "active")
+                "● " * (store.state(session) == "active")
                 + (f"[{session.relation}] " if session.relation else "")
                 + title,
             )

@@ -16,7 +16,7 @@ from agent_memory.cli.terminal import show, show_json, show_table, tell
 from agent_memory.core.errors import UserError
 from agent_memory.core.home import Home
 from agent_memory.core.text import counted
-from agent_memory.core.times import duration, local, rfc3339
+from agent_memory.core.times import duration, local_time, rfc3339
 from agent_memory.runtime import locks
 from agent_memory.store.knowledge import Database, TemporaryDatabase
 from sinks.errors import REPAIR_ADVICE
@@ -132,7 +132,7 @@ def _as_json(connection: Connection) -> dict[str, object]:
 
 def _row(connection: Connection) -> list[str]:
     client, scopes, _, used_at, member = connection
-    used = local(used_at) if used_at else "never"
+    used = local_time(used_at) if used_at else "never"
     name = f"{client.name}, for {member}" if member else client.name
     return [client.id, name, ", ".join(client.hosts), used, " ".join(scopes)]
 

@@ -24,12 +24,12 @@ def settle(targets: tuple[str, ...], project: str | None, every: bool, json: boo
     options.require_person("settle a session's project")
     if bool(targets) == every:
         raise click.UsageError("Give a target or --all. `agent-memory status` lists the targets.")
-    shelf = options.current_store()
+    store = options.current_store()
     if every:
-        unsettled = privacy_report.privacy_report(shelf)["unsettled"]
+        unsettled = privacy_report.privacy_report(store)["unsettled"]
         targets = tuple(dict.fromkeys(each["target"] for each in unsettled))
-    settled = privacy_report.settle(shelf, list(targets), project)
-    turns = capture(shelf.home, shelf.config).turns
+    settled = privacy_report.settle(store, list(targets), project)
+    turns = capture(store.home, store.config).turns
     if json:
         show_json({"settled": settled, "turns": turns})
     else:

@@ -22,7 +22,7 @@ from agent_memory.service import control
 from agent_memory.setup import options as choices
 from agent_memory.setup import own_files
 from agent_memory.setup.commands import this_program
-from agent_memory.setup.connections import Ledger
+from agent_memory.setup.connections import Connections
 from agent_memory.setup.parts import Parts, chosen_agents
 from agent_memory.setup.plan import Edit, Job
 
@@ -32,7 +32,7 @@ _RUNTIMES = f"A RUNTIME is one of: {', '.join(AGENTS)}. With none, it is every a
 
 
 def installed_parts() -> Parts:
-    return Parts(home := Home(), this_program(home), Ledger(home))
+    return Parts(home := Home(), this_program(home), Connections(home))
 
 
 @click.command(epilog=_RUNTIMES)
@@ -87,7 +87,7 @@ def setup(
     home, config = settings()
     joined = joining(home, team, api_key, agent_id) if team else None
     parts = installed_parts()
-    wishes = choices.Wishes(not no_hooks, not no_mcp, plugin, projects, memory)
+    wishes = choices.SetupOptions(not no_hooks, not no_mcp, plugin, projects, memory)
     jobs = [choices.setting_up(parts, agent, wishes) for agent in chosen_agents(runtimes)]
     if not (jobs or joined):
         raise UserError(f"No agent was found. To connect one anyway, name it: {', '.join(AGENTS)}.")
@@ -109,13 +109,13 @@ def setup(
         own_files.limit_capture(home, projects)
     if joined:
         finish_joining(home, joined)
-    problems = _carry_out(jobs)
+    problems = _execute(jobs)
     problems += offer_learned(jobs, yes)
     problems += _start_import(home, has_service)
     _show_codegraph(config.code)
     if memory is None and not (no_hooks or no_mcp or projects or problems):
         jobs += (switches := _offer_switch(parts, [job.agent for job in jobs], yes))
-        problems += _carry_out(switches)
+        problems += _execute(switches)
     _finish(jobs, problems, "Restart any running agent. `agent-memory doctor` tests it all.")
 
 
@@ -131,7 +131,7 @@ def update(runtimes: tuple[str, ...], yes: bool, plan: bool) -> None:
     if not jobs:
         show("No agent is connected. `agent-memory setup` connects them.")
     if not plan:
-        problems = _carry_out(jobs)
+        problems = _execute(jobs)
         if not runtimes and control.is_installed():
             problems += _install_service(parts.home)
         _finish(jobs, problems, "Up to date.")
@@ -172,7 +172,7 @@ def uninstall(
         return
     if not yes and (has_changes or further):
         _confirm("Go ahead?")
-    problems = _carry_out(jobs)
+    problems = _execute(jobs)
     if not (yes and delete_data):  # unasked, it would be a copy of what is to go for good
         problems += offer_learned(jobs, yes)
     try:
@@ -195,15 +195,15 @@ def init_project(runtime: str) -> None:
     """`hook init RUNTIME`."""
     if runtime not in AGENTS:
         raise click.UsageError(f"{runtime!r} is not one of {', '.join(AGENTS)}.")
-    wishes = choices.Wishes(mcp=False, projects=[os.getcwd()])
+    wishes = choices.SetupOptions(mcp=False, projects=[os.getcwd()])
     jobs = [choices.setting_up(installed_parts(), AGENTS[runtime], wishes)]
     _show_plan(jobs)
-    _finish(jobs, _carry_out(jobs), "The hooks are in place.")
+    _finish(jobs, _execute(jobs), "The hooks are in place.")
 
 
 def _offer_switch(parts: Parts, agents: Sequence[Agent], yes: bool) -> list[Job]:
     """Returns the jobs, if the person takes it up."""
-    wishes = choices.Wishes(hooks=False, mcp=False, memory=True)
+    wishes = choices.SetupOptions(hooks=False, mcp=False, memory=True)
     due = [agent for agent in agents if agent.has_memory and not parts.switch(agent)]
     if due and yes:
         show("`agent-memory setup --memory` makes the agents share one memory, in place of theirs.")
@@ -273,10 +273,10 @@ def _install_service(home: Home) -> list[str]:
     return []
 
 
-def _carry_out(jobs: Sequence[Job]) -> list[str]:
+def _execute(jobs: Sequence[Job]) -> list[str]:
     problems = []
     for job in jobs:
-        problems += job.carry_out()
+        problems += job.execute()
         if job.outcome:
             show(job.outcome)
     return problems

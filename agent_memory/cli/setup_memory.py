@@ -8,10 +8,10 @@ from agent_memory.app.stores import open_store
 from agent_memory.cli import options
 from agent_memory.cli.options import caller, settings
 from agent_memory.cli.terminal import agrees, short_path, show, styled
-from agent_memory.core.failures import EXPECTED, describe
+from agent_memory.core.failures import EXPECTED_ERRORS, error_message
 from agent_memory.core.home import Home
 from agent_memory.core.text import counted
-from agent_memory.core.times import local
+from agent_memory.core.times import local_time
 from agent_memory.memory.export_files import write_files
 from agent_memory.memory.service import Memories
 from agent_memory.setup.memory_switch import SwitchingBack, learned_since
@@ -42,18 +42,20 @@ def offer_learned(jobs: Sequence[Job], yes: bool, plan: bool = False) -> list[st
     try:
         if times := [job.since for job in jobs if isinstance(job, SwitchingBack)]:
             _offer(min(times), yes, plan)
-    except EXPECTED as error:
-        return [f"{describe(error, Home())} (`memory export` writes what was learned as files.)"]
+    except EXPECTED_ERRORS as error:
+        return [
+            f"{error_message(error, Home())} (`memory export` writes what was learned as files.)"
+        ]
     return []
 
 
 def _offer(since: int, yes: bool, plan: bool) -> None:
     """Never into an agent's own memory, which it would load whole, whoever wrote it."""
-    with open_store(*settings(), options.audience()) as shelf:
-        memories = Memories(shelf, caller(shelf))
+    with open_store(*settings(), options.audience()) as store:
+        memories = Memories(store, caller(store))
         if not (learned := learned_since(memories, since)):
             return
-        name = f"learned-by-agents-{local(shelf.clock(), '%Y-%m-%d')}"
+        name = f"learned-by-agents-{local_time(store.clock(), '%Y-%m-%d')}"
         folders = (Path.home() / (name + f"-{n}" * (n > 1)) for n in count(1))
         folder = next(each for each in folders if not each.exists())
         what = f"what was learned since the switch ({counted(len(learned), 'file')})"

@@ -7,11 +7,11 @@ from typing import Any
 import click
 
 from agent_memory.app.privacy_report import TO_SETTLE, rule_line, unsettled_line
-from agent_memory.app.status import health
+from agent_memory.app.status import status_report
 from agent_memory.cli import options
 from agent_memory.cli.terminal import show, show_json, show_table
 from agent_memory.core.text import counted
-from agent_memory.core.times import duration, local
+from agent_memory.core.times import duration, local_time
 
 _PATHS_SHOWN = 3
 _UNSETTLED_SHOWN = 10
@@ -21,7 +21,7 @@ _UNSETTLED_SHOWN = 10
 @options.json
 def status(json: bool) -> None:
     """Show what is stored, and whether capture is keeping up."""
-    report = health(options.current_store())
+    report = status_report(options.current_store())
     if json:
         show_json(report)
         return
@@ -37,7 +37,7 @@ def show_agents(report: dict[str, Any]) -> None:
         lag = "up to date" if agent["sessions"] else "nothing to capture"
         if behind := agent["sessions_behind"]:
             lag = f"{counted(behind, 'session')} behind, by {duration(agent['lag_seconds'] * 1000)}"
-        last_active = local(int(at * 1000)) if at else "-"
+        last_active = local_time(int(at * 1000)) if at else "-"
         rows.append((name, f"{agent['sessions']:,}", f"{agent['messages']:,}", last_active, lag))
     show_table(rows, [{"fg": "magenta"}], cut=False)
 

@@ -78,9 +78,9 @@ def resolve(ids: tuple[str, ...], keep: Side, json: bool) -> None:
 
 
 def _here() -> Sync:
-    shelf = options.current_store()
-    keep_fresh(shelf)
-    return Sync(shelf, options.caller(shelf))
+    store = options.current_store()
+    keep_fresh(store)
+    return Sync(store, options.caller(store))
 
 
 def _show(report: Report, json: bool, details: Iterable[str]) -> None:

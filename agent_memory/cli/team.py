@@ -18,7 +18,7 @@ from agent_memory.core.text import counted, one_line
 from agent_memory.team.client import membership, settings
 from agent_memory.team.client.membership import team_of
 from agent_memory.team.client.settings import KEY_VARIABLE, Settings
-from agent_memory.team.client.status import standing
+from agent_memory.team.client.status import team_status
 from agent_memory.team.client.sync import exchange
 from agent_memory.team.joined import joined_team
 
@@ -65,7 +65,7 @@ def finish_joining(home: Home, joined: Settings, is_quiet: bool = False) -> None
 @options.json
 def status(json: bool) -> None:
     """Show the server, what is shared, and what is still to be sent."""
-    report = standing(current_store())
+    report = team_status(current_store())
     if json:
         show_json(report)
     elif report["joined"]:
@@ -115,10 +115,10 @@ def _facts(report: dict[str, Any]) -> list[tuple[str, str]]:
 @options.json
 def sync(everything: bool, json: bool) -> None:
     """Send and fetch now. `ingest` and the service do this too."""
-    joined = team_of(shelf := current_store())
+    joined = team_of(store := current_store())
     if everything:
-        membership.start_over(shelf, joined)
-    sent = send(shelf, joined, json)
+        membership.start_over(store, joined)
+    sent = send(store, joined, json)
     if json:
         show_json({"sent": sent})
 
@@ -128,21 +128,21 @@ def sync(everything: bool, json: bool) -> None:
 @options.json
 def leave(unshare: bool, json: bool) -> None:
     """Disconnect this machine, and delete its key. Your own history and memory stay."""
-    joined = team_of(shelf := current_store())
+    joined = team_of(store := current_store())
     if unshare:
-        membership.unshare(shelf, joined, list(joined.settings.shares))
+        membership.unshare(store, joined, list(joined.settings.shares))
     else:
         try:
-            exchange(shelf, joined)
+            exchange(store, joined)
         except UserError as error:
             tell(f"{error} Nothing is removed there, even if it was lately forgotten or unshared.")
     staying = [share.project for share in (*joined.settings.shares, *joined.settings.ending)]
-    membership.leave(shelf, joined)
+    membership.leave(store, joined)
     if json:
         show_json({"url": joined.settings.url, "still_shared": staying})
         return
     show(f"Left {joined.settings.url}.")
     if staying:
         show(one_line(f"What was sent stays there: {', '.join(map(share_name, staying))}."))
-    if joined_team(shelf):
+    if joined_team(store):
         tell("The environment still names a team server, and goes on connecting to it.")

@@ -13,8 +13,8 @@ from agent_memory.cli.serve import DEFAULT_PORT, accounts
 from agent_memory.cli.terminal import show, show_json, show_table, tell
 from agent_memory.core.errors import UserError
 from agent_memory.core.home import Home
-from agent_memory.core.text import counted, described, one_line
-from agent_memory.core.times import local, rfc3339
+from agent_memory.core.text import counted, format_counts, one_line
+from agent_memory.core.times import local_time, rfc3339
 from agent_memory.runtime import locks
 from agent_memory.team.client.settings import server_url
 from pipeline.clock import now
@@ -108,7 +108,7 @@ def move(database_url: str | None, json: bool) -> None:
     if json:
         show_json({"moved": moved})
     else:
-        show(f"Moved {described(moved)}. Start `agent-memory serve` with that database's URL.")
+        show(f"Moved {format_counts(moved)}. Start `agent-memory serve` with that database's URL.")
 
 
 def _as_json(key: Key) -> dict[str, object]:
@@ -117,8 +117,8 @@ def _as_json(key: Key) -> dict[str, object]:
 
 
 def _row(key: Key) -> tuple[str, ...]:
-    revoked = local(key.revoked_at) if key.revoked_at else "-"
-    return key.id, key.member.name, local(key.created_at), revoked
+    revoked = local_time(key.revoked_at) if key.revoked_at else "-"
+    return key.id, key.member.name, local_time(key.created_at), revoked
 
 
 COMMANDS = [key, move]

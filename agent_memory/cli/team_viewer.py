@@ -7,7 +7,7 @@ import click
 from agent_memory.cli import options
 from agent_memory.core.errors import UserError
 from agent_memory.core.home import Home
-from agent_memory.team.client.http import WRITE_SECONDS, Team
+from agent_memory.team.client.http import WRITE_SECONDS, TeamClient
 
 
 @click.command("open")
@@ -22,7 +22,7 @@ def open_viewer(no_browser: bool, json: bool) -> None:
     from agent_memory.cli.serve import offer_link
 
     options.require_person_if_private("sign in to the viewer")
-    if not (team := Team.of(Home())):
+    if not (team := TeamClient.of(Home())):
         raise UserError("This machine is in no team. Run `agent-memory team join` first.")
     with closing(team):
         token = team.ask("sign_in_token", seconds=WRITE_SECONDS).get("token")

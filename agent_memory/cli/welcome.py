@@ -8,7 +8,7 @@ import anyio
 import click
 
 from agent_memory.app import demo
-from agent_memory.app.status import health
+from agent_memory.app.status import status_report
 from agent_memory.app.stores import open_store
 from agent_memory.cli import options
 from agent_memory.cli.ingest import capture, embed
@@ -20,7 +20,7 @@ from agent_memory.core.home import Home
 from agent_memory.core.text import one_line
 from agent_memory.recall.reader import Reader
 from agent_memory.recall.service import Filters, SearchService
-from agent_memory.store.context import Shelf
+from agent_memory.store.context import StoreContext
 from agent_memory.store.privacy import OWNER
 
 
@@ -33,23 +33,23 @@ def welcome(no_embed: bool) -> None:
     """
     home, config = settings()
     capture(home, config)
-    library = options.current_store()
+    store = options.current_store()
     command = "agent-memory" if shutil.which("agent-memory") else shlex.quote(sys.argv[0])
     setup = f"{command} setup"  # never for the demo's store
-    if question := _latest_subject(library):
-        show_agents(health(library))
+    if question := _latest_subject(store):
+        show_agents(status_report(store))
     else:
         home = Home(home.folder / "demo")
         anyio.run(demo.load_demo, home)
         if not home.models.is_symlink():  # one copy of the model will do for both stores
             Home().models.mkdir(exist_ok=True)
             home.models.symlink_to("../models")
-        library, question = open_store(home, config, OWNER), demo.QUESTION
+        store, question = open_store(home, config, OWNER), demo.QUESTION
         command = f"AGENT_MEMORY_HOME={shlex.quote(str(home.folder))} {command}"
         show("No agent's history was found, so this is a small demo history, in a separate store.")
-    results = SearchService(library).search(question, Filters(), "keyword", limit=3)
+    results = SearchService(store).search(question, Filters(), "keyword", limit=3)
     show("", styled(f"$ agent-memory search {shlex.quote(question)}", bold=True), "")
-    show_hits(results, Reader(library))
+    show_hits(results, Reader(store))
     suggestions = ["search YOUR QUESTION", *(f"replay {hit.ref}" for hit in results.hits[:1])]
     suggestions.append("serve --open")
     lines = [*(f"{command} {each}" for each in suggestions), setup]
@@ -60,7 +60,7 @@ def welcome(no_embed: bool) -> None:
             tell("Search by meaning is ready.")
 
 
-def _latest_subject(library: Shelf) -> str | None:
-    with library.reading() as history:
-        latest = SearchService(library).recent(history, Filters(), 1) or list(history.sessions())
+def _latest_subject(store: StoreContext) -> str | None:
+    with store.reading() as history:
+        latest = SearchService(store).recent(history, Filters(), 1) or list(history.sessions())
         return " ".join(history.title(latest[0]).split()[:8]) if latest else None

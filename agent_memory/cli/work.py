@@ -87,9 +87,9 @@ def _run(action: str, json: bool = False, agent_id: str | None = None, **flags: 
     context = click.get_current_context()
     shared = context.parent.params if context.parent and flags else context.params
     arguments = {name: _value(name, value) for name, value in flags.items()}
-    with open_store(*options.settings(), options.audience()) as shelf:
-        caller = options.caller(shelf)._replace(identity=agent_id or shared["agent_id"])
-        result = call(shelf, caller, action, arguments)
+    with open_store(*options.settings(), options.audience()) as store:
+        caller = options.caller(store)._replace(identity=agent_id or shared["agent_id"])
+        result = call(store, caller, action, arguments)
     for caveat in render.caveats(result):
         tell(caveat)
     if json or shared["json"]:

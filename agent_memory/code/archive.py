@@ -6,10 +6,10 @@ from typing import Any
 
 from agent_memory.code import tables
 from agent_memory.code.fingerprint import SKETCH_HASHES, Fingerprint
-from agent_memory.code.model import KINDS, Anchor, Attachment, Sighting, Symbol, is_id
+from agent_memory.code.model import KINDS, Anchor, AnchorLocation, Attachment, Symbol, is_id
 from agent_memory.core.times import rfc3339
 from agent_memory.store import change_log
-from agent_memory.store.archivable import Forgetting
+from agent_memory.store.archivable import DeleteRequest
 from agent_memory.store.caller import Caller
 from agent_memory.store.knowledge import Sql
 from pipeline.redaction import Redactor
@@ -63,7 +63,7 @@ def redact(sql: Sql, redactor: Redactor) -> int:
     return changed
 
 
-def doomed(sql: Sql, request: Forgetting) -> dict[str, str]:
+def doomed(sql: Sql, request: DeleteRequest) -> dict[str, str]:
     """An anchor goes with the session or time that made it, unless another has attached to it."""
 
     def is_covered(anchor: Anchor) -> bool:
@@ -96,7 +96,7 @@ def _redacted(anchor: Anchor, redactor: Redactor) -> Anchor:
     return anchor._replace(sightings=sightings)
 
 
-def _sighting_json(sighting: Sighting) -> dict[str, Any]:
+def _sighting_json(sighting: AnchorLocation) -> dict[str, Any]:
     return _symbol_json(sighting.symbol) | {
         "commit": sighting.commit,
         "lookalikes": list(map(_symbol_json, sighting.lookalikes)),
@@ -110,11 +110,11 @@ def _symbol_json(symbol: Symbol) -> dict[str, Any]:
     return described | symbol.fingerprint._asdict()
 
 
-def _sighting(record: dict[str, Any]) -> Sighting:
+def _sighting(record: dict[str, Any]) -> AnchorLocation:
     if (commit := text_field(record, "commit")) is not None and not _COMMIT.fullmatch(commit):
         raise BadRecordError("`commit` is not a commit's id")
     lookalikes = tuple(map(_symbol, objects_field(record, "lookalikes")))
-    return Sighting(_symbol(record), commit, lookalikes, _time(record))
+    return AnchorLocation(_symbol(record), commit, lookalikes, _time(record))
 
 
 def _symbol(record: dict[str, Any]) -> Symbol:

@@ -4,11 +4,13 @@ from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager
 
 from agent_memory.store.caller import Caller
-from agent_memory.store.context import Shelf
+from agent_memory.store.context import StoreContext
 
 
 @contextmanager
-def attaching(shelf: Shelf, caller: Caller, refs: Sequence[str]) -> Iterator[Callable[[str], str]]:
+def attaching(
+    store: StoreContext, caller: Caller, refs: Sequence[str]
+) -> Iterator[Callable[[str], str]]:
     """One write with the block, which does not run unless each ref names exactly one thing.
 
     It gives a function that attaches an id, and returns a sentence to add to the reply.
@@ -18,12 +20,12 @@ def attaching(shelf: Shelf, caller: Caller, refs: Sequence[str]) -> Iterator[Cal
         return
     from agent_memory.code.service import Anchors
 
-    with Anchors(shelf, caller) as anchors:
+    with Anchors(store, caller) as anchors:
         prepared = anchors.prepare(refs)
 
         def attach(id: str) -> str:
             anchors.attach(prepared, [id])
             return f" Anchored to {', '.join(each.symbol.label for each in prepared)}."
 
-        with shelf.knowledge.writing():
+        with store.knowledge.writing():
             yield attach

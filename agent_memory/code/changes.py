@@ -6,7 +6,7 @@ from functools import cache
 from agent_memory.code.checkout import Checkout
 from agent_memory.code.git import Tree
 from agent_memory.code.languages import grammar_of
-from agent_memory.code.matcher import Change
+from agent_memory.code.matcher import FileChange
 from agent_memory.code.model import Symbol
 
 MAX_FILES_COMPARED = 500  # in a larger change, a symbol must have kept its name or its file
@@ -18,19 +18,23 @@ class Changes:
     def __init__(self, checkout: Checkout) -> None:
         self._checkout = checkout
         self._difference = cache(checkout.git.difference)
-        self._made: dict[object, Change] = {}
+        self._made: dict[object, FileChange] = {}
 
-    def between(self, old: str, new: str, about: Symbol, known: Sequence[Symbol] = ()) -> Change:
+    def between(
+        self, old: str, new: str, about: Symbol, known: Sequence[Symbol] = ()
+    ) -> FileChange:
         before, after = self._difference(old, new)
         own = _at(self._checkout.committed, [about]) if about.path not in before | after else {}
         return self.of(before | own, after | own, about, known)
 
-    def uncommitted(self, about: Sequence[Symbol], known: Sequence[Symbol] = ()) -> Change:
+    def uncommitted(self, about: Sequence[Symbol], known: Sequence[Symbol] = ()) -> FileChange:
         before, after = self._checkout.uncommitted
         own = {p: blob for p, blob in _at(self._checkout.files, about).items() if p not in after}
         return self.of(before | own, after | own, about[0], known)
 
-    def of(self, before: Tree, after: Tree, about: Symbol, known: Sequence[Symbol] = ()) -> Change:
+    def of(
+        self, before: Tree, after: Tree, about: Symbol, known: Sequence[Symbol] = ()
+    ) -> FileChange:
         checkout = self._checkout
         before, after = self.relevant(before, about, after), self.relevant(after, about, before)
         listed = {symbol.place for symbol in checkout.symbols(before)} if known else set()
@@ -43,7 +47,9 @@ class Changes:
         )
         key = frozenset(before.items()), frozenset(after.items()), extra
         if key not in self._made:
-            self._made[key] = Change([*checkout.symbols(before), *extra], checkout.symbols(after))
+            self._made[key] = FileChange(
+                [*checkout.symbols(before), *extra], checkout.symbols(after)
+            )
         return self._made[key]
 
     def relevant(self, side: Tree, about: Symbol, other_side: Tree) -> Tree:

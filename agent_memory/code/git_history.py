@@ -4,7 +4,7 @@ from functools import cache
 
 from agent_memory.code.changes import Changes
 from agent_memory.code.checkout import Checkout
-from agent_memory.code.model import Match, Sighting, Symbol
+from agent_memory.code.model import AnchorLocation, Match, Symbol
 from agent_memory.code.similarity import are_alike
 
 MAX_LOOKALIKES = 8  # in a sighting
@@ -21,7 +21,7 @@ class Tracer:
         self._has, self._versions = cache(self._git.has), cache(self._git.versions)
         self._leads_to_head = cache(self._git.leads_to_head)
 
-    def at_head(self, sighting: Sighting) -> Match:
+    def at_head(self, sighting: AnchorLocation) -> Match:
         old, since, head = sighting.symbol, sighting.commit, self._git.head
         if head is None or head == since:
             return Match(old)
@@ -50,7 +50,7 @@ class Tracer:
         blob = self._checkout.committed.get(old.path)
         return old.unchanged_in(self._checkout.symbols({old.path: blob} if blob else {}))
 
-    def _through_history(self, sighting: Sighting, since: str, head: str) -> Match:
+    def _through_history(self, sighting: AnchorLocation, since: str, head: str) -> Match:
         """Commit by commit, in which a refactor is plainest. Failing that, in one leap."""
         old, known, between = sighting.symbol, sighting.lookalikes, self._changes.between
         symbol, commit = self._after_plain_edits(old, since)
@@ -82,7 +82,7 @@ class Tracer:
             symbol = edited
         return symbol, None
 
-    def _without_history(self, sighting: Sighting) -> Match:
+    def _without_history(self, sighting: AnchorLocation) -> Match:
         """Nothing shows what else was there, so it must have kept its name or its file."""
         old = sighting.symbol
         paths = self._changes.with_its_name(old) | {old.path}

@@ -96,8 +96,8 @@ def _ask(anchors: Anchors, changed: list[Symbol]) -> Affected:
 
 
 def _of_task(anchors: Anchors, task: str) -> tuple[list[Symbol], list[Located]]:
-    id = target_id(anchors.shelf, anchors.caller, task)
-    with anchors.shelf.knowledge.reading() as sql:
+    id = target_id(anchors.store, anchors.caller, task)
+    with anchors.store.knowledge.reading() as sql:
         attached = [each for each in tables.anchors_of(sql, id) if each.project == anchors.project]
     located = anchors.follow(attached)
     if not (found := [each.symbol for each in located if each.match.symbol]):
@@ -168,4 +168,4 @@ def _without_lines(symbol: Symbol) -> Symbol:
 
 
 def _graph(anchors: Anchors) -> Codegraph:
-    return Codegraph(anchors.shelf.config.code, anchors.checkout.root)
+    return Codegraph(anchors.store.config.code, anchors.checkout.root)

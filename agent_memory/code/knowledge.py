@@ -10,7 +10,7 @@ from agent_memory.code.model import Located, Match, State, Symbol, is_id
 from agent_memory.code.service import Anchors
 from agent_memory.code.targets import Target, targets
 from agent_memory.core.errors import UserError
-from agent_memory.recall.blame import Blamed, blame
+from agent_memory.recall.blame import BlamedSession, blame
 from agent_memory.recall.file_edits import Edit, edits_of
 from sinks.history import History
 
@@ -31,7 +31,7 @@ class Known(NamedTuple):
 
 
 class Past(NamedTuple):
-    blamed: Blamed
+    blamed: BlamedSession
     is_sure: bool  # that it changed this code, and not just its file
 
 
@@ -104,9 +104,9 @@ def touching(anchors: Anchors, symbols: Sequence[Symbol]) -> list[Located]:
 def knowledge_on(anchors: Anchors, located: Sequence[Located]) -> list[Known]:
     """Risks first, and last what is superseded or done."""
     by_id = {each.anchor.id: each for each in located}
-    with anchors.shelf.knowledge.reading() as sql:
+    with anchors.store.knowledge.reading() as sql:
         attached = tables.attachments(sql, by_id)
-        found = targets(anchors.shelf, anchors.caller, {each.target for each in attached})
+        found = targets(anchors.store, anchors.caller, {each.target for each in attached})
     known: dict[object, Known] = {}
     for anchor, target, digest, *_, at in attached:
         if target in found:
@@ -133,7 +133,7 @@ def _notices(anchors: Anchors, symbol: Symbol, located: Located | None) -> list[
 
 def _past(anchors: Anchors, symbol: Symbol, own: Sequence[Located]) -> list[Past]:
     formerly = [each for located in own for each in located.formerly]
-    with anchors.shelf.reading() as history:
+    with anchors.store.reading() as history:
         if not any(history.sessions()):
             return []
         paths = {symbol.path, *(each.path for each in formerly), *_former_paths(anchors, symbol)}

@@ -6,7 +6,7 @@ from agent_memory.code.checkout import Checkout
 from agent_memory.code.model import Located
 
 
-class Whereabouts:
+class LocationCache:
     def __init__(self, checkout: Checkout) -> None:
         self._checkout = checkout
         self._key = f"whereabouts {checkout.root}"

@@ -17,7 +17,7 @@ DOUBTFUL = 0.7  # the least evidence on which a symbol is still offered as a can
 MAX_CANDIDATES = 5
 
 
-class Change:
+class FileChange:
     """From the symbols of some files before it, to those of the same files after."""
 
     def __init__(self, before: Iterable[Symbol], after: Iterable[Symbol]) -> None:

@@ -78,7 +78,7 @@ class Symbol(NamedTuple):
 REPOSITORY = Symbol(".", "repository", "", 1, 1, 1, Fingerprint("", "", "", ""))
 
 
-class Sighting(NamedTuple):
+class AnchorLocation(NamedTuple):
     """One place and fingerprint at which an anchor's code was seen."""
 
     symbol: Symbol
@@ -93,7 +93,7 @@ class Anchor(NamedTuple):
     digest: str  # of the code when it was first anchored
     session: str | None
     at: int
-    sightings: list[Sighting]  # newest first
+    sightings: list[AnchorLocation]  # newest first
     owner: str | None = None  # the member who shared it; on a machine, None for one's own
 
 

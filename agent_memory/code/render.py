@@ -5,7 +5,7 @@ from collections.abc import Sequence
 from agent_memory.code.knowledge import Known, Past, Recalled
 from agent_memory.code.model import Located, State, Symbol
 from agent_memory.core.text import one_line
-from agent_memory.core.times import local, rfc3339
+from agent_memory.core.times import local_time, rfc3339
 from pipeline.refs import QUOTATION_NOTICE
 
 KNOWLEDGE_SHOWN = 20
@@ -42,7 +42,12 @@ def knowledge_lines(knowledge: Sequence[Known], about: Symbol | None = None) -> 
     lines = []
     for target, on, state, at in knowledge[:KNOWLEDGE_SHOWN]:
         where = "" if on.symbol == about else f" on {on.symbol.label}"
-        facts = [target.path or target.id, local(at, "%Y-%m-%d"), _SINCE[state], *target.remarks]
+        facts = [
+            target.path or target.id,
+            local_time(at, "%Y-%m-%d"),
+            _SINCE[state],
+            *target.remarks,
+        ]
         facts += [f"from teammate {target.author}"] * bool(target.author)
         facts += [on.anchor.id] * (state in ("ambiguous", "gone") and on.symbol != about)
         lines.append(f"- {target.type}{where}: {target.summary} [{'; '.join(facts)}]")
@@ -99,7 +104,7 @@ def _session_line(past: Past) -> str:
     change = past.blamed.changes[0]
     request = one_line(change.request.text) if change.request else "(no request is recorded)"
     request = request[:REQUEST_CHARS] + "…" * (len(request) > REQUEST_CHARS)
-    return f"- {change.ref} {past.blamed.session.agent} {local(change.at)}: {request}"
+    return f"- {change.ref} {past.blamed.session.agent} {local_time(change.at)}: {request}"
 
 
 def _session_json(past: Past) -> dict[str, object]:

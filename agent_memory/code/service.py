@@ -8,14 +8,14 @@ from typing import Self
 from agent_memory.code import tables
 from agent_memory.code.cache import Cache
 from agent_memory.code.checkout import Checkout
-from agent_memory.code.location_cache import Whereabouts
+from agent_memory.code.location_cache import LocationCache
 from agent_memory.code.lookup import Finder, ambiguous, named
 from agent_memory.code.model import ID_PREFIX, Anchor, Attachment, Located, Match, Symbol, is_id
 from agent_memory.code.targets import check_anchors_movable, check_movable, target_id
 from agent_memory.code.tracker import Follower
 from agent_memory.core.errors import UserError
 from agent_memory.store.caller import Caller
-from agent_memory.store.context import Shelf
+from agent_memory.store.context import StoreContext
 from agent_memory.store.ids import derived_id
 from agent_memory.store.projects import project_key, record_project
 from pipeline.projects import checkout_of
@@ -32,7 +32,7 @@ class Anchors:
     A `ref` is an anchor's id, or anything that `Finder` takes.
     """
 
-    def __init__(self, shelf: Shelf, caller: Caller) -> None:
+    def __init__(self, store: StoreContext, caller: Caller) -> None:
         root = caller.directory and checkout_of(caller.directory)
         if not (root and caller.directory and caller.project):
             raise UserError(
@@ -40,13 +40,13 @@ class Anchors:
                 " need. Run this inside one; `git init` is enough.",
                 "no_repository",
             )
-        self.shelf, self.caller, self.project = shelf, caller, caller.project
-        self._db = shelf.knowledge
-        shelf.home.create()
-        self.checkout = Checkout(root, Cache(shelf.home.code_cache, project_key(self.project)))
+        self.store, self.caller, self.project = store, caller, caller.project
+        self._db = store.knowledge
+        store.home.create()
+        self.checkout = Checkout(root, Cache(store.home.code_cache, project_key(self.project)))
         self.follower = Follower(self.checkout)
         self._finder = Finder(self.checkout, caller.directory)
-        self._whereabouts = Whereabouts(self.checkout)
+        self._whereabouts = LocationCache(self.checkout)
         self._located: dict[str, Located] = {}
 
     def __enter__(self) -> Self:
@@ -59,7 +59,7 @@ class Anchors:
         """`same_as` is an anchor that could not be followed, and that this code is."""
         located = self._repointed(same_as, ref) if same_as else self.prepare([ref])[0]
         with self._db.writing():
-            self.attach([located], [target_id(self.shelf, self.caller, each) for each in attach])
+            self.attach([located], [target_id(self.store, self.caller, each) for each in attach])
         self._located[located.anchor.id] = located
         return located
 
@@ -72,7 +72,7 @@ class Anchors:
     def attach(self, prepared: Sequence[Located], targets: Sequence[str]) -> None:
         """Given the ids of memories or tasks. It joins a write that is under way."""
         agent, session = self.caller.agent, self.caller.session
-        self.shelf.privacy.check_write(self.project, "Anchor code of this project instead.")
+        self.store.privacy.check_write(self.project, "Anchor code of this project instead.")
         with self._db.writing() as sql:
             record_project(sql, self.project, self.caller.directory)
             for each in prepared:
@@ -87,8 +87,8 @@ class Anchors:
         symbol, found = self.lookup(ref)
         with self._db.writing() as sql:
             for target in targets:
-                id = target_id(self.shelf, self.caller, target)
-                check_movable(self.shelf, self.caller, [id])
+                id = target_id(self.store, self.caller, target)
+                check_movable(self.store, self.caller, [id])
                 if not tables.detach(sql, [each.anchor.id for each in found], id):
                     raise UserError(f"{target} is not attached to {symbol.label}.", "not_found")
         return found[0]
@@ -171,7 +171,7 @@ class Anchors:
             # Seen afresh: what was beside it then may have changed.
             return Located(self._seen_at(existing[0].anchor, symbol), existing[0].match)
         self._check_storable(symbol)
-        facts = self.project, symbol.digest, self.caller.session, self.shelf.clock()
+        facts = self.project, symbol.digest, self.caller.session, self.store.clock()
         return Located(
             self._seen_at(Anchor(self._new_id(symbol), *facts, []), symbol), Match(symbol)
         )
@@ -189,13 +189,13 @@ class Anchors:
     def _repointed(self, id: str, ref: str) -> Located:
         (anchor, match), symbol = self.locate(_checked(id)), self.symbol(ref)
         if match.symbol not in (None, symbol):
-            check_anchors_movable(self.shelf, self.caller, [anchor.id])
+            check_anchors_movable(self.store, self.caller, [anchor.id])
         self._check_storable(symbol)
         return Located(self._seen_at(anchor, symbol), Match(symbol))
 
     def _seen_at(self, anchor: Anchor, symbol: Symbol) -> Anchor:
         # Whatever the clock says, this is the latest.
-        at = max([self.shelf.clock(), *(each.at + 1 for each in anchor.sightings[:1])])
+        at = max([self.store.clock(), *(each.at + 1 for each in anchor.sightings[:1])])
         sighting = self.follower.sighting(symbol, at)
         sighting = sighting._replace(lookalikes=tuple(filter(self._is_clean, sighting.lookalikes)))
         return anchor._replace(sightings=[sighting, *anchor.sightings])
@@ -221,7 +221,7 @@ class Anchors:
 
     @cached_property
     def _redactor(self) -> Redactor:
-        return Redactor(self.shelf.config.privacy.patterns)
+        return Redactor(self.store.config.privacy.patterns)
 
 
 def _checked(ref: str) -> str:

@@ -3,9 +3,9 @@
 import json
 from collections.abc import Collection
 
-from agent_memory.code.model import Anchor, Attachment, Sighting, Symbol
+from agent_memory.code.model import Anchor, AnchorLocation, Attachment, Symbol
 from agent_memory.store import change_log
-from agent_memory.store.knowledge import Row, Sql, marks
+from agent_memory.store.knowledge import Row, Sql, placeholders
 
 
 def select(sql: Sql, where: str, *parameters: object) -> list[Anchor]:
@@ -21,12 +21,14 @@ def select(sql: Sql, where: str, *parameters: object) -> list[Anchor]:
     for *facts, owner, symbol, head, lookalikes, at in rows:
         others = tuple(map(Symbol.from_row, json.loads(lookalikes)))
         anchor = anchors.setdefault(facts[0], Anchor._make([*facts, [], owner]))
-        anchor.sightings.append(Sighting(Symbol.from_row(json.loads(symbol)), head, others, at))
+        anchor.sightings.append(
+            AnchorLocation(Symbol.from_row(json.loads(symbol)), head, others, at)
+        )
     return list(anchors.values())
 
 
 def by_ids(sql: Sql, ids: Collection[str]) -> list[Anchor]:
-    return select(sql, f"id IN {marks(len(ids))}", *ids)
+    return select(sql, f"id IN {placeholders(len(ids))}", *ids)
 
 
 def last_seen(sql: Sql, project: str) -> list[Row]:
@@ -45,7 +47,7 @@ def add(sql: Sql, anchor: Anchor) -> bool:
     return sum(add_sighting(sql, anchor.id, sighting) for sighting in anchor.sightings) > 0
 
 
-def add_sighting(sql: Sql, id: str, sighting: Sighting) -> bool:
+def add_sighting(sql: Sql, id: str, sighting: AnchorLocation) -> bool:
     symbol, head, lookalikes, at = sighting
     others = json.dumps([each.row() for each in lookalikes])
     changed = sql.run(
@@ -113,7 +115,7 @@ def set_owner(sql: Sql, id: str, owner: str | None) -> None:
 
 def attachments(sql: Sql, anchors: Collection[str]) -> list[Attachment]:
     """Newest first."""
-    where = f"anchor IN {marks(len(anchors))} ORDER BY at DESC, target, anchor"
+    where = f"anchor IN {placeholders(len(anchors))} ORDER BY at DESC, target, anchor"
     rows = sql.rows(f"SELECT * FROM anchor_attachments WHERE {where}", *anchors)
     return list(map(Attachment._make, rows))
 

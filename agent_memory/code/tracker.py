@@ -3,7 +3,7 @@
 from agent_memory.code.changes import Changes
 from agent_memory.code.checkout import Checkout
 from agent_memory.code.git_history import MAX_LOOKALIKES, Tracer
-from agent_memory.code.model import REPOSITORY, Anchor, Match, Sighting, Symbol
+from agent_memory.code.model import REPOSITORY, Anchor, AnchorLocation, Match, Symbol
 from agent_memory.code.similarity import ALIKE, alike, are_alike
 
 MAX_PLACES_TRIED = 3
@@ -20,7 +20,7 @@ class Follower:
             return Match(REPOSITORY)
         if unchanged := self._unchanged(anchor):
             return Match(unchanged)
-        places: dict[object, Sighting] = {}
+        places: dict[object, AnchorLocation] = {}
         for sighting in anchor.sightings:
             places.setdefault(sighting.symbol.place, sighting)
         latest, *earlier = list(places.values())[:MAX_PLACES_TRIED]
@@ -32,7 +32,7 @@ class Follower:
                 return Match(found)
         return match
 
-    def sighting(self, symbol: Symbol, at: int) -> Sighting:
+    def sighting(self, symbol: Symbol, at: int) -> AnchorLocation:
         """With the lookalikes that git's history may not be able to show later."""
         checkout, near = self._checkout, []
         if symbol.kind != "repository":
@@ -44,7 +44,7 @@ class Follower:
             if other.kind == symbol.kind and other != symbol
         }
         ranked = sorted((s for s in likeness if likeness[s] >= ALIKE), key=lambda s: -likeness[s])
-        return Sighting(symbol, checkout.git.head, tuple(ranked[:MAX_LOOKALIKES]), at)
+        return AnchorLocation(symbol, checkout.git.head, tuple(ranked[:MAX_LOOKALIKES]), at)
 
     def committed_as(self, file: Symbol) -> Symbol | None:
         """What a working file is in HEAD, perhaps under another name."""
@@ -64,7 +64,7 @@ class Follower:
                 held = old.place
         return None
 
-    def _follow(self, sighting: Sighting) -> Match:
+    def _follow(self, sighting: AnchorLocation) -> Match:
         old, known, at_head = sighting.symbol, sighting.lookalikes, self._tracer.at_head(sighting)
         if found := at_head.symbol:
             known = known if found == old else ()

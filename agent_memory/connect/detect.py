@@ -10,7 +10,7 @@ from agent_memory.runtime.payload import text
 UNKNOWN_AGENT = "agent"
 
 
-def behind_command() -> tuple[str | None, str | None]:
+def calling_agent() -> tuple[str | None, str | None]:
     """No agent means the person."""
     for agent in AGENTS.values():
         session = _session(agent, {})
@@ -19,12 +19,12 @@ def behind_command() -> tuple[str | None, str | None]:
     return None, None
 
 
-def behind_server(runtime: str | None, meta: Mapping[str, object]) -> tuple[str, str | None]:
+def mcp_client(runtime: str | None, meta: Mapping[str, object]) -> tuple[str, str | None]:
     """Never the person. `meta` is that of the tool call."""
     borrower = next((each for each in AGENTS.values() if each.server_session()), None)
     if agent := borrower or AGENTS.get(runtime or ""):
         return agent.runtime, _session(agent, meta)
-    named, session = (None, None) if runtime else behind_command()
+    named, session = (None, None) if runtime else calling_agent()
     return runtime or named or UNKNOWN_AGENT, session
 
 

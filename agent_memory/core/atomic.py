@@ -5,7 +5,7 @@ from contextlib import suppress
 from pathlib import Path
 
 
-def write_whole(file: Path, content: bytes, mode: int = 0o600) -> None:
+def atomic_write(file: Path, content: bytes, mode: int = 0o600) -> None:
     """Whole or not at all, and to the target of a link, which may be kept with other dotfiles.
 
     A file that exists keeps its mode and its owner.

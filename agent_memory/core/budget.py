@@ -10,7 +10,7 @@ SHORTEST_QUOTATION = 60
 ROOM_FOR_AN_ENDING = 600
 
 
-class Entry(NamedTuple):
+class BudgetItem(NamedTuple):
     """A line of ours, and then a quotation."""
 
     section: int
@@ -20,14 +20,14 @@ class Entry(NamedTuple):
 
 
 def fill(
-    wanted: Iterable[tuple[Entry, int]], room: int, headings: Sequence[str] = ()
+    wanted: Iterable[tuple[BudgetItem, int]], room: int, headings: Sequence[str] = ()
 ) -> dict[int, list[str]]:
     """Take entries until the room is gone, each with up to the bytes asked for.
 
     One that comes again may grow. A section's heading takes room once it has an entry. Returns
     each section's entries in order, with room for a newline after each.
     """
-    chosen: dict[Entry, str] = {}
+    chosen: dict[BudgetItem, str] = {}
     unpaid = {section: size(heading) + 1 for section, heading in enumerate(headings)}
     for entry, most in wanted:
         room -= unpaid.pop(entry.section, 0)

@@ -9,18 +9,18 @@ from agent_memory.core.text import printable
 from sinks.errors import StoreError
 from sinks.sqlite.database import explain
 
-EXPECTED = (UserError, StoreError, sqlite3.Error, OSError)
+EXPECTED_ERRORS = (UserError, StoreError, sqlite3.Error, OSError)
 
 
-def as_json(error: Exception, home: Home) -> dict[str, object]:
+def error_json(error: Exception, home: Home) -> dict[str, object]:
     known = {"code": error.code, **error.details} if isinstance(error, UserError) else {}
-    return {"error": {"code": "failed", **known, "message": describe(error, home)}}
+    return {"error": {"code": "failed", **known, "message": error_message(error, home)}}
 
 
-def describe(error: Exception, home: Home) -> str:
+def error_message(error: Exception, home: Home) -> str:
     """The cause, and the next step."""
     if isinstance(error, sqlite3.Error):
-        return explain(error, home.store)
+        return explain(error, home.history)
     if isinstance(error, OSError) and error.strerror:
         place = f"{error.filename}: " if error.filename else ""
         is_full = error.errno in (errno.ENOSPC, errno.EDQUOT, errno.EFBIG)

@@ -17,7 +17,7 @@ class Home:
         return self.folder / "config.toml"
 
     @property
-    def store(self) -> Path:
+    def history(self) -> Path:
         return self.folder / "history.db"
 
     @property
@@ -76,5 +76,7 @@ class Home:
         return self.folder / "spaces"
 
     def store_bytes(self) -> int:
-        files = (Path(f"{db}{end}") for db in (self.store, self.knowledge) for end in ("", "-wal"))
+        files = (
+            Path(f"{db}{end}") for db in (self.history, self.knowledge) for end in ("", "-wal")
+        )
         return sum(file.stat().st_size for file in files if file.exists())

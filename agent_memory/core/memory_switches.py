@@ -3,7 +3,7 @@
 import json
 from typing import Any, NamedTuple
 
-from agent_memory.core.atomic import write_whole
+from agent_memory.core.atomic import atomic_write
 from agent_memory.core.home import Home
 
 
@@ -25,4 +25,4 @@ def note_switch(home: Home, runtime: str, switch: Switch | None) -> None:
     noted = (switches(home) | {runtime: switch}).items()
     home.create()
     saved = {name: each._asdict() for name, each in noted if each}
-    write_whole(home.switches, json.dumps(saved, indent=1).encode())
+    atomic_write(home.switches, json.dumps(saved, indent=1).encode())

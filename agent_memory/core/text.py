@@ -40,6 +40,6 @@ def counted(number: int, noun: str) -> str:
     return f"{number:,} {noun if number == 1 else plural}"
 
 
-def described(counts: dict[str, int]) -> str:
+def format_counts(counts: dict[str, int]) -> str:
     """As in `2 sessions, 310 turns, 1 memory`."""
     return ", ".join(counted(number, noun) for noun, number in counts.items() if number)

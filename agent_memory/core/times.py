@@ -17,7 +17,7 @@ def rfc3339(at: int | None) -> str | None:
     return moment.isoformat(timespec="milliseconds").replace("+00:00", "Z")
 
 
-def local(at: int | None, pattern: str = "%Y-%m-%d %H:%M", zone: tzinfo | None = None) -> str:
+def local_time(at: int | None, pattern: str = "%Y-%m-%d %H:%M", zone: tzinfo | None = None) -> str:
     return datetime.fromtimestamp((at or 0) / 1000).astimezone(zone).strftime(pattern)
 
 

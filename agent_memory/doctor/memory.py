@@ -6,7 +6,7 @@ from collections.abc import Iterator
 from agent_memory.app.stores import open_store
 from agent_memory.connect.agent import Agent
 from agent_memory.core.config import load_config
-from agent_memory.core.failures import EXPECTED, describe
+from agent_memory.core.failures import EXPECTED_ERRORS, error_message
 from agent_memory.doctor.check import Check
 from agent_memory.setup.memory_import import directories_of
 from agent_memory.setup.memory_switch import settings_of
@@ -19,11 +19,11 @@ def memory_checks(parts: Parts, agent: Agent) -> Iterator[Check]:
     if not (part := parts.switch(agent)):
         return
     try:
-        with open_store(parts.home, load_config(parts.home.config), OWNER) as shelf:
-            directories = directories_of(agent, shelf)
+        with open_store(parts.home, load_config(parts.home.config), OWNER) as store:
+            directories = directories_of(agent, store)
         problems = list(_problems(part, directories))
-    except EXPECTED as error:
-        problems = [(describe(error, parts.home), "Correct that, and run `doctor` again.")]
+    except EXPECTED_ERRORS as error:
+        problems = [(error_message(error, parts.home), "Correct that, and run `doctor` again.")]
     for problem, fix in problems:
         yield Check(agent.runtime, "memory", "failure", problem, fix)
     if not problems:

@@ -5,11 +5,11 @@ from collections import Counter
 from collections.abc import Iterator
 from contextlib import closing, suppress
 
-from agent_memory.app.status import health
+from agent_memory.app.status import status_report
 from agent_memory.app.stores import open_store
 from agent_memory.archive.integrity import damaged_files
 from agent_memory.core.config import Config, load_config
-from agent_memory.core.failures import EXPECTED, describe
+from agent_memory.core.failures import EXPECTED_ERRORS, error_message
 from agent_memory.core.home import Home
 from agent_memory.core.text import counted
 from agent_memory.doctor.check import Check
@@ -30,8 +30,8 @@ _INGEST = "Run `agent-memory ingest`."
 def own_checks(home: Home, audience: Audience) -> Iterator[Check]:
     try:
         config = load_config(home.config)
-    except EXPECTED as error:
-        yield Check("config", "read", "failure", describe(error, home), "Correct that line.")
+    except EXPECTED_ERRORS as error:
+        yield Check("config", "read", "failure", error_message(error, home), "Correct that line.")
         config = Config()
     yield from _store(home, config, audience)
     yield _model(home, config)
@@ -46,15 +46,15 @@ def _store(home: Home, config: Config, audience: Audience) -> Iterator[Check]:
         if damage := [f"{path} is damaged: {problem}" for path, problem in damaged_files(home)]:
             yield Check("store", "open", "failure", "; ".join(damage), REPAIR_ADVICE)
             return
-        if not home.store.exists():
+        if not home.history.exists():
             yield Check("store", "open", "warning", "nothing is captured yet", _INGEST)
             return
-        with closing(connect(home.store)) as db, transaction(db):
+        with closing(connect(home.history)) as db, transaction(db):
             db.execute("UPDATE counters SET seq = seq")
-        with open_store(home, config, audience) as library:
-            report = health(library)
-    except EXPECTED as error:
-        yield Check("store", "open", "failure", str(error), describe(error, home))
+        with open_store(home, config, audience) as store:
+            report = status_report(store)
+    except EXPECTED_ERRORS as error:
+        yield Check("store", "open", "failure", str(error), error_message(error, home))
         return
     yield Check("store", "open", "ok", f"sound, with {counted(report['sessions'], 'session')}")
     if deferred := report["deferred"]:
@@ -86,9 +86,13 @@ def _model(home: Home, config: Config) -> Check:
 def _service(home: Home) -> Check:
     try:
         status = control.status()
-    except EXPECTED as error:
+    except EXPECTED_ERRORS as error:
         return Check(
-            "service", "run", "failure", describe(error, home), "See `agent-memory service logs`."
+            "service",
+            "run",
+            "failure",
+            error_message(error, home),
+            "See `agent-memory service logs`.",
         )
     install = "Run `agent-memory service install`."
     if status.problem:

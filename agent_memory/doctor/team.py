@@ -4,20 +4,22 @@ from collections.abc import Iterator
 
 from agent_memory.app.stores import open_store
 from agent_memory.core.config import Config
-from agent_memory.core.failures import EXPECTED, describe
+from agent_memory.core.failures import EXPECTED_ERRORS, error_message
 from agent_memory.core.home import Home
 from agent_memory.core.text import counted
 from agent_memory.doctor.check import Check
 from agent_memory.store.privacy import OWNER
-from agent_memory.team.client.status import standing
+from agent_memory.team.client.status import team_status
 
 
 def team_checks(home: Home, config: Config) -> Iterator[Check]:
     try:
-        with open_store(home, config, OWNER) as shelf:
-            report = standing(shelf)
-    except EXPECTED as error:
-        yield Check("team", "settings", "failure", "they cannot be used", describe(error, home))
+        with open_store(home, config, OWNER) as store:
+            report = team_status(store)
+    except EXPECTED_ERRORS as error:
+        yield Check(
+            "team", "settings", "failure", "they cannot be used", error_message(error, home)
+        )
         return
     if not report["joined"]:
         return

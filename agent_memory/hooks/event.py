@@ -16,7 +16,7 @@ from agent_memory.connect.agent import (
 from agent_memory.connect.registry import AGENTS
 from agent_memory.hooks import lifecycle
 from agent_memory.runtime.payload import session_of, text
-from agent_memory.runtime.session_state import Given
+from agent_memory.runtime.session_state import SessionState
 
 _OCCASION_KEYS = ("prompt_id", "turn_id", "initialPrompt", "initial_prompt")
 _ARGUMENT_KEYS = ("tool_input", "toolInput", "toolArgs")
@@ -53,7 +53,7 @@ class Event:
 
     def reply(self, folder: str, is_probe: bool) -> object:
         """What to print, if anything. What the model has been told is noted in `folder`."""
-        given = Given(folder, self._session_id)
+        given = SessionState(folder, self._session_id)
         if self.role == STOP and (prompt := self._prompt_at_stop(folder)):
             return {"decision": "block", "reason": prompt}
         context = ""
@@ -70,7 +70,7 @@ class Event:
 
     # The store's modules take most of a hook's time, so they wait until they are needed.
 
-    def _at_start(self, folder: str, given: Given, is_probe: bool) -> str:
+    def _at_start(self, folder: str, given: SessionState, is_probe: bool) -> str:
         source = self.payload.get("source")
         if source in ("clear", "resume", "fork"):
             lifecycle.end_predecessor(folder, self.agent, self._session_id)
@@ -82,13 +82,13 @@ class Event:
         takes_over = is_opening and self.agent.names_its_calls
         return start_note(self._directory(), self._session_id, self.agent.note_bytes, takes_over)
 
-    def _before_tool(self, folder: str, given: Given) -> str:
+    def _before_tool(self, folder: str, given: SessionState) -> str:
         tool, arguments = self._call()
         if "memory" in tool and (own := re.search(_OWN_TOOL, tool)):
             if self._is_own_session:
-                from agent_memory.runtime.call_context import Stamps
+                from agent_memory.runtime.call_context import CallContexts
 
-                Stamps(folder, own[1], arguments).leave(self._session_id, self._directory())
+                CallContexts(folder, own[1], arguments).leave(self._session_id, self._directory())
         elif tool in self.agent.editors:
             return self._before_edit(folder, given, tool, arguments)
         elif self.role == BEFORE_TOOL and (items := _about_to_fetch(given, tool, arguments)):
@@ -98,7 +98,7 @@ class Event:
         return ""
 
     def _before_edit(
-        self, folder: str, given: Given, tool: str, arguments: dict[str, object]
+        self, folder: str, given: SessionState, tool: str, arguments: dict[str, object]
     ) -> str:
         """Returns what to tell the model about the files that it is changing."""
         from agent_memory.hooks.edited_files import files_in, worth_a_look
@@ -140,7 +140,7 @@ class Event:
     def _directory(self) -> str:
         return text(self.agent.directory(self.payload)) or os.getcwd()
 
-    def _wants_start_note(self, given: Given) -> bool:
+    def _wants_start_note(self, given: SessionState) -> bool:
         agent, source = self.agent, self.payload.get("source")
         if not (self.session and agent.keeps_note):
             return self.role == START
@@ -160,7 +160,7 @@ class Event:
         return is_wanted
 
 
-def _about_to_fetch(given: Given, tool: str, arguments: dict[str, object]) -> list[str]:
+def _about_to_fetch(given: SessionState, tool: str, arguments: dict[str, object]) -> list[str]:
     call = f"{tool} {arguments}"
     if not ("gh " in call or "github" in call.lower()):
         return []

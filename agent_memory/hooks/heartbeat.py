@@ -9,16 +9,16 @@ import sys
 import time
 
 from agent_memory.app.work import for_session
-from agent_memory.core.failures import EXPECTED
+from agent_memory.core.failures import EXPECTED_ERRORS
 from agent_memory.runtime import hook_errors
-from agent_memory.runtime.lease_file import Holding
+from agent_memory.runtime.lease_file import LeaseFile
 from agent_memory.runtime.processes import is_running
 
 _POLL_SECONDS = 0.5
 _RENEWALS_A_LEASE = 3
 
 
-def keep(holding: Holding) -> None:
+def keep(holding: LeaseFile) -> None:
     renewed_at = 0.0
     while holding.exists():
         with holding:
@@ -33,7 +33,7 @@ def keep(holding: Holding) -> None:
     os.close(0)  # or a claim that came while Python shuts down would count on us
 
 
-def _is_over(holding: Holding) -> bool:
+def _is_over(holding: LeaseFile) -> bool:
     if not holding.leases or holding.has_ended or holding.is_abandoned:
         return True
     if (is_gone := not is_running(holding.process)) and holding.ends_with_process:
@@ -42,12 +42,12 @@ def _is_over(holding: Holding) -> bool:
     return is_gone
 
 
-def _tell_store(holding: Holding, action: str) -> None:
+def _tell_store(holding: LeaseFile, action: str) -> None:
     try:
         for_session(holding, action)
-    except EXPECTED as error:  # the next renewal is still in time
+    except EXPECTED_ERRORS as error:  # the next renewal is still in time
         hook_errors.record(holding.folder, f"{holding.caller['agent']} {action}", str(error)[:500])
 
 
 if __name__ == "__main__":
-    keep(Holding(*sys.argv[1:]))
+    keep(LeaseFile(*sys.argv[1:]))

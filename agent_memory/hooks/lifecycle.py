@@ -1,9 +1,9 @@
 """What a session's events mean for its tasks. The store is opened only if there may be any."""
 
 from agent_memory.connect.agent import END, STOP, Agent
-from agent_memory.runtime.lease_file import WHILE_IN_DOUBT_SECONDS, WHILE_OPEN_SECONDS, Holding
+from agent_memory.runtime.lease_file import WHILE_IN_DOUBT_SECONDS, WHILE_OPEN_SECONDS, LeaseFile
 from agent_memory.runtime.processes import Host
-from agent_memory.runtime.session_state import Given
+from agent_memory.runtime.session_state import SessionState
 
 TYPE_CHECKING = False
 if TYPE_CHECKING:
@@ -12,7 +12,7 @@ if TYPE_CHECKING:
 
 def follow(folder: str, agent: Agent, session: str, role: str) -> None:
     """Any activity keeps its leases, and its end lets them expire. No task is changed."""
-    if not (holding := Holding.of(folder, session)).exists():
+    if not (holding := LeaseFile.of(folder, session)).exists():
         return
     with holding:
         if role == END:
@@ -28,7 +28,7 @@ def follow(folder: str, agent: Agent, session: str, role: str) -> None:
 
 def end_predecessor(folder: str, agent: Agent, session: str) -> None:
     """After /clear or /resume the process has left its last session, whether it said so or not."""
-    for holding in Holding.every(folder) if agent.one_session_a_process else ():
+    for holding in LeaseFile.every(folder) if agent.one_session_a_process else ():
         with holding:
             is_other = holding.caller.get("session") not in (None, session)
             if is_other and not holding.has_ended and holding.process == Host().pid:
@@ -39,7 +39,7 @@ def prompt_at_stop(
     folder: str, session: str, directory: str, is_attended: "Callable[[], bool]"
 ) -> str:
     """Once a session, if it has done substantial work that nothing durable records."""
-    holding, given = Holding.of(folder, session), Given(folder, session)
+    holding, given = LeaseFile.of(folder, session), SessionState(folder, session)
     identities = []
     if holding.exists():
         with holding:
@@ -59,12 +59,12 @@ def prompt_at_stop(
         return prompt
 
 
-def _end(holding: Holding) -> None:
+def _end(holding: LeaseFile) -> None:
     holding.end()
     _tell_store(holding, "end_session")
 
 
-def _tell_store(holding: Holding, action: str) -> None:
+def _tell_store(holding: LeaseFile, action: str) -> None:
     from agent_memory.app.work import for_session
 
     for_session(holding, action)

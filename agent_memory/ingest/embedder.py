@@ -8,7 +8,7 @@ import anyio
 from agent_memory.core.config import Config
 from agent_memory.core.home import Home
 from agent_memory.runtime import locks
-from pipeline.concurrency import Bell
+from pipeline.concurrency import Notify
 from pipeline.embedding.model import ModelUnavailableError
 from pipeline.embedding.stage import embed_backlog, is_ready
 from sinks.sqlite.backlog import SqliteBacklog
@@ -20,7 +20,9 @@ RETRY_SECONDS = 600.0
 log = logging.getLogger(__name__)
 
 
-async def keep_embedding(home: Home, config: Config, backlog: SqliteBacklog, stored: Bell) -> None:
+async def keep_embedding(
+    home: Home, config: Config, backlog: SqliteBacklog, stored: Notify
+) -> None:
     model = config.embedding.model
 
     async def more() -> bool:

@@ -6,7 +6,7 @@ from anyio import from_thread, to_thread
 
 from agent_memory.app.stores import open_store
 from agent_memory.core.config import Config
-from agent_memory.core.failures import EXPECTED, describe
+from agent_memory.core.failures import EXPECTED_ERRORS, error_message
 from agent_memory.core.home import Home
 from agent_memory.store.privacy import OWNER
 from pipeline.redaction import Redactor
@@ -29,15 +29,15 @@ async def apply_new_rules(home: Home, config: Config, sink: SqliteSink) -> None:
         if not home.knowledge.exists() and await sink.adopt_rules_if_empty():
             return
         await to_thread.run_sync(_rescan, home, config)
-    except EXPECTED as error:
-        log.warning("New redaction rules are not fully applied yet: %s", describe(error, home))
+    except EXPECTED_ERRORS as error:
+        log.warning("New redaction rules are not fully applied yet: %s", error_message(error, home))
 
 
 def _rescan(home: Home, config: Config) -> None:
     from agent_memory.archive.rescan import rescan  # slow to import, and seldom needed
 
     # Only the built-in rules: whether the user's own reach back is for the user to say.
-    with open_store(home, config, OWNER) as shelf:
-        done = rescan(shelf, Redactor(), lambda *_: from_thread.check_cancelled(), resume=True)
+    with open_store(home, config, OWNER) as store:
+        done = rescan(store, Redactor(), lambda *_: from_thread.check_cancelled(), resume=True)
     if any(done):
         log.info("New redaction rules changed %s stored turns and %s items of knowledge.", *done)

@@ -12,7 +12,7 @@ from agent_memory.ingest.new_rules import apply_new_rules
 from agent_memory.ingest.spool_reader import Request, hook_notes, prepare, settle
 from agent_memory.ingest.watcher_status import running_watcher
 from agent_memory.runtime import locks
-from pipeline.capture import Tally
+from pipeline.capture import IngestStats
 from pipeline.embedding.stage import embed_backlog, is_ready
 from sinks.sqlite.backlog import SqliteBacklog
 from sinks.sqlite.connection import open_connection
@@ -27,7 +27,7 @@ class Observer:
     def waiting(self) -> None:
         """Another process is capturing."""
 
-    def captured(self, tally: Tally) -> None: ...
+    def captured(self, tally: IngestStats) -> None: ...
 
     def preparing(self, model: str) -> None:
         """The model has to be downloaded or converted first."""
@@ -36,12 +36,12 @@ class Observer:
 
 
 @dataclass
-class Pass:
+class IngestPass:
     home: Home
     config: Config
     observer: Observer
 
-    async def capture(self) -> Tally:
+    async def capture(self) -> IngestStats:
         """Returns with everything stored that the agents had written when it was called."""
         self.home.create()
         with locks.Lock(self.home.folder / locks.INGESTER) as lock:
@@ -51,7 +51,7 @@ class Pass:
                     return tally
                 await anyio.sleep(POLL_SECONDS)
             notes = hook_notes(self.home)
-            async with open_connection(self.home.store) as db:
+            async with open_connection(self.home.history) as db:
                 sink = SqliteSink(db)
                 await apply_new_rules(self.home, self.config, sink)
                 await prepare(notes, capture := configured_capture(self.home, self.config, sink))
@@ -60,7 +60,7 @@ class Pass:
                 await sink.tidy_after(tally.turns)
             return tally
 
-    async def _ask_watcher(self) -> Tally | None:
+    async def _ask_watcher(self) -> IngestStats | None:
         """None if there is no watcher, or it stops first."""
         if not running_watcher(self.home):
             return None
@@ -73,12 +73,12 @@ class Pass:
                 await anyio.sleep(POLL_SECONDS)
         if "error" in reply:
             raise UserError(reply["error"])
-        return Tally(**reply)
+        return IngestStats(**reply)
 
     async def embed(self, wait: bool = True) -> int:
         """Returns with the backlog empty, whoever emptied it. Raises ModelUnavailableError."""
         model, models = self.config.embedding.model, self.home.models
-        async with open_connection(self.home.store) as db:
+        async with open_connection(self.home.history) as db:
             backlog = SqliteBacklog(db)
             total = await backlog.size()
             with locks.Lock(self.home.folder / locks.EMBEDDER) as lock:

@@ -15,7 +15,7 @@ from sinks.sqlite.writer import SqliteSink
 
 
 @dataclass(frozen=True)
-class Note:
+class SpoolMessage:
     path: Path
     says: dict[str, Any]
 
@@ -37,7 +37,7 @@ class Note:
             spool.leave(str(self.path.parent.parent), reply, self.path.stem + ".reply")
 
 
-def waiting_notes(home: Home) -> list[Note]:
+def waiting_notes(home: Home) -> list[SpoolMessage]:
     try:
         names = sorted(os.listdir(home.folder / spool.SPOOL))
     except FileNotFoundError:
@@ -45,32 +45,32 @@ def waiting_notes(home: Home) -> list[Note]:
     return [_read(home.folder / spool.SPOOL / name) for name in names if name.endswith(".note")]
 
 
-def hook_notes(home: Home) -> list[Note]:
+def hook_notes(home: Home) -> list[SpoolMessage]:
     return [note for note in waiting_notes(home) if "request" not in note.says]
 
 
-def _read(path: Path) -> Note:
+def _read(path: Path) -> SpoolMessage:
     with suppress(OSError, ValueError):
         if isinstance(says := json.loads(path.read_bytes()), dict):
-            return Note(path, says)
-    return Note(path, {})
+            return SpoolMessage(path, says)
+    return SpoolMessage(path, {})
 
 
-async def prepare(notes: list[Note], capture: Capture) -> None:
+async def prepare(notes: list[SpoolMessage], capture: Capture) -> None:
     """Act on notes whose transcripts are about to be captured."""
     for note in notes:
         if "cwd" in note.says and "session" in note.says:
             await capture.learn_directory(note.session, storable(note.says["cwd"]))
 
 
-async def settle(notes: list[Note], sink: SqliteSink) -> None:
+async def settle(notes: list[SpoolMessage], sink: SqliteSink) -> None:
     """Act on notes whose transcripts have been captured, and remove them."""
     if ended := {note.session: note.says["at"] for note in notes if note.tells_of_an_end}:
         await sink.end_sessions(ended)
     discard(notes)
 
 
-def discard(notes: list[Note]) -> None:
+def discard(notes: list[SpoolMessage]) -> None:
     for note in notes:
         note.path.unlink(missing_ok=True)
 

@@ -17,16 +17,28 @@ import anyio
 from agent_memory import __version__
 from agent_memory.app.team_upload import keep_exchanging
 from agent_memory.core.config import load_config
-from agent_memory.core.failures import EXPECTED, describe
+from agent_memory.core.failures import EXPECTED_ERRORS, error_message
 from agent_memory.core.home import Home
 from agent_memory.ingest.embedder import keep_embedding
 from agent_memory.ingest.factory import configured_capture
 from agent_memory.ingest.new_rules import apply_new_rules
-from agent_memory.ingest.spool_reader import Note, Request, discard, prepare, settle, waiting_notes
-from agent_memory.ingest.watcher_status import Presence, announce, installed_build, running_watcher
+from agent_memory.ingest.spool_reader import (
+    Request,
+    SpoolMessage,
+    discard,
+    prepare,
+    settle,
+    waiting_notes,
+)
+from agent_memory.ingest.watcher_status import (
+    WatcherStatus,
+    announce,
+    installed_build,
+    running_watcher,
+)
 from agent_memory.runtime import locks, spool
-from pipeline.concurrency import Bell, task_group
-from pipeline.discovery import stamp_of
+from pipeline.concurrency import Notify, task_group
+from pipeline.discovery import file_signature
 from pipeline.watch import Watcher
 from sinks.sqlite.backlog import SqliteBacklog
 from sinks.sqlite.connection import Connection, open_connection
@@ -94,8 +106,8 @@ class _Watching:
         while True:
             try:
                 await self._capture()
-            except EXPECTED as error:
-                await self._sit_out(describe(error, self.home))
+            except EXPECTED_ERRORS as error:
+                await self._sit_out(error_message(error, self.home))
 
     async def _take_over(self, lock: locks.Lock) -> None:
         """Stand by for a watcher like us. Ask any other to give way."""
@@ -110,7 +122,7 @@ class _Watching:
     def _announce(self, problem: str | None) -> None:
         self.problem = problem
         with suppress(OSError):
-            announce(self.home, Presence(os.getpid(), __version__, self.build, problem))
+            announce(self.home, WatcherStatus(os.getpid(), __version__, self.build, problem))
 
     async def _sit_out(self, problem: str) -> None:
         if problem != self.problem:
@@ -129,10 +141,10 @@ class _Watching:
 
     def _surroundings(self) -> object:
         """When these change, capture starts afresh."""
-        store = stamp_of(self.home.store)
-        return stamp_of(self.home.config), store and store[0]
+        store = file_signature(self.home.history)
+        return file_signature(self.home.config), store and store[0]
 
-    def _notes(self) -> Iterator[Note]:
+    def _notes(self) -> Iterator[SpoolMessage]:
         """Those for the pipeline. Raises if it is time to make room for other code."""
         if time.monotonic() - self.build_checked_at > UPGRADE_CHECK_SECONDS:
             self.build_checked_at = time.monotonic()
@@ -148,10 +160,10 @@ class _Watching:
 
     async def _capture(self) -> None:
         (spooled := self.home.folder / spool.SPOOL).mkdir(0o700, parents=True, exist_ok=True)
-        async with open_connection(self.home.store) as db, task_group() as tasks:
+        async with open_connection(self.home.history) as db, task_group() as tasks:
             surroundings = self._surroundings()
             config = load_config(self.home.config)
-            sink, to_embed, to_share = SqliteSink(db), Bell(), Bell()
+            sink, to_embed, to_share = SqliteSink(db), Notify(), Notify()
             await apply_new_rules(self.home, config, sink)
 
             def on_stored() -> None:
@@ -182,7 +194,7 @@ class _Watching:
         await sink.tidy_after(tally.turns)
 
 
-async def _attend(note: Note, watcher: Watcher, sink: SqliteSink) -> None:
+async def _attend(note: SpoolMessage, watcher: Watcher, sink: SqliteSink) -> None:
     if note.wants_pass:
         note.answer(asdict(await watcher.full_pass()))
     else:

@@ -7,30 +7,30 @@ from pathlib import Path
 
 from agent_memory.core.home import Home
 from agent_memory.runtime.locks import WATCHER, is_held
-from pipeline.discovery import stamp_of
+from pipeline.discovery import file_signature
 from pipeline.text import digest
 
 _PACKAGES = ("agent_memory", "pipeline", "sinks", "sources")
 
 
 @dataclass(frozen=True)
-class Presence:
+class WatcherStatus:
     pid: int = 0
     version: str = ""
     build: str = ""  # differs between installations, and after an upgrade of one
     problem: str | None = None  # why it is not capturing
 
 
-def running_watcher(home: Home) -> Presence | None:
+def running_watcher(home: Home) -> WatcherStatus | None:
     """The lock says whether, so a crash leaves nothing stale. The file's content says which."""
     path = home.folder / WATCHER
     if not is_held(str(path)):
         return None
     try:
         said = json.loads(path.read_bytes())
-        return Presence(said["pid"], said["version"], said["build"], said["problem"])
+        return WatcherStatus(said["pid"], said["version"], said["build"], said["problem"])
     except (OSError, ValueError, KeyError):  # it is only just starting
-        return Presence()
+        return WatcherStatus()
 
 
 def installed_build() -> str:
@@ -42,10 +42,10 @@ def installed_build() -> str:
     folders = (each for package in _PACKAGES for each in os.walk(top / package))
     paths = (f"{folder}/{name}" for folder, _, names in folders for name in names)
     files = sorted(path for path in paths if path.endswith(".py"))
-    return f"{digest(repr([(file, stamp_of(file)) for file in files])):x}"
+    return f"{digest(repr([(file, file_signature(file)) for file in files])):x}"
 
 
-def announce(home: Home, presence: Presence) -> None:
+def announce(home: Home, presence: WatcherStatus) -> None:
     """In place, and over the same bytes, so that it works on a full disk."""
     with open(os.open(home.folder / WATCHER, os.O_WRONLY), "wb") as file:
         file.write(json.dumps(asdict(presence)).encode().ljust(4096))

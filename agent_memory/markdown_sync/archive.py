@@ -8,7 +8,7 @@ from agent_memory.core.times import rfc3339
 from agent_memory.markdown_sync import tables
 from agent_memory.markdown_sync.tables import Holding, Row
 from agent_memory.memory.model import ID_PREFIX as MEMORY_PREFIX
-from agent_memory.store.archivable import Forgetting
+from agent_memory.store.archivable import DeleteRequest
 from agent_memory.store.caller import Caller
 from agent_memory.store.knowledge import Sql
 from pipeline.redaction import Redactor
@@ -57,7 +57,7 @@ def redact(sql: Sql, redactor: Redactor) -> int:
     return 0
 
 
-def doomed(sql: Sql, request: Forgetting) -> dict[str, str]:
+def doomed(sql: Sql, request: DeleteRequest) -> dict[str, str]:
     return {}
 
 

@@ -13,7 +13,7 @@ from agent_memory.markdown_sync.writer import Writer
 from agent_memory.memory.model import Memory, Type
 from agent_memory.memory.service import Memories
 from agent_memory.store.caller import Caller
-from agent_memory.store.context import Shelf
+from agent_memory.store.context import StoreContext
 from agent_memory.store.knowledge import Sql
 from pipeline.projects import checkout_of
 from pipeline.redaction import Redactor
@@ -33,15 +33,15 @@ class Sync:
     again, make nothing twice.
     """
 
-    def __init__(self, shelf: Shelf, caller: Caller) -> None:
+    def __init__(self, store: StoreContext, caller: Caller) -> None:
         if not (caller.directory and caller.project):
             raise UserError("`sync` reads a repository's files, so it has to be run in one.")
-        self.memories = Memories(shelf, caller)
+        self.memories = Memories(store, caller)
         self.root = Path(os.path.realpath(checkout_of(caller.directory) or caller.directory))
-        self.patterns = shelf.config.sync.paths
+        self.patterns = store.config.sync.paths
         self._project = caller.project
-        self._db = shelf.knowledge
-        self.found = scan(self.root, self.patterns, Redactor(shelf.config.privacy.patterns))
+        self._db = store.knowledge
+        self.found = scan(self.root, self.patterns, Redactor(store.config.privacy.patterns))
 
     def survey(self) -> Survey:
         with self._db.reading() as sql:

@@ -7,7 +7,7 @@ from typing import Any, Literal, NamedTuple
 from agent_memory.markdown_sync.entries import hashed
 from agent_memory.memory import tables
 from agent_memory.memory.model import Memory
-from agent_memory.store.knowledge import Sql, marks
+from agent_memory.store.knowledge import Sql, placeholders
 
 ID_PREFIX = "sync"
 _IDS_AT_ONCE = 500
@@ -69,7 +69,7 @@ def select(sql: Sql, where: str, *parameters: object) -> list[Row]:
 def save(sql: Sql, row: Row) -> None:
     values = [json.dumps(value) if isinstance(value, tuple) else value for value in row]
     sql.run("DELETE FROM sync_ledger WHERE id = ?", row.id)
-    sql.run(f"INSERT INTO sync_ledger VALUES {marks(len(values))}", *values)
+    sql.run(f"INSERT INTO sync_ledger VALUES {placeholders(len(values))}", *values)
 
 
 def held(sql: Sql, rows: Collection[Row]) -> dict[str, list[Held]]:
@@ -83,7 +83,7 @@ def held(sql: Sql, rows: Collection[Row]) -> dict[str, list[Held]]:
                        {tables.IS_CURRENT}
                 FROM memories JOIN memory_versions AS latest
                     ON latest.memory = id AND latest.version = memories.version
-                WHERE id IN {marks(len(some))}""",
+                WHERE id IN {placeholders(len(some))}""",
             *some,
         ):
             found[fields[0]] = Memory(*fields), text, bool(is_current)

@@ -7,11 +7,11 @@ from agent_memory.markdown_sync import tables
 from agent_memory.markdown_sync.entries import TRAIL, hashed
 from agent_memory.markdown_sync.states import Item
 from agent_memory.markdown_sync.tables import Held, Holding, Row
-from agent_memory.memory import tables as store
+from agent_memory.memory import tables as memory_tables
 from agent_memory.memory.markdown import summary
 from agent_memory.memory.model import Link, Memory, Type, folder_of
 from agent_memory.memory.paths import file_name
-from agent_memory.memory.service import Facts, Memories
+from agent_memory.memory.service import Memories, Metadata
 from agent_memory.store.ids import new_id
 from agent_memory.store.knowledge import Sql
 from agent_memory.store.projects import record_project
@@ -61,7 +61,7 @@ class Writer:
     def record(self, text: str, type: Type, known: Held | None) -> Memory:
         """`known` has the same text already."""
         if known and known.memory:
-            memory = self._memories.edit(known.memory.id, str, Facts(type), action=ACTION)
+            memory = self._memories.edit(known.memory.id, str, Metadata(type), action=ACTION)
         else:
             memory = self._create(summary(text), text, type)
         others = [holding for holding in self._row.holdings if holding.memory != memory.id]
@@ -87,12 +87,12 @@ class Writer:
             return shared
         path = self._free_path(file_name(title.lower())[:_NAME_CHARS].strip(".-"))
         return self._memories.create(
-            path, text, Facts(type), origin=self._entry.file, action=ACTION
+            path, text, Metadata(type), origin=self._entry.file, action=ACTION
         )
 
     def _from_another_clone(self, text: str, type: Type) -> Memory | None:
         """The same memory, which came through the team server. It is not made a second time."""
-        where = f"""project = ? AND origin = ? AND type = ? AND {store.IS_CURRENT}
+        where = f"""project = ? AND origin = ? AND type = ? AND {memory_tables.IS_CURRENT}
                     AND id IN (SELECT id FROM team_copies) AND summary = ?
                     AND NOT EXISTS (SELECT 1 FROM sync_ledger
                                     WHERE holdings LIKE '%' || memories.id || '%')"""
@@ -100,8 +100,10 @@ class Writer:
             return None
         text = self._memories.cleaned(text)
         facts = self._row.project, self._entry.file, type, summary(text)
-        alike = store.select(self._sql, where, *facts)
-        return next((each for each in alike if store.latest(self._sql, each).text == text), None)
+        alike = memory_tables.select(self._sql, where, *facts)
+        return next(
+            (each for each in alike if memory_tables.latest(self._sql, each).text == text), None
+        )
 
     def _free_path(self, name: str) -> str:
         """Not that of a deleted memory either, whose history a new one would carry on."""
@@ -123,10 +125,10 @@ class Writer:
     def _supersede(self, successor: str, former: Sequence[Held]) -> None:
         current = [each.holding.memory for each in former if each.fate in (None, "edited")]
         if links := [Link("supersedes", id) for id in current]:
-            self._memories.edit(successor, str, Facts(links=links), action=ACTION)
+            self._memories.edit(successor, str, Metadata(links=links), action=ACTION)
 
     def _holding(self, memory: Memory, is_note: bool) -> Holding:
-        written = hashed(store.latest(self._sql, memory).text)
+        written = hashed(memory_tables.latest(self._sql, memory).text)
         return Holding(memory.id, self._body, written, is_note)
 
     def _in_step(self) -> Row:

@@ -1,15 +1,15 @@
 """The `code` tool."""
 
 from agent_memory.core.errors import UserError
-from agent_memory.mcp.tool import Arguments, Desk, Tool, text, texts
-from agent_memory.team.client.refresh import Freshness
+from agent_memory.mcp.tool import Arguments, Tool, ToolContext, text, texts
+from agent_memory.team.client.refresh import KnowledgeRefresh
 
 
-def _run(desk: Desk, arguments: Arguments) -> str:
-    return Freshness(desk.library).answer(lambda: _answer(desk, arguments))
+def _run(context: ToolContext, arguments: Arguments) -> str:
+    return KnowledgeRefresh(context.store).answer(lambda: _answer(context, arguments))
 
 
-def _answer(desk: Desk, arguments: Arguments) -> str:
+def _answer(context: ToolContext, arguments: Arguments) -> str:
     # Loaded at the first call: most sessions make none.
     from agent_memory.code import impact, render, render_impact
     from agent_memory.code.knowledge import anchor, recall
@@ -21,7 +21,7 @@ def _answer(desk: Desk, arguments: Arguments) -> str:
     changes = {name: arguments[name] for name in _CHANGES if arguments.get(name)}
     if changes and action != "anchor":
         raise UserError(f"`{next(iter(changes))}` goes only with `anchor`. Nothing was changed.")
-    with Anchors(desk.library, desk.caller) as anchors:
+    with Anchors(context.store, context.caller) as anchors:
         if action == "anchor":
             return render.anchor_text(anchor(anchors, ref, **changes))
         if action == "recall":

@@ -5,8 +5,8 @@ from dataclasses import fields, replace
 from agent_memory.core.budget import BYTES_PER_TOKEN, excerpt, length_that_fits
 from agent_memory.core.errors import UserError
 from agent_memory.core.text import one_line, quoted
-from agent_memory.core.times import local
-from agent_memory.mcp.tool import Arguments, Desk, Tool, text
+from agent_memory.core.times import local_time
+from agent_memory.mcp.tool import Arguments, Tool, ToolContext, text
 from agent_memory.recall import handoff
 from agent_memory.recall.memory_hits import MemoryHit, source_of
 from agent_memory.recall.reader import Reader, reader_of
@@ -26,8 +26,8 @@ _LEAST_TURN_BYTES = 16  # its ref and its label
 _LINE_OVERHEAD = 200  # bytes kept free for a heading or a cursor
 
 
-def _search(desk: Desk, arguments: Arguments) -> str:
-    reader = reader_of(desk.library, arguments.get("local", False))
+def _search(context: ToolContext, arguments: Arguments) -> str:
+    reader = reader_of(context.store, arguments.get("local", False))
     filters = Filters(**{each.name: arguments.get(each.name) for each in fields(Filters)})
     limit, cursor = int(arguments.get("limit", 10)), arguments.get("cursor", "0")
     if not (cursor.isdecimal() and len(cursor) < 6 and int(cursor) < MAX_HITS):
@@ -50,19 +50,19 @@ def _search(desk: Desk, arguments: Arguments) -> str:
 
 def _hit(reader: Reader, hit: Hit | MemoryHit) -> str:
     if isinstance(hit, MemoryHit):
-        heading = f"{hit.memory.path} {local(hit.memory.at, '%Y-%m-%d')} {hit.label}"
+        heading = f"{hit.memory.path} {local_time(hit.memory.at, '%Y-%m-%d')} {hit.label}"
         return f"{one_line(heading)}\n{quoted(hit.snippet)}"
     place = f"{hit.session.agent} {project_name(hit.session.project or '-')}"
     kind = hit.kind + " (abandoned)" * hit.abandoned + _by(reader, hit.session)
-    heading = f"{hit.ref} {local(hit.at, '%Y-%m-%d')} {place} {kind}"
+    heading = f"{hit.ref} {local_time(hit.at, '%Y-%m-%d')} {place} {kind}"
     return f"{one_line(heading)}\n{quoted(hit.snippet)}"
 
 
 def _recent(reader: Reader, filters: Filters, limit: int) -> list[str]:
     return [
         one_line(
-            f"{name} {local(session.updated_at)} {project_name(session.project or '-')}"
-            f" {reader.library.state(session)}{_by(reader, session)}"
+            f"{name} {local_time(session.updated_at)} {project_name(session.project or '-')}"
+            f" {reader.store.state(session)}{_by(reader, session)}"
         )
         + f"\n{quoted(title)}"
         for session, name, title, _ in reader.recent(filters, limit)
@@ -72,7 +72,7 @@ def _recent(reader: Reader, filters: Filters, limit: int) -> list[str]:
 def _blamed(reader: Reader, filters: Filters, limit: int) -> list[str]:
     return [
         one_line(
-            f"{change.ref} {local(change.at, '%Y-%m-%d')} {blamed.name}"
+            f"{change.ref} {local_time(change.at, '%Y-%m-%d')} {blamed.name}"
             f"{_by(reader, blamed.session)} changed {', '.join(change.paths)}"
         )[:_REQUEST_BYTES]
         + " (abandoned)" * change.abandoned
@@ -86,8 +86,8 @@ def _by(reader: Reader, session: SessionRow) -> str:
     return f" by {author}" if (author := reader.author(session)) else ""
 
 
-def _replay(desk: Desk, arguments: Arguments) -> str:
-    reader, id = reader_of(desk.library), source_of(desk.library, arguments["id"])
+def _replay(context: ToolContext, arguments: Arguments) -> str:
+    reader, id = reader_of(context.store), source_of(context.store, arguments["id"])
     if arguments.get("handoff"):
         tokens = max(handoff.MIN_TOKENS, int(arguments.get("max_tokens", handoff.DEFAULT_TOKENS)))
         return reader.brief(id, tokens)[1]
@@ -120,7 +120,9 @@ def _keeping_focus(shown: Page, room: int, in_full: bool) -> Page:
 
 def _transcript(shown: Page, offset: int, room: int, in_full: bool, by: str) -> str:
     session = shown.session
-    facts = f"Session {session.name}{by} in {session.project or '-'}, {local(session.started_at)}"
+    facts = (
+        f"Session {session.name}{by} in {session.project or '-'}, {local_time(session.started_at)}"
+    )
     facts += f", {session.relation} of {session.parent}" * bool(session.parent)
     lines = [QUOTATION_NOTICE, one_line(facts)[:300]]
     if shown.earlier:

@@ -5,13 +5,13 @@ from functools import partial
 from typing import Any
 
 from agent_memory.code.attachments import attaching
-from agent_memory.mcp.tool import Arguments, Desk, Tool, needed, text, texts
+from agent_memory.mcp.tool import Arguments, Tool, ToolContext, needed, text, texts
 from agent_memory.memory import edits
 from agent_memory.memory.model import RELATIONS, ROOT, TYPES, Link, Memory, folder_of
 from agent_memory.memory.render import listing, other_side, page
-from agent_memory.memory.service import Facts, Memories
+from agent_memory.memory.service import Memories, Metadata
 from agent_memory.team.client.knowledge import conflicts
-from agent_memory.team.client.refresh import Freshness, is_kept_back
+from agent_memory.team.client.refresh import KnowledgeRefresh, is_kept_back
 from pipeline.refs import QUOTATION_NOTICE
 
 _TO_RESOLVE = (
@@ -21,14 +21,14 @@ _TO_RESOLVE = (
 
 
 class _Commands:
-    def __init__(self, desk: Desk, arguments: Arguments, fresh: Freshness) -> None:
+    def __init__(self, context: ToolContext, arguments: Arguments, fresh: KnowledgeRefresh) -> None:
         self._fresh = fresh
-        self._memories = Memories(desk.library, desk.caller)
-        self._caller = desk.caller
-        self._seen = desk.seen
+        self._memories = Memories(context.store, context.caller)
+        self._caller = context.caller
+        self._seen = context.seen
         self._arguments = arguments
         self._attaching = partial(
-            attaching, desk.library, desk.caller, arguments.get("anchors", ())
+            attaching, context.store, context.caller, arguments.get("anchors", ())
         )
 
     def view(self) -> str:
@@ -117,7 +117,7 @@ class _Commands:
         self._fresh.send()
         if self._disputed(memory.id):
             return " It is in conflict with a change made elsewhere. View it, to resolve that."
-        is_local = is_kept_back(self._memories.shelf, memory)
+        is_local = is_kept_back(self._memories.store, memory)
         return " This machine does not share its project, so the change stays here." * is_local
 
     def _follow(self, memory: Memory, before: int) -> None:
@@ -144,9 +144,9 @@ class _Commands:
             said += f" It is superseded by {_named(newer)}, which later sessions are shown instead."
         return said + self._sharing(memory)
 
-    def _facts(self) -> Facts:
+    def _facts(self) -> Metadata:
         links = [Link(r, target) for r in RELATIONS for target in self._arguments.get(r, ())]
-        return Facts(self._arguments.get("type"), links)
+        return Metadata(self._arguments.get("type"), links)
 
     def _need(self, *names: str) -> list[Any]:
         return needed(self._arguments, self._arguments["command"], *names)
@@ -156,9 +156,9 @@ def _named(memories: list[Memory]) -> str:
     return memories[0].path + f" and {len(memories) - 1} more" * (len(memories) > 1)
 
 
-def _run(desk: Desk, arguments: Arguments) -> str:
-    fresh = Freshness(desk.library)
-    return fresh.answer(getattr(_Commands(desk, arguments, fresh), arguments["command"]))
+def _run(context: ToolContext, arguments: Arguments) -> str:
+    fresh = KnowledgeRefresh(context.store)
+    return fresh.answer(getattr(_Commands(context, arguments, fresh), arguments["command"]))
 
 
 MEMORY = Tool(

@@ -19,14 +19,14 @@ from agent_memory.connect.agent import Agent
 from agent_memory.connect.registry import AGENTS
 from agent_memory.core.config import Config
 from agent_memory.core.errors import UserError
-from agent_memory.core.failures import EXPECTED, describe
+from agent_memory.core.failures import EXPECTED_ERRORS, error_message
 from agent_memory.core.home import Home
 from agent_memory.mcp.callers import Callers
 from agent_memory.mcp.profiles import PROFILES
-from agent_memory.mcp.tool import Desk, Tool
+from agent_memory.mcp.tool import Tool, ToolContext
 from agent_memory.mcp.work import WORK
 from agent_memory.runtime import hook_errors
-from agent_memory.store.context import Shelf
+from agent_memory.store.context import StoreContext
 from agent_memory.store.privacy import REMOTE_CLIENT
 
 INSTRUCTIONS = (
@@ -50,10 +50,8 @@ def serve(home: Home, runtime: str | None, profile: str, identity: str | None) -
 def build_server(
     home: Home, runtime: str | None, profile: str, identity: str | None = None
 ) -> Server[Any]:
-    library = open_store(
-        home, Config(), REMOTE_CLIENT
-    )  # each call brings its config and its caller
-    answers = Answers(library, runtime, PROFILES[profile], identity, keeps_leases=True)
+    store = open_store(home, Config(), REMOTE_CLIENT)  # each call brings its config and its caller
+    answers = ToolDispatcher(store, runtime, PROFILES[profile], identity, keeps_leases=True)
     one_at_a_time = anyio.CapacityLimiter(1)  # they share a connection
 
     async def list_tools(*_: object) -> types.ListToolsResult:
@@ -94,43 +92,43 @@ def _instructions(home: Home, runtime: str | None, has_work: bool, identity: str
         takes_over = has_work and bool(agent.server_session()) and identity is None
         room = agent.note_bytes - len(instructions) - 1
         note = start_note(str(Path.cwd()), session, room, takes_over)
-    except EXPECTED as error:  # the tools will say so too
+    except EXPECTED_ERRORS as error:  # the tools will say so too
         note = ""
         with suppress(OSError):
             hook_errors.record(
-                str(home.folder), f"{agent.runtime} start note", describe(error, home)
+                str(home.folder), f"{agent.runtime} start note", error_message(error, home)
             )
     return f"{instructions}\n{note}".rstrip()
 
 
-class Answers:
+class ToolDispatcher:
     """Answers the calls of the one agent that started this server."""
 
     def __init__(
         self,
-        library: Shelf,
+        store: StoreContext,
         runtime: str | None,
         tools: Sequence[Tool],
         identity: str | None = None,
         keeps_leases: bool = False,
     ) -> None:
-        self._library = library
-        self._callers = Callers(library, runtime, identity)
+        self._store = store
+        self._callers = Callers(store, runtime, identity)
         self._keeps_leases = keeps_leases
         self._tools = {tool.name: tool for tool in tools}
         self._seen: dict[str | None, dict[str, int]] = defaultdict(dict)  # by session
 
     def to(self, call: types.CallToolRequestParams) -> types.CallToolResult:
-        library = self._library
+        store = self._store
         try:
             if not (tool := self._tools.get(call.name)):
                 raise UserError(f"No such tool. There are: {', '.join(self._tools)}.")
             arguments = tool.checked(call.arguments or {})
             caller = self._callers.of(call)
-            desk = Desk(library, caller, self._seen[caller.session])
-            text, is_error = tool.run(desk, arguments), False
+            context = ToolContext(store, caller, self._seen[caller.session])
+            text, is_error = tool.run(context, arguments), False
             if self._keeps_leases:
                 self._callers.keep_leases(caller)
-        except EXPECTED as error:
-            text, is_error = describe(error, library.home), True
+        except EXPECTED_ERRORS as error:
+            text, is_error = error_message(error, store.home), True
         return types.CallToolResult(content=[types.TextContent(text=text)], is_error=is_error)

@@ -10,10 +10,10 @@ from agent_memory.core.text import one_line, quoted
 from agent_memory.markdown_sync.render import UNSETTLED, Report
 from agent_memory.markdown_sync.service import Side, Sync
 from agent_memory.markdown_sync.states import Item
-from agent_memory.mcp.tool import Arguments, Desk, Tool, needed, text, texts
+from agent_memory.mcp.tool import Arguments, Tool, ToolContext, needed, text, texts
 from agent_memory.memory.model import TYPES
 from agent_memory.memory.render import VIEW_BYTES
-from agent_memory.team.client.refresh import Freshness
+from agent_memory.team.client.refresh import KnowledgeRefresh
 from pipeline.refs import QUOTATION_NOTICE
 
 _QUOTED_BYTES = VIEW_BYTES - 1000  # the rest is for our own lines
@@ -25,11 +25,11 @@ _ON_CONFLICT = "Ask the user which side to keep in each conflict, then `resolve`
 
 
 class _Actions:
-    def __init__(self, desk: Desk, arguments: Arguments) -> None:
-        self._sync = Sync(desk.library, desk.caller)
+    def __init__(self, context: ToolContext, arguments: Arguments) -> None:
+        self._sync = Sync(context.store, context.caller)
         self._arguments = arguments
         self._attaching = partial(
-            attaching, desk.library, desk.caller, arguments.get("anchors", ())
+            attaching, context.store, context.caller, arguments.get("anchors", ())
         )
 
     def import_notes(self) -> str:
@@ -118,9 +118,9 @@ _ACTIONS = {
 }
 
 
-def _run(desk: Desk, arguments: Arguments) -> str:
+def _run(context: ToolContext, arguments: Arguments) -> str:
     action = _ACTIONS[arguments["action"]]
-    return Freshness(desk.library).answer(lambda: action(_Actions(desk, arguments)))
+    return KnowledgeRefresh(context.store).answer(lambda: action(_Actions(context, arguments)))
 
 
 SYNC = Tool(

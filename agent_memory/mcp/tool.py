@@ -9,16 +9,16 @@ from jsonschema.exceptions import best_match
 
 from agent_memory.core.errors import UserError
 from agent_memory.store.caller import Caller
-from agent_memory.store.context import Shelf
+from agent_memory.store.context import StoreContext
 
 Arguments = dict[str, Any]
 
 
 @dataclass(frozen=True)
-class Desk:
+class ToolContext:
     """Where one call is answered."""
 
-    library: Shelf
+    store: StoreContext
     caller: Caller
     seen: dict[str, int] = field(default_factory=dict)  # versions that this client has read, by id
     sees_memory: bool = True  # a remote client may have been granted work alone
@@ -29,7 +29,7 @@ class Tool:
     name: str
     description: str
     parameters: dict[str, dict[str, Any]]
-    run: Callable[[Desk, Arguments], str]
+    run: Callable[[ToolContext, Arguments], str]
     required: tuple[str, ...] = ()
     read_only: bool = False
     may_be_empty: tuple[str, ...] = ()  # arguments in which "" means something

@@ -6,7 +6,7 @@ from agent_memory.app.work import call
 from agent_memory.core.budget import BYTES_PER_TOKEN, size
 from agent_memory.core.errors import UserError
 from agent_memory.core.text import quoted
-from agent_memory.mcp.tool import Arguments, Desk, Tool, text, texts
+from agent_memory.mcp.tool import Arguments, Tool, ToolContext, text, texts
 from agent_memory.work import render
 from agent_memory.work.actions import ACTIONS, ARGUMENTS, Argument, unknown_action
 from agent_memory.work.model import STEP_STATUSES, Data
@@ -25,18 +25,18 @@ _STEP = {
 }
 
 
-def _run(desk: Desk, arguments: Arguments) -> str:
+def _run(context: ToolContext, arguments: Arguments) -> str:
     given = dict(arguments)
     action = given.pop("action", None)
     try:
         if action not in list(ACTIONS):
             raise unknown_action(action)
-        result = call(desk.library, desk.caller, action, given)
+        result = call(context.store, context.caller, action, given)
     except UserError as error:
         raise UserError(f"{error.code}: {error}", error.code, **error.details) from None
     if not ACTIONS[action].reads_only:
         return render.written(action, result)
-    if not desk.sees_memory:
+    if not context.sees_memory:
         result |= {"lessons": []}
     if action == "list_tasks":
         shown = _board(result, given.get("offset") or 0)

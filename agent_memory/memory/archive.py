@@ -21,7 +21,7 @@ from agent_memory.memory.model import (
 )
 from agent_memory.memory.paths import segments
 from agent_memory.store import change_log
-from agent_memory.store.archivable import Forgetting
+from agent_memory.store.archivable import DeleteRequest
 from agent_memory.store.caller import Caller
 from agent_memory.store.ids import derived_id, new_id
 from agent_memory.store.knowledge import Sql
@@ -135,7 +135,7 @@ def _restamped(sql: Sql, id: str, held: list[Version], clean: list[Version]) -> 
     return [each._replace(stamp=fresh.get(each.stamp, each.stamp)) for each in clean]
 
 
-def doomed(sql: Sql, request: Forgetting) -> dict[str, str]:
+def doomed(sql: Sql, request: DeleteRequest) -> dict[str, str]:
     """A memory goes with the session or the time in which it was first written."""
     first = sql.rows("SELECT memory, session, at FROM memory_versions WHERE version = 1")
     began = {id: (session, at) for id, session, at in first}
@@ -147,7 +147,7 @@ def doomed(sql: Sql, request: Forgetting) -> dict[str, str]:
     }
 
 
-def edited_in(sql: Sql, request: Forgetting) -> dict[str, str]:
+def edited_in(sql: Sql, request: DeleteRequest) -> dict[str, str]:
     """The paths of memories that were changed there or then, by id."""
     memories = {memory.id: memory for memory in tables.select(sql, "1 = 1")}
     edits = sql.rows("SELECT memory, session, at FROM memory_versions ORDER BY at")

@@ -5,7 +5,7 @@ from collections.abc import Collection
 from pathlib import Path
 from tempfile import mkdtemp
 
-from agent_memory.core.atomic import write_whole
+from agent_memory.core.atomic import atomic_write
 from agent_memory.core.home import Home
 from pipeline.redaction import Redactor
 
@@ -15,7 +15,7 @@ def start(home: Home, id: str, text: str) -> Path:
     home.create()
     home.drafts.mkdir(0o700, exist_ok=True)
     draft = Path(mkdtemp(prefix=f"{id}-", dir=home.drafts)) / "memory.md"
-    write_whole(draft, text.encode())
+    atomic_write(draft, text.encode())
     return draft
 
 
@@ -27,7 +27,7 @@ def redact(folder: Path, redactor: Redactor) -> None:
     for file in filter(Path.is_file, folder.rglob("*")):
         text = file.read_bytes().decode(errors="replace")
         if (clean := redactor.redact(text)) != text:
-            write_whole(file, clean.encode())
+            atomic_write(file, clean.encode())
 
 
 def forget(home: Home, ids: Collection[str]) -> None:

@@ -6,10 +6,10 @@ from pathlib import Path
 
 import yaml
 
-from agent_memory.core.atomic import write_whole
+from agent_memory.core.atomic import atomic_write
 from agent_memory.memory.markdown import front_matter
 from agent_memory.memory.model import RELATIONS, Memory
-from agent_memory.memory.service import Memories, Reading
+from agent_memory.memory.service import Memories, MemoryContent
 
 
 def write_files(memories: Memories, chosen: list[Memory], folder: Path) -> list[Path]:
@@ -22,7 +22,7 @@ def write_files(memories: Memories, chosen: list[Memory], folder: Path) -> list[
         while os.path.lexists(file) and not (file.is_file() and file.read_bytes() == content):
             number += 1
             file = first.with_stem(f"{first.stem}-{number}")
-        write_whole(file, content)
+        atomic_write(file, content)
         written.append(file)
     return written
 
@@ -33,7 +33,7 @@ def _file_of(memory: Memory) -> str:
     return name if name.lower().endswith(".md") else f"{name}.md"
 
 
-def as_markdown(memories: Memories, reading: Reading) -> str:
+def as_markdown(memories: Memories, reading: MemoryContent) -> str:
     """Its text, with its type and links as front matter where the text does not have them."""
     memory, (fields, body) = reading.memory, front_matter(reading.text)
     facts: dict[str, object] = {}

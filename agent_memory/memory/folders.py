@@ -7,22 +7,22 @@ from agent_memory.memory import tables
 from agent_memory.memory.model import PROJECTS, folder_of
 from agent_memory.memory.paths import segments
 from agent_memory.store.caller import Caller
-from agent_memory.store.context import Shelf
+from agent_memory.store.context import StoreContext
 from agent_memory.store.knowledge import Sql
 from agent_memory.store.projects import hidden_projects, known_projects, project_key, record_project
 from pipeline.projects import project_name
 from pipeline.redaction import Redactor
 
 
-class Places:
-    def __init__(self, shelf: Shelf, caller: Caller) -> None:
-        self._shelf = shelf
+class MemoryFolders:
+    def __init__(self, store: StoreContext, caller: Caller) -> None:
+        self._store = store
         self._caller = caller
 
     @cached_property
     def hidden(self) -> set[str]:
-        with self._shelf.knowledge.reading() as sql:
-            return hidden_projects(sql, self._shelf.hidden)
+        with self._store.knowledge.reading() as sql:
+            return hidden_projects(sql, self._store.hidden)
 
     def locate(self, sql: Sql, path: str) -> tuple[str, str]:
         """The project and the name. A project's bare name stands for its key, if it is here."""
@@ -45,7 +45,7 @@ class Places:
         directory = self._caller.directory if project == here else None
         if project and project != here and project not in known_projects(sql):
             project, directory = self._captured(project)
-        is_hidden = self._shelf.hidden
+        is_hidden = self._store.hidden
         if project in self.hidden or (directory and is_hidden and is_hidden(project, directory)):
             raise UserError(f"{path} cannot be written from this project.", "forbidden")
         self.check_write(project)
@@ -59,11 +59,11 @@ class Places:
         return project, name
 
     def check_write(self, project: str) -> None:
-        own = self._shelf.privacy.confined_to or ""
-        self._shelf.privacy.check_write(project, f"Save it under {folder_of(own)}/.")
+        own = self._store.privacy.confined_to or ""
+        self._store.privacy.check_write(project, f"Save it under {folder_of(own)}/.")
 
     def _captured(self, key: str) -> tuple[str, str | None]:
         """History may know a project that has no knowledge yet. A key alone matches no seal."""
-        with self._shelf.reading() as history:
+        with self._store.reading() as history:
             places = history.directories()
         return next((each for each in places.items() if project_key(each[0]) == key), (key, None))

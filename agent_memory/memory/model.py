@@ -69,7 +69,7 @@ class Memory(NamedTuple):
         """Those of its path, after /memories."""
         return self.path.split("/")[2:]
 
-    def labels(self, standing: "Standing") -> list[str]:
+    def labels(self, standing: "LinkStatus") -> list[str]:
         """What sets it apart from a plain note."""
         facts = {
             self.type: self.type != "note",
@@ -96,15 +96,15 @@ class Version(NamedTuple):
     stamp: str  # the same on every machine, as its number is not. A pin keeps the one before.
 
 
-class Standing(NamedTuple):
+class LinkStatus(NamedTuple):
     """What other memories say of one. A superseded memory's word no longer counts."""
 
     superseded_by: list[Memory]
     contradicted_by: list[Memory]  # whichever of the two said so
     supported_by: list[Memory]
 
-    def without(self, projects: Collection[str]) -> "Standing":
-        return Standing(*([m for m in others if m.project not in projects] for others in self))
+    def without(self, projects: Collection[str]) -> "LinkStatus":
+        return LinkStatus(*([m for m in others if m.project not in projects] for others in self))
 
     def remarks(self) -> list[str]:
         return [
@@ -127,7 +127,7 @@ def names_a_memory(text: str) -> bool:
     return text.strip().startswith(f"{ROOT}/") or bool(ID.fullmatch(text.strip()))
 
 
-def as_json(memory: Memory, standing: Standing) -> dict[str, object]:
+def as_json(memory: Memory, standing: LinkStatus) -> dict[str, object]:
     return {
         "id": memory.id,
         "path": memory.path,

@@ -8,11 +8,11 @@ from agent_memory.core.budget import length_that_fits, size
 from agent_memory.core.errors import UserError
 from agent_memory.core.quotation_marks import without_marks
 from agent_memory.core.text import counted, one_line, quoted
-from agent_memory.core.times import local
+from agent_memory.core.times import local_time
 from agent_memory.memory import edits
 from agent_memory.memory.model import PROJECTS, RELATIONS, ROOT, Memory, folder_of, writer_of
 from agent_memory.memory.paths import segments
-from agent_memory.memory.service import Memories, Reading
+from agent_memory.memory.service import Memories, MemoryContent
 from agent_memory.store.attachments import code_of
 from agent_memory.store.projects import hidden_projects
 from agent_memory.team.client.knowledge import conflicts
@@ -23,7 +23,7 @@ _REMARK_CHARS = 300  # so that no number of links can fill a page
 
 
 def page(
-    memories: Memories, reading: Reading, span: Sequence[int] | None = None, offset: int = 0
+    memories: Memories, reading: MemoryContent, span: Sequence[int] | None = None, offset: int = 0
 ) -> str:
     """`offset` is how many characters of the first line have been read."""
     rows = edits.split(without_marks(reading.text))  # a mark may span lines
@@ -38,18 +38,18 @@ def page(
     return "\n".join([*shown, *_within_budget(numbered, first, last, room)])
 
 
-def about(memories: Memories, reading: Reading) -> list[str]:
+def about(memories: Memories, reading: MemoryContent) -> list[str]:
     """What there is to say of a memory beside its text."""
     memory = reading.memory
     facts = [memory.type, "pinned" * memory.pinned, f"version {memory.version}", f"id {memory.id}"]
     facts += [memory.provenance, "in conflict" * memory.conflict]
     said = [f"{memory.path} ({', '.join(filter(None, facts))})"]
-    said.append(f"Written {local(memory.at)} by {writer_of(memory)}")
+    said.append(f"Written {local_time(memory.at)} by {writer_of(memory)}")
     for relation in RELATIONS:
         targets = memories.targets(reading, relation)
         said += [f"{relation.capitalize()} {', '.join(targets)}"] if targets else []
     with memories.db.reading() as sql:
-        code = code_of(sql, memory.id, hidden_projects(sql, memories.shelf.hidden))
+        code = code_of(sql, memory.id, hidden_projects(sql, memories.store.hidden))
     said += [f"Anchored to {', '.join(each['ref'] for each in code)}"] if code else []
     return said + [remark[0].upper() + remark[1:] for remark in reading.standing.remarks()]
 

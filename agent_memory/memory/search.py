@@ -7,7 +7,7 @@ from collections.abc import Collection, Mapping, Sequence
 from typing import NamedTuple
 
 from agent_memory.memory import tables, word_index
-from agent_memory.memory.model import Memory, Standing
+from agent_memory.memory.model import LinkStatus, Memory
 from agent_memory.store.knowledge import Sql
 
 POOL = 50
@@ -18,7 +18,7 @@ WITHOUT_PHRASE = 0.4  # where meaning counts too; by keywords alone, such a memo
 _TRIED_AT_ONCE = 200
 
 
-class Nearness(NamedTuple):
+class Similarity(NamedTuple):
     """The query's cosine with each embedded memory, by number, and the range of its turns'."""
 
     cosines: Mapping[int, float]
@@ -26,9 +26,9 @@ class Nearness(NamedTuple):
     best: float
 
 
-class Found(NamedTuple):
+class MemoryMatch(NamedTuple):
     memory: Memory
-    standing: Standing
+    standing: LinkStatus
     relevance: float  # from 0 to 1
 
 
@@ -53,10 +53,10 @@ def find(
     sql: Sql,
     terms: Sequence[str],
     phrases: Sequence[str],
-    nearness: Nearness | None,
+    nearness: Similarity | None,
     among: Collection[int] | None,
     count: int,
-) -> list[Found]:
+) -> list[MemoryMatch]:
     """Best first. Whatever supersedes one of them is among them, and ahead of it."""
     scores = _coverage(sql, terms, among)
     if nearness:
@@ -70,7 +70,7 @@ def find(
     own, standings = _with_successors(sql, _best(sql, scores, count), among)
     memories = tables.by_ids(sql, own)
     found = [
-        Found(memories[id], standings[id], score * WHEN_SUPERSEDED ** _depth(id, standings))
+        MemoryMatch(memories[id], standings[id], score * WHEN_SUPERSEDED ** _depth(id, standings))
         for id, score in own.items()
     ]
     found.sort(key=lambda each: (-each.relevance, -each.memory.at, each.memory.id))
@@ -82,7 +82,7 @@ def find(
 
 def _with_successors(
     sql: Sql, scores: dict[str, float], among: Collection[int] | None
-) -> tuple[dict[str, float], dict[str, Standing]]:
+) -> tuple[dict[str, float], dict[str, LinkStatus]]:
     """Each takes the best score of all that it supersedes. From the best down, once is enough."""
     standings, taken = tables.standings(sql, scores), dict[str, float]()
     for start in sorted(scores, key=lambda id: -scores[id]):
@@ -98,7 +98,7 @@ def _with_successors(
     return taken, standings
 
 
-def _depth(id: str, standings: Mapping[str, Standing]) -> int:
+def _depth(id: str, standings: Mapping[str, LinkStatus]) -> int:
     """How many times over it has been superseded."""
     depth, level = 0, {id}
     while depth < POOL:
@@ -122,7 +122,7 @@ def _coverage(sql: Sql, terms: Sequence[str], among: Collection[int] | None) -> 
 
 
 def _with_meaning(
-    by_words: dict[int, float], nearness: Nearness, among: Collection[int] | None, weight: float
+    by_words: dict[int, float], nearness: Similarity, among: Collection[int] | None, weight: float
 ) -> dict[int, float]:
     """A memory that is not embedded yet is judged by its words alone."""
     cosines = nearness.cosines

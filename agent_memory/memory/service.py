@@ -6,7 +6,7 @@ from typing import NamedTuple
 
 from agent_memory.core.errors import UserError
 from agent_memory.memory import rekey, tables
-from agent_memory.memory.folders import Places
+from agent_memory.memory.folders import MemoryFolders
 from agent_memory.memory.markdown import front_matter
 from agent_memory.memory.model import (
     ID_PREFIX,
@@ -15,16 +15,16 @@ from agent_memory.memory.model import (
     STAMP_PREFIX,
     TYPES,
     Link,
+    LinkStatus,
     Memory,
     Relation,
-    Standing,
     Type,
     Version,
 )
 from agent_memory.memory.paths import segments
 from agent_memory.store import change_log
 from agent_memory.store.caller import Caller
-from agent_memory.store.context import Shelf
+from agent_memory.store.context import StoreContext
 from agent_memory.store.ids import new_id
 from agent_memory.store.knowledge import Sql
 from agent_memory.store.redactor import redactor_for
@@ -35,7 +35,7 @@ from pipeline.text import storable
 MAX_LINKS = 50
 
 
-class Facts(NamedTuple):
+class Metadata(NamedTuple):
     """What a write says of a memory, beside its text."""
 
     type: Type | None = None  # else that of its front matter, else as it was
@@ -43,14 +43,14 @@ class Facts(NamedTuple):
     unlinks: Sequence[Link] = ()
 
 
-class Reading(NamedTuple):
+class MemoryContent(NamedTuple):
     memory: Memory
     text: str
     links: tuple[Link, ...]
-    standing: Standing
+    standing: LinkStatus
 
 
-_NO_FACTS = Facts()
+_NO_FACTS = Metadata()
 
 
 class Memories:
@@ -59,17 +59,19 @@ class Memories:
     `expected` is the version that a change was based on. If there is a later one, it is refused.
     """
 
-    def __init__(self, shelf: Shelf, caller: Caller) -> None:
-        self.shelf = shelf
+    def __init__(self, store: StoreContext, caller: Caller) -> None:
+        self.store = store
         self.caller = caller
-        self.db = shelf.knowledge
-        self._places = Places(shelf, caller)
+        self.db = store.knowledge
+        self._places = MemoryFolders(store, caller)
 
-    def read(self, path: str) -> Reading:
+    def read(self, path: str) -> MemoryContent:
         with self.db.reading() as sql:
             memory = self.find(path)
             latest = tables.latest(sql, memory)
-            return Reading(memory, latest.text, latest.links, self.standings([memory])[memory.id])
+            return MemoryContent(
+                memory, latest.text, latest.links, self.standings([memory])[memory.id]
+            )
 
     def lookup(self, path: str, deleted: bool = False) -> Memory | None:
         with self.db.reading() as sql:
@@ -107,12 +109,12 @@ class Memories:
             raise UserError(f"{path} has versions 1 to {len(versions)}.", "not_found")
         return versions[number - 1]
 
-    def targets(self, reading: Reading, relation: Relation) -> list[str]:
+    def targets(self, reading: MemoryContent, relation: Relation) -> list[str]:
         """Its links of one kind, as refs or paths."""
         targets = [link.target for link in reading.links if link.relation == relation]
         return targets if relation == "cites" else [m.path for m in map(self.lookup, targets) if m]
 
-    def standings(self, memories: Sequence[Memory]) -> dict[str, Standing]:
+    def standings(self, memories: Sequence[Memory]) -> dict[str, LinkStatus]:
         with self.db.reading() as sql:
             found = tables.standings(sql, [memory.id for memory in memories])
             return {id: each.without(self._places.hidden) for id, each in found.items()}
@@ -124,7 +126,7 @@ class Memories:
         self,
         path: str,
         text: str,
-        facts: Facts = _NO_FACTS,
+        facts: Metadata = _NO_FACTS,
         expected: int | None = 0,
         origin: str | None = None,
         action: str = "create",
@@ -151,7 +153,7 @@ class Memories:
         self,
         path: str,
         change: Callable[[str], str],
-        facts: Facts = _NO_FACTS,
+        facts: Metadata = _NO_FACTS,
         expected: int | None = None,
         action: str = "edit",
     ) -> Memory:
@@ -210,7 +212,7 @@ class Memories:
             old = self.version(path, version) if version else earlier[-1]
             living = tables.by_ids(sql, [link.target for link in old.links])
             links = [link for link in old.links if link.target in living or parse_ref(link.target)]
-            facts = Facts(old.type, links, versions[-1].links)
+            facts = Metadata(old.type, links, versions[-1].links)
             return self._save(sql, memory, "restore", old.text, facts)
 
     def cleaned(self, text: str) -> str:
@@ -226,7 +228,7 @@ class Memories:
 
     @cached_property
     def _redactor(self) -> Redactor:
-        return redactor_for(self.shelf, self.caller)
+        return redactor_for(self.store, self.caller)
 
     def _vacant(self, sql: Sql, path: str) -> tuple[str, str]:
         return self._places.claim(sql, path, self._redactor)
@@ -267,7 +269,7 @@ class Memories:
                 version=memory.version,
             )
 
-    def _save(self, sql: Sql, memory: Memory, action: str, text: str, facts: Facts) -> Memory:
+    def _save(self, sql: Sql, memory: Memory, action: str, text: str, facts: Metadata) -> Memory:
         text, before = self.cleaned(text), None if memory.deleted else tables.latest(sql, memory)
         stated = front_matter(text)[0].get("type")
         is_restated = not before or stated != front_matter(before.text)[0].get("type")
@@ -298,7 +300,7 @@ class Memories:
         return tables.append(sql, memory, Version(0, *facts, text, by.member, stamp))
 
     def _linked(
-        self, sql: Sql, memory: Memory, links: Sequence[Link], facts: Facts
+        self, sql: Sql, memory: Memory, links: Sequence[Link], facts: Metadata
     ) -> tuple[Link, ...]:
         if len(facts.links) > MAX_LINKS:
             raise UserError(f"One call adds at most {MAX_LINKS} links.", "too_large")

@@ -6,9 +6,9 @@ from itertools import count
 
 from agent_memory.memory import word_index
 from agent_memory.memory.markdown import summary
-from agent_memory.memory.model import Link, Memory, Standing, Version
+from agent_memory.memory.model import Link, LinkStatus, Memory, Version
 from agent_memory.store import change_log
-from agent_memory.store.knowledge import Row, Sql, marks
+from agent_memory.store.knowledge import Row, Sql, placeholders
 
 _SELECT = f"SELECT {', '.join(Memory._fields)} FROM memories"
 _SELECT_VERSIONS = f"SELECT {', '.join(Version._fields)} FROM memory_versions"
@@ -28,7 +28,7 @@ def get(sql: Sql, id: str) -> Memory | None:
 
 def by_ids(sql: Sql, ids: Collection[str]) -> dict[str, Memory]:
     """The living ones."""
-    found = select(sql, f"id IN {marks(len(ids))} AND deleted = 0", *ids)
+    found = select(sql, f"id IN {placeholders(len(ids))} AND deleted = 0", *ids)
     return {memory.id: memory for memory in found}
 
 
@@ -82,11 +82,11 @@ def add_stamp(sql: Sql, id: str, stamp: str, fate: str) -> None:
     sql.run("INSERT INTO memory_stamps VALUES (?, ?, ?) ON CONFLICT DO NOTHING", id, stamp, fate)
 
 
-def standings(sql: Sql, ids: Collection[str]) -> dict[str, Standing]:
+def standings(sql: Sql, ids: Collection[str]) -> dict[str, LinkStatus]:
     if len(ids) > _AT_ONCE:
         ids = list(ids)
         return standings(sql, ids[:_AT_ONCE]) | standings(sql, ids[_AT_ONCE:])
-    among = marks(len(ids))
+    among = placeholders(len(ids))
     said = sql.rows(
         f"""SELECT target, relation, memory FROM memory_links WHERE target IN {among} UNION
             SELECT memory, relation, target FROM memory_links
@@ -94,8 +94,10 @@ def standings(sql: Sql, ids: Collection[str]) -> dict[str, Standing]:
         *(*ids, *ids),
     )
     others = by_ids(sql, {other for _, _, other in said})
-    current = {m.id for m in select(sql, f"id IN {marks(len(others))} AND {IS_CURRENT}", *others)}
-    found = {id: Standing([], [], []) for id in ids}
+    current = {
+        m.id for m in select(sql, f"id IN {placeholders(len(others))} AND {IS_CURRENT}", *others)
+    }
+    found = {id: LinkStatus([], [], []) for id in ids}
     for id, relation, other in said:
         if relation == "supersedes":
             found[id].superseded_by.append(others[other])
@@ -126,7 +128,7 @@ def save(sql: Sql, memory: Memory, version: Version) -> None:
     change_log.note(sql, memory.id)
     sql.run("DELETE FROM memories WHERE id = ?", memory.id)
     row = [int(value) if isinstance(value, bool) else value for value in memory]
-    sql.run(f"INSERT INTO memories VALUES {marks(len(row))}", *row)
+    sql.run(f"INSERT INTO memories VALUES {placeholders(len(row))}", *row)
     sql.run("DELETE FROM memory_links WHERE memory = ?", memory.id)
     word_index.remove(sql, memory.id)
     if not memory.deleted:
@@ -171,7 +173,7 @@ def with_a_free_name(sql: Sql, memory: Memory) -> Memory:
 
 def add_version(sql: Sql, id: str, version: Version) -> None:
     row = [json.dumps(value) if isinstance(value, tuple) else value for value in version]
-    sql.run(f"INSERT INTO memory_versions VALUES {marks(len(row) + 1)}", id, *row)
+    sql.run(f"INSERT INTO memory_versions VALUES {placeholders(len(row) + 1)}", id, *row)
 
 
 def reindex(sql: Sql) -> None:

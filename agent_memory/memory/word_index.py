@@ -3,7 +3,7 @@
 import json
 from collections.abc import Collection
 
-from agent_memory.store.knowledge import Sql, marks
+from agent_memory.store.knowledge import Sql, placeholders
 
 _HOLDING = {
     "sqlite": "SELECT group_concat(rowid) FROM memory_words WHERE memory_words MATCH ?",
@@ -40,7 +40,7 @@ def size(sql: Sql) -> int:
 def entries(sql: Sql, numbers: Collection[int]) -> list[tuple[int, str, int]]:
     """For each number, itself, its memory's id and the length of its text."""
     select = "SELECT number, memory, length FROM memory_index WHERE number IN"
-    return sql.rows(f"{select} {marks(len(numbers))}", *numbers)
+    return sql.rows(f"{select} {placeholders(len(numbers))}", *numbers)
 
 
 def number_of(sql: Sql, id: str) -> int:
@@ -55,7 +55,7 @@ def numbers_where(sql: Sql, where: str, *parameters: object) -> set[int]:
 def those_where(sql: Sql, numbers: Collection[int], where: str, *parameters: object) -> set[int]:
     """CROSS JOIN makes SQLite start from the numbers."""
     select = f"""SELECT number FROM memory_index CROSS JOIN memories
-                 WHERE number IN {marks(len(numbers))} AND id = memory AND {where}"""
+                 WHERE number IN {placeholders(len(numbers))} AND id = memory AND {where}"""
     return {number for (number,) in sql.rows(select, *numbers, *parameters)}
 
 

@@ -20,24 +20,24 @@ class Edit(NamedTuple):
     path: str
 
 
-class Sought(NamedTuple):
+class FileQuery(NamedTuple):
     """A path, as this machine's folders explain it. Finding its edits needs no more of them."""
 
     places: set[Place]
     ending: str | None  # a relative path that names nothing here may be the end of any path
 
 
-def sought(history: History, path: str) -> Sought:
+def file_query(history: History, path: str) -> FileQuery:
     path = os.path.normpath(os.path.expanduser(storable(path)))
     path = path.replace("\0", "")
     spellings = {os.path.abspath(path), os.path.realpath(path)}
     places = {place for each in spellings for place in _places(Path(each), history.aliases())}
-    return Sought(places, None if os.path.isabs(path) or os.path.lexists(path) else path)
+    return FileQuery(places, None if os.path.isabs(path) or os.path.lexists(path) else path)
 
 
-def edits_of(history: History, path: str | Sought) -> list[Edit]:
+def edits_of(history: History, path: str | FileQuery) -> list[Edit]:
     """Oldest first, less those that failed."""
-    places, ending = sought(history, path) if isinstance(path, str) else path
+    places, ending = file_query(history, path) if isinstance(path, str) else path
     edits = [edit for edit in _edits(history, {p for _, p in places}) if _is_at(edit, places)]
     if ending and not edits:
         edits = [edit for edit in _edits(history, {ending}) if f"/{ending}/" in f"/{edit.path}/"]

@@ -5,10 +5,10 @@ from collections.abc import Iterator
 from datetime import tzinfo
 from itertools import islice, takewhile, zip_longest
 
-from agent_memory.core.budget import BYTES_PER_TOKEN, Entry, fill, size
+from agent_memory.core.budget import BYTES_PER_TOKEN, BudgetItem, fill, size
 from agent_memory.core.quotation_marks import as_quotation
 from agent_memory.core.text import counted, one_line
-from agent_memory.core.times import local
+from agent_memory.core.times import local_time
 from agent_memory.recall.prompts import is_go_ahead, is_thanks
 from pipeline.kinds import MESSAGE_KINDS
 from sinks.effects import EffectRow
@@ -46,7 +46,7 @@ def brief(
 
 def _opening(session: SessionRow, zone: tzinfo | None) -> str:
     branch = session.branch and f"branch {session.branch}"
-    active = f"last active {local(session.updated_at, zone=zone)}"
+    active = f"last active {local_time(session.updated_at, zone=zone)}"
     # A teammate's directory says less than the project does.
     place = session.project if session.author else session.cwd or session.project
     facts = (session.author and f"by {session.author}", place, branch, active)
@@ -112,7 +112,7 @@ class _Material:
         more = f"More: replay any ref, as in `agent-memory replay {last} --tools`."
         return note + more
 
-    def by_importance(self, room: int) -> Iterator[tuple[Entry, int]]:
+    def by_importance(self, room: int) -> Iterator[tuple[BudgetItem, int]]:
         asked = (e for e in self._messages(0, self._prompts[::-1]) if not is_go_ahead(e.text))
         concluded = self._messages(1, self._conclusions[::-1])
         files, commands = self._changed_files(), islice(self._last_commands(), MAX_COMMANDS)
@@ -123,24 +123,28 @@ class _Material:
         yield from _in_turn([files, asked, concluded, commands], SHORT)
         yield from ((entry, room) for entry in main)
 
-    def _messages(self, section: int, turns: list[TurnRow]) -> Iterator[Entry]:
+    def _messages(self, section: int, turns: list[TurnRow]) -> Iterator[BudgetItem]:
         for turn, text in self._history.texts(turns):
-            yield Entry(
-                section, turn.position, self._cite(turn, local(turn.at, zone=self._zone)), text
+            yield BudgetItem(
+                section, turn.position, self._cite(turn, local_time(turn.at, zone=self._zone)), text
             )
 
-    def _changed_files(self) -> Iterator[Entry]:
+    def _changed_files(self) -> Iterator[BudgetItem]:
         for place, (path, edits) in reversed(list(enumerate(self._files.items()))):
-            yield Entry(2, place, self._cite(edits[-1].call, counted(len(edits), "edit")), path)
+            yield BudgetItem(
+                2, place, self._cite(edits[-1].call, counted(len(edits), "edit")), path
+            )
 
-    def _last_commands(self) -> Iterator[Entry]:
+    def _last_commands(self) -> Iterator[BudgetItem]:
         per_call = Counter(command.call.id for command in self._commands)
         for place, command in reversed(list(enumerate(self._commands))):
             failed = self._history.effects.has_failed(command)
             lines = [f"$ {_cut(one_line(command.target))}"]
             if failed and per_call[command.call.id] == 1:  # else the output may be another's
                 lines += self._end_of_output(command.call)
-            yield Entry(3, place, self._cite(command.call, _OUTCOMES[failed]), "\n".join(lines))
+            yield BudgetItem(
+                3, place, self._cite(command.call, _OUTCOMES[failed]), "\n".join(lines)
+            )
 
     def _end_of_output(self, call: TurnRow) -> list[str]:
         result = self._history.effects.result_of(call)
@@ -157,6 +161,6 @@ def _cut(line: str) -> str:
     return line[:LINE_CHARS] + "…" * (len(line) > LINE_CHARS)
 
 
-def _in_turn(sections: list[Iterator[Entry]], most: int) -> Iterator[tuple[Entry, int]]:
+def _in_turn(sections: list[Iterator[BudgetItem]], most: int) -> Iterator[tuple[BudgetItem, int]]:
     for entries in zip_longest(*sections):
         yield from ((entry, most) for entry in entries if entry)

@@ -4,13 +4,13 @@ from collections.abc import Iterator, Sequence
 from itertools import islice, takewhile
 from typing import NamedTuple
 
-from agent_memory.core.budget import Entry, fill, size
+from agent_memory.core.budget import BudgetItem, fill, size
 from agent_memory.core.errors import UserError
 from agent_memory.core.text import one_line
-from agent_memory.core.times import local
+from agent_memory.core.times import local_time
 from agent_memory.recall.prompts import is_go_ahead, is_thanks
 from agent_memory.store.caller import Caller
-from agent_memory.store.context import Shelf, projects_at
+from agent_memory.store.context import StoreContext, projects_at
 from agent_memory.team.joined import joined_team
 from pipeline.projects import project_name
 from sinks.history import History, ref_of
@@ -28,18 +28,18 @@ class Highlight(NamedTuple):
     most_bytes: int
 
 
-class LeftOff(NamedTuple):
+class SessionSummary(NamedTuple):
     session: SessionRow
     said: list[Highlight]
 
 
-def last_sessions(shelf: Shelf, caller: Caller, room: int) -> list[str]:
+def last_sessions(store: StoreContext, caller: Caller, room: int) -> list[str]:
     """Those of the caller's project, but for its own. No lines if there are none."""
-    count = shelf.config.notes.sessions
-    with shelf.reading() as history:
+    count = store.config.notes.sessions
+    with store.reading() as history:
         projects = projects_at(caller.directory or "/", history)
         own = left_off(history, projects, caller.session, count)
-    theirs, notice = _of_team(shelf, projects[0], caller.session, count)
+    theirs, notice = _of_team(store, projects[0], caller.session, count)
     by_name = {each.session.name: each for each in [*theirs, *own]}
     latest = sorted(
         by_name.values(), key=lambda each: (-(each.session.updated_at or 0), each.session.name)
@@ -48,7 +48,7 @@ def last_sessions(shelf: Shelf, caller: Caller, room: int) -> list[str]:
         f"Where work on {one_line(project_name(projects[0]))[:60]} left off, newest first."
         " agent-memory's `replay` shows more of any ref."
     )
-    headings = [_heading(each.session, shelf) for each in latest]
+    headings = [_heading(each.session, store) for each in latest]
     notices = [notice] if notice and size(notice) < room else []
     room -= sum(size(line) + 1 for line in [opening, *notices])
     chosen = fill(_by_importance(latest), room, headings)
@@ -58,13 +58,13 @@ def last_sessions(shelf: Shelf, caller: Caller, room: int) -> list[str]:
 
 def left_off(
     history: History, projects: Sequence[str], own_session: str | None, count: int
-) -> list[LeftOff]:
+) -> list[SessionSummary]:
     found = history.sessions(
         "project IN (?, ?) AND name != ? AND coalesce(relation, '') != 'subagent'",
         *(projects[0], projects[-1], own_session or ""),
     )
     return [
-        LeftOff(
+        SessionSummary(
             session,
             [
                 Highlight(
@@ -78,17 +78,17 @@ def left_off(
 
 
 def _of_team(
-    shelf: Shelf, project: str, own_session: str | None, count: int
-) -> tuple[list[LeftOff], str | None]:
+    store: StoreContext, project: str, own_session: str | None, count: int
+) -> tuple[list[SessionSummary], str | None]:
     """With a notice if the server could not say, and is known to have the project."""
-    if not (count and (team := joined_team(shelf))):
+    if not (count and (team := joined_team(store))):
         return [], None
     from agent_memory.team.client import (
         last_sessions,  # others need not load them
         seals,
     )
 
-    if not seals.may_ask(shelf, team.settings):
+    if not seals.may_ask(store, team.settings):
         return [], None
     try:
         return last_sessions.left_off(team, project, own_session, count), None
@@ -97,20 +97,20 @@ def _of_team(
         return [], notice if team.settings.share_of(project) else None
 
 
-def _heading(session: SessionRow, shelf: Shelf) -> str:
+def _heading(session: SessionRow, store: StoreContext) -> str:
     branch = session.branch and f"branch {session.branch[:60]}"
-    activity = "may still be running" if shelf.state(session) == "active" else None
+    activity = "may still be running" if store.state(session) == "active" else None
     agent = f"{session.author}'s {session.agent}" if session.author else session.agent
     return (
-        one_line(", ".join(filter(None, (agent, local(session.updated_at), branch, activity))))
+        one_line(", ".join(filter(None, (agent, local_time(session.updated_at), branch, activity))))
         + ":"
     )
 
 
-def _by_importance(sessions: list[LeftOff]) -> Iterator[tuple[Entry, int]]:
+def _by_importance(sessions: list[SessionSummary]) -> Iterator[tuple[BudgetItem, int]]:
     """A little of everything, newest session first, and then more of each in the same order."""
     wanted = [
-        (Entry(number, position, label, text), most)
+        (BudgetItem(number, position, label, text), most)
         for number, each in enumerate(sessions)
         for position, label, text, most in each.said
     ]

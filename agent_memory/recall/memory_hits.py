@@ -7,12 +7,12 @@ from typing import NamedTuple
 from agent_memory.core.errors import UserError
 from agent_memory.memory import tables, word_index
 from agent_memory.memory.markdown import body
-from agent_memory.memory.model import Memory, Standing, names_a_memory
-from agent_memory.memory.search import Found
+from agent_memory.memory.model import LinkStatus, Memory, names_a_memory
+from agent_memory.memory.search import MemoryMatch
 from agent_memory.recall.snippets import Matched, snippet
 from agent_memory.store.caller import Caller
-from agent_memory.store.context import Shelf
-from agent_memory.store.knowledge import Sql, marks
+from agent_memory.store.context import StoreContext
+from agent_memory.store.knowledge import Sql, placeholders
 from agent_memory.store.projects import hidden_projects, matching_projects
 from agent_memory.team.joined import joined_team
 from pipeline.kinds import MESSAGE_KINDS
@@ -26,7 +26,7 @@ AHEAD = 1.25  # a memory that answers the whole query scores this many times the
 @dataclass(frozen=True)
 class MemoryHit:
     memory: Memory
-    standing: Standing
+    standing: LinkStatus
     matched: Matched
     score: float
 
@@ -40,7 +40,7 @@ class MemoryHit:
         return f"memory ({'; '.join([self.memory.type, *origin, *self.standing.remarks()])})"
 
 
-class Among(NamedTuple):
+class MemoryFilter(NamedTuple):
     """The memories that a search may return. None allows any."""
 
     project: ProjectPatterns | None = None  # those that apply everywhere pass too
@@ -55,15 +55,19 @@ class Among(NamedTuple):
         used = {test: [value] for test, value in {**tests, **bounds}.items() if value is not None}
         if self.project:
             projects = ["", *matching_projects(sql, self.project, hidden)]
-            used[f"project IN {marks(len(projects))}"] = [*projects]
+            used[f"project IN {placeholders(len(projects))}"] = [*projects]
         elif sealed := hidden_projects(sql, hidden):
-            used[f"project NOT IN {marks(len(sealed))}"] = [*sealed]
+            used[f"project NOT IN {placeholders(len(sealed))}"] = [*sealed]
         values = [value for some in used.values() for value in some]
         return word_index.numbers_where(sql, " AND ".join(used), *values) if used else None
 
 
 def memory_hits(
-    sql: Sql, found: list[Found], pattern: re.Pattern[str], best: float, hidden: ProjectTest | None
+    sql: Sql,
+    found: list[MemoryMatch],
+    pattern: re.Pattern[str],
+    best: float,
+    hidden: ProjectTest | None,
 ) -> list[MemoryHit]:
     """Scored to rank among turns, of which a perfect match would score `best`."""
     sealed = hidden_projects(sql, hidden)
@@ -78,7 +82,7 @@ def memory_hits(
     ]
 
 
-def source_of(shelf: Shelf, id: str) -> str:
+def source_of(store: StoreContext, id: str) -> str:
     """For a memory: the first turn that it cites, else where an agent first wrote it.
 
     Any other id is returned as it is.
@@ -87,9 +91,9 @@ def source_of(shelf: Shelf, id: str) -> str:
         return id
     from agent_memory.memory.service import Memories  # slow to import, for the sake of writing
 
-    memories = Memories(shelf, Caller())
+    memories = Memories(store, Caller())
     reading, versions = memories.read(id.strip()), memories.history(id.strip())
-    with shelf.reading() as history:
+    with store.reading() as history:
         for link in reading.links:
             if history.turns_cited(link.target):
                 return link.target
@@ -98,7 +102,7 @@ def source_of(shelf: Shelf, id: str) -> str:
                 if said := history.outline(session, MESSAGE_KINDS):
                     before = [turn for turn in said if turn.at <= version.at]
                     return ref_of(session, (before or said[:1])[-1])
-    if joined_team(shelf):  # whose server may have it
+    if joined_team(store):  # whose server may have it
         cited = [link.target for link in reading.links if parse_ref(link.target)]
         for target in filter(None, [*cited, *(version.session for version in versions)]):
             return target

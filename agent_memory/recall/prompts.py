@@ -19,7 +19,7 @@ _THANKS = re.compile(
 _MAX_GO_AHEADS = 10
 
 
-class Said(NamedTuple):
+class Prompt(NamedTuple):
     ref: str
     at: int
     text: str
@@ -35,14 +35,14 @@ def is_thanks(text: str) -> bool:
     return len(text) < 60 and bool(_THANKS.fullmatch(text))
 
 
-def request_before(history: History, session: SessionRow, turn: TurnRow) -> Said | None:
+def request_before(history: History, session: SessionRow, turn: TurnRow) -> Prompt | None:
     """The last prompt that asks for something. A sub-agent with none has its parent's."""
     prompts = history.messages_back(session, "user", turn)
     if not (turns := list(islice(prompts, _MAX_GO_AHEADS))) and session.relation == "subagent":
         session = next(history.sessions("name = ?", session.parent), session)
         turns = [each for each in history.messages_back(session, "user") if each.at <= turn.at]
     said = [
-        Said(ref_of(session, prompt), prompt.at, text)
+        Prompt(ref_of(session, prompt), prompt.at, text)
         for prompt, text in history.texts(turns[:_MAX_GO_AHEADS])
     ]
     return next((each for each in said if not is_go_ahead(each.text)), said[0] if said else None)

@@ -6,16 +6,16 @@ from typing import NamedTuple
 
 from agent_memory.core.errors import UserError
 from agent_memory.recall import handoff
-from agent_memory.recall.blame import Blamed
+from agent_memory.recall.blame import BlamedSession
 from agent_memory.recall.replay import Page, Span, page
 from agent_memory.recall.search import Mode, Results
 from agent_memory.recall.service import Filters, SearchService, find
-from agent_memory.store.context import Shelf
+from agent_memory.store.context import StoreContext
 from agent_memory.team.joined import joined_team
 from sinks.rows import SessionRow
 
 
-class Listed(NamedTuple):
+class ListedSession(NamedTuple):
     session: SessionRow
     name: str  # its id, perhaps cut short
     title: str
@@ -25,8 +25,8 @@ class Listed(NamedTuple):
 class Reader:
     """For one command or call."""
 
-    def __init__(self, library: Shelf) -> None:
-        self.library = library
+    def __init__(self, store: StoreContext) -> None:
+        self.store = store
         self.missed: UserError | None = None  # why the last result lacks the team's part
 
     @property
@@ -42,26 +42,28 @@ class Reader:
         return session.author
 
     def search(self, text: str, filters: Filters, mode: Mode, limit: int) -> Results:
-        return SearchService(self.library).search(text, filters, mode, limit)
+        return SearchService(self.store).search(text, filters, mode, limit)
 
-    def recent(self, filters: Filters, limit: int | None, subagents: bool = False) -> list[Listed]:
-        with self.library.reading() as history:
+    def recent(
+        self, filters: Filters, limit: int | None, subagents: bool = False
+    ) -> list[ListedSession]:
+        with self.store.reading() as history:
             return [
-                Listed(s, history.short_name(s), history.title(s), history.message_count(s))
-                for s in SearchService(self.library).recent(history, filters, limit, subagents)
+                ListedSession(s, history.short_name(s), history.title(s), history.message_count(s))
+                for s in SearchService(self.store).recent(history, filters, limit, subagents)
             ]
 
-    def blame(self, filters: Filters, limit: int) -> list[Blamed]:
-        with self.library.reading() as history:
-            return SearchService(self.library).blame(history, filters, limit)
+    def blame(self, filters: Filters, limit: int) -> list[BlamedSession]:
+        with self.store.reading() as history:
+            return SearchService(self.store).blame(history, filters, limit)
 
     @contextmanager
     def page(self, id: str, span: Span) -> Iterator[Page]:
-        with self.library.reading() as history:
+        with self.store.reading() as history:
             yield page(history, id, span)
 
     def brief(self, id: str, tokens: int) -> tuple[SessionRow, str]:
-        with self.library.reading() as history:
+        with self.store.reading() as history:
             session, _ = find(history, id)
             return session, handoff.brief(history, session, tokens)
 
@@ -70,13 +72,13 @@ class Reader:
         return None
 
 
-def reader_of(library: Shelf, local: bool = False) -> Reader:
-    if not (team := joined_team(library)):
-        return Reader(library)
+def reader_of(store: StoreContext, local: bool = False) -> Reader:
+    if not (team := joined_team(store)):
+        return Reader(store)
     # A machine in no team need not load these.
     from agent_memory.team.client.seals import may_ask
     from agent_memory.team.client.search import OwnReader, SealedReader, TeamReader
 
-    if not (local or may_ask(library, team.settings)):
-        return SealedReader(library, team)
-    return (OwnReader if local else TeamReader)(library, team)
+    if not (local or may_ask(store, team.settings)):
+        return SealedReader(store, team)
+    return (OwnReader if local else TeamReader)(store, team)

@@ -9,7 +9,7 @@ from typing import Literal, NamedTuple
 from agent_memory.recall import ranking
 from agent_memory.recall.memory_hits import MemoryHit
 from agent_memory.recall.query import Query
-from agent_memory.recall.semantic import Meaning
+from agent_memory.recall.semantic import QueryEmbedding
 from agent_memory.recall.snippets import Matched, snippet, term_pattern
 from pipeline.kinds import Kind
 from pipeline.refs import format_ref
@@ -76,7 +76,7 @@ class Search:
     history: History
     index: MessageIndex
     mode: Mode
-    meaning: Meaning | None  # None in keyword mode
+    meaning: QueryEmbedding | None  # None in keyword mode
     cosines: tuple[float, float] = (0, 0)  # after a run, those of the last and the first candidate
     agreement: float = 1  # after a run, below 1 where no turn was first by both words and meaning
     _bonuses: ranking.Scores = field(default_factory=dict)

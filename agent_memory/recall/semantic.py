@@ -7,7 +7,7 @@ from typing import TYPE_CHECKING
 from agent_memory.memory.word_index import unembedded
 from agent_memory.store.knowledge import Database
 from pipeline.embedding.model import ModelUnavailableError, model_folder
-from sinks.index import Match, MessageIndex, Model, Nearness
+from sinks.index import Match, MessageIndex, Model, VectorSearch
 
 if TYPE_CHECKING:
     from agent_memory.memory.vectors import MemoryVectors
@@ -18,11 +18,11 @@ CHUNKS_PER_SEARCH = 4  # of memories that are not embedded yet; `ingest` does th
 
 
 @dataclass(frozen=True)
-class Meaning:
+class QueryEmbedding:
     """One query's vector, and the index to try it on."""
 
     vector: "Vectors"
-    vectors: Nearness
+    vectors: VectorSearch
     index: MessageIndex
     model: str
 
@@ -33,22 +33,22 @@ class Meaning:
         return self.vectors.score(self.vector, turns)
 
 
-class Meanings:
+class EmbedderCache:
     def __init__(self, models: Path) -> None:
         self._models = models
         self._encoder: tuple[str, OnnxEncoder] | None = None
-        self._vectors: Nearness | None = None
+        self._vectors: VectorSearch | None = None
         self._memories: MemoryVectors | None = None
 
-    def of(self, query: str, index: MessageIndex) -> Meaning:
+    def of(self, query: str, index: MessageIndex) -> QueryEmbedding:
         """Raises ModelUnavailableError."""
         model = _model(index)
         self._vectors = index.nearness(model, self._vectors)
-        return Meaning(
+        return QueryEmbedding(
             self._encoder_of(model.name).encode_query(query), self._vectors, index, model.name
         )
 
-    def of_memories(self, meaning: Meaning, db: Database) -> dict[int, float]:
+    def of_memories(self, meaning: QueryEmbedding, db: Database) -> dict[int, float]:
         """The query's cosine with each, by its number in memory's index."""
         from agent_memory.memory.vectors import MemoryVectors
 

@@ -7,16 +7,16 @@ from json import JSONDecodeError
 from typing import Literal
 
 from agent_memory.core.errors import UserError
-from agent_memory.core.times import local, parse_range, rfc3339
+from agent_memory.core.times import local_time, parse_range, rfc3339
 from agent_memory.memory import search as finding
-from agent_memory.recall.blame import Blamed, blame
+from agent_memory.recall.blame import BlamedSession, blame
 from agent_memory.recall.completion import completed
-from agent_memory.recall.file_edits import Edit, Sought, edits_of
-from agent_memory.recall.memory_hits import Among, MemoryHit, memory_hits
+from agent_memory.recall.file_edits import Edit, FileQuery, edits_of
+from agent_memory.recall.memory_hits import MemoryFilter, MemoryHit, memory_hits
 from agent_memory.recall.query import parse_query
 from agent_memory.recall.search import Mode, Results, Search
-from agent_memory.recall.semantic import Meanings
-from agent_memory.store.context import Shelf
+from agent_memory.recall.semantic import EmbedderCache
+from agent_memory.store.context import StoreContext
 from agent_memory.store.projects import matching_projects
 from pipeline.embedding.model import ModelUnavailableError
 from pipeline.projects import ProjectPatterns, project_name
@@ -33,7 +33,7 @@ _CANDIDATES_SHOWN = 10
 _CHUNKS_AT_ONCE = 64
 
 
-class NotHereError(UserError):
+class NotInStoreError(UserError):
     """An id or a filter names nothing in this store, though another may have it."""
 
 
@@ -46,7 +46,7 @@ class Filters:
     branch: str | None = None
     role: Literal["user", "assistant", "memory"] | None = None
     session: str | None = None
-    file: str | Sought | None = None
+    file: str | FileQuery | None = None
     since: str | None = None
     until: str | None = None
 
@@ -55,20 +55,20 @@ class _LoadedModels:
     """Keeps the embedding model and the vectors in memory between searches."""
 
     generation = -1
-    meanings: Meanings | None = None
+    meanings: EmbedderCache | None = None
 
 
 class SearchService:
     """Searches and lists the sessions and memories of one store."""
 
-    def __init__(self, shelf: Shelf) -> None:
-        self._store = shelf
+    def __init__(self, store: StoreContext) -> None:
+        self._store = store
 
     @property
-    def _meanings(self) -> Meanings:
+    def _meanings(self) -> EmbedderCache:
         loaded, generation = self._store.cached(_LoadedModels), self._store.storage.generation
         if loaded.meanings is None or loaded.generation != generation:
-            loaded.generation, loaded.meanings = generation, Meanings(self._store.home.models)
+            loaded.generation, loaded.meanings = generation, EmbedderCache(self._store.home.models)
         return loaded.meanings
 
     def search(
@@ -130,11 +130,11 @@ class SearchService:
         nearness, history, selection = None, search.history, search.index.selection
         if search.meaning:
             cosines = self._meanings.of_memories(search.meaning, self._store.knowledge)
-            nearness = finding.Nearness(cosines, *search.cosines)
+            nearness = finding.Similarity(cosines, *search.cosines)
         agent = filters.agent and _agent(filters.agent, _agents(history))
         session = filters.session and find(history, filters.session)[0].name
         project = self._store.projects_like(filters.project) if filters.project else None
-        among = Among(project, agent, session, selection.since, selection.until)
+        among = MemoryFilter(project, agent, session, selection.since, selection.until)
         query = search.query
         terms, phrases = ((), ()) if search.mode == "semantic" else (query.terms, query.phrases)
         with self._store.knowledge.reading() as sql:
@@ -177,9 +177,9 @@ class SearchService:
         sessions = None if ids is None else list(ids)
         return Selection(sessions, places=places, agent=agent, without=history.hidden_sessions)
 
-    def _edits(self, history: History, file: str | Sought) -> list[Edit]:
+    def _edits(self, history: History, file: str | FileQuery) -> list[Edit]:
         if isinstance(file, str) and not self._store.storage.is_local:
-            file = Sought(set(), file)  # a member's path means nothing on a server's disk
+            file = FileQuery(set(), file)  # a member's path means nothing on a server's disk
         return edits_of(history, file)
 
     def _has_knowledge_of(self, project: ProjectPatterns) -> bool:
@@ -187,7 +187,7 @@ class SearchService:
             return bool(matching_projects(sql, project, self._store.hidden))
         return False
 
-    def blame(self, history: History, filters: Filters, limit: int) -> list[Blamed]:
+    def blame(self, history: History, filters: Filters, limit: int) -> list[BlamedSession]:
         """The sessions that changed `filters.file`, newest first."""
         since, until = parse_range(filters.since, filters.until, self._store.clock())
         chosen = self._sessions(history, replace(filters, file=None))
@@ -249,7 +249,7 @@ def find(history: History, id: str) -> tuple[SessionRow, TurnRow | None]:
     if len(found) == 1:
         return found[0]
     if not found and parse_ref(id.lower()):
-        raise NotHereError(f"No turn has the ref {id}. It may have been forgotten.")
+        raise NotInStoreError(f"No turn has the ref {id}. It may have been forgotten.")
     if found:
         problem, candidates = f"{id!r} matches {len(found)} sessions", [each for each, _ in found]
     else:
@@ -257,17 +257,19 @@ def find(history: History, id: str) -> tuple[SessionRow, TurnRow | None]:
         candidates = list(islice(history.sessions(), _CANDIDATES_SHOWN // 2))
         problem += ". The latest sessions" if candidates else ". Nothing is captured yet"
     lines = [
-        f"\n  {session.name}  {local(session.updated_at)}  {history.title(session)[:60]}"
+        f"\n  {session.name}  {local_time(session.updated_at)}  {history.title(session)[:60]}"
         for session in candidates[:_CANDIDATES_SHOWN]
     ]
-    raise (UserError if found else NotHereError)(problem + (":" if lines else ".") + "".join(lines))
+    raise (UserError if found else NotInStoreError)(
+        problem + (":" if lines else ".") + "".join(lines)
+    )
 
 
-def unknown_project(history: History, pattern: str) -> NotHereError:
+def unknown_project(history: History, pattern: str) -> NotInStoreError:
     """A misspelt project must not pass for one with nothing to find."""
     names = list(dict.fromkeys(project_name(each) for each, _ in history.places() if each))
     known = f" The latest: {', '.join(names[:_CANDIDATES_SHOWN])}." if names else ""
-    return NotHereError(f"No captured project matches {pattern!r}.{known}")
+    return NotInStoreError(f"No captured project matches {pattern!r}.{known}")
 
 
 def _agents(history: History) -> set[str]:
@@ -282,5 +284,5 @@ def _agent(name: str, captured: set[str]) -> str:
     known = sorted(captured.union(BUILT_IN))
     matching = [agent for agent in known if agent.startswith(name.lower())]
     if len(matching) != 1:
-        raise NotHereError(f"Unknown agent {name!r}. Choose from {', '.join(known)}.")
+        raise NotInStoreError(f"Unknown agent {name!r}. Choose from {', '.join(known)}.")
     return matching[0]

@@ -9,18 +9,18 @@ import os
 import time
 
 from agent_memory.runtime.processes import Host
-from agent_memory.runtime.state_file import Record, drop_old, file_name
+from agent_memory.runtime.state_file import LockedJsonFile, drop_old, file_name
 
-STAMPS = "stamps"
+CALL_CONTEXT_FOLDER = "stamps"
 _KEPT_SECONDS = 86400  # the person may be slow to allow a call
 
 
-class Stamps(Record):
+class CallContexts(LockedJsonFile):
     """Those for one call from one agent's process, which may have several sessions."""
 
     def __init__(self, folder: str, tool: str, arguments: object) -> None:
         call = json.dumps([Host().pid, tool, arguments], sort_keys=True)
-        super().__init__(os.path.join(folder, STAMPS), file_name(call))
+        super().__init__(os.path.join(folder, CALL_CONTEXT_FOLDER), file_name(call))
 
     def leave(self, session: str, directory: str) -> None:
         with self:

@@ -6,33 +6,33 @@ import time
 
 from agent_memory.runtime import locks
 from agent_memory.runtime.processes import Host
-from agent_memory.runtime.state_file import Record, file_name
+from agent_memory.runtime.state_file import LockedJsonFile, file_name
 
 TYPE_CHECKING = False
 if TYPE_CHECKING:
     from collections.abc import Iterator, Sequence
 
-HOLDING = "holding"
+LEASES_FOLDER = "holding"
 # How long a lease is kept for a session that does nothing.
 WHILE_OPEN_SECONDS = 8 * 3600
 WHILE_IN_DOUBT_SECONDS = 30 * 60  # between turns, if its agent's process outlives sessions
 _RENEWALS_A_LEASE = 4
 
 
-class Holding(Record):
+class LeaseFile(LockedJsonFile):
     """The store has the last word on who holds what. This only says whom to ask about."""
 
     def __init__(self, folder: str, name: str) -> None:
-        super().__init__(os.path.join(folder, HOLDING), name)
+        super().__init__(os.path.join(folder, LEASES_FOLDER), name)
         self.folder = folder
 
     @classmethod
-    def of(cls, folder: str, holder: str) -> "Holding":
+    def of(cls, folder: str, holder: str) -> "LeaseFile":
         return cls(folder, file_name(holder))
 
     @classmethod
-    def every(cls, folder: str) -> "Iterator[Holding]":
-        if os.path.isdir(inside := os.path.join(folder, HOLDING)):
+    def every(cls, folder: str) -> "Iterator[LeaseFile]":
+        if os.path.isdir(inside := os.path.join(folder, LEASES_FOLDER)):
             yield from (cls(folder, name) for name in os.listdir(inside) if "." not in name)
 
     @property

@@ -4,17 +4,17 @@ import os
 import time
 import zlib
 
-from agent_memory.runtime.state_file import Record, file_name
+from agent_memory.runtime.state_file import LockedJsonFile, file_name
 
-GIVEN = "given"
+SESSION_STATE_FOLDER = "given"
 SAME_EVENT_SECONDS = 15  # a plugin's hook, the user's and a project's all run within this
 SUBSTANTIAL_EDITS = 2
 _TAIL_BYTES = 8 << 20
 
 
-class Given(Record):
+class SessionState(LockedJsonFile):
     def __init__(self, folder: str, session: str) -> None:
-        super().__init__(os.path.join(folder, GIVEN), file_name(session))
+        super().__init__(os.path.join(folder, SESSION_STATE_FOLDER), file_name(session))
 
     @property
     def has_start_note(self) -> bool:

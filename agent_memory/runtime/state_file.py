@@ -13,7 +13,7 @@ if TYPE_CHECKING:
 KEPT_SECONDS = 30 * 86400
 
 
-class Record:
+class LockedJsonFile:
     """Locked for the length of a block. With no facts, it has no file."""
 
     def __init__(self, folder: str, name: str) -> None:

@@ -12,7 +12,7 @@ from starlette.middleware import Middleware
 from starlette.routing import Mount, Route
 
 from agent_memory.accounts.sign_ins import SignIns
-from agent_memory.core.failures import EXPECTED
+from agent_memory.core.failures import EXPECTED_ERRORS
 from agent_memory.core.home import Home
 from agent_memory.recall.service import Filters
 from agent_memory.server.address import MCP_PATHS, Address
@@ -23,15 +23,15 @@ from agent_memory.server.oauth import routes as oauth
 from agent_memory.server.oauth.pages import PAGES
 from agent_memory.server.remote.endpoint import MESSAGE_BYTES, McpEndpoint
 from agent_memory.server.render import TEMPLATES
-from agent_memory.server.security import Guards
-from agent_memory.server.session_auth import Door, SignInPages
+from agent_memory.server.security import SecurityMiddleware
+from agent_memory.server.session_auth import SessionAuthMiddleware, SignInPages
 from agent_memory.server.team_api import OPERATIONS, Api
 from agent_memory.server.viewer.routes import ROUTES
 from agent_memory.store.privacy import OWNER
 from agent_memory.team.protocol import API_ROOT, MAX_BODY_BYTES
 from agent_memory.team.server.backend import TEAM_SPACE, Backend
 from agent_memory.team.server.maintenance import keep_up
-from agent_memory.team.server.store_pool import Libraries
+from agent_memory.team.server.store_pool import StorePool
 from pipeline.clock import Clock, now
 
 STRANGER_BYTES = 16 << 10  # of a body that anyone may send
@@ -45,7 +45,7 @@ def build_app(
     sign_ins: SignIns | None = None,
 ) -> Starlette:
     db = backend.accounts
-    libraries, sign_ins = Libraries(home, backend, clock), sign_ins or SignIns(db)
+    store_pool, sign_ins = StorePool(home, backend, clock), sign_ins or SignIns(db)
     pages = SignInPages(sign_ins, clock)
     mcp = McpEndpoint()
     # These check their own credentials, or tell nothing.
@@ -57,9 +57,9 @@ def build_app(
 
     @asynccontextmanager
     async def lifespan(_: Starlette) -> AsyncIterator[None]:
-        with closing(libraries):
+        with closing(store_pool):
             async with mcp.sessions.run(), anyio.create_task_group() as tasks:
-                tasks.start_soon(_warm_up, libraries, backend)
+                tasks.start_soon(_warm_up, store_pool, backend)
                 tasks.start_soon(keep_up, home, backend)
                 yield
                 tasks.cancel_scope.cancel()
@@ -76,23 +76,23 @@ def build_app(
         ],
         middleware=[
             Middleware(Monitoring, address, backend, OPERATIONS),
-            Middleware(Guards, address, body_bytes),
-            Middleware(Door, sign_ins, {route.path for route in open_routes}),
+            Middleware(SecurityMiddleware, address, body_bytes),
+            Middleware(SessionAuthMiddleware, sign_ins, {route.path for route in open_routes}),
         ],
         exception_handlers={HTTPException: problem},
         lifespan=lifespan,
     )
     app.state.home, app.state.address = home, address
-    app.state.db, app.state.backend, app.state.libraries = db, backend, libraries
+    app.state.db, app.state.backend, app.state.store_pool = db, backend, store_pool
     return app
 
 
-async def _warm_up(libraries: Libraries, backend: Backend) -> None:
+async def _warm_up(store_pool: StorePool, backend: Backend) -> None:
     """So that the first pages need not wait for their templates, nor a search for the model."""
     for name in TEMPLATES.list_templates():
         await to_thread.run_sync(TEMPLATES.get_template, name)
     search = methodcaller("search", "ready", Filters(), "semantic", 1)
-    with suppress(*EXPECTED):  # that search will say so
+    with suppress(*EXPECTED_ERRORS):  # that search will say so
         spaces = await to_thread.run_sync(backend.spaces)
         for space in [None, *[TEAM_SPACE] * (TEAM_SPACE in spaces)]:
-            await libraries.lend(search, OWNER, space)
+            await store_pool.lend(search, OWNER, space)

@@ -8,7 +8,7 @@ from starlette.requests import Request
 from starlette.responses import JSONResponse, Response
 
 from agent_memory.core.errors import UserError
-from agent_memory.core.failures import EXPECTED, describe
+from agent_memory.core.failures import EXPECTED_ERRORS, error_message
 from agent_memory.core.home import Home
 from agent_memory.server.render import render
 
@@ -27,9 +27,9 @@ def explain(error: Exception, home: Home) -> tuple[int, str]:
         return error.status_code, error.detail
     if isinstance(error, UserError):
         status = 409 if error.code.endswith("conflict") else _STATUS_BY_CODE.get(error.code, 400)
-        return status, without_paths(describe(error, home), home)
-    if isinstance(error, EXPECTED):
-        log.error("%s", describe(error, home))
+        return status, without_paths(error_message(error, home), home)
+    if isinstance(error, EXPECTED_ERRORS):
+        log.error("%s", error_message(error, home))
         return 503, "The store or its config cannot be used. `agent-memory doctor` says why."
     log.error("A request failed.", exc_info=error)
     return 500, "Something went wrong. The output of `agent-memory serve` says where."

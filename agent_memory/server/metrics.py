@@ -21,7 +21,7 @@ from starlette.datastructures import Headers
 from starlette.responses import JSONResponse, Response
 from starlette.types import ASGIApp, Message, Receive, Scope, Send
 
-from agent_memory.core.failures import EXPECTED
+from agent_memory.core.failures import EXPECTED_ERRORS
 from agent_memory.server.address import MCP_PATHS, Address
 from agent_memory.team.protocol import API_ROOT, API_VERSION
 from agent_memory.team.server.backend import Backend
@@ -85,7 +85,7 @@ class Monitoring:
         try:
             with self._backend.accounts.reading() as sql:
                 self._untended.set(sql.rows("SELECT count(*) FROM untended_spaces")[0][0])
-        except EXPECTED:
+        except EXPECTED_ERRORS:
             self._is_up.set(0)
             return False
         self._is_up.set(1)

@@ -13,7 +13,7 @@ from pipeline.clock import MINUTE, Clock
 MAX_ADDRESSES = 10_000  # in a minute; any more share one allowance
 
 
-class Rate:
+class RateLimit:
     def __init__(self, per_minute: int, clock: Clock) -> None:
         self._per_minute = per_minute
         self._clock = clock

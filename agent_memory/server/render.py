@@ -8,7 +8,7 @@ from starlette.responses import HTMLResponse
 
 from agent_memory.accounts.principal import OWNER
 from agent_memory.core.text import counted, one_line, printable
-from agent_memory.core.times import duration, local, rfc3339
+from agent_memory.core.times import duration, local_time, rfc3339
 from agent_memory.server.assets import asset
 from pipeline.projects import project_name
 
@@ -20,7 +20,7 @@ TEMPLATES = Environment(
     lstrip_blocks=True,
     auto_reload=False,
 )
-for _filter in (counted, duration, local, one_line, printable, project_name, rfc3339):
+for _filter in (counted, duration, local_time, one_line, printable, project_name, rfc3339):
     TEMPLATES.filters[_filter.__name__] = _filter
 TEMPLATES.filters["shell_word"] = shlex.quote
 TEMPLATES.globals["asset"] = asset

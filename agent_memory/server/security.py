@@ -26,7 +26,7 @@ HEADERS = {
 }
 
 
-class Guards:
+class SecurityMiddleware:
     """Sets `request.state.origin`, and `base_url`, which tokens and links name.
 
     `body_bytes` has the paths, and the top folders, whose limit is not a form's.

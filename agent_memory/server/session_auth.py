@@ -15,10 +15,10 @@ from starlette.types import ASGIApp, Message, Receive, Scope, Send
 
 from agent_memory.accounts.credentials import digest
 from agent_memory.accounts.members import KEY_PREFIX, Members
-from agent_memory.accounts.principal import Visitor, has_members
+from agent_memory.accounts.principal import Principal, has_members
 from agent_memory.accounts.sign_ins import SIGN_IN_LIFE, SIGN_IN_PATH, SignIns
 from agent_memory.server.assets import STATIC_PATH
-from agent_memory.server.rate_limit import Rate
+from agent_memory.server.rate_limit import RateLimit
 from agent_memory.server.render import render
 from agent_memory.team.protocol import API_ROOT
 from pipeline.clock import Clock
@@ -29,7 +29,7 @@ _OPEN_FOLDERS = (f"{STATIC_PATH}/", f"{API_ROOT}/", "/.well-known/")
 _OWN_PATH = re.compile(r"/(?!/)[!-\[\]-~]*")  # no backslash, which browsers take for a slash
 
 
-class Door:
+class SessionAuthMiddleware:
     """Sets `visitor` and `csrf` in `request.state`, and for an unsafe method `form`."""
 
     def __init__(self, app: ASGIApp, sign_ins: SignIns, open_paths: Collection[str]) -> None:
@@ -69,7 +69,7 @@ async def _check_form(request: Request) -> Receive:
 class SignInPages:
     def __init__(self, sign_ins: SignIns, clock: Clock) -> None:
         self._sign_ins = sign_ins
-        self._wrong_links = Rate(WRONG_LINKS_A_MINUTE, clock)
+        self._wrong_links = RateLimit(WRONG_LINKS_A_MINUTE, clock)
         self.sign_in = Route(SIGN_IN_PATH, self._sign_in, methods=["GET", "POST"])
         self.sign_out = Route("/sign-out", self._sign_out, methods=["POST"])
 
@@ -124,7 +124,7 @@ def _members(request: Request) -> Members:
     return Members(request.app.state.db)
 
 
-async def _signed_in(request: Request, sign_ins: SignIns) -> Visitor | None:
+async def _signed_in(request: Request, sign_ins: SignIns) -> Principal | None:
     cookie, origin = _cookie(request), request.state.origin
     return await to_thread.run_sync(sign_ins.signed_in, cookie, origin) if cookie else None
 

@@ -15,11 +15,11 @@ from agent_memory import __version__
 from agent_memory.accounts.members import Key, Members
 from agent_memory.core.errors import UserError
 from agent_memory.server.errors import explain
-from agent_memory.server.rate_limit import Rate
+from agent_memory.server.rate_limit import RateLimit
 from agent_memory.team.protocol import API_ROOT, API_VERSION, MAX_UNPACKED_BYTES, Json
 from agent_memory.team.server import knowledge, search, shares, sign_in, tasks, uploads, withdrawals
-from agent_memory.team.server.calls import Call, Operation
-from agent_memory.team.server.store_pool import Libraries
+from agent_memory.team.server.calls import MemberRequest, Operation
+from agent_memory.team.server.store_pool import StorePool
 from pipeline.clock import Clock
 from sources.fields import BadRecordError
 
@@ -38,7 +38,7 @@ _CODES = {401: "unauthorized", 404: "not_found", 413: "too_large", 429: "rate_li
 
 class Api:
     def __init__(self, clock: Clock) -> None:
-        self._rate = Rate(CALLS_A_MINUTE, clock)
+        self._rate = RateLimit(CALLS_A_MINUTE, clock)
         self._bulk = CapacityLimiter(BULK_THREADS)
         self.route = Route(API_ROOT + "/{version}/{operation}", self._answer, methods=["POST"])
 
@@ -51,11 +51,11 @@ class Api:
             if not (operation := OPERATIONS.get(request.path_params["operation"])):
                 raise HTTPException(404, "This server has no such operation. It may be older.")
             body = await request.body()
-            libraries: Libraries = state.libraries
+            store_pool: StorePool = state.store_pool
             run = partial(_run, operation, key, request, body)
             if request.path_params["operation"] in _BULK or len(body) > _WORTH_PACKING_BYTES:
                 return await to_thread.run_sync(run, limiter=self._bulk)
-            return await libraries.in_turn(run)
+            return await store_pool.in_turn(run)
         except ClientDisconnect:
             raise
         except Exception as error:
@@ -96,7 +96,9 @@ def _key_of(request: Request) -> Key:
 def _run(operation: Operation, key: Key, request: Request, body: bytes) -> Response:
     state, headers = request.app.state, request.headers
     said = _parsed(_unpacked(body) if headers.get("content-encoding") == "zstd" else body)
-    reply = orjson.dumps(operation(Call(key.member, said, state.backend, state.libraries, key.id)))
+    reply = orjson.dumps(
+        operation(MemberRequest(key.member, said, state.backend, state.store_pool, key.id))
+    )
     if len(reply) < _WORTH_PACKING_BYTES or "gzip" not in headers.get("accept-encoding", ""):
         return Response(reply, media_type="application/json")
     return Response(gzip.compress(reply, 1), 200, {"Content-Encoding": "gzip"}, "application/json")

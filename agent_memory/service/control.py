@@ -6,7 +6,7 @@ from dataclasses import dataclass
 from enum import Enum, auto
 from time import sleep
 
-from agent_memory.core.atomic import write_whole
+from agent_memory.core.atomic import atomic_write
 from agent_memory.core.errors import UserError
 from agent_memory.core.home import Home
 from agent_memory.ingest.watcher_status import installed_build, running_watcher
@@ -70,7 +70,7 @@ def install(home: Home) -> Change:
         return Change.NONE
     home.create()
     job.errors.write_bytes(b"")
-    write_whole(manager.file, definition)
+    atomic_write(manager.file, definition)
     try:
         manager.enable()
         manager.restart()

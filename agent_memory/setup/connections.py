@@ -8,7 +8,7 @@ from contextlib import contextmanager, suppress
 from hashlib import sha256
 from pathlib import Path
 
-from agent_memory.core.atomic import write_whole
+from agent_memory.core.atomic import atomic_write
 from agent_memory.core.home import Home
 from agent_memory.setup.files import Content, read
 
@@ -21,7 +21,7 @@ def backup_of(path: Path) -> Path:
     return path.with_name(path.name + BACKUP_SUFFIX)
 
 
-class Ledger:
+class Connections:
     """It holds paths and hashes. Without it, `uninstall` still removes our entries."""
 
     def __init__(self, home: Home) -> None:
@@ -66,7 +66,7 @@ class Ledger:
                 folder.mkdir()
                 folder.chmod(mode | (mode & 0o444) >> 2)
                 self._folders.append(str(folder))
-            write_whole(target, content, mode)
+            atomic_write(target, content, mode)
 
     @contextmanager
     def changing(self, path: Path, has_entries: bool) -> Iterator[None]:
@@ -75,7 +75,7 @@ class Ledger:
         if key not in self._files:
             # A backup with no record is an earlier installation's, and stays if that one does.
             if content is not None and not (has_entries and backup_of(path).exists()):
-                write_whole(backup_of(path), content, path.stat().st_mode & 0o777)
+                atomic_write(backup_of(path), content, path.stat().st_mode & 0o777)
             self._files[key] = [_hash(content)] * 2
         first, last = self._files[key]
         self._files[key] = [first, _CHANGED]  # as it stays if we are killed
@@ -103,7 +103,7 @@ class Ledger:
     def _save(self) -> None:
         self._home.create()
         saved = {"files": self._files, "folders": self._folders, "parts": self._parts}
-        write_whole(self._home.connections, json.dumps(saved, indent=1).encode())
+        atomic_write(self._home.connections, json.dumps(saved, indent=1).encode())
 
 
 def _hash(content: Content) -> str:

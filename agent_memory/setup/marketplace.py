@@ -7,7 +7,7 @@ a change to an agent's hooks, or to the version.
 from pathlib import Path
 
 from agent_memory.connect.registry import AGENTS
-from agent_memory.core.atomic import write_whole
+from agent_memory.core.atomic import atomic_write
 from agent_memory.setup.commands import Program
 from agent_memory.setup.spec import Wiring
 
@@ -21,4 +21,4 @@ def marketplace_files() -> dict[Path, bytes]:
 
 if __name__ == "__main__":
     for path, content in marketplace_files().items():
-        write_whole(path, content, 0o644)
+        atomic_write(path, content, 0o644)

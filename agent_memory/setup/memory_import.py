@@ -15,7 +15,7 @@ from agent_memory.memory.paths import file_name
 from agent_memory.memory.service import Memories
 from agent_memory.setup.builtin_memory import Finds, Notes, is_markdown, is_only_an_index
 from agent_memory.store.caller import Caller
-from agent_memory.store.context import Shelf, projects_at
+from agent_memory.store.context import StoreContext, projects_at
 from agent_memory.store.knowledge import Sql
 from agent_memory.store.projects import project_key
 from pipeline.privacy.policy import Origin, Verdict
@@ -53,13 +53,13 @@ class Survey:
 @dataclass(frozen=True)
 class MemoryImport:
     agent: Agent
-    shelf: Shelf
+    store: StoreContext
 
     def survey(self) -> Survey:
         """It changes nothing. Whatever is not to arrive as it is has a remark."""
-        self.agent.find_memory(finds := Finds(directories_of(self.agent, self.shelf)))
+        self.agent.find_memory(finds := Finds(directories_of(self.agent, self.store)))
         survey = Survey()
-        with self.shelf.knowledge.reading() as sql:
+        with self.store.knowledge.reading() as sql:
             held, forgotten = _held(sql), forgotten_digests(sql)
         found = (each for notes in finds.notes for each in self._arrivals(notes, survey))
         for arrival in {(each.path, each.text): each for each in found}.values():
@@ -73,21 +73,21 @@ class MemoryImport:
                     survey.remarks[remark].append(arrival.file)
         return survey
 
-    def carry_out(self) -> int:
+    def execute(self) -> int:
         """All or nothing. Returns how many memories it made."""
-        with self.shelf.knowledge.writing():
+        with self.store.knowledge.writing():
             writers: dict[str | None, Memories] = {}
             for arrival in (arrivals := self.survey().arrivals):
                 if (directory := arrival.place.directory) not in writers:
-                    caller = self.shelf.caller(directory or os.getcwd(), self.agent.runtime, None)
-                    writers[directory] = Memories(self.shelf, caller)
+                    caller = self.store.caller(directory or os.getcwd(), self.agent.runtime, None)
+                    writers[directory] = Memories(self.store, caller)
                 memories = writers[directory]
                 memories.create(_vacant(memories, arrival.path), arrival.text, action=IMPORT)
         return len(arrivals)
 
     def _arrivals(self, notes: Notes, survey: Survey) -> Iterator[Arrival]:
-        redact = Redactor(self.shelf.config.privacy.patterns).redact
-        clean = Memories(self.shelf, Caller()).cleaned
+        redact = Redactor(self.store.config.privacy.patterns).redact
+        clean = Memories(self.store, Caller()).cleaned
         places = self._places(notes)
         for file, name in notes.files():
             admitted = [to for about, to in places if self._admits(about, file)]
@@ -111,14 +111,14 @@ class MemoryImport:
 
     def _places(self, notes: Notes) -> list[tuple[Place, Place]]:
         """Each project that they are about, with where they go for it."""
-        privacy, everywhere = self.shelf.privacy, Place("")
+        privacy, everywhere = self.store.privacy, Place("")
         if notes.directories is None:
             return [(everywhere, everywhere)]
         if not notes.directories:
             if privacy.has_rules:
                 return []  # it could be one of those
             return [(everywhere, everywhere if notes.is_global else Place(file_name(notes.label)))]
-        with self.shelf.reading() as history:
+        with self.store.reading() as history:
             found = {projects_at(each, history)[0]: each for each in notes.directories}
         places = [Place(*each) for each in found.items()]
         is_sealed = any(privacy.sealed and privacy.sealed(*place) for place in places)
@@ -128,13 +128,13 @@ class MemoryImport:
     def _admits(self, place: Place, file: Path) -> bool:
         """Notes are let in wherever a session would be."""
         origin = Origin(place.project or None, place.directory, transcript=str(file))
-        is_excluded = self.agent.runtime in self.shelf.config.capture.exclude_agents
-        return not is_excluded and self.shelf.privacy.policy.verdict(origin) == Verdict.ADMIT
+        is_excluded = self.agent.runtime in self.store.config.capture.exclude_agents
+        return not is_excluded and self.store.privacy.policy.verdict(origin) == Verdict.ADMIT
 
 
-def directories_of(agent: Agent, shelf: Shelf) -> list[str]:
+def directories_of(agent: Agent, store: StoreContext) -> list[str]:
     """This one, those of its captured sessions, and the roots of their repositories."""
-    with shelf.reading() as history:
+    with store.reading() as history:
         worked_in = {session.cwd for session in history.sessions("agent = ?", agent.runtime)}
     directories = {os.getcwd(), *filter(None, worked_in), *agent.recorded_directories()}
     return sorted(directories | {each.root for each in map(find_repository, directories) if each})

@@ -7,7 +7,7 @@ from typing import Any
 
 from agent_memory.app.stores import open_store
 from agent_memory.core.config import load_config
-from agent_memory.core.failures import EXPECTED, describe
+from agent_memory.core.failures import EXPECTED_ERRORS, error_message
 from agent_memory.core.home import Home
 from agent_memory.core.memory_switches import Switch, note_switch, switches
 from agent_memory.core.text import counted
@@ -18,7 +18,7 @@ from agent_memory.setup.files import Settings, read
 from agent_memory.setup.memory_import import IMPORT, MemoryImport
 from agent_memory.setup.parts import MEMORY, Part
 from agent_memory.setup.plan import Job, Plan
-from agent_memory.store.context import Shelf
+from agent_memory.store.context import StoreContext
 from agent_memory.store.privacy import OWNER
 
 
@@ -32,10 +32,10 @@ class Switching(Job):
     def plan(self) -> Plan:
         plan = super().plan()
         try:
-            with self._shelf() as shelf:
-                survey = MemoryImport(self.agent, shelf).survey()
-        except EXPECTED as error:
-            plan.problems.append(describe(error, self.home))
+            with self._store() as store:
+                survey = MemoryImport(self.agent, store).survey()
+        except EXPECTED_ERRORS as error:
+            plan.problems.append(error_message(error, self.home))
         if plan.problems:
             return Plan(problems=[*plan.problems, self._left_alone()])
         plan.imports = list(dict.fromkeys(arrival.file for arrival in survey.arrivals))
@@ -43,22 +43,22 @@ class Switching(Job):
         plan.is_switch = self.agent.runtime not in switches(self.home)
         return plan
 
-    def carry_out(self) -> list[str]:
+    def execute(self) -> list[str]:
         if problems := self.plan().problems:
             return problems
         try:
-            with self._shelf() as shelf:
-                made = MemoryImport(self.agent, shelf).carry_out()
-                now = shelf.clock()
+            with self._store() as store:
+                made = MemoryImport(self.agent, store).execute()
+                now = store.clock()
             # Before the settings change, so that there is a way back even if we are killed.
             at, earlier = switches(self.home).get(self.agent.runtime, Switch(now, {}))
             note_switch(self.home, self.agent.runtime, Switch(at, self._earlier(earlier)))
-        except EXPECTED as error:
-            return [describe(error, self.home), self._left_alone()]
+        except EXPECTED_ERRORS as error:
+            return [error_message(error, self.home), self._left_alone()]
         if made:
             self.outcome = f"Imported {counted(made, 'note')} from {self.agent.title}'s memory."
         self._has_imported = True
-        return super().carry_out()
+        return super().execute()
 
     def by_hand(self) -> list[str]:
         return super().by_hand() if self._has_imported else []
@@ -71,7 +71,7 @@ class Switching(Job):
         found = {entry.name: value for _, entry, value in settings_of(self._part())}
         return found | noted | {name: value for name, value in found.items() if value is not False}
 
-    def _shelf(self) -> Shelf:
+    def _store(self) -> StoreContext:
         return open_store(self.home, load_config(self.home.config), OWNER)
 
     def _left_alone(self) -> str:
@@ -88,8 +88,8 @@ class SwitchingBack(Job):
         plan.is_switch = True
         return plan
 
-    def carry_out(self) -> list[str]:
-        if not (problems := super().carry_out()):
+    def execute(self) -> list[str]:
+        if not (problems := super().execute()):
             note_switch(self.home, self.agent.runtime, None)
         return problems
 

@@ -12,7 +12,7 @@ from agent_memory.setup.plan import Job
 
 
 @dataclass(frozen=True)
-class Wishes:
+class SetupOptions:
     hooks: bool = True
     mcp: bool = True
     plugin: bool = False
@@ -20,7 +20,7 @@ class Wishes:
     memory: bool | None = None  # ours, or its own; None leaves it as it is
 
 
-def setting_up(parts: Parts, agent: Agent, wishes: Wishes) -> Job:
+def setting_up(parts: Parts, agent: Agent, wishes: SetupOptions) -> Job:
     """A plugin of ours stands in for the user-level hooks and the server, until `uninstall`."""
     wired = {part.name: part for part in parts.present(agent) if part.is_wired()}
     names = [*(wishes.projects or [HOOKS])] * wishes.hooks + [MCP] * wishes.mcp

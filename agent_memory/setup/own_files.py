@@ -5,7 +5,7 @@ from collections.abc import Sequence
 from contextlib import suppress
 
 from agent_memory.archive.backup_log import BACKUP_LOG
-from agent_memory.core.atomic import write_whole
+from agent_memory.core.atomic import atomic_write
 from agent_memory.core.errors import UserError
 from agent_memory.core.home import Home
 from agent_memory.runtime import call_context, hook_errors, lease_file, locks, session_state, spool
@@ -29,18 +29,28 @@ def limit_capture(home: Home, projects: Sequence[str]) -> None:
     """Adds to the projects that capture is limited to."""
     config = Settings(home.config, [Listed(("capture", "only_projects"), p) for p in projects])
     with naming(home.config):
-        write_whole(home.config, config.added(read(home.config)) or b"")
+        atomic_write(home.config, config.added(read(home.config)) or b"")
 
 
 def delete_data(home: Home) -> list[str]:
     """By name, since the folder may be one that holds other things. Returns what is left in it."""
     if any(locks.is_held(str(home.folder / lock)) for lock in _LOCKS):
         raise UserError("Capture is still running, so no data was deleted. Try again in a moment.")
-    kept = (home.store, home.log, home.config, home.connections, home.models, home.plugins)
-    patterns = [f"{home.store.name}*", f"{home.log.name}*", *(path.name for path in kept), *_LOCKS]
-    patterns += [f"{home.knowledge.name}*", hook_errors.ERRORS, session_state.GIVEN, spool.SPOOL]
+    kept = (home.history, home.log, home.config, home.connections, home.models, home.plugins)
+    patterns = [
+        f"{home.history.name}*",
+        f"{home.log.name}*",
+        *(path.name for path in kept),
+        *_LOCKS,
+    ]
+    patterns += [
+        f"{home.knowledge.name}*",
+        hook_errors.ERRORS,
+        session_state.SESSION_STATE_FOLDER,
+        spool.SPOOL,
+    ]
     patterns += [home.code_cache.name, home.drafts.name, home.switches.name, home.team.name]
-    patterns += [lease_file.HOLDING, call_context.STAMPS]
+    patterns += [lease_file.LEASES_FOLDER, call_context.CALL_CONTEXT_FOLDER]
     patterns += [home.spaces.name, locks.SERVERS, "demo", "migrate.lock", "service-errors.log"]
     patterns += [BACKUP_LOG, home.places.name, home.removal_lock.name, marks.FILE, marks.SCRUB_DUE]
     patterns += [KEY_FILE]

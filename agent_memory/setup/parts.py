@@ -10,7 +10,7 @@ from agent_memory.connect.registry import AGENTS
 from agent_memory.core.home import Home
 from agent_memory.core.memory_switches import switches
 from agent_memory.setup.commands import Program
-from agent_memory.setup.connections import Ledger
+from agent_memory.setup.connections import Connections
 from agent_memory.setup.document import SettingsError
 from agent_memory.setup.files import read
 from agent_memory.setup.spec import Wiring
@@ -41,7 +41,7 @@ class Part:
 class Parts:
     home: Home
     program: Program
-    ledger: Ledger
+    ledger: Connections
 
     def named(self, agent: Agent, name: str) -> Part:
         part = Part(name, wiring := Wiring(agent, self.program))

@@ -9,7 +9,7 @@ from pathlib import Path
 
 from agent_memory.connect.agent import Agent
 from agent_memory.core.text import one_line
-from agent_memory.setup.connections import Ledger
+from agent_memory.setup.connections import Connections
 from agent_memory.setup.document import SettingsError
 from agent_memory.setup.entries import Gained
 from agent_memory.setup.files import Content, File, Settings, naming, read
@@ -44,7 +44,7 @@ class Plan:
 @dataclass
 class Job:
     agent: Agent
-    ledger: Ledger
+    ledger: Connections
     adding: list[Part] = field(default_factory=list)
     removing: list[Part] = field(default_factory=list)
     notices: list[str] = field(default_factory=list)
@@ -62,7 +62,7 @@ class Job:
         plan.commands = [*self._undoing(plan), *self._doing(plan)]
         return plan
 
-    def carry_out(self) -> list[str]:
+    def execute(self) -> list[str]:
         """Returns what went wrong. Files are read afresh, as the agent may be writing them too."""
         plan = self.plan()
         problems = self._run(self._undoing(plan))

@@ -8,7 +8,7 @@ from agent_memory.store.knowledge import Sql
 from pipeline.redaction import Redactor
 
 
-class Forgetting(NamedTuple):
+class DeleteRequest(NamedTuple):
     """What `forget` was asked for: an id, some sessions, or projects and a time."""
 
     id: str | None = None
@@ -25,7 +25,7 @@ class Forgetting(NamedTuple):
         return session in self.sessions or (is_there and (self.since or 0) <= at < self.until)
 
 
-class Subject(Protocol):
+class Archivable(Protocol):
     """A module."""
 
     RECORD_TYPE: str  # of its records in an export, each of which has `id` and `project`
@@ -38,7 +38,7 @@ class Subject(Protocol):
     def redact(self, sql: Sql, redactor: Redactor) -> int:
         """Returns how many of its things changed."""
 
-    def doomed(self, sql: Sql, request: Forgetting) -> dict[str, str]:
+    def doomed(self, sql: Sql, request: DeleteRequest) -> dict[str, str]:
         """What would go: each id, with a line to show."""
 
     def forget(self, sql: Sql, ids: Collection[str]) -> None:

@@ -2,7 +2,7 @@
 
 from collections.abc import Collection
 
-from agent_memory.store.knowledge import Sql, marks
+from agent_memory.store.knowledge import Sql, placeholders
 
 MAX_PLACES = 10
 
@@ -12,7 +12,7 @@ def code_of(sql: Sql, target: str, hidden: Collection[str]) -> list[dict[str, st
     rows = sql.rows(
         f"""SELECT id, path, name FROM anchor_attachments AS attached
             JOIN anchors ON id = attached.anchor JOIN anchor_sightings AS seen ON id = seen.anchor
-            WHERE target = ? AND project NOT IN {marks(len(hidden) + 1)}
+            WHERE target = ? AND project NOT IN {placeholders(len(hidden) + 1)}
             ORDER BY attached.at, id, seen.at, path, name""",
         *(target, "", *hidden),
     )

@@ -9,7 +9,7 @@ from agent_memory.core.home import Home
 from agent_memory.store.caller import Caller
 from agent_memory.store.privacy import Audience, Privacy
 from agent_memory.store.projects import adopt
-from agent_memory.store.storage import Store
+from agent_memory.store.storage import Storage
 from pipeline.clock import MINUTE, Clock, now
 from pipeline.projects import ProjectPatterns, Projects, ProjectTest, find_repository
 from pipeline.text import storable
@@ -19,7 +19,7 @@ from sinks.rows import SessionRow
 Cached = TypeVar("Cached")
 
 
-class Shelf:
+class StoreContext:
     """History and knowledge, with the config and the privacy rules that apply to the caller.
 
     It may stay open for long, and sees the store as it is at each reading. The storage is this
@@ -31,7 +31,7 @@ class Shelf:
         home: Home,
         config: Config,
         audience: Audience,
-        storage: Store,
+        storage: Storage,
         clock: Clock = now,
     ) -> None:
         self.home = home

@@ -6,20 +6,20 @@ from contextlib import AbstractContextManager
 from agent_memory.core.home import Home
 from agent_memory.store.knowledge import Sql, SqliteDatabase
 from pipeline.clock import Clock, now
-from sinks.sqlite.marks import Marks, Record, applied, note_applied
+from sinks.sqlite.marks import RemovalLog, RemovalRecord, applied, note_applied
 
 # Removes what the records name from every subject, and returns whether it removed anything.
-ApplyMarks = Callable[[Sql, Home, list[Record]], bool]
+ApplyMarks = Callable[[Sql, Home, list[RemovalRecord]], bool]
 
 
-class GuardedDatabase(SqliteDatabase):
+class ForgetGuard(SqliteDatabase):
     """Applies any new marks before each transaction."""
 
     def __init__(self, home: Home, apply_marks: ApplyMarks, clock: Clock = now) -> None:
         super().__init__(home.knowledge, clock)
         self._home = home
         self._apply_marks = apply_marks
-        self._marks = Marks(home.folder)
+        self._marks = RemovalLog(home.folder)
         self._size_without_memories = 0
 
     def reading(self) -> AbstractContextManager[Sql]:

@@ -155,6 +155,6 @@ class SqliteSql:
         return self._db.execute(statement, parameters).rowcount
 
 
-def marks(count: int) -> str:
+def placeholders(count: int) -> str:
     """Placeholders, as in `id IN {marks(len(ids))}`."""
     return f"({', '.join('?' * count) or 'NULL'})"

@@ -11,7 +11,7 @@ from pipeline.projects import Projects, ProjectTest
 from pipeline.text import storable
 
 if TYPE_CHECKING:
-    from agent_memory.store.storage import Store
+    from agent_memory.store.storage import Storage
     from pipeline.privacy.policy import Origin, Policy
 
 
@@ -35,7 +35,7 @@ def agent_in(directory: str, session: str | None) -> Audience:
 class Privacy:
     """The policy, as it applies to one audience for one command or request."""
 
-    def __init__(self, home: Home, config: Config, audience: Audience, storage: "Store") -> None:
+    def __init__(self, home: Home, config: Config, audience: Audience, storage: "Storage") -> None:
         self.audience = audience
         self.has_rules = storage.is_local and has_private_projects(config)
         self._home, self._config, self._storage = home, config, storage

@@ -4,7 +4,7 @@ import re
 from collections.abc import Collection
 from contextlib import suppress
 
-from agent_memory.store.knowledge import Database, Sql, marks
+from agent_memory.store.knowledge import Database, Sql, placeholders
 from pipeline.projects import ProjectPatterns, ProjectTest, project_name
 from pipeline.refs import session_tag
 from sinks.errors import DamagedError
@@ -66,7 +66,7 @@ def gains_remote(former: str, project: str) -> bool:
 def adopt(db: Database, project: str, root: str) -> None:
     """Give a project what is stored under its earlier names: its root, or its key alone."""
     names = list({root, project_key(root), project_key(project)} - {project})
-    find = f"SELECT project FROM projects WHERE project IN {marks(len(names))}"
+    find = f"SELECT project FROM projects WHERE project IN {placeholders(len(names))}"
     has_former = False
     # Every caller passes here, and damaged knowledge must not keep them from history.
     with suppress(DamagedError), db.reading() as sql:

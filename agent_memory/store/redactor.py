@@ -4,7 +4,7 @@ import sqlite3
 from contextlib import closing, suppress
 
 from agent_memory.store.caller import Caller
-from agent_memory.store.context import Shelf
+from agent_memory.store.context import StoreContext
 from pipeline.redaction import Redactor
 from pipeline.redaction.repeats import Repeats
 from sinks.errors import StoreError
@@ -13,12 +13,12 @@ from sinks.sqlite.fingerprint_key import fingerprint_key
 from sinks.sqlite.fingerprints import stored_fingerprints
 
 
-def redactor_for(shelf: Shelf, caller: Caller) -> Redactor:
+def redactor_for(store: StoreContext, caller: Caller) -> Redactor:
     """Return a redactor that also removes the values redacted from the caller's session."""
-    store, known = shelf.home.store, None
+    store, known = store.home.history, None
     if caller.session and not caller.member and store.exists():
         # Damage to history must not stop a memory or a task from being written.
         with suppress(sqlite3.DatabaseError, StoreError), closing(connect(store)) as db:
             if fingerprints := stored_fingerprints(db, caller.session):
                 known = Repeats(fingerprints, fingerprint_key(store))
-    return Redactor(shelf.config.privacy.patterns, known)
+    return Redactor(store.config.privacy.patterns, known)

@@ -6,19 +6,19 @@ from contextlib import AbstractContextManager, contextmanager
 from typing import Protocol
 
 from agent_memory.core.home import Home
-from agent_memory.store.forget_guard import ApplyMarks, GuardedDatabase
+from agent_memory.store.forget_guard import ApplyMarks, ForgetGuard
 from agent_memory.store.knowledge import Database
 from pipeline.clock import Clock
 from pipeline.projects import ProjectTest
 from sinks.history import History
 from sinks.sqlite.database import connect, connect_empty, transaction
 from sinks.sqlite.history import SqliteHistory
-from sinks.sqlite.marks import Marks
+from sinks.sqlite.marks import RemovalLog
 
 MAPPED_BYTES = 2 << 30
 
 
-class Store(Protocol):
+class Storage(Protocol):
     """Used by one thread at a time."""
 
     is_local: bool  # this machine's own, and not a team's, whose paths are other machines'
@@ -37,15 +37,15 @@ class Store(Protocol):
         """It opens again when it is next used."""
 
 
-class SqliteStore:
+class SqliteStorage:
     """The two files in a folder. Neither is read before it has applied every removal."""
 
     def __init__(self, home: Home, clock: Clock, apply_marks: ApplyMarks, is_local: bool) -> None:
         self.is_local = is_local
-        self.knowledge = GuardedDatabase(home, apply_marks, clock)
+        self.knowledge = ForgetGuard(home, apply_marks, clock)
         self.generation = 0
-        self._path = home.store
-        self._marks = Marks(home.folder)
+        self._path = home.history
+        self._marks = RemovalLog(home.folder)
         self._db: sqlite3.Connection | None = None
         self._inode = 0
 
@@ -72,7 +72,7 @@ class SqliteStore:
             self._db = None
 
 
-def catch_up_history(db: sqlite3.Connection, marks: Marks) -> None:
+def catch_up_history(db: sqlite3.Connection, marks: RemovalLog) -> None:
     """Apply any removals that history has not yet applied. With none, this costs a stat."""
     if marks.are_ahead_of(db):
         from sinks.sqlite.apply_marks import catch_up  # which hooks rarely need

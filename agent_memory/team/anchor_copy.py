@@ -6,7 +6,7 @@ Every sighting counts, and of an attachment and a detachment, the later.
 from typing import Any, NamedTuple
 
 from agent_memory.code import archive, tables
-from agent_memory.code.model import Anchor, Attachment, Sighting
+from agent_memory.code.model import Anchor, AnchorLocation, Attachment
 from agent_memory.store import change_log
 from agent_memory.store.knowledge import Sql
 from agent_memory.store.projects import record_project
@@ -20,19 +20,19 @@ MAX_SYMBOLS = 2000  # with lookalikes
 MAX_NAME_BYTES = 2000  # which PostgreSQL can still index
 
 
-class Copy(NamedTuple):
+class AnchorCopy(NamedTuple):
     anchor: Anchor
     attached: list[Attachment]
     detached: dict[str, int]
 
     @classmethod
-    def of(cls, sql: Sql, id: str) -> "Copy | None":
+    def of(cls, sql: Sql, id: str) -> "AnchorCopy | None":
         for anchor in tables.by_ids(sql, [id]):
             return cls(anchor, tables.attachments(sql, [id]), tables.detachments(sql, id))
         return None
 
     @classmethod
-    def parse(cls, record: dict[str, Any], redactor: Redactor) -> "Copy":
+    def parse(cls, record: dict[str, Any], redactor: Redactor) -> "AnchorCopy":
         (anchor, attached), detached = archive.parse(record, redactor), record.get("detached")
         if not isinstance(detached, dict) or not all(
             archive.TARGET.fullmatch(target) and type(at) is int and from_epoch(at)
@@ -59,7 +59,7 @@ class Copy(NamedTuple):
         detached = {target: at for target, at in detached.items() if target in latest}
         return archive.record_of(anchor, attached) | {"detached": detached}
 
-    def adds_to(self, other: "Copy") -> bool:
+    def adds_to(self, other: "AnchorCopy") -> bool:
         places, times = set(map(_place, other.anchor.sightings)), other.times
         is_later = any(at > times.get(target, 0) for target, at in self.times.items())
         return is_later or not places.issuperset(map(_place, self.anchor.sightings[:MAX_SIGHTINGS]))
@@ -70,13 +70,13 @@ class Copy(NamedTuple):
         every = {each.target: each.at for each in self.attached} | self.detached
         return dict(sorted(every.items(), key=lambda item: item[::-1])[-MAX_TARGETS:])
 
-    def _anonymous(self) -> "Copy":
+    def _anonymous(self) -> "AnchorCopy":
         """The sessions that made it may not be shared."""
         attached = [each._replace(agent=None, session=None) for each in self.attached]
         return self._replace(anchor=self.anchor._replace(session=None), attached=attached)
 
 
-def merge(sql: Sql, copy: Copy) -> None:
+def merge(sql: Sql, copy: AnchorCopy) -> None:
     """A place that is known keeps its time, or clones on two branches would never agree."""
     anchor, id = copy.anchor, copy.anchor.id
     known = {_place(each) for held in tables.by_ids(sql, [id]) for each in held.sightings}
@@ -105,5 +105,5 @@ def move(sql: Sql, id: str, project: str) -> None:
     change_log.note(sql, id)
 
 
-def _place(sighting: Sighting) -> tuple[str, str, str]:
+def _place(sighting: AnchorLocation) -> tuple[str, str, str]:
     return sighting.symbol.path, sighting.symbol.name, sighting.symbol.digest

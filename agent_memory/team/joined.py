@@ -3,28 +3,28 @@
 from typing import TYPE_CHECKING
 
 from agent_memory.core.paths import has_team
-from agent_memory.store.context import Shelf
+from agent_memory.store.context import StoreContext
 
 if TYPE_CHECKING:
-    from agent_memory.team.client.http import Team
+    from agent_memory.team.client.http import TeamClient
 
 
 class _Connection:
     """Keeps one client, with its open connections, for as long as a store is open."""
 
-    client: "Team | None" = None
+    client: "TeamClient | None" = None
 
     def close(self) -> None:
         if self.client:
             self.client.close()
 
 
-def joined_team(shelf: Shelf) -> "Team | None":
+def joined_team(store: StoreContext) -> "TeamClient | None":
     """Return a client for the team server, with its settings as they are now, or None."""
-    if not (shelf.storage.is_local and has_team(str(shelf.home.folder))):
+    if not (store.storage.is_local and has_team(str(store.home.folder))):
         return None
-    from agent_memory.team.client.http import Team
+    from agent_memory.team.client.http import TeamClient
 
-    connection = shelf.cached(_Connection)
-    connection.client = Team.of(shelf.home, connection.client)
+    connection = store.cached(_Connection)
+    connection.client = TeamClient.of(store.home, connection.client)
     return connection.client

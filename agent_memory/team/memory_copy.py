@@ -20,19 +20,19 @@ MAX_LINKS = 1000
 MAX_LABEL_CHARS = 500
 
 
-class Copy(NamedTuple):
+class MemoryCopy(NamedTuple):
     memory: Memory
     version: Version
     stamps: list[str]
     retracted: dict[str, str]  # the stamps that their authors took back: withdrawn or forgotten
 
     @classmethod
-    def of(cls, sql: Sql, memory: Memory) -> "Copy":
+    def of(cls, sql: Sql, memory: Memory) -> "MemoryCopy":
         stamps = tables.stamps(sql, memory.id)
         return cls(memory, tables.written(sql, memory), stamps, retracted(sql, memory.id))
 
     @classmethod
-    def parse(cls, record: dict[str, Any], redactor: Redactor) -> "Copy":
+    def parse(cls, record: dict[str, Any], redactor: Redactor) -> "MemoryCopy":
         try:
             memory, (version, *others) = archive.parse(record, redactor)
         except UserError:
@@ -56,7 +56,7 @@ class Copy(NamedTuple):
         record = archive.record_of(self.memory._replace(pinned=False), [version])
         return record | {"stamps": self.stamps, "retracted": self.retracted}
 
-    def says_the_same(self, other: "Copy") -> bool:
+    def says_the_same(self, other: "MemoryCopy") -> bool:
         return self._content == other._content
 
     @property
@@ -105,7 +105,7 @@ def move(sql: Sql, memory: Memory, project: str, name: str) -> None:
         change_log.note(sql, memory.id)
 
 
-def take(sql: Sql, copy: Copy) -> Memory:
+def take(sql: Sql, copy: MemoryCopy) -> Memory:
     """As the latest version here, unpinned. Its path must be free."""
     memory = copy.memory._replace(version=0)
     if held := tables.get(sql, memory.id):

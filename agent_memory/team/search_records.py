@@ -3,9 +3,9 @@
 import re
 from dataclasses import asdict
 
-from agent_memory.recall.blame import Blamed, Change
-from agent_memory.recall.prompts import Said
-from agent_memory.recall.reader import Listed
+from agent_memory.recall.blame import BlamedRequest, BlamedSession
+from agent_memory.recall.prompts import Prompt
+from agent_memory.recall.reader import ListedSession
 from agent_memory.recall.replay import Page, Texts
 from agent_memory.recall.search import Evidence, Hit, Results
 from agent_memory.recall.snippets import Matched
@@ -45,28 +45,28 @@ def results_from(data: Json, highlight: re.Pattern[str]) -> Results:
     return Results(hits=hits, highlight=highlight, **{name: data[name] for name in _OF_RESULTS})
 
 
-def listed_json(listed: Listed) -> Json:
+def listed_json(listed: ListedSession) -> Json:
     return session_json(listed.session) | {"shown_as": listed.title, "messages": listed.messages}
 
 
-def listed_from(data: Json) -> Listed:
+def listed_from(data: Json) -> ListedSession:
     session = session_from(data)  # by its whole id, as a shorter one may be unique only there
-    return Listed(session, session.name, data["shown_as"], data["messages"])
+    return ListedSession(session, session.name, data["shown_as"], data["messages"])
 
 
-def blamed_json(blamed: Blamed) -> Json:
+def blamed_json(blamed: BlamedSession) -> Json:
     changes = [
         asdict(each) | {"request": each.request and list(each.request)} for each in blamed.changes
     ]
     return session_json(blamed.session) | {"changes": changes}
 
 
-def blamed_from(data: Json) -> Blamed:
+def blamed_from(data: Json) -> BlamedSession:
     changes = [
-        Change(**each | {"request": each["request"] and Said(*each["request"])})
+        BlamedRequest(**each | {"request": each["request"] and Prompt(*each["request"])})
         for each in data["changes"]
     ]
-    return Blamed(session := session_from(data), session.name, changes)
+    return BlamedSession(session := session_from(data), session.name, changes)
 
 
 def page_json(page: Page) -> Json:

@@ -6,7 +6,7 @@ from functools import partial
 
 from agent_memory.core.errors import UserError
 from agent_memory.core.text import one_line
-from agent_memory.store.archivable import Forgetting
+from agent_memory.store.archivable import DeleteRequest
 from agent_memory.store.caller import Caller
 from agent_memory.store.knowledge import Sql
 from agent_memory.work import plans, tables
@@ -58,7 +58,7 @@ def redact(sql: Sql, redactor: Redactor) -> int:
     return changed
 
 
-def doomed(sql: Sql, request: Forgetting) -> dict[str, str]:
+def doomed(sql: Sql, request: DeleteRequest) -> dict[str, str]:
     """A task goes with the session or time that made it. From others, only what was said goes.
 
     What a teammate created or said stays.

@@ -9,7 +9,7 @@ from agent_memory.work.actions import ACTIONS
 from agent_memory.work.model import OPEN, Data, Holder, Task
 
 
-class Fence:
+class LeaseCheck:
     """Its checks raise, and change nothing."""
 
     def __init__(self, sql: Sql, caller: Caller, task: Task, skew: int = 0) -> None:

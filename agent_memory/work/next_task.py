@@ -5,7 +5,7 @@ from collections.abc import Iterator, Sequence
 
 from agent_memory.core.stop_words import STOP_WORDS
 from agent_memory.memory import tables as memories
-from agent_memory.store.knowledge import Sql, marks
+from agent_memory.store.knowledge import Sql, placeholders
 from agent_memory.work import tables
 from agent_memory.work.identity import person_of
 from agent_memory.work.model import Data, Side, Task
@@ -32,7 +32,7 @@ def candidates(sql: Sql, projects: Sequence[str], side: Side) -> Iterator[tuple[
         ("blocked", f"status = 'blocked' {tables.IN_ORDER}", ()),
     ]
     for reason, where, parameters in reasons:
-        where = f"project IN {marks(len(projects))} AND {side.where} AND {where} LIMIT 5"
+        where = f"project IN {placeholders(len(projects))} AND {side.where} AND {where} LIMIT 5"
         yield from ((reason, task) for task in tables.select(sql, where, *projects, *parameters))
 
 

@@ -10,14 +10,14 @@ from agent_memory.core.errors import UserError
 from agent_memory.core.times import rfc3339
 from agent_memory.store.attachments import code_of
 from agent_memory.store.caller import Caller
-from agent_memory.store.context import Shelf
+from agent_memory.store.context import StoreContext
 from agent_memory.store.ids import new_id
-from agent_memory.store.knowledge import Sql, marks
+from agent_memory.store.knowledge import Sql, placeholders
 from agent_memory.store.projects import hidden_projects, known_projects, record_project
 from agent_memory.work import next_task, plans, tables
 from agent_memory.work.actions import SESSION_ACTIONS, action_named, checked, invalid
 from agent_memory.work.identity import as_member, identity
-from agent_memory.work.leases import Fence
+from agent_memory.work.leases import LeaseCheck
 from agent_memory.work.model import (
     FAILURES_TO_ESCALATE,
     ID_PREFIX,
@@ -31,7 +31,7 @@ from agent_memory.work.model import (
 from agent_memory.work.results import event_data, iteration_data
 from agent_memory.work.sides import Membership, SharedError, Sides
 from agent_memory.work.texts import WRITTEN, rewritten, tidied
-from agent_memory.work.transitions import Change
+from agent_memory.work.transitions import Transition
 from agent_memory.work.turns import turns_of
 from pipeline.clock import DAY
 from pipeline.text import digest, storable
@@ -50,7 +50,7 @@ class Work:
 
     def __init__(
         self,
-        shelf: Shelf,
+        store: StoreContext,
         caller: Caller,
         membership: Membership = _NO_TEAM,
         renewable: Collection[str] | None = None,
@@ -58,8 +58,8 @@ class Work:
         if caller.member:
             caller = as_member(caller)
         else:
-            caller = caller._replace(identity=identity(shelf.config, caller.identity))
-        self._shelf, self._caller, self._holder = shelf, caller, Holder.of(caller)
+            caller = caller._replace(identity=identity(store.config, caller.identity))
+        self._store, self._caller, self._holder = store, caller, Holder.of(caller)
         self._sides, self._scopes = Sides(caller, membership), membership.scopes
         self._renewable = renewable
 
@@ -70,7 +70,7 @@ class Work:
 
         `retry_key` stands in for a missing idempotency key, and is remembered for a day.
         """
-        given, db = checked(action, arguments), self._shelf.knowledge
+        given, db = checked(action, arguments), self._store.knowledge
         reads_only = action_named(action).reads_only
         if reads_only or action in SESSION_ACTIONS:
             method: Callable[[Sql, Data], Data] = getattr(self, f"_{action}")
@@ -109,7 +109,7 @@ class Work:
             return first
         result = self._write(sql, action, given)
         row = (self._holder.identity, key, content, result["task"]["id"], json.dumps(result), until)
-        sql.run(f"INSERT INTO task_requests VALUES {marks(len(row))}", *row)
+        sql.run(f"INSERT INTO task_requests VALUES {placeholders(len(row))}", *row)
         return result
 
     def _has_moved_on(self, sql: Sql, told: Data) -> bool:
@@ -122,25 +122,25 @@ class Work:
     def _write(self, sql: Sql, action: str, given: Data) -> Data:
         if action == "create_task":
             task = Task(new_id(ID_PREFIX), self._project_to_add_to(sql, given), given["title"])
-            self._shelf.privacy.check_write(task.project, _SEALED_ADVICE)
+            self._store.privacy.check_write(task.project, _SEALED_ADVICE)
             if scope := self._scopes.get(task.project):
                 raise SharedError(scope, task.project)
             if self._caller.member:
                 tables.publish(sql, task.id, self._caller.member)
         else:
             task = self._target(sql, given)
-            self._shelf.privacy.check_write(task.project, _SEALED_ADVICE)
+            self._store.privacy.check_write(task.project, _SEALED_ADVICE)
             if place := tables.copies(sql, [task.id]).get(task.id):
                 raise SharedError(*place)
-            Fence(sql, self._caller, task).check(action, given)
+            LeaseCheck(sql, self._caller, task).check(action, given)
         if action == "claim_task":
-            given = {"lease_seconds": self._shelf.config.work.lease_seconds} | given
+            given = {"lease_seconds": self._store.config.work.lease_seconds} | given
         if "depends_on" in given:
             needed = [self._find(sql, id) for id in given["depends_on"]]
             if any(each.project != task.project for each in needed):
                 raise invalid("depends_on", "tasks of the same project")
             given = given | {"depends_on": [each.id for each in needed]}
-        change = Change(sql, self._caller, task, given)
+        change = Transition(sql, self._caller, task, given)
         change.make(action)
         iteration = change.iteration and iteration_data(change.iteration)
         return self._standing(sql, task) | {"iteration": iteration}
@@ -151,7 +151,9 @@ class Work:
         tasks, limit, skip = list[Task](), given.get("limit", 50), given.get("offset", 0)
         for status in (shown := statuses.get(wanted, (wanted,))):
             order = tables.IN_ORDER if status in OPEN else "ORDER BY updated_at DESC, id"
-            where = f"project IN {marks(len(projects))} AND status = ? {order} LIMIT ? OFFSET ?"
+            where = (
+                f"project IN {placeholders(len(projects))} AND status = ? {order} LIMIT ? OFFSET ?"
+            )
             tasks += tables.select(sql, where, *projects, status, limit - len(tasks), skip)
             skip = max(0, skip - counts[status])
         more = sum(counts[status] for status in shown) - given.get("offset", 0) - len(tasks)
@@ -207,15 +209,15 @@ class Work:
         }
 
     def _renew_session(self, sql: Sql, _: Data) -> Data:
-        return self._to_each_lease(sql, Change.renew)
+        return self._to_each_lease(sql, Transition.renew)
 
     def _end_session(self, sql: Sql, _: Data) -> Data:
-        return self._to_each_lease(sql, Change.expire)
+        return self._to_each_lease(sql, Transition.expire)
 
-    def _to_each_lease(self, sql: Sql, act: Callable[[Change], None]) -> Data:
+    def _to_each_lease(self, sql: Sql, act: Callable[[Transition], None]) -> Data:
         for task in tables.held_by(sql, self._sides.own):
             if self._renewable is None or task.project in self._renewable:
-                act(Change(sql, self._caller, task, {}))
+                act(Transition(sql, self._caller, task, {}))
         return {"tasks": self._sides.described(sql, self._sides.held(sql))}
 
     def _standing(self, sql: Sql, task: Task) -> Data:
@@ -223,7 +225,7 @@ class Work:
         ended = [each.outcome for each in recent if each.ended_at is not None]
         is_failing = ended[-FAILURES_TO_ESCALATE:] == ["failed"] * FAILURES_TO_ESCALATE
         is_open, side = task.status in OPEN, self._sides.of(sql, task)
-        allowed = Fence(sql, side.caller, task, side.skew).allowed() if is_open else []
+        allowed = LeaseCheck(sql, side.caller, task, side.skew).allowed() if is_open else []
         if task.is_leased(sql.now() + side.skew):
             allowed = [action for action in allowed if action != "claim_task"]
         return {
@@ -234,7 +236,7 @@ class Work:
         }
 
     def _with_turns(self, iterations: Sequence[Iteration]) -> list[Data]:
-        with self._shelf.reading() as history:
+        with self._store.reading() as history:
             return [iteration_data(it) | {"turns": turns_of(history, it)} for it in iterations]
 
     def _counts(self, sql: Sql, projects: Sequence[str]) -> dict[str, int]:
@@ -258,7 +260,7 @@ class Work:
         here = self._caller.project
         if here and "project" not in given:
             return [here]
-        patterns = self._shelf.projects_like(given.get("project", "*"))
+        patterns = self._store.projects_like(given.get("project", "*"))
         known = ({here: self._caller.directory} if here else {}) | known_projects(sql)
         found = [p for p, at in known.items() if p not in self._hidden and patterns.match(p, at)]
         if not found and "project" in given:
@@ -279,9 +281,9 @@ class Work:
     def _redact(self) -> Callable[[str], str]:
         from agent_memory.store.redactor import redactor_for  # a hook's writes have no text
 
-        return redactor_for(self._shelf, self._caller).redact
+        return redactor_for(self._store, self._caller).redact
 
     @cached_property
     def _hidden(self) -> set[str]:
-        with self._shelf.knowledge.reading() as sql:
-            return hidden_projects(sql, self._shelf.hidden)
+        with self._store.knowledge.reading() as sql:
+            return hidden_projects(sql, self._store.hidden)

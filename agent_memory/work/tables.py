@@ -4,7 +4,7 @@ import json
 from collections import defaultdict
 from collections.abc import Collection, Sequence
 
-from agent_memory.store.knowledge import Row, Sql, marks
+from agent_memory.store.knowledge import Row, Sql, placeholders
 from agent_memory.work.model import OPEN, Blocker, Entry, Event, Holder, Iteration, Side, Step, Task
 
 _COLUMNS = Task.__slots__
@@ -32,12 +32,12 @@ def held_by(sql: Sql, side: Side) -> list[Task]:
 
 def copies(sql: Sql, ids: Collection[str]) -> dict[str, tuple[str, str]]:
     """Those that live on a team server, each with its scope and its project there."""
-    query = f"SELECT task, scope, shared_as FROM task_copies WHERE task IN {marks(len(ids))}"
+    query = f"SELECT task, scope, shared_as FROM task_copies WHERE task IN {placeholders(len(ids))}"
     return {id: (scope, project) for id, scope, project in sql.rows(query, *ids)}
 
 
 def counts(sql: Sql, projects: Sequence[str]) -> dict[str, int]:
-    where = f"project IN {marks(len(projects))}"
+    where = f"project IN {placeholders(len(projects))}"
     return dict(
         sql.rows(f"SELECT status, count(*) FROM tasks WHERE {where} GROUP BY status", *projects)
     )
@@ -48,7 +48,7 @@ def save(sql: Sql, task: Task) -> None:
     row = [json.dumps(value) if isinstance(value, list) else value for value in values]
     changes = ", ".join(f"{name} = excluded.{name}" for name in _COLUMNS[1:])
     sql.run(
-        f"""INSERT INTO tasks ({", ".join(_COLUMNS)}) VALUES {marks(len(row))}
+        f"""INSERT INTO tasks ({", ".join(_COLUMNS)}) VALUES {placeholders(len(row))}
             ON CONFLICT (id) DO UPDATE SET {changes}""",
         *row,
     )
@@ -70,7 +70,7 @@ def dependencies(sql: Sql, ids: Collection[str]) -> dict[str, dict[str, bool]]:
     """For each task, those that it needs, and whether each is still open."""
     rows = sql.rows(
         f"""SELECT task, needs, status FROM task_dependencies LEFT JOIN tasks ON id = needs
-            WHERE task IN {marks(len(ids))} ORDER BY needs""",
+            WHERE task IN {placeholders(len(ids))} ORDER BY needs""",
         *ids,
     )
     found: dict[str, dict[str, bool]] = defaultdict(dict)
@@ -124,7 +124,9 @@ def running(sql: Sql, id: str) -> Iteration | None:
 
 def save_iteration(sql: Sql, id: str, iteration: Iteration) -> None:
     sql.run("DELETE FROM task_iterations WHERE task = ? AND number = ?", id, iteration.number)
-    sql.run(f"INSERT INTO task_iterations VALUES {marks(len(iteration) + 1)}", id, *iteration)
+    sql.run(
+        f"INSERT INTO task_iterations VALUES {placeholders(len(iteration) + 1)}", id, *iteration
+    )
 
 
 def events(sql: Sql, id: str) -> list[Event]:
@@ -136,7 +138,7 @@ def add_event(sql: Sql, id: str, event: Event) -> None:
     """It is given the next number."""
     [(last,)] = sql.rows("SELECT coalesce(max(number), 0) FROM task_events WHERE task = ?", id)
     row = (id, last + 1, *event[1:-1], json.dumps(event.details))
-    sql.run(f"INSERT INTO task_events VALUES {marks(len(row))}", *row)
+    sql.run(f"INSERT INTO task_events VALUES {placeholders(len(row))}", *row)
 
 
 def entries(sql: Sql, where: str, *parameters: object) -> list[Entry]:
@@ -158,7 +160,7 @@ def enter_in_ledger(sql: Sql, holder: Holder, task: Task) -> None:
 
 
 def add_entry(sql: Sql, entry: Entry) -> None:
-    sql.run(f"INSERT INTO task_ledger VALUES {marks(len(entry))}", *entry)
+    sql.run(f"INSERT INTO task_ledger VALUES {placeholders(len(entry))}", *entry)
 
 
 def erase(sql: Sql, id: str) -> None:

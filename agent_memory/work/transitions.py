@@ -11,7 +11,7 @@ from agent_memory.work.model import OPEN, PRIORITIES, Blocker, Data, Event, Hold
 _DETAILS = ("title", "goal", "priority", "depends_on", "steps")
 
 
-class Change:
+class Transition:
     """One write to one task, inside the caller's transaction. Each action is a method."""
 
     def __init__(self, sql: Sql, caller: Caller, task: Task, arguments: Data) -> None:

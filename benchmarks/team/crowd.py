@@ -7,7 +7,7 @@ from contextlib import ExitStack
 from statistics import median
 from typing import Any
 
-from agent_memory.team.client.http import Team
+from agent_memory.team.client.http import TeamClient
 from agent_memory.team.protocol import Json
 from agent_memory.team.server.backend import TEAM_SPACE
 from benchmarks.figures import Figure, p95
@@ -50,7 +50,7 @@ class _Crowd:
         self._asked = asked
         self._tasks_known = tasks_known  # the last change that every machine has at the start
 
-    def visit(self, number: int, team: Team, batches: list[Batch]) -> None:
+    def visit(self, number: int, team: TeamClient, batches: list[Batch]) -> None:
         for count, batch in enumerate(batches, number * ROUNDS):
             project = PROJECTS[count % len(PROJECTS)]
             try:
@@ -61,7 +61,7 @@ class _Crowd:
             except Exception as error:  # of any kind, it is what this counts
                 self.errors.append(repr(error))
 
-    def _look_up(self, team: Team, query: str, project: str) -> None:
+    def _look_up(self, team: TeamClient, query: str, project: str) -> None:
         found = self._ask(team, "search", {"query": query, "projects": [project]})["found"]["team"]
         assert found["mode"] == "hybrid"
         hit = found["hits"][0]
@@ -71,7 +71,7 @@ class _Crowd:
         assert refs
         assert all(texts["texts"])
 
-    def _work(self, team: Team, project: str, session: str) -> None:
+    def _work(self, team: TeamClient, project: str, session: str) -> None:
         caller = {"agent": "codex", "session": session, "project": project}
         known = {"member": team.settings.member, "cursors": {"team": self._tasks_known}}
 
@@ -85,7 +85,7 @@ class _Crowd:
         do("claim_task", task=task)
         do("complete_task", task=task, summary="Done.")
 
-    def _ask(self, team: Team, operation: str, request: Json | bytes) -> Json:
+    def _ask(self, team: TeamClient, operation: str, request: Json | bytes) -> Json:
         start = time.perf_counter()
         reply = team.ask(operation, request, PATIENCE_SECONDS)
         self.milliseconds[operation].append(1000 * (time.perf_counter() - start))

@@ -6,7 +6,7 @@ from pathlib import Path
 from statistics import mean, median
 
 from agent_memory.recall.search import POOL
-from agent_memory.team.client.http import Team
+from agent_memory.team.client.http import TeamClient
 from agent_memory.team.protocol import Json
 from agent_memory.team.server.backend import TEAM_SPACE
 from benchmarks.figures import Figure, p95
@@ -21,7 +21,7 @@ TARGET_MS = 200
 RECALL_QUERIES = 30
 
 
-def figures(team: Team, asked: list[str]) -> list[Figure]:
+def figures(team: TeamClient, asked: list[str]) -> list[Figure]:
     for query in ("a first search loads the model", "and a second finds it loaded"):
         search(team, query)
     filters = {
@@ -52,7 +52,7 @@ def hnsw_recall(server: Server, models: Path, asked: list[str]) -> Figure:
     return Figure("The ten nearest vectors that HNSW finds, no filter", 100 * mean(shares), "%")
 
 
-def search(team: Team, query: str, projects: list[str] | None = None) -> list[Json]:
+def search(team: TeamClient, query: str, projects: list[str] | None = None) -> list[Json]:
     request = {"query": query, "mode": "hybrid", "projects": projects}
     found = team.ask("search", request, PATIENCE_SECONDS)["found"][TEAM_SPACE]
     if found["mode"] != "hybrid" or not found["hits"]:
@@ -60,7 +60,7 @@ def search(team: Team, query: str, projects: list[str] | None = None) -> list[Js
     return found["hits"]
 
 
-def _timed(team: Team, query: str, projects: list[str] | None) -> float:
+def _timed(team: TeamClient, query: str, projects: list[str] | None) -> float:
     start = time.perf_counter()
     search(team, query, projects)
     return 1000 * (time.perf_counter() - start)

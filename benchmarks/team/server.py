@@ -6,7 +6,7 @@ from dataclasses import dataclass
 from pathlib import Path
 
 from agent_memory.accounts.members import Members
-from agent_memory.team.client.http import Team
+from agent_memory.team.client.http import TeamClient
 from agent_memory.team.client.settings import Settings
 from agent_memory.team.server.backend import TEAM_SPACE, Backend, open_backend
 from benchmarks.product import Product
@@ -23,9 +23,9 @@ class Server:
     def key_for(self, name: str) -> str:
         return Members(self.backend.accounts).create_key(name)[1]
 
-    def member(self, name: str) -> closing[Team]:
+    def member(self, name: str) -> closing[TeamClient]:
         """The client that a member's machine uses."""
-        return closing(Team(Settings(self.url, self.key_for(name), name)))
+        return closing(TeamClient(Settings(self.url, self.key_for(name), name)))
 
 
 @contextmanager

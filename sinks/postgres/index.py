@@ -2,11 +2,11 @@
 
 from collections.abc import Iterable
 
-from sinks.index import Message, MessageIndex, Model, Nearness, Selection, all_of
+from sinks.index import Message, MessageIndex, Model, Selection, VectorSearch, all_of
 from sinks.postgres.keywords import PostgresKeywords
 from sinks.postgres.selected import Selected
 from sinks.postgres.statements import Statements
-from sinks.postgres.vectors import PostgresNearness
+from sinks.postgres.vectors import PostgresVectorSearch
 
 
 class PostgresIndex(MessageIndex):
@@ -16,8 +16,8 @@ class PostgresIndex(MessageIndex):
         self._selected = Selected(sql, selection)
         self.keywords = PostgresKeywords(sql, self._selected)
 
-    def nearness(self, model: Model, earlier: Nearness | None) -> Nearness:
-        return PostgresNearness(self._statements, model.id, self._selected)
+    def nearness(self, model: Model, earlier: VectorSearch | None) -> VectorSearch:
+        return PostgresVectorSearch(self._statements, model.id, self._selected)
 
     def messages(self, turns: Iterable[int]) -> dict[int, Message]:
         selection = self.selection

@@ -12,7 +12,7 @@ from sinks.index import QUESTION_TAIL
 from sinks.postgres import lexemes
 from sinks.postgres.backlog import Embeddings, PostgresBacklog
 from sinks.postgres.statements import HistoryTables, Statements, storable
-from sinks.replication import Receipt, Refusal, sessions_called
+from sinks.replication import Refusal, WritePlan, sessions_called
 from sinks.rows import (
     EFFECT_COLUMNS,
     SESSION_COLUMNS,
@@ -32,7 +32,7 @@ class PostgresReplica:
     def receive(self, author: str, copies: Sequence[SessionCopy]) -> dict[str, Refusal]:
         with self.tables.writing() as sql:
             [(seq,)] = sql.rows("UPDATE counters SET seq = seq + 1 RETURNING seq")
-            receipt = Receipt(sql, author, list(map(_without_nuls, copies)), seq)
+            receipt = WritePlan(sql, author, list(map(_without_nuls, copies)), seq)
             _unindex(sql, [turn.id for turn in receipt.stale_messages])
             for block in receipt.mended_blocks():
                 sql.run("UPDATE blocks SET data = ? WHERE id = ?", *block)

@@ -15,7 +15,7 @@ BREADTH = 1000  # pgvector's limit. A question lies far from every passage, so l
 STEP = 350  # for a narrow filter, which takes the search further than that anyway
 
 
-class PostgresNearness:
+class PostgresVectorSearch:
     def __init__(self, sql: Statements, model: int, selected: Selected) -> None:
         self._sql, self._model, self._selected = sql, model, selected
         # Spelled out, which is how PostgreSQL knows that it can use the model's index.

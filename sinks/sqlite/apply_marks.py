@@ -3,12 +3,12 @@
 import sqlite3
 from collections.abc import Sequence
 
-from sinks.rows import Forgotten
+from sinks.rows import ForgetRule
 from sinks.sqlite import forget, memory_calls, text_scan, wrong_clock
-from sinks.sqlite.marks import Marks, MemoryMark, Record, applied, note_applied
+from sinks.sqlite.marks import MemoryMark, RemovalLog, RemovalRecord, applied, note_applied
 
 
-def catch_up(db: sqlite3.Connection, marks: Marks) -> None:
+def catch_up(db: sqlite3.Connection, marks: RemovalLog) -> None:
     """Apply the records that this database has not yet applied."""
     if not marks.are_ahead_of(db):
         return
@@ -25,14 +25,14 @@ def catch_up(db: sqlite3.Connection, marks: Marks) -> None:
     note_applied(db, size)
 
 
-def correct_ends(db: sqlite3.Connection, marks: Marks, now: int) -> None:
+def correct_ends(db: sqlite3.Connection, marks: RemovalLog, now: int) -> None:
     """Record and apply the true ends of ranges that were forgotten by a clock which was ahead."""
     if ends := wrong_clock.wrong_ends(db, marks.read()[0], now):
-        marks.append(Record(ends=list(ends.items())))
+        marks.append(RemovalRecord(ends=list(ends.items())))
         catch_up(db, marks)
 
 
-def _calls_that_wrote(db: sqlite3.Connection, memories: Sequence[MemoryMark]) -> list[Forgotten]:
+def _calls_that_wrote(db: sqlite3.Connection, memories: Sequence[MemoryMark]) -> list[ForgetRule]:
     """The records name those that were stored when they were made. These are any others."""
     if not any(memory.paths for memory in memories):
         return []

@@ -27,8 +27,8 @@ from sinks.rows import (
     SELECT_TURNS,
     SESSION_COLUMNS,
     TURN_COLUMNS,
-    Forgotten,
-    Rules,
+    ForgetRule,
+    ForgetRules,
     SessionRow,
     TurnRow,
     hashed_project,
@@ -39,7 +39,7 @@ from sinks.rows import (
 from sinks.sqlite import memory_calls, set_aside
 from sinks.sqlite.apply_marks import catch_up, correct_ends
 from sinks.sqlite.connection import Connection
-from sinks.sqlite.marks import Marks
+from sinks.sqlite.marks import RemovalLog
 from sinks.sqlite.timeline import Timeline
 from sinks.sqlite.words import MERGE_WORDS, UNINDEX, indexed
 
@@ -49,7 +49,7 @@ class Commit:
 
     def __init__(self, db: Connection) -> None:
         self.db = db
-        self.marks = Marks(db.path.parent)
+        self.marks = RemovalLog(db.path.parent)
         self.seq = self.last_turn = self.last_session = self.last_block = 0
         # A turn that grew was redacted anew, so its earlier state may hold the start of a secret.
         self.withdraws_text = False
@@ -95,7 +95,7 @@ class Commit:
     async def _less_forgotten(self, by_session: dict[str, list[Batch]]) -> dict[str, list[Batch]]:
         """A forgotten session takes with it the sub-agents that it goes on to start."""
         rules = await self.db.query(f"{SELECT_FORGOTTEN} WHERE key IS NULL AND session NOTNULL")
-        gone = {rule.session for rule in map(Forgotten._make, rules) if rule.is_whole_session}
+        gone = {rule.session for rule in map(ForgetRule._make, rules) if rule.is_whole_session}
         gone.update([name for name in by_session if original_of(name) in gone])
         for name, batches in by_session.items():
             children = (batch.session for batch in batches if batch.session.relation == "subagent")
@@ -105,15 +105,15 @@ class Commit:
                 await self.db.query(sql, name, self.seq)
         return {name: batches for name, batches in by_session.items() if name not in gone}
 
-    async def _forgotten_turns(self, batches: Sequence[Batch]) -> Rules:
+    async def _forgotten_turns(self, batches: Sequence[Batch]) -> ForgetRules:
         rules = list(self._calls_of_forgotten_memories(batches))
         if await self.db.query("SELECT 1 FROM forgotten LIMIT 1"):
             keys = [turn.key for batch in batches for turn in batch.turns]
             sql = f"{SELECT_FORGOTTEN} WHERE key IS NULL OR key IN {EACH}"
-            rules += map(Forgotten._make, await self.db.query(sql, keys))
-        return Rules(rule for rule in rules if not rule.is_whole_session)
+            rules += map(ForgetRule._make, await self.db.query(sql, keys))
+        return ForgetRules(rule for rule in rules if not rule.is_whole_session)
 
-    def _calls_of_forgotten_memories(self, batches: Sequence[Batch]) -> Iterator[Forgotten]:
+    def _calls_of_forgotten_memories(self, batches: Sequence[Batch]) -> Iterator[ForgetRule]:
         """Yield a rule for each arriving call that wrote a memory which has been forgotten."""
         if not self.marks.size():
             return
@@ -127,7 +127,7 @@ class Commit:
         memories = [memory for record in records for memory in record.memories]
         for project, turn, write in writes:
             if any(memory_calls.wrote(write, m, project, turn.at or now()) for m in memories):
-                yield Forgotten(key=turn.key, digest=digest(turn.text))
+                yield ForgetRule(key=turn.key, digest=digest(turn.text))
 
     def _new_session(self, told: Session) -> SessionRow:
         self.last_session += 1

@@ -6,9 +6,9 @@ from collections import Counter
 from collections.abc import Iterator
 from typing import NamedTuple
 
-from pipeline.model import Census
+from pipeline.model import FormatStats
 from pipeline.privacy.policy import Origin
-from pipeline.protocols import Mark
+from pipeline.protocols import CursorSummary
 from sinks.rows import FORGOTTEN
 from sinks.sqlite.history import HAS_MESSAGES
 
@@ -25,7 +25,7 @@ class Failure(NamedTuple):
 class Reading(NamedTuple):
     agent: str
     path: str
-    census: Census
+    census: FormatStats
     unreadable: int  # records that were skipped
 
 
@@ -35,7 +35,7 @@ def readings(db: sqlite3.Connection) -> Iterator[Reading]:
              ORDER BY 1, modified_at DESC, id"""
     for agent, path, census, skipped in db.execute(sql):
         lost = (n for reason, n in json.loads(skipped).items() if reason.startswith("skipped"))
-        yield Reading(agent, path, Census(**json.loads(census)), sum(lost))
+        yield Reading(agent, path, FormatStats(**json.loads(census)), sum(lost))
 
 
 def sessions_by_agent(db: sqlite3.Connection) -> dict[str, tuple[int, int]]:
@@ -92,5 +92,5 @@ def retry_failures(db: sqlite3.Connection) -> None:
     db.execute("UPDATE cursors SET attempts = 0, retry_at = 0 WHERE error NOTNULL")
 
 
-def marks(db: sqlite3.Connection) -> dict[str, Mark]:
-    return {id: Mark(*mark) for id, *mark in db.execute(SELECT_MARKS)}
+def marks(db: sqlite3.Connection) -> dict[str, CursorSummary]:
+    return {id: CursorSummary(*mark) for id, *mark in db.execute(SELECT_MARKS)}

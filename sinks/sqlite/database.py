@@ -83,9 +83,9 @@ def _migrate(db: sqlite3.Connection, path: Path, steps: Sequence[Step]) -> None:
             set_file_format(db)
             db.execute("PRAGMA journal_mode = WAL")
         elif version < len(steps):
-            from sinks.sqlite.files import appearing_whole  # hooks seldom migrate
+            from sinks.sqlite.files import atomic_path  # hooks seldom migrate
 
-            with appearing_whole(path.with_name(f"{path.name}.v{version}.backup")) as partial:
+            with atomic_path(path.with_name(f"{path.name}.v{version}.backup")) as partial:
                 copy_to(db, partial)
         with transaction(db):
             for step in steps[version:]:

@@ -86,7 +86,7 @@ def _replace_message(db: sqlite3.Connection, turn: TurnRow, old_text: str) -> No
         db.execute("REPLACE INTO backlog VALUES (?, ?)", (turn.at, turn.id))
 
 
-def demand_scrub(db: sqlite3.Connection) -> None:
+def mark_needs_scrub(db: sqlite3.Connection) -> None:
     """In the transaction that removes text, so that an interrupted `scrub` is not forgotten."""
     db.execute("UPDATE counters SET needs_scrub = 1")
 

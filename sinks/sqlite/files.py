@@ -11,7 +11,7 @@ _PARTIAL = re.compile(r"\.(\d{1,9})\.partial(?:-wal|-shm|-journal)?$")
 
 
 @contextmanager
-def appearing_whole(target: Path) -> Iterator[Path]:
+def atomic_path(target: Path) -> Iterator[Path]:
     """Give an owner-only file to write, which becomes `target` if the block succeeds."""
     with partial_file(target) as partial:
         yield partial

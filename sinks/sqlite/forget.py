@@ -14,13 +14,13 @@ from sinks.rows import (
     POSITIONAL,
     SELECT_FORGOTTEN,
     SELECT_TURNS,
-    Forgotten,
-    Rules,
+    ForgetRule,
+    ForgetRules,
     SessionRow,
     TurnRow,
     original_of,
 )
-from sinks.sqlite.edits import demand_scrub, edit_session, next_seq
+from sinks.sqlite.edits import edit_session, mark_needs_scrub, next_seq
 from sinks.sqlite.history import all_sessions
 from sinks.sqlite.text_scan import pastes_citing
 from sinks.sqlite.timeline import blank
@@ -35,17 +35,17 @@ class Plan:
     kept_keys: set[int] = field(default_factory=set)
 
 
-def turn_rules(turn: TurnRow) -> list[Forgotten]:
+def turn_rules(turn: TurnRow) -> list[ForgetRule]:
     """They cover a fork's copies too, those found later included."""
-    rules = [Forgotten(key=turn.key, since=turn.at, until=turn.at + 1)]
+    rules = [ForgetRule(key=turn.key, since=turn.at, until=turn.at + 1)]
     if turn.flags & POSITIONAL:  # formats with no ids may give a copy a new time
-        rules.append(Forgotten(key=turn.key, digest=turn.digest))
+        rules.append(ForgetRule(key=turn.key, digest=turn.digest))
     return rules
 
 
-def plan(db: sqlite3.Connection, rules: list[Forgotten]) -> Plan:
+def plan(db: sqlite3.Connection, rules: list[ForgetRule]) -> Plan:
     made = Plan({rule.session for rule in rules if rule.session and rule.is_whole_session})
-    covering = Rules(rules)
+    covering = ForgetRules(rules)
     keys = [rule.key for rule in rules if rule.key is not None]
     sql = f"SELECT DISTINCT session FROM turns WHERE key IN {EACH}"
     with_keys = {id for (id,) in db.execute(sql, (json.dumps(keys),))} if keys else set()
@@ -72,9 +72,9 @@ def live_turns(db: sqlite3.Connection, session: SessionRow) -> list[TurnRow]:
     return [TurnRow(*row) for row in db.execute(sql, (session.id,))]
 
 
-def rules_by_key(db: sqlite3.Connection, rules: list[Forgotten], made: Plan) -> list[Forgotten]:
+def rules_by_key(db: sqlite3.Connection, rules: list[ForgetRule], made: Plan) -> list[ForgetRule]:
     """Return a rule for each turn that goes, or a fork that turns up later would bring it back."""
-    covering = Rules(rules)
+    covering = ForgetRules(rules)
     return [
         rule
         for session in made.sessions
@@ -84,12 +84,12 @@ def rules_by_key(db: sqlite3.Connection, rules: list[Forgotten], made: Plan) -> 
     ]
 
 
-def forget(db: sqlite3.Connection, rules: list[Forgotten]) -> bool:
+def forget(db: sqlite3.Connection, rules: list[ForgetRule]) -> bool:
     """Remove what the rules cover, in the caller's transaction. Returns whether there was any.
 
     The text stays in unused parts of the files until they are scrubbed.
     """
-    made, covering = plan(db, rules), Rules(rules)
+    made, covering = plan(db, rules), ForgetRules(rules)
     lasting = [*rules, *rules_by_key(db, rules, made)]
     for session in made.sessions:
         edit_session(db, session.id, partial(_blank, session, covering))
@@ -103,7 +103,7 @@ def forget(db: sqlite3.Connection, rules: list[Forgotten]) -> bool:
         for id, turns in pastes_citing(db, {session.tag for session in made.sessions}).items():
             edit_session(db, id, partial(_remove_pastes, turns))
             _withhold_title(db, id)
-        demand_scrub(db)
+        mark_needs_scrub(db)
     return bool(made.sessions)
 
 
@@ -118,22 +118,22 @@ def _remove_pastes(ids: set[int], turns: list[TurnRow]) -> None:
             turn.text = without_pastes(turn.text)
 
 
-def _blank(session: SessionRow, covering: Rules, turns: list[TurnRow]) -> None:
+def _blank(session: SessionRow, covering: ForgetRules, turns: list[TurnRow]) -> None:
     for turn in turns:
         if covering.cover(session, turn):
             blank(turn)
 
 
-def remembered(db: sqlite3.Connection) -> list[Forgotten]:
-    return [Forgotten(*row) for row in db.execute(SELECT_FORGOTTEN)]
+def remembered(db: sqlite3.Connection) -> list[ForgetRule]:
+    return [ForgetRule(*row) for row in db.execute(SELECT_FORGOTTEN)]
 
 
-def particular(rule: Forgotten) -> bool:
+def particular(rule: ForgetRule) -> bool:
     """Whether a rule names a session or a turn, and so means the same in any store."""
     return rule.session is not None or rule.key is not None
 
 
-def remember(db: sqlite3.Connection, rules: Iterable[Forgotten]) -> None:
+def remember(db: sqlite3.Connection, rules: Iterable[ForgetRule]) -> None:
     """Keep these turns from being stored in future."""
     seq, known = next_seq(db), set(remembered(db))
     new = [(*rule, seq) for rule in dict.fromkeys(rules) if rule not in known]

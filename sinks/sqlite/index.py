@@ -4,7 +4,7 @@ import json
 from collections.abc import Iterable
 
 from sinks.history import checked_text
-from sinks.index import QUESTION_TAIL, Message, MessageIndex, Model, Nearness, Selection, all_of
+from sinks.index import QUESTION_TAIL, Message, MessageIndex, Model, Selection, VectorSearch, all_of
 from sinks.rows import EACH, IS_MESSAGE
 from sinks.sqlite.history import SqliteReader
 from sinks.sqlite.keywords import Keywords
@@ -31,13 +31,13 @@ class SqliteIndex(MessageIndex):
         self._selected = f"SELECT id FROM turns WHERE {IS_MESSAGE} AND {self._condition}"
         self.keywords = Keywords(self._db, self._condition and self._selected, self._parameters)
 
-    def nearness(self, model: Model, earlier: Nearness | None) -> Nearness:
-        from sinks.sqlite.vectors import SqliteNearness, VectorIndex  # numpy
+    def nearness(self, model: Model, earlier: VectorSearch | None) -> VectorSearch:
+        from sinks.sqlite.vectors import SqliteVectorSearch, VectorIndex  # numpy
 
-        vectors = earlier.vectors if isinstance(earlier, SqliteNearness) else None
+        vectors = earlier.vectors if isinstance(earlier, SqliteVectorSearch) else None
         if vectors is None or (vectors.model, vectors.center) != (model.id, model.center):
             vectors = VectorIndex(model.id, model.center)
-        return SqliteNearness(vectors, self._db, self._selected_turns)
+        return SqliteVectorSearch(vectors, self._db, self._selected_turns)
 
     def _selected_turns(self) -> list[int] | None:
         """None stands for all."""

@@ -14,7 +14,7 @@ from collections.abc import Sequence
 from pathlib import Path
 from typing import Any, NamedTuple
 
-from sinks.rows import Forgotten
+from sinks.rows import ForgetRule
 from sinks.sqlite.database import owner_only
 
 FILE = "forgotten.jsonl"
@@ -34,11 +34,11 @@ class MemoryMark(NamedTuple):
     until: int = 0
 
 
-class Record(NamedTuple):
+class RemovalRecord(NamedTuple):
     """One line of the file."""
 
-    rules: Sequence[Forgotten] = ()  # turns to remove, and to leave out from then on
-    later: Sequence[Forgotten] = ()  # turns only to leave out from then on
+    rules: Sequence[ForgetRule] = ()  # turns to remove, and to leave out from then on
+    later: Sequence[ForgetRule] = ()  # turns only to leave out from then on
     knowledge: Sequence[str] = ()  # the ids of memories, tasks, tasks' events and anchors
     conflicts: Sequence[Sequence[str]] = ()  # the id and stamp of texts that wait in a conflict
     memories: Sequence[MemoryMark] = ()
@@ -48,7 +48,7 @@ class Record(NamedTuple):
     uptime: int = 0
 
 
-class Marks:
+class RemovalLog:
     """The file in one store's folder."""
 
     def __init__(self, folder: Path) -> None:
@@ -65,7 +65,7 @@ class Marks:
         """Whether a database has records still to apply."""
         return bool(size := self.size()) and size != applied(db)
 
-    def read(self, offset: int = 0) -> tuple[list[Record], int]:
+    def read(self, offset: int = 0) -> tuple[list[RemovalRecord], int]:
         """Return the records after an offset, and the file's size."""
         try:
             with self.path.open("rb") as file:
@@ -78,7 +78,7 @@ class Marks:
         records = map(_parse, data[offset:].splitlines())
         return [record for record in records if record], len(data)
 
-    def append(self, *records: Record) -> None:
+    def append(self, *records: RemovalRecord) -> None:
         """Write records, or only create the file. They are on disk when this returns."""
         lines = [{name: value for name, value in r._asdict().items() if value} for r in records]
         data = "".join(json.dumps(line, separators=(",", ":")) + "\n" for line in lines).encode()
@@ -110,14 +110,16 @@ def note_applied(db: sqlite3.Connection, size: int) -> None:
     db.execute(f"PRAGMA application_id = {size:d}")
 
 
-def _parse(line: bytes) -> Record | None:
+def _parse(line: bytes) -> RemovalRecord | None:
     """A damaged line costs only itself. Fields of a later version are passed over."""
     try:
         fields: dict[str, Any] = json.loads(line)
-        record = Record(**{name: fields[name] for name in Record._fields if name in fields})
+        record = RemovalRecord(
+            **{name: fields[name] for name in RemovalRecord._fields if name in fields}
+        )
         return record._replace(
-            rules=[Forgotten(*rule) for rule in record.rules],
-            later=[Forgotten(*rule) for rule in record.later],
+            rules=[ForgetRule(*rule) for rule in record.rules],
+            later=[ForgetRule(*rule) for rule in record.later],
             memories=[MemoryMark(*memory) for memory in record.memories],
         )
     except (ValueError, TypeError):

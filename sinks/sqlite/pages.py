@@ -28,7 +28,7 @@ _MALFORMED = (ValueError, IndexError, struct.error)
 Value = int | float | str | bytes | None
 
 
-class Record(NamedTuple):
+class PageRow(NamedTuple):
     rowid: int | None  # None in an index
     values: list[Value]
 
@@ -103,7 +103,7 @@ class Tree:
         self._pages = pages
         self._walk(root, INDEX_KINDS if is_index else TABLE_KINDS)
 
-    def records(self) -> Iterator[Record]:
+    def records(self) -> Iterator[PageRow]:
         for number in self.numbers:
             page = self._pages.page(number)
             if (kind := page[_start_of(number)]) != TABLE_INTERIOR:
@@ -127,7 +127,7 @@ class Tree:
                 pointers = reversed([*_cells(page, number), start + 8])
                 waiting += [int.from_bytes(page[at : at + 4]) for at in pointers]
 
-    def _record(self, number: int, page: bytes, kind: int, at: int) -> Record:
+    def _record(self, number: int, page: bytes, kind: int, at: int) -> PageRow:
         if at < 8:  # a zeroed pointer
             raise ValueError("the cell is in the page's header")
         size, at = _varint(page, at + 4 if kind == INDEX_INTERIOR else at)
@@ -141,7 +141,7 @@ class Tree:
         if local < size:
             (first,) = struct.unpack_from(">I", page, at + local)
             payload += self._overflow(first, size - local)
-        return Record(rowid, _values(payload))
+        return PageRow(rowid, _values(payload))
 
     def _overflow(self, number: int, size: int) -> bytes:
         content, seen = bytearray(), set()

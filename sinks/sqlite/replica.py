@@ -9,7 +9,7 @@ from typing import Any
 
 from pipeline.kinds import MESSAGE_KINDS
 from sinks.copies import SessionCopy
-from sinks.replication import Receipt, Refusal, sessions_called
+from sinks.replication import Refusal, WritePlan, sessions_called
 from sinks.rows import (
     EACH,
     EFFECT_COLUMNS,
@@ -34,9 +34,9 @@ class SqliteReplica:
 
     def receive(self, author: str, copies: Sequence[SessionCopy]) -> dict[str, Refusal]:
         with self._writing() as db:
-            receipt = Receipt(SqliteReader(db), author, copies, edits.next_seq(db))
+            receipt = WritePlan(SqliteReader(db), author, copies, edits.next_seq(db))
             if receipt.is_retitled or _loses_text(db, receipt):  # perhaps redacted since
-                edits.demand_scrub(db)
+                edits.mark_needs_scrub(db)
             _unindex(db, receipt.stale_messages)
             db.executemany("UPDATE blocks SET data = ? WHERE id = ?", receipt.mended_blocks())
             _drop_effects(db, receipt.known)
@@ -59,7 +59,7 @@ class SqliteReplica:
                 db.execute("DELETE FROM blocks WHERE session = ?", (session.id,))
                 db.execute("DELETE FROM turns WHERE session = ?", (session.id,))
                 db.execute("DELETE FROM sessions WHERE id = ?", (session.id,))
-                edits.demand_scrub(db)
+                edits.mark_needs_scrub(db)
             gone = [(name, author) for name in sessions] * for_good
             db.executemany("REPLACE INTO withheld VALUES (?, ?)", gone)
         return len(own)
@@ -86,7 +86,7 @@ class SqliteReplica:
                 yield db
 
 
-def _loses_text(db: sqlite3.Connection, receipt: Receipt) -> bool:
+def _loses_text(db: sqlite3.Connection, receipt: WritePlan) -> bool:
     """A reply that only grew does not."""
     texts = SqliteHistory(db).texts(old for old, _ in receipt.rewritten)
     pairs = zip(receipt.rewritten, texts, strict=True)

@@ -9,7 +9,7 @@ from pipeline.redaction import RULES_VERSION, Passage, Redactor
 from pipeline.redaction.repeats import Fingerprint, Repeats, fingerprint
 from sinks.rows import EACH
 from sinks.sqlite.database import transaction
-from sinks.sqlite.edits import demand_scrub
+from sinks.sqlite.edits import mark_needs_scrub
 from sinks.sqlite.families import families_of
 from sinks.sqlite.fingerprints import stored_fingerprints
 from sinks.sqlite.prune import Progress
@@ -81,7 +81,7 @@ class HistoryRescan:
             return [repeats.redact(passage.text) for passage in self._redacted(texts)]
 
         with transaction(self.db):
-            demand_scrub(self.db)
+            mark_needs_scrub(self.db)
             return rewrite_session(self.db, id, rewrite)
 
     def _survey(self, id: int) -> tuple[set[str], bool, bool]:

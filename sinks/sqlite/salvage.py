@@ -7,7 +7,7 @@ from itertools import groupby
 from sinks.sqlite.database import set_file_format, transaction
 from sinks.sqlite.layout import Layout, create_other_tables, layout_of
 from sinks.sqlite.migrations import Step
-from sinks.sqlite.pages import TABLE_LEAF, Pages, Record, Tree, Value
+from sinks.sqlite.pages import TABLE_LEAF, PageRow, Pages, Tree, Value
 from sinks.sqlite.tables import Table, quoted, tables_of
 
 
@@ -90,7 +90,7 @@ class Salvage:
         elif expected is None and is_damaged:
             self.lost_rows[table.name] = None
 
-    def _insert(self, table: Table, records: Iterable[Record]) -> tuple[int, int]:
+    def _insert(self, table: Table, records: Iterable[PageRow]) -> tuple[int, int]:
         """Return how many records there were, and how many of them could be stored."""
         read = copied = 0
         rowid = table.rowid_column
@@ -120,7 +120,7 @@ class Salvage:
         return None
 
 
-def _owner(records: list[Record], candidates: list[Table]) -> Table | None:
+def _owner(records: list[PageRow], candidates: list[Table]) -> Table | None:
     """Return the only table that most of the records fit, preferring one with all their columns."""
     fitting = [table for table in candidates if 2 * sum(map(table.fits, records)) > len(records)]
     exact = [table for table in fitting if len(table.columns) == len(records[0].values)]

@@ -3,7 +3,7 @@
 import sqlite3
 from typing import NamedTuple
 
-from sinks.sqlite.pages import Record, Value
+from sinks.sqlite.pages import PageRow, Value
 
 _TYPES: dict[str, type | tuple[type, ...]] = {
     "INTEGER": int,
@@ -34,7 +34,7 @@ class Table(NamedTuple):
         key = [column for column in self.columns if column.place_in_key]
         return key[0] if self.has_rowid and [each.type for each in key] == ["INTEGER"] else None
 
-    def fits(self, record: Record) -> bool:
+    def fits(self, record: PageRow) -> bool:
         """Whether a record could be a row of this table. It may lack columns that were added."""
         rowid, missing = self.rowid_column, self.columns[len(record.values) :]
         return (

@@ -25,7 +25,7 @@ from sinks.rows import (
     POSITIONAL,
     PRUNED,
     PRUNED_TEXT,
-    Rules,
+    ForgetRules,
     SessionRow,
     TurnRow,
 )
@@ -40,7 +40,9 @@ class Timeline:
     Those whose text may be replaced must come with it.
     """
 
-    def __init__(self, session: SessionRow, stored: Sequence[TurnRow], forgotten: Rules) -> None:
+    def __init__(
+        self, session: SessionRow, stored: Sequence[TurnRow], forgotten: ForgetRules
+    ) -> None:
         self.session = session
         self.added: list[TurnRow] = []
         self.changed: set[TurnRow] = set()  # of the stored ones

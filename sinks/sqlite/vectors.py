@@ -111,7 +111,7 @@ class VectorIndex:
             self._ids, self._turns, self._words = map(np.ascontiguousarray, joined)
 
 
-class SqliteNearness(NamedTuple):
+class SqliteVectorSearch(NamedTuple):
     vectors: VectorIndex
     db: sqlite3.Connection
     selected: Callable[[], Sequence[int] | None]

@@ -8,8 +8,8 @@ from dataclasses import fields
 
 import orjson
 
-from pipeline.model import Batch, Census
-from pipeline.protocols import Cursor, Mark
+from pipeline.model import Batch, FormatStats
+from pipeline.protocols import Cursor, CursorSummary
 from pipeline.redaction import RULES_VERSION
 from sinks.rows import EACH
 from sinks.sqlite.commit import Commit
@@ -27,15 +27,15 @@ class SqliteSink:
     def __init__(self, db: Connection) -> None:
         self._db = db
 
-    async def marks(self) -> dict[str, Mark]:
-        return {id: Mark(*mark) for id, *mark in await self._db.query(SELECT_MARKS)}
+    async def marks(self) -> dict[str, CursorSummary]:
+        return {id: CursorSummary(*mark) for id, *mark in await self._db.query(SELECT_MARKS)}
 
     async def cursor(self, id: str) -> Cursor | None:
         sql = f"SELECT {', '.join(CURSOR_COLUMNS)} FROM cursors WHERE id = ?"
         for row in await self._db.query(sql, id):
             values = dict(zip(CURSOR_COLUMNS, row, strict=True))
             values["skipped"] = orjson.loads(values["skipped"])
-            values["census"] = Census(**orjson.loads(values["census"]))
+            values["census"] = FormatStats(**orjson.loads(values["census"]))
             return Cursor(**values)
         return None
 

@@ -9,8 +9,8 @@ import time
 from collections.abc import Iterable, Sequence
 from pathlib import Path
 
-from sinks.rows import FORGOTTEN, Forgotten
-from sinks.sqlite.marks import Record
+from sinks.rows import FORGOTTEN, ForgetRule
+from sinks.sqlite.marks import RemovalRecord
 
 TOLERANCE = 2000  # milliseconds by which clocks may differ and still be right
 
@@ -27,7 +27,9 @@ def boot_and_uptime() -> tuple[str, int]:
     return boot, time.clock_gettime_ns(clock) // 1_000_000
 
 
-def wrong_ends(db: sqlite3.Connection, records: Sequence[Record], now: int) -> dict[int, int]:
+def wrong_ends(
+    db: sqlite3.Connection, records: Sequence[RemovalRecord], now: int
+) -> dict[int, int]:
     """Return the true end of each stored range that ends later than its `forget` was run."""
     boot, uptime = boot_and_uptime()
     run_at = {
@@ -54,7 +56,7 @@ def _after_last_known_turn(db: sqlite3.Connection, seq: int, now: int) -> int:
     return int(db.execute(sql, (seq, now)).fetchone()[0] or 0) + 1
 
 
-def corrected(rules: Iterable[Forgotten], records: Sequence[Record]) -> list[Forgotten]:
+def corrected(rules: Iterable[ForgetRule], records: Sequence[RemovalRecord]) -> list[ForgetRule]:
     """Return rules with the true ends that these records give."""
     mended = list(rules)
     for wrong, true in (pair for record in records for pair in record.ends):

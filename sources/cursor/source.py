@@ -6,7 +6,7 @@ from collections import defaultdict
 from collections.abc import Generator, Iterator, Mapping, Sequence
 from pathlib import Path
 
-from pipeline.discovery import stamp_of
+from pipeline.discovery import file_signature
 from pipeline.model import Batch, Session
 from pipeline.protocols import Transcript
 from sources.cursor.messages import MessageParser
@@ -42,7 +42,7 @@ class Cursor:
         copies, trust = defaultdict(list), defaultdict(list)
         for root in self.roots():
             for project in subfolders(root, unreadable):
-                trusted = stamp_of(project + _TRUSTED)
+                trusted = file_signature(project + _TRUSTED)
                 for path in walk(project + _TRANSCRIPTS, 2, unreadable):
                     if found := _layout(path):
                         copies[found["id"]].append(path)

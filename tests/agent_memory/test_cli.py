@@ -199,7 +199,7 @@ def test_the_store_is_for_its_owner_alone(home):
     Conversation(home, "one").say("hello")
     run("ingest", "--no-embed", umask=0)
     files = [Home().folder, *Home().folder.rglob("*")]
-    assert Home().store in files
+    assert Home().history in files
     assert not [file for file in files if stat.S_IMODE(file.stat().st_mode) & 0o077]
 
 

@@ -21,7 +21,7 @@ def test_the_comparison_notices_a_lost_turn_and_a_stale_index(tmp_path):
     for product in (clean, damaged):
         link_history(tmp_path / "history", product.home)
         product.run("ingest", "--no-embed")
-    with closing(sqlite3.connect(damaged.store.store)) as db, db:
+    with closing(sqlite3.connect(damaged.store.history)) as db, db:
         db.execute("DELETE FROM turns WHERE id = (SELECT min(turn) FROM messages)")
         db.execute("DELETE FROM messages WHERE turn = (SELECT min(turn) FROM messages)")
     session, index = differences(clean, damaged)

@@ -81,7 +81,7 @@ def test_an_agent_that_is_not_connected_fails_if_it_is_named_or_none_is(home):
 
 def test_a_wrong_config_a_damaged_store_and_a_broken_model_each_fail(home, model):
     setup("codex", "--no-mcp")
-    Home().store.write_bytes(b"not a database" * 100)
+    Home().history.write_bytes(b"not a database" * 100)
     for graph in Home().models.rglob("model.onnx"):
         graph.unlink()  # a link to the one that other tests use
         graph.write_bytes(b"cut")

@@ -8,7 +8,7 @@ from datetime import UTC, datetime, timedelta
 import pytest
 
 from agent_memory.core.home import Home
-from sinks.rows import Forgotten
+from sinks.rows import ForgetRule
 from sinks.sqlite import database, edits, forget
 from sinks.sqlite.database import connect
 from tests.support import (
@@ -60,9 +60,9 @@ def test_forgotten_text_leaves_every_byte_and_does_not_return(home, regretted, t
     ingest()
     kept = {id: session for id, session in contents().items() if id != regretted.name}
     run("export", tmp_path / "before.jsonl")
-    shutil.copy(Home().store, Home().folder / "history.db.v1.backup")
+    shutil.copy(Home().history, Home().folder / "history.db.v1.backup")
     assert traces() == WORDS.keys()
-    with closing(connect(Home().store)):  # as an MCP server would, it keeps the WAL in being
+    with closing(connect(Home().history)):  # as an MCP server would, it keeps the WAL in being
         assert run_json("forget", *what, "--yes")["turns"] == 5
         assert traces() == set()
     read_everything_again(home)
@@ -81,7 +81,7 @@ def test_a_turn_goes_with_its_copies_its_vectors_and_the_title(home, regretted, 
     read_everything_again(home)
     assert traces() == {"thought", "printed"}
     assert [turn["kind"] for turn in turns(fork.name)][:2] == ["user", "thinking"]
-    with closing(connect(Home().store)) as db:
+    with closing(connect(Home().history)) as db:
         assert (
             db.execute(
                 "SELECT * FROM vectors WHERE turn NOT IN (SELECT turn FROM messages)"
@@ -136,8 +136,8 @@ def test_a_preview_or_a_missing_yes_removes_nothing(regretted):
 
 def test_a_removal_that_was_interrupted_shows_in_status_and_is_finished(regretted):
     ingest()
-    with closing(connect(Home().store)) as db:
-        forget.forget(db, [Forgotten(regretted.name)])
+    with closing(connect(Home().history)) as db:
+        forget.forget(db, [ForgetRule(regretted.name)])
     assert "said" in traces()
     assert run_json("status")["removal_unfinished"]
     run("forget")
@@ -183,12 +183,12 @@ def test_prune_drops_only_old_tool_output_and_gives_the_space_back(home):
 def test_a_reader_that_pins_old_pages_is_reported_rather_than_ignored(regretted, monkeypatch):
     monkeypatch.setattr(database, "BUSY_SECONDS", 0.05)
     ingest()
-    with closing(sqlite3.connect(Home().store)) as reader, closing(connect(Home().store)) as db:
+    with closing(sqlite3.connect(Home().history)) as reader, closing(connect(Home().history)) as db:
         reader.execute("BEGIN")
         reader.execute("SELECT * FROM messages").fetchone()
-        forget.forget(db, [Forgotten(regretted.name)])
+        forget.forget(db, [ForgetRule(regretted.name)])
         with pytest.raises(database.StoreError, match="keeping old pages"):
-            edits.scrub(db, Home().store)
+            edits.scrub(db, Home().history)
         assert edits.needs_scrub(db)
 
 
@@ -243,7 +243,7 @@ def test_a_forgotten_reply_stays_so_though_it_grows_and_its_file_is_rewritten(ho
 @pytest.mark.parametrize("kind", ["agent_message", "agent_thought"])
 def test_a_secret_that_straddled_two_passes_leaves_no_trace(home, kind):
     stream(home, "user_message", "hello")
-    with closing(connect(Home().store)):
+    with closing(connect(Home().history)):
         stream(home, kind, f"use postgres://app:{WORDS['said']}")
         assert traces() == {"said"}
         stream(home, kind, "@db.example.com/shop")

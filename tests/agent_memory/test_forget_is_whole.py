@@ -19,11 +19,11 @@ from agent_memory.core.home import Home
 from agent_memory.memory.service import Memories
 from agent_memory.store.caller import Caller
 from pipeline.clock import DAY, now
-from sinks.rows import Forgotten
+from sinks.rows import ForgetRule
 from sinks.sqlite import commit, wrong_clock
 from sinks.sqlite import forget as forgetting
 from sinks.sqlite.database import connect, copy_to
-from sinks.sqlite.marks import Marks
+from sinks.sqlite.marks import RemovalLog
 from sources import claude_code
 from tests.support import (
     Conversation,
@@ -74,7 +74,7 @@ def command(*arguments):
 def forget(*what, ahead_by=0, **filters):
     with library() as opened:
         opened.clock = lambda: now() + ahead_by
-        return removal_of(opened, *what, **filters).carry_out()
+        return removal_of(opened, *what, **filters).execute()
 
 
 def remember(text=TEXT, session=None, path=SALARY):
@@ -94,7 +94,7 @@ def back_up(folder):
     folder.mkdir()
     with library() as opened, opened.knowledge.connected() as db:
         copy_to(db, folder / "knowledge.db")
-    with closing(connect(Home().store)) as db:
+    with closing(connect(Home().history)) as db:
         copy_to(db, folder / "history.db")
     return folder
 
@@ -136,7 +136,7 @@ def test_a_killed_forget_ends_wholly_done_or_not_begun(regretted, step, next_rea
 
 
 def test_a_record_that_a_crash_cut_short_costs_no_other(regretted):
-    Marks(Home().folder).path.write_text('{"rules":[["claude-code:kept",nu')
+    RemovalLog(Home().folder).path.write_text('{"rules":[["claude-code:kept",nu')
     forget("regret")
     delete_databases()
     ingest()
@@ -150,7 +150,7 @@ def test_restored_databases_lose_the_text_again_and_new_ones_never_get_it(
     backup = back_up(tmp_path / "backup")
     forget(SALARY)
     forget(**what)
-    marks = Marks(Home().folder).path
+    marks = RemovalLog(Home().folder).path
     assert marks.stat().st_mode & 0o077 == 0
     assert not [word for word in ("client", "salary", "quokka") if word in marks.read_text()]
     delete_databases()
@@ -167,7 +167,7 @@ def test_restored_databases_lose_the_text_again_and_new_ones_never_get_it(
 def test_the_marks_of_an_earlier_version_are_saved_too(regretted, tmp_path):
     backup = back_up(tmp_path / "backup")
     forget("regret")
-    Marks(Home().folder).path.unlink()
+    RemovalLog(Home().folder).path.unlink()
     finish_removals(Home())
     delete_databases()
     shutil.copytree(backup, Home().folder, dirs_exist_ok=True)
@@ -240,7 +240,7 @@ def test_an_agent_cannot_remove_a_pinned_memory_by_any_route(regretted):
     with library() as opened:
         Memories(opened, Caller()).pin(SALARY)
         with pytest.raises(UserError, match="is pinned"):
-            removal_of(opened, "regret").carry_out(Caller("codex"))
+            removal_of(opened, "regret").execute(Caller("codex"))
     assert search("quokka")
     assert TEXT in call_tool("memory", command="view", path=SALARY)
 
@@ -266,8 +266,8 @@ def test_a_clock_that_was_ahead_blocks_nothing_later(
 
 
 def test_turns_that_an_earlier_versions_mark_blocked_are_recovered(home, regretted, monkeypatch):
-    with closing(connect(Home().store)) as db:
-        forgetting.forget(db, [Forgotten(project=regretted.cwd, until=now() + DAY)])
+    with closing(connect(Home().history)) as db:
+        forgetting.forget(db, [ForgetRule(project=regretted.cwd, until=now() + DAY)])
     Conversation(home, "new", regretted.cwd, datetime.now(UTC)).say("fresh start")
     with monkeypatch.context() as earlier:
         earlier.setattr(commit, "correct_ends", lambda *_, **__: None)

@@ -143,14 +143,14 @@ def test_a_backup_of_a_live_store_is_a_store(home, tmp_path):
     assert contents(restored) == contents() != {}
     assert (restored / "history.db").stat().st_mode & 0o077 == 0
     assert "Add --force" in run("backup", restored / "history.db", check=False).stderr
-    assert "own name" in run("backup", Home().store, "--force", check=False).stderr
+    assert "own name" in run("backup", Home().history, "--force", check=False).stderr
 
 
 def test_reindex_rebuilds_from_the_store_alone(home, exported, model):
     run("ingest")
     before = contents(), search("instead", "hybrid")
     shutil.rmtree(home / ".claude")
-    with closing(sqlite3.connect(Home().store)) as db, db:
+    with closing(sqlite3.connect(Home().history)) as db, db:
         db.execute("INSERT INTO words (words) VALUES ('delete-all')")
         db.execute("UPDATE vectors SET scale = 0")
     assert search("instead") == []

@@ -10,7 +10,7 @@ from mcp import Client, StdioServerParameters, types
 
 from agent_memory.core.home import Home
 from agent_memory.mcp.profiles import CODING
-from agent_memory.mcp.server import Answers, build_server
+from agent_memory.mcp.server import ToolDispatcher, build_server
 from pipeline.refs import QUOTATION_NOTICE, REF
 from tests.support import (
     COMMAND,
@@ -114,7 +114,7 @@ def test_a_refused_call_says_why(home, tool, arguments, why):
     Conversation(home, "one").say("hello")
     ingest()
     with library() as opened:
-        result = Answers(opened, None, CODING).to(
+        result = ToolDispatcher(opened, None, CODING).to(
             types.CallToolRequestParams(name=tool, arguments=arguments)
         )
     assert result.is_error

@@ -39,7 +39,7 @@ def earlier_version(monkeypatch):
         with monkeypatch.context() as patch:
             patch.setattr(Redactor, "apply_rules", apply_rules)
             yield
-        with closing(sqlite3.connect(Home().store)) as db:
+        with closing(sqlite3.connect(Home().history)) as db:
             db.executescript(
                 """DROP TRIGGER secrets_go_with_session; DROP TABLE secrets; DROP TABLE redaction;
                    PRAGMA user_version = 2"""
@@ -58,7 +58,7 @@ def test_first_pass_clears_history_knowledge_and_backups(home, earlier_version):
     assert SECRET.encode() in Home().knowledge.read_bytes()
     ingest()
     assert SECRET.lower().encode() not in every_byte().lower()
-    assert automatic_backups(Home().store) == []
+    assert automatic_backups(Home().history) == []
     assert turns("one")[2]["text"] == CODE
 
 

@@ -170,10 +170,10 @@ def test_store_has_only_hashes_that_depend_on_a_key_outside_it(home, tmp_path):
     rows = []
     for store in (Home(), Home(tmp_path / "other")):
         ingest(store.folder)
-        with closing(sqlite3.connect(store.store)) as db:
+        with closing(sqlite3.connect(store.history)) as db:
             rows += db.execute("SELECT hash FROM secrets")
         assert (store.folder / KEY_FILE).stat().st_mode & 0o777 == 0o600
-        assert (store.folder / KEY_FILE).read_bytes() not in store.store.read_bytes()
+        assert (store.folder / KEY_FILE).read_bytes() not in store.history.read_bytes()
     assert len(set(rows)) == 2
 
 
@@ -181,7 +181,7 @@ def test_forgetting_a_session_removes_its_fingerprints(home):
     Conversation(home, "one").say(SETTING)
     ingest()
     run("forget", "one", "--yes")
-    with closing(sqlite3.connect(Home().store)) as db:
+    with closing(sqlite3.connect(Home().history)) as db:
         assert db.execute("SELECT * FROM secrets").fetchall() == []
 
 
@@ -193,10 +193,10 @@ async def test_long_transcript_is_gone_through_once_however_many_secrets_it_reve
     for number in range(6):  # each with a new connection, as after a restart
         turn = Turn(number + 1, "user", f"next is {SECRET}-{number + 1}")
         batch = Batch(Session("agent", "one"), [turn], secrets={f"{SECRET}-{number}"})
-        async with open_connection(Home().store) as db:
+        async with open_connection(Home().history) as db:
             await SqliteSink(db).commit([batch], [Cursor("agent:one", "", 1)])
     assert scans == []
-    async with open_connection(Home().store) as db:
+    async with open_connection(Home().history) as db:
         await SqliteSink(db).commit([], [Cursor("agent:one", "", 1, signature="read")])
     assert len(scans) == 1
     assert texts("one") == [*["next is [REDACTED:secret]"] * 5, f"next is {SECRET}-6"]

@@ -14,7 +14,7 @@ from agent_memory.connect.registry import AGENTS
 from agent_memory.core.home import Home
 from agent_memory.setup import options as choices
 from agent_memory.setup.commands import Program
-from agent_memory.setup.connections import Ledger
+from agent_memory.setup.connections import Connections
 from agent_memory.setup.document import SettingsError
 from agent_memory.setup.files import Settings
 from agent_memory.setup.jsonc import JsonDocument
@@ -80,7 +80,7 @@ def own_file(settings, rng):
 
 
 def parts(program="/opt/it's here/agent-memory"):
-    return Parts(Home(), Program(program, {"AGENT_MEMORY_HOME": "/my store"}), Ledger(Home()))
+    return Parts(Home(), Program(program, {"AGENT_MEMORY_HOME": "/my store"}), Connections(Home()))
 
 
 def settings_files():
@@ -90,9 +90,9 @@ def settings_files():
     return {file.path: file for file in files if isinstance(file, Settings)}
 
 
-def carry_out(make_job, *arguments, **options):
+def execute(make_job, *arguments, **options):
     for agent in AGENTS.values():
-        assert make_job(parts(**options), agent, *arguments).carry_out() == []
+        assert make_job(parts(**options), agent, *arguments).execute() == []
 
 
 def furnish(home, rng):
@@ -115,7 +115,7 @@ def is_subsequence(part, whole):
 def test_setup_then_uninstall_gives_back_every_byte_mode_and_link(home, seed):
     furnish(home, random.Random(seed))
     before = tree(home)
-    carry_out(choices.setting_up, choices.Wishes())
+    execute(choices.setting_up, choices.SetupOptions())
     wired = tree(home)
     for path, (content, *mode_and_link) in before.items():
         assert list(wired[path][1:]) == mode_and_link
@@ -125,12 +125,12 @@ def test_setup_then_uninstall_gives_back_every_byte_mode_and_link(home, seed):
             assert wired[Path(f"{path}.agent-memory.bak")][0] == content
             if content.count(b"\r\n") == content.count(b"\n") > 0:
                 assert b"\n" not in wired[path][0].replace(b"\r\n", b"")
-    carry_out(choices.setting_up, choices.Wishes())
+    execute(choices.setting_up, choices.SetupOptions())
     assert tree(home) == wired
     if seed % 2:
-        carry_out(choices.updating, program="/moved/agent-memory")
+        execute(choices.updating, program="/moved/agent-memory")
         assert not any(b"s here" in (content or b"") for content, *_ in tree(home).values())
-    carry_out(choices.uninstalling, ())
+    execute(choices.uninstalling, ())
     assert tree(home) == before
 
 
@@ -139,10 +139,10 @@ def test_after_a_change_of_the_persons_uninstall_removes_only_our_entries(home, 
     furnish(home, random.Random(seed))
     files = {path: file for path, file in settings_files().items() if path.exists()}
     before = {path: path.read_bytes() for path in files}
-    carry_out(choices.setting_up, choices.Wishes())
+    execute(choices.setting_up, choices.SetupOptions())
     for path in files:
         path.write_bytes(path.read_bytes() + b" ")
-    carry_out(choices.uninstalling, ())
+    execute(choices.uninstalling, ())
     for path, file in files.items():
         content = path.read_bytes()
         assert file.parse(content).data == file.parse(before[path]).data
@@ -228,7 +228,7 @@ def test_json_that_cannot_be_parsed_says_where(text, message):
 def test_toml_tables_in_any_form_keep_their_meaning(home, text):
     (config := home / ".grok/config.toml").parent.mkdir()
     config.write_text(text)
-    assert choices.setting_up(parts(), AGENTS["grok"], choices.Wishes()).carry_out() == []
+    assert choices.setting_up(parts(), AGENTS["grok"], choices.SetupOptions()).execute() == []
     data = tomllib.loads(config.read_text())
     assert data["mcp_servers"].pop("agent-memory")["env"] == {"AGENT_MEMORY_HOME": "/my store"}
     assert data["permission"].pop("allow") == ["MCPTool(agent-memory__*)"]

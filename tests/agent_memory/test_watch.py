@@ -14,7 +14,7 @@ from agent_memory.core.home import Home
 from agent_memory.ingest import embedder, watcher_status
 from agent_memory.ingest.spool_reader import Request
 from agent_memory.ingest.watcher_status import running_watcher
-from pipeline.concurrency import Bell
+from pipeline.concurrency import Notify
 from sinks.sqlite import counts
 from sinks.sqlite.backlog import SqliteBacklog
 from sinks.sqlite.connection import open_connection
@@ -151,7 +151,7 @@ def test_forgetting_works_beside_a_watcher(home):
 
 def test_the_embedder_works_beside_a_watcher_and_dies_with_it(home, model):
     Conversation(home, "one").say("hello")
-    with watching() as process, closing(connect(Home().store)) as db:
+    with watching() as process, closing(connect(Home().history)) as db:
         eventually(lambda: not counts.backlog(db))
         [child] = psutil.Process(process.pid).children()
         process.send_signal(signal.SIGKILL)
@@ -164,9 +164,9 @@ async def test_the_embedder_exits_when_idle(home, model, monkeypatch):
     Conversation(home, "one").say("hello")
     run("ingest", "--no-embed")
     helpers = set(psutil.Process().children())  # the tests' own, such as the fork server
-    async with open_connection(Home().store) as db, anyio.create_task_group() as tasks:
+    async with open_connection(Home().history) as db, anyio.create_task_group() as tasks:
         backlog = SqliteBacklog(db)
-        tasks.start_soon(embedder.keep_embedding, Home(), Config(), backlog, Bell())
+        tasks.start_soon(embedder.keep_embedding, Home(), Config(), backlog, Notify())
         with anyio.fail_after(30):
             while await backlog.size() or set(psutil.Process().children()) - helpers:
                 await anyio.sleep(0.05)

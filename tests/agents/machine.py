@@ -69,7 +69,7 @@ class Machine:
         """The session with this turn's answer, once the hooks have had it stored."""
 
         def find():
-            sessions = contents().values() if Home().store.exists() else ()
+            sessions = contents().values() if Home().history.exists() else ()
             return next((s for s in sessions if turn.answer in texts(s, "assistant")), None)
 
         return eventually(find, HANG_SECONDS / 3)

@@ -14,7 +14,7 @@ from pipeline import capture as stages
 from pipeline.capture import Capture
 from pipeline.clock import DAY, HOUR
 from pipeline.concurrency import ByteQueue
-from pipeline.discovery import Sighting
+from pipeline.discovery import TranscriptStat
 from pipeline.model import Batch, Session, Turn
 from pipeline.protocols import Transcript
 from pipeline.schedule import LIVE_BYTES, Schedule
@@ -54,12 +54,12 @@ class Scripted:
 
 @pytest.fixture
 async def sink():
-    async with open_connection(Home().store) as db:
+    async with open_connection(Home().history) as db:
         yield SqliteSink(db)
 
 
 def failures():
-    with closing(sqlite3.connect(Home().store)) as db:
+    with closing(sqlite3.connect(Home().history)) as db:
         return counts.failures(db)
 
 
@@ -94,7 +94,7 @@ async def test_a_lock_or_a_full_disk_is_just_retried_next_cycle(sink):
 async def test_a_reset_tries_again_and_a_vanished_file_is_no_longer_listed(sink):
     source = Scripted(ValueError("bad"))
     await reads_at(source, sink, 1)
-    with closing(sqlite3.connect(Home().store)) as db, db:
+    with closing(sqlite3.connect(Home().history)) as db, db:
         counts.retry_failures(db)
     assert await reads_at(source, sink, 2, 3) == [2]
     source.discover = list
@@ -137,7 +137,7 @@ async def test_a_queue_takes_an_item_larger_than_itself():
 
 
 def sighting(id, size, signature=""):
-    return Sighting(id, None, Transcript(id, id), signature, size, 0)
+    return TranscriptStat(id, None, Transcript(id, id), signature, size, 0)
 
 
 async def test_live_sessions_go_ahead_of_a_backfill():

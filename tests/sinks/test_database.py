@@ -30,7 +30,7 @@ def test_a_migration_backs_up_first(stored, next_release):
     before = contents()
     next_release(lambda db: db.execute("CREATE TABLE novelty (x)"))
     assert contents() == before
-    [backup] = automatic_backups(Home().store)
+    [backup] = automatic_backups(Home().history)
     with closing(sqlite3.connect(backup)) as db:
         assert db.execute("PRAGMA user_version").fetchone() == (len(MIGRATIONS) - 1,)
         assert db.execute("SELECT count(*) FROM messages").fetchone() == (2,)
@@ -43,24 +43,24 @@ def test_a_migration_that_fails_changes_nothing(stored, next_release):
 
     next_release(failing)
     with pytest.raises(RuntimeError):
-        connect(Home().store)
-    with closing(sqlite3.connect(Home().store)) as db:
+        connect(Home().history)
+    with closing(sqlite3.connect(Home().history)) as db:
         assert db.execute("SELECT count(*) FROM messages").fetchone() == (2,)
 
 
 @pytest.mark.parametrize("command", [["ingest"], ["search", "x"], ["reindex"], ["forget", "one"]])
 def test_a_store_from_a_newer_version_is_refused_untouched(stored, command):
-    with closing(sqlite3.connect(Home().store)) as db:
+    with closing(sqlite3.connect(Home().history)) as db:
         db.execute("PRAGMA user_version = 99")
-    before = Home().store.read_bytes()
+    before = Home().history.read_bytes()
     assert "Upgrade agent-memory" in run(*command, check=False).stderr
-    assert Home().store.read_bytes() == before
+    assert Home().history.read_bytes() == before
 
 
 @pytest.mark.anyio
 async def test_a_running_writer_stops_once_a_newer_version_has_migrated():
-    async with open_connection(Home().store) as db:
-        with closing(sqlite3.connect(Home().store)) as newer:
+    async with open_connection(Home().history) as db:
+        with closing(sqlite3.connect(Home().history)) as newer:
             newer.execute("PRAGMA user_version = 99")
         with pytest.raises(StoreError):
             await SqliteSink(db).commit([], [])
@@ -69,8 +69,8 @@ async def test_a_running_writer_stops_once_a_newer_version_has_migrated():
 @pytest.mark.parametrize("command", [["ingest"], ["search", "hello"], ["status"]])
 @pytest.mark.parametrize("start", [0, 20_000])
 def test_a_damaged_store_gives_the_next_step(stored, command, start):
-    data = Home().store.read_bytes()
-    Home().store.write_bytes(data[:start] + b"junk" * ((len(data) - start) // 4))
+    data = Home().history.read_bytes()
+    Home().history.write_bytes(data[:start] + b"junk" * ((len(data) - start) // 4))
     done = run(*command, check=False)
     assert done.returncode == 1
     assert "The store is damaged. Run `agent-memory repair`" in done.stderr
@@ -93,7 +93,7 @@ def test_a_full_disk_gives_the_next_step_and_loses_nothing(home, stored, tmp_pat
 def test_each_change_gets_a_later_sequence_number(stored):
     def latest():
         sql = "SELECT max(seq) FROM turns UNION ALL SELECT max(seq) FROM sessions"
-        with closing(connect(Home().store)) as db:
+        with closing(connect(Home().history)) as db:
             [(turns,), (sessions,)] = db.execute(sql)
         assert turns == sessions
         return turns

@@ -14,7 +14,7 @@ def commit(*changes, restart=False, parent=None):
     """Returns the session's texts, with ~ if abandoned."""
 
     async def store():
-        async with open_connection(Home().store) as db:
+        async with open_connection(Home().history) as db:
             batch = Batch(Session("any", "s1", parent=parent), list(changes), restart, final=True)
             await SqliteSink(db).commit([batch], [])
 

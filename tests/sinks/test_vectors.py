@@ -22,7 +22,7 @@ COUNT = 1200
 @pytest.fixture
 async def db(monkeypatch):
     monkeypatch.setattr(vectors, "SHORTLIST", 150)
-    async with open_connection(Home().store) as db:
+    async with open_connection(Home().history) as db:
         await say(db, *(Turn(n, "user", f"message {n}", at=n + 1) for n in range(COUNT)))
         yield db
 
@@ -46,7 +46,7 @@ async def embed(backlog, points, count=COUNT):
 
 
 def serving():
-    with closing(connect(Home().store)) as reader:
+    with closing(connect(Home().history)) as reader:
         return SqliteHistory(reader).index(Selection()).models()
 
 
@@ -55,7 +55,7 @@ async def test_the_shortlist_finds_what_a_full_scan_would(db, points):
     await embed(backlog, points)
     [(model, _, center)] = serving()
     index, found = vectors.VectorIndex(model, center), 0
-    with closing(connect(Home().store)) as reader:
+    with closing(connect(Home().history)) as reader:
         for query in points[1:31]:
             matches = index.nearest(reader, query, 10, None)
             assert len(matches) == 150

@@ -73,7 +73,7 @@ def replay(native_id=None):
 def damage(store=None):
     """What `status` counts, by reason."""
     total = Counter()
-    with closing(sqlite3.connect((Home(store) if store else Home()).store)) as db:
+    with closing(sqlite3.connect((Home(store) if store else Home()).history)) as db:
         for _, reason, count in counts.skipped(db):
             total[reason] += count
     return dict(total)
@@ -81,7 +81,7 @@ def damage(store=None):
 
 def stored_effects():
     """Each distinct `[action, target]`, in order."""
-    with closing(sqlite3.connect(Home().store)) as db:
+    with closing(sqlite3.connect(Home().history)) as db:
         return sorted(map(list, db.execute("SELECT DISTINCT action, target FROM effects")))
 
 

@@ -7,7 +7,7 @@ from contextlib import closing
 
 import pytest
 
-from sinks.rows import Rules, SessionRow, TurnRow
+from sinks.rows import ForgetRules, SessionRow, TurnRow
 from sinks.sqlite import commit
 from sinks.sqlite.timeline import Timeline
 from sources import tailer
@@ -26,7 +26,7 @@ def lines_run_to_capture(runtime):
 
     source = SOURCES[runtime](os.environ)
     [transcript] = source.discover()
-    timeline = Timeline(SessionRow(1, "s1", runtime, "s1", "tag"), [], Rules([]))
+    timeline = Timeline(SessionRow(1, "s1", runtime, "s1", "tag"), [], ForgetRules([]))
     before = sys.gettrace()
     sys.settrace(trace)
     try:

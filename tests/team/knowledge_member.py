@@ -9,10 +9,10 @@ from mcp.types import CallToolRequestParams
 from agent_memory.app.hook_context.session_start import start_note
 from agent_memory.archive.removal import removal_of
 from agent_memory.mcp.profiles import CODING
-from agent_memory.mcp.server import Answers
+from agent_memory.mcp.server import ToolDispatcher
 from agent_memory.memory import tables
-from agent_memory.memory.service import Facts, Memories
-from agent_memory.store.knowledge import marks
+from agent_memory.memory.service import Memories, Metadata
+from agent_memory.store.knowledge import placeholders
 from agent_memory.team.client import settings
 from agent_memory.team.client import sync as exchange
 from agent_memory.team.client.knowledge import conflicts, replicator
@@ -42,7 +42,7 @@ class Member:
 
     def write(self, name, text, **facts):
         with self.memories() as memories:
-            return memories.create(_path(name), text, Facts(**facts), None)
+            return memories.create(_path(name), text, Metadata(**facts), None)
 
     def do(self, method, *names):
         with self.memories() as memories:
@@ -80,7 +80,7 @@ class Member:
 
     def forget(self, id=None, **what):
         with self.machine, support.library() as shelf:
-            return removal_of(shelf, id, **what).carry_out()
+            return removal_of(shelf, id, **what).execute()
 
     def leave(self):
         with self.machine, support.library() as shelf:
@@ -94,7 +94,7 @@ class Member:
     def agent(self):
         """Gives a function that calls a tool, always in one session."""
         with self.machine, chdir(self.root), support.library() as shelf:
-            answers = Answers(shelf, "codex", CODING)
+            answers = ToolDispatcher(shelf, "codex", CODING)
 
         def call(tool, **arguments):
             request = CallToolRequestParams(name=tool, arguments=arguments, _meta={"threadId": "t"})
@@ -137,7 +137,7 @@ def restore(server, dumped):
             sql.run(f"DELETE FROM {table}")
         for table in _COPIED:
             for row in dumped[table]:
-                sql.run(f"INSERT INTO {table} VALUES {marks(len(row))}", *row)
+                sql.run(f"INSERT INTO {table} VALUES {placeholders(len(row))}", *row)
         tables.reindex(sql)
 
 

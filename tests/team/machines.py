@@ -9,7 +9,7 @@ import anyio
 from agent_memory.accounts.members import Members
 from agent_memory.core.home import Home
 from agent_memory.team.client import settings
-from agent_memory.team.client.http import Team
+from agent_memory.team.client.http import TeamClient
 from agent_memory.team.client.settings import Settings, Share
 from agent_memory.team.client.sync import exchange
 from agent_memory.team.joined import joined_team
@@ -40,7 +40,7 @@ class Server:
 
     def tend(self):
         """Returns with everything embedded and scrubbed."""
-        anyio.run(maintenance.tend, self.home, self.backend)
+        anyio.run(maintenance.run_maintenance, self.home, self.backend)
 
 
 class Machine:
@@ -84,7 +84,7 @@ class Machine:
 
     @contextmanager
     def team(self):
-        with closing(Team.of(self.store)) as team:
+        with closing(TeamClient.of(self.store)) as team:
             yield team
 
     def share(self, name="shop", scope="team", sessions=True):

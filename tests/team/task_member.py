@@ -9,7 +9,7 @@ import pytest
 from agent_memory.app import work
 from agent_memory.core.errors import UserError
 from agent_memory.team.client import membership
-from agent_memory.team.client.http import Team, UnavailableError
+from agent_memory.team.client.http import TeamClient, UnavailableError
 from agent_memory.team.joined import joined_team
 from agent_memory.work import tables
 from tests import support
@@ -78,7 +78,7 @@ def expire(server, id):
 @contextmanager
 def line(lost=lambda operation: False, arrives=False):
     """Yields what is sent. Some calls may be lost, or with `arrives` only their answers."""
-    ask, sent = Team.ask, []
+    ask, sent = TeamClient.ask, []
 
     def over_line(team, operation, request=b"", *more, **options):
         sent.append((operation, json.dumps(request, default=repr)))
@@ -88,7 +88,7 @@ def line(lost=lambda operation: False, arrives=False):
             ask(team, operation, request, *more, **options)
         raise UnavailableError("The team server is unreachable (no line).")
 
-    with mock.patch.object(Team, "ask", over_line):
+    with mock.patch.object(TeamClient, "ask", over_line):
         yield sent
 
 

@@ -8,7 +8,7 @@ import zstandard
 from agent_memory.accounts.members import Members
 from agent_memory.core.errors import UserError
 from agent_memory.server import team_api
-from agent_memory.team.client.http import Team, UnavailableError
+from agent_memory.team.client.http import TeamClient, UnavailableError
 from agent_memory.team.client.settings import Settings, server_url
 from agent_memory.team.protocol import MAX_BODY_BYTES, MAX_UNPACKED_BYTES
 
@@ -66,19 +66,19 @@ def test_a_client_that_is_told_to_wait_sends_nothing_meanwhile(monkeypatch, requ
     site = request.getfixturevalue("site")
     members, calls = Members(site.db), []
     monkeypatch.setattr(team_api, "_check_version", calls.append)
-    with closing(Team(Settings(site.url, members.create_key("ana")[1]))) as team:
+    with closing(TeamClient(Settings(site.url, members.create_key("ana")[1]))) as team:
         team.ask("hello"), team.ask("hello")
         for _ in range(3):
             with pytest.raises(UnavailableError) as refused:
                 team.ask("hello")
     assert (refused.value.code, len(calls)) == ("rate_limited", 3)
-    with closing(Team(Settings(site.url, members.create_key("ben")[1]))) as team:
+    with closing(TeamClient(Settings(site.url, members.create_key("ben")[1]))) as team:
         assert team.ask("hello")["member"] == "ben"
 
 
 def test_a_server_that_never_answers_is_given_up_on():
     with socket.create_server(("127.0.0.1", 0)) as silent:
-        team = Team(Settings(f"http://127.0.0.1:{silent.getsockname()[1]}", "amk_secret"))
+        team = TeamClient(Settings(f"http://127.0.0.1:{silent.getsockname()[1]}", "amk_secret"))
         with pytest.raises(UnavailableError, match=r"no answer in 0\.1 s") as failure:
             team.ask("hello", seconds=0.1)
     assert "amk_secret" not in f"{failure.value} {team.settings}"

@@ -8,7 +8,7 @@ import pytest
 
 from agent_memory.core.config import Config
 from agent_memory.recall.service import Filters, SearchService
-from agent_memory.store.context import Shelf
+from agent_memory.store.context import StoreContext
 from agent_memory.store.privacy import OWNER
 from sinks.copies import EffectCopy
 from sinks.index import Selection
@@ -33,7 +33,7 @@ def space(backend):
 
 @pytest.fixture
 def library(backend, server_home):
-    with closing(Shelf(server_home, Config(), OWNER, backend.store("team"))) as opened:
+    with closing(StoreContext(server_home, Config(), OWNER, backend.store("team"))) as opened:
         yield opened
 
 

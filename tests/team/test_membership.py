@@ -11,7 +11,7 @@ from agent_memory.core.errors import UserError
 from agent_memory.core.home import Home
 from agent_memory.runtime import locks
 from agent_memory.team.client import membership, settings
-from agent_memory.team.client.http import Team, UnavailableError
+from agent_memory.team.client.http import TeamClient, UnavailableError
 from agent_memory.team.client.membership import team_of
 from agent_memory.team.client.settings import KEY_VARIABLE, Settings, Share
 from pipeline.redaction import Redactor
@@ -127,7 +127,7 @@ def test_unsharing_does_not_wait_for_the_rest_of_an_upload(server, ana, monkeypa
     for id in "abc":
         Conversation(ana.home, id, shop).say("shared by mistake")
     share(shop)
-    ask, uploads = Team.ask, []
+    ask, uploads = TeamClient.ask, []
 
     def regretted(team, operation, *more, **options):
         if operation == "upload":
@@ -138,7 +138,7 @@ def test_unsharing_does_not_wait_for_the_rest_of_an_upload(server, ana, monkeypa
                 uploads.append(None)
         return ask(team, operation, *more, **options)
 
-    with ThreadPoolExecutor() as pool, mock.patch.object(Team, "ask", regretted):
+    with ThreadPoolExecutor() as pool, mock.patch.object(TeamClient, "ask", regretted):
         ana.exchange()
     [unsharing] = uploads
     assert (unsharing.result()["session"], server.turns()) == (1, {})
@@ -222,7 +222,7 @@ def test_unsharing_offline_stops_sending_at_once_and_removes_later(server, ana):
     conversation = Conversation(ana.home, "one", shop := ana.clone()).say("hello")
     share(shop)
     ana.exchange()
-    offline = mock.patch.object(Team, "ask", side_effect=UnavailableError("No answer."))
+    offline = mock.patch.object(TeamClient, "ask", side_effect=UnavailableError("No answer."))
     with offline, pytest.raises(UserError, match="Nothing more is sent"):
         unshare(shop)
     conversation.say("private again")

@@ -11,7 +11,7 @@ from agent_memory.memory.model import Link
 from agent_memory.memory.service import Memories
 from agent_memory.store.caller import Caller
 from agent_memory.store.privacy import REMOTE_CLIENT
-from agent_memory.team.client.http import Team, UnavailableError
+from agent_memory.team.client.http import TeamClient, UnavailableError
 from agent_memory.team.client.knowledge import rounds
 from agent_memory.team.client.settings import KEY_VARIABLE
 from agent_memory.team.server import knowledge as served
@@ -64,10 +64,10 @@ def test_a_lost_answer_doubles_nothing_and_is_no_conflict(server, ana, ben):
         raise UnavailableError("Cut off.")
 
     ana.sync()
-    ask = Team.ask
+    ask = TeamClient.ask
     for text in ("One", "One", "Two"):
         ana.write("a.md", text)
-        with mock.patch.object(Team, "ask", deaf), pytest.raises(UnavailableError):
+        with mock.patch.object(TeamClient, "ask", deaf), pytest.raises(UnavailableError):
             ana.sync()
     sync(ana, ben)
     assert [row[9] for row in sorted(dump(server)["memory_versions"])] == ["One", "Two"]
@@ -251,7 +251,7 @@ def test_a_change_made_on_the_server_reaches_the_machines(server, ana, ben):
     ana.write("a.md", "Before")
     ana.sync()
     key = Members(server.backend.accounts).key_with(server.key_for("ben"))
-    with server.site.app.state.libraries.of("team", REMOTE_CLIENT, key.member) as library:
+    with server.site.app.state.store_pool.of("team", REMOTE_CLIENT, key.member) as library:
         Memories(library, Caller(member="ben")).edit(f"{SHOP}/a.md", lambda _: "After")
     ana.sync()
     assert ana.history("a.md") == [(None, "Before"), ("ben", "After")]

@@ -4,7 +4,7 @@ from contextlib import suppress
 import pytest
 
 from agent_memory.core.errors import UserError
-from agent_memory.team.client.http import Team
+from agent_memory.team.client.http import TeamClient
 from agent_memory.team.client.knowledge import conflicts
 from agent_memory.team.client.knowledge.conflicts import keep_mine, take_theirs
 from tests.team.knowledge_member import SHOP, Member, dump, one_back_end, sync
@@ -30,8 +30,8 @@ def test_the_second_of_two_writes_gets_a_409_and_both_texts_are_kept(pair, name,
         statuses.append(reply.status)
         return understood(team, reply, body)
 
-    (ana, ben), statuses, understood = pair, [], Team._understood
-    monkeypatch.setattr(Team, "_understood", noting)
+    (ana, ben), statuses, understood = pair, [], TeamClient._understood
+    monkeypatch.setattr(TeamClient, "_understood", noting)
     at_once(ana, ben, name)
     sync(ben, ana)
     assert statuses.count(409) == 1

@@ -15,7 +15,7 @@ from agent_memory.cli import blame, handoff, replay, search
 from agent_memory.core.errors import UserError
 from agent_memory.memory.service import Memories
 from agent_memory.team.client import settings
-from agent_memory.team.client.http import Team
+from agent_memory.team.client.http import TeamClient
 from agent_memory.team.server import maintenance
 from agent_memory.team.server import search as reading
 from pipeline.refs import QUOTATION_NOTICE
@@ -103,13 +103,13 @@ def ben(server):
 @pytest.fixture
 def requests(monkeypatch):
     """All that is sent to the server."""
-    sent, begin = [], Team.begin
+    sent, begin = [], TeamClient.begin
 
     def noting(team, operation, request=b"", *rest):
         sent.append(f"{operation} {request}")
         return begin(team, operation, request, *rest)
 
-    monkeypatch.setattr(Team, "begin", noting)
+    monkeypatch.setattr(TeamClient, "begin", noting)
     return sent
 
 

@@ -6,7 +6,7 @@ from unittest import mock
 import pytest
 import zstandard
 
-from agent_memory.team.client.http import Team
+from agent_memory.team.client.http import TeamClient
 from tests.support import Conversation, call_tool, configure, ingest, run
 
 FOLDER = "/memories/projects/git.example.com_acme_shop"
@@ -28,14 +28,14 @@ def ana(server, monkeypatch):
 @contextmanager
 def requests():
     """Collects all that this process sends to the server."""
-    sent, begin = [], Team.begin
+    sent, begin = [], TeamClient.begin
 
     def noting(team, operation, request=b"", *rest, **options):
         is_packed = request and isinstance(request, bytes)
         sent.append(str(zstandard.decompress(request) if is_packed else request))
         return begin(team, operation, request, *rest, **options)
 
-    with mock.patch.object(Team, "begin", noting):
+    with mock.patch.object(TeamClient, "begin", noting):
         yield sent
 
 

@@ -10,7 +10,7 @@ from agent_memory.app import work
 from agent_memory.app.hook_context import session_start
 from agent_memory.code.service import Anchors
 from agent_memory.memory.model import folder_of
-from agent_memory.memory.service import Facts, Memories
+from agent_memory.memory.service import Memories, Metadata
 from tests import support
 from tests.agent_memory.code.repos import SETTLE, Repo
 from tests.support import Conversation
@@ -112,7 +112,7 @@ def test_a_teammates_brief_has_the_tasks_code_and_lessons(server, ana):
         with Anchors(shelf, caller) as anchors:
             anchors.anchor("settle", [id])
         path = f"{folder_of(caller.project)}/cents.md"
-        Memories(shelf, caller).create(path, "Round cents half even", Facts(type="lesson"))
+        Memories(shelf, caller).create(path, "Round cents half even", Metadata(type="lesson"))
     ana.machine.exchange()
     brief = Desk(server.machine("ben"))("resume_work", id)
     assert [each["ref"] for each in brief["code"]] == ["ledger.py:settle"]

@@ -40,7 +40,7 @@ def share(desk, scope="team"):
 
 def forget(desk, id=None, **filters):
     with desk.shelf() as shelf:
-        return removal_of(shelf, id, **filters).carry_out()
+        return removal_of(shelf, id, **filters).execute()
 
 
 def exported(desk):

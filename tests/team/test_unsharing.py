@@ -13,7 +13,7 @@ from agent_memory.memory.service import Memories
 from agent_memory.store.caller import Caller
 from agent_memory.store.privacy import REMOTE_CLIENT
 from agent_memory.team.client import membership, settings
-from agent_memory.team.client.http import Team
+from agent_memory.team.client.http import TeamClient
 from agent_memory.team.client.knowledge.conflicts import take_theirs
 from agent_memory.team.joined import joined_team
 from agent_memory.team.server import withdrawals
@@ -48,7 +48,7 @@ def on_the_web(server, name, scope="team"):
     """The server's memories, as the viewer and a remote client have them."""
     member = Members(server.backend.accounts).key_with(server.key_for(name)).member
     space = "team" if scope == "team" else member.id
-    with server.site.app.state.libraries.of(space, REMOTE_CLIENT, member) as library:
+    with server.site.app.state.store_pool.of(space, REMOTE_CLIENT, member) as library:
         yield Memories(library, Caller(member=name))
 
 
@@ -71,14 +71,14 @@ def share_again(member):
 
 @contextmanager
 def before_call(operation, act, times=1):
-    ask, left = Team.ask, [act] * times
+    ask, left = TeamClient.ask, [act] * times
 
     def interrupted(team, name, *more, **options):
         if name == operation and left:
             left.pop()()
         return ask(team, name, *more, **options)
 
-    with mock.patch.object(Team, "ask", interrupted):
+    with mock.patch.object(TeamClient, "ask", interrupted):
         yield
 
 

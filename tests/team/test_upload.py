@@ -7,8 +7,8 @@ import pytest
 from agent_memory.archive.removal import removal_of
 from agent_memory.core.errors import UserError
 from agent_memory.team.client import membership, sessions
-from agent_memory.team.client.http import Team, UnavailableError
-from agent_memory.team.client.status import standing
+from agent_memory.team.client.http import TeamClient, UnavailableError
+from agent_memory.team.client.status import team_status
 from agent_memory.team.joined import joined_team
 from agent_memory.team.protocol import MAX_BATCH_SESSIONS
 from agent_memory.team.server import batches
@@ -44,12 +44,12 @@ def send(machine):
 
 def forget(id):
     with support.library() as shelf:
-        return removal_of(shelf, id).carry_out()
+        return removal_of(shelf, id).execute()
 
 
 def failing(operation, after=0, arrives=False):
     """Later calls of an operation are lost, or with `arrives` their answers are."""
-    ask, calls = Team.ask, []
+    ask, calls = TeamClient.ask, []
 
     def unreliable(team, name, *more, **options):
         calls.extend([name] * (name == operation))
@@ -59,7 +59,7 @@ def failing(operation, after=0, arrives=False):
             ask(team, name, *more, **options)
         raise UnavailableError("The line went dead.")
 
-    return mock.patch.object(Team, "ask", unreliable)
+    return mock.patch.object(TeamClient, "ask", unreliable)
 
 
 @pytest.fixture
@@ -196,7 +196,7 @@ def test_a_session_whose_id_is_taken_is_sent_once_it_is_free(server, ana):
     assert send(ana) == {}
     server.backend.replica("team").remove("ben", [name])
     with support.library() as shelf:
-        assert "teammate" in standing(shelf)["set_aside"][0]["problem"]
+        assert "teammate" in team_status(shelf)["set_aside"][0]["problem"]
         shelf.clock = lambda: now() + sessions.SET_ASIDE_FOR
         sessions.exchange(shelf, joined_team(shelf))
     assert server.texts() == {name: ["mine"]}
@@ -233,7 +233,7 @@ def test_a_session_that_the_server_refuses_holds_up_no_other(server, ana, monkey
     assert sorted(server.turns()) == names
     assert send(ana) == {}
     with support.library() as shelf:
-        [refused] = standing(shelf)["set_aside"]
+        [refused] = team_status(shelf)["set_aside"]
         assert refused["session"] == long
         assert "at most" in refused["problem"]
         shelf.clock = lambda: now() + sessions.SET_ASIDE_FOR

@@ -221,7 +221,7 @@ def test_a_client_acts_as_its_member_in_the_right_space(sites, server, ana, ben)
     replayed = hers.call("replay", id=saved.split('"')[1])
     assert re.findall("> (.*)", replayed) == ["Name the otter", "Otto"]
     assert his.call("search", query="otter")["results"] == []
-    assert not server.home.store.exists()
+    assert not server.home.history.exists()
 
 
 def test_a_memory_edited_in_the_viewer_is_the_members_and_reaches_machines(sites, ana, ben):

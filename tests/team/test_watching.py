@@ -14,7 +14,7 @@ from agent_memory.team.client.http import UnavailableError
 from agent_memory.team.client.settings import Settings
 from agent_memory.team.server import maintenance
 from agent_memory.team.server.backend import open_backend
-from pipeline.concurrency import Bell
+from pipeline.concurrency import Notify
 from sinks.sqlite.database import connect
 from sinks.sqlite.edits import needs_scrub
 from tests import support
@@ -63,7 +63,7 @@ def test_failures_are_tried_again_ever_more_slowly_and_never_sooner_than_asked(m
     monkeypatch.setattr(team_upload, "exchange_once", exchange_once)
     monkeypatch.setattr(team_upload.anyio, "sleep", sleep)
     with pytest.raises(EOFError):
-        anyio.run(team_upload.keep_exchanging, Home(), Config(), Bell())
+        anyio.run(team_upload.keep_exchanging, Home(), Config(), Notify())
     assert pauses[:7] == sorted(pauses[:7])
     assert pauses[0] <= 4
     assert 150 <= pauses[8] <= team_upload.LONGEST_PAUSE_SECONDS

@@ -14,7 +14,7 @@ from agent_memory.server.viewer.routes import ROUTES
 from agent_memory.store.caller import Caller
 from agent_memory.store.privacy import REMOTE_CLIENT
 from agent_memory.work import snapshot
-from agent_memory.work import tables as store
+from agent_memory.work import tables as work_tables
 from agent_memory.work.actions import ACTIONS, SESSION_ACTIONS
 from tests.agent_memory.server.assistant import Assistant
 from tests.team.knowledge_member import SHOP, Member, dump, one_back_end, sync
@@ -187,7 +187,7 @@ def test_nothing_that_a_machine_sends_changes_the_project(server, ana, ben):
     [memory] = ask(ana, "knowledge", anchors=[anchor])["memories"]
     edited = memory | {"versions": [memory["versions"][0] | {"text": "His", "stamp": "ver_1"}]}
     with space(server) as sql:
-        parcel = snapshot.packed(sql, store.by_id(sql, task))
+        parcel = snapshot.packed(sql, work_tables.by_id(sql, task))
     parcel["events"].append(parcel["events"][0] | {"at": THEN})
     before = stored(server)
     for project in (PROJECT, DOCS_PROJECT):  # whichever he says that they are in
@@ -229,7 +229,7 @@ def test_a_route_that_checks_nothing_is_refused_too(server, ana, ben, monkeypatc
     before = stored(server)
     with pytest.raises(UserError, match="do not share"):
         ask(ben, "careless")
-    libraries = server.site.app.state.libraries
+    libraries = server.site.app.state.store_pool
     with (
         libraries.of("team", REMOTE_CLIENT) as library,
         pytest.raises(UserError, match="do not share"),

@@ -16,7 +16,7 @@ QUESTION = "why did we pick Postgres for the job queue?"
 
 async def load_demo(home: Home) -> None:
     """Loading it again changes nothing."""
-    async with open_connection(home.store) as db:
+    async with open_connection(home.history) as db:
         await SqliteSink(db).commit(list(_batches()), [])
 
 

@@ -3,7 +3,7 @@
 from agent_memory.core.budget import size
 from agent_memory.core.text import one_line, quoted
 from agent_memory.memory import tables
-from agent_memory.memory.model import ROOT, Memory, Standing, folder_of
+from agent_memory.memory.model import ROOT, LinkStatus, Memory, folder_of
 from agent_memory.store.knowledge import Sql
 from agent_memory.store.projects import known_projects
 
@@ -53,12 +53,12 @@ def index_note(sql: Sql, project: str, room: int) -> list[str]:
     return [*[_PINNED] * bool(whole), *whole, heading, *index, *[_cut(left)] * bool(left)]
 
 
-def index_line(memory: Memory, standing: Standing) -> str:
+def index_line(memory: Memory, standing: LinkStatus) -> str:
     labels = ", ".join(memory.labels(standing))
     return one_line(f"{memory.path}{f' ({labels})' * bool(labels)}: {memory.summary}")
 
 
-def _line(memory: Memory, standing: Standing) -> str:
+def _line(memory: Memory, standing: LinkStatus) -> str:
     """A name is an agent's text too, so a long one gives way to the id."""
     line = index_line(memory, standing)
     if len(memory.name) > _NAME_CHARS:

@@ -22,13 +22,13 @@ _REMARKS = {"changed": " (the code has changed since)", "ambiguous": " (it may b
 def edit_note(directory: str, session: str, file: str) -> str:
     """One line. The file may be in another repository than the session."""
     config = load_config((home := Home()).config)
-    with open_store(home, config, agent_in(directory, session)) as shelf:
+    with open_store(home, config, agent_in(directory, session)) as store:
         if not (config.notes.before_edit and (root := checkout_of(file))):
             return ""
-        caller, path = shelf.caller(root, None, None), str(Path(file).relative_to(root))
+        caller, path = store.caller(root, None, None), str(Path(file).relative_to(root))
         if caller.directory != storable(root):  # the file is sealed from this session
             return ""
-        with Anchors(shelf, caller) as anchors:
+        with Anchors(store, caller) as anchors:
             known = knowledge_on(anchors, anchors.near([path]))
     warnings = {each.target.id: each for each in known if _is_a_warning(each)}
     if not warnings:

@@ -21,15 +21,15 @@ _MAX_ITEMS = 3
 def fetch_note(directory: str, own_session: str, items: list[str]) -> str:
     """A line for each GitHub issue or pull request of which another session has a copy."""
     config = load_config((home := Home()).config)
-    with open_store(home, config, agent_in(directory, own_session)) as shelf:
+    with open_store(home, config, agent_in(directory, own_session)) as store:
         if not config.notes.before_fetch:
             return ""
-        with shelf.reading() as history:
+        with store.reading() as history:
             project, _ = projects_at(directory, history)
             named = dict.fromkeys(in_project(item, project) for item in items[:_MAX_ITEMS])
             return "\n".join(
                 f"agent-memory: an earlier session fetched {one_line(item)}"
-                f" {duration(shelf.clock() - copy.at)} ago. That copy is ref"
+                f" {duration(store.clock() - copy.at)} ago. That copy is ref"
                 f" {ref_of(session, copy)}, which `replay` shows."
                 for item in named
                 for session, copy in islice(_copies(history, item, own_session), 1)

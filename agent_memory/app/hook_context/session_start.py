@@ -14,7 +14,7 @@ from agent_memory.core.quotation_marks import as_quotation
 from agent_memory.memory.model import folder_of
 from agent_memory.recall.last_sessions import last_sessions
 from agent_memory.store.caller import Caller
-from agent_memory.store.context import Shelf
+from agent_memory.store.context import StoreContext
 from agent_memory.store.privacy import agent_in
 from agent_memory.team.joined import joined_team
 from sinks.errors import DamagedError
@@ -26,25 +26,25 @@ _FRAME_BYTES = size(as_quotation(""))
 def start_note(directory: str, own_session: str, most_bytes: int, takes_over: bool = False) -> str:
     """Empty if there is nothing to say. With `takes_over`, it may give the session a lease."""
     config = load_config((home := Home()).config)
-    with open_store(home, config, agent_in(directory, own_session)) as shelf:
+    with open_store(home, config, agent_in(directory, own_session)) as store:
         if not config.notes.start:
             return ""
-        caller = shelf.caller(directory, own_session.partition(":")[0], own_session)
-        if team := joined_team(shelf):
+        caller = store.caller(directory, own_session.partition(":")[0], own_session)
+        if team := joined_team(store):
             from agent_memory.team.client.refresh import refresh  # others need not load it
 
             team.answer_by = time.monotonic() + TEAM_SECONDS
-            refresh(shelf)  # if that fails, so will the last sessions, which say so
+            refresh(store)  # if that fails, so will the last sessions, which say so
         room = most_bytes - _FRAME_BYTES
         memory = _advice(home, caller)
         # Agents write the other parts, so those must not be able to crowd out what is pinned.
-        reserved = min(_size(memory) + _pinned(shelf, caller.project or ""), room * 3 // 4)
-        work = _work(shelf, caller, min(room // 2, room - reserved), takes_over)
+        reserved = min(_size(memory) + _pinned(store, caller.project or ""), room * 3 // 4)
+        work = _work(store, caller, min(room // 2, room - reserved), takes_over)
         room -= _size(work)
         for_sessions = min(room, config.notes.max_tokens * BYTES_PER_TOKEN - _FRAME_BYTES)
         for_memory = max(reserved, room - min(for_sessions, room // 3)) - _size(memory)
-        memory += _memory(shelf, caller.project or "", for_memory)
-        sessions = last_sessions(shelf, caller, min(for_sessions, room - _size(memory)))
+        memory += _memory(store, caller.project or "", for_memory)
+        sessions = last_sessions(store, caller, min(for_sessions, room - _size(memory)))
     lines = [*work, *memory, *sessions]
     return as_quotation("\n".join(lines)) if lines else ""
 
@@ -59,39 +59,39 @@ def _advice(home: Home, caller: Caller) -> list[str]:
     ]
 
 
-def _work(shelf: Shelf, caller: Caller, room: int, takes_over: bool) -> list[str]:
-    if not shelf.config.has_work:
+def _work(store: StoreContext, caller: Caller, room: int, takes_over: bool) -> list[str]:
+    if not store.config.has_work:
         return []
     with suppress(DamagedError):  # the note still has the last sessions
-        if has_team(str(shelf.home.folder)) or _has_open_task(shelf, caller):
+        if has_team(str(store.home.folder)) or _has_open_task(store, caller):
             from agent_memory.app.hook_context.task_brief import (
                 work_note,  # most starts can do without loading it
             )
 
-            return work_note(shelf, caller, room, takes_over)
+            return work_note(store, caller, room, takes_over)
     return []
 
 
-def _has_open_task(shelf: Shelf, caller: Caller) -> bool:
-    if not shelf.knowledge.exists():
+def _has_open_task(store: StoreContext, caller: Caller) -> bool:
+    if not store.knowledge.exists():
         return False
     any_open = "SELECT 1 FROM tasks WHERE project = ? AND status IN (?, ?, ?) LIMIT 1"
-    with shelf.knowledge.reading() as sql:
+    with store.knowledge.reading() as sql:
         return bool(sql.rows(any_open, caller.project, "in_progress", "blocked", "pending"))
 
 
-def _pinned(shelf: Shelf, project: str) -> int:
-    if not shelf.knowledge.exists():
+def _pinned(store: StoreContext, project: str) -> int:
+    if not store.knowledge.exists():
         return 0
-    with suppress(DamagedError), shelf.knowledge.reading() as sql:
+    with suppress(DamagedError), store.knowledge.reading() as sql:
         return room_for_pinned(sql, project)
     return 0
 
 
-def _memory(shelf: Shelf, project: str, room: int) -> list[str]:
-    if not shelf.knowledge.exists():
+def _memory(store: StoreContext, project: str, room: int) -> list[str]:
+    if not store.knowledge.exists():
         return []
-    with suppress(DamagedError), shelf.knowledge.reading() as sql:
+    with suppress(DamagedError), store.knowledge.reading() as sql:
         return index_note(sql, project, room)
     return []
 

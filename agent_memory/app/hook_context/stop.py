@@ -24,12 +24,12 @@ def reminder(
 ) -> str:
     """Empty unless an iteration is running, or the edits came after all that was saved."""
     config = load_config((home := Home()).config)
-    with open_store(home, config, agent_in(directory, session)) as shelf:
+    with open_store(home, config, agent_in(directory, session)) as store:
         if not (config.has_work and config.work.stop_prompt):
             return ""
-        caller = shelf.caller(directory, session.partition(":")[0], session)
+        caller = store.caller(directory, session.partition(":")[0], session)
         callers = [caller._replace(identity=name) for name in identities] or [caller]
-        statuses = [call(shelf, each, "session_status") for each in callers]
+        statuses = [call(store, each, "session_status") for each in callers]
     if running := [id for status in statuses for id in status["running"]]:
         return (
             f"An iteration of {running[0]} is still running. Before you stop, call agent-memory's"

@@ -8,24 +8,24 @@ from agent_memory.core.budget import size
 from agent_memory.core.errors import UserError
 from agent_memory.runtime import hook_errors
 from agent_memory.store.caller import Caller
-from agent_memory.store.context import Shelf
+from agent_memory.store.context import StoreContext
 from agent_memory.work.model import Data
 from agent_memory.work.render import BRIEF_BYTES, brief, caveats
 from sinks.errors import StoreError
 
 
-def work_note(shelf: Shelf, caller: Caller, room: int, takes_over: bool) -> list[str]:
+def work_note(store: StoreContext, caller: Caller, room: int, takes_over: bool) -> list[str]:
     """The brief. Only this identity's own unfinished work is ever claimed, never the backlog."""
-    do = partial(call, shelf, caller, seconds=HOOK_SECONDS)
+    do = partial(call, store, caller, seconds=HOOK_SECONDS)
     result = do("resume_work")
     if takes_over and result["reason"] in ("interrupted", "held"):
         try:
-            with impatient(shelf):
+            with impatient(store):
                 result = _bound(do, result)
         except UserError:  # another session was quicker, or the team server is out of reach
             result = do("resume_work")
         except StoreError as error:  # the brief is worth having without the lease
-            hook_errors.record(str(shelf.home.folder), f"{caller.agent} takeover", str(error))
+            hook_errors.record(str(store.home.folder), f"{caller.agent} takeover", str(error))
     room = min(room, BRIEF_BYTES) - sum(size(line) + 1 for line in caveats(result))
     return [brief(result, room), *caveats(result)] if result["task"] else []
 

@@ -27,7 +27,7 @@ from agent_memory.accounts.credentials import digest
 from agent_memory.accounts.oauth_clients import Client, Clients, shown_name
 from agent_memory.accounts.oauth_grants import LIFE, Asking, Grants, Kind, Token
 from agent_memory.accounts.oauth_scopes import SCOPES, known
-from agent_memory.accounts.principal import Visitor
+from agent_memory.accounts.principal import Principal
 from agent_memory.server.address import LOOPBACK, MCP_PATH
 from agent_memory.store.ids import new_id
 from agent_memory.store.knowledge import Database
@@ -46,7 +46,7 @@ class _Registered(OAuthClientInformationFull):
 
 class Access(AccessToken):
     client: Client
-    visitor: Visitor
+    visitor: Principal
 
 
 class Provider(OAuthAuthorizationServerProvider[AuthorizationCode, RefreshToken, Access]):

@@ -24,7 +24,7 @@ from agent_memory.accounts.oauth_scopes import SCOPES
 from agent_memory.core.errors import UserError
 from agent_memory.server.address import MCP_PATHS
 from agent_memory.server.oauth.provider import HashedSecrets, Provider
-from agent_memory.server.rate_limit import Rate
+from agent_memory.server.rate_limit import RateLimit
 from pipeline.clock import Clock
 
 RESOURCE_METADATA_PATH = "/.well-known/oauth-protected-resource"
@@ -33,7 +33,7 @@ REGISTRATIONS_A_MINUTE = 30
 
 def open_routes(clock: Clock) -> list[Route]:
     """Those that a client calls itself. `AUTHORIZE` is for the person's browser."""
-    registrations = Rate(REGISTRATIONS_A_MINUTE, clock)
+    registrations = RateLimit(REGISTRATIONS_A_MINUTE, clock)
 
     async def register(request: Request) -> Response:
         registrations.take(request)

@@ -15,16 +15,16 @@ from agent_memory.accounts.oauth_scopes import (
 )
 from agent_memory.core.errors import UserError
 from agent_memory.mcp.memory import MEMORY
-from agent_memory.mcp.tool import Arguments, Desk, Tool
+from agent_memory.mcp.tool import Arguments, Tool, ToolContext
 from agent_memory.mcp.work import WORK
 from agent_memory.memory.model import PROJECTS
 from agent_memory.server.remote.save_conversation import SAVE_CONVERSATION
-from agent_memory.server.remote.search_tools import Sources
+from agent_memory.server.remote.search_tools import SearchTools
 from agent_memory.store.caller import Caller
-from agent_memory.store.context import Shelf
+from agent_memory.store.context import StoreContext
 from agent_memory.store.privacy import REMOTE_CLIENT
 from agent_memory.store.projects import known_projects, project_key, record_project
-from agent_memory.team.server.store_pool import Libraries
+from agent_memory.team.server.store_pool import StorePool
 from agent_memory.work.actions import ACTIONS
 from pipeline.projects import project_name
 
@@ -94,7 +94,7 @@ class Toolbox:
         self,
         client: Client,
         scopes: Collection[str],
-        sources: Sources,
+        sources: SearchTools,
         clients: Clients,
         saving: Tool = SAVE_CONVERSATION,
     ) -> None:
@@ -113,25 +113,25 @@ class Toolbox:
         whole = [tool for tool, scopes in self._tools if set(scopes).intersection(self._scopes)]
         return [*whole, *filter(None, (each.within(self._scopes) for each in SUBJECTS.values()))]
 
-    def call(self, name: str, given: Arguments, libraries: Libraries) -> str:
+    def call(self, name: str, given: Arguments, store_pool: StorePool) -> str:
         tool, arguments = self._allowed(name, given)
-        with libraries.of(None, REMOTE_CLIENT) as library:
-            return self._run(tool, arguments, library)
+        with store_pool.of(None, REMOTE_CLIENT) as store:
+            return self._run(tool, arguments, store)
 
-    def _run(self, tool: Tool, arguments: Arguments, library: Shelf) -> str:
+    def _run(self, tool: Tool, arguments: Arguments, store: StoreContext) -> str:
         project, seen = None, {}
         if subject := SUBJECTS.get(tool.name):
             seen = self._clients.readings(self._client.id)
             if named := subject.project_in(arguments):
                 to_write = arguments.get(subject.argument) not in subject.only_reading
-                project = self._project_named(named, library, to_write)
+                project = self._project_named(named, store, to_write)
         caller = self._caller._replace(project=project)
-        desk = Desk(library, caller, dict(seen), READ_MEMORY in self._scopes)
+        context = ToolContext(store, caller, dict(seen), READ_MEMORY in self._scopes)
         try:
-            reply = tool.run(desk, arguments)
+            reply = tool.run(context, arguments)
         except UserError as error:
             raise self._fit_to_show(error) from None
-        if newly_seen := dict(desk.seen.items() - seen.items()):
+        if newly_seen := dict(context.seen.items() - seen.items()):
             self._clients.note_readings(self._client.id, newly_seen)
         return reply
 
@@ -156,15 +156,15 @@ class Toolbox:
         names = ", ".join(tool.name for tool in self.granted())
         raise UserError(f"No such tool. There are: {names}.")
 
-    def _project_named(self, name: object, library: Shelf, to_write: bool) -> str | None:
+    def _project_named(self, name: object, store: StoreContext, to_write: bool) -> str | None:
         """A remote client is in no directory, so a project that only sessions know goes by name."""
-        with library.reading() as history:
+        with store.reading() as history:
             latest = {s.project: s.cwd for s in reversed(list(history.sessions())) if s.project}
         named = [each for each in latest if name in (each, project_name(each), project_key(each))]
         if len(named) != 1:
             return None
         [project] = named
         if to_write:
-            with library.knowledge.writing() as sql:  # a seal may name it by its directory
+            with store.knowledge.writing() as sql:  # a seal may name it by its directory
                 record_project(sql, project, known_projects(sql).get(project) or latest[project])
         return project

@@ -25,8 +25,8 @@ from agent_memory.server.oauth.provider import Provider
 from agent_memory.server.oauth.routes import RESOURCE_METADATA_PATH
 from agent_memory.server.remote.authorization import Toolbox
 from agent_memory.server.remote.member import MemberToolbox
-from agent_memory.server.remote.search_tools import OUTPUT_SCHEMAS, Sources
-from agent_memory.team.server.calls import Call
+from agent_memory.server.remote.search_tools import OUTPUT_SCHEMAS, SearchTools
+from agent_memory.team.server.calls import MemberRequest
 
 MESSAGE_BYTES = 4 << 20
 INSTRUCTIONS = (
@@ -83,9 +83,9 @@ class McpEndpoint:
 def _toolbox(request: Request) -> Toolbox:
     access, state, url = request.user.access_token, request.app.state, request.state.base_url
     clients = Clients(state.db, access.visitor)
-    if call := Call.of(access.visitor, state):
+    if call := MemberRequest.of(access.visitor, state):
         return MemberToolbox(access.client, access.scopes, url, clients, call)
-    return Toolbox(access.client, access.scopes, Sources(access.scopes, url), clients)
+    return Toolbox(access.client, access.scopes, SearchTools(access.scopes, url), clients)
 
 
 async def _list_tools(context: Context, _: object) -> types.ListToolsResult:
@@ -100,9 +100,9 @@ async def _call_tool(context: Context, call: types.CallToolRequestParams) -> typ
     request = context.request
     assert request
     try:
-        toolbox, libraries = _toolbox(request), request.app.state.libraries
-        text = await libraries.in_turn(
-            partial(toolbox.call, call.name, call.arguments or {}, libraries)
+        toolbox, store_pool = _toolbox(request), request.app.state.store_pool
+        text = await store_pool.in_turn(
+            partial(toolbox.call, call.name, call.arguments or {}, store_pool)
         )
     except MissingScopesError as error:
         request.state.missing_scopes = error.scopes

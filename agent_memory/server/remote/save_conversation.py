@@ -14,11 +14,11 @@ from agent_memory.core.config import Config
 from agent_memory.core.errors import UserError
 from agent_memory.core.home import Home
 from agent_memory.core.text import counted
-from agent_memory.mcp.tool import Arguments, Desk, Tool, text
-from agent_memory.store.context import Shelf
-from agent_memory.store.knowledge import Sql, marks
+from agent_memory.mcp.tool import Arguments, Tool, ToolContext, text
+from agent_memory.store.context import StoreContext
+from agent_memory.store.knowledge import Sql, placeholders
 from agent_memory.store.privacy import OWNER
-from agent_memory.team.server.calls import Call
+from agent_memory.team.server.calls import MemberRequest
 from pipeline.redaction import Redactor
 from pipeline.text import storable
 from sinks.copies import SessionCopy
@@ -28,12 +28,14 @@ from sources.lines import Record
 MAX_MESSAGES = 2000
 
 
-Keeper = Callable[[Shelf, str, list[Record]], int | None]  # new turns; None if it is forgotten
+Keeper = Callable[
+    [StoreContext, str, list[Record]], int | None
+]  # new turns; None if it is forgotten
 
 
-def save(keep: Keeper, desk: Desk, arguments: Arguments) -> str:
-    library, agent = desk.library, str(desk.caller.agent)
-    redactor = Redactor(library.config.privacy.patterns)
+def save(keep: Keeper, context: ToolContext, arguments: Arguments) -> str:
+    store, agent = context.store, str(context.caller.agent)
+    redactor = Redactor(store.config.privacy.patterns)
     # Redacted before they are hashed, since a digest would confirm a guess at a password.
     given = [message for message in arguments["messages"] if message["text"].strip()]
     texts = [arguments.get("title", ""), *(message["text"] for message in given)]
@@ -42,14 +44,14 @@ def save(keep: Keeper, desk: Desk, arguments: Arguments) -> str:
     if not messages:
         raise UserError("Every message is empty, so nothing was saved.")
     prints = [digest(f"{role} {' '.join(said.split())}") for role, said in messages]
-    with library.knowledge.writing() as sql:
+    with store.knowledge.writing() as sql:
         native_id = _identify(sql, agent, prints, arguments.get("id"))
     common = {"v": FORMAT_VERSION, "agent": agent, "session": native_id, "title": title}
     records = [
         common | {"id": id, "kind": role, "text": said}
         for id, (role, said) in zip(_numbered(prints), messages, strict=True)
     ]
-    if (added := keep(library, name := f"{agent}:{native_id}", records)) is None:
+    if (added := keep(store, name := f"{agent}:{native_id}", records)) is None:
         raise UserError("Nothing was saved: the user has had this conversation forgotten.")
     return (
         f"Saved, with {counted(added, 'new message')}."
@@ -57,19 +59,21 @@ def save(keep: Keeper, desk: Desk, arguments: Arguments) -> str:
     )
 
 
-def _keep_here(library: Shelf, name: str, records: list[Record]) -> int | None:
-    (recording := Recording(library.home)).add(records)
+def _keep_here(store: StoreContext, name: str, records: list[Record]) -> int | None:
+    (recording := Recording(store.home)).add(records)
     if recording.excluded:
         raise UserError("Nothing was saved: the [capture] table of config.toml leaves it out.")
-    with library.reading() as history:
+    with store.reading() as history:
         return recording.outcome.turns if history.sessions_named(name) else None
 
 
-def keep_private(call: Call, library: Shelf, name: str, records: list[Record]) -> int | None:
+def keep_private(
+    call: MemberRequest, store: StoreContext, name: str, records: list[Record]
+) -> int | None:
     """In a member's own space, as if one of their machines had captured and uploaded it."""
     session, turns, _ = _captured(records)
-    with library.knowledge.writing():  # so that two saves do not take the same positions
-        with library.reading() as history:
+    with store.knowledge.writing():  # so that two saves do not take the same positions
+        with store.reading() as history:
             held = next(history.sessions("name = ?", name), None)
             known = {turn.ref for turn in history.outline(held)} if held else set()
         new = [turn for turn in turns if turn.ref not in known]
@@ -86,9 +90,9 @@ def keep_private(call: Call, library: Shelf, name: str, records: list[Record]) -
 
 def _captured(records: list[Record]) -> SessionCopy:
     """Through a scratch store, so that every rule of capture holds."""
-    with TemporaryDirectory() as folder, open_store(Home(Path(folder)), Config(), OWNER) as shelf:
-        Recording(shelf.home).add(records)
-        with shelf.reading() as history:
+    with TemporaryDirectory() as folder, open_store(Home(Path(folder)), Config(), OWNER) as store:
+        Recording(store.home).add(records)
+        with store.reading() as history:
             if not (session := next(history.sessions(), None)):
                 raise UserError("Nothing was saved: it only quotes what is stored already.")
             turns = history.outline(session)
@@ -104,7 +108,7 @@ def _identify(sql: Sql, agent: str, prints: list[str], named: str | None) -> str
     """
     _, *openings = accumulate(prints, lambda before, new: digest(before + new), initial=agent)
     find = f"""SELECT digest, session, is_whole FROM saved_openings
-               WHERE digest IN {marks(len(openings))}"""
+               WHERE digest IN {placeholders(len(openings))}"""
     rows, whole = sql.rows(find, *openings), openings[-1]
     saved = {opening: id for opening, id, is_whole in rows if is_whole or opening == whole}
     id = next((saved[each] for each in reversed(openings) if each in saved), whole[:12])

@@ -7,9 +7,9 @@ from urllib.parse import quote
 
 from agent_memory.accounts.oauth_scopes import READ_HISTORY, READ_MEMORY, require
 from agent_memory.core.text import one_line, quoted, to_json
-from agent_memory.core.times import local, rfc3339
+from agent_memory.core.times import local_time, rfc3339
 from agent_memory.mcp.history import REPLAY
-from agent_memory.mcp.tool import Arguments, Desk, Tool, text
+from agent_memory.mcp.tool import Arguments, Tool, ToolContext, text
 from agent_memory.memory.model import names_a_memory
 from agent_memory.memory.render import page
 from agent_memory.memory.service import Memories
@@ -17,7 +17,7 @@ from agent_memory.recall.memory_hits import MemoryHit
 from agent_memory.recall.query import parse_query
 from agent_memory.recall.search import Hit
 from agent_memory.recall.service import Filters, SearchService, find
-from agent_memory.store.context import Shelf
+from agent_memory.store.context import StoreContext
 from agent_memory.team.result_merge import merged, with_terms
 from pipeline.projects import project_name
 from pipeline.refs import QUOTATION_NOTICE
@@ -44,10 +44,12 @@ OUTPUT_SCHEMAS: dict[str, Json] = {
 }
 
 
-class Sources:
+class SearchTools:
     """As a client with these scopes sees them. Links go to the viewer at `url`."""
 
-    def __init__(self, scopes: Collection[str], url: str, searched: Sequence[Shelf] = ()) -> None:
+    def __init__(
+        self, scopes: Collection[str], url: str, searched: Sequence[StoreContext] = ()
+    ) -> None:
         """`searched` is a member's spaces. Without it, `search` covers the desk's library."""
         self._searched = searched
         self._scopes = scopes
@@ -74,21 +76,21 @@ class Sources:
         )
         self.replay = replace(REPLAY, run=self._replay)
 
-    def _search(self, desk: Desk, arguments: Arguments) -> str:
-        libraries, query = self._searched or [desk.library], arguments["query"].strip()
-        results = self._found(libraries, query) if query else self._recent(libraries)
+    def _search(self, context: ToolContext, arguments: Arguments) -> str:
+        store_pool, query = self._searched or [context.store], arguments["query"].strip()
+        results = self._found(store_pool, query) if query else self._recent(store_pool)
         return to_json({"notice": QUOTATION_NOTICE, "results": results})
 
-    def _found(self, libraries: Sequence[Shelf], query: str) -> list[Json]:
+    def _found(self, store_pool: Sequence[StoreContext], query: str) -> list[Json]:
         filters = Filters(role=None if READ_HISTORY in self._scopes else "memory")
-        terms = parse_query(query, libraries[0].clock()).terms
+        terms = parse_query(query, store_pool[0].clock()).terms
         each_ones, titles = [], dict[str, str]()
-        for library in libraries:
-            found = SearchService(library).search(
+        for store in store_pool:
+            found = SearchService(store).search(
                 query, filters, "hybrid", RESULTS, READ_MEMORY in self._scopes
             )
             each_ones.append(with_terms(found, terms))
-            with library.reading() as history:
+            with store.reading() as history:
                 titles |= {hit.ref: _title(history, hit.session, hit.at) for hit in found.hits}
         return [self._result(hit, titles) for hit in merged(each_ones, terms, RESULTS).ranked]
 
@@ -99,35 +101,37 @@ class Sources:
         said = f"{hit.kind}{' (abandoned)' * hit.abandoned}:\n{quoted(hit.snippet)}"
         return self._source("turns", hit.ref, titles[hit.ref], said)
 
-    def _recent(self, libraries: Sequence[Shelf]) -> list[Json]:
+    def _recent(self, store_pool: Sequence[StoreContext]) -> list[Json]:
         require(self._scopes, READ_HISTORY)
         found = []
-        for library in libraries:
-            with library.reading() as history:
-                recent = SearchService(library).recent(history, Filters(), RESULTS)
-                found += [(each, _title(history, each), library.state(each)) for each in recent]
+        for store in store_pool:
+            with store.reading() as history:
+                recent = SearchService(store).recent(history, Filters(), RESULTS)
+                found += [(each, _title(history, each), store.state(each)) for each in recent]
         found.sort(key=lambda entry: -(entry[0].updated_at or 0))
         return [
             self._source("sessions", session.name, title, f"session, {state}")
             for session, title, state in found[:RESULTS]
         ]
 
-    def _fetch(self, desk: Desk, arguments: Arguments) -> str:
+    def _fetch(self, context: ToolContext, arguments: Arguments) -> str:
         id = arguments["id"].strip()
-        return to_json(self._memory(desk, id) if names_a_memory(id) else self._turns(desk, id))
+        return to_json(
+            self._memory(context, id) if names_a_memory(id) else self._turns(context, id)
+        )
 
-    def _memory(self, desk: Desk, id: str) -> Json:
+    def _memory(self, context: ToolContext, id: str) -> Json:
         require(self._scopes, READ_MEMORY)
-        memories = Memories(desk.library, desk.caller)
+        memories = Memories(context.store, context.caller)
         memory = (reading := memories.read(id)).memory
-        desk.seen[memory.id] = memory.version
+        context.seen[memory.id] = memory.version
         facts = {"kind": "memory", "project": memory.project or None, "at": rfc3339(memory.at)}
         source = self._source("memory", memory.id, memory.path, page(memories, reading))
         return source | {"metadata": facts}
 
-    def _turns(self, desk: Desk, id: str) -> Json:
+    def _turns(self, context: ToolContext, id: str) -> Json:
         require(self._scopes, READ_HISTORY)
-        with desk.library.reading() as history:
+        with context.store.reading() as history:
             session, turn = find(history, id)
             title = _title(history, session, turn.at if turn else None)
         place, id = ("turns", ref_of(session, turn)) if turn else ("sessions", session.name)
@@ -138,13 +142,13 @@ class Sources:
             "session": session.name,
             "agent": session.agent,
         } | ({"author": session.author} if session.author else {})
-        said = REPLAY.run(desk, {"id": id, "max_tokens": FETCH_TOKENS})
+        said = REPLAY.run(context, {"id": id, "max_tokens": FETCH_TOKENS})
         return self._source(place, id, title, said) | {"metadata": facts}
 
-    def _replay(self, desk: Desk, arguments: Arguments) -> str:
+    def _replay(self, context: ToolContext, arguments: Arguments) -> str:
         if names_a_memory(arguments["id"]):
             require(self._scopes, READ_MEMORY)
-        return REPLAY.run(desk, arguments)
+        return REPLAY.run(context, arguments)
 
     def _source(self, place: str, id: str, title: str, said: str) -> Json:
         url = f"{self._url}/{place}/{quote(id, safe=':')}"
@@ -157,6 +161,6 @@ def _title(history: History, session: SessionRow, at: int | None = None) -> str:
         session.author and f"by {session.author}",
         session.agent,
         project,
-        local(at or session.updated_at, "%Y-%m-%d"),
+        local_time(at or session.updated_at, "%Y-%m-%d"),
     ]
     return f"{history.title(session)} ({', '.join(filter(None, facts))})"

@@ -11,17 +11,17 @@ from agent_memory.memory.paths import segments
 from agent_memory.memory.service import Memories
 from agent_memory.recall.service import find
 from agent_memory.store.caller import Caller
-from agent_memory.store.context import Shelf
+from agent_memory.store.context import StoreContext
 from agent_memory.store.projects import project_key
 from agent_memory.team.protocol import SCOPES, Scope
 from agent_memory.team.server.backend import TEAM_SPACE
-from agent_memory.team.server.calls import Call
+from agent_memory.team.server.calls import MemberRequest
 from agent_memory.work.service import Work
 from pipeline.projects import project_name
 
 
 class Spaces:
-    def __init__(self, call: Call, caller: Caller) -> None:
+    def __init__(self, call: MemberRequest, caller: Caller) -> None:
         self._call = call
         self._caller = caller
 
@@ -58,7 +58,7 @@ class Spaces:
             return self._of_path(id)
         found: list[tuple[bool, Scope]] = []
         for scope in SCOPES:
-            with suppress(UserError), self._call.library(scope) as its, its.reading() as history:
+            with suppress(UserError), self._call.store(scope) as its, its.reading() as history:
                 session, _ = find(history, id)
                 found.append((id in (session.name, session.native_id), scope))
         return max(found)[1] if found else "team"
@@ -101,13 +101,13 @@ class Spaces:
             raise UserError("You hold several tasks. Name one as `task`.")
         return held or ["team"]
 
-    def _work(self, library: Shelf, action: str, **arguments: object) -> Arguments:
-        return Work(library, self._caller).do(action, arguments)
+    def _work(self, store: StoreContext, action: str, **arguments: object) -> Arguments:
+        return Work(store, self._caller).do(action, arguments)
 
-    def _where(self, holds: Callable[[Shelf], object]) -> Iterator[Scope]:
+    def _where(self, holds: Callable[[StoreContext], object]) -> Iterator[Scope]:
         for scope in SCOPES:
             is_there = False
-            with suppress(UserError), self._call.library(scope) as library:
-                is_there = library.knowledge.exists() and bool(holds(library))
+            with suppress(UserError), self._call.store(scope) as store:
+                is_there = store.knowledge.exists() and bool(holds(store))
             if is_there:
                 yield scope

@@ -9,43 +9,43 @@ from starlette.responses import Response
 
 from agent_memory.core.errors import UserError
 from agent_memory.store.caller import Caller
-from agent_memory.store.context import Shelf
+from agent_memory.store.context import StoreContext
 from agent_memory.store.privacy import OWNER
 from agent_memory.team.protocol import Scope
-from agent_memory.team.server.calls import Call
-from agent_memory.team.server.store_pool import Libraries
+from agent_memory.team.server.calls import MemberRequest
+from agent_memory.team.server.store_pool import StorePool
 
-Handler = Callable[[Request, Shelf], Response]
+Handler = Callable[[Request, StoreContext], Response]
 
 
-def with_library(handler: Handler) -> Callable[[Request], Awaitable[Response]]:
+def with_store(handler: Handler) -> Callable[[Request], Awaitable[Response]]:
     """Makes an endpoint of a plain function. A posted form is in `request.state.form`."""
 
     @wraps(handler)
     async def endpoint(request: Request) -> Response:
-        libraries: Libraries = request.app.state.libraries
+        store_pool: StorePool = request.app.state.store_pool
         if call := member_call(request):
-            return await libraries.in_turn(partial(_in_a_space, handler, request, call))
-        return await libraries.lend(partial(handler, request), OWNER)
+            return await store_pool.in_turn(partial(_in_a_space, handler, request, call))
+        return await store_pool.lend(partial(handler, request), OWNER)
 
     return endpoint
 
 
-def member_call(request: Request) -> Call | None:
-    return Call.of(request.state.visitor, request.app.state)
+def member_call(request: Request) -> MemberRequest | None:
+    return MemberRequest.of(request.state.visitor, request.app.state)
 
 
 def caller(request: Request) -> Caller:
     return Caller(member=request.state.visitor.name)
 
 
-def _in_a_space(handler: Handler, request: Request, call: Call) -> Response:
+def _in_a_space(handler: Handler, request: Request, call: MemberRequest) -> Response:
     """The one that `scope` asks for. What an id names may be in the other, so that links work."""
 
     def answer(scope: Scope) -> Response:
         request.state.space = scope
-        with call.library(scope) as library:
-            return handler(request, library)
+        with call.store(scope) as store:
+            return handler(request, store)
 
     is_private = request.query_params.get("scope") == "private"
     try:

@@ -9,8 +9,8 @@ from starlette.responses import RedirectResponse, Response
 from agent_memory.core.errors import UserError
 from agent_memory.memory.markdown import front_matter
 from agent_memory.memory.model import TYPES, Memory, names_a_memory
-from agent_memory.memory.service import Facts, Memories
-from agent_memory.server.viewer.access import caller, with_library
+from agent_memory.memory.service import Memories, Metadata
+from agent_memory.server.viewer.access import caller, with_store
 from agent_memory.server.viewer.pages import (
     Choice,
     link_in,
@@ -19,15 +19,15 @@ from agent_memory.server.viewer.pages import (
     project_choices,
     show,
 )
-from agent_memory.store.context import Shelf
+from agent_memory.store.context import StoreContext
 
 MEMORIES_PER_PAGE = 100
 VERSIONS_PER_PAGE = 20
 
 
-@with_library
-def listing(request: Request, library: Shelf) -> Response:
-    memories = Memories(library, caller(request))
+@with_store
+def listing(request: Request, store: StoreContext) -> Response:
+    memories = Memories(store, caller(request))
     living, deleted = memories.under(), memories.under(deleted=True)
     project, kind = parameter(request, "project"), parameter(request, "type")
     found = [
@@ -40,7 +40,7 @@ def listing(request: Request, library: Shelf) -> Response:
     shown = found[skip : skip + MEMORIES_PER_PAGE]
     return show(
         request,
-        library,
+        store,
         "memories.html",
         groups=[(name, list(those)) for name, those in groupby(shown, lambda m: m.project)],
         standings=memories.standings(shown),
@@ -51,14 +51,14 @@ def listing(request: Request, library: Shelf) -> Response:
     )
 
 
-@with_library
-def read(request: Request, library: Shelf) -> Response:
-    memories, memory = _opened(request, library)
+@with_store
+def read(request: Request, store: StoreContext) -> Response:
+    memories, memory = _opened(request, store)
     latest = memories.version(memory.id, memory.version)
     fields, body = front_matter(latest.text)
     return show(
         request,
-        library,
+        store,
         "memory.html",
         memory=memory,
         fields=fields,
@@ -73,14 +73,14 @@ def read(request: Request, library: Shelf) -> Response:
     )
 
 
-@with_library
-def history(request: Request, library: Shelf) -> Response:
-    memories, memory = _opened(request, library)
+@with_store
+def history(request: Request, store: StoreContext) -> Response:
+    memories, memory = _opened(request, store)
     versions, skip = memories.history(memory.id), number(parameter(request, "skip"), 0)
     changes = list(zip(versions, [None, *versions], strict=False))[::-1]
     return show(
         request,
-        library,
+        store,
         "memory_history.html",
         memory=memory,
         changes=changes[skip : skip + VERSIONS_PER_PAGE],
@@ -89,18 +89,18 @@ def history(request: Request, library: Shelf) -> Response:
     )
 
 
-@with_library
-def editor(request: Request, library: Shelf) -> Response:
-    memories, memory = _opened(request, library)
+@with_store
+def editor(request: Request, store: StoreContext) -> Response:
+    memories, memory = _opened(request, store)
     reading = memories.read(memory.id)
-    return _editor(request, library, reading.memory, reading.text, reading.memory.type)
+    return _editor(request, store, reading.memory, reading.text, reading.memory.type)
 
 
-@with_library
-def save(request: Request, library: Shelf) -> Response:
+@with_store
+def save(request: Request, store: StoreContext) -> Response:
     """Whatever goes wrong, the text that was typed comes back in the form."""
     memories, form, id = (
-        Memories(library, caller(request)),
+        Memories(store, caller(request)),
         request.state.form,
         request.path_params["id"],
     )
@@ -110,22 +110,22 @@ def save(request: Request, library: Shelf) -> Response:
     kind = next((each for each in TYPES if each == form.get("type")), None)
     try:
         # A type that was left as it was gives way to one in the front matter.
-        facts = Facts(None if kind == memories.version(id, base).type else kind)
+        facts = Metadata(None if kind == memories.version(id, base).type else kind)
         memories.edit(id, lambda _: text, facts, expected=base)
     except UserError as error:
         memory = memories.lookup(id)
         if memory and error.code == "version_conflict":
             missed = memories.version(id, base).text, memories.version(id, memory.version).text
-            return _editor(request, library, memory, text, kind, 409, missed=missed)
+            return _editor(request, store, memory, text, kind, 409, missed=missed)
         problem = str(error) if memory else "This memory was removed meanwhile. Copy your text."
         unchanged = memory and memory._replace(version=base)
-        return _editor(request, library, unchanged, text, kind, 400, problem=problem)
+        return _editor(request, store, unchanged, text, kind, 400, problem=problem)
     return RedirectResponse(link_in(request, "/memory", id), 303)
 
 
-@with_library
-def change(request: Request, library: Shelf) -> Response:
-    (memories, memory), form = _opened(request, library), request.state.form
+@with_store
+def change(request: Request, store: StoreContext) -> Response:
+    (memories, memory), form = _opened(request, store), request.state.form
     version = number(form.get("version"), memory.version)
     match form.get("action"):
         case "pin" | "unpin" if request.state.visitor.member:
@@ -141,8 +141,8 @@ def change(request: Request, library: Shelf) -> Response:
     return RedirectResponse(link_in(request, "/memory", memory.id), 303)
 
 
-def _opened(request: Request, library: Shelf) -> tuple[Memories, Memory]:
-    memories = Memories(library, caller(request))
+def _opened(request: Request, store: StoreContext) -> tuple[Memories, Memory]:
+    memories = Memories(store, caller(request))
     id = request.path_params["id"]
     if names_a_memory(id) and (memory := memories.lookup(id, deleted=True)):
         return memories, memory
@@ -151,7 +151,7 @@ def _opened(request: Request, library: Shelf) -> tuple[Memories, Memory]:
 
 def _editor(
     request: Request,
-    library: Shelf,
+    store: StoreContext,
     memory: Memory | None,
     text: str,
     kind: str | None,
@@ -159,4 +159,4 @@ def _editor(
     **trouble: object,
 ) -> Response:
     shown = {"memory": memory, "text": text, "kind": kind, "types": TYPES, **trouble}
-    return show(request, library, "memory_editor.html", status, **shown)
+    return show(request, store, "memory_editor.html", status, **shown)

@@ -12,11 +12,11 @@ from starlette.requests import Request
 from starlette.responses import Response
 
 from agent_memory.core.errors import UserError
-from agent_memory.core.times import duration, local
+from agent_memory.core.times import duration, local_time
 from agent_memory.recall.service import find
 from agent_memory.server.render import render
 from agent_memory.server.viewer.markup import Typesetter
-from agent_memory.store.context import Shelf
+from agent_memory.store.context import StoreContext
 from pipeline.clock import DAY, MINUTE
 from pipeline.projects import project_name
 from pipeline.text import digest
@@ -37,10 +37,10 @@ class Choice(NamedTuple):
 class View:
     """Templates have it as `view`."""
 
-    def __init__(self, request: Request, library: Shelf) -> None:
+    def __init__(self, request: Request, store: StoreContext) -> None:
         self.request = request
-        self.now = library.clock()
-        self.state = library.state
+        self.now = store.clock()
+        self.state = store.state
         self.ref = ref_of
         self.link = partial(link_in, request)
         self.parsed = from_rfc3339
@@ -64,7 +64,7 @@ class View:
         return named or f"{day:%a} {day.day} {day:%b}" + f" {day.year}" * (day.year != today.year)
 
     def moment(self, at: int | None) -> str:
-        return f"{self.day(day_of(at))}, {local(at, '%H:%M')}"
+        return f"{self.day(day_of(at))}, {local_time(at, '%H:%M')}"
 
     def ago(self, at: int) -> str:
         if self.now - at >= 7 * DAY:
@@ -73,9 +73,9 @@ class View:
 
 
 def show(
-    request: Request, library: Shelf, template: str, status: int = 200, /, **context: object
+    request: Request, store: StoreContext, template: str, status: int = 200, /, **context: object
 ) -> Response:
-    shared: dict[str, object] = {"view": View(request, library), "typeset": Typesetter()}
+    shared: dict[str, object] = {"view": View(request, store), "typeset": Typesetter()}
     return render(request, template, status, **shared | context)
 
 
@@ -92,7 +92,7 @@ def link_in(request: Request, path: str, name: str | None = None, /, **query: ob
 
 
 def day_of(at: int | None) -> date:
-    return date.fromisoformat(local(at, "%Y-%m-%d"))
+    return date.fromisoformat(local_time(at, "%Y-%m-%d"))
 
 
 def parameter(request: Request, name: str) -> str | None:

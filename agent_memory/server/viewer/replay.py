@@ -11,7 +11,7 @@ from agent_memory.core.text import one_line
 from agent_memory.ingest.watcher_status import running_watcher
 from agent_memory.recall.query import parse_query
 from agent_memory.recall.snippets import term_pattern
-from agent_memory.server.viewer.access import with_library
+from agent_memory.server.viewer.access import with_store
 from agent_memory.server.viewer.markup import Typesetter
 from agent_memory.server.viewer.pages import link_in, located, parameter, show
 from agent_memory.server.viewer.transcript import (
@@ -22,7 +22,7 @@ from agent_memory.server.viewer.transcript import (
     in_full,
     single_step,
 )
-from agent_memory.store.context import Shelf
+from agent_memory.store.context import StoreContext
 from sinks.history import History, ref_of
 from sinks.rows import SessionRow, TurnRow
 
@@ -35,15 +35,15 @@ class Prompt(NamedTuple):
     is_here: bool
 
 
-@with_library
-def replay(request: Request, library: Shelf) -> Response:
+@with_store
+def replay(request: Request, store: StoreContext) -> Response:
     """With `seen`, the answer is 204 while the page would be the same as it was then."""
-    with library.reading() as history:
+    with store.reading() as history:
         session, _ = located(history, request.path_params["id"])
         if parameter(request, "seen") and session.name != request.path_params["id"]:
             raise HTTPException(404)  # forgotten, and this is another whose id starts the same
-        children, state = history.children_of(session), library.state(session)
-        is_capturing = bool(session.author) or _is_capturing(library)  # a member's is uploaded
+        children, state = history.children_of(session), store.state(session)
+        is_capturing = bool(session.author) or _is_capturing(store)  # a member's is uploaded
         newest = max(each.seq for each in (session, *children))
         version = f"{newest}-{len(children)}-{state}-{is_capturing:d}"
         if parameter(request, "seen") == version:
@@ -51,10 +51,10 @@ def replay(request: Request, library: Shelf) -> Response:
         cited = _cited(request, "turn", history, session)
         window = _window(request, history, session, cited, state == "active")
         focus = window.step_of(cited)
-        terms = parse_query(parameter(request, "q") or "", library.clock()).terms
+        terms = parse_query(parameter(request, "q") or "", store.clock()).terms
         return show(
             request,
-            library,
+            store,
             "replay.html",
             history=history,
             session=session,
@@ -71,8 +71,8 @@ def replay(request: Request, library: Shelf) -> Response:
         )
 
 
-def _is_capturing(library: Shelf) -> bool:
-    watcher = running_watcher(library.home)
+def _is_capturing(store: StoreContext) -> bool:
+    watcher = running_watcher(store.home)
     return bool(watcher and not watcher.problem)
 
 
@@ -114,26 +114,26 @@ def _prompts(history: History, window: Window) -> list[Prompt]:
     ]
 
 
-@with_library
-def turn(request: Request, library: Shelf) -> Response:
+@with_store
+def turn(request: Request, store: StoreContext) -> Response:
     """A link that lasts, wherever the session's pages come to divide."""
-    with library.reading() as history:
+    with store.reading() as history:
         ref = ref_of(*(cited := _turn(request, history)))
     address = link_in(request, "/sessions", cited[0].name, turn=ref, q=parameter(request, "q"))
     return RedirectResponse(f"{address}#{ref}", 303)
 
 
-@with_library
-def fold(request: Request, library: Shelf) -> Response:
+@with_store
+def fold(request: Request, store: StoreContext) -> Response:
     """What goes inside a fold that was too large to be sent with its page."""
-    with library.reading() as history:
+    with store.reading() as history:
         step = single_step(history, *_turn(request, history))
-    return show(request, library, "fold.html", step=step)
+    return show(request, store, "fold.html", step=step)
 
 
-@with_library
-def plain_text(request: Request, library: Shelf) -> Response:
-    with library.reading() as history:
+@with_store
+def plain_text(request: Request, store: StoreContext) -> Response:
+    with store.reading() as history:
         [(_, text)] = history.texts([_turn(request, history)[1]])
     return PlainTextResponse(text)
 

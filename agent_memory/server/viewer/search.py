@@ -8,10 +8,10 @@ from starlette.responses import Response
 from agent_memory.core.errors import UserError
 from agent_memory.recall.search import Mode
 from agent_memory.recall.service import Filters, SearchService
-from agent_memory.server.viewer.access import with_library
+from agent_memory.server.viewer.access import with_store
 from agent_memory.server.viewer.markup import Typesetter
 from agent_memory.server.viewer.pages import filter_choices, number, parameter, show
-from agent_memory.store.context import Shelf
+from agent_memory.store.context import StoreContext
 
 HITS_PER_PAGE = 20
 MAX_HITS = 200
@@ -20,8 +20,8 @@ _MODES: dict[str | None, Mode] = {"keyword": "keyword", "semantic": "semantic"}
 _ROLES: tuple[Literal["user", "assistant", "memory"], ...] = ("user", "assistant", "memory")
 
 
-@with_library
-def search(request: Request, library: Shelf) -> Response:
+@with_store
+def search(request: Request, store: StoreContext) -> Response:
     typed = query = request.query_params.get("q", "")
     named = ("project", "agent", "branch", "session", "file", "since", "until")
     filters = Filters(
@@ -33,14 +33,14 @@ def search(request: Request, library: Shelf) -> Response:
     if typed.strip():
         mode = _MODES.get(parameter(request, "mode"), "hybrid")
         try:
-            query = SearchService(library).completed(typed, filters)
-            results = SearchService(library).search(query, filters, mode, limit)
+            query = SearchService(store).completed(typed, filters)
+            results = SearchService(store).search(query, filters, mode, limit)
         except UserError as error:  # on this page, so that what was typed stays
             problem = str(error)
-    with library.reading() as history:
+    with store.reading() as history:
         return show(
             request,
-            library,
+            store,
             "search.html",
             400 if problem else 200,
             history=history,

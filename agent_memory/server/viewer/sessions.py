@@ -11,9 +11,9 @@ from starlette.responses import Response
 
 from agent_memory.core.times import start_of
 from agent_memory.recall.service import Filters, SearchService
-from agent_memory.server.viewer.access import with_library
+from agent_memory.server.viewer.access import with_store
 from agent_memory.server.viewer.pages import day_of, filter_choices, number, parameter, show
-from agent_memory.store.context import Shelf
+from agent_memory.store.context import StoreContext
 from sinks.history import History
 from sinks.rows import SessionRow
 
@@ -27,27 +27,27 @@ class Chart(NamedTuple):
     peak: int
 
 
-@with_library
-def sessions(request: Request, library: Shelf) -> Response:
+@with_store
+def sessions(request: Request, store: StoreContext) -> Response:
     project, agent, day = (parameter(request, name) for name in ("project", "agent", "day"))
     start = number(parameter(request, "skip"), 0)
-    with library.reading() as history:
-        charted = SearchService(library).recent(
+    with store.reading() as history:
+        charted = SearchService(store).recent(
             history, Filters(project, agent), None, subagents=True
         )
-        listed = SearchService(library).recent(
+        listed = SearchService(store).recent(
             history, Filters(project, agent, since=day, until=day), None
         )
         shown = listed[start : start + SESSIONS_PER_PAGE]
         by_day = groupby(shown, lambda session: day_of(session.updated_at))
         return show(
             request,
-            library,
+            store,
             "sessions.html",
             history=history,
             pages=(start, SESSIONS_PER_PAGE, len(listed)),
             days=[(day, list(those)) for day, those in by_day],
-            chart=_chart(history, charted, day_of(library.clock())) if charted else None,
+            chart=_chart(history, charted, day_of(store.clock())) if charted else None,
             choices=filter_choices(history),
         )
 

@@ -7,7 +7,7 @@ from functools import cached_property
 from itertools import accumulate, groupby
 from typing import NamedTuple
 
-from agent_memory.core.times import local
+from agent_memory.core.times import local_time
 from agent_memory.server.viewer.calls import Call, read_call
 from pipeline.kinds import MESSAGE_KINDS
 from sinks.effects import MAX_TURNS_TO_RESULT
@@ -81,7 +81,9 @@ class Window(NamedTuple):
     def first_of_each_day(self) -> set[Step]:
         """Of the messages that are not folded away."""
         messages = (step for step in self.steps if step.is_message and not step.lineage)
-        return {next(day) for _, day in groupby(messages, lambda step: local(step.turn.at, "%F"))}
+        return {
+            next(day) for _, day in groupby(messages, lambda step: local_time(step.turn.at, "%F"))
+        }
 
     def step_of(self, turn: TurnRow | None) -> Step | None:
         return next((step for step in self.steps if step.holds(turn)), None)

@@ -3,9 +3,9 @@
 from starlette.requests import Request
 from starlette.responses import Response
 
-from agent_memory.server.viewer.access import caller, with_library
+from agent_memory.server.viewer.access import caller, with_store
 from agent_memory.server.viewer.pages import number, parameter, project_choices, show
-from agent_memory.store.context import Shelf
+from agent_memory.store.context import StoreContext
 from agent_memory.store.projects import known_projects
 from agent_memory.work.model import FAILURES_TO_ESCALATE
 from agent_memory.work.service import Work
@@ -15,10 +15,10 @@ TASKS_PER_COLUMN = 12
 TASKS_PER_PAGE = 60
 
 
-@with_library
-def board(request: Request, library: Shelf) -> Response:
+@with_store
+def board(request: Request, store: StoreContext) -> Response:
     """With `status`, only that column, a page at a time."""
-    work, only = Work(library, caller(request)), parameter(request, "status")
+    work, only = Work(store, caller(request)), parameter(request, "status")
     skip = number(parameter(request, "skip"), 0) if only else 0
     asked = {
         "project": parameter(request, "project"),
@@ -29,12 +29,12 @@ def board(request: Request, library: Shelf) -> Response:
         status: work.do("list_tasks", asked | {"status": status})
         for status in ([only] if only else COLUMNS)
     }
-    with library.knowledge.reading() as sql:
+    with store.knowledge.reading() as sql:
         projects = project_choices(known_projects(sql))
     first = next(iter(columns.values()))
     return show(
         request,
-        library,
+        store,
         "board.html",
         columns=columns,
         counts=first["counts"],
@@ -43,11 +43,9 @@ def board(request: Request, library: Shelf) -> Response:
     )
 
 
-@with_library
-def task(request: Request, library: Shelf) -> Response:
-    work = Work(library, caller(request))
+@with_store
+def task(request: Request, store: StoreContext) -> Response:
+    work = Work(store, caller(request))
     shown = work.do("show_task", {"task": request.path_params["id"]})
     needed = [work.do("show_task", {"task": id})["task"] for id in shown["task"]["depends_on"]]
-    return show(
-        request, library, "task.html", needed=needed, failures=FAILURES_TO_ESCALATE, **shown
-    )
+    return show(request, store, "task.html", needed=needed, failures=FAILURES_TO_ESCALATE, **shown)

@@ -45,7 +45,7 @@ def may_be_fault_of_request(error: UserError) -> bool:
     return error.code in ("malformed", "too_large")
 
 
-class Team:
+class TeamClient:
     """Safe to share between threads."""
 
     def __init__(self, joined: Settings) -> None:
@@ -55,7 +55,7 @@ class Team:
         self._pause: tuple[float, UnavailableError] | None = None
 
     @classmethod
-    def of(cls, home: Home, earlier: "Team | None" = None) -> "Team | None":
+    def of(cls, home: Home, earlier: "TeamClient | None" = None) -> "TeamClient | None":
         """`earlier` is kept, with its connection, if the server and the key are still the same."""
         joined = settings.load(home)
         if earlier and joined and earlier.settings[:2] == joined[:2]:

@@ -7,7 +7,7 @@ from agent_memory.core.errors import UserError
 from agent_memory.core.home import Home
 from agent_memory.runtime import locks
 from agent_memory.team.client import settings
-from agent_memory.team.client.http import Team
+from agent_memory.team.client.http import TeamClient
 
 
 class OvertakenError(Exception):
@@ -15,7 +15,7 @@ class OvertakenError(Exception):
 
 
 @contextmanager
-def sending(home: Home, team: Team) -> Iterator[None]:
+def sending(home: Home, team: TeamClient) -> Iterator[None]:
     with _lock(home, locks.RESHARER) as lock:
         lock.wait()
     with _alone(home, team):
@@ -23,7 +23,7 @@ def sending(home: Home, team: Team) -> Iterator[None]:
 
 
 @contextmanager
-def resharing(home: Home, team: Team) -> Iterator[None]:
+def resharing(home: Home, team: TeamClient) -> Iterator[None]:
     """It waits for the batch that is on its way, and not for the rest of a long upload."""
     with _lock(home, locks.RESHARER) as lock:
         lock.wait()
@@ -31,14 +31,14 @@ def resharing(home: Home, team: Team) -> Iterator[None]:
             yield
 
 
-def make_way(home: Home) -> None:
+def yield_to_reshare(home: Home) -> None:
     """For a sender, between batches."""
     if locks.is_held(str(home.folder / locks.RESHARER)):
         raise OvertakenError
 
 
 @contextmanager
-def _alone(home: Home, team: Team) -> Iterator[None]:
+def _alone(home: Home, team: TeamClient) -> Iterator[None]:
     """It starts from the last one's end."""
     with _lock(home, locks.EXCHANGER) as lock:
         lock.wait()

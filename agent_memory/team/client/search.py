@@ -9,17 +9,17 @@ from itertools import islice
 from typing import Any, TypeVar
 
 from agent_memory.core.errors import UserError
-from agent_memory.recall.blame import Blamed
+from agent_memory.recall.blame import BlamedSession
 from agent_memory.recall.query import parse_query
-from agent_memory.recall.reader import Listed, Reader
+from agent_memory.recall.reader import ListedSession, Reader
 from agent_memory.recall.replay import Page, Span
 from agent_memory.recall.search import Mode, Results
-from agent_memory.recall.service import MAX_HITS, Filters, NotHereError, SearchService, find
+from agent_memory.recall.service import MAX_HITS, Filters, NotInStoreError, SearchService, find
 from agent_memory.recall.snippets import term_pattern
-from agent_memory.store.context import Shelf
+from agent_memory.store.context import StoreContext
 from agent_memory.team import search_records
 from agent_memory.team.client.filters import for_server, unsealed
-from agent_memory.team.client.http import READ_SECONDS, WRITE_SECONDS, Team, UnavailableError
+from agent_memory.team.client.http import READ_SECONDS, WRITE_SECONDS, TeamClient, UnavailableError
 from agent_memory.team.client.refresh import refresh
 from agent_memory.team.protocol import Json
 from agent_memory.team.result_merge import LEAST_HITS, merged, with_terms
@@ -31,14 +31,14 @@ _TURNS_AT_ONCE = 2000
 _FRESH_SECONDS = 1.0
 
 Found = TypeVar("Found")
-Row = TypeVar("Row", Listed, Blamed)
+Row = TypeVar("Row", ListedSession, BlamedSession)
 
 
 class OwnReader(Reader):
     """Reads this machine alone, whose sessions are the member's."""
 
-    def __init__(self, library: Shelf, team: Team) -> None:
-        super().__init__(library)
+    def __init__(self, store: StoreContext, team: TeamClient) -> None:
+        super().__init__(store)
         self._team = team
 
     def author(self, session: SessionRow) -> str | None:
@@ -62,13 +62,13 @@ class TeamReader(OwnReader):
     _stale: str | None = None  # why the memories here may be behind
 
     def search(self, text: str, filters: Filters, mode: Mode, limit: int) -> Results:
-        query = parse_query(text, self.library.clock())
+        query = parse_query(text, self.store.clock())
         highlight = term_pattern(query.terms)
 
         def search_here() -> Results:
             if filters.role in (None, "memory"):
                 self._fetch_memories()
-            return SearchService(self.library).search(text, filters, mode, max(limit, LEAST_HITS))
+            return SearchService(self.store).search(text, filters, mode, max(limit, LEAST_HITS))
 
         asked = {"query": query.text, "mode": mode, "limit": limit}
         own, theirs = self._both(search_here, "search", filters, asked)
@@ -87,10 +87,12 @@ class TeamReader(OwnReader):
     def _fetch_memories(self) -> None:
         """Teammates' are searched here. A stream of queries does not ask again for each."""
         if time.monotonic() >= self._fresh_until:
-            self._stale = refresh(self.library)
+            self._stale = refresh(self.store)
             self._fresh_until = time.monotonic() + _FRESH_SECONDS
 
-    def recent(self, filters: Filters, limit: int | None, subagents: bool = False) -> list[Listed]:
+    def recent(
+        self, filters: Filters, limit: int | None, subagents: bool = False
+    ) -> list[ListedSession]:
         own, theirs = self._both(
             lambda: Reader.recent(self, filters, limit, subagents),
             *("sessions", filters, {"limit": min(limit or MAX_HITS, MAX_HITS)}),
@@ -101,7 +103,7 @@ class TeamReader(OwnReader):
         )
         return sorted(listed, key=lambda each: -(each.session.updated_at or 0))[:limit]
 
-    def blame(self, filters: Filters, limit: int) -> list[Blamed]:
+    def blame(self, filters: Filters, limit: int) -> list[BlamedSession]:
         own, theirs = self._both(
             lambda: Reader.blame(self, filters, limit),
             *("blame", filters, {"limit": min(limit, MAX_HITS)}),
@@ -132,7 +134,7 @@ class TeamReader(OwnReader):
     def elsewhere(self, id: str) -> SessionRow | None:
         """A whole id comes before the start of one, and then this machine before the server."""
         id, own, absence = id.strip(), None, None
-        with self.library.reading() as history:
+        with self.store.reading() as history:
             try:
                 own, turn = find(history, id)
                 if turn or id in (own.name, own.native_id, history.short_name(own)):
@@ -142,23 +144,23 @@ class TeamReader(OwnReader):
         try:
             theirs = session_from(self._team.ask("locate", {"id": id} | self._seals())["session"])
         except UnavailableError as error:
-            if isinstance(absence, NotHereError):
+            if isinstance(absence, NotInStoreError):
                 raise UserError(f"That id is not on this machine. {error}", error.code) from None
             return None
         except UserError as error:
-            if not isinstance(absence, NotHereError):
+            if not isinstance(absence, NotInStoreError):
                 return None
             if error.code != "not_found":
                 raise
             problem = f"No session or turn has the id {id[:100]!r}, here or on the team server."
-            raise NotHereError(problem) from None
+            raise NotInStoreError(problem) from None
         is_exact = id in (theirs.name, theirs.native_id)
-        return theirs if is_exact or isinstance(absence, NotHereError) else None
+        return theirs if is_exact or isinstance(absence, NotInStoreError) else None
 
     def _seals(self) -> Json:
-        if not self.library.hidden:
+        if not self.store.hidden:
             return {}
-        return {"projects": unsealed(self.library, self._team.ask("hello"))}
+        return {"projects": unsealed(self.store, self._team.ask("hello"))}
 
     def _texts(self, where: Json, turns: Iterable[TurnRow]) -> Iterator[tuple[TurnRow, str]]:
         rest = iter(turns)
@@ -176,13 +178,13 @@ class TeamReader(OwnReader):
         self.missed = answer = own = absence = None
         deadline = time.monotonic() + READ_SECONDS + asked["limit"] // _RESULTS_A_SECOND
         with self._noting_a_miss():
-            request = for_server(self.library, filters, self._team)
+            request = for_server(self.store, filters, self._team)
             if request is not None:
                 seconds = round(max(0.5, deadline - time.monotonic()), 1)
                 answer = self._team.begin(operation, request | asked | more, seconds)
         try:
             own = here()
-        except NotHereError as error:
+        except NotInStoreError as error:
             absence = error
         theirs = []
         if answer:

@@ -10,10 +10,10 @@ import orjson
 import zstandard
 
 from agent_memory.core.errors import UserError
-from agent_memory.store.archivable import Forgetting
-from agent_memory.store.context import Shelf
-from agent_memory.team.client.http import Team, may_be_fault_of_request
-from agent_memory.team.client.locks import make_way
+from agent_memory.store.archivable import DeleteRequest
+from agent_memory.store.context import StoreContext
+from agent_memory.team.client.http import TeamClient, may_be_fault_of_request
+from agent_memory.team.client.locks import yield_to_reshare
 from agent_memory.team.client.replicator import Counts
 from agent_memory.team.client.seals import active_shares
 from agent_memory.team.client.settings import Settings, Share
@@ -37,68 +37,68 @@ class _Portion(NamedTuple):
     after: Upload
 
 
-def held(shelf: Shelf, share: Share) -> Counts:
+def held(store: StoreContext, share: Share) -> Counts:
     if not share.sessions:
         return Counts()
-    with closing(connect(shelf.home.store)) as db:
+    with closing(connect(store.home.history)) as db:
         sessions, turns = size_of(db, share.project)
     return Counts(session=sessions, turn=turns)
 
 
-def exchange(shelf: Shelf, team: Team) -> Counts:
-    with closing(connect(shelf.home.store)) as db:
-        uploader = _Uploader(shelf, team, SqliteHistory(db))
+def exchange(store: StoreContext, team: TeamClient) -> Counts:
+    with closing(connect(store.home.history)) as db:
+        uploader = _Uploader(store, team, SqliteHistory(db))
         uploader.remove_strays()
         return sum(map(uploader.send, SCOPES), Counts())
 
 
-def fetch(shelf: Shelf, team: Team, share: Share) -> None:
+def fetch(store: StoreContext, team: TeamClient, share: Share) -> None:
     """Fetch nothing: a session is never edited on the server."""
 
 
-def withdraw(shelf: Shelf, team: Team, share: Share) -> Counts:
+def withdraw(store: StoreContext, team: TeamClient, share: Share) -> Counts:
     """The server removes the sessions as the share ends, whichever machine sent them."""
-    with _uploads(shelf, team.settings) as uploads:
+    with _uploads(store, team.settings) as uploads:
         uploads.drop([upload.session for upload in uploads.of(share.scope, share.project)])
     return Counts()
 
 
-def forget(shelf: Shelf, request: Forgetting) -> None:
+def forget(store: StoreContext, request: DeleteRequest) -> None:
     """A forgotten turn is a change like any other, and a forgotten session leaves its cursor."""
 
 
-def leave(shelf: Shelf) -> None:
+def leave(store: StoreContext) -> None:
     """The cursors stay: what is forgotten meanwhile is removed if this machine joins again."""
 
 
-def start_over(shelf: Shelf, settings: Settings, share: Share) -> None:
+def start_over(store: StoreContext, settings: Settings, share: Share) -> None:
     """Have all of a share sent again, to a server that may have lost some."""
-    with _uploads(shelf, settings) as uploads:
+    with _uploads(store, settings) as uploads:
         uploads.save(Upload(*upload[:3]) for upload in uploads.of(share.scope, share.project))
 
 
-def unsent(shelf: Shelf, settings: Settings) -> list[Upload]:
-    with _uploads(shelf, settings) as uploads:
+def unsent(store: StoreContext, settings: Settings) -> list[Upload]:
+    with _uploads(store, settings) as uploads:
         due = [each for scope in SCOPES for each in uploads.due(scope, _sent_to(scope, settings))]
-    sealed = _sealed(shelf, settings, due)
+    sealed = _sealed(store, settings, due)
     return [each for each in due if each.session not in sealed]
 
 
-def _sealed(shelf: Shelf, settings: Settings, uploads: list[Upload]) -> set[str]:
+def _sealed(store: StoreContext, settings: Settings, uploads: list[Upload]) -> set[str]:
     """Return the names of the sessions that may not be sent, although their project is shared."""
-    if not (is_sealed := shelf.privacy.sealed):
+    if not (is_sealed := store.privacy.sealed):
         return set()
     chosen = {share.project for share in settings.shares if share.despite_seal}
     names = [each.session for each in uploads if each.project not in chosen]
-    with closing(connect(shelf.home.store)) as db:
+    with closing(connect(store.home.history)) as db:
         history = SqliteHistory(db, is_sealed, silent=True)
         allowed = {each.name for each in history.sessions(f"name {history.sql.among}", names)}
     return set(names) - allowed
 
 
 @contextmanager
-def _uploads(shelf: Shelf, settings: Settings) -> Iterator[Uploads]:
-    with closing(connect(shelf.home.store)) as db:
+def _uploads(store: StoreContext, settings: Settings) -> Iterator[Uploads]:
+    with closing(connect(store.home.history)) as db:
         yield Uploads(db, _recipient(settings))
 
 
@@ -111,10 +111,10 @@ def _sent_to(scope: str, settings: Settings) -> set[str]:
 
 
 class _Uploader:
-    def __init__(self, shelf: Shelf, team: Team, history: SqliteHistory) -> None:
-        self._clock, self._team, self._history = shelf.clock, team, history
-        self._shelf = shelf
-        self._home, self._uploads = shelf.home, Uploads(history.db, _recipient(team.settings))
+    def __init__(self, store: StoreContext, team: TeamClient, history: SqliteHistory) -> None:
+        self._clock, self._team, self._history = store.clock, team, history
+        self._store = store
+        self._home, self._uploads = store.home, Uploads(history.db, _recipient(team.settings))
 
     def remove_strays(self) -> None:
         """Those that were forgotten here, and those that turn out to be of an unshared project."""
@@ -140,19 +140,19 @@ class _Uploader:
         """
         settings = self._team.settings
         due = self._uploads.due(scope, _sent_to(scope, settings))
-        sealed = _sealed(self._shelf, settings, due)
+        sealed = _sealed(self._store, settings, due)
         projects = {each.project for each in due if each.session in sealed}
         sent = {each.session for project in projects for each in self._uploads.of(scope, project)}
         self._remove(scope, sorted(sealed & sent), for_good=False)
         return [each for each in due if each.session not in sealed]
 
     def send(self, scope: Scope) -> Counts:
-        active = {share.project for share in active_shares(self._shelf, self._team.settings)}
+        active = {share.project for share in active_shares(self._store, self._team.settings)}
         projects = _sent_to(scope, self._team.settings) & active
         due = deque(each for each in self._due(scope) if each.retry_at <= self._clock())
         sent = Counts(session=0, turn=0)
         while due:
-            make_way(self._home)
+            yield_to_reshare(self._home)
             for portion in self._offer(scope, self._next_batch(due, projects)):
                 sent["turn"] += len(portion.copy.turns)
                 if portion.after.sending:

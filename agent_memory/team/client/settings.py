@@ -64,13 +64,13 @@ def load(home: Home) -> Settings | None:
 
 
 def save(home: Home, settings: Settings) -> None:
-    from agent_memory.core.atomic import write_whole
+    from agent_memory.core.atomic import atomic_write
 
     lists = {name: [share._asdict() for share in getattr(settings, name)] for name in _LISTS}
     home.create()
     if home.team.exists():
         home.team.chmod(0o600)
-    write_whole(home.team, json.dumps(settings._asdict() | lists, indent=2).encode() + b"\n")
+    atomic_write(home.team, json.dumps(settings._asdict() | lists, indent=2).encode() + b"\n")
 
 
 def update(home: Home, **changes: Any) -> Settings:

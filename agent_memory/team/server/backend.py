@@ -14,7 +14,7 @@ from agent_memory.archive.sqlite_storage import open_storage
 from agent_memory.core.errors import UserError
 from agent_memory.core.home import Home
 from agent_memory.store.knowledge import Database, SqliteDatabase
-from agent_memory.store.storage import Store
+from agent_memory.store.storage import Storage
 from pipeline.clock import Clock, now
 from sinks.replication import Replica
 from sinks.sqlite.replica import SqliteReplica
@@ -34,7 +34,7 @@ class Backend(Protocol):
 
     def spaces(self) -> list[str]: ...
 
-    def store(self, space: str) -> Store: ...
+    def store(self, space: str) -> Storage: ...
 
     def replica(self, space: str) -> Replica: ...
 
@@ -55,11 +55,11 @@ class SqliteBackend:
     def spaces(self) -> list[str]:
         return sorted(folder.name for folder in self._folder.glob("*/"))
 
-    def store(self, space: str) -> Store:
+    def store(self, space: str) -> Storage:
         return open_storage(self.home_of(space), self._clock, is_local=False)
 
     def replica(self, space: str) -> Replica:
-        return SqliteReplica(self.home_of(space).store)
+        return SqliteReplica(self.home_of(space).history)
 
     def scrub_knowledge(self, space: str) -> None:
         if (path := self.home_of(space).knowledge).exists():

@@ -7,29 +7,29 @@ from dataclasses import dataclass
 from starlette.datastructures import State
 
 from agent_memory.accounts.members import Member
-from agent_memory.accounts.principal import Visitor
-from agent_memory.store.context import Shelf
+from agent_memory.accounts.principal import Principal
+from agent_memory.store.context import StoreContext
 from agent_memory.store.privacy import Audience
 from agent_memory.team.protocol import SCOPES, Json, Scope
 from agent_memory.team.server import maintenance
 from agent_memory.team.server.backend import TEAM_SPACE, Backend
-from agent_memory.team.server.store_pool import Libraries
+from agent_memory.team.server.store_pool import StorePool
 from sources.fields import choice_field
 
 
 @dataclass(frozen=True)
-class Call:
+class MemberRequest:
     member: Member
     request: Json
     backend: Backend
-    libraries: Libraries
+    store_pool: StorePool
     key: str  # its id
 
     @classmethod
-    def of(cls, visitor: Visitor, state: State) -> "Call | None":
+    def of(cls, visitor: Principal, state: State) -> "MemberRequest | None":
         """For a member's browser or MCP client. None for the server's owner."""
         member = visitor.member
-        return cls(member, {}, state.backend, state.libraries, visitor.key) if member else None
+        return cls(member, {}, state.backend, state.store_pool, visitor.key) if member else None
 
     @property
     def scope(self) -> Scope:
@@ -41,16 +41,18 @@ class Call:
         """No request names a space, so none can name another member's."""
         return TEAM_SPACE if scope == "team" else self.member.id
 
-    def library(
+    def store(
         self, scope: Scope, projects: Collection[str] | None = None
-    ) -> AbstractContextManager[Shelf]:
+    ) -> AbstractContextManager[StoreContext]:
         """Open one of the member's spaces. Given `projects`, it holds no others."""
         audience = Audience(is_owner=False, projects=projects)
-        return self.libraries.of(self.space(scope), audience, self.member)
+        return self.store_pool.of(self.space(scope), audience, self.member)
 
     def changed(self, scope: Scope) -> None:
         """After a write that leaves text to embed or to scrub."""
         maintenance.mark(self.backend, self.space(scope))
 
 
-Operation = Callable[[Call], Json]  # it runs in a thread, and may raise UserError or BadRecordError
+Operation = Callable[
+    [MemberRequest], Json
+]  # it runs in a thread, and may raise UserError or BadRecordError

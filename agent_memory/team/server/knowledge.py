@@ -13,7 +13,7 @@ from agent_memory.team import anchor_copy as anchor_copies
 from agent_memory.team import memory_copy
 from agent_memory.team.protocol import Json
 from agent_memory.team.server.authorship import Authorship
-from agent_memory.team.server.calls import Call, Operation
+from agent_memory.team.server.calls import MemberRequest, Operation
 from agent_memory.team.server.cursors import Cursor, mark_of
 from agent_memory.team.server.offers import Intake, Offer
 from agent_memory.team.server.shares import shared_by_caller
@@ -24,14 +24,14 @@ PAGE_ITEMS = 200
 PAGE_CHARS = 1 << 20  # of memories' texts; the one that passes it is the last
 
 
-def _exchange(call: Call) -> Json:
+def _exchange(call: MemberRequest) -> Json:
     cursor, conflicts, stale = Cursor.parse(call.request), dict[str, str](), list[str]()
     # A machine that is run with someone else's key must not send its member's things as theirs.
     is_as_expected = text_field(call.request, "as") in (None, "", call.member.name)
-    with call.library(call.scope) as library:
+    with call.store(call.scope) as store:
         db, offer = (
-            library.knowledge,
-            Offer.parse(call.request, _redactor(*library.config.privacy.patterns)),
+            store.knowledge,
+            Offer.parse(call.request, _redactor(*store.config.privacy.patterns)),
         )
         with db.writing() if any(offer) else db.reading() as sql:
             # Within the write, so that nothing slips in behind an unshare.
@@ -68,9 +68,9 @@ def _page(sql: Sql, seq: int) -> Json:
             break
         seq = last
         if memory := tables.get(sql, id):
-            page["memories"].append((copy := memory_copy.Copy.of(sql, memory)).as_json())
+            page["memories"].append((copy := memory_copy.MemoryCopy.of(sql, memory)).as_json())
             room -= len(copy.version.text)
-        elif anchor := anchor_copies.Copy.of(sql, id):
+        elif anchor := anchor_copies.AnchorCopy.of(sql, id):
             page["anchors"].append(anchor.as_json())
         else:
             removals = sql.rows("SELECT member, how FROM knowledge_removals WHERE id = ?", id)

@@ -11,7 +11,7 @@ import anyio
 from anyio import to_thread
 
 from agent_memory.core.config import load_config
-from agent_memory.core.failures import EXPECTED, describe
+from agent_memory.core.failures import EXPECTED_ERRORS, error_message
 from agent_memory.core.home import Home
 from agent_memory.store.ids import new_id
 from agent_memory.team.server.backend import Backend
@@ -37,11 +37,11 @@ def mark(backend: Backend, space: str) -> None:
 async def keep_up(home: Home, backend: Backend) -> None:
     """Scrubbing has a loop of its own too, so that it never waits for a backlog or a model."""
     async with anyio.create_task_group() as tasks:
-        tasks.start_soon(_repeat, home, partial(tend, home, backend), EMBED_SECONDS)
+        tasks.start_soon(_repeat, home, partial(run_maintenance, home, backend), EMBED_SECONDS)
         tasks.start_soon(_repeat, home, partial(_scrub_all, backend), SCRUB_SECONDS)
 
 
-async def tend(home: Home, backend: Backend) -> None:
+async def run_maintenance(home: Home, backend: Backend) -> None:
     for space, marked in await to_thread.run_sync(_untended, backend):
         replica, embedding = backend.replica(space), load_config(home.config).embedding
         async with replica.backlog() as backlog:
@@ -62,8 +62,8 @@ async def _repeat(home: Home, work: Callable[[], Awaitable[None]], seconds: floa
         try:
             await work()
         except Exception as error:  # whatever it is, the server goes on answering
-            if isinstance(error, (*EXPECTED, ModelUnavailableError)):
-                log.warning("Upkeep will be tried again. %s", describe(error, home))
+            if isinstance(error, (*EXPECTED_ERRORS, ModelUnavailableError)):
+                log.warning("Upkeep will be tried again. %s", error_message(error, home))
             else:
                 log.exception("Upkeep failed, and will be tried again.")
             await anyio.sleep(RETRY_SECONDS)

@@ -7,7 +7,7 @@ from contextlib import closing
 
 from agent_memory.core.errors import UserError
 from agent_memory.memory.tables import reindex
-from agent_memory.store.knowledge import Database, Sql, marks
+from agent_memory.store.knowledge import Database, Sql, placeholders
 from agent_memory.store.migrations import SCRIPTS, m005_server, m006_team
 from agent_memory.team.server.backend import Backend, SqliteBackend
 from agent_memory.team.server.postgres import PostgresBackend
@@ -38,7 +38,7 @@ def move_team(
         # Of an earlier try, after which the server went on in SQLite.
         for author, name in _sessions(target, space) - _sessions(source, space):
             target.replica(space).remove(author, [name])
-        done = move_history(source.home_of(space).store, target.replica(space), on_progress)
+        done = move_history(source.home_of(space).history, target.replica(space), on_progress)
         moved.update(session=done.sessions, turn=done.turns)
         theirs, ours = source.store(space).knowledge, target.store(space).knowledge
         with theirs.reading() as old, ours.writing() as new:
@@ -61,7 +61,7 @@ def _copy(old: Sql, new: Sql, tables: Iterable[str]) -> None:
     for table in tables:
         new.run(f"DELETE FROM {table}")
         for row in old.rows(f"SELECT * FROM {table}"):
-            new.run(f"INSERT INTO {table} VALUES {marks(len(row))}", *row)
+            new.run(f"INSERT INTO {table} VALUES {placeholders(len(row))}", *row)
 
 
 def _count(db: Database, table: str) -> int:

@@ -24,8 +24,10 @@ MAX_ROWS = 4000  # every other writer waits while they are stored
 
 
 class Offer(NamedTuple):
-    memories: list[tuple[memory_copy.Copy, bool]]  # and whether the machine takes it to be new here
-    anchors: list[tuple[anchor_copies.Copy, bool]]
+    memories: list[
+        tuple[memory_copy.MemoryCopy, bool]
+    ]  # and whether the machine takes it to be new here
+    anchors: list[tuple[anchor_copies.AnchorCopy, bool]]
     removals: list[tuple[str, Removal]]
     retractions: list[tuple[str, str]]  # a memory's id, and the stamp of a version
 
@@ -37,8 +39,8 @@ class Offer(NamedTuple):
         if any(len(each) > MAX_KNOWLEDGE_ITEMS for each in lists):
             raise BadRecordError(f"a batch has at most {MAX_KNOWLEDGE_ITEMS} things of a kind")
         offer = cls(
-            [(memory_copy.Copy.parse(each, redactor), _is_new(each)) for each in memories],
-            [(anchor_copies.Copy.parse(each, redactor), _is_new(each)) for each in anchors],
+            [(memory_copy.MemoryCopy.parse(each, redactor), _is_new(each)) for each in memories],
+            [(anchor_copies.AnchorCopy.parse(each, redactor), _is_new(each)) for each in anchors],
             [(_id(each), choice_field(each, "how", ("moved", "forgotten"))) for each in removals],
             [(_id(each), text_field(each, "stamp") or "") for each in retractions],
         )
@@ -102,7 +104,7 @@ class Intake:
                 conflicts[id] = id
         return conflicts | self._place(taken)
 
-    def _place(self, taken: list[memory_copy.Copy]) -> dict[str, str]:
+    def _place(self, taken: list[memory_copy.MemoryCopy]) -> dict[str, str]:
         """Those that leave a path do so before any comes to it, so names can be swapped."""
         sql, conflicts = self._sql, {}
         before = {copy.memory.id: tables.get(sql, copy.memory.id) for copy in taken}
@@ -117,7 +119,7 @@ class Intake:
             memory_copy.move(sql, held, held.project, held.name)
         return conflicts
 
-    def _store(self, copy: memory_copy.Copy) -> None:
+    def _store(self, copy: memory_copy.MemoryCopy) -> None:
         sql, id = self._sql, copy.memory.id
         author = self._authorship.author_of(id, copy.version)
         version = copy.version._replace(author=author, at=min(copy.version.at, sql.now()))
@@ -128,7 +130,7 @@ class Intake:
             tables.add_stamp(sql, id, stamp, "earlier")
         sql.run("DELETE FROM knowledge_removals WHERE id = ?", id)
 
-    def _take_anchor(self, copy: anchor_copies.Copy, is_new: bool) -> None:
+    def _take_anchor(self, copy: anchor_copies.AnchorCopy, is_new: bool) -> None:
         sql, anchor = self._sql, copy.anchor
         held = next(iter(anchor_store.by_ids(sql, [anchor.id])), None)
         if anchor.project not in self._shared or (not held and anchor.owner):
@@ -153,7 +155,7 @@ class Intake:
         return str(found[0][0]) if found else None
 
 
-def _stays(copy: memory_copy.Copy, held: Memory | None) -> bool:
+def _stays(copy: memory_copy.MemoryCopy, held: Memory | None) -> bool:
     return bool(held and not held.deleted and held.path == copy.memory.path)
 
 

@@ -1,6 +1,6 @@
 """Only a member who shares a project may change its memories, anchors and tasks.
 
-`Libraries` gives out the team's space only behind `GuardedDatabase`, which looks at what each
+`Libraries` gives out the team's space only behind `WriteGuard`, which looks at what each
 transaction has changed before it commits. So a route needs no check of its own.
 """
 
@@ -55,7 +55,7 @@ class _Position(NamedTuple):
         return [id for (id,) in sql.rows(select, self.knowledge, self.tasks)]
 
 
-class GuardedDatabase:
+class WriteGuard:
     """The team's knowledge, as one member may change it. Used by one thread at a time.
 
     `committed` is another connection to it, which shows where a thing was before the write.
@@ -119,7 +119,7 @@ class GuardedDatabase:
 
 def without_a_share(db: Database) -> AbstractContextManager[Sql]:
     """Begin a write that needs no share. It may remove the member's own things, and add nothing."""
-    return db.writing_unchecked() if isinstance(db, GuardedDatabase) else db.writing()
+    return db.writing_unchecked() if isinstance(db, WriteGuard) else db.writing()
 
 
 def _projects_affected(before: Sql, after: Sql, id: str) -> set[str]:

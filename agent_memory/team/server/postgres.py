@@ -4,7 +4,7 @@ from collections.abc import Iterator
 from contextlib import contextmanager
 
 from agent_memory.store.knowledge_postgres import PostgresDatabase
-from agent_memory.store.storage import Store
+from agent_memory.store.storage import Storage
 from pipeline.projects import ProjectTest
 from sinks.history import History
 from sinks.postgres.database import Postgres
@@ -23,8 +23,8 @@ class PostgresBackend:
     def spaces(self) -> list[str]:
         return [space for space in self.postgres.spaces() if space != ACCOUNTS]
 
-    def store(self, space: str) -> Store:
-        return PostgresStore(self.postgres, space)
+    def store(self, space: str) -> Storage:
+        return PostgresStorage(self.postgres, space)
 
     def replica(self, space: str) -> PostgresReplica:
         return PostgresReplica(HistoryTables(self.postgres, space))
@@ -36,7 +36,7 @@ class PostgresBackend:
         self.postgres.close()
 
 
-class PostgresStore:
+class PostgresStorage:
     is_local = False
     generation = 1
 

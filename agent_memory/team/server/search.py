@@ -10,18 +10,18 @@ from typing import get_args
 
 from agent_memory.core.errors import UserError
 from agent_memory.recall import handoff
-from agent_memory.recall.file_edits import Sought
+from agent_memory.recall.file_edits import FileQuery
 from agent_memory.recall.last_sessions import left_off
 from agent_memory.recall.query import parse_query
 from agent_memory.recall.reader import Reader
 from agent_memory.recall.replay import Span
 from agent_memory.recall.search import Mode
-from agent_memory.recall.service import MAX_HITS, Filters, NotHereError, SearchService, find
-from agent_memory.store.context import Shelf
+from agent_memory.recall.service import MAX_HITS, Filters, NotInStoreError, SearchService, find
+from agent_memory.store.context import StoreContext
 from agent_memory.team import search_records
 from agent_memory.team.protocol import SCOPES, Json, Scope
 from agent_memory.team.result_merge import LEAST_HITS, with_terms
-from agent_memory.team.server.calls import Call, Operation
+from agent_memory.team.server.calls import MemberRequest, Operation
 from pipeline.kinds import KINDS
 from pipeline.text import storable
 from sinks.copies import session_json
@@ -34,71 +34,71 @@ _MAX_CHARS = 4096  # of a filter or an id
 _ANY_NUMBER = 2**62
 
 
-def _search(call: Call) -> Json:
+def _search(call: MemberRequest) -> Json:
     text, filters = text_field(call.request, "query") or "", _filters(call.request)
     mode: Mode = choice_field({"mode": "hybrid"} | call.request, "mode", get_args(Mode))
     limit = max(LEAST_HITS, _limit(call.request))
     found = {}
     for scope in SCOPES:
-        with suppress(NotHereError), _library(call, scope) as library:
-            results = SearchService(library).search(text, filters, mode, limit, memories=False)
-            terms = parse_query(text, library.clock()).terms
+        with suppress(NotInStoreError), _store(call, scope) as store:
+            results = SearchService(store).search(text, filters, mode, limit, memories=False)
+            terms = parse_query(text, store.clock()).terms
             found[scope] = search_records.results_json(with_terms(results, terms))
     return {"found": found}
 
 
-def _sessions(call: Call) -> Json:
+def _sessions(call: MemberRequest) -> Json:
     filters, limit = _filters(call.request), _limit(call.request)
     found = {}
     for scope in SCOPES:
-        with suppress(NotHereError), _library(call, scope) as library:
-            listed = Reader(library).recent(
+        with suppress(NotInStoreError), _store(call, scope) as store:
+            listed = Reader(store).recent(
                 filters, limit, bool(flag_field(call.request, "subagents"))
             )
             found[scope] = list(map(search_records.listed_json, listed))
     return {"found": found}
 
 
-def _blame(call: Call) -> Json:
+def _blame(call: MemberRequest) -> Json:
     filters, limit = _filters(call.request), _limit(call.request)
     if not filters.file:
         raise BadRecordError("`file` is missing")
     found = {}
     for scope in SCOPES:
-        with suppress(NotHereError), _library(call, scope) as library:
+        with suppress(NotInStoreError), _store(call, scope) as store:
             found[scope] = list(
-                map(search_records.blamed_json, Reader(library).blame(filters, limit))
+                map(search_records.blamed_json, Reader(store).blame(filters, limit))
             )
     return {"found": found}
 
 
-def _last_sessions(call: Call) -> Json:
+def _last_sessions(call: MemberRequest) -> Json:
     project, own = _text(call.request, "project") or "", _text(call.request, "except")
     count = _number(call.request, "limit", 0, 100) or 0
     found = []
     for scope in SCOPES:
-        with _library(call, scope) as library, library.reading() as history:
+        with _store(call, scope) as store, store.reading() as history:
             found += left_off(history, [project], own, count)
     return {"sessions": [session_json(s) | {"said": list(map(list, said))} for s, said in found]}
 
 
-def _replay(call: Call) -> Json:
+def _replay(call: MemberRequest) -> Json:
     request = call.request
     kinds = {kind for kind in KINDS if kind in (_texts(request, "kinds") or KINDS)}
     around, limit = _number(request, "around", 0), _number(request, "limit", 1)
     span = Span(kinds, around, _text(request, "cursor"), limit)
     scope, _ = located(call)
-    with _library(call, scope) as library, Reader(library).page(_id(request), span) as shown:
+    with _store(call, scope) as store, Reader(store).page(_id(request), span) as shown:
         return search_records.page_json(shown) | {"scope": scope}
 
 
-def _turn_texts(call: Call) -> Json:
+def _turn_texts(call: MemberRequest) -> Json:
     """As many of them as fit, in order. One that has been forgotten since is null."""
     refs = call.request.get("refs")
     if not _is_list_of(int, refs):
         raise BadRecordError(f"`refs` is not a list of at most {_MAX_LISTED:,} numbers")
     texts: list[str | None] = []
-    with call.library(call.scope) as library, library.reading() as history:
+    with call.store(call.scope) as store, store.reading() as history:
         session, _ = find(history, _id(call.request))
         turns = {turn.ref: turn for turn in history.outline(session)}
         said = history.texts(turns[ref] for ref in call.request["refs"] if ref in turns)
@@ -110,24 +110,24 @@ def _turn_texts(call: Call) -> Json:
     return {"texts": texts}
 
 
-def _handoff(call: Call) -> Json:
+def _handoff(call: MemberRequest) -> Json:
     tokens = _number(call.request, "tokens", handoff.MIN_TOKENS) or handoff.DEFAULT_TOKENS
     zone = timezone(timedelta(minutes=_number(call.request, "utc_offset", -1439, 1439) or 0))
     scope, session = located(call)
-    with call.library(scope) as library, library.reading() as history:
+    with call.store(scope) as store, store.reading() as history:
         brief = handoff.brief(history, session, tokens, zone)
     return {"session": session_json(session), "brief": brief}
 
 
-def _locate(call: Call) -> Json:
+def _locate(call: MemberRequest) -> Json:
     return {"session": session_json(located(call)[1])}
 
 
-def located(call: Call) -> tuple[Scope, SessionRow]:
+def located(call: MemberRequest) -> tuple[Scope, SessionRow]:
     id = _id(call.request)
     found: dict[str, tuple[Scope, SessionRow]] = {}
     for scope in SCOPES:
-        with suppress(NotHereError), _library(call, scope) as library, library.reading() as history:
+        with suppress(NotInStoreError), _store(call, scope) as store, store.reading() as history:
             session, _ = find(history, id)
             found[session.name] = scope, session
     exact = [each for each in found.values() if id in (each[1].name, each[1].native_id)]
@@ -139,11 +139,11 @@ def located(call: Call) -> tuple[Scope, SessionRow]:
 
 
 @contextmanager
-def _library(call: Call, scope: Scope) -> Iterator[Shelf]:
+def _store(call: MemberRequest, scope: Scope) -> Iterator[StoreContext]:
     """It holds only the `projects` that the request lists, if there is such a list."""
     listed = _texts(call.request, "projects")
-    with call.library(scope, None if listed is None else set(listed)) as library:
-        yield library
+    with call.store(scope, None if listed is None else set(listed)) as store:
+        yield store
 
 
 def _id(request: Json) -> str:
@@ -155,7 +155,7 @@ def _filters(request: Json) -> Filters:
     ending = _text(request, "path_ending")
     return Filters(
         role=choice_field(request, "role", ("user", "assistant", None)),
-        file=Sought(places, ending) if places or ending else None,
+        file=FileQuery(places, ending) if places or ending else None,
         **{name: _text(request, name) for name in ("agent", "branch", "session", "since", "until")},
     )
 

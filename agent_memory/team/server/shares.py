@@ -4,14 +4,14 @@ from agent_memory.store.ids import new_id
 from agent_memory.team.protocol import API_VERSION, Json, Scope
 from agent_memory.team.server.backend import TEAM_SPACE
 from agent_memory.team.server.batches import MAX_NAME_CHARS
-from agent_memory.team.server.calls import Call, Operation
+from agent_memory.team.server.calls import MemberRequest, Operation
 from agent_memory.team.server.permissions import shared_projects
 from sources.fields import BadRecordError, flag_field, text_field
 
 _REMOVED_AT_ONCE = 50
 
 
-def _hello(call: Call) -> Json:
+def _hello(call: MemberRequest) -> Json:
     """Who the key's holder is, and the projects that they can reach."""
     select = """SELECT space, project, name, sessions, era FROM shares JOIN members ON id = member
                 WHERE space IN (?, ?) ORDER BY project, name"""
@@ -30,7 +30,7 @@ def _hello(call: Call) -> Json:
     return {"version": API_VERSION, "member": call.member.name, "shares": shares}
 
 
-def _share(call: Call) -> Json:
+def _share(call: MemberRequest) -> Json:
     project, has_sessions = _project(call), bool(flag_field(call.request, "sessions"))
     with call.backend.accounts.writing() as sql:
         [(era,)] = sql.rows(
@@ -45,7 +45,7 @@ def _share(call: Call) -> Json:
     return {"era": era}
 
 
-def _unshare(call: Call) -> Json:
+def _unshare(call: MemberRequest) -> Json:
     """The share goes first, so that no session can arrive behind the removal."""
     project = _project(call)
     with call.backend.accounts.writing() as sql:
@@ -54,7 +54,7 @@ def _unshare(call: Call) -> Json:
     return {"sessions": remove_sessions_of(call, project)}
 
 
-def _project(call: Call) -> str:
+def _project(call: MemberRequest) -> str:
     project = text_field(call.request, "project")
     if project is None or not (project or call.scope == "private"):
         raise BadRecordError("`project` is missing")
@@ -63,7 +63,7 @@ def _project(call: Call) -> str:
     return project
 
 
-def remove_sessions_of(call: Call, project: str) -> int:
+def remove_sessions_of(call: MemberRequest, project: str) -> int:
     """The caller's, a few at a time so that others' uploads need not wait long."""
     replica, author = call.backend.replica(call.space(call.scope)), call.member.name
     names = replica.sessions_of(author, project)
@@ -73,7 +73,7 @@ def remove_sessions_of(call: Call, project: str) -> int:
     return len(names)
 
 
-def shared_by_caller(call: Call, scope: Scope) -> dict[str, bool]:
+def shared_by_caller(call: MemberRequest, scope: Scope) -> dict[str, bool]:
     """Each project, and whether its sessions are shared too."""
     return shared_projects(call.backend.accounts, call.space(scope), call.member)
 

@@ -2,10 +2,10 @@
 
 from agent_memory.accounts.sign_ins import SignIns
 from agent_memory.team.protocol import Json
-from agent_memory.team.server.calls import Call, Operation
+from agent_memory.team.server.calls import MemberRequest, Operation
 
 
-def _sign_in_token(call: Call) -> Json:
+def _sign_in_token(call: MemberRequest) -> Json:
     return {"token": SignIns(call.backend.accounts).new_token(call.key), "member": call.member.name}
 
 

@@ -5,7 +5,7 @@ import re
 from agent_memory.core.errors import UserError
 from agent_memory.store.knowledge import Sql
 from agent_memory.team.protocol import Json
-from agent_memory.team.server.calls import Call
+from agent_memory.team.server.calls import MemberRequest
 from agent_memory.team.server.permissions import without_a_share
 from agent_memory.work import archive, tables
 from agent_memory.work.actions import MAX_TEXT
@@ -19,12 +19,12 @@ MAX_AT_ONCE = 1000
 _MARKER = re.compile(r"\[REDACTED:[a-z0-9-]{1,32}\]")
 
 
-def forget(call: Call) -> Json:
+def forget(call: MemberRequest) -> Json:
     ids = call.request.get("ids")
     if not (isinstance(ids, list) and all(isinstance(id, str) for id in ids)):
         raise BadRecordError("`ids` is not a list of strings")
     _check_count(len(ids))
-    with call.library(call.scope) as library, without_a_share(library.knowledge) as sql:
+    with call.store(call.scope) as store, without_a_share(store.knowledge) as sql:
         own = set[str]()
         for task in {id.partition("/")[0] for id in ids}:
             own |= {f"{task}/{each.number}" for each in _events_of(sql, task, call.member.name)}
@@ -34,7 +34,7 @@ def forget(call: Call) -> Json:
     return {}
 
 
-def redact(call: Call) -> Json:
+def redact(call: MemberRequest) -> Json:
     """Each text is named by its digest, and can only lose parts. No pattern has to be sent."""
     _check_count(len(texts := objects_field(call.request, "texts")))
     member, ids = call.member.name, {needed_text(each, "task") for each in texts}
@@ -44,7 +44,7 @@ def redact(call: Call) -> Json:
         new = redacted.get(str(digest(old)), old)
         return new[: max(len(old), MAX_TEXT)] if _is_redaction(old, new) else old
 
-    with call.library(call.scope) as library, without_a_share(library.knowledge) as sql:
+    with call.store(call.scope) as store, without_a_share(store.knowledge) as sql:
         for id in ids:
             events = _events_of(sql, id, member)
             has_planned = any(each.action == "update_plan" for each in events)

@@ -8,7 +8,7 @@ from agent_memory.core.errors import UserError
 from agent_memory.store.knowledge import Database, Sql
 from agent_memory.team.protocol import MAX_TASK_BYTES, Json, Scope
 from agent_memory.team.server.authorship import Authorship
-from agent_memory.team.server.calls import Call
+from agent_memory.team.server.calls import MemberRequest
 from agent_memory.team.server.permissions import not_shared, without_a_share
 from agent_memory.team.server.shares import shared_by_caller
 from agent_memory.work import plans, tables
@@ -28,7 +28,7 @@ _HIGHEST_COUNT = 2**29  # leaves a version or an epoch room to rise
 _OF_ANOTHER = "SELECT 1 FROM task_changes WHERE task = ? AND member != ?"
 
 
-def cursor(call: Call, scope: Scope) -> int:
+def cursor(call: MemberRequest, scope: Scope) -> int:
     """The last change that the machine has. One that it had for another member does not count."""
     cursors = call.request.get("cursors", {})
     if not isinstance(cursors, dict) or (since := natural_or_none(cursors.get(scope, 0))) is None:
@@ -36,21 +36,21 @@ def cursor(call: Call, scope: Scope) -> int:
     return since if text_field(call.request, "member") == call.member.name else 0
 
 
-def take_in(call: Call) -> Json:
+def take_in(call: MemberRequest) -> Json:
     """Each task alone, so that one which is refused holds up no other."""
     records, sent_at = objects_field(call.request, "tasks"), needed_time(call.request, "now")
     if len(records) > MAX_TASKS:
         raise UserError(f"At most {MAX_TASKS} tasks are taken at once.", "too_large")
     ids = [needed_text(record, "id") for record in records]
     refused, authorship = {}, Authorship(call.backend.accounts, call.member.name)
-    with call.library(call.scope) as library:
-        redactor = Redactor(library.config.privacy.patterns)
+    with call.store(call.scope) as store:
+        redactor = Redactor(store.config.privacy.patterns)
         for id, record in zip(ids, records, strict=True):
             try:
                 parcel = _checked(record, call.member.name, redactor)
                 parcel = parcel._replace(whole=authorship.with_authors(parcel.whole))
-                with library.knowledge.writing() as sql:
-                    if not _announce_if_held(library.knowledge, parcel):
+                with store.knowledge.writing() as sql:
+                    if not _announce_if_held(store.knowledge, parcel):
                         # Within the write, so that nothing slips in behind an unshare.
                         shared = shared_by_caller(call, call.scope)
                         _take(sql, parcel, call.member.name, shared, sent_at)
@@ -60,10 +60,10 @@ def take_in(call: Call) -> Json:
     return {"refused": refused}
 
 
-def withdraw(call: Call) -> Json:
+def withdraw(call: MemberRequest) -> Json:
     """Only once the machine has each as it is now. Its receipt will tell it that they are its."""
     project, receipt = text_field(call.request, "project"), needed_text(call.request, "receipt")
-    with call.library(call.scope) as library, without_a_share(library.knowledge) as sql:
+    with call.store(call.scope) as store, without_a_share(store.knowledge) as sql:
         numbers: dict[str, int] = dict(
             sql.rows(
                 """SELECT id, number FROM tasks JOIN task_changes ON task = id

@@ -10,7 +10,7 @@ from agent_memory.store.caller import Caller
 from agent_memory.store.knowledge import Sql
 from agent_memory.team.protocol import SCOPES, Json
 from agent_memory.team.server import task_redaction, task_transfer
-from agent_memory.team.server.calls import Call, Operation
+from agent_memory.team.server.calls import MemberRequest, Operation
 from agent_memory.team.server.permissions import not_shared
 from agent_memory.team.server.shares import shared_by_caller
 from agent_memory.work import tables
@@ -28,7 +28,7 @@ _WRITES = tuple(name for name, each in (ACTIONS | SESSION_ACTIONS).items() if no
 _SAID = ("agent", "session", "project", "identity", "connection", "branch", "commit")
 
 
-def _work(call: Call) -> Json:
+def _work(call: MemberRequest) -> Json:
     """One write. The caller's `identity` is a label, under the member whose key this is."""
     action = choice_field(call.request, "action", _WRITES)
     arguments, said = _object(call.request, "arguments"), _object(call.request, "caller")
@@ -38,29 +38,29 @@ def _work(call: Call) -> Json:
     shared = shared_by_caller(call, call.scope)
     if action == "create_task" and caller.project not in shared:
         raise not_shared(caller.project)
-    with call.library(call.scope) as library:
+    with call.store(call.scope) as store:
         # Or one lease in a project that is no longer shared would keep the rest from renewal.
         renewable = shared if call.scope == "team" else None
-        work = Work(library, caller._replace(member=call.member.name), renewable=renewable)
+        work = Work(store, caller._replace(member=call.member.name), renewable=renewable)
         return {"result": work.do(action, arguments, text_field(call.request, "retry_key"))}
 
 
-def _turns(call: Call) -> Json:
+def _turns(call: MemberRequest) -> Json:
     """Of a task's last iterations, by number, where their sessions have been shared."""
     id, last = needed_text(call.request, "task"), number(call.request, "last")
-    with call.library(call.scope) as library:
-        with library.knowledge.reading() as sql:
+    with call.store(call.scope) as store:
+        with store.knowledge.reading() as sql:
             iterations = tables.iterations(sql, id, last)
-        with library.reading() as history:
+        with store.reading() as history:
             return {"turns": {str(each.number): turns_of(history, each) for each in iterations}}
 
 
 def _with_changes(operation: Operation) -> Operation:
-    def run(call: Call) -> Json:
+    def run(call: MemberRequest) -> Json:
         cursors = {scope: task_transfer.cursor(call, scope) for scope in SCOPES}
         receipt, reply, changes = text_field(call.request, "receipt"), operation(call), {}
         for scope, since in cursors.items():
-            with call.library(scope) as library, library.knowledge.reading() as sql:
+            with call.store(scope) as store, store.knowledge.reading() as sql:
                 changes[scope], now = _page(sql, since, call.member.name, receipt), sql.now()
         return reply | {"member": call.member.name, "now": now, "changes": changes}
 

@@ -3,7 +3,7 @@
 from agent_memory.core.errors import UserError
 from agent_memory.team.protocol import MAX_BATCH_SESSIONS, Json, Scope
 from agent_memory.team.server.batches import copies_in
-from agent_memory.team.server.calls import Call, Operation
+from agent_memory.team.server.calls import MemberRequest, Operation
 from agent_memory.team.server.permissions import not_shared
 from agent_memory.team.server.search import located
 from agent_memory.team.server.shares import remove_sessions_of, shared_by_caller
@@ -12,7 +12,7 @@ from sinks.rows import SessionRow
 from sources.fields import BadRecordError, flag_field
 
 
-def _upload(call: Call) -> Json:
+def _upload(call: MemberRequest) -> Json:
     scope, copies = call.scope, copies_in(call.request)
     projects = {copy.session.project or "" for copy in copies}
     if unshared := _unshared(call, projects):
@@ -24,12 +24,12 @@ def _upload(call: Call) -> Json:
     return {"refused": refused}
 
 
-def _unshared(call: Call, projects: set[str]) -> set[str]:
+def _unshared(call: MemberRequest, projects: set[str]) -> set[str]:
     with_sessions = shared_by_caller(call, call.scope)
     return {project for project in projects if not with_sessions.get(project)}
 
 
-def _remove_sessions(call: Call) -> Json:
+def _remove_sessions(call: MemberRequest) -> Json:
     """Another member's are left, and count as none."""
     names = call.request.get("sessions")
     if not isinstance(names, list) or not all(isinstance(name, str) for name in names):
@@ -42,10 +42,10 @@ def _remove_sessions(call: Call) -> Json:
     return {"removed": removed}
 
 
-def _forget_session(call: Call) -> Json:
+def _forget_session(call: MemberRequest) -> Json:
     """For a machine that lacks it. With `dry_run`, it only says what would go."""
     scope, session = located(call)
-    with call.library(scope) as library, library.reading() as history:
+    with call.store(scope) as store, store.reading() as history:
         family = forgettable(call, history, session)
         turns = sum(history.turn_count(each, 0, each.last_position) for each in family)
     if not flag_field(call.request, "dry_run"):
@@ -53,7 +53,7 @@ def _forget_session(call: Call) -> Json:
     return {"sessions": [each.name for each in family], "turns": turns}
 
 
-def forgettable(call: Call, history: History, session: SessionRow) -> list[SessionRow]:
+def forgettable(call: MemberRequest, history: History, session: SessionRow) -> list[SessionRow]:
     """It and its sub-agents, if it is the caller's."""
     if session.author != call.member.name:
         said = f"This session is {session.author}'s. Only they can forget it."
@@ -61,7 +61,7 @@ def forgettable(call: Call, history: History, session: SessionRow) -> list[Sessi
     return [each for each in history.with_subagents([session]) if each.author == session.author]
 
 
-def forget(call: Call, scope: Scope, sessions: list[SessionRow]) -> None:
+def forget(call: MemberRequest, scope: Scope, sessions: list[SessionRow]) -> None:
     names = [session.name for session in sessions]
     call.backend.replica(call.space(scope)).remove(call.member.name, names, for_good=True)
     call.changed(scope)

@@ -9,7 +9,7 @@ from agent_memory.memory.model import Memory, Version
 from agent_memory.store.knowledge import Sql
 from agent_memory.team.protocol import STALE_CURSOR, Json
 from agent_memory.team.server.authorship import Authorship
-from agent_memory.team.server.calls import Call, Operation
+from agent_memory.team.server.calls import MemberRequest, Operation
 from agent_memory.team.server.cursors import Cursor
 from agent_memory.team.server.permissions import without_a_share
 from agent_memory.team.server.removals import Remover
@@ -23,13 +23,13 @@ _HAS_WRITTEN = """(owner = ?2 OR EXISTS (
     WHERE written.memory = memories.id AND written.author = ?2))"""
 
 
-def _versions_to_withdraw(call: Call) -> Json:
+def _versions_to_withdraw(call: MemberRequest) -> Json:
     """Return a page of the versions that a withdrawal would remove, in order of their memories."""
     project, member = _project(call), call.member.name
     where = f"project = ?1 AND {_HAS_WRITTEN} AND id > ?3 ORDER BY id"
     after_id = text_field(call.request, "after_id") or ""
     page, room = list[Json](), PAGE_CHARS
-    with call.library(call.scope) as library, library.knowledge.reading() as sql:
+    with call.store(call.scope) as store, store.knowledge.reading() as sql:
         _check_cursor(sql, call, project)
         for memory in tables.select(sql, where, project, member, after_id):
             if len(page) == PAGE_MEMORIES or room < 0:
@@ -40,13 +40,13 @@ def _versions_to_withdraw(call: Call) -> Json:
     return {"memories": page, "more": False}
 
 
-def _withdraw(call: Call) -> Json:
+def _withdraw(call: MemberRequest) -> Json:
     """Remove all of the caller's in a project, whether or not they still share it."""
     project, member = _project(call), call.member.name
-    with call.library(call.scope) as library:
-        if not library.knowledge.exists():
+    with call.store(call.scope) as store:
+        if not store.knowledge.exists():
             return {"memories": 0, "anchors": 0}
-        with without_a_share(library.knowledge) as sql:
+        with without_a_share(store.knowledge) as sql:
             _check_cursor(sql, call, project)
             Authorship(call.backend.accounts, member).record_versions(
                 (memory.id, version)
@@ -65,7 +65,7 @@ def _going(sql: Sql, memory: Memory, member: str) -> list[Version]:
     ]
 
 
-def _check_cursor(sql: Sql, call: Call, project: str) -> None:
+def _check_cursor(sql: Sql, call: MemberRequest, project: str) -> None:
     # Anyone's anchor counts, since the member's memories lose their attachments to it.
     changed = f"""SELECT 1 FROM knowledge_changes WHERE seq > ?3 AND id IN (
                       SELECT id FROM memories WHERE project = ?1 AND {_HAS_WRITTEN}
@@ -78,7 +78,7 @@ def _check_cursor(sql: Sql, call: Call, project: str) -> None:
         )
 
 
-def _project(call: Call) -> str:
+def _project(call: MemberRequest) -> str:
     if (project := text_field(call.request, "project")) is None:
         raise BadRecordError("`project` is missing")
     return project

@@ -9,7 +9,7 @@ from agent_memory.code import knowledge, render
 from agent_memory.code.service import Anchors
 from agent_memory.core.config import load_config
 from agent_memory.core.home import Home
-from agent_memory.memory.service import Facts, Memories
+from agent_memory.memory.service import Memories, Metadata
 from agent_memory.store.privacy import OWNER
 from tests.support import git
 
@@ -82,7 +82,7 @@ class Repo:
         """A memory, attached to some code."""
         with self.anchors() as anchors:
             path = f"/memories/projects/{self.root.name}/{'-'.join(text.split())}.md"
-            memory = Memories(anchors.shelf, anchors.caller).create(path, text, Facts(type))
+            memory = Memories(anchors.shelf, anchors.caller).create(path, text, Metadata(type))
             anchors.attach(anchors.prepare(refs), [memory.id])
         return memory
 

@@ -178,8 +178,8 @@ def test_no_source_text_is_stored_and_forgetting_leaves_no_trace(repo):
     assert b"ledger.py" in every_byte()
     assert b"CurrencyMismatch" not in every_byte()
     with library() as opened:
-        removal_of(opened, memory.id).carry_out()
+        removal_of(opened, memory.id).execute()
         assert exported(opened)[0]["attachments"] == []
-        removal_of(opened, project="shop").carry_out()
+        removal_of(opened, project="shop").execute()
     assert b"ledger.py" not in every_byte()
     assert not Home().code_cache.exists()

@@ -11,7 +11,7 @@ from agent_memory.archive import repair as repairing
 from agent_memory.archive.export import Export
 from agent_memory.core.config import load_config
 from agent_memory.core.home import Home
-from agent_memory.memory.service import Facts, Memories
+from agent_memory.memory.service import Memories, Metadata
 from agent_memory.store.caller import Caller
 from sinks.sqlite.database import PAGE_BYTES
 from sinks.sqlite.pages import Pages, Tree
@@ -38,8 +38,8 @@ def fill(home):
     with library() as opened:
         memories = Memories(opened, Caller())
         for number in range(8):
-            memories.create(f"/memories/note{number}.md", f"lesson {noise(500)}", Facts())
-        memories.create("/memories/long.md", f"long lesson {noise(4000)}", Facts())
+            memories.create(f"/memories/note{number}.md", f"lesson {noise(500)}", Metadata())
+        memories.create("/memories/long.md", f"long lesson {noise(4000)}", Metadata())
         memories.pin("/memories/note0.md")
     office = Office()
     with office.shelf:

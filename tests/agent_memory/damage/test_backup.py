@@ -38,23 +38,23 @@ main()
 def backups(whole, tmp_path):
     """A folder with a good backup, nightly.db, of a store that has a team's space."""
     (space := Home(Home().spaces / "team")).create()
-    shutil.copy(Home().store, space.store)
+    shutil.copy(Home().history, space.history)
     (folder := tmp_path / "backups").mkdir()
     run("backup", folder / "nightly.db")
-    query(Home().store, "UPDATE sessions SET title = 'Changed since'")
+    query(Home().history, "UPDATE sessions SET title = 'Changed since'")
     return folder
 
 
 @pytest.mark.parametrize(
     "damage",
     [
-        lambda home: overwrite(home.store, pages_of(home.store, "turns_in_order")[-1]),
-        lambda home: overwrite(home.store, 1),
-        lambda home: flip_in(home.store, "question3x7 "),
-        lambda home: query(home.store, "UPDATE words_data SET block = x'07' WHERE id > 10"),
-        lambda home: home.store.write_bytes(b""),
+        lambda home: overwrite(home.history, pages_of(home.history, "turns_in_order")[-1]),
+        lambda home: overwrite(home.history, 1),
+        lambda home: flip_in(home.history, "question3x7 "),
+        lambda home: query(home.history, "UPDATE words_data SET block = x'07' WHERE id > 10"),
+        lambda home: home.history.write_bytes(b""),
         lambda home: overwrite(home.knowledge, pages_of(home.knowledge, "tasks")[0]),
-        lambda home: flip_in(Home(home.spaces / "team").store, "question3x7 "),
+        lambda home: flip_in(Home(home.spaces / "team").history, "question3x7 "),
     ],
 )
 def test_damage_anywhere_replaces_no_file_of_a_backup_until_it_is_repaired(backups, damage):
@@ -106,10 +106,10 @@ def test_copies_are_listed_and_side_files_go_with_a_backup(whole, tmp_path, monk
 
 
 def test_an_export_leaves_out_hidden_projects_and_their_sub_agents(whole):
-    query(Home().store, "UPDATE sessions SET project = 'sealed' WHERE native_id = 'talk1'")
+    query(Home().history, "UPDATE sessions SET project = 'sealed' WHERE native_id = 'talk1'")
     adopted = "parent = 'claude-code:talk1', relation = 'subagent'"
-    query(Home().store, f"UPDATE sessions SET {adopted} WHERE native_id = 'talk2'")
-    flip_in(Home().store, "question1x7 ")
+    query(Home().history, f"UPDATE sessions SET {adopted} WHERE native_id = 'talk2'")
+    flip_in(Home().history, "question1x7 ")
     records, export = exported(lambda project, *_: project in ("sealed", "example.com/acme/shop"))
     hidden = {"claude-code:talk1", "claude-code:talk2"}
     shown = (each for each in whole if hidden.isdisjoint([each.get("id"), each.get("session")]))

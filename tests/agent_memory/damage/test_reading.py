@@ -34,12 +34,12 @@ def talk(home):
 
 
 def block():
-    [(data,)] = query(Home().store, "SELECT data FROM blocks")
+    [(data,)] = query(Home().history, "SELECT data FROM blocks")
     return data
 
 
 def store_block(data):
-    query(Home().store, "UPDATE blocks SET data = ?", data)
+    query(Home().history, "UPDATE blocks SET data = ?", data)
 
 
 @pytest.mark.parametrize("has_checksum", [True, False])
@@ -66,7 +66,7 @@ def test_a_failed_checksum_alone_costs_no_text_and_doctor_names_repair(talk):
 
 @pytest.mark.parametrize("bit", [4, 128])  # the second leaves no UTF-8
 def test_a_flipped_bit_in_a_message_is_marked_in_replay_and_in_search(talk, bit):
-    flip_in(Home().store, "show the ledger", bit)
+    flip_in(Home().history, "show the ledger", bit)
     assert [turn["text"] for turn in turns("one")][::3] == [DAMAGED_TEXT, "thanks"]
     assert snippets("ledger") == [DAMAGED_TEXT]
 
@@ -88,31 +88,31 @@ def test_a_damaged_block_stops_neither_capture_nor_upkeep(talk):
     assert [turn["text"] for turn in turns("one")][1:3] == [DAMAGED_TEXT, "other output"]
     with library() as opened:
         rescan(opened, Redactor(["welcome"]), lambda *_: None, resume=False)
-    db = connect(Home().store)
+    db = connect(Home().history)
     assert prune.prune(db, 2**62, lambda *_: None) == 1
     db.close()
     with library() as opened:
-        removal_of(opened, turns("one")[0]["ref"]).carry_out()
+        removal_of(opened, turns("one")[0]["ref"]).execute()
     after = [turn["text"] for turn in turns("one")]
     assert after == [DAMAGED_TEXT, "[pruned]", "thanks", "[REDACTED:custom]"]
     assert repair()[0].read_again == 1
 
 
 def test_damage_that_sqlite_does_not_notice_ends_in_no_traceback(talk):
-    query(Home().store, "UPDATE turns SET at = 1 << 62")
+    query(Home().history, "UPDATE turns SET at = 1 << 62")
     assert "agent-memory repair" in run("replay", "one", "--json", check=False).stderr
 
 
 def test_a_damaged_full_text_index_stops_no_export(talk):
     before, _ = exported()
-    overwrite(Home().store, pages_of(Home().store, "words_data")[0])
+    overwrite(Home().history, pages_of(Home().history, "words_data")[0])
     assert exported()[0] == before
     assert "agent-memory repair" in run("search", "ledger", check=False).stderr
 
 
 def test_forgetting_a_damaged_message_takes_its_words_out_of_the_index(talk):
-    flip_in(Home().store, "show the ledger")
+    flip_in(Home().history, "show the ledger")
     with library() as opened:
-        removal_of(opened, turns("one")[0]["ref"]).carry_out()
-    assert b"ledger" not in Home().store.read_bytes()
+        removal_of(opened, turns("one")[0]["ref"]).execute()
+    assert b"ledger" not in Home().history.read_bytes()
     assert list(damaged_files(Home())) == []

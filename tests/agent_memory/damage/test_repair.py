@@ -43,7 +43,7 @@ ROOT, LEAF = 0, -1
 
 
 def history():
-    return Home().store
+    return Home().history
 
 
 def knowledge():

@@ -4,7 +4,7 @@ import httpx2
 import pytest
 
 from agent_memory.app.hook_context.session_start import start_note
-from agent_memory.app.status import health
+from agent_memory.app.status import status_report
 from agent_memory.core.home import Home
 from agent_memory.recall.service import Filters, SearchService
 from tests.agent_memory.damage.stores import overwrite, pages_of
@@ -36,7 +36,7 @@ def test_search_goes_on_and_says_so_in_one_line(whole, table):
 def test_the_start_note_and_status_go_on(unreadable):
     assert "left off" in start_note("/home/dev/shop", "claude-code:new", 4000)
     with library() as opened:
-        report = health(opened)
+        report = status_report(opened)
     assert report["sessions"] == 6
     assert "agent-memory repair" in report["memory"]["problem"]
 

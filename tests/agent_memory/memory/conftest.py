@@ -4,7 +4,7 @@ import pytest
 from mcp.types import CallToolRequestParams
 
 from agent_memory.mcp.profiles import CODING
-from agent_memory.mcp.server import Answers
+from agent_memory.mcp.server import ToolDispatcher
 from agent_memory.memory.service import Memories
 from agent_memory.store.caller import Caller
 from tests.support import git, library
@@ -14,7 +14,7 @@ class Agent:
     """One session of Codex, with its own server, started in the current directory."""
 
     def __init__(self, opened, session):
-        self._answers, self._meta = Answers(opened, "codex", CODING), {"threadId": session}
+        self._answers, self._meta = ToolDispatcher(opened, "codex", CODING), {"threadId": session}
 
     def tool(self, name, /, refused=False, **arguments):
         call = CallToolRequestParams(name=name, arguments=arguments, _meta=self._meta)

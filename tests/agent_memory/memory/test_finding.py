@@ -1,7 +1,7 @@
 from datetime import UTC, datetime, timedelta
 
 from agent_memory.memory.model import Link
-from agent_memory.memory.service import Facts
+from agent_memory.memory.service import Metadata
 from agent_memory.recall.service import Filters, SearchService
 from tests.support import Conversation, ingest, library, run, run_json, turns
 
@@ -106,7 +106,7 @@ def test_a_long_chain_is_walked_once_and_its_end_comes_first(person):
     with person.db.writing():
         last = person.create("/memories/0.md", "Deploy")
         for number in range(1, 200):
-            facts = Facts(links=[Link("supersedes", last.id)])
+            facts = Metadata(links=[Link("supersedes", last.id)])
             last = person.create(f"/memories/{number}.md", "Deploy" * (number % 2) or "Ship", facts)
     names = found("deploy", limit=10_000)
     assert (len(names), names[:3]) == (200, ["199.md", "198.md", "197.md"])

@@ -66,7 +66,7 @@ def test_a_project_is_excluded_however_its_rule_is_spelt(home, clone, other, pat
     Conversation(home, "covered", folder).say("hello")
     rule("exclude_projects", pattern)
     assert stored() == {"other"}
-    Home().store.unlink()
+    Home().history.unlink()
     rule("only_projects", pattern)
     assert stored() == {"covered"}
 
@@ -174,7 +174,7 @@ def test_nothing_that_happens_on_the_disk_lets_a_session_in(home, clone, other, 
     else:
         shutil.rmtree(second)
     if change == "store rebuilt":
-        Home().store.unlink()
+        Home().history.unlink()
     talk.say("more")
     rule("exclude_projects", pattern, "diary")
     assert stored() == {"other"}

@@ -136,7 +136,10 @@ def test_a_bug_shows_no_trace_and_logs_nothing_of_the_request(site, caplog):
 
 def test_a_broken_config_or_store_names_its_path_only_in_the_log(site, assistant, caplog):
     assistant.connect()
-    for spoil in (lambda: Home().store.write_text("no database " * 99), lambda: configure("[oops")):
+    for spoil in (
+        lambda: Home().history.write_text("no database " * 99),
+        lambda: configure("[oops"),
+    ):
         spoil()
         caplog.clear()
         with caplog.at_level(logging.ERROR):

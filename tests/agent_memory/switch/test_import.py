@@ -177,6 +177,6 @@ def test_switching_again_does_not_bring_back_what_was_forgotten(home, shop):
     write(claudes(home, shop) / "salary.md", "It is a lot.")
     setup("claude-code", "--memory")
     with library() as opened:
-        removal_of(opened, f"{SHOP}/salary.md").carry_out()
+        removal_of(opened, f"{SHOP}/salary.md").execute()
     assert "you forgot it" in setup("claude-code", "--memory")
     assert held() == {}

@@ -5,7 +5,7 @@ import pytest
 from agent_memory.core.errors import UserError
 from agent_memory.memory import tables
 from agent_memory.memory.model import Link
-from agent_memory.memory.service import Facts
+from agent_memory.memory.service import Metadata
 
 BUILD = "# Build\n\nUse pnpm, since the lock file of npm is stale and breaks the image.\n"
 DEPLOY = "# Deploy\n\nTag a release.\n"
@@ -28,7 +28,7 @@ def delete(memories, path):
 
 
 def supersede(memories, path):
-    memories.create("/memories/ci.md", "CI deploys.", Facts(links=[Link("supersedes", path)]))
+    memories.create("/memories/ci.md", "CI deploys.", Metadata(links=[Link("supersedes", path)]))
 
 
 def forget(memories, path):

@@ -3,7 +3,7 @@ from datetime import UTC, datetime
 from agent_memory.core.budget import size
 from agent_memory.memory import search
 from agent_memory.memory.model import Link, folder_of
-from agent_memory.memory.service import Facts, Memories
+from agent_memory.memory.service import Memories, Metadata
 from agent_memory.work.render import brief
 from tests.support import Conversation, ingest, turns
 from tests.tasks_fixture import LEASE_SECONDS, SHOP, Office
@@ -115,17 +115,17 @@ def test_no_stored_text_can_leave_its_quotation(claude):
 
 def test_it_has_the_current_lessons_of_this_project_that_share_its_words(office, claude):
     memories, here = Memories(office.shelf, claude.caller), folder_of(SHOP)
-    old = memories.create(f"{here}/old.md", "Round cents half up", Facts("lesson"))
-    new = Facts("decision", [Link("supersedes", old.id)])
+    old = memories.create(f"{here}/old.md", "Round cents half up", Metadata("lesson"))
+    new = Metadata("decision", [Link("supersedes", old.id)])
     memories.create(f"{here}/new.md", "Store cents, and round half even", new)
-    memories.create("/memories/risk.md", "Cents overflow 32 bits", Facts("risk"))
+    memories.create("/memories/risk.md", "Cents overflow 32 bits", Metadata("risk"))
     memories.create(f"{here}/note.md", "A note on cents")
-    memories.create(f"{here}/other.md", "Deploy on Tuesdays", Facts("lesson"))
-    memories.create("/memories/projects/blog/far.md", "Store cents", Facts("lesson"))
+    memories.create(f"{here}/other.md", "Deploy on Tuesdays", Metadata("lesson"))
+    memories.create("/memories/projects/blog/far.md", "Store cents", Metadata("lesson"))
     claude.create("Store cents")
     lessons = claude("resume_work")["lessons"]
     assert [each["path"] for each in lessons] == [f"{here}/new.md", "/memories/risk.md"]
-    memories.create(f"{here}/tax.md", "消費税は切り捨てる", Facts("lesson"))
+    memories.create(f"{here}/tax.md", "消費税は切り捨てる", Metadata("lesson"))
     lessons = claude("resume_work", claude.create("消費税を直す"))["lessons"]
     assert [each["path"] for each in lessons] == [f"{here}/tax.md"]
 
@@ -133,7 +133,7 @@ def test_it_has_the_current_lessons_of_this_project_that_share_its_words(office,
 def test_a_lesson_is_found_behind_any_number_of_closer_notes(office, claude, monkeypatch):
     monkeypatch.setattr(search, "_TRIED_AT_ONCE", 2)
     memories = Memories(office.shelf, claude.caller)
-    memories.create("/memories/risk.md", "Cents overflow 32 bits", Facts("risk"))
+    memories.create("/memories/risk.md", "Cents overflow 32 bits", Metadata("risk"))
     for number in range(5):
         memories.create(f"/memories/{number}.md", "Store cents")
     claude.create("Store cents")

@@ -19,8 +19,8 @@ from agent_memory.core.home import Home
 from agent_memory.hooks.event import Event
 from agent_memory.memory.service import Memories
 from agent_memory.runtime import hook_errors, locks, processes
-from agent_memory.runtime.lease_file import Holding
-from agent_memory.runtime.session_state import Given
+from agent_memory.runtime.lease_file import LeaseFile
+from agent_memory.runtime.session_state import SessionState
 from agent_memory.setup.commands import Program
 from agent_memory.setup.spec import Wiring
 from agent_memory.store.caller import Caller
@@ -140,7 +140,7 @@ def test_a_store_that_was_removed_is_not_made_again_to_renew_a_lease(session, ta
     Home().knowledge.unlink()
     one.edit("a")
     assert not Home().knowledge.exists()
-    assert not Holding.of(str(Home().folder), one.name).exists()
+    assert not LeaseFile.of(str(Home().folder), one.name).exists()
 
 
 def test_a_lease_lasts_through_a_long_call_and_ends_with_its_agent(session, task, agent_process):
@@ -166,7 +166,7 @@ def test_a_clear_hands_the_task_on_even_if_no_end_was_reported(session, task, ag
 
 def test_a_session_that_goes_on_after_its_end_has_its_lease_at_once(session, task, agent_process):
     (one := session("one")).work("claim_task", task=task)
-    with locks.Lock(f"{Holding.of(str(Home().folder), one.name).path}.keeper") as keeper:
+    with locks.Lock(f"{LeaseFile.of(str(Home().folder), one.name).path}.keeper") as keeper:
         assert keeper.take()
         one.hook("SessionEnd")
         one.edit("a")
@@ -292,7 +292,7 @@ def test_a_busy_store_costs_the_takeover_and_not_the_note(session, task, monkeyp
 def test_a_hook_that_would_be_killed_gives_up_first_and_says_so(no_pass):
     code = "from agent_memory.hooks import hook as h; h.DEADLINE_SECONDS = 0.2"
     code += "; h.hook(['codex', 'SessionStart'])"
-    with Given(str(Home().folder), "codex:one"):
+    with SessionState(str(Home().folder), "codex:one"):
         subprocess.run([sys.executable, "-c", code], input=b'{"session_id": "one"}', check=True)
     assert "gave up" in (Home().folder / hook_errors.ERRORS).read_text()
 
@@ -303,7 +303,7 @@ def test_with_hooks_and_no_server_the_command_acts_as_the_session(session, task,
         "work", "claim_task", task, env=os.environ | {"CLAUDE_CODE_SESSION_ID": "one"}
     )
     assert claimed["task"]["lease"]["session"] == "claude-code:one"
-    assert Holding.of(str(Home().folder), "claude-code:one").exists()
+    assert LeaseFile.of(str(Home().folder), "claude-code:one").exists()
 
 
 def test_a_start_with_a_brief_lessons_and_history_loads_nothing_heavy(

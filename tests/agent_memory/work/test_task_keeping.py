@@ -5,7 +5,7 @@ import pytest
 
 from agent_memory.archive import subjects
 from agent_memory.core.home import Home
-from agent_memory.store.archivable import Forgetting
+from agent_memory.store.archivable import DeleteRequest
 from agent_memory.store.caller import Caller
 from agent_memory.work import archive
 from pipeline.redaction import Redactor
@@ -110,7 +110,7 @@ def test_forgetting_a_task_leaves_no_trace_and_frees_those_that_waited(office, c
     id = claude.begin("Zebra", idempotency_key="a")
     claude.attempt("failed", "Zebra")
     later = claude.create("Then", depends_on=[id])
-    forget(office, Forgetting(id))
+    forget(office, DeleteRequest(id))
     assert not [line for line in office.dump() if "Zebra" in line or id in line]
     assert claude("claim_task", later)
 
@@ -120,7 +120,7 @@ def test_forgetting_a_session_takes_its_tasks_and_its_words_in_others(office, pe
     claude("claim_task", id := person.create("Mine"))
     claude.attempt("failed", "Zebra", idempotency_key="a")
     claude("block_task", reason="Zebra")
-    request = Forgetting(sessions={"claude-code:one"})
+    request = DeleteRequest(sessions={"claude-code:one"})
     forget(office, request)
     assert "Zebra" not in "".join(office.dump())
     shown = person("show_task", id)

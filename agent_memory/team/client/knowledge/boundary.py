@@ -4,7 +4,7 @@ from collections.abc import Iterator
 from contextlib import contextmanager
 
 from agent_memory.memory.model import Link
-from agent_memory.store.context import Shelf
+from agent_memory.store.context import StoreContext
 from agent_memory.store.knowledge import Sql
 from agent_memory.team import anchor_copy as anchor_copies
 from agent_memory.team import memory_copy
@@ -19,14 +19,14 @@ from sinks.sqlite.history import SqliteHistory, connection_of
 class Boundary:
     """What this machine does not hold is let through: only its id is known, and from a teammate."""
 
-    def __init__(self, shelf: Shelf, settings: Settings, scope: Scope) -> None:
-        self._shelf = shelf
+    def __init__(self, store: StoreContext, settings: Settings, scope: Scope) -> None:
+        self._store = store
         self._scopes = {scope, "team"}  # its member reaches the team's too
-        shares = [share for share in active_shares(shelf, settings) if share.scope in self._scopes]
+        shares = [share for share in active_shares(store, settings) if share.scope in self._scopes]
         self._projects = {share.project for share in shares}
         self._with_sessions = {share.project for share in shares if share.sessions}
 
-    def memory(self, sql: Sql, copy: memory_copy.Copy) -> memory_copy.Copy:
+    def memory(self, sql: Sql, copy: memory_copy.MemoryCopy) -> memory_copy.MemoryCopy:
         memory, version = copy.memory, copy.version
         links = tuple(link for link in version.links if self.lets_through(sql, link))
         session = version.session if self._has_session(version.session, memory.project) else None
@@ -38,7 +38,7 @@ class Boundary:
             version=version._replace(links=links, session=session),
         )
 
-    def anchor(self, sql: Sql, copy: anchor_copies.Copy) -> anchor_copies.Copy:
+    def anchor(self, sql: Sql, copy: anchor_copies.AnchorCopy) -> anchor_copies.AnchorCopy:
         return copy._replace(
             attached=[each for each in copy.attached if self._has(sql, each.target)],
             detached={id: at for id, at in copy.detached.items() if self._has(sql, id)},
@@ -68,5 +68,5 @@ class Boundary:
     @contextmanager
     def _history(self) -> Iterator[History]:
         """All of it: what is sealed from the caller must not pass for unknown."""
-        with self._shelf.reading() as history:
+        with self._store.reading() as history:
             yield SqliteHistory(connection_of(history), silent=True)

@@ -14,11 +14,11 @@ from agent_memory.memory.service import Memories
 from agent_memory.store.ids import new_id
 from agent_memory.store.knowledge import Sql
 from agent_memory.team import memory_copy
-from agent_memory.team.memory_copy import Copy
+from agent_memory.team.memory_copy import MemoryCopy
 from pipeline.redaction import Redactor
 
 
-def hold(sql: Sql, copy: Copy, rival: str) -> None:
+def hold(sql: Sql, copy: MemoryCopy, rival: str) -> None:
     release(sql, copy.memory.id)
     row = copy.memory.id, rival, json.dumps(copy.as_json())
     sql.run("INSERT INTO memory_conflicts VALUES (?, ?, ?)", *row)
@@ -35,16 +35,16 @@ def mark(sql: Sql) -> None:
     sql.run(f"UPDATE memories SET conflict = 1 WHERE conflict = 0 AND id IN ({rivals})")
 
 
-def waiting(sql: Sql, rival: str | None = None) -> list[Copy]:
+def waiting(sql: Sql, rival: str | None = None) -> list[MemoryCopy]:
     """The other side of a memory's conflicts, or of all."""
     select = "SELECT copy FROM memory_conflicts WHERE rival = coalesce(?, rival) ORDER BY id"
-    return [Copy.parse(json.loads(copy), Redactor(())) for (copy,) in sql.rows(select, rival)]
+    return [MemoryCopy.parse(json.loads(copy), Redactor(())) for (copy,) in sql.rows(select, rival)]
 
 
-def waiting_copy(sql: Sql, id: str) -> Copy | None:
+def waiting_copy(sql: Sql, id: str) -> MemoryCopy | None:
     """Return the server's copy of a memory, if it is waiting for a conflict to be resolved."""
     found = sql.rows("SELECT copy FROM memory_conflicts WHERE id = ?", id)
-    return Copy.parse(json.loads(found[0][0]), Redactor(())) if found else None
+    return MemoryCopy.parse(json.loads(found[0][0]), Redactor(())) if found else None
 
 
 def in_conflict(memories: Memories) -> list[Memory]:
@@ -52,12 +52,12 @@ def in_conflict(memories: Memories) -> list[Memory]:
         return memories.visible(tables.select(sql, "conflict = 1 ORDER BY project, name"))
 
 
-def other_side(memories: Memories, memory: Memory) -> list[Copy]:
+def other_side(memories: Memories, memory: Memory) -> list[MemoryCopy]:
     with memories.db.reading() as sql:
         return waiting(sql, memory.id) if memory.conflict else []
 
 
-def described(memory: Memory, theirs: Copy) -> str:
+def described(memory: Memory, theirs: MemoryCopy) -> str:
     """What the other side did."""
     who = theirs.version.author or "another machine of yours"
     if theirs.memory.id != memory.id:

@@ -10,9 +10,9 @@ from agent_memory.team.client.knowledge import state
 _ACTION = "merge"
 
 
-def are_twins(sql: Sql, own: Memory, theirs: memory_copy.Copy) -> bool:
+def are_twins(sql: Sql, own: Memory, theirs: memory_copy.MemoryCopy) -> bool:
     is_free = not (own.pinned or own.teammate or tables.is_linked_to(sql, own.id))
-    return is_free and theirs.says_the_same(memory_copy.Copy.of(sql, own))
+    return is_free and theirs.says_the_same(memory_copy.MemoryCopy.of(sql, own))
 
 
 def give_way(sql: Sql, own: Memory, theirs: str) -> None:

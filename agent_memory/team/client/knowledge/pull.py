@@ -11,7 +11,7 @@ from agent_memory.team import memory_copy
 from agent_memory.team.client.knowledge import conflicts, duplicates, removal, state, versions
 from agent_memory.team.client.knowledge.boundary import Boundary
 from agent_memory.team.client.knowledge.push import may_offer
-from agent_memory.team.memory_copy import Copy
+from agent_memory.team.memory_copy import MemoryCopy
 from agent_memory.team.protocol import Json, Scope
 
 
@@ -30,7 +30,7 @@ class Receiver:
         self._sql, self._scope, self._boundary = sql, scope, boundary
         self.has_erased = False
 
-    def memory(self, theirs: Copy) -> None:
+    def memory(self, theirs: MemoryCopy) -> None:
         sql, id, project = self._sql, theirs.memory.id, theirs.memory.project
         entry, held = state.entry(sql, id), tables.get(sql, id)
         if entry and entry.removal:
@@ -59,16 +59,16 @@ class Receiver:
             self._place(theirs)
         state.confirm(sql, id, self._scope, project, is_ahead)
 
-    def withdrawn(self, waiting: Copy) -> None:
+    def withdrawn(self, waiting: MemoryCopy) -> None:
         """Store a memory that left the server while it waited for its path, once that is free."""
         sql = self._sql
         if not (tables.get(sql, waiting.memory.id) or memory_copy.obstacle(sql, waiting.memory)):
             conflicts.release(sql, waiting.memory.id)
             memory_copy.take(sql, waiting)
 
-    def anchor(self, theirs: anchor_copies.Copy, was_offered: bool) -> None:
+    def anchor(self, theirs: anchor_copies.AnchorCopy, was_offered: bool) -> None:
         sql, id, project = self._sql, theirs.anchor.id, theirs.anchor.project
-        entry, held = state.entry(sql, id), anchor_copies.Copy.of(sql, id)
+        entry, held = state.entry(sql, id), anchor_copies.AnchorCopy.of(sql, id)
         if (entry and entry.removal) or (held and held.anchor.project != project and not entry):
             return
         if held and gains_remote(held.anchor.project, project):
@@ -92,9 +92,9 @@ class Receiver:
             removal.drop_teammates_versions(self._sql, id, retracted)
             self.has_erased = True
 
-    def _update(self, held: Memory, theirs: Copy) -> bool:
+    def _update(self, held: Memory, theirs: MemoryCopy) -> bool:
         """Returns whether this machine has something that the server lacks."""
-        sql, ours = self._sql, Copy.of(self._sql, held)
+        sql, ours = self._sql, MemoryCopy.of(self._sql, held)
         if ours.version.stamp == theirs.version.stamp:
             if held.path != theirs.memory.path and not held.pinned:
                 memory_copy.move(sql, held, theirs.memory.project, theirs.memory.name)
@@ -115,7 +115,7 @@ class Receiver:
             self._place(theirs)
         return False
 
-    def _place(self, theirs: Copy) -> None:
+    def _place(self, theirs: MemoryCopy) -> None:
         sql = self._sql
         while other := memory_copy.obstacle(sql, theirs.memory):
             entry = state.entry(sql, other.id)
@@ -129,7 +129,7 @@ class Receiver:
                 return
         memory_copy.take(sql, theirs)
 
-    def _drop_retracted(self, theirs: Copy) -> None:
+    def _drop_retracted(self, theirs: MemoryCopy) -> None:
         """From the history. What one has withdrawn oneself stays here."""
         if not (theirs.retracted and (memory := tables.get(self._sql, theirs.memory.id))):
             return

@@ -5,7 +5,7 @@ from dataclasses import dataclass, field
 
 from agent_memory.memory import tables
 from agent_memory.memory.model import Memory
-from agent_memory.store.knowledge import Database, Sql, marks
+from agent_memory.store.knowledge import Database, Sql, placeholders
 from agent_memory.team import anchor_copy as anchor_copies
 from agent_memory.team import memory_copy
 from agent_memory.team.client.knowledge import state
@@ -51,7 +51,7 @@ def enlist(db: Database, scope: Scope, projects: Collection[str]) -> None:
 
 
 def _unlisted(sql: Sql, projects: Collection[str]) -> list[tuple[str, str]]:
-    own = f"""project IN {marks(len(projects))} AND owner IS NULL
+    own = f"""project IN {placeholders(len(projects))} AND owner IS NULL
               AND id NOT IN (SELECT id FROM team_copies)"""
     select = f"""SELECT id, project FROM memories WHERE {own} AND deleted = 0
                  UNION ALL SELECT id, project FROM anchors WHERE {own}"""
@@ -61,7 +61,7 @@ def _unlisted(sql: Sql, projects: Collection[str]) -> list[tuple[str, str]]:
 def unsent(sql: Sql, scope: Scope, projects: Collection[str]) -> list[Entry]:
     """Removals, which need no share, then memories and then anchors, each in order of change."""
     where = f"""scope = ? AND (removal IS NOT NULL OR (
-                    unsent > 0 AND project IN {marks(len(projects))}
+                    unsent > 0 AND project IN {placeholders(len(projects))}
                     AND id NOT IN (SELECT rival FROM memory_conflicts)))
                 ORDER BY removal IS NULL, id LIKE 'anc%', unsent, id"""
     return state.entries(sql, where, scope, *projects)
@@ -76,13 +76,13 @@ def next_batch(sql: Sql, waiting: list[Entry], boundary: Boundary) -> Batch:
             batch.removals.append({"id": entry.id, "how": entry.removal})
         elif (memory := tables.get(sql, entry.id)) and memory.project == entry.project:
             if may_offer(memory):
-                copy = boundary.memory(sql, memory_copy.Copy.of(sql, memory))
+                copy = boundary.memory(sql, memory_copy.MemoryCopy.of(sql, memory))
                 copy = copy._replace(stamps=copy.stamps[-memory_copy.MAX_STAMPS :], retracted={})
                 batch.memories.append(copy.as_json() | is_new)
                 if (room := room - len(copy.version.text)) < 0:
                     break
         elif (
-            anchor := anchor_copies.Copy.of(sql, entry.id)
+            anchor := anchor_copies.AnchorCopy.of(sql, entry.id)
         ) and anchor.anchor.project == entry.project:
             batch.anchors.append(boundary.anchor(sql, anchor).as_json() | is_new)
     return batch

@@ -12,14 +12,14 @@ import orjson
 import zstandard
 
 from agent_memory.core.errors import UserError
-from agent_memory.store.context import Shelf
+from agent_memory.store.context import StoreContext
 from agent_memory.store.knowledge import Sql
 from agent_memory.team import anchor_copy as anchor_copies
 from agent_memory.team import memory_copy
 from agent_memory.team.client import settings
 from agent_memory.team.client.http import (
     WRITE_SECONDS,
-    Team,
+    TeamClient,
     UnavailableError,
     may_be_fault_of_request,
 )
@@ -41,9 +41,9 @@ log = logging.getLogger(__name__)
 
 
 class Rounds:
-    def __init__(self, shelf: Shelf, team: Team, scope: Scope) -> None:
-        self._shelf, self._db, self._team, self._scope = shelf, shelf.knowledge, team, scope
-        self._boundary = Boundary(shelf, team.settings, scope)
+    def __init__(self, store: StoreContext, team: TeamClient, scope: Scope) -> None:
+        self._store, self._db, self._team, self._scope = store, store.knowledge, team, scope
+        self._boundary = Boundary(store, team.settings, scope)
         self._tried: set[tuple[str, int]] = set()
         self._size = MAX_KNOWLEDGE_ITEMS
         self._member = ""  # who joined, if the settings say
@@ -80,11 +80,11 @@ class Rounds:
     def _next(self, is_behind: bool = False) -> tuple[Cursor, Batch]:
         # No lock is held, so another process may have unshared a project, or left.
         if (
-            not (current := settings.load(self._shelf.home))
+            not (current := settings.load(self._store.home))
             or current.url != self._team.settings.url
         ):
             raise UserError(f"This machine has left {self._team.settings.url}.")
-        shares, self._member = active_shares(self._shelf, current), current.member
+        shares, self._member = active_shares(self._store, current), current.member
         with self._db.reading() as sql:
             cursor = state.cursor(sql, self._scope)
         if is_behind or self._is_a_guest:
@@ -183,9 +183,9 @@ class Rounds:
                 if self._scope == "team" and not record["project"]:
                     raise BadRecordError("what applies everywhere is never a team's")
                 if "versions" in record:
-                    receiver.memory(memory_copy.Copy.parse(record, self._redactor))
+                    receiver.memory(memory_copy.MemoryCopy.parse(record, self._redactor))
                 else:
-                    anchor = anchor_copies.Copy.parse(record, self._redactor)
+                    anchor = anchor_copies.AnchorCopy.parse(record, self._redactor)
                     receiver.anchor(anchor, anchor.anchor.id in offered)
             except BadRecordError as error:
                 log.warning("Something from the team server is left out: %s.", error)
@@ -205,4 +205,4 @@ class Rounds:
 
     @cached_property
     def _redactor(self) -> Redactor:
-        return Redactor(self._shelf.config.privacy.patterns)
+        return Redactor(self._store.config.privacy.patterns)

@@ -5,8 +5,8 @@ from typing import TypeVar
 
 from agent_memory.core.errors import UserError
 from agent_memory.memory import archive
-from agent_memory.store.context import Shelf
-from agent_memory.team.client.http import WRITE_SECONDS, Team, UnavailableError
+from agent_memory.store.context import StoreContext
+from agent_memory.team.client.http import WRITE_SECONDS, TeamClient, UnavailableError
 from agent_memory.team.client.knowledge import state
 from agent_memory.team.client.knowledge import versions as histories
 from agent_memory.team.client.knowledge.pull import without_name
@@ -23,12 +23,12 @@ Result = TypeVar("Result")
 
 
 class Withdrawal:
-    def __init__(self, shelf: Shelf, team: Team, share: Share) -> None:
-        self._db = shelf.knowledge
+    def __init__(self, store: StoreContext, team: TeamClient, share: Share) -> None:
+        self._db = store.knowledge
         self._team = team
         self._share = share
-        self._rounds = Rounds(shelf, team, share.scope)
-        self._redactor = Redactor(shelf.config.privacy.patterns)
+        self._rounds = Rounds(store, team, share.scope)
+        self._redactor = Redactor(store.config.privacy.patterns)
 
     def fetch(self) -> None:
         """Store here all that `remove` would take off the server."""

@@ -6,13 +6,13 @@ import time
 from agent_memory.core.errors import UserError
 from agent_memory.core.times import rfc3339
 from agent_memory.store.caller import Caller
-from agent_memory.store.context import Shelf
-from agent_memory.store.knowledge import marks
-from agent_memory.team.client.http import Team, UnavailableError
+from agent_memory.store.context import StoreContext
+from agent_memory.store.knowledge import placeholders
+from agent_memory.team.client.http import TeamClient, UnavailableError
 from agent_memory.team.client.seals import active_shares
 from agent_memory.team.client.settings import Share
 from agent_memory.team.client.tasks import copies
-from agent_memory.team.client.tasks.copies import LEAVING, Source
+from agent_memory.team.client.tasks.copies import LEAVING, FeedPosition
 from agent_memory.team.protocol import MAX_TASK_BYTES, SCOPES, Json
 from agent_memory.work import tables
 from agent_memory.work.identity import identity, login, under
@@ -23,11 +23,13 @@ _BATCH_IDS = 500
 _BATCH_TEXTS = 50
 
 
-class Link:
+class TaskClient:
     """`seconds` is for each request. One that `is_hurried` begins no further page after as long."""
 
-    def __init__(self, shelf: Shelf, team: Team, seconds: float, is_hurried: bool = False) -> None:
-        self._shelf, self._db, self._team = shelf, shelf.knowledge, team
+    def __init__(
+        self, store: StoreContext, team: TeamClient, seconds: float, is_hurried: bool = False
+    ) -> None:
+        self._store, self._db, self._team = store, store.knowledge, team
         self._seconds = seconds
         self._deadline = time.monotonic() + seconds if is_hurried else float("inf")
         self.is_current = False  # as of the last reply
@@ -39,14 +41,14 @@ class Link:
     @property
     def member(self) -> str:
         with self._db.reading() as sql:
-            return Source.load(sql).member or self._team.settings.member
+            return FeedPosition.load(sql).member or self._team.settings.member
 
     def label(self, name: str) -> str | None:
         """For an identity on this machine. The login name says nothing that the key does not."""
         return self._team.settings.agent_id if name == login() else name
 
     def labelled(self, caller: Caller) -> Caller:
-        return caller._replace(identity=self.label(identity(self._shelf.config, caller.identity)))
+        return caller._replace(identity=self.label(identity(self._store.config, caller.identity)))
 
     def outward(self) -> copies.Renaming:
         member = self.member
@@ -54,18 +56,20 @@ class Link:
 
     def inward(self) -> copies.Renaming:
         outward, person = self.outward(), under(self.member)
-        own = {person: login()} | {outward(n): n for n in (login(), identity(self._shelf.config))}
+        own = {person: login()} | {outward(n): n for n in (login(), identity(self._store.config))}
         return lambda name: own.get(name) or name.removeprefix(f"{person}/")
 
     def let_go(self) -> None:
         """The tasks of shared projects can no longer be changed here. It needs no server."""
-        shares = active_shares(self._shelf, self._team.settings)
+        shares = active_shares(self._store, self._team.settings)
         with self._db.reading() as sql:
             if not any(copies.unsent(sql, share) for share in shares):
                 return
         outward = self.outward()
         with self._db.writing() as sql:
-            Source.load(sql)._replace(member=self.member).save(sql)  # `forget` must know whose
+            FeedPosition.load(sql)._replace(member=self.member).save(
+                sql
+            )  # `forget` must know whose
             for share in shares:
                 for task in copies.unsent(sql, share):
                     copies.let_go(sql, task, share, outward)
@@ -73,7 +77,7 @@ class Link:
     def send(self) -> None:
         """What the server has yet to hear: what to remove, and then the tasks that were let go."""
         self.send_removals()
-        for share in active_shares(self._shelf, self._team.settings):
+        for share in active_shares(self._store, self._team.settings):
             while self._send_tasks(share):
                 self._check_time()
 
@@ -90,23 +94,25 @@ class Link:
 
     def ask(self, operation: str, request: Json) -> Json:
         with self._db.reading() as sql:
-            source = Source.load(sql)
+            source = FeedPosition.load(sql)
         cursors = source.cursors if source.server == self._team.settings.url else {}
         known = {"member": source.member, "receipt": source.receipt, "cursors": cursors}
         self.is_current = False
         reply = self._team.ask(operation, request | known, self._seconds)
-        self.skew = reply["now"] - self._shelf.clock()
+        self.skew = reply["now"] - self._store.clock()
         self.is_current = self._follow(source, reply)
         return reply
 
-    def _follow(self, before: Source, reply: Json) -> bool:
+    def _follow(self, before: FeedPosition, reply: Json) -> bool:
         """Returns whether the copies are now complete."""
         pages: dict[str, Json] = reply["changes"]
         cursors = {scope: page["until"] for scope, page in pages.items()}
-        after = Source(self._team.settings.url, reply["member"], before.receipt, cursors)
+        after = FeedPosition(self._team.settings.url, reply["member"], before.receipt, cursors)
         if after != before:
             with self._db.writing() as sql:
-                if Source.load(sql) != before:  # another process was quicker, perhaps with less
+                if (
+                    FeedPosition.load(sql) != before
+                ):  # another process was quicker, perhaps with less
                     return False
                 after.save(sql)
                 for scope, page in pages.items():
@@ -122,7 +128,7 @@ class Link:
         if ids:
             self.ask("forget_tasks", {"scope": scope, "ids": ids})
             with self._db.writing() as sql:
-                sql.run(f"DELETE FROM task_forgettings WHERE id IN {marks(len(ids))}", *ids)
+                sql.run(f"DELETE FROM task_forgettings WHERE id IN {placeholders(len(ids))}", *ids)
         return bool(ids)
 
     def _send_redactions(self, scope: str) -> bool:
@@ -141,7 +147,7 @@ class Link:
     def _send_tasks(self, share: Share) -> bool:
         if not (batch := self._batch(share)):
             return False
-        request = {"scope": share.scope, "tasks": batch, "now": rfc3339(self._shelf.clock())}
+        request = {"scope": share.scope, "tasks": batch, "now": rfc3339(self._store.clock())}
         try:
             refused = self.ask("hand_over_tasks", request)["refused"]
         except UserError as error:

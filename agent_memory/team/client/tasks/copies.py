@@ -22,14 +22,14 @@ HELD = "held"
 IN_DOUBT = "in_doubt"  # held by a server that has since been replaced, or restored from a backup
 
 
-class Source(NamedTuple):
+class FeedPosition(NamedTuple):
     server: str
     member: str
     receipt: str  # of the last withdrawal
     cursors: dict[str, int]
 
     @classmethod
-    def load(cls, sql: Sql) -> "Source":
+    def load(cls, sql: Sql) -> "FeedPosition":
         rows = sql.rows("SELECT server, member, receipt, cursors FROM task_source")
         server, member, receipt, cursors = rows[0] if rows else ("", "", "", "{}")
         return cls(server, member, receipt, json.loads(cursors))

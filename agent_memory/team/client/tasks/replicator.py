@@ -3,15 +3,15 @@
 import logging
 from contextlib import suppress
 
-from agent_memory.store.archivable import Forgetting
-from agent_memory.store.context import Shelf
+from agent_memory.store.archivable import DeleteRequest
+from agent_memory.store.context import StoreContext
 from agent_memory.store.ids import new_id
-from agent_memory.team.client.http import READ_SECONDS, WRITE_SECONDS, Team, UnavailableError
+from agent_memory.team.client.http import READ_SECONDS, WRITE_SECONDS, TeamClient, UnavailableError
 from agent_memory.team.client.replicator import Counts
 from agent_memory.team.client.settings import Share
 from agent_memory.team.client.tasks import copies
-from agent_memory.team.client.tasks.client import Link
-from agent_memory.team.client.tasks.copies import HELD, Source
+from agent_memory.team.client.tasks.client import TaskClient
+from agent_memory.team.client.tasks.copies import HELD, FeedPosition
 from agent_memory.team.joined import joined_team
 from agent_memory.work import tables
 
@@ -21,15 +21,15 @@ _OF_SHARE = "scope = ? AND shared_as = ? AND is_own = 1"
 log = logging.getLogger(__name__)
 
 
-def held(shelf: Shelf, share: Share) -> Counts:
+def held(store: StoreContext, share: Share) -> Counts:
     """With those that were sent before, which a change of scope would take along."""
-    with shelf.knowledge.reading() as sql:
+    with store.knowledge.reading() as sql:
         sent = copies.where(sql, "shared_as = ? AND is_own = 1", share.project)
         return +Counts(task=len(copies.unsent(sql, share)) + len(sent))
 
 
-def exchange(shelf: Shelf, team: Team) -> Counts:
-    link = Link(shelf, team, _SECONDS)
+def exchange(store: StoreContext, team: TeamClient) -> Counts:
+    link = TaskClient(store, team, _SECONDS)
     link.let_go()
     link.send()
     link.catch_up()
@@ -39,19 +39,19 @@ def exchange(shelf: Shelf, team: Team) -> Counts:
     return +Counts(task=link.handed_over)
 
 
-def fetch(shelf: Shelf, team: Team, share: Share) -> None:
-    link = Link(shelf, team, _SECONDS)
+def fetch(store: StoreContext, team: TeamClient, share: Share) -> None:
+    link = TaskClient(store, team, _SECONDS)
     link.send_removals()
     link.catch_up()
 
 
-def withdraw(shelf: Shelf, team: Team, share: Share) -> Counts:
+def withdraw(store: StoreContext, team: TeamClient, share: Share) -> Counts:
     """A task that a teammate has claimed, or that an open one of theirs waits for, stays."""
-    link, db = Link(shelf, team, _SECONDS), shelf.knowledge
+    link, db = TaskClient(store, team, _SECONDS), store.knowledge
     link.send_removals()
     link.catch_up()  # with the last receipt, in case that withdrawal was interrupted
     with db.writing() as sql:
-        Source.load(sql)._replace(receipt=new_id("receipt")).save(sql)
+        FeedPosition.load(sql)._replace(receipt=new_id("receipt")).save(sql)
     request, withdrawn = {"scope": share.scope, "project": share.project}, None
     while withdrawn is None:  # or one had changed meanwhile
         withdrawn = link.ask("withdraw_tasks", request)["withdrawn"]
@@ -63,31 +63,31 @@ def withdraw(shelf: Shelf, team: Team, share: Share) -> Counts:
     return +Counts(task=withdrawn)
 
 
-def start_over(shelf: Shelf) -> None:
+def start_over(store: StoreContext) -> None:
     """Have every copy fetched again, and those of the member's that the server lacks sent."""
-    with shelf.knowledge.writing() as sql:
-        Source.load(sql)._replace(server="").save(sql)
+    with store.knowledge.writing() as sql:
+        FeedPosition.load(sql)._replace(server="").save(sql)
 
 
-def left_behind(shelf: Shelf, share: Share) -> list[str]:
+def left_behind(store: StoreContext, share: Share) -> list[str]:
     """After a withdrawal, the ids of this member's tasks that stayed for a teammate's sake."""
-    with shelf.knowledge.reading() as sql:
+    with store.knowledge.reading() as sql:
         return [task.id for task in copies.where(sql, _OF_SHARE, share.scope, share.project)]
 
 
-def forget(shelf: Shelf, request: Forgetting) -> None:
+def forget(store: StoreContext, request: DeleteRequest) -> None:
     """Work notes what it removes from the copies, so those have only to be complete."""
-    if team := joined_team(shelf):
-        _catch_up_if_possible(Link(shelf, team, READ_SECONDS))
+    if team := joined_team(store):
+        _catch_up_if_possible(TaskClient(store, team, READ_SECONDS))
 
 
-def leave(shelf: Shelf) -> None:
+def leave(store: StoreContext) -> None:
     """The member's own tasks stay here too. Their leases end, since the server still has those."""
-    if not (team := joined_team(shelf)):
+    if not (team := joined_team(store)):
         return
-    _catch_up_if_possible(link := Link(shelf, team, READ_SECONDS))
+    _catch_up_if_possible(link := TaskClient(store, team, READ_SECONDS))
     inward = link.inward()
-    with shelf.knowledge.writing() as sql:
+    with store.knowledge.writing() as sql:
         for task in copies.where(sql, "is_own = 0"):
             tables.remove(sql, task.id)
         for task in copies.where(sql, "is_own = 1"):
@@ -97,7 +97,7 @@ def leave(shelf: Shelf) -> None:
             sql.run(f"DELETE FROM task_{table}")
 
 
-def _catch_up_if_possible(link: Link) -> None:
+def _catch_up_if_possible(link: TaskClient) -> None:
     with suppress(UnavailableError):
         link.send_removals()
         link.catch_up()

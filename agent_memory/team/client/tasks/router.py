@@ -11,11 +11,11 @@ from typing import Any
 
 from agent_memory.core.errors import UserError
 from agent_memory.store.caller import Caller
-from agent_memory.store.context import Shelf
+from agent_memory.store.context import StoreContext
 from agent_memory.store.ids import new_id
-from agent_memory.team.client.http import READ_SECONDS, WRITE_SECONDS, Team, UnavailableError
+from agent_memory.team.client.http import READ_SECONDS, WRITE_SECONDS, TeamClient, UnavailableError
 from agent_memory.team.client.seals import active_shares, may_send
-from agent_memory.team.client.tasks.client import Link
+from agent_memory.team.client.tasks.client import TaskClient
 from agent_memory.work import tables
 from agent_memory.work.actions import SESSION_ACTIONS, action_named, checked
 from agent_memory.work.identity import as_member
@@ -33,10 +33,12 @@ _ABOUT_NOW = ("claim_task", "heartbeat")
 class TeamWork:
     """As `Work`. `seconds` is for each request, if it must be less than usual."""
 
-    def __init__(self, shelf: Shelf, team: Team, caller: Caller, seconds: float | None) -> None:
-        self._shelf, self._team, self._caller = shelf, team, caller
-        self._quick = Link(shelf, team, seconds or READ_SECONDS, is_hurried=True)
-        self._patient = Link(shelf, team, seconds or WRITE_SECONDS / _TRIES, bool(seconds))
+    def __init__(
+        self, store: StoreContext, team: TeamClient, caller: Caller, seconds: float | None
+    ) -> None:
+        self._store, self._team, self._caller = store, team, caller
+        self._quick = TaskClient(store, team, seconds or READ_SECONDS, is_hurried=True)
+        self._patient = TaskClient(store, team, seconds or WRITE_SECONDS / _TRIES, bool(seconds))
         self._seconds, self._is_hurried = seconds or READ_SECONDS, bool(seconds)
 
     def do(self, action: str, arguments: Mapping[str, Any] = {}) -> Data:
@@ -48,12 +50,12 @@ class TeamWork:
 
     def _here(self) -> Work:
         link, settings = self._quick, self._team.settings
-        scopes = {share.project: share.scope for share in active_shares(self._shelf, settings)}
+        scopes = {share.project: share.scope for share in active_shares(self._store, settings)}
         membership = Membership(scopes=scopes, skew=self._patient.skew or link.skew)
         if member := link.member:
             caller = as_member(link.labelled(self._caller)._replace(member=member))
             membership = membership._replace(caller=caller)
-        return Work(self._shelf, self._caller, membership)
+        return Work(self._store, self._caller, membership)
 
     def _read(self, action: str, given: Data) -> Data:
         if self._names_own_task(given):
@@ -66,7 +68,7 @@ class TeamWork:
         if action != "list_tasks" and not self._is_hurried:
             from agent_memory.team.client.refresh import refresh  # which hooks need not load
 
-            refresh(self._shelf)  # for the task's lessons and code
+            refresh(self._store)  # for the task's lessons and code
         result = self._here().do(action, given)
         with suppress(UnavailableError):
             self._add_turns(result)
@@ -83,7 +85,7 @@ class TeamWork:
         return result | {"notice": notice, "team_error": why.code}
 
     def _names_own_task(self, given: Data) -> bool:
-        with self._shelf.knowledge.reading() as sql:
+        with self._store.knowledge.reading() as sql:
             id = storable(given.get("task", ""))
             return bool(tables.by_id(sql, id) and not tables.copies(sql, [id]))
 
@@ -92,7 +94,7 @@ class TeamWork:
         iterations = result.get("iterations", [])
         if not (unknown := [each for each in iterations if each["session"] and not each["turns"]]):
             return
-        with self._shelf.knowledge.reading() as sql:
+        with self._store.knowledge.reading() as sql:
             shared = tables.copies(sql, [result["task"]["id"]])
         for id, (scope, _) in shared.items():
             request = {"scope": scope, "task": id, "last": len(iterations)}
@@ -124,14 +126,14 @@ class TeamWork:
 
     def _shared_here(self) -> tuple[str, str] | None:
         """The scope and the name of the caller's project, if the server has tasks of it."""
-        with self._shelf.knowledge.reading() as sql:
+        with self._store.knowledge.reading() as sql:
             some = tables.select(
                 sql, f"project = ? AND id {tables.AMONG_COPIES} LIMIT 1", self._caller.project
             )
             return next(iter(tables.copies(sql, [task.id for task in some]).values()), None)
 
     def _send_on(self, action: str, given: Data, scope: str, project: str) -> Data:
-        if not may_send(self._shelf, self._team.settings, project):
+        if not may_send(self._store, self._team.settings, project):
             raise UserError(
                 f"That task is on the team server, and {project} is sealed, so nothing was sent."
                 " `agent-memory team unshare` brings your tasks back to this machine.",
@@ -140,7 +142,7 @@ class TeamWork:
         arguments = self._here().cleaned(given)
         arguments.pop("project", None)
         if action == "claim_task":
-            arguments.setdefault("lease_seconds", self._shelf.config.work.lease_seconds)
+            arguments.setdefault("lease_seconds", self._store.config.work.lease_seconds)
         is_placed = self._caller.project or action == "create_task"
         request = self._request(scope, action, project if is_placed else None)
         try:
@@ -162,7 +164,7 @@ class TeamWork:
             except UnavailableError as error:
                 why, may_have_been = error, may_have_been or error.code == "team_unreachable"
         if may_have_been and request["action"] not in _ABOUT_NOW:
-            with self._shelf.knowledge.writing() as sql:
+            with self._store.knowledge.writing() as sql:
                 note = "INSERT INTO task_doubts VALUES (?, ?, ?) ON CONFLICT DO NOTHING"
                 sql.run(note, json.dumps(Holder.of(self._caller)), content, key)
         raise _not_made(why, may_have_been)
@@ -170,7 +172,7 @@ class TeamWork:
     def _take_doubt(self) -> dict[int, str]:
         """The key of the caller's last write, by its digest, if that got no answer."""
         holder = json.dumps(Holder.of(self._caller))
-        with self._shelf.knowledge.writing() as sql:
+        with self._store.knowledge.writing() as sql:
             doubts = sql.rows("SELECT digest, key FROM task_doubts WHERE holder = ?", holder)
             sql.run("DELETE FROM task_doubts WHERE holder = ?", holder)
         return dict(doubts)
@@ -178,7 +180,7 @@ class TeamWork:
     def _for_session(self, action: str) -> Data:
         """If the server cannot be told, the leases there expire in their own time."""
         result = self._here().do(action)
-        with self._shelf.knowledge.reading() as sql:
+        with self._store.knowledge.reading() as sql:
             shared = tables.copies(sql, [task["id"] for task in result["tasks"]])
         if action_named(action).reads_only or not shared:
             return result
