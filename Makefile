@@ -18,7 +18,7 @@ test: install
 
 # The contract suite, on SQLite and on a PostgreSQL that it starts itself.
 test-team: install postgres
-	$(BIN)/python -m pytest --numprocesses auto --maxprocesses 4 --dist worksteal -m "" tests/team $(ARGS)
+	$(BIN)/python -m pytest --numprocesses auto --maxprocesses 4 --dist worksteal -m "" tests/agent_memory/team $(ARGS)
 
 # POSTGRES_BIN names the programs of one that you have, with pgvector, in place of this.
 postgres: $(if $(POSTGRES_BIN),,.postgres/bin/postgres)

@@ -1,0 +1,75 @@
+"""The contract suite. A test that takes `server` or `backend` runs on SQLite and on PostgreSQL."""
+
+import os
+import shutil
+from contextlib import closing
+
+import pytest
+
+from agent_memory.core.home import Home
+from agent_memory.team.server.backend import TEAM_SPACE, open_backend, open_postgres
+from tests.agent_memory.team.machines import Server
+from tests.postgres import running_postgres
+from tests.web_server import serving
+
+
+@pytest.fixture(scope="session")
+def cluster():
+    with running_postgres(fsync="off") as cluster:
+        yield cluster
+
+
+@pytest.fixture(scope="session")
+def template_url(cluster):
+    """A database with pgvector and the server's own tables, but with no rows and no space yet.
+
+    A module that tests how those are made overrides this fixture with a blank database.
+    """
+    url = cluster.new_database()
+    with closing(open_postgres(url)) as backend:
+        with backend.accounts.writing():
+            pass
+        # Reading a space that does not exist makes the empty tables that stand in for it.
+        store = backend.store(TEAM_SPACE)
+        with store.reading(None), store.knowledge.reading():
+            pass
+    return url
+
+
+@pytest.fixture
+def postgres_url(cluster, template_url):
+    """Dropped at once: files that have not reached the disk yet are far quicker to delete."""
+    yield (url := cluster.new_database(template_url))
+    cluster.drop(url)
+
+
+@pytest.fixture(params=["sqlite", pytest.param("postgres", marks=pytest.mark.postgres)])
+def database_url(request):
+    return request.getfixturevalue("postgres_url") if request.param == "postgres" else None
+
+
+@pytest.fixture
+def server_home(tmp_path):
+    """It embeds nothing, unless a test takes `embedding`."""
+    home = Home(tmp_path / "server")
+    home.create()
+    home.config.write_text("[embedding]\nenabled = false\n")
+    return home
+
+
+@pytest.fixture
+def embedding(server_home, prepared_models):
+    server_home.config.unlink()
+    shutil.copytree(prepared_models, server_home.models, copy_function=os.link)
+
+
+@pytest.fixture
+def backend(server_home, database_url):
+    with open_backend(server_home, database_url) as backend:
+        yield backend
+
+
+@pytest.fixture
+def server(server_home, database_url, tmp_path):
+    with serving(home=server_home, database_url=database_url) as site:
+        yield Server(site, tmp_path)
