@@ -8,11 +8,12 @@ from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import Any
 
+from pipeline.errors import BadRecordError
 from pipeline.kinds import KINDS, Kind
 from pipeline.model import Batch, Effect, Session
 from pipeline.protocols import Transcript
 from pipeline.text import digest
-from sources.fields import BadRecordError, choice_field, flag_field, text_field, time_field
+from sources.fields import choice_field, flag_field, text_field, time_field
 from sources.files import modified_time, walk
 from sources.lines import Record
 from sources.recorder import Recorder

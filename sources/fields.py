@@ -5,15 +5,9 @@ A reason never quotes the record, since it is stored and shown without redaction
 
 from typing import Any
 
+from pipeline.errors import BadRecordError
 from sources.lines import Record
 from sources.values import from_rfc3339
-
-
-class BadRecordError(ValueError):
-    @property
-    def reason(self) -> str:
-        """As damage is counted."""
-        return f"skipped: {self}"
 
 
 def text_field(record: Record, name: str) -> str | None:

@@ -18,6 +18,7 @@ from agent_memory.store.caller import Caller
 from agent_memory.store.knowledge import SqliteDatabase
 from agent_memory.store.privacy import configured_policy
 from pipeline.capture import QUEUE_BYTES
+from pipeline.errors import BadRecordError
 from pipeline.kinds import KINDS, Action, Relation
 from pipeline.model import Batch, Change, Effect, Session, Turn
 from pipeline.privacy.policy import Origin, Policy, Verdict
@@ -29,7 +30,7 @@ from sinks.sqlite.database import connect, transaction
 from sinks.sqlite.forget import particular, remember
 from sinks.sqlite.history import all_sessions
 from sinks.sqlite.writer import SqliteSink
-from sources.fields import BadRecordError, choice_field, flag_field, text_field, time_field
+from sources.fields import choice_field, flag_field, text_field, time_field
 from sources.lines import Record
 
 _SESSION_ID = re.compile(r"([^:\s]+):(.+)")

@@ -7,11 +7,11 @@ from dataclasses import dataclass, field
 from typing import IO, NamedTuple
 
 from pipeline.capture import redact_batches
+from pipeline.errors import BadRecordError
 from pipeline.model import Batch
 from pipeline.privacy.policy import Origin
 from pipeline.protocols import Sink
 from pipeline.redaction import Redactor
-from sources.fields import BadRecordError
 from sources.lines import TOO_DEEP, Record, parse_line, read_lines
 
 

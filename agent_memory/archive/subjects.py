@@ -12,9 +12,10 @@ from agent_memory.store.caller import Caller
 from agent_memory.store.knowledge import Database, Sql
 from agent_memory.store.projects import known_projects, record_project
 from agent_memory.work import archive as work
+from pipeline.errors import BadRecordError
 from pipeline.projects import ProjectTest
 from pipeline.redaction import Redactor
-from sources.fields import BadRecordError, text_field
+from sources.fields import text_field
 
 SUBJECTS: list[Archivable] = [
     memory,

@@ -8,10 +8,10 @@ import click
 from agent_memory.cli import options
 from agent_memory.cli.terminal import highlighted, show, show_json, show_table, styled, tell
 from agent_memory.core.errors import UserError
+from agent_memory.core.query import MAX_QUERY_CHARS
 from agent_memory.core.times import local_time, rfc3339
 from agent_memory.memory.model import as_json
 from agent_memory.recall.memory_hits import MemoryHit
-from agent_memory.recall.query import MAX_QUERY_CHARS
 from agent_memory.recall.reader import Reader, reader_of
 from agent_memory.recall.search import Hit, Mode, Results
 from agent_memory.recall.service import MAX_HITS, Filters, SearchService

@@ -12,8 +12,9 @@ from agent_memory.store import change_log
 from agent_memory.store.archivable import DeleteRequest
 from agent_memory.store.caller import Caller
 from agent_memory.store.knowledge import Sql
+from pipeline.errors import BadRecordError
 from pipeline.redaction import Redactor
-from sources.fields import BadRecordError, choice_field, objects_field, text_field, time_field
+from sources.fields import choice_field, objects_field, text_field, time_field
 
 RECORD_TYPE = "anchor"
 

@@ -11,8 +11,9 @@ from agent_memory.memory.model import ID_PREFIX as MEMORY_PREFIX
 from agent_memory.store.archivable import DeleteRequest
 from agent_memory.store.caller import Caller
 from agent_memory.store.knowledge import Sql
+from pipeline.errors import BadRecordError
 from pipeline.redaction import Redactor
-from sources.fields import BadRecordError, flag_field, text_field, time_field
+from sources.fields import flag_field, text_field, time_field
 
 RECORD_TYPE = "sync"
 

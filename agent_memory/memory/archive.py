@@ -25,17 +25,11 @@ from agent_memory.store.archivable import DeleteRequest
 from agent_memory.store.caller import Caller
 from agent_memory.store.ids import derived_id, new_id
 from agent_memory.store.knowledge import Sql
+from pipeline.errors import BadRecordError
 from pipeline.redaction import Redactor
 from pipeline.refs import REF
 from pipeline.text import digest
-from sources.fields import (
-    BadRecordError,
-    choice_field,
-    flag_field,
-    objects_field,
-    text_field,
-    time_field,
-)
+from sources.fields import choice_field, flag_field, objects_field, text_field, time_field
 
 RECORD_TYPE = "memory"
 STAMP = re.compile(rf"{STAMP_PREFIX}_[0-9a-z_]{{1,30}}")

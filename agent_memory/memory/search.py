@@ -24,6 +24,7 @@ class Similarity(NamedTuple):
     cosines: Mapping[int, float]
     floor: float
     best: float
+    weight: float  # of meaning against words, as for turns
 
 
 class MemoryMatch(NamedTuple):
@@ -60,9 +61,7 @@ def find(
     """Best first. Whatever supersedes one of them is among them, and ahead of it."""
     scores = _coverage(sql, terms, among)
     if nearness:
-        from agent_memory.recall.ranking import MEANING_WEIGHT  # a start hook needs only words
-
-        scores = _with_meaning(scores, nearness, among, MEANING_WEIGHT if terms else 1)
+        scores = _with_meaning(scores, nearness, among, nearness.weight if terms else 1)
     if phrases:
         quoting = set.intersection(*(set(word_index.holding(sql, each)) for each in phrases))
         others = WITHOUT_PHRASE if nearness else 0

@@ -3,7 +3,7 @@
 from collections import Counter, defaultdict
 from collections.abc import Collection, Mapping
 
-from agent_memory.recall.dates import When
+from agent_memory.core.query_dates import When
 from sinks.index import Message, Neighbors
 from sinks.rows import ABANDONED, INHERITED
 

@@ -6,9 +6,9 @@ from collections.abc import Sequence
 from dataclasses import dataclass, field
 from typing import Literal, NamedTuple
 
+from agent_memory.core.query import Query
 from agent_memory.recall import ranking
 from agent_memory.recall.memory_hits import MemoryHit
-from agent_memory.recall.query import Query
 from agent_memory.recall.semantic import QueryEmbedding
 from agent_memory.recall.snippets import Matched, snippet, term_pattern
 from pipeline.kinds import Kind

@@ -7,13 +7,14 @@ from json import JSONDecodeError
 from typing import Literal
 
 from agent_memory.core.errors import UserError
+from agent_memory.core.query import parse_query
 from agent_memory.core.times import local_time, parse_range, rfc3339
 from agent_memory.memory import search as finding
 from agent_memory.recall.blame import BlamedSession, blame
 from agent_memory.recall.completion import completed
 from agent_memory.recall.file_edits import Edit, FileQuery, edits_of
 from agent_memory.recall.memory_hits import MemoryFilter, MemoryHit, memory_hits
-from agent_memory.recall.query import parse_query
+from agent_memory.recall.ranking import MEANING_WEIGHT
 from agent_memory.recall.search import Mode, Results, Search
 from agent_memory.recall.semantic import EmbedderCache
 from agent_memory.store.context import StoreContext
@@ -130,7 +131,7 @@ class SearchService:
         nearness, history, selection = None, search.history, search.index.selection
         if search.meaning:
             cosines = self._meanings.of_memories(search.meaning, self._store.knowledge)
-            nearness = finding.Similarity(cosines, *search.cosines)
+            nearness = finding.Similarity(cosines, *search.cosines, MEANING_WEIGHT)
         agent = filters.agent and _agent(filters.agent, _agents(history))
         session = filters.session and find(history, filters.session)[0].name
         project = self._store.projects_like(filters.project) if filters.project else None

@@ -21,7 +21,7 @@ from agent_memory.team.server import knowledge, search, shares, sign_in, tasks, 
 from agent_memory.team.server.calls import MemberRequest, Operation
 from agent_memory.team.server.store_pool import StorePool
 from pipeline.clock import Clock
-from sources.fields import BadRecordError
+from pipeline.errors import BadRecordError
 
 CALLS_A_MINUTE = 3000  # for each key, at each server
 BULK_THREADS = 3  # apart from the others, so that no read waits for them

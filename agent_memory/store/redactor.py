@@ -15,10 +15,10 @@ from sinks.sqlite.fingerprints import stored_fingerprints
 
 def redactor_for(store: StoreContext, caller: Caller) -> Redactor:
     """Return a redactor that also removes the values redacted from the caller's session."""
-    store, known = store.home.history, None
-    if caller.session and not caller.member and store.exists():
+    path, known = store.home.history, None
+    if caller.session and not caller.member and path.exists():
         # Damage to history must not stop a memory or a task from being written.
-        with suppress(sqlite3.DatabaseError, StoreError), closing(connect(store)) as db:
+        with suppress(sqlite3.DatabaseError, StoreError), closing(connect(path)) as db:
             if fingerprints := stored_fingerprints(db, caller.session):
-                known = Repeats(fingerprints, fingerprint_key(store))
+                known = Repeats(fingerprints, fingerprint_key(path))
     return Redactor(store.config.privacy.patterns, known)

@@ -10,8 +10,8 @@ from agent_memory.code.model import Anchor, AnchorLocation, Attachment
 from agent_memory.store import change_log
 from agent_memory.store.knowledge import Sql
 from agent_memory.store.projects import record_project
+from pipeline.errors import BadRecordError
 from pipeline.redaction import Redactor
-from sources.fields import BadRecordError
 from sources.values import from_epoch
 
 MAX_SIGHTINGS = 50  # the latest are sent

@@ -12,8 +12,8 @@ from agent_memory.memory.model import Memory, Version
 from agent_memory.store import change_log
 from agent_memory.store.knowledge import Sql
 from agent_memory.store.projects import record_project
+from pipeline.errors import BadRecordError
 from pipeline.redaction import Redactor
-from sources.fields import BadRecordError
 
 MAX_STAMPS = 2000  # that a machine sends: the latest
 MAX_LINKS = 1000

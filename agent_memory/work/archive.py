@@ -14,9 +14,9 @@ from agent_memory.work.identity import person_of, under, word
 from agent_memory.work.model import Data, Event, Iteration
 from agent_memory.work.snapshot import Whole, is_within, parsed, record_of, united
 from agent_memory.work.texts import rewritten
+from pipeline.errors import BadRecordError
 from pipeline.redaction import Redactor
 from pipeline.text import digest
-from sources.fields import BadRecordError
 
 RECORD_TYPE = "task"
 FORGOTTEN = "[forgotten]"

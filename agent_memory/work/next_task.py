@@ -65,7 +65,7 @@ def lessons(sql: Sql, task: Task) -> list[Data]:
 
 def _terms(text: str) -> list[str]:
     if not text.isascii():  # search's parser knows every script, but is slow to load
-        from agent_memory.recall.query import parse_query
+        from agent_memory.core.query import parse_query
 
         return list(parse_query(text.replace('"', " "), now=0).terms)
     words = re.findall("[a-z0-9]+", text.lower())

@@ -23,7 +23,8 @@ from agent_memory.work.model import (
     Task,
 )
 from agent_memory.work.results import event_data, iteration_data, tasks_data
-from sources.fields import BadRecordError, choice_field, objects_field, text_field, time_field
+from pipeline.errors import BadRecordError
+from sources.fields import choice_field, objects_field, text_field, time_field
 
 _ID = re.compile(rf"{ID_PREFIX}_[0-9a-z]{{10}}")
 

@@ -116,7 +116,7 @@ def test_doctor_notices_what_gives_an_agent_its_own_memory_again(agent, machine,
 def test_a_command_that_an_agent_runs_is_known_to_be_its_own(agent, machine):
     agent.set_up()
     python = machine.program.replace("/bin/agent-memory", "/bin/python")
-    code = "from agent_memory.connect.detect import behind_command as b; print('by', *b(), '.')"
+    code = "from agent_memory.connect.detect import calling_agent as b; print('by', *b(), '.')"
     machine.write("bin/whose", f"#!{python}\n{code}\n").chmod(0o755)
     turn = agent.ask_to_run("whose")
     session = None if type(agent) in (GeminiCli, OpenCode1) else machine.captured(turn)["id"]

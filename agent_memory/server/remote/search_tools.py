@@ -6,6 +6,7 @@ from typing import Any
 from urllib.parse import quote
 
 from agent_memory.accounts.oauth_scopes import READ_HISTORY, READ_MEMORY, require
+from agent_memory.core.query import parse_query
 from agent_memory.core.text import one_line, quoted, to_json
 from agent_memory.core.times import local_time, rfc3339
 from agent_memory.mcp.history import REPLAY
@@ -14,7 +15,6 @@ from agent_memory.memory.model import names_a_memory
 from agent_memory.memory.render import page
 from agent_memory.memory.service import Memories
 from agent_memory.recall.memory_hits import MemoryHit
-from agent_memory.recall.query import parse_query
 from agent_memory.recall.search import Hit
 from agent_memory.recall.service import Filters, SearchService, find
 from agent_memory.store.context import StoreContext

@@ -7,9 +7,9 @@ from starlette.exceptions import HTTPException
 from starlette.requests import Request
 from starlette.responses import PlainTextResponse, RedirectResponse, Response
 
+from agent_memory.core.query import parse_query
 from agent_memory.core.text import one_line
 from agent_memory.ingest.watcher_status import running_watcher
-from agent_memory.recall.query import parse_query
 from agent_memory.recall.snippets import term_pattern
 from agent_memory.server.viewer.access import with_store
 from agent_memory.server.viewer.markup import Typesetter

@@ -9,8 +9,8 @@ from itertools import islice
 from typing import Any, TypeVar
 
 from agent_memory.core.errors import UserError
+from agent_memory.core.query import parse_query
 from agent_memory.recall.blame import BlamedSession
-from agent_memory.recall.query import parse_query
 from agent_memory.recall.reader import ListedSession, Reader
 from agent_memory.recall.replay import Page, Span
 from agent_memory.recall.search import Mode, Results

@@ -7,13 +7,14 @@ from pydantic import BaseModel, Field, StrictBool, ValidationError
 from agent_memory.core.errors import UserError
 from agent_memory.team.protocol import MAX_BATCH_SESSIONS, MAX_BATCH_TURNS, Json
 from pipeline.clock import now
+from pipeline.errors import BadRecordError
 from pipeline.kinds import Action, Kind, Relation
 from pipeline.refs import TURN_MASK
 from sinks.copies import SessionCopy
 from sinks.rows import MAX_TARGET, PRUNED
 from sinks.sqlite.session_copies import PORTION_CHARS
 from sources.custom import AGENT_NAME
-from sources.fields import BadRecordError, objects_field
+from sources.fields import objects_field
 from sources.values import YEAR_3000
 
 MAX_BATCH_CHARS = 2 * PORTION_CHARS

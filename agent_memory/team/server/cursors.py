@@ -4,7 +4,8 @@ from typing import NamedTuple
 
 from agent_memory.store.knowledge import Sql
 from agent_memory.team.protocol import Json
-from sources.fields import BadRecordError, text_field
+from pipeline.errors import BadRecordError
+from sources.fields import text_field
 
 
 class Cursor(NamedTuple):

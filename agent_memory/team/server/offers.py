@@ -17,8 +17,9 @@ from agent_memory.team.server.cursors import has_changed
 from agent_memory.team.server.permissions import without_a_share
 from agent_memory.team.server.removals import Remover
 from pipeline.clock import DAY, now
+from pipeline.errors import BadRecordError
 from pipeline.redaction import Redactor
-from sources.fields import BadRecordError, choice_field, flag_field, objects_field, text_field
+from sources.fields import choice_field, flag_field, objects_field, text_field
 
 MAX_ROWS = 4000  # every other writer waits while they are stored
 

@@ -9,10 +9,10 @@ from datetime import timedelta, timezone
 from typing import get_args
 
 from agent_memory.core.errors import UserError
+from agent_memory.core.query import parse_query
 from agent_memory.recall import handoff
 from agent_memory.recall.file_edits import FileQuery
 from agent_memory.recall.last_sessions import left_off
-from agent_memory.recall.query import parse_query
 from agent_memory.recall.reader import Reader
 from agent_memory.recall.replay import Span
 from agent_memory.recall.search import Mode
@@ -22,11 +22,12 @@ from agent_memory.team import search_records
 from agent_memory.team.protocol import SCOPES, Json, Scope
 from agent_memory.team.result_merge import LEAST_HITS, with_terms
 from agent_memory.team.server.calls import MemberRequest, Operation
+from pipeline.errors import BadRecordError
 from pipeline.kinds import KINDS
 from pipeline.text import storable
 from sinks.copies import session_json
 from sinks.rows import SessionRow
-from sources.fields import BadRecordError, choice_field, flag_field, objects_field, text_field
+from sources.fields import choice_field, flag_field, objects_field, text_field
 
 MAX_TEXT_CHARS = 2 << 20  # in one reply, but for a single turn that is longer
 _MAX_LISTED = 10_000

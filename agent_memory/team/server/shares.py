@@ -6,7 +6,8 @@ from agent_memory.team.server.backend import TEAM_SPACE
 from agent_memory.team.server.batches import MAX_NAME_CHARS
 from agent_memory.team.server.calls import MemberRequest, Operation
 from agent_memory.team.server.permissions import shared_projects
-from sources.fields import BadRecordError, flag_field, text_field
+from pipeline.errors import BadRecordError
+from sources.fields import flag_field, text_field
 
 _REMOVED_AT_ONCE = 50
 

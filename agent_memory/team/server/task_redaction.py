@@ -12,8 +12,9 @@ from agent_memory.work.actions import MAX_TEXT
 from agent_memory.work.identity import person_of, under
 from agent_memory.work.model import Event
 from agent_memory.work.snapshot import needed_text
+from pipeline.errors import BadRecordError
 from pipeline.text import digest
-from sources.fields import BadRecordError, objects_field
+from sources.fields import objects_field
 
 MAX_AT_ONCE = 1000
 _MARKER = re.compile(r"\[REDACTED:[a-z0-9-]{1,32}\]")

@@ -17,8 +17,9 @@ from agent_memory.work.identity import person_of, under
 from agent_memory.work.model import OPEN, Task
 from agent_memory.work.snapshot import Parcel, Whole, moment, needed_text, needed_time, united
 from agent_memory.work.texts import rewritten, tidied
+from pipeline.errors import BadRecordError
 from pipeline.redaction import Redactor
-from sources.fields import BadRecordError, objects_field, text_field
+from sources.fields import objects_field, text_field
 from sources.values import natural_or_none
 
 MAX_TASKS = 100  # in one hand-over

@@ -19,7 +19,8 @@ from agent_memory.work.identity import person_of, under
 from agent_memory.work.service import Work
 from agent_memory.work.snapshot import needed_text, number, packed
 from agent_memory.work.turns import turns_of
-from sources.fields import BadRecordError, choice_field, text_field
+from pipeline.errors import BadRecordError
+from sources.fields import choice_field, text_field
 
 PAGE_TASKS = 200
 PAGE_BYTES = 1 << 20  # a page ends with the task that passes this

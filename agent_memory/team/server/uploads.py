@@ -7,9 +7,10 @@ from agent_memory.team.server.calls import MemberRequest, Operation
 from agent_memory.team.server.permissions import not_shared
 from agent_memory.team.server.search import located
 from agent_memory.team.server.shares import remove_sessions_of, shared_by_caller
+from pipeline.errors import BadRecordError
 from sinks.history import History
 from sinks.rows import SessionRow
-from sources.fields import BadRecordError, flag_field
+from sources.fields import flag_field
 
 
 def _upload(call: MemberRequest) -> Json:

@@ -13,7 +13,8 @@ from agent_memory.team.server.calls import MemberRequest, Operation
 from agent_memory.team.server.cursors import Cursor
 from agent_memory.team.server.permissions import without_a_share
 from agent_memory.team.server.removals import Remover
-from sources.fields import BadRecordError, text_field
+from pipeline.errors import BadRecordError
+from sources.fields import text_field
 
 PAGE_MEMORIES = 200
 PAGE_CHARS = 1 << 20  # of versions' texts; the memory that passes it is the last

@@ -52,8 +52,8 @@ main()
 """
 STEPS = [
     "agent_memory.archive.removal.save_stored_marks",  # the last before anything is recorded
-    "sinks.sqlite.marks.Marks.append",
-    "sinks.sqlite.marks.Marks.note_scrub_due",
+    "sinks.sqlite.marks.RemovalLog.append",
+    "sinks.sqlite.marks.RemovalLog.note_scrub_due",
     "sinks.sqlite.forget.edit_session",
     "sinks.sqlite.apply_marks.note_applied",
     "agent_memory.archive.pending_removals.catch_up_history",

@@ -82,7 +82,7 @@ class Repo:
         """A memory, attached to some code."""
         with self.anchors() as anchors:
             path = f"/memories/projects/{self.root.name}/{'-'.join(text.split())}.md"
-            memory = Memories(anchors.shelf, anchors.caller).create(path, text, Metadata(type))
+            memory = Memories(anchors.store, anchors.caller).create(path, text, Metadata(type))
             anchors.attach(anchors.prepare(refs), [memory.id])
         return memory
 

@@ -89,7 +89,7 @@ def test_no_parser_is_loaded_for_an_edit_with_nothing_attached_or_at_a_start(rep
     }
     editing = run("hook", "claude-code", "PreToolUse", **options)
     assert "hooks.edited" in editing.stderr
-    assert "recall.shelf" not in editing.stderr
+    assert "store.context" not in editing.stderr
     starting = run("hook", "claude-code", "SessionStart", **options)
     assert "ledger.py:settle" in starting.stdout
     assert "tree_sitter" not in starting.stderr

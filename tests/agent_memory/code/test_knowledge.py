@@ -13,9 +13,9 @@ from agent_memory.mcp.code import CODE
 from agent_memory.mcp.server import definition
 from agent_memory.memory.service import Memories
 from agent_memory.store.caller import Caller
+from pipeline.errors import BadRecordError
 from pipeline.redaction import Redactor
 from pipeline.refs import QUOTATION_NOTICE
-from sources.fields import BadRecordError
 from tests.agent_memory.code.repos import EDITED, NOTIFY, RENAMED, SETTLE, Repo
 from tests.support import Conversation, call_tool, configure, every_byte, ingest, library, run
 
@@ -96,7 +96,7 @@ def test_a_write_with_a_bad_anchor_or_a_bad_target_writes_nothing(repo):
 def test_only_the_person_takes_a_pinned_memory_off_its_code(repo):
     memory, id = repo.learn("Rounds to even", "settle"), repo.anchor("settle")["id"]
     with repo.anchors() as anchors:
-        Memories(anchors.shelf, anchors.caller).pin(memory.path)
+        Memories(anchors.store, anchors.caller).pin(memory.path)
     assert "is pinned" in code("anchor", "settle", detach=[memory.id])
     assert "is pinned" in code("anchor", "notify", same_as=id)
     as_an_agent = os.environ | {"CLAUDECODE": "1"}

@@ -113,11 +113,11 @@ def test_a_watcher_gives_way_to_another_version():
 
 def test_a_watcher_whose_code_is_upgraded_starts_again():
     script = """
-from agent_memory.home import Home
-from agent_memory.ingest import logs, watching
-watching.UPGRADE_CHECK_SECONDS = 0
-watching.installed_build = iter(["old", "old", "new"]).__next__
-Home().create(), logs.start_logging(Home()), watching.watch(Home(), embed=False)
+from agent_memory.core.home import Home
+from agent_memory.ingest import logs, watcher
+watcher.UPGRADE_CHECK_SECONDS = 0
+watcher.installed_build = iter(["old", "old", "new"]).__next__
+Home().create(), logs.start_logging(Home()), watcher.watch(Home(), embed=False)
 """
     with subprocess.Popen([sys.executable, "-c", script]) as process:
         try:
@@ -176,7 +176,7 @@ async def test_the_embedder_exits_when_idle(home, model, monkeypatch):
 def test_the_log_rotates():
     script = """
 import logging
-from agent_memory.home import Home
+from agent_memory.core.home import Home
 from agent_memory.ingest.logs import start_logging
 Home().create(), start_logging(Home())
 for _ in range(5000): logging.getLogger("pipeline").info("x" * 1000)

@@ -33,7 +33,7 @@ class Checkout:
     @contextmanager
     def syncing(self, agent=None):
         with self.memories(agent) as memories:
-            yield Sync(memories.shelf, memories.caller)
+            yield Sync(memories.store, memories.caller)
 
     def sync(self):
         with self.syncing() as sync:

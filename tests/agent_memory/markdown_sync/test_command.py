@@ -15,9 +15,9 @@ from tests.support import COMMAND, configure
 KILLED_IN_ITS_SECOND_COMMIT = f"""
 import itertools, os, signal
 from agent_memory.cli.options import settings
-from agent_memory.privacy import OWNER
-from agent_memory.recall.shelf import Shelf
-from agent_memory.sync.syncing import Sync
+from agent_memory.store.privacy import OWNER
+from agent_memory.app.stores import open_store
+from agent_memory.markdown_sync.service import Sync
 
 def clock(ticks=itertools.count(1)):
     if (tick := next(ticks)) == 2 * {ENTRIES_PER_COMMIT + 10}:

@@ -176,7 +176,7 @@ def test_forgetting_a_memory_leaves_no_byte_of_any_version(agent, person):
 def test_memories_go_with_the_project_or_session_that_they_began_in(home, agent, person):
     talk = Conversation(home, "a").say("Hello")
     ingest()
-    claude = Memories(person.shelf, person.caller._replace(agent="claude-code", session=talk.name))
+    claude = Memories(person.store, person.caller._replace(agent="claude-code", session=talk.name))
     agent.create(f"{SHOP}/a.md", "the project's")
     agent.create(NOTE, "everyone's")
     claude.create("/memories/own.md", "the session's")

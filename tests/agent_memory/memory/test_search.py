@@ -89,7 +89,7 @@ def test_a_memory_replays_what_it_cites_or_else_where_it_was_written(home, agent
     agent.create("/memories/cited.md", "Lesson", cites=[turns("a")[0]["ref"]])
     cited = agent.tool("replay", id="/memories/cited.md")
     assert ("Early" in cited, "Late" in cited) == (True, False)
-    by_claude = type(person)(person.shelf, person.caller._replace(agent="x", session=talk.name))
+    by_claude = type(person)(person.store, person.caller._replace(agent="x", session=talk.name))
     written = run("replay", by_claude.create("/memories/written.md", "Lesson").id).stdout
     assert ("Early" in written, "Late" in written) == (False, True)
     person.create("/memories/typed.md", "Lesson")

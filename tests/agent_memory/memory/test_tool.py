@@ -130,13 +130,13 @@ def test_a_writer_who_has_not_read_the_latest_version_cannot_replace_it(agent, s
 
 WRITER = """
 import sys
-from agent_memory.config import Config
-from agent_memory.errors import UserError
-from agent_memory.home import Home
-from agent_memory.knowledge.caller import Caller
-from agent_memory.memory.memories import Memories
-from agent_memory.privacy import OWNER
-from agent_memory.recall.shelf import Shelf
+from agent_memory.core.config import Config
+from agent_memory.core.errors import UserError
+from agent_memory.core.home import Home
+from agent_memory.store.caller import Caller
+from agent_memory.memory.service import Memories
+from agent_memory.store.privacy import OWNER
+from agent_memory.app.stores import open_store
 
 name, path = sys.argv[1], "/memories/note.md"
 memories = Memories(open_store(Home(), Config(), OWNER), Caller("codex", name))

@@ -2,8 +2,8 @@ from datetime import date, datetime, timedelta
 
 import pytest
 
+from agent_memory.core.query_dates import find_when
 from agent_memory.core.times import start_of
-from agent_memory.recall.dates import find_when
 from pipeline.clock import DAY, HOUR
 
 NOW = start_of(date(2026, 5, 13)) + 12 * HOUR  # a Wednesday

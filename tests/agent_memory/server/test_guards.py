@@ -11,7 +11,7 @@ from agent_memory.server.asgi import STRANGER_BYTES
 from agent_memory.server.main import LogFormat
 from agent_memory.server.remote.endpoint import MESSAGE_BYTES
 from agent_memory.server.security import FORM_BYTES
-from agent_memory.server.viewer.access import with_library
+from agent_memory.server.viewer.access import with_store
 from tests.agent_memory.server.assistant import Assistant
 from tests.support import Conversation, call_tool, configure, ingest, search
 from tests.web_server import serving
@@ -120,7 +120,7 @@ def test_a_body_past_its_limit_is_refused_with_or_without_a_length(site, assista
 
 
 def test_a_bug_shows_no_trace_and_logs_nothing_of_the_request(site, caplog):
-    @with_library
+    @with_store
     def broken(request, library):
         return {}[request.query_params["q"]]
 

@@ -8,8 +8,8 @@ from agent_memory.core.home import Home
 from agent_memory.store.archivable import DeleteRequest
 from agent_memory.store.caller import Caller
 from agent_memory.work import archive
+from pipeline.errors import BadRecordError
 from pipeline.redaction import Redactor
-from sources.fields import BadRecordError
 from tests.tasks_fixture import LEASE_SECONDS, Office
 
 

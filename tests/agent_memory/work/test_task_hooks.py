@@ -30,7 +30,7 @@ from tests.tasks_fixture import Session
 ASKED = "nothing durable changed"
 HEAVY = {
     "dataclasses", "inspect", "logging", "hashlib", "asyncio", "anyio", "click", "mcp", "numpy",
-    "orjson", "zstandard", "sources", "pipeline.redaction", "agent_memory.recall.query",
+    "orjson", "zstandard", "sources", "pipeline.redaction", "agent_memory.core.query",
 }  # fmt: skip
 
 
@@ -290,7 +290,7 @@ def test_a_busy_store_costs_the_takeover_and_not_the_note(session, task, monkeyp
 
 
 def test_a_hook_that_would_be_killed_gives_up_first_and_says_so(no_pass):
-    code = "from agent_memory.hooks import hook as h; h.DEADLINE_SECONDS = 0.2"
+    code = "from agent_memory.hooks import main as h; h.DEADLINE_SECONDS = 0.2"
     code += "; h.hook(['codex', 'SessionStart'])"
     with SessionState(str(Home().folder), "codex:one"):
         subprocess.run([sys.executable, "-c", code], input=b'{"session_id": "one"}', check=True)

@@ -31,8 +31,8 @@ from agent_memory.team.client.knowledge.state import Cursor, Entry
 from agent_memory.team.client.replicator import Counts
 from agent_memory.team.client.seals import active_shares
 from agent_memory.team.protocol import MAX_KNOWLEDGE_ITEMS, Json, Scope
+from pipeline.errors import BadRecordError
 from pipeline.redaction import Redactor
-from sources.fields import BadRecordError
 
 _PATIENT_SECONDS = 3 * WRITE_SECONDS
 _SHORTEST_CALL_SECONDS = 0.5  # with less time, a sound server would be taken for a slow one

@@ -13,8 +13,8 @@ from agent_memory.team.client.knowledge.pull import without_name
 from agent_memory.team.client.knowledge.rounds import Rounds
 from agent_memory.team.client.settings import Share
 from agent_memory.team.protocol import STALE_CURSOR, Json
+from pipeline.errors import BadRecordError
 from pipeline.redaction import Redactor
-from sources.fields import BadRecordError
 
 TRIES = 10  # each time, an edit has landed between the fetch and the next call
 _SECONDS = 3 * WRITE_SECONDS

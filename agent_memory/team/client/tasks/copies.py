@@ -89,7 +89,7 @@ def follow(sql: Sql, scope: str, page: Json, inward: Renaming) -> None:
 def _update(sql: Sql, scope: str, change: Json, ours: Task | None, inward: Renaming) -> None:
     """Store the server's copy. If ours has changes that the server lacks, those are kept too."""
     from agent_memory.work.snapshot import Parcel, united
-    from sources.fields import BadRecordError
+    from pipeline.errors import BadRecordError
 
     try:
         theirs = Parcel.parsed(change["parcel"])

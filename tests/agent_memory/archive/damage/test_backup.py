@@ -27,9 +27,9 @@ from tests.support import library, run, tree
 INTERRUPTED = """
 import os, sys
 from agent_memory.__main__ import main
-from agent_memory.archive import backing_up
+from agent_memory.archive import backup
 number = int(sys.argv.pop())
-backing_up.flush = lambda _: os.kill(os.getpid(), number)
+backup.flush = lambda _: os.kill(os.getpid(), number)
 main()
 """
 

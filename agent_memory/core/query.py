@@ -7,8 +7,8 @@ from dataclasses import dataclass
 from itertools import chain, groupby, pairwise
 
 from agent_memory.core.errors import UserError
+from agent_memory.core.query_dates import When, find_when
 from agent_memory.core.stop_words import STOP_WORDS
-from agent_memory.recall.dates import When, find_when
 from pipeline.text import storable
 from sinks.sqlite.words import UNSPACED, normalized, split_humps
 
