@@ -4,7 +4,7 @@ PYTHON ?= python3
 BIN := .venv/bin
 INSTALLED := .venv/.installed
 
-.PHONY: install run test test-team test-agents codegraph postgres lint bench
+.PHONY: install run test test-team test-agents codegraph postgres lint docs bench
 
 install: $(INSTALLED)
 
@@ -42,6 +42,9 @@ lint: install
 	$(BIN)/ruff format --check
 	$(BIN)/mypy
 	$(BIN)/lint-imports
+
+docs: install
+	$(BIN)/python -m docs.generate
 
 bench: install
 	$(BIN)/python -m benchmarks $(ARGS)
