@@ -3,8 +3,8 @@
 from collections.abc import Iterable
 
 from sinks.index import Message, MessageIndex, Model, Selection, VectorSearch, all_of
+from sinks.postgres.filters import Selected
 from sinks.postgres.keywords import PostgresKeywords
-from sinks.postgres.selected import Selected
 from sinks.postgres.statements import Statements
 from sinks.postgres.vectors import PostgresVectorSearch
 

@@ -11,8 +11,8 @@ from functools import cached_property
 from typing import NamedTuple
 
 from sinks.index import Condition, Scores
+from sinks.postgres.filters import Selected
 from sinks.postgres.lexemes import stems, tsquery
-from sinks.postgres.selected import Selected
 from sinks.postgres.statements import Statements
 
 K1, B = 1.2, 0.75

@@ -3,7 +3,7 @@
 from typing import TYPE_CHECKING, Any
 
 from sinks.index import Match
-from sinks.postgres.selected import Selected
+from sinks.postgres.filters import Selected
 from sinks.postgres.statements import Statements
 
 if TYPE_CHECKING:

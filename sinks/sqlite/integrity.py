@@ -15,7 +15,7 @@ from sinks.rows import SELECT_TURNS, TURN_COLUMNS, TurnRow
 from sinks.sqlite.database import BUSY_SECONDS, check_version, connect_empty, is_damage, transaction
 from sinks.sqlite.history import SqliteHistory
 from sinks.sqlite.migrations import Step
-from sinks.sqlite.tables import quoted, tables_of
+from sinks.sqlite.repair.schema import quoted, tables_of
 
 Check = Callable[[sqlite3.Connection], str | None]
 

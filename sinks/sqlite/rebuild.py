@@ -30,8 +30,8 @@ from sinks.sqlite.database import transaction
 from sinks.sqlite.edits import next_seq, rebuild_words
 from sinks.sqlite.history import SqliteHistory
 from sinks.sqlite.integrity import INVALID_HISTORY, all_texts
+from sinks.sqlite.repair.schema import quoted, tables_of
 from sinks.sqlite.salvage import Salvage
-from sinks.sqlite.tables import quoted, tables_of
 
 # Given a test of a transcript's id, yields the turns in those that pass, with their sessions' ids.
 ReadAgain = Callable[[Callable[[str], bool]], Iterable[tuple[str, Turn]]]

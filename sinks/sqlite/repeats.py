@@ -21,10 +21,10 @@ from sinks.rows import EACH
 from sinks.sqlite.connection import Connection
 from sinks.sqlite.database import connect, transaction
 from sinks.sqlite.edits import empty_wal
-from sinks.sqlite.families import Link, families_of
 from sinks.sqlite.fingerprint_key import fingerprint_key
 from sinks.sqlite.fingerprints import SELECT_SECRETS
-from sinks.sqlite.rewrite import Rewrite, rewrite_session, stored_texts, would_change
+from sinks.sqlite.redaction.families import Link, families_of
+from sinks.sqlite.redaction.rewrite import Rewrite, rewrite_session, stored_texts, would_change
 from sinks.sqlite.words import MERGE_WORDS
 
 _SAVE = """INSERT OR IGNORE INTO secrets

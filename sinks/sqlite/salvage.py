@@ -5,10 +5,16 @@ from collections.abc import Iterable, Iterator, Sequence
 from itertools import groupby
 
 from sinks.sqlite.database import set_file_format, transaction
-from sinks.sqlite.layout import Layout, create_other_tables, layout_of
 from sinks.sqlite.migrations import Step
 from sinks.sqlite.pages import TABLE_LEAF, PageRow, Pages, Tree, Value
-from sinks.sqlite.tables import Table, quoted, tables_of
+from sinks.sqlite.repair.schema import (
+    Layout,
+    Table,
+    create_other_tables,
+    layout_of,
+    quoted,
+    tables_of,
+)
 
 
 class Salvage:

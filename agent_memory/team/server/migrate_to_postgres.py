@@ -11,7 +11,7 @@ from agent_memory.store.knowledge import Database, Sql, placeholders
 from agent_memory.store.migrations import SCRIPTS, m005_server, m006_team
 from agent_memory.team.server.backend import Backend, SqliteBackend
 from agent_memory.team.server.postgres import PostgresBackend
-from sinks.postgres.from_sqlite import move_history
+from sinks.sqlite_to_postgres import move_history
 
 _MADE_AGAIN = {"memory_index", "memory_vectors"}
 

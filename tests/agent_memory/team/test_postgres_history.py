@@ -136,7 +136,7 @@ def old(server_home):
 
 
 def move(server_home, space, **options):
-    from sinks.postgres.from_sqlite import move_history
+    from sinks.sqlite_to_postgres import move_history
 
     return move_history(server_home.spaces / "team/history.db", space.replica, **options)
 
@@ -145,7 +145,7 @@ def test_an_interrupted_move_is_finished_by_the_next(old, space, server_home, mo
     def interrupt(done, total):
         raise KeyboardInterrupt
 
-    monkeypatch.setattr("sinks.postgres.from_sqlite.SESSIONS_AT_ONCE", 1)
+    monkeypatch.setattr("sinks.sqlite_to_postgres.SESSIONS_AT_ONCE", 1)
     with pytest.raises(KeyboardInterrupt):
         move(server_home, space, on_progress=interrupt)
     assert len(space.turns()) == 1

@@ -1,0 +1,1 @@
+"""Removing secrets from stored history: repeats of a redacted value, and rescans."""

@@ -1,0 +1,1 @@
+"""Finding damage in a database file, and saving what can still be read from it."""
