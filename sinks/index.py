@@ -10,7 +10,10 @@ from sinks.dialect import SqlReader
 from sinks.history import Place
 
 if TYPE_CHECKING:
-    from sinks.sqlite.vectors import Vectors
+    import numpy as np
+    from numpy.typing import NDArray
+
+    Vector = NDArray[np.float32]
 
 QUESTION_TAIL = 40  # characters
 
@@ -106,10 +109,10 @@ class Keywords(Protocol):
 class VectorSearch(Protocol):
     """One model's vectors, in one reading."""
 
-    def nearest(self, query: "Vectors", count: int) -> dict[int, Match]:
+    def nearest(self, query: "Vector", count: int) -> dict[int, Match]:
         """At least the `count` nearest of the selected messages, if there are so many."""
 
-    def score(self, query: "Vectors", turns: list[int]) -> dict[int, Match]:
+    def score(self, query: "Vector", turns: list[int]) -> dict[int, Match]:
         """Those of the messages that have been embedded."""
 
 

@@ -1,6 +1,5 @@
 """Knowledge in PostgreSQL: the same tables and the same statements as in SQLite."""
 
-import re
 import threading
 from collections.abc import Iterator
 from contextlib import AbstractContextManager, contextmanager, suppress
@@ -8,37 +7,11 @@ from contextlib import AbstractContextManager, contextmanager, suppress
 from psycopg import RawCursor
 
 from agent_memory.store.knowledge import Dialect, Row, Sql
-from agent_memory.store.migrations import SCRIPTS
+from agent_memory.store.migrations.postgres import STEPS
 from sinks.errors import StoreError
 from sinks.postgres.database import Postgres, Tables
-from sinks.postgres.pool import Connection
+from sinks.postgres.pool import BUSY_SECONDS, Connection
 from sinks.postgres.statements import numbered, storable
-from sinks.sqlite.database import BUSY_SECONDS
-
-_SPELLINGS = {
-    r"\bINTEGER PRIMARY KEY AUTOINCREMENT\b": "BIGSERIAL PRIMARY KEY",
-    r"\bINTEGER\b": "BIGINT",
-    r"\bREAL\b": "DOUBLE PRECISION",
-    r"\bBLOB\b": "BYTEA",
-    r"\bTEXT\b": 'TEXT COLLATE "C"',  # paths are compared, and ids sorted, byte by byte
-    # Without its punctuation, a path or an address is words here too.
-    r"CREATE VIRTUAL TABLE (\w+) USING fts5 \([^;]+": r"""
-        CREATE TABLE \1 (
-            rowid BIGINT PRIMARY KEY,
-            text TEXT NOT NULL,
-            words TSVECTOR GENERATED ALWAYS AS (
-                to_tsvector('english', regexp_replace(text, '[[:punct:]]', ' ', 'g'))) STORED);
-        CREATE INDEX ON \1 USING gin (words)""",
-}
-
-
-def _respelled(script: str) -> str:
-    for pattern, spelling in _SPELLINGS.items():
-        script = re.sub(pattern, spelling, script)
-    return script
-
-
-STEPS = list(map(_respelled, SCRIPTS))
 
 
 class _Thread(threading.local):

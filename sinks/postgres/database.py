@@ -12,8 +12,7 @@ from psycopg import errors, sql
 from xxhash import xxh3_64_intdigest
 
 from sinks.errors import StoreError
-from sinks.postgres.pool import Connection, Pool
-from sinks.sqlite.database import BUSY_SECONDS
+from sinks.postgres.pool import BUSY_SECONDS, Connection, Pool
 
 SCHEMA_PREFIX = "agent_memory_"
 EMPTY_SPACE = "empty"  # never written: what a reader sees of a space that is not made yet

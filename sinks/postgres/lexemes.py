@@ -11,7 +11,7 @@ from collections.abc import Iterable, Iterator, Sequence
 from contextlib import closing
 from itertools import chain
 
-from sinks.sqlite.words import TOKENIZER
+from sinks.tokenizer import TOKENIZER
 
 # A TSVECTOR holds less than 16,384 positions, 256 for one word, and a megabyte.
 MAX_WORDS = 10_000

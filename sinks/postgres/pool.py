@@ -18,11 +18,11 @@ from psycopg.conninfo import conninfo_to_dict
 from psycopg.pq import TransactionStatus
 
 from sinks.errors import StoreError
-from sinks.sqlite.database import BUSY_SECONDS
 
 Connection = psycopg.Connection[tuple[Any, ...]]
 
 THREADS = 12  # that may use the database at once
+BUSY_SECONDS = 30.0  # how long to wait for a connection, or for another writer's lock
 
 _DEFAULTS = {  # which the URL may override
     "application_name": "agent-memory",

@@ -22,7 +22,7 @@ from sinks.rows import (
     session_values,
     turn_values,
 )
-from sinks.sqlite.words import indexed
+from sinks.tokenizer import indexed
 
 
 class PostgresReplica:

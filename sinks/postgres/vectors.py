@@ -7,7 +7,7 @@ from sinks.postgres.filters import Selected
 from sinks.postgres.statements import Statements
 
 if TYPE_CHECKING:
-    from sinks.sqlite.vectors import Vectors
+    from sinks.index import Vector
 
 EXACT = 40_000  # messages, up to which each is tried
 MAX_PASSED_OVER = 15_000  # in HNSW, before the filter is taken to lie far from the query
@@ -22,7 +22,7 @@ class PostgresVectorSearch:
         self._rows = f"FROM vectors WHERE model = {model} AND {selected.condition[0]}"
         self._parameters = selected.condition[1]
 
-    def nearest(self, query: "Vectors", count: int) -> dict[int, Match]:
+    def nearest(self, query: "Vector", count: int) -> dict[int, Match]:
         is_exact, size = self._are_few(), count + count // 10
         while True:
             rows = self._each(query, size) if is_exact else self._through_index(query, size)
@@ -34,7 +34,7 @@ class PostgresVectorSearch:
             else:  # long messages filled the list
                 size *= 3
 
-    def score(self, query: "Vectors", turns: list[int]) -> dict[int, Match]:
+    def score(self, query: "Vector", turns: list[int]) -> dict[int, Match]:
         sql = f"""SELECT turn, start, vector <#> ?::halfvec FROM vectors
                   WHERE turn = ANY(?) AND model + 0 = {self._model}"""
         return _best_chunks(self._sql.rows(sql, _literal(query), turns))
@@ -46,11 +46,11 @@ class PostgresVectorSearch:
         sql = f"SELECT count(*) FROM (SELECT FROM vectors WHERE {condition} LIMIT ?) AS tried"
         return bool(self._sql.rows(sql, *parameters, EXACT + 1)[0][0] <= EXACT)
 
-    def _each(self, query: "Vectors", size: int) -> list[tuple[Any, ...]]:
+    def _each(self, query: "Vector", size: int) -> list[tuple[Any, ...]]:
         sql = f"SELECT turn, start, vector <#> ?::halfvec {self._rows} ORDER BY 3 LIMIT ?"
         return self._sql.rows(sql, _literal(query), *self._parameters, size)
 
-    def _through_index(self, query: "Vectors", size: int) -> list[tuple[Any, ...]]:
+    def _through_index(self, query: "Vector", size: int) -> list[tuple[Any, ...]]:
         settings = {
             "hnsw.ef_search": STEP if self._selected.is_narrow else BREADTH,
             "hnsw.iterative_scan": "relaxed_order",
@@ -62,7 +62,7 @@ class PostgresVectorSearch:
         return self._sql.rows_with(settings, sql, _literal(query), *self._parameters, size)
 
 
-def _literal(vector: "Vectors") -> str:
+def _literal(vector: "Vector") -> str:
     return "[" + ",".join([f"{value:.5g}" for value in vector.tolist()]) + "]"
 
 

@@ -5,7 +5,6 @@ from collections.abc import Iterable, Iterator, Sequence
 from functools import partial
 from operator import attrgetter
 
-import orjson
 from anyio import to_thread
 
 from pipeline.clock import now
@@ -36,12 +35,11 @@ from sinks.rows import (
     session_values,
     turn_values,
 )
-from sinks.sqlite import memory_calls, set_aside
+from sinks.sqlite import fulltext, memory_calls, set_aside
 from sinks.sqlite.apply_marks import catch_up, correct_ends
 from sinks.sqlite.connection import Connection
 from sinks.sqlite.marks import RemovalLog
 from sinks.sqlite.timeline import Timeline
-from sinks.sqlite.words import MERGE_WORDS, UNINDEX, indexed
 
 
 class Commit:
@@ -205,7 +203,7 @@ class Commit:
         ]
         await self.db.insert("REPLACE INTO effects", EFFECT_COLUMNS, effects)
         if self.withdraws_text:
-            await self.db.query(MERGE_WORDS)
+            await self.db.call(fulltext.optimize)
         sessions = [session_values(timeline.session) for timeline in timelines]
         await self.db.insert("REPLACE INTO sessions", SESSION_COLUMNS, sessions)
 
@@ -219,20 +217,18 @@ class Commit:
             )
 
     async def _index(self, messages: list[TurnRow]) -> None:
+        """Store the messages' text, index it, and add them to the embedding backlog."""
         texts = [(turn.id, turn.branch, turn.text) for turn in messages]
-        words = {str(turn.id): indexed(turn.text) for turn in messages}
         backlog = [(turn.at, turn.id) for turn in messages]
         await self.db.insert("REPLACE INTO messages", ("turn", "branch", "text"), texts)
-        # In one statement, as the index writes a segment at the end of each.
-        sql = "INSERT INTO words (rowid, text) SELECT CAST(key AS INT), value FROM json_each(?)"
-        await self.db.query(sql, orjson.dumps(words).decode())
+        await fulltext.add_async(self.db, messages)
         await self.db.insert("REPLACE INTO backlog", ("at", "turn"), backlog)
 
     async def _remove_old_texts(self, replaced: dict[TurnRow, str]) -> None:
         for turn, old_text in replaced.items():
             self.withdraws_text |= not turn.text.startswith(old_text)
             if turn.kind in MESSAGE_KINDS:
-                await self.db.query(UNINDEX, turn.id, indexed(old_text))
+                await self.db.call(partial(fulltext.remove, turn_id=turn.id, text=old_text))
                 await self.db.query("DELETE FROM vectors WHERE turn = ?", turn.id)
                 continue
             await self.db.query("DELETE FROM effects WHERE turn = ?", turn.id)

@@ -26,7 +26,7 @@ def connect(path: Path, steps: Sequence[Step] = MIGRATIONS) -> sqlite3.Connectio
     path.parent.mkdir(0o700, parents=True, exist_ok=True)
     with suppress(FileExistsError):  # SQLite gives its side files the same mode
         os.close(os.open(path, os.O_CREAT | os.O_EXCL, 0o600))
-    db = sqlite3.connect(path, BUSY_SECONDS, isolation_level=None, check_same_thread=False)
+    db = sqlite3.connect(path, timeout=BUSY_SECONDS, isolation_level=None, check_same_thread=False)
     try:
         _migrate(db, path, steps)
         for setting in SETTINGS:

@@ -10,9 +10,9 @@ from sinks import blocks
 from sinks.errors import StoreError
 from sinks.history import DAMAGED_TEXT
 from sinks.rows import FORGOTTEN, PRUNED, SELECT_TURNS, TURN_COLUMNS, TurnRow, turn_values
+from sinks.sqlite import fulltext
 from sinks.sqlite.database import automatic_backups, transaction
 from sinks.sqlite.history import SqliteHistory
-from sinks.sqlite.words import MERGE_WORDS, UNINDEX, indexed
 
 EDIT_BYTES = 4 << 20
 
@@ -73,16 +73,16 @@ def _in_portions(db: sqlite3.Connection, session: int) -> Iterator[list[TurnRow]
 
 def _replace_message(db: sqlite3.Connection, turn: TurnRow, old_text: str) -> None:
     if old_text is DAMAGED_TEXT:  # the index can only drop words that it is given
-        _index_messages(db, but_for=turn.id)
+        fulltext.rebuild(db, excluded_turn=turn.id)
     else:
-        db.execute(UNINDEX, (turn.id, indexed(old_text)))
+        fulltext.remove(db, turn.id, old_text)
     db.execute("DELETE FROM vectors WHERE turn = ?", (turn.id,))
     if turn.flags & FORGOTTEN:
         db.execute("DELETE FROM messages WHERE turn = ?", (turn.id,))
         db.execute("DELETE FROM backlog WHERE at = ? AND turn = ?", (turn.at, turn.id))
     else:
         db.execute("UPDATE messages SET text = ? WHERE turn = ?", (turn.text, turn.id))
-        db.execute("INSERT INTO words (rowid, text) VALUES (?, ?)", (turn.id, indexed(turn.text)))
+        fulltext.add(db, [turn])
         db.execute("REPLACE INTO backlog VALUES (?, ?)", (turn.at, turn.id))
 
 
@@ -101,7 +101,7 @@ def scrub(db: sqlite3.Connection, path: Path) -> None:
         return
     for backup in automatic_backups(path):
         backup.unlink()
-    db.execute(MERGE_WORDS)
+    fulltext.optimize(db)
     db.execute("VACUUM")  # secure_delete misses the copies that moving a row leaves in a page
     if not empty_wal(db):
         raise StoreError(
@@ -120,15 +120,6 @@ def rebuild_words(db: sqlite3.Connection) -> int:
     """Readers see the old index until the new one is whole. Returns the number of messages."""
     with transaction(db):
         db.execute("REINDEX")
-        count = _index_messages(db)
-        db.execute(MERGE_WORDS)
+        count = fulltext.rebuild(db)
+        fulltext.optimize(db)
     return count
-
-
-def _index_messages(db: sqlite3.Connection, but_for: int = 0) -> int:
-    """Fill the full-text index afresh, and return the number of messages in it."""
-    db.create_function("indexed_form", 1, lambda text: indexed(text.decode(errors="replace")))
-    db.execute("INSERT INTO words (words) VALUES ('delete-all')")
-    sql = """INSERT INTO words (rowid, text)
-             SELECT turn, indexed_form(CAST(text AS BLOB)) FROM messages WHERE turn != ?"""
-    return db.execute(sql, (but_for,)).rowcount

@@ -31,7 +31,7 @@ INVALID_HISTORY = {
 
 def open_unchanged(path: Path) -> sqlite3.Connection:
     """Open a database without migrating it."""
-    return sqlite3.connect(path, BUSY_SECONDS, isolation_level=None)
+    return sqlite3.connect(path, timeout=BUSY_SECONDS, isolation_level=None)
 
 
 def find_damage(path: Path, steps: Sequence[Step], checks: Sequence[Check]) -> str | None:

@@ -18,6 +18,7 @@ from anyio import to_thread
 from pipeline.model import Batch
 from pipeline.redaction.repeats import Fingerprint, Repeats, fingerprint
 from sinks.rows import EACH
+from sinks.sqlite import fulltext
 from sinks.sqlite.connection import Connection
 from sinks.sqlite.database import connect, transaction
 from sinks.sqlite.edits import empty_wal
@@ -25,7 +26,6 @@ from sinks.sqlite.fingerprint_key import fingerprint_key
 from sinks.sqlite.fingerprints import SELECT_SECRETS
 from sinks.sqlite.redaction.families import Link, families_of
 from sinks.sqlite.redaction.rewrite import Rewrite, rewrite_session, stored_texts, would_change
-from sinks.sqlite.words import MERGE_WORDS
 
 _SAVE = """INSERT OR IGNORE INTO secrets
            SELECT sessions.id, value ->> 0, value ->> 1, value ->> 2, ?
@@ -146,7 +146,7 @@ def _remove_from_stored(store: Path, sessions: dict[int, Repeats]) -> None:
     with closing(connect(store)) as db:
         changed = [id for id, repeats in sessions.items() if _remove(db, id, _rewrite(repeats))]
         if changed:
-            db.execute(MERGE_WORDS)
+            fulltext.optimize(db)
             db.execute(f"PRAGMA busy_timeout = {_READER_WAIT_MILLISECONDS}")
             empty_wal(db)  # if a reader is in the way, it is soon written over
 

@@ -20,12 +20,11 @@ from sinks.rows import (
     session_values,
     turn_values,
 )
-from sinks.sqlite import edits
+from sinks.sqlite import edits, fulltext
 from sinks.sqlite.backlog import SqliteBacklog
 from sinks.sqlite.connection import open_connection
 from sinks.sqlite.database import connect, transaction
 from sinks.sqlite.history import SqliteHistory, SqliteReader
-from sinks.sqlite.words import UNINDEX, indexed
 
 
 class SqliteReplica:
@@ -97,7 +96,7 @@ def _unindex(db: sqlite3.Connection, messages: list[TurnRow]) -> None:
     for turn in messages:
         sql = "DELETE FROM messages WHERE turn = ? RETURNING text"
         for (text,) in db.execute(sql, (turn.id,)).fetchall():
-            db.execute(UNINDEX, (turn.id, indexed(text)))
+            fulltext.remove(db, turn.id, text)
         db.execute("DELETE FROM vectors WHERE turn = ?", (turn.id,))
         db.execute("DELETE FROM backlog WHERE at = ? AND turn = ?", (turn.at, turn.id))
 
@@ -105,8 +104,7 @@ def _unindex(db: sqlite3.Connection, messages: list[TurnRow]) -> None:
 def _index(db: sqlite3.Connection, messages: list[TurnRow]) -> None:
     texts = [(turn.id, turn.branch, turn.text) for turn in messages]
     db.executemany("INSERT INTO messages VALUES (?, ?, ?)", texts)
-    words = [(turn.id, indexed(turn.text)) for turn in messages]
-    db.executemany("INSERT INTO words (rowid, text) VALUES (?, ?)", words)
+    fulltext.add(db, messages)
     db.executemany("INSERT INTO backlog VALUES (?, ?)", [(turn.at, turn.id) for turn in messages])
 
 

@@ -1,58 +1,6 @@
-"""The form in which text enters the full-text index, and in which queries must look for it.
+"""The tokenizer's former path, until its importers move to sinks/tokenizer.py."""
 
-The index keeps no text, so removing a message means giving it the same form again: a change to
-`indexed` needs a migration that rebuilds the index.
-"""
-
-import re
-import unicodedata
-
-TOKENIZER = "porter unicode61 remove_diacritics 2 categories 'L* N* M* Co'"  # as the index has it
-UNINDEX = "INSERT INTO words (words, rowid, text) VALUES ('delete', ?, ?)"
-MERGE_WORDS = (
-    "INSERT INTO words (words) VALUES ('optimize')"  # until then, removal is only a marker
-)
-
-# Scripts written without spaces: Thai, Lao, Myanmar, Khmer, kana, Han. And Hangul, whose words
-# carry their particles.
-UNSPACED = (
-    "\u0e00-\u0eff\u1000-\u109f\u1780-\u17ff\u3005\u3040-\u30ff\u3400-\u4dbf\u4e00-\u9fff"
-    "\uac00-\ud7af\uf900-\ufaff\U00020000-\U0003134f"
-)
-_UNSPACED_RUN = re.compile(f"[{UNSPACED}]+")
-_HUMP = re.compile(r"[A-Z](?:(?<=[a-z0-9].)|(?<=[A-Z].)(?=[a-z]{2}))")
-_HUMPED_TAIL = re.compile(_HUMP.pattern + "[A-Za-z0-9]*")
-_HEAD = re.compile(r"[A-Za-z0-9]+")
-_SYMBOL_NAME = re.compile(r"(?<!\w)([cCgG]\+\+|[cCfF]#)(?![+#a-zA-Z])")
-_VARIATION_SELECTOR = re.compile("[\ufe00-\ufe0f]")
-_LONGEST_HEAD = 40
-
-
-def indexed(text: str) -> str:
-    """The text, followed by the words inside its camelCase names."""
-    text = normalized(text)
-    names = []
-    for tail in _HUMPED_TAIL.finditer(text):
-        before = text[max(0, tail.start() - _LONGEST_HEAD) : tail.start()]
-        head = _HEAD.match(before[::-1])
-        names.append(split_humps((head[0][::-1] if head else "") + tail[0]))
-    return "\n".join([text, *names]) if names else text
-
-
-def normalized(text: str) -> str:
-    """Composed, with a space around each unspaced character and a word for names such as C++."""
-    if not text.isascii():
-        text = _VARIATION_SELECTOR.sub("", unicodedata.normalize("NFKC", text))
-        text = _UNSPACED_RUN.sub(lambda run: f" {' '.join(run[0])} ", text)
-    if "++" in text or "#" in text:
-        text = _SYMBOL_NAME.sub(_spell_out, text)
-    return text.replace("\0", " ")
-
-
-def split_humps(name: str) -> str:
-    """`parseHTTPHeader` gives `parse HTTP Header`."""
-    return _HUMP.sub(lambda hump: " " + hump[0], name)
-
-
-def _spell_out(name: re.Match[str]) -> str:
-    return name[0][0].lower() + ("sharp " if name[0].endswith("#") else "plusplus ")
+from sinks.tokenizer import UNSPACED as UNSPACED
+from sinks.tokenizer import indexed as indexed
+from sinks.tokenizer import normalized as normalized
+from sinks.tokenizer import split_humps as split_humps

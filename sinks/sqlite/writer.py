@@ -12,12 +12,12 @@ from pipeline.model import Batch, FormatStats
 from pipeline.protocols import Cursor, CursorSummary
 from pipeline.redaction import RULES_VERSION
 from sinks.rows import EACH
+from sinks.sqlite import fulltext
 from sinks.sqlite.commit import Commit
 from sinks.sqlite.connection import Connection
 from sinks.sqlite.counts import SELECT_MARKS
 from sinks.sqlite.fingerprint_key import fingerprint_key, key_id
 from sinks.sqlite.repeats import RepeatRemoval
-from sinks.sqlite.words import MERGE_WORDS
 
 BACKFILL_TURNS = 50_000
 CURSOR_COLUMNS = tuple(field.name for field in fields(Cursor))
@@ -63,7 +63,7 @@ class SqliteSink:
         """A backfill leaves the full-text index in many segments, and a search visits each."""
         if turns_added >= BACKFILL_TURNS:
             async with self._db.transaction():
-                await self._db.query(MERGE_WORDS)
+                await self._db.call(fulltext.optimize)
 
     async def adopt_key(self) -> None:
         """Make a rescan due if the fingerprints were made with another key, as a backup's may be.

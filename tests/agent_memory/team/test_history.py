@@ -17,7 +17,7 @@ from sinks.sqlite import session_copies
 from sinks.sqlite.database import connect_empty
 from sinks.sqlite.keywords import Keywords
 from sinks.sqlite.replica import SqliteReplica
-from sinks.sqlite.words import indexed
+from sinks.tokenizer import indexed
 from tests import support
 from tests.agent_memory.team.histories import SHOP, Space, embedded, session, turn
 from tests.sources.homes import install

@@ -1,0 +1,59 @@
+"""Prepares text for a full-text index, in the same way for both back ends and for queries.
+
+SQLite's index keeps no text, so removing a message means preparing its text again. A change to
+`indexed` therefore needs a migration that rebuilds the index.
+"""
+
+import re
+import unicodedata
+
+# The FTS5 tokenizer that splits and stems prepared text. SQLite's first migration has the same.
+TOKENIZER = "porter unicode61 remove_diacritics 2 categories 'L* N* M* Co'"
+
+# Scripts written without spaces: Thai, Lao, Myanmar, Khmer, kana, Han. And Hangul, whose words
+# carry their particles.
+UNSPACED = (
+    "\u0e00-\u0eff\u1000-\u109f\u1780-\u17ff\u3005\u3040-\u30ff\u3400-\u4dbf\u4e00-\u9fff"
+    "\uac00-\ud7af\uf900-\ufaff\U00020000-\U0003134f"
+)
+_UNSPACED_RUN = re.compile(f"[{UNSPACED}]+")
+# A capital letter that starts a word inside a camelCase name.
+_WORD_START = re.compile(r"[A-Z](?:(?<=[a-z0-9].)|(?<=[A-Z].)(?=[a-z]{2}))")
+_CAMEL_CASE_TAIL = re.compile(_WORD_START.pattern + "[A-Za-z0-9]*")
+_HEAD = re.compile(r"[A-Za-z0-9]+")
+_SYMBOL_NAME = re.compile(r"(?<!\w)([cCgG]\+\+|[cCfF]#)(?![+#a-zA-Z])")
+_VARIATION_SELECTOR = re.compile("[\ufe00-\ufe0f]")
+_LONGEST_HEAD = 40
+
+
+def indexed(text: str) -> str:
+    """Return the normalized text, followed by the words inside its camelCase names."""
+    text = normalized(text)
+    names = []
+    for tail in _CAMEL_CASE_TAIL.finditer(text):
+        before = text[max(0, tail.start() - _LONGEST_HEAD) : tail.start()]
+        head = _HEAD.match(before[::-1])
+        names.append(split_humps((head[0][::-1] if head else "") + tail[0]))
+    return "\n".join([text, *names]) if names else text
+
+
+def normalized(text: str) -> str:
+    """Return the text in NFKC form, with each character of an unspaced script set apart.
+
+    Names such as C++ and C# are spelled out, since the tokenizer would drop their symbols.
+    """
+    if not text.isascii():
+        text = _VARIATION_SELECTOR.sub("", unicodedata.normalize("NFKC", text))
+        text = _UNSPACED_RUN.sub(lambda run: f" {' '.join(run[0])} ", text)
+    if "++" in text or "#" in text:
+        text = _SYMBOL_NAME.sub(_spell_out, text)
+    return text.replace("\0", " ")
+
+
+def split_humps(name: str) -> str:
+    """Split a camelCase name into words: `parseHTTPHeader` gives `parse HTTP Header`."""
+    return _WORD_START.sub(lambda capital: " " + capital[0], name)
+
+
+def _spell_out(name: re.Match[str]) -> str:
+    return name[0][0].lower() + ("sharp " if name[0].endswith("#") else "plusplus ")
