@@ -1,1 +1,1 @@
-"""Where history is stored, and the queries over it."""
+"""Stores history in SQLite or PostgreSQL, and runs the queries over it."""

@@ -1,11 +1,14 @@
-"""Turns that are not searched are kept in compressed blocks, each of one session's turns."""
+"""Packs the text of tool calls, tool results and context into compressed blocks.
+
+These turns are not searched, so they need no row of text each. A block holds one session's turns.
+"""
 
 from collections.abc import Iterable, Iterator
 from contextlib import suppress
 
 import zstandard
 
-from sinks.history import checked_text
+from sinks.history import verify_text
 from sinks.rows import TurnRow
 
 BLOCK_BYTES = 256 << 10
@@ -22,7 +25,7 @@ Block = tuple[int, int, bytes]  # id, session, data
 
 
 def pack(turns: Iterable[TurnRow], last_block: int) -> list[Block]:
-    """Compress the turns' text, and note in each turn where it went."""
+    """Compress the turns' text into new blocks, and set each turn's `block`, `start` and `size`."""
     compressor = zstandard.ZstdCompressor(compression_params=COMPRESSION)
     blocks: list[Block] = []
     for session, texts in _gather(turns, last_block):
@@ -31,16 +34,23 @@ def pack(turns: Iterable[TurnRow], last_block: int) -> list[Block]:
     return blocks
 
 
-def _gather(turns: Iterable[TurnRow], block: int) -> Iterator[tuple[int, list[bytes]]]:
+def _gather(turns: Iterable[TurnRow], last_block: int) -> Iterator[tuple[int, list[bytes]]]:
+    """Yield each new block's session and texts, and record in each turn where its text is."""
     texts: list[bytes] = []
+    block = last_block + 1
     session = size = 0
     for turn in turns:
         if texts and (turn.session != session or size >= BLOCK_BYTES):
             yield session, texts
-            texts, size, block = [], 0, block + 1
-        texts.append(data := turn.text.encode())
+            texts = []
+            size = 0
+            block += 1
+        data = turn.text.encode()
+        texts.append(data)
         session = turn.session
-        turn.block, turn.start, turn.size = block + 1, size, len(data)
+        turn.block = block
+        turn.start = size
+        turn.size = len(data)
         size += len(data)
     if texts:
         yield session, texts
@@ -55,10 +65,12 @@ def unpack(data: bytes) -> bytes:
 
 
 def _unpack_damaged(data: bytes) -> bytes:
-    decompressor, unpacked = zstandard.ZstdDecompressor().decompressobj(), bytearray()
+    decompressor = zstandard.ZstdDecompressor().decompressobj()
+    unpacked = bytearray()
     with suppress(*_UNREADABLE):
         # In pieces, and the checksum last, since a call that fails returns nothing.
-        body, checksum = data[:-_CHECKSUM_BYTES], data[-_CHECKSUM_BYTES:]
+        body = data[:-_CHECKSUM_BYTES]
+        checksum = data[-_CHECKSUM_BYTES:]
         for start in range(0, len(body), _PIECE_BYTES):
             unpacked += decompressor.decompress(body[start : start + _PIECE_BYTES])
         unpacked += decompressor.decompress(checksum)
@@ -66,7 +78,7 @@ def _unpack_damaged(data: bytes) -> bytes:
 
 
 def is_sound(data: bytes) -> bool:
-    """Whether a block decompresses, and matches its checksum if it has one."""
+    """Return whether a block decompresses, and matches its checksum if it has one."""
     try:
         zstandard.decompress(data)
     except _UNREADABLE:
@@ -74,8 +86,8 @@ def is_sound(data: bytes) -> bool:
     return True
 
 
-def without(turns: Iterable[TurnRow], data: bytes) -> bytes:
-    """A block with zeros in place of these turns' text, which leaves the others where they are."""
+def erase(turns: Iterable[TurnRow], data: bytes) -> bytes:
+    """Return a block with these turns' text zeroed, so that the others keep their offsets."""
     unpacked = bytearray(unpack(data))
     for turn in turns:
         place = slice(turn.start, turn.start + turn.size)
@@ -85,4 +97,4 @@ def without(turns: Iterable[TurnRow], data: bytes) -> bytes:
 
 def text_of(turn: TurnRow, unpacked: bytes) -> str:
     """Return a turn's text from its block, or `DAMAGED_TEXT`."""
-    return checked_text(unpacked[turn.start : turn.start + turn.size], turn.digest)
+    return verify_text(unpacked[turn.start : turn.start + turn.size], turn.digest)

@@ -1,7 +1,7 @@
-"""A session's rows, as they travel to a team server and back.
+"""A session's rows in the form in which they are sent to a team server and back.
 
-The machine that captured a session has aligned it, so a copy is stored as it comes. A turn is
-known by its session's name and its ref, so storing a copy twice changes nothing.
+The machine that captured a session has already aligned its turns, so a copy is stored as it comes.
+A turn is identified by its session's name and its ref, so storing a copy twice changes nothing.
 """
 
 from collections.abc import Sequence
@@ -11,14 +11,16 @@ from pipeline.kinds import Action
 from pipeline.refs import session_tag
 from sinks.rows import SessionRow, TurnRow
 
-SESSION_FACTS = (
+SESSION_FIELDS = (
     "agent", "native_id", "cwd", "project", "branch", "title", "parent", "relation", "started_at",
     "updated_at", "ended", "last_position", "author",
 )  # fmt: skip
-TURN_FACTS = ("position", "key", "ref", "kind", "at", "flags", "digest", "call", "branch", "text")
+TURN_FIELDS = ("position", "key", "ref", "kind", "at", "flags", "digest", "call", "branch", "text")
 
 
 class EffectCopy(NamedTuple):
+    """Something that a tool call did, such as editing a file."""
+
     ref: int  # of the tool call
     action: Action
     target: str
@@ -27,36 +29,38 @@ class EffectCopy(NamedTuple):
 
 
 class SessionCopy(NamedTuple):
-    """With some of its turns, and all the effects of those. The rows' ids mean nothing."""
+    """A session with some of its turns and all of their effects. The rows' ids mean nothing."""
 
     session: SessionRow
     turns: Sequence[TurnRow] = ()
     effects: Sequence[EffectCopy] = ()
 
     def as_json(self) -> dict[str, Any]:
+        """Return the copy as JSON, with each turn and effect as an array."""
         return {
             **session_json(self.session),
-            "turns": [[getattr(turn, name) for name in TURN_FACTS] for turn in self.turns],
+            "turns": [[getattr(turn, name) for name in TURN_FIELDS] for turn in self.turns],
             "effects": list(map(list, self.effects)),
         }
 
     @classmethod
     def from_json(cls, data: dict[str, Any]) -> "SessionCopy":
-        """It checks nothing."""
+        """Build a copy from what `as_json` returns. The data is not validated."""
         turns = [
-            TurnRow(
-                0, 0, position, key, ref, kind, at, flags, digest, 0, 0, 0, call, 0, text, branch
-            )
-            for position, key, ref, kind, at, flags, digest, call, branch, text in data["turns"]
+            TurnRow(id=0, session=0, **dict(zip(TURN_FIELDS, values, strict=True)))
+            for values in data["turns"]
         ]
         effects = list(map(EffectCopy._make, data["effects"]))
         return cls(session_from(data), turns, effects)
 
 
 def session_json(session: SessionRow) -> dict[str, Any]:
-    return {name: getattr(session, name) for name in SESSION_FACTS}
+    """Return the fields of a session that mean the same in any store."""
+    return {name: getattr(session, name) for name in SESSION_FIELDS}
 
 
 def session_from(data: dict[str, Any]) -> SessionRow:
-    name, facts = f"{data['agent']}:{data['native_id']}", {n: data[n] for n in SESSION_FACTS}
-    return SessionRow(0, name, tag=session_tag(name), **facts)
+    """Build a session from what `session_json` returns. Its id is 0."""
+    name = f"{data['agent']}:{data['native_id']}"
+    fields = {field: data[field] for field in SESSION_FIELDS}
+    return SessionRow(id=0, name=name, tag=session_tag(name), **fields)

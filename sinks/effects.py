@@ -1,4 +1,4 @@
-"""Reading what tool calls did: the files that they edited and the commands that they ran."""
+"""Reads what tool calls did, such as the files that they edited and the commands that they ran."""
 
 from collections.abc import Iterable
 from typing import NamedTuple
@@ -13,6 +13,8 @@ _CALL_COLUMNS = ", ".join(f"turns.{column}" for column in TURN_COLUMNS)
 
 
 class EffectRow(NamedTuple):
+    """Something that a tool call did, with the call's turn."""
+
     call: TurnRow
     action: Action
     target: str
@@ -21,35 +23,44 @@ class EffectRow(NamedTuple):
 
 
 class Effects:
+    """Queries over the `effects` table."""
+
     def __init__(self, sql: SqlReader) -> None:
         self._sql = sql
 
     def of(self, sessions: Iterable[int]) -> list[EffectRow]:
-        """Oldest first."""
+        """Return the effects in these sessions, oldest first."""
         where = f"turns CROSS JOIN effects WHERE turn = id AND session {self._sql.among}"
         return self._select(where, list(sessions))
 
     def on(self, action: Action, targets: Iterable[str]) -> list[EffectRow]:
-        """Oldest first."""
-        # Spelled out, which is how SQLite knows that it can use the index of fetches.
+        """Return the effects of one action on any of these targets, oldest first."""
+        # The action is a literal, because SQLite cannot use the index of fetches for a parameter.
         where = f"""effects CROSS JOIN turns
                     WHERE turn = id AND action = '{action}' AND target {self._sql.among}"""
         return self._select(where, list(targets))
 
     def edited_paths(self, containing: str) -> list[str]:
+        """Return the paths of edited files that contain a text."""
         sql = f"""SELECT DISTINCT target FROM effects
                   WHERE action = 'edit' AND {self._sql.position_of}(target, ?) > 0"""
         return [path for (path,) in self._sql.rows(sql, containing)]
 
     def result_of(self, call: TurnRow) -> TurnRow | None:
+        """Return a tool call's result, or None if there is none soon after it."""
+        if not call.call:
+            return None
         sql = f"""{SELECT_TURNS} WHERE session = ? AND position BETWEEN ? AND ? AND call = ?
                   AND kind = 'tool_result' AND flags & {FORGOTTEN} = 0 ORDER BY position LIMIT 1"""
-        reach = call.position, call.position + MAX_TURNS_TO_RESULT
-        rows = list(self._sql.rows(sql, call.session, *reach, call.call)) if call.call else []
+        last = call.position + MAX_TURNS_TO_RESULT
+        rows = list(self._sql.rows(sql, call.session, call.position, last, call.call))
         return TurnRow(*rows[0]) if rows else None
 
     def has_failed(self, effect: EffectRow) -> bool | None:
-        """None if nothing says: the agent was stopped, or keeps no results."""
+        """Return whether an effect failed.
+
+        Return None if that is not known, because the agent was stopped or records no results.
+        """
         if effect.failed is not None:
             return effect.failed
         result = self.result_of(effect.call)
@@ -58,7 +69,4 @@ class Effects:
     def _select(self, where: str, *parameters: object) -> list[EffectRow]:
         sql = f"""SELECT {_CALL_COLUMNS}, action, target, failed, project FROM {where}
                   ORDER BY at, position, {self._sql.arrival}"""
-        return [
-            EffectRow(TurnRow(*call), action, target, None if failed is None else bool(failed), its)
-            for *call, action, target, failed, its in self._sql.rows(sql, *parameters)
-        ]
+        return [self._sql.rows(sql, *parameters)]

@@ -1,4 +1,4 @@
-"""Reading sessions and turns, in SQL that runs on SQLite and on PostgreSQL."""
+"""Reads sessions and turns, with SQL that runs on both SQLite and PostgreSQL."""
 
 from abc import ABC, abstractmethod
 from bisect import bisect_left
@@ -38,27 +38,32 @@ LOST_TEXT = "[lost: this turn's text was damaged.]"
 # Ends a very long turn on a team server, where it has the digest of the whole text.
 CUT = "\n[The rest of this turn is only on the machine that captured it.]"
 
-_LOST, _CUT = LOST_TEXT.encode(), CUT.encode()
-_KEPT = f"flags & {FORGOTTEN} = 0"
+_LOST = LOST_TEXT.encode()
+_CUT = CUT.encode()
+_NOT_FORGOTTEN = f"flags & {FORGOTTEN} = 0"
 _LAST_CHARACTER = "\U0010ffff"
 
 
 class History(ABC):
-    """The store's sessions, less those of `hidden` projects, which it behaves as if it lacked."""
+    """Read access to a store's sessions and turns.
+
+    Sessions of `hidden` projects are treated as if they were not stored.
+    """
 
     def __init__(self, sql: SqlReader, hidden: ProjectTest | None, listed: str) -> None:
-        """`listed` is a condition on the sessions that count."""
+        """Read through `sql`. Only sessions that meet the SQL condition `listed` are listed."""
         self.sql = sql
         self.hidden = hidden
         self.effects = Effects(sql)
         self._listed = listed
 
     @abstractmethod
-    def index(self, selection: "Selection") -> "MessageIndex": ...
+    def index(self, selection: "Selection") -> "MessageIndex":
+        """Return the search index over the selected messages."""
 
     @abstractmethod
     def aliases(self) -> dict[str, str]:
-        """The project of each directory that this machine has seen."""
+        """Return the project of each directory that this machine has seen."""
 
     @abstractmethod
     def _message(self, turn: int) -> tuple[str, bytes]:
@@ -69,40 +74,55 @@ class History(ABC):
         return self.sql.rows(sql, *parameters)
 
     def sessions(self, where: str = "TRUE", *parameters: object) -> Iterator[SessionRow]:
-        """Newest first, and read as they are asked for. `where` must suit both databases."""
+        """Yield the visible sessions that meet a condition, newest first.
+
+        Rows are read as they are needed. `where` must be valid in both databases.
+        """
         for row in self._newest_first(f"({where}) AND {self._listed}", *parameters):
             session = SessionRow(*row)
-            if self._shows(session.project, session.cwd) and session.id not in self.hidden_sessions:
+            if (
+                self._is_visible(session.project, session.cwd)
+                and session.id not in self.hidden_sessions
+            ):
                 yield session
 
     def sessions_in(self, selection: "Selection") -> Iterator[SessionRow]:
-        """Those that its sessions, places and agent allow."""
+        """Yield the sessions that a selection's `sessions`, `places` and `agent` allow."""
         where, parameters = selection.on_sessions(self.sql)
         return self.sessions(where or "TRUE", *parameters)
 
     def places(self) -> list[Place]:
-        """Those of its sessions, the latest first, at a fraction of the cost of listing them."""
+        """Return each project and directory with a visible session, most recent first.
+
+        This is much cheaper than listing the sessions.
+        """
         return list(dict.fromkeys((project, cwd) for _, project, cwd in self._origins()))
 
     def agents_and_projects(self) -> set[tuple[str, str | None]]:
+        """Return each pair of an agent and a project that has a visible session."""
         return {(agent, project) for agent, project, _ in self._origins()}
 
     def _origins(self) -> list[tuple[Any, ...]]:
-        return [row for row in self._all_origins() if self._shows(*row[1:])]
+        """Return each visible combination of agent, project and directory, most recent first."""
+        return [
+            (agent, project, cwd)
+            for agent, project, cwd in self._all_origins()
+            if self._is_visible(project, cwd)
+        ]
 
     def _all_origins(self) -> Iterable[tuple[Any, ...]]:
         sql = f"""SELECT agent, project, cwd FROM sessions WHERE {self._listed}
                   GROUP BY 2, 3, 1 ORDER BY max(updated_at) DESC NULLS LAST"""
         return self.sql.rows(sql)
 
-    def _shows(self, project: str | None, cwd: str | None) -> bool:
+    def _is_visible(self, project: str | None, cwd: str | None) -> bool:
         return not (self.hidden and self.hidden(project, cwd))
 
     @cached_property
     def hidden_sessions(self) -> set[int]:
         """The ids of sessions that are hidden although their project and directory are not.
 
-        These have no directory yet, or are sub-agents or forks of a hidden session.
+        Such a session has no directory yet, or is a sub-agent or fork of a hidden session.
         """
         if not self.hidden:
             return set()
@@ -110,35 +130,38 @@ class History(ABC):
                  WHERE cwd IS NULL OR parent IS NOT NULL OR name IN (SELECT parent FROM sessions)"""
         rows = list(self.sql.rows(sql))
         names = {name for _, name, *_ in rows}
-        children, hidden = defaultdict(list), []
+        children = defaultdict(list)
+        hidden = []
         for id, name, parent, project, cwd in rows:
             children[parent].append((id, name))
             runs_where_parent_does = cwd is None and parent in names
             if self.hidden(project, cwd, None if cwd or runs_where_parent_does else name):
                 hidden.append((id, name))
-        for _, name in hidden:  # which grows by each generation in turn
+        for _, name in hidden:  # the list grows as it is walked, a generation at a time
             hidden += children.pop(name, [])
         return {id for id, _ in hidden}
 
     def directories(self) -> dict[str, str | None]:
-        """Where each project was last begun in, even if it is hidden."""
+        """Return the directory in which each project's latest session began, even a hidden one."""
         sql = """SELECT project, cwd FROM sessions WHERE project != ''
                  GROUP BY 1, 2 ORDER BY max(started_at) NULLS FIRST"""
         return dict(self.sql.rows(sql))
 
     def sessions_by_id(self, ids: Iterable[int]) -> dict[int, SessionRow]:
+        """Return the visible sessions among these ids, by id."""
         return {each.id: each for each in self.sessions(f"id {self.sql.among}", list(ids))}
 
     def parent_of(self, session: SessionRow) -> SessionRow | None:
+        """Return the session that this is a sub-agent or fork of, if that is visible."""
         return next(self.sessions("name = ?", session.parent), None)
 
     def children_of(self, session: SessionRow) -> list[SessionRow]:
-        """Its sub-agents and forks, in the order that they began."""
+        """Return a session's sub-agents and forks, in the order in which they began."""
         children = self.sessions("parent = ?", session.name)
         return sorted(children, key=lambda child: child.started_at or 0)
 
     def with_subagents(self, sessions: Iterable[SessionRow]) -> list[SessionRow]:
-        """And theirs in turn, even those with no message."""
+        """Return the sessions and their sub-agents at any depth, even those with no message."""
         family = {session.name: session for session in sessions}
         sql = f"""{SELECT_SESSIONS} WHERE parent {self.sql.among} AND relation = 'subagent'
                   ORDER BY started_at NULLS FIRST, name"""
@@ -151,33 +174,41 @@ class History(ABC):
         return list(family.values())
 
     def sessions_named(self, prefix: str) -> list[SessionRow]:
-        """Those whose id, or native id, starts so. Either part of an id may be cut short."""
+        """Return the sessions whose name or native id starts with a prefix.
+
+        In `agent:id`, either part may be cut short. An exact match wins over a prefix match.
+        """
         agent, colon, native_id = prefix.partition(":")
-        where, starts = "name BETWEEN ? AND ? OR native_id BETWEEN ? AND ?", [prefix, prefix]
+        where = "name BETWEEN ? AND ? OR native_id BETWEEN ? AND ?"
+        starts = [prefix, prefix]
         if colon:
             where += " OR agent BETWEEN ? AND ? AND native_id BETWEEN ? AND ?"
             starts += [agent, native_id]
-        found = list(self.sessions(where, *(end for each in starts for end in _starting(each))))
+        bounds = [bound for start in starts for bound in _prefix_range(start)]
+        found = list(self.sessions(where, *bounds))
         exact = [each for each in found if each.native_id in (prefix, native_id)]
         return [each for each in exact if each.name == prefix] or exact or found
 
     def short_name(self, session: SessionRow) -> str:
-        """The session's id, cut at the first dash where that leaves it unique."""
+        """Return the session's name, cut at the first dash at which it is still unique."""
         sql = "SELECT 1 FROM sessions WHERE name BETWEEN ? AND ? AND id != ? LIMIT 1"
         for end in range(len(session.agent) + 9, len(session.name) - 12):
             prefix = session.name[:end]
             if session.name[end] == "-" and not any(
-                self.sql.rows(sql, *_starting(prefix), session.id)
+                self.sql.rows(sql, *_prefix_range(prefix), session.id)
             ):
                 return prefix
         return session.name
 
     def turns_cited(self, ref: str) -> list[tuple[SessionRow, TurnRow]]:
-        """One at most, but for a hash collision."""
+        """Return the turn that a ref cites, with its session.
+
+        There is more than one only if two hashes collide.
+        """
         tag, part = parse_ref(ref) or (None, None)
 
         def found_in(sessions: Iterable[SessionRow]) -> list[tuple[SessionRow, TurnRow]]:
-            cited = f"ref = ? AND {_KEPT}"
+            cited = f"ref = ? AND {_NOT_FORGOTTEN}"
             return [(each, turn) for each in sessions for turn in self._turns(each, cited, part)]
 
         if found := found_in(self.sessions("tag = ?", tag)):
@@ -192,8 +223,8 @@ class History(ABC):
         return (TurnRow(*row) for row in self.sql.rows(sql, session.id, *parameters))
 
     def outline(self, session: SessionRow, kinds: Collection[Kind] = KINDS) -> list[TurnRow]:
-        """A session's turns in order, without their text."""
-        turns = list(self._turns(session, f"{_KEPT} ORDER BY position"))
+        """Return a session's turns in order, without their text."""
+        turns = list(self._turns(session, f"{_NOT_FORGOTTEN} ORDER BY position"))
         # Not every format marks a fork's copies, and the parent may be captured after it.
         sql = "SELECT key, digest FROM turns JOIN sessions ON sessions.id = session WHERE name = ?"
         of_parent = set(self.sql.rows(sql, session.parent))
@@ -207,28 +238,28 @@ class History(ABC):
         return [turn for turn in turns if turn.kind in kinds]
 
     def stretch(self, session: SessionRow, position: int, reach: int) -> list[TurnRow]:
-        """The outline near a position: so many turns before it, and so many from it on."""
+        """Return up to `reach` turns before a position and `reach` from it on, without text."""
         if session.parent:  # what is inherited is known only from the start
             turns = self.outline(session)
             place = bisect_left(turns, position, key=lambda turn: turn.position)
             return turns[max(0, place - reach) : place + reach]
         turns = []
         for side, order in (("<", "DESC"), (">=", "ASC")):
-            rest = f"position {side} ? AND {_KEPT} ORDER BY position {order} LIMIT ?"
+            rest = f"position {side} ? AND {_NOT_FORGOTTEN} ORDER BY position {order} LIMIT ?"
             turns += self._turns(session, rest, position, reach)
         for turn in turns:
             turn.flags &= ~INHERITED
         return sorted(turns, key=lambda turn: turn.position)
 
     def refs_during(self, session: SessionRow, first: int, last: int | None) -> list[int]:
-        """From one time to another, in order."""
+        """Return the refs of the turns from time `first` to time `last`, in order."""
         sql = f"""SELECT ref FROM turns WHERE session = ? AND at BETWEEN ? AND coalesce(?, at)
-                  AND {_KEPT} ORDER BY position"""
+                  AND {_NOT_FORGOTTEN} ORDER BY position"""
         return [ref for (ref,) in self.sql.rows(sql, session.id, first, last)]
 
     def turn_count(self, session: SessionRow, first: int, last: int) -> int:
-        """From one position to another."""
-        return self._count(session, f"position BETWEEN ? AND ? AND {_KEPT}", first, last)
+        """Return the number of turns from position `first` to position `last`."""
+        return self._count(session, f"position BETWEEN ? AND ? AND {_NOT_FORGOTTEN}", first, last)
 
     def message_count(self, session: SessionRow) -> int:
         return self._count(session, self.sql.is_message)
@@ -241,7 +272,10 @@ class History(ABC):
     def messages_back(
         self, session: SessionRow, kind: Kind, before: TurnRow | None = None
     ) -> Iterator[TurnRow]:
-        """Newest first. Abandoned ones count only on the way back from an abandoned turn."""
+        """Yield the messages of one kind before a turn, or before the end, newest first.
+
+        Abandoned messages are included only if `before` is itself abandoned.
+        """
         rest = f"""position < ? AND {self.sql.is_message} AND {self.sql.kind} = ? AND flags & ? = 0
                    ORDER BY position DESC"""
         end = before.position if before else session.last_position + 1
@@ -250,18 +284,20 @@ class History(ABC):
 
     def texts(self, turns: Iterable[TurnRow]) -> Iterator[tuple[TurnRow, str]]:
         """Yield each turn with its text, or with `DAMAGED_TEXT` if that is not what was stored."""
-        block, unpacked = 0, b""
+        block = 0
+        unpacked = b""
         for turn in turns:
             if turn.flags & (FORGOTTEN | PRUNED):
                 yield turn, PRUNED_TEXT if turn.flags & PRUNED else ""
             elif turn.kind in MESSAGE_KINDS:
                 turn.branch, stored = self._message(turn.id)
-                yield turn, checked_text(stored, turn.digest)
+                yield turn, verify_text(stored, turn.digest)
             else:
                 from sinks import blocks  # a search or a start hook never loads zstandard
 
                 if turn.block != block:
-                    block, unpacked = turn.block, blocks.unpack(self._block(turn.block))
+                    block = turn.block
+                    unpacked = blocks.unpack(self._block(turn.block))
                 yield turn, blocks.text_of(turn, unpacked)
 
     def _block(self, id: int) -> bytes:
@@ -270,7 +306,10 @@ class History(ABC):
         return rows[0][0] if rows else b""
 
     def title(self, session: SessionRow) -> str:
-        """The agent's title, else the start of the first message, which may since be forgotten."""
+        """Return the agent's title for a session, or else the start of its first message.
+
+        That start is read each time, because the message may since have been forgotten.
+        """
         if session.title:
             return session.title
         first = self._turns(session, f"{self.sql.is_message} ORDER BY position LIMIT 1")
@@ -279,9 +318,10 @@ class History(ABC):
         return said if len(said) <= 100 else f"{said[:99].rstrip()}…"
 
     def activity(self, sessions: Iterable[SessionRow], since: int) -> list[tuple[int, int, int]]:
-        """A session, the start of a quarter of an hour, and the messages written in it.
+        """Return (session id, start of a quarter of an hour, number of messages in it) rows.
 
-        Every time zone's days are made of such quarters. A fork's copies do not count.
+        A day in any time zone is a whole number of such quarters. Turns that a fork inherited are
+        not counted.
         """
         sql = f"""SELECT session, at / {15 * MINUTE} * {15 * MINUTE}, count(*) FROM turns
                   WHERE at >= ? AND session {self.sql.among} AND {self.sql.is_message}
@@ -290,17 +330,18 @@ class History(ABC):
         return list(self.sql.rows(sql, since, ids))
 
 
-def checked_text(stored: bytes, expected_digest: int) -> str:
+def verify_text(stored: bytes, expected_digest: int) -> str:
     """Return the stored text, or `DAMAGED_TEXT` if it is not what was written."""
     if digest(stored) == expected_digest or stored == _LOST or stored.endswith(_CUT):
         return stored.decode(errors="replace")
     return DAMAGED_TEXT
 
 
-def _starting(prefix: str) -> tuple[str, str]:
-    """The range of the texts that start so."""
+def _prefix_range(prefix: str) -> tuple[str, str]:
+    """Return the bounds between which lie all texts that start with a prefix."""
     return prefix, prefix + _LAST_CHARACTER
 
 
 def ref_of(session: SessionRow, turn: TurnRow) -> str:
+    """Return the ref that cites a turn."""
     return format_ref(session.tag, turn.ref)

@@ -1,8 +1,9 @@
-"""The queries behind a search: which messages pass the filters, and what ranking asks of each."""
+"""The interface between search and a back end: filters, keyword scores and vector matches."""
 
 from abc import ABC, abstractmethod
 from collections.abc import Collection, Iterable, Sequence
 from dataclasses import dataclass, replace
+from operator import itemgetter
 from typing import TYPE_CHECKING, NamedTuple, Protocol
 
 from pipeline.kinds import Kind
@@ -15,19 +16,19 @@ if TYPE_CHECKING:
 
     Vector = NDArray[np.float32]
 
-QUESTION_TAIL = 40  # characters
+QUESTION_TAIL = 40  # a message asks a question if so many last characters hold a question mark
 
-# As one text, which no other project and directory give. PostgreSQL has an index of it.
+# A session's project and directory as one unambiguous text, on which PostgreSQL has an index.
 _PLACE = """CAST(length(coalesce(project, '')) AS TEXT) || ' '
             || coalesce(project, '') || coalesce(cwd, '')"""
 
-Condition = tuple[str, list[object]]  # with its parameters; empty if it allows all
-Scores = dict[int, float]  # by turn
+Condition = tuple[str, list[object]]  # SQL, which is empty if it allows all, and its parameters
+Scores = dict[int, float]  # by turn id
 
 
 @dataclass(frozen=True)
 class Selection:
-    """The messages that a search may return. None allows any."""
+    """The messages that a search may return. A field that is None does not restrict them."""
 
     sessions: Sequence[int] | None = None
     kind: Kind | None = None
@@ -36,14 +37,16 @@ class Selection:
     until: int | None = None
     places: Collection[Place] | None = None
     agent: str | None = None
-    without: Collection[int] = ()  # sessions
+    without: Collection[int] = ()  # the ids of sessions to leave out
 
     def within(self, since: int, until: int) -> "Selection":
+        """Return this selection narrowed to a range of time."""
         return replace(
             self, since=max(since, self.since or 0), until=min(until, self.until or until)
         )
 
     def on_sessions(self, sql: SqlReader) -> Condition:
+        """Return the part of the selection that is a condition on the `sessions` table."""
         places = None
         if self.places is not None:
             places = [f"{len(p or '')} {p or ''}{cwd or ''}" for p, cwd in self.places]
@@ -58,12 +61,19 @@ class Selection:
 
 
 def all_of(tests: dict[str, object]) -> Condition:
-    """Those whose parameter is not None."""
+    """Join SQL tests with AND, leaving out each test whose parameter is None."""
     used = {test: value for test, value in tests.items() if value is not None}
     return " AND ".join(used), list(used.values())
 
 
+def best_scores(scores: Scores, count: int) -> Scores:
+    """Return the `count` highest scores, best first."""
+    return dict(sorted(scores.items(), key=itemgetter(1), reverse=True)[:count])
+
+
 class Message(NamedTuple):
+    """What ranking needs to know about a message, without its text."""
+
     turn: int
     session: int
     ref: int
@@ -80,43 +90,55 @@ Neighbors = tuple[int | None, ...]  # the two messages before one, and the two a
 
 
 class Match(NamedTuple):
+    """How close a message is to a query in meaning."""
+
     cosine: float
     start: int  # of the message's best chunk
 
 
 class Model(NamedTuple):
+    """An embedding model whose vectors are stored."""
+
     id: int
     name: str
-    center: bytes | None
+    center: bytes | None  # the mean of its vectors, which only SQLite keeps
 
 
 class Keywords(Protocol):
-    """By BM25. A term is one word or several in a row, in the index's normal form."""
+    """Keyword search over the selected messages, scored by BM25.
 
-    def with_any(self, terms: Sequence[str], count: int) -> Scores: ...
+    A term is one word or a phrase, as `tokenizer.normalized` returns it.
+    """
 
-    def with_all(self, required: Sequence[str], terms: Sequence[str], count: int) -> Scores: ...
+    def with_any(self, terms: Sequence[str], count: int) -> Scores:
+        """Return the best `count` messages that contain any of the terms."""
+
+    def with_all(self, required: Sequence[str], terms: Sequence[str], count: int) -> Scores:
+        """Return the best `count` messages with every required term, scored by all terms."""
 
     def holding_all(self, terms: Sequence[str], at_most: int) -> list[int]:
-        """Unscored, and none if there are more than so many."""
+        """Return the messages with every term, unscored, or none if there are over `at_most`."""
 
-    def has(self, term: str) -> bool: ...
+    def has(self, term: str) -> bool:
+        """Return whether any message contains a term."""
 
     def starting_with(self, letters: str, count: int) -> list[int]:
-        """Some messages with a word whose stem starts so."""
+        """Return up to `count` messages with a word whose stem starts with these letters."""
 
 
 class VectorSearch(Protocol):
-    """One model's vectors, in one reading."""
+    """Search by meaning over one model's vectors, within one read transaction."""
 
     def nearest(self, query: "Vector", count: int) -> dict[int, Match]:
-        """At least the `count` nearest of the selected messages, if there are so many."""
+        """Return at least the `count` nearest selected messages, if there are that many."""
 
     def score(self, query: "Vector", turns: list[int]) -> dict[int, Match]:
-        """Those of the messages that have been embedded."""
+        """Return a match for each of these messages that has been embedded."""
 
 
 class MessageIndex(ABC):
+    """The queries that one search runs over the selected messages."""
+
     keywords: Keywords
 
     def __init__(self, sql: SqlReader, selection: Selection) -> None:
@@ -125,35 +147,38 @@ class MessageIndex(ABC):
 
     @abstractmethod
     def nearness(self, model: Model, earlier: VectorSearch | None) -> VectorSearch:
-        """It takes over whatever an earlier one, of the same store, holds in memory."""
+        """Return a vector search, reusing what an earlier one of this store holds in memory."""
 
     @abstractmethod
     def messages(self, turns: Iterable[int]) -> dict[int, Message]:
-        """Those of the turns that are selected."""
+        """Return the selected messages among these turns, by turn id."""
 
     @abstractmethod
-    def texts(self, turns: Iterable[int]) -> dict[int, str]: ...
+    def texts(self, turns: Iterable[int]) -> dict[int, str]:
+        """Return the text of these messages, by turn id."""
 
     def neighbors(self, turns: Iterable[int]) -> dict[int, Neighbors]:
+        """Return the ids of the two messages before each turn and of the two after it."""
         is_message = self._sql.is_message
         near = f"SELECT id FROM turns AS near WHERE session = turns.session AND {is_message}"
         before = f"{near} AND position < turns.position ORDER BY position DESC LIMIT 1"
         after = f"{near} AND position > turns.position ORDER BY position LIMIT 1"
         sql = f"""SELECT id, ({before} OFFSET 1), ({before}), ({after}), ({after} OFFSET 1)
                   FROM turns WHERE id {self._sql.among}"""
-        return {row[0]: row[1:] for row in self._sql.rows(sql, list(turns))}
+        return {id: tuple(others) for id, *others in self._sql.rows(sql, list(turns))}
 
     def originals(self, copies: Sequence[Message]) -> list[int]:
-        """The messages with the same keys in the sessions that these ones' descend from."""
+        """Return the messages that forks copied: those with the same keys in their ancestors."""
         sql = f"""WITH RECURSIVE line (id, parent) AS (
                       SELECT CAST(NULL AS BIGINT), parent FROM sessions WHERE id {self._sql.among}
                       UNION SELECT sessions.id, sessions.parent FROM line JOIN sessions
                       ON name = line.parent)
                   SELECT id FROM turns WHERE session IN (SELECT id FROM line)
                   AND {self._sql.is_message} AND key {self._sql.among}"""
-        sessions, keys = [copy.session for copy in copies], [copy.key for copy in copies]
+        sessions = [copy.session for copy in copies]
+        keys = [copy.key for copy in copies]
         return [id for (id,) in self._sql.rows(sql, sessions, keys)]
 
     @abstractmethod
     def models(self) -> list[Model]:
-        """Those that have vectors, the most complete first."""
+        """Return the models that have vectors, the most complete first."""

@@ -1,4 +1,4 @@
-"""What members' copies change in a server's history, whichever database holds it."""
+"""Plans the writes that store members' sessions on a team server, for either back end."""
 
 from collections.abc import Collection, Iterable, Iterator, Sequence
 from contextlib import AbstractAsyncContextManager
@@ -14,12 +14,18 @@ from sinks.copies import SessionCopy
 from sinks.dialect import SqlReader
 from sinks.rows import FORGOTTEN, PRUNED, SELECT_SESSIONS, SELECT_TURNS, SessionRow, TurnRow
 
+# Why a session was not stored: it is another member's, or its author has forgotten it.
+Refusal = Literal["taken", "forgotten"]
+
 _TEXTLESS = FORGOTTEN | PRUNED
 _BLOCK = attrgetter("block")
 
 
 class WritePlan:
-    """The rows to write. Make it and write them in one transaction, with no other writer."""
+    """The rows to write so that a server holds an author's copies of sessions.
+
+    Make the plan and write its rows in one transaction, with no other writer.
+    """
 
     def __init__(
         self, sql: SqlReader, author: str, copies: Sequence[SessionCopy], seq: int
@@ -28,60 +34,71 @@ class WritePlan:
         self.sessions: list[SessionRow] = []
         self.turns: list[TurnRow] = []
         self.effects: list[tuple[Any, ...]] = []
-        self.known: list[int] = []  # those of the turns that are stored already
-        self.rewritten: list[tuple[TurnRow, TurnRow]] = []  # the old text of each is to go
+        self.known: list[int] = []  # the ids of the turns that are stored already
+        self.rewritten: list[tuple[TurnRow, TurnRow]] = []  # old and new, where the text changes
         self.is_retitled = False
-        self._sql, self._seq = sql, seq
+        self._sql = sql
+        self._seq = seq
         self._written: list[TurnRow] = []
         [(self.last_turn, last_session, last_block)] = sql.rows(
             """SELECT last_turn, (SELECT coalesce(max(id), 0) FROM sessions),
                    (SELECT coalesce(max(id), 0) FROM blocks) FROM counters"""
         )
         names = [copy.session.name for copy in copies]
-        held = {session.name: session for session in sessions_called(sql, names)}
+        stored = {session.name: session for session in sessions_by_name(sql, names)}
         query = f"SELECT session FROM withheld WHERE author = ? AND session {sql.among}"
         withheld = {name for (name,) in sql.rows(query, author, names)}
         for name, portions in _by_name(copies).items():
-            before, session = held.get(name), shallow_copy(portions[-1].session)
+            before = stored.get(name)
+            session = shallow_copy(portions[-1].session)
             if before and before.author != author:
                 self.refused[name] = "taken"
             elif name in withheld:
                 self.refused[name] = "forgotten"
             else:
-                session.id = before.id if before else (last_session := last_session + 1)
-                session.author, session.seq = author, seq
-                self._add(session, portions, before)
+                if before:
+                    session.id = before.id
+                else:
+                    last_session += 1
+                    session.id = last_session
+                session.author = author
+                session.seq = seq
+                self._add_session(session, portions, before)
         self.messages = [turn for turn in self._written if turn.kind in MESSAGE_KINDS]
         others = (turn for turn in self._written if turn.kind not in MESSAGE_KINDS)
         self.blocks = blocks.pack(others, last_block)
 
     @property
     def stale_messages(self) -> list[TurnRow]:
+        """The stored messages whose text is replaced or removed."""
         return [old for old, _ in self.rewritten if old.kind in MESSAGE_KINDS]
 
-    def mended_blocks(self) -> Iterator[tuple[bytes, int]]:
-        """The data of each that held a text which is to go, and its id."""
+    def erased_blocks(self) -> Iterator[tuple[bytes, int]]:
+        """Yield the new data, and the id, of each block that held a replaced or removed text."""
         stale = (old for old, _ in self.rewritten if old.kind not in MESSAGE_KINDS)
         for block, turns in groupby(sorted(stale, key=_BLOCK), _BLOCK):
             [(data,)] = self._sql.rows("SELECT data FROM blocks WHERE id = ?", block)
-            yield blocks.without(turns, data), block
+            yield blocks.erase(turns, data), block
 
-    def _add(
-        self, session: SessionRow, portions: list[SessionCopy], held: SessionRow | None
+    def _add_session(
+        self, session: SessionRow, portions: list[SessionCopy], stored: SessionRow | None
     ) -> None:
+        """Plan the writes for one session. A turn that was forgotten stays forgotten."""
         self.sessions.append(session)
         arriving = {turn.ref: shallow_copy(turn) for copy in portions for turn in copy.turns}
         before = {}
-        if held:
-            self.is_retitled |= held.title not in (None, "", session.title)
+        if stored:
+            self.is_retitled |= stored.title not in (None, "", session.title)
             query = f"{SELECT_TURNS} WHERE session = ? AND ref {self._sql.among}"
             rows = self._sql.rows(query, session.id, list(arriving))
             before = {turn.ref: turn for turn in starmap(TurnRow, rows)}
         calls = {}
         for ref, turn in arriving.items():
-            if not ((old := before.get(ref)) and old.flags & FORGOTTEN):
-                turn.session, turn.seq = session.id, self._seq
-                self._place(turn, old)
+            old = before.get(ref)
+            if not (old and old.flags & FORGOTTEN):
+                turn.session = session.id
+                turn.seq = self._seq
+                self._add_turn(turn, old)
                 calls[ref] = 0 if turn.flags & FORGOTTEN else turn.id
         effects = {
             (calls[ref], action, target): (failed, project, self._seq)
@@ -89,14 +106,18 @@ class WritePlan:
             for ref, action, target, failed, project in copy.effects
             if calls.get(ref)
         }
-        self.effects += [(*which, *facts) for which, facts in effects.items()]
+        self.effects += [(*key, *values) for key, values in effects.items()]
 
-    def _place(self, turn: TurnRow, old: TurnRow | None) -> None:
+    def _add_turn(self, turn: TurnRow, old: TurnRow | None) -> None:
+        """Give a turn its id, and note whether its text has to be written."""
         self.turns.append(turn)
         if old:
-            turn.id, turn.block, turn.start, turn.size = old.id, old.block, old.start, old.size
+            turn.id = old.id
+            turn.block = old.block
+            turn.start = old.start
+            turn.size = old.size
             self.known.append(old.id)
-            if _says_the_same(old, turn):
+            if _has_same_text(old, turn):
                 return
             if not old.flags & PRUNED:
                 self.rewritten.append((old, turn))
@@ -107,7 +128,8 @@ class WritePlan:
             self._written.append(turn)
 
 
-def sessions_called(sql: SqlReader, names: Iterable[str]) -> list[SessionRow]:
+def sessions_by_name(sql: SqlReader, names: Iterable[str]) -> list[SessionRow]:
+    """Return the stored sessions with these names, even those with no message."""
     rows = sql.rows(f"{SELECT_SESSIONS} WHERE name {sql.among}", list(names))
     return list(starmap(SessionRow, rows))
 
@@ -119,30 +141,38 @@ def _by_name(copies: Iterable[SessionCopy]) -> dict[str, list[SessionCopy]]:
     return portions
 
 
-def _says_the_same(old: TurnRow, new: TurnRow) -> bool:
-    is_gone_or_back = (old.flags ^ new.flags) & _TEXTLESS
-    return (old.digest, old.kind, old.at) == (new.digest, new.kind, new.at) and not is_gone_or_back
-
-
-Refusal = Literal["taken", "forgotten"]  # it is another member's; its author has forgotten it
+def _has_same_text(old: TurnRow, new: TurnRow) -> bool:
+    is_removed_or_restored = (old.flags ^ new.flags) & _TEXTLESS
+    return (old.digest, old.kind, old.at) == (
+        new.digest,
+        new.kind,
+        new.at,
+    ) and not is_removed_or_restored
 
 
 class Replica(Protocol):
-    """Safe to share between threads. Each call is all or nothing, and on disk when it returns."""
+    """The writer of one space's history on a team server.
+
+    It is safe to share between threads. Each call is atomic, and is on disk when it returns.
+    """
 
     def receive(self, author: str, copies: Sequence[SessionCopy]) -> dict[str, Refusal]:
-        """Returns the sessions that were left out, by name. A forgotten turn stays forgotten."""
+        """Store an author's copies, and return why any session was refused, by its name.
+
+        A turn that was forgotten stays forgotten.
+        """
 
     def sessions_of(self, author: str, project: str) -> list[str]:
-        """Their names, even of those that have no message."""
+        """Return the names of an author's sessions in a project, even those with no message."""
 
     def remove(self, author: str, sessions: Collection[str], for_good: bool = False) -> int:
-        """Those of the sessions that are the author's. Returns how many.
+        """Remove the named sessions that are the author's, and return how many there were.
 
-        With `for_good`, they are not taken from that author again.
+        With `for_good`, these sessions are refused if that author sends them again.
         """
 
     def scrub(self) -> None:
         """Clear removed text from the files, as far as the database allows."""
 
-    def backlog(self) -> AbstractAsyncContextManager[Backlog]: ...
+    def backlog(self) -> AbstractAsyncContextManager[Backlog]:
+        """Open the list of messages that are waiting to be embedded."""

@@ -1,10 +1,11 @@
-"""Copying a space's history from SQLite into PostgreSQL. Doing it again finishes it."""
+"""Copies one space's history from SQLite to PostgreSQL. An interrupted copy can be run again."""
 
 import sqlite3
 from collections.abc import Callable, Iterable, Iterator
 from contextlib import closing
 from dataclasses import dataclass, field
 from itertools import groupby
+from operator import itemgetter
 from pathlib import Path
 
 from pipeline.embedding.stage import Embedded, Unembedded
@@ -12,7 +13,7 @@ from sinks.copies import SessionCopy
 from sinks.index import Model, Selection
 from sinks.postgres.backlog import Embeddings
 from sinks.postgres.replica import PostgresReplica
-from sinks.replication import Refusal, sessions_called
+from sinks.replication import Refusal, sessions_by_name
 from sinks.rows import SessionRow
 from sinks.sqlite.database import connect, transaction
 from sinks.sqlite.history import SqliteHistory, all_sessions
@@ -24,7 +25,7 @@ SESSIONS_AT_ONCE = 100
 
 @dataclass
 class Moved:
-    """What was read, whether or not an earlier run had copied it."""
+    """Counts of what was read, whether or not an earlier run had copied it."""
 
     sessions: int = 0
     turns: int = 0
@@ -37,30 +38,35 @@ def move_history(
     replica: PostgresReplica,
     on_progress: Callable[[int, int], None] = lambda done, total: None,
 ) -> Moved:
-    """`source` is left as it is, and so is a session that has since grown in PostgreSQL."""
+    """Copy the sessions and vectors in the file `source` to a replica.
+
+    The file is left as it is, and so is any session that has since grown in PostgreSQL.
+    """
     moved = Moved()
     if not source.exists():
         return moved
     with closing(connect(source)) as db, transaction(db, "DEFERRED"):
         history = SqliteHistory(db, silent=True)
         withheld = db.execute("SELECT author, session FROM withheld ORDER BY 1")
-        for author, rows in groupby(withheld, lambda row: row[0]):
+        for author, rows in groupby(withheld, itemgetter(0)):
             replica.remove(author, [name for _, name in rows], for_good=True)
-        model, embeddings = _model_to_keep(history, replica), Embeddings(replica.tables)
+        model = _model_to_keep(history, replica)
+        embeddings = Embeddings(replica.tables)
         if model:
             embeddings.use_model(model.name)
         sessions = sorted(all_sessions(db), key=lambda session: session.author or "")
         for start in range(0, len(sessions), SESSIONS_AT_ONCE):
-            some = _not_outgrown(replica, sessions[start : start + SESSIONS_AT_ONCE])
-            for author, batch in _batches(c for each in some for c in copies_of(history, each)):
+            portion = _not_newer_in(replica, sessions[start : start + SESSIONS_AT_ONCE])
+            copies = (copy for session in portion for copy in copies_of(history, session))
+            for author, batch in _batches(copies):
                 moved.refused |= replica.receive(author, batch)
                 moved.turns += sum(len(copy.turns) for copy in batch)
-            for session in some:
+            for session in portion:
                 if model and session.name not in moved.refused:
                     embedded = _vectors_of(db, model.id, session, replica)
                     embeddings.store(embedded, indexing=False)
                     moved.vectors += len(embedded)
-            moved.sessions += len(some)
+            moved.sessions += len(portion)
             on_progress(min(start + SESSIONS_AT_ONCE, len(sessions)), len(sessions))
     if model:
         embeddings.build_index()
@@ -68,29 +74,33 @@ def move_history(
 
 
 def _model_to_keep(history: SqliteHistory, replica: PostgresReplica) -> Model | None:
-    """The one that answers searches, unless PostgreSQL uses another already."""
+    """Return the model that answers searches in SQLite, unless PostgreSQL uses another already."""
     with replica.tables.reading() as sql:
         in_use = sql.rows("SELECT name FROM models")
     serving = history.index(Selection()).models()[:1]
     return next((model for model in serving if in_use in ([], [(model.name,)])), None)
 
 
-def _not_outgrown(replica: PostgresReplica, sessions: list[SessionRow]) -> list[SessionRow]:
+def _not_newer_in(replica: PostgresReplica, sessions: list[SessionRow]) -> list[SessionRow]:
+    """Return the sessions of which the replica does not have a newer state."""
     with replica.tables.reading() as sql:
-        held = sessions_called(sql, (session.name for session in sessions))
-    times = {(each.name, each.author): each.updated_at or 0 for each in held}
+        stored = sessions_by_name(sql, (session.name for session in sessions))
+    times = {(each.name, each.author): each.updated_at or 0 for each in stored}
     return [s for s in sessions if times.get((s.name, s.author), 0) <= (s.updated_at or 0)]
 
 
 def _batches(copies: Iterable[SessionCopy]) -> Iterator[tuple[str, list[SessionCopy]]]:
-    """Each of one author's."""
+    """Group copies into batches of limited size, and yield each with its one author."""
     for author, theirs in groupby(copies, lambda copy: copy.session.author or ""):
-        batch, size = [], 0
+        batch = []
+        size = 0
         for copy in theirs:
             batch.append(copy)
-            if (size := size + sum(map(weight_of, copy.turns))) >= PORTION_CHARS:
+            size += sum(map(weight_of, copy.turns))
+            if size >= PORTION_CHARS:
                 yield author, batch
-                batch, size = [], 0
+                batch = []
+                size = 0
         if batch:
             yield author, batch
 
@@ -98,9 +108,11 @@ def _batches(copies: Iterable[SessionCopy]) -> Iterator[tuple[str, list[SessionC
 def _vectors_of(
     db: sqlite3.Connection, model: int, session: SessionRow, replica: PostgresReplica
 ) -> list[Embedded]:
+    """Return a session's vectors, with the ids that its turns have in the replica."""
     query = """SELECT ref, digest, vectors.start, scale, data
                FROM turns CROSS JOIN vectors ON turn = turns.id WHERE session = ? AND +model = ?"""
-    if not (rows := db.execute(query, (session.id, model)).fetchall()):
+    rows = db.execute(query, (session.id, model)).fetchall()
+    if not rows:
         return []
     refs, digests, starts, scales, datas = zip(*rows, strict=True)
     with replica.tables.reading() as sql:

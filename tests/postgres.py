@@ -1,4 +1,4 @@
-"""A real PostgreSQL with pgvector, in a folder of its own."""
+"""Runs a real PostgreSQL with pgvector for tests, in a temporary folder."""
 
 import os
 import shutil
@@ -17,8 +17,12 @@ _USER = {"user": "nobody"} if os.geteuid() == 0 else {}  # it refuses to run as 
 
 
 class Cluster:
+    """One PostgreSQL server on a free local port."""
+
     def __init__(self, folder, settings):
-        self._data, self._settings, self._process = folder / "data", settings, None
+        self._data = folder / "data"
+        self._settings = settings
+        self._process = None
         with socket.socket() as spare:
             spare.bind(("127.0.0.1", 0))
             self.port = spare.getsockname()[1]
@@ -28,6 +32,7 @@ class Cluster:
         subprocess.run([*initdb, "--locale=C"], check=True, capture_output=True, cwd="/", **_USER)
 
     def start(self):
+        """Start the server, and wait until it accepts connections."""
         import psycopg
 
         settings = {"listen_addresses": "127.0.0.1", "port": self.port, **self._settings}
@@ -50,7 +55,7 @@ class Cluster:
         self._process.wait()
 
     def crash(self):
-        """With no checkpoint, so that the next start has to recover."""
+        """Stop the server with no checkpoint, so that the next start has to recover."""
         self._process.send_signal(signal.SIGQUIT)
         self._process.wait()
 
@@ -80,6 +85,7 @@ def _name_in(url):
 
 @contextmanager
 def running_postgres(**settings):
+    """Run a new server with these settings for the length of a block."""
     if not (PROGRAMS / "postgres").exists():
         raise RuntimeError(f"There is no PostgreSQL in {PROGRAMS}. Run `make postgres`.")
     with tempfile.TemporaryDirectory() as folder:

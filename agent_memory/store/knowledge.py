@@ -1,6 +1,7 @@
-"""The database of memory, work and anchors. Apart from history, it never waits for a backfill.
+"""The knowledge database, which holds memories, tasks and anchors: its interface, and SQLite's.
 
-Subjects see only `Database` and `Sql`, and write SQL that SQLite and PostgreSQL both take.
+It is separate from history, so a write never waits for a backfill. The subjects see only `Database`
+and `Sql`, and write SQL that both SQLite and PostgreSQL accept.
 """
 
 import sqlite3
@@ -27,39 +28,42 @@ Dialect = Literal["sqlite", "postgres"]
 
 
 class Sql(Protocol):
-    """One transaction. Parameters are written `?`."""
+    """Runs statements in one transaction. Parameters are written `?`."""
 
-    dialect: Dialect  # for full-text search, which they spell differently
+    dialect: Dialect  # for full-text search, which the two databases spell differently
 
-    def rows(self, statement: str, *parameters: object) -> list[Row]: ...
+    def rows(self, statement: str, *parameters: object) -> list[Row]:
+        """Run a statement and return its rows."""
 
     def run(self, statement: str, *parameters: object) -> int:
-        """Returns how many rows it changed."""
+        """Run a statement and return how many rows it changed."""
 
     def now(self) -> int:
-        """The store's clock, in milliseconds."""
+        """Return the time by the store's clock, in milliseconds."""
 
 
 class Database(Protocol):
+    """A knowledge database. A transaction begun inside another joins it."""
+
     def reading(self) -> AbstractContextManager[Sql]:
-        """One consistent view."""
+        """Begin a transaction that sees one consistent state."""
 
     def writing(self) -> AbstractContextManager[Sql]:
-        """All or nothing, one writer at a time, and on disk once the block ends."""
+        """Begin an atomic write, as the only writer. It is on disk once the block ends."""
 
     def exists(self) -> bool:
-        """Whether anything may have been written."""
+        """Return whether anything may have been written."""
 
     def if_free(self) -> AbstractContextManager[None]:
-        """For a write that can be left for later: it neither waits for others, nor fails."""
+        """Make writes in the block optional: they do not wait, and a StoreError is ignored."""
 
     def close(self) -> None: ...
 
 
 class SqliteDatabase:
-    """Long-lived, and safe to share between threads. The first write creates the file.
+    """Knowledge in a SQLite file, which the first write creates. Safe to share between threads.
 
-    A block inside another joins its transaction, so that several subjects can change as one.
+    A transaction begun inside another joins it, so that several subjects can change atomically.
     """
 
     def __init__(self, path: Path, clock: Clock = now) -> None:
@@ -86,7 +90,7 @@ class SqliteDatabase:
 
     @contextmanager
     def connected(self, creating: bool = True) -> Iterator[sqlite3.Connection]:
-        """For what only SQLite has, outside any transaction."""
+        """Give the raw connection, without beginning a transaction, for SQLite's own features."""
         with self._lock:
             try:
                 yield self._open(creating)
@@ -116,6 +120,7 @@ class SqliteDatabase:
                 yield SqliteSql(db, self._clock)
 
     def _open(self, creating: bool) -> sqlite3.Connection:
+        """Return a connection, opening a new one if the file has appeared or been replaced."""
         if self._db and self._db.in_transaction:
             return self._db
         inode = self.path.stat().st_ino if self.path.exists() else 0
@@ -123,10 +128,12 @@ class SqliteDatabase:
             return self._db
         self.close()  # first created, or restored from a backup
         if inode or creating:
-            self._db, self._inode = connect(self.path, MIGRATIONS), self.path.stat().st_ino
-            self._db.execute("PRAGMA synchronous = FULL")  # nothing here can be read again
+            self._db = connect(self.path, MIGRATIONS)
+            self._inode = self.path.stat().st_ino
+            self._db.execute("PRAGMA synchronous = FULL")  # unlike history, it has no other copy
         else:
-            self._db, self._inode = connect_empty(MIGRATIONS), 0
+            self._db = connect_empty(MIGRATIONS)
+            self._inode = 0
         return self._db
 
 
@@ -142,6 +149,8 @@ class TemporaryDatabase(SqliteDatabase):
 
 
 class SqliteSql:
+    """The `Sql` of one SQLite transaction."""
+
     dialect: Dialect = "sqlite"
 
     def __init__(self, db: sqlite3.Connection, clock: Clock) -> None:
@@ -156,5 +165,5 @@ class SqliteSql:
 
 
 def placeholders(count: int) -> str:
-    """Placeholders, as in `id IN {marks(len(ids))}`."""
+    """Return a parenthesized list of placeholders, as in `id IN {placeholders(len(ids))}`."""
     return f"({', '.join('?' * count) or 'NULL'})"

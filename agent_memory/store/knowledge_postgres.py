@@ -1,4 +1,4 @@
-"""Knowledge in PostgreSQL: the same tables and the same statements as in SQLite."""
+"""The knowledge database in PostgreSQL. It has the same tables, and takes the same statements."""
 
 import threading
 from collections.abc import Iterator
@@ -11,21 +11,26 @@ from agent_memory.store.migrations.postgres import STEPS
 from sinks.errors import StoreError
 from sinks.postgres.database import Postgres, Tables
 from sinks.postgres.pool import BUSY_SECONDS, Connection
-from sinks.postgres.statements import numbered, storable
+from sinks.postgres.statements import number_placeholders, replace_nuls
 
 
-class _Thread(threading.local):
+class _ThreadState(threading.local):
+    """One thread's open transaction, and how long it waits for the write lock."""
+
     sql: Sql | None = None
     is_writing = False
     wait_seconds = BUSY_SECONDS
 
 
 class PostgresDatabase:
-    """Safe to share between threads. A block inside another joins its transaction."""
+    """One space's knowledge. Safe to share between threads.
+
+    A transaction begun inside another joins it.
+    """
 
     def __init__(self, postgres: Postgres, space: str) -> None:
         self._tables = Tables(postgres, space, "knowledge", STEPS)
-        self._thread = _Thread()
+        self._thread = _ThreadState()
 
     def reading(self) -> AbstractContextManager[Sql]:
         return self._transaction(is_writing=False)
@@ -46,17 +51,23 @@ class PostgresDatabase:
             self._thread.wait_seconds = BUSY_SECONDS
 
     def close(self) -> None:
-        """Its connections are the pool's."""
+        """Do nothing, since the connections belong to the pool."""
 
     @contextmanager
     def _transaction(self, is_writing: bool) -> Iterator[Sql]:
-        thread, tables = self._thread, self._tables
+        thread = self._thread
+        tables = self._tables
         if thread.sql:
             assert thread.is_writing or not is_writing, "a reading cannot become a writing"
             yield thread.sql
             return
-        with tables.writing(True, thread.wait_seconds) if is_writing else tables.reading() as db:
-            thread.sql, thread.is_writing = _PostgresSql(db), is_writing
+        if is_writing:
+            transaction = tables.writing(wait_seconds=thread.wait_seconds)
+        else:
+            transaction = tables.reading()
+        with transaction as db:
+            thread.sql = _PostgresSql(db)
+            thread.is_writing = is_writing
             try:
                 yield thread.sql
             finally:
@@ -64,6 +75,8 @@ class PostgresDatabase:
 
 
 class _PostgresSql:
+    """The `Sql` of one PostgreSQL transaction."""
+
     dialect: Dialect = "postgres"
 
     def __init__(self, db: Connection) -> None:
@@ -77,7 +90,7 @@ class _PostgresSql:
         return self._execute(statement, parameters).rowcount
 
     def now(self) -> int:
-        """Not PostgreSQL's `now()`, which is from before the wait for the lock."""
+        """Return the database's time. Its own `now()` is from before the wait for the lock."""
         if not self._now:
             [(self._now,)] = self.rows(
                 "SELECT CAST(extract(epoch FROM clock_timestamp()) * 1000 AS BIGINT)"
@@ -85,11 +98,13 @@ class _PostgresSql:
         return self._now
 
     def _execute(self, statement: str, parameters: tuple[object, ...]) -> RawCursor[Row]:
-        return RawCursor(self._db).execute(numbered(statement), list(map(_storable, parameters)))
+        return RawCursor(self._db).execute(
+            number_placeholders(statement), list(map(_to_parameter, parameters))
+        )
 
 
-def _storable(value: object) -> object:
-    """PostgreSQL takes no truth value for a number, and no NUL in a text."""
+def _to_parameter(value: object) -> object:
+    """Adapt a value for PostgreSQL, which takes no boolean as a number and no NUL in a text."""
     if isinstance(value, bool):
         return int(value)
-    return storable(value)
+    return replace_nuls(value)

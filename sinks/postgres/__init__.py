@@ -1,1 +1,1 @@
-"""A team server's storage in PostgreSQL. Only the `postgres` extra can import it."""
+"""A team server's history in PostgreSQL. These modules need the `postgres` extra."""

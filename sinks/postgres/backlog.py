@@ -1,4 +1,4 @@
-"""The embedding backlog, and the writing of vectors. Any number of servers may work on it."""
+"""Hands out messages to embed, and stores their vectors. Several servers may do so at once."""
 
 import struct
 from collections.abc import Sequence
@@ -10,28 +10,34 @@ from pipeline.embedding.stage import Embedded, Unembedded
 from sinks.errors import StoreError
 from sinks.postgres.statements import HistoryTables, Statements
 
-_COLUMNS = {  # as they are sent
+_COLUMNS = {  # of `vectors`, with the types in which a binary COPY sends them
     "turn": "int8", "session": "int8", "at": "int8", "branch": "int8", "kind": "text",
     "model": "int4", "start": "int4", "vector": "bytea",
 }  # fmt: skip
 
 
 class Embeddings:
+    """One space's embedding backlog and vectors. Its methods block."""
+
     def __init__(self, tables: HistoryTables) -> None:
         self._tables = tables
-        self._model = 0  # the one whose vectors this is given
+        self._model = 0  # the id of the model whose vectors `store` is given
 
     def use_model(self, name: str) -> None:
-        """The model in use goes on answering searches until this one has embedded everything."""
+        """Embed with this model from now on.
+
+        The previous model goes on answering searches until this one has embedded everything.
+        """
         with self._tables.writing() as sql:
-            models = sql.rows("SELECT id, name FROM models ORDER BY id")
-            is_change = not models or models[-1][1] != name
+            models = dict(sql.rows("SELECT id, name FROM models ORDER BY id"))
+            names = list(models.values())
+            is_change = not names or names[-1] != name
             if is_change:
-                _drop_models(sql, [id for id, _ in models[1:]])
-                if not models or models[0][1] != name:
+                _drop_models(sql, list(models)[1:])  # all but the one that answers searches
+                if not names or names[0] != name:
                     sql.run("INSERT INTO models (name) VALUES (?)", name)
             [(self._model,)] = sql.rows("SELECT max(id) FROM models")
-            if is_change and models:  # with none, every message is waiting already
+            if is_change and models:  # with no earlier model, every message is waiting already
                 sql.run("DELETE FROM backlog")
                 sql.run(
                     """INSERT INTO backlog SELECT id, at FROM turns JOIN messages ON turn = id
@@ -41,12 +47,17 @@ class Embeddings:
         self._retire_old_model()
 
     def size(self) -> int:
+        """Return the number of messages that are waiting."""
         with self._tables.reading() as sql:
-            return int(sql.rows("SELECT count(*) FROM backlog")[0][0])
+            [(count,)] = sql.rows("SELECT count(*) FROM backlog")
+        return int(count)
 
     def newest(self, count: int) -> list[Unembedded]:
-        """Those that another server has taken come last, in case it never finishes."""
-        with self._tables.writing(alone=False) as sql:
+        """Take the newest waiting messages.
+
+        Messages that another server has taken are offered last, in case it never finishes.
+        """
+        with self._tables.writing(exclusive=False) as sql:
             rows = sql.rows(
                 """WITH mine AS (
                        UPDATE backlog SET taken = TRUE WHERE turn = ANY(ARRAY(
@@ -55,7 +66,8 @@ class Embeddings:
                        RETURNING turn)
                    SELECT id, digest, substr(text, 1, ?) FROM mine JOIN messages USING (turn)
                    JOIN turns ON id = turn ORDER BY at DESC""",
-                *(count, 4 * MAX_MESSAGE_CHARS),
+                count,
+                4 * MAX_MESSAGE_CHARS,  # a character is at most four bytes
             )
         return [
             Unembedded(id, digest, text.decode(errors="ignore")[:MAX_MESSAGE_CHARS])
@@ -63,8 +75,11 @@ class Embeddings:
         ]
 
     def store(self, embedded: Sequence[Embedded], indexing: bool = True) -> None:
-        """Less those that are done or changed. Without `indexing`, end with `build_index`."""
-        with self._tables.writing(alone=False) as sql:
+        """Store vectors, except for messages that are done already or have changed.
+
+        A caller that turns `indexing` off must call `build_index` when it has finished.
+        """
+        with self._tables.writing(exclusive=False) as sql:
             if sql.rows("SELECT max(id) FROM models") != [(self._model,)]:
                 raise StoreError(
                     "Another server embeds with a different model. Give all servers the same"
@@ -76,14 +91,17 @@ class Embeddings:
             with sql.db.cursor().copy(statement) as copy:
                 copy.set_types(list(_COLUMNS.values()))
                 for message, start, vector in embedded:
-                    if facts := waiting.get(message.turn):
-                        copy.write_row((*facts, self._model, start, _halfvec(vector)))
+                    if columns := waiting.get(message.turn):
+                        copy.write_row((*columns, self._model, start, _halfvec(vector)))
         if indexing:
             self.build_index()
         self._retire_old_model()
 
     def build_index(self) -> None:
-        """Unless it is there. All at once is many times quicker than a vector at a time."""
+        """Create the model's HNSW index if there is none.
+
+        Building it over all the vectors at once is many times quicker than adding them one by one.
+        """
         name = index_name(self._model)
         with self._tables.reading() as sql:
             if sql.rows("SELECT to_regclass(?)", name) != [(None,)]:
@@ -98,6 +116,7 @@ class Embeddings:
                 )
 
     def _retire_old_model(self) -> None:
+        """Drop the previous model's vectors, once the backlog is empty."""
         old = """SELECT id FROM models WHERE id < (SELECT max(id) FROM models)
                  AND NOT EXISTS (SELECT FROM backlog)"""
         with self._tables.reading() as sql:
@@ -108,6 +127,8 @@ class Embeddings:
 
 
 class PostgresBacklog:
+    """The pipeline's `Backlog`, which runs the methods of `Embeddings` in a thread."""
+
     def __init__(self, embeddings: Embeddings) -> None:
         self._embeddings = embeddings
 
@@ -125,11 +146,15 @@ class PostgresBacklog:
 
 
 def index_name(model: int) -> str:
+    """Return the name of a model's HNSW index."""
     return f"vectors_of_model_{model}"
 
 
 def _take(sql: Statements, digests: dict[int, int]) -> dict[int, tuple[object, ...]]:
-    """Off the backlog, with what a search filters by. Of two servers, only the first gets one."""
+    """Remove unchanged messages from the backlog, and return the columns that searches filter by.
+
+    If two servers have embedded the same message, only the first gets it.
+    """
     rows = sql.rows(
         """WITH taken AS (
                DELETE FROM backlog WHERE turn = ANY(ARRAY(
@@ -138,12 +163,14 @@ def _take(sql: Statements, digests: dict[int, int]) -> dict[int, tuple[object, .
                    ORDER BY turn FOR UPDATE OF backlog))
                RETURNING turn)
            SELECT turn, session, at, branch, kind FROM taken JOIN passages USING (turn)""",
-        *(list(digests), list(digests.values())),
+        list(digests),
+        list(digests.values()),
     )
-    return {row[0]: row for row in rows}
+    return {turn: (turn, *rest) for turn, *rest in rows}
 
 
 def _halfvec(vector: Sequence[float]) -> bytes:
+    """Return a vector in the binary format of pgvector's `halfvec`."""
     import numpy as np  # a server that embeds nothing does without
 
     return struct.pack(">hh", len(vector), 0) + np.asarray(vector, ">f2").tobytes()

@@ -1,6 +1,6 @@
-"""Opening a PostgreSQL database: its schemas, their migrations, and transactions in them.
+"""Opens a PostgreSQL database, migrates its schemas, and begins transactions in them.
 
-Each space is a schema. A *part* is a group of tables in one, such as history, with its own
+Each space is a schema. A *part* is a group of tables in a space, such as history, with its own
 migrations and its own lock. Every transaction checks its part's version in the round trip that
 begins it, so a server notices at once when another has upgraded the database.
 """
@@ -35,7 +35,7 @@ _WRITE = (
 
 
 class Postgres:
-    """One database, made ready on first use. Safe to share between threads."""
+    """One database, which is set up when it is first opened. Safe to share between threads."""
 
     def __init__(self, url: str) -> None:
         self.pool = Pool(url)
@@ -50,6 +50,7 @@ class Postgres:
             raise
 
     def spaces(self) -> list[str]:
+        """Return the names of the spaces that have been written to."""
         with self.pool.transaction(_READ) as (db, _):
             rows = db.execute("SELECT DISTINCT space FROM agent_memory.versions").fetchall()
         return sorted(space for (space,) in rows if space != EMPTY_SPACE)
@@ -59,13 +60,16 @@ class Postgres:
 
 
 class Tables:
-    """One part of one space. Its first write makes it, and any use brings it up to date.
+    """One part of one space. The first write creates its tables, and any use migrates them.
 
     `steps` are SQL scripts. Append only: a released step never changes.
     """
 
     def __init__(self, postgres: Postgres, space: str, part: str, steps: Sequence[str]) -> None:
-        self._postgres, self._space, self._part, self._steps = postgres, space, part, steps
+        self._postgres = postgres
+        self._space = space
+        self._part = part
+        self._steps = steps
         self.schema = sql.Identifier(SCHEMA_PREFIX + space).as_string()
         self._lock_name = f"{space} {part}"
         self._enter = (
@@ -77,22 +81,26 @@ class Tables:
         )
 
     def reading(self) -> AbstractContextManager[Connection]:
-        """One consistent view, whatever is written meanwhile."""
+        """Begin a transaction that sees one consistent state, whatever is written meanwhile."""
         return self._transaction(_READ, creating=self._space == EMPTY_SPACE)
 
     def writing(
-        self, alone: bool = True, wait_seconds: float = BUSY_SECONDS
+        self, exclusive: bool = True, wait_seconds: float = BUSY_SECONDS
     ) -> AbstractContextManager[Connection]:
-        """All or nothing. Writers that are not `alone` run beside each other, and no other."""
-        patience = f"SET LOCAL lock_timeout = {max(1, round(wait_seconds * 1000))}"
-        return self._transaction(f"{_WRITE}; {patience}; {_lock(self._lock_name, alone)}", True)
+        """Begin a transaction that holds the part's write lock.
+
+        Writers that are not `exclusive` can run beside each other, but not beside one that is.
+        """
+        timeout = f"SET LOCAL lock_timeout = {max(1, round(wait_seconds * 1000))}"
+        return self._transaction(f"{_WRITE}; {timeout}; {_lock(self._lock_name, exclusive)}", True)
 
     def exists(self) -> bool:
+        """Return whether the tables have been created."""
         with self._postgres.pool.transaction(f"{_READ}; {self._enter}") as (_, (version,)):
             return bool(version)
 
     def migrate(self) -> None:
-        """Whoever comes second waits, and finds it done."""
+        """Run the steps that are still due. A second caller waits, and then finds none."""
         opening = f"{_WRITE}; {_lock(self._lock_name)}; {self._enter}"
         with self._postgres.pool.transaction(opening) as (db, (version,)):
             if self._is_current(version):
@@ -113,6 +121,7 @@ class Tables:
 
     @contextmanager
     def _transaction(self, begin: str, creating: bool) -> Iterator[Connection]:
+        """Begin a transaction, first migrating the tables if they are out of date."""
         with self._postgres.pool.transaction(f"{begin}; {self._enter}") as (db, (version,)):
             if self._is_current(version):
                 yield db
@@ -126,6 +135,7 @@ class Tables:
             yield db
 
     def _is_current(self, version: int) -> bool:
+        """Return whether no step is due. Raise StoreError if the tables are too new."""
         if version > len(self._steps):
             raise StoreError(
                 f"The database was written by a newer agent-memory ({self._part} format {version};"
@@ -135,10 +145,10 @@ class Tables:
         return version == len(self._steps)
 
 
-def _lock(name: str, alone: bool = True) -> str:
-    """A statement that takes a lock until the transaction ends."""
+def _lock(name: str, exclusive: bool = True) -> str:
+    """Return a statement that takes a named lock until the transaction ends."""
     key = xxh3_64_intdigest(f"{SCHEMA_PREFIX}{name}".encode()) >> 1
-    return f"SELECT pg_advisory_xact_lock{'' if alone else '_shared'}({key})"
+    return f"SELECT pg_advisory_xact_lock{'' if exclusive else '_shared'}({key})"
 
 
 def _check_encoding(db: Connection) -> None:
@@ -150,7 +160,7 @@ def _check_encoding(db: Connection) -> None:
 
 
 def _install_pgvector(db: Connection) -> str:
-    """Returns the schema that it is in."""
+    """Turn pgvector on if need be, check its version, and return the schema that it is in."""
     find = """SELECT nspname, extversion FROM pg_extension
               JOIN pg_namespace ON pg_namespace.oid = extnamespace WHERE extname = 'vector'"""
     if not db.execute(find).fetchone():

@@ -1,4 +1,4 @@
-"""A search's filters, as PostgreSQL's two indexes take them."""
+"""Turns a search's selection into conditions on the `passages` and `vectors` tables."""
 
 import math
 
@@ -7,9 +7,12 @@ from sinks.index import Condition, Selection, all_of
 from sinks.postgres.statements import Statements
 
 
-class Selected:
+class Filters:
+    """A selection as an SQL condition, with an estimate of how many messages meet it."""
+
     def __init__(self, sql: Statements, selection: Selection) -> None:
-        self._sql, self._until = sql, selection.until
+        self._sql = sql
+        self._until = selection.until
         self._where, self._parameters = selection.on_sessions(sql)
         self._within: dict[str, object] = {
             "kind = ?": selection.kind,
@@ -24,12 +27,13 @@ class Selected:
         query = f"SELECT chosen.*, counters.passages FROM ({query}) AS chosen, counters"
         [(ids, self._sessions, messages, total)] = sql.rows(query, *self._parameters)
         self.condition = self._in(ids)  # on a row of `passages` or of `vectors`
-        self.at_most: int = messages
+        self.at_most: int = messages  # the number of messages in the selected sessions
         self.is_narrow: bool = messages < total / 4
-        self.is_counted = not all_of(self._within)[0]  # there are as many as that
+        # Whether `at_most` is exact, because nothing is filtered within a session.
+        self.is_counted = all(value is None for value in self._within.values())
 
     def latest(self, share: float) -> Condition:
-        """As `condition`, for so much of the sessions."""
+        """Return `condition`, narrowed to the most recent share of the selected sessions."""
         count = math.ceil(share * self._sessions)
         query = f"""SELECT ARRAY(SELECT id FROM sessions WHERE {self._where or "TRUE"}
                     AND coalesce(started_at < ?, TRUE)
@@ -38,6 +42,9 @@ class Selected:
         return self._in(ids)
 
     def _in(self, sessions: str | None) -> Condition:
-        """Given the ids as a value, the planner can tell how narrow they are."""
+        """Return the condition for an array of session ids, or for all sessions.
+
+        The ids are passed as a value, so that the planner can tell how selective they are.
+        """
         condition, parameters = all_of({"session = ANY(?::bigint[])": sessions, **self._within})
         return condition or "TRUE", parameters

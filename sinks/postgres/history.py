@@ -1,4 +1,4 @@
-"""History in PostgreSQL, as of one transaction."""
+"""Reads history from PostgreSQL."""
 
 from collections.abc import Iterable, Iterator
 from typing import Any
@@ -14,6 +14,8 @@ FIRST_PAGE = 500  # sessions
 
 
 class PostgresHistory(History):
+    """One space's history, as one transaction sees it."""
+
     def __init__(self, sql: Statements, hidden: ProjectTest | None = None) -> None:
         super().__init__(sql, hidden, "messages > 0")
         self._statements = sql
@@ -29,14 +31,18 @@ class PostgresHistory(History):
         return branch, text
 
     def _newest_first(self, where: str, *parameters: object) -> Iterator[tuple[Any, ...]]:
+        """Yield sessions from ever larger pages, since most callers want only the first few."""
         sql = f"""{SELECT_SESSIONS} WHERE {where} ORDER BY updated_at DESC NULLS LAST, name
                   LIMIT ? OFFSET ?"""
-        size, start = FIRST_PAGE, 0
+        size = FIRST_PAGE
+        start = 0
         while True:
-            yield from (page := self._statements.rows(sql, *parameters, size, start))
+            page = self._statements.rows(sql, *parameters, size, start)
+            yield from page
             if len(page) < size:
                 return
-            size, start = 4 * size, start + size
+            start += size
+            size *= 4
 
     def _all_origins(self) -> Iterable[tuple[Any, ...]]:
         return self.sql.rows(

@@ -1,27 +1,29 @@
-"""The queries behind a search that are PostgreSQL's own."""
+"""PostgreSQL's implementation of the queries that a search runs."""
 
 from collections.abc import Iterable
 
 from sinks.index import Message, MessageIndex, Model, Selection, VectorSearch, all_of
-from sinks.postgres.filters import Selected
+from sinks.postgres.filters import Filters
 from sinks.postgres.keywords import PostgresKeywords
 from sinks.postgres.statements import Statements
 from sinks.postgres.vectors import PostgresVectorSearch
 
 
 class PostgresIndex(MessageIndex):
+    """The selected messages of one space, for one search."""
+
     def __init__(self, sql: Statements, selection: Selection) -> None:
         super().__init__(sql, selection)
         self._statements = sql
-        self._selected = Selected(sql, selection)
-        self.keywords = PostgresKeywords(sql, self._selected)
+        self._filters = Filters(sql, selection)
+        self.keywords = PostgresKeywords(sql, self._filters)
 
     def nearness(self, model: Model, earlier: VectorSearch | None) -> VectorSearch:
-        return PostgresVectorSearch(self._statements, model.id, self._selected)
+        return PostgresVectorSearch(self._statements, model.id, self._filters)
 
     def messages(self, turns: Iterable[int]) -> dict[int, Message]:
         selection = self.selection
-        of_session, its_parameters = selection.on_sessions(self._sql)
+        of_session, session_parameters = selection.on_sessions(self._sql)
         of_turn, parameters = all_of(
             {
                 "id = ANY(?)": list(turns),
@@ -35,7 +37,8 @@ class PostgresIndex(MessageIndex):
                   FROM turns JOIN messages ON turn = id WHERE {of_turn}"""
         if of_session:
             sql += f" AND (SELECT {of_session} FROM sessions WHERE id = session)"
-        return {row[0]: Message(*row) for row in self._sql.rows(sql, *parameters, *its_parameters)}
+        rows = self._sql.rows(sql, *parameters, *session_parameters)
+        return {message.turn: message for message in map(Message._make, rows)}
 
     def texts(self, turns: Iterable[int]) -> dict[int, str]:
         rows = self._sql.rows("SELECT turn, text FROM messages WHERE turn = ANY(?)", list(turns))

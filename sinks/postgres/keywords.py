@@ -1,7 +1,8 @@
-"""The best messages by BM25, as SQLite reckons it. PostgreSQL's own ranks ignore a word's rarity.
+"""Keyword search in PostgreSQL, scored by BM25 exactly as SQLite scores it.
 
-The GIN index finds the candidates. As in SQLite, where too many hold one of the terms, only those
-likely to win are scored: the ones with a rare term, and the ones with several common terms.
+PostgreSQL's own ranking functions ignore how rare a word is, so the GIN index only finds the
+candidates. As in SQLite, where too many messages contain a term, only the likely winners are
+scored: those with a rare term, and those with several common terms.
 """
 
 import math
@@ -10,12 +11,13 @@ from collections.abc import Iterable, Sequence
 from functools import cached_property
 from typing import NamedTuple
 
-from sinks.index import Condition, Scores
-from sinks.postgres.filters import Selected
+from sinks.index import Condition, Scores, best_scores
+from sinks.postgres.filters import Filters
 from sinks.postgres.lexemes import stems, tsquery
 from sinks.postgres.statements import Statements
 
-K1, B = 1.2, 0.75
+K1 = 1.2  # BM25's parameters, as FTS5 has them
+B = 0.75
 EXACT = 5000  # occurrences of the terms, up to which every message is scored
 SCORED = 2000  # beyond that, the messages to aim for of each of the two sorts
 NEVER_MORE = 12_000  # in case an estimate is far out
@@ -27,8 +29,10 @@ _BY_BITMAP = {"enable_indexscan": "off"}
 
 
 class _Term(NamedTuple):
+    """A word or phrase of a query, as its stems."""
+
     words: list[str]
-    passages: float  # that hold it
+    passages: float  # how many contain it; for a phrase, an estimate
 
     @property
     def query(self) -> str:
@@ -36,60 +40,73 @@ class _Term(NamedTuple):
 
 
 class _Totals(NamedTuple):
+    """The size of the whole index."""
+
     passages: int
     words: int
 
 
 class PostgresKeywords:
-    def __init__(self, sql: Statements, selected: Selected) -> None:
-        self._sql, self._selected = sql, selected
-        self._matched: dict[str, int] = {}  # at least so many, by query
+    """The `Keywords` of one search."""
+
+    def __init__(self, sql: Statements, filters: Filters) -> None:
+        self._sql = sql
+        self._filters = filters
+        self._matched: dict[
+            str, int
+        ] = {}  # for each query that was run, its least number of matches
         self._was_cut_short = False  # by NEVER_MORE
         self._known: dict[str, _Term] = {}
 
     def with_all(self, required: Sequence[str], terms: Sequence[str], count: int) -> Scores:
-        if len(needed := self._found(required)) < len(required):
+        needed = self._look_up(required)
+        if len(needed) < len(required):
             return {}
-        return self._best(_joined("&", needed), self._found([*terms, *required]), count)
+        return self._best(_join("&", needed), self._look_up([*terms, *required]), count)
 
     def holding_all(self, terms: Sequence[str], at_most: int) -> list[int]:
-        if not terms or len(needed := self._found(terms)) < len(terms):
+        needed = self._look_up(terms)
+        if not terms or len(needed) < len(terms):
             return []
-        if self._matched.get(query := _joined("&", needed), 0) > at_most:
+        query = _join("&", needed)
+        if self._matched.get(query, 0) > at_most:
             return []
-        found = self._some(query, at_most + 1)
+        found = self._matching(query, at_most + 1)
         return found if len(found) <= at_most else []
 
     def has(self, term: str) -> bool:
-        return any(self._some(each.query, 1) for each in self._found([term]))
+        return any(self._matching(each.query, 1) for each in self._look_up([term]))
 
     def starting_with(self, letters: str, count: int) -> list[int]:
         [words] = stems([letters])
-        return self._some(tsquery(words)[:-1] + ":*)", count) if words else []
+        return self._matching(tsquery(words).removesuffix(")") + ":*)", count) if words else []
 
     def with_any(self, terms: Sequence[str], count: int) -> Scores:
-        if not (present := self._found(terms)):
+        present = self._look_up(terms)
+        if not present:
             return {}
         self._was_cut_short = False
-        found = self._with_any(present, count, self._selected.at_most)
-        if self._was_cut_short and self._selected.at_most < self._totals.passages:
+        found = self._with_any(present, count, self._filters.at_most)
+        if self._was_cut_short and self._filters.at_most < self._totals.passages:
             # A project's own words are far commoner in it than elsewhere. Take it to have them all.
             found |= self._with_any(present, count, self._totals.passages)
-        return dict(sorted(found.items(), key=lambda entry: -entry[1])[:count])
+        return best_scores(found, count)
 
     def _with_any(self, terms: list[_Term], count: int, size: int) -> Scores:
-        """`size` passages are taken to be selected, with their share of each term."""
+        """Search as if `size` passages were selected, with the usual share of each term."""
         expected = size * sum(map(self._share, terms))
-        any_term, found = _joined("|", terms), {}
+        any_term = _join("|", terms)
+        found = {}
         if expected > EXACT and len(terms) > 1:
             found = self._best(self._likely(terms, size), terms, count)
         if expected > EXACT and len(found) < count:
-            found |= self._best(any_term, terms, count, self._selected.latest(SCORED / expected))
+            found |= self._best(any_term, terms, count, self._filters.latest(SCORED / expected))
         if len(found) < count:
             found |= self._best(any_term, terms, count)
         return found
 
     def _likely(self, terms: list[_Term], size: int) -> str:
+        """Return a tsquery for the passages with a rare term or with several common ones."""
         common = sorted(terms, key=self._share)
         while len(common) > 3 and sum(term.passages for term in common) > PASSED_OVER:
             common.pop()
@@ -102,12 +119,13 @@ class PostgresKeywords:
             groups = [common[start::number] for start in range(number)]
             share = math.prod(min(1, sum(map(self._share, group))) for group in groups)
             if size * share <= SCORED or number == len(common):
-                queries.append(" & ".join(_joined("|", group) for group in groups))
+                queries.append(" & ".join(_join("|", group) for group in groups))
                 break
         return " | ".join(queries)
 
-    def _some(self, query: str, count: int) -> list[int]:
-        condition, parameters = self._selected.condition
+    def _matching(self, query: str, count: int) -> list[int]:
+        """Return up to `count` messages that match a tsquery, unscored."""
+        condition, parameters = self._filters.condition
         sql = f"SELECT turn FROM passages WHERE words @@ ?::tsquery AND {condition} LIMIT ?"
         rows = self._sql.rows_with(_BY_BITMAP, sql, query, *parameters, count)
         return list(dict.fromkeys(turn for (turn,) in rows))
@@ -115,11 +133,15 @@ class PostgresKeywords:
     def _best(
         self, query: str, terms: list[_Term], count: int, among: Condition | None = None
     ) -> Scores:
-        """Of the passages that match, by all the terms. A phrase counts once in each."""
-        condition, parameters = among or self._selected.condition
+        """Return the best messages that match a tsquery, scored by all the terms.
+
+        A phrase counts at most once in a passage.
+        """
+        condition, parameters = among or self._filters.condition
         total, words = self._totals
         weights: dict[str, float] = defaultdict(float)
-        phrases, their_parameters = "0", list[object]()
+        phrases = "0"
+        phrase_parameters = list[object]()
         for term in terms:
             rarity = math.log((total - term.passages + 0.5) / (term.passages + 0.5))
             weight = max(rarity, 1e-6) * (K1 + 1)
@@ -127,7 +149,7 @@ class PostgresKeywords:
                 weights[term.words[0]] += weight
             else:
                 phrases += " + (words @@ ?::tsquery)::int * ?::float8"
-                their_parameters += [term.query, weight]
+                phrase_parameters += [term.query, weight]
         # Marking the terms and keeping only those is far quicker than unnesting every word.
         sql = f"""SELECT turn, max(({phrases}) / (1 + damping) + (
                       SELECT coalesce(sum((?::float8[])[array_position(?::text[], lexeme)]
@@ -141,26 +163,36 @@ class PostgresKeywords:
         rows = self._sql.rows_with(
             _BY_BITMAP,
             sql,
-            *(*their_parameters, list(weights.values()), list(weights), list(weights)),
-            *(K1 * B * total / words, query, *parameters, max(NEVER_MORE, count), count),
+            *phrase_parameters,
+            list(weights.values()),
+            list(weights),
+            list(weights),
+            K1 * B * total / words,
+            query,
+            *parameters,
+            max(NEVER_MORE, count),
+            count,
         )
-        self._was_cut_short |= bool(rows) and rows[0][2] >= NEVER_MORE
+        self._was_cut_short |= any(scored >= NEVER_MORE for _, _, scored in rows)
         self._matched[query] = len(rows)
         return {turn: score for turn, score, _ in rows}
 
-    def _found(self, terms: Sequence[str]) -> list[_Term]:
-        """Those that some passage may hold, selected or not."""
+    def _look_up(self, terms: Sequence[str]) -> list[_Term]:
+        """Return the terms that may be in some passage, whether or not it is selected."""
         if new := [term for term in dict.fromkeys(terms) if term not in self._known]:
             split = stems(new)
             sql = "SELECT term, passages FROM terms WHERE term = ANY(?)"
-            holding = dict(self._sql.rows(sql, [word for words in split for word in words]))
+            counts = dict(self._sql.rows(sql, [word for words in split for word in words]))
             for term, words in zip(new, split, strict=True):
-                most = min((holding.get(word, 0) for word in words), default=0)
+                most = min((counts.get(word, 0) for word in words), default=0)
                 is_phrase = most and len(words) > 1
-                self._known[term] = _Term(words, self._in_a_row(words, most) if is_phrase else most)
+                self._known[term] = _Term(
+                    words, self._estimate_phrase(words, most) if is_phrase else most
+                )
         return [self._known[term] for term in terms if self._known[term].passages]
 
-    def _in_a_row(self, words: list[str], most: int) -> float:
+    def _estimate_phrase(self, words: list[str], most: int) -> float:
+        """Estimate how many passages contain a phrase, given that at most `most` do."""
         sql = """SELECT count(*), count(*) FILTER (WHERE words @@ ?::tsquery)
                  FROM (SELECT words FROM passages WHERE words @@ ?::tsquery LIMIT ?) AS sample"""
         [(tried, found)] = self._sql.rows(sql, tsquery(words), tsquery(words, "&"), SAMPLE)
@@ -171,8 +203,9 @@ class PostgresKeywords:
 
     @cached_property
     def _totals(self) -> _Totals:
-        return _Totals(*self._sql.rows("SELECT passages, words FROM counters")[0])
+        [(passages, words)] = self._sql.rows("SELECT passages, words FROM counters")
+        return _Totals(passages, words)
 
 
-def _joined(joint: str, terms: Iterable[_Term]) -> str:
-    return "(" + f" {joint} ".join(term.query for term in terms) + ")"
+def _join(operator: str, terms: Iterable[_Term]) -> str:
+    return "(" + f" {operator} ".join(term.query for term in terms) + ")"

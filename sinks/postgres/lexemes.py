@@ -1,7 +1,7 @@
-"""The words of a text, as PostgreSQL's full-text index takes them.
+"""Splits text into stemmed words, and formats them for PostgreSQL's full-text index.
 
 PostgreSQL's own parser keeps a path or an address whole, and depends on the database's locale. So
-words are split and stemmed by SQLite's tokenizer: a query finds the same in both databases.
+an in-memory FTS5 table splits and stems the words, and a query finds the same in both databases.
 """
 
 import re
@@ -23,7 +23,7 @@ _RUN = re.compile("[0-9A-Za-z\x80-\U0010ffff]+")  # no word reaches beyond one
 
 
 def stems(texts: Iterable[str]) -> list[list[str]]:
-    """Those of each text, in order."""
+    """Return the stemmed words of each text, in order."""
     runs = [_RUN.findall(text) for text in texts]
     stems_of: dict[str, list[str]] = {run: [] for run in chain.from_iterable(runs)}
     numbered = list(stems_of.values())
@@ -37,15 +37,16 @@ def stems(texts: Iterable[str]) -> list[list[str]]:
         for number, stem in db.execute("SELECT doc, CAST(term AS BLOB) FROM stems ORDER BY offset"):
             # The stemmer, like this cut, may end a word within a character.
             numbered[number].append(stem[:MAX_WORD_BYTES].decode(errors="ignore") or "\ufffd")
-    return [list(chain.from_iterable(map(stems_of.__getitem__, its))) for its in runs]
+    return [list(chain.from_iterable(map(stems_of.__getitem__, text_runs))) for text_runs in runs]
 
 
 def passages(words: list[str]) -> Iterator[list[str]]:
-    """One, unless that would lose something."""
+    """Split a message's words into as few overlapping passages as each fit in a TSVECTOR."""
     if len(words) <= MAX_REPEATS:
         yield words
         return
-    start, repeats = 0, Counter[str]()
+    start = 0
+    repeats = Counter[str]()
     for end, word in enumerate(words):
         if end - start == MAX_WORDS or repeats[word] == MAX_REPEATS:
             yield words[start:end]
@@ -56,10 +57,10 @@ def passages(words: list[str]) -> Iterator[list[str]]:
 
 
 def tsvector(words: Sequence[str]) -> str:
-    """No stem holds a quote or a backslash."""
+    """Return a TSVECTOR literal. No stem has a quote or a backslash, so nothing is escaped."""
     return " ".join([f"'{word}':{position}" for position, word in enumerate(words, 1)])
 
 
-def tsquery(words: Sequence[str], joint: str = "<->") -> str:
-    """By default, for the words in a row."""
-    return "(" + f" {joint} ".join(f"'{word}'" for word in words) + ")"
+def tsquery(words: Sequence[str], operator: str = "<->") -> str:
+    """Return a TSQUERY literal that joins the words with an operator, by default as a phrase."""
+    return "(" + f" {operator} ".join(f"'{word}'" for word in words) + ")"

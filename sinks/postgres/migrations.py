@@ -1,6 +1,6 @@
-"""History's tables, as numbered steps. Append only: a released step never changes.
+"""History's schema in PostgreSQL, as numbered steps. Append only: a released step never changes.
 
-What they share with SQLite's means the same. Texts are compared byte by byte, as there.
+A table or column that SQLite has too means the same there. Text is compared byte by byte in both.
 """
 
 _M001 = """

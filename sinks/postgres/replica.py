@@ -1,4 +1,4 @@
-"""A team server's history in PostgreSQL. A space has one writer at a time, across all servers."""
+"""Writes members' sessions to PostgreSQL. A space has one writer at a time, across all servers."""
 
 from collections import Counter
 from collections.abc import AsyncIterator, Collection, Sequence
@@ -11,8 +11,8 @@ from sinks.copies import EffectCopy, SessionCopy
 from sinks.index import QUESTION_TAIL
 from sinks.postgres import lexemes
 from sinks.postgres.backlog import Embeddings, PostgresBacklog
-from sinks.postgres.statements import HistoryTables, Statements, storable
-from sinks.replication import Refusal, WritePlan, sessions_called
+from sinks.postgres.statements import HistoryTables, Statements, replace_nuls
+from sinks.replication import Refusal, WritePlan, sessions_by_name
 from sinks.rows import (
     EFFECT_COLUMNS,
     SESSION_COLUMNS,
@@ -26,28 +26,30 @@ from sinks.tokenizer import indexed
 
 
 class PostgresReplica:
+    """The `Replica` of one space in PostgreSQL."""
+
     def __init__(self, tables: HistoryTables) -> None:
         self.tables = tables
 
     def receive(self, author: str, copies: Sequence[SessionCopy]) -> dict[str, Refusal]:
         with self.tables.writing() as sql:
             [(seq,)] = sql.rows("UPDATE counters SET seq = seq + 1 RETURNING seq")
-            receipt = WritePlan(sql, author, list(map(_without_nuls, copies)), seq)
-            _unindex(sql, [turn.id for turn in receipt.stale_messages])
-            for block in receipt.mended_blocks():
+            plan = WritePlan(sql, author, list(map(_without_nuls, copies)), seq)
+            _unindex(sql, [turn.id for turn in plan.stale_messages])
+            for block in plan.erased_blocks():
                 sql.run("UPDATE blocks SET data = ? WHERE id = ?", *block)
-            _drop_turns(sql, receipt.known)
-            sql.copy("turns", TURN_COLUMNS, list(map(turn_values, receipt.turns)))
-            sql.copy("effects", EFFECT_COLUMNS, receipt.effects)
-            sql.copy("blocks", ("id", "session", "data"), receipt.blocks)
-            _index(sql, receipt.messages)
-            _replace_sessions(sql, [each.id for each in receipt.sessions], receipt.sessions)
-            sql.run("UPDATE counters SET last_turn = ?", receipt.last_turn)
-        return receipt.refused
+            _drop_turns(sql, plan.known)
+            sql.copy("turns", TURN_COLUMNS, list(map(turn_values, plan.turns)))
+            sql.copy("effects", EFFECT_COLUMNS, plan.effects)
+            sql.copy("blocks", ("id", "session", "data"), plan.blocks)
+            _index(sql, plan.messages)
+            _replace_sessions(sql, [each.id for each in plan.sessions], plan.sessions)
+            sql.run("UPDATE counters SET last_turn = ?", plan.last_turn)
+        return plan.refused
 
     def remove(self, author: str, sessions: Collection[str], for_good: bool = False) -> int:
         with self.tables.writing() as sql:
-            own = [each.id for each in sessions_called(sql, sessions) if each.author == author]
+            own = [each.id for each in sessions_by_name(sql, sessions) if each.author == author]
             turns = [id for (id,) in sql.rows("SELECT id FROM turns WHERE session = ANY(?)", own)]
             _unindex(sql, turns)
             _drop_turns(sql, turns)
@@ -64,7 +66,7 @@ class PostgresReplica:
             return [name for (name,) in sql.rows(query, author, project)]
 
     def scrub(self) -> None:
-        """Autovacuum frees removed rows. More would take the tables from every reader."""
+        """Do nothing. Autovacuum frees removed rows, and doing more would lock out every reader."""
 
     @asynccontextmanager
     async def backlog(self) -> AsyncIterator[PostgresBacklog]:
@@ -72,13 +74,14 @@ class PostgresReplica:
 
 
 def _without_nuls(copy: SessionCopy) -> SessionCopy:
-    """But for those in the turns' text, which is stored as bytes."""
-    session = SessionRow(*map(storable, session_values(copy.session)))
-    effects = [EffectCopy._make(map(storable, effect)) for effect in copy.effects]
+    """Return a copy with NULs replaced, except in the turns' text, which is stored as bytes."""
+    session = SessionRow(*map(replace_nuls, session_values(copy.session)))
+    effects = [EffectCopy._make(map(replace_nuls, effect)) for effect in copy.effects]
     return SessionCopy(session, copy.turns, effects)
 
 
 def _replace_sessions(sql: Statements, ids: list[int], sessions: list[SessionRow]) -> None:
+    """Replace the rows with these ids by `sessions`, and bring `origins` up to date."""
     counting = f"SELECT session, count(*) FROM turns WHERE session = ANY(?) AND {sql.is_message}"
     messages = dict(sql.rows(f"{counting} GROUP BY 1", ids))
     rows = [
@@ -87,7 +90,7 @@ def _replace_sessions(sql: Statements, ids: list[int], sessions: list[SessionRow
     ]
     before = sql.rows("DELETE FROM sessions WHERE id = ANY(?) RETURNING origin", ids)
     sql.copy("sessions", (*SESSION_COLUMNS, "messages", "origin"), rows)
-    origins = list({row[-1] for row in (*before, *rows)})
+    origins = list({origin for *_, origin in (*before, *rows)})
     sql.run("DELETE FROM origins WHERE origin = ANY(?)", origins)
     sql.run(
         """INSERT INTO origins SELECT latest.* FROM unnest(?::bigint[]) AS changed, LATERAL (
@@ -105,17 +108,21 @@ def _drop_turns(sql: Statements, turns: list[int]) -> None:
 
 
 def _index(sql: Statements, messages: list[TurnRow]) -> None:
+    """Store the messages' text, index it, and add them to the embedding backlog."""
     if not messages:
         return
-    texts, passages, holding, size = [], [], Counter[str](), 0
+    texts = []
+    passages = []
+    term_counts = Counter[str]()
+    size = 0
     stems = lexemes.stems(indexed(turn.text) for turn in messages)
-    for turn, its_stems in zip(messages, stems, strict=True):
+    for turn, turn_stems in zip(messages, stems, strict=True):
         asks = not {"?", "？"}.isdisjoint(turn.text[-QUESTION_TAIL:])
-        texts.append((turn.id, len(turn.text), asks, storable(turn.branch), turn.text.encode()))
-        facts = turn.id, turn.session, turn.at, digest(turn.branch), turn.kind
-        for words in lexemes.passages(its_stems):
-            passages.append((*facts, len(words), lexemes.tsvector(words)))
-            holding.update(set(words))
+        texts.append((turn.id, len(turn.text), asks, replace_nuls(turn.branch), turn.text.encode()))
+        filter_columns = turn.id, turn.session, turn.at, digest(turn.branch), turn.kind
+        for words in lexemes.passages(turn_stems):
+            passages.append((*filter_columns, len(words), lexemes.tsvector(words)))
+            term_counts.update(set(words))
             size += len(words)
     sql.copy("messages", ("turn", "length", "asks", "branch", "text"), texts)
     sql.copy("passages", ("turn", "session", "at", "branch", "kind", "size", "words"), passages)
@@ -123,12 +130,13 @@ def _index(sql: Statements, messages: list[TurnRow]) -> None:
     sql.run(
         """INSERT INTO terms SELECT key, value::bigint FROM json_each_text(?::json)
            ON CONFLICT (term) DO UPDATE SET passages = terms.passages + excluded.passages""",
-        orjson.dumps(holding).decode(),
+        orjson.dumps(term_counts).decode(),
     )
     sql.run("UPDATE counters SET passages = passages + ?, words = words + ?", len(passages), size)
 
 
 def _unindex(sql: Statements, turns: list[int]) -> None:
+    """Remove messages' text, indexed words, vectors and places in the backlog."""
     if not turns:
         return
     for table in ("messages", "backlog", "vectors"):

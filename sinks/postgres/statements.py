@@ -1,4 +1,4 @@
-"""Running history's statements in one PostgreSQL transaction."""
+"""Runs history's SQL statements within a PostgreSQL transaction."""
 
 import re
 from collections.abc import Iterable, Iterator, Mapping, Sequence
@@ -15,6 +15,8 @@ from sinks.postgres.pool import Connection
 
 
 class Statements:
+    """The `SqlReader` for PostgreSQL, which can also write. It lasts for one transaction."""
+
     among = "= ANY(?)"
     is_message = "kind IN ('user', 'assistant') AND flags & 16 = 0"
     kind = "kind"
@@ -29,19 +31,21 @@ class Statements:
 
     def run(self, sql: str, *parameters: object) -> RawCursor[tuple[Any, ...]]:
         assert self.db, "the transaction has ended, and its connection may be another's now"
-        return RawCursor(self.db).execute(numbered(sql), list(map(storable, parameters)))
+        return RawCursor(self.db).execute(
+            number_placeholders(sql), list(map(replace_nuls, parameters))
+        )
 
     def rows_with(
         self, settings: Mapping[str, object], sql: str, *parameters: object
     ) -> list[tuple[Any, ...]]:
-        """For a query whose cost the planner misjudges."""
+        """Run a query under other planner settings, because the planner misjudges its cost."""
         self.run("; ".join(f"SET LOCAL {name} = {value}" for name, value in settings.items()))
         rows = self.rows(sql, *parameters)
         self.run("; ".join(f"SET LOCAL {name} TO DEFAULT" for name in settings))
         return rows
 
     def copy(self, table: str, columns: Iterable[str], rows: Sequence[Sequence[object]]) -> None:
-        """The quickest way to insert."""
+        """Insert rows with COPY, which is the quickest way."""
         assert self.db
         if rows:
             with self.db.cursor().copy(f"COPY {table} ({', '.join(columns)}) FROM STDIN") as copy:
@@ -50,7 +54,7 @@ class Statements:
 
 
 class HistoryTables:
-    """One space's."""
+    """Begins transactions on one space's history, as `Tables` does."""
 
     def __init__(self, postgres: Postgres, space: str) -> None:
         self._tables = Tables(postgres, space, "history", STEPS)
@@ -59,8 +63,8 @@ class HistoryTables:
     def reading(self) -> AbstractContextManager[Statements]:
         return _within(self._tables.reading())
 
-    def writing(self, alone: bool = True) -> AbstractContextManager[Statements]:
-        return _within(self._tables.writing(alone))
+    def writing(self, exclusive: bool = True) -> AbstractContextManager[Statements]:
+        return _within(self._tables.writing(exclusive))
 
 
 @contextmanager
@@ -79,14 +83,14 @@ def _within(transaction: AbstractContextManager[Connection]) -> Iterator[Stateme
 
 
 @lru_cache(1024)
-def numbered(statement: str) -> str:
-    """With `$1` and so on for each `?`."""
+def number_placeholders(statement: str) -> str:
+    """Return a statement with its `?` and `?1` placeholders rewritten as `$1`, `$2` and so on."""
     numbers = count(1)
     return re.sub(r"\?(\d*)", lambda mark: f"${mark[1] or next(numbers)}", statement)
 
 
-def storable(value: Any) -> Any:
-    """PostgreSQL takes no NUL in a text."""
+def replace_nuls(value: Any) -> Any:
+    """Replace each NUL in a text or a list of texts, since PostgreSQL cannot store one."""
     if isinstance(value, list) and value and isinstance(value[0], str):
-        return list(map(storable, value))
+        return list(map(replace_nuls, value))
     return value.replace("\0", "\ufffd") if isinstance(value, str) else value

@@ -1,9 +1,10 @@
-"""Nearest chunks with pgvector: through HNSW, unless a filter leaves few enough to try each."""
+"""Vector search with pgvector: through the HNSW index, or exactly if few messages are selected."""
 
+from operator import itemgetter
 from typing import TYPE_CHECKING, Any
 
 from sinks.index import Match
-from sinks.postgres.filters import Selected
+from sinks.postgres.filters import Filters
 from sinks.postgres.statements import Statements
 
 if TYPE_CHECKING:
@@ -16,16 +17,21 @@ STEP = 350  # for a narrow filter, which takes the search further than that anyw
 
 
 class PostgresVectorSearch:
-    def __init__(self, sql: Statements, model: int, selected: Selected) -> None:
-        self._sql, self._model, self._selected = sql, model, selected
-        # Spelled out, which is how PostgreSQL knows that it can use the model's index.
-        self._rows = f"FROM vectors WHERE model = {model} AND {selected.condition[0]}"
-        self._parameters = selected.condition[1]
+    """The `VectorSearch` over one model's vectors in one space."""
+
+    def __init__(self, sql: Statements, model: int, filters: Filters) -> None:
+        self._sql = sql
+        self._model = model
+        self._filters = filters
+        condition, self._parameters = filters.condition
+        # The model is a literal, because PostgreSQL cannot use its partial index for a parameter.
+        self._rows = f"FROM vectors WHERE model = {model} AND {condition}"
 
     def nearest(self, query: "Vector", count: int) -> dict[int, Match]:
-        is_exact, size = self._are_few(), count + count // 10
+        is_exact = self._are_few()
+        size = count + count // 10
         while True:
-            rows = self._each(query, size) if is_exact else self._through_index(query, size)
+            rows = self._exact_scan(query, size) if is_exact else self._index_scan(query, size)
             matches = _best_chunks(rows)
             if len(matches) >= count or (is_exact and len(rows) < size):
                 return matches
@@ -40,19 +46,22 @@ class PostgresVectorSearch:
         return _best_chunks(self._sql.rows(sql, _literal(query), turns))
 
     def _are_few(self) -> bool:
-        (condition, parameters), at_most = self._selected.condition, self._selected.at_most
-        if self._selected.is_counted or at_most <= EXACT:
+        """Return whether few enough messages are selected to compare the query with each."""
+        (condition, parameters) = self._filters.condition
+        at_most = self._filters.at_most
+        if self._filters.is_counted or at_most <= EXACT:
             return at_most <= EXACT
         sql = f"SELECT count(*) FROM (SELECT FROM vectors WHERE {condition} LIMIT ?) AS tried"
-        return bool(self._sql.rows(sql, *parameters, EXACT + 1)[0][0] <= EXACT)
+        [(count,)] = self._sql.rows(sql, *parameters, EXACT + 1)
+        return bool(count <= EXACT)
 
-    def _each(self, query: "Vector", size: int) -> list[tuple[Any, ...]]:
+    def _exact_scan(self, query: "Vector", size: int) -> list[tuple[Any, ...]]:
         sql = f"SELECT turn, start, vector <#> ?::halfvec {self._rows} ORDER BY 3 LIMIT ?"
         return self._sql.rows(sql, _literal(query), *self._parameters, size)
 
-    def _through_index(self, query: "Vector", size: int) -> list[tuple[Any, ...]]:
+    def _index_scan(self, query: "Vector", size: int) -> list[tuple[Any, ...]]:
         settings = {
-            "hnsw.ef_search": STEP if self._selected.is_narrow else BREADTH,
+            "hnsw.ef_search": STEP if self._filters.is_narrow else BREADTH,
             "hnsw.iterative_scan": "relaxed_order",
             "hnsw.max_scan_tuples": max(size, MAX_PASSED_OVER),
             "enable_sort": "off",  # its cost for the index knows nothing of the filter
@@ -67,6 +76,7 @@ def _literal(vector: "Vector") -> str:
 
 
 def _best_chunks(rows: list[tuple[Any, ...]]) -> dict[int, Match]:
-    """pgvector's `<#>` is the inner product, negated."""
-    farthest_first = sorted(rows, key=lambda row: -row[2])
-    return {turn: Match(-distance, start) for turn, start, distance in farthest_first}
+    """Return each message's nearest chunk. The distance, `<#>`, is the negated inner product."""
+    chunks = [(-distance, turn, start) for turn, start, distance in rows]
+    chunks.sort(key=itemgetter(0))  # so that a message's nearest chunk overwrites its others
+    return {turn: Match(cosine, start) for cosine, turn, start in chunks}

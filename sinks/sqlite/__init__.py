@@ -1,1 +1,1 @@
-"""The local store: one SQLite database, written through aiosqlite and read with sqlite3."""
+"""History in one SQLite file, which capture writes through aiosqlite and others read directly."""

@@ -1,4 +1,4 @@
-"""Brings history up to date with the file of marks. Each function needs a writing transaction."""
+"""Applies the removal log to history. Each function must run in a write transaction."""
 
 import sqlite3
 from collections.abc import Sequence
@@ -8,32 +8,36 @@ from sinks.sqlite import forget, memory_calls, text_scan, wrong_clock
 from sinks.sqlite.marks import MemoryMark, RemovalLog, RemovalRecord, applied, note_applied
 
 
-def catch_up(db: sqlite3.Connection, marks: RemovalLog) -> None:
+def catch_up(db: sqlite3.Connection, log: RemovalLog) -> None:
     """Apply the records that this database has not yet applied."""
-    if not marks.are_ahead_of(db):
+    if not log.are_ahead_of(db):
         return
-    records, size = marks.read(applied(db))
-    for wrong, true in (pair for record in records for pair in record.ends):
-        wrong_clock.correct_stored(db, wrong, true)
+    records, size = log.read(offset=applied(db))
+    for wrong_end, true_end in (pair for record in records for pair in record.ends):
+        wrong_clock.correct_stored(db, wrong_end, true_end)
     rules = wrong_clock.corrected((rule for each in records for rule in each.rules), records)
     later = wrong_clock.corrected((rule for each in records for rule in each.later), records)
     rules += _calls_that_wrote(db, [memory for each in records for memory in each.memories])
     if rules and forget.forget(db, rules):
-        marks.note_scrub_due()
+        log.note_scrub_due()
     if later:
         forget.remember(db, later)
     note_applied(db, size)
 
 
-def correct_ends(db: sqlite3.Connection, marks: RemovalLog, now: int) -> None:
+def correct_ends(db: sqlite3.Connection, log: RemovalLog, now: int) -> None:
     """Record and apply the true ends of ranges that were forgotten by a clock which was ahead."""
-    if ends := wrong_clock.wrong_ends(db, marks.read()[0], now):
-        marks.append(RemovalRecord(ends=list(ends.items())))
-        catch_up(db, marks)
+    records, _ = log.read()
+    if ends := wrong_clock.wrong_ends(db, records, now):
+        log.append(RemovalRecord(ends=list(ends.items())))
+        catch_up(db, log)
 
 
 def _calls_that_wrote(db: sqlite3.Connection, memories: Sequence[MemoryMark]) -> list[ForgetRule]:
-    """The records name those that were stored when they were made. These are any others."""
+    """Return rules for the stored calls that wrote these forgotten memories.
+
+    A record already names the calls that were stored when it was made, so this finds any others.
+    """
     if not any(memory.paths for memory in memories):
         return []
     return [

@@ -1,4 +1,4 @@
-"""The embedding backlog, and the writing of vectors."""
+"""Hands out messages to embed, and stores their vectors."""
 
 from collections.abc import Sequence
 from pathlib import Path
@@ -12,23 +12,33 @@ VECTOR_COLUMNS = ("model", "turn", "start", "signs", "scale", "data")
 
 
 class SqliteBacklog:
+    """The pipeline's `Backlog` in SQLite."""
+
     def __init__(self, db: Connection) -> None:
         self._db = db
 
     async def needs(self, name: str, is_prepared: bool) -> bool:
-        """Whether this model has messages to embed, a place to take, or lost files to remake."""
+        """Return whether the embedder has work to do with this model.
+
+        It has if messages are waiting, if another model is in use, or if the model is in use and
+        its prepared files have been lost.
+        """
         current = [name for (name,) in await self._db.query("SELECT name FROM models")]
         if current and (current != [name] or not is_prepared):
             return True
         return bool(await self._db.query("SELECT 1 FROM backlog LIMIT 1"))
 
     async def use_model(self, name: str, afresh: bool = False) -> None:
-        """The model in use goes on answering searches until this one has embedded everything."""
+        """Embed with this model from now on. With `afresh`, embed every message again.
+
+        The previous vectors go on answering searches until the new ones are complete.
+        """
         async with self._db.transaction():
-            models = await self._db.query("SELECT id, name FROM models ORDER BY id")
-            if afresh or not models or models[-1][1] != name:
-                await self._drop_models([id for id, _ in models[1:]])
-                if afresh or not models or models[0][1] != name:
+            models = dict(await self._db.query("SELECT id, name FROM models ORDER BY id"))
+            names = list(models.values())
+            if afresh or not names or names[-1] != name:
+                await self._drop_models(list(models)[1:])  # all but the one that answers searches
+                if afresh or not names or names[0] != name:
                     await self._db.query("INSERT INTO models (name) VALUES (?)", name)
                 await self._db.query("DELETE FROM backlog")
                 await self._db.query(
@@ -39,25 +49,29 @@ class SqliteBacklog:
             await self._retire_old_model()
 
     async def size(self) -> int:
+        """Return the number of messages that are waiting."""
         [(count,)] = await self._db.query("SELECT count(*) FROM backlog")
         return int(count)
 
     async def newest(self, count: int) -> list[Unembedded]:
+        """Return the newest waiting messages."""
         rows = await self._db.query(
             """SELECT id, digest, iif(length(text) > ?1, substr(text, 1, ?1), text)
                FROM backlog JOIN messages USING (turn) JOIN turns ON id = turn
                ORDER BY backlog.at DESC LIMIT ?2""",
-            *(MAX_MESSAGE_CHARS, count),
+            MAX_MESSAGE_CHARS,
+            count,
         )
         return [Unembedded(*row) for row in rows]
 
     async def store(self, embedded: Sequence[Embedded]) -> None:
-        from sinks.sqlite import vectors  # numpy
+        """Store vectors, except for messages that have changed since they were handed out."""
+        from sinks.sqlite import vectors  # which loads numpy
 
         async with self._db.transaction():
             sql = f"SELECT id, digest, at FROM turns WHERE id IN {EACH} AND {IS_MESSAGE}"
             turns = await self._db.query(sql, list({each.message.turn for each in embedded}))
-            wanted = {each.message[:2] for each in embedded}
+            wanted = {(each.message.turn, each.message.digest) for each in embedded}
             unchanged = {id: at for id, digest, at in turns if (id, digest) in wanted}
             embedded = [each for each in embedded if each.message.turn in unchanged]
             [(model, center)] = await self._db.query("SELECT max(id), center FROM models")
@@ -73,7 +87,7 @@ class SqliteBacklog:
             await self._retire_old_model()
 
     async def _find_center(self, model: int) -> None:
-        """Once there are too many vectors to score each, there are enough to know their mean."""
+        """Store the mean vector and the sign bits, once a search would need a shortlist."""
         from sinks.sqlite import vectors
 
         [(count,)] = await self._db.query("SELECT count(*) FROM vectors WHERE model = ?", model)
@@ -88,6 +102,7 @@ class SqliteBacklog:
             await self._db.query("UPDATE vectors SET signs = ? WHERE id = ?", signs, id)
 
     async def _retire_old_model(self) -> None:
+        """Drop the previous model's vectors, once the backlog is empty."""
         if not await self._db.query("SELECT 1 FROM backlog LIMIT 1"):
             models = await self._db.query("SELECT id FROM models ORDER BY id")
             await self._drop_models([id for (id,) in models[:-1]])

@@ -1,4 +1,4 @@
-"""Storing batches: load what they touch, plan in memory, and write in bulk."""
+"""Stores batches of turns: loads the rows that they touch, plans in memory, and writes in bulk."""
 
 from collections import defaultdict
 from collections.abc import Iterable, Iterator, Sequence
@@ -43,67 +43,79 @@ from sinks.sqlite.timeline import Timeline
 
 
 class Commit:
-    """Used once, inside a transaction."""
+    """One write of batches to history. Use it once, inside a transaction."""
 
     def __init__(self, db: Connection) -> None:
         self.db = db
-        self.marks = RemovalLog(db.path.parent)
+        self.removal_log = RemovalLog(db.path.parent)
         self.seq = self.last_turn = self.last_session = self.last_block = 0
-        # A turn that grew was redacted anew, so its earlier state may hold the start of a secret.
+        # Whether stored text was replaced and not just extended. A turn that grows is redacted
+        # again, so its earlier text may hold the start of a secret.
         self.withdraws_text = False
 
     async def store(self, batches: Sequence[Batch]) -> int:
-        await self._bring_marks_up_to_date(batches)
+        """Write the batches, and return the number of turns added."""
+        await self._apply_removal_log(batches)
         [(self.seq, self.last_turn, self.last_session, self.last_block)] = await self.db.query(
             """SELECT seq + 1, last_turn, (SELECT coalesce(max(id), 0) FROM sessions),
                    (SELECT coalesce(max(id), 0) FROM blocks) FROM counters"""
         )
-        by_session = await self._less_forgotten(_by_session(batches))
+        by_session = await self._without_forgotten_sessions(_by_session(batches))
         forgotten = await self._forgotten_turns(batches)
         rows = await self.db.query(f"{SELECT_SESSIONS} WHERE name IN {EACH}", list(by_session))
-        before = {row[1]: row for row in rows}
+        before = {SessionRow(*row).name: row for row in rows}
         timelines = []
-        for name, its_batches in by_session.items():
-            told = its_batches[0].session
-            session = SessionRow(*before[name]) if name in before else self._new_session(told)
-            timeline = Timeline(session, await self._stored_turns(session, its_batches), forgotten)
-            for batch in its_batches:
+        for name, session_batches in by_session.items():
+            described = session_batches[0].session
+            session = SessionRow(*before[name]) if name in before else self._new_session(described)
+            timeline = Timeline(
+                session, await self._stored_turns(session, session_batches), forgotten
+            )
+            for batch in session_batches:
                 timeline.apply(batch, now())
             if forgotten and any(turn.flags & FORGOTTEN for turn in timeline.added):
                 session.title = ""  # as `forget` would have left it
-            is_described_anew = session_values(session) != before.get(name)
-            if timeline.changed or timeline.flagged or timeline.effects or is_described_anew:
+            is_session_changed = session_values(session) != before.get(name)
+            if timeline.changed or timeline.flagged or timeline.effects or is_session_changed:
                 timelines.append(timeline)
         await self._write(timelines)
         await self._learn_aliases(batch.session for batch in batches)
         await self.db.query("UPDATE counters SET seq = ?, last_turn = ?", self.seq, self.last_turn)
-        if read_whole := [batch.session.id for batch in batches if batch.final and batch.changes]:
-            await self.db.call(partial(set_aside.merge, names=read_whole))
+        if fully_read := [batch.session.id for batch in batches if batch.final and batch.changes]:
+            await self.db.call(partial(set_aside.merge, names=fully_read))
         return sum(not turn.flags & FORGOTTEN for each in timelines for turn in each.added)
 
-    async def _bring_marks_up_to_date(self, batches: Sequence[Batch]) -> None:
-        """This may be a restored or a new database, or a `forget` may be under way."""
-        if self.marks.size():
-            await self.db.call(partial(catch_up, marks=self.marks))
+    async def _apply_removal_log(self, batches: Sequence[Batch]) -> None:
+        """Apply what the removal log has that this database lacks.
+
+        The database may be new or restored, or a `forget` may be under way.
+        """
+        if self.removal_log.size():
+            await self.db.call(partial(catch_up, log=self.removal_log))
         [(end,)] = await self.db.query("SELECT max(until) FROM forgotten WHERE key IS NULL")
         present = now()
         if end and any((turn.at or present) < end for batch in batches for turn in batch.turns):
-            await self.db.call(partial(correct_ends, marks=self.marks, now=present))
+            await self.db.call(partial(correct_ends, log=self.removal_log, now=present))
 
-    async def _less_forgotten(self, by_session: dict[str, list[Batch]]) -> dict[str, list[Batch]]:
-        """A forgotten session takes with it the sub-agents that it goes on to start."""
+    async def _without_forgotten_sessions(
+        self, by_session: dict[str, list[Batch]]
+    ) -> dict[str, list[Batch]]:
+        """Drop the batches of forgotten sessions, and forget any sub-agents that those start."""
         rules = await self.db.query(f"{SELECT_FORGOTTEN} WHERE key IS NULL AND session NOTNULL")
-        gone = {rule.session for rule in map(ForgetRule._make, rules) if rule.is_whole_session}
-        gone.update([name for name in by_session if original_of(name) in gone])
+        forgotten = {rule.session for rule in map(ForgetRule._make, rules) if rule.is_whole_session}
+        forgotten.update([name for name in by_session if original_of(name) in forgotten])
         for name, batches in by_session.items():
             children = (batch.session for batch in batches if batch.session.relation == "subagent")
-            if name not in gone and any(f"{c.agent}:{c.parent}" in gone for c in children):
-                gone.add(name)
+            if name not in forgotten and any(
+                f"{c.agent}:{c.parent}" in forgotten for c in children
+            ):
+                forgotten.add(name)
                 sql = "INSERT INTO forgotten (session, seq) VALUES (?, ?)"
                 await self.db.query(sql, name, self.seq)
-        return {name: batches for name, batches in by_session.items() if name not in gone}
+        return {name: batches for name, batches in by_session.items() if name not in forgotten}
 
     async def _forgotten_turns(self, batches: Sequence[Batch]) -> ForgetRules:
+        """Return the rules that may forget single turns of these batches."""
         rules = list(self._calls_of_forgotten_memories(batches))
         if await self.db.query("SELECT 1 FROM forgotten LIMIT 1"):
             keys = [turn.key for batch in batches for turn in batch.turns]
@@ -113,7 +125,7 @@ class Commit:
 
     def _calls_of_forgotten_memories(self, batches: Sequence[Batch]) -> Iterator[ForgetRule]:
         """Yield a rule for each arriving call that wrote a memory which has been forgotten."""
-        if not self.marks.size():
+        if not self.removal_log.size():
             return
         writes = [
             (batch.session.project, turn, write)
@@ -121,19 +133,27 @@ class Commit:
             for turn in batch.turns
             if (write := memory_calls.write_in(turn.kind, turn.text))
         ]
-        records = self.marks.read()[0] if writes else []
+        if not writes:
+            return
+        records, _ = self.removal_log.read()
         memories = [memory for record in records for memory in record.memories]
         for project, turn, write in writes:
             if any(memory_calls.wrote(write, m, project, turn.at or now()) for m in memories):
                 yield ForgetRule(key=turn.key, digest=digest(turn.text))
 
-    def _new_session(self, told: Session) -> SessionRow:
+    def _new_session(self, described: Session) -> SessionRow:
         self.last_session += 1
-        tag = session_tag(told.id)
-        return SessionRow(self.last_session, told.id, told.agent, told.native_id, tag)
+        tag = session_tag(described.id)
+        return SessionRow(
+            id=self.last_session,
+            name=described.id,
+            agent=described.agent,
+            native_id=described.native_id,
+            tag=tag,
+        )
 
     async def _stored_turns(self, session: SessionRow, batches: list[Batch]) -> list[TurnRow]:
-        """Those that a timeline needs for these batches."""
+        """Load the stored turns that a `Timeline` needs in order to apply these batches."""
         if not session.last_position or not any(b.changes or b.restart for b in batches):
             return []
         turns = [turn for batch in batches for turn in batch.turns]
@@ -144,20 +164,21 @@ class Commit:
         first, last = session.aligned_to + 1, session.aligning_until
         if any(batch.restart for batch in batches):
             first, last = 1, session.last_position
-        # Loading all the unmet turns for each batch would make a long session's cost quadratic.
+        # Loading all the unmatched turns for each batch would make a long session's cost quadratic.
         is_final = any(batch.final for batch in batches)
         if first <= last and (is_final or not _are_found_by_key(turns, stored)):
             sql = f"{SELECT_TURNS} WHERE session = ? AND position BETWEEN ? AND ?"
             loaded = {turn.id for turn in stored}
-            unmet = await self.db.query(sql, session.id, first, last)
-            stored += [TurnRow(*row) for row in unmet if row[0] not in loaded]
+            unmatched = await self.db.query(sql, session.id, first, last)
+            stored += [TurnRow(id, *rest) for id, *rest in unmatched if id not in loaded]
         if not stored:
             return []
         stored.sort(key=attrgetter("position"))
         arriving: dict[int | None, set[int]] = defaultdict(set)
         for turn in turns:
-            arriving[turn.key].add(text := digest(turn.text))
-            arriving[turn.ref].add(text)
+            text_digest = digest(turn.text)
+            arriving[turn.key].add(text_digest)
+            arriving[turn.ref].add(text_digest)
         differing = [t for t in stored if (arriving[t.key] | arriving[t.ref]) - {t.digest}]
         await self._load_texts(differing)
         return stored
@@ -170,13 +191,14 @@ class Commit:
             sql = f"SELECT turn, text FROM messages WHERE turn IN {EACH}"
             for id, text in await self.db.query(sql, list(messages)):
                 messages[id].text = text
-        for block, its_turns in by_block.items():
+        for block, block_turns in by_block.items():
             [(data,)] = await self.db.query("SELECT data FROM blocks WHERE id = ?", block)
             unpacked = blocks.unpack(data)
-            for turn in its_turns:
+            for turn in block_turns:
                 turn.text = blocks.text_of(turn, unpacked)
 
     async def _write(self, timelines: list[Timeline]) -> None:
+        """Write everything that the timelines have added or changed."""
         turns: list[TurnRow] = []
         with_new_text: list[TurnRow] = []
         for timeline in timelines:
@@ -208,12 +230,17 @@ class Commit:
         await self.db.insert("REPLACE INTO sessions", SESSION_COLUMNS, sessions)
 
     async def _flag(self, timeline: Timeline) -> None:
-        # Runs before the changed turns are written, whose own flags are the last word.
+        """Flag the ranges of turns that a timeline has rewound or found to be inherited."""
+        # Runs before the changed turns are written, so that their own flags win.
         for flag, first, last in timeline.flagged:
             await self.db.query(
                 """UPDATE turns SET flags = flags | ?1, seq = ?2
                    WHERE session = ?3 AND position BETWEEN ?4 AND ?5 AND NOT flags & ?1""",
-                *(flag, self.seq, timeline.session.id, first, last),
+                flag,
+                self.seq,
+                timeline.session.id,
+                first,
+                last,
             )
 
     async def _index(self, messages: list[TurnRow]) -> None:
@@ -225,6 +252,7 @@ class Commit:
         await self.db.insert("REPLACE INTO backlog", ("at", "turn"), backlog)
 
     async def _remove_old_texts(self, replaced: dict[TurnRow, str]) -> None:
+        """Remove replaced texts from the index and the blocks, with their vectors and effects."""
         for turn, old_text in replaced.items():
             self.withdraws_text |= not turn.text.startswith(old_text)
             if turn.kind in MESSAGE_KINDS:
@@ -234,10 +262,10 @@ class Commit:
             await self.db.query("DELETE FROM effects WHERE turn = ?", turn.id)
             [(data,)] = await self.db.query("SELECT data FROM blocks WHERE id = ?", turn.block)
             sql = "UPDATE blocks SET data = ? WHERE id = ?"
-            await self.db.query(sql, blocks.without([turn], data), turn.block)
+            await self.db.query(sql, blocks.erase([turn], data), turn.block)
 
     async def _learn_aliases(self, sessions: Iterable[Session]) -> None:
-        """A directory that stood for a project gives way to what it is now known to belong to."""
+        """Record directories' projects, and rename any project that was known by its directory."""
         for directory, project in {d: s.project for s in sessions for d in s.aliases}.items():
             await self.db.query("REPLACE INTO aliases VALUES (?, ?)", directory, project)
             for table in ("sessions", "forgotten"):
@@ -250,10 +278,11 @@ class Commit:
 
 
 def _are_found_by_key(arriving: list[Turn], stored: list[TurnRow]) -> bool:
-    """Whether each turn is sure to be the stored one that has its key."""
+    """Return whether each arriving turn is certainly the stored one that has its key."""
     by_key = {turn.key: turn for turn in stored}
     for turn in arriving:
-        if (known := by_key.get(turn.key)) is None or known.kind != turn.kind:
+        known = by_key.get(turn.key)
+        if known is None or known.kind != turn.kind:
             return False
         is_positional = turn.positional or known.flags & POSITIONAL
         if is_positional and known.digest != digest(turn.text):
@@ -264,11 +293,14 @@ def _are_found_by_key(arriving: list[Turn], stored: list[TurnRow]) -> bool:
 
 
 def _by_session(batches: Sequence[Batch]) -> dict[str, list[Batch]]:
+    """Group batches by session name, adding an empty batch for each sub-agent that they name."""
     grouped = defaultdict(list)
     for batch in batches:
-        told = batch.session
-        grouped[told.id].append(batch)
-        for native_id in told.subagents:
-            child = Session(told.agent, native_id, parent=told.native_id, relation="subagent")
+        described = batch.session
+        grouped[described.id].append(batch)
+        for native_id in described.subagents:
+            child = Session(
+                described.agent, native_id, parent=described.native_id, relation="subagent"
+            )
             grouped[child.id].append(Batch(child))
     return grouped

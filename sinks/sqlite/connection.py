@@ -1,4 +1,4 @@
-"""The connection that the pipeline writes through."""
+"""The asynchronous connection through which the pipeline writes history."""
 
 import sqlite3
 from collections.abc import AsyncIterator, Callable, Sequence
@@ -29,10 +29,10 @@ class Connection:
         self._plain = plain
         self.path = path
         self.commits = 0
-        self._turn_to_write = anyio.Lock()
+        self._write_lock = anyio.Lock()
 
     async def query(self, sql: str, *parameters: object) -> list[Any]:
-        """A list among the parameters becomes a JSON array, for `EACH`."""
+        """Run a statement and return its rows. A list parameter becomes JSON, for `EACH`."""
         bound = [orjson.dumps(p).decode() if isinstance(p, list) else p for p in parameters]
         return list(await self._db.execute_fetchall(sql, bound))
 
@@ -43,7 +43,10 @@ class Connection:
     async def insert(
         self, into: str, columns: Sequence[str], rows: Sequence[Sequence[Any]]
     ) -> None:
-        """Many rows to a statement: `executemany` would wait for the GIL after each one."""
+        """Insert rows, many to a statement. `into` is the start, such as `REPLACE INTO turns`.
+
+        `executemany` is not used because it waits for the GIL after each row.
+        """
         row = f"({', '.join('?' * len(columns))})"
         done = 0
         while left := len(rows) - done:
@@ -55,8 +58,12 @@ class Connection:
 
     @asynccontextmanager
     async def transaction(self) -> AsyncIterator[None]:
-        """Once begun it is not cancelled: a statement could not be stopped anyway."""
-        async with self._turn_to_write:
+        """Run a block in a write transaction.
+
+        Once it has begun it cannot be cancelled, since a running statement could not be stopped
+        anyway.
+        """
+        async with self._write_lock:
             await self._begin()
             with anyio.CancelScope(shield=True):
                 try:
@@ -70,7 +77,7 @@ class Connection:
                     raise
 
     async def _begin(self) -> None:
-        """Waits for another writer a second at a time, so that it can be cancelled."""
+        """Take the write lock, waiting a second at a time so that the wait can be cancelled."""
         deadline = anyio.current_time() + BUSY_SECONDS
         while True:
             await anyio.lowlevel.checkpoint()
@@ -83,13 +90,14 @@ class Connection:
                     raise
 
     async def empty_wal(self) -> None:
-        """If no reader is in the way. Otherwise it is soon written over."""
-        async with self._turn_to_write:
+        """Empty the WAL, unless a reader is using it. In that case it is soon overwritten."""
+        async with self._write_lock:
             await self.query("PRAGMA wal_checkpoint(TRUNCATE)")
 
 
 @asynccontextmanager
 async def open_connection(path: Path) -> AsyncIterator[Connection]:
+    """Open a history file for writing, creating or migrating it if need be."""
     # Opened first, so that a store that cannot be opened leaves no thread behind.
     opened = await to_thread.run_sync(connect, path)
     # One damaged message must not stop capture or embedding. `doctor` reports it.

@@ -1,4 +1,4 @@
-"""What the store holds and what capture has had to leave, for `status` and `ingest deferred`."""
+"""Counts what history holds and what capture has left out, for `status` and `ingest deferred`."""
 
 import json
 import sqlite3
@@ -12,10 +12,12 @@ from pipeline.protocols import CursorSummary
 from sinks.rows import FORGOTTEN
 from sinks.sqlite.history import HAS_MESSAGES
 
-SELECT_MARKS = "SELECT id, signature, retry_at, error NOTNULL FROM cursors"
+SELECT_CURSOR_SUMMARIES = "SELECT id, signature, retry_at, error NOTNULL FROM cursors"
 
 
 class Failure(NamedTuple):
+    """A transcript that could not be read."""
+
     path: str
     error: str
     attempts: int  # 0 if it was not the content's fault, and is retried on every pass
@@ -23,6 +25,8 @@ class Failure(NamedTuple):
 
 
 class Reading(NamedTuple):
+    """What was found in one transcript."""
+
     agent: str
     path: str
     census: FormatStats
@@ -30,7 +34,7 @@ class Reading(NamedTuple):
 
 
 def readings(db: sqlite3.Connection) -> Iterator[Reading]:
-    """Of each transcript, by agent and newest first."""
+    """Yield what was found in each transcript, by agent and then newest first."""
     sql = """SELECT substr(id, 1, instr(id, ':') - 1), path, census, skipped FROM cursors
              ORDER BY 1, modified_at DESC, id"""
     for agent, path, census, skipped in db.execute(sql):
@@ -39,13 +43,13 @@ def readings(db: sqlite3.Connection) -> Iterator[Reading]:
 
 
 def sessions_by_agent(db: sqlite3.Connection) -> dict[str, tuple[int, int]]:
-    """How many, and when the newest was last active."""
+    """Return each agent's number of sessions, and when the newest was last active."""
     sql = f"SELECT agent, count(*), max(updated_at) FROM sessions WHERE {HAS_MESSAGES} GROUP BY 1"
     return {agent: (count, newest) for agent, count, newest in db.execute(sql)}
 
 
 def turns_by_agent(db: sqlite3.Connection) -> dict[str, Counter[str]]:
-    """By kind."""
+    """Return each agent's number of turns of each kind."""
     counts: dict[str, Counter[str]] = {}
     sql = f"""SELECT agent, kind, count(*) FROM turns JOIN sessions ON sessions.id = session
               WHERE NOT flags & {FORGOTTEN} GROUP BY 1, 2"""
@@ -65,20 +69,23 @@ def origins(db: sqlite3.Connection) -> list[tuple[Origin, bool]]:
 
 
 def backlog(db: sqlite3.Connection) -> int:
+    """Return the number of messages that are waiting to be embedded."""
     return int(db.execute("SELECT count(*) FROM backlog").fetchone()[0])
 
 
 def models(db: sqlite3.Connection) -> list[str]:
+    """Return the names of the embedding models, the one that answers searches first."""
     return [name for (name,) in db.execute("SELECT name FROM models ORDER BY id")]
 
 
 def skipped(db: sqlite3.Connection) -> list[tuple[str, str, int]]:
-    """Path, reason and count."""
+    """Return a (path, reason, count) row for each reason for which records were skipped."""
     rows = db.execute("SELECT path, skipped FROM cursors WHERE skipped != '{}' ORDER BY path")
     return [(path, *entry) for path, reasons in rows for entry in json.loads(reasons).items()]
 
 
 def failures(db: sqlite3.Connection) -> list[Failure]:
+    """Return the transcripts that could not be read, by path."""
     sql = "SELECT path, error, attempts, retry_at FROM cursors WHERE error NOTNULL ORDER BY path"
     return [Failure(*row) for row in db.execute(sql)]
 
@@ -89,8 +96,10 @@ def reconsider_left_out(db: sqlite3.Connection) -> None:
 
 
 def retry_failures(db: sqlite3.Connection) -> None:
+    """Have the next pass try each failed transcript again."""
     db.execute("UPDATE cursors SET attempts = 0, retry_at = 0 WHERE error NOTNULL")
 
 
 def marks(db: sqlite3.Connection) -> dict[str, CursorSummary]:
-    return {id: CursorSummary(*mark) for id, *mark in db.execute(SELECT_MARKS)}
+    """Return a summary of each transcript's cursor, by the transcript's id."""
+    return {id: CursorSummary(*summary) for id, *summary in db.execute(SELECT_CURSOR_SUMMARIES)}

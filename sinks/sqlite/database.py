@@ -1,4 +1,4 @@
-"""Opening the store: creating it, migrating it, and saying what to do when it fails."""
+"""Opens, creates and migrates a SQLite database, and explains its errors."""
 
 import fcntl
 import os
@@ -38,7 +38,7 @@ def connect(path: Path, steps: Sequence[Step] = MIGRATIONS) -> sqlite3.Connectio
 
 
 def connect_empty(steps: Sequence[Step] = MIGRATIONS) -> sqlite3.Connection:
-    """What a reader sees before anything has been captured."""
+    """Open an empty database in memory, for reading a store that has not been created yet."""
     db = sqlite3.connect(":memory:", isolation_level=None, check_same_thread=False)
     db.deserialize(_empty_image(tuple(steps)))
     return db
@@ -54,6 +54,7 @@ def _empty_image(steps: tuple[Step, ...]) -> bytes:
 
 @contextmanager
 def transaction(db: sqlite3.Connection, mode: str = "IMMEDIATE") -> Iterator[None]:
+    """Run a block in a transaction: IMMEDIATE to write, or DEFERRED to read."""
     db.execute(f"BEGIN {mode}")
     with db:
         if mode == "IMMEDIATE":
@@ -74,6 +75,7 @@ def automatic_backups(path: Path) -> list[Path]:
 
 
 def _migrate(db: sqlite3.Connection, path: Path, steps: Sequence[Step]) -> None:
+    """Run the steps that are due in one transaction, after backing up an existing database."""
     if _version(db, path, steps) == len(steps):
         return
     # Two processes may find the same old store, and SQLite does not wait to change journal mode.
@@ -102,13 +104,13 @@ def migration_lock(path: Path) -> Iterator[None]:
 
 
 def set_file_format(db: sqlite3.Connection) -> None:
-    """Choose what can only be chosen while a database is empty."""
+    """Set the page size and vacuum mode, which can only be done while a database is empty."""
     db.execute(f"PRAGMA page_size = {PAGE_BYTES}")
     db.execute("PRAGMA auto_vacuum = INCREMENTAL")
 
 
 def owner_only(path: str, flags: int) -> int:
-    """An `opener` for `open`."""
+    """Open a file, creating it for its owner alone. Pass this to `open` as its `opener`."""
     return os.open(path, flags, 0o600)
 
 
@@ -117,6 +119,7 @@ def _version(db: sqlite3.Connection, path: Path, steps: Sequence[Step]) -> int:
 
 
 def check_version(version: int, path: Path, steps: Sequence[Step] = MIGRATIONS) -> int:
+    """Return the version, or raise StoreError if the file is too new or has been replaced."""
     _check_not_replaced(version)
     if version > len(steps):
         raise StoreError(
@@ -132,7 +135,7 @@ def _check_not_replaced(version: int) -> None:
 
 
 def is_damage(error: BaseException) -> bool:
-    """Whether an error from SQLite means that the file is damaged."""
+    """Return whether an error from SQLite means that the file is damaged."""
     if isinstance(error, UnicodeDecodeError):  # SQLite's message quotes a damaged schema
         return True
     return _code(error) in (sqlite3.SQLITE_CORRUPT, sqlite3.SQLITE_NOTADB) or str(error).startswith(
@@ -142,7 +145,7 @@ def is_damage(error: BaseException) -> bool:
 
 @contextmanager
 def suppress_damage() -> Iterator[None]:
-    """Like `suppress`, for the errors that a damaged file causes."""
+    """Ignore the errors that a damaged file causes, and raise any other."""
     try:
         yield
     except (sqlite3.Error, UnicodeDecodeError) as error:
@@ -151,11 +154,12 @@ def suppress_damage() -> Iterator[None]:
 
 
 def _code(error: BaseException) -> int:
+    """Return an error's primary result code, or 0."""
     return (getattr(error, "sqlite_errorcode", None) or 0) & 0xFF
 
 
 def explain(error: sqlite3.Error, path: Path) -> str:
-    """What went wrong with the store, and the next step."""
+    """Return a message that says what went wrong with the store and what to do next."""
     if is_damage(error):  # without the error's own words, which may quote any stored text
         return f"{path}: The store is damaged. {REPAIR_ADVICE}"
     code = _code(error)

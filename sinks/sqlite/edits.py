@@ -1,4 +1,4 @@
-"""Changing what is already stored, for `forget`, `prune`, `redact --rescan` and `reindex`."""
+"""Changes and scrubs stored turns, for `forget`, `prune`, `redact --rescan` and `reindex`."""
 
 import sqlite3
 from collections.abc import Callable, Iterator
@@ -18,19 +18,21 @@ EDIT_BYTES = 4 << 20
 
 _SAVE_TURN = f"REPLACE INTO turns VALUES ({', '.join('?' * len(TURN_COLUMNS))})"
 
-Edit = Callable[[list[TurnRow]], None]  # changes their `text`, or flags them as having none
+Edit = Callable[[list[TurnRow]], None]  # changes turns' `text`, or flags them as having none
 
 
 def next_seq(db: sqlite3.Connection) -> int:
+    """Take the next sequence number, with which the rows of one change are stamped."""
     return int(db.execute("UPDATE counters SET seq = seq + 1 RETURNING seq").fetchall()[0][0])
 
 
 def edit_session(db: sqlite3.Connection, session: int, edit: Edit) -> int:
-    """Pass every turn through `edit`, within the caller's transaction.
+    """Pass a session's turns through `edit`, and return the number that it changed.
 
-    The session's blocks are packed anew. Returns the number of turns changed.
+    This runs in the caller's transaction. All of the session's blocks are packed again.
     """
-    seq, changed = next_seq(db), 0
+    seq = next_seq(db)
+    changed = 0
     [(old_blocks,)] = db.execute("SELECT coalesce(max(id), 0) FROM blocks")
     last_block = old_blocks
     for turns in _in_portions(db, session):
@@ -38,7 +40,8 @@ def edit_session(db: sqlite3.Connection, session: int, edit: Edit) -> int:
         edit(turns)
         for turn, (text, flags) in zip(turns, before, strict=True):
             if (turn.text, turn.flags) != (text, flags):
-                changed, turn.seq = changed + 1, seq
+                changed += 1
+                turn.seq = seq
                 if not turn.flags & (FORGOTTEN | PRUNED):
                     turn.digest = digest(turn.text)
                 if turn.kind in MESSAGE_KINDS:
@@ -57,21 +60,24 @@ def edit_session(db: sqlite3.Connection, session: int, edit: Edit) -> int:
 
 
 def _in_portions(db: sqlite3.Connection, session: int) -> Iterator[list[TurnRow]]:
+    """Yield a session's turns with their text, a few megabytes at a time."""
     sql = f"{SELECT_TURNS} WHERE session = ? AND NOT flags & {FORGOTTEN} ORDER BY position"
     portion: list[TurnRow] = []
     size = 0
-    for turn, text in SqliteHistory(db).texts(
-        [TurnRow(*row) for row in db.execute(sql, (session,))]
-    ):
+    turns = [TurnRow(*row) for row in db.execute(sql, (session,))]
+    for turn, text in SqliteHistory(db).texts(turns):
         turn.text = text
         portion.append(turn)
-        if (size := size + len(text)) >= EDIT_BYTES:
+        size += len(text)
+        if size >= EDIT_BYTES:
             yield portion
-            portion, size = [], 0
+            portion = []
+            size = 0
     yield portion
 
 
 def _replace_message(db: sqlite3.Connection, turn: TurnRow, old_text: str) -> None:
+    """Store a message's new text, or remove it, and update the index and the backlog."""
     if old_text is DAMAGED_TEXT:  # the index can only drop words that it is given
         fulltext.rebuild(db, excluded_turn=turn.id)
     else:
@@ -87,11 +93,15 @@ def _replace_message(db: sqlite3.Connection, turn: TurnRow, old_text: str) -> No
 
 
 def mark_needs_scrub(db: sqlite3.Connection) -> None:
-    """In the transaction that removes text, so that an interrupted `scrub` is not forgotten."""
+    """Record that a scrub is due.
+
+    Call this in the transaction that removes text, so that an interrupted scrub is done again.
+    """
     db.execute("UPDATE counters SET needs_scrub = 1")
 
 
 def needs_scrub(db: sqlite3.Connection) -> bool:
+    """Return whether the files may still hold text that has been removed."""
     return bool(db.execute("SELECT needs_scrub FROM counters").fetchone()[0])
 
 
@@ -112,12 +122,16 @@ def scrub(db: sqlite3.Connection, path: Path) -> None:
 
 
 def empty_wal(db: sqlite3.Connection) -> bool:
+    """Empty the WAL. Return False if a reader prevented that."""
     is_busy = db.execute("PRAGMA wal_checkpoint(TRUNCATE)").fetchone()[0]
     return not is_busy
 
 
 def rebuild_words(db: sqlite3.Connection) -> int:
-    """Readers see the old index until the new one is whole. Returns the number of messages."""
+    """Rebuild the full-text index and all other indexes, and return the number of messages.
+
+    Readers see the old indexes until the new ones are complete.
+    """
     with transaction(db):
         db.execute("REINDEX")
         count = fulltext.rebuild(db)

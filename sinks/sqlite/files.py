@@ -1,4 +1,4 @@
-"""Writes files that appear whole or not at all."""
+"""Writes files atomically, so that each appears complete or not at all."""
 
 import glob
 import os
@@ -7,7 +7,7 @@ from collections.abc import Iterator
 from contextlib import contextmanager
 from pathlib import Path
 
-_PARTIAL = re.compile(r"\.(\d{1,9})\.partial(?:-wal|-shm|-journal)?$")
+_PARTIAL = re.compile(r"\.(?P<pid>\d{1,9})\.partial(?:-wal|-shm|-journal)?$")
 
 
 @contextmanager
@@ -47,7 +47,8 @@ def remove_side_files(database: Path) -> None:
 def remove_abandoned(folder: Path, targets: str) -> None:
     """Remove the partial files that killed processes left, for the targets that match a glob."""
     for file in folder.glob(f"{targets}.*.partial*"):
-        if (writer := _PARTIAL.search(file.name)) and not _is_running(int(writer[1])):
+        match = _PARTIAL.search(file.name)
+        if match and not _is_running(int(match["pid"])):
             file.unlink(missing_ok=True)
 
 

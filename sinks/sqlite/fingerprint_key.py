@@ -20,8 +20,10 @@ def fingerprint_key(store: Path) -> bytes:
     with open(store.resolve().with_name(KEY_FILE), "a+b", opener=owner_only) as file:
         fcntl.flock(file, fcntl.LOCK_EX)  # or two processes might each make one
         file.seek(0)
-        if not (key := file.read(KEY_BYTES)):
-            file.write(key := os.urandom(KEY_BYTES))
+        key = file.read(KEY_BYTES)
+        if not key:
+            key = os.urandom(KEY_BYTES)
+            file.write(key)
     return key
 
 

@@ -1,4 +1,9 @@
-"""Reading the fingerprints that repeats.py stores, without loading the code that writes."""
+"""Reads the fingerprints by which redacted values are recognised, and the key that hashes them.
+
+The key is in a file of its own, which no backup or export holds. A copy of the store is therefore
+no help in guessing a weak password. Fingerprints are written by repeats.py, which is slower to
+load.
+"""
 
 import sqlite3
 

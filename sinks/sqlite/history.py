@@ -1,4 +1,4 @@
-"""History in a file. Reading needs no daemon, and never blocks the ingester."""
+"""Reads history from a SQLite file. Reading needs no daemon, and never blocks capture."""
 
 import json
 import sqlite3
@@ -13,11 +13,14 @@ from sinks.sqlite.database import suppress_damage
 if TYPE_CHECKING:
     from sinks.index import MessageIndex, Selection
 
-# A file with only bookkeeping, or a child known only from its parent's word, is no session yet.
+# A session is not listed until it has a message. Before that, its transcript may hold only
+# bookkeeping, or it may be a sub-agent that only its parent has mentioned.
 HAS_MESSAGES = f"EXISTS (SELECT 1 FROM turns WHERE session = sessions.id AND {IS_MESSAGE})"
 
 
 class SqliteReader:
+    """The `SqlReader` for SQLite."""
+
     among = f"IN {EACH}"
     is_message = IS_MESSAGE
     kind = "+kind"  # or each new value has the statement prepared again, for the partial index
@@ -33,10 +36,12 @@ class SqliteReader:
 
 
 class SqliteHistory(History):
+    """History as one SQLite connection sees it."""
+
     def __init__(
         self, db: sqlite3.Connection, hidden: ProjectTest | None = None, silent: bool = False
     ) -> None:
-        """With `silent`, it has the sessions with no message too."""
+        """Read through `db`. With `silent`, sessions that have no message are listed too."""
         super().__init__(SqliteReader(db), hidden, "TRUE" if silent else HAS_MESSAGES)
         self.db = db
 
@@ -62,11 +67,11 @@ class SqliteHistory(History):
 
 
 def connection_of(history: History) -> sqlite3.Connection:
-    """For what only a machine's own store has, such as cursors and the change sequence."""
+    """Return a local history's connection, for tables that only SQLite has, such as `cursors`."""
     assert isinstance(history, SqliteHistory)
     return history.db
 
 
 def all_sessions(db: sqlite3.Connection) -> list[SessionRow]:
-    """Those with no message too, which `History` does not list."""
+    """Return every stored session, oldest first, including hidden ones and any with no message."""
     return [SessionRow(*row) for row in db.execute(f"{SELECT_SESSIONS} ORDER BY started_at, name")]

@@ -1,9 +1,9 @@
-"""The queries behind a search that are SQLite's own."""
+"""SQLite's implementation of the queries that a search runs."""
 
 import json
 from collections.abc import Iterable
 
-from sinks.history import checked_text
+from sinks.history import verify_text
 from sinks.index import QUESTION_TAIL, Message, MessageIndex, Model, Selection, VectorSearch, all_of
 from sinks.rows import EACH, IS_MESSAGE
 from sinks.sqlite.history import SqliteReader
@@ -11,6 +11,8 @@ from sinks.sqlite.keywords import Keywords
 
 
 class SqliteIndex(MessageIndex):
+    """The selected messages of one file, for one search."""
+
     def __init__(self, sql: SqliteReader, selection: Selection) -> None:
         super().__init__(sql, selection)
         self._db = sql.db
@@ -32,7 +34,7 @@ class SqliteIndex(MessageIndex):
         self.keywords = Keywords(self._db, self._condition and self._selected, self._parameters)
 
     def nearness(self, model: Model, earlier: VectorSearch | None) -> VectorSearch:
-        from sinks.sqlite.vectors import SqliteVectorSearch, VectorIndex  # numpy
+        from sinks.sqlite.vectors import SqliteVectorSearch, VectorIndex  # loads numpy
 
         vectors = earlier.vectors if isinstance(earlier, SqliteVectorSearch) else None
         if vectors is None or (vectors.model, vectors.center) != (model.id, model.center):
@@ -40,7 +42,7 @@ class SqliteIndex(MessageIndex):
         return SqliteVectorSearch(vectors, self._db, self._selected_turns)
 
     def _selected_turns(self) -> list[int] | None:
-        """None stands for all."""
+        """Return the ids of the selected messages, or None if all are selected."""
         if not self._condition:
             return None
         sql = f"SELECT json_group_array(id) FROM ({self._selected})"
@@ -53,13 +55,13 @@ class SqliteIndex(MessageIndex):
                   FROM turns NOT INDEXED CROSS JOIN messages AS said ON said.turn = id
                   WHERE id IN {EACH} AND {self._condition or 1}"""
         rows = self._db.execute(sql, (json.dumps(list(turns)), *self._parameters))
-        return {row[0]: Message(*row) for row in rows}
+        return {message.turn: message for message in map(Message._make, rows)}
 
     def texts(self, turns: Iterable[int]) -> dict[int, str]:
         sql = f"""SELECT turn, CAST(text AS BLOB), digest
                   FROM messages CROSS JOIN turns ON id = turn WHERE turn IN {EACH}"""
         rows = self._db.execute(sql, (json.dumps(list(turns)),))
-        return {turn: checked_text(stored or b"", digest) for turn, stored, digest in rows}
+        return {turn: verify_text(stored or b"", digest) for turn, stored, digest in rows}
 
     def models(self) -> list[Model]:
         sql = """SELECT id, name, center FROM models

@@ -15,7 +15,7 @@ from sinks.rows import SELECT_TURNS, TURN_COLUMNS, TurnRow
 from sinks.sqlite.database import BUSY_SECONDS, check_version, connect_empty, is_damage, transaction
 from sinks.sqlite.history import SqliteHistory
 from sinks.sqlite.migrations import Step
-from sinks.sqlite.repair.schema import quoted, tables_of
+from sinks.sqlite.repair.schema import quote_name, tables_of
 
 Check = Callable[[sqlite3.Connection], str | None]
 
@@ -39,7 +39,9 @@ def find_damage(path: Path, steps: Sequence[Step], checks: Sequence[Check]) -> s
     with closing(open_unchanged(path)) as db:
         try:
             version = check_version(db.execute("PRAGMA user_version").fetchone()[0], path, steps)
-            problem = _in_pages(db) or _in_schema(db, steps[: max(version, 0)]) or _in_text(db)
+            problem = (
+                _check_pages(db) or _check_schema(db, steps[: max(version, 0)]) or _check_text(db)
+            )
             return problem or next(filter(None, (check(db) for check in checks)), None)
         except (sqlite3.Error, UnicodeDecodeError) as error:
             if is_damage(error):
@@ -50,17 +52,18 @@ def find_damage(path: Path, steps: Sequence[Step], checks: Sequence[Check]) -> s
 
 
 def _is_read_only_by_header(error: Exception, path: Path) -> bool:
-    """Whether SQLite refused to write to a file that the file system lets us write to."""
+    """Return whether SQLite refused to write to a file that the file system lets us write to."""
     is_refused = getattr(error, "sqlite_errorcode", None) == sqlite3.SQLITE_READONLY
     return is_refused and os.access(path, os.W_OK)
 
 
-def _in_pages(db: sqlite3.Connection) -> str | None:
+def _check_pages(db: sqlite3.Connection) -> str | None:
     [(verdict,)] = db.execute("PRAGMA integrity_check(1)")
     return None if verdict == "ok" else str(verdict).splitlines()[-1]
 
 
-def _in_schema(db: sqlite3.Connection, steps: Sequence[Step]) -> str | None:
+def _check_schema(db: sqlite3.Connection, steps: Sequence[Step]) -> str | None:
+    """Compare each table's definition with the one that the migrations create."""
     if not steps:
         return "it has no schema"
     found = tables_of(db)
@@ -69,11 +72,11 @@ def _in_schema(db: sqlite3.Connection, steps: Sequence[Step]) -> str | None:
     return f"the definition of the table {differing[0]} is wrong" if differing else None
 
 
-def _in_text(db: sqlite3.Connection) -> str | None:
+def _check_text(db: sqlite3.Connection) -> str | None:
     """Read every text, which raises if one is not UTF-8."""
     for table in tables_of(db).values():
-        if texts := [quoted(column.name) for column in table.columns if column.type == "TEXT"]:
-            deque(db.execute(f"SELECT {', '.join(texts)} FROM {quoted(table.name)}"), maxlen=0)
+        if texts := [quote_name(column.name) for column in table.columns if column.type == "TEXT"]:
+            deque(db.execute(f"SELECT {', '.join(texts)} FROM {quote_name(table.name)}"), maxlen=0)
     return None
 
 
@@ -94,7 +97,9 @@ def in_full_text_indexes(db: sqlite3.Connection) -> str | None:
     sql = "SELECT name FROM pragma_table_list WHERE schema = 'main' AND type = 'virtual'"
     for (name,) in db.execute(sql).fetchall():
         try:
-            db.execute(f"INSERT INTO {quoted(name)} ({quoted(name)}) VALUES ('integrity-check')")
+            db.execute(
+                f"INSERT INTO {quote_name(name)} ({quote_name(name)}) VALUES ('integrity-check')"
+            )
         except sqlite3.OperationalError as error:
             if error.sqlite_errorcode != sqlite3.SQLITE_ERROR:
                 raise

@@ -1,13 +1,15 @@
-"""The best messages by BM25, in a time that hardly depends on how common the words are.
+"""Keyword search with FTS5's BM25, in a time that hardly depends on how common the words are.
 
-Scoring a message costs about thirty times as much as passing over it. So where too many hold one
-of the terms, only those likely to win are scored: the ones with a rare term and, unless those are
-out of reach already, the ones with several common terms.
+Scoring a message costs about thirty times as much as passing over it. So where too many messages
+contain a term, only the likely winners are scored: those with a rare term and, unless these already
+score too high to be beaten, those with several common terms.
 """
 
 import math
 import sqlite3
 from collections.abc import Sequence
+
+from sinks.index import Scores, best_scores
 
 EXACT = 8000  # occurrences of the terms, up to which every message is scored
 SCORED = 2500  # beyond that, the messages to aim for in each query
@@ -15,14 +17,12 @@ NEVER_MORE = 50_000  # in case an estimate is far out
 PASSED_OVER = 40_000  # beyond this, the commonest terms, which weigh least, are left out
 SAMPLE = 8000  # messages from which to estimate how common a term is
 
-Scores = dict[int, float]
-
 
 class Keywords:
-    """A term is one word or several in a row, in the index's normal form."""
+    """The `index.Keywords` of one search in SQLite."""
 
     def __init__(self, db: sqlite3.Connection, among: str, parameters: Sequence[object]) -> None:
-        """`among` is a query for the turns allowed, or empty for all."""
+        """Search the turns that the query `among` returns, or all turns if it is empty."""
         self._db = db
         self._among = f"AND +rowid IN ({among})" if among else ""
         self._parameters = parameters
@@ -31,16 +31,16 @@ class Keywords:
         return self._best([terms, *([term] for term in required)], count)
 
     def holding_all(self, terms: Sequence[str], at_most: int) -> list[int]:
-        """Unscored, and none if there are more than so many."""
-        found = self._some(" AND ".join(map(_quoted, terms)), at_most + 1)
+
+        found = self._matching(" AND ".join(map(_quote, terms)), at_most + 1)
         return found if len(found) <= at_most else []
 
     def has(self, term: str) -> bool:
-        return bool(self._some(_quoted(term), 1))
+        return bool(self._matching(_quote(term), 1))
 
     def starting_with(self, letters: str, count: int) -> list[int]:
-        """Some messages with a word whose stem starts so."""
-        return self._some(f"{_quoted(letters)} *", count)
+
+        return self._matching(f"{_quote(letters)} *", count)
 
     def with_any(self, terms: Sequence[str], count: int) -> Scores:
         total, shares = self._estimate(terms)
@@ -51,13 +51,15 @@ class Keywords:
             # Recent messages are at both ends: live ones are stored last, and a backfill's first.
             for end in ("ASC", "DESC"):
                 found |= self._best([terms], count, end, EXACT // 2)
-        return dict(sorted(found.items(), key=lambda entry: -entry[1])[:count])
+        return best_scores(found, count)
 
-    def _some(self, expression: str, count: int) -> list[int]:
+    def _matching(self, expression: str, count: int) -> list[int]:
+        """Return up to `count` messages that match an FTS5 expression, unscored."""
         sql = f"SELECT rowid FROM words WHERE words MATCH ? {self._among} LIMIT ?"
         return [turn for (turn,) in self._db.execute(sql, (expression, *self._parameters, count))]
 
     def _likely(self, shares: dict[str, float], total: int, count: int) -> Scores:
+        """Score the messages with a rare term and, if need be, those with several common ones."""
         common = sorted(shares, key=shares.__getitem__)
         while len(common) > 3 and total * sum(shares[term] for term in common) > PASSED_OVER:
             common.pop()
@@ -76,7 +78,10 @@ class Keywords:
         return self._best(groups, count) | found
 
     def _estimate(self, terms: Sequence[str]) -> tuple[int, dict[str, float]]:
-        """How many messages there are, and the share that holds each term. Nothing, if few."""
+        """Estimate the number of messages, and the share of them that contains each term.
+
+        If there are too few messages to sample, return 0 and no shares.
+        """
         sql = """SELECT turn, (SELECT max(turn) FROM messages)
                  FROM (SELECT id AS turn FROM words_docsize LIMIT 1 OFFSET ?)"""
         for edge, last in self._db.execute(sql, (SAMPLE,)).fetchall():
@@ -93,7 +98,10 @@ class Keywords:
         end: str = "ASC",
         scored: int = NEVER_MORE,
     ) -> Scores:
-        """Of the messages with a term from every group, or of so many from one end of the index."""
+        """Return the best `count` messages that have a term from every group.
+
+        At most `scored` messages are considered, starting from one `end` of the index.
+        """
         sql = f"""SELECT * FROM (
                       SELECT rowid, -bm25(words) AS score FROM words
                       WHERE words MATCH ? {self._among} ORDER BY rowid {end} LIMIT ?)
@@ -104,9 +112,9 @@ class Keywords:
 
 
 def _any_of(terms: Sequence[str]) -> str:
-    return "(" + " OR ".join(map(_quoted, terms)) + ")"
+    return "(" + " OR ".join(map(_quote, terms)) + ")"
 
 
-def _quoted(term: str) -> str:
-    """Inside quotes, nothing is syntax."""
+def _quote(term: str) -> str:
+    """Quote a term, so that FTS5 takes none of it for syntax."""
     return '"' + term.replace('"', " ") + '"'

@@ -1,9 +1,10 @@
-"""The file of what has been forgotten, which outlives a restored or rebuilt database.
+"""The removal log: a file of what has been forgotten, which outlives a restored database.
 
-It has a line of JSON for each removal, with ids, hashes and times only, and is only appended to.
-A removal is written here before anything is deleted. Each database notes in its header how much
-of the file it has applied, so one that is behind, because the removal was interrupted or the
-database is an old copy, is noticed at the cost of a stat.
+The file is only appended to. It has a line of JSON for each removal, with nothing but ids, hashes
+and times. A removal is written here before anything is deleted.
+
+Each database records in its header how much of the file it has applied. It falls behind if a
+removal is interrupted, or if it is an old or rebuilt copy, and one `stat` is enough to notice that.
 """
 
 import fcntl
@@ -28,14 +29,14 @@ class MemoryMark(NamedTuple):
     digest: int  # of its first text
     project: int = 0  # a digest; 0 if it applied everywhere
     paths: Sequence[int] = ()  # the digests of its id and of each path that it had
-    names: Sequence[int] = ()  # likewise, within its folder
+    names: Sequence[int] = ()  # the digests of its paths within its folder
     texts: Sequence[Sequence[int]] = ()  # each version's number of words, and their digest
-    since: int = 0  # the time within which it was written
+    since: int = 0  # with `until`, the range of time in which it was written
     until: int = 0
 
 
 class RemovalRecord(NamedTuple):
-    """One line of the file."""
+    """One removal, which is one line of the log."""
 
     rules: Sequence[ForgetRule] = ()  # turns to remove, and to leave out from then on
     later: Sequence[ForgetRule] = ()  # turns only to leave out from then on
@@ -49,21 +50,23 @@ class RemovalRecord(NamedTuple):
 
 
 class RemovalLog:
-    """The file in one store's folder."""
+    """The removal log in one store's folder."""
 
     def __init__(self, folder: Path) -> None:
         self.path = folder / FILE
         self.scrub_due = folder / SCRUB_DUE
 
     def size(self) -> int:
+        """Return the file's size in bytes, or 0 if there is no file."""
         try:
             return self.path.stat().st_size
         except FileNotFoundError:
             return 0
 
     def are_ahead_of(self, db: sqlite3.Connection) -> bool:
-        """Whether a database has records still to apply."""
-        return bool(size := self.size()) and size != applied(db)
+        """Return whether the log has records that a database has not applied."""
+        size = self.size()
+        return size > 0 and size != applied(db)
 
     def read(self, offset: int = 0) -> tuple[list[RemovalRecord], int]:
         """Return the records after an offset, and the file's size."""
@@ -79,7 +82,7 @@ class RemovalLog:
         return [record for record in records if record], len(data)
 
     def append(self, *records: RemovalRecord) -> None:
-        """Write records, or only create the file. They are on disk when this returns."""
+        """Append records, creating the file if need be. They are on disk when this returns."""
         lines = [{name: value for name, value in r._asdict().items() if value} for r in records]
         data = "".join(json.dumps(line, separators=(",", ":")) + "\n" for line in lines).encode()
         with open(self.path, "a+b", opener=owner_only) as file:
@@ -97,6 +100,7 @@ class RemovalLog:
             os.close(folder)
 
     def note_scrub_due(self) -> None:
+        """Record that the databases' files may still hold removed text."""
         self.scrub_due.touch(0o600)
 
 
@@ -106,12 +110,12 @@ def applied(db: sqlite3.Connection) -> int:
 
 
 def note_applied(db: sqlite3.Connection, size: int) -> None:
-    """Call this in the transaction that applies the records."""
+    """Record how many bytes a database has applied, in the transaction that applies them."""
     db.execute(f"PRAGMA application_id = {size:d}")
 
 
 def _parse(line: bytes) -> RemovalRecord | None:
-    """A damaged line costs only itself. Fields of a later version are passed over."""
+    """Return a line's record, or None if it is damaged. Fields of a later version are ignored."""
     try:
         fields: dict[str, Any] = json.loads(line)
         record = RemovalRecord(

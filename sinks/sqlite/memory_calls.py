@@ -22,10 +22,10 @@ _WORD = re.compile(r"\w+")
 
 
 class Write(NamedTuple):
-    """What a call says of the memories that it writes."""
+    """A tool call or shell command that writes to memory."""
 
-    targets: set[int]  # the digests of their paths, names or ids
-    is_whole: bool  # it gives a whole text, and not a change to one
+    targets: set[int]  # the digests of the paths, names or ids that it writes to
+    is_full_text: bool  # it gives a whole text, and not a change to one
     text: str
 
 
@@ -38,29 +38,30 @@ def write_in(kind: str, text: str) -> Write | None:
     paths = [plain or quoted for plain, quoted in _TOOL_PATH.findall(text)] if verbs else []
     for arguments in _SHELL_WRITE.findall(text):
         paths += map("".join, _SHELL_WORD.findall(_SHELL_OPTION.sub(" ", arguments)))
-    is_whole = not verbs or "create" in verbs
-    return Write(set(map(path_digest, paths)), is_whole, text) if paths else None
+    is_full_text = not verbs or "create" in verbs
+    return Write(set(map(path_digest, paths)), is_full_text, text) if paths else None
 
 
 def names(write: Write, memory: MemoryMark, project: str | None) -> bool:
-    """Whether a write, made in that project, is to the place where a memory was."""
+    """Return whether a write, made in `project`, targets a path that a memory had."""
     if not write.targets.isdisjoint(memory.paths):
         return True
     if write.targets.isdisjoint(memory.names):
         return False
-    return memory.project in (0, digest(project or "")) or _holds_a_text(write, memory)
+    return memory.project in (0, digest(project or "")) or _contains_a_version(write, memory)
 
 
 def wrote(write: Write, memory: MemoryMark, project: str | None, at: int) -> bool:
-    """Whether a write was to this memory, and not to a new one that has taken its place."""
+    """Return whether a write was to this memory, and not to a new one that has taken its place."""
     if not names(write, memory, project):
         return False
-    if at < memory.until and (memory.since <= at or not write.is_whole):
+    if at < memory.until and (memory.since <= at or not write.is_full_text):
         return True
-    return write.is_whole and _holds_a_text(write, memory)
+    return write.is_full_text and _contains_a_version(write, memory)
 
 
 def path_digest(path: str) -> int:
+    """Return the digest of a path, after normalizing its Unicode form and its slashes."""
     return digest(re.sub("/+", "/", unicodedata.normalize("NFC", path.strip())))
 
 
@@ -69,7 +70,8 @@ def text_marks(texts: Iterable[str]) -> list[tuple[int, int]]:
     return sorted({(len(words), digest(" ".join(words))) for words in map(_words, texts) if words})
 
 
-def _holds_a_text(write: Write, memory: MemoryMark) -> bool:
+def _contains_a_version(write: Write, memory: MemoryMark) -> bool:
+    """Return whether a write contains the words of any version of a memory."""
     words = _words(write.text)
     return any(
         digest(" ".join(words[start : start + count])) == wanted

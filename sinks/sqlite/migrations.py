@@ -1,6 +1,6 @@
-"""The schema, as numbered steps. Append only: a released step never changes.
+"""History's schema in SQLite, as numbered steps. Append only: a released step never changes.
 
-A store's `user_version` is the number of steps that it has been through.
+A database's `user_version` is the number of steps that it has been through.
 """
 
 import sqlite3
@@ -10,7 +10,10 @@ Step = Callable[[sqlite3.Connection], None]
 
 
 def script(statements: str) -> Step:
-    """Not `executescript`, which would commit the migration's transaction."""
+    """Return a step that runs SQL statements, each of which ends its line with a semicolon.
+
+    It avoids `executescript`, which would commit the migration's transaction.
+    """
 
     def step(db: sqlite3.Connection) -> None:
         for statement in statements.split(";\n"):

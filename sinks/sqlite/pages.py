@@ -13,14 +13,18 @@ from typing import NamedTuple
 
 from sinks.sqlite.database import PAGE_BYTES
 
-INDEX_INTERIOR, TABLE_INTERIOR, INDEX_LEAF, TABLE_LEAF = 2, 5, 10, 13
+INDEX_INTERIOR = 2
+TABLE_INTERIOR = 5
+INDEX_LEAF = 10
+TABLE_LEAF = 13
 TABLE_KINDS = (TABLE_INTERIOR, TABLE_LEAF)
 INDEX_KINDS = (INDEX_INTERIOR, INDEX_LEAF)
 
 _MAGIC = b"SQLite format 3\0"
 _HEADER_BYTES = 100
 _PAGE_SIZES = [1 << power for power in range(9, 16)]
-_WAL_HEADER_BYTES, _FRAME_HEADER_BYTES = 32, 24
+_WAL_HEADER_BYTES = 32
+_FRAME_HEADER_BYTES = 24
 _INTEGER_BYTES = {1: 1, 2: 2, 3: 3, 4: 4, 5: 6, 6: 8}  # by serial type
 _CONSTANTS = {0: None, 8: 0, 9: 1}
 _MALFORMED = (ValueError, IndexError, struct.error)
@@ -29,6 +33,8 @@ Value = int | float | str | bytes | None
 
 
 class PageRow(NamedTuple):
+    """One record of a table or an index, as it is stored in a page."""
+
     rowid: int | None  # None in an index
     values: list[Value]
 
@@ -68,6 +74,7 @@ class Pages:
         return number in self._logged or (number - 1) * self.size + end <= self._length
 
     def kind(self, number: int) -> int:
+        """Return a page's type byte, such as `TABLE_LEAF`."""
         return self.page(number)[_start_of(number)]
 
     def copy_to(self, target: Path) -> None:
@@ -82,6 +89,7 @@ class Pages:
         return b""
 
     def _read_wal(self, path: Path) -> None:
+        """Load the pages of the WAL's committed frames, which override those in the file."""
         uncommitted = {}
         with suppress(FileNotFoundError), path.open("rb") as wal:
             salt = wal.read(_WAL_HEADER_BYTES)[16:24]
@@ -91,7 +99,8 @@ class Pages:
                 uncommitted[number] = frame[_FRAME_HEADER_BYTES:]
                 if pages_after_commit:
                     self._logged |= uncommitted
-                    self._length, uncommitted = pages_after_commit * self.size, {}
+                    self._length = pages_after_commit * self.size
+                    uncommitted = {}
 
 
 class Tree:
@@ -104,9 +113,11 @@ class Tree:
         self._walk(root, INDEX_KINDS if is_index else TABLE_KINDS)
 
     def records(self) -> Iterator[PageRow]:
+        """Yield every record that can be decoded."""
         for number in self.numbers:
             page = self._pages.page(number)
-            if (kind := page[_start_of(number)]) != TABLE_INTERIOR:
+            kind = page[_start_of(number)]
+            if kind != TABLE_INTERIOR:
                 for cell in _cells(page, number):
                     try:
                         yield self._record(number, page, kind, cell)
@@ -114,10 +125,13 @@ class Tree:
                         self.is_damaged = True
 
     def _walk(self, root: int, kinds: tuple[int, int]) -> None:
-        waiting, seen = [root], set()
+        """Collect the pages that can be reached from the root, skipping damaged ones."""
+        waiting = [root]
+        seen = set()
         while waiting:
             number = waiting.pop()
-            page, start = self._pages.page(number), _start_of(number)
+            page = self._pages.page(number)
+            start = _start_of(number)
             if number in seen or page[start] not in kinds or not _is_well_formed(page, number):
                 self.is_damaged = True
                 continue
@@ -128,6 +142,7 @@ class Tree:
                 waiting += [int.from_bytes(page[at : at + 4]) for at in pointers]
 
     def _record(self, number: int, page: bytes, kind: int, at: int) -> PageRow:
+        """Decode the cell at an offset in a page. Raise one of `_MALFORMED` if it is damaged."""
         if at < 8:  # a zeroed pointer
             raise ValueError("the cell is in the page's header")
         size, at = _varint(page, at + 4 if kind == INDEX_INTERIOR else at)
@@ -144,7 +159,9 @@ class Tree:
         return PageRow(rowid, _values(payload))
 
     def _overflow(self, number: int, size: int) -> bytes:
-        content, seen = bytearray(), set()
+        """Read `size` bytes from the chain of overflow pages that starts at a page."""
+        content = bytearray()
+        seen = set()
         while len(content) < size:
             if number in seen or not 1 < number <= self._pages.count:
                 raise ValueError("the chain of overflow pages is broken")
@@ -177,6 +194,7 @@ def _is_well_formed(page: bytes, number: int) -> bool:
 
 
 def _cells(page: bytes, number: int) -> tuple[int, ...]:
+    """Return the offsets of a page's cells."""
     first, count = _pointers(page, number)
     return struct.unpack_from(f">{count}H", page, first)
 

@@ -1,4 +1,4 @@
-"""Pruning old tool output. It takes a session at a time, so capture is never held up long."""
+"""Removes the text of old tool results, a session at a time so that capture never waits long."""
 
 import sqlite3
 from collections.abc import Callable
@@ -15,18 +15,23 @@ _PRUNABLE = f"kind = 'tool_result' AND at < ? AND NOT flags & {FORGOTTEN | PRUNE
 
 
 def prunable(db: sqlite3.Connection, before: int) -> tuple[int, int]:
-    """How many tool results there are from before a time, and their bytes uncompressed."""
+    """Return the number of tool results from before a time, and their uncompressed bytes."""
     sql = f"SELECT count(*), coalesce(sum(size), 0) FROM turns WHERE {_PRUNABLE}"
     count, size = db.execute(sql, (before,)).fetchone()
     return count, size
 
 
 def prune(db: sqlite3.Connection, before: int, on_progress: Progress) -> int:
+    """Remove the text of the tool results from before a time, and return how many there were."""
+
     def edit(turns: list[TurnRow]) -> None:
         for turn in turns:
             if turn.kind == "tool_result" and turn.at < before and not turn.flags & PRUNED:
                 turn.flags |= PRUNED
-                turn.text, turn.block, turn.start, turn.size = "", 0, 0, 0
+                turn.text = ""
+                turn.block = 0
+                turn.start = 0
+                turn.size = 0
 
     sql = f"SELECT DISTINCT session FROM turns WHERE {_PRUNABLE}"
     sessions = db.execute(sql, (before,)).fetchall()
@@ -37,13 +42,14 @@ def prune(db: sqlite3.Connection, before: int, on_progress: Progress) -> int:
             pruned += edit_session(db, session, edit)
         # A little at a time, with the WAL reused: the disk is probably nearly full.
         db.execute("PRAGMA wal_checkpoint(PASSIVE)")
-        _give_back_free_pages(db)
-    _give_back_free_pages(db)
+        _release_free_pages(db)
+    _release_free_pages(db)
     empty_wal(db)
     return pruned
 
 
-def _give_back_free_pages(db: sqlite3.Connection) -> None:
+def _release_free_pages(db: sqlite3.Connection) -> None:
+    """Shrink the file by its free pages, a few at a time."""
     [(free,)] = db.execute("PRAGMA freelist_count")
     for _ in range(0, free, VACUUM_PAGES):
         # As a script, which is run to its end: each step of this statement frees one page.

@@ -30,7 +30,7 @@ from sinks.sqlite.database import transaction
 from sinks.sqlite.edits import next_seq, rebuild_words
 from sinks.sqlite.history import SqliteHistory
 from sinks.sqlite.integrity import INVALID_HISTORY, all_texts
-from sinks.sqlite.repair.schema import quoted, tables_of
+from sinks.sqlite.repair.schema import quote_name, tables_of
 from sinks.sqlite.salvage import Salvage
 
 # Given a test of a transcript's id, yields the turns in those that pass, with their sessions' ids.
@@ -46,8 +46,10 @@ _ACCOUNTED_FOR = {
 
 @dataclass
 class HistoryLosses:
+    """What a repair could not recover from history."""
+
     texts: list[tuple[str, str]] = field(default_factory=list)  # each turn's session and ref
-    refs: list[tuple[str, str]] = field(default_factory=list)  # likewise, of those with a new ref
+    refs: list[tuple[str, str]] = field(default_factory=list)  # the same, for turns given a new ref
     turns: Counter[str] = field(default_factory=Counter)  # whole turns, by session
     descriptions: list[str] = field(default_factory=list)  # sessions that lost their own row
     rows: dict[str, int | None] = field(default_factory=dict)  # of other tables
@@ -58,7 +60,7 @@ class HistoryLosses:
 def rebuild_history(
     db: sqlite3.Connection, salvage: Salvage, read_again: ReadAgain
 ) -> HistoryLosses:
-    """Complete a database that `salvage` has filled, but for its full-text index."""
+    """Complete a database that `salvage` has filled, except for its full-text index."""
     return _Rebuild(db, salvage).run(read_again)
 
 
@@ -75,28 +77,32 @@ def rebuild_indexes(db: sqlite3.Connection) -> None:
 
 
 class _Rebuild:
+    """One run of `rebuild_history`."""
+
     def __init__(self, db: sqlite3.Connection, salvage: Salvage) -> None:
-        self._db, self._salvage = db, salvage
+        self._db = db
+        self._salvage = salvage
         self._losses = HistoryLosses()
         self._names: dict[int, str] = {}  # of sessions, by id
         self._seq = 0
 
     def run(self, read_again: ReadAgain) -> HistoryLosses:
-        db, lost_rows = self._db, self._salvage.lost_rows
+        db = self._db
+        lost_rows = self._salvage.lost_rows
         with transaction(db):
             self._restore_counters()
             for table, is_invalid in INVALID_HISTORY.items():
                 if db.execute(f"DELETE FROM {table} WHERE {is_invalid}").rowcount:
                     lost_rows.setdefault(table, None)
-            keyless = self._restore_message_turns()
+            without_keys = self._restore_message_turns()
             self._restore_sessions()
-            self._restore_texts(keyless, read_again)
+            self._restore_texts(without_keys, read_again)
             self._drop_unreachable_rows()
             if "secrets" in lost_rows:  # the next pass learns them again, in a rescan
                 db.execute("UPDATE redaction SET version = 0, rescanned_to = 0")
             if lost_rows.keys() & {"sessions", "turns", "effects"}:
                 self._count_lost_turns()
-                self._have_files_read_again()
+                self._reset_cursors()
         self._losses.rows = {
             table: count
             for table, count in lost_rows.items()
@@ -109,7 +115,7 @@ class _Rebuild:
         """Raise the counters above every number that was given out, in case they were lost."""
         numbered = [t for t in tables_of(self._db).values() if "seq" in (c.name for c in t.columns)]
         for table in numbered:
-            highest = f"SELECT coalesce(max(seq), 0) FROM {quoted(table.name)}"
+            highest = f"SELECT coalesce(max(seq), 0) FROM {quote_name(table.name)}"
             self._db.execute(f"UPDATE counters SET seq = ({highest}) WHERE seq < ({highest})")
         self._db.execute(
             """UPDATE counters SET
@@ -133,11 +139,16 @@ class _Rebuild:
                     text_digest = digests.pop(id)
                     key = digest(f"{text_digest}/{at}/{position}")
                     turn = TurnRow(
-                        id=id, session=session, position=position, key=key, ref=key & TURN_MASK,
-                        kind="user" if kind == "user" else "assistant", at=at,
-                        flags=flags | POSITIONAL, digest=text_digest, block=0, start=0, size=0,
-                        call=0, seq=0,
-                    )  # fmt: skip
+                        id=id,
+                        session=session,
+                        position=position,
+                        key=key,
+                        ref=key & TURN_MASK,
+                        kind="user" if kind == "user" else "assistant",
+                        at=at,
+                        flags=flags | POSITIONAL,
+                        digest=text_digest,
+                    )
                     self._save(turn)
                     restored.append(turn)
         return restored
@@ -149,42 +160,55 @@ class _Rebuild:
         sql = f"""SELECT session, min(at), max(at), max(position), max(flags & {FORGOTTEN})
                   FROM turns WHERE session NOT IN (SELECT id FROM sessions) GROUP BY session"""
         entries = self._salvage.index_entries("sqlite_autoindex_sessions_1")
-        indexed = {entry[-1]: entry[0] for entry in entries}
+        indexed_names = {entry[-1]: entry[0] for entry in entries}  # by rowid
         taken = set(self._names.values())
         for id, first, last, position, has_forgotten in db.execute(sql).fetchall():
-            name = indexed.get(id)
+            name = indexed_names.get(id)
             if not isinstance(name, str) or name in taken:
                 name = f"{UNKNOWN_AGENT}:{digest(f'{id}/{first}'):016x}"
             agent, _, native_id = name.partition(":")
             place = db.execute("SELECT cwd, project FROM cursors WHERE id = ?", (name,)).fetchone()
             cwd, project = place or (None, None)
             session = SessionRow(
-                id, name, agent, native_id, session_tag(name), cwd, project,
+                id=id,
+                name=name,
+                agent=agent,
+                native_id=native_id,
+                tag=session_tag(name),
+                cwd=cwd,
+                project=project,
                 title="" if has_forgotten else None,  # as `forget` had left it
-                started_at=first, updated_at=last, last_position=position, seq=self._seq,
-            )  # fmt: skip
+                started_at=first,
+                updated_at=last,
+                last_position=position,
+                seq=self._seq,
+            )
             db.execute(_replace("sessions", SESSION_COLUMNS), session_values(session))
             self._names[id] = name
             self._losses.descriptions.append(name)
 
-    def _restore_texts(self, keyless: list[TurnRow], read_again: ReadAgain) -> None:
-        """Take from the agents' files only what has the digest of a turn that is stored."""
+    def _restore_texts(self, without_keys: list[TurnRow], read_again: ReadAgain) -> None:
+        """Recover damaged texts from the agents' transcripts, and mark the others as lost.
+
+        Only a text that has the digest of a stored turn is taken.
+        """
         texts = all_texts(self._db)
         unreadable = {turn: text for turn, text in texts if text in (DAMAGED_TEXT, LOST_TEXT)}
         wanted = {turn.digest for turn in unreadable}
         awaiting_keys = defaultdict(list)
-        for turn in sorted(keyless, key=lambda turn: turn.position):
+        for turn in sorted(without_keys, key=lambda turn: turn.position):
             awaiting_keys[self._names[turn.session], turn.digest].append(turn)
         found: dict[int, str] = {}
         branches: dict[tuple[str, int], str] = {}  # by session and key
-        first_seen: dict[tuple[str, int], int | None] = {}  # likewise
-        if affected := {self._names[turn.session] for turn in [*unreadable, *keyless]}:
+        first_seen: dict[tuple[str, int], int | None] = {}  # by session and key
+        if affected := {self._names[turn.session] for turn in [*unreadable, *without_keys]}:
             # A transcript's id need not be its session's, so only the known others are skipped.
             others = set(self._names.values()) - affected
             for name, original in read_again(lambda id: id not in others):
                 # A reply that grows is stored with the time of its first part.
                 original.at = first_seen.setdefault((name, original.key), original.at)
-                if (text_digest := digest(original.text)) in wanted:
+                text_digest = digest(original.text)
+                if text_digest in wanted:
                     found[text_digest] = original.text
                     branches[name, original.key] = original.branch or ""
                 self._restore_key(awaiting_keys.get((name, text_digest), []), original)
@@ -210,11 +234,13 @@ class _Rebuild:
     def _restore_key(self, candidates: list[TurnRow], original: Turn) -> None:
         """Give a message's key and ref back to the restored row that has its text and its time."""
         taken = "SELECT 1 FROM turns WHERE session = ? AND (key = ? OR ref = ?)"
-        key, ref = original.key, original.key & TURN_MASK
+        key = original.key
+        ref = original.key & TURN_MASK
         for turn in candidates:
             is_same = turn.kind == original.kind and original.at in (None, turn.at)
             if is_same and not self._db.execute(taken, (turn.session, key, ref)).fetchone():
-                turn.key, turn.ref = key, ref
+                turn.key = key
+                turn.ref = ref
                 if not original.positional:
                     turn.flags &= ~POSITIONAL
                 self._save(turn)
@@ -222,6 +248,7 @@ class _Rebuild:
                 return
 
     def _store_texts(self, turns: list[TurnRow]) -> None:
+        """Write the turns' text, and move the other turns out of any damaged block."""
         db = self._db
         others = [turn for turn in turns if turn.kind not in MESSAGE_KINDS]
         stored = db.execute("SELECT id, data FROM blocks")
@@ -236,10 +263,11 @@ class _Rebuild:
             self._save(turn)
             db.execute("UPDATE sessions SET seq = ? WHERE id = ?", (self._seq, turn.session))
 
-    def _readable_in(self, block_ids: set[int], but_for: list[TurnRow]) -> list[TurnRow]:
+    def _readable_in(self, block_ids: set[int], excluded: list[TurnRow]) -> list[TurnRow]:
         """Return the other turns of some blocks, with their text."""
         sql = f"{SELECT_TURNS} WHERE block != 0 AND block IN {EACH} ORDER BY block, id"
-        rows, known = self._db.execute(sql, (json.dumps([*block_ids]),)), {t.id for t in but_for}
+        rows = self._db.execute(sql, (json.dumps([*block_ids]),))
+        known = {t.id for t in excluded}
         turns = [turn for turn in starmap(TurnRow, rows) if turn.id not in known]
         for turn, text in SqliteHistory(self._db).texts(turns):
             turn.text = text
@@ -264,17 +292,19 @@ class _Rebuild:
         self._db.execute("DELETE FROM blocks WHERE id NOT IN (SELECT block FROM turns)")
 
     def _count_lost_turns(self) -> None:
+        """Count, by session, the turns that an index lists and the table has lost."""
         stored = {id for (id,) in self._db.execute("SELECT id FROM turns")}
         for session, *_, id in self._salvage.index_entries("turns_in_order"):
             if isinstance(session, int) and id not in stored:
                 self._losses.turns[self._names.get(session, UNKNOWN_AGENT)] += 1
 
-    def _have_files_read_again(self) -> None:
+    def _reset_cursors(self) -> None:
         """Reset the cursors of sessions that may lack something, so that capture fills them in.
 
-        It spares the others, whose forgotten turns would return if their marks were lost.
+        It spares the others, whose forgotten turns would return if their rules were lost.
         """
-        db, lost_rows = self._db, self._salvage.lost_rows
+        db = self._db
+        lost_rows = self._salvage.lost_rows
         ids = {*self._losses.turns, *self._losses.descriptions}
         if "effects" in lost_rows or lost_rows.get("turns", 0) is None:
             ids |= set(self._names.values())

@@ -1,9 +1,9 @@
-"""Removing a value that was redacted once from the rest of its session's family.
+"""Removes every repeat of a redacted value from its session's family, as turns are captured.
 
 The `secrets` table has a fingerprint of each such value for every member of the family. Arriving
-turns are checked against all of their session's. Stored turns are checked against a new one once
-their transcript has been read to the end, so that a long transcript is gone through once and not
-after every batch.
+turns are checked against all of their session's fingerprints. Stored turns are checked against a
+new one once their transcript has been read to the end, so that a long transcript is scanned once
+and not after every batch.
 """
 
 import sqlite3
@@ -36,7 +36,10 @@ BySession = defaultdict[str, set[Fingerprint]]
 
 
 class RepeatRemoval:
-    """Used for one commit: `redact` before its transaction, and `save` at the end of that."""
+    """Removes repeats for one commit.
+
+    Call `redact` before the commit's transaction, and `save` at the end of that transaction.
+    """
 
     def __init__(self, db: Connection, store: Path) -> None:
         self._db = db
@@ -113,6 +116,7 @@ class RepeatRemoval:
                     batch.session.title = repeats.redact(batch.session.title)
 
     async def _redact_stored(self, batches: Sequence[Batch], partly_read: set[str]) -> None:
+        """Check stored turns against new fingerprints, unless more of the transcript is to come."""
         due = await self._fingerprints("pending")
         for name, fingerprints in self._new.items():
             if fingerprints:
@@ -134,6 +138,7 @@ class RepeatRemoval:
 
 
 def _links(batches: Sequence[Batch]) -> Iterator[Link]:
+    """Yield each child and parent that the batches name."""
     for session in (batch.session for batch in batches):
         if session.parent:
             yield session.id, f"{session.agent}:{session.parent}"
@@ -142,7 +147,10 @@ def _links(batches: Sequence[Batch]) -> Iterator[Link]:
 
 
 def _remove_from_stored(store: Path, sessions: dict[int, Repeats]) -> None:
-    """If this is interrupted, the commit that follows it is not made, and it is done again."""
+    """Remove repeats from the stored turns of sessions, given by id.
+
+    If this is interrupted, the commit that follows it is not made, so it is done again.
+    """
     with closing(connect(store)) as db:
         changed = [id for id, repeats in sessions.items() if _remove(db, id, _rewrite(repeats))]
         if changed:
@@ -156,6 +164,7 @@ def _rewrite(repeats: Repeats) -> Rewrite:
 
 
 def _remove(db: sqlite3.Connection, session: int, rewrite: Rewrite) -> bool:
+    """Rewrite a session if that would change it, and return whether it did."""
     with transaction(db, "DEFERRED"):
         if not any(would_change(texts, rewrite) for texts in stored_texts(db, session)):
             return False

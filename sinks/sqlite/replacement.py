@@ -39,10 +39,11 @@ class Replacement:
     def __init__(self, path: Path, pages: Pages, partial: Path, old: sqlite3.Connection) -> None:
         self.pages = pages
         self.partial = partial
-        self._path, self._old = path, old
+        self._path = path
+        self._old = old
 
     def install(self) -> None:
-        """Rename the new database to the damaged one's name."""
+        """Move the new database into the damaged one's place."""
         had_wal = Path(f"{self._path}-wal").exists()
         flush(self.partial)
         remove_side_files(self._path)
@@ -57,7 +58,10 @@ class Replacement:
 
 @contextmanager
 def replacing(path: Path) -> Iterator[Replacement]:
-    """Hold off other writers until the block ends. Nothing changes unless it calls `install`."""
+    """Give a `Replacement` for a database, and keep other writers out until the block ends.
+
+    Nothing changes unless the block calls `install`.
+    """
     with (
         migration_lock(path),
         steady_pages(path, "IMMEDIATE") as (pages, old),

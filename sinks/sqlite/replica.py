@@ -1,4 +1,4 @@
-"""A team server's history, in a file like any other store's."""
+"""Writes members' sessions to a team server's SQLite file, which has the usual schema."""
 
 import json
 import sqlite3
@@ -9,7 +9,7 @@ from typing import Any
 
 from pipeline.kinds import MESSAGE_KINDS
 from sinks.copies import SessionCopy
-from sinks.replication import Refusal, WritePlan, sessions_called
+from sinks.replication import Refusal, WritePlan, sessions_by_name
 from sinks.rows import (
     EACH,
     EFFECT_COLUMNS,
@@ -28,28 +28,30 @@ from sinks.sqlite.history import SqliteHistory, SqliteReader
 
 
 class SqliteReplica:
+    """The `Replica` of one space in SQLite."""
+
     def __init__(self, path: Path) -> None:
         self._path = path
 
     def receive(self, author: str, copies: Sequence[SessionCopy]) -> dict[str, Refusal]:
         with self._writing() as db:
-            receipt = WritePlan(SqliteReader(db), author, copies, edits.next_seq(db))
-            if receipt.is_retitled or _loses_text(db, receipt):  # perhaps redacted since
+            plan = WritePlan(SqliteReader(db), author, copies, edits.next_seq(db))
+            if plan.is_retitled or _loses_text(db, plan):  # perhaps redacted since
                 edits.mark_needs_scrub(db)
-            _unindex(db, receipt.stale_messages)
-            db.executemany("UPDATE blocks SET data = ? WHERE id = ?", receipt.mended_blocks())
-            _drop_effects(db, receipt.known)
-            _replace(db, "sessions", SESSION_COLUMNS, map(session_values, receipt.sessions))
-            _replace(db, "turns", TURN_COLUMNS, map(turn_values, receipt.turns))
-            _replace(db, "effects", EFFECT_COLUMNS, receipt.effects)
-            db.executemany("INSERT INTO blocks VALUES (?, ?, ?)", receipt.blocks)
-            _index(db, receipt.messages)
-            db.execute("UPDATE counters SET last_turn = ?", (receipt.last_turn,))
-        return receipt.refused
+            _unindex(db, plan.stale_messages)
+            db.executemany("UPDATE blocks SET data = ? WHERE id = ?", plan.erased_blocks())
+            _drop_effects(db, plan.known)
+            _replace(db, "sessions", SESSION_COLUMNS, map(session_values, plan.sessions))
+            _replace(db, "turns", TURN_COLUMNS, map(turn_values, plan.turns))
+            _replace(db, "effects", EFFECT_COLUMNS, plan.effects)
+            db.executemany("INSERT INTO blocks VALUES (?, ?, ?)", plan.blocks)
+            _index(db, plan.messages)
+            db.execute("UPDATE counters SET last_turn = ?", (plan.last_turn,))
+        return plan.refused
 
     def remove(self, author: str, sessions: Collection[str], for_good: bool = False) -> int:
         with self._writing() as db:
-            own = [s for s in sessions_called(SqliteReader(db), sessions) if s.author == author]
+            own = [s for s in sessions_by_name(SqliteReader(db), sessions) if s.author == author]
             for session in own:
                 sql = f"{SELECT_TURNS} WHERE session = ?"
                 turns = [TurnRow(*row) for row in db.execute(sql, (session.id,))]
@@ -59,8 +61,9 @@ class SqliteReplica:
                 db.execute("DELETE FROM turns WHERE session = ?", (session.id,))
                 db.execute("DELETE FROM sessions WHERE id = ?", (session.id,))
                 edits.mark_needs_scrub(db)
-            gone = [(name, author) for name in sessions] * for_good
-            db.executemany("REPLACE INTO withheld VALUES (?, ?)", gone)
+            if for_good:
+                withheld = [(name, author) for name in sessions]
+                db.executemany("REPLACE INTO withheld VALUES (?, ?)", withheld)
         return len(own)
 
     def sessions_of(self, author: str, project: str) -> list[str]:
@@ -85,14 +88,15 @@ class SqliteReplica:
                 yield db
 
 
-def _loses_text(db: sqlite3.Connection, receipt: WritePlan) -> bool:
-    """A reply that only grew does not."""
-    texts = SqliteHistory(db).texts(old for old, _ in receipt.rewritten)
-    pairs = zip(receipt.rewritten, texts, strict=True)
+def _loses_text(db: sqlite3.Connection, plan: WritePlan) -> bool:
+    """Return whether the plan removes any stored text. A reply that only grew loses none."""
+    texts = SqliteHistory(db).texts(old for old, _ in plan.rewritten)
+    pairs = zip(plan.rewritten, texts, strict=True)
     return any(not new.text.startswith(text) for (_, new), (_, text) in pairs)
 
 
 def _unindex(db: sqlite3.Connection, messages: list[TurnRow]) -> None:
+    """Remove messages' text, indexed words, vectors and places in the backlog."""
     for turn in messages:
         sql = "DELETE FROM messages WHERE turn = ? RETURNING text"
         for (text,) in db.execute(sql, (turn.id,)).fetchall():
@@ -102,6 +106,7 @@ def _unindex(db: sqlite3.Connection, messages: list[TurnRow]) -> None:
 
 
 def _index(db: sqlite3.Connection, messages: list[TurnRow]) -> None:
+    """Store the messages' text, index it, and add them to the embedding backlog."""
     texts = [(turn.id, turn.branch, turn.text) for turn in messages]
     db.executemany("INSERT INTO messages VALUES (?, ?, ?)", texts)
     fulltext.add(db, messages)

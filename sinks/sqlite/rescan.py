@@ -1,4 +1,4 @@
-"""Applying the redaction rules again to the history that is stored, a family at a time."""
+"""Applies the redaction rules again to stored history, one family of sessions at a time."""
 
 import json
 import sqlite3
@@ -24,7 +24,7 @@ def mark_rescanned(db: sqlite3.Connection) -> None:
 
 @dataclass(frozen=True)
 class HistoryRescan:
-    """What it removes stays on disk until the store is scrubbed."""
+    """One rescan of history. The text that it removes stays on disk until the store is scrubbed."""
 
     db: sqlite3.Connection
     redactor: Redactor
@@ -33,9 +33,9 @@ class HistoryRescan:
     redacted_values: Callable[[str], Iterable[str]]
 
     def run(self, on_progress: Progress, resume: bool) -> int:
-        """Return the number of turns and titles changed.
+        """Rescan every session, and return the number of turns and titles changed.
 
-        With `resume`, it skips the sessions that an interrupted rescan finished with these rules.
+        With `resume`, skip the sessions that an interrupted rescan finished with these same rules.
         """
         sql = "SELECT rescanned_to FROM redaction WHERE rescanning = ?"
         reached = self.db.execute(sql, (RULES_VERSION,)).fetchone() if resume else None
@@ -54,13 +54,14 @@ class HistoryRescan:
         return changed
 
     def _rescan_family(self, family: set[str]) -> int:
+        """Learn a family's secrets and remove them from every member. Return the changes made."""
         sql = f"SELECT id, name FROM sessions WHERE name IN {EACH} ORDER BY id"
         members = self.db.execute(sql, (json.dumps(list(family)),)).fetchall()
         fingerprints: set[Fingerprint] = set()
         is_changed = {}
         for id, name in members:
             with transaction(self.db, "DEFERRED"):
-                secrets, is_changed[id], has_markers = self._survey(id)
+                secrets, is_changed[id], has_markers = self._scan(id)
                 fingerprints |= stored_fingerprints(self.db, name)
             if has_markers:
                 secrets.update(self.redacted_values(name))
@@ -73,34 +74,34 @@ class HistoryRescan:
         return sum(
             self._rewrite(id, repeats)
             for id, _ in members
-            if is_changed[id] or (fingerprints and self._holds(id, repeats))
+            if is_changed[id] or (fingerprints and self._has_repeats(id, repeats))
         )
 
     def _rewrite(self, id: int, repeats: Repeats) -> int:
         def rewrite(texts: list[Text]) -> list[str]:
-            return [repeats.redact(passage.text) for passage in self._redacted(texts)]
+            return [repeats.redact(passage.text) for passage in self._apply_rules(texts)]
 
         with transaction(self.db):
             mark_needs_scrub(self.db)
             return rewrite_session(self.db, id, rewrite)
 
-    def _survey(self, id: int) -> tuple[set[str], bool, bool]:
-        """Return the secrets in a session, whether the rules change it, and if they did before."""
+    def _scan(self, id: int) -> tuple[set[str], bool, bool]:
+        """Return a session's secrets, whether the rules change it, and whether it has markers."""
         secrets: set[str] = set()
         is_changed = has_markers = False
         for texts in stored_texts(self.db, id):
-            for (_, text), passage in zip(texts, self._redacted(texts), strict=True):
+            for (_, text), passage in zip(texts, self._apply_rules(texts), strict=True):
                 secrets |= passage.secrets
                 is_changed |= passage.text != text
                 has_markers |= "[REDACTED:" in text
         return secrets, is_changed, has_markers
 
-    def _holds(self, id: int, repeats: Repeats) -> bool:
+    def _has_repeats(self, id: int, repeats: Repeats) -> bool:
         with transaction(self.db, "DEFERRED"):
-            texts = (text for some in stored_texts(self.db, id) for _, text in some)
+            texts = (text for portion in stored_texts(self.db, id) for _, text in portion)
             return any(repeats.redact(text) != text for text in texts)
 
-    def _redacted(self, texts: list[Text]) -> list[Passage]:
+    def _apply_rules(self, texts: list[Text]) -> list[Passage]:
         passages = [Passage(text, is_typed=kind == "user") for kind, text in texts]
         self.redactor.apply_rules(passages)
         return passages

@@ -12,25 +12,28 @@ from sinks.sqlite.repair.schema import (
     Table,
     create_other_tables,
     layout_of,
-    quoted,
+    quote_name,
     tables_of,
 )
 
 
 class Salvage:
-    """Fills an empty database, and leaves its full-text indexes empty.
+    """Fills an empty database from a damaged file's pages, and leaves its full-text indexes empty.
 
     Rows may then refer to others that were lost, which only the schema's owner can put right.
     """
 
     def __init__(self, pages: Pages, db: sqlite3.Connection, steps: Sequence[Step]) -> None:
         self.lost_rows: dict[str, int | None] = {}  # by table; None if it is not known how many
-        self._pages, self._db, self._steps = pages, db, steps
+        self._pages = pages
+        self._db = db
+        self._steps = steps
         self._layout: Layout = layout_of(pages, steps)
 
     def run(self) -> None:
         """Copy the rows into the schema that the damaged file has, and then migrate."""
-        db, version = self._db, self._layout.version
+        db = self._db
+        version = self._layout.version
         set_file_format(db)
         with transaction(db):
             for step in self._steps[:version]:
@@ -40,7 +43,7 @@ class Salvage:
                 db.execute("SELECT name, sql FROM sqlite_schema WHERE type = 'trigger'")
             )
             for name in triggers:  # the rows that they wrote are copied too
-                db.execute(f"DROP TRIGGER {quoted(name)}")
+                db.execute(f"DROP TRIGGER {quote_name(name)}")
             self._copy_tables()
             for sql in triggers.values():
                 db.execute(sql)
@@ -74,7 +77,9 @@ class Salvage:
         damaged = [t for t in tables.values() if t.has_rowid and trees[t.name].is_damaged]
         reached = {number for tree in trees.values() for number in tree.numbers}
         found: dict[str, list[Tree]] = {}
-        for number in range(2, self._pages.count + 1) if damaged else ():
+        if not damaged:
+            return found
+        for number in range(2, self._pages.count + 1):
             if number not in reached and self._pages.kind(number) == TABLE_LEAF:
                 leaf = Tree(self._pages, number)
                 if owner := _owner(list(leaf.records()), damaged):
@@ -82,14 +87,15 @@ class Salvage:
         return found
 
     def _copy(self, table: Table, trees: list[Tree]) -> None:
-        name = quoted(table.name)
+        """Copy one table's readable rows, and record how many were lost."""
+        name = quote_name(table.name)
         initial = self._db.execute(f"SELECT * FROM {name}").fetchall()
         self._db.execute(f"DELETE FROM {name}")
         read, copied = self._insert(table, (record for tree in trees for record in tree.records()))
         is_damaged = copied < read or any(tree.is_damaged for tree in trees)
         if is_damaged and not copied:  # the rows that migrations put there are better than none
             for row in initial:
-                self._db.execute(f"INSERT INTO {name} VALUES ({_marks(len(row))})", row)
+                self._db.execute(f"INSERT INTO {name} VALUES ({_placeholders(len(row))})", row)
         expected = self._rows_in_index(table)
         if expected is not None and expected > copied:
             self.lost_rows[table.name] = expected - copied
@@ -97,16 +103,16 @@ class Salvage:
             self.lost_rows[table.name] = None
 
     def _insert(self, table: Table, records: Iterable[PageRow]) -> tuple[int, int]:
-        """Return how many records there were, and how many of them could be stored."""
+        """Insert records, and return how many there were and how many could be stored."""
         read = copied = 0
         rowid = table.rowid_column
         for width, alike in groupby(records, lambda record: len(record.values)):
             columns = table.columns[:width]
             kept = [place for place, column in enumerate(columns) if column is not rowid]
-            names = [quoted(columns[place].name) for place in kept]
+            names = [quote_name(columns[place].name) for place in kept]
             names += ["rowid"] if table.has_rowid else []
-            sql = f"""INSERT OR IGNORE INTO {quoted(table.name)} ({", ".join(names)})
-                      VALUES ({_marks(len(names))})"""
+            sql = f"""INSERT OR IGNORE INTO {quote_name(table.name)} ({", ".join(names)})
+                      VALUES ({_placeholders(len(names))})"""
             for record in alike:
                 read += 1
                 if width == len(columns):
@@ -134,5 +140,5 @@ def _owner(records: list[PageRow], candidates: list[Table]) -> Table | None:
     return owners[0] if len(owners) == 1 else None
 
 
-def _marks(count: int) -> str:
+def _placeholders(count: int) -> str:
     return ", ".join("?" * count)

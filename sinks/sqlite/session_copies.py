@@ -1,4 +1,4 @@
-"""Reading a session out, to be stored elsewhere."""
+"""Reads a local session as `SessionCopy` portions, to be stored in another database."""
 
 from collections.abc import Iterator
 from copy import copy as shallow_copy
@@ -14,9 +14,9 @@ PORTION_CHARS = 2 << 20
 def copies_of(
     history: History, session: SessionRow, since: int = 0, after: int = 0
 ) -> Iterator[SessionCopy]:
-    """With the turns that changed `since` a sequence number and come `after` a position.
+    """Yield copies with the turns that changed `since` a sequence number, `after` a position.
 
-    There is one portion or more, and no turn is longer than a portion.
+    There is always at least one copy. A turn that is longer than `PORTION_CHARS` is cut.
     """
     sql = f"""{SELECT_TURNS} WHERE session = ?1 AND position > ?3 AND (seq > ?2 OR EXISTS (
                   SELECT 1 FROM effects WHERE turn = turns.id AND effects.seq > ?2))
@@ -25,7 +25,14 @@ def copies_of(
         TurnRow(*row) for row in connection_of(history).execute(sql, (session.id, since, after))
     ]
     effects = [
-        EffectCopy._make((call.ref, *facts)) for call, *facts in history.effects.of([session.id])
+        EffectCopy(
+            ref=effect.call.ref,
+            action=effect.action,
+            target=effect.target,
+            failed=effect.failed,
+            project=effect.project,
+        )
+        for effect in history.effects.of([session.id])
     ]
 
     def copy(turns: list[TurnRow]) -> SessionCopy:
@@ -44,11 +51,13 @@ def copies_of(
             turn.text = text if len(text) <= PORTION_CHARS else text[:PORTION_CHARS] + CUT
         if portion and size + weight_of(turn) > PORTION_CHARS:
             yield copy(portion)
-            portion, size = [], 0
+            portion = []
+            size = 0
         portion.append(turn)
         size += weight_of(turn)
     yield copy(portion)
 
 
 def weight_of(turn: TurnRow) -> int:
+    """Return roughly how many characters a turn adds to a copy."""
     return len(turn.text) + 100

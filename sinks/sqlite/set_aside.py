@@ -1,6 +1,6 @@
-"""Sessions that earlier versions made of a transcript's set-aside copies.
+"""Merges the sessions that earlier versions made from a transcript's set-aside copies.
 
-They were named for the copy's file. Such a copy is now read as part of its own session.
+Those sessions were named for the copy's file. A copy is now read as part of its own session.
 """
 
 import json

@@ -1,4 +1,4 @@
-"""Finds stored turns by what they say, in any session, for `forget`."""
+"""Finds stored turns by their text, in any session, so that `forget` can remove them too."""
 
 import sqlite3
 from collections.abc import Collection, Iterator
@@ -53,7 +53,7 @@ def pastes_citing(db: sqlite3.Connection, tags: Collection[str]) -> dict[int, se
 def calls_holding(
     db: sqlite3.Connection, session: int, wanted: Collection[bytes]
 ) -> Iterator[TurnRow]:
-    """Yield a session's tool calls and context that hold any of these, each with its text."""
+    """Yield a session's tool calls and context that contain any of `wanted`, with their text."""
     by_block: dict[int, list[TurnRow]] | None = None
     for block, data in db.execute("SELECT id, data FROM blocks WHERE session = ?", (session,)):
         try:

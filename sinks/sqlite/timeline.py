@@ -1,12 +1,13 @@
 """Applies a source's changes to the stored turns of one session, without touching the database.
 
-Most changes append. When a transcript is read again from its start, because it was moved,
-rewritten or is a database's, its turns are aligned with the stored ones:
+Most changes append a turn. But a transcript is read again from its start if it was moved or
+rewritten, or is kept in a database, and its turns are then aligned with the stored ones.
 
-- A turn that is stored already keeps its row and its ref. It is known by its key or, if that key
-  only counts records, by its kind and text.
-- Stored turns that do not come again stay as they are, until a new message takes their place.
-  They are then abandoned.
+A turn that is stored already keeps its row and its ref. It is matched by its key or, if that key
+only counts records, by its kind and text.
+
+A stored turn that this reading has not come to is *unmatched*. It stays as it is until a new
+message takes its place, and is then abandoned.
 """
 
 from collections import defaultdict
@@ -34,10 +35,11 @@ MAX_TITLE = 200
 
 
 class Timeline:
-    """`stored` must hold the turns that the changes name, and those still to be aligned,
-    unless every turn that arrives is found by its key and more are to come.
+    """One session's turns in memory, with a record of what has to be written.
 
-    Those whose text may be replaced must come with it.
+    `stored` must hold the turns that the changes name. It must hold the unmatched turns too, unless
+    every arriving turn is found by its key and more are to come. A turn whose text may be replaced
+    must have its text loaded.
     """
 
     def __init__(
@@ -57,17 +59,20 @@ class Timeline:
         self._by_text: dict[tuple[str, int], list[TurnRow]] | None = None
 
     def apply(self, batch: Batch, now: int) -> None:
+        """Apply a batch's changes. `now` is the time of last resort for a turn that has none."""
         session = self.session
-        self._describe(batch)
+        self._update_session(batch)
         if batch.restart:
-            session.aligned_to, session.aligning_until = 0, session.last_position
+            session.aligned_to = 0
+            session.aligning_until = session.last_position
             self._by_text = None
         inherited_to = 0
         for change in batch.changes:
             if isinstance(change, Turn):
-                self._meet(change, now)
+                self._apply_turn(change, now)
             elif isinstance(change, Effect):
-                if (call := self._by_key.get(change.key)) and not call.flags & FORGOTTEN:
+                call = self._by_key.get(change.key)
+                if call and not call.flags & FORGOTTEN:
                     self.effects.append((call, change))
             elif isinstance(change, Inherit):
                 inherited_to = self._read_to
@@ -75,54 +80,70 @@ class Timeline:
                 self._flag(ABANDONED, first.position, self._read_to)
         if inherited_to:
             self._flag(INHERITED, 1, inherited_to)
-        # With no changes, the unmet turns were not loaded and we cannot tell.
+        # With no changes, the unmatched turns were not loaded and we cannot tell.
         if batch.final and (batch.changes or batch.restart) and not self._has_live_tail():
             session.aligned_to = session.aligning_until = 0
 
-    def _describe(self, batch: Batch) -> None:
-        session, told = self.session, batch.session
-        session.cwd = told.cwd or session.cwd
-        session.project = told.project or session.project
-        session.relation = told.relation or session.relation
-        if told.parent and told.parent != session.native_id:
-            session.parent = f"{session.agent}:{told.parent}"
-        if told.title and session.title != "":
-            session.title = " ".join(told.title.split())[:MAX_TITLE] or None
+    def _update_session(self, batch: Batch) -> None:
+        session = self.session
+        described = batch.session
+        session.cwd = described.cwd or session.cwd
+        session.project = described.project or session.project
+        session.relation = described.relation or session.relation
+        if described.parent and described.parent != session.native_id:
+            session.parent = f"{session.agent}:{described.parent}"
+        if described.title and session.title != "":
+            session.title = " ".join(described.title.split())[:MAX_TITLE] or None
 
     @property
     def _has_diverged(self) -> bool:
+        """Whether turns have been appended since this reading began."""
         return self.session.last_position > self.session.aligning_until
 
     @property
     def _read_to(self) -> int:
-        """The position of the last turn that this reading has met."""
+        """The position of the last turn that this reading has reached."""
         session = self.session
         return session.last_position if self._has_diverged else session.aligned_to
 
-    def _is_unmet(self, turn: TurnRow) -> bool:
+    def _is_unmatched(self, turn: TurnRow) -> bool:
         return self.session.aligned_to < turn.position <= self.session.aligning_until
 
     def _has_live_tail(self) -> bool:
-        return any(self._is_unmet(turn) and not turn.flags & ABANDONED for turn in self._stored)
+        """Return whether any unmatched turn has not been abandoned."""
+        return any(self._is_unmatched(turn) and not turn.flags & ABANDONED for turn in self._stored)
 
-    def _meet(self, turn: Turn, now: int) -> None:
+    def _apply_turn(self, turn: Turn, now: int) -> None:
+        """Import, update, align or append an arriving turn."""
         session = self.session
         flags = (
-            turn.positional * POSITIONAL
-            | turn.failed * FAILED
-            | turn.abandoned * ABANDONED
-            | turn.inherited * INHERITED
+            (POSITIONAL if turn.positional else 0)
+            | (FAILED if turn.failed else 0)
+            | (ABANDONED if turn.abandoned else 0)
+            | (INHERITED if turn.inherited else 0)
         )
         at = turn.at or session.updated_at or now
         ref = turn.key & TURN_MASK if turn.ref is None else turn.ref
+        # The arguments are positional because this runs for every captured turn, and keywords
+        # would make the call over twice as slow. The zeros are filled in when it is stored.
         new = TurnRow(
-            0, session.id, 0, turn.key, ref, turn.kind, at, flags, digest(turn.text), 0, 0, 0,
-            turn.call, 0, turn.text, turn.branch or "",
-        )  # fmt: skip
+            0,  # id
+            session.id,
+            0,  # position
+            turn.key,
+            ref,
+            turn.kind,
+            at,
+            flags,
+            digest(turn.text),
+        )
+        new.call = turn.call
+        new.text = turn.text
+        new.branch = turn.branch or ""
         known = self._by_key.get(new.key)
         if turn.ref is not None:
             self._import(new, known)
-        elif known and not self._is_unmet(known) and not _is_reused(known, new):
+        elif known and not self._is_unmatched(known) and not _is_reused(known, new):
             self._update(known, new)
         elif session.aligned_to < session.aligning_until:
             self._align(new, known)
@@ -132,7 +153,7 @@ class Timeline:
             self._append(new)
 
     def _import(self, new: TurnRow, same_key: TurnRow | None) -> None:
-        """Another store's turn adds to what we know of it, and takes nothing away."""
+        """Merge a turn from another store, which may add to a stored turn but never shortens it."""
         known = self._by_ref.get(new.ref)
         if known is None and same_key and same_key.digest == new.digest:
             known = same_key
@@ -144,21 +165,22 @@ class Timeline:
             self._update(known, new)
 
     def _align(self, new: TurnRow, same_key: TurnRow | None) -> None:
+        """Match a turn that is read again with a stored one, or append it if there is none."""
         session = self.session
         known = self._counterpart(new, same_key)
         if same_key and same_key is not known:
             self._retire_key(same_key)
         if known is None:
             if new.kind in MESSAGE_KINDS:
-                self._abandon_unmet()
+                self._abandon_unmatched()
             self._append(new)
             return
         if known is not same_key:
-            if known.kind in MESSAGE_KINDS and self._passes_messages(known):
-                self._abandon_unmet()
+            if known.kind in MESSAGE_KINDS and self._skips_messages(known):
+                self._abandon_unmatched()
                 self._move_to_end(known)
             self._rekey(known, new.key)
-        if self._is_unmet(known):
+        if self._is_unmatched(known):
             if self._has_diverged:
                 self._move_to_end(known)
             else:
@@ -167,49 +189,53 @@ class Timeline:
         self._update(known, new)
 
     def _counterpart(self, new: TurnRow, same_key: TurnRow | None) -> TurnRow | None:
-        """The unmet turn that this one is, if any."""
-        is_same = same_key and self._is_unmet(same_key) and _is_same_turn(same_key, new)
+        """Return the unmatched stored turn that is the same as this one, if there is one."""
+        is_same = same_key and self._is_unmatched(same_key) and _is_same_turn(same_key, new)
         found = same_key if is_same else self._same_text(new)
         if found is None:
             return None
         # Where the order has broken, a "yes" at another time is another "yes".
         is_out_of_order = (self._has_diverged and found.flags & ABANDONED) or (
-            found is not same_key and self._passes_messages(found)
+            found is not same_key and self._skips_messages(found)
         )
         is_positional = (found.flags | new.flags) & POSITIONAL
         return None if is_out_of_order and is_positional and found.at != new.at else found
 
-    def _passes_messages(self, found: TurnRow) -> bool:
-        """A file that has only lost its beginning passes none: nothing took their place."""
-        met = self.session.aligned_to
-        if not met or found.position == met + 1:
+    def _skips_messages(self, found: TurnRow) -> bool:
+        """Return whether live messages lie between the last matched turn and this one.
+
+        If a file has only lost its beginning, none are skipped, because nothing took their place.
+        """
+        matched_to = self.session.aligned_to
+        if not matched_to or found.position == matched_to + 1:
             return False
-        return any(map(_is_live_message, self._between(met + 1, found.position - 1)))
+        return any(map(_is_live_message, self._between(matched_to + 1, found.position - 1)))
 
     def _between(self, first: int, last: int) -> Iterator[TurnRow]:
-        """Yield the turns at hand from one position to another, by the shorter way."""
-        at_hand = self._by_position
-        if last - first < len(at_hand):
-            return (at_hand[place] for place in range(first, last + 1) if place in at_hand)
-        return (turn for place, turn in at_hand.items() if first <= place <= last)
+        """Yield the loaded turns from one position to another, by whichever scan is shorter."""
+        loaded = self._by_position
+        if last - first < len(loaded):
+            return (loaded[place] for place in range(first, last + 1) if place in loaded)
+        return (turn for place, turn in loaded.items() if first <= place <= last)
 
     def _same_text(self, new: TurnRow) -> TurnRow | None:
+        """Return the first unmatched turn with the same kind and text, if a key is positional."""
         if self._by_text is None:
             self._by_text = defaultdict(list)
             for turn in sorted([*self._stored, *self.added], key=lambda turn: -turn.position):
                 self._by_text[turn.kind, turn.digest].append(turn)
         candidates = self._by_text.get((new.kind, new.digest), [])
-        while candidates and not self._is_unmet(candidates[-1]):
+        while candidates and not self._is_unmatched(candidates[-1]):
             candidates.pop()
         # Two ids of the agent's own that differ are two turns, whatever they say.
         if candidates and (candidates[-1].flags | new.flags) & POSITIONAL:
             return candidates[-1]
         return None
 
-    def _abandon_unmet(self) -> None:
-        unmet = (ABANDONED, self.session.aligned_to + 1, self.session.aligning_until)
-        if self.flagged[-1:] != [unmet]:
-            self._flag(*unmet)
+    def _abandon_unmatched(self) -> None:
+        unmatched = (ABANDONED, self.session.aligned_to + 1, self.session.aligning_until)
+        if self.flagged[-1:] != [unmatched]:
+            self._flag(*unmatched)
 
     def _append(self, new: TurnRow) -> None:
         session = self.session
@@ -226,6 +252,7 @@ class Timeline:
         self.added.append(new)
 
     def _update(self, known: TurnRow, new: TurnRow) -> None:
+        """Give a known turn the text that has arrived, unless that is only a shorter part of it."""
         if known.flags & (FORGOTTEN | PRUNED) or known.kind != new.kind:
             return
         if known.digest == new.digest:
@@ -233,55 +260,62 @@ class Timeline:
         elif not known.text.startswith(new.text):  # a truncated file takes nothing from a reply
             if known.id:
                 self.replaced.setdefault(known, known.text)
-            known.text, known.digest, known.branch = new.text, new.digest, new.branch
-            self._touch(known)
+            known.text = new.text
+            known.digest = new.digest
+            known.branch = new.branch
+            self._mark_changed(known)
 
     def _move_to_end(self, turn: TurnRow) -> None:
         self._by_position.pop(turn.position, None)
         self.session.last_position = turn.position = self.session.last_position + 1
         self._by_position[turn.position] = turn
-        self._touch(turn)
+        self._mark_changed(turn)
 
     def _retire_key(self, turn: TurnRow) -> None:
-        """Its key now means another turn."""
+        """Give a turn a new key, because its old one now belongs to another turn."""
         self._rekey(turn, digest(f"{turn.key}/{turn.position}"))
 
     def _rekey(self, turn: TurnRow, key: int) -> None:
         if self._by_key.get(turn.key) is turn:
             del self._by_key[turn.key]
-        turn.key, self._by_key[key] = key, turn
-        self._touch(turn)
+        turn.key = key
+        self._by_key[key] = turn
+        self._mark_changed(turn)
 
     def _set_flags(self, turn: TurnRow, flags: int) -> None:
         if turn.flags != flags:
             turn.flags = flags
-            self._touch(turn)
+            self._mark_changed(turn)
 
     def _flag(self, flag: int, first: int, last: int) -> None:
-        """Flag a range: the turns at hand here, and the others by a statement."""
+        """Flag a range of positions: loaded turns now, and the others when the commit is made."""
         self.flagged.append((flag, first, last))
         for turn in self._between(first, last):
             self._set_flags(turn, turn.flags | flag)
 
-    def _touch(self, turn: TurnRow) -> None:
+    def _mark_changed(self, turn: TurnRow) -> None:
         if turn.id:
             self.changed.add(turn)
 
 
 def blank(turn: TurnRow) -> None:
-    """Make a turn's row a tombstone. Only a key that may be reused needs the digest beside it."""
+    """Make a turn's row a tombstone. The digest is kept only if the key may be reused."""
     turn.flags |= FORGOTTEN
-    turn.text, turn.block, turn.start, turn.size = "", 0, 0, 0
+    turn.text = ""
+    turn.block = 0
+    turn.start = 0
+    turn.size = 0
     turn.digest = turn.digest if turn.flags & POSITIONAL else 0
 
 
 def blank_all(turns: list[TurnRow]) -> None:
+    """Make each turn's row a tombstone."""
     for turn in turns:
         blank(turn)
 
 
 def _is_same_turn(stored: TurnRow, new: TurnRow) -> bool:
-    """For two turns with the same key."""
+    """Return whether two turns with the same key are the same turn."""
     if stored.kind != new.kind:
         return False
     if stored.digest == new.digest or not (stored.flags | new.flags) & POSITIONAL:
@@ -298,7 +332,10 @@ def _is_same_turn(stored: TurnRow, new: TurnRow) -> bool:
 
 
 def _differs_in_quotation(stored: TurnRow, new: TurnRow) -> bool:
-    """Whether an earlier version of the source took more, or less, of a turn for our own output."""
+    """Return whether two texts differ only in how much was taken for Agent Memory's own output.
+
+    An earlier version of a source may have left out more of it, or less.
+    """
     old_start, was_replaced, _ = stored.text.partition(PLACEHOLDER_START)
     new_start, is_replaced, _ = new.text.partition(PLACEHOLDER_START)
     if not (was_replaced or is_replaced) or stored.call != new.call:
@@ -310,7 +347,7 @@ def _differs_in_quotation(stored: TurnRow, new: TurnRow) -> bool:
 
 
 def _is_reused(stored: TurnRow, new: TurnRow) -> bool:
-    """Whether a key that only counts records has come round to another turn."""
+    """Return whether a key that only counts records now belongs to another turn."""
     if not stored.flags & POSITIONAL:
         return False
     if stored.flags & ABANDONED:

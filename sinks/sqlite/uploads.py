@@ -1,6 +1,6 @@
-"""How far each session has been sent to a team server.
+"""Records how far each session has been pushed to a team server.
 
-It is kept beside the changes that it follows, so a restored backup has the cursors that suit it.
+The record is in the same file as the sessions, so a restored backup has the record that fits it.
 """
 
 import json
@@ -14,6 +14,8 @@ from sinks.sqlite.history import HAS_MESSAGES
 
 
 class Upload(NamedTuple):
+    """How much of one session a server has."""
+
     session: str
     scope: str
     project: str
@@ -29,13 +31,17 @@ _SAVE = f"REPLACE INTO uploads VALUES (?{', ?' * len(Upload._fields)})"
 
 
 class Uploads:
-    """Those to one `recipient`: a member at a server."""
+    """The uploads to one `recipient`, which is a member at a server."""
 
     def __init__(self, db: sqlite3.Connection, recipient: str) -> None:
-        self._db, self._recipient = db, recipient
+        self._db = db
+        self._recipient = recipient
 
     def due(self, scope: str, projects: Collection[str]) -> list[Upload]:
-        """Newest first. One that has changed projects is sent afresh."""
+        """Return the uploads with changes to send, newest first.
+
+        A session that has moved to another project is sent again from its start.
+        """
         # A session that was sent stays in step even if `forget` has left it no message.
         sql = f"""SELECT name, sessions.project, {_COLUMNS} FROM sessions LEFT JOIN uploads
                   ON recipient = ? AND uploads.session = name AND scope = ?
@@ -48,7 +54,10 @@ class Uploads:
         ]
 
     def strayed(self) -> list[tuple[Upload, str | None, bool]]:
-        """Those that are not in their project any more: where they are, and if they are gone."""
+        """Return the uploads whose sessions have left their project.
+
+        Each comes with the session's project now, and whether the session has been removed.
+        """
         sql = f"""SELECT sessions.project, name ISNULL, {_COLUMNS} FROM uploads
                   LEFT JOIN sessions ON name = session
                   WHERE recipient = ? AND sessions.project IS NOT uploads.project"""
@@ -60,16 +69,18 @@ class Uploads:
             self._db.executemany(_SAVE, [(self._recipient, *upload) for upload in uploads])
 
     def drop(self, sessions: Collection[str]) -> None:
+        """Delete the record of these sessions' uploads."""
         sql = f"DELETE FROM uploads WHERE recipient = ? AND session IN {EACH}"
         self._db.execute(sql, (self._recipient, json.dumps(list(sessions))))
 
     def of(self, scope: str, project: str) -> list[Upload]:
+        """Return the uploads of one project in one scope."""
         sql = f"SELECT {_COLUMNS} FROM uploads WHERE recipient = ? AND scope = ? AND project = ?"
         return [Upload(*row) for row in self._db.execute(sql, (self._recipient, scope, project))]
 
 
 def size_of(db: sqlite3.Connection, project: str) -> tuple[int, int]:
-    """A project's sessions and turns."""
+    """Return a project's numbers of sessions and of turns."""
     sql = f"""SELECT count(*), total((SELECT count(*) FROM turns WHERE session = sessions.id))
               FROM sessions WHERE project = ? AND {HAS_MESSAGES}"""
     sessions, turns = db.execute(sql, (project,)).fetchone()

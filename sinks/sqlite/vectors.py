@@ -1,7 +1,7 @@
-"""Nearest chunks with numpy alone, since SQLite may be unable to load an extension.
+"""Vector search with numpy alone, since SQLite may be unable to load an extension.
 
-Each vector is stored as int8 with a scale, and as one sign bit per dimension. The bits are held
-in memory and give a shortlist; the shortlist's vectors are read from the store and scored.
+Each vector is stored as int8 with a scale, and as one sign bit per dimension. The bits are held in
+memory and give a shortlist. The shortlist's vectors are then read from the store and scored.
 """
 
 import json
@@ -22,7 +22,7 @@ Vectors = NDArray[np.float32]
 
 
 def quantize(vector: ArrayLike, center: bytes | None) -> tuple[bytes, float, bytes]:
-    """The `signs`, `scale` and `data` columns."""
+    """Return a vector's `signs`, `scale` and `data` columns."""
     floats = np.asarray(vector, np.float32)
     scale = float(np.abs(floats).max()) / 127 or 1.0
     data = np.rint(floats / scale).astype(np.int8).tobytes()
@@ -30,18 +30,22 @@ def quantize(vector: ArrayLike, center: bytes | None) -> tuple[bytes, float, byt
 
 
 def signs(vector: Vectors, center: bytes) -> bytes:
-    """Relative to the mean, or most bits would be the same for every text. Padded to 64 bits."""
+    """Return a vector's sign bits, padded to a multiple of 64.
+
+    They are relative to the mean, or most bits would be the same for every text.
+    """
     bits = np.packbits(vector > np.frombuffer(center, np.float32)).tobytes()
     return bits + bytes(-len(bits) % 8)
 
 
 def restore(scales: Sequence[float], datas: Sequence[bytes]) -> Vectors:
+    """Return the matrix of vectors that these `scale` and `data` columns stand for."""
     matrix = np.frombuffer(b"".join(datas), np.int8).reshape(len(datas), -1).astype(np.float32)
     return matrix * np.array(scales, np.float32)[:, None]
 
 
 class VectorIndex:
-    """One model's vectors. It catches up with the store at each search."""
+    """One model's sign bits in memory. Each search first loads any that are new."""
 
     def __init__(self, model: int, center: bytes | None) -> None:
         self.model = model
@@ -52,7 +56,7 @@ class VectorIndex:
     def nearest(
         self, db: sqlite3.Connection, query: Vectors, count: int, among: Sequence[int] | None
     ) -> dict[int, Match]:
-        """At least the `count` nearest messages, if there are so many, of all or of `among`."""
+        """Return at least the `count` nearest messages, of all or of `among`, if so many exist."""
         self._catch_up(db)
         chosen = None if among is None else np.flatnonzero(np.isin(self._turns, among))
         ids = self._ids if chosen is None else self._ids[chosen]
@@ -67,12 +71,13 @@ class VectorIndex:
             size *= 4
 
     def score(self, db: sqlite3.Connection, query: Vectors, turns: list[int]) -> dict[int, Match]:
-        """Those of the messages that have been embedded."""
+        """Return a match for each of these messages that has been embedded."""
         return self._score(db, query, "turn", turns)
 
     def _score(
         self, db: sqlite3.Connection, query: Vectors, column: str, values: list[int]
     ) -> dict[int, Match]:
+        """Return each message's best match among the vectors whose `column` is in `values`."""
         sql = (
             f"SELECT turn, start, scale, data FROM vectors WHERE {column} IN {EACH} AND +model = ?"
         )
@@ -88,6 +93,7 @@ class VectorIndex:
     def _distances(
         self, query: Vectors, chosen: NDArray[np.intp] | None
     ) -> NDArray[np.uint16] | None:
+        """Return the Hamming distances to the query, or None if there are no sign bits yet."""
         if self.center is None:
             return None
         distances = np.zeros(len(self._ids), np.uint16)
@@ -112,6 +118,8 @@ class VectorIndex:
 
 
 class SqliteVectorSearch(NamedTuple):
+    """The `VectorSearch` of one search, over a `VectorIndex` that outlives it."""
+
     vectors: VectorIndex
     db: sqlite3.Connection
     selected: Callable[[], Sequence[int] | None]
@@ -124,4 +132,5 @@ class SqliteVectorSearch(NamedTuple):
 
 
 def _smallest(distances: NDArray[np.uint16], count: int) -> NDArray[np.intp]:
+    """Return the indexes of the `count` smallest distances, in no order."""
     return np.argpartition(distances, count)[:count]

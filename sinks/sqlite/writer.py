@@ -1,4 +1,4 @@
-"""The pipeline's sink.
+"""The sink to which the capture pipeline writes turns and cursors.
 
 It keeps nothing between commits, so `forget` or `import` may write from another process meanwhile.
 """
@@ -15,7 +15,7 @@ from sinks.rows import EACH
 from sinks.sqlite import fulltext
 from sinks.sqlite.commit import Commit
 from sinks.sqlite.connection import Connection
-from sinks.sqlite.counts import SELECT_MARKS
+from sinks.sqlite.counts import SELECT_CURSOR_SUMMARIES
 from sinks.sqlite.fingerprint_key import fingerprint_key, key_id
 from sinks.sqlite.repeats import RepeatRemoval
 
@@ -24,13 +24,20 @@ CURSOR_COLUMNS = tuple(field.name for field in fields(Cursor))
 
 
 class SqliteSink:
+    """The pipeline's `Sink` in SQLite."""
+
     def __init__(self, db: Connection) -> None:
         self._db = db
 
     async def marks(self) -> dict[str, CursorSummary]:
-        return {id: CursorSummary(*mark) for id, *mark in await self._db.query(SELECT_MARKS)}
+        """Return a summary of each transcript's cursor, by the transcript's id."""
+        return {
+            id: CursorSummary(*summary)
+            for id, *summary in await self._db.query(SELECT_CURSOR_SUMMARIES)
+        }
 
     async def cursor(self, id: str) -> Cursor | None:
+        """Return how far a transcript has been read, or None if it has not been seen."""
         sql = f"SELECT {', '.join(CURSOR_COLUMNS)} FROM cursors WHERE id = ?"
         for row in await self._db.query(sql, id):
             values = dict(zip(CURSOR_COLUMNS, row, strict=True))
@@ -44,10 +51,11 @@ class SqliteSink:
             await self._db.query(f"DELETE FROM cursors WHERE id IN {EACH}", list(ids))
 
     async def aliases(self) -> dict[str, str]:
+        """Return the project of each directory that this machine has seen."""
         return dict(await self._db.query("SELECT directory, project FROM aliases"))
 
     async def directories(self, sessions: Sequence[str]) -> dict[str, str | None]:
-        """Of those that are stored, by id."""
+        """Return the directory of each of these sessions that is stored, by its name."""
         sql = f"SELECT name, cwd FROM sessions WHERE name IN {EACH}"
         return dict(await self._db.query(sql, list(sessions)))
 
@@ -60,7 +68,7 @@ class SqliteSink:
                 await self._db.query(sql, seq, name, at)
 
     async def tidy_after(self, turns_added: int) -> None:
-        """A backfill leaves the full-text index in many segments, and a search visits each."""
+        """Optimize the full-text index after a backfill, whose many segments slow searches."""
         if turns_added >= BACKFILL_TURNS:
             async with self._db.transaction():
                 await self._db.call(fulltext.optimize)
@@ -77,13 +85,13 @@ class SqliteSink:
                 await self._db.query(sql, id)
 
     async def has_older_rules(self) -> bool:
-        """Whether some of what is stored has not been through this version's redaction."""
+        """Return whether some stored text has not been through this version's redaction."""
         return bool(
             await self._db.query("SELECT 1 FROM redaction WHERE version < ?", RULES_VERSION)
         )
 
     async def adopt_rules_if_empty(self) -> bool:
-        """Note that a store with no sessions needs no rescan. Returns whether it is one."""
+        """If the store has no sessions, record that it needs no rescan and return True."""
         sql = (
             "UPDATE redaction SET version = ? WHERE NOT EXISTS (SELECT 1 FROM sessions) RETURNING 1"
         )
@@ -91,6 +99,7 @@ class SqliteSink:
             return bool(await self._db.query(sql, RULES_VERSION))
 
     async def commit(self, batches: Sequence[Batch], cursors: Sequence[Cursor]) -> int:
+        """Store batches and their cursors atomically, and return the number of turns added."""
         repeats = RepeatRemoval(self._db, self._db.path)
         await repeats.redact(batches, {cursor.id for cursor in cursors if not cursor.signature})
         # One transaction: after a crash, changes and cursors are both stored or neither is.

@@ -1,6 +1,6 @@
-"""Corrects a forgotten range of time that was ended by a clock which was ahead.
+"""Corrects a forgotten range of time whose end was set by a clock that was ahead.
 
-`forget` ends a range at the present. If that was really the future, the range would leave out
+`forget` ends a range at the present. If that was really the future, capture would leave out
 whatever is said until then.
 """
 
@@ -19,9 +19,13 @@ _IS_RANGE = "key IS NULL AND until NOTNULL"
 
 
 def boot_and_uptime() -> tuple[str, int]:
-    """Return a time that setting the clock does not change. Empty where there is none."""
+    """Return the boot's id and the milliseconds since it, which setting the clock leaves alone.
+
+    On a system that has neither, return an empty id and 0.
+    """
     try:
-        boot, clock = _BOOT_ID.read_text().strip(), getattr(time, "CLOCK_BOOTTIME")  # noqa: B009
+        boot = _BOOT_ID.read_text().strip()
+        clock = getattr(time, "CLOCK_BOOTTIME")  # noqa: B009
     except (OSError, AttributeError):
         return "", 0
     return boot, time.clock_gettime_ns(clock) // 1_000_000
@@ -48,7 +52,7 @@ def wrong_ends(
 
 
 def _after_last_known_turn(db: sqlite3.Connection, seq: int, now: int) -> int:
-    """A `forget` was run no earlier than any turn that was stored before it."""
+    """Return the earliest time at which a `forget` can have run: after the turns stored by then."""
     sql = """SELECT max(at) FROM (
                  SELECT at FROM turns WHERE seq <= ?1
                  UNION ALL SELECT since FROM forgotten WHERE seq <= ?1 AND key NOTNULL
@@ -58,22 +62,24 @@ def _after_last_known_turn(db: sqlite3.Connection, seq: int, now: int) -> int:
 
 def corrected(rules: Iterable[ForgetRule], records: Sequence[RemovalRecord]) -> list[ForgetRule]:
     """Return rules with the true ends that these records give."""
-    mended = list(rules)
-    for wrong, true in (pair for record in records for pair in record.ends):
-        mended = [
-            rule._replace(until=true) if rule.key is None and rule.until == wrong else rule
-            for rule in mended
+    result = list(rules)
+    for wrong_end, true_end in (pair for record in records for pair in record.ends):
+        result = [
+            rule._replace(until=true_end) if rule.key is None and rule.until == wrong_end else rule
+            for rule in result
         ]
-    return mended
+    return result
 
 
-def correct_stored(db: sqlite3.Connection, wrong: int, true: int) -> None:
+def correct_stored(db: sqlite3.Connection, wrong_end: int, true_end: int) -> None:
     """Move the end of stored ranges. Turns that only they left out can then be captured."""
     sql = f"SELECT min(seq) FROM forgotten WHERE {_IS_RANGE} AND until = ?"
-    [(seq,)] = db.execute(sql, (wrong,))
-    db.execute(f"UPDATE forgotten SET until = ? WHERE {_IS_RANGE} AND until = ?", (true, wrong))
+    [(seq,)] = db.execute(sql, (wrong_end,))
+    db.execute(
+        f"UPDATE forgotten SET until = ? WHERE {_IS_RANGE} AND until = ?", (true_end, wrong_end)
+    )
     db.execute(
         f"""DELETE FROM turns WHERE flags & {FORGOTTEN} AND seq > ? AND at >= ? AND at < ?
             AND key NOT IN (SELECT key FROM forgotten WHERE key NOTNULL)""",
-        (seq, true, wrong),
+        (seq, true_end, wrong_end),
     )

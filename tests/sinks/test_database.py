@@ -1,3 +1,5 @@
+"""Migrating the history file, and what happens when it is too new, damaged or out of space."""
+
 import resource
 import sqlite3
 from contextlib import closing
@@ -14,21 +16,23 @@ from tests.support import Conversation, contents, ingest, run, search
 
 
 @pytest.fixture
-def stored(home):
+def conversation(home):
+    """A conversation of two messages, which has been captured."""
     talk = Conversation(home, "one").say("hello", "hi")
     ingest()
     return talk
 
 
 @pytest.fixture
-def next_release():
+def add_migration():
+    """A function that adds one step to the migrations until the test ends."""
     yield MIGRATIONS.append
     MIGRATIONS.pop()
 
 
-def test_a_migration_backs_up_first(stored, next_release):
+def test_a_migration_backs_up_first(conversation, add_migration):
     before = contents()
-    next_release(lambda db: db.execute("CREATE TABLE novelty (x)"))
+    add_migration(lambda db: db.execute("CREATE TABLE novelty (x)"))
     assert contents() == before
     [backup] = automatic_backups(Home().history)
     with closing(sqlite3.connect(backup)) as db:
@@ -36,12 +40,12 @@ def test_a_migration_backs_up_first(stored, next_release):
         assert db.execute("SELECT count(*) FROM messages").fetchone() == (2,)
 
 
-def test_a_migration_that_fails_changes_nothing(stored, next_release):
+def test_a_migration_that_fails_changes_nothing(conversation, add_migration):
     def failing(db):
         db.execute("DELETE FROM messages")
         raise RuntimeError
 
-    next_release(failing)
+    add_migration(failing)
     with pytest.raises(RuntimeError):
         connect(Home().history)
     with closing(sqlite3.connect(Home().history)) as db:
@@ -49,7 +53,7 @@ def test_a_migration_that_fails_changes_nothing(stored, next_release):
 
 
 @pytest.mark.parametrize("command", [["ingest"], ["search", "x"], ["reindex"], ["forget", "one"]])
-def test_a_store_from_a_newer_version_is_refused_untouched(stored, command):
+def test_a_store_from_a_newer_version_is_refused_untouched(conversation, command):
     with closing(sqlite3.connect(Home().history)) as db:
         db.execute("PRAGMA user_version = 99")
     before = Home().history.read_bytes()
@@ -68,7 +72,7 @@ async def test_a_running_writer_stops_once_a_newer_version_has_migrated():
 
 @pytest.mark.parametrize("command", [["ingest"], ["search", "hello"], ["status"]])
 @pytest.mark.parametrize("start", [0, 20_000])
-def test_a_damaged_store_gives_the_next_step(stored, command, start):
+def test_a_damaged_store_gives_the_next_step(conversation, command, start):
     data = Home().history.read_bytes()
     Home().history.write_bytes(data[:start] + b"junk" * ((len(data) - start) // 4))
     done = run(*command, check=False)
@@ -76,12 +80,12 @@ def test_a_damaged_store_gives_the_next_step(stored, command, start):
     assert "The store is damaged. Run `agent-memory repair`" in done.stderr
 
 
-def test_a_full_disk_gives_the_next_step_and_loses_nothing(home, stored, tmp_path):
-    def cramped():
+def test_a_full_disk_gives_the_next_step_and_loses_nothing(home, conversation, tmp_path):
+    def limit_file_size():
         resource.setrlimit(resource.RLIMIT_FSIZE, (600_000, 600_000))
 
-    stored.say(*(f"filler{n} " * 2000 for n in range(80)))
-    done = run("ingest", "--no-embed", check=False, preexec_fn=cramped)
+    conversation.say(*(f"filler{n} " * 2000 for n in range(80)))
+    done = run("ingest", "--no-embed", check=False, preexec_fn=limit_file_size)
     assert done.returncode == 1
     assert "Free some space" in done.stderr
     assert search("hello")
@@ -90,7 +94,7 @@ def test_a_full_disk_gives_the_next_step_and_loses_nothing(home, stored, tmp_pat
     assert contents() == contents(tmp_path / "clean")
 
 
-def test_each_change_gets_a_later_sequence_number(stored):
+def test_each_change_gets_a_later_sequence_number(conversation):
     def latest():
         sql = "SELECT max(seq) FROM turns UNION ALL SELECT max(seq) FROM sessions"
         with closing(connect(Home().history)) as db:
@@ -99,7 +103,7 @@ def test_each_change_gets_a_later_sequence_number(stored):
         return turns
 
     seen = [latest()]
-    stored.say("more")
+    conversation.say("more")
     ingest()
     seen.append(latest())
     run("forget", search("hello")[0].ref, "--yes")

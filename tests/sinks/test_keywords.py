@@ -1,3 +1,5 @@
+"""The short cuts that keep SQLite's keyword search quick for common words."""
+
 import random
 from contextlib import closing
 
@@ -13,7 +15,7 @@ ZIPF = [1 / rank for rank in range(1, 400)]
 
 @pytest.fixture
 def db(monkeypatch):
-    """A tenth of the messages that would take the short cuts, and limits to match."""
+    """An index with a tenth of the messages at which short cuts begin, and limits to match."""
     for name, value in {"EXACT": 800, "SCORED": 250, "PASSED_OVER": 6000, "SAMPLE": 800}.items():
         monkeypatch.setattr(keywords, name, value)
     rng = random.Random(1)
@@ -24,24 +26,27 @@ def db(monkeypatch):
         yield db
 
 
-def exact(db, terms):
+def exact_ranking(db, terms):
+    """Return every message with any of the terms, best first by BM25."""
     sql = "SELECT rowid FROM words WHERE words MATCH ? ORDER BY bm25(words)"
     return [turn for (turn,) in db.execute(sql, (" OR ".join(terms),))]
 
 
 def test_the_short_cuts_find_nearly_all_of_the_exact_top_ten(db):
-    rng, found, statements = random.Random(2), 0, []
+    rng = random.Random(2)
+    found = 0
+    statements = []
     db.set_trace_callback(statements.append)
     for _ in range(50):
         terms = list(dict.fromkeys(rng.choices(WORDS[4:], ZIPF[4:], k=rng.randint(3, 7))))
         scores = Keywords(db, "", ()).with_any(terms, 20)
-        found += len({*sorted(scores, key=scores.get)[-10:]} & {*exact(db, terms)[:10]})
+        found += len({*sorted(scores, key=scores.get)[-10:]} & {*exact_ranking(db, terms)[:10]})
     assert sum(") AND (" in statement for statement in statements) > 30
     assert found >= 450
 
 
 def test_a_limit_is_filled_even_where_the_short_cuts_find_too_few(db):
     terms = ["w5", "w6", "w7", "w300"]
-    assert Keywords(db, "", ()).with_any(terms, 6000).keys() == set(exact(db, terms))
+    assert Keywords(db, "", ()).with_any(terms, 6000).keys() == set(exact_ranking(db, terms))
     few = Keywords(db, "SELECT turn FROM messages WHERE turn < ?", [30]).with_any(terms, 40)
-    assert few.keys() == {turn for turn in exact(db, terms) if turn < 30}
+    assert few.keys() == {turn for turn in exact_ranking(db, terms) if turn < 30}

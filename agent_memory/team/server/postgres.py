@@ -1,4 +1,4 @@
-"""A team's spaces in PostgreSQL, a schema for each. Only the `postgres` extra can import it."""
+"""The team server's PostgreSQL back end, with a schema for each space. Needs `psycopg`."""
 
 from collections.abc import Iterator
 from contextlib import contextmanager
@@ -12,10 +12,12 @@ from sinks.postgres.history import PostgresHistory
 from sinks.postgres.replica import PostgresReplica
 from sinks.postgres.statements import HistoryTables
 
-ACCOUNTS = "accounts"
+ACCOUNTS = "accounts"  # the schema of the accounts, which is not a space
 
 
 class PostgresBackend:
+    """The `Backend` that keeps everything in one PostgreSQL database."""
+
     def __init__(self, url: str) -> None:
         self.postgres = Postgres(url)
         self.accounts = PostgresDatabase(self.postgres, ACCOUNTS)
@@ -30,13 +32,15 @@ class PostgresBackend:
         return PostgresReplica(HistoryTables(self.postgres, space))
 
     def scrub_knowledge(self, space: str) -> None:
-        """Autovacuum clears removed rows."""
+        """Do nothing, since autovacuum frees removed rows."""
 
     def close(self) -> None:
         self.postgres.close()
 
 
 class PostgresStorage:
+    """The `Storage` of one space in PostgreSQL."""
+
     is_local = False
     generation = 1
 
@@ -50,4 +54,4 @@ class PostgresStorage:
             yield PostgresHistory(sql, hidden)
 
     def close(self) -> None:
-        """Its connections are the pool's."""
+        """Do nothing, since the connections belong to the pool."""

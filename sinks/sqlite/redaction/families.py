@@ -1,4 +1,4 @@
-"""A family is a session with its sub-agents and forks, and theirs in turn."""
+"""Finds families of sessions. A family is a session with its sub-agents and forks, at any depth."""
 
 import json
 import sqlite3
@@ -26,6 +26,7 @@ def families_of(
 
 
 def _connected(names: Iterable[str], links: Iterable[Link]) -> list[set[str]]:
+    """Return the connected sets of names that these names belong to."""
     relatives = defaultdict(set)
     for child, parent in links:
         relatives[child].add(parent)

@@ -1,4 +1,4 @@
-"""Passing everything stored for one session through a redaction: turns, effects and title."""
+"""Passes one session's stored turns, effects and title through a redaction."""
 
 import sqlite3
 from collections.abc import Callable, Iterator
@@ -19,18 +19,19 @@ def stored_texts(db: sqlite3.Connection, session: int) -> Iterator[list[Text]]:
     """Yield all of a session's texts, some at a time."""
     sql = f"{SELECT_TURNS} WHERE session = ? AND NOT flags & {FORGOTTEN | PRUNED} ORDER BY position"
     turns = SqliteHistory(db).texts([TurnRow(*row) for row in db.execute(sql, (session,))])
-    while some := list(islice(turns, TURNS_AT_ONCE)):
-        yield [(turn.kind, text) for turn, text in some]
+    while portion := list(islice(turns, TURNS_AT_ONCE)):
+        yield [(turn.kind, text) for turn, text in portion]
     yield [("tool_call", target) for target in _targets(db, session).values()]
     yield [("user", _title(db, session))]
 
 
 def would_change(texts: list[Text], rewrite: Rewrite) -> bool:
+    """Return whether a rewrite would change any of the texts."""
     return rewrite(texts) != [text for _, text in texts]
 
 
 def rewrite_session(db: sqlite3.Connection, session: int, rewrite: Rewrite) -> int:
-    """Return the number of turns and titles changed, within the caller's transaction."""
+    """Rewrite a session in the caller's transaction. Return how many turns and titles changed."""
 
     def edit(turns: list[TurnRow]) -> None:
         turns = [turn for turn in turns if not turn.flags & PRUNED]
@@ -55,10 +56,12 @@ def rewrite_session(db: sqlite3.Connection, session: int, rewrite: Rewrite) -> i
 
 
 def _targets(db: sqlite3.Connection, session: int) -> dict[int, str]:
+    """Return the target of each of a session's effects, by rowid."""
     sql = "SELECT effects.rowid, target FROM turns JOIN effects ON turn = id WHERE session = ?"
     return dict(db.execute(sql, (session,)))
 
 
 def _title(db: sqlite3.Connection, session: int) -> str:
     row = db.execute("SELECT title FROM sessions WHERE id = ?", (session,)).fetchone()
-    return (row and row[0]) or ""
+    [title] = row or [None]
+    return title or ""

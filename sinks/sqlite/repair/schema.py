@@ -1,9 +1,13 @@
-"""Describes a database's tables, so that checking and salvage need not know the schema."""
+"""Describes a database's tables, and works out which schema a damaged file has.
+
+Checking and salvage use these descriptions, so they work for any of our databases.
+"""
 
 import sqlite3
 from collections.abc import Iterator, Sequence
 from contextlib import closing, suppress
 from itertools import islice
+from operator import itemgetter
 from typing import NamedTuple
 
 from sinks.sqlite.database import set_file_format
@@ -20,6 +24,8 @@ _TYPES: dict[str, type | tuple[type, ...]] = {
 
 
 class Column(NamedTuple):
+    """One column of a table."""
+
     name: str
     type: str
     is_required: bool
@@ -28,6 +34,8 @@ class Column(NamedTuple):
 
 
 class Table(NamedTuple):
+    """A table whose rows are stored in the file."""
+
     name: str
     columns: list[Column]  # in the order of a stored record
     has_rowid: bool
@@ -40,8 +48,9 @@ class Table(NamedTuple):
         return key[0] if self.has_rowid and [each.type for each in key] == ["INTEGER"] else None
 
     def fits(self, record: PageRow) -> bool:
-        """Whether a record could be a row of this table. It may lack columns that were added."""
-        rowid, missing = self.rowid_column, self.columns[len(record.values) :]
+        """Return whether a record could be a row of this table. It may lack later columns."""
+        rowid = self.rowid_column
+        missing = self.columns[len(record.values) :]
         return (
             len(record.values) <= len(self.columns)
             and all(column.has_default or not column.is_required for column in missing)
@@ -75,18 +84,24 @@ def _columns(db: sqlite3.Connection, table: str, has_rowid: bool) -> list[Column
     return list(map(Column._make, db.execute(sql, (table,))))
 
 
-def quoted(name: str) -> str:
+def quote_name(name: str) -> str:
+    """Quote the name of a table or column for use in SQL."""
     return '"' + name.replace('"', '""') + '"'
 
 
 class Layout(NamedTuple):
+    """A damaged file's schema version, and the page on which each table and index starts."""
+
     version: int
     roots: dict[str, int]  # by the name of the table or index
     definitions: dict[str, str]  # the CREATE statements of the tables in the file's own schema
 
 
 def layout_of(pages: Pages, steps: Sequence[Step]) -> Layout:
-    schema, roots, definitions = Tree(pages, 1), {}, {}
+    """Read a file's layout from its schema table, or infer it if that is damaged."""
+    schema = Tree(pages, 1)
+    roots = {}
+    definitions = {}
     for record in schema.records():
         match record.values:
             case [kind, str(name), _, int(root), sql]:
@@ -96,8 +111,8 @@ def layout_of(pages: Pages, steps: Sequence[Step]) -> Layout:
     if roots and not schema.is_damaged and pages.version > 0:
         return Layout(_version(pages.version, set(roots), steps), roots, definitions)
     # The same steps always give the same pages to the same tables, so there are few possibilities.
-    scored = ((_score(db, pages), version, _roots(db)) for version, db in _possibilities(steps))
-    _, version, likely_roots = max(scored, key=lambda each: each[:2])
+    scored = ((_score(db, pages), version, _roots(db)) for version, db in _candidates(steps))
+    _, version, likely_roots = max(scored, key=itemgetter(0, 1))
     return Layout(version, likely_roots | roots, definitions)
 
 
@@ -113,7 +128,7 @@ def _version(stated: int, names: set[str], steps: Sequence[Step]) -> int:
     return version
 
 
-def _possibilities(steps: Sequence[Step]) -> Iterator[tuple[int, sqlite3.Connection]]:
+def _candidates(steps: Sequence[Step]) -> Iterator[tuple[int, sqlite3.Connection]]:
     """Yield an empty database of each version, for each time that VACUUM may have reordered it."""
     for vacuumed_at in range(len(steps) + 1):
         with closing(sqlite3.connect(":memory:", isolation_level=None)) as db:
@@ -128,9 +143,11 @@ def _possibilities(steps: Sequence[Step]) -> Iterator[tuple[int, sqlite3.Connect
 
 def _score(db: sqlite3.Connection, pages: Pages) -> int:
     """Count the roots that hold in the file what they would in `db`, less those that do not."""
-    tables, score = tables_of(db), 0
+    tables = tables_of(db)
+    score = 0
     for name, root in _roots(db).items():
-        table, kind = tables.get(name), pages.kind(root)
+        table = tables.get(name)
+        kind = pages.kind(root)
         if kind not in (*TABLE_KINDS, *INDEX_KINDS):
             continue
         if table and table.has_rowid:

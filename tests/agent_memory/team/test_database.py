@@ -1,3 +1,5 @@
+"""Transactions in a space's knowledge database, in SQLite and in PostgreSQL alike."""
+
 import threading
 from concurrent.futures import ThreadPoolExecutor
 
@@ -11,28 +13,30 @@ from tests.postgres import BLANK
 
 @pytest.fixture
 def template_url(cluster):
-    """These tests start from a blank database."""
+    """The blank database, from which these tests start."""
     return cluster.url(BLANK)
 
 
 @pytest.fixture
 def db(backend):
+    """The knowledge database of the team's space."""
     return backend.store("team").knowledge
 
 
 def projects(db):
+    """Return the names in the `projects` table, as the database sorts them."""
     with db.reading() as sql:
         return [name for (name,) in sql.rows("SELECT project FROM projects ORDER BY project")]
 
 
-def add(sql, project):
+def add_project(sql, project):
     sql.run("INSERT INTO projects VALUES (?, '', NULL)", project)
 
 
 def test_a_space_is_empty_until_its_first_write_makes_it(backend, db):
     assert (projects(db), db.exists(), backend.spaces()) == ([], False, [])
     with db.writing() as sql:
-        add(sql, "shop")
+        add_project(sql, "shop")
     assert (projects(db), db.exists(), backend.spaces()) == (["shop"], True, ["team"])
     assert projects(backend.store("who_other").knowledge) == []
 
@@ -63,7 +67,7 @@ def test_a_block_inside_another_is_undone_with_it(db):
     def fail_late():
         with db.writing():
             with db.writing() as sql:
-                add(sql, "shop")
+                add_project(sql, "shop")
             raise KeyError
 
     with pytest.raises(KeyError):
@@ -76,7 +80,7 @@ def test_writers_through_two_servers_take_turns(server_home, database_url):
         with open_backend(server_home, database_url) as backend:
             for _ in range(10):
                 with backend.accounts.writing() as sql:
-                    add(sql, f"{len(sql.rows('SELECT 1 FROM projects')):02}")
+                    add_project(sql, f"{len(sql.rows('SELECT 1 FROM projects')):02}")
             return projects(backend.accounts)
 
     with ThreadPoolExecutor() as threads:
@@ -87,11 +91,12 @@ def test_a_write_that_can_be_left_does_not_wait_for_another(backend, db):
     def try_to_write():
         other = backend.store("team").knowledge
         with other.if_free(), other.writing() as sql:
-            add(sql, "late")
+            add_project(sql, "late")
 
     with db.writing() as sql:
-        add(sql, "first")
-        (thread := threading.Thread(target=try_to_write)).start()
+        add_project(sql, "first")
+        thread = threading.Thread(target=try_to_write)
+        thread.start()
         thread.join()
     assert projects(db) == ["first"]
 
@@ -100,7 +105,7 @@ def test_text_sorts_by_its_bytes(db):
     names = ["a/b", "B", "a0", "a b", "é", "z"]
     with db.writing() as sql:
         for name in names:
-            add(sql, name)
+            add_project(sql, name)
     assert projects(db) == sorted(names)
 
 

@@ -28,29 +28,33 @@ TABLES = ("sessions", "turns", "messages", "blocks", "effects", "backlog", "vect
 
 @pytest.fixture
 def space(backend):
+    """The team's space, in each back end."""
     return Space(backend)
 
 
 @pytest.fixture
-def library(backend, server_home):
+def store(backend, server_home):
+    """The team's space, opened for searching."""
     with closing(StoreContext(server_home, Config(), OWNER, backend.store("team"))) as opened:
         yield opened
 
 
-def found(library, query, **filters):
+def search(store, query, **filters):
+    """Return the native session id and the matching text of each keyword hit, sorted."""
     hits = (
-        SearchService(library).search(query, Filters(**filters), "keyword", 50, memories=False).hits
+        SearchService(store).search(query, Filters(**filters), "keyword", 50, memories=False).hits
     )
     return sorted((hit.session.native_id, hit.matched[0]) for hit in hits)
 
 
 def edit(ref, path, failed=None):
-    return EffectCopy(ref, "edit", path, failed, None)
+    """Return the effect of a tool call that edited a file."""
+    return EffectCopy(ref=ref, action="edit", target=path, failed=failed, project=None)
 
 
-def test_a_space_that_was_never_written_is_empty_and_stays_unmade(space, library):
+def test_a_space_that_was_never_written_is_empty_and_stays_unmade(space, store):
     assert space.turns() == {}
-    assert found(library, '"any" thing') == []
+    assert search(store, '"any" thing') == []
     assert space.backend.spaces() == []
 
 
@@ -66,8 +70,11 @@ def test_every_agents_sessions_read_as_they_do_where_they_were_captured(space, h
                 history.title(each),
                 history.short_name(each),
                 [child.name for child in history.with_subagents([each])],
-                [(e.call.ref, *e[1:]) for e in history.effects.of([each.id])],
-                sorted(row[1:] for row in history.activity([each], 0)),
+                [
+                    (e.call.ref, e.action, e.target, e.failed, e.project)
+                    for e in history.effects.of([each.id])
+                ],
+                sorted((start, count) for _, start, count in history.activity([each], 0)),
             )
             for each in history.sessions()
         ]
@@ -76,8 +83,9 @@ def test_every_agents_sessions_read_as_they_do_where_they_were_captured(space, h
         sessions = history.with_subagents(history.sessions())
         copies = [copy for each in sessions for copy in session_copies.copies_of(history, each)]
         expected = seen(history)
-    assert len(copies) > len(expected[0]) > 10
-    assert any(effects for *_, effects, _ in expected[1])
+    expected_turns, expected_sessions = expected
+    assert len(copies) > len(expected_turns) > 10
+    assert any(effects for *_, effects, _ in expected_sessions)
     space.receive(*copies)
     counts = list(map(space.count, TABLES))
     for copy in copies:
@@ -110,15 +118,15 @@ def test_a_rewound_turn_keeps_its_vector(space):
 
 
 def test_a_forgotten_turn_stays_forgotten_and_a_pruned_one_can_come_back(space):
-    def whole():
+    def full_session():
         calls = turn(3, "cat secret", "tool_call"), turn(4, "output", "tool_result")
         return session("s", "hello", "an otter", *calls, effects=[edit(3, "secret")])
 
-    space.receive(whole())
+    space.receive(full_session())
     gone = turn(2, "", flags=FORGOTTEN), turn(3, "", "tool_call", flags=FORGOTTEN)
     space.receive(session("s", *gone, turn(4, "", "tool_result", flags=PRUNED)))
     assert space.texts() == {"codex:s": ["hello", "[pruned]"]}
-    space.receive(whole())
+    space.receive(full_session())
     assert space.texts() == {"codex:s": ["hello", "output"]}
     assert (space.scores("otter"), space.count("effects"), space.embed()) == ({}, 0, ["hello"])
 
@@ -155,7 +163,7 @@ def test_writers_at_once_lose_and_double_nothing(space):
     assert space.count("backlog") == 12
 
 
-def test_any_text_is_kept_and_found(space, library):
+def test_any_text_is_kept_and_found(space, store):
     many = " ".join(f"word{n}" for n in range(70_000))
     texts = [
         "a\0b otter \\x00 it's \t\n%s ?",
@@ -178,9 +186,9 @@ def test_any_text_is_kept_and_found(space, library):
     }
     for number, some in queries.items():
         for query in some:
-            assert found(library, query, project="shop") == [("s", texts[number])], query[:50]
-    assert found(library, "😀") == []
-    assert SearchService(library).completed("an ott", Filters()) == "an otter"
+            assert search(store, query, project="shop") == [("s", texts[number])], query[:50]
+    assert search(store, "😀") == []
+    assert SearchService(store).completed("an ott", Filters()) == "an otter"
     assert len(space.embed()) == len(texts)
 
 
@@ -201,7 +209,7 @@ def test_scores_are_bm25_of_what_is_held_now(space):
             assert scores == pytest.approx({texts[n]: score for n, score in expected.items()})
 
 
-def test_each_filter_narrows_words_and_meaning_alike(space, library):
+def test_each_filter_narrows_words_and_meaning_alike(space, store):
     day = 86_400_000
     asked = turn(1, "otter asked", at=day), turn(2, "otter told", at=5 * day, branch="fix")
     failing = turn(2, "w", "tool_call", call=9), turn(3, "", "tool_result", call=9, flags=FAILED)
@@ -224,16 +232,16 @@ def test_each_filter_narrows_words_and_meaning_alike(space, library):
         ({"until": "1970-01-03", "project": "shop"}, "asked grok"),
     ]:
         wanted = [f"otter {word}" for word in expected.split()]
-        assert sorted(text for _, text in found(library, "otter", **filters)) == wanted, filters
-        with library.reading() as history:
-            selection = SearchService(library)._selection(history, Filters(**filters))
+        assert sorted(text for _, text in search(store, "otter", **filters)) == wanted, filters
+        with store.reading() as history:
+            selection = SearchService(store)._selection(history, Filters(**filters))
         assert sorted(space.nearest("otter", 9, **vars(selection))) == wanted, filters
 
 
-def test_a_forks_copy_is_shown_once_as_its_original(space, library):
+def test_a_forks_copy_is_shown_once_as_its_original(space, store):
     fork = session("f", turn(1, "an otter", key=7), "its den", parent="codex:p", relation="fork")
     space.receive(fork, session("p", turn(1, "an otter", key=7)))
-    assert found(library, "otter") == [("p", "an otter")]
+    assert search(store, "otter") == [("p", "an otter")]
     assert [each["inherited"] for each in space.turns()["codex:f"]] == [True, False]
 
 

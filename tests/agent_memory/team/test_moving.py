@@ -20,6 +20,7 @@ from tests.web_server import serving
 
 @pytest.fixture
 def operator(server_home, tmp_path):
+    """The machine of the person who runs the server, using the server's home."""
     machine = Machine(tmp_path / "operator")
     machine.variables["AGENT_MEMORY_HOME"] = str(server_home.folder)
     return machine
@@ -27,16 +28,17 @@ def operator(server_home, tmp_path):
 
 @pytest.fixture
 def template_url(cluster):
-    """An operator moves to a blank database."""
+    """The blank database, since an operator moves to one."""
     return cluster.url(BLANK)
 
 
 @pytest.fixture
 def team(server_home, tmp_path):
-    """Its server has been stopped."""
+    """Two members who have shared a memory, sessions and a task with a server that has stopped."""
     with serving(home=server_home) as site:
         server = Server(site, tmp_path)
-        ana, desk = Member(server, "ana"), Desk(server.machine("ben"), "team")
+        ana = Member(server, "ana")
+        ben = Desk(server.machine("ben"), "team")
         ana.write("cents.md", "Amounts are in cents.")
         ana.machine.share("diary", "private")
         with ana.machine:
@@ -44,16 +46,17 @@ def team(server_home, tmp_path):
             Conversation(ana.machine.home, "own", ana.machine.clone("diary")).say("refunds bore me")
             support.ingest()
         ana.machine.exchange()
-        desk.begin("Store cents")
-    return ana, desk
+        ben.begin("Store cents")
+    return ana, ben
 
 
 def check_carries_on(team, server):
-    ana, desk = team
-    for machine in (ana.machine, desk.machine):  # a test's server does not keep its address
+    """Check that old and new members find everything of `team` on another server."""
+    ana, ben = team
+    for machine in (ana.machine, ben.machine):  # a test's server does not keep its address
         joined = settings.load(machine.store)
         settings.save(machine.store, joined._replace(url=server.url))
-    desk("complete_task")
+    ben("complete_task")
     for member, found in [("ana", ["own", "shared"]), ("cy", ["shared"])]:
         newcomer = Member(server, member, f"new-{member}", shares=False)
         hits = newcomer.machine.run_json("search", "refunds", "--mode", "keyword")["hits"]

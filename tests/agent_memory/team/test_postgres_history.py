@@ -1,4 +1,4 @@
-"""What only PostgreSQL's history has to do: many servers, short cuts, and moving in."""
+"""What only PostgreSQL's history does: several servers, short cuts, and a move from SQLite."""
 
 import random
 from concurrent.futures import ThreadPoolExecutor
@@ -17,21 +17,26 @@ pytestmark = pytest.mark.postgres
 
 @pytest.fixture
 def space(server_home, postgres_url):
+    """The team's space in a new PostgreSQL database."""
     with open_backend(server_home, postgres_url) as backend:
         yield Space(backend)
 
 
-def server_of(space, model="model"):
+def embedder(space, model="model"):
+    """Return one more server's access to the space's embedding backlog."""
     from sinks.postgres.backlog import Embeddings
 
-    (embeddings := Embeddings(space.replica.tables)).use_model(model)
+    embeddings = Embeddings(space.replica.tables)
+    embeddings.use_model(model)
     return embeddings
 
 
 def test_servers_share_the_backlog_and_finish_what_a_dead_one_took(space):
     space.receive(session("s", "one", "two", "three", "four"))
-    one, other = server_of(space), server_of(space)
-    slow, quick = one.newest(2), other.newest(2)
+    one = embedder(space)
+    other = embedder(space)
+    slow = one.newest(2)
+    quick = other.newest(2)
     assert [message.text for message in (*slow, *quick)] == ["four", "three", "two", "one"]
     other.store(embedded(quick))
     assert other.newest(9) == slow
@@ -44,7 +49,7 @@ def test_servers_that_embed_at_once_store_each_vector_once(space):
     space.receive(session("s", *(f"text {n}" for n in range(120))))
 
     def work(_):
-        server = server_of(space)
+        server = embedder(space)
         while messages := server.newest(7):
             server.store(embedded(messages))
 
@@ -55,8 +60,9 @@ def test_servers_that_embed_at_once_store_each_vector_once(space):
 
 def test_no_vector_is_stored_under_another_servers_model(space):
     space.receive(session("s", "one"))
-    taken = (first := server_of(space, "first")).newest(1)
-    server_of(space, "second")
+    first = embedder(space, "first")
+    taken = first.newest(1)
+    embedder(space, "second")
     with pytest.raises(StoreError, match="different model"):
         first.store(embedded(taken))
     assert space.embed("second") == ["one"]
@@ -98,7 +104,8 @@ def test_hnsw_finds_the_nearest_and_a_filter_far_from_the_query_is_still_filled(
 def test_the_short_cuts_find_nearly_all_of_the_exact_top_ten(space, monkeypatch):
     from sinks.postgres import keywords
 
-    rng, words = random.Random(1), [f"w{rank}" for rank in range(1, 400)]
+    rng = random.Random(1)
+    words = [f"w{rank}" for rank in range(1, 400)]
     zipf = [1 / rank for rank in range(1, 400)]
     texts = [" ".join(rng.choices(words, zipf, k=rng.randint(5, 25))) for _ in range(4000)]
     space.receive(session("s", *texts))
@@ -122,26 +129,29 @@ def test_a_projects_own_common_word_does_not_crowd_out_a_rare_one(space, monkeyp
 
 
 @pytest.fixture
-def old(server_home):
+def sqlite_space(server_home):
+    """A space in SQLite with vectors, effects, a forgotten turn and a forgotten session."""
     with open_backend(server_home, None) as backend:
-        old = Space(backend)
-        call, gone = turn(3, "write", "tool_call"), turn(4, "", flags=FORGOTTEN)
-        effects = [EffectCopy(3, "edit", "a.py", False, None)]
-        old.receive(session("a", "an otter", "long. " * 200, call, gone, effects=effects))
-        old.receive(session("b", "a heron"), session("x", "regretted"), author="ben")
-        old.replica.remove("ben", ["codex:x"], for_good=True)
-        old.embed()
-        old.receive(session("c", "not embedded yet"))
-        yield old
+        sqlite_space = Space(backend)
+        call = turn(3, "write", "tool_call")
+        gone = turn(4, "", flags=FORGOTTEN)
+        effects = [EffectCopy(ref=3, action="edit", target="a.py", failed=False, project=None)]
+        sqlite_space.receive(session("a", "an otter", "long. " * 200, call, gone, effects=effects))
+        sqlite_space.receive(session("b", "a heron"), session("x", "regretted"), author="ben")
+        sqlite_space.replica.remove("ben", ["codex:x"], for_good=True)
+        sqlite_space.embed()
+        sqlite_space.receive(session("c", "not embedded yet"))
+        yield sqlite_space
 
 
 def move(server_home, space, **options):
+    """Copy the team's history from SQLite into `space`."""
     from sinks.sqlite_to_postgres import move_history
 
     return move_history(server_home.spaces / "team/history.db", space.replica, **options)
 
 
-def test_an_interrupted_move_is_finished_by_the_next(old, space, server_home, monkeypatch):
+def test_an_interrupted_move_is_finished_by_the_next(sqlite_space, space, server_home, monkeypatch):
     def interrupt(done, total):
         raise KeyboardInterrupt
 
@@ -151,8 +161,8 @@ def test_an_interrupted_move_is_finished_by_the_next(old, space, server_home, mo
     assert len(space.turns()) == 1
     moved = move(server_home, space)
     assert (moved.sessions, moved.turns, moved.vectors, moved.refused) == (3, 6, 5, {})
-    assert space.turns() == old.turns()
-    assert space.nearest("a heron", 3) == old.nearest("a heron", 3)
+    assert space.turns() == sqlite_space.turns()
+    assert space.nearest("a heron", 3) == sqlite_space.nearest("a heron", 3)
     assert (space.count("vectors"), space.count("effects")) == (5, 1)
     assert space.embed() == ["not embedded yet"]
     assert space.replica.sessions_of("ben", SHOP) == ["codex:b"]
@@ -161,7 +171,7 @@ def test_an_interrupted_move_is_finished_by_the_next(old, space, server_home, mo
     assert space.scores("forgotten") == {}
 
 
-def test_a_move_undoes_nothing_that_postgres_has_since_been_told(old, space, server_home):
+def test_a_move_undoes_nothing_that_postgres_has_since_been_told(sqlite_space, space, server_home):
     space.receive(session("a", "a newer otter", updated_at=10**6))
     space.receive(session("b", "taken"), author="cy")
     space.embed("another", length=24)
