@@ -69,4 +69,13 @@ class Effects:
     def _select(self, where: str, *parameters: object) -> list[EffectRow]:
         sql = f"""SELECT {_CALL_COLUMNS}, action, target, failed, project FROM {where}
                   ORDER BY at, position, {self._sql.arrival}"""
-        return [self._sql.rows(sql, *parameters)]
+        return [
+            EffectRow(
+                call=TurnRow(*call),
+                action=action,
+                target=target,
+                failed=None if failed is None else bool(failed),
+                project=project,
+            )
+            for *call, action, target, failed, project in self._sql.rows(sql, *parameters)
+        ]
