@@ -142,12 +142,9 @@ def _by_name(copies: Iterable[SessionCopy]) -> dict[str, list[SessionCopy]]:
 
 
 def _has_same_text(old: TurnRow, new: TurnRow) -> bool:
-    is_removed_or_restored = (old.flags ^ new.flags) & _TEXTLESS
-    return (old.digest, old.kind, old.at) == (
-        new.digest,
-        new.kind,
-        new.at,
-    ) and not is_removed_or_restored
+    if (old.flags ^ new.flags) & _TEXTLESS:  # the text was removed, or has come back
+        return False
+    return (old.digest, old.kind, old.at) == (new.digest, new.kind, new.at)
 
 
 class Replica(Protocol):

@@ -68,9 +68,8 @@ class Commit:
         for name, session_batches in by_session.items():
             described = session_batches[0].session
             session = SessionRow(*before[name]) if name in before else self._new_session(described)
-            timeline = Timeline(
-                session, await self._stored_turns(session, session_batches), forgotten
-            )
+            stored = await self._stored_turns(session, session_batches)
+            timeline = Timeline(session, stored, forgotten)
             for batch in session_batches:
                 timeline.apply(batch, now())
             if forgotten and any(turn.flags & FORGOTTEN for turn in timeline.added):
@@ -105,10 +104,9 @@ class Commit:
         forgotten = {rule.session for rule in map(ForgetRule._make, rules) if rule.is_whole_session}
         forgotten.update([name for name in by_session if original_of(name) in forgotten])
         for name, batches in by_session.items():
-            children = (batch.session for batch in batches if batch.session.relation == "subagent")
-            if name not in forgotten and any(
-                f"{c.agent}:{c.parent}" in forgotten for c in children
-            ):
+            subagents = (batch.session for batch in batches if batch.session.relation == "subagent")
+            parents = (f"{subagent.agent}:{subagent.parent}" for subagent in subagents)
+            if name not in forgotten and not forgotten.isdisjoint(parents):
                 forgotten.add(name)
                 sql = "INSERT INTO forgotten (session, seq) VALUES (?, ?)"
                 await self.db.query(sql, name, self.seq)
