@@ -70,7 +70,7 @@ def quote():
 
 
 def run_codegraph(*arguments, cwd, home=None):
-    """As in `run_codegraph("init", "--yes", cwd=checkout)`, or with `sync`."""
+    """Run the real program, as in `run_codegraph("init", "--yes", cwd=checkout)`."""
     env = os.environ | OFFLINE | {"HOME": str(home or Path.home())}
     subprocess.run([PROGRAM, *arguments], cwd=cwd, env=env, check=True, capture_output=True)
 
@@ -82,7 +82,7 @@ def _require_program():
 
 @pytest.fixture
 def codegraph(home, monkeypatch):
-    """Makes the product find it."""
+    """Make the product use the real program, and return its path."""
     _require_program()
     monkeypatch.setenv(VARIABLE, str(PROGRAM))
     return PROGRAM
@@ -90,7 +90,7 @@ def codegraph(home, monkeypatch):
 
 @pytest.fixture(scope="session")
 def shop_with_index(tmp_path_factory):
-    """Made once, since indexing takes seconds. Tests take `indexed_shop`."""
+    """An indexed repository, made once since that takes seconds. Tests use `indexed_shop`."""
     _require_program()
     shop, home = tmp_path_factory.mktemp("shop"), tmp_path_factory.mktemp("home")
     for path, text in SHOP.items():

@@ -1,47 +1,54 @@
-"""`code`."""
+"""The `code` command, with its subcommands `anchor`, `recall`, `expand` and `affected`."""
 
 import click
 
+from agent_memory.app.code import CodeActions
 from agent_memory.cli import options
-from agent_memory.cli.fresh import keep_fresh
-from agent_memory.cli.terminal import show, show_json
-from agent_memory.code import impact, knowledge, render, render_impact
-from agent_memory.code.service import Anchors
+from agent_memory.cli.terminal import show, show_json, tell
+from agent_memory.code import render, render_impact
 
 
 @click.group()
 def code() -> None:
     """Tie memories and tasks to code, and find them after it has moved.
 
-    REF is a name (settle, Ledger.settle), PATH:NAME, PATH:LINE, a route ("GET /items/{id}"), a
-    file, an anchor's id, or . for the repository.
+    In each subcommand, REF names some code. It is a name (settle, Ledger.settle), PATH:NAME,
+    PATH:LINE, a route ("GET /items/{id}"), a file, an anchor's id, or . for the repository.
     """
-
-
-def _anchors() -> Anchors:
-    store = options.current_store()
-    keep_fresh(store)
-    return Anchors(store, options.caller(store))
 
 
 @code.command()
 @click.argument("ref")
 @click.option(
-    "--attach", metavar="ID", multiple=True, help="A memory's path or id, or a task's id."
+    "--attach",
+    metavar="ID",
+    multiple=True,
+    help="Attach a memory (by its path or id) or a task (by its id). You can repeat this option.",
 )
-@click.option("--detach", metavar="ID", multiple=True, help="Likewise.")
-@click.option("--same-as", metavar="ANCHOR", help="An ambiguous or gone anchor that this code is.")
+@click.option(
+    "--detach",
+    metavar="ID",
+    multiple=True,
+    help="Detach a memory (by its path or id) or a task (by its id). You can repeat this option.",
+)
+@click.option(
+    "--same-as",
+    metavar="ANCHOR",
+    help="Point this existing anchor, whose code is ambiguous or gone, at REF.",
+)
 @options.json
 def anchor(
     ref: str, attach: tuple[str, ...], detach: tuple[str, ...], same_as: str | None, json: bool
 ) -> None:
-    """Give some code an id that follows it, and attach knowledge.
+    """Give some code an id that follows it, and attach memories and tasks.
 
-    Attaching again says that the knowledge still holds for the code as it is now.
+    Attaching something again confirms that it still holds for the code as it is now.
     """
-    with _anchors() as anchors:
-        found = knowledge.anchor(anchors, ref, attach, detach, same_as)
-    show_json(render.anchor_json(found)) if json else show(render.anchor_text(found))
+    report = _actions().anchor(ref, attach=attach, detach=detach, same_as=same_as)
+    if json:
+        show_json(render.anchor_json(report))
+    else:
+        show(render.anchor_text(report))
 
 
 @code.command()
@@ -49,35 +56,44 @@ def anchor(
 @options.json
 def recall(ref: str, json: bool) -> None:
     """Show what is attached to some code, and the sessions that changed it."""
-    with _anchors() as anchors:
-        found = knowledge.recall(anchors, ref)
-    show_json(render.recall_json(found)) if json else show(render.recall_text(found))
+    report = _actions().recall(ref)
+    if json:
+        show_json(render.recall_json(report))
+    else:
+        show(render.recall_text(report))
 
 
 @code.command()
 @click.argument("ref")
 @options.json
 def expand(ref: str, json: bool) -> None:
-    """Show a symbol's callers and callees. It needs codegraph."""
-    with _anchors() as anchors:
-        found = impact.expand(anchors, ref)
+    """Show a symbol's callers and callees.
+
+    This command needs codegraph, and its index of the repository.
+    """
+    expansion = _actions().expand(ref)
     if json:
-        show_json(render_impact.expansion_json(found))
+        show_json(render_impact.expansion_json(expansion))
     else:
-        show(render_impact.expansion_text(found))
+        show(render_impact.expansion_text(expansion))
 
 
 @code.command()
 @click.argument("ref", required=False)
 @options.json
 def affected(ref: str | None, json: bool) -> None:
-    """Show what a change reaches, and what is attached there. It needs codegraph.
+    """Show the code that a change reaches, and what is attached to it.
 
-    REF may also be a task's id. Without one, the change is all that is not committed.
+    REF may also be a task's id. Without REF, the change is everything that is not committed. This
+    command needs codegraph, and its index of the repository.
     """
-    with _anchors() as anchors:
-        found = impact.affected(anchors, ref)
+    impact = _actions().affected(ref)
     if json:
-        show_json(render_impact.affected_json(found))
+        show_json(render_impact.affected_json(impact))
     else:
-        show(render_impact.affected_text(found))
+        show(render_impact.affected_text(impact))
+
+
+def _actions() -> CodeActions:
+    store = options.current_store()
+    return CodeActions(store, options.caller(store), notify=tell)

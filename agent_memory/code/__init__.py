@@ -1,1 +1,1 @@
-"""Anchors that tie knowledge to code, and follow it through refactors."""
+"""Anchors, which tie memories and tasks to code and follow the code through refactors."""

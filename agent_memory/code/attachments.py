@@ -1,4 +1,4 @@
-"""Anchors as other subjects meet them. Hooks import this, so it loads no parser until it must."""
+"""Attaches a memory to code in the transaction that writes it. Loads no parser until it must."""
 
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager
@@ -11,9 +11,10 @@ from agent_memory.store.context import StoreContext
 def attaching(
     store: StoreContext, caller: Caller, refs: Sequence[str]
 ) -> Iterator[Callable[[str], str]]:
-    """One write with the block, which does not run unless each ref names exactly one thing.
+    """Run the block in one transaction, with a function that attaches an id to some code.
 
-    It gives a function that attaches an id, and returns a sentence to add to the reply.
+    The function returns a sentence to add to the reply. The block does not run unless each ref
+    names exactly one piece of code.
     """
     if not refs:
         yield lambda _: ""

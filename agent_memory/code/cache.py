@@ -1,4 +1,4 @@
-"""What has been worked out from one project's files. Deleting it costs only time."""
+"""A disposable SQLite cache of what has been computed from one project's files."""
 
 import sqlite3
 from collections.abc import Iterable, Iterator, Mapping, Sequence
@@ -12,8 +12,8 @@ import orjson
 from agent_memory.core.errors import UserError
 from sinks.sqlite.database import BUSY_SECONDS, transaction
 
-CACHE_FORMAT = 2  # raised with any change to what is parsed or how it is matched
-MAX_BYTES = 256 << 20  # at which it starts afresh
+CACHE_FORMAT = 3  # raised with any change to what is parsed or how it is matched
+MAX_BYTES = 256 << 20  # a larger cache is deleted and built again
 
 _SCHEMA = """
 PRAGMA synchronous = NORMAL;
@@ -26,6 +26,8 @@ CREATE TABLE IF NOT EXISTS names (version TEXT PRIMARY KEY, hashes BLOB NOT NULL
 
 
 class Cache:
+    """JSON values by key, and an index of the names in each version of a file."""
+
     def __init__(self, folder: Path, name: str) -> None:
         folder.mkdir(0o700, exist_ok=True)
         self._path = folder / f"{name[-200:]}.v{CACHE_FORMAT}.db"
@@ -33,38 +35,43 @@ class Cache:
             self._path.unlink(missing_ok=True)
         if not self._path.exists():
             self._path.touch(0o600)
-        self._db = sqlite3.connect(self._path, BUSY_SECONDS, isolation_level=None)
-        with self._guarded():
+        self._db = sqlite3.connect(self._path, timeout=BUSY_SECONDS, isolation_level=None)
+        with self._translating_errors():
             self._db.executescript(_SCHEMA)
 
     def close(self) -> None:
         self._db.close()
 
     def get(self, key: str) -> Any:
-        rows = self._rows("SELECT json FROM facts WHERE key = ?", key)
+        """Return the value that is stored under the key, or None."""
+        rows = self._column("SELECT json FROM facts WHERE key = ?", key)
         return orjson.loads(rows[0]) if rows else None
 
-    def put(self, facts: Mapping[str, object], names: Mapping[str, bytes] | None = None) -> None:
-        rows = [(key, orjson.dumps(value)) for key, value in facts.items()]
-        with self._guarded(), transaction(db := self._db):
-            db.executemany("INSERT OR REPLACE INTO facts VALUES (?, ?)", rows)
-            db.executemany("INSERT OR REPLACE INTO names VALUES (?, ?)", (names or {}).items())
+    def put(self, values: Mapping[str, object], names: Mapping[str, bytes] | None = None) -> None:
+        """Store values by key, and the result of `hash_names` by version, in one transaction."""
+        rows = [(key, orjson.dumps(value)) for key, value in values.items()]
+        name_rows = (names or {}).items()
+        with self._translating_errors(), transaction(self._db):
+            self._db.executemany("INSERT OR REPLACE INTO facts VALUES (?, ?)", rows)
+            self._db.executemany("INSERT OR REPLACE INTO names VALUES (?, ?)", name_rows)
 
     def has_names(self, version: str) -> bool:
-        return bool(self._rows("SELECT 1 FROM names WHERE version = ?", version))
+        """Return whether the names of this version of a file are indexed."""
+        return bool(self._column("SELECT 1 FROM names WHERE version = ?", version))
 
-    def may_define(self, names: Sequence[bytes]) -> list[str]:
-        """The versions of files that may have all of these names."""
+    def versions_with_names(self, names: Sequence[bytes]) -> list[str]:
+        """Return the versions of files that may have all of these names."""
         where = " AND ".join(["instr(hashes, ?)"] * len(names))
-        return self._rows(f"SELECT version FROM names WHERE {where}", *(hashed([n]) for n in names))
+        hashes = [hash_names([name]) for name in names]
+        return self._column(f"SELECT version FROM names WHERE {where}", *hashes)
 
-    def _rows(self, statement: str, *parameters: object) -> list[Any]:
-        with self._guarded():
+    def _column(self, statement: str, *parameters: object) -> list[Any]:
+        with self._translating_errors():
             return [value for (value,) in self._db.execute(statement, parameters)]
 
     @contextmanager
-    def _guarded(self) -> Iterator[None]:
-        """Left alone, its errors would be taken for the store's."""
+    def _translating_errors(self) -> Iterator[None]:
+        """Raise SQLite's errors as the cache's, or they would be taken for the store's."""
         try:
             yield
         except sqlite3.Error as error:
@@ -75,6 +82,6 @@ class Cache:
             raise UserError(f"{self._path}: {error}. {advice}", "failed") from error
 
 
-def hashed(names: Iterable[bytes]) -> bytes:
-    """Three bytes each: enough to pass over most files, and too few to give a secret away."""
+def hash_names(names: Iterable[bytes]) -> bytes:
+    """Hash each name to three bytes: enough to skip most files, and too few to reveal a secret."""
     return b"".join([(each >> 8).to_bytes(3) for each in map(crc32, names)])

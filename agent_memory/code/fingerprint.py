@@ -1,7 +1,7 @@
-"""What code is like, in hashes from which it cannot be read back.
+"""Fingerprints: hashes by which two pieces of code are compared, but cannot be read back.
 
-Stored anchors hold these, so a change to how they are made needs a new `CACHE_FORMAT` and shows
-all anchored code as changed.
+Stored anchors hold fingerprints, so a change to how they are made needs a new `CACHE_FORMAT` and
+shows all anchored code as changed.
 """
 
 import re
@@ -29,7 +29,7 @@ _PLAIN_WORDS = frozenset(_KEYWORDS.split())
 
 
 class Fingerprint(NamedTuple):
-    """Each part is hexadecimal. The symbol's own name, its layout and its comments are in none."""
+    """Four hexadecimal hashes of some code. They ignore its own name, layout and comments."""
 
     digest: str  # of all its tokens
     signature: str  # the words of its parameters, in order
@@ -38,81 +38,100 @@ class Fingerprint(NamedTuple):
 
     @property
     def size(self) -> int:
-        """How many distinct words it has, up to `SKETCH_HASHES`."""
+        """The number of distinct words in the code, up to `SKETCH_HASHES`."""
         return len(self.words) // 4
+
+
+class _Sketch(NamedTuple):
+    """An unpacked sketch, which is a sample of the hashes of some code's features."""
+
+    hashes: frozenset[int]
+    in_order: tuple[int, ...]
+    limit: int  # no hash up to this value is left out of the sample
 
 
 def fingerprint(
     code: bytes, name: bytes = b"", signature: bytes = b"", nesting: Iterable[int] = ()
 ) -> Fingerprint:
-    """`nesting` tells apart what only indentation does."""
+    """Return the fingerprint of some code.
+
+    `nesting` is the size of each block, which tells apart code that differs only by indentation.
+    """
     tokens = [b"#" if token == name else token for token in _TOKEN.findall(code)]
     words = set(WORD.findall(code)) - _PLAIN_WORDS - {name}
     parameters = [word for word in WORD.findall(signature) if word not in (b"self", b"cls")]
     return Fingerprint(
         xxh3_64_hexdigest(b" ".join(tokens) + str(list(nesting)).encode()),
-        _packed([crc32(word) & 0xFFFF for word in parameters]),
-        _sketch(words),
-        _sketch(map(b" ".join, zip(tokens, tokens[1:], tokens[2:], strict=False))),
+        _pack([crc32(word) & 0xFFFF for word in parameters]),
+        _make_sketch(words),
+        _make_sketch(map(b" ".join, zip(tokens, tokens[1:], tokens[2:], strict=False))),
     )
 
 
-def likeness(one: Fingerprint, other: Fingerprint) -> float:
-    """The share of all their words and phrases that both have."""
+def jaccard(one: Fingerprint, other: Fingerprint) -> float:
+    """Return the share of all their words and phrases that both fingerprints have."""
     if one.digest == other.digest:
         return 1.0
-    return sum(both / (ours + theirs - both) for both, ours, theirs in _counts(one, other)) / 2
+    return (
+        sum(both / (ours + theirs - both) for both, ours, theirs in _shared_counts(one, other)) / 2
+    )
 
 
 def overlap(one: Fingerprint, other: Fingerprint) -> float:
-    """The share of the smaller that is in the other: 1 if code was only added, or only removed."""
-    return sum(both / min(ours, theirs) for both, ours, theirs in _counts(one, other)) / 2
+    """Return the share of the smaller code that is in the larger: 1 if some was only added."""
+    return sum(both / min(ours, theirs) for both, ours, theirs in _shared_counts(one, other)) / 2
 
 
 def overlap_beyond_parameters(one: Fingerprint, other: Fingerprint) -> float:
-    """As `overlap`, of the words in neither's parameters. 1 if too few are left to tell."""
-    (ours, _, our_limit), (theirs, _, their_limit) = _unpacked(one.words), _unpacked(other.words)
-    parameters = _unpacked(one.signature)[0] | _unpacked(other.signature)[0]
-    ours, theirs = ours - parameters, theirs - parameters
+    """Return the overlap of the words that are in neither's parameters, or 1 if too few remain."""
+    our_words, their_words = _unpack(one.words), _unpack(other.words)
+    if min(our_words.limit, their_words.limit) < 0xFFFF:
+        return 1.0  # so long that it was sampled, and its parameters hardly count
+    parameters = _unpack(one.signature).hashes | _unpack(other.signature).hashes
+    ours, theirs = our_words.hashes - parameters, their_words.hashes - parameters
     fewer, more = sorted((len(ours), len(theirs)))
-    is_sampled = min(our_limit, their_limit) < 0xFFFF  # so long that its parameters hardly count
-    return 1.0 if is_sampled or fewer < 1 or more < 2 else len(ours & theirs) / fewer
+    return 1.0 if fewer < 1 or more < 2 else len(ours & theirs) / fewer
 
 
 def word_hash(word: str) -> int:
+    """Return the hash under which a word appears in a sketch."""
     return crc32(word.removeprefix("#").encode()) & 0xFFFF
 
 
 def words_of(fingerprint: Fingerprint) -> frozenset[int]:
-    return _unpacked(fingerprint.words)[0]
+    """Return the hashes of the words that a fingerprint has sampled."""
+    return _unpack(fingerprint.words).hashes
 
 
 def mentions(fingerprint: Fingerprint, word: int) -> bool | None:
-    """None if its sketch cannot tell."""
-    hashes, _, limit = _unpacked(fingerprint.words)
-    return word in hashes if word <= limit else None
+    """Return whether the code has the word with this hash, or None if its sample cannot tell."""
+    sketch = _unpack(fingerprint.words)
+    return word in sketch.hashes if word <= sketch.limit else None
 
 
-def _sketch(features: Iterable[bytes]) -> str:
-    """The smallest hashes, which are a fair sample of them all."""
-    return _packed(sorted({hashed & 0xFFFF for hashed in map(crc32, features)}))
+def _make_sketch(features: Iterable[bytes]) -> str:
+    """Pack the smallest hashes of the features, which are a fair sample of them all."""
+    return _pack(sorted({hashed & 0xFFFF for hashed in map(crc32, features)}))
 
 
-def _packed(hashes: list[int]) -> str:
+def _pack(hashes: list[int]) -> str:
     return struct.pack(f">{min(len(hashes), SKETCH_HASHES)}H", *hashes[:SKETCH_HASHES]).hex()
 
 
 @lru_cache(20_000)
-def _unpacked(sketch: str) -> tuple[frozenset[int], tuple[int, ...], int]:
-    """The hashes as a set and in order, and the value up to which none is left out."""
-    hashes = struct.unpack(f">{len(sketch) // 4}H", bytes.fromhex(sketch))
-    return frozenset(hashes), hashes, hashes[-1] if len(hashes) == SKETCH_HASHES else 0xFFFF
+def _unpack(packed: str) -> _Sketch:
+    hashes = struct.unpack(f">{len(packed) // 4}H", bytes.fromhex(packed))
+    limit = hashes[-1] if len(hashes) == SKETCH_HASHES else 0xFFFF
+    return _Sketch(frozenset(hashes), hashes, limit)
 
 
-def _counts(one: Fingerprint, other: Fingerprint) -> Iterator[tuple[int, int, int]]:
-    """For each sketch that they share any of: how many hashes both have, and each."""
+def _shared_counts(one: Fingerprint, other: Fingerprint) -> Iterator[tuple[int, int, int]]:
+    """Yield how many hashes both have, and each has, for their words and then their phrases.
+
+    A pair of sketches that shares nothing is left out.
+    """
     for pair in ((one.words, other.words), (one.phrases, other.phrases)):
-        (our_set, ours, our_limit), (their_set, theirs, their_limit) = map(_unpacked, pair)
-        if both := len(our_set & their_set):
-            limit = min(our_limit, their_limit)
-            yield both, bisect_right(ours, limit), bisect_right(theirs, limit)
+        ours, theirs = map(_unpack, pair)
+        if both := len(ours.hashes & theirs.hashes):
+            limit = min(ours.limit, theirs.limit)
+            yield both, bisect_right(ours.in_order, limit), bisect_right(theirs.in_order, limit)

@@ -1,108 +1,138 @@
-"""What git's history made of a symbol, from the commit at which it was last seen to HEAD."""
+"""Tracks a symbol through git's history, from the commit at which it was last seen to HEAD."""
 
 from functools import cache
 
 from agent_memory.code.changes import Changes
 from agent_memory.code.checkout import Checkout
-from agent_memory.code.model import AnchorLocation, Match, Symbol
+from agent_memory.code.model import GONE, AnchorLocation, Match, Symbol
 from agent_memory.code.similarity import are_alike
 
-MAX_LOOKALIKES = 8  # in a sighting
+MAX_LOOKALIKES = 8  # stored with one location
 MAX_MOVES = 20
-MAX_VERSIONS = 60  # of one file to step through; beyond that, some are passed over
+MAX_VERSIONS = 60  # of one file to step through; beyond that, some are skipped
 
 
-class Tracer:
+class HistoryTracker:
+    """Finds what symbols have become at HEAD, and caches the answers."""
+
     def __init__(self, checkout: Checkout, changes: Changes) -> None:
         self._checkout = checkout
         self._git = checkout.git
         self._changes = changes
-        # Many anchors ask the same.
-        self._has, self._versions = cache(self._git.has), cache(self._git.versions)
-        self._leads_to_head = cache(self._git.leads_to_head)
+        # Many anchors ask git the same questions.
+        self._has_commit = cache(self._git.has_commit)
+        self._versions = cache(self._git.versions)
+        self._is_ancestor_of_head = cache(self._git.is_ancestor_of_head)
 
-    def at_head(self, sighting: AnchorLocation) -> Match:
-        old, since, head = sighting.symbol, sighting.commit, self._git.head
+    def at_head(self, location: AnchorLocation) -> Match:
+        """Return what the symbol that was seen at this location is at HEAD."""
+        old = location.symbol
+        since = location.commit
+        head = self._git.head
         if head is None or head == since:
             return Match(old)
         key = f"traced {since} {old.place} {old.digest}"
-        traced_to, row, rows = self._checkout.cache.get(key) or (None, None, ())
-        earlier = Match(row and Symbol.from_row(row), tuple(map(Symbol.from_row, rows)))
-        if traced_to == head:
-            return earlier
-        if traced_to and earlier == Match() and self._leads_to_head(traced_to):
-            # What is gone stays so unless it comes back, which is quicker to see.
-            match = _if_alike(old, self._changes.between(traced_to, head, old).arrival(old))
+        cached_head, cached_match = self._load(key)
+        if cached_head == head:
+            return cached_match
+        if cached_head and cached_match == GONE and self._is_ancestor_of_head(cached_head):
+            # What is gone stays so unless it comes back, which is quicker to check.
+            change = self._changes.between_commits(cached_head, head, old)
+            match = _require_alike(old, change.find_added(old))
         elif unchanged := self._unchanged_at_head(old):
             match = Match(unchanged)
         elif since is None:
-            change = self._changes.of({}, self._checkout.committed, old, sighting.lookalikes)
-            match = change.follow(old)
-        elif self._has(since):
-            match = self._through_history(sighting, since, head)
+            committed = self._checkout.committed
+            match = self._changes.between_trees({}, committed, old, location.lookalikes).follow(old)
+        elif self._has_commit(since):
+            match = self._through_history(location, since, head)
         else:
-            return self._without_history(sighting)  # not cached, since it may yet be fetched
-        rows = [each.row() for each in match.candidates]
-        self._checkout.cache.put({key: [head, match.symbol and match.symbol.row(), rows]})
+            return self._without_history(location)  # not cached: the commit may yet be fetched
+        self._save(key, head, match)
         return match
+
+    def _load(self, key: str) -> tuple[str | None, Match]:
+        """Return the commit that a symbol was last tracked to, if any, and the result."""
+        cached = self._checkout.cache.get(key)
+        if not cached:
+            return None, GONE
+        symbol = Symbol.from_row(cached["symbol"]) if cached["symbol"] else None
+        return cached["head"], Match(symbol, tuple(map(Symbol.from_row, cached["candidates"])))
+
+    def _save(self, key: str, head: str, match: Match) -> None:
+        entry = {
+            "head": head,
+            "symbol": match.symbol.to_row() if match.symbol else None,
+            "candidates": [each.to_row() for each in match.candidates],
+        }
+        self._checkout.cache.put({key: entry})
 
     def _unchanged_at_head(self, old: Symbol) -> Symbol | None:
         blob = self._checkout.committed.get(old.path)
-        return old.unchanged_in(self._checkout.symbols({old.path: blob} if blob else {}))
+        return old.unchanged_in(self._checkout.symbols_in_version(old.path, blob))
 
-    def _through_history(self, sighting: AnchorLocation, since: str, head: str) -> Match:
-        """Commit by commit, in which a refactor is plainest. Failing that, in one leap."""
-        old, known, between = sighting.symbol, sighting.lookalikes, self._changes.between
-        symbol, commit = self._after_plain_edits(old, since)
-        if (symbol, commit) == (old, None):  # HEAD is on another branch
-            return between(since, head, old, known).follow(old)
+    def _through_history(self, location: AnchorLocation, since: str, head: str) -> Match:
+        """Track commit by commit, where a refactor is clearest, or else across them all at once."""
+        old = location.symbol
+        lookalikes = location.lookalikes
+        between = self._changes.between_commits
+        symbol, commit = self._follow_edits_in_place(old, since)
+        if symbol == old and commit is None:  # HEAD is on another branch
+            return between(since, head, old, lookalikes).follow(old)
         for moves in range(MAX_MOVES):
             if commit is None:
                 return Match(symbol)
-            step = between(f"{commit}^", commit, symbol, () if moves else known).follow(symbol)
+            step = between(f"{commit}^", commit, symbol, () if moves else lookalikes).follow(symbol)
             if not step.symbol:
                 break
-            symbol, commit = self._after_plain_edits(step.symbol, commit)
+            symbol, commit = self._follow_edits_in_place(step.symbol, commit)
         # It may have been copied before it was removed, or have come back since.
-        leap = between(since, head, old, known).follow(old)
-        if leap == Match() and commit and symbol != old:
-            leap = between(f"{commit}^", head, symbol, known).follow(symbol)
-        return _if_alike(old, leap)
+        overall = between(since, head, old, lookalikes).follow(old)
+        if overall == GONE and commit and symbol != old:
+            overall = between(f"{commit}^", head, symbol, lookalikes).follow(symbol)
+        return _require_alike(old, overall)
 
-    def _after_plain_edits(self, symbol: Symbol, since: str) -> tuple[Symbol, str | None]:
-        """With the commit that then did more to it, if one did."""
+    def _follow_edits_in_place(self, symbol: Symbol, since: str) -> tuple[Symbol, str | None]:
+        """Return the symbol after its ordinary edits, and the commit that then did more, if any."""
         versions = self._versions(symbol.path, since)
         stride = len(versions) // MAX_VERSIONS + 1
         for number, (commit, blob) in enumerate(versions, 1):
             if blob and number % stride and number < len(versions):
                 continue
-            symbols = self._checkout.symbols({symbol.path: blob} if blob else {})
-            if not (edited := symbol.unchanged_in(symbols) or _plainly_edited(symbol, symbols)):
+            symbols = self._checkout.symbols_in_version(symbol.path, blob)
+            edited = symbol.unchanged_in(symbols) or _find_edited_in_place(symbol, symbols)
+            if not edited:
                 return symbol, commit
             symbol = edited
         return symbol, None
 
-    def _without_history(self, sighting: AnchorLocation) -> Match:
-        """Nothing shows what else was there, so it must have kept its name or its file."""
-        old = sighting.symbol
-        paths = self._changes.with_its_name(old) | {old.path}
+    def _without_history(self, location: AnchorLocation) -> Match:
+        """Find a symbol whose commit this clone lacks.
+
+        Nothing shows what else existed then, so the symbol must have kept its name or its file.
+        """
+        old = location.symbol
+        paths = self._changes.paths_with_same_name(old) | {old.path}
         tree = {path: blob for path, blob in self._checkout.committed.items() if path in paths}
-        match = self._changes.of({}, tree, old, sighting.lookalikes).follow(old)
-        if not (new := match.symbol) or new.place == old.place:
+        match = self._changes.between_trees({}, tree, old, location.lookalikes).follow(old)
+        new = match.symbol
+        if not new or new.place == old.place:
             return match
-        is_kin = new.path == old.path or new.name == old.name
-        is_crowded = len(sighting.lookalikes) == MAX_LOOKALIKES
-        return _if_alike(old, match) if is_kin and not is_crowded else Match(None, (new,))
+        kept_name_or_file = new.path == old.path or new.name == old.name
+        may_have_more_lookalikes = len(location.lookalikes) == MAX_LOOKALIKES
+        if kept_name_or_file and not may_have_more_lookalikes:
+            return _require_alike(old, match)
+        return Match(candidates=(new,))
 
 
-def _plainly_edited(old: Symbol, symbols: list[Symbol]) -> Symbol | None:
+def _find_edited_in_place(old: Symbol, symbols: list[Symbol]) -> Symbol | None:
     here = [each for each in symbols if each.place == old.place]
     is_elsewhere = any(each.digest == old.digest for each in symbols)
     return here[0] if len(here) == 1 and are_alike(old, here[0]) and not is_elsewhere else None
 
 
-def _if_alike(old: Symbol, match: Match) -> Match:
-    """Across a gap in its history, a name and a place are not enough."""
+def _require_alike(old: Symbol, match: Match) -> Match:
+    """Demote a dissimilar match to a candidate: across a gap in history, a name is not enough."""
     if match.symbol and not are_alike(old, match.symbol):
-        return Match(None, (match.symbol,))
+        return Match(candidates=(match.symbol,))
     return match

@@ -1,4 +1,4 @@
-"""What surrounds some code, and what a change to it reaches, as codegraph sees it."""
+"""Asks codegraph for a symbol's callers and callees, and for what a change reaches."""
 
 from collections.abc import Sequence
 from typing import NamedTuple
@@ -6,19 +6,21 @@ from typing import NamedTuple
 from agent_memory.code import tables
 from agent_memory.code.codegraph.graph import Codegraph
 from agent_memory.code.codegraph.results import Neighbours, Node, Problem, Target, UnavailableError
-from agent_memory.code.knowledge import Known, knowledge_on, touching
+from agent_memory.code.knowledge import AttachedKnowledge, knowledge_on, overlapping_anchors
 from agent_memory.code.languages import grammar_of
-from agent_memory.code.model import Located, Symbol
+from agent_memory.code.model import REPOSITORY, LocatedAnchor, Symbol
 from agent_memory.code.service import Anchors
-from agent_memory.code.targets import names_a_task, target_id
+from agent_memory.code.targets import is_task_id, resolve_target
 from agent_memory.core.errors import UserError
 
 MAX_NEIGHBOURS = 20
 
-_ONLY_A_GAP = ("stale_index", "not_indexed")  # which leaves the other answers worth having
+_PARTIAL_FAILURES = ("stale_index", "not_indexed")  # the other answers are still worth having
 
 
 class Expansion(NamedTuple):
+    """The answer of `code expand`."""
+
     symbol: Symbol
     callers: Neighbours
     callees: Neighbours
@@ -26,119 +28,145 @@ class Expansion(NamedTuple):
 
 
 class Affected(NamedTuple):
+    """The answer of `code affected`."""
+
     changed: list[Symbol]
-    knowledge: list[Known]  # on what is changed, and on what that reaches
+    knowledge: list[AttachedKnowledge]  # on what is changed, and on what that reaches
     reached: list[Node]
     tests: list[str]
     not_covered: list[str]  # what codegraph does not have, or was not asked about
     stale: Problem | None = None
-    unavailable: Problem | None = None  # with which `reached` and `tests` say nothing
+    unavailable: Problem | None = None  # if set, `reached` and `tests` mean nothing
 
 
 def expand(anchors: Anchors, ref: str) -> Expansion:
+    """Return the callers and callees of the symbol that a ref names."""
     symbol = anchors.symbol(ref)
-    targets, graph = _targets(anchors, symbol) if symbol.name else [], _graph(anchors)
+    targets = _graph_targets(anchors, symbol) if symbol.name else []
+    graph = _graph(anchors)
     if not targets:
         raise UserError(f"`expand` takes a named symbol. For this {symbol.kind}, use `affected`.")
-    halves = []
+    answers = []
     for ask in (graph.callers, graph.callees):
         try:
-            halves.append(ask(targets[0], MAX_NEIGHBOURS))
+            answers.append(ask(targets[0], MAX_NEIGHBOURS))
         except UnavailableError as error:
             if error.problem.reason != "stale_index":
                 raise
-            halves.append(Neighbours([], 0, error.problem))
-    callers, callees = halves
-    if (stale := callers.stale or callees.stale) and not (callers.nodes or callees.nodes):
+            answers.append(Neighbours(nodes=[], total=0, stale=error.problem))
+    callers, callees = answers
+    stale = callers.stale or callees.stale
+    if stale and not (callers.nodes or callees.nodes):
         raise UnavailableError(stale)
     return Expansion(symbol, callers, callees, stale)
 
 
 def affected(anchors: Anchors, ref: str | None) -> Affected:
-    """By a change to some code, by a task, or else by all that is not committed."""
-    lost: list[Located] = []
-    if ref and names_a_task(ref):
-        changed, lost = _of_task(anchors, ref)
-    elif ref and (symbol := anchors.symbol(ref)).kind != "repository":
-        changed = [symbol]
+    """Return what is reached by a change to some code, to a task's code, or else to the disk."""
+    if ref and is_task_id(ref):
+        changed, lost = _task_changes(anchors, ref)
     else:
-        changed, lost = _uncommitted(anchors)
-    found = _ask(anchors, changed)
+        symbol = anchors.symbol(ref) if ref else REPOSITORY
+        if symbol.kind == "repository":
+            changed, lost = _uncommitted_changes(anchors)
+        else:
+            changed, lost = [symbol], []
+    found = _ask_codegraph(anchors, changed)
     hit = [symbol for node in found.reached for symbol in _symbols_at(anchors, node)]
-    knowledge = knowledge_on(anchors, touching(anchors, changed + hit) + lost)
+    knowledge = knowledge_on(anchors, overlapping_anchors(anchors, changed + hit) + lost)
     return found._replace(knowledge=knowledge)
 
 
-def _ask(anchors: Anchors, changed: list[Symbol]) -> Affected:
-    graph, found = _graph(anchors), Affected(changed, [], [], [], [])
-    targets = [target for symbol in changed for target in _targets(anchors, symbol)]
-    paths, problem = list(dict.fromkeys(symbol.path for symbol in changed)), None
-    left_out, unknown_paths = targets, paths
+def _ask_codegraph(anchors: Anchors, changed: list[Symbol]) -> Affected:
+    """Return the code and the tests that these symbols reach, without any knowledge."""
+    graph = _graph(anchors)
+    found = Affected(changed=changed, knowledge=[], reached=[], tests=[], not_covered=[])
+    targets = [target for symbol in changed for target in _graph_targets(anchors, symbol)]
+    paths = list(dict.fromkeys(symbol.path for symbol in changed))
+    problem = None
     try:
         impact = graph.impact(targets)
-        found, left_out = (
-            found._replace(reached=impact.nodes),
-            impact.not_indexed + impact.not_asked,
-        )
+        found = found._replace(reached=impact.nodes)
+        uncovered_targets = impact.not_indexed + impact.not_asked
     except UnavailableError as error:
-        if (problem := error.problem).reason not in _ONLY_A_GAP:
+        problem = error.problem
+        if problem.reason not in _PARTIAL_FAILURES:
             return found._replace(unavailable=problem)
+        uncovered_targets = targets
     try:
         tests = graph.affected_tests(paths)
-        found, unknown_paths = found._replace(tests=tests.paths), tests.not_indexed
+        found = found._replace(tests=tests.paths)
+        uncovered_paths = tests.not_indexed
     except UnavailableError as error:
-        if (problem := error.problem).reason not in _ONLY_A_GAP:
+        problem = error.problem
+        if problem.reason not in _PARTIAL_FAILURES:
             return found._replace(unavailable=problem)
+        uncovered_paths = paths
     if problem and not (found.reached or found.tests):
         return found._replace(unavailable=problem)
-    gaps = [f"{each.path}:{each.name}" for each in left_out] + unknown_paths
-    return found._replace(not_covered=gaps, stale=graph.problem)
+    not_covered = [f"{each.path}:{each.name}" for each in uncovered_targets] + uncovered_paths
+    return found._replace(not_covered=not_covered, stale=graph.problem)
 
 
-def _of_task(anchors: Anchors, task: str) -> tuple[list[Symbol], list[Located]]:
-    id = target_id(anchors.store, anchors.caller, task)
+def _task_changes(anchors: Anchors, task: str) -> tuple[list[Symbol], list[LocatedAnchor]]:
+    """Return the code that a task is attached to, and its anchors that cannot be found."""
+    id = resolve_target(anchors.store, anchors.caller, task)
     with anchors.store.knowledge.reading() as sql:
         attached = [each for each in tables.anchors_of(sql, id) if each.project == anchors.project]
     located = anchors.follow(attached)
-    if not (found := [each.symbol for each in located if each.match.symbol]):
+    found = [each.symbol for each in located if each.match.symbol]
+    if not found:
         problem = "can be found in this checkout" if located else "is attached yet"
         raise UserError(f"No code of {id} {problem}. Attach some with `anchor`.", "not_found")
     return found, [each for each in located if not each.match.symbol]
 
 
-def _uncommitted(anchors: Anchors) -> tuple[list[Symbol], list[Located]]:
-    """The innermost symbols that were edited, added or removed, and the anchors left behind."""
-    checkout, changed = anchors.checkout, list[Symbol]()
+def _uncommitted_changes(anchors: Anchors) -> tuple[list[Symbol], list[LocatedAnchor]]:
+    """Return the innermost symbols that were edited, added or removed, and their lost anchors."""
+    checkout = anchors.checkout
     before, after = checkout.uncommitted
+    changed: list[Symbol] = []
     for path in sorted(before.keys() | after.keys()):
-        old, new = (checkout.symbols({path: t[path]}) if path in t else [] for t in (before, after))
-        if not old:
-            changed += new[:1]  # the whole file
+        old = checkout.symbols_in_version(path, before.get(path))
+        new = checkout.symbols_in_version(path, after.get(path))
+        if not old or checkout.outline(path).is_undecodable:
+            # A file that is new, or whose symbols cannot be compared, counts as a whole.
+            changed += [symbol for symbol in old + new if symbol.kind == "file"]
             continue
-        same = {(s.place, s.digest) for s in old} & {(s.place, s.digest) for s in new}
-        kept = {symbol.place for symbol in new}
-        differing = [symbol for symbol in new if (symbol.place, symbol.digest) not in same]
-        removed = [_without_lines(symbol) for symbol in old if symbol.place not in kept]
-        # A file is left if what changed is outside its symbols, as an import is.
-        changed += [s if s.name else _without_lines(s) for s in _innermost(differing + removed)]
-    lost = [each for each in anchors.near(list(before)) if not each.match.symbol]
+        old_versions = {(symbol.place, symbol.digest) for symbol in old}
+        new_places = {symbol.place for symbol in new}
+        differing = [symbol for symbol in new if (symbol.place, symbol.digest) not in old_versions]
+        removed = [_without_lines(symbol) for symbol in old if symbol.place not in new_places]
+        # The file itself is innermost if what changed is outside its symbols, as an import is.
+        innermost = _innermost(differing + removed)
+        changed += [symbol if symbol.name else _without_lines(symbol) for symbol in innermost]
     places = {symbol.place for symbol in changed}
-    return changed, [each for each in lost if each.symbol.place in places]
+    lost = [
+        each
+        for each in anchors.in_files(list(before))
+        if not each.match.symbol and (each.symbol.place in places or each.match.unreadable_path)
+    ]
+    return changed, lost
 
 
 def _innermost(symbols: Sequence[Symbol]) -> list[Symbol]:
-    """Of one file. A function counts as a whole, whatever is defined in it."""
+    """Return the symbols of one file that hold none of the others.
+
+    A function counts as a whole, whatever is defined in it.
+    """
     functions = {symbol.name for symbol in symbols if symbol.kind == "function"}
     owners = {symbol.owner for symbol in symbols if symbol.name} - functions
-    return [s for s in symbols if s.name not in owners and s.owner not in functions]
+    return [each for each in symbols if each.name not in owners and each.owner not in functions]
 
 
-def _targets(anchors: Anchors, symbol: Symbol) -> list[Target]:
-    """A file stands for what it defines, and a route for its handler."""
+def _graph_targets(anchors: Anchors, symbol: Symbol) -> list[Target]:
+    """Return what to ask codegraph about: for a file its definitions, for a route its handler."""
     found = [symbol]
     if symbol.kind in ("file", "route", "repository"):
         inside = anchors.checkout.outline(symbol.path).symbols
-        found = [s for s in inside if s.kind not in ("file", "route") and s.overlaps(symbol)]
+        found = [
+            each for each in inside if each.kind not in ("file", "route") and each.overlaps(symbol)
+        ]
         if symbol.kind == "route":
             found = [each for each in found if each.digest == symbol.digest]
         else:
@@ -147,7 +175,7 @@ def _targets(anchors: Anchors, symbol: Symbol) -> list[Target]:
 
 
 def _symbols_at(anchors: Anchors, node: Node) -> list[Symbol]:
-    """By name first, since the index may have the lines of an earlier version."""
+    """Return our symbols for a node, by name first, since the index may have outdated lines."""
     symbols = anchors.checkout.outline(node.path).symbols
     if not grammar_of(node.path):
         return symbols
@@ -159,11 +187,12 @@ def _symbols_at(anchors: Anchors, node: Node) -> list[Symbol]:
 
 
 def is_removed(changed: Symbol) -> bool:
+    """Return whether a symbol in `Affected.changed` was removed by the change."""
     return bool(changed.name) and changed == _without_lines(changed)
 
 
 def _without_lines(symbol: Symbol) -> Symbol:
-    """So that it touches its file, and nothing that is in it now."""
+    """Return a copy that overlaps nothing in its file, but still selects the file's anchor."""
     return symbol._replace(first_line=0, last_line=0)
 
 

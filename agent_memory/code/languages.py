@@ -1,13 +1,15 @@
-"""The languages whose symbols are read, each as a tree-sitter wheel and a query.
+"""The languages whose symbols are read, each as a tree-sitter package and a query.
 
 A query captures a definition as its kind, or as `@scope` if it only holds others, with its `@name`
-and perhaps its `@owner`. Of two patterns that capture one name, the first counts.
+and perhaps its `@owner`. If two patterns capture the same name, the first counts.
 """
 
 from typing import NamedTuple
 
 
 class Grammar(NamedTuple):
+    """How to load one language's parser, and the query that finds its definitions."""
+
     name: str
     module: str
     query: str
@@ -110,5 +112,6 @@ NAMES = "Python, JavaScript, TypeScript, Go, Rust and Java"
 
 
 def grammar_of(path: str) -> Grammar | None:
+    """Return the grammar for a file's suffix, or None if its language is not parsed."""
     _, dot, suffix = path.rpartition(".")
     return _GRAMMARS.get(suffix) if dot else None

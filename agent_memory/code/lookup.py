@@ -1,4 +1,4 @@
-"""The code that someone names: a symbol, `path:symbol`, `path:line`, a route, a file or `.`."""
+"""Finds the code that a ref names: a symbol, `path:symbol`, `path:line`, a route, a file or `.`."""
 
 import os
 import re
@@ -19,17 +19,22 @@ _LINE = re.compile(r"L?([0-9]{1,9})(?:[:-]L?[0-9]+)?")
 _SEPARATOR = re.compile(r"::|(?<=\w)#|\.prototype\.")
 
 
-class Finder:
+class SymbolFinder:
+    """Looks up refs in a checkout, for a caller who works in `directory`."""
+
     def __init__(self, checkout: Checkout, directory: str) -> None:
         self._checkout = checkout
         self._directory = directory
 
     def find(self, ref: str) -> Symbol:
+        """Return the one symbol that the ref names. Raises UserError for none or several."""
         found = self._candidates(ref)
         if not found:
             raise self._not_found(ref)
         if len(found) > 1:
-            raise ambiguous(f"{ref[:200]!r} names {len(found)} things. Choose one:", found)
+            raise error_with_candidates(
+                f"{ref[:200]!r} names {len(found)} things. Choose one:", found
+            )
         return found[0]
 
     def _candidates(self, ref: str) -> list[Symbol]:
@@ -37,43 +42,46 @@ class Finder:
             return [REPOSITORY]
         if path := self._file_at(ref):
             return self._symbols_of([path])[:1]
-        if _ROUTE.fullmatch(ref) and (routes := named(ref, self._checkout.routes())):
+        routes = filter_by_name(ref, self._checkout.routes()) if _ROUTE.fullmatch(ref) else []
+        if routes:
             return routes
-        paths, rest = self._in_files(ref)
+        paths, rest = self._split_path(ref)
         if paths:
             symbols = self._symbols_of(paths)
             if line := _LINE.fullmatch(rest):
                 return [_at_line(symbols, path, int(line[1])) for path in paths]
-            found = named(rest, symbols)
-            return [symbol for symbol in found if symbol.name == _dotted(rest)] or found
-        found = named(ref, self._checkout.defining(_dotted(ref).rpartition(".")[2]))
-        paths = [] if found else self._files(ref)
+            found = filter_by_name(rest, symbols)
+            return [symbol for symbol in found if symbol.name == _to_dotted(rest)] or found
+        found = filter_by_name(ref, self._checkout.defining(_to_dotted(ref).rpartition(".")[2]))
+        paths = [] if found else self._matching_files(ref)
         return found or [symbol for symbol in self._symbols_of(paths) if symbol.kind == "file"]
 
-    def _in_files(self, ref: str) -> tuple[list[str], str]:
-        """The files that it starts with, and the rest. A path may have `:` or `#` in it too."""
+    def _split_path(self, ref: str) -> tuple[list[str], str]:
+        """Return the files that a ref starts with, and the rest. A path may have `:` or `#` too."""
         for mark in _AFTER_PATH.finditer(ref):
-            if paths := self._files(ref[: mark.start()]):
+            if paths := self._matching_files(ref[: mark.start()]):
                 return paths, ref[mark.end() :]
         return [], ref
 
     def _file_at(self, ref: str) -> str | None:
-        """From here, or from the top of the checkout."""
+        """Resolve a path from the caller's directory, or else from the top of the checkout."""
         root = self._checkout.root
         for base in (self._directory, root):
-            if os.path.isfile(file := os.path.join(base, os.path.expanduser(ref))):
+            file = os.path.join(base, os.path.expanduser(ref))
+            if os.path.isfile(file):
                 path = os.path.relpath(os.path.realpath(file), os.path.realpath(root))
                 if path.startswith("../"):
                     raise UserError(f"{ref} is outside this repository, {root}.", "outside")
                 return path
         return None
 
-    def _files(self, ref: str) -> list[str]:
-        """Failing the whole of a path, its end."""
+    def _matching_files(self, ref: str) -> list[str]:
+        """Return the file at this path, or else the files whose paths end with it."""
         if path := self._file_at(ref):
             return [path]
-        is_like_a_path = "." in ref or "/" in ref
-        return sorted(p for p in self._checkout.files if is_like_a_path and p.endswith(f"/{ref}"))
+        if "." not in ref and "/" not in ref:
+            return []
+        return sorted(path for path in self._checkout.files if path.endswith(f"/{ref}"))
 
     def _symbols_of(self, paths: list[str]) -> list[Symbol]:
         outlines = [self._checkout.outline(path) for path in paths]
@@ -82,50 +90,70 @@ class Finder:
         return [symbol for each in outlines for symbol in each.symbols]
 
     def _not_found(self, ref: str) -> UserError:
-        problem, close = f"This repository has no symbol, route or file {ref[:200]!r}.", []
+        """Build the error for an unknown ref, with near matches and any file that hides it."""
+        checkout = self._checkout
+        message = f"This repository has no symbol, route or file {ref[:200]!r}."
+        suggestions = []
+        suspect_paths, _ = self._split_path(ref)
         if route := _ROUTE.fullmatch(ref):
-            ending = pattern_of(route[2])
-            tails = ((each, _route_parts(each.name)[1]) for each in self._checkout.routes())
-            close = [each for each, tail in tails if tail and ending.endswith(tail)]
-            problem += " A prefix that another file gives a route is no part of its name."
+            wanted = pattern_of(route[2])
+            for symbol in checkout.routes():
+                _, pattern = _route_parts(symbol.name)
+                if pattern and wanted.endswith(pattern):
+                    suggestions.append(symbol)
+            message += " A prefix that another file gives a route is no part of its name."
         elif os.path.isdir(os.path.join(self._directory, ref)):
-            problem = f"{ref} is a folder. Name a file in it, or `.` for the repository."
-        elif name := re.split(r"[.:#]", _dotted(ref))[-1]:
-            close = named(name, self._checkout.defining(name))
-            problem += f" Symbols are read in {languages.NAMES}." * (not close)
-        for path in self._in_files(ref)[0][:1]:
-            why = self._checkout.outline(path).problem
-            problem += f" Some of {path} may be missed: {why}." * bool(why)
-        return ambiguous(problem + " Perhaps:" * bool(close), close, "not_found")
+            message = f"{ref} is a folder. Name a file in it, or `.` for the repository."
+        elif name := re.split(r"[.:#]", _to_dotted(ref))[-1]:
+            suggestions = filter_by_name(name, checkout.defining(name))
+            if not suggestions:
+                message += f" Symbols are read in {languages.NAMES}."
+            suspect_paths = suspect_paths or checkout.undecodable_files_with(name)
+        for path in suspect_paths[:1]:
+            if problem := checkout.outline(path).problem:
+                message += f" Some of {path} may be missed: {problem}."
+        if suggestions:
+            message += " Perhaps:"
+        return error_with_candidates(message, suggestions, "not_found")
 
 
-def named(ref: str, symbols: Iterable[Symbol]) -> list[Symbol]:
-    """Those that go by a name. It may start with their owners, their module and its folders."""
+def filter_by_name(ref: str, symbols: Iterable[Symbol]) -> list[Symbol]:
+    """Return the symbols with this name, which may start with their owners, module and folders."""
     if route := _ROUTE.fullmatch(ref):
-        method, pattern = (route[1] or "").upper(), pattern_of(route[2])
+        method = (route[1] or "").upper()
+        pattern = pattern_of(route[2])
         routes = ((each, *_route_parts(each.name)) for each in symbols if each.kind == "route")
-        return [each for each, its, path in routes if path == pattern and method in ("", its)]
-    ending = f".{_dotted(ref)}"
+        return [each for each, verb, path in routes if path == pattern and method in ("", verb)]
+    ending = f".{_to_dotted(ref)}"
     return [
         symbol
         for symbol in symbols
         if symbol.name and symbol.kind != "route" and ending.endswith(f".{symbol.short_name}")
-        if any(f".{prefix}.{symbol.name}".endswith(ending) for prefix in _modules(symbol.path))
+        if any(f".{prefix}.{symbol.name}".endswith(ending) for prefix in _module_names(symbol.path))
     ]
 
 
-def ambiguous(problem: str, candidates: Sequence[Symbol], code: str = "ambiguous") -> UserError:
+def error_with_candidates(
+    message: str, candidates: Sequence[Symbol], code: str = "ambiguous"
+) -> UserError:
+    """Build an error that lists symbols for the caller to choose from."""
     shown = candidates[:CANDIDATES_SHOWN]
     lines = [
-        f"\n  {one_line(s.path)}:{s.line}  {s.kind} {one_line(s.name)}".rstrip() for s in shown
+        f"  {one_line(each.path)}:{each.line}  {each.kind} {one_line(each.name)}".rstrip()
+        for each in shown
     ]
-    more = f"\n  and {len(candidates) - len(shown)} more" * (len(candidates) > len(shown))
-    return UserError(problem + "".join(lines) + more, code, candidates=[s.json() for s in shown])
+    if len(candidates) > len(shown):
+        lines.append(f"  and {len(candidates) - len(shown)} more")
+    return UserError(
+        "\n".join([message, *lines]), code, candidates=[each.to_json() for each in shown]
+    )
 
 
 def _at_line(symbols: list[Symbol], path: str, line: int) -> Symbol:
-    """The innermost. A route and its handler each have the line of their own name."""
-    around = [s for s in symbols if s.path == path and s.first_line <= line <= s.last_line]
+    """Return the innermost symbol at a line. A route and its handler each own their name's line."""
+    around = [
+        each for each in symbols if each.path == path and each.first_line <= line <= each.last_line
+    ]
     if not around:
         raise UserError(f"{path} has no line {line}.", "not_found")
 
@@ -136,15 +164,16 @@ def _at_line(symbols: list[Symbol], path: str, line: int) -> Symbol:
     return min(around, key=distance)
 
 
-def _dotted(name: str) -> str:
+def _to_dotted(name: str) -> str:
     return _SEPARATOR.sub(".", name.removesuffix("()"))
 
 
-def _modules(path: str) -> tuple[str, str]:
-    """A file's dotted name, and that of its folder, which is the package in Go."""
+def _module_names(path: str) -> tuple[str, str]:
+    """Return a file's dotted name, and that of its folder, which is the package in Go."""
     return os.path.splitext(path)[0].replace("/", "."), os.path.dirname(path).replace("/", ".")
 
 
 def _route_parts(name: str) -> tuple[str, str]:
+    """Split a route's name into its method and its normalized path."""
     method, _, path = name.partition(" ")
     return method, pattern_of(path)

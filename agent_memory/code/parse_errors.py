@@ -1,13 +1,16 @@
-"""Tree-sitter recovers from most errors, but a bracket left open swallows what follows it."""
+"""Splits a file that has syntax errors into parts that can be parsed.
+
+Tree-sitter recovers from most errors, but a bracket that is left open swallows what follows it.
+"""
 
 import re
 from itertools import pairwise
 
 from tree_sitter import Parser
 
-MAX_PIECES_APART = 5
+MAX_BROKEN_PIECES = 5
 
-_PIECE = re.compile(
+_DEFINITION_START = re.compile(
     rb"^(?:[ \t]*@.*\n)*(?:[ \t]*(?:async )?def"
     rb"|async|class|const|export|fn|func|function|impl|interface|pub|public|struct|type)\b",
     re.MULTILINE,
@@ -15,22 +18,23 @@ _PIECE = re.compile(
 _BLANKS = bytes(byte if byte == ord("\n") else ord(" ") for byte in range(256))
 
 
-def apart(source: bytes, parser: Parser) -> list[bytes]:
-    """Sources to parse in its place: the sound definitions together, and each broken one alone.
+def split_around_errors(source: bytes, parser: Parser) -> list[bytes]:
+    """Return sources to parse instead: the valid definitions together, and each broken one alone.
 
-    What each leaves out is blank, so that every position stays true.
+    Whatever a source leaves out is replaced by spaces, so that every position stays the same.
     """
-    starts = [0, *(match.start() for match in _PIECE.finditer(source)), len(source)]
-    sound, broken = bytearray(source), list[bytes]()
+    starts = [0, *(match.start() for match in _DEFINITION_START.finditer(source)), len(source)]
+    valid = bytearray(source)
+    broken: list[bytes] = []
     for start, end in pairwise(starts):
         piece = source[start:end]
-        if _is_left_open(piece) and parser.parse(piece).root_node.has_error:
-            sound[start:end] = piece.translate(_BLANKS)
+        if _has_open_bracket(piece) and parser.parse(piece).root_node.has_error:
+            valid[start:end] = piece.translate(_BLANKS)
             # Alone, a method would pass for a function.
-            if not piece[:1].isspace() and len(broken) < MAX_PIECES_APART:
+            if not piece[:1].isspace() and len(broken) < MAX_BROKEN_PIECES:
                 broken.append(source[:start].translate(_BLANKS) + piece)
-    return [bytes(sound), *broken]
+    return [bytes(valid), *broken]
 
 
-def _is_left_open(piece: bytes) -> bool:
+def _has_open_bracket(piece: bytes) -> bool:
     return any(piece.count(left) > piece.count(right) for left, right in (b"()", b"[]", b"{}"))

@@ -1,4 +1,4 @@
-"""The HTTP routes of FastAPI, Flask and Express. A prefix counts if the same file gives it."""
+"""Finds the HTTP routes of FastAPI, Flask and Express. Only a prefix in the same file counts."""
 
 import re
 from collections.abc import Iterator
@@ -20,31 +20,46 @@ _FUNCTIONS = ("arrow_function", "function_expression")
 
 
 class Route(NamedTuple):
+    """A route's name, such as `GET /items`, with the call that declares it and its handler."""
+
     name: str
     call: Node
     handler: Node
 
 
+class _Arguments(NamedTuple):
+    """The arguments of a call."""
+
+    positional: list[Node]
+    named: dict[str, Node | None]
+
+
 def routes(calls: list[Node], mounts: list[Node]) -> Iterator[Route]:
+    """Yield the routes that these calls declare. `mounts` are calls that may give a prefix."""
     prefixes = _prefixes(mounts)
     for call in calls:
-        for method, router, path, handler in (_python if call.type == "call" else _express)(call):
+        is_python = call.type == "call"
+        declared = _python_routes(call) if is_python else _express_routes(call)
+        for method, router, path, handler in declared:
             prefix = prefixes.get(router, "")
-            whole = prefix + path if path != "/" or call.type == "call" else prefix
-            yield Route(f"{method} {whole or '/'}", call, handler)
+            full_path = prefix + path if is_python or path != "/" else prefix
+            yield Route(f"{method} {full_path or '/'}", call, handler)
 
 
 def pattern_of(path: str) -> str:
-    """The same for `/items/{id}`, `/items/:key/` and `/items/<int:id>`."""
+    """Normalize a path, so that `/items/{id}`, `/items/:key/` and `/items/<int:id>` are equal."""
     return _PARAMETER.sub("{}", path).rstrip("/")
 
 
 def text_of(node: Node | None) -> str:
+    """Return a node's source text, or "" if there is no node."""
     return (node.text or b"").decode(errors="replace") if node else ""
 
 
-def _python(call: Node) -> Iterator[tuple[str, str, str, Node]]:
-    function, (positional, named) = call.child_by_field_name("function"), _arguments(call)
+def _python_routes(call: Node) -> Iterator[tuple[str, str, str, Node]]:
+    """Yield the method, router, path and handler of each route in a FastAPI or Flask call."""
+    function = call.child_by_field_name("function")
+    positional, named = _arguments(call)
     verb = text_of(_field(function, "attribute"))
     path = _path(next(iter(positional), None) or named.get("path") or named.get("rule"))
     if verb in _ANY_METHOD:
@@ -58,16 +73,21 @@ def _python(call: Node) -> Iterator[tuple[str, str, str, Node]]:
             yield method, text_of(_field(function, "object")), path, handler
 
 
-def _express(call: Node) -> Iterator[tuple[str, str, str, Node]]:
-    function, (arguments, _) = call.child_by_field_name("function"), _arguments(call)
-    router, path, handler = _field(function, "object"), None, call
+def _express_routes(call: Node) -> Iterator[tuple[str, str, str, Node]]:
+    """Yield the method, router, path and handler of the route in an Express call."""
+    function = call.child_by_field_name("function")
+    arguments = _arguments(call).positional
+    router = _field(function, "object")
+    path = None
+    handler = call
     while router and router.type == "call_expression" and path is None:  # .route(path).get(…)
         link = _field(router, "function")
         if text_of(_field(link, "property")) == "route":
-            path = _path(next(iter(_arguments(router)[0]), None))
-        router, handler = _field(link, "object"), _field(call, "arguments") or call
+            path = _path(next(iter(_arguments(router).positional), None))
+        router = _field(link, "object")
+        handler = _field(call, "arguments") or call
     if path is None and arguments:
-        path, arguments = _path(arguments[0]), arguments[1:]
+        path = _path(arguments.pop(0))
     if path is None or not arguments or arguments[-1].type in ("object", "string"):
         return
     # A client's `http.post("/items", item)` has the same shape.
@@ -77,29 +97,32 @@ def _express(call: Node) -> Iterator[tuple[str, str, str, Node]]:
 
 
 def _prefixes(mounts: list[Node]) -> dict[str, str]:
-    """By the name of each router."""
+    """Return each router's path prefix, by the router's name."""
     prefixes: dict[str, str] = {}
     for call in mounts:
         positional, named = _arguments(call)
         if call.type != "call":  # app.use("/items", router)
-            given, routers = next(iter(positional), None), positional[1:]
+            prefix_node = next(iter(positional), None)
+            routers = positional[1:]
         else:
             assigned = _field(call.parent, "left")
-            given = named.get("prefix") or named.get("url_prefix")
+            prefix_node = named.get("prefix") or named.get("url_prefix")
             routers = [assigned] if assigned else positional[:1]
-        if prefix := _path(given):
+        if prefix := _path(prefix_node):
             for router in map(text_of, routers):
-                # Flask's takes the place of the blueprint's own.
+                # Flask's `url_prefix` replaces the blueprint's own.
                 own = "" if "url_prefix" in named else prefixes.get(router, "")
                 prefixes[router] = prefix.rstrip("/") + own
     return prefixes
 
 
-def _arguments(call: Node) -> tuple[list[Node], dict[str, Node | None]]:
-    given = _children(call.child_by_field_name("arguments"))
-    named = [each for each in given if each.type == "keyword_argument"]
-    by_name = {text_of(_field(each, "name")): _field(each, "value") for each in named}
-    return [each for each in given if each not in named], by_name
+def _arguments(call: Node) -> _Arguments:
+    arguments = _children(call.child_by_field_name("arguments"))
+    keywords = [each for each in arguments if each.type == "keyword_argument"]
+    return _Arguments(
+        positional=[each for each in arguments if each not in keywords],
+        named={text_of(_field(each, "name")): _field(each, "value") for each in keywords},
+    )
 
 
 def _path(node: Node | None) -> str | None:

@@ -1,6 +1,7 @@
-"""How much speaks for a symbol that left having become one that came. `ENOUGH` is the bar.
+"""Scores the evidence that a symbol which a change removed became one that it added.
 
-No one sign reaches it, except a body that is the same and too long to be so by chance.
+A match needs `MATCH_SCORE`. No single signal reaches that, except a body that is identical and too
+long to be so by chance.
 """
 
 import re
@@ -11,7 +12,7 @@ from itertools import pairwise
 from typing import TypeVar
 
 from agent_memory.code.fingerprint import (
-    likeness,
+    jaccard,
     mentions,
     overlap,
     overlap_beyond_parameters,
@@ -20,23 +21,29 @@ from agent_memory.code.fingerprint import (
 )
 from agent_memory.code.model import Symbol
 
-ENOUGH = 1.0
+MATCH_SCORE = 1.0
 ALIKE = 0.5  # a symbol in the same place that is less alike may be another
-TELLING_WORDS = 2  # a body with fewer is boilerplate
+MIN_BODY_WORDS = 2  # a body with fewer is boilerplate
 
-BODY, SAME_BODY = 1.7, 0.3
-RARE_NAME, COMMON_NAME, LIKE_NAME = 0.7, 0.35, 0.45
-HOME, NAME_AT_HOME = 0.25, 0.5
+# What each signal adds to a score.
+BODY = 1.7  # times the similarity of the bodies
+SAME_BODY = 0.3
+RARE_NAME = 0.7
+COMMON_NAME = 0.35
+LIKE_NAME = 0.45  # times the similarity of different names
+SAME_CONTAINER = 0.25
+SAME_NAME_AND_CONTAINER = 0.5
 CALLERS = 0.55
-MEMBERS = 0.6
+MEMBERS = 0.6  # times the share of members that two classes or files have in common
 POSITION = 0.15
 SIGNATURE = 0.1
 OTHER_METHOD = 0.5  # counts against a route
 
 Key = TypeVar("Key", bound=Hashable)
-Home = tuple[str, str]  # a file, and the owner within it
+Container = tuple[str, str]  # a file, and the owner within it
 
 _NAME_PART = re.compile(r"[A-Z]+(?![a-z])|[A-Z]?[a-z]+|\d+")
+# The keys by which a symbol that stayed is paired with its new version, strictest first.
 _PAIRINGS: tuple[Callable[[Symbol], Hashable], ...] = (
     lambda symbol: (symbol.place, symbol.digest),
     lambda symbol: (symbol.place, symbol.fingerprint.signature),
@@ -45,86 +52,104 @@ _PAIRINGS: tuple[Callable[[Symbol], Hashable], ...] = (
 
 
 class Evidence:
-    """Within one change: from the symbols of some files before it, to theirs after."""
+    """The symbols that one change removed and added, and the signals that link them."""
 
     def __init__(
-        self, before: list[Symbol], after: list[Symbol], heir: Callable[[Symbol], Symbol | None]
+        self,
+        before: list[Symbol],
+        after: list[Symbol],
+        find_successor: Callable[[Symbol], Symbol | None],
     ) -> None:
-        """`heir` gives what a class that left became."""
+        """Pair the symbols that stayed. `find_successor` returns what a removed class became."""
         self._kept: list[tuple[Symbol, Symbol]] = []
-        left, came = before, after
+        removed, added = before, after
         for key in _PAIRINGS:
-            olds, news = grouped(left, key), grouped(came, key)
+            olds, news = group_by(removed, key), group_by(added, key)
             paired = {k for k, group in olds.items() if len(group) == len(news.get(k, ())) == 1}
             self._kept += [(olds[k][0], news[k][0]) for k in paired]
-            left, came = ([s for s in side if key(s) not in paired] for side in (left, came))
-        # One that was rewritten in its place may have left, and another have come.
-        rewritten = [pair for pair in self._kept if not are_alike(*pair)]
-        self.left = left + sorted(old for old, _ in rewritten)
-        self.came = came + sorted(new for _, new in rewritten)
-        self._before, self._after = grouped(before, _home), grouped(after, _home)
-        self._left_from, self._came_to = grouped(self.left, _home), grouped(self.came, _home)
-        self._namesakes = Counter(map(_bare, before))
-        classes = {(s.path, s.name): s for s in left if s.kind == "class"}
-        self._heir_of = lru_cache(None)(
-            lambda home: heir(classes[home]) if home in classes else None
+            removed = [symbol for symbol in removed if key(symbol) not in paired]
+            added = [symbol for symbol in added if key(symbol) not in paired]
+        # A symbol that was rewritten in its place may really be one removed and another added.
+        rewritten = [(old, new) for old, new in self._kept if not are_alike(old, new)]
+        self.removed = removed + sorted(old for old, _ in rewritten)
+        self.added = added + sorted(new for _, new in rewritten)
+        self._before = group_by(before, _container)
+        self._after = group_by(after, _container)
+        self._removed_from = group_by(self.removed, _container)
+        self._added_to = group_by(self.added, _container)
+        self._name_counts = Counter(map(_public_name, before))
+        old_classes = {(each.path, each.name): each for each in removed if each.kind == "class"}
+        self._successor_of = lru_cache(None)(
+            lambda key: find_successor(old_classes[key]) if key in old_classes else None
         )
-        self._classes = {(s.path, s.name) for s in after if s.kind == "class"}
-        self._moves = lru_cache(None)(self._company)
-        self._family = lru_cache(None)(self._likest_relative)
+        self._new_classes = {(each.path, each.name) for each in after if each.kind == "class"}
+        self._moved_names = lru_cache(None)(self._find_moved_names)
+        self._sibling_similarity = lru_cache(None)(self._max_sibling_similarity)
 
-    def weight(self, old: Symbol, new: Symbol) -> float:
-        is_namesake, likeness = _bare(old) == _bare(new), alike(old, new)
-        if not is_namesake and likeness < 0.1:
+    def score(self, old: Symbol, new: Symbol) -> float:
+        """Return the sum of the signals that `old` became `new`."""
+        has_same_name = _public_name(old) == _public_name(new)
+        likeness = similarity(old, new)
+        if not has_same_name and likeness < 0.1:
             return 0
         size = min(old.fingerprint.size, new.fingerprint.size)
         # Two functions, if short, share much just by having the same parameters.
-        is_short = size <= TELLING_WORDS
+        is_short = size <= MIN_BODY_WORDS
         body = likeness if is_short else (likeness + overlap(old.fingerprint, new.fingerprint)) / 2
         if old.fingerprint.signature:
             body = min(body, overlap_beyond_parameters(old.fingerprint, new.fingerprint))
-        body *= size / (size + 3) if size >= TELLING_WORDS else 0
-        is_at_home = self._is_at_home(old, new)
-        if is_namesake:
-            is_rare = self._namesakes[_bare(old)] <= 1 and not old.short_name.startswith("__")
-            name = (RARE_NAME if is_rare else COMMON_NAME) + NAME_AT_HOME * is_at_home
+        body *= size / (size + 3) if size >= MIN_BODY_WORDS else 0
+        in_same_container = self._in_same_container(old, new)
+        if has_same_name:
+            is_special = old.short_name.startswith("__")
+            is_rare = self._name_counts[_public_name(old)] <= 1 and not is_special
+            name = RARE_NAME if is_rare else COMMON_NAME
+            if in_same_container:
+                name += SAME_NAME_AND_CONTAINER
         else:
-            name = LIKE_NAME * _dice(_name_parts(old.short_name), _name_parts(new.short_name))
-            name += CALLERS * self._callers_switched(old, new)
-            # Among symbols cut to one pattern, a new one is much like any old one.
-            body *= min(1, max(0.5, 0.75 + 2 * (likeness - self._family(old))))
-        has_its_signature = old.fingerprint.signature == new.fingerprint.signature != ""
-        is_alone = size >= TELLING_WORDS and self._family(old) < 1
-        return (
-            BODY * body
-            + SAME_BODY * (old.digest == new.digest and (is_alone or old.name == new.name))
-            + name
-            + HOME * is_at_home
-            + POSITION * (is_at_home and self._has_its_position(old, new))
-            + SIGNATURE * (has_its_signature and not is_short)
-            + MEMBERS * (old.kind in ("class", "file") and self._shared_members(old, new))
-            - OTHER_METHOD * (old.kind == "route" and old.name.split()[:1] != new.name.split()[:1])
-        )
+            name = LIKE_NAME * _dice(_letter_pairs(old.short_name), _letter_pairs(new.short_name))
+            if self._callers_switched(old, new):
+                name += CALLERS
+            # Among symbols that all follow one pattern, a new one is much like any old one.
+            body *= min(1, max(0.5, 0.75 + 2 * (likeness - self._sibling_similarity(old))))
 
-    def _is_at_home(self, old: Symbol, new: Symbol) -> bool:
-        """Whether the other is in its class or file, or in what that became."""
-        was, now = _home(old), _home(new)
-        if was != now and (heir := self._heir_of(was)):
-            return now == (heir.path, heir.name)
+        score = BODY * body
+        is_distinctive = size >= MIN_BODY_WORDS and self._sibling_similarity(old) < 1
+        if old.digest == new.digest and (is_distinctive or old.name == new.name):
+            score += SAME_BODY
+        score += name
+        if in_same_container:
+            score += SAME_CONTAINER
+            if self._has_same_neighbour(old, new):
+                score += POSITION
+        if old.fingerprint.signature == new.fingerprint.signature != "" and not is_short:
+            score += SIGNATURE
+        if old.kind in ("class", "file"):
+            score += MEMBERS * self._shared_members(old, new)
+        if old.kind == "route" and old.name.split()[:1] != new.name.split()[:1]:
+            score -= OTHER_METHOD
+        return score
+
+    def _in_same_container(self, old: Symbol, new: Symbol) -> bool:
+        """Return whether `new` is in the class or file of `old`, or in what that became."""
+        was, now = _container(old), _container(new)
+        successor = self._successor_of(was) if was != now else None
+        if successor:
+            return now == (successor.path, successor.name)
         # In Go and Rust, a type's methods may be in any file.
-        if was == now or (old.owner == new.owner != "" and now not in self._classes):
+        if was == now or (old.owner == new.owner != "" and now not in self._new_classes):
             return True
-        others = {each.short_name for each in self._left_from.get(was, ())} - {old.short_name}
-        company = self._moves(was, now) - {old.short_name}
-        return bool(company) and 2 * len(company) >= len(others)
+        others = {each.short_name for each in self._removed_from.get(was, ())} - {old.short_name}
+        moved_with_it = self._moved_names(was, now) - {old.short_name}
+        return bool(moved_with_it) and 2 * len(moved_with_it) >= len(others)
 
-    def _company(self, was: Home, now: Home) -> set[str]:
-        """The names of those that seem to have gone from the one to the other."""
-        came = grouped(self._came_to.get(now, ()), lambda symbol: symbol.short_name)
+    def _find_moved_names(self, was: Container, now: Container) -> set[str]:
+        """Return the names of the symbols that seem to have moved between two containers."""
+        added = group_by(self._added_to.get(now, ()), lambda symbol: symbol.short_name)
         return {
             each.short_name
-            for each in self._left_from.get(was, ())
-            if any(are_alike(each, other) for other in came.get(each.short_name, ()))
+            for each in self._removed_from.get(was, ())
+            if any(are_alike(each, other) for other in added.get(each.short_name, ()))
         }
 
     def _shared_members(self, old: Symbol, new: Symbol) -> float:
@@ -132,18 +157,20 @@ class Evidence:
         theirs = {each.short_name for each in self._after.get((new.path, new.name), ())}
         return 2 * len(ours & theirs) / (len(ours) + len(theirs) + 2)
 
-    def _has_its_position(self, old: Symbol, new: Symbol) -> bool:
-        """Whether it comes after or before the same neighbour."""
-        ours = _neighbours(old, self._before.get(_home(old), []))
-        theirs = _neighbours(new, self._after.get(_home(new), []))
+    def _has_same_neighbour(self, old: Symbol, new: Symbol) -> bool:
+        """Return whether both symbols come after, or both before, the same neighbour."""
+        ours = _neighbours(old, self._before.get(_container(old), []))
+        theirs = _neighbours(new, self._after.get(_container(new), []))
         return any(one == other != "" for one, other in zip(ours, theirs, strict=True))
 
-    def _likest_relative(self, old: Symbol) -> float:
-        relatives = (each for each in self._before.get(_home(old), ()) if each.place != old.place)
-        return max((alike(old, each) for each in relatives), default=0)
+    def _max_sibling_similarity(self, old: Symbol) -> float:
+        siblings = (
+            each for each in self._before.get(_container(old), ()) if each.place != old.place
+        )
+        return max((similarity(old, each) for each in siblings), default=0)
 
     def _callers_switched(self, old: Symbol, new: Symbol) -> bool:
-        """Whether some function that used the one's name has taken to using the other's."""
+        """Return whether some function that used the old name now uses the new one instead."""
         name, other = word_hash(old.short_name), word_hash(new.short_name)
         return any(
             mentions(after.fingerprint, other) and mentions(before.fingerprint, other) is False
@@ -152,9 +179,11 @@ class Evidence:
 
     @cached_property
     def _dropped_by(self) -> dict[int, list[tuple[Symbol, Symbol]]]:
-        """By the hash of a word, the functions that no longer have it."""
-        came = grouped(self.came, lambda symbol: symbol.name)
-        moved = [(old, came[old.name][0]) for old in self.left if len(came.get(old.name, ())) == 1]
+        """The functions that no longer have a word, before and after, by the word's hash."""
+        added = group_by(self.added, lambda symbol: symbol.name)
+        moved = [
+            (old, added[old.name][0]) for old in self.removed if len(added.get(old.name, ())) == 1
+        ]
         dropped = defaultdict(list)
         for old, new in (*self._kept, *moved):
             if old.kind in ("function", "route") and old.digest != new.digest:
@@ -164,43 +193,46 @@ class Evidence:
         return dropped
 
 
-def alike(one: Symbol, other: Symbol) -> float:
-    return likeness(one.fingerprint, other.fingerprint)
+def similarity(one: Symbol, other: Symbol) -> float:
+    """Return how alike the code of two symbols is, from 0 to 1."""
+    return jaccard(one.fingerprint, other.fingerprint)
 
 
 def are_alike(one: Symbol, other: Symbol) -> bool:
-    return alike(one, other) >= ALIKE
+    return similarity(one, other) >= ALIKE
 
 
-def grouped(symbols: Iterable[Symbol], key: Callable[[Symbol], Key]) -> dict[Key, list[Symbol]]:
+def group_by(symbols: Iterable[Symbol], key: Callable[[Symbol], Key]) -> dict[Key, list[Symbol]]:
     groups = defaultdict(list)
     for symbol in symbols:
         groups[key(symbol)].append(symbol)
     return dict(groups)
 
 
-def _bare(symbol: Symbol) -> str:
-    """Its name, whether or not it is private."""
+def _public_name(symbol: Symbol) -> str:
+    """Return the short name without the `_` or `#` that marks it as private."""
     return symbol.short_name.lstrip("_#")
 
 
-def _home(symbol: Symbol) -> Home:
+def _container(symbol: Symbol) -> Container:
     if symbol.kind == "file":
         return symbol.path.rpartition("/")[0], "/"
     return symbol.path, symbol.owner
 
 
 def _neighbours(symbol: Symbol, siblings: list[Symbol]) -> tuple[str, str]:
+    """Return the names of the siblings before and after a symbol, or "" where there is none."""
     names = ["", *(each.short_name for each in siblings), ""]
     at = next((n for n, each in enumerate(siblings, 1) if each.place == symbol.place), None)
     return (names[at - 1], names[at + 1]) if at else ("", "")
 
 
 @lru_cache(4096)
-def _name_parts(name: str) -> frozenset[tuple[str, str]]:
-    """Its pairs of letters, whatever its case and underscores."""
+def _letter_pairs(name: str) -> frozenset[tuple[str, str]]:
+    """Return a name's pairs of adjacent letters, ignoring case and underscores."""
     return frozenset(pairwise("".join(_NAME_PART.findall(name)).lower()))
 
 
 def _dice(ours: frozenset[Key], theirs: frozenset[Key]) -> float:
+    """Return the Sørensen-Dice coefficient of two sets."""
     return 2 * len(ours & theirs) / (len(ours) + len(theirs) or 1)

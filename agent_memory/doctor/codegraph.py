@@ -1,4 +1,4 @@
-"""The state of codegraph, for the checkout that we are run in."""
+"""The `doctor` check of codegraph, and of its index of the current checkout."""
 
 import os
 
@@ -11,13 +11,14 @@ from pipeline.projects import checkout_of
 
 
 def codegraph_check(config: CodeConfig) -> Check:
-    """Never a failure: only `code expand` and `code affected` need it."""
+    """Check codegraph. A problem is only a warning, as only `expand` and `affected` need it."""
     try:
         program = find_program(config)
     except UnavailableError as error:
         detail = f"{error.problem.detail}; only `code expand` and `code affected` need it"
         return Check("codegraph", "program", "warning", detail, error.problem.fix)
-    if not (checkout := checkout_of(os.getcwd())):
+    checkout = checkout_of(os.getcwd())
+    if not checkout:
         detail = f"found {program.path}; run `agent-memory doctor` in a checkout to try its index"
         return Check("codegraph", "program", "ok", detail)
     if problem := Codegraph(config, checkout).problem:

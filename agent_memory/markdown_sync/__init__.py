@@ -1,1 +1,1 @@
-"""Imports the Markdown memory that a repository has. It never edits the files."""
+"""Imports a repository's Markdown memory files as memories, and never edits the files."""

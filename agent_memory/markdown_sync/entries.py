@@ -1,4 +1,4 @@
-"""An entry is one section of a file: what is under a heading, up to the next."""
+"""Splits Markdown files into entries. An entry is the text under a heading, up to the next."""
 
 import re
 from collections import defaultdict
@@ -20,25 +20,26 @@ MAX_BODY_BYTES = 90_000  # leaves a memory room for the headings
 MAX_HEADING_CHARS = 200  # a longer one is text
 TRAIL = " › "
 
-_RULE = re.compile(r"\s*|\s*([-*_])(?:\s*\1){2,}\s*")
+_BLANK_OR_RULE = re.compile(r"\s*|\s*([-*_])(?:\s*\1){2,}\s*")
 _WORDS_IN_A_STATEMENT = 4
 
 
 @dataclass(frozen=True)
 class Entry:
-    """All of it is redacted."""
+    """One section of a file. Its file name, heading and body are already redacted."""
 
     file: str
-    heading: str  # with those above it; empty before a file's first
+    heading: str  # after the headings above it; empty for the text before a file's first heading
     body: str
 
     @cached_property
     def id(self) -> str:
-        """Changes with the text, so that whoever names an entry means the text that they saw."""
+        """A short id that changes with the text, so that it always means the text that was seen."""
         return hashed(self.text)[-10:]
 
     @property
     def text(self) -> str:
+        """The text of the note that is made from the entry."""
         return f"# {self.heading}\n\n{self.body}\n" if self.heading else f"{self.body}\n"
 
     @cached_property
@@ -47,34 +48,40 @@ class Entry:
 
 
 class Hashes(NamedTuple):
+    """The hashes of an entry's parts, which are all that the store keeps of it."""
+
     file: str
     heading: str
     body: str
 
 
 class Scan(NamedTuple):
+    """The entries in a checkout's files, and the files that could not be read."""
+
     entries: list[Entry]
     problems: list[Problem]
-    files: dict[str, set[str]]  # the ids of each one's entries
+    files: dict[str, set[str]]  # the ids of each file's entries
 
 
 def hashed(text: str) -> str:
+    """Return the text's hash, as 16 hexadecimal digits."""
     return f"{digest(text):016x}"
 
 
 def scan(root: Path, patterns: Sequence[str], redactor: Redactor) -> Scan:
-    """A section that is repeated word for word is one entry."""
-    entries, problems = dict[str, Entry](), list[Problem]()
-    files = defaultdict[str, set[str]](set)
+    """Read and redact the files that match the patterns. Identical sections are one entry."""
+    entries: dict[str, Entry] = {}
+    problems: list[Problem] = []
+    files: defaultdict[str, set[str]] = defaultdict(set)
     for file in read_files(root, patterns):
         name = redactor.redact(file.path)
         if isinstance(file, Problem):
             problems.append(file._replace(path=name))
             continue
-        # Before it is split, since a secret or a private span may run across headings.
-        text = front_matter(redactor.redact(file.text, is_typed=False))[1]
+        # Redact before splitting, since a secret or a private span may run across headings.
+        _, text = front_matter(redactor.redact(file.text, is_typed=False))
         for heading, body in sections(text):
-            for part in _parts(body):
+            for part in _split_long_body(body):
                 entry = Entry(name, heading, part)
                 entries.setdefault(entry.id, entry)
                 files[name].add(entry.id)
@@ -88,13 +95,19 @@ def scan(root: Path, patterns: Sequence[str], redactor: Redactor) -> Scan:
 
 
 def sections(text: str) -> Iterator[tuple[str, str]]:
-    """Each heading with its body. One that has none is left out, unless it states something."""
+    """Yield each heading with its body.
+
+    A heading with no body is left out, unless it is long enough to be a statement. It is then the
+    body of the heading above it.
+    """
     lines = text.split("\n")
-    marks = [_Heading(0, "", 0, 0), *_headings(text), _Heading(0, "", len(lines), len(lines))]
+    start_of_file = _Heading(level=0, title="", start=0, end=0)
+    end_of_file = _Heading(level=0, title="", start=len(lines), end=len(lines))
+    headings = [start_of_file, *_headings(text), end_of_file]
     trail: list[_Heading] = []
-    for heading, following in pairwise(marks):
+    for heading, following in pairwise(headings):
         trail = [*(above for above in trail if above.level < heading.level), heading]
-        body = _trimmed(lines[heading.end : following.start])
+        body = _trim(lines[heading.end : following.start])
         is_leaf = following.level <= heading.level
         if not body and is_leaf and len(heading.title.split()) >= _WORDS_IN_A_STATEMENT:
             body = trail.pop().title
@@ -103,9 +116,11 @@ def sections(text: str) -> Iterator[tuple[str, str]]:
 
 
 class _Heading(NamedTuple):
+    """A heading, and the range of lines that it takes."""
+
     level: int
     title: str
-    start: int  # lines
+    start: int
     end: int
 
 
@@ -117,19 +132,21 @@ def _headings(text: str) -> Iterator[_Heading]:
             title = content.content
             # A paragraph with a rule close under it is a heading only to a parser.
             if "\n" not in title and len(title) <= MAX_HEADING_CHARS:
-                yield _Heading(int(token.tag[1]), title, *token.map)
+                start, end = token.map
+                level = int(token.tag.removeprefix("h"))
+                yield _Heading(level=level, title=title, start=start, end=end)
 
 
-def _trimmed(lines: list[str]) -> str:
-    """Without the blank lines and rules that only set it apart from its neighbours."""
-    filled = [number for number, line in enumerate(lines) if not _RULE.fullmatch(line)]
+def _trim(lines: list[str]) -> str:
+    """Join the lines, without the blank lines and horizontal rules at either end."""
+    filled = [number for number, line in enumerate(lines) if not _BLANK_OR_RULE.fullmatch(line)]
     return "\n".join(lines[filled[0] : filled[-1] + 1]).rstrip() if filled else ""
 
 
-def _parts(body: str) -> Iterator[str]:
-    """One, unless it is too long for a memory. Then it is cut, between paragraphs if possible."""
-    while len(data := body.encode()) > MAX_BODY_BYTES:
-        most = data[:MAX_BODY_BYTES].decode(errors="ignore")
+def _split_long_body(body: str) -> Iterator[str]:
+    """Yield the body in parts that fit a memory, cut between paragraphs if possible."""
+    while len(body.encode()) > MAX_BODY_BYTES:
+        most = body.encode()[:MAX_BODY_BYTES].decode(errors="ignore")
         gaps = (most.rfind(gap, len(most) // 2) for gap in ("\n\n", "\n", " "))
         end = next((at for at in gaps if at > 0), len(most))
         yield body[:end]

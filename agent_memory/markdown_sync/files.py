@@ -18,38 +18,45 @@ _Step = tuple[Path, tuple[str, ...]]  # a path, and the part of a pattern that i
 
 
 class File(NamedTuple):
+    """A Markdown file and its text."""
+
     path: str  # from the root
     text: str
 
 
 class Problem(NamedTuple):
+    """A file that was skipped, and why."""
+
     path: str
     error: str
 
 
 def read_files(root: Path, patterns: Sequence[str]) -> Iterator[File | Problem]:
-    """Each once, under its real name. A pattern is a file, a folder, or a glob of either."""
+    """Yield each matching file once, under its real name.
+
+    A pattern is a file, a folder, or a glob of either.
+    """
     steps = [(root, PurePosixPath(pattern).parts) for pattern in reversed(patterns)]
-    taken: set[_Step] = set()
+    visited: set[_Step] = set()
     while steps:
-        path, rest = steps.pop()
+        path, pattern_left = steps.pop()
         real = Path(os.path.realpath(path))
         if os.path.isdir(real):
-            rest = rest or (_ANY_DEPTH,)
-        elif rest in ((), (_ANY_DEPTH,)) and _is_markdown(path):
-            rest = ()
+            pattern_left = pattern_left or (_ANY_DEPTH,)
+        elif pattern_left in ((), (_ANY_DEPTH,)) and _is_markdown(path):
+            pattern_left = ()
         else:
             continue
         place = real if real.is_relative_to(root) else path
-        if (place, rest) in taken:
+        if (place, pattern_left) in visited:
             continue
-        taken.add((place, rest))
+        visited.add((place, pattern_left))
         name = storable(place.relative_to(root).as_posix())
         try:
             if place != real:
                 raise UserError("is a link that leaves the repository.")
-            if rest:
-                steps += reversed(_within(real, rest))
+            if pattern_left:
+                steps += reversed(_steps_into(real, pattern_left))
             elif _is_markdown(real):
                 yield File(name, read_markdown(real))
             else:
@@ -60,14 +67,15 @@ def read_files(root: Path, patterns: Sequence[str]) -> Iterator[File | Problem]:
             yield Problem(name, f"cannot be read: {error.strerror}.")
 
 
-def _within(folder: Path, rest: tuple[str, ...]) -> list[_Step]:
+def _steps_into(folder: Path, pattern_left: tuple[str, ...]) -> list[_Step]:
+    """Match the next part of a pattern against a folder's children."""
     children = sorted(folder.iterdir())
-    if rest[0] != _ANY_DEPTH:
-        return [
-            (c, rest[1:]) for c in children if c.name == rest[0] or fnmatchcase(c.name, rest[0])
-        ]
-    here = [(folder, rest[1:])] if rest[1:] else []
-    return here + [(child, rest) for child in children if _is_searched(child)]
+    part, after = pattern_left[0], pattern_left[1:]
+    if part != _ANY_DEPTH:
+        matching = (each for each in children if each.name == part or fnmatchcase(each.name, part))
+        return [(child, after) for child in matching]
+    here = [(folder, after)] if after else []
+    return here + [(child, pattern_left) for child in children if _is_searched(child)]
 
 
 def _is_searched(path: Path) -> bool:

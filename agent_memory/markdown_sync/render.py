@@ -1,4 +1,4 @@
-"""What sync tells people, programs and agents."""
+"""Renders the state of a repository's Markdown memory, as text and as JSON."""
 
 from collections import Counter
 from collections.abc import Iterator, Mapping
@@ -7,17 +7,17 @@ from itertools import groupby
 from typing import Any, NamedTuple
 
 from agent_memory.core.text import counted, one_line
-from agent_memory.markdown_sync.service import Sync
-from agent_memory.markdown_sync.states import FATES, PENDING, Item
+from agent_memory.markdown_sync.service import Sync, UnreadEntry
+from agent_memory.markdown_sync.states import MEMORY_CHANGES, PENDING, Item
 from agent_memory.memory.model import Memory
 
-UNSETTLED = (*PENDING, "conflict", "behind", *FATES)
-_STATES = (*UNSETTLED, "synced", "skipped")
-_DONE = {"new": "imported", "changed": "updated"}
+OUT_OF_SYNC = (*PENDING, "conflict", "behind", *MEMORY_CHANGES)
+_STATES = (*OUT_OF_SYNC, "synced", "skipped")
+_AFTER_IMPORT = {"new": "imported", "changed": "updated"}
 
 
-class Line(NamedTuple):
-    """Of one entry."""
+class EntryStatus(NamedTuple):
+    """One entry's line in a report."""
 
     id: str
     file: str
@@ -29,23 +29,35 @@ class Line(NamedTuple):
 
 
 class Report:
-    def __init__(self, sync: Sync, found_as: Mapping[str, str] | None = None) -> None:
-        """`found_as` is what an import has just returned."""
+    """The state of every entry, at the time that the report is made."""
+
+    def __init__(self, sync: Sync, imported: Mapping[str, str] | None = None) -> None:
+        """`imported` is what `Sync.import_notes` has just returned, if it was run."""
         self._sync = sync
-        self._has_imported = found_as is not None
-        items, missing = sync.survey()
+        self._has_imported = imported is not None
+        items, missing = sync.compare()
         self.missing = sync.memories.visible(missing)
-        self.lines = [self._line(item, (found_as or {}).get(item.entry.id)) for item in items]
+        self.lines = [self._line(item, (imported or {}).get(item.entry.id)) for item in items]
 
     @property
-    def retirable(self) -> list[Line]:
-        return [line for line in self.lines if line.state in FATES]
+    def has_conflicts(self) -> bool:
+        return any(line.state == "conflict" for line in self.lines)
+
+    @property
+    def has_problems(self) -> bool:
+        """Whether any file was skipped."""
+        return bool(self._sync.scan.problems)
+
+    @property
+    def retirable(self) -> list[EntryStatus]:
+        """The entries that memory has superseded, which can be removed from the files."""
+        return [line for line in self.lines if line.state in MEMORY_CHANGES]
 
     @property
     def retirable_files(self) -> list[str]:
-        """Those of which memory has superseded every entry."""
+        """The files in which memory has superseded every entry."""
         retirable = {line.id for line in self.retirable}
-        return [file for file, ids in self._sync.found.files.items() if ids <= retirable]
+        return [file for file, ids in self._sync.scan.files.items() if ids <= retirable]
 
     def as_json(self) -> dict[str, Any]:
         return {
@@ -53,33 +65,41 @@ class Report:
             "counts": self._counts(),
             "entries": [line._asdict() for line in self.lines],
             "missing": [{"memory": each.path, "file": each.origin} for each in self.missing],
-            "problems": [problem._asdict() for problem in self._sync.found.problems],
+            "problems": [problem._asdict() for problem in self._sync.scan.problems],
         }
 
     def summary(self) -> str:
+        """Return one sentence that counts the entries in each state."""
         if not self.lines:
             places = ", ".join(self._sync.patterns) or "nothing"
             return one_line(
                 f"No Markdown memory was found in {self._sync.root}. `sync.paths` in config.toml"
                 f" says where to look: {places}."
             )
-        files = counted(len(self._sync.found.files), "file")
+        files = counted(len(self._sync.scan.files), "file")
         words = {"conflict": "in conflict", "synced": "unchanged"}
-        counts = [(n, words.get(s) or self._word(s)) for s, n in self._counts().items() if n]
-        states = ", ".join(f"{count:,} {word}" for count, word in counts)
+        states = ", ".join(
+            f"{count:,} {words.get(state) or self._state_word(state)}"
+            for state, count in self._counts().items()
+            if count
+        )
         return f"{counted(len(self.lines), 'section')} in {files}: {states}."
 
     def details(self, *states: str) -> Iterator[str]:
-        """The entries in those states, under their files. A diff is not yet safe to print."""
+        """Yield the entries in these states, under their files.
+
+        A diff may hold control characters, which the caller must escape.
+        """
         chosen = (line for line in self.lines if line.state in states)
         for file, lines in groupby(chosen, lambda line: line.file):
             yield one_line(file)
             for line in lines:
-                yield f"  {line.id}  {self._word(line.state):10}  {one_line(_described(line))}"
+                yield f"  {line.id}  {self._state_word(line.state):10}  {one_line(_describe(line))}"
                 yield from (f"      {each}" for each in (line.diff or "").splitlines())
 
     def retirement(self) -> Iterator[str]:
-        yield from self.details(*FATES)
+        """Yield the entries that can be removed, and then the files that can be."""
+        yield from self.details(*MEMORY_CHANGES)
         yield from (one_line(f"All of {file} can go.") for file in self.retirable_files)
 
     def retirement_summary(self) -> str:
@@ -88,43 +108,62 @@ class Report:
         count = counted(len(self.retirable), "section")
         return f"Memory has superseded {count}, which the files can do without."
 
-    def losses(self) -> Iterator[str]:
+    def missing_lines(self) -> Iterator[str]:
+        """Yield a line for each memory whose entry is no longer in the files."""
         for memory in self.missing:
             yield one_line(f"No longer in {memory.origin}, and kept: {memory.path}")
 
     def problems(self) -> Iterator[str]:
-        return (
-            one_line(f"Skipped {path}: it {error}") for path, error in self._sync.found.problems
-        )
+        """Yield a line for each file that was skipped."""
+        return (one_line(f"Skipped {path}: it {error}") for path, error in self._sync.scan.problems)
 
-    def _word(self, state: str) -> str:
-        return _DONE.get(state, state) if self._has_imported else state
+    def _state_word(self, state: str) -> str:
+        return _AFTER_IMPORT.get(state, state) if self._has_imported else state
 
     def _counts(self) -> dict[str, int]:
         counts = Counter(line.state for line in self.lines)
         return {state: counts[state] for state in _STATES}
 
-    def _line(self, item: Item, found_as: str | None) -> Line:
+    def _line(self, item: Item, state_before_import: str | None) -> EntryStatus:
         memories = self._sync.memories
-        living = [h.memory for h in item.held if h.memory and h.fate != "deleted"]
-        superseded = [h.memory for h in item.held if h.memory and h.fate == "superseded"]
+        undeleted = [held.memory for held in item.held if held.memory and held.fate != "deleted"]
+        superseded = [
+            held.memory for held in item.held if held.memory and held.fate == "superseded"
+        ]
         standings = memories.standings(superseded).values() if superseded else ()
         successors = [other for standing in standings for other in standing.superseded_by]
         diff = self._diff(item, successors) if item.state == "conflict" else None
-        paths = [memory.path for memory in memories.visible(living)]
-        entry, successor_paths = item.entry, [other.path for other in successors]
-        state = found_as or item.state
-        return Line(entry.id, entry.file, entry.heading, state, paths, successor_paths, diff)
+        return EntryStatus(
+            id=item.entry.id,
+            file=item.entry.file,
+            heading=item.entry.heading,
+            state=state_before_import or item.state,
+            memories=[memory.path for memory in memories.visible(undeleted)],
+            superseded_by=[successor.path for successor in successors],
+            diff=diff,
+        )
 
     def _diff(self, item: Item, successors: list[Memory]) -> str:
         memories = self._sync.memories
-        current = [h.memory for h in item.held if h.memory and h.fate in (None, "edited")]
-        ours = "\n".join(memories.read(m.id).text for m in memories.visible(current) + successors)
-        texts = ours.splitlines(), item.entry.text.splitlines()
-        return "\n".join(unified_diff(*texts, "memory", "file", lineterm=""))
+        current = [
+            held.memory for held in item.held if held.memory and held.fate in (None, "edited")
+        ]
+        texts = [memories.read(each.id).text for each in memories.visible(current) + successors]
+        memory_lines = "\n".join(texts).splitlines()
+        file_lines = item.entry.text.splitlines()
+        return "\n".join(unified_diff(memory_lines, file_lines, "memory", "file", lineterm=""))
 
 
-def _described(line: Line) -> str:
+def unread_entry_lines(unread: UnreadEntry) -> list[str]:
+    """Return an entry's text for an agent to read, with what was recorded from it before."""
+    lines = [one_line(f"From {unread.entry.file}:"), unread.entry.text]
+    for record in unread.earlier_records:
+        when = "already" if record.is_from_present_text else "from its earlier text"
+        lines.append(f"Recorded {when} ({record.type}): {record.text}")
+    return lines
+
+
+def _describe(line: EntryStatus) -> str:
     heading = line.heading or "(no heading)"
     paths = () if line.state in PENDING else line.superseded_by or line.memories
     return f"{heading} (see {', '.join(paths)})" if paths else heading

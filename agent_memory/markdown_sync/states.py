@@ -1,4 +1,4 @@
-"""How each entry stands to memory: which of the two has changed since they were last in step."""
+"""Works out each entry's state: whether the file, memory or both have changed since a sync."""
 
 import os
 from collections.abc import Sequence
@@ -9,18 +9,18 @@ from typing import Literal, NamedTuple, get_args
 from agent_memory.markdown_sync import tables
 from agent_memory.markdown_sync.entries import Entry, Scan, hashed
 from agent_memory.markdown_sync.matcher import match
-from agent_memory.markdown_sync.tables import Fate, Held, Row
+from agent_memory.markdown_sync.tables import Held, MemoryChange, Row
 from agent_memory.memory.model import Memory
 from agent_memory.store.knowledge import Sql
 
-State = Literal["new", "changed", "moved", "conflict", "behind", "synced", "skipped"] | Fate
-FATES: tuple[Fate, ...] = get_args(Fate)
-PENDING: tuple[State, ...] = ("new", "changed", "moved")
+State = Literal["new", "changed", "moved", "conflict", "behind", "synced", "skipped"] | MemoryChange
+MEMORY_CHANGES: tuple[MemoryChange, ...] = get_args(MemoryChange)
+PENDING: tuple[State, ...] = ("new", "changed", "moved")  # an import would write these
 
 
 @dataclass(frozen=True)
 class Item:
-    """An entry, with what the ledger and memory have of it."""
+    """An entry, with its row and the memories that were made from it."""
 
     entry: Entry
     checkout: str
@@ -29,72 +29,95 @@ class Item:
 
     @cached_property
     def state(self) -> State:
-        row, body = self.row, self.entry.hashes.body
+        """The entry's state, under the name that reports use."""
+        row = self.row
         if not row:
             return "new"
-        touched = [each for each in self.held if each.fate and not self._agrees(each)]
-        fate = next((fate for fate in FATES if any(each.fate == fate for each in touched)), None)
-        if fate and (fate == "forgotten" or body in (row.body, *row.overruled)):
-            return fate
+        body = self.entry.hashes.body
+        diverged = [each for each in self.held if each.fate and not self._has_same_edit(each)]
+        changes = {each.fate for each in diverged}
+        change = next((change for change in MEMORY_CHANGES if change in changes), None)
+        if change and (change == "forgotten" or body in (row.body, *row.overruled)):
+            return change
         if body == row.body:
-            if any(self._agrees(each) and each.fate for each in self.held):
-                return "changed"  # in both, alike
-            return "skipped" if not self.held else "moved" if self.has_moved else "synced"
-        is_elsewhere = row.checkout not in (None, self.checkout) and os.path.isdir(
-            row.checkout or ""
+            if any(self._has_same_edit(each) for each in self.held):
+                return "changed"  # in the same way on both sides
+            if not self.held:
+                return "skipped"
+            return "moved" if self.has_moved else "synced"
+        is_from_other_checkout = (
+            row.checkout is not None
+            and row.checkout != self.checkout
+            and os.path.isdir(row.checkout)
         )
-        if body in row.earlier and is_elsewhere:
+        if body in row.earlier and is_from_other_checkout:
             return "behind"
-        if any(each.holding.source != body for each in touched):
+        if any(each.holding.source != body for each in diverged):
             return "conflict"
         return "changed" if row.body else "new"
 
     @property
     def has_moved(self) -> bool:
-        return bool(self.row and (self.row.file, self.row.heading) != self.entry.hashes[:2])
+        """Whether the entry's file or heading has changed since the last sync."""
+        return self.row is not None and not self.row.is_in_place_of(self.entry)
 
     @property
     def is_unread(self) -> bool:
-        """Whether an agent should be handed it."""
+        """Whether an agent has yet to record knowledge from the entry's present text."""
         is_read = self.row and self.row.read == self.entry.hashes.body
         return not is_read and self.is_open
 
     @property
     def is_open(self) -> bool:
-        """Whether knowledge may be recorded from it. What is recorded may be changed meanwhile."""
+        """Whether knowledge may be recorded from the entry.
+
+        A change to a memory that was already recorded from it does not prevent that.
+        """
         if self.state in ("conflict", "behind", "forgotten"):
             return False
-        return self.state not in FATES or bool(self.recorded)
+        return self.state not in MEMORY_CHANGES or bool(self.recorded)
 
     @property
     def note(self) -> Held | None:
+        """The note that an import made from the entry, if any."""
         return next((each for each in self.held if each.holding.is_note), None)
 
     @property
     def recorded(self) -> list[Held]:
-        """What an agent has made of the entry as it is now."""
+        """The memories that an agent has recorded from the entry's present text."""
         body = self.entry.hashes.body
-        return [h for h in self.held if not h.holding.is_note and h.holding.source == body]
+        return [
+            each for each in self.held if not each.holding.is_note and each.holding.source == body
+        ]
 
-    def _agrees(self, held: Held) -> bool:
+    def _has_same_edit(self, held: Held) -> bool:
+        """Return whether the note was edited to exactly the text that the file now has."""
         return held.fate == "edited" and held.holding.is_note and held.text == self.entry.text
 
 
-class Survey(NamedTuple):
+class Comparison(NamedTuple):
+    """The result of comparing a checkout's entries with memory."""
+
     items: list[Item]
     missing: list[Memory]  # whose entries this checkout does not have
 
 
-def survey(sql: Sql, project: str, checkout: str, found: Scan) -> Survey:
-    # Of a file that cannot be read, nothing is known: not that its entries have gone or moved.
-    unreadable = {hashed(problem.path) for problem in found.problems}
-    rows = [r for r in tables.select(sql, "project = ?", project) if r.file not in unreadable]
-    held = tables.held(sql, rows)
-    texts = {id: "\n".join(each.text for each in some) for id, some in held.items()}
-    pairs = match(found.entries, rows, texts)
-    items = [
-        Item(entry, checkout, row := pairs.get(entry.id), held.pop(row.id) if row else ())
-        for entry in found.entries
+def compare(sql: Sql, project: str, checkout: str, scan: Scan) -> Comparison:
+    """Pair the scanned entries with the project's rows and memories."""
+    # Nothing is known of a file that cannot be read, so its entries do not count as gone or moved.
+    unreadable = {hashed(problem.path) for problem in scan.problems}
+    rows = [row for row in tables.select(sql, "project = ?", project) if row.file not in unreadable]
+    held_by_row = tables.held_memories(sql, rows)
+    texts = {id: "\n".join(each.text for each in held) for id, held in held_by_row.items()}
+    row_by_entry = match(scan.entries, rows, texts)
+    items = []
+    for entry in scan.entries:
+        row = row_by_entry.get(entry.id)
+        items.append(Item(entry, checkout, row=row, held=held_by_row.pop(row.id) if row else ()))
+    missing = [
+        each.memory
+        for held in held_by_row.values()
+        for each in held
+        if each.memory and each.fate in (None, "edited")
     ]
-    left = [each for some in held.values() for each in some if each.fate in (None, "edited")]
-    return Survey(items, [each.memory for each in left if each.memory])
+    return Comparison(items, missing)

@@ -1,47 +1,52 @@
-"""A row for each entry that sync has met, which outlives the entry and its memories."""
+"""The SQL for sync's rows: one for each entry seen, which outlives the entry and its memories."""
 
 import json
-from collections.abc import Collection
+from collections.abc import Collection, Sequence
 from typing import Any, Literal, NamedTuple
 
-from agent_memory.markdown_sync.entries import hashed
-from agent_memory.memory import tables
+from agent_memory.markdown_sync.entries import Entry, hashed
+from agent_memory.memory import tables as memory_tables
 from agent_memory.memory.model import Memory
 from agent_memory.store.knowledge import Sql, placeholders
 
 ID_PREFIX = "sync"
 _IDS_AT_ONCE = 500
 
-Fate = Literal["forgotten", "deleted", "superseded", "edited"]
+# What someone other than sync has done to a memory, most drastic first.
+MemoryChange = Literal["forgotten", "deleted", "superseded", "edited"]
 
 
 class Holding(NamedTuple):
-    """A memory that was made from an entry."""
+    """The record that a memory was made from an entry."""
 
     memory: str
     source: str  # the hash of the body that it was made from
-    written: str  # and of its own text, as sync wrote it
-    is_note: bool  # else an agent recorded it
+    written: str  # the hash of the memory's text, as sync wrote it
+    is_note: bool  # False if an agent recorded it
 
 
 class Row(NamedTuple):
-    """The migration describes each field."""
+    """What the store keeps of an entry. It holds hashes of the entry's text, never the text."""
 
     id: str
     project: str
     file: str
     heading: str
-    body: str | None = None
-    read: str | None = None
-    earlier: tuple[str, ...] = ()
-    overruled: tuple[str, ...] = ()
+    body: str | None = None  # the body that memory is in step with, once it has been
+    read: str | None = None  # the body that an agent last finished recording from
+    earlier: tuple[str, ...] = ()  # the bodies that the entry had before
+    overruled: tuple[str, ...] = ()  # the bodies that lost a conflict to memory
     holdings: tuple[Holding, ...] = ()
-    checkout: str | None = None
+    checkout: str | None = None  # where `body` was read
     at: int = 0
+
+    def is_in_place_of(self, entry: Entry) -> bool:
+        """Return whether the entry has this row's file and heading."""
+        return self.file == entry.hashes.file and self.heading == entry.hashes.heading
 
 
 class Held(NamedTuple):
-    """A holding's memory as it is now."""
+    """A memory that was made from an entry, as it is now. `memory` is None once forgotten."""
 
     holding: Holding
     memory: Memory | None = None
@@ -49,11 +54,11 @@ class Held(NamedTuple):
     is_current: bool = False
 
     @property
-    def fate(self) -> Fate | None:
-        """What others have done to it."""
+    def fate(self) -> MemoryChange | None:
+        """What others have done to the memory, or None if it is as sync wrote it."""
         if not self.memory:
             return "forgotten"
-        # One with no origin is someone's own, written where ours was deleted.
+        # A memory with no origin is someone's own, written where ours was deleted.
         if self.memory.deleted or not self.memory.origin:
             return "deleted"
         if not self.is_current:
@@ -62,39 +67,52 @@ class Held(NamedTuple):
 
 
 def select(sql: Sql, where: str, *parameters: object) -> list[Row]:
+    """Return the rows that match an SQL condition, oldest first."""
     statement = f"SELECT {', '.join(Row._fields)} FROM sync_ledger WHERE {where} ORDER BY at, id"
-    return [_decoded(*row) for row in sql.rows(statement, *parameters)]
+    return [_decode_row(values) for values in sql.rows(statement, *parameters)]
 
 
 def save(sql: Sql, row: Row) -> None:
+    """Store a row, replacing any with its id."""
     values = [json.dumps(value) if isinstance(value, tuple) else value for value in row]
     sql.run("DELETE FROM sync_ledger WHERE id = ?", row.id)
     sql.run(f"INSERT INTO sync_ledger VALUES {placeholders(len(values))}", *values)
 
 
-def held(sql: Sql, rows: Collection[Row]) -> dict[str, list[Held]]:
-    """By each row's id."""
+def held_memories(sql: Sql, rows: Collection[Row]) -> dict[str, list[Held]]:
+    """Return the memories that were made from each row, by the row's id."""
     ids = [holding.memory for row in rows for holding in row.holdings]
     found: dict[str, tuple[Memory, str, bool]] = {}
     for start in range(0, len(ids), _IDS_AT_ONCE):
-        some = ids[start : start + _IDS_AT_ONCE]
+        batch = ids[start : start + _IDS_AT_ONCE]
         for *fields, text, is_current in sql.rows(
             f"""SELECT {", ".join(f"memories.{name}" for name in Memory._fields)}, text,
-                       {tables.IS_CURRENT}
+                       {memory_tables.IS_CURRENT}
                 FROM memories JOIN memory_versions AS latest
                     ON latest.memory = id AND latest.version = memories.version
-                WHERE id IN {placeholders(len(some))}""",
-            *some,
+                WHERE id IN {placeholders(len(batch))}""",
+            *batch,
         ):
-            found[fields[0]] = Memory(*fields), text, bool(is_current)
-    return {row.id: [Held(h, *found.get(h.memory, ())) for h in row.holdings] for row in rows}
+            memory = Memory(*fields)
+            found[memory.id] = memory, text, bool(is_current)
+
+    def load(holding: Holding) -> Held:
+        if holding.memory not in found:
+            return Held(holding)
+        memory, text, is_current = found[holding.memory]
+        return Held(holding, memory=memory, text=text, is_current=is_current)
+
+    return {row.id: [load(holding) for holding in row.holdings] for row in rows}
 
 
 def set_origin(sql: Sql, memory: str, file: str) -> None:
+    """Record that an imported memory's entry has moved to another file."""
     sql.run("UPDATE memories SET origin = ? WHERE id = ? AND origin IS NOT NULL", file, memory)
 
 
-def _decoded(*values: Any) -> Row:
-    earlier, overruled, holdings = (tuple(json.loads(each)) for each in values[6:9])
-    holdings = tuple(Holding(*each) for each in holdings)
-    return Row(*values)._replace(earlier=earlier, overruled=overruled, holdings=holdings)
+def _decode_row(values: Sequence[Any]) -> Row:
+    columns = dict(zip(Row._fields, values, strict=True))
+    columns["earlier"] = tuple(json.loads(columns["earlier"]))
+    columns["overruled"] = tuple(json.loads(columns["overruled"]))
+    columns["holdings"] = tuple(map(Holding._make, json.loads(columns["holdings"])))
+    return Row(**columns)

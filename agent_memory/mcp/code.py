@@ -1,52 +1,54 @@
-"""The `code` tool."""
+"""The `code` tool: anchor, recall, expand and affected, for an agent."""
+
+from collections.abc import Callable
 
 from agent_memory.core.errors import UserError
+from agent_memory.mcp.team_notice import reply_with_notice
 from agent_memory.mcp.tool import Arguments, Tool, ToolContext, text, texts
-from agent_memory.team.client.refresh import KnowledgeRefresh
+
+_ANCHOR_ARGUMENTS = {
+    "attach": texts("Memory paths or task ids. Attach again to confirm after a change"),
+    "detach": texts("Memory paths or task ids"),
+    "same_as": text("The id of an ambiguous or gone anchor to point at ref"),
+}
 
 
 def _run(context: ToolContext, arguments: Arguments) -> str:
-    return KnowledgeRefresh(context.store).answer(lambda: _answer(context, arguments))
+    return reply_with_notice(lambda notify: _answer(context, arguments, notify))
 
 
-def _answer(context: ToolContext, arguments: Arguments) -> str:
+def _answer(context: ToolContext, arguments: Arguments, notify: Callable[[str], None]) -> str:
     # Loaded at the first call: most sessions make none.
-    from agent_memory.code import impact, render, render_impact
-    from agent_memory.code.knowledge import anchor, recall
-    from agent_memory.code.service import Anchors
+    from agent_memory.app.code import CodeActions
+    from agent_memory.code import render, render_impact
 
-    action, ref = arguments["action"], arguments.get("ref", "")
+    action = arguments["action"]
+    ref = arguments.get("ref", "")
     if not ref and action != "affected":
         raise UserError(f"`{action}` needs ref.")
-    changes = {name: arguments[name] for name in _CHANGES if arguments.get(name)}
+    changes = {name: arguments[name] for name in _ANCHOR_ARGUMENTS if arguments.get(name)}
     if changes and action != "anchor":
         raise UserError(f"`{next(iter(changes))}` goes only with `anchor`. Nothing was changed.")
-    with Anchors(context.store, context.caller) as anchors:
-        if action == "anchor":
-            return render.anchor_text(anchor(anchors, ref, **changes))
-        if action == "recall":
-            return render.recall_text(recall(anchors, ref))
-        if action == "expand":
-            return render_impact.expansion_text(impact.expand(anchors, ref))
-        return render_impact.affected_text(impact.affected(anchors, ref))
+    actions = CodeActions(context.store, context.caller, notify)
+    if action == "anchor":
+        return render.anchor_text(actions.anchor(ref, **changes))
+    if action == "recall":
+        return render.recall_text(actions.recall(ref))
+    if action == "expand":
+        return render_impact.expansion_text(actions.expand(ref))
+    return render_impact.affected_text(actions.affected(ref))
 
-
-_CHANGES = {
-    "attach": texts("Memory paths or task ids; again to confirm after a change"),
-    "detach": texts(),
-    "same_as": text("The id of an ambiguous or gone anchor that ref is"),
-}
 
 CODE = Tool(
     "code",
-    "Knowledge tied to this repository's code, which follows it through moves and renames."
-    " `recall` before changing a symbol or file: its lessons, risks, decisions, tasks and the"
-    " sessions that changed it. `anchor` attaches knowledge. `expand`: callers and callees."
-    " `affected`: the impact of ref, of a task id, or with no ref of the working diff.",
+    "Ties knowledge to this repository's code, and follows it through moves and renames."
+    " Before changing a symbol or file, `recall` its lessons, risks, decisions, tasks and the"
+    " sessions that changed it. `anchor` attaches knowledge. `expand` lists callers and callees."
+    " `affected` gives the impact of ref, of a task id, or with no ref of the working diff.",
     {
         "action": text() | {"enum": ["anchor", "recall", "expand", "affected"]},
         "ref": text("name, Class.name, path:name, path:line, GET /route, path, anchor id, or ."),
-        **_CHANGES,
+        **_ANCHOR_ARGUMENTS,
     },
     _run,
     required=("action",),

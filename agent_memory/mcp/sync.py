@@ -1,19 +1,17 @@
 """The `sync` tool: what the command does, and a way for an agent to read entries one by one."""
 
 from collections.abc import Iterable
-from functools import partial
 from typing import Any, get_args
 
-from agent_memory.code.attachments import attaching
+from agent_memory.app.markdown_sync import SyncActions
 from agent_memory.core.budget import length_that_fits
-from agent_memory.core.text import one_line, quoted
-from agent_memory.markdown_sync.render import UNSETTLED, Report
-from agent_memory.markdown_sync.service import Side, Sync
-from agent_memory.markdown_sync.states import Item
+from agent_memory.core.text import quoted
+from agent_memory.markdown_sync.render import OUT_OF_SYNC, Report, unread_entry_lines
+from agent_memory.markdown_sync.service import Side, UnreadEntry
+from agent_memory.mcp.team_notice import reply_with_notice
 from agent_memory.mcp.tool import Arguments, Tool, ToolContext, needed, text, texts
 from agent_memory.memory.model import TYPES
 from agent_memory.memory.render import VIEW_BYTES
-from agent_memory.team.client.refresh import KnowledgeRefresh
 from pipeline.refs import QUOTATION_NOTICE
 
 _QUOTED_BYTES = VIEW_BYTES - 1000  # the rest is for our own lines
@@ -24,116 +22,115 @@ _HOW_TO_READ = (
 _ON_CONFLICT = "Ask the user which side to keep in each conflict, then `resolve` it."
 
 
-class _Actions:
-    def __init__(self, context: ToolContext, arguments: Arguments) -> None:
-        self._sync = Sync(context.store, context.caller)
+class _Call:
+    """One call of the tool. Each public method answers one action."""
+
+    def __init__(self, actions: SyncActions, arguments: Arguments) -> None:
+        self._actions = actions
         self._arguments = arguments
-        self._attaching = partial(
-            attaching, context.store, context.caller, arguments.get("anchors", ())
-        )
+        self._cursor = int(arguments.get("cursor", 0))
 
     def import_notes(self) -> str:
-        return self._report(Report(self._sync, self._sync.import_notes()), "conflict", "behind")
+        return self._render_report(self._actions.import_notes(), "conflict", "behind")
 
     def status(self) -> str:
-        return self._report(Report(self._sync), *UNSETTLED)
+        return self._render_report(self._actions.status(), *OUT_OF_SYNC)
 
     def retirement(self) -> str:
-        report = Report(self._sync)
+        report = self._actions.status()
         lines = [*report.retirement(), *report.problems()]
-        return "\n".join([*self._quotation(lines, "retirement"), report.retirement_summary()])
+        return "\n".join([*self._quote_page(lines, "retirement"), report.retirement_summary()])
 
     def resolve(self) -> str:
-        entry, keep = self._need("entry", "keep")
-        self._sync.resolve([entry], keep)
-        return f"Kept the {keep}'s side.\n{self._report(Report(self._sync), 'conflict')}"
+        entry, keep = self._require("entry", "keep")
+        report = self._actions.resolve([entry], keep)
+        return f"Kept the {keep}'s side.\n{self._render_report(report, 'conflict')}"
 
     def next(self) -> str:
-        unread = [item for item in self._sync.survey().items if item.is_unread]
-        if not unread:
-            return f"No entry is left to read.\n{self._report(Report(self._sync), 'conflict')}"
-        id = unread[0].entry.id
-        return "\n".join(
-            [
-                *self._quotation(self._handed(unread[0]), "next"),
-                f'That is entry="{id}", the first of {len(unread):,} to read. {_HOW_TO_READ}',
-            ]
-        )
+        return self._render_next(self._actions.next_entry())
 
     def record(self) -> str:
-        with self._attaching() as attach:
-            memory = self._sync.record(*self._need("entry", "text", "type"))
-            said = f"Recorded {memory.path} ({memory.type}, id {memory.id}).{attach(memory.id)}"
-        return f"{said} `record` more, or `done`."
+        entry, memory_text, memory_type = self._require("entry", "text", "type")
+        code_refs = self._arguments.get("anchors", ())
+        memory, anchor_sentence = self._actions.record(entry, memory_text, memory_type, code_refs)
+        return (
+            f"Recorded {memory.path} ({memory.type}, id {memory.id}).{anchor_sentence}"
+            " `record` more, or `done`."
+        )
 
     def done(self) -> str:
-        self._sync.finish(*self._need("entry"))
-        self._arguments.pop("cursor", None)
-        return self.next()
+        [entry] = self._require("entry")
+        self._cursor = 0  # it was a position in the finished entry
+        return self._render_next(self._actions.next_entry(finished_id=entry))
 
-    def _handed(self, item: Item) -> list[str]:
-        lines = [one_line(f"From {item.entry.file}:"), item.entry.text]
-        for held in item.held:
-            if held.memory and not held.holding.is_note and not held.fate:
-                when = "already" if held in item.recorded else "from its earlier text"
-                if self._sync.memories.visible([held.memory]):
-                    lines.append(f"Recorded {when} ({held.memory.type}): {held.text}")
-        return lines
+    def _render_next(self, unread: UnreadEntry | Report) -> str:
+        if isinstance(unread, Report):
+            return f"No entry is left to read.\n{self._render_report(unread, 'conflict')}"
+        page = self._quote_page(unread_entry_lines(unread), "next")
+        position = f'That is entry="{unread.entry.id}", the first of {unread.remaining:,} to read.'
+        return "\n".join([*page, f"{position} {_HOW_TO_READ}"])
 
-    def _report(self, report: Report, *states: str) -> str:
-        is_whole = states == UNSETTLED
-        lines = [
-            *report.problems(),
-            *report.details(*states),
-            *(report.losses() if is_whole else ()),
-        ]
-        advice = [_ON_CONFLICT] * any(line.state == "conflict" for line in report.lines)
-        quotation = self._quotation(lines, "status", continues=is_whole)
-        return "\n".join([*quotation, report.summary(), *advice])
+    def _render_report(self, report: Report, *states: str) -> str:
+        is_full_status = states == OUT_OF_SYNC
+        details = [*report.problems(), *report.details(*states)]
+        if is_full_status:
+            details += report.missing_lines()
+        lines = [*self._quote_page(details, "status", with_cursor=is_full_status), report.summary()]
+        if report.has_conflicts:
+            lines.append(_ON_CONFLICT)
+        return "\n".join(lines)
 
-    def _quotation(self, lines: Iterable[str], action: str, continues: bool = True) -> list[str]:
-        """If it is cut, `action` gives the rest: with a cursor, if it `continues` these lines."""
-        start = int(self._arguments.get("cursor", 0))
-        if not (rest := "\n".join(lines)[start:]):
+    def _quote_page(self, lines: Iterable[str], action: str, with_cursor: bool = True) -> list[str]:
+        """Quote as much of the text after the cursor as fits.
+
+        If some is cut, the last line names the `action` that gives the rest. `with_cursor` says
+        that the action gives these same lines, so that a cursor into them is valid.
+        """
+        rest = "\n".join(lines)[self._cursor :]
+        if not rest:
             return []
         length = length_that_fits(rest, _QUOTED_BYTES)
         if length == len(rest):
             return [QUOTATION_NOTICE, quoted(rest)]
-        length = rest.rfind("\n", length // 2, length) + 1 or length
-        cursor = f", cursor={start + length}" * continues
+        last_newline = rest.rfind("\n", length // 2, length)
+        if last_newline >= 0:
+            length = last_newline + 1
+        cursor = f", cursor={self._cursor + length}" if with_cursor else ""
         return [QUOTATION_NOTICE, quoted(rest[:length]), f'Cut. More: action="{action}"{cursor}']
 
-    def _need(self, *names: str) -> list[Any]:
+    def _require(self, *names: str) -> list[Any]:
         return needed(self._arguments, self._arguments["action"], *names)
 
 
 _ACTIONS = {
-    "import": _Actions.import_notes,
-    "status": _Actions.status,
-    "retirement": _Actions.retirement,
-    "resolve": _Actions.resolve,
-    "next": _Actions.next,
-    "record": _Actions.record,
-    "done": _Actions.done,
+    "import": _Call.import_notes,
+    "status": _Call.status,
+    "retirement": _Call.retirement,
+    "resolve": _Call.resolve,
+    "next": _Call.next,
+    "record": _Call.record,
+    "done": _Call.done,
 }
 
 
 def _run(context: ToolContext, arguments: Arguments) -> str:
-    action = _ACTIONS[arguments["action"]]
-    return KnowledgeRefresh(context.store).answer(lambda: action(_Actions(context, arguments)))
+    answer = _ACTIONS[arguments["action"]]
+    return reply_with_notice(
+        lambda notify: answer(_Call(SyncActions(context.store, context.caller, notify), arguments))
+    )
 
 
 SYNC = Tool(
     "sync",
     "Imports this repository's Markdown memory files, never editing them. `import` makes a note of"
-    " each section. Or `next` hands you one entry: `record` each typed fact in it, then `done`."
+    " each section. Or `next` gives you one entry: `record` each typed fact in it, then say `done`."
     " `retirement` lists entries that memory superseded.",
     {
         "action": text() | {"enum": list(_ACTIONS)},
         "entry": text(),
         "type": text() | {"enum": list(TYPES)},
         "text": text(),
-        "anchors": texts("Code that it is about"),
+        "anchors": texts("Code that the fact is about"),
         "keep": text() | {"enum": list(get_args(Side))},
         "cursor": {"type": "integer", "minimum": 0},
     },

@@ -1,1 +1,1 @@
-"""Callers, callees and impact, live from the index that the user keeps with codegraph."""
+"""A client of the `codegraph` program, whose index gives callers, callees and impact."""

@@ -1,4 +1,4 @@
-"""Finding the `codegraph` program, and running it."""
+"""Finds the `codegraph` program, and runs it."""
 
 import os
 import shutil
@@ -23,11 +23,13 @@ OFFLINE = {
 
 @dataclass(frozen=True)
 class Program:
+    """An installed `codegraph`, and how long one run may take."""
+
     path: str
-    seconds: float
+    timeout_seconds: float
 
     def run(self, *arguments: str, stdin: str = "") -> str:
-        """What it printed. Nothing that it started outlives the call."""
+        """Run the program and return its output. No process that it starts outlives the call."""
         # npm's launcher needs `node`, which nvm keeps beside it and off an agent's PATH.
         path = os.pathsep.join([*os.get_exec_path(), os.path.dirname(self.path)])
         try:
@@ -45,9 +47,9 @@ class Program:
             raise self.failure(f"did not start: {error.strerror}") from None
         with process:
             try:
-                printed, complaint = process.communicate(stdin, self.seconds)
+                stdout, stderr = process.communicate(stdin, timeout=self.timeout_seconds)
             except subprocess.TimeoutExpired:
-                detail = f"`codegraph {arguments[0]}` took over {self.seconds:g} s"
+                detail = f"`codegraph {arguments[0]}` took over {self.timeout_seconds:g} s"
                 fix = "Try again, or raise code.timeout_seconds in config.toml."
                 raise UnavailableError(Problem("timeout", detail, fix)) from None
             finally:
@@ -55,29 +57,38 @@ class Program:
                 with suppress(ProcessLookupError, PermissionError):
                     os.killpg(process.pid, signal.SIGKILL)
         if process.returncode:
-            said = one_line(complaint or printed)[:300].rstrip(".")
-            raise self.failure(f"ended with status {process.returncode}" + f": {said}" * bool(said))
-        return printed
+            ending = f"ended with status {process.returncode}"
+            message = one_line(stderr or stdout)[:300].rstrip(".")
+            raise self.failure(f"{ending}: {message}" if message else ending)
+        return stdout
 
     def failure(self, what: str) -> UnavailableError:
+        """Build the error for a run that went wrong. `what` follows the program's path."""
         fix = f"See what `codegraph status` says, or install it again: `{INSTALL}`."
         return UnavailableError(Problem("failed", f"{self.path} {what}", fix))
 
 
 def find_program(config: CodeConfig) -> Program:
-    """One that is named and missing is absent: another is not run in its place."""
+    """Find the program by the config, the environment, PATH and ~/.local/bin, in that order.
+
+    If the user has named a program that is missing, another is not run in its place.
+    """
     if config.codegraph != CodeConfig().codegraph:
-        name, named_by = config.codegraph, "code.codegraph in config.toml"
+        name = config.codegraph
+        named_by = "code.codegraph in config.toml"
     elif os.environ.get(VARIABLE):
-        name, named_by = os.environ[VARIABLE], VARIABLE
+        name = os.environ[VARIABLE]
+        named_by = VARIABLE
     else:
-        name, named_by = config.codegraph, None
+        name = config.codegraph
+        named_by = None
     # A relative folder on PATH would let a checkout supply the program.
     folders = filter(os.path.isabs, [*os.get_exec_path(), os.path.expanduser("~/.local/bin")])
     if found := shutil.which(os.path.expanduser(name), path=os.pathsep.join(folders)):
         return Program(os.path.abspath(found), config.timeout_seconds)
     if named_by:
-        detail, fix = f"{name} is not a program", f"Correct {named_by}."
-    else:
-        detail, fix = "codegraph is not installed", f"Run `{INSTALL}`, then `codegraph init`."
-    raise UnavailableError(Problem("absent", detail, fix))
+        raise UnavailableError(
+            Problem("absent", f"{name} is not a program", f"Correct {named_by}.")
+        )
+    fix = f"Run `{INSTALL}`, then `codegraph init`."
+    raise UnavailableError(Problem("absent", "codegraph is not installed", fix))

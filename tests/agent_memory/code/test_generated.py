@@ -9,8 +9,10 @@ import pytest
 from tests.agent_memory.code.repos import Repo
 
 WORDS = "account batch cart debit entry fee gift hold item job key line memo note order price rate"
-FUNCTIONS, ROUNDS, REFACTORS_PER_ROUND = 30, 4, 6
-# A file's start, a function, a method and a statement.
+FUNCTIONS = 30
+COMMITS = 4  # the last is left uncommitted
+REFACTORS_PER_COMMIT = 6
+# For each language, templates for a file's start, a function, a method and a statement.
 SYNTAX = {
     "py": (
         "",
@@ -53,6 +55,8 @@ SYNTAX = {
 
 @dataclass(frozen=True)
 class Function:
+    """A generated function, or a method if it has an owner."""
+
     file: str
     owner: str | None
     name: str
@@ -61,8 +65,12 @@ class Function:
 
 
 class Project:
+    """Random functions in one language. Each keeps its number through every refactor."""
+
     def __init__(self, suffix, seed):
-        self.suffix, self.random, self.names = suffix, random.Random(seed), set()
+        self.suffix = suffix
+        self.random = random.Random(seed)
+        self.names = set()
         self.files = [self.name() for _ in range(5)]
         self.functions = {number: self.function() for number in range(FUNCTIONS)}
         self.written = {}
@@ -71,10 +79,12 @@ class Project:
         return "_".join(self.random.sample(WORDS.split(), 2))
 
     def name(self):
-        while (name := f"do_{self.word()}") in self.names:
-            pass
-        self.names.add(name)
-        return name
+        """Return a name that has not been used yet."""
+        while True:
+            name = f"do_{self.word()}"
+            if name not in self.names:
+                self.names.add(name)
+                return name
 
     def statement(self):
         return tuple(self.word() for _ in range(4))
@@ -82,11 +92,19 @@ class Project:
     def function(self):
         statements = tuple(self.statement() for _ in range(self.random.randint(2, 8)))
         parameters = self.word(), self.word()
-        return Function(self.random.choice(self.files), None, self.name(), parameters, statements)
+        return Function(
+            file=self.random.choice(self.files),
+            owner=None,
+            name=self.name(),
+            parameters=parameters,
+            statements=statements,
+        )
 
     def refactor(self):
+        """Apply one random refactor to one random function."""
         number = self.random.choice(list(self.functions))
-        old, spare = self.functions[number], max(self.functions) + FUNCTIONS
+        old = self.functions[number]
+        new_number = max(self.functions) + FUNCTIONS
         edits = [
             {"name": self.name()},
             {"file": self.random.choice(self.files)},
@@ -100,12 +118,14 @@ class Project:
                 self.functions[number] = replace(old, **first | second)
             case "replace":
                 del self.functions[number]
-                self.functions[spare] = replace(self.function(), file=old.file)
+                self.functions[new_number] = replace(self.function(), file=old.file)
             case "namesake":
                 del self.functions[number]
-                self.functions[spare] = replace(self.function(), file=self.name(), name=old.name)
+                self.functions[new_number] = replace(
+                    self.function(), file=self.name(), name=old.name
+                )
             case "copy":
-                self.functions[spare] = replace(old, name=self.name())
+                self.functions[new_number] = replace(old, name=self.name())
             case "rename file":
                 name = self.name()
                 self.files = [name if each == old.file else each for each in self.files]
@@ -114,17 +134,18 @@ class Project:
                         self.functions[each] = replace(function, file=name)
 
     def save(self, repo):
-        """Returns where each function is."""
+        """Write the files, and return each function's path and name by its number."""
         start, plain, method, statement = SYNTAX[self.suffix]
         texts, places = {}, {}
         for number, each in self.functions.items():
-            text = texts.setdefault(path := f"{each.file}.{self.suffix}", start)
-            facts = vars(each) | {
+            path = f"{each.file}.{self.suffix}"
+            text = texts.setdefault(path, start)
+            fields = vars(each) | {
                 "parameters": ", ".join(each.parameters),
                 "typed": ", int ".join(each.parameters),
                 "body": "\n".join(statement.format(*words) for words in each.statements),
             }
-            texts[path] = text + (method if each.owner else plain).format(**facts) + "\n"
+            texts[path] = text + (method if each.owner else plain).format(**fields) + "\n"
             places[number] = path, each.name
         repo.write(dict.fromkeys(self.written) | texts)
         self.written = texts
@@ -133,16 +154,18 @@ class Project:
 
 @pytest.mark.parametrize(("seed", "suffix"), list(enumerate(SYNTAX)))
 def test_anchors_follow_generated_refactors_and_are_never_wrong(tmp_path, seed, suffix):
-    repo, project, verdicts = Repo(tmp_path / "shop"), Project(suffix, seed), Counter()
+    repo = Repo(tmp_path / "shop")
+    project = Project(suffix, seed)
+    verdicts = Counter()
     places = project.save(repo)
     with repo.commit().anchors() as anchors:
         prepared = {n: anchors.prepare([":".join(place)])[0] for n, place in places.items()}
         anchors.attach(list(prepared.values()), [])
-    for round in range(ROUNDS):
-        for _ in range(REFACTORS_PER_ROUND):
+    for commit_number in range(COMMITS):
+        for _ in range(REFACTORS_PER_COMMIT):
             project.refactor()
         places = project.save(repo)
-        if round < ROUNDS - 1:
+        if commit_number < COMMITS - 1:
             repo.commit()
     with repo.anchors() as anchors:
         for number, located in prepared.items():

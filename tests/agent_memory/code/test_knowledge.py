@@ -1,4 +1,4 @@
-"""Knowledge on code: attaching it, recalling it, and keeping it."""
+"""Attaching memories and tasks to code, and recalling, exporting and forgetting them."""
 
 import json
 import os
@@ -21,31 +21,32 @@ from tests.support import Conversation, call_tool, configure, every_byte, ingest
 
 
 def code(action, ref=None, **more):
+    """Call the `code` tool."""
     return call_tool("code", action=action, ref=ref, **more)
 
 
 def remember(name, text, *anchors, **more):
+    """Create a memory with the `memory` tool, attached to some code."""
     path = f"/memories/projects/shop/{name}"
     return call_tool(
         "memory", command="create", path=path, file_text=text, anchors=[*anchors], **more
     )
 
 
-def exported(opened):
-    with opened.knowledge.reading() as sql:
+def export_records(store):
+    with store.knowledge.reading() as sql:
         return list(subjects.records(sql, None))
 
 
-def copy(source, target):
-    """Whether exporting one store and importing it into another added anything."""
+def copy_store(source, target):
+    """Export one store into another, and return whether that added anything."""
     with library(source) as ours, library(target) as theirs:
-        records = json.loads(json.dumps(exported(ours)))
-        return [subjects.merge(theirs.knowledge, r, Redactor(), Caller()) for r in records].count(
-            True
-        )
+        records = json.loads(json.dumps(export_records(ours)))
+        added = [subjects.merge(theirs.knowledge, each, Redactor(), Caller()) for each in records]
+    return any(added)
 
 
-def test_it_is_cheap_to_describe():
+def test_the_tool_definition_is_short():
     assert len(json.dumps(definition(CODE).model_dump(by_alias=True, exclude_none=True))) <= 1400
 
 
@@ -94,7 +95,8 @@ def test_a_write_with_a_bad_anchor_or_a_bad_target_writes_nothing(repo):
 
 
 def test_only_the_person_takes_a_pinned_memory_off_its_code(repo):
-    memory, id = repo.learn("Rounds to even", "settle"), repo.anchor("settle")["id"]
+    memory = repo.learn("Rounds to even", "settle")
+    id = repo.anchor("settle")["id"]
     with repo.anchors() as anchors:
         Memories(anchors.store, anchors.caller).pin(memory.path)
     assert "is pinned" in code("anchor", "settle", detach=[memory.id])
@@ -148,9 +150,9 @@ def test_two_stores_converge_on_one_entity(repo, tmp_path):
     repo.learn("Ours", "settle", "notify")
     id = repo.anchor("settle")["id"]
     other.commit({"ledger.py": RENAMED + NOTIFY}).learn("Theirs", "close_books", "notify")
-    assert copy(None, other.store)
-    assert copy(other.store, None)
-    assert not copy(other.store, None)
+    assert copy_store(None, other.store)
+    assert copy_store(other.store, None)
+    assert not copy_store(other.store, None)
     for each in (repo, other):
         assert each.anchor("close_books")["id"] == id
         assert (
@@ -161,15 +163,26 @@ def test_two_stores_converge_on_one_entity(repo, tmp_path):
 
 
 @pytest.mark.parametrize(
-    "damage", [{"path": "../a.py"}, {"commit": "--output=x"}, {"words": "xyz"}, {"line": "1"}]
+    "damage",
+    [
+        {"path": "../a.py"},
+        {"commit": "--output=x"},
+        {"words": "xyz"},
+        {"words": "abcd\n"},
+        {"line": "1"},
+        {"line": True},
+        {"name": "a\0"},
+        {"kind": "module"},
+        {"at": None},
+    ],
 )
 def test_a_damaged_record_is_refused(repo, damage):
     repo.anchor("settle")
-    with library() as opened:
-        [record] = exported(opened)
+    with library() as store:
+        [record] = export_records(store)
         record["sightings"][0] |= damage
-        with pytest.raises(BadRecordError):
-            subjects.merge(opened.knowledge, record, Redactor(), Caller())
+        with pytest.raises(BadRecordError, match=next(iter(damage))):
+            subjects.merge(store.knowledge, record, Redactor(), Caller())
 
 
 def test_no_source_text_is_stored_and_forgetting_leaves_no_trace(repo):
@@ -177,9 +190,9 @@ def test_no_source_text_is_stored_and_forgetting_leaves_no_trace(repo):
     ingest()
     assert b"ledger.py" in every_byte()
     assert b"CurrencyMismatch" not in every_byte()
-    with library() as opened:
-        removal_of(opened, memory.id).execute()
-        assert exported(opened)[0]["attachments"] == []
-        removal_of(opened, project="shop").execute()
+    with library() as store:
+        removal_of(store, memory.id).execute()
+        assert export_records(store)[0]["attachments"] == []
+        removal_of(store, project="shop").execute()
     assert b"ledger.py" not in every_byte()
     assert not Home().code_cache.exists()

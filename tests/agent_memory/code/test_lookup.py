@@ -1,8 +1,9 @@
-"""How code is named, and what bad input gets."""
+"""The ways to name some code, and the errors that bad input gets."""
 
 import pytest
 
 from agent_memory.code import checkout
+from agent_memory.code.symbols import outline
 from agent_memory.core.errors import UserError
 from agent_memory.core.home import Home
 from tests.agent_memory.code.repos import EDITED, NOTIFY, SETTLE
@@ -19,7 +20,8 @@ def read_item(item_id):
 """
 
 
-def refusal(repo, ref):
+def anchor_error(repo, ref):
+    """Anchor a ref, and return the error that this must raise."""
     with pytest.raises(UserError) as caught:
         repo.anchor(ref)
     return caught.value
@@ -44,7 +46,7 @@ def test_code_goes_by_many_names(repo):
 
 
 def test_an_ambiguous_name_lists_candidates_and_writes_nothing(repo):
-    error = refusal(repo.write({"api.py": API}), "settle")
+    error = anchor_error(repo.write({"api.py": API}), "settle")
     assert error.code == "ambiguous"
     assert [(each["path"], each["line"]) for each in error.details["candidates"]] == [
         ("api.py", 2),
@@ -56,10 +58,14 @@ def test_an_ambiguous_name_lists_candidates_and_writes_nothing(repo):
 def test_bad_input_names_its_cause(repo, tmp_path):
     (tmp_path / "outside.py").write_text(SETTLE)
     (repo.root / "link.py").symlink_to(tmp_path / "outside.py")
-    big, ignored = "a = 1\n" * 200_000, {".gitignore": "build\n", "build/a.py": SETTLE}
+    big = "a = 1\n" * 200_000
+    ignored = {".gitignore": "build\n", "build/a.py": SETTLE}
+    repo.write({"latin.py": "def legacy(): return 'crème'\n".encode("latin-1")})
     repo.write({"logo.png": b"\x89PNG\0", "big.py": big, "shop/api.py": API, **ignored})
     causes = {
         "logo.png": "binary",
+        "latin.py": "latin.py is skipped: it is not UTF-8",
+        "legacy": "latin.py may be missed: it is not UTF-8",
         "big.py:1": "limit of 1 MiB",
         "build/a.py": "ignored by git",
         "../outside.py": "outside this repository",
@@ -76,14 +82,14 @@ def test_bad_input_names_its_cause(repo, tmp_path):
         ["--output=x", "$(touch x)", "x" * 900, "~nobody/\udcff", "::"], "no symbol"
     )
     for ref, cause in causes.items():
-        assert cause in str(refusal(repo, ref))
+        assert cause in str(anchor_error(repo, ref))
     assert not (repo.root / "x").exists()
 
 
 def test_no_file_is_read_through_a_folder_that_became_a_link(repo, tmp_path):
     repo.commit({"shop/v1/api.py": API})
     (repo.root / "shop").symlink_to((repo.root / "shop").rename(tmp_path / "outside"))
-    assert refusal(repo, "read_item").code == "not_found"
+    assert anchor_error(repo, "read_item").code == "not_found"
 
 
 def test_what_is_missing_is_named(repo, tmp_path, monkeypatch):
@@ -94,7 +100,8 @@ def test_what_is_missing_is_named(repo, tmp_path, monkeypatch):
 
 
 def test_a_repository_cannot_make_git_run_a_program(repo, tmp_path):
-    (program := tmp_path / "program").write_text(f"#!/bin/sh\ntouch {tmp_path}/ran\n")
+    program = tmp_path / "program"
+    program.write_text(f"#!/bin/sh\ntouch {tmp_path}/ran\n")
     program.chmod(0o755)
     id = repo.anchor("settle")["id"]
     repo.commit({"ledger.py": NOTIFY, "books.py": SETTLE, ".gitattributes": "* filter=x diff=x"})
@@ -107,8 +114,13 @@ def test_a_repository_cannot_make_git_run_a_program(repo, tmp_path):
 
 
 def test_only_files_that_changed_and_may_hold_the_name_are_parsed(repo, monkeypatch):
-    parsed, outline = [], checkout.outline
-    monkeypatch.setattr(checkout, "outline", lambda *file: parsed.append(file[0]) or outline(*file))
+    parsed = []
+
+    def recording_outline(path, content):
+        parsed.append(path)
+        return outline(path, content)
+
+    monkeypatch.setattr(checkout, "outline", recording_outline)
     repo.commit({"api.py": API, "other.py": "def other(): pass\n"}).recall("ledger.settle")
     assert parsed == ["api.py", "ledger.py"]
     repo.write({"ledger.py": EDITED}).recall("ledger.settle")
@@ -119,7 +131,7 @@ def test_only_files_that_changed_and_may_hold_the_name_are_parsed(repo, monkeypa
 def test_a_damaged_cache_is_thrown_away(repo):
     id = repo.anchor("settle")["id"]
     next(Home().code_cache.iterdir()).write_bytes(b"damaged" * 1000)
-    assert "Try again" in str(refusal(repo, "settle"))
+    assert "Try again" in str(anchor_error(repo, "settle"))
     assert repo.anchor("settle")["id"] == id
 
 

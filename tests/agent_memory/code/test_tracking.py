@@ -1,5 +1,6 @@
 """An anchor follows its code, and says so when it cannot."""
 
+import re
 from textwrap import indent
 
 import pytest
@@ -8,12 +9,13 @@ from agent_memory.core.errors import UserError
 from tests.agent_memory.code.repos import EDITED, NOTIFY, RENAMED, SETTLE, Repo
 from tests.support import git
 
-STRANGER = "def settle(dispute):\n    court.file(dispute.claim, judge=pick_one())\n"
+UNRELATED = "def settle(dispute):\n    court.file(dispute.claim, judge=pick_one())\n"
 STUBS = "class {}:\n    def close(self):\n        pass\n"
 
 
 @pytest.fixture(params=["uncommitted", "committed"])
 def change(request, repo):
+    """Write some files. The test runs once with them committed, and once without."""
     return repo.commit if request.param == "committed" else repo.write
 
 
@@ -47,8 +49,8 @@ FOLLOWED = {
 NOT_FOLLOWED = {
     "deleted": ({"ledger.py": NOTIFY}, "gone"),
     "two copies": ({"ledger.py": NOTIFY, "a.py": SETTLE, "b.py": SETTLE}, "ambiguous"),
-    "a namesake elsewhere": ({"ledger.py": NOTIFY, "court.py": STRANGER}, "ambiguous"),
-    "a stranger in its place": ({"ledger.py": STRANGER}, "ambiguous"),
+    "a namesake elsewhere": ({"ledger.py": NOTIFY, "court.py": UNRELATED}, "ambiguous"),
+    "unrelated code in its place": ({"ledger.py": UNRELATED}, "ambiguous"),
     "its name taken": ({"ledger.py": RENAMED + EDITED}, "ambiguous"),
     "names swapped": (
         {"ledger.py": SETTLE.replace("settle", "notify") + NOTIFY.replace("notify", "settle")},
@@ -67,7 +69,7 @@ def test_an_anchor_keeps_its_id_through_a_refactor(repo, change, case):
 
 
 @pytest.mark.parametrize("case", NOT_FOLLOWED)
-def test_doubt_is_never_a_guess(repo, change, case):
+def test_an_unclear_refactor_is_never_guessed(repo, change, case):
     files, state = NOT_FOLLOWED[case]
     id = repo.anchor("settle")["id"]
     change(files)
@@ -87,10 +89,10 @@ def test_a_copy_that_was_there_all_along_is_not_the_original(repo, change, is_co
 def test_boilerplate_follows_only_with_the_rest_of_its_class(repo, change):
     method = indent(NOTIFY, "    ")
     repo.commit({"a.py": STUBS.format("Pool"), "b.py": STUBS.format("Mailer") + method})
-    alone, in_company = (repo.anchor(f"{name}.close")["id"] for name in ("Pool", "Mailer"))
+    alone, with_its_class = (repo.anchor(f"{name}.close")["id"] for name in ("Pool", "Mailer"))
     change({"a.py": STUBS.format("Socket"), "b.py": STUBS.format("Sender") + method})
     assert repo.where(alone)[0] in ("ambiguous", "gone")
-    assert repo.where(in_company) == ("current", "b.py", "Sender.close")
+    assert repo.where(with_its_class) == ("current", "b.py", "Sender.close")
 
 
 def test_a_short_function_is_not_taken_for_a_namesake_with_its_parameters(repo):
@@ -138,7 +140,8 @@ def test_overloads_are_told_apart(repo, change):
 
 
 def test_a_route_follows_a_new_path_and_a_file_its_rename(repo, change):
-    route, notes = '@app.post("/settle/{id}")\n' + SETTLE, "Close the books on the last day.\n"
+    route = '@app.post("/settle/{id}")\n' + SETTLE
+    notes = "Close the books on the last day.\n"
     repo.commit({"api.py": route, "NOTES.md": notes})
     ids = [repo.anchor(ref)["id"] for ref in ("post /settle/:key", "NOTES.md")]
     change({"api.py": route.replace("/settle", "/v2/books"), "NOTES.md": None, "docs/a.md": notes})
@@ -148,11 +151,14 @@ def test_a_route_follows_a_new_path_and_a_file_its_rename(repo, change):
 
 @pytest.mark.parametrize("seen_in", ["history", "passing"])
 def test_drift_is_followed_until_nothing_of_the_original_is_left(repo, seen_in):
-    id, lines = repo.anchor("settle")["id"], SETTLE.splitlines()
+    id = repo.anchor("settle")["id"]
+    lines = SETTLE.splitlines()
     for step in range(7):
         lines.insert(1, f"    first{step} = second{step}(third{step})")
-        lines[-2:] = lines[-2:-1] if step < 6 else lines[-2:]
-        lines[-1] += " pass" * lines[-1].endswith(":")
+        if step < 6:
+            lines.pop()
+        if lines[-1].endswith(":"):
+            lines[-1] += " pass"
         text = "\n".join(lines).replace("def settle", f"def settle{step // 2}")
         if seen_in == "history":
             repo.commit({"ledger.py": text})
@@ -171,9 +177,10 @@ def test_switching_branches_destroys_nothing(repo):
     for branch in ("moved", "removed", "main", "removed", "moved", "main"):
         repo.git("switch", "--quiet", "--detach", branch)
         state, *place = repo.where(id)
-        assert (
-            (state, *place) == ("current", *places[branch]) if branch in places else state == "gone"
-        )
+        if branch in places:
+            assert (state, *place) == ("current", *places[branch])
+        else:
+            assert state == "gone"
     assert repo.known("settle") == {"Rounds to even": "current"}
 
 
@@ -188,7 +195,7 @@ def test_a_person_settles_what_is_ambiguous(repo):
 
 def test_what_takes_an_old_place_gets_an_anchor_of_its_own(repo):
     id = repo.anchor("settle")["id"]
-    repo.commit({"ledger.py": RENAMED}).commit({"ledger.py": RENAMED + STRANGER})
+    repo.commit({"ledger.py": RENAMED}).commit({"ledger.py": RENAMED + UNRELATED})
     assert repo.anchor("settle")["id"] != id
     assert repo.where(id) == ("current", "ledger.py", "close_books")
 
@@ -220,6 +227,28 @@ def test_a_shallow_clone_follows_what_it_can_and_says_what_it_lacks(repo, tmp_pa
     assert "--unshallow" in shallow.recall(unsure)["notices"][0]
     shallow.git("fetch", "--quiet", "--unshallow", repo.root.as_uri())
     assert shallow.where(unsure) == ("current", "a.py", "tell")
+
+
+@pytest.mark.parametrize("encoding", ["latin-1", "utf-16"])
+def test_code_in_a_file_that_is_not_utf_8_is_unreadable_and_not_gone(repo, change, encoding):
+    memory = repo.learn("Rounds to even", "settle", "ledger.py")
+    id = repo.anchor("settle")["id"]
+    change({"ledger.py": f"# café\n{SETTLE}".encode(encoding)})
+    assert repo.where(id) == repo.where("settle") == ("unreadable", "ledger.py", "settle")
+    assert [each["state"] for each in repo.recall(".")["knowledge"]] == ["unreadable"] * 2
+    assert re.search("ledger.py, which is skipped: .*not UTF-8", repo.recall(id)["notices"][0])
+    with pytest.raises(UserError, match="not UTF-8"):
+        repo.anchor(id, attach=[memory.id])
+    change({"ledger.py": f"# café\n{SETTLE}"})
+    assert repo.where(id) == ("current", "ledger.py", "settle")
+
+
+def test_code_that_moved_to_a_file_that_is_not_utf_8_is_not_gone(repo, change):
+    settle, notify = (repo.anchor(name)["id"] for name in ("settle", "notify"))
+    change({"ledger.py": "", "books.py": f"# café\n{SETTLE}".encode("latin-1")})
+    assert repo.where(settle)[0] == "unreadable"
+    assert "It may be in books.py" in repo.recall(settle)["notices"][0]
+    assert repo.where(notify)[0] == "gone"
 
 
 def test_gone_code_cannot_be_given_more_knowledge(repo):

@@ -1,3 +1,5 @@
+"""Fixtures with clones of a project that has Markdown memory."""
+
 from contextlib import contextmanager
 
 import pytest
@@ -21,34 +23,38 @@ class Checkout:
         (root / ".git/config").write_text('[remote "origin"]\nurl = git@example.com:acme/shop\n')
 
     def write(self, text, name="MEMORY.md"):
-        (file := self.root / FOLDER / name).parent.mkdir(parents=True, exist_ok=True)
+        """Write a Markdown memory file from text or bytes, and return its path."""
+        file = self.root / FOLDER / name
+        file.parent.mkdir(parents=True, exist_ok=True)
         file.write_bytes(text if isinstance(text, bytes) else text.encode())
         return file
 
     @contextmanager
     def memories(self, agent=None):
-        with library() as shelf, shelf:
-            yield Memories(shelf, shelf.caller(str(self.root), agent, None))
+        """Open the memories for the person, or for an agent."""
+        with library() as store, store:
+            yield Memories(store, store.caller(str(self.root), agent, None))
 
     @contextmanager
-    def syncing(self, agent=None):
+    def open_sync(self, agent=None):
         with self.memories(agent) as memories:
             yield Sync(memories.store, memories.caller)
 
     def sync(self):
-        with self.syncing() as sync:
+        """Import the files, and return the report."""
+        with self.open_sync() as sync:
             return Report(sync, sync.import_notes())
 
     def states(self):
-        """After a sync."""
+        """Import the files, and return the state that each entry was found in."""
         return [line.state for line in self.sync().lines]
 
     def resolve(self, line, keep, agent=None):
-        with self.syncing(agent) as sync:
+        with self.open_sync(agent) as sync:
             sync.resolve([line.id], keep)
 
     def texts(self):
-        """Of the memories that are not superseded, by file name."""
+        """Return the text of each memory that is not superseded, by its file name."""
         with self.memories() as memories:
             readings = [memories.read(memory.id) for memory in memories.under()]
         current = [each for each in readings if not each.standing.superseded_by]
@@ -57,6 +63,7 @@ class Checkout:
 
 @pytest.fixture
 def repo(home, monkeypatch):
+    """A clone, which is also the working directory."""
     checkout = Checkout(home / "shop")
     monkeypatch.chdir(checkout.root)
     return checkout
@@ -64,4 +71,5 @@ def repo(home, monkeypatch):
 
 @pytest.fixture
 def clone(home):
+    """A second clone of the same project."""
     return Checkout(home / "shop-2")

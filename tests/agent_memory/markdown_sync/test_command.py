@@ -1,3 +1,5 @@
+"""The `sync` command, and how its rows are exported, imported and redacted."""
+
 import json
 import signal
 import subprocess
@@ -11,10 +13,11 @@ from agent_memory.core.home import Home
 from agent_memory.markdown_sync.service import ENTRIES_PER_COMMIT
 from tests.support import COMMAND, configure
 
-# The clock is read twice for each entry: for its memory, and then for its row in the ledger.
+# The clock is read twice for each entry: for its memory, and then for its row.
 KILLED_IN_ITS_SECOND_COMMIT = f"""
 import itertools, os, signal
-from agent_memory.cli.options import settings
+from agent_memory.core.config import Config
+from agent_memory.core.home import Home
 from agent_memory.store.privacy import OWNER
 from agent_memory.app.stores import open_store
 from agent_memory.markdown_sync.service import Sync
@@ -24,12 +27,13 @@ def clock(ticks=itertools.count(1)):
         os.kill(os.getpid(), signal.SIGKILL)
     return tick
 
-shelf = open_store(*settings(), OWNER, clock)
-Sync(shelf, shelf.caller(os.getcwd(), None, None)).import_notes()
+store = open_store(Home(), Config(), OWNER, clock)
+Sync(store, store.caller(os.getcwd(), None, None)).import_notes()
 """
 
 
 def command(*arguments, status=0):
+    """Run a command in this process, check its status, and return its output or its JSON."""
     result = CliRunner().invoke(app, list(map(str, arguments)), catch_exceptions=False)
     assert result.exit_code == status, result.output
     return json.loads(result.stdout) if "--json" in arguments else result.output
@@ -38,7 +42,7 @@ def command(*arguments, status=0):
 sync = partial(command, "sync")
 
 
-def count(repo):
+def memory_count(repo):
     with repo.memories() as memories:
         return len(memories.under())
 
@@ -81,17 +85,20 @@ def test_after_export_and_import_nothing_is_doubled_or_brought_back(repo, home, 
     command("import", home / "all.jsonl")
     repo.write("# A\nOne.\n# B\nTwo.\n# C\nFour.")
     assert repo.states() == ["synced", "forgotten", "changed"]
-    command("import", home / "all.jsonl")  # an older ledger does not replace a newer
+    command("import", home / "all.jsonl")  # an older row does not replace a newer
     assert repo.states() == ["synced", "forgotten", "synced"]
 
 
 def test_a_damaged_row_of_an_export_is_refused(repo, home):
     repo.write("One.")
     repo.sync()
-    command("export", export := home / "all.jsonl")
+    export = home / "all.jsonl"
+    command("export", export)
     header, *_, row = export.read_text().splitlines()
     damage = [{"file": "a secret"}, {"holdings": [1]}, {"earlier": "x"}, {"at": None}, {"id": 1}]
-    export.write_text("\n".join([header, *(json.dumps(json.loads(row) | d) for d in damage), ""]))
+    export.write_text(
+        "\n".join([header, *(json.dumps(json.loads(row) | fields) for fields in damage), ""])
+    )
     assert len(command("import", export, "--json", status=1)["problems"]) == len(damage)
 
 
@@ -109,8 +116,9 @@ def test_killed_midway_and_resumed_twice_at_once_it_makes_each_note_once(repo):
     repo.write("".join(f"# Topic {number}\nFact {number}.\n" for number in range(total)))
     killed = subprocess.run([sys.executable, "-c", KILLED_IN_ITS_SECOND_COMMIT])
     assert killed.returncode == -signal.SIGKILL
-    assert 0 < (before := count(repo)) < total
+    before = memory_count(repo)
+    assert 0 < before < total
     racers = [subprocess.Popen([COMMAND, "sync", "--json"], stdout=subprocess.PIPE) for _ in "ab"]
     imported = [json.loads(racer.communicate()[0])["counts"]["new"] for racer in racers]
-    assert before + sum(imported) == count(repo) == total
+    assert before + sum(imported) == memory_count(repo) == total
     assert set(repo.states()) == {"synced"}

@@ -1,3 +1,5 @@
+"""What a sync does after the files, memory or both have changed."""
+
 import shutil
 
 import pytest
@@ -14,6 +16,7 @@ NEWER = "# Deploy\n\nPush to main.\n"
 
 @pytest.fixture
 def synced(repo):
+    """A clone whose two sections have been imported."""
     repo.write(BUILD + DEPLOY)
     assert repo.states() == ["new", "new"]
     return repo
@@ -39,9 +42,10 @@ def forget(memories, path):
 CHANGES = {"edited": edit, "deleted": delete, "superseded": supersede, "forgotten": forget}
 
 
-def change_deploy(repo, fate):
+def change_deploy(repo, change):
+    """Apply one of `CHANGES` to the note on deploying, and return all texts afterwards."""
     with repo.memories() as memories:
-        CHANGES[fate](memories, f"{repo.notes}/deploy.md")
+        CHANGES[change](memories, f"{repo.notes}/deploy.md")
     return repo.texts()
 
 
@@ -85,7 +89,7 @@ def test_drift_updates_only_the_entry_that_changed_and_keeps_its_earlier_text(sy
 )
 def test_a_section_that_is_reordered_renamed_or_moved_keeps_its_memory(synced, build, file, state):
     synced.write(DEPLOY)
-    synced.write(DEPLOY * (file == "MEMORY.md") + build, file)
+    synced.write(DEPLOY + build if file == "MEMORY.md" else build, file)
     assert synced.states() == ["synced", state]
     assert synced.texts() == {"build.md": build, "deploy.md": DEPLOY}
     with synced.memories() as memories:
@@ -139,22 +143,27 @@ def test_a_memory_that_the_person_renamed_is_updated_where_it_is(synced):
     assert synced.texts() == {"build.md": BUILD, "shipping.md": NEWER}
 
 
-@pytest.mark.parametrize("fate", CHANGES)
-def test_what_memory_has_moved_past_is_reported_for_retirement_and_does_not_come_back(synced, fate):
+@pytest.mark.parametrize("change", CHANGES)
+def test_what_memory_has_moved_past_is_reported_for_retirement_and_does_not_come_back(
+    synced, change
+):
     assert synced.sync().retirable == []
-    before = change_deploy(synced, fate)
+    before = change_deploy(synced, change)
     synced.write(BUILD)
     synced.write(DEPLOY.replace("Deploy", "Release"), "ops.md")
     synced.sync()
     report = synced.sync()
-    assert [(line.heading, line.state) for line in report.retirable] == [("Release", fate)]
-    assert report.retirable[0].superseded_by == ["/memories/ci.md"] * (fate == "superseded")
+    assert [(line.heading, line.state) for line in report.retirable] == [("Release", change)]
+    assert report.retirable[0].superseded_by == (
+        ["/memories/ci.md"] if change == "superseded" else []
+    )
     assert report.retirable_files == [".claude/agent-memory/ops.md"]
     assert synced.texts() == before
 
 
 @pytest.fixture(params=["edited", "deleted", "superseded"])
 def conflict(synced, request):
+    """The report's line for a section that has changed both in the file and in memory."""
     before = change_deploy(synced, request.param)
     synced.write(BUILD + NEWER)
     line = synced.sync().lines[1]

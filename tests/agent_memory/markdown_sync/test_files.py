@@ -1,3 +1,5 @@
+"""Which files a sync reads, and what it does with odd, large or private ones."""
+
 import os
 
 import pytest

@@ -1,3 +1,5 @@
+"""Parsing Markdown into front matter and sections."""
+
 import pytest
 from hypothesis import given
 from hypothesis import strategies as st

@@ -1,3 +1,5 @@
+"""The `sync` tool, with which an agent reads entries and records knowledge from them."""
+
 import json
 import re
 
@@ -13,21 +15,24 @@ DEPLOY = "# Deploy\n\nTag a release.\n"
 
 
 def sync(action, **arguments):
+    """Call the `sync` tool."""
     return call_tool("sync", action=action, **arguments)
 
 
 def entry_in(reply):
+    """Return the id of the entry that a reply hands out."""
     return re.search(r'^That is entry="(\w+)"', reply, re.MULTILINE)[1]
 
 
 def read_next(*texts):
+    """Record these lessons from the next entry, and return the reply to `done`."""
     entry = entry_in(sync("next"))
     for text in texts:
         assert sync("record", entry=entry, type="lesson", text=text).startswith("Recorded")
     return sync("done", entry=entry)
 
 
-def test_it_is_cheap_to_describe():
+def test_the_tool_definition_is_short():
     assert len(json.dumps(definition(SYNC).model_dump(by_alias=True, exclude_none=True))) <= 1000
 
 
@@ -81,7 +86,8 @@ def test_a_note_that_the_person_moved_is_superseded_by_records_and_not_deleted(r
 def test_records_of_a_text_that_changed_give_way_to_a_note_if_none_are_made(repo, catch_up):
     repo.write(BUILD)
     read_next("Use pnpm.")
-    repo.write(changed := BUILD.replace("pnpm", "bun"))
+    changed = BUILD.replace("pnpm", "bun")
+    repo.write(changed)
     catch_up()
     assert repo.texts() == {"build.md": changed}
 

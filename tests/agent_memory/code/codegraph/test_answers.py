@@ -1,4 +1,4 @@
-"""Against the real codegraph. Each run takes most of a second, so a test asks several things."""
+"""Queries of the real codegraph. A run takes most of a second, so a test asks several things."""
 
 import shutil
 import sqlite3
@@ -13,15 +13,21 @@ from agent_memory.core.config import CodeConfig
 from agent_memory.doctor.codegraph import codegraph_check
 from tests.support import git
 
-FEE, SETTLE = Target("billing.py", "fee"), Target("billing.py", "settle")
+FEE = Target("billing.py", "fee")
+SETTLE = Target("billing.py", "settle")
 
 
 def names(nodes):
-    """Guesses end in a question mark. Imports, which are links from whole files, are left out."""
-    return [f"{n.path}:{n.name}{'?' * n.is_guess}" for n in nodes if n.kind != "file"]
+    """Return `path:name` for each node, with `?` after a guess. Imports are left out."""
+    return [
+        f"{node.path}:{node.name}{'?' if node.is_guess else ''}"
+        for node in nodes
+        if node.kind != "file"
+    ]
 
 
-def refusal(question, *arguments):
+def problem_with(question, *arguments):
+    """Run a query that must fail, and return its `Problem`."""
     with pytest.raises(UnavailableError) as caught:
         question(*arguments)
     assert caught.value.code == f"codegraph_{caught.value.problem.reason}"
@@ -30,6 +36,7 @@ def refusal(question, *arguments):
 
 @pytest.fixture
 def shop(indexed_shop):
+    """The index of the sample repository."""
     return Codegraph(CodeConfig(), indexed_shop)
 
 
@@ -60,8 +67,8 @@ def test_impact_is_nearest_first_and_names_what_it_could_not_cover(shop, monkeyp
 
 def test_what_the_index_lacks_is_refused_rather_than_empty_or_about_a_namesake(shop):
     for target in (Target("checkout.py", "fee"), Target("a.py", "--help"), Target("a.py", "")):
-        assert refusal(shop.callers, target).reason == "not_indexed"
-    assert refusal(shop.affected_tests, ["--help"]).reason == "not_indexed"
+        assert problem_with(shop.callers, target).reason == "not_indexed"
+    assert problem_with(shop.affected_tests, ["--help"]).reason == "not_indexed"
 
 
 def test_a_stale_index_says_so_and_never_answers_with_nothing(shop, indexed_shop):
@@ -72,12 +79,12 @@ def test_a_stale_index_says_so_and_never_answers_with_nothing(shop, indexed_shop
         "stale_index",
         f"Run `codegraph sync {indexed_shop}`.",
     )
-    assert refusal(shop.callers, Target("cart.js", "cartSum")) == callers.stale
+    assert problem_with(shop.callers, Target("cart.js", "cartSum")) == callers.stale
 
 
 def test_a_checkout_with_no_index_is_told_how_to_make_one(shop, indexed_shop, monkeypatch):
     shutil.rmtree(indexed_shop / ".codegraph")
-    problem = refusal(shop.callers, FEE)
+    problem = problem_with(shop.callers, FEE)
     assert (problem.reason, problem.fix) == ("no_index", f"Run `codegraph init {indexed_shop}`.")
     monkeypatch.chdir(indexed_shop / "tests")
     check = codegraph_check(CodeConfig())
@@ -87,10 +94,10 @@ def test_a_checkout_with_no_index_is_told_how_to_make_one(shop, indexed_shop, mo
 def test_a_worktree_is_not_answered_from_the_index_of_the_clone_around_it(indexed_shop):
     git("-C", indexed_shop, "worktree", "add", "inner")
     inner = Codegraph(CodeConfig(), indexed_shop / "inner")
-    assert refusal(inner.impact, [FEE]).reason == "wrong_index"
+    assert problem_with(inner.impact, [FEE]).reason == "wrong_index"
 
 
 def test_an_interrupted_index_is_not_believed(shop, indexed_shop):
     with closing(sqlite3.connect(indexed_shop / ".codegraph/codegraph.db")) as db, db:
         db.execute("UPDATE project_metadata SET value = 'indexing' WHERE key = 'index_state'")
-    assert refusal(shop.callees, FEE).reason == "incomplete_index"
+    assert problem_with(shop.callees, FEE).reason == "incomplete_index"

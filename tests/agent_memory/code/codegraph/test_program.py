@@ -1,4 +1,4 @@
-"""Finding and running the program, with scripts for the ways that it can go wrong."""
+"""Finding and running codegraph, with scripts that stand in for the ways that it can fail."""
 
 import fcntl
 import sys
@@ -18,6 +18,7 @@ pytestmark = pytest.mark.usefixtures("bare_path")
 
 
 def script(path, body="", interpreter="/bin/sh"):
+    """Write an executable script, and return its path."""
     path.parent.mkdir(parents=True, exist_ok=True)
     path.write_text(f"#!{interpreter}\n{body}\n")
     path.chmod(0o755)
@@ -29,7 +30,8 @@ def test_config_comes_before_the_variable_then_path_then_local_bin(home, bare_pa
     assert find_program(CodeConfig()).path == local
     on_path = script(bare_path / "codegraph")
     assert find_program(CodeConfig()).path == on_path
-    monkeypatch.setenv(VARIABLE, named := script(home / "named"))
+    named = script(home / "named")
+    monkeypatch.setenv(VARIABLE, named)
     assert find_program(CodeConfig()).path == named
     configured = script(home / "configured")
     assert find_program(CodeConfig("~/configured")).path == configured
@@ -66,7 +68,7 @@ def test_telemetry_and_downloads_are_off_whatever_the_user_has_set(home, monkeyp
 
 
 @pytest.mark.parametrize(
-    ("body", "interpreter", "said"),
+    ("body", "interpreter", "expected"),
     [
         ("echo 'database is locked' >&2; exit 3", "/bin/sh", "status 3: database is locked"),
         ("echo 'Usage: codegraph'", "/bin/sh", "did not answer as codegraph"),
@@ -74,10 +76,10 @@ def test_telemetry_and_downloads_are_off_whatever_the_user_has_set(home, monkeyp
         ("", "/nonexistent/node", "did not start"),
     ],
 )
-def test_a_failure_is_reported_with_its_cause(home, body, interpreter, said):
+def test_a_failure_is_reported_with_its_cause(home, body, interpreter, expected):
     problem = Codegraph(CodeConfig(script(home / "cg", body, interpreter)), home).problem
     assert problem.reason == "failed"
-    assert said in problem.detail
+    assert expected in problem.detail
 
 
 def test_a_timeout_ends_the_programs_children_too(home):
