@@ -1,4 +1,4 @@
-"""How long `code recall` and the hook before an edit take in a repository of 5,000 files."""
+"""Times `code recall`, and the hook before an edit, in a repository of 5,000 files."""
 
 import random
 import subprocess
@@ -24,8 +24,8 @@ from benchmarks.product import COMMAND, Product, bytes_in
 from benchmarks.search import client_of
 
 FILES = 5000
-FUNCTIONS = 15  # in each
-VOCABULARY = 300  # names in each
+FUNCTIONS = 15  # in each file
+VOCABULARY = 300  # distinct words in the generated code
 ANCHORS = 500
 DELETED = 10  # of the anchored functions; as many again are in files that are renamed
 TARGET_MS = 100
@@ -36,7 +36,9 @@ class Shop:
     """Generated Python, in which the first function of each of the first files has a lesson."""
 
     def __init__(self, product: Product, seed: int) -> None:
-        self.product, self.root, self.chance = product, product.home / "shop", random.Random(seed)
+        self.product = product
+        self.root = product.home / "shop"
+        self.random = random.Random(seed)
         for number in range(FILES):
             self.file(number).parent.mkdir(parents=True, exist_ok=True)
             functions = (self._function(f"task_{number}_{each}") for each in range(FUNCTIONS))
@@ -48,22 +50,26 @@ class Shop:
         return self.root / f"package_{number % 100}/module_{number}.py"
 
     def attach_lessons(self) -> None:
-        with open_store(self.product.store, Config(), OWNER) as shelf:
-            caller = shelf.caller(str(self.root), None, None)
-            with Anchors(shelf, caller) as anchors:
+        with open_store(self.product.store, Config(), OWNER) as store:
+            caller = store.caller(str(self.root), None, None)
+            with Anchors(store, caller) as anchors:
                 for number in range(ANCHORS):
-                    path, text = f"/memories/{number}.md", f"Lesson {number}"
-                    memory = Memories(shelf, caller).create(path, text, Metadata("lesson"))
+                    path = f"/memories/{number}.md"
+                    text = f"Lesson {number}"
+                    memory = Memories(store, caller).create(path, text, Metadata("lesson"))
                     anchors.attach(anchors.prepare([f"task_{number}_0"]), [memory.id])
 
     def refactor(self) -> None:
+        """Delete some anchored functions, rename the files of others, and commit."""
         for number in range(ANCHORS - DELETED, ANCHORS):
             file = self.file(number)
             file.write_text(file.read_text().partition("\n\n")[2])
-            (file := self.file(number - DELETED)).rename(file.with_stem(f"moved_{number}"))
+            moved = self.file(number - DELETED)
+            moved.rename(moved.with_stem(f"moved_{number}"))
         self._commit()
 
     def edit(self, number: int) -> None:
+        """Add a statement to the anchored function of a file."""
         file = self.file(number)
         file.write_text(file.read_text().replace("):\n", f"):\n{self._statement()}", 1))
 
@@ -71,7 +77,7 @@ class Shop:
         return f"def {name}(first, second):\n{''.join(self._statement() for _ in range(8))}"
 
     def _statement(self) -> str:
-        words = (f"word_{self.chance.randrange(VOCABULARY)}" for _ in range(4))
+        words = (f"word_{self.random.randrange(VOCABULARY)}" for _ in range(4))
         return "    {} = {}({}, {})\n".format(*words)
 
     def _commit(self) -> None:
@@ -84,15 +90,16 @@ class Shop:
 
 
 def run(bench: Bench) -> Result:
+    """Build the repository, and return the timings."""
     with bench.scratch() as folder:
         shop = Shop(Product(folder), bench.seed)
         size = bytes_in(shop.root.rglob("*.py"))
-        figures = anyio.run(_recalls, shop) + _hooks(shop)
-    held = f"{ANCHORS} anchors with a lesson each, of which {DELETED} are gone and {DELETED} moved"
-    return Result(figures, f"{FILES:,} files of {size / MB:.0f} MB; {held}. {RUNS} runs of each")
+        figures = anyio.run(_time_recalls, shop) + _time_hooks(shop)
+    setup = f"{ANCHORS} anchors with a lesson each, of which {DELETED} are gone and {DELETED} moved"
+    return Result(figures, f"{FILES:,} files of {size / MB:.0f} MB; {setup}. {RUNS} runs of each")
 
 
-async def _recalls(shop: Shop) -> list[Figure]:
+async def _time_recalls(shop: Shop) -> list[Figure]:
     async with client_of([COMMAND], shop.product.env, shop.root) as client:
 
         async def recall(number: int, expected: str) -> float:
@@ -104,7 +111,7 @@ async def _recalls(shop: Shop) -> list[Figure]:
 
         async def series(before: Callable[[int], None], state: str) -> list[float]:
             times = []
-            for number in shop.chance.sample(range(ANCHORS - 2 * DELETED), RUNS):
+            for number in shop.random.sample(range(ANCHORS - 2 * DELETED), RUNS):
                 before(number)
                 times.append(await recall(number, f"{state}]"))
             return times
@@ -124,7 +131,7 @@ async def _recalls(shop: Shop) -> list[Figure]:
     ]
 
 
-def _hooks(shop: Shop) -> list[Figure]:
+def _time_hooks(shop: Shop) -> list[Figure]:
     def before_editing(number: int) -> float:
         call = {"tool_name": "Edit", "tool_input": {"file_path": str(shop.file(number))}}
         payload = {"session_id": str(uuid4()), "cwd": str(shop.root), **call}
@@ -135,10 +142,10 @@ def _hooks(shop: Shop) -> list[Figure]:
         (hook.milliseconds(hook.BARE, shop.product, {}, False), before_editing(ANCHORS + number))
         for number in range(RUNS)
     ]
-    python, silent = map(median, zip(*pairs, strict=True))
-    spoken = median(map(before_editing, range(RUNS)))
+    python, without_lesson = map(median, zip(*pairs, strict=True))
+    with_lesson = median(map(before_editing, range(RUNS)))
     return [
-        Figure("Hook before an edit, nothing attached, median", silent, "ms"),
-        Figure("The same against `python -I -c pass`", silent / python, "×", hook.TARGET),
-        Figure("Hook before the first edit of a file with a lesson, median", spoken, "ms"),
+        Figure("Hook before an edit, nothing attached, median", without_lesson, "ms"),
+        Figure("The same against `python -I -c pass`", without_lesson / python, "×", hook.TARGET),
+        Figure("Hook before the first edit of a file with a lesson, median", with_lesson, "ms"),
     ]

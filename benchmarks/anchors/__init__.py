@@ -1,1 +1,1 @@
-"""How well anchors follow the real refactors of open-source projects."""
+"""Measures how well anchors follow the real refactors of open-source projects."""

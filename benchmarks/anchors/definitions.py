@@ -1,4 +1,4 @@
-"""What a release defines, by Python's and TypeScript's own parsers, which anchors do not use."""
+"""Lists a release's definitions with Python's and TypeScript's parsers, which anchors don't use."""
 
 import ast
 import json
@@ -16,6 +16,8 @@ Row = tuple[str, str, list[str], int, int]  # path, name, parameters, first and 
 
 
 class Place(NamedTuple):
+    """A definition's file and qualified name."""
+
     path: str
     name: str  # as in `Client.send`
 
@@ -23,13 +25,13 @@ class Place(NamedTuple):
         return f"{self.path}:{self.name}"
 
     @property
-    def own_name(self) -> str:
+    def short_name(self) -> str:
         return self.name.rpartition(".")[2]
 
 
 @dataclass
 class Definition:
-    """Overloads, and a property's getter and setter, are one definition."""
+    """A definition's parameters and text. Overloads, or a getter and setter, count as one."""
 
     parameters: list[list[str]] = field(default_factory=list)
     lines: list[range] = field(default_factory=list)
@@ -40,11 +42,11 @@ Definitions = dict[Place, Definition]
 
 
 def definitions_in(root: Path, paths: list[str], work: Path) -> Definitions:
-    """Classes, functions and methods, but nothing inside a function."""
+    """Return the classes, functions and methods in these files, but nothing inside a function."""
     rows: list[Row] = []
     for path in paths:
         if path.endswith(".py"):
-            rows += _python(ast.parse((root / path).read_bytes()), path, "")
+            rows += _python_definitions(ast.parse((root / path).read_bytes()), path, "")
     if scripts := [path for path in paths if not path.endswith(".py")]:
         parser = fetch("npm", "typescript", TYPESCRIPT, work)
         rows += json.loads(output_of("node", _SCRIPT, parser, cwd=root, stdin=json.dumps(scripts)))
@@ -58,13 +60,13 @@ def definitions_in(root: Path, paths: list[str], work: Path) -> Definitions:
     return found
 
 
-def _python(parent: ast.AST, path: str, owner: str) -> Iterator[Row]:
+def _python_definitions(parent: ast.AST, path: str, owner: str) -> Iterator[Row]:
     for node in ast.iter_child_nodes(parent):
         if isinstance(node, ast.ClassDef):
             yield path, owner + node.name, [], node.lineno, node.end_lineno or node.lineno
-            yield from _python(node, path, f"{owner}{node.name}.")
+            yield from _python_definitions(node, path, f"{owner}{node.name}.")
         elif isinstance(node, ast.FunctionDef | ast.AsyncFunctionDef):
             names = [each.arg for each in ast.walk(node.args) if isinstance(each, ast.arg)]
             yield path, owner + node.name, names, node.lineno, node.end_lineno or node.lineno
         else:
-            yield from _python(node, path, owner)
+            yield from _python_definitions(node, path, owner)

@@ -13,6 +13,8 @@ _SUFFIXES = (".py", ".js", ".ts")
 
 @dataclass(frozen=True)
 class Release:
+    """One unpacked release: its source files, and what they define."""
+
     root: Path
     paths: list[str]
     definitions: Definitions
@@ -20,6 +22,8 @@ class Release:
 
 @dataclass(frozen=True)
 class Project:
+    """A package, the releases to replay, and labels for the changes that no rule explains."""
+
     registry: str
     package: str
     folder: str  # of the sources, within a release
@@ -28,12 +32,16 @@ class Project:
     labels: dict[str, Labels]  # by the release in which a definition is no longer in its place
 
     def release(self, version: str, work: Path) -> Release:
+        """Fetch and parse one release."""
         root = fetch(self.registry, self.package, version, work) / self.folder
         files = sorted(file.relative_to(root) for file in root.rglob("*"))
-        paths = [str(f) for f in files if f.suffix in _SUFFIXES and "tests" not in f.parts]
+        paths = [
+            str(file) for file in files if file.suffix in _SUFFIXES and "tests" not in file.parts
+        ]
         return Release(root, paths, definitions_in(root, paths, work))
 
 
 def projects() -> list[Project]:
+    """Load every project in `projects/`."""
     files = sorted(Path(__file__).with_name("projects").glob("*.toml"))
     return [Project(**tomllib.loads(file.read_text("utf-8"))) for file in files]

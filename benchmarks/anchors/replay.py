@@ -1,4 +1,4 @@
-"""Anchoring at one release, and resolving by id at the next."""
+"""Anchors definitions at one release, and looks them up by id at the next."""
 
 import os
 import shutil
@@ -24,27 +24,31 @@ Verdict = Literal["right", "wrong", "ambiguous", "gone", "not anchored"]
 
 
 class Outcome(NamedTuple):
+    """Where one case's anchor led."""
+
     case: Case
     verdict: Verdict
     found: list[str]  # the match, or the candidates
-    is_kept_by_plain_key: bool
+    is_kept_by_plain_key: bool  # whether its path, name and parameters are unchanged
 
 
 def replay(cases: list[Case], old: Release, new: Release, scratch: Path) -> list[Outcome]:
-    """In a repository with one commit for each release, so with no history in between."""
+    """Score the cases in a repository with one commit per release, and no history between."""
     product = Product(scratch)
-    (checkout := product.home / "checkout").mkdir()
+    checkout = product.home / "checkout"
+    checkout.mkdir()
     with mock.patch.dict(os.environ, product.env | {"PATH": os.environ["PATH"]}, clear=True):
         output_of("git", "init", cwd=checkout)
-        with _committed(old, checkout, product) as anchors:
+        with _commit_release(old, checkout, product) as anchors:
             ids = [_anchor(anchors, case.before, old) for case in cases]
-        with _committed(new, checkout, product) as anchors:
+        with _commit_release(new, checkout, product) as anchors:
             matches = [anchors.locate(id).match if id else None for id in ids]
     return [_outcome(case, match, old, new) for case, match in zip(cases, matches, strict=True)]
 
 
 @contextmanager
-def _committed(release: Release, checkout: Path, product: Product) -> Iterator[Anchors]:
+def _commit_release(release: Release, checkout: Path, product: Product) -> Iterator[Anchors]:
+    """Replace the checkout's files with a release, commit them, and open its anchors."""
     git = ["git", "-c", "user.name=benchmark", "-c", "user.email=benchmark@example.com"]
     output_of(*git, "rm", "-r", "--ignore-unmatch", ".", cwd=checkout)
     for path in release.paths:
@@ -53,13 +57,14 @@ def _committed(release: Release, checkout: Path, product: Product) -> Iterator[A
     output_of(*git, "add", ".", cwd=checkout)
     output_of(*git, "commit", "--message", "Release", cwd=checkout)
     with (
-        open_store(product.store, Config(), OWNER) as shelf,
-        Anchors(shelf, shelf.caller(str(checkout), None, None)) as anchors,
+        open_store(product.store, Config(), OWNER) as store,
+        Anchors(store, store.caller(str(checkout), None, None)) as anchors,
     ):
         yield anchors
 
 
 def _anchor(anchors: Anchors, place: Place, release: Release) -> str | None:
+    """Anchor a definition and return the id, or None if that fails or picks other code."""
     line = release.definitions[place].lines[-1].start  # of overloads, the one with a body
     with suppress(UserError):
         located = anchors.anchor(f"{place.path}:{line}")
@@ -73,15 +78,20 @@ def _outcome(case: Case, match: Match | None, old: Release, new: Release) -> Out
     is_kept = bool(same and same.parameters == old.definitions[case.before].parameters)
     verdict: Verdict
     if match is None:
-        verdict, found = "not anchored", []
+        verdict = "not anchored"
+        found = []
     elif match.symbol:
         is_right = case.after and _is_at(match.symbol, case.after, new)
-        verdict, found = "right" if is_right else "wrong", [match.symbol]
+        verdict = "right" if is_right else "wrong"
+        found = [match.symbol]
     else:
-        verdict, found = "ambiguous" if match.candidates else "gone", [*match.candidates]
-    return Outcome(case, verdict, [each.label for each in found], is_kept)
+        verdict = "ambiguous" if match.candidates else "gone"
+        found = list(match.candidates)
+    return Outcome(
+        case, verdict, found=[each.label for each in found], is_kept_by_plain_key=is_kept
+    )
 
 
 def _is_at(symbol: Symbol, place: Place, release: Release) -> bool:
     is_within = any(symbol.line in lines for lines in release.definitions[place].lines)
-    return is_within and (symbol.path, symbol.short_name) == (place.path, place.own_name)
+    return is_within and (symbol.path, symbol.short_name) == (place.path, place.short_name)

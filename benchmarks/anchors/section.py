@@ -1,4 +1,4 @@
-"""The share of anchors that still lead to the right symbol, a release later."""
+"""Reports the share of anchors that still lead to the right symbol, a release later."""
 
 import random
 from collections.abc import Iterator
@@ -15,6 +15,7 @@ EDITS_PER_STEP = 50  # they are many, and easy
 
 
 def run(bench: Bench) -> Result:
+    """Replay every project, and return the figures."""
     development: list[Outcome] = []
     held_out: list[Outcome] = []
     chosen = [each for each in projects() if not (bench.misses and each.held_out)]
@@ -26,10 +27,12 @@ def run(bench: Bench) -> Result:
         figures += [*_totals("Development", development), *_totals("Held out", held_out)]
     for kind in (*REFACTORS, "edited"):
         figures += _by_kind(kind, everything)
-    figures += _without_an_answer(everything)
-    refactors = _of(everything, *REFACTORS)
+    figures += _removed_and_unclear(everything)
+    refactors = _of_kinds(everything, *REFACTORS)
     labelled = sum(each.case.is_labelled for each in refactors)
-    names = ", ".join(each.package + " (held out)" * each.held_out for each in chosen)
+    names = ", ".join(
+        f"{each.package} (held out)" if each.held_out else each.package for each in chosen
+    )
     return Result(figures, f"{names}. Of {len(refactors)} refactors, {labelled} are model-labelled")
 
 
@@ -50,38 +53,42 @@ def _outcomes(project: Project, bench: Bench) -> Iterator[Outcome]:
 def _list_misses(step: str, outcomes: list[Outcome]) -> None:
     for case, verdict, found, _ in outcomes:
         if case.kind != "unclear" and verdict != ("right" if case.after else "gone"):
-            expected = f"{case.kind}: {case.before}" + f" -> {case.after}" * bool(case.after)
+            expected = f"{case.kind}: {case.before}"
+            if case.after:
+                expected += f" -> {case.after}"
             print(f"{step}  {verdict:9}  {expected}", *found[:3], sep="\n    found ")
 
 
 def _totals(group: str, outcomes: list[Outcome]) -> Iterator[Figure]:
-    refactors, judged = _of(outcomes, *REFACTORS), _of(outcomes, *REFACTORS, "removed")
+    refactors = _of_kinds(outcomes, *REFACTORS)
+    judged = _of_kinds(outcomes, *REFACTORS, "removed")
     name = f"{group}, {len(refactors)} refactors"
     yield Figure(f"{name}: right", _share(refactors, "right"), "%", at_least=95)
     yield Figure(f"{name}: wrong", _share(refactors, "wrong"), "%", at_most=1)
-    yield Figure(f"{name}: right by the plain key", _plain_share(refactors), "%")
+    yield Figure(f"{name}: right by the plain key", _plain_key_share(refactors), "%")
     name += f" and {len(judged) - len(refactors)} removals"
     yield Figure(f"{name}: wrong", _share(judged, "wrong"), "%", at_most=1)
 
 
 def _by_kind(kind: str, outcomes: list[Outcome]) -> Iterator[Figure]:
-    outcomes = _of(outcomes, kind)
+    outcomes = _of_kinds(outcomes, kind)
     name = f"{kind.capitalize()}, {len(outcomes)}"
     for verdict in ("right", "wrong", "ambiguous", "gone", "not anchored"):
-        if (share := _share(outcomes, verdict)) or verdict in ("right", "wrong"):
+        share = _share(outcomes, verdict)
+        if share or verdict in ("right", "wrong"):
             yield Figure(f"{name}: {verdict}", share, "%")
     if kind == "edited":
-        yield Figure(f"{name}: right by the plain key", _plain_share(outcomes), "%")
+        yield Figure(f"{name}: right by the plain key", _plain_key_share(outcomes), "%")
 
 
-def _without_an_answer(outcomes: list[Outcome]) -> Iterator[Figure]:
-    removed = _of(outcomes, "removed")
+def _removed_and_unclear(outcomes: list[Outcome]) -> Iterator[Figure]:
+    removed = _of_kinds(outcomes, "removed")
     for verdict in ("gone", "ambiguous", "wrong"):
         yield Figure(f"Removed, {len(removed)}: {verdict}", _share(removed, verdict), "%")
-    yield Figure("Unclear, and so not scored", len(_of(outcomes, "unclear")))
+    yield Figure("Unclear, and so not scored", len(_of_kinds(outcomes, "unclear")))
 
 
-def _of(outcomes: list[Outcome], *kinds: str) -> list[Outcome]:
+def _of_kinds(outcomes: list[Outcome], *kinds: str) -> list[Outcome]:
     return [each for each in outcomes if each.case.kind in kinds]
 
 
@@ -89,6 +96,7 @@ def _share(outcomes: list[Outcome], verdict: str) -> float:
     return 100 * sum(each.verdict == verdict for each in outcomes) / len(outcomes)
 
 
-def _plain_share(outcomes: list[Outcome]) -> float:
+def _plain_key_share(outcomes: list[Outcome]) -> float:
+    """Return the percentage that a key of path, name and parameters would have got right."""
     kept = (each.is_kept_by_plain_key and each.case.after == each.case.before for each in outcomes)
     return 100 * sum(kept) / len(outcomes)

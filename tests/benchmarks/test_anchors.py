@@ -1,3 +1,5 @@
+"""The anchor benchmark's own logic: how it labels cases, and how it scores them."""
+
 import pytest
 
 from benchmarks.anchors.cases import Case, cases_between
@@ -21,6 +23,8 @@ LABELS = {"a.py": {"Till": "Register", "void": "removed"}}
 
 @pytest.fixture
 def releases(tmp_path):
+    """Two small releases, an old one and a new one."""
+
     def release(name, files):
         (root := tmp_path / name).mkdir()
         for path, text in files.items():
@@ -43,10 +47,10 @@ def test_every_changed_definition_is_a_case_and_members_follow_their_class(relea
 
 
 @pytest.mark.parametrize(
-    ("labels", "said"), [({}, "Till needs a label"), ({"a.py": {"Till": "Tll"}}, "is absent")]
+    ("labels", "message"), [({}, "Till needs a label"), ({"a.py": {"Till": "Tll"}}, "is absent")]
 )
-def test_a_missing_or_mistyped_label_stops_the_run(releases, labels, said):
-    with pytest.raises(BenchmarkError, match=said):
+def test_a_missing_or_mistyped_label_stops_the_run(releases, labels, message):
+    with pytest.raises(BenchmarkError, match=message):
         list(cases_between(*(each.definitions for each in releases), labels))
 
 
