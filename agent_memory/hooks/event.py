@@ -14,7 +14,7 @@ from agent_memory.connect.agent import (
     Agent,
 )
 from agent_memory.connect.registry import AGENTS
-from agent_memory.hooks import lifecycle
+from agent_memory.app import session_events
 from agent_memory.runtime.payload import session_of, text
 from agent_memory.runtime.session_state import SessionState
 
@@ -66,14 +66,14 @@ class Event:
     def follow(self, folder: str) -> None:
         """Look after the session's leases, if it has any."""
         if self.session:
-            lifecycle.follow(folder, self.agent, self._session_id, self.role)
+            session_events.follow(folder, self.agent, self._session_id, self.role)
 
     # The store's modules take most of a hook's time, so they wait until they are needed.
 
     def _at_start(self, folder: str, given: SessionState, is_probe: bool) -> str:
         source = self.payload.get("source")
         if source in ("clear", "resume", "fork"):
-            lifecycle.end_predecessor(folder, self.agent, self._session_id)
+            session_events.end_predecessor(folder, self.agent, self._session_id)
         if not self._wants_start_note(given):
             return ""
         from agent_memory.app.hook_context.session_start import start_note
@@ -121,7 +121,7 @@ class Event:
         is_again = self.payload.get("stop_hook_active") or self.payload.get("stopHookActive")
         if is_again or not (self._is_own_session and self.agent.heeds_stop):
             return ""
-        return lifecycle.prompt_at_stop(
+        return session_events.prompt_at_stop(
             folder,
             self._session_id,
             self._directory(),
