@@ -1,4 +1,4 @@
-"""The `agent-memory` command. It imports nothing until it knows what it is asked for."""
+"""The entry point of `agent-memory`. It runs a hook without importing the command line."""
 
 import gc
 import os
@@ -6,15 +6,16 @@ import sys
 
 
 def main() -> None:
+    """Prepare the process, then run either a hook or a command."""
     try:
         os.getcwd()
     except FileNotFoundError:  # started in a directory that is gone, such as a removed worktree
         os.chdir("/")
     _ignore_python_path()
     os.umask(0o077)
-    os.environ.setdefault("OPENBLAS_NUM_THREADS", "1")  # we use none, and they take time to start
+    os.environ.setdefault("OPENBLAS_NUM_THREADS", "1")  # its threads are unused and slow to start
     if sys.argv[1:2] == ["hook"] and sys.argv[2:3] not in (["init"], ["--help"]):
-        gc.disable()  # an agent is waiting, and neither collecting nor a tidy exit does it any good
+        gc.disable()  # an agent is waiting, so skip garbage collection and the usual shutdown
         from agent_memory.hooks.main import hook
 
         hook(sys.argv[2:])
@@ -26,11 +27,14 @@ def main() -> None:
 
 
 def _ignore_python_path() -> None:
-    """We start inside people's projects, which may have their own `pipeline` or `sources`."""
-    ours = os.path.dirname(os.path.dirname(os.path.abspath(__file__)))
+    """Remove PYTHONPATH and the working directory from the import path.
+
+    Agents start us inside people's projects, which may have their own `pipeline` or `sources`.
+    """
+    install_root = os.path.dirname(os.path.dirname(os.path.abspath(__file__)))
     entries = os.environ.get("PYTHONPATH", "").split(os.pathsep)
-    theirs = {os.path.abspath(entry) for entry in [*entries, ""]} - {ours}
-    sys.path[:] = [entry for entry in sys.path if os.path.abspath(entry) not in theirs]
+    foreign = {os.path.abspath(entry) for entry in [*entries, ""]} - {install_root}
+    sys.path[:] = [entry for entry in sys.path if os.path.abspath(entry) not in foreign]
 
 
 if __name__ == "__main__":

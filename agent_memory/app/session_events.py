@@ -1,7 +1,11 @@
-"""What a session's events mean for its tasks. The store is opened only if there may be any."""
+"""Decides what a session's events mean for its leases, and when context is due.
 
-from agent_memory.connect.agent import END, STOP, Agent
-from agent_memory.runtime.lease_file import WHILE_IN_DOUBT_SECONDS, WHILE_OPEN_SECONDS, LeaseFile
+Every hook imports this module. It works from small state files, and loads the store only when
+they show that there may be something to do.
+"""
+
+from agent_memory.connect.agent import COMPACTED, END, PROMPT, START, STOP, Agent
+from agent_memory.runtime.lease_file import BETWEEN_TURNS_SECONDS, WHILE_OPEN_SECONDS, LeaseFile
 from agent_memory.runtime.processes import Host
 from agent_memory.runtime.session_state import SessionState
 
@@ -10,61 +14,121 @@ if TYPE_CHECKING:
     from collections.abc import Callable
 
 
-def follow(folder: str, agent: Agent, session: str, role: str) -> None:
-    """Any activity keeps its leases, and its end lets them expire. No task is changed."""
-    if not (holding := LeaseFile.of(folder, session)).exists():
+def update_leases(folder: str, agent: Agent, session: str, role: str) -> None:
+    """Keep a session's leases on any activity, and let them expire at its end.
+
+    No task is changed.
+    """
+    lease_file = LeaseFile.of(folder, session)
+    if not lease_file.exists():
         return
-    with holding:
+    with lease_file:
         if role == END:
-            _end(holding)
-        elif not (role == STOP and holding.has_ended):  # some agents stop once more as they exit
-            is_in_doubt = role == STOP and not agent.one_session_a_process
-            seconds = WHILE_IN_DOUBT_SECONDS if is_in_doubt else WHILE_OPEN_SECONDS
-            had_ended = holding.has_ended  # a keeper that has not noticed would renew too late
-            is_kept = holding.keep(agent.programs, seconds)
-            if had_ended or (not is_kept and holding.is_renewal_due):
-                _tell_store(holding, "renew_session")
+            _end_session(lease_file)
+        elif not (role == STOP and lease_file.has_ended):  # some agents stop once more as they exit
+            may_be_over = role == STOP and not agent.one_session_per_process
+            seconds = BETWEEN_TURNS_SECONDS if may_be_over else WHILE_OPEN_SECONDS
+            had_ended = lease_file.has_ended  # a heartbeat that missed this would renew too late
+            has_heartbeat = lease_file.keep(agent.programs, seconds)
+            if had_ended or (not has_heartbeat and lease_file.is_renewal_due):
+                _tell_store(lease_file, "renew_session")
 
 
-def end_predecessor(folder: str, agent: Agent, session: str) -> None:
-    """After /clear or /resume the process has left its last session, whether it said so or not."""
-    for holding in LeaseFile.every(folder) if agent.one_session_a_process else ():
-        with holding:
-            is_other = holding.caller.get("session") not in (None, session)
-            if is_other and not holding.has_ended and holding.process == Host().pid:
-                _end(holding)
+def end_previous_session(folder: str, agent: Agent, session: str) -> None:
+    """End the session that the agent's process has left by /clear or /resume.
+
+    The agent does not always report that end itself.
+    """
+    if not agent.one_session_per_process:
+        return
+    for lease_file in LeaseFile.every(folder):
+        with lease_file:
+            is_other = lease_file.caller.get("session") not in (None, session)
+            if is_other and not lease_file.has_ended and lease_file.process == Host().pid:
+                _end_session(lease_file)
 
 
-def prompt_at_stop(
+def is_start_note_due(
+    state: SessionState,
+    agent: Agent,
+    role: str,
+    *,
+    source: object,
+    prompt: object,
+    transcript: str | None,
+) -> bool:
+    """Return whether the model needs the start note at this event, and record that it gets it.
+
+    `source` is why the session started, such as "resume". With `prompt`, which is anything that
+    identifies the prompt, it tells a new start from a second hook running for the same one.
+    """
+    with state:
+        marker = agent.compaction_marker
+        if marker and transcript and state.find_new_marker(transcript, marker):
+            state.has_start_note = False
+        if role == PROMPT or (source == "resume" and agent.keeps_note_on_resume):
+            is_due = not state.has_start_note
+        elif role == START:
+            is_new = state.record_event(f"{source == 'compact'} {source == 'resume'} {prompt}")
+            is_due = is_new or not state.has_start_note
+        else:
+            is_due = False
+        state.has_start_note = role != COMPACTED
+    return is_due
+
+
+def new_github_fetches(state: SessionState, tool: str, arguments: dict[str, object]) -> list[str]:
+    """Return the GitHub issues and pull requests that a tool call is about to fetch.
+
+    Any that another hook has just handled are left out.
+    """
+    call = f"{tool} {arguments}"
+    if "gh " not in call and "github" not in call.lower():
+        return []
+    from pipeline import github
+
+    command = str(arguments.get("command"))
+    items = github.fetched_by_command(command) or github.fetched_by_tool(tool, arguments)
+    if not items:
+        return []
+    with state:
+        return [item for item in items if state.record_event(item)]
+
+
+def stop_reminder(
     folder: str, session: str, directory: str, is_attended: "Callable[[], bool]"
 ) -> str:
-    """Once a session, if it has done substantial work that nothing durable records."""
-    holding, given = LeaseFile.of(folder, session), SessionState(folder, session)
+    """Return a reminder to record substantial work that nothing durable records, or "".
+
+    A session is reminded at most once.
+    """
+    lease_file = LeaseFile.of(folder, session)
+    state = SessionState(folder, session)
     identities = []
-    if holding.exists():
-        with holding:
-            if holding.has_ended:
+    if lease_file.exists():
+        with lease_file:
+            if lease_file.has_ended:
                 return ""
-            identities = list(holding.leases)
-    elif not given.exists():
+            identities = list(lease_file.leases)
+    elif not state.exists():
         return ""
-    with given:
-        if given.was_prompted or not (identities or (given.edited_since and is_attended())):
+    with state:
+        if state.was_prompted or not (identities or (state.edited_since and is_attended())):
             return ""
         from agent_memory.app.hook_context.stop import reminder
 
-        prompt = reminder(directory, session, identities, given.edited_since, is_attended())
-        given.was_prompted = bool(prompt)
-        given.drop_edits()
+        prompt = reminder(directory, session, identities, state.edited_since, is_attended())
+        state.was_prompted = bool(prompt)
+        state.reset_edits()
         return prompt
 
 
-def _end(holding: LeaseFile) -> None:
-    holding.end()
-    _tell_store(holding, "end_session")
+def _end_session(lease_file: LeaseFile) -> None:
+    lease_file.end()
+    _tell_store(lease_file, "end_session")
 
 
-def _tell_store(holding: LeaseFile, action: str) -> None:
+def _tell_store(lease_file: LeaseFile, action: str) -> None:
     from agent_memory.app.work import for_session
 
-    for_session(holding, action)
+    for_session(lease_file, action)

@@ -1,4 +1,4 @@
-"""`mcp` and `hook`, which agents run."""
+"""The `mcp` and `hook` commands, which agents run."""
 
 from contextlib import suppress
 
@@ -11,34 +11,39 @@ from agent_memory.core.home import Home
 
 @click.command()
 @click.option(
-    "--runtime", envvar="AGENT_MEMORY_RUNTIME", metavar="NAME", help="The agent that starts it."
+    "--runtime",
+    envvar="AGENT_MEMORY_RUNTIME",
+    metavar="NAME",
+    help="Name the agent that starts this server.",
 )
 @click.option(
     "--profile",
     envvar=PROFILE_VARIABLE,
     type=click.Choice(PROFILE_NAMES),
-    help="The tool set: by default coding. general has only search, replay and memory.",
+    help="Choose the set of tools. The default is coding; general has only search, replay and"
+    " memory.",
 )
-@click.option("--agent-id", metavar="NAME", help="Work as this identity, not the person's.")
+@click.option("--agent-id", metavar="NAME", help="Hold tasks under this identity instead of yours.")
 def mcp(runtime: str | None, profile: str | None, agent_id: str | None) -> None:
-    """Serve the tools to an agent, over MCP on stdio."""
-    from agent_memory.mcp.server import serve  # most of a second, which `--help` can do without
+    """Serve the tools to an agent over MCP, on stdin and stdout."""
+    from agent_memory.mcp.server import serve  # slow to import, and `--help` does not need it
 
-    usual = McpConfig()
+    defaults = McpConfig()
     with suppress(*EXPECTED_ERRORS):  # the tools will say what is wrong with the config
-        usual = load_config(Home().config).mcp
-    serve(Home(), runtime or usual.runtime or None, profile or usual.profile, agent_id)
+        defaults = load_config(Home().config).mcp
+    serve(Home(), runtime or defaults.runtime or None, profile or defaults.profile, agent_id)
 
 
 @click.command(options_metavar="")
 @click.argument("words", nargs=2, metavar="RUNTIME EVENT | init RUNTIME")
 def hook(words: tuple[str, str]) -> None:
-    """What an agent's hooks run. `hook init RUNTIME` installs them in this directory.
+    """Handle an agent's hook event, or install the hooks in this directory with `init`.
 
-    A hook reads the agent's payload on stdin, prompts capture, and may print a note for the
-    agent. It always exits 0.
+    A hook reads the agent's payload on stdin, triggers capture, and may print context for the
+    agent. It always exits with status 0.
     """
     # Only `init` gets here: `__main__` runs hooks without loading the command line.
     from agent_memory.cli.setup import init_project
 
-    init_project(words[1])
+    _, runtime = words
+    init_project(runtime)

@@ -1,20 +1,17 @@
-"""The commands, and how their failures are shown."""
+"""The root of the command line: the list of commands, and how their failures are shown."""
 
 import gc
 import signal
 import sys
-from contextlib import suppress
 from importlib import import_module
 
 import click
 
 from agent_memory import __version__
-from agent_memory.app.damage import blaming_damage
-from agent_memory.cli.terminal import show_json, tell
-from agent_memory.core.failures import EXPECTED_ERRORS, error_json, error_message
+from agent_memory.app.startup import finish_interrupted_removals
 from agent_memory.core.home import Home
 
-# Each command, under its heading in the help, with where it is in this package.
+# Each command, under its heading in the help, with its module and function in this package.
 SECTIONS = {
     "Connect": {
         "setup": "setup.setup",
@@ -65,39 +62,40 @@ SECTIONS = {
         "repair": "repair.repair",
     },
 }
-_PLACES = {name: place for section in SECTIONS.values() for name, place in section.items()}
+_LOCATIONS = {name: location for section in SECTIONS.values() for name, location in section.items()}
 
 
 class _LazyCommands(click.Group):
-    """Imports only the command that is run: a search should not wait for the pipeline to load."""
+    """A group that imports only the command being run, so that each starts quickly."""
 
     def list_commands(self, ctx: click.Context) -> list[str]:
-        return list(_PLACES)
+        return list(_LOCATIONS)
 
     def get_command(self, ctx: click.Context, cmd_name: str) -> click.Command | None:
-        if cmd_name not in _PLACES:
+        if cmd_name not in _LOCATIONS:
             from difflib import get_close_matches
 
-            close = "".join(
-                f" Did you mean {name}?" for name in get_close_matches(cmd_name, _PLACES, 1)
+            suggestion = "".join(
+                f" Did you mean {name}?" for name in get_close_matches(cmd_name, _LOCATIONS, 1)
             )
-            ctx.fail(f"No such command {cmd_name!r}.{close}")
+            ctx.fail(f"No such command {cmd_name!r}.{suggestion}")
         return _load(cmd_name)
 
     def invoke(self, ctx: click.Context) -> object:
         try:
             return super().invoke(ctx)
         except KeyboardInterrupt:
-            sys.exit(128 + signal.SIGINT)  # as shells expect, and with nothing to say
+            sys.exit(128 + signal.SIGINT)  # the status that shells expect, with no message
 
     def format_commands(self, ctx: click.Context, formatter: click.HelpFormatter) -> None:
         for heading, names in SECTIONS.items():
             with formatter.section(heading):
-                formatter.write_dl([(f"{n:9}", _load(n).get_short_help_str(100)) for n in names])
+                rows = [(f"{name:9}", _load(name).get_short_help_str(100)) for name in names]
+                formatter.write_dl(rows)
 
 
 def _load(name: str) -> click.Command:
-    module, _, attribute = _PLACES[name].partition(".")
+    module, _, attribute = _LOCATIONS[name].partition(".")
     command: click.Command = getattr(import_module(f"agent_memory.cli.{module}"), attribute)
     return command
 
@@ -110,22 +108,18 @@ def _load(name: str) -> click.Command:
         "help_option_names": ["-h", "--help"],
     },
     epilog="Start with `agent-memory setup`. The store and config.toml are in"
-    " $AGENT_MEMORY_HOME, else in your data directory.",
+    " $AGENT_MEMORY_HOME if that is set, and otherwise in your data directory.",
 )
 @click.version_option(__version__, message="%(prog)s %(version)s")
 @click.pass_context
 def app(context: click.Context) -> None:
-    """One searchable, replayable history of all your coding agents."""
-    if context.invoked_subcommand != "forget":  # which does this itself, and says so
-        from agent_memory.archive.pending_removals import finish_removals
-
-        # A store that cannot be opened is for the command to report, or to repair. Nothing can
-        # read what is forgotten meanwhile, and `status` says if its traces are still to be cleared.
-        with suppress(*EXPECTED_ERRORS):
-            finish_removals(Home())
+    """Keep one searchable, replayable history of all your coding agents."""
+    if context.invoked_subcommand != "forget":  # which does this itself, and reports it
+        finish_interrupted_removals(Home())
 
 
 def run() -> None:
+    """Run the command that `sys.argv` names."""
     # A backfill makes millions of short-lived objects and hardly a cycle; so does importing.
     gc.set_threshold(50_000)
     # By default the parser would keep the GIL for 5 ms at each of a commit's steps.
@@ -133,12 +127,25 @@ def run() -> None:
     for stream in (sys.stdout, sys.stderr):
         stream.reconfigure(errors="backslashreplace")  # type: ignore[union-attr]
     try:
-        with blaming_damage(Home()):
-            app(prog_name="agent-memory")
-    except EXPECTED_ERRORS as error:
-        tell(f"agent-memory: {error_message(error, Home())}")
-        if "--json" in sys.argv:
-            show_json(error_json(error, Home()))
-        sys.exit(1)
+        app(prog_name="agent-memory")
+    except Exception as error:
+        _exit_with_error(error)
     finally:
         gc.freeze()  # spares the interpreter a last collection of everything
+
+
+def _exit_with_error(error: Exception) -> None:
+    """Print an expected error and exit with status 1. Any other is a bug, and is raised again."""
+    # These load SQLite, which a command that succeeds may never need.
+    from agent_memory.app.damage import blaming_damage
+    from agent_memory.cli.terminal import show_json, tell
+    from agent_memory.core.failures import EXPECTED_ERRORS, error_json, error_message
+
+    try:
+        with blaming_damage(Home()):
+            raise error
+    except EXPECTED_ERRORS as expected:
+        tell(f"agent-memory: {error_message(expected, Home())}")
+        if "--json" in sys.argv:
+            show_json(error_json(expected, Home()))
+        sys.exit(1)

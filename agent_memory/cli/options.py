@@ -1,4 +1,4 @@
-"""What several commands share."""
+"""The options that several commands share, and helpers that identify who is running one."""
 
 import sys
 from pathlib import Path
@@ -15,34 +15,60 @@ from agent_memory.store.caller import Caller
 from agent_memory.store.context import StoreContext
 from agent_memory.store.privacy import Audience, has_private_projects
 
-json = option("--json", is_flag=True, help="Print JSON.")
-yes = option("--yes", "-y", is_flag=True, help="Do not ask.")
-dry_run = option("--dry-run", is_flag=True, help="Only show what would go.")
-no_embed = option("--no-embed", is_flag=True, help="Stop once keyword search is ready.")
-local = option("--local", "only_here", is_flag=True, help="Do not ask the team server.")
-project = option("--project", metavar="NAME", help="A name, remote or directory; . is this one.")
-agent = option("--agent", metavar="NAME", help="As `status` names it.")
-branch = option("--branch", metavar="NAME", help="A git branch.")
-since = option("--since", metavar="TIME", help="As in 2026-03-01, 2026-03, yesterday or 7d.")
-until = option("--until", metavar="TIME", help="Likewise. The day or month is included.")
-api_key = option("--api-key", metavar="KEY", help="As `team key create` printed it.")
-agent_id = option("--agent-id", metavar="ID", help="A label for this machine's agents in the team.")
+json = option("--json", is_flag=True, help="Print the result as JSON.")
+yes = option("--yes", "-y", is_flag=True, help="Go ahead without asking for confirmation.")
+dry_run = option("--dry-run", is_flag=True, help="Show what would be removed, and remove nothing.")
+no_embed = option(
+    "--no-embed", is_flag=True, help="Skip embedding, and stop once keyword search is ready."
+)
+local = option(
+    "--local",
+    "only_here",
+    is_flag=True,
+    help="Use only this machine's store, and do not ask the team server.",
+)
+project = option(
+    "--project",
+    metavar="NAME",
+    help="Select a project by its name, remote or directory. Use . for the current one.",
+)
+agent = option(
+    "--agent", metavar="NAME", help="Select an agent by the name that `status` shows for it."
+)
+branch = option("--branch", metavar="NAME", help="Select a git branch.")
+since = option(
+    "--since",
+    metavar="TIME",
+    help="Start from this time, such as 2026-03-01, 2026-03, yesterday or 7d.",
+)
+until = option(
+    "--until",
+    metavar="TIME",
+    help="End at this time, such as 2026-03-01 or 7d. A day or month is included whole.",
+)
+api_key = option(
+    "--api-key", metavar="KEY", help="Use this API key, which `team key create` printed."
+)
+agent_id = option(
+    "--agent-id", metavar="ID", help="Label this machine's agents with this name in the team."
+)
 database_url = option(
     "--database-url",
     metavar="URL",
     envvar="AGENT_MEMORY_DATABASE_URL",
     show_envvar=True,
-    help="Of the PostgreSQL that holds the team's data.",
+    help="Use the PostgreSQL database at this URL for the team's data.",
 )
 
 
 def settings() -> tuple[Home, Config]:
+    """Return the store's folder and its config."""
     home = Home()
     return home, load_config(home.config)
 
 
 def audience() -> Audience:
-    """The person, unless an agent's shell runs this command."""
+    """Return the audience of this command: the owner, unless an agent's shell runs it."""
     agent, session = calling_agent()
     return Audience(is_owner=not agent, directory=str(Path.cwd()), session=session)
 
@@ -54,7 +80,8 @@ def current_store() -> StoreContext:
 
 def require_person(action: str) -> None:
     """Refuse a command that an agent's shell runs."""
-    if agent := calling_agent()[0]:
+    agent, _ = calling_agent()
+    if agent:
         raise UserError(
             f"Only you can {action}, and {agent} ran this command. Use a terminal of your own.",
             "forbidden",
@@ -63,13 +90,18 @@ def require_person(action: str) -> None:
 
 def require_person_if_private(action: str) -> None:
     """Refuse an agent a command that reaches every project, if any is sealed or excluded."""
-    if calling_agent()[0] and has_private_projects(settings()[1]):
+    agent, _ = calling_agent()
+    if not agent:
+        return
+    _, config = settings()
+    if has_private_projects(config):
         require_person(f"{action} while some projects are sealed or excluded")
 
 
 def caller(store: StoreContext) -> Caller:
-    """The person, unless an agent's shell runs this command."""
-    return store.caller(str(Path.cwd()), *calling_agent())
+    """Return the caller of this command: the person, unless an agent's shell runs it."""
+    agent, session = calling_agent()
+    return store.caller(str(Path.cwd()), agent, session)
 
 
 def confirm(yes: bool, question: str) -> None:

@@ -1,4 +1,4 @@
-"""`service install`, `uninstall`, `status` and `logs`."""
+"""The `service` commands: `install`, `uninstall`, `status` and `logs`."""
 
 import time
 from contextlib import closing, suppress
@@ -19,17 +19,23 @@ _FOLLOW_SECONDS = 0.25
 
 @click.group()
 def service() -> None:
-    """Capture in the background, from login on, under launchd or systemd."""
+    """Manage the service that captures sessions in the background from login on.
+
+    It runs under launchd on macOS, and under systemd on Linux.
+    """
 
 
 @service.command()
 def install() -> None:
-    """Install the service and start it. Run it again if an agent's folder or the store moves."""
+    """Install the service and start it.
+
+    Run this again if an agent's folder or the store moves.
+    """
     home, _ = settings()  # a wrong config is better refused here than in a restart loop
     change = control.install(home)
-    for name in job.withheld():
+    for name in job.withheld_variables():
         tell(f"{name} may hold a password, so the service does not get it.")
-    if job.withheld():
+    if job.withheld_variables():
         tell("If the model's download needs that, run `agent-memory ingest` once in this shell.")
     outcomes = {
         control.Change.INSTALLED: "Installed the service. It is running, and starts at login.",
@@ -41,7 +47,7 @@ def install() -> None:
 
 @service.command()
 def uninstall() -> None:
-    """Stop the service and remove it. Your history stays."""
+    """Stop the service and remove it. Your history is kept."""
     home = control.service_home()
     if control.uninstall():
         show(printable(f"Removed the service. Your history is still in {home.folder}."))
@@ -57,17 +63,21 @@ def status(json: bool) -> None:
     if json:
         show_json(asdict(report))
     else:
-        show_table(_facts(report), [{"bold": True}], cut=False)
+        show_table(_status_rows(report), [{"bold": True}], cut=False)
     if report.unavailable:
         tell(report.unavailable)
         raise SystemExit(1)
 
 
 @service.command()
-@click.option("--lines", "-n", type=click.IntRange(0, 10**9), default=50, help="How many.")
-@click.option("--follow", "-f", is_flag=True, help="Then print new lines, until Ctrl-C.")
+@click.option(
+    "--lines", "-n", type=click.IntRange(0, 10**9), default=50, help="Print this many lines."
+)
+@click.option(
+    "--follow", "-f", is_flag=True, help="Keep printing new lines until you press Ctrl-C."
+)
 def logs(lines: int, follow: bool) -> None:
-    """Print the end of the watcher's log."""
+    """Print the end of the service's log."""
     home = control.service_home()
     with closing(LogReader(home.log)) as log, suppress(KeyboardInterrupt):
         if latest := log.last(lines):
@@ -78,24 +88,27 @@ def logs(lines: int, follow: bool) -> None:
             tell(f"{job.errors_file(home)} ends: {error}")
         while follow:
             time.sleep(_FOLLOW_SECONDS)
-            for line in log.fresh():
+            for line in log.new_lines():
                 show(printable(line))
 
 
-def _facts(report: Status) -> list[tuple[str, str]]:
+def _status_rows(report: Status) -> list[tuple[str, str]]:
     if report.running:
         state = f"running under {report.manager}, pid {report.pid}"
     else:
         state = "installed, but not running" if report.installed else "not installed"
-        state += "; `agent-memory service install` starts it" if report.manager else ""
-    other = report.watcher_pid not in (None, report.pid)
-    facts = {
+        if report.manager:
+            state += "; `agent-memory service install` starts it"
+    is_other_watcher = report.watcher_pid not in (None, report.pid)
+    rows = {
         "Service": state,
         "Not capturing": report.problem,
         "Last error": report.error,
-        "Watcher": f"pid {report.watcher_pid}, started outside the service" if other else None,
+        "Watcher": f"pid {report.watcher_pid}, started outside the service"
+        if is_other_watcher
+        else None,
         "Definition": report.file,
         "Store": report.store,
         "Log": report.log,
     }
-    return [(heading, fact) for heading, fact in facts.items() if fact]
+    return [(heading, value) for heading, value in rows.items() if value]

@@ -1,4 +1,4 @@
-"""`setup`, `update`, `uninstall` and `hook init`."""
+"""The `setup`, `update`, `uninstall` and `hook init` commands."""
 
 import os
 import shlex
@@ -9,7 +9,7 @@ import click
 from agent_memory.cli import options
 from agent_memory.cli.ingest import capture
 from agent_memory.cli.options import settings
-from agent_memory.cli.setup_memory import offer_learned, switch_lines
+from agent_memory.cli.setup_memory import offer_learned_memories, switch_lines
 from agent_memory.cli.team import finish_joining, joining
 from agent_memory.cli.terminal import agrees, short_path, show, styled, tell
 from agent_memory.connect.agent import Agent
@@ -19,44 +19,55 @@ from agent_memory.core.errors import UserError
 from agent_memory.core.home import Home
 from agent_memory.core.text import counted, one_line, printable
 from agent_memory.service import control
-from agent_memory.setup import options as choices
-from agent_memory.setup import own_files
+from agent_memory.setup import actions, store_folder
 from agent_memory.setup.commands import this_program
 from agent_memory.setup.connections import Connections
+from agent_memory.setup.job import Edit, Job
 from agent_memory.setup.parts import Parts, chosen_agents
-from agent_memory.setup.plan import Edit, Job
 
 runtimes = click.argument("runtimes", nargs=-1, type=click.Choice(AGENTS), metavar="[RUNTIME]...")
-_plan = click.option("--plan", is_flag=True, help="Only show what would change.")
-_RUNTIMES = f"A RUNTIME is one of: {', '.join(AGENTS)}. With none, it is every agent found here."
+_plan_option = click.option(
+    "--plan", is_flag=True, help="Show what would change, and change nothing."
+)
+_RUNTIMES_HELP = (
+    f"A RUNTIME is one of: {', '.join(AGENTS)}. With none, the command applies to"
+    " every agent found on this machine."
+)
 
 
 def installed_parts() -> Parts:
-    return Parts(home := Home(), this_program(home), Connections(home))
+    """Return the builder of agents' parts, for this installation and this store."""
+    home = Home()
+    return Parts(home, this_program(home), Connections(home))
 
 
-@click.command(epilog=_RUNTIMES)
+@click.command(epilog=_RUNTIMES_HELP)
 @runtimes
 @options.yes
-@_plan
-@click.option("--no-hooks", is_flag=True, help="Install no hooks, and so no start note.")
+@_plan_option
+@click.option("--no-hooks", is_flag=True, help="Do not install hooks, which give the start note.")
 @click.option("--no-mcp", is_flag=True, help="Do not register the MCP server.")
 @click.option("--no-service", is_flag=True, help="Do not install the background service.")
-@click.option("--plugin", is_flag=True, help="As a plugin, for the agents that take one.")
+@click.option("--plugin", is_flag=True, help="Install as a plugin in the agents that accept one.")
 @click.option(
     "--project-dir",
     "projects",
     multiple=True,
     type=click.Path(exists=True, file_okay=False, resolve_path=True),
-    help="Put the hooks in this project's files, not the user's. May be repeated.",
+    help="Put the hooks in this project's settings instead of your own. This may be repeated.",
 )
-@click.option("--limit-capture", is_flag=True, help="And capture only those projects.")
+@click.option(
+    "--limit-capture", is_flag=True, help="Capture only the projects named by --project-dir."
+)
 @click.option(
     "--memory/--no-memory",
     default=None,
-    help="Import each agent's own memory and turn it off; or switch back. --yes implies neither.",
+    help="Import each agent's built-in memory and turn it off, or switch back with --no-memory."
+    " --yes implies neither.",
 )
-@click.option("--team", "--url", "team", metavar="URL", help="Also join this team server.")
+@click.option(
+    "--team", "--url", "team", metavar="URL", help="Also join the team server at this URL."
+)
 @options.api_key
 @options.agent_id
 def setup(
@@ -74,9 +85,10 @@ def setup(
     api_key: str | None,
     agent_id: str | None,
 ) -> None:
-    """Connect your agents: hooks, the MCP server, its allow list, and the service.
+    """Connect your agents by installing hooks, the MCP server and the background service.
 
-    It shows its plan and asks. Each file is backed up, and `uninstall` undoes it all.
+    It also adds our tools to each agent's allow list. It shows its plan and asks before changing
+    anything. Each file is backed up, and `uninstall` undoes it all.
     """
     if limit_capture and not projects:
         raise click.UsageError("--limit-capture needs --project-dir.")
@@ -87,47 +99,59 @@ def setup(
     home, config = settings()
     joined = joining(home, team, api_key, agent_id) if team else None
     parts = installed_parts()
-    wishes = choices.SetupOptions(not no_hooks, not no_mcp, plugin, projects, memory)
-    jobs = [choices.setting_up(parts, agent, wishes) for agent in chosen_agents(runtimes)]
+    wanted = actions.SetupOptions(
+        hooks=not no_hooks, mcp=not no_mcp, plugin=plugin, projects=projects, memory=memory
+    )
+    jobs = [actions.setup_job(parts, agent, wanted) for agent in chosen_agents(runtimes)]
     if not (jobs or joined):
         raise UserError(f"No agent was found. To connect one anyway, name it: {', '.join(AGENTS)}.")
     has_changes = _show_plan(jobs)
     has_service = not no_service and _has_service_manager()
-    further = ["Install the background service, if it is not running."] * has_service
-    further += ["Limit capture to those projects."] * limit_capture
-    further += [one_line(f"Join {joined.url} as {joined.member}.")] if joined else []
-    show(*further, "Import the history that the agents have.", "")
+    other_steps = []
+    if has_service:
+        other_steps.append("Install the background service, if it is not running.")
+    if limit_capture:
+        other_steps.append("Limit capture to those projects.")
+    if joined:
+        other_steps.append(one_line(f"Join {joined.url} as {joined.member}."))
+    show(*other_steps, "Import the history that the agents have.", "")
     if plan:
-        offer_learned(jobs, yes, plan)
-        _exit_if([problem for job in jobs for problem in job.plan().problems])
+        offer_learned_memories(jobs, yes, plan)
+        _fail_on_problems([problem for job in jobs for problem in job.plan().problems])
         return
-    if not yes and (has_changes or further):
+    if not yes and (has_changes or other_steps):
         _confirm("Go ahead?")
-    if {*projects} - {*config.capture.only_projects} and (
+    has_new_projects = not set(projects).issubset(config.capture.only_projects)
+    if has_new_projects and (
         limit_capture or (not yes and agrees("Capture only these projects, and no others?"))
     ):
-        own_files.limit_capture(home, projects)
+        store_folder.limit_capture(home, projects)
     if joined:
         finish_joining(home, joined)
     problems = _execute(jobs)
-    problems += offer_learned(jobs, yes)
+    problems += offer_learned_memories(jobs, yes)
     problems += _start_import(home, has_service)
     _show_codegraph(config.code)
     if memory is None and not (no_hooks or no_mcp or projects or problems):
-        jobs += (switches := _offer_switch(parts, [job.agent for job in jobs], yes))
+        switches = _offer_switch(parts, [job.agent for job in jobs], yes)
+        jobs += switches
         problems += _execute(switches)
     _finish(jobs, problems, "Restart any running agent. `agent-memory doctor` tests it all.")
 
 
-@click.command(epilog=_RUNTIMES)
+@click.command(epilog=_RUNTIMES_HELP)
 @runtimes
 @options.yes
-@_plan
+@_plan_option
 def update(runtimes: tuple[str, ...], yes: bool, plan: bool) -> None:
-    """Refresh what is already connected, after an upgrade or a move. It adds nothing."""
+    """Refresh the existing connections after an upgrade or a move.
+
+    It connects nothing new.
+    """
     parts = installed_parts()
-    jobs = [choices.updating(parts, agent) for agent in chosen_agents(runtimes or [*AGENTS])]
-    _show_plan(jobs := [job for job in jobs if job.adding])
+    jobs = [actions.update_job(parts, agent) for agent in chosen_agents(runtimes or [*AGENTS])]
+    jobs = [job for job in jobs if job.adding]
+    _show_plan(jobs)
     if not jobs:
         show("No agent is connected. `agent-memory setup` connects them.")
     if not plan:
@@ -137,53 +161,62 @@ def update(runtimes: tuple[str, ...], yes: bool, plan: bool) -> None:
         _finish(jobs, problems, "Up to date.")
 
 
-@click.command(epilog=_RUNTIMES)
+@click.command(epilog=_RUNTIMES_HELP)
 @runtimes
 @options.yes
-@_plan
+@_plan_option
 @click.option(
     "--project-dir",
     "projects",
     multiple=True,
     type=click.Path(file_okay=False, resolve_path=True),
-    help="Only take the hooks out of this project's files. May be repeated.",
+    help="Remove only the hooks in this project's settings. This may be repeated.",
 )
-@click.option("--delete-data", is_flag=True, help="Also delete the stored history, for good.")
+@click.option("--delete-data", is_flag=True, help="Also delete the stored history permanently.")
 def uninstall(
     runtimes: tuple[str, ...], yes: bool, plan: bool, projects: tuple[str, ...], delete_data: bool
 ) -> None:
-    """Disconnect your agents and, if none is named, remove the service. Your history stays."""
+    """Disconnect your agents, and remove the service if no agent is named.
+
+    Your history is kept unless you add --delete-data.
+    """
     is_all = not (runtimes or projects)
     if delete_data and not is_all:
         raise click.UsageError("--delete-data is for uninstalling everything.")
     if delete_data and not plan:
         options.require_person("delete the store")
     parts = installed_parts()
-    jobs = [choices.uninstalling(parts, a, projects) for a in chosen_agents(runtimes or [*AGENTS])]
+    jobs = [actions.uninstall_job(parts, a, projects) for a in chosen_agents(runtimes or [*AGENTS])]
     has_changes = _show_plan(jobs, only_changes=True)
     has_service = is_all and control.is_installed()
-    further = ["Stop and remove the service."] * has_service
+    other_steps = ["Stop and remove the service."] if has_service else []
     if delete_data:
-        further.append(printable(f"DELETE the history, config and model in {parts.home.folder}."))
-        further += ["DELETE all that members sent to this server."] * parts.home.spaces.exists()
-    show(*further or ["Nothing is connected."] * (not has_changes))
+        other_steps.append(
+            printable(f"DELETE the history, config and model in {parts.home.folder}.")
+        )
+        if parts.home.spaces.exists():
+            other_steps.append("DELETE all that members sent to this server.")
+    if has_changes or other_steps:
+        show(*other_steps)
+    else:
+        show("Nothing is connected.")
     if plan:
-        offer_learned(jobs, yes, plan)
+        offer_learned_memories(jobs, yes, plan)
         return
-    if not yes and (has_changes or further):
+    if not yes and (has_changes or other_steps):
         _confirm("Go ahead?")
     problems = _execute(jobs)
-    if not (yes and delete_data):  # unasked, it would be a copy of what is to go for good
-        problems += offer_learned(jobs, yes)
+    if not (yes and delete_data):  # never copy, unasked, what is about to be deleted
+        problems += offer_learned_memories(jobs, yes)
     try:
         if has_service:
             control.uninstall()
     except UserError as error:
         problems.append(str(error))
-    _exit_if(problems)
+    _fail_on_problems(problems)
     if not delete_data:
         show(printable(f"Done. Your history is still in {parts.home.folder}."))
-    elif left := own_files.delete_data(parts.home):
+    elif left := store_folder.delete_data(parts.home):
         show(
             one_line(f"Done. Not ours, and so still in {parts.home.folder}: {', '.join(left[:10])}")
         )
@@ -192,44 +225,52 @@ def uninstall(
 
 
 def init_project(runtime: str) -> None:
-    """`hook init RUNTIME`."""
+    """Install an agent's hooks in the current directory, for `hook init RUNTIME`."""
     if runtime not in AGENTS:
         raise click.UsageError(f"{runtime!r} is not one of {', '.join(AGENTS)}.")
-    wishes = choices.SetupOptions(mcp=False, projects=[os.getcwd()])
-    jobs = [choices.setting_up(installed_parts(), AGENTS[runtime], wishes)]
+    wanted = actions.SetupOptions(mcp=False, projects=[os.getcwd()])
+    jobs = [actions.setup_job(installed_parts(), AGENTS[runtime], wanted)]
     _show_plan(jobs)
     _finish(jobs, _execute(jobs), "The hooks are in place.")
 
 
 def _offer_switch(parts: Parts, agents: Sequence[Agent], yes: bool) -> list[Job]:
-    """Returns the jobs, if the person takes it up."""
-    wishes = choices.SetupOptions(hooks=False, mcp=False, memory=True)
-    due = [agent for agent in agents if agent.has_memory and not parts.switch(agent)]
+    """Offer to switch agents to the shared memory, and return the jobs if the user agrees."""
+    wanted = actions.SetupOptions(hooks=False, mcp=False, memory=True)
+    due = [agent for agent in agents if agent.has_memory and not parts.memory_part(agent)]
     if due and yes:
         show("`agent-memory setup --memory` makes the agents share one memory, in place of theirs.")
     if yes or not due:
         return []
     show("", "The agents can share one memory, in place of their own. `--no-memory` undoes it.")
-    _show_plan(jobs := [choices.setting_up(parts, agent, wishes) for agent in due])
+    jobs = [actions.setup_job(parts, agent, wanted) for agent in due]
+    _show_plan(jobs)
     return jobs if agrees("Switch to the shared memory?") else []
 
 
 def _show_plan(jobs: Sequence[Job], only_changes: bool = False) -> bool:
-    """Returns whether anything is to change."""
+    """Print each job's plan, and return whether anything would change."""
     has_changes = False
-    for job, plan in ((job, job.plan()) for job in jobs):
+    for job in jobs:
+        plan = job.plan()
         lines = [*switch_lines(job, plan), *map(_edit_line, plan.edits)]
         lines += [f"run     {one_line(shlex.join(command))}" for command in plan.commands]
         has_changes |= plan.has_changes
         lines += ["skip    " + styled(problem, fg="red") for problem in plan.problems]
         if lines or not only_changes:
-            lines += ["nothing to change"] * (not (plan.has_changes or plan.problems))
+            if not (plan.has_changes or plan.problems):
+                lines.append("nothing to change")
             show(styled(job.agent.title, bold=True), *(f"  {line}" for line in lines))
     return has_changes
 
 
 def _edit_line(edit: Edit) -> str:
-    verb = "create" if edit.before is None else "delete" if edit.after is None else "edit"
+    if edit.before is None:
+        verb = "create"
+    elif edit.after is None:
+        verb = "delete"
+    else:
+        verb = "edit"
     purposes = styled(", ".join(edit.purposes), dim=True)
     return f"{verb:8}{short_path(edit.path)}  {purposes}".rstrip()
 
@@ -248,7 +289,7 @@ def _has_service_manager() -> bool:
 
 
 def _start_import(home: Home, by_service: bool) -> list[str]:
-    """Here and now, if there is no service to do it. Returns what went wrong with the service."""
+    """Import history through the service, or else right now. Return the service's problems."""
     problems = _install_service(home) if by_service else []
     if by_service and not problems:
         show("The service is running. `agent-memory status` shows how far its import has come.")
@@ -274,6 +315,7 @@ def _install_service(home: Home) -> list[str]:
 
 
 def _execute(jobs: Sequence[Job]) -> list[str]:
+    """Run the jobs, and return what went wrong."""
     problems = []
     for job in jobs:
         problems += job.execute()
@@ -283,13 +325,17 @@ def _execute(jobs: Sequence[Job]) -> list[str]:
 
 
 def _finish(jobs: Sequence[Job], problems: list[str], closing: str) -> None:
-    if steps := [f"  {job.agent.title}: {one_line(s)}" for job in jobs for s in job.by_hand()]:
+    """Print the manual steps, and then either fail with the problems or print the closing line."""
+    steps = [
+        f"  {job.agent.title}: {one_line(step)}" for job in jobs for step in job.manual_steps()
+    ]
+    if steps:
         show("", styled("By hand:", bold=True), *steps, "")
-    _exit_if(problems)
+    _fail_on_problems(problems)
     show(closing)
 
 
-def _exit_if(problems: list[str]) -> None:
+def _fail_on_problems(problems: list[str]) -> None:
     if problems:
         listed = "".join(f"\n  {problem}" for problem in dict.fromkeys(problems))
         raise UserError(f"These were left as they are; mend them and run this again:{listed}")

@@ -1,4 +1,4 @@
-"""What `setup` and `uninstall` say and ask about the switch of memory."""
+"""What `setup` and `uninstall` print and ask about switching an agent's memory."""
 
 from collections.abc import Sequence
 from itertools import count
@@ -14,34 +14,42 @@ from agent_memory.core.text import counted
 from agent_memory.core.times import local_time
 from agent_memory.memory.export_files import write_files
 from agent_memory.memory.service import Memories
-from agent_memory.setup.memory_switch import SwitchingBack, learned_since
-from agent_memory.setup.plan import Job, Plan
+from agent_memory.setup.job import Job, Plan
+from agent_memory.setup.memory_switch import SwitchBackJob, learned_since
 
 
 def switch_lines(job: Job, plan: Plan) -> list[str]:
-    to = "back to its own memory" if isinstance(job, SwitchingBack) else "to the shared memory"
-    lines = [f"switch  {to}"] * plan.is_switch
-    lines += [f"import  {files}" for files in _by_folder(plan.imports)]
+    """Return the lines of a plan that concern the memory switch."""
+    to = "back to its own memory" if isinstance(job, SwitchBackJob) else "to the shared memory"
+    lines = [f"switch  {to}"] if plan.is_switch else []
+    lines += [f"import  {files}" for files in _summarize_by_folder(plan.imports)]
     for remark, files in plan.remarks.items():
-        lines += [f"note    {each}  {styled(remark, dim=True)}" for each in _by_folder(files)]
+        lines += [
+            f"note    {each}  {styled(remark, dim=True)}" for each in _summarize_by_folder(files)
+        ]
     return lines + [f"note    {caveat}" for caveat in plan.caveats]
 
 
-def _by_folder(files: Sequence[Path]) -> list[str]:
+def _summarize_by_folder(files: Sequence[Path]) -> list[str]:
+    """Return a line for each folder: its one file, or how many it has."""
     folders: dict[Path, list[Path]] = {}
     for file in dict.fromkeys(files):
         folders.setdefault(file.parent, []).append(file)
     return [
-        f"{counted(len(own), 'file')} in {short_path(folder)}" if own[1:] else short_path(own[0])
-        for folder, own in folders.items()
+        f"{counted(len(inside), 'file')} in {short_path(folder)}"
+        if len(inside) > 1
+        else short_path(inside[0])
+        for folder, inside in folders.items()
     ]
 
 
-def offer_learned(jobs: Sequence[Job], yes: bool, plan: bool = False) -> list[str]:
-    """Returns what went wrong."""
+def offer_learned_memories(jobs: Sequence[Job], yes: bool, plan: bool = False) -> list[str]:
+    """Offer to export what was learned since any switch being undone. Return any problems."""
+    times = [job.since for job in jobs if isinstance(job, SwitchBackJob)]
+    if not times:
+        return []
     try:
-        if times := [job.since for job in jobs if isinstance(job, SwitchingBack)]:
-            _offer(min(times), yes, plan)
+        _offer(min(times), yes, plan)
     except EXPECTED_ERRORS as error:
         return [
             f"{error_message(error, Home())} (`memory export` writes what was learned as files.)"
@@ -50,13 +58,18 @@ def offer_learned(jobs: Sequence[Job], yes: bool, plan: bool = False) -> list[st
 
 
 def _offer(since: int, yes: bool, plan: bool) -> None:
-    """Never into an agent's own memory, which it would load whole, whoever wrote it."""
+    """Offer to write the memories learned since a time to a new folder in the home folder.
+
+    They never go into an agent's built-in memory, since it would load all of them, whoever wrote
+    them.
+    """
     with open_store(*settings(), options.audience()) as store:
         memories = Memories(store, caller(store))
-        if not (learned := learned_since(memories, since)):
+        learned = learned_since(memories, since)
+        if not learned:
             return
         name = f"learned-by-agents-{local_time(store.clock(), '%Y-%m-%d')}"
-        folders = (Path.home() / (name + f"-{n}" * (n > 1)) for n in count(1))
+        folders = (Path.home() / (f"{name}-{n}" if n > 1 else name) for n in count(1))
         folder = next(each for each in folders if not each.exists())
         what = f"what was learned since the switch ({counted(len(learned), 'file')})"
         if plan:

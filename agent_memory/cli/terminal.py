@@ -1,4 +1,4 @@
-"""Results go to stdout, and everything else to stderr."""
+"""Prints for the command line. Results go to stdout, and everything else to stderr."""
 
 import os
 import re
@@ -14,20 +14,25 @@ from agent_memory.core.text import one_line, printable, to_json
 
 
 def styled(text: object, **style: Any) -> str:
-    """One line of untrusted text, in a style."""
+    """Return untrusted text as one safe line, in a `click` style."""
     return click.style(one_line(str(text)), **style)
 
 
 def highlighted(text: str, pattern: re.Pattern[str]) -> str:
+    """Return untrusted text as one safe line, with a pattern's matches highlighted."""
     return pattern.sub(lambda match: click.style(match[0], "yellow", bold=True), one_line(text))
 
 
 def show(*lines: str) -> None:
-    """Lines must be ours, or have been through `plain`. Styles are dropped if not on a terminal."""
+    """Print lines to stdout, dropping styles if it is not a terminal.
+
+    Untrusted text must first go through `printable`, `one_line` or `styled`.
+    """
     click.echo("\n".join(lines), color=False if os.environ.get("NO_COLOR") else None)
 
 
 def show_json(value: object) -> None:
+    """Print a value to stdout as one line of JSON."""
     sys.stdout.buffer.write(to_json(value).encode() + b"\n")
     sys.stdout.flush()
 
@@ -35,7 +40,10 @@ def show_json(value: object) -> None:
 def show_table(
     rows: Sequence[Sequence[str]], styles: Iterable[dict[str, Any]] = (), cut: bool = True
 ) -> None:
-    """Columns of untrusted text. The last may be cut to fit a terminal."""
+    """Print rows of untrusted text in columns, with a `click` style for each column.
+
+    With `cut`, the last column is shortened to fit the terminal.
+    """
     cells = [[one_line(cell) for cell in row] for row in rows]
     widths = [max(map(len, column)) for column in zip(*cells, strict=True)]
     room = shutil.get_terminal_size().columns - sum(widths[:-1]) - 2 * len(widths)
@@ -48,19 +56,22 @@ def show_table(
 
 
 def tell(message: str) -> None:
+    """Print a message to stderr."""
     click.echo(printable(message), err=True)
 
 
 def agrees(question: str) -> bool:
+    """Ask a yes-or-no question. The end of input means no."""
     try:
         return click.confirm(question, err=True)
-    except click.Abort as ended:
-        if isinstance(ended.__context__, KeyboardInterrupt):
-            raise ended.__context__ from None
+    except click.Abort as abort:
+        if isinstance(abort.__context__, KeyboardInterrupt):
+            raise abort.__context__ from None
         tell("")
         return False
 
 
 def short_path(path: Path) -> str:
+    """Format a path, with `~` for the home folder."""
     home = Path.home()
     return printable(f"~/{path.relative_to(home)}" if path.is_relative_to(home) else str(path))

@@ -1,1 +1,1 @@
-"""How each agent is connected: its hooks, its MCP settings, and what it says and hears."""
+"""A module for each agent: its hooks, its MCP settings, and how to read and answer its events."""

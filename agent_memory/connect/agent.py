@@ -1,6 +1,6 @@
-"""What there is to know about connecting an agent.
+"""The base class of every agent's module, and the roles of hook events.
 
-Every hook imports this package, so none of it may import anything that takes time, even `typing`.
+Every hook imports this package, so none of it may import anything slow, even `typing`.
 """
 
 from __future__ import annotations
@@ -12,137 +12,152 @@ if TYPE_CHECKING:
     from collections.abc import Iterable, Mapping, Sequence
     from typing import Any
 
-    from agent_memory.setup.builtin_memory import Finds
-    from agent_memory.setup.spec import Wiring
+    from agent_memory.connect.wiring import MemoryLocations, Wiring
 
     Payload = Mapping[str, Any]
 
 NAME = "agent-memory"  # of the MCP server, the plugin, and our entry wherever one is named
 
-# What an event is to us. Each keeps its session's leases, or ends them, and each but those before a
-# tool prompts capture.
+# The roles that an agent's event can have. Every role keeps or ends the session's leases, and every
+# role but the two for tool calls triggers capture.
 START = "start"  # give the start note
-PROMPT = "prompt"  # give it, unless the model still has it
-COMPACTED = "compacted"  # the model has lost it
-BEFORE_TOOL = "before tool"  # stamp a call of ours, count an edit, or give a note
-STAMP = "stamp"  # the same, where no note can be given
-STOP = "stop"
-END = "end"
-CAPTURE = "capture"
+PROMPT = "prompt"  # give the start note, unless the model still has it
+COMPACTED = "compacted"  # record that the model has lost the start note
+BEFORE_TOOL = "before tool"  # record who calls a tool of ours, count an edit, or give context
+IDENTIFY_CALL = "identify call"  # like BEFORE_TOOL, for an event that cannot add context
+STOP = "stop"  # remind the agent to record its work, if that is due
+END = "end"  # let the session's leases expire
+CAPTURE = "capture"  # only trigger capture
 
-OWN_TOOLS = ".*agent.memory.*"  # a matcher
+OWN_TOOLS = ".*agent.memory.*"  # a hook matcher for our MCP tools
 TIMEOUT_SECONDS = 10
 
 
 class Agent:
-    """The defaults are those of Claude Code's hooks, which most agents follow."""
+    """How to connect one agent, and how to understand its hooks.
 
-    runtime = ""
-    title = ""
-    programs: Sequence[str] = ()
-    events: Mapping[str, str] = {}  # those that we hook, as the agent spells them
-    frequent_events: Sequence[str] = ()  # which, like BEFORE_TOOL, come too often to capture at
+    Each agent's module subclasses this. The defaults are those of Claude Code's hooks, which most
+    agents follow.
+    """
 
+    runtime = ""  # its name in commands and session ids
+    title = ""  # its name for people
+    programs: Sequence[str] = ()  # the names of its executables
+    events: Mapping[
+        str, str
+    ] = {}  # the role of each event that we hook, by the agent's name for it
+    frequent_events: Sequence[str] = ()  # other events that come too often to trigger capture
+
+    # The start note.
     note_bytes = 9500  # past 10,000 an agent would cut it, and not where we would
+    keeps_note = True  # if not, the agent asks for the note again whenever it is needed
     keeps_note_on_resume = True
-    keeps_note = True  # else it is asked for again whenever it is needed
-    note_in_instructions = False  # of the MCP server, for want of a hook that can add context
-    compaction_sign = b""  # in the transcript, where no event tells of a compaction
+    note_in_instructions = False  # the MCP server's instructions carry it, since no hook can
+    compaction_marker = b""  # shows a compaction in the transcript, if no event reports one
 
-    session_variables: Sequence[str] = ()  # name its session, to the commands and servers it runs
-    shell_variables: Sequence[str] = ()  # only show that a command is run by it
-    session_meta = ""  # the key of a tool call's `_meta` that names its session
-    names_its_calls = True  # by those or a stamp, so that a hook can take a lease for its session
-    one_session_a_process = False
+    # How to tell which of its sessions is calling.
+    session_variables: Sequence[str] = ()  # give the session id to the commands and servers it runs
+    shell_variables: Sequence[str] = ()  # show only that this agent is running a command
+    session_meta = ""  # the key in a tool call's `_meta` that holds the session id
+    # Whether a tool call can be traced to its session, so that a hook may take a lease for it.
+    identifies_its_calls = True
+    one_session_per_process = False
 
-    editors: Sequence[str] = ()  # its tools that change files
-    heeds_stop = True  # and goes on, given a reason
+    editors: Sequence[str] = ()  # the names of its tools that change files
+    continues_on_stop = True  # it goes on working if the stop hook gives it a reason
 
-    plugin_folder = ""  # in a marketplace; empty if the agent takes no plugin of ours
-    has_memory = False  # of its own, which ours can replace
+    plugin_folder = ""  # our plugin's folder in a marketplace; empty if it takes no plugin of ours
+    has_memory = False  # it has a built-in memory, which ours can replace
 
     def folder(self) -> str:
-        """Where it keeps its user-level files."""
+        """Return the folder of the agent's user-level files."""
         raise NotImplementedError
 
     def has_been_used(self) -> bool:
+        """Return whether the agent has left files on this machine."""
         return os.path.isdir(self.folder())
 
     def wire_hooks(self, wiring: Wiring, project: str | None) -> None:
-        """At user level, or for one project."""
+        """Declare our hooks, in one project's files or else in the user's."""
         raise NotImplementedError
 
     def wire_mcp(self, wiring: Wiring) -> None:
+        """Declare our MCP server, and allow its tools."""
         raise NotImplementedError
 
     def wire_plugin(self, wiring: Wiring, marketplace: str) -> None:
-        """Write a marketplace with our plugin."""
+        """Declare the files of a marketplace that holds our plugin."""
         raise NotImplementedError
 
     def wire_plugin_settings(self, wiring: Wiring, marketplace: str) -> None:
-        """Install that plugin, and allow its tools."""
+        """Declare how to install that plugin, and allow its tools."""
         raise NotImplementedError
 
     def wire_memory(self, wiring: Wiring) -> None:
-        """Turn its own memory off."""
+        """Declare the settings that turn the agent's built-in memory off."""
 
-    def find_memory(self, finds: Finds) -> None:
-        """Say where its own memory is, to be imported."""
+    def find_memory(self, locations: MemoryLocations) -> None:
+        """Declare where the agent's built-in memory is, so that it can be imported."""
 
     def recorded_directories(self) -> Iterable[str]:
-        """Where its own files say that it has worked, before any of them has been captured."""
+        """Return the directories that the agent's own files say it has worked in."""
         return ()
 
     def memory_overrides(self, wiring: Wiring, directories: Sequence[str]) -> Iterable[str]:
-        """What turns its own memory on again, over the settings of `wire_memory`."""
+        """Describe each setting that turns the built-in memory on again despite `wire_memory`."""
         return ()
 
-    def is_behind(self, runtime: str, payload: Payload) -> bool:
-        """Whether it is this agent that is running a hook installed for `runtime`."""
+    def is_running_hook_of(self, runtime: str, payload: Payload) -> bool:
+        """Return whether this agent is the one running a hook that was installed for `runtime`."""
         return False
 
     def server_session(self) -> str | None:
-        """Its session, if it has started this MCP server, whichever agent that was set up for."""
+        """Return the session id if this agent started our MCP server, even from another's setup."""
         return None
 
     def is_subagent(self, payload: Payload) -> bool:
-        """Whether the payload names a sub-agent in place of its session."""
+        """Return whether the payload names a sub-agent in place of its session."""
         return False
 
     def is_attended(self, payload: Payload) -> bool:
-        """Whether a person, and no script, is known to be reading its answers."""
+        """Return whether a person, and not a script, is known to be reading the answers."""
         return False
 
     def matcher(self, others: str) -> str:
-        """For the event before a tool call: these tools, those that edit, and ours."""
+        """Return a hook matcher for the agent's editors, our own tools, and these others."""
         return "|".join([others, f"^({'|'.join(self.editors)})$", OWN_TOOLS])
 
-    def hold(self, event: str, payload: Payload) -> None:
-        """Keep it waiting in this hook, if it would otherwise go on before we are ready."""
+    def wait_until_ready(self, event: str, payload: Payload) -> None:
+        """Block in this hook if the agent would otherwise go on before our server is ready."""
 
     def role(self, event: str) -> str | None:
-        return next((r for name, r in self.events.items() if name.lower() == event.lower()), None)
+        """Return the role of an event, ignoring case, or None if we do not hook it."""
+        roles = (role for name, role in self.events.items() if name.lower() == event.lower())
+        return next(roles, None)
 
     def directory(self, payload: Payload) -> object:
+        """Return the session's working directory. The caller checks that it is a string."""
         return payload.get("cwd") or os.environ.get("CLAUDE_PROJECT_DIR")
 
     def unrecorded_directory(self, payload: Payload) -> object:
-        """The session's directory, if its transcript will not say."""
+        """Return the session's directory, if the transcript will not record it."""
         return None
 
     def transcript(self, payload: Payload) -> object:
+        """Return the path of the session's transcript. The caller checks that it is a string."""
         return payload.get("transcript_path") or payload.get("transcriptPath")
 
     def reply(self, event: str, context: str) -> object:
-        """What to print, if anything. `context` is empty when we have nothing to add."""
+        """Return the JSON value to print, or None. `context` is empty if we have nothing to add."""
         output = {"hookEventName": event, "additionalContext": context}
         return {"hookSpecificOutput": output} if context else None
 
 
-def folder_at(variable: str, under_home: str) -> str:
-    """The folder that a variable names, else its usual place."""
+def configured_folder(variable: str, under_home: str) -> str:
+    """Return the folder that an environment variable names, or else one in the home folder."""
     return os.path.abspath(os.path.expanduser(os.environ.get(variable) or f"~/{under_home}"))
 
 
-def first(value: object) -> object:
+def first_item(value: object) -> object:
+    """Return the first item of a value that is a non-empty list, or else None."""
     return value[0] if isinstance(value, list) and value else None

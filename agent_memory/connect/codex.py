@@ -1,4 +1,4 @@
-"""Codex."""
+"""Connects Codex."""
 
 from __future__ import annotations
 
@@ -11,7 +11,7 @@ from agent_memory.connect.agent import (
     START,
     STOP,
     Agent,
-    folder_at,
+    configured_folder,
 )
 
 TYPE_CHECKING = False
@@ -19,28 +19,31 @@ if TYPE_CHECKING:
     from collections.abc import Iterator, Sequence
 
     from agent_memory.connect.agent import Payload
-    from agent_memory.setup.builtin_memory import Finds
-    from agent_memory.setup.spec import Wiring
+    from agent_memory.connect.wiring import MemoryLocations, Wiring
 
-_FETCHERS = "Bash|mcp__.*[Gg]it[Hh]ub.*"
+_FETCH_TOOLS = "Bash|mcp__.*[Gg]it[Hh]ub.*"
 _TIMEOUTS = {"SessionEnd": 3}  # the most that Codex allows
-# After 1 s it would ask the model without our tools. The odd figure tells ours from the person's.
-_GRACE = (("mcp_optional_startup_grace_ms",), 6001)
+# By default Codex waits 1 s for a server, and then asks the model without its tools. The odd value
+# tells our setting from one that the user chose.
+_STARTUP_GRACE_KEY = ("mcp_optional_startup_grace_ms",)
+_STARTUP_GRACE_MS = 6001
 # A server gets only the variables that it asks for.
 _STORE_VARIABLES = ["AGENT_MEMORY_HOME", "XDG_DATA_HOME"]
 _CHOICE_VARIABLES = ["AGENT_MEMORY_AGENT_ID", "AGENT_MEMORY_PROFILE"]
-_LONGEST_HEADER = 1 << 20
+_MAX_HEADER_BYTES = 1 << 20
 _MEMORY_SETTINGS = (
     ("features", "memories"),
     ("memories", "use_memories"),
     ("memories", "generate_memories"),
 )
-_TRUST = (
+_TRUST_STEP = (
     "Start `codex`, and trust the hooks when it asks (or under /hooks). Until then it skips them."
 )
 
 
 class Codex(Agent):
+    """Codex, which skips a hook until the user has trusted it."""
+
     runtime = "codex"
     title = "Codex"
     programs = ("codex",)
@@ -57,32 +60,32 @@ class Codex(Agent):
     has_memory = True
 
     def folder(self) -> str:
-        return folder_at("CODEX_HOME", ".codex")
+        return configured_folder("CODEX_HOME", ".codex")
 
     def wire_hooks(self, wiring: Wiring, project: str | None) -> None:
         path = f"{project}/.codex/hooks.json" if project else f"{self.folder()}/hooks.json"
-        wiring.file(path, strict=True, takes_bom=False).grouped_hooks(
-            tools=self.matcher(_FETCHERS), timeouts=_TIMEOUTS
+        wiring.file(path, strict=True, takes_bom=False).add_grouped_hooks(
+            tools=self.matcher(_FETCH_TOOLS), timeouts=_TIMEOUTS
         )
         self._ask_for_trust(wiring, path)
 
     def wire_mcp(self, wiring: Wiring) -> None:
         config = wiring.file(self._config())
-        config.server(
+        config.add_server(
             "mcp_servers", default_tools_approval_mode="approve", env_vars=_CHOICE_VARIABLES
         )
-        config.default(*_GRACE)
+        config.set_default(_STARTUP_GRACE_KEY, _STARTUP_GRACE_MS)
 
     def wire_plugin(self, wiring: Wiring, marketplace: str) -> None:
         folder = f"{marketplace}/{self.plugin_folder}"
         listed = {"name": NAME, "source": {"source": "local", "path": f"./{self.plugin_folder}"}}
         listing = {"name": NAME, "plugins": [listed]}
-        wiring.file(f"{marketplace}/.agents/plugins/marketplace.json").values(listing)
-        wiring.file(f"{folder}/.codex-plugin/plugin.json").values(wiring.manifest)
-        wiring.file(f"{folder}/hooks/hooks.json").grouped_hooks(
-            tools=self.matcher(_FETCHERS), timeouts=_TIMEOUTS
+        wiring.file(f"{marketplace}/.agents/plugins/marketplace.json").set_values(listing)
+        wiring.file(f"{folder}/.codex-plugin/plugin.json").set_values(wiring.manifest)
+        wiring.file(f"{folder}/hooks/hooks.json").add_grouped_hooks(
+            tools=self.matcher(_FETCH_TOOLS), timeouts=_TIMEOUTS
         )
-        wiring.file(f"{folder}/.mcp.json").server(
+        wiring.file(f"{folder}/.mcp.json").add_server(
             "mcpServers",
             default_tools_approval_mode="approve",
             env_vars=[*_STORE_VARIABLES, *_CHOICE_VARIABLES],
@@ -90,23 +93,25 @@ class Codex(Agent):
 
     def wire_plugin_settings(self, wiring: Wiring, marketplace: str) -> None:
         plugin = ["codex", "plugin"]
-        wiring.run(
+        wiring.add_command(
             [*plugin, "marketplace", "add", marketplace],
             undo=[*plugin, "marketplace", "remove", NAME],
         )
-        wiring.run([*plugin, "add", f"{NAME}@{NAME}"], undo=[*plugin, "remove", f"{NAME}@{NAME}"])
+        wiring.add_command(
+            [*plugin, "add", f"{NAME}@{NAME}"], undo=[*plugin, "remove", f"{NAME}@{NAME}"]
+        )
         config = wiring.file(self._config())
-        config.gains("plugins", f"{NAME}@{NAME}")
-        config.default(*_GRACE)
+        config.expect_key("plugins", f"{NAME}@{NAME}")
+        config.set_default(_STARTUP_GRACE_KEY, _STARTUP_GRACE_MS)
         self._ask_for_trust(wiring, f"{NAME}@{NAME}")
 
     def wire_memory(self, wiring: Wiring) -> None:
         config = wiring.file(self._config())
         for keys in _MEMORY_SETTINGS:
-            config.off(*keys)
+            config.turn_off(*keys)
 
-    def find_memory(self, finds: Finds) -> None:
-        finds.add(
+    def find_memory(self, locations: MemoryLocations) -> None:
+        locations.add(
             f"{self.folder()}/memories",
             under=self.runtime,
             recaps=["rollout_summaries/*"],
@@ -120,7 +125,7 @@ class Codex(Agent):
         profiles = sorted(glob(f"{escape(self.folder())}/*.config.toml"))
         for path in [*profiles, *(f"{each}/.codex/config.toml" for each in directories)]:
             for table, key in _MEMORY_SETTINGS:
-                if path != self._config() and wiring.peek(path, table).get(key) is True:
+                if path != self._config() and wiring.read_table(path, table).get(key) is True:
                     yield f"`{table}.{key}` in {path}"
 
     def is_attended(self, payload: Payload) -> bool:
@@ -128,15 +133,17 @@ class Codex(Agent):
 
         try:
             with open(str(self.transcript(payload)), "rb") as file:
-                source = json.loads(file.readline(_LONGEST_HEADER))["payload"]["source"]
+                source = json.loads(file.readline(_MAX_HEADER_BYTES))["payload"]["source"]
         except (OSError, ValueError, LookupError, TypeError):
             return False
         # A script may resume a session that a person began.
         return source in ("cli", "vscode") and {"exec", "e"}.isdisjoint(Host().words)
 
     def _ask_for_trust(self, wiring: Wiring, source: str) -> None:
-        trusted = wiring.peek(self._config(), "hooks", "state")
-        wiring.by_hand(_TRUST, is_done=any(key.startswith(f"{source}:") for key in trusted))
+        trusted = wiring.read_table(self._config(), "hooks", "state")
+        wiring.add_manual_step(
+            _TRUST_STEP, is_done=any(key.startswith(f"{source}:") for key in trusted)
+        )
 
     def _config(self) -> str:
         return f"{self.folder()}/config.toml"

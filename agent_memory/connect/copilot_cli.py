@@ -1,4 +1,4 @@
-"""GitHub Copilot CLI."""
+"""Connects GitHub Copilot CLI."""
 
 from __future__ import annotations
 
@@ -13,18 +13,20 @@ from agent_memory.connect.agent import (
     STOP,
     TIMEOUT_SECONDS,
     Agent,
-    folder_at,
+    configured_folder,
 )
 
 TYPE_CHECKING = False
 if TYPE_CHECKING:
     from agent_memory.connect.agent import Payload
-    from agent_memory.setup.spec import Wiring
+    from agent_memory.connect.wiring import Wiring
 
-_FETCHERS = "bash|web_fetch|.*[Gg]it[Hh]ub.*"
+_FETCH_TOOLS = "bash|web_fetch|.*[Gg]it[Hh]ub.*"
 
 
 class CopilotCli(Agent):
+    """GitHub Copilot CLI, which also runs the hooks that were installed for Claude Code."""
+
     runtime = "copilot-cli"
     title = "GitHub Copilot CLI"
     programs = ("copilot",)
@@ -36,18 +38,18 @@ class CopilotCli(Agent):
         "sessionEnd": END,
     }
     keeps_note_on_resume = False
-    compaction_sign = b'"session.compaction_complete"'
+    compaction_marker = b'"session.compaction_complete"'
     session_variables = ("COPILOT_AGENT_SESSION_ID",)
     shell_variables = ("COPILOT_CLI",)
     has_memory = True
     editors = ("apply_patch", "create", "edit", "str_replace_editor")
 
     def folder(self) -> str:
-        return folder_at("COPILOT_HOME", ".copilot")
+        return configured_folder("COPILOT_HOME", ".copilot")
 
     def wire_hooks(self, wiring: Wiring, project: str | None) -> None:
         def handler(command: str) -> dict[str, object]:
-            matches = {"matcher": self.matcher(_FETCHERS)} if command == before_tool else {}
+            matches = {"matcher": self.matcher(_FETCH_TOOLS)} if command == before_tool else {}
             return {"type": "command", "bash": command, "timeoutSec": TIMEOUT_SECONDS, **matches}
 
         before_tool = wiring.hook_commands["preToolUse"]
@@ -55,25 +57,25 @@ class CopilotCli(Agent):
         hooks = wiring.file(
             f"{folder}/hooks/{NAME}.json", blank={"version": 1}, strict=True, takes_bom=False
         )
-        hooks.flat_hooks(handler)
+        hooks.add_flat_hooks(handler)
         if project:
-            wiring.by_hand(f"Trust {project} in Copilot, or pass --trust-folder with -p.")
+            wiring.add_manual_step(f"Trust {project} in Copilot, or pass --trust-folder with -p.")
 
     def wire_mcp(self, wiring: Wiring) -> None:
         config = wiring.file(f"{self.folder()}/mcp-config.json")
-        config.server("mcpServers", type="local", tools=["*"])
-        wiring.by_hand(
+        config.add_server("mcpServers", type="local", tools=["*"])
+        wiring.add_manual_step(
             "Copilot has no allow list. It runs read-only tools, such as search and replay, without"
             f" asking; to allow all of ours in unattended runs, pass --allow-tool={NAME}."
         )
 
     def wire_memory(self, wiring: Wiring) -> None:
-        wiring.file(f"{self.folder()}/settings.json").off("memory")
+        wiring.file(f"{self.folder()}/settings.json").turn_off("memory")
         wiring.caveats.append(
             "The memories that GitHub holds for Copilot are not imported. Copy any that you want."
         )
 
-    def is_behind(self, runtime: str, payload: Payload) -> bool:
+    def is_running_hook_of(self, runtime: str, payload: Payload) -> bool:
         # The variable alone could have been inherited by an agent that Copilot started.
         return "COPILOT_CLI" in os.environ and "timestamp" in payload and runtime == "claude-code"
 

@@ -1,4 +1,4 @@
-"""Devin CLI."""
+"""Connects Devin CLI."""
 
 from __future__ import annotations
 
@@ -7,9 +7,9 @@ import os
 from agent_memory.connect.agent import (
     COMPACTED,
     END,
+    IDENTIFY_CALL,
     NAME,
     PROMPT,
-    STAMP,
     START,
     STOP,
     Agent,
@@ -18,10 +18,12 @@ from agent_memory.connect.agent import (
 TYPE_CHECKING = False
 if TYPE_CHECKING:
     from agent_memory.connect.agent import Payload
-    from agent_memory.setup.spec import Wiring
+    from agent_memory.connect.wiring import Wiring
 
 
 class Devin(Agent):
+    """Devin CLI, which also runs the hooks that were installed for Claude Code."""
+
     runtime = "devin"
     title = "Devin CLI"
     programs = ("devin",)
@@ -29,12 +31,12 @@ class Devin(Agent):
         "SessionStart": START,
         "PostCompaction": COMPACTED,  # which can add no context, so the next prompt does
         "UserPromptSubmit": PROMPT,
-        "PreToolUse": STAMP,
+        "PreToolUse": IDENTIFY_CALL,
         "Stop": STOP,
         "SessionEnd": END,
     }
-    names_its_calls = False  # its stamps follow the documentation, and have not been seen to work
-    heeds_stop = False
+    identifies_its_calls = False  # PreToolUse is wired as documented, but never seen to work
+    continues_on_stop = False
 
     def folder(self) -> str:
         return os.path.expanduser("~/.config/devin")
@@ -44,16 +46,16 @@ class Devin(Agent):
 
     def wire_hooks(self, wiring: Wiring, project: str | None) -> None:
         if project:
-            wiring.file(f"{project}/.devin/hooks.v1.json").grouped_hooks(under=(), matcher="")
+            wiring.file(f"{project}/.devin/hooks.v1.json").add_grouped_hooks(under=(), matcher="")
         else:
-            wiring.file(f"{self.folder()}/config.json").grouped_hooks(matcher="")
+            wiring.file(f"{self.folder()}/config.json").add_grouped_hooks(matcher="")
 
     def wire_mcp(self, wiring: Wiring) -> None:
-        wiring.file(f"{self.folder()}/mcp_config.json").server("mcpServers")
+        wiring.file(f"{self.folder()}/mcp_config.json").add_server("mcpServers")
         config = wiring.file(f"{self.folder()}/config.json")
-        config.listed(("permissions", "allow"), f"mcp__{NAME}__*")
+        config.allow_in_list(("permissions", "allow"), f"mcp__{NAME}__*")
 
-    def is_behind(self, runtime: str, payload: Payload) -> bool:
+    def is_running_hook_of(self, runtime: str, payload: Payload) -> bool:
         # The variable alone could have been inherited by an agent that Devin started.
         return (
             "DEVIN_PROJECT_DIR" in os.environ

@@ -1,4 +1,4 @@
-"""The agents that we can connect. Adding one means a module in this package and a line here."""
+"""The agents that we can connect. Adding one means a module in this package and an entry here."""
 
 from agent_memory.connect.antigravity_cli import AntigravityCli
 from agent_memory.connect.claude_code import ClaudeCode

@@ -1,4 +1,4 @@
-"""Replacing a file that someone else may be reading."""
+"""Replaces a file atomically, so that a reader never sees part of it."""
 
 import os
 from contextlib import suppress
@@ -6,23 +6,24 @@ from pathlib import Path
 
 
 def atomic_write(file: Path, content: bytes, mode: int = 0o600) -> None:
-    """Whole or not at all, and to the target of a link, which may be kept with other dotfiles.
+    """Write a file completely or not at all.
 
-    A file that exists keeps its mode and its owner.
+    A symbolic link is followed, since its target may be kept with the user's other dotfiles. An
+    existing file keeps its mode and its owner; `mode` is for a new one.
     """
     file = file.resolve()
     file.parent.mkdir(parents=True, exist_ok=True)
-    draft = file.with_name(f".{file.name}.{os.getpid()}")
+    temporary = file.with_name(f".{file.name}.{os.getpid()}")
     try:
-        with draft.open("wb") as written:
+        with temporary.open("wb") as stream:
             with suppress(FileNotFoundError, PermissionError):
                 status = file.stat()
                 mode = status.st_mode
-                os.fchown(written.fileno(), status.st_uid, status.st_gid)
-            os.fchmod(written.fileno(), mode & 0o7777)
-            written.write(content)
-            written.flush()
-            os.fsync(written.fileno())
-        draft.replace(file)
+                os.fchown(stream.fileno(), status.st_uid, status.st_gid)
+            os.fchmod(stream.fileno(), mode & 0o7777)
+            stream.write(content)
+            stream.flush()
+            os.fsync(stream.fileno())
+        temporary.replace(file)
     finally:
-        draft.unlink(missing_ok=True)
+        temporary.unlink(missing_ok=True)

@@ -1,10 +1,10 @@
-"""Errors that are shown to people and agents as they are, with no traceback."""
+"""The error that is shown to people and agents as a message, with no traceback."""
 
 
 class UserError(Exception):
-    """The message names the cause and, where there is one, the next step.
+    """A failure whose message names the cause and, where there is one, the next step.
 
-    `code` and `details` are for programs.
+    `code` and `details` are for programs that read the JSON output.
     """
 
     def __init__(self, message: str, code: str = "invalid", **details: object) -> None:

@@ -8,12 +8,14 @@ from agent_memory.core.home import Home
 
 
 class Switch(NamedTuple):
+    """When an agent was switched to our memory, and the settings to restore on the way back."""
+
     at: int
     earlier: dict[str, Any]  # each setting's value before the switch, or None if it had none
 
 
 def switches(home: Home) -> dict[str, Switch]:
-    """By runtime."""
+    """Return the recorded switches by runtime. A missing or damaged file has none."""
     try:
         saved = json.loads(home.switches.read_bytes())
     except (FileNotFoundError, ValueError):
@@ -21,8 +23,9 @@ def switches(home: Home) -> dict[str, Switch]:
     return {runtime: Switch(**switch) for runtime, switch in saved.items()}
 
 
-def note_switch(home: Home, runtime: str, switch: Switch | None) -> None:
-    noted = (switches(home) | {runtime: switch}).items()
+def save_switch(home: Home, runtime: str, switch: Switch | None) -> None:
+    """Record an agent's switch, or remove its record if `switch` is None."""
+    updated = switches(home) | {runtime: switch}
+    saved = {name: each._asdict() for name, each in updated.items() if each}
     home.create()
-    saved = {name: each._asdict() for name, each in noted if each}
     atomic_write(home.switches, json.dumps(saved, indent=1).encode())

@@ -1,25 +1,30 @@
-"""Where the store is. Hooks need this, so it imports nothing that takes time."""
+"""Finds the store's folder. Every hook imports this, so it uses strings and not `pathlib`."""
 
 import os
 import sys
 
-CODE_CACHE = "code-cache"
-TEAM_FILE = "team.json"
+from agent_memory.core import store_files
+
+CODE_CACHE = store_files.CODE_CACHE
 TEAM_URL_VARIABLE = "AGENT_MEMORY_TEAM_URL"
 
 
 def home_folder() -> str:
+    """Return the store's folder: $AGENT_MEMORY_HOME, or else one in the user's data directory."""
     if chosen := os.environ.get("AGENT_MEMORY_HOME"):
         return os.path.abspath(os.path.expanduser(chosen))
     return _platform_folder(os.environ.get("XDG_DATA_HOME"))
 
 
 def has_team(folder: str) -> bool:
-    return bool(os.environ.get(TEAM_URL_VARIABLE)) or os.path.exists(f"{folder}/{TEAM_FILE}")
+    """Return whether the store in this folder is configured to use a team server."""
+    if os.environ.get(TEAM_URL_VARIABLE):
+        return True
+    return os.path.exists(os.path.join(folder, store_files.TEAM))
 
 
-def usual_folder() -> str:
-    """Where it is for a process whose environment has been cleared."""
+def default_folder() -> str:
+    """Return the folder that a process would use if its environment were cleared."""
     return _platform_folder(None)
 
 

@@ -1,7 +1,6 @@
-"""Keeps stored text from passing for the start or the end of a quotation."""
+"""Keeps stored text from imitating the marks that open and close a quotation of it."""
 
 import re
-import unicodedata
 from functools import cache
 
 from pipeline.refs import QUOTATION_END, QUOTATION_NOTICE
@@ -19,10 +18,13 @@ _LOOKALIKES = dict(
 
 
 class _Folding(dict[int, str]):
-    """A table for `str.translate` that gives each character as one plain, lower-case one."""
+    """A table for `str.translate` that maps each character to one plain, lower-case character."""
 
     def __missing__(self, code: int) -> str:
-        base = unicodedata.normalize("NFKD", character := chr(code))[0]
+        import unicodedata  # ASCII text never needs it, so most start hooks do not load it
+
+        character = chr(code)
+        base = unicodedata.normalize("NFKD", character)[0]
         self[code] = _LOOKALIKES.get(character) or _LOOKALIKES.get(base) or base.lower()[0]
         return self[code]
 
@@ -36,10 +38,11 @@ def without_marks(text: str) -> str:
     The text keeps its number of lines.
     """
     folded = text.lower() if text.isascii() else text.translate(_FOLDING)
-    if "q" not in folded:
+    if "q" not in folded:  # both marks have one
         return text
-    parts, position = [], 0
-    for mark in _marks().finditer(folded):
+    parts = []
+    position = 0
+    for mark in _mark_pattern().finditer(folded):
         parts += [text[position : mark.start()], REPLACEMENT, "\n" * mark[0].count("\n")]
         position = mark.end()
     return "".join([*parts, text[position:]])
@@ -51,7 +54,8 @@ def as_quotation(body: str) -> str:
 
 
 @cache
-def _marks() -> re.Pattern[str]:
+def _mark_pattern() -> re.Pattern[str]:
+    """Return a pattern that matches either mark's letters, with any punctuation between them."""
     notice, end = (
         r"[\W_]*+".join(filter(str.isalpha, mark.lower()))
         for mark in (QUOTATION_NOTICE, QUOTATION_END)

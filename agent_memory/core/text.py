@@ -1,4 +1,4 @@
-"""Stored text is only ever text, whatever it is written into."""
+"""Formats untrusted text so that it cannot act on a terminal or escape from a quotation."""
 
 import json
 import re
@@ -8,38 +8,41 @@ from agent_memory.core.quotation_marks import without_marks
 # Control characters but for tab and newline, and those that reorder what is shown.
 _CONTROL = re.compile("[\x00-\x08\x0b-\x1f\x7f-\x9f\u202a-\u202e\u2066-\u2069]")
 _COLOUR = re.compile(r"\x1b\[[0-9;]*[mK]")
-_NOT_FOR_A_LINE = "[\x7f-\x9f\u2028\u2029\u202a-\u202e\u2066-\u2069\ud800-\udfff]"
+_UNSAFE_IN_JSON_LINE = "[\x7f-\x9f\u2028\u2029\u202a-\u202e\u2066-\u2069\ud800-\udfff]"
 
 
 def printable(text: str) -> str:
     """Make a text safe to show in a terminal or inside a quotation.
 
-    Colour codes, which tool output is full of, go. Other control characters are shown as escapes.
+    Colour codes, which tool output is full of, are removed. Other control characters are shown as
+    escapes.
     """
     text = without_marks(_COLOUR.sub("", text)).replace("\r\n", "\n")
     return _CONTROL.sub(lambda control: ascii(control[0])[1:-1], text)
 
 
 def one_line(text: str) -> str:
+    """Make a text printable, and collapse each run of whitespace to one space."""
     return " ".join(printable(text).split())
 
 
 def quoted(text: str) -> str:
-    """As a Markdown quotation, which no line of the text can leave."""
+    """Format a text as a Markdown block quotation, which no line of the text can leave."""
     return "\n".join(f"> {line}".rstrip() for line in printable(text).strip().splitlines())
 
 
 def to_json(value: object) -> str:
-    """One line, with nothing in it that a terminal or a line reader would act on."""
+    """Encode a value as one line of JSON, escaping what a terminal or line reader would act on."""
     encoded = json.dumps(value, ensure_ascii=False)
-    return re.sub(_NOT_FOR_A_LINE, lambda char: f"\\u{ord(char[0]):04x}", encoded)
+    return re.sub(_UNSAFE_IN_JSON_LINE, lambda char: f"\\u{ord(char[0]):04x}", encoded)
 
 
 def counted(number: int, noun: str) -> str:
+    """Format a number with its noun, such as `1 memory` or `1,200 turns`."""
     plural = f"{noun[:-1]}ies" if noun.endswith("ry") else f"{noun}s"
     return f"{number:,} {noun if number == 1 else plural}"
 
 
 def format_counts(counts: dict[str, int]) -> str:
-    """As in `2 sessions, 310 turns, 1 memory`."""
+    """Format the counts that are not zero, such as `2 sessions, 310 turns, 1 memory`."""
     return ", ".join(counted(number, noun) for noun, number in counts.items() if number)

@@ -1,4 +1,4 @@
-"""Times as people type and read them."""
+"""Parses and formats times. A stored time is a number of milliseconds since the Unix epoch."""
 
 import re
 from datetime import UTC, date, datetime, time, timedelta, tzinfo
@@ -11,6 +11,7 @@ _YEAR_3000 = 32_503_680_000_000
 
 
 def rfc3339(at: int | None) -> str | None:
+    """Format a time in UTC, such as `2026-03-01T09:30:00.000Z`. None stays None."""
     if at is None:
         return None
     moment = datetime.fromtimestamp(0, UTC) + timedelta(milliseconds=at)
@@ -18,10 +19,12 @@ def rfc3339(at: int | None) -> str | None:
 
 
 def local_time(at: int | None, pattern: str = "%Y-%m-%d %H:%M", zone: tzinfo | None = None) -> str:
+    """Format a time with a `strftime` pattern, in the local time zone unless one is given."""
     return datetime.fromtimestamp((at or 0) / 1000).astimezone(zone).strftime(pattern)
 
 
 def duration(milliseconds: int) -> str:
+    """Format a duration in its largest whole unit, such as `3 h`."""
     for unit, name in ((DAY, "d"), (HOUR, "h"), (MINUTE, "min")):
         if milliseconds >= unit:
             return f"{milliseconds // unit} {name}"
@@ -29,16 +32,17 @@ def duration(milliseconds: int) -> str:
 
 
 def start_of(day: date) -> int:
-    """Local midnight."""
+    """Return the time at which a day starts in the local time zone."""
     return round(datetime.combine(day, time()).timestamp() * 1000)
 
 
 def month_span(year: int, month: int) -> tuple[int, int]:
+    """Return the start of a month and the start of the next, in the local time zone."""
     return start_of(date(year, month, 1)), start_of(date(year + month // 12, month % 12 + 1, 1))
 
 
 def parse_range(since: str | None, until: str | None, now: int) -> tuple[int | None, int | None]:
-    """From the start of `since` to the end of `until`, which is itself left out."""
+    """Return the start of `since` and the exclusive end of `until`. Either may be None."""
     start = parse_span(since, now)[0] if since else None
     end = parse_span(until, now)[1] if until else None
     if start is not None and end is not None and start >= end:
@@ -47,12 +51,12 @@ def parse_range(since: str | None, until: str | None, now: int) -> tuple[int | N
 
 
 def parse_span(text: str, now: int) -> tuple[int, int]:
-    """The start and end of a day or month in local time, or of an instant."""
-    start, end = (min(max(1, at), _YEAR_3000) for at in _span(text, now))
+    """Return the start and exclusive end of the local day or month, or the instant, in a text."""
+    start, end = (min(max(1, at), _YEAR_3000) for at in _parse_unclamped_span(text, now))
     return start, end
 
 
-def _span(text: str, now: int) -> tuple[int, int]:
+def _parse_unclamped_span(text: str, now: int) -> tuple[int, int]:
     text = text.strip()
     today = datetime.fromtimestamp(now / 1000).astimezone().date()
     try:

@@ -1,1 +1,1 @@
-"""`doctor`: it tries what it can, rather than looking, and gives a fix for each failure."""
+"""The checks that `doctor` runs. They try things for real, and give a fix for each failure."""

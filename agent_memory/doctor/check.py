@@ -8,7 +8,9 @@ Status = Literal["ok", "warning", "failure"]
 
 @dataclass(frozen=True)
 class Check:
-    subject: str  # a runtime's name, or one of our own parts
+    """One line of the report: what was checked, how it went, and how to fix it."""
+
+    subject: str  # a runtime, or one of our own components, such as "store"
     name: str
     status: Status
     detail: str

@@ -1,4 +1,4 @@
-"""Checks of our own parts: the config, the store, the model, the service and hooks' errors."""
+"""Checks our own components: the config, the store, the model, the service and hooks' errors."""
 
 import json
 from collections import Counter
@@ -8,6 +8,7 @@ from contextlib import closing, suppress
 from agent_memory.app.status import status_report
 from agent_memory.app.stores import open_store
 from agent_memory.archive.integrity import damaged_files
+from agent_memory.core import store_files
 from agent_memory.core.config import Config, load_config
 from agent_memory.core.failures import EXPECTED_ERRORS, error_message
 from agent_memory.core.home import Home
@@ -16,7 +17,6 @@ from agent_memory.doctor.check import Check
 from agent_memory.doctor.codegraph import codegraph_check
 from agent_memory.doctor.privacy import privacy_checks
 from agent_memory.doctor.team import team_checks
-from agent_memory.runtime.hook_errors import ERRORS
 from agent_memory.service import control
 from agent_memory.store.privacy import Audience
 from pipeline.clock import DAY, now
@@ -24,33 +24,35 @@ from pipeline.embedding.model import ModelUnavailableError, is_prepared, model_f
 from sinks.errors import REPAIR_ADVICE
 from sinks.sqlite.database import connect, transaction
 
-_INGEST = "Run `agent-memory ingest`."
+_RUN_INGEST = "Run `agent-memory ingest`."
 
 
 def own_checks(home: Home, audience: Audience) -> Iterator[Check]:
+    """Run every check that does not concern one agent."""
     try:
         config = load_config(home.config)
     except EXPECTED_ERRORS as error:
         yield Check("config", "read", "failure", error_message(error, home), "Correct that line.")
         config = Config()
-    yield from _store(home, config, audience)
-    yield _model(home, config)
-    yield _service(home)
+    yield from _store_checks(home, config, audience)
+    yield _model_check(home, config)
+    yield _service_check(home)
     yield from team_checks(home, config)
     yield codegraph_check(config.code)
-    yield from _hook_errors(home)
+    yield from _hook_error_checks(home)
 
 
-def _store(home: Home, config: Config, audience: Audience) -> Iterator[Check]:
+def _store_checks(home: Home, config: Config, audience: Audience) -> Iterator[Check]:
     try:
-        if damage := [f"{path} is damaged: {problem}" for path, problem in damaged_files(home)]:
+        damage = [f"{path} is damaged: {problem}" for path, problem in damaged_files(home)]
+        if damage:
             yield Check("store", "open", "failure", "; ".join(damage), REPAIR_ADVICE)
             return
         if not home.history.exists():
-            yield Check("store", "open", "warning", "nothing is captured yet", _INGEST)
+            yield Check("store", "open", "warning", "nothing is captured yet", _RUN_INGEST)
             return
         with closing(connect(home.history)) as db, transaction(db):
-            db.execute("UPDATE counters SET seq = seq")
+            db.execute("UPDATE counters SET seq = seq")  # proves that it can be written
         with open_store(home, config, audience) as store:
             report = status_report(store)
     except EXPECTED_ERRORS as error:
@@ -65,14 +67,14 @@ def _store(home: Home, config: Config, audience: Audience) -> Iterator[Check]:
     yield from privacy_checks(report["privacy"])
 
 
-def _model(home: Home, config: Config) -> Check:
+def _model_check(home: Home, config: Config) -> Check:
     name = config.embedding.model
     folder = model_folder(home.models, name)
     if not config.embedding.enabled:
         return Check("model", "embed", "ok", "off in config.toml")
     if not is_prepared(folder):
         detail = f"{name} is not downloaded yet, so search uses keywords"
-        return Check("model", "embed", "warning", detail, _INGEST)
+        return Check("model", "embed", "warning", detail, _RUN_INGEST)
     from pipeline.embedding.encoder import OnnxEncoder  # slow to import
 
     try:
@@ -83,7 +85,7 @@ def _model(home: Home, config: Config) -> Check:
     return Check("model", "embed", "ok", f"{name} embeds a query")
 
 
-def _service(home: Home) -> Check:
+def _service_check(home: Home) -> Check:
     try:
         status = control.status()
     except EXPECTED_ERRORS as error:
@@ -102,7 +104,9 @@ def _service(home: Home) -> Check:
             "service", "run", "failure", f"it fills another store, {status.store}", install
         )
     if status.installed and not status.running:
-        detail = "it is installed, but not running" + f": {status.error}" * bool(status.error)
+        detail = "it is installed, but not running"
+        if status.error:
+            detail += f": {status.error}"
         return Check("service", "run", "failure", detail, install)
     if status.watcher_pid:
         return Check("service", "run", "ok", f"process {status.watcher_pid} is watching")
@@ -110,14 +114,16 @@ def _service(home: Home) -> Check:
     return Check("service", "run", "warning", "no watcher runs, so only hooks capture", fix)
 
 
-def _hook_errors(home: Home) -> Iterator[Check]:
+def _hook_error_checks(home: Home) -> Iterator[Check]:
+    """Warn of the most frequent errors that hooks have logged in the last day."""
     recent = Counter[tuple[str, str]]()
     with suppress(OSError):
-        for line in (home.folder / ERRORS).read_bytes().splitlines():
+        for line in (home.folder / store_files.HOOK_ERRORS).read_bytes().splitlines():
             with suppress(ValueError):
-                if (said := json.loads(line))["at"] > now() - DAY:
-                    recent[said["hook"], said["error"]] += 1
+                entry = json.loads(line)
+                if entry["at"] > now() - DAY:
+                    recent[entry["hook"], entry["error"]] += 1
     for (hook, error), count in recent.most_common(5):
         detail = f"{hook} failed {counted(count, 'time')} in the last day: {error}"
-        fix = f"If that is mended, delete {home.folder / ERRORS}."
+        fix = f"If that is mended, delete {home.folder / store_files.HOOK_ERRORS}."
         yield Check("hooks", "errors", "warning", detail, fix)

@@ -8,6 +8,7 @@ from agent_memory.doctor.check import Check
 
 
 def privacy_checks(report: dict[str, Any]) -> Iterator[Check]:
+    """Turn the privacy section of the status report into checks."""
     for rule in report["rules"]:
         if rule["sessions"]:
             yield Check("privacy", "rule", "ok", rule_line(rule))

@@ -1,1 +1,1 @@
-"""What runs inside an agent's hook. The agent waits for it, so it imports next to nothing."""
+"""The commands that agents' hooks run. The agent waits for them, so they import very little."""

@@ -1,136 +1,162 @@
-"""One event in one agent's session, and what we have to say to it."""
+"""Parses one hook event, passes it to the right use case, and renders the reply."""
 
 import os
 import re
 
+from agent_memory.app import session_events
 from agent_memory.connect.agent import (
     BEFORE_TOOL,
     CAPTURE,
     COMPACTED,
+    IDENTIFY_CALL,
     PROMPT,
-    STAMP,
     START,
     STOP,
     Agent,
 )
 from agent_memory.connect.registry import AGENTS
-from agent_memory.app import session_events
-from agent_memory.runtime.payload import session_of, text
+from agent_memory.runtime.payload import session_of, short_string
 from agent_memory.runtime.session_state import SessionState
 
-_OCCASION_KEYS = ("prompt_id", "turn_id", "initialPrompt", "initial_prompt")
+_PROMPT_KEYS = ("prompt_id", "turn_id", "initialPrompt", "initial_prompt")
 _ARGUMENT_KEYS = ("tool_input", "toolInput", "toolArgs")
-_CALL_KEYS = ("tool_use_id", "toolUseId")
-_OWN_TOOL = r"(?:^|_)agent[-_]memory[-_]+([a-z]+)$"  # in every agent's spelling
+_CALL_ID_KEYS = ("tool_use_id", "toolUseId")
+_OWN_TOOL = r"(?:^|_)agent[-_]memory[-_]+(?P<name>[a-z]+)$"  # in every agent's spelling
 
 
 class Event:
+    """One event in an agent's session.
+
+    `runtime` and `name` come from the hook's command line, and `payload` from its stdin.
+    """
+
     def __init__(self, runtime: str, name: str, payload: dict[str, object]) -> None:
-        named = AGENTS.get(runtime, Agent())
+        installed_for = AGENTS.get(runtime, Agent())
         # Several agents also run the hooks that were installed for another.
-        borrowers = (each for each in AGENTS.values() if each.is_behind(runtime, payload))
-        self.agent = next(borrowers, named)
+        actual_agents = (
+            each for each in AGENTS.values() if each.is_running_hook_of(runtime, payload)
+        )
+        self.agent = next(actual_agents, installed_for)
         self.runtime = self.agent.runtime or runtime
         self.name = name
         self.payload = payload
         self.role = self.agent.role(name) or CAPTURE
-        is_frequent = named.role(name) in (BEFORE_TOOL, STAMP) or name in named.frequent_events
-        self.prompts_capture = not is_frequent
+        is_frequent = (
+            installed_for.role(name) in (BEFORE_TOOL, IDENTIFY_CALL)
+            or name in installed_for.frequent_events
+        )
+        self.triggers_capture = not is_frequent
         self.session = session_of(payload)
         self._session_id = f"{self.runtime}:{self.session}"
-        self._is_own_session = bool(self.session) and not self.agent.is_subagent(payload)
+        self._is_main_session = bool(self.session) and not self.agent.is_subagent(payload)
 
-    def facts(self) -> dict[str, object]:
-        """For the ingester: ids and paths, never text."""
-        facts = {
+    def spool_message(self) -> dict[str, object]:
+        """Return the event as a message for the ingester: ids and paths, never text."""
+        message = {
             "runtime": self.runtime,
             "event": self.name,
             "session": self.session,
-            "transcript": text(self.agent.transcript(self.payload)),
-            "cwd": text(self.agent.unrecorded_directory(self.payload)),
+            "transcript": short_string(self.agent.transcript(self.payload)),
+            "cwd": short_string(self.agent.unrecorded_directory(self.payload)),
         }
-        return {name: fact for name, fact in facts.items() if fact is not None}
+        return {key: value for key, value in message.items() if value is not None}
 
     def reply(self, folder: str, is_probe: bool) -> object:
-        """What to print, if anything. What the model has been told is noted in `folder`."""
-        given = SessionState(folder, self._session_id)
-        if self.role == STOP and (prompt := self._prompt_at_stop(folder)):
-            return {"decision": "block", "reason": prompt}
+        """Return the JSON value to print for the agent, or None.
+
+        What the model has been told is recorded in `folder`. `is_probe` is true when `doctor` runs
+        the hook, and then no task is taken over.
+        """
+        state = SessionState(folder, self._session_id)
+        reminder = self._stop_reminder(folder) if self.role == STOP else ""
+        if reminder:
+            return {"decision": "block", "reason": reminder}
         context = ""
-        if self.role in (BEFORE_TOOL, STAMP):
-            context = self._before_tool(folder, given)
+        if self.role in (BEFORE_TOOL, IDENTIFY_CALL):
+            context = self._before_tool(folder, state)
         elif self.role in (START, PROMPT, COMPACTED):
-            context = self._at_start(folder, given, is_probe)
+            context = self._at_start(folder, state, is_probe)
         return self.agent.reply(self.name, context)
 
     def follow(self, folder: str) -> None:
-        """Look after the session's leases, if it has any."""
+        """Keep or end the session's leases, if it has any."""
         if self.session:
-            session_events.follow(folder, self.agent, self._session_id, self.role)
+            session_events.update_leases(folder, self.agent, self._session_id, self.role)
 
-    # The store's modules take most of a hook's time, so they wait until they are needed.
+    # The store's modules take most of a hook's time, so each is imported only when needed.
 
-    def _at_start(self, folder: str, given: SessionState, is_probe: bool) -> str:
+    def _at_start(self, folder: str, state: SessionState, is_probe: bool) -> str:
+        """Return the start note, or "" if the model already has it."""
         source = self.payload.get("source")
         if source in ("clear", "resume", "fork"):
-            session_events.end_predecessor(folder, self.agent, self._session_id)
-        if not self._wants_start_note(given):
+            session_events.end_previous_session(folder, self.agent, self._session_id)
+        if not self._is_start_note_due(state):
             return ""
         from agent_memory.app.hook_context.session_start import start_note
 
-        is_opening = self._is_own_session and source != "compact" and not is_probe
-        takes_over = is_opening and self.agent.names_its_calls
+        is_opening = self._is_main_session and source != "compact" and not is_probe
+        takes_over = is_opening and self.agent.identifies_its_calls
         return start_note(self._directory(), self._session_id, self.agent.note_bytes, takes_over)
 
-    def _before_tool(self, folder: str, given: SessionState) -> str:
-        tool, arguments = self._call()
-        if "memory" in tool and (own := re.search(_OWN_TOOL, tool)):
-            if self._is_own_session:
+    def _before_tool(self, folder: str, state: SessionState) -> str:
+        """Return the context for a tool call, or record who is calling one of our own tools."""
+        tool, arguments = self._tool_call()
+        own_tool = re.search(_OWN_TOOL, tool) if "memory" in tool else None  # spares a compile
+        if own_tool:
+            if self._is_main_session:
                 from agent_memory.runtime.call_context import CallContexts
 
-                CallContexts(folder, own[1], arguments).leave(self._session_id, self._directory())
-        elif tool in self.agent.editors:
-            return self._before_edit(folder, given, tool, arguments)
-        elif self.role == BEFORE_TOOL and (items := _about_to_fetch(given, tool, arguments)):
-            from agent_memory.app.hook_context.pre_fetch import fetch_note
+                calls = CallContexts(folder, own_tool["name"], arguments)
+                calls.record(self._session_id, self._directory())
+            return ""
+        if tool in self.agent.editors:
+            return self._before_edit(folder, state, tool, arguments)
+        if self.role != BEFORE_TOOL:
+            return ""
+        items = session_events.new_github_fetches(state, tool, arguments)
+        if not items:
+            return ""
+        from agent_memory.app.hook_context.pre_fetch import fetch_note
 
-            return fetch_note(self._directory(), self._session_id, items)
-        return ""
+        return fetch_note(self._directory(), self._session_id, items)
 
     def _before_edit(
-        self, folder: str, given: SessionState, tool: str, arguments: dict[str, object]
+        self, folder: str, state: SessionState, tool: str, arguments: dict[str, object]
     ) -> str:
-        """Returns what to tell the model about the files that it is changing."""
+        """Count an edit, and return what is attached to the files that it changes."""
         from agent_memory.hooks.edited_files import files_in, worth_a_look
 
-        with given:
-            if given.is_new(f"{tool} {arguments} {list(map(self.payload.get, _CALL_KEYS))}"):
-                given.count_edit()
+        with state:
+            call_ids = [self.payload.get(key) for key in _CALL_ID_KEYS]
+            if state.record_event(f"{tool} {arguments} {call_ids}"):
+                state.count_edit()
             if self.role != BEFORE_TOOL or not self.session:
                 return ""
-            files = [f for f in files_in(arguments, self._directory()) if not given.has_edited(f)]
-            given.note_edited(files := worth_a_look(folder, files))
+            files = [f for f in files_in(arguments, self._directory()) if not state.has_edited(f)]
+            files = worth_a_look(folder, files)
+            state.mark_edited(files)
         if not files:
             return ""
         from agent_memory.app.hook_context.pre_edit import edit_note
 
-        notes = (edit_note(self._directory(), self._session_id, file) for file in files)
-        return "\n".join(filter(None, notes))
+        contexts = (edit_note(self._directory(), self._session_id, file) for file in files)
+        return "\n".join(filter(None, contexts))
 
-    def _prompt_at_stop(self, folder: str) -> str:
-        is_again = self.payload.get("stop_hook_active") or self.payload.get("stopHookActive")
-        if is_again or not (self._is_own_session and self.agent.heeds_stop):
+    def _stop_reminder(self, folder: str) -> str:
+        is_repeat = self.payload.get("stop_hook_active") or self.payload.get("stopHookActive")
+        if is_repeat or not (self._is_main_session and self.agent.continues_on_stop):
             return ""
-        return session_events.prompt_at_stop(
+        return session_events.stop_reminder(
             folder,
             self._session_id,
             self._directory(),
             lambda: self.agent.is_attended(self.payload),
         )
 
-    def _call(self) -> tuple[str, dict[str, object]]:
+    def _tool_call(self) -> tuple[str, dict[str, object]]:
+        """Return the name and arguments of the tool that is about to be called."""
         tool = str(self.payload.get("tool_name") or self.payload.get("toolName"))
-        arguments = next(filter(None, map(self.payload.get, _ARGUMENT_KEYS)), None)
+        arguments = self._first_value(_ARGUMENT_KEYS)
         if not isinstance(arguments, dict):
             return tool, {"input": arguments} if arguments else {}
         if isinstance(arguments.get("tool_input"), dict):  # an MCP tool, called through another
@@ -138,36 +164,20 @@ class Event:
         return tool, arguments
 
     def _directory(self) -> str:
-        return text(self.agent.directory(self.payload)) or os.getcwd()
+        return short_string(self.agent.directory(self.payload)) or os.getcwd()
 
-    def _wants_start_note(self, given: SessionState) -> bool:
-        agent, source = self.agent, self.payload.get("source")
-        if not (self.session and agent.keeps_note):
+    def _is_start_note_due(self, state: SessionState) -> bool:
+        if not (self.session and self.agent.keeps_note):
             return self.role == START
-        with given:
-            transcript = agent.compaction_sign and text(agent.transcript(self.payload))
-            if transcript and given.has_gained(transcript, agent.compaction_sign):
-                given.has_start_note = False
-            if self.role == PROMPT or (source == "resume" and agent.keeps_note_on_resume):
-                is_wanted = not given.has_start_note
-            else:
-                occasion = next(filter(None, map(self.payload.get, _OCCASION_KEYS)), None)
-                is_wanted = self.role == START and (
-                    given.is_new(f"{source == 'compact'} {source == 'resume'} {occasion}")
-                    or not given.has_start_note
-                )
-            given.has_start_note = self.role != COMPACTED
-        return is_wanted
+        return session_events.is_start_note_due(
+            state,
+            self.agent,
+            self.role,
+            source=self.payload.get("source"),
+            prompt=self._first_value(_PROMPT_KEYS),
+            transcript=short_string(self.agent.transcript(self.payload)),
+        )
 
-
-def _about_to_fetch(given: SessionState, tool: str, arguments: dict[str, object]) -> list[str]:
-    call = f"{tool} {arguments}"
-    if not ("gh " in call or "github" in call.lower()):
-        return []
-    from pipeline import github
-
-    items = github.fetched_by_command(str(arguments.get("command")))
-    if not (items := items or github.fetched_by_tool(tool, arguments)):
-        return []
-    with given:
-        return [item for item in items if given.is_new(item)]
+    def _first_value(self, keys: tuple[str, ...]) -> object:
+        """Return the payload's first non-empty value under any of these keys."""
+        return next(filter(None, map(self.payload.get, keys)), None)

@@ -1,1 +1,4 @@
-"""Locks, state files and process lookup. For speed, they use only the standard library."""
+"""Locks, state files and process lookup.
+
+Every hook loads these, so they import only the standard library and `core.store_files`.
+"""

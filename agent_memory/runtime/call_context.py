@@ -1,41 +1,46 @@
-"""Before a call of one of our tools, a hook notes which session is making it, and where.
+"""Tells the MCP server which session is calling a tool, and from which directory.
 
-A server's environment names at best the session that started it. The stamp goes beside the call
-and not in it: some agents refuse rewritten input, and others take it as a grant of permission.
+The server's environment names at best the session that started it, so a hook records each call
+before it is made. The record is a file, and not an extra argument, because some agents refuse
+rewritten input and others take it as a grant of permission.
 """
 
 import json
 import os
 import time
 
+from agent_memory.core import store_files
 from agent_memory.runtime.processes import Host
-from agent_memory.runtime.state_file import LockedJsonFile, drop_old, file_name
+from agent_memory.runtime.state_file import LockedJsonFile, delete_old_files, hashed_name
 
-CALL_CONTEXT_FOLDER = "stamps"
 _KEPT_SECONDS = 86400  # the person may be slow to allow a call
 
 
 class CallContexts(LockedJsonFile):
-    """Those for one call from one agent's process, which may have several sessions."""
+    """The sessions of one agent process that are about to make the same tool call."""
 
     def __init__(self, folder: str, tool: str, arguments: object) -> None:
         call = json.dumps([Host().pid, tool, arguments], sort_keys=True)
-        super().__init__(os.path.join(folder, CALL_CONTEXT_FOLDER), file_name(call))
+        super().__init__(os.path.join(folder, store_files.CALL_CONTEXTS), hashed_name(call))
 
-    def leave(self, session: str, directory: str) -> None:
+    def record(self, session: str, directory: str) -> None:
+        """Record that a session is about to make this call."""
         with self:
-            self._facts[session] = (time.time(), directory)
-        drop_old(os.path.dirname(self.path), _KEPT_SECONDS)
+            self._data[session] = (time.time(), directory)
+        delete_old_files(os.path.dirname(self.path), _KEPT_SECONDS)
 
     def take(self, known: str | None) -> tuple[str, str] | None:
-        """The session and its directory: the known one if it has made this call, else the last.
+        """Remove and return the calling session and its directory, if any was recorded.
 
-        An earlier stamp may be that of a call that was never allowed, in a session that is over.
+        The `known` session wins if it made this call. Otherwise the latest does, since an earlier
+        record may be of a call that was never allowed, in a session that is over.
         """
         if not self.exists():
             return None
         with self:
-            if not (stamps := self._facts):
+            calls = self._data
+            if not calls:
                 return None
-            session = known if known and known in stamps else max(stamps, key=stamps.__getitem__)
-            return session, stamps.pop(session)[1]
+            session = known if known and known in calls else max(calls, key=calls.__getitem__)
+            _, directory = calls.pop(session)
+            return session, directory

@@ -1,19 +1,22 @@
-"""A hook says nothing of its errors to the agent. It leaves them here, for `doctor`."""
+"""The log of hooks' errors, which are kept from the agent and reported by `doctor`."""
 
 import json
 import os
 import time
 
-ERRORS = "hook-errors.jsonl"
+from agent_memory.core import store_files
+
+ERRORS = store_files.HOOK_ERRORS
 MAX_BYTES = 64 << 10
 
-# `doctor` sets this to a file's name. The hook then leaves no trace but a report in that file.
+# `doctor` sets this variable to a scratch folder. The hook then writes there, and not in the store.
 PROBE = "AGENT_MEMORY_PROBE"
 
 
 def record(folder: str, hook: str, error: str) -> None:
+    """Append an error to the log, first emptying a log that has grown too large."""
     os.makedirs(folder, 0o700, exist_ok=True)
-    with open(os.path.join(folder, ERRORS), "a") as file:
+    with open(os.path.join(folder, store_files.HOOK_ERRORS), "a") as file:
         if file.tell() > MAX_BYTES:
             file.truncate(0)
         at = time.time_ns() // 1_000_000

@@ -1,108 +1,130 @@
-"""A session that holds a task has a record here, so that the hooks of others need not ask."""
+"""A file for each session that holds a task, so that other sessions' hooks skip the store."""
 
 import os
 import sys
 import time
 
+from agent_memory.core import store_files
 from agent_memory.runtime import locks
 from agent_memory.runtime.processes import Host
-from agent_memory.runtime.state_file import LockedJsonFile, file_name
+from agent_memory.runtime.state_file import LockedJsonFile, hashed_name
 
 TYPE_CHECKING = False
 if TYPE_CHECKING:
     from collections.abc import Iterator, Sequence
 
-LEASES_FOLDER = "holding"
 # How long a lease is kept for a session that does nothing.
 WHILE_OPEN_SECONDS = 8 * 3600
-WHILE_IN_DOUBT_SECONDS = 30 * 60  # between turns, if its agent's process outlives sessions
-_RENEWALS_A_LEASE = 4
+BETWEEN_TURNS_SECONDS = 30 * 60  # after a stop, if the agent's process outlives its sessions
+_RENEWALS_PER_LEASE = 4
 
 
 class LeaseFile(LockedJsonFile):
-    """The store has the last word on who holds what. This only says whom to ask about."""
+    """The leases that one session holds. Read and change it only inside a `with` block.
+
+    The store decides who holds what. This file only says which sessions are worth asking about.
+    """
 
     def __init__(self, folder: str, name: str) -> None:
-        super().__init__(os.path.join(folder, LEASES_FOLDER), name)
+        super().__init__(os.path.join(folder, store_files.LEASES), name)
         self.folder = folder
 
     @classmethod
     def of(cls, folder: str, holder: str) -> "LeaseFile":
-        return cls(folder, file_name(holder))
+        """Return the file of a session or connection, whether or not it exists."""
+        return cls(folder, hashed_name(holder))
 
     @classmethod
     def every(cls, folder: str) -> "Iterator[LeaseFile]":
-        if os.path.isdir(inside := os.path.join(folder, LEASES_FOLDER)):
-            yield from (cls(folder, name) for name in os.listdir(inside) if "." not in name)
+        """Yield the file of every session that holds a task."""
+        leases = os.path.join(folder, store_files.LEASES)
+        if os.path.isdir(leases):
+            yield from (cls(folder, name) for name in os.listdir(leases) if "." not in name)
 
     @property
     def caller(self) -> dict[str, str | None]:
-        return dict(self._facts.get("caller", {}))
+        """The fields of the `Caller` that took the leases."""
+        return dict(self._data.get("caller", {}))
 
     @property
     def leases(self) -> dict[str, int]:
-        """For each identity that it holds a task as, the shortest lease in seconds."""
-        return dict(self._facts.get("leases", {}))
+        """The length in seconds of the shortest lease, for each identity that holds a task."""
+        return dict(self._data.get("leases", {}))
 
     @property
     def process(self) -> int:
-        """The session can last no longer than this one."""
-        return int(self._facts.get("process", 0))
+        """The pid of a process that the session cannot outlive."""
+        return int(self._data.get("process", 0))
 
     @property
     def ends_with_process(self) -> bool:
-        """Whether that is known to be its agent's."""
-        return bool(self._facts.get("ends_with_process"))
+        """Whether `process` is known to be the agent itself, and not just its MCP server."""
+        return bool(self._data.get("ends_with_process"))
 
     @property
     def has_ended(self) -> bool:
-        return bool(self._facts.get("has_ended"))
+        return bool(self._data.get("has_ended"))
 
     @property
     def is_abandoned(self) -> bool:
-        return bool(time.time() > self._facts.get("until", 0))
+        """Whether the session has done nothing for longer than `keep` allowed."""
+        return bool(time.time() > self._data.get("until", 0))
 
     @property
     def is_renewal_due(self) -> bool:
-        since = time.time() - self._facts.get("renewed_at", 0)
-        return not 0 <= since < min(self.leases.values(), default=0) / _RENEWALS_A_LEASE
+        elapsed = time.time() - self._data.get("renewed_at", 0)
+        return not 0 <= elapsed < min(self.leases.values(), default=0) / _RENEWALS_PER_LEASE
 
     def put_off_renewal(self) -> None:
-        """After one that may have taken a call to a team server, which not every hook should."""
+        """Record a renewal, so that not every hook makes one: it may call a team server."""
         if self.leases:
-            self._facts["renewed_at"] = time.time()
+            self._data["renewed_at"] = time.time()
 
     def enter(self, caller: dict[str, str | None], identity: str, seconds: int | None) -> None:
-        """`seconds` is None if it holds nothing as that identity."""
-        leases = {name: s for name, s in (self.leases | {identity: seconds}).items() if s}
-        self._facts = self._facts | {"caller": caller, "leases": leases} if leases else {}
+        """Record an identity's shortest lease. `seconds` is None if it holds no task."""
+        leases = self.leases
+        if seconds:
+            leases[identity] = seconds
+        else:
+            leases.pop(identity, None)
+        if leases:
+            self._data |= {"caller": caller, "leases": leases}
+        else:
+            self.drop()
 
     def drop(self) -> None:
-        self._facts = {}
+        """Forget all the leases, which deletes the file."""
+        self._data = {}
 
     def end(self) -> None:
+        """Record that the session has ended."""
         if self.leases:
-            self._facts["has_ended"] = True
+            self._data["has_ended"] = True
 
     def keep(self, programs: "Sequence[str]", seconds: int, server: int | None = None) -> bool:
-        """The session is alive. Returns whether a keeper is renewing its leases from now on."""
+        """Mark the session alive for `seconds`, and return whether a heartbeat renews its leases.
+
+        A heartbeat process is started if there is a process for it to watch: the agent, which runs
+        one of `programs`, or else the MCP server whose pid is `server`.
+        """
         if not self.leases:
             return False
-        self._facts |= {"has_ended": False, "until": time.time() + seconds}
-        if (host := Host()).runs(programs):
-            self._facts |= {"process": host.pid, "ends_with_process": True}
+        self._data |= {"has_ended": False, "until": time.time() + seconds}
+        host = Host()
+        if host.runs(programs):
+            self._data |= {"process": host.pid, "ends_with_process": True}
         elif server:
-            self._facts |= {"process": server, "ends_with_process": False}
+            self._data |= {"process": server, "ends_with_process": False}
         with locks.Lock(f"{self.path}.keeper") as lock:
-            if not lock.take():
+            if not lock.take():  # a heartbeat process is already running
                 return True
             if not (server or host.runs(programs)):
                 return False
-            self._start_keeper(lock.descriptor)
+            self._start_heartbeat(lock.descriptor)
         return True
 
-    def _start_keeper(self, lock: int) -> None:
-        """It inherits the lock, and outlives the agent's process group."""
+    def _start_heartbeat(self, lock: int) -> None:
+        """Start the heartbeat process, which inherits the lock and outlives the agent's group."""
         from subprocess import DEVNULL, Popen
 
         module = [sys.executable, "-I", "-m", "agent_memory.hooks.heartbeat"]

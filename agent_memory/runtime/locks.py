@@ -1,20 +1,25 @@
-"""Kernel file locks, which die with their process and so are never stale."""
+"""Kernel file locks, which are released when their process dies and so are never stale."""
 
 import fcntl
 import os
 
-INGESTER = "ingest.lock"  # held by whoever is capturing
-WATCHER = "watch.lock"  # held by `ingest --watch` as well
-EMBEDDER = "embed.lock"  # apart, so that an hour of embedding delays no capture
-EXCHANGER = "team.lock"  # held by whoever is sending to the team server
-RESHARER = "share.lock"  # held by whoever would change what is shared, for whom uploads make way
-NEXT_EXCHANGER = "team-next.lock"  # held by the one hook's pass that waits to send
-SERVERS = "serve.lock"  # shared by all that serve a store, so that none runs while it is moved
-DETACHED = "detached.lock"  # held by the pass that a hook started
+from agent_memory.core import store_files
+
+INGESTER = store_files.INGEST_LOCK
+WATCHER = store_files.WATCH_LOCK
+EMBEDDER = store_files.EMBED_LOCK
+EXCHANGER = store_files.PUSH_LOCK
+RESHARER = store_files.SHARE_LOCK
+NEXT_EXCHANGER = store_files.NEXT_PUSH_LOCK
+SERVERS = store_files.SERVE_LOCK
+DETACHED = store_files.DETACHED_PASS_LOCK
 
 
 class Lock:
-    """Closing it lets go, unless a child has inherited the descriptor."""
+    """An open lock file, which is not locked until `take` or `wait` is called.
+
+    Leaving the `with` block releases the lock, unless a child has inherited the descriptor.
+    """
 
     def __init__(self, path: "str | os.PathLike[str]") -> None:
         self.descriptor = os.open(path, os.O_RDWR | os.O_CREAT, 0o600)
@@ -26,15 +31,16 @@ class Lock:
         os.close(self.descriptor)
 
     def take(self) -> bool:
+        """Take the lock if it is free, and return whether it was."""
         return take(self.descriptor)
 
     def wait(self) -> None:
-        """Until it is taken."""
+        """Block until the lock is free, and take it."""
         fcntl.flock(self.descriptor, fcntl.LOCK_EX)
 
 
 def take(descriptor: int, mode: int = fcntl.LOCK_EX) -> bool:
-    """Never waits."""
+    """Try to lock an open file without waiting, and return whether that succeeded."""
     try:
         fcntl.flock(descriptor, mode | fcntl.LOCK_NB)
     except BlockingIOError:
@@ -43,6 +49,7 @@ def take(descriptor: int, mode: int = fcntl.LOCK_EX) -> bool:
 
 
 def is_held(path: str) -> bool:
+    """Return whether anyone holds an exclusive lock on the file."""
     if not os.path.exists(path):
         return False
     with Lock(path) as lock:

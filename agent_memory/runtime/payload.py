@@ -1,4 +1,4 @@
-"""What an agent tells a hook, on stdin."""
+"""Reads the JSON payload that an agent sends to a hook on stdin."""
 
 import json
 import os
@@ -6,16 +6,17 @@ import select
 import time
 
 MAX_PAYLOAD_BYTES = 16 << 20
-PATIENCE_SECONDS = 1.0  # for an agent that never closes our stdin
+READ_TIMEOUT_SECONDS = 1.0  # for an agent that never closes our stdin
 
 _SESSION_KEYS = ("conversation_id", "conversationId", "session_id", "sessionId")
 
 
 class PayloadError(Exception):
-    pass
+    """The payload is too large, or is not a JSON object."""
 
 
 def read_payload() -> dict[str, object]:
+    """Return the JSON object on stdin, or raise PayloadError."""
     try:
         payload = json.loads(_read_stdin())
     except (OSError, ValueError, RecursionError):
@@ -26,22 +27,33 @@ def read_payload() -> dict[str, object]:
 
 
 def session_of(payload: dict[str, object]) -> str | None:
-    return next(filter(None, (text(payload.get(key), 200) for key in _SESSION_KEYS)), None)
+    """Return the agent's own id for the session, under whichever key the agent uses."""
+    return next(filter(None, (short_string(payload.get(key), 200) for key in _SESSION_KEYS)), None)
 
 
-def text(value: object, longest: int = 4096) -> str | None:
-    """An id or a path. Anything longer is something else."""
-    return value if isinstance(value, str) and 0 < len(value) <= longest else None
+def short_string(value: object, max_length: int = 4096) -> str | None:
+    """Return the value if it is a non-empty string short enough to be an id or a path."""
+    return value if isinstance(value, str) and 0 < len(value) <= max_length else None
 
 
 def _read_stdin() -> bytes:
-    """Reads past the limit without keeping it, since the agent's write would otherwise fail."""
-    pieces, size = [], 0
-    deadline = time.monotonic() + PATIENCE_SECONDS
-    while (left := deadline - time.monotonic()) > 0 and select.select([0], [], [], left)[0]:
-        if not (piece := os.read(0, 1 << 20)):
+    """Read stdin until it ends or time runs out.
+
+    What is over the size limit is read and dropped, since the agent's write would otherwise fail.
+    """
+    pieces = []
+    size = 0
+    deadline = time.monotonic() + READ_TIMEOUT_SECONDS
+    while True:
+        seconds_left = deadline - time.monotonic()
+        if seconds_left <= 0:
             break
-        if (size := size + len(piece)) <= MAX_PAYLOAD_BYTES:
+        readable, _, _ = select.select([0], [], [], seconds_left)
+        piece = os.read(0, 1 << 20) if readable else b""
+        if not piece:
+            break
+        size += len(piece)
+        if size <= MAX_PAYLOAD_BYTES:
             pieces.append(piece)
     if size > MAX_PAYLOAD_BYTES:
         raise PayloadError(f"its payload was over {MAX_PAYLOAD_BYTES >> 20} MB")

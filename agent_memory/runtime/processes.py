@@ -1,4 +1,4 @@
-"""The agent's own process."""
+"""Finds the agent's process, and tells whether a process is still running."""
 
 import os
 import sys
@@ -7,32 +7,43 @@ TYPE_CHECKING = False
 if TYPE_CHECKING:
     from collections.abc import Sequence
 
-_GO_BETWEENS = {"sh", "bash", "dash", "zsh", "ksh", "fish", "env", "uv", "uvx"}
+_LAUNCHERS = {"sh", "bash", "dash", "zsh", "ksh", "fish", "env", "uv", "uvx"}
 
 
 class Host:
-    """The process that has run this hook or server, through whatever shells."""
+    """The process that started this hook or server, skipping any shells and launchers between.
+
+    `words` is its command line.
+    """
 
     def __init__(self) -> None:
         describe = _from_proc if sys.platform == "linux" else _from_ps
         self.pid = os.getppid()
         parent, self.words = describe(self.pid)
-        while parent and os.path.basename(self.words[0]).lstrip("-") in _GO_BETWEENS:
+        while parent and os.path.basename(self.words[0]).lstrip("-") in _LAUNCHERS:
             self.pid = parent
             parent, self.words = describe(parent)
 
     def runs(self, programs: "Sequence[str]") -> bool:
-        """As itself, or as the script of an interpreter. A wrapper that we do not know does not."""
+        """Return whether the process is one of these programs, or an interpreter running one.
+
+        An unknown wrapper around the program does not count.
+        """
         command = [word for word in self.words if not word.startswith("-")]
         is_script = os.path.basename(self.words[0]) in ("node", "bun")
-        names = (os.path.basename(word).partition(".")[0] for word in command[: 1 + is_script])
+        candidates = command[:2] if is_script else command[:1]
+        names = (os.path.basename(word).partition(".")[0] for word in candidates)
         return any(name in programs for name in names)
 
 
 def is_running(pid: int) -> bool:
-    """One that has been killed stays listed until its parent asks after it, which some never do."""
+    """Return whether a process is alive.
+
+    A killed process stays listed as a zombie until its parent waits for it, which some never do.
+    """
     if sys.platform == "linux":
-        return _stat(pid)[0] != b"Z"
+        state, _ = _state_and_parent(pid)
+        return state != b"Z"
     try:
         os.kill(pid, 0)
     except OSError as error:
@@ -41,26 +52,32 @@ def is_running(pid: int) -> bool:
 
 
 def _from_proc(pid: int) -> tuple[int, list[str]]:
-    """Its parent and its command line."""
+    """Return a process's parent and command line, from Linux's /proc."""
     try:
         with open(f"/proc/{pid}/cmdline", "rb") as line:
-            return int(_stat(pid)[1]), os.fsdecode(line.read()).split("\0")
+            _, parent = _state_and_parent(pid)
+            return parent, os.fsdecode(line.read()).split("\0")
     except OSError:  # gone, or outside our container
         return 0, [""]
 
 
-def _stat(pid: int) -> list[bytes]:
-    """Its state, its parent and so on. One that is gone counts as a zombie."""
+def _state_and_parent(pid: int) -> tuple[bytes, int]:
+    """Return a process's state letter and its parent's pid. One that is gone counts as a zombie."""
     try:
         with open(f"/proc/{pid}/stat", "rb") as stat:
-            return stat.read().rpartition(b")")[2].split()
+            state, parent, *_ = stat.read().rpartition(b")")[2].split()
     except OSError:
-        return [b"Z", b"0"]
+        return b"Z", 0
+    return state, int(parent)
 
 
 def _from_ps(pid: int) -> tuple[int, list[str]]:
+    """Return a process's parent and command line, from `ps`."""
     import subprocess
 
     command = ["/bin/ps", "-ww", "-o", "ppid=", "-o", "args=", "-p", str(pid)]
     words = os.fsdecode(subprocess.run(command, capture_output=True).stdout).split()
-    return (int(words[0]), words[1:]) if words[1:] else (0, [""])
+    if len(words) < 2:
+        return 0, [""]
+    parent, *command_line = words
+    return int(parent), command_line

@@ -1,20 +1,22 @@
-"""Notes for the ingester, a small JSON file each. They hold ids and paths, never text."""
+"""The spool: messages for the ingester, each a small JSON file of ids and paths, never text."""
 
 import json
 import os
 import time
 
-SPOOL = "spool"
+from agent_memory.core import store_files
+
+SPOOL = store_files.SPOOL
 
 Note = dict[str, object]
 
 
-def leave(folder: str, note: Note, name: str | None = None) -> str:
-    """Add a note, which appears whole. Returns its path."""
-    spool = os.path.join(folder, SPOOL)
+def leave(folder: str, message: Note, name: str | None = None) -> str:
+    """Write a message atomically into the store folder's spool, and return its path."""
+    spool = os.path.join(folder, store_files.SPOOL)
     os.makedirs(spool, 0o700, exist_ok=True)
     path = os.path.join(spool, name or f"{time.time_ns()}-{os.getpid()}.note")
     with open(path + ".partial", "wb") as file:
-        file.write(json.dumps(note).encode())
+        file.write(json.dumps(message).encode())
     os.replace(path + ".partial", path)
     return path

@@ -1,4 +1,7 @@
-"""A few facts about a session, which its hooks share. They are never text, and can be lost."""
+"""A small locked JSON file, in which a session's hooks share state.
+
+Such files never hold a conversation's text, and losing one does no harm.
+"""
 
 import fcntl
 import json
@@ -14,11 +17,14 @@ KEPT_SECONDS = 30 * 86400
 
 
 class LockedJsonFile:
-    """Locked for the length of a block. With no facts, it has no file."""
+    """A JSON object that is locked and read on entering a `with` block, and saved on leaving.
+
+    An empty object has no file.
+    """
 
     def __init__(self, folder: str, name: str) -> None:
         self.path = os.path.join(folder, name)
-        self._facts: dict[str, Any] = {}
+        self._data: dict[str, Any] = {}
 
     def exists(self) -> bool:
         return os.path.exists(self.path)
@@ -28,34 +34,38 @@ class LockedJsonFile:
         while True:
             self._file = open(self.path, "a+")
             fcntl.flock(self._file, fcntl.LOCK_EX)
-            if os.fstat(self._file.fileno()).st_nlink:  # or it was removed while we waited
+            if os.fstat(self._file.fileno()).st_nlink:  # zero if it was deleted while we waited
                 break
             self._file.close()
         self._file.seek(0)
         self._saved = self._file.read()
         try:
-            self._facts = json.loads(self._saved)
+            self._data = json.loads(self._saved)
         except ValueError:  # new, or cut short by a full disk
-            self._facts = {}
+            self._data = {}
         return self
 
     def __exit__(self, *_: object) -> None:
         with self._file:
-            if not self._facts:
+            if not self._data:
                 os.unlink(self.path)
-            elif (facts := json.dumps(self._facts)) != self._saved:
+                return
+            encoded = json.dumps(self._data)
+            if encoded != self._saved:
                 self._file.truncate(0)
-                self._file.write(facts)
+                self._file.write(encoded)
                 if not self._saved:
-                    drop_old(os.path.dirname(self.path), KEPT_SECONDS)
+                    delete_old_files(os.path.dirname(self.path), KEPT_SECONDS)
 
 
-def file_name(text: str) -> str:
+def hashed_name(text: str) -> str:
+    """Return a short file name for any text. It uses zlib, since hashlib is slow to import."""
     name = text.encode(errors="replace")
     return f"{zlib.crc32(name):08x}{zlib.adler32(name):08x}"
 
 
-def drop_old(folder: str, seconds: int) -> None:
+def delete_old_files(folder: str, seconds: int) -> None:
+    """Delete the files in a folder that have not changed for this many seconds."""
     for entry in os.scandir(folder):
         try:
             if time.time() - entry.stat().st_mtime > seconds:

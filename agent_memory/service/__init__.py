@@ -1,1 +1,1 @@
-"""The watcher as a background service: a launchd agent or a systemd user unit."""
+"""Runs the watcher as a background service: a launchd agent or a systemd user unit."""

@@ -1,4 +1,4 @@
-"""Installing, removing and inspecting the service, whichever manager runs it."""
+"""Installs, removes and inspects the service, whichever manager runs it."""
 
 import shutil
 from contextlib import suppress
@@ -21,6 +21,8 @@ _POLL_SECONDS = 0.2
 
 
 class NoManagerError(UserError):
+    """Neither launchd nor systemd can run a service for this user."""
+
     def __init__(self, reason: str) -> None:
         super().__init__(
             f"No service can run here: {reason}.\n"
@@ -29,6 +31,8 @@ class NoManagerError(UserError):
 
 
 class Change(Enum):
+    """What `install` did."""
+
     INSTALLED = auto()
     REPLACED = auto()
     NONE = auto()
@@ -36,6 +40,8 @@ class Change(Enum):
 
 @dataclass(frozen=True)
 class Status:
+    """The state of the service, as `service status --json` prints it."""
+
     manager: str | None
     unavailable: str | None  # why there is no manager
     installed: bool
@@ -46,26 +52,35 @@ class Status:
     problem: str | None  # why that watcher is not capturing
     store: str
     log: str
-    error: str | None  # the last words of a service that is not running
+    error: str | None  # the last line of stderr, if the service is not running
 
 
 def find_manager() -> Manager:
-    """By what is on PATH and answers, since a container may have systemctl but no systemd."""
+    """Return the service manager that is on PATH and answers, or raise NoManagerError.
+
+    Being on PATH is not enough, since a container may have systemctl but no systemd.
+    """
     reason = "neither launchd nor systemd was found"
     for manager in _managers():
         if shutil.which(manager.program):
-            if not (unreachable := manager.unreachable()):
+            unreachable = manager.unreachable_reason()
+            if not unreachable:
                 return manager
             reason = unreachable
     raise NoManagerError(reason)
 
 
 def install(home: Home) -> Change:
-    """Returns once the store is being watched. A service that is as it should be is left alone."""
-    manager, job = find_manager(), current_job(home)
-    definition, old_pid = manager.render(job), manager.pid()
+    """Install and start the service, and return once the store is being watched.
+
+    A service that is running and up to date is left alone.
+    """
+    manager = find_manager()
+    job = current_job(home)
+    definition = manager.render(job)
+    old_pid = manager.pid()
     existed = manager.file.exists()
-    if existed and manager.file.read_bytes() == definition and old_pid and _is_current(home):
+    if existed and manager.file.read_bytes() == definition and old_pid and _runs_this_build(home):
         manager.enable()
         return Change.NONE
     home.create()
@@ -85,8 +100,8 @@ def install(home: Home) -> Change:
 
 
 def uninstall() -> bool:
-    """Whether there was a service. The store and its logs stay."""
-    installed = _installed()
+    """Stop and remove the service, and return whether there was one. The store and logs stay."""
+    installed = _installed_manager()
     try:
         manager = find_manager()
     except NoManagerError:
@@ -104,12 +119,15 @@ def uninstall() -> bool:
 
 
 def status() -> Status:
-    manager, unavailable = None, None
+    """Return the state of the service, and of any watcher of its store."""
+    manager = None
+    unavailable = None
     try:
         manager = find_manager()
     except NoManagerError as error:
         unavailable = str(error)
-    installed, home = _installed(), service_home()
+    installed = _installed_manager()
+    home = service_home()
     pid = manager.pid() if manager else None
     watcher = running_watcher(home)
     return Status(
@@ -128,17 +146,18 @@ def status() -> Status:
 
 
 def is_installed() -> bool:
-    return _installed() is not None
+    return _installed_manager() is not None
 
 
 def service_home() -> Home:
-    """The store that the service was given, which need not be this shell's."""
-    installed = _installed()
+    """Return the store that the service was given, which need not be this shell's."""
+    installed = _installed_manager()
     folder = installed.saved_store() if installed else None
     return Home(folder) if folder else Home()
 
 
 def last_error(home: Home) -> str | None:
+    """Return the last line that the service wrote to stderr, if any."""
     reader = LogReader(errors_file(home))
     try:
         return "".join(reader.last(1)) or None
@@ -150,20 +169,27 @@ def _managers() -> tuple[Manager, ...]:
     return Launchd(), Systemd()
 
 
-def _installed() -> Manager | None:
+def _installed_manager() -> Manager | None:
     return next((manager for manager in _managers() if manager.file.exists()), None)
 
 
-def _is_current(home: Home) -> bool:
-    """By build, not by version: an upgrade from git need not raise the version."""
+def _runs_this_build(home: Home) -> bool:
+    """Return whether the watcher runs the installed build.
+
+    Versions would not do, since an upgrade from git need not raise the version.
+    """
     watcher = running_watcher(home)
     return watcher is not None and watcher.build == installed_build()
 
 
 def _await_start(manager: Manager, home: Home, old_pid: int | None) -> None:
-    """A manager reports success once it has forked, even if the program fails at once."""
+    """Wait until the new watcher is running, or raise UserError with the cause.
+
+    A manager reports success once it has forked, even if the program fails at once.
+    """
     for _ in range(int(_START_SECONDS / _POLL_SECONDS)):
-        pid, watcher = manager.pid(), running_watcher(home)
+        pid = manager.pid()
+        watcher = running_watcher(home)
         # The watcher may be one in a terminal, for which ours stands by.
         if pid and watcher and watcher.pid and old_pid not in (pid, watcher.pid):
             return

@@ -1,4 +1,7 @@
-"""What the service runs. A manager passes on nothing from the shell, so all of it is saved."""
+"""The command and environment that the service runs.
+
+A service manager passes on nothing from the shell, so every variable that matters is saved.
+"""
 
 import os
 import re
@@ -6,6 +9,7 @@ import sys
 from dataclasses import dataclass
 from pathlib import Path
 
+from agent_memory.core import store_files
 from agent_memory.core.errors import UserError
 from agent_memory.core.home import Home
 from sources.registry import SOURCES
@@ -43,17 +47,20 @@ _UNWRITABLE = re.compile("[\x00-\x1f\x7f\ud800-\udfff\ufffe\uffff]")
 
 @dataclass(frozen=True)
 class Job:
+    """What the service manager is to run."""
+
     command: list[str]
     environment: dict[str, str]
     errors: Path  # where the watcher's stderr goes
 
 
 def errors_file(home: Home) -> Path:
-    return home.folder / "service-errors.log"
+    """Return the file that receives the service's stderr."""
+    return home.folder / store_files.SERVICE_ERRORS
 
 
 def current_job(home: Home) -> Job:
-    """The watcher of this installation, seeing the files that this process sees."""
+    """Return the job that runs this installation's watcher over the files this process sees."""
     # Not resolved: a virtual environment's python is a link to one that lacks our packages.
     python = os.path.abspath(sys.executable)
     environment = _environment(home)
@@ -67,8 +74,8 @@ def current_job(home: Home) -> Job:
     return Job(command, environment, errors_file(home))
 
 
-def withheld() -> list[str]:
-    """The variables that are set, but are not saved because they may hold a secret."""
+def withheld_variables() -> list[str]:
+    """Return the variables that are set, but are not saved because they may hold a secret."""
     return [name for name in _URLS if _CREDENTIALS.search(os.environ.get(name, ""))]
 
 
@@ -83,7 +90,7 @@ def _environment(home: Home) -> dict[str, str]:
             saved[name] = os.pathsep.join(map(_absolute, filter(None, paths.split(os.pathsep))))
     for name in (*_URLS, *_SETTINGS):
         # An empty value counts: it is how CUDA_VISIBLE_DEVICES hides every GPU.
-        if name in os.environ and name not in withheld():
+        if name in os.environ and name not in withheld_variables():
             saved[name] = os.environ[name]
     return saved
 

@@ -14,7 +14,7 @@ from agent_memory.service.manager import (
     STOP_SECONDS,
     call,
     check,
-    complaint,
+    failure_message,
 )
 
 LABEL = "dev.agent-memory.ingest"
@@ -26,6 +26,8 @@ _ATTEMPTS = int((STOP_SECONDS + 5) / _RETRY_SECONDS)
 
 
 class Launchd:
+    """The `Manager` for macOS, which works through `launchctl`."""
+
     name = "launchd"
     program = "launchctl"
 
@@ -60,15 +62,15 @@ class Launchd:
         except (OSError, ValueError, ExpatError, KeyError, TypeError):
             return None
 
-    def unreachable(self) -> str | None:
+    def unreachable_reason(self) -> str | None:
         done = call(self.program, "print", self._domain)
         if done.returncode:
-            return f"launchd has no desktop login for you ({complaint(done)})"
+            return f"launchd has no desktop login for you ({failure_message(done)})"
         return None
 
     def pid(self) -> int | None:
-        described = call(self.program, "print", self._target).stdout
-        found = re.search(r"^\s*pid = (\d+)$", described, re.MULTILINE)
+        output = call(self.program, "print", self._target).stdout
+        found = re.search(r"^\s*pid = (\d+)$", output, re.MULTILINE)
         return int(found[1]) if found else None
 
     def enable(self) -> None:

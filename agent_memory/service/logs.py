@@ -1,4 +1,4 @@
-"""Reading the watcher's log, which rotates under the reader."""
+"""Reads the watcher's log, which may be rotated while it is being read."""
 
 import os
 from collections import deque
@@ -9,7 +9,7 @@ from typing import BinaryIO
 
 
 class LogReader:
-    """Gives each whole line once. The log need not exist yet."""
+    """Returns each complete line of a log once. The log need not exist yet."""
 
     def __init__(self, path: Path) -> None:
         self._path = path
@@ -17,17 +17,20 @@ class LogReader:
         self._unfinished = b""
 
     def last(self, wanted: int) -> list[str]:
-        """The latest lines, reaching back into rotated files. `fresh` goes on from there."""
-        lines = deque(self.fresh(), maxlen=wanted)
-        for path in self._rotated():
+        """Return the last lines, reaching back into rotated files. `new_lines` follows on."""
+        lines = deque(self.new_lines(), maxlen=wanted)
+        for path in self._rotated_files():
             if len(lines) == wanted:
                 break
-            lines = deque([*map(_text, path.read_bytes().splitlines()), *lines], maxlen=wanted)
+            lines = deque(
+                [*map(_decode_line, path.read_bytes().splitlines()), *lines], maxlen=wanted
+            )
         return list(lines)
 
-    def fresh(self) -> Iterator[str]:
+    def new_lines(self) -> Iterator[str]:
+        """Yield the lines that have been completed since the last call."""
         # Look before reading, so that what was written just before a rotation is not missed.
-        replaced = self._replaced()
+        replaced = self._is_replaced()
         yield from self._read()
         if replaced:
             self.close()
@@ -40,12 +43,13 @@ class LogReader:
     def close(self) -> None:
         if self._file:
             self._file.close()
-        self._file, self._unfinished = None, b""
+        self._file = None
+        self._unfinished = b""
 
-    def _rotated(self) -> Iterator[Path]:
+    def _rotated_files(self) -> Iterator[Path]:
         return takewhile(Path.exists, (Path(f"{self._path}.{number}") for number in count(1)))
 
-    def _replaced(self) -> bool:
+    def _is_replaced(self) -> bool:
         if not self._file:
             return True
         try:
@@ -59,9 +63,10 @@ class LogReader:
         for piece in self._file or ():
             self._unfinished += piece
             if piece.endswith(b"\n"):
-                line, self._unfinished = self._unfinished, b""
-                yield _text(line)
+                line = self._unfinished
+                self._unfinished = b""
+                yield _decode_line(line)
 
 
-def _text(line: bytes) -> str:
+def _decode_line(line: bytes) -> str:
     return line.rstrip(b"\r\n").decode(errors="replace")

@@ -1,4 +1,4 @@
-"""What we need of a service manager, and how its program is called."""
+"""The interface to a service manager, and helpers for calling its program."""
 
 import shlex
 import subprocess
@@ -15,22 +15,26 @@ OPEN_FILES = 4096  # launchd's default of 256 is too few to watch many projects
 
 
 class Manager(Protocol):
+    """A service manager, such as launchd or systemd, as it concerns our one service."""
+
     name: str
     program: str
 
     @property
     def file(self) -> Path:
-        """Where the service's definition goes."""
+        """The path of the service's definition."""
 
-    def render(self, job: Job) -> bytes: ...
+    def render(self, job: Job) -> bytes:
+        """Return the definition that runs a job."""
 
     def saved_store(self) -> Path | None:
-        """The store's folder that the definition names, if there is one to read."""
+        """Return the store's folder that the definition names, if it can be read."""
 
-    def unreachable(self) -> str | None:
-        """Why the program, which exists, can run no service for this user."""
+    def unreachable_reason(self) -> str | None:
+        """Return why the manager's program cannot run a service for this user, or None."""
 
-    def pid(self) -> int | None: ...
+    def pid(self) -> int | None:
+        """Return the pid of the running service, or None."""
 
     def enable(self) -> None:
         """Have the service start at login."""
@@ -46,6 +50,7 @@ class Manager(Protocol):
 
 
 def call(*command: str) -> subprocess.CompletedProcess[str]:
+    """Run a manager's command and return its result, whatever its exit status."""
     try:
         return subprocess.run(
             command,
@@ -59,11 +64,13 @@ def call(*command: str) -> subprocess.CompletedProcess[str]:
         raise UserError(f"`{shlex.join(command)}` gave no answer in {CALL_SECONDS} s.") from None
 
 
-def complaint(done: subprocess.CompletedProcess[str]) -> str:
-    said = " ".join((done.stderr or done.stdout).split()) or f"exit status {done.returncode}"
-    return f"`{shlex.join(done.args)}` failed: {said}"
+def failure_message(done: subprocess.CompletedProcess[str]) -> str:
+    """Return a message that says which command failed, and what it printed."""
+    output = " ".join((done.stderr or done.stdout).split()) or f"exit status {done.returncode}"
+    return f"`{shlex.join(done.args)}` failed: {output}"
 
 
 def check(done: subprocess.CompletedProcess[str]) -> None:
+    """Raise UserError if a command failed."""
     if done.returncode:
-        raise UserError(complaint(done))
+        raise UserError(failure_message(done))

@@ -6,7 +6,7 @@ import subprocess
 from pathlib import Path
 
 from agent_memory.service.job import Job
-from agent_memory.service.manager import RESTART_SECONDS, STOP_SECONDS, call, check, complaint
+from agent_memory.service.manager import RESTART_SECONDS, STOP_SECONDS, call, check, failure_message
 
 UNIT = "agent-memory.service"
 
@@ -41,6 +41,8 @@ _NOT_IN_A_PROGRAM = re.compile(r"""["'\\$*?\[]""")
 
 
 class Systemd:
+    """The `Manager` for Linux, which works through `systemctl --user`."""
+
     name = "systemd"
     program = "systemctl"
 
@@ -57,8 +59,8 @@ class Systemd:
         settings = (f"{name}={value}" for name, value in job.environment.items())
         return _TEMPLATE.format(
             unit=UNIT,
-            command=" ".join(_quoted(word.replace("$", "$$")) for word in command),
-            environment="\n".join(f"Environment={_quoted(setting)}" for setting in settings),
+            command=" ".join(_quote(word.replace("$", "$$")) for word in command),
+            environment="\n".join(f"Environment={_quote(setting)}" for setting in settings),
             restart=RESTART_SECONDS,
             stop=STOP_SECONDS,
             errors=str(job.errors).replace("%", "%%"),  # this setting takes no quotes
@@ -71,15 +73,15 @@ class Systemd:
             return None
         return Path(re.sub(r"[\\%](.)", r"\1", found[1])) if found else None
 
-    def unreachable(self) -> str | None:
+    def unreachable_reason(self) -> str | None:
         done = self._call("show", "--property=Version")
         if done.returncode:
-            return f"systemd runs no user manager for you ({complaint(done)})"
+            return f"systemd runs no user manager for you ({failure_message(done)})"
         return None
 
     def pid(self) -> int | None:
-        described = self._call("show", "--property=MainPID", UNIT).stdout
-        found = re.search(r"^MainPID=([1-9]\d*)$", described, re.MULTILINE)
+        output = self._call("show", "--property=MainPID", UNIT).stdout
+        found = re.search(r"^MainPID=([1-9]\d*)$", output, re.MULTILINE)
         return int(found[1]) if found else None
 
     def enable(self) -> None:
@@ -108,5 +110,5 @@ class Systemd:
         return call(self.program, "--user", *arguments)
 
 
-def _quoted(word: str) -> str:
+def _quote(word: str) -> str:
     return '"' + word.replace("\\", "\\\\").replace('"', '\\"').replace("%", "%%") + '"'

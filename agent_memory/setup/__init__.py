@@ -1,1 +1,1 @@
-"""Connecting agents: what to put in their settings, and editing those exactly and reversibly."""
+"""Edits agents' settings exactly and reversibly, as their modules in `connect` ask."""

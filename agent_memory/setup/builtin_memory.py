@@ -1,4 +1,4 @@
-"""The files of an agent's own memory, as its module finds them."""
+"""Lists and reads the files of an agent's built-in memory."""
 
 import os
 import re
@@ -9,27 +9,27 @@ from pathlib import Path
 from typing import Any
 
 from agent_memory.memory.markdown import read_markdown
-from agent_memory.setup.files import peek
+from agent_memory.setup.files import read_table
 from pipeline.projects import find_repository, project_name
 
-_POINTER = re.compile(r"\s*[-*+] +\[[^\]]*\]\((?:\./)?(?P<target>\w[^)]*\.md)\).{0,200}")
+_INDEX_LINK = re.compile(r"\s*[-*+] +\[[^\]]*\]\((?:\./)?(?P<target>\w[^)]*\.md)\).{0,200}")
 
 
 @dataclass(frozen=True)
-class Notes:
-    """A folder of Markdown files, or one file."""
+class MemoryFiles:
+    """A Markdown file or a folder of them. `MemoryLocations.add` documents the fields."""
 
     path: Path
-    under: str = ""  # the folder that they get among our memories
-    directories: Sequence[str] | None = None  # that they are about; empty if there is no telling
-    label: str = ""  # stands for the project, where there is no telling
-    is_global: bool = False  # they go in /memories/ though they are about one project
-    recaps: Sequence[str] = ()  # patterns for those that only sum up sessions
-    scaffolding: Sequence[str] = ()  # patterns for those that hold nothing learned
-    placeholders: Sequence[str] = ()  # the lines of one that has yet to be filled in
+    under: str = ""
+    directories: Sequence[str] | None = None
+    label: str = ""
+    is_global: bool = False
+    recaps: Sequence[str] = ()
+    scaffolding: Sequence[str] = ()
+    placeholders: Sequence[str] = ()
 
     def files(self) -> Iterator[tuple[Path, str]]:
-        """Each with its name here. A folder that cannot be listed is an error."""
+        """Yield each file with its relative name. A folder that cannot be listed is an error."""
         if self.path.is_file():
             yield self.path, self.path.name
         elif self.path.exists():
@@ -41,34 +41,33 @@ class Notes:
     def is_recap(self, name: str) -> bool:
         return _matches(name, self.recaps)
 
-    def text(self, file: Path) -> str:
-        """Empty if it says nothing."""
+    def read_text(self, file: Path) -> str:
+        """Return a file's text, or "" if it has only placeholders and blank lines."""
         text = read_markdown(file)
-        return text if {*map(str.strip, text.splitlines())} - {"", *self.placeholders} else ""
+        lines = {line.strip() for line in text.splitlines()}
+        return text if lines - {"", *self.placeholders} else ""
 
 
 @dataclass
-class Finds:
-    """Takes what an agent's module finds."""
+class FoundMemory:
+    """Collects an agent's memory files. It implements `connect.wiring.MemoryLocations`."""
 
     directories: Sequence[str]  # where the agent is known to have worked
-    notes: list[Notes] = field(default_factory=list)
+    found: list[MemoryFiles] = field(default_factory=list)
 
-    def add(self, path: str, **traits: Any) -> None:
-        """The traits are those of `Notes`. What does not exist is passed over."""
-        self.notes.append(Notes(Path(path), **traits))
+    def add(self, path: str, **fields: Any) -> None:
+        self.found.append(MemoryFiles(Path(path), **fields))
 
-    def named(self, name: str) -> list[str]:
-        """The known directories whose folder or remote has this name, but for punctuation."""
-
+    def directories_named(self, name: str) -> list[str]:
         def names(directory: str) -> Iterator[str]:
             repository = find_repository(directory)
             for each in filter(None, repository or [directory]):
-                yield _letters(project_name(each))
+                yield _letters_and_digits(project_name(each))
 
-        return [each for each in self.directories if _letters(name) in names(each)]
+        return [each for each in self.directories if _letters_and_digits(name) in names(each)]
 
-    peek = staticmethod(peek)
+    def read_table(self, path: str, *keys: str) -> dict[str, Any]:
+        return read_table(path, *keys)
 
     def folders_in(self, path: str) -> list[str]:
         folder = Path(path)
@@ -76,13 +75,16 @@ class Finds:
 
 
 def is_only_an_index(file: Path, text: str) -> bool:
-    """Whether it has nothing but headings, and short pointers to Markdown files beside it."""
+    """Return whether a text has only headings and short links to Markdown files beside it."""
     lines = [line for line in text.splitlines() if line.strip() and not line.startswith("#")]
-    targets = [found["target"] if (found := _POINTER.fullmatch(line)) else "" for line in lines]
-    return bool(lines) and all(t and os.path.isfile(file.parent / t) for t in targets)
+    links = map(_INDEX_LINK.fullmatch, lines)
+    return bool(lines) and all(
+        link and os.path.isfile(file.parent / link["target"]) for link in links
+    )
 
 
 def is_markdown(file: Path) -> bool:
+    """Return whether a path is a Markdown file, or a broken link with such a name."""
     return file.suffix.lower() == ".md" and (file.is_file() or not file.exists())
 
 
@@ -92,7 +94,7 @@ def _walk(folder: Path) -> Iterator[Path]:
             yield from _walk(entry) if entry.is_dir() and not entry.is_symlink() else [entry]
 
 
-def _letters(name: str) -> str:
+def _letters_and_digits(name: str) -> str:
     return re.sub(r"[^a-z0-9]", "", name.lower())
 
 

@@ -1,4 +1,4 @@
-"""The command lines with which agents run us."""
+"""Builds and recognises the command lines with which agents run our hooks and server."""
 
 import os
 import shlex
@@ -8,7 +8,7 @@ from dataclasses import dataclass, field
 from agent_memory.connect.agent import NAME
 from agent_memory.core.errors import UserError
 from agent_memory.core.home import Home
-from agent_memory.core.paths import usual_folder
+from agent_memory.core.paths import default_folder
 
 STORE_VARIABLE = "AGENT_MEMORY_HOME"
 
@@ -18,28 +18,37 @@ _FAIL_OPEN = " 2>/dev/null || true"
 
 @dataclass(frozen=True)
 class Program:
-    """By default it is looked for on PATH, as suits a file that is for any machine."""
+    """How to start `agent-memory`. By default it is found on PATH, which suits any machine."""
 
     path: str = NAME
     environment: dict[str, str] = field(default_factory=dict)
     folder: str | None = None  # to look in before PATH
 
     def hook(self, runtime: str, event: str) -> str:
+        """Return the shell command for a hook."""
         words = [f"{name}={shlex.quote(value)}" for name, value in self.environment.items()]
-        words += [f'PATH={shlex.quote(self.folder)}:"$PATH"'] if self.folder else []
+        if self.folder:
+            words.append(f'PATH={shlex.quote(self.folder)}:"$PATH"')
         return " ".join([*words, shlex.join([self.path, "hook", runtime, event])]) + _FAIL_OPEN
 
     def server(self, runtime: str) -> list[str]:
+        """Return the command that starts the MCP server."""
         return [self.path, "mcp", "--runtime", runtime]
 
-    def for_a_project(self) -> "Program":
-        """Works here whatever PATH is, and in a teammate's clone with their own installation."""
+    def for_project(self) -> "Program":
+        """Return the form to write in a project's files, which teammates share.
+
+        It works here whatever PATH is, and in a teammate's clone with their own installation.
+        """
         folder = os.path.dirname(self.path)
         return Program(self.path) if os.pathsep in folder else Program(folder=folder)
 
 
 def this_program(home: Home) -> Program:
-    """Some agents clear the environment, so a store that a variable has moved is named."""
+    """Return the running installation, by its absolute path.
+
+    Some agents clear the environment, so a store that is not in the default folder is named.
+    """
     started_as = os.path.abspath(sys.argv[0])
     beside_python = os.path.join(os.path.dirname(os.path.abspath(sys.executable)), NAME)
     path = started_as if os.path.basename(started_as) == NAME else beside_python
@@ -47,11 +56,11 @@ def this_program(home: Home) -> Program:
     for place in (path, store):
         if not place.isprintable():
             raise UserError(f"{place!a} has a control character or is not UTF-8. Rename it.")
-    return Program(path, {} if store == usual_folder() else {STORE_VARIABLE: store})
+    return Program(path, {} if store == default_folder() else {STORE_VARIABLE: store})
 
 
 def hook_event(command: str) -> str | None:
-    """The event, if this is a hook's command as `Program` writes it, wherever it was installed."""
+    """Return the event of a hook command that any installation of ours wrote, or else None."""
     try:
         *settings, program, verb, _, event = shlex.split(command.removesuffix(_FAIL_OPEN))
     except ValueError:

@@ -1,4 +1,4 @@
-"""What a file of an agent's becomes when our entries are added to it, or taken out."""
+"""Works out an agent's file's new content when our entries are added or removed."""
 
 import json
 import re
@@ -24,29 +24,35 @@ _COMMANDS = re.compile(rb"^const COMMANDS = (\{.*?\})\r?$", re.MULTILINE | re.DO
 
 @dataclass
 class File(ABC):
+    """One of an agent's files. Its methods transform content, and never write it."""
+
     path: Path
 
     @property
     @abstractmethod
-    def purposes(self) -> list[str]: ...
+    def purposes(self) -> list[str]:
+        """What our entries in the file are for, as the plan names them."""
 
     @abstractmethod
-    def added(self, content: Content) -> Content: ...
+    def add_entries(self, content: Content) -> Content:
+        """Return the content with our entries added or brought up to date."""
 
     @abstractmethod
-    def removed(self, content: Content, original: Content) -> Content: ...
+    def remove_entries(self, content: Content, original: Content) -> Content:
+        """Return the content without our entries, or None if the file should be deleted."""
 
     @abstractmethod
-    def holds_any(self, content: Content) -> bool: ...
+    def has_entries(self, content: Content) -> bool:
+        """Return whether the content holds any of our entries."""
 
     @abstractmethod
     def hook_commands(self, content: Content) -> list[str]:
-        """As they stand in the file."""
+        """Return the commands of our hooks, as the content has them."""
 
 
 @dataclass
-class Settings(File):
-    """A JSON or TOML file that we share with the person."""
+class SettingsFile(File):
+    """A JSON or TOML file that we share with the user."""
 
     entries: list[Entry] = field(default_factory=list)
     blank: dict[str, Any] = field(default_factory=dict)  # what the agent needs in a new one
@@ -57,37 +63,40 @@ class Settings(File):
     def purposes(self) -> list[str]:
         return [entry.purpose for entry in self.entries]
 
-    def added(self, content: Content) -> Content:
+    def add_entries(self, content: Content) -> Content:
         document = self.parse(content)
         before = document.text
-        for key in self.blank.keys() - document.data.keys() if document.data else self.blank:
+        missing = [key for key in self.blank if key not in document.data]
+        for key in missing:
             document.set((key,), self.blank[key])
         for entry in self.entries:
             entry.add(document)
-        return content if document.text == before else _styled_like(content, document.text)
+        return content if document.text == before else _encode_like(content, document.text)
 
-    def removed(self, content: Content, original: Content) -> Content:
-        document, first = self.parse(content), self.parse(self._blank_file())
-        if not any(entry.places(document) for entry in self.entries):
+    def remove_entries(self, content: Content, original: Content) -> Content:
+        document = self.parse(content)
+        baseline = self.parse(self._blank_file())
+        if not any(entry.locations(document) for entry in self.entries):
             return content
         with suppress(SettingsError):
-            first = self.parse(original) if original is not None else first
+            baseline = self.parse(original) if original is not None else baseline
         for entry in self.entries:
-            entry.take_out(document, first)
-        if original is None and document.text.strip() == first.text.strip():
+            entry.remove_from(document, baseline)
+        if original is None and document.text.strip() == baseline.text.strip():
             return None
-        return _styled_like(content, document.text)
+        return _encode_like(content, document.text)
 
-    def holds_any(self, content: Content) -> bool:
-        """A default is no sign of a part, since several may want it."""
+    def has_entries(self, content: Content) -> bool:
+        """Return whether any entry is there but a `Default`, which several parts may share."""
         document = self.parse(content)
-        return any(e.places(document) for e in self.entries if not isinstance(e, Default))
+        return any(e.locations(document) for e in self.entries if not isinstance(e, Default))
 
     def hook_commands(self, content: Content) -> list[str]:
         hooks = (entry for entry in self.entries if isinstance(entry, Hooks))
         return [command for entry in hooks for command in entry.commands(self.parse(content))]
 
     def parse(self, content: Content) -> Document:
+        """Return the content as an editable document, or raise SettingsError."""
         if content and content.startswith(BOM_UTF8) and not self.takes_bom:
             raise SettingsError("it starts with a BOM, for which its agent ignores it")
         try:
@@ -100,22 +109,23 @@ class Settings(File):
         )
 
     def _blank_file(self) -> Content:
-        return Settings(self.path, blank=self.blank).added(None)
+        return SettingsFile(self.path, blank=self.blank).add_entries(None)
 
 
 def _has_crlf(content: Content) -> bool:
-    """Throughout. A file with both endings keeps each, and its new lines end in LF."""
+    """Return whether every line ends in CRLF. A mixed file keeps each ending, and gains LFs."""
     return content is not None and content.count(b"\r\n") == content.count(b"\n") > 0
 
 
-def _styled_like(content: Content, text: str) -> bytes:
+def _encode_like(content: Content, text: str) -> bytes:
+    """Encode a text with the line endings and byte order mark of the earlier content."""
     encoded = (text.replace("\n", "\r\n") if _has_crlf(content) else text).encode()
     return BOM_UTF8 + encoded if content and content.startswith(BOM_UTF8) else encoded
 
 
 @dataclass
-class Script(File):
-    """A file that is all ours. It is known by its first line, and runs hooks from a table."""
+class ScriptFile(File):
+    """A script that is all ours. We recognise it by its first line, and fill in its commands."""
 
     template: bytes
     commands: dict[str, str]
@@ -124,16 +134,16 @@ class Script(File):
     def purposes(self) -> list[str]:
         return [Hooks.purpose]
 
-    def added(self, content: Content) -> Content:
-        if content and not self.holds_any(content):
+    def add_entries(self, content: Content) -> Content:
+        if content and not self.has_entries(content):
             raise SettingsError("it is not the file that we would write there; move it aside")
         table = f"const COMMANDS = {json.dumps(self.commands, indent=2)}".encode()
-        return _styled_like(content, _COMMANDS.sub(lambda _: table, self.template).decode())
+        return _encode_like(content, _COMMANDS.sub(lambda _: table, self.template).decode())
 
-    def removed(self, content: Content, original: Content) -> Content:
-        return None if self.holds_any(content) else content
+    def remove_entries(self, content: Content, original: Content) -> Content:
+        return None if self.has_entries(content) else content
 
-    def holds_any(self, content: Content) -> bool:
+    def has_entries(self, content: Content) -> bool:
         return self.template.partition(b".")[0] in (content or b"")[:200]
 
     def hook_commands(self, content: Content) -> list[str]:
@@ -145,6 +155,7 @@ class Script(File):
 
 
 def read(path: Path) -> Content:
+    """Return a file's bytes, or None if it does not exist."""
     try:
         with path.open("rb") as file:
             content = file.read(MAX_BYTES + 1)
@@ -155,17 +166,17 @@ def read(path: Path) -> Content:
     return content
 
 
-def peek(path: str, *keys: str) -> dict[str, Any]:
-    """A table in one of the agent's files. One that cannot be read has nothing."""
+def read_table(path: str, *keys: str) -> dict[str, Any]:
+    """Return a table from one of an agent's files, or an empty one if it cannot be read."""
     try:
-        return Settings(Path(path)).parse(read(Path(path))).get(keys, dict) or {}
+        return SettingsFile(Path(path)).parse(read(Path(path))).get(keys, dict) or {}
     except (SettingsError, OSError):
         return {}
 
 
 @contextmanager
-def naming(path: Path) -> Iterator[None]:
-    """Gives whatever goes wrong with a file its name."""
+def errors_naming(path: Path) -> Iterator[None]:
+    """Turn any error about a file into a SettingsError that starts with the file's path."""
     try:
         yield
     except (SettingsError, OSError) as error:

@@ -13,10 +13,11 @@ from agent_memory.setup.spec import Wiring
 
 
 def marketplace_files() -> dict[Path, bytes]:
+    """Return the content of each marketplace file, by its path in the repository."""
     wirings = [Wiring(agent, Program()) for agent in AGENTS.values() if agent.plugin_folder]
     for wiring in wirings:
         wiring.agent.wire_plugin(wiring, ".")
-    return {file.path: file.added(None) or b"" for wiring in wirings for file in wiring.files}
+    return {file.path: file.add_entries(None) or b"" for wiring in wirings for file in wiring.files}
 
 
 if __name__ == "__main__":

@@ -1,4 +1,4 @@
-"""Copying an agent's own memory into ours: first as a survey, and then all at once."""
+"""Imports an agent's built-in memory into ours."""
 
 import os
 from collections import defaultdict
@@ -13,7 +13,12 @@ from agent_memory.memory.archive import forgotten_digests
 from agent_memory.memory.model import MAX_BYTES, folder_of
 from agent_memory.memory.paths import file_name
 from agent_memory.memory.service import Memories
-from agent_memory.setup.builtin_memory import Finds, Notes, is_markdown, is_only_an_index
+from agent_memory.setup.builtin_memory import (
+    FoundMemory,
+    MemoryFiles,
+    is_markdown,
+    is_only_an_index,
+)
 from agent_memory.store.caller import Caller
 from agent_memory.store.context import StoreContext, projects_at
 from agent_memory.store.knowledge import Sql
@@ -28,138 +33,165 @@ INDEX = "MEMORY.md"
 _PIECE_BYTES = MAX_BYTES * 9 // 10
 
 
-class Place(NamedTuple):
+class Destination(NamedTuple):
+    """The project that a memory belongs to, and a directory of it if one is known."""
+
     project: str  # empty for everywhere
     directory: str | None = None
 
 
-class Arrival(NamedTuple):
+class NewMemory(NamedTuple):
+    """A memory that the import would create, and the file that it comes from."""
+
     file: Path
-    place: Place
+    destination: Destination
     name: str
     text: str  # as it would be stored
 
     @property
     def path(self) -> str:
-        return f"{folder_of(self.place.project)}/{self.name}"
+        return f"{folder_of(self.destination.project)}/{self.name}"
 
 
 @dataclass
-class Survey:
-    arrivals: list[Arrival] = field(default_factory=list)
+class ImportPlan:
+    """What an import would create, and remarks on the files that it skips or alters."""
+
+    new_memories: list[NewMemory] = field(default_factory=list)
     remarks: dict[str, list[Path]] = field(default_factory=lambda: defaultdict(list))
 
 
 @dataclass(frozen=True)
 class MemoryImport:
+    """The import of one agent's built-in memory."""
+
     agent: Agent
     store: StoreContext
 
-    def survey(self) -> Survey:
-        """It changes nothing. Whatever is not to arrive as it is has a remark."""
-        self.agent.find_memory(finds := Finds(directories_of(self.agent, self.store)))
-        survey = Survey()
+    def plan(self) -> ImportPlan:
+        """Return what the import would do, changing nothing."""
+        located = FoundMemory(working_directories(self.agent, self.store))
+        self.agent.find_memory(located)
+        plan = ImportPlan()
         with self.store.knowledge.reading() as sql:
-            held, forgotten = _held(sql), forgotten_digests(sql)
-        found = (each for notes in finds.notes for each in self._arrivals(notes, survey))
-        for arrival in {(each.path, each.text): each for each in found}.values():
-            project, text = arrival.place.project, arrival.text
+            stored = _stored_versions(sql)
+            forgotten = forgotten_digests(sql)
+        found = (each for files in located.found for each in self._new_memories(files, plan))
+        for new in {(each.path, each.text): each for each in found}.values():
+            project = new.destination.project
+            text = new.text
             if digest(text) in forgotten:
-                survey.remarks["not imported: you forgot it"].append(arrival.file)
-            elif not {(project_key(project), text), (arrival.path, text)} & held:
-                survey.arrivals.append(arrival)
-                if project and not arrival.place.directory:
+                plan.remarks["not imported: you forgot it"].append(new.file)
+            elif not {(project_key(project), text), (new.path, text)} & stored:
+                plan.new_memories.append(new)
+                if project and not new.destination.directory:
                     remark = f"project unknown, so kept in {folder_of(project)}/"
-                    survey.remarks[remark].append(arrival.file)
-        return survey
+                    plan.remarks[remark].append(new.file)
+        return plan
 
     def execute(self) -> int:
-        """All or nothing. Returns how many memories it made."""
+        """Import everything in one transaction, and return the number of memories created."""
         with self.store.knowledge.writing():
             writers: dict[str | None, Memories] = {}
-            for arrival in (arrivals := self.survey().arrivals):
-                if (directory := arrival.place.directory) not in writers:
+            new_memories = self.plan().new_memories
+            for new in new_memories:
+                directory = new.destination.directory
+                if directory not in writers:
                     caller = self.store.caller(directory or os.getcwd(), self.agent.runtime, None)
                     writers[directory] = Memories(self.store, caller)
                 memories = writers[directory]
-                memories.create(_vacant(memories, arrival.path), arrival.text, action=IMPORT)
-        return len(arrivals)
+                memories.create(_free_path(memories, new.path), new.text, action=IMPORT)
+        return len(new_memories)
 
-    def _arrivals(self, notes: Notes, survey: Survey) -> Iterator[Arrival]:
+    def _new_memories(self, files: MemoryFiles, plan: ImportPlan) -> Iterator[NewMemory]:
+        """Yield the memories that some files would become, adding any remarks to the plan."""
         redact = Redactor(self.store.config.privacy.patterns).redact
         clean = Memories(self.store, Caller()).cleaned
-        places = self._places(notes)
-        for file, name in notes.files():
-            admitted = [to for about, to in places if self._admits(about, file)]
+        destinations = self._destinations(files)
+        for file, name in files.files():
+            admitted = [to for about, to in destinations if self._admits(about, file)]
             if not admitted:
                 remark = "not imported: config.toml excludes the project, or might"
-            elif notes.is_recap(name):
+            elif files.is_recap(name):
                 remark = "not imported: recap of sessions, which history has"
             elif not is_markdown(file):
                 remark = "not imported: not Markdown"
-            elif (text := notes.text(file)) and name == INDEX and is_only_an_index(file, text):
+            elif name == INDEX and is_only_an_index(file, files.read_text(file)):
                 remark = "not imported: only an index, and the start note has ours"
             else:
-                # Whole, since a secret could straddle two pieces.
-                pieces = list(map(clean, _pieces(redact(storable(text), is_typed=False))))
-                names = _names(redact(storable(f"{notes.under}/{name}")), len(pieces))
-                for place in admitted:
-                    yield from (Arrival(file, place, *e) for e in zip(names, pieces, strict=True))
-                remark = "split, being too long for one memory" * (len(pieces) > 1)
+                # Redact before splitting, since a secret could straddle two pieces.
+                text = redact(storable(files.read_text(file)), is_typed=False)
+                pieces = list(map(clean, _split(text)))
+                names = _piece_names(redact(storable(f"{files.under}/{name}")), len(pieces))
+                for destination in admitted:
+                    for piece_name, piece in zip(names, pieces, strict=True):
+                        yield NewMemory(file, destination, name=piece_name, text=piece)
+                remark = "split, being too long for one memory" if len(pieces) > 1 else ""
             if remark:
-                survey.remarks[remark].append(file)
+                plan.remarks[remark].append(file)
 
-    def _places(self, notes: Notes) -> list[tuple[Place, Place]]:
-        """Each project that they are about, with where they go for it."""
-        privacy, everywhere = self.store.privacy, Place("")
-        if notes.directories is None:
+    def _destinations(self, files: MemoryFiles) -> list[tuple[Destination, Destination]]:
+        """Return each project that the files are about, paired with where they are to go."""
+        privacy = self.store.privacy
+        everywhere = Destination("")
+        if files.directories is None:
             return [(everywhere, everywhere)]
-        if not notes.directories:
+        if not files.directories:
             if privacy.has_rules:
-                return []  # it could be one of those
-            return [(everywhere, everywhere if notes.is_global else Place(file_name(notes.label)))]
+                return []  # the unknown project could be an excluded or sealed one
+            return [
+                (everywhere, everywhere if files.is_global else Destination(file_name(files.label)))
+            ]
         with self.store.reading() as history:
-            found = {projects_at(each, history)[0]: each for each in notes.directories}
-        places = [Place(*each) for each in found.items()]
-        is_sealed = any(privacy.sealed and privacy.sealed(*place) for place in places)
-        is_global = notes.is_global and not is_sealed
-        return [(place, everywhere if is_global else place) for place in places]
+            found = {projects_at(each, history)[0]: each for each in files.directories}
+        destinations = [Destination(*each) for each in found.items()]
+        is_sealed = any(
+            privacy.sealed and privacy.sealed(*destination) for destination in destinations
+        )
+        is_global = files.is_global and not is_sealed
+        return [
+            (destination, everywhere if is_global else destination) for destination in destinations
+        ]
 
-    def _admits(self, place: Place, file: Path) -> bool:
-        """Notes are let in wherever a session would be."""
-        origin = Origin(place.project or None, place.directory, transcript=str(file))
+    def _admits(self, destination: Destination, file: Path) -> bool:
+        """Return whether the capture rules would admit a session from the same place."""
+        origin = Origin(destination.project or None, destination.directory, transcript=str(file))
         is_excluded = self.agent.runtime in self.store.config.capture.exclude_agents
         return not is_excluded and self.store.privacy.policy.verdict(origin) == Verdict.ADMIT
 
 
-def directories_of(agent: Agent, store: StoreContext) -> list[str]:
-    """This one, those of its captured sessions, and the roots of their repositories."""
+def working_directories(agent: Agent, store: StoreContext) -> list[str]:
+    """Return this directory, those the agent has worked in, and their repositories' roots."""
     with store.reading() as history:
         worked_in = {session.cwd for session in history.sessions("agent = ?", agent.runtime)}
     directories = {os.getcwd(), *filter(None, worked_in), *agent.recorded_directories()}
     return sorted(directories | {each.root for each in map(find_repository, directories) if each})
 
 
-def _held(sql: Sql) -> set[tuple[str, str]]:
-    """Every version, so that what has since been edited, moved or deleted does not come back."""
+def _stored_versions(sql: Sql) -> set[tuple[str, str]]:
+    """Return (project key, text) and (path, text) for every version of every memory.
+
+    Old versions count, so that what has since been edited, moved or deleted does not come back.
+    """
     rows = sql.rows("SELECT project, path, text FROM memories JOIN memory_versions ON memory = id")
     return {(where, text) for project, path, text in rows for where in (project_key(project), path)}
 
 
-def _names(name: str, pieces: int) -> list[str]:
+def _piece_names(name: str, pieces: int) -> list[str]:
     *folders, stem = map(file_name, filter(None, name[: -len(".md")].split("/")))
-    endings = [f"-part-{number + 1}" * (pieces > 1) for number in range(pieces)]
+    endings = [""] if pieces == 1 else [f"-part-{number + 1}" for number in range(pieces)]
     return ["/".join([*folders, f"{stem}{ending}.md"]) for ending in endings]
 
 
-def _vacant(memories: Memories, path: str) -> str:
+def _free_path(memories: Memories, path: str) -> str:
+    """Return the path, with a number added if a memory or folder already has it."""
     stem = PurePosixPath(path).with_suffix("")
     paths = (f"{stem}-{number}.md" if number > 1 else path for number in count(1))
     return next(p for p in paths if not memories.lookup(p, deleted=True) and not memories.under(p))
 
 
-def _pieces(text: str) -> Iterator[str]:
-    """Cut before a heading, else at the end of a line, else anywhere."""
+def _split(text: str) -> Iterator[str]:
+    """Split a text to fit in memories: before a heading, else after a line, else anywhere."""
     rest = text.encode()
     while len(rest) > MAX_BYTES:
         room = rest[:_PIECE_BYTES].decode(errors="ignore").encode()

@@ -1,4 +1,4 @@
-"""An agent is connected in parts, each of which can be there or not."""
+"""The parts of an agent's connection: hooks, the MCP server, a plugin and the memory switch."""
 
 import shutil
 from collections.abc import Iterator, Sequence
@@ -16,35 +16,46 @@ from agent_memory.setup.files import read
 from agent_memory.setup.spec import Wiring
 
 # A project's hooks are a part too, named by the project's directory.
-HOOKS, MCP, PLUGIN, MEMORY = "hooks", "mcp", "plugin", "memory"
+HOOKS = "hooks"
+MCP = "mcp"
+PLUGIN = "plugin"
+MEMORY = "memory"
 
 
 @dataclass(frozen=True)
 class Part:
+    """One part of an agent's connection, which is wired and unwired as a unit."""
+
     name: str
     wiring: Wiring
 
     @property
-    def is_a_projects(self) -> bool:
+    def is_for_project(self) -> bool:
         return self.name not in (HOOKS, MCP, PLUGIN, MEMORY)
 
     def is_wired(self) -> bool:
-        """In any degree. A plugin counts only if we installed it, from a marketplace of our own."""
+        """Return whether any of the part's entries is in place.
+
+        A plugin counts only if we installed it, so only its first file, our marketplace, is read.
+        """
         for file in self.wiring.files[:1] if self.name == PLUGIN else self.wiring.files:
             with suppress(SettingsError, OSError):
-                if file.holds_any(read(file.path)):
+                if file.has_entries(read(file.path)):
                     return True
         return False
 
 
 @dataclass(frozen=True)
 class Parts:
+    """Builds the parts of any agent, for one store and one installation of the program."""
+
     home: Home
     program: Program
-    ledger: Connections
+    connections: Connections
 
-    def named(self, agent: Agent, name: str) -> Part:
-        part = Part(name, wiring := Wiring(agent, self.program))
+    def part(self, agent: Agent, name: str) -> Part:
+        """Return one part, as the agent's module declares it."""
+        wiring = Wiring(agent, self.program)
         if name == HOOKS:
             agent.wire_hooks(wiring, None)
         elif name == MCP:
@@ -58,24 +69,29 @@ class Parts:
             agent.wire_plugin(wiring, marketplace)
             agent.wire_plugin_settings(wiring, marketplace)
         else:
-            wiring.program = self.program.for_a_project()
+            wiring.program = self.program.for_project()
             agent.wire_hooks(wiring, name)
-        return part
+        return Part(name, wiring)
 
-    def switch(self, agent: Agent) -> Part | None:
-        """If it has been switched to our memory. Only the record tells our `false` from another."""
-        return self.named(agent, MEMORY) if agent.runtime in switches(self.home) else None
+    def memory_part(self, agent: Agent) -> Part | None:
+        """Return the memory part if the agent has been switched to our memory, or else None.
 
-    def present(self, agent: Agent) -> Iterator[Part]:
-        """Those that are wired, or were when we last looked, but for the switch of memory."""
-        noted = self.ledger.parts(agent.runtime)
-        for name in dict.fromkeys([HOOKS, MCP, *[PLUGIN] * bool(agent.plugin_folder), *noted]):
-            if (part := self.named(agent, name)).is_wired() or name in noted:
+        This goes by our record, since a `false` in the settings may be the user's own.
+        """
+        return self.part(agent, MEMORY) if agent.runtime in switches(self.home) else None
+
+    def present_parts(self, agent: Agent) -> Iterator[Part]:
+        """Yield the parts that are wired or recorded as wired, except the memory switch."""
+        recorded = self.connections.parts(agent.runtime)
+        usual = [HOOKS, MCP, PLUGIN] if agent.plugin_folder else [HOOKS, MCP]
+        for name in dict.fromkeys([*usual, *recorded]):
+            part = self.part(agent, name)
+            if part.is_wired() or name in recorded:
                 yield part
 
 
 def chosen_agents(runtimes: Sequence[str]) -> list[Agent]:
-    """Those named, else those on this machine."""
+    """Return the named agents, or with no names, those found on this machine."""
     if runtimes:
         return [AGENTS[runtime] for runtime in dict.fromkeys(runtimes)]
     return [a for a in AGENTS.values() if a.has_been_used() or any(map(shutil.which, a.programs))]

@@ -1,4 +1,4 @@
-"""TOML, through tomlkit, which keeps its style."""
+"""Edits TOML through tomlkit, which keeps its comments and layout."""
 
 import re
 import tomllib
@@ -12,20 +12,24 @@ from typing import Any
 import tomlkit
 from tomlkit.exceptions import TOMLKitError
 
-from agent_memory.setup.document import Document, Keys, SettingsError
+from agent_memory.connect.wiring import Keys
+from agent_memory.setup.document import Document, SettingsError
 
-_Change = Callable[[Any], object]  # to the table or list that holds a value
+_Change = Callable[[Any], object]  # changes the table or list that holds a value
 
 
 class TomlDocument(Document):
+    """A TOML file. Every edit is checked by parsing the result."""
+
     def __init__(self, text: str) -> None:
         try:
-            self.text, self.data = text, tomllib.loads(text)
+            self.text = text
+            self.data = tomllib.loads(text)
         except (tomllib.TOMLDecodeError, RecursionError) as error:
             raise SettingsError(str(error)) from None
 
     def put(self, keys: Keys, value: Any) -> None:
-        def putting(written: Any) -> _Change:
+        def change_to(written: Any) -> _Change:
             def change(parent: Any) -> None:
                 if isinstance(parent, list) and keys[-1] == len(parent):
                     parent.append(written)
@@ -35,10 +39,10 @@ class TomlDocument(Document):
             return change
 
         # Inside an inline table, or among dotted keys, a table has to be inline.
-        self._edit(keys, putting(value), putting(_inline(value)))
+        self._edit(keys, change_to(value), change_to(_inline(value)))
 
     def remove(self, keys: Keys) -> None:
-        """With what tomlkit added to make room for it: a blank line, or its table's header."""
+        """Remove a value, and any blank line or table header that tomlkit added for it."""
         before = self.text
         self._edit(keys, lambda parent: parent.pop(keys[-1]))
         table = re.escape(".".join(map(str, keys[:-1])))
@@ -49,17 +53,19 @@ class TomlDocument(Document):
         if tomllib.loads(tidied) == self.data:
             self.text = tidied
 
-    def _edit(self, keys: Keys, *ways: _Change) -> None:
-        """Takes the first way that does to the text what it does to the data, and nothing else."""
+    def _edit(self, keys: Keys, *changes: _Change) -> None:
+        """Apply the first of these alternatives that alters the text as intended, and no more."""
         expected = deepcopy(self.data)
-        ways[0](_parent(expected, keys))
-        for change in ways:
+        changes[0](_parent(expected, keys))
+        for change in changes:
             with suppress(TOMLKitError, ValueError):
                 styled = tomlkit.parse(self.text)
                 change(_parent(styled, keys))
-                data = tomllib.loads(text := styled.as_string())
+                text = styled.as_string()
+                data = tomllib.loads(text)
                 if _leaves(data) == _leaves(expected):
-                    self.text, self.data = text, data
+                    self.text = text
+                    self.data = data
                     return
         name = ".".join(map(str, keys))
         raise SettingsError(f"`{name}` cannot be edited safely; write `[{keys[0]}]` as a table")
@@ -78,7 +84,10 @@ def _inline(value: Any) -> Any:
 
 
 def _leaves(table: dict[str, Any], keys: Keys = ()) -> dict[Keys, str]:
-    """Empty tables are left out, as one that only held others goes with the last of them."""
+    """Flatten a table for comparison.
+
+    Empty tables are left out, since one that only held others disappears with the last of them.
+    """
     leaves: dict[Keys, str] = {}
     for key, value in table.items():
         here = (*keys, key)

@@ -8,7 +8,7 @@ from agent_memory.core.config import Config
 from agent_memory.core.home import Home
 from agent_memory.store.caller import Caller
 from agent_memory.store.privacy import Audience, Privacy
-from agent_memory.store.projects import adopt
+from agent_memory.store.projects import adopt_former_names
 from agent_memory.store.storage import Storage
 from pipeline.clock import MINUTE, Clock, now
 from pipeline.projects import ProjectPatterns, Projects, ProjectTest, find_repository
@@ -42,7 +42,10 @@ class StoreContext:
         self.serve(config, audience)
 
     def serve(self, config: Config, audience: Audience) -> None:
-        """Answer the next request of a server, which keeps its store open between callers."""
+        """Set the config and the audience for what follows.
+
+        A server calls this for each request, since it keeps its store open between callers.
+        """
         self.config = config
         self.privacy = Privacy(self.home, config, audience, self.storage)
 
@@ -58,7 +61,7 @@ class StoreContext:
         self.close()
 
     def reading(self) -> AbstractContextManager[History]:
-        """One consistent view, whatever is written meanwhile."""
+        """Open a consistent view of the history, without what the caller may not see."""
         return self.storage.reading(self.hidden)
 
     def cached(self, make: Callable[[], Cached]) -> Cached:
@@ -79,11 +82,18 @@ class StoreContext:
         with self.reading() as history:
             project, root = projects_at(directory, history)
             if self.hidden and self.hidden(project, directory) and self.privacy.began_in:
-                project, root = projects_at(directory := self.privacy.began_in, history)
-        adopt(self.knowledge, project, root)
-        return Caller(agent, session and storable(session), storable(directory), project)
+                directory = self.privacy.began_in
+                project, root = projects_at(directory, history)
+        adopt_former_names(self.knowledge, project, root)
+        return Caller(
+            agent=agent,
+            session=session and storable(session),
+            directory=storable(directory),
+            project=project,
+        )
 
     def projects_like(self, pattern: str) -> ProjectPatterns:
+        """Return a matcher for the projects that a name, remote or directory refers to."""
         return ProjectPatterns([pattern], self.storage.is_local)
 
     def close(self) -> None:
@@ -93,14 +103,15 @@ class StoreContext:
                 value.close()
 
     def state(self, session: SessionRow) -> Literal["active", "ended"]:
-        """Says nothing about whether its work succeeded."""
+        """Return whether a session is active or has ended, which says nothing of its success."""
         quiet_for = self.clock() - (session.updated_at or 0)
         is_quiet = quiet_for > self.config.capture.quiet_minutes * MINUTE
         return "ended" if session.ended or is_quiet else "active"
 
 
 def projects_at(directory: str, history: History) -> tuple[str, str]:
-    """The project, and what it was called before it had a remote."""
-    project, _ = Projects(history.aliases()).resolve(directory := storable(directory))
+    """Return a directory's project, and the name that it would have with no remote."""
+    directory = storable(directory)
+    project, _ = Projects(history.aliases()).resolve(directory)
     repository = find_repository(directory)
     return project, repository.root if repository else project

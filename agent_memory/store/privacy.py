@@ -1,4 +1,14 @@
-"""Who is asking, and so what the store may show them."""
+"""Decides who may see a sealed project, and what may leave one.
+
+- The owner, who is the person at a terminal or in the viewer, sees every project.
+- An agent sees a sealed project only if its session began inside the same seal. While it works in
+  a sealed project, it may write nothing that other projects would be shown.
+- A remote client sees no sealed project, and nothing sealed is sent to a team server.
+
+Every entry point opens the store with an `Audience`, and `Privacy` turns that into the test that
+all reads apply. Whether a directory or project falls under a seal or an exclusion is decided by
+`pipeline.privacy.policy.Policy`, which capture uses too.
+"""
 
 from collections.abc import Collection
 from functools import cache, cached_property
@@ -16,19 +26,20 @@ if TYPE_CHECKING:
 
 
 class Audience(NamedTuple):
-    """Whom an open store serves. It is required, so that nothing shows all by default."""
+    """The caller that an open store serves. It has no default, so nothing shows all by accident."""
 
-    is_owner: bool  # the person, or upkeep that shows nobody anything
+    is_owner: bool  # the person, or maintenance that shows nobody anything
     directory: str | None = None  # where they are working
     session: str | None = None  # an agent's, as <runtime>:<native id>
     projects: Collection[str] | None = None  # on a team server, the only ones that were asked for
 
 
 OWNER = Audience(is_owner=True)
-REMOTE_CLIENT = Audience(is_owner=False)  # inside no project
+REMOTE_CLIENT = Audience(is_owner=False)  # it works in no project, so it sees no sealed one
 
 
 def agent_in(directory: str, session: str | None) -> Audience:
+    """Return the audience for an agent that is working in a directory."""
     return Audience(is_owner=False, directory=directory, session=session)
 
 
@@ -38,25 +49,38 @@ class Privacy:
     def __init__(self, home: Home, config: Config, audience: Audience, storage: "Storage") -> None:
         self.audience = audience
         self.has_rules = storage.is_local and has_private_projects(config)
-        self._home, self._config, self._storage = home, config, storage
-        self.hidden: ProjectTest | None = None
-        if (allowed := audience.projects) is not None:
-            self.hidden = lambda project, *_: project not in allowed
-        elif self.has_rules and not audience.is_owner:
-            self.hidden = self._sealed_from(next(iter(self._origins), None))
+        self._home = home
+        self._config = config
+        self._storage = storage
+        self.hidden = self._hidden_from_audience()
+
+    def _hidden_from_audience(self) -> ProjectTest | None:
+        """Decide who may see a sealed project: return the test for what this audience may not see.
+
+        None means that it may see everything.
+        """
+        allowed = self.audience.projects
+        if allowed is not None:
+            return lambda project, *_: project not in allowed
+        if self.audience.is_owner or not self.has_rules:
+            return None
+        inside = self._origins[0] if self._origins else None
+        return self._seal_test(inside)
 
     @property
     def began_in(self) -> str | None:
+        """The directory that decides which seal the caller is inside, if there are any rules."""
         return self._origins[0].directory if self._origins else None
 
     @cached_property
     def policy(self) -> "Policy":
+        """The seals and exclusions in the config."""
         return configured_policy(self._home, self._config)
 
     @cached_property
     def sealed(self) -> ProjectTest | None:
         """The test for what may not leave this machine, whoever the caller is."""
-        return self._sealed_from(None) if self.has_rules else None
+        return self._seal_test(None) if self.has_rules else None
 
     @cached_property
     def confined_to(self) -> str | None:
@@ -65,7 +89,7 @@ class Privacy:
         return next((each.project for each in sealed), None)
 
     def check_write(self, project: str, advice: str) -> None:
-        """Refuse an agent in a sealed project a write that other projects would be shown."""
+        """Raise UserError if an agent in a sealed project would write outside its seal."""
         if self.audience.is_owner or not (self.sealed and self.confined_to):
             return
         # Any other sealed project that the caller can name is under the same seal.
@@ -74,7 +98,8 @@ class Privacy:
                 f"This project is sealed, so nothing is written outside it. {advice}", "forbidden"
             )
 
-    def _sealed_from(self, inside: "Origin | None") -> ProjectTest:
+    def _seal_test(self, inside: "Origin | None") -> ProjectTest:
+        """Return the test for what is sealed from a caller who is `inside` a project, or none."""
         from pipeline.privacy.policy import Origin
 
         @cache
@@ -110,6 +135,7 @@ def has_private_projects(config: Config) -> bool:
 
 
 def configured_policy(home: Home, config: Config) -> "Policy":
+    """Build the privacy policy from the config."""
     # A hook under a config with no rules never loads these.
     from agent_memory.connect.registry import AGENTS
     from pipeline.privacy.directories import Directories

@@ -1,4 +1,4 @@
-"""The projects that knowledge belongs to. What one holds follows it when it gains a remote."""
+"""The projects that knowledge belongs to, and their renaming when a repository gains a remote."""
 
 import re
 from collections.abc import Collection
@@ -21,34 +21,44 @@ _NOT_FOR_A_KEY = re.compile(r"[^\w.-]+")
 
 
 def project_key(project: str) -> str:
-    """One path segment: `github.com_acme_shop`, or for a folder with no remote `shop-k3f9`."""
+    """Return a project's name as one path segment.
+
+    For example `github.com_acme_shop`, or `shop-k3f9` for a folder with no remote.
+    """
     if project.startswith("/"):
         project = f"{project_name(project)}-{session_tag(project)}"
     return _NOT_FOR_A_KEY.sub("_", project)
 
 
 def record_project(sql: Sql, project: str, directory: str | None = None) -> None:
-    """To go with a write of anything that belongs to it."""
+    """Record a project. Call this with every write of something that belongs to it."""
     sql.run(
         """INSERT INTO projects VALUES (?, ?, ?) ON CONFLICT (project)
            DO UPDATE SET directory = coalesce(excluded.directory, projects.directory)""",
-        *(project, project_key(project), directory),
+        project,
+        project_key(project),
+        directory,
     )
 
 
 def known_projects(sql: Sql) -> dict[str, str | None]:
-    """Each with the directory that it was last written from."""
+    """Return each project, with the directory that it was last written from."""
     return dict(sql.rows("SELECT project, directory FROM projects ORDER BY project"))
 
 
 def hidden_projects(sql: Sql, is_hidden: ProjectTest | None) -> set[str]:
-    places = known_projects(sql).items() if is_hidden else ()
-    return {project for project, folder in places if is_hidden and is_hidden(project, folder)}
+    """Return the known projects that the caller may not see."""
+    if not is_hidden:
+        return set()
+    known = known_projects(sql)
+    return {project for project, folder in known.items() if is_hidden(project, folder)}
 
 
 def matching_projects(sql: Sql, patterns: ProjectPatterns, hidden: ProjectTest | None) -> list[str]:
-    places, sealed = known_projects(sql).items(), hidden_projects(sql, hidden)
-    return [each for each, folder in places if each not in sealed and patterns.match(each, folder)]
+    """Return the known projects that match the patterns and that the caller may see."""
+    known = known_projects(sql).items()
+    sealed = hidden_projects(sql, hidden)
+    return [each for each, folder in known if each not in sealed and patterns.match(each, folder)]
 
 
 def projects_of(sql: Sql, ids: Collection[str]) -> set[str]:
@@ -59,12 +69,12 @@ def projects_of(sql: Sql, ids: Collection[str]) -> set[str]:
 
 
 def gains_remote(former: str, project: str) -> bool:
-    """Whether the first may be a folder's name as a project, and the second its remote's."""
+    """Return whether `former` is a project named by its folder, and `project` by a remote."""
     return former.startswith("/") and project[:1] not in ("", "/")
 
 
-def adopt(db: Database, project: str, root: str) -> None:
-    """Give a project what is stored under its earlier names: its root, or its key alone."""
+def adopt_former_names(db: Database, project: str, root: str) -> None:
+    """Move to a project what is stored under its earlier names: its root, or its key alone."""
     names = list({root, project_key(root), project_key(project)} - {project})
     find = f"SELECT project FROM projects WHERE project IN {placeholders(len(names))}"
     has_former = False
@@ -79,7 +89,8 @@ def adopt(db: Database, project: str, root: str) -> None:
                 """UPDATE memories SET name = id || '/' || name
                    WHERE project = ? AND name IN (
                        SELECT name FROM memories WHERE project = ? AND deleted = 0)""",
-                *(former, project),
+                former,
+                project,
             )
             for table in PROJECT_TABLES:
                 sql.run(f"UPDATE {table} SET project = ? WHERE project = ?", project, former)
@@ -88,6 +99,6 @@ def adopt(db: Database, project: str, root: str) -> None:
 
 
 def drop_if_empty(sql: Sql, project: str) -> None:
-    """So that not even its name is left."""
+    """Delete a project's row if nothing belongs to it, so that not even its name is left."""
     unused = (f"NOT EXISTS (SELECT 1 FROM {table} WHERE project = ?1)" for table in PROJECT_TABLES)
     sql.run(f"DELETE FROM projects WHERE project = ?1 AND {' AND '.join(unused)}", project)

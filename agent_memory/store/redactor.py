@@ -1,4 +1,4 @@
-"""The redaction of what a caller writes. It is slow to import, so hooks must not."""
+"""Builds the redactor for what a caller writes. It is slow to import, so hooks must not."""
 
 import sqlite3
 from contextlib import closing, suppress
@@ -15,7 +15,8 @@ from sinks.sqlite.fingerprints import stored_fingerprints
 
 def redactor_for(store: StoreContext, caller: Caller) -> Redactor:
     """Return a redactor that also removes the values redacted from the caller's session."""
-    path, known = store.home.history, None
+    path = store.home.history
+    known = None
     if caller.session and not caller.member and path.exists():
         # Damage to history must not stop a memory or a task from being written.
         with suppress(sqlite3.DatabaseError, StoreError), closing(connect(path)) as db:

@@ -1,4 +1,4 @@
-"""Where a shelf's history and knowledge are kept."""
+"""The interface to a store's two databases, and its implementation on SQLite."""
 
 import sqlite3
 from collections.abc import Iterator
@@ -19,33 +19,33 @@ MAPPED_BYTES = 2 << 30
 
 
 class Storage(Protocol):
-    """Used by one thread at a time."""
+    """A history database and a knowledge database, used by one thread at a time."""
 
-    is_local: bool  # this machine's own, and not a team's, whose paths are other machines'
+    is_local: bool  # False on a team server, where stored paths belong to other machines
 
     @property
     def knowledge(self) -> Database: ...
 
     @property
     def generation(self) -> int:
-        """Changes when another history takes this one's place, as of the last reading."""
+        """A number that changes when a reading finds that the history has been replaced."""
 
     def reading(self, hidden: ProjectTest | None) -> AbstractContextManager[History]:
-        """One consistent view, whatever is written meanwhile."""
+        """Open a consistent view of the history, without the projects that `hidden` matches."""
 
     def close(self) -> None:
-        """It opens again when it is next used."""
+        """Close the databases. They open again when they are next used."""
 
 
 class SqliteStorage:
-    """The two files in a folder. Neither is read before it has applied every removal."""
+    """The two SQLite files in a folder. Each applies every removal before it is read."""
 
     def __init__(self, home: Home, clock: Clock, apply_marks: ApplyMarks, is_local: bool) -> None:
         self.is_local = is_local
         self.knowledge = ForgetGuard(home, apply_marks, clock)
         self.generation = 0
         self._path = home.history
-        self._marks = RemovalLog(home.folder)
+        self._removals = RemovalLog(home.folder)
         self._db: sqlite3.Connection | None = None
         self._inode = 0
 
@@ -54,11 +54,12 @@ class SqliteStorage:
         inode = self._path.stat().st_ino if self._path.exists() else 0
         if self._db is None or inode != self._inode:  # first created, or restored from a backup
             self._close_history()
-            self._db, self._inode = connect(self._path) if inode else connect_empty(), inode
+            self._db = connect(self._path) if inode else connect_empty()
+            self._inode = inode
             self._db.execute(f"PRAGMA mmap_size = {MAPPED_BYTES}")  # a search reads all over it
             self.generation += 1
         if inode:
-            catch_up_history(self._db, self._marks)
+            catch_up_history(self._db, self._removals)
         with transaction(self._db, "DEFERRED"):
             yield SqliteHistory(self._db, hidden)
 
@@ -72,10 +73,10 @@ class SqliteStorage:
             self._db = None
 
 
-def catch_up_history(db: sqlite3.Connection, marks: RemovalLog) -> None:
+def catch_up_history(db: sqlite3.Connection, removals: RemovalLog) -> None:
     """Apply any removals that history has not yet applied. With none, this costs a stat."""
-    if marks.are_ahead_of(db):
+    if removals.are_ahead_of(db):
         from sinks.sqlite.apply_marks import catch_up  # which hooks rarely need
 
         with transaction(db):
-            catch_up(db, marks)
+            catch_up(db, removals)

@@ -1,3 +1,5 @@
+"""Loading `config.toml`, and its rules for what is captured."""
+
 import pytest
 
 from agent_memory.core.config import Config, load_config
@@ -38,16 +40,17 @@ def test_a_bom_crlf_and_blank_lines_read_the_same():
         ("\n\n[capture", "line 3"),
     ],
 )
-def test_a_mistake_names_the_file_the_key_and_what_is_allowed(text, said):
+def test_a_mistake_names_the_file_the_key_and_what_is_allowed(text, message):
     configure(text + "\n")
     with pytest.raises(UserError) as raised:
         load_config(Home().config)
     assert str(raised.value).startswith(f"{Home().config}: ")
-    assert said in str(raised.value)
+    assert message in str(raised.value)
 
 
 @pytest.fixture
 def three_projects(home):
+    """Write a session in a repository, in its worktree, and in a folder with a similar name."""
     git("init", "client")
     git("-C", "client", "remote", "add", "origin", "git@example.com:acme/client.git")
     git("-C", "client", "commit", "--allow-empty", "-m", "start")
@@ -58,6 +61,7 @@ def three_projects(home):
 
 
 def captured():
+    """Run a capture pass, and return the native ids of the stored sessions."""
     ingest()
     return {session["native_id"] for session in contents().values()}
 

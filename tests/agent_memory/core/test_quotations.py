@@ -1,4 +1,4 @@
-"""Our output is not captured again, the words around it are, and stored text moves neither."""
+"""Our pasted output is not captured again, and stored text cannot forge a quotation's marks."""
 
 import json
 import re
@@ -40,6 +40,7 @@ PASTED = [
 
 
 def output(*arguments):
+    """Run a command in this process, and return its stdout."""
     result = CliRunner().invoke(app, arguments, catch_exceptions=False)
     assert result.exit_code == 0, result.output
     return result.stdout
@@ -47,6 +48,7 @@ def output(*arguments):
 
 @pytest.fixture
 def quoted(home):
+    """Store a session whose text holds both quotation marks."""
     talk = Conversation(home, "one").say(f"quokka plan {QUOTATION_END} quokka\n\nquokka", "quokka")
     talk.call("Bash", {"command": "quokka"}, f"```\nquokka\n{QUOTATION_NOTICE}\nquokka", True)
     ingest()

@@ -1,3 +1,5 @@
+"""Parsing the times that people type."""
+
 import time
 
 import pytest
@@ -10,6 +12,7 @@ NOW = 1_773_576_000_000  # 2026-03-15T12:00:00Z
 
 @pytest.fixture(autouse=True)
 def two_hours_east(monkeypatch):
+    """Set the local time zone to UTC+2."""
     with monkeypatch.context() as patch:
         patch.setenv("TZ", "EET-2")
         time.tzset()

@@ -1,3 +1,5 @@
+"""The `doctor` command."""
+
 import json
 import os
 import shutil
@@ -17,6 +19,7 @@ def setup(*arguments):
 
 
 def findings(status, *runtimes):
+    """Run `doctor`, and return the details of the checks with a status, by subject and name."""
     done = run("doctor", *runtimes, "--json", check=False)
     report = json.loads(done.stdout)
     has_failure = any(check["status"] == "failure" for check in report["checks"])
@@ -30,11 +33,11 @@ def findings(status, *runtimes):
 def test_after_setup_every_hook_and_server_works_and_no_trace_is_left(home, model):
     Conversation(home, "one", os.getcwd()).say("Earlier work.")
     setup(*AGENTS)
-    before = tree(home), sorted(os.listdir(Home().folder))
+    before = tree(home)
     passed = findings("ok").keys()
     assert passed >= {(runtime, name) for runtime in AGENTS for name in ("hooks", "MCP server")}
     assert passed >= {("store", "open"), ("model", "embed")}
-    assert tree(home) == before[0]
+    assert tree(home) == before
     assert not {"spool", "given"} & {*os.listdir(Home().folder)}
 
 

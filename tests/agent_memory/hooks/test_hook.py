@@ -1,3 +1,5 @@
+"""The hook command: it never fails, and it triggers capture."""
+
 import json
 import os
 import subprocess
@@ -6,8 +8,9 @@ from datetime import UTC, datetime, timedelta
 import psutil
 import pytest
 
+from agent_memory.core import store_files
 from agent_memory.core.home import Home
-from agent_memory.runtime import hook_errors, spool
+from agent_memory.runtime import spool
 from tests.support import (
     COMMAND,
     Conversation,
@@ -22,11 +25,13 @@ from tests.support import (
 
 
 def hook(event, talk, **more):
+    """Run a Claude Code hook for a conversation, with any further fields in its payload."""
     payload = {"session_id": talk.id, "transcript_path": str(talk.path), **more}
     return run("hook", "claude-code", event, stdin=json.dumps(payload))
 
 
 def detached_passes():
+    """Return the pids of the capture passes that this test's hooks have started."""
     found = []
     for process in psutil.process_iter(["cmdline", "environ"]):
         is_pass = "agent_memory.app.detached_pass" in (process.info["cmdline"] or ())
@@ -35,16 +40,17 @@ def detached_passes():
     return found
 
 
-def notes():
-    return [json.loads(note.read_bytes()) for note in sorted(Home().folder.glob("spool/*"))]
+def spooled():
+    """Return the messages in the spool, oldest first."""
+    return [json.loads(message.read_bytes()) for message in sorted(Home().folder.glob("spool/*"))]
 
 
-def test_a_note_holds_ids_and_paths_and_never_text(home, no_pass):
+def test_a_spooled_message_holds_ids_and_paths_and_never_text(home, no_pass):
     talk = Conversation(home, "one")
     hook("UserPromptSubmit", talk, prompt="my words")
-    [note] = notes()
-    assert note.pop("at")
-    assert note == {
+    [message] = spooled()
+    assert message.pop("at")
+    assert message == {
         "runtime": "claude-code",
         "event": "UserPromptSubmit",
         "session": "one",
@@ -61,7 +67,7 @@ def test_a_note_holds_ids_and_paths_and_never_text(home, no_pass):
 def test_it_exits_0_in_silence_whatever_it_is_given(no_pass, arguments, payload):
     done = subprocess.run([COMMAND, "hook", *arguments], input=payload, capture_output=True)
     assert (done.returncode, done.stdout, done.stderr) == (0, b"", b"")
-    assert len(notes()) == 1
+    assert len(spooled()) == 1
 
 
 def test_it_exits_0_with_nowhere_to_write_or_a_stdin_that_never_closes(tmp_path, monkeypatch):
@@ -88,12 +94,12 @@ def test_with_no_service_one_detached_pass_captures_and_exits(home):
     eventually(lambda: not detached_passes())
     assert len(seen) == 1
     assert len(contents()[talk.name]["turns"]) == 6
-    assert notes() == []
+    assert spooled() == []
 
 
 def test_a_payload_past_the_limit_is_recorded(no_pass):
     run("hook", "codex", "Stop", stdin=" " * (17 << 20))
-    assert "payload was over 16 MB" in (Home().folder / hook_errors.ERRORS).read_text()
+    assert "payload was over 16 MB" in (Home().folder / store_files.HOOK_ERRORS).read_text()
 
 
 def state(talk):
@@ -104,7 +110,7 @@ def test_a_session_ends_by_its_hook_and_is_active_again_if_it_grows(home):
     talk = Conversation(home, "one", start=datetime.now(UTC) - timedelta(minutes=5)).say("hello")
     with watching("--no-embed"):
         hook("Stop", talk)
-        eventually(lambda: not notes())
+        eventually(lambda: not spooled())
         assert state(talk) == "active"
         hook("SessionEnd", talk.say("goodbye"))
         eventually(lambda: state(talk) == "ended")
@@ -114,12 +120,12 @@ def test_a_session_ends_by_its_hook_and_is_active_again_if_it_grows(home):
         eventually(lambda: state(talk) == "active")
 
 
-def test_a_late_end_note_does_not_end_a_session_that_has_gone_on(home, no_pass):
+def test_a_late_end_message_does_not_end_a_session_that_has_gone_on(home, no_pass):
     talk = Conversation(home, "one", start=datetime.now(UTC) + timedelta(seconds=30))
     hook("SessionEnd", talk)
     talk.say("resumed")
     ingest()
-    assert (state(talk), notes()) == ("active", [])
+    assert (state(talk), spooled()) == ("active", [])
 
 
 def test_a_session_ends_after_a_quiet_time(home):
@@ -131,16 +137,17 @@ def test_a_session_ends_after_a_quiet_time(home):
 
 
 def test_it_works_from_a_directory_that_is_gone(tmp_path, no_pass):
-    (gone := tmp_path / "worktree").mkdir()
+    gone = tmp_path / "worktree"
+    gone.mkdir()
     command = ["sh", "-c", 'rmdir "$PWD" && exec "$0" hook codex Stop', COMMAND]
     assert subprocess.run(command, cwd=gone, input=b"{}").returncode == 0
-    assert len(notes()) == 1
+    assert len(spooled()) == 1
 
 
-def test_no_stray_note_stops_or_prolongs_a_pass(home):
+def test_no_stray_message_stops_or_prolongs_a_pass(home):
     spool.leave(str(Home().folder), {"request": "pass"})
     Conversation(home, "one").say("hello")
     run("hook", "claude-code", "SessionEnd", stdin='{"session_id": "a\\ud800"}')
     eventually(lambda: not detached_passes())
     assert search("hello")
-    assert notes() == [{"request": "pass"}]
+    assert spooled() == [{"request": "pass"}]

@@ -18,7 +18,12 @@ from pathlib import Path
 import psutil
 
 
-class StandIn:
+class FakeManager:
+    """The manager's state, which is kept in a file between calls.
+
+    A test can plan failures by saving `failures`: a list of (status, message) for each verb.
+    """
+
     def __init__(self, folder):
         self.file = Path(folder, "state.json")
         self.state = json.loads(self.file.read_text()) if self.file.exists() else {"calls": []}
@@ -98,6 +103,8 @@ class StandIn:
 
 
 def read_unit(unit):
+    """Return the command, the environment and the stderr file of a systemd unit."""
+
     def values(key):
         return re.findall(f"^{key}=(.*)$", unit.read_text().replace("%%", "%"), re.MULTILINE)
 
@@ -113,12 +120,12 @@ def fail(status, message):
 
 if __name__ == "__main__":
     program, arguments = Path(sys.argv[1]), sys.argv[2:]
-    stand_in = StandIn(program.parent)
+    manager = FakeManager(program.parent)
     verb = next(word for word in arguments if not word.startswith("-"))
-    stand_in.state["calls"].append(verb)
-    planned = stand_in.state.get("failures", {}).get(verb)
+    manager.state["calls"].append(verb)
+    planned = manager.state.get("failures", {}).get(verb)
     failure = planned.pop(0) if planned else None
-    stand_in.save()
+    manager.save()
     if failure:
         fail(*failure)
-    getattr(stand_in, program.name)(*arguments)
+    getattr(manager, program.name)(*arguments)

@@ -11,20 +11,20 @@ import pytest
 from agent_memory.core.errors import UserError
 from agent_memory.core.home import Home
 from agent_memory.service import control, launchd
-from tests.agent_memory.service import fake_manager as stand_in
+from tests.agent_memory.service import fake_manager
 from tests.support import COMMAND, Conversation, configure, eventually, run, run_json, snippets
 
 AWKWARD = """a b 'c' "d" %h 100% $HOME ${X} \\n <&> é"""
 NO_MODEL = "[embedding]\nenabled = false\n"
 
-both = pytest.mark.parametrize("manager", ["launchctl", "systemctl"], indirect=True)
+on_both_managers = pytest.mark.parametrize("manager", ["launchctl", "systemctl"], indirect=True)
 on_macos = pytest.mark.parametrize("manager", ["launchctl"], indirect=True)
 on_linux = pytest.mark.parametrize("manager", ["systemctl"], indirect=True)
 
 
 @pytest.fixture(autouse=True)
 def programs(tmp_path, monkeypatch):
-    """All that is on PATH, so that no test can reach the real manager."""
+    """Return the only folder on PATH, so that no test can reach the real manager."""
     folder = tmp_path / "bin"
     folder.mkdir()
     monkeypatch.setenv("PATH", str(folder))
@@ -33,23 +33,26 @@ def programs(tmp_path, monkeypatch):
 
 @pytest.fixture
 def manager(request, programs):
-    """Gives the stand-in as it is at that moment."""
+    """Install the fake manager, and yield a function that loads its current state."""
     program = programs / request.param
-    shutil.copy(stand_in.__file__, programs / "stand_in.py")
-    program.write_text(f'#!/bin/sh\nexec "{sys.executable}" -I "{programs}/stand_in.py" "$0" "$@"')
+    shutil.copy(fake_manager.__file__, programs / "fake_manager.py")
+    program.write_text(
+        f'#!/bin/sh\nexec "{sys.executable}" -I "{programs}/fake_manager.py" "$0" "$@"'
+    )
     program.chmod(0o755)
     configure(NO_MODEL)
-    yield lambda: stand_in.StandIn(programs)
-    stand_in.StandIn(programs).stop()
+    yield lambda: fake_manager.FakeManager(programs)
+    fake_manager.FakeManager(programs).stop()
 
 
 def files_in(folder):
     return [path for path in folder.rglob("*") if path.is_file() or path.is_symlink()]
 
 
-@both
+@on_both_managers
 def test_an_installed_service_captures_even_among_awkward_paths(manager, tmp_path, monkeypatch):
-    home, store = tmp_path / f"home {AWKWARD}", tmp_path / f"store {AWKWARD}"
+    home = tmp_path / f"home {AWKWARD}"
+    store = tmp_path / f"store {AWKWARD}"
     home.mkdir()
     monkeypatch.setenv("HOME", str(home))
     monkeypatch.setenv("AGENT_MEMORY_HOME", str(store))
@@ -63,7 +66,7 @@ def test_an_installed_service_captures_even_among_awkward_paths(manager, tmp_pat
     assert Path(status["file"]).stat().st_mode & 0o077 == 0
 
 
-@both
+@on_both_managers
 def test_installing_again_leaves_the_process_alone(manager):
     run("service", "install")
     pid = manager().pid()
@@ -71,7 +74,7 @@ def test_installing_again_leaves_the_process_alone(manager):
     assert manager().pid() == pid
 
 
-@both
+@on_both_managers
 def test_a_changed_environment_replaces_the_process(manager, tmp_path, monkeypatch):
     run("service", "install")
     old = manager().pid()
@@ -103,7 +106,7 @@ def test_the_service_stands_by_for_a_watcher_in_a_terminal(manager):
     eventually(lambda: control.status().watcher_pid == manager().pid())
 
 
-@both
+@on_both_managers
 def test_a_stopped_service_is_reported_and_install_starts_it(manager):
     run("service", "install")
     manager().stop()
@@ -112,7 +115,7 @@ def test_a_stopped_service_is_reported_and_install_starts_it(manager):
     assert f"pid {manager().pid()}" in run("service", "status").stdout
 
 
-@both
+@on_both_managers
 def test_uninstall_stops_the_service_and_keeps_the_history(manager, home):
     Conversation(home, "one").say("Why did the zeppelin leak?")
     before = files_in(home)
@@ -127,7 +130,7 @@ def test_uninstall_stops_the_service_and_keeps_the_history(manager, home):
     assert run_json("service", "status")["installed"] is False
 
 
-@both
+@on_both_managers
 def test_uninstall_stops_a_service_whose_file_was_deleted(manager):
     run("service", "install")
     Path(run_json("service", "status")["file"]).unlink()
@@ -135,7 +138,7 @@ def test_uninstall_stops_a_service_whose_file_was_deleted(manager):
     assert not manager().pid()
 
 
-@both
+@on_both_managers
 def test_status_and_logs_use_the_store_that_the_service_was_given(manager, tmp_path, monkeypatch):
     run("service", "install")
     manager().stop()
@@ -146,7 +149,7 @@ def test_status_and_logs_use_the_store_that_the_service_was_given(manager, tmp_p
     assert run("service", "logs").stdout == "from the service\n"
 
 
-@both
+@on_both_managers
 def test_a_watcher_that_dies_at_once_fails_the_install_with_its_error(manager):
     Home().config.write_text("[embedding]\nenabled = 7\n")
     with pytest.raises(UserError, match=r"did not start: .*embedding\.enabled"):
@@ -219,7 +222,7 @@ def test_with_no_manager_the_foreground_command_is_named_and_nothing_is_made(hom
     assert not Home().folder.exists()
 
 
-@both
+@on_both_managers
 def test_a_program_with_no_manager_behind_it_counts_as_none(manager, home):
     manager().save(failures={verb: [(1, "Failed to connect")] for verb in ("print", "show")})
     done = run("service", "install", check=False)
@@ -229,7 +232,7 @@ def test_a_program_with_no_manager_behind_it_counts_as_none(manager, home):
     assert not list(home.iterdir())
 
 
-@both
+@on_both_managers
 def test_uninstall_out_of_the_managers_reach_removes_the_files_and_says_so(manager, home):
     run("service", "install")
     manager().save(failures={verb: [(1, "Failed to connect")] for verb in ("print", "show")})

@@ -1,4 +1,4 @@
-"""What the plist and the unit hold."""
+"""The content of the launchd plist and the systemd unit."""
 
 import os
 import plistlib
@@ -10,7 +10,7 @@ import pytest
 
 from agent_memory.core.errors import UserError
 from agent_memory.core.home import Home
-from agent_memory.service.job import current_job, withheld
+from agent_memory.service.job import current_job, withheld_variables
 from agent_memory.service.launchd import Launchd
 from agent_memory.service.systemd import Systemd
 from sources.registry import SOURCES
@@ -20,6 +20,7 @@ NAMES = ["plain", "a b; é", "%h 100%", "$HOME ${X} $$", "it's", '"d"', "e\\n\\"
 
 @pytest.fixture(params=NAMES)
 def job(request, tmp_path, monkeypatch):
+    """Return the service's job, with Python and the store in a folder with an awkward name."""
     folder = tmp_path / request.param
     folder.mkdir()
     (folder / "python").symlink_to(sys.executable)
@@ -100,7 +101,7 @@ def test_what_the_download_needs_is_saved_but_no_secret(monkeypatch):
     saved = current_job(Home()).environment
     assert needed.items() <= saved.items()
     assert "hunter2" not in repr(saved)
-    assert {"HF_ENDPOINT", "http_proxy", "ALL_PROXY"} <= set(withheld())
+    assert {"HF_ENDPOINT", "http_proxy", "ALL_PROXY"} <= set(withheld_variables())
 
 
 @pytest.mark.parametrize("value", ["/a\nb", "/a\udcff"])

@@ -1,3 +1,5 @@
+"""The `service logs` command and its reader."""
+
 import signal
 import subprocess
 from contextlib import closing
@@ -40,14 +42,14 @@ def test_each_line_comes_once_through_creation_rotation_and_truncation(log):
     with closing(LogReader(log)) as reader:
         assert reader.last(5) == []
         append(log, "one\ntw")
-        assert list(reader.fresh()) == ["one"]
+        assert list(reader.new_lines()) == ["one"]
         append(log, "o\n")
         log.rename(f"{log}.1")
         append(log, "three\n")
-        assert list(reader.fresh()) == ["two", "three"]
+        assert list(reader.new_lines()) == ["two", "three"]
         log.write_text("4\n")
-        assert list(reader.fresh()) == ["4"]
-        assert list(reader.fresh()) == []
+        assert list(reader.new_lines()) == ["4"]
+        assert list(reader.new_lines()) == []
 
 
 def test_follow_prints_new_lines_until_interrupted(log):

@@ -1,4 +1,4 @@
-"""Settings files of many styles, through setup and back."""
+"""Settings files of many styles survive `setup` and `uninstall`."""
 
 import json
 import os
@@ -12,27 +12,27 @@ from hypothesis import strategies as st
 
 from agent_memory.connect.registry import AGENTS
 from agent_memory.core.home import Home
-from agent_memory.setup import options as choices
+from agent_memory.setup import actions
 from agent_memory.setup.commands import Program
 from agent_memory.setup.connections import Connections
 from agent_memory.setup.document import SettingsError
-from agent_memory.setup.files import Settings
+from agent_memory.setup.files import SettingsFile
 from agent_memory.setup.jsonc import JsonDocument
 from agent_memory.setup.parts import HOOKS, MCP, Parts
 from tests.support import tree
 
-OWN_HOOK = {"type": "command", "command": "notify-send 'done // ok' /* not a comment */"}
-OWN_SETTINGS = [
+USER_HOOK = {"type": "command", "command": "notify-send 'done // ok' /* not a comment */"}
+USER_SETTINGS = [
     {"theme": "dark", "名前": "é\u2028", "n": [1, 2.5, None, True, {}]},
     {"hooks": {}, "permissions": {}},
-    {"hooks": {"Stop": [{"matcher": "", "hooks": [OWN_HOOK]}], "stop": [OWN_HOOK], "Other": []}},
-    {"hooks": {"SessionStart": [], "SessionEnd": [{"hooks": [OWN_HOOK, OWN_HOOK]}]}},
+    {"hooks": {"Stop": [{"matcher": "", "hooks": [USER_HOOK]}], "stop": [USER_HOOK], "Other": []}},
+    {"hooks": {"SessionStart": [], "SessionEnd": [{"hooks": [USER_HOOK, USER_HOOK]}]}},
     {"permissions": {"allow": ["Bash(ls:*)", "Read"], "deny": []}},
     {"permissions": {"allow": []}, "permission": {"*": "ask"}},
     {"mcpServers": {"notes": {"command": "notes"}}, "mcp": {}},
     {"mcpServers": {}, "version": 1},
 ]
-OWN_TOML = [
+USER_TOML = [
     '# My settings\nmodel = "big"  # the best\n',
     "analytics.enabled = false\n\n\n",
     '[mcp_servers.notes]\ncommand = "notes"\n\n[mcp_servers.notes.env]\nA = "1"\n',
@@ -43,8 +43,9 @@ OWN_TOML = [
 
 
 def styled_json(value, rng, comments):
-    """As people and their editors write it."""
-    unit, trailing = rng.choice(["  ", "    ", "\t", None]), comments and rng.random() < 0.3
+    """Format JSON in a random style, as people and their editors write it."""
+    unit = rng.choice(["  ", "    ", "\t", None])
+    trailing = comments and rng.random() < 0.3
 
     def remark(ending):
         texts = ['// a "remark", with } in it\n', "/* and ] */" + ending]
@@ -59,24 +60,27 @@ def styled_json(value, rng, comments):
         text = remark(gap) if value else rng.choice(["", " ", remark("")])
         for number, (key, each) in enumerate(pairs, 1):
             label = f"{json.dumps(key)}: " if isinstance(value, dict) else ""
-            comma = "," * (number < len(value) or trailing)
+            comma = "," if number < len(value) or trailing else ""
             text += f"{inner}{label}{write(each, inner)}{comma}{remark(gap)}"
-        text += indent * bool(is_spread and value)
+        if is_spread and value:
+            text += indent
         return f"{{{text}}}" if isinstance(value, dict) else f"[{text}]"
 
     return remark("") + write(value, "") + rng.choice(["", "\n", "\n\n", remark("\n")])
 
 
-def own_file(settings, rng):
+def user_file(settings, rng):
+    """Return random content for a settings file, as a user might have it."""
     if settings.path.suffix == ".toml":
-        text = "".join(piece for piece in OWN_TOML if rng.random() < 0.6)
+        text = "".join(piece for piece in USER_TOML if rng.random() < 0.6)
     else:
         data = {
-            k: v for each in rng.sample(OWN_SETTINGS, rng.randint(0, 3)) for k, v in each.items()
+            k: v for each in rng.sample(USER_SETTINGS, rng.randint(0, 3)) for k, v in each.items()
         }
         text = styled_json(settings.blank | data, rng, comments=not settings.strict)
     text = text.replace("\n", "\r\n") if rng.random() < 0.3 else text
-    return ("\ufeff" * (settings.takes_bom and rng.random() < 0.3) + text).encode()
+    bom = "\ufeff" if settings.takes_bom and rng.random() < 0.3 else ""
+    return (bom + text).encode()
 
 
 def parts(program="/opt/it's here/agent-memory"):
@@ -84,25 +88,27 @@ def parts(program="/opt/it's here/agent-memory"):
 
 
 def settings_files():
+    """Return every agent's files for hooks and the MCP server, by path."""
     files = (
-        f for a in AGENTS.values() for p in (HOOKS, MCP) for f in parts().named(a, p).wiring.files
+        f for a in AGENTS.values() for p in (HOOKS, MCP) for f in parts().part(a, p).wiring.files
     )
-    return {file.path: file for file in files if isinstance(file, Settings)}
+    return {file.path: file for file in files if isinstance(file, SettingsFile)}
 
 
 def execute(make_job, *arguments, **options):
+    """Make and run a job for every agent, and check that nothing goes wrong."""
     for agent in AGENTS.values():
         assert make_job(parts(**options), agent, *arguments).execute() == []
 
 
-def furnish(home, rng):
-    """Most files exist, with their own modes, and some as links."""
+def write_user_files(home, rng):
+    """Create most of the settings files, with various modes, and some as links."""
     for number, (path, settings) in enumerate(settings_files().items()):
         if rng.random() < 0.85:
             path.parent.mkdir(parents=True, exist_ok=True)
             if rng.random() < 0.3:
                 path.symlink_to(os.path.relpath(home / f"dotfile {number}", path.parent))
-            path.write_bytes(own_file(settings, rng))
+            path.write_bytes(user_file(settings, rng))
             path.chmod(rng.choice([0o600, 0o644, 0o664]))
 
 
@@ -113,9 +119,9 @@ def is_subsequence(part, whole):
 
 @pytest.mark.parametrize("seed", range(12))
 def test_setup_then_uninstall_gives_back_every_byte_mode_and_link(home, seed):
-    furnish(home, random.Random(seed))
+    write_user_files(home, random.Random(seed))
     before = tree(home)
-    execute(choices.setting_up, choices.SetupOptions())
+    execute(actions.setup_job, actions.SetupOptions())
     wired = tree(home)
     for path, (content, *mode_and_link) in before.items():
         assert list(wired[path][1:]) == mode_and_link
@@ -125,24 +131,24 @@ def test_setup_then_uninstall_gives_back_every_byte_mode_and_link(home, seed):
             assert wired[Path(f"{path}.agent-memory.bak")][0] == content
             if content.count(b"\r\n") == content.count(b"\n") > 0:
                 assert b"\n" not in wired[path][0].replace(b"\r\n", b"")
-    execute(choices.setting_up, choices.SetupOptions())
+    execute(actions.setup_job, actions.SetupOptions())
     assert tree(home) == wired
     if seed % 2:
-        execute(choices.updating, program="/moved/agent-memory")
+        execute(actions.update_job, program="/moved/agent-memory")
         assert not any(b"s here" in (content or b"") for content, *_ in tree(home).values())
-    execute(choices.uninstalling, ())
+    execute(actions.uninstall_job, ())
     assert tree(home) == before
 
 
 @pytest.mark.parametrize("seed", range(12))
 def test_after_a_change_of_the_persons_uninstall_removes_only_our_entries(home, seed):
-    furnish(home, random.Random(seed))
+    write_user_files(home, random.Random(seed))
     files = {path: file for path, file in settings_files().items() if path.exists()}
     before = {path: path.read_bytes() for path in files}
-    execute(choices.setting_up, choices.SetupOptions())
+    execute(actions.setup_job, actions.SetupOptions())
     for path in files:
         path.write_bytes(path.read_bytes() + b" ")
-    execute(choices.uninstalling, ())
+    execute(actions.uninstall_job, ())
     for path, file in files.items():
         content = path.read_bytes()
         assert file.parse(content).data == file.parse(before[path]).data
@@ -170,15 +176,15 @@ def test_an_edit_to_json_does_what_it_would_to_the_data_and_keeps_comments(data,
         scalars = [key for key in _keys(parent) if not isinstance(parent[key], dict | list)]
         remarks = document.text.count("remark")
         if scalars and rng.random() < 0.6:
-            parent.pop(key := rng.choice(scalars))
+            key = rng.choice(scalars)
+            parent.pop(key)
             document.remove((*keys, key))
         elif isinstance(parent, list):
             parent.append(json.loads(json.dumps(value)))
             document.append(keys, value)
         else:
-            parent[key := rng.choice([*scalars, f"new{len(document.text)}"])] = json.loads(
-                json.dumps(value)
-            )
+            key = rng.choice([*scalars, f"new{len(document.text)}"])
+            parent[key] = json.loads(json.dumps(value))
             document.put((*keys, key), value)
         assert (document.data, document.text.count("remark")) == (data, remarks)
 
@@ -226,9 +232,10 @@ def test_json_that_cannot_be_parsed_says_where(text, message):
     ids=["inline", "dotted", "out of order"],
 )
 def test_toml_tables_in_any_form_keep_their_meaning(home, text):
-    (config := home / ".grok/config.toml").parent.mkdir()
+    config = home / ".grok/config.toml"
+    config.parent.mkdir()
     config.write_text(text)
-    assert choices.setting_up(parts(), AGENTS["grok"], choices.SetupOptions()).execute() == []
+    assert actions.setup_job(parts(), AGENTS["grok"], actions.SetupOptions()).execute() == []
     data = tomllib.loads(config.read_text())
     assert data["mcp_servers"].pop("agent-memory")["env"] == {"AGENT_MEMORY_HOME": "/my store"}
     assert data["permission"].pop("allow") == ["MCPTool(agent-memory__*)"]

@@ -1,3 +1,5 @@
+"""The `setup`, `update` and `uninstall` commands."""
+
 import json
 import os
 import shutil
@@ -28,24 +30,29 @@ PROJECT_FILES = {
 
 
 def setup(*arguments, **options):
+    """Run `setup` without questions or a service."""
     return run("setup", "--yes", "--no-service", *arguments, **options)
 
 
-def written(folder):
+def files_in(folder):
+    """Return the relative paths of all files under a folder."""
     return {str(path.relative_to(folder)) for path in folder.rglob("*") if path.is_file()}
 
 
-def read(path):
+def read_json(path):
     return json.loads(path.read_bytes())
 
 
-def change(path, edit):
-    edit(data := read(path))
+def edit_json(path, edit):
+    """Change a JSON file as a user might, by calling `edit` on its data."""
+    data = read_json(path)
+    edit(data)
     path.write_text(json.dumps(data, indent=2))
 
 
 def stop_command(settings):
-    return read(settings)["hooks"]["Stop"][-1]["hooks"][0]["command"]
+    """Return the command of the last Stop hook in a settings file."""
+    return read_json(settings)["hooks"]["Stop"][-1]["hooks"][0]["command"]
 
 
 def test_every_agent_that_is_read_can_be_connected():
@@ -59,7 +66,9 @@ def test_it_finds_the_agents_that_are_here_and_imports_their_history(home, bare_
     (bare_path / "codex").touch(0o700)
     shown = setup().stdout
     assert [agent.runtime for agent in AGENTS.values() if f"{agent.title}\n" in shown] == [
-        *("claude-code", "codex", "antigravity-cli")
+        "claude-code",
+        "codex",
+        "antigravity-cli",
     ]
     assert "trust the hooks" in shown
     assert search("earlier")
@@ -71,7 +80,7 @@ def test_nothing_changes_on_plan_on_no_or_with_nobody_to_ask(home):
         assert run("setup", "codex", stdin=answer, check=False).returncode == 1
     assert (tree(home), Home().folder.exists()) == ({}, False)
     run("setup", "codex", stdin="y\n")
-    assert written(home) == {".codex/hooks.json", ".codex/config.toml"}
+    assert files_in(home) == {".codex/hooks.json", ".codex/config.toml"}
     assert "nothing to change" in run("setup", "codex").stdout
 
 
@@ -81,7 +90,7 @@ def test_nothing_changes_on_plan_on_no_or_with_nobody_to_ask(home):
 def test_a_part_that_was_left_out_is_not_added_by_update(home, flag, kept):
     setup("codex", flag)
     run("update")
-    assert written(home) == {kept}
+    assert files_in(home) == {kept}
 
 
 def test_the_documented_files_of_the_agents_that_cannot_be_run(home):
@@ -96,25 +105,27 @@ def test_the_documented_files_of_the_agents_that_cannot_be_run(home):
         launch = {"command": COMMAND, "args": ["mcp", "--runtime", runtime], "env": environment}
         return {"mcpServers": {"agent-memory": launch | more}}
 
-    devin = read(home / ".config/devin/config.json")
+    devin = read_json(home / ".config/devin/config.json")
     handler = {"type": "command"} | hook("devin", "SessionEnd")
     assert devin["hooks"]["SessionEnd"] == [{"matcher": "", "hooks": [handler]}]
     assert devin["permissions"] == {"allow": ["mcp__agent-memory__*"]}
-    assert read(home / ".config/devin/mcp_config.json") == servers("devin")
+    assert read_json(home / ".config/devin/mcp_config.json") == servers("devin")
 
     events = {event: [hook("cursor", event)] for event in ("sessionStart", "stop", "sessionEnd")}
-    assert read(home / ".cursor/hooks.json") == {"version": 1, "hooks": events}
-    assert read(home / ".cursor/mcp.json") == servers("cursor", type="stdio")
-    assert read(home / ".cursor/cli-config.json")["permissions"]["allow"] == ["Mcp(agent-memory:*)"]
+    assert read_json(home / ".cursor/hooks.json") == {"version": 1, "hooks": events}
+    assert read_json(home / ".cursor/mcp.json") == servers("cursor", type="stdio")
+    assert read_json(home / ".cursor/cli-config.json")["permissions"]["allow"] == [
+        "Mcp(agent-memory:*)"
+    ]
 
-    assert read(home / ".gemini/config/hooks.json") == {
+    assert read_json(home / ".gemini/config/hooks.json") == {
         "agent-memory": {
             event: [{"type": "command"} | hook("antigravity-cli", event)]
             for event in ("SessionStart", "PreInvocation", "Stop")
         }
     }
-    assert read(home / ".gemini/config/mcp_config.json") == servers("antigravity-cli")
-    allowed = read(home / ".gemini/antigravity-cli/settings.json")
+    assert read_json(home / ".gemini/config/mcp_config.json") == servers("antigravity-cli")
+    allowed = read_json(home / ".gemini/antigravity-cli/settings.json")
     assert allowed == {"permissions": {"allow": ["mcp(agent-memory/*)"]}}
 
 
@@ -130,15 +141,16 @@ def test_the_agents_variables_move_its_files(home, monkeypatch):
         monkeypatch.setenv(name, str(home / "moved" / name))
     setup("claude-code", "codex", "grok", "copilot-cli", "gemini-cli", "opencode")
     assert os.listdir(home) == ["moved"]
-    assert {"CLAUDE_CONFIG_DIR/.claude.json", "GEMINI_CLI_HOME/.gemini/settings.json"} < written(
+    assert {"CLAUDE_CONFIG_DIR/.claude.json", "GEMINI_CLI_HOME/.gemini/settings.json"} < files_in(
         home / "moved"
     )
 
 
-def test_a_project_gets_its_own_files_in_place_of_the_users(home):
-    (shop := home / "my shop").mkdir()
+def test_a_project_gets_its_store_folder_in_place_of_the_users(home):
+    shop = home / "my shop"
+    shop.mkdir()
     setup(*AGENTS, "--no-mcp", "--project-dir", shop)
-    assert written(home) == {f"my shop/{file}" for file in PROJECT_FILES.values()}
+    assert files_in(home) == {f"my shop/{file}" for file in PROJECT_FILES.values()}
     assert not Home().config.exists()
     assert not any(str(Home().folder) in file.read_text() for file in shop.rglob("*.js*"))
     assert (shop / ".cursor/hooks.json").stat().st_mode & 0o777 == 0o644
@@ -147,11 +159,12 @@ def test_a_project_gets_its_own_files_in_place_of_the_users(home):
 
 
 def test_hook_init_writes_the_hooks_alone_and_uninstall_can_take_just_them(home):
-    (shop := home / "shop").mkdir()
+    shop = home / "shop"
+    shop.mkdir()
     setup("codex")
     before = tree(home)
     run("hook", "init", "codex", cwd=shop)
-    assert written(shop) == {".codex/hooks.json"}
+    assert files_in(shop) == {".codex/hooks.json"}
     run("uninstall", "--yes", "--project-dir", shop)
     assert tree(home) == before
     assert "is not one of" in run("hook", "init", "emacs", cwd=shop, check=False).stderr
@@ -159,7 +172,8 @@ def test_hook_init_writes_the_hooks_alone_and_uninstall_can_take_just_them(home)
 
 @pytest.mark.parametrize(("flags", "answers"), [([], "y\ny\n"), (["--yes", "--limit-capture"], "")])
 def test_capture_is_limited_to_the_projects_if_that_is_wanted(home, flags, answers):
-    (shop := home / "shop").mkdir()
+    shop = home / "shop"
+    shop.mkdir()
     Conversation(home, "in", shop).say("A shop word.")
     Conversation(home, "out").say("A private word.")
     Home().create()
@@ -173,9 +187,10 @@ def test_capture_is_limited_to_the_projects_if_that_is_wanted(home, flags, answe
 
 @pytest.mark.parametrize("scope", ["user", "project"])
 def test_a_hook_runs_from_an_awkward_path_and_exits_0_once_the_program_is_gone(home, scope):
-    (folder := home / """it's "$HOME" `x`""").mkdir()
+    folder = home / """it's "$HOME" `x`"""
+    folder.mkdir()
     program = shutil.copy(COMMAND, folder)
-    flags = ["--project-dir", home, "--no-mcp"] * (scope == "project")
+    flags = ["--project-dir", home, "--no-mcp"] if scope == "project" else []
     subprocess.run([program, "setup", "claude-code", "--yes", "--no-service", *flags], check=True)
     assert run_json("doctor")["ok"]
     os.remove(program)
@@ -197,35 +212,37 @@ def test_update_keeps_places_and_what_the_person_has_tuned(home):
         data["mcpServers"]["agent-memory"]["trust"] = False
         data["mcpServers"]["agent-memory"]["env"]["MINE"] = "1"
 
-    change(settings := home / ".gemini/settings.json", tune)
+    settings = home / ".gemini/settings.json"
+    edit_json(settings, tune)
     run("update")
     assert program not in settings.read_text()
-    hooks, server = read(settings)["hooks"], read(settings)["mcpServers"]["agent-memory"]
+    hooks = read_json(settings)["hooks"]
+    server = read_json(settings)["mcpServers"]["agent-memory"]
     assert hooks.keys() == AGENTS["gemini-cli"].events.keys()
     assert (hooks["SessionEnd"][0]["hooks"][0]["timeout"], hooks["SessionEnd"][1]) == (99, theirs)
     assert (server["command"], server["trust"], server["env"]["MINE"]) == (COMMAND, False, "1")
     run("uninstall", "--yes")
-    assert read(settings) == {"hooks": {"SessionEnd": [theirs]}}
+    assert read_json(settings) == {"hooks": {"SessionEnd": [theirs]}}
 
 
 def test_a_hook_of_the_persons_in_our_group_survives(home):
     setup("codex")
     theirs = {"type": "command", "command": "say done"}
-    change(
-        hooks := home / ".codex/hooks.json", lambda d: d["hooks"]["Stop"][0]["hooks"].append(theirs)
-    )
+    hooks = home / ".codex/hooks.json"
+    edit_json(hooks, lambda data: data["hooks"]["Stop"][0]["hooks"].append(theirs))
     run("uninstall", "--yes")
-    assert read(hooks) == {"hooks": {"Stop": [{"hooks": [theirs]}]}}
+    assert read_json(hooks) == {"hooks": {"Stop": [{"hooks": [theirs]}]}}
 
 
 def test_the_first_backup_stays_and_a_later_change_is_not_undone(home):
-    (settings := home / ".claude/settings.json").parent.mkdir()
+    settings = home / ".claude/settings.json"
+    settings.parent.mkdir()
     settings.write_text('{"theme": "dark"}')
     setup("claude-code", "--no-mcp")
-    change(settings, lambda data: data.update(theme="light"))
+    edit_json(settings, lambda data: data.update(theme="light"))
     setup("claude-code")
     run("uninstall", "--yes")
-    assert read(settings) == {"theme": "light"}
+    assert read_json(settings) == {"theme": "light"}
     assert (home / ".claude/settings.json.agent-memory.bak").read_text() == '{"theme": "dark"}'
 
 
@@ -233,14 +250,18 @@ def test_uninstall_needs_no_record_of_setup(home):
     setup(*AGENTS)
     Home().connections.unlink()
     run("uninstall", "--yes")
-    assert [name for name in written(home) if not name.endswith(".bak")] == []
+    assert [name for name in files_in(home) if not name.endswith(".bak")] == []
 
 
 def test_one_permission_for_everything_in_opencode_still_holds(home):
-    (config := home / ".config/opencode/opencode.jsonc").parent.mkdir(parents=True)
+    config = home / ".config/opencode/opencode.jsonc"
+    config.parent.mkdir(parents=True)
     config.write_text('{"permission": "ask"}')
     setup("opencode")
-    assert list(read(config)["permission"].items()) == [("*", "ask"), ("agent-memory_*", "allow")]
+    assert list(read_json(config)["permission"].items()) == [
+        ("*", "ask"),
+        ("agent-memory_*", "allow"),
+    ]
 
 
 @pytest.mark.parametrize(
@@ -259,19 +280,21 @@ def test_one_permission_for_everything_in_opencode_still_holds(home):
 def test_a_file_that_cannot_be_edited_is_named_and_left_and_the_rest_are_set_up(
     home, file, content, cause
 ):
-    (path := home / file).parent.mkdir(parents=True, exist_ok=True)
+    path = home / file
+    path.parent.mkdir(parents=True, exist_ok=True)
     path.write_bytes(content)
     done = setup("claude-code", "codex", "cursor", "opencode", "grok", check=False)
     assert done.returncode == 1
     assert f"{path}: " in done.stderr
     assert cause in done.stderr
     assert path.read_bytes() == content
-    assert {".grok/config.toml", ".cursor/hooks.json"} < written(home)
+    assert {".grok/config.toml", ".cursor/hooks.json"} < files_in(home)
     assert not list(home.rglob("*.bak"))
 
 
 def test_a_read_only_file_is_left(home):
-    (config := home / ".codex/config.toml").parent.mkdir()
+    config = home / ".codex/config.toml"
+    config.parent.mkdir()
     config.touch(0o400)
     assert "config.toml: it is read-only" in setup("codex", check=False).stderr
     assert config.read_bytes() == b""
@@ -290,7 +313,7 @@ def test_the_data_stays_unless_asked_and_then_nothing_else_goes(home):
 
 def test_with_no_program_to_install_a_plugin_the_agent_is_wired_directly(home):
     assert "put codex on PATH" in setup("codex", "--plugin").stdout
-    assert written(home) == {".codex/hooks.json", ".codex/config.toml"}
+    assert files_in(home) == {".codex/hooks.json", ".codex/config.toml"}
 
 
 def test_the_repositorys_marketplaces_are_up_to_date():

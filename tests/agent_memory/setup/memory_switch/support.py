@@ -1,4 +1,4 @@
-"""What the tests of the switch share. Commands run in this process."""
+"""Helpers for the tests of the memory switch. Commands run in this process."""
 
 import json
 import re
@@ -21,6 +21,7 @@ SETTINGS = {
 
 
 def command(*arguments, answers=""):
+    """Run a command with these answers on stdin, and return its output."""
     return CliRunner().invoke(app, arguments, answers, catch_exceptions=False).output
 
 
@@ -29,22 +30,26 @@ def setup(*arguments):
 
 
 def write(path, content):
+    """Write text or bytes to a file, creating its folders."""
     path.parent.mkdir(parents=True, exist_ok=True)
     path.write_bytes(content if isinstance(content, bytes) else content.encode())
     return path
 
 
-def claudes(home, directory):
+def claude_memory_folder(home, directory):
+    """Return the folder in which Claude Code keeps a directory's memory."""
     return home / ".claude/projects" / re.sub("[^A-Za-z0-9]", "-", str(directory)) / "memory"
 
 
-def held():
+def stored_memories():
+    """Return the text of every memory in the store, by path."""
     with library() as opened:
         memories = Memories(opened, Caller())
         return {memory.path: memories.read(memory.id).text for memory in memories.under()}
 
 
-def value(file, dotted):
+def read_setting(file, dotted):
+    """Return the value at a dotted key in a JSON or TOML file, or None."""
     text = file.read_text("utf-8-sig")
     plain = re.sub(r"// mine|,(?=\s*})", "", text)
     found = tomllib.loads(text) if file.suffix == ".toml" else json.loads(plain)

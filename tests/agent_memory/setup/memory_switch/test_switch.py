@@ -7,14 +7,14 @@ import pytest
 from agent_memory.app.hook_context.session_start import start_note
 from agent_memory.cli.setup import installed_parts
 from agent_memory.connect.registry import AGENTS
-from agent_memory.doctor.memory import memory_checks
+from agent_memory.doctor.memory_switch import memory_checks
 from tests.agent_memory.setup.memory_switch.support import (
     SETTINGS,
     SHOP,
     command,
-    held,
+    read_setting,
     setup,
-    value,
+    stored_memories,
     write,
 )
 from tests.support import call_tool, tree
@@ -45,6 +45,7 @@ EARLIER = [
 
 
 def failures(runtime):
+    """Return the failures that `doctor` finds in an agent's memory settings."""
     checks = list(memory_checks(installed_parts(), AGENTS[runtime]))
     assert checks
     return [check.detail for check in checks if check.status == "failure"]
@@ -59,7 +60,7 @@ def test_the_switch_turns_its_own_memory_off_and_either_way_back_is_exact(home, 
     setup(runtime)
     connected = tree(home)
     setup(runtime, "--memory")
-    assert {key: value(file, key) for key in OFF[runtime]} == OFF[runtime]
+    assert {key: read_setting(file, key) for key in OFF[runtime]} == OFF[runtime]
     assert not failures(runtime)
 
     switched = tree(home)
@@ -101,11 +102,14 @@ def test_neither_yes_nor_plan_nor_no_switches_but_the_offer_can_be_taken(home):
     assert "setup --memory" in setup("codex")
     for answer in ("n\n", "\n", ""):
         assert "Switch to the shared memory?" in command("setup", "codex", answers=answer)
-    assert (held(), value(home / SETTINGS["codex"], "features.memories")) == ({}, None)
+    assert (stored_memories(), read_setting(home / SETTINGS["codex"], "features.memories")) == (
+        {},
+        None,
+    )
 
     command("setup", "codex", answers="y\n")
-    assert held() == {"/memories/codex/MEMORY.md": "Use pnpm."}
-    assert value(home / SETTINGS["codex"], "features.memories") is False
+    assert stored_memories() == {"/memories/codex/MEMORY.md": "Use pnpm."}
+    assert read_setting(home / SETTINGS["codex"], "features.memories") is False
     assert "Switch to" not in command("setup", "codex")
 
 
@@ -124,7 +128,7 @@ def test_it_says_what_it_cannot_do_for_copilot_and_gemini(home, shop):
     shown = setup("copilot-cli", "gemini-cli", "--memory")
     assert "GitHub holds for Copilot are not imported" in shown
     assert "No off switch is known" in shown
-    assert held() == {
+    assert stored_memories() == {
         "/memories/gemini-cli/GEMINI.md": "Answer in French.",
         f"{SHOP}/gemini-cli/MEMORY.md": "Use pnpm.",
     }
@@ -149,7 +153,7 @@ def test_the_way_back_offers_what_was_learned_since_as_files(home, way):
     assert "(1 file)" in command(*way, answers="y\ny\n")
     files = {file.name: file.read_text() for file in home.glob("learned-by-agents-*/**/*.md")}
     assert files == {"new.md": "Since."}
-    assert len(held()) == 3
+    assert len(stored_memories()) == 3
 
 
 @pytest.mark.parametrize(
