@@ -21,7 +21,7 @@ def test_a_bom_crlf_and_blank_lines_read_the_same():
 
 
 @pytest.mark.parametrize(
-    ("text", "said"),
+    ("text", "message"),
     [
         ("[captur]", "unknown key captur; allowed here: capture, privacy"),
         ("capture = 1", "capture must be a table"),
