@@ -1,1 +1,1 @@
-"""A module for each agent: its hooks, its MCP settings, and how to read and answer its events."""
+"""Describes each agent: its hooks, its MCP settings, and how to read and answer its events."""

@@ -30,7 +30,7 @@ class Edit:
 
 @dataclass
 class Plan:
-    """What a job would do."""
+    """The edits, commands and imports that a job would make, and the problems in its way."""
 
     edits: list[Edit] = field(default_factory=list)
     commands: list[Sequence[str]] = field(default_factory=list)
