@@ -17,7 +17,7 @@ from agent_memory.core.errors import UserError
 from agent_memory.server.errors import explain
 from agent_memory.server.rate_limit import RateLimit
 from agent_memory.team.protocol import API_ROOT, API_VERSION, MAX_UNPACKED_BYTES, Json
-from agent_memory.team.server import knowledge, search, shares, sign_in, tasks, uploads, withdrawals
+from agent_memory.team.server import identity, knowledge, search, shares, tasks, uploads, withdrawals
 from agent_memory.team.server.calls import MemberRequest, Operation
 from agent_memory.team.server.store_pool import StorePool
 from pipeline.clock import Clock
@@ -30,7 +30,7 @@ _BULK = {*uploads.OPERATIONS, *withdrawals.OPERATIONS, "share", "unshare", "with
 
 OPERATIONS = {
     name: operation
-    for module in (shares, uploads, search, knowledge, withdrawals, tasks, sign_in)
+    for module in (shares, uploads, search, knowledge, withdrawals, tasks, identity)
     for name, operation in module.OPERATIONS.items()
 }
 _CODES = {401: "unauthorized", 404: "not_found", 413: "too_large", 429: "rate_limited"}
