@@ -1,4 +1,4 @@
-"""Secrets that the server hands out. They are too random to guess, so a fast hash will do."""
+"""Generates and hashes the secrets that a server hands out: keys, tokens and cookies."""
 
 import hashlib
 import secrets
@@ -9,4 +9,5 @@ def new_secret() -> str:
 
 
 def digest(secret: str) -> str:
+    """Return the hash that is stored for a secret. Secrets are random, so a fast hash will do."""
     return hashlib.sha256(secret.encode(errors="replace")).hexdigest()

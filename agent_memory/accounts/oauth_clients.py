@@ -1,11 +1,14 @@
-"""The programs that have registered. Anyone can, so what they say of themselves is untrusted."""
+"""The OAuth clients that have registered with a server, and the access that each has.
+
+Anyone can register, so what a client says of itself is untrusted.
+"""
 
 import json
 import re
 from typing import NamedTuple
 from urllib.parse import urlsplit
 
-from agent_memory.accounts.oauth_scopes import known
+from agent_memory.accounts.oauth_scopes import known_scopes
 from agent_memory.accounts.principal import OWNER, Principal
 from agent_memory.core.errors import UserError
 from agent_memory.core.text import one_line
@@ -19,6 +22,8 @@ UNAPPROVED_LIFE = DAY
 
 
 class Client(NamedTuple):
+    """A registered OAuth client. It is stored as JSON with these field names."""
+
     id: str
     name: str
     redirect_uris: list[str]
@@ -28,18 +33,18 @@ class Client(NamedTuple):
 
     @property
     def agent(self) -> str:
-        """What its writes are attributed to. No name makes it pass for a local agent."""
+        """The agent name that its writes are attributed to. It cannot pass for a local agent."""
         words = "-".join(re.findall("[a-z0-9]+", self.name.lower()))
         return f"web-{words[:30].rstrip('-') or 'client'}"
 
     @property
     def hosts(self) -> list[str]:
-        """Unlike its name, it cannot lie about these."""
+        """The hosts that it redirects to. Unlike its name, it cannot lie about these."""
         return list(dict.fromkeys(urlsplit(uri).netloc for uri in self.redirect_uris))
 
 
 class Connection(NamedTuple):
-    """A client that has access."""
+    """A client's access for one person, summed over the grants that they approved."""
 
     client: Client
     scopes: list[str]
@@ -48,37 +53,44 @@ class Connection(NamedTuple):
     member: str | None  # for whom it acts, if not for the server's owner
 
 
-def shown_name(name: str | None) -> str:
+def sanitize_name(name: str | None) -> str:
+    """Return a client's name as one short line of visible characters."""
     visible = "".join(char for char in name or "" if char.isprintable() or char.isspace())
     return one_line(visible)[:MAX_NAME] or "Unnamed client"
 
 
 class Clients:
-    """A member lists and revokes only their own grants, and the server's owner everyone's.
+    """Registers, lists and revokes OAuth clients, on behalf of one principal.
 
-    An assistant may register once for all its users, so a client belongs to nobody.
+    A member lists and revokes only their own grants, and the server's owner everyone's. An
+    assistant may register once for all its users, so a client belongs to nobody.
     """
 
-    def __init__(self, db: Database, visitor: Principal = OWNER) -> None:
+    def __init__(self, db: Database, principal: Principal = OWNER) -> None:
         self._db = db
-        self._member = visitor.member
+        self._member = principal.member
 
     def register(self, client: Client) -> None:
-        """Those that nobody has approved or is being asked about make way, oldest first."""
+        """Store a new client, and drop the oldest of those that nobody has approved.
+
+        A client whose consent page is still open is never dropped.
+        """
         with self._db.writing() as sql:
-            waiting = sql.rows(
+            unapproved = sql.rows(
                 """SELECT id, registered_at FROM clients WHERE approved = 0
                    AND id NOT IN (SELECT client FROM grants WHERE expires_at > ?)
                    ORDER BY 2 DESC""",
                 sql.now(),
             )
-            for count, (id, at) in enumerate(waiting, 1):
+            for count, (id, at) in enumerate(unapproved, 1):
                 if count >= MAX_UNAPPROVED or at <= sql.now() - UNAPPROVED_LIFE:
                     end_grants(sql, "client = ?", id)
                     sql.run("DELETE FROM clients WHERE id = ?", id)
             sql.run(
                 "INSERT INTO clients VALUES (?, ?, ?, 0)",
-                *(client.id, json.dumps(client._asdict()), sql.now()),
+                client.id,
+                json.dumps(client._asdict()),
+                sql.now(),
             )
 
     def get(self, id: str) -> Client | None:
@@ -87,9 +99,9 @@ class Clients:
             return Client(**json.loads(found[0][0])) if found else None
 
     def connected(self) -> list[Connection]:
-        """The latest first."""
+        """Return the clients that have access, the most recently approved first."""
         connections: dict[tuple[str, str | None], Connection] = {}
-        is_theirs, member = self._is_theirs()
+        is_own, parameters = self._own_grants()
         with self._db.reading() as sql:
             for id, registration, scopes, approved_at, used_at, name in sql.rows(
                 f"""SELECT client, registration, scopes, approved_at, used_at, name
@@ -97,55 +109,68 @@ class Clients:
                     LEFT JOIN member_keys ON member_keys.id = member_key
                     LEFT JOIN members ON members.id = member
                     WHERE approved_at IS NOT NULL AND expires_at > ? AND revoked_at IS NULL
-                    AND {is_theirs} ORDER BY approved_at DESC""",
-                *(sql.now(), *member),
+                    AND {is_own} ORDER BY approved_at DESC""",
+                sql.now(),
+                *parameters,
             ):
-                first = Connection(Client(**json.loads(registration)), [], approved_at, None, name)
-                so_far = connections.get((id, name), first)
-                connections[id, name] = so_far._replace(
-                    scopes=known([*so_far.scopes, *scopes.split()]),
-                    used_at=max(so_far.used_at or 0, used_at or 0) or None,
+                first = Connection(
+                    client=Client(**json.loads(registration)),
+                    scopes=[],
+                    approved_at=approved_at,
+                    used_at=None,
+                    member=name,
+                )
+                merged = connections.get((id, name), first)
+                connections[id, name] = merged._replace(
+                    scopes=known_scopes([*merged.scopes, *scopes.split()]),
+                    used_at=max(merged.used_at or 0, used_at or 0) or None,
                 )
         return list(connections.values())
 
     def revoke(self, id: str) -> Client:
-        """It stays registered, so that it can ask for consent again."""
+        """End a client's access. It stays registered, so that it can ask for consent again."""
         with self._db.writing() as sql:
-            is_theirs, member = self._is_theirs()
+            is_own, parameters = self._own_grants()
             client = self.get(id)
-            ended = client and end_grants(sql, f"client = ? AND {is_theirs}", id, *member)
-            if not client or (member and not ended):
-                advice = "" if member else " `agent-memory serve clients` lists them."
+            ended = client and end_grants(sql, f"client = ? AND {is_own}", id, *parameters)
+            if not client or (self._member and not ended):
+                advice = "" if self._member else " `agent-memory serve clients` lists them."
                 raise UserError(f"No client has the id {id[:40]!r}.{advice}", "not_found")
-            readers = self._reader(id) if member else f"{id}%"
+            readers = self._reader_id(id) if self._member else f"{id}%"
             sql.run("DELETE FROM client_readings WHERE client LIKE ?", readers)
             return client
 
-    def readings(self, id: str) -> dict[str, int]:
-        """The versions that it has read, which a local server would remember for its agent."""
+    def read_versions(self, id: str) -> dict[str, int]:
+        """Return the version of each memory that a client last read.
+
+        A local MCP server keeps these in memory for its agent, but a remote request stands alone.
+        """
         with self._db.reading() as sql:
             find = "SELECT item, version FROM client_readings WHERE client = ?"
-            return dict(sql.rows(find, self._reader(id)))
+            return dict(sql.rows(find, self._reader_id(id)))
 
-    def note_readings(self, id: str, versions: dict[str, int]) -> None:
+    def record_read_versions(self, id: str, versions: dict[str, int]) -> None:
+        """Store the versions of memories that a client has just read."""
         with self._db.writing() as sql:
             for item, version in versions.items():
                 sql.run(
                     """INSERT INTO client_readings VALUES (?, ?, ?)
                        ON CONFLICT (client, item) DO UPDATE SET version = excluded.version""",
-                    *(self._reader(id), item, version),
+                    *(self._reader_id(id), item, version),
                 )
 
-    def _reader(self, id: str) -> str:
+    def _reader_id(self, id: str) -> str:
+        """Return the id under which read versions are stored: the client's, and any member's."""
         return f"{id} {self._member.id}" if self._member else id
 
-    def _is_theirs(self) -> tuple[str, list[str]]:
-        """A test of a grant, and its parameters."""
+    def _own_grants(self) -> tuple[str, list[str]]:
+        """Return an SQL condition for the grants that the principal manages, and its parameters."""
         if not self._member:
             return "1 = 1", []
         return "member_key IN (SELECT id FROM member_keys WHERE member = ?)", [self._member.id]
 
 
 def end_grants(sql: Sql, where: str, *values: object) -> int:
+    """Delete the grants that match an SQL condition, with their tokens. Return how many."""
     sql.run(f"DELETE FROM tokens WHERE family IN (SELECT id FROM grants WHERE {where})", *values)
     return sql.run(f"DELETE FROM grants WHERE {where}", *values)

@@ -1,114 +1,136 @@
-"""A grant is one request for consent and, once approved, the family of tokens that follows."""
+"""OAuth grants. A grant is one request for consent and, once approved, the tokens that follow."""
 
 import json
 from typing import Literal, NamedTuple
 
 from agent_memory.accounts.credentials import digest, new_secret
 from agent_memory.accounts.oauth_clients import end_grants
-from agent_memory.accounts.principal import Principal, visitor_with
+from agent_memory.accounts.principal import Principal, principal_for_key
 from agent_memory.core.errors import UserError
 from agent_memory.store.ids import new_id
 from agent_memory.store.knowledge import Database, Sql
 from pipeline.clock import DAY, HOUR, MINUTE
 
-Kind = Literal["code", "access", "refresh"]
+TokenKind = Literal["code", "access", "refresh"]
 
-ASKING_LIFE = 15 * MINUTE
-LIFE: dict[Kind, int] = {"code": 5 * MINUTE, "access": HOUR, "refresh": 30 * DAY}
+CONSENT_LIFE = 15 * MINUTE
+TOKEN_LIFE: dict[TokenKind, int] = {"code": 5 * MINUTE, "access": HOUR, "refresh": 30 * DAY}
 
 
-class Asking(NamedTuple):
-    """What a client asked for."""
+class ConsentRequest(NamedTuple):
+    """What a client asked for. It is stored as JSON with these field names."""
 
     client: str
     resource: str
     scopes: list[str]
     redirect_uri: str
-    names_redirect: bool  # else that is the only one that it registered
+    names_redirect: bool  # false if the client left it out, having registered only one
     challenge: str
     state: str | None
 
 
 class Token(NamedTuple):
-    family: str  # its grant's id
+    """What an authorization code, an access token or a refresh token stands for."""
+
+    grant_id: str
     scopes: list[str]
-    asking: Asking
-    visitor: Principal  # who approved it
+    consent: ConsentRequest
+    principal: Principal  # who approved it
 
 
-class Issued(NamedTuple):
+class TokenPair(NamedTuple):
+    """The secrets of a new access token and its refresh token."""
+
     access: str
     refresh: str
 
 
 class Grants:
+    """Stores requests for consent, and issues and checks their tokens."""
+
     def __init__(self, db: Database) -> None:
         self._db = db
 
-    def ask(self, asking: Asking, visitor: Principal) -> str:
+    def request_consent(self, consent: ConsentRequest, principal: Principal) -> str:
+        """Store a request that waits for the principal's answer, and return its grant's id."""
+        id = new_id("grant")
         with self._db.writing() as sql:
             end_grants(sql, "expires_at <= ?", sql.now())
             sql.run(
                 "INSERT INTO grants VALUES (?, ?, ?, '', NULL, NULL, ?, ?)",
-                *(id := new_id("grant"), asking.client, json.dumps(asking._asdict())),
-                *(sql.now() + ASKING_LIFE, visitor.key),
+                id,
+                consent.client,
+                json.dumps(consent._asdict()),
+                sql.now() + CONSENT_LIFE,
+                principal.key_id,
             )
         return id
 
-    def unanswered(self, id: str, visitor: Principal) -> Asking:
-        """Only whoever was asked can answer."""
+    def pending_request(self, id: str, principal: Principal) -> ConsentRequest:
+        """Return an unanswered request. Raises UserError unless it was put to this principal."""
         with self._db.reading() as sql:
             find = """SELECT asking FROM grants
                       WHERE id = ? AND member_key = ? AND approved_at IS NULL AND expires_at > ?"""
-            if found := sql.rows(find, id, visitor.key, sql.now()):
-                return Asking(**json.loads(found[0][0]))
+            if found := sql.rows(find, id, principal.key_id, sql.now()):
+                return ConsentRequest(**json.loads(found[0][0]))
         raise UserError(
             "This request has been answered or has expired. Connect again from the assistant.",
             "not_found",
         )
 
-    def approve(self, id: str, visitor: Principal, scopes: list[str]) -> str:
-        """Returns the code."""
+    def approve(self, id: str, principal: Principal, scopes: list[str]) -> str:
+        """Approve a request for some OAuth scopes, and return the authorization code."""
         with self._db.writing() as sql:
-            client = self.unanswered(id, visitor).client
+            client = self.pending_request(id, principal).client
             sql.run("UPDATE clients SET approved = 1 WHERE id = ?", client)
             approve = "UPDATE grants SET scopes = ?, approved_at = ? WHERE id = ?"
             sql.run(approve, " ".join(scopes), sql.now(), id)
             return _issue(sql, id, "code", scopes)
 
     def end(self, id: str) -> None:
+        """Delete a grant and all its tokens."""
         with self._db.writing() as sql:
             end_grants(sql, "id = ?", id)
 
-    def token(self, kind: Kind, secret: str) -> Token | None:
-        """A spent one too, so that `exchange` learns of its reuse."""
+    def token(self, kind: TokenKind, secret: str) -> Token | None:
+        """Look up an unexpired token. A spent one is returned too, so `exchange` sees its reuse."""
         with self._db.reading() as sql:
             found = sql.rows(
                 """SELECT family, tokens.scopes, asking, member_key
                    FROM tokens JOIN grants ON id = family
                    WHERE digest = ? AND kind = ? AND tokens.expires_at > ?""",
-                *(digest(secret), kind, sql.now()),
+                digest(secret),
+                kind,
+                sql.now(),
             )
-            for family, scopes, asking, key in found:
-                if visitor := visitor_with(sql, key):
-                    return Token(family, scopes.split(), Asking(**json.loads(asking)), visitor)
+            for grant_id, scopes, consent, key_id in found:
+                if principal := principal_for_key(sql, key_id):
+                    return Token(
+                        grant_id=grant_id,
+                        scopes=scopes.split(),
+                        consent=ConsentRequest(**json.loads(consent)),
+                        principal=principal,
+                    )
         return None
 
-    def exchange(self, kind: Kind, secret: str, scopes: list[str]) -> Issued | None:
-        """Spends a code or a refresh token. One that comes twice was copied, so its family ends."""
+    def exchange(self, kind: TokenKind, secret: str, scopes: list[str]) -> TokenPair | None:
+        """Spend a code or a refresh token, and return new tokens, or None if it is not valid.
+
+        One that is presented twice has been copied, so its whole grant is ended.
+        """
         with self._db.writing() as sql:
             if not (token := self.token(kind, secret)):
                 return None
             spend = "UPDATE tokens SET spent = 1, expires_at = ? WHERE digest = ? AND spent = 0"
-            if not sql.run(spend, sql.now() + LIFE["refresh"], digest(secret)):
-                self.end(token.family)
+            if not sql.run(spend, sql.now() + TOKEN_LIFE["refresh"], digest(secret)):
+                self.end(token.grant_id)
                 return None
             sql.run("DELETE FROM tokens WHERE expires_at <= ?", sql.now())
-            access = _issue(sql, token.family, "access", scopes)
-            return Issued(access, _issue(sql, token.family, "refresh", token.scopes))
+            access = _issue(sql, token.grant_id, "access", scopes)
+            return TokenPair(access, _issue(sql, token.grant_id, "refresh", token.scopes))
 
-    def note_use(self, id: str) -> None:
-        """To the minute, so that reading seldom writes."""
+    def record_use(self, id: str) -> None:
+        """Record when a grant was last used, to the minute, so that reading seldom writes."""
         is_stale = "id = ? AND coalesce(used_at, 0) <= ?"
         with self._db.reading() as sql:
             if not sql.rows(f"SELECT 1 FROM grants WHERE {is_stale}", id, sql.now() - MINUTE):
@@ -117,10 +139,11 @@ class Grants:
             sql.run("UPDATE grants SET used_at = ? WHERE id = ?", sql.now(), id)
 
 
-def _issue(sql: Sql, family: str, kind: Kind, scopes: list[str]) -> str:
-    """A grant lasts as long as its latest token."""
-    secret, expires_at = new_secret(), sql.now() + LIFE[kind]
-    row = (digest(secret), family, kind, " ".join(scopes), expires_at)
+def _issue(sql: Sql, grant_id: str, kind: TokenKind, scopes: list[str]) -> str:
+    """Store a new token and return its secret. A grant lasts as long as its latest token."""
+    secret = new_secret()
+    expires_at = sql.now() + TOKEN_LIFE[kind]
+    row = (digest(secret), grant_id, kind, " ".join(scopes), expires_at)
     sql.run("INSERT INTO tokens VALUES (?, ?, ?, ?, ?, 0)", *row)
-    sql.run("UPDATE grants SET expires_at = ? WHERE id = ?", expires_at, family)
+    sql.run("UPDATE grants SET expires_at = ? WHERE id = ?", expires_at, grant_id)
     return secret

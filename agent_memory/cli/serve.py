@@ -1,37 +1,51 @@
-"""`serve`, and the commands that say who may use it."""
+"""The `serve` command, and its subcommands for sign-in links and MCP clients.
 
-import fcntl
+`setup` and `--help` load this module, so each command imports the server's code when it runs.
+"""
+
 import threading
 import webbrowser
-from collections.abc import Iterator
-from contextlib import AbstractContextManager, contextmanager
+from typing import TYPE_CHECKING
 
 import click
 
-from agent_memory.accounts.oauth_clients import Clients, Connection
-from agent_memory.accounts.sign_ins import LINK_LIFE, SignIns
 from agent_memory.cli import options
-from agent_memory.cli.options import settings
 from agent_memory.cli.terminal import show, show_json, show_table, tell
-from agent_memory.core.errors import UserError
 from agent_memory.core.home import Home
 from agent_memory.core.text import counted
 from agent_memory.core.times import duration, local_time, rfc3339
-from agent_memory.runtime import locks
-from agent_memory.store.knowledge import Database, TemporaryDatabase
 from sinks.errors import REPAIR_ADVICE
+
+if TYPE_CHECKING:
+    from agent_memory.accounts.oauth_clients import Connection
 
 DEFAULT_PORT = 7411
 
-_open = click.option("--open", "opening", is_flag=True, help="Open the sign-in link in a browser.")
+_open_option = click.option(
+    "--open", "open_browser", is_flag=True, help="Open the sign-in link in a browser."
+)
 
 
 @click.group(invoke_without_command=True, subcommand_metavar="[COMMAND]")
-@click.option("--port", type=click.IntRange(0, 65535), default=DEFAULT_PORT, help="0: any.")
-@click.option("--host", default="127.0.0.1", metavar="ADDRESS", help="Where to listen.")
-@click.option("--public-url", metavar="URL", help="The HTTPS address of your tunnel or proxy.")
+@click.option(
+    "--port",
+    type=click.IntRange(0, 65535),
+    default=DEFAULT_PORT,
+    help="Listen on this port. 0 picks any free port.",
+)
+@click.option(
+    "--host",
+    default="127.0.0.1",
+    metavar="ADDRESS",
+    help="Listen on this address. Any but a loopback address needs --public-url.",
+)
+@click.option(
+    "--public-url",
+    metavar="URL",
+    help="Answer to this HTTPS address, which is that of your tunnel or proxy.",
+)
 @options.database_url
-@_open
+@_open_option
 @click.pass_context
 def serve(
     ctx: click.Context,
@@ -39,74 +53,61 @@ def serve(
     host: str,
     public_url: str | None,
     database_url: str | None,
-    opening: bool,
+    open_browser: bool,
 ) -> None:
     """Read your history in a browser and from web assistants, or serve a team.
 
-    Serves the viewer, MCP at /mcp and the team API, until Ctrl-C. Nothing can be read without
-    signing in, or a member's key.
+    This serves the viewer, MCP at /mcp and the team API, until you press Ctrl-C. Nothing can be
+    read without signing in or a member's key.
     """
     if ctx.invoked_subcommand:
         ctx.obj = database_url
         return
     options.require_person_if_private("start the viewer")
-    # Slow to import, and `--help` loads every command.
-    from agent_memory.server.address import LOOPBACK, Address, public_origin
+    from agent_memory.app.serve import open_server_storage, server_lock
+    from agent_memory.server.address import Address, public_origin, refuse_unencrypted
     from agent_memory.server.main import listen, log_to_stderr, web_server
-    from agent_memory.team.server.backend import open_backend
 
-    home, _ = settings()
-    if host not in LOOPBACK and not public_url:
-        raise UserError(
-            f"On {host}, your history would cross the network unencrypted. Put an HTTPS proxy in"
-            " front, and name it with --public-url."
-        )
+    home, _ = options.settings()
+    refuse_unencrypted(host, public_url)
     origin = public_origin(public_url) if public_url else None
-    home.create()
-    lock = ctx.with_resource(locks.Lock(home.folder / locks.SERVERS))
-    if not locks.take(lock.descriptor, fcntl.LOCK_SH):
-        raise UserError("This store is being moved to PostgreSQL. Start the server afterwards.")
-    with listen(host, port) as listener, open_backend(home, database_url) as backend:
-        from agent_memory.server.asgi import build_app
+    with (
+        server_lock(home),
+        listen(host, port) as listener,
+        open_server_storage(home, database_url) as storage,
+    ):
+        from agent_memory.server.asgi import build_app  # slow, so a busy port is reported first
 
-        address = Address(listener.getsockname()[1], host, origin)
-        sign_ins = SignIns(backend.accounts if database_url else _usable(backend.accounts, home))
-        server = web_server(build_app(home, address, backend, sign_ins=sign_ins))
-        sign_ins.note_address(address.url)
-        behind = f" (port {address.port} here)" * bool(origin)
-        tell(f"Serving {address.url}{behind}, with MCP at /mcp. Ctrl-C stops.")
-        offer_link(sign_ins.new_link(address.url), opening)
+        if storage.is_damaged:
+            tell(f"{home.knowledge} is damaged, so only the link below signs in. {REPAIR_ADVICE}")
+        address = Address(port=listener.getsockname()[1], host=host, public_url=origin)
+        server = web_server(build_app(home, address, storage.backend, sign_ins=storage.sign_ins))
+        storage.sign_ins.record_address(address.url)
+        local_port = f" (port {address.port} here)" if origin else ""
+        tell(f"Serving {address.url}{local_port}, with MCP at /mcp. Ctrl-C stops.")
+        show_sign_in_link(storage.sign_ins.new_link(address.url), open_browser)
         log_to_stderr()
         server.run([listener])
 
 
-def _usable(accounts: Database, home: Home) -> Database:
-    """Return where to keep sign-ins. Damaged knowledge must not keep the owner from history."""
-    from agent_memory.archive.integrity import damage_in_knowledge
-
-    if not (home.knowledge.exists() and damage_in_knowledge(home.knowledge)):
-        return accounts
-    tell(f"{home.knowledge} is damaged, so only the link below signs in. {REPAIR_ADVICE}")
-    return TemporaryDatabase()
-
-
 @serve.command()
-@_open
+@_open_option
 @options.json
-def link(opening: bool, json: bool) -> None:
+def link(open_browser: bool, json: bool) -> None:
     """Print a new sign-in link for the server."""
+    from agent_memory.app.serve import new_sign_in_link
+
     options.require_person_if_private("sign in to the viewer")
-    with _database() as db:
-        sign_ins = SignIns(db)
-        offer_link(sign_ins.new_link(sign_ins.last_address()), opening, json)
+    show_sign_in_link(new_sign_in_link(Home(), _database_url()), open_browser, json)
 
 
 @serve.command()
 @options.json
 def clients(json: bool) -> None:
     """List the MCP clients that have access."""
-    with _database() as db:
-        connections = Clients(db).connected()
+    from agent_memory.app.serve import list_connections
+
+    connections = list_connections(Home(), _database_url())
     if json:
         show_json({"clients": list(map(_as_json, connections))})
     elif connections:
@@ -116,7 +117,7 @@ def clients(json: bool) -> None:
         show("No client has access.")
 
 
-def _as_json(connection: Connection) -> dict[str, object]:
+def _as_json(connection: "Connection") -> dict[str, object]:
     client = connection.client
     return {
         "id": client.id,
@@ -130,29 +131,38 @@ def _as_json(connection: Connection) -> dict[str, object]:
     }
 
 
-def _row(connection: Connection) -> list[str]:
-    client, scopes, _, used_at, member = connection
-    used = local_time(used_at) if used_at else "never"
-    name = f"{client.name}, for {member}" if member else client.name
-    return [client.id, name, ", ".join(client.hosts), used, " ".join(scopes)]
+def _row(connection: "Connection") -> list[str]:
+    client = connection.client
+    used = local_time(connection.used_at) if connection.used_at else "never"
+    name = f"{client.name}, for {connection.member}" if connection.member else client.name
+    return [client.id, name, ", ".join(client.hosts), used, " ".join(connection.scopes)]
 
 
 @serve.command()
 @click.argument("id")
 def revoke(id: str) -> None:
-    """End a client's access at once."""
-    with _database() as db:
-        show(f"Revoked {Clients(db).revoke(id).name}.")
+    """End the access of the MCP client ID at once. `serve clients` lists the ids."""
+    from agent_memory.app.serve import revoke_client
+
+    client = revoke_client(Home(), _database_url(), id)
+    show(f"Revoked {client.name}.")
 
 
 @serve.command("sign-out")
 def sign_out() -> None:
     """Sign every browser out, and cancel unused links."""
-    with _database() as db:
-        show(f"Signed out {counted(SignIns(db).sign_out_all(), 'browser')}.")
+    from agent_memory.app.serve import sign_out_all
+
+    count = sign_out_all(Home(), _database_url())
+    show(f"Signed out {counted(count, 'browser')}.")
 
 
-def offer_link(url: str, opening: bool, json: bool = False, command: str = "serve link") -> None:
+def show_sign_in_link(
+    url: str, open_browser: bool, json: bool = False, command: str = "serve link"
+) -> None:
+    """Print a sign-in link, and perhaps open it. `command` is the one that prints another."""
+    from agent_memory.accounts.sign_ins import LINK_LIFE
+
     if json:
         show_json({"link": url})
     else:
@@ -161,17 +171,11 @@ def offer_link(url: str, opening: bool, json: bool = False, command: str = "serv
             f" `agent-memory {command}` prints another."
         )
         show(url)
-    if opening:  # some browsers return only when they are closed
+    if open_browser:  # some browsers return only when they are closed
         threading.Thread(target=webbrowser.open, args=[url]).start()
 
 
-def _database() -> AbstractContextManager[Database]:
-    return accounts(click.get_current_context().obj)
-
-
-@contextmanager
-def accounts(database_url: str | None) -> Iterator[Database]:
-    from agent_memory.team.server.backend import open_backend
-
-    with open_backend(Home(), database_url) as backend:
-        yield backend.accounts
+def _database_url() -> str | None:
+    """Return the --database-url that was given to `serve`, before its subcommand."""
+    url: str | None = click.get_current_context().obj
+    return url

@@ -1,4 +1,4 @@
-"""The connection to the team server, on a machine that has joined one."""
+"""Checks the connection to the team server, on a machine that has joined one."""
 
 from collections.abc import Iterator
 
@@ -6,16 +6,21 @@ from agent_memory.app.stores import open_store
 from agent_memory.core.config import Config
 from agent_memory.core.failures import EXPECTED_ERRORS, error_message
 from agent_memory.core.home import Home
+from agent_memory.core.paths import has_team
 from agent_memory.core.text import counted
 from agent_memory.doctor.check import Check
 from agent_memory.store.privacy import OWNER
-from agent_memory.team.client.status import team_status
 
 
 def team_checks(home: Home, config: Config) -> Iterator[Check]:
+    """Yield checks of the team settings, the server and the uploads. None if there is no team."""
+    if not has_team(str(home.folder)):
+        return
+    from agent_memory.app.team import status
+
     try:
         with open_store(home, config, OWNER) as store:
-            report = team_status(store)
+            report = status(store)
     except EXPECTED_ERRORS as error:
         yield Check(
             "team", "settings", "failure", "they cannot be used", error_message(error, home)

@@ -1,1 +1,1 @@
-"""`serve`: the viewer and Remote MCP, from one application."""
+"""The web application that `serve` runs: the viewer, remote MCP with OAuth, and the team API."""

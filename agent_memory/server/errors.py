@@ -1,4 +1,4 @@
-"""How a failure is shown: never with a trace or a path of the server's."""
+"""Turns exceptions into responses, which never show a trace or a path on the server."""
 
 import logging
 from http import HTTPStatus
@@ -18,11 +18,12 @@ _STATUS_BY_CODE = {"forbidden": 403, "not_shared": 403, "not_found": 404, "too_l
 
 
 def without_paths(message: str, home: Home) -> str:
+    """Return a message with the path of the store's folder taken out."""
     return message.replace(f"{home.folder}/", "").replace(str(home.folder), "the store")
 
 
 def explain(error: Exception, home: Home) -> tuple[int, str]:
-    """A status and a message for the client. What only the owner may know goes to the log."""
+    """Return an HTTP status and a message for the client, and log what only the owner may know."""
     if isinstance(error, HTTPException):
         return error.status_code, error.detail
     if isinstance(error, UserError):
@@ -35,8 +36,8 @@ def explain(error: Exception, home: Home) -> tuple[int, str]:
     return 500, "Something went wrong. The output of `agent-memory serve` says where."
 
 
-def problem(request: Request, error: Exception) -> Response:
-    """A page for a browser, and JSON for a program."""
+def error_response(request: Request, error: Exception) -> Response:
+    """Return an error as a page for a browser, or as JSON for a program."""
     status, message = explain(error, request.app.state.home)
     title = HTTPStatus(status).phrase
     response: Response

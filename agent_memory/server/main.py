@@ -1,4 +1,4 @@
-"""Listening, and the log."""
+"""Runs the web application: its listening socket, its Uvicorn server and its log."""
 
 import asyncio
 import errno
@@ -15,7 +15,7 @@ STOP_SECONDS = 2  # for requests under way, such as a page that follows a sessio
 
 
 def listen(host: str, port: int) -> socket.socket:
-    """Connections wait from now on, so an address can be announced before the app is up."""
+    """Open the listening socket. Connections queue on it, so its address can be announced early."""
     family = socket.AF_INET6 if ":" in host else socket.AF_INET
     try:
         listener = socket.create_server((host, port), family=family, backlog=1024)
@@ -32,6 +32,7 @@ def listen(host: str, port: int) -> socket.socket:
 
 
 def web_server(app: Starlette) -> uvicorn.Server:
+    """Return a Uvicorn server for the application, with no access log."""
     config = uvicorn.Config(
         app,
         ws="none",
@@ -46,7 +47,7 @@ def web_server(app: Starlette) -> uvicorn.Server:
 
 
 class LogFormat(logging.Formatter):
-    """Has where an exception happened, but not its message, which may quote a request."""
+    """Logs where an exception happened, but not its message, which may quote a request."""
 
     def format(self, record: logging.LogRecord) -> str:
         line = f"{self.formatTime(record, '%Y-%m-%dT%H:%M:%S%z')} {record.getMessage()}"
@@ -55,13 +56,14 @@ class LogFormat(logging.Formatter):
 
 
 def _is_a_failure(record: logging.LogRecord) -> bool:
-    """A request that Ctrl-C cut short is none."""
+    """Return false for the record of a request that Ctrl-C cancelled."""
     return not (record.exc_info and record.exc_info[0] is asyncio.CancelledError)
 
 
 def log_to_stderr() -> None:
+    """Send our own log, and only the errors of libraries, to standard error."""
     handler = logging.StreamHandler()
     handler.setFormatter(LogFormat())
     handler.addFilter(_is_a_failure)
-    logging.basicConfig(level=logging.ERROR, handlers=[handler])  # libraries' warnings quote too
+    logging.basicConfig(level=logging.ERROR, handlers=[handler])  # warnings may quote requests
     logging.getLogger("agent_memory").setLevel(logging.INFO)

@@ -1,16 +1,43 @@
-"""Pages, from the templates beside this file. Whatever is put into one is escaped."""
+"""Renders pages from `templates/`, escaping every value, and serves the files in `static/`."""
 
 import shlex
+from pathlib import Path
 
 from jinja2 import Environment, PackageLoader, StrictUndefined
 from starlette.requests import Request
-from starlette.responses import HTMLResponse
+from starlette.responses import HTMLResponse, Response
+from starlette.staticfiles import StaticFiles
+from starlette.types import Scope
 
-from agent_memory.accounts.principal import OWNER
 from agent_memory.core.text import counted, one_line, printable
 from agent_memory.core.times import duration, local_time, rfc3339
-from agent_memory.server.assets import asset
 from pipeline.projects import project_name
+from pipeline.text import digest
+
+STATIC_PATH = "/static"
+
+_STATIC_FOLDER = Path(__file__).parent / "static"
+_STATIC_CONTENTS = [file.read_bytes() for file in sorted(_STATIC_FOLDER.iterdir())]
+_STATIC_VERSION = f"v={digest(repr(_STATIC_CONTENTS)):x}"
+
+
+def asset(name: str) -> str:
+    """Return a static file's address, which changes with the files so that an upgrade is seen."""
+    return f"{STATIC_PATH}/{name}?{_STATIC_VERSION}"
+
+
+class Assets(StaticFiles):
+    """Serves the stylesheets and scripts. A browser keeps them, so no page waits for them twice."""
+
+    def __init__(self) -> None:
+        super().__init__(directory=_STATIC_FOLDER)
+
+    async def get_response(self, path: str, scope: Scope) -> Response:
+        response = await super().get_response(path, scope)
+        if scope["query_string"] == _STATIC_VERSION.encode():
+            response.headers["Cache-Control"] = "max-age=31536000, immutable"
+        return response
+
 
 TEMPLATES = Environment(
     loader=PackageLoader("agent_memory.server"),
@@ -27,14 +54,15 @@ TEMPLATES.globals["asset"] = asset
 
 
 def render(request: Request, template: str, status: int = 200, **context: object) -> HTMLResponse:
-    """Templates are also given `request`, and `csrf`, which is empty unless it is signed in.
+    """Return a template as a page.
 
-    For a team's member, `member` is their name and `space` says which space is shown.
+    Every template is also given `request`, and `csrf`, which is empty unless the browser is signed
+    in. For a team's member, `member` is their name and `space` says which space is shown.
     """
     shared = {
         "request": request,
-        "csrf": getattr(request.state, "csrf", None) or "",
-        "member": getattr(request.state, "visitor", OWNER).name,
+        "csrf": request.state.csrf,
+        "member": request.state.visitor.name if request.state.visitor else None,
         "space": getattr(request.state, "space", None),
     }
     return HTMLResponse(TEMPLATES.get_template(template).render(shared | context), status)

@@ -1,4 +1,4 @@
-"""What holds for every request: its Host, Origin and size, and the headers of its answer."""
+"""Checks every request's Host, Origin and size, and adds security headers to every response."""
 
 from starlette.datastructures import MutableHeaders
 from starlette.exceptions import HTTPException
@@ -7,7 +7,7 @@ from starlette.requests import ClientDisconnect, Request
 from starlette.types import ASGIApp, Message, Receive, Scope, Send
 
 from agent_memory.server.address import Address
-from agent_memory.server.errors import problem
+from agent_memory.server.errors import error_response
 
 FORM_BYTES = 1 << 20
 
@@ -27,47 +27,57 @@ HEADERS = {
 
 
 class SecurityMiddleware:
-    """Sets `request.state.origin`, and `base_url`, which tokens and links name.
+    """Refuses requests from other sites or over a size limit, and turns errors into responses.
 
-    `body_bytes` has the paths, and the top folders, whose limit is not a form's.
+    It sets `request.state.origin`, and `base_url`, which tokens and links name. `body_limits` gives
+    the size limit of each path or top folder whose limit is not FORM_BYTES.
     """
 
-    def __init__(self, app: ASGIApp, address: Address, body_bytes: dict[str, int]) -> None:
+    def __init__(self, app: ASGIApp, address: Address, body_limits: dict[str, int]) -> None:
         self._app = app
-        self._origins, self._public_url = address.origins, address.public_url
-        self._body_bytes = body_bytes
+        self._origins = address.origins
+        self._public_url = address.public_url
+        self._body_limits = body_limits
 
     async def __call__(self, scope: Scope, receive: Receive, send: Send) -> None:
         if scope["type"] == "lifespan":
             return await self._app(scope, receive, send)
-        request, has_begun = Request(scope), False
+        request = Request(scope)
+        request.state.visitor = None  # until SessionAuthMiddleware finds a signed-in browser
         request.state.csrf = ""
+        has_begun = False
 
-        async def send_guarded(message: Message) -> None:
+        async def send_with_headers(message: Message) -> None:
             nonlocal has_begun
             if message["type"] == "http.response.start":
-                has_begun, headers = True, MutableHeaders(scope=message)
+                has_begun = True
+                headers = MutableHeaders(scope=message)
                 for name, value in HEADERS.items():
                     headers.setdefault(name, value)
             await send(message)
 
         try:
-            request.state.origin = self._origin(request)
+            request.state.origin = self._check_origin(request)
             request.state.base_url = self._public_url or request.state.origin
             folder = "/".join(scope["path"].split("/")[:2]) + "/"
-            limit = self._body_bytes.get(scope["path"]) or self._body_bytes.get(folder, FORM_BYTES)
-            await RequestBodyLimitMiddleware(self._app, limit)(scope, receive, send_guarded)
+            limit = self._body_limits.get(scope["path"]) or self._body_limits.get(
+                folder, FORM_BYTES
+            )
+            await RequestBodyLimitMiddleware(self._app, limit)(scope, receive, send_with_headers)
         except ClientDisconnect:
             pass
         except Exception as error:
-            response = problem(request, error)
+            response = error_response(request, error)
             if not has_begun:
-                await response(scope, receive, send_guarded)
+                await response(scope, receive, send_with_headers)
 
-    def _origin(self, request: Request) -> str:
-        """Another site's name can be made to resolve to this machine, and its pages can post."""
-        host = _host_in(request, "host")
-        asked_for = _host_in(request, "x-forwarded-host") or host  # if a tunnel rewrote Host
+    def _check_origin(self, request: Request) -> str:
+        """Return the origin that a request was made to. Refuses a foreign Host or Origin.
+
+        Another site's name can be made to resolve to this machine, and its pages can post forms.
+        """
+        host = _host_header(request, "host")
+        asked_for = _host_header(request, "x-forwarded-host") or host  # if a tunnel rewrote Host
         if not {host, asked_for} <= self._origins.keys():
             raise HTTPException(
                 421, "This server has another name. Give a tunnel's address with --public-url."
@@ -79,5 +89,5 @@ class SecurityMiddleware:
         return self._origins[asked_for]
 
 
-def _host_in(request: Request, header: str) -> str:
+def _host_header(request: Request, header: str) -> str:
     return ",".join(request.headers.getlist(header)).lower()

@@ -1,4 +1,4 @@
-"""Nothing is served to a browser that has not signed in, unless its path is named as open."""
+"""Signs browsers in and out, and refuses every other page to one that is not signed in."""
 
 import hmac
 import re
@@ -17,20 +17,22 @@ from agent_memory.accounts.credentials import digest
 from agent_memory.accounts.members import KEY_PREFIX, Members
 from agent_memory.accounts.principal import Principal, has_members
 from agent_memory.accounts.sign_ins import SIGN_IN_LIFE, SIGN_IN_PATH, SignIns
-from agent_memory.server.assets import STATIC_PATH
 from agent_memory.server.rate_limit import RateLimit
-from agent_memory.server.render import render
+from agent_memory.server.render import STATIC_PATH, render
 from agent_memory.team.protocol import API_ROOT
 from pipeline.clock import Clock
 
 WRONG_LINKS_A_MINUTE = 10
-# The API checks its own keys. Clients probe the last, and expect a 404.
+# The team API checks its own keys. OAuth clients probe /.well-known/, and expect a 404.
 _OPEN_FOLDERS = (f"{STATIC_PATH}/", f"{API_ROOT}/", "/.well-known/")
-_OWN_PATH = re.compile(r"/(?!/)[!-\[\]-~]*")  # no backslash, which browsers take for a slash
+_LOCAL_PATH = re.compile(r"/(?!/)[!-\[\]-~]*")  # no backslash, which browsers take for a slash
 
 
 class SessionAuthMiddleware:
-    """Sets `visitor` and `csrf` in `request.state`, and for an unsafe method `form`."""
+    """Requires a signed-in browser, and a CSRF token in forms, on every path that is not open.
+
+    It puts the principal and `csrf` in `request.state`, and for an unsafe method `form` too.
+    """
 
     def __init__(self, app: ASGIApp, sign_ins: SignIns, open_paths: Collection[str]) -> None:
         self._app = app
@@ -42,19 +44,25 @@ class SessionAuthMiddleware:
             return await self._app(scope, receive, send)
         request = Request(scope, receive)
         is_safe = request.method in ("GET", "HEAD")
-        if not (visitor := await _signed_in(request, self._sign_ins)):
-            here = quote(scope["path"]) + f"?{request.url.query}" * bool(request.url.query)
+        principal = await _principal(request, self._sign_ins)
+        if not principal:
+            here = quote(scope["path"])
+            if request.url.query:
+                here += f"?{request.url.query}"
             page = await _sign_in_page(request, 401, next=here if is_safe else "/")
             return await page(scope, receive, send)
-        request.state.visitor, request.state.csrf = visitor, digest(f"csrf {_cookie(request)}")
-        return await self._app(scope, receive if is_safe else await _check_form(request), send)
+        request.state.visitor = principal
+        request.state.csrf = digest(f"csrf {_cookie(request)}")
+        if not is_safe:
+            receive = await _check_csrf(request)
+        return await self._app(scope, receive, send)
 
     def _is_open(self, path: str) -> bool:
         return path in self._open_paths or path.startswith(_OPEN_FOLDERS)
 
 
-async def _check_form(request: Request) -> Receive:
-    """Returns a way to read the body again."""
+async def _check_csrf(request: Request) -> Receive:
+    """Raise a 403 unless the form has the CSRF token. Return a `receive` that replays the body."""
     unread: list[Message] = [{"type": "http.request", "body": await request.body()}]
     form = request.state.form = await request.form(max_files=0)
     if not hmac.compare_digest(str(form.get("csrf")).encode(), request.state.csrf.encode()):
@@ -67,6 +75,8 @@ async def _check_form(request: Request) -> Receive:
 
 
 class SignInPages:
+    """The routes that sign a browser in, with a link or a member's key, and out."""
+
     def __init__(self, sign_ins: SignIns, clock: Clock) -> None:
         self._sign_ins = sign_ins
         self._wrong_links = RateLimit(WRONG_LINKS_A_MINUTE, clock)
@@ -75,38 +85,50 @@ class SignInPages:
 
     async def _sign_in(self, request: Request) -> Response:
         is_posted = request.method == "POST"
-        given = await request.form(max_files=0) if is_posted else request.query_params
-        token = str(given.get("token", "")).rpartition("token=")[2].strip()  # or a whole link
-        onward = str(given.get("next"))
-        onward = onward if _OWN_PATH.fullmatch(onward) else "/"
-        cookie, origin = None, request.state.origin
-        if invited := await to_thread.run_sync(self._sign_ins.invited, token):
-            if not (is_posted or _is_opened_on_purpose(request)):
-                return render(request, "sign_in.html", token=token, name=invited.name, next=onward)
-            cookie = await to_thread.run_sync(self._sign_ins.sign_in, token, origin)
-        elif is_posted and (key := await to_thread.run_sync(_members(request).key_with, token)):
-            # Only from a form: browsers and proxies keep addresses.
-            cookie = await to_thread.run_sync(self._sign_ins.admit, key.id, origin)
+        fields = await request.form(max_files=0) if is_posted else request.query_params
+        token = str(fields.get("token", "")).rpartition("token=")[2].strip()  # or a whole link
+        next_path = str(fields.get("next"))
+        next_path = next_path if _LOCAL_PATH.fullmatch(next_path) else "/"
+        origin = request.state.origin
+        cookie = None
+        if principal := await to_thread.run_sync(self._sign_ins.principal_for_link, token):
+            if not (is_posted or _is_user_navigation(request)):
+                return render(
+                    request, "sign_in.html", token=token, name=principal.name, next=next_path
+                )
+            cookie = await to_thread.run_sync(self._sign_ins.sign_in_with_link, token, origin)
+        elif is_posted:  # a key is taken only from a form, as browsers and proxies keep addresses
+            key = await to_thread.run_sync(Members(request.app.state.db).key_with, token)
+            if key:
+                cookie = await to_thread.run_sync(self._sign_ins.sign_in_with_key, key.id, origin)
         if cookie:
-            response = RedirectResponse(onward, 303)
-            response.set_cookie(value=cookie, max_age=SIGN_IN_LIFE // 1000, **_jar(request))
+            response = RedirectResponse(next_path, 303)
+            response.set_cookie(
+                value=cookie, max_age=SIGN_IN_LIFE // 1000, **_cookie_options(request)
+            )
             return response
-        if await _signed_in(request, self._sign_ins):
-            return RedirectResponse(onward, 303)
-        if token:  # only now: strangers may share the owner's address, and no link can be guessed
-            self._wrong_links.take(request)
-        refused = token and ("key" if is_posted and token.startswith(KEY_PREFIX) else "link")
-        return await _sign_in_page(request, 401 if token else 200, refused=refused, next=onward)
+        if await _principal(request, self._sign_ins):
+            return RedirectResponse(next_path, 303)
+        if not token:
+            return await _sign_in_page(request, 200, refused="", next=next_path)
+        # Only failures are limited: strangers may share the owner's IP address, and no link can
+        # be guessed.
+        self._wrong_links.count_request(request)
+        refused = "key" if is_posted and token.startswith(KEY_PREFIX) else "link"
+        return await _sign_in_page(request, 401, refused=refused, next=next_path)
 
     async def _sign_out(self, request: Request) -> Response:
         await to_thread.run_sync(self._sign_ins.sign_out, _cookie(request))
         response = RedirectResponse(SIGN_IN_PATH, 303)
-        response.delete_cookie(**_jar(request))
+        response.delete_cookie(**_cookie_options(request))
         return response
 
 
-def _is_opened_on_purpose(request: Request) -> bool:
-    """A preview or a prefetch must not use the link up. In doubt, the page has a button."""
+def _is_user_navigation(request: Request) -> bool:
+    """Return whether a person opened the link, so that no preview or prefetch uses it up.
+
+    If the headers do not show that, the page asks for a click on a button.
+    """
     headers = request.headers
     if request.method != "GET" or "sec-purpose" in headers or "purpose" in headers:
         return False
@@ -120,23 +142,24 @@ async def _sign_in_page(request: Request, status: int, **context: object) -> Res
     return render(request, "sign_in.html", status, has_team=has_team, **context)
 
 
-def _members(request: Request) -> Members:
-    return Members(request.app.state.db)
-
-
-async def _signed_in(request: Request, sign_ins: SignIns) -> Principal | None:
-    cookie, origin = _cookie(request), request.state.origin
-    return await to_thread.run_sync(sign_ins.signed_in, cookie, origin) if cookie else None
+async def _principal(request: Request, sign_ins: SignIns) -> Principal | None:
+    """Return whom the request's cookie is signed in as, or None."""
+    cookie = _cookie(request)
+    if not cookie:
+        return None
+    return await to_thread.run_sync(sign_ins.principal_for_cookie, cookie, request.state.origin)
 
 
 def _cookie(request: Request) -> str:
-    return request.cookies.get(_jar(request)["key"], "")
+    return request.cookies.get(_cookie_options(request)["key"], "")
 
 
-def _jar(request: Request) -> dict[str, Any]:
+def _cookie_options(request: Request) -> dict[str, Any]:
+    """Return the sign-in cookie's name and attributes, for the origin that was requested."""
     origin = urlsplit(request.state.origin)
     is_secure = origin.scheme == "https"
-    # Ports share their cookies, so two servers on one machine need a name each.
-    name = "__Host-" * is_secure + "agent-memory" + f"-{origin.port}" * bool(origin.port)
+    name = "__Host-agent-memory" if is_secure else "agent-memory"
+    if origin.port:  # ports share their cookies, so two servers on one machine need a name each
+        name += f"-{origin.port}"
     # Lax, since an assistant's site sends the browser to the consent page.
     return {"key": name, "secure": is_secure, "httponly": True, "samesite": "lax"}

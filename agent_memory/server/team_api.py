@@ -1,4 +1,7 @@
-"""`/api/<version>/<operation>`: the key, the limits and the form of errors that all share."""
+"""Serves the team API at `/api/<version>/<operation>`: keys, limits, compression and errors.
+
+The operations themselves are in `team/server/`.
+"""
 
 import gzip
 from functools import partial
@@ -17,16 +20,30 @@ from agent_memory.core.errors import UserError
 from agent_memory.server.errors import explain
 from agent_memory.server.rate_limit import RateLimit
 from agent_memory.team.protocol import API_ROOT, API_VERSION, MAX_UNPACKED_BYTES, Json
-from agent_memory.team.server import identity, knowledge, search, shares, tasks, uploads, withdrawals
+from agent_memory.team.server import (
+    identity,
+    knowledge,
+    search,
+    shares,
+    tasks,
+    uploads,
+    withdrawals,
+)
 from agent_memory.team.server.calls import MemberRequest, Operation
 from agent_memory.team.server.store_pool import StorePool
 from pipeline.clock import Clock
 from pipeline.errors import BadRecordError
 
 CALLS_A_MINUTE = 3000  # for each key, at each server
-BULK_THREADS = 3  # apart from the others, so that no read waits for them
-_WORTH_PACKING_BYTES = 4096
-_BULK = {*uploads.OPERATIONS, *withdrawals.OPERATIONS, "share", "unshare", "withdraw_tasks"}
+BULK_THREADS = 3  # for uploads and removals, so that no read waits behind them
+_LARGE_BODY_BYTES = 4096
+_BULK_OPERATIONS = {
+    *uploads.OPERATIONS,
+    *withdrawals.OPERATIONS,
+    "share",
+    "unshare",
+    "withdraw_tasks",
+}
 
 OPERATIONS = {
     name: operation
@@ -36,7 +53,9 @@ OPERATIONS = {
 _CODES = {401: "unauthorized", 404: "not_found", 413: "too_large", 429: "rate_limited"}
 
 
-class Api:
+class TeamApi:
+    """The route of the team API, with its rate limit and its threads for bulk operations."""
+
     def __init__(self, clock: Clock) -> None:
         self._rate = RateLimit(CALLS_A_MINUTE, clock)
         self._bulk = CapacityLimiter(BULK_THREADS)
@@ -46,80 +65,93 @@ class Api:
         state = request.app.state
         try:
             _check_version(request.path_params["version"])
-            key = await to_thread.run_sync(_key_of, request)
+            key = await to_thread.run_sync(_authenticate, request)
             self._rate.count(key.id)
-            if not (operation := OPERATIONS.get(request.path_params["operation"])):
+            name = request.path_params["operation"]
+            operation = OPERATIONS.get(name)
+            if not operation:
                 raise HTTPException(404, "This server has no such operation. It may be older.")
             body = await request.body()
             store_pool: StorePool = state.store_pool
             run = partial(_run, operation, key, request, body)
-            if request.path_params["operation"] in _BULK or len(body) > _WORTH_PACKING_BYTES:
+            if name in _BULK_OPERATIONS or len(body) > _LARGE_BODY_BYTES:
                 return await to_thread.run_sync(run, limiter=self._bulk)
             return await store_pool.in_turn(run)
         except ClientDisconnect:
             raise
         except Exception as error:
-            return refusal(request, error)
+            return _error_response(request, error)
 
 
-def refusal(request: Request, error: Exception) -> Response:
+def _error_response(request: Request, error: Exception) -> Response:
+    """Return an error in the API's form, from which `TeamClient` raises it again."""
     if isinstance(error, BadRecordError):
         error = UserError(f"The request is refused: {error}.", "malformed")
     status, message = explain(error, request.app.state.home)
     if status == 503:  # a member's own `doctor` has nothing to say of it
         message = "its database cannot be used; its log says why"
     known = {"code": error.code, **error.details} if isinstance(error, UserError) else {}
-    described = {"code": _CODES.get(status, "failed"), **known, "message": message}
+    fields = {"code": _CODES.get(status, "failed"), **known, "message": message}
     headers = error.headers if isinstance(error, HTTPException) else None
-    return Response(orjson.dumps({"error": described}), status, headers, "application/json")
+    return Response(orjson.dumps({"error": fields}), status, headers, "application/json")
 
 
-def _check_version(asked: str) -> None:
-    if asked != f"v{API_VERSION}":
+def _check_version(version: str) -> None:
+    if version != f"v{API_VERSION}":
         raise UserError(
             f"This server is agent-memory {__version__}, which speaks version {API_VERSION} of the"
-            f" team API, and the client asked for {asked[:10]!r}. Upgrade whichever is older.",
+            f" team API, and the client asked for {version[:10]!r}."
+            " Upgrade whichever is older.",
             "version_mismatch",
             supported=[API_VERSION],
         )
 
 
-def _key_of(request: Request) -> Key:
+def _authenticate(request: Request) -> Key:
+    """Return the key that a request bears. Raises a 401 if it is wrong or revoked."""
     scheme, _, secret = request.headers.get("authorization", "").partition(" ")
     members = Members(request.app.state.backend.accounts)
-    if scheme.lower() == "bearer" and (key := members.key_with(secret.strip())):
+    key = members.key_with(secret.strip()) if scheme.lower() == "bearer" else None
+    if key:
         return key
     advice = "The key is wrong or revoked. Ask for a new one, and run `agent-memory team join`."
     raise HTTPException(401, advice, {"WWW-Authenticate": "Bearer"})
 
 
 def _run(operation: Operation, key: Key, request: Request, body: bytes) -> Response:
-    state, headers = request.app.state, request.headers
-    said = _parsed(_unpacked(body) if headers.get("content-encoding") == "zstd" else body)
-    reply = orjson.dumps(
-        operation(MemberRequest(key.member, said, state.backend, state.store_pool, key.id))
+    """Decode a request, run its operation, and encode the reply. This runs in a worker thread."""
+    headers = request.headers
+    if headers.get("content-encoding") == "zstd":
+        body = _decompress(body)
+    call = MemberRequest(
+        member=key.member,
+        request=_parse_body(body),
+        backend=request.app.state.backend,
+        store_pool=request.app.state.store_pool,
+        key_id=key.id,
     )
-    if len(reply) < _WORTH_PACKING_BYTES or "gzip" not in headers.get("accept-encoding", ""):
+    reply = orjson.dumps(operation(call))
+    if len(reply) < _LARGE_BODY_BYTES or "gzip" not in headers.get("accept-encoding", ""):
         return Response(reply, media_type="application/json")
     return Response(gzip.compress(reply, 1), 200, {"Content-Encoding": "gzip"}, "application/json")
 
 
-def _unpacked(body: bytes) -> bytes:
+def _decompress(body: bytes) -> bytes:
     decompressor = zstandard.ZstdDecompressor(max_window_size=MAX_UNPACKED_BYTES)
     try:
-        unpacked = decompressor.stream_reader(body).read(MAX_UNPACKED_BYTES + 1)
+        data = decompressor.stream_reader(body).read(MAX_UNPACKED_BYTES + 1)
     except zstandard.ZstdError:
         raise BadRecordError("it is not zstd that this server can unpack") from None
-    if len(unpacked) > MAX_UNPACKED_BYTES:
+    if len(data) > MAX_UNPACKED_BYTES:
         raise HTTPException(413, f"A request unpacks to at most {MAX_UNPACKED_BYTES >> 20} MiB.")
-    return unpacked
+    return data
 
 
-def _parsed(body: bytes) -> Json:
+def _parse_body(body: bytes) -> Json:
     try:
-        said = orjson.loads(body or b"{}")
+        data = orjson.loads(body or b"{}")
     except orjson.JSONDecodeError:
-        said = None
-    if not isinstance(said, dict):
+        data = None
+    if not isinstance(data, dict):
         raise BadRecordError("it is not a JSON object")
-    return said
+    return data

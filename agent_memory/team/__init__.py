@@ -1,1 +1,1 @@
-"""A machine's side of a team: its settings, its client, and what it sends and fetches."""
+"""Teams: the protocol, a member's client and the server, built on top of a single store."""

@@ -9,7 +9,7 @@ if TYPE_CHECKING:
     from agent_memory.team.client.http import TeamClient
 
 
-class _Connection:
+class _CachedClient:
     """Keeps one client, with its open connections, for as long as a store is open."""
 
     client: "TeamClient | None" = None
@@ -25,6 +25,6 @@ def joined_team(store: StoreContext) -> "TeamClient | None":
         return None
     from agent_memory.team.client.http import TeamClient
 
-    connection = store.cached(_Connection)
-    connection.client = TeamClient.of(store.home, connection.client)
-    return connection.client
+    cached = store.cached(_CachedClient)
+    cached.client = TeamClient.of(store.home, cached.client)
+    return cached.client

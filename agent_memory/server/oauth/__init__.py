@@ -1,1 +1,1 @@
-"""OAuth 2.1. The SDK speaks the protocol; what is stored, and the person's consent, are here."""
+"""OAuth 2.1 for remote MCP. The SDK speaks the protocol, and `accounts/` stores the grants."""

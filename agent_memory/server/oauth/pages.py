@@ -1,4 +1,4 @@
-"""Where the person, signed in, gives clients access and takes it back."""
+"""The pages on which a signed-in person grants OAuth clients access, and revokes it."""
 
 from urllib.parse import urlsplit
 
@@ -17,28 +17,35 @@ from agent_memory.server.security import CONTENT_POLICY
 
 
 def _consent(request: Request) -> Response:
-    grants, id = Grants(request.app.state.db), request.path_params["id"]
-    asking = grants.unanswered(id, visitor := request.state.visitor)
-    if is_answer := request.method == "POST":
+    """Show the consent page, or act on its form. An approval of no scope shows the page again."""
+    grants = Grants(request.app.state.db)
+    id = request.path_params["id"]
+    principal = request.state.visitor
+    consent = grants.pending_request(id, principal)
+    is_answer = request.method == "POST"
+    if is_answer:
         form = request.state.form
         if form.get("decision") != "allow":
             grants.end(id)
-            return _back_to(request, asking.redirect_uri, asking.state, error="access_denied")
-        if scopes := [scope for scope in asking.scopes if scope in form.getlist("scope")]:
-            code = grants.approve(id, visitor, scopes)
-            return _back_to(request, asking.redirect_uri, asking.state, code=code)
-    redirect, clients = urlsplit(asking.redirect_uri), _clients_of(request)
-    own = (each for each in clients.connected() if each.member == visitor.name)
-    held = next((each.scopes for each in own if each.client.id == asking.client), [])
+            return _redirect_to_client(
+                request, consent.redirect_uri, consent.state, error="access_denied"
+            )
+        if scopes := [scope for scope in consent.scopes if scope in form.getlist("scope")]:
+            code = grants.approve(id, principal, scopes)
+            return _redirect_to_client(request, consent.redirect_uri, consent.state, code=code)
+    redirect = urlsplit(consent.redirect_uri)
+    clients = _clients_of(request)
+    own = (each for each in clients.connected() if each.member == principal.name)
+    granted = next((each.scopes for each in own if each.client.id == consent.client), [])
     page = render(
         request,
         "consent.html",
         400 if is_answer else 200,
-        client=clients.get(asking.client),
-        held=held,
+        client=clients.get(consent.client),
+        held=granted,
         redirect=redirect,
         is_local=redirect.hostname in LOOPBACK,
-        scopes={scope: meanings_for(visitor.name)[scope] for scope in asking.scopes},
+        scopes={scope: meanings_for(principal.name)[scope] for scope in consent.scopes},
         is_empty=is_answer,
     )
     # Browsers hold every redirect after a form to `form-action`, the client's own included.
@@ -46,12 +53,13 @@ def _consent(request: Request) -> Response:
     return page
 
 
-def _back_to(request: Request, uri: str, state: str | None, **answer: str) -> Response:
+def _redirect_to_client(request: Request, uri: str, state: str | None, **answer: str) -> Response:
+    """Send the browser back to the client, with a code or an error."""
     issuer = request.state.base_url
     return RedirectResponse(construct_redirect_uri(uri, **answer, state=state, iss=issuer), 303)
 
 
-def _clients(request: Request) -> Response:
+def _list_clients(request: Request) -> Response:
     return render(
         request,
         "clients.html",
@@ -72,6 +80,6 @@ def _clients_of(request: Request) -> Clients:
 
 PAGES = [
     Route(CONSENT_PATH + "/{id}", _consent, methods=["GET", "POST"]),
-    Route("/clients", _clients),
+    Route("/clients", _list_clients),
     Route("/clients/{id}/revoke", _revoke, methods=["POST"]),
 ]

@@ -1,4 +1,4 @@
-"""Answers the questions that the SDK's handlers ask, from the store."""
+"""The provider through which the MCP SDK's OAuth handlers reach our clients and grants."""
 
 import base64
 import hmac
@@ -24,9 +24,9 @@ from pydantic import AnyUrl
 from starlette.requests import Request
 
 from agent_memory.accounts.credentials import digest
-from agent_memory.accounts.oauth_clients import Client, Clients, shown_name
-from agent_memory.accounts.oauth_grants import LIFE, Asking, Grants, Kind, Token
-from agent_memory.accounts.oauth_scopes import SCOPES, known
+from agent_memory.accounts.oauth_clients import Client, Clients, sanitize_name
+from agent_memory.accounts.oauth_grants import TOKEN_LIFE, ConsentRequest, Grants, Token, TokenKind
+from agent_memory.accounts.oauth_scopes import OAUTH_SCOPES, known_scopes
 from agent_memory.accounts.principal import Principal
 from agent_memory.server.address import LOOPBACK, MCP_PATH
 from agent_memory.store.ids import new_id
@@ -36,37 +36,47 @@ CONSENT_PATH = "/consent"
 _CHALLENGE = re.compile(r"[\w-]{43}", re.ASCII)
 
 
-class _Registered(OAuthClientInformationFull):
-    """Its `client_secret` is a digest."""
+class _RegisteredClient(OAuthClientInformationFull):
+    """A stored client, as the SDK expects it. Its `client_secret` is a digest."""
 
     def validate_scope(self, requested_scope: str | None) -> list[str]:
-        """Clients add scopes of their own, such as offline_access, or name none."""
-        return known((requested_scope or "").split()) or list(SCOPES)
+        """Return the requested scopes that we have, or all if there are none.
+
+        Clients add scopes of their own, such as offline_access, or name none.
+        """
+        return known_scopes((requested_scope or "").split()) or list(OAUTH_SCOPES)
 
 
 class Access(AccessToken):
+    """A valid access token, with its client and the principal who approved it."""
+
     client: Client
-    visitor: Principal
+    principal: Principal
 
 
 class Provider(OAuthAuthorizationServerProvider[AuthorizationCode, RefreshToken, Access]):
-    """For one request. The store's clock decides what has expired, so the SDK is given no times."""
+    """Implements the SDK's provider interface for one request.
+
+    The store's clock decides what has expired, so the SDK is given no expiry times.
+    """
 
     def __init__(self, request: Request) -> None:
         db: Database = request.app.state.db
-        self.clients, self.grants = Clients(db), Grants(db)
+        self.clients = Clients(db)
+        self.grants = Grants(db)
         self._request = request
         self.issuer: str = request.state.base_url
         self.resource = self.issuer + MCP_PATH
 
-    def is_meant(self, resource: object) -> bool:
-        """Whether a `resource` parameter, which older clients leave out, means this server."""
+    def is_own_resource(self, resource: object) -> bool:
+        """Return whether a `resource` parameter means this server. Older clients leave it out."""
         return not resource or str(resource).lower().rstrip("/") in (self.resource, self.issuer)
 
     async def get_client(self, client_id: str) -> OAuthClientInformationFull | None:
-        if not (client := await to_thread.run_sync(self.clients.get, client_id)):
+        client = await to_thread.run_sync(self.clients.get, client_id)
+        if not client:
             return None
-        return _Registered(
+        return _RegisteredClient(
             client_id=client.id,
             client_secret=client.secret_digest,
             redirect_uris=list(map(AnyUrl, client.redirect_uris)),
@@ -75,56 +85,61 @@ class Provider(OAuthAuthorizationServerProvider[AuthorizationCode, RefreshToken,
         )
 
     async def register_client(self, client_info: OAuthClientInformationFull) -> None:
-        """The client is sent `client_info` as this leaves it."""
+        """Store a new client. The SDK replies with `client_info` as this method leaves it."""
         uris = client_info.redirect_uris or []
         if not (uris and all(map(_is_safe_redirect, uris))):
             raise RegistrationError(
                 "invalid_redirect_uri",
                 "A redirect URI must be HTTPS, or HTTP to loopback, with no user or fragment.",
             )
-        client_info.client_id, client_info.scope = new_id("client"), " ".join(SCOPES)
+        client_info.client_id = new_id("client")
+        client_info.scope = " ".join(OAUTH_SCOPES)
         client = Client(
-            client_info.client_id,
-            shown_name(client_info.client_name),
-            list(map(str, uris)),
-            client_info.grant_types,
-            str(client_info.token_endpoint_auth_method),
-            client_info.client_secret and digest(client_info.client_secret),
+            id=client_info.client_id,
+            name=sanitize_name(client_info.client_name),
+            redirect_uris=list(map(str, uris)),
+            grant_types=client_info.grant_types,
+            auth_method=str(client_info.token_endpoint_auth_method),
+            secret_digest=client_info.client_secret and digest(client_info.client_secret),
         )
         await to_thread.run_sync(self.clients.register, client)
 
     async def authorize(
         self, client: OAuthClientInformationFull, params: AuthorizationParams
     ) -> str:
-        if not self.is_meant(params.resource):
+        """Store a request for consent, and return the path of its consent page."""
+        if not self.is_own_resource(params.resource):
             raise AuthorizeError("invalid_target", f"The resource here is {self.resource}.")
         if not _CHALLENGE.fullmatch(params.code_challenge):
             raise AuthorizeError("invalid_request", "code_challenge is not an S256 challenge.")
-        asking = Asking(
-            client.client_id,
-            self.resource,
-            params.scopes or [],
-            str(params.redirect_uri),
-            params.redirect_uri_provided_explicitly,
-            params.code_challenge,
-            params.state,
+        consent = ConsentRequest(
+            client=client.client_id,
+            resource=self.resource,
+            scopes=params.scopes or [],
+            redirect_uri=str(params.redirect_uri),
+            names_redirect=params.redirect_uri_provided_explicitly,
+            challenge=params.code_challenge,
+            state=params.state,
         )
-        id = await to_thread.run_sync(self.grants.ask, asking, self._request.state.visitor)
+        id = await to_thread.run_sync(
+            self.grants.request_consent, consent, self._request.state.visitor
+        )
         return f"{CONSENT_PATH}/{id}"
 
     async def load_authorization_code(
         self, client: OAuthClientInformationFull, authorization_code: str
     ) -> AuthorizationCode | None:
-        if not (token := await self._token("code", authorization_code)):
+        token = await self._token("code", authorization_code)
+        if not token:
             return None
         return AuthorizationCode(
             code=authorization_code,
             scopes=token.scopes,
             expires_at=math.inf,
-            client_id=token.asking.client,
-            code_challenge=token.asking.challenge,
-            redirect_uri=AnyUrl(token.asking.redirect_uri),
-            redirect_uri_provided_explicitly=token.asking.names_redirect,
+            client_id=token.consent.client,
+            code_challenge=token.consent.challenge,
+            redirect_uri=AnyUrl(token.consent.redirect_uri),
+            redirect_uri_provided_explicitly=token.consent.names_redirect,
         )
 
     async def exchange_authorization_code(
@@ -135,56 +150,61 @@ class Provider(OAuthAuthorizationServerProvider[AuthorizationCode, RefreshToken,
     async def load_refresh_token(
         self, client: OAuthClientInformationFull, refresh_token: str
     ) -> RefreshToken | None:
-        if not (token := await self._token("refresh", refresh_token)):
+        token = await self._token("refresh", refresh_token)
+        if not token:
             return None
-        return RefreshToken(token=refresh_token, client_id=token.asking.client, scopes=token.scopes)
+        return RefreshToken(
+            token=refresh_token, client_id=token.consent.client, scopes=token.scopes
+        )
 
     async def exchange_refresh_token(
         self, client: OAuthClientInformationFull, refresh_token: RefreshToken, scopes: list[str]
     ) -> OAuthToken:
-        return await self._exchange("refresh", refresh_token.token, known(scopes))
+        return await self._exchange("refresh", refresh_token.token, known_scopes(scopes))
 
     async def load_access_token(self, token: str) -> Access | None:
         found = await self._token("access", token)
-        client = await to_thread.run_sync(self.clients.get, found.asking.client) if found else None
+        client = await to_thread.run_sync(self.clients.get, found.consent.client) if found else None
         if not (found and client):
             return None
-        await to_thread.run_sync(self.grants.note_use, found.family)
+        await to_thread.run_sync(self.grants.record_use, found.grant_id)
         return Access(
             token=token,
             client_id=client.id,
             scopes=found.scopes,
             client=client,
-            visitor=found.visitor,
+            principal=found.principal,
         )
 
     async def revoke_token(self, token: Access | RefreshToken) -> None:
-        kind: Kind = "access" if isinstance(token, Access) else "refresh"
+        kind: TokenKind = "access" if isinstance(token, Access) else "refresh"
         if found := await self._token(kind, token.token):
-            await to_thread.run_sync(self.grants.end, found.family)
+            await to_thread.run_sync(self.grants.end, found.grant_id)
 
-    async def _token(self, kind: Kind, secret: str) -> Token | None:
-        """One that was issued for another address does not exist here."""
+    async def _token(self, kind: TokenKind, secret: str) -> Token | None:
+        """Look up a token. One that was issued for another address counts as unknown."""
         token = await to_thread.run_sync(self.grants.token, kind, secret)
-        return token if token and token.asking.resource == self.resource else None
+        return token if token and token.consent.resource == self.resource else None
 
-    async def _exchange(self, kind: Kind, secret: str, scopes: list[str]) -> OAuthToken:
-        if not (issued := await to_thread.run_sync(self.grants.exchange, kind, secret, scopes)):
+    async def _exchange(self, kind: TokenKind, secret: str, scopes: list[str]) -> OAuthToken:
+        issued = await to_thread.run_sync(self.grants.exchange, kind, secret, scopes)
+        if not issued:
             raise TokenError("invalid_grant", "It was used before, so its grant is revoked.")
         return OAuthToken(
             access_token=issued.access,
             refresh_token=issued.refresh,
-            expires_in=LIFE["access"] // 1000,
+            expires_in=TOKEN_LIFE["access"] // 1000,
             scope=" ".join(scopes),
         )
 
 
-class HashedSecrets(ClientAuthenticator):
-    """The SDK's own would need each client's secret stored as it is."""
+class HashedSecretAuthenticator(ClientAuthenticator):
+    """Checks a client's secret against its hash. The SDK's check needs it in the clear."""
 
     async def authenticate_request(self, request: Request) -> OAuthClientInformationFull:
         form = await request.form(max_files=0)
-        id, secret = str(form.get("client_id", "")), str(form.get("client_secret", ""))
+        id = str(form.get("client_id", ""))
+        secret = str(form.get("client_secret", ""))
         scheme, _, encoded = request.headers.get("authorization", "").partition(" ")
         if scheme.lower() == "basic":
             with suppress(ValueError):
@@ -197,6 +217,7 @@ class HashedSecrets(ClientAuthenticator):
 
 
 def _is_safe_redirect(uri: AnyUrl) -> bool:
+    """Return whether a URI is HTTPS, or HTTP to loopback, with no user and no fragment."""
     is_local = uri.scheme == "http" and (uri.host or "").strip("[]") in LOOPBACK
     has_extras = uri.username or uri.password or uri.fragment is not None
     return (uri.scheme == "https" or is_local) and not has_extras

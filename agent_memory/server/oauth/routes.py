@@ -1,4 +1,4 @@
-"""The SDK's endpoints, put together for the address that each request came to."""
+"""The OAuth endpoints. Each runs the SDK's handler for the address that the request came to."""
 
 import json
 
@@ -20,10 +20,10 @@ from starlette.requests import Request
 from starlette.responses import JSONResponse, Response
 from starlette.routing import Route
 
-from agent_memory.accounts.oauth_scopes import SCOPES
+from agent_memory.accounts.oauth_scopes import OAUTH_SCOPES
 from agent_memory.core.errors import UserError
 from agent_memory.server.address import MCP_PATHS
-from agent_memory.server.oauth.provider import HashedSecrets, Provider
+from agent_memory.server.oauth.provider import HashedSecretAuthenticator, Provider
 from agent_memory.server.rate_limit import RateLimit
 from pipeline.clock import Clock
 
@@ -32,11 +32,11 @@ REGISTRATIONS_A_MINUTE = 30
 
 
 def open_routes(clock: Clock) -> list[Route]:
-    """Those that a client calls itself. `AUTHORIZE` is for the person's browser."""
+    """Return the routes that a client calls itself. `AUTHORIZE` is for the person's browser."""
     registrations = RateLimit(REGISTRATIONS_A_MINUTE, clock)
 
     async def register(request: Request) -> Response:
-        registrations.take(request)
+        registrations.count_request(request)
         options = ClientRegistrationOptions(enabled=True)
         return await RegistrationHandler(Provider(request), options).handle(request)
 
@@ -51,13 +51,13 @@ def open_routes(clock: Clock) -> list[Route]:
 
 async def _server_metadata(request: Request) -> Response:
     issuer = Provider(request).issuer
-    registration = ClientRegistrationOptions(enabled=True, valid_scopes=list(SCOPES))
+    registration = ClientRegistrationOptions(enabled=True, valid_scopes=list(OAUTH_SCOPES))
     metadata = build_metadata(
         AnyHttpUrl(issuer), None, registration, RevocationOptions(enabled=True)
     )
     # Clients compare it with `iss` letter for letter, and the SDK's ends in a slash.
-    ours = {"issuer": issuer, "authorization_response_iss_parameter_supported": True}
-    return JSONResponse(metadata.model_dump(mode="json", exclude_none=True) | ours)
+    overrides = {"issuer": issuer, "authorization_response_iss_parameter_supported": True}
+    return JSONResponse(metadata.model_dump(mode="json", exclude_none=True) | overrides)
 
 
 async def _resource_metadata(request: Request) -> Response:
@@ -67,16 +67,18 @@ async def _resource_metadata(request: Request) -> Response:
             "resource": provider.resource,
             "resource_name": "Agent Memory",
             "authorization_servers": [provider.issuer],
-            "scopes_supported": list(SCOPES),
+            "scopes_supported": list(OAUTH_SCOPES),
             "bearer_methods_supported": ["header"],
         }
     )
 
 
 async def _authorize(request: Request) -> Response:
+    """Redirect to the consent page. An error that cannot go back to the client is shown here."""
     provider = Provider(request)
     response = await AuthorizationHandler(provider).handle(request)
-    if not (location := response.headers.get("location")):
+    location = response.headers.get("location")
+    if not location:
         reason = json.loads(bytes(response.body))["error_description"]
         raise UserError(
             f"{reason[:300]}. Remove the connector from the assistant and add it again."
@@ -88,16 +90,18 @@ async def _authorize(request: Request) -> Response:
 
 async def _token(request: Request) -> Response:
     provider = Provider(request)
-    if not provider.is_meant((await request.form(max_files=0)).get("resource")):
+    if not provider.is_own_resource((await request.form(max_files=0)).get("resource")):
         description = f"The resource here is {provider.resource}."
         return JSONResponse({"error": "invalid_target", "error_description": description}, 400)
-    response: Response = await TokenHandler(provider, HashedSecrets(provider)).handle(request)
+    response: Response = await TokenHandler(provider, HashedSecretAuthenticator(provider)).handle(
+        request
+    )
     return response
 
 
 async def _revoke(request: Request) -> Response:
     provider = Provider(request)
-    return await RevocationHandler(provider, HashedSecrets(provider)).handle(request)
+    return await RevocationHandler(provider, HashedSecretAuthenticator(provider)).handle(request)
 
 
 # Behind sign-in, so that a stranger can neither store requests nor use its redirects.

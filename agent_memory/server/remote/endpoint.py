@@ -1,4 +1,7 @@
-"""`/mcp`. Each request stands alone, so any server on the same store can answer it."""
+"""The `/mcp` endpoint.
+
+Each request stands alone, so any server on the same store can answer it.
+"""
 
 import json
 from functools import partial
@@ -17,7 +20,7 @@ from starlette.types import ASGIApp, Message, Receive, Scope, Send
 
 from agent_memory import __version__
 from agent_memory.accounts.oauth_clients import Clients
-from agent_memory.accounts.oauth_scopes import SCOPES, MissingScopesError, known
+from agent_memory.accounts.oauth_scopes import OAUTH_SCOPES, MissingScopesError, known_scopes
 from agent_memory.mcp.server import definition
 from agent_memory.server.address import MCP_PATH
 from agent_memory.server.errors import explain
@@ -39,7 +42,7 @@ Context = ServerRequestContext[Any, Request]
 
 
 class McpEndpoint:
-    """It answers only while `sessions.run()` lasts."""
+    """The ASGI application for MCP over HTTP. It answers only inside `sessions.run()`."""
 
     def __init__(self) -> None:
         server = Server(
@@ -56,16 +59,20 @@ class McpEndpoint:
     async def __call__(self, scope: Scope, receive: Receive, send: Send) -> None:
         provider: Any = Provider(Request(scope))
         bearer = BearerAuthBackend(ProviderTokenVerifier(provider))
-        guarded = self._requiring([], list(SCOPES), provider.issuer)
+        guarded = self._require_scopes([], list(OAUTH_SCOPES), provider.issuer)
         await AuthenticationMiddleware(guarded, bearer)(scope, receive, send)
 
-    def _requiring(self, needed: list[str], to_ask_for: list[str], url: str) -> ASGIApp:
-        """Answers 401 without a token, and 403 if that lacks one of the `needed` scopes."""
+    def _require_scopes(self, needed: list[str], to_ask_for: list[str], url: str) -> ASGIApp:
+        """Return an application that answers 401 without a token, and 403 without `needed`."""
         metadata = AnyHttpUrl(url + RESOURCE_METADATA_PATH + MCP_PATH)
         return RequireAuthMiddleware(self._answer, needed, metadata, scopes_supported=to_ask_for)
 
     async def _answer(self, scope: Scope, receive: Receive, send: Send) -> None:
-        """Which scopes a call needs shows only as it runs, but no JSON reply starts before then."""
+        """Run an MCP request, and send a 403 in place of its reply if it lacked an OAuth scope.
+
+        The scopes that a call needs are known only as it runs, but no JSON reply starts before
+        then.
+        """
         request = Request(scope)
         request.state.missing_scopes = []
 
@@ -75,15 +82,20 @@ class McpEndpoint:
 
         await self.sessions.handle_request(scope, receive, send_if_allowed)
         if missing := request.state.missing_scopes:
-            # With what it has, or a client that asks for just these would lose that.
-            to_ask_for = known([*request.auth.scopes, *missing])
-            await self._requiring(missing, to_ask_for, request.state.base_url)(scope, receive, send)
+            # Name the scopes that it has too, or a client that asked again would lose them.
+            to_ask_for = known_scopes([*request.auth.scopes, *missing])
+            await self._require_scopes(missing, to_ask_for, request.state.base_url)(
+                scope, receive, send
+            )
 
 
 def _toolbox(request: Request) -> Toolbox:
-    access, state, url = request.user.access_token, request.app.state, request.state.base_url
-    clients = Clients(state.db, access.visitor)
-    if call := MemberRequest.of(access.visitor, state):
+    """Return the tools for a request's token: a member's, or those of the server's owner."""
+    access = request.user.access_token
+    state = request.app.state
+    url = request.state.base_url
+    clients = Clients(state.db, access.principal)
+    if call := MemberRequest.of(access.principal, state):
         return MemberToolbox(access.client, access.scopes, url, clients, call)
     return Toolbox(access.client, access.scopes, SearchTools(access.scopes, url), clients)
 
@@ -100,7 +112,8 @@ async def _call_tool(context: Context, call: types.CallToolRequestParams) -> typ
     request = context.request
     assert request
     try:
-        toolbox, store_pool = _toolbox(request), request.app.state.store_pool
+        toolbox = _toolbox(request)
+        store_pool = request.app.state.store_pool
         text = await store_pool.in_turn(
             partial(toolbox.call, call.name, call.arguments or {}, store_pool)
         )

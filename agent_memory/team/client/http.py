@@ -1,6 +1,7 @@
-"""Calls to the team server. Hooks make them too, so this loads no HTTP library but Python's own.
+"""The HTTP client for the team server.
 
-It follows no redirect and uses no proxy: the key goes to the server's address and nowhere else.
+Hooks use it too, so it loads no HTTP library but Python's own. It follows no redirect and uses no
+proxy: the key goes to the server's address and nowhere else.
 """
 
 import json
@@ -19,10 +20,10 @@ from agent_memory.team.client import settings
 from agent_memory.team.client.settings import Settings
 from agent_memory.team.protocol import API_ROOT, API_VERSION, Json
 
-READ_SECONDS = 2.0  # after which a read makes do with what is on this machine
+READ_SECONDS = 2.0  # after this long, a read uses only what is on this machine
 WRITE_SECONDS = 10.0
-_LEFT_ALONE_SECONDS = 10.0  # a server that missed a deadline, so that the next read need not wait
-_IDLE_SECONDS = 3.0  # a server closes a connection after five
+_BACKOFF_SECONDS = 10.0  # after a missed deadline, reads fail at once for this long
+_IDLE_SECONDS = 3.0  # the server closes an idle connection after five seconds
 
 
 class UnavailableError(UserError):
@@ -32,7 +33,7 @@ class UnavailableError(UserError):
     team_unreachable may the call have taken effect.
     """
 
-    status = 0  # of the reply, if a team server gave one that says it has failed
+    status = 0  # the HTTP status, if a team server replied that it had failed
 
     def __init__(self, message: str, code: str = "team_unreachable", wait: float = 0) -> None:
         super().__init__(message, code)
@@ -40,48 +41,56 @@ class UnavailableError(UserError):
 
 
 def may_be_fault_of_request(error: UserError) -> bool:
+    """Return whether the request's content may have caused an error, so that less might succeed."""
     if isinstance(error, UnavailableError):
         return error.status == HTTPStatus.INTERNAL_SERVER_ERROR
     return error.code in ("malformed", "too_large")
 
 
 class TeamClient:
-    """Safe to share between threads."""
+    """Calls one team server with one member's key. Safe to share between threads."""
 
-    def __init__(self, joined: Settings) -> None:
-        self.settings = joined
-        self.answer_by = float("inf")  # for all calls together, on the monotonic clock
-        self._idle: list[tuple[float, HTTPConnection]] = []
-        self._pause: tuple[float, UnavailableError] | None = None
+    def __init__(self, current: Settings) -> None:
+        self.settings = current
+        self.answer_by = float("inf")  # a deadline for all calls, on the monotonic clock
+        self._idle: list[tuple[float, HTTPConnection]] = []  # with when each was last used
+        self._pause: tuple[float, UnavailableError] | None = None  # until when, and why
 
     @classmethod
-    def of(cls, home: Home, earlier: "TeamClient | None" = None) -> "TeamClient | None":
-        """`earlier` is kept, with its connection, if the server and the key are still the same."""
-        joined = settings.load(home)
-        if earlier and joined and earlier.settings[:2] == joined[:2]:
-            earlier.settings = joined
-            return earlier
-        if earlier:
-            earlier.close()
-        return joined and cls(joined)
+    def of(cls, home: Home, previous: "TeamClient | None" = None) -> "TeamClient | None":
+        """Return a client for this machine's team, or None if it is in no team.
+
+        The `previous` client is reused, with its connections, if the server and key are the same.
+        """
+        current = settings.load(home)
+        if previous and current and previous.settings.credentials == current.credentials:
+            previous.settings = current
+            return previous
+        if previous:
+            previous.close()
+        return current and cls(current)
 
     def ask(
         self, operation: str, request: Json | bytes = b"", seconds: float = READ_SECONDS
     ) -> Json:
-        """Bytes are JSON packed with zstd. A refusal is raised as the UserError that it was."""
+        """Post an operation, and return the server's reply within `seconds`.
+
+        A request in bytes is JSON compressed with zstd. Raises the UserError with which the server
+        refused it, or UnavailableError.
+        """
         return self.begin(operation, request, seconds)()
 
     def begin(
         self, operation: str, request: Json | bytes = b"", seconds: float = READ_SECONDS
     ) -> Callable[[], Json]:
-        """As `ask`, so that other work can go on meanwhile. Call the result for the answer."""
+        """Start `ask` in the background, and return a function that waits for its reply."""
         outcome: SimpleQueue[Json | Exception] = SimpleQueue()
         seconds = min(seconds, self.answer_by - time.monotonic())
         deadline = time.monotonic() + seconds
 
         def attempt() -> None:
             try:
-                outcome.put(self._exchange(operation, request, deadline))
+                outcome.put(self._request(operation, request, deadline))
             except Exception as error:
                 outcome.put(error)
 
@@ -90,7 +99,7 @@ class TeamClient:
                 result = outcome.get(timeout=max(0, deadline - time.monotonic()))
             except Empty:
                 result = self._unreachable(f"no answer in {round(seconds, 1):g} s")
-                self._pause = time.monotonic() + _LEFT_ALONE_SECONDS, result
+                self._pause = time.monotonic() + _BACKOFF_SECONDS, result
             if isinstance(result, Exception):
                 raise result
             return result
@@ -106,15 +115,15 @@ class TeamClient:
         while self._idle:
             self._idle.pop()[1].close()
 
-    def _exchange(self, operation: str, request: Json | bytes, deadline: float) -> Json:
+    def _request(self, operation: str, request: Json | bytes, deadline: float) -> Json:
+        """Post a request, and post it again after a rate limit if the deadline allows."""
         while True:
-            self._sit_out(deadline)
+            self._wait_out_pause(deadline)
             try:
                 reply, body = self._post(operation, request, deadline)
             except (OSError, HTTPException, zlib.error) as error:
-                said = getattr(error, "verify_message", None) or getattr(error, "strerror", None)
-                cause = said or type(error).__name__
-                raise self._unreachable(cause) from None
+                cause = getattr(error, "verify_message", None) or getattr(error, "strerror", None)
+                raise self._unreachable(cause or type(error).__name__) from None
             try:
                 return self._understood(reply, body)
             except UnavailableError as error:
@@ -122,15 +131,21 @@ class TeamClient:
                     raise
                 self._pause = time.monotonic() + error.wait, error
 
-    def _sit_out(self, deadline: float) -> None:
-        """A rate limit is waited out if there is time. A slow server gets only patient calls."""
-        until, why = self._pause or (0, None)
-        if why is None or (left := until - time.monotonic()) <= 0:
+    def _wait_out_pause(self, deadline: float) -> None:
+        """Sleep through a rate limit if the deadline allows, and otherwise raise it.
+
+        After a timeout, only calls with more time than a read are let through.
+        """
+        if not (pause := self._pause):
             return
-        if why.code == "rate_limited" and until < deadline:
+        until, reason = pause
+        left = until - time.monotonic()
+        if left <= 0:
+            return
+        if reason.code == "rate_limited" and until < deadline:
             time.sleep(left)
-        elif why.code == "rate_limited" or deadline - time.monotonic() <= READ_SECONDS:
-            raise why
+        elif reason.code == "rate_limited" or deadline - time.monotonic() <= READ_SECONDS:
+            raise reason
 
     def _post(
         self, operation: str, request: Json | bytes, deadline: float
@@ -150,15 +165,17 @@ class TeamClient:
             if connection.sock:
                 connection.sock.settimeout(connection.timeout)
             connection.request("POST", f"{API_ROOT}/v{API_VERSION}/{operation}", request, headers)
-            body = (reply := connection.getresponse()).read()
+            reply = connection.getresponse()
+            body = reply.read()
         except BaseException:
             connection.close()
             raise
         self._idle.append((time.monotonic(), connection))
-        is_packed = reply.getheader("Content-Encoding") == "gzip"
-        return reply, zlib.decompress(body, wbits=31) if is_packed else body
+        is_compressed = reply.getheader("Content-Encoding") == "gzip"
+        return reply, zlib.decompress(body, wbits=31) if is_compressed else body
 
     def _connection(self) -> HTTPConnection:
+        """Return an idle connection that is still open, or a new one."""
         while True:
             try:
                 used_at, connection = self._idle.pop()
@@ -166,18 +183,20 @@ class TeamClient:
                 scheme, _, address = self.settings.url.partition("://")
                 return (HTTPSConnection if scheme == "https" else HTTPConnection)(address)
             is_recent = time.monotonic() - used_at < _IDLE_SECONDS
-            # One that can be read from has been closed at the other end.
+            # An idle socket that is readable has been closed at the other end.
             if is_recent and connection.sock and not select([connection.sock], [], [], 0)[0]:
                 return connection
             connection.close()
 
     def _understood(self, reply: HTTPResponse, body: bytes) -> Json:
+        """Return the JSON of a successful reply, or raise the error that the reply describes."""
         try:
             answer: Json = json.loads(body)
             if reply.status == 200:
                 return dict(answer)
             details = dict(answer["error"])
-            message, code = details.pop("message"), details.pop("code")
+            message = details.pop("message")
+            code = details.pop("code")
         except (ValueError, TypeError, KeyError):  # a proxy's page, or some other program's
             if reply.status == 413:
                 raise UserError(

@@ -1,4 +1,7 @@
-"""One process at a time sends, or changes what is shared. A change goes before any upload."""
+"""Locks that let one process at a time send to the team server or change what is shared.
+
+A change to the shares has priority over an upload.
+"""
 
 from collections.abc import Iterator
 from contextlib import contextmanager
@@ -10,36 +13,37 @@ from agent_memory.team.client import settings
 from agent_memory.team.client.http import TeamClient
 
 
-class OvertakenError(Exception):
-    """What is shared is about to change, so the sender lets go and then starts again."""
+class SharesChangingError(Exception):
+    """The shares are about to change, so the sender must release its lock and start again."""
 
 
 @contextmanager
-def sending(home: Home, team: TeamClient) -> Iterator[None]:
+def sending_lock(home: Home, team: TeamClient) -> Iterator[None]:
+    """Hold the right to send, after any waiting change to the shares has finished."""
     with _lock(home, locks.RESHARER) as lock:
         lock.wait()
-    with _alone(home, team):
+    with _exchange_lock(home, team):
         yield
 
 
 @contextmanager
-def resharing(home: Home, team: TeamClient) -> Iterator[None]:
-    """It waits for the batch that is on its way, and not for the rest of a long upload."""
+def share_change_lock(home: Home, team: TeamClient) -> Iterator[None]:
+    """Hold the right to change the shares. It waits for one batch, not for a whole upload."""
     with _lock(home, locks.RESHARER) as lock:
         lock.wait()
-        with _alone(home, team):
+        with _exchange_lock(home, team):
             yield
 
 
-def yield_to_reshare(home: Home) -> None:
-    """For a sender, between batches."""
+def stop_if_shares_changing(home: Home) -> None:
+    """Raise SharesChangingError if a change is waiting. A sender calls this between batches."""
     if locks.is_held(str(home.folder / locks.RESHARER)):
-        raise OvertakenError
+        raise SharesChangingError
 
 
 @contextmanager
-def _alone(home: Home, team: TeamClient) -> Iterator[None]:
-    """It starts from the last one's end."""
+def _exchange_lock(home: Home, team: TeamClient) -> Iterator[None]:
+    """Exclude every other sender and change, and reload the settings that the last one left."""
     with _lock(home, locks.EXCHANGER) as lock:
         lock.wait()
         current = settings.load(home)

@@ -13,12 +13,14 @@ def is_paused(store: StoreContext, share: Share) -> bool:
 
 
 def active_shares(store: StoreContext, settings: Settings) -> list[Share]:
+    """Return the shares that are not paused."""
     return [share for share in settings.shares if not is_paused(store, share)]
 
 
 def may_send(store: StoreContext, settings: Settings, project: str | None) -> bool:
     """Return whether words from inside a project, such as a query, may go to the server."""
-    share, is_sealed = settings.share_of(project), store.privacy.sealed
+    share = settings.share_of(project)
+    is_sealed = store.privacy.sealed
     if share and project:
         return not is_paused(store, share)
     return not (project and is_sealed and is_sealed(project, None))
@@ -26,7 +28,8 @@ def may_send(store: StoreContext, settings: Settings, project: str | None) -> bo
 
 def may_ask(store: StoreContext, settings: Settings) -> bool:
     """Return whether the caller's queries and paths may go to the server."""
-    if (project := store.privacy.confined_to) is None:
+    project = store.privacy.confined_to
+    if project is None:
         return True
     share = settings.share_of(project)
     return bool(share and share.despite_seal)

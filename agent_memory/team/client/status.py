@@ -1,4 +1,4 @@
-"""How this machine stands with its team, for `team status`, `status` and `doctor`."""
+"""The report on this machine's team, for `team status`, `status` and `doctor`."""
 
 from collections import defaultdict
 
@@ -14,37 +14,42 @@ from agent_memory.team.protocol import Json
 
 
 def team_status(store: StoreContext) -> Json:
+    """Return the server's state, the shares, and what is unsent, as `team status --json` does."""
     if not (team := joined_team(store)):
         return {"joined": False}
-    own, problem = team.settings, None
+    settings = team.settings
+    problem = None
     try:
         hello = team.ask("hello")
     except UnavailableError as error:
-        hello, problem = {"member": own.member, "shares": []}, error
+        hello = {"member": settings.member, "shares": []}
+        problem = error
     members = defaultdict(list)
     for share in hello["shares"]:
         members[share["project"], share["scope"]].append(share["member"])
-    unsent = sessions.unsent(store, own)
+    unsent = sessions.unsent(store, settings)
     return {
         "joined": True,
-        "url": own.url,
+        "url": settings.url,
         "member": hello["member"],
-        "agent_id": own.agent_id,
+        "agent_id": settings.agent_id,
         "reachable": problem is None,
         "problem": problem and str(problem),
         "problem_code": problem and problem.code,
-        "shares": [share.as_json() | {"paused": is_paused(store, share)} for share in own.shares],
+        "shares": [
+            share.as_json() | {"paused": is_paused(store, share)} for share in settings.shares
+        ],
         "projects": [
             {"project": project, "scope": scope, "members": names}
             for (project, scope), names in members.items()
         ],
         "unsent_sessions": len(unsent),
-        "conflicts": conflicts_here(store),
-        "unsharing": [share.project for share in own.ending],
+        "conflicts": conflicting_paths(store),
+        "unsharing": [share.project for share in settings.ending],
         "set_aside": [{"session": u.session, "problem": u.problem} for u in unsent if u.problem],
     }
 
 
-def conflicts_here(store: StoreContext) -> list[str]:
-    """The paths of the memories that are not sent until someone chooses a text."""
+def conflicting_paths(store: StoreContext) -> list[str]:
+    """Return the paths of the memories that are not sent until someone resolves a conflict."""
     return [memory.path for memory in in_conflict(Memories(store, Caller()))]

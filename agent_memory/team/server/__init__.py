@@ -1,1 +1,1 @@
-"""The team server: its members, its spaces, and the API that members' machines call."""
+"""The team server's spaces and operations. `server/team_api.py` serves them over HTTP."""

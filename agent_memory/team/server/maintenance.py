@@ -1,4 +1,4 @@
-"""What a server does after it has answered: scrubbing removed text, and embedding new text.
+"""The team server's background work: scrubbing removed text, and embedding new text.
 
 The spaces that need it are marked in the database, so any server may do it, after any restart.
 """
@@ -26,37 +26,52 @@ log = logging.getLogger(__name__)
 
 
 def mark(backend: Backend, space: str) -> None:
+    """Record that a space needs maintenance."""
     with backend.accounts.writing() as sql:
         sql.run(
             """INSERT INTO untended_spaces VALUES (?, ?)
                ON CONFLICT (space) DO UPDATE SET mark = excluded.mark""",
-            *(space, new_id("mark")),
+            space,
+            new_id("mark"),
         )
 
 
-async def keep_up(home: Home, backend: Backend) -> None:
-    """Scrubbing has a loop of its own too, so that it never waits for a backlog or a model."""
+def pending_count(backend: Backend) -> int:
+    """Return how many spaces are waiting for maintenance."""
+    with backend.accounts.reading() as sql:
+        [(count,)] = sql.rows("SELECT count(*) FROM untended_spaces")
+    return int(count)
+
+
+async def run_forever(home: Home, backend: Backend) -> None:
+    """Maintain marked spaces until cancelled.
+
+    Scrubbing also has a loop of its own, so that it never waits for a backlog or a model.
+    """
     async with anyio.create_task_group() as tasks:
         tasks.start_soon(_repeat, home, partial(run_maintenance, home, backend), EMBED_SECONDS)
         tasks.start_soon(_repeat, home, partial(_scrub_all, backend), SCRUB_SECONDS)
 
 
 async def run_maintenance(home: Home, backend: Backend) -> None:
-    for space, marked in await to_thread.run_sync(_untended, backend):
-        replica, embedding = backend.replica(space), load_config(home.config).embedding
+    """Embed and scrub every marked space once."""
+    for space, mark_id in await to_thread.run_sync(_pending, backend):
+        replica = backend.replica(space)
+        embedding = load_config(home.config).embedding
         async with replica.backlog() as backlog:
             if embedding.enabled and await backlog.size():
                 await embed_backlog(backlog, home.models, embedding.model)
         await to_thread.run_sync(replica.scrub)
-        await to_thread.run_sync(_clear, backend, space, marked)
+        await to_thread.run_sync(_unmark, backend, space, mark_id)
 
 
 async def _scrub_all(backend: Backend) -> None:
-    for space, _ in await to_thread.run_sync(_untended, backend):
+    for space, _ in await to_thread.run_sync(_pending, backend):
         await to_thread.run_sync(backend.replica(space).scrub)
 
 
 async def _repeat(home: Home, work: Callable[[], Awaitable[None]], seconds: float) -> None:
+    """Run `work` every so many seconds. A failure is logged, and tried again later."""
     while True:
         await anyio.sleep(seconds)
         try:
@@ -69,13 +84,13 @@ async def _repeat(home: Home, work: Callable[[], Awaitable[None]], seconds: floa
             await anyio.sleep(RETRY_SECONDS)
 
 
-def _untended(backend: Backend) -> list[tuple[str, str]]:
-    """In no fixed order, so that one which keeps failing does not keep others waiting."""
+def _pending(backend: Backend) -> list[tuple[str, str]]:
+    """Return each marked space with its mark, shuffled so that a failing one blocks no other."""
     with backend.accounts.reading() as sql:
         return sql.rows("SELECT space, mark FROM untended_spaces ORDER BY random()")
 
 
-def _clear(backend: Backend, space: str, marked: str) -> None:
-    """Unless it has changed again."""
+def _unmark(backend: Backend, space: str, mark_id: str) -> None:
+    """Remove a space's mark, unless the space has been marked again since."""
     with backend.accounts.writing() as sql:
-        sql.run("DELETE FROM untended_spaces WHERE space = ? AND mark = ?", space, marked)
+        sql.run("DELETE FROM untended_spaces WHERE space = ? AND mark = ?", space, mark_id)

@@ -1,6 +1,6 @@
-"""Only a member who shares a project may change its memories, anchors and tasks.
+"""The rule that only a member who shares a project may change its memories, anchors and tasks.
 
-`Libraries` gives out the team's space only behind `WriteGuard`, which looks at what each
+`StorePool` gives out the team's space only behind `WriteGuard`, which looks at what each
 transaction has changed before it commits. So a route needs no check of its own.
 """
 
@@ -38,28 +38,29 @@ def not_shared(project: str | None) -> UserError:
     )
 
 
-class _Position(NamedTuple):
-    """The latest entry in each of the two records of changes."""
+class _ChangePosition(NamedTuple):
+    """The latest entries in the change logs of knowledge and of tasks."""
 
     knowledge: int
     tasks: int
 
     @classmethod
-    def of(cls, sql: Sql) -> "_Position":
+    def of(cls, sql: Sql) -> "_ChangePosition":
         [(tasks,)] = sql.rows("SELECT coalesce(max(number), 0) FROM task_changes")
-        return cls(change_log.last(sql), tasks)
+        return cls(knowledge=change_log.last(sql), tasks=tasks)
 
     def changed_since(self, sql: Sql) -> list[str]:
+        """Return the ids of the memories, anchors and tasks that changed after this position."""
         select = """SELECT id FROM knowledge_changes WHERE seq > ?
                     UNION SELECT task FROM task_changes WHERE number > ?"""
         return [id for (id,) in sql.rows(select, self.knowledge, self.tasks)]
 
 
 class WriteGuard:
-    """The team's knowledge, as one member may change it. Used by one thread at a time.
+    """Wraps the team's knowledge database, and refuses writes to projects a member does not share.
 
-    `committed` is another connection to it, which shows where a thing was before the write.
-    With no member, no memory, anchor or task can be changed.
+    `committed` is another connection to it, which shows where an item was before the write. With no
+    member, no memory, anchor or task can be changed. Used by one thread at a time.
     """
 
     def __init__(
@@ -69,7 +70,7 @@ class WriteGuard:
         self._committed = committed
         self._accounts = accounts
         self._member = member
-        self._checked_to: _Position | None = None  # None outside a write
+        self._checked_to: _ChangePosition | None = None  # None outside a write
 
     def reading(self) -> AbstractContextManager[Sql]:
         return self._db.reading()
@@ -81,7 +82,7 @@ class WriteGuard:
             if self._checked_to is not None:  # inside another block, which checks at its end
                 yield sql
                 return
-            self._checked_to = _Position.of(sql)
+            self._checked_to = _ChangePosition.of(sql)
             try:
                 yield sql
                 self._check(sql)
@@ -94,7 +95,7 @@ class WriteGuard:
         with self.writing() as sql:
             self._check(sql)
             yield sql
-            self._checked_to = _Position.of(sql)
+            self._checked_to = _ChangePosition.of(sql)
 
     def exists(self) -> bool:
         return self._db.exists()
@@ -106,6 +107,7 @@ class WriteGuard:
         self._db.close()
 
     def _check(self, sql: Sql) -> None:
+        """Raise `not_shared` if the write so far has changed a project that is not shared."""
         assert self._checked_to is not None
         if not (ids := self._checked_to.changed_since(sql)):
             return
@@ -123,7 +125,7 @@ def without_a_share(db: Database) -> AbstractContextManager[Sql]:
 
 
 def _projects_affected(before: Sql, after: Sql, id: str) -> set[str]:
-    """Return where a thing was and is, and the projects of memories that it now supersedes."""
-    places = {project for sql in (before, after) for (project,) in sql.rows(_PROJECT_OF, id)}
+    """Return an item's project before and after, and those of memories it newly supersedes."""
+    projects = {project for sql in (before, after) for (project,) in sql.rows(_PROJECT_OF, id)}
     superseded = set(after.rows(_SUPERSEDED_BY, id)) - set(before.rows(_SUPERSEDED_BY, id))
-    return places | {project for _, project in superseded}
+    return projects | {project for _, project in superseded}
