@@ -1,4 +1,4 @@
-"""Many MCP clients on one `serve` at once, each the SDK's own, from registration to revocation."""
+"""A load test of remote MCP: many of the SDK's clients at once, from registration to revocation."""
 
 import re
 import shutil
@@ -15,18 +15,19 @@ from mcp import Client, types
 from mcp.client.oauth import Challenge, InMemoryOAuthStore, OAuthApp, UserAuth
 from mcp.client.streamable_http import streamable_http_client
 
-from agent_memory.accounts.oauth_scopes import SCOPES
+from agent_memory.accounts.oauth_scopes import OAUTH_SCOPES
 from benchmarks.bench import Bench
 from benchmarks.figures import MB, Figure, Result, p95
 from benchmarks.product import Product
 from benchmarks.queries import queries
 
 CLIENTS = 20
-PATIENCE_SECONDS = 60
+TIMEOUT_SECONDS = 60
 
 
 def run(bench: Bench) -> Result:
-    asked = list(
+    """Run the clients against one `serve`, and return their errors and times, and its memory."""
+    query_texts = list(
         chain(*zip(*queries(bench.searchable.messages(), bench.seed).values(), strict=True))
     )
     with bench.scratch() as folder:
@@ -35,17 +36,17 @@ def run(bench: Bench) -> Result:
         for file in bench.searchable.store.folder.glob("*.db*"):
             shutil.copy(file, product.store.folder)
         with product.serving() as (link, server):
-            crowd = _Crowd(link)
-            anyio.run(crowd.run, asked)
+            load = _Load(link)
+            anyio.run(load.run, query_texts)
             memory = server.memory_info()
-    for error in crowd.errors[:5]:
+    for error in load.errors[:5]:
         print(error)
-    calls = sum(map(len, crowd.milliseconds.values()))
+    calls = sum(map(len, load.milliseconds.values()))
     figures = [
-        Figure(f"Errors, with {CLIENTS} clients at once", len(crowd.errors), at_most=0),
-        Figure("Calls answered", calls / crowd.seconds, "a second"),
+        Figure(f"Errors, with {CLIENTS} clients at once", len(load.errors), at_most=0),
+        Figure("Calls answered", calls / load.seconds, "a second"),
     ]
-    for tool, times in crowd.milliseconds.items():
+    for tool, times in load.milliseconds.items():
         figures.append(Figure(f"`{tool}`, median", median(times), "ms"))
         figures.append(Figure(f"`{tool}`, p95", p95(times), "ms"))
     own = memory.rss - getattr(memory, "shared", 0)
@@ -54,43 +55,47 @@ def run(bench: Bench) -> Result:
     return Result(figures, f"{bench.label}, with synthetic vectors. {basis}")
 
 
-class _Crowd:
+class _Load:
+    """The clients' calls, with the errors and times of all of them."""
+
     def __init__(self, link: str) -> None:
         self.errors: list[str] = []
         self.milliseconds: defaultdict[str, list[float]] = defaultdict(list)
         self.seconds = 0.0
-        self._link, self._url = link, link.partition("/sign-in")[0]
-        self._browser = httpx2.AsyncClient(base_url=self._url, timeout=PATIENCE_SECONDS)
+        self._link = link
+        self._url = link.partition("/sign-in")[0]
+        self._browser = httpx2.AsyncClient(base_url=self._url, timeout=TIMEOUT_SECONDS)
 
-    async def run(self, asked: Sequence[str]) -> None:
+    async def run(self, query_texts: Sequence[str]) -> None:
         async with self._browser:
             await self._browser.post("/sign-in", data={"token": self._link})
             start = time.perf_counter()
             async with anyio.create_task_group() as clients:
                 for number in range(CLIENTS):
-                    clients.start_soon(self._visit, number, asked[number::CLIENTS])
+                    clients.start_soon(self._run_client, number, query_texts[number::CLIENTS])
             self.seconds = time.perf_counter() - start
 
-    async def _visit(self, number: int, asked: Sequence[str]) -> None:
+    async def _run_client(self, number: int, query_texts: Sequence[str]) -> None:
         app = OAuthApp(
             f"Client {number}",
             store=InMemoryOAuthStore(),
             redirect_uri="https://assistant.example/{issuer_hash}/callback",
             authorization_handler=self._consent,
         )
-        auth = app.auth(url := f"{self._url}/mcp", user_id="owner")
+        url = f"{self._url}/mcp"
+        auth = app.auth(url, user_id="owner")
         try:
             async with (
-                httpx2.AsyncClient(auth=auth, timeout=PATIENCE_SECONDS) as http,
+                httpx2.AsyncClient(auth=auth, timeout=TIMEOUT_SECONDS) as http,
                 Client(streamable_http_client(url, http_client=http)) as client,
             ):
-                for count, query in enumerate(asked, 1):
+                for count, query in enumerate(query_texts, 1):
                     await self._look_up(client, query)
                     if count % 3 == 0:
-                        await self._write(client, f"{number}-{count}", asked[:count])
+                        await self._write(client, f"{number}-{count}", query_texts[:count])
                         await auth.refresh()
             await auth.delete_tokens()
-        except Exception as error:  # of any kind, it is what this section counts
+        except Exception as error:  # every kind of error is counted
             self.errors.append(repr(error))
 
     async def _look_up(self, client: Client, query: str) -> None:
@@ -100,11 +105,11 @@ class _Crowd:
             await self._call(client, "fetch", id=result["id"])
             await self._call(client, "replay", id=result["id"], tools=True)
 
-    async def _write(self, client: Client, name: str, said: Sequence[str]) -> None:
-        messages = [{"role": "user", "text": text} for text in said]
+    async def _write(self, client: Client, name: str, texts: Sequence[str]) -> None:
+        messages = [{"role": "user", "text": text} for text in texts]
         await self._call(client, "save_conversation", messages=messages)
         path = f"/memories/{name}.md"
-        await self._call(client, "memory", command="create", path=path, file_text=said[-1])
+        await self._call(client, "memory", command="create", path=path, file_text=texts[-1])
 
     async def _call(self, client: Client, tool: str, **arguments: Any) -> types.CallToolResult:
         start = time.perf_counter()
@@ -115,9 +120,10 @@ class _Crowd:
         return result
 
     async def _consent(self, auth: UserAuth, challenge: Challenge | None) -> None:
+        """Approve every OAuth scope on the consent page, as the owner would."""
         request = await auth.start_authorization(challenge)
         page = await self._browser.get(request.url, follow_redirects=True)
         [csrf, *_] = re.findall(r'name="csrf" value="(\w+)"', page.text)
-        form = {"csrf": csrf, "decision": "allow", "scope": list(SCOPES)}
+        form = {"csrf": csrf, "decision": "allow", "scope": list(OAUTH_SCOPES)}
         answer = await self._browser.post(page.url, data=form)
         await auth.finish_authorization(answer.headers["location"])

@@ -18,31 +18,36 @@ from pipeline.clock import now
 
 
 class Site:
-    """`browser` is signed in, and `stranger` is not. For a real browser, go to `link()`."""
+    """A running server and two HTTP clients: `browser` is signed in, and `stranger` is not."""
 
     def __init__(self, app, db):
-        self.app, self.db = app, db
+        self.app = app
+        self.db = db
         self.url = app.state.address.url
-        self.browser, self.stranger = self.visitor(), self.visitor()
+        self.browser = self.new_browser()
+        self.stranger = self.new_browser()
         self.browser.post("/sign-in", data={"token": self.link()})
 
-    def visitor(self, **options):
+    def new_browser(self, **options):
+        """Return an HTTP client that is not signed in."""
         local = f"http://127.0.0.1:{self.app.state.address.port}"
         # Without `verify`, each would spend 20 ms on loading certificates.
         options |= {"verify": False, "trust_env": False, "timeout": 30}
         return httpx2.Client(base_url=local, headers={"Accept": "text/html"}, **options)
 
     def link(self):
+        """Return a new sign-in link, which a real browser can open too."""
         return SignIns(self.db).new_link(self.url)
 
     def get(self, path, **query):
         return self.browser.get(path, params=query or None)
 
     def post(self, path, **fields):
-        """A form, with the CSRF token that pages have."""
+        """Post a form from the signed-in browser, with its CSRF token."""
         return self.browser.post(path, data={"csrf": self.csrf(), **fields})
 
     def csrf(self):
+        """Return the signed-in browser's CSRF token."""
         return re.search(r'name="csrf" value="(\w+)"', self.get("/no-such-page").text)[1]
 
 
@@ -74,6 +79,7 @@ class _QuickServer(uvicorn.Server):
 
 @contextmanager
 def serving(clock=now, public_url=None, home=None, database_url=None):
+    """Run a server for the length of the block, and yield its `Site`."""
     home = home or Home()
     with listen("127.0.0.1", 0) as listener, open_backend(home, database_url, clock) as backend:
         address = Address(listener.getsockname()[1], public_url=public_url)

@@ -1,1 +1,1 @@
-"""A team server, through a real `serve` and its API."""
+"""Benchmarks of a team server, through a real `serve` and its API."""

@@ -1,4 +1,4 @@
-"""A team's sessions, as its members' machines send them. Every turn is a message."""
+"""Generates a team's sessions, in the batches that machines upload. Every turn is a message."""
 
 from collections.abc import Iterator
 from typing import NamedTuple
@@ -23,6 +23,8 @@ BATCH_TURNS = 2500  # about a megabyte, as a machine with a backlog sends
 
 
 class Batch(NamedTuple):
+    """One member's upload: its sessions' names, its count of turns, and its compressed body."""
+
     member: str
     sessions: list[str]
     turns: int
@@ -30,7 +32,10 @@ class Batch(NamedTuple):
 
 
 class Corpus:
-    """Those with one seed share a vocabulary. Their sessions differ if their `part` does."""
+    """A generator of sessions.
+
+    The same seed gives the same vocabulary, and each `part` its own sessions.
+    """
 
     def __init__(self, seed: int, part: str) -> None:
         self.text = Text(seed)
@@ -38,11 +43,13 @@ class Corpus:
         self._at = int(START.timestamp() * 1000)
 
     def batches(self, turns: int) -> Iterator[Batch]:
+        """Yield batches from random members, with so many turns in all."""
         for done in range(0, turns, BATCH_TURNS):
             yield self.batch(self.text.random.choice(MEMBERS), min(BATCH_TURNS, turns - done))
 
     def batch(self, member: str, turns: int) -> Batch:
-        copies, left = [], turns
+        copies = []
+        left = turns
         while left:
             length = min(left, self.text.size(MEDIAN_SESSION_TURNS, 0.9))
             copies.append(self._session(member, length))
@@ -51,16 +58,46 @@ class Corpus:
         return Batch(member, [c.session.name for c in copies], turns, zstandard.compress(body))
 
     def _session(self, member: str, length: int) -> SessionCopy:
-        id, [project] = self.text.id(), self.text.random.choices(PROJECTS, PROJECT_WEIGHTS)
+        id = self.text.id()
+        [project] = self.text.random.choices(PROJECTS, PROJECT_WEIGHTS)
         self._at += 13 * MINUTE
         turns = []
         for position in range(1, length + 1):
-            key, text = digest(f"{id} {position}"), self.text.prose(MEDIAN_WORDS)
-            kind, at = "user" if position % 2 else "assistant", self._at + position * MINUTE // 2
-            facts = position, key, key & TURN_MASK, kind, at, 0, digest(text)
-            turns.append(TurnRow(0, 0, *facts, 0, 0, 0, 0, 0, text, "main"))
+            key = digest(f"{id} {position}")
+            text = self.text.prose(MEDIAN_WORDS)
+            kind = "user" if position % 2 else "assistant"
+            at = self._at + position * MINUTE // 2
+            turns.append(
+                TurnRow(
+                    id=0,
+                    session=0,
+                    position=position,
+                    key=key,
+                    ref=key & TURN_MASK,
+                    kind=kind,
+                    at=at,
+                    flags=0,
+                    digest=digest(text),
+                    block=0,
+                    start=0,
+                    size=0,
+                    call=0,
+                    seq=0,
+                    text=text,
+                    branch="main",
+                )
+            )
         directory = f"/home/{member}/{project.rpartition('/')[2]}"
-        session = SessionRow(0, f"codex:{id}", "codex", id, "", directory, project, "main")
+        session = SessionRow(
+            id=0,
+            name=f"codex:{id}",
+            agent="codex",
+            native_id=id,
+            tag="",
+            cwd=directory,
+            project=project,
+            branch="main",
+        )
         session.started_at, session.updated_at = turns[0].at, turns[-1].at
         session.last_position = length
         return SessionCopy(session, turns)

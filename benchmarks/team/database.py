@@ -15,7 +15,7 @@ from agent_memory.team.server.backend import TEAM_SPACE
 from benchmarks.bench import Bench
 from benchmarks.processes import BenchmarkError
 from benchmarks.team.corpus import MEDIAN_WORDS, MEMBERS, PROJECTS, Batch, Corpus
-from benchmarks.team.server import PATIENCE_SECONDS, Server, serving
+from benchmarks.team.server import TIMEOUT_SECONDS, Server, serving
 from benchmarks.vectors import MESSAGES_PER_ROUND, SyntheticVectors
 from pipeline.embedding.chunks import chunks
 from pipeline.embedding.model import DEFAULT_MODEL
@@ -42,20 +42,26 @@ PARTS = {  # a table is counted with its indexes
 
 
 class Database:
+    """The benchmark's database, and the steps that fill it."""
+
     def __init__(self, bench: Bench, folder: Path, cluster: Cluster) -> None:
         self.url = cluster.url("postgres")
         self.cluster = cluster
         text = Corpus(bench.seed, "sample").text
-        self.sample = [
-            text.prose(MEDIAN_WORDS) for _ in range(SAMPLE_MESSAGES)
-        ]  # like those that it holds
-        self._bench, self._record = bench, folder / "loaded.json"
+        # Messages like those that the database holds.
+        self.sample = [text.prose(MEDIAN_WORDS) for _ in range(SAMPLE_MESSAGES)]
+        self._bench = bench
+        self._record = folder / "loaded.json"
 
     def load(self) -> dict[str, float]:
-        """Returns each step's CPU time, and each part's bytes. An interrupted load carries on."""
+        """Fill the database, or finish an interrupted load.
+
+        Returns each step's CPU time, and each part's bytes.
+        """
         costs = json.loads(self._record.read_bytes()) if self._record.exists() else {}
         for step in (self._upload, self._embed, self._index):
-            if (name := step.__name__.lstrip("_")) not in costs:
+            name = step.__name__.lstrip("_")
+            if name not in costs:
                 print(f"Loading the database: {name}.", flush=True)
                 before = self._cpu_seconds()
                 step()
@@ -69,6 +75,7 @@ class Database:
         return costs
 
     def rows(self, statement: str) -> list[tuple]:
+        """Run a query on the team's history."""
         with self._tables() as tables, tables.reading() as sql:
             return sql.rows(statement)
 
@@ -78,7 +85,7 @@ class Database:
                 with server.member(name) as team:
                     for project in PROJECTS:
                         share = {"scope": "team", "project": project, "sessions": True}
-                        team.ask("share", share, PATIENCE_SECONDS)
+                        team.ask("share", share, TIMEOUT_SECONDS)
             upload(server, Corpus(self._bench.seed, "load").batches(self._bench.turns))
 
     def _embed(self) -> None:
@@ -94,7 +101,7 @@ class Database:
             embeddings.build_index()
 
     def _vacuum(self) -> None:
-        """As autovacuum would have, had the history come over months. And as warm as then."""
+        """Vacuum the database and warm its cache, as months of use would have."""
         with psycopg.connect(self.url, autocommit=True) as db:
             db.execute("VACUUM ANALYZE")
             db.execute("CREATE EXTENSION IF NOT EXISTS pg_prewarm")
@@ -103,7 +110,8 @@ class Database:
     @contextmanager
     def _embeddings(self) -> Iterator[Embeddings]:
         with self._tables() as tables:
-            (embeddings := Embeddings(tables)).use_model(DEFAULT_MODEL)
+            embeddings = Embeddings(tables)
+            embeddings.use_model(DEFAULT_MODEL)
             yield embeddings
 
     @contextmanager
@@ -112,18 +120,21 @@ class Database:
             yield HistoryTables(postgres, TEAM_SPACE)
 
     def _cpu_seconds(self) -> float:
-        """PostgreSQL's, with that of the connections that have ended."""
+        """Return PostgreSQL's CPU time, including that of connections that have ended."""
         time.sleep(1)  # for the last of them to end
         main = psutil.Process(self.cluster.pid)
-        seconds = sum(main.cpu_times()[:4])
+        times = main.cpu_times()
+        seconds = times.user + times.system + times.children_user + times.children_system
         for child in main.children():
             with suppress(psutil.NoSuchProcess):
-                seconds += sum(child.cpu_times()[:2])
+                times = child.cpu_times()
+                seconds += times.user + times.system
         return seconds
 
 
 @contextmanager
 def running_database(bench: Bench) -> Iterator[Database]:
+    """Start PostgreSQL in the benchmark's work folder, and stop it afterwards."""
     if not (PROGRAMS / "postgres").exists():
         raise BenchmarkError(f"There is no PostgreSQL in {PROGRAMS}. Run `make postgres`.")
     folder = bench.work / "stores" / f"team-{bench.turns}-{bench.seed}"
@@ -140,13 +151,13 @@ def running_database(bench: Bench) -> Iterator[Database]:
 
 
 def upload(server: Server, batches: Iterable[Batch]) -> float:
-    """One after another. Returns the seconds spent waiting for the server."""
+    """Upload batches one after another, and return the seconds spent waiting for the server."""
     seconds = 0.0
     with ExitStack() as stack:
         teams = {name: stack.enter_context(server.member(name)) for name in MEMBERS}
         for batch in batches:
             start = time.perf_counter()
-            reply = teams[batch.member].ask("upload", batch.body, PATIENCE_SECONDS)
+            reply = teams[batch.member].ask("upload", batch.body, TIMEOUT_SECONDS)
             seconds += time.perf_counter() - start
             if reply["refused"]:
                 raise BenchmarkError(f"The server refused sessions: {reply['refused']}")

@@ -1,4 +1,4 @@
-"""Whether the server ranks as a machine's own store does, for a member who has nothing locally."""
+"""Measures whether a server ranks as a local store does, for a member who has nothing locally."""
 
 from collections.abc import Callable
 from contextlib import closing
@@ -10,13 +10,14 @@ from benchmarks.bench import Bench
 from benchmarks.figures import Figure
 from benchmarks.processes import wait_until
 from benchmarks.product import Json, Product
-from benchmarks.team.server import PATIENCE_SECONDS, Server, serving
+from benchmarks.team.server import TIMEOUT_SECONDS, Server, serving
 from tests.postgres import running_postgres
 
 TOLERANCE = 0.02
 
 
 def figures(bench: Bench, dataset: ranking.Dataset) -> list[Figure]:
+    """Return a dataset's recall locally and on each back end, and the largest differences."""
     local = ranking.evaluate(dataset, "hybrid", bench.work / "stores", bench.models).overall
     results = [Figure(f"{dataset.name}, local: recall@10", local.recall_at_10)]
     with running_postgres() as cluster:
@@ -39,7 +40,7 @@ def figures(bench: Bench, dataset: ranking.Dataset) -> list[Figure]:
 def _evaluate(
     bench: Bench, dataset: ranking.Dataset, new_database: Callable[[], str | None]
 ) -> ranking.Scores:
-    """Each conversation has a server of its own, as it has a store of its own locally."""
+    """Return the mean scores. Each conversation gets its own server, as it does a store locally."""
     scores = []
     for conversation in dataset.conversations:
         with bench.scratch() as folder, serving(folder, new_database(), bench.models) as server:
@@ -54,12 +55,13 @@ def _evaluate(
 
 
 def _share(author: Product, conversation: Json, server: Server) -> None:
+    """Share all of an author's sessions, and wait until the server can search them."""
     author.run("ingest", "--no-embed")
     for (directory,) in author.query("SELECT DISTINCT cwd FROM sessions"):
         author.run("team", "share", directory)
     wait_until(lambda: not _backlog(server), "the server to embed")
     with server.member("early") as team:  # loading the model may take longer than a read waits
-        team.ask("search", {"query": conversation["questions"][0]["text"]}, PATIENCE_SECONDS)
+        team.ask("search", {"query": conversation["questions"][0]["text"]}, TIMEOUT_SECONDS)
 
 
 def _backlog(server: Server) -> int:

@@ -1,4 +1,4 @@
-"""Searches of the team's history, one at a time."""
+"""Times searches of the team's history, one at a time."""
 
 import time
 from itertools import cycle
@@ -12,7 +12,7 @@ from agent_memory.team.server.backend import TEAM_SPACE
 from benchmarks.figures import Figure, p95
 from benchmarks.processes import BenchmarkError
 from benchmarks.team.corpus import PROJECTS
-from benchmarks.team.server import PATIENCE_SECONDS, Server
+from benchmarks.team.server import TIMEOUT_SECONDS, Server
 from pipeline.embedding.encoder import OnnxEncoder
 from pipeline.embedding.model import DEFAULT_MODEL, model_folder
 from sinks.index import Selection
@@ -21,7 +21,8 @@ TARGET_MS = 200
 RECALL_QUERIES = 30
 
 
-def figures(team: TeamClient, asked: list[str]) -> list[Figure]:
+def figures(team: TeamClient, query_texts: list[str]) -> list[Figure]:
+    """Return the median and p95 times of hybrid searches, with and without a project filter."""
     for query in ("a first search loads the model", "and a second finds it loaded"):
         search(team, query)
     filters = {
@@ -31,30 +32,32 @@ def figures(team: TeamClient, asked: list[str]) -> list[Figure]:
     }
     results = []
     for name, projects in filters.items():
-        times = [_timed(team, *each) for each in zip(asked, cycle(projects))]
+        times = [_timed(team, *each) for each in zip(query_texts, cycle(projects))]
         target = None if projects == [None] else TARGET_MS
         results.append(Figure(f"Hybrid search, {name}: median", median(times), "ms"))
         results.append(Figure(f"Hybrid search, {name}: p95", p95(times), "ms", target))
     return results
 
 
-def hnsw_recall(server: Server, models: Path, asked: list[str]) -> Figure:
-    """Of the ten nearest messages, the share that is among a search's candidates."""
-    encoder, shares = OnnxEncoder(model_folder(models, DEFAULT_MODEL)), []
+def hnsw_recall(server: Server, models: Path, query_texts: list[str]) -> Figure:
+    """Return the percentage of the ten nearest messages that are among a search's candidates."""
+    encoder = OnnxEncoder(model_folder(models, DEFAULT_MODEL))
+    fractions = []
     exact = "SELECT turn FROM vectors ORDER BY vector <#> ?::halfvec LIMIT 10"
     with server.backend.store(TEAM_SPACE).reading(None) as history:
         index = history.index(Selection())
         nearness = index.nearness(index.models()[0], None)
-        for vector in map(encoder.encode_query, asked[:RECALL_QUERIES]):
+        for vector in map(encoder.encode_query, query_texts[:RECALL_QUERIES]):
             found = nearness.nearest(vector, POOL)
             nearest = history.sql.rows(exact, str(vector.tolist()))
-            shares.append(mean(turn in found for (turn,) in nearest))
-    return Figure("The ten nearest vectors that HNSW finds, no filter", 100 * mean(shares), "%")
+            fractions.append(mean(turn in found for (turn,) in nearest))
+    return Figure("The ten nearest vectors that HNSW finds, no filter", 100 * mean(fractions), "%")
 
 
 def search(team: TeamClient, query: str, projects: list[str] | None = None) -> list[Json]:
+    """Return a hybrid search's hits. Raises BenchmarkError if it fell back or found nothing."""
     request = {"query": query, "mode": "hybrid", "projects": projects}
-    found = team.ask("search", request, PATIENCE_SECONDS)["found"][TEAM_SPACE]
+    found = team.ask("search", request, TIMEOUT_SECONDS)["found"][TEAM_SPACE]
     if found["mode"] != "hybrid" or not found["hits"]:
         raise BenchmarkError(f"A hybrid search was answered with: {str(found)[:300]}")
     return found["hits"]

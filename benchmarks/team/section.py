@@ -1,4 +1,4 @@
-"""What a team server costs with a large history in PostgreSQL, and how well it ranks."""
+"""The team sections: a server's costs with a large history in PostgreSQL, and its ranking."""
 
 from itertools import chain
 
@@ -16,6 +16,7 @@ UPLOAD_TURNS = 50_000
 
 
 def run(bench: Bench) -> Result:
+    """Measure search, load, upload and size on a large history."""
     with running_database(bench) as database:
         costs = database.load()
         [(turns, vectors, size, version, pgvector)] = database.rows(
@@ -27,12 +28,12 @@ def run(bench: Bench) -> Result:
             raise BenchmarkError(f"The database has {turns:,} turns. Delete {bench.work}/stores.")
         if database.rows("SELECT count(DISTINCT project) FROM sessions") != [(len(PROJECTS),)]:
             raise BenchmarkError("Some projects have no session. Give `--turns` 20000 or more.")
-        asked = list(chain(*zip(*queries(database.sample, bench.seed).values(), strict=True)))
+        query_texts = list(chain(*zip(*queries(database.sample, bench.seed).values(), strict=True)))
         with bench.scratch() as folder, serving(folder, database.url, bench.models) as server:
             with server.member(MEMBERS[0]) as team:
-                figures = searching.figures(team, asked)
-            figures.append(searching.hnsw_recall(server, bench.models, asked))
-            figures += crowd.figures(server, Corpus(bench.seed, "crowd"), asked)
+                figures = searching.figures(team, query_texts)
+            figures.append(searching.hnsw_recall(server, bench.models, query_texts))
+            figures += crowd.figures(server, Corpus(bench.seed, "crowd"), query_texts)
         figures += [
             _upload(bench, database),
             Figure("Building the HNSW index at once, CPU", costs["index"], "s"),
@@ -47,6 +48,7 @@ def run(bench: Bench) -> Result:
 
 
 def run_ranking(bench: Bench) -> Result:
+    """Compare the server's ranking with a local store's, on each dataset."""
     datasets = [recall_set(), *map(Dataset.read, bench.datasets)]
     figures = [figure for dataset in datasets for figure in recall.figures(bench, dataset)]
     counts = ", ".join(f"{dataset.questions} in {dataset.name}" for dataset in datasets)

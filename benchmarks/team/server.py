@@ -1,4 +1,4 @@
-"""A running `serve`, and its members."""
+"""Starts a real `serve` for the benchmarks, and connects members to it."""
 
 from collections.abc import Iterator
 from contextlib import closing, contextmanager
@@ -12,25 +12,28 @@ from agent_memory.team.server.backend import TEAM_SPACE, Backend, open_backend
 from benchmarks.product import Product
 from benchmarks.team.corpus import Batch
 
-PATIENCE_SECONDS = 120
+TIMEOUT_SECONDS = 120
 
 
 @dataclass(frozen=True)
 class Server:
+    """A running team server, and direct access to its storage."""
+
     url: str
     backend: Backend
 
     def key_for(self, name: str) -> str:
-        return Members(self.backend.accounts).create_key(name)[1]
+        _, secret = Members(self.backend.accounts).create_key(name)
+        return secret
 
     def member(self, name: str) -> closing[TeamClient]:
-        """The client that a member's machine uses."""
+        """Return the client that a member's machine uses, with a new key."""
         return closing(TeamClient(Settings(self.url, self.key_for(name), name)))
 
 
 @contextmanager
 def serving(folder: Path, database_url: str | None, models: Path | None) -> Iterator[Server]:
-    """Without `models`, it embeds nothing."""
+    """Run a server for the length of the block. Without `models`, it embeds nothing."""
     product = Product(folder, models)
     product.store.config.write_text(f"[embedding]\nenabled = {'true' if models else 'false'}\n")
     product.env["AGENT_MEMORY_DATABASE_URL"] = database_url or ""
@@ -40,7 +43,7 @@ def serving(folder: Path, database_url: str | None, models: Path | None) -> Iter
 
 @contextmanager
 def removed_after(server: Server, batches: list[Batch]) -> Iterator[None]:
-    """So that the next run finds the same history."""
+    """Remove the batches' sessions after the block, so that the next run finds the same history."""
     try:
         yield
     finally:

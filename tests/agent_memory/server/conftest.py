@@ -1,3 +1,5 @@
+"""Fixtures for a server whose clock the test sets, and for a web assistant that uses it."""
+
 import pytest
 
 from pipeline.clock import now
@@ -6,6 +8,8 @@ from tests.web_server import serving
 
 
 class Clock:
+    """A clock that moves only when a test changes `now`."""
+
     def __init__(self):
         self.now = now()
 
@@ -20,11 +24,12 @@ def clock():
 
 @pytest.fixture
 def site(home, clock):
+    """A running server on the test's clock."""
     with serving(clock) as site:
         yield site
 
 
 @pytest.fixture
 def assistant(site):
-    """Registered, and not yet connected."""
+    """A web assistant that has registered, and has not yet been approved."""
     return Assistant(site)

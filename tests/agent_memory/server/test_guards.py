@@ -1,3 +1,5 @@
+"""Tests of what protects every route: sign-in, CSRF, Host and Origin, size limits and errors."""
+
 import logging
 import re
 
@@ -7,7 +9,7 @@ from starlette.routing import Route
 from agent_memory.core.errors import UserError
 from agent_memory.core.home import Home
 from agent_memory.server.address import public_origin
-from agent_memory.server.asgi import STRANGER_BYTES
+from agent_memory.server.asgi import ANONYMOUS_BYTES
 from agent_memory.server.main import LogFormat
 from agent_memory.server.remote.endpoint import MESSAGE_BYTES
 from agent_memory.server.security import FORM_BYTES
@@ -30,7 +32,8 @@ OPEN_TO_ALL = {
 }
 
 
-def filled(route, value):
+def path_with(route, value):
+    """Return a route's path with `value` for each of its parameters."""
     return re.sub(r"\{.*?\}", value, route.path.replace("{version}", "v2"))
 
 
@@ -43,12 +46,12 @@ def test_no_route_tells_a_stranger_anything(site, home):
     ids.append(client.ask().headers["location"].rpartition("/")[2])
     [cookie] = site.browser.cookies
     # A token is no sign-in, and a cookie is no token.
-    pretences = [{}, {"Cookie": f"{cookie}={client.tokens['access_token']}"}]
-    pretences[1]["Authorization"] = f"Bearer {site.browser.cookies[cookie]}"
+    wrong_credentials = [{}, {"Cookie": f"{cookie}={client.tokens['access_token']}"}]
+    wrong_credentials[1]["Authorization"] = f"Bearer {site.browser.cookies[cookie]}"
     for route in site.app.routes:
-        for path in {filled(route, id) for id in ids}:
+        for path in {path_with(route, id) for id in ids}:
             for method in {"GET", *(getattr(route, "methods", None) or METHODS)} - {"HEAD"}:
-                for headers in pretences:
+                for headers in wrong_credentials:
                     reply = site.stranger.request(method, f"{path}?q=feed", headers=headers)
                     assert "walrus" not in reply.text, (method, path)
                     refusal = 405 if path.startswith("/api/") and method != "POST" else 401
@@ -66,10 +69,10 @@ def test_a_new_route_needs_sign_in_without_asking_for_it(site):
 
 
 def test_every_change_needs_this_browsers_csrf_token(site):
-    other = site.visitor()
+    other = site.new_browser()
     other.post("/sign-in", data={"token": site.link()})
     changes = [
-        (method, filled(route, "x"))
+        (method, path_with(route, "x"))
         for route in site.app.routes
         for method in getattr(route, "methods", None) or ()
         if method not in ("GET", "HEAD") and route.path not in OPEN_TO_ALL
@@ -112,7 +115,7 @@ def test_every_answer_forbids_inline_scripts_outside_requests_and_framing(site):
 def test_a_body_past_its_limit_is_refused_with_or_without_a_length(site, assistant):
     headers = {"Authorization": f"Bearer {assistant.connect().tokens['access_token']}"}
     headers["Content-Type"] = "application/x-www-form-urlencoded"
-    limits = dict.fromkeys(["/register", "/token", "/sign-in"], STRANGER_BYTES)
+    limits = dict.fromkeys(["/register", "/token", "/sign-in"], ANONYMOUS_BYTES)
     for path, limit in (limits | {"/sign-out": FORM_BYTES, "/mcp": MESSAGE_BYTES}).items():
         body = b"x" * (limit + 1)
         for content in (body, iter([body])):
@@ -121,7 +124,7 @@ def test_a_body_past_its_limit_is_refused_with_or_without_a_length(site, assista
 
 def test_a_bug_shows_no_trace_and_logs_nothing_of_the_request(site, caplog):
     @with_store
-    def broken(request, library):
+    def broken(request, store):
         return {}[request.query_params["q"]]
 
     site.app.routes.append(Route("/broken", broken))
@@ -136,11 +139,11 @@ def test_a_bug_shows_no_trace_and_logs_nothing_of_the_request(site, caplog):
 
 def test_a_broken_config_or_store_names_its_path_only_in_the_log(site, assistant, caplog):
     assistant.connect()
-    for spoil in (
+    for damage in (
         lambda: Home().history.write_text("no database " * 99),
         lambda: configure("[oops"),
     ):
-        spoil()
+        damage()
         caplog.clear()
         with caplog.at_level(logging.ERROR):
             refusal = assistant.refusal("search", query="anything")

@@ -1,3 +1,5 @@
+"""Tests of OAuth: registration, consent, and the life of codes and tokens."""
+
 import base64
 from concurrent.futures import ThreadPoolExecutor
 from functools import partial
@@ -5,16 +7,23 @@ from functools import partial
 import pytest
 
 from agent_memory.accounts.oauth_clients import MAX_UNAPPROVED, UNAPPROVED_LIFE, Client, Clients
-from agent_memory.accounts.oauth_grants import ASKING_LIFE, LIFE
-from agent_memory.accounts.oauth_scopes import SCOPES
+from agent_memory.accounts.oauth_grants import CONSENT_LIFE, TOKEN_LIFE
+from agent_memory.accounts.oauth_scopes import OAUTH_SCOPES
 from agent_memory.core.home import Home
 from agent_memory.server.oauth.routes import REGISTRATIONS_A_MINUTE
 from pipeline.clock import MINUTE
-from tests.agent_memory.server.assistant import CALLBACK, VERIFIER, Assistant, answer_in, register
+from tests.agent_memory.server.assistant import (
+    CALLBACK,
+    VERIFIER,
+    Assistant,
+    redirect_query,
+    register,
+)
 from tests.web_server import serving
 
 
 def error_of(response):
+    """Return the OAuth error code of a response that must be a refusal."""
     assert response.status_code in (400, 401)
     return response.json()["error"]
 
@@ -25,7 +34,7 @@ def test_a_missing_token_is_told_where_to_get_one(site, path):
     where = f"{site.url}/.well-known/oauth-protected-resource/mcp"
     assert reply.status_code == 401
     assert f'Bearer resource_metadata="{where}"' in reply.headers["www-authenticate"]
-    assert f'scope="{" ".join(SCOPES)}"' in reply.headers["www-authenticate"]
+    assert f'scope="{" ".join(OAUTH_SCOPES)}"' in reply.headers["www-authenticate"]
     resource = site.stranger.get(where).json()
     for end in ("", path):
         assert site.stranger.get(f"/.well-known/oauth-protected-resource{end}").json() == resource
@@ -45,14 +54,14 @@ def test_only_an_access_token_gives_access(assistant):
 
 def test_codes_and_tokens_expire(assistant, clock):
     code = assistant.code()
-    clock.now += LIFE["code"]
+    clock.now += TOKEN_LIFE["code"]
     assert error_of(assistant.exchange(code)) == "invalid_grant"
     assistant.connect()
-    clock.now += LIFE["access"]
+    clock.now += TOKEN_LIFE["access"]
     assert assistant.status() == 401
     for _ in range(2):  # each refresh starts the month again
         assert assistant.refresh().status_code == assistant.status() == 200
-        clock.now += LIFE["refresh"] - 1
+        clock.now += TOKEN_LIFE["refresh"] - 1
     clock.now += 1
     assert error_of(assistant.refresh()) == "invalid_grant"
     assert Clients(assistant.site.db).connected() == []
@@ -69,7 +78,8 @@ def test_a_client_that_revokes_either_token_ends_both(site, assistant, kind):
 
 
 def test_the_owner_revokes_one_client_which_may_then_ask_again(site, assistant):
-    other, code = Assistant(site, "Other").connect(), assistant.connect().code()
+    other = Assistant(site, "Other").connect()
+    code = assistant.connect().code()
     assert f"/clients/{assistant.id}/revoke" in site.get("/clients").text
     site.post(f"/clients/{assistant.id}/revoke")
     assert (assistant.status(), other.status()) == (401, 200)
@@ -90,7 +100,7 @@ def test_a_token_works_on_any_server_of_its_address_and_on_no_other(home):
 
 def test_no_token_is_issued_for_another_resource(assistant):
     other = "https://other.example/mcp"
-    assert answer_in(assistant.ask(resource=other))["error"] == "invalid_target"
+    assert redirect_query(assistant.ask(resource=other))["error"] == "invalid_target"
     for spelling in (None, assistant.site.url, f"{assistant.site.url}/mcp/"):
         assert assistant.exchange(assistant.code(resource=spelling), resource=spelling).is_success
     code = assistant.code(resource=None)
@@ -98,7 +108,8 @@ def test_no_token_is_issued_for_another_resource(assistant):
 
 
 def test_a_reused_code_revokes_its_tokens(assistant):
-    assistant.exchange(code := assistant.code())
+    code = assistant.code()
+    assistant.exchange(code)
     assistant.exchange(code, code_verifier="w" * 50)  # one who only saw the code can do no harm
     assert assistant.status() == 200
     assert error_of(assistant.exchange(code)) == "invalid_grant"
@@ -106,7 +117,7 @@ def test_a_reused_code_revokes_its_tokens(assistant):
     assert error_of(assistant.refresh()) == "invalid_grant"
 
 
-def test_a_reused_refresh_token_revokes_its_family_alone(assistant):
+def test_a_reused_refresh_token_revokes_its_own_grant_alone(assistant):
     unrelated = assistant.connect().tokens["access_token"]
     first = assistant.connect().tokens["refresh_token"]
     assert assistant.refresh().json()["refresh_token"] != first
@@ -116,7 +127,8 @@ def test_a_reused_refresh_token_revokes_its_family_alone(assistant):
 
 
 def test_a_code_or_refresh_token_sent_many_times_at_once_is_exchanged_once(assistant):
-    code, token = assistant.code(), assistant.connect().tokens["refresh_token"]
+    code = assistant.code()
+    token = assistant.connect().tokens["refresh_token"]
     for send in (
         partial(assistant.exchange, code),
         partial(assistant.refresh, refresh_token=token),
@@ -137,7 +149,7 @@ def test_a_code_needs_its_verifier_its_redirect_and_its_client(site, assistant):
 def test_a_request_needs_an_s256_challenge(site, assistant):
     plain = {"code_challenge": VERIFIER[:43], "code_challenge_method": "plain"}
     for wrong in (plain, {"code_challenge": None}, {"code_challenge": "short"}):
-        answer = answer_in(assistant.ask(**wrong))
+        answer = redirect_query(assistant.ask(**wrong))
         assert (answer["error"], answer["iss"]) == ("invalid_request", site.url)
 
 
@@ -171,11 +183,11 @@ def test_consent_is_answered_once_and_in_time(site, assistant, clock):
     denied, allowed, late = (assistant.ask().headers["location"] for _ in range(3))
     allow = {"decision": "allow", "scope": "history:read"}
     assert "Tick at least one" in site.post(allowed, decision="allow").text
-    assert answer_in(site.post(allowed, **allow))["state"] == "a b&c"
-    answer = answer_in(site.post(denied, **allow | {"decision": "deny"}))
+    assert redirect_query(site.post(allowed, **allow))["state"] == "a b&c"
+    answer = redirect_query(site.post(denied, **allow | {"decision": "deny"}))
     assert answer == {"error": "access_denied", "state": "a b&c", "iss": site.url}
     assert site.post(denied, **allow).status_code == site.post(allowed, **allow).status_code == 404
-    clock.now += ASKING_LIFE
+    clock.now += CONSENT_LIFE
     assert site.post(late, **allow).status_code == 404
 
 
@@ -191,7 +203,8 @@ def test_the_consent_page_shows_a_name_as_text_beside_where_access_goes(site):
 
 def test_a_client_with_a_secret_must_send_it_and_no_secret_is_stored(site):
     assistant = Assistant(site, token_endpoint_auth_method="client_secret_post")
-    secret, code = assistant.registration["client_secret"], assistant.code()
+    secret = assistant.registration["client_secret"]
+    code = assistant.code()
     for wrong in ("", "wrong", Clients(site.db).get(assistant.id).secret_digest):
         assert error_of(assistant.exchange(code, client_secret=wrong)) == "invalid_client"
     tokens = assistant.exchange(code, client_secret=secret).json()
@@ -213,14 +226,24 @@ def test_registration_is_limited_by_the_minute(site, clock):
     assert register(site).status_code == 201
 
 
-def test_registrations_that_nobody_approves_make_way(site, assistant, clock):
+def test_registrations_that_nobody_approves_are_dropped(site, assistant, clock):
     assistant.connect()
     consent = Assistant(site).ask().headers["location"]
-    clients, ids = Clients(site.db), [f"client_{n}" for n in range(MAX_UNAPPROVED + 5)]
+    clients = Clients(site.db)
+    ids = [f"client_{n}" for n in range(MAX_UNAPPROVED + 5)]
     with site.db.writing():
         for id in ids:
             clock.now += 1
-            clients.register(Client(id, "Flood", [CALLBACK], [], "none", None))
+            clients.register(
+                Client(
+                    id=id,
+                    name="Flood",
+                    redirect_uris=[CALLBACK],
+                    grant_types=[],
+                    auth_method="none",
+                    secret_digest=None,
+                )
+            )
     assert [id for id in ids if clients.get(id)] == ids[5:]
     assert site.get(consent).status_code == 200
     clock.now += UNAPPROVED_LIFE

@@ -1,3 +1,5 @@
+"""Tests of the tools of remote MCP, and of the OAuth scopes that each needs."""
+
 import json
 import re
 
@@ -8,17 +10,19 @@ from pipeline.refs import QUOTATION_NOTICE
 from tests.agent_memory.server.assistant import Assistant
 from tests.support import Conversation, configure, ingest, library
 
-NOTE = "/memories/queue.md"
+MEMORY_PATH = "/memories/queue.md"
 
 
 def remember(path, text, caller=None, pinned=False):
-    with library() as opened:
-        memories = Memories(opened, caller or Caller())
+    """Write a memory straight to the store, and return it."""
+    with library() as store:
+        memories = Memories(store, caller or Caller())
         memory = memories.create(path, text, expected=None)
         return memories.pin(path) if pinned else memory
 
 
-def found(assistant, query):
+def results_text(assistant, query):
+    """Return a search's results as JSON text."""
     return json.dumps(assistant.call("search", query=query)["results"])
 
 
@@ -32,7 +36,8 @@ def test_search_and_fetch_have_the_shapes_that_research_modes_require(site, assi
         assert tools[name]["annotations"]["readOnlyHint"]
         assert tools[name]["outputSchema"]
     reply = assistant.send("tools/call", name="search", arguments={"query": "postgres"}).json()
-    [content], structured = reply["result"]["content"], reply["result"]["structuredContent"]
+    [content] = reply["result"]["content"]
+    structured = reply["result"]["structuredContent"]
     assert json.loads(content["text"]) == structured
     [result] = structured["results"]
     assert result["title"] == "Where do jobs go? (claude-code, shop, 2026-03-02)"
@@ -72,14 +77,14 @@ def test_a_client_lists_and_calls_only_what_it_was_granted(assistant):
 def test_history_and_memory_are_each_read_only_under_their_own_scope(assistant, home):
     talk = Conversation(home, "talk").say("The queue is slow, said the session")
     ingest()
-    memory = remember(NOTE, "The queue is Postgres, says the memory")
+    memory = remember(MEMORY_PATH, "The queue is Postgres, says the memory")
     assistant.connect("history:read")
-    assert re.findall("the (session|memory)", found(assistant, "queue")) == ["session"] * 2
-    for id in (memory.id, NOTE):
+    assert re.findall("the (session|memory)", results_text(assistant, "queue")) == ["session"] * 2
+    for id in (memory.id, MEMORY_PATH):
         assert assistant.challenge("fetch", id=id) == "memory:read"
         assert assistant.challenge("replay", id=id) == "memory:read"
     assistant.connect("memory:read")
-    assert re.findall("the (session|memory)", found(assistant, "queue")) == ["memory"]
+    assert re.findall("the (session|memory)", results_text(assistant, "queue")) == ["memory"]
     assert assistant.call("fetch", id=memory.id)["url"].endswith(f"/memory/{memory.id}")
     for id in (talk.name, "nothing"):  # the usual answer to the second lists sessions
         assert assistant.challenge("fetch", id=id) == "history:read"
@@ -87,17 +92,18 @@ def test_history_and_memory_are_each_read_only_under_their_own_scope(assistant, 
 
 
 def test_reading_memory_allows_no_change_and_writing_it_no_reading(assistant):
-    remember(NOTE, "Postgres")
+    remember(MEMORY_PATH, "Postgres")
     tool = assistant.connect("memory:read").tools()["memory"]
     assert tool["inputSchema"]["properties"]["command"]["enum"] == ["view"]
     assert tool["annotations"]["readOnlyHint"]
     for command in ("create", "str_replace", "insert", "delete", "rename", "link"):
-        assert assistant.challenge("memory", command=command, path=NOTE) == "memory:write"
+        assert assistant.challenge("memory", command=command, path=MEMORY_PATH) == "memory:write"
     assistant.connect("memory:write")
     assistant.call("memory", command="create", path="/memories/new.md", file_text="New")
     for command in ("view", "str_replace"):  # whether a guess matches would tell what is there
         assert (
-            assistant.challenge("memory", command=command, path=NOTE, old_str="P") == "memory:read"
+            assistant.challenge("memory", command=command, path=MEMORY_PATH, old_str="P")
+            == "memory:read"
         )
 
 
@@ -113,12 +119,12 @@ def test_work_is_read_and_changed_under_its_own_scopes(site, assistant, home):
     assert "Add refunds" in assistant.connect("work:read").call("work", action="list_tasks")
     for action in ACTIONS.keys() - {"list_tasks", "show_task", "resume_work"}:
         assert assistant.challenge("work", action=action, task=task) == "work:write"
-    for slip in ("list", None, []):
-        assert "list_tasks" in assistant.refusal("work", action=slip)
+    for mistake in ("list", None, []):
+        assert "list_tasks" in assistant.refusal("work", action=mistake)
     assistant.connect().call("work", action="claim_task", task=task)
-    namesake = Assistant(site).connect()
-    assert "lease_conflict" in namesake.refusal("work", action="claim_task", task=task)
-    assert "forbidden" in namesake.refusal("work", action="release_task", task=task, force=True)
+    same_name = Assistant(site).connect()
+    assert "lease_conflict" in same_name.refusal("work", action="claim_task", task=task)
+    assert "forbidden" in same_name.refusal("work", action="release_task", task=task, force=True)
     assistant.call("work", action="start_iteration")  # it is known to hold the task
 
 
@@ -138,36 +144,38 @@ def test_a_projects_name_leads_to_the_folder_that_its_agents_read(assistant, hom
     path = "/memories/projects/shop/queue.md"
     assistant.connect().call("memory", command="create", path=path, file_text="Postgres")
     assert "Postgres" in assistant.call("memory", command="view", path=path)
-    with library() as opened:
-        assert [each.project for each in Memories(opened, Caller()).under()] == ["/home/dev/shop"]
+    with library() as store:
+        assert [each.project for each in Memories(store, Caller()).under()] == ["/home/dev/shop"]
     assert "No argument" in assistant.refusal("memory", command="link", path=path, anchors=["a.py"])
 
 
 def test_a_client_replaces_only_a_version_that_it_has_read(assistant):
-    remember(NOTE, "Postgres")
-    replace = {"command": "create", "path": NOTE, "file_text": "Redis"}
+    remember(MEMORY_PATH, "Postgres")
+    replace = {"command": "create", "path": MEMORY_PATH, "file_text": "Redis"}
     assert "has not seen" in assistant.connect().refusal("memory", **replace)
-    assistant.call("memory", command="view", path=NOTE)
-    remember(NOTE, "Postgres 17")
+    assistant.call("memory", command="view", path=MEMORY_PATH)
+    remember(MEMORY_PATH, "Postgres 17")
     assert "has not seen" in assistant.refusal("memory", **replace)
-    assistant.call("fetch", id=NOTE)
+    assistant.call("fetch", id=MEMORY_PATH)
     assert "Replaced" in assistant.call("memory", **replace)
 
 
 def test_no_name_makes_a_client_the_person_or_a_local_agent(site):
-    remember(NOTE, "Postgres", pinned=True)
+    remember(MEMORY_PATH, "Postgres", pinned=True)
     for name, agent in {"": "web-unnamed-client", "Claude Code": "web-claude-code"}.items():
-        assistant, path = Assistant(site, name).connect(), f"/memories/{agent}.md"
-        assert "is pinned" in assistant.refusal("memory", command="delete", path=NOTE)
+        assistant = Assistant(site, name).connect()
+        path = f"/memories/{agent}.md"
+        assert "is pinned" in assistant.refusal("memory", command="delete", path=MEMORY_PATH)
         assistant.call("memory", command="create", path=path, file_text="Mine")
-        with library() as opened:
-            assert Memories(opened, Caller()).find(path).agent == agent
+        with library() as store:
+            assert Memories(store, Caller()).find(path).agent == agent
 
 
 def test_a_project_that_is_sealed_while_the_server_runs_ceases_to_exist(
     assistant, home, monkeypatch
 ):
-    (folder := home / "walrus").mkdir()
+    folder = home / "walrus"
+    folder.mkdir()
     monkeypatch.chdir(folder)  # where the server runs opens no seal
     talk = Conversation(home, "talk", folder).say("The queue feeds a walrus")
     ingest()
@@ -177,12 +185,11 @@ def test_a_project_that_is_sealed_while_the_server_runs_ceases_to_exist(
     assert len(ids) == 2
     assistant.call("work", action="create_task", title="Feed the walrus", project="walrus")
     configure('[privacy]\nsealed_projects = ["walrus"]')
-    assert found(assistant, "queue") == found(assistant, "") == "[]"
+    assert results_text(assistant, "queue") == results_text(assistant, "") == "[]"
     assert "walrus" not in assistant.call("memory", command="view")
     assert "walrus" not in assistant.call("work", action="list_tasks")
     assistant.refusal("work", action="list_tasks", project="walrus")
     assert "does not exist" in assistant.refusal("memory", command="view", path=memory.id)
     for id in [*ids, talk.name]:
-        assert "walrus" not in assistant.refusal("fetch", id=id) + assistant.refusal(
-            "replay", id=id
-        )
+        assert "walrus" not in assistant.refusal("fetch", id=id)
+        assert "walrus" not in assistant.refusal("replay", id=id)

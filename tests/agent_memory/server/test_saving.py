@@ -1,3 +1,5 @@
+"""Tests of the `save_conversation` tool of remote MCP."""
+
 import re
 from itertools import cycle
 
@@ -10,6 +12,7 @@ SECRET = "ghp_" + "a1B2c3D4e5" * 3 + "F6g7H8"
 
 
 def conversation(*texts):
+    """Return messages that alternate between the user and the assistant."""
     return [
         {"role": role, "text": text}
         for role, text in zip(cycle(["user", "assistant"]), texts, strict=False)
@@ -18,6 +21,7 @@ def conversation(*texts):
 
 @pytest.fixture
 def save(assistant):
+    """A function that saves a conversation, and returns its session's id."""
     assistant.connect("history:write")
 
     def save(*texts, **more):
@@ -28,6 +32,7 @@ def save(assistant):
 
 
 def stored():
+    """Return the texts of each stored session's turns."""
     return {id: [turn["text"] for turn in each["turns"]] for id, each in contents().items()}
 
 

@@ -1,4 +1,4 @@
-"""The real command, and the SDK's own client."""
+"""Tests of the `serve` command as a real process, and of the MCP SDK's own client against it."""
 
 import os
 import re
@@ -19,6 +19,7 @@ from tests.support import COMMAND, Conversation, eventually, ingest, run, run_js
 
 @contextmanager
 def serve(*options, **popen):
+    """Run `agent-memory serve` on a free port, and yield its process."""
     pipes = {"stdout": subprocess.PIPE, "stderr": subprocess.PIPE, "encoding": "utf-8"}
     with subprocess.Popen([COMMAND, "serve", "--port", "0", *options], **pipes, **popen) as process:
         try:
@@ -31,7 +32,8 @@ def serve(*options, **popen):
 async def test_the_official_client_goes_from_registration_to_revocation(home, tmp_path):
     Conversation(home, "talk").say("Where do jobs go?", "Into a Postgres queue.")
     ingest()
-    (opener := tmp_path / "browser").write_text(f'#!/bin/sh\necho "$1" > {tmp_path}/opened')
+    opener = tmp_path / "browser"
+    opener.write_text(f'#!/bin/sh\necho "$1" > {tmp_path}/opened')
     opener.chmod(0o700)
     with serve("--open", env=os.environ | {"BROWSER": str(opener)}) as server:
         link = server.stdout.readline().strip()
@@ -61,16 +63,15 @@ async def test_the_official_client_goes_from_registration_to_revocation(home, tm
         ):
             found = await client.call_tool("search", {"query": "postgres"})
             ref = {"id": found.structured_content["results"][0]["id"]}
-            assert (
-                "Where do jobs" in (await client.call_tool("fetch", ref)).structured_content["text"]
-            )
+            fetched = await client.call_tool("fetch", ref)
+            assert "Where do jobs" in fetched.structured_content["text"]
             assert "Postgres queue" in (await client.call_tool("replay", ref)).content[0].text
-            first, second = await auth.get_tokens(), await auth.refresh()
+            first = await auth.get_tokens()
+            second = await auth.refresh()
             assert first.refresh_token != second.refresh_token
             messages = [{"role": "user", "text": "Name the walrus"}]
-            assert not (
-                await client.call_tool("save_conversation", {"messages": messages})
-            ).is_error
+            saved = await client.call_tool("save_conversation", {"messages": messages})
+            assert not saved.is_error
             found = await client.call_tool("search", {"query": "walrus"})
             assert "web-chat" in found.structured_content["results"][0]["title"]
             second = await auth.get_tokens()

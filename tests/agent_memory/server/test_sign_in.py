@@ -1,3 +1,5 @@
+"""Tests of sign-in links and cookies."""
+
 import re
 
 import pytest
@@ -11,12 +13,14 @@ from tests.web_server import serving
 CLICKED = {"Sec-Fetch-Mode": "navigate", "Sec-Fetch-User": "?1"}
 
 
-def paste(visitor, link, headers=None, **fields):
-    return visitor.post("/sign-in", data={"token": link, **fields}, headers=headers)
+def paste(browser, link, headers=None, **fields):
+    """Submit a link in the sign-in page's form."""
+    return browser.post("/sign-in", data={"token": link, **fields}, headers=headers)
 
 
 def test_a_link_signs_one_browser_in(site):
-    link, first, second = site.link(), site.visitor(), site.visitor()
+    link = site.link()
+    first, second = site.new_browser(), site.new_browser()
     assert first.get("/clients").status_code == 401
     assert first.get(link, headers=CLICKED).status_code == 303
     assert first.get("/clients").status_code == 200
@@ -26,12 +30,13 @@ def test_a_link_signs_one_browser_in(site):
 
 
 def test_a_preview_or_a_prefetch_neither_signs_in_nor_uses_the_link_up(site):
-    link, visitor = site.link(), site.visitor()
-    visitor.head(link, headers=CLICKED)
-    visitor.get(link, headers=CLICKED | {"Sec-Purpose": "prefetch;prerender"})
-    page = visitor.get(link, headers={"Sec-Fetch-Dest": "image"}).text
-    assert not visitor.cookies
-    assert paste(visitor, re.search('name="token" value="(.*)"', page)[1]).status_code == 303
+    link = site.link()
+    browser = site.new_browser()
+    browser.head(link, headers=CLICKED)
+    browser.get(link, headers=CLICKED | {"Sec-Purpose": "prefetch;prerender"})
+    page = browser.get(link, headers={"Sec-Fetch-Dest": "image"}).text
+    assert not browser.cookies
+    assert paste(browser, re.search('name="token" value="(.*)"', page)[1]).status_code == 303
 
 
 @pytest.mark.parametrize(("public_url", "status"), [(None, 200), ("https://m.example", 401)])
@@ -62,15 +67,13 @@ def test_signing_in_leads_on_to_the_page_that_was_wanted_but_never_to_another_si
     page = site.stranger.get("/search?q=a%20b&agent=codex").text
     assert 'name="next" value="/search?q=a%20b&amp;agent=codex"' in page
     others = ["https://other.example", "//other.example", "/\\other.example", "/\t/other.example"]
-    for wanted, reached in {
-        "/search?q=a%20b": "/search?q=a%20b",
-        **dict.fromkeys(others, "/"),
-    }.items():
-        assert paste(site.visitor(), site.link(), next=wanted).headers["location"] == reached
+    targets = {"/search?q=a%20b": "/search?q=a%20b", **dict.fromkeys(others, "/")}
+    for wanted, reached in targets.items():
+        assert paste(site.new_browser(), site.link(), next=wanted).headers["location"] == reached
 
 
 def test_signing_out_ends_the_cookie_on_the_server(site):
-    copy = site.visitor(cookies=dict(site.browser.cookies))
+    copy = site.new_browser(cookies=dict(site.browser.cookies))
     assert copy.get("/clients").status_code == 200
     assert site.post("/sign-out").status_code == 303
     assert copy.get("/clients").status_code == 401
@@ -84,9 +87,10 @@ def test_everyone_can_be_signed_out_at_once(site):
 
 def test_servers_on_two_ports_keep_their_sign_ins_apart(site):
     with serving() as other:
-        [(name, cookie)], [other_name] = site.browser.cookies.items(), other.browser.cookies
+        [(name, cookie)] = site.browser.cookies.items()
+        [other_name] = other.browser.cookies
         assert name != other_name
-        assert other.visitor(cookies={other_name: cookie}).get("/clients").status_code == 401
+        assert other.new_browser(cookies={other_name: cookie}).get("/clients").status_code == 401
 
 
 def test_the_cookie_is_hidden_from_scripts_and_kept_to_https_whatever_a_tunnel_does_to_host(home):
@@ -109,7 +113,7 @@ def test_wrong_links_are_limited_and_right_ones_are_not(site, clock):
         assert paste(site.stranger, "wrong").status_code == 401
     refused = site.stranger.get("/sign-in?token=wrong")
     assert (refused.status_code, refused.headers["retry-after"]) == (429, "61")
-    assert paste(site.visitor(), site.link()).status_code == 303
+    assert paste(site.new_browser(), site.link()).status_code == 303
     clock.now += MINUTE
     assert paste(site.stranger, "wrong").status_code == 401
 

@@ -1,4 +1,4 @@
-"""The contract suite. A test that takes `server` or `backend` runs on SQLite and on PostgreSQL."""
+"""Fixtures for teams. A test that takes `server` or `backend` runs on SQLite and on PostgreSQL."""
 
 import os
 import shutil
@@ -15,6 +15,7 @@ from tests.web_server import serving
 
 @pytest.fixture(scope="session")
 def cluster():
+    """One PostgreSQL server for all the tests."""
     with running_postgres(fsync="off") as cluster:
         yield cluster
 
@@ -38,19 +39,21 @@ def template_url(cluster):
 
 @pytest.fixture
 def postgres_url(cluster, template_url):
-    """Dropped at once: files that have not reached the disk yet are far quicker to delete."""
-    yield (url := cluster.new_database(template_url))
+    """A new database, dropped right after the test, while its files are still quick to delete."""
+    url = cluster.new_database(template_url)
+    yield url
     cluster.drop(url)
 
 
 @pytest.fixture(params=["sqlite", pytest.param("postgres", marks=pytest.mark.postgres)])
 def database_url(request):
+    """Runs a test once with None, for SQLite, and once with a PostgreSQL database."""
     return request.getfixturevalue("postgres_url") if request.param == "postgres" else None
 
 
 @pytest.fixture
 def server_home(tmp_path):
-    """It embeds nothing, unless a test takes `embedding`."""
+    """The server's folder. It embeds nothing, unless a test also takes `embedding`."""
     home = Home(tmp_path / "server")
     home.create()
     home.config.write_text("[embedding]\nenabled = false\n")
@@ -59,17 +62,20 @@ def server_home(tmp_path):
 
 @pytest.fixture
 def embedding(server_home, prepared_models):
+    """Turns embedding on for the server, and gives it the model."""
     server_home.config.unlink()
     shutil.copytree(prepared_models, server_home.models, copy_function=os.link)
 
 
 @pytest.fixture
 def backend(server_home, database_url):
+    """The server's storage, with no server running."""
     with open_backend(server_home, database_url) as backend:
         yield backend
 
 
 @pytest.fixture
 def server(server_home, database_url, tmp_path):
+    """A running team server."""
     with serving(home=server_home, database_url=database_url) as site:
         yield Server(site, tmp_path)

@@ -18,36 +18,46 @@ from tests import support
 
 
 class Server:
+    """A running team server, with ways to add members and to look at what it stores."""
+
     def __init__(self, site, folder):
-        self.site, self.url, self._folder = site, site.url, folder
-        self.home, self.backend = site.app.state.home, site.app.state.backend
+        self.site = site
+        self.url = site.url
+        self.home = site.app.state.home
+        self.backend = site.app.state.backend
+        self._folder = folder
 
     def key_for(self, member):
-        return Members(self.backend.accounts).create_key(member)[1]
+        """Create a key for a member, and return its secret."""
+        _, secret = Members(self.backend.accounts).create_key(member)
+        return secret
 
     def machine(self, member, name=None):
-        """One that has joined. Give a member's second machine a name."""
+        """Return a new machine that has joined. Give a member's second machine a name."""
         machine = Machine(self._folder / (name or member))
         settings.save(machine.store, Settings(self.url, self.key_for(member), member))
         return machine
 
     def turns(self, space="team"):
+        """Return the turns in a space, by session."""
         with closing(self.backend.store(space)) as store, store.reading(None) as history:
             return support.turns_by_session(history)
 
     def texts(self, space="team"):
+        """Return the texts of the turns in a space, by session."""
         return {name: [t["text"] for t in turns] for name, turns in self.turns(space).items()}
 
     def tend(self):
-        """Returns with everything embedded and scrubbed."""
+        """Embed and scrub everything that is waiting."""
         anyio.run(maintenance.run_maintenance, self.home, self.backend)
 
 
 class Machine:
-    """Inside `with machine:`, this process and `tests.support` act as that machine."""
+    """A member's machine. Inside `with machine:`, this process and `tests.support` act as it."""
 
     def __init__(self, folder):
-        self.home, self.store = folder / "home", Home(folder / "store")
+        self.home = folder / "home"
+        self.store = Home(folder / "store")
         self.home.mkdir(parents=True)
         self.variables = {"HOME": str(self.home), "AGENT_MEMORY_HOME": str(self.store.folder)}
         self._patches = []
@@ -67,14 +77,15 @@ class Machine:
         return support.run_json(*arguments, **self._options(options))
 
     def clone(self, name="shop"):
-        """A checkout of git.example.com/acme/<name>, the same project on every machine."""
-        (git := self.home / name / ".git").mkdir(parents=True)
+        """Make a checkout of git.example.com/acme/<name>, the same project on every machine."""
+        git = self.home / name / ".git"
+        git.mkdir(parents=True)
         remote = f"https://git.example.com/acme/{name}.git"
         (git / "config").write_text(f'[remote "origin"]\n\turl = {remote}\n')
         return git.parent
 
     def repository(self, files):
-        """As `clone`, but one that git can work in."""
+        """Make a checkout of the shop that git can work in, with some files."""
         root = self.clone()
         for name, text in files.items():
             (root / name).write_text(text)
@@ -84,11 +95,12 @@ class Machine:
 
     @contextmanager
     def team(self):
+        """Yield this machine's client for the team server."""
         with closing(TeamClient.of(self.store)) as team:
             yield team
 
     def share(self, name="shop", scope="team", sessions=True):
-        """As `team share` leaves things, but with nothing sent yet."""
+        """Share a project as `team share` does, but send nothing yet."""
         share = Share(name and f"git.example.com/acme/{name}", scope, sessions)
         with self.team() as team:
             team.ask("share", share._asdict(), 30)
@@ -96,12 +108,14 @@ class Machine:
         return share
 
     def turns(self):
-        with self, support.library() as shelf, shelf.reading() as history:
+        """Return the turns on this machine, by session."""
+        with self, support.library() as store, store.reading() as history:
             return support.turns_by_session(history)
 
     def exchange(self):
-        with self, support.library() as shelf:
-            return exchange(shelf, joined_team(shelf))
+        """Push and pull once, and return the counts of what was sent."""
+        with self, support.library() as store:
+            return exchange(store, joined_team(store))
 
     def _options(self, options):
         return {"cwd": self.home, "env": os.environ | self.variables, **options}

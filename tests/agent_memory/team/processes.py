@@ -10,10 +10,11 @@ from tests import support
 
 
 class ServerProcess:
-    """It keeps its port from one start to the next."""
+    """A `serve` process that keeps its port from one start to the next."""
 
     def __init__(self, home, database_url):
-        self.port, self._process = 0, None
+        self.port = 0
+        self._process = None
         self._variables = os.environ | {
             "AGENT_MEMORY_HOME": str(home.folder),
             "AGENT_MEMORY_DATABASE_URL": database_url or "",

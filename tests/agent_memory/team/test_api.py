@@ -1,3 +1,5 @@
+"""Tests of what all operations of the team API share: keys, versions, limits and timeouts."""
+
 import socket
 from contextlib import closing
 
@@ -14,6 +16,7 @@ from agent_memory.team.protocol import MAX_BODY_BYTES, MAX_UNPACKED_BYTES
 
 
 def post(server, key, path="/api/v2/hello", content=b"{}", **headers):
+    """Post a raw body to the API with a key, and return the response."""
     headers = {name.replace("_", "-"): value for name, value in headers.items()}
     headers |= {"Authorization": f"Bearer {key}", "Accept": "*/*"}
     return server.site.stranger.post(path, content=content, headers=headers)
@@ -64,10 +67,12 @@ def test_bodies_past_the_limits_or_malformed_are_refused(server):
 def test_a_client_that_is_told_to_wait_sends_nothing_meanwhile(monkeypatch, request):
     monkeypatch.setattr(team_api, "CALLS_A_MINUTE", 2)
     site = request.getfixturevalue("site")
-    members, calls = Members(site.db), []
+    members = Members(site.db)
+    calls = []
     monkeypatch.setattr(team_api, "_check_version", calls.append)
     with closing(TeamClient(Settings(site.url, members.create_key("ana")[1]))) as team:
-        team.ask("hello"), team.ask("hello")
+        team.ask("hello")
+        team.ask("hello")
         for _ in range(3):
             with pytest.raises(UnavailableError) as refused:
                 team.ask("hello")

@@ -1,4 +1,4 @@
-"""A server, or its database, dies while a batch is being stored."""
+"""Tests in which a server, or its database, dies while a batch is being stored."""
 
 import sqlite3
 import subprocess
@@ -17,11 +17,14 @@ from tests.agent_memory.team.processes import ServerProcess
 from tests.postgres import running_postgres
 from tests.support import Conversation
 
-SESSIONS, MESSAGES = 30, 100  # several batches
+# Together these make several batches.
+SESSIONS = 30
+MESSAGES = 100
 
 
 @pytest.fixture
 def ana(tmp_path):
+    """A machine with a large history of the shop, which has not yet joined."""
     with Machine(tmp_path / "ana") as machine:
         shop = machine.clone()
         for number in range(SESSIONS):
@@ -32,18 +35,20 @@ def ana(tmp_path):
 
 
 def join(machine, server, backend):
-    key = Members(backend.accounts).create_key("ana")[1]
+    """Make a machine a member that shares the shop."""
+    _, key = Members(backend.accounts).create_key("ana")
     settings.save(machine.store, Settings(server.url, key, "ana"))
     machine.share()
 
 
 def stored(backend):
+    """Return the turns in the team's space, by session."""
     with closing(backend.store("team")) as store, store.reading(None) as history:
         return support.turns_by_session(history)
 
 
 def is_storing_a_later_batch(home, database_url):
-    """Whether one batch is stored, and another's transaction is open."""
+    """Return whether one batch is stored, and another's transaction is open."""
     if database_url:
         import psycopg
 
@@ -55,7 +60,8 @@ def is_storing_a_later_batch(home, database_url):
                    AND mode = 'RowExclusiveLock'
                    AND EXISTS (SELECT 1 FROM agent_memory_team.turns)"""
             ).rowcount
-    if not (path := home.spaces / "team/history.db").exists():
+    path = home.spaces / "team/history.db"
+    if not path.exists():
         return False
     with closing(sqlite3.connect(path, timeout=0, isolation_level=None)) as db:
         has_some = False
@@ -69,6 +75,7 @@ def is_storing_a_later_batch(home, database_url):
 
 @contextmanager
 def in_mid_upload(home, database_url):
+    """Run the block in the middle of an upload, which must then find the server unreachable."""
     command = [support.COMMAND, "ingest", "--no-embed"]
     with subprocess.Popen(command, stderr=subprocess.PIPE, text=True) as ingest:
         while not is_storing_a_later_batch(home, database_url):
@@ -79,6 +86,7 @@ def in_mid_upload(home, database_url):
 
 
 def check_resumes(machine, backend):
+    """Check that only part has arrived, and that one exchange sends the rest."""
     arrived = sum(map(len, stored(backend).values()))
     assert 0 < arrived < SESSIONS * MESSAGES
     assert machine.exchange()["turn"] >= SESSIONS * MESSAGES - arrived

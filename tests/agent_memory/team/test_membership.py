@@ -1,6 +1,10 @@
+"""Tests of joining a team, sharing and unsharing projects, and leaving."""
+
 import shlex
 import shutil
 import stat
+import subprocess
+import sys
 from concurrent.futures import ThreadPoolExecutor
 from unittest import mock
 
@@ -12,7 +16,7 @@ from agent_memory.core.home import Home
 from agent_memory.runtime import locks
 from agent_memory.team.client import membership, settings
 from agent_memory.team.client.http import TeamClient, UnavailableError
-from agent_memory.team.client.membership import team_of
+from agent_memory.team.client.membership import require_team
 from agent_memory.team.client.settings import KEY_VARIABLE, Settings, Share
 from pipeline.redaction import Redactor
 from tests import support
@@ -25,37 +29,40 @@ SHOP = "git.example.com/acme/shop"
 
 @pytest.fixture
 def ana(server):
+    """A member's machine, which this process acts as."""
     with server.machine("ana") as machine:
         yield machine
 
 
 def share(folder, scope="team", sessions=True):
+    """Ingest, and start sharing a folder's project. Nothing is sent yet."""
     support.ingest()
-    with support.library() as shelf:
-        wanted = membership.share_of_folder(shelf, str(folder), scope, sessions)
-        membership.share(shelf, team_of(shelf), wanted)
+    with support.library() as store:
+        wanted = membership.share_of_folder(store, str(folder), scope, sessions)
+        membership.share(store, require_team(store), wanted)
 
 
 def unshare(name):
-    with support.library() as shelf:
-        team = team_of(shelf)
-        return membership.unshare(shelf, team, membership.shares_named(shelf, team, str(name)))
+    """Unshare a project by its name or folder, and return the counts of what was removed."""
+    with support.library() as store:
+        team = require_team(store)
+        return membership.unshare(store, team, membership.find_shares(store, team, str(name)))
 
 
 def test_from_a_new_key_to_leaving_on_the_command_line(server, database_url, tmp_path):
     operator = Machine(tmp_path / "operator")
     operator.variables["AGENT_MEMORY_HOME"] = str(server.home.folder)
     operator.variables["AGENT_MEMORY_DATABASE_URL"] = database_url or ""
-    made = operator.run_json("team", "key", "create", "Ana", "--url", server.url)
+    created = operator.run_json("team", "key", "create", "Ana", "--url", server.url)
     ana = Machine(tmp_path / "ana")
     old = Conversation(ana.home, "old", ana.clone()).say("from before joining")
-    setup = shlex.split(made["setup"])[1:]
+    setup = shlex.split(created["setup"])[1:]
     ana.run(*setup, "claude-code", "--yes", "--no-service", "--project-dir", old.cwd)
     assert stat.S_IMODE(ana.store.team.stat().st_mode) == 0o600
     everywhere = support.tree(tmp_path).items()
-    assert [path for path, (held, *_) in everywhere if made["key"].encode() in (held or b"")] == [
-        ana.store.team
-    ]
+    assert [
+        path for path, (held, *_) in everywhere if created["key"].encode() in (held or b"")
+    ] == [ana.store.team]
     assert server.turns() == {}
 
     assert "1 session, 1 turn" in ana.run("team", "share", old.cwd).stdout
@@ -64,7 +71,7 @@ def test_from_a_new_key_to_leaving_on_the_command_line(server, database_url, tmp
     assert server.texts() == {old.name: ["from before joining", "from after"]}
     assert f"{SHOP} with the team" in ana.run("team", "status").stdout
 
-    operator.run("team", "key", "revoke", made["id"])
+    operator.run("team", "key", "revoke", created["id"])
     assert operator.run_json("team", "key", "list")["keys"][0]["revoked_at"]
     old.say("from too late")
     assert "revoked" in ana.run("ingest", "--no-embed").stderr
@@ -76,18 +83,23 @@ def test_from_a_new_key_to_leaving_on_the_command_line(server, database_url, tmp
 @on_sqlite
 def test_a_key_that_is_refused_is_not_saved(server, ana):
     before = ana.store.team.read_bytes()
-    for key, said in [("amk_wrong", "revoked"), ("amk_a\nb", "not a key"), ("amk_é", "not a key")]:
-        with pytest.raises(UserError, match=said):
-            membership.tried(ana.store, server.url, key, None)
+    for key, expected in [
+        ("amk_wrong", "revoked"),
+        ("amk_a\nb", "not a key"),
+        ("amk_é", "not a key"),
+    ]:
+        with pytest.raises(UserError, match=expected):
+            membership.verify_key(ana.store, server.url, key, None)
     with pytest.raises(UserError, match="team leave"):
-        membership.tried(ana.store, server.url, server.key_for("ben"), None)
+        membership.verify_key(ana.store, server.url, server.key_for("ben"), None)
     assert ana.store.team.read_bytes() == before
 
 
 @on_sqlite
 def test_a_new_key_keeps_what_is_shared(server, ana):
-    shared, key = ana.share(), server.key_for("ana")
-    joined = membership.tried(ana.store, f" {server.url}/ ", f"{key}\r\n", "laptop")
+    shared = ana.share()
+    key = server.key_for("ana")
+    joined = membership.verify_key(ana.store, f" {server.url}/ ", f"{key}\r\n", "laptop")
     assert (joined.key, joined.shares, joined.agent_id) == (key, (shared,), "laptop")
 
 
@@ -95,9 +107,11 @@ def test_a_new_key_keeps_what_is_shared(server, ana):
 def test_quotes_that_were_pasted_with_a_key_or_an_address_are_dropped(server, ana, monkeypatch):
     key = server.key_for("ana")
     for pasted in ['"{}"', "'{}'\r", "\u201c{}\u201d", "\ufeff{}\u200b"]:
-        joined = membership.tried(ana.store, pasted.format(server.url), pasted.format(key), None)
+        joined = membership.verify_key(
+            ana.store, pasted.format(server.url), pasted.format(key), None
+        )
         monkeypatch.setenv(KEY_VARIABLE, pasted.format(key))
-        assert joined[:2] == settings.load(ana.store)[:2] == (server.url, key)
+        assert joined.credentials == settings.load(ana.store).credentials == (server.url, key)
 
 
 @pytest.mark.parametrize(
@@ -110,13 +124,14 @@ def test_quotes_that_were_pasted_with_a_key_or_an_address_are_dropped(server, an
         ('"ana",', '"ana"', "line 5"),
     ],
 )
-def test_a_slip_in_an_edited_file_is_named(before, after, said):
-    shares = (Share(SHOP, "team", True),)
+def test_a_mistake_in_an_edited_file_is_named(before, after, expected):
+    home = Home()
+    shares = (Share(project=SHOP, scope="team", sessions=True),)
     settings.save(
-        home := Home(), Settings("https://memory.example.com", "amk_1", "ana", None, shares)
+        home, Settings(url="https://memory.example.com", key="amk_1", member="ana", shares=shares)
     )
     home.team.write_text(home.team.read_text().replace(before, after), "utf-8-sig", newline="\r\n")
-    with pytest.raises(UserError, match=f"damaged: .*{said}"):
+    with pytest.raises(UserError, match=f"damaged: .*{expected}"):
         settings.load(home)
 
 
@@ -127,9 +142,10 @@ def test_unsharing_does_not_wait_for_the_rest_of_an_upload(server, ana, monkeypa
     for id in "abc":
         Conversation(ana.home, id, shop).say("shared by mistake")
     share(shop)
-    ask, uploads = TeamClient.ask, []
+    ask = TeamClient.ask
+    uploads = []
 
-    def regretted(team, operation, *more, **options):
+    def unshare_during_upload(team, operation, *more, **options):
         if operation == "upload":
             if not uploads:
                 uploads.append(pool.submit(unshare, shop))
@@ -138,7 +154,7 @@ def test_unsharing_does_not_wait_for_the_rest_of_an_upload(server, ana, monkeypa
                 uploads.append(None)
         return ask(team, operation, *more, **options)
 
-    with ThreadPoolExecutor() as pool, mock.patch.object(TeamClient, "ask", regretted):
+    with ThreadPoolExecutor() as pool, mock.patch.object(TeamClient, "ask", unshare_during_upload):
         ana.exchange()
     [unsharing] = uploads
     assert (unsharing.result()["session"], server.turns()) == (1, {})
@@ -153,7 +169,8 @@ def test_a_key_in_a_transcript_is_redacted(backend):
 @on_sqlite
 def test_the_environment_alone_can_share_and_its_key_is_not_saved(server, home, monkeypatch):
     monkeypatch.setenv("AGENT_MEMORY_TEAM_URL", server.url)
-    monkeypatch.setenv(KEY_VARIABLE, key := server.key_for("ana"))
+    key = server.key_for("ana")
+    monkeypatch.setenv(KEY_VARIABLE, key)
     name = Conversation(home, "one", home).say("hello").name
     share(home)
     support.run("team", "sync")
@@ -163,7 +180,8 @@ def test_the_environment_alone_can_share_and_its_key_is_not_saved(server, home, 
 
 @on_sqlite
 def test_nothing_is_sent_under_another_members_key(server, ana, monkeypatch):
-    Conversation(ana.home, "one", shop := ana.clone()).say("hello")
+    shop = ana.clone()
+    Conversation(ana.home, "one", shop).say("hello")
     share(shop)
     server.machine("ben").share()
     monkeypatch.setenv(KEY_VARIABLE, server.key_for("ben"))
@@ -173,7 +191,8 @@ def test_nothing_is_sent_under_another_members_key(server, ana, monkeypatch):
 
 
 def test_unsharing_removes_what_any_of_the_members_machines_sent(server, ana):
-    Conversation(ana.home, "one", shop := ana.clone()).say("hello")
+    shop = ana.clone()
+    Conversation(ana.home, "one", shop).say("hello")
     share(shop)
     ana.exchange()
     with server.machine("ana", "laptop"):
@@ -189,10 +208,13 @@ def test_unsharing_removes_what_any_of_the_members_machines_sent(server, ana):
 
 @pytest.mark.parametrize("narrow", [unshare, lambda shop: share(shop, sessions=False)])
 def test_a_machine_that_missed_an_unsharing_sends_no_part_of_a_session(server, ana, narrow):
-    conversation = Conversation(ana.home, "one", shop := ana.clone()).say("hello")
+    shop = ana.clone()
+    conversation = Conversation(ana.home, "one", shop).say("hello")
     share(shop)
-    with (laptop := server.machine("ana", "laptop")):
-        share(other := laptop.clone())
+    laptop = server.machine("ana", "laptop")
+    with laptop:
+        other = laptop.clone()
+        share(other)
     ana.exchange()
     assert len(server.turns()) == 1
     with laptop:
@@ -209,7 +231,8 @@ def test_a_machine_that_missed_an_unsharing_sends_no_part_of_a_session(server, a
 
 @on_sqlite
 def test_forgetting_a_project_says_what_another_machine_has_left_on_the_server(server, ana):
-    with (laptop := server.machine("ana", "laptop")):
+    laptop = server.machine("ana", "laptop")
+    with laptop:
         share(Conversation(laptop.home, "there", laptop.clone()).say("hello").cwd)
         laptop.exchange()
     share(Conversation(ana.home, "here", ana.clone()).say("hello").cwd)
@@ -219,7 +242,8 @@ def test_forgetting_a_project_says_what_another_machine_has_left_on_the_server(s
 
 @on_sqlite
 def test_unsharing_offline_stops_sending_at_once_and_removes_later(server, ana):
-    conversation = Conversation(ana.home, "one", shop := ana.clone()).say("hello")
+    shop = ana.clone()
+    conversation = Conversation(ana.home, "one", shop).say("hello")
     share(shop)
     ana.exchange()
     offline = mock.patch.object(TeamClient, "ask", side_effect=UnavailableError("No answer."))
@@ -241,8 +265,9 @@ def test_a_mistyped_folder_neither_shares_nor_unshares_the_project_around_it(ana
         unshare(shop / "typo")
 
 
-def test_narrowing_a_share_takes_back_what_was_sent(server, ana):
-    name = Conversation(ana.home, "one", shop := ana.clone()).say("hello").name
+def test_narrowing_a_share_removes_what_was_sent(server, ana):
+    shop = ana.clone()
+    name = Conversation(ana.home, "one", shop).say("hello").name
     own_space = Members(server.backend.accounts).keys()[0].member.id
     for scope, sessions, in_team, in_own in [
         ("team", True, [name], []),
@@ -256,7 +281,8 @@ def test_narrowing_a_share_takes_back_what_was_sent(server, ana):
 
 
 def test_a_plain_folder_stays_shared_when_it_gains_a_remote(server, ana):
-    (folder := ana.home / "shop").mkdir()
+    folder = ana.home / "shop"
+    folder.mkdir()
     first = Conversation(ana.home, "one", folder).say("hello")
     share(folder)
     ana.exchange()
@@ -272,7 +298,8 @@ def test_a_plain_folder_stays_shared_when_it_gains_a_remote(server, ana):
 @pytest.mark.parametrize("why", ["another clone", "a seal"])
 @on_sqlite
 def test_gaining_a_remote_shares_nothing_that_was_not_chosen(server, ana, why):
-    (folder := ana.home / "scratch").mkdir()
+    folder = ana.home / "scratch"
+    folder.mkdir()
     secret = ana.clone("secret")
     if why == "a seal":
         support.configure('[privacy]\nsealed_projects = ["acme/secret"]\n')
@@ -297,6 +324,15 @@ def test_a_deleted_folders_sessions_can_be_shared(server, ana):
 @on_sqlite
 def test_a_sealed_project_is_not_shared_with_teammates(ana):
     support.configure('[privacy]\nsealed_projects = ["shop"]\n')
+    shop = ana.clone()
     with pytest.raises(UserError, match="sealed"):
-        share(shop := ana.clone())
+        share(shop)
     share(shop, "private")
+
+
+def test_listing_the_team_and_serve_commands_loads_no_team_or_server_code():
+    script = "import sys, agent_memory.cli.team, agent_memory.cli.serve; print(*sys.modules)"
+    loaded = subprocess.check_output([sys.executable, "-c", script], text=True).split()
+    packages = ("team.client", "team.server", "accounts", "server")
+    prefixes = tuple(f"agent_memory.{package}" for package in packages)
+    assert [name for name in loaded if name.startswith(prefixes)] == []

@@ -1,9 +1,12 @@
+"""Tests of `/healthz` and `/metrics`."""
+
 from prometheus_client.parser import text_string_to_metric_families
 
 from tests.web_server import serving
 
 
 def samples(reply, name):
+    """Return a metric's values, keyed by their labels."""
     families = text_string_to_metric_families(reply.text)
     return {
         tuple(sample.labels.values()): sample.value
@@ -24,9 +27,7 @@ def test_metrics_count_requests_and_name_no_member_or_project(server):
     server.site.stranger.post("/api/v2/acme")
     reply = server.site.stranger.get("/metrics")
     requests = samples(reply, "requests_total")
-    assert (requests["share", "200"], requests["hello", "401"], requests["other", "401"]) == (
-        1,
-    ) * 3
+    assert requests["share", "200"] == requests["hello", "401"] == requests["other", "401"] == 1
     assert samples(reply, "request_seconds_count")["share",] == 1
     assert samples(reply, "database_up") == {(): 1}
     assert not any(word in reply.text for word in ("ana", "acme"))

@@ -1,4 +1,4 @@
-"""Nothing leaves a sealed project, even one that was shared before."""
+"""Tests that nothing leaves a sealed project, even one that was shared before."""
 
 from contextlib import contextmanager
 from unittest import mock
@@ -27,19 +27,21 @@ def ana(server, monkeypatch):
 
 @contextmanager
 def requests():
-    """Collects all that this process sends to the server."""
-    sent, begin = [], TeamClient.begin
+    """Yield a list that collects every request that this process sends to the server."""
+    sent = []
+    begin = TeamClient.begin
 
-    def noting(team, operation, request=b"", *rest, **options):
-        is_packed = request and isinstance(request, bytes)
-        sent.append(str(zstandard.decompress(request) if is_packed else request))
+    def recording(team, operation, request=b"", *rest, **options):
+        is_compressed = request and isinstance(request, bytes)
+        sent.append(str(zstandard.decompress(request) if is_compressed else request))
         return begin(team, operation, request, *rest, **options)
 
-    with mock.patch.object(TeamClient, "begin", noting):
+    with mock.patch.object(TeamClient, "begin", recording):
         yield sent
 
 
 def everything_an_agent_does(ana):
+    """Put the word "narwhal" in a session, a memory, a task and two searches, and sync."""
     Conversation(ana.home, "new", ana.shop).say("narwhal session")
     ingest()
     call_tool("memory", command="create", path=f"{FOLDER}/n.md", file_text="narwhal memory")

@@ -1,4 +1,4 @@
-"""Three members, at the command line alone, and two servers on one database."""
+"""An end-to-end test: three members at the command line, and two servers on one database."""
 
 import time
 
@@ -19,7 +19,7 @@ def test_what_one_member_learns_and_begins_reaches_the_others(server_home, postg
         for machine, name, server in [(ana, "ana", one), (ben, "ben", other), (cy, "cy", other)]:
             key = operator.run_json("team", "key", "create", name, "--database-url", url)["key"]
             machine.run("team", "join", server.url, "--api-key", key)
-        shop, his = (each.repository({"billing.py": CODE}) for each in (ana, ben))
+        shop, bens_shop = (each.repository({"billing.py": CODE}) for each in (ana, ben))
         shared = Conversation(ana.home, "shared", shop).say("why do refunds retry?", "A timeout.")
         unshared = Conversation(ana.home, "unshared", ana.clone("diary")).say("refunds bore me")
         ana.run("memory", "edit", "cents.md", "--from", "-", stdin="It takes euros.", cwd=shop)
@@ -27,7 +27,7 @@ def test_what_one_member_learns_and_begins_reaches_the_others(server_home, postg
         ana.run("team", "share", shop)
         task = ana.run_json("work", "create_task", "--title", "Refunds", cwd=shop)["task"]["id"]
         ana.run("work", "claim_task", task, "--lease-seconds", 1, cwd=shop)
-        one.kill()  # and ana's machine is heard of no more
+        one.kill()  # Ana's machine can no longer reach the team
 
         [hit] = cy.run_json("search", "refunds", "--mode", "keyword")["hits"]
         assert (hit["session"], hit["author"]) == (shared.name, "ana")
@@ -37,11 +37,14 @@ def test_what_one_member_learns_and_begins_reaches_the_others(server_home, postg
         assert hidden.returncode == 1
         assert hidden.stderr.replace(unshared.name, "none") == absent.stderr
 
-        [known] = ben.run_json("code", "recall", "settle", cwd=his)["knowledge"]
+        [known] = ben.run_json("code", "recall", "settle", cwd=bens_shop)["knowledge"]
         assert known["summary"] == "It takes euros."
         time.sleep(1)
-        assert ben.run_json("work", "resume_work", cwd=his)["task"]["id"] == task
-        assert ben.run_json("work", "claim_task", task, cwd=his)["task"]["lease"]["owner"] == "ben"
+        assert ben.run_json("work", "resume_work", cwd=bens_shop)["task"]["id"] == task
+        assert (
+            ben.run_json("work", "claim_task", task, cwd=bens_shop)["task"]["lease"]["owner"]
+            == "ben"
+        )
         conflict = cy.run_json("work", "claim_task", task, check=False)["error"]
         assert (conflict["code"], conflict["owner"]) == ("lease_conflict", "ben")
         offline = ana.run_json("work", "claim_task", task, cwd=shop, check=False)

@@ -1,3 +1,5 @@
+"""Tests of uploading sessions to the team server, and of removing them from it."""
+
 import random
 from contextlib import closing
 from unittest import mock
@@ -27,6 +29,7 @@ SHOP = "git.example.com/acme/shop"
 
 @pytest.fixture
 def ana(server):
+    """A member's machine that shares the shop, and which this process acts as."""
     with server.machine("ana") as machine:
         machine.shop = machine.clone()
         machine.share()
@@ -34,25 +37,30 @@ def ana(server):
 
 
 def talk(machine, id, *texts, cwd=None):
+    """Write a session on a machine, by default in the shop."""
     return Conversation(machine.home, id, cwd or machine.shop).say(*texts)
 
 
 def send(machine):
+    """Ingest and exchange, and return the counts of what was sent."""
     support.ingest()
     return machine.exchange()
 
 
 def forget(id):
-    with support.library() as shelf:
-        return removal_of(shelf, id).execute()
+    """Forget a session or a turn on the current machine."""
+    with support.library() as store:
+        return removal_of(store, id).execute()
 
 
 def failing(operation, after=0, arrives=False):
-    """Later calls of an operation are lost, or with `arrives` their answers are."""
-    ask, calls = TeamClient.ask, []
+    """Return a patch that loses an operation's later calls, or with `arrives` their replies."""
+    ask = TeamClient.ask
+    calls = []
 
     def unreliable(team, name, *more, **options):
-        calls.extend([name] * (name == operation))
+        if name == operation:
+            calls.append(name)
         if name != operation or len(calls) <= after:
             return ask(team, name, *more, **options)
         if arrives:
@@ -64,6 +72,7 @@ def failing(operation, after=0, arrives=False):
 
 @pytest.fixture
 def small_portions(monkeypatch):
+    """Makes a session of more than 500 characters take several batches."""
     monkeypatch.setattr(session_copies, "PORTION_CHARS", 500)
     monkeypatch.setattr(sessions, "PORTION_CHARS", 500)
 
@@ -77,7 +86,8 @@ def test_a_shared_project_arrives_whole_and_nothing_else_does(server, ana):
 
 @on_sqlite
 def test_only_what_has_changed_is_sent(server, ana):
-    first, _ = talk(ana, "one", "a", "b"), talk(ana, "two", "c", "d")
+    first = talk(ana, "one", "a", "b")
+    talk(ana, "two", "c", "d")
     send(ana)
     assert send(ana) == {}
     first.say("e")
@@ -99,14 +109,14 @@ def test_a_long_session_resumes_where_it_was_cut_off(server, ana):
 @pytest.mark.usefixtures("small_portions")
 @pytest.mark.parametrize("seed", range(2))
 def test_lost_calls_and_lost_answers_lose_and_double_nothing(server, ana, seed):
-    chance = random.Random(seed)
+    rng = random.Random(seed)
     talks = [talk(ana, f"session-{number}", "hello", "hi") for number in range(3)]
     for step in range(12):
-        chance.choice(talks).say(*(f"{step} {n}" for n in range(chance.randrange(9))))
+        rng.choice(talks).say(*(f"{step} {n}" for n in range(rng.randrange(9))))
         support.ingest()
         if step % 4 == 3:
-            forget(chance.choice(support.turns(chance.choice(talks).name))["ref"])
-        with failing("upload", chance.randrange(2), chance.random() < 0.5):
+            forget(rng.choice(support.turns(rng.choice(talks).name))["ref"])
+        with failing("upload", rng.randrange(2), rng.random() < 0.5):
             try:
                 ana.exchange()
             except UnavailableError:
@@ -156,7 +166,8 @@ def test_a_forgotten_session_is_not_brought_back_by_the_members_other_machine(se
 def test_a_session_is_forgotten_from_another_machine_by_its_member_alone(server, ana):
     name = talk(ana, "one", "a", "b").name
     send(ana)
-    laptop, ref = server.machine("ana", "laptop"), support.turns(name)[0]["ref"]
+    laptop = server.machine("ana", "laptop")
+    ref = support.turns(name)[0]["ref"]
     refusal = server.machine("ben").run_json("forget", name, "--yes", check=False)
     assert refusal["error"]["code"] == "forbidden"
     assert "Forget it there" in laptop.run("forget", ref, "--yes", check=False).stderr
@@ -171,8 +182,8 @@ def test_starting_over_sends_a_server_what_it_has_lost(server, ana):
     name = talk(ana, "one", "a", "b").name
     send(ana)
     server.backend.replica("team").remove("ana", [name])
-    with support.library() as shelf:
-        membership.start_over(shelf, joined_team(shelf))
+    with support.library() as store:
+        membership.start_over(store, joined_team(store))
     ana.exchange()
     assert server.texts() == {name: ["a", "b"]}
 
@@ -185,8 +196,8 @@ def test_nobody_overwrites_or_removes_anothers_session(server, ana):
         talk(ben, "one", "no, mine", cwd=ben.clone())
         send(ben)
         forget(name)
-        with support.library() as shelf:
-            membership.unshare(shelf, joined_team(shelf), list(joined_team(shelf).settings.shares))
+        with support.library() as store:
+            membership.unshare(store, joined_team(store), list(joined_team(store).settings.shares))
     assert server.texts() == {name: ["mine"]}
 
 
@@ -195,10 +206,10 @@ def test_a_session_whose_id_is_taken_is_sent_once_it_is_free(server, ana):
     server.backend.replica("team").receive("ben", [session("one", "his", agent="claude-code")])
     assert send(ana) == {}
     server.backend.replica("team").remove("ben", [name])
-    with support.library() as shelf:
-        assert "teammate" in team_status(shelf)["set_aside"][0]["problem"]
-        shelf.clock = lambda: now() + sessions.SET_ASIDE_FOR
-        sessions.exchange(shelf, joined_team(shelf))
+    with support.library() as store:
+        assert "teammate" in team_status(store)["set_aside"][0]["problem"]
+        store.clock = lambda: now() + sessions.RETRY_AFTER
+        sessions.exchange(store, joined_team(store))
     assert server.texts() == {name: ["mine"]}
 
 
@@ -214,7 +225,8 @@ def test_what_our_own_commands_say_of_other_projects_is_not_sent(server, ana):
 
 @on_sqlite
 def test_an_edit_elsewhere_does_not_name_its_project(server, ana):
-    diary, files = ana.clone("diary"), ["diary/a.md", "shop/b.py"]
+    diary = ana.clone("diary")
+    files = ["diary/a.md", "shop/b.py"]
     conversation = talk(ana, "one", "edit both")
     for file in files:
         conversation.call("Write", {"file_path": f"{diary.parent}/{file}", "content": ""}, "ok")
@@ -232,43 +244,72 @@ def test_a_session_that_the_server_refuses_holds_up_no_other(server, ana, monkey
         send(ana)
     assert sorted(server.turns()) == names
     assert send(ana) == {}
-    with support.library() as shelf:
-        [refused] = team_status(shelf)["set_aside"]
+    with support.library() as store:
+        [refused] = team_status(store)["set_aside"]
         assert refused["session"] == long
         assert "at most" in refused["problem"]
-        shelf.clock = lambda: now() + sessions.SET_ASIDE_FOR
-        assert sessions.exchange(shelf, joined_team(shelf)) == {"session": 1, "turn": 3}
+        store.clock = lambda: now() + sessions.RETRY_AFTER
+        assert sessions.exchange(store, joined_team(store)) == {"session": 1, "turn": 3}
 
 
-def copy(native_id="one", **changes):
-    session = SessionRow(0, "", "codex", native_id, "", project=SHOP, last_position=1)
-    turn = TurnRow(0, 0, 1, 7, 7, "user", now(), 0, 7, 0, 0, 0, 0, 0, "hello")
+def session_json(native_id="one", **changes):
+    """Return a valid session of one turn as it is uploaded, with some fields changed."""
+    session = SessionRow(
+        id=0, name="", agent="codex", native_id=native_id, tag="", project=SHOP, last_position=1
+    )
+    turn = TurnRow(
+        id=0,
+        session=0,
+        position=1,
+        key=7,
+        ref=7,
+        kind="user",
+        at=now(),
+        flags=0,
+        digest=7,
+        block=0,
+        start=0,
+        size=0,
+        call=0,
+        seq=0,
+        text="hello",
+    )
     return SessionCopy(session, [turn]).as_json() | changes
 
 
-def with_turn(place, value):
-    [turn] = copy()["turns"]
-    return copy(turns=[[*turn[:place], value, *turn[place + 1 :]]])
+def with_turn(index, value):
+    """Return an uploaded session with one field of its turn replaced."""
+    [turn] = session_json()["turns"]
+    return session_json(turns=[[*turn[:index], value, *turn[index + 1 :]]])
 
 
 def test_a_batch_with_any_fault_is_refused_whole(server, ana):
     faulty = [
-        *(copy(**{name: ["?"]}) for name in copy() if name != "author"),
-        *(with_turn(place, bad) for place in range(10) for bad in (None, 1 << 63, -1, 0.5)),
-        *(copy(agent="a:b"), copy(""), copy("\0"), copy("x" * 501), copy(updated_at=1 << 60)),
-        *(copy(effects=[[7, "steal", "x", None, None]]), with_turn(3, "system"), {}, "session"),
+        *(session_json(**{name: ["?"]}) for name in session_json() if name != "author"),
+        *(with_turn(index, bad) for index in range(10) for bad in (None, 1 << 63, -1, 0.5)),
+        session_json(agent="a:b"),
+        session_json(agent="codex\n"),
+        session_json(""),
+        session_json("\0"),
+        session_json("x" * 501),
+        session_json(updated_at=1 << 60),
+        session_json(effects=[[7, "steal", "x", None, None]]),
+        session_json(effects=[[7, "edit", "x", None, None, "extra"]]),
+        with_turn(3, "system"),
+        {},
+        "session",
     ]
     with ana.team() as team:
 
         def refusal(*sent):
             with pytest.raises(UserError) as refused:
-                team.ask("upload", {"scope": "team", "sessions": [copy("good"), *sent]}, 30)
+                team.ask("upload", {"scope": "team", "sessions": [session_json("good"), *sent]}, 30)
             return refused.value.code
 
         assert {refusal(each) for each in faulty} == {"malformed"}
-        assert refusal(*[copy()] * MAX_BATCH_SESSIONS) == "too_large"
+        assert refusal(*[session_json()] * MAX_BATCH_SESSIONS) == "too_large"
         assert refusal(with_turn(9, "x" * batches.MAX_BATCH_CHARS)) == "too_large"
-        assert refusal(copy(project="git.example.com/acme/other")) == "not_shared"
+        assert refusal(session_json(project="git.example.com/acme/other")) == "not_shared"
         assert server.turns() == {}
-        team.ask("upload", {"scope": "team", "sessions": [copy(author="ben")]}, 30)
+        team.ask("upload", {"scope": "team", "sessions": [session_json(author="ben")]}, 30)
     assert server.backend.replica("team").sessions_of("ana", SHOP) == ["codex:one"]

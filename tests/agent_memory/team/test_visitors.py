@@ -1,4 +1,4 @@
-"""Members in the viewer and over Remote MCP, behind a balancer with two servers."""
+"""Tests of members in the viewer and over remote MCP, behind a balancer with two servers."""
 
 import re
 import shutil
@@ -13,7 +13,7 @@ from mcp.client.streamable_http import streamable_http_client
 from starlette.routing import Route
 
 from agent_memory.accounts.members import Members
-from agent_memory.accounts.oauth_scopes import SCOPES
+from agent_memory.accounts.oauth_scopes import OAUTH_SCOPES
 from agent_memory.core.errors import UserError
 from agent_memory.memory.service import Memories
 from agent_memory.server.team_api import OPERATIONS
@@ -33,6 +33,7 @@ SHOP = "git.example.com/acme/shop"
 
 @pytest.fixture
 def sites(server_home, database_url):
+    """Two servers on one store, with the same public address."""
     options = {"public_url": PUBLIC_URL, "home": server_home, "database_url": database_url}
     with serving(**options) as first, serving(**options) as second:
         yield first, second
@@ -40,6 +41,7 @@ def sites(server_home, database_url):
 
 @pytest.fixture
 def server(sites, tmp_path):
+    """The first of those servers, which members' machines reach directly."""
     server = Server(sites[0], tmp_path)
     server.url = f"http://127.0.0.1:{sites[0].app.state.address.port}"
     return server
@@ -47,7 +49,7 @@ def server(sites, tmp_path):
 
 @pytest.fixture
 def ana(server):
-    """She shares the shop, syncs her diary for herself, and keeps a secret."""
+    """A member who shares the shop, shares her journal privately, and does not share the deal."""
     ana = server.machine("ana")
     Conversation(ana.home, "cart", ana.clone()).say("Round the totals", "They round to even.")
     Conversation(ana.home, "diary", ana.clone("journal")).say("Totals of my walrus savings")
@@ -62,6 +64,7 @@ def ana(server):
 
 @pytest.fixture
 def ben(server):
+    """A member who shares nothing."""
     return server.machine("ben")
 
 
@@ -84,8 +87,8 @@ def test_no_route_leads_to_anothers_private_things_or_the_owners(
 ):
     Conversation(home, "owners").say("Totals of the owner's walrus")
     support.ingest(server_home.folder)
-    with support.library(server_home.folder) as library:
-        owners = Memories(library, Caller()).create("/memories/o.md", "A walrus of my own")
+    with support.library(server_home.folder) as store:
+        owners = Memories(store, Caller()).create("/memories/o.md", "A walrus of my own")
     hers = Assistant(Visit(sites, ana), "Walrus chat").connect()
     memory = hers.call("memory", command="create", path="/memories/a.md", file_text="My walrus")
     task = hers.call("work", action="create_task", title="Feed the walrus", project="journal")
@@ -94,15 +97,22 @@ def test_no_route_leads_to_anothers_private_things_or_the_owners(
     }
     del sessions["claude-code:cart"]
     ids = [
-        *(*sessions, *(turns[0]["ref"] for turns in sessions.values()), "diary", hers.id),
-        *(owners.id, re.search(r"mem_\w+", memory)[0], re.search(r"task_\w+", task)[0]),
+        *sessions,
+        *(turns[0]["ref"] for turns in sessions.values()),
+        "diary",
+        hers.id,
+        owners.id,
+        re.search(r"mem_\w+", memory)[0],
+        re.search(r"task_\w+", task)[0],
     ]
     space = Members(server.backend.accounts).key_with(settings.load(ana.store).key).member.id
-    his = Assistant(visit := Visit(sites, ben)).connect()
-    csrf, scopes = visit.csrf(), cycle(["private", space, "team"])
+    visit = Visit(sites, ben)
+    his = Assistant(visit).connect()
+    csrf = visit.csrf()
+    scopes = cycle(["private", space, "team"])
 
     def replies(id):
-        """Everything that can be asked about it, with the id itself left out."""
+        """Yield the outcome and text of every request that Ben can make about an id."""
         form = {"csrf": csrf, "text": "x", "version": 1, "action": "delete"}
         scope = next(scopes)
         for route in sites[0].app.routes:
@@ -110,10 +120,8 @@ def test_no_route_leads_to_anothers_private_things_or_the_owners(
                 query = {"q": "totals", "session": id, "scope": scope}
                 if route.param_convertors or "GET" in (route.methods or ()):
                     for method in sorted((route.methods or {"GET"}) - {"HEAD"}):
-                        path, data = (
-                            re.sub("{.*?}", id, route.path),
-                            form if method == "POST" else None,
-                        )
+                        path = re.sub("{.*?}", id, route.path)
+                        data = form if method == "POST" else None
                         reply = visit.browser.request(method, path, params=query, data=data)
                         yield f"{method} {route.path} {reply.status_code}", reply.text
         for tool, arguments in (
@@ -146,7 +154,8 @@ def test_no_route_leads_to_anothers_private_things_or_the_owners(
 
 
 def test_a_members_filter_learns_nothing_of_the_servers_folders(sites, server, home, ana):
-    hers = Assistant(visit := Visit(sites, ana)).connect()
+    visit = Visit(sites, ana)
+    hers = Assistant(visit).connect()
     hers.call("work", action="create_task", title="Ship it", project="shop")
     shutil.copytree(ana.home / "shop", home / "checkout")
     assert "Round the" in visit.get("/", project=ana.home / "shop").text
@@ -214,9 +223,9 @@ def test_a_client_acts_as_its_member_in_the_right_space(sites, server, ana, ben)
     hers.call("work", action="complete_task", summary="Counted")
     assert "Count" not in his.call("work", action="list_tasks")
 
-    said = [{"role": "user", "text": "Name the otter"}, {"role": "assistant", "text": "Otto"}]
-    assert "1 new message" in hers.call("save_conversation", messages=said[:1])
-    saved = hers.call("save_conversation", messages=said)
+    messages = [{"role": "user", "text": "Name the otter"}, {"role": "assistant", "text": "Otto"}]
+    assert "1 new message" in hers.call("save_conversation", messages=messages[:1])
+    saved = hers.call("save_conversation", messages=messages)
     assert "1 new message" in saved
     replayed = hers.call("replay", id=saved.split('"')[1])
     assert re.findall("> (.*)", replayed) == ["Name the otter", "Otto"]
@@ -226,9 +235,9 @@ def test_a_client_acts_as_its_member_in_the_right_space(sites, server, ana, ben)
 
 def test_a_memory_edited_in_the_viewer_is_the_members_and_reaches_machines(sites, ana, ben):
     ben.share()
-    with ana, support.library() as library:
-        caller = library.caller(str(ana.home / "shop"), None, None)
-        id = Memories(library, caller).create("/memories/projects/shop/a.md", "Round up").id
+    with ana, support.library() as store:
+        caller = store.caller(str(ana.home / "shop"), None, None)
+        id = Memories(store, caller).create("/memories/projects/shop/a.md", "Round up").id
     ana.exchange()
     his = Visit(sites, ben)
     assert "<bdi>ana</bdi>" in his.get("/memory").text
@@ -240,8 +249,8 @@ def test_a_memory_edited_in_the_viewer_is_the_members_and_reaches_machines(sites
         "ana",
     ]
     ana.exchange()
-    with ana, support.library() as library:
-        reading = Memories(library, Caller()).read(id)
+    with ana, support.library() as store:
+        reading = Memories(store, Caller()).read(id)
     assert (reading.text, reading.memory.author) == ("Round down", "ben")
 
 
@@ -251,7 +260,7 @@ def test_members_list_and_revoke_only_their_own_grants_of_one_client(sites, ana,
     assert "Chat</bdi>" not in visit.get("/clients").text
     assert visit.post(f"/clients/{hers.id}/revoke").status_code == 404
     consent = hers.ask().headers["location"]
-    assert visit.post(consent, decision="allow", scope=list(SCOPES)).status_code == 404
+    assert visit.post(consent, decision="allow", scope=list(OAUTH_SCOPES)).status_code == 404
 
     his = Assistant(visit)
     his.id = hers.id  # an assistant may register once for all its users
@@ -261,12 +270,15 @@ def test_members_list_and_revoke_only_their_own_grants_of_one_client(sites, ana,
 
 
 def test_revoking_a_key_ends_all_that_came_from_it_and_no_more(sites, server, ben):
-    assistant = Assistant(visit := Visit(sites, ben)).connect()
-    link, code = visit.link(), assistant.code()
+    visit = Visit(sites, ben)
+    assistant = Assistant(visit).connect()
+    link = visit.link()
+    code = assistant.code()
     other = Assistant(Visit(sites, server.machine("ben", "laptop"))).connect()
-    members, key = Members(server.backend.accounts), settings.load(ben.store).key
-    assert visit.visitor().post("/sign-in", data={"token": key}).status_code == 303
-    assert visit.visitor().get("/sign-in", params={"token": key}).status_code == 401
+    members = Members(server.backend.accounts)
+    key = settings.load(ben.store).key
+    assert visit.new_browser().post("/sign-in", data={"token": key}).status_code == 303
+    assert visit.new_browser().get("/sign-in", params={"token": key}).status_code == 401
 
     members.revoke(members.key_with(key).id)
     assert visit.get("/").status_code == visit.stranger.get(link).status_code == 401
@@ -299,9 +311,8 @@ async def test_the_official_client_connects_as_a_member(sites, ana, ben):
         httpx2.AsyncClient(auth=auth, transport=Balancer(sites)) as http,
         Client(streamable_http_client(f"{PUBLIC_URL}/mcp", http_client=http)) as client,
     ):
-        [found] = (await client.call_tool("search", {"query": "totals"})).structured_content[
-            "results"
-        ]
+        searched = await client.call_tool("search", {"query": "totals"})
+        [found] = searched.structured_content["results"]
         await auth.refresh()
         source = (await client.call_tool("fetch", {"id": found["id"]})).structured_content
     assert source["metadata"]["author"] == "ana"

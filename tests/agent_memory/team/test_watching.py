@@ -1,3 +1,5 @@
+"""Tests of background work: the watcher's uploads and retries, and the server's scrubbing."""
+
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import closing
 
@@ -31,7 +33,7 @@ def test_the_watcher_captures_through_an_outage_and_uploads_after_it(server_home
         ServerProcess(server_home, None) as server,
         Machine(tmp_path / "ana") as ana,
     ):
-        key = Members(backend.accounts).create_key("ana")[1]
+        _, key = Members(backend.accounts).create_key("ana")
         settings.save(ana.store, Settings(server.url, key, "ana"))
         ana.share()
         server.kill()
@@ -71,7 +73,8 @@ def test_failures_are_tried_again_ever_more_slowly_and_never_sooner_than_asked(m
 
 
 def test_only_one_hooks_pass_waits_behind_an_exchange_that_hangs(monkeypatch):
-    exchanges, home = [], Home()
+    exchanges = []
+    home = Home()
     settings.save(home, Settings("https://memory.example.com", "amk_1"))
     monkeypatch.setattr(team_upload, "exchange_once", lambda *_: exchanges.append(1))
     with ThreadPoolExecutor(3) as pool, locks.Lock(home.folder / locks.EXCHANGER) as hanging:
@@ -88,7 +91,8 @@ def test_removed_text_is_scrubbed_though_nothing_can_be_embedded(
     monkeypatch.setattr(maintenance, "SCRUB_SECONDS", 0.05)
     server_home.config.write_text('[embedding]\nmodel = "./no-such-model"\n')
     with serving(home=server_home) as site:
-        replica = (backend := site.app.state.backend).replica("team")
+        backend = site.app.state.backend
+        replica = backend.replica("team")
         replica.receive("ana", [session("kept", "hello"), session("gone", "the safe is blue")])
         replica.remove("ana", ["codex:gone"])
         maintenance.mark(backend, "team")

@@ -1,4 +1,4 @@
-"""Only a member who shares a project may write its memory and tasks, by any route."""
+"""Tests that only a member who shares a project may write its memory and tasks, by any route."""
 
 import re
 from contextlib import closing
@@ -9,7 +9,7 @@ from agent_memory.core.errors import UserError
 from agent_memory.memory.model import Link
 from agent_memory.memory.service import Memories
 from agent_memory.server import team_api
-from agent_memory.server.remote.authorization import SUBJECTS
+from agent_memory.server.remote.authorization import COMMAND_TOOLS
 from agent_memory.server.viewer.routes import ROUTES
 from agent_memory.store.caller import Caller
 from agent_memory.store.privacy import REMOTE_CLIENT
@@ -27,7 +27,7 @@ from tests.web_server import serving
 DOCS_PROJECT = "git.example.com/acme/docs"
 DOCS = "/memories/projects/git.example.com_acme_docs"
 THEN = "2026-01-01T00:00:00Z"
-# Each would be taken for a task that the caller holds and has begun.
+# Each action with arguments that are valid for a task that the caller holds and has started.
 TASK_WRITES = {
     "create_task": {"title": "New"},
     "update_plan": {"title": "Other"},
@@ -44,6 +44,7 @@ TASK_WRITES = {
 
 @pytest.fixture
 def server(server_home, database_url, tmp_path):
+    """A team server with a public address, which members' machines reach directly."""
     with serving(public_url=PUBLIC_URL, home=server_home, database_url=database_url) as site:
         server = Server(site, tmp_path)
         server.url = f"http://127.0.0.1:{site.app.state.address.port}"
@@ -52,6 +53,7 @@ def server(server_home, database_url, tmp_path):
 
 @pytest.fixture
 def ana(server):
+    """A member who shares the shop, and has written two versions of one memory in it."""
     ana = Member(server, "ana")
     for text in ("One", "Two"):
         ana.write("a.md", text)
@@ -61,31 +63,35 @@ def ana(server):
 
 @pytest.fixture
 def ben(server):
-    """He shares another project, and not the shop."""
+    """A member who shares another project, and not the shop."""
     ben = Member(server, "ben", shares=False)
     ben.machine.share("docs")
     return ben
 
 
 def ask(member, operation, **request):
+    """Call an operation in the team's scope as a member."""
     with member.machine.team() as team:
         return team.ask(operation, {"scope": "team", **request}, 30)
 
 
 def stored(server):
-    with closing(server.backend.store("team")) as held, held.knowledge.reading() as sql:
+    """Return all the memories, anchors and tasks in the team's space, for comparison."""
+    with closing(server.backend.store("team")) as store, store.knowledge.reading() as sql:
         tables = ("tasks", "task_events", "task_iterations", "task_changes", "task_ledger")
         tasks = {table: sorted(sql.rows(f"SELECT * FROM {table}")) for table in tables}
     return dump(server) | tasks | {"projects": None}
 
 
 def end_share(member):
-    """Leave the member's things on the server, as when they were written from the web."""
+    """End a member's share but leave their items on the server, as if written from the web."""
     ask(member, "unshare", project=PROJECT)
 
 
 def test_no_form_of_the_viewer_changes_the_project(server, ana, ben):
-    visit, id, before = Visit([server.site], ben.machine), ana.do("find", "a.md").id, stored(server)
+    visit = Visit([server.site], ben.machine)
+    id = ana.do("find", "a.md").id
+    before = stored(server)
     posted = {route.path for route in ROUTES if "POST" in route.methods}
     assert posted == {"/memory/{id}/edit", "/memory/{id}/change", "/forget/{id:path}"}
     edited = visit.post(f"/memory/{id}/edit", text="What he typed", version=2)
@@ -121,7 +127,7 @@ def test_no_command_of_a_remote_client_changes_its_memory(server, ana, ben):
         ("rename", {"old_path": elsewhere, "new_path": f"{SHOP}/d.md"}),
         ("rename", {"old_path": own, "new_path": f"{DOCS}/own.md"}),
     ]
-    assert {"view", *dict(writes)} == set(SUBJECTS["memory"].commands)
+    assert {"view", *dict(writes)} == set(COMMAND_TOOLS["memory"].commands)
     for command, arguments in writes:
         assert "You do not share" in his.refusal("memory", command=command, **arguments), command
     his.call("save_conversation", messages=[{"role": "user", "text": "About the shop"}])
@@ -148,7 +154,9 @@ def test_no_action_changes_its_tasks_even_for_their_holder(server, ana, ben, rou
     running, idle, blocked = (
         re.search(r"task_[0-9a-z]{10}", do("create_task", title=title))[0] for title in "abc"
     )
-    do("claim_task", task=idle), do("claim_task", task=running), do("start_iteration", task=running)
+    do("claim_task", task=idle)
+    do("claim_task", task=running)
+    do("start_iteration", task=running)
     do("block_task", task=blocked, reason="No key")
     end_share(ben)
     before = stored(server)
@@ -163,7 +171,8 @@ def test_no_action_changes_its_tasks_even_for_their_holder(server, ana, ben, rou
 
 def test_a_session_renews_and_ends_only_the_leases_of_projects_that_are_shared(server, ben):
     ben.machine.share()
-    caller, ids = {"session": "codex:one"}, {}
+    caller = {"session": "codex:one"}
+    ids = {}
     for project in (PROJECT, DOCS_PROJECT):
         place = {"caller": caller | {"project": project}}
         made = ask(ben, "work", action="create_task", arguments={"title": "A"}, **place)
@@ -181,14 +190,14 @@ def test_a_session_renews_and_ends_only_the_leases_of_projects_that_are_shared(s
 def test_nothing_that_a_machine_sends_changes_the_project(server, ana, ben):
     task = Desk(server.machine("cy"), "team").create()
     place = {"path": "a.py", "name": "f", "kind": "function", "at": THEN}
-    sighting = place | {"line": 1, "first_line": 1, "last_line": 1}
+    location = place | {"line": 1, "first_line": 1, "last_line": 1}
     anchor = {"id": "anc_0000000001", "project": PROJECT, "at": THEN, "new": True}
-    anchor |= {"sightings": [sighting], "detached": {}}
+    anchor |= {"sightings": [location], "detached": {}}
     [memory] = ask(ana, "knowledge", anchors=[anchor])["memories"]
     edited = memory | {"versions": [memory["versions"][0] | {"text": "His", "stamp": "ver_1"}]}
     with space(server) as sql:
-        parcel = snapshot.packed(sql, work_tables.by_id(sql, task))
-    parcel["events"].append(parcel["events"][0] | {"at": THEN})
+        task_snapshot = snapshot.packed(sql, work_tables.by_id(sql, task))
+    task_snapshot["events"].append(task_snapshot["events"][0] | {"at": THEN})
     before = stored(server)
     for project in (PROJECT, DOCS_PROJECT):  # whichever he says that they are in
         ask(
@@ -199,7 +208,7 @@ def test_nothing_that_a_machine_sends_changes_the_project(server, ana, ben):
             removals=[{"id": id, "how": "forgotten"} for id in (memory["id"], anchor["id"])],
             retractions=[{"id": memory["id"], "stamp": memory["stamps"][-1]}],
         )
-        reply = ask(ben, "hand_over_tasks", now=THEN, tasks=[parcel | {"project": project}])
+        reply = ask(ben, "hand_over_tasks", now=THEN, tasks=[task_snapshot | {"project": project}])
         assert reply["refused"][task]["code"] == "not_shared"
     ask(ben, "forget_tasks", ids=[task, f"{task}/1"])
     ask(ben, "redact_tasks", texts=[{"task": task, "digest": "1", "text": "[REDACTED:x]"}])
@@ -221,18 +230,18 @@ def test_a_memory_that_supersedes_one_of_the_project_holds_up_no_other(server, a
 
 def test_a_route_that_checks_nothing_is_refused_too(server, ana, ben, monkeypatch):
     def careless(call):
-        with call.library("team") as library:
-            Memories(library, Caller()).delete(f"{SHOP}/a.md")
+        with call.store("team") as store:
+            Memories(store, Caller()).delete(f"{SHOP}/a.md")
         return {}
 
     monkeypatch.setitem(team_api.OPERATIONS, "careless", careless)
     before = stored(server)
     with pytest.raises(UserError, match="do not share"):
         ask(ben, "careless")
-    libraries = server.site.app.state.store_pool
+    store_pool = server.site.app.state.store_pool
     with (
-        libraries.of("team", REMOTE_CLIENT) as library,
+        store_pool.of("team", REMOTE_CLIENT) as store,
         pytest.raises(UserError, match="do not share"),
     ):
-        Memories(library, Caller(member="ana")).delete(f"{SHOP}/a.md")
+        Memories(store, Caller(member="ana")).delete(f"{SHOP}/a.md")
     assert stored(server) == before

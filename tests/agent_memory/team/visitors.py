@@ -13,7 +13,7 @@ PUBLIC_URL = "https://memory.example.com"
 
 
 class Balancer(httpx2.BaseTransport, httpx2.AsyncBaseTransport):
-    """As a proxy that ends TLS would. It connects only to the servers that it is given."""
+    """A transport that acts as a proxy that ends TLS. It connects only to the servers given."""
 
     def __init__(self, sites):
         self._ports = cycle([site.app.state.address.port for site in sites])
@@ -21,13 +21,13 @@ class Balancer(httpx2.BaseTransport, httpx2.AsyncBaseTransport):
     def handle_request(self, request):
         with closing(httpx2.HTTPTransport(verify=False)) as transport:
             response = transport.handle_request(self._forwarded(request, request.read()))
-            return self._whole(response, b"".join(response.iter_raw()))
+            return self._buffered(response, b"".join(response.iter_raw()))
 
     async def handle_async_request(self, request):
         async with httpx2.AsyncHTTPTransport(verify=False) as transport:
             forwarded = self._forwarded(request, await request.aread())
             response = await transport.handle_async_request(forwarded)
-            return self._whole(response, b"".join([part async for part in response.aiter_raw()]))
+            return self._buffered(response, b"".join([part async for part in response.aiter_raw()]))
 
     def _forwarded(self, request, body):
         assert request.url.host == urlsplit(PUBLIC_URL).hostname
@@ -35,7 +35,7 @@ class Balancer(httpx2.BaseTransport, httpx2.AsyncBaseTransport):
         headers = {**request.headers, "x-forwarded-proto": "https"}
         return httpx2.Request(request.method, url, headers=headers, content=body)
 
-    def _whole(self, response, body):
+    def _buffered(self, response, body):
         return httpx2.Response(response.status_code, headers=response.headers, content=body)
 
 
@@ -43,11 +43,14 @@ class Visit(Site):
     """A `Site` whose `browser` is signed in as the machine's member."""
 
     def __init__(self, sites, machine):
-        self.url, self._balancer, self._machine = PUBLIC_URL, Balancer(sites), machine
-        self.browser, self.stranger = self.visitor(), self.visitor()
+        self.url = PUBLIC_URL
+        self._balancer = Balancer(sites)
+        self._machine = machine
+        self.browser = self.new_browser()
+        self.stranger = self.new_browser()
         assert self.browser.post("/sign-in", data={"token": self.link()}).status_code == 303
 
-    def visitor(self):
+    def new_browser(self):
         headers = {"Accept": "text/html"}
         return httpx2.Client(base_url=self.url, headers=headers, transport=self._balancer)
 
