@@ -5,7 +5,6 @@ It keeps no state that a second server on the same store would need.
 
 from collections.abc import AsyncIterator
 from contextlib import asynccontextmanager, closing, suppress
-from operator import methodcaller
 
 import anyio
 from anyio import to_thread
@@ -17,7 +16,7 @@ from starlette.routing import Mount, Route
 from agent_memory.accounts.sign_ins import SignIns
 from agent_memory.core.failures import EXPECTED_ERRORS
 from agent_memory.core.home import Home
-from agent_memory.recall.service import Filters
+from agent_memory.recall.service import Filters, SearchService
 from agent_memory.server.address import MCP_PATHS, Address
 from agent_memory.server.errors import error_response
 from agent_memory.server.metrics import MonitoringMiddleware
@@ -29,6 +28,7 @@ from agent_memory.server.security import SecurityMiddleware
 from agent_memory.server.session_auth import SessionAuthMiddleware, SignInPages
 from agent_memory.server.team_api import OPERATIONS, TeamApi
 from agent_memory.server.viewer.routes import ROUTES
+from agent_memory.store.context import StoreContext
 from agent_memory.store.privacy import OWNER
 from agent_memory.team.protocol import API_ROOT, MAX_BODY_BYTES
 from agent_memory.team.server import maintenance
@@ -98,9 +98,13 @@ async def _warm_up(store_pool: StorePool, backend: Backend) -> None:
     """Load the templates and the embedding model, so that the first requests need not wait."""
     for name in TEMPLATES.list_templates():
         await to_thread.run_sync(TEMPLATES.get_template, name)
-    search = methodcaller("search", "ready", Filters(), "semantic", 1)
     with suppress(*EXPECTED_ERRORS):  # the first real search reports the error
         has_team_space = TEAM_SPACE in await to_thread.run_sync(backend.spaces)
-        await store_pool.lend(search, OWNER)
+        await store_pool.lend(_load_model, OWNER)
         if has_team_space:
-            await store_pool.lend(search, OWNER, TEAM_SPACE)
+            await store_pool.lend(_load_model, OWNER, TEAM_SPACE)
+
+
+def _load_model(store: StoreContext) -> None:
+    """Run one search by meaning, which loads the embedding model and the store's vectors."""
+    SearchService(store).search("ready", Filters(), mode="semantic", limit=1)

@@ -115,7 +115,7 @@ def test_quotes_that_were_pasted_with_a_key_or_an_address_are_dropped(server, an
 
 
 @pytest.mark.parametrize(
-    ("before", "after", "said"),
+    ("before", "after", "expected"),
     [
         ('"sessions": true', '"sessions": "false"', "`sessions`"),
         (f'"{SHOP}"', "null", "`project`"),
