@@ -50,8 +50,8 @@ def may_be_fault_of_request(error: UserError) -> bool:
 class TeamClient:
     """Calls one team server with one member's key. Safe to share between threads."""
 
-    def __init__(self, current: Settings) -> None:
-        self.settings = current
+    def __init__(self, team_settings: Settings) -> None:
+        self.settings = team_settings
         self.answer_by = float("inf")  # a deadline for all calls, on the monotonic clock
         self._idle: list[tuple[float, HTTPConnection]] = []  # with when each was last used
         self._pause: tuple[float, UnavailableError] | None = None  # until when, and why
@@ -136,7 +136,8 @@ class TeamClient:
 
         After a timeout, only calls with more time than a read are let through.
         """
-        if not (pause := self._pause):
+        pause = self._pause
+        if not pause:
             return
         until, reason = pause
         left = until - time.monotonic()

@@ -39,6 +39,9 @@ def test_what_one_member_learns_and_begins_reaches_the_others(server_home, postg
 
         [known] = ben.run_json("code", "recall", "settle", cwd=bens_shop)["knowledge"]
         assert known["summary"] == "It takes euros."
+        # Reading needs no share, but claiming a task does.
+        ben.run("team", "share", bens_shop)
+        cy.run("team", "share", cy.clone())
         time.sleep(1)
         assert ben.run_json("work", "resume_work", cwd=bens_shop)["task"]["id"] == task
         assert (
