@@ -1,4 +1,7 @@
-"""Makes the marks of forgotten knowledge, and applies them."""
+"""Makes the marks that record forgotten knowledge, and applies them to a database.
+
+A mark holds only ids and digests, never the forgotten text.
+"""
 
 import sqlite3
 from collections.abc import Collection, Sequence
@@ -6,11 +9,11 @@ from typing import NamedTuple
 
 from agent_memory.archive.subjects import SUBJECTS
 from agent_memory.core.home import Home
-from agent_memory.memory import drafts, tables
+from agent_memory.memory import drafts, tables, waiting
+from agent_memory.memory.archive import mark_forgotten
 from agent_memory.memory.model import ROOT, Memory, Version
 from agent_memory.store.archivable import DeleteRequest
 from agent_memory.store.knowledge import Sql
-from agent_memory.team.client.knowledge import conflicts
 from pipeline.clock import DAY, MINUTE
 from pipeline.text import digest
 from sinks.rows import ForgetRule
@@ -18,30 +21,38 @@ from sinks.sqlite import forget, memory_calls, text_scan
 from sinks.sqlite.history import all_sessions
 from sinks.sqlite.marks import MemoryMark, RemovalRecord
 
-MIN_TELLING_CHARS = 16  # a shorter text could be in a call by chance
+MIN_DISTINCTIVE_CHARS = 16  # a shorter text could be in a call by chance
 
 
-class DoomedMemory(NamedTuple):
+class MemoryToForget(NamedTuple):
+    """A memory's mark, with the versions that it was made from."""
+
     mark: MemoryMark
     versions: list[Version]
 
 
-def doomed_memories(sql: Sql, ids: Collection[str], now: int) -> list[DoomedMemory]:
+def doomed_memories(sql: Sql, ids: Collection[str], now: int) -> list[MemoryToForget]:
+    """Return the mark and the versions of each of these ids that is a memory's."""
     memories = [memory for memory in tables.select(sql, "1 = 1") if memory.id in ids]
     histories = [(memory, tables.versions(sql, memory.id)) for memory in memories]
-    return [DoomedMemory(_mark(memory, versions, now), versions) for memory, versions in histories]
+    return [
+        MemoryToForget(_make_mark(memory, versions, now), versions)
+        for memory, versions in histories
+    ]
 
 
 def doomed_conflicts(sql: Sql, request: DeleteRequest) -> list[tuple[str, str]]:
-    """Return the id and stamp of each text that waits in a conflict, and is to go."""
+    """Return the id and stamp of each text that waits in a conflict and a request covers."""
     return [
         (memory.id, version.stamp)
-        for memory, version, *_ in conflicts.waiting(sql)
+        for memory, version in waiting.texts(sql)
         if request.covers(memory.project, version.session, version.at)
     ]
 
 
-def calls_that_wrote(db: sqlite3.Connection, memories: Sequence[DoomedMemory]) -> list[ForgetRule]:
+def calls_that_wrote(
+    db: sqlite3.Connection, memories: Sequence[MemoryToForget]
+) -> list[ForgetRule]:
     """Return rules for the stored calls that wrote these memories.
 
     In a session that wrote one, any other call that holds a whole version goes too: that is how a
@@ -49,16 +60,17 @@ def calls_that_wrote(db: sqlite3.Connection, memories: Sequence[DoomedMemory]) -
     """
     if not memories:
         return []
-    turns, writers = [], {version.session for each in memories for version in each.versions}
+    turns = []
+    writers = {version.session for each in memories for version in each.versions}
     for session, turn, write in text_scan.memory_writes(db):
         if any(memory_calls.names(write, each.mark, session.project) for each in memories):
             turns.append(turn)
             writers.add(session.name)
     texts = {version.text.strip() for each in memories for version in each.versions}
-    telling = [text.encode() for text in texts if len(text) >= MIN_TELLING_CHARS]
+    distinctive = [text.encode() for text in texts if len(text) >= MIN_DISTINCTIVE_CHARS]
     for session in all_sessions(db):
         if session.name in writers:
-            holding = text_scan.calls_holding(db, session.id, telling)
+            holding = text_scan.calls_holding(db, session.id, distinctive)
             turns += [turn for turn in holding if turn.kind == "tool_call"]
     return list(dict.fromkeys(rule for turn in turns for rule in forget.turn_rules(turn)))
 
@@ -69,18 +81,20 @@ def apply_marks(sql: Sql, home: Home, records: Sequence[RemovalRecord]) -> bool:
     drafts.forget(home, ids)
     for subject in SUBJECTS:
         subject.forget(sql, ids)
-    for memory in (memory for record in records for memory in record.memories):
-        note = "INSERT INTO memory_forgotten VALUES (?, ?) ON CONFLICT DO NOTHING"
-        sql.run(note, memory.id, memory.digest)
-    if waiting := {tuple(each) for record in records for each in record.conflicts}:
-        for theirs, version, *_ in conflicts.waiting(sql):
-            if (theirs.id, version.stamp) in waiting:
-                conflicts.release(sql, theirs.id)
-    conflicts.mark(sql)
-    return bool(ids or waiting)
+    for record in records:
+        for memory in record.memories:
+            mark_forgotten(sql, memory.id, memory.digest)
+    conflicts = {tuple(each) for record in records for each in record.conflicts}
+    if conflicts:
+        for text in waiting.texts(sql):
+            if (text.memory.id, text.version.stamp) in conflicts:
+                waiting.remove(sql, text.memory.id)
+    waiting.update_conflict_flags(sql)
+    return bool(ids or conflicts)
 
 
-def _mark(memory: Memory, versions: list[Version], now: int) -> MemoryMark:
+def _make_mark(memory: Memory, versions: list[Version], now: int) -> MemoryMark:
+    """Return the digests and times by which the calls that wrote a memory are recognized."""
     paths = {memory.path, *(version.path for version in versions)}
     below_root = {path.removeprefix(f"{ROOT}/") for path in paths}
     names = {

@@ -4,16 +4,19 @@ import re
 from itertools import islice
 
 from agent_memory.core.errors import UserError
+from agent_memory.memory.markdown import normalize_text
 
 _PLACES_SHOWN = 10
 
 
-def split(text: str) -> list[str]:
+def split_lines(text: str) -> list[str]:
+    """Return a text's lines. Only LF ends a line."""
     return text.removesuffix("\n").split("\n") if text else []
 
 
-def replaced(text: str, old: str, new: str) -> str:
-    old = old.replace("\r\n", "\n")
+def replace_once(text: str, old: str, new: str) -> str:
+    """Return a text with `old` replaced by `new`. `old` must appear exactly once."""
+    old = normalize_text(old)
     found = re.finditer(f"(?={re.escape(old)})", text) if old in text else iter(())
     starts = [match.start() for match in islice(found, _PLACES_SHOWN)]
     if not starts:
@@ -32,8 +35,9 @@ def replaced(text: str, old: str, new: str) -> str:
     return text.replace(old, new)
 
 
-def inserted(text: str, after: int, new: str) -> str:
-    lines = split(text)
+def insert_after(text: str, after: int, new: str) -> str:
+    """Return a text with new lines after line number `after`. Line 0 is the top."""
+    lines = split_lines(text)
     if not 0 <= after <= len(lines):
         raise UserError(f"`insert_line` must be from 0 (the top) to {len(lines)} (the end).")
-    return "\n".join([*lines[: int(after)], *split(new), *lines[int(after) :]]) + "\n"
+    return "\n".join([*lines[: int(after)], *split_lines(new), *lines[int(after) :]]) + "\n"

@@ -1,4 +1,4 @@
-"""Memories as plain Markdown files."""
+"""Writes memories out as plain Markdown files."""
 
 import os
 import re
@@ -13,11 +13,14 @@ from agent_memory.memory.service import Memories, MemoryContent
 
 
 def write_files(memories: Memories, chosen: list[Memory], folder: Path) -> list[Path]:
-    """Under their own paths. A file that is there and differs is kept, and ours gets a number."""
+    """Write memories under their own paths in a folder, and return the files.
+
+    An existing file that differs is kept, and the new one gets a number in its name.
+    """
     written: list[Path] = []
     for memory in chosen:
         content = as_markdown(memories, memories.read(memory.id)).encode()
-        file = first = folder / _file_of(memory)
+        file = first = folder / _file_name(memory)
         number = 1
         while os.path.lexists(file) and not (file.is_file() and file.read_bytes() == content):
             number += 1
@@ -27,26 +30,31 @@ def write_files(memories: Memories, chosen: list[Memory], folder: Path) -> list[
     return written
 
 
-def _file_of(memory: Memory) -> str:
-    """Agents choose the names, so none may become a program's settings, as .git/config would."""
+def _file_name(memory: Memory) -> str:
+    """Return a memory's relative file name, which has no hidden part and ends in .md.
+
+    Agents choose the names, so none may become a program's settings, as .git/config would.
+    """
     name = "/".join(re.sub(r"^\.", "_", part) for part in memory.parts)
     return name if name.lower().endswith(".md") else f"{name}.md"
 
 
-def as_markdown(memories: Memories, reading: MemoryContent) -> str:
-    """Its text, with its type and links as front matter where the text does not have them."""
-    memory, (fields, body) = reading.memory, front_matter(reading.text)
-    facts: dict[str, object] = {}
+def as_markdown(memories: Memories, content: MemoryContent) -> str:
+    """Return a memory's text, with its type and links added to the front matter."""
+    memory = content.memory
+    fields, body = front_matter(content.text)
+    added: dict[str, object] = {}
     if memory.type not in ("note", fields.get("type")):
-        facts["type"] = memory.type
-    facts |= {relation: memories.targets(reading, relation) for relation in RELATIONS}
-    if not (facts := {name: fact for name, fact in facts.items() if fact}):
-        return reading.text
-    if reading.text != body and "type" not in fields.keys() & facts.keys():
-        opening, _, rest = reading.text.lstrip().partition("\n")
-        return f"{opening}\n{_yaml(facts)}{rest}"
-    return f"---\n{_yaml({**fields, **facts})}---\n{body}"
+        added["type"] = memory.type
+    added |= {relation: memories.targets(content, relation) for relation in RELATIONS}
+    added = {name: value for name, value in added.items() if value}
+    if not added:
+        return content.text
+    if content.text != body and "type" not in fields.keys() & added.keys():
+        opening, _, rest = content.text.lstrip().partition("\n")
+        return f"{opening}\n{_to_yaml(added)}{rest}"
+    return f"---\n{_to_yaml({**fields, **added})}---\n{body}"
 
 
-def _yaml(fields: dict[str, object]) -> str:
+def _to_yaml(fields: dict[str, object]) -> str:
     return str(yaml.safe_dump(fields, allow_unicode=True, sort_keys=False))

@@ -1,4 +1,4 @@
-"""Paths are virtual, and none leaves /memories however it is spelled."""
+"""Validates memories' virtual paths, so that none leaves /memories however it is spelled."""
 
 import re
 import unicodedata
@@ -12,7 +12,7 @@ MAX_SEGMENT_BYTES = 200  # so that each can be exported as a file
 
 
 def segments(path: str) -> list[str]:
-    """Those after /memories."""
+    """Validate a path, and return its segments after /memories."""
     if len(path.encode(errors="replace")) > MAX_PATH_BYTES:
         raise UserError(f"A path has at most {MAX_PATH_BYTES} bytes.", "bad_path")
     path = unicodedata.normalize("NFC", path.strip())
@@ -29,19 +29,20 @@ def segments(path: str) -> list[str]:
 
 
 def file_name(text: str) -> str:
-    """A segment made from a title, or from the name of someone else's file."""
+    """Return a safe segment made from a title, or from the name of someone else's file."""
     return re.sub(r"[^\w.-]+", "-", unicodedata.normalize("NFKC", text))[:48].strip(".-") or "note"
 
 
 def _is_plain(segment: str) -> bool:
+    """Return whether a segment is an ordinary name, however many times it is decoded."""
     if len(segment.encode(errors="replace")) > MAX_SEGMENT_BYTES:
         return False
-    while (decoded := _decoded(segment)) != segment:
+    while (decoded := _decode(segment)) != segment:
         segment = decoded
     is_one_line = segment.isprintable() and "\ufffd" not in segment  # as an overlong encoding gives
     return is_one_line and bool(segment.strip(". ")) and not set(segment) & set("/\\")
 
 
-def _decoded(segment: str) -> str:
+def _decode(segment: str) -> str:
     wide = re.sub(r"%u([0-9a-fA-F]{4})", lambda code: chr(int(code[1], 16)), segment)
     return unicodedata.normalize("NFKC", unquote(wide))

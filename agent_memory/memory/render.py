@@ -1,104 +1,157 @@
-"""Memories as an agent reads them: compact, bounded, and as quotation."""
+"""Renders memories as text for an agent: compact, bounded in size, and marked as quotation."""
 
 from collections import Counter
 from collections.abc import Sequence
 
-from agent_memory.app.hook_context.memory_index import index_line
 from agent_memory.core.budget import length_that_fits, size
 from agent_memory.core.errors import UserError
 from agent_memory.core.quotation_marks import without_marks
 from agent_memory.core.text import counted, one_line, quoted
 from agent_memory.core.times import local_time
 from agent_memory.memory import edits
-from agent_memory.memory.model import PROJECTS, RELATIONS, ROOT, Memory, folder_of, writer_of
+from agent_memory.memory.model import (
+    PROJECTS,
+    RELATIONS,
+    ROOT,
+    Memory,
+    folder_of,
+    index_line,
+    writer_of,
+)
 from agent_memory.memory.paths import segments
 from agent_memory.memory.service import Memories, MemoryContent
+from agent_memory.memory.waiting import WaitingText
 from agent_memory.store.attachments import code_of
 from agent_memory.store.projects import hidden_projects
-from agent_memory.team.client.knowledge import conflicts
 from pipeline.refs import QUOTATION_NOTICE
 
 VIEW_BYTES = 12_000
-_REMARK_CHARS = 300  # so that no number of links can fill a page
+_HEADER_LINE_CHARS = 300  # so that no number of links can fill a page
 
 
 def page(
-    memories: Memories, reading: MemoryContent, span: Sequence[int] | None = None, offset: int = 0
+    memories: Memories, content: MemoryContent, span: Sequence[int] | None = None, offset: int = 0
 ) -> str:
-    """`offset` is how many characters of the first line have been read."""
-    rows = edits.split(without_marks(reading.text))  # a mark may span lines
-    first, last = _bounds(rows, span)
-    shown = [QUOTATION_NOTICE, *(one_line(s)[:_REMARK_CHARS] for s in about(memories, reading))]
-    room = VIEW_BYTES - size("\n".join(shown))
-    numbered = [f"{n}\t{row[int(offset) * (n == first) :]}" for n, row in enumerate(rows, 1)]
-    if rows and (length := length_that_fits(line := numbered[first - 1], room)) < len(line):
-        read = int(offset) + length - len(f"{first}\t")
-        more = f"Cut within the line. More: view_range=[{first}, {last}], offset={read}"
-        return "\n".join([*shown, quoted(line[:length]), more])
-    return "\n".join([*shown, *_within_budget(numbered, first, last, room)])
+    """Return a memory's header, and as many of its numbered lines as fit in one reply.
+
+    `span` is the first and the last line. `offset` skips that many characters of the first.
+    """
+    rows = edits.split_lines(without_marks(content.text))  # a mark may span lines
+    first, last = _parse_span(rows, span)
+    header = [QUOTATION_NOTICE]
+    header += [one_line(line)[:_HEADER_LINE_CHARS] for line in header_lines(memories, content)]
+    room = VIEW_BYTES - size("\n".join(header))
+    numbered = [
+        f"{number}\t{row[int(offset) :] if number == first else row}"
+        for number, row in enumerate(rows, 1)
+    ]
+    first_line = numbered[first - 1] if rows else ""
+    length = length_that_fits(first_line, room) if rows else 0
+    if length < len(first_line):
+        next_offset = int(offset) + length - len(f"{first}\t")
+        more = f"Cut within the line. More: view_range=[{first}, {last}], offset={next_offset}"
+        return "\n".join([*header, quoted(first_line[:length]), more])
+    return "\n".join([*header, *_quote_rows(numbered, first, last, room)])
 
 
-def about(memories: Memories, reading: MemoryContent) -> list[str]:
-    """What there is to say of a memory beside its text."""
-    memory = reading.memory
-    facts = [memory.type, "pinned" * memory.pinned, f"version {memory.version}", f"id {memory.id}"]
-    facts += [memory.provenance, "in conflict" * memory.conflict]
-    said = [f"{memory.path} ({', '.join(filter(None, facts))})"]
-    said.append(f"Written {local_time(memory.at)} by {writer_of(memory)}")
+def header_lines(memories: Memories, content: MemoryContent) -> list[str]:
+    """Return the lines above a memory's text: its labels, writer, links and anchors."""
+    memory = content.memory
+    labels = [
+        memory.type,
+        "pinned" if memory.pinned else "",
+        f"version {memory.version}",
+        f"id {memory.id}",
+        memory.provenance,
+        "in conflict" if memory.conflict else "",
+    ]
+    lines = [
+        f"{memory.path} ({', '.join(filter(None, labels))})",
+        f"Written {local_time(memory.at)} by {writer_of(memory)}",
+    ]
     for relation in RELATIONS:
-        targets = memories.targets(reading, relation)
-        said += [f"{relation.capitalize()} {', '.join(targets)}"] if targets else []
+        if targets := memories.targets(content, relation):
+            lines.append(f"{relation.capitalize()} {', '.join(targets)}")
     with memories.db.reading() as sql:
         code = code_of(sql, memory.id, hidden_projects(sql, memories.store.hidden))
-    said += [f"Anchored to {', '.join(each['ref'] for each in code)}"] if code else []
-    return said + [remark[0].upper() + remark[1:] for remark in reading.standing.remarks()]
+    if code:
+        lines.append(f"Anchored to {', '.join(each['ref'] for each in code)}")
+    return lines + [remark[0].upper() + remark[1:] for remark in content.standing.remarks()]
 
 
-def other_side(memories: Memories, memory: Memory, room: int | None = VIEW_BYTES) -> list[str]:
-    """The texts that a memory is in conflict with."""
-    shown = []
-    for theirs in conflicts.other_side(memories, memory):
-        said = f"Conflict: {conflicts.described(memory, theirs)}"
-        text = "" if theirs.memory.deleted else quoted(theirs.version.text)
-        fits = length_that_fits(text, room) if room else len(text)
-        shown += [one_line(said + (". That text:" if text else ".")), text[:fits]]
-        shown += ["Cut. `agent-memory memory show` has all of it."] * (fits < len(text))
-    return list(filter(None, shown))
+def conflict_lines(
+    memory: Memory, others: Sequence[WaitingText], room: int | None = VIEW_BYTES
+) -> list[str]:
+    """Return the texts that a memory is in conflict with, each cut to `room` bytes if given."""
+    lines = []
+    for other in others:
+        text = "" if other.memory.deleted else quoted(other.version.text)
+        ending = ". That text:" if text else "."
+        length = length_that_fits(text, room) if room else len(text)
+        lines += [one_line(f"Conflict: {_describe_conflict(memory, other)}{ending}"), text[:length]]
+        if length < len(text):
+            lines.append("Cut. `agent-memory memory show` has all of it.")
+    return list(filter(None, lines))
 
 
 def listing(memories: Memories, folder: str, span: Sequence[int] | None = None) -> str:
-    """Other projects' folders are only counted, unless one is asked for."""
-    here, parts = memories.caller.project, segments(folder) if folder[:1] == "/" else None
+    """Return a line for each memory in a folder.
+
+    Other projects' folders are only counted, unless one of them is asked for.
+    """
+    here = memories.caller.project
+    parts = segments(folder) if folder.startswith("/") else None
     is_top = parts in ([], ["projects"])
+    is_project_folder = parts and parts[0] == "projects" and len(parts) == 2
     found = memories.under(folder) if parts is not None else []
-    if not (found or is_top or (parts and parts[0] == "projects" and len(parts) == 2)):
-        memories.find(folder)  # says that there is none
+    if not (found or is_top or is_project_folder):
+        memories.find(folder)  # raises the error for a path that does not exist
     others = Counter(m.project for m in found if is_top and m.project not in ("", here))
     shown = sorted((m for m in found if m.project not in others), key=lambda m: not m.project)
-    standings = memories.standings(shown)
-    entries = [index_line(memory, standings[memory.id]) for memory in shown]
-    gone = [m for m in conflicts.in_conflict(memories) if m.deleted and m.path.startswith(folder)]
-    entries += [one_line(f"{memory.path} (deleted here, in conflict)") for memory in gone]
+    statuses = memories.standings(shown)
+    entries = [index_line(memory, statuses[memory.id]) for memory in shown]
+    entries += [
+        one_line(f"{memory.path} (deleted here, in conflict)")
+        for memory in memories.in_conflict()
+        if memory.deleted and memory.path.startswith(folder)
+    ]
     entries += [f"{folder_of(p)}/ ({counted(count, 'file')})" for p, count in others.items()]
     where = f"{folder_of(here)}/ applies to this project" if here else f"{PROJECTS}/KEY/ to one"
-    body = _within_budget(entries, *_bounds(entries, span), VIEW_BYTES)
-    body = body or ["There are no memories here yet."]
+    first, last = _parse_span(entries, span)
+    body = _quote_rows(entries, first, last, VIEW_BYTES) or ["There are no memories here yet."]
     return "\n".join([QUOTATION_NOTICE, f"{ROOT}/ applies everywhere, and {where}.", *body])
 
 
-def _bounds(rows: list[str], span: Sequence[int] | None) -> tuple[int, int]:
-    """`span` is the first and the last row, from 1, with -1 for the end."""
-    first, last = map(int, span) if span and len(span) == 2 else (1, -1)
-    if (span and len(span) != 2) or not 1 <= first <= max(len(rows), 1) or -1 != last < first:
-        raise UserError(f"`view_range` is [first, last], from 1 to {len(rows)}; -1 is the end.")
-    return first, last
+def _describe_conflict(memory: Memory, other: WaitingText) -> str:
+    """Return a clause that says what the other side of a conflict did."""
+    who = other.version.author or "another machine of yours"
+    if other.memory.id != memory.id:
+        return f"{who} wrote another memory at {other.memory.path}"
+    if other.memory.deleted:
+        return f"{who} deleted it"
+    if other.memory.name != memory.name:
+        return f"{who} changed it, and calls it {other.memory.name}"
+    return f"{who} changed it"
 
 
-def _within_budget(rows: list[str], first: int, last: int, room: int) -> list[str]:
+def _parse_span(rows: list[str], span: Sequence[int] | None) -> tuple[int, int]:
+    """Return the first and the last row of a `view_range`. Rows count from 1, and -1 is the end."""
+    if not span:
+        return 1, -1
+    if len(span) == 2:
+        first, last = map(int, span)
+        if 1 <= first <= max(len(rows), 1) and (last == -1 or last >= first):
+            return first, last
+    raise UserError(f"`view_range` is [first, last], from 1 to {len(rows)}; -1 is the end.")
+
+
+def _quote_rows(rows: list[str], first: int, last: int, room: int) -> list[str]:
+    """Quote the rows of a span that fit in `room` bytes, and say how to get the rest."""
     shown = list[str]()
     for number, row in enumerate(rows[first - 1 : None if last == -1 else last], first):
         quotation = quoted(row) or ">"
-        if (room := room - size(quotation) - 1) < 0 and shown:
+        room -= size(quotation) + 1
+        if room < 0 and shown:
             return [*shown, f"Cut. More: view_range=[{number}, {last}]"]
         shown.append(quotation)
     return shown

@@ -1,4 +1,4 @@
-"""Which memories answer a query, and how well. docs/memory.md gives the reasons."""
+"""Finds and ranks the memories that match a query, by keyword and by meaning."""
 
 import heapq
 import math
@@ -19,7 +19,7 @@ _TRIED_AT_ONCE = 200
 
 
 class Similarity(NamedTuple):
-    """The query's cosine with each embedded memory, by number, and the range of its turns'."""
+    """The query's cosine with each embedded memory, and the range of its cosines with turns."""
 
     cosines: Mapping[int, float]
     floor: float
@@ -28,6 +28,8 @@ class Similarity(NamedTuple):
 
 
 class MemoryMatch(NamedTuple):
+    """A memory that matches a query, with the links to it and its score."""
+
     memory: Memory
     standing: LinkStatus
     relevance: float  # from 0 to 1
@@ -36,7 +38,7 @@ class MemoryMatch(NamedTuple):
 def by_words(
     sql: Sql, terms: Sequence[str], count: int, where: str, *parameters: object
 ) -> dict[str, float]:
-    """The best memories' ids, each with the share of the query that it holds, from 0 to 1.
+    """Return the best memories' ids, each with the share of the query that it contains.
 
     `where` is tried on the best first, since trying it on all would take most of a brief's time.
     """
@@ -44,7 +46,9 @@ def by_words(
     ranked = sorted(sorted(scores), key=scores.__getitem__)[::-1]
     fitting: set[int] = set()
     for start in range(0, len(ranked), _TRIED_AT_ONCE):
-        fitting |= word_index.those_where(sql, ranked[start:][:_TRIED_AT_ONCE], where, *parameters)
+        fitting |= word_index.filter_numbers(
+            sql, ranked[start:][:_TRIED_AT_ONCE], where, *parameters
+        )
         if len(fitting) >= count:
             break
     return _best(sql, {number: scores[number] for number in fitting}, count)
@@ -54,23 +58,25 @@ def find(
     sql: Sql,
     terms: Sequence[str],
     phrases: Sequence[str],
-    nearness: Similarity | None,
+    similarity: Similarity | None,
     among: Collection[int] | None,
     count: int,
 ) -> list[MemoryMatch]:
-    """Best first. Whatever supersedes one of them is among them, and ahead of it."""
+    """Return the matches, best first. A memory that supersedes one is included, ahead of it."""
     scores = _coverage(sql, terms, among)
-    if nearness:
-        scores = _with_meaning(scores, nearness, among, nearness.weight if terms else 1)
+    if similarity:
+        scores = _blend_similarity(scores, similarity, among, similarity.weight if terms else 1)
     if phrases:
         quoting = set.intersection(*(set(word_index.holding(sql, each)) for each in phrases))
-        others = WITHOUT_PHRASE if nearness else 0
+        others = WITHOUT_PHRASE if similarity else 0
         scores = {n: score * (1 if n in quoting else others) for n, score in scores.items()}
-    own, standings = _with_successors(sql, _best(sql, scores, count), among)
-    memories = tables.by_ids(sql, own)
+    relevances, statuses = _with_successors(sql, _best(sql, scores, count), among)
+    memories = tables.by_ids(sql, relevances)
     found = [
-        MemoryMatch(memories[id], standings[id], score * WHEN_SUPERSEDED ** _depth(id, standings))
-        for id, score in own.items()
+        MemoryMatch(
+            memories[id], statuses[id], score * WHEN_SUPERSEDED ** _supersession_depth(id, statuses)
+        )
+        for id, score in relevances.items()
     ]
     found.sort(key=lambda each: (-each.relevance, -each.memory.at, each.memory.id))
     return [
@@ -82,26 +88,32 @@ def find(
 def _with_successors(
     sql: Sql, scores: dict[str, float], among: Collection[int] | None
 ) -> tuple[dict[str, float], dict[str, LinkStatus]]:
-    """Each takes the best score of all that it supersedes. From the best down, once is enough."""
-    standings, taken = tables.standings(sql, scores), dict[str, float]()
+    """Add the memories that supersede these, each with the best score of its predecessors.
+
+    Going from the best score down, each memory needs only one visit.
+    """
+    statuses = tables.standings(sql, scores)
+    inherited = dict[str, float]()
     for start in sorted(scores, key=lambda id: -scores[id]):
         waiting = [start]
         while waiting:
-            if (id := waiting.pop()) in taken:
+            id = waiting.pop()
+            if id in inherited:
                 continue
-            taken[id] = scores[start]
-            if id not in standings:
-                standings |= tables.standings(sql, [id])
-            newer = (memory.id for memory in standings[id].superseded_by)
+            inherited[id] = scores[start]
+            if id not in statuses:
+                statuses |= tables.standings(sql, [id])
+            newer = (memory.id for memory in statuses[id].superseded_by)
             waiting += (n for n in newer if among is None or word_index.number_of(sql, n) in among)
-    return taken, standings
+    return inherited, statuses
 
 
-def _depth(id: str, standings: Mapping[str, LinkStatus]) -> int:
-    """How many times over it has been superseded."""
-    depth, level = 0, {id}
+def _supersession_depth(id: str, statuses: Mapping[str, LinkStatus]) -> int:
+    """Return the length of the longest chain of memories that supersede this one."""
+    depth = 0
+    level = {id}
     while depth < POOL:
-        level = {m.id for each in level if each in standings for m in standings[each].superseded_by}
+        level = {m.id for each in level if each in statuses for m in statuses[each].superseded_by}
         if not level:
             break
         depth += 1
@@ -109,26 +121,33 @@ def _depth(id: str, standings: Mapping[str, LinkStatus]) -> int:
 
 
 def _coverage(sql: Sql, terms: Sequence[str], among: Collection[int] | None) -> dict[int, float]:
-    """Not BM25, whose scale would say nothing beside that of turns."""
-    total, whole = word_index.size(sql), 0.0
-    held: dict[int, float] = defaultdict(float)
+    """Score each memory by the weighted share of the terms that it contains, from 0 to 1.
+
+    BM25 is not used, because its scale could not be compared with that of turns.
+    """
+    total = word_index.size(sql)
+    total_weight = 0.0
+    weights: dict[int, float] = defaultdict(float)
     for term in terms if total else ():
         numbers = word_index.holding(sql, term)
-        whole += (weight := math.log(1 + total / max(1, len(numbers))))
+        weight = math.log(1 + total / max(1, len(numbers)))
+        total_weight += weight
         for number in numbers:
-            held[number] += weight
-    return {n: math.sqrt(w / whole) for n, w in held.items() if among is None or n in among}
+            weights[number] += weight
+    return {
+        n: math.sqrt(w / total_weight) for n, w in weights.items() if among is None or n in among
+    }
 
 
-def _with_meaning(
-    by_words: dict[int, float], nearness: Similarity, among: Collection[int] | None, weight: float
+def _blend_similarity(
+    by_words: dict[int, float], similarity: Similarity, among: Collection[int] | None, weight: float
 ) -> dict[int, float]:
-    """A memory that is not embedded yet is judged by its words alone."""
-    cosines = nearness.cosines
+    """Blend keyword scores with cosines. A memory with no vectors keeps its keyword score."""
+    cosines = similarity.cosines
     allowed = cosines if among is None else cosines.keys() & among
     nearest = sorted(allowed, key=cosines.__getitem__, reverse=True)[: 4 * POOL]
-    floor = max([nearness.floor, *(cosines[number] for number in nearest[4 * POOL - 1 :])])
-    spread = max([nearness.best, *(cosines[number] for number in nearest[:1])]) - floor
+    floor = max([similarity.floor, *(cosines[number] for number in nearest[4 * POOL - 1 :])])
+    spread = max([similarity.best, *(cosines[number] for number in nearest[:1])]) - floor
     scores = {n: score * (1 - weight) if n in cosines else score for n, score in by_words.items()}
     for number in nearest if spread > 0 else ():  # all others are below the floor
         scores[number] = scores.get(number, 0) + weight * max(0, cosines[number] - floor) / spread
@@ -136,7 +155,7 @@ def _with_meaning(
 
 
 def _best(sql: Sql, scores: Mapping[int, float], count: int) -> dict[str, float]:
-    """Of equals, the latest written."""
+    """Return the highest scores by id, reduced for long texts. The latest written wins a tie."""
     best = heapq.nlargest(count, ((score, number) for number, score in scores.items() if score))
     return {
         id: scores[number] * min(1, LONG_CHARS / max(1, length)) ** 0.1

@@ -1,13 +1,13 @@
-"""The rules of memory, for the tool, the command line and the viewer alike."""
+"""The rules for reading and changing the memories of one store."""
 
 from collections.abc import Callable, Sequence
 from functools import cached_property
 from typing import NamedTuple
 
 from agent_memory.core.errors import UserError
-from agent_memory.memory import rekey, tables
+from agent_memory.memory import tables
 from agent_memory.memory.folders import MemoryFolders
-from agent_memory.memory.markdown import front_matter
+from agent_memory.memory.markdown import front_matter, normalize_text
 from agent_memory.memory.model import (
     ID_PREFIX,
     MAX_BYTES,
@@ -36,53 +36,61 @@ MAX_LINKS = 50
 
 
 class Metadata(NamedTuple):
-    """What a write says of a memory, beside its text."""
+    """The type and the links that a write sets, beside the text."""
 
-    type: Type | None = None  # else that of its front matter, else as it was
+    type: Type | None = None  # None takes the front matter's, or else keeps the type
     links: Sequence[Link] = ()  # to add; a memory may be named by its path
     unlinks: Sequence[Link] = ()
 
 
 class MemoryContent(NamedTuple):
+    """A memory with its current text, its links, and the links to it."""
+
     memory: Memory
     text: str
     links: tuple[Link, ...]
     standing: LinkStatus
 
 
-_NO_FACTS = Metadata()
+_NO_METADATA = Metadata()
+
+# Stores a memory under a new id, and returns it.
+Rekey = Callable[[Sql, Memory], Memory]
 
 
 class Memories:
-    """As one caller may see and change them. Wherever a path is taken, so is an id.
+    """One store's memories, as one caller may see and change them.
 
-    `expected` is the version that a change was based on. If there is a later one, it is refused.
+    Every method that takes a path also takes an id. `expected` is the version that a change was
+    based on: if there is a later one, the change is refused.
     """
 
     def __init__(self, store: StoreContext, caller: Caller) -> None:
         self.store = store
         self.caller = caller
         self.db = store.knowledge
-        self._places = MemoryFolders(store, caller)
+        self._folders = MemoryFolders(store, caller)
 
     def read(self, path: str) -> MemoryContent:
+        """Return a memory with its text and links."""
         with self.db.reading() as sql:
             memory = self.find(path)
             latest = tables.latest(sql, memory)
-            return MemoryContent(
-                memory, latest.text, latest.links, self.standings([memory])[memory.id]
-            )
+            status = self.standings([memory])[memory.id]
+            return MemoryContent(memory, latest.text, latest.links, status)
 
     def lookup(self, path: str, deleted: bool = False) -> Memory | None:
+        """Return the memory at a path, or None. With `deleted`, a deleted one counts too."""
         with self.db.reading() as sql:
             if path.startswith(f"{ID_PREFIX}_"):
                 found = tables.select(sql, "id = ?", storable(path))
             else:
                 where = "project = ? AND name = ? ORDER BY deleted, at DESC"
-                found = tables.select(sql, where, *self._places.locate(sql, path))
+                found = tables.select(sql, where, *self._folders.locate(sql, path))
             return next((m for m in self.visible(found) if deleted or not m.deleted), None)
 
     def find(self, path: str, deleted: bool = False) -> Memory:
+        """Return the memory at a path, or raise `not_found`."""
         if memory := self.lookup(path, deleted):
             return memory
         is_folder = path.startswith(ROOT) and self.under(path)
@@ -90,105 +98,136 @@ class Memories:
         raise UserError(f"{path[:200]} {problem}.", "not_found")
 
     def under(self, folder: str = ROOT, deleted: bool = False) -> list[Memory]:
+        """Return a folder's memories in order of path, or with `deleted` its deleted ones."""
         with self.db.reading() as sql:
-            if (parts := segments(folder)) in ([], ["projects"]):
-                where = "deleted = ?" + " AND project != ''" * len(parts)
-                found = tables.select(sql, where, int(deleted))
+            parts = segments(folder)
+            if not parts:
+                found = tables.select(sql, "deleted = ?", int(deleted))
+            elif parts == ["projects"]:
+                found = tables.select(sql, "deleted = ? AND project != ''", int(deleted))
             else:
-                found = tables.inside(sql, *self._places.locate(sql, folder), deleted)
+                project, name = self._folders.locate(sql, folder)
+                found = tables.in_folder(sql, project, name, deleted)
             return sorted(self.visible(found), key=lambda memory: memory.path)
 
+    def in_conflict(self) -> list[Memory]:
+        """Return the memories, deleted or not, that another machine's text waits beside."""
+        with self.db.reading() as sql:
+            return self.visible(tables.select(sql, "conflict = 1 ORDER BY project, name"))
+
     def history(self, path: str) -> list[Version]:
-        """Oldest first. A deleted memory still has one."""
+        """Return a memory's versions, oldest first. A deleted memory still has them."""
         with self.db.reading() as sql:
             return tables.versions(sql, self.find(path, deleted=True).id)
 
     def version(self, path: str, number: int) -> Version:
+        """Return one version of a memory. The first is number 1."""
         versions = self.history(path)
         if not 1 <= number <= len(versions):
             raise UserError(f"{path} has versions 1 to {len(versions)}.", "not_found")
         return versions[number - 1]
 
-    def targets(self, reading: MemoryContent, relation: Relation) -> list[str]:
-        """Its links of one kind, as refs or paths."""
-        targets = [link.target for link in reading.links if link.relation == relation]
+    def targets(self, content: MemoryContent, relation: Relation) -> list[str]:
+        """Return the refs or paths that a memory's links of one relation point at."""
+        targets = [link.target for link in content.links if link.relation == relation]
         return targets if relation == "cites" else [m.path for m in map(self.lookup, targets) if m]
 
     def standings(self, memories: Sequence[Memory]) -> dict[str, LinkStatus]:
+        """Return, by id, the visible memories that link to each of these."""
         with self.db.reading() as sql:
             found = tables.standings(sql, [memory.id for memory in memories])
-            return {id: each.without(self._places.hidden) for id, each in found.items()}
+            return {id: each.without(self._folders.hidden) for id, each in found.items()}
 
     def visible(self, memories: Sequence[Memory]) -> list[Memory]:
-        return [memory for memory in memories if memory.project not in self._places.hidden]
+        """Return those of these memories that the caller may see."""
+        return [memory for memory in memories if memory.project not in self._folders.hidden]
 
     def create(
         self,
         path: str,
         text: str,
-        facts: Metadata = _NO_FACTS,
+        metadata: Metadata = _NO_METADATA,
         expected: int | None = 0,
         origin: str | None = None,
         action: str = "create",
     ) -> Memory:
-        """A new memory. Given its version as `expected`, or None for any, it replaces one."""
+        """Create a memory, or replace one if `expected` is its version or None."""
         if not text.strip().strip("\ufeff\0"):
             raise UserError("The text is empty, so nothing was saved. `delete` removes a memory.")
         with self.db.writing() as sql:
             if memory := self.lookup(path):
                 self.check(memory, expected)
-                return self._save(sql, memory, "replace", text, facts)
-            project, name = self._vacant(sql, path)
-            # What was deleted here carries on, so that its history stays in one place, unless what
-            # others said of it would then be said of the new text, or it is a teammate's.
-            former, owner = self.lookup(path, deleted=True), self.caller.member
-            if former and (former.owner != owner or tables.is_linked_to(sql, former.id)):
-                former = None
-            id, version = (former.id, former.version) if former else (new_id(ID_PREFIX), 0)
-            blank = Memory(id, project, name, version, "note", "", False, True, origin, "", "", 0)
-            blank = blank._replace(owner=owner, conflict=bool(former and former.conflict))
-            return self._save(sql, blank, action, text, facts)
+                return self._save(sql, memory, "replace", text, metadata)
+            project, name = self._claim_path(sql, path)
+            blank = Memory(
+                id=new_id(ID_PREFIX),
+                project=project,
+                name=name,
+                deleted=True,  # so far it has no text
+                origin=origin,
+                owner=self.caller.member,
+            )
+            # A deleted memory at this path is continued, so that its history stays in one place.
+            # The exceptions are a teammate's, and one whose links would then apply to the new text.
+            former = self.lookup(path, deleted=True)
+            if former and former.owner == blank.owner and not tables.is_linked_to(sql, former.id):
+                blank = blank._replace(
+                    id=former.id, version=former.version, conflict=former.conflict
+                )
+            return self._save(sql, blank, action, text, metadata)
 
     def edit(
         self,
         path: str,
         change: Callable[[str], str],
-        facts: Metadata = _NO_FACTS,
+        metadata: Metadata = _NO_METADATA,
         expected: int | None = None,
         action: str = "edit",
     ) -> Memory:
-        """`change` is given the text as it is now, and no other writer comes between."""
+        """Save what `change` returns for the current text. No other write comes between."""
         with self.db.writing() as sql:
-            self.check(memory := self.find(path), expected)
-            return self._save(sql, memory, action, change(tables.latest(sql, memory).text), facts)
+            memory = self.find(path)
+            self.check(memory, expected)
+            return self._save(
+                sql, memory, action, change(tables.latest(sql, memory).text), metadata
+            )
 
     def delete(self, path: str, expected: int | None = None) -> list[Memory]:
-        """A memory or a folder. Their versions stay until they are forgotten."""
+        """Delete a memory or a folder. Versions stay until they are forgotten."""
         with self.db.writing() as sql:
-            for memory in (doomed := self.one_or_all(path)):
+            deleting = self.one_or_all(path)
+            for memory in deleting:
                 self.check(memory, expected)
-                self._mark(sql, memory._replace(deleted=True, pinned=False), "delete")
-            return doomed
+                self._record_action(sql, memory._replace(deleted=True, pinned=False), "delete")
+            return deleting
 
-    def rename(self, old: str, new: str) -> list[Memory]:
-        """A memory or a folder. It never overwrites."""
+    def rename(self, old: str, new: str, rekey: Rekey | None = None) -> list[Memory]:
+        """Move a memory or a folder, and never overwrite another.
+
+        `rekey` is required to take a memory that has copies elsewhere out of its project.
+        """
         with self.db.writing() as sql:
-            moving, moved = self.one_or_all(old), []
+            moving = self.one_or_all(old)
+            moved = []
             depth = len(moving[0].parts if self.lookup(old) else segments(old))
             for memory in moving:
                 self.check(memory)
                 path = "/".join([ROOT, *segments(new), *memory.parts[depth:]])
-                project, name = self._vacant(sql, path)
+                project, name = self._claim_path(sql, path)
                 if project != memory.project:
-                    memory = self._taken_out(sql, memory)
-                moved.append(self._mark(sql, memory._replace(project=project, name=name), "rename"))
+                    memory = self._leave_project(sql, memory, rekey)
+                moved.append(
+                    self._record_action(sql, memory._replace(project=project, name=name), "rename")
+                )
             return moved
 
     def pin(self, path: str, pinned: bool = True, expected: int | None = None) -> Memory:
+        """Pin or unpin a memory. Only the person may, and only their own can be pinned."""
         if not self.caller.is_person:
             raise UserError("Only the person pins or unpins, from a terminal.", "forbidden")
         with self.db.writing() as sql:
-            self.check(memory := self.find(path), expected)
+            memory = self.find(path)
+            self.check(memory, expected)
             if pinned and memory.provenance:
                 raise UserError(
                     f"{memory.path} comes {memory.provenance}, and others can change it, so it"
@@ -197,28 +236,35 @@ class Memories:
                 )
             if memory.pinned == pinned:
                 return memory
-            return self._mark(sql, memory._replace(pinned=pinned), "pin" if pinned else "unpin")
+            return self._record_action(
+                sql, memory._replace(pinned=pinned), "pin" if pinned else "unpin"
+            )
 
     def restore(self, path: str, version: int | None = None) -> Memory:
-        """As a new version. By default it undoes the deletion, or the last change of text."""
+        """Save an earlier version as a new one.
+
+        By default this undoes the deletion, or else the last change of text.
+        """
         with self.db.writing() as sql:
-            self.check(memory := self.find(path, deleted=True))
+            memory = self.find(path, deleted=True)
+            self.check(memory)
             versions = tables.versions(sql, memory.id)
             earlier = [v for v in versions if memory.deleted or v.text != versions[-1].text]
             if not (version or earlier):
                 raise UserError(f"{memory.path} has no earlier text.", "not_found")
             if memory.deleted:
-                self._vacant(sql, memory.path)
+                self._claim_path(sql, memory.path)
             old = self.version(path, version) if version else earlier[-1]
             living = tables.by_ids(sql, [link.target for link in old.links])
             links = [link for link in old.links if link.target in living or parse_ref(link.target)]
-            facts = Metadata(old.type, links, versions[-1].links)
-            return self._save(sql, memory, "restore", old.text, facts)
+            metadata = Metadata(old.type, links, versions[-1].links)
+            return self._save(sql, memory, "restore", old.text, metadata)
 
     def cleaned(self, text: str) -> str:
-        """The text as it would be stored."""
-        text = storable(text).removeprefix("\ufeff").replace("\r\n", "\n").replace("\0", "")
-        if (size := len(text.encode())) > MAX_BYTES:
+        """Return a text as it would be stored: normalized and redacted."""
+        text = normalize_text(storable(text)).replace("\0", "")
+        size = len(text.encode())
+        if size > MAX_BYTES:
             raise UserError(
                 f"A memory holds at most {MAX_BYTES:,} bytes, and this would have {size:,}."
                 " Shorten it, or split it into several memories, one for each topic.",
@@ -230,21 +276,28 @@ class Memories:
     def _redactor(self) -> Redactor:
         return redactor_for(self.store, self.caller)
 
-    def _vacant(self, sql: Sql, path: str) -> tuple[str, str]:
-        return self._places.claim(sql, path, self._redactor)
+    def _claim_path(self, sql: Sql, path: str) -> tuple[str, str]:
+        return self._folders.claim(sql, path, self._redactor)
 
-    def _taken_out(self, sql: Sql, memory: Memory) -> Memory:
-        """Of its project. If it was shared, other machines learn only that it has gone."""
+    def _leave_project(self, sql: Sql, memory: Memory, rekey: Rekey | None) -> Memory:
+        """Return the memory to store in another project.
+
+        One with copies elsewhere gets a new id, so that other machines learn only that it has gone.
+        """
         if memory.owner != self.caller.member:
             raise UserError(
                 f"{memory.path} is {memory.owner}'s, so it stays in its project. Copy what you"
                 " want into a memory of your own.",
                 "forbidden",
             )
-        is_shared = self.caller.member or change_log.has_copy(sql, memory.id)
-        return rekey.with_a_new_id(sql, memory, self.caller.member) if is_shared else memory
+        if not (self.caller.member or change_log.is_replicated(sql, memory.id)):
+            return memory
+        if rekey is None:
+            raise ValueError("a memory with copies elsewhere needs `rekey` to leave its project")
+        return rekey(sql, memory)
 
     def one_or_all(self, path: str) -> list[Memory]:
+        """Return the memory at a path, or all the memories in the folder there."""
         if path.startswith(f"{ID_PREFIX}_") or self.lookup(path):
             return [self.find(path)]
         if segments(path) in ([], ["projects"]):
@@ -252,8 +305,8 @@ class Memories:
         return self.under(path) or [self.find(path)]
 
     def check(self, memory: Memory, expected: int | None = None) -> None:
-        """That the caller may change it."""
-        self._places.check_write(memory.project)
+        """Raise unless the caller may change a memory, and `expected` is None or current."""
+        self._folders.check_write(memory.project)
         if memory.pinned and not self.caller.is_person:
             raise UserError(
                 f"{memory.path} is pinned, so only the person changes it. Tell them what you would"
@@ -269,19 +322,22 @@ class Memories:
                 version=memory.version,
             )
 
-    def _save(self, sql: Sql, memory: Memory, action: str, text: str, facts: Metadata) -> Memory:
-        text, before = self.cleaned(text), None if memory.deleted else tables.latest(sql, memory)
+    def _save(self, sql: Sql, memory: Memory, action: str, text: str, metadata: Metadata) -> Memory:
+        """Add a version, unless the text, the type and the links are all unchanged."""
+        text = self.cleaned(text)
+        before = None if memory.deleted else tables.latest(sql, memory)
         stated = front_matter(text)[0].get("type")
         is_restated = not before or stated != front_matter(before.text)[0].get("type")
-        type = facts.type or next((t for t in TYPES if is_restated and t == stated), memory.type)
-        links = self._linked(sql, memory, before.links if before else (), facts)
+        type = metadata.type or next((t for t in TYPES if is_restated and t == stated), memory.type)
+        links = self._updated_links(sql, memory, before.links if before else (), metadata)
         if before and (before.text, before.type, before.links) == (text, type, links):
             return memory
         return self._add_version(
             sql, memory._replace(type=type, deleted=False), action, text, links
         )
 
-    def _mark(self, sql: Sql, memory: Memory, action: str) -> Memory:
+    def _record_action(self, sql: Sql, memory: Memory, action: str) -> Memory:
+        """Add a version that keeps the text and the links."""
         latest = tables.latest(sql, memory)
         stamp = latest.stamp if action in ("pin", "unpin") else None  # a pin is one machine's
         return self._add_version(sql, memory, action, latest.text, latest.links, stamp)
@@ -295,26 +351,39 @@ class Memories:
         links: tuple[Link, ...],
         stamp: str | None = None,
     ) -> Memory:
-        by, stamp = self.caller, stamp or new_id(STAMP_PREFIX)
-        facts = (action, memory.path, memory.type, links, by.agent, by.session, sql.now())
-        return tables.append(sql, memory, Version(0, *facts, text, by.member, stamp))
+        version = Version(
+            version=0,
+            action=action,
+            path=memory.path,
+            type=memory.type,
+            links=links,
+            agent=self.caller.agent,
+            session=self.caller.session,
+            at=sql.now(),
+            text=text,
+            author=self.caller.member,
+            stamp=stamp or new_id(STAMP_PREFIX),
+        )
+        return tables.append(sql, memory, version)
 
-    def _linked(
-        self, sql: Sql, memory: Memory, links: Sequence[Link], facts: Metadata
+    def _updated_links(
+        self, sql: Sql, memory: Memory, links: Sequence[Link], metadata: Metadata
     ) -> tuple[Link, ...]:
-        if len(facts.links) > MAX_LINKS:
+        if len(metadata.links) > MAX_LINKS:
             raise UserError(f"One call adds at most {MAX_LINKS} links.", "too_large")
-        dropped = {self._by_id(link) for link in facts.unlinks}
-        added = [self._checked(sql, memory, link) for link in facts.links]
+        dropped = {self._with_target_id(link) for link in metadata.unlinks}
+        added = [self._validate_link(sql, memory, link) for link in metadata.links]
         return tuple(dict.fromkeys([*(link for link in links if link not in dropped), *added]))
 
-    def _by_id(self, link: Link) -> Link:
+    def _with_target_id(self, link: Link) -> Link:
         is_path = link.target.startswith("/")
         return link._replace(target=self.find(link.target, deleted=True).id) if is_path else link
 
-    def _checked(self, sql: Sql, memory: Memory, link: Link) -> Link:
+    def _validate_link(self, sql: Sql, memory: Memory, link: Link) -> Link:
+        """Check a new link, and return it with a ref or an id as its target."""
         if link.relation == "cites":
-            if not parse_ref(ref := link.target.strip().lower()):
+            ref = link.target.strip().lower()
+            if not parse_ref(ref):
                 raise UserError(f"`cites` takes turns' refs, as `search` gives: not {ref[:40]!r}.")
             return Link("cites", ref)
         other = self.find(link.target)

@@ -1,11 +1,11 @@
-"""The full-text index of memories."""
+"""The full-text index of memories. A memory gets a new, higher number at each write."""
 
 import json
 from collections.abc import Collection
 
 from agent_memory.store.knowledge import Sql, placeholders
 
-_HOLDING = {
+_MATCHING = {
     "sqlite": "SELECT group_concat(rowid) FROM memory_words WHERE memory_words MATCH ?",
     "postgres": """SELECT string_agg(CAST(rowid AS TEXT), ',') FROM memory_words
                    WHERE words @@ phraseto_tsquery('english', ?)""",
@@ -13,6 +13,7 @@ _HOLDING = {
 
 
 def add(sql: Sql, id: str, name: str, text: str) -> None:
+    """Index a memory's name and text under a new number."""
     from sinks.sqlite.words import indexed  # a start hook only reads, and has no time for it
 
     insert = "INSERT INTO memory_index (memory, length) VALUES (?, ?) RETURNING number"
@@ -22,45 +23,54 @@ def add(sql: Sql, id: str, name: str, text: str) -> None:
 
 
 def remove(sql: Sql, id: str) -> None:
+    """Remove a memory from the index, with its vectors."""
     for (number,) in sql.rows("DELETE FROM memory_index WHERE memory = ? RETURNING number", id):
         sql.run("DELETE FROM memory_words WHERE rowid = ?", number)
         sql.run("DELETE FROM memory_vectors WHERE number = ?", number)
 
 
 def holding(sql: Sql, term: str) -> list[int]:
-    """The numbers of the memories with a word, or with some words in a row."""
-    [(numbers,)] = sql.rows(_HOLDING[sql.dialect], '"' + term.replace('"', " ") + '"')
+    """Return the numbers of the memories that contain a word or a phrase."""
+    [(numbers,)] = sql.rows(_MATCHING[sql.dialect], '"' + term.replace('"', " ") + '"')
     return list(json.loads(f"[{numbers or ''}]"))
 
 
 def size(sql: Sql) -> int:
-    return int(sql.rows("SELECT count(*) FROM memory_index")[0][0])
+    """Return how many memories are indexed."""
+    [(count,)] = sql.rows("SELECT count(*) FROM memory_index")
+    return int(count)
 
 
 def entries(sql: Sql, numbers: Collection[int]) -> list[tuple[int, str, int]]:
-    """For each number, itself, its memory's id and the length of its text."""
+    """Return the number, the memory's id and the text's length for each of these numbers."""
     select = "SELECT number, memory, length FROM memory_index WHERE number IN"
     return sql.rows(f"{select} {placeholders(len(numbers))}", *numbers)
 
 
 def number_of(sql: Sql, id: str) -> int:
-    return int(sql.rows("SELECT number FROM memory_index WHERE memory = ?", id)[0][0])
+    """Return an indexed memory's number."""
+    [(number,)] = sql.rows("SELECT number FROM memory_index WHERE memory = ?", id)
+    return int(number)
 
 
 def numbers_where(sql: Sql, where: str, *parameters: object) -> set[int]:
+    """Return the numbers of the memories that satisfy a SQL condition."""
     select = f"SELECT number FROM memory_index JOIN memories ON id = memory WHERE {where}"
     return {number for (number,) in sql.rows(select, *parameters)}
 
 
-def those_where(sql: Sql, numbers: Collection[int], where: str, *parameters: object) -> set[int]:
-    """CROSS JOIN makes SQLite start from the numbers."""
+def filter_numbers(sql: Sql, numbers: Collection[int], where: str, *parameters: object) -> set[int]:
+    """Return those of these numbers whose memories satisfy a SQL condition.
+
+    CROSS JOIN makes SQLite start from the numbers.
+    """
     select = f"""SELECT number FROM memory_index CROSS JOIN memories
                  WHERE number IN {placeholders(len(numbers))} AND id = memory AND {where}"""
     return {number for (number,) in sql.rows(select, *numbers, *parameters)}
 
 
 def unembedded(sql: Sql, model: str, count: int) -> list[tuple[int, str]]:
-    """The number and the text of the newest that this model has made no vectors for."""
+    """Return the number and text of the newest memories that have no vectors from a model."""
     return sql.rows(
         """SELECT number, text FROM (
                SELECT number, memory AS id FROM memory_index
@@ -68,5 +78,6 @@ def unembedded(sql: Sql, model: str, count: int) -> list[tuple[int, str]]:
            ) AS waiting
            JOIN memories USING (id) JOIN memory_versions AS versions
            ON versions.memory = id AND versions.version = memories.version ORDER BY number DESC""",
-        *(model, count),
+        model,
+        count,
     )

@@ -1,4 +1,8 @@
-"""The sequence of changes to memories and anchors, which a team server and its machines follow."""
+"""The numbered log of changes to memories and anchors.
+
+Subjects append to it, and know nothing of who reads it. A team server pages through it, and on a
+member's machine a trigger marks each changed thing as unsent (see migration 13).
+"""
 
 import os
 from typing import Literal
@@ -7,28 +11,38 @@ from agent_memory.store.knowledge import Sql
 
 Removal = Literal["withdrawn", "moved", "forgotten"]
 
+# A subquery for the ids of the things that have a copy in another store, or may have.
+REPLICATED_IDS = "SELECT id FROM replicated_knowledge"
+
 
 def last(sql: Sql) -> int:
-    return int(sql.rows("SELECT coalesce(max(seq), 0) FROM knowledge_changes")[0][0])
+    """Return the sequence number of the latest change, or 0 if there is none."""
+    [(seq,)] = sql.rows("SELECT coalesce(max(seq), 0) FROM knowledge_changes")
+    return int(seq)
 
 
 def note(sql: Sql, id: str) -> None:
-    seq = last(sql) + 1
-    sql.run("INSERT INTO knowledge_changes VALUES (?, ?, ?)", seq, id, os.urandom(6).hex())
-    sql.run("UPDATE team_copies SET unsent = ? WHERE id = ?", seq, id)
+    """Record that a memory or an anchor has changed. Call it after the change."""
+    _append(sql, id, removal=None)
 
 
-def note_removal(sql: Sql, id: str, how: Removal, member: str | None = None) -> None:
-    """A machine has to tell its server, and a server has to tell which member it was."""
-    sql.run("UPDATE team_copies SET removal = ? WHERE id = ?", how, id)
-    if member:
-        sql.run(
-            """INSERT INTO knowledge_removals VALUES (?, ?, ?)
-               ON CONFLICT (id) DO UPDATE SET member = excluded.member, how = excluded.how""",
-            *(id, member, how),
-        )
+def note_removal(sql: Sql, id: str, how: Removal) -> None:
+    """Record why a memory or an anchor was erased, so that its copies are removed too."""
+    _append(sql, id, removal=how)
 
 
-def has_copy(sql: Sql, id: str) -> bool:
-    """Whether this machine's team server has it, or may have."""
-    return bool(sql.rows("SELECT 1 FROM team_copies WHERE id = ?", id))
+def is_replicated(sql: Sql, id: str) -> bool:
+    """Return whether a memory or an anchor has a copy in another store, or may have."""
+    return bool(sql.rows(f"{REPLICATED_IDS} WHERE id = ?", id))
+
+
+def is_anything_replicated(sql: Sql) -> bool:
+    """Return whether `is_replicated` holds for any id."""
+    return bool(sql.rows(f"{REPLICATED_IDS} LIMIT 1"))
+
+
+def _append(sql: Sql, id: str, removal: Removal | None) -> None:
+    # The mark is random, because a restored store uses its sequence numbers again.
+    mark = os.urandom(6).hex()
+    insert = "INSERT INTO knowledge_changes (seq, id, mark, removal) VALUES (?, ?, ?, ?)"
+    sql.run(insert, last(sql) + 1, id, mark, removal)
