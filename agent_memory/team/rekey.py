@@ -1,32 +1,38 @@
-"""When one memory takes another's place, so that what pointed at the first points at the second."""
+"""Points references to one memory at another, when replication makes one replace the other."""
 
-from agent_memory.code import tables as code_store
+from agent_memory.code import tables as code_tables
 from agent_memory.memory import tables
 from agent_memory.memory.model import ID_PREFIX, Memory
 from agent_memory.store import change_log
 from agent_memory.store.ids import new_id
 from agent_memory.store.knowledge import Sql
+from agent_memory.team import tombstones
 
 
-def hand_over(sql: Sql, old: str, new: str) -> None:
-    """Its code, and its place in the ledger of `sync`."""
-    for each in code_store.attachments(sql, [a.id for a in code_store.anchors_of(sql, old)]):
-        if each.target == old:
-            at = code_store.next_time(sql, each.anchor, new)
-            code_store.attach(sql, each._replace(target=new, at=at))
+def transfer_references(sql: Sql, old: str, new: str) -> None:
+    """Give a memory's anchors, and its place in the record of synced Markdown, to another."""
+    anchors = [anchor.id for anchor in code_tables.anchors_of(sql, old)]
+    for attachment in code_tables.attachments(sql, anchors):
+        if attachment.target == old:
+            at = code_tables.next_time(sql, attachment.anchor, new)
+            code_tables.attach(sql, attachment._replace(target=new, at=at))
     update = "UPDATE sync_ledger SET holdings = replace(holdings, ?, ?) WHERE holdings LIKE ?"
     sql.run(update, old, new, f"%{old}%")
 
 
-def with_a_new_id(sql: Sql, memory: Memory, member: str | None) -> Memory:
-    """It keeps its history and the links to it. The old id is to go from every other machine."""
-    old, new, versions = memory.id, new_id(ID_PREFIX), tables.versions(sql, memory.id)
-    hand_over(sql, old, new)
-    code_store.erase(sql, old)
+def assign_new_id(sql: Sql, memory: Memory, member: str | None) -> Memory:
+    """Store a memory under a new id, with its history and the links to it, and return it.
+
+    Other machines learn only that the old id has gone. On a server, `member` is who moved it.
+    """
+    old = memory.id
+    new = new_id(ID_PREFIX)
+    versions = tables.versions(sql, old)
+    transfer_references(sql, old, new)
+    code_tables.erase(sql, old)
     tables.erase(sql, old)
-    change_log.note_removal(sql, old, "moved", member)
-    sql.run("UPDATE memory_links SET target = ? WHERE target = ?", new, old)
-    update = """UPDATE memory_versions SET links = replace(links, ?1, ?2)
-                WHERE memory IN (SELECT memory FROM memory_links WHERE target = ?2)"""
-    sql.run(update, old, new)
+    change_log.note_removal(sql, old, "moved")
+    if member:
+        tombstones.add(sql, old, member, "moved")
+    tables.retarget_links(sql, old, new)
     return tables.rewrite(sql, memory._replace(id=new, conflict=False), versions)

@@ -1,4 +1,4 @@
-"""Keeping memories and anchors fresh around a read or a write, without waiting for the watcher."""
+"""Replicates memories and anchors around one read or write, without waiting for the watcher."""
 
 import time
 from collections.abc import Callable
@@ -15,7 +15,7 @@ _BEHIND = "Not all of the team's memories are in step yet. `agent-memory ingest`
 
 
 def refresh(store: StoreContext) -> str | None:
-    """Send and fetch for as long as a read may wait. If that was not all, a sentence says so."""
+    """Push and pull for as long as a read may wait. Return a notice if that did not finish."""
     try:
         return _refresh(store)
     except UserError as error:
@@ -26,7 +26,7 @@ def refresh(store: StoreContext) -> str | None:
 
 
 class KnowledgeRefresh:
-    """For one command or call, which fetches before it starts and sends what it has changed."""
+    """Fetches when it is made, and sends on request. Use it through `synced_with_team`."""
 
     def __init__(self, store: StoreContext, fetch: bool = True) -> None:
         self._store = store
@@ -35,8 +35,13 @@ class KnowledgeRefresh:
         self._seq = self._last_change()
 
     def send(self) -> None:
-        if not self._is_offline and self._seq != (seq := self._last_change()):
-            self.notice, self._seq = refresh(self._store), seq
+        """Send any new changes, unless the fetch has already found the server out of reach."""
+        if self._is_offline:
+            return
+        seq = self._last_change()
+        if seq != self._seq:
+            self.notice = refresh(self._store)
+            self._seq = seq
 
     def answer(self, run: Callable[[], str]) -> str:
         """A tool's reply or refusal, with the notice."""
@@ -55,29 +60,33 @@ class KnowledgeRefresh:
             return change_log.last(sql)
 
 
-def is_kept_back(store: StoreContext, memory: Memory) -> bool:
-    """Whether it is on the server, but this machine's changes to it are not sent there."""
+def stays_local(store: StoreContext, memory: Memory) -> bool:
+    """Return whether the server has a memory, but this machine's changes to it are not sent."""
     with store.knowledge.reading() as sql:
         scopes = sql.rows("SELECT scope FROM team_copies WHERE id = ?", memory.id)
-    if not (scopes and (team := joined_team(store))):
+    team = joined_team(store) if scopes else None
+    if not team:
         return False
-    share = team.settings.share_of(memory.project)
     from agent_memory.team.client.seals import is_paused
 
+    share = team.settings.share_of(memory.project)
     return not share or (share.scope,) not in scopes or is_paused(store, share)
 
 
 def _refresh(store: StoreContext) -> str | None:
-    if not (team := joined_team(store)):
+    team = joined_team(store)
+    if not team:
         return None
-    # Who has not joined does not wait for these to load.
+    # These are slow to import, and a machine in no team does not need them.
     from agent_memory.team.client.http import READ_SECONDS
-    from agent_memory.team.client.knowledge.rounds import Rounds
+    from agent_memory.team.client.knowledge.exchange import KnowledgeExchange
     from agent_memory.team.protocol import SCOPES
 
-    deadline, refusals = time.monotonic() + READ_SECONDS, []
+    deadline = time.monotonic() + READ_SECONDS
+    refusals = []
     for scope in SCOPES:
-        if not (rounds := Rounds(store, team, scope)).run(deadline):
+        exchange = KnowledgeExchange(store, team, scope)
+        if not exchange.run(deadline):
             return _BEHIND
-        refusals += rounds.refusals
+        refusals += exchange.refusals
     return one_line(" ".join(refusals)) or None

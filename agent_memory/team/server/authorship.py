@@ -1,4 +1,4 @@
-"""Who wrote what a member has unshared, so that it keeps its author when they share it again.
+"""Records who wrote what a member unshares, so that it keeps its author when it is shared again.
 
 The server takes no machine's word for an author. Before it removes a teammate's edit it records a
 digest of it, and later credits the teammate only with an edit that has the same digest.
@@ -33,48 +33,54 @@ class Authorship:
     def record_tasks(self, tasks: Iterable[Whole]) -> None:
         """Record teammates' events and iterations in these tasks."""
         authors: list[tuple[str, str]] = []
-        for task, _, iterations, events in tasks:
-            authors += [(_digest_of_event(task.id, each), each.identity) for each in events]
-            authors += [(_digest_of_iteration(task.id, each), each.owner) for each in iterations]
-        self._record(each for each in authors if person_of(each[1]) != under(self._member))
+        for snapshot in tasks:
+            id = snapshot.task.id
+            authors += [(_digest_of_event(id, each), each.identity) for each in snapshot.events]
+            authors += [
+                (_digest_of_iteration(id, each), each.owner) for each in snapshot.iterations
+            ]
+        own = under(self._member)
+        self._record((key, author) for key, author in authors if person_of(author) != own)
 
     def author_of(self, id: str, version: Version) -> str:
         """Return the teammate who is known to have written a version, or else the member."""
         if not version.author:
             return self._member
-        return self._recorded(_digest_of_version(id, version)) or self._member
+        return self._recorded_author(_digest_of_version(id, version)) or self._member
 
-    def with_authors(self, whole: Whole) -> Whole:
+    def with_authors(self, snapshot: Whole) -> Whole:
         """Return a task in which what teammates are known to have done has their names again."""
-        id = whole.task.id
+        id = snapshot.task.id
         events = [
-            each._replace(identity=self._recorded(_digest_of_event(id, each)) or each.identity)
-            for each in whole.events
+            each._replace(
+                identity=self._recorded_author(_digest_of_event(id, each)) or each.identity
+            )
+            for each in snapshot.events
         ]
         iterations = [
-            each._replace(owner=self._recorded(_digest_of_iteration(id, each)) or each.owner)
-            for each in whole.iterations
+            each._replace(owner=self._recorded_author(_digest_of_iteration(id, each)) or each.owner)
+            for each in snapshot.iterations
         ]
-        return whole._replace(events=events, iterations=iterations)
+        return snapshot._replace(events=events, iterations=iterations)
 
     def _record(self, authors: Iterable[tuple[str, str]]) -> None:
         if rows := list(authors):
             with self._accounts.writing() as sql:
-                for row in rows:
-                    sql.run(
-                        "INSERT INTO withdrawn_authors VALUES (?, ?) ON CONFLICT DO NOTHING", *row
-                    )
+                insert = "INSERT INTO withdrawn_authors VALUES (?, ?) ON CONFLICT DO NOTHING"
+                for key, author in rows:
+                    sql.run(insert, key, author)
 
-    def _recorded(self, digest: str) -> str | None:
+    def _recorded_author(self, digest: str) -> str | None:
         with self._accounts.reading() as sql:
             found = sql.rows("SELECT author FROM withdrawn_authors WHERE digest = ?", digest)
-        return str(found[0][0]) if found else None
+        return next((str(author) for (author,) in found), None)
 
 
 def _digest_of_version(id: str, version: Version) -> str:
-    """Leaves out the path, the links and the session, which a machine may rightly change.
+    """Return a version's digest, without the path, links and session, which may change.
 
-    The stamp is random and leaves the server with the text, so this confirms no guess at that.
+    The stamp is random and leaves the server with the text, so the digest cannot confirm a guess at
+    the text.
     """
     return _digest(
         id, version.stamp, version.at, version.action, version.agent, version.type, version.text
@@ -82,7 +88,7 @@ def _digest_of_version(id: str, version: Version) -> str:
 
 
 def _digest_of_event(id: str, event: Event) -> str:
-    """Leaves out the number and the identities, which change on the way to a machine and back."""
+    """Return an event's digest, without the number and identities, which change in transit."""
     details = {name: value for name, value in event.details.items() if name != "from"}
     return _digest(id, event._replace(number=0, identity="", details=details))
 
@@ -91,5 +97,5 @@ def _digest_of_iteration(id: str, iteration: Iteration) -> str:
     return _digest(id, iteration._replace(number=0, owner=""))
 
 
-def _digest(*facts: object) -> str:
-    return digest(json.dumps(facts, sort_keys=True))
+def _digest(*fields: object) -> str:
+    return digest(json.dumps(fields, sort_keys=True))

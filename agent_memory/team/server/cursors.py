@@ -1,33 +1,45 @@
-"""How far a machine has followed a space's changes to memories and anchors."""
+"""A machine's position in a space's log of changes to memories and anchors."""
 
-from typing import NamedTuple
+from typing import Annotated, NamedTuple
+
+from msgspec import Meta, Struct
 
 from agent_memory.store.knowledge import Sql
 from agent_memory.team.protocol import Json
-from pipeline.errors import BadRecordError
-from sources.fields import text_field
+from pipeline.records import parse
+
+
+class _CursorFields(Struct):
+    """The fields of a request that give the machine's cursor."""
+
+    after: Annotated[int, Meta(ge=0, le=2**63 - 1)] = 0
+    mark: str | None = None
 
 
 class Cursor(NamedTuple):
+    """The number and the random mark of the last change that a machine has pulled."""
+
     seq: int
     mark: str
 
     @classmethod
     def parse(cls, request: Json) -> "Cursor":
-        seq = request.get("after", 0)
-        if type(seq) is not int or not 0 <= seq < 2**63:
-            raise BadRecordError("`after` is not the number of a change")
-        return cls(seq, text_field(request, "mark") or "")
+        """Return a request's cursor. Raises BadRecordError."""
+        fields = parse(request, _CursorFields)
+        return cls(fields.after, fields.mark or "")
 
-    def is_of(self, sql: Sql) -> bool:
-        """Return whether it is a place in this store, and not in one that this has replaced."""
+    def is_valid_in(self, sql: Sql) -> bool:
+        """Return whether the change is this store's, which it may not be after a restore."""
         return mark_of(sql, self.seq) == self.mark
 
 
 def mark_of(sql: Sql, seq: int) -> str | None:
     """Return the random mark of a change: empty before the first, and None if there is none."""
     found = sql.rows("SELECT mark FROM knowledge_changes WHERE seq = ?", seq)
-    return found[0][0] if found else None if seq else ""
+    if not found:
+        return None if seq else ""
+    [(mark,)] = found
+    return str(mark)
 
 
 def has_changed(sql: Sql, id: str, after: int) -> bool:

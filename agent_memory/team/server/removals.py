@@ -1,45 +1,52 @@
-"""Taking a member's memories and anchors off the server. Nobody removes another's."""
+"""Removes a member's memories and anchors from the server. Nobody removes another's."""
 
-from agent_memory.code import tables as anchor_store
+from agent_memory.code import tables as anchor_tables
 from agent_memory.code.model import Anchor
-from agent_memory.memory import tables
+from agent_memory.memory import archive, tables
 from agent_memory.memory.model import Memory
 from agent_memory.store import change_log
 from agent_memory.store.change_log import Removal
 from agent_memory.store.knowledge import Sql
 from agent_memory.store.projects import drop_if_empty
-from agent_memory.team import memory_copy
+from agent_memory.team import memory_copy, tombstones
 
 
 class Remover:
+    """Removes what one member wrote, within one transaction."""
+
     def __init__(self, sql: Sql, member: str) -> None:
-        self._sql, self._member = sql, member
+        self._sql = sql
+        self._member = member
 
     def withdraw(self, project: str) -> tuple[int, int]:
-        """Returns how many memories and anchors went."""
-        sql, member = self._sql, self._member
+        """Remove all that the member has in a project. Return how many memories and anchors."""
+        sql = self._sql
+        member = self._member
         memories = tables.select(sql, "project = ?", project)
         for memory in memories:
             self._remove_memory(memory, "withdrawn")
-        anchors = anchor_store.select(sql, "project = ? AND owner = ?", project, member)
+        anchors = anchor_tables.select(sql, "project = ? AND owner = ?", project, member)
         for anchor in anchors:
             self._remove_anchor(anchor, "withdrawn")
         return sum(each.owner == member and not each.deleted for each in memories), len(anchors)
 
     def remove(self, id: str, how: Removal) -> None:
+        """Remove a memory or an anchor. Of a teammate's, only the member's part is removed."""
         if memory := tables.get(self._sql, id):
             self._remove_memory(memory, how)
-        for anchor in anchor_store.by_ids(self._sql, [id]):
+        for anchor in anchor_tables.by_ids(self._sql, [id]):
             self._remove_anchor(anchor, how)
 
     def retract(self, id: str, how: Removal, stamp: str | None = None) -> None:
-        """The member's own versions of a memory, or one of them."""
-        sql, versions = self._sql, tables.versions(self._sql, id)
+        """Remove the member's versions of a memory, or only the one with this stamp."""
+        sql = self._sql
+        versions = tables.versions(sql, id)
         own = {v.stamp for v in versions if v.author == self._member and stamp in (None, v.stamp)}
-        if not (own and (memory := tables.get(sql, id))):
+        memory = tables.get(sql, id)
+        if not (own and memory):
             return
         if kept := [each for each in versions if each.stamp not in own]:
-            memory_copy.keep_only(sql, memory, kept)
+            memory_copy.keep_only_versions(sql, memory, kept)
         else:  # its owner's machine sends what it was before
             self._erase(memory, "withdrawn")
         for each in own:
@@ -53,26 +60,33 @@ class Remover:
 
     def _erase(self, memory: Memory, how: Removal) -> None:
         sql = self._sql
-        anchor_store.erase(sql, memory.id)
+        anchor_tables.erase(sql, memory.id)
         tables.erase(sql, memory.id)
-        change_log.note_removal(sql, memory.id, how, memory.owner)
+        if memory.owner:
+            tombstones.add(sql, memory.id, memory.owner, how)
         if how != "withdrawn":
-            sql.run("INSERT INTO memory_forgotten VALUES (?, 0) ON CONFLICT DO NOTHING", memory.id)
+            archive.mark_forgotten(sql, memory.id, text_digest=0)
         drop_if_empty(sql, memory.project)
 
     def _remove_anchor(self, anchor: Anchor, how: Removal) -> None:
-        """One that holds another member's memory becomes theirs."""
+        """Detach the member's memories from an anchor, and erase it if it is theirs.
+
+        An anchor that another member's memory is attached to becomes that member's.
+        """
         sql = self._sql
-        targets = [each.target for each in anchor_store.attachments(sql, [anchor.id])]
+        targets = [each.target for each in anchor_tables.attachments(sql, [anchor.id])]
         owners = {id: memory.owner for id, memory in tables.by_ids(sql, targets).items()}
-        for id in (id for id in owners if owners[id] == self._member):
-            anchor_store.detach(sql, [anchor.id], id)
+        for id, owner in owners.items():
+            if owner == self._member:
+                anchor_tables.detach(sql, [anchor.id], id)
         if anchor.owner != self._member:
             return
-        if heirs := sorted(each for each in owners.values() if each and each != self._member):
-            anchor_store.set_owner(sql, anchor.id, heirs[0])
+        if other_owners := sorted(
+            each for each in owners.values() if each and each != self._member
+        ):
+            anchor_tables.set_owner(sql, anchor.id, other_owners[0])
             change_log.note(sql, anchor.id)
         else:
-            anchor_store.erase(sql, anchor.id)
-            change_log.note_removal(sql, anchor.id, how, self._member)
+            anchor_tables.erase(sql, anchor.id)
+            tombstones.add(sql, anchor.id, self._member, how)
             drop_if_empty(sql, anchor.project)

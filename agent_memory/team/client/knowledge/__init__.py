@@ -1,1 +1,1 @@
-"""Copying memories and anchors between this machine and its team server."""
+"""Replicates memories and anchors between this machine and its team server."""

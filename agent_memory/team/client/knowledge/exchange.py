@@ -1,7 +1,7 @@
-"""Calls that offer a batch and fetch a page, until this machine and one space are in step.
+"""The loop that pushes batches and pulls pages until this machine and one space agree.
 
 A page and the cursor after it are stored together, and a batch counts as sent only then. So an
-interruption at any point leaves at most a call to repeat.
+interruption at any point leaves at most one call to repeat.
 """
 
 import logging
@@ -12,10 +12,10 @@ import orjson
 import zstandard
 
 from agent_memory.core.errors import UserError
+from agent_memory.memory import waiting
 from agent_memory.store.context import StoreContext
 from agent_memory.store.knowledge import Sql
-from agent_memory.team import anchor_copy as anchor_copies
-from agent_memory.team import memory_copy
+from agent_memory.team import anchor_copy, memory_copy
 from agent_memory.team.client import settings
 from agent_memory.team.client.http import (
     WRITE_SECONDS,
@@ -24,84 +24,92 @@ from agent_memory.team.client.http import (
     may_be_fault_of_request,
 )
 from agent_memory.team.client.knowledge import conflicts, push, removal, state
-from agent_memory.team.client.knowledge.boundary import Boundary
 from agent_memory.team.client.knowledge.pull import Receiver, without_name
 from agent_memory.team.client.knowledge.push import Batch
-from agent_memory.team.client.knowledge.state import Cursor, Entry
+from agent_memory.team.client.knowledge.reference_filter import ReferenceFilter
+from agent_memory.team.client.knowledge.state import CopyState, Cursor
 from agent_memory.team.client.replicator import Counts
 from agent_memory.team.client.seals import active_shares
 from agent_memory.team.protocol import MAX_KNOWLEDGE_ITEMS, Json, Scope
 from pipeline.errors import BadRecordError
 from pipeline.redaction import Redactor
 
-_PATIENT_SECONDS = 3 * WRITE_SECONDS
-_SHORTEST_CALL_SECONDS = 0.5  # with less time, a sound server would be taken for a slow one
+_CALL_SECONDS = 3 * WRITE_SECONDS
+_SHORTEST_CALL_SECONDS = 0.5  # with less, a healthy server would be taken for a slow one
 
 log = logging.getLogger(__name__)
 
 
-class Rounds:
+class KnowledgeExchange:
+    """One run of replication of memories and anchors with one space."""
+
     def __init__(self, store: StoreContext, team: TeamClient, scope: Scope) -> None:
-        self._store, self._db, self._team, self._scope = store, store.knowledge, team, scope
-        self._boundary = Boundary(store, team.settings, scope)
-        self._tried: set[tuple[str, int]] = set()
-        self._size = MAX_KNOWLEDGE_ITEMS
-        self._member = ""  # who joined, if the settings say
-        self._is_a_guest = False  # the environment gives another member's key
+        self._store = store
+        self._db = store.knowledge
+        self._team = team
+        self._scope = scope
+        self._filter = ReferenceFilter(store, team.settings, scope)
+        self._tried: set[tuple[str, int]] = set()  # ids and changes not to offer again in this run
+        self._batch_size = MAX_KNOWLEDGE_ITEMS
+        self._member = ""  # the member who joined, if the settings name them
+        self._has_other_key = False  # the environment gives another member's key
         self.sent = Counts()
-        self.refusals: list[str] = []
+        self.refusals: list[str] = []  # a sentence for each thing that the server refused
 
     def run(self, deadline: float | None = None) -> bool:
-        """Returns whether it came to the end before the deadline, on the monotonic clock."""
-        self._try_waiting()
-        cursor, batch = self._next()
+        """Push and pull, and return whether that finished before a monotonic `deadline`."""
+        self._retry_conflicts()
+        cursor, batch = self._next_request()
         while True:
-            seconds = deadline - time.monotonic() if deadline else _PATIENT_SECONDS
+            seconds = deadline - time.monotonic() if deadline else _CALL_SECONDS
             if seconds < _SHORTEST_CALL_SECONDS:
                 return False
-            has_more = self._round(cursor, batch, seconds)
-            cursor, batch = self._next(is_behind=has_more)
+            has_more = self._call(cursor, batch, seconds)
+            cursor, batch = self._next_request(is_behind=has_more)
             if not (has_more or batch.entries or batch.retractions):
                 return True
 
     def fetch(self) -> None:
-        """To the end, and offering nothing."""
-        while self._round(*self._next(is_behind=True), _PATIENT_SECONDS):
-            pass
+        """Pull every page, and push nothing."""
+        has_more = True
+        while has_more:
+            cursor, batch = self._next_request(is_behind=True)
+            has_more = self._call(cursor, batch, _CALL_SECONDS)
 
-    def _try_waiting(self) -> None:
-        """What was in the way of the server's copies may have been moved, deleted or unpinned."""
+    def _retry_conflicts(self) -> None:
+        """Apply waiting copies again: their rivals may have been moved, deleted or unpinned."""
         with self._db.reading() as sql:
-            if not sql.rows("SELECT 1 FROM memory_conflicts LIMIT 1"):
+            if not waiting.exists(sql):
                 return
         with self._db.writing() as sql:
-            self._retry(sql, Receiver(sql, self._scope, self._boundary))
+            self._apply_waiting(sql, Receiver(sql, self._scope, self._filter))
 
-    def _next(self, is_behind: bool = False) -> tuple[Cursor, Batch]:
+    def _next_request(self, is_behind: bool = False) -> tuple[Cursor, Batch]:
+        """Return the cursor and the batch for the next call. Pulling comes before pushing."""
         # No lock is held, so another process may have unshared a project, or left.
-        if (
-            not (current := settings.load(self._store.home))
-            or current.url != self._team.settings.url
-        ):
+        current = settings.load(self._store.home)
+        if not current or current.url != self._team.settings.url:
             raise UserError(f"This machine has left {self._team.settings.url}.")
-        shares, self._member = active_shares(self._store, current), current.member
+        shares = active_shares(self._store, current)
+        self._member = current.member
         with self._db.reading() as sql:
             cursor = state.cursor(sql, self._scope)
-        if is_behind or self._is_a_guest:
+        if is_behind or self._has_other_key:
             return cursor, Batch()
         projects = [
             s.project for s in shares if s.scope == self._scope and s.project in cursor.shared
         ]
-        push.enlist(self._db, self._scope, projects)
+        push.track_new(self._db, self._scope, projects)
         with self._db.reading() as sql:
-            waiting = push.unsent(sql, self._scope, projects)
-            if waiting := [each for each in waiting if (each.id, each.unsent) not in self._tried]:
-                return cursor, push.next_batch(sql, waiting[: self._size], self._boundary)
-            # Last, so that what replaces them is there by then.
+            unsent = push.unsent(sql, self._scope, projects)
+            untried = [each for each in unsent if (each.id, each.unsent) not in self._tried]
+            if untried:
+                return cursor, push.next_batch(sql, untried[: self._batch_size], self._filter)
+            # Retractions go last, so that the versions that replace them are there by then.
             return cursor, push.retractions(sql, self._scope, MAX_KNOWLEDGE_ITEMS)
 
-    def _round(self, cursor: Cursor, batch: Batch, seconds: float) -> bool:
-        """Returns whether there is more to fetch."""
+    def _call(self, cursor: Cursor, batch: Batch, seconds: float) -> bool:
+        """Send one batch and store one page. Return whether there is more to pull."""
         request = {"scope": self._scope, "after": cursor.seq, "mark": cursor.mark}
         packed = zstandard.compress(orjson.dumps(request | {"as": self._member} | batch.offer))
         try:
@@ -110,13 +118,14 @@ class Rounds:
             if error.code == "memory_conflict":
                 reply = error.details
             elif batch.entries and (error.code == "not_shared" or may_be_fault_of_request(error)):
-                self._narrow(batch, error)
+                self._isolate_refusal(batch, error)
                 return True
             else:
                 raise
         self._member = self._member or reply["member"]
         if self._member != reply["member"]:  # the server has taken nothing
-            self._is_a_guest, batch = True, Batch()
+            self._has_other_key = True
+            batch = Batch()
             if self._scope == "private":
                 return False
         after = cursor._replace(
@@ -125,27 +134,33 @@ class Rounds:
         if after == cursor and not (batch.entries or batch.retractions):
             return False
         with self._db.writing() as sql:
-            if (stored := state.cursor(sql, self._scope))[:2] != cursor[:2]:
+            stored = state.cursor(sql, self._scope)
+            if stored.seq != cursor.seq or stored.mark != cursor.mark:
                 return True  # another process was quicker, and may have had a later page
-            self._settle(sql, batch, reply)
+            self._record_sent(sql, batch, reply)
             has_erased = self._receive(sql, batch, reply)
             state.save_cursor(
                 sql, self._scope, after._replace(needs_scrub=stored.needs_scrub | has_erased)
             )
         return bool(reply["more"])
 
-    def _narrow(self, batch: Batch, error: UserError) -> None:
-        """Until the one thing that the server refuses is found. That waits for its next change."""
-        self._size = len(batch.entries) // 2 or MAX_KNOWLEDGE_ITEMS
-        if len(batch.entries) == 1:
-            self.refusals.append(f"The team server does not take {batch.entries[0].id}. {error}")
-            log.warning("%s", self.refusals[-1])
-            self._tried.add((batch.entries[0].id, batch.entries[0].unsent))
-            if not isinstance(error, UnavailableError):  # which an upgrade may mend
-                with self._db.writing() as sql:
-                    state.settle(sql, batch.entries[0])
+    def _isolate_refusal(self, batch: Batch, error: UserError) -> None:
+        """Halve the batch size, until the one thing that the server refuses is found.
 
-    def _settle(self, sql: Sql, batch: Batch, reply: Json) -> None:
+        That thing is then not sent until it changes again.
+        """
+        self._batch_size = len(batch.entries) // 2 or MAX_KNOWLEDGE_ITEMS
+        if len(batch.entries) == 1:
+            [entry] = batch.entries
+            self.refusals.append(f"The team server does not take {entry.id}. {error}")
+            log.warning("%s", self.refusals[-1])
+            self._tried.add((entry.id, entry.unsent))
+            if not isinstance(error, UnavailableError):  # which an upgrade of the server may fix
+                with self._db.writing() as sql:
+                    state.mark_sent(sql, entry)
+
+    def _record_sent(self, sql: Sql, batch: Batch, reply: Json) -> None:
+        """Update the state of each thing in a batch from the server's reply."""
         if reply["restarted"]:
             update = "UPDATE team_copies SET confirmed = 0, unsent = unsent + 1 WHERE scope = ?"
             sql.run(update, self._scope)
@@ -161,47 +176,50 @@ class Rounds:
             elif entry.project not in reply["shared"] or self._is_blocked(entry, reply):
                 self._tried.add((entry.id, entry.unsent))
             else:
-                state.settle(sql, entry)
+                state.mark_sent(sql, entry)
                 if entry.id in offered and entry.id not in reply["conflicts"]:
                     self.sent[offered[entry.id]] += 1
         for each in batch.retractions:
-            sql.run("DELETE FROM memory_stamps WHERE memory = ? AND stamp = ?", *each.values())
+            delete = "DELETE FROM memory_stamps WHERE memory = ? AND stamp = ?"
+            sql.run(delete, each["id"], each["stamp"])
 
-    def _is_blocked(self, entry: Entry, reply: Json) -> bool:
-        """By another memory at its path, which may move."""
+    def _is_blocked(self, entry: CopyState, reply: Json) -> bool:
+        """Return whether another memory has its path on the server. That one may yet move."""
         return bool(reply["conflicts"].get(entry.id, entry.id) != entry.id)
 
     def _receive(self, sql: Sql, batch: Batch, reply: Json) -> bool:
-        """Returns whether text was erased."""
-        receiver, me = Receiver(sql, self._scope, self._boundary), self._member
+        """Apply a page, and return whether any text was erased."""
+        receiver = Receiver(sql, self._scope, self._filter)
+        me = self._member
         offered = {each["id"] for each in batch.anchors}
         for each in reply["gone"]:
-            receiver.gone(each["id"], each["how"], each["member"] == me, each["retracted"])
+            receiver.apply_removal(each["id"], each["how"], each["member"] == me, each["retracted"])
         for sent in reply["memories"] + reply["anchors"]:
             record = without_name(sent, me)
             try:
                 if self._scope == "team" and not record["project"]:
                     raise BadRecordError("what applies everywhere is never a team's")
                 if "versions" in record:
-                    receiver.memory(memory_copy.MemoryCopy.parse(record, self._redactor))
+                    receiver.apply_memory(memory_copy.MemoryCopy.parse(record, self._redactor))
                 else:
-                    anchor = anchor_copies.AnchorCopy.parse(record, self._redactor)
-                    receiver.anchor(anchor, anchor.anchor.id in offered)
+                    anchor = anchor_copy.AnchorCopy.parse(record, self._redactor)
+                    receiver.apply_anchor(anchor, anchor.anchor.id in offered)
             except BadRecordError as error:
                 log.warning("Something from the team server is left out: %s.", error)
         if not reply["more"]:
             removal.drop_unconfirmed(sql, self._scope)
-        self._retry(sql, receiver)
+        self._apply_waiting(sql, receiver)
         return receiver.has_erased
 
-    def _retry(self, sql: Sql, receiver: Receiver) -> None:
-        for copy in conflicts.waiting(sql):
-            entry = state.entry(sql, copy.memory.id)
+    def _apply_waiting(self, sql: Sql, receiver: Receiver) -> None:
+        """Try again to store each of this space's copies that waits in a conflict."""
+        for copy in conflicts.waiting_copies(sql):
+            entry = state.get(sql, copy.memory.id)
             if not entry:
-                receiver.withdrawn(copy)
+                receiver.apply_withdrawn(copy)
             elif entry.scope == self._scope and entry.confirmed:
-                receiver.memory(copy)
-        conflicts.mark(sql)
+                receiver.apply_memory(copy)
+        waiting.update_conflict_flags(sql)
 
     @cached_property
     def _redactor(self) -> Redactor:

@@ -1,4 +1,4 @@
-"""Keeping on this machine the versions of a memory that are about to leave the server."""
+"""Keeps on this machine the versions of a memory that are about to leave the server."""
 
 from collections.abc import Sequence
 
@@ -14,12 +14,12 @@ def keep(sql: Sql, memory: Memory, versions: Sequence[Version]) -> None:
     """Store those of the server's versions that this machine lacks. No current text changes."""
     if archive.is_forgotten(sql, memory.id):
         return
-    _note_kept(sql, memory.id, versions)
+    _record_kept(sql, memory.id, versions)
     # In the history, the other side of a conflict would count as already overruled.
     waiting = conflicts.waiting_copy(sql, memory.id)
     others = [each for each in versions if not (waiting and each.stamp == waiting.version.stamp)]
-    if held := tables.get(sql, memory.id):
-        _add_to_history(sql, held, others)
+    if stored := tables.get(sql, memory.id):
+        _add_to_history(sql, stored, others)
     elif missing := [each for each in others if not _is_in_any_history(sql, each)]:
         keep_as_deleted(sql, memory, missing)
 
@@ -35,7 +35,7 @@ def keep_as_deleted(sql: Sql, memory: Memory, versions: Sequence[Version]) -> No
     kept = memory._replace(id=id, owner=None, deleted=True, pinned=False, conflict=False)
     last = versions[-1]._replace(action="delete", stamp=derived_id(STAMP_PREFIX, key))
     tables.rewrite(sql, kept, [*versions, last])
-    _note_kept(sql, id, versions)
+    _record_kept(sql, id, versions)
 
 
 def kept_stamps(sql: Sql, id: str) -> set[str]:
@@ -44,7 +44,8 @@ def kept_stamps(sql: Sql, id: str) -> set[str]:
     return {stamp for (stamp,) in sql.rows(select, id)}
 
 
-def _note_kept(sql: Sql, id: str, versions: Sequence[Version]) -> None:
+def _record_kept(sql: Sql, id: str, versions: Sequence[Version]) -> None:
+    """Record the teammates' versions among these as ones that only this machine may have."""
     insert = "INSERT INTO memory_kept_versions VALUES (?, ?) ON CONFLICT DO NOTHING"
     for version in versions:
         if version.author:
@@ -53,7 +54,8 @@ def _note_kept(sql: Sql, id: str, versions: Sequence[Version]) -> None:
 
 def _add_to_history(sql: Sql, memory: Memory, versions: Sequence[Version]) -> None:
     """Put each missing version before the one that follows it, or else before the current one."""
-    history, known = tables.versions(sql, memory.id), set(tables.stamps(sql, memory.id))
+    history = tables.versions(sql, memory.id)
+    known = set(tables.stamps(sql, memory.id))
     if known.issuperset(each.stamp for each in versions):
         return
     following = history[-1].stamp
@@ -67,5 +69,5 @@ def _add_to_history(sql: Sql, memory: Memory, versions: Sequence[Version]) -> No
 
 
 def _is_in_any_history(sql: Sql, version: Version) -> bool:
-    """A memory that is moved to another project has its versions under a new id."""
+    """Return whether any memory has a version, as a moved one does under its new id."""
     return bool(sql.rows("SELECT 1 FROM memory_versions WHERE stamp = ? LIMIT 1", version.stamp))

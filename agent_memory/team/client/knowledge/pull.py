@@ -1,16 +1,16 @@
-"""What the server's copy of a memory or an anchor does to this machine's."""
+"""Applies the server's copies of memories and anchors to this machine's store."""
 
 from collections.abc import Mapping
 
-from agent_memory.memory import archive, tables
+from agent_memory.code import tables as anchor_tables
+from agent_memory.memory import archive, tables, waiting
 from agent_memory.memory.model import Memory
 from agent_memory.store.knowledge import Sql
 from agent_memory.store.projects import gains_remote
-from agent_memory.team import anchor_copy as anchor_copies
-from agent_memory.team import memory_copy
-from agent_memory.team.client.knowledge import conflicts, duplicates, removal, state, versions
-from agent_memory.team.client.knowledge.boundary import Boundary
-from agent_memory.team.client.knowledge.push import may_offer
+from agent_memory.team import anchor_copy, memory_copy
+from agent_memory.team.client.knowledge import conflicts, duplicates, kept_versions, removal, state
+from agent_memory.team.client.knowledge.push import may_send
+from agent_memory.team.client.knowledge.reference_filter import ReferenceFilter
 from agent_memory.team.memory_copy import MemoryCopy
 from agent_memory.team.protocol import Json, Scope
 
@@ -24,32 +24,42 @@ def without_name(record: Json, member: str) -> Json:
 
 
 class Receiver:
-    """Within one write. In the copies that it is given, one's own name has become None."""
+    """Applies one space's changes, within one transaction.
 
-    def __init__(self, sql: Sql, scope: Scope, boundary: Boundary) -> None:
-        self._sql, self._scope, self._boundary = sql, scope, boundary
-        self.has_erased = False
+    The copies that it is given have been through `without_name`.
+    """
 
-    def memory(self, theirs: MemoryCopy) -> None:
-        sql, id, project = self._sql, theirs.memory.id, theirs.memory.project
-        entry, held = state.entry(sql, id), tables.get(sql, id)
+    def __init__(self, sql: Sql, scope: Scope, reference_filter: ReferenceFilter) -> None:
+        self._sql = sql
+        self._scope = scope
+        self._filter = reference_filter
+        self.has_erased = False  # whether any text was erased, so that the file needs a scrub
+
+    def apply_memory(self, theirs: MemoryCopy) -> None:
+        """Store the server's copy of a memory, or make it wait if it is in conflict."""
+        sql = self._sql
+        id = theirs.memory.id
+        project = theirs.memory.project
+        entry = state.get(sql, id)
+        stored = tables.get(sql, id)
         if entry and entry.removal:
             if entry.removal == "moved":  # the server's copy is about to go, with this edit
-                versions.keep(sql, theirs.memory, [theirs.version])
+                kept_versions.keep(sql, theirs.memory, [theirs.version])
             return
         if archive.is_forgotten(sql, id):
-            if not (theirs.memory.owner and theirs.version.author):  # back, on a restored server
-                state.save(sql, state.Entry(id, self._scope, project, removal="forgotten"))
+            # A server that was restored from a backup has it again, and must be told again.
+            if not (theirs.memory.owner and theirs.version.author):
+                state.save(sql, state.CopyState(id, self._scope, project, removal="forgotten"))
             return
         withdrawn = None if entry else conflicts.waiting_copy(sql, id)
-        conflicts.release(sql, id)
+        waiting.remove(sql, id)
         if withdrawn and withdrawn.version.stamp != theirs.version.stamp:
-            versions.keep(sql, withdrawn.memory, [withdrawn.version])  # no server has it
-            held = tables.get(sql, id)
-        if held:
-            if not (entry and gains_remote(held.project, project)):
-                theirs = theirs._replace(memory=theirs.memory._replace(project=held.project))
-            is_ahead = self._update(held, theirs)
+            kept_versions.keep(sql, withdrawn.memory, [withdrawn.version])  # no server has it
+            stored = tables.get(sql, id)
+        if stored:
+            if not (entry and gains_remote(stored.project, project)):
+                theirs = theirs._replace(memory=theirs.memory._replace(project=stored.project))
+            is_ahead = self._update(stored, theirs)
             self._drop_retracted(theirs)
         elif theirs.memory.deleted:
             state.drop(sql, id)
@@ -59,32 +69,41 @@ class Receiver:
             self._place(theirs)
         state.confirm(sql, id, self._scope, project, is_ahead)
 
-    def withdrawn(self, waiting: MemoryCopy) -> None:
+    def apply_withdrawn(self, copy: MemoryCopy) -> None:
         """Store a memory that left the server while it waited for its path, once that is free."""
         sql = self._sql
-        if not (tables.get(sql, waiting.memory.id) or memory_copy.obstacle(sql, waiting.memory)):
-            conflicts.release(sql, waiting.memory.id)
-            memory_copy.take(sql, waiting)
+        if not (tables.get(sql, copy.memory.id) or memory_copy.blocking_memory(sql, copy.memory)):
+            waiting.remove(sql, copy.memory.id)
+            memory_copy.save(sql, copy)
 
-    def anchor(self, theirs: anchor_copies.AnchorCopy, was_offered: bool) -> None:
-        sql, id, project = self._sql, theirs.anchor.id, theirs.anchor.project
-        entry, held = state.entry(sql, id), anchor_copies.AnchorCopy.of(sql, id)
-        if (entry and entry.removal) or (held and held.anchor.project != project and not entry):
+    def apply_anchor(self, theirs: anchor_copy.AnchorCopy, was_offered: bool) -> None:
+        """Merge the server's copy of an anchor. `was_offered` is true if this call sent ours."""
+        sql = self._sql
+        id = theirs.anchor.id
+        project = theirs.anchor.project
+        entry = state.get(sql, id)
+        stored = anchor_copy.AnchorCopy.of(sql, id)
+        if (entry and entry.removal) or (stored and stored.anchor.project != project and not entry):
             return
-        if held and gains_remote(held.anchor.project, project):
-            anchor_copies.move(sql, id, project)
+        if stored and gains_remote(stored.anchor.project, project):
+            anchor_copy.move(sql, id, project)
         pinned = {m.id for m in tables.by_ids(sql, theirs.detached).values() if m.pinned}
         detached = {target: at for target, at in theirs.detached.items() if target not in pinned}
         attached = [each for each in theirs.attached if not archive.is_forgotten(sql, each.target)]
-        anchor_copies.merge(sql, theirs._replace(attached=attached, detached=detached))
+        anchor_copy.merge(sql, theirs._replace(attached=attached, detached=detached))
         if not theirs.anchor.owner:
-            sql.run("UPDATE anchors SET owner = NULL WHERE id = ?", id)
-        is_told = was_offered and entry and not entry.unsent
-        is_ahead = held and not is_told and self._boundary.anchor(sql, held).adds_to(theirs)
+            anchor_tables.set_owner(sql, id, None)
+        was_just_sent = was_offered and entry and not entry.unsent
+        is_ahead = (
+            stored and not was_just_sent and self._filter.filter_anchor(sql, stored).adds_to(theirs)
+        )
         state.confirm(sql, id, self._scope, project, bool(is_ahead))
 
-    def gone(self, id: str, how: str, is_by_me: bool, retracted: Mapping[str, str]) -> None:
-        entry = state.entry(self._sql, id)
+    def apply_removal(
+        self, id: str, how: str, is_by_me: bool, retracted: Mapping[str, str]
+    ) -> None:
+        """Remove the local copy of something that the server no longer has."""
+        entry = state.get(self._sql, id)
         is_copy = entry and entry.scope == self._scope and not entry.removal
         # A machine that had left, or has it from an import, has no record of a copy.
         if is_copy or (not entry and is_by_me and how == "forgotten" and tables.get(self._sql, id)):
@@ -92,46 +111,52 @@ class Receiver:
             removal.drop_teammates_versions(self._sql, id, retracted)
             self.has_erased = True
 
-    def _update(self, held: Memory, theirs: MemoryCopy) -> bool:
-        """Returns whether this machine has something that the server lacks."""
-        sql, ours = self._sql, MemoryCopy.of(self._sql, held)
+    def _update(self, stored: Memory, theirs: MemoryCopy) -> bool:
+        """Update a stored memory, and return whether it has a change that the server lacks."""
+        sql = self._sql
+        ours = MemoryCopy.of(sql, stored)
         if ours.version.stamp == theirs.version.stamp:
-            if held.path != theirs.memory.path and not held.pinned:
-                memory_copy.move(sql, held, theirs.memory.project, theirs.memory.name)
+            if stored.path != theirs.memory.path and not stored.pinned:
+                memory_copy.move(sql, stored, theirs.memory.project, theirs.memory.name)
             return False
         is_known = ours.version.stamp in theirs.stamps
-        if not is_known and may_offer(held) and theirs.version.stamp in ours.stamps:
+        if not is_known and may_send(stored) and theirs.version.stamp in ours.stamps:
             return True
         # Links that never left this machine are not for others to drop.
-        withheld = [to for to in ours.version.links if not self._boundary.lets_through(sql, to)]
+        withheld = [to for to in ours.version.links if not self._filter.allows(sql, to)]
         links = tuple(dict.fromkeys([*theirs.version.links, *withheld]))
         theirs = theirs._replace(version=theirs.version._replace(links=links))
-        if held.pinned and theirs.says_the_same(ours):
-            tables.append(sql, held, ours.version._replace(stamp=theirs.version.stamp))
-        elif held.pinned or not (is_known or held.author or theirs.says_the_same(ours)):
-            conflicts.hold(sql, theirs, held.id)
+        if stored.pinned and theirs.has_same_content(ours):
+            tables.append(sql, stored, ours.version._replace(stamp=theirs.version.stamp))
+        elif stored.pinned or not (is_known or stored.author or theirs.has_same_content(ours)):
+            conflicts.add(sql, theirs, stored.id)
             return True
         else:
             self._place(theirs)
         return False
 
     def _place(self, theirs: MemoryCopy) -> None:
+        """Store a copy at its path, or make it wait if a local memory has to stay there."""
         sql = self._sql
-        while other := memory_copy.obstacle(sql, theirs.memory):
-            entry = state.entry(sql, other.id)
-            is_in_step = entry == state.Entry(other.id, self._scope, other.project, 1, 0)
-            if is_in_step and not other.pinned and not other.name.startswith(other.id):
-                memory_copy.set_aside(sql, other)  # the server has it elsewhere, and will say where
-            elif not (entry and entry.confirmed) and duplicates.are_twins(sql, other, theirs):
-                duplicates.give_way(sql, other, theirs.memory.id)
+        while other := memory_copy.blocking_memory(sql, theirs.memory):
+            entry = state.get(sql, other.id)
+            is_up_to_date = entry == state.CopyState(
+                other.id, self._scope, other.project, confirmed=1, unsent=0
+            )
+            if is_up_to_date and not other.pinned and not other.name.startswith(other.id):
+                # The server has it elsewhere, and a later change will say where.
+                memory_copy.vacate_path(sql, other)
+            elif not (entry and entry.confirmed) and duplicates.are_duplicates(sql, other, theirs):
+                duplicates.hide(sql, other, theirs.memory.id)
             else:
-                conflicts.hold(sql, theirs, other.id)
+                conflicts.add(sql, theirs, other.id)
                 return
-        memory_copy.take(sql, theirs)
+        memory_copy.save(sql, theirs)
 
     def _drop_retracted(self, theirs: MemoryCopy) -> None:
-        """From the history. What one has withdrawn oneself stays here."""
-        if not (theirs.retracted and (memory := tables.get(self._sql, theirs.memory.id))):
+        """Remove retracted versions from the history, but not those one withdrew oneself."""
+        memory = tables.get(self._sql, theirs.memory.id)
+        if not (theirs.retracted and memory):
             return
         *earlier, last = tables.versions(self._sql, memory.id)
         fates = theirs.retracted

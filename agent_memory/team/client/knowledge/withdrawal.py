@@ -1,50 +1,51 @@
-"""Taking one's memories and anchors off the server, but only once every edit of them is here."""
+"""Takes one's memories and anchors off the server, once every edit of them is stored here."""
 
 from collections.abc import Callable
 from typing import TypeVar
 
 from agent_memory.core.errors import UserError
-from agent_memory.memory import archive
+from agent_memory.memory import records
 from agent_memory.store.context import StoreContext
 from agent_memory.team.client.http import WRITE_SECONDS, TeamClient, UnavailableError
-from agent_memory.team.client.knowledge import state
-from agent_memory.team.client.knowledge import versions as histories
+from agent_memory.team.client.knowledge import kept_versions, state
+from agent_memory.team.client.knowledge.exchange import KnowledgeExchange
 from agent_memory.team.client.knowledge.pull import without_name
-from agent_memory.team.client.knowledge.rounds import Rounds
 from agent_memory.team.client.settings import Share
 from agent_memory.team.protocol import STALE_CURSOR, Json
 from pipeline.errors import BadRecordError
 from pipeline.redaction import Redactor
 
-TRIES = 10  # each time, an edit has landed between the fetch and the next call
+TRIES = 10  # a try fails if an edit lands between the fetch and the next call
 _SECONDS = 3 * WRITE_SECONDS
 
 Result = TypeVar("Result")
 
 
 class Withdrawal:
+    """The removal of one's memories and anchors in one shared project."""
+
     def __init__(self, store: StoreContext, team: TeamClient, share: Share) -> None:
         self._db = store.knowledge
         self._team = team
         self._share = share
-        self._rounds = Rounds(store, team, share.scope)
+        self._exchange = KnowledgeExchange(store, team, share.scope)
         self._redactor = Redactor(store.config.privacy.patterns)
 
     def fetch(self) -> None:
         """Store here all that `remove` would take off the server."""
-        self._until_current(self._fetch)
+        self._retry_while_stale(self._fetch)
 
     def remove(self) -> Json:
-        """Fetch, and then remove. Returns how many memories and anchors went."""
-        gone = self._until_current(
+        """Fetch and then remove, and return how many memories and anchors were removed."""
+        gone = self._retry_while_stale(
             lambda: self._team.ask("withdraw_knowledge", self._fetch(), _SECONDS)
         )
-        self._rounds.fetch()  # what went comes like any other change
+        self._exchange.fetch()  # the removals arrive like any other change
         with self._db.writing() as sql:
             state.drop_never_arrived(sql, self._share.scope, self._share.project)
         return gone
 
-    def _until_current(self, attempt: Callable[[], Result]) -> Result:
+    def _retry_while_stale(self, attempt: Callable[[], Result]) -> Result:
         for _ in range(TRIES):
             try:
                 return attempt()
@@ -54,8 +55,8 @@ class Withdrawal:
         raise UnavailableError("The project keeps changing on the team server.")
 
     def _fetch(self) -> Json:
-        """Returns a request that names the project and how far this fetch went."""
-        self._rounds.fetch()
+        """Store every version, and return a request that says how far this fetch went."""
+        self._exchange.fetch()
         # Read once. Another process may move it on, and would fetch only the latest versions.
         with self._db.reading() as sql:
             cursor = state.cursor(sql, self._share.scope)
@@ -76,15 +77,16 @@ class Withdrawal:
                 return request
             after_id = page["memories"][-1]["id"]
 
-    def _keep(self, records: list[Json]) -> None:
+    def _keep(self, page: list[Json]) -> None:
+        """Store a page of versions, or raise if one of them cannot be stored."""
         with self._db.writing() as sql:
-            for record in records:
+            for record in page:
                 own = without_name(record, self._team.settings.member)
                 try:
-                    memory, versions = archive.parse(own, self._redactor)
+                    memory, versions = records.parse_memory(own, self._redactor)
                 except BadRecordError as error:
                     raise UserError(
                         f"{record['id']} cannot be stored here ({error}), so it is not removed"
                         " from the team server."
                     ) from None
-                histories.keep(sql, memory, versions)
+                kept_versions.keep(sql, memory, versions)
