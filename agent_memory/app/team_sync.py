@@ -2,14 +2,41 @@
 
 from collections.abc import Iterator
 from contextlib import contextmanager
+from typing import Protocol
 
+from agent_memory.core.paths import has_team
 from agent_memory.store.context import StoreContext
-from agent_memory.team.client.refresh import KnowledgeRefresh
+
+
+class TeamSync(Protocol):
+    """The state of one use case's replication."""
+
+    notice: str | None  # a sentence that says why the fetch or the send did not get through
+
+    def send(self) -> None:
+        """Send the changes made so far, and update `notice`."""
+
+
+class NoTeam:
+    """The `TeamSync` of a store that is not a team member's, which has nothing to do."""
+
+    notice: str | None = None
+
+    def send(self) -> None:
+        pass
 
 
 @contextmanager
-def synced_with_team(store: StoreContext, fetch: bool = True) -> Iterator[KnowledgeRefresh]:
-    """Fetch, run the block, and send. The result's `notice` says why either did not get through."""
+def synced_with_team(store: StoreContext, fetch: bool = True) -> Iterator[TeamSync]:
+    """Fetch, run the block, and send. Call `send` earlier to report on it within the block.
+
+    Neither fails if the server is out of reach. A machine in no team loads none of the team's code.
+    """
+    if not (store.storage.is_local and has_team(str(store.home.folder))):
+        yield NoTeam()
+        return
+    from agent_memory.team.client.refresh import KnowledgeRefresh
+
     refresh = KnowledgeRefresh(store, fetch)
     try:
         yield refresh

@@ -1,46 +1,53 @@
-"""`memory`: reading and correcting what the agents remember."""
+"""The `memory` commands, which read and correct what the agents remember."""
 
 import difflib
+import sys
+from functools import partial
 from pathlib import Path
 from typing import Any
 
 import click
 
 from agent_memory.app.hook_context.memory_index import PINNED_BYTES
+from agent_memory.app.memory import MemoryAccess, WriteResult, is_stored, open_memory
 from agent_memory.cli import options
-from agent_memory.cli.remembering import TO_RESOLVE, open_memories, read_source, remarks, report
-from agent_memory.cli.resolving import conflicts_json, resolve
-from agent_memory.cli.search import mark_as_quotation
+from agent_memory.cli.search import AS_QUOTATION, mark_as_quotation
 from agent_memory.cli.terminal import show, show_json, show_table, styled, tell
 from agent_memory.core.errors import UserError
 from agent_memory.core.failures import EXPECTED_ERRORS, error_message
 from agent_memory.core.text import counted, one_line, printable, quoted
 from agent_memory.core.times import local_time
-from agent_memory.memory import drafts
-from agent_memory.memory.archive import version_json
+from agent_memory.memory import drafts, render
 from agent_memory.memory.export_files import write_files
-from agent_memory.memory.markdown import read_markdown
+from agent_memory.memory.markdown import read_markdown, read_text
 from agent_memory.memory.model import (
     RELATIONS,
     ROOT,
     TYPES,
     Link,
     Memory,
+    Relation,
     Type,
     Version,
     as_json,
     writer_of,
 )
-from agent_memory.memory.render import about, other_side
+from agent_memory.memory.records import version_to_json
 from agent_memory.memory.service import Memories, Metadata
 from agent_memory.memory.short_names import destination, full_path
-from agent_memory.store.projects import matching_projects
-from agent_memory.team.client.knowledge import conflicts
 from pipeline.redaction import Redactor
 from pipeline.refs import parse_ref
 
+_TO_RESOLVE = "`agent-memory memory resolve` shows both texts, and lets you choose."
+_DIFF_COLOURS = {"+": "green", "-": "red", "@": "cyan"}
+_LINK_HELP: dict[Relation, str] = {
+    "cites": "Cite the turn with this ref as a source.",
+    "supersedes": "Mark the memory at this path as replaced by this one.",
+    "supports": "Record that this memory supports the one at this path.",
+    "contradicts": "Record that this memory contradicts the one at this path.",
+}
+
 _path = click.argument("path")
-_type = click.option("--type", type=click.Choice(TYPES), help="The kind of knowledge.")
 
 
 @click.group()
@@ -48,79 +55,84 @@ def memory() -> None:
     """Read and correct the memory that all your agents share.
 
     A PATH is a memory's path or its id. A bare name, such as testing.md, is looked for in this
-    project's folder and then in /memories; a new one goes in this project's.
+    project's folder and then in /memories. A new memory with a bare name goes in this project's.
     """
-
-
-memory.add_command(resolve)
 
 
 @memory.command("list")
 @click.argument("folder", default=ROOT)
 @options.project
-@_type
-@click.option("--deleted", is_flag=True, help="Those that `restore` can bring back.")
+@click.option("--type", type=click.Choice(TYPES), help="List only memories of this type.")
+@click.option("--deleted", is_flag=True, help="List deleted memories, which `restore` brings back.")
 @options.json
 def list_(folder: str, project: str | None, type: Type | None, deleted: bool, json: bool) -> None:
-    """List memories. With --project, those that apply to it."""
-    memories = open_memories()
-    found = [
-        each for each in _chosen(memories, folder, project, deleted) if type in (None, each.type)
-    ]
-    standings = memories.standings(found)
+    """List memories. With --project, list only those that apply to that project."""
+    access = _open()
+    found = [m for m in _select(access, folder, project, deleted) if type in (None, m.type)]
+    statuses = access.memories.standings(found)
     if json:
-        show_json({"memories": [as_json(m, standings[m.id]) for m in found], **remarks()})
+        _show_quoted_json(access, {"memories": [as_json(m, statuses[m.id]) for m in found]})
     elif found:
         mark_as_quotation()
-        rows = [(m.path, ", ".join(m.labels(standings[m.id])), m.summary) for m in found]
+        rows = [(m.path, ", ".join(m.labels(statuses[m.id])), m.summary) for m in found]
         show_table(rows, [{"fg": "cyan"}, {"fg": "yellow"}])
     else:
         tell("No memories. Agents write them with the `memory` tool, and you with `memory edit`.")
-    if disputed := conflicts.in_conflict(memories):
-        tell(one_line(f"In conflict: {', '.join(m.path for m in disputed[:5])}. {TO_RESOLVE}"))
+    if in_conflict := access.memories.in_conflict():
+        tell(one_line(f"In conflict: {', '.join(m.path for m in in_conflict[:5])}. {_TO_RESOLVE}"))
 
 
 @memory.command("show")
 @_path
-@click.option("--version", type=click.IntRange(1), metavar="N", help="An earlier one.")
+@click.option("--version", type=click.IntRange(1), metavar="N", help="Show this earlier version.")
 @options.json
 def show_(path: str, version: int | None, json: bool) -> None:
     """Show a memory. `agent-memory replay PATH` shows the conversation that it came from."""
-    memories = open_memories()
+    access = _open()
+    memories = access.memories
     path = full_path(memories, path)
-    theirs = list[str]()
+    conflicts = list[str]()
     if version:
         old = memories.version(path, version)
-        described, text, facts = version_json(old), old.text, [_heading(old)]
+        text = old.text
+        header = [_version_heading(old)]
+        record = version_to_json(old)
     else:
-        reading = memories.read(path)
-        text, facts = reading.text, about(memories, reading)
-        links = [link._asdict() for link in reading.links]
-        described = as_json(reading.memory, reading.standing) | {"text": text, "links": links}
-        described["conflicts"] = conflicts_json(memories, reading.memory)
-        theirs = other_side(memories, reading.memory, None)
+        content = memories.read(path)
+        text = content.text
+        header = render.header_lines(memories, content)
+        record = as_json(content.memory, content.standing) | {
+            "text": text,
+            "links": [link._asdict() for link in content.links],
+            "conflicts": _conflicts_json(access, content.memory),
+        }
+        conflicts = _conflict_lines(access, content.memory)
     if json:
-        show_json({"memory": described, **remarks()})
-    else:
-        mark_as_quotation()
-        show(*(styled(line, dim=True) for line in facts), "", printable(text).rstrip("\n"))
-        if theirs:
-            show("", *theirs)
+        _show_quoted_json(access, {"memory": record})
+        return
+    mark_as_quotation()
+    show(*(styled(line, dim=True) for line in header), "", printable(text).rstrip("\n"))
+    if conflicts:
+        show("", *conflicts)
 
 
 def _link_options(command: Any) -> Any:
+    """Add an option for each relation to a command."""
     for relation in reversed(RELATIONS):
-        what = "REF" if relation == "cites" else "PATH"
-        command = click.option(f"--{relation}", multiple=True, metavar=what)(command)
+        metavar = "REF" if relation == "cites" else "PATH"
+        help = f"{_LINK_HELP[relation]} May be repeated."
+        command = click.option(f"--{relation}", multiple=True, metavar=metavar, help=help)(command)
     return command
 
 
 @memory.command()
 @_path
-@click.option("--from", "source", metavar="FILE", help="Take the text from here; - is stdin.")
-@_type
+@click.option("--from", "source", metavar="FILE", help="Read the text from this file; - is stdin.")
+@click.option("--type", type=click.Choice(TYPES), help="Set the memory's type.")
 @_link_options
-@click.option("--unlink", multiple=True, metavar="REF|PATH", help="Drop the links to this.")
+@click.option(
+    "--unlink", multiple=True, metavar="REF|PATH", help="Remove the links to this turn or memory."
+)
 @options.json
 def edit(
     path: str,
@@ -130,47 +142,56 @@ def edit(
     json: bool,
     **linked: tuple[str, ...],
 ) -> None:
-    """Write a memory, new or old, in $EDITOR.
+    """Create or change a memory in $EDITOR.
 
-    Given only a type or links for a memory that exists, it sets them and opens no editor.
+    Given only a type or links for a memory that exists, this sets them and opens no editor.
     """
     # A file was written before whatever a fetch would bring, and must not pass for a reply to it.
-    memories = open_memories(fetch=not source)
-    old = memories.lookup(path := full_path(memories, path))
-    links = [_link(memories, r, target) for r in RELATIONS for target in linked[r]]
-    unlinks = [_link(memories, r, target) for r in RELATIONS for target in unlink]
-    facts, version = Metadata(type, links, unlinks), old.version if old else 0
+    access = _open(fetch=not source)
+    memories = access.memories
+    path = full_path(memories, path)
+    old = memories.lookup(path)
+    version = old.version if old else 0
+    metadata = Metadata(
+        type=type,
+        links=[_parse_link(memories, r, target) for r in RELATIONS for target in linked[r]],
+        unlinks=[_parse_link(memories, r, target) for r in RELATIONS for target in unlink],
+    )
     if source:
-        saved = memories.create(path, read_source(source), facts, version)
-    elif old and any(facts):
-        saved = memories.edit(path, str, facts)
+        result = access.write(path, _read_source(source), metadata, expected=version)
+    elif old and any(metadata):
+        result = access.edit(path, lambda same: same, metadata)
     else:
-        saved = _in_editor(memories, path, facts)
-    report(memories, "Saved" if saved.version != version else "No change to", [saved], json)
+        result = _edit_in_editor(access, path, metadata)
+    _report(access, "Saved" if result.memory.version != version else "No change to", result, json)
 
 
-def _in_editor(memories: Memories, path: str, facts: Metadata) -> Memory:
-    reading = memories.read(path) if memories.lookup(path) else None
-    before, home = reading.text if reading else "", memories.store.home
-    draft = drafts.start(home, reading.memory.id if reading else "new", before)
+def _edit_in_editor(access: MemoryAccess, path: str, metadata: Metadata) -> WriteResult:
+    """Open a draft in $EDITOR and save it. A changed draft that cannot be saved is kept."""
+    store = access.memories.store
+    content = access.memories.read(path) if access.memories.lookup(path) else None
+    before = content.text if content else ""
+    draft = drafts.start(store.home, content.memory.id if content else "new", before)
     try:
         click.edit(filename=str(draft))
         text = read_markdown(draft)
-        if reading and text == before:
-            saved = reading.memory
-        elif reading and text.strip():  # by its id, since it may have been moved meanwhile
-            saved = memories.edit(reading.memory.id, lambda _: text, facts, reading.memory.version)
+        if content and text == before:
+            result = access.send([content.memory])
+        elif content and text.strip():  # by its id, since it may have been moved meanwhile
+            result = access.edit(
+                content.memory.id, lambda _: text, metadata, content.memory.version
+            )
         else:
-            saved = memories.create(path, text, facts)
+            result = access.write(path, text, metadata)
     except (*EXPECTED_ERRORS, click.ClickException) as error:
         if not draft.exists() or draft.read_bytes().strip() in (b"", before.encode().strip()):
             drafts.discard(draft)
             raise
-        drafts.redact(draft.parent, Redactor(memories.store.config.privacy.patterns))
-        said = f"{error_message(error, home)}\nYour text is in {draft}, for `--from`."
-        raise UserError(said, getattr(error, "code", "invalid")) from None
+        drafts.redact(draft.parent, Redactor(store.config.privacy.patterns))
+        message = f"{error_message(error, store.home)}\nYour text is in {draft}, for `--from`."
+        raise UserError(message, getattr(error, "code", "invalid")) from None
     drafts.discard(draft)
-    return saved
+    return result
 
 
 @memory.command()
@@ -178,13 +199,13 @@ def _in_editor(memories: Memories, path: str, facts: Metadata) -> Memory:
 @options.json
 def pin(path: str, json: bool) -> None:
     """Put a memory's whole text in every start note. Agents can then no longer change it."""
-    memories = open_memories()
-    report(memories, "Pinned", [pinned := memories.pin(full_path(memories, path))], json)
+    access = _open()
+    result = access.pin(full_path(access.memories, path), pinned=True)
+    _report(access, "Pinned", result, json)
     # An agent may have changed it since the person last looked.
-    tell(f"Every session will be given:\n{quoted(memories.read(pinned.id).text)}")
-    projects = ("", pinned.project or memories.caller.project)
-    together = [each for each in memories.under() if each.pinned and each.project in projects]
-    if (size := sum(len(memories.read(m.id).text.encode()) for m in together)) > PINNED_BYTES:
+    tell(f"Every session will be given:\n{quoted(access.memories.read(result.memory.id).text)}")
+    size = access.pinned_bytes(result.memory.project)
+    if size > PINNED_BYTES:
         tell(
             f"The pinned memories have {size:,} bytes, and a start note has room for about"
             f" {PINNED_BYTES:,}. One that does not fit gets only a line."
@@ -196,8 +217,8 @@ def pin(path: str, json: bool) -> None:
 @options.json
 def unpin(path: str, json: bool) -> None:
     """Make a pinned memory an ordinary one again."""
-    memories = open_memories()
-    report(memories, "Unpinned", [memories.pin(full_path(memories, path), False)], json)
+    access = _open()
+    _report(access, "Unpinned", access.pin(full_path(access.memories, path), pinned=False), json)
 
 
 @memory.command()
@@ -205,23 +226,24 @@ def unpin(path: str, json: bool) -> None:
 @click.argument("to")
 @options.json
 def rename(path: str, to: str, json: bool) -> None:
-    """Move a memory or a folder. A bare TO keeps it in its project, or in /memories."""
-    memories = open_memories()
-    path = full_path(memories, path)
-    report(memories, "Moved to", memories.rename(path, destination(memories, path, to)), json)
+    """Move a memory or a folder. If TO is a bare name, it stays in its project or in /memories."""
+    access = _open()
+    path = full_path(access.memories, path)
+    _report(access, "Moved to", access.rename(path, destination(access.memories, path, to)), json)
 
 
 @memory.command()
 @_path
 @options.json
 def delete(path: str, json: bool) -> None:
-    """Delete a memory or a folder. `restore` undoes it; `agent-memory forget` is for good."""
-    memories = open_memories(
-        fetch=False
-    )  # so that a teammate's unseen change is not deleted unasked
-    if not memories.lookup(full_path(memories, path)):
-        memories = open_memories()
-    report(memories, "Deleted", memories.delete(full_path(memories, path)), json)
+    """Delete a memory or a folder.
+
+    `restore` undoes this. To remove a memory for good, use `agent-memory forget`.
+    """
+    store = options.current_store()
+    # With a fetch, a teammate's change that the person has not seen would be deleted too.
+    access = _open(fetch=not is_stored(store, options.caller(store), path))
+    _report(access, "Deleted", access.delete(full_path(access.memories, path)), json)
 
 
 @memory.command()
@@ -229,17 +251,19 @@ def delete(path: str, json: bool) -> None:
 @options.json
 def history(path: str, json: bool) -> None:
     """Show each version of a memory: who wrote it, and what changed."""
-    memories = open_memories()
-    versions = memories.history(full_path(memories, path))
+    access = _open()
+    versions = access.memories.history(full_path(access.memories, path))
     if json:
-        show_json({"versions": list(map(version_json, versions)), **remarks()})
+        _show_quoted_json(access, {"versions": list(map(version_to_json, versions))})
         return
     mark_as_quotation()
     for before, version in reversed([*zip([None, *versions], versions, strict=False)]):
-        show(styled(_heading(version), bold=True))
-        old, new = (printable(each.text if each else "").splitlines() for each in (before, version))
-        for line in list(difflib.unified_diff(old, new, n=1, lineterm=""))[3:]:
-            show("  " + click.style(line, {"+": "green", "-": "red", "@": "cyan"}.get(line[0])))
+        show(styled(_version_heading(version), bold=True))
+        old = printable(before.text if before else "").splitlines()
+        new = printable(version.text).splitlines()
+        diff = list(difflib.unified_diff(old, new, n=1, lineterm=""))
+        for line in diff[3:]:  # after the two file names and the first range
+            show("  " + click.style(line, _DIFF_COLOURS.get(line[0])))
 
 
 @memory.command()
@@ -247,9 +271,9 @@ def history(path: str, json: bool) -> None:
 @click.argument("version", type=click.IntRange(1), required=False)
 @options.json
 def restore(path: str, version: int | None, json: bool) -> None:
-    """Bring back a version. By default it undoes the deletion, or the last change."""
-    memories = open_memories()
-    report(memories, "Restored", [memories.restore(full_path(memories, path), version)], json)
+    """Bring back a version of a memory. By default, undo its deletion or its last change."""
+    access = _open()
+    _report(access, "Restored", access.restore(full_path(access.memories, path), version), json)
 
 
 @memory.command()
@@ -257,34 +281,143 @@ def restore(path: str, version: int | None, json: bool) -> None:
 @options.project
 @options.json
 def export(to: Path, project: str | None, json: bool) -> None:
-    """Write memories into a folder, as plain Markdown files. It overwrites nothing."""
-    memories = open_memories()
-    files = write_files(memories, _chosen(memories, ROOT, project), to)
+    """Write memories into a folder as plain Markdown files. No file is overwritten."""
+    access = _open()
+    files = write_files(access.memories, _select(access, ROOT, project), to)
     if json:
         show_json({"files": [str(file.absolute()) for file in files]})
     else:
         show(one_line(f"Wrote {counted(len(files), 'file')} to {to}."))
 
 
-def _link(memories: Memories, relation: Any, target: str) -> Link:
-    is_ref = relation == "cites" or parse_ref(target)
-    return Link(relation, target if is_ref else full_path(memories, target))
+@memory.command()
+@click.argument("path", required=False)
+@click.option("--mine", is_flag=True, help="Keep the text that this machine has.")
+@click.option("--theirs", is_flag=True, help="Take the text that the team server has.")
+@click.option(
+    "--from", "source", metavar="FILE", help="Read a merged text from this file; - is stdin."
+)
+@options.json
+def resolve(path: str | None, mine: bool, theirs: bool, source: str | None, json: bool) -> None:
+    """Resolve a conflict with a teammate's change. Without a choice, show both texts.
+
+    The text that loses stays in the history. To keep two memories that were written at one path,
+    `rename` yours.
+    """
+    choices = [choice for choice in (mine, theirs, source) if choice]
+    if len(choices) > 1 or (choices and not path):
+        raise click.UsageError("Give a PATH, and one of --mine, --theirs and --from.")
+    access = _open(fetch=not choices)  # a choice is between the texts that were shown
+    if not path:
+        _show_conflicts(access, access.memories.in_conflict(), json)
+        return
+    named = access.memories.find(full_path(access.memories, path), deleted=True)
+    if not choices:
+        _show_conflicts(access, [named] if named.conflict else [], json)
+        return
+    if source:
+        result = access.merge(named, _read_source(source))
+    elif mine:
+        result = access.keep_mine(named)
+    else:
+        result = access.take_theirs(named)
+    _report(access, "Resolved", result, json)
+    if named.pinned and not result.memory.pinned:
+        tell("It is no longer pinned.")
 
 
-def _chosen(
-    memories: Memories, folder: str, project: str | None, deleted: bool = False
+def _show_conflicts(access: MemoryAccess, in_conflict: list[Memory], json: bool) -> None:
+    texts = {m.id: None if m.deleted else access.memories.read(m.id).text for m in in_conflict}
+    if json:
+        records = [
+            {
+                "id": m.id,
+                "path": m.path,
+                "text": texts[m.id],
+                "conflicts": _conflicts_json(access, m),
+            }
+            for m in in_conflict
+        ]
+        _show_quoted_json(access, {"memories": records})
+    elif in_conflict:
+        mark_as_quotation()
+        for each in in_conflict:
+            here = ["Deleted here."] if each.deleted else ["Here:", quoted(texts[each.id] or "")]
+            show(styled(each.path, bold=True), *here, *_conflict_lines(access, each), "")
+        tell("Choose with `agent-memory memory resolve PATH` and --mine, --theirs or --from FILE.")
+    else:
+        tell("No conflicts.")
+
+
+def _conflict_lines(access: MemoryAccess, local: Memory) -> list[str]:
+    return render.conflict_lines(local, access.view_conflicts(local), room=None)
+
+
+def _conflicts_json(access: MemoryAccess, local: Memory) -> list[dict[str, object]]:
+    return [
+        {"id": other.memory.id, "deleted": other.memory.deleted} | version_to_json(other.version)
+        for other in access.view_conflicts(local)
+    ]
+
+
+def _open(fetch: bool = True) -> MemoryAccess:
+    """Open memory until the command ends, and then print any notice about the team server."""
+    context = click.get_current_context()
+    store = options.current_store()
+    access = context.with_resource(open_memory(store, partial(options.caller, store), fetch))
+
+    def tell_notice() -> None:
+        if access.notice:
+            tell(access.notice)
+
+    context.call_on_close(tell_notice)
+    return access
+
+
+def _report(access: MemoryAccess, verb: str, result: WriteResult, json: bool) -> None:
+    """Print what a write changed, and warn if it has not reached the team."""
+    if json:
+        statuses = access.memories.standings(result.memories)
+        records = [as_json(each, statuses[each.id]) for each in result.memories]
+        show_json({"memories": records, "notice": access.notice})
+    else:
+        show(*(one_line(f"{verb} {each.path}.") for each in result.memories))
+    if any(each.conflict for each in result.memories):
+        tell(f"This is in conflict with a change made elsewhere, and is not shared. {_TO_RESOLVE}")
+    elif result.stays_local:
+        tell("This machine does not share its project, so the change stays here.")
+
+
+def _show_quoted_json(access: MemoryAccess, fields: dict[str, object]) -> None:
+    """Print JSON that holds memories' text, marked as quotation and with the team's notice."""
+    show_json({**fields, "notice": access.notice, **AS_QUOTATION})
+
+
+def _select(
+    access: MemoryAccess, folder: str, project: str | None, deleted: bool = False
 ) -> list[Memory]:
-    found = memories.under(full_path(memories, folder), deleted)
+    """Return the memories in a folder, or only those that apply to a project."""
+    found = access.memories.under(full_path(access.memories, folder), deleted)
     if not project:
         return found
-    store = memories.store
-    with memories.db.reading() as sql:
-        projects = matching_projects(sql, store.projects_like(project), store.hidden)
+    projects = access.projects_matching(project)
     if not projects:
         tell(f"No project that matches {project!r} has memories of its own.")
     return [each for each in found if each.project in ("", *projects)]
 
 
-def _heading(version: Version) -> str:
+def _read_source(source: str) -> str:
+    """Return the text that --from names."""
+    if source == "-":
+        return read_text(sys.stdin.buffer, "The input")
+    return read_markdown(Path(source))
+
+
+def _parse_link(memories: Memories, relation: Relation, target: str) -> Link:
+    is_ref = relation == "cites" or parse_ref(target)
+    return Link(relation, target if is_ref else full_path(memories, target))
+
+
+def _version_heading(version: Version) -> str:
     writer = writer_of(version)
     return f"Version {version.version}: {version.action}, {local_time(version.at)}, by {writer}"

@@ -1,15 +1,17 @@
-"""Memories as the person sees them: read, edit, pin, delete, and go back to an earlier version."""
+"""The viewer's pages for listing, reading, editing, pinning, deleting and restoring memories."""
 
+from contextlib import AbstractContextManager
 from itertools import groupby
 
 from starlette.exceptions import HTTPException
 from starlette.requests import Request
 from starlette.responses import RedirectResponse, Response
 
+from agent_memory.app.memory import MemoryAccess, open_memory
 from agent_memory.core.errors import UserError
 from agent_memory.memory.markdown import front_matter
 from agent_memory.memory.model import TYPES, Memory, names_a_memory
-from agent_memory.memory.service import Memories, Metadata
+from agent_memory.memory.service import Memories
 from agent_memory.server.viewer.access import caller, with_store
 from agent_memory.server.viewer.pages import (
     Choice,
@@ -27,9 +29,12 @@ VERSIONS_PER_PAGE = 20
 
 @with_store
 def listing(request: Request, store: StoreContext) -> Response:
+    """Show a page of memories, grouped by project, with the pinned ones first."""
     memories = Memories(store, caller(request))
-    living, deleted = memories.under(), memories.under(deleted=True)
-    project, kind = parameter(request, "project"), parameter(request, "type")
+    living = memories.under()
+    deleted = memories.under(deleted=True)
+    project = parameter(request, "project")
+    kind = parameter(request, "type")
     found = [
         memory
         for memory in (deleted if kind == "deleted" else living)
@@ -42,7 +47,7 @@ def listing(request: Request, store: StoreContext) -> Response:
         request,
         store,
         "memories.html",
-        groups=[(name, list(those)) for name, those in groupby(shown, lambda m: m.project)],
+        groups=[(name, list(group)) for name, group in groupby(shown, lambda m: m.project)],
         standings=memories.standings(shown),
         pages=(skip, MEMORIES_PER_PAGE, len(found)),
         is_empty=not (living or deleted),
@@ -53,7 +58,9 @@ def listing(request: Request, store: StoreContext) -> Response:
 
 @with_store
 def read(request: Request, store: StoreContext) -> Response:
-    memories, memory = _opened(request, store)
+    """Show one memory with its links."""
+    memories = Memories(store, caller(request))
+    memory = _find(request, memories)
     latest = memories.version(memory.id, memory.version)
     fields, body = front_matter(latest.text)
     return show(
@@ -75,8 +82,11 @@ def read(request: Request, store: StoreContext) -> Response:
 
 @with_store
 def history(request: Request, store: StoreContext) -> Response:
-    memories, memory = _opened(request, store)
-    versions, skip = memories.history(memory.id), number(parameter(request, "skip"), 0)
+    """Show a page of a memory's versions, newest first, each with the one before it."""
+    memories = Memories(store, caller(request))
+    memory = _find(request, memories)
+    versions = memories.history(memory.id)
+    skip = number(parameter(request, "skip"), 0)
     changes = list(zip(versions, [None, *versions], strict=False))[::-1]
     return show(
         request,
@@ -91,72 +101,80 @@ def history(request: Request, store: StoreContext) -> Response:
 
 @with_store
 def editor(request: Request, store: StoreContext) -> Response:
-    memories, memory = _opened(request, store)
-    reading = memories.read(memory.id)
-    return _editor(request, store, reading.memory, reading.text, reading.memory.type)
+    """Show the form for editing a memory, with the team's latest text."""
+    with _open_memory(request, store) as access:
+        content = access.memories.read(_find(request, access.memories).id)
+    return _show_editor(request, store, content.memory, content.text, content.memory.type)
 
 
 @with_store
 def save(request: Request, store: StoreContext) -> Response:
-    """Whatever goes wrong, the text that was typed comes back in the form."""
-    memories, form, id = (
-        Memories(store, caller(request)),
-        request.state.form,
-        request.path_params["id"],
-    )
+    """Save the editor's form. If that is refused, show the form again with the typed text."""
+    form = request.state.form
+    id = request.path_params["id"]
     if "text" not in form or "version" not in form:
         raise HTTPException(400, "A form needs `text` and `version` to change a memory.")
-    text, base = str(form["text"]), number(form["version"], 0)
+    text = str(form["text"])
+    base = number(form["version"], 0)
     kind = next((each for each in TYPES if each == form.get("type")), None)
-    try:
-        # A type that was left as it was gives way to one in the front matter.
-        facts = Metadata(None if kind == memories.version(id, base).type else kind)
-        memories.edit(id, lambda _: text, facts, expected=base)
-    except UserError as error:
-        memory = memories.lookup(id)
-        if memory and error.code == "version_conflict":
-            missed = memories.version(id, base).text, memories.version(id, memory.version).text
-            return _editor(request, store, memory, text, kind, 409, missed=missed)
-        problem = str(error) if memory else "This memory was removed meanwhile. Copy your text."
-        unchanged = memory and memory._replace(version=base)
-        return _editor(request, store, unchanged, text, kind, 400, problem=problem)
+    with _open_memory(request, store) as access:
+        try:
+            access.save_revision(id, text, kind, base)
+        except UserError as error:
+            memories = access.memories
+            memory = memories.lookup(id)
+            if memory and error.code == "version_conflict":
+                missed = memories.version(id, base).text, memories.version(id, memory.version).text
+                return _show_editor(request, store, memory, text, kind, 409, missed=missed)
+            problem = str(error) if memory else "This memory was removed meanwhile. Copy your text."
+            unchanged = memory and memory._replace(version=base)
+            return _show_editor(request, store, unchanged, text, kind, 400, problem=problem)
     return RedirectResponse(link_in(request, "/memory", id), 303)
 
 
 @with_store
 def change(request: Request, store: StoreContext) -> Response:
-    (memories, memory), form = _opened(request, store), request.state.form
-    version = number(form.get("version"), memory.version)
-    match form.get("action"):
-        case "pin" | "unpin" if request.state.visitor.member:
-            raise HTTPException(403, "A pin is one machine's. Run `agent-memory memory pin` there.")
-        case "pin" | "unpin" as action:
-            memories.pin(memory.id, action == "pin", expected=version)
-        case "delete":
-            memories.delete(memory.id, expected=version)
-        case "restore":
-            memories.restore(memory.id, version)
-        case _:
-            raise HTTPException(400, "The action is pin, unpin, delete or restore.")
+    """Pin, unpin, delete or restore a memory, as the form's `action` says."""
+    form = request.state.form
+    with _open_memory(request, store) as access:
+        memory = _find(request, access.memories)
+        version = number(form.get("version"), memory.version)
+        match form.get("action"):
+            case "pin" | "unpin" if request.state.visitor.member:
+                advice = "A pin is one machine's. Run `agent-memory memory pin` there."
+                raise HTTPException(403, advice)
+            case "pin" | "unpin" as action:
+                access.pin(memory.id, action == "pin", expected=version)
+            case "delete":
+                access.delete(memory.id, expected=version)
+            case "restore":
+                access.restore(memory.id, version)
+            case _:
+                raise HTTPException(400, "The action is pin, unpin, delete or restore.")
     return RedirectResponse(link_in(request, "/memory", memory.id), 303)
 
 
-def _opened(request: Request, store: StoreContext) -> tuple[Memories, Memory]:
-    memories = Memories(store, caller(request))
+def _open_memory(request: Request, store: StoreContext) -> AbstractContextManager[MemoryAccess]:
+    return open_memory(store, lambda: caller(request))
+
+
+def _find(request: Request, memories: Memories) -> Memory:
+    """Return the memory that the address names, even if it is deleted, or raise a 404."""
     id = request.path_params["id"]
-    if names_a_memory(id) and (memory := memories.lookup(id, deleted=True)):
-        return memories, memory
-    raise HTTPException(404, "No memory has that id. It may have been forgotten.")
+    memory = memories.lookup(id, deleted=True) if names_a_memory(id) else None
+    if not memory:
+        raise HTTPException(404, "No memory has that id. It may have been forgotten.")
+    return memory
 
 
-def _editor(
+def _show_editor(
     request: Request,
     store: StoreContext,
     memory: Memory | None,
     text: str,
     kind: str | None,
     status: int = 200,
-    **trouble: object,
+    **details: object,
 ) -> Response:
-    shown = {"memory": memory, "text": text, "kind": kind, "types": TYPES, **trouble}
+    shown = {"memory": memory, "text": text, "kind": kind, "types": TYPES, **details}
     return show(request, store, "memory_editor.html", status, **shown)
