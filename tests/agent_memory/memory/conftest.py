@@ -1,3 +1,5 @@
+"""Fixtures for memory: an agent with the MCP tool, the person, and a project."""
+
 from contextlib import ExitStack
 
 import pytest
@@ -11,14 +13,16 @@ from tests.support import git, library
 
 
 class Agent:
-    """One session of Codex, with its own server, started in the current directory."""
+    """One Codex session with its own MCP server. Calling it runs a `memory` command."""
 
-    def __init__(self, opened, session):
-        self._answers, self._meta = ToolDispatcher(opened, "codex", CODING), {"threadId": session}
+    def __init__(self, store, session):
+        self._dispatcher = ToolDispatcher(store, "codex", CODING)
+        self._meta = {"threadId": session}
 
     def tool(self, name, /, refused=False, **arguments):
+        """Call a tool, check whether it was refused, and return its text."""
         call = CallToolRequestParams(name=name, arguments=arguments, _meta=self._meta)
-        result = self._answers.to(call)
+        result = self._dispatcher.to(call)
         assert result.is_error == refused, result.content[0].text
         return result.content[0].text
 
@@ -31,19 +35,22 @@ class Agent:
 
 @pytest.fixture
 def start_agent():
+    """A function that starts an `Agent` with a session id."""
     with ExitStack() as stack:
         yield lambda session: Agent(stack.enter_context(library()), session)
 
 
 @pytest.fixture
 def agent(start_agent, shop):
+    """An `Agent` that works in the shop project."""
     return start_agent("one")
 
 
 @pytest.fixture
 def person():
-    with library() as opened:
-        yield Memories(opened, Caller())
+    """The memories, as the person may change them."""
+    with library() as store:
+        yield Memories(store, Caller())
 
 
 @pytest.fixture

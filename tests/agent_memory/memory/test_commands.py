@@ -1,3 +1,5 @@
+"""The `memory` commands, and memories in export, import, redact and forget."""
+
 import json
 import os
 import re
@@ -21,7 +23,7 @@ NOTE = "/memories/note.md"
 
 
 def cli(*arguments, stdin=None, store=None):
-    """In this process, which is several times quicker."""
+    """Run a command in this process, and return what it printed."""
     env = {"AGENT_MEMORY_HOME": str(store)} if store else {}
     done = CliRunner().invoke(app, list(map(str, arguments)), stdin, env, catch_exceptions=False)
     return done.stdout
@@ -33,7 +35,7 @@ def cli_json(*arguments, **options):
 
 @pytest.fixture
 def editor(tmp_path, monkeypatch):
-    """Makes $EDITOR run some Python, with the file as `file`."""
+    """A function that makes $EDITOR run some Python, with the draft's path as `file`."""
 
     def install(code):
         script = tmp_path / "my editor.py"
@@ -102,7 +104,8 @@ def test_links_are_set_and_dropped_from_the_command_line(person):
 def test_memory_exports_as_plain_files_and_overwrites_none(agent, tmp_path):
     agent.create(NOTE, "Plain.\n")
     agent.create(f"{SHOP}/a.md", "---\nname: A\n---\nTyped.\n", type="risk", supports=[NOTE])
-    (out := tmp_path / "out").mkdir()
+    out = tmp_path / "out"
+    out.mkdir()
     (out / "note.md").write_text("Mine.")
     files = cli_json("memory", "export", out)["files"]
     assert cli_json("memory", "export", out)["files"] == files
@@ -118,7 +121,8 @@ def test_export_and_import_carry_every_version_link_and_pin(agent, person, tmp_p
     agent.create(f"{SHOP}/a.md", "other", contradicts=[NOTE])
     person.delete(person.create("/memories/gone.md", "gone").path)
     person.pin(NOTE)
-    exported, other = cli("export"), tmp_path / "other"
+    exported = cli("export")
+    other = tmp_path / "other"
     assert cli_json("import", "-", stdin=exported, store=other)["knowledge"] == {"memory": 3}
     assert cli_json("import", "-", stdin=exported, store=other)["knowledge"] == {}
     assert cli("export", store=other) == exported
@@ -127,13 +131,15 @@ def test_export_and_import_carry_every_version_link_and_pin(agent, person, tmp_p
 
 def test_two_machines_that_both_changed_memory_merge_and_lose_nothing(person, tmp_path):
     person.create(NOTE, "base")
-    cli("import", "-", stdin=cli("export"), store=(other := tmp_path / "other"))
+    other = tmp_path / "other"
+    cli("import", "-", stdin=cli("export"), store=other)
     with library(other) as opened:
         there = Memories(opened, person.caller)
         for memories, text in [(person, "here"), (there, "there")]:
             memories.create(NOTE, text, expected=1)
             memories.create("/memories/same.md", text)
-        ours, theirs = cli("export"), cli("export", store=other)
+        ours = cli("export")
+        theirs = cli("export", store=other)
         cli("import", "-", stdin=theirs)
         cli("import", "-", stdin=ours, store=other)
         for memories in (person, there):
@@ -156,7 +162,8 @@ def test_a_bad_memory_record_is_named_and_the_rest_imported(person, tmp_path, wr
 def test_a_backup_restores_memory(person, tmp_path):
     person.create(NOTE, "kept")
     made = cli_json("backup", tmp_path / "copy.db")
-    (other := Home(tmp_path / "other")).create()
+    other = Home(tmp_path / "other")
+    other.create()
     shutil.copy(made["knowledge_path"], other.knowledge)
     assert cli("memory", "show", NOTE, store=other.folder).endswith("kept\n")
     assert os.stat(made["knowledge_path"]).st_mode & 0o077 == 0
@@ -220,7 +227,8 @@ def test_an_unsaved_draft_is_redacted_and_is_forgotten_with_its_memory(person, e
 
 def test_a_pin_outlasts_an_agents_later_edit_on_another_machine(person, tmp_path):
     person.create(NOTE, "Never force-push.")
-    cli("import", "-", stdin=cli("export"), store=(other := tmp_path / "other"))
+    other = tmp_path / "other"
+    cli("import", "-", stdin=cli("export"), store=other)
     person.pin(NOTE)
     with library(other) as opened:
         there = Memories(opened, Caller("codex"))
@@ -234,7 +242,8 @@ def test_a_pin_outlasts_an_agents_later_edit_on_another_machine(person, tmp_path
 
 def test_an_import_neither_closes_a_circle_nor_supersedes_a_pin(person, tmp_path, monkeypatch):
     a, b = (person.create(f"/memories/{name}.md", name).id for name in "ab")
-    cli("import", "-", stdin=cli("export"), store=(other := tmp_path / "other"))
+    other = tmp_path / "other"
+    cli("import", "-", stdin=cli("export"), store=other)
     cli("memory", "edit", a, "--supersedes", b)
     cli("memory", "edit", b, "--supersedes", a, store=other)
     theirs = cli("export", store=other)

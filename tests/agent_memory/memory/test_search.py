@@ -1,3 +1,5 @@
+"""Memories in search results."""
+
 from datetime import UTC, datetime, timedelta
 
 from agent_memory.memory.model import Link
@@ -9,9 +11,9 @@ SHOP = "/memories/projects/example.com_acme_shop"
 
 
 def found(query, mode="keyword", limit=10, **filters):
-    """Each memory's file name, or "turn"."""
-    with library() as opened:
-        ranked = SearchService(opened).search(query, Filters(**filters), mode, limit).ranked
+    """Search, and return each hit as a memory's name or as "turn"."""
+    with library() as store:
+        ranked = SearchService(store).search(query, Filters(**filters), mode, limit).ranked
     return [hit.memory.name if hasattr(hit, "memory") else "turn" for hit in ranked]
 
 
@@ -106,7 +108,9 @@ def test_a_long_chain_is_walked_once_and_its_end_comes_first(person):
     with person.db.writing():
         last = person.create("/memories/0.md", "Deploy")
         for number in range(1, 200):
-            facts = Metadata(links=[Link("supersedes", last.id)])
-            last = person.create(f"/memories/{number}.md", "Deploy" * (number % 2) or "Ship", facts)
+            metadata = Metadata(links=[Link("supersedes", last.id)])
+            last = person.create(
+                f"/memories/{number}.md", "Deploy" if number % 2 else "Ship", metadata
+            )
     names = found("deploy", limit=10_000)
     assert (len(names), names[:3]) == (200, ["199.md", "198.md", "197.md"])

@@ -1,3 +1,5 @@
+"""Memories in the start note."""
+
 import json
 
 import pytest
@@ -12,6 +14,7 @@ SHOP = "/memories/projects/example.com_acme_shop"
 
 
 def note(directory, room=9500):
+    """Return the start note of a new session in a directory."""
     return start_note(str(directory), "codex:new", room)
 
 

@@ -1,3 +1,5 @@
+"""The `memory` MCP tool."""
+
 import re
 import subprocess
 import sys
@@ -172,7 +174,8 @@ def test_of_writers_in_separate_processes_each_is_kept_or_told(person):
 
 
 def test_an_agent_cannot_change_a_pinned_memory_in_any_way(agent, person):
-    agent.create(pinned := "/memories/rules/git.md", "Never force-push.")
+    pinned = "/memories/rules/git.md"
+    agent.create(pinned, "Never force-push.")
     person.pin(pinned)
     agent("view", pinned)
     for arguments in [
@@ -254,7 +257,8 @@ def test_sessions_with_no_name_are_not_taken_for_one(start_agent):
 
 
 def test_one_enormous_line_is_read_in_pages_too(agent):
-    agent.create(NOTE, f"first\n{(line := 'aé日' * 9000)}\nlast")
+    line = "aé日" * 9000
+    agent.create(NOTE, f"first\n{line}\nlast")
     pages = [agent("view", NOTE)]
     while more := re.search(r"view_range=\[(\d+), -1\](?:, offset=(\d+))?$", pages[-1]):
         pages.append(agent("view", NOTE, view_range=[int(more[1]), -1], offset=int(more[2] or 0)))
@@ -272,7 +276,8 @@ def test_a_new_memory_is_not_born_superseded_and_an_edit_says_if_one_is(agent):
 
 @pytest.mark.parametrize("value", [r'"\ud83d"', r'"C:\UFFFFFFFF"', r'"C:\U00110000"'])
 def test_front_matter_with_an_impossible_escape_is_saved(agent, person, value):
-    agent.create(NOTE, text := f"---\ndescription: {value}\n---\nText")
+    text = f"---\ndescription: {value}\n---\nText"
+    agent.create(NOTE, text)
     assert person.read(NOTE).text == text
 
 
@@ -285,3 +290,26 @@ def test_a_seal_holds_before_a_project_has_any_memory(home, shop, monkeypatch, s
     outsider.create(f"{SHOP}/planted.md", "text", refused=True)
     person.create(f"{SHOP}/merger.md", "The merger is in May.")
     assert "May" not in outsider.tool("search", query="merger")
+
+
+def test_a_machine_in_no_team_loads_none_of_the_teams_code_for_a_write(shop):
+    script = """
+import sys
+from agent_memory.app.stores import open_store
+from agent_memory.core.config import load_config
+from agent_memory.core.home import Home
+from agent_memory.mcp.memory import MEMORY
+from agent_memory.mcp.tool import ToolContext
+from agent_memory.store.caller import Caller
+from agent_memory.store.privacy import OWNER
+
+with open_store(Home(), load_config(Home().config), OWNER) as store:
+    context = ToolContext(store, Caller())
+    MEMORY.run(context, {"command": "create", "path": "/memories/a.md", "file_text": "A"})
+    MEMORY.run(context, {"command": "view", "path": "/memories/a.md"})
+print([name for name in sys.modules if name.startswith("agent_memory.team.")])
+"""
+    done = subprocess.run(
+        [sys.executable, "-c", script], capture_output=True, text=True, check=True
+    )
+    assert done.stdout == "[]\n"

@@ -1,3 +1,5 @@
+"""Anchors are replicated, and follow the code in each member's clone."""
+
 import shutil
 
 import pytest
@@ -9,7 +11,7 @@ from tests.agent_memory.team.knowledge_member import SHOP, Member, dump, one_bac
 
 @pytest.fixture
 def pair(server, tmp_path):
-    """Two members, each with a `repo` that has the same first commit."""
+    """Ana and Ben, each with a `repo` that has the same first commit."""
     first = Repo(tmp_path / "shop", "https://git.example.com/acme/shop.git")
     first.commit({"ledger.py": SETTLE + NOTIFY})
     members = Member(server, "ana"), Member(server, "ben")
@@ -20,6 +22,7 @@ def pair(server, tmp_path):
 
 
 def pull(member, other):
+    """Pull another member's commits into this one's clone."""
     member.repo.git("pull", "--quiet", str(other.root), "main")
 
 
@@ -72,7 +75,8 @@ def test_clones_on_two_branches_come_to_rest(server, pair):
 
 def test_detaching_and_attaching_again_are_shared_but_spare_a_pinned_memory(pair):
     ana, ben = pair
-    one, pinned = ana.repo.learn("One", "settle"), ana.repo.learn("Pinned", "settle")
+    one = ana.repo.learn("One", "settle")
+    pinned = ana.repo.learn("Pinned", "settle")
     ana.do("pin", pinned.id)
     sync(ana, ben)
     ben.repo.anchor("settle", detach=[one.id, pinned.id])
@@ -110,7 +114,8 @@ def test_unsharing_leaves_an_anchor_only_if_a_teammates_memory_is_on_it(server, 
     ana.machine.share()
     sync(ana, ben)
     assert len(ben.repo.recall(".")["knowledge"]) == 3
-    ana.unshare(), ben.unshare()
+    ana.unshare()
+    ben.unshare()
     assert "shop" not in str(dump(server))
 
 

@@ -1,3 +1,5 @@
+"""Memories are replicated between members' machines and the team server."""
+
 import json
 import os
 import shutil
@@ -12,11 +14,21 @@ from agent_memory.memory.service import Memories
 from agent_memory.store.caller import Caller
 from agent_memory.store.privacy import REMOTE_CLIENT
 from agent_memory.team.client.http import TeamClient, UnavailableError
-from agent_memory.team.client.knowledge import rounds
+from agent_memory.team.client.knowledge import exchange
 from agent_memory.team.client.settings import KEY_VARIABLE
-from agent_memory.team.server import knowledge as served
+from agent_memory.team.server import knowledge
 from tests import support
-from tests.agent_memory.team.knowledge_member import SHOP, Member, dump, one_back_end, restore, sync
+from tests.agent_memory.team.knowledge_member import (
+    SHOP,
+    Member,
+    dump,
+    one_back_end,
+    restore,
+    server_texts,
+    sync,
+)
+from tests.pages import visit
+from tests.web_server import serving
 
 DIARY = "/memories/projects/git.example.com_acme_diary"
 
@@ -58,8 +70,40 @@ def test_a_write_made_offline_is_kept_and_sent_later(ana, ben):
     assert ben.texts() == {"a.md": "Later"}
 
 
+@one_back_end
+def test_the_viewer_fetches_before_a_change_and_sends_after_it(ana, ben):
+    def bens_texts():
+        ben.sync()
+        return ben.texts()
+
+    id = ana.write("a.md", "First").id
+    sync(ana, ben)
+    with ana.machine, serving() as viewer:
+        ben.write("a.md", "Second")
+        ben.sync()
+        assert visit(viewer, f"/memory/{id}/edit").texts("textarea") == ["Second"]
+        ben.write("a.md", "Third")
+        ben.sync()
+        refused = viewer.post(f"/memory/{id}/edit", text="Unaware", version=2)
+        assert (refused.status_code, "Third" in refused.text) == (409, True)
+        viewer.post(f"/memory/{id}/edit", text="Fourth", version=3)
+        assert bens_texts() == {"a.md": "Fourth"}
+        viewer.post(f"/memory/{id}/change", action="delete", version=4)
+        assert bens_texts() == {}
+    assert not ana.conflicts()
+
+
+@one_back_end
+def test_the_tool_takes_a_memory_off_the_server_when_it_leaves_its_project(server, ana):
+    ana.call("memory", command="create", path=f"{SHOP}/a.md", file_text="Mine")
+    with ana.memories() as memories, pytest.raises(ValueError, match="rekey"):
+        memories.rename(f"{SHOP}/a.md", "/memories/a.md")
+    ana.call("memory", command="rename", old_path=f"{SHOP}/a.md", new_path="/memories/a.md")
+    assert (ana.texts(), server_texts(server)) == ({"/memories/a.md": "Mine"}, [])
+
+
 def test_a_lost_answer_doubles_nothing_and_is_no_conflict(server, ana, ben):
-    def deaf(team, operation, request, seconds):
+    def lose_reply(team, operation, request, seconds):
         ask(team, operation, request, seconds)
         raise UnavailableError("Cut off.")
 
@@ -67,20 +111,22 @@ def test_a_lost_answer_doubles_nothing_and_is_no_conflict(server, ana, ben):
     ask = TeamClient.ask
     for text in ("One", "One", "Two"):
         ana.write("a.md", text)
-        with mock.patch.object(TeamClient, "ask", deaf), pytest.raises(UnavailableError):
+        with mock.patch.object(TeamClient, "ask", lose_reply), pytest.raises(UnavailableError):
             ana.sync()
     sync(ana, ben)
-    assert [row[9] for row in sorted(dump(server)["memory_versions"])] == ["One", "Two"]
+    assert server_texts(server) == ["One", "Two"]
     assert (ana.conflicts(), ben.texts()) == ({}, {"a.md": "Two"})
 
 
 def test_batches_and_pages_carry_any_number_and_names_can_be_swapped(ana, ben, monkeypatch):
-    monkeypatch.setattr(served, "PAGE_ITEMS", 1)
-    monkeypatch.setattr(rounds, "MAX_KNOWLEDGE_ITEMS", 2)
+    monkeypatch.setattr(knowledge, "PAGE_ITEMS", 1)
+    monkeypatch.setattr(exchange, "MAX_KNOWLEDGE_ITEMS", 2)
     for name in "abcde":
         ana.write(name, f"Was {name}")
     sync(ana, ben)
-    ana.do("rename", "a", "x"), ana.do("rename", "b", "a"), ana.do("rename", "x", "b")
+    ana.do("rename", "a", "x")
+    ana.do("rename", "b", "a")
+    ana.do("rename", "x", "b")
     sync(ana, ben)
     assert ben.texts() == ana.texts()
     assert ben.texts()["a"] == "Was b"
@@ -124,7 +170,8 @@ def test_a_shared_memory_says_nothing_of_what_is_not_shared(server, ana, ben):
     assert ben.do("read", "other2.md").links == public
     ben.write("other2.md", "Edited")
     sync(ben, ana)
-    assert ana.do("read", "other2.md")[1:3] == ("Edited", public + private)
+    content = ana.do("read", "other2.md")
+    assert (content.text, content.links) == ("Edited", public + private)
 
 
 def test_a_memory_that_is_moved_out_of_a_shared_project_leaves_the_server(server, ana, ben):
@@ -153,7 +200,9 @@ def test_a_teammates_memory_is_one_line_in_the_start_note_and_cannot_be_pinned(a
 
 
 def test_a_teammate_cannot_supersede_a_pinned_memory(ana, ben):
-    ana.write("a.md", "Pinned"), ana.write("b.md", "Plain"), ana.do("pin", "a.md")
+    ana.write("a.md", "Pinned")
+    ana.write("b.md", "Plain")
+    ana.do("pin", "a.md")
     sync(ana, ben)
     ben.write("c.md", "Newer", links=[Link("supersedes", f"{SHOP}/{n}.md") for n in "ab"])
     sync(ben, ana)
@@ -173,9 +222,11 @@ def test_with_another_members_key_a_machine_reads_the_teams_and_sends_nothing(se
     for member in (ana, ben):
         member.machine.share("", "private")
         member.sync()
-    ben.write("b.md", "Ben's"), ben.write("/memories/ben.md", "Private")
+    ben.write("b.md", "Ben's")
+    ben.write("/memories/ben.md", "Private")
     ben.sync()
-    ana.write("a.md", "Ana's"), ana.write("/memories/ana.md", "Private")
+    ana.write("a.md", "Ana's")
+    ana.write("/memories/ana.md", "Private")
     with mock.patch.dict(os.environ, {KEY_VARIABLE: server.key_for("ben")}):
         ana.sync()
     ben.sync()
@@ -187,7 +238,8 @@ def test_with_another_members_key_a_machine_reads_the_teams_and_sends_nothing(se
 
 @one_back_end
 def test_memories_follow_a_shared_folder_that_gains_a_remote(ana, ben):
-    (folder := ana.machine.home / "notes" / ".git").mkdir(parents=True)
+    folder = ana.machine.home / "notes" / ".git"
+    folder.mkdir(parents=True)
     with ana.memories(folder.parent) as memories:
         made = memories.create("/memories/projects/notes/a.md", "Early")
     ana.machine.run("team", "share", folder.parent)
@@ -197,12 +249,13 @@ def test_memories_follow_a_shared_folder_that_gains_a_remote(ana, ben):
         '[remote "origin"]\n\turl = https://git.example.com/acme/notes\n'
     )
     ana.machine.run("memory", "list", cwd=folder.parent)
-    ana.machine.exchange(), ben.sync()
+    ana.machine.exchange()
+    ben.sync()
     assert ben.texts() == {"/memories/projects/git.example.com_acme_notes/a.md": "Early"}
 
 
 def offer(member, **changes):
-    """A memory as no honest machine may send it."""
+    """Send the server a hand-made memory, with changes that no honest machine would make."""
     version = {"text": "Hello", "type": "note", "at": "2999-01-01T00:00:00Z", "stamp": "ver_1"}
     record = {"id": "mem_0000000000", "project": member.share.project, "name": "a.md", "stamps": []}
     version |= changes.pop("version", {})
@@ -217,10 +270,11 @@ def offer(member, **changes):
 def test_the_server_takes_no_author_pin_or_future_time_from_a_machine(ana, ben):
     offer(ana, pinned=True, version={"author": "ben", "text": "Key: ghp_" + "a1B2" * 9})
     ben.sync()
-    memory, text, *_ = ben.do("read", "a.md")
+    content = ben.do("read", "a.md")
+    memory = content.memory
     assert (memory.owner, memory.author, memory.pinned) == ("ana", "ana", False)
     assert memory.at <= ben.write("b.md", "Now").at
-    assert "ghp_" not in text
+    assert "ghp_" not in content.text
 
 
 def test_the_server_refuses_what_is_malformed_or_not_shared(server, ana):
@@ -230,7 +284,8 @@ def test_the_server_refuses_what_is_malformed_or_not_shared(server, ana):
         with pytest.raises(UserError) as refused:
             offer(ana, **changes)
         assert refused.value.code == "malformed", changes
-    offer(ana, project="git.example.com/acme/other"), offer(ana, project=None)
+    offer(ana, project="git.example.com/acme/other")
+    offer(ana, project=None)
     assert not dump(server)["memories"]
 
 
@@ -251,17 +306,19 @@ def test_a_change_made_on_the_server_reaches_the_machines(server, ana, ben):
     ana.write("a.md", "Before")
     ana.sync()
     key = Members(server.backend.accounts).key_with(server.key_for("ben"))
-    with server.site.app.state.store_pool.of("team", REMOTE_CLIENT, key.member) as library:
-        Memories(library, Caller(member="ben")).edit(f"{SHOP}/a.md", lambda _: "After")
+    with server.site.app.state.store_pool.of("team", REMOTE_CLIENT, key.member) as store:
+        Memories(store, Caller(member="ben")).edit(f"{SHOP}/a.md", lambda _: "After")
     ana.sync()
     assert ana.history("a.md") == [(None, "Before"), ("ben", "After")]
 
 
 def test_unsharing_takes_back_a_members_own_and_keeps_it_on_their_machines(server, ana, ben):
     laptop = Member(server, "ana", "laptop")
-    ana.write("a.md", "Ana's"), ben.write("b.md", "Ben's")
+    ana.write("a.md", "Ana's")
+    ben.write("b.md", "Ben's")
     sync(ana, ben, ana)
-    ana.write("b.md", "Ana's edit"), ben.write("a.md", "Ben's edit")
+    ana.write("b.md", "Ana's edit")
+    ben.write("a.md", "Ben's edit")
     sync(ana, ben, ana, laptop)
     assert ana.unshare()["memory"] == 1
     sync(ben, laptop)
@@ -295,7 +352,8 @@ def test_forgetting_removes_every_copy_and_version_even_if_the_server_was_away(s
 
 @one_back_end
 def test_a_machine_that_joins_again_forgets_what_its_member_forgot_meanwhile(server, ana):
-    laptop, memory = Member(server, "ana", "laptop"), ana.write("a.md", "Oops")
+    laptop = Member(server, "ana", "laptop")
+    memory = ana.write("a.md", "Oops")
     sync(ana, laptop)
     laptop.leave()
     ana.forget(memory.id)
@@ -332,7 +390,8 @@ def test_redacting_again_reaches_the_server_and_teammates(server, ana, ben):
 
 @one_back_end
 def test_leaving_drops_what_came_from_teammates(ana, ben):
-    ana.write("a.md", "Ana's"), ben.write("b.md", "zanzibar")
+    ana.write("a.md", "Ana's")
+    ben.write("b.md", "zanzibar")
     sync(ana, ben)
     ben.write("a.md", "zanzibar too")
     sync(ben, ana)
@@ -348,7 +407,8 @@ def test_a_restored_server_is_brought_up_to_date_and_wipes_nothing(server, ana, 
     ana.write("a.md", "Old")
     sync(ana, ben)
     before = dump(server)
-    ana.write("b.md", "New"), ben.write("a.md", "Newer")
+    ana.write("b.md", "New")
+    ben.write("a.md", "Newer")
     sync(ana, ben, ana)
     restore(server, before)
     cleo = Member(server, "cleo")
@@ -373,7 +433,8 @@ def test_a_machine_that_is_restored_from_a_backup_catches_up(ana, tmp_path):
 
 @one_back_end
 def test_an_export_keeps_whose_a_memory_is(server, ana, ben):
-    ana.write("a.md", "Ana's"), ben.write("b.md", "Ben's")
+    ana.write("a.md", "Ana's")
+    ben.write("b.md", "Ben's")
     sync(ana, ben, ana)
     records = [
         json.loads(line) | {"pinned": True}
@@ -403,6 +464,7 @@ def test_a_file_that_two_members_sync_is_remembered_once(server, ana, ben):
     assert len(ana.texts()) == 1
     ana.unshare()
     ben.sync()
-    cleo.call("sync", action="import"), ben.call("sync", action="import")
+    cleo.call("sync", action="import")
+    ben.call("sync", action="import")
     assert ben.texts() == cleo.texts() == ana.texts()
     assert not ben.conflicts()

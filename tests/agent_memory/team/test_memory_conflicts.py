@@ -1,3 +1,5 @@
+"""Two machines change one memory at once: both texts are kept until someone chooses."""
+
 import random
 from contextlib import suppress
 
@@ -5,34 +7,38 @@ import pytest
 
 from agent_memory.core.errors import UserError
 from agent_memory.team.client.http import TeamClient
-from agent_memory.team.client.knowledge import conflicts
 from agent_memory.team.client.knowledge.conflicts import keep_mine, take_theirs
 from tests.agent_memory.team.knowledge_member import SHOP, Member, dump, one_back_end, sync
 
 
 @pytest.fixture
 def pair(server):
-    """Both have a.md, which Ana wrote."""
-    ana, ben = Member(server, "ana"), Member(server, "ben")
+    """Ana and Ben, who both have the a.md that Ana wrote."""
+    ana = Member(server, "ana")
+    ben = Member(server, "ben")
     ana.write("a.md", "First")
     sync(ana, ben)
     return ana, ben
 
 
-def at_once(ana, ben, name="a.md"):
-    ana.write(name, "Ana's"), ben.write(name, "Ben's")
+def write_both(ana, ben, name="a.md"):
+    """Make both members write one memory, and sync Ana first."""
+    ana.write(name, "Ana's")
+    ben.write(name, "Ben's")
     sync(ana, ben)
 
 
 @pytest.mark.parametrize("name", ["a.md", "new.md"])
 def test_the_second_of_two_writes_gets_a_409_and_both_texts_are_kept(pair, name, monkeypatch):
-    def noting(team, reply, body):
+    def record_status(team, reply, body):
         statuses.append(reply.status)
         return understood(team, reply, body)
 
-    (ana, ben), statuses, understood = pair, [], TeamClient._understood
-    monkeypatch.setattr(TeamClient, "_understood", noting)
-    at_once(ana, ben, name)
+    (ana, ben) = pair
+    statuses = []
+    understood = TeamClient._understood
+    monkeypatch.setattr(TeamClient, "_understood", record_status)
+    write_both(ana, ben, name)
     sync(ben, ana)
     assert statuses.count(409) == 1
     assert (ana.texts()[name], ben.texts()[name]) == ("Ana's", "Ben's")
@@ -44,19 +50,22 @@ def test_the_second_of_two_writes_gets_a_409_and_both_texts_are_kept(pair, name,
         assert ana.texts() == ben.texts()
         assert ana.texts()[name] == text
         assert not ben.conflicts()
-        ana.write(name, "Ana's"), ben.write(name, "Ben's again")
+        ana.write(name, "Ana's")
+        ben.write(name, "Ben's again")
         sync(ana, ben)
 
 
 @pytest.mark.parametrize("name", ["a.md", "new.md"])
 @one_back_end
 def test_an_agent_resolves_a_conflict_only_once_it_has_seen_both_texts(pair, name):
-    (ana, ben), path = pair, f"{SHOP}/{name}"
+    (ana, ben) = pair
+    path = f"{SHOP}/{name}"
     with ben.agent() as call:
         with ben.offline():
             call("memory", command="view", path=path)
             call("memory", command="create", path=path, file_text="Ben's")
-        ana.write(name, "Ana's"), ana.sync()
+        ana.write(name, "Ana's")
+        ana.sync()
         assert "in conflict" in call("memory", command="create", path=path, file_text="Blind")
         page = call("memory", command="view", path=path)
         assert "Blind" in page
@@ -69,7 +78,8 @@ def test_an_agent_resolves_a_conflict_only_once_it_has_seen_both_texts(pair, nam
 @one_back_end
 def test_the_command_line_shows_a_conflict_and_takes_a_merged_text(pair):
     ana, ben = pair
-    ana.write("a.md", "Ana's"), ana.sync()
+    ana.write("a.md", "Ana's")
+    ana.sync()
     here = {"cwd": ben.root}
     done = ben.machine.run("memory", "edit", "a.md", "--from", "-", stdin="Ben's", **here)
     assert "in conflict" in done.stderr
@@ -83,7 +93,7 @@ def test_the_command_line_shows_a_conflict_and_takes_a_merged_text(pair):
 @one_back_end
 def test_two_memories_at_one_path_both_stay_if_one_is_renamed(pair):
     ana, ben = pair
-    at_once(ana, ben, "new.md")
+    write_both(ana, ben, "new.md")
     ben.do("rename", "new.md", "mine.md")
     sync(ben, ana)
     assert ana.texts() == ben.texts() == {"a.md": "First", "new.md": "Ana's", "mine.md": "Ben's"}
@@ -92,12 +102,14 @@ def test_two_memories_at_one_path_both_stay_if_one_is_renamed(pair):
 @one_back_end
 def test_an_edit_and_a_deletion_conflict_whichever_comes_first(pair):
     ana, ben = pair
-    ana.do("delete", "a.md"), ben.write("a.md", "Edited")
+    ana.do("delete", "a.md")
+    ben.write("a.md", "Edited")
     sync(ana, ben)
     assert "ana deleted it" in ben.call("memory", command="view", path=f"{SHOP}/a.md")
     ben.resolve("a.md", keep_mine)
     sync(ben, ana)
-    ana.do("delete", "a.md"), ben.write("a.md", "Edited again")
+    ana.do("delete", "a.md")
+    ben.write("a.md", "Edited again")
     sync(ben, ana)
     assert "a.md (deleted here, in conflict)" in ana.call("memory", command="view")
     with ana.agent() as call:
@@ -110,7 +122,8 @@ def test_an_edit_and_a_deletion_conflict_whichever_comes_first(pair):
 @one_back_end
 def test_the_same_change_made_twice_is_no_conflict(pair):
     for member in pair:
-        member.write("a.md", "Same"), member.write("new.md", "Same")
+        member.write("a.md", "Same")
+        member.write("new.md", "Same")
     sync(*pair, *pair)
     assert [(m.texts(), m.conflicts()) for m in pair] == [
         ({"a.md": "Same", "new.md": "Same"}, {})
@@ -143,23 +156,24 @@ def test_a_teammates_edit_stays_out_of_a_pinned_memory(pair):
 
 @pytest.mark.parametrize("seed", range(3))
 def test_machines_converge_and_no_text_vanishes_unseen(server, seed):
-    chance, names = random.Random(seed), ["a", "b", "c", "d/e", "d"]
+    rng = random.Random(seed)
+    names = ["a", "b", "c", "d/e", "d"]
     members = [Member(server, "ana"), Member(server, "ana", "laptop"), Member(server, "ben")]
     written = {}
 
     def resolve_all(member):
         with member.memories() as memories:
-            for memory in conflicts.in_conflict(memories):
+            for memory in memories.in_conflict():
                 try:
-                    chance.choice([keep_mine, take_theirs])(memories, memory.id)
+                    rng.choice([keep_mine, take_theirs])(memories, memory.id)
                 except UserError as error:  # its path there is taken here, or it is settled already
                     if error.code == "exists":
                         keep_mine(memories, memory.id)
 
     for step in range(60):
-        member, name, other = chance.choice(members), *chance.sample(names, 2)
+        member, name, other = rng.choice(members), *rng.sample(names, 2)
         with suppress(UserError):
-            match chance.choice(
+            match rng.choice(
                 ["write"] * 4 + ["sync"] * 4 + ["delete", "rename", "restore", "resolve"]
             ):
                 case "write":
@@ -188,7 +202,24 @@ def test_machines_converge_and_no_text_vanishes_unseen(server, seed):
 
 @one_back_end
 def test_syncing_and_the_status_tell_of_a_conflict(pair):
-    at_once(*pair)
-    machine = pair[1].machine
+    write_both(*pair)
+    _, ben = pair
+    machine = ben.machine
     assert "1 memory in conflict" in machine.run("team", "sync").stderr
     assert f"{SHOP}/a.md" in machine.run("team", "status").stdout
+
+
+@one_back_end
+def test_redacting_and_forgetting_reach_a_text_that_waits_in_a_conflict(pair):
+    ana, ben = pair
+    ana.write("new.md", "It is zanzibar")
+    ben.write("new.md", "Ben's")
+    sync(ana, ben)
+    ben.machine.store.config.write_text("[privacy]\npatterns = ['zanzibar']\n")
+    ben.machine.run("redact", "--rescan")
+    [waiting] = ben.conflicts()["new.md"]
+    assert waiting.startswith("It is [REDACTED")
+    with ben.offline():
+        ben.forget(since="1d")
+    with ben.memories() as memories, memories.db.reading() as sql:
+        assert not sql.rows("SELECT 1 FROM memory_conflicts")

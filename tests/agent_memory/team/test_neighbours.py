@@ -8,7 +8,7 @@ import pytest
 from agent_memory.code.model import ID_PREFIX, KINDS
 from agent_memory.core.errors import UserError
 from agent_memory.server import team_api
-from agent_memory.team import anchor_copy as anchor_copies
+from agent_memory.team import anchor_copy
 from agent_memory.team.server import offers, store_pool
 from agent_memory.work import snapshot, tables
 from pipeline.clock import now
@@ -24,32 +24,36 @@ THEN = "2026-01-01T00:00:00Z"
 
 
 def ask(who, operation, **request):
+    """Call one of the server's operations directly, as a member."""
     with who.machine.team() as team:
         return team.ask(operation, {"scope": "team", **request}, 60)
 
 
 @pytest.fixture
-def desks(server):
+def task_members(server):
     return Desk(server.machine("ana"), "team"), Desk(server.machine("ben"), "team")
 
 
-def copy_at(desk, id):
+def task_record(desk, id):
+    """Return a member's copy of a task, as it would be sent."""
     desk.titles()
-    with desk.shelf() as shelf, shelf.knowledge.reading() as sql:
+    with desk.shelf() as store, store.knowledge.reading() as sql:
         return snapshot.packed(sql, tables.by_id(sql, id))
 
 
 def anchor(number=1, path="a.py", detached=(), at=5):
+    """Return the record of an anchor, with these memories detached at time `at`."""
     place = {"path": path, "name": "f", "kind": KINDS[0], "at": THEN}
     lines = {"line": 1, "first_line": 1, "last_line": 1}
-    facts = {"id": f"{ID_PREFIX}_{number:010}", "project": SHOP, "at": THEN, "new": True}
-    return facts | {"sightings": [place | lines], "detached": {f"mem_{n}": at for n in detached}}
+    fields = {"id": f"{ID_PREFIX}_{number:010}", "project": SHOP, "at": THEN, "new": True}
+    return fields | {"sightings": [place | lines], "detached": {f"mem_{n}": at for n in detached}}
 
 
 @on_sqlite
-def test_a_task_that_cannot_be_read_holds_up_no_other(server, desks):
-    ana, ben = desks
-    odd = ben.create("Odd", steps=[old := "x" * 200])
+def test_a_task_that_cannot_be_read_holds_up_no_other(server, task_members):
+    ana, ben = task_members
+    old = "x" * 200
+    odd = ben.create("Odd", steps=[old])
     longer = {"task": odd, "digest": str(digest(old)), "text": f"[REDACTED:{'a' * 32}]" * 100}
     ask(ben, "redact_tasks", texts=[longer])
     assert ana.titles() == ["Odd"]
@@ -62,19 +66,21 @@ def test_a_task_that_cannot_be_read_holds_up_no_other(server, desks):
 
 
 @on_sqlite
-def test_nobody_hands_over_a_task_that_a_teammate_took_back(server, desks):
-    ana, ben = desks
-    kept = copy_at(ben, id := ana.create("Mine"))
+def test_nobody_hands_over_a_task_that_a_teammate_took_back(server, task_members):
+    ana, ben = task_members
+    id = ana.create("Mine")
+    kept = task_record(ben, id)
     ana.unshare()
     refused = ask(ben, "hand_over_tasks", now=THEN, tasks=[kept | {"title": "His"}])["refused"]
     assert (refused[id]["code"], on_server(server), ana.titles()) == ("forbidden", {}, ["Mine"])
 
 
 @on_sqlite
-def test_a_hand_over_does_not_rewrite_a_teammates_task(server, desks):
-    ana, ben = desks
-    ana("complete_task", id := ana.begin("Mine"))
-    kept = copy_at(ben, id)
+def test_a_hand_over_does_not_rewrite_a_teammates_task(server, task_members):
+    ana, ben = task_members
+    id = ana.begin("Mine")
+    ana("complete_task", id)
+    kept = task_record(ben, id)
     events = [*kept["events"], kept["events"][0] | {"at": "2999-01-01T00:00:00Z"}]
     changed = kept | {"title": "His", "status": "pending", "events": events}
     ask(ben, "hand_over_tasks", now=THEN, tasks=[changed])
@@ -83,7 +89,8 @@ def test_a_hand_over_does_not_rewrite_a_teammates_task(server, desks):
 
 @on_sqlite
 def test_no_name_of_a_teammates_keeps_a_memory_from_being_edited(server):
-    ana, ben = Member(server, "ana"), Member(server, "ben")
+    ana = Member(server, "ana")
+    ben = Member(server, "ben")
     id = ana.write("n.md", "one").id
     ben.write(f"{SHOP_MEMORIES}/{id}-n.md", "in the way")
     sync(ana, ben, ana)
@@ -94,18 +101,20 @@ def test_no_name_of_a_teammates_keeps_a_memory_from_being_edited(server):
 
 @on_sqlite
 def test_a_memory_that_the_server_fails_on_holds_up_nothing_and_is_sent_later(server):
-    ana, ben = Member(server, "ana"), Member(server, "ben")
-    odd, _ = ana.write("odd.md", "one"), ana.write("other.md", "two")
+    ana = Member(server, "ana")
+    ben = Member(server, "ben")
+    odd = ana.write("odd.md", "one")
+    ana.write("other.md", "two")
     with ana.machine:
         name = Conversation(ana.machine.home, "one", ana.root).say("hello").name
         support.ingest()
-    take = offers.Intake.take
+    write = offers.OfferWriter.write
 
-    def failing(intake, offer):
+    def failing(writer, offer):
         assert all(copy.memory.id != odd.id for copy, _ in offer.memories)
-        return take(intake, offer)
+        return write(writer, offer)
 
-    with mock.patch.object(offers.Intake, "take", failing):
+    with mock.patch.object(offers.OfferWriter, "write", failing):
         ana.machine.exchange()
     ben.sync()
     assert (list(server.turns()), list(ben.texts())) == ([name], ["other.md"])
@@ -127,7 +136,7 @@ def test_anchors_that_would_tie_the_server_up_or_outlast_any_edit_are_refused(se
 
 @on_sqlite
 def test_an_anchor_that_has_grown_past_the_limit_is_given_out_with_its_latest(server, monkeypatch):
-    monkeypatch.setattr(anchor_copies, "MAX_TARGETS", 3)
+    monkeypatch.setattr(anchor_copy, "MAX_TARGETS", 3)
     ben = Member(server, "ben")
     ask(ben, "knowledge", anchors=[anchor(detached=[1, 2], at=5)])
     [given] = ask(ben, "knowledge", anchors=[anchor(detached=[3, 4], at=6)])["anchors"]
@@ -144,7 +153,9 @@ def test_a_session_from_the_future_does_not_stay_the_latest(server):
 
 @on_sqlite
 def test_reads_are_answered_while_uploads_wait(server, monkeypatch):
-    ben, begun, go_on = Member(server, "ben"), threading.Semaphore(0), threading.Event()
+    ben = Member(server, "ben")
+    begun = threading.Semaphore(0)
+    go_on = threading.Event()
     monkeypatch.setitem(
         team_api.OPERATIONS, "upload", lambda _: {"": begun.release() or go_on.wait(30)}
     )

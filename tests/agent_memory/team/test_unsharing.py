@@ -7,7 +7,7 @@ import pytest
 
 from agent_memory.accounts.members import Members
 from agent_memory.archive import subjects
-from agent_memory.code import tables as anchor_store
+from agent_memory.code import tables as anchor_tables
 from agent_memory.core.errors import UserError
 from agent_memory.memory.service import Memories
 from agent_memory.store.caller import Caller
@@ -21,7 +21,14 @@ from agent_memory.work import snapshot, tables
 from pipeline.redaction import Redactor
 from tests import support
 from tests.agent_memory.code.repos import SETTLE, Repo
-from tests.agent_memory.team.knowledge_member import SHOP, Member, dump, one_back_end, sync
+from tests.agent_memory.team.knowledge_member import (
+    SHOP,
+    Member,
+    dump,
+    one_back_end,
+    server_texts,
+    sync,
+)
 from tests.agent_memory.team.task_member import Desk, line, on_server
 
 THEN = "2026-01-01T00:00:00Z"
@@ -29,7 +36,7 @@ THEN = "2026-01-01T00:00:00Z"
 
 @pytest.fixture
 def ana(server):
-    """She has sent a.md."""
+    """Ana, who has sent a.md to the server."""
     ana = Member(server, "ana")
     ana.write("a.md", "First")
     ana.sync()
@@ -38,29 +45,32 @@ def ana(server):
 
 @pytest.fixture
 def ben(server, ana):
+    """Ben, who has fetched Ana's a.md."""
     ben = Member(server, "ben")
     ben.sync()
     return ben
 
 
 @contextmanager
-def on_the_web(server, name, scope="team"):
-    """The server's memories, as the viewer and a remote client have them."""
+def server_memories(server, name, scope="team"):
+    """Open the server's memories as a member's viewer or remote client does."""
     member = Members(server.backend.accounts).key_with(server.key_for(name)).member
     space = "team" if scope == "team" else member.id
-    with server.site.app.state.store_pool.of(space, REMOTE_CLIENT, member) as library:
-        yield Memories(library, Caller(member=name))
+    with server.site.app.state.store_pool.of(space, REMOTE_CLIENT, member) as store:
+        yield Memories(store, Caller(member=name))
 
 
 def edit(server, name, text, path=f"{SHOP}/a.md", scope="team"):
-    with on_the_web(server, name, scope) as memories:
+    """Write a memory directly on the server, as a member."""
+    with server_memories(server, name, scope) as memories:
         memories.create(path, text, expected=None)
 
 
 def change_scope(member, scope):
+    """Share the member's project in another scope, and sync."""
     member.share = member.share._replace(scope=scope)
-    with member.machine, support.library() as shelf:
-        membership.share(shelf, joined_team(shelf), member.share)
+    with member.machine, support.library() as store:
+        membership.share(store, joined_team(store), member.share)
     member.sync()
 
 
@@ -71,7 +81,9 @@ def share_again(member):
 
 @contextmanager
 def before_call(operation, act, times=1):
-    ask, left = TeamClient.ask, [act] * times
+    """Run `act` just before the client's next calls of an operation."""
+    ask = TeamClient.ask
+    left = [act] * times
 
     def interrupted(team, name, *more, **options):
         if name == operation and left:
@@ -85,15 +97,18 @@ def before_call(operation, act, times=1):
 @pytest.mark.parametrize("remove", [Member.unshare, lambda member: change_scope(member, "private")])
 def test_every_version_is_fetched_before_it_is_removed(server, ana, ben, remove, monkeypatch):
     monkeypatch.setattr(withdrawals, "PAGE_MEMORIES", 1)
-    ben.write("b.md", "Ben's"), ben.sync()
-    edit(server, "ben", "Second"), edit(server, "ana", "Third")
-    edit(server, "ana", "Hers in his", f"{SHOP}/b.md"), edit(server, "ben", "His", f"{SHOP}/b.md")
+    ben.write("b.md", "Ben's")
+    ben.sync()
+    edit(server, "ben", "Second")
+    edit(server, "ana", "Third")
+    edit(server, "ana", "Hers in his", f"{SHOP}/b.md")
+    edit(server, "ben", "His", f"{SHOP}/b.md")
     edit(server, "ana", "Made there", f"{SHOP}/new.md")
     edit(server, "ana", "Deleted there", f"{SHOP}/old.md")
-    with on_the_web(server, "ben") as memories:
+    with server_memories(server, "ben") as memories:
         memories.delete(f"{SHOP}/old.md")
     remove(ana)
-    assert {row[9] for row in dump(server)["memory_versions"]} == {"Ben's", "His"}
+    assert set(server_texts(server)) == {"Ben's", "His"}
     assert ana.texts() == {"a.md": "Third", "b.md": "His", "new.md": "Made there"}
     assert ana.history("a.md") == [(None, "First"), ("ben", "Second"), (None, "Third")]
     assert ana.history("b.md") == [(None, "Hers in his"), ("ben", "His")]
@@ -103,7 +118,8 @@ def test_every_version_is_fetched_before_it_is_removed(server, ana, ben, remove,
 
 def test_personal_memory_that_an_assistant_changed_is_kept(server, ana):
     ana.share = ana.machine.share("", "private")
-    ana.write("/memories/me.md", "Tabs"), ana.sync()
+    ana.write("/memories/me.md", "Tabs")
+    ana.sync()
     edit(server, "ana", "Spaces", "/memories/me.md", "private")
     assert ana.unshare()["memory"] == 1
     assert ana.history("/memories/me.md") == [(None, "Tabs"), (None, "Spaces")]
@@ -112,7 +128,8 @@ def test_personal_memory_that_an_assistant_changed_is_kept(server, ana):
 @pytest.mark.parametrize("operation", ["versions_to_withdraw", "withdraw_knowledge"])
 def test_an_edit_that_lands_after_the_fetch_is_fetched_too(server, ana, ben, operation):
     def edit_twice():
-        edit(server, "ben", "Late"), edit(server, "ben", "Later")
+        edit(server, "ben", "Late")
+        edit(server, "ben", "Later")
         if operation == "withdraw_knowledge":
             ana.sync()  # as another process may, which moves the cursor on
 
@@ -128,7 +145,7 @@ def test_a_project_that_keeps_changing_is_removed_by_a_later_exchange(server, an
     editing = before_call("withdraw_knowledge", lambda: edit(server, "ben", next(texts)), 100)
     with editing, pytest.raises(UserError, match="keeps changing"):
         ana.unshare()
-    written = [row[9] for row in sorted(dump(server)["memory_versions"])]
+    written = server_texts(server)
     ana.machine.exchange()
     assert [text for _, text in ana.history("a.md")] == written
     assert not dump(server)["memories"]
@@ -152,9 +169,11 @@ def test_nothing_is_removed_if_the_fetch_fails(server, ana, failing):
 
 @one_back_end
 def test_a_conflict_keeps_both_texts_through_unsharing_and_leaving(server, ana, ben):
-    edit(server, "ben", "Ben's"), ana.write("a.md", "Ana's")
+    edit(server, "ben", "Ben's")
+    ana.write("a.md", "Ana's")
     ana.unshare()
-    ana.sync(), ana.leave()
+    ana.sync()
+    ana.leave()
     assert (ana.texts(), ana.conflicts()) == ({"a.md": "Ana's"}, {"a.md": ["Ben's"]})
     ana.resolve("a.md", take_theirs)
     assert ana.history("a.md") == [(None, "First"), (None, "Ana's"), ("ben", "Ben's")]
@@ -164,9 +183,12 @@ def test_a_conflict_keeps_both_texts_through_unsharing_and_leaving(server, ana, 
 def test_a_withdrawn_side_of_a_conflict_outlives_a_newer_one(server, ana, ben):
     laptop = Member(server, "ana", "laptop")
     laptop.sync()
-    edit(server, "ben", "Ben's"), ana.write("a.md", "Ana's")
+    edit(server, "ben", "Ben's")
+    ana.write("a.md", "Ana's")
     ana.unshare()
-    laptop.write("a.md", "Laptop's"), laptop.sync(), share_again(laptop)
+    laptop.write("a.md", "Laptop's")
+    laptop.sync()
+    share_again(laptop)
     ana.sync()
     assert ana.conflicts() == {"a.md": ["Laptop's"]}
     assert ana.history("a.md") == [(None, "First"), ("ben", "Ben's"), (None, "Ana's")]
@@ -174,24 +196,30 @@ def test_a_withdrawn_side_of_a_conflict_outlives_a_newer_one(server, ana, ben):
 
 @one_back_end
 def test_two_memories_at_one_path_both_stay(server, ana):
-    edit(server, "ana", "There", f"{SHOP}/new.md"), ana.write("new.md", "Here")
+    edit(server, "ana", "There", f"{SHOP}/new.md")
+    ana.write("new.md", "Here")
     ana.unshare()
     assert ana.conflicts() == {"new.md": ["There"]}
-    ana.do("rename", "new.md", "mine.md"), ana.sync()
+    ana.do("rename", "new.md", "mine.md")
+    ana.sync()
     assert ana.texts() == {"a.md": "First", "new.md": "There", "mine.md": "Here"}
 
 
 @one_back_end
 def test_a_teammate_keeps_an_edit_that_was_not_yet_sent(ana, ben):
     ben.write("a.md", "Unsent")
-    ana.unshare(), ben.sync()
+    ana.unshare()
+    ben.sync()
     ben.do("restore", "a.md")
     assert ben.texts() == {"a.md": "Unsent"}
 
 
-def with_repos(*members):
+def add_repos(*members):
+    """Replace each member's stand-in clone with a real repository, as `member.repo`."""
     for member in members:
-        (member.root / ".git/config").unlink(), (member.root / ".git").rmdir(), member.root.rmdir()
+        (member.root / ".git/config").unlink()
+        (member.root / ".git").rmdir()
+        member.root.rmdir()
         remote = "https://git.example.com/acme/shop.git"
         member.repo = Repo(member.root, remote, store=member.machine.store.folder)
         member.repo.commit({"ledger.py": SETTLE})
@@ -199,7 +227,7 @@ def with_repos(*members):
 
 @one_back_end
 def test_attachments_to_an_anchor_outlive_it_whether_or_not_they_were_sent(server, ana, ben):
-    with_repos(ana, ben)
+    add_repos(ana, ben)
     ana.repo.learn("Hers", "settle")
     sync(ana, ben)
 
@@ -216,7 +244,7 @@ def test_attachments_to_an_anchor_outlive_it_whether_or_not_they_were_sent(serve
         {"Unsent"},
     )
     with ben.memories() as memories, memories.db.reading() as sql:
-        assert [each.owner for each in anchor_store.select(sql, "1 = 1")] == [None]
+        assert [each.owner for each in anchor_tables.select(sql, "1 = 1")] == [None]
 
 
 @one_back_end
@@ -242,9 +270,12 @@ def test_a_memory_that_never_arrived_is_sent_after_a_change_of_scope(server, ana
 
 @one_back_end
 def test_leaving_keeps_the_edits_that_the_server_no_longer_has(server, ana, ben):
-    edit(server, "ben", "Second"), edit(server, "ben", "Third")
-    ana.unshare(), share_again(ana)
-    edit(server, "ben", "Still there"), ana.sync()
+    edit(server, "ben", "Second")
+    edit(server, "ben", "Third")
+    ana.unshare()
+    share_again(ana)
+    edit(server, "ben", "Still there")
+    ana.sync()
     ana.leave()
     assert ana.history("a.md") == [(None, "First"), ("ben", "Second"), ("ben", "Third")]
 
@@ -257,7 +288,8 @@ def test_leaving_with_unshare_keeps_a_teammates_edit(server, ana, ben):
 
 
 def test_sharing_again_keeps_the_author_who_can_still_take_it_back(server, ana, ben):
-    ben.write("a.md", "Ben's"), ben.sync()
+    ben.write("a.md", "Ben's")
+    ben.sync()
     change_scope(ana, "private")
     laptop = Member(server, "ana", "laptop", shares=False)
     laptop.sync()
@@ -275,7 +307,8 @@ def test_sharing_again_keeps_the_author_who_can_still_take_it_back(server, ana, 
 
 @one_back_end
 def test_a_changed_text_is_not_credited_to_the_teammate(server, ana, ben):
-    ben.write("a.md", "Ben's"), ben.sync()
+    ben.write("a.md", "Ben's")
+    ben.sync()
     ana.unshare()
     with ana.memories() as memories, memories.db.writing() as sql:
         sql.run("UPDATE memory_versions SET text = 'Forged' WHERE author = 'ben'")
@@ -285,9 +318,12 @@ def test_a_changed_text_is_not_credited_to_the_teammate(server, ana, ben):
     assert cleo.history("a.md") == [("ana", "Forged")]
 
 
-def worked_on_by_ben(server):
-    ana, ben = Desk(server.machine("ana"), "team"), Desk(server.machine("ben"), "team")
-    ben("claim_task", id := ana.create(), label="laptop")
+def task_done_by_ben(server):
+    """Return both members, and the id of a task of Ana's that Ben has completed."""
+    ana = Desk(server.machine("ana"), "team")
+    ben = Desk(server.machine("ben"), "team")
+    id = ana.create()
+    ben("claim_task", id, label="laptop")
     ben("start_iteration", label="laptop")
     ben("checkpoint_iteration", summary="Did it", label="laptop")
     ben("complete_task", summary="Done", label="laptop")
@@ -295,31 +331,33 @@ def worked_on_by_ben(server):
 
 
 def test_a_task_that_is_shared_again_names_who_did_what(server):
-    ana, ben, id = worked_on_by_ben(server)
+    ana, ben, id = task_done_by_ben(server)
     before = ben("show_task", id)
     ana.unshare()
-    ana.machine.share(), ana.machine.exchange()
+    ana.machine.share()
+    ana.machine.exchange()
     after = ben("show_task", id)
     assert (after["events"], after["iterations"]) == (before["events"], before["iterations"])
 
 
 @one_back_end
 def test_a_changed_report_is_not_credited_to_the_teammate(server):
-    ana, ben, id = worked_on_by_ben(server)
+    ana, ben, id = task_done_by_ben(server)
     ana.unshare()
-    with ana.shelf() as shelf, shelf.knowledge.reading() as sql:
-        parcel = snapshot.packed(sql, tables.by_id(sql, id))
-    parcel["iterations"][0]["summary"] = parcel["events"][-1]["details"]["summary"] = "Forged"
+    with ana.shelf() as store, store.knowledge.reading() as sql:
+        record = snapshot.packed(sql, tables.by_id(sql, id))
+    record["iterations"][0]["summary"] = record["events"][-1]["details"]["summary"] = "Forged"
     ana.machine.share()
     with ana.machine.team() as team:
-        team.ask("hand_over_tasks", {"scope": "team", "tasks": [parcel], "now": THEN}, 30)
+        team.ask("hand_over_tasks", {"scope": "team", "tasks": [record], "now": THEN}, 30)
     shown = ben("show_task", id)
     assert shown["iterations"][0]["owner"] == shown["events"][-1]["identity"] == "ana/ben/laptop"
 
 
 @one_back_end
 def test_a_task_edit_that_lands_after_the_fetch_is_fetched_too(server):
-    ana, ben = Desk(server.machine("ana"), "team"), Desk(server.machine("ben"), "team")
+    ana = Desk(server.machine("ana"), "team")
+    ben = Desk(server.machine("ben"), "team")
     id = ana.create()
     with before_call("withdraw_tasks", lambda: ben("update_plan", id, title="Late")):
         ana.unshare()
@@ -328,7 +366,8 @@ def test_a_task_edit_that_lands_after_the_fetch_is_fetched_too(server):
 
 @one_back_end
 def test_a_task_that_also_went_on_here_keeps_both_histories(server):
-    ana, laptop = Desk(server.machine("ana")), Desk(server.machine("ana", "laptop"))
+    ana = Desk(server.machine("ana"))
+    laptop = Desk(server.machine("ana", "laptop"))
     id = ana.create()
     with ana.shelf() as hers, laptop.shelf() as other:
         with hers.knowledge.reading() as sql:

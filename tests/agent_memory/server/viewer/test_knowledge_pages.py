@@ -1,3 +1,5 @@
+"""The viewer's pages for memories and tasks."""
+
 import pytest
 
 from agent_memory.memory.model import MAX_BYTES
@@ -12,8 +14,9 @@ AGENT = Caller("codex", "codex:one", "/home/dev/shop", "/home/dev/shop")
 
 @pytest.fixture
 def memories():
-    with library() as opened:
-        yield Memories(opened, AGENT)
+    """The memories, as an agent may change them."""
+    with library() as store:
+        yield Memories(store, AGENT)
 
 
 def test_a_racing_edit_is_shown_and_the_typed_text_is_kept(site, memories):
@@ -27,8 +30,8 @@ def test_a_racing_edit_is_shown_and_the_typed_text_is_kept(site, memories):
     assert memories.read(id).text == "Round to even"
     [version] = [each.get("value") for each in page.all("input") if each.get("name") == "version"]
     site.post(f"/memory/{id}/edit", text="Round\r\nup", version=version, type="risk")
-    reading = memories.read(id)
-    assert (reading.text, reading.memory.type, reading.memory.agent) == ("Round\nup", "risk", None)
+    content = memories.read(id)
+    assert (content.text, content.memory.type, content.memory.agent) == ("Round\nup", "risk", None)
 
 
 def test_text_that_cannot_be_saved_comes_back_with_the_reason(site, memories):
@@ -60,8 +63,8 @@ def test_a_memory_is_found_pinned_deleted_and_restored_from_its_history(site, me
 
 
 def test_the_board_has_each_task_in_its_column_and_a_task_its_iterations(site):
-    with library() as opened:
-        do = Work(opened, AGENT).do
+    with library() as store:
+        do = Work(store, AGENT).do
         first = do("create_task", {"title": "Cart", "steps": ["Model", "View"]})["task"]["id"]
         second = do("create_task", {"title": "Checkout", "depends_on": [first]})["task"]["id"]
         do("claim_task", {"task": first})
