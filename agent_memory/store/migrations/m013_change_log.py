@@ -9,12 +9,15 @@ CREATE VIEW replicated_knowledge AS SELECT id FROM team_copies
 """
 
 # Only a member's machine has rows in these tables, and its database is always SQLite.
-SQLITE_TRIGGERS = """
-CREATE TRIGGER team_copies_follow_changes AFTER INSERT ON knowledge_changes BEGIN
-    UPDATE team_copies SET unsent = new.seq, removal = coalesce(new.removal, removal)
-    WHERE id = new.id; END;
-
-CREATE TRIGGER kept_versions_go_with_memory AFTER INSERT ON knowledge_changes
-WHEN NOT EXISTS (SELECT 1 FROM memories WHERE id = new.id) BEGIN
-    DELETE FROM memory_kept_versions WHERE memory = new.id; END
-"""
+SQLITE_ONLY = [
+    """CREATE TRIGGER team_copies_follow_changes AFTER INSERT ON knowledge_changes
+    BEGIN
+        UPDATE team_copies SET unsent = new.seq, removal = coalesce(new.removal, removal)
+        WHERE id = new.id;
+    END""",
+    """CREATE TRIGGER kept_versions_go_with_memory AFTER INSERT ON knowledge_changes
+    WHEN NOT EXISTS (SELECT 1 FROM memories WHERE id = new.id)
+    BEGIN
+        DELETE FROM memory_kept_versions WHERE memory = new.id;
+    END""",
+]
