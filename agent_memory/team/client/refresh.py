@@ -1,7 +1,6 @@
 """Replicates memories and anchors around one read or write, without waiting for the watcher."""
 
 import time
-from collections.abc import Callable
 
 from agent_memory.core.errors import UserError
 from agent_memory.core.text import one_line
@@ -42,18 +41,6 @@ class KnowledgeRefresh:
         if seq != self._seq:
             self.notice = refresh(self._store)
             self._seq = seq
-
-    def answer(self, run: Callable[[], str]) -> str:
-        """A tool's reply or refusal, with the notice."""
-        try:
-            reply = run()
-        except UserError as error:
-            raise UserError(self._noted(str(error)), error.code, **error.details) from None
-        self.send()
-        return self._noted(reply)
-
-    def _noted(self, reply: str) -> str:
-        return f"{reply}\n{self.notice}" if self.notice else reply
 
     def _last_change(self) -> int:
         with self._store.knowledge.reading() as sql:
