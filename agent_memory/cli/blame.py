@@ -1,16 +1,16 @@
-"""`blame`."""
+"""The `blame` command, which shows the sessions that changed a file."""
 
 from typing import Any
 
 import click
 
+from agent_memory.app.history import HistoryQueries, open_history
 from agent_memory.cli import options
-from agent_memory.cli.search import AS_QUOTATION, by, mark_as_quotation
+from agent_memory.cli.search import AS_QUOTATION, byline, mark_as_quotation
 from agent_memory.cli.terminal import show, show_json, styled, tell
 from agent_memory.core.text import counted, one_line
 from agent_memory.core.times import local_time, rfc3339
 from agent_memory.recall.blame import BlamedRequest, BlamedSession
-from agent_memory.recall.reader import Reader, reader_of
 from agent_memory.recall.service import Filters
 from pipeline.projects import project_name
 
@@ -21,7 +21,9 @@ PATHS_SHOWN = 4
 
 @click.command()
 @click.argument("path")
-@click.option("--limit", type=click.IntRange(1), default=20, metavar="N", help="How many sessions.")
+@click.option(
+    "--limit", type=click.IntRange(1), default=20, metavar="N", help="Show at most N sessions."
+)
 @options.json
 @options.local
 @options.project
@@ -29,7 +31,7 @@ PATHS_SHOWN = 4
 @options.branch
 @options.since
 @options.until
-def blame(path: str, limit: int, json: bool, only_here: bool, **chosen: Any) -> None:
+def blame(path: str, limit: int, json: bool, only_here: bool, **filter_options: Any) -> None:
     """Show which sessions changed a file, and what was asked of each.
 
     PATH is a file or a folder in any clone or worktree, or the end of a path, such as a file's
@@ -37,28 +39,28 @@ def blame(path: str, limit: int, json: bool, only_here: bool, **chosen: Any) -> 
     """
     if not path:
         raise click.UsageError("PATH is empty.")
-    reader = reader_of(options.current_store(), only_here)
-    found = reader.blame(Filters(file=path, **chosen), limit + 1)
+    history = open_history(options.current_store(), only_here)
+    found = history.blame(Filters(file=path, **filter_options), limit + 1)
     if json:
-        sessions = [_json(reader, blamed) for blamed in found[:limit]]
-        show_json({"sessions": sessions, **reader.remarks, **AS_QUOTATION})
+        sessions = [_session_json(history, blamed) for blamed in found[:limit]]
+        show_json({"sessions": sessions, **history.team_error_json(), **AS_QUOTATION})
     elif found:
         mark_as_quotation()
         for blamed in found[:limit]:
-            _show(reader, blamed)
-    if reader.notice:
-        tell(reader.notice)
+            _show(history, blamed)
+    if history.notice:
+        tell(history.notice)
     if not found and not json:
         tell(f"No captured session changed {path} with an edit, write or patch tool.")
     elif len(found) > limit and not json:
         tell("There are older ones: raise --limit.")
 
 
-def _json(reader: Reader, blamed: BlamedSession) -> dict[str, object]:
-    changes = list(map(_change_json, blamed.changes))
+def _session_json(history: HistoryQueries, blamed: BlamedSession) -> dict[str, object]:
+    latest, *earlier = map(_change_json, blamed.changes)
     session = blamed.session
     about = {"session": session.name, "agent": session.agent, "project": session.project}
-    return about | changes[0] | {"author": reader.author(session), "earlier": changes[1:]}
+    return about | latest | {"author": history.author(session), "earlier": earlier}
 
 
 def _change_json(change: BlamedRequest) -> dict[str, object]:
@@ -73,21 +75,31 @@ def _change_json(change: BlamedRequest) -> dict[str, object]:
     }
 
 
-def _show(reader: Reader, blamed: BlamedSession) -> None:
+def _show(history: HistoryQueries, blamed: BlamedSession) -> None:
     session = blamed.session
     heading = [
         styled(blamed.name, fg="magenta"),
         styled(project_name(session.project or "-"), fg="green"),
-        styled(session.branch or "", dim=True),
     ]
-    show("  ".join(heading[: 2 + bool(session.branch)] + by(reader, session)))
+    if session.branch:
+        heading.append(styled(session.branch, dim=True))
+    show("  ".join(heading + byline(history.author(session))))
     for change in blamed.changes[:CHANGES_SHOWN]:
-        paths = ", ".join(change.paths[:PATHS_SHOWN]) + ", …" * (len(change.paths) > PATHS_SHOWN)
-        facts = f"{local_time(change.at)} · {counted(change.edits, 'edit')} to {paths}"
-        facts += " (rewound)" * change.abandoned
-        request = one_line(change.request.text) if change.request else "(no request is recorded)"
-        request = request[:REQUEST_CHARS] + "…" * (len(request) > REQUEST_CHARS)
-        show(f"  {styled(change.ref, fg='cyan')}  {styled(facts, dim=True)}", f"    {request}")
-    if (more := len(blamed.changes) - CHANGES_SHOWN) > 0:
+        _show_change(change)
+    more = len(blamed.changes) - CHANGES_SHOWN
+    if more > 0:
         show("  " + styled(f"and {counted(more, 'earlier request')}; --json has all", dim=True))
     show("")
+
+
+def _show_change(change: BlamedRequest) -> None:
+    paths = ", ".join(change.paths[:PATHS_SHOWN])
+    if len(change.paths) > PATHS_SHOWN:
+        paths += ", …"
+    facts = f"{local_time(change.at)} · {counted(change.edits, 'edit')} to {paths}"
+    if change.abandoned:
+        facts += " (rewound)"
+    request = one_line(change.request.text) if change.request else "(no request is recorded)"
+    if len(request) > REQUEST_CHARS:
+        request = request[:REQUEST_CHARS] + "…"
+    show(f"  {styled(change.ref, fg='cyan')}  {styled(facts, dim=True)}", f"    {request}")

@@ -1,12 +1,11 @@
-"""`handoff` and `resume`."""
+"""The `handoff` and `resume` commands, for carrying on a session."""
 
 import click
 
+from agent_memory.app.history import open_history
 from agent_memory.cli import options
 from agent_memory.cli.terminal import show, show_json, tell
 from agent_memory.recall.handoff import DEFAULT_TOKENS, MIN_TOKENS
-from agent_memory.recall.reader import reader_of
-from agent_memory.recall.service import find
 
 
 @click.command()
@@ -15,20 +14,20 @@ from agent_memory.recall.service import find
     "--max-tokens",
     type=click.IntRange(MIN_TOKENS),
     default=DEFAULT_TOKENS,
-    help="The budget. A token is four bytes.",
+    help="Keep the brief within this many tokens, counting four bytes as a token.",
 )
 @options.json
 def handoff(id: str, max_tokens: int, json: bool) -> None:
     """Print a brief from which any agent can carry on a session.
 
-    ID is a session's id or its start, or a ref. For example:
+    ID is a session's id, the start of an id, or a ref. For example:
 
     codex "Carry on from this: $(agent-memory handoff ID)"
     """
-    reader = reader_of(options.current_store())
-    session, text = reader.brief(id, max_tokens)
+    history = open_history(options.current_store())
+    session, text = history.brief(id, max_tokens)
     if json:
-        show_json({"session": session.name, "author": reader.author(session), "brief": text})
+        show_json({"session": session.name, "author": history.author(session), "brief": text})
     else:
         show(text)
 
@@ -39,24 +38,17 @@ def handoff(id: str, max_tokens: int, json: bool) -> None:
 def resume(id: str, json: bool) -> None:
     """Print the command that reopens a session in its own agent.
 
-    ID is a session's id or its start, or a ref. To run the command:
+    ID is a session's id, the start of an id, or a ref. To run the command:
 
     eval "$(agent-memory resume ID)"
     """
-    from agent_memory.recall.resume import cannot_reopen, resumption  # imports every source
-
-    store = options.current_store()
-    if theirs := reader_of(store).elsewhere(id):
-        raise cannot_reopen(theirs, f"This session is {theirs.author}'s, from another machine.")
-    with store.reading() as history:
-        asked, _ = find(history, id)
-        found = resumption(history, asked)
-    session = found.session
+    command = open_history(options.current_store()).resume_command(id)
+    session = command.session
     if json:
-        show_json({"session": session.name, "cwd": found.directory, "command": found.line})
+        show_json({"session": session.name, "cwd": command.directory, "command": command.line})
     else:
-        show(found.line)
-    if session.id != asked.id:
+        show(command.line)
+    if command.is_for_parent:
         tell("That is a sub-agent, so this resumes the session that started it.")
-    if session.cwd and not found.directory:
+    if session.cwd and not command.directory:
         tell(f"Its directory, {session.cwd}, is gone. Some agents resume a session only there.")

@@ -1,4 +1,4 @@
-"""`replay`, as terminal text, Markdown or JSON."""
+"""The `replay` command, which prints a session as terminal text, Markdown or JSON."""
 
 import re
 import shlex
@@ -6,15 +6,13 @@ import textwrap
 
 import click
 
+from agent_memory.app.history import open_history
 from agent_memory.cli import options
 from agent_memory.cli.search import AS_QUOTATION
 from agent_memory.cli.terminal import show, show_json, styled, tell
 from agent_memory.core.text import counted, one_line, printable, quoted
 from agent_memory.core.times import local_time, rfc3339
-from agent_memory.recall.memory_hits import source_of
-from agent_memory.recall.reader import reader_of
-from agent_memory.recall.replay import Page, Span, kinds_shown, label, shortened
-from agent_memory.recall.service import SearchService
+from agent_memory.recall.replay import Page, Span, kinds_shown, shorten_context, turn_label
 from pipeline.kinds import KINDS, MESSAGE_KINDS
 from pipeline.refs import QUOTATION_END, QUOTATION_NOTICE
 from sinks.history import ref_of
@@ -28,13 +26,34 @@ _MARKUP = re.compile(r"[\\`*_\[\]<>]")
 
 @click.command()
 @click.argument("id")
-@click.option("--around", type=click.IntRange(0), help="Messages each side of a ref. In text: 5.")
-@click.option("--limit", type=click.IntRange(1), help="Turns to a page. In text: 100.")
-@click.option("--cursor", metavar="REF", help="Start here, as the end of a page suggests.")
-@click.option("--all", is_flag=True, help="The whole session, in text too.")
+@click.option(
+    "--around",
+    type=click.IntRange(0),
+    help=f"Show this many messages on each side of a ref. Text output shows {MESSAGES_AROUND}.",
+)
+@click.option(
+    "--limit",
+    type=click.IntRange(1),
+    help=f"Show at most this many turns. Text output shows {TURNS_PER_PAGE}.",
+)
+@click.option(
+    "--cursor",
+    metavar="REF",
+    help="Start at this turn. The end of each page gives the next page's cursor.",
+)
+@click.option(
+    "--all", is_flag=True, help="Show the whole session in text output, as the other formats do."
+)
 @click.option("--thinking", is_flag=True, help="Show the model's thinking.")
-@click.option("--tools", is_flag=True, help="Show tool calls and output, and context in full.")
-@click.option("--format", type=click.Choice(["text", "markdown", "json"]), default="text")
+@click.option(
+    "--tools", is_flag=True, help="Show tool calls and their output, and context turns in full."
+)
+@click.option(
+    "--format",
+    type=click.Choice(["text", "markdown", "json"]),
+    default="text",
+    help="Print terminal text, Markdown or JSON.",
+)
 @options.json
 def replay(
     id: str,
@@ -49,34 +68,37 @@ def replay(
 ) -> None:
     """Show a session, or the part of it around a ref.
 
-    ID is a hit's ref, or a session's id or its start. For a memory's path, it shows where that
-    came from. JSON has every kind of turn.
+    ID is a hit's ref, a session's id, or the start of an id. Given a memory's path, this shows the
+    conversation that the memory came from. JSON output includes every kind of turn.
     """
     format = "json" if json else format
     if format == "text" and not all:
         around = MESSAGES_AROUND if around is None else around
         limit = limit or TURNS_PER_PAGE
     kinds = set(KINDS) if format == "json" else kinds_shown(thinking, tools)
-    reader = reader_of(store := options.current_store())
-    with reader.page(source_of(store, id), Span(kinds, around, cursor, limit)) as shown:
-        author = reader.author(shown.session)
+    history = open_history(options.current_store())
+    with history.page(id, Span(kinds, around=around, cursor=cursor, limit=limit)) as page:
         if format == "json":
-            session = SearchService(store).described(shown.session, shown.title, shown.messages)
-            show_json({"session": session | {"author": author}, **_json(shown)})
+            session = history.session_json(page.session, page.title, page.messages)
+            show_json({"session": session, **_turns_json(page)})
             return
-        (_show_text if format == "text" else _show_markdown)(shown, author, tools)
-    again = f"agent-memory replay {shlex.quote(shown.session.name)}"
-    again += " --thinking" * thinking + " --tools" * tools
-    if shown.earlier and not cursor:
-        tell(f"{counted(shown.earlier, 'earlier turn')}: {again}")
-    if shown.later:
-        tell(f"{counted(shown.later, 'later turn')}: {again} --cursor {shown.cursor}")
+        show_page = _show_text if format == "text" else _show_markdown
+        show_page(page, history.author(page.session), in_full=tools)
+    again = f"agent-memory replay {shlex.quote(page.session.name)}"
+    if thinking:
+        again += " --thinking"
+    if tools:
+        again += " --tools"
+    if page.earlier and not cursor:
+        tell(f"{counted(page.earlier, 'earlier turn')}: {again}")
+    if page.later:
+        tell(f"{counted(page.later, 'later turn')}: {again} --cursor {page.cursor}")
 
 
-def _json(shown: Page) -> dict[str, object]:
+def _turns_json(page: Page) -> dict[str, object]:
     turns = [
         {
-            "ref": ref_of(shown.session, turn),
+            "ref": ref_of(page.session, turn),
             "kind": turn.kind,
             "text": text,
             "at": rfc3339(turn.at),
@@ -84,34 +106,35 @@ def _json(shown: Page) -> dict[str, object]:
             "inherited": bool(turn.flags & INHERITED),
             "failed": bool(turn.flags & FAILED),
         }
-        for turn, text in shown.texts(shown.turns)
+        for turn, text in page.texts(page.turns)
     ]
     return {
         **AS_QUOTATION,
         "turns": turns,
-        "cursor": shown.cursor,
+        "cursor": page.cursor,
     }
 
 
-def _facts(shown: Page, author: str | None) -> str:
-    session = shown.session
+def _facts(page: Page, author: str | None) -> str:
+    session = page.session
     lineage = session.parent and f"{session.relation} of {session.parent}"
     facts = (session.name, author and f"by {author}", session.project, session.branch, lineage)
     return " · ".join(filter(None, facts))
 
 
-def _show_text(shown: Page, author: str | None, in_full: bool) -> None:
+def _show_text(page: Page, author: str | None, in_full: bool) -> None:
     # On a terminal too: capture knows a copy that is pasted into a prompt by these two marks.
     show(click.style(QUOTATION_NOTICE, dim=True))
-    show(styled(shown.title, bold=True), styled(_facts(shown, author), dim=True), "")
-    for turn, text in shown.texts(shown.turns):
+    show(styled(page.title, bold=True), styled(_facts(page, author), dim=True), "")
+    for turn, text in page.texts(page.turns):
         heading = [
-            styled(label(turn), fg=_COLOURS.get(turn.kind), bold=True),
+            styled(turn_label(turn), fg=_COLOURS.get(turn.kind), bold=True),
             styled(local_time(turn.at), dim=True),
-            styled(ref_of(shown.session, turn), fg="cyan"),
-            *[click.style("◀", "yellow")] * (turn is shown.focus),
+            styled(ref_of(page.session, turn), fg="cyan"),
         ]
-        body = printable(shortened(turn, text, in_full or turn is shown.focus)).rstrip()
+        if turn is page.focus:
+            heading.append(click.style("◀", "yellow"))
+        body = printable(shorten_context(turn, text, in_full or turn is page.focus)).rstrip()
         is_aside = turn.kind not in MESSAGE_KINDS or turn.flags & ABANDONED
         show(
             "  ".join(heading),
@@ -121,29 +144,30 @@ def _show_text(shown: Page, author: str | None, in_full: bool) -> None:
     show(click.style(QUOTATION_END, dim=True))
 
 
-def _show_markdown(shown: Page, author: str | None, in_full: bool) -> None:
-    show(f"# {_literal(shown.title)}", "", _literal(_facts(shown, author)), "")
+def _show_markdown(page: Page, author: str | None, in_full: bool) -> None:
+    show(f"# {_escape_markdown(page.title)}", "", _escape_markdown(_facts(page, author)), "")
     show(f"<!-- {QUOTATION_NOTICE} -->", "")
-    for turn, text in shown.texts(shown.turns):
+    for turn, text in page.texts(page.turns):
         heading = (
-            f"## {label(turn).capitalize()} · {local_time(turn.at)}"
-            f" · `{ref_of(shown.session, turn)}`"
+            f"## {turn_label(turn).capitalize()} · {local_time(turn.at)}"
+            f" · `{ref_of(page.session, turn)}`"
         )
-        text = shortened(turn, text, in_full)
-        show(heading, "", _prose(text) if turn.kind in MESSAGE_KINDS else _fenced(text), "")
+        text = shorten_context(turn, text, in_full)
+        body = _message_markdown(text) if turn.kind in MESSAGE_KINDS else _code_block(text)
+        show(heading, "", body, "")
     show(f"<!-- {QUOTATION_END} -->")
 
 
-def _literal(text: str) -> str:
+def _escape_markdown(text: str) -> str:
     return _MARKUP.sub(lambda mark: "\\" + mark[0], one_line(text))
 
 
-def _prose(text: str) -> str:
-    """A message keeps its own Markdown, but outside code its HTML is shown rather than run."""
+def _message_markdown(text: str) -> str:
+    """Quote a message with its own Markdown, escaping HTML outside code so that it cannot run."""
     code_or_tag = re.compile(r"(?ms)^(```+)[^`\n]*$.*?^\1`*$|(?<![`\\])`[^`\n]+`(?!`)|(<)")
     return quoted(code_or_tag.sub(lambda found: "&lt;" if found[2] else found[0], printable(text)))
 
 
-def _fenced(text: str) -> str:
+def _code_block(text: str) -> str:
     fence = "`" * max([3, *(len(run) + 1 for run in re.findall("`+", text))])
     return f"{fence}\n{printable(text).rstrip()}\n{fence}"

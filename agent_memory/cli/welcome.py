@@ -1,4 +1,4 @@
-"""`welcome`: a first run, from nothing to a search."""
+"""The `welcome` command: a first run, from an empty store to a search."""
 
 import shlex
 import shutil
@@ -8,6 +8,7 @@ import anyio
 import click
 
 from agent_memory.app import demo
+from agent_memory.app.history import open_history
 from agent_memory.app.status import status_report
 from agent_memory.app.stores import open_store
 from agent_memory.cli import options
@@ -18,8 +19,7 @@ from agent_memory.cli.status import show_agents
 from agent_memory.cli.terminal import show, styled, tell
 from agent_memory.core.home import Home
 from agent_memory.core.text import one_line
-from agent_memory.recall.reader import Reader
-from agent_memory.recall.service import Filters, SearchService
+from agent_memory.recall.service import Filters
 from agent_memory.store.context import StoreContext
 from agent_memory.store.privacy import OWNER
 
@@ -29,7 +29,7 @@ from agent_memory.store.privacy import OWNER
 def welcome(no_embed: bool) -> None:
     """Capture your history and try a first search.
 
-    With no history, it uses a small demo in a separate store.
+    If no agent's history is found, this searches a small demo history in a separate store.
     """
     home, config = settings()
     capture(home, config)
@@ -44,12 +44,14 @@ def welcome(no_embed: bool) -> None:
         if not home.models.is_symlink():  # one copy of the model will do for both stores
             Home().models.mkdir(exist_ok=True)
             home.models.symlink_to("../models")
-        store, question = open_store(home, config, OWNER), demo.QUESTION
+        store = open_store(home, config, OWNER)
+        question = demo.QUESTION
         command = f"AGENT_MEMORY_HOME={shlex.quote(str(home.folder))} {command}"
         show("No agent's history was found, so this is a small demo history, in a separate store.")
-    results = SearchService(store).search(question, Filters(), "keyword", limit=3)
+    history = open_history(store, local=True)
+    results = history.search(question, Filters(), "keyword", limit=3)
     show("", styled(f"$ agent-memory search {shlex.quote(question)}", bold=True), "")
-    show_hits(results, Reader(store))
+    show_hits(results, author_of=lambda session: session.author)
     suggestions = ["search YOUR QUESTION", *(f"replay {hit.ref}" for hit in results.hits[:1])]
     suggestions.append("serve --open")
     lines = [*(f"{command} {each}" for each in suggestions), setup]
@@ -61,6 +63,7 @@ def welcome(no_embed: bool) -> None:
 
 
 def _latest_subject(store: StoreContext) -> str | None:
-    with store.reading() as history:
-        latest = SearchService(store).recent(history, Filters(), 1) or list(history.sessions())
-        return " ".join(history.title(latest[0]).split()[:8]) if latest else None
+    """Return the first words of the latest session's title, to use as a first query."""
+    history = open_history(store, local=True)
+    latest = history.recent(Filters(), 1) or history.recent(Filters(), 1, subagents=True)
+    return " ".join(latest[0].title.split()[:8]) if latest else None

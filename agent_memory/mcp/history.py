@@ -1,16 +1,16 @@
-"""`search` and `replay` for agents: compact text, within a budget, presented as quotation."""
+"""The `search` and `replay` tools, which answer with quotations that fit a budget."""
 
 from dataclasses import fields, replace
 
-from agent_memory.core.budget import BYTES_PER_TOKEN, excerpt, length_that_fits
+from agent_memory.app.history import HistoryQueries, open_history
+from agent_memory.core.budget import BYTES_PER_TOKEN, excerpt, length_that_fits, size
 from agent_memory.core.errors import UserError
 from agent_memory.core.text import one_line, quoted
 from agent_memory.core.times import local_time
 from agent_memory.mcp.tool import Arguments, Tool, ToolContext, text
 from agent_memory.recall import handoff
-from agent_memory.recall.memory_hits import MemoryHit, source_of
-from agent_memory.recall.reader import Reader, reader_of
-from agent_memory.recall.replay import Page, Span, kinds_shown, label, shortened
+from agent_memory.recall.memory_hits import MemoryHit
+from agent_memory.recall.replay import Page, Span, kinds_shown, shorten_context, turn_label
 from agent_memory.recall.search import Hit
 from agent_memory.recall.service import MAX_HITS, Filters
 from pipeline.projects import project_name
@@ -22,75 +22,90 @@ DEFAULT_TOKENS = 3000
 MAX_TOKENS = 20_000
 MESSAGES_AROUND = 3
 _REQUEST_BYTES = 300
-_LEAST_TURN_BYTES = 16  # its ref and its label
+_MIN_TURN_BYTES = 16  # its ref and its label
 _LINE_OVERHEAD = 200  # bytes kept free for a heading or a cursor
 
 
 def _search(context: ToolContext, arguments: Arguments) -> str:
-    reader = reader_of(context.store, arguments.get("local", False))
+    """Search; or, with no query, blame a file or list the latest sessions."""
+    history = open_history(context.store, arguments.get("local", False))
     filters = Filters(**{each.name: arguments.get(each.name) for each in fields(Filters)})
-    limit, cursor = int(arguments.get("limit", 10)), arguments.get("cursor", "0")
+    limit = int(arguments.get("limit", 10))
+    cursor = arguments.get("cursor", "0")
     if not (cursor.isdecimal() and len(cursor) < 6 and int(cursor) < MAX_HITS):
         raise UserError("That cursor is not one that `search` gave.")
-    skip, notice = int(cursor), None
+    skip = int(cursor)
     if query := arguments.get("query", "").strip():
-        results = reader.search(query, filters, arguments.get("mode", "hybrid"), limit)
-        entries, notice = [_hit(reader, hit) for hit in results.ranked[skip:]], results.notice
+        results = history.search(query, filters, arguments.get("mode", "hybrid"), limit)
+        entries = [_hit_entry(history, hit) for hit in results.ranked[skip:]]
+        notice = results.notice
     else:
-        entries = (_blamed if filters.file else _recent)(reader, filters, limit)[skip:]
-        notice = reader.notice
-    lines, room = [QUOTATION_NOTICE if entries else "No matches."], DEFAULT_TOKENS * BYTES_PER_TOKEN
+        list_entries = _blame_entries if filters.file else _session_entries
+        entries = list_entries(history, filters, limit)[skip:]
+        notice = history.notice
+    lines = [QUOTATION_NOTICE if entries else "No matches."]
+    room = DEFAULT_TOKENS * BYTES_PER_TOKEN
     for number, entry in enumerate(entries):
-        if (room := room - len(entry.encode()) - 1) < 2 * _LINE_OVERHEAD:
+        room -= size(entry) + 1
+        if room < 2 * _LINE_OVERHEAD:
             lines.append(f'More: the same call with cursor="{skip + number}"')
             break
         lines.append(entry)
     return "\n".join(filter(None, [*lines, notice]))
 
 
-def _hit(reader: Reader, hit: Hit | MemoryHit) -> str:
+def _hit_entry(history: HistoryQueries, hit: Hit | MemoryHit) -> str:
     if isinstance(hit, MemoryHit):
         heading = f"{hit.memory.path} {local_time(hit.memory.at, '%Y-%m-%d')} {hit.label}"
         return f"{one_line(heading)}\n{quoted(hit.snippet)}"
     place = f"{hit.session.agent} {project_name(hit.session.project or '-')}"
-    kind = hit.kind + " (abandoned)" * hit.abandoned + _by(reader, hit.session)
+    kind = f"{hit.kind} (abandoned)" if hit.abandoned else hit.kind
     heading = f"{hit.ref} {local_time(hit.at, '%Y-%m-%d')} {place} {kind}"
+    heading += _byline(history, hit.session)
     return f"{one_line(heading)}\n{quoted(hit.snippet)}"
 
 
-def _recent(reader: Reader, filters: Filters, limit: int) -> list[str]:
-    return [
-        one_line(
-            f"{name} {local_time(session.updated_at)} {project_name(session.project or '-')}"
-            f" {reader.store.state(session)}{_by(reader, session)}"
+def _session_entries(history: HistoryQueries, filters: Filters, limit: int) -> list[str]:
+    entries = []
+    for listed in history.recent(filters, limit):
+        session = listed.session
+        heading = (
+            f"{listed.name} {local_time(session.updated_at)} {project_name(session.project or '-')}"
+            f" {history.store.state(session)}{_byline(history, session)}"
         )
-        + f"\n{quoted(title)}"
-        for session, name, title, _ in reader.recent(filters, limit)
-    ]
+        entries.append(f"{one_line(heading)}\n{quoted(listed.title)}")
+    return entries
 
 
-def _blamed(reader: Reader, filters: Filters, limit: int) -> list[str]:
-    return [
-        one_line(
-            f"{change.ref} {local_time(change.at, '%Y-%m-%d')} {blamed.name}"
-            f"{_by(reader, blamed.session)} changed {', '.join(change.paths)}"
-        )[:_REQUEST_BYTES]
-        + " (abandoned)" * change.abandoned
-        + (f"\n{excerpt(change.request.text, _REQUEST_BYTES)}" if change.request else "")
-        for blamed in reader.blame(filters, limit)
-        for change in blamed.changes[:2]
-    ]
+def _blame_entries(history: HistoryQueries, filters: Filters, limit: int) -> list[str]:
+    entries = []
+    for blamed in history.blame(filters, limit):
+        for change in blamed.changes[:2]:
+            heading = (
+                f"{change.ref} {local_time(change.at, '%Y-%m-%d')} {blamed.name}"
+                f"{_byline(history, blamed.session)} changed {', '.join(change.paths)}"
+            )
+            entry = one_line(heading)[:_REQUEST_BYTES]
+            if change.abandoned:
+                entry += " (abandoned)"
+            if change.request:
+                entry += f"\n{excerpt(change.request.text, _REQUEST_BYTES)}"
+            entries.append(entry)
+    return entries
 
 
-def _by(reader: Reader, session: SessionRow) -> str:
-    return f" by {author}" if (author := reader.author(session)) else ""
+def _byline(history: HistoryQueries, session: SessionRow) -> str:
+    author = history.author(session)
+    return f" by {author}" if author else ""
 
 
 def _replay(context: ToolContext, arguments: Arguments) -> str:
-    reader, id = reader_of(context.store), source_of(context.store, arguments["id"])
+    history = open_history(context.store)
+    id = history.source_of(arguments["id"])
     if arguments.get("handoff"):
         tokens = max(handoff.MIN_TOKENS, int(arguments.get("max_tokens", handoff.DEFAULT_TOKENS)))
-        return reader.brief(id, tokens)[1]
+        _, brief = history.brief(id, tokens)
+        return brief
     tools = arguments.get("tools", False)
     kinds = kinds_shown(arguments.get("thinking", False), tools)
     ref, _, offset = arguments.get("cursor", "").partition("+")
@@ -98,49 +113,56 @@ def _replay(context: ToolContext, arguments: Arguments) -> str:
         raise UserError("That cursor is not one that `replay` gave.")
     room = int(arguments.get("max_tokens", DEFAULT_TOKENS)) * BYTES_PER_TOKEN
     around = int(arguments.get("around", MESSAGES_AROUND))
-    most = room // _LEAST_TURN_BYTES
-    with reader.page(id, Span(kinds, around, ref or None, most)) as shown:
+    span = Span(kinds, around=around, cursor=ref or None, limit=room // _MIN_TURN_BYTES)
+    with history.page(id, span) as page:
         if not ref:
-            shown = _keeping_focus(shown, room, tools)
-        return _transcript(shown, int(offset or 0), room, tools, _by(reader, shown.session))
+            page = _trim_before_focus(page, room, tools)
+        return _format_page(page, int(offset or 0), room, tools, _byline(history, page.session))
 
 
-def _keeping_focus(shown: Page, room: int, in_full: bool) -> Page:
-    """What leads up to the turn asked for may take a third of the room, and no more."""
-    if shown.focus is None:
-        return shown
-    start = shown.turns.index(shown.focus)
+def _trim_before_focus(page: Page, room: int, in_full: bool) -> Page:
+    """Drop turns until those before the cited one take at most a third of the room."""
+    if page.focus is None:
+        return page
+    start = page.turns.index(page.focus)
     room //= 3
-    for turn, said in shown.texts(reversed(shown.turns[:start])):
-        if (room := room - len(quoted(shortened(turn, said, in_full)).encode()) - 50) < 0:
+    for turn, turn_text in page.texts(reversed(page.turns[:start])):
+        room -= size(quoted(shorten_context(turn, turn_text, in_full))) + 50  # with its heading
+        if room < 0:
             break
         start -= 1
-    return replace(shown, turns=shown.turns[start:], earlier=shown.earlier + start)
+    return replace(page, turns=page.turns[start:], earlier=page.earlier + start)
 
 
-def _transcript(shown: Page, offset: int, room: int, in_full: bool, by: str) -> str:
-    session = shown.session
-    facts = (
-        f"Session {session.name}{by} in {session.project or '-'}, {local_time(session.started_at)}"
-    )
-    facts += f", {session.relation} of {session.parent}" * bool(session.parent)
+def _format_page(page: Page, offset: int, room: int, in_full: bool, byline: str) -> str:
+    """Return as much of the page as fits, from `offset` characters into its first turn.
+
+    The last line has the cursor for the rest: a ref, followed by `+offset` within a turn.
+    """
+    session = page.session
+    started = local_time(session.started_at)
+    facts = f"Session {session.name}{byline} in {session.project or '-'}, {started}"
+    if session.parent:
+        facts += f", {session.relation} of {session.parent}"
     lines = [QUOTATION_NOTICE, one_line(facts)[:300]]
-    if shown.earlier:
-        lines.append(f"({shown.earlier} earlier turns; the session's id starts from the first)")
-    room -= sum(len(line.encode()) + 1 for line in lines) + _LINE_OVERHEAD
-    cursor = shown.cursor
-    for number, (turn, said) in enumerate(shown.texts(shown.turns)):
-        said = shortened(turn, said, in_full or turn is shown.focus)[offset:]
-        length = length_that_fits(said, room)
+    if page.earlier:
+        lines.append(f"({page.earlier} earlier turns; the session's id starts from the first)")
+    room -= sum(size(line) + 1 for line in lines) + _LINE_OVERHEAD
+    cursor = page.cursor
+    for number, (turn, turn_text) in enumerate(page.texts(page.turns)):
+        turn_text = shorten_context(turn, turn_text, in_full or turn is page.focus)[offset:]
+        length = length_that_fits(turn_text, room)
         ref = ref_of(session, turn)
-        if length < len(said) and number and turn is not shown.focus:
-            cursor = ref  # it starts the next page whole
+        if length < len(turn_text) and number and turn is not page.focus:
+            cursor = ref  # the next page starts with this turn
             break
-        lines += [f"{ref} {label(turn)}", quoted(said[:length])]
-        if length < len(said):
+        heading = f"{ref} {turn_label(turn)}"
+        quotation = quoted(turn_text[:length])
+        lines += [heading, quotation]
+        if length < len(turn_text):
             cursor = f"{ref}+{offset + length}"
             break
-        room -= len(lines[-2]) + len(lines[-1].encode()) + 2
+        room -= len(heading) + size(quotation) + 2
         offset = 0
     return "\n".join([*lines, f'More: cursor="{cursor}"' if cursor else "End of session."])
 
@@ -148,20 +170,24 @@ def _transcript(shown: Page, offset: int, room: int, in_full: bool, by: str) -> 
 SEARCH = Tool(
     "search",
     "Search memory and past sessions of all the user's coding agents: decisions, fixes, earlier"
-    " work. Each hit has a ref for `replay`. With no query, lists recent sessions.",
+    " work. Each hit has a ref for `replay`. With no query, it lists recent sessions.",
     {
         "query": text('A question, words, an identifier, a path or a "quoted phrase"'),
-        "project": text("Name, remote or directory; . is the current one. Default: all"),
+        "project": text(
+            "A project's name, remote or directory; . is the current one. Default: all"
+        ),
         "agent": text(),
         "branch": text(),
         "role": text() | {"enum": ["user", "assistant", "memory"]},
         "session": text(),
-        "file": text("Only sessions that changed this path. With no query: who did, and why"),
-        "since": text("2026-03-01, 2026-03 or 7d"),
+        "file": text(
+            "Search only sessions that changed this path. With no query, list them and why"
+        ),
+        "since": text("A time such as 2026-03-01, 2026-03 or 7d"),
         "until": text(),
         "mode": text() | {"enum": ["hybrid", "keyword", "semantic"]},
         "limit": {"type": "integer", "minimum": 1, "maximum": MAX_HITS, "default": 10},
-        "local": {"type": "boolean", "description": "Leave out the team"},
+        "local": {"type": "boolean", "description": "Leave out the team server's history"},
         "cursor": text(),
     },
     _search,
@@ -171,23 +197,23 @@ REPLAY = Tool(
     "replay",
     "Read a past session: around a ref from `search`, or from the start given a session id.",
     {
-        "id": text("A ref, a session id, or a memory's path for where it came from"),
+        "id": text("A ref, a session id, or a memory's path to see where it came from"),
         "around": {
             "type": "integer",
             "minimum": 0,
             "default": MESSAGES_AROUND,
-            "description": "Messages each side of a ref",
+            "description": "How many messages to show on each side of a ref",
         },
         "thinking": {"type": "boolean"},
         "tools": {"type": "boolean", "description": "Include tool calls and output"},
-        "handoff": {"type": "boolean", "description": "Give a brief to carry on from instead"},
+        "handoff": {"type": "boolean", "description": "Return a brief for carrying on the work"},
         "max_tokens": {
             "type": "integer",
             "minimum": 200,
             "maximum": MAX_TOKENS,
             "default": DEFAULT_TOKENS,
         },
-        "cursor": text("From a reply that was cut"),
+        "cursor": text("The cursor from a reply that was cut short"),
     },
     _replay,
     required=("id",),

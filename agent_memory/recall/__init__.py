@@ -1,1 +1,4 @@
-"""Search, list and replay: one code path for the command line and MCP."""
+"""Search, replay, blame and handoff over one store. Start at `service.SearchService`.
+
+To change how a hit is ranked, see `ranking.py`.
+"""

@@ -1,4 +1,4 @@
-"""The sessions that changed a file, and what was asked of each."""
+"""Finds the sessions that changed a file, and what was asked of each."""
 
 from collections import defaultdict
 from dataclasses import dataclass, field
@@ -14,7 +14,7 @@ class BlamedRequest:
     """The edits that one request led to."""
 
     request: Prompt | None
-    ref: str  # of the last of them
+    ref: str  # of the last edit
     at: int
     abandoned: bool  # the conversation was rewound, which may or may not have restored the file
     edits: int = 0
@@ -23,29 +23,39 @@ class BlamedRequest:
 
 @dataclass(frozen=True)
 class BlamedSession:
+    """A session that changed the file, with its edits grouped by request."""
+
     session: SessionRow
     name: str  # its id, perhaps cut short
     changes: list[BlamedRequest]  # newest first
 
 
 def blame(history: History, edits: list[Edit], limit: int) -> list[BlamedSession]:
-    """Newest first, given edits that are oldest first."""
+    """Group edits, which are given oldest first, by session and request. The newest come first."""
     by_session = defaultdict(list)
     for edit in reversed(edits):
         by_session[edit.session.id].append(edit)
-    return [
-        BlamedSession(its[0].session, history.short_name(its[0].session), _changes(history, its))
-        for its in [*by_session.values()][:limit]
-    ]
+    blamed = []
+    for session_edits in list(by_session.values())[:limit]:
+        session = session_edits[0].session
+        changes = _group_by_request(history, session_edits)
+        blamed.append(BlamedSession(session, name=history.short_name(session), changes=changes))
+    return blamed
 
 
-def _changes(history: History, newest_first: list[Edit]) -> list[BlamedRequest]:
+def _group_by_request(history: History, newest_first: list[Edit]) -> list[BlamedRequest]:
     changes: dict[Prompt | None, BlamedRequest] = {}
-    for session, call, _, path in newest_first:
-        request = request_before(history, session, call)
-        abandoned = bool(call.flags & ABANDONED)
-        latest = BlamedRequest(request, ref_of(session, call), call.at, abandoned)
-        change = changes.setdefault(request, latest)
+    for edit in newest_first:
+        request = request_before(history, edit.session, edit.call)
+        if request not in changes:
+            changes[request] = BlamedRequest(
+                request=request,
+                ref=ref_of(edit.session, edit.call),
+                at=edit.call.at,
+                abandoned=bool(edit.call.flags & ABANDONED),
+            )
+        change = changes[request]
         change.edits += 1
-        change.paths += [path] * (path not in change.paths)
+        if edit.path not in change.paths:
+            change.paths.append(edit.path)
     return list(changes.values())

@@ -1,4 +1,4 @@
-"""Which edits are to the file, or below the folder, that someone names."""
+"""Finds the edits that sessions made to a file, or to the files below a folder."""
 
 import os
 from collections.abc import Iterator
@@ -14,6 +14,8 @@ Place = tuple[str | None, str]  # a project and a path within it, or None and an
 
 
 class Edit(NamedTuple):
+    """One tool call's change to one file."""
+
     session: SessionRow
     call: TurnRow
     project: str | None
@@ -21,33 +23,40 @@ class Edit(NamedTuple):
 
 
 class FileQuery(NamedTuple):
-    """A path, as this machine's folders explain it. Finding its edits needs no more of them."""
+    """A path, resolved against this machine's folders so that any store can look it up."""
 
     places: set[Place]
     ending: str | None  # a relative path that names nothing here may be the end of any path
 
 
 def file_query(history: History, path: str) -> FileQuery:
+    """Resolve a path that the user typed into the ways in which sessions may have recorded it."""
     path = os.path.normpath(os.path.expanduser(storable(path)))
     path = path.replace("\0", "")
     spellings = {os.path.abspath(path), os.path.realpath(path)}
     places = {place for each in spellings for place in _places(Path(each), history.aliases())}
-    return FileQuery(places, None if os.path.isabs(path) or os.path.lexists(path) else path)
+    is_known = os.path.isabs(path) or os.path.lexists(path)
+    return FileQuery(places, ending=None if is_known else path)
 
 
 def edits_of(history: History, path: str | FileQuery) -> list[Edit]:
-    """Oldest first, less those that failed."""
+    """Return the edits to a file or below a folder, oldest first, leaving out failed ones."""
     places, ending = file_query(history, path) if isinstance(path, str) else path
-    edits = [edit for edit in _edits(history, {p for _, p in places}) if _is_at(edit, places)]
+    candidates = _candidate_edits(history, {inside for _, inside in places})
+    edits = [edit for edit in candidates if _is_at(edit, places)]
     if ending and not edits:
-        edits = [edit for edit in _edits(history, {ending}) if f"/{ending}/" in f"/{edit.path}/"]
+        edits = [
+            edit
+            for edit in _candidate_edits(history, {ending})
+            if f"/{ending}/" in f"/{edit.path}/"
+        ]
         here = {project for project, _ in places} - {None}
         edits = [edit for edit in edits if edit.project in here] or edits
-    return _less_copies(edits)
+    return _drop_fork_copies(edits)
 
 
 def _places(path: Path, aliases: dict[str, str]) -> Iterator[Place]:
-    """Every way in which a session may have recorded this path."""
+    """Yield every way in which a session may have recorded this path."""
     yield None, str(path)
     checkout = checkout_of(str(path))
     for folder in (path, *path.parents):
@@ -61,6 +70,7 @@ def _places(path: Path, aliases: dict[str, str]) -> Iterator[Place]:
 
 
 def _is_at(edit: Edit, places: set[Place]) -> bool:
+    """Return whether the edit is to one of the places, or to a file below one."""
     project = None if os.path.isabs(edit.path) else edit.project
     return any(
         project == its_project and (not path or f"{edit.path}/".startswith(f"{path}/"))
@@ -68,27 +78,29 @@ def _is_at(edit: Edit, places: set[Place]) -> bool:
     )
 
 
-def _edits(history: History, paths: set[str]) -> list[Edit]:
-    """Those that might be to one of these paths. An empty one is the whole of a project."""
+def _candidate_edits(history: History, paths: set[str]) -> list[Edit]:
+    """Return the edits that might be to one of these paths. An empty path is a whole project."""
     names = {os.path.basename(path) for path in paths}
     paths = {found for name in names for found in history.effects.edited_paths(name)}
     effects = history.effects.on("edit", paths)
     sessions = history.sessions_by_id({effect.call.session for effect in effects})
-    return [
-        Edit(session, effect.call, effect.project or session.project, effect.target)
-        for effect in effects
-        if (session := sessions.get(effect.call.session)) and not history.effects.has_failed(effect)
-    ]
+    edits = []
+    for effect in effects:
+        session = sessions.get(effect.call.session)
+        if session and not history.effects.has_failed(effect):
+            project = effect.project or session.project
+            edits.append(Edit(session, effect.call, project=project, path=effect.target))
+    return edits
 
 
-def _less_copies(edits: list[Edit]) -> list[Edit]:
-    """An edit that forks have copied belongs to the session that made it, if that is captured."""
+def _drop_fork_copies(edits: list[Edit]) -> list[Edit]:
+    """Keep one of each edit that forks have copied: the original, if its session is captured."""
 
-    def distance(edit: Edit) -> tuple[bool, bool, int]:
+    def original_first(edit: Edit) -> tuple[bool, bool, int]:
         is_copy = bool(edit.call.flags & INHERITED)
         return is_copy, edit.session.relation == "fork", edit.session.updated_at or 0
 
     originals: dict[tuple[int, int, str], Edit] = {}
-    for edit in sorted(edits, key=distance):
+    for edit in sorted(edits, key=original_first):
         originals.setdefault((edit.call.key, edit.call.digest, edit.path), edit)
     return sorted(originals.values(), key=lambda edit: (edit.call.at, edit.call.position))

@@ -1,17 +1,14 @@
-"""For the start note: where work in a project left off."""
+"""Summarizes a project's latest sessions for the start note: what was asked, and how it ended."""
 
 from collections.abc import Iterator, Sequence
-from itertools import islice, takewhile
+from itertools import islice
 from typing import NamedTuple
 
 from agent_memory.core.budget import BudgetItem, fill, size
-from agent_memory.core.errors import UserError
 from agent_memory.core.text import one_line
 from agent_memory.core.times import local_time
 from agent_memory.recall.prompts import is_go_ahead, is_thanks
-from agent_memory.store.caller import Caller
-from agent_memory.store.context import StoreContext, projects_at
-from agent_memory.team.joined import joined_team
+from agent_memory.store.context import StoreContext
 from pipeline.projects import project_name
 from sinks.history import History, ref_of
 from sinks.rows import SessionRow, TurnRow
@@ -19,122 +16,115 @@ from sinks.rows import SessionRow, TurnRow
 ASK_BYTES = 300
 OUTCOME_BYTES = 700
 _PROMPTS_CONSIDERED = 10
+_CHARS_READ = 4000  # of each quoted turn
 
 
 class Highlight(NamedTuple):
+    """A turn that is worth quoting. A team server sends these fields as a list, in this order."""
+
     position: int
     label: str
     text: str
-    most_bytes: int
+    max_bytes: int
 
 
 class SessionSummary(NamedTuple):
+    """A session with its first and last request, and its outcome."""
+
     session: SessionRow
-    said: list[Highlight]
+    highlights: list[Highlight]
 
 
-def last_sessions(store: StoreContext, caller: Caller, room: int) -> list[str]:
-    """Those of the caller's project, but for its own. No lines if there are none."""
-    count = store.config.notes.sessions
-    with store.reading() as history:
-        projects = projects_at(caller.directory or "/", history)
-        own = left_off(history, projects, caller.session, count)
-    theirs, notice = _of_team(store, projects[0], caller.session, count)
-    by_name = {each.session.name: each for each in [*theirs, *own]}
-    latest = sorted(
-        by_name.values(), key=lambda each: (-(each.session.updated_at or 0), each.session.name)
-    )[:count]
+def summarize_latest(
+    history: History, projects: Sequence[str], own_session: str | None, count: int
+) -> list[SessionSummary]:
+    """Summarize a project's latest sessions, other than the caller's own and sub-agents.
+
+    `projects` is the project's name, followed by its earlier name if it had one.
+    """
+    found = history.sessions(
+        "project IN (?, ?) AND name != ? AND coalesce(relation, '') != 'subagent'",
+        projects[0],
+        projects[-1],
+        own_session or "",
+    )
+    sessions = list(islice(found, count))
+    return [SessionSummary(session, list(_highlights(history, session))) for session in sessions]
+
+
+def format_summaries(
+    store: StoreContext,
+    project: str,
+    summaries: list[SessionSummary],
+    notice: str | None,
+    room: int,
+) -> list[str]:
+    """Return lines that quote the summaries in at most `room` bytes, and end with the notice."""
     opening = (
-        f"Where work on {one_line(project_name(projects[0]))[:60]} left off, newest first."
+        f"Where work on {one_line(project_name(project))[:60]} left off, newest first."
         " agent-memory's `replay` shows more of any ref."
     )
-    headings = [_heading(each.session, store) for each in latest]
+    headings = [_heading(each.session, store) for each in summaries]
     notices = [notice] if notice and size(notice) < room else []
     room -= sum(size(line) + 1 for line in [opening, *notices])
-    chosen = fill(_by_importance(latest), room, headings)
+    chosen = fill(_by_importance(summaries), room, headings)
     lines = [line for number, shown in chosen.items() for line in (headings[number], *shown)]
     return [opening, *lines, *notices] if lines else notices
 
 
-def left_off(
-    history: History, projects: Sequence[str], own_session: str | None, count: int
-) -> list[SessionSummary]:
-    found = history.sessions(
-        "project IN (?, ?) AND name != ? AND coalesce(relation, '') != 'subagent'",
-        *(projects[0], projects[-1], own_session or ""),
-    )
-    return [
-        SessionSummary(
-            session,
-            [
-                Highlight(
-                    turn.position, f"{ref_of(session, turn)} {label}", one_line(text[:4000]), most
-                )
-                for label, most, (turn, text) in _highlights(history, session)
-            ],
-        )
-        for session in list(islice(found, count))
-    ]
-
-
-def _of_team(
-    store: StoreContext, project: str, own_session: str | None, count: int
-) -> tuple[list[SessionSummary], str | None]:
-    """With a notice if the server could not say, and is known to have the project."""
-    if not (count and (team := joined_team(store))):
-        return [], None
-    from agent_memory.team.client import (
-        last_sessions,  # others need not load them
-        seals,
-    )
-
-    if not seals.may_ask(store, team.settings):
-        return [], None
-    try:
-        return last_sessions.left_off(team, project, own_session, count), None
-    except UserError as error:
-        notice = one_line(f"{error} Teammates' sessions are left out.")
-        return [], notice if team.settings.share_of(project) else None
-
-
 def _heading(session: SessionRow, store: StoreContext) -> str:
+    agent = f"{session.author}'s {session.agent}" if session.author else session.agent
     branch = session.branch and f"branch {session.branch[:60]}"
     activity = "may still be running" if store.state(session) == "active" else None
-    agent = f"{session.author}'s {session.agent}" if session.author else session.agent
-    return (
-        one_line(", ".join(filter(None, (agent, local_time(session.updated_at), branch, activity))))
-        + ":"
-    )
+    facts = (agent, local_time(session.updated_at), branch, activity)
+    return one_line(", ".join(filter(None, facts))) + ":"
 
 
-def _by_importance(sessions: list[SessionSummary]) -> Iterator[tuple[BudgetItem, int]]:
-    """A little of everything, newest session first, and then more of each in the same order."""
+def _by_importance(summaries: list[SessionSummary]) -> Iterator[tuple[BudgetItem, int]]:
+    """Yield a little of every highlight, newest session first, and then more of each."""
     wanted = [
-        (BudgetItem(number, position, label, text), most)
-        for number, each in enumerate(sessions)
-        for position, label, text, most in each.said
+        (BudgetItem(section, each.position, each.label, each.text), each.max_bytes)
+        for section, summary in enumerate(summaries)
+        for each in summary.highlights
     ]
-    yield from ((entry, most // (3 if entry.section else 2)) for entry, most in wanted)
+    for item, max_bytes in wanted:
+        is_newest = item.section == 0
+        yield item, max_bytes // (2 if is_newest else 3)
     yield from wanted
 
 
-def _highlights(
-    history: History, session: SessionRow
-) -> Iterator[tuple[str, int, tuple[TurnRow, str]]]:
+def _highlights(history: History, session: SessionRow) -> Iterator[Highlight]:
+    """Yield the last real request, the last reply before any closing thanks, and the first ask."""
+
+    def highlight(turn: TurnRow, text: str, label: str, max_bytes: int) -> Highlight:
+        return Highlight(
+            position=turn.position,
+            label=f"{ref_of(session, turn)} {label}",
+            text=one_line(text[:_CHARS_READ]),
+            max_bytes=max_bytes,
+        )
+
     prompts = list(history.messages_back(session, "user"))
     latest = list(history.texts(prompts[:_PROMPTS_CONSIDERED]))
-    thanks = [turn for turn, _ in takewhile(lambda said: is_thanks(said[1]), latest)]
-    first = list(history.texts(prompts[-1:]))
-    last = [said for said in latest if not is_go_ahead(said[1])][:1] or first
-    for said in last:
-        yield "asked" if last == first else "last asked", ASK_BYTES, said
-    replies = history.messages_back(session, "assistant", thanks[-1] if thanks else None)
-    for said in history.texts(islice(replies, 1)):
-        is_earlier = last and last[0][0].position > said[0].position
-        yield (
-            "earlier reply (the last ask has none)" if is_earlier else "outcome",
-            OUTCOME_BYTES,
-            said,
-        )
-    if first != last:
-        yield "first asked", ASK_BYTES, first[0]
+    first = next(history.texts(prompts[-1:]), None)
+    last = next(((turn, text) for turn, text in latest if not is_go_ahead(text)), first)
+    last_position = -1
+    if last:
+        turn, text = last
+        last_position = turn.position
+        yield highlight(turn, text, "asked" if last == first else "last asked", ASK_BYTES)
+
+    closing_thanks = None
+    for turn, text in latest:
+        if not is_thanks(text):
+            break
+        closing_thanks = turn
+    replies = history.messages_back(session, "assistant", closing_thanks)
+    for turn, text in history.texts(islice(replies, 1)):
+        is_earlier = turn.position < last_position
+        label = "earlier reply (the last ask has none)" if is_earlier else "outcome"
+        yield highlight(turn, text, label, OUTCOME_BYTES)
+
+    if first and first != last:
+        turn, text = first
+        yield highlight(turn, text, "first asked", ASK_BYTES)

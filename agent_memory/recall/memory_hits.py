@@ -7,106 +7,121 @@ from typing import NamedTuple
 from agent_memory.core.errors import UserError
 from agent_memory.memory import tables, word_index
 from agent_memory.memory.markdown import body
-from agent_memory.memory.model import LinkStatus, Memory, names_a_memory
+from agent_memory.memory.model import LinkStatus, Memory
 from agent_memory.memory.search import MemoryMatch
-from agent_memory.recall.snippets import Matched, snippet
+from agent_memory.recall import ranking
+from agent_memory.recall.snippets import SnippetSource
 from agent_memory.store.caller import Caller
 from agent_memory.store.context import StoreContext
 from agent_memory.store.knowledge import Sql, placeholders
 from agent_memory.store.projects import hidden_projects, matching_projects
-from agent_memory.team.joined import joined_team
 from pipeline.kinds import MESSAGE_KINDS
 from pipeline.projects import ProjectPatterns, ProjectTest
 from pipeline.refs import parse_ref
 from sinks.history import ref_of
 
-AHEAD = 1.25  # a memory that answers the whole query scores this many times the best turn
-
 
 @dataclass(frozen=True)
 class MemoryHit:
+    """A memory that a search found."""
+
     memory: Memory
-    standing: LinkStatus
-    matched: Matched
+    link_status: LinkStatus
+    source: SnippetSource
     score: float
 
     @property
     def snippet(self) -> str:
-        return snippet(*self.matched)
+        return self.source.snippet()
 
     @property
     def label(self) -> str:
-        origin = filter(None, [self.memory.provenance, "in conflict" * self.memory.conflict])
-        return f"memory ({'; '.join([self.memory.type, *origin, *self.standing.remarks()])})"
+        """What the hit is, such as `memory (note; in conflict)`."""
+        remarks: list[str] = [self.memory.type]
+        if self.memory.provenance:
+            remarks.append(self.memory.provenance)
+        if self.memory.conflict:
+            remarks.append("in conflict")
+        remarks += self.link_status.remarks()
+        return f"memory ({'; '.join(remarks)})"
 
 
 class MemoryFilter(NamedTuple):
-    """The memories that a search may return. None allows any."""
+    """The memories that a search may return. A field that is None allows any."""
 
-    project: ProjectPatterns | None = None  # those that apply everywhere pass too
+    project: ProjectPatterns | None = None  # memories that apply to every project pass too
     agent: str | None = None
     session: str | None = None
     since: int | None = None
     until: int | None = None
 
-    def numbers(self, sql: Sql, hidden: ProjectTest | None) -> set[int] | None:
-        tests = {"agent = ?": self.agent, "session = ?": self.session}
-        bounds = {"at >= ?": self.since, "at < ?": self.until}
-        used = {test: [value] for test, value in {**tests, **bounds}.items() if value is not None}
+    def allowed_numbers(self, sql: Sql, hidden: ProjectTest | None) -> set[int] | None:
+        """Return the index numbers of the memories that pass, or None if all of them do."""
+        optional = {
+            "agent = ?": self.agent,
+            "session = ?": self.session,
+            "at >= ?": self.since,
+            "at < ?": self.until,
+        }
+        conditions = {test: [value] for test, value in optional.items() if value is not None}
         if self.project:
             projects = ["", *matching_projects(sql, self.project, hidden)]
-            used[f"project IN {placeholders(len(projects))}"] = [*projects]
+            conditions[f"project IN {placeholders(len(projects))}"] = [*projects]
         elif sealed := hidden_projects(sql, hidden):
-            used[f"project NOT IN {placeholders(len(sealed))}"] = [*sealed]
-        values = [value for some in used.values() for value in some]
-        return word_index.numbers_where(sql, " AND ".join(used), *values) if used else None
+            conditions[f"project NOT IN {placeholders(len(sealed))}"] = [*sealed]
+        if not conditions:
+            return None
+        parameters = [value for values in conditions.values() for value in values]
+        return word_index.numbers_where(sql, " AND ".join(conditions), *parameters)
 
 
 def memory_hits(
     sql: Sql,
-    found: list[MemoryMatch],
-    pattern: re.Pattern[str],
-    best: float,
+    matches: list[MemoryMatch],
+    highlight: re.Pattern[str],
+    perfect_score: float,
     hidden: ProjectTest | None,
 ) -> list[MemoryHit]:
-    """Scored to rank among turns, of which a perfect match would score `best`."""
+    """Turn matches into hits that rank among turns, of which the best scores `perfect_score`."""
     sealed = hidden_projects(sql, hidden)
     return [
         MemoryHit(
-            memory,
-            standing.without(sealed),
-            Matched(body(tables.latest(sql, memory).text) or memory.summary, pattern),
-            round(AHEAD * best * relevance, 4),
+            memory=memory,
+            link_status=link_status.without(sealed),
+            source=SnippetSource(
+                body(tables.latest(sql, memory).text) or memory.summary, highlight
+            ),
+            score=ranking.memory_score(relevance, perfect_score),
         )
-        for memory, standing, relevance in found
+        for memory, link_status, relevance in matches
     ]
 
 
-def source_of(store: StoreContext, id: str) -> str:
-    """For a memory: the first turn that it cites, else where an agent first wrote it.
+def memory_source(store: StoreContext, id: str, may_be_elsewhere: bool) -> str:
+    """Return the ref of the first turn that a memory cites, else of where an agent first wrote it.
 
-    Any other id is returned as it is.
+    With `may_be_elsewhere`, a ref or a session's id that this store lacks will do as a last resort.
     """
-    if not names_a_memory(id):
-        return id
-    from agent_memory.memory.service import Memories  # slow to import, for the sake of writing
+    from agent_memory.memory.service import Memories  # slow to import, as it can also write
 
     memories = Memories(store, Caller())
-    reading, versions = memories.read(id.strip()), memories.history(id.strip())
+    content = memories.read(id.strip())
+    versions = memories.history(id.strip())
     with store.reading() as history:
-        for link in reading.links:
+        for link in content.links:
             if history.turns_cited(link.target):
                 return link.target
         for version in versions:
             for session in history.sessions("name = ?", version.session):
-                if said := history.outline(session, MESSAGE_KINDS):
-                    before = [turn for turn in said if turn.at <= version.at]
-                    return ref_of(session, (before or said[:1])[-1])
-    if joined_team(store):  # whose server may have it
-        cited = [link.target for link in reading.links if parse_ref(link.target)]
-        for target in filter(None, [*cited, *(version.session for version in versions)]):
-            return target
+                if messages := history.outline(session, MESSAGE_KINDS):
+                    before = [turn for turn in messages if turn.at <= version.at]
+                    return ref_of(session, before[-1] if before else messages[0])
+    if may_be_elsewhere:
+        targets = [link.target for link in content.links if parse_ref(link.target)]
+        targets += [version.session for version in versions if version.session]
+        if targets:
+            return targets[0]
     raise UserError(
-        f"{reading.memory.path} cites no captured turn, and no captured session wrote it.",
+        f"{content.memory.path} cites no captured turn, and no captured session wrote it.",
         "not_found",
     )

@@ -1,4 +1,4 @@
-"""What the person had asked for when a turn happened."""
+"""Finds the request that led to a turn, skipping prompts such as "yes" and "thanks"."""
 
 import re
 from itertools import islice
@@ -17,32 +17,39 @@ _THANKS = re.compile(
     re.IGNORECASE,
 )
 _MAX_GO_AHEADS = 10
+_MAX_FILLER_CHARS = 60
 
 
 class Prompt(NamedTuple):
+    """A message from the user. A team server sends these fields as a list, in this order."""
+
     ref: str
     at: int
     text: str
 
 
 def is_go_ahead(text: str) -> bool:
-    """Such a prompt says nothing of what is wanted."""
-    return (len(text) < 60 and bool(_GO_AHEAD.fullmatch(text))) or is_thanks(text)
+    """Return whether a prompt only agrees or thanks, and so says nothing of what is wanted."""
+    return (len(text) < _MAX_FILLER_CHARS and bool(_GO_AHEAD.fullmatch(text))) or is_thanks(text)
 
 
 def is_thanks(text: str) -> bool:
-    """Nor does the reply to this say anything of what was done."""
-    return len(text) < 60 and bool(_THANKS.fullmatch(text))
+    """Return whether a prompt only thanks, so that its reply says nothing of what was done."""
+    return len(text) < _MAX_FILLER_CHARS and bool(_THANKS.fullmatch(text))
 
 
 def request_before(history: History, session: SessionRow, turn: TurnRow) -> Prompt | None:
-    """The last prompt that asks for something. A sub-agent with none has its parent's."""
-    prompts = history.messages_back(session, "user", turn)
-    if not (turns := list(islice(prompts, _MAX_GO_AHEADS))) and session.relation == "subagent":
-        session = next(history.sessions("name = ?", session.parent), session)
+    """Return the last prompt before a turn that asks for something.
+
+    A sub-agent that has no prompt of its own takes its parent's.
+    """
+    turns = list(islice(history.messages_back(session, "user", turn), _MAX_GO_AHEADS))
+    if not turns and session.relation == "subagent":
+        session = history.parent_of(session) or session
         turns = [each for each in history.messages_back(session, "user") if each.at <= turn.at]
-    said = [
+    prompts = [
         Prompt(ref_of(session, prompt), prompt.at, text)
         for prompt, text in history.texts(turns[:_MAX_GO_AHEADS])
     ]
-    return next((each for each in said if not is_go_ahead(each.text)), said[0] if said else None)
+    requests = [prompt for prompt in prompts if not is_go_ahead(prompt.text)]
+    return next(iter(requests or prompts), None)

@@ -1,54 +1,82 @@
-"""How candidates from the two indexes become one ordered list. docs/search.md gives the reasons."""
+"""How a hit is ranked: every weight, and the steps from candidates to one ordered list.
+
+`search.Search` finds the candidates and applies these steps in the order in which they appear
+here. docs/search.md gives the reasons for the weights. In a team, `team/result_merge.py` then
+makes the scores of several stores comparable.
+"""
 
 from collections import Counter, defaultdict
-from collections.abc import Collection, Mapping
+from collections.abc import Collection, Iterable, Mapping
 
 from agent_memory.core.query_dates import When
 from sinks.index import Message, Neighbors
 from sinks.rows import ABANDONED, INHERITED
 
+# The share of a hybrid score that comes from meaning. The rest comes from keywords.
 MEANING_WEIGHT = 0.6
+
+# Added to a hybrid score. The model has a nearest neighbour even for a made-up name, so a message
+# that holds the very words deserves more.
+PHRASE_BONUS = 1.0  # for holding every quoted phrase
+EXACT_BONUS = 0.6  # for holding every term as it was typed
+MAX_EXACT_MATCHES = 5  # if more messages than this hold every term, none gets EXACT_BONUS
 
 # The share of a message's score that goes to others. An answer rarely repeats its question's words.
 TO_ANSWER = 0.4
 TO_NEXT = 0.2
 TO_PREVIOUS = 0.1
 TO_TWO_AWAY = 0.15
-TO_SESSION = 0.5  # from its best message to all
+TO_SESSION = 0.5  # from a session's best message to all its messages
 
 # The share that a message keeps for itself. Short ones are close to everything, and say little.
 QUESTION_KEEPS = 0.7
 SHORTEST_KEEPS = 0.5
 SHORT_CHARS = 120
 
-AT_NAMED_TIME = 3.0
-WHEN_ABANDONED = 0.6
-FREE_PER_SESSION = 4
-EACH_FURTHER = 0.97
+# Factors on the final score.
+AT_NAMED_TIME = 3.0  # for a message from the time that the query names
+WHEN_ABANDONED = 0.6  # for a message that the user rewound
+FREE_PER_SESSION = 4  # how many of a session's hits escape EACH_FURTHER
+EACH_FURTHER = 0.97  # applied once more to each further hit of that session
+
+# A memory that answers the whole query scores this many times the best possible turn.
+MEMORY_BOOST = 1.25
 
 Scores = dict[int, float]  # by turn
 Ranked = list[tuple[Message, float]]
 
 
-def scaled(scores: Mapping[int, float], floor: float = 0) -> Scores:
-    """From 0 at the floor to 1 at the best."""
+def normalize(scores: Mapping[int, float], floor: float = 0) -> Scores:
+    """Scale scores so that `floor` becomes 0 and the best becomes 1."""
     spread = max(scores.values(), default=floor) - floor
-    return {turn: max(0, s - floor) / spread if spread > 0 else 1 for turn, s in scores.items()}
+    if spread <= 0:
+        return dict.fromkeys(scores, 1)
+    return {turn: max(0, score - floor) / spread for turn, score in scores.items()}
 
 
-def fused(by_words: Scores, by_meaning: Scores) -> Scores:
-    """A message that is not embedded yet is judged by its words alone."""
+def blend(by_words: float, by_meaning: float) -> float:
+    """Return the hybrid score for one keyword score and one semantic score."""
+    return (1 - MEANING_WEIGHT) * by_words + MEANING_WEIGHT * by_meaning
+
+
+def fuse(by_words: Scores, by_meaning: Scores) -> Scores:
+    """Blend keyword and semantic scores. A message not yet embedded is judged by words alone."""
     return {
-        turn: (1 - MEANING_WEIGHT) * by_words.get(turn, 0)
-        + MEANING_WEIGHT * by_meaning.get(turn, by_words.get(turn, 0))
+        turn: blend(by_words.get(turn, 0), by_meaning.get(turn, by_words.get(turn, 0)))
         for turn in by_words.keys() | by_meaning.keys()
     }
 
 
-def shared(
+def match_bonuses(with_phrases: Iterable[int], with_exact_terms: Iterable[int]) -> Scores:
+    """Return the bonus of each message that holds the quoted phrases or the exact terms."""
+    bonuses = dict.fromkeys(with_phrases, PHRASE_BONUS)
+    return bonuses | {turn: bonuses.get(turn, 0) + EXACT_BONUS for turn in with_exact_terms}
+
+
+def neighbor_scores(
     scores: Scores, messages: Mapping[int, Message], neighbors: Mapping[int, Neighbors]
 ) -> Scores:
-    """What each message gets from the candidates around it."""
+    """Return what each message receives from the candidates around it."""
     received: Scores = defaultdict(float)
     for turn, around in neighbors.items():
         to_next = TO_ANSWER if messages[turn].asks else TO_NEXT
@@ -59,41 +87,45 @@ def shared(
     return received
 
 
-def final(
+def final_scores(
     scores: Scores, received: Scores, messages: Mapping[int, Message], when: When | None
 ) -> Scores:
-    best: dict[int, float] = defaultdict(float)
+    """Combine each message's own score with its neighbours', its session's and its time."""
+    best_in_session: dict[int, float] = defaultdict(float)
     for turn, message in messages.items():
-        best[message.session] = max(best[message.session], scores.get(turn, 0))
+        session = message.session
+        best_in_session[session] = max(best_in_session[session], scores.get(turn, 0))
 
-    def of(message: Message) -> float:
+    def score_of(message: Message) -> float:
         kept = SHORTEST_KEEPS + (1 - SHORTEST_KEEPS) * min(1, message.length / SHORT_CHARS)
         score = scores.get(message.turn, 0) * kept * (QUESTION_KEEPS if message.asks else 1)
-        score += received.get(message.turn, 0) + TO_SESSION * best[message.session]
+        score += received.get(message.turn, 0) + TO_SESSION * best_in_session[message.session]
         if when:
             score *= 1 + (AT_NAMED_TIME - 1) * when.closeness(message.at)
         return score * (WHEN_ABANDONED if message.flags & ABANDONED else 1)
 
-    return {turn: of(message) for turn, message in messages.items()}
+    return {turn: score_of(message) for turn, message in messages.items()}
 
 
-def one_of_each(scores: Scores, messages: Mapping[int, Message], forks: Collection[int]) -> Ranked:
-    """A fork's copies stand aside for their original."""
+def drop_fork_copies(
+    scores: Scores, messages: Mapping[int, Message], forks: Collection[int]
+) -> Ranked:
+    """Keep the original of each message that forks have copied, with the best of their scores."""
     copies = defaultdict(list)
     for message in messages.values():
         copies[message.key, message.digest].append(message)
 
-    def distance(copy: Message) -> tuple[int, bool, int]:
+    def original_first(copy: Message) -> tuple[int, bool, int]:
         return copy.flags & (ABANDONED | INHERITED), copy.session in forks, copy.ref
 
     return [
-        (min(group, key=distance), max(scores[copy.turn] for copy in group))
+        (min(group, key=original_first), max(scores[copy.turn] for copy in group))
         for group in copies.values()
     ]
 
 
-def spread_out(ranked: Ranked) -> Ranked:
-    """Best first, except that one long session cannot fill the top. Nothing is dropped."""
+def diversify(ranked: Ranked) -> Ranked:
+    """Sort best first, except that one long session cannot fill the top. Nothing is dropped."""
     seen: Counter[int] = Counter()
     adjusted = []
     for message, score in _best_first(ranked):
@@ -103,5 +135,14 @@ def spread_out(ranked: Ranked) -> Ranked:
     return _best_first(adjusted)
 
 
+def memory_score(relevance: float, perfect_turn_score: float) -> float:
+    """Return the score with which a memory ranks among turns."""
+    return round(MEMORY_BOOST * perfect_turn_score * relevance, 4)
+
+
 def _best_first(ranked: Ranked) -> Ranked:
-    return sorted(ranked, key=lambda entry: (-entry[1], -entry[0].at, entry[0].ref))
+    def order(entry: tuple[Message, float]) -> tuple[float, int, int]:
+        message, score = entry
+        return -score, -message.at, message.ref
+
+    return sorted(ranked, key=order)

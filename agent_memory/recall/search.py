@@ -1,16 +1,20 @@
-"""One search: candidates by words and by meaning, ranked together."""
+"""Runs one search of turns: finds candidates by words and by meaning, and has them ranked.
+
+The weights and the ranking steps are in `ranking.py`.
+"""
 
 import heapq
 import re
 from collections.abc import Sequence
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from typing import Literal, NamedTuple
 
 from agent_memory.core.query import Query
 from agent_memory.recall import ranking
 from agent_memory.recall.memory_hits import MemoryHit
+from agent_memory.recall.ranking import Ranked, Scores
 from agent_memory.recall.semantic import QueryEmbedding
-from agent_memory.recall.snippets import Matched, snippet, term_pattern
+from agent_memory.recall.snippets import SnippetSource, term_pattern
 from pipeline.kinds import Kind
 from pipeline.refs import format_ref
 from sinks.history import History
@@ -19,144 +23,199 @@ from sinks.rows import ABANDONED, INHERITED, SessionRow
 
 Mode = Literal["hybrid", "keyword", "semantic"]
 
-POOL = 200  # candidates from each side; half as many do where there is only one
-PHRASE_BONUS = 1.0
-EXACT_BONUS = 0.6
-FEW = 5
+POOL = 200  # how many candidates to take from each index; a keyword search takes half as many
 
 
-class Evidence(NamedTuple):
-    """What a message had for itself, from which one store's scores are set against another's."""
+class ScoreParts(NamedTuple):
+    """What a message scored by itself, from which the scores of several stores are compared."""
 
-    score: float = 0  # before its neighbours had their say
-    bonus: float = 0  # as a part of that
+    score: float = 0  # before its neighbours added to it
+    bonus: float = 0  # the part of that score that came from phrases and exact terms
     cosine: float | None = None
+
+
+class CosineRange(NamedTuple):
+    """The cosines of the last and the first candidate by meaning."""
+
+    floor: float = 0
+    best: float = 0
 
 
 @dataclass(frozen=True)
 class Hit:
+    """A turn that a search found."""
+
     ref: str
     session: SessionRow
     kind: Kind
     at: int
-    matched: Matched
+    source: SnippetSource
     score: float
     abandoned: bool
     inherited: bool
-    said: tuple[int, int]  # its key and digest, which its copies share
-    evidence: Evidence
+    copy_key: tuple[int, int]  # the turn's key and digest, which its copies in forks share
+    parts: ScoreParts
 
     @property
     def snippet(self) -> str:
-        return snippet(*self.matched)
+        return self.source.snippet()
 
 
 @dataclass(frozen=True)
 class Results:
-    mode: Mode  # the one that ran
+    """The turns and memories that a search found, and how it found them."""
+
+    mode: Mode  # the mode that ran, which may not be the one asked for
     hits: list[Hit]
     highlight: re.Pattern[str]
     notice: str | None = None
     memories: Sequence[MemoryHit] = ()
-    perfect: float = 1  # what a turn that was first by both words and meaning would score
+    perfect_score: float = 1  # what a turn that was first by both words and meaning would score
     model: str | None = None
-    cosines: tuple[float, float] = (0, 0)  # those of the last and the first candidate
-    terms_held: Sequence[Sequence[int]] = ()  # by each of the first hits, for merging
+    cosines: CosineRange = field(default_factory=CosineRange)
+    terms_held: Sequence[Sequence[int]] = ()  # the query's terms in each leading hit, for merging
 
     @property
     def ranked(self) -> list[Hit | MemoryHit]:
-        """Turns and memories together."""
+        """Turns and memories together, best first."""
         both: list[Hit | MemoryHit] = [*self.memories, *self.hits]
         return sorted(both, key=lambda hit: -hit.score)
 
+    def top(self, limit: int) -> "Results":
+        """Return these results with only the best `limit` of turns and memories together."""
+        kept = self.ranked[:limit]
+        return replace(
+            self,
+            hits=[hit for hit in kept if isinstance(hit, Hit)],
+            memories=[hit for hit in kept if isinstance(hit, MemoryHit)],
+        )
 
-@dataclass
+
+@dataclass(frozen=True)
+class _Candidates:
+    """The messages that the indexes offer, each scored by itself. The keys are turns' ids."""
+
+    scores: Scores
+    is_exhausted: bool  # a larger pool would find no more
+    bonuses: Scores = field(default_factory=dict)
+    cosines: Scores = field(default_factory=dict)
+    cosine_range: CosineRange = field(default_factory=CosineRange)
+    chunk_starts: dict[int, int] = field(default_factory=dict)  # of each one's nearest chunk
+    agreement: float = 1  # below 1 if no turn was first by both words and meaning
+
+    def parts_of(self, turn: int) -> ScoreParts:
+        return ScoreParts(
+            score=self.scores.get(turn, 0),
+            bonus=self.bonuses.get(turn, 0),
+            cosine=self.cosines.get(turn),
+        )
+
+
+@dataclass(frozen=True)
 class Search:
+    """One query against the messages that `index` selects."""
+
     query: Query
     history: History
     index: MessageIndex
     mode: Mode
-    meaning: QueryEmbedding | None  # None in keyword mode
-    cosines: tuple[float, float] = (0, 0)  # after a run, those of the last and the first candidate
-    agreement: float = 1  # after a run, below 1 where no turn was first by both words and meaning
-    _bonuses: ranking.Scores = field(default_factory=dict)
-    _cosine_of: ranking.Scores = field(default_factory=dict)
+    embedding: QueryEmbedding | None  # None in keyword mode
 
-    def run(self, limit: int) -> tuple[list[Hit], re.Pattern[str]]:
-        pool = max(POOL if self.meaning else POOL // 2, limit)
+    def run(self, limit: int) -> Results:
+        """Return the best `limit` turns."""
+        pool = max(POOL if self.embedding else POOL // 2, limit)
         while True:
-            scores, starts, is_exhausted = self._candidates(pool)
-            ranked, sessions = self._rank(scores, pool)
-            if len(ranked) >= limit or is_exhausted:  # else forks' copies filled the pool
+            candidates = self._find_candidates(pool)
+            ranked, sessions = self._rank(candidates.scores, pool)
+            if len(ranked) >= limit or candidates.is_exhausted:
                 break
-            pool *= 4
+            pool *= 4  # forks' copies filled it
         ranked = ranked[:limit]
         texts = self.index.texts(message.turn for message, _ in ranked)
-        pattern = term_pattern(self.query.terms)
+        highlight = term_pattern(self.query.terms)
         hits = [
             Hit(
-                format_ref(sessions[message.session].tag, message.ref),
-                sessions[message.session],
-                message.kind,
-                message.at,
-                Matched(texts[message.turn], pattern, starts.get(message.turn, 0)),
-                round(score, 4),
-                bool(message.flags & ABANDONED),
-                bool(message.flags & INHERITED),
-                (message.key, message.digest),
-                self._evidence(message.turn, scores),
+                ref=format_ref(sessions[message.session].tag, message.ref),
+                session=sessions[message.session],
+                kind=message.kind,
+                at=message.at,
+                source=SnippetSource(
+                    texts[message.turn], highlight, candidates.chunk_starts.get(message.turn, 0)
+                ),
+                score=round(score, 4),
+                abandoned=bool(message.flags & ABANDONED),
+                inherited=bool(message.flags & INHERITED),
+                copy_key=(message.key, message.digest),
+                parts=candidates.parts_of(message.turn),
             )
             for message, score in ranked
         ]
-        return hits, pattern
+        return Results(
+            mode=self.mode,
+            hits=hits,
+            highlight=highlight,
+            perfect_score=hits[0].score / candidates.agreement if hits else 1,
+            model=self.embedding.model if self.embedding else None,
+            cosines=candidates.cosine_range,
+        )
 
-    def _evidence(self, turn: int, scores: ranking.Scores) -> Evidence:
-        return Evidence(scores.get(turn, 0), self._bonuses.get(turn, 0), self._cosine_of.get(turn))
+    def _find_candidates(self, pool: int) -> _Candidates:
+        with_phrases, by_words = self._match_keywords(pool)
+        if self.embedding is None:
+            return _Candidates(ranking.normalize(by_words), is_exhausted=len(by_words) < pool)
 
-    def _candidates(self, pool: int) -> tuple[ranking.Scores, dict[int, int], bool]:
-        """Each one's score, where its best chunk starts, and whether there are no more."""
-        quoted, by_words = self._by_words(pool)
-        if self.meaning is None:
-            return ranking.scaled(by_words), {}, len(by_words) < pool
-        found = self.meaning.nearest(pool + 1)
+        found = self.embedding.nearest(pool + 1)
         nearest = sorted(found, key=lambda turn: -found[turn].cosine)[: pool + 1]
-        matches = {turn: found[turn] for turn in nearest} | self.meaning.of([*by_words, *quoted])
-        floor = found[nearest[-1]].cosine if nearest else 0
-        self.cosines = floor, found[nearest[0]].cosine if nearest else 0
-        self._cosine_of = {turn: each.cosine for turn, each in matches.items()}
-        scores = ranking.scaled(self._cosine_of, floor)
-        if self.mode == "hybrid":
-            scores = ranking.fused(ranking.scaled(by_words), scores)
-            self.agreement = max(scores.values(), default=0) or 1
-            self._bonuses = bonuses = dict.fromkeys(quoted, PHRASE_BONUS)
-            # The model has a nearest neighbour even for a made-up name. Words know better there.
-            exact = self.index.keywords.holding_all(self.query.typed, FEW) if by_words else []
-            bonuses |= {turn: bonuses.get(turn, 0) + EXACT_BONUS for turn in exact}
-            scores |= {turn: scores.get(turn, 0) + bonus for turn, bonus in bonuses.items()}
-        starts = {turn: match.start for turn, match in matches.items()}
-        return scores, starts, len(by_words) < pool and len(nearest) <= pool
+        matches = {turn: found[turn] for turn in nearest}
+        matches |= self.embedding.compare([*by_words, *with_phrases])
+        cosine_range = CosineRange()
+        if nearest:
+            cosine_range = CosineRange(found[nearest[-1]].cosine, found[nearest[0]].cosine)
+        cosines = {turn: match.cosine for turn, match in matches.items()}
+        by_meaning = _Candidates(
+            scores=ranking.normalize(cosines, cosine_range.floor),
+            is_exhausted=len(by_words) < pool and len(nearest) <= pool,
+            cosines=cosines,
+            cosine_range=cosine_range,
+            chunk_starts={turn: match.start for turn, match in matches.items()},
+        )
+        if self.mode != "hybrid":
+            return by_meaning
 
-    def _by_words(self, pool: int) -> tuple[ranking.Scores, ranking.Scores]:
-        """The messages with all the quoted phrases, and the best by words."""
-        query, index = self.query, self.index
+        fused = ranking.fuse(ranking.normalize(by_words), by_meaning.scores)
+        keywords = self.index.keywords
+        exact = (
+            keywords.holding_all(self.query.typed, ranking.MAX_EXACT_MATCHES) if by_words else []
+        )
+        bonuses = ranking.match_bonuses(with_phrases, exact)
+        return replace(
+            by_meaning,
+            scores=fused | {turn: fused.get(turn, 0) + bonus for turn, bonus in bonuses.items()},
+            bonuses=bonuses,
+            agreement=max(fused.values(), default=0) or 1,
+        )
+
+    def _match_keywords(self, pool: int) -> tuple[Scores, Scores]:
+        """Return the messages that hold all the quoted phrases, and the best by any term."""
+        query = self.query
         if self.mode == "semantic" or not query.terms:
             return {}, {}
-        quoted = index.keywords.with_all(query.phrases, query.terms, pool) if query.phrases else {}
-        if quoted and self.mode == "keyword":
-            return quoted, quoted
-        best = index.keywords.with_any(query.terms, pool)
+        keywords = self.index.keywords
+        with_phrases = keywords.with_all(query.phrases, query.terms, pool) if query.phrases else {}
+        if with_phrases and self.mode == "keyword":
+            return with_phrases, with_phrases
+        best = keywords.with_any(query.terms, pool)
         if query.when and len(best) >= pool:  # the best of all time may leave none from that time
-            then = self.history.index(index.selection.within(*query.when.latest))
-            best |= then.keywords.with_any(query.terms, pool // 4)
-        return quoted, best
+            at_that_time = self.history.index(self.index.selection.within(*query.when.latest))
+            best |= at_that_time.keywords.with_any(query.terms, pool // 4)
+        return with_phrases, best
 
-    def _rank(
-        self, scores: ranking.Scores, pool: int
-    ) -> tuple[ranking.Ranked, dict[int, SessionRow]]:
+    def _rank(self, scores: Scores, pool: int) -> tuple[Ranked, dict[int, SessionRow]]:
+        """Return the candidates and their neighbours in order, and their sessions by id."""
         index = self.index
         messages = index.messages(scores)
-        received = ranking.shared(scores, messages, index.neighbors(messages))
-        if self.meaning:  # in keyword mode, every hit holds a keyword
+        received = ranking.neighbor_scores(scores, messages, index.neighbors(messages))
+        if self.embedding:  # in keyword mode, every hit holds a keyword
             others = received.keys() - messages.keys()
             messages |= index.messages(heapq.nlargest(pool // 2, others, received.__getitem__))
         sessions = self.history.sessions_by_id({each.session for each in messages.values()})
@@ -164,5 +223,5 @@ class Search:
             messages |= index.messages(index.originals(copies))
             sessions = self.history.sessions_by_id({each.session for each in messages.values()})
         forks = {id for id, session in sessions.items() if session.parent}
-        final = ranking.final(scores, received, messages, self.query.when)
-        return ranking.spread_out(ranking.one_of_each(final, messages, forks)), sessions
+        final = ranking.final_scores(scores, received, messages, self.query.when)
+        return ranking.diversify(ranking.drop_fork_copies(final, messages, forks)), sessions

@@ -1,4 +1,4 @@
-"""The semantic side of a search. The model loads at the first query that needs it."""
+"""Embeds queries and memories for semantic search. The model loads when it is first needed."""
 
 from dataclasses import dataclass
 from pathlib import Path
@@ -19,7 +19,7 @@ CHUNKS_PER_SEARCH = 4  # of memories that are not embedded yet; `ingest` does th
 
 @dataclass(frozen=True)
 class QueryEmbedding:
-    """One query's vector, and the index to try it on."""
+    """One query's vector, and the stored vectors to compare it with."""
 
     vector: "Vectors"
     vectors: VectorSearch
@@ -27,59 +27,66 @@ class QueryEmbedding:
     model: str
 
     def nearest(self, count: int) -> dict[int, Match]:
+        """Return the best chunk of each of the turns that are nearest to the query."""
         return self.vectors.nearest(self.vector, count)
 
-    def of(self, turns: list[int]) -> dict[int, Match]:
+    def compare(self, turns: list[int]) -> dict[int, Match]:
+        """Return the best chunk of each of these turns that is embedded."""
         return self.vectors.score(self.vector, turns)
 
 
 class EmbedderCache:
+    """Keeps the embedding model and a store's vectors loaded between searches."""
+
     def __init__(self, models: Path) -> None:
         self._models = models
-        self._encoder: tuple[str, OnnxEncoder] | None = None
+        self._encoder: OnnxEncoder | None = None
+        self._encoder_name: str | None = None
         self._vectors: VectorSearch | None = None
         self._memories: MemoryVectors | None = None
 
-    def of(self, query: str, index: MessageIndex) -> QueryEmbedding:
-        """Raises ModelUnavailableError."""
-        model = _model(index)
+    def embed_query(self, query: str, index: MessageIndex) -> QueryEmbedding:
+        """Embed a query with the index's model. Raises ModelUnavailableError."""
+        model = _search_model(index)
         self._vectors = index.nearness(model, self._vectors)
-        return QueryEmbedding(
-            self._encoder_of(model.name).encode_query(query), self._vectors, index, model.name
-        )
+        vector = self._load_encoder(model.name).encode_query(query)
+        return QueryEmbedding(vector=vector, vectors=self._vectors, index=index, model=model.name)
 
-    def of_memories(self, meaning: QueryEmbedding, db: Database) -> dict[int, float]:
-        """The query's cosine with each, by its number in memory's index."""
+    def memory_cosines(self, embedding: QueryEmbedding, db: Database) -> dict[int, float]:
+        """Return the query's cosine with each memory, by the memory's number in its index."""
         from agent_memory.memory.vectors import MemoryVectors
 
-        name = _model(meaning.index).name
+        name = _search_model(embedding.index).name
         with db.if_free():
-            self.embed_memories(meaning.index, db, CHUNKS_PER_SEARCH)
+            self.embed_memories(embedding.index, db, CHUNKS_PER_SEARCH)
         if self._memories is None or self._memories.model != name:
             self._memories = MemoryVectors(name)
         with db.reading() as sql:
-            return self._memories.cosines(sql, meaning.vector)
+            return self._memories.cosines(sql, embedding.vector)
 
-    def embed_memories(self, index: MessageIndex, db: Database, most_chunks: int) -> int:
-        """With the model that answers searches. Returns how many."""
-        name = _model(index).name
+    def embed_memories(self, index: MessageIndex, db: Database, max_chunks: int) -> int:
+        """Embed waiting memories with the model that answers searches, and return how many."""
+        name = _search_model(index).name
         with db.reading() as sql:
-            if not (waiting := unembedded(sql, name, most_chunks)):
-                return 0
+            waiting = unembedded(sql, name, max_chunks)
+        if not waiting:
+            return 0
         from agent_memory.memory.vectors import embed
 
-        return embed(db, name, self._encoder_of(name), waiting, most_chunks)
+        return embed(db, name, self._load_encoder(name), waiting, max_chunks)
 
-    def _encoder_of(self, name: str) -> "OnnxEncoder":
-        # Only now: keyword search starts in half the time without numpy and onnxruntime.
+    def _load_encoder(self, name: str) -> "OnnxEncoder":
+        # Imported late: keyword search starts in half the time without numpy and onnxruntime.
         from pipeline.embedding.encoder import shared_encoder
 
-        if self._encoder is None or self._encoder[0] != name:
-            self._encoder = name, shared_encoder(model_folder(self._models, name))
-        return self._encoder[1]
+        if self._encoder is None or self._encoder_name != name:
+            self._encoder = shared_encoder(model_folder(self._models, name))
+            self._encoder_name = name
+        return self._encoder
 
 
-def _model(index: MessageIndex) -> Model:
-    if not (models := index.models()):
+def _search_model(index: MessageIndex) -> Model:
+    models = index.models()
+    if not models:
         raise ModelUnavailableError("Nothing is embedded yet")
     return models[0]

@@ -1,20 +1,23 @@
-"""The door to the stored history, for the command line and MCP alike."""
+"""The search service: searches, lists and replays the sessions and memories of one store."""
 
-from contextlib import suppress
+from collections.abc import Iterator
+from contextlib import contextmanager, suppress
 from dataclasses import dataclass, replace
 from itertools import islice
 from json import JSONDecodeError
-from typing import Literal
+from typing import Literal, NamedTuple
 
 from agent_memory.core.errors import UserError
 from agent_memory.core.query import parse_query
 from agent_memory.core.times import local_time, parse_range, rfc3339
-from agent_memory.memory import search as finding
+from agent_memory.memory import search as memory_search
+from agent_memory.recall import handoff
 from agent_memory.recall.blame import BlamedSession, blame
-from agent_memory.recall.completion import completed
+from agent_memory.recall.completion import complete_last_word
 from agent_memory.recall.file_edits import Edit, FileQuery, edits_of
-from agent_memory.recall.memory_hits import MemoryFilter, MemoryHit, memory_hits
+from agent_memory.recall.memory_hits import MemoryFilter, memory_hits
 from agent_memory.recall.ranking import MEANING_WEIGHT
+from agent_memory.recall.replay import Page, Span, select_page
 from agent_memory.recall.search import Mode, Results, Search
 from agent_memory.recall.semantic import EmbedderCache
 from agent_memory.store.context import StoreContext
@@ -35,12 +38,12 @@ _CHUNKS_AT_ONCE = 64
 
 
 class NotInStoreError(UserError):
-    """An id or a filter names nothing in this store, though another may have it."""
+    """An id or a filter names nothing in this store, though another store may have it."""
 
 
 @dataclass(frozen=True)
 class Filters:
-    """As people type them."""
+    """What a search or a list is limited to, as the user typed it."""
 
     project: str | None = None
     agent: str | None = None
@@ -51,26 +54,43 @@ class Filters:
     since: str | None = None
     until: str | None = None
 
+    @property
+    def allows_memories(self) -> bool:
+        """Whether a memory could pass. A memory has no branch, and changes no file."""
+        return self.role in (None, "memory") and not (self.branch or self.file)
+
+
+class ListedSession(NamedTuple):
+    """A session as a list shows it."""
+
+    session: SessionRow
+    name: str  # its id, perhaps cut short
+    title: str
+    messages: int
+
 
 class _LoadedModels:
     """Keeps the embedding model and the vectors in memory between searches."""
 
     generation = -1
-    meanings: EmbedderCache | None = None
+    embedder: EmbedderCache | None = None
 
 
 class SearchService:
-    """Searches and lists the sessions and memories of one store."""
+    """Reads one store for a caller. It is cheap to create, as the store keeps the model loaded."""
 
     def __init__(self, store: StoreContext) -> None:
         self._store = store
 
     @property
-    def _meanings(self) -> EmbedderCache:
-        loaded, generation = self._store.cached(_LoadedModels), self._store.storage.generation
-        if loaded.meanings is None or loaded.generation != generation:
-            loaded.generation, loaded.meanings = generation, EmbedderCache(self._store.home.models)
-        return loaded.meanings
+    def _embedder(self) -> EmbedderCache:
+        """The store's loaded model and vectors, which are dropped if its database is replaced."""
+        loaded = self._store.cached(_LoadedModels)
+        generation = self._store.storage.generation
+        if loaded.embedder is None or loaded.generation != generation:
+            loaded.generation = generation
+            loaded.embedder = EmbedderCache(self._store.home.models)
+        return loaded.embedder
 
     def search(
         self,
@@ -80,140 +100,65 @@ class SearchService:
         limit: int = 10,
         memories: bool = True,
     ) -> Results:
-        """The best `limit` of turns and, unless told not to, memories."""
+        """Return the best `limit` of turns and, unless `memories` is false, memories.
+
+        Without the embedding model it searches by keyword, and the result's notice says so.
+        """
         query = parse_query(text, self._store.clock())
         with self._store.reading() as history:
             index = history.index(self._selection(history, filters))
-            meaning = notice = None
+            embedding = None
+            notice = None
             if mode != "keyword" and not self._store.config.embedding.enabled:
-                mode, notice = "keyword", "Embedding is off in config.toml, so this used keywords."
+                mode = "keyword"
+                notice = "Embedding is off in config.toml, so this used keywords."
             elif mode != "keyword" and query.text:
                 try:
-                    meaning = self._meanings.of(query.text, index)
+                    embedding = self._embedder.embed_query(query.text, index)
                 except ModelUnavailableError as error:
                     mode = "keyword"
                     notice = f"{error}, so this used keywords. `agent-memory ingest` embeds."
-            search = Search(query, history, index, mode, meaning)
-            hits, highlight = search.run(limit)
-            results = Results(mode, hits * (filters.role != "memory"), highlight, notice)
-            results = replace(
-                results,
-                perfect=results.hits[0].score / search.agreement if results.hits else 1,
-                model=meaning.model if meaning else None,
-                cosines=search.cosines,
+            search = Search(
+                query=query, history=history, index=index, mode=mode, embedding=embedding
             )
-            is_wanted = filters.role in (None, "memory") and not (filters.branch or filters.file)
-            if memories and is_wanted and self._store.knowledge.exists():
+            results = search.run(limit)
+            if filters.role == "memory":
+                results = replace(results, hits=[], perfect_score=1)
+            if memories and filters.allows_memories and self._store.knowledge.exists():
                 try:
-                    results = self._with_memories(results, search, filters, limit)
+                    results = self._add_memories(results, search, filters, limit)
                 except (DamagedError, JSONDecodeError):
-                    notices = filter(None, [notice, _WITHOUT_MEMORIES])
-                    results = replace(results, notice=" ".join(notices))
-        return results
-
-    def embed_memories(self) -> int:
-        """Embed all that wait, unless knowledge is damaged. Raises ModelUnavailableError."""
-        return sum(iter(self._embed_some_memories, 0)) if self._store.knowledge.exists() else 0
-
-    def _embed_some_memories(self) -> int:
-        with self._store.reading() as history:
-            index = history.index(Selection())
-            if index.models():
-                with suppress(DamagedError):
-                    return self._meanings.embed_memories(
-                        index, self._store.knowledge, _CHUNKS_AT_ONCE
-                    )
-        return 0
-
-    def _with_memories(
-        self, results: Results, search: Search, filters: Filters, limit: int
-    ) -> Results:
-        nearness, history, selection = None, search.history, search.index.selection
-        if search.meaning:
-            cosines = self._meanings.of_memories(search.meaning, self._store.knowledge)
-            nearness = finding.Similarity(cosines, *search.cosines, MEANING_WEIGHT)
-        agent = filters.agent and _agent(filters.agent, _agents(history))
-        session = filters.session and find(history, filters.session)[0].name
-        project = self._store.projects_like(filters.project) if filters.project else None
-        among = MemoryFilter(project, agent, session, selection.since, selection.until)
-        query = search.query
-        terms, phrases = ((), ()) if search.mode == "semantic" else (query.terms, query.phrases)
-        with self._store.knowledge.reading() as sql:
-            numbers, pool = among.numbers(sql, self._store.hidden), max(limit, finding.POOL)
-            found = finding.find(sql, terms, phrases, nearness, numbers, pool)[:limit]
-            memories = memory_hits(
-                sql, found, results.highlight, results.perfect, self._store.hidden
-            )
-        kept = replace(results, memories=memories).ranked[:limit]
-        count = sum(isinstance(hit, MemoryHit) for hit in kept)
-        return replace(results, hits=results.hits[: len(kept) - count], memories=memories[:count])
+                    notice = f"{notice} {_WITHOUT_MEMORIES}" if notice else _WITHOUT_MEMORIES
+        return replace(results, notice=notice)
 
     def completed(self, text: str, filters: Filters) -> str:
-        """A query that is still being typed, with its last word finished."""
+        """Return a query that is still being typed, with its last word finished."""
         with self._store.reading() as history:
-            return completed(text, history.index(self._selection(history, filters)))
+            return complete_last_word(text, history.index(self._selection(history, filters)))
 
-    def _selection(self, history: History, filters: Filters) -> Selection:
-        chosen = self._sessions(history, filters)
-        since, until = parse_range(filters.since, filters.until, self._store.clock())
-        kind = None if filters.role == "memory" else filters.role
-        return replace(chosen, kind=kind, branch=filters.branch, since=since, until=until)
-
-    def _sessions(self, history: History, filters: Filters) -> Selection:
-        """It lists none, so that its cost does not grow with their number."""
-        ids = {find(history, filters.session)[0].id} if filters.session else None
-        agent = _agent(filters.agent, _agents(history)) if filters.agent else None
-        places = history.places() if filters.project or history.hidden else None
-        if filters.project:
-            patterns = self._store.projects_like(filters.project)
-            places = [place for place in places or () if patterns.match(*place)]
-            if not places and not self._has_knowledge_of(patterns):
-                raise unknown_project(history, filters.project)
-        if filters.file:
-            editors = {edit.session.id: edit.session for edit in self._edits(history, filters.file)}
-            # A sub-agent's edits were talked over in the session that started it.
-            parents = (history.parent_of(s) for s in editors.values() if s.relation == "subagent")
-            involved = {*editors, *(parent.id for parent in parents if parent)}
-            ids = involved if ids is None else ids & involved
-        sessions = None if ids is None else list(ids)
-        return Selection(sessions, places=places, agent=agent, without=history.hidden_sessions)
-
-    def _edits(self, history: History, file: str | FileQuery) -> list[Edit]:
-        if isinstance(file, str) and not self._store.storage.is_local:
-            file = FileQuery(set(), file)  # a member's path means nothing on a server's disk
-        return edits_of(history, file)
-
-    def _has_knowledge_of(self, project: ProjectPatterns) -> bool:
-        with suppress(DamagedError), self._store.knowledge.reading() as sql:
-            return bool(matching_projects(sql, project, self._store.hidden))
-        return False
-
-    def blame(self, history: History, filters: Filters, limit: int) -> list[BlamedSession]:
-        """The sessions that changed `filters.file`, newest first."""
-        since, until = parse_range(filters.since, filters.until, self._store.clock())
-        chosen = self._sessions(history, replace(filters, file=None))
-        made = self._edits(history, filters.file or "")
-        if chosen.sessions is None:
-            chosen = replace(chosen, sessions=list({edit.session.id for edit in made}))
-        allowed = {each.id for each in history.sessions_in(chosen)}
-        edits = [
-            edit
-            for edit in made
-            if edit.session.id in allowed
-            and filters.branch in (None, edit.session.branch)
-            and (since or 0) <= edit.call.at
-            and (until is None or edit.call.at < until)
-        ]
-        return blame(history, edits, limit)
+    def list_sessions(
+        self, filters: Filters, limit: int | None, subagents: bool = False
+    ) -> list[ListedSession]:
+        """Return the sessions that pass the filters, newest first, with their titles and sizes."""
+        with self._store.reading() as history:
+            return [
+                ListedSession(
+                    session=session,
+                    name=history.short_name(session),
+                    title=history.title(session),
+                    messages=history.message_count(session),
+                )
+                for session in self.recent(history, filters, limit, subagents)
+            ]
 
     def recent(
         self, history: History, filters: Filters, limit: int | None, subagents: bool = False
     ) -> list[SessionRow]:
-        """Sessions, newest first."""
+        """Return the sessions in an open history that pass the filters, newest first."""
         since, until = parse_range(filters.since, filters.until, self._store.clock())
         chosen = (
             session
-            for session in history.sessions_in(self._sessions(history, filters))
+            for session in history.sessions_in(self._select_sessions(history, filters))
             if (subagents or filters.session or session.relation != "subagent")
             and filters.branch in (None, session.branch)
             and (since is None or since <= (session.updated_at or 0))
@@ -221,10 +166,45 @@ class SearchService:
         )
         return list(islice(chosen, limit))
 
-    def describe(self, history: History, session: SessionRow) -> dict[str, object]:
-        return self.described(session, history.title(session), history.message_count(session))
+    def blame(self, filters: Filters, limit: int) -> list[BlamedSession]:
+        """Return the sessions that changed `filters.file`, newest first."""
+        since, until = parse_range(filters.since, filters.until, self._store.clock())
+        with self._store.reading() as history:
+            selection = self._select_sessions(history, replace(filters, file=None))
+            all_edits = self._edits(history, filters.file or "")
+            if selection.sessions is None:
+                editors = {edit.session.id for edit in all_edits}
+                selection = replace(selection, sessions=list(editors))
+            allowed = {session.id for session in history.sessions_in(selection)}
+            edits = [
+                edit
+                for edit in all_edits
+                if edit.session.id in allowed
+                and filters.branch in (None, edit.session.branch)
+                and (since or 0) <= edit.call.at
+                and (until is None or edit.call.at < until)
+            ]
+            return blame(history, edits, limit)
 
-    def described(self, session: SessionRow, title: str, messages: int) -> dict[str, object]:
+    @contextmanager
+    def page(self, id: str, span: Span) -> Iterator[Page]:
+        """Open a page of the session that an id or a ref names. Read its texts inside the block."""
+        with self._store.reading() as history:
+            session, focus = find(history, id)
+            yield select_page(history, session, focus, span)
+
+    def brief(self, id: str, tokens: int) -> tuple[SessionRow, str]:
+        """Return the session that an id or a ref names, and its handoff brief."""
+        with self._store.reading() as history:
+            session, _ = find(history, id)
+            return session, handoff.brief(history, session, tokens)
+
+    def describe(self, history: History, session: SessionRow) -> dict[str, object]:
+        """Return a session in an open history as JSON."""
+        return self.session_to_json(session, history.title(session), history.message_count(session))
+
+    def session_to_json(self, session: SessionRow, title: str, messages: int) -> dict[str, object]:
+        """Return a session as JSON, given its title and its number of messages."""
         return {
             "id": session.name,
             "agent": session.agent,
@@ -241,43 +221,147 @@ class SearchService:
             "messages": messages,
         }
 
+    def embed_memories(self) -> int:
+        """Embed the memories that have no vectors yet, and return how many there were.
+
+        It does nothing if knowledge.db is damaged. Raises ModelUnavailableError.
+        """
+        if not self._store.knowledge.exists():
+            return 0
+        total = 0
+        while embedded := self._embed_some_memories():
+            total += embedded
+        return total
+
+    def _embed_some_memories(self) -> int:
+        with self._store.reading() as history:
+            index = history.index(Selection())
+            if index.models():
+                with suppress(DamagedError):
+                    return self._embedder.embed_memories(
+                        index, self._store.knowledge, _CHUNKS_AT_ONCE
+                    )
+        return 0
+
+    def _add_memories(
+        self, results: Results, search: Search, filters: Filters, limit: int
+    ) -> Results:
+        """Search the memories too, and return the best `limit` of those and the turns."""
+        store = self._store
+        history = search.history
+        similarity = None
+        if search.embedding:
+            cosines = self._embedder.memory_cosines(search.embedding, store.knowledge)
+            floor, best = results.cosines
+            similarity = memory_search.Similarity(cosines, floor, best, MEANING_WEIGHT)
+        memory_filter = MemoryFilter(
+            project=store.projects_like(filters.project) if filters.project else None,
+            agent=filters.agent and _resolve_agent(history, filters.agent),
+            session=filters.session and _session_named(history, filters.session).name,
+            since=search.index.selection.since,
+            until=search.index.selection.until,
+        )
+        uses_words = search.mode != "semantic"
+        terms = search.query.terms if uses_words else ()
+        phrases = search.query.phrases if uses_words else ()
+        pool = max(limit, memory_search.POOL)
+        with store.knowledge.reading() as sql:
+            allowed = memory_filter.allowed_numbers(sql, store.hidden)
+            matches = memory_search.find(sql, terms, phrases, similarity, allowed, pool)[:limit]
+            found = memory_hits(
+                sql, matches, results.highlight, results.perfect_score, store.hidden
+            )
+        return replace(results, memories=found).top(limit)
+
+    def _selection(self, history: History, filters: Filters) -> Selection:
+        """Return the messages that pass the filters."""
+        chosen = self._select_sessions(history, filters)
+        since, until = parse_range(filters.since, filters.until, self._store.clock())
+        kind = None if filters.role == "memory" else filters.role
+        return replace(chosen, kind=kind, branch=filters.branch, since=since, until=until)
+
+    def _select_sessions(self, history: History, filters: Filters) -> Selection:
+        """Return the sessions that pass the session, agent, project and file filters.
+
+        It describes them without listing them, so that its cost does not grow with their number.
+        """
+        ids = {_session_named(history, filters.session).id} if filters.session else None
+        agent = _resolve_agent(history, filters.agent) if filters.agent else None
+        places = history.places() if filters.project or history.hidden else None
+        if filters.project:
+            patterns = self._store.projects_like(filters.project)
+            places = [place for place in places or () if patterns.match(*place)]
+            if not places and not self._has_knowledge_of(patterns):
+                raise unknown_project(history, filters.project)
+        if filters.file:
+            editors = {edit.session.id: edit.session for edit in self._edits(history, filters.file)}
+            # A sub-agent's edits were talked over in the session that started it.
+            subagents = (each for each in editors.values() if each.relation == "subagent")
+            parents = (history.parent_of(each) for each in subagents)
+            involved = {*editors, *(parent.id for parent in parents if parent)}
+            ids = involved if ids is None else ids & involved
+        sessions = None if ids is None else list(ids)
+        return Selection(sessions, places=places, agent=agent, without=history.hidden_sessions)
+
+    def _edits(self, history: History, file: str | FileQuery) -> list[Edit]:
+        if isinstance(file, str) and not self._store.storage.is_local:
+            file = FileQuery(set(), file)  # a member's path means nothing on a server's disk
+        return edits_of(history, file)
+
+    def _has_knowledge_of(self, project: ProjectPatterns) -> bool:
+        with suppress(DamagedError), self._store.knowledge.reading() as sql:
+            return bool(matching_projects(sql, project, self._store.hidden))
+        return False
+
 
 def find(history: History, id: str) -> tuple[SessionRow, TurnRow | None]:
-    """The session that an id or its prefix names, or the turn that a ref cites."""
+    """Return the turn that a ref cites and its session, or the session that an id names.
+
+    The start of an id will do. Raises NotInStoreError if nothing matches, and UserError if several
+    sessions do.
+    """
     id = storable(id.strip())
     found: list[tuple[SessionRow, TurnRow | None]] = [*history.turns_cited(id.lower())]
-    found = found or [(session, None) for session in history.sessions_named(id) if id]
+    if id and not found:
+        found = [(session, None) for session in history.sessions_named(id)]
     if len(found) == 1:
         return found[0]
-    if not found and parse_ref(id.lower()):
-        raise NotInStoreError(f"No turn has the ref {id}. It may have been forgotten.")
     if found:
-        problem, candidates = f"{id!r} matches {len(found)} sessions", [each for each, _ in found]
-    else:
-        problem = f"No session or turn has the id {id[:100]!r}"
-        candidates = list(islice(history.sessions(), _CANDIDATES_SHOWN // 2))
-        problem += ". The latest sessions" if candidates else ". Nothing is captured yet"
-    lines = [
-        f"\n  {session.name}  {local_time(session.updated_at)}  {history.title(session)[:60]}"
-        for session in candidates[:_CANDIDATES_SHOWN]
-    ]
-    raise (UserError if found else NotInStoreError)(
-        problem + (":" if lines else ".") + "".join(lines)
-    )
+        candidates = _candidate_lines(history, [session for session, _ in found])
+        raise UserError(f"{id!r} matches {len(found)} sessions:{candidates}")
+    if parse_ref(id.lower()):
+        raise NotInStoreError(f"No turn has the ref {id}. It may have been forgotten.")
+    problem = f"No session or turn has the id {id[:100]!r}."
+    if latest := list(islice(history.sessions(), _CANDIDATES_SHOWN // 2)):
+        raise NotInStoreError(f"{problem} The latest sessions:{_candidate_lines(history, latest)}")
+    raise NotInStoreError(f"{problem} Nothing is captured yet.")
 
 
 def unknown_project(history: History, pattern: str) -> NotInStoreError:
-    """A misspelt project must not pass for one with nothing to find."""
+    """Return the error for a pattern that matches no project.
+
+    A misspelt project must not pass for one in which there is nothing to find.
+    """
     names = list(dict.fromkeys(project_name(each) for each, _ in history.places() if each))
     known = f" The latest: {', '.join(names[:_CANDIDATES_SHOWN])}." if names else ""
     return NotInStoreError(f"No captured project matches {pattern!r}.{known}")
 
 
-def _agents(history: History) -> set[str]:
-    return {agent for agent, _ in history.agents_and_projects()}
+def _candidate_lines(history: History, sessions: list[SessionRow]) -> str:
+    return "".join(
+        f"\n  {session.name}  {local_time(session.updated_at)}  {history.title(session)[:60]}"
+        for session in sessions[:_CANDIDATES_SHOWN]
+    )
 
 
-def _agent(name: str, captured: set[str]) -> str:
+def _session_named(history: History, id: str) -> SessionRow:
+    session, _ = find(history, id)
+    return session
+
+
+def _resolve_agent(history: History, name: str) -> str:
+    """Return the one agent whose name is, or starts with, `name`."""
+    captured = {agent for agent, _ in history.agents_and_projects()}
     if name in captured:
         return name
     from sources.registry import BUILT_IN  # slow to import

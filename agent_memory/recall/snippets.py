@@ -1,7 +1,8 @@
-"""The part of a message that shows why it was found."""
+"""Cuts a hit's snippet: the part of a message that shows why it was found."""
 
 import re
 from collections.abc import Iterable
+from itertools import islice
 from typing import NamedTuple
 
 from sinks.sqlite.words import UNSPACED
@@ -18,17 +19,17 @@ _WORD_REST = r"(?-i:[a-z]{0,6})"
 
 
 def term_pattern(terms: Iterable[str]) -> re.Pattern[str]:
-    """Finds the terms in a message, roughly as the index would: stems, and parts of names."""
-    patterns = [_term(term.split()) for term in sorted(terms, key=len, reverse=True)]
+    """Return a pattern that finds the terms roughly as the index does: by stem, and in names."""
+    patterns = [_term_regex(term.split()) for term in sorted(terms, key=len, reverse=True)]
     return re.compile("|".join(patterns) or "(?!)", re.IGNORECASE)
 
 
-def _term(words: list[str]) -> str:
+def _term_regex(words: list[str]) -> str:
     start = "" if _UNSPACED.match(words[0]) else _WORD_START
-    return start + r"[\W_]{0,3}".join(map(_word, words))
+    return start + r"[\W_]{0,3}".join(map(_word_regex, words))
 
 
-def _word(word: str) -> str:
+def _word_regex(word: str) -> str:
     if name := _SPELLED_OUT.match(word):
         return name[1] + (r"\+\+" if name[2] else "#")
     if _UNSPACED.match(word):
@@ -38,43 +39,45 @@ def _word(word: str) -> str:
     return re.escape(_SUFFIX.sub("", word)) + _WORD_REST
 
 
-class Matched(NamedTuple):
-    """What a snippet is cut from. That takes time, and half the hits give way to others."""
+class SnippetSource(NamedTuple):
+    """The text that a snippet is cut from. Cutting takes time, so it waits until a hit is shown."""
 
     text: str
     pattern: re.Pattern[str] | None  # None if the text is a snippet already
-    fallback: int = 0
+    fallback: int = 0  # where to start if the pattern matches nothing
 
-
-def snippet(text: str, pattern: re.Pattern[str] | None, fallback: int = 0) -> str:
-    """One line of the text: around the most distinct matches or, with none, from `fallback`."""
-    if pattern is None:
-        return text
-    start = _best_start(text, pattern, fallback)
-    window = " ".join(text[start : start + 2 * SNIPPET_BYTES].split())
-    shown = window.encode()[:SNIPPET_BYTES].decode(errors="ignore")
-    is_cut = shown != window or start + 2 * SNIPPET_BYTES < len(text)
-    if is_cut and " " in shown[-20:]:
-        shown = shown.rpartition(" ")[0]
-    return ("…" if start else "") + shown + ("…" if is_cut else "")
+    def snippet(self) -> str:
+        """Return one line of the text, from where the most distinct terms match."""
+        if self.pattern is None:
+            return self.text
+        start = _best_start(self.text, self.pattern, self.fallback)
+        end = start + 2 * SNIPPET_BYTES
+        window = " ".join(self.text[start:end].split())
+        shown = window.encode()[:SNIPPET_BYTES].decode(errors="ignore")
+        is_cut = shown != window or end < len(self.text)
+        if is_cut and " " in shown[-20:]:
+            shown = shown[: shown.rindex(" ")]
+        return ("…" if start else "") + shown + ("…" if is_cut else "")
 
 
 def _best_start(text: str, pattern: re.Pattern[str], fallback: int) -> int:
+    """Return where the snippet starts: at a sentence or a word shortly before the best matches."""
     if len(text.encode()) <= SNIPPET_BYTES:
         return 0
-    matches = [match for match, _ in zip(pattern.finditer(text), range(MAX_MATCHES), strict=False)]
+    matches = list(islice(pattern.finditer(text), MAX_MATCHES))
     if not matches:
         return fallback
     # In characters, of which a snippet holds fewer where each takes several bytes.
     scale = len(text) / len(text.encode())
-    reach, lead = int((SNIPPET_BYTES - _LEAD - 10) * scale), int(_LEAD * scale)
+    reach = int((SNIPPET_BYTES - _LEAD - 10) * scale)
+    lead = int(_LEAD * scale)
 
-    def worth(first: int) -> int:
+    def matched_length(first: int) -> int:
         end = matches[first].start() + reach
         found = {match[0].lower() for match in matches[first : first + 20] if match.end() <= end}
         return sum(map(len, found))
 
-    at = matches[max(range(len(matches)), key=worth)].start()
+    at = matches[max(range(len(matches)), key=matched_length)].start()
     if at <= lead:
         return 0
     before = text[at - lead : at]

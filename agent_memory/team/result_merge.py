@@ -1,4 +1,4 @@
-"""Several stores' results as one list.
+"""Merges the results of several stores into one ranking.
 
 Each store scores its best hit alike, however poor that is. So the scores are worked out again from
 what means the same everywhere: the cosine, and which of the query's terms the leading hits hold.
@@ -9,60 +9,60 @@ from collections import Counter
 from collections.abc import Sequence
 from dataclasses import replace
 
-from agent_memory.recall.memory_hits import MemoryHit
-from agent_memory.recall.ranking import MEANING_WEIGHT
-from agent_memory.recall.search import Evidence, Hit, Results
+from agent_memory.recall.ranking import blend
+from agent_memory.recall.search import CosineRange, Hit, Mode, Results, ScoreParts
 from agent_memory.recall.snippets import term_pattern
 
-LEAST_HITS = 30  # to take from each store, however few are wanted
-_LEADS = 10
-_CHARS_READ = 20_000  # of each lead
-_FROM_OTHERS = 0.3  # the share of the best score that stands for what neighbours gave a hit
+MIN_HITS_PER_STORE = 30  # to take from each store, however few are wanted
+_LEADING_HITS = 10
+_CHARS_READ = 20_000  # of each leading hit
+_NEIGHBOR_SHARE = 0.3  # the share of the best score that stands for what neighbours gave a hit
 
 
-def with_terms(results: Results, terms: Sequence[str]) -> Results:
-    """Ready to merge. It takes the hits' whole texts, so it is done where they are stored."""
+def prepare_to_merge(results: Results, terms: Sequence[str]) -> Results:
+    """Record which of the query's terms each leading hit holds.
+
+    This needs the hits' whole texts, so it is done where they are stored.
+    """
     patterns = [term_pattern([term]) for term in terms]
-    texts = (hit.matched.text[:_CHARS_READ] for hit in results.hits[:_LEADS])
+    texts = (hit.source.text[:_CHARS_READ] for hit in results.hits[:_LEADING_HITS])
     held = [[n for n, pattern in enumerate(patterns) if pattern.search(text)] for text in texts]
     return replace(results, terms_held=held)
 
 
-def merged(stores: Sequence[Results], terms: Sequence[str], limit: int) -> Results:
-    """This machine's come first, and the server's after them."""
+def merge_results(stores: Sequence[Results], terms: Sequence[str], limit: int) -> Results:
+    """Return the best `limit` hits of all the stores. Give this machine's results first."""
     answered = [each for each in stores if each.hits]
-    hits = _less_copies(_once_each(_comparable(answered, len(terms))))
-    perfect = max((each.perfect for each in answered), default=1)
+    hits = _drop_fork_copies(_drop_duplicates(_rescore(answered, len(terms))))
+    perfect = max((each.perfect_score for each in answered), default=1)
     memories = [
-        replace(memory, score=round(memory.score * perfect / (results.perfect or 1), 4))
+        replace(memory, score=round(memory.score * perfect / (results.perfect_score or 1), 4))
         for results in stores
         for memory in results.memories
     ]
-    by_meaning = (each.mode for each in answered or stores if each.mode != "keyword")
-    whole = Results(next(by_meaning, "keyword"), hits, stores[0].highlight, None, memories)
-    kept = whole.ranked[:limit]
-    return replace(
-        whole,
-        hits=[hit for hit in kept if isinstance(hit, Hit)],
-        memories=[hit for hit in kept if isinstance(hit, MemoryHit)],
-    )
+    semantic_modes = (each.mode for each in answered or stores if each.mode != "keyword")
+    mode: Mode = next(semantic_modes, "keyword")
+    return Results(mode, hits, highlight=stores[0].highlight, memories=memories).top(limit)
 
 
-def _comparable(stores: list[Results], term_count: int) -> list[Results]:
+def _rescore(stores: list[Results], term_count: int) -> list[Results]:
+    """Return each store's results with scores that can be compared with the other stores'."""
     if len(stores) < 2:
         return stores
     coverage = _coverage(stores, term_count)
-    most = max(map(max, coverage)) or 1
+    best_coverage = max(map(max, coverage)) or 1
     has_meaning = any(each.model for each in stores)
     rescored = []
     for results, covered in zip(stores, coverage, strict=True):
-        words = max(covered) / most
+        words = max(covered) / best_coverage
         if results.model:
             peers = [each.cosines for each in stores if each.model == results.model]
-            cosines = max(low for low, _ in peers), max(high for _, high in peers)
+            cosines = CosineRange(
+                floor=max(each.floor for each in peers), best=max(each.best for each in peers)
+            )
             factors = _factors(results, words, cosines)
-        else:  # against hits by meaning, the best of a poor lot of words is not enough
-            alone = _blend(words, max(covered)) if has_meaning else words
+        else:  # beside hits by meaning, the best of some poor keyword hits must not rank high
+            alone = blend(words, max(covered)) if has_meaning else words
             factors = [alone] * len(results.hits)
         hits = [
             replace(hit, score=round(hit.score * max(factor, 0.01), 4))
@@ -72,69 +72,77 @@ def _comparable(stores: list[Results], term_count: int) -> list[Results]:
     return rescored
 
 
-def _factors(results: Results, words: float, cosines: Sequence[float]) -> list[float]:
-    """For each hit, what it would have had for itself among all, over what it had."""
+def _factors(results: Results, words: float, cosines: CosineRange) -> list[float]:
+    """Return, for each hit, what it would have scored among all the stores over what it scored.
 
-    def among_all(evidence: Evidence) -> float:
-        score, bonus, cosine = evidence
-        if cosine is None:
-            return bonus + (score - bonus) * words
+    `words` is how well this store's keyword hits cover the query, beside the best store's.
+    """
+
+    def among_all(parts: ScoreParts) -> float:
+        unboosted = parts.score - parts.bonus
+        if parts.cosine is None:
+            return parts.bonus + unboosted * words
+        by_meaning = _normalize_cosine(parts.cosine, cosines)
         if results.mode == "semantic":
-            return _nearness(cosine, *cosines)
-        by_words = max(0, score - bonus - _blend(0, _nearness(cosine, *results.cosines)))
-        return bonus + by_words * words + _blend(0, _nearness(cosine, *cosines))
+            return by_meaning
+        by_words = max(0, unboosted - blend(0, _normalize_cosine(parts.cosine, results.cosines)))
+        return parts.bonus + by_words * words + blend(0, by_meaning)
 
-    old = [hit.evidence.score for hit in results.hits]
-    new = [among_all(hit.evidence) for hit in results.hits]
-    given, giving = _FROM_OTHERS * (max(old[:_LEADS]) or 1), _FROM_OTHERS * max(new[:_LEADS])
-    return [(now + giving) / (before + given) for before, now in zip(old, new, strict=True)]
+    old = [hit.parts.score for hit in results.hits]
+    new = [among_all(hit.parts) for hit in results.hits]
+    old_from_neighbors = _NEIGHBOR_SHARE * (max(old[:_LEADING_HITS]) or 1)
+    new_from_neighbors = _NEIGHBOR_SHARE * max(new[:_LEADING_HITS])
+    return [
+        (after + new_from_neighbors) / (before + old_from_neighbors)
+        for before, after in zip(old, new, strict=True)
+    ]
 
 
-def _blend(by_words: float, by_meaning: float) -> float:
-    return (1 - MEANING_WEIGHT) * by_words + MEANING_WEIGHT * by_meaning
-
-
-def _nearness(cosine: float, floor: float, best: float) -> float:
+def _normalize_cosine(cosine: float, cosines: CosineRange) -> float:
+    floor, best = cosines
     return max(0, cosine - floor) / (best - floor) if best > floor else float(cosine >= best)
 
 
 def _coverage(stores: list[Results], term_count: int) -> list[list[float]]:
-    """The share of the query that each leading hit holds. A term that most hold counts less."""
-    leads = [held for each in stores for held in each.terms_held]
-    holders = Counter(term for held in leads for term in held)
-    worth = [1 + math.log((1 + len(leads)) / (1 + holders[term])) for term in range(term_count)]
-    total = sum(worth) or 1
-    return [[sum(worth[t] for t in held) / total for held in each.terms_held] for each in stores]
+    """Return the share of the query that each leading hit holds. A common term counts less."""
+    leading = [held for each in stores for held in each.terms_held]
+    holders = Counter(term for held in leading for term in held)
+    weights = [1 + math.log((1 + len(leading)) / (1 + holders[term])) for term in range(term_count)]
+    total = sum(weights) or 1
+    return [[sum(weights[t] for t in held) / total for held in each.terms_held] for each in stores]
 
 
-def _once_each(stores: list[Results]) -> list[Hit]:
-    """A turn that several have is shown as the first has it, and scored by the one that knows best.
+def _drop_duplicates(stores: list[Results]) -> list[Hit]:
+    """Keep one hit for a turn that several stores have, as the first of them shows it.
 
-    That is one that went by meaning, and then the server, which has more to compare it with.
+    Its score comes from the best informed store: one that searched by meaning, and then the server,
+    which has more to compare it with.
     """
-    by_knowledge = sorted(stores, key=lambda each: bool(each.model))
+    least_informed_first = sorted(stores, key=lambda each: bool(each.model))
     scores: dict[str, float] = {}
-    passed_over: dict[str, tuple[int, float]] = {}  # a session's turns up to then are below that
-    for results in reversed(by_knowledge):
+    # For each session, a time and a score: a better informed store had the turns up to that time,
+    # so one that it did not return scores no more than its lowest hit.
+    ceilings: dict[str, tuple[int, float]] = {}
+    for results in reversed(least_informed_first):
         for hit in results.hits:
-            until, ceiling = passed_over.get(hit.session.name, (-1, 0))
+            until, ceiling = ceilings.get(hit.session.name, (-1, 0))
             scores.setdefault(hit.ref, min(hit.score, ceiling) if hit.at <= until else hit.score)
         lowest = min(hit.score for hit in results.hits)
         for hit in results.hits:
-            passed_over.setdefault(hit.session.name, (hit.session.updated_at or 0, lowest))
+            ceilings.setdefault(hit.session.name, (hit.session.updated_at or 0, lowest))
     shown = {hit.ref: hit for results in reversed(stores) for hit in results.hits}
     return [replace(hit, score=scores[ref]) for ref, hit in shown.items()]
 
 
-def _less_copies(hits: list[Hit]) -> list[Hit]:
-    """Best first. A fork's copy gives way to its original."""
+def _drop_fork_copies(hits: list[Hit]) -> list[Hit]:
+    """Keep the original of each turn that forks have copied, and sort the hits best first."""
     by_text: dict[tuple[int, int], Hit] = {}
-    for hit in sorted(hits, key=_distance):
-        by_text[hit.said] = _with_best_score(by_text.get(hit.said, hit), hit)
+    for hit in sorted(hits, key=_original_first):
+        by_text[hit.copy_key] = _with_best_score(by_text.get(hit.copy_key, hit), hit)
     return sorted(by_text.values(), key=lambda hit: (-hit.score, -hit.at))
 
 
-def _distance(copy: Hit) -> tuple[bool, bool, bool]:
+def _original_first(copy: Hit) -> tuple[bool, bool, bool]:
     return copy.inherited, copy.abandoned, bool(copy.session.parent)
 
 

@@ -1,82 +1,193 @@
-"""Results as they travel from a team server: each pair of functions is there and back."""
+"""The replies of a team server's search operations, and their conversion to and from JSON.
+
+A session travels as `sinks.copies.session_json` writes it. Most replies add fields to that object.
+"""
 
 import re
-from dataclasses import asdict
+
+from msgspec import Struct, field
 
 from agent_memory.recall.blame import BlamedRequest, BlamedSession
-from agent_memory.recall.prompts import Prompt
-from agent_memory.recall.reader import ListedSession
-from agent_memory.recall.replay import Page, Texts
-from agent_memory.recall.search import Evidence, Hit, Results
-from agent_memory.recall.snippets import Matched
+from agent_memory.recall.last_sessions import SessionSummary
+from agent_memory.recall.replay import Page, TextLoader
+from agent_memory.recall.search import CosineRange, Hit, Mode, Results, ScoreParts
+from agent_memory.recall.service import ListedSession
+from agent_memory.recall.snippets import SnippetSource
 from agent_memory.team.protocol import Json
+from pipeline.kinds import Kind
+from pipeline.records import as_json, parse
 from sinks.copies import SessionCopy, session_from, session_json
 
-_OF_HIT = ("ref", "kind", "at", "score", "abandoned", "inherited")
-_OF_RESULTS = ("mode", "perfect", "model", "cosines", "terms_held")
-_OF_PAGE = ("title", "messages", "earlier", "later", "cursor")
+
+class HitRecord(Struct):
+    """A `Hit`, with its snippet already cut and its session given by name."""
+
+    ref: str
+    kind: Kind
+    at: int
+    score: float
+    abandoned: bool
+    inherited: bool
+    snippet: str
+    session: str
+    copy_key: tuple[int, int] = field(name="said")
+    parts: ScoreParts = field(name="evidence")
 
 
-def results_json(results: Results) -> Json:
-    sessions = {hit.session.name: hit.session for hit in results.hits}
-    return {
-        **{name: getattr(results, name) for name in _OF_RESULTS},
-        "sessions": {name: session_json(session) for name, session in sessions.items()},
-        "hits": [
-            {name: getattr(hit, name) for name in (*_OF_HIT, "snippet", "said")}
-            | {"session": hit.session.name, "evidence": list(hit.evidence)}
-            for hit in results.hits
-        ],
-    }
+class ResultsRecord(Struct):
+    """The `Results` of one space."""
+
+    mode: Mode
+    model: str | None
+    cosines: CosineRange
+    terms_held: list[list[int]]
+    sessions: dict[str, Json]  # by name
+    hits: list[HitRecord]
+    perfect_score: float = field(name="perfect")
 
 
-def results_from(data: Json, highlight: re.Pattern[str]) -> Results:
-    sessions = {name: session_from(each) for name, each in data["sessions"].items()}
+class ListingRecord(Struct):
+    """What a `ListedSession` adds to its session."""
+
+    messages: int
+    title: str = field(name="shown_as")
+
+
+class BlameRecord(Struct):
+    """What a `BlamedSession` adds to its session."""
+
+    changes: list[BlamedRequest]
+
+
+class PagingRecord(Struct):
+    """Where a page lies in its session."""
+
+    title: str
+    messages: int
+    earlier: int
+    later: int
+    cursor: str | None
+
+
+class PageRecord(Struct):
+    """What a `Page` adds to a copy of its session and turns."""
+
+    page: PagingRecord
+    focus: int | None  # the turn's part of the ref that was asked for
+
+
+def results_to_json(results: Results) -> Json:
+    hits = [
+        HitRecord(
+            ref=hit.ref,
+            kind=hit.kind,
+            at=hit.at,
+            score=hit.score,
+            abandoned=hit.abandoned,
+            inherited=hit.inherited,
+            snippet=hit.snippet,
+            session=hit.session.name,
+            copy_key=hit.copy_key,
+            parts=hit.parts,
+        )
+        for hit in results.hits
+    ]
+    record = ResultsRecord(
+        mode=results.mode,
+        model=results.model,
+        cosines=results.cosines,
+        terms_held=[list(terms) for terms in results.terms_held],
+        sessions={hit.session.name: session_json(hit.session) for hit in results.hits},
+        hits=hits,
+        perfect_score=results.perfect_score,
+    )
+    return _to_object(record)
+
+
+def results_from_json(data: Json, highlight: re.Pattern[str]) -> Results:
+    record = parse(data, ResultsRecord)
+    sessions = {name: session_from(each) for name, each in record.sessions.items()}
     hits = [
         Hit(
-            **{name: hit[name] for name in _OF_HIT},
-            session=sessions[hit["session"]],
-            matched=Matched(hit["snippet"], None),
-            said=tuple(hit["said"]),
-            evidence=Evidence(*hit["evidence"]),
+            ref=hit.ref,
+            session=sessions[hit.session],
+            kind=hit.kind,
+            at=hit.at,
+            source=SnippetSource(hit.snippet, pattern=None),
+            score=hit.score,
+            abandoned=hit.abandoned,
+            inherited=hit.inherited,
+            copy_key=hit.copy_key,
+            parts=hit.parts,
         )
-        for hit in data["hits"]
+        for hit in record.hits
     ]
-    return Results(hits=hits, highlight=highlight, **{name: data[name] for name in _OF_RESULTS})
+    return Results(
+        mode=record.mode,
+        hits=hits,
+        highlight=highlight,
+        perfect_score=record.perfect_score,
+        model=record.model,
+        cosines=record.cosines,
+        terms_held=record.terms_held,
+    )
 
 
-def listed_json(listed: ListedSession) -> Json:
-    return session_json(listed.session) | {"shown_as": listed.title, "messages": listed.messages}
+def listing_to_json(listed: ListedSession) -> Json:
+    record = ListingRecord(title=listed.title, messages=listed.messages)
+    return session_json(listed.session) | _to_object(record)
 
 
-def listed_from(data: Json) -> ListedSession:
-    session = session_from(data)  # by its whole id, as a shorter one may be unique only there
-    return ListedSession(session, session.name, data["shown_as"], data["messages"])
+def listing_from_json(data: Json) -> ListedSession:
+    """Read a listed session. It keeps its whole id, as a shorter one may be unique only there."""
+    record = parse(data, ListingRecord)
+    session = session_from(data)
+    return ListedSession(session, name=session.name, title=record.title, messages=record.messages)
 
 
-def blamed_json(blamed: BlamedSession) -> Json:
-    changes = [
-        asdict(each) | {"request": each.request and list(each.request)} for each in blamed.changes
-    ]
-    return session_json(blamed.session) | {"changes": changes}
+def blame_to_json(blamed: BlamedSession) -> Json:
+    return session_json(blamed.session) | _to_object(BlameRecord(blamed.changes))
 
 
-def blamed_from(data: Json) -> BlamedSession:
-    changes = [
-        BlamedRequest(**each | {"request": each["request"] and Prompt(*each["request"])})
-        for each in data["changes"]
-    ]
-    return BlamedSession(session := session_from(data), session.name, changes)
+def blame_from_json(data: Json) -> BlamedSession:
+    session = session_from(data)
+    return BlamedSession(session, name=session.name, changes=parse(data, BlameRecord).changes)
 
 
-def page_json(page: Page) -> Json:
-    """Without the turns' texts, which may be too many for one reply."""
-    facts = {name: getattr(page, name) for name in _OF_PAGE}
-    focus = page.focus and page.focus.ref
-    return SessionCopy(page.session, page.turns).as_json() | {"page": facts, "focus": focus}
+def summary_to_json(summary: SessionSummary) -> Json:
+    """Write a summary. `client/last_sessions.py` reads it, without importing this module."""
+    return session_json(summary.session) | {"said": as_json(summary.highlights)}
 
 
-def page_from(data: Json, texts: Texts) -> Page:
-    session, turns, _ = SessionCopy.from_json(data)
-    focus = next((turn for turn in turns if turn.ref == data["focus"]), None)
-    return Page(session, list(turns), focus, texts, **{n: data["page"][n] for n in _OF_PAGE})
+def page_to_json(page: Page) -> Json:
+    """Write a page without its turns' texts, which may be too long for one reply."""
+    paging = PagingRecord(
+        title=page.title,
+        messages=page.messages,
+        earlier=page.earlier,
+        later=page.later,
+        cursor=page.cursor,
+    )
+    record = PageRecord(page=paging, focus=page.focus.ref if page.focus else None)
+    return SessionCopy(page.session, page.turns).as_json() | _to_object(record)
+
+
+def page_from_json(data: Json, texts: TextLoader) -> Page:
+    record = parse(data, PageRecord)
+    copy = SessionCopy.from_json(data)
+    return Page(
+        session=copy.session,
+        turns=list(copy.turns),
+        focus=next((turn for turn in copy.turns if turn.ref == record.focus), None),
+        texts=texts,
+        title=record.page.title,
+        messages=record.page.messages,
+        earlier=record.page.earlier,
+        later=record.page.later,
+        cursor=record.page.cursor,
+    )
+
+
+def _to_object(record: Struct) -> Json:
+    data: Json = as_json(record)
+    return data

@@ -1,4 +1,4 @@
-"""A small invented history, for someone who has none of their own yet."""
+"""Loads a small invented history, for someone who has none of their own yet."""
 
 import json
 from collections.abc import Iterator
@@ -15,27 +15,29 @@ QUESTION = "why did we pick Postgres for the job queue?"
 
 
 async def load_demo(home: Home) -> None:
-    """Loading it again changes nothing."""
+    """Store the demo history. Loading it again changes nothing."""
     async with open_connection(home.history) as db:
         await SqliteSink(db).commit(list(_batches()), [])
 
 
 def _batches() -> Iterator[Batch]:
-    for told in json.loads(files(__name__).joinpath("history.json").read_bytes())["sessions"]:
-        session = Session(told["agent"], told["id"], told["project"], title=told["title"])
+    history = json.loads(files(__name__).joinpath("history.json").read_bytes())
+    for entry in history["sessions"]:
+        session = Session(entry["agent"], entry["id"], cwd=entry["project"], title=entry["title"])
         session.project = session.cwd
-        if "parent" in told:
-            session.parent, session.relation = told["parent"], "subagent"
-        start = now() - told["days_ago"] * DAY + told.get("after_minutes", 0) * MINUTE
+        if "parent" in entry:
+            session.parent = entry["parent"]
+            session.relation = "subagent"
+        start = now() - entry["days_ago"] * DAY + entry.get("after_minutes", 0) * MINUTE
         turns: list[Change] = [
             Turn(
-                digest(f"{session.id}/{n}"),
-                t["kind"],
-                t["text"],
-                start + n * MINUTE,
-                told["branch"],
-                abandoned=t.get("abandoned", False),
+                key=digest(f"{session.id}/{number}"),
+                kind=turn["kind"],
+                text=turn["text"],
+                at=start + number * MINUTE,
+                branch=entry["branch"],
+                abandoned=turn.get("abandoned", False),
             )
-            for n, t in enumerate(told["turns"])
+            for number, turn in enumerate(entry["turns"])
         ]
         yield Batch(session, turns, restart=True, final=True)

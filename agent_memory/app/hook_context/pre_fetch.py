@@ -1,4 +1,4 @@
-"""The note before a fetch: another session has a copy already."""
+"""Builds the context for an agent that is about to fetch what another session already has."""
 
 from collections.abc import Iterator
 from itertools import islice
@@ -19,8 +19,9 @@ _MAX_ITEMS = 3
 
 
 def fetch_note(directory: str, own_session: str, items: list[str]) -> str:
-    """A line for each GitHub issue or pull request of which another session has a copy."""
-    config = load_config((home := Home()).config)
+    """Return a line for each GitHub issue or pull request of which another session has a copy."""
+    home = Home()
+    config = load_config(home.config)
     with open_store(home, config, agent_in(directory, own_session)) as store:
         if not config.notes.before_fetch:
             return ""
@@ -32,12 +33,14 @@ def fetch_note(directory: str, own_session: str, items: list[str]) -> str:
                 f" {duration(store.clock() - copy.at)} ago. That copy is ref"
                 f" {ref_of(session, copy)}, which `replay` shows."
                 for item in named
-                for session, copy in islice(_copies(history, item, own_session), 1)
+                for session, copy in islice(_fetched_copies(history, item, own_session), 1)
             )
 
 
-def _copies(history: History, item: str, own_session: str) -> Iterator[tuple[SessionRow, TurnRow]]:
-    """Newest first."""
+def _fetched_copies(
+    history: History, item: str, own_session: str
+) -> Iterator[tuple[SessionRow, TurnRow]]:
+    """Yield the results of other sessions' successful fetches of an item, newest first."""
     for fetch in reversed(history.effects.on("fetch", [item])):
         result = history.effects.result_of(fetch.call)
         if result and not (result.flags & PRUNED or history.effects.has_failed(fetch)):

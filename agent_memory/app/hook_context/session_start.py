@@ -1,4 +1,4 @@
-"""The one note that a session starts with: its task, what to remember, and the last sessions."""
+"""Builds the start note: a session's task, its project's memories, and the last sessions."""
 
 import time
 from contextlib import suppress
@@ -12,9 +12,9 @@ from agent_memory.core.memory_switches import switches
 from agent_memory.core.paths import has_team
 from agent_memory.core.quotation_marks import as_quotation
 from agent_memory.memory.model import folder_of
-from agent_memory.recall.last_sessions import last_sessions
+from agent_memory.recall.last_sessions import format_summaries, summarize_latest
 from agent_memory.store.caller import Caller
-from agent_memory.store.context import StoreContext
+from agent_memory.store.context import StoreContext, projects_at
 from agent_memory.store.privacy import agent_in
 from agent_memory.team.joined import joined_team
 from sinks.errors import DamagedError
@@ -23,34 +23,42 @@ TEAM_SECONDS = 4.0  # in all: a slow server's answers would add up to more than 
 _FRAME_BYTES = size(as_quotation(""))
 
 
-def start_note(directory: str, own_session: str, most_bytes: int, takes_over: bool = False) -> str:
-    """Empty if there is nothing to say. With `takes_over`, it may give the session a lease."""
-    config = load_config((home := Home()).config)
+def start_note(directory: str, own_session: str, max_bytes: int, takes_over: bool = False) -> str:
+    """Return the start note in at most `max_bytes`, or "" if there is nothing to say.
+
+    With `takes_over`, it may give the session a lease.
+    """
+    home = Home()
+    config = load_config(home.config)
     with open_store(home, config, agent_in(directory, own_session)) as store:
         if not config.notes.start:
             return ""
-        caller = store.caller(directory, own_session.partition(":")[0], own_session)
+        agent, _, _ = own_session.partition(":")
+        caller = store.caller(directory, agent, own_session)
         if team := joined_team(store):
-            from agent_memory.team.client.refresh import refresh  # others need not load it
+            from agent_memory.team.client.refresh import refresh  # only members load it
 
             team.answer_by = time.monotonic() + TEAM_SECONDS
             refresh(store)  # if that fails, so will the last sessions, which say so
-        room = most_bytes - _FRAME_BYTES
-        memory = _advice(home, caller)
+        room = max_bytes - _FRAME_BYTES
+        memory = _memory_advice(home, caller)
         # Agents write the other parts, so those must not be able to crowd out what is pinned.
-        reserved = min(_size(memory) + _pinned(store, caller.project or ""), room * 3 // 4)
-        work = _work(store, caller, min(room // 2, room - reserved), takes_over)
+        reserved = min(_size(memory) + _pinned_bytes(store, caller.project or ""), room * 3 // 4)
+        work = _work_lines(store, caller, min(room // 2, room - reserved), takes_over)
         room -= _size(work)
         for_sessions = min(room, config.notes.max_tokens * BYTES_PER_TOKEN - _FRAME_BYTES)
         for_memory = max(reserved, room - min(for_sessions, room // 3)) - _size(memory)
-        memory += _memory(store, caller.project or "", for_memory)
-        sessions = last_sessions(store, caller, min(for_sessions, room - _size(memory)))
+        memory += _memory_lines(store, caller.project or "", for_memory)
+        sessions = _session_lines(store, caller, min(for_sessions, room - _size(memory)))
     lines = [*work, *memory, *sessions]
     return as_quotation("\n".join(lines)) if lines else ""
 
 
-def _advice(home: Home, caller: Caller) -> list[str]:
-    """An agent whose own memory is off has lost its instructions to keep one."""
+def _memory_advice(home: Home, caller: Caller) -> list[str]:
+    """Return a line on the `memory` tool, for an agent whose built-in memory is switched off.
+
+    Such an agent has lost its own instructions to keep a memory.
+    """
     if caller.agent not in switches(home):
         return []
     return [
@@ -59,17 +67,36 @@ def _advice(home: Home, caller: Caller) -> list[str]:
     ]
 
 
-def _work(store: StoreContext, caller: Caller, room: int, takes_over: bool) -> list[str]:
+def _work_lines(store: StoreContext, caller: Caller, room: int, takes_over: bool) -> list[str]:
     if not store.config.has_work:
         return []
     with suppress(DamagedError):  # the note still has the last sessions
         if has_team(str(store.home.folder)) or _has_open_task(store, caller):
-            from agent_memory.app.hook_context.task_brief import (
-                work_note,  # most starts can do without loading it
-            )
+            # Most sessions start with no open task, and need not load this.
+            from agent_memory.app.hook_context.task_brief import work_note
 
             return work_note(store, caller, room, takes_over)
     return []
+
+
+def _session_lines(store: StoreContext, caller: Caller, room: int) -> list[str]:
+    """Return lines on the latest sessions of the caller's project, teammates' included."""
+    count = store.config.notes.sessions
+    with store.reading() as history:
+        project, earlier_name = projects_at(caller.directory or "/", history)
+        summaries = summarize_latest(history, [project, earlier_name], caller.session, count)
+    notice = None
+    team = joined_team(store) if count else None
+    if team:
+        from agent_memory.team.client.last_sessions import fetch_summaries  # only members load it
+
+        theirs, notice = fetch_summaries(store, team, project, caller.session, count)
+        summaries = [*theirs, *summaries]  # so that this machine's copy of a session wins
+    by_name = {each.session.name: each for each in summaries}
+    latest = sorted(
+        by_name.values(), key=lambda each: (-(each.session.updated_at or 0), each.session.name)
+    )
+    return format_summaries(store, project, latest[:count], notice, room)
 
 
 def _has_open_task(store: StoreContext, caller: Caller) -> bool:
@@ -80,7 +107,7 @@ def _has_open_task(store: StoreContext, caller: Caller) -> bool:
         return bool(sql.rows(any_open, caller.project, "in_progress", "blocked", "pending"))
 
 
-def _pinned(store: StoreContext, project: str) -> int:
+def _pinned_bytes(store: StoreContext, project: str) -> int:
     if not store.knowledge.exists():
         return 0
     with suppress(DamagedError), store.knowledge.reading() as sql:
@@ -88,7 +115,7 @@ def _pinned(store: StoreContext, project: str) -> int:
     return 0
 
 
-def _memory(store: StoreContext, project: str, room: int) -> list[str]:
+def _memory_lines(store: StoreContext, project: str, room: int) -> list[str]:
     if not store.knowledge.exists():
         return []
     with suppress(DamagedError), store.knowledge.reading() as sql:

@@ -1,4 +1,7 @@
-"""`search` and `fetch`, in the shapes that ChatGPT's research modes require, and `replay`."""
+"""The remote server's `search`, `fetch` and `replay` tools.
+
+The first two have the shapes that ChatGPT's research modes require.
+"""
 
 from collections.abc import Collection, Sequence
 from dataclasses import replace
@@ -6,7 +9,7 @@ from typing import Any
 from urllib.parse import quote
 
 from agent_memory.accounts.oauth_scopes import READ_HISTORY, READ_MEMORY, require
-from agent_memory.core.query import parse_query
+from agent_memory.app.space_search import recent_in_spaces, search_spaces
 from agent_memory.core.text import one_line, quoted, to_json
 from agent_memory.core.times import local_time, rfc3339
 from agent_memory.mcp.history import REPLAY
@@ -16,12 +19,11 @@ from agent_memory.memory.render import page
 from agent_memory.memory.service import Memories
 from agent_memory.recall.memory_hits import MemoryHit
 from agent_memory.recall.search import Hit
-from agent_memory.recall.service import Filters, SearchService, find
+from agent_memory.recall.service import Filters, find
 from agent_memory.store.context import StoreContext
-from agent_memory.team.result_merge import merged, with_terms
 from pipeline.projects import project_name
 from pipeline.refs import QUOTATION_NOTICE
-from sinks.history import History, ref_of
+from sinks.history import ref_of
 from sinks.rows import SessionRow
 
 RESULTS = 10
@@ -45,14 +47,14 @@ OUTPUT_SCHEMAS: dict[str, Json] = {
 
 
 class SearchTools:
-    """As a client with these scopes sees them. Links go to the viewer at `url`."""
+    """The tools as a client with these OAuth scopes sees them. Links go to the viewer at `url`."""
 
     def __init__(
         self, scopes: Collection[str], url: str, searched: Sequence[StoreContext] = ()
     ) -> None:
-        """`searched` is a member's spaces. Without it, `search` covers the desk's library."""
+        """`searched` is a member's spaces. Without it, `search` covers the call's own store."""
         self._searched = searched
-        self._scopes = scopes
+        self._oauth_scopes = scopes
         self._url = url
         self.search = Tool(
             "search",
@@ -69,7 +71,7 @@ class SearchTools:
             "fetch",
             "Check a source: the turn that `search` cited, with the conversation around it and a"
             " link for the user, or a memory. To read on, give `replay` this id and the cursor.",
-            {"id": text("From a result of `search`")},
+            {"id": text("The id of a result of `search`")},
             self._fetch,
             required=("id",),
             read_only=True,
@@ -77,64 +79,54 @@ class SearchTools:
         self.replay = replace(REPLAY, run=self._replay)
 
     def _search(self, context: ToolContext, arguments: Arguments) -> str:
-        store_pool, query = self._searched or [context.store], arguments["query"].strip()
-        results = self._found(store_pool, query) if query else self._recent(store_pool)
+        stores = self._searched or [context.store]
+        query = arguments["query"].strip()
+        results = self._found(stores, query) if query else self._recent(stores)
         return to_json({"notice": QUOTATION_NOTICE, "results": results})
 
-    def _found(self, store_pool: Sequence[StoreContext], query: str) -> list[Json]:
-        filters = Filters(role=None if READ_HISTORY in self._scopes else "memory")
-        terms = parse_query(query, store_pool[0].clock()).terms
-        each_ones, titles = [], dict[str, str]()
-        for store in store_pool:
-            found = SearchService(store).search(
-                query, filters, "hybrid", RESULTS, READ_MEMORY in self._scopes
-            )
-            each_ones.append(with_terms(found, terms))
-            with store.reading() as history:
-                titles |= {hit.ref: _title(history, hit.session, hit.at) for hit in found.hits}
-        return [self._result(hit, titles) for hit in merged(each_ones, terms, RESULTS).ranked]
+    def _found(self, stores: Sequence[StoreContext], query: str) -> list[Json]:
+        filters = Filters(role=None if READ_HISTORY in self._oauth_scopes else "memory")
+        memories = READ_MEMORY in self._oauth_scopes
+        results, titles = search_spaces(stores, query, filters, RESULTS, memories)
+        return [self._result(hit, titles) for hit in results.ranked]
 
     def _result(self, hit: Hit | MemoryHit, titles: dict[str, str]) -> Json:
         if isinstance(hit, MemoryHit):
             title = f"{hit.memory.path}, {hit.label}"
             return self._source("memory", hit.memory.id, title, quoted(hit.snippet))
-        said = f"{hit.kind}{' (abandoned)' * hit.abandoned}:\n{quoted(hit.snippet)}"
-        return self._source("turns", hit.ref, titles[hit.ref], said)
+        kind = f"{hit.kind} (abandoned)" if hit.abandoned else hit.kind
+        title = _title(titles[hit.ref], hit.session, hit.at)
+        return self._source("turns", hit.ref, title, f"{kind}:\n{quoted(hit.snippet)}")
 
-    def _recent(self, store_pool: Sequence[StoreContext]) -> list[Json]:
-        require(self._scopes, READ_HISTORY)
-        found = []
-        for store in store_pool:
-            with store.reading() as history:
-                recent = SearchService(store).recent(history, Filters(), RESULTS)
-                found += [(each, _title(history, each), store.state(each)) for each in recent]
-        found.sort(key=lambda entry: -(entry[0].updated_at or 0))
+    def _recent(self, stores: Sequence[StoreContext]) -> list[Json]:
+        require(self._oauth_scopes, READ_HISTORY)
         return [
-            self._source("sessions", session.name, title, f"session, {state}")
-            for session, title, state in found[:RESULTS]
+            self._source("sessions", session.name, _title(title, session), f"session, {state}")
+            for session, title, state in recent_in_spaces(stores, RESULTS)
         ]
 
     def _fetch(self, context: ToolContext, arguments: Arguments) -> str:
         id = arguments["id"].strip()
-        return to_json(
-            self._memory(context, id) if names_a_memory(id) else self._turns(context, id)
-        )
+        fetch = self._fetch_memory if names_a_memory(id) else self._fetch_turns
+        return to_json(fetch(context, id))
 
-    def _memory(self, context: ToolContext, id: str) -> Json:
-        require(self._scopes, READ_MEMORY)
+    def _fetch_memory(self, context: ToolContext, id: str) -> Json:
+        require(self._oauth_scopes, READ_MEMORY)
         memories = Memories(context.store, context.caller)
-        memory = (reading := memories.read(id)).memory
+        content = memories.read(id)
+        memory = content.memory
         context.seen[memory.id] = memory.version
         facts = {"kind": "memory", "project": memory.project or None, "at": rfc3339(memory.at)}
-        source = self._source("memory", memory.id, memory.path, page(memories, reading))
+        source = self._source("memory", memory.id, memory.path, page(memories, content))
         return source | {"metadata": facts}
 
-    def _turns(self, context: ToolContext, id: str) -> Json:
-        require(self._scopes, READ_HISTORY)
+    def _fetch_turns(self, context: ToolContext, id: str) -> Json:
+        require(self._oauth_scopes, READ_HISTORY)
         with context.store.reading() as history:
             session, turn = find(history, id)
-            title = _title(history, session, turn.at if turn else None)
-        place, id = ("turns", ref_of(session, turn)) if turn else ("sessions", session.name)
+            title = _title(history.title(session), session, turn.at if turn else None)
+        section = "turns" if turn else "sessions"
+        id = ref_of(session, turn) if turn else session.name
         facts = {
             "kind": turn.kind if turn else "session",
             "project": session.project,
@@ -142,20 +134,22 @@ class SearchTools:
             "session": session.name,
             "agent": session.agent,
         } | ({"author": session.author} if session.author else {})
-        said = REPLAY.run(context, {"id": id, "max_tokens": FETCH_TOKENS})
-        return self._source(place, id, title, said) | {"metadata": facts}
+        content = REPLAY.run(context, {"id": id, "max_tokens": FETCH_TOKENS})
+        return self._source(section, id, title, content) | {"metadata": facts}
 
     def _replay(self, context: ToolContext, arguments: Arguments) -> str:
         if names_a_memory(arguments["id"]):
-            require(self._scopes, READ_MEMORY)
+            require(self._oauth_scopes, READ_MEMORY)
         return REPLAY.run(context, arguments)
 
-    def _source(self, place: str, id: str, title: str, said: str) -> Json:
-        url = f"{self._url}/{place}/{quote(id, safe=':')}"
-        return {"id": id, "title": one_line(title), "text": said, "url": url}
+    def _source(self, section: str, id: str, title: str, content: str) -> Json:
+        """Return one result, with a link into that section of the viewer."""
+        url = f"{self._url}/{section}/{quote(id, safe=':')}"
+        return {"id": id, "title": one_line(title), "text": content, "url": url}
 
 
-def _title(history: History, session: SessionRow, at: int | None = None) -> str:
+def _title(title: str, session: SessionRow, at: int | None = None) -> str:
+    """Return a session's title, followed by its author, agent, project and date."""
     project = session.project and project_name(session.project)
     facts = [
         session.author and f"by {session.author}",
@@ -163,4 +157,4 @@ def _title(history: History, session: SessionRow, at: int | None = None) -> str:
         project,
         local_time(at or session.updated_at, "%Y-%m-%d"),
     ]
-    return f"{history.title(session)} ({', '.join(filter(None, facts))})"
+    return f"{title} ({', '.join(filter(None, facts))})"

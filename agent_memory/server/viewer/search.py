@@ -1,13 +1,14 @@
-"""The search page, which its script asks for again at each pause in typing."""
+"""The viewer's search page, which its script requests again at each pause in typing."""
 
 from typing import Literal
 
 from starlette.requests import Request
 from starlette.responses import Response
 
+from agent_memory.app.history import open_history
 from agent_memory.core.errors import UserError
 from agent_memory.recall.search import Mode
-from agent_memory.recall.service import Filters, SearchService
+from agent_memory.recall.service import Filters
 from agent_memory.server.viewer.access import with_store
 from agent_memory.server.viewer.markup import Typesetter
 from agent_memory.server.viewer.pages import filter_choices, number, parameter, show
@@ -22,6 +23,7 @@ _ROLES: tuple[Literal["user", "assistant", "memory"], ...] = ("user", "assistant
 
 @with_store
 def search(request: Request, store: StoreContext) -> Response:
+    """Show the search form and, if there is a query, its hits."""
     typed = query = request.query_params.get("q", "")
     named = ("project", "agent", "branch", "session", "file", "since", "until")
     filters = Filters(
@@ -32,11 +34,13 @@ def search(request: Request, store: StoreContext) -> Response:
     results = problem = None
     if typed.strip():
         mode = _MODES.get(parameter(request, "mode"), "hybrid")
+        queries = open_history(store, local=True)
         try:
-            query = SearchService(store).completed(typed, filters)
-            results = SearchService(store).search(query, filters, mode, limit)
-        except UserError as error:  # on this page, so that what was typed stays
+            query = queries.complete_query(typed, filters)
+            results = queries.search(query, filters, mode, limit)
+        except UserError as error:  # shown on this page, so that what was typed stays
             problem = str(error)
+    may_have_more = results and len(results.ranked) == limit and limit < MAX_HITS
     with store.reading() as history:
         return show(
             request,
@@ -49,7 +53,7 @@ def search(request: Request, store: StoreContext) -> Response:
             results=results,
             problem=problem,
             is_filtered=filters != Filters(),
-            more=results and len(results.ranked) == limit < MAX_HITS and limit + 2 * HITS_PER_PAGE,
+            more=limit + 2 * HITS_PER_PAGE if may_have_more else None,
             typeset=Typesetter(results.highlight if results else None),
             choices=filter_choices(history),
         )

@@ -1,4 +1,4 @@
-"""Filters as the server is told them: with no local path, and no project that it does not have."""
+"""Translates filters for the team server, leaving out local paths and projects that it lacks."""
 
 from agent_memory.core.times import parse_range, rfc3339
 from agent_memory.recall.file_edits import FileQuery, edits_of, file_query
@@ -11,28 +11,38 @@ from pipeline.projects import ProjectPatterns
 from sinks.history import History
 
 
-def for_server(store: StoreContext, filters: Filters, team: TeamClient) -> Json | None:
-    """None if nothing there can pass them, so that not even the query need be sent."""
+def filters_for_server(store: StoreContext, filters: Filters, team: TeamClient) -> Json | None:
+    """Return the filters as the fields of a request.
+
+    Returns None if nothing on the server can pass them, so that not even the query need be sent.
+    """
     with store.reading() as history:
         if filters.role == "memory" or (filters.session and _is_here(history, filters.session)):
             return None
     since, until = parse_range(filters.since, filters.until, store.clock())
     request: Json = {
-        **{name: getattr(filters, name) for name in ("agent", "branch", "role", "session")},
+        "agent": filters.agent,
+        "branch": filters.branch,
+        "role": filters.role,
+        "session": filters.session,
         "since": rfc3339(since),
-        "until": rfc3339(until and until - 1),  # which is included
+        "until": rfc3339(until and until - 1),  # the server takes `until` to be inclusive
     }
     if not (filters.project or filters.file or store.hidden):
         return request
-    projects = unsealed(store, team.ask("hello"))
-    if filters.project or filters.file:  # which may name a sealed one, even when the person asks
+    projects = visible_projects(store, team.ask("hello"))
+    if filters.project or filters.file:  # even the owner's filter may name a sealed project
         projects = [each for each in projects if may_send(store, team.settings, each)]
     with store.reading() as history:
         if filters.project:
-            projects = _matching(history, filters.project, projects)
+            projects = _matching_projects(history, filters.project, projects)
         if isinstance(filters.file, str) and filters.file:
             places, ending = file_query(history, filters.file)
-            request["places"] = [{"project": p, "path": at} for p, at in places if p in projects]
+            request["places"] = [
+                {"project": project, "path": path}
+                for project, path in places
+                if project in projects
+            ]
             is_local = (ending or "").startswith("..") or edits_of(history, FileQuery(places, None))
             request["path_ending"] = None if is_local else ending
             if not (request["places"] or request["path_ending"]):
@@ -42,8 +52,8 @@ def for_server(store: StoreContext, filters: Filters, team: TeamClient) -> Json 
     return request if projects else None
 
 
-def unsealed(store: StoreContext, hello: Json) -> list[str]:
-    """The server's projects, less those that are hidden from this caller."""
+def visible_projects(store: StoreContext, hello: Json) -> list[str]:
+    """Return the projects in the server's `hello`, less those that are hidden from the caller."""
     projects = {share["project"] for share in hello["shares"]} - {""}
     if hidden := store.hidden:
         with store.storage.reading(None) as history:  # a seal may name one by its folder here
@@ -57,7 +67,8 @@ def _is_here(history: History, id: str) -> bool:
     return bool(history.turns_cited(id.lower()) or history.sessions_named(id))
 
 
-def _matching(history: History, pattern: str, projects: list[str]) -> list[str]:
+def _matching_projects(history: History, pattern: str, projects: list[str]) -> list[str]:
+    """Return those of the projects that match the pattern, by name or by a folder here."""
     patterns = ProjectPatterns([pattern])
     places = {(project, cwd) for project, cwd in history.places() if project in projects}
     places |= {(project, None) for project in projects}

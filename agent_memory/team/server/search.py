@@ -1,202 +1,285 @@
-"""Search and replay, for members' machines. Each operation covers both of the caller's spaces.
+"""The server's search and replay operations. Each one covers both of the member's spaces.
 
 Nothing in a request is looked up in the server's own folders.
 """
 
-from collections.abc import Iterator
-from contextlib import contextmanager, suppress
+from collections.abc import Callable
+from contextlib import AbstractContextManager, suppress
 from datetime import timedelta, timezone
-from typing import get_args
+from typing import Annotated, Literal, TypeVar
+
+from msgspec import Meta, Struct, field
 
 from agent_memory.core.errors import UserError
 from agent_memory.core.query import parse_query
 from agent_memory.recall import handoff
 from agent_memory.recall.file_edits import FileQuery
-from agent_memory.recall.last_sessions import left_off
-from agent_memory.recall.reader import Reader
+from agent_memory.recall.last_sessions import summarize_latest
 from agent_memory.recall.replay import Span
 from agent_memory.recall.search import Mode
 from agent_memory.recall.service import MAX_HITS, Filters, NotInStoreError, SearchService, find
 from agent_memory.store.context import StoreContext
 from agent_memory.team import search_records
 from agent_memory.team.protocol import SCOPES, Json, Scope
-from agent_memory.team.result_merge import LEAST_HITS, with_terms
+from agent_memory.team.result_merge import MIN_HITS_PER_STORE, prepare_to_merge
 from agent_memory.team.server.calls import MemberRequest, Operation
 from pipeline.errors import BadRecordError
 from pipeline.kinds import KINDS
+from pipeline.records import parse
 from pipeline.text import storable
 from sinks.copies import session_json
 from sinks.rows import SessionRow
-from sources.fields import choice_field, flag_field, objects_field, text_field
 
-MAX_TEXT_CHARS = 2 << 20  # in one reply, but for a single turn that is longer
+MAX_TEXT_CHARS = 2 << 20  # in one reply, unless a single turn is longer
+_DEFAULT_LIMIT = 10
 _MAX_LISTED = 10_000
-_MAX_CHARS = 4096  # of a filter or an id
-_ANY_NUMBER = 2**62
+_MAX_NUMBER = 2**62
+
+ShortText = Annotated[str, Meta(max_length=4096)]  # a filter or an id
+Names = Annotated[list[str], Meta(max_length=_MAX_LISTED)]
+Found = TypeVar("Found")
+
+
+class ReadRequest(Struct, kw_only=True):
+    """The base of requests that can keep to some projects, as those of a sealed caller do."""
+
+    projects: Names | None = None
+
+
+class FilePlace(Struct):
+    """A path within a project."""
+
+    project: ShortText | None = None
+    path: ShortText | None = None
+
+
+class FilteredRequest(ReadRequest, kw_only=True):
+    """A request to `blame`, and the base of those to `search` and `sessions`."""
+
+    agent: ShortText | None = None
+    branch: ShortText | None = None
+    role: Literal["user", "assistant"] | None = None
+    session: ShortText | None = None
+    since: ShortText | None = None
+    until: ShortText | None = None
+    places: Annotated[list[FilePlace], Meta(max_length=100)] | None = None
+    path_ending: ShortText | None = None
+    limit: Annotated[int, Meta(ge=1, le=MAX_HITS)] | None = None
+
+    def filters(self) -> Filters:
+        places = {
+            (_sanitize(each.project), _sanitize(each.path) or "") for each in self.places or []
+        }
+        ending = _sanitize(self.path_ending)
+        return Filters(
+            agent=_sanitize(self.agent),
+            branch=_sanitize(self.branch),
+            role=self.role,
+            session=_sanitize(self.session),
+            file=FileQuery(places, ending) if places or ending else None,
+            since=_sanitize(self.since),
+            until=_sanitize(self.until),
+        )
+
+
+class SearchRequest(FilteredRequest, kw_only=True):
+    """A request to `search`."""
+
+    query: str | None = None
+    mode: Mode = "hybrid"
+
+
+class SessionsRequest(FilteredRequest, kw_only=True):
+    """A request to `sessions`."""
+
+    subagents: bool | None = None
+
+
+class LastSessionsRequest(ReadRequest, kw_only=True):
+    """A request to `last_sessions`."""
+
+    project: ShortText | None = None
+    own_session: ShortText | None = field(default=None, name="except")
+    limit: Annotated[int, Meta(ge=0, le=100)] | None = None
+
+
+class LocateRequest(ReadRequest, kw_only=True):
+    """A request to `locate`, and the base of the others that name a session or a turn."""
+
+    id: ShortText | None = None
+
+    def sanitized_id(self) -> str:
+        return (_sanitize(self.id) or "").strip()
+
+
+class ReplayRequest(LocateRequest, kw_only=True):
+    """A request to `replay`."""
+
+    kinds: Names | None = None
+    around: Annotated[int, Meta(ge=0, le=_MAX_NUMBER)] | None = None
+    cursor: ShortText | None = None
+    limit: Annotated[int, Meta(ge=1, le=_MAX_NUMBER)] | None = None
+
+
+class TextsRequest(LocateRequest, kw_only=True):
+    """A request to `texts`."""
+
+    refs: Annotated[list[int], Meta(max_length=_MAX_LISTED)]
+
+
+class HandoffRequest(LocateRequest, kw_only=True):
+    """A request to `handoff`."""
+
+    tokens: Annotated[int, Meta(ge=handoff.MIN_TOKENS, le=_MAX_NUMBER)] | None = None
+    utc_offset: Annotated[int, Meta(ge=-1439, le=1439)] | None = None  # in minutes
 
 
 def _search(call: MemberRequest) -> Json:
-    text, filters = text_field(call.request, "query") or "", _filters(call.request)
-    mode: Mode = choice_field({"mode": "hybrid"} | call.request, "mode", get_args(Mode))
-    limit = max(LEAST_HITS, _limit(call.request))
-    found = {}
-    for scope in SCOPES:
-        with suppress(NotInStoreError), _store(call, scope) as store:
-            results = SearchService(store).search(text, filters, mode, limit, memories=False)
-            terms = parse_query(text, store.clock()).terms
-            found[scope] = search_records.results_json(with_terms(results, terms))
-    return {"found": found}
+    request = parse(call.request, SearchRequest)
+    text = request.query or ""
+    limit = max(MIN_HITS_PER_STORE, request.limit or _DEFAULT_LIMIT)
+
+    def search(store: StoreContext) -> Json:
+        service = SearchService(store)
+        results = service.search(text, request.filters(), request.mode, limit, memories=False)
+        terms = parse_query(text, store.clock()).terms
+        return search_records.results_to_json(prepare_to_merge(results, terms))
+
+    return {"found": _in_each_space(call, request, search)}
 
 
 def _sessions(call: MemberRequest) -> Json:
-    filters, limit = _filters(call.request), _limit(call.request)
-    found = {}
-    for scope in SCOPES:
-        with suppress(NotInStoreError), _store(call, scope) as store:
-            listed = Reader(store).recent(
-                filters, limit, bool(flag_field(call.request, "subagents"))
-            )
-            found[scope] = list(map(search_records.listed_json, listed))
-    return {"found": found}
+    request = parse(call.request, SessionsRequest)
+
+    def list_sessions(store: StoreContext) -> list[Json]:
+        listed = SearchService(store).list_sessions(
+            request.filters(), request.limit or _DEFAULT_LIMIT, bool(request.subagents)
+        )
+        return [search_records.listing_to_json(each) for each in listed]
+
+    return {"found": _in_each_space(call, request, list_sessions)}
 
 
 def _blame(call: MemberRequest) -> Json:
-    filters, limit = _filters(call.request), _limit(call.request)
+    request = parse(call.request, FilteredRequest)
+    filters = request.filters()
     if not filters.file:
         raise BadRecordError("`file` is missing")
-    found = {}
-    for scope in SCOPES:
-        with suppress(NotInStoreError), _store(call, scope) as store:
-            found[scope] = list(
-                map(search_records.blamed_json, Reader(store).blame(filters, limit))
-            )
-    return {"found": found}
+
+    def blame(store: StoreContext) -> list[Json]:
+        blamed = SearchService(store).blame(filters, request.limit or _DEFAULT_LIMIT)
+        return [search_records.blame_to_json(each) for each in blamed]
+
+    return {"found": _in_each_space(call, request, blame)}
 
 
 def _last_sessions(call: MemberRequest) -> Json:
-    project, own = _text(call.request, "project") or "", _text(call.request, "except")
-    count = _number(call.request, "limit", 0, 100) or 0
-    found = []
+    request = parse(call.request, LastSessionsRequest)
+    project = _sanitize(request.project) or ""
+    own_session = _sanitize(request.own_session)
+    summaries = []
     for scope in SCOPES:
-        with _store(call, scope) as store, store.reading() as history:
-            found += left_off(history, [project], own, count)
-    return {"sessions": [session_json(s) | {"said": list(map(list, said))} for s, said in found]}
+        with _open_space(call, scope, request) as store, store.reading() as history:
+            summaries += summarize_latest(history, [project], own_session, request.limit or 0)
+    return {"sessions": [search_records.summary_to_json(each) for each in summaries]}
 
 
 def _replay(call: MemberRequest) -> Json:
-    request = call.request
-    kinds = {kind for kind in KINDS if kind in (_texts(request, "kinds") or KINDS)}
-    around, limit = _number(request, "around", 0), _number(request, "limit", 1)
-    span = Span(kinds, around, _text(request, "cursor"), limit)
+    request = parse(call.request, ReplayRequest)
+    span = Span(
+        kinds={kind for kind in KINDS if kind in (request.kinds or KINDS)},
+        around=request.around,
+        cursor=_sanitize(request.cursor),
+        limit=request.limit,
+    )
     scope, _ = located(call)
-    with _store(call, scope) as store, Reader(store).page(_id(request), span) as shown:
-        return search_records.page_json(shown) | {"scope": scope}
+    with (
+        _open_space(call, scope, request) as store,
+        SearchService(store).page(request.sanitized_id(), span) as page,
+    ):
+        return search_records.page_to_json(page) | {"scope": scope}
 
 
 def _turn_texts(call: MemberRequest) -> Json:
-    """As many of them as fit, in order. One that has been forgotten since is null."""
-    refs = call.request.get("refs")
-    if not _is_list_of(int, refs):
-        raise BadRecordError(f"`refs` is not a list of at most {_MAX_LISTED:,} numbers")
+    """Return as many of the texts as fit, in order. A turn that was forgotten since gives null."""
+    request = parse(call.request, TextsRequest)
     texts: list[str | None] = []
     with call.store(call.scope) as store, store.reading() as history:
-        session, _ = find(history, _id(call.request))
+        session, _ = find(history, request.sanitized_id())
         turns = {turn.ref: turn for turn in history.outline(session)}
-        said = history.texts(turns[ref] for ref in call.request["refs"] if ref in turns)
+        loaded = history.texts(turns[ref] for ref in request.refs if ref in turns)
         room = MAX_TEXT_CHARS
-        for ref in call.request["refs"]:
-            texts.append(text := next(said)[1] if ref in turns else None)
-            if (room := room - len(text or "")) <= 0:
+        for ref in request.refs:
+            if ref not in turns:
+                texts.append(None)
+                continue
+            _, text = next(loaded)
+            texts.append(text)
+            room -= len(text)
+            if room <= 0:
                 break
     return {"texts": texts}
 
 
 def _handoff(call: MemberRequest) -> Json:
-    tokens = _number(call.request, "tokens", handoff.MIN_TOKENS) or handoff.DEFAULT_TOKENS
-    zone = timezone(timedelta(minutes=_number(call.request, "utc_offset", -1439, 1439) or 0))
+    request = parse(call.request, HandoffRequest)
+    zone = timezone(timedelta(minutes=request.utc_offset or 0))
     scope, session = located(call)
     with call.store(scope) as store, store.reading() as history:
-        brief = handoff.brief(history, session, tokens, zone)
+        brief = handoff.brief(history, session, request.tokens or handoff.DEFAULT_TOKENS, zone)
     return {"session": session_json(session), "brief": brief}
 
 
 def _locate(call: MemberRequest) -> Json:
-    return {"session": session_json(located(call)[1])}
+    _, session = located(call)
+    return {"session": session_json(session)}
 
 
 def located(call: MemberRequest) -> tuple[Scope, SessionRow]:
-    id = _id(call.request)
-    found: dict[str, tuple[Scope, SessionRow]] = {}
-    for scope in SCOPES:
-        with suppress(NotInStoreError), _store(call, scope) as store, store.reading() as history:
+    """Return the session that the request's `id` names, and the scope of the space that has it.
+
+    An exact id wins over a prefix match.
+    """
+    request = parse(call.request, LocateRequest)
+    id = request.sanitized_id()
+
+    def find_session(store: StoreContext) -> SessionRow:
+        with store.reading() as history:
             session, _ = find(history, id)
-            found[session.name] = scope, session
-    exact = [each for each in found.values() if id in (each[1].name, each[1].native_id)]
-    if len(candidates := exact or list(found.values())) > 1:
-        raise UserError(f"{id!r} matches 2 sessions: {' and '.join(found)}.", "ambiguous")
+        return session
+
+    by_scope = _in_each_space(call, request, find_session)
+    by_name = {session.name: (scope, session) for scope, session in by_scope.items()}
+    exact = [(scope, each) for scope, each in by_name.values() if id in (each.name, each.native_id)]
+    candidates = exact or list(by_name.values())
+    if len(candidates) > 1:
+        raise UserError(f"{id!r} matches 2 sessions: {' and '.join(by_name)}.", "ambiguous")
     if not candidates:
         raise UserError("No session or turn has that id.", "not_found")
     return candidates[0]
 
 
-@contextmanager
-def _store(call: MemberRequest, scope: Scope) -> Iterator[StoreContext]:
-    """It holds only the `projects` that the request lists, if there is such a list."""
-    listed = _texts(call.request, "projects")
-    with call.store(scope, None if listed is None else set(listed)) as store:
-        yield store
+def _in_each_space(
+    call: MemberRequest, request: ReadRequest, read: Callable[[StoreContext], Found]
+) -> dict[Scope, Found]:
+    """Call `read` on each of the member's spaces, leaving out one that lacks what was named."""
+    found = {}
+    for scope in SCOPES:
+        with suppress(NotInStoreError), _open_space(call, scope, request) as store:
+            found[scope] = read(store)
+    return found
 
 
-def _id(request: Json) -> str:
-    return (_text(request, "id") or "").strip()
+def _open_space(
+    call: MemberRequest, scope: Scope, request: ReadRequest
+) -> AbstractContextManager[StoreContext]:
+    """Open a space so that it shows only the request's `projects`, if the request lists any."""
+    return call.store(scope, None if request.projects is None else set(request.projects))
 
 
-def _filters(request: Json) -> Filters:
-    places = {(_text(p, "project"), _text(p, "path") or "") for p in _places(request)}
-    ending = _text(request, "path_ending")
-    return Filters(
-        role=choice_field(request, "role", ("user", "assistant", None)),
-        file=FileQuery(places, ending) if places or ending else None,
-        **{name: _text(request, name) for name in ("agent", "branch", "session", "since", "until")},
-    )
-
-
-def _places(request: Json) -> list[Json]:
-    if len(places := objects_field(request, "places")) > 100:
-        raise BadRecordError("`places` has more than 100")
-    return places
-
-
-def _limit(request: Json) -> int:
-    return _number(request, "limit", 1, MAX_HITS) or 10
-
-
-def _number(request: Json, name: str, least: int, most: int = _ANY_NUMBER) -> int | None:
-    value = request.get(name)
-    if value is None or (type(value) is int and least <= value <= most):
-        return value
-    raise BadRecordError(f"`{name}` is not a whole number from {least:,} to {most:,}")
-
-
-def _text(request: Json, name: str) -> str | None:
-    if len(value := text_field(request, name) or "") > _MAX_CHARS:
-        raise BadRecordError(f"`{name}` has more than {_MAX_CHARS:,} characters")
-    return storable(value).replace("\0", "") or None
-
-
-def _texts(request: Json, name: str) -> list[str] | None:
-    value = request.get(name)
-    if value is None or _is_list_of(str, value):
-        return value
-    raise BadRecordError(f"`{name}` is not a list of at most {_MAX_LISTED:,} strings")
-
-
-def _is_list_of(kind: type, value: object) -> bool:
-    return (
-        isinstance(value, list)
-        and len(value) <= _MAX_LISTED
-        and all(type(each) is kind for each in value)
-    )
+def _sanitize(text: str | None) -> str | None:
+    """Return the text as both databases accept it, or None if that leaves nothing."""
+    return storable(text or "").replace("\0", "") or None
 
 
 OPERATIONS: dict[str, Operation] = {
