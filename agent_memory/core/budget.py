@@ -1,4 +1,4 @@
-"""Quoting within a budget. A token is taken to be four bytes."""
+"""Fits quotations into a budget of bytes. A token is taken to be four bytes."""
 
 from collections.abc import Iterable, Sequence
 from typing import NamedTuple
@@ -6,12 +6,12 @@ from typing import NamedTuple
 from agent_memory.core.text import quoted
 
 BYTES_PER_TOKEN = 4
-SHORTEST_QUOTATION = 60
-ROOM_FOR_AN_ENDING = 600
+MIN_QUOTATION_BYTES = 60
+ROOM_FOR_AN_ENDING = 600  # an excerpt with this many bytes keeps the text's end too
 
 
 class BudgetItem(NamedTuple):
-    """A line of ours, and then a quotation."""
+    """A label and the text to quote below it. Items are shown by section, and then by place."""
 
     section: int
     place: int
@@ -22,48 +22,58 @@ class BudgetItem(NamedTuple):
 def fill(
     wanted: Iterable[tuple[BudgetItem, int]], room: int, headings: Sequence[str] = ()
 ) -> dict[int, list[str]]:
-    """Take entries until the room is gone, each with up to the bytes asked for.
+    """Take items until `room` bytes are used, each with up to the bytes that come with it.
 
-    One that comes again may grow. A section's heading takes room once it has an entry. Returns
-    each section's entries in order, with room for a newline after each.
+    An item that comes again may grow. A section's heading takes room once the section has an item.
+    Returns each section's items in order, with room left for a newline after each.
     """
     chosen: dict[BudgetItem, str] = {}
-    unpaid = {section: size(heading) + 1 for section, heading in enumerate(headings)}
-    for entry, most in wanted:
-        room -= unpaid.pop(entry.section, 0)
-        held = size(chosen[entry]) + 1 if entry in chosen else 0
-        if (available := room + held - size(entry.label) - 2) < SHORTEST_QUOTATION:
+    heading_bytes = {section: size(heading) + 1 for section, heading in enumerate(headings)}
+    for item, max_bytes in wanted:
+        room -= heading_bytes.pop(item.section, 0)
+        used_before = size(chosen[item]) + 1 if item in chosen else 0
+        available = room + used_before - size(item.label) - 2
+        if available < MIN_QUOTATION_BYTES:
             break
-        quotation = excerpt(entry.text, min(max(most, SHORTEST_QUOTATION), available))
-        if size(shown := f"{entry.label}\n{quotation}") + 1 > held:
-            chosen[entry], room = shown, room + held - size(shown) - 1
+        quotation = excerpt(item.text, min(max(max_bytes, MIN_QUOTATION_BYTES), available))
+        shown = f"{item.label}\n{quotation}"
+        growth = size(shown) + 1 - used_before
+        if growth > 0:
+            chosen[item] = shown
+            room -= growth
     sections: dict[int, list[str]] = {}
-    for entry in sorted(chosen):
-        sections.setdefault(entry.section, []).append(chosen[entry])
+    for item in sorted(chosen):
+        sections.setdefault(item.section, []).append(chosen[item])
     return sections
 
 
 def size(text: str) -> int:
+    """Return the text's length in UTF-8 bytes."""
     return len(text.encode())
 
 
 def length_that_fits(text: str, room: int) -> int:
-    """How many characters of the text take no more than `room` bytes once quoted; at least one."""
+    """Return how many characters take at most `room` bytes once quoted. It is at least one."""
     length = min(len(text), max(1, room))
-    while length > 1 and (taken := size(quoted(text[:length]))) > room:
+    while length > 1:
+        taken = size(quoted(text[:length]))
+        if taken <= room:
+            break
         length = max(1, min(length - 1, length * room // taken))
     return length
 
 
 def excerpt(text: str, room: int) -> str:
-    """The text as a quotation, cut short if it would take more than `room` bytes.
+    """Return the text as a quotation, cut short if it would take more than `room` bytes.
 
     Given room, its end is kept too: a question follows a pasted log, and a verdict a report.
     """
-    if length_that_fits(text := text.strip(), room) == len(text):
+    text = text.strip()
+    if length_that_fits(text, room) == len(text):
         return quoted(text)
     ending = ""
     if room >= ROOM_FOR_AN_ENDING:
-        length = length_that_fits(text[: -room - 1 : -1], room // 3)
+        end_reversed = text[-room:][::-1]
+        length = length_that_fits(end_reversed, room // 3)
         ending = "\n" + quoted("…" + text[-length:])
     return quoted(text[: length_that_fits(text, room - size("…" + ending))]) + "…" + ending

@@ -1,4 +1,4 @@
-"""From what someone typed to the terms to look for. Nothing in a query is syntax, but "quotes"."""
+"""Parses a query into the terms to look for. Only "quotes" are syntax; the rest is words."""
 
 import re
 import unicodedata
@@ -22,6 +22,8 @@ _SCRIPT_RUN = re.compile(f"([{UNSPACED}]+)|[^{UNSPACED}\\s]+")
 
 @dataclass(frozen=True)
 class Query:
+    """A parsed query."""
+
     text: str
     terms: tuple[str, ...]  # each is a word, or words in a row; any may match
     phrases: tuple[str, ...]  # the terms that were quoted
@@ -30,38 +32,48 @@ class Query:
 
 
 def parse_query(text: str, now: int) -> Query:
+    """Parse what the user typed. `now` is the time from which "last week" is counted."""
     if len(text) > MAX_QUERY_CHARS:
         raise UserError(
             f"The query has {len(text):,} characters; the limit is {MAX_QUERY_CHARS:,}."
         )
     text = unicodedata.normalize("NFKC", storable(text)).strip()
-    phrases = [" ".join(words) for quoted in _PHRASE.findall(text) if (words := _words(quoted))]
+    phrases = [" ".join(words) for words in map(_words, _PHRASE.findall(text)) if words]
     runs = _SCRIPT_RUN.finditer(_CONTRACTION.sub("", _PHRASE.sub(" ", text)))
-    loose = [forms for run in runs if (forms := list(_forms(run)))]
-    telling = [kept for forms in loose if (kept := list(filter(_is_telling, forms)))]
-    loose = telling if telling or phrases else loose
-    terms = [*phrases, *chain(*loose)]
-    typed = [*phrases, *(forms[0] for forms in loose)]
-    return Query(text, _first(terms), _first(phrases), _first(typed), find_when(text, now))
+    unquoted = [list(_term_forms(run)) for run in runs]
+    significant = [list(filter(_is_significant, forms)) for forms in unquoted]
+    if phrases or any(significant):  # else the stop words are all that there is to look for
+        unquoted = significant
+    return Query(
+        text=text,
+        terms=_distinct([*phrases, *chain.from_iterable(unquoted)]),
+        phrases=_distinct(phrases),
+        typed=_distinct([*phrases, *(forms[0] for forms in unquoted if forms)]),
+        when=find_when(text, now),
+    )
 
 
-def _first(terms: list[str]) -> tuple[str, ...]:
+def _distinct(terms: list[str]) -> tuple[str, ...]:
     return tuple(dict.fromkeys(terms))[:MAX_TERMS]
 
 
-def _is_telling(term: str) -> bool:
+def _is_significant(term: str) -> bool:
     return not STOP_WORDS.issuperset(term.split())
 
 
-def _forms(run: re.Match[str]) -> Iterator[str]:
-    """A path or a compound name counts most when it is found whole, but its parts count too."""
+def _term_forms(run: re.Match[str]) -> Iterator[str]:
+    """Yield the forms in which to look for a run of characters, the typed form first.
+
+    A path or a compound name counts most when it is found whole, but its parts count too.
+    """
     if words := _words(run[0]):
         yield " ".join(words)
     if run[1]:
-        # In these scripts, most words have two characters.
+        # In scripts that are written without spaces, most words have two characters.
         yield from map(" ".join, pairwise(words))
         return
-    if len(parts := _words(split_humps(run[0]))) > 1:
+    parts = _words(split_humps(run[0]))
+    if len(parts) > 1:
         yield " ".join(parts)
         yield from words
     if "_" in run[0] and len(words) > 1:
@@ -69,6 +81,6 @@ def _forms(run: re.Match[str]) -> Iterator[str]:
 
 
 def _words(text: str) -> list[str]:
-    """As the index's tokenizer splits them."""
+    """Split a text into words as the index's tokenizer does."""
     runs = groupby(normalized(text).lower(), lambda char: unicodedata.category(char)[0] in "LNM")
     return ["".join(chars) for is_word, chars in runs if is_word]

@@ -1,4 +1,7 @@
-"""The time that a question names. It is only a preference: memory for dates is poor."""
+"""Finds the time that a query names, such as "last week" or "in March".
+
+The time only raises a hit's rank and never filters, because people remember dates poorly.
+"""
 
 import calendar
 import math
@@ -38,11 +41,13 @@ _RELATIVE = re.compile(
     re.IGNORECASE,
 )
 
-Span = tuple[int, int]
+Span = tuple[int, int]  # a start and an end, in Unix milliseconds
 
 
 @dataclass(frozen=True)
 class When:
+    """The time that a query names."""
+
     spans: tuple[Span, ...]  # several, the latest first, if the year is left open
 
     @property
@@ -50,7 +55,10 @@ class When:
         return self.spans[0]
 
     def closeness(self, at: int) -> float:
-        """1 within a span, and falling away outside it: slower after, as things get told later."""
+        """Return 1 for a time within a span, falling towards 0 outside it.
+
+        It falls more slowly after the span, because things are often talked about later.
+        """
         return max(_closeness(at, *span) for span in self.spans)
 
 
@@ -61,50 +69,57 @@ def _closeness(at: int, start: int, end: int) -> float:
 
 
 def find_when(text: str, now: int) -> When | None:
+    """Return the past time that the text names, or None. A date wins over a relative time."""
     today = datetime.fromtimestamp(now / 1000).astimezone().date()
-    readers: list[tuple[re.Pattern[str], Callable[[dict[str, str], date], list[Span]]]]
-    readers = [*((pattern, _calendar) for pattern in _CALENDAR), (_RELATIVE, _relative)]
-    for pattern, read in readers:
+    parsers: list[tuple[re.Pattern[str], Callable[[dict[str, str], date], list[Span]]]]
+    parsers = [*((pattern, _calendar_spans) for pattern in _CALENDAR), (_RELATIVE, _relative_spans)]
+    for pattern, parse in parsers:
         if match := pattern.search(text):
             parts = {name: part.lower() for name, part in match.groupdict().items() if part}
-            if spans := [span for span in read(parts, today) if span[0] <= now]:
+            if spans := [(start, end) for start, end in parse(parts, today) if start <= now]:
                 return When(tuple(spans))
     return None
 
 
-def _calendar(parts: dict[str, str], today: date) -> list[Span]:
+def _calendar_spans(parts: dict[str, str], today: date) -> list[Span]:
+    """Return the spans for a year, a month or a day. With no year given, one for each year."""
     years = (
         [int(parts["year"])] if "year" in parts else [today.year - n for n in range(_YEARS_BACK)]
     )
     if "month" not in parts:
         return [(month_span(year, 1)[0], month_span(year, 12)[1]) for year in years]
     name = parts["month"]
-    month = int(name) if name.isdecimal() else [m[:3] for m in _MONTHS.split()].index(name[:3]) + 1
+    abbreviations = [each[:3] for each in _MONTHS.split()]
+    month = int(name) if name.isdecimal() else abbreviations.index(name[:3]) + 1
     if not 1 <= month <= 12:
         return []
     if "day" not in parts:
         return [month_span(year, month) for year in years]
     day = int(parts["day"])
     real = (year for year in years if 1 <= day <= calendar.monthrange(year, month)[1])
-    return [_days(date(year, month, day), 1) for year in real]
+    return [_span_of_days(date(year, month, day), 1) for year in real]
 
 
-def _relative(parts: dict[str, str], today: date) -> list[Span]:
+def _relative_spans(parts: dict[str, str], today: date) -> list[Span]:
+    """Return the span for a time such as "yesterday" or "two weeks ago"."""
     if named := parts.get("named"):
-        return [_days(today - timedelta(days=named in ("yesterday", "last night")), 1)]
+        back = 1 if named in ("yesterday", "last night") else 0
+        return [_span_of_days(today - timedelta(days=back), 1)]
     if weekday := parts.get("weekday"):
         back = (today.weekday() - _WEEKDAYS.index(weekday) - 1) % 7 + 1
-        return [_days(today - timedelta(days=back), 1)]
+        return [_span_of_days(today - timedelta(days=back), 1)]
     if period := parts.get("period"):
         # "Last week" is the one before this to some, and the last seven days to others.
         into = {"week": today.weekday(), "month": today.day - 1, "year": today.timetuple().tm_yday}
-        back = into[period] + _DAYS_IN[period] * (parts["which"] != "this")
+        back = into[period]
+        if parts["which"] != "this":
+            back += _DAYS_IN[period]
         length = _DAYS_IN[period] if parts["which"] == "last" else back + 1
-        return [_days(today - timedelta(days=back), length)]
+        return [_span_of_days(today - timedelta(days=back), length)]
     unit = _DAYS_IN[parts["unit"]]
     count = _NUMBERS.get(parts["count"]) or int(parts["count"])
-    return [_days(today - timedelta(days=count * unit + unit // 2), unit)]
+    return [_span_of_days(today - timedelta(days=count * unit + unit // 2), unit)]
 
 
-def _days(first: date, count: int) -> Span:
+def _span_of_days(first: date, count: int) -> Span:
     return start_of(first), start_of(first + timedelta(days=count))

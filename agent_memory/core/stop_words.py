@@ -1,4 +1,4 @@
-"""English words that say nothing of a text's subject."""
+"""The English stop words, which say nothing about a text's subject."""
 
 STOP_WORDS = frozenset(
     """a about after all also am an and any are as at be been being but by can could did do does

@@ -1,4 +1,4 @@
-"""Who is making each call to a server on stdio."""
+"""Identifies the agent, session and directory behind each call to the local MCP server."""
 
 import os
 from collections.abc import Mapping
@@ -20,6 +20,8 @@ from pipeline.projects import checkout_of
 
 
 class Callers:
+    """Identifies callers from a call's metadata, and from what a hook recorded just before it."""
+
     def __init__(self, store: StoreContext, runtime: str | None, identity: str | None) -> None:
         self._store = store
         self._folder = str(store.home.folder)
@@ -27,29 +29,32 @@ class Callers:
         self._identity = identity
         self._directory = str(Path.cwd())
         self._connection = new_id("mcp")
-        self._last_stamped: str | None = None
+        self._last_hook_session: str | None = None
 
-    def of(self, call: types.CallToolRequestParams) -> Caller:
-        """Identify the caller, and have the shelf serve them under the current config."""
+    def identify(self, call: types.CallToolRequestParams) -> Caller:
+        """Return the caller, and set the store to their audience and the current config."""
         meta: Mapping[str, object] = call.meta or {}
         agent, session = mcp_client(self._runtime, meta)
-        traits = AGENTS.get(agent, Agent())
-        known = session if traits.session_meta in meta or traits.server_session() else None
-        if traits.session_meta not in meta:
-            session = self._last_stamped or session
+        adapter = AGENTS.get(agent, Agent())
+        known = session if adapter.session_meta in meta or adapter.server_session() else None
+        if adapter.session_meta not in meta:
+            session = self._last_hook_session or session
         directory = self._directory
-        if stamp := CallContexts(self._folder, call.name, call.arguments or {}).take(known):
-            session = self._last_stamped = stamp[0]
+        from_hook = CallContexts(self._folder, call.name, call.arguments or {}).take(known)
+        if from_hook:
+            session, hook_directory = from_hook
+            self._last_hook_session = session
             # Outside a checkout every folder is a project, and a `cd` should not change ours.
-            directory = stamp[1] if checkout_of(stamp[1]) else directory
+            if checkout_of(hook_directory):
+                directory = hook_directory
         self._store.serve(load_config(self._store.home.config), agent_in(directory, session))
         caller = self._store.caller(directory, agent, session)
         return caller._replace(identity=self._identity, connection=f"{agent}:{self._connection}")
 
     def keep_leases(self, caller: Caller) -> None:
-        """As hooks do, for an agent that has none."""
-        holding = LeaseFile.of(self._folder, caller.session or caller.connection or "")
-        if holding.exists():
+        """Keep the caller's leases alive, as hooks do for the agents that have them."""
+        lease_file = LeaseFile.of(self._folder, caller.session or caller.connection or "")
+        if lease_file.exists():
             programs = AGENTS.get(caller.agent or "", Agent()).programs
-            with holding:
-                holding.keep(programs, WHILE_OPEN_SECONDS, os.getpid())
+            with lease_file:
+                lease_file.keep(programs, WHILE_OPEN_SECONDS, os.getpid())

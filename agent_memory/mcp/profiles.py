@@ -1,4 +1,4 @@
-"""The sets of tools that a server can offer."""
+"""The profiles: the named sets of tools that an MCP server can offer."""
 
 from agent_memory.mcp.code import CODE
 from agent_memory.mcp.history import REPLAY, SEARCH

@@ -1,4 +1,4 @@
-"""What a tool is, and what it is given."""
+"""The definition of an MCP tool, the context that it runs in, and helpers for its schema."""
 
 from collections.abc import Callable
 from dataclasses import dataclass, field
@@ -16,7 +16,7 @@ Arguments = dict[str, Any]
 
 @dataclass(frozen=True)
 class ToolContext:
-    """Where one call is answered."""
+    """The store and the caller for one tool call."""
 
     store: StoreContext
     caller: Caller
@@ -26,6 +26,8 @@ class ToolContext:
 
 @dataclass(frozen=True)
 class Tool:
+    """An MCP tool: its JSON schema, and the function that answers it with text."""
+
     name: str
     description: str
     parameters: dict[str, dict[str, Any]]
@@ -33,7 +35,7 @@ class Tool:
     required: tuple[str, ...] = ()
     read_only: bool = False
     may_be_empty: tuple[str, ...] = ()  # arguments in which "" means something
-    checks_itself: bool = False  # its arguments, with errors of its own
+    checks_itself: bool = False  # `run` validates the arguments, and has its own errors
 
     @property
     def schema(self) -> dict[str, Any]:
@@ -41,6 +43,7 @@ class Tool:
         return {"type": "object", "properties": self.parameters, **required}
 
     def checked(self, given: Arguments) -> Arguments:
+        """Validate the arguments against the schema, and return those that are not empty."""
         if self.checks_itself:
             return given
         # Models often fill an option that they do not want with null or "".
@@ -59,15 +62,17 @@ class Tool:
 
 
 def needed(arguments: Arguments, verb: str, *names: str) -> list[Any]:
-    """Those without which one of a tool's commands or actions cannot be done."""
+    """Return the values of the arguments that a command or action needs, or raise UserError."""
     if missing := [name for name in names if name not in arguments]:
         raise UserError(f"`{verb}` needs {' and '.join(missing)}.")
     return [arguments[name] for name in names]
 
 
 def text(description: str | None = None) -> dict[str, Any]:
+    """Return the JSON schema of a string."""
     return {"type": "string"} | ({"description": description} if description else {})
 
 
 def texts(description: str | None = None) -> dict[str, Any]:
+    """Return the JSON schema of a list of strings."""
     return text(description) | {"type": "array", "items": text()}

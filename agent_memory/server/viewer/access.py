@@ -1,4 +1,4 @@
-"""Which store a page reads: the owner's own, or one of a member's two spaces."""
+"""Opens the store that a viewer page reads: the owner's, or one of a member's two spaces."""
 
 from collections.abc import Awaitable, Callable
 from functools import partial, wraps
@@ -19,7 +19,10 @@ Handler = Callable[[Request, StoreContext], Response]
 
 
 def with_store(handler: Handler) -> Callable[[Request], Awaitable[Response]]:
-    """Makes an endpoint of a plain function. A posted form is in `request.state.form`."""
+    """Make an endpoint of a function that takes a request and a store.
+
+    A posted form is in `request.state.form`.
+    """
 
     @wraps(handler)
     async def endpoint(request: Request) -> Response:
@@ -32,15 +35,20 @@ def with_store(handler: Handler) -> Callable[[Request], Awaitable[Response]]:
 
 
 def member_call(request: Request) -> MemberRequest | None:
+    """Return the signed-in member's request, or None for the server's owner."""
     return MemberRequest.of(request.state.visitor, request.app.state)
 
 
 def caller(request: Request) -> Caller:
+    """Return the signed-in person as the caller of a use case."""
     return Caller(member=request.state.visitor.name)
 
 
 def _in_a_space(handler: Handler, request: Request, call: MemberRequest) -> Response:
-    """The one that `scope` asks for. What an id names may be in the other, so that links work."""
+    """Run the handler in the space that the `scope` parameter asks for.
+
+    If the id in the path is not found there, the other space is tried, so that links work.
+    """
 
     def answer(scope: Scope) -> Response:
         request.state.space = scope

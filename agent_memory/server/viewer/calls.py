@@ -1,7 +1,7 @@
-"""A stored tool call, read back into what it asked for.
+"""Parses a stored tool call into the command, edit or patch that the viewer shows.
 
-It is stored as the tool's name and then `argument: value` lines, with nothing escaped. So a line
-of a long value can look like an argument, and only the arguments named here end one.
+A call is stored as the tool's name and then `argument: value` lines, with nothing escaped. So a
+line of a long value can look like an argument, and only the arguments named here end one.
 """
 
 import re
@@ -16,28 +16,39 @@ from sources.values import decoded, mapping, sequence
 
 SUMMARY_CHARS = 200
 
-_OLD = ("old_string", "old_str", "oldString", "old_text", "oldText", "TargetContent")
-_NEW = ("new_string", "new_str", "newString", "new_text", "newText", "ReplacementContent")
-_WHOLE = ("content", "contents", "file_text", "CodeContent")
-_SEVERAL = ("edits", "ReplacementChunks")
-_SUBJECTS = (
+_OLD_TEXT_KEYS = ("old_string", "old_str", "oldString", "old_text", "oldText", "TargetContent")
+_NEW_TEXT_KEYS = ("new_string", "new_str", "newString", "new_text", "newText", "ReplacementContent")
+_FILE_TEXT_KEYS = ("content", "contents", "file_text", "CodeContent")
+_MULTI_EDIT_KEYS = ("edits", "ReplacementChunks")
+_SUBJECT_KEYS = (
     *COMMAND_KEYS, "pattern", "glob_pattern", "query", "url", *PATH_KEYS, "AbsolutePath",
     "description", "prompt", "Prompt", "task",
 )  # fmt: skip
-_OF_A_COMMAND = (
+_COMMAND_OPTIONS = (
     "timeout", "timeout_ms", "workdir", "run_in_background", "background", "yield_time_ms",
     "max_output_tokens", "Cwd", "WaitMsBeforeAsync",
 )  # fmt: skip
-_OF_AN_EDIT = (
+_EDIT_OPTIONS = (
     "replace_all", "replaceAll", "instruction", "Instruction", "Description", "StartLine",
     "EndLine", "AllowMultiple", "Overwrite", "toolAction", "toolSummary",
 )  # fmt: skip
-_KEYS = (*_OLD, *_NEW, *_WHOLE, *_SEVERAL, *_SUBJECTS, *PATCH_KEYS, *_OF_A_COMMAND, *_OF_AN_EDIT)
+_KEYS = (
+    *_OLD_TEXT_KEYS,
+    *_NEW_TEXT_KEYS,
+    *_FILE_TEXT_KEYS,
+    *_MULTI_EDIT_KEYS,
+    *_SUBJECT_KEYS,
+    *PATCH_KEYS,
+    *_COMMAND_OPTIONS,
+    *_EDIT_OPTIONS,
+)
 _ARGUMENT = re.compile(rf"^({'|'.join(_KEYS)}): ", re.MULTILINE)
 _PATCHED = re.compile(r"^\*\*\* (?:Add|Update|Delete) File: *(.+)", re.MULTILINE)
 
 
 class Part(NamedTuple):
+    """One block of a call as it is shown."""
+
     form: Literal["code", "change", "patch", "arguments"]
     text: str
     language: str = ""  # or a file's path
@@ -46,35 +57,47 @@ class Part(NamedTuple):
 
 @dataclass(frozen=True)
 class Call:
+    """A tool call: the tool's name, a line that sums it up, and the blocks to show."""
+
     tool: str
     summary: str
     parts: list[Part]
 
 
 def read_call(text: str, directory: str | None = None) -> Call:
-    """Paths in the summary are relative to `directory`."""
+    """Parse a stored tool call. Paths in the summary are made relative to `directory`."""
     tool, _, body = text.partition("\n")
-    given = _arguments(body)
-    path = _take(dict(given), PATH_KEYS) or ""
+    subject, parts = _subject_and_parts(body)
+    subject = subject[: 2 * SUMMARY_CHARS]
+    if directory:
+        subject = subject.replace(f"{directory}/", "")
+    summary = one_line(subject)[:SUMMARY_CHARS]
+    return Call(tool=one_line(tool[:SUMMARY_CHARS]), summary=summary, parts=parts)
+
+
+def _subject_and_parts(body: str) -> tuple[str, list[Part]]:
+    """Read the arguments as a patch, an edit or a command, or else leave them as they are."""
     if patched := _PATCHED.findall(body):
         patch = re.sub(r"\A\w+: (?=\*\*\* Begin Patch)", "", body)
-        subject, parts = ", ".join(patched), [Part("patch", patch, patched[0])]
-    elif path and (parts := list(_changes(given, path))):
-        subject = _take(given, PATH_KEYS) or path
-        parts += _listed(given)
-    elif (command := _take(given, COMMAND_KEYS)) and not path:
-        subject = command_line(decoded(command)) or command
-        parts = [Part("code", subject, "bash"), *_listed(given)]
-    else:
-        subject = (_take(_arguments(body), _SUBJECTS) or "").partition("\n")[0] or body
-        parts = [Part("arguments", body)] * bool(body)
-    subject = subject[: 2 * SUMMARY_CHARS]
-    subject = subject.replace(f"{directory}/", "") if directory else subject
-    return Call(one_line(tool[:SUMMARY_CHARS]), one_line(subject)[:SUMMARY_CHARS], parts)
+        return ", ".join(patched), [Part("patch", patch, language=patched[0])]
+
+    given = _split_arguments(body)
+    path = _pop_first(dict(given), PATH_KEYS)
+    if path:
+        if changes := list(_pop_changes(given, path)):
+            _pop_first(given, PATH_KEYS)
+            return path, changes + _argument_parts(given)
+    elif command := _pop_first(given, COMMAND_KEYS):
+        line = command_line(decoded(command)) or command
+        return line, [Part("code", line, language="bash"), *_argument_parts(given)]
+
+    subject = _pop_first(_split_arguments(body), _SUBJECT_KEYS) or ""
+    first_line, _, _ = subject.partition("\n")
+    return first_line or body, [Part("arguments", body)] if body else []
 
 
-def _arguments(body: str) -> dict[str, str]:
-    """What comes before the first known one has no name."""
+def _split_arguments(body: str) -> dict[str, str]:
+    """Return the arguments by name. Text before the first known one has the name ""."""
     starts = {"": (0, 0)}
     for found in _ARGUMENT.finditer(body):
         if found[1] not in starts and _may_follow(starts.keys(), found[1]):
@@ -85,31 +108,42 @@ def _arguments(body: str) -> dict[str, str]:
 
 
 def _may_follow(seen: Set[str], key: str) -> bool:
-    """Once a file's text has begun, only what an edit still lacks can end it."""
-    if seen.isdisjoint((*_OLD, *_NEW, *_WHOLE)):
+    """Return whether a line that starts with `key` begins a new argument.
+
+    Once a file's text has begun, only an argument that the edit still lacks can end it.
+    """
+    if seen.isdisjoint((*_OLD_TEXT_KEYS, *_NEW_TEXT_KEYS, *_FILE_TEXT_KEYS)):
         return True
-    lacking = [PATH_KEYS, _OLD, _NEW] if seen.isdisjoint(_WHOLE) else [PATH_KEYS]
-    return key in _OF_AN_EDIT or any(key in keys and seen.isdisjoint(keys) for keys in lacking)
+    lacking = (
+        [PATH_KEYS, _OLD_TEXT_KEYS, _NEW_TEXT_KEYS]
+        if seen.isdisjoint(_FILE_TEXT_KEYS)
+        else [PATH_KEYS]
+    )
+    return key in _EDIT_OPTIONS or any(key in keys and seen.isdisjoint(keys) for keys in lacking)
 
 
-def _take(given: dict[str, str], keys: tuple[str, ...]) -> str | None:
+def _pop_first(given: dict[str, str], keys: tuple[str, ...]) -> str | None:
+    """Remove and return the first of these arguments that is given."""
     return next((given.pop(key) for key in keys if key in given), None)
 
 
-def _changes(given: dict[str, str], path: str) -> Iterator[Part]:
-    """Those that it finds are taken out of `given`."""
-    if given.keys() & _OLD and given.keys() & _NEW:
-        yield Part("change", _take(given, _NEW) or "", path, _take(given, _OLD) or "")
-    elif (whole := _take(given, _WHOLE)) is not None:
-        yield Part("change", whole, path)
-    elif key := next((key for key in _SEVERAL if key in given), None):
+def _pop_changes(given: dict[str, str], path: str) -> Iterator[Part]:
+    """Yield the changes that an edit makes, and remove their arguments from `given`."""
+    if given.keys() & _OLD_TEXT_KEYS and given.keys() & _NEW_TEXT_KEYS:
+        new = _pop_first(given, _NEW_TEXT_KEYS) or ""
+        yield Part("change", new, language=path, old=_pop_first(given, _OLD_TEXT_KEYS) or "")
+    elif given.keys() & _FILE_TEXT_KEYS:
+        yield Part("change", _pop_first(given, _FILE_TEXT_KEYS) or "", language=path)
+    elif key := next((key for key in _MULTI_EDIT_KEYS if key in given), None):
         edits = [mapping(each) for each in sequence(decoded(given[key]))]
-        parts = [p for each in edits for p in _changes({k: str(v) for k, v in each.items()}, path)]
-        if len(parts) == len(edits) > 0:
+        parts: list[Part] = []
+        for edit in edits:
+            parts += _pop_changes({name: str(value) for name, value in edit.items()}, path)
+        if edits and len(parts) == len(edits):
             del given[key]
             yield from parts
 
 
-def _listed(given: dict[str, str]) -> list[Part]:
+def _argument_parts(given: dict[str, str]) -> list[Part]:
     text = "\n".join(f"{key}: {value}" if key else value for key, value in given.items()).strip()
-    return [Part("arguments", text)] * bool(text)
+    return [Part("arguments", text)] if text else []

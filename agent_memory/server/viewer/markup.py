@@ -1,4 +1,4 @@
-"""Stored text as HTML. Nothing in it becomes a tag, an image or a link that could run."""
+"""Renders stored text as HTML. Nothing in the text becomes a tag, an image or a script link."""
 
 import difflib
 import re
@@ -34,7 +34,7 @@ LANGUAGES = (
     "javascript", "json", "jsx", "kotlin", "lua", "php", "python", "ruby", "rust", "sql", "swift",
     "toml", "tsx", "typescript", "xml", "yaml",
 )  # fmt: skip
-_STAND_INS = {"c": "csharp", "cpp": "csharp"}  # their own lexers do, on a page of blank lines
+_SUBSTITUTE_LEXERS = {"c": "csharp", "cpp": "csharp"}  # their own lexers run away on blank lines
 _STYLES = {
     Comment: "comment", Keyword: "keyword", Operator.Word: "keyword", String: "string",
     Number: "number", Keyword.Constant: "number", Name.Builtin: "number", Name.Function: "name",
@@ -49,23 +49,29 @@ _PATCH_HEADING = re.compile(r"\*\*\* |@@|\+\+\+ |--- |diff |index ")
 
 
 class Typesetter:
-    """For one page. `found` is what a search matched, which is marked."""
+    """Renders Markdown, code and diffs for one page, marking what the pattern `found` matches.
+
+    Once the page has used `CPU_SECONDS`, the rest is rendered as plain text.
+    """
 
     def __init__(self, found: re.Pattern[str] | None = None) -> None:
         self.found = found
         self._deadline = time.thread_time() + CPU_SECONDS
 
     def markdown(self, text: str) -> Markup:
+        """Render a message. What comes after `MAX_RICH_CHARS` is shown as plain text."""
         text = printable(text)
-        end = 0 if self._is_spent else _end_of_rich_part(text)
+        end = 0 if self._is_out_of_time else _end_of_rich_part(text)
         rich, rest = text[:end], text[end:]
         lines = rich.splitlines()
         cells = len(lines) * max((line.count("|") for line in lines), default=0)
         html = _parser(cells <= MAX_TABLE_CELLS).render(rich, {"typesetter": self})
-        return Markup(html + f'<p class="verbatim">{self._escaped(rest)}</p>' * bool(rest))
+        if rest:
+            html += f'<p class="verbatim">{self._escape_and_mark(rest)}</p>'
+        return Markup(html)
 
     def excerpt(self, text: str) -> Markup:
-        """A line cut out of some Markdown, of which only code and bold text still make sense."""
+        """Render a line cut from Markdown, in which only code and bold text still make sense."""
         parts = _CODE_OR_BOLD.split(printable(text))
         forms = cycle(map(Markup, ("{}", "<code>{}</code>", "<b>{}</b>")))
         return Markup().join(
@@ -73,65 +79,80 @@ class Typesetter:
         )
 
     def marked(self, text: str) -> Markup:
-        return Markup(self._escaped(text))
+        """Render plain text, with the search's matches marked."""
+        return Markup(self._escape_and_mark(text))
 
     def code(self, text: str, language: str = "") -> Markup:
-        """`language` is a name, or a file's path."""
-        lines = self._coloured(printable(text).rstrip().split("\n"), language)
+        """Render a block of code. `language` is a language's name or a file's path."""
+        lines = self._highlight_syntax(printable(text).rstrip().split("\n"), language)
         return Markup("<pre><code>" + "\n".join(lines) + "</code></pre>")
 
     def arguments(self, text: str) -> Markup:
-        """A tool call's lines of `name: value`."""
-        html = self._escaped(printable(text).rstrip())
+        """Render a tool call's lines of `name: value`."""
+        html = self._escape_and_mark(printable(text).rstrip())
         html = _ARGUMENT_NAME.sub(r'<span class="muted">\g<0></span>', html)
         return Markup(f"<pre><code>{html}</code></pre>")
 
     def difference(self, old: str, new: str, language: str = "") -> Markup:
+        """Render the changes from one text to another."""
         before, after = printable(old).splitlines(), printable(new).splitlines()
-        return self._lines(list(_compared(before, after, self._is_spent)), language)
+        return self._diff_html(list(_diff_lines(before, after, self._is_out_of_time)), language)
 
     def patch(self, text: str, language: str = "") -> Markup:
-        """A unified diff, or one in the format of `apply_patch`."""
+        """Render a unified diff, or one in the format of `apply_patch`."""
         rows = [
-            ("", line) if _PATCH_HEADING.match(line) or line[:1] not in "+- " else _signed(line)
+            ("", line) if _PATCH_HEADING.match(line) or line[:1] not in "+- " else _split_sign(line)
             for line in printable(text).rstrip().split("\n")
             if line not in ("*** Begin Patch", "*** End Patch")
         ]
-        return self._lines(rows, language)
+        return self._diff_html(rows, language)
 
-    def _lines(self, rows: Sequence[tuple[str, str]], language: str) -> Markup:
-        """Each has a sign, or none if it is a heading. Each side is coloured on its own."""
+    def _diff_html(self, rows: Sequence[tuple[str, str]], language: str) -> Markup:
+        """Render rows of a sign and a line. A heading has no sign.
+
+        The old and the new text are each highlighted on their own.
+        """
         old, new = (
-            iter(self._coloured([line for sign, line in rows if sign in (side, " ")], language))
+            iter(
+                self._highlight_syntax(
+                    [line for sign, line in rows if sign in (side, " ")], language
+                )
+            )
             for side in "-+"
         )
         html = []
         for sign, line in rows:
             if sign == " ":
                 next(old)
-            shown = next(old if sign == "-" else new) if sign else self._escaped(line)
+            shown = next(old if sign == "-" else new) if sign else self._escape_and_mark(line)
             html.append(f'<span class="line {_LINE_KINDS[sign]}"><i>{sign}</i>{shown}\n</span>')
         return Markup(f'<pre class="diff"><code>{"".join(html)}</code></pre>')
 
-    def _coloured(self, lines: list[str], language: str) -> list[str]:
-        """The HTML of each line."""
+    def _highlight_syntax(self, lines: list[str], language: str) -> list[str]:
+        """Return the HTML of each line."""
         source = "\n".join(lines)
         fits = len(source) <= MAX_RICH_CHARS and all(len(line) <= MAX_LEXED_LINE for line in lines)
-        if fits and not self._is_spent and (lexer := _lexer(language)):
-            tokens = takewhile(lambda _: not self._is_spent, lexer.get_tokens(source + "\n"))
+        if fits and not self._is_out_of_time and (lexer := _lexer(language)):
+            tokens = takewhile(lambda _: not self._is_out_of_time, lexer.get_tokens(source + "\n"))
             runs = groupby(tokens, lambda token: _style(token[0]))
-            html = "".join(self._styled("".join(t for _, t in run), style) for style, run in runs)
-            if len(coloured := html.split("\n")) > len(lines):  # it got to the final newline
+            html = "".join(
+                self._style_span("".join(text for _, text in run), style) for style, run in runs
+            )
+            coloured = html.split("\n")
+            if len(coloured) > len(lines):  # the lexer got to the final newline
                 return coloured[: len(lines)]
-        return self._escaped(source).split("\n") if lines else []
+        return self._escape_and_mark(source).split("\n") if lines else []
 
-    def _styled(self, text: str, style: str) -> str:
-        lines = self._escaped(text).split("\n")
-        return "\n".join(f'<span class="{style}">{x}</span>' if style and x else x for x in lines)
+    def _style_span(self, text: str, style: str) -> str:
+        lines = self._escape_and_mark(text).split("\n")
+        return "\n".join(
+            f'<span class="{style}">{line}</span>' if style and line else line for line in lines
+        )
 
-    def _escaped(self, text: str) -> str:
-        """No mark spans lines, so each line can stand alone."""
-        parts, end = list[str](), 0
+    def _escape_and_mark(self, text: str) -> str:
+        """Escape text and mark its matches. No mark spans lines, so each line stands alone."""
+        parts: list[str] = []
+        end = 0
         for match in islice(self.found.finditer(text), MAX_MARKS) if self.found else ():
             inner = escape(match[0]).replace("\n", "</mark>\n<mark>")
             parts += [escape(text[end : match.start()]), f"<mark>{inner}</mark>"]
@@ -139,7 +160,7 @@ class Typesetter:
         return "".join([*parts, escape(text[end:])])
 
     @property
-    def _is_spent(self) -> bool:
+    def _is_out_of_time(self) -> bool:
         return time.thread_time() > self._deadline
 
 
@@ -154,24 +175,27 @@ def _style(kind: Any) -> str:
     return next((_STYLES[each] for each in reversed(kind.split()) if each in _STYLES), "")
 
 
-def _signed(line: str) -> tuple[str, str]:
+def _split_sign(line: str) -> tuple[str, str]:
     return line[:1] or " ", line[1:]
 
 
-def _compared(before: list[str], after: list[str], in_haste: bool) -> Iterator[tuple[str, str]]:
-    head = _shared_lines(before, after)
-    tail = _shared_lines(before[head:][::-1], after[head:][::-1])
+def _diff_lines(
+    before: list[str], after: list[str], is_out_of_time: bool
+) -> Iterator[tuple[str, str]]:
+    """Yield a diff's rows. If comparing would take too long, all lines count as replaced."""
+    head = _common_prefix_length(before, after)
+    tail = _common_prefix_length(before[head:][::-1], after[head:][::-1])
     start, end = max(0, head - CONTEXT_LINES), max(0, tail - CONTEXT_LINES)
     before, after = before[start : len(before) - end], after[start : len(after) - end]
-    if in_haste or max(len(before), len(after)) > MAX_COMPARED_LINES:
+    if is_out_of_time or max(len(before), len(after)) > MAX_COMPARED_LINES:
         yield from (("-", line) for line in before)
         yield from (("+", line) for line in after)
         return
     for line in islice(difflib.unified_diff(before, after, n=CONTEXT_LINES), 3, None):
-        yield ("", "⋯") if line.startswith("@@") else _signed(line)
+        yield ("", "⋯") if line.startswith("@@") else _split_sign(line)
 
 
-def _shared_lines(one: list[str], other: list[str]) -> int:
+def _common_prefix_length(one: list[str], other: list[str]) -> int:
     differing = (n for n, (a, b) in enumerate(zip(one, other, strict=False)) if a != b)
     return next(differing, min(len(one), len(other)))
 
@@ -183,9 +207,9 @@ def _lexer(language: str) -> Lexer | None:
 
 @cache
 def _names() -> dict[str, str]:
-    """Each language, by its other names and by its files' patterns."""
+    """Return each language's lexer name, by its aliases and by its file patterns."""
     return {
-        spelling: _STAND_INS.get(aliases[0], aliases[0])
+        spelling: _SUBSTITUTE_LEXERS.get(aliases[0], aliases[0])
         for _, aliases, patterns, _ in get_all_lexers(plugins=False)
         if aliases and aliases[0] in LANGUAGES
         for spelling in (*aliases, *patterns)
@@ -222,7 +246,7 @@ def _fence(_: RendererHTML, tokens: list[Token], at: int, options: Any, env: Any
 
 
 def _link(_: RendererHTML, tokens: list[Token], at: int, options: Any, env: Any) -> str:
-    """One to a file or to this server leads nowhere, but still shows where it pointed."""
+    """Render a link. One to a file or to this server leads nowhere, but shows its target."""
     url = str(tokens[at].attrs["href"])
     if _SAFE_LINK.match(url):
         return f'<a href="{escape(url)}" title="{escape(url)}" rel="noreferrer nofollow">'
@@ -235,6 +259,6 @@ def _image(_: RendererHTML, tokens: list[Token], at: int, options: Any, env: Any
 
 
 def _cell(_: RendererHTML, tokens: list[Token], at: int, options: Any, env: Any) -> str:
-    """By a class, as the content security policy allows no `style`."""
+    """Render a table cell, aligned by a class: the content security policy allows no `style`."""
     side = str(tokens[at].attrs.get("style", "")).removeprefix("text-align:")
     return f'<{tokens[at].tag} class="{side}">' if side else f"<{tokens[at].tag}>"

@@ -1,4 +1,4 @@
-"""What the viewer's pages share: links, filters, and how agents and times are shown."""
+"""Helpers that the viewer's pages share: rendering, links, parameters and filter choices."""
 
 from collections import Counter
 from collections.abc import Iterable
@@ -30,12 +30,14 @@ CUSTOM_HUES = 3  # after those of the built-in agents
 
 
 class Choice(NamedTuple):
+    """An option of a drop-down list."""
+
     value: str
     label: str
 
 
 class View:
-    """Templates have it as `view`."""
+    """The helpers that templates call through the variable `view`."""
 
     def __init__(self, request: Request, store: StoreContext) -> None:
         self.request = request
@@ -46,27 +48,33 @@ class View:
         self.parsed = from_rfc3339
 
     def here(self, **changes: object) -> str:
-        """This page's address with other parameters. Empty ones are left out."""
+        """Return this page's address with some parameters changed. Empty ones are left out."""
         return self.link(self.request.scope["path"], **{**self.request.query_params, **changes})
 
     def session(self, name: str, /, **query: object) -> str:
+        """Return the address of a session's page."""
         return self.link("/sessions", name, **query)
 
     def hue(self, agent: str) -> str:
-        """A class, which gives the agent the same colour everywhere."""
+        """Return the CSS class that gives an agent the same colour everywhere."""
         is_known = agent in BUILT_IN
         number = BUILT_IN.index(agent) if is_known else len(BUILT_IN) + digest(agent) % CUSTOM_HUES
         return f"hue-{number % HUES}"
 
     def day(self, day: date) -> str:
+        """Return a day in words, such as "Today" or "Mon 2 Mar"."""
         today = day_of(self.now)
-        named = {0: "Today", 1: "Yesterday"}.get((today - day).days)
-        return named or f"{day:%a} {day.day} {day:%b}" + f" {day.year}" * (day.year != today.year)
+        if named := {0: "Today", 1: "Yesterday"}.get((today - day).days):
+            return named
+        spelled = f"{day:%a} {day.day} {day:%b}"
+        return spelled if day.year == today.year else f"{spelled} {day.year}"
 
     def moment(self, at: int | None) -> str:
+        """Return a day and a time, such as "Today, 09:30"."""
         return f"{self.day(day_of(at))}, {local_time(at, '%H:%M')}"
 
     def ago(self, at: int) -> str:
+        """Return how long ago a time was or, after a week, its day."""
         if self.now - at >= 7 * DAY:
             return self.day(day_of(at))
         return "just now" if self.now - at < MINUTE else f"{duration(self.now - at)} ago"
@@ -75,32 +83,36 @@ class View:
 def show(
     request: Request, store: StoreContext, template: str, status: int = 200, /, **context: object
 ) -> Response:
+    """Render a page's template, giving it `view` and `typeset` as well as `context`."""
     shared: dict[str, object] = {"view": View(request, store), "typeset": Typesetter()}
     return render(request, template, status, **shared | context)
 
 
 def link(path: str, name: str | None = None, /, **query: object) -> str:
+    """Return the address of `path`, or of `name` below it. Empty parameters are left out."""
     address = quote(path, "/:") + ("" if name is None else "/" + quote(name, ":"))
     given = urlencode({key: value for key, value in query.items() if value})
     return f"{address}?{given}" if given else address
 
 
 def link_in(request: Request, path: str, name: str | None = None, /, **query: object) -> str:
-    """It stays in the space that a member is looking at."""
+    """Return an address as `link` does, which stays in the space that a member is viewing."""
     is_private = getattr(request.state, "space", None) == "private"
-    return link(path, name, **query | {"scope": "private" * is_private})
+    return link(path, name, **query | {"scope": "private" if is_private else None})
 
 
 def day_of(at: int | None) -> date:
+    """Return the local date of a time."""
     return date.fromisoformat(local_time(at, "%Y-%m-%d"))
 
 
 def parameter(request: Request, name: str) -> str | None:
+    """Return a query parameter without surrounding space, or None if it is empty."""
     return request.query_params.get(name, "").strip() or None
 
 
 def number(given: object, default: int) -> int:
-    """From an address or a form."""
+    """Parse a whole number from a query parameter or a form field. Raises UserError."""
     if given is None:
         return default
     if not (str(given).isascii() and str(given).isdigit() and len(str(given)) < 10):
@@ -109,6 +121,7 @@ def number(given: object, default: int) -> int:
 
 
 def located(history: History, id: str) -> tuple[SessionRow, TurnRow | None]:
+    """Return the session and turn that an id names, or answer 404."""
     try:
         return find(history, id)
     except UserError:
@@ -117,13 +130,19 @@ def located(history: History, id: str) -> tuple[SessionRow, TurnRow | None]:
 
 
 def project_choices(projects: Iterable[str | None]) -> list[Choice]:
-    """By their short names, but for those that share one."""
+    """Return projects as options, labelled with their short names where those are unique."""
     distinct = sorted(filter(None, set(projects)), key=lambda each: project_name(each).lower())
     names = Counter(map(project_name, distinct))
-    return [Choice(p, project_name(p) if names[project_name(p)] == 1 else p) for p in distinct]
+    return [
+        Choice(
+            project, label=project_name(project) if names[project_name(project)] == 1 else project
+        )
+        for project in distinct
+    ]
 
 
 def filter_choices(history: History) -> dict[str, list[Choice]]:
+    """Return the options of the project and agent filters."""
     pairs = history.agents_and_projects()
     return {
         "projects": project_choices(project for _, project in pairs),

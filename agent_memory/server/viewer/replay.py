@@ -1,4 +1,4 @@
-"""A session's pages, and single turns."""
+"""The viewer's pages for a session, and for single turns."""
 
 from functools import partial
 from typing import NamedTuple
@@ -19,7 +19,7 @@ from agent_memory.server.viewer.transcript import (
     MESSAGE_CHARS,
     Transcript,
     Window,
-    in_full,
+    load_in_full,
     single_step,
 )
 from agent_memory.store.context import StoreContext
@@ -29,26 +29,33 @@ from sinks.rows import SessionRow, TurnRow
 PROMPTS_EACH_SIDE = 5
 
 
-class Prompt(NamedTuple):
+class PromptLink(NamedTuple):
+    """An entry in the list of the user's prompts beside a session."""
+
     ref: str
     text: str
-    is_here: bool
+    is_here: bool  # it is on this page
 
 
 @with_store
 def replay(request: Request, store: StoreContext) -> Response:
-    """With `seen`, the answer is 204 while the page would be the same as it was then."""
+    """Show a page of a session.
+
+    A page that follows a live session sends its version as `seen`, and gets 204 while nothing has
+    changed.
+    """
     with store.reading() as history:
         session, _ = located(history, request.path_params["id"])
         if parameter(request, "seen") and session.name != request.path_params["id"]:
             raise HTTPException(404)  # forgotten, and this is another whose id starts the same
-        children, state = history.children_of(session), store.state(session)
+        children = history.children_of(session)
+        state = store.state(session)
         is_capturing = bool(session.author) or _is_capturing(store)  # a member's is uploaded
         newest = max(each.seq for each in (session, *children))
         version = f"{newest}-{len(children)}-{state}-{is_capturing:d}"
         if parameter(request, "seen") == version:
             return Response(status_code=204)
-        cited = _cited(request, "turn", history, session)
+        cited = _turn_in_parameter(request, "turn", history, session)
         window = _window(request, history, session, cited, state == "active")
         focus = window.step_of(cited)
         terms = parse_query(parameter(request, "q") or "", store.clock()).terms
@@ -61,7 +68,7 @@ def replay(request: Request, store: StoreContext) -> Response:
             parent=history.parent_of(session),
             children=children,
             window=window,
-            focus=in_full(history, focus) if focus else None,
+            focus=load_in_full(history, focus) if focus else None,
             dated=window.first_of_each_day(),
             prompts=_prompts(history, window),
             version=version,
@@ -79,29 +86,38 @@ def _is_capturing(store: StoreContext) -> bool:
 def _window(
     request: Request, history: History, session: SessionRow, focus: TurnRow | None, is_active: bool
 ) -> Window:
-    start, end = (_cited(request, name, history, session) for name in ("from", "before"))
-    at, beyond = partial(Transcript, history, session), session.last_position + 1
+    """Return the steps that the request's parameters ask for."""
+    start, end = (
+        _turn_in_parameter(request, name, history, session) for name in ("from", "before")
+    )
+    at = partial(Transcript, history, session)
+    beyond = session.last_position + 1
     if parameter(request, "seen"):
-        grown = at(start.position).onward(LIVE_PAGES) if start else None
+        grown = at(start.position).forward(LIVE_PAGES) if start else None
         return grown if grown and not grown.later else at(beyond).backward()
     if start:
-        return at(start.position).onward()
+        return at(start.position).forward()
     if end:
         return at(end.position).backward()
     if focus:
         return at(focus.position).around()
     is_last = (parameter(request, "page") or ("last" if is_active else "first")) == "last"
-    return at(beyond).backward() if is_last else at(0).onward()
+    return at(beyond).backward() if is_last else at(0).forward()
 
 
-def _cited(request: Request, name: str, history: History, session: SessionRow) -> TurnRow | None:
-    """None too for a turn that has since been forgotten: its session is still worth showing."""
+def _turn_in_parameter(
+    request: Request, name: str, history: History, session: SessionRow
+) -> TurnRow | None:
+    """Return the turn of this session that a query parameter cites, or None.
+
+    A forgotten turn gives None too, because its session is still worth showing.
+    """
     cited = history.turns_cited(parameter(request, name) or "")
     return next((turn for owner, turn in cited if owner.id == session.id), None)
 
 
-def _prompts(history: History, window: Window) -> list[Prompt]:
-    """What the person said on this page and near it."""
+def _prompts(history: History, window: Window) -> list[PromptLink]:
+    """Return links to what the user said on this page and near it."""
     before, here, after = (
         [step for step in steps if step.turn.kind == "user" and not step.lineage]
         for steps in (window.before, window.steps, window.after)
@@ -109,36 +125,40 @@ def _prompts(history: History, window: Window) -> list[Prompt]:
     steps = [*before[-PROMPTS_EACH_SIDE:], *here, *after[:PROMPTS_EACH_SIDE]]
     texts = history.texts(step.turn for step in steps)
     return [
-        Prompt(step.ref, one_line(text[:200]), step in here)
+        PromptLink(step.ref, one_line(text[:200]), step in here)
         for step, (_, text) in zip(steps, texts, strict=True)
     ]
 
 
 @with_store
 def turn(request: Request, store: StoreContext) -> Response:
-    """A link that lasts, wherever the session's pages come to divide."""
+    """Redirect to the page that now holds a turn, so that a link to a turn lasts."""
     with store.reading() as history:
-        ref = ref_of(*(cited := _turn(request, history)))
-    address = link_in(request, "/sessions", cited[0].name, turn=ref, q=parameter(request, "q"))
+        session, cited = _turn_in_path(request, history)
+    ref = ref_of(session, cited)
+    address = link_in(request, "/sessions", session.name, turn=ref, q=parameter(request, "q"))
     return RedirectResponse(f"{address}#{ref}", 303)
 
 
 @with_store
 def fold(request: Request, store: StoreContext) -> Response:
-    """What goes inside a fold that was too large to be sent with its page."""
+    """Show the inside of a folded step that was too large to send with its page."""
     with store.reading() as history:
-        step = single_step(history, *_turn(request, history))
+        session, cited = _turn_in_path(request, history)
+        step = single_step(history, session, cited)
     return show(request, store, "fold.html", step=step)
 
 
 @with_store
 def plain_text(request: Request, store: StoreContext) -> Response:
+    """Send a turn's whole text as plain text."""
     with store.reading() as history:
-        [(_, text)] = history.texts([_turn(request, history)[1]])
+        _, cited = _turn_in_path(request, history)
+        [(_, text)] = history.texts([cited])
     return PlainTextResponse(text)
 
 
-def _turn(request: Request, history: History) -> tuple[SessionRow, TurnRow]:
+def _turn_in_path(request: Request, history: History) -> tuple[SessionRow, TurnRow]:
     session, cited = located(history, request.path_params["ref"])
     if cited is None:
         raise HTTPException(404, "That names a session, not a turn.")

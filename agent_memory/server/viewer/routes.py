@@ -1,4 +1,4 @@
-"""Every page of the viewer. The server puts them all behind sign-in."""
+"""The routes of the viewer's pages. The server puts them all behind sign-in."""
 
 from starlette.routing import Route
 

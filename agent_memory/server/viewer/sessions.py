@@ -1,6 +1,7 @@
-"""The list of sessions, and the chart of activity above it."""
+"""The viewer's list of sessions, and the chart of activity above it."""
 
 from collections import Counter, defaultdict
+from dataclasses import replace
 from datetime import date, timedelta
 from functools import cache
 from itertools import groupby
@@ -22,22 +23,23 @@ CHART_DAYS = 70
 
 
 class Chart(NamedTuple):
+    """The number of messages on each day."""
+
     days: dict[date, Counter[str]]  # messages, by agent
     totals: Counter[str]
-    peak: int
+    peak: int  # the messages on the busiest day
 
 
 @with_store
 def sessions(request: Request, store: StoreContext) -> Response:
+    """Show a page of sessions, newest first and grouped by day."""
     project, agent, day = (parameter(request, name) for name in ("project", "agent", "day"))
     start = number(parameter(request, "skip"), 0)
+    service = SearchService(store)
+    filters = Filters(project=project, agent=agent)
     with store.reading() as history:
-        charted = SearchService(store).recent(
-            history, Filters(project, agent), None, subagents=True
-        )
-        listed = SearchService(store).recent(
-            history, Filters(project, agent, since=day, until=day), None
-        )
+        charted = service.recent(history, filters, limit=None, subagents=True)
+        listed = service.recent(history, replace(filters, since=day, until=day), limit=None)
         shown = listed[start : start + SESSIONS_PER_PAGE]
         by_day = groupby(shown, lambda session: day_of(session.updated_at))
         return show(
@@ -46,20 +48,22 @@ def sessions(request: Request, store: StoreContext) -> Response:
             "sessions.html",
             history=history,
             pages=(start, SESSIONS_PER_PAGE, len(listed)),
-            days=[(day, list(those)) for day, those in by_day],
+            days=[(day, list(on_that_day)) for day, on_that_day in by_day],
             chart=_chart(history, charted, day_of(store.clock())) if charted else None,
             choices=filter_choices(history),
         )
 
 
 def _chart(history: History, charted: list[SessionRow], today: date) -> Chart:
-    """It ends today, unless that would leave it empty."""
+    """Count messages by day and agent. The chart ends today, unless it would then be empty."""
     latest = day_of(charted[0].updated_at)
     last = today if 0 <= (today - latest).days < CHART_DAYS else latest
     span = [last - timedelta(days=back) for back in reversed(range(CHART_DAYS))]
-    agents, day_at = {session.id: session.agent for session in charted}, cache(day_of)
+    agents = {session.id: session.agent for session in charted}
+    day_at = cache(day_of)
     counts = defaultdict[date, Counter[str]](Counter)
     for session, at, messages in history.activity(charted, start_of(span[0])):
         counts[day_at(at)][agents[session]] += messages
     days = {day: counts[day] for day in span}
-    return Chart(days, sum(days.values(), Counter()), max(c.total() for c in days.values()))
+    peak = max(by_agent.total() for by_agent in days.values())
+    return Chart(days=days, totals=sum(days.values(), Counter()), peak=peak)

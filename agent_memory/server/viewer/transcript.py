@@ -1,4 +1,4 @@
-"""One page of a session: which turns, paired and grouped as they are shown."""
+"""Selects the turns for one viewer page of a session, and pairs tool calls with results."""
 
 from bisect import bisect_right
 from collections.abc import Iterator
@@ -32,7 +32,7 @@ class Step:
     session: SessionRow
     turn: TurnRow
     result: TurnRow | None = None
-    subagents: list[SessionRow] = field(default_factory=list)  # those that began next
+    subagents: list[SessionRow] = field(default_factory=list)  # those that began after this step
 
     @property
     def turns(self) -> list[TurnRow]:
@@ -48,6 +48,7 @@ class Step:
 
     @property
     def is_small(self) -> bool:
+        """Whether the step's text is sent with its page, rather than when it is opened."""
         return sum(turn.size for turn in self.turns) <= FOLDED_CHARS
 
     @property
@@ -56,87 +57,108 @@ class Step:
 
     @property
     def lineage(self) -> str:
-        flags = self.turn.flags
-        return "abandoned" if flags & ABANDONED else "inherited" if flags & INHERITED else ""
+        """The word for a turn that was rewound or copied from a parent session, else ""."""
+        if self.turn.flags & ABANDONED:
+            return "abandoned"
+        return "inherited" if self.turn.flags & INHERITED else ""
 
     @cached_property
     def call(self) -> Call:
         return read_call(self.turn.text, self.session.cwd)
 
     def holds(self, turn: TurnRow | None) -> bool:
+        """Return whether the turn is this step's own turn or its result."""
         return turn is not None and any(turn.id == each.id for each in self.turns)
 
 
 class Window(NamedTuple):
+    """The steps on one page, and what lies on each side of it."""
+
     steps: list[Step]
-    before: list[Step]  # the nearest
+    before: list[Step]  # only the nearest steps
     after: list[Step]
-    earlier: int  # how many turns in all
+    earlier: int  # how many turns come before the page
     later: int
 
     def runs(self) -> list[tuple[str, list[Step]]]:
-        """Consecutive steps of the same lineage."""
+        """Group consecutive steps that have the same lineage."""
         return [(name, list(run)) for name, run in groupby(self.steps, lambda step: step.lineage)]
 
     def first_of_each_day(self) -> set[Step]:
-        """Of the messages that are not folded away."""
+        """Return each day's first message, among those that are not folded away."""
         messages = (step for step in self.steps if step.is_message and not step.lineage)
         return {
             next(day) for _, day in groupby(messages, lambda step: local_time(step.turn.at, "%F"))
         }
 
     def step_of(self, turn: TurnRow | None) -> Step | None:
+        """Return the step on this page that holds a turn, if one does."""
         return next((step for step in self.steps if step.holds(turn)), None)
 
 
 class Transcript:
-    """The steps near a turn's position, or near either end: at 0, or beyond the last.
+    """The steps near one position in a session: a turn's, 0, or one beyond the last turn.
 
-    So a page costs the same however long its session is.
+    Only those are read, so a page costs the same however long its session is.
     """
 
     def __init__(self, history: History, session: SessionRow, position: int) -> None:
-        self.history, self.session = history, session
-        self.steps = _paired(session, history.stretch(session, position, _REACH))
-        places = {t.position: place for place, step in enumerate(self.steps) for t in step.turns}
+        self.history = history
+        self.session = session
+        self.steps = _pair_results(session, history.stretch(session, position, _REACH))
+        places = {
+            turn.position: place for place, step in enumerate(self.steps) for turn in step.turns
+        }
         self._place = places.get(position, len(self.steps) if position else 0)
 
-    def onward(self, pages: int = 1) -> Window:
-        return self._window(0, self._fitting(self.steps[self._place :], pages))
+    def forward(self, pages: int = 1) -> Window:
+        """Return the window that starts at the position."""
+        return self._window(0, self._load_page(self.steps[self._place :], pages))
 
     def backward(self) -> Window:
+        """Return the window that ends just before the position."""
         if not self._place:
-            return self.onward()
-        return self._window(self._fitting(self.steps[: self._place][::-1]), 0)
+            return self.forward()
+        return self._window(self._load_page(self.steps[: self._place][::-1]), 0)
 
     def around(self) -> Window:
-        before = self._fitting(self.steps[: self._place][::-1][:STEPS_BEFORE_FOCUS])
-        return self._window(before, self._fitting(self.steps[self._place :]))
+        """Return the window that starts a few steps before the position."""
+        before = self._load_page(self.steps[: self._place][::-1][:STEPS_BEFORE_FOCUS])
+        return self._window(before, self._load_page(self.steps[self._place :]))
 
     def _window(self, before: int, after: int) -> Window:
         start, end = self._place - before, self._place + after
         self._place_subagents()
-        session, count = self.session, self.history.turn_count
+        session = self.session
+        count = self.history.turn_count
         earlier = count(session, 0, self.steps[start].turn.position - 1)
         rest = self.steps[end:]
         later = count(session, rest[0].turn.position, session.last_position) if rest else 0
-        return Window(self.steps[start:end], self.steps[:start], rest, earlier, later)
+        return Window(
+            steps=self.steps[start:end],
+            before=self.steps[:start],
+            after=rest,
+            earlier=earlier,
+            later=later,
+        )
 
     def _place_subagents(self) -> None:
-        """Each goes after the last step that came before its start."""
+        """Attach each sub-agent to the last step before it started."""
         times = list(accumulate((step.turn.at for step in self.steps), max))
         for child in self.history.children_of(self.session):
             if child.relation == "subagent":
                 place = max(0, bisect_right(times, child.started_at or 0) - 1)
                 self.steps[place].subagents.append(child)
 
-    def _fitting(self, steps: list[Step], pages: int = 1) -> int:
-        """How many of these make the pages. Their text is loaded, but for large tool output."""
-        room, steps = pages * PAGE_CHARS, steps[: pages * PAGE_STEPS]
-        texts = self.history.texts(turn for step in steps for turn in _sent(step))
+    def _load_page(self, steps: list[Step], pages: int = 1) -> int:
+        """Load the text of the steps that fit, except large output, and return how many fit."""
+        room = pages * PAGE_CHARS
+        steps = steps[: pages * PAGE_STEPS]
+        texts = self.history.texts(turn for step in steps for turn in _turns_sent(step))
         for count, step in enumerate(steps, 1):
-            for _ in _sent(step):
-                _keep(*next(texts))
+            for _ in _turns_sent(step):
+                turn, text = next(texts)
+                _set_text(turn, text)
             if step.is_message or step.is_small:
                 room -= min(MESSAGE_CHARS, sum(turn.size for turn in step.turns))
             if room <= 0:
@@ -145,37 +167,43 @@ class Transcript:
 
 
 def single_step(history: History, session: SessionRow, turn: TurnRow) -> Step:
-    steps = _paired(session, history.stretch(session, turn.position, MAX_TURNS_TO_RESULT + 1))
-    return in_full(history, next(step for step in steps if step.holds(turn)))
+    """Return the step that holds a turn, with all its text loaded."""
+    steps = _pair_results(session, history.stretch(session, turn.position, MAX_TURNS_TO_RESULT + 1))
+    return load_in_full(history, next(step for step in steps if step.holds(turn)))
 
 
-def in_full(history: History, step: Step) -> Step:
-    """With large output loaded too."""
+def load_in_full(history: History, step: Step) -> Step:
+    """Load all of a step's text, including large output, and return the step."""
     for turn, text in history.texts(step.turns):
-        _keep(turn, text)
+        _set_text(turn, text)
     return step
 
 
-def _keep(turn: TurnRow, text: str) -> None:
-    turn.text, turn.size = text[:OPENED_CHARS], len(text)
+def _set_text(turn: TurnRow, text: str) -> None:
+    turn.text = text[:OPENED_CHARS]
+    turn.size = len(text)
 
 
-def _sent(step: Step) -> Iterator[TurnRow]:
+def _turns_sent(step: Step) -> Iterator[TurnRow]:
+    """Yield the turns of a step whose text is sent with the page."""
     yield step.turn
     if step.result and step.result.size <= FOLDED_CHARS:
         yield step.result
 
 
-def _paired(session: SessionRow, turns: list[TurnRow]) -> list[Step]:
-    """Where an agent gives its calls no ids, a result answers the call just before it."""
+def _pair_results(session: SessionRow, turns: list[TurnRow]) -> list[Step]:
+    """Make steps of turns, joining each tool result to its call.
+
+    Where an agent gives its calls no ids, a result answers the call just before it.
+    """
     steps: list[Step] = []
     waiting: dict[tuple[int, int], Step] = {}
     for turn in turns:
         key = turn.call, turn.flags & (ABANDONED | INHERITED)
-        asking = waiting.pop(key, None) if turn.kind == "tool_result" else None
-        is_near = asking and turn.position - asking.turn.position <= MAX_TURNS_TO_RESULT
-        if asking and is_near and (turn.call or asking is steps[-1]):
-            asking.result = turn
+        call_step = waiting.pop(key, None) if turn.kind == "tool_result" else None
+        is_near = call_step and turn.position - call_step.turn.position <= MAX_TURNS_TO_RESULT
+        if call_step and is_near and (turn.call or call_step is steps[-1]):
+            call_step.result = turn
             continue
         steps.append(Step(session, turn))
         if turn.kind == "tool_call":
