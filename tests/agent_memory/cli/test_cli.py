@@ -1,3 +1,5 @@
+"""Tests the command line's output, paging and errors."""
+
 import json
 import os
 import pty
@@ -26,6 +28,7 @@ HOSTILE = "needle \x1b]0;owned\x07 \x1b[2J \x9b31m \u202egnp.exe \rback"
 
 
 def on_a_terminal(*arguments):
+    """Run the command on a pseudo-terminal, and return what it printed."""
     ours, theirs = pty.openpty()
     with subprocess.Popen([COMMAND, *arguments], stdout=theirs, stderr=theirs):
         os.close(theirs)
@@ -41,6 +44,7 @@ def on_a_terminal(*arguments):
 
 @pytest.fixture
 def long_talk(home):
+    """A session of thirty messages, followed by thinking and a tool call."""
     talk = Conversation(home, "abc123").say(*(f"message {n}." for n in range(30)))
     talk.think("pondered").call("Bash", {"command": "ls"}, "```\nprinted")
     ingest()

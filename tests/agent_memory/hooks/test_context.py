@@ -1,4 +1,4 @@
-"""The start note and the note before a fetch, through the hook command, in each agent's shape."""
+"""Tests the start note and the context before a fetch, through each agent's hook command."""
 
 import json
 import os
@@ -33,23 +33,27 @@ SHOP = "/home/dev/shop"
 
 @pytest.fixture
 def history(home):
+    """One captured session in the shop project."""
     talk = Conversation(home, "old").say("Round the totals.", "Totals use cents now.")
     ingest()
     return talk
 
 
 def hook(runtime, event, environment=None, **payload):
+    """Run the hook command with a payload, and return its JSON reply or None."""
     options = {"stdin": json.dumps(payload), "env": os.environ | (environment or {})}
     return json.loads(run("hook", runtime, event, **options).stdout or "null")
 
 
 def context(event, runtime="claude-code", session="new", cwd=SHOP, **payload):
+    """Return the context that a hook gives the agent for an event."""
     reply = hook(runtime, event, session_id=session, cwd=str(cwd), **payload)
     assert reply is None or reply["hookSpecificOutput"]["hookEventName"] == event
     return reply and reply["hookSpecificOutput"]["additionalContext"]
 
 
 def spooled():
+    """Return the sessions that hooks have asked to have captured."""
     notes = (json.loads(note.read_bytes()) for note in sorted(Home().folder.glob("spool/*")))
     return [f"{note['runtime']}:{note.get('session')}" for note in notes]
 
@@ -70,11 +74,21 @@ def test_the_note_has_the_projects_last_sessions_from_any_agent(home, monkeypatc
     first, _, *lines, last = REF.sub("REF", note).split("\n")
     assert (first, last) == (QUOTATION_NOTICE, QUOTATION_END)
     assert lines == [
-        *("codex, 2026-03-02 09:00:", "REF asked", "> Add tax.", "REF outcome", "> Done."),
+        "codex, 2026-03-02 09:00:",
+        "REF asked",
+        "> Add tax.",
+        "REF outcome",
+        "> Done.",
         "claude-code, 2026-03-02 08:55, branch main:",
-        *("REF first asked", "> Add coupons.", "REF last asked", "> Percent ones."),
-        *("REF outcome", "> Added. Tests pass."),
-        *("claude-code, 2026-03-02 08:00, branch main:", "REF asked", "> The older ask."),
+        "REF first asked",
+        "> Add coupons.",
+        "REF last asked",
+        "> Percent ones.",
+        "REF outcome",
+        "> Added. Tests pass.",
+        "claude-code, 2026-03-02 08:00, branch main:",
+        "REF asked",
+        "> The older ask.",
     ]
     stored = {turn["ref"] for session in contents().values() for turn in session["turns"]}
     assert {ref[0] for ref in REF.finditer(note)} < stored
@@ -141,7 +155,8 @@ def test_the_note_is_not_captured_as_history(home, history):
 
 
 def test_gemini_hears_once_at_a_prompt_and_again_after_a_compaction(home, history):
-    (log := home / "chat.jsonl").write_text('{"type": "user"}\n')
+    log = home / "chat.jsonl"
+    log.write_text('{"type": "user"}\n')
 
     def prompt():
         return bool(context("BeforeAgent", "gemini-cli", transcript_path=str(log)))
@@ -250,7 +265,9 @@ def test_a_hook_tells_the_directory_that_a_transcript_lacks(home, is_excluded):
     ingest()
     log.write_text(log.read_text() * 2)
     ingest()
-    assert [session["project"] for session in contents().values()] == [SHOP] * (not is_excluded)
+    assert [session["project"] for session in contents().values()] == (
+        [] if is_excluded else [SHOP]
+    )
     assert b"unkept" not in every_byte()
 
 

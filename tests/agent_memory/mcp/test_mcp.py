@@ -1,3 +1,5 @@
+"""Tests the MCP server, and its `search` and `replay` tools, through an MCP client."""
+
 import json
 import os
 import re
@@ -131,7 +133,8 @@ async def test_replies_keep_to_their_budget_and_cursors_lose_nothing(home):
             text = await call("replay", id="one", max_tokens=500, cursor=cursor)
             assert len(text.encode()) <= 500 * 4
             quotations += [line[1:] for line in text.split("\n") if line.startswith(">")]
-            if not (more := re.search(r'cursor="(.+)"\Z', text)):
+            more = re.search(r'cursor="(.+)"\Z', text)
+            if not more:
                 break
             cursor = more[1]
         around = await call("replay", id=turns("one")[7]["ref"], max_tokens=500)

@@ -1,3 +1,5 @@
+"""Tests `blame`, and the `file` filter of search."""
+
 import json
 import shutil
 from datetime import timedelta
@@ -22,6 +24,7 @@ from tests.support import (
 
 @pytest.fixture
 def shop(home):
+    """A git checkout with a remote and one committed file."""
     git("init", "shop")
     git("-C", "shop", "remote", "add", "origin", "git@example.com:acme/shop.git")
     (home / "shop/src").mkdir()
@@ -32,19 +35,23 @@ def shop(home):
 
 
 def edit(talk, path, request=None, error=None):
+    """Add an edit to a conversation, after a request if one is given. `error` makes it fail."""
     if request:
         talk.say(request)
     return talk.call("Edit", {"file_path": str(path)}, error or "Done.", failed=bool(error))
 
 
-def requests(path, *options, cwd):
+def blamed_requests(path, *options, cwd):
+    """Return the latest request of each session that `blame` lists."""
     return [each["request"] for each in run_json("blame", path, *options, cwd=cwd)["sessions"]]
 
 
-def codex(home, cwd, *records):
+def codex_session(home, cwd, *records):
+    """Write a Codex session. Each of `records` is a function that makes a record for the log."""
     log = CodexLog(home)
     log.second = 600
-    log.append(log.record("session_meta", id=log.id, cwd=str(cwd)), *(r(log) for r in records))
+    header = log.record("session_meta", id=log.id, cwd=str(cwd))
+    log.append(header, *(make_record(log) for make_record in records))
 
 
 def test_one_files_edits_by_three_agents_across_two_worktrees(home, shop):
@@ -52,7 +59,7 @@ def test_one_files_edits_by_three_agents_across_two_worktrees(home, shop):
     feature = home / "feature"
     edit(Conversation(home, "c1", shop / "src"), shop / "src/cart.py", "Round the totals.")
     patch = "*** Begin Patch\n*** Update File: src/cart.py\n@@\n+tax = 0\n*** End Patch"
-    codex(
+    codex_session(
         home,
         feature,
         lambda log: log.user("Add the tax."),
@@ -86,9 +93,11 @@ def test_one_files_edits_by_three_agents_across_two_worktrees(home, shop):
         assert cited[each["request_ref"]]["text"] == each["request"]
     shown = run("blame", "src/cart.py", cwd=shop).stdout
     assert shown.index("Rename total.") < shown.index(found[1]["ref"]) < shown.index("Round the")
-    assert requests("src/cart.py", "--agent", "codex", cwd=shop) == ["Add the tax."]
-    assert requests("src/cart.py", "--limit", "1", cwd=shop) == ["Rename total."]
-    assert requests("src/cart.py", "--since", "2026-03-02T09:15Z", cwd=shop) == ["Rename total."]
+    assert blamed_requests("src/cart.py", "--agent", "codex", cwd=shop) == ["Add the tax."]
+    assert blamed_requests("src/cart.py", "--limit", "1", cwd=shop) == ["Rename total."]
+    assert blamed_requests("src/cart.py", "--since", "2026-03-02T09:15Z", cwd=shop) == [
+        "Rename total."
+    ]
 
 
 def test_a_name_that_is_no_file_here_is_the_end_of_a_path(home, shop):
@@ -97,11 +106,11 @@ def test_a_name_that_is_no_file_here_is_the_end_of_a_path(home, shop):
     edit(Conversation(home, "b", "/gone/blog", later), "/gone/blog/util.py", "In the blog.")
     edit(Conversation(home, "c", shop), shop / "src/myutil.py", "A longer name.")
     ingest()
-    assert requests("util.py", cwd=home) == ["In the blog.", "In the shop."]
-    assert requests("util.py", cwd=shop) == ["In the shop."]
-    assert requests("/gone/blog/util.py", cwd=shop) == ["In the blog."]
+    assert blamed_requests("util.py", cwd=home) == ["In the blog.", "In the shop."]
+    assert blamed_requests("util.py", cwd=shop) == ["In the shop."]
+    assert blamed_requests("/gone/blog/util.py", cwd=shop) == ["In the blog."]
     (shop / "util.py").touch()
-    assert requests("util.py", cwd=shop) == []
+    assert blamed_requests("util.py", cwd=shop) == []
     assert "No captured session changed" in run("blame", "util.py", cwd=shop).stderr
 
 
@@ -109,8 +118,8 @@ def test_an_edit_outside_the_sessions_project_belongs_to_the_files_own(home, sho
     talk = edit(Conversation(home, "a", home), shop / "src/cart.py", "From the home folder.")
     edit(talk, "/etc/hosts", "Outside any project.")
     ingest()
-    assert requests("src/cart.py", cwd=shop) == ["From the home folder."]
-    assert requests("/etc/hosts", cwd=shop) == ["Outside any project."]
+    assert blamed_requests("src/cart.py", cwd=shop) == ["From the home folder."]
+    assert blamed_requests("/etc/hosts", cwd=shop) == ["Outside any project."]
 
 
 def test_a_worktree_inside_the_checkout_counts_even_if_deleted_before_capture(home, shop):
@@ -120,7 +129,7 @@ def test_a_worktree_inside_the_checkout_counts_even_if_deleted_before_capture(ho
         edit(Conversation(home, name, tree), tree / "src/cart.py", name)
     shutil.rmtree(tree)
     ingest()
-    assert sorted(requests("src/cart.py", cwd=shop)) == ["gone", "kept"]
+    assert sorted(blamed_requests("src/cart.py", cwd=shop)) == ["gone", "kept"]
 
 
 def test_reads_and_failed_edits_are_not_changes(home, shop):
@@ -128,14 +137,14 @@ def test_reads_and_failed_edits_are_not_changes(home, shop):
     talk.say("Look.").call("Read", {"file_path": "src/cart.py"}, "total = 0")
     talk.call("str_replace_editor", {"command": "view", "path": "src/cart.py"}, "total = 0")
     ingest()
-    assert requests("src/cart.py", cwd=shop) == []
+    assert blamed_requests("src/cart.py", cwd=shop) == []
 
 
 def test_a_code_mode_script_that_fails_later_has_still_made_its_patch(home, shop):
     def item(**fields):
         return lambda log: log.event("item_completed", item=fields)
 
-    codex(
+    codex_session(
         home,
         shop,
         lambda log: log.user("Patch, then test."),
@@ -151,8 +160,8 @@ def test_a_code_mode_script_that_fails_later_has_still_made_its_patch(home, shop
         ),
     )
     ingest()
-    assert requests("src/cart.py", cwd=shop) == ["Patch, then test."]
-    assert requests("src/tax.py", cwd=shop) == []
+    assert blamed_requests("src/cart.py", cwd=shop) == ["Patch, then test."]
+    assert blamed_requests("src/tax.py", cwd=shop) == []
 
 
 def test_the_request_is_the_last_prompt_that_asks_for_something(home, shop):
@@ -217,7 +226,8 @@ def test_blame_and_handoff_are_the_same_after_export_and_import(home, shop, monk
     def seen():
         return run_json("blame", "src/cart.py", cwd=shop), run("handoff", "a").stdout
 
-    before, exported = seen(), run("export").stdout
+    before = seen()
+    exported = run("export").stdout
     monkeypatch.setenv("AGENT_MEMORY_HOME", str(tmp_path / "other"))
     run("import", "-", stdin=exported)
     assert seen() == before

@@ -1,3 +1,5 @@
+"""Tests which time a query is taken to name."""
+
 from datetime import date, datetime, timedelta
 
 import pytest

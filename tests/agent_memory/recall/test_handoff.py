@@ -1,3 +1,5 @@
+"""Tests what a handoff brief quotes, and that it keeps to its budget."""
+
 import random
 
 import pytest
@@ -10,12 +12,14 @@ from tests.support import Conversation, call_tool, every_byte, ingest, library, 
 
 
 def brief_of(id, tokens):
+    """Return a session's brief within a budget of tokens."""
     with library() as opened, opened.reading() as history:
-        return brief(history, find(history, id)[0], tokens)
+        session, _ = find(history, id)
+        return brief(history, session, tokens)
 
 
 def sections(text):
-    """What each section quotes, with the label of each entry less its ref."""
+    """Return the lines of each section of a brief by its heading, with the refs removed."""
     parts = (part.partition(":\n") for part in text.split("\n\n")[1:-1])
     return {heading: REF.sub("", body).split("\n") for heading, _, body in parts}
 
@@ -36,18 +40,28 @@ def test_a_brief_says_what_was_asked_concluded_changed_and_run(home, monkeypatch
     assert text.startswith(f"{QUOTATION_NOTICE}\nHandoff of claude-code:a: /home/dev/shop, branch")
     assert sections(text) == {
         "Asked (2 of 3)": [
-            *(" 2026-03-02 09:00", "> Round the totals."),
-            *(" 2026-03-02 09:00", "> Mend that test."),
+            " 2026-03-02 09:00",
+            "> Round the totals.",
+            " 2026-03-02 09:00",
+            "> Mend that test.",
         ],
         "Concluded": [
-            *(" 2026-03-02 09:00", "> Totals use cents now.", "> One test still fails."),
-            *(" 2026-03-02 09:00", "> Anything else?"),
+            " 2026-03-02 09:00",
+            "> Totals use cents now.",
+            "> One test still fails.",
+            " 2026-03-02 09:00",
+            "> Anything else?",
         ],
         "Files changed": [" 1 edit", "> cart.py"],
         "Last commands": [
-            *(" succeeded", "> $ ruff check"),
-            *(" failed", "> $ pytest", "> ..F", "> 1 failed, 2 passed"),
-            *(" no result recorded", "> $ make"),
+            " succeeded",
+            "> $ ruff check",
+            " failed",
+            "> $ pytest",
+            "> ..F",
+            "> 1 failed, 2 passed",
+            " no result recorded",
+            "> $ make",
         ],
     }
     assert "The last request has no reply." in text
@@ -65,8 +79,10 @@ def test_results_that_arrive_out_of_order_go_with_their_own_commands(home):
         talk.record("user", [{"type": "tool_result", "tool_use_id": id, "is_error": id == "slow"}])
     ingest()
     assert sections(brief_of("a", 500))["Last commands"] == [
-        *(" failed", "> $ slow"),
-        *(" succeeded", "> $ quick"),
+        " failed",
+        "> $ slow",
+        " succeeded",
+        "> $ quick",
     ]
 
 
@@ -89,8 +105,10 @@ def test_a_scripts_output_is_not_put_down_to_one_of_its_commands(home):
     log.append(log.record("response_item", type="custom_tool_call_output", **output))
     ingest()
     assert sections(brief_of("s1", 500))["Last commands"] == [
-        *(" failed", "> $ false"),
-        *(" succeeded", "> $ echo fine"),
+        " failed",
+        "> $ false",
+        " succeeded",
+        "> $ echo fine",
     ]
 
 

@@ -1,4 +1,4 @@
-"""Ranking on the model-labelled questions in fixtures/recall, a little below today's figures."""
+"""Tests that ranking stays near its scores on the labelled questions in fixtures/recall."""
 
 from benchmarks.ranking import evaluate, recall_set
 

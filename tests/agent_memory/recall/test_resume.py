@@ -1,3 +1,5 @@
+"""Tests the command line that `resume` prints."""
+
 import json
 import os
 import subprocess
@@ -10,7 +12,8 @@ from tests.support import Conversation, ingest, run, run_json
 
 @pytest.mark.parametrize("name", ["shop", "it's a $(touch owned) `x`; dir", "esc\x1b[2J\né"])
 def test_the_line_runs_the_agent_in_the_sessions_directory(home, tmp_path, name):
-    (cwd := home / name).mkdir()
+    cwd = home / name
+    cwd.mkdir()
     Conversation(home, "a b;c", cwd).say("Hello.")
     ingest()
     agent = tmp_path / "claude"

@@ -1,3 +1,5 @@
+"""Tests what a search matches, how it filters, and how it ranks."""
+
 import os
 from datetime import timedelta
 
@@ -31,6 +33,7 @@ TEXTS = [
 
 @pytest.fixture
 def varied(home):
+    """One session for each of `TEXTS`."""
     for number, text in enumerate(TEXTS):
         Conversation(home, f"s{number}").say(text)
     ingest()
@@ -194,7 +197,7 @@ def test_meaning_finds_an_answer_that_shares_no_word(home, model):
 def test_readers_never_import_torch(home, model):
     Conversation(home, "a").say("Make the footer links grey.")
     run("ingest")
-    done = run("search", "footer", "--json", env=_with(PYTHONPROFILEIMPORTTIME="1"))
+    done = run("search", "footer", "--json", env=environment_with(PYTHONPROFILEIMPORTTIME="1"))
     assert '"mode": "hybrid"' in done.stdout
     assert "onnxruntime" in done.stderr
     assert "torch" not in done.stderr
@@ -216,7 +219,8 @@ def test_embedding_can_be_turned_off(home, offline):
     assert "off in config.toml" in run("search", "footer").stderr
 
 
-def _with(**variables):
+def environment_with(**variables):
+    """Return this process's environment with more variables."""
     return os.environ | variables
 
 

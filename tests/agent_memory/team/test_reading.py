@@ -1,4 +1,4 @@
-"""A member reads this machine's history and the team's as one."""
+"""Tests that a member reads this machine's history and the team's as one."""
 
 import json
 import os
@@ -17,7 +17,7 @@ from agent_memory.memory.service import Memories
 from agent_memory.team.client import settings
 from agent_memory.team.client.http import TeamClient
 from agent_memory.team.server import maintenance
-from agent_memory.team.server import search as reading
+from agent_memory.team.server import search as server_search
 from pipeline.refs import QUOTATION_NOTICE
 from sinks.sqlite.session_copies import copies_of
 from tests import support
@@ -27,35 +27,44 @@ from tests.support import START, Conversation
 COMMANDS = {
     command.name: command
     for command in (
-        *(search.search, search.sessions, replay.replay, blame.blame),
-        *(handoff.handoff, handoff.resume),
+        search.search,
+        search.sessions,
+        replay.replay,
+        blame.blame,
+        handoff.handoff,
+        handoff.resume,
     )
 }
 SHOP = "git.example.com/acme/shop"
 
 
 def cli(machine, name, *arguments, stdin=None):
+    """Run a command on a machine, and return click's result."""
     with machine:
         arguments = list(map(str, arguments))
         return CliRunner().invoke(COMMANDS[name], arguments, stdin, catch_exceptions=False)
 
 
-def answer(machine, *arguments):
+def cli_json(machine, *arguments):
+    """Run a command with `--json` on a machine, and return its parsed output."""
     return json.loads(cli(machine, *arguments, "--json").stdout)
 
 
-def found(machine, *arguments):
+def search_hits(machine, *arguments):
+    """Return the author and snippet of each hit of a search."""
     return [
-        (hit["author"], hit["snippet"]) for hit in answer(machine, "search", *arguments)["hits"]
+        (hit["author"], hit["snippet"]) for hit in cli_json(machine, "search", *arguments)["hits"]
     ]
 
 
-def tool(machine, name, **arguments):
+def call_tool(machine, name, **arguments):
+    """Call an MCP tool on a machine, and return its text."""
     with machine:
         return support.call_tool(name, **arguments)
 
 
-def session(machine, id, project="shop", **options):
+def conversation_on(machine, id, project="shop", **options):
+    """Start a conversation in a machine's clone of a project."""
     folder = machine.home / project
     return Conversation(
         machine.home, id, folder if folder.exists() else machine.clone(project), **options
@@ -67,54 +76,61 @@ def capture(machine):
         support.ingest()
 
 
-def send(server, machine, project="shop", scope="team"):
+def share_and_upload(server, machine, project="shop", scope="team"):
+    """Capture a machine's sessions, share a project, and store its sessions on the server."""
     capture(machine)
-    share, saved = machine.share(project, scope), settings.load(machine.store)
+    share = machine.share(project, scope)
+    saved = settings.load(machine.store)
     member = Members(server.backend.accounts).key_with(saved.key).member
     space = "team" if scope == "team" else member.id
-    with support.library(machine.store.folder) as library, library.reading() as history:
+    with support.library(machine.store.folder) as store, store.reading() as history:
         for each in list(history.sessions("project = ?", share.project)):
             server.backend.replica(space).receive(member.name, list(copies_of(history, each)))
     maintenance.mark(server.backend, space)
 
 
 def edit(conversation, path):
+    """Add an edit of a file to a conversation."""
     return conversation.call("Edit", {"file_path": f"{conversation.cwd}/{path}"}, "done")
 
 
 @pytest.fixture
 def ana(server):
-    """She shares the shop, syncs her diary for herself, and keeps a secret."""
+    """A member with a project shared with the team, a private one, and an unshared one."""
     ana = server.machine("ana")
-    cart = session(ana, "cart-1").say("Round the cart totals", "Totals now round half to even.")
+    cart = conversation_on(ana, "cart-1").say(
+        "Round the cart totals", "Totals now round half to even."
+    )
     edit(cart, "src/cart.py").think("Check the tests").say("thanks")
-    session(ana, "diary-1", "diary").say("Totals of my savings")
-    session(ana, "secret-1", "secret").say("Totals of the takeover")
-    send(server, ana)
-    send(server, ana, "diary", "private")
+    conversation_on(ana, "diary-1", "diary").say("Totals of my savings")
+    conversation_on(ana, "secret-1", "secret").say("Totals of the takeover")
+    share_and_upload(server, ana)
+    share_and_upload(server, ana, "diary", "private")
     return ana
 
 
 @pytest.fixture
 def ben(server):
+    """A member with nothing captured."""
     return server.machine("ben")
 
 
 @pytest.fixture
 def requests(monkeypatch):
-    """All that is sent to the server."""
-    sent, begin = [], TeamClient.begin
+    """A list that records every request sent to the server."""
+    sent = []
+    begin = TeamClient.begin
 
-    def noting(team, operation, request=b"", *rest):
+    def recording_begin(team, operation, request=b"", *rest):
         sent.append(f"{operation} {request}")
         return begin(team, operation, request, *rest)
 
-    monkeypatch.setattr(TeamClient, "begin", noting)
+    monkeypatch.setattr(TeamClient, "begin", recording_begin)
     return sent
 
 
 def test_a_member_with_no_store_finds_what_is_shared_and_nothing_else(server, ana, ben):
-    assert sorted(found(ben, "totals")) == [
+    assert sorted(search_hits(ben, "totals")) == [
         ("ana", "Round the cart totals"),
         ("ana", "Totals now round half to even."),
     ]
@@ -122,11 +138,13 @@ def test_a_member_with_no_store_finds_what_is_shared_and_nothing_else(server, an
     assert shown.stdout.startswith(QUOTATION_NOTICE)
     assert "assistant  by ana" in shown.stdout
     assert shown.stderr == ""
-    assert "assistant by ana\n> Totals now" in tool(ben, "search", query="even")
+    assert "assistant by ana\n> Totals now" in call_tool(ben, "search", query="even")
     lines = cli(ben, "search", "--stdin", "--json", stdin="even\nsavings\n").stdout.splitlines()
     assert [len(json.loads(line)["hits"]) for line in lines] == [1, 0]
-    assert found(ben, "totals", "--local") == []
-    assert found(server.machine("ana", "laptop"), "savings") == [("ana", "Totals of my savings")]
+    assert search_hits(ben, "totals", "--local") == []
+    assert search_hits(server.machine("ana", "laptop"), "savings") == [
+        ("ana", "Totals of my savings")
+    ]
 
     def refusal(*arguments):
         with pytest.raises(UserError) as refused:
@@ -140,20 +158,19 @@ def test_a_member_with_no_store_finds_what_is_shared_and_nothing_else(server, an
 @on_sqlite
 def test_each_turn_comes_once_and_a_limit_is_met(server, ben):
     ana = server.machine("ana")
-    first = session(ana, "first").say(*(f"Ledger entry {n}" for n in range(12)))
-    send(server, ana)
+    first = conversation_on(ana, "first").say(*(f"Ledger entry {n}" for n in range(12)))
+    share_and_upload(server, ana)
     first.fork("fork").say("Ledger of the fork")
-    shutil.move(
-        first.path.with_stem("fork"), (own := session(ben, "own")).say("Ledger").path.parent
-    )
+    own = conversation_on(ben, "own").say("Ledger")
+    shutil.move(first.path.with_stem("fork"), own.path.parent)
     own.say(*(f"Ledger page {n}" for n in range(4)))
     capture(ben)
 
-    assert len(found(ana, "ledger", "--limit", 100)) == 12
-    hits = answer(ben, "search", "ledger", "--limit", 100)["hits"]
+    assert len(search_hits(ana, "ledger", "--limit", 100)) == 12
+    hits = cli_json(ben, "search", "ledger", "--limit", 100)["hits"]
     assert len(hits) == len({hit["snippet"] for hit in hits}) == 18
     assert {hit["session"] for hit in hits if "entry" in hit["snippet"]} == {first.name}
-    assert [len(found(ben, "ledger", "--limit", n)) for n in (1, 11, 17)] == [1, 11, 17]
+    assert [len(search_hits(ben, "ledger", "--limit", n)) for n in (1, 11, 17)] == [1, 11, 17]
 
 
 @pytest.mark.parametrize("mode", ["keyword", "hybrid"])
@@ -161,21 +178,21 @@ def test_the_better_hit_is_first_whichever_side_has_it(
     server, embedding, prepared_models, ben, mode
 ):
     ana = server.machine("ana")
-    session(ana, "a").say("The payment webhook retries twice and then gives up.")
-    session(ana, "b").say("Lunch is at noon, says the index card.")
-    send(server, ana)
-    session(ben, "c").say("The search index rebuild takes an hour on the replica.")
-    session(ben, "d").say("A parking payment is due on Friday.")
+    conversation_on(ana, "a").say("The payment webhook retries twice and then gives up.")
+    conversation_on(ana, "b").say("Lunch is at noon, says the index card.")
+    share_and_upload(server, ana)
+    conversation_on(ben, "c").say("The search index rebuild takes an hour on the replica.")
+    conversation_on(ben, "d").say("A parking payment is due on Friday.")
     capture(ben)
     if mode == "hybrid":
         server.tend()
-        assert answer(ben, "search", "callbacks for billing")["mode"] == "hybrid"
-        assert found(ben, "failed billing callbacks on Friday")[0][0] == "ana"
+        assert cli_json(ben, "search", "callbacks for billing")["mode"] == "hybrid"
+        assert search_hits(ben, "failed billing callbacks on Friday")[0][0] == "ana"
         shutil.copytree(prepared_models, ben.store.models, copy_function=os.link)
         ben.run("ingest")
 
     for query, author in (("payment webhook retries", "ana"), ("search index rebuild", "ben")):
-        result = answer(ben, "search", query, "--mode", mode)
+        result = cli_json(ben, "search", query, "--mode", mode)
         best, second = result["hits"][:2]
         assert (result["mode"], result["notice"], best["author"]) == (mode, None, author)
         assert second["score"] < 0.6 * best["score"]
@@ -184,36 +201,37 @@ def test_the_better_hit_is_first_whichever_side_has_it(
 @on_sqlite
 def test_what_is_both_here_and_shared_ranks_as_on_the_server(server, embedding, ben):
     ana = server.machine("ana")
-    session(ana, "a").say("Card charges are declined overnight.", "The bank is down then.")
-    session(ana, "b").say("The failed build is the payment for haste.", "Noted.")
-    send(server, ana)
+    conversation_on(ana, "a").say("Card charges are declined overnight.", "The bank is down then.")
+    conversation_on(ana, "b").say("The failed build is the payment for haste.", "Noted.")
+    share_and_upload(server, ana)
     server.tend()
     query = "why do customers' payments get refused at night"
-    hers, his = (answer(machine, "search", query)["hits"] for machine in (ana, ben))
-    assert len(found(ana, query, "--local")) == 1  # by its words, as nothing is embedded here
+    hers, his = (cli_json(machine, "search", query)["hits"] for machine in (ana, ben))
+    assert len(search_hits(ana, query, "--local")) == 1  # by its words, as nothing is embedded here
     assert len(hers) == 4
     assert hers == his
 
 
 @on_sqlite
 def test_a_teammates_new_memory_is_found_and_in_the_start_note(server, ana, ben):
-    with ana, support.library() as library:
-        memories = Memories(library, library.caller(str(ana.home / "shop"), None, None))
+    with ana, support.library() as store:
+        memories = Memories(store, store.caller(str(ana.home / "shop"), None, None))
         memories.create("/memories/projects/shop/tax.md", "Tax is added last")
     ana.exchange()
-    [hit] = answer(ben, "search", "tax")["hits"]
+    [hit] = cli_json(ben, "search", "tax")["hits"]
     assert (hit["kind"], hit["author"]) == ("memory", "ana")
-    with (laptop := server.machine("ben", "laptop")):
+    laptop = server.machine("ben", "laptop")
+    with laptop:
         assert "Tax is added last" in start_note(str(laptop.clone()), "codex:new", 4000)
 
 
 def test_filters_hold_on_the_server_and_give_away_nothing_local(ana, ben, requests, monkeypatch):
-    edit(session(ben, "own", "hush").say("Totals in the quiet"), "plans/merger.py")
+    edit(conversation_on(ben, "own", "hush").say("Totals in the quiet"), "plans/merger.py")
     capture(ben)
     monkeypatch.chdir(ben.clone())
 
     def authors(*filters):
-        return [author for author, _ in found(ben, "totals", *filters)]
+        return [author for author, _ in search_hits(ben, "totals", *filters)]
 
     for filters in (
         *(["--project", name] for name in ("shop", ".", "acme/sh*", ben.home / "shop")),
@@ -239,14 +257,14 @@ def test_filters_hold_on_the_server_and_give_away_nothing_local(ana, ben, reques
 def test_a_sealed_project_is_hidden_from_an_agent_in_team_results_too(ana, ben):
     with ben:
         support.configure('[privacy]\nsealed_projects = ["shop"]\n')
-    assert "round" not in tool(ben, "search", query="totals").lower()
-    assert "No session or turn" in tool(ben, "replay", id="cart-1")
-    assert len(found(ben, "totals")) == 2
+    assert "round" not in call_tool(ben, "search", query="totals").lower()
+    assert "No session or turn" in call_tool(ben, "replay", id="cart-1")
+    assert len(search_hits(ben, "totals")) == 2
 
 
 def test_a_teammates_session_replays_as_it_does_for_them(ana, ben, monkeypatch):
-    monkeypatch.setattr(reading, "MAX_TEXT_CHARS", 30)  # so that it takes several replies
-    whole = answer(ana, "replay", "cart-1")
+    monkeypatch.setattr(server_search, "MAX_TEXT_CHARS", 30)  # so that it takes several replies
+    whole = cli_json(ana, "replay", "cart-1")
     ref = whole["turns"][1]["ref"]
     assert (whole["session"]["author"], len(whole["turns"])) == ("ana", 6)
     for arguments in (
@@ -256,18 +274,20 @@ def test_a_teammates_session_replays_as_it_does_for_them(ana, ben, monkeypatch):
     ):
         assert cli(ben, "replay", *arguments).output == cli(ana, "replay", *arguments).output
     assert "by ana" in cli(ben, "replay", ref).stdout
-    assert tool(ben, "replay", id=ref, tools=True) == tool(ana, "replay", id=ref, tools=True)
+    assert call_tool(ben, "replay", id=ref, tools=True) == call_tool(
+        ana, "replay", id=ref, tools=True
+    )
 
 
 @on_sqlite
 def test_a_long_session_is_paged_within_the_budget_and_loses_nothing(server, ben):
     ana = server.machine("ana")
-    session(ana, "long").say(*(f"word{n} " for n in range(80)), "xyzzy " * 400)
-    send(server, ana)
-    pages = [tool(ben, "replay", id="long", max_tokens=300)]
+    conversation_on(ana, "long").say(*(f"word{n} " for n in range(80)), "xyzzy " * 400)
+    share_and_upload(server, ana)
+    pages = [call_tool(ben, "replay", id="long", max_tokens=300)]
     while "More: cursor" in pages[-1]:
         cursor = pages[-1].split('"')[-2]
-        pages.append(tool(ben, "replay", id="long", max_tokens=300, cursor=cursor))
+        pages.append(call_tool(ben, "replay", id="long", max_tokens=300, cursor=cursor))
     assert all(len(page) <= 1200 and page.startswith(QUOTATION_NOTICE) for page in pages)
     said = "".join(line[2:] for page in pages for line in page.splitlines() if line[0] == ">")
     assert said.replace(" ", "") == "".join(f"word{n}" for n in range(80)) + "xyzzy" * 400
@@ -275,29 +295,29 @@ def test_a_long_session_is_paged_within_the_budget_and_loses_nothing(server, ben
 
 @on_sqlite
 def test_a_whole_id_on_the_server_comes_before_the_start_of_one_here(ana, ben):
-    session(ben, "cart-12").say("Mine")
+    conversation_on(ben, "cart-12").say("Mine")
     capture(ben)
-    assert answer(ben, "replay", "cart-1")["session"]["author"] == "ana"
-    assert answer(ben, "replay", "cart-")["session"]["author"] == "ben"
+    assert cli_json(ben, "replay", "cart-1")["session"]["author"] == "ana"
+    assert cli_json(ben, "replay", "cart-")["session"]["author"] == "ben"
 
 
 def test_work_is_carried_on_from_a_teammates_session(ana, ben, monkeypatch):
-    mine = session(ben, "mine", start=START + timedelta(days=1)).say("Add a discount")
+    mine = conversation_on(ben, "mine", start=START + timedelta(days=1)).say("Add a discount")
     edit(mine, "src/cart.py")
     capture(ben)
     monkeypatch.chdir(ben.home / "shop")
 
-    blamed = answer(ben, "blame", "src/cart.py")["sessions"]
+    blamed = cli_json(ben, "blame", "src/cart.py")["sessions"]
     assert [(each["author"], each["request"]) for each in blamed] == [
         ("ben", "Add a discount"),
         ("ana", "Round the cart totals"),
     ]
-    assert "by ana changed src/cart.py" in tool(ben, "search", file="src/cart.py")
-    assert [each["author"] for each in answer(ben, "sessions")["sessions"]] == ["ben", "ana"]
-    assert len(answer(ana, "sessions", "--all")["sessions"]) == 3
-    brief = answer(ben, "handoff", "cart-1")["brief"]
+    assert "by ana changed src/cart.py" in call_tool(ben, "search", file="src/cart.py")
+    assert [each["author"] for each in cli_json(ben, "sessions")["sessions"]] == ["ben", "ana"]
+    assert len(cli_json(ana, "sessions", "--all")["sessions"]) == 3
+    brief = cli_json(ben, "handoff", "cart-1")["brief"]
     assert f"by ana, {SHOP}" in brief
-    assert brief.splitlines()[2:] == answer(ana, "handoff", "cart-1")["brief"].splitlines()[2:]
+    assert brief.splitlines()[2:] == cli_json(ana, "handoff", "cart-1")["brief"].splitlines()[2:]
     with pytest.raises(UserError, match=r"ana's(?s:.*)handoff claude-code:cart-1"):
         cli(ben, "resume", "cart-1")
     with ben:
@@ -309,7 +329,7 @@ def test_work_is_carried_on_from_a_teammates_session(ana, ben, monkeypatch):
 
 @on_sqlite
 def test_a_teammates_words_are_not_captured_again_from_our_own_output(ana, ben):
-    own = session(ben, "own").say("Look it up")
+    own = conversation_on(ben, "own").say("Look it up")
     for arguments in (["search", "even"], ["replay", "cart-1"], ["handoff", "cart-1"]):
         own.call("Bash", {"command": "./look-up"}, cli(ben, *arguments).stdout)
     capture(ben)
@@ -327,13 +347,13 @@ def test_without_the_server_reads_give_what_is_here_and_say_so(ana, closed_port)
         (["sessions", "--limit", 1], "sessions"),
         (["blame", "cart.py"], "sessions"),
     ):
-        result = answer(ana, *arguments)
+        result = cli_json(ana, *arguments)
         assert (len(result[key]), result["team_error"]) == (1, "team_unreachable")
         assert "this machine alone" in result["notice"]
         assert "unreachable" in cli(ana, *arguments).stderr
-    assert "unreachable" in tool(ana, "search", query="even")
-    assert "team_error" not in answer(ana, "search", "even", "--local")
-    assert answer(ana, "replay", "cart")["turns"]
+    assert "unreachable" in call_tool(ana, "search", query="even")
+    assert "team_error" not in cli_json(ana, "search", "even", "--local")
+    assert cli_json(ana, "replay", "cart")["turns"]
     with pytest.raises(UserError, match=r"not on this machine.*unreachable"):
         cli(ana, "replay", "theirs")
     with ana:
@@ -344,7 +364,7 @@ def test_without_the_server_reads_give_what_is_here_and_say_so(ana, closed_port)
 
 @pytest.fixture
 def closed_port():
-    """Ours, and not listening."""
+    """A local port that this test holds, and on which nothing listens."""
     with socket.socket() as held:
         held.bind(("127.0.0.1", 0))
         yield held.getsockname()[1]
@@ -369,3 +389,40 @@ def test_a_malformed_request_is_refused(ben):
         assert (
             team.ask("search", {"query": "a\0b", "branch": "\0"}, 30)["found"]["team"]["hits"] == []
         )
+
+
+@on_sqlite
+def test_replies_keep_the_field_names_of_the_protocol(ana, ben):
+    with ben.team() as team:
+        results = team.ask("search", {"query": "even", "mode": "keyword"}, 30)["found"]["team"]
+        [listed] = team.ask("sessions", {}, 30)["found"]["team"]
+        [blamed] = team.ask("blame", {"path_ending": "cart.py"}, 30)["found"]["team"]
+        page = team.ask("replay", {"id": "cart-1"}, 30)
+        [summary] = team.ask("last_sessions", {"project": SHOP, "limit": 1}, 30)["sessions"]
+    assert set(results) == {"mode", "perfect", "model", "cosines", "terms_held", "sessions", "hits"}
+    assert results["cosines"] == [0, 0]
+    [hit] = results["hits"]
+    assert set(hit) == {
+        "ref",
+        "kind",
+        "at",
+        "score",
+        "abandoned",
+        "inherited",
+        "snippet",
+        "session",
+        "said",
+        "evidence",
+    }
+    assert hit["evidence"] == [1, 0, None]
+    assert (listed["shown_as"], listed["messages"]) == ("Round the cart totals", 3)
+    [change] = blamed["changes"]
+    assert set(change) == {"request", "ref", "at", "abandoned", "edits", "paths"}
+    _ref, _at, request = change["request"]
+    assert request == "Round the cart totals"
+    assert set(page["page"]) == {"title", "messages", "earlier", "later", "cursor"}
+    assert page["focus"] is None
+    assert [text for _position, _label, text, _max_bytes in summary["said"]] == [
+        "Round the cart totals",
+        "Totals now round half to even.",
+    ]

@@ -1,4 +1,4 @@
-"""The viewer in headless Chromium."""
+"""Tests the viewer in headless Chromium."""
 
 from datetime import UTC, datetime
 
@@ -18,7 +18,7 @@ pytestmark = pytest.mark.skipif(not CHROMIUM, reason=NO_CHROMIUM)
 expect.set_options(timeout=30_000)  # to end a hang, not to measure speed
 
 
-@pytest.fixture(scope="module")  # no longer: its event loop would be in the way of async tests
+@pytest.fixture(scope="module")  # a wider scope would leave its event loop in async tests' way
 def browser(tmp_path_factory):
     with chromium(tmp_path_factory.mktemp("browser")) as browser:
         yield browser
@@ -26,7 +26,10 @@ def browser(tmp_path_factory):
 
 @pytest.fixture
 def sign_in(browser, site):
-    """Gives a page. An error in a script, or a breach of the content policy, fails the test."""
+    """A function that returns a signed-in page.
+
+    An error in a script, or a breach of the content security policy, fails the test.
+    """
     complaints = []
 
     def sign_in(**options):
@@ -142,9 +145,15 @@ def test_hostile_text_runs_and_loads_nothing_and_fits_a_phone(home, site, sign_i
     page.on("dialog", lambda dialog: (events.append(dialog.message), dialog.dismiss()))
     page.on("request", lambda request: request.url.endswith("/trap") and events.append(request.url))
     for address in (
-        *("/", "/search?q=needle", f"/search?q={tag}", f"/forget/{talk.name}", "/memory", "/work"),
+        "/",
+        "/search?q=needle",
+        f"/search?q={tag}",
+        f"/forget/{talk.name}",
+        "/memory",
+        "/work",
         *(f"/memory/{memory}{tab}" for tab in ("", "/edit", "/history")),
-        *(f"/work/{task}", f"/turns/{turns('one')[0]['ref']}?q=script"),
+        f"/work/{task}",
+        f"/turns/{turns('one')[0]['ref']}?q=script",
     ):
         page.goto(address)
         assert "<script>alert(1)" in page.locator("main").text_content(), address

@@ -1,3 +1,5 @@
+"""Tests the viewer's pages for listing, searching and replaying sessions."""
+
 import json
 from datetime import timedelta
 
@@ -12,13 +14,16 @@ from tests.support import START, Conversation, app_line, contents, every_byte, i
 
 @pytest.fixture
 def short_pages(monkeypatch):
+    """Makes a replay page four steps long."""
     monkeypatch.setattr(transcript, "PAGE_STEPS", 4)
     monkeypatch.setattr(transcript, "STEPS_BEFORE_FOCUS", 1)
     monkeypatch.setattr(transcript, "_REACH", 30)
 
 
 def record(*lines):
-    (inbox := Home().folder / INBOX).mkdir(parents=True, exist_ok=True)
+    """Put records in the inbox and capture them."""
+    inbox = Home().folder / INBOX
+    inbox.mkdir(parents=True, exist_ok=True)
     for number, line in enumerate(lines):
         (inbox / f"{number}.jsonl").write_text(json.dumps(line) + "\n")
     ingest()

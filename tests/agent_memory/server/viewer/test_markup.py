@@ -1,3 +1,5 @@
+"""Tests how the viewer renders Markdown, code, diffs and tool calls."""
+
 import json
 
 import pytest
@@ -11,6 +13,7 @@ from tests.pages import Html
 
 
 def markdown(text, *terms):
+    """Render Markdown with the terms marked, and return the parsed HTML."""
     return Html(Typesetter(term_pattern(terms)).markdown(text))
 
 
