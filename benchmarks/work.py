@@ -1,4 +1,4 @@
-"""How long the brief takes with 10,000 tasks, on a quiet machine and during a backfill."""
+"""Measures how long the brief takes with 10,000 tasks, on a quiet machine and during a backfill."""
 
 import json
 import random
@@ -38,10 +38,11 @@ def run(bench: Bench) -> Result:
         product = Product(folder)
         product.store.config.write_text("[embedding]\nenabled = false\n")
         _fill(product, bench.seed)
-        quiet, busy = anyio.run(_briefs, product, bench)
-        with product.watching():  # as in `hook`; or each start would run beside the last one's pass
+        quiet, busy = anyio.run(_time_briefs, product, bench)
+        # Without a watcher, each start would run beside the pass that the last one began.
+        with product.watching():
             wait_until(product.has_caught_up, "the watcher to start")
-            starts = [_start_milliseconds(product) for _ in range(STARTS)]
+            starts = [_time_start(product) for _ in range(STARTS)]
         product.wait_until_quiet()
     figures = [
         Figure(f"The brief over MCP, {when}, {name}", measure(runs), "ms", TARGET_MS)
@@ -57,11 +58,16 @@ def run(bench: Bench) -> Result:
 
 
 def _fill(product: Product, seed: int) -> None:
-    """Through the rules. A third are finished, and half of the rest wait for another."""
-    chance, words = random.Random(seed), Text(seed)
-    with open_store(product.store, Config(), OWNER) as shelf, shelf.knowledge.writing():
+    """Create the memories and tasks through the product's rules.
+
+    A third of the tasks are finished, and half of the rest wait for another.
+    """
+    chance = random.Random(seed)
+    words = Text(seed)
+    with open_store(product.store, Config(), OWNER) as store, store.knowledge.writing():
         caller = Caller("codex", "codex:earlier", str(product.home), str(product.home))
-        memories, do = Memories(shelf, caller), Work(shelf, caller).do
+        memories = Memories(store, caller)
+        do = Work(store, caller).do
         for number in range(MEMORIES):
             memories.create(
                 f"/memories/{number}.md", words.prose(30)[:1000], Metadata(chance.choice(TYPES))
@@ -92,12 +98,13 @@ def _fill(product: Product, seed: int) -> None:
         do("release_task")
 
 
-async def _briefs(product: Product, bench: Bench) -> tuple[list[float], list[float]]:
+async def _time_briefs(product: Product, bench: Bench) -> tuple[list[float], list[float]]:
+    """Time the brief over MCP, in milliseconds: on a quiet machine, and during a backfill."""
     async with client_of([COMMAND], product.env, product.home) as client:
 
-        async def series(goes_on: Callable[[int], bool]) -> list[float]:
+        async def series(should_continue: Callable[[int], bool]) -> list[float]:
             times: list[float] = []
-            while goes_on(len(times)):
+            while should_continue(len(times)):
                 start = time.perf_counter()
                 result = await client.call_tool("work", {"action": "resume_work"})
                 times.append(1000 * (time.perf_counter() - start))
@@ -112,7 +119,8 @@ async def _briefs(product: Product, bench: Bench) -> tuple[list[float], list[flo
             return quiet, await series(lambda _: backfill.poll() is None)
 
 
-def _start_milliseconds(product: Product) -> float:
+def _time_start(product: Product) -> float:
+    """Time one start hook whose start note has the brief."""
     time.sleep(PAUSE_SECONDS)
     payload = json.dumps({"session_id": str(uuid4()), "cwd": str(product.home)})
     start = time.perf_counter()

@@ -1,30 +1,39 @@
-"""Calls from this machine, which knows its checkouts and which of its sessions hold tasks."""
+"""Carries out work actions for the adapters, on this store or through the team's router.
+
+It adds what only this machine knows: the caller's checkout, and which sessions hold tasks.
+"""
 
 from collections.abc import Iterator, Mapping
 from contextlib import contextmanager
 from pathlib import Path
-from typing import TYPE_CHECKING, Any
+from typing import Any, Protocol
 
 from agent_memory.app.stores import open_store
 from agent_memory.core.config import load_config
+from agent_memory.core.errors import UserError
 from agent_memory.core.home import Home
 from agent_memory.runtime.lease_file import LeaseFile
 from agent_memory.store.caller import Caller
 from agent_memory.store.context import StoreContext
-from agent_memory.store.knowledge import SqliteDatabase
+from agent_memory.store.knowledge import Sql, SqliteDatabase
 from agent_memory.store.privacy import OWNER
+from agent_memory.store.projects import known_projects
 from agent_memory.team.joined import joined_team
+from agent_memory.work import read_only
 from agent_memory.work.actions import action_named
 from agent_memory.work.identity import identity
-from agent_memory.work.model import Data
+from agent_memory.work.model import Data, Task
 from agent_memory.work.service import Work
 from pipeline.projects import head_of
 
-if TYPE_CHECKING:
-    from agent_memory.team.client.tasks.router import TeamWork
-
 HOOK_SECONDS = 1.5  # for a team server to answer; Codex gives the end of a session three
-_PATIENCE_MS = 2000
+_HOOK_BUSY_TIMEOUT_MS = 2000
+
+
+class _Service(Protocol):
+    """Whatever carries out actions by name: `Work`, or a `TaskRouter` in front of it."""
+
+    def do(self, action: str, arguments: Mapping[str, Any] = ...) -> Data: ...
 
 
 def call(
@@ -34,52 +43,84 @@ def call(
     arguments: Mapping[str, Any] = {},
     seconds: float | None = None,
 ) -> Data:
-    """`seconds` is how long a team server may take, if that is less than usual."""
+    """Carry out one of the actions in `work/actions.py`, and return its result.
+
+    `seconds` is how long a team server may take, if that is less than usual.
+    """
     if action_named(action).reads_only or caller.member:  # no member's session runs on a server
-        return _work(store, caller, seconds).do(action, arguments)
+        return _service(store, caller, seconds).do(action, arguments)
     branch, commit = head_of(caller.directory) if caller.directory else (None, None)
     name = identity(store.config, caller.identity)
     caller = caller._replace(identity=name, branch=branch, commit=commit)
-    result = (work := _work(store, caller, seconds)).do(action, arguments)
+    service = _service(store, caller, seconds)
+    result = service.do(action, arguments)
     if holder := caller.session or caller.connection:
-        with LeaseFile.of(str(store.home.folder), holder) as holding:
-            _enter(holding, caller, work.do("session_status"))
+        with LeaseFile.of(str(store.home.folder), holder) as lease_file:
+            _update_lease_file(lease_file, caller, service.do("session_status"))
     return result
 
 
-def for_session(holding: LeaseFile, action: str) -> None:
-    """Renew or end the leases of a session whose record is locked."""
-    home, facts = Home(Path(holding.folder)), holding.caller
-    if not home.knowledge.exists():  # removed, and not for us to make again
-        holding.drop()
+def for_session(lease_file: LeaseFile, action: str) -> None:
+    """Renew or end the leases of a session, whose lease file the caller has locked."""
+    home = Home(Path(lease_file.folder))
+    if not home.knowledge.exists():  # it was removed, and a hook must not make it again
+        lease_file.drop()
         return
-    with open_store(home, load_config(home.config), OWNER) as store, impatient(store):
+    session = lease_file.caller
+    with open_store(home, load_config(home.config), OWNER) as store, short_busy_timeout(store):
         if joined_team(store):
-            holding.put_off_renewal()
-        for name in holding.leases:
-            caller = Caller(**facts, identity=name)
-            _enter(holding, caller, _work(store, caller, HOOK_SECONDS).do(action))
+            lease_file.put_off_renewal()
+        for name in lease_file.leases:
+            caller = Caller(**session, identity=name)
+            _update_lease_file(lease_file, caller, _service(store, caller, HOOK_SECONDS).do(action))
+
+
+def stored_tasks(store: StoreContext, caller: Caller) -> Work:
+    """Return the tasks as this store has them, for a reader that must not wait for a server."""
+    return Work(store, caller)
+
+
+def projects(store: StoreContext) -> dict[str, str | None]:
+    """Return each project that has knowledge, with its directory if that is known."""
+    with store.knowledge.reading() as sql:
+        return known_projects(sql)
 
 
 @contextmanager
-def impatient(store: StoreContext) -> Iterator[None]:
-    """For a hook, which would be killed long before a busy store gave up."""
+def short_busy_timeout(store: StoreContext) -> Iterator[None]:
+    """Give up soon on a busy store, as a hook would be killed long before the usual timeout."""
     assert isinstance(store.knowledge, SqliteDatabase)
     with store.knowledge.connected() as db:
-        db.execute(f"PRAGMA busy_timeout = {_PATIENCE_MS}")
+        db.execute(f"PRAGMA busy_timeout = {_HOOK_BUSY_TIMEOUT_MS}")
         yield
 
 
-def _work(store: StoreContext, caller: Caller, seconds: float | None) -> "Work | TeamWork":
-    if not (team := joined_team(store)):
-        return Work(store, caller)
-    from agent_memory.team.client.tasks.router import TeamWork
+def _service(store: StoreContext, caller: Caller, seconds: float | None) -> _Service:
+    """Choose between a team server's space, a member's machine, and a machine in no team."""
+    if caller.member:
+        from agent_memory.team.server.tasks import member_work
 
-    return TeamWork(store, team, caller, seconds)
+        return member_work(store, caller)
+    if team := joined_team(store):
+        from agent_memory.team.client.tasks.router import TaskRouter
+
+        return TaskRouter(store, team, caller, seconds)
+    return Work(store, caller, guard=_refuse_shared_task)
 
 
-def _enter(holding: LeaseFile, caller: Caller, status: Data) -> None:
+def _refuse_shared_task(sql: Sql, task: Task) -> None:
+    """Refuse a write to a copy of a shared task, on a machine that has lost its team's settings."""
+    if read_only.contains(sql, task.id):
+        raise UserError(
+            "That task lives on a team server, and this machine has joined none. Run"
+            " `agent-memory team join` again.",
+            "team_unreachable",
+        )
+
+
+def _update_lease_file(lease_file: LeaseFile, caller: Caller, status: Data) -> None:
+    """Record the shortest lease that the caller now holds, so that hooks renew it in time."""
     assert caller.identity
     shortest = min((task["lease"]["seconds"] for task in status["tasks"]), default=None)
-    who = {"agent": caller.agent, "session": caller.session, "connection": caller.connection}
-    holding.enter(who, caller.identity, shortest)
+    session = {"agent": caller.agent, "session": caller.session, "connection": caller.connection}
+    lease_file.enter(session, caller.identity, shortest)

@@ -1,4 +1,4 @@
-"""`work`, with a subcommand for each action."""
+"""The `work` command, with a subcommand for each action in `work/actions.py`."""
 
 import json
 from functools import partial
@@ -12,7 +12,7 @@ from agent_memory.cli import options
 from agent_memory.cli.terminal import show, show_json, show_table, tell
 from agent_memory.core.errors import UserError
 from agent_memory.work import render
-from agent_memory.work.actions import ACTIONS, ARGUMENTS, invalid, unknown_action
+from agent_memory.work.actions import ACTIONS, ARGUMENTS, invalid_field, unknown_action
 from agent_memory.work.model import Data
 from pipeline.refs import QUOTATION_NOTICE
 
@@ -23,14 +23,15 @@ _AGENT_ID = click.option(
 )
 
 
-class _Actions(click.Group):
-    """Its wrong usage is a typed error like any other, so that a script can read it."""
+class _ActionGroup(click.Group):
+    """Builds subcommands on demand, and reports wrong usage as an error that a script can read."""
 
     def list_commands(self, ctx: click.Context) -> list[str]:
         return list(ACTIONS)
 
     def get_command(self, ctx: click.Context, cmd_name: str) -> click.Command:
-        if (action := cmd_name.replace("-", "_")) not in ACTIONS:
+        action = cmd_name.replace("-", "_")
+        if action not in ACTIONS:
             raise unknown_action(cmd_name)
         return _command(action)
 
@@ -44,7 +45,7 @@ class _Actions(click.Group):
             raise UserError(message, code, allowed=flags) from None
 
 
-@click.group(cls=_Actions, invoke_without_command=True, subcommand_metavar="[ACTION] [TASK]")
+@click.group(cls=_ActionGroup, invoke_without_command=True, subcommand_metavar="[ACTION] [TASK]")
 @_AGENT_ID
 @options.json
 @click.pass_context
@@ -58,25 +59,27 @@ def work(context: click.Context, /, **shared: Any) -> None:
 
 
 def _command(name: str) -> click.Command:
+    """Build the subcommand for an action."""
     action = ACTIONS[name]
-    parameters = [_parameter(each, each in action.needs) for each in action.arguments]
-    command = click.Command(
-        name, params=parameters, callback=partial(_run, name), help=f"{action.help}."
-    )
+    parameters = [_parameter(each, each in action.required) for each in action.arguments]
+    command = click.Command(name, params=parameters, callback=partial(_run, name), help=action.help)
     return options.json(_AGENT_ID(command))
 
 
-def _parameter(name: str, is_needed: bool) -> click.Parameter:
-    """What is needed or allowed is for the rules to say, so that every caller hears the same."""
+def _parameter(name: str, is_required: bool) -> click.Parameter:
+    """Build the option for an argument.
+
+    Click is not told what is required or allowed, so that every caller gets the rules' own errors.
+    """
     if name == "task":
-        return click.Argument([name], required=False, metavar="TASK" if is_needed else "[TASK]")
-    argument, flag = ARGUMENTS[name], f"--{name.replace('_', '-')}"
-    help = f"{argument.help}." + " Required." * is_needed
+        return click.Argument([name], required=False, metavar="TASK" if is_required else "[TASK]")
+    argument = ARGUMENTS[name]
+    flag = f"--{name.replace('_', '-')}"
+    help = f"{argument.help} This is required." if is_required else argument.help
     if argument.kind == "steps":
-        help = 'A title, or JSON as in {"id": "b", "title": "…", "after": ["a"]}. Repeat it.'
         return click.Option(["--step", flag, name], multiple=True, help=help)
     if argument.kind == "ids":
-        return click.Option([flag], multiple=True, metavar="TASK", help=f"{help} '' for none.")
+        return click.Option([flag], multiple=True, metavar="TASK", help=help)
     if argument.kind == "flag":
         return click.Option([flag], is_flag=True, help=help)
     kind = int if argument.kind == "number" else str
@@ -85,52 +88,63 @@ def _parameter(name: str, is_needed: bool) -> click.Parameter:
 
 def _run(action: str, json: bool = False, agent_id: str | None = None, **flags: Any) -> None:
     context = click.get_current_context()
-    shared = context.parent.params if context.parent and flags else context.params
-    arguments = {name: _value(name, value) for name, value in flags.items()}
+    # --json and --agent-id may also come before the action.
+    group_flags = context.parent.params if context.parent and flags else context.params
+    arguments = {name: _parse_flag(name, value) for name, value in flags.items()}
     with open_store(*options.settings(), options.audience()) as store:
-        caller = options.caller(store)._replace(identity=agent_id or shared["agent_id"])
+        caller = options.caller(store)._replace(identity=agent_id or group_flags["agent_id"])
         result = call(store, caller, action, arguments)
     for caveat in render.caveats(result):
         tell(caveat)
-    if json or shared["json"]:
+    if json or group_flags["json"]:
         show_json(result)
     elif not ACTIONS[action].reads_only:
-        show(render.written(action, result))
+        show(render.confirmation(action, result))
     else:
         if not caller.is_person:
             show(QUOTATION_NOTICE)
-        _show_reading(action, result)
+        if action == "resume_work":
+            show(render.brief(result))
+        elif action == "show_task":
+            show(*render.history(result))
+        else:
+            _show_board(result)
 
 
-def _show_reading(action: str, result: Data) -> None:
-    if action == "resume_work":
-        show(render.brief(result))
-    elif action == "show_task":
-        show(*render.history(result))
-    elif result["tasks"]:
-        heading = ["TASK", "STATUS", "PRIORITY", "STEPS", "HOLDER", "TITLE"]
-        show_table([heading, *map(render.board_row, result["tasks"])], [{"fg": "cyan"}])
-        more = f" {result['more']:,} more are not shown: raise --limit." * bool(result["more"])
-        tell(f"In all: {render.tally(result['counts'])}.{more}")
-    else:
+def _show_board(result: Data) -> None:
+    counts = render.status_counts(result["counts"])
+    if not result["tasks"]:
         tell(
-            f"Nothing to show ({render.tally(result['counts'])} here)."
+            f"Nothing to show ({counts} here)."
             " Add a task with `agent-memory work create_task --title …`."
         )
+        return
+    heading = ["TASK", "STATUS", "PRIORITY", "STEPS", "HOLDER", "TITLE"]
+    show_table([heading, *map(render.board_row, result["tasks"])], [{"fg": "cyan"}])
+    more = f" {result['more']:,} more are not shown: raise --limit." if result["more"] else ""
+    tell(f"In all: {counts}.{more}")
 
 
-def _value(name: str, given: Any) -> Any:
-    if not isinstance(given, tuple):
-        return given
-    split = _steps if name == "steps" else lambda ids: ids.replace(",", " ").split()
-    return [item for each in given if each for item in split(each)] if given else None
+def _parse_flag(name: str, value: Any) -> Any:
+    """Return a flag's value as an argument. A repeated flag becomes a list, or None if absent."""
+    if not isinstance(value, tuple):
+        return value
+    if not value:
+        return None
+    parse = _parse_steps if name == "steps" else _parse_ids
+    return [item for text in value if text for item in parse(text)]
 
 
-def _steps(given: str) -> list[Any]:
-    if not given.replace(" ", "").replace("\n", "").startswith(('{"', '["', "[{", "[]")):
-        return [given]
+def _parse_ids(text: str) -> list[Any]:
+    return text.replace(",", " ").split()
+
+
+def _parse_steps(text: str) -> list[Any]:
+    """Return the steps in one --step, which is a title unless it starts like JSON."""
+    if not text.replace(" ", "").replace("\n", "").startswith(('{"', '["', "[{", "[]")):
+        return [text]
     try:
-        steps = json.loads(given)
+        steps = json.loads(text)
     except (ValueError, RecursionError) as error:
-        raise invalid("steps", f"a title, or valid JSON ({error})") from None
+        raise invalid_field("steps", f"a title, or valid JSON ({error})") from None
     return steps if isinstance(steps, list) else [steps]

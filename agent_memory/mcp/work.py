@@ -1,4 +1,4 @@
-"""The `work` tool."""
+"""The `work` tool, whose schema is generated from `work/actions.py`."""
 
 from typing import Any
 
@@ -13,7 +13,6 @@ from agent_memory.work.model import STEP_STATUSES, Data
 from pipeline.refs import QUOTATION_NOTICE
 
 _REPLY_BYTES = 3000 * BYTES_PER_TOKEN - 200  # leaves room for the notice and the last line
-_PLAIN = ("title", "priority", "reason", "status", "limit", "offset", "lease_seconds", "tests")
 _STEP = {
     "type": "object",
     "properties": {
@@ -26,63 +25,73 @@ _STEP = {
 
 
 def _run(context: ToolContext, arguments: Arguments) -> str:
-    given = dict(arguments)
-    action = given.pop("action", None)
+    request = dict(arguments)
+    action = request.pop("action", None)
     try:
-        if action not in list(ACTIONS):
+        if action not in list(ACTIONS):  # a list, since a model may send something unhashable
             raise unknown_action(action)
-        result = call(context.store, context.caller, action, given)
+        result = call(context.store, context.caller, action, request)
     except UserError as error:
         raise UserError(f"{error.code}: {error}", error.code, **error.details) from None
     if not ACTIONS[action].reads_only:
-        return render.written(action, result)
+        return render.confirmation(action, result)
     if not context.sees_memory:
         result |= {"lessons": []}
     if action == "list_tasks":
-        shown = _board(result, given.get("offset") or 0)
+        shown = _board(result, request.get("offset") or 0)
+    elif action == "resume_work":
+        shown = render.brief(result)
     else:
-        shown = render.brief(result) if action == "resume_work" else _history(result)
+        shown = _history(result)
     return "\n".join([QUOTATION_NOTICE, shown, *render.caveats(result)])
 
 
 def _board(result: Data, offset: int) -> str:
+    """Return as many tasks as fit in a reply, and the offset of the rest."""
     rows = [quoted(" | ".join(filter(None, render.board_row(task)))) for task in result["tasks"]]
-    lines = _first(rows, _REPLY_BYTES)
-    left = result["more"] + len(rows) - len(lines)
-    cut = [f"{left:,} more: offset={offset + len(lines)}"] * bool(left)
-    return "\n".join([f"In all: {render.tally(result['counts'])}.", *lines, *cut])
-
-
-def _history(result: Data) -> str:
-    """If it is too long, its start and its latest events."""
-    lines = "\n".join(render.history(result)).split("\n")
-    if len(_first(lines, _REPLY_BYTES)) < len(lines):
-        cut = f"Cut here. `agent-memory work show_task {result['task']['id']}` prints it all."
-        ending = _first(lines[::-1], _REPLY_BYTES // 3)[::-1]
-        lines = [*_first(lines, 2 * _REPLY_BYTES // 3), cut, *ending]
+    shown = _lines_that_fit(rows, _REPLY_BYTES)
+    lines = [f"In all: {render.status_counts(result['counts'])}.", *shown]
+    remaining = result["more"] + len(rows) - len(shown)
+    if remaining:
+        lines.append(f"{remaining:,} more: offset={offset + len(shown)}")
     return "\n".join(lines)
 
 
-def _first(lines: list[str], room: int) -> list[str]:
+def _history(result: Data) -> str:
+    """Return a task's history, or if that is too long, its start and its latest events."""
+    lines = "\n".join(render.history(result)).split("\n")
+    if len(_lines_that_fit(lines, _REPLY_BYTES)) < len(lines):
+        cut = f"Cut here. `agent-memory work show_task {result['task']['id']}` prints it all."
+        ending = _lines_that_fit(lines[::-1], _REPLY_BYTES // 3)[::-1]
+        lines = [*_lines_that_fit(lines, 2 * _REPLY_BYTES // 3), cut, *ending]
+    return "\n".join(lines)
+
+
+def _lines_that_fit(lines: list[str], max_bytes: int) -> list[str]:
+    used = 0
     for count, line in enumerate(lines):
-        if (room := room - size(line) - 1) < 0:
+        used += size(line) + 1
+        if used > max_bytes:
             return lines[:count]
     return lines
 
 
-def _schema(name: str, argument: Argument) -> dict[str, Any]:
-    schema = text(None if name in _PLAIN else argument.help)
+def _schema(argument: Argument) -> dict[str, Any]:
+    """Return an argument's JSON Schema."""
+    schema = text(argument.hint)
     if argument.choices:
         return schema | {"enum": list(argument.choices)}
     kinds: dict[str, dict[str, Any]] = {
         "number": {"type": "integer"},
         "ids": texts(),
-        "steps": {"type": "array", "items": _STEP, "description": "The whole plan"},
+        "steps": {"type": "array", "items": _STEP},
     }
     return schema | kinds.get(argument.kind, {})
 
 
-_NEEDS = "; ".join(f"{name} needs {each.needs[0]}" for name, each in ACTIONS.items() if each.needs)
+_NEEDS = "; ".join(
+    f"{name} needs {action.required[0]}" for name, action in ACTIONS.items() if action.required
+)
 
 WORK = Tool(
     "work",
@@ -91,7 +100,7 @@ WORK = Tool(
     " claim_task, start_iteration, checkpoint_iteration after each attempt, and complete_task."
     f" Task, version and epoch default to what you hold. {_NEEDS}.",
     {"action": text() | {"enum": list(ACTIONS)}}
-    | {name: _schema(name, each) for name, each in ARGUMENTS.items() if name != "force"},
+    | {name: _schema(each) for name, each in ARGUMENTS.items() if name != "force"},
     _run,
     required=("action",),
     checks_itself=True,

@@ -1,1 +1,1 @@
-"""Tasks that outlive their sessions. `Work.do` in `work.py` is the way in."""
+"""Tasks that outlive their sessions. Start with `Work` in `service.py`."""

@@ -1,4 +1,4 @@
-"""Work as a `Subject`: exported with its history, merged, redacted again and forgotten."""
+"""Exports, imports, redacts and forgets tasks. This module is an `Archivable`."""
 
 import json
 from collections.abc import Callable, Collection, Iterator, Mapping
@@ -9,155 +9,169 @@ from agent_memory.core.text import one_line
 from agent_memory.store.archivable import DeleteRequest
 from agent_memory.store.caller import Caller
 from agent_memory.store.knowledge import Sql
-from agent_memory.work import plans, tables
-from agent_memory.work.identity import person_of, under, word
+from agent_memory.work import idempotency, notices, plans, read_only, snapshot, tables
+from agent_memory.work.identity import person_of, to_word, under
 from agent_memory.work.model import Data, Event, Iteration
-from agent_memory.work.snapshot import Whole, is_within, parsed, record_of, united
-from agent_memory.work.texts import rewritten
+from agent_memory.work.snapshot import Whole
+from agent_memory.work.texts import map_texts
 from pipeline.errors import BadRecordError
 from pipeline.redaction import Redactor
-from pipeline.text import digest
 
 RECORD_TYPE = "task"
 FORGOTTEN = "[forgotten]"
 
 
 def records(sql: Sql) -> Iterator[Data]:
-    """Less the copies of teammates' tasks."""
-    return _records(sql, "id NOT IN (SELECT task FROM task_copies WHERE is_own = 0)")
+    """Yield an export's record of each task, but for read-only ones that others created."""
+    return _records(sql, read_only.NOT_ANOTHERS)
 
 
 def merge(sql: Sql, record: Data, redactor: Redactor, by: Caller) -> bool:
-    """A lease arrives expired, since its holder cannot renew it here."""
-    theirs = parsed(rewritten(record, redactor.redact))
-    theirs.task.expires_at = min(theirs.task.expires_at, sql.now())
-    if held := tables.by_id(sql, theirs.task.id):
-        ours = Whole.load(sql, held)
-        if is_within(theirs, ours):
+    """Import a task, and return whether that added anything.
+
+    A lease arrives expired, since its holder cannot renew it here.
+    """
+    incoming = Whole.from_json(map_texts(record, redactor.redact))
+    incoming.task.expires_at = min(incoming.task.expires_at, sql.now())
+    if task := tables.by_id(sql, incoming.task.id):
+        stored = Whole.load(sql, task)
+        if incoming.is_within(stored):
             return False
-        if tables.copies(sql, [held.id]):
-            raise BadRecordError(f"{held.id} is shared, so only the team server changes it")
-        if held.is_leased(sql.now()):
-            raise BadRecordError(f"{held.id} is claimed here; import it once it is released")
-        theirs = united(ours, theirs)
-    theirs.save(sql)
-    if cycle := tables.cycle_through(sql, theirs.task.id):
-        raise plans.cycle_error("Tasks", cycle, "depends_on")
+        if read_only.contains(sql, task.id):
+            raise BadRecordError(f"{task.id} is shared, so only the team server changes it")
+        if task.is_leased(sql.now()):
+            raise BadRecordError(f"{task.id} is claimed here; import it once it is released")
+        incoming = snapshot.merge(stored, incoming)
+    incoming.save(sql)
+    plans.check_dependencies(sql, incoming.task.id)
     return True
 
 
 def redact(sql: Sql, redactor: Redactor) -> int:
+    """Redact every task's text again, and return how many tasks changed."""
     changed = 0
     for record in _records(sql, "1 = 1"):
-        if (clean := rewritten(record, redactor.redact)) != record:
-            parsed(clean).save(sql)
-            _rewrite_results(sql, record["id"], redactor.redact)
-            for scope, _ in tables.copies(sql, [record["id"]]).values():
-                rewritten(record, partial(_note_redaction, sql, record["id"], scope, redactor))
+        redacted = map_texts(record, partial(_redact_text, sql, record["id"], redactor))
+        if redacted != record:
+            Whole.from_json(redacted).save(sql)
+            _map_stored_results(sql, record["id"], redactor.redact)
             changed += 1
     return changed
 
 
 def doomed(sql: Sql, request: DeleteRequest) -> dict[str, str]:
-    """A task goes with the session or time that made it. From others, only what was said goes.
+    """Return what `forget` would remove: a line to show for each task, or event as TASK/N.
 
-    What a teammate created or said stays.
+    A task goes with the session or the time that created it. From other tasks, only the text of
+    the covered events goes. What someone else created or said in a read-only task stays.
     """
     found = {}
-    request = request._replace(sessions={*request.sessions, *map(word, request.sessions)})
-    is_own: dict[str, int] = dict(sql.rows("SELECT task, is_own FROM task_copies"))
-    me = [under(member) for (member,) in sql.rows("SELECT member FROM task_source")]
+    request = request._replace(sessions={*request.sessions, *map(to_word, request.sessions)})
+    ownerships = read_only.ownerships(sql)
     rows = sql.rows(
         """SELECT id, project, title, number, identity, session, at, details FROM tasks
            JOIN task_events ON task = id ORDER BY created_at, id, number"""
     )
     for id, project, title, number, identity, session, at, details in rows:
-        if request.id == id and not is_own.get(id, True):
+        is_own_task = is_own_event = True
+        if ownership := ownerships.get(id):
+            is_own_task = ownership.is_own
+            is_own_event = person_of(identity) == under(ownership.person or "")
+        if request.id == id and not is_own_task:
             raise UserError(f"{id} is a teammate's, so only they can forget it.", "forbidden")
-        is_mine = id not in is_own or person_of(identity) in me
-        is_covered = is_mine and request.covers(project, session, at)
-        if number == 1 and is_own.get(id, True) and (is_covered or request.id == id):
+        is_covered = is_own_event and request.covers(project, session, at)
+        if number == 1 and is_own_task and (is_covered or request.id == id):
             found[id] = one_line(f"{id}: {title}")
-        elif is_covered and id not in found and _has_words(json.loads(details)):
+        elif is_covered and id not in found and _has_text(json.loads(details)):
             found[f"{id}/{number}"] = f"{id}: only the words of event {number}"
     return found
 
 
 def forget(sql: Sql, ids: Collection[str]) -> None:
-    for id in {each.partition("/")[0] for each in ids}:
-        if not tables.by_id(sql, id):
+    """Remove the tasks with these ids, and the text of the events that are named as TASK/N."""
+    ids_by_task: dict[str, set[str]] = {}
+    for id in ids:
+        ids_by_task.setdefault(id.partition("/")[0], set()).add(id)
+    for task_id, named in ids_by_task.items():
+        if not tables.by_id(sql, task_id):
             continue
-        for scope, _ in tables.copies(sql, [id]).values():
-            for each in (each for each in ids if each.partition("/")[0] == id):
-                note = "INSERT INTO task_forgettings VALUES (?, ?) ON CONFLICT DO NOTHING"
-                sql.run(note, each, scope)
-        if id in ids:
-            tables.remove(sql, id)
+        for id in named:
+            notices.forgotten(sql, task_id, id)
+        if task_id in named:
+            tables.remove(sql, task_id)
         else:
-            events = [each for each in tables.events(sql, id) if f"{id}/{each.number}" in ids]
-            reword(sql, id, events, _forgotten, mark={"forgotten": True})
+            events = [e for e in tables.events(sql, task_id) if f"{task_id}/{e.number}" in named]
+            replace_text(sql, task_id, events, _forget_text, extra_details={"forgotten": True})
 
 
-def reword(
+def replace_text(
     sql: Sql,
     id: str,
     events: Collection[Event],
     change: Callable[[str], str],
-    plan_too: bool = False,
-    mark: Mapping[str, object] = {},
+    *,
+    includes_plan: bool = False,
+    extra_details: Mapping[str, object] = {},
 ) -> None:
-    """Change what was said in some of a task's events. Its title and goal go with the plan."""
-    if not ((task := tables.by_id(sql, id)) and (events or plan_too)):
+    """Apply `change` to the text that some of a task's events wrote, wherever it is stored.
+
+    With `includes_plan`, it is applied to the title, the goal and the steps too.
+    """
+    task = tables.by_id(sql, id)
+    if not task or not (events or includes_plan):
         return
-    _, depends_on, iterations, trail = Whole.load(sql, task)
-    reported = {
-        e.details.get("iteration") for e in events if e.details.get("outcome") != "interrupted"
-    }
+    stored = Whole.load(sql, task)
     versions = {event.version for event in events}
     task.blockers = [
         each._replace(reason=change(each.reason)) if each.version in versions else each
         for each in task.blockers
     ]
-    if plan_too:
-        task.title, task.goal = change(task.title), change(task.goal)
+    if includes_plan:
+        task.title = change(task.title)
+        task.goal = change(task.goal)
         task.steps = [step._replace(title=change(step.title)) for step in task.steps]
-    iterations = [
-        Iteration(**rewritten(each._asdict(), change)) if each.number in reported else each
-        for each in iterations
+    reported = {
+        event.details.get("iteration")
+        for event in events
+        if event.details.get("outcome") != "interrupted"
+    }
+    new_iterations = [
+        Iteration(**map_texts(each._asdict(), change)) if each.number in reported else each
+        for each in stored.iterations
     ]
-    trail = [
-        each._replace(details=rewritten(each.details, change) | mark) if each in events else each
-        for each in trail
+    new_events = [
+        each._replace(details=map_texts(each.details, change) | extra_details)
+        if each in events
+        else each
+        for each in stored.events
     ]
-    Whole(task, depends_on, iterations, trail).save(sql)
-    _rewrite_results(sql, id, change)
+    stored._replace(iterations=new_iterations, events=new_events).save(sql)
+    _map_stored_results(sql, id, change)
 
 
 def _records(sql: Sql, where: str) -> Iterator[Data]:
-    return (record_of(sql, task) for task in tables.select(sql, f"{where} ORDER BY id"))
+    tasks = tables.select(sql, f"{where} ORDER BY id")
+    return (snapshot.export_record(sql, task) for task in tasks)
 
 
-def _has_words(details: Data) -> bool:
-    is_report = details.get("outcome", "interrupted") != "interrupted"
-    return not details.get("forgotten") and (is_report or rewritten(details, _forgotten) != details)
+def _has_text(details: Data) -> bool:
+    """Return whether an event wrote text, in its details or its iteration, that is still there."""
+    if details.get("forgotten"):
+        return False
+    is_report: bool = details.get("outcome", "interrupted") != "interrupted"
+    return is_report or map_texts(details, _forget_text) != details
 
 
-def _note_redaction(sql: Sql, id: str, scope: str, redactor: Redactor, old: str) -> str:
-    """For the team server, which may have the text as it was before an earlier redaction."""
-    if (new := redactor.redact(old)) != old:
-        sql.run("UPDATE task_redactions SET text = ? WHERE task = ? AND text = ?", new, id, old)
-        note = "INSERT INTO task_redactions VALUES (?, ?, ?, ?) ON CONFLICT DO NOTHING"
-        sql.run(note, id, str(digest(old)), new, scope)
+def _redact_text(sql: Sql, task_id: str, redactor: Redactor, old: str) -> str:
+    new = redactor.redact(old)
+    if new != old:
+        notices.redacted(sql, task_id, old, new)
     return new
 
 
-def _forgotten(text: str) -> str:
-    return text and FORGOTTEN
+def _forget_text(text: str) -> str:
+    return FORGOTTEN if text else text
 
 
-def _rewrite_results(sql: Sql, id: str, change: Callable[[str], str]) -> None:
-    kept = sql.rows("SELECT identity, key, result FROM task_requests WHERE task = ?", id)
-    for identity, key, result in kept:
-        clean = json.dumps(rewritten(json.loads(result), change))
-        update = "UPDATE task_requests SET result = ? WHERE identity = ? AND key = ?"
-        sql.run(update, clean, identity, key)
+def _map_stored_results(sql: Sql, task_id: str, change: Callable[[str], str]) -> None:
+    idempotency.map_results(sql, task_id, partial(map_texts, change=change))

@@ -1,6 +1,7 @@
-"""Whose work it is: the person's, whichever agent does it, unless another name is chosen.
+"""Identities, which say whose work a task is.
 
-In a team it is a member's, and the chosen name is a label under theirs, as in `ana/reviewer`.
+It is the person's, whichever agent does it, unless another name is chosen. Where a store serves
+several people, the chosen name is a label under the person's own, as in `ana/reviewer`.
 """
 
 import os
@@ -14,24 +15,25 @@ from agent_memory.store.caller import Caller
 from pipeline.text import digest, storable
 
 VARIABLE = "AGENT_MEMORY_AGENT_ID"
-NOBODY = "/"  # a label under no member
-_LONGEST = 100
+_LONGEST_ID = 100
 _LONGEST_WORD = 120
 
 
 def identity(config: Config, chosen: str | None = None) -> str:
+    """Return the chosen identity, else the environment's, the config's or the login name."""
     return checked_agent_id(chosen or os.environ.get(VARIABLE) or config.work.agent_id or login())
 
 
 def checked_agent_id(name: str) -> str:
-    if not 0 < len(name) <= _LONGEST or one_line(storable(name)) != name:
-        message = f"An agent id is one line of at most {_LONGEST} characters: not {name[:40]!r}."
+    """Return the name, or raise if it cannot be an identity."""
+    if not 0 < len(name) <= _LONGEST_ID or one_line(storable(name)) != name:
+        message = f"An agent id is one line of at most {_LONGEST_ID} characters: not {name[:40]!r}."
         raise UserError(message, "invalid_field", field="agent_id")
     return name
 
 
 def login() -> str:
-    """Not from the environment, which some agents strip."""
+    """Return the login name. It is not read from the environment, which some agents strip."""
     try:
         return pwd.getpwuid(os.getuid()).pw_name
     except KeyError:  # as in many containers
@@ -39,27 +41,37 @@ def login() -> str:
 
 
 def under(member: str, label: str | None = None) -> str:
-    """No label makes one member's identity another's, since a `/` in a name is escaped."""
+    """Return a member's identity, with a label if one is given, as in `ana/reviewer`.
+
+    No label makes one member's identity another's, since a `/` in a name is escaped.
+    """
     person = member.replace("%", "%25").replace("/", "%2F")
-    return f"{person}/{word(label)}" if label and label != member else person
+    return f"{person}/{to_word(label)}" if label and label != member else person
 
 
 def person_of(identity: str) -> str:
-    """Of an identity in a team."""
+    """Return an identity without its label."""
     return identity.partition("/")[0]
 
 
-def as_member(caller: Caller) -> Caller:
-    """Given one whose `identity` is only a label."""
-    assert caller.member
-    said = ("agent", "session", "connection", "branch", "commit")
-    words = {name: word(text) for name in said if (text := getattr(caller, name))}
-    return Caller(**caller._asdict() | words)._replace(
-        identity=under(caller.member, caller.identity)
+def with_identity(config: Config, caller: Caller) -> Caller:
+    """Return the caller with the identity under which its work is recorded.
+
+    What a member gave as `identity` is only a label, and their other names become single words.
+    """
+    if not caller.member:
+        return caller._replace(identity=identity(config, caller.identity))
+    return caller._replace(
+        identity=under(caller.member, caller.identity),
+        agent=caller.agent and to_word(caller.agent),
+        session=caller.session and to_word(caller.session),
+        connection=caller.connection and to_word(caller.connection),
+        branch=caller.branch and to_word(caller.branch),
+        commit=caller.commit and to_word(caller.commit),
     )
 
 
-def word(text: str) -> str:
-    """For the names that a teammate chooses and a brief shows outside quotation."""
+def to_word(text: str) -> str:
+    """Return a name as one word, since others choose it and a brief shows it outside quotation."""
     joined = re.sub(r"[^\w.:@+=/-]", "-", text)
     return joined if len(joined) <= _LONGEST_WORD else f"{joined[:100]}-{digest(joined):x}"

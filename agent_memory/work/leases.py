@@ -1,4 +1,4 @@
-"""Who may change a task, and how, in the state that it is in."""
+"""The rules of leases: who may change a task, and how, in the state that it is in."""
 
 from agent_memory.core.errors import UserError
 from agent_memory.core.times import rfc3339
@@ -6,58 +6,56 @@ from agent_memory.store.caller import Caller
 from agent_memory.store.knowledge import Sql
 from agent_memory.work import tables
 from agent_memory.work.actions import ACTIONS
-from agent_memory.work.model import OPEN, Data, Holder, Task
+from agent_memory.work.model import OPEN, Holder, Task
+from agent_memory.work.requests import TaskWrite
 
 
 class LeaseCheck:
-    """Its checks raise, and change nothing."""
+    """Decides what one caller may do to one task. It changes nothing."""
 
-    def __init__(self, sql: Sql, caller: Caller, task: Task, skew: int = 0) -> None:
+    def __init__(self, sql: Sql, caller: Caller, task: Task, clock_offset: int = 0) -> None:
         self._sql = sql
         self._caller = caller
         self._holder = Holder.of(caller)
         self._task = task
-        self._is_own = task.is_with(self._holder)
-        self._is_live = task.is_leased(sql.now() + skew)
-        # Only this task's own entry is ever used, so one task's fence never guards another.
+        self._is_own = task.is_held_by(self._holder)
+        self._is_live = task.is_leased(sql.now() + clock_offset)
+        # This is kept for each task, so one task's version is never expected of another.
         self._known_version = tables.known_version(sql, self._holder, task.id)
-        # One who has lost the lease may not know it, and so is no mere passer-by.
+        # Anyone may edit a task with no live lease, but for one who lost it and may not know.
         self._may_edit = self._is_own or not (self._is_live or self._known_version)
 
-    def check(self, action: str, arguments: Data) -> None:
-        task, is_forced = self._task, "force" in arguments
+    def check(self, action: str, request: TaskWrite) -> None:
+        """Raise unless the lease, the version and the task's state all allow the action."""
+        task = self._task
+        is_forced = "force" in request
         if is_forced and not self._caller.is_person:
             raise UserError("Only the person can force a change, from a terminal.", "forbidden")
         if action == "claim_task":
-            self._check_claim(arguments.get("epoch"))
+            self._check_claim(request.get("epoch"))
         else:
-            if "epoch" in arguments:
-                self._check_epoch(arguments["epoch"])
-            is_anothers = task.owner is not None and not self._is_own
-            is_edit = "force" in ACTIONS[action].arguments  # the rest are for the holder alone
-            if not is_forced and (not self._may_edit or (is_anothers and not is_edit)):
-                raise self._conflict("lease_conflict", "is not yours", self._way_in())
-        is_filled = self._is_own and action not in ("claim_task", "heartbeat")
-        version = arguments.get("version", (is_filled and self._known_version) or task.version)
-        if version != task.version:
-            advice = f"Read it with resume_work, then try again with version {task.version}."
-            raise self._conflict("version_conflict", f"is not at version {version}", advice)
-        if action not in (allowed := self.allowed(is_forced)):
+            if "epoch" in request:
+                self._check_epoch(request["epoch"])
+            if not is_forced:
+                self._check_holder(action)
+        self._check_version(action, request.get("version"))
+        allowed = self.allowed(is_forced)
+        if action not in allowed:
             advice = f"Allowed next: {', '.join(allowed)}."
             raise UserError(
-                f"{action} is not possible: {task.id} {self._state()}. {advice}",
+                f"{action} is not possible: {task.id} {self._describe_state()}. {advice}",
                 "illegal_transition",
                 status=task.status,
                 allowed=allowed,
             )
 
     def allowed(self, is_forced: bool = False) -> list[str]:
-        """What the caller can do next."""
+        """Return the actions that the caller can take next."""
         task = self._task
         if task.status not in OPEN:
             return ["show_task", "create_task"]
         is_ready = not (task.blockers or tables.waiting_for(self._sql, task.id))
-        is_running = tables.running(self._sql, task.id) is not None
+        is_running = tables.running_iteration(self._sql, task.id) is not None
         may_edit = self._may_edit or is_forced
         rules = {
             # One that has an owner can always be claimed, or it would be stuck once that is gone.
@@ -77,20 +75,35 @@ class LeaseCheck:
 
     def _check_claim(self, epoch: int | None) -> None:
         if epoch not in (None, self._task.epoch):
-            raise self._conflict("lease_conflict", f"is not at epoch {epoch}", self._way_in())
+            raise self._conflict("lease_conflict", f"is not at epoch {epoch}", self._advice())
         # Two terminals look alike, so there only the epoch shows that a claim is the holder's own.
         is_known = self._caller.session or self._caller.connection or epoch is not None
         if self._is_live and not (self._is_own and is_known):
-            raise self._conflict("lease_conflict", "is already claimed", self._way_in())
+            raise self._conflict("lease_conflict", "is already claimed", self._advice())
+
+    def _check_holder(self, action: str) -> None:
+        is_anothers = self._task.owner is not None and not self._is_own
+        is_for_holder_only = "force" not in ACTIONS[action].arguments
+        if not self._may_edit or (is_anothers and is_for_holder_only):
+            raise self._conflict("lease_conflict", "is not yours", self._advice())
+
+    def _check_version(self, action: str, expected: int | None) -> None:
+        """Raise unless the task is at the expected version, or the one its holder was last told."""
+        current = self._task.version
+        if expected is None and self._is_own and action not in ("claim_task", "heartbeat"):
+            expected = self._known_version or None
+        if expected not in (None, current):
+            advice = f"Read it with resume_work, then try again with version {current}."
+            raise self._conflict("version_conflict", f"is not at version {expected}", advice)
 
     def _check_epoch(self, epoch: int) -> None:
         if epoch != self._task.epoch or (self._task.owner is not None and not self._is_live):
             problem = f"has no live lease of epoch {epoch}"
-            raise self._conflict("lease_conflict", problem, self._way_in())
+            raise self._conflict("lease_conflict", problem, self._advice())
         if self._task.owner is None and epoch and self._task.status in OPEN:
-            raise self._conflict("lease_conflict", "has been released", self._way_in())
+            raise self._conflict("lease_conflict", "has been released", self._advice())
 
-    def _way_in(self) -> str:
+    def _advice(self) -> str:
         if self._task.status not in OPEN:
             return f"It is {self._task.status}."
         if not self._is_live:
@@ -102,7 +115,7 @@ class LeaseCheck:
             f" `agent-memory work release_task {self._task.id} --force`."
         )
 
-    def _state(self) -> str:
+    def _describe_state(self) -> str:
         task = self._task
         if task.status not in OPEN or task.blockers:
             return f"is {task.status}"
@@ -110,7 +123,9 @@ class LeaseCheck:
             return f"waits for {', '.join(waiting[:5])}"
         if task.owner is None:
             return "is not claimed"
-        return f"has {'an' if tables.running(self._sql, task.id) else 'no'} iteration running"
+        if tables.running_iteration(self._sql, task.id):
+            return "has an iteration running"
+        return "has no iteration running"
 
     def _conflict(self, code: str, problem: str, advice: str) -> UserError:
         task = self._task

@@ -1,24 +1,27 @@
-"""What a task is."""
+"""The types of work: tasks, their steps, iterations and events, and the holders of leases."""
 
 from collections.abc import Iterable
-from typing import Any, NamedTuple
+from typing import Any, Literal, NamedTuple, get_args
 
 from agent_memory.store.caller import Caller
 
 Data = dict[str, Any]  # arguments and results, which JSON can carry
 
+Priority = Literal["urgent", "high", "normal", "low"]
+Status = Literal["in_progress", "blocked", "pending", "completed", "cancelled"]
+Outcome = Literal["running", "completed", "partial", "failed", "abandoned", "interrupted"]
+
 ID_PREFIX = "task"
-PRIORITIES = ("urgent", "high", "normal", "low")
+PRIORITIES: tuple[Priority, ...] = get_args(Priority)
+STATUSES: tuple[Status, ...] = get_args(Status)
 OPEN = ("in_progress", "blocked", "pending")
-STATUSES = (*OPEN, "completed", "cancelled")
 STEP_STATUSES = ("pending", "done", "skipped")
-REPORTED_OUTCOMES = ("completed", "partial", "failed")
-OUTCOMES = ("running", *REPORTED_OUTCOMES, "abandoned", "interrupted")
+REPORTED_OUTCOMES = ("completed", "partial", "failed")  # those that a checkpoint can give
 FAILURES_TO_ESCALATE = 3
 
 
 class Holder(NamedTuple):
-    """A lease belongs to one session of one identity."""
+    """One session of one identity, which is what a lease belongs to."""
 
     identity: str
     name: str  # the session, else the nearest thing known; empty for a terminal
@@ -29,20 +32,20 @@ class Holder(NamedTuple):
         return cls(caller.identity, caller.session or caller.connection or caller.agent or "")
 
 
-class Side(NamedTuple):
-    """Some of a store's tasks, and who the caller is to those. See `sides.py`."""
+class Partition(NamedTuple):
+    """Some of a store's tasks, with the caller's identity and the clock that apply to them."""
 
     caller: Caller
-    where: str
-    skew: int = 0  # how far the clock of their leases is ahead of the store's, in milliseconds
+    where: str = "1 = 1"  # a condition on `tasks`
+    clock_offset: int = 0  # how far their leases' clock is ahead of the store's, in milliseconds
 
     @property
     def holder(self) -> Holder:
         return Holder.of(self.caller)
 
 
-class Entry(NamedTuple):
-    """In the ledger: what a holder was last told of a task."""
+class KnownVersion(NamedTuple):
+    """The version of a task that a holder was last told. It is a row of `task_ledger`."""
 
     owner: str
     holder: str
@@ -52,19 +55,26 @@ class Entry(NamedTuple):
 
 
 class Step(NamedTuple):
+    """One step of a task's plan."""
+
     id: str
     title: str
     status: str
-    after: list[str]
+    after: list[str]  # the ids of the steps that come first
 
 
 class Blocker(NamedTuple):
+    """Something that stands in a task's way."""
+
     reason: str
     version: int  # of the task, once this was raised
 
 
 class Task:
-    """No dataclass, because importing those would add a tenth to the start hook's time."""
+    """A task's current state, with its lease.
+
+    It is no dataclass, because importing those would add a tenth to the start hook's time.
+    """
 
     __slots__ = (  # noqa: RUF023 (in the order of the columns)
         "id", "project", "title", "goal", "priority", "status", "version", "epoch", "owner",
@@ -90,22 +100,35 @@ class Task:
         steps: Iterable[Step] = (),
         blockers: Iterable[Blocker] = (),
     ) -> None:
-        self.id, self.project, self.title, self.goal = id, project, title, goal
-        self.priority, self.status, self.version, self.epoch = priority, status, version, epoch
-        self.owner, self.holder = owner, holder
-        self.lease_seconds, self.expires_at = lease_seconds, expires_at
-        self.created_at, self.updated_at = created_at, updated_at
-        self.steps, self.blockers = list(steps), list(blockers)
+        self.id = id
+        self.project = project
+        self.title = title
+        self.goal = goal
+        self.priority = priority  # an index into PRIORITIES
+        self.status = status
+        self.version = version  # rises with every change
+        self.epoch = epoch  # rises with every new lease
+        self.owner = owner  # the lease's identity, kept after it expires
+        self.holder = holder  # which of that identity's sessions
+        self.lease_seconds = lease_seconds
+        self.expires_at = expires_at
+        self.created_at = created_at
+        self.updated_at = updated_at
+        self.steps = list(steps)
+        self.blockers = list(blockers)
 
-    def is_with(self, holder: Holder) -> bool:
-        """Even if the lease has expired, so long as nobody has taken it."""
+    def is_held_by(self, holder: Holder) -> bool:
+        """Return whether the lease is this holder's. An expired one is, until another takes it."""
         return (self.owner, self.holder) == holder
 
     def is_leased(self, now: int) -> bool:
+        """Return whether the task has a lease that has not expired."""
         return self.owner is not None and now < self.expires_at
 
 
 class Iteration(NamedTuple):
+    """One attempt at a task. The fields are in the order of the columns."""
+
     number: int
     step: str | None
     outcome: str
@@ -121,6 +144,8 @@ class Iteration(NamedTuple):
 
 
 class Event(NamedTuple):
+    """One entry in a task's audit trail. The fields are in the order of the columns."""
+
     number: int
     at: int
     action: str

@@ -1,14 +1,15 @@
-"""Which task a brief is about, and which lessons bear on it. The same state gives the same ones."""
+"""Chooses the task that a brief is about, and its lessons. The same state gives the same ones."""
 
 import re
 from collections.abc import Iterator, Sequence
+from typing import NamedTuple
 
 from agent_memory.core.stop_words import STOP_WORDS
 from agent_memory.memory import tables as memories
 from agent_memory.store.knowledge import Sql, placeholders
 from agent_memory.work import tables
 from agent_memory.work.identity import person_of
-from agent_memory.work.model import Data, Side, Task
+from agent_memory.work.model import Data, Partition, Task
 
 REASONS = ("held", "interrupted", "expired", "ready", "held_elsewhere", "blocked")
 MAX_LESSONS = 5
@@ -17,39 +18,53 @@ _QUERY_CHARS = 2000
 _MAX_TERMS = 32
 
 
-def candidates(sql: Sql, projects: Sequence[str], side: Side) -> Iterator[tuple[str, Task]]:
-    """Open tasks, the best first, each with the reason for choosing it. One may come twice."""
-    now, latest = sql.now() + side.skew, "ORDER BY updated_at DESC, id"
-    begun, free = "status = 'in_progress'", f"waiting = 0 {tables.IN_ORDER}"
-    held = [task for task in tables.held_by(sql, side) if task.project in projects]
-    yield from (("held", task) for task in sorted(held, key=lambda task: bool(task.blockers)))
-    own, whose = _begun_by(side)
-    reasons: list[tuple[str, str, tuple[object, ...]]] = [
-        ("interrupted", f"{begun} AND {own} AND expires_at <= ? {latest}", (*whose, now)),
-        ("expired", f"{begun} AND expires_at <= ? AND {free}", (now,)),
-        ("ready", f"status = 'pending' AND {free}", ()),
-        ("held_elsewhere", f"{begun} {tables.IN_ORDER}", ()),
-        ("blocked", f"status = 'blocked' {tables.IN_ORDER}", ()),
-    ]
-    for reason, where, parameters in reasons:
-        where = f"project IN {placeholders(len(projects))} AND {side.where} AND {where} LIMIT 5"
-        yield from ((reason, task) for task in tables.select(sql, where, *projects, *parameters))
+class Candidate(NamedTuple):
+    """A task that a brief could be about, with the reason for choosing it."""
+
+    reason: str
+    task: Task
 
 
-def _begun_by(side: Side) -> tuple[str, tuple[object, ...]]:
-    """In a team, a label does not make it another person's work."""
-    if not side.caller.member:
-        return "owner = ?", (side.holder.identity,)
-    start = f"{person_of(side.holder.identity)}/"
-    return "substr(owner || '/', 1, ?) = ?", (len(start), start)
+def candidates(sql: Sql, projects: Sequence[str], partition: Partition) -> Iterator[Candidate]:
+    """Yield a partition's open tasks in the order of REASONS. A task may come twice."""
+
+    def select(reason: str, condition: str, *parameters: object) -> list[Candidate]:
+        in_projects = f"project IN {placeholders(len(projects))}"
+        where = f"{in_projects} AND {partition.where} AND {condition} LIMIT 5"
+        tasks = tables.select(sql, where, *projects, *parameters)
+        return [Candidate(reason, task) for task in tasks]
+
+    held = [task for task in tables.held_by(sql, partition) if task.project in projects]
+    for task in sorted(held, key=lambda task: bool(task.blockers)):
+        yield Candidate("held", task)
+    now = sql.now() + partition.clock_offset
+    expired = "status = 'in_progress' AND expires_at <= ?"
+    can_start = f"waiting = 0 {tables.IN_ORDER}"
+    is_own, owner = _same_person(partition)
+    yield from select("interrupted", f"{expired} AND {is_own} {tables.LATEST_FIRST}", now, *owner)
+    yield from select("expired", f"{expired} AND {can_start}", now)
+    yield from select("ready", f"status = 'pending' AND {can_start}")
+    yield from select("held_elsewhere", f"status = 'in_progress' {tables.IN_ORDER}")
+    yield from select("blocked", f"status = 'blocked' {tables.IN_ORDER}")
+
+
+def _same_person(partition: Partition) -> tuple[str, tuple[object, ...]]:
+    """Return a condition, with its parameters, for the tasks that the caller's identity began.
+
+    A member's label does not make a task another person's work.
+    """
+    if not partition.caller.member:
+        return "owner = ?", (partition.holder.identity,)
+    prefix = f"{person_of(partition.holder.identity)}/"
+    return "substr(owner || '/', 1, ?) = ?", (len(prefix), prefix)
 
 
 def lessons(sql: Sql, task: Task) -> list[Data]:
-    """Current lessons, risks and decisions that share the task's words, the closest first."""
+    """Return the current lessons, risks and decisions that share the task's words, best first."""
     applies = f"project IN ('', ?) AND type IN {_LESSON_TYPES}"
     if not sql.rows(f"SELECT 1 FROM memories WHERE {applies} LIMIT 1", task.project):
         return []
-    from agent_memory.memory.search import by_words  # a start hook loads nothing for nothing
+    from agent_memory.memory.search import by_words  # slow for a start hook to load
 
     pending = [step.title for step in task.steps if step.status == "pending"]
     terms = _terms("\n".join([task.title, *pending[:5], task.goal])[:_QUERY_CHARS])

@@ -1,4 +1,4 @@
-"""Results as text, for agents and people. All of it is made from the data that `Work.do` gives."""
+"""Renders the results of work actions as text, for agents and people."""
 
 from collections.abc import Iterator
 from typing import Any
@@ -42,100 +42,142 @@ _CUT = "Cut here. show_task has the rest."
 _MARKS = {"pending": "[ ]", "done": "[x]", "skipped": "[-]"}
 
 
-def written(action: str, result: Data) -> str:
-    """What a write did, and how to go on."""
-    task, iteration = result["task"], result["iteration"]
+def confirmation(action: str, result: Data) -> str:
+    """Return what a write did, and how to go on."""
+    task = result["task"]
     lines = [f"{_DONE[action]} {task['id']} ({_facts(task)})."]
-    if iteration:
+    if iteration := result["iteration"]:
         lines.append(f"Iteration {iteration['number']}: {iteration['outcome']}.")
     if task["status"] in OPEN:
-        lines += [_ESCALATE] * result["escalate"] + [_lease(task)]
+        if result["escalate"]:
+            lines.append(_ESCALATE)
+        lines.append(_lease(task))
         if result["next_steps"]:
             lines.append(f"Steps that can start: {', '.join(result['next_steps'])}.")
         lines.append(_allowed(result))
     return "\n".join(lines)
 
 
-def brief(result: Data, room: int = BRIEF_BYTES) -> str:
-    """Within `room` bytes, but the task and its lease are always there."""
-    if not (task := result["task"]):
-        return f"No open task here ({tally(result['counts'])}). create_task adds one."
-    head = [
+def brief(result: Data, max_bytes: int = BRIEF_BYTES) -> str:
+    """Return the result of `resume_work` within `max_bytes`. The task and its lease always stay."""
+    task = result["task"]
+    if not task:
+        return f"No open task here ({status_counts(result['counts'])}). create_task adds one."
+    lines = [
         f"Task {task['id']} ({_facts(task)}), chosen because {_REASONS[result['reason']]}:",
-        excerpt(one_line(task["title"]), max(80, room // 8)),
+        excerpt(one_line(task["title"]), max(80, max_bytes // 8)),
         _lease(task),
-        *[_ESCALATE] * result["escalate"],
     ]
-    room -= sum(size(line) + 1 for line in head) + size(_CUT)
-    sections = list(_sections(result, max(120, room // 12)))
-    shown: list[list[str]] = [[] for _ in sections]
-    # A line from each in turn, so that a long plan does not crowd out the last attempt.
-    for depth in range(max(len(lines) for _, lines in sections)):
-        for kept, (heading, lines) in zip(shown, sections, strict=True):
-            if len(kept) == depth < len(lines):
-                entry = f"{heading}\n{lines[0]}" if heading and not depth else lines[depth]
-                if size(entry) < room:
-                    room -= size(entry) + 1
-                    kept.append(entry)
-    is_cut = sum(map(len, shown)) < sum(len(lines) for _, lines in sections)
-    return "\n".join([*head, *(line for kept in shown for line in kept), *[_CUT] * is_cut])
+    if result["escalate"]:
+        lines.append(_ESCALATE)
+    room = max_bytes - sum(size(line) + 1 for line in lines) - size(_CUT)
+    sections = list(_brief_sections(result, excerpt_bytes=max(120, room // 12)))
+    entries = _entries_that_fit(sections, room)
+    lines += entries
+    if len(entries) < sum(map(len, sections)):
+        lines.append(_CUT)
+    return "\n".join(lines)
 
 
 def history(result: Data) -> list[str]:
-    """A task in full. The audit trail comes last."""
+    """Return the result of `show_task` in full. The audit trail comes last."""
     task = result["task"]
     lines = [f"Task {task['id']} ({_facts(task)}):", quoted(task["title"])]
-    lines += [_lease(task)] * (task["status"] in OPEN) + [_ESCALATE] * result["escalate"]
+    if task["status"] in OPEN:
+        lines.append(_lease(task))
+    if result["escalate"]:
+        lines.append(_ESCALATE)
     sections = {
-        "Goal:": [quoted(task["goal"])] * bool(task["goal"]),
-        "Depends on:": [", ".join(task["depends_on"])] * bool(task["depends_on"]),
+        "Goal:": [quoted(task["goal"])] if task["goal"] else [],
+        "Depends on:": [", ".join(task["depends_on"])] if task["depends_on"] else [],
         "Blockers:": [quoted(each["reason"]) for each in task["blockers"]],
         "Plan:": list(map(_step, task["steps"])),
         "Code, as last seen:": _code(result),
         "Iterations:": [_iteration(each, 20_000) for each in result["iterations"]],
         "Audit trail:": list(map(_event, result["events"])),
     }
-    return lines + [line for name, body in sections.items() if body for line in ("", name, *body)]
+    for heading, body in sections.items():
+        if body:
+            lines += ["", heading, *body]
+    return lines
 
 
 def board_row(task: Data) -> list[str]:
-    lease, steps = task["lease"], task["steps"]
+    """Return a task's id, status, priority, progress, holder and title."""
     status = "waiting" if task["waiting_for"] and task["status"] == "pending" else task["status"]
     holder = ""
-    if lease:
-        agent = (lease["session"] or "").partition(":")[0]
-        holder = ", ".join(filter(None, [lease["owner"], agent, "expired" * (not lease["live"])]))
+    if lease := task["lease"]:
+        agent, _, _ = (lease["session"] or "").partition(":")
+        parts = [lease["owner"], agent, "" if lease["live"] else "expired"]
+        holder = ", ".join(filter(None, parts))
+    steps = task["steps"]
     done = sum(step["status"] != "pending" for step in steps)
     progress = f"{done}/{len(steps)}" if steps else ""
     return [task["id"], status, task["priority"], progress, holder, one_line(task["title"])]
 
 
 def caveats(result: Data) -> list[str]:
-    """That the team server was out of reach, if it was."""
+    """Return the result's notice as a line, if it has one, such as that it may be out of date."""
     return [one_line(result["notice"])] if "notice" in result else []
 
 
-def tally(counts: dict[str, int]) -> str:
+def status_counts(counts: dict[str, int]) -> str:
+    """Return the number of tasks with each status, as in "2 pending, 1 completed"."""
     return ", ".join(f"{n:,} {status}" for status, n in counts.items() if n) or counted(0, "task")
 
 
-def _sections(result: Data, most: int) -> Iterator[tuple[str, list[str]]]:
+def _entries_that_fit(sections: list[list[str]], room: int) -> list[str]:
+    """Return the first entries of each section, as many as fit in `room` bytes.
+
+    The sections take turns, so that a long plan does not crowd out the last attempt.
+    """
+    shown: list[list[str]] = [[] for _ in sections]
+    for index in range(max(map(len, sections))):
+        for kept, entries in zip(shown, sections, strict=True):
+            has_next = len(kept) == index and index < len(entries)
+            if has_next and size(entries[index]) < room:
+                room -= size(entries[index]) + 1
+                kept.append(entries[index])
+    return [entry for kept in shown for entry in kept]
+
+
+def _brief_sections(result: Data, excerpt_bytes: int) -> Iterator[list[str]]:
+    """Yield the entries of each section of a brief, in order. A section may have none."""
     task = result["task"]
     steps = {step["id"]: step for step in task["steps"]}
-    how = "Use agent-memory's `work` tool, or the command `agent-memory work`."
-    yield "", [f"{_allowed(result)} {how}"] * bool(result["allowed"])
-    yield "Waits for:", [", ".join(task["waiting_for"][:10])] * bool(task["waiting_for"])
-    yield "Blockers:", [excerpt(each["reason"], most) for each in reversed(task["blockers"])]
-    yield "Next steps:", [_step(steps[id]) for id in result["next_steps"][:5]]
-    recent = [_iteration(each, most) for each in reversed(result["iterations"])]
-    yield "Recent iterations, newest first (`replay` shows their turns):", recent
-    yield "Goal:", [excerpt(task["goal"], 2 * most)] if task["goal"] else []
-    yield "Its code, as last seen (`code` `recall` has what is known of it):", _code(result)
-    yield "Plan:", list(map(_step, steps.values())) * (len(steps) > len(result["next_steps"][:5]))
-    lessons = list(map(_lesson, result["lessons"]))
-    yield "Lessons that may apply:", [quoted(one_line(line)) for line in lessons]
-    others = [f"{each['id']} ({each['status']}): {each['title']}" for each in result["others"]]
-    yield f"Other tasks (in all: {tally(result['counts'])}):", [quoted(one_line(o)) for o in others]
+    next_steps = [_step(steps[id]) for id in result["next_steps"][:5]]
+    blockers = [excerpt(each["reason"], excerpt_bytes) for each in reversed(task["blockers"])]
+    recent = [_iteration(each, excerpt_bytes) for each in reversed(result["iterations"])]
+    lessons = [quoted(one_line(_lesson(each))) for each in result["lessons"]]
+    others = [
+        quoted(one_line(f"{each['id']} ({each['status']}): {each['title']}"))
+        for each in result["others"]
+    ]
+    if result["allowed"]:
+        how = "Use agent-memory's `work` tool, or the command `agent-memory work`."
+        yield [f"{_allowed(result)} {how}"]
+    if task["waiting_for"]:
+        yield _section("Waits for:", [", ".join(task["waiting_for"][:10])])
+    yield _section("Blockers:", blockers)
+    yield _section("Next steps:", next_steps)
+    yield _section("Recent iterations, newest first (`replay` shows their turns):", recent)
+    if task["goal"]:
+        yield _section("Goal:", [excerpt(task["goal"], 2 * excerpt_bytes)])
+    yield _section(
+        "Its code, as last seen (`code` `recall` has what is known of it):", _code(result)
+    )
+    if len(steps) > len(next_steps):
+        yield _section("Plan:", list(map(_step, steps.values())))
+    yield _section("Lessons that may apply:", lessons)
+    yield _section(f"Other tasks (in all: {status_counts(result['counts'])}):", others)
+
+
+def _section(heading: str, entries: list[str]) -> list[str]:
+    """Join a heading to its first entry, so that it is never shown alone."""
+    if not entries:
+        return []
+    first, *rest = entries
+    return [f"{heading}\n{first}", *rest]
 
 
 def _code(result: Data) -> list[str]:
@@ -147,7 +189,8 @@ def _facts(task: Data) -> str:
 
 
 def _lease(task: Data) -> str:
-    if not (lease := task["lease"]):
+    lease = task["lease"]
+    if not lease:
         return "Lease: none; it is not claimed."
     whose = "yours" if lease["yours"] else f"with {_who(lease['owner'], lease['session'])}"
     until = "until" if lease["live"] else "expired at"
@@ -167,8 +210,9 @@ def _step(step: Data) -> str:
     return quoted(one_line(f"{_MARKS[step['status']]} {step['id']}. {step['title']}{after}"))
 
 
-def _iteration(iteration: Data, most: int) -> str:
-    turns, commit = iteration["turns"], iteration["commit"]
+def _iteration(iteration: Data, excerpt_bytes: int) -> str:
+    turns = iteration["turns"]
+    commit = iteration["commit"]
     facts = [
         f"{iteration['number']}. {iteration['outcome']}",
         iteration["step"] and f"step {iteration['step']}",
@@ -177,22 +221,25 @@ def _iteration(iteration: Data, most: int) -> str:
         turns and f"turns {turns['first']} to {turns['last']}",
     ]
     labels = {"summary": "", "tests": "Tests: ", "next_action": "Next: "}
-    said = [excerpt(label + iteration[k], most) for k, label in labels.items() if iteration[k]]
-    return "\n".join([one_line(", ".join(filter(None, facts))), *said])
+    report = [
+        excerpt(label + iteration[k], excerpt_bytes) for k, label in labels.items() if iteration[k]
+    ]
+    return "\n".join([one_line(", ".join(filter(None, facts))), *report])
 
 
 def _event(event: Data) -> str:
-    details, former = event["details"], event["details"].get("from")
+    details = event["details"]
+    former = details.get("from")
     facts: list[Any] = [
         f"{event['at']} {event['action']} by {_who(event['identity'], event['session'])}",
         former and f"from {_who(former['owner'], former['session'])}",
-        "forced" * ("force" in details),
+        "force" in details and "forced",
         f"version {event['version']}, epoch {event['epoch']}",
         "iteration" in details and f"iteration {details['iteration']} {details['outcome']}",
         "changed" in details and f"changed {' and '.join(details['changed'])}",
     ]
-    said = [quoted(details[key]) for key in ("reason", "summary", "tests") if details.get(key)]
-    return "\n".join([one_line(", ".join(filter(None, facts))), *said])
+    report = [quoted(details[key]) for key in ("reason", "summary", "tests") if details.get(key)]
+    return "\n".join([one_line(", ".join(filter(None, facts))), *report])
 
 
 def _lesson(lesson: Data) -> str:

@@ -1,281 +1,368 @@
-"""The one way in to work, for the tool, the command line, hooks and the viewer alike."""
+"""`Work`, which applies the rules of tasks to one store, with a method for each action.
 
-import json
+A write finds its task (`lookup.py`), checks the lease (`leases.py`) and applies a transition
+(`transitions.py`). For tasks that a team shares, see `team/client/tasks/router.py`.
+"""
+
 from collections.abc import Callable, Collection, Mapping, Sequence
 from functools import cached_property
-from itertools import islice
-from typing import Any
+from typing import Any, TypeVar, cast
 
-from agent_memory.core.errors import UserError
 from agent_memory.core.times import rfc3339
 from agent_memory.store.attachments import code_of
 from agent_memory.store.caller import Caller
 from agent_memory.store.context import StoreContext
 from agent_memory.store.ids import new_id
-from agent_memory.store.knowledge import Sql, placeholders
-from agent_memory.store.projects import hidden_projects, known_projects, record_project
-from agent_memory.work import next_task, plans, tables
-from agent_memory.work.actions import SESSION_ACTIONS, action_named, checked, invalid
-from agent_memory.work.identity import as_member, identity
+from agent_memory.store.knowledge import Sql
+from agent_memory.store.projects import record_project
+from agent_memory.work import idempotency, next_task, plans, read_only, requests, results, tables
+from agent_memory.work.actions import unknown_action, validate
+from agent_memory.work.idempotency import KeyedWrite
+from agent_memory.work.identity import with_identity
 from agent_memory.work.leases import LeaseCheck
+from agent_memory.work.lookup import TaskLookup
 from agent_memory.work.model import (
     FAILURES_TO_ESCALATE,
     ID_PREFIX,
     OPEN,
     STATUSES,
     Data,
-    Holder,
     Iteration,
+    Partition,
     Task,
 )
-from agent_memory.work.results import event_data, iteration_data
-from agent_memory.work.sides import Membership, SharedError, Sides
-from agent_memory.work.texts import WRITTEN, rewritten, tidied
+from agent_memory.work.next_task import Candidate
+from agent_memory.work.texts import FREE_TEXT_KEYS, map_texts, normalize
 from agent_memory.work.transitions import Transition
-from agent_memory.work.turns import turns_of
 from pipeline.clock import DAY
-from pipeline.text import digest, storable
 
-_OTHER_TASKS = 4
-_SHORTEST_PREFIX = len(ID_PREFIX) + 4
-_SEALED_ADVICE = "Use a task of this project."
-_NO_TEAM = Membership()
+TaskCallback = Callable[[Sql, Task], None]  # it runs inside the write transaction
+_Write = TypeVar("_Write", bound=requests.Write)
+_TaskWrite = TypeVar("_TaskWrite", bound=requests.TaskWrite)
+
+_DEFAULT_LIMIT = 50
+_OTHER_TASKS = 4  # that a brief mentions
+_RECENT_ITERATIONS = FAILURES_TO_ESCALATE + 1  # the latest may still be running
 
 
 class Work:
-    """As one caller may see and change it. A write to a shared task raises SharedError.
+    """The tasks of one store, as one caller may see and change them.
 
-    `renewable` names the only projects in which a session's leases are renewed or ended.
+    Each action is one transaction, and a refusal changes nothing. The options are:
+
+    - `partitions`: for a store in which the caller has another identity for some tasks.
+    - `guard`: raises to refuse a write to an existing task.
+    - `on_create`: hears of each new task, before it is saved.
+    - `renewable`: the only projects in which a session's leases are renewed or ended.
+    - `retry_key`: stands in for a missing idempotency key, and is remembered for a day.
     """
 
     def __init__(
         self,
         store: StoreContext,
         caller: Caller,
-        membership: Membership = _NO_TEAM,
+        *,
+        partitions: Sequence[Partition] = (),
+        guard: TaskCallback = read_only.refuse_write,
+        on_create: TaskCallback | None = None,
         renewable: Collection[str] | None = None,
+        retry_key: str | None = None,
     ) -> None:
-        if caller.member:
-            caller = as_member(caller)
-        else:
-            caller = caller._replace(identity=identity(store.config, caller.identity))
-        self._store, self._caller, self._holder = store, caller, Holder.of(caller)
-        self._sides, self._scopes = Sides(caller, membership), membership.scopes
+        self._store = store
+        self._db = store.knowledge
+        self._caller = with_identity(store.config, caller)
+        self._guard = guard
+        self._on_create = on_create
         self._renewable = renewable
+        self._retry_key = retry_key
+        self.lookup = TaskLookup(store, self._caller, partitions or [Partition(self._caller)])
 
-    def do(
-        self, action: str, arguments: Mapping[str, Any] = {}, retry_key: str | None = None
+    def do(self, action: str, arguments: Mapping[str, Any] = {}) -> Data:
+        """Validate an action that an adapter or a server was given by name, and call its method."""
+        request: Any = validate(action, arguments)
+        match action:
+            case "list_tasks":
+                return self.list_tasks(request)
+            case "show_task":
+                return self.show_task(request)
+            case "resume_work":
+                return self.resume_work(request)
+            case "create_task":
+                return self.create_task(request)
+            case "update_plan":
+                return self.update_plan(request)
+            case "claim_task":
+                return self.claim_task(request)
+            case "heartbeat":
+                return self.heartbeat(request)
+            case "start_iteration":
+                return self.start_iteration(request)
+            case "checkpoint_iteration":
+                return self.checkpoint_iteration(request)
+            case "abandon_iteration":
+                return self.abandon_iteration(request)
+            case "block_task":
+                return self.block_task(request)
+            case "unblock_task":
+                return self.unblock_task(request)
+            case "release_task":
+                return self.release_task(request)
+            case "complete_task":
+                return self.complete_task(request)
+            case "cancel_task":
+                return self.cancel_task(request)
+            case "session_status":
+                return self.session_status()
+            case "renew_session":
+                return self.renew_session()
+            case "end_session":
+                return self.end_session()
+        raise unknown_action(action)
+
+    # Reads
+
+    def list_tasks(self, request: requests.ListTasks) -> Data:
+        """Return a page of tasks, grouped by status, with the count of each status."""
+        wanted = request.get("status", "open")
+        groups: dict[str, Sequence[str]] = {"open": OPEN, "all": STATUSES}
+        statuses = groups.get(wanted, [wanted])
+        limit = request.get("limit", _DEFAULT_LIMIT)
+        offset = request.get("offset", 0)
+        with self._db.reading() as sql:
+            projects = self.lookup.get_projects(sql, request.get("project"))
+            counts = tables.count_by_status(sql, projects)
+            tasks: list[Task] = []
+            to_skip = offset
+            for status in statuses:
+                tasks += tables.page(sql, projects, status, limit - len(tasks), to_skip)
+                to_skip = max(0, to_skip - counts[status])
+            more = sum(counts[status] for status in statuses) - offset - len(tasks)
+            shown = self.lookup.to_json(sql, tasks)
+        return {"tasks": shown, "counts": counts, "more": max(0, more)}
+
+    def show_task(self, request: requests.ShowTask) -> Data:
+        """Return a task with all its iterations and events, and the code attached to it."""
+        with self._db.reading() as sql:
+            task = self.lookup.get(sql, request.get("task"))
+            return self._state(sql, task) | {
+                "iterations": self._with_turns(tables.iterations(sql, task.id)),
+                "code": code_of(sql, task.id, self.lookup.hidden),
+                "events": list(map(results.event_to_json, tables.events(sql, task.id))),
+            }
+
+    def resume_work(self, request: requests.ResumeWork) -> Data:
+        """Return the brief: the task to go on with, and what is known of it. It claims nothing."""
+        with self._db.reading() as sql:
+            candidates: list[Candidate] = []
+            if "task" in request:
+                named = self.lookup.get(sql, request["task"])
+                candidates.append(Candidate("named", named))
+                projects = [named.project]
+            else:
+                projects = self.lookup.get_projects(sql, request.get("project"))
+            candidates += self.lookup.candidates(sql, projects)
+            counts = tables.count_by_status(sql, projects)
+            if not candidates:
+                return {"task": None, "reason": "no_work", "counts": counts}
+            reason, task = candidates[0]
+            recent = tables.iterations(sql, task.id, _RECENT_ITERATIONS)
+            return self._state(sql, task) | {
+                "reason": reason,
+                "iterations": self._with_turns(recent),
+                "code": code_of(sql, task.id, self.lookup.hidden),
+                "lessons": next_task.lessons(sql, task),
+                "others": _other_tasks(candidates, task),
+                "counts": counts,
+            }
+
+    # Writes
+
+    def create_task(self, request: requests.CreateTask) -> Data:
+        """Add a pending task to the project that the request names, or else to the caller's."""
+
+        def write(sql: Sql, request: requests.CreateTask) -> Data:
+            project = self.lookup.get_project(sql, request.get("project"))
+            self.check_privacy(project)
+            is_here = project == self._caller.project
+            record_project(sql, project, self._caller.directory if is_here else None)
+            task = Task(new_id(ID_PREFIX), project, request["title"])
+            if self._on_create:
+                self._on_create(sql, task)
+            return self._apply(sql, task, Transition.create_task, request)
+
+        return self._write_once("create_task", request, write)
+
+    def update_plan(self, request: requests.UpdatePlan) -> Data:
+        """Change a task's title, goal, priority, dependencies or steps."""
+        return self._change("update_plan", request, Transition.update_plan)
+
+    def claim_task(self, request: requests.Lease) -> Data:
+        """Take the lease on a task, if it is free, expired or already the caller's."""
+
+        def claim(transition: Transition, request: requests.Lease) -> None:
+            seconds = request.get("lease_seconds", self._store.config.work.lease_seconds)
+            transition.claim_task(seconds)
+
+        return self._change("claim_task", request, claim)
+
+    def heartbeat(self, request: requests.Lease) -> Data:
+        """Renew the caller's lease. The task's version stays the same."""
+        return self._change("heartbeat", request, Transition.heartbeat)
+
+    def start_iteration(self, request: requests.StartIteration) -> Data:
+        """Begin an attempt at a task that the caller holds."""
+        return self._change("start_iteration", request, Transition.start_iteration)
+
+    def checkpoint_iteration(self, request: requests.CheckpointIteration) -> Data:
+        """End the running attempt, and record what came of it."""
+        return self._change("checkpoint_iteration", request, Transition.checkpoint_iteration)
+
+    def abandon_iteration(self, request: requests.AbandonIteration) -> Data:
+        """End the running attempt as abandoned. The caller keeps the lease."""
+        return self._change("abandon_iteration", request, Transition.abandon_iteration)
+
+    def block_task(self, request: requests.BlockTask) -> Data:
+        """Add a blocker to a task."""
+        return self._change("block_task", request, Transition.block_task)
+
+    def unblock_task(self, request: requests.StatusChange) -> Data:
+        """Clear all of a task's blockers."""
+        return self._change("unblock_task", request, Transition.unblock_task)
+
+    def release_task(self, request: requests.StatusChange) -> Data:
+        """End a task's lease, and any running attempt."""
+        return self._change("release_task", request, Transition.release_task)
+
+    def complete_task(self, request: requests.CompleteTask) -> Data:
+        """Mark a task that the caller holds as completed, and end its lease."""
+        return self._change("complete_task", request, Transition.complete_task)
+
+    def cancel_task(self, request: requests.StatusChange) -> Data:
+        """Mark a task as cancelled, and end its lease."""
+        return self._change("cancel_task", request, Transition.cancel_task)
+
+    # For hooks, on behalf of a session
+
+    def session_status(self) -> Data:
+        """Return the session's tasks, which have a running attempt, and when it last saved work."""
+        with self._db.reading() as sql:
+            held = self.lookup.held(sql)
+            running = [
+                task.id
+                for task in held
+                if not task.blockers and tables.running_iteration(sql, task.id)
+            ]
+            return {
+                "tasks": self.lookup.to_json(sql, held),
+                "running": running,
+                "saved_at": rfc3339(tables.last_saved_at(sql, self._caller.session)),
+            }
+
+    def renew_session(self) -> Data:
+        """Renew the session's leases, and return its tasks."""
+        return self._change_each_lease(Transition.renew_lease)
+
+    def end_session(self) -> Data:
+        """Make the session's leases expire now, and return its tasks."""
+        return self._change_each_lease(Transition.expire_lease)
+
+    # Steps of a write that a caller can also take alone
+
+    def sanitize(self, request: _Write) -> _Write:
+        """Return a request with its free text normalized and redacted."""
+        keys = {*FREE_TEXT_KEYS, "id"}  # here an `id` is one that the caller made up for a step
+        return cast(_Write, map_texts(request, lambda text: self._redact(normalize(text)), keys))
+
+    def check_privacy(self, project: str) -> None:
+        """Raise if a seal forbids the caller to write to a project."""
+        self._store.privacy.check_write(project, "Use a task of this project.")
+
+    def first_result(self, sql: Sql, action: str, request: requests.Write) -> Data | None:
+        """Return the result that this store gave before under the request's idempotency key."""
+        if "idempotency_key" not in request:
+            return None
+        keyed = KeyedWrite(self._caller, request["idempotency_key"], action, self.sanitize(request))
+        return keyed.first_result(sql, self.lookup)
+
+    def _change(
+        self, action: str, request: _TaskWrite, method: Callable[[Transition, _TaskWrite], None]
     ) -> Data:
-        """One of `actions.py`, in one transaction. A refusal changes nothing.
+        """Apply a transition to an existing task, if its lease and its state allow that."""
 
-        `retry_key` stands in for a missing idempotency key, and is remembered for a day.
-        """
-        given, db = checked(action, arguments), self._store.knowledge
-        reads_only = action_named(action).reads_only
-        if reads_only or action in SESSION_ACTIONS:
-            method: Callable[[Sql, Data], Data] = getattr(self, f"_{action}")
-            with db.reading() if reads_only else db.writing() as sql:
-                return method(sql, given)
-        key, given = given.pop("idempotency_key", None), self.cleaned(given)
-        with db.writing() as sql:
-            if key is not None:
-                return self._write_once(sql, action, given, key, None)
-            if retry_key is None:
-                return self._write(sql, action, given)
-            sql.run("DELETE FROM task_requests WHERE expires_at < ?", sql.now())
-            return self._write_once(sql, action, given, retry_key, sql.now() + DAY)
+        def write(sql: Sql, request: _TaskWrite) -> Data:
+            return self._apply(sql, self._writable_task(sql, action, request), method, request)
 
-    def cleaned(self, given: Data) -> Data:
-        """Among arguments, an `id` is one that the caller has made up for a step."""
-        return dict(rewritten(given, lambda text: self._redact(tidied(text)), {*WRITTEN, "id"}))
+        return self._write_once(action, request, write)
 
-    def _write_once(self, sql: Sql, action: str, given: Data, key: str, until: int | None) -> Data:
-        key = str(digest(storable(key)))
-        # Another session's claim is another request, or it would be told that it has the lease.
-        place = {"claim_task": self._holder.name, "create_task": self._caller.project}.get(action)
-        if is_implied := action != "create_task" and "task" not in given:
-            place = self._holder.name  # as is whichever task another session holds
-        content = digest(json.dumps([action, given, place], sort_keys=True))
-        find = "SELECT digest, task, result FROM task_requests WHERE identity = ? AND key = ?"
-        for first_content, id, first_result in sql.rows(find, self._holder.identity, key):
-            first: Data = json.loads(first_result)
-            if first_content != content or (is_implied and self._has_moved_on(sql, first["task"])):
-                raise UserError(
-                    "That idempotency key was used for another request, so nothing was changed."
-                    " Repeat that request exactly, or use a new key.",
-                    "idempotency_conflict",
-                )
-            self._find(sql, id)
-            return first
-        result = self._write(sql, action, given)
-        row = (self._holder.identity, key, content, result["task"]["id"], json.dumps(result), until)
-        sql.run(f"INSERT INTO task_requests VALUES {placeholders(len(row))}", *row)
-        return result
+    def _writable_task(self, sql: Sql, action: str, request: requests.TaskWrite) -> Task:
+        """Return the task that a write is for, or raise if the caller may not make that write."""
+        task = self.lookup.get(sql, request.get("task"))
+        self.check_privacy(task.project)
+        self._guard(sql, task)
+        LeaseCheck(sql, self._caller, task).check(action, request)
+        return task
 
-    def _has_moved_on(self, sql: Sql, told: Data) -> bool:
-        """Whether a request that names no task would by now be meant for another."""
-        return any(
-            task.id != told["id"] and str(rfc3339(task.updated_at)) > told["updated_at"]
-            for task in self._sides.held(sql)
-        )
+    def _write_once(
+        self, action: str, request: _Write, write: Callable[[Sql, _Write], Data]
+    ) -> Data:
+        """Call `write` in a transaction with the sanitized request, unless this is a retry."""
+        request = self.sanitize(request)
+        has_own_key = "idempotency_key" in request
+        key = request["idempotency_key"] if has_own_key else self._retry_key
+        with self._db.writing() as sql:
+            if key is None:
+                return write(sql, request)
+            expires_at = None
+            if not has_own_key:
+                idempotency.delete_expired(sql)
+                expires_at = sql.now() + DAY
+            keyed = KeyedWrite(self._caller, key, action, request)
+            result = keyed.first_result(sql, self.lookup)
+            if result is None:
+                result = write(sql, request)
+                keyed.save_result(sql, result, expires_at)
+            return result
 
-    def _write(self, sql: Sql, action: str, given: Data) -> Data:
-        if action == "create_task":
-            task = Task(new_id(ID_PREFIX), self._project_to_add_to(sql, given), given["title"])
-            self._store.privacy.check_write(task.project, _SEALED_ADVICE)
-            if scope := self._scopes.get(task.project):
-                raise SharedError(scope, task.project)
-            if self._caller.member:
-                tables.publish(sql, task.id, self._caller.member)
-        else:
-            task = self._target(sql, given)
-            self._store.privacy.check_write(task.project, _SEALED_ADVICE)
-            if place := tables.copies(sql, [task.id]).get(task.id):
-                raise SharedError(*place)
-            LeaseCheck(sql, self._caller, task).check(action, given)
-        if action == "claim_task":
-            given = {"lease_seconds": self._store.config.work.lease_seconds} | given
-        if "depends_on" in given:
-            needed = [self._find(sql, id) for id in given["depends_on"]]
-            if any(each.project != task.project for each in needed):
-                raise invalid("depends_on", "tasks of the same project")
-            given = given | {"depends_on": [each.id for each in needed]}
-        change = Transition(sql, self._caller, task, given)
-        change.make(action)
-        iteration = change.iteration and iteration_data(change.iteration)
-        return self._standing(sql, task) | {"iteration": iteration}
+    def _apply(
+        self, sql: Sql, task: Task, method: Callable[[Transition, _Write], None], request: _Write
+    ) -> Data:
+        transition = Transition(sql, self._caller, task, self.lookup)
+        method(transition, request)
+        iteration = transition.iteration and results.iteration_to_json(transition.iteration)
+        return self._state(sql, task) | {"iteration": iteration}
 
-    def _list_tasks(self, sql: Sql, given: Data) -> Data:
-        projects, wanted = self._projects(sql, given), given.get("status", "open")
-        counts, statuses = self._counts(sql, projects), {"open": OPEN, "all": STATUSES}
-        tasks, limit, skip = list[Task](), given.get("limit", 50), given.get("offset", 0)
-        for status in (shown := statuses.get(wanted, (wanted,))):
-            order = tables.IN_ORDER if status in OPEN else "ORDER BY updated_at DESC, id"
-            where = (
-                f"project IN {placeholders(len(projects))} AND status = ? {order} LIMIT ? OFFSET ?"
-            )
-            tasks += tables.select(sql, where, *projects, status, limit - len(tasks), skip)
-            skip = max(0, skip - counts[status])
-        more = sum(counts[status] for status in shown) - given.get("offset", 0) - len(tasks)
-        described = self._sides.described(sql, tasks)
-        return {"tasks": described, "counts": counts, "more": max(0, more)}
+    def _change_each_lease(self, method: Callable[[Transition], None]) -> Data:
+        with self._db.writing() as sql:
+            for task in self.lookup.held(sql):
+                is_renewable = self._renewable is None or task.project in self._renewable
+                if is_renewable and not read_only.contains(sql, task.id):
+                    method(Transition(sql, self._caller, task, self.lookup))
+            return {"tasks": self.lookup.to_json(sql, self.lookup.held(sql))}
 
-    def _show_task(self, sql: Sql, given: Data) -> Data:
-        task = self._target(sql, given)
-        return self._standing(sql, task) | {
-            "iterations": self._with_turns(tables.iterations(sql, task.id)),
-            "code": code_of(sql, task.id, self._hidden),
-            "events": list(map(event_data, tables.events(sql, task.id))),
-        }
-
-    def _resume_work(self, sql: Sql, given: Data) -> Data:
-        named = [("named", self._find(sql, given["task"]))] if "task" in given else []
-        projects = [named[0][1].project] if named else self._projects(sql, given)
-        found = [*named, *self._sides.candidates(sql, projects)]
-        counts = self._counts(sql, projects)
-        if not found:
-            return {"task": None, "reason": "no_work", "counts": counts}
-        reason, task = found[0]
-        # Work that is under way elsewhere comes first, so that nobody does it twice.
-        rest = sorted((each for _, each in found), key=lambda each: OPEN[0] != each.status)
-        others = islice(
-            {each.id: each for each in rest if each.id != task.id}.values(), _OTHER_TASKS
-        )
-        recent = tables.iterations(sql, task.id, FAILURES_TO_ESCALATE + 1)
-        return self._standing(sql, task) | {
-            "reason": reason,
-            "iterations": self._with_turns(recent),
-            "code": code_of(sql, task.id, self._hidden),
-            "lessons": next_task.lessons(sql, task),
-            "others": [
-                {"id": each.id, "title": each.title, "status": each.status} for each in others
-            ],
-            "counts": counts,
-        }
-
-    def _session_status(self, sql: Sql, _: Data) -> Data:
-        held = self._sides.held(sql)
-        [(checkpointed,)] = sql.rows(
-            """SELECT max(at) FROM task_events WHERE session = ? AND action IN (
-                   'checkpoint_iteration', 'abandon_iteration', 'complete_task', 'block_task')""",
-            self._caller.session,
-        )
-        latest_memory = "SELECT max(at) FROM memories WHERE session = ?"
-        [(remembered,)] = sql.rows(latest_memory, self._caller.session)
-        return {
-            "tasks": self._sides.described(sql, held),
-            "running": [t.id for t in held if not t.blockers and tables.running(sql, t.id)],
-            "saved_at": rfc3339(max(checkpointed or 0, remembered or 0) or None),
-        }
-
-    def _renew_session(self, sql: Sql, _: Data) -> Data:
-        return self._to_each_lease(sql, Transition.renew)
-
-    def _end_session(self, sql: Sql, _: Data) -> Data:
-        return self._to_each_lease(sql, Transition.expire)
-
-    def _to_each_lease(self, sql: Sql, act: Callable[[Transition], None]) -> Data:
-        for task in tables.held_by(sql, self._sides.own):
-            if self._renewable is None or task.project in self._renewable:
-                act(Transition(sql, self._caller, task, {}))
-        return {"tasks": self._sides.described(sql, self._sides.held(sql))}
-
-    def _standing(self, sql: Sql, task: Task) -> Data:
-        recent = tables.iterations(sql, task.id, FAILURES_TO_ESCALATE + 1)
-        ended = [each.outcome for each in recent if each.ended_at is not None]
-        is_failing = ended[-FAILURES_TO_ESCALATE:] == ["failed"] * FAILURES_TO_ESCALATE
-        is_open, side = task.status in OPEN, self._sides.of(sql, task)
-        allowed = LeaseCheck(sql, side.caller, task, side.skew).allowed() if is_open else []
-        if task.is_leased(sql.now() + side.skew):
+    def _state(self, sql: Sql, task: Task) -> Data:
+        """Return a task, with what the caller can do next."""
+        [shown] = self.lookup.to_json(sql, [task])
+        if task.status not in OPEN:
+            return {"task": shown, "next_steps": [], "escalate": False, "allowed": []}
+        recent = tables.iterations(sql, task.id, _RECENT_ITERATIONS)
+        outcomes = [each.outcome for each in recent if each.ended_at is not None]
+        partition = self.lookup.partition_of(sql, task)
+        allowed = LeaseCheck(sql, partition.caller, task, partition.clock_offset).allowed()
+        if task.is_leased(sql.now() + partition.clock_offset):
             allowed = [action for action in allowed if action != "claim_task"]
         return {
-            "task": self._sides.described(sql, [task])[0],
-            "next_steps": [step.id for step in plans.next_steps(task.steps) if is_open],
-            "escalate": is_open and is_failing,
+            "task": shown,
+            "next_steps": [step.id for step in plans.next_steps(task.steps)],
+            "escalate": outcomes[-FAILURES_TO_ESCALATE:].count("failed") == FAILURES_TO_ESCALATE,
             "allowed": allowed,
         }
 
     def _with_turns(self, iterations: Sequence[Iteration]) -> list[Data]:
         with self._store.reading() as history:
-            return [iteration_data(it) | {"turns": turns_of(history, it)} for it in iterations]
-
-    def _counts(self, sql: Sql, projects: Sequence[str]) -> dict[str, int]:
-        return dict.fromkeys(STATUSES, 0) | tables.counts(sql, projects)
-
-    def _target(self, sql: Sql, given: Data) -> Task:
-        return self._find(sql, given["task"] if "task" in given else self._sides.meant(sql).id)
-
-    def _find(self, sql: Sql, id: str) -> Task:
-        """By its id, or a start of it that no other has."""
-        start = f"{ID_PREFIX}_{storable(id).strip().removeprefix(f'{ID_PREFIX}_')}"
-        found = tables.select(sql, "id = ?", start)
-        if not found and len(start) >= _SHORTEST_PREFIX:
-            found = tables.select(sql, "substr(id, 1, ?) = ? LIMIT 2", len(start), start)
-        if len(found) != 1 or found[0].project in self._hidden:
-            raise UserError(f"No one task has the id {id[:40]!r}. See list_tasks.", "not_found")
-        return found[0]
-
-    def _projects(self, sql: Sql, given: Data) -> list[str]:
-        """Those named, else the caller's. A caller with none sees all."""
-        here = self._caller.project
-        if here and "project" not in given:
-            return [here]
-        patterns = self._store.projects_like(given.get("project", "*"))
-        known = ({here: self._caller.directory} if here else {}) | known_projects(sql)
-        found = [p for p, at in known.items() if p not in self._hidden and patterns.match(p, at)]
-        if not found and "project" in given:
-            message = f"No project with tasks or memories matches {given['project'][:80]!r}."
-            raise UserError(message, "not_found")
-        return found
-
-    def _project_to_add_to(self, sql: Sql, given: Data) -> str:
-        found = self._projects(sql, given)
-        if len(found) != 1:
-            message = f"Name one `project`. There are: {', '.join(found[:20]) or 'none yet'}."
-            raise UserError(message, "missing_field", field="project", allowed=found[:20])
-        is_here = found[0] == self._caller.project
-        record_project(sql, found[0], self._caller.directory if is_here else None)
-        return found[0]
+            return [
+                results.iteration_to_json(each) | {"turns": results.turn_range(history, each)}
+                for each in iterations
+            ]
 
     @cached_property
     def _redact(self) -> Callable[[str], str]:
@@ -283,7 +370,12 @@ class Work:
 
         return redactor_for(self._store, self._caller).redact
 
-    @cached_property
-    def _hidden(self) -> set[str]:
-        with self._store.knowledge.reading() as sql:
-            return hidden_projects(sql, self._store.hidden)
+
+def _other_tasks(candidates: Sequence[Candidate], chosen: Task) -> list[Data]:
+    """Return a few more tasks. Work that is under way comes first, so that nobody does it twice."""
+    tasks = sorted((each.task for each in candidates), key=lambda t: t.status != "in_progress")
+    others = {task.id: task for task in tasks if task.id != chosen.id}
+    return [
+        {"id": task.id, "title": task.title, "status": task.status}
+        for task in list(others.values())[:_OTHER_TASKS]
+    ]

@@ -1,35 +1,24 @@
-"""A task with all that happened to it, as an export has it."""
+"""Snapshots of a task with its whole history: loading, saving, conversion to JSON, and merging."""
 
-import re
 from collections.abc import Callable, Iterator
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
 from agent_memory.core.times import rfc3339
 from agent_memory.store.knowledge import Sql
 from agent_memory.store.projects import record_project
-from agent_memory.work import plans, tables
+from agent_memory.work import plans, records, results, tables
 from agent_memory.work.actions import MAX_TEXT
-from agent_memory.work.identity import word
-from agent_memory.work.model import (
-    ID_PREFIX,
-    OUTCOMES,
-    PRIORITIES,
-    STATUSES,
-    Blocker,
-    Data,
-    Entry,
-    Event,
-    Iteration,
-    Task,
-)
-from agent_memory.work.results import event_data, iteration_data, tasks_data
-from pipeline.errors import BadRecordError
-from sources.fields import choice_field, objects_field, text_field, time_field
+from agent_memory.work.identity import to_word
+from agent_memory.work.model import PRIORITIES, Blocker, Data, Event, Iteration, KnownVersion, Task
+from pipeline.records import parse
 
-_ID = re.compile(rf"{ID_PREFIX}_[0-9a-z]{{10}}")
+Renaming = Callable[[str], str]  # of identities
+_IterationKey = tuple[int, str]
 
 
 class Whole(NamedTuple):
+    """A task with its dependencies, iterations and events, as an export has it."""
+
     task: Task
     depends_on: list[str]
     iterations: list[Iteration]
@@ -37,11 +26,22 @@ class Whole(NamedTuple):
 
     @classmethod
     def load(cls, sql: Sql, task: Task) -> "Whole":
-        needs = list(tables.dependencies(sql, [task.id])[task.id])
-        return cls(task, needs, tables.iterations(sql, task.id), tables.events(sql, task.id))
+        return cls(
+            task=task,
+            depends_on=list(tables.dependencies(sql, [task.id])[task.id]),
+            iterations=tables.iterations(sql, task.id),
+            events=tables.events(sql, task.id),
+        )
+
+    @classmethod
+    def from_json(cls, data: Data) -> "Whole":
+        """Parse an export's record. Raises BadRecordError, or UserError for an invalid plan."""
+        return _snapshot(parse(data, records.TaskRecord))
 
     def save(self, sql: Sql) -> None:
-        tables.erase(sql, id := self.task.id)
+        """Store the task, in place of any with its id."""
+        id = self.task.id
+        tables.clear(sql, id)
         tables.save(sql, self.task)
         tables.set_dependencies(sql, id, self.depends_on)
         for iteration in self.iterations:
@@ -49,227 +49,140 @@ class Whole(NamedTuple):
         for event in self.events:
             tables.add_event(sql, id, event)
 
+    def is_within(self, other: "Whole") -> bool:
+        """Return whether the other snapshot has every event of this one."""
+        return set(map(_event_key, self.events)) <= set(map(_event_key, other.events))
 
-def record_of(sql: Sql, task: Task) -> Data:
-    [record], whole = tasks_data(sql, [task], None), Whole.load(sql, task)
+    def adds_to(self, other: "Whole") -> bool:
+        """Return whether this has a change that the other lacks, whatever either calls people."""
+        return not set(map(change_key, self.events)) <= set(map(change_key, other.events))
+
+
+class TaskTransfer(NamedTuple):
+    """A snapshot with the task's known versions, so that its holder can go on in another store."""
+
+    snapshot: Whole
+    known_versions: list[KnownVersion]
+
+    @classmethod
+    def load(cls, sql: Sql, task: Task) -> "TaskTransfer":
+        return cls(Whole.load(sql, task), tables.known_versions(sql, "task = ?", task.id))
+
+    @classmethod
+    def from_json(cls, data: Data) -> "TaskTransfer":
+        """Parse a transfer's record. Raises BadRecordError, or UserError for an invalid plan."""
+        record = parse(data, records.TransferRecord)
+        known_versions = [
+            KnownVersion(
+                owner=each.owner,
+                holder=each.holder or "",
+                task=record.id,
+                version=each.version,
+                at=int(each.at),
+            )
+            for each in record.known_versions or []
+        ]
+        return cls(_snapshot(record), known_versions)
+
+    def save(self, sql: Sql) -> None:
+        record_project(sql, self.snapshot.task.project)
+        self.snapshot.save(sql)
+        tables.set_known_versions(sql, self.snapshot.task.id, self.known_versions)
+
+    def rename(self, renaming: Renaming) -> "TaskTransfer":
+        """Return a transfer with each identity renamed, and every other name made one word.
+
+        The `Task` itself is changed in place.
+        """
+        task = self.snapshot.task
+        if task.owner:
+            task.owner = renaming(task.owner)
+            task.holder = to_word(task.holder or "")
+        snapshot = self.snapshot._replace(
+            iterations=[_rename_iteration(each, renaming) for each in self.snapshot.iterations],
+            events=[_rename_event(each, renaming) for each in self.snapshot.events],
+        )
+        known_versions = [
+            each._replace(owner=renaming(each.owner), holder=to_word(each.holder))
+            for each in self.known_versions
+        ]
+        return TaskTransfer(snapshot, known_versions)
+
+
+def export_record(sql: Sql, task: Task) -> Data:
+    """Return a task and its history as the JSON of a `TaskRecord`."""
+    [record] = results.tasks_to_json(sql, [task], reader=None)
     del record["waiting_for"]
     if lease := record["lease"]:
         del lease["live"], lease["yours"]
     return record | {
-        "iterations": list(map(iteration_data, whole.iterations)),
-        "events": list(map(event_data, whole.events)),
+        "iterations": list(map(results.iteration_to_json, tables.iterations(sql, task.id))),
+        "events": list(map(results.event_to_json, tables.events(sql, task.id))),
     }
 
 
-def parsed(record: Data) -> Whole:
-    needs, lease = record.get("depends_on") or [], record.get("lease") or {}
-    if not (isinstance(needs, list) and all(map(_is_id, [record.get("id"), *needs]))):
-        raise BadRecordError("`id` and `depends_on` are not tasks' ids")
-    if not isinstance(lease, dict):
-        raise BadRecordError("`lease` is not an object")
-    task = Task(
-        *(needed_text(record, "id"), needed_text(record, "project"), needed_text(record, "title")),
-        text_field(record, "goal") or "",
-        PRIORITIES.index(choice_field(record, "priority", PRIORITIES)),
-        choice_field(record, "status", STATUSES),
-        *(number(record, "version"), number(record, "epoch")),
-        created_at=needed_time(record, "created_at"),
-        updated_at=needed_time(record, "updated_at"),
-        steps=plans.planned(
-            objects_field(record, "steps"), longest=MAX_TEXT
-        ),  # redaction can lengthen
-        blockers=[
-            Blocker(needed_text(each, "reason"), number(each, "version"))
-            for each in objects_field(record, "blockers")
-        ],
-    )
-    if lease:
-        task.owner, task.holder = needed_text(lease, "owner"), text_field(lease, "session") or ""
-        task.lease_seconds, task.expires_at = (
-            number(lease, "seconds"),
-            needed_time(lease, "expires_at"),
-        )
-    if not (events := list(map(_event, objects_field(record, "events")))):
-        raise BadRecordError("a task needs `events`")
-    return Whole(task, needs, list(map(_iteration, objects_field(record, "iterations"))), events)
-
-
-def _iteration(record: Data) -> Iteration:
-    known: Data = {key: text_field(record, key) for key in ("step", "session", "branch", "commit")}
-    known |= {key: text_field(record, key) or "" for key in ("summary", "tests", "next_action")}
-    return Iteration(
-        number=number(record, "number"),
-        outcome=choice_field(record, "outcome", OUTCOMES),
-        owner=needed_text(record, "owner"),
-        started_at=needed_time(record, "started_at"),
-        ended_at=time_field(record, "ended_at"),
-        **known,
-    )
-
-
-def _event(record: Data) -> Event:
-    known: Data = {key: text_field(record, key) for key in ("agent", "session", "branch", "commit")}
-    known |= {key: needed_text(record, key) for key in ("action", "identity")}
-    known |= {key: number(record, key) for key in ("version", "epoch")}
-    return Event(
-        0, needed_time(record, "at"), details=_details(record.get("details") or {}), **known
-    )
-
-
-def _details(given: Any) -> Data:
-    """As far as they are read again."""
-    if not isinstance(given, dict):
-        raise BadRecordError("`details` is not an object")
-    for name in ("reason", "summary", "tests"):
-        text_field(given, name)
-    if "iteration" in given:
-        number(given, "iteration")
-        choice_field(given, "outcome", OUTCOMES)
-    if "from" in given:
-        if not isinstance(former := given["from"], dict):
-            raise BadRecordError("`from` is not an object")
-        former |= {"owner": needed_text(former, "owner"), "session": text_field(former, "session")}
-    if not (isinstance(changed := given.get("changed", []), list) and all(map(_is_text, changed))):
-        raise BadRecordError("`changed` is not a list of names")
-    return given
-
-
-def _is_text(value: object) -> bool:
-    return isinstance(value, str)
-
-
-def _is_id(value: object) -> bool:
-    return isinstance(value, str) and bool(_ID.fullmatch(value))
-
-
-def needed_text(record: Data, name: str) -> str:
-    if not (text := text_field(record, name)):
-        raise BadRecordError(f"`{name}` is missing")
-    return text
-
-
-def needed_time(record: Data, name: str) -> int:
-    if (at := time_field(record, name)) is None:
-        raise BadRecordError(f"`{name}` is missing")
-    return at
-
-
-def number(record: Data, name: str) -> int:
-    if type(value := record.get(name)) is not int or not 0 <= value < 2**30:
-        raise BadRecordError(f"`{name}` is not a whole number")
-    return value
-
-
-class Parcel(NamedTuple):
-    whole: Whole
-    ledger: list[Entry]
-
-    @classmethod
-    def load(cls, sql: Sql, task: Task) -> "Parcel":
-        return cls(Whole.load(sql, task), tables.entries(sql, "task = ?", task.id))
-
-    @classmethod
-    def parsed(cls, record: Data) -> "Parcel":
-        whole = parsed(record)
-        ledger = [
-            Entry(
-                owner=needed_text(each, "owner"),
-                holder=text_field(each, "holder") or "",
-                task=whole.task.id,
-                version=number(each, "version"),
-                at=needed_time(each, "at"),
-            )
-            for each in objects_field(record, "ledger")
-        ]
-        return cls(whole, ledger)
-
-    def save(self, sql: Sql) -> None:
-        record_project(sql, self.whole.task.project)
-        self.whole.save(sql)
-        sql.run("DELETE FROM task_ledger WHERE task = ?", self.whole.task.id)
-        for entry in {entry[:2]: entry for entry in self.ledger}.values():
-            tables.add_entry(sql, entry)
-
-    def adds_to(self, other: Whole) -> bool:
-        """Whether it has a change that the other lacks, by whatever names either calls people."""
-        return not set(map(moment, self.whole.events)) <= set(map(moment, other.events))
-
-    def renamed(self, name: Callable[[str], str]) -> "Parcel":
-        """With each identity changed, and every other name made one word. It changes its task."""
-
-        def names(of: Data, identity: str, *others: str) -> Data:
-            return {identity: name(of[identity])} | {k: of[k] and word(of[k]) for k in others}
-
-        def event(each: Event) -> Event:
-            details = dict(each.details)
-            if "from" in details:
-                details["from"] = details["from"] | names(details["from"], "owner", "session")
-            if "changed" in details:
-                details["changed"] = list(map(word, details["changed"]))
-            said = names(each._asdict(), "identity", "action", "agent", *_PLACE)
-            return each._replace(**said, details=details)
-
-        task, needs, iterations, events = self.whole
-        if task.owner:
-            task.owner, task.holder = name(task.owner), word(task.holder or "")
-        attempts = [
-            it._replace(**names(it._asdict(), "owner", "step", *_PLACE)) for it in iterations
-        ]
-        ledger = [each._replace(**names(each._asdict(), "owner", "holder")) for each in self.ledger]
-        return Parcel(Whole(task, needs, attempts, list(map(event, events))), ledger)
-
-
-_PLACE = ("session", "branch", "commit")
-
-
 def packed(sql: Sql, task: Task) -> Data:
-    ledger = [
+    """Return a task, its history and its known versions as the JSON of a `TransferRecord`."""
+    known_versions = [
         {
             "owner": each.owner,
             "holder": each.holder,
             "version": each.version,
             "at": rfc3339(each.at),
         }
-        for each in tables.entries(sql, "task = ?", task.id)
+        for each in tables.known_versions(sql, "task = ?", task.id)
     ]
-    return record_of(sql, task) | {"ledger": ledger}
+    return export_record(sql, task) | {"ledger": known_versions}
 
 
-def moment(event: Event) -> tuple[int, int, str]:
+def change_key(event: Event) -> tuple[int, int, str]:
+    """Return what identifies an event in every store, since it includes nobody's name."""
     return event.at, event.version, event.action
 
 
-def is_within(part: Whole, whole: Whole) -> bool:
-    return set(map(_event_key, part.events)) <= set(map(_event_key, whole.events))
+def merge(ours: Whole, theirs: Whole) -> Whole:
+    """Return every iteration and event of both, with the state of the one changed last."""
+    is_fast_forward = ours.is_within(theirs)
+    later = theirs if is_fast_forward or theirs.task.updated_at > ours.task.updated_at else ours
+    iterations = _merge_iterations(ours, theirs, later.task)
+    numbers = {_iteration_key(each): each.number for each in iterations}
+    events = {
+        _event_key(event): event
+        for snapshot in (theirs, ours)
+        for event in _renumber_events(snapshot, numbers)
+    }
+    task = later.task
+    task.version = max(ours.task.version, theirs.task.version)
+    task.epoch = max(ours.task.epoch, theirs.task.epoch)
+    if not is_fast_forward:
+        task.version += 1
+        events = {key: events[key] for key in sorted(events)}
+    return Whole(task, later.depends_on, iterations, list(events.values()))
 
 
-def united(ours: Whole, theirs: Whole) -> Whole:
-    """Every attempt and event of both, and the state of the one that was changed last."""
-    is_ahead = is_within(ours, theirs)
-    later = theirs if is_ahead or theirs.task.updated_at > ours.task.updated_at else ours
-    # Of two copies of an attempt, the one that its holder reported on says more.
+def _merge_iterations(ours: Whole, theirs: Whole, task: Task) -> list[Iteration]:
+    """Return the iterations of both, renumbered by start. Only the last can still be running."""
+    # Of two copies of an iteration, the one that its holder reported on says more, and wins.
     copies = sorted(
         [*theirs.iterations, *ours.iterations],
         key=lambda each: (each.outcome != "running", each.outcome != "interrupted"),
     )
-    attempts = dict(sorted({_attempt_key(each): each for each in copies}.items()))
-    numbers = {key: number for number, key in enumerate(attempts, 1)}
-    iterations = [each._replace(number=numbers[key]) for key, each in attempts.items()]
-    for place, each in enumerate(iterations):
-        if each.outcome == "running" and not (later.task.owner and each is iterations[-1]):
-            iterations[place] = each._replace(outcome="interrupted", ended_at=later.task.updated_at)
-    events = {_event_key(e): e for side in (theirs, ours) for e in _renumbered(side, numbers)}
-    task = later.task
-    task.version = max(ours.task.version, theirs.task.version) + (not is_ahead)
-    task.epoch = max(ours.task.epoch, theirs.task.epoch)
-    trail = list(events.values()) if is_ahead else [events[key] for key in sorted(events)]
-    return Whole(task, later.depends_on, iterations, trail)
+    by_key = {_iteration_key(each): each for each in copies}
+    merged = []
+    for number, key in enumerate(sorted(by_key), 1):
+        iteration = by_key[key]._replace(number=number)
+        may_be_running = task.owner and number == len(by_key)
+        if iteration.outcome == "running" and not may_be_running:
+            iteration = iteration._replace(outcome="interrupted", ended_at=task.updated_at)
+        merged.append(iteration)
+    return merged
 
 
-def _renumbered(side: Whole, numbers: dict[tuple[int, str], int]) -> Iterator[Event]:
-    new = {each.number: numbers[_attempt_key(each)] for each in side.iterations}
-    for event in side.events:
-        number = new.get(event.details.get("iteration", 0))
+def _renumber_events(snapshot: Whole, numbers: dict[_IterationKey, int]) -> Iterator[Event]:
+    """Yield a snapshot's events, each pointing to its iteration's new number."""
+    new_numbers = {each.number: numbers[_iteration_key(each)] for each in snapshot.iterations}
+    for event in snapshot.events:
+        number = new_numbers.get(event.details.get("iteration", 0))
         yield event._replace(details=event.details | {"iteration": number}) if number else event
 
 
@@ -277,5 +190,107 @@ def _event_key(event: Event) -> tuple[int, int, str, str]:
     return event.at, event.version, event.action, event.session or event.identity
 
 
-def _attempt_key(iteration: Iteration) -> tuple[int, str]:
+def _iteration_key(iteration: Iteration) -> _IterationKey:
     return iteration.started_at, iteration.session or iteration.owner
+
+
+def _snapshot(record: records.TaskRecord) -> Whole:
+    task = Task(
+        id=record.id,
+        project=record.project,
+        title=record.title,
+        goal=record.goal or "",
+        priority=PRIORITIES.index(record.priority),
+        status=record.status,
+        version=record.version,
+        epoch=record.epoch,
+        created_at=int(record.created_at),
+        updated_at=int(record.updated_at),
+        # Redaction can make a title longer than a caller may give.
+        steps=plans.parse_steps(record.steps or [], max_title=MAX_TEXT),
+        blockers=[Blocker(each.reason, each.version) for each in record.blockers or []],
+    )
+    if lease := record.lease:
+        task.owner = lease.owner
+        task.holder = lease.session or ""
+        task.lease_seconds = lease.seconds
+        task.expires_at = int(lease.expires_at)
+    return Whole(
+        task=task,
+        depends_on=record.depends_on or [],
+        iterations=list(map(_iteration, record.iterations or [])),
+        events=list(map(_event, record.events)),
+    )
+
+
+def _iteration(record: records.IterationRecord) -> Iteration:
+    return Iteration(
+        number=record.number,
+        step=record.step,
+        outcome=record.outcome,
+        summary=record.summary or "",
+        tests=record.tests or "",
+        next_action=record.next_action or "",
+        owner=record.owner,
+        session=record.session,
+        branch=record.branch,
+        commit=record.commit,
+        started_at=int(record.started_at),
+        ended_at=None if record.ended_at is None else int(record.ended_at),
+    )
+
+
+def _event(record: records.EventRecord) -> Event:
+    details = record.details or {}
+    former_holder = parse(details, records.EventDetails).former_holder
+    if isinstance(former_holder, records.FormerHolder):
+        details["from"] = details["from"] | {"session": former_holder.session}
+    if "iteration" in details:
+        parse(details, records.IterationDetails)
+    return Event(
+        number=0,  # assigned as it is stored
+        at=int(record.at),
+        action=record.action,
+        identity=record.identity,
+        agent=record.agent,
+        session=record.session,
+        branch=record.branch,
+        commit=record.commit,
+        version=record.version,
+        epoch=record.epoch,
+        details=details,
+    )
+
+
+def _rename_iteration(iteration: Iteration, renaming: Renaming) -> Iteration:
+    return iteration._replace(
+        owner=renaming(iteration.owner),
+        step=_optional_word(iteration.step),
+        session=_optional_word(iteration.session),
+        branch=_optional_word(iteration.branch),
+        commit=_optional_word(iteration.commit),
+    )
+
+
+def _rename_event(event: Event, renaming: Renaming) -> Event:
+    details = dict(event.details)
+    if former := details.get("from"):
+        details["from"] = former | {
+            "owner": renaming(former["owner"]),
+            "session": _optional_word(former["session"]),
+        }
+    if "changed" in details:
+        details["changed"] = list(map(to_word, details["changed"]))
+    return event._replace(
+        identity=renaming(event.identity),
+        action=to_word(event.action),
+        agent=_optional_word(event.agent),
+        session=_optional_word(event.session),
+        branch=_optional_word(event.branch),
+        commit=_optional_word(event.commit),
+        details=details,
+    )
+
+
+def _optional_word(name: str | None) -> str | None:
+    return name and to_word(name)

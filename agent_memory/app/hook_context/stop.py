@@ -1,4 +1,4 @@
-"""What a session is asked as it stops, if its work would otherwise be lost."""
+"""The reminder that a session is given as it stops, if its work would otherwise be lost."""
 
 from collections.abc import Sequence
 
@@ -22,12 +22,14 @@ def reminder(
     edited_since: int | None,
     is_attended: bool,
 ) -> str:
-    """Empty unless an iteration is running, or the edits came after all that was saved."""
-    config = load_config((home := Home()).config)
+    """Return the reminder if an iteration is running or edits are unsaved, and else nothing."""
+    home = Home()
+    config = load_config(home.config)
     with open_store(home, config, agent_in(directory, session)) as store:
         if not (config.has_work and config.work.stop_prompt):
             return ""
-        caller = store.caller(directory, session.partition(":")[0], session)
+        agent, _, _ = session.partition(":")
+        caller = store.caller(directory, agent, session)
         callers = [caller._replace(identity=name) for name in identities] or [caller]
         statuses = [call(store, each, "session_status") for each in callers]
     if running := [id for status in statuses for id in status["running"]]:

@@ -1,9 +1,9 @@
-"""Work in the start note."""
+"""The part of the start note that briefs a session on its task."""
 
 from collections.abc import Callable
 from functools import partial
 
-from agent_memory.app.work import HOOK_SECONDS, call, impatient
+from agent_memory.app.work import HOOK_SECONDS, call, short_busy_timeout
 from agent_memory.core.budget import size
 from agent_memory.core.errors import UserError
 from agent_memory.runtime import hook_errors
@@ -15,13 +15,16 @@ from sinks.errors import StoreError
 
 
 def work_note(store: StoreContext, caller: Caller, room: int, takes_over: bool) -> list[str]:
-    """The brief. Only this identity's own unfinished work is ever claimed, never the backlog."""
+    """Return the brief and its caveats within `room` bytes, or nothing if no task is open.
+
+    With `takes_over`, it claims this identity's own unfinished work, but never the backlog.
+    """
     do = partial(call, store, caller, seconds=HOOK_SECONDS)
     result = do("resume_work")
     if takes_over and result["reason"] in ("interrupted", "held"):
         try:
-            with impatient(store):
-                result = _bound(do, result)
+            with short_busy_timeout(store):
+                result = _take_lease(do, result)
         except UserError:  # another session was quicker, or the team server is out of reach
             result = do("resume_work")
         except StoreError as error:  # the brief is worth having without the lease
@@ -30,7 +33,8 @@ def work_note(store: StoreContext, caller: Caller, room: int, takes_over: bool) 
     return [brief(result, room), *caveats(result)] if result["task"] else []
 
 
-def _bound(do: Callable[..., Data], result: Data) -> Data:
+def _take_lease(do: Callable[..., Data], result: Data) -> Data:
+    """Renew or claim the lease on a brief's task, and return the brief as it then is."""
     task = result["task"]
     if result["reason"] == "held":
         do("renew_session")

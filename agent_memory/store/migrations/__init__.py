@@ -1,5 +1,7 @@
 """The schema, as numbered steps. Append only: a released step never changes."""
 
+import sqlite3
+
 from agent_memory.store.migrations import (
     m001_memory,
     m002_sync,
@@ -12,6 +14,7 @@ from agent_memory.store.migrations import (
     m009_visitors,
     m010_eras,
     m011_withdrawals,
+    m012_task_views,
 )
 from sinks.sqlite.migrations import Step, script
 
@@ -27,5 +30,19 @@ SCRIPTS = [
     m009_visitors.SQL,
     m010_eras.SQL,
     m011_withdrawals.SQL,
+    m012_task_views.SQL,
 ]
-MIGRATIONS: list[Step] = list(map(script, SCRIPTS))
+# Statements that follow a script in SQLite, and that PostgreSQL does not need.
+_SQLITE_ONLY = {m012_task_views.SQL: m012_task_views.SQLITE_ONLY}
+
+
+def _sqlite_step(statements: str) -> Step:
+    def step(db: sqlite3.Connection) -> None:
+        script(statements)(db)
+        for statement in _SQLITE_ONLY.get(statements, []):
+            db.execute(statement)
+
+    return step
+
+
+MIGRATIONS: list[Step] = list(map(_sqlite_step, SCRIPTS))

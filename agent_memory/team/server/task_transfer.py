@@ -1,12 +1,19 @@
-"""Tasks that a member hands over or takes back. Either can be asked for again."""
+"""Accepts the tasks that a member hands over, and gives back those that they withdraw.
+
+Either request can safely be repeated.
+"""
 
 import json
 from collections.abc import Collection
+from typing import Annotated, Any
+
+from msgspec import Meta, Struct
 
 from agent_memory.core.config import MAX_LEASE_SECONDS
 from agent_memory.core.errors import UserError
 from agent_memory.store.knowledge import Database, Sql
-from agent_memory.team.protocol import MAX_TASK_BYTES, Json, Scope
+from agent_memory.team.protocol import MAX_TASK_BYTES, Json
+from agent_memory.team.server import task_feed
 from agent_memory.team.server.authorship import Authorship
 from agent_memory.team.server.calls import MemberRequest
 from agent_memory.team.server.permissions import not_shared, without_a_share
@@ -15,46 +22,70 @@ from agent_memory.work import plans, tables
 from agent_memory.work.actions import MAX_ITEMS, MAX_TEXT
 from agent_memory.work.identity import person_of, under
 from agent_memory.work.model import OPEN, Task
-from agent_memory.work.snapshot import Parcel, Whole, moment, needed_text, needed_time, united
-from agent_memory.work.texts import rewritten, tidied
+from agent_memory.work.records import NonEmpty
+from agent_memory.work.snapshot import TaskTransfer, Whole, change_key, merge
+from agent_memory.work.texts import map_texts, normalize
 from pipeline.errors import BadRecordError
+from pipeline.records import Timestamp, parse
 from pipeline.redaction import Redactor
-from sources.fields import objects_field, text_field
-from sources.values import natural_or_none
 
 MAX_TASKS = 100  # in one hand-over
-_LONGEST_TEXT = 4 * MAX_TEXT  # redaction can lengthen one
-_DEEPEST = 8
-_HIGHEST_COUNT = 2**29  # leaves a version or an epoch room to rise
-_OF_ANOTHER = "SELECT 1 FROM task_changes WHERE task = ? AND member != ?"
+_MAX_TEXT = 4 * MAX_TEXT  # redaction can lengthen a text
+_MAX_DEPTH = 8
+_MAX_COUNT = 2**29  # leaves a version or an epoch room to rise
+
+_ShortList = Annotated[list[Any], Meta(max_length=MAX_ITEMS)]
 
 
-def cursor(call: MemberRequest, scope: Scope) -> int:
-    """The last change that the machine has. One that it had for another member does not count."""
-    cursors = call.request.get("cursors", {})
-    if not isinstance(cursors, dict) or (since := natural_or_none(cursors.get(scope, 0))) is None:
-        raise BadRecordError("`cursors` is not a whole number for each scope")
-    return since if text_field(call.request, "member") == call.member.name else 0
+class HandOverRequest(Struct):
+    """Tasks for the server to take. Each is parsed alone, so that a bad one holds up no other."""
+
+    now: Timestamp  # on the machine's clock
+    tasks: list[dict[str, Any]] | None = None
 
 
-def take_in(call: MemberRequest) -> Json:
-    """Each task alone, so that one which is refused holds up no other."""
-    records, sent_at = objects_field(call.request, "tasks"), needed_time(call.request, "now")
+class WithdrawRequest(Struct):
+    """A request to take the member's tasks in a project off the server."""
+
+    receipt: NonEmpty
+    project: str | None = None
+
+
+class _Identified(Struct):
+    """The id under which a task's refusal is reported."""
+
+    id: NonEmpty
+
+
+class _ListLimits(Struct):
+    """The limits on a handed-over task's lists, which an import does not have."""
+
+    steps: _ShortList | None = None
+    blockers: _ShortList | None = None
+    depends_on: _ShortList | None = None
+
+
+def accept_tasks(call: MemberRequest) -> Json:
+    """Store each task in a transaction of its own, and return why any was refused, by id."""
+    request = parse(call.request, HandOverRequest)
+    records = request.tasks or []
     if len(records) > MAX_TASKS:
         raise UserError(f"At most {MAX_TASKS} tasks are taken at once.", "too_large")
-    ids = [needed_text(record, "id") for record in records]
-    refused, authorship = {}, Authorship(call.backend.accounts, call.member.name)
+    ids = [each.id for each in parse(records, list[_Identified])]
+    member = call.member.name
+    authorship = Authorship(call.backend.accounts, member)
+    refused = {}
     with call.store(call.scope) as store:
         redactor = Redactor(store.config.privacy.patterns)
         for id, record in zip(ids, records, strict=True):
             try:
-                parcel = _checked(record, call.member.name, redactor)
-                parcel = parcel._replace(whole=authorship.with_authors(parcel.whole))
+                transfer = _parse_transfer(record, member, redactor)
+                transfer = transfer._replace(snapshot=authorship.with_authors(transfer.snapshot))
                 with store.knowledge.writing() as sql:
-                    if not _announce_if_held(store.knowledge, parcel):
+                    if not _announce_if_stored(store.knowledge, transfer.snapshot):
                         # Within the write, so that nothing slips in behind an unshare.
                         shared = shared_by_caller(call, call.scope)
-                        _take(sql, parcel, call.member.name, shared, sent_at)
+                        _store(sql, transfer, member, shared, sent_at=request.now)
             except (UserError, BadRecordError) as error:
                 code = error.code if isinstance(error, UserError) else "malformed"
                 refused[id] = {"code": code, "message": str(error)}
@@ -62,51 +93,50 @@ def take_in(call: MemberRequest) -> Json:
 
 
 def withdraw(call: MemberRequest) -> Json:
-    """Only once the machine has each as it is now. Its receipt will tell it that they are its."""
-    project, receipt = text_field(call.request, "project"), needed_text(call.request, "receipt")
+    """Remove the member's tasks in a project, but for those that teammates need.
+
+    Nothing goes until the machine has each task as it is now. The receipt then tells it, through
+    the feed, that they are its own again.
+    """
+    request = parse(call.request, WithdrawRequest)
+    member = call.member.name
+    cursor = parse(call.request, task_feed.FeedRequest).cursor(call.scope, member)
     with call.store(call.scope) as store, without_a_share(store.knowledge) as sql:
-        numbers: dict[str, int] = dict(
-            sql.rows(
-                """SELECT id, number FROM tasks JOIN task_changes ON task = id
-                   WHERE project = ? AND member = ?""",
-                *(project, call.member.name),
-            )
-        )
-        going = numbers.keys() - _needed_by_teammates(sql, project, numbers, call.member.name)
-        if any(numbers[id] > cursor(call, call.scope) for id in going):
+        last_changes = task_feed.last_changes(sql, request.project, member)
+        ids = last_changes.keys() - _needed_by_teammates(sql, request.project, last_changes, member)
+        if any(last_changes[id] > cursor for id in ids):
             return {"withdrawn": None}
-        leaving = filter(None, (tables.by_id(sql, id) for id in going))
-        authorship = Authorship(call.backend.accounts, call.member.name)
-        authorship.record_tasks(Whole.load(sql, task) for task in leaving)
-        for id in going:
+        tasks = filter(None, (tables.by_id(sql, id) for id in ids))
+        authorship = Authorship(call.backend.accounts, member)
+        authorship.record_tasks(Whole.load(sql, task) for task in tasks)
+        for id in ids:
             tables.remove(sql, id)
-            sql.run("UPDATE task_changes SET receipt = ? WHERE task = ?", receipt[:100], id)
+            task_feed.set_receipt(sql, id, request.receipt)
     call.backend.scrub_knowledge(call.space(call.scope))
-    return {"withdrawn": len(going)}
+    return {"withdrawn": len(ids)}
 
 
-def _checked(record: Json, member: str, redactor: Redactor) -> Parcel:
-    """Whoever it says did a thing, that becomes a label under the member who says so."""
+def _parse_transfer(record: Json, member: str, redactor: Redactor) -> TaskTransfer:
+    """Parse, limit and redact a task. Every identity in it becomes a label under the member."""
 
-    def clean(text: str) -> str:
-        if len(text) > _LONGEST_TEXT:
-            raise BadRecordError(f"a text is longer than {_LONGEST_TEXT:,} characters")
-        return redactor.redact(tidied(text))
+    def sanitize(text: str) -> str:
+        if len(text) > _MAX_TEXT:
+            raise BadRecordError(f"a text is longer than {_MAX_TEXT:,} characters")
+        return redactor.redact(normalize(text))
 
-    def own(name: str) -> str:
+    def as_label(name: str) -> str:
         person, _, label = name.partition("/")
         return under(member, label if person == under(member) else name)
 
-    for name in ("steps", "blockers", "depends_on"):
-        if isinstance(listed := record.get(name), list) and len(listed) > MAX_ITEMS:
-            raise BadRecordError(f"`{name}` has more than {MAX_ITEMS} items")
-    if not _is_shallow(record, _DEEPEST) or len(json.dumps(record)) > MAX_TASK_BYTES:
+    parse(record, _ListLimits)
+    if not _is_shallow(record, _MAX_DEPTH) or len(json.dumps(record)) > MAX_TASK_BYTES:
         raise BadRecordError(f"it is nested too deeply, or over {MAX_TASK_BYTES >> 20} MiB")
-    parcel = Parcel.parsed(rewritten(record, clean)).renamed(own)
-    task, _, iterations, _ = parcel.whole
-    if max(task.version, task.epoch, *(each.number for each in iterations)) > _HIGHEST_COUNT:
+    transfer = TaskTransfer.from_json(map_texts(record, sanitize)).rename(as_label)
+    task = transfer.snapshot.task
+    numbers = [each.number for each in transfer.snapshot.iterations]
+    if max(task.version, task.epoch, *numbers) > _MAX_COUNT:
         raise BadRecordError("a version, an epoch or an iteration's number is too high")
-    return parcel
+    return transfer
 
 
 def _is_shallow(value: object, depth: int) -> bool:
@@ -116,60 +146,71 @@ def _is_shallow(value: object, depth: int) -> bool:
     return depth > 0 and all(_is_shallow(each, depth - 1) for each in inside)
 
 
-def _announce_if_held(db: Database, parcel: Parcel) -> bool:
-    """Return whether all of a task is here already. If so, the machine is to hear of it again."""
+def _announce_if_stored(db: Database, incoming: Whole) -> bool:
+    """Return whether all of a task is here already. If so, the feed announces it again."""
     with without_a_share(db) as sql:
-        held = tables.by_id(sql, parcel.whole.task.id)
-        if not held or parcel.adds_to(Whole.load(sql, held)):
+        task = tables.by_id(sql, incoming.task.id)
+        if not task or incoming.adds_to(Whole.load(sql, task)):
             return False
-        tables.save(sql, held)
+        tables.save(sql, task)
         return True
 
 
-def _take(sql: Sql, parcel: Parcel, member: str, shared: Collection[str], sent_at: int) -> None:
-    task = parcel.whole.task
-    # What was left of the lease on the machine's clock is left of it on ours.
-    task.lease_seconds = min(task.lease_seconds, MAX_LEASE_SECONDS)
-    left = min(task.expires_at - sent_at, 1000 * task.lease_seconds)
-    task.expires_at = max(1, sql.now() + left) if task.owner else 0
-    held = tables.by_id(sql, task.id)
-    is_anothers = bool(sql.rows(_OF_ANOTHER, task.id, member))
+def _store(
+    sql: Sql, transfer: TaskTransfer, member: str, shared: Collection[str], sent_at: int
+) -> None:
+    """Save a handed-over task, or merge it with the one that is here."""
+    task = transfer.snapshot.task
     if task.project not in shared:
         raise not_shared(task.project)
-    if held:  # `import` had put it on two machines, and both went on
-        _united(sql, Whole.load(sql, held), parcel.whole, member, is_anothers).save(sql)
+    # What was left of the lease on the machine's clock is left of it on ours.
+    task.lease_seconds = min(task.lease_seconds, MAX_LEASE_SECONDS)
+    remaining = min(task.expires_at - sent_at, 1000 * task.lease_seconds)
+    task.expires_at = max(1, sql.now() + remaining) if task.owner else 0
+    is_anothers = task_feed.creator_of(sql, task.id) not in (None, member)
+    if stored := tables.by_id(sql, task.id):  # `import` put it on two machines, and both went on
+        _merge(sql, Whole.load(sql, stored), transfer.snapshot, member, is_anothers).save(sql)
     elif is_anothers:
         raise UserError("It is a teammate's, who has taken it back.", "forbidden")
     else:
-        parcel.save(sql)
-        tables.publish(sql, task.id, member)
-    if cycle := tables.cycle_through(sql, task.id):
-        raise plans.cycle_error("Tasks", cycle, "depends_on")
+        transfer.save(sql)
+        task_feed.publish(sql, task.id, member)
+    plans.check_dependencies(sql, task.id)
 
 
-def _united(sql: Sql, ours: Whole, theirs: Whole, member: str, is_anothers: bool) -> Whole:
-    """What teammates did, the state of a task of theirs, and a live lease stay as they are."""
-    known = {moment(event): event for event in ours.events}
-    taken = {each.started_at for each in ours.iterations if person_of(each.owner) != under(member)}
-    state = ours if is_anothers or ours.task.is_leased(sql.now()) else theirs
-    state.task.project = ours.task.project
-    iterations = [each for each in theirs.iterations if each.started_at not in taken]
-    events = [known.get(moment(event), event) for event in theirs.events]
-    return united(ours, Whole(state.task, state.depends_on, iterations, events))
+def _merge(sql: Sql, stored: Whole, incoming: Whole, member: str, is_anothers: bool) -> Whole:
+    """Merge a handed-over task into the stored one.
+
+    What teammates did, the state of a task of theirs, and a live lease all stay as they are.
+    """
+    stored_events = {change_key(event): event for event in stored.events}
+    teammates_starts = {
+        each.started_at for each in stored.iterations if person_of(each.owner) != under(member)
+    }
+    state = stored if is_anothers or stored.task.is_leased(sql.now()) else incoming
+    state.task.project = stored.task.project
+    allowed = state._replace(
+        iterations=[it for it in incoming.iterations if it.started_at not in teammates_starts],
+        events=[stored_events.get(change_key(event), event) for event in incoming.events],
+    )
+    return merge(stored, allowed)
 
 
 def _needed_by_teammates(
     sql: Sql, project: str | None, own: Collection[str], member: str
 ) -> set[str]:
-    """The open tasks that they created or have claimed, and all that those wait for."""
+    """Return the open tasks that teammates created or have claimed, and all that those wait for."""
 
-    def is_theirs(task: Task) -> bool:
-        return task.id not in own or person_of(task.owner or under(member)) != under(member)
+    def is_teammates(task: Task) -> bool:
+        is_claimed = task.owner is not None and person_of(task.owner) != under(member)
+        return is_claimed or task.id not in own
 
-    still_open = tables.select(sql, f"project = ? AND status IN {OPEN}", project)
-    waiting, needed = [task.id for task in still_open if is_theirs(task)], set[str]()
-    while waiting:
-        if (id := waiting.pop()) not in needed:
+    open_tasks = tables.select(sql, f"project = ? AND status IN {OPEN}", project)
+    to_visit = [task.id for task in open_tasks if is_teammates(task)]
+    needed: set[str] = set()
+    while to_visit:
+        id = to_visit.pop()
+        if id not in needed:
             needed.add(id)
-            waiting += tables.waiting_for(sql, id)
+            to_visit += tables.waiting_for(sql, id)
     return needed

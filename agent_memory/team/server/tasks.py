@@ -1,111 +1,141 @@
-"""Shared tasks, whose leases live only here. The rules are those of `work/`.
+"""The server's operations on shared tasks, whose leases live only here.
 
-Each machine keeps copies to read. Its requests say how far those go, and every reply has what has
-changed since.
+The rules are those of `work/`. Each machine keeps copies to read: its requests say how far those
+go, and every reply has what has changed since (`task_feed.py`).
 """
 
-import orjson
+from collections.abc import Collection
+from typing import Any
+
+from msgspec import Struct, field
 
 from agent_memory.store.caller import Caller
-from agent_memory.store.knowledge import Sql
+from agent_memory.store.context import StoreContext
 from agent_memory.team.protocol import SCOPES, Json
-from agent_memory.team.server import task_redaction, task_transfer
+from agent_memory.team.server import task_feed, task_redaction, task_transfer
 from agent_memory.team.server.calls import MemberRequest, Operation
 from agent_memory.team.server.permissions import not_shared
 from agent_memory.team.server.shares import shared_by_caller
-from agent_memory.work import tables
+from agent_memory.work import results, tables
 from agent_memory.work.actions import ACTIONS, SESSION_ACTIONS
-from agent_memory.work.identity import person_of, under
+from agent_memory.work.records import Count, NonEmpty
 from agent_memory.work.service import Work
-from agent_memory.work.snapshot import needed_text, number, packed
-from agent_memory.work.turns import turns_of
 from pipeline.errors import BadRecordError
-from sources.fields import choice_field, text_field
+from pipeline.records import parse
 
-PAGE_TASKS = 200
-PAGE_BYTES = 1 << 20  # a page ends with the task that passes this
-
-_WRITES = tuple(name for name, each in (ACTIONS | SESSION_ACTIONS).items() if not each.reads_only)
-_SAID = ("agent", "session", "project", "identity", "connection", "branch", "commit")
+_WRITES = [name for name, each in (ACTIONS | SESSION_ACTIONS).items() if not each.reads_only]
 
 
-def _work(call: MemberRequest) -> Json:
-    """One write. The caller's `identity` is a label, under the member whose key this is."""
-    action = choice_field(call.request, "action", _WRITES)
-    arguments, said = _object(call.request, "arguments"), _object(call.request, "caller")
-    if "project" in arguments:  # a pattern, which would be tried on the server's own folders
+class CallerRecord(Struct):
+    """What a machine says of the caller. `identity` is only a label, under the member's name."""
+
+    agent: str | None = None
+    session: str | None = None
+    project: str | None = None
+    identity: str | None = None
+    connection: str | None = None
+    branch: str | None = None
+    commit: str | None = None
+
+    def to_caller(self, member: str) -> Caller:
+        return Caller(
+            agent=self.agent or None,
+            session=self.session or None,
+            project=self.project or None,
+            identity=self.identity or None,
+            connection=self.connection or None,
+            branch=self.branch or None,
+            commit=self.commit or None,
+            member=member,
+        )
+
+
+class WorkRequest(Struct):
+    """One write to a shared task."""
+
+    action: str
+    arguments: dict[str, Any] = {}  # validated by `Work.do`
+    caller: CallerRecord = field(default_factory=CallerRecord)
+    retry_key: str | None = None
+
+
+class TurnsRequest(Struct):
+    """A request for the turns of a task's `last` iterations."""
+
+    task: NonEmpty
+    last: Count
+
+
+def member_work(
+    store: StoreContext,
+    caller: Caller,
+    renewable: Collection[str] | None = None,
+    retry_key: str | None = None,
+) -> Work:
+    """Return the rules over one of the server's spaces, which add each new task to the feed."""
+    member = caller.member
+    assert member
+    return Work(
+        store,
+        caller,
+        on_create=lambda sql, task: task_feed.publish(sql, task.id, member),
+        renewable=renewable,
+        retry_key=retry_key,
+    )
+
+
+def apply_write(call: MemberRequest) -> Json:
+    """Carry out a write that a member's machine has sent, such as the claim of a shared task."""
+    request = parse(call.request, WorkRequest)
+    if request.action not in _WRITES:
+        raise BadRecordError(f"`action` is not one of {', '.join(_WRITES)}")
+    if "project" in request.arguments:  # a pattern, which would be tried on the server's folders
         raise BadRecordError("`project` belongs in `caller`")
-    caller = Caller(**{name: text_field(said, name) or None for name in _SAID})
+    caller = request.caller.to_caller(call.member.name)
     shared = shared_by_caller(call, call.scope)
-    if action == "create_task" and caller.project not in shared:
+    if request.action == "create_task" and caller.project not in shared:
         raise not_shared(caller.project)
+    # Otherwise one lease in a project that is no longer shared would keep the rest from renewal.
+    renewable = shared if call.scope == "team" else None
     with call.store(call.scope) as store:
-        # Or one lease in a project that is no longer shared would keep the rest from renewal.
-        renewable = shared if call.scope == "team" else None
-        work = Work(store, caller._replace(member=call.member.name), renewable=renewable)
-        return {"result": work.do(action, arguments, text_field(call.request, "retry_key"))}
+        work = member_work(store, caller, renewable, request.retry_key)
+        return {"result": work.do(request.action, request.arguments)}
 
 
-def _turns(call: MemberRequest) -> Json:
-    """Of a task's last iterations, by number, where their sessions have been shared."""
-    id, last = needed_text(call.request, "task"), number(call.request, "last")
+def find_turns(call: MemberRequest) -> Json:
+    """Return the turns of a task's last iterations, by number, where their sessions are shared."""
+    request = parse(call.request, TurnsRequest)
     with call.store(call.scope) as store:
         with store.knowledge.reading() as sql:
-            iterations = tables.iterations(sql, id, last)
+            iterations = tables.iterations(sql, request.task, request.last)
         with store.reading() as history:
-            return {"turns": {str(each.number): turns_of(history, each) for each in iterations}}
+            turns = {str(each.number): results.turn_range(history, each) for each in iterations}
+    return {"turns": turns}
 
 
 def _with_changes(operation: Operation) -> Operation:
+    """Wrap an operation, so that its reply also has each scope's next page of changes."""
+
     def run(call: MemberRequest) -> Json:
-        cursors = {scope: task_transfer.cursor(call, scope) for scope in SCOPES}
-        receipt, reply, changes = text_field(call.request, "receipt"), operation(call), {}
-        for scope, since in cursors.items():
+        feed = parse(call.request, task_feed.FeedRequest)
+        member = call.member.name
+        reply = operation(call)
+        changes = {}
+        for scope in SCOPES:
+            since = feed.cursor(scope, member)
             with call.store(scope) as store, store.knowledge.reading() as sql:
-                changes[scope], now = _page(sql, since, call.member.name, receipt), sql.now()
-        return reply | {"member": call.member.name, "now": now, "changes": changes}
+                changes[scope] = task_feed.page(sql, since, member, feed.receipt)
+                now = sql.now()
+        return reply | {"member": member, "now": now, "changes": changes}
 
     return run
 
 
-def _page(sql: Sql, since: int, member: str, receipt: str | None) -> Json:
-    [(latest,)] = sql.rows("SELECT coalesce(max(number), 0) FROM task_changes")
-    if since > latest:  # restored from a backup
-        since = 0
-    rows = sql.rows(
-        "SELECT task, number, member, receipt FROM task_changes WHERE number > ?"
-        f" ORDER BY number LIMIT {PAGE_TASKS}",
-        since,
-    )
-    tasks, until, size = list[Json](), since, 0
-    for id, changed, creator, taken_with in rows:
-        change = {"id": id, "is_own": creator == member, "parcel": _parcel(sql, id, member)}
-        tasks.append(change | {"is_returned": bool(receipt) and taken_with == receipt})
-        until = changed
-        if (size := size + len(orjson.dumps(change))) > PAGE_BYTES:
-            break
-    return {"since": since, "until": until, "more": until < latest, "tasks": tasks}
-
-
-def _parcel(sql: Sql, id: str, member: str) -> Json | None:
-    if not (task := tables.by_id(sql, id)):
-        return None
-    parcel = packed(sql, task)
-    own = [each for each in parcel["ledger"] if person_of(each["owner"]) == under(member)]
-    return parcel | {"ledger": own}
-
-
-def _object(request: Json, name: str) -> Json:
-    if not isinstance(found := request.get(name, {}), dict):
-        raise BadRecordError(f"`{name}` is not an object")
-    return found
-
-
 OPERATIONS: dict[str, Operation] = {
     "task_changes": _with_changes(lambda _: {}),
-    "task_turns": _turns,
-    "work": _with_changes(_work),
-    "hand_over_tasks": _with_changes(task_transfer.take_in),
+    "task_turns": find_turns,
+    "work": _with_changes(apply_write),
+    "hand_over_tasks": _with_changes(task_transfer.accept_tasks),
     "withdraw_tasks": _with_changes(task_transfer.withdraw),
     "forget_tasks": _with_changes(task_redaction.forget),
     "redact_tasks": _with_changes(task_redaction.redact),

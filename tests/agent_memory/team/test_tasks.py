@@ -12,7 +12,7 @@ from agent_memory.app.stores import open_store
 from agent_memory.core.errors import UserError
 from agent_memory.store.privacy import OWNER
 from agent_memory.team.client import settings
-from agent_memory.team.server import tasks
+from agent_memory.team.server import task_feed
 from agent_memory.work import render
 from pipeline.clock import HOUR, now
 from tests import support
@@ -237,7 +237,7 @@ def test_a_teammates_words_stay_quotation_and_their_secrets_stay_home(ana, ben):
 
 
 def test_a_machine_catches_up_page_by_page(ana, ben, monkeypatch):
-    monkeypatch.setattr(tasks, "PAGE_TASKS", 2)
+    monkeypatch.setattr(task_feed, "PAGE_TASKS", 2)
     for number in range(5):
         ana.create(f"Task {number}")
     assert len(ben.titles()) == 5

@@ -282,7 +282,7 @@ def test_the_note_keeps_to_its_limit_and_a_profile_without_work_has_no_brief(ses
 def test_a_busy_store_costs_the_takeover_and_not_the_note(session, task, monkeypatch):
     session("one").work("claim_task", task=task)
     expire(task)
-    monkeypatch.setattr(work, "_PATIENCE_MS", 10)
+    monkeypatch.setattr(work, "_HOOK_BUSY_TIMEOUT_MS", 10)
     with closing(sqlite3.connect(Home().knowledge)) as db:
         db.execute("BEGIN IMMEDIATE")
         assert "Allowed next: claim_task" in session("two").start()

@@ -1,1 +1,1 @@
-"""Shared tasks, on a member's machine."""
+"""Shared tasks on a member's machine. Start with `TaskRouter` in `router.py`."""
