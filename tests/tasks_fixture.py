@@ -1,4 +1,4 @@
-"""Callers of work, on a clock that a test moves, and agents' sessions with their hooks."""
+"""Test helpers for work: a store with a movable clock, its callers, and agents' sessions."""
 
 import os
 import time
@@ -22,7 +22,7 @@ LEASE_SECONDS = 300
 
 
 class Office:
-    """One store, and those who work in it."""
+    """A store whose clock moves only when a test moves it."""
 
     def __init__(self, home=None):
         self.now = 1_772_442_000_000
@@ -30,78 +30,96 @@ class Office:
         self.shelf = open_store(home, load_config(home.config), OWNER, lambda: self.now)
 
     def wait(self, seconds=1):
+        """Move the clock forward."""
         self.now += 1000 * seconds
 
     def worker(self, session=None, identity="ana", project=SHOP):
-        """With no session, a person at a terminal."""
+        """Return a caller of this store. With no session, it is a person at a terminal."""
         agent = session and session.partition(":")[0]
-        return Worker(self, Caller(agent, session, None, project, identity))
+        return Worker(self, Caller(agent, session, project=project, identity=identity))
 
     def dump(self):
+        """Return every row of the tables of tasks, as SQL."""
         with self.shelf.knowledge.connected() as db:
             return [line for line in db.iterdump() if line.startswith('INSERT INTO "task')]
 
 
 class Worker:
-    def __init__(self, office, caller):
-        self.office, self.caller = office, caller
+    """One caller. Calling it carries out an action, a millisecond after the last."""
+
+    def __init__(self, task_store, caller):
+        self.task_store = task_store
+        self.caller = caller
 
     def __call__(self, action, task=None, **arguments):
-        self.office.now += 1
-        return Work(self.office.shelf, self.caller).do(action, arguments | {"task": task})
+        self.task_store.now += 1
+        return Work(self.task_store.shelf, self.caller).do(action, arguments | {"task": task})
 
     def create(self, title="Store cents", **arguments):
+        """Create a task, and return its id."""
         return self("create_task", title=title, **arguments)["task"]["id"]
 
     def begin(self, title="Store cents", **arguments):
-        self("claim_task", id := self.create(title, **arguments))
+        """Create and claim a task, and return its id."""
+        id = self.create(title, **arguments)
+        self("claim_task", id)
         return id
 
     def attempt(self, outcome, summary="Tried", step=None, **report):
+        """Start an iteration and checkpoint it."""
         self("start_iteration", step=step)
         return self("checkpoint_iteration", outcome=outcome, summary=summary, **report)
 
     def refused(self, action, task=None, **arguments):
-        """The error, which must have changed nothing."""
-        before = self.office.dump()
+        """Return the error with which an action is refused, and check that nothing changed."""
+        before = self.task_store.dump()
         with pytest.raises(UserError) as refusal:
             self(action, task, **arguments)
-        assert self.office.dump() == before
+        assert self.task_store.dump() == before
         return refusal.value
 
 
-class Session:
-    """Its server is told nothing of who it is, but by the stamps."""
+class AgentSession:
+    """An agent's session, with its hooks and an MCP server that knows it only by hooks' stamps."""
 
-    def __init__(self, id, runtime, shelf):
-        self.id, self.runtime, self.name = id, runtime, f"{runtime}:{id}"
-        self.answers = ToolDispatcher(shelf, runtime, CODING)
+    def __init__(self, id, runtime, store):
+        self.id = id
+        self.runtime = runtime
+        self.name = f"{runtime}:{id}"
+        self.dispatcher = ToolDispatcher(store, runtime, CODING)
 
     def hook(self, name, **payload):
+        """Run a hook, and return its reply."""
         event = Event(self.runtime, name, {"session_id": self.id, "cwd": os.getcwd()} | payload)
         reply = event.reply(str(Home().folder), is_probe=False)
         event.follow(str(Home().folder))
         return reply
 
     def start(self, source="startup"):
+        """Run the start hook, and return the start note."""
         reply = self.hook("SessionStart", source=source)
         return reply and reply["hookSpecificOutput"]["additionalContext"]
 
     def use(self, tool, **arguments):
+        """Call one of our tools after its PreToolUse hook, and return the text."""
         assert not self.hook(
             "PreToolUse", tool_name=f"mcp__agent-memory__{tool}", tool_input=arguments
         )
         return (
-            self.answers.to(CallToolRequestParams(name=tool, arguments=arguments)).content[0].text
+            self.dispatcher.to(CallToolRequestParams(name=tool, arguments=arguments))
+            .content[0]
+            .text
         )
 
     def work(self, action, **arguments):
         return self.use("work", action=action, **arguments)
 
     def edit(self, *names):
+        """Tell the hooks that these files are edited."""
         time.sleep(0.002)  # times are kept to the millisecond
         for name in names:
             self.hook("PreToolUse", tool_name="Edit", tool_input={"file_path": name})
 
     def stop(self, **payload):
+        """Run the stop hook, and return its reminder, if any."""
         return (self.hook("Stop", **payload) or {}).get("reason", "")

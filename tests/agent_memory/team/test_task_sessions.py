@@ -15,7 +15,7 @@ from tests import support
 from tests.agent_memory.code.repos import SETTLE, Repo
 from tests.agent_memory.team.task_member import Desk, expire, line, offline, on_server, on_sqlite
 from tests.support import Conversation
-from tests.tasks_fixture import Session
+from tests.tasks_fixture import AgentSession
 
 TILL = "https://git.example.com/acme/till.git"
 
@@ -27,22 +27,24 @@ def ana(server):
 
 @pytest.fixture
 def session(monkeypatch):
+    """Return a context manager that runs an agent's session on a member's machine."""
     monkeypatch.setattr(os, "getppid", os.getpid)  # an agent may be running these very tests
     monkeypatch.setattr(work, "HOOK_SECONDS", 30)
     monkeypatch.setattr(session_start, "TEAM_SECONDS", 60)
 
     @contextmanager
-    def at(desk, id="one"):
-        monkeypatch.chdir(desk.shop)
-        with desk.machine, ExitStack() as stack:
-            yield Session(id, "claude-code", stack.enter_context(desk.shelf()))
+    def at(member, id="one"):
+        monkeypatch.chdir(member.shop)
+        with member.machine, ExitStack() as stack:
+            yield AgentSession(id, "claude-code", stack.enter_context(member.shelf()))
 
     return at
 
 
 def test_a_new_machine_takes_over_its_members_work_and_no_teammates(server, ana, session):
     with session(ana) as first:
-        first.work("claim_task", task=(id := ana.create()))
+        id = ana.create()
+        first.work("claim_task", task=(id))
         first.work("start_iteration")
         assert "is still running" in first.stop()
         first.hook("SessionEnd")
@@ -57,7 +59,8 @@ def test_a_new_machine_takes_over_its_members_work_and_no_teammates(server, ana,
 @on_sqlite
 def test_tool_uses_renew_the_lease_without_a_call_for_each(server, ana, session):
     with session(ana) as one:
-        one.work("claim_task", task=(id := ana.create()))
+        id = ana.create()
+        one.work("claim_task", task=(id))
         expire(server, id)
         with line() as sent:
             one.edit("a", "b", "c")
@@ -69,7 +72,8 @@ def test_tool_uses_renew_the_lease_without_a_call_for_each(server, ana, session)
 @on_sqlite
 def test_a_resumed_session_gets_its_lease_back(ana, session):
     with session(ana) as one:
-        one.work("claim_task", task=(id := ana.create()))
+        id = ana.create()
+        one.work("claim_task", task=(id))
         one.edit("a")
         one.hook("SessionEnd")
         assert not ana("show_task", id)["task"]["lease"]["live"]
@@ -78,7 +82,8 @@ def test_a_resumed_session_gets_its_lease_back(ana, session):
 
 @on_sqlite
 def test_offline_a_session_gets_the_brief_and_a_warning_but_no_lease(server, ana, session):
-    expire(server, id := ana.begin())
+    id = ana.begin()
+    expire(server, id)
     ana("show_task", id)
     with session(ana) as one, offline():
         note = one.start()
@@ -107,12 +112,12 @@ def test_a_teammates_brief_has_the_tasks_code_and_lessons(server, ana):
     repo.commit({"ledger.py": SETTLE})
     ana.machine.share("till")
     id = ana.create("Round cents", folder=repo.root)
-    with ana.shelf() as shelf:
-        caller = shelf.caller(str(repo.root), None, None)
-        with Anchors(shelf, caller) as anchors:
+    with ana.shelf() as store:
+        caller = store.caller(str(repo.root), None, None)
+        with Anchors(store, caller) as anchors:
             anchors.anchor("settle", [id])
         path = f"{folder_of(caller.project)}/cents.md"
-        Memories(shelf, caller).create(path, "Round cents half even", Metadata(type="lesson"))
+        Memories(store, caller).create(path, "Round cents half even", Metadata(type="lesson"))
     ana.machine.exchange()
     brief = Desk(server.machine("ben"))("resume_work", id)
     assert [each["ref"] for each in brief["code"]] == ["ledger.py:settle"]

@@ -33,18 +33,20 @@ def ben(server):
     return Desk(server.machine("ben"))
 
 
-def share(desk, scope="team"):
-    desk.share = desk.machine.share(scope=scope)
-    return desk.machine.exchange()["task"]
+def share(member, scope="team"):
+    """Share the shop, and return how many tasks were handed over."""
+    member.share = member.machine.share(scope=scope)
+    return member.machine.exchange()["task"]
 
 
-def forget(desk, id=None, **filters):
-    with desk.shelf() as shelf:
-        return removal_of(shelf, id, **filters).execute()
+def forget(member, id=None, **filters):
+    with member.shelf() as store:
+        return removal_of(store, id, **filters).execute()
 
 
-def exported(desk):
-    with desk.shelf() as shelf, shelf.knowledge.reading() as sql:
+def exported(member):
+    """Return the machine's export records of tasks."""
+    with member.shelf() as store, store.knowledge.reading() as sql:
         return [each for each in subjects.records(sql, None) if each["type"] == "task"]
 
 
@@ -95,12 +97,14 @@ def test_a_task_that_never_arrived_is_the_machines_again_once_unshared(server, a
 
 
 def test_a_task_that_went_on_on_two_machines_keeps_both_histories(server, ana):
-    id, desktop = ana.create(), Desk(server.machine("ana", "desktop"))
-    with desktop.shelf() as shelf:
-        subjects.merge(shelf.knowledge, exported(ana)[0], Redactor([]), Caller())
+    id = ana.create()
+    desktop = Desk(server.machine("ana", "desktop"))
+    with desktop.shelf() as store:
+        subjects.merge(store.knowledge, exported(ana)[0], Redactor([]), Caller())
     desktop("block_task", id, reason="No key")
     ana("claim_task", id)
-    share(ana), share(desktop)
+    share(ana)
+    share(desktop)
     shown = ana("show_task", id)
     assert [each["action"] for each in shown["events"]] == [
         "create_task",
@@ -112,8 +116,9 @@ def test_a_task_that_went_on_on_two_machines_keeps_both_histories(server, ana):
 
 
 def test_a_hand_over_speaks_for_nobody_else_and_a_bad_task_holds_up_no_other(server, ana, ben):
-    ben("claim_task", id := ben.create(), label="ana", lease_seconds=600)
-    with ben.shelf() as shelf, shelf.knowledge.reading() as sql:
+    id = ben.create()
+    ben("claim_task", id, label="ana", lease_seconds=600)
+    with ben.shelf() as store, store.knowledge.reading() as sql:
         good = snapshot.packed(sql, tables.by_id(sql, id))
     faults = [
         {"status": "odd"},
@@ -138,7 +143,8 @@ def test_a_hand_over_speaks_for_nobody_else_and_a_bad_task_holds_up_no_other(ser
 @pytest.mark.parametrize("is_interrupted", [False, True])
 def test_unsharing_brings_tasks_back_as_they_are_now(server, ana, ben, is_interrupted):
     share(ana)
-    held, helped = ana.begin("Held"), ana.create("Helped")
+    held = ana.begin("Held")
+    helped = ana.create("Helped")
     ben("claim_task", helped)
     ben("complete_task", summary="Did it")
     if is_interrupted:
@@ -155,10 +161,13 @@ def test_unsharing_brings_tasks_back_as_they_are_now(server, ana, ben, is_interr
 
 
 def test_unsharing_leaves_what_a_teammate_holds_or_waits_for(server, ana, ben):
-    share(ana), share(ben)
+    share(ana)
+    share(ben)
     base = ana.create("Base")
-    needed, claimed = ana.create("Needed", depends_on=[base]), ana.create("Claimed")
-    theirs, _ = ben.create("Theirs", depends_on=[needed]), ana.create("Free")
+    needed = ana.create("Needed", depends_on=[base])
+    claimed = ana.create("Claimed")
+    theirs = ben.create("Theirs", depends_on=[needed])
+    ana.create("Free")
     ben("claim_task", claimed)
     result = ana.machine.run_json("team", "unshare", ana.shop)
     assert (result["removed"]["task"], result["tasks_left"]) == (1, [base, needed, claimed])
@@ -171,8 +180,8 @@ def test_a_change_of_scope_moves_the_tasks(server, ana, ben):
     id = ana.begin()
     share(ana, "private")
     assert ben.titles() == []
-    with ana.shelf() as shelf:
-        membership.share(shelf, joined_team(shelf), ana.share._replace(scope="team"))
+    with ana.shelf() as store:
+        membership.share(store, joined_team(store), ana.share._replace(scope="team"))
     assert ana("heartbeat")["task"]["lease"]["owner"] == "ana"
     assert list(on_server(server)) == [id]
 
@@ -181,10 +190,10 @@ def test_a_change_of_scope_moves_the_tasks(server, ana, ben):
 def test_a_task_that_was_once_private_is_not_lost_to_its_members_other_machines(server, ana):
     ana.create()
     share(ana, "private")
-    with ana.shelf() as shelf:
+    with ana.shelf() as store:
         wider = ana.share._replace(scope="team")
-        assert membership.held(shelf, wider)["task"] == 1
-        membership.share(shelf, joined_team(shelf), wider)
+        assert membership.held(store, wider)["task"] == 1
+        membership.share(store, joined_team(store), wider)
     ana.machine.exchange()
     laptop = Desk(server.machine("ana", "laptop"))
     assert laptop.titles() == ["Store cents"]
@@ -223,8 +232,8 @@ def test_a_member_forgets_their_own_words_and_nothing_of_a_teammates(server, ana
     with ben.machine.team() as team:
         team.ask("forget_tasks", {"scope": "team", "ids": [id, f"{id}/2"]}, 30)
     forget(ben, project="shop")
-    for desk in (ana, ben):
-        blockers = desk("show_task", id)["task"]["blockers"]
+    for member in (ana, ben):
+        blockers = member("show_task", id)["task"]["blockers"]
         assert [each["reason"] for each in blockers] == ["Said by Ana", "[forgotten]"]
 
 
@@ -258,12 +267,14 @@ def test_a_redaction_cannot_add_words(server, ana):
 
 @on_sqlite
 def test_leaving_keeps_ones_own_tasks_and_no_lease(server, ana, ben):
-    share(ana), share(ben)
-    own, _ = ana.begin("Own"), ben.create("Theirs")
+    share(ana)
+    share(ben)
+    own = ana.begin("Own")
+    ben.create("Theirs")
     assert ana.titles() == ["Own", "Theirs"]
     assert [each["id"] for each in exported(ana)] == [own]
-    with ana.shelf() as shelf:
-        membership.leave(shelf, joined_team(shelf))
+    with ana.shelf() as store:
+        membership.leave(store, joined_team(store))
     [task] = ana("list_tasks")["tasks"]
     assert (task["id"], task["lease"]["owner"], task["lease"]["live"]) == (own, login(), False)
     assert ben.titles() == ["Own", "Theirs"]
@@ -286,8 +297,8 @@ def test_a_server_restored_from_a_backup_is_sent_what_it_lacks(server, ana, ben)
         tables.remove(sql, after)
         sql.run("DELETE FROM task_changes WHERE task = ?", after)
     assert ben.titles() == ["Before"]
-    with ana.shelf() as shelf:
-        assert replicator.exchange(shelf, joined_team(shelf))["task"] == 1
+    with ana.shelf() as store:
+        assert replicator.exchange(store, joined_team(store))["task"] == 1
     assert ben.titles() == ["Before", "After"]
 
 
@@ -298,10 +309,10 @@ def test_starting_over_finds_what_a_restore_lost_behind_later_changes(server, an
         tables.remove(sql, lost)
         sql.run("DELETE FROM task_changes WHERE task = ?", lost)
     Desk(server.machine("cy"), "team").create("Later")
-    with ana.shelf() as shelf:
-        assert not replicator.exchange(shelf, joined_team(shelf))
-        membership.start_over(shelf, joined_team(shelf))
-        replicator.exchange(shelf, joined_team(shelf))
+    with ana.shelf() as store:
+        assert not replicator.exchange(store, joined_team(store))
+        membership.start_over(store, joined_team(store))
+        replicator.exchange(store, joined_team(store))
     assert ben.titles() == ["Lost", "Later"]
 
 

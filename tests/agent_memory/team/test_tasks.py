@@ -4,16 +4,19 @@ import json
 import socket
 import threading
 from concurrent.futures import ThreadPoolExecutor
+from unittest import mock
 
 import pytest
 
 from agent_memory.app import work
 from agent_memory.app.stores import open_store
 from agent_memory.core.errors import UserError
+from agent_memory.store.caller import Caller
 from agent_memory.store.privacy import OWNER
 from agent_memory.team.client import settings
 from agent_memory.team.server import task_feed
 from agent_memory.work import render
+from agent_memory.work.service import Work
 from pipeline.clock import HOUR, now
 from tests import support
 from tests.agent_memory.team.machines import Server
@@ -44,22 +47,40 @@ def test_a_task_claimed_through_two_servers_at_once_has_one_holder(
 ):
     with serving(home=server_home, database_url=database_url) as site:
         other = Server(site, tmp_path)
-        desks = [Desk(each.machine(f"m{n}"), "team") for n, each in enumerate([server, other] * 2)]
-        together = threading.Barrier(len(desks))
+        members = [
+            Desk(each.machine(f"m{n}"), "team") for n, each in enumerate([server, other] * 2)
+        ]
+        together = threading.Barrier(len(members))
 
-        def claim(desk, id):
+        def claim(member, id):
             together.wait()
             try:
-                return desk("claim_task", id)["task"]["lease"]["owner"]
+                return member("claim_task", id)["task"]["lease"]["owner"]
             except UserError as error:
                 return error.code
 
         for id in [ana.create(), ana.create(), ana.create()]:
-            with ThreadPoolExecutor(len(desks)) as threads:
-                outcomes = list(threads.map(claim, desks, [id] * len(desks)))
+            with ThreadPoolExecutor(len(members)) as threads:
+                outcomes = list(threads.map(claim, members, [id] * len(members)))
             task = on_server(server)[id]
             assert sorted(outcomes) == [*["lease_conflict"] * 3, task.owner]
             assert task.epoch == 1
+
+
+@on_sqlite
+def test_a_shared_claim_enters_the_rules_once_and_on_the_server(ana):
+    id = ana.create()
+    with mock.patch.object(Work, "claim_task", autospec=True, side_effect=Work.claim_task) as claim:
+        ana("claim_task", id)
+    assert claim.call_count == 1
+    assert ana("show_task", id)["task"]["lease"]["owner"] == "ana"
+
+
+@on_sqlite
+def test_the_rules_alone_change_no_copy(ana):
+    id = ana.create()
+    with ana.shelf() as store, pytest.raises(UserError, match="read-only"):
+        Work(store, Caller()).claim_task({"task": id})
 
 
 @pytest.mark.parametrize(("heir", "reason"), [("ana", "interrupted"), ("ben", "expired")])
@@ -87,7 +108,8 @@ def test_a_task_left_by_a_killed_machine_resumes_on_another(server, ana, heir, r
 def test_a_board_merges_both_kinds_and_nothing_unshared_is_sent(server, ana):
     server.machine("ben", "desktop").share()
     ben = Desk(server.machine("ben"))  # this machine of his shares nothing
-    theirs, diary = ana.create("Store cents", priority="low"), ben.machine.clone("diary")
+    theirs = ana.create("Store cents", priority="low")
+    diary = ben.machine.clone("diary")
     (diary / ".git/HEAD").write_text("ref: refs/heads/Secret-branch\n")
     with line() as sent:
         ben.create("Secret plan", folder=diary, priority="high")
@@ -110,7 +132,8 @@ def test_a_board_merges_both_kinds_and_nothing_unshared_is_sent(server, ana):
 @on_sqlite
 def test_a_call_that_names_no_task_means_the_one_held_on_either_side(ana):
     diary = ana.machine.clone("diary")
-    shared, own = ana.begin(), ana.begin("Write", folder=diary)
+    shared = ana.begin()
+    own = ana.begin("Write", folder=diary)
     assert sorted(ana.refused("heartbeat").details["allowed"]) == sorted([shared, own])
     ana("block_task", own, reason="Tired")
     assert ana("complete_task")["task"]["id"] == shared
@@ -136,8 +159,10 @@ def test_an_agent_id_is_a_label_under_the_member_and_never_another_member(server
     assert not ben("show_task", id, session=ana.session, label="ana")["task"]["lease"]["yours"]
     settings.update(ben.machine.store, agent_id="laptop")
     second = ben.begin(session=None, idempotency_key="k")
-    ben("claim_task", third := ben.create(), label="ana")
-    Desk(server.machine("ben/ana", "slash"), "team")("claim_task", fourth := ben.create())
+    third = ben.create()
+    ben("claim_task", third, label="ana")
+    fourth = ben.create()
+    Desk(server.machine("ben/ana", "slash"), "team")("claim_task", fourth)
     assert {id: task.owner for id, task in on_server(server).items()} == {
         id: "ana",
         second: "ben/laptop",
@@ -183,7 +208,8 @@ def test_a_retry_that_names_no_task_gets_its_first_result(ana):
 
 @on_sqlite
 def test_offline_no_shared_task_changes_and_the_rest_do(server, ana):
-    id, diary = ana.create(), ana.machine.clone("diary")
+    id = ana.create()
+    diary = ana.machine.clone("diary")
     with offline():
         for refusal in (ana.refused("claim_task", id), ana.refused("create_task", title="New")):
             assert refusal.code == "team_unreachable"

@@ -1,25 +1,30 @@
+"""Fixtures for work: one store, and three callers of it."""
+
 import pytest
 
 from tests.tasks_fixture import Office
 
 
 @pytest.fixture
-def office(home):
-    office = Office()
-    with office.shelf:
-        yield office
+def task_store(home):
+    task_store = Office()
+    with task_store.shelf:
+        yield task_store
 
 
 @pytest.fixture
-def claude(office):
-    return office.worker("claude-code:one")
+def claude(task_store):
+    """A Claude Code session of Ana's."""
+    return task_store.worker("claude-code:one")
 
 
 @pytest.fixture
-def codex(office):
-    return office.worker("codex:two")
+def codex(task_store):
+    """A Codex session of Ana's."""
+    return task_store.worker("codex:two")
 
 
 @pytest.fixture
-def person(office):
-    return office.worker()
+def person(task_store):
+    """Ana at a terminal."""
+    return task_store.worker()

@@ -1,3 +1,5 @@
+"""The brief: which task it chooses, and what it says."""
+
 from datetime import UTC, datetime
 
 from agent_memory.core.budget import size
@@ -10,11 +12,12 @@ from tests.tasks_fixture import LEASE_SECONDS, SHOP, Office
 
 
 def chosen(worker):
+    """Return the reason for the brief's choice, and the task's title."""
     result = worker("resume_work")
     return result["reason"], result["task"] and result["task"]["title"]
 
 
-def test_it_says_where_work_stopped_and_reading_it_claims_nothing(office, claude, codex):
+def test_it_says_where_work_stopped_and_reading_it_claims_nothing(task_store, claude, codex):
     steps = [
         "Add a column",
         {"title": "Fill it", "after": [1]},
@@ -22,8 +25,8 @@ def test_it_says_where_work_stopped_and_reading_it_claims_nothing(office, claude
     ]
     id = claude.begin(goal="No cent is lost", steps=steps, priority="high")
     claude.attempt("completed", "Added it", "1", tests="12 passed", next_action="Batch the fill")
-    office.wait(LEASE_SECONDS)
-    before = office.dump()
+    task_store.wait(LEASE_SECONDS)
+    before = task_store.dump()
     assert brief(codex("resume_work")).splitlines() == [
         f"Task {id} (in_progress, high priority, version 4), chosen because an earlier session of"
         " yours left it unfinished:",
@@ -45,36 +48,38 @@ def test_it_says_where_work_stopped_and_reading_it_claims_nothing(office, claude
         "> [ ] 2. Fill it (after 1)",
         "> [ ] 3. Drop floats (after 2)",
     ]
-    assert office.dump() == before
+    assert task_store.dump() == before
 
 
-def test_the_same_state_gives_the_same_bytes_later_and_elsewhere(office, claude, monkeypatch):
+def test_the_same_state_gives_the_same_bytes_later_and_elsewhere(task_store, claude, monkeypatch):
     for number in range(9):
         claude.create(f"Task {number}")
     claude.begin()
     claude.attempt("failed")
     first = brief(claude("resume_work"))
     monkeypatch.setenv("TZ", "Asia/Tokyo")
-    with (later := Office()).shelf:
+    later = Office()
+    with later.shelf:
         later.wait(100)
         assert brief(later.worker("claude-code:one")("resume_work")) == first
 
 
-def test_the_choice_goes_from_what_is_held_to_what_is_blocked(office, claude, codex):
+def test_the_choice_goes_from_what_is_held_to_what_is_blocked(task_store, claude, codex):
     assert chosen(claude) == ("no_work", None)
-    office.worker(project="example.com/acme/blog").create("Elsewhere", priority="urgent")
-    claude("block_task", blocked := claude.create("Blocked"), reason="No key")
+    task_store.worker(project="example.com/acme/blog").create("Elsewhere", priority="urgent")
+    blocked = claude.create("Blocked")
+    claude("block_task", blocked, reason="No key")
     claude.create("Waiting", priority="urgent", depends_on=[blocked])
     assert chosen(claude) == ("blocked", "Blocked")
-    office.worker("codex:bens", "ben").begin("Ben's")
+    task_store.worker("codex:bens", "ben").begin("Ben's")
     assert chosen(claude) == ("held_elsewhere", "Ben's")
     for title, priority in (("Low", "low"), ("Older", "high"), ("Newer", "high")):
         claude.create(title, priority=priority)
     assert chosen(claude) == ("ready", "Older")
-    office.wait(LEASE_SECONDS)
+    task_store.wait(LEASE_SECONDS)
     assert chosen(claude) == ("expired", "Ben's")
     codex.begin("Begun")
-    office.wait(LEASE_SECONDS)
+    task_store.wait(LEASE_SECONDS)
     assert chosen(claude) == ("interrupted", "Begun")
     claude.begin("Mine", priority="low")
     assert chosen(claude) == ("held", "Mine")
@@ -113,8 +118,9 @@ def test_no_stored_text_can_leave_its_quotation(claude):
     assert all(line.startswith(">") for line in text.splitlines() if "Ignore" in line)
 
 
-def test_it_has_the_current_lessons_of_this_project_that_share_its_words(office, claude):
-    memories, here = Memories(office.shelf, claude.caller), folder_of(SHOP)
+def test_it_has_the_current_lessons_of_this_project_that_share_its_words(task_store, claude):
+    memories = Memories(task_store.shelf, claude.caller)
+    here = folder_of(SHOP)
     old = memories.create(f"{here}/old.md", "Round cents half up", Metadata("lesson"))
     new = Metadata("decision", [Link("supersedes", old.id)])
     memories.create(f"{here}/new.md", "Store cents, and round half even", new)
@@ -130,9 +136,9 @@ def test_it_has_the_current_lessons_of_this_project_that_share_its_words(office,
     assert [each["path"] for each in lessons] == [f"{here}/tax.md"]
 
 
-def test_a_lesson_is_found_behind_any_number_of_closer_notes(office, claude, monkeypatch):
+def test_a_lesson_is_found_behind_any_number_of_closer_notes(task_store, claude, monkeypatch):
     monkeypatch.setattr(search, "_TRIED_AT_ONCE", 2)
-    memories = Memories(office.shelf, claude.caller)
+    memories = Memories(task_store.shelf, claude.caller)
     memories.create("/memories/risk.md", "Cents overflow 32 bits", Metadata("risk"))
     for number in range(5):
         memories.create(f"/memories/{number}.md", "Store cents")
@@ -140,12 +146,12 @@ def test_a_lesson_is_found_behind_any_number_of_closer_notes(office, claude, mon
     assert [each["path"] for each in claude("resume_work")["lessons"]] == ["/memories/risk.md"]
 
 
-def test_an_iteration_names_its_turns_even_if_they_are_captured_later(office, home, claude):
-    start = datetime.fromtimestamp(office.now // 1000, UTC)
+def test_an_iteration_names_its_turns_even_if_they_are_captured_later(task_store, home, claude):
+    start = datetime.fromtimestamp(task_store.now // 1000, UTC)
     Conversation(home, "one", start=start).say("Begin", "Trying", "Go on", "Tried", "After")
     claude.begin()
     claude("start_iteration")
-    office.wait(3)
+    task_store.wait(3)
     claude("checkpoint_iteration", summary="Tried")
     assert claude("resume_work")["iterations"][0]["turns"] is None
     ingest()

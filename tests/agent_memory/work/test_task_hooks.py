@@ -25,7 +25,7 @@ from agent_memory.setup.commands import Program
 from agent_memory.setup.spec import Wiring
 from agent_memory.store.caller import Caller
 from tests.support import Conversation, configure, eventually, git, ingest, library, run, run_json
-from tests.tasks_fixture import Session
+from tests.tasks_fixture import AgentSession
 
 ASKED = "nothing durable changed"
 HEAVY = {
@@ -36,6 +36,7 @@ HEAVY = {
 
 @pytest.fixture(autouse=True)
 def shop(home, monkeypatch):
+    """Work in a fresh repository."""
     git("init", "-b", "cents", "shop")
     monkeypatch.chdir(home / "shop")
     monkeypatch.setattr(os, "getppid", os.getpid)  # an agent may be running these very tests
@@ -43,12 +44,16 @@ def shop(home, monkeypatch):
 
 @pytest.fixture
 def session():
+    """Yield a function that makes an agent's session."""
     with ExitStack() as stack:
-        yield lambda id, runtime="claude-code": Session(id, runtime, stack.enter_context(library()))
+        yield lambda id, runtime="claude-code": AgentSession(
+            id, runtime, stack.enter_context(library())
+        )
 
 
 @pytest.fixture
 def agent_process(monkeypatch):
+    """Run a process named `claude`, which hooks take for their parent."""
     with subprocess.Popen(
         ["claude", "-c", "read _"], executable="/bin/sh", stdin=subprocess.PIPE
     ) as agent:
@@ -59,34 +64,39 @@ def agent_process(monkeypatch):
     )
 
 
-def by_hand(action, **arguments):
-    with library() as shelf:
-        return work.call(shelf, shelf.caller(os.getcwd(), None, None), action, arguments)
+def as_person(action, **arguments):
+    """Carry out an action as the person at a terminal."""
+    with library() as store:
+        return work.call(store, store.caller(os.getcwd(), None, None), action, arguments)
 
 
 @pytest.fixture
 def task():
-    return by_hand("create_task", title="Store cents")["task"]["id"]
+    """The id of a pending task."""
+    return as_person("create_task", title="Store cents")["task"]["id"]
 
 
 def lease(task):
-    return by_hand("show_task", task=task)["task"]["lease"]
+    return as_person("show_task", task=task)["task"]["lease"]
 
 
 def expire(task):
+    """Make a task's lease expire."""
     with closing(sqlite3.connect(Home().knowledge)) as db, db:
         db.execute("UPDATE tasks SET expires_at = 1 WHERE id = ?", (task,))
 
 
 def test_the_backlog_is_shown_first_in_the_note_and_never_claimed(session, task):
-    (one := session("one")).use("memory", command="create", path="/memories/a.md", file_text="Tabs")
+    one = session("one")
+    one.use("memory", command="create", path="/memories/a.md", file_text="Tabs")
     note = one.start()
     assert note.index(task) < note.index("/memories/a.md")
     assert lease(task) is None
 
 
 def test_codex_takes_over_what_claude_code_left_since_both_are_the_person(session, task):
-    claude, codex = session("one"), session("two", "codex")
+    claude = session("one")
+    codex = session("two", "codex")
     claude.work("claim_task", task=task)
     assert lease(task)["owner"] == getpass.getuser()
     expire(task)
@@ -97,7 +107,8 @@ def test_codex_takes_over_what_claude_code_left_since_both_are_the_person(sessio
 
 def test_a_new_session_leaves_a_live_one_and_another_identity_alone(session, task, monkeypatch):
     session("one").work("claim_task", task=task)
-    assert "under way in another session" in (two := session("two")).start()
+    two = session("two")
+    assert "under way in another session" in two.start()
     assert two.work("claim_task", task=task).startswith("lease_conflict: ")
     expire(task)
     monkeypatch.setenv("AGENT_MEMORY_AGENT_ID", "reviewer")
@@ -115,11 +126,12 @@ def test_doctor_and_an_agent_whose_calls_have_no_session_take_nothing(session, t
 
 
 def test_an_end_completes_nothing_and_a_resume_gets_its_lease_back(session, task):
-    (one := session("one")).work("claim_task", task=task)
+    one = session("one")
+    one.work("claim_task", task=task)
     one.work("start_iteration")
     one.hook("SessionEnd")
     assert one.stop() == ""
-    shown = by_hand("show_task", task=task)
+    shown = as_person("show_task", task=task)
     assert (shown["task"]["status"], shown["iterations"][0]["outcome"]) == (
         "in_progress",
         "running",
@@ -129,14 +141,16 @@ def test_an_end_completes_nothing_and_a_resume_gets_its_lease_back(session, task
 
 
 def test_activity_renews_the_lease(session, task):
-    (one := session("one")).work("claim_task", task=task)
+    one = session("one")
+    one.work("claim_task", task=task)
     expire(task)
     one.hook("PreToolUse", tool_name="Bash", tool_input={"command": "pytest"})
     assert lease(task)["live"]
 
 
 def test_a_store_that_was_removed_is_not_made_again_to_renew_a_lease(session, task):
-    (one := session("one")).work("claim_task", task=task)
+    one = session("one")
+    one.work("claim_task", task=task)
     Home().knowledge.unlink()
     one.edit("a")
     assert not Home().knowledge.exists()
@@ -144,7 +158,8 @@ def test_a_store_that_was_removed_is_not_made_again_to_renew_a_lease(session, ta
 
 
 def test_a_lease_lasts_through_a_long_call_and_ends_with_its_agent(session, task, agent_process):
-    (one := session("one")).work("claim_task", task=task, lease_seconds=2)
+    one = session("one")
+    one.work("claim_task", task=task, lease_seconds=2)
     one.hook("PreToolUse", tool_name="Bash", tool_input={"command": "pytest"})
     expiries = set()
     eventually(lambda: expiries.add(lease(task)["expires_at"]) or len(expiries) > 2)
@@ -156,16 +171,18 @@ def test_a_lease_lasts_through_a_long_call_and_ends_with_its_agent(session, task
 
 
 def test_a_clear_hands_the_task_on_even_if_no_end_was_reported(session, task, agent_process):
-    (one := session("one")).work("claim_task", task=task)
+    one = session("one")
+    one.work("claim_task", task=task)
     one.stop()
     cleared = session("two")
-    cleared.answers = one.answers
+    cleared.dispatcher = one.dispatcher
     assert "has taken it over" in cleared.start("clear")
     assert cleared.work("start_iteration").startswith("Started")
 
 
 def test_a_session_that_goes_on_after_its_end_has_its_lease_at_once(session, task, agent_process):
-    (one := session("one")).work("claim_task", task=task)
+    one = session("one")
+    one.work("claim_task", task=task)
     with locks.Lock(f"{LeaseFile.of(str(Home().folder), one.name).path}.keeper") as keeper:
         assert keeper.take()
         one.hook("SessionEnd")
@@ -175,7 +192,8 @@ def test_a_session_that_goes_on_after_its_end_has_its_lease_at_once(session, tas
 
 @pytest.mark.parametrize(("matcher", "is_widened"), [("Bash|WebFetch", True), ("Read", False)])
 def test_wiring_again_widens_an_earlier_matcher_but_not_the_persons(home, matcher, is_widened):
-    wiring = Wiring(agent := AGENTS["claude-code"], Program())
+    agent = AGENTS["claude-code"]
+    wiring = Wiring(agent, Program())
     agent.wire_hooks(wiring, None)
     [file] = wiring.files
     settings = json.loads(file.added(None))
@@ -196,27 +214,30 @@ def test_a_stamp_corrects_a_stale_session_for_every_tool(session, task, monkeypa
     git("-C", "shop", "commit", "--allow-empty", "-m", "First")
     git("-C", "shop", "pack-refs", "--all")
     monkeypatch.setenv("CLAUDE_CODE_SESSION_ID", "before-the-clear")
-    (one := session("one")).use("memory", command="create", path="/memories/a.md", file_text="Tabs")
+    one = session("one")
+    one.use("memory", command="create", path="/memories/a.md", file_text="Tabs")
     one.work("claim_task", task=task)
-    with library() as shelf:
-        assert Memories(shelf, Caller()).find("/memories/a.md").session == one.name
-    event = by_hand("show_task", task=task)["events"][-1]
+    with library() as store:
+        assert Memories(store, Caller()).find("/memories/a.md").session == one.name
+    event = as_person("show_task", task=task)["events"][-1]
     commit = subprocess.check_output(["git", "rev-parse", "HEAD"], text=True).strip()
     assert (event["session"], event["branch"], event["commit"]) == (one.name, "cents", commit)
 
 
 def test_the_stamp_of_a_call_that_was_denied_is_not_taken_for_the_next_session(session, task):
-    (one := session("one")).work("list_tasks")
+    one = session("one")
+    one.work("list_tasks")
     call = {"action": "claim_task", "task": task}
     one.hook("PreToolUse", tool_name="mcp__agent-memory__work", tool_input=call)
     cleared = session("two")
-    cleared.answers = one.answers
+    cleared.dispatcher = one.dispatcher
     cleared.work(**call)
     assert lease(task)["session"] == cleared.name
 
 
 def test_what_the_model_chose_is_never_overwritten(session, task):
-    (one := session("one")).work("claim_task", task=task)
+    one = session("one")
+    one.work("claim_task", task=task)
     assert one.work("start_iteration", version=1).startswith("version_conflict: ")
 
 
@@ -226,12 +247,13 @@ def test_a_stamp_is_only_for_the_server_of_the_same_agent(
     call = {"action": "claim_task", "task": task}
     session("one").hook("PreToolUse", tool_name="mcp__agent-memory__work", tool_input=call)
     monkeypatch.setattr(os, "getppid", os.getpid)
-    session("two").answers.to(CallToolRequestParams(name="work", arguments=call))
+    session("two").dispatcher.to(CallToolRequestParams(name="work", arguments=call))
     assert lease(task)["session"].startswith("claude-code:mcp_")
 
 
 def test_a_stop_is_prompted_once_and_only_with_work_that_is_not_checkpointed(session, task):
-    (one := session("one")).work("claim_task", task=task)
+    one = session("one")
+    one.work("claim_task", task=task)
     assert one.stop() == ""
     one.work("start_iteration")
     one.edit("a", "b")
@@ -260,20 +282,23 @@ def test_with_no_task_only_a_person_is_prompted(
     monkeypatch.setattr(os, "getppid", lambda: 0)  # whatever options pytest was given
     monkeypatch.setenv("CLAUDE_CODE_ENTRYPOINT", entrypoint)
     configure(config)
-    (one := session("one")).edit(*edits)
+    one = session("one")
+    one.edit(*edits)
     assert (ASKED in one.stop()) == is_prompted
 
 
 def test_a_lesson_counts_as_saving_the_work(session, task):
-    (one := session("one")).work("claim_task", task=task)
+    one = session("one")
+    one.work("claim_task", task=task)
     one.edit("a", "b")
     one.use("memory", command="create", path="/memories/a.md", file_text="Tabs", type="lesson")
     assert one.stop() == ""
 
 
 def test_the_note_keeps_to_its_limit_and_a_profile_without_work_has_no_brief(session, task):
-    by_hand("update_plan", task=task, goal="語" * 4000, steps=["語" * 200] * 100)
-    assert size(note := session("one").start()) <= 9500
+    as_person("update_plan", task=task, goal="語" * 4000, steps=["語" * 200] * 100)
+    note = session("one").start()
+    assert size(note) <= 9500
     assert task in note
     configure("mcp.profile = 'general'")
     assert session("two").start() is None
@@ -311,7 +336,8 @@ def test_a_start_with_a_brief_lessons_and_history_loads_nothing_heavy(
 ):
     Conversation(home, "earlier", os.getcwd()).say("Use integers.", "Done.")
     ingest()
-    (one := session("one")).work("claim_task", task=task)
+    one = session("one")
+    one.work("claim_task", task=task)
     one.use("memory", command="create", path="/memories/a.md", file_text="Cents", type="lesson")
     expire(task)
     monkeypatch.setenv("PYTHONPROFILEIMPORTTIME", "1")

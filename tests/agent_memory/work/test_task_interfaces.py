@@ -1,4 +1,4 @@
-"""The command and the tool, which only translate."""
+"""The `work` command and the `work` tool."""
 
 import json
 
@@ -19,25 +19,27 @@ def _in_a_project(home, monkeypatch):
     monkeypatch.chdir(home)
 
 
-def command(*arguments):
+def run_work(*arguments):
+    """Run `agent-memory work`, and return its output."""
     return CliRunner().invoke(work, arguments, catch_exceptions=False).stdout
 
 
-def data(*arguments):
-    return json.loads(command(*arguments, "--json"))
+def run_work_json(*arguments):
+    """Run `agent-memory work --json`, and return the result."""
+    return json.loads(run_work(*arguments, "--json"))
 
 
 def test_a_script_works_through_a_task_and_a_person_reads_what_happened():
     later = '{"id": "fill", "title": "Fill it", "after": ["1"]}'
-    id = data("create_task", "--title", "Store cents", "--step", "[db] Add", "--step", later)[
-        "task"
-    ]["id"]
-    command("claim_task", id, "--agent-id", "bot")
-    command("--agent-id", "bot", "start_iteration", "--step", "1")
-    command(
+    id = run_work_json(
+        "create_task", "--title", "Store cents", "--step", "[db] Add", "--step", later
+    )["task"]["id"]
+    run_work("claim_task", id, "--agent-id", "bot")
+    run_work("--agent-id", "bot", "start_iteration", "--step", "1")
+    run_work(
         "checkpoint-iteration", "--agent-id", "bot", "--summary", "Added", "--outcome", "completed"
     )
-    assert command().splitlines()[1].split() == [
+    assert run_work().splitlines()[1].split() == [
         id,
         "in_progress",
         "normal",
@@ -46,17 +48,17 @@ def test_a_script_works_through_a_task_and_a_person_reads_what_happened():
         "Store",
         "cents",
     ]
-    history = command("show_task", id[:10])
+    history = run_work("show_task", id[:10])
     assert all(part in history for part in ("> [x] 1. [db] Add", "> Added", "claim_task by bot"))
 
 
 def test_dependencies_are_set_and_cleared_by_flags():
-    a, b, c = (data("create_task", "--title", title)["task"]["id"] for title in "abc")
-    assert data("update_plan", c, "--depends-on", f"{a},{b}")["task"]["depends_on"] == sorted(
-        [a, b]
-    )
-    assert len(data("update_plan", c, "--priority", "low")["task"]["depends_on"]) == 2
-    assert data("update_plan", c, "--depends-on", "")["task"]["depends_on"] == []
+    a, b, c = (run_work_json("create_task", "--title", title)["task"]["id"] for title in "abc")
+    assert run_work_json("update_plan", c, "--depends-on", f"{a},{b}")["task"][
+        "depends_on"
+    ] == sorted([a, b])
+    assert len(run_work_json("update_plan", c, "--priority", "low")["task"]["depends_on"]) == 2
+    assert run_work_json("update_plan", c, "--depends-on", "")["task"]["depends_on"] == []
 
 
 @pytest.mark.parametrize(
@@ -79,8 +81,8 @@ def test_a_flag_beats_a_variable_which_beats_the_config(monkeypatch):
         return served.pop()
 
     def owner(*flags):
-        id = data("create_task", "--title", "T")["task"]["id"]
-        return data("claim_task", id, *flags)["task"]["lease"]["owner"]
+        id = run_work_json("create_task", "--title", "T")["task"]["id"]
+        return run_work_json("claim_task", id, *flags)["task"]["lease"]["owner"]
 
     served = []
     monkeypatch.setattr(
@@ -110,22 +112,20 @@ def test_the_tool_names_the_actions_that_there_are(action):
 
 
 def test_two_servers_that_know_no_session_do_not_share_a_lease():
-    id = data("create_task", "--title", "T")["task"]["id"]
+    id = run_work_json("create_task", "--title", "T")["task"]["id"]
     assert call_tool("work", action="claim_task", task=id, title="", steps=[]).startswith("Claimed")
     assert call_tool("work", action="start_iteration", task=id).startswith("lease_conflict: ")
 
 
-def test_the_tools_readings_are_bounded(office, home):
-    worker = office.worker(project=str(home))
-    with office.shelf.knowledge.writing():
+def test_the_tools_readings_are_bounded(task_store, home):
+    worker = task_store.worker(project=str(home))
+    with task_store.shelf.knowledge.writing():
         ids = [worker.create("語" * 200) for _ in range(30)]
         worker("claim_task", ids[0])
         for _ in range(10):
             worker.attempt("partial", "語" * 4000)
-    board, history = (
-        call_tool("work", action="list_tasks"),
-        call_tool("work", action="show_task", task=ids[0]),
-    )
+    board = call_tool("work", action="list_tasks")
+    history = call_tool("work", action="show_task", task=ids[0])
     assert max(size(board), size(history)) <= 3000 * BYTES_PER_TOKEN
     assert board.endswith(f"more: offset={board.count('> task_')}")
     assert "iteration 10 partial" in history

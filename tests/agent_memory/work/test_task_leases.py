@@ -1,4 +1,4 @@
-"""The promises about leases, under contention and against a model."""
+"""The guarantees of leases, under contention and against a model."""
 
 import multiprocessing
 import random
@@ -16,7 +16,7 @@ CLAIMERS = 8
 
 
 def claim_each(number, ids, barrier, outcomes):
-    """Terminals and sessions of one identity, and other identities, all at once."""
+    """Claim each task at the same moment as the other processes, as a terminal or a session."""
     worker = Office().worker(f"codex:{number}" if number % 2 else None, f"person-{number // 4}")
     for id in ids:
         barrier.wait(60)
@@ -26,11 +26,12 @@ def claim_each(number, ids, barrier, outcomes):
             outcomes.put((id, error.code))
 
 
-def test_of_eight_processes_that_claim_at_once_exactly_one_wins(office, person):
+def test_of_eight_processes_that_claim_at_once_exactly_one_wins(task_store, person):
     ids = [person.create() for _ in range(12)]
-    office.shelf.knowledge.close()
+    task_store.shelf.knowledge.close()
     forking = multiprocessing.get_context("fork")
-    barrier, outcomes = forking.Barrier(CLAIMERS), forking.Queue()
+    barrier = forking.Barrier(CLAIMERS)
+    outcomes = forking.Queue()
     claimers = [
         forking.Process(target=claim_each, args=(number, ids, barrier, outcomes))
         for number in range(CLAIMERS)
@@ -54,9 +55,10 @@ class Model:
     epoch: int = 0
     version: int = 1
     goal: str = ""
-    believers: dict = field(default_factory=dict)  # who has claimed and not let go, at what version
+    known_versions: dict = field(default_factory=dict)  # by each who claimed and has not released
 
     def refusal(self, worker, action, request, now):
+        """Return the code with which the rules should refuse a request, or None."""
         is_own = self.holder is worker
         is_live = self.holder is not None and now < self.expires_at
         if request.get("epoch", self.epoch) != self.epoch or (is_live and not is_own):
@@ -64,10 +66,12 @@ class Model:
         if action != "claim_task":
             if "epoch" in request and self.epoch and not is_live:
                 return "lease_conflict"
-            if not is_own and (worker in self.believers or (self.holder and action == "heartbeat")):
+            if not is_own and (
+                worker in self.known_versions or (self.holder and action == "heartbeat")
+            ):
                 return "lease_conflict"
         is_filled = is_own and action in ("update_plan", "release_task")
-        expected = self.believers[worker] if is_filled else self.version
+        expected = self.known_versions[worker] if is_filled else self.version
         if request.get("version", expected) != self.version:
             return "version_conflict"
         needs_a_lease = action in ("heartbeat", "release_task")
@@ -81,33 +85,37 @@ class Model:
         self.goal = request.get("goal", self.goal)
         if action == "release_task":
             self.holder = None
-            self.believers.pop(worker, None)
+            self.known_versions.pop(worker, None)
         elif self.holder is worker:
             self.expires_at = now + 1000 * LEASE_SECONDS
             if action != "heartbeat":
-                self.believers[worker] = self.version
+                self.known_versions[worker] = self.version
 
 
 class Crash(BaseException):
-    pass
+    """Stands for the death of the process in the middle of a write."""
+
 
 
 class Simulation:
-    """Holders, former holders and passers-by all write, with numbers that may be stale."""
+    """Random writes by holders, former holders and others, with numbers that may be stale."""
 
-    def __init__(self, office, seed):
-        self.office, self.chance, self.model = office, random.Random(seed), Model()
+    def __init__(self, task_store, seed):
+        self.task_store = task_store
+        self.chance = random.Random(seed)
+        self.model = Model()
         sessions = [("claude-code:a", "ana"), ("codex:b", "ana"), ("codex:b", "ben")]
-        self.workers = [office.worker(*each) for each in sessions]
+        self.workers = [task_store.worker(*each) for each in sessions]
         self.id = self.workers[0].create()
         self.fences = {worker: {} for worker in self.workers}  # what each was last told
         self.acknowledged = []
         self.seen = Counter()
 
     def step(self, number):
-        self.office.wait(self.chance.choice([0, 0, 0, 1, 100, LEASE_SECONDS]))
+        """Move the clock, then retry an earlier write or make a new one."""
+        self.task_store.wait(self.chance.choice([0, 0, 0, 1, 100, LEASE_SECONDS]))
         if self.chance.random() < 0.1:  # the next call comes in the very millisecond of the expiry
-            self.office.now = max(self.office.now, self.model.expires_at - 1)
+            self.task_store.now = max(self.task_store.now, self.model.expires_at - 1)
         if self.acknowledged and self.chance.random() < 0.1:
             worker, action, request, first = self.chance.choice(self.acknowledged)
             assert worker(action, self.id, **request) == first
@@ -117,12 +125,12 @@ class Simulation:
             self.seen["retry"] += 1
             return
         worker = self.chance.choice([*self.workers, self.model.holder or self.workers[0]])
-        action, request = self.request_of(worker, number)
+        action, request = self.random_request(worker, number)
         if action != "heartbeat" and self.chance.random() < 0.1:
             self.crash_during(worker, action, request)
         self.send(worker, action, request)
 
-    def request_of(self, worker, number):
+    def random_request(self, worker, number):
         request = {"idempotency_key": str(number)}
         actions = ["claim_task", "heartbeat", "update_plan", "release_task"]
         [action] = self.chance.choices(actions, [3, 2, 5, 2])
@@ -139,10 +147,11 @@ class Simulation:
         with pytest.MonkeyPatch.context() as patch, suppress(Crash, UserError):
             patch.setattr(tables, "add_event", crash)  # once the task itself has been written
             worker(action, self.id, **request)
-        self.office.shelf.knowledge.close()
+        self.task_store.shelf.knowledge.close()
 
     def send(self, worker, action, request):
-        refusal = self.model.refusal(worker, action, request, self.office.now + 1)
+        """Make a write, and check its outcome against the model."""
+        refusal = self.model.refusal(worker, action, request, self.task_store.now + 1)
         self.seen[refusal] += 1
         if refusal:
             with pytest.raises(UserError) as error:
@@ -150,14 +159,14 @@ class Simulation:
             assert error.value.code == refusal
             return
         result = worker(action, self.id, **request)
-        self.model.apply(worker, action, request, self.office.now)
+        self.model.apply(worker, action, request, self.task_store.now)
         self.acknowledged.append((worker, action, request, result))
         self.fences[worker] = {name: result["task"][name] for name in ("epoch", "version")}
 
 
 @pytest.mark.parametrize("seed", range(3))
-def test_no_stale_write_is_accepted_and_no_acknowledged_one_is_lost(office, person, seed):
-    run = Simulation(office, seed)
+def test_no_stale_write_is_accepted_and_no_acknowledged_one_is_lost(task_store, person, seed):
+    run = Simulation(task_store, seed)
     model = run.model
     for number in range(250):
         run.step(number)

@@ -1,7 +1,13 @@
+"""The rules of tasks, leases, plans and retries, in one store."""
+
+from typing import get_type_hints
+
 import pytest
 
 from agent_memory.core.config import Config, PrivacyConfig
 from agent_memory.store.privacy import REMOTE_CLIENT
+from agent_memory.work.actions import ACTIONS
+from agent_memory.work.service import Work
 from tests.tasks_fixture import LEASE_SECONDS
 
 PLAN = [
@@ -12,6 +18,7 @@ PLAN = [
 
 
 def trail(worker, id):
+    """Return the action and the session of each of a task's events."""
     return [(event["action"], event["session"]) for event in worker("show_task", id)["events"]]
 
 
@@ -45,14 +52,15 @@ def test_a_second_live_session_neither_shares_the_lease_nor_fences_out_the_first
 
 def test_claiming_again_renews_for_a_session_but_not_for_another_terminal(claude, person):
     assert claude("claim_task", claude.begin())["task"]["epoch"] == 1
-    assert person.refused("claim_task", id := person.begin()).code == "lease_conflict"
+    id = person.begin()
+    assert person.refused("claim_task", id).code == "lease_conflict"
     assert person("claim_task", id, epoch=1)["task"]["epoch"] == 1
 
 
-def test_a_takeover_is_audited_and_fences_out_the_former_holder(office, claude, codex):
+def test_a_takeover_is_audited_and_fences_out_the_former_holder(task_store, claude, codex):
     id = claude.begin()
     claude("start_iteration", summary="Trying Decimal")
-    office.wait(LEASE_SECONDS)
+    task_store.wait(LEASE_SECONDS)
     taken = codex("claim_task", id)
     assert (taken["task"]["epoch"], taken["iteration"]["outcome"]) == (2, "interrupted")
     assert claude.refused("checkpoint_iteration", summary="Late").code == "lease_conflict"
@@ -66,20 +74,20 @@ def test_a_takeover_is_audited_and_fences_out_the_former_holder(office, claude, 
 
 
 def test_an_expired_lease_that_nobody_took_is_revived_unless_its_epoch_is_insisted_on(
-    office, claude
+    task_store, claude
 ):
     id = claude.begin()
-    office.wait(LEASE_SECONDS)
+    task_store.wait(LEASE_SECONDS)
     assert claude.refused("heartbeat", epoch=1).code == "lease_conflict"
     assert claude("start_iteration")["task"]["lease"]["live"]
     assert [action for action, _ in trail(claude, id)][-2:] == ["revive_lease", "start_iteration"]
 
 
-def test_a_heartbeat_renews_the_lease_and_leaves_the_version(office, claude, codex):
+def test_a_heartbeat_renews_the_lease_and_leaves_the_version(task_store, claude, codex):
     id = claude.begin()
-    office.wait(LEASE_SECONDS - 1)
+    task_store.wait(LEASE_SECONDS - 1)
     assert claude("heartbeat")["task"]["version"] == 2
-    office.wait(LEASE_SECONDS - 1)
+    task_store.wait(LEASE_SECONDS - 1)
     assert codex.refused("claim_task", id).code == "lease_conflict"
 
 
@@ -101,27 +109,29 @@ def test_a_holder_must_see_a_change_that_the_person_forced(claude, person):
 
 
 def test_one_tasks_fence_is_never_sent_with_anothers_id(claude, codex):
-    theirs, _ = codex.begin("Theirs"), claude.begin("Mine")  # the same version and epoch
+    theirs = codex.begin("Theirs")
+    claude.begin("Mine")  # the same version and epoch
     assert claude.refused("complete_task", theirs).code == "lease_conflict"
     claude.attempt("partial")
     assert claude("update_plan", claude.create("Free"), goal="Later")["task"]["version"] == 2
 
 
 def test_a_write_meant_for_a_lost_task_does_not_land_on_another(claude, person):
-    kept, lost = claude.begin("Kept"), claude.begin("Lost")
+    kept = claude.begin("Kept")
+    lost = claude.begin("Lost")
     assert claude.refused("complete_task").details["allowed"] == [lost, kept]
     person("release_task", lost, force=True)
     assert claude.refused("complete_task").code == "missing_field"
 
 
-def test_a_retry_returns_the_first_result_and_other_content_is_refused(office, claude, codex):
+def test_a_retry_returns_the_first_result_and_other_content_is_refused(task_store, claude, codex):
     id = claude.create(idempotency_key="a")
     assert codex.create(idempotency_key="a") == id
     first = claude("claim_task", id, idempotency_key="b")
     claude("start_iteration")
-    before = office.dump()
+    before = task_store.dump()
     assert claude("claim_task", id, idempotency_key="b") == first
-    assert office.dump() == before
+    assert task_store.dump() == before
     assert (
         claude.refused("create_task", title="Other", idempotency_key="a").code
         == "idempotency_conflict"
@@ -187,10 +197,10 @@ def test_a_blocked_task_goes_on_only_once_it_is_unblocked(claude):
     assert claude("unblock_task")["task"]["status"] == "in_progress"
 
 
-def test_the_person_unblocks_a_task_once_its_session_is_over(office, claude, person):
+def test_the_person_unblocks_a_task_once_its_session_is_over(task_store, claude, person):
     id = claude.begin()
     claude("block_task", reason="Needs a key")
-    office.wait(LEASE_SECONDS)
+    task_store.wait(LEASE_SECONDS)
     assert person.refused("complete_task", id).code == "lease_conflict"
     person("unblock_task", id)
     assert claude("resume_work")["task"]["blockers"] == []
@@ -226,25 +236,26 @@ def test_bad_input_gets_a_typed_error_that_names_what_is_allowed(
 
 
 def test_only_a_claimed_task_can_be_completed_and_a_finished_one_stays_so(claude):
-    error = claude.refused("complete_task", id := claude.create())
+    id = claude.create()
+    error = claude.refused("complete_task", id)
     assert (error.code, error.details["allowed"][0]) == ("illegal_transition", "claim_task")
     claude("cancel_task", id)
     assert claude.refused("claim_task", id).code == "illegal_transition"
 
 
-def test_secrets_are_removed_before_anything_is_stored(office, claude):
+def test_secrets_are_removed_before_anything_is_stored(task_store, claude):
     secret = "ghp_" + "a1B2c3D4e5" * 3 + "a1B2c3"
     claude.begin(secret, goal=secret, steps=[secret, {"title": secret}], idempotency_key=secret)
     claude.attempt("failed", secret, tests=secret, next_action=secret, idempotency_key="k")
     claude("block_task", reason=secret)
     claude.refused("update_plan", steps=[{"id": secret, "title": "Rotate it"}])
-    assert secret not in "".join(office.dump())
+    assert secret not in "".join(task_store.dump())
 
 
-def test_a_sealed_project_has_no_tasks_for_outsiders(office, claude):
-    id = office.worker(project="example.com/acme/vault").create()
+def test_a_sealed_project_has_no_tasks_for_outsiders(task_store, claude):
+    id = task_store.worker(project="example.com/acme/vault").create()
     assert len(claude("list_tasks", project="*")["tasks"]) == 1
-    office.shelf.serve(Config(privacy=PrivacyConfig(["vault"])), REMOTE_CLIENT)
+    task_store.shelf.serve(Config(privacy=PrivacyConfig(["vault"])), REMOTE_CLIENT)
     assert claude("list_tasks", project="*")["tasks"] == []
     assert claude.refused("resume_work", id).code == "not_found"
 
@@ -255,3 +266,10 @@ def test_the_board_pages_through_every_task_once(claude):
     pages = [claude("list_tasks", limit=3, offset=offset) for offset in (0, 3)]
     assert [t["id"] for page in pages for t in page["tasks"]] == [ids[n] for n in (0, 2, 1, 3)]
     assert [page["more"] for page in pages] == [1, 0]
+
+
+@pytest.mark.parametrize("name", ACTIONS)
+def test_the_request_type_of_each_action_has_the_arguments_in_its_table(name):
+    request_type = get_type_hints(getattr(Work, name))["request"]
+    assert set(get_type_hints(request_type)) == set(ACTIONS[name].arguments)
+    assert request_type.__required_keys__ == set(ACTIONS[name].required) - {"task"}
