@@ -1,5 +1,7 @@
 """The rules of leases: who may change a task, and how, in the state that it is in."""
 
+from typing import TYPE_CHECKING
+
 from agent_memory.core.errors import UserError
 from agent_memory.core.times import rfc3339
 from agent_memory.store.caller import Caller
@@ -7,7 +9,9 @@ from agent_memory.store.knowledge import Sql
 from agent_memory.work import tables
 from agent_memory.work.actions import ACTIONS
 from agent_memory.work.model import OPEN, Holder, Task
-from agent_memory.work.requests import TaskWrite
+
+if TYPE_CHECKING:
+    from agent_memory.work.requests import TaskWrite
 
 
 class LeaseCheck:
@@ -25,7 +29,7 @@ class LeaseCheck:
         # Anyone may edit a task with no live lease, but for one who lost it and may not know.
         self._may_edit = self._is_own or not (self._is_live or self._known_version)
 
-    def check(self, action: str, request: TaskWrite) -> None:
+    def check(self, action: str, request: "TaskWrite") -> None:
         """Raise unless the lease, the version and the task's state all allow the action."""
         task = self._task
         is_forced = "force" in request

@@ -1,7 +1,7 @@
 """The typed request of each action. `actions.py` describes and validates the same arguments.
 
-They are typed dictionaries, because hooks load this module and cannot afford dataclasses. An
-argument that the caller left out is absent, never None.
+They are typed dictionaries that only the type checker imports, so they add nothing to the time
+that a hook takes to start. An argument that the caller left out is absent, never None.
 """
 
 from typing import Any, Literal, Required, TypedDict

@@ -4,9 +4,11 @@ A write finds its task (`lookup.py`), checks the lease (`leases.py`) and applies
 (`transitions.py`). For tasks that a team shares, see `team/client/tasks/router.py`.
 """
 
+from __future__ import annotations
+
 from collections.abc import Callable, Collection, Mapping, Sequence
 from functools import cached_property
-from typing import Any, TypeVar, cast
+from typing import TYPE_CHECKING, Any, TypeVar, cast
 
 from agent_memory.core.times import rfc3339
 from agent_memory.store.attachments import code_of
@@ -15,7 +17,7 @@ from agent_memory.store.context import StoreContext
 from agent_memory.store.ids import new_id
 from agent_memory.store.knowledge import Sql
 from agent_memory.store.projects import record_project
-from agent_memory.work import idempotency, next_task, plans, read_only, requests, results, tables
+from agent_memory.work import idempotency, next_task, plans, read_only, results, tables
 from agent_memory.work.actions import unknown_action, validate
 from agent_memory.work.idempotency import KeyedWrite
 from agent_memory.work.identity import with_identity
@@ -36,9 +38,12 @@ from agent_memory.work.texts import FREE_TEXT_KEYS, map_texts, normalize
 from agent_memory.work.transitions import Transition
 from pipeline.clock import DAY
 
+if TYPE_CHECKING:
+    from agent_memory.work import requests
+
 TaskCallback = Callable[[Sql, Task], None]  # it runs inside the write transaction
-_Write = TypeVar("_Write", bound=requests.Write)
-_TaskWrite = TypeVar("_TaskWrite", bound=requests.TaskWrite)
+_Write = TypeVar("_Write", bound="requests.Write")
+_TaskWrite = TypeVar("_TaskWrite", bound="requests.TaskWrite")
 
 _DEFAULT_LIMIT = 50
 _OTHER_TASKS = 4  # that a brief mentions

@@ -1,16 +1,22 @@
 """What each action does to a task, once `leases.py` has allowed it."""
 
+from __future__ import annotations
+
 from collections.abc import Iterator
 from contextlib import contextmanager
+from typing import TYPE_CHECKING
 
 from agent_memory.core.errors import UserError
 from agent_memory.core.times import rfc3339
 from agent_memory.store.caller import Caller
 from agent_memory.store.knowledge import Sql
-from agent_memory.work import plans, requests, tables
+from agent_memory.work import plans, tables
 from agent_memory.work.actions import MAX_ITEMS, invalid_field
 from agent_memory.work.lookup import TaskLookup
 from agent_memory.work.model import OPEN, PRIORITIES, Blocker, Data, Event, Holder, Iteration, Task
+
+if TYPE_CHECKING:
+    from agent_memory.work import requests
 
 _PLAN_FIELDS = ("title", "goal", "priority", "depends_on", "steps")
 

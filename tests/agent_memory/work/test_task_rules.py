@@ -6,6 +6,7 @@ import pytest
 
 from agent_memory.core.config import Config, PrivacyConfig
 from agent_memory.store.privacy import REMOTE_CLIENT
+from agent_memory.work import requests
 from agent_memory.work.actions import ACTIONS
 from agent_memory.work.service import Work
 from tests.tasks_fixture import LEASE_SECONDS
@@ -270,6 +271,6 @@ def test_the_board_pages_through_every_task_once(claude):
 
 @pytest.mark.parametrize("name", ACTIONS)
 def test_the_request_type_of_each_action_has_the_arguments_in_its_table(name):
-    request_type = get_type_hints(getattr(Work, name))["request"]
+    request_type = get_type_hints(getattr(Work, name), localns={"requests": requests})["request"]
     assert set(get_type_hints(request_type)) == set(ACTIONS[name].arguments)
     assert request_type.__required_keys__ == set(ACTIONS[name].required) - {"task"}

@@ -13,7 +13,7 @@ without naming it to the server.
 
 from collections.abc import Mapping
 from contextlib import suppress
-from typing import Any, cast
+from typing import TYPE_CHECKING, Any, cast
 
 from agent_memory.core.errors import UserError
 from agent_memory.store.caller import Caller
@@ -30,9 +30,11 @@ from agent_memory.work.actions import SESSION_ACTIONS, action_named, validate
 from agent_memory.work.identity import with_identity
 from agent_memory.work.lookup import TaskLookup
 from agent_memory.work.model import Data, Partition
-from agent_memory.work.requests import Write
 from agent_memory.work.service import Work
 from pipeline.text import storable
+
+if TYPE_CHECKING:
+    from agent_memory.work.requests import Write
 
 _NOBODY = Caller(identity="/")  # a label under no member, which holds no lease
 
@@ -71,10 +73,10 @@ class TaskRouter:
     def _write(self, action: str, request: Data) -> Data:
         work = self._local_work()
         # This also loads the redactor, which is slow, before the store is locked.
-        sanitized = work.sanitize(cast(Write, request))
+        sanitized = work.sanitize(cast("Write", request))
         with self._db.reading() as sql:
             # The first attempt may have been made here, before the project was shared.
-            if result := work.first_result(sql, action, cast(Write, request)):
+            if result := work.first_result(sql, action, cast("Write", request)):
                 return result
             is_resolved = _can_resolve(sql, work.lookup, action, request)
         if not is_resolved:
