@@ -15,6 +15,7 @@ from agent_memory.store.migrations import (
     m010_eras,
     m011_withdrawals,
     m012_task_views,
+    m013_change_log,
 )
 from sinks.sqlite.migrations import Step, script
 
@@ -31,9 +32,13 @@ SCRIPTS = [
     m010_eras.SQL,
     m011_withdrawals.SQL,
     m012_task_views.SQL,
+    m013_change_log.SQL,
 ]
 # Statements that follow a script in SQLite, and that PostgreSQL does not need.
-_SQLITE_ONLY = {m012_task_views.SQL: m012_task_views.SQLITE_ONLY}
+_SQLITE_ONLY = {
+    m012_task_views.SQL: m012_task_views.SQLITE_ONLY,
+    m013_change_log.SQL: m013_change_log.SQLITE_ONLY,
+}
 
 
 def _sqlite_step(statements: str) -> Step:

@@ -450,6 +450,16 @@ CREATE TABLE memory_kept_versions ( -- on a machine: teammates' that the server 
 )
 """
 
+_M012_TASK_VIEWS = """
+CREATE VIEW read_only_tasks AS
+SELECT task, is_own, (SELECT member FROM task_source) AS person FROM task_copies
+"""
+
+_M013_CHANGE_LOG = """
+ALTER TABLE knowledge_changes ADD COLUMN removal TEXT COLLATE "C";
+CREATE VIEW replicated_knowledge AS SELECT id FROM team_copies
+"""
+
 STEPS = [
     _M001_MEMORY,
     _M002_SYNC,
@@ -462,4 +472,6 @@ STEPS = [
     _M009_VISITORS,
     _M010_ERAS,
     _M011_WITHDRAWALS,
+    _M012_TASK_VIEWS,
+    _M013_CHANGE_LOG,
 ]
