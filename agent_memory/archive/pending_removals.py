@@ -17,9 +17,7 @@ def finish_removals(home: Home) -> None:
     """Complete any removal that was interrupted, or that a restored database has undone."""
     marks = RemovalLog(home.folder)
     if not marks.path.exists() and (home.history.exists() or home.knowledge.exists()):
-        from agent_memory.archive.stored_marks import (
-            save_stored_marks,  # needed once for each store
-        )
+        from agent_memory.archive.forget.stored_marks import save_stored_marks
 
         save_stored_marks(home)
     if not marks.size():

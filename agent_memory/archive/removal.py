@@ -9,9 +9,9 @@ from functools import partial
 
 from agent_memory.archive import knowledge_marks, pending_removals
 from agent_memory.archive import scrub as scrubbing
-from agent_memory.archive.history_records import hidden_sessions
-from agent_memory.archive.remaining_copies import backups_holding
-from agent_memory.archive.stored_marks import save_stored_marks
+from agent_memory.archive.transfer.records import hidden_sessions
+from agent_memory.archive.forget.remaining_copies import backups_holding
+from agent_memory.archive.forget.stored_marks import save_stored_marks
 from agent_memory.archive.subjects import SUBJECTS
 from agent_memory.code.model import is_id
 from agent_memory.code.targets import check_anchors_movable

@@ -7,9 +7,9 @@ from pathlib import Path
 import anyio
 import click
 
-from agent_memory.archive.backup import back_up
-from agent_memory.archive.export import Export
-from agent_memory.archive.importer import import_history
+from agent_memory.app.backup import back_up
+from agent_memory.archive.transfer.export import Export
+from agent_memory.archive.transfer.importer import import_history
 from agent_memory.cli import options
 from agent_memory.cli.ingest import embed
 from agent_memory.cli.options import settings

@@ -5,7 +5,7 @@ from pathlib import Path
 
 import click
 
-from agent_memory.archive.recorder import Recording
+from agent_memory.app.record import Recording
 from agent_memory.cli import options
 from agent_memory.cli.options import settings
 from agent_memory.cli.terminal import show, show_json, tell

@@ -6,7 +6,7 @@ from contextlib import closing
 import click
 
 from agent_memory.app.stores import open_store
-from agent_memory.archive import rescan as rescanning
+from agent_memory.app import rescan as rescanning
 from agent_memory.archive.removal import remove_from_server
 from agent_memory.cli import options
 from agent_memory.cli.options import settings

@@ -4,8 +4,8 @@ from dataclasses import asdict
 
 import click
 
-from agent_memory.archive import repair as repairing
-from agent_memory.archive.repair import Repaired
+from agent_memory.app import repair as repairing
+from agent_memory.app.repair import Repaired
 from agent_memory.cli import options
 from agent_memory.cli.signals import exiting_when_terminated
 from agent_memory.cli.terminal import show, show_json, tell

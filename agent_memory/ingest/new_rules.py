@@ -34,7 +34,7 @@ async def apply_new_rules(home: Home, config: Config, sink: SqliteSink) -> None:
 
 
 def _rescan(home: Home, config: Config) -> None:
-    from agent_memory.archive.rescan import rescan  # slow to import, and seldom needed
+    from agent_memory.app.rescan import rescan  # slow to import, and seldom needed
 
     # Only the built-in rules: whether the user's own reach back is for the user to say.
     with open_store(home, config, OWNER) as store:

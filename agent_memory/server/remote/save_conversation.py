@@ -9,7 +9,7 @@ from tempfile import TemporaryDirectory
 
 from agent_memory.accounts.credentials import digest
 from agent_memory.app.stores import open_store
-from agent_memory.archive.recorder import Recording
+from agent_memory.app.record import Recording
 from agent_memory.core.config import Config
 from agent_memory.core.errors import UserError
 from agent_memory.core.home import Home

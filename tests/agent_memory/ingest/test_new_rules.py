@@ -5,7 +5,7 @@ from contextlib import closing, contextmanager
 
 import pytest
 
-from agent_memory.archive import rescan
+from agent_memory.app import rescan
 from agent_memory.core.home import Home
 from pipeline.redaction import Redactor
 from sinks.sqlite.database import automatic_backups

@@ -9,7 +9,7 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 from agent_memory.app.stores import open_store
-from agent_memory.archive.recorder import Recording
+from agent_memory.app.record import Recording
 from agent_memory.core.config import Config
 from agent_memory.core.home import Home
 from agent_memory.memory.service import Memories

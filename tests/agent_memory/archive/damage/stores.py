@@ -7,8 +7,8 @@ import shutil
 import sqlite3
 from contextlib import closing
 
-from agent_memory.archive import repair as repairing
-from agent_memory.archive.export import Export
+from agent_memory.app import repair as repairing
+from agent_memory.archive.transfer.export import Export
 from agent_memory.core.config import load_config
 from agent_memory.core.home import Home
 from agent_memory.memory.service import Memories, Metadata

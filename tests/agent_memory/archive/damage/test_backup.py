@@ -7,8 +7,8 @@ from pathlib import Path
 
 import pytest
 
-from agent_memory.archive.backup import back_up
-from agent_memory.archive.export import Export
+from agent_memory.app.backup import back_up
+from agent_memory.archive.transfer.export import Export
 from agent_memory.archive.integrity import damaged_files
 from agent_memory.core.home import Home
 from sinks.errors import DamagedError

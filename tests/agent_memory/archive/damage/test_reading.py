@@ -3,7 +3,7 @@ import zstandard
 
 from agent_memory.archive.integrity import damaged_files
 from agent_memory.archive.removal import removal_of
-from agent_memory.archive.rescan import rescan
+from agent_memory.app.rescan import rescan
 from agent_memory.core.home import Home
 from agent_memory.doctor.own import own_checks
 from agent_memory.store.privacy import OWNER

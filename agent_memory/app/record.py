@@ -8,7 +8,9 @@ from typing import IO, Any
 
 import anyio
 
-from agent_memory.archive.intake import Outcome, store, take_lines
+from agent_memory.archive.transfer.intake import Outcome
+from agent_memory.archive.transfer.intake import store
+from agent_memory.archive.transfer.intake import take_lines
 from agent_memory.core.config import load_config
 from agent_memory.core.home import Home
 from agent_memory.store.privacy import configured_policy

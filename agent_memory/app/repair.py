@@ -12,11 +12,12 @@ from pathlib import Path
 
 import anyio
 
-from agent_memory.archive import losses
+from agent_memory.archive.damage import losses
 from agent_memory.archive.backup_log import CopyKind, log_copy
 from agent_memory.archive.integrity import damage_in_history, damage_in_knowledge, with_spaces
-from agent_memory.archive.losses import DataLoss
-from agent_memory.archive.salvage import salvage_history, salvage_knowledge
+from agent_memory.archive.damage.losses import DataLoss
+from agent_memory.archive.damage.salvage import salvage_history
+from agent_memory.archive.damage.salvage import salvage_knowledge
 from agent_memory.core.config import Config
 from agent_memory.core.failures import EXPECTED_ERRORS, error_message
 from agent_memory.core.home import Home

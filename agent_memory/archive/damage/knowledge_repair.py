@@ -3,7 +3,8 @@
 from collections.abc import Iterator
 
 from agent_memory.archive.integrity import INVALID_KNOWLEDGE
-from agent_memory.archive.losses import DataLoss, in_tables
+from agent_memory.archive.damage.losses import DataLoss
+from agent_memory.archive.damage.losses import in_tables
 from agent_memory.memory import tables
 from agent_memory.memory.model import PROJECTS, ROOT, Memory, Version, folder_of
 from agent_memory.store.knowledge import Sql

@@ -6,12 +6,15 @@ from contextlib import closing, contextmanager
 from pathlib import Path
 from typing import IO
 
-from agent_memory.archive import history_records, losses, subjects
-from agent_memory.archive.backup import check_target
+from agent_memory.archive.transfer import records as history_records
+from agent_memory.archive.damage import losses
+from agent_memory.archive import subjects
+from agent_memory.app.backup import check_target
 from agent_memory.archive.backup_log import log_copy
 from agent_memory.archive.integrity import damage_in_history_tables, damage_in_knowledge
-from agent_memory.archive.losses import DataLoss
-from agent_memory.archive.salvage import salvage_history, salvage_knowledge
+from agent_memory.archive.damage.losses import DataLoss
+from agent_memory.archive.damage.salvage import salvage_history
+from agent_memory.archive.damage.salvage import salvage_knowledge
 from agent_memory.core.errors import UserError
 from agent_memory.core.text import to_json
 from agent_memory.store.context import StoreContext

@@ -8,9 +8,13 @@ from dataclasses import dataclass, field
 from typing import IO, get_args
 
 from agent_memory.archive import subjects
-from agent_memory.archive.history_records import FLAGS, FORMAT, VERSION
-from agent_memory.archive.intake import Outcome, store, take_lines
-from agent_memory.archive.stored_marks import save_stored_marks
+from agent_memory.archive.transfer.records import FLAGS
+from agent_memory.archive.transfer.records import FORMAT
+from agent_memory.archive.transfer.records import VERSION
+from agent_memory.archive.transfer.intake import Outcome
+from agent_memory.archive.transfer.intake import store
+from agent_memory.archive.transfer.intake import take_lines
+from agent_memory.archive.forget.stored_marks import save_stored_marks
 from agent_memory.core.config import Config
 from agent_memory.core.errors import UserError
 from agent_memory.core.home import Home

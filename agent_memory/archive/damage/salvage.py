@@ -2,8 +2,8 @@
 
 import sqlite3
 
-from agent_memory.archive.knowledge_repair import rebuild_knowledge
-from agent_memory.archive.losses import DataLoss
+from agent_memory.archive.damage.knowledge_repair import rebuild_knowledge
+from agent_memory.archive.damage.losses import DataLoss
 from agent_memory.store.knowledge import SqliteSql
 from agent_memory.store.migrations import MIGRATIONS as KNOWLEDGE_STEPS
 from pipeline.clock import now

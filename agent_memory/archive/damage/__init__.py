@@ -1,0 +1,1 @@
+"""Damaged databases: finding the damage, salvaging what is readable, and naming what is lost."""

@@ -1,0 +1,1 @@
+"""Removing text for good: what goes, how that is recorded, and how the files are cleared."""
