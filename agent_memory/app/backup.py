@@ -9,7 +9,7 @@ from pathlib import Path
 from typing import Literal, NamedTuple
 
 from agent_memory.archive.backup_log import log_copy
-from agent_memory.archive.integrity import damage_in_history, damage_in_knowledge, with_spaces
+from agent_memory.archive.integrity import damage_in_history, damage_in_knowledge, spaces_of
 from agent_memory.core.errors import UserError
 from agent_memory.core.home import Home
 from agent_memory.core.times import local_time
@@ -20,10 +20,12 @@ from sinks.sqlite.files import flush, partial_file, remove_abandoned, remove_sid
 from sinks.sqlite.integrity import open_unchanged
 
 SIDE_FILES = ("places.jsonl", "forgotten.jsonl")
-_DATED = "agent-memory-{}.db"
+_DATED_NAME = "agent-memory-{}.db"
 
 
 class _Copy(NamedTuple):
+    """One file of the store, and where its copy goes."""
+
     source: Path
     target: Path
     kind: Literal["history", "knowledge", "side file"]
@@ -31,6 +33,8 @@ class _Copy(NamedTuple):
 
 @dataclass(frozen=True)
 class Backup:
+    """Where a backup was written. A part that the store does not have is None."""
+
     history: Path
     knowledge: Path | None
     spaces: Path | None
@@ -40,25 +44,29 @@ class Backup:
 
 def back_up(home: Home, to: Path, force: bool) -> Backup:
     """Copy the store to a file, or to a dated one in a folder. A failure replaces nothing."""
-    target = to / _DATED.format(local_time(now(), "%Y%m%d-%H%M%S")) if to.is_dir() else to
-    knowledge, spaces = _beside(target, home.knowledge.name), _beside(target, home.spaces.name)
-    side_files = [_Copy(home.folder / n, _beside(target, n), "side file") for n in SIDE_FILES]
-    side_files = [each for each in side_files if each.source.exists()]
+    target = to / _DATED_NAME.format(local_time(now(), "%Y%m%d-%H%M%S")) if to.is_dir() else to
+    knowledge = _beside(target, home.knowledge.name)
+    spaces = _beside(target, home.spaces.name)
+    side_files = [
+        _Copy(home.folder / name, _beside(target, name), "side file")
+        for name in SIDE_FILES
+        if (home.folder / name).exists()
+    ]
     for each in (target, knowledge, *(copy.target for copy in side_files)):
         check_target(each, force, home)
-    remove_abandoned(target.parent, _DATED.format("*").removesuffix("db") + "*")
-    copies = [*_databases(home, target, knowledge), *side_files]
-    for space in with_spaces(home)[1:]:
-        its_copy = Home(spaces / space.folder.name)
-        copies += _databases(space, its_copy.history, its_copy.knowledge)
+    remove_abandoned(target.parent, _DATED_NAME.format("*").removesuffix("db") + "*")
+    copies = [*_database_copies(home, target, knowledge), *side_files]
+    for space in spaces_of(home):
+        space_copy = Home(spaces / space.folder.name)
+        copies += _database_copies(space, space_copy.history, space_copy.knowledge)
     warnings = _write_all(home, copies)
     files = [copy.target for copy in copies]
     return Backup(
-        target,
-        knowledge if knowledge in files else None,
-        spaces if spaces.exists() and home.spaces.exists() else None,
-        files,
-        warnings,
+        history=target,
+        knowledge=knowledge if knowledge in files else None,
+        spaces=spaces if spaces.exists() and home.spaces.exists() else None,
+        files=files,
+        warnings=warnings,
     )
 
 
@@ -68,9 +76,8 @@ def check_target(target: Path, force: bool, home: Home) -> None:
         raise UserError("Nothing is captured yet. Run `agent-memory ingest`.")
     if not target.parent.is_dir():
         raise UserError(f"There is no folder {target.parent}.")
-    if str(target.resolve()).startswith(
-        (str(home.history.resolve()), str(home.knowledge.resolve()))
-    ):
+    own_names = (str(home.history.resolve()), str(home.knowledge.resolve()))
+    if str(target.resolve()).startswith(own_names):
         raise UserError(f"{target} is the store's own name. Choose another.")
     if target.exists() and not target.is_file():
         raise UserError(f"{target} is not a regular file. Name one.")
@@ -82,7 +89,7 @@ def _beside(target: Path, name: str) -> Path:
     return target.with_name(f"{target.stem}.{name}")
 
 
-def _databases(home: Home, history: Path, knowledge: Path) -> list[_Copy]:
+def _database_copies(home: Home, history: Path, knowledge: Path) -> list[_Copy]:
     if not home.history.exists():
         connect(home.history).close()  # a backup always has history, even if that is empty
     both = [_Copy(home.history, history, "history"), _Copy(home.knowledge, knowledge, "knowledge")]
@@ -90,7 +97,7 @@ def _databases(home: Home, history: Path, knowledge: Path) -> list[_Copy]:
 
 
 def _write_all(home: Home, copies: Sequence[_Copy]) -> list[str]:
-    """Return warnings."""
+    """Write and check every copy, and only then put them in place. Return any warnings."""
     with ExitStack() as cleanup:
         partials = {}
         for copy in copies:
@@ -101,7 +108,9 @@ def _write_all(home: Home, copies: Sequence[_Copy]) -> list[str]:
             partials[copy] = cleanup.enter_context(partial_file(copy.target))
             _write(copy, partials[copy])
             flush(partials[copy])
-        warnings = [log_copy(home, c.target, c.kind) for c in copies if c.kind != "side file"]
+        warnings = [
+            log_copy(home, copy.target, copy.kind) for copy in copies if copy.kind != "side file"
+        ]
         for copy, partial in partials.items():
             remove_side_files(copy.target)
             partial.replace(copy.target)
@@ -109,13 +118,15 @@ def _write_all(home: Home, copies: Sequence[_Copy]) -> list[str]:
 
 
 def _write(copy: _Copy, partial: Path) -> None:
+    """Write one copy to its temporary file. Raise if that fails, or a database is damaged."""
     if copy.kind == "side file":
         shutil.copyfile(copy.source, partial)
         return
     try:
         with closing(open_unchanged(copy.source)) as db:
             copy_to(db, partial)
-        problem = (damage_in_history if copy.kind == "history" else damage_in_knowledge)(partial)
+        find_damage = damage_in_history if copy.kind == "history" else damage_in_knowledge
+        problem = find_damage(partial)
     except sqlite3.Error as error:
         if not is_damage(error):
             raise UserError(

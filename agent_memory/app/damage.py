@@ -25,5 +25,6 @@ def blaming_damage(home: Home) -> Iterator[None]:
         with suppress(*EXPECTED_ERRORS):
             found = next(damaged_files(home), None)
         if found:
-            raise DamagedError(f"{found[0]} is damaged: {found[1]}. {REPAIR_ADVICE}") from error
+            path, problem = found
+            raise DamagedError(f"{path} is damaged: {problem}. {REPAIR_ADVICE}") from error
         raise

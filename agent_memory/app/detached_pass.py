@@ -1,4 +1,7 @@
-"""The pass that a hook starts when no watcher runs. Its stdin is the lock that keeps it alone."""
+"""The process that a hook starts to capture new turns when no watcher runs.
+
+Its standard input is a lock that the hook has taken, so that only one such process runs.
+"""
 
 import fcntl
 import logging
@@ -7,6 +10,7 @@ from contextlib import suppress
 
 import anyio
 
+from agent_memory.app.ingest import new_pass
 from agent_memory.app.team_upload import exchange_unless_queued
 from agent_memory.archive.pending_removals import finish_removals
 from agent_memory.core.config import load_config
@@ -14,27 +18,28 @@ from agent_memory.core.errors import UserError
 from agent_memory.core.failures import EXPECTED_ERRORS, error_message
 from agent_memory.core.home import Home
 from agent_memory.ingest.logs import start_logging
-from agent_memory.ingest.single_pass import IngestPass, Observer
-from agent_memory.ingest.spool_reader import hook_notes
+from agent_memory.ingest.spool_reader import hook_messages
 from agent_memory.ingest.watcher_status import running_watcher
 from agent_memory.runtime import locks
 from pipeline.embedding.model import ModelUnavailableError
 from pipeline.embedding.stage import is_ready
 
 LATE_WRITE_SECONDS = 1.0  # some agents write their reply just after their hook has run
-_LOCK = 0
+_LOCK_DESCRIPTOR = 0
 
 log = logging.getLogger("agent_memory.ingest")
 
 
-async def capture_noted(home: Home) -> None:
+async def run_detached_pass(home: Home) -> None:
+    """Capture until no hook's message is left in the spool, then upload and embed."""
     while True:
         for pause in (0, LATE_WRITE_SECONDS):
             await anyio.sleep(pause)
-            await IngestPass(home, config := load_config(home.config), Observer()).capture()
-        # Let go before looking: a hook that found the lock held has left its note by now.
-        fcntl.flock(_LOCK, fcntl.LOCK_UN)
-        if not hook_notes(home) or running_watcher(home) or not locks.take(_LOCK):
+            config = load_config(home.config)
+            await new_pass(home, config).capture()
+        # Unlock before looking: a hook that found the lock held has left its message by now.
+        fcntl.flock(_LOCK_DESCRIPTOR, fcntl.LOCK_UN)
+        if not hook_messages(home) or running_watcher(home) or not locks.take(_LOCK_DESCRIPTOR):
             break
     try:
         exchange_unless_queued(home, config)
@@ -42,17 +47,23 @@ async def capture_noted(home: Home) -> None:
         log.warning("Not shared yet, and will try again: %s", error)
     # A download is for the person to start, not a hook.
     if config.embedding.enabled and is_ready(home.models, config.embedding.model):
-        await IngestPass(home, config, Observer()).embed(wait=False)
+        await new_pass(home, config).embed(wait=False)
+
+
+def main() -> None:
+    """Run the pass. Nobody reads this process's output, so failures go to the log."""
+    os.umask(0o077)
+    home = Home()
+    start_logging(home)
+    with suppress(*EXPECTED_ERRORS):  # the pass reports a store that cannot be opened
+        finish_removals(home)
+    try:
+        anyio.run(run_detached_pass, home)
+    except (*EXPECTED_ERRORS, ModelUnavailableError) as error:
+        log.error("The pass that a hook started failed: %s", error_message(error, home))
+    except Exception:
+        log.exception("The pass that a hook started failed")
 
 
 if __name__ == "__main__":
-    os.umask(0o077)
-    start_logging(Home())
-    with suppress(*EXPECTED_ERRORS):  # the pass reports a store that cannot be opened
-        finish_removals(Home())
-    try:
-        anyio.run(capture_noted, Home())
-    except (*EXPECTED_ERRORS, ModelUnavailableError) as error:
-        log.error("The pass that a hook started failed: %s", error_message(error, Home()))
-    except Exception:
-        log.exception("The pass that a hook started failed")
+    main()

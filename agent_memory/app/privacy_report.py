@@ -1,4 +1,4 @@
-"""What each privacy rule covers, and settling the sessions whose project cannot be told."""
+"""Reports what each privacy rule covers, and settles sessions whose project is unknown."""
 
 import os
 import shlex
@@ -26,7 +26,7 @@ TO_SETTLE = "Add --project if it belonged to another project. --all settles ever
 
 
 def privacy_report(store: StoreContext) -> dict[str, Any]:
-    """Count the sessions of each rule, and list those that are held back or sealed on doubt.
+    """Count each rule's sessions, and list those held back or sealed for want of a project.
 
     An agent is told none of it, since the rules name the projects that it may not see.
     """
@@ -39,11 +39,12 @@ def privacy_report(store: StoreContext) -> dict[str, Any]:
         seen = origins(connection_of(history))
     for origin, is_stored in seen:
         covered.update(policy.covering(origin))
-        if doubt := policy.doubt(origin):
+        if unknown := policy.doubt(origin):
+            target, reason = unknown
             if policy.verdict(origin) == Verdict.HOLD and origin.transcript:
-                unsettled[*doubt, "held"] += 1
+                unsettled[target, reason, "held"] += 1
             elif is_stored and policy.is_sealed_on_doubt(origin):
-                unsettled[*doubt, "sealed"] += 1
+                unsettled[target, reason, "sealed"] += 1
     return {
         "rules": [
             {"setting": setting, "pattern": pattern, "sessions": covered[setting, pattern]}
@@ -65,35 +66,43 @@ def privacy_report(store: StoreContext) -> dict[str, Any]:
 
 
 def rule_line(rule: dict[str, Any]) -> str:
+    """Describe one of the report's `rules` in a line."""
     covered = counted(rule["sessions"], "session") if rule["sessions"] else "no session"
     return f"{rule['setting']} {rule['pattern']} covers {covered}"
 
 
 def unsettled_line(entry: dict[str, Any]) -> str:
+    """Describe one of the report's `unsettled` entries in a line, with the command to run."""
     state = "held back" if entry["treated_as"] == "held" else "treated as sealed"
     sessions = counted(entry["sessions"], "session")
     return f"{sessions} {state} ({entry['reason']}): `{entry['command']}`"
 
 
+def unsettled_targets(store: StoreContext) -> list[str]:
+    """List the directories and sessions whose project has to be settled."""
+    return list(dict.fromkeys(entry["target"] for entry in privacy_report(store)["unsettled"]))
+
+
 def settle(store: StoreContext, targets: list[str], project: str | None) -> list[str]:
-    """Record which project some directories or sessions belong to. Returns them in full.
+    """Record which project some directories or sessions belong to, and return their full names.
 
     With no project, each is a project of its own.
     """
     policy = store.privacy.policy
-    named = _place_of(project, policy) if project else None
-    in_full = [_unsettled_target(each, policy) for each in targets]
-    for target in in_full:
+    named = _resolve_project(project, policy) if project else None
+    full_names = [_resolve_target(each, policy) for each in targets]
+    for target in full_names:
         own = Place(names=frozenset([Name(target)] if os.path.isabs(target) else []))
         policy.directories.settle(target, named or own)
     with closing(connect(store.home.history)) as db:
         reconsider_left_out(db)
-    return in_full
+    return full_names
 
 
-def _unsettled_target(typed: str, policy: Policy) -> str:
+def _resolve_target(typed: str, policy: Policy) -> str:
     """Return a session's id, or a directory in full. Raises if there is nothing to settle."""
-    if typed.partition(":")[0] in AGENTS:
+    runtime, _, _ = typed.partition(":")
+    if runtime in AGENTS:
         return typed
     directory = os.path.abspath(os.path.expanduser(typed))
     if not (policy.directories.place(directory).doubt or policy.directories.is_settled(directory)):
@@ -101,14 +110,16 @@ def _unsettled_target(typed: str, policy: Policy) -> str:
     return directory
 
 
-def _place_of(project: str, policy: Policy) -> Place:
+def _resolve_project(project: str, policy: Policy) -> Place:
+    """Return the project that a folder or a remote names. Raises UserError if it names none."""
     if project.startswith(("/", "~", ".")) or os.path.isdir(project):
         place = policy.directories.place(os.path.abspath(os.path.expanduser(project)))
         if place.doubt:
             raise UserError(f"{project} cannot be read. Name its remote instead.", "not_found")
         return place
     remote = normalize_remote(project) or project.lower().strip("/").removesuffix(".git")
-    if remote.count("/") < 2 and "." not in remote.partition("/")[0]:
+    host, _, _ = remote.partition("/")
+    if remote.count("/") < 2 and "." not in host:
         raise UserError(
             f"{project!r} is no folder here. Give a folder, or a remote in full, as in"
             " github.com/acme/shop."

@@ -1,4 +1,4 @@
-"""From an app's own lines to the store as they arrive, by the way that captured turns take."""
+"""`record`: stores a custom agent's lines as they arrive, under the same rules as capture."""
 
 import io
 import select
@@ -8,9 +8,7 @@ from typing import IO, Any
 
 import anyio
 
-from agent_memory.archive.transfer.intake import Outcome
-from agent_memory.archive.transfer.intake import store
-from agent_memory.archive.transfer.intake import take_lines
+from agent_memory.archive.transfer.intake import Outcome, handle_lines, redact_and_store
 from agent_memory.core.config import load_config
 from agent_memory.core.home import Home
 from agent_memory.store.privacy import configured_policy
@@ -30,10 +28,13 @@ from sources.tailer import BUFFER_BYTES
 
 
 class Recording:
-    """Holds nothing open between commits, so a pipe may outlive the config and even the store."""
+    """Stores the turns of one file, pipe or list of records.
+
+    It holds nothing open between commits, so a pipe may outlive the config and even the store.
+    """
 
     def __init__(self, home: Home, path: str = "") -> None:
-        """`path` is that of the file, if there is one, for `capture.exclude_paths`."""
+        """Start a recording. `path` names its file, if it has one, for `capture.exclude_paths`."""
         self.outcome = Outcome()
         self.excluded: set[str] = set()
         self._home = home
@@ -46,34 +47,39 @@ class Recording:
         self._waiting_bytes = 0
 
     def read(self, file: io.FileIO, name: str, on_problem: Callable[[str], None]) -> None:
-        """Commits whenever the writer pauses, so an interruption loses only what it was sending."""
+        """Store a file's or a pipe's lines until it ends. `name` is what problems call it.
+
+        This commits whenever the writer pauses, so an interruption loses only what was being sent.
+        """
         self._on_problem = on_problem
-        lines: IO[bytes] = io.BufferedReader(_Pausing(file, self._commit), BUFFER_BYTES)
-        for size, problems in take_lines(lines, name, self._take):
-            # A repaired line is stored, so it is no reason for the app to try again.
-            self.outcome.problems += [each for each in problems if not each.endswith(REPAIRED)]
-            for problem in problems:
+        lines: IO[bytes] = io.BufferedReader(_PauseReportingFile(file, self._commit), BUFFER_BYTES)
+        for line in handle_lines(lines, name, self._queue):
+            for problem in line.problems:
+                # A repaired line is stored, so it is no reason for the app to try again.
+                if not problem.endswith(REPAIRED):
+                    self.outcome.problems.append(problem)
                 on_problem(problem)
-            self._waiting_bytes += size
+            self._waiting_bytes += line.size
             if self._waiting_bytes >= QUEUE_BYTES:
                 self._commit()
         self._commit()
 
     def add(self, records: Iterable[Record]) -> None:
-        """All of them or, if one raises BadRecordError, none."""
+        """Store all of these records or, if one raises BadRecordError, none."""
         for record in records:
-            self._take(record)
+            self._queue(record)
         self._commit()
 
-    def _take(self, record: Record) -> None:
+    def _queue(self, record: Record) -> None:
         line = read_line(record)
-        told = line.session
-        session = self._waiting.setdefault(told.id, Session(told.agent, told.native_id))
-        line.add_to(session, self._recorders[told.id], now())
+        named = line.session
+        session = self._waiting.setdefault(named.id, Session(named.agent, named.native_id))
+        line.add_to(session, self._recorders[named.id], now())
 
     def _commit(self) -> None:
         batches = [self._recorders[id].batch(session) for id, session in self._waiting.items()]
-        self._waiting, self._waiting_bytes = {}, 0
+        self._waiting = {}
+        self._waiting_bytes = 0
         if batches:
             anyio.run(self._store, batches)
 
@@ -90,28 +96,31 @@ class Recording:
                 session = batch.session
                 self._locate(session, started_in.get(session.id), projects)
                 origin = Origin(session.project, session.cwd, session.id, self._path)
-                if (verdict := policy.verdict(origin)) == Verdict.ADMIT:
+                verdict = policy.verdict(origin)
+                if verdict == Verdict.ADMIT:
                     checkouts.place_effects(batch)
                     admitted.append(batch)
                     self._admitted.add(session.id)
                 elif verdict == Verdict.HOLD:
-                    if problem := self.outcome.hold(origin):
+                    if problem := self.outcome.note_held_back(origin):
                         self._on_problem(problem)
                 else:
                     self.excluded.add(session.id)
-            self.outcome.turns += await store(admitted, Redactor(config.privacy.patterns), sink)
+            self.outcome.turns += await redact_and_store(
+                admitted, Redactor(config.privacy.patterns), sink
+            )
         self.outcome.sessions = len(self._admitted)
 
     def _locate(self, session: Session, stored_cwd: str | None, projects: Projects) -> None:
-        """A session belongs to the first directory that it named."""
+        """Set a session's directory and project, from the first directory that it ever named."""
         cwd = stored_cwd or self._directories.get(session.id) or session.cwd
         session.cwd = self._directories[session.id] = cwd
         if cwd:
             session.project, session.aliases = projects.resolve(cwd)
 
 
-class _Pausing(io.RawIOBase):
-    """Says when a read is about to wait for the writer."""
+class _PauseReportingFile(io.RawIOBase):
+    """A file that calls `on_pause` when a read is about to wait for the writer."""
 
     def __init__(self, file: io.FileIO, on_pause: Callable[[], None]) -> None:
         self._file = file

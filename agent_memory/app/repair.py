@@ -12,18 +12,18 @@ from pathlib import Path
 
 import anyio
 
-from agent_memory.archive.damage import losses
+from agent_memory.app.ingest import new_pass
 from agent_memory.archive.backup_log import CopyKind, log_copy
-from agent_memory.archive.integrity import damage_in_history, damage_in_knowledge, with_spaces
+from agent_memory.archive.damage import losses
 from agent_memory.archive.damage.losses import DataLoss
-from agent_memory.archive.damage.salvage import salvage_history
-from agent_memory.archive.damage.salvage import salvage_knowledge
+from agent_memory.archive.damage.salvage import salvage_history, salvage_knowledge
+from agent_memory.archive.integrity import damage_in_history, damage_in_knowledge, spaces_of
 from agent_memory.core.config import Config
 from agent_memory.core.failures import EXPECTED_ERRORS, error_message
 from agent_memory.core.home import Home
 from agent_memory.core.times import local_time
 from agent_memory.ingest.factory import configured_sources
-from agent_memory.ingest.single_pass import POLL_SECONDS, IngestPass, Observer
+from agent_memory.ingest.single_pass import POLL_SECONDS
 from agent_memory.ingest.watcher_status import running_watcher
 from agent_memory.runtime import locks
 from pipeline.capture import redact_batches
@@ -46,64 +46,64 @@ _ReadAgain = Callable[[sqlite3.Connection, Callable[[str], bool]], Iterable[tupl
 
 
 @dataclass
-class Repaired:
-    """One database that was damaged."""
+class RepairReport:
+    """The report on one database that was damaged and has been replaced."""
 
     path: Path
     problem: str
-    original: Path
+    original: Path  # where the damaged file is kept
     lost: list[DataLoss] = field(default_factory=list)
     read_again: int = 0  # turns that came back from the agents' files
     warnings: list[str] = field(default_factory=list)
 
 
-def repair(home: Home, config: Config) -> Iterator[Repaired]:
+def repair(home: Home, config: Config) -> Iterator[RepairReport]:
     """Repair the store's databases one by one. Those that are sound are not changed."""
-    for store in with_spaces(home):
+    for store in [home, *spaces_of(home)]:
         if store.knowledge.exists() and (problem := damage_in_knowledge(store.knowledge)):
             yield _repair_knowledge(home, store.knowledge, problem)
         if store.history.exists() and (problem := damage_in_history(store.history)):
             if store is home:
                 yield _repair_own_history(home, config, problem)
             else:
-                repaired, lost = _repair_history(home, store.history, problem, lambda *_: ())
-                repaired.lost += losses.in_history(lost)
-                yield repaired
+                report, lost = _repair_history(home, store.history, problem, lambda *_: ())
+                report.lost += losses.in_history(lost)
+                yield report
 
 
-def _repair_knowledge(home: Home, path: Path, problem: str) -> Repaired:
-    repaired = Repaired(path, problem, _name_for_original(path))
-    with _rebuilding(home, repaired, "knowledge", damage_in_knowledge) as (pages, db):
-        repaired.lost += salvage_knowledge(pages, db)
-    return repaired
+def _repair_knowledge(home: Home, path: Path, problem: str) -> RepairReport:
+    report = RepairReport(path, problem, _name_for_original(path))
+    with _rebuilding(home, report, "knowledge", damage_in_knowledge) as (pages, db):
+        report.lost += salvage_knowledge(pages, db)
+    return report
 
 
 def _repair_history(
     home: Home, path: Path, problem: str, read_again: _ReadAgain
-) -> tuple[Repaired, HistoryLosses]:
-    repaired = Repaired(path, problem, _name_for_original(path))
-    with _rebuilding(home, repaired, "history", damage_in_history) as (pages, db):
+) -> tuple[RepairReport, HistoryLosses]:
+    report = RepairReport(path, problem, _name_for_original(path))
+    with _rebuilding(home, report, "history", damage_in_history) as (pages, db):
         lost = salvage_history(pages, db, partial(read_again, db))
         rebuild_indexes(db)
-    repaired.read_again = lost.texts_read_again
-    return repaired, lost
+    report.read_again = lost.texts_read_again
+    return report, lost
 
 
-def _repair_own_history(home: Home, config: Config, problem: str) -> Repaired:
+def _repair_own_history(home: Home, config: Config, problem: str) -> RepairReport:
     """Repair this machine's history, and then capture the turns that it lost, if it lost any."""
     with _no_pass_running(home):
         read_again = partial(_read_again, home, config)
-        repaired, lost = _repair_history(home, home.history, problem, read_again)
+        report, lost = _repair_history(home, home.history, problem, read_again)
     if lost.turns or lost.descriptions or lost.rows:
         try:
-            anyio.run(IngestPass(home, config, Observer()).capture)
+            anyio.run(new_pass(home, config).capture)
         except EXPECTED_ERRORS as error:
             later = "Lost turns will be read again by the next `agent-memory ingest`"
-            repaired.warnings.append(f"{later}, since this failed: {error_message(error, home)}")
+            report.warnings.append(f"{later}, since this failed: {error_message(error, home)}")
         with closing(connect(home.history)) as db:
-            repaired.read_again += _deduct_captured(db, lost)
-    repaired.lost += losses.in_history(lost)
-    return repaired
+            report.read_again += _deduct_captured(db, lost)
+    report.lost += losses.in_history(lost)
+    return report
 
 
 def _deduct_captured(db: sqlite3.Connection, lost: HistoryLosses) -> int:
@@ -119,22 +119,23 @@ def _deduct_captured(db: sqlite3.Connection, lost: HistoryLosses) -> int:
 
 @contextmanager
 def _rebuilding(
-    home: Home, repaired: Repaired, kind: CopyKind, damage_in: Callable[[Path], str | None]
+    home: Home, report: RepairReport, kind: CopyKind, damage_in: Callable[[Path], str | None]
 ) -> Iterator[tuple[Pages, sqlite3.Connection]]:
     """Give the damaged pages and a database to fill, which takes their place if it is sound."""
-    with replacing(repaired.path) as replacement:
+    with replacing(report.path) as replacement:
         with closing(open_unchanged(replacement.partial)) as db:
             db.execute("PRAGMA secure_delete = ON")
             yield replacement.pages, db
             db.execute("PRAGMA journal_mode = WAL")
         if problem := damage_in(replacement.partial):
             raise StoreError(
-                f"{repaired.path} could not be repaired, and was not changed: {problem}."
+                f"{report.path} could not be repaired, and was not changed: {problem}."
                 " `agent-memory export` saves what is readable."
             )
-        with atomic_path(repaired.original) as original:
+        with atomic_path(report.original) as original:
             replacement.pages.copy_to(original)
-            repaired.warnings += filter(None, [log_copy(home, repaired.original, kind)])
+            if warning := log_copy(home, report.original, kind):
+                report.warnings.append(warning)
         replacement.install()
 
 
@@ -148,19 +149,21 @@ def _no_pass_running(home: Home) -> Iterator[None]:
 
 
 def _name_for_original(path: Path) -> Path:
+    """Return an unused name under which to keep a damaged file."""
     stem = f"{path.name}.damaged-{local_time(now(), '%Y%m%d-%H%M%S')}"
     names = (path.with_name(f"{stem}-{n}" if n > 1 else stem) for n in count(1))
     return next(name for name in names if not name.exists())
 
 
 def _read_again(
-    home: Home, config: Config, db: sqlite3.Connection, transcripts: Callable[[str], bool]
+    home: Home, config: Config, db: sqlite3.Connection, is_wanted: Callable[[str], bool]
 ) -> Iterator[tuple[str, Turn]]:
-    """Yield the redacted turns of some transcripts, each with its session's id."""
-    redactor, key = Redactor(config.privacy.patterns), fingerprint_key(home.history)
+    """Yield the redacted turns of the wanted transcripts, each with its session's id."""
+    redactor = Redactor(config.privacy.patterns)
+    key = fingerprint_key(home.history)
     for source in configured_sources(config):
         for transcript in source.discover():
-            if transcript.error or not transcripts(f"{source.runtime}:{transcript.native_id}"):
+            if transcript.error or not is_wanted(f"{source.runtime}:{transcript.native_id}"):
                 continue
             by_session = defaultdict(list)
             with suppress(Exception):  # as in capture, one unreadable file stops nothing else

@@ -1,17 +1,24 @@
-"""Applying the redaction rules to all that is stored: on request, and once after an upgrade."""
+"""Applies the redaction rules to all that is stored: on request, and once after an upgrade."""
 
+import logging
 import sqlite3
 from collections.abc import Iterator
 from contextlib import closing, suppress
 from functools import cached_property
 from typing import NamedTuple
 
+from anyio import from_thread
+
+from agent_memory.app.stores import open_store
+from agent_memory.app.team_upload import replicate_removal
 from agent_memory.archive import subjects
-from agent_memory.archive.removal import scrub
+from agent_memory.archive.scrub import scrub_files
 from agent_memory.core.config import Config
+from agent_memory.core.home import Home
 from agent_memory.ingest.factory import configured_sources
 from agent_memory.memory import drafts
 from agent_memory.store.context import StoreContext
+from agent_memory.store.privacy import OWNER
 from pipeline.capture import redact_batches
 from pipeline.protocols import Source, Transcript
 from pipeline.redaction import Redactor
@@ -21,23 +28,50 @@ from sinks.sqlite.fingerprint_key import fingerprint_key
 from sinks.sqlite.prune import Progress
 from sinks.sqlite.rescan import HistoryRescan, mark_rescanned
 
+log = logging.getLogger(__name__)
 
-class Rescanned(NamedTuple):
+
+class RescanResult(NamedTuple):
+    """How many turns and items of knowledge a rescan changed."""
+
     turns: int
     knowledge: int
+    still_shared: str | None = None  # why the team server's copy has not changed yet
+
+
+def rescan_on_request(home: Home, config: Config, on_progress: Progress) -> RescanResult:
+    """Apply the built-in patterns and the user's, here and to the team server's copy."""
+    with open_store(home, config, OWNER) as store:
+        result = rescan(store, Redactor(config.privacy.patterns), on_progress, resume=False)
+        return result._replace(still_shared=replicate_removal(store))
+
+
+def rescan_after_upgrade(home: Home, config: Config) -> None:
+    """Apply the built-in rules. This runs in a worker thread, and stops if its task is cancelled.
+
+    The user's own patterns are not applied: whether they reach back is for the user to say.
+    """
+    with open_store(home, config, OWNER) as store:
+        result = rescan(store, Redactor(), lambda *_: from_thread.check_cancelled(), resume=True)
+    if result.turns or result.knowledge:
+        log.info(
+            "New redaction rules changed %s stored turns and %s items of knowledge.",
+            result.turns,
+            result.knowledge,
+        )
 
 
 def rescan(
     store: StoreContext, redactor: Redactor, on_progress: Progress, resume: bool
-) -> Rescanned:
+) -> RescanResult:
     """Redact history, knowledge and drafts again, and clear the old text from the disk.
 
-    A team server's copy follows with the next exchange. With `resume`, this carries on from where
-    an interrupted rescan stopped.
+    A team server's copy follows with the next replication. With `resume`, this carries on from
+    where an interrupted rescan stopped.
     """
     home = store.home
     with closing(connect(home.history)) as db:
-        originals = _Originals(store.config, redactor)
+        originals = _OriginalTranscripts(store.config, redactor)
         history = HistoryRescan(db, redactor, fingerprint_key(home.history), originals.secrets)
         turns = history.run(on_progress, resume)
         knowledge = _rescan_knowledge(store, db, redactor)
@@ -45,12 +79,12 @@ def rescan(
         if automatic_backups(home.history) or automatic_backups(home.knowledge):
             edits.mark_needs_scrub(db)  # they may hold text that the store no longer has
         try:
-            scrub(store, db)
+            scrub_files(home, db)
         except Exception:
             mark_rescanned(db)  # `status` names the unfinished scrub, which no pass should repeat
             raise
         mark_rescanned(db)
-    return Rescanned(turns, knowledge)
+    return RescanResult(turns, knowledge)
 
 
 def _rescan_knowledge(store: StoreContext, db: sqlite3.Connection, redactor: Redactor) -> int:
@@ -62,8 +96,8 @@ def _rescan_knowledge(store: StoreContext, db: sqlite3.Connection, redactor: Red
     return changed
 
 
-class _Originals:
-    """The agents' own files, which alone can say what an earlier version redacted."""
+class _OriginalTranscripts:
+    """Reads the agents' own files, which alone can say what an earlier version redacted."""
 
     def __init__(self, config: Config, redactor: Redactor) -> None:
         self._config = config

@@ -1,16 +1,17 @@
-"""Whether capture is keeping up, and what it has had to leave."""
+"""`status`: what is stored, whether capture is keeping up, and what it has had to leave out."""
 
-import sqlite3
+import os
 from collections import Counter
 from dataclasses import asdict
-from os.path import exists, expanduser, isdir
 from pathlib import Path
 from typing import Any
 
+from agent_memory.app.deferred_files import deferred_files, failure_json, hidden_transcripts
 from agent_memory.app.privacy_report import privacy_report
+from agent_memory.core.config import Config
 from agent_memory.core.memory_switches import switches
 from agent_memory.core.times import rfc3339
-from agent_memory.ingest.drift import drifts
+from agent_memory.ingest.drift import detect_drift
 from agent_memory.ingest.factory import configured_sources
 from agent_memory.ingest.watcher_status import running_watcher
 from agent_memory.store.context import StoreContext
@@ -27,111 +28,133 @@ from sources.registry import BUILT_IN
 
 
 def status_report(store: StoreContext) -> dict[str, Any]:
-    """As `status --json` prints it."""
-    config, now = store.config, store.clock()
+    """Return the report that `status --json` prints."""
+    config = store.config
+    now = store.clock()
     sources = configured_sources(config)
-    sightings = discover_all(sources, store.privacy.policy)
+    transcripts = discover_all(sources, store.privacy.policy)
     with store.reading() as history:
-        hidden = _hidden_transcripts(store, db := connection_of(history))
-        sessions, turns = counts.sessions_by_agent(db), counts.turns_by_agent(db)
-        marks, backlog = counts.marks(db), counts.backlog(db)
+        db = connection_of(history)
+        hidden = hidden_transcripts(store, db)
+        sessions = counts.sessions_by_agent(db)
+        turns = counts.turns_by_agent(db)
+        cursors = counts.marks(db)
+        backlog = counts.backlog(db)
         skipped = counts.skipped(db)
         models = counts.models(db)
-        # The inbox's format is our own: a bad line there is the app's mistake.
-        readings = (each for each in counts.readings(db) if each.agent in BUILT_IN)
-        drift = list(drifts(each for each in readings if each.path not in hidden))
+        drift = list(
+            detect_drift(
+                reading
+                for reading in counts.readings(db)
+                # The inbox's format is our own: a bad line there is the app's mistake.
+                if reading.agent in BUILT_IN and reading.path not in hidden
+            )
+        )
         is_unscrubbed = needs_scrub(db)
-    marks = {id: m._replace(retry_at=None) if m.retry_at == HELD else m for id, m in marks.items()}
-    behind = [s for s in sightings if s.is_due(marks, now) or marks[s.id].failed]
-    skipped = [each for each in skipped if each[0] not in hidden]
-    agents = {}
+
+    # A transcript that is held back is reported under `privacy`, and is not behind.
+    for id, cursor in cursors.items():
+        if cursor.retry_at == HELD:
+            cursors[id] = cursor._replace(retry_at=None)
+    behind: dict[str, list[int]] = {}  # when each unread transcript changed, by agent
+    for transcript in transcripts:
+        if transcript.is_due(cursors, now) or cursors[transcript.id].failed:
+            behind.setdefault(transcript.source.runtime, []).append(transcript.modified_at)
+
     expected = [source.runtime for source in sources if source.runtime in BUILT_IN]
-    for agent in dict.fromkeys([*expected, *sessions, *(each.source.runtime for each in behind)]):
-        waiting = [each.modified_at for each in behind if each.source.runtime == agent]
-        count, newest = sessions.get(agent, (0, None))
-        kinds = turns.get(agent, Counter())
-        agents[agent] = {
-            "sessions": count,
-            "messages": kinds["user"] + kinds["assistant"],
-            "turns": kinds.total(),
-            "updated_at": rfc3339(newest),
-            "sessions_behind": len(waiting),
-            "lag_seconds": max(0, now - min(waiting, default=now)) // 1000,
-        }
+    agents = {
+        agent: _agent_status(
+            sessions.get(agent, (0, None)), turns.get(agent, Counter()), behind.get(agent, []), now
+        )
+        for agent in dict.fromkeys([*expected, *sessions, *behind])
+    }
     by_kind = sum(turns.values(), Counter[str]())
-    if models and models[-1] != config.embedding.model:  # the new one has yet to start
+    if models and models[-1] != config.embedding.model:  # the new model has yet to start
         backlog = by_kind["user"] + by_kind["assistant"]
-    skipped = [each for each in skipped if not _has_left_inbox(each[0], sources)]
-    reasons = Counter[str]()
-    for _, reason, count in skipped:
-        reasons[reason] += count
+
+    skipped_in = []
+    skipped_by_reason = Counter[str]()
+    for path, reason, count in skipped:
+        if path not in hidden and not _was_deleted_from_inbox(path, sources):
+            skipped_in.append({"path": path, "reason": reason, "count": count})
+            skipped_by_reason[reason] += count
+
+    watcher = running_watcher(store.home)
     return {
-        "ingester": asdict(watcher) if (watcher := running_watcher(store.home)) else None,
+        "ingester": asdict(watcher) if watcher else None,
         "store": str(store.home.history),
         "store_bytes": store.home.store_bytes(),
-        **{
-            name: sum(a[name] for a in agents.values())
-            for name in ("sessions", "messages", "turns")
-        },
+        "sessions": sum(agent["sessions"] for agent in agents.values()),
+        "messages": sum(agent["messages"] for agent in agents.values()),
+        "turns": sum(agent["turns"] for agent in agents.values()),
         "turns_by_kind": {kind: by_kind[kind] for kind in KINDS},
         "agents": agents,
-        "memory": _memory(store),
-        "team": _team(store),
+        "memory": _memory_status(store),
+        "team": _team_status(store),
         "embedding": {"model": config.embedding.model, "enabled": config.embedding.enabled},
-        "missing_roots": [
-            root for roots in config.roots.values() for root in roots if not isdir(expanduser(root))
-        ],
+        "missing_roots": _missing_roots(config),
         "privacy": privacy_report(store),
         "removal_unfinished": is_unscrubbed,
         "backlog": backlog,
-        "skipped": dict(reasons),
-        "skipped_in": [{"path": p, "reason": reason, "count": n} for p, reason, n in skipped],
+        "skipped": dict(skipped_by_reason),
+        "skipped_in": skipped_in,
         "drift": list(map(asdict, drift)),
         "deferred": [failure_json(failure) for failure in deferred_files(store)],
     }
 
 
-def deferred_files(store: StoreContext) -> list[counts.Failure]:
-    with store.reading() as history:
-        hidden = _hidden_transcripts(store, db := connection_of(history))
-        return [each for each in counts.failures(db) if each.path not in hidden]
+def _agent_status(
+    sessions: tuple[int, int | None], turns: Counter[str], unread_since: list[int], now: int
+) -> dict[str, Any]:
+    count, last_active = sessions
+    return {
+        "sessions": count,
+        "messages": turns["user"] + turns["assistant"],
+        "turns": turns.total(),
+        "updated_at": rfc3339(last_active),
+        "sessions_behind": len(unread_since),
+        "lag_seconds": max(0, now - min(unread_since, default=now)) // 1000,
+    }
 
 
-def _hidden_transcripts(store: StoreContext, db: sqlite3.Connection) -> set[str]:
-    """Return the files whose paths would name a project that the caller may not see."""
-    if not (hidden := store.hidden):
-        return set()
-    cursors = db.execute("SELECT path, project, cwd, id FROM cursors")
-    return {path for path, project, cwd, id in cursors if hidden(project, cwd, None if cwd else id)}
-
-
-def _memory(store: StoreContext) -> dict[str, Any]:
-    count, pinned, problem = 0, 0, None
-    counting = "SELECT count(*), coalesce(sum(pinned), 0) FROM memories WHERE deleted = 0"
+def _memory_status(store: StoreContext) -> dict[str, Any]:
+    count = pinned = 0
+    problem = None
+    query = "SELECT count(*), coalesce(sum(pinned), 0) FROM memories WHERE deleted = 0"
     try:
         with store.knowledge.reading() as sql:
-            [(count, pinned)] = sql.rows(counting)
+            [(count, pinned)] = sql.rows(query)
     except DamagedError as error:
         problem = str(error)
     switched = sorted(switches(store.home))
     return {"count": count, "pinned": pinned, "switched": switched, "problem": problem}
 
 
-def _team(store: StoreContext) -> dict[str, Any] | None:
-    """As far as it is known without asking the server."""
-    if not (team := joined_team(store)):
+def _team_status(store: StoreContext) -> dict[str, Any] | None:
+    """Describe this machine's sharing, as far as it is known without asking the server."""
+    team = joined_team(store)
+    if not team:
         return None
     from agent_memory.team.client.sessions import unsent  # which others need not load
 
-    own = team.settings
-    return {"url": own.url, "shares": len(own.shares), "unsent_sessions": len(unsent(store, own))}
+    settings = team.settings
+    return {
+        "url": settings.url,
+        "shares": len(settings.shares),
+        "unsent_sessions": len(unsent(store, settings)),
+    }
 
 
-def _has_left_inbox(path: str, sources: list[Source]) -> bool:
-    """Deleting such a file is how one is done with it, bad lines and all."""
+def _missing_roots(config: Config) -> list[str]:
+    return [
+        root
+        for roots in config.roots.values()
+        for root in roots
+        if not os.path.isdir(os.path.expanduser(root))
+    ]
+
+
+def _was_deleted_from_inbox(path: str, sources: list[Source]) -> bool:
+    """Return whether an app has deleted this file, which ends any report of its bad lines."""
     roots = (root for each in sources if each.runtime not in BUILT_IN for root in each.roots())
-    return not exists(path) and any(map(Path(path).is_relative_to, roots))
-
-
-def failure_json(failure: counts.Failure) -> dict[str, object]:
-    return failure._asdict() | {"retry_at": rfc3339(failure.retry_at)}
+    return not os.path.exists(path) and any(map(Path(path).is_relative_to, roots))

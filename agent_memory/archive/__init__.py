@@ -1,1 +1,1 @@
-"""A history as a JSONL file, to keep or to merge into another. See docs/keeping.md."""
+"""Work on a whole store: forgetting, salvaging damaged databases, and export and import."""

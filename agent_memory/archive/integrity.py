@@ -33,6 +33,7 @@ INVALID_KNOWLEDGE = {
 
 
 def damage_in_history(path: Path) -> str | None:
+    """Check a history database's pages, rows, turns and full-text indexes."""
     checks = [invalid_rows(INVALID_HISTORY), in_turns, in_full_text_indexes]
     return find_damage(path, HISTORY_STEPS, checks)
 
@@ -43,19 +44,20 @@ def damage_in_history_tables(path: Path) -> str | None:
 
 
 def damage_in_knowledge(path: Path) -> str | None:
+    """Check a knowledge database's pages, rows and full-text index."""
     checks = [invalid_rows(INVALID_KNOWLEDGE), in_full_text_indexes]
     return find_damage(path, KNOWLEDGE_STEPS, checks)
 
 
 def damaged_files(home: Home) -> Iterator[tuple[Path, str]]:
     """Yield each damaged database of a store and its spaces, with its first problem."""
-    for store in with_spaces(home):
+    for store in [home, *spaces_of(home)]:
         if store.history.exists() and (problem := damage_in_history(store.history)):
             yield store.history, problem
         if store.knowledge.exists() and (problem := damage_in_knowledge(store.knowledge)):
             yield store.knowledge, problem
 
 
-def with_spaces(home: Home) -> list[Home]:
-    """List a store and, if it is a team server's, each of its spaces."""
-    return [home, *map(Home, sorted(home.spaces.glob("*/")))]
+def spaces_of(home: Home) -> list[Home]:
+    """List the spaces that a team server keeps in this folder. Any other store has none."""
+    return [Home(folder) for folder in sorted(home.spaces.glob("*/"))]

@@ -1,4 +1,4 @@
-"""Finishes the removals that are recorded in the file of marks.
+"""Finishes the removals that are in the removal log, but not yet applied or scrubbed.
 
 Every command starts with this, so it loads little and usually costs a few calls of stat.
 """
@@ -15,15 +15,16 @@ from sinks.sqlite.marks import RemovalLog
 
 def finish_removals(home: Home) -> None:
     """Complete any removal that was interrupted, or that a restored database has undone."""
-    marks = RemovalLog(home.folder)
-    if not marks.path.exists() and (home.history.exists() or home.knowledge.exists()):
+    removal_log = RemovalLog(home.folder)
+    if not removal_log.path.exists() and (home.history.exists() or home.knowledge.exists()):
+        # Needed once for each store.
         from agent_memory.archive.forget.stored_marks import save_stored_marks
 
         save_stored_marks(home)
-    if not marks.size():
+    if not removal_log.size():
         return
     apply_removals(home)
-    if marks.scrub_due.exists():
+    if removal_log.scrub_due.exists():
         from agent_memory.archive.scrub import scrub_if_due  # needed only after a removal
 
         with Lock(home.removal_lock) as lock:
@@ -32,7 +33,7 @@ def finish_removals(home: Home) -> None:
 
 
 def apply_removals(home: Home) -> None:
-    """Make both databases apply the marks. Each does so wholly or not at all."""
+    """Apply the removal log to both databases. Each applies it wholly or not at all."""
     try:
         if home.history.exists():
             with closing(connect(home.history)) as db:

@@ -14,17 +14,20 @@ from sinks.sqlite.marks import RemovalLog
 
 
 def scrub_if_due(home: Home) -> None:
-    """Clear removed text from the databases' files. The caller holds the removal lock."""
-    marks = RemovalLog(home.folder)
-    if marks.scrub_due.exists():
+    """Scrub the files if a removal has asked for it. The caller holds the removal lock."""
+    removal_log = RemovalLog(home.folder)
+    if removal_log.scrub_due.exists():
         with closing(connect(home.history)) as db:
             edits.mark_needs_scrub(db)
             scrub_files(home, db)
-        marks.scrub_due.unlink(missing_ok=True)
+        removal_log.scrub_due.unlink(missing_ok=True)
 
 
 def scrub_files(home: Home, db: sqlite3.Connection) -> None:
-    """Remove every trace of deleted text. History's mark of unfinished work stands for both."""
+    """Remove every trace of deleted text from the files of both databases.
+
+    `db` is history, whose flag for an unfinished scrub stands for knowledge too.
+    """
     if edits.needs_scrub(db) and home.knowledge.exists():
         scrub_knowledge(home.knowledge)
         shutil.rmtree(home.code_cache, ignore_errors=True)  # it has paths and names
@@ -32,6 +35,7 @@ def scrub_files(home: Home, db: sqlite3.Connection) -> None:
 
 
 def scrub_knowledge(path: Path) -> None:
+    """Rewrite a knowledge database without its free pages, and delete its automatic backups."""
     for backup in automatic_backups(path):
         backup.unlink()
     with closing(SqliteDatabase(path)) as knowledge, knowledge.connected() as db:

@@ -9,10 +9,12 @@ from sinks.sqlite.marks import RemovalRecord
 
 
 def open_storage(home: Home, clock: Clock = now, is_local: bool = True) -> SqliteStorage:
+    """Open history and knowledge. `is_local` is false for a space of a team server."""
     return SqliteStorage(home, clock, _apply_marks, is_local)
 
 
 def open_knowledge(home: Home) -> ForgetGuard:
+    """Open knowledge alone."""
     return ForgetGuard(home, _apply_marks)
 
 

@@ -1,31 +1,24 @@
-"""`backup`, `export`, `import` and `reindex`: keeping things."""
+"""The `backup`, `export`, `import` and `reindex` commands."""
 
 import sys
-from contextlib import closing, nullcontext
+from contextlib import nullcontext
 from pathlib import Path
 
-import anyio
 import click
 
+from agent_memory.app import reindex as reindexing
 from agent_memory.app.backup import back_up
-from agent_memory.archive.transfer.export import Export
-from agent_memory.archive.transfer.importer import import_history
+from agent_memory.app.transfer import export_to_file, export_to_stream, import_stream
 from agent_memory.cli import options
-from agent_memory.cli.ingest import embed
-from agent_memory.cli.options import settings
+from agent_memory.cli.ingest import PassDisplay
 from agent_memory.cli.signals import exiting_when_terminated
 from agent_memory.cli.terminal import show, show_json, tell
 from agent_memory.connect.detect import calling_agent
 from agent_memory.core.text import counted, one_line
-from agent_memory.memory.tables import reindex as reindex_memories
 from agent_memory.store.caller import Caller
-from agent_memory.store.knowledge import SqliteDatabase
 from sinks.errors import REPAIR_ADVICE
-from sinks.sqlite.backlog import embed_afresh
-from sinks.sqlite.database import connect
-from sinks.sqlite.edits import rebuild_words
 
-_force = click.option("--force", is_flag=True, help="Replace a file that exists.")
+_force = click.option("--force", is_flag=True, help="Replace the file if it already exists.")
 _PATH = click.Path(path_type=Path)
 _PROBLEMS_SHOWN = 20
 
@@ -37,24 +30,30 @@ _PROBLEMS_SHOWN = 20
 def backup(to: Path, force: bool, json: bool) -> None:
     """Copy the store, even while it is in use.
 
-    TO is a file, or a folder for a dated one; by default this folder. Memory, work and anchors go
-    beside it, in NAME.knowledge.db. Every copy is checked before any earlier one is replaced. To
-    restore, stop the ingester, delete history.db and knowledge.db with their -wal and -shm files,
-    and put the copies in their places. What a team server keeps in SQLite goes in the folder
-    NAME.spaces, which takes the place of spaces.
+    TO is a file, or a folder in which to write a dated file. The default is the current folder.
+    Memory, work and anchors go beside that file, in NAME.knowledge.db. A team server's SQLite
+    spaces go in the folder NAME.spaces. Every copy is checked before any earlier one is replaced.
+
+    To restore, stop the ingester, delete history.db and knowledge.db with their -wal and -shm
+    files, and put the copies in their places. NAME.spaces takes the place of the folder spaces.
     """
     options.require_person_if_private("copy the store")
-    home, _ = settings()
+    home, _ = options.settings()
     with exiting_when_terminated():
-        made = back_up(home, to, force)
-    for warning in made.warnings:
+        result = back_up(home, to, force)
+    for warning in result.warnings:
         tell(warning)
     if json:
-        paths = {"path": made.history, "knowledge_path": made.knowledge, "spaces_path": made.spaces}
-        size = sum(file.stat().st_size for file in made.files)
-        show_json({key: p and str(p.absolute()) for key, p in paths.items()} | {"bytes": size})
+        show_json(
+            {
+                "path": str(result.history.absolute()),
+                "knowledge_path": str(result.knowledge.absolute()) if result.knowledge else None,
+                "spaces_path": str(result.spaces.absolute()) if result.spaces else None,
+                "bytes": sum(file.stat().st_size for file in result.files),
+            }
+        )
     else:
-        show(*(one_line(_wrote(file)) for file in made.files))
+        show(*(one_line(_describe_written(file)) for file in result.files))
 
 
 @click.command()
@@ -63,28 +62,27 @@ def backup(to: Path, force: bool, json: bool) -> None:
 def export(to: Path, force: bool) -> None:
     """Write history, memory, work and anchors as JSONL, which `import` merges into another store.
 
-    TO is a file; by default, standard output. From a damaged store it saves all that is readable,
-    names what is not, and exits 1.
+    TO is the file to write. The default is standard output. From a damaged store, the command saves
+    all that is readable, names what is not, and exits with status 1.
     """
     store = options.current_store()
-    made = Export(store, store.hidden)
     if store.hidden:
         tell("An agent runs this, so the projects that are sealed from it are left out.")
     if to == Path("-"):
-        made.write(sys.stdout.buffer)
+        result = export_to_stream(store, sys.stdout.buffer)
     else:
         with exiting_when_terminated():
-            made.write_file(to, force)
-        tell(_wrote(to))
-    for line in [*made.warnings, *(loss.message for loss in made.lost)]:
+            result = export_to_file(store, to, force)
+        tell(_describe_written(to))
+    for line in [*result.warnings, *(loss.message for loss in result.lost)]:
         tell(one_line(line))
-    for path in made.damaged:
+    for path in result.damaged:
         tell(f"{path} is damaged, so only what is readable was exported. {REPAIR_ADVICE}")
-    if made.damaged:
+    if result.damaged:
         raise SystemExit(1)
 
 
-def _wrote(file: Path) -> str:
+def _describe_written(file: Path) -> str:
     return f"Wrote {file} ({file.stat().st_size / 1e6:,.1f} MB)."
 
 
@@ -94,14 +92,15 @@ def _wrote(file: Path) -> str:
 def import_(source: Path, json: bool) -> None:
     """Merge an exported history into this one.
 
-    SOURCE is a file, or - for standard input. Importing it twice changes nothing.
+    SOURCE is a file, or - for standard input. Importing the same export again changes nothing.
     """
     options.require_person_if_private("import a history")
-    home, config = settings()
+    home, config = options.settings()
+    agent, session = calling_agent()
     is_piped = source == Path("-")
     with nullcontext(sys.stdin.buffer) if is_piped else source.open("rb") as file:
         name = "standard input" if is_piped else str(source)
-        outcome = anyio.run(import_history, file, name, home, config, Caller(*calling_agent()))
+        outcome = import_stream(home, config, file, name, Caller(agent=agent, session=session))
     for problem in outcome.problems[:_PROBLEMS_SHOWN]:
         tell(problem)
     if len(outcome.problems) > _PROBLEMS_SHOWN:
@@ -109,7 +108,8 @@ def import_(source: Path, json: bool) -> None:
     if json:
         show_json(vars(outcome))
     else:
-        turns, sessions = counted(outcome.turns, "new turn"), counted(outcome.sessions, "session")
+        turns = counted(outcome.turns, "new turn")
+        sessions = counted(outcome.sessions, "session")
         merged = [counted(count, f"{kind} record") for kind, count in outcome.knowledge.items()]
         show(", ".join([f"Stored {turns} from {sessions}", *merged]) + ".")
     if outcome.problems:
@@ -121,15 +121,10 @@ def import_(source: Path, json: bool) -> None:
 @options.json
 def reindex(no_embed: bool, json: bool) -> None:
     """Rebuild the indexes and vectors from the store alone. Search keeps working meanwhile."""
-    home, config = settings()
-    with closing(connect(home.history)) as db:
-        indexed = rebuild_words(db)
-    if home.knowledge.exists():
-        with closing(SqliteDatabase(home.knowledge)) as knowledge, knowledge.writing() as sql:
-            reindex_memories(sql)
-    anyio.run(embed_afresh, home.history)
-    embedded = 0 if no_embed else embed(home, config)
+    home, config = options.settings()
+    with PassDisplay() as display:
+        result = reindexing.reindex(home, config, display, with_embedding=not no_embed)
     if json:
-        show_json({"indexed": indexed, "embedded": embedded})
+        show_json({"indexed": result.indexed, "embedded": result.embedded})
     else:
-        show(f"Indexed {counted(indexed, 'message')} and embedded {embedded:,}.")
+        show(f"Indexed {counted(result.indexed, 'message')} and embedded {result.embedded:,}.")

@@ -1,33 +1,17 @@
 """The `forget` command."""
 
-import os
-from contextlib import closing, suppress
-
 import click
 
-from agent_memory.app.stores import open_store
-from agent_memory.archive.pending_removals import finish_removals
-from agent_memory.archive.removal import DeletePlan, removal_of, remove_from_server, scrub
+from agent_memory.app.forget import Removal, ServerRemoval, find_removal, finish_interrupted
+from agent_memory.archive.forget.removal import DeletePlan
 from agent_memory.cli import options
-from agent_memory.cli.options import settings
 from agent_memory.cli.terminal import show, show_json, tell
-from agent_memory.core.errors import UserError
 from agent_memory.core.text import counted, one_line
 from agent_memory.core.times import local_time
-from agent_memory.memory.model import ROOT
-from agent_memory.memory.service import Memories
-from agent_memory.memory.short_names import full_path
-from agent_memory.recall.reader import reader_of
-from agent_memory.recall.service import Filters, NotInStoreError
-from agent_memory.store.context import StoreContext
-from agent_memory.team.joined import joined_team
-from agent_memory.team.protocol import REMOVAL_SECONDS
-from pipeline.refs import parse_ref
-from sinks.sqlite import edits
-from sinks.sqlite.database import connect
-from sinks.sqlite.marks import RemovalLog
 
-_SHOWN = 10
+_LINES_SHOWN = 10
+_TITLE_CHARS = 60
+_QUESTION = "Forget this for good?"
 
 
 @click.command()
@@ -49,129 +33,143 @@ def forget(
 ) -> None:
     """Remove a turn, a session, a memory, a project or a range of dates, for good.
 
-    ID is a turn's ref, a session's id, a memory's path, or the id of a task. It shows what will go,
-    and asks. The agents' own files are not touched, but what is forgotten is never captured again.
+    ID is a turn's ref, a session's id, a memory's path, or a task's id. The command shows what will
+    go, and asks before it removes anything. The agents' own files are not touched, but what is
+    forgotten is never captured again.
     """
     store = options.current_store()
-    if not dry_run and _finish_earlier(store) and not (id or project or since or until):
-        return
-    try:
-        removal = removal_of(store, id and _in_full(store, id), project, since, until)
-    except NotInStoreError:
-        if id and _forget_elsewhere(id, yes, dry_run, json):
-            return
-        raise
-    loss = removal.preview()
-    if not json or not (yes or dry_run):
-        (tell if json else show)("\n".join(_preview(loss, removal.excerpt)))
     if not dry_run:
-        options.confirm(yes, "Forget this for good?")
-        loss = removal.execute()
-        if loss.still_shared:
-            tell(loss.still_shared)
-        elif not id and joined_team(store):
-            _tell_of_others(Filters(project, since=since, until=until))
-    if json:
-        names = [session.name for session in loss.history.sessions]
-        gone = {"turns": loss.turns, "sessions": names, "knowledge": list(loss.knowledge)}
-        left = {"kept_in": loss.history.kept_in, "team_problem": loss.still_shared}
-        show_json(gone | left | {"backups": loss.backups, "done": not dry_run})
-    elif not dry_run:
-        parts = [counted(loss.turns, "turn")] * bool(loss.turns or not loss.knowledge)
-        parts += [f"{counted(len(loss.knowledge), 'item')} of knowledge"] * bool(loss.knowledge)
-        show(f"Forgot {' and '.join(parts)}.")
-        if project and not (since or until):
-            tell("New sessions there are still captured, unless config.toml excludes it.")
+        resumed = finish_interrupted(
+            store, on_found=lambda: tell("Finishing a removal that was interrupted.")
+        )
+        if resumed and resumed.still_shared:
+            tell(resumed.still_shared)
+        if resumed and not (id or project or since or until):
+            return
+    removal = find_removal(store, id, project, since, until)
+    if isinstance(removal, ServerRemoval):
+        _forget_on_server(removal, yes=yes, dry_run=dry_run, json=json)
+        return
+    _forget_here(removal, yes=yes, dry_run=dry_run, json=json)
+    if project and not (since or until or dry_run or json):
+        tell("New sessions there are still captured, unless config.toml excludes it.")
 
 
-def _tell_of_others(filters: Filters) -> None:
-    """The sessions that fit, but that only the member's other machines have sent."""
-    with open_store(*settings(), options.audience()) as store, suppress(NotInStoreError):
-        member = (team := joined_team(store)) and team.settings.member
-        listed = reader_of(store).recent(filters, None)
-        if left := sum(each.session.author == member for each in listed):
+def _forget_here(removal: Removal, yes: bool, dry_run: bool, json: bool) -> None:
+    plan = removal.preview()
+    preview = "\n".join(_preview_lines(plan, removal.target.excerpt))
+    if not json:
+        show(preview)
+    elif not (yes or dry_run):
+        tell(preview)
+    if not dry_run:
+        options.confirm(yes, _QUESTION)
+        plan = removal.execute()
+        if plan.still_shared:
+            tell(plan.still_shared)
+        elif left := removal.count_left_on_server():
             tell(
                 f"The team server still has {counted(left, 'such session')} from your other"
                 " machines. Forget there too, or remove all with `agent-memory team unshare`."
             )
-
-
-def _forget_elsewhere(id: str, yes: bool, dry_run: bool, json: bool) -> bool:
-    """The team server's copy of a session from another machine. Returns whether there is one."""
-    with open_store(*settings(), options.audience()) as store:
-        if not ((team := joined_team(store)) and (session := reader_of(store).elsewhere(id))):
-            return False
-        if parse_ref(id.strip().lower()):
-            raise UserError(
-                f"That turn is of {session.name}, from another machine. Forget it there."
-            )
-        gone = team.ask("forget_session", {"id": session.name, "dry_run": True}, REMOVAL_SECONDS)
-        turns = counted(gone["turns"], "turn")
-        said = [f"This removes {turns} from the team server:", *_some(gone["sessions"])]
-        (tell if json else show)("\n".join([*said, "The machine that sent them keeps its own."]))
-        if not dry_run:
-            options.confirm(yes, "Forget this for good?")
-            gone = team.ask("forget_session", {"id": session.name}, REMOVAL_SECONDS)
     if json:
-        rest: dict[str, object] = {"knowledge": [], "kept_in": {}, "team_problem": None}
-        show_json(gone | rest | {"backups": [], "done": not dry_run})
+        show_json(
+            {
+                "turns": plan.turns,
+                "sessions": [session.name for session in plan.history.sessions],
+                "knowledge": list(plan.knowledge),
+                "kept_in": plan.history.kept_in,
+                "team_problem": plan.still_shared,
+                "backups": plan.backups,
+                "done": not dry_run,
+            }
+        )
+    elif not dry_run:
+        show(_summary(plan))
+
+
+def _forget_on_server(removal: ServerRemoval, yes: bool, dry_run: bool, json: bool) -> None:
+    plan = removal.preview()
+    turns = counted(plan.turns, "turn")
+    lines = [
+        f"This removes {turns} from the team server:",
+        *_short_list(plan.sessions),
+        "The machine that sent them keeps its own.",
+    ]
+    print_preview = tell if json else show
+    print_preview("\n".join(lines))
+    if not dry_run:
+        options.confirm(yes, _QUESTION)
+        plan = removal.execute()
+    if json:
+        show_json(
+            {
+                "sessions": plan.sessions,
+                "turns": plan.turns,
+                "knowledge": [],
+                "kept_in": {},
+                "team_problem": None,
+                "backups": [],
+                "done": not dry_run,
+            }
+        )
     elif not dry_run:
         show(f"Forgot {turns}.")
-    return True
 
 
-def _finish_earlier(store: StoreContext) -> bool:
-    """Finish any removal that was interrupted. Returns whether there was one."""
-    marks = RemovalLog(store.home.folder)
-    with closing(connect(store.home.history)) as db:
-        is_unfinished = marks.are_ahead_of(db) or marks.scrub_due.exists()
-        if was_interrupted := is_unfinished or edits.needs_scrub(db):
-            tell("Finishing a removal that was interrupted.")
-        finish_removals(store.home)
-        scrub(store, db)
-    if was_interrupted and (problem := remove_from_server(store)):
-        tell(problem)
-    return was_interrupted
+def _summary(plan: DeletePlan) -> str:
+    parts = []
+    if plan.turns or not plan.knowledge:
+        parts.append(counted(plan.turns, "turn"))
+    if plan.knowledge:
+        parts.append(f"{counted(len(plan.knowledge), 'item')} of knowledge")
+    return f"Forgot {' and '.join(parts)}."
 
 
-def _in_full(store: StoreContext, id: str) -> str:
-    """A memory may be named as for `memory`."""
-    if not (id.startswith(f"{ROOT}/") or (id.endswith(".md") and ":" not in id)):
-        return id
-    memories = Memories(store, store.caller(os.getcwd(), None, None))
-    return memories.find(full_path(memories, id), deleted=True).path
-
-
-def _preview(loss: DeletePlan, excerpt: str | None) -> list[str]:
-    plan, lines = loss.history, []
-    if sessions := [session for session in reversed(plan.sessions) if plan.turns[session.id]]:
-        turns = counted(loss.turns, "turn")
-        lines.append(f"This removes {turns} from {counted(len(sessions), 'session')}:")
-        lines += _some(
-            [
-                f"{s.name} ({plan.turns[s.id]:,}) {local_time(s.updated_at)}"
-                f"  {loss.titles[s.id][:60]}"
-                for s in sessions
-            ]
-        )
-        if projects := sorted({session.project for session in sessions if session.project}):
-            lines.append(one_line(f"In {counted(len(projects), 'project')}: {', '.join(projects)}"))
+def _preview_lines(plan: DeletePlan, excerpt: str | None) -> list[str]:
+    lines = _session_lines(plan)
     if excerpt:
         lines.append(f"The turn: {one_line(excerpt)}")
-    for name, count in plan.kept_in.items():
+    for name, count in plan.history.kept_in.items():
         lines.append(one_line(f"{name} holds copies of {counted(count, 'turn')}, which are kept."))
-    if loss.knowledge:
-        lines += ["This removes, with their history:", *_some([*loss.knowledge.values()])]
-    if loss.edited:
-        lines += ["These memories were only edited there, and are kept:", *_some(loss.edited)]
-    if loss.backups:
+    if plan.knowledge:
+        lines.append("This removes, with their history:")
+        lines += _short_list(list(plan.knowledge.values()))
+    if plan.edited:
+        lines.append("These memories were only edited there, and are kept:")
+        lines += _short_list(plan.edited)
+    if plan.backups:
         lines.append("These backups and exports hold some of it. Delete or replace them yourself:")
-        lines += [f"  {one_line(path)}" for path in loss.backups]
+        lines += [f"  {one_line(path)}" for path in plan.backups]
     return lines or [
         "Nothing that is stored matches. What is found later and does will be left out."
     ]
 
 
-def _some(lines: list[str]) -> list[str]:
-    more = [f"and {len(lines) - _SHOWN:,} more"] * (len(lines) > _SHOWN)
-    return [f"  {one_line(line)}" for line in lines[:_SHOWN] + more]
+def _session_lines(plan: DeletePlan) -> list[str]:
+    """Describe the sessions that lose turns, and name their projects."""
+    turns = plan.history.turns
+    sessions = [session for session in reversed(plan.history.sessions) if turns[session.id]]
+    if not sessions:
+        return []
+    lines = [
+        f"This removes {counted(plan.turns, 'turn')} from {counted(len(sessions), 'session')}:"
+    ]
+    lines += _short_list(
+        [
+            f"{session.name} ({turns[session.id]:,}) {local_time(session.updated_at)}"
+            f"  {plan.titles[session.id][:_TITLE_CHARS]}"
+            for session in sessions
+        ]
+    )
+    if projects := sorted({session.project for session in sessions if session.project}):
+        lines.append(one_line(f"In {counted(len(projects), 'project')}: {', '.join(projects)}"))
+    return lines
+
+
+def _short_list(lines: list[str]) -> list[str]:
+    """Indent the first few lines, and count the rest."""
+    shown = lines[:_LINES_SHOWN]
+    if len(lines) > _LINES_SHOWN:
+        shown.append(f"and {len(lines) - _LINES_SHOWN:,} more")
+    return [f"  {one_line(line)}" for line in shown]

@@ -1,33 +1,21 @@
-"""`ingest`."""
+"""The `ingest` command, and the stages of a pass as other commands show them."""
 
-from collections import Counter
-from contextlib import closing
+from typing import Self
 
-import anyio
 import click
 
-from agent_memory.app.status import deferred_files, failure_json
-from agent_memory.app.stores import open_store
-from agent_memory.app.team_upload import exchange_once
+from agent_memory.app import ingest as ingesting
+from agent_memory.app.deferred_files import deferred_files, failure_json, reset_deferred
+from agent_memory.app.ingest import PassObserver, Upload
 from agent_memory.cli import options
-from agent_memory.cli.options import settings
 from agent_memory.cli.progress import Bars
 from agent_memory.cli.terminal import show, show_json, styled, tell
 from agent_memory.core.config import Config
-from agent_memory.core.errors import UserError
 from agent_memory.core.home import Home
-from agent_memory.core.paths import has_team
 from agent_memory.core.text import counted, format_counts, one_line
 from agent_memory.core.times import local_time
-from agent_memory.ingest.logs import start_logging
-from agent_memory.ingest.single_pass import IngestPass
-from agent_memory.recall.service import SearchService
-from agent_memory.store.privacy import OWNER
 from pipeline.capture import IngestStats
 from pipeline.embedding.model import ModelUnavailableError
-from sinks.errors import DamagedError
-from sinks.sqlite import counts
-from sinks.sqlite.database import connect
 
 
 @click.group(invoke_without_command=True, subcommand_metavar="[deferred]")
@@ -39,89 +27,120 @@ def ingest(context: click.Context, watch: bool, no_embed: bool, json: bool) -> N
     """Capture what is new in every agent's sessions. Ctrl-C loses nothing."""
     if context.invoked_subcommand:
         return
-    home, config = settings()
+    home, config = options.settings()
     if watch:
-        _watch(home, embed=not no_embed)
+        ingesting.watch(home, with_embedding=not no_embed)
         return
-    tally = capture(home, config)
-    if not json:
-        show(f"Stored {counted(tally.turns, 'new turn')}." if tally.turns else "No new turns.")
-    sent, problem = try_exchange(home, config)
-    if sent and not json:
-        show(f"Sent {format_counts(sent)} to the team server.")
-    embedded = 0 if no_embed else embed(home, config)
+    with PassDisplay(shows_totals=not json) as display:
+        result = ingesting.run_pass(home, config, display, with_embedding=not no_embed)
     if json:
-        failures = [{"path": path, "error": error} for path, error in tally.failures]
-        done = {"transcripts": tally.transcripts, "turns": tally.turns, "embedded": embedded}
-        show_json(done | {"failures": failures, "sent": sent, "team_problem": problem})
-    elif embedded:
-        show(f"Embedded {counted(embedded, 'message')}.")
-
-
-def _watch(home: Home, embed: bool) -> None:
-    from agent_memory.ingest.watcher import watch  # a single pass starts sooner without it
-
-    home.create()
-    start_logging(home)
-    watch(home, embed)
+        failures = [{"path": path, "error": error} for path, error in result.captured.failures]
+        show_json(
+            {
+                "transcripts": result.captured.transcripts,
+                "turns": result.captured.turns,
+                "embedded": result.embedded,
+                "failures": failures,
+                "sent": result.upload.sent,
+                "team_problem": result.upload.problem,
+            }
+        )
+    elif result.embedded:
+        show(f"Embedded {counted(result.embedded, 'message')}.")
 
 
 @ingest.command()
-@click.option("--reset", is_flag=True, help="Try them again now.")
+@click.option("--reset", is_flag=True, help="Try every deferred file again now.")
 @options.json
 def deferred(reset: bool, json: bool) -> None:
     """List the files that could not be read, and why.
 
-    One that fails because of its content is tried after an hour, after a day, and then only when
-    it changes. Any other is tried on every pass.
+    A file that fails because of its content is tried again after an hour, after a day, and then
+    only when it changes. Any other file is tried on every pass.
     """
-    home, config = settings()
+    home, config = options.settings()
     if reset:
-        with closing(connect(home.history)) as db:
-            counts.retry_failures(db)
+        reset_deferred(home)
         capture(home, config)
     failures = deferred_files(options.current_store())
     if json:
         show_json({"deferred": list(map(failure_json, failures))})
         return
-    for path, error, attempts, retry_at in failures:
-        when = f"after {local_time(retry_at)}" if retry_at else "when it changes"
-        show(styled(path, bold=True), f"  {one_line(error)}")
-        show(f"  Next try: {when if attempts else 'the next pass'}")
+    for failure in failures:
+        if not failure.attempts:
+            next_try = "the next pass"
+        elif failure.retry_at:
+            next_try = f"after {local_time(failure.retry_at)}"
+        else:
+            next_try = "when it changes"
+        show(styled(failure.path, bold=True), f"  {one_line(failure.error)}")
+        show(f"  Next try: {next_try}")
     if not failures:
         show("No file is deferred.")
 
 
 def capture(home: Home, config: Config) -> IngestStats:
-    with Bars() as bars:
-        tally = anyio.run(IngestPass(home, config, bars).capture)
-    for path, error in tally.failures:
-        tell(f"Could not read {path}: {error}")
-    return tally
+    """Capture new turns, showing the progress and any file that could not be read."""
+    with PassDisplay() as display:
+        return ingesting.capture(home, config, display)
 
 
-def try_exchange(home: Home, config: Config) -> tuple[Counter[str], str | None]:
-    """What was sent, or why not. A failure is only told, as the next exchange makes up for it."""
-    try:
-        with Bars() as bars:
-            if has_team(str(home.folder)):
-                bars.of("Sending to the team server")(0, 0)
-            return exchange_once(home, config), None
-    except (UserError, DamagedError) as error:
-        tell(f"{error} This machine will catch up with it later.")
-        return Counter(), str(error)
+def try_exchange(home: Home, config: Config) -> Upload:
+    """Replicate with the team server, showing the progress and any failure."""
+    with PassDisplay() as display:
+        return ingesting.upload(home, config, display)
 
 
 def embed(home: Home, config: Config) -> int:
-    if not config.embedding.enabled:
-        return 0
-    try:
-        with Bars() as bars:
-            embedded = anyio.run(IngestPass(home, config, bars).embed)
-        with open_store(home, config, OWNER) as store:
-            return embedded + SearchService(store).embed_memories()
-    except ModelUnavailableError as error:
+    """Embed what waits for it, showing the progress. Return how many texts were embedded."""
+    with PassDisplay() as display:
+        return ingesting.embed(home, config, display)
+
+
+class PassDisplay(PassObserver):
+    """Shows a pass's progress and problems on stderr and, if asked, its totals on stdout."""
+
+    def __init__(self, shows_totals: bool = False) -> None:
+        self._shows_totals = shows_totals
+        self._bars = Bars()
+
+    def __enter__(self) -> Self:
+        return self
+
+    def __exit__(self, *_: object) -> None:
+        self._bars.clear()
+
+    def waiting(self) -> None:
+        self._bars.announce("Waiting for the ingester that is already running")
+
+    def captured(self, stats: IngestStats) -> None:
+        self._bars.update("Reading sessions", stats.bytes_done, stats.bytes_due)
+
+    def capture_ended(self, stats: IngestStats) -> None:
+        self._bars.clear()
+        for path, error in stats.failures:
+            tell(f"Could not read {path}: {error}")
+        if self._shows_totals:
+            show(f"Stored {counted(stats.turns, 'new turn')}." if stats.turns else "No new turns.")
+
+    def upload_started(self) -> None:
+        self._bars.update("Sending to the team server")
+
+    def upload_ended(self, upload: Upload) -> None:
+        self._bars.clear()
+        if upload.problem:
+            tell(f"{upload.problem} This machine will catch up with it later.")
+        if upload.sent and self._shows_totals:
+            show(f"Sent {format_counts(upload.sent)} to the team server.")
+
+    def preparing(self, model: str) -> None:
+        self._bars.announce(f"Fetching and converting {model} (once)")
+
+    def embedded(self, done: int, total: int) -> None:
+        self._bars.update("Embedding; keyword search works meanwhile", done, total)
+
+    def model_unavailable(self, error: ModelUnavailableError) -> None:
+        self._bars.clear()
         tell(
             f"{error}\nSearch uses keywords meanwhile; the next `agent-memory ingest` tries again."
         )
-        return 0

@@ -1,59 +1,56 @@
-"""Progress bars on a terminal's stderr, and a line or two anywhere else."""
+"""Shows progress on stderr: as a bar on a terminal, and as a line or two anywhere else."""
 
 import sys
 from collections.abc import Callable
 from functools import partial
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, Self
 
 from agent_memory.cli.terminal import tell
-from agent_memory.ingest.single_pass import Observer
-from pipeline.capture import IngestStats
 
 if TYPE_CHECKING:
     from rich.progress import Progress
 
 
-class Bars(Observer):
-    """Shows one activity at a time, and clears it when its block ends."""
+class Bars:
+    """Shows one activity at a time, and clears it when its `with` block ends."""
 
     def __init__(self) -> None:
         self._progress: Progress | None = None
         self._activity = ""
 
-    def __enter__(self) -> "Bars":
+    def __enter__(self) -> Self:
         return self
 
     def __exit__(self, *_: object) -> None:
-        if self._progress:
-            self._progress.stop()
-        self._progress, self._activity = None, ""
-
-    def waiting(self) -> None:
-        self._show("Waiting for the ingester that is already running", is_news=True)
-
-    def captured(self, tally: IngestStats) -> None:
-        self._show("Reading sessions", tally.bytes_done, tally.bytes_due)
-
-    def preparing(self, model: str) -> None:
-        self._show(f"Fetching and converting {model} (once)", is_news=True)
-
-    def embedded(self, done: int, total: int) -> None:
-        self._show("Embedding; keyword search works meanwhile", done, total)
+        self.clear()
 
     def of(self, activity: str) -> Callable[[int, int], None]:
-        """A way to report any other activity's progress."""
-        return partial(self._show, activity)
+        """Return a callback that shows how much of an activity is done, and of what total."""
+        return partial(self.update, activity)
 
-    def _show(self, activity: str, done: int = 0, total: int = 0, is_news: bool = False) -> None:
+    def update(self, activity: str, done: int = 0, total: int = 0) -> None:
+        """Show an activity's progress on a terminal. A total of 0 means that it is not known."""
         if activity != self._activity:
-            self.__exit__()
+            self.clear()
             self._activity = activity
             if sys.stderr.isatty():
                 self._progress = _start_bar(activity)
-            elif is_news:
-                tell(activity + "…")
         if self._progress:
-            self._progress.update(self._progress.task_ids[0], completed=done, total=total or None)
+            [task] = self._progress.task_ids
+            self._progress.update(task, completed=done, total=total or None)
+
+    def announce(self, activity: str) -> None:
+        """Show an activity that explains a wait. With no terminal, it is printed once."""
+        if activity != self._activity and not sys.stderr.isatty():
+            tell(activity + "…")
+        self.update(activity)
+
+    def clear(self) -> None:
+        """Remove the bar, so that other output can follow."""
+        if self._progress:
+            self._progress.stop()
+        self._progress = None
+        self._activity = ""
 
 
 def _start_bar(activity: str) -> "Progress":

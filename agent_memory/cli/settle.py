@@ -11,24 +11,26 @@ from agent_memory.core.text import counted, one_line
 
 @click.command()
 @click.argument("targets", nargs=-1, metavar="[TARGET]...")
-@click.option("--project", metavar="NAME", help="The remote or the folder that they belong to.")
-@click.option("--all", "every", is_flag=True, help="Every target that `status` lists.")
+@click.option(
+    "--project",
+    metavar="NAME",
+    help="Name the remote or the folder of the project that the targets belong to.",
+)
+@click.option("--all", "every", is_flag=True, help="Settle every target that `status` lists.")
 @options.json
 def settle(targets: tuple[str, ...], project: str | None, every: bool, json: bool) -> None:
-    """Say which project a session belongs to, when that cannot be told.
+    """Say which project a session belongs to, when that is not known.
 
     Until then, the session is held back if an exclusion might cover it, and sealed if a seal might.
     `status` lists each TARGET: a directory, or the id of a session that has none. Without
-    --project, it becomes a project of its own. Your rules then apply to it as to any other.
+    --project, each target becomes a project of its own. Your rules then apply to it as usual.
     """
     options.require_person("settle a session's project")
     if bool(targets) == every:
         raise click.UsageError("Give a target or --all. `agent-memory status` lists the targets.")
     store = options.current_store()
-    if every:
-        unsettled = privacy_report.privacy_report(store)["unsettled"]
-        targets = tuple(dict.fromkeys(each["target"] for each in unsettled))
-    settled = privacy_report.settle(store, list(targets), project)
+    chosen = privacy_report.unsettled_targets(store) if every else list(targets)
+    settled = privacy_report.settle(store, chosen, project)
     turns = capture(store.home, store.config).turns
     if json:
         show_json({"settled": settled, "turns": turns})

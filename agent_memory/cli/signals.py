@@ -9,8 +9,12 @@ from contextlib import contextmanager
 @contextmanager
 def exiting_when_terminated() -> Iterator[None]:
     """Turn SIGTERM and SIGHUP into an exit, so that partial files are removed as for Ctrl-C."""
-    # One that is ignored, as under `nohup`, stays so.
-    fatal = [n for n in (signal.SIGTERM, signal.SIGHUP) if signal.getsignal(n) == signal.SIG_DFL]
+    # A signal that is ignored, as under `nohup`, stays ignored.
+    fatal = [
+        number
+        for number in (signal.SIGTERM, signal.SIGHUP)
+        if signal.getsignal(number) == signal.SIG_DFL
+    ]
     for number in fatal:
         signal.signal(number, lambda received, _: sys.exit(128 + received))
     try:

@@ -1,4 +1,4 @@
-"""`status`."""
+"""The `status` command."""
 
 import os
 from datetime import datetime
@@ -31,6 +31,7 @@ def status(json: bool) -> None:
 
 
 def show_agents(report: dict[str, Any]) -> None:
+    """Print a table of each agent's sessions, and of how far capture is behind."""
     rows = [("agent", "sessions", "messages", "last active", "capture")]
     for name, agent in report["agents"].items():
         at = agent["updated_at"] and datetime.fromisoformat(agent["updated_at"]).timestamp()
@@ -43,26 +44,26 @@ def show_agents(report: dict[str, Any]) -> None:
 
 
 def _facts(report: dict[str, Any]) -> list[tuple[str, str]]:
-    embedding, backlog = report["embedding"], report["backlog"]
+    """Return the heading and the text of each row under the table of agents."""
+    embedding = report["embedding"]
+    backlog = report["backlog"]
     waiting = f"{counted(backlog, 'message')} waiting" if backlog else "up to date"
     facts = [
-        ("Ingester", _ingester(report["ingester"])),
+        ("Ingester", _describe_ingester(report["ingester"])),
         ("Store", f"{report['store_bytes'] / 1e6:,.1f} MB in {os.path.dirname(report['store'])}"),
-        ("Memory", _memory(report["memory"])),
+        ("Memory", _describe_memory(report["memory"])),
         ("Embedding", f"{waiting} ({embedding['model']})" if embedding["enabled"] else "off"),
     ]
     if team := report["team"]:
-        shared, unsent = (
-            counted(team["shares"], "share"),
-            counted(team["unsent_sessions"], "session"),
-        )
+        shared = counted(team["shares"], "share")
+        unsent = counted(team["unsent_sessions"], "session")
         facts.append(("Team", f"{team['url']}: {shared}, {unsent} to send"))
     skipped = [f"{count:,} {reason}" for reason, count in report["skipped"].items()]
-    skipped += _some([f"in {each['path']}" for each in report["skipped_in"]])
-    failed = _some([f"{each['path']}: {each['error']}" for each in report["deferred"]])
-    for heading, lines in (("Damaged records", skipped), ("Deferred files", failed)):
-        facts += [(heading * (not number), line) for number, line in enumerate(lines or ["none"])]
-    facts += _privacy(report["privacy"])
+    skipped += _short_list([f"in {each['path']}" for each in report["skipped_in"]])
+    failed = _short_list([f"{each['path']}: {each['error']}" for each in report["deferred"]])
+    facts += _under_heading("Damaged records", skipped or ["none"])
+    facts += _under_heading("Deferred files", failed or ["none"])
+    facts += _privacy_facts(report["privacy"])
     facts += [("WARNING", drift["message"]) for drift in report["drift"]]
     facts += [("Missing root", root) for root in report["missing_roots"]]
     if report["removal_unfinished"]:
@@ -70,27 +71,30 @@ def _facts(report: dict[str, Any]) -> list[tuple[str, str]]:
     return facts
 
 
-def _privacy(privacy: dict[str, Any]) -> list[tuple[str, str]]:
+def _privacy_facts(privacy: dict[str, Any]) -> list[tuple[str, str]]:
     rules = list(map(rule_line, privacy["rules"]))
-    unsettled = _some([unsettled_line(each) for each in privacy["unsettled"]], _UNSETTLED_SHOWN)
+    unsettled = _short_list(
+        [unsettled_line(each) for each in privacy["unsettled"]], _UNSETTLED_SHOWN
+    )
     if unsettled:
         unsettled.append(TO_SETTLE)
-    return [
-        ("" if number else heading, line)
-        for heading, lines in (("Privacy rules", rules), ("Project unknown", unsettled))
-        for number, line in enumerate(lines)
-    ]
+    return _under_heading("Privacy rules", rules) + _under_heading("Project unknown", unsettled)
 
 
-def _memory(memory: dict[str, Any]) -> str:
+def _under_heading(heading: str, lines: list[str]) -> list[tuple[str, str]]:
+    """Return a row for each line, with the heading only beside the first."""
+    return [(heading if number == 0 else "", line) for number, line in enumerate(lines)]
+
+
+def _describe_memory(memory: dict[str, Any]) -> str:
     if memory["problem"]:
         return str(memory["problem"])
-    said = f"{counted(memory['count'], 'note')}, {memory['pinned']:,} pinned"
+    counts = f"{counted(memory['count'], 'note')}, {memory['pinned']:,} pinned"
     switched = ", ".join(memory["switched"])
-    return f"{said}; replaces the built-in memory of {switched}" if switched else said
+    return f"{counts}; replaces the built-in memory of {switched}" if switched else counts
 
 
-def _ingester(watcher: dict[str, Any] | None) -> str:
+def _describe_ingester(watcher: dict[str, Any] | None) -> str:
     if watcher is None:
         return "not running; `agent-memory service install` keeps one running"
     process = f"process {watcher['pid']}, version {watcher['version']}"
@@ -99,7 +103,9 @@ def _ingester(watcher: dict[str, Any] | None) -> str:
     return f"running ({process})"
 
 
-def _some(lines: list[str], most: int = _PATHS_SHOWN) -> list[str]:
+def _short_list(lines: list[str], most: int = _PATHS_SHOWN) -> list[str]:
+    """Return the first few distinct lines, and count the rest."""
     lines = list(dict.fromkeys(lines))
-    more = len(lines) - most
-    return lines[:most] + [f"and {more:,} more; --json lists all"] * (more > 0)
+    if len(lines) <= most:
+        return lines
+    return [*lines[:most], f"and {len(lines) - most:,} more; --json lists all"]

@@ -1,1 +1,1 @@
-"""Running the pipeline for this user: one pass, or for good, with one ingester to a store."""
+"""Runs the capture pipeline, as one pass or as a watcher, with one ingester to a store."""

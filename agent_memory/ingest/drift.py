@@ -1,4 +1,4 @@
-"""Signs that an agent has changed its format, from the census of its newest files."""
+"""Detects that an agent has changed its format, from the statistics of its newest files."""
 
 from collections import Counter
 from collections.abc import Iterable, Iterator
@@ -15,67 +15,92 @@ UNKNOWN_SHARE = 0.2  # each release adds a little bookkeeping, which loses nothi
 
 @dataclass(frozen=True)
 class Drift:
+    """A warning that one agent's newest files are not being understood."""
+
     agent: str
     version: str | None
     path: str  # of the newest file concerned
     message: str
 
 
-def drifts(readings: Iterable[Reading]) -> Iterator[Drift]:
-    """Readings come by agent, newest first."""
-    for agent, its in groupby(readings, lambda reading: reading.agent):
-        newest = list(islice(filter(_is_telling, its), FILES_JUDGED))
+def detect_drift(readings: Iterable[Reading]) -> Iterator[Drift]:
+    """Yield at most one warning for each agent. Readings must come by agent, newest first."""
+    for agent, of_agent in groupby(readings, lambda reading: reading.agent):
+        newest = list(islice(filter(_is_informative, of_agent), FILES_JUDGED))
         version = newest[0].census.version if newest else None
         current = [each for each in newest if each.census.version == version]
-        if problem := _silence(current) or _strangeness(current) or _no_replies(current):
+        problem = (
+            _check_messages(current) or _check_unknown_records(current) or _check_replies(current)
+        )
+        if problem:
             name = f"{agent} {version or '(version unknown)'}"
             advice = "Its format may have changed; look for a newer agent-memory."
-            yield Drift(agent, version, current[0].path, f"{name}: {problem}. {advice}")
+            yield Drift(
+                agent=agent,
+                version=version,
+                path=current[0].path,
+                message=f"{name}: {problem}. {advice}",
+            )
 
 
-def _is_telling(reading: Reading) -> bool:
-    """A session that has only begun, or in which only local commands ran, says nothing."""
-    census = reading.census
-    is_long = census.records > FEW_RECORDS and not census.context
-    return bool(census.messages) or is_long or _strange(reading).total() > 1
+def _is_informative(reading: Reading) -> bool:
+    """Return whether a file shows anything about the format.
+
+    A session that has only begun, or in which only local commands ran, does not.
+    """
+    stats = reading.census
+    is_long = stats.records > FEW_RECORDS and not stats.context
+    return bool(stats.messages) or is_long or _unknown_records(reading).total() > 1
 
 
-def _strange(reading: Reading) -> Counter[str]:
+def _unknown_records(reading: Reading) -> Counter[str]:
+    """Count a file's unknown records by kind, with the unreadable ones as one more kind."""
     return Counter(reading.census.unknown) + Counter({"unreadable": reading.unreadable})
 
 
-def _silence(readings: list[Reading]) -> str | None:
+def _check_messages(readings: list[Reading]) -> str | None:
+    """Report newest files that gave no messages."""
     silent = list(takewhile(lambda reading: not reading.census.messages, readings))
     return f"its newest {_files(len(silent))} gave no messages" if silent else None
 
 
-def _strangeness(readings: list[Reading]) -> str | None:
-    """The newest files are weighed alone first, so that older ones do not dilute them."""
-    unknown, records = Counter[str](), 0
+def _check_unknown_records(readings: list[Reading]) -> str | None:
+    """Report a large share of unknown records.
+
+    The newest files are weighed alone first, so that older ones do not dilute them.
+    """
+    unknown = Counter[str]()
+    records = 0
     for files, reading in enumerate(readings, 1):
-        unknown += _strange(reading)
-        records += max(reading.census.records, _strange(reading).total())
+        unknown += _unknown_records(reading)
+        records += max(reading.census.records, _unknown_records(reading).total())
         if not unknown:
             break
         if unknown.total() >= max(MANY_UNKNOWN, UNKNOWN_SHARE * records):
             return (
                 f"{unknown.total():,} of {records:,} records in its newest"
-                f" {_files(files)} are of unknown kinds ({_kinds(unknown)})"
+                f" {_files(files)} are of unknown kinds ({_commonest_kinds(unknown)})"
             )
     return None
 
 
-def _no_replies(readings: list[Reading]) -> str | None:
-    """Replies of a new kind may be too few to stand out among the bookkeeping."""
-    mute = list(takewhile(lambda each: each.census.unknown and not each.census.replies, readings))
-    if len(mute) < 2:  # one may be waiting for its first
+def _check_replies(readings: list[Reading]) -> str | None:
+    """Report newest files that have unknown records and no replies.
+
+    Replies of a new kind may be too few to stand out among the bookkeeping.
+    """
+    unanswered = list(
+        takewhile(lambda each: each.census.unknown and not each.census.replies, readings)
+    )
+    if len(unanswered) < 2:  # a single session may be waiting for its first reply
         return None
-    unknown = sum((Counter(each.census.unknown) for each in mute), Counter[str]())
-    files = _files(len(mute))
-    return f"its newest {files} gave no replies, and records of unknown kinds ({_kinds(unknown)})"
+    unknown = sum((Counter(each.census.unknown) for each in unanswered), Counter[str]())
+    files = _files(len(unanswered))
+    kinds = _commonest_kinds(unknown)
+    return f"its newest {files} gave no replies, and records of unknown kinds ({kinds})"
 
 
-def _kinds(unknown: Counter[str]) -> str:
+def _commonest_kinds(unknown: Counter[str]) -> str:
     return ", ".join(kind for kind, _ in unknown.most_common(3))
 
 

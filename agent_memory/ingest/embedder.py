@@ -1,4 +1,4 @@
-"""Embedding beside a watcher: the child process runs while there is work, and exits when idle."""
+"""Embeds beside a watcher, in a child process that runs while there is work and then exits."""
 
 import logging
 import time
@@ -14,7 +14,7 @@ from pipeline.embedding.stage import embed_backlog, is_ready
 from sinks.sqlite.backlog import SqliteBacklog
 
 IDLE_SECONDS = 30.0
-LOOK_SECONDS = 60.0  # for work that another process has added, such as an import
+POLL_SECONDS = 60.0  # for work that another process has added, such as an import
 RETRY_SECONDS = 600.0
 
 log = logging.getLogger(__name__)
@@ -23,9 +23,10 @@ log = logging.getLogger(__name__)
 async def keep_embedding(
     home: Home, config: Config, backlog: SqliteBacklog, stored: Notify
 ) -> None:
+    """Embed new messages whenever `stored` is notified, until cancelled."""
     model = config.embedding.model
 
-    async def more() -> bool:
+    async def wait_for_more() -> bool:
         deadline = time.monotonic() + IDLE_SECONDS
         while time.monotonic() < deadline:
             await stored.wait(1)
@@ -37,9 +38,9 @@ async def keep_embedding(
         try:
             with locks.Lock(home.folder / locks.EMBEDDER) as lock:
                 if await backlog.needs(model, is_ready(home.models, model)) and lock.take():
-                    done = await embed_backlog(backlog, home.models, model, more=more)
+                    done = await embed_backlog(backlog, home.models, model, more=wait_for_more)
                     log.info("Embedded %s messages.", done)
         except ModelUnavailableError as error:
             log.warning("%s. Search uses keywords meanwhile.", error)
             await anyio.sleep(RETRY_SECONDS)
-        await stored.wait(LOOK_SECONDS)
+        await stored.wait(POLL_SECONDS)

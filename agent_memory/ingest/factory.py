@@ -1,4 +1,4 @@
-"""The pipeline as the config and the environment describe it."""
+"""Builds the sources and the capture pipeline from the config and the environment."""
 
 import os
 from pathlib import Path
@@ -14,6 +14,7 @@ from sources.registry import SOURCES
 
 
 def configured_sources(config: Config) -> list[Source]:
+    """Return a source for each agent that is not excluded, with its extra roots."""
     environ = os.environ | {"AGENT_MEMORY_HOME": home_folder()}  # the inbox is in it
     return [
         source(environ, [Path(root).expanduser().absolute() for root in config.roots.get(name, [])])
@@ -23,5 +24,6 @@ def configured_sources(config: Config) -> list[Source]:
 
 
 def configured_capture(home: Home, config: Config, sink: Sink) -> Capture:
+    """Return the pipeline into `sink`, with the user's privacy policy and redaction patterns."""
     redactor = Redactor(config.privacy.patterns)
     return Capture(configured_sources(config), sink, configured_policy(home, config), redactor)

@@ -1,4 +1,4 @@
-"""The log of ingesters that run with nobody looking."""
+"""The log file of the watcher and of the passes that hooks start."""
 
 import logging
 import sys
@@ -11,10 +11,16 @@ OLD_LOGS = 2
 
 
 def start_logging(home: Home) -> None:
+    """Log to a rotating file in the store's folder, and to stderr too if that is a terminal."""
     logging.raiseExceptions = False  # a full disk is trouble enough
-    handlers: list[logging.Handler] = [
-        RotatingFileHandler(home.log, "a", LOG_BYTES, OLD_LOGS, "utf-8", errors="backslashreplace")
-    ]
+    file = RotatingFileHandler(
+        home.log,
+        maxBytes=LOG_BYTES,
+        backupCount=OLD_LOGS,
+        encoding="utf-8",
+        errors="backslashreplace",
+    )
+    handlers: list[logging.Handler] = [file]
     if sys.stderr.isatty():
         handlers.append(logging.StreamHandler())
     logging.basicConfig(

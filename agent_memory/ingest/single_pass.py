@@ -1,4 +1,4 @@
-"""One pass of capture, then of embedding."""
+"""One pass over the agents' files, and one over the messages that wait to be embedded."""
 
 from dataclasses import dataclass
 
@@ -8,8 +8,13 @@ from agent_memory.core.config import Config
 from agent_memory.core.errors import UserError
 from agent_memory.core.home import Home
 from agent_memory.ingest.factory import configured_capture
-from agent_memory.ingest.new_rules import apply_new_rules
-from agent_memory.ingest.spool_reader import Request, hook_notes, prepare, settle
+from agent_memory.ingest.new_rules import Rescan, apply_new_rules
+from agent_memory.ingest.spool_reader import (
+    Request,
+    finish_messages,
+    hook_messages,
+    learn_directories,
+)
 from agent_memory.ingest.watcher_status import running_watcher
 from agent_memory.runtime import locks
 from pipeline.capture import IngestStats
@@ -22,51 +27,58 @@ POLL_SECONDS = 0.05
 
 
 class Observer:
-    """Hears how a pass is going. This one keeps it to itself."""
+    """Hears how a pass is going. This base class ignores it all."""
 
     def waiting(self) -> None:
         """Another process is capturing."""
 
-    def captured(self, tally: IngestStats) -> None: ...
+    def captured(self, stats: IngestStats) -> None:
+        """More has been stored. These are the totals so far."""
 
     def preparing(self, model: str) -> None:
         """The model has to be downloaded or converted first."""
 
-    def embedded(self, done: int, total: int) -> None: ...
+    def embedded(self, done: int, total: int) -> None:
+        """More messages have been embedded."""
 
 
 @dataclass
 class IngestPass:
+    """Captures or embeds once, or waits for another process that is already doing so."""
+
     home: Home
     config: Config
     observer: Observer
+    rescan: Rescan
 
     async def capture(self) -> IngestStats:
-        """Returns with everything stored that the agents had written when it was called."""
+        """Store everything that the agents had written when this was called."""
         self.home.create()
         with locks.Lock(self.home.folder / locks.INGESTER) as lock:
             while not lock.take():
                 self.observer.waiting()
-                if tally := await self._ask_watcher():
-                    return tally
+                if stats := await self._ask_watcher():
+                    return stats
                 await anyio.sleep(POLL_SECONDS)
-            notes = hook_notes(self.home)
+            messages = hook_messages(self.home)
             async with open_connection(self.home.history) as db:
                 sink = SqliteSink(db)
-                await apply_new_rules(self.home, self.config, sink)
-                await prepare(notes, capture := configured_capture(self.home, self.config, sink))
-                tally = await capture.run_once(self.observer.captured)
-                await settle(notes, sink)
-                await sink.tidy_after(tally.turns)
-            return tally
+                await apply_new_rules(self.home, self.config, sink, self.rescan)
+                capture = configured_capture(self.home, self.config, sink)
+                await learn_directories(messages, capture)
+                stats = await capture.run_once(self.observer.captured)
+                await finish_messages(messages, sink)
+                await sink.tidy_after(stats.turns)
+            return stats
 
     async def _ask_watcher(self) -> IngestStats | None:
-        """None if there is no watcher, or it stops first."""
+        """Have the watcher do the pass. Return None if there is none, or if it stops first."""
         if not running_watcher(self.home):
             return None
         with Request(self.home, {"request": "pass"}) as request:
             while (reply := request.reply()) is None:
-                if not (watcher := running_watcher(self.home)):
+                watcher = running_watcher(self.home)
+                if not watcher:
                     return None
                 if not request.is_waiting:  # it could not write its reply
                     raise UserError(watcher.problem or "The watcher did not answer. Try again.")
@@ -76,8 +88,12 @@ class IngestPass:
         return IngestStats(**reply)
 
     async def embed(self, wait: bool = True) -> int:
-        """Returns with the backlog empty, whoever emptied it. Raises ModelUnavailableError."""
-        model, models = self.config.embedding.model, self.home.models
+        """Empty the backlog of messages, and return its size. Raises ModelUnavailableError.
+
+        If another process is embedding, this waits for it, unless `wait` is false.
+        """
+        model = self.config.embedding.model
+        models = self.home.models
         async with open_connection(self.home.history) as db:
             backlog = SqliteBacklog(db)
             total = await backlog.size()

@@ -1,11 +1,11 @@
-"""The ingester's end of the spool. Besides hooks' notes, it carries requests to a watcher."""
+"""Reads the spool: the folder where hooks leave messages, and commands ask things of a watcher."""
 
 import json
 import os
 from contextlib import suppress
 from dataclasses import dataclass
 from pathlib import Path
-from typing import Any
+from typing import Any, Self
 
 from agent_memory.core.home import Home
 from agent_memory.runtime import spool
@@ -16,82 +16,94 @@ from sinks.sqlite.writer import SqliteSink
 
 @dataclass(frozen=True)
 class SpoolMessage:
+    """One file in the spool. Its fields are empty if it cannot be read."""
+
     path: Path
-    says: dict[str, Any]
+    fields: dict[str, Any]
 
     @property
-    def wants_pass(self) -> bool:
-        return self.says.get("request") == "pass"
+    def requests_pass(self) -> bool:
+        return self.fields.get("request") == "pass"
 
     @property
     def session(self) -> str:
-        return storable(f"{self.says.get('runtime')}:{self.says.get('session')}")
+        """The id of the session whose hook left the message."""
+        return storable(f"{self.fields.get('runtime')}:{self.fields.get('session')}")
 
     @property
-    def tells_of_an_end(self) -> bool:
-        event = str(self.says.get("event")).lower().replace("_", "")
-        return event == "sessionend" and "session" in self.says
+    def ends_session(self) -> bool:
+        event = str(self.fields.get("event")).lower().replace("_", "")
+        return event == "sessionend" and "session" in self.fields
 
     def answer(self, reply: spool.Note) -> None:
-        if self.path.exists():  # else whoever asked has given up
+        """Leave a reply to a request, unless the process that asked has given up."""
+        if self.path.exists():
             spool.leave(str(self.path.parent.parent), reply, self.path.stem + ".reply")
 
 
-def waiting_notes(home: Home) -> list[SpoolMessage]:
+def waiting_messages(home: Home) -> list[SpoolMessage]:
+    """List the messages in the spool, oldest first."""
+    folder = home.folder / spool.SPOOL
     try:
-        names = sorted(os.listdir(home.folder / spool.SPOOL))
+        names = sorted(os.listdir(folder))
     except FileNotFoundError:
         return []
-    return [_read(home.folder / spool.SPOOL / name) for name in names if name.endswith(".note")]
+    return [_read(folder / name) for name in names if name.endswith(".note")]
 
 
-def hook_notes(home: Home) -> list[SpoolMessage]:
-    return [note for note in waiting_notes(home) if "request" not in note.says]
+def hook_messages(home: Home) -> list[SpoolMessage]:
+    """List the messages that hooks have left, without the requests to a watcher."""
+    return [message for message in waiting_messages(home) if "request" not in message.fields]
 
 
 def _read(path: Path) -> SpoolMessage:
     with suppress(OSError, ValueError):
-        if isinstance(says := json.loads(path.read_bytes()), dict):
-            return SpoolMessage(path, says)
+        fields = json.loads(path.read_bytes())
+        if isinstance(fields, dict):
+            return SpoolMessage(path, fields)
     return SpoolMessage(path, {})
 
 
-async def prepare(notes: list[SpoolMessage], capture: Capture) -> None:
-    """Act on notes whose transcripts are about to be captured."""
-    for note in notes:
-        if "cwd" in note.says and "session" in note.says:
-            await capture.learn_directory(note.session, storable(note.says["cwd"]))
+async def learn_directories(messages: list[SpoolMessage], capture: Capture) -> None:
+    """Tell capture the directory of each message's session. Call it before they are captured."""
+    for message in messages:
+        if "cwd" in message.fields and "session" in message.fields:
+            await capture.learn_directory(message.session, storable(message.fields["cwd"]))
 
 
-async def settle(notes: list[SpoolMessage], sink: SqliteSink) -> None:
-    """Act on notes whose transcripts have been captured, and remove them."""
-    if ended := {note.session: note.says["at"] for note in notes if note.tells_of_an_end}:
+async def finish_messages(messages: list[SpoolMessage], sink: SqliteSink) -> None:
+    """Mark the sessions that have ended, and delete the messages. Call it after capture."""
+    ended = {message.session: message.fields["at"] for message in messages if message.ends_session}
+    if ended:
         await sink.end_sessions(ended)
-    discard(notes)
+    discard(messages)
 
 
-def discard(notes: list[SpoolMessage]) -> None:
-    for note in notes:
-        note.path.unlink(missing_ok=True)
+def discard(messages: list[SpoolMessage]) -> None:
+    """Delete messages from the spool."""
+    for message in messages:
+        message.path.unlink(missing_ok=True)
 
 
 class Request:
-    """A note of our own, withdrawn when the block ends."""
+    """A request to the watcher, which is withdrawn when its `with` block ends."""
 
-    def __init__(self, home: Home, says: spool.Note) -> None:
-        self._note = Path(spool.leave(str(home.folder), says))
-        self._reply = self._note.with_suffix(".reply")
+    def __init__(self, home: Home, fields: spool.Note) -> None:
+        self._message = Path(spool.leave(str(home.folder), fields))
+        self._reply = self._message.with_suffix(".reply")
 
-    def __enter__(self) -> "Request":
+    def __enter__(self) -> Self:
         return self
 
     def __exit__(self, *_: object) -> None:
-        self._note.unlink(missing_ok=True)
+        self._message.unlink(missing_ok=True)
         self._reply.unlink(missing_ok=True)
 
     @property
     def is_waiting(self) -> bool:
-        return self._note.exists() or self._reply.exists()
+        """Whether the request, or a reply to it, is still in the spool."""
+        return self._message.exists() or self._reply.exists()
 
     def reply(self) -> dict[str, Any] | None:
-        return _read(self._reply).says or None
+        """Return the watcher's reply, or None if there is none yet."""
+        return _read(self._reply).fields or None

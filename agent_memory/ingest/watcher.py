@@ -1,4 +1,4 @@
-"""`ingest --watch`: the pipeline's watcher, kept going through full disks, edits and upgrades."""
+"""The watcher process, which keeps capturing through full disks, config changes and upgrades."""
 
 import ctypes
 import gc
@@ -7,7 +7,7 @@ import os
 import signal
 import sys
 import time
-from collections.abc import Iterator
+from collections.abc import Callable, Coroutine, Iterator
 from contextlib import suppress
 from dataclasses import asdict
 from pathlib import Path
@@ -15,26 +15,25 @@ from pathlib import Path
 import anyio
 
 from agent_memory import __version__
-from agent_memory.app.team_upload import keep_exchanging
-from agent_memory.core.config import load_config
+from agent_memory.core.config import Config, load_config
 from agent_memory.core.failures import EXPECTED_ERRORS, error_message
 from agent_memory.core.home import Home
 from agent_memory.ingest.embedder import keep_embedding
 from agent_memory.ingest.factory import configured_capture
-from agent_memory.ingest.new_rules import apply_new_rules
+from agent_memory.ingest.new_rules import Rescan, apply_new_rules
 from agent_memory.ingest.spool_reader import (
     Request,
     SpoolMessage,
     discard,
-    prepare,
-    settle,
-    waiting_notes,
+    finish_messages,
+    learn_directories,
+    waiting_messages,
 )
 from agent_memory.ingest.watcher_status import (
     WatcherStatus,
-    announce,
     installed_build,
     running_watcher,
+    write_status,
 )
 from agent_memory.runtime import locks, spool
 from pipeline.concurrency import Notify, task_group
@@ -46,31 +45,34 @@ from sinks.sqlite.writer import SqliteSink
 
 RETRY_SECONDS = 5.0
 UPGRADE_CHECK_SECONDS = 60.0
-SETTLE_SECONDS = 5.0
-MUCH_WORK_COMMITS = 10
+IDLE_SECONDS = 5.0
+BURST_COMMITS = 10
 _POLL_SECONDS = 0.25
 _M_ARENA_MAX = -8
+
+# Sends what is shared to the team server until it is cancelled. It is notified of each commit.
+Uploader = Callable[[Home, Config, Notify], Coroutine[object, object, None]]
 
 log = logging.getLogger(__name__)
 
 
 class _Stop(Exception):  # noqa: N818
-    pass
+    """Ends the watcher, for the reason given."""
 
 
 class _Upgraded(Exception):  # noqa: N818
-    pass
+    """Restarts the watcher, because the installed code has changed."""
 
 
-def watch(home: Home, embed: bool) -> None:
-    """Returns on SIGTERM or Ctrl-C, or when a watcher of another version asks for its place."""
+def watch(home: Home, embed: bool, rescan: Rescan, upload: Uploader) -> None:
+    """Capture until SIGTERM or Ctrl-C, or until a watcher of another version asks to take over."""
     # One heap for all threads, since glibc gives back the end of only the first.
     with suppress(AttributeError):  # not glibc
         ctypes.CDLL(None).mallopt(_M_ARENA_MAX, 1)
     try:
-        anyio.run(_Watching(home, embed).run)
-    except _Stop as why:
-        log.info("Stopped: %s.", why)
+        anyio.run(_WatcherProcess(home, embed, rescan, upload).run)
+    except _Stop as reason:
+        log.info("Stopped: %s.", reason)
     except _Upgraded:
         log.info("agent-memory was upgraded; starting again.")
         options = [] if embed else ["--no-embed"]
@@ -78,10 +80,14 @@ def watch(home: Home, embed: bool) -> None:
         os.execv(sys.executable, command)
 
 
-class _Watching:
-    def __init__(self, home: Home, embed: bool) -> None:
+class _WatcherProcess:
+    """Holds the store's locks, and starts capture again after each failure or change of config."""
+
+    def __init__(self, home: Home, embed: bool, rescan: Rescan, upload: Uploader) -> None:
         self.home = home
         self.embed = embed
+        self.rescan = rescan
+        self.upload = upload
         self.build = installed_build()
         self.build_checked_at = time.monotonic()
         self.problem: str | None = None
@@ -99,7 +105,7 @@ class _Watching:
 
     async def _serve(self, watcher: locks.Lock, ingester: locks.Lock) -> None:
         await self._take_over(watcher)
-        self._announce(None)
+        self._publish_status(None)
         while not ingester.take():
             await anyio.sleep(_POLL_SECONDS)
         log.info("Watching, as process %s of version %s.", os.getpid(), __version__)
@@ -107,10 +113,10 @@ class _Watching:
             try:
                 await self._capture()
             except EXPECTED_ERRORS as error:
-                await self._sit_out(error_message(error, self.home))
+                await self._back_off(error_message(error, self.home))
 
     async def _take_over(self, lock: locks.Lock) -> None:
-        """Stand by for a watcher like us. Ask any other to give way."""
+        """Wait for the watcher's lock. A watcher of another build is asked to give it up."""
         if lock.take():
             return
         if other := running_watcher(self.home):
@@ -119,97 +125,110 @@ class _Watching:
             while not lock.take():
                 await anyio.sleep(_POLL_SECONDS)
 
-    def _announce(self, problem: str | None) -> None:
+    def _publish_status(self, problem: str | None) -> None:
         self.problem = problem
         with suppress(OSError):
-            announce(self.home, WatcherStatus(os.getpid(), __version__, self.build, problem))
+            status = WatcherStatus(
+                pid=os.getpid(), version=__version__, build=self.build, problem=problem
+            )
+            write_status(self.home, status)
 
-    async def _sit_out(self, problem: str) -> None:
+    async def _back_off(self, problem: str) -> None:
+        """Pause after a failure, and answer each request for a pass with it meanwhile."""
         if problem != self.problem:
             log.error("Not capturing, and will try again: %s", problem)
-            self._announce(problem)
-        before = self._surroundings()
+            self._publish_status(problem)
+        before = self._file_signatures()
         for _ in range(int(RETRY_SECONDS / _POLL_SECONDS)):
-            for note in self._notes():
-                if note.wants_pass and self._surroundings() == before:
+            for message in self._messages():
+                if message.requests_pass and self._file_signatures() == before:
                     with suppress(OSError):
-                        note.answer({"error": problem})
-                    discard([note])
-            if self._surroundings() != before:
+                        message.answer({"error": problem})
+                    discard([message])
+            if self._file_signatures() != before:
                 return
             await anyio.sleep(_POLL_SECONDS)
 
-    def _surroundings(self) -> object:
-        """When these change, capture starts afresh."""
-        store = file_signature(self.home.history)
-        return file_signature(self.home.config), store and store[0]
+    def _file_signatures(self) -> object:
+        """Identify the config and the store's file. If either changes, capture restarts."""
+        history = file_signature(self.home.history)
+        inode = history[0] if history else None  # the rest changes with every commit
+        return file_signature(self.home.config), inode
 
-    def _notes(self) -> Iterator[SpoolMessage]:
-        """Those for the pipeline. Raises if it is time to make room for other code."""
+    def _messages(self) -> Iterator[SpoolMessage]:
+        """Yield the spool's messages. Raise if the code was upgraded, or another build asks."""
         if time.monotonic() - self.build_checked_at > UPGRADE_CHECK_SECONDS:
             self.build_checked_at = time.monotonic()
             if installed_build() != self.build:
                 raise _Upgraded
-        for note in waiting_notes(self.home):
-            if note.says.get("request") != "give way":
-                yield note
+        for message in waiting_messages(self.home):
+            if message.fields.get("request") != "give way":
+                yield message
                 continue
-            discard([note])
-            if note.says.get("build") != self.build:
-                raise _Stop("another version has taken over")
+            discard([message])
+            if message.fields.get("build") != self.build:
+                raise _Stop("another version has in_progress over")
 
     async def _capture(self) -> None:
-        (spooled := self.home.folder / spool.SPOOL).mkdir(0o700, parents=True, exist_ok=True)
+        """Run the pipeline, the upload and embedding until the config or the store changes."""
+        spool_folder = self.home.folder / spool.SPOOL
+        spool_folder.mkdir(0o700, parents=True, exist_ok=True)
         async with open_connection(self.home.history) as db, task_group() as tasks:
-            surroundings = self._surroundings()
+            signatures = self._file_signatures()
             config = load_config(self.home.config)
-            sink, to_embed, to_share = SqliteSink(db), Notify(), Notify()
-            await apply_new_rules(self.home, config, sink)
+            sink = SqliteSink(db)
+            to_embed = Notify()
+            to_share = Notify()
+            await apply_new_rules(self.home, config, sink, self.rescan)
 
             def on_stored() -> None:
                 to_embed.ring()
                 to_share.ring()
 
-            watcher = Watcher(configured_capture(self.home, config, sink), spooled, on_stored)
+            watcher = Watcher(configured_capture(self.home, config, sink), spool_folder, on_stored)
             tasks.start_soon(watcher.run)
             tasks.start_soon(self._first_pass, watcher, sink)
             tasks.start_soon(_return_memory_after_work, db)
-            tasks.start_soon(keep_exchanging, self.home, config, to_share)
+            tasks.start_soon(self.upload, self.home, config, to_share)
             if self.embed and config.embedding.enabled:
                 tasks.start_soon(keep_embedding, self.home, config, SqliteBacklog(db), to_embed)
-            taken: set[Path] = set()
-            while self._surroundings() == surroundings:
-                notes = list(self._notes())
-                for note in notes:
-                    if note.path not in taken:
-                        tasks.start_soon(_attend, note, watcher, sink)
-                taken = {note.path for note in notes}
+            in_progress: set[Path] = set()
+            while self._file_signatures() == signatures:
+                messages = list(self._messages())
+                for message in messages:
+                    if message.path not in in_progress:
+                        tasks.start_soon(_handle_message, message, watcher, sink)
+                in_progress = {message.path for message in messages}
                 await watcher.attention.wait()
             tasks.cancel_scope.cancel()
 
     async def _first_pass(self, watcher: Watcher, sink: SqliteSink) -> None:
-        tally = await watcher.full_pass()
-        log.info("Caught up: %s new turns from %s sessions.", tally.turns, tally.transcripts)
-        self._announce(None)
-        await sink.tidy_after(tally.turns)
+        stats = await watcher.full_pass()
+        log.info("Caught up: %s new turns from %s sessions.", stats.turns, stats.transcripts)
+        self._publish_status(None)
+        await sink.tidy_after(stats.turns)
 
 
-async def _attend(note: SpoolMessage, watcher: Watcher, sink: SqliteSink) -> None:
-    if note.wants_pass:
-        note.answer(asdict(await watcher.full_pass()))
+async def _handle_message(message: SpoolMessage, watcher: Watcher, sink: SqliteSink) -> None:
+    if message.requests_pass:
+        message.answer(asdict(await watcher.full_pass()))
     else:
-        await prepare([note], watcher.capture)
-        await watcher.catch_up(note.session, str(note.says.get("transcript")))
-    await settle([note], sink)
+        await learn_directories([message], watcher.capture)
+        await watcher.catch_up(message.session, str(message.fields.get("transcript")))
+    await finish_messages([message], sink)
 
 
 async def _return_memory_after_work(db: Connection) -> None:
-    """Python, SQLite and glibc all keep what a backfill has freed, unless they are asked."""
+    """Give memory back to the system once a burst of commits is over.
+
+    Python, SQLite and glibc all keep what a backfill has freed, unless they are asked.
+    """
     returned_at = 0
     while True:
         commits = db.commits
-        await anyio.sleep(SETTLE_SECONDS)
-        if db.commits == commits >= returned_at + MUCH_WORK_COMMITS:
+        await anyio.sleep(IDLE_SECONDS)
+        is_idle = db.commits == commits
+        if is_idle and commits >= returned_at + BURST_COMMITS:
             returned_at = commits
             gc.collect()
             await db.query("PRAGMA shrink_memory")

@@ -1,4 +1,4 @@
-"""Whether a watcher is running on a store, and which."""
+"""Tells whether a watcher is running on a store, and describes it."""
 
 import json
 import os
@@ -15,6 +15,8 @@ _PACKAGES = ("agent_memory", "pipeline", "sinks", "sources")
 
 @dataclass(frozen=True)
 class WatcherStatus:
+    """What a running watcher writes about itself in its lock file."""
+
     pid: int = 0
     version: str = ""
     build: str = ""  # differs between installations, and after an upgrade of one
@@ -22,21 +24,29 @@ class WatcherStatus:
 
 
 def running_watcher(home: Home) -> WatcherStatus | None:
-    """The lock says whether, so a crash leaves nothing stale. The file's content says which."""
+    """Return the status of the store's watcher, or None if none is running.
+
+    The lock says whether one runs, so a crash leaves nothing stale.
+    """
     path = home.folder / WATCHER
     if not is_held(str(path)):
         return None
     try:
-        said = json.loads(path.read_bytes())
-        return WatcherStatus(said["pid"], said["version"], said["build"], said["problem"])
+        fields = json.loads(path.read_bytes())
+        return WatcherStatus(
+            pid=fields["pid"],
+            version=fields["version"],
+            build=fields["build"],
+            problem=fields["problem"],
+        )
     except (OSError, ValueError, KeyError):  # it is only just starting
         return WatcherStatus()
 
 
 def installed_build() -> str:
-    """Changes with the code on disk, as an upgrade from git need not change the version.
+    """Return a digest of the installed code, as an upgrade from git need not change the version.
 
-    An idle watcher asks every minute, and `Path.rglob` takes twice as long.
+    An idle watcher asks every minute, so this avoids `Path.rglob`, which takes twice as long.
     """
     top = Path(__file__).parents[2]
     folders = (each for package in _PACKAGES for each in os.walk(top / package))
@@ -45,8 +55,8 @@ def installed_build() -> str:
     return f"{digest(repr([(file, file_signature(file)) for file in files])):x}"
 
 
-def announce(home: Home, presence: WatcherStatus) -> None:
-    """In place, and over the same bytes, so that it works on a full disk."""
+def write_status(home: Home, status: WatcherStatus) -> None:
+    """Write the watcher's status over the same bytes as before, which works on a full disk."""
     with open(os.open(home.folder / WATCHER, os.O_WRONLY), "wb") as file:
-        file.write(json.dumps(asdict(presence)).encode().ljust(4096))
+        file.write(json.dumps(asdict(status)).encode().ljust(4096))
         file.truncate()

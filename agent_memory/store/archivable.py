@@ -1,4 +1,4 @@
-"""What each subject does for `export`, `import`, `redact --rescan` and `forget`."""
+"""The protocol by which each kind of knowledge is exported, imported, redacted and forgotten."""
 
 from collections.abc import Collection, Iterator
 from typing import Any, NamedTuple, Protocol
@@ -18,28 +18,36 @@ class DeleteRequest(NamedTuple):
     until: int | None = None
 
     def covers(self, project: str | None, session: str | None, at: int) -> bool:
-        """Whether something that was written there and then goes."""
+        """Return whether the request removes what was written in that project, session and time."""
         if self.id or self.until is None:
             return session in self.sessions
-        is_there = self.projects is None or project in self.projects
-        return session in self.sessions or (is_there and (self.since or 0) <= at < self.until)
+        is_in_projects = self.projects is None or project in self.projects
+        is_in_range = (self.since or 0) <= at < self.until
+        return session in self.sessions or (is_in_projects and is_in_range)
 
 
 class Archivable(Protocol):
-    """A module."""
+    """What the `archive` module of a subject (memory, work, code or Markdown sync) provides."""
 
     RECORD_TYPE: str  # of its records in an export, each of which has `id` and `project`
 
-    def records(self, sql: Sql) -> Iterator[dict[str, Any]]: ...
+    def records(self, sql: Sql) -> Iterator[dict[str, Any]]:
+        """Yield the subject's records for an export."""
 
     def merge(self, sql: Sql, record: dict[str, Any], redactor: Redactor, by: Caller) -> bool:
-        """Whether the record added anything. Raises BadRecordError or UserError."""
+        """Store an exported record, and return whether it added anything.
+
+        Raises BadRecordError or UserError for a record that is refused.
+        """
 
     def redact(self, sql: Sql, redactor: Redactor) -> int:
-        """Returns how many of its things changed."""
+        """Redact the stored items again, and return how many changed."""
 
     def doomed(self, sql: Sql, request: DeleteRequest) -> dict[str, str]:
-        """What would go: each id, with a line to show."""
+        """Return the id of each item that a request would remove, with a line to show for it."""
 
     def forget(self, sql: Sql, ids: Collection[str]) -> None:
-        """Is given the ids of every subject, so that it can drop what points at them too."""
+        """Remove the items with these ids.
+
+        The ids are those of every subject, so that what points at another's item can go too.
+        """

@@ -1,4 +1,4 @@
-"""The knowledge database as it is opened for use: it never shows what has been forgotten."""
+"""A knowledge database that applies the removal log first, so it never shows forgotten text."""
 
 from collections.abc import Callable
 from contextlib import AbstractContextManager
@@ -13,13 +13,13 @@ ApplyMarks = Callable[[Sql, Home, list[RemovalRecord]], bool]
 
 
 class ForgetGuard(SqliteDatabase):
-    """Applies any new marks before each transaction."""
+    """Applies the removal log's new records before each transaction."""
 
     def __init__(self, home: Home, apply_marks: ApplyMarks, clock: Clock = now) -> None:
         super().__init__(home.knowledge, clock)
         self._home = home
         self._apply_marks = apply_marks
-        self._marks = RemovalLog(home.folder)
+        self._removal_log = RemovalLog(home.folder)
         self._size_without_memories = 0
 
     def reading(self) -> AbstractContextManager[Sql]:
@@ -31,23 +31,31 @@ class ForgetGuard(SqliteDatabase):
         return super().writing()
 
     def catch_up(self, creating: bool = False) -> None:
-        """Apply the records that this database has not yet applied."""
-        if not (self._marks.size() and (creating or self.exists() or self._has_memory_marks())):
+        """Apply the records that this database has not yet applied.
+
+        `creating` says that the caller is about to write, and so to create a missing database.
+        """
+        if not self._removal_log.size():
+            return
+        if not (creating or self.exists() or self._has_memory_marks()):
             return
         with self.connected() as db:
-            if db.in_transaction or not self._marks.are_ahead_of(db):
+            if db.in_transaction or not self._removal_log.are_ahead_of(db):
                 return
             with super().writing() as sql:
-                records, size = self._marks.read(applied(db))
+                records, size = self._removal_log.read(applied(db))
                 if self._apply_marks(sql, self._home, records):
-                    self._marks.note_scrub_due()
+                    self._removal_log.note_scrub_due()
                 note_applied(db, size)
 
     def _has_memory_marks(self) -> bool:
-        """These keep a memory from being imported again, even if the database has been deleted."""
-        if self._marks.size() == self._size_without_memories:
+        """Return whether the log names a forgotten memory.
+
+        Its mark keeps it from being imported again, even if the database has been deleted.
+        """
+        if self._removal_log.size() == self._size_without_memories:
             return False
-        records, size = self._marks.read()
+        records, size = self._removal_log.read()
         if any(record.memories for record in records):
             return True
         self._size_without_memories = size

@@ -1,4 +1,4 @@
-"""What damage has cost, as `repair` and `export` report it."""
+"""Describes the data that damage has destroyed, for the reports of `repair` and `export`."""
 
 from collections.abc import Iterator, Mapping
 from dataclasses import dataclass
@@ -16,6 +16,8 @@ _CONSEQUENCES = {
 
 @dataclass(frozen=True)
 class DataLoss:
+    """One thing that could not be recovered, with a sentence that says so."""
+
     kind: Literal["text", "ref", "turns", "session", "memory", "task", "anchor", "rows"]
     id: str  # a turn's ref, a table's name, or the id of a session or an item of knowledge
     message: str
@@ -24,25 +26,30 @@ class DataLoss:
 
 
 def lost_text(session: str, ref: str) -> DataLoss:
-    return DataLoss("text", ref, f"The text of turn {ref} in {session} is damaged.", session)
+    """Describe a turn whose text cannot be read."""
+    return DataLoss(
+        "text", ref, f"The text of turn {ref} in {session} is damaged.", session=session
+    )
 
 
 def in_history(losses: HistoryLosses) -> Iterator[DataLoss]:
+    """Describe each loss that a salvage of history found."""
     for session, ref in losses.texts:
         yield lost_text(session, ref)
     for session, ref in losses.refs:
-        yield DataLoss(
-            "ref", ref, f"A message in {session} lost its ref, and is now {ref}.", session
-        )
+        message = f"A message in {session} lost its ref, and is now {ref}."
+        yield DataLoss("ref", ref, message, session=session)
     for session, count in losses.turns.items():
-        yield DataLoss("turns", session, f"{session} lost {counted(count, 'turn')}.", session)
+        message = f"{session} lost {counted(count, 'turn')}."
+        yield DataLoss("turns", session, message, session=session)
     for session in losses.descriptions:
         message = f"{session} lost its title and its parent, and perhaps its project."
-        yield DataLoss("session", session, message, session)
+        yield DataLoss("session", session, message, session=session)
     yield from in_tables(losses.rows)
 
 
 def in_tables(lost_rows: Mapping[str, int | None]) -> Iterator[DataLoss]:
+    """Describe the rows that each table lost. A count of None means that it is not known."""
     for table, count in lost_rows.items():
         lost = f"lost {counted(count, 'row')}" if count else "may have lost rows"
         yield DataLoss("rows", table, f"The table {table} {lost}.{_CONSEQUENCES.get(table, '')}")

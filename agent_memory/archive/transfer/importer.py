@@ -5,16 +5,21 @@ from collections import Counter
 from collections.abc import Callable, Iterator
 from contextlib import closing
 from dataclasses import dataclass, field
-from typing import IO, get_args
+from functools import partial
+from typing import IO
 
 from agent_memory.archive import subjects
-from agent_memory.archive.transfer.records import FLAGS
-from agent_memory.archive.transfer.records import FORMAT
-from agent_memory.archive.transfer.records import VERSION
-from agent_memory.archive.transfer.intake import Outcome
-from agent_memory.archive.transfer.intake import store
-from agent_memory.archive.transfer.intake import take_lines
 from agent_memory.archive.forget.stored_marks import save_stored_marks
+from agent_memory.archive.transfer.intake import Outcome, handle_lines, redact_and_store
+from agent_memory.archive.transfer.records import (
+    FORMAT,
+    VERSION,
+    ForgottenRecord,
+    SessionRecord,
+    TurnRecord,
+    parse_hash,
+    parse_record,
+)
 from agent_memory.core.config import Config
 from agent_memory.core.errors import UserError
 from agent_memory.core.home import Home
@@ -23,186 +28,213 @@ from agent_memory.store.knowledge import SqliteDatabase
 from agent_memory.store.privacy import configured_policy
 from pipeline.capture import QUEUE_BYTES
 from pipeline.errors import BadRecordError
-from pipeline.kinds import KINDS, Action, Relation
-from pipeline.model import Batch, Change, Effect, Session, Turn
+from pipeline.model import Batch, Effect, Session, Turn
 from pipeline.privacy.policy import Origin, Policy, Verdict
+from pipeline.records import parse
 from pipeline.redaction import Redactor
 from pipeline.refs import parse_ref
 from sinks.rows import ForgetRule
+from sinks.sqlite import forget
 from sinks.sqlite.connection import open_connection
 from sinks.sqlite.database import connect, transaction
-from sinks.sqlite.forget import particular, remember
 from sinks.sqlite.history import all_sessions
 from sinks.sqlite.writer import SqliteSink
-from sources.fields import choice_field, flag_field, text_field, time_field
 from sources.lines import Record
 
-_SESSION_ID = re.compile(r"([^:\s]+):(.+)")
-_HASH = re.compile(r"[0-7][0-9a-f]{15}")
+_SESSION_ID = re.compile(r"(?P<agent>[^:\s]+):(?P<native_id>.+)")
 
 
 @dataclass
-class Imported(Outcome):
+class ImportOutcome(Outcome):
+    """What an import stored, with the knowledge as well as the turns."""
+
     knowledge: Counter[str] = field(default_factory=Counter)  # records that added, by type
 
 
 async def import_history(
     file: IO[bytes], name: str, home: Home, config: Config, by: Caller
-) -> Imported:
-    """Importing again adds nothing, so an import that was interrupted is simply repeated."""
+) -> ImportOutcome:
+    """Merge an export into the store. `name` is what problems call the file.
+
+    Importing again adds nothing, so an import that was interrupted is simply repeated.
+    """
     with closing(connect(home.history)) as db, closing(SqliteDatabase(home.knowledge)) as knowledge:
         redactor = Redactor(config.privacy.patterns)
-        held = {each.name: each.updated_at or 0 for each in all_sessions(db)}
-        policy = configured_policy(home, config)
-        importer = _Importer(policy, held, lambda r: subjects.merge(knowledge, r, redactor, by))
+        importer = _Importer(
+            policy=configured_policy(home, config),
+            last_active={session.name: session.updated_at or 0 for session in all_sessions(db)},
+            merge_knowledge=partial(subjects.merge, knowledge, redactor=redactor, by=by),
+        )
         async with open_connection(home.history) as connection:
             sink = SqliteSink(connection)
             for batches in importer.read(file, name):
-                importer.outcome.turns += await store(batches, redactor, sink)
+                importer.outcome.turns += await redact_and_store(batches, redactor, sink)
             await sink.end_sessions(importer.ended)
         with transaction(db):
-            remember(db, importer.forgotten)
+            forget.remember(db, importer.forgotten)
     if importer.forgotten:
         save_stored_marks(home)
     return importer.outcome
 
 
 class _Importer:
+    """Reads one export: it merges knowledge at once, and gathers history for the caller."""
+
     def __init__(
-        self, policy: Policy, held: dict[str, int], merge: Callable[[Record], bool]
+        self, policy: Policy, last_active: dict[str, int], merge_knowledge: Callable[[Record], bool]
     ) -> None:
-        self.outcome = Imported()
+        self.outcome = ImportOutcome()
         self.ended: dict[str, int] = {}
         self.forgotten: list[ForgetRule] = []
-        self._held = held  # when each stored session was last active
-        self._merge = merge  # a record of knowledge
         self._policy = policy
-        self._sessions: dict[str, Session | None] = {}  # None if it is left out
+        self._last_active = last_active  # of each session that is already stored
+        self._merge_knowledge = merge_knowledge
+        self._sessions: dict[str, Session | None] = {}  # None for one that is left out
         self._batches: dict[str, Batch] = {}
 
     def read(self, file: IO[bytes], name: str) -> Iterator[list[Batch]]:
-        has_header, waiting = False, 0
+        """Yield the file's turns, about QUEUE_BYTES at a time."""
+        has_header = False
+        waiting_bytes = 0
 
-        def take(record: Record) -> None:
+        def handle(record: Record) -> None:
             nonlocal has_header
-            has_header = has_header or _check_header(record, name)
-            self._take(record)
+            if not has_header:
+                _check_header(record, name)
+                has_header = True
+            self._add(record)
 
-        for size, problems in take_lines(file, name, take):
-            if problems and not has_header:
+        for line in handle_lines(file, name, handle):
+            if line.problems and not has_header:
                 break
-            self.outcome.problems += problems
-            if (waiting := waiting + size) >= QUEUE_BYTES:
+            self.outcome.problems += line.problems
+            waiting_bytes += line.size
+            if waiting_bytes >= QUEUE_BYTES:
                 yield list(self._batches.values())
-                self._batches, waiting = {}, 0
+                self._batches = {}
+                waiting_bytes = 0
         if not has_header:
-            _check_header({}, name)
+            raise _not_an_export(name)
         yield list(self._batches.values())
 
-    def _take(self, record: Record) -> None:
-        kind = record.get("type")
-        if kind == "session":
-            self._session(record)
-        elif kind == "turn":
-            self._turn(record)
-        elif kind == "forgotten":
-            self._rule(record)
-        elif isinstance(kind, str) and kind in subjects.RECORD_TYPES:
-            self._knowledge(kind, record)
-        elif kind != "header":
-            known = ", ".join(["header", "session", "turn", "forgotten", *subjects.RECORD_TYPES])
-            raise BadRecordError(f"`type` is not one of {known}")
+    def _add(self, record: Record) -> None:
+        match record.get("type"):
+            case "header":
+                pass
+            case "session":
+                self._add_session(parse_record(record, SessionRecord))
+            case "turn":
+                self._add_turn(parse_record(record, TurnRecord))
+            case "forgotten":
+                self._add_rule(parse_record(record, ForgottenRecord))
+            case str(kind) if kind in subjects.RECORD_TYPES:
+                self._add_knowledge(kind, record)
+            case _:
+                known = ["header", "session", "turn", "forgotten", *subjects.RECORD_TYPES]
+                raise BadRecordError(f"`type` is not one of {', '.join(known)}")
 
-    def _knowledge(self, kind: str, record: Record) -> None:
-        origin = Origin(text_field(record, "project"), text_field(record, "cwd"))
-        if (not origin.project or self._admits(origin)) and self._merge(record):
+    def _add_knowledge(self, kind: str, record: Record) -> None:
+        location = parse(record, subjects.RecordLocation)
+        if location.project and not self._admits(Origin(location.project, location.cwd)):
+            return
+        if self._merge_knowledge(record):
             self.outcome.knowledge[kind] += 1
 
     def _admits(self, origin: Origin) -> bool:
-        if (verdict := self._policy.verdict(origin)) == Verdict.HOLD:
-            self.outcome.hold(origin)
+        verdict = self._policy.verdict(origin)
+        if verdict == Verdict.HOLD:
+            self.outcome.note_held_back(origin)
         return verdict == Verdict.ADMIT
 
-    def _session(self, record: Record) -> None:
-        id = _SESSION_ID.fullmatch(text_field(record, "id") or "")
+    def _add_session(self, record: SessionRecord) -> None:
+        id = _SESSION_ID.fullmatch(record.id)
         if not id:
             raise BadRecordError("`id` is not <runtime>:<native id>")
+        _, _, parent = (record.parent or "").partition(":")
         session = Session(
-            id[1], id[2], text_field(record, "cwd"), title=text_field(record, "title")
+            agent=id["agent"],
+            native_id=id["native_id"],
+            cwd=record.cwd,
+            project=record.project,
+            title=record.title,
+            parent=parent or None,
+            relation=record.relation,
         )
-        session.project = text_field(record, "project")
-        session.parent = (text_field(record, "parent") or "").partition(":")[2] or None
-        session.relation = choice_field(record, "relation", (None, *get_args(Relation)))
-        updated_at = time_field(record, "updated_at") or 0
-        parent = f"{session.agent}:{session.parent}"  # which an export has before its children
-        is_of_excluded = parent in self._sessions and self._sessions[parent] is None
-        origin = Origin(session.project, session.cwd, session.id)
-        if parent in self._sessions and not session.cwd:
-            origin = Origin(session.project)  # it runs where its parent does
-        if is_of_excluded or not self._admits(origin):
+        if not self._admits_session(session):
             self._sessions[session.id] = None
             return
-        if updated_at <= self._held.get(session.id, -1):
-            session = Session(session.agent, session.native_id)  # ours is the later word
-        if record.get("ended") is True:
+        updated_at = int(record.updated_at or 0)
+        if updated_at <= self._last_active.get(session.id, -1):
+            session = Session(session.agent, session.native_id)  # the stored details are newer
+        if record.ended is True:
             self.ended[session.id] = updated_at
         self._sessions[session.id] = session
         self.outcome.sessions += 1
 
-    def _turn(self, record: Record) -> None:
-        name, ref = text_field(record, "session") or "", parse_ref(text_field(record, "ref") or "")
-        key, text, at = _hash(record, "key"), text_field(record, "text"), time_field(record, "at")
-        if name not in self._sessions:
-            raise BadRecordError("`session` names no session record before it")
-        if ref is None or key is None or text is None or at is None:
-            raise BadRecordError("a turn needs a valid `ref`, `key`, `text` and `at`")
-        kind, branch = choice_field(record, "kind", KINDS), text_field(record, "branch")
-        turn = Turn(key, kind, text, at, branch, call=_hash(record, "call") or 0, ref=ref[1])
-        changes: list[Change] = [turn, *_effects(record, key)]
-        for flag in FLAGS:
-            setattr(turn, flag, record.get(flag) is True)
-        if session := self._sessions[name]:
-            self._batches.setdefault(name, Batch(session)).changes.extend(changes)
+    def _admits_session(self, session: Session) -> bool:
+        parent = f"{session.agent}:{session.parent}"  # which an export has before its children
+        if parent in self._sessions:
+            if self._sessions[parent] is None:
+                return False
+            if not session.cwd:  # it runs where its parent does
+                return self._admits(Origin(session.project))
+        return self._admits(Origin(session.project, session.cwd, session.id))
 
-    def _rule(self, record: Record) -> None:
-        rule = ForgetRule(
-            text_field(record, "session"),
-            text_field(record, "project"),
-            _hash(record, "key"),
-            _hash(record, "digest"),
-            time_field(record, "since"),
-            time_field(record, "until"),
+    def _add_turn(self, record: TurnRecord) -> None:
+        if record.session not in self._sessions:
+            raise BadRecordError("`session` names no session record before it")
+        ref = parse_ref(record.ref)
+        key = parse_hash(record.key)
+        if ref is None or key is None:
+            raise BadRecordError("a turn needs a valid `ref` and `key`")
+        session = self._sessions[record.session]
+        if not session:
+            return
+        _session_tag, turn_ref = ref
+        turn = Turn(
+            key=key,
+            kind=record.kind,
+            text=record.text,
+            at=int(record.at),
+            branch=record.branch,
+            positional=record.positional is True,
+            failed=record.failed is True,
+            abandoned=record.abandoned is True,
+            inherited=record.inherited is True,
+            call=parse_hash(record.call) or 0,
+            ref=turn_ref,
         )
-        if not particular(rule):
+        effects = [
+            Effect(key, each.action, each.target, failed=each.failed, project=each.project)
+            for each in record.effects
+        ]
+        self._batches.setdefault(record.session, Batch(session)).changes.extend([turn, *effects])
+
+    def _add_rule(self, record: ForgottenRecord) -> None:
+        rule = ForgetRule(
+            session=record.session,
+            project=record.project,
+            key=parse_hash(record.key),
+            digest=parse_hash(record.digest),
+            since=None if record.since is None else int(record.since),
+            until=None if record.until is None else int(record.until),
+        )
+        if not forget.particular(rule):
             raise BadRecordError("it needs a `session` or a `key`")
-        if rule.session not in self._held:  # a session that is here stays, and goes on
+        if rule.session not in self._last_active:  # a session that is here stays, and goes on
             self.forgotten.append(rule)
 
 
-def _check_header(record: Record, name: str) -> bool:
-    if (record.get("type"), record.get("format")) != ("header", FORMAT):
-        raise UserError(f"{name} is not an export: it lacks the header that `export` writes first.")
+def _check_header(record: Record, name: str) -> None:
+    """Raise UserError unless this is the header of an export that this version reads."""
+    if record.get("type") != "header" or record.get("format") != FORMAT:
+        raise _not_an_export(name)
     if record.get("version") != VERSION:
         raise UserError(
             f"{name} is in format version {record.get('version')!r:.20}, and this agent-memory"
             f" reads version {VERSION}. Upgrade agent-memory. Nothing was imported."
         )
-    return True
 
 
-def _effects(record: Record, key: int) -> Iterator[Effect]:
-    effects = record.get("effects") or []
-    if not isinstance(effects, list) or not all(isinstance(each, dict) for each in effects):
-        raise BadRecordError("`effects` is not a list of objects")
-    for each in effects:
-        action = choice_field(each, "action", get_args(Action))
-        if (target := text_field(each, "target")) is None:
-            raise BadRecordError("an effect needs a `target`")
-        yield Effect(key, action, target, flag_field(each, "failed"), text_field(each, "project"))
-
-
-def _hash(record: Record, name: str) -> int | None:
-    written = text_field(record, name)
-    if written and not _HASH.fullmatch(written):
-        raise BadRecordError(f"`{name}` is not 16 hexadecimal digits below 2^63")
-    return int(written, 16) if written else None
+def _not_an_export(name: str) -> UserError:
+    return UserError(f"{name} is not an export: it lacks the header that `export` writes first.")

@@ -1,4 +1,4 @@
-"""What `import` and `record` share: lines that are handed to us, and their way into the store."""
+"""What `import` and `record` share: reading the lines that they are given, and storing turns."""
 
 import shlex
 from collections import Counter
@@ -17,12 +17,14 @@ from sources.lines import TOO_DEEP, Record, parse_line, read_lines
 
 @dataclass
 class Outcome:
-    sessions: int = 0
-    turns: int = 0  # that were new
-    problems: list[str] = field(default_factory=list)  # a line that was left out, and why
+    """What was stored, and what was not. `--json` prints these fields."""
 
-    def hold(self, origin: Origin) -> str | None:
-        """Note that an exclusion might cover something. Returns the problem, if it is new."""
+    sessions: int = 0
+    turns: int = 0  # only new ones
+    problems: list[str] = field(default_factory=list)  # each line that was left out, and why
+
+    def note_held_back(self, origin: Origin) -> str | None:
+        """Note that an exclusion might cover something. Return the problem, if it is new."""
         target = origin.directory or origin.project or origin.session or ""
         problem = (
             f"{target}: not stored, because its project cannot be told and an exclusion might cover"
@@ -34,37 +36,47 @@ class Outcome:
         return problem
 
 
-class Taken(NamedTuple):
+class LineResult(NamedTuple):
+    """How many bytes a line had, and what was wrong with it."""
+
     size: int
     problems: list[str]
 
 
-def take_lines(file: IO[bytes], name: str, take: Callable[[Record], None]) -> Iterator[Taken]:
-    """Give each record to `take`, which may raise BadRecordError, and tell how each line went."""
-    for number, (line, size) in enumerate(read_lines(_Terminated(file)), 1):  # type: ignore[arg-type]
-        damage: Counter[str] = Counter()
-        for record in parse_line(line, damage):
+def handle_lines(
+    file: IO[bytes], name: str, handle: Callable[[Record], None]
+) -> Iterator[LineResult]:
+    """Give each record to `handle`, which may raise BadRecordError, and yield each line's result.
+
+    `name` is what problems call the file.
+    """
+    lines = read_lines(_NewlineTerminated(file))  # type: ignore[arg-type]
+    for number, (line, size) in enumerate(lines, 1):
+        reasons: Counter[str] = Counter()
+        for record in parse_line(line, reasons):
             try:
-                take(record)
+                handle(record)
             except BadRecordError as error:
-                damage[error.reason] += 1
+                reasons[error.reason] += 1
             except RecursionError:
-                damage[TOO_DEEP] += 1
-        yield Taken(size, [f"{name}, line {number}: {reason}" for reason in damage])
+                reasons[TOO_DEEP] += 1
+        yield LineResult(size, [f"{name}, line {number}: {reason}" for reason in reasons])
 
 
-async def store(batches: Sequence[Batch], redactor: Redactor, sink: Sink) -> int:
-    """Returns the turns added. The sink leaves out what has been forgotten."""
+async def redact_and_store(batches: Sequence[Batch], redactor: Redactor, sink: Sink) -> int:
+    """Store batches, and return how many turns are new. The sink leaves out forgotten ones."""
     redact_batches(batches, redactor)
     return await sink.commit(batches, [])
 
 
-class _Terminated:
-    """There is no writer to wait for, so the last line counts with or without a newline."""
+class _NewlineTerminated:
+    """A file whose last line counts even with no newline, since no writer will complete it."""
 
     def __init__(self, file: IO[bytes]) -> None:
         self._file = file
 
     def readline(self, limit: int) -> bytes:
         piece = self._file.readline(limit)
-        return piece + b"\n" if 0 < len(piece) < limit and piece[-1:] != b"\n" else piece
+        if 0 < len(piece) < limit and not piece.endswith(b"\n"):
+            return piece + b"\n"
+        return piece

@@ -1,102 +1,91 @@
-"""From the store to records."""
+"""The records of history in an export, as `import` reads them. Each subject has its own."""
 
-from collections import defaultdict
-from collections.abc import Callable, Iterator
+from typing import Annotated, Any, TypeVar
 
-from agent_memory.core.times import rfc3339
-from pipeline.projects import ProjectTest
-from sinks import rows
-from sinks.history import DAMAGED_TEXT, LOST_TEXT, History, ref_of
-from sinks.sqlite.forget import particular, remembered
-from sinks.sqlite.history import SqliteHistory, all_sessions, connection_of
+from msgspec import Meta, Struct
+
+from pipeline.kinds import Action, Kind, Relation
+from pipeline.records import Timestamp, parse
+from sources.lines import Record
 
 FORMAT = "agent-memory"
 VERSION = 1
-FLAGS = {
-    "positional": rows.POSITIONAL,
-    "failed": rows.FAILED,
-    "abandoned": rows.ABANDONED,
-    "inherited": rows.INHERITED,
-}
+
+# A number below 2^63, as 16 hexadecimal digits. An empty string stands for none.
+Hash = Annotated[str, Meta(pattern=r"\A([0-7][0-9a-f]{15})?\Z")]
+# Only `true` sets a flag. Any other value is accepted, and leaves it unset.
+Flag = Any
+
+_TIME_FIELDS = ("at", "updated_at", "since", "until")
+
+Parsed = TypeVar("Parsed")
 
 
-def records(
-    history: History, hidden: ProjectTest | None, on_damaged: Callable[[str, str], None]
-) -> Iterator[dict[str, object]]:
-    """Yield history's records. `on_damaged` is given the session and ref of each unreadable turn.
+class SessionRecord(Struct):
+    """A session, which comes before its turns and before its forks and sub-agents."""
 
-    A turn whose text is damaged or lost is left out, so that a good copy can be imported later.
-    """
-    left_out = hidden_sessions(history, hidden)
-    yield {"type": "header", "format": FORMAT, "version": VERSION}
-    for session in all_sessions(connection_of(history)):
-        if session.name in left_out:
-            continue
-        if turns := history.outline(session):
-            yield _session(session)
-        effects = _effects_by_turn(history, session)
-        for turn, text in history.texts(turns):
-            if text is DAMAGED_TEXT:
-                on_damaged(session.name, ref_of(session, turn))
-            if text is DAMAGED_TEXT or text == LOST_TEXT:
-                continue
-            yield {
-                "type": "turn",
-                "session": session.name,
-                "ref": ref_of(session, turn),
-                "key": _hex(turn.key),
-                "kind": turn.kind,
-                "at": rfc3339(turn.at),
-                "branch": turn.branch or None,
-                **{name: True for name, flag in FLAGS.items() if turn.flags & flag},
-                **({"call": _hex(turn.call)} if turn.call else {}),
-                **({"effects": effects[turn.id]} if turn.id in effects else {}),
-                "text": text,
-            }
-    for rule in filter(particular, remembered(connection_of(history))):
-        if rule.session in left_out or (hidden and rule.project and hidden(rule.project, None)):
-            continue
-        yield {
-            "type": "forgotten",
-            **rule._asdict(),
-            "key": _hex(rule.key),
-            "digest": _hex(rule.digest),
-            "since": rfc3339(rule.since),
-            "until": rfc3339(rule.until),
-        }
+    id: str  # <runtime>:<native id>
+    cwd: str | None = None
+    project: str | None = None
+    title: str | None = None
+    parent: str | None = None
+    relation: Relation | None = None
+    updated_at: Timestamp | None = None
+    ended: Flag = False
 
 
-def hidden_sessions(history: History, hidden: ProjectTest | None) -> set[str]:
-    """Return the ids of the sessions that the caller may not see."""
-    if not hidden:
-        return set()
-    shown = SqliteHistory(db := connection_of(history), hidden, silent=True).sessions()
-    return {each.name for each in all_sessions(db)} - {each.name for each in shown}
+class EffectRecord(Struct):
+    """A file that a tool call edited, a command that it ran, or something that it fetched."""
+
+    action: Action
+    target: str
+    failed: bool | None = None
+    project: str | None = None
 
 
-def _session(session: rows.SessionRow) -> dict[str, object]:
-    return {
-        "type": "session",
-        "id": session.name,
-        "cwd": session.cwd,
-        "project": session.project,
-        "title": session.title or None,
-        "parent": session.parent,
-        "relation": session.relation,
-        "updated_at": rfc3339(session.updated_at),
-        "ended": bool(session.ended),
+class TurnRecord(Struct):
+    """A turn of a session whose record came earlier."""
+
+    session: str
+    ref: str
+    key: Hash
+    kind: Kind
+    at: Timestamp
+    text: str
+    branch: str | None = None
+    call: Hash | None = None
+    effects: list[EffectRecord] = []
+    positional: Flag = False
+    failed: Flag = False
+    abandoned: Flag = False
+    inherited: Flag = False
+
+
+class ForgottenRecord(Struct):
+    """A rule that keeps a forgotten session or turn from being stored again."""
+
+    session: str | None = None
+    project: str | None = None
+    key: Hash | None = None
+    digest: Hash | None = None
+    since: Timestamp | None = None
+    until: Timestamp | None = None
+
+
+def parse_record(record: Record, kind: type[Parsed]) -> Parsed:
+    """Convert one line of an export. An empty time, or empty `effects`, counts as left out."""
+    fields = {
+        name: value
+        for name, value in record.items()
+        if not (name in _TIME_FIELDS and value == "") and not (name == "effects" and not value)
     }
+    return parse(fields, kind)
 
 
-def _effects_by_turn(history: History, session: rows.SessionRow) -> dict[int, list[object]]:
-    by_turn = defaultdict[int, list[object]](list)
-    for call, action, target, failed, project in history.effects.of([session.id]):
-        by_turn[call.id].append(
-            {"action": action, "target": target, "failed": failed, "project": project}
-        )
-    return by_turn
-
-
-def _hex(number: int | None) -> str | None:
-    """As a JSON number, most readers would round it."""
+def format_hash(number: int | None) -> str | None:
+    """Spell a hash in hexadecimal, since most readers of JSON would round it as a number."""
     return None if number is None else f"{number:016x}"
+
+
+def parse_hash(digits: str | None) -> int | None:
+    return int(digits, 16) if digits else None

@@ -1,13 +1,12 @@
-"""Forgetting a session: first what would go, then, once that is confirmed, the removal."""
+"""The viewer's page for forgetting a session."""
 
 from starlette.exceptions import HTTPException
 from starlette.requests import Request
 from starlette.responses import Response
 
-from agent_memory.archive.removal import removal_of
+from agent_memory.app.forget import removal_of
 from agent_memory.server.viewer.access import member_call, with_store
 from agent_memory.server.viewer.pages import located, show
-from agent_memory.store.caller import Caller
 from agent_memory.store.context import StoreContext
 from agent_memory.team.server import uploads
 from agent_memory.team.server.calls import MemberRequest
@@ -16,6 +15,7 @@ from sinks.rows import SessionRow
 
 @with_store
 def forget(request: Request, store: StoreContext) -> Response:
+    """Show what would go or, when the form is posted, remove it."""
     name = request.path_params["id"]
     with store.reading() as history:
         session, _ = located(history, name)
@@ -23,19 +23,22 @@ def forget(request: Request, store: StoreContext) -> Response:
         raise HTTPException(404, "No session has exactly that id. It may have been forgotten.")
     if call := member_call(request):
         return _forget_copy(request, store, call, session)
-    removal, is_confirmed = removal_of(store, name), request.method == "POST"
-    loss = removal.execute(Caller()) if is_confirmed else removal.preview()
-    return show(request, store, "forget.html", session=session, loss=loss, is_done=is_confirmed)
+    removal = removal_of(store, name)
+    is_confirmed = request.method == "POST"
+    plan = removal.execute() if is_confirmed else removal.preview()
+    return show(request, store, "forget.html", session=session, loss=plan, is_done=is_confirmed)
 
 
 def _forget_copy(
     request: Request, store: StoreContext, call: MemberRequest, session: SessionRow
 ) -> Response:
-    """The server's, of one of the member's own sessions."""
+    """Preview or remove a team server's copy of one of the member's own sessions."""
     with store.reading() as history:
         family = uploads.forgettable(call, history, session)
         titled = [(each, history.title(each)) for each in family]
-    if is_confirmed := request.method == "POST":
+    is_confirmed = request.method == "POST"
+    if is_confirmed:
         uploads.forget(call, request.state.space, family)
-    shown = {"session": session, "family": titled, "is_done": is_confirmed}
-    return show(request, store, "forget_copy.html", **shown)
+    return show(
+        request, store, "forget_copy.html", session=session, family=titled, is_done=is_confirmed
+    )
