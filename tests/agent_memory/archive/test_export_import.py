@@ -1,3 +1,5 @@
+"""An export carries a history to another store, and `backup` and `reindex` keep it as it is."""
+
 import json
 import shutil
 import sqlite3
@@ -22,6 +24,7 @@ from tests.support import (
 
 @pytest.fixture
 def exported(home, tmp_path):
+    """Capture a session with every kind of turn, and return the path of its export."""
     talk = Conversation(home, "one", branch="fix/a").say("héllo 語\u2028\0", "hi").think("hmm")
     talk.call("Bash", {"command": "ls"}, "out").write({"type": "ai-title", "aiTitle": "Greeting"})
     before = talk.last
@@ -29,29 +32,30 @@ def exported(home, tmp_path):
     talk.last = before
     talk.say("instead", "fine").fork("fork").say("in the fork")
     ingest()
-    run("export", file := tmp_path / "history.jsonl")
+    file = tmp_path / "history.jsonl"
+    run("export", file)
     return file
 
 
 @pytest.fixture
-def elsewhere(exported, tmp_path, monkeypatch):
-    """Another machine. Gives what the first one holds."""
+def first_machine(exported, tmp_path, monkeypatch):
+    """Switch to an empty home, as on another machine, and return the first store's contents."""
     first = contents()
     monkeypatch.setenv("HOME", str(tmp_path / "second"))
     monkeypatch.setenv("AGENT_MEMORY_HOME", str(tmp_path / "second/store"))
     return first
 
 
-def test_export_then_import_gives_the_same_replays_and_refs(exported, elsewhere):
+def test_export_then_import_gives_the_same_replays_and_refs(exported, first_machine):
     assert run_json("import", exported)["turns"] > 0
-    assert contents() == elsewhere
+    assert contents() == first_machine
     assert snippets("instead", branch="fix/a") == ["instead"]
     assert run_json("import", "-", stdin=exported.read_text())["turns"] == 0
     assert run("export").stdout == exported.read_text()
 
 
 def test_two_histories_merge_and_capture_goes_on_from_an_import(
-    home, exported, elsewhere, tmp_path
+    home, exported, first_machine, tmp_path
 ):
     second = tmp_path / "second"
     Conversation(second, "two").say("only here")
@@ -59,8 +63,8 @@ def test_two_histories_merge_and_capture_goes_on_from_an_import(
     run("import", exported)
     shutil.copytree(home / ".claude", second / ".claude", dirs_exist_ok=True)
     assert ingest().turns == 0
-    assert contents().keys() == elsewhere.keys() | {"claude-code:two"}
-    assert contents().items() >= elsewhere.items()
+    assert contents().keys() == first_machine.keys() | {"claude-code:two"}
+    assert contents().items() >= first_machine.items()
 
 
 def test_an_older_export_takes_nothing_away(home, tmp_path):
@@ -89,14 +93,14 @@ def test_what_was_forgotten_stays_so_on_a_new_machine(home, exported, tmp_path, 
     assert not search("instead")
 
 
-def test_a_bom_crlf_blank_lines_and_no_last_newline_read_the_same(exported, elsewhere):
+def test_a_bom_crlf_blank_lines_and_no_last_newline_read_the_same(exported, first_machine):
     lines = exported.read_bytes().replace(b"\n", b"\r\n\r\n").rstrip()
     exported.write_bytes(b"\xef\xbb\xbf" + lines)
     run("import", exported)
-    assert contents() == elsewhere
+    assert contents() == first_machine
 
 
-def test_a_bad_line_is_named_and_the_rest_are_kept(exported, elsewhere):
+def test_a_bad_line_is_named_and_the_rest_are_kept(exported, first_machine):
     lines = exported.read_text().rstrip("\n").split("\n")
     turn = json.loads(lines[2])
     bad = [
@@ -112,7 +116,14 @@ def test_a_bad_line_is_named_and_the_rest_are_kept(exported, elsewhere):
         ["`kind`", "`at`", "`session`", "it needs", "cut or"], len(lines) + 1
     ):
         assert f"line {number}: skipped: {why}" in done.stderr
-    assert contents() == elsewhere
+    assert contents() == first_machine
+
+
+def test_empty_optional_fields_count_as_left_out(exported, first_machine):
+    header, session, turn, *_ = map(json.loads, exported.read_bytes().splitlines())
+    records = [header, session | {"updated_at": ""}, turn | {"effects": None, "call": ""}]
+    outcome = run_json("import", "-", stdin="\n".join(map(json.dumps, records)))
+    assert outcome["turns"] == 1
 
 
 @pytest.mark.parametrize(
@@ -127,7 +138,7 @@ def test_a_file_that_is_no_export_of_ours_is_refused(content, why):
     assert why in run("import", "-", stdin=content, check=False).stderr
 
 
-def test_an_import_is_redacted_and_scoped_like_a_capture(exported, elsewhere):
+def test_an_import_is_redacted_and_scoped_like_a_capture(exported, first_machine):
     configure("capture.exclude_projects = ['shop']")
     assert run_json("import", exported)["turns"] == 0
     configure("privacy.patterns = ['instead']")
@@ -137,7 +148,8 @@ def test_an_import_is_redacted_and_scoped_like_a_capture(exported, elsewhere):
 
 def test_a_backup_of_a_live_store_is_a_store(home, tmp_path):
     Conversation(home, "one").say("hello")
-    (restored := tmp_path / "restored").mkdir()
+    restored = tmp_path / "restored"
+    restored.mkdir()
     with watching("--no-embed"):
         run("backup", restored / "history.db")
     assert contents(restored) == contents() != {}
@@ -170,10 +182,10 @@ def test_dates_forgotten_on_one_machine_do_not_block_anothers_history(home, expo
 
 
 def test_pruned_output_is_filled_in_by_an_export_that_has_it(exported):
-    whole = contents()
+    unpruned = contents()
     run("prune", "--older-than", "0d", "--yes")
     pruned = run("export").stdout
     shutil.rmtree(Home().folder)
     run("import", "-", stdin=pruned)
     run("import", exported)
-    assert contents() == whole
+    assert contents() == unpruned

@@ -1,3 +1,5 @@
+"""`forget`, `redact --rescan` and `prune` remove what they say, from every byte, and no more."""
+
 import json
 import random
 import shutil
@@ -30,8 +32,8 @@ WORDS = {"said": "xylograph", "thought": "yttrium", "printed": "zwieback", "titl
 
 
 @pytest.fixture
-def regretted(home):
-    """A session in `client` in April, among others that must survive."""
+def unwanted(home):
+    """Write a session in `client` in April, among others that must survive, and return it."""
     for number in range(30):
         Conversation(home, f"keep{number}").say(*(f"ordinary talk {n} " * 30 for n in range(10)))
     talk = Conversation(home, "regret", "/home/dev/client", START + timedelta(days=40))
@@ -42,11 +44,13 @@ def regretted(home):
 
 
 def traces():
+    """Return the keys of the WORDS that are still anywhere in the store's files."""
     held = every_byte()
     return {name for name, word in WORDS.items() if word[1:].encode() in held}
 
 
 def read_everything_again(home):
+    """Replace the agent's files with copies, so that a pass reads each from its start."""
     shutil.copytree(home / ".claude", home / "copy")
     shutil.rmtree(home / ".claude")
     (home / "copy").rename(home / ".claude")
@@ -56,9 +60,9 @@ def read_everything_again(home):
 @pytest.mark.parametrize(
     "what", [["regret"], ["--project", "client"], ["--since", "2026-04-01", "--until", "2026-04"]]
 )
-def test_forgotten_text_leaves_every_byte_and_does_not_return(home, regretted, tmp_path, what):
+def test_forgotten_text_leaves_every_byte_and_does_not_return(home, unwanted, tmp_path, what):
     ingest()
-    kept = {id: session for id, session in contents().items() if id != regretted.name}
+    kept = {id: session for id, session in contents().items() if id != unwanted.name}
     run("export", tmp_path / "before.jsonl")
     shutil.copy(Home().history, Home().folder / "history.db.v1.backup")
     assert traces() == WORDS.keys()
@@ -71,13 +75,13 @@ def test_forgotten_text_leaves_every_byte_and_does_not_return(home, regretted, t
     assert contents() == kept
 
 
-def test_a_turn_goes_with_its_copies_its_vectors_and_the_title(home, regretted, model):
+def test_a_turn_goes_with_its_copies_its_vectors_and_the_title(home, unwanted, model):
     for other in sorted(home.rglob("keep*.jsonl"))[2:]:  # which would be slow to embed
         other.unlink()
-    fork = regretted.fork("fork")
+    fork = unwanted.fork("fork")
     run("ingest")
     assert run_json("forget", search(WORDS["said"])[0].ref, "--yes")["turns"] == 2
-    regretted.fork("later")
+    unwanted.fork("later")
     read_everything_again(home)
     assert traces() == {"thought", "printed"}
     assert [turn["kind"] for turn in turns(fork.name)][:2] == ["user", "thinking"]
@@ -92,7 +96,7 @@ def test_a_turn_goes_with_its_copies_its_vectors_and_the_title(home, regretted, 
     assert search("the plan", "hybrid")
 
 
-def test_one_tool_result_goes_and_its_block_mates_stay(regretted):
+def test_one_tool_result_goes_and_its_block_mates_stay(unwanted):
     ingest()
     before = turns("regret")
     run("forget", before[-1]["ref"], "--yes")
@@ -101,30 +105,30 @@ def test_one_tool_result_goes_and_its_block_mates_stay(regretted):
     assert "may have been forgotten" in run("replay", before[-1]["ref"], check=False).stderr
 
 
-def test_a_session_goes_with_its_subagents_and_leaves_what_a_fork_holds(home, regretted):
-    regretted.fork("fork")
-    helper = Conversation(home, "agent-helper", regretted.cwd)
+def test_a_session_goes_with_its_subagents_and_leaves_what_a_fork_holds(home, unwanted):
+    unwanted.fork("fork")
+    helper = Conversation(home, "agent-helper", unwanted.cwd)
     helper.record("user", "delegated", sessionId="regret", isSidechain=True)
     ingest()
     assert "claude-code:fork holds copies of 5 turns" in run("forget", "regret", "--yes").stdout
-    regretted.say("said afterwards")
+    unwanted.say("said afterwards")
     ingest()
     assert search("delegated afterwards") == []
     assert [hit.session.native_id for hit in search(WORDS["said"])] == ["fork"]
 
 
-def test_what_is_said_later_in_a_forgotten_project_or_open_range_is_captured(home, regretted):
+def test_what_is_said_later_in_a_forgotten_project_or_open_range_is_captured(home, unwanted):
     ingest()
     run("forget", "--project", "client", "--yes")
     run("forget", "--since", "2026-03-15", "--yes")
     soon = datetime.now(UTC) + timedelta(seconds=1)
-    Conversation(home, "new", regretted.cwd, soon).say("fresh start")
-    Conversation(home, "found-late", regretted.cwd).say("fresh to us, but old")
+    Conversation(home, "new", unwanted.cwd, soon).say("fresh start")
+    Conversation(home, "found-late", unwanted.cwd).say("fresh to us, but old")
     ingest()
     assert snippets("fresh") == ["fresh start"]
 
 
-def test_a_preview_or_a_missing_yes_removes_nothing(regretted):
+def test_a_preview_or_a_missing_yes_removes_nothing(unwanted):
     ingest()
     before = contents()
     assert "5 turns from 1 session" in run("forget", "regret", "--dry-run").stdout
@@ -134,10 +138,10 @@ def test_a_preview_or_a_missing_yes_removes_nothing(regretted):
     assert contents() == before
 
 
-def test_a_removal_that_was_interrupted_shows_in_status_and_is_finished(regretted):
+def test_a_removal_that_was_interrupted_shows_in_status_and_is_finished(unwanted):
     ingest()
     with closing(connect(Home().history)) as db:
-        forget.forget(db, [ForgetRule(regretted.name)])
+        forget.forget(db, [ForgetRule(unwanted.name)])
     assert "said" in traces()
     assert run_json("status")["removal_unfinished"]
     run("forget")
@@ -145,7 +149,7 @@ def test_a_removal_that_was_interrupted_shows_in_status_and_is_finished(regrette
     assert not run_json("status")["removal_unfinished"]
 
 
-def test_a_rescan_applies_new_patterns_to_every_kind_of_turn(home, regretted):
+def test_a_rescan_applies_new_patterns_to_every_kind_of_turn(home, unwanted):
     ingest()
     refs = [turn["ref"] for turn in turns("regret")]
     configure(f"privacy.patterns = {list(WORDS.values())}")
@@ -180,23 +184,23 @@ def test_prune_drops_only_old_tool_output_and_gives_the_space_back(home):
     assert len(turns("old")) == 3
 
 
-def test_a_reader_that_pins_old_pages_is_reported_rather_than_ignored(regretted, monkeypatch):
+def test_a_reader_that_pins_old_pages_is_reported_rather_than_ignored(unwanted, monkeypatch):
     monkeypatch.setattr(database, "BUSY_SECONDS", 0.05)
     ingest()
     with closing(sqlite3.connect(Home().history)) as reader, closing(connect(Home().history)) as db:
         reader.execute("BEGIN")
         reader.execute("SELECT * FROM messages").fetchone()
-        forget.forget(db, [ForgetRule(regretted.name)])
+        forget.forget(db, [ForgetRule(unwanted.name)])
         with pytest.raises(database.StoreError, match="keeping old pages"):
             edits.scrub(db, Home().history)
         assert edits.needs_scrub(db)
 
 
-def test_a_fork_or_a_subagent_that_turns_up_later_brings_nothing_back(home, regretted):
+def test_a_fork_or_a_subagent_that_turns_up_later_brings_nothing_back(home, unwanted):
     ingest()
     run("forget", "regret", "--yes")
-    regretted.fork("fork").say("the fork's own words")
-    helper = Conversation(home, "agent-helper", regretted.cwd)
+    unwanted.fork("fork").say("the fork's own words")
+    helper = Conversation(home, "agent-helper", unwanted.cwd)
     helper.record("user", WORDS["said"], sessionId="regret", isSidechain=True)
     ingest()
     assert traces() == set()
@@ -212,7 +216,7 @@ def test_a_session_with_no_message_left_can_still_be_forgotten(home):
 
 
 @pytest.mark.parametrize("since", ["1970-01-01", "9999y"])
-def test_extreme_dates_are_just_all_of_time(regretted, since):
+def test_extreme_dates_are_just_all_of_time(unwanted, since):
     ingest()
     run("forget", "--since", since, "--until", "9999-12-31", "--yes")
     run("import", "-", stdin=run("export").stdout)
@@ -220,7 +224,7 @@ def test_extreme_dates_are_just_all_of_time(regretted, since):
 
 
 def stream(home, kind, text):
-    """A chunk of a Grok turn with no id of its own."""
+    """Append a chunk of a Grok turn, which has no id of its own, and capture it."""
     log = home / ".grok/sessions/%2Fshop/one/updates.jsonl"
     log.parent.mkdir(parents=True, exist_ok=True)
     update = {"sessionUpdate": f"{kind}_chunk", "content": {"type": "text", "text": text}}

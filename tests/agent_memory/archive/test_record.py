@@ -1,3 +1,5 @@
+"""`record` stores a custom agent's lines as they arrive, under the rules of capture."""
+
 import json
 import signal
 import subprocess
@@ -28,6 +30,7 @@ from tests.support import (
 
 
 def record(*lines, check=True):
+    """Send lines to `record`, and return its JSON output."""
     return run_json("record", stdin=encode(*lines).decode(), check=check)
 
 
@@ -36,8 +39,8 @@ def texts(id="support-bot:123"):
 
 
 @contextmanager
-def piping():
-    """A `record` that stays open, and a way to write to it."""
+def open_pipe():
+    """Give a `record` process that stays open, and a function that writes lines to it."""
     pipes = {"stdin": subprocess.PIPE, "stderr": subprocess.PIPE, "bufsize": 0}
     with subprocess.Popen([COMMAND, "record"], **pipes) as process:
         yield process, lambda *lines: process.stdin.write(encode(*lines))
@@ -113,7 +116,8 @@ def test_no_app_may_pass_for_a_runtime():
 
 def test_a_bom_crlf_blank_lines_and_no_last_newline_are_fine(tmp_path):
     lines = encode(app_line(1, "one"), b"\n \n", app_line(2, "two")).replace(b"\n", b"\r\n")
-    (file := tmp_path / "lines.jsonl").write_bytes(b"\xef\xbb\xbf" + lines.rstrip())
+    file = tmp_path / "lines.jsonl"
+    file.write_bytes(b"\xef\xbb\xbf" + lines.rstrip())
     assert run("record", file).stdout == "Stored 2 new turns from 1 session.\n"
     assert texts() == ["one", "two"]
 
@@ -161,7 +165,8 @@ def test_the_project_and_edits_are_placed_by_the_first_directory(home):
 def test_what_is_out_of_scope_is_left_out_and_counted(setting, kept, tmp_path):
     configure(f"capture.{setting}")
     lines = encode(app_line(1, "hi", cwd="/diary"), app_line(1, "hi", agent="other"))
-    (file := tmp_path / "lines.jsonl").write_bytes(lines)
+    file = tmp_path / "lines.jsonl"
+    file.write_bytes(lines)
     assert run_json("record", file)["excluded"] == 2 - len(kept)
     assert contents().keys() == kept
 
@@ -178,7 +183,7 @@ def test_what_was_forgotten_does_not_come_back():
 
 def test_an_open_pipes_turns_are_searchable_as_they_arrive_beside_a_watcher():
     second = json.dumps(app_line(2, "second")).encode()
-    with watching("--no-embed"), piping() as (process, send):
+    with watching("--no-embed"), open_pipe() as (process, send):
         send(app_line(1, "first"), second[:20])
         eventually(lambda: search("first"))
         send(second[20:], b"\n[]\n")
@@ -190,7 +195,7 @@ def test_an_open_pipes_turns_are_searchable_as_they_arrive_beside_a_watcher():
 
 def test_an_open_pipe_follows_the_config_and_remembers_an_excluded_directory():
     configure("capture.exclude_projects = ['diary']")
-    with piping() as (_, send):
+    with open_pipe() as (_, send):
         send(app_line(1, "hidden", session="9", cwd="/diary"), app_line(1, "first"))
         eventually(lambda: search("first"))
         configure("capture.exclude_projects = ['diary']\nprivacy.patterns = ['ACME']")

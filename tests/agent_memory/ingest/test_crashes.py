@@ -1,4 +1,4 @@
-"""A short run of the benchmark's crash section."""
+"""Killing capture at any moment loses nothing. This is a short run of the crash benchmark."""
 
 import sqlite3
 from contextlib import closing
@@ -17,7 +17,8 @@ def test_kills_at_random_moments_lose_nothing_and_leave_nothing_running(tmp_path
 
 def test_the_comparison_notices_a_lost_turn_and_a_stale_index(tmp_path):
     generate(tmp_path / "history", 0.2)
-    clean, damaged = Product(tmp_path / "clean"), Product(tmp_path / "damaged")
+    clean = Product(tmp_path / "clean")
+    damaged = Product(tmp_path / "damaged")
     for product in (clean, damaged):
         link_history(tmp_path / "history", product.home)
         product.run("ingest", "--no-embed")

@@ -1,3 +1,5 @@
+"""`status` warns when an agent's newest files are no longer understood, and only then."""
+
 import os
 
 import pytest
@@ -7,8 +9,8 @@ from tests.sources.homes import LOGS, ClaudeLog, CodexLog, install
 from tests.support import every_byte, ingest, run, run_json
 
 
-def session(home, number, *records):
-    """Later numbers are newer files. A record may be a function of the log."""
+def write_session(home, number, *records):
+    """Append records, or functions of the log that make them. A higher number is a newer file."""
     log = ClaudeLog(home, f"s{number}")
     log.append(*(record(log) if callable(record) else record for record in records))
     os.utime(log.path, (1_800_000_000 + number,) * 2)
@@ -16,10 +18,12 @@ def session(home, number, *records):
 
 
 def prompt(version):
+    """Return a function that makes a prompt from that version of Claude Code."""
     return lambda log: log.user("Hello.", version=version)
 
 
 def warnings():
+    """Capture, and return the first sentence of each warning of drift."""
     ingest()
     return [drift["message"].partition(". ")[0] for drift in run_json("status")["drift"]]
 
@@ -32,14 +36,14 @@ def test_no_fixture_is_taken_for_drift(home):
 
 def test_new_files_with_no_messages_are_a_warning_until_one_has_some(home):
     for number in range(12):
-        session(home, number, prompt("2.1.0"))
+        write_session(home, number, prompt("2.1.0"))
     changed = [{"type": "utterance", "version": "3.0.0", "text": "Hello."}] * 2
-    session(home, 20, *changed)
-    log = session(home, 21, *changed)
+    write_session(home, 20, *changed)
+    log = write_session(home, 21, *changed)
     assert warnings() == ["claude-code 3.0.0: its newest 2 files gave no messages"]
     assert run_json("status")["drift"][0]["path"] == str(log.path)
     assert "claude-code 3.0.0: its newest" in run("status").stdout
-    session(home, 22, prompt("3.0.1"))
+    write_session(home, 22, prompt("3.0.1"))
     assert warnings() == []
 
 
@@ -64,22 +68,22 @@ def test_replies_of_a_new_kind_are_a_warning_however_few(home, runtime, kind):
 
 
 def test_a_file_that_is_no_longer_json_is_a_warning(home):
-    session(home, 1, b"role: user\ntext: Hello.\n")
+    write_session(home, 1, b"role: user\ntext: Hello.\n")
     assert warnings() == ["claude-code (version unknown): its newest file gave no messages"]
 
 
 def test_many_unknown_records_are_a_warning_however_the_file_arrives(home):
     for number in range(5):
-        session(home, number, *[prompt("2.1.0")] * 100)
-    log = session(home, 9, prompt("2.1.0"), *[{"type": "reply-v2"}] * 6)
+        write_session(home, number, *[prompt("2.1.0")] * 100)
+    log = write_session(home, 9, prompt("2.1.0"), *[{"type": "reply-v2"}] * 6)
     assert warnings() == []
-    session(home, 9, *[{"type": "reply-v2"}] * 6, {"type": "thought"})
+    write_session(home, 9, *[{"type": "reply-v2"}] * 6, {"type": "thought"})
     assert warnings() == [
         "claude-code 2.1.0: 13 of 14 records in its newest file are of unknown kinds"
         " (reply-v2, thought)"
     ]
     log.path.write_bytes(b"")
-    session(home, 9, prompt("2.1.0"))
+    write_session(home, 9, prompt("2.1.0"))
     assert warnings() == []
 
 
@@ -93,12 +97,12 @@ def test_many_unknown_records_are_a_warning_however_the_file_arrives(home):
     ids=["just opened", "only local commands", "a little that is new"],
 )
 def test_ordinary_files_are_no_warning(home, records):
-    session(home, 1, *records)
+    write_session(home, 1, *records)
     assert warnings() == []
 
 
 def test_neither_a_kind_nor_a_version_can_carry_a_secret_into_the_store(home):
     token = "ghp_" + "a1B2c3D4e5" * 3 + "F6g7H8"
-    session(home, 1, *[{"type": token, "version": token}] * 12, prompt("2.1.0"))
+    write_session(home, 1, *[{"type": token, "version": token}] * 12, prompt("2.1.0"))
     assert "(other)" in warnings()[0]
     assert token.encode() not in every_byte()

@@ -28,7 +28,7 @@ CODE = "fn open(secret_key: &[u8; 64]) {\n    let token = read()?;\n}"
 
 @pytest.fixture
 def earlier_version(monkeypatch):
-    """Within it, the rules only replace `DB_PASSWORD=…`. It leaves a store of format 2."""
+    """Give a context in which only `DB_PASSWORD=…` is redacted. It leaves a store of format 2."""
 
     def apply_rules(self, passages):
         for passage in passages:

@@ -1,4 +1,4 @@
-"""A value that is redacted once goes from the whole of its session's family."""
+"""A value that is redacted once goes from its session, and from that session's relatives."""
 
 import sqlite3
 from contextlib import closing
@@ -8,8 +8,8 @@ import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
-from agent_memory.app.stores import open_store
 from agent_memory.app.record import Recording
+from agent_memory.app.stores import open_store
 from agent_memory.core.config import Config
 from agent_memory.core.home import Home
 from agent_memory.memory.service import Memories
@@ -104,6 +104,7 @@ def test_other_sessions_are_left_alone(home):
 
 
 def subagent_of(parent, id):
+    """Return the transcript of a sub-agent of `parent`."""
     child = Conversation(parent.path.parents[3], parent.id, start=parent.at)
     child.path = parent.path.with_suffix("") / "subagents" / f"agent-{id}.jsonl"
     return child
@@ -147,10 +148,10 @@ def test_memory_and_task_lose_a_value_that_their_session_had_redacted(home):
     talk = Conversation(home, "one").say(SETTING)
     ingest()
     caller = Caller("claude-code", talk.name, talk.cwd, talk.cwd)
-    with open_store(Home(), Config(), OWNER) as shelf:
-        memories = Memories(shelf, caller)
+    with open_store(Home(), Config(), OWNER) as store:
+        memories = Memories(store, caller)
         memories.create("/memories/db.md", f"Connect with {SECRET}")
-        created = Work(shelf, caller).do("create_task", {"title": f"Rotate {SECRET}"})
+        created = Work(store, caller).do("create_task", {"title": f"Rotate {SECRET}"})
         assert memories.read("/memories/db.md").text == "Connect with [REDACTED:secret]"
     assert "Rotate [REDACTED:secret]" in str(created)
     assert_is_nowhere(SECRET)

@@ -1,3 +1,5 @@
+"""`ingest --watch` keeps capturing through changes of files, config, version and process."""
+
 import os
 import shutil
 import signal
@@ -34,7 +36,7 @@ from tests.support import (
 )
 
 
-def test_it_catches_up_at_launch_follows_appends_and_stops_on_sigterm(home):
+def test_a_watcher_catches_up_at_launch_follows_appends_and_stops_on_sigterm(home):
     talk = Conversation(home, "one").say("earlier")
     with watching("--no-embed") as process:
         assert search("earlier")
@@ -47,9 +49,9 @@ def test_it_catches_up_at_launch_follows_appends_and_stops_on_sigterm(home):
 
 def test_roots_may_appear_vanish_and_come_back(home):
     with watching("--no-embed"):
-        for round in ("first", "second", "third"):
-            Conversation(home, round).say(round)
-            eventually(lambda: search(round))  # noqa: B023
+        for name in ("first", "second", "third"):
+            Conversation(home, name).say(name)
+            eventually(lambda: search(name))  # noqa: B023
             shutil.rmtree(home / ".claude")
     assert len(contents()) == 3
 
@@ -85,8 +87,8 @@ def test_ingest_has_the_watcher_do_its_pass(home, tmp_path):
 def test_two_ingesters_at_once_store_everything_once(home, tmp_path):
     for number in range(40):
         Conversation(home, f"s{number}").say("hello", "hi").call("Read", {}, "output\n" * 9000)
-    racers = [subprocess.Popen([COMMAND, "ingest", "--no-embed"]) for _ in range(3)]
-    assert [racer.wait() for racer in racers] == [0, 0, 0]
+    processes = [subprocess.Popen([COMMAND, "ingest", "--no-embed"]) for _ in range(3)]
+    assert [process.wait() for process in processes] == [0, 0, 0]
     ingest(tmp_path / "clean")
     assert contents() == contents(tmp_path / "clean")
 
@@ -114,10 +116,11 @@ def test_a_watcher_gives_way_to_another_version():
 def test_a_watcher_whose_code_is_upgraded_starts_again():
     script = """
 from agent_memory.core.home import Home
-from agent_memory.ingest import logs, watcher
+from agent_memory.app import ingest
+from agent_memory.ingest import watcher
 watcher.UPGRADE_CHECK_SECONDS = 0
 watcher.installed_build = iter(["old", "old", "new"]).__next__
-Home().create(), logs.start_logging(Home()), watcher.watch(Home(), embed=False)
+ingest.watch(Home(), with_embedding=False)
 """
     with subprocess.Popen([sys.executable, "-c", script]) as process:
         try:
@@ -178,7 +181,8 @@ def test_the_log_rotates():
 import logging
 from agent_memory.core.home import Home
 from agent_memory.ingest.logs import start_logging
-Home().create(), start_logging(Home())
+Home().create()
+start_logging(Home())
 for _ in range(5000): logging.getLogger("pipeline").info("x" * 1000)
 """
     subprocess.run([sys.executable, "-c", script], check=True)
@@ -191,7 +195,8 @@ def test_the_build_changes_with_any_module_and_not_with_its_bytecode(tmp_path, m
     monkeypatch.setattr(
         watcher_status, "__file__", str(tmp_path / "agent_memory/ingest/watcher_status.py")
     )
-    (folder := tmp_path / "sinks/sqlite").mkdir(parents=True)
+    folder = tmp_path / "sinks/sqlite"
+    folder.mkdir(parents=True)
     (folder / "writer.py").write_text("old")
     before = watcher_status.installed_build()
     (folder / "writer.pyc").write_text("compiled")

@@ -1,3 +1,5 @@
+"""A store that is filled once, and copied for each test that damages it."""
+
 import os
 import shutil
 
@@ -9,9 +11,9 @@ from tests.conftest import AGENT_VARIABLES
 
 
 @pytest.fixture(scope="session")
-def filled(tmp_path_factory):
-    """A folder with a home and its store, and that store's export."""
-    folder = tmp_path_factory.mktemp("filled")
+def template_store(tmp_path_factory):
+    """Return a folder with a home and its store, and the records of that store's export."""
+    folder = tmp_path_factory.mktemp("template_store")
     with pytest.MonkeyPatch.context() as patch:
         for name in [name for name in os.environ if name.startswith(AGENT_VARIABLES)]:
             patch.delenv(name)
@@ -22,9 +24,9 @@ def filled(tmp_path_factory):
 
 
 @pytest.fixture
-def whole(filled, home):
-    """Gives this test that store and those agents' files, and returns the export."""
-    folder, records = filled
+def sound_records(template_store, home):
+    """Give this test a copy of the store and the agents' files, and return the export's records."""
+    folder, records = template_store
     shutil.copytree(folder / "home", home, dirs_exist_ok=True)
     shutil.copytree(folder / "store", Home().folder)
     return records

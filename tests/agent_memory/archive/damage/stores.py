@@ -22,7 +22,7 @@ SESSIONS = 6
 
 
 def fill(home):
-    """Enough that turns, messages, blocks and memories' versions each have an interior page."""
+    """Fill the store until turns, messages, blocks and memory versions each have interior pages."""
     draw = random.Random(15)
 
     def noise(words):
@@ -49,23 +49,25 @@ def fill(home):
 
 
 def query(path, sql, *parameters):
+    """Run one statement directly on a database, and return its rows."""
     with closing(sqlite3.connect(path)) as db, db:
         return db.execute(sql, parameters).fetchall()
 
 
 def pages_of(path, name):
-    """The numbers of a table's or an index's pages, with its root first."""
+    """Return the numbers of a table's or an index's pages, with its root first."""
     [(root,)] = query(path, "SELECT rootpage FROM sqlite_schema WHERE name = ?", name)
     with closing(Pages(path)) as pages:
         return Tree(pages, root, is_index=pages.kind(root) in (2, 10)).numbers
 
 
 def page_with(path, text):
+    """Return the number of the first page that holds a text."""
     return path.read_bytes().index(text.encode()) // PAGE_BYTES + 1
 
 
 def overwrite(path, page, seed=None):
-    """With zeros or, given a seed, with garbage."""
+    """Overwrite a page with zeros or, given a seed, with garbage."""
     content = bytes(PAGE_BYTES) if seed is None else random.Random(seed).randbytes(PAGE_BYTES)
     with path.open("r+b") as file:
         file.seek((page - 1) * PAGE_BYTES)
@@ -73,11 +75,12 @@ def overwrite(path, page, seed=None):
 
 
 def flipped(data, at, bit=4):
+    """Return the bytes with one bit flipped."""
     return data[:at] + bytes([data[at] ^ bit]) + data[at + 1 :]
 
 
 def flip_in(path, text, bit=4):
-    """In every copy of the text, since free space may hold earlier ones."""
+    """Flip a bit in every copy of a text in a file, since free space may hold earlier copies."""
     path.write_bytes(path.read_bytes().replace(text.encode(), flipped(text.encode(), 1, bit)))
 
 
@@ -86,15 +89,19 @@ def delete_agents_files(home):
 
 
 def exported(hidden=None):
-    """The records, and what the export has to say."""
+    """Export the store, and return the records and the finished `Export`."""
+    file = io.BytesIO()
     with library() as opened:
-        (export := Export(opened, hidden)).write(file := io.BytesIO())
+        export = Export(opened, hidden)
+        export.write(file)
     return list(map(json.loads, file.getvalue().splitlines())), export
 
 
 def repair():
+    """Repair the store, and return the report on each damaged database."""
     return list(repairing.repair(Home(), load_config(Home().config)))
 
 
 def logged_copies():
+    """Return the entries of the backup log."""
     return list(map(json.loads, (Home().folder / "backups.jsonl").read_text().splitlines()))

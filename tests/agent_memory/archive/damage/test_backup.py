@@ -1,3 +1,5 @@
+"""A backup never replaces a good copy with a bad one, and every copy is logged."""
+
 import resource
 import shutil
 import signal
@@ -8,7 +10,7 @@ from pathlib import Path
 import pytest
 
 from agent_memory.app.backup import back_up
-from agent_memory.archive.transfer.export import Export
+from agent_memory.app.transfer import export_to_file
 from agent_memory.archive.integrity import damaged_files
 from agent_memory.core.home import Home
 from sinks.errors import DamagedError
@@ -27,7 +29,7 @@ from tests.support import library, run, tree
 INTERRUPTED = """
 import os, sys
 from agent_memory.__main__ import main
-from agent_memory.archive import backup
+from agent_memory.app import backup
 number = int(sys.argv.pop())
 backup.flush = lambda _: os.kill(os.getpid(), number)
 main()
@@ -35,11 +37,13 @@ main()
 
 
 @pytest.fixture
-def backups(whole, tmp_path):
-    """A folder with a good backup, nightly.db, of a store that has a team's space."""
-    (space := Home(Home().spaces / "team")).create()
+def backups(sound_records, tmp_path):
+    """Return a folder with a good backup, nightly.db, of a store that has a team's space."""
+    space = Home(Home().spaces / "team")
+    space.create()
     shutil.copy(Home().history, space.history)
-    (folder := tmp_path / "backups").mkdir()
+    folder = tmp_path / "backups"
+    folder.mkdir()
     run("backup", folder / "nightly.db")
     query(Home().history, "UPDATE sessions SET title = 'Changed since'")
     return folder
@@ -69,11 +73,11 @@ def test_damage_anywhere_replaces_no_file_of_a_backup_until_it_is_repaired(backu
 
 
 def test_a_full_disk_replaces_nothing_and_leaves_nothing(backups):
-    def cramped():
+    def limit_file_size():
         resource.setrlimit(resource.RLIMIT_FSIZE, (300_000, 300_000))
 
     before = tree(backups)
-    done = run("backup", backups / "nightly.db", "--force", check=False, preexec_fn=cramped)
+    done = run("backup", backups / "nightly.db", "--force", check=False, preexec_fn=limit_file_size)
     assert (done.returncode, "Free some space" in done.stderr) == (1, True)
     assert tree(backups) == before
 
@@ -89,12 +93,12 @@ def test_a_killed_backup_leaves_the_last_one_and_the_next_tidies_up(backups, num
     assert tree(backups).keys() == before.keys()
 
 
-def test_copies_are_listed_and_side_files_go_with_a_backup(whole, tmp_path, monkeypatch):
+def test_copies_are_listed_and_side_files_go_with_a_backup(sound_records, tmp_path, monkeypatch):
     monkeypatch.chdir(tmp_path)
     (Home().folder / "forgotten.jsonl").write_text("marks\n")
     back_up(Home(), Path("copy.db"), force=False)
     with library() as opened:
-        Export(opened, None).write_file(Path("all.jsonl"), force=False)
+        export_to_file(opened, Path("all.jsonl"), force=False)
     assert [(each["path"], each["kind"]) for each in logged_copies()] == [
         (str(tmp_path / "copy.db"), "history"),
         (str(tmp_path / "copy.knowledge.db"), "knowledge"),
@@ -105,13 +109,15 @@ def test_copies_are_listed_and_side_files_go_with_a_backup(whole, tmp_path, monk
     assert not (tmp_path / "copy.places.jsonl").exists()
 
 
-def test_an_export_leaves_out_hidden_projects_and_their_sub_agents(whole):
+def test_an_export_leaves_out_hidden_projects_and_their_sub_agents(sound_records):
     query(Home().history, "UPDATE sessions SET project = 'sealed' WHERE native_id = 'talk1'")
     adopted = "parent = 'claude-code:talk1', relation = 'subagent'"
     query(Home().history, f"UPDATE sessions SET {adopted} WHERE native_id = 'talk2'")
     flip_in(Home().history, "question1x7 ")
     records, export = exported(lambda project, *_: project in ("sealed", "example.com/acme/shop"))
     hidden = {"claude-code:talk1", "claude-code:talk2"}
-    shown = (each for each in whole if hidden.isdisjoint([each.get("id"), each.get("session")]))
+    shown = (
+        each for each in sound_records if hidden.isdisjoint([each.get("id"), each.get("session")])
+    )
     assert records == [each for each in shown if each["type"] != "task"]
     assert export.lost == []

@@ -1,9 +1,11 @@
+"""Reading a damaged store marks what is damaged, and never shows a wrong text."""
+
 import pytest
 import zstandard
 
-from agent_memory.archive.integrity import damaged_files
-from agent_memory.archive.removal import removal_of
+from agent_memory.app.forget import removal_of
 from agent_memory.app.rescan import rescan
+from agent_memory.archive.integrity import damaged_files
 from agent_memory.core.home import Home
 from agent_memory.doctor.own import own_checks
 from agent_memory.store.privacy import OWNER
@@ -27,6 +29,7 @@ OUTPUT = " ".join(str(number**3) for number in range(500))
 
 @pytest.fixture
 def talk(home):
+    """Capture a short session whose tool output fills one compressed block."""
     talk = Conversation(home, "one").say("show the ledger").call("Bash", {"command": "cat"}, OUTPUT)
     talk.say("thanks", "welcome")
     ingest()
@@ -34,11 +37,13 @@ def talk(home):
 
 
 def block():
+    """Return the store's only compressed block."""
     [(data,)] = query(Home().history, "SELECT data FROM blocks")
     return data
 
 
 def store_block(data):
+    """Replace the store's only compressed block."""
     query(Home().history, "UPDATE blocks SET data = ?", data)
 
 
@@ -49,7 +54,8 @@ def test_a_flipped_bit_in_a_block_never_gives_another_text(talk, has_checksum):
     assert zstandard.get_frame_parameters(data).has_checksum == has_checksum
     for at in [*range(16), *range(16, len(data), 97), len(data) - 1]:
         store_block(flipped(data, at, 1 << at % 8))
-        for was, now in zip(before, after := turns("one"), strict=True):
+        after = turns("one")
+        for was, now in zip(before, after, strict=True):
             assert now == was or (now["text"] == DAMAGED_TEXT and "tool" in now["kind"])
         assert after == before or list(damaged_files(Home()))
 

@@ -15,12 +15,13 @@ NOTICE = "knowledge.db is damaged, so memories are left out."
 
 
 @pytest.fixture
-def unreadable(whole):
+def unreadable_knowledge(sound_records):
+    """Destroy the first page of knowledge.db."""
     overwrite(Home().knowledge, 1)
 
 
 @pytest.mark.parametrize("table", [None, "memories", "memory_words_data"])
-def test_search_goes_on_and_says_so_in_one_line(whole, table):
+def test_search_goes_on_and_says_so_in_one_line(sound_records, table):
     overwrite(Home().knowledge, pages_of(Home().knowledge, table)[0] if table else 1)
     with library() as opened:
         results = SearchService(opened).search("question3x7 lesson", Filters(), "keyword")
@@ -33,7 +34,7 @@ def test_search_goes_on_and_says_so_in_one_line(whole, table):
     assert "question3x7" in call_tool("replay", id=results.hits[0].ref)
 
 
-def test_the_start_note_and_status_go_on(unreadable):
+def test_the_start_note_and_status_go_on(unreadable_knowledge):
     assert "left off" in start_note("/home/dev/shop", "claude-code:new", 4000)
     with library() as opened:
         report = status_report(opened)
@@ -41,7 +42,7 @@ def test_the_start_note_and_status_go_on(unreadable):
     assert "agent-memory repair" in report["memory"]["problem"]
 
 
-def test_the_viewer_starts_and_searches(unreadable):
+def test_the_viewer_starts_and_searches(unreadable_knowledge):
     with serve() as server:
         link = server.stdout.readline().strip()
         url = link.partition("/sign-in")[0]

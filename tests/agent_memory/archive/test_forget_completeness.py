@@ -11,17 +11,19 @@ from datetime import UTC, datetime, timedelta
 import pytest
 from click.testing import CliRunner
 
+from agent_memory.app.forget import removal_of
+from agent_memory.app.stores import open_store
 from agent_memory.archive.pending_removals import finish_removals
-from agent_memory.archive.removal import removal_of
 from agent_memory.cli.main import app
+from agent_memory.core.config import Config
 from agent_memory.core.errors import UserError
 from agent_memory.core.home import Home
 from agent_memory.memory.service import Memories
 from agent_memory.store.caller import Caller
+from agent_memory.store.privacy import agent_in
 from pipeline.clock import DAY, now
 from sinks.rows import ForgetRule
-from sinks.sqlite import commit, wrong_clock
-from sinks.sqlite import forget as forgetting
+from sinks.sqlite import commit, forget, wrong_clock
 from sinks.sqlite.database import connect, copy_to
 from sinks.sqlite.marks import RemovalLog
 from sources import claude_code
@@ -36,13 +38,16 @@ from tests.support import (
     turns,
 )
 
-SALARY, TEXT = "/memories/salary.md", "Salary is 91234, says the quokka"
+SALARY = "/memories/salary.md"
+TEXT = "Salary is 91234, says the quokka"
 TOOL = "mcp__agent-memory__memory"
 
+# Runs a command, and kills it once the function that its first argument names has returned.
 KILLED_AFTER = """
 import os, pkgutil, signal, sys
 owner, _, name = sys.argv.pop(1).rpartition(".")
-step = getattr(owner := pkgutil.resolve_name(owner), name)
+owner = pkgutil.resolve_name(owner)
+step = getattr(owner, name)
 def killing(*arguments):
     step(*arguments)
     os.kill(os.getpid(), signal.SIGKILL)
@@ -51,7 +56,7 @@ from agent_memory.__main__ import main
 main()
 """
 STEPS = [
-    "agent_memory.archive.removal.save_stored_marks",  # the last before anything is recorded
+    "agent_memory.archive.forget.removal.save_stored_marks",  # the last before anything is recorded
     "sinks.sqlite.marks.RemovalLog.append",
     "sinks.sqlite.marks.RemovalLog.note_scrub_due",
     "sinks.sqlite.forget.edit_session",
@@ -66,23 +71,27 @@ STEPS = [
 
 
 def command(*arguments):
+    """Run a command in this process, and return its output."""
     result = CliRunner().invoke(app, list(map(str, arguments)), catch_exceptions=False)
     assert result.exit_code == 0, result.output
     return result.stdout
 
 
-def forget(*what, ahead_by=0, **filters):
+def remove(*what, ahead_by=0, **filters):
+    """Forget something, with a clock that is `ahead_by` milliseconds fast."""
     with library() as opened:
         opened.clock = lambda: now() + ahead_by
         return removal_of(opened, *what, **filters).execute()
 
 
 def remember(text=TEXT, session=None, path=SALARY):
+    """Write a memory as an agent in that session."""
     with library() as opened:
         return Memories(opened, Caller("claude-code", session)).create(path, text, expected=None)
 
 
-def is_held():
+def is_on_disk():
+    """Return whether the unwanted text is anywhere in the store's files."""
     return b"uokka" in every_byte()
 
 
@@ -91,6 +100,7 @@ def texts(id):
 
 
 def back_up(folder):
+    """Copy both databases to a new folder, without the removal log, and return the folder."""
     folder.mkdir()
     with library() as opened, opened.knowledge.connected() as db:
         copy_to(db, folder / "knowledge.db")
@@ -105,7 +115,8 @@ def delete_databases():
 
 
 @pytest.fixture
-def regretted(home):
+def unwanted(home):
+    """Capture an unwanted session, with a memory that it wrote, beside one that must survive."""
     Conversation(home, "kept").say("ordinary")
     talk = Conversation(home, "regret", "/home/dev/client").say("the quokka plan", "Noted.")
     ingest()
@@ -115,7 +126,7 @@ def regretted(home):
 
 @pytest.mark.parametrize("next_reader", ["command", "server"])
 @pytest.mark.parametrize("step", STEPS)
-def test_a_killed_forget_ends_wholly_done_or_not_begun(regretted, step, next_reader):
+def test_a_killed_forget_ends_wholly_done_or_not_begun(unwanted, step, next_reader):
     command("sessions")
     with library() as running:  # as an MCP server or the viewer keeps it
         memories = Memories(running, Caller())
@@ -131,48 +142,46 @@ def test_a_killed_forget_ends_wholly_done_or_not_begun(regretted, step, next_rea
         if next_reader == "server":
             assert shown() == ((1, 0) if has_begun else (2, 1))
         assert not json.loads(command("status", "--json"))["removal_unfinished"]
-        assert is_held() != has_begun
+        assert is_on_disk() != has_begun
         assert shown() == ((1, 0) if has_begun else (2, 1))
 
 
-def test_a_record_that_a_crash_cut_short_costs_no_other(regretted):
+def test_a_record_that_a_crash_cut_short_costs_no_other(unwanted):
     RemovalLog(Home().folder).path.write_text('{"rules":[["claude-code:kept",nu')
-    forget("regret")
+    remove("regret")
     delete_databases()
     ingest()
     assert list(contents()) == ["claude-code:kept"]
 
 
 @pytest.mark.parametrize("what", [{"id": "regret"}, {"project": "client"}])
-def test_restored_databases_lose_the_text_again_and_new_ones_never_get_it(
-    regretted, tmp_path, what
-):
+def test_restored_databases_lose_the_text_again_and_new_ones_never_get_it(unwanted, tmp_path, what):
     backup = back_up(tmp_path / "backup")
-    forget(SALARY)
-    forget(**what)
+    remove(SALARY)
+    remove(**what)
     marks = RemovalLog(Home().folder).path
     assert marks.stat().st_mode & 0o077 == 0
     assert not [word for word in ("client", "salary", "quokka") if word in marks.read_text()]
     delete_databases()
     shutil.copytree(backup, Home().folder, dirs_exist_ok=True)
     command("sessions")
-    assert not is_held()
+    assert not is_on_disk()
     delete_databases()
-    regretted.fork("fork")
+    unwanted.fork("fork")
     ingest()
-    assert not is_held()
+    assert not is_on_disk()
     assert list(contents()) == ["claude-code:kept"]
 
 
-def test_the_marks_of_an_earlier_version_are_saved_too(regretted, tmp_path):
+def test_the_marks_of_an_earlier_version_are_saved_too(unwanted, tmp_path):
     backup = back_up(tmp_path / "backup")
-    forget("regret")
+    remove("regret")
     RemovalLog(Home().folder).path.unlink()
     finish_removals(Home())
     delete_databases()
     shutil.copytree(backup, Home().folder, dirs_exist_ok=True)
     finish_removals(Home())
-    assert not is_held()
+    assert not is_on_disk()
 
 
 def test_only_the_backups_that_hold_the_text_are_named(home, tmp_path):
@@ -218,10 +227,10 @@ def test_a_memory_goes_with_the_calls_that_wrote_it(home, is_captured_first):
     talk.call(TOOL, other, "Created")
     if is_captured_first:
         ingest()
-    forget(SALARY)
+    remove(SALARY)
     talk.call(TOOL, {"command": "create", "path": SALARY, "file_text": "A new text"}, "Created")
     ingest()
-    assert not is_held()
+    assert not is_on_disk()
     calls = [turn["text"] for turn in turns("one") if turn["kind"] == "tool_call"]
     assert [call.rpartition(": ")[2] for call in calls] == [f"See {SALARY}", "A new text"]
 
@@ -232,43 +241,42 @@ def test_the_call_that_wrote_a_memorys_file_goes_too(home):
     talk.call("Bash", {"command": "agent-memory memory edit salary.md --from /tmp/n.md"}, "Saved")
     remember()
     ingest()
-    assert forget(SALARY).turns == 2
-    assert not is_held()
+    assert remove(SALARY).turns == 2
+    assert not is_on_disk()
 
 
-def test_an_agent_cannot_remove_a_pinned_memory_by_any_route(regretted):
+def test_an_agent_cannot_remove_a_pinned_memory_by_any_route(unwanted):
     with library() as opened:
         Memories(opened, Caller()).pin(SALARY)
-        with pytest.raises(UserError, match="is pinned"):
-            removal_of(opened, "regret").execute(Caller("codex"))
+    as_agent = open_store(Home(), Config(), agent_in(unwanted.cwd, session=None))
+    with as_agent, pytest.raises(UserError, match="is pinned"):
+        removal_of(as_agent, "regret").execute()
     assert search("quokka")
     assert TEXT in call_tool("memory", command="view", path=SALARY)
 
 
 @pytest.mark.parametrize("has_uptime", [True, False])
 @pytest.mark.parametrize("what", [{"project": "client"}, {"since": "2026-03-01"}])
-def test_a_clock_that_was_ahead_blocks_nothing_later(
-    home, regretted, monkeypatch, what, has_uptime
-):
+def test_a_clock_that_was_ahead_blocks_nothing_later(home, unwanted, monkeypatch, what, has_uptime):
     if not has_uptime:
         monkeypatch.setattr(wrong_clock, "_BOOT_ID", home / "missing")
-    forget(**what, ahead_by=DAY)
+    remove(**what, ahead_by=DAY)
     soon = datetime.now(UTC) + timedelta(seconds=1)
-    Conversation(home, "new", regretted.cwd, soon).say("fresh start")
-    Conversation(home, "old", regretted.cwd).say("found late")
+    Conversation(home, "new", unwanted.cwd, soon).say("fresh start")
+    Conversation(home, "old", unwanted.cwd).say("found late")
     ingest()
     assert list({"claude-code:new", "claude-code:old"} & contents().keys()) == ["claude-code:new"]
     delete_databases()
     monkeypatch.setattr(commit, "now", lambda: now() + 2 * DAY)
     ingest()
     assert texts("new") == ["fresh start"]
-    assert not is_held()
+    assert not is_on_disk()
 
 
-def test_turns_that_an_earlier_versions_mark_blocked_are_recovered(home, regretted, monkeypatch):
+def test_turns_that_an_earlier_versions_mark_blocked_are_recovered(home, unwanted, monkeypatch):
     with closing(connect(Home().history)) as db:
-        forgetting.forget(db, [ForgetRule(project=regretted.cwd, until=now() + DAY)])
-    Conversation(home, "new", regretted.cwd, datetime.now(UTC)).say("fresh start")
+        forget.forget(db, [ForgetRule(project=unwanted.cwd, until=now() + DAY)])
+    Conversation(home, "new", unwanted.cwd, datetime.now(UTC)).say("fresh start")
     with monkeypatch.context() as earlier:
         earlier.setattr(commit, "correct_ends", lambda *_, **__: None)
         earlier.setattr(claude_code.ClaudeCode, "version", 1)
@@ -279,24 +287,25 @@ def test_turns_that_an_earlier_versions_mark_blocked_are_recovered(home, regrett
     assert not search("quokka")
 
 
-def test_a_clock_that_is_behind_spares_no_stored_turn(regretted):
-    assert forget(since="2020-01-01", ahead_by=-365 * DAY).turns == 3
-    assert not is_held()
+def test_a_clock_that_is_behind_spares_no_stored_turn(unwanted):
+    assert remove(since="2020-01-01", ahead_by=-365 * DAY).turns == 3
+    assert not is_on_disk()
 
 
 def set_aside(talk, name="regret.orphaned-1772442000000-a1b2c3.jsonl"):
-    """Leaves a last reply in the copy alone."""
-    whole, last = talk.path.read_text(), talk.last
+    """Set a copy of the transcript aside, as Claude Code does, with a turn that only it has."""
+    original = talk.path.read_text()
+    last = talk.last
     talk.say("only in the copy")
     talk.path.rename(talk.path.with_name(name))
-    talk.path.write_text(whole)
+    talk.path.write_text(original)
     talk.last = last
     talk.say("afterwards")
 
 
 @pytest.mark.parametrize("name", ["regret.orphaned-17724-a1.jsonl", "regret.jsonl.superseded-1772"])
-def test_a_set_aside_copy_is_part_of_its_session(regretted, name):
-    set_aside(regretted, name)
+def test_a_set_aside_copy_is_part_of_its_session(unwanted, name):
+    set_aside(unwanted, name)
     ingest()
     assert len(contents()) == 2
     assert sorted(texts("regret")) == [
@@ -308,9 +317,9 @@ def test_a_set_aside_copy_is_part_of_its_session(regretted, name):
 
 
 @pytest.fixture
-def stored_twice(regretted, monkeypatch):
-    """As an earlier version left it. Gives the copy's turns."""
-    set_aside(regretted)
+def stored_twice(unwanted, monkeypatch):
+    """Store a set-aside copy as a session, as an earlier version did, and return its turns."""
+    set_aside(unwanted)
     with monkeypatch.context() as earlier:
         earlier.setattr(claude_code, "_SET_ASIDE", claude_code.re.compile("(?!)"))
         ingest()
@@ -327,7 +336,7 @@ def test_a_copy_that_was_stored_as_a_session_is_merged_and_keeps_its_refs(stored
 
 @pytest.mark.parametrize("id", ["regret", "regret.orphaned"])
 def test_a_copy_that_was_stored_as_a_session_is_forgotten_with_it(stored_twice, id):
-    forget(id)
+    remove(id)
     ingest()
-    assert not is_held()
+    assert not is_on_disk()
     assert list(contents()) == ["claude-code:kept"]
