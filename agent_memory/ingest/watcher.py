@@ -167,7 +167,7 @@ class _WatcherProcess:
                 continue
             discard([message])
             if message.fields.get("build") != self.build:
-                raise _Stop("another version has in_progress over")
+                raise _Stop("another version has taken over")
 
     async def _capture(self) -> None:
         """Run the pipeline, the upload and embedding until the config or the store changes."""
