@@ -11,9 +11,9 @@ from dataclasses import dataclass, replace
 from typing import TYPE_CHECKING, NamedTuple
 
 from agent_memory.app.team_upload import replicate_removal
-from agent_memory.archive.forget import target as targets
 from agent_memory.archive.forget.remaining_copies import backups_holding
 from agent_memory.archive.forget.removal import DeletePlan, execute_removal, plan_removal
+from agent_memory.archive.forget.target import Target, resolve_dates, resolve_id, resolve_project
 from agent_memory.archive.hidden_sessions import hidden_sessions
 from agent_memory.archive.pending_removals import finish_removals
 from agent_memory.archive.scrub import scrub_files
@@ -47,7 +47,7 @@ class Removal:
     """A removal from this machine's store, which can be previewed and then executed."""
 
     store: StoreContext
-    target: targets.Target
+    target: Target
     filters: Filters | None = None  # the project and dates that were given, if no id was
 
     def preview(self) -> DeletePlan:
@@ -138,15 +138,15 @@ def removal_of(
             "Name a ref, a session or a memory, or give --project, --since or --until; not both."
         )
     if id:
-        return Removal(store, targets.resolve_id(store, id))
+        return Removal(store, resolve_id(store, id))
     if not store.privacy.audience.is_owner:
         raise UserError(
             f"Only you can forget a project or a range of dates. {_OWN_TERMINAL}", "forbidden"
         )
     if project:
-        target = targets.resolve_project(store, project, since, until)
+        target = resolve_project(store, project, since, until)
     else:
-        target = targets.resolve_dates(store, since, until)
+        target = resolve_dates(store, since, until)
     return Removal(store, target, Filters(project=project, since=since, until=until))
 
 

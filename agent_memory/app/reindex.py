@@ -22,7 +22,7 @@ class ReindexResult(NamedTuple):
     embedded: int
 
 
-def reindex(
+def rebuild_indexes(
     home: Home, config: Config, observer: ingest.PassObserver, with_embedding: bool
 ) -> ReindexResult:
     """Rebuild the indexes, and queue every message to be embedded again."""

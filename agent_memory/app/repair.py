@@ -57,7 +57,7 @@ class RepairReport:
     warnings: list[str] = field(default_factory=list)
 
 
-def repair(home: Home, config: Config) -> Iterator[RepairReport]:
+def repair_store(home: Home, config: Config) -> Iterator[RepairReport]:
     """Repair the store's databases one by one. Those that are sound are not changed."""
     for store in [home, *spaces_of(home)]:
         if store.knowledge.exists() and (problem := damage_in_knowledge(store.knowledge)):

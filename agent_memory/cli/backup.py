@@ -6,8 +6,8 @@ from pathlib import Path
 
 import click
 
-from agent_memory.app import reindex as reindexing
 from agent_memory.app.backup import back_up
+from agent_memory.app.reindex import rebuild_indexes
 from agent_memory.app.transfer import export_to_file, export_to_stream, import_stream
 from agent_memory.cli import options
 from agent_memory.cli.ingest import PassDisplay
@@ -123,7 +123,7 @@ def reindex(no_embed: bool, json: bool) -> None:
     """Rebuild the indexes and vectors from the store alone. Search keeps working meanwhile."""
     home, config = options.settings()
     with PassDisplay() as display:
-        result = reindexing.reindex(home, config, display, with_embedding=not no_embed)
+        result = rebuild_indexes(home, config, display, with_embedding=not no_embed)
     if json:
         show_json({"indexed": result.indexed, "embedded": result.embedded})
     else:

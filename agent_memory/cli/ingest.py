@@ -4,7 +4,7 @@ from typing import Self
 
 import click
 
-from agent_memory.app import ingest as ingesting
+from agent_memory.app import ingest as use_case
 from agent_memory.app.deferred_files import deferred_files, failure_json, reset_deferred
 from agent_memory.app.ingest import PassObserver, Upload
 from agent_memory.cli import options
@@ -29,10 +29,10 @@ def ingest(context: click.Context, watch: bool, no_embed: bool, json: bool) -> N
         return
     home, config = options.settings()
     if watch:
-        ingesting.watch(home, with_embedding=not no_embed)
+        use_case.watch(home, with_embedding=not no_embed)
         return
     with PassDisplay(shows_totals=not json) as display:
-        result = ingesting.run_pass(home, config, display, with_embedding=not no_embed)
+        result = use_case.run_pass(home, config, display, with_embedding=not no_embed)
     if json:
         failures = [{"path": path, "error": error} for path, error in result.captured.failures]
         show_json(
@@ -82,19 +82,19 @@ def deferred(reset: bool, json: bool) -> None:
 def capture(home: Home, config: Config) -> IngestStats:
     """Capture new turns, showing the progress and any file that could not be read."""
     with PassDisplay() as display:
-        return ingesting.capture(home, config, display)
+        return use_case.capture(home, config, display)
 
 
 def try_exchange(home: Home, config: Config) -> Upload:
     """Replicate with the team server, showing the progress and any failure."""
     with PassDisplay() as display:
-        return ingesting.upload(home, config, display)
+        return use_case.upload(home, config, display)
 
 
 def embed(home: Home, config: Config) -> int:
     """Embed what waits for it, showing the progress. Return how many texts were embedded."""
     with PassDisplay() as display:
-        return ingesting.embed(home, config, display)
+        return use_case.embed(home, config, display)
 
 
 class PassDisplay(PassObserver):

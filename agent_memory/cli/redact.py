@@ -4,7 +4,7 @@ import sys
 
 import click
 
-from agent_memory.app import prune as pruning
+from agent_memory.app.prune import execute_prune, plan_prune
 from agent_memory.app.rescan import rescan_on_request
 from agent_memory.cli import options
 from agent_memory.cli.progress import Bars
@@ -30,7 +30,7 @@ def prune(older_than: str, yes: bool, dry_run: bool, json: bool) -> None:
     if not dry_run:
         options.require_person("prune the store")
     home, _ = options.settings()
-    plan = pruning.plan_prune(home, older_than)
+    plan = plan_prune(home, older_than)
     tell(
         f"{counted(plan.turns, 'tool result')} from before {local_time(plan.before)},"
         f" {plan.text_bytes / 1e6:,.1f} MB before compression."
@@ -41,7 +41,7 @@ def prune(older_than: str, yes: bool, dry_run: bool, json: bool) -> None:
         return
     options.confirm(yes or not plan.turns, "Drop them for good?")
     with Bars() as bars:
-        result = pruning.prune(home, plan, bars.of("Pruning"))
+        result = execute_prune(home, plan, bars.of("Pruning"))
     if json:
         show_json({"turns": result.turns, "bytes_freed": result.bytes_freed, "done": True})
     else:

@@ -4,8 +4,7 @@ from dataclasses import asdict
 
 import click
 
-from agent_memory.app import repair as repairing
-from agent_memory.app.repair import RepairReport
+from agent_memory.app.repair import RepairReport, repair_store
 from agent_memory.cli import options
 from agent_memory.cli.signals import exiting_when_terminated
 from agent_memory.cli.terminal import show, show_json, tell
@@ -26,7 +25,7 @@ def repair(json: bool) -> None:
     home = Home()
     reports = []
     with exiting_when_terminated():
-        for report in repairing.repair(home, load_config(home.config)):
+        for report in repair_store(home, load_config(home.config)):
             reports.append(report)
             for warning in report.warnings:
                 tell(warning)

@@ -7,7 +7,7 @@ import shutil
 import sqlite3
 from contextlib import closing
 
-from agent_memory.app import repair as repairing
+from agent_memory.app.repair import repair_store
 from agent_memory.archive.transfer.export import Export
 from agent_memory.core.config import load_config
 from agent_memory.core.home import Home
@@ -99,7 +99,7 @@ def exported(hidden=None):
 
 def repair():
     """Repair the store, and return the report on each damaged database."""
-    return list(repairing.repair(Home(), load_config(Home().config)))
+    return list(repair_store(Home(), load_config(Home().config)))
 
 
 def logged_copies():
