@@ -14,10 +14,10 @@ import zstandard
 from anyio.from_thread import start_blocking_portal
 from mcp.types import CallToolRequestParams
 
+from agent_memory.app.ingest import new_pass
 from agent_memory.app.stores import open_store
 from agent_memory.core.config import Config, load_config
 from agent_memory.core.home import Home
-from agent_memory.ingest.single_pass import IngestPass, Observer
 from agent_memory.mcp.profiles import CODING
 from agent_memory.mcp.server import ToolDispatcher
 from agent_memory.recall.service import Filters, SearchService, find
@@ -99,7 +99,7 @@ def ingest(store=None):
     """One pass in this process, with no embedding. Like a restart, it remembers nothing."""
     home = Home(store) if store else Home()
     with start_blocking_portal() as portal:  # so that async tests can call it too
-        return portal.call(IngestPass(home, load_config(home.config), Observer()).capture)
+        return portal.call(new_pass(home, load_config(home.config)).capture)
 
 
 @contextmanager

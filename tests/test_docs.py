@@ -10,7 +10,9 @@ from markdown_it import MarkdownIt
 from docs import generate
 
 ROOT = Path(__file__).parent.parent
-PAGES = sorted([*ROOT.glob("*.md"), *ROOT.glob("docs/**/*.md"), *ROOT.glob("fixtures/**/README.md")])
+PAGES = sorted(
+    [*ROOT.glob("*.md"), *ROOT.glob("docs/**/*.md"), *ROOT.glob("fixtures/**/README.md")]
+)
 PACKAGES = ("agent_memory", "pipeline", "sinks", "sources", "benchmarks")
 MARKDOWN = MarkdownIt("commonmark").enable("table")
 

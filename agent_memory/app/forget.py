@@ -10,6 +10,7 @@ from contextlib import closing
 from dataclasses import dataclass, replace
 from typing import TYPE_CHECKING, NamedTuple
 
+from agent_memory.app.history import open_history
 from agent_memory.app.team_upload import replicate_removal
 from agent_memory.archive.forget.remaining_copies import backups_holding
 from agent_memory.archive.forget.removal import DeletePlan, execute_removal, plan_removal
@@ -24,7 +25,6 @@ from agent_memory.core.errors import UserError
 from agent_memory.memory.model import ROOT
 from agent_memory.memory.service import Memories
 from agent_memory.memory.short_names import full_path
-from agent_memory.recall.reader import Reader, reader_of
 from agent_memory.recall.service import Filters, NotInStoreError
 from agent_memory.runtime.locks import Lock
 from agent_memory.store.caller import Caller
@@ -79,7 +79,7 @@ class Removal:
         if not team:
             return 0
         try:
-            listed = _history_with_team(self.store).recent(self.filters, None)
+            listed = open_history(self.store).recent(self.filters, None)
         except NotInStoreError:
             return 0
         return sum(each.session.author == team.settings.member for each in listed)
@@ -190,16 +190,12 @@ def finish_interrupted(store: StoreContext, on_found: Callable[[], None]) -> Res
     return Resumed(still_shared=replicate_removal(store)) if was_interrupted else None
 
 
-def _history_with_team(store: StoreContext) -> Reader:
-    return reader_of(store)
-
-
 def _server_removal(store: StoreContext, id: str) -> ServerRemoval | None:
     """Return the removal of a session that is on the team server but not here, if there is one."""
     team = joined_team(store)
     if not team:
         return None
-    session = _history_with_team(store).elsewhere(id)
+    session = open_history(store).elsewhere(id)
     if not session:
         return None
     if parse_ref(id.strip().lower()):

@@ -7,10 +7,11 @@ from functools import partial
 
 from agent_memory.accounts.oauth_clients import Client, Clients
 from agent_memory.app.remote_projects import record_shared_project
+from agent_memory.app.save_conversation import write_to_private_space
 from agent_memory.core.errors import UserError
 from agent_memory.mcp.tool import Arguments
 from agent_memory.server.remote.authorization import Toolbox
-from agent_memory.server.remote.save_conversation import SAVE_CONVERSATION, keep_private, save
+from agent_memory.server.remote.save_conversation import SAVE_CONVERSATION, save
 from agent_memory.server.remote.search_tools import SearchTools
 from agent_memory.server.remote.spaces import scopes_for_call
 from agent_memory.store.context import StoreContext
@@ -35,7 +36,9 @@ class MemberToolbox(Toolbox):
     ) -> None:
         self._call = call
         self._searched: list[StoreContext] = []  # both spaces, filled in for each call
-        save_tool = replace(SAVE_CONVERSATION, run=partial(save, partial(keep_private, call)))
+        save_tool = replace(
+            SAVE_CONVERSATION, run=partial(save, partial(write_to_private_space, call))
+        )
         search_tools = SearchTools(oauth_scopes, url, self._searched)
         super().__init__(client, oauth_scopes, search_tools, clients, save_tool)
         self._caller = self._caller._replace(member=call.member.name)

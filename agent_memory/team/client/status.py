@@ -7,7 +7,6 @@ from agent_memory.store.caller import Caller
 from agent_memory.store.context import StoreContext
 from agent_memory.team.client import sessions
 from agent_memory.team.client.http import UnavailableError
-from agent_memory.team.client.knowledge.conflicts import in_conflict
 from agent_memory.team.client.seals import is_paused
 from agent_memory.team.joined import joined_team
 from agent_memory.team.protocol import Json
@@ -52,4 +51,4 @@ def team_status(store: StoreContext) -> Json:
 
 def conflicting_paths(store: StoreContext) -> list[str]:
     """Return the paths of the memories that are not sent until someone resolves a conflict."""
-    return [memory.path for memory in in_conflict(Memories(store, Caller()))]
+    return [memory.path for memory in Memories(store, Caller()).in_conflict()]

@@ -6,8 +6,8 @@ import re
 
 import pytest
 
+from agent_memory.app.forget import removal_of
 from agent_memory.archive import subjects
-from agent_memory.archive.removal import removal_of
 from agent_memory.core.home import Home
 from agent_memory.mcp.code import CODE
 from agent_memory.mcp.server import definition

@@ -7,8 +7,8 @@ from functools import partial
 import pytest
 from mcp.types import CallToolRequestParams
 
+from agent_memory.app.forget import removal_of
 from agent_memory.app.hook_context.session_start import start_note
-from agent_memory.archive.removal import removal_of
 from agent_memory.mcp.profiles import CODING
 from agent_memory.mcp.server import ToolDispatcher
 from agent_memory.memory import tables, waiting

@@ -44,7 +44,7 @@ def search(store, query, **filters):
     hits = (
         SearchService(store).search(query, Filters(**filters), "keyword", 50, memories=False).hits
     )
-    return sorted((hit.session.native_id, hit.matched[0]) for hit in hits)
+    return sorted((hit.session.native_id, hit.source.text) for hit in hits)
 
 
 def edit(ref, path, failed=None):

@@ -36,7 +36,9 @@ def postgres_schema(db):
     """Return what `sqlite_schema` does, for the connection's current schema."""
     rows = db.execute(
         """SELECT table_name, column_name, data_type, collation_name
-           FROM information_schema.columns WHERE table_schema = current_schema()
+           FROM information_schema.columns
+           JOIN information_schema.tables USING (table_catalog, table_schema, table_name)
+           WHERE table_schema = current_schema() AND table_type = 'BASE TABLE'
            ORDER BY table_name, ordinal_position"""
     ).fetchall()
     full_text = {table for table, _, type, _ in rows if type == "tsvector"}

@@ -4,8 +4,8 @@ import json
 
 import pytest
 
+from agent_memory.app.forget import removal_of
 from agent_memory.archive import subjects
-from agent_memory.archive.removal import removal_of
 from agent_memory.core.errors import UserError
 from agent_memory.core.times import rfc3339
 from agent_memory.store.caller import Caller

@@ -6,7 +6,7 @@ from unittest import mock
 
 import pytest
 
-from agent_memory.archive.removal import removal_of
+from agent_memory.app.forget import removal_of
 from agent_memory.core.errors import UserError
 from agent_memory.team.client import membership, sessions
 from agent_memory.team.client.http import TeamClient, UnavailableError

@@ -196,9 +196,9 @@ def test_wiring_again_widens_an_earlier_matcher_but_not_the_persons(home, matche
     wiring = Wiring(agent, Program())
     agent.wire_hooks(wiring, None)
     [file] = wiring.files
-    settings = json.loads(file.added(None))
+    settings = json.loads(file.add_entries(None))
     settings["hooks"]["PreToolUse"][0]["matcher"] = matcher
-    [group] = json.loads(file.added(json.dumps(settings).encode()))["hooks"]["PreToolUse"]
+    [group] = json.loads(file.add_entries(json.dumps(settings).encode()))["hooks"]["PreToolUse"]
     tools = ("Edit", "mcp__plugin_agent-memory_agent-memory__work", "TodoWrite")
     assert [bool(re.search(group["matcher"], tool)) for tool in tools] == [is_widened] * 2 + [False]
 
@@ -356,5 +356,5 @@ def test_a_session_with_no_task_never_opens_the_store(task, no_pass, monkeypatch
     monkeypatch.setenv("PYTHONPROFILEIMPORTTIME", "1")
     payload = {"session_id": "one", "tool_name": tool, "tool_input": {"action": "list_tasks"}}
     done = run("hook", "claude-code", event, stdin=json.dumps(payload))
-    assert (done.stdout, "hooks.lifecycle" in done.stderr) == ("", True)
+    assert (done.stdout, "app.session_events" in done.stderr) == ("", True)
     assert not [name for name in ("sqlite3", "typing", "subprocess") if f" {name}\n" in done.stderr]

@@ -96,7 +96,6 @@ class Crash(BaseException):
     """Stands for the death of the process in the middle of a write."""
 
 
-
 class Simulation:
     """Random writes by holders, former holders and others, with numbers that may be stale."""
 

@@ -4,8 +4,8 @@ from urllib.parse import quote
 
 import pytest
 
+from agent_memory.app.forget import removal_of
 from agent_memory.app.hook_context.session_start import start_note
-from agent_memory.archive.removal import removal_of
 from agent_memory.cli.setup import installed_parts
 from agent_memory.connect.registry import AGENTS
 from agent_memory.core.errors import UserError
