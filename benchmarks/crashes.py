@@ -18,7 +18,7 @@ from benchmarks.figures import Figure, Result
 from benchmarks.history.generator import generate
 from benchmarks.processes import BenchmarkError
 from benchmarks.product import Product, bytes_in, link_history, transcripts
-from sinks.sqlite.words import indexed
+from sinks.tokenizer import prepare_for_index
 
 # Capture needs many bytes for a kill to land in it; the real model needs few.
 CAPTURE_MEGABYTES_PER_KILL = 6
@@ -212,7 +212,7 @@ def _index_agrees(product: Product) -> bool:
     with closing(sqlite3.connect("", uri=True)) as db:
         db.execute("ATTACH ? AS store", (f"{product.store.history.as_uri()}?mode=ro",))
         db.execute(create)
-        rows = ((turn, indexed(text)) for turn, text in messages)
+        rows = ((turn, prepare_for_index(text)) for turn, text in messages)
         db.executemany("INSERT INTO main.words (rowid, text) VALUES (?, ?)", rows)
 
         def occurrences(schema: str) -> list[object]:

@@ -38,7 +38,7 @@ class SessionCopy(NamedTuple):
     def as_json(self) -> dict[str, Any]:
         """Return the copy as JSON, with each turn and effect as an array."""
         return {
-            **session_json(self.session),
+            **session_to_json(self.session),
             "turns": [[getattr(turn, name) for name in TURN_FIELDS] for turn in self.turns],
             "effects": list(map(list, self.effects)),
         }
@@ -51,16 +51,16 @@ class SessionCopy(NamedTuple):
             for values in data["turns"]
         ]
         effects = list(map(EffectCopy._make, data["effects"]))
-        return cls(session_from(data), turns, effects)
+        return cls(session_from_json(data), turns, effects)
 
 
-def session_json(session: SessionRow) -> dict[str, Any]:
+def session_to_json(session: SessionRow) -> dict[str, Any]:
     """Return the fields of a session that mean the same in any store."""
     return {name: getattr(session, name) for name in SESSION_FIELDS}
 
 
-def session_from(data: dict[str, Any]) -> SessionRow:
-    """Build a session from what `session_json` returns. Its id is 0."""
+def session_from_json(data: dict[str, Any]) -> SessionRow:
+    """Build a session from what `session_to_json` returns. Its id is 0."""
     name = f"{data['agent']}:{data['native_id']}"
     fields = {field: data[field] for field in SESSION_FIELDS}
     return SessionRow(id=0, name=name, tag=session_tag(name), **fields)

@@ -237,7 +237,7 @@ class History(ABC):
                 turn.flags &= ~INHERITED
         return [turn for turn in turns if turn.kind in kinds]
 
-    def stretch(self, session: SessionRow, position: int, reach: int) -> list[TurnRow]:
+    def turns_around(self, session: SessionRow, position: int, reach: int) -> list[TurnRow]:
         """Return up to `reach` turns before a position and `reach` from it on, without text."""
         if session.parent:  # what is inherited is known only from the start
             turns = self.outline(session)

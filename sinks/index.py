@@ -116,7 +116,7 @@ class Keywords(Protocol):
     def with_all(self, required: Sequence[str], terms: Sequence[str], count: int) -> Scores:
         """Return the best `count` messages with every required term, scored by all terms."""
 
-    def holding_all(self, terms: Sequence[str], at_most: int) -> list[int]:
+    def containing_all(self, terms: Sequence[str], at_most: int) -> list[int]:
         """Return the messages with every term, unscored, or none if there are over `at_most`."""
 
     def has(self, term: str) -> bool:
@@ -146,7 +146,7 @@ class MessageIndex(ABC):
         self._sql = sql
 
     @abstractmethod
-    def nearness(self, model: Model, earlier: VectorSearch | None) -> VectorSearch:
+    def vector_search(self, model: Model, earlier: VectorSearch | None) -> VectorSearch:
         """Return a vector search, reusing what an earlier one of this store holds in memory."""
 
     @abstractmethod

@@ -17,7 +17,7 @@ from sinks.replication import Refusal, sessions_by_name
 from sinks.rows import SessionRow
 from sinks.sqlite.database import connect, transaction
 from sinks.sqlite.history import SqliteHistory, all_sessions
-from sinks.sqlite.session_copies import PORTION_CHARS, copies_of, weight_of
+from sinks.sqlite.session_copies import PORTION_CHARS, copies_of, turn_size
 from sinks.sqlite.vectors import restore
 
 SESSIONS_AT_ONCE = 100
@@ -96,7 +96,7 @@ def _batches(copies: Iterable[SessionCopy]) -> Iterator[tuple[str, list[SessionC
         size = 0
         for copy in theirs:
             batch.append(copy)
-            size += sum(map(weight_of, copy.turns))
+            size += sum(map(turn_size, copy.turns))
             if size >= PORTION_CHARS:
                 yield author, batch
                 batch = []

@@ -1,7 +1,7 @@
 """Prepares text for a full-text index, in the same way for both back ends and for queries.
 
 SQLite's index keeps no text, so removing a message means preparing its text again. A change to
-`indexed` therefore needs a migration that rebuilds the index.
+`prepare_for_index` therefore needs a migration that rebuilds the index.
 """
 
 import re
@@ -26,18 +26,18 @@ _VARIATION_SELECTOR = re.compile("[\ufe00-\ufe0f]")
 _LONGEST_HEAD = 40
 
 
-def indexed(text: str) -> str:
+def prepare_for_index(text: str) -> str:
     """Return the normalized text, followed by the words inside its camelCase names."""
-    text = normalized(text)
+    text = normalize_text(text)
     names = []
     for tail in _CAMEL_CASE_TAIL.finditer(text):
         before = text[max(0, tail.start() - _LONGEST_HEAD) : tail.start()]
         head = _HEAD.match(before[::-1])
-        names.append(split_humps((head[0][::-1] if head else "") + tail[0]))
+        names.append(split_camel_case((head[0][::-1] if head else "") + tail[0]))
     return "\n".join([text, *names]) if names else text
 
 
-def normalized(text: str) -> str:
+def normalize_text(text: str) -> str:
     """Return the text in NFKC form, with each character of an unspaced script set apart.
 
     Names such as C++ and C# are spelled out, since the tokenizer would drop their symbols.
@@ -50,7 +50,7 @@ def normalized(text: str) -> str:
     return text.replace("\0", " ")
 
 
-def split_humps(name: str) -> str:
+def split_camel_case(name: str) -> str:
     """Split a camelCase name into words: `parseHTTPHeader` gives `parse HTTP Header`."""
     return _WORD_START.sub(lambda capital: " " + capital[0], name)
 

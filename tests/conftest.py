@@ -13,6 +13,7 @@ import anyio
 import pytest
 from hypothesis import settings
 
+from agent_memory.core import store_files
 from agent_memory.core.home import Home
 from agent_memory.runtime import locks
 from pipeline.embedding.child import embedder
@@ -110,7 +111,7 @@ def bare_path(tmp_path, monkeypatch):
 def no_pass(home):
     """Makes hooks believe that a pass is under way."""
     Home().create()
-    with locks.Lock(Home().folder / locks.DETACHED) as lock:
+    with locks.Lock(Home().folder / store_files.DETACHED_PASS_LOCK) as lock:
         assert lock.take()
         yield
 

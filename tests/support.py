@@ -152,7 +152,7 @@ def call_tool(name, /, **arguments):
     """An MCP tool's reply, without a server, as if it had been started in this directory."""
     call = CallToolRequestParams(name=name, arguments=arguments)
     with library() as opened:
-        return ToolDispatcher(opened, None, CODING).to(call).content[0].text
+        return ToolDispatcher(opened, None, CODING).call(call).content[0].text
 
 
 def snippets(query, **options):

@@ -21,13 +21,13 @@ SHOP = "example.com/acme/shop"
 LEASE_SECONDS = 300
 
 
-class Office:
+class TaskStore:
     """A store whose clock moves only when a test moves it."""
 
     def __init__(self, home=None):
         self.now = 1_772_442_000_000
         home = home or Home()
-        self.shelf = open_store(home, load_config(home.config), OWNER, lambda: self.now)
+        self.store = open_store(home, load_config(home.config), OWNER, lambda: self.now)
 
     def wait(self, seconds=1):
         """Move the clock forward."""
@@ -40,7 +40,7 @@ class Office:
 
     def dump(self):
         """Return every row of the tables of tasks, as SQL."""
-        with self.shelf.knowledge.connected() as db:
+        with self.store.knowledge.connected() as db:
             return [line for line in db.iterdump() if line.startswith('INSERT INTO "task')]
 
 
@@ -53,7 +53,7 @@ class Worker:
 
     def __call__(self, action, task=None, **arguments):
         self.task_store.now += 1
-        return Work(self.task_store.shelf, self.caller).do(action, arguments | {"task": task})
+        return Work(self.task_store.store, self.caller).do(action, arguments | {"task": task})
 
     def create(self, title="Store cents", **arguments):
         """Create a task, and return its id."""
@@ -106,7 +106,7 @@ class AgentSession:
             "PreToolUse", tool_name=f"mcp__agent-memory__{tool}", tool_input=arguments
         )
         return (
-            self.dispatcher.to(CallToolRequestParams(name=tool, arguments=arguments))
+            self.dispatcher.call(CallToolRequestParams(name=tool, arguments=arguments))
             .content[0]
             .text
         )

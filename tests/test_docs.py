@@ -1,6 +1,7 @@
 """The manual matches the code, and its links lead somewhere."""
 
 import re
+from itertools import pairwise
 from pathlib import Path
 
 import click
@@ -26,9 +27,7 @@ def anchors(page):
     """Return the anchors that GitHub gives to a page's headings."""
     blocks = MARKDOWN.parse(page.read_text("utf-8"))
     headings = [
-        inline.content
-        for opening, inline in zip(blocks, blocks[1:], strict=False)
-        if opening.type == "heading_open"
+        inline.content for opening, inline in pairwise(blocks) if opening.type == "heading_open"
     ]
     return {re.sub(r"[^\w\- ]", "", heading.lower()).replace(" ", "-") for heading in headings}
 

@@ -57,7 +57,7 @@ class Members:
         """Return every key, revoked ones included, in order of member and age."""
         return self._select("1 = 1 ORDER BY name, created_at")
 
-    def key_with(self, secret: str) -> Key | None:
+    def find_key(self, secret: str) -> Key | None:
         """Return the key that has a secret, or None if it is unknown or revoked."""
         return next(iter(self._select("digest = ? AND revoked_at IS NULL", digest(secret))), None)
 

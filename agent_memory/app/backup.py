@@ -9,7 +9,7 @@ from pathlib import Path
 from typing import Literal, NamedTuple
 
 from agent_memory.archive.backup_log import log_copy
-from agent_memory.archive.integrity import damage_in_history, damage_in_knowledge, spaces_of
+from agent_memory.archive.damage.integrity import damage_in_history, damage_in_knowledge, spaces_of
 from agent_memory.core.errors import UserError
 from agent_memory.core.home import Home
 from agent_memory.core.times import local_time
@@ -17,7 +17,7 @@ from pipeline.clock import now
 from sinks.errors import REPAIR_ADVICE, DamagedError
 from sinks.sqlite.database import connect, copy_to, is_damage
 from sinks.sqlite.files import flush, partial_file, remove_abandoned, remove_side_files
-from sinks.sqlite.integrity import open_unchanged
+from sinks.sqlite.repair.integrity import open_unchanged
 
 SIDE_FILES = ("places.jsonl", "forgotten.jsonl")
 _DATED_NAME = "agent-memory-{}.db"

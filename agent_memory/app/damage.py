@@ -9,7 +9,7 @@ from sinks.errors import REPAIR_ADVICE, DamagedError
 
 
 @contextmanager
-def blaming_damage(home: Home) -> Iterator[None]:
+def reporting_damage(home: Home) -> Iterator[None]:
     """Raise DamagedError in place of an unexpected error, if the store turns out to be damaged.
 
     SQLite has no checksums, so it can return damaged rows that then break any code at all.
@@ -19,7 +19,7 @@ def blaming_damage(home: Home) -> Iterator[None]:
     except EXPECTED_ERRORS:
         raise
     except Exception as error:
-        from agent_memory.archive.integrity import damaged_files  # seldom needed
+        from agent_memory.archive.damage.integrity import damaged_files  # seldom needed
 
         found = None
         with suppress(*EXPECTED_ERRORS):

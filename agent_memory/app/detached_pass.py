@@ -11,8 +11,8 @@ from contextlib import suppress
 import anyio
 
 from agent_memory.app.ingest import new_pass
-from agent_memory.app.team_upload import exchange_unless_queued
-from agent_memory.archive.pending_removals import finish_removals
+from agent_memory.app.team_upload import replicate_unless_queued
+from agent_memory.archive.forget.pending_removals import finish_removals
 from agent_memory.core.config import load_config
 from agent_memory.core.errors import UserError
 from agent_memory.core.failures import EXPECTED_ERRORS, error_message
@@ -42,7 +42,7 @@ async def run_detached_pass(home: Home) -> None:
         if not hook_messages(home) or running_watcher(home) or not locks.take(_LOCK_DESCRIPTOR):
             break
     try:
-        exchange_unless_queued(home, config)
+        replicate_unless_queued(home, config)
     except UserError as error:
         log.warning("Not shared yet, and will try again: %s", error)
     # A download is for the person to start, not a hook.

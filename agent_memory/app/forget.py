@@ -12,12 +12,12 @@ from typing import TYPE_CHECKING, NamedTuple
 
 from agent_memory.app.history import open_history
 from agent_memory.app.team_upload import replicate_removal
+from agent_memory.archive.forget.pending_removals import finish_removals
 from agent_memory.archive.forget.remaining_copies import backups_holding
 from agent_memory.archive.forget.removal import DeletePlan, execute_removal, plan_removal
+from agent_memory.archive.forget.scrub import scrub_files
 from agent_memory.archive.forget.target import Target, resolve_dates, resolve_id, resolve_project
 from agent_memory.archive.hidden_sessions import hidden_sessions
-from agent_memory.archive.pending_removals import finish_removals
-from agent_memory.archive.scrub import scrub_files
 from agent_memory.code.model import is_id
 from agent_memory.code.targets import check_anchors_movable
 from agent_memory.connect.detect import UNKNOWN_AGENT
@@ -34,7 +34,7 @@ from agent_memory.team.joined import joined_team
 from pipeline.refs import parse_ref
 from sinks.sqlite import edits
 from sinks.sqlite.database import connect
-from sinks.sqlite.marks import RemovalLog, RemovalRecord
+from sinks.sqlite.removal.removal_log import RemovalLog, RemovalRecord
 
 if TYPE_CHECKING:
     from agent_memory.team.client.http import TeamClient
@@ -125,7 +125,7 @@ class ServerRemoval:
         return ServerPlan(turns=reply["turns"], sessions=reply["sessions"])
 
 
-def removal_of(
+def prepare_removal(
     store: StoreContext,
     id: str | None = None,
     project: str | None = None,
@@ -155,11 +155,11 @@ def find_removal(
 ) -> Removal | ServerRemoval:
     """Prepare the removal that a person has typed.
 
-    Unlike `removal_of`, this takes a memory's short name, and a session that only the team server
-    has.
+    Unlike `prepare_removal`, this takes a memory's short name, and a session that only the team
+    server has.
     """
     try:
-        return removal_of(store, id and _expand_memory_name(store, id), project, since, until)
+        return prepare_removal(store, id and _expand_memory_name(store, id), project, since, until)
     except NotInStoreError:
         removal = _server_removal(store, id) if id else None
         if removal is None:
@@ -181,7 +181,7 @@ def finish_interrupted(store: StoreContext, on_found: Callable[[], None]) -> Res
     removal_log = RemovalLog(store.home.folder)
     with closing(connect(store.home.history)) as db:
         was_interrupted = (
-            removal_log.are_ahead_of(db) or removal_log.scrub_due.exists() or edits.needs_scrub(db)
+            removal_log.is_ahead_of(db) or removal_log.scrub_due.exists() or edits.needs_scrub(db)
         )
         if was_interrupted:
             on_found()

@@ -78,7 +78,7 @@ class HistoryQueries:
 
     def complete_query(self, text: str, filters: Filters) -> str:
         """Finish the last word of a query that is being typed, from this machine's history."""
-        return self._local.completed(text, filters)
+        return self._local.complete_query(text, filters)
 
     def recent(
         self, filters: Filters, limit: int | None, subagents: bool = False

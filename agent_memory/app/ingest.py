@@ -73,7 +73,7 @@ def upload(home: Home, config: Config, observer: PassObserver) -> Upload:
     if has_team(str(home.folder)):
         observer.upload_started()
     try:
-        result = Upload(team_upload.exchange_once(home, config))
+        result = Upload(team_upload.replicate_once(home, config))
     except (UserError, DamagedError) as error:
         result = Upload(Counter(), problem=str(error))
     observer.upload_ended(result)
@@ -101,7 +101,7 @@ def watch(home: Home, with_embedding: bool) -> None:
 
     home.create()
     start_logging(home)
-    watcher.watch(home, with_embedding, rescan=_rescan, upload=team_upload.keep_exchanging)
+    watcher.watch(home, with_embedding, rescan=_rescan, upload=team_upload.keep_replicating)
 
 
 def new_pass(home: Home, config: Config, observer: Observer | None = None) -> IngestPass:

@@ -5,7 +5,7 @@ from contextlib import contextmanager
 from typing import NamedTuple
 
 from agent_memory.app.team_notice import Notify, synced_with_notice
-from agent_memory.code.attachments import attaching
+from agent_memory.code.attachments import attach_to_code
 from agent_memory.markdown_sync.render import Report
 from agent_memory.markdown_sync.service import Side, Sync, UnreadEntry
 from agent_memory.memory.model import Memory, Type
@@ -60,7 +60,10 @@ class SyncActions:
 
     def record(self, id: str, text: str, type: Type, code_refs: Sequence[str]) -> RecordedMemory:
         """Make a memory from an entry and attach it to some code, in one transaction."""
-        with self._open_sync() as sync, attaching(self._store, self._caller, code_refs) as attach:
+        with (
+            self._open_sync() as sync,
+            attach_to_code(self._store, self._caller, code_refs) as attach,
+        ):
             memory = sync.record(id, text, type)
             return RecordedMemory(memory, anchor_sentence=attach(memory.id))
 

@@ -11,7 +11,7 @@ from functools import partial
 from typing import NamedTuple
 
 from agent_memory.app.team_sync import NoTeam, TeamSync, synced_with_team
-from agent_memory.code.attachments import attaching
+from agent_memory.code.attachments import attach_to_code
 from agent_memory.memory import waiting
 from agent_memory.memory.model import Memory, Type
 from agent_memory.memory.service import Memories, MemoryContent, Metadata
@@ -204,7 +204,7 @@ class MemoryAccess:
     def _writing_with(self, anchors: Sequence[str]) -> Iterator[Callable[[str], str]]:
         """Begin one transaction for a memory and its anchors. Yield the function that attaches."""
         caller = self.memories.caller
-        with attaching(self._store, caller, anchors) as attach, self.memories.db.writing():
+        with attach_to_code(self._store, caller, anchors) as attach, self.memories.db.writing():
             yield attach
 
     def _replaceable_version(self, memory: Memory) -> int:

@@ -8,7 +8,7 @@ from typing import Any
 
 from agent_memory.connect.registry import AGENTS
 from agent_memory.core.errors import UserError
-from agent_memory.core.text import counted
+from agent_memory.core.text import format_count
 from agent_memory.store.context import StoreContext
 from pipeline.privacy.directories import Name, Place
 from pipeline.privacy.policy import Policy, Verdict
@@ -67,14 +67,14 @@ def privacy_report(store: StoreContext) -> dict[str, Any]:
 
 def rule_line(rule: dict[str, Any]) -> str:
     """Describe one of the report's `rules` in a line."""
-    covered = counted(rule["sessions"], "session") if rule["sessions"] else "no session"
+    covered = format_count(rule["sessions"], "session") if rule["sessions"] else "no session"
     return f"{rule['setting']} {rule['pattern']} covers {covered}"
 
 
 def unsettled_line(entry: dict[str, Any]) -> str:
     """Describe one of the report's `unsettled` entries in a line, with the command to run."""
     state = "held back" if entry["treated_as"] == "held" else "treated as sealed"
-    sessions = counted(entry["sessions"], "session")
+    sessions = format_count(entry["sessions"], "session")
     return f"{sessions} {state} ({entry['reason']}): `{entry['command']}`"
 
 

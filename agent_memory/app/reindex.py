@@ -10,9 +10,9 @@ from agent_memory.core.config import Config
 from agent_memory.core.home import Home
 from agent_memory.memory import tables
 from agent_memory.store.knowledge import SqliteDatabase
-from sinks.sqlite.backlog import embed_afresh
+from sinks.sqlite.backlog import requeue_all_messages
 from sinks.sqlite.database import connect
-from sinks.sqlite.edits import rebuild_words
+from sinks.sqlite.edits import reindex_messages
 
 
 class ReindexResult(NamedTuple):
@@ -27,10 +27,10 @@ def rebuild_indexes(
 ) -> ReindexResult:
     """Rebuild the indexes, and queue every message to be embedded again."""
     with closing(connect(home.history)) as db:
-        indexed = rebuild_words(db)
+        indexed = reindex_messages(db)
     if home.knowledge.exists():
         with closing(SqliteDatabase(home.knowledge)) as knowledge, knowledge.writing() as sql:
             tables.reindex(sql)
-    anyio.run(embed_afresh, home.history)
+    anyio.run(requeue_all_messages, home.history)
     embedded = ingest.embed(home, config, observer) if with_embedding else 0
     return ReindexResult(indexed, embedded)

@@ -15,9 +15,10 @@ import anyio
 from agent_memory.app.ingest import new_pass
 from agent_memory.archive.backup_log import CopyKind, log_copy
 from agent_memory.archive.damage import losses
+from agent_memory.archive.damage.integrity import damage_in_history, damage_in_knowledge, spaces_of
 from agent_memory.archive.damage.losses import DataLoss
 from agent_memory.archive.damage.salvage import salvage_history, salvage_knowledge
-from agent_memory.archive.integrity import damage_in_history, damage_in_knowledge, spaces_of
+from agent_memory.core import store_files
 from agent_memory.core.config import Config
 from agent_memory.core.failures import EXPECTED_ERRORS, error_message
 from agent_memory.core.home import Home
@@ -34,12 +35,11 @@ from pipeline.redaction.repeats import Fingerprint, Repeats, fingerprint
 from sinks.errors import StoreError
 from sinks.sqlite.database import connect
 from sinks.sqlite.files import atomic_path
-from sinks.sqlite.fingerprint_key import fingerprint_key
-from sinks.sqlite.fingerprints import stored_fingerprints
-from sinks.sqlite.integrity import open_unchanged
-from sinks.sqlite.pages import Pages
-from sinks.sqlite.rebuild import HistoryLosses, rebuild_indexes
-from sinks.sqlite.replacement import replacing
+from sinks.sqlite.redaction.fingerprints import fingerprint_key, stored_fingerprints
+from sinks.sqlite.repair.integrity import open_unchanged
+from sinks.sqlite.repair.pages import Pages
+from sinks.sqlite.repair.rebuild import HistoryLosses, rebuild_indexes
+from sinks.sqlite.repair.replacement import replacing
 
 # Given the new database and a test of a transcript's id, yields turns with their sessions' ids.
 _ReadAgain = Callable[[sqlite3.Connection, Callable[[str], bool]], Iterable[tuple[str, Turn]]]
@@ -142,7 +142,7 @@ def _rebuilding(
 @contextmanager
 def _no_pass_running(home: Home) -> Iterator[None]:
     """Wait for a single pass of capture to end. A watcher notices the new file by itself."""
-    with locks.Lock(home.folder / locks.INGESTER) as lock:
+    with locks.Lock(home.folder / store_files.INGEST_LOCK) as lock:
         while not (lock.take() or running_watcher(home)):
             time.sleep(POLL_SECONDS)
         yield

@@ -12,7 +12,7 @@ from anyio import from_thread
 from agent_memory.app.stores import open_store
 from agent_memory.app.team_upload import replicate_removal
 from agent_memory.archive import subjects
-from agent_memory.archive.scrub import scrub_files
+from agent_memory.archive.forget.scrub import scrub_files
 from agent_memory.core.config import Config
 from agent_memory.core.home import Home
 from agent_memory.ingest.factory import configured_sources
@@ -24,9 +24,9 @@ from pipeline.protocols import Source, Transcript
 from pipeline.redaction import Redactor
 from sinks.sqlite import edits
 from sinks.sqlite.database import automatic_backups, connect
-from sinks.sqlite.fingerprint_key import fingerprint_key
 from sinks.sqlite.prune import Progress
-from sinks.sqlite.rescan import HistoryRescan, mark_rescanned
+from sinks.sqlite.redaction.fingerprints import fingerprint_key
+from sinks.sqlite.redaction.rescan import HistoryRescan, mark_rescanned
 
 log = logging.getLogger(__name__)
 

@@ -9,7 +9,8 @@ from typing import NamedTuple
 from agent_memory.accounts.members import Key, Members
 from agent_memory.accounts.oauth_clients import Client, Clients, Connection
 from agent_memory.accounts.sign_ins import SignIns
-from agent_memory.archive.integrity import damage_in_knowledge
+from agent_memory.archive.damage.integrity import damage_in_knowledge
+from agent_memory.core import store_files
 from agent_memory.core.errors import UserError
 from agent_memory.core.home import Home
 from agent_memory.runtime import locks
@@ -39,7 +40,7 @@ class NewKey(NamedTuple):
 def server_lock(home: Home) -> Iterator[None]:
     """Hold the lock that running servers share, and that a move to PostgreSQL needs alone."""
     home.create()
-    with locks.Lock(home.folder / locks.SERVERS) as lock:
+    with locks.Lock(home.folder / store_files.SERVE_LOCK) as lock:
         if not locks.take(lock.descriptor, fcntl.LOCK_SH):
             raise UserError("This store is being moved to PostgreSQL. Start the server afterwards.")
         yield
@@ -107,7 +108,7 @@ def move_to_postgres(
 ) -> Counter[str]:
     """Copy a stopped server's data from SQLite into PostgreSQL, and count what was copied."""
     home.create()
-    with locks.Lock(home.folder / locks.SERVERS) as lock:
+    with locks.Lock(home.folder / store_files.SERVE_LOCK) as lock:
         if not lock.take():
             raise UserError("Stop `agent-memory serve` first, or what it takes meanwhile is lost.")
         with closing(open_postgres(database_url)) as target:

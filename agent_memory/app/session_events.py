@@ -6,7 +6,7 @@ they show that there may be something to do.
 
 from agent_memory.connect.agent import COMPACTED, END, PROMPT, START, STOP, Agent
 from agent_memory.runtime.lease_file import BETWEEN_TURNS_SECONDS, WHILE_OPEN_SECONDS, LeaseFile
-from agent_memory.runtime.processes import Host
+from agent_memory.runtime.processes import AgentProcess
 from agent_memory.runtime.session_state import SessionState
 
 TYPE_CHECKING = False
@@ -44,7 +44,7 @@ def end_previous_session(folder: str, agent: Agent, session: str) -> None:
     for lease_file in LeaseFile.every(folder):
         with lease_file:
             is_other = lease_file.caller.get("session") not in (None, session)
-            if is_other and not lease_file.has_ended and lease_file.process == Host().pid:
+            if is_other and not lease_file.has_ended and lease_file.process == AgentProcess().pid:
                 _end_session(lease_file)
 
 
@@ -115,9 +115,9 @@ def stop_reminder(
     with state:
         if state.was_prompted or not (identities or (state.edited_since and is_attended())):
             return ""
-        from agent_memory.app.hook_context.stop import reminder
+        from agent_memory.app.hook_context.stop import reminder_text
 
-        prompt = reminder(directory, session, identities, state.edited_since, is_attended())
+        prompt = reminder_text(directory, session, identities, state.edited_since, is_attended())
         state.was_prompted = bool(prompt)
         state.reset_edits()
         return prompt
@@ -129,6 +129,6 @@ def _end_session(lease_file: LeaseFile) -> None:
 
 
 def _tell_store(lease_file: LeaseFile, action: str) -> None:
-    from agent_memory.app.work import for_session
+    from agent_memory.app.work import change_session_leases
 
-    for_session(lease_file, action)
+    change_session_leases(lease_file, action)

@@ -14,7 +14,7 @@ def finish_interrupted_removals(home: Home) -> None:
     """
     if not _may_have_removals(home):
         return
-    from agent_memory.archive.pending_removals import finish_removals
+    from agent_memory.archive.forget.pending_removals import finish_removals
     from agent_memory.core.failures import EXPECTED_ERRORS
 
     # A store that cannot be opened is for the command to report, or to repair. Nothing can read

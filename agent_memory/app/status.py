@@ -9,7 +9,7 @@ from typing import Any
 from agent_memory.app.deferred_files import deferred_files, failure_json, hidden_transcripts
 from agent_memory.app.privacy_report import privacy_report
 from agent_memory.core.config import Config
-from agent_memory.core.memory_switches import switches
+from agent_memory.core.memory_switches import load_switches
 from agent_memory.core.times import rfc3339
 from agent_memory.ingest.drift import detect_drift
 from agent_memory.ingest.factory import configured_sources
@@ -45,7 +45,7 @@ def status_report(store: StoreContext) -> dict[str, Any]:
         drift = list(
             detect_drift(
                 reading
-                for reading in counts.readings(db)
+                for reading in counts.transcript_reports(db)
                 # The inbox's format is our own: a bad line there is the app's mistake.
                 if reading.agent in BUILT_IN and reading.path not in hidden
             )
@@ -126,7 +126,7 @@ def _memory_status(store: StoreContext) -> dict[str, Any]:
             [(count, pinned)] = sql.rows(query)
     except DamagedError as error:
         problem = str(error)
-    switched = sorted(switches(store.home))
+    switched = sorted(load_switches(store.home))
     return {"count": count, "pinned": pinned, "switched": switched, "problem": problem}
 
 

@@ -8,9 +8,9 @@ from agent_memory.core.errors import UserError
 from agent_memory.core.home import Home
 from agent_memory.store.context import StoreContext
 from agent_memory.team.client import membership, sessions, settings
+from agent_memory.team.client.counts import Counts
 from agent_memory.team.client.http import WRITE_SECONDS, TeamClient
 from agent_memory.team.client.membership import require_team
-from agent_memory.team.client.replicator import Counts
 from agent_memory.team.client.settings import PERSONAL, Settings, Share
 from agent_memory.team.client.status import conflicting_paths, team_status
 from agent_memory.team.client.sync import exchange
@@ -93,7 +93,7 @@ def _plan(store: StoreContext, wanted: Share) -> SharePlan:
     before = require_team(store).settings.share_of(wanted.project)
     return SharePlan(
         share=wanted,
-        held=membership.held(store, wanted),
+        held=membership.count_shareable(store, wanted),
         changes_scope=before is not None and before.scope != wanted.scope,
         projects_inside=len(membership.projects_inside(store, wanted)),
     )

@@ -11,6 +11,7 @@ import anyio
 from anyio import to_thread
 
 from agent_memory.app.stores import open_store
+from agent_memory.core import store_files
 from agent_memory.core.config import Config
 from agent_memory.core.errors import UserError
 from agent_memory.core.failures import EXPECTED_ERRORS, error_message
@@ -29,7 +30,7 @@ LONGEST_PAUSE_SECONDS = 300.0
 log = logging.getLogger(__name__)
 
 
-def exchange_once(home: Home, config: Config) -> Counter[str]:
+def replicate_once(home: Home, config: Config) -> Counter[str]:
     """Push and pull everything that is shared, and count what was sent. With no team, nothing."""
     with open_store(home, config, OWNER) as store:
         return _replicate(store)
@@ -47,29 +48,29 @@ def replicate_removal(store: StoreContext) -> str | None:
     return None
 
 
-def exchange_unless_queued(home: Home, config: Config) -> None:
+def replicate_unless_queued(home: Home, config: Config) -> None:
     """Replicate once, unless another process is already waiting for its turn to.
 
     That process will send everything. Behind a silent server, more would only pile up.
     """
     if not has_team(str(home.folder)):
         return
-    with locks.Lock(home.folder / locks.NEXT_EXCHANGER) as next_in_line:
+    with locks.Lock(home.folder / store_files.NEXT_PUSH_LOCK) as next_in_line:
         if not next_in_line.take():
             return
-        with locks.Lock(home.folder / locks.EXCHANGER) as sender:
+        with locks.Lock(home.folder / store_files.PUSH_LOCK) as sender:
             sender.wait()
-    exchange_once(home, config)
+    replicate_once(home, config)
 
 
-async def keep_exchanging(home: Home, config: Config, stored: Notify) -> None:
+async def keep_replicating(home: Home, config: Config, stored: Notify) -> None:
     """Replicate whenever turns are stored, until cancelled. Back off while the server fails."""
     pause = GATHER_SECONDS
     problem = None
     while True:
         try:
             if has_team(str(home.folder)):
-                await to_thread.run_sync(exchange_once, home, config, abandon_on_cancel=True)
+                await to_thread.run_sync(replicate_once, home, config, abandon_on_cancel=True)
         except Exception as error:  # whatever it is, capture goes on
             message = error_message(error, home)
             if message != problem:

@@ -60,7 +60,7 @@ def call(
     return result
 
 
-def for_session(lease_file: LeaseFile, action: str) -> None:
+def change_session_leases(lease_file: LeaseFile, action: str) -> None:
     """Renew or end the leases of a session, whose lease file the caller has locked."""
     home = Home(Path(lease_file.folder))
     if not home.knowledge.exists():  # it was removed, and a hook must not make it again
@@ -69,7 +69,7 @@ def for_session(lease_file: LeaseFile, action: str) -> None:
     session = lease_file.caller
     with open_store(home, load_config(home.config), OWNER) as store, short_busy_timeout(store):
         if joined_team(store):
-            lease_file.put_off_renewal()
+            lease_file.postpone_renewal()
         for name in lease_file.leases:
             caller = Caller(**session, identity=name)
             _update_lease_file(lease_file, caller, _service(store, caller, HOOK_SECONDS).do(action))

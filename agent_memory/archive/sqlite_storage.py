@@ -5,7 +5,7 @@ from agent_memory.store.forget_guard import ForgetGuard
 from agent_memory.store.knowledge import Sql
 from agent_memory.store.storage import SqliteStorage
 from pipeline.clock import Clock, now
-from sinks.sqlite.marks import RemovalRecord
+from sinks.sqlite.removal.removal_log import RemovalRecord
 
 
 def open_storage(home: Home, clock: Clock = now, is_local: bool = True) -> SqliteStorage:
@@ -19,6 +19,6 @@ def open_knowledge(home: Home) -> ForgetGuard:
 
 
 def _apply_marks(sql: Sql, home: Home, records: list[RemovalRecord]) -> bool:
-    from agent_memory.archive.knowledge_marks import apply_marks  # which hooks rarely need
+    from agent_memory.archive.forget.knowledge_marks import apply_marks  # which hooks rarely need
 
     return apply_marks(sql, home, records)

@@ -65,4 +65,6 @@ def redact(sql: Sql, redactor: Redactor) -> int:
 
 def plan_delete(sql: Sql, request: DeleteRequest) -> dict[str, str]:
     """Return the id of each item that a request would remove, with a line that describes it."""
-    return {id: line for subject in SUBJECTS for id, line in subject.doomed(sql, request).items()}
+    return {
+        id: line for subject in SUBJECTS for id, line in subject.plan_delete(sql, request).items()
+    }

@@ -14,7 +14,7 @@ from agent_memory.cli.ingest import PassDisplay
 from agent_memory.cli.signals import exiting_when_terminated
 from agent_memory.cli.terminal import show, show_json, tell
 from agent_memory.connect.detect import calling_agent
-from agent_memory.core.text import counted, one_line
+from agent_memory.core.text import format_count, one_line
 from agent_memory.store.caller import Caller
 from sinks.errors import REPAIR_ADVICE
 
@@ -38,7 +38,7 @@ def backup(to: Path, force: bool, json: bool) -> None:
     files, and put the copies in their places. NAME.spaces takes the place of the folder spaces.
     """
     options.require_person_if_private("copy the store")
-    home, _ = options.settings()
+    home, _ = options.load_settings()
     with exiting_when_terminated():
         result = back_up(home, to, force)
     for warning in result.warnings:
@@ -95,7 +95,7 @@ def import_(source: Path, json: bool) -> None:
     SOURCE is a file, or - for standard input. Importing the same export again changes nothing.
     """
     options.require_person_if_private("import a history")
-    home, config = options.settings()
+    home, config = options.load_settings()
     agent, session = calling_agent()
     is_piped = source == Path("-")
     with nullcontext(sys.stdin.buffer) if is_piped else source.open("rb") as file:
@@ -108,9 +108,11 @@ def import_(source: Path, json: bool) -> None:
     if json:
         show_json(vars(outcome))
     else:
-        turns = counted(outcome.turns, "new turn")
-        sessions = counted(outcome.sessions, "session")
-        merged = [counted(count, f"{kind} record") for kind, count in outcome.knowledge.items()]
+        turns = format_count(outcome.turns, "new turn")
+        sessions = format_count(outcome.sessions, "session")
+        merged = [
+            format_count(count, f"{kind} record") for kind, count in outcome.knowledge.items()
+        ]
         show(", ".join([f"Stored {turns} from {sessions}", *merged]) + ".")
     if outcome.problems:
         raise SystemExit(1)
@@ -121,10 +123,10 @@ def import_(source: Path, json: bool) -> None:
 @options.json
 def reindex(no_embed: bool, json: bool) -> None:
     """Rebuild the indexes and vectors from the store alone. Search keeps working meanwhile."""
-    home, config = options.settings()
+    home, config = options.load_settings()
     with PassDisplay() as display:
         result = rebuild_indexes(home, config, display, with_embedding=not no_embed)
     if json:
         show_json({"indexed": result.indexed, "embedded": result.embedded})
     else:
-        show(f"Indexed {counted(result.indexed, 'message')} and embedded {result.embedded:,}.")
+        show(f"Indexed {format_count(result.indexed, 'message')} and embedded {result.embedded:,}.")

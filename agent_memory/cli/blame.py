@@ -7,8 +7,8 @@ import click
 from agent_memory.app.history import HistoryQueries, open_history
 from agent_memory.cli import options
 from agent_memory.cli.search import AS_QUOTATION, byline, mark_as_quotation
-from agent_memory.cli.terminal import show, show_json, styled, tell
-from agent_memory.core.text import counted, one_line
+from agent_memory.cli.terminal import show, show_json, style_line, tell
+from agent_memory.core.text import format_count, one_line
 from agent_memory.core.times import local_time, rfc3339
 from agent_memory.recall.blame import BlamedRequest, BlamedSession
 from agent_memory.recall.service import Filters
@@ -78,17 +78,20 @@ def _change_json(change: BlamedRequest) -> dict[str, object]:
 def _show(history: HistoryQueries, blamed: BlamedSession) -> None:
     session = blamed.session
     heading = [
-        styled(blamed.name, fg="magenta"),
-        styled(project_name(session.project or "-"), fg="green"),
+        style_line(blamed.name, fg="magenta"),
+        style_line(project_name(session.project or "-"), fg="green"),
     ]
     if session.branch:
-        heading.append(styled(session.branch, dim=True))
+        heading.append(style_line(session.branch, dim=True))
     show("  ".join(heading + byline(history.author(session))))
     for change in blamed.changes[:CHANGES_SHOWN]:
         _show_change(change)
     more = len(blamed.changes) - CHANGES_SHOWN
     if more > 0:
-        show("  " + styled(f"and {counted(more, 'earlier request')}; --json has all", dim=True))
+        show(
+            "  "
+            + style_line(f"and {format_count(more, 'earlier request')}; --json has all", dim=True)
+        )
     show("")
 
 
@@ -96,10 +99,10 @@ def _show_change(change: BlamedRequest) -> None:
     paths = ", ".join(change.paths[:PATHS_SHOWN])
     if len(change.paths) > PATHS_SHOWN:
         paths += ", …"
-    facts = f"{local_time(change.at)} · {counted(change.edits, 'edit')} to {paths}"
+    facts = f"{local_time(change.at)} · {format_count(change.edits, 'edit')} to {paths}"
     if change.abandoned:
         facts += " (rewound)"
     request = one_line(change.request.text) if change.request else "(no request is recorded)"
     if len(request) > REQUEST_CHARS:
         request = request[:REQUEST_CHARS] + "…"
-    show(f"  {styled(change.ref, fg='cyan')}  {styled(facts, dim=True)}", f"    {request}")
+    show(f"  {style_line(change.ref, fg='cyan')}  {style_line(facts, dim=True)}", f"    {request}")

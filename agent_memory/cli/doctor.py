@@ -7,9 +7,9 @@ import click
 
 from agent_memory.cli import options
 from agent_memory.cli.setup import installed_parts, runtimes
-from agent_memory.cli.terminal import show, show_json, styled
+from agent_memory.cli.terminal import show, show_json, style_line
 from agent_memory.core.home import Home
-from agent_memory.core.text import counted, one_line
+from agent_memory.core.text import format_count, one_line
 from agent_memory.doctor.check import Check
 from agent_memory.setup.parts import chosen_agents
 
@@ -38,7 +38,7 @@ def doctor(runtimes: tuple[str, ...], yes: bool, json: bool) -> None:
     if json:
         show_json({"ok": not failures, "checks": list(map(asdict, checks))})
     else:
-        show("", f"{counted(failures, 'failure')}." if failures else "No failures.")
+        show("", f"{format_count(failures, 'failure')}." if failures else "No failures.")
     raise SystemExit(1 if failures else 0)
 
 
@@ -62,4 +62,4 @@ def _show(check: Check) -> None:
     subject = click.style(f"{check.subject:15} {check.name:10}", bold=True)
     show(f"{click.style(label, colour)}  {subject}  {one_line(check.detail)}")
     if check.fix:
-        show(" " * 34 + styled(check.fix, fg=colour))
+        show(" " * 34 + style_line(check.fix, fg=colour))

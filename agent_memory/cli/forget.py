@@ -6,7 +6,7 @@ from agent_memory.app.forget import Removal, ServerRemoval, find_removal, finish
 from agent_memory.archive.forget.removal import DeletePlan
 from agent_memory.cli import options
 from agent_memory.cli.terminal import show, show_json, tell
-from agent_memory.core.text import counted, one_line
+from agent_memory.core.text import format_count, one_line
 from agent_memory.core.times import local_time
 
 _LINES_SHOWN = 10
@@ -69,7 +69,7 @@ def _forget_here(removal: Removal, yes: bool, dry_run: bool, json: bool) -> None
             tell(plan.still_shared)
         elif left := removal.count_left_on_server():
             tell(
-                f"The team server still has {counted(left, 'such session')} from your other"
+                f"The team server still has {format_count(left, 'such session')} from your other"
                 " machines. Forget there too, or remove all with `agent-memory team unshare`."
             )
     if json:
@@ -90,7 +90,7 @@ def _forget_here(removal: Removal, yes: bool, dry_run: bool, json: bool) -> None
 
 def _forget_on_server(removal: ServerRemoval, yes: bool, dry_run: bool, json: bool) -> None:
     plan = removal.preview()
-    turns = counted(plan.turns, "turn")
+    turns = format_count(plan.turns, "turn")
     lines = [
         f"This removes {turns} from the team server:",
         *_short_list(plan.sessions),
@@ -120,9 +120,9 @@ def _forget_on_server(removal: ServerRemoval, yes: bool, dry_run: bool, json: bo
 def _summary(plan: DeletePlan) -> str:
     parts = []
     if plan.turns or not plan.knowledge:
-        parts.append(counted(plan.turns, "turn"))
+        parts.append(format_count(plan.turns, "turn"))
     if plan.knowledge:
-        parts.append(f"{counted(len(plan.knowledge), 'item')} of knowledge")
+        parts.append(f"{format_count(len(plan.knowledge), 'item')} of knowledge")
     return f"Forgot {' and '.join(parts)}."
 
 
@@ -131,7 +131,9 @@ def _preview_lines(plan: DeletePlan, excerpt: str | None) -> list[str]:
     if excerpt:
         lines.append(f"The turn: {one_line(excerpt)}")
     for name, count in plan.history.kept_in.items():
-        lines.append(one_line(f"{name} holds copies of {counted(count, 'turn')}, which are kept."))
+        lines.append(
+            one_line(f"{name} holds copies of {format_count(count, 'turn')}, which are kept.")
+        )
     if plan.knowledge:
         lines.append("This removes, with their history:")
         lines += _short_list(list(plan.knowledge.values()))
@@ -152,9 +154,8 @@ def _session_lines(plan: DeletePlan) -> list[str]:
     sessions = [session for session in reversed(plan.history.sessions) if turns[session.id]]
     if not sessions:
         return []
-    lines = [
-        f"This removes {counted(plan.turns, 'turn')} from {counted(len(sessions), 'session')}:"
-    ]
+    session_count = format_count(len(sessions), "session")
+    lines = [f"This removes {format_count(plan.turns, 'turn')} from {session_count}:"]
     lines += _short_list(
         [
             f"{session.name} ({turns[session.id]:,}) {local_time(session.updated_at)}"
@@ -163,7 +164,9 @@ def _session_lines(plan: DeletePlan) -> list[str]:
         ]
     )
     if projects := sorted({session.project for session in sessions if session.project}):
-        lines.append(one_line(f"In {counted(len(projects), 'project')}: {', '.join(projects)}"))
+        lines.append(
+            one_line(f"In {format_count(len(projects), 'project')}: {', '.join(projects)}")
+        )
     return lines
 
 

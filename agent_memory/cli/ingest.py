@@ -8,11 +8,11 @@ from agent_memory.app import ingest as use_case
 from agent_memory.app.deferred_files import deferred_files, failure_json, reset_deferred
 from agent_memory.app.ingest import PassObserver, Upload
 from agent_memory.cli import options
-from agent_memory.cli.progress import Bars
-from agent_memory.cli.terminal import show, show_json, styled, tell
+from agent_memory.cli.progress import ProgressBars
+from agent_memory.cli.terminal import show, show_json, style_line, tell
 from agent_memory.core.config import Config
 from agent_memory.core.home import Home
-from agent_memory.core.text import counted, format_counts, one_line
+from agent_memory.core.text import format_count, format_counts, one_line
 from agent_memory.core.times import local_time
 from pipeline.capture import IngestStats
 from pipeline.embedding.model import ModelUnavailableError
@@ -27,7 +27,7 @@ def ingest(context: click.Context, watch: bool, no_embed: bool, json: bool) -> N
     """Capture what is new in every agent's sessions. Ctrl-C loses nothing."""
     if context.invoked_subcommand:
         return
-    home, config = options.settings()
+    home, config = options.load_settings()
     if watch:
         use_case.watch(home, with_embedding=not no_embed)
         return
@@ -46,7 +46,7 @@ def ingest(context: click.Context, watch: bool, no_embed: bool, json: bool) -> N
             }
         )
     elif result.embedded:
-        show(f"Embedded {counted(result.embedded, 'message')}.")
+        show(f"Embedded {format_count(result.embedded, 'message')}.")
 
 
 @ingest.command()
@@ -58,7 +58,7 @@ def deferred(reset: bool, json: bool) -> None:
     A file that fails because of its content is tried again after an hour, after a day, and then
     only when it changes. Any other file is tried on every pass.
     """
-    home, config = options.settings()
+    home, config = options.load_settings()
     if reset:
         reset_deferred(home)
         capture(home, config)
@@ -73,7 +73,7 @@ def deferred(reset: bool, json: bool) -> None:
             next_try = f"after {local_time(failure.retry_at)}"
         else:
             next_try = "when it changes"
-        show(styled(failure.path, bold=True), f"  {one_line(failure.error)}")
+        show(style_line(failure.path, bold=True), f"  {one_line(failure.error)}")
         show(f"  Next try: {next_try}")
     if not failures:
         show("No file is deferred.")
@@ -85,7 +85,7 @@ def capture(home: Home, config: Config) -> IngestStats:
         return use_case.capture(home, config, display)
 
 
-def try_exchange(home: Home, config: Config) -> Upload:
+def upload(home: Home, config: Config) -> Upload:
     """Replicate with the team server, showing the progress and any failure."""
     with PassDisplay() as display:
         return use_case.upload(home, config, display)
@@ -102,7 +102,7 @@ class PassDisplay(PassObserver):
 
     def __init__(self, shows_totals: bool = False) -> None:
         self._shows_totals = shows_totals
-        self._bars = Bars()
+        self._bars = ProgressBars()
 
     def __enter__(self) -> Self:
         return self
@@ -121,7 +121,11 @@ class PassDisplay(PassObserver):
         for path, error in stats.failures:
             tell(f"Could not read {path}: {error}")
         if self._shows_totals:
-            show(f"Stored {counted(stats.turns, 'new turn')}." if stats.turns else "No new turns.")
+            show(
+                f"Stored {format_count(stats.turns, 'new turn')}."
+                if stats.turns
+                else "No new turns."
+            )
 
     def upload_started(self) -> None:
         self._bars.update("Sending to the team server")

@@ -137,12 +137,12 @@ def run() -> None:
 def _exit_with_error(error: Exception) -> None:
     """Print an expected error and exit with status 1. Any other is a bug, and is raised again."""
     # These load SQLite, which a command that succeeds may never need.
-    from agent_memory.app.damage import blaming_damage
+    from agent_memory.app.damage import reporting_damage
     from agent_memory.cli.terminal import show_json, tell
     from agent_memory.core.failures import EXPECTED_ERRORS, error_json, error_message
 
     try:
-        with blaming_damage(Home()):
+        with reporting_damage(Home()):
             raise error
     except EXPECTED_ERRORS as expected:
         tell(f"agent-memory: {error_message(expected, Home())}")

@@ -12,10 +12,10 @@ from agent_memory.app.hook_context.memory_index import PINNED_BYTES
 from agent_memory.app.memory import MemoryAccess, WriteResult, is_stored, open_memory
 from agent_memory.cli import options
 from agent_memory.cli.search import AS_QUOTATION, mark_as_quotation
-from agent_memory.cli.terminal import show, show_json, show_table, styled, tell
+from agent_memory.cli.terminal import show, show_json, show_table, style_line, tell
 from agent_memory.core.errors import UserError
 from agent_memory.core.failures import EXPECTED_ERRORS, error_message
-from agent_memory.core.text import counted, one_line, printable, quoted
+from agent_memory.core.text import format_block_quote, format_count, one_line, printable
 from agent_memory.core.times import local_time
 from agent_memory.memory import drafts, render
 from agent_memory.memory.export_files import write_files
@@ -69,7 +69,7 @@ def list_(folder: str, project: str | None, type: Type | None, deleted: bool, js
     """List memories. With --project, list only those that apply to that project."""
     access = _open()
     found = [m for m in _select(access, folder, project, deleted) if type in (None, m.type)]
-    statuses = access.memories.standings(found)
+    statuses = access.memories.link_statuses(found)
     if json:
         _show_quoted_json(access, {"memories": [as_json(m, statuses[m.id]) for m in found]})
     elif found:
@@ -111,7 +111,7 @@ def show_(path: str, version: int | None, json: bool) -> None:
         _show_quoted_json(access, {"memory": record})
         return
     mark_as_quotation()
-    show(*(styled(line, dim=True) for line in header), "", printable(text).rstrip("\n"))
+    show(*(style_line(line, dim=True) for line in header), "", printable(text).rstrip("\n"))
     if conflicts:
         show("", *conflicts)
 
@@ -203,7 +203,8 @@ def pin(path: str, json: bool) -> None:
     result = access.pin(full_path(access.memories, path), pinned=True)
     _report(access, "Pinned", result, json)
     # An agent may have changed it since the person last looked.
-    tell(f"Every session will be given:\n{quoted(access.memories.read(result.memory.id).text)}")
+    text = access.memories.read(result.memory.id).text
+    tell(f"Every session will be given:\n{format_block_quote(text)}")
     size = access.pinned_bytes(result.memory.project)
     if size > PINNED_BYTES:
         tell(
@@ -258,7 +259,7 @@ def history(path: str, json: bool) -> None:
         return
     mark_as_quotation()
     for before, version in reversed([*zip([None, *versions], versions, strict=False)]):
-        show(styled(_version_heading(version), bold=True))
+        show(style_line(_version_heading(version), bold=True))
         old = printable(before.text if before else "").splitlines()
         new = printable(version.text).splitlines()
         diff = list(difflib.unified_diff(old, new, n=1, lineterm=""))
@@ -287,7 +288,7 @@ def export(to: Path, project: str | None, json: bool) -> None:
     if json:
         show_json({"files": [str(file.absolute()) for file in files]})
     else:
-        show(one_line(f"Wrote {counted(len(files), 'file')} to {to}."))
+        show(one_line(f"Wrote {format_count(len(files), 'file')} to {to}."))
 
 
 @memory.command()
@@ -342,8 +343,12 @@ def _show_conflicts(access: MemoryAccess, in_conflict: list[Memory], json: bool)
     elif in_conflict:
         mark_as_quotation()
         for each in in_conflict:
-            here = ["Deleted here."] if each.deleted else ["Here:", quoted(texts[each.id] or "")]
-            show(styled(each.path, bold=True), *here, *_conflict_lines(access, each), "")
+            here = (
+                ["Deleted here."]
+                if each.deleted
+                else ["Here:", format_block_quote(texts[each.id] or "")]
+            )
+            show(style_line(each.path, bold=True), *here, *_conflict_lines(access, each), "")
         tell("Choose with `agent-memory memory resolve PATH` and --mine, --theirs or --from FILE.")
     else:
         tell("No conflicts.")
@@ -377,7 +382,7 @@ def _open(fetch: bool = True) -> MemoryAccess:
 def _report(access: MemoryAccess, verb: str, result: WriteResult, json: bool) -> None:
     """Print what a write changed, and warn if it has not reached the team."""
     if json:
-        statuses = access.memories.standings(result.memories)
+        statuses = access.memories.link_statuses(result.memories)
         records = [as_json(each, statuses[each.id]) for each in result.memories]
         show_json({"memories": records, "notice": access.notice})
     else:

@@ -61,7 +61,7 @@ database_url = option(
 )
 
 
-def settings() -> tuple[Home, Config]:
+def load_settings() -> tuple[Home, Config]:
     """Return the store's folder and its config."""
     home = Home()
     return home, load_config(home.config)
@@ -75,7 +75,7 @@ def audience() -> Audience:
 
 def current_store() -> StoreContext:
     """Open the store for whoever runs this command, until the command ends."""
-    return get_current_context().with_resource(open_store(*settings(), audience()))
+    return get_current_context().with_resource(open_store(*load_settings(), audience()))
 
 
 def require_person(action: str) -> None:
@@ -93,7 +93,7 @@ def require_person_if_private(action: str) -> None:
     agent, _ = calling_agent()
     if not agent:
         return
-    _, config = settings()
+    _, config = load_settings()
     if has_private_projects(config):
         require_person(f"{action} while some projects are sealed or excluded")
 

@@ -11,7 +11,7 @@ if TYPE_CHECKING:
     from rich.progress import Progress
 
 
-class Bars:
+class ProgressBars:
     """Shows one activity at a time, and clears it when its `with` block ends."""
 
     def __init__(self) -> None:

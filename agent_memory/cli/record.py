@@ -8,7 +8,7 @@ import click
 from agent_memory.app.record import Recording
 from agent_memory.cli import options
 from agent_memory.cli.terminal import show, show_json, tell
-from agent_memory.core.text import counted
+from agent_memory.core.text import format_count
 
 
 @click.command()
@@ -23,7 +23,7 @@ def record(file: Path, json: bool) -> None:
     \b
     {"v": 1, "agent": "support-bot", "session": "123", "id": "1", "kind": "user", "text": "Hi"}
     """
-    home, _ = options.settings()  # a wrong config is refused before any line is taken
+    home, _ = options.load_settings()  # a wrong config is refused before any line is taken
     is_piped = file == Path("-")
     recording = Recording(home, "" if is_piped else str(file.absolute()))
     with io.FileIO(0, closefd=False) if is_piped else io.FileIO(file) as lines:
@@ -35,9 +35,9 @@ def record(file: Path, json: bool) -> None:
     if json:
         show_json(vars(outcome) | {"excluded": excluded})
     else:
-        turns = counted(outcome.turns, "new turn")
-        sessions = counted(outcome.sessions, "session")
-        left_out = f" config.toml excludes {counted(excluded, 'session')}." if excluded else ""
+        turns = format_count(outcome.turns, "new turn")
+        sessions = format_count(outcome.sessions, "session")
+        left_out = f" config.toml excludes {format_count(excluded, 'session')}." if excluded else ""
         show(f"Stored {turns} from {sessions}.{left_out}")
     if outcome.problems:
         raise SystemExit(1)

@@ -7,10 +7,10 @@ import click
 from agent_memory.app.prune import execute_prune, plan_prune
 from agent_memory.app.rescan import rescan_on_request
 from agent_memory.cli import options
-from agent_memory.cli.progress import Bars
+from agent_memory.cli.progress import ProgressBars
 from agent_memory.cli.terminal import show, show_json, tell
 from agent_memory.core.config import Config
-from agent_memory.core.text import counted, printable
+from agent_memory.core.text import format_count, printable
 from agent_memory.core.times import local_time
 from pipeline.redaction import Redactor
 
@@ -29,10 +29,10 @@ def prune(older_than: str, yes: bool, dry_run: bool, json: bool) -> None:
     """Drop old tool output and give its space back. Messages, thinking and tool calls stay."""
     if not dry_run:
         options.require_person("prune the store")
-    home, _ = options.settings()
+    home, _ = options.load_settings()
     plan = plan_prune(home, older_than)
     tell(
-        f"{counted(plan.turns, 'tool result')} from before {local_time(plan.before)},"
+        f"{format_count(plan.turns, 'tool result')} from before {local_time(plan.before)},"
         f" {plan.text_bytes / 1e6:,.1f} MB before compression."
     )
     if dry_run:
@@ -40,12 +40,12 @@ def prune(older_than: str, yes: bool, dry_run: bool, json: bool) -> None:
             show_json({"turns": plan.turns, "bytes_freed": 0, "done": False})
         return
     options.confirm(yes or not plan.turns, "Drop them for good?")
-    with Bars() as bars:
+    with ProgressBars() as bars:
         result = execute_prune(home, plan, bars.of("Pruning"))
     if json:
         show_json({"turns": result.turns, "bytes_freed": result.bytes_freed, "done": True})
     else:
-        dropped = counted(result.turns, "tool result")
+        dropped = format_count(result.turns, "tool result")
         show(f"Dropped {dropped} and freed {result.bytes_freed / 1e6:,.1f} MB.")
 
 
@@ -58,19 +58,23 @@ def redact(rescan: bool, json: bool) -> None:
     Your own patterns are privacy.patterns in config.toml. Without --rescan, the command redacts
     standard input and prints it, so that you can try a pattern first.
     """
-    home, config = options.settings()
+    home, config = options.load_settings()
     if not rescan:
         _redact_standard_input(config, json)
         return
-    with Bars() as bars:
+    with ProgressBars() as bars:
         result = rescan_on_request(home, config, bars.of("Scanning"))
     if result.still_shared:
         tell(result.still_shared)
     if json:
         show_json({"turns": result.turns, "knowledge": result.knowledge})
     else:
-        also = f" and {counted(result.knowledge, 'item')} of knowledge" if result.knowledge else ""
-        show(f"Redacted {counted(result.turns, 'turn')}{also}.")
+        also = (
+            f" and {format_count(result.knowledge, 'item')} of knowledge"
+            if result.knowledge
+            else ""
+        )
+        show(f"Redacted {format_count(result.turns, 'turn')}{also}.")
 
 
 def _redact_standard_input(config: Config, json: bool) -> None:

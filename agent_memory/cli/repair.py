@@ -10,7 +10,7 @@ from agent_memory.cli.signals import exiting_when_terminated
 from agent_memory.cli.terminal import show, show_json, tell
 from agent_memory.core.config import load_config
 from agent_memory.core.home import Home
-from agent_memory.core.text import counted, one_line
+from agent_memory.core.text import format_count, one_line
 
 
 @click.command()
@@ -40,7 +40,9 @@ def repair(json: bool) -> None:
 def _report_lines(report: RepairReport) -> list[str]:
     lines = [f"Repaired {report.path}, which was damaged: {report.problem}."]
     if report.read_again:
-        lines.append(f"Read {counted(report.read_again, 'turn')} again from the agents' files.")
+        lines.append(
+            f"Read {format_count(report.read_again, 'turn')} again from the agents' files."
+        )
     lines += [loss.message for loss in report.lost] or ["Nothing was lost."]
     return [*lines, f"The original is {report.original}. Delete it when you no longer need it."]
 

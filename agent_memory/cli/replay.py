@@ -9,8 +9,8 @@ import click
 from agent_memory.app.history import open_history
 from agent_memory.cli import options
 from agent_memory.cli.search import AS_QUOTATION
-from agent_memory.cli.terminal import show, show_json, styled, tell
-from agent_memory.core.text import counted, one_line, printable, quoted
+from agent_memory.cli.terminal import show, show_json, style_line, tell
+from agent_memory.core.text import format_block_quote, format_count, one_line, printable
 from agent_memory.core.times import local_time, rfc3339
 from agent_memory.recall.replay import Page, Span, kinds_shown, shorten_context, turn_label
 from pipeline.kinds import KINDS, MESSAGE_KINDS
@@ -90,9 +90,9 @@ def replay(
     if tools:
         again += " --tools"
     if page.earlier and not cursor:
-        tell(f"{counted(page.earlier, 'earlier turn')}: {again}")
+        tell(f"{format_count(page.earlier, 'earlier turn')}: {again}")
     if page.later:
-        tell(f"{counted(page.later, 'later turn')}: {again} --cursor {page.cursor}")
+        tell(f"{format_count(page.later, 'later turn')}: {again} --cursor {page.cursor}")
 
 
 def _turns_json(page: Page) -> dict[str, object]:
@@ -125,12 +125,12 @@ def _facts(page: Page, author: str | None) -> str:
 def _show_text(page: Page, author: str | None, in_full: bool) -> None:
     # On a terminal too: capture knows a copy that is pasted into a prompt by these two marks.
     show(click.style(QUOTATION_NOTICE, dim=True))
-    show(styled(page.title, bold=True), styled(_facts(page, author), dim=True), "")
+    show(style_line(page.title, bold=True), style_line(_facts(page, author), dim=True), "")
     for turn, text in page.texts(page.turns):
         heading = [
-            styled(turn_label(turn), fg=_COLOURS.get(turn.kind), bold=True),
-            styled(local_time(turn.at), dim=True),
-            styled(ref_of(page.session, turn), fg="cyan"),
+            style_line(turn_label(turn), fg=_COLOURS.get(turn.kind), bold=True),
+            style_line(local_time(turn.at), dim=True),
+            style_line(ref_of(page.session, turn), fg="cyan"),
         ]
         if turn is page.focus:
             heading.append(click.style("◀", "yellow"))
@@ -165,7 +165,9 @@ def _escape_markdown(text: str) -> str:
 def _message_markdown(text: str) -> str:
     """Quote a message with its own Markdown, escaping HTML outside code so that it cannot run."""
     code_or_tag = re.compile(r"(?ms)^(```+)[^`\n]*$.*?^\1`*$|(?<![`\\])`[^`\n]+`(?!`)|(<)")
-    return quoted(code_or_tag.sub(lambda found: "&lt;" if found[2] else found[0], printable(text)))
+    return format_block_quote(
+        code_or_tag.sub(lambda found: "&lt;" if found[2] else found[0], printable(text))
+    )
 
 
 def _code_block(text: str) -> str:

@@ -8,7 +8,14 @@ import click
 
 from agent_memory.app.history import HistoryQueries, open_history
 from agent_memory.cli import options
-from agent_memory.cli.terminal import highlighted, show, show_json, show_table, styled, tell
+from agent_memory.cli.terminal import (
+    highlight_matches,
+    show,
+    show_json,
+    show_table,
+    style_line,
+    tell,
+)
 from agent_memory.core.errors import UserError
 from agent_memory.core.query import MAX_QUERY_CHARS
 from agent_memory.core.times import local_time, rfc3339
@@ -149,26 +156,26 @@ def show_hits(results: Results, author_of: AuthorOf) -> None:
     mark_as_quotation()
     for hit in results.ranked:
         heading = "  ".join(_heading(hit, author_of))
-        show(heading, "  " + highlighted(hit.snippet, results.highlight), "")
+        show(heading, "  " + highlight_matches(hit.snippet, results.highlight), "")
 
 
 def _heading(hit: Hit | MemoryHit, author_of: AuthorOf) -> list[str]:
     if isinstance(hit, MemoryHit):
-        when = styled(local_time(hit.memory.at), dim=True)
-        return [styled(hit.memory.path, fg="cyan"), when, styled(hit.label, fg="yellow")]
+        when = style_line(local_time(hit.memory.at), dim=True)
+        return [style_line(hit.memory.path, fg="cyan"), when, style_line(hit.label, fg="yellow")]
     return [
-        styled(hit.ref, fg="cyan"),
-        styled(local_time(hit.at), dim=True),
-        styled(hit.session.agent, fg="magenta"),
-        styled(project_name(hit.session.project or "-"), fg="green"),
-        styled(f"{hit.kind} (abandoned)" if hit.abandoned else hit.kind, dim=True),
+        style_line(hit.ref, fg="cyan"),
+        style_line(local_time(hit.at), dim=True),
+        style_line(hit.session.agent, fg="magenta"),
+        style_line(project_name(hit.session.project or "-"), fg="green"),
+        style_line(f"{hit.kind} (abandoned)" if hit.abandoned else hit.kind, dim=True),
         *byline(author_of(hit.session)),
     ]
 
 
 def byline(author: str | None) -> list[str]:
     """Return the part of a heading that names the session's author. It is empty outside a team."""
-    return [styled(f"by {author}", fg="blue")] if author else []
+    return [style_line(f"by {author}", fg="blue")] if author else []
 
 
 def mark_as_quotation() -> None:

@@ -12,7 +12,7 @@ import click
 from agent_memory.cli import options
 from agent_memory.cli.terminal import show, show_json, show_table, tell
 from agent_memory.core.home import Home
-from agent_memory.core.text import counted
+from agent_memory.core.text import format_count
 from agent_memory.core.times import duration, local_time, rfc3339
 from sinks.errors import REPAIR_ADVICE
 
@@ -68,7 +68,7 @@ def serve(
     from agent_memory.server.address import Address, public_origin, refuse_unencrypted
     from agent_memory.server.main import listen, log_to_stderr, web_server
 
-    home, _ = options.settings()
+    home, _ = options.load_settings()
     refuse_unencrypted(host, public_url)
     origin = public_origin(public_url) if public_url else None
     with (
@@ -154,7 +154,7 @@ def sign_out() -> None:
     from agent_memory.app.serve import sign_out_all
 
     count = sign_out_all(Home(), _database_url())
-    show(f"Signed out {counted(count, 'browser')}.")
+    show(f"Signed out {format_count(count, 'browser')}.")
 
 
 def show_sign_in_link(

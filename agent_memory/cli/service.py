@@ -7,7 +7,7 @@ from dataclasses import asdict
 import click
 
 from agent_memory.cli import options
-from agent_memory.cli.options import settings
+from agent_memory.cli.options import load_settings
 from agent_memory.cli.terminal import show, show_json, show_table, tell
 from agent_memory.core.text import printable
 from agent_memory.service import control, job
@@ -31,7 +31,7 @@ def install() -> None:
 
     Run this again if an agent's folder or the store moves.
     """
-    home, _ = settings()  # a wrong config is better refused here than in a restart loop
+    home, _ = load_settings()  # a wrong config is better refused here than in a restart loop
     change = control.install(home)
     for name in job.withheld_variables():
         tell(f"{name} may hold a password, so the service does not get it.")

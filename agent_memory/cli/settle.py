@@ -6,7 +6,7 @@ from agent_memory.app import privacy_report
 from agent_memory.cli import options
 from agent_memory.cli.ingest import capture
 from agent_memory.cli.terminal import show, show_json
-from agent_memory.core.text import counted, one_line
+from agent_memory.core.text import format_count, one_line
 
 
 @click.command()
@@ -36,4 +36,4 @@ def settle(targets: tuple[str, ...], project: str | None, every: bool, json: boo
         show_json({"settled": settled, "turns": turns})
     else:
         show(*(one_line(f"Settled {target}.") for target in settled))
-        show(f"Stored {counted(turns, 'new turn')}.")
+        show(f"Stored {format_count(turns, 'new turn')}.")

@@ -8,16 +8,16 @@ import click
 
 from agent_memory.cli import options
 from agent_memory.cli.ingest import capture
-from agent_memory.cli.options import settings
+from agent_memory.cli.options import load_settings
 from agent_memory.cli.setup_memory import offer_learned_memories, switch_lines
-from agent_memory.cli.team import finish_joining, joining
-from agent_memory.cli.terminal import agrees, short_path, show, styled, tell
+from agent_memory.cli.team import ask_and_verify_key, finish_joining
+from agent_memory.cli.terminal import ask_yes_no, short_path, show, style_line, tell
 from agent_memory.connect.agent import Agent
 from agent_memory.connect.registry import AGENTS
 from agent_memory.core.config import CodeConfig
 from agent_memory.core.errors import UserError
 from agent_memory.core.home import Home
-from agent_memory.core.text import counted, one_line, printable
+from agent_memory.core.text import format_count, one_line, printable
 from agent_memory.service import control
 from agent_memory.setup import actions, store_folder
 from agent_memory.setup.commands import this_program
@@ -96,8 +96,8 @@ def setup(
         raise click.UsageError("A plugin holds both the hooks and the MCP server.")
     if (api_key or agent_id) and not team:
         raise click.UsageError("--api-key and --agent-id go with --team URL.")
-    home, config = settings()
-    joined = joining(home, team, api_key, agent_id) if team else None
+    home, config = load_settings()
+    joined = ask_and_verify_key(home, team, api_key, agent_id) if team else None
     parts = installed_parts()
     wanted = actions.SetupOptions(
         hooks=not no_hooks, mcp=not no_mcp, plugin=plugin, projects=projects, memory=memory
@@ -123,7 +123,7 @@ def setup(
         _confirm("Go ahead?")
     has_new_projects = not set(projects).issubset(config.capture.only_projects)
     if has_new_projects and (
-        limit_capture or (not yes and agrees("Capture only these projects, and no others?"))
+        limit_capture or (not yes and ask_yes_no("Capture only these projects, and no others?"))
     ):
         store_folder.limit_capture(home, projects)
     if joined:
@@ -245,7 +245,7 @@ def _offer_switch(parts: Parts, agents: Sequence[Agent], yes: bool) -> list[Job]
     show("", "The agents can share one memory, in place of their own. `--no-memory` undoes it.")
     jobs = [actions.setup_job(parts, agent, wanted) for agent in due]
     _show_plan(jobs)
-    return jobs if agrees("Switch to the shared memory?") else []
+    return jobs if ask_yes_no("Switch to the shared memory?") else []
 
 
 def _show_plan(jobs: Sequence[Job], only_changes: bool = False) -> bool:
@@ -256,11 +256,11 @@ def _show_plan(jobs: Sequence[Job], only_changes: bool = False) -> bool:
         lines = [*switch_lines(job, plan), *map(_edit_line, plan.edits)]
         lines += [f"run     {one_line(shlex.join(command))}" for command in plan.commands]
         has_changes |= plan.has_changes
-        lines += ["skip    " + styled(problem, fg="red") for problem in plan.problems]
+        lines += ["skip    " + style_line(problem, fg="red") for problem in plan.problems]
         if lines or not only_changes:
             if not (plan.has_changes or plan.problems):
                 lines.append("nothing to change")
-            show(styled(job.agent.title, bold=True), *(f"  {line}" for line in lines))
+            show(style_line(job.agent.title, bold=True), *(f"  {line}" for line in lines))
     return has_changes
 
 
@@ -271,12 +271,12 @@ def _edit_line(edit: Edit) -> str:
         verb = "delete"
     else:
         verb = "edit"
-    purposes = styled(", ".join(edit.purposes), dim=True)
+    purposes = style_line(", ".join(edit.purposes), dim=True)
     return f"{verb:8}{short_path(edit.path)}  {purposes}".rstrip()
 
 
 def _confirm(question: str) -> None:
-    if not agrees(question):
+    if not ask_yes_no(question):
         raise UserError("Nothing was changed. To go ahead without being asked, add --yes.")
 
 
@@ -294,7 +294,7 @@ def _start_import(home: Home, by_service: bool) -> list[str]:
     if by_service and not problems:
         show("The service is running. `agent-memory status` shows how far its import has come.")
     else:
-        show(f"Imported {counted(capture(*settings()).turns, 'new turn')}.")
+        show(f"Imported {format_count(capture(*load_settings()).turns, 'new turn')}.")
         show("`agent-memory ingest` embeds them, to search by meaning too.")
     return problems
 
@@ -330,7 +330,7 @@ def _finish(jobs: Sequence[Job], problems: list[str], closing: str) -> None:
         f"  {job.agent.title}: {one_line(step)}" for job in jobs for step in job.manual_steps()
     ]
     if steps:
-        show("", styled("By hand:", bold=True), *steps, "")
+        show("", style_line("By hand:", bold=True), *steps, "")
     _fail_on_problems(problems)
     show(closing)
 

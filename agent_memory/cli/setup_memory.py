@@ -6,11 +6,11 @@ from pathlib import Path
 
 from agent_memory.app.stores import open_store
 from agent_memory.cli import options
-from agent_memory.cli.options import caller, settings
-from agent_memory.cli.terminal import agrees, short_path, show, styled
+from agent_memory.cli.options import caller, load_settings
+from agent_memory.cli.terminal import ask_yes_no, short_path, show, style_line
 from agent_memory.core.failures import EXPECTED_ERRORS, error_message
 from agent_memory.core.home import Home
-from agent_memory.core.text import counted
+from agent_memory.core.text import format_count
 from agent_memory.core.times import local_time
 from agent_memory.memory.export_files import write_files
 from agent_memory.memory.service import Memories
@@ -25,7 +25,8 @@ def switch_lines(job: Job, plan: Plan) -> list[str]:
     lines += [f"import  {files}" for files in _summarize_by_folder(plan.imports)]
     for remark, files in plan.remarks.items():
         lines += [
-            f"note    {each}  {styled(remark, dim=True)}" for each in _summarize_by_folder(files)
+            f"note    {each}  {style_line(remark, dim=True)}"
+            for each in _summarize_by_folder(files)
         ]
     return lines + [f"note    {caveat}" for caveat in plan.caveats]
 
@@ -36,7 +37,7 @@ def _summarize_by_folder(files: Sequence[Path]) -> list[str]:
     for file in dict.fromkeys(files):
         folders.setdefault(file.parent, []).append(file)
     return [
-        f"{counted(len(inside), 'file')} in {short_path(folder)}"
+        f"{format_count(len(inside), 'file')} in {short_path(folder)}"
         if len(inside) > 1
         else short_path(inside[0])
         for folder, inside in folders.items()
@@ -63,7 +64,7 @@ def _offer(since: int, yes: bool, plan: bool) -> None:
     They never go into an agent's built-in memory, since it would load all of them, whoever wrote
     them.
     """
-    with open_store(*settings(), options.audience()) as store:
+    with open_store(*load_settings(), options.audience()) as store:
         memories = Memories(store, caller(store))
         learned = learned_since(memories, since)
         if not learned:
@@ -71,9 +72,9 @@ def _offer(since: int, yes: bool, plan: bool) -> None:
         name = f"learned-by-agents-{local_time(store.clock(), '%Y-%m-%d')}"
         folders = (Path.home() / (f"{name}-{n}" if n > 1 else name) for n in count(1))
         folder = next(each for each in folders if not each.exists())
-        what = f"what was learned since the switch ({counted(len(learned), 'file')})"
+        what = f"what was learned since the switch ({format_count(len(learned), 'file')})"
         if plan:
             show(f"Offer to write {what} to {short_path(folder)}.")
-        elif yes or agrees(f"Write {what} to {short_path(folder)}?"):
+        elif yes or ask_yes_no(f"Write {what} to {short_path(folder)}?"):
             write_files(memories, learned, folder)
             show(f"Wrote {what} to {short_path(folder)}.")

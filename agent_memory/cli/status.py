@@ -10,7 +10,7 @@ from agent_memory.app.privacy_report import TO_SETTLE, rule_line, unsettled_line
 from agent_memory.app.status import status_report
 from agent_memory.cli import options
 from agent_memory.cli.terminal import show, show_json, show_table
-from agent_memory.core.text import counted
+from agent_memory.core.text import format_count
 from agent_memory.core.times import duration, local_time
 
 _PATHS_SHOWN = 3
@@ -37,7 +37,8 @@ def show_agents(report: dict[str, Any]) -> None:
         at = agent["updated_at"] and datetime.fromisoformat(agent["updated_at"]).timestamp()
         lag = "up to date" if agent["sessions"] else "nothing to capture"
         if behind := agent["sessions_behind"]:
-            lag = f"{counted(behind, 'session')} behind, by {duration(agent['lag_seconds'] * 1000)}"
+            delay = duration(agent["lag_seconds"] * 1000)
+            lag = f"{format_count(behind, 'session')} behind, by {delay}"
         last_active = local_time(int(at * 1000)) if at else "-"
         rows.append((name, f"{agent['sessions']:,}", f"{agent['messages']:,}", last_active, lag))
     show_table(rows, [{"fg": "magenta"}], cut=False)
@@ -47,7 +48,7 @@ def _facts(report: dict[str, Any]) -> list[tuple[str, str]]:
     """Return the heading and the text of each row under the table of agents."""
     embedding = report["embedding"]
     backlog = report["backlog"]
-    waiting = f"{counted(backlog, 'message')} waiting" if backlog else "up to date"
+    waiting = f"{format_count(backlog, 'message')} waiting" if backlog else "up to date"
     facts = [
         ("Ingester", _describe_ingester(report["ingester"])),
         ("Store", f"{report['store_bytes'] / 1e6:,.1f} MB in {os.path.dirname(report['store'])}"),
@@ -55,8 +56,8 @@ def _facts(report: dict[str, Any]) -> list[tuple[str, str]]:
         ("Embedding", f"{waiting} ({embedding['model']})" if embedding["enabled"] else "off"),
     ]
     if team := report["team"]:
-        shared = counted(team["shares"], "share")
-        unsent = counted(team["unsent_sessions"], "session")
+        shared = format_count(team["shares"], "share")
+        unsent = format_count(team["unsent_sessions"], "session")
         facts.append(("Team", f"{team['url']}: {shared}, {unsent} to send"))
     skipped = [f"{count:,} {reason}" for reason, count in report["skipped"].items()]
     skipped += _short_list([f"in {each['path']}" for each in report["skipped_in"]])
@@ -89,7 +90,7 @@ def _under_heading(heading: str, lines: list[str]) -> list[tuple[str, str]]:
 def _describe_memory(memory: dict[str, Any]) -> str:
     if memory["problem"]:
         return str(memory["problem"])
-    counts = f"{counted(memory['count'], 'note')}, {memory['pinned']:,} pinned"
+    counts = f"{format_count(memory['count'], 'note')}, {memory['pinned']:,} pinned"
     switched = ", ".join(memory["switched"])
     return f"{counts}; replaces the built-in memory of {switched}" if switched else counts
 

@@ -12,14 +12,14 @@ from typing import TYPE_CHECKING, Any
 import click
 
 from agent_memory.cli import options, team_admin
-from agent_memory.cli.ingest import capture, try_exchange
+from agent_memory.cli.ingest import capture, upload
 from agent_memory.cli.options import current_store
-from agent_memory.cli.progress import Bars
+from agent_memory.cli.progress import ProgressBars
 from agent_memory.cli.serve import show_sign_in_link
-from agent_memory.cli.terminal import agrees, show, show_json, show_table, tell
+from agent_memory.cli.terminal import ask_yes_no, show, show_json, show_table, tell
 from agent_memory.core.errors import UserError
 from agent_memory.core.home import Home
-from agent_memory.core.text import counted, format_counts, one_line
+from agent_memory.core.text import format_count, format_counts, one_line
 
 if TYPE_CHECKING:
     from agent_memory.app.team import SharePlan, SyncResult
@@ -50,13 +50,13 @@ def team() -> None:
 def join(url: str, api_key: str | None, agent_id: str | None, json: bool) -> None:
     """Connect this machine to the team server at URL. Nothing is sent until you share it."""
     home = Home()
-    settings = joining(home, url, api_key, agent_id)
+    settings = ask_and_verify_key(home, url, api_key, agent_id)
     finish_joining(home, settings, is_quiet=json)
     if json:
         show_json({"url": settings.url, "member": settings.member, "agent_id": settings.agent_id})
 
 
-def joining(home: Home, url: str, key: str | None, agent_id: str | None) -> "Settings":
+def ask_and_verify_key(home: Home, url: str, key: str | None, agent_id: str | None) -> "Settings":
     """Ask for a key if none is given, check it with the server, and return the settings to save."""
     from agent_memory.app.team import verify_key
     from agent_memory.team.client.settings import KEY_VARIABLE, server_url
@@ -74,7 +74,7 @@ def finish_joining(home: Home, settings: "Settings", is_quiet: bool = False) -> 
     from agent_memory.app import team as use_cases
 
     use_cases.join(home, settings)
-    try_exchange(*options.settings())
+    upload(*options.load_settings())
     if is_quiet:
         return
     show(one_line(f"Joined {settings.url} as {settings.member}."))
@@ -111,7 +111,7 @@ def _status_rows(report: dict[str, Any]) -> list[tuple[str, str]]:
         "Member": [member],
         "You share": [_describe_share(each) for each in report["shares"]] or ["nothing"],
         "On the server": on_server,
-        "To send": [counted(unsent, "session") if unsent else "nothing"],
+        "To send": [format_count(unsent, "session") if unsent else "nothing"],
         "In conflict": [
             f"{path}: see `agent-memory memory resolve`" for path in report["conflicts"]
         ],
@@ -206,7 +206,7 @@ def _plan_lines(plan: "SharePlan", url: str) -> list[str]:
     if plan.changes_scope:
         lines.append("What you shared of it before is first fetched, and removed from the server.")
     if plan.projects_inside:
-        others = counted(plan.projects_inside, "other project")
+        others = format_count(plan.projects_inside, "other project")
         lines.append(f"Not included: {others} inside that folder.")
     return lines
 
@@ -308,7 +308,7 @@ def leave(unshare: bool, json: bool) -> None:
 
 @contextmanager
 def _sending_progress() -> Iterator[None]:
-    with Bars() as bars:
+    with ProgressBars() as bars:
         bars.of("Sending to the team server")(0, 0)
         yield
 
@@ -318,14 +318,14 @@ def _report_sync(result: "SyncResult", is_quiet: bool) -> None:
         has_sent = any(result.sent.values())
         show(f"Sent {format_counts(result.sent)}." if has_sent else "Nothing new to send.")
     if result.refused_sessions:
-        refused = counted(result.refused_sessions, "session")
+        refused = format_count(result.refused_sessions, "session")
         tell(f"The server refuses {refused}. `team status` says why.")
     _report_conflicts(result.conflicts)
 
 
 def _report_conflicts(count: int) -> None:
     if count:
-        tell(f"{counted(count, 'memory')} in conflict. See `agent-memory memory resolve`.")
+        tell(f"{format_count(count, 'memory')} in conflict. See `agent-memory memory resolve`.")
 
 
 def _share_name(project: str) -> str:
@@ -339,5 +339,5 @@ def _refuse_both(directory: str | None, personal: bool) -> None:
 
 def _confirm(yes: bool, question: str) -> None:
     """Ask on a terminal, unless --yes was given. Raises UserError if the answer is no."""
-    if not yes and sys.stdin.isatty() and not agrees(question):
+    if not yes and sys.stdin.isatty() and not ask_yes_no(question):
         raise UserError("Nothing was changed.")

@@ -6,11 +6,11 @@ from typing import TYPE_CHECKING
 import click
 
 from agent_memory.cli import options
-from agent_memory.cli.progress import Bars
+from agent_memory.cli.progress import ProgressBars
 from agent_memory.cli.serve import DEFAULT_PORT
 from agent_memory.cli.terminal import show, show_json, show_table, tell
 from agent_memory.core.home import Home
-from agent_memory.core.text import counted, format_counts, one_line
+from agent_memory.core.text import format_count, format_counts, one_line
 from agent_memory.core.times import local_time, rfc3339
 
 if TYPE_CHECKING:
@@ -86,7 +86,7 @@ def revoke(id_or_name: str, database_url: str | None, json: bool) -> None:
         show_json({"revoked": [each.id for each in revoked]})
     else:
         whose = f" of {revoked[0].member.name}'s" if revoked else ""
-        show(one_line(f"Revoked {counted(len(revoked), 'key')}{whose}."))
+        show(one_line(f"Revoked {format_count(len(revoked), 'key')}{whose}."))
 
 
 @click.command()
@@ -102,7 +102,7 @@ def move(database_url: str | None, json: bool) -> None:
 
     if not database_url:
         raise click.UsageError("Name the database to move into, with --database-url.")
-    with Bars() as bars:
+    with ProgressBars() as bars:
         moved = move_to_postgres(Home(), database_url, bars.of("Moving"))
     if json:
         show_json({"moved": moved})

@@ -13,12 +13,12 @@ import click
 from agent_memory.core.text import one_line, printable, to_json
 
 
-def styled(text: object, **style: Any) -> str:
+def style_line(text: object, **style: Any) -> str:
     """Return untrusted text as one safe line, in a `click` style."""
     return click.style(one_line(str(text)), **style)
 
 
-def highlighted(text: str, pattern: re.Pattern[str]) -> str:
+def highlight_matches(text: str, pattern: re.Pattern[str]) -> str:
     """Return untrusted text as one safe line, with a pattern's matches highlighted."""
     return pattern.sub(lambda match: click.style(match[0], "yellow", bold=True), one_line(text))
 
@@ -26,7 +26,7 @@ def highlighted(text: str, pattern: re.Pattern[str]) -> str:
 def show(*lines: str) -> None:
     """Print lines to stdout, dropping styles if it is not a terminal.
 
-    Untrusted text must first go through `printable`, `one_line` or `styled`.
+    Untrusted text must first go through `printable`, `one_line` or `style_line`.
     """
     click.echo("\n".join(lines), color=False if os.environ.get("NO_COLOR") else None)
 
@@ -60,7 +60,7 @@ def tell(message: str) -> None:
     click.echo(printable(message), err=True)
 
 
-def agrees(question: str) -> bool:
+def ask_yes_no(question: str) -> bool:
     """Ask a yes-or-no question. The end of input means no."""
     try:
         return click.confirm(question, err=True)

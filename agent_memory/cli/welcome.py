@@ -13,10 +13,10 @@ from agent_memory.app.status import status_report
 from agent_memory.app.stores import open_store
 from agent_memory.cli import options
 from agent_memory.cli.ingest import capture, embed
-from agent_memory.cli.options import settings
+from agent_memory.cli.options import load_settings
 from agent_memory.cli.search import show_hits
 from agent_memory.cli.status import show_agents
-from agent_memory.cli.terminal import show, styled, tell
+from agent_memory.cli.terminal import show, style_line, tell
 from agent_memory.core.home import Home
 from agent_memory.core.text import one_line
 from agent_memory.recall.service import Filters
@@ -31,7 +31,7 @@ def welcome(no_embed: bool) -> None:
 
     If no agent's history is found, this searches a small demo history in a separate store.
     """
-    home, config = settings()
+    home, config = load_settings()
     capture(home, config)
     store = options.current_store()
     command = "agent-memory" if shutil.which("agent-memory") else shlex.quote(sys.argv[0])
@@ -50,7 +50,7 @@ def welcome(no_embed: bool) -> None:
         show("No agent's history was found, so this is a small demo history, in a separate store.")
     history = open_history(store, local=True)
     results = history.search(question, Filters(), "keyword", limit=3)
-    show("", styled(f"$ agent-memory search {shlex.quote(question)}", bold=True), "")
+    show("", style_line(f"$ agent-memory search {shlex.quote(question)}", bold=True), "")
     show_hits(results, author_of=lambda session: session.author)
     suggestions = ["search YOUR QUESTION", *(f"replay {hit.ref}" for hit in results.hits[:1])]
     suggestions.append("serve --open")

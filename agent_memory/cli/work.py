@@ -91,7 +91,7 @@ def _run(action: str, json: bool = False, agent_id: str | None = None, **flags: 
     # --json and --agent-id may also come before the action.
     group_flags = context.parent.params if context.parent and flags else context.params
     arguments = {name: _parse_flag(name, value) for name, value in flags.items()}
-    with open_store(*options.settings(), options.audience()) as store:
+    with open_store(*options.load_settings(), options.audience()) as store:
         caller = options.caller(store)._replace(identity=agent_id or group_flags["agent_id"])
         result = call(store, caller, action, arguments)
     for caveat in render.caveats(result):

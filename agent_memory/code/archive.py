@@ -19,11 +19,11 @@ from pipeline.records import parse as parse_record
 from pipeline.redaction import Redactor
 
 RECORD_TYPE = "anchor"
-TARGET = re.compile(r"[a-z]+_\w{1,40}")  # the id of a memory or a task
+TARGET_ID = re.compile(r"[a-z]+_\w{1,40}")  # the id of a memory or a task
 
 _Hashes = Annotated[str, Meta(pattern=rf"\A(?:[0-9a-f]{{4}}){{0,{SKETCH_HASHES}}}\Z")]
 _CommitId = Annotated[str, Meta(pattern=r"\A[0-9a-f]{40,64}\Z")]
-_TargetId = Annotated[str, Meta(pattern=rf"\A{TARGET.pattern}\Z")]
+_TargetId = Annotated[str, Meta(pattern=rf"\A{TARGET_ID.pattern}\Z")]
 _LineNumber = Annotated[int, Meta(gt=0, lt=2**31)]
 
 
@@ -120,10 +120,10 @@ class _AnchorRecord(Struct, kw_only=True):
 def records(sql: Sql) -> Iterator[dict[str, Any]]:
     """Yield an export record for every anchor."""
     for anchor in tables.all_anchors(sql):
-        yield record_of(anchor, tables.attachments(sql, [anchor.id]))
+        yield to_record(anchor, tables.attachments(sql, [anchor.id]))
 
 
-def record_of(anchor: Anchor, attached: list[Attachment]) -> dict[str, Any]:
+def to_record(anchor: Anchor, attached: list[Attachment]) -> dict[str, Any]:
     """Return the export record of an anchor and its attachments."""
     return {
         "id": anchor.id,
@@ -131,7 +131,7 @@ def record_of(anchor: Anchor, attached: list[Attachment]) -> dict[str, Any]:
         "digest": anchor.digest,
         "session": anchor.session,
         "at": rfc3339(anchor.at),
-        "sightings": [_location_json(location) for location in anchor.sightings],
+        "sightings": [_location_json(location) for location in anchor.locations],
         "owner": anchor.owner,
         "attachments": [each._asdict() | {"at": rfc3339(each.at)} for each in attached],
     }
@@ -146,7 +146,7 @@ def parse(record: dict[str, Any], redactor: Redactor) -> tuple[Anchor, list[Atta
         digest=parsed.digest or "",
         session=parsed.session,
         at=int(parsed.at),
-        sightings=[each.to_location() for each in parsed.locations],
+        locations=[each.to_location() for each in parsed.locations],
         owner=parsed.owner,
     )
     attachments = [each.to_attachment(anchor.id) for each in parsed.attachments or ()]
@@ -175,7 +175,7 @@ def redact(sql: Sql, redactor: Redactor) -> int:
     return changed
 
 
-def doomed(sql: Sql, request: DeleteRequest) -> dict[str, str]:
+def plan_delete(sql: Sql, request: DeleteRequest) -> dict[str, str]:
     """Return the anchors that a request would delete: each id, with a line to show.
 
     An anchor goes with the session or time that made it, unless another has attached to it.
@@ -198,7 +198,7 @@ def forget(sql: Sql, ids: Collection[str]) -> None:
     """Delete the anchors among these ids, and the attachments of the memories and tasks."""
     for id in ids:
         if tables.erase(sql, id):
-            change_log.note_removal(sql, id, "forgotten")
+            change_log.record_removal(sql, id, "forgotten")
 
 
 def _redact_anchor(anchor: Anchor, redactor: Redactor) -> Anchor:
@@ -210,9 +210,9 @@ def _redact_anchor(anchor: Anchor, redactor: Redactor) -> Anchor:
             symbol=redact_symbol(location.symbol),
             lookalikes=tuple(map(redact_symbol, location.lookalikes)),
         )
-        for location in anchor.sightings
+        for location in anchor.locations
     ]
-    return anchor._replace(sightings=locations)
+    return anchor._replace(locations=locations)
 
 
 def _location_json(location: AnchorLocation) -> dict[str, Any]:

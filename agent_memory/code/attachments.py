@@ -8,7 +8,7 @@ from agent_memory.store.context import StoreContext
 
 
 @contextmanager
-def attaching(
+def attach_to_code(
     store: StoreContext, caller: Caller, refs: Sequence[str]
 ) -> Iterator[Callable[[str], str]]:
     """Run the block in one transaction, with a function that attaches an id to some code.

@@ -110,12 +110,12 @@ class Anchor(NamedTuple):
     digest: str  # of the code when it was first anchored
     session: str | None
     at: int
-    sightings: list[AnchorLocation]  # newest first
+    locations: list[AnchorLocation]  # newest first
     owner: str | None = None  # the member who shared it; on a machine, None for one's own
 
     @property
     def last_seen(self) -> AnchorLocation:
-        return self.sightings[0]
+        return self.locations[0]
 
 
 class Attachment(NamedTuple):
@@ -175,7 +175,7 @@ class LocatedAnchor(NamedTuple):
     def formerly(self) -> list[Symbol]:
         """The other places at which the code has been seen, latest first."""
         places = {self.symbol.place: self.symbol}
-        for location in self.anchor.sightings:
+        for location in self.anchor.locations:
             places.setdefault(location.symbol.place, location.symbol)
         return list(places.values())[1:]
 

@@ -93,7 +93,7 @@ class Anchors:
             record_project(sql, self.project, self.caller.directory)
             for located in prepared:
                 anchor = located.anchor
-                tables.add(sql, anchor._replace(sightings=[anchor.last_seen]))
+                tables.add(sql, anchor._replace(locations=[anchor.last_seen]))
                 tables.set_owner(sql, anchor.id, None)  # so it stays if a teammate's copy goes
                 for target_id in target_ids:
                     attachment = Attachment(
@@ -222,7 +222,7 @@ class Anchors:
             digest=symbol.digest,
             session=self.caller.session,
             at=self.store.clock(),
-            sightings=[],
+            locations=[],
         )
         return LocatedAnchor(self._with_location(anchor, symbol), Match(symbol))
 
@@ -246,18 +246,18 @@ class Anchors:
 
     def _with_location(self, anchor: Anchor, symbol: Symbol) -> Anchor:
         # Whatever the clock says, this is the latest.
-        at = max([self.store.clock(), *(each.at + 1 for each in anchor.sightings[:1])])
+        at = max([self.store.clock(), *(each.at + 1 for each in anchor.locations[:1])])
         location = self.tracker.location_of(symbol, at)
         location = location._replace(
             lookalikes=tuple(filter(self._has_no_secret, location.lookalikes))
         )
-        return anchor._replace(sightings=[location, *anchor.sightings])
+        return anchor._replace(locations=[location, *anchor.locations])
 
     def _find_by_former_name(self, ref: str) -> list[LocatedAnchor]:
         path_ending = f"/{os.path.normpath(ref)}"
 
         def had_name(anchor: Anchor) -> bool:
-            symbols = [location.symbol for location in anchor.sightings]
+            symbols = [location.symbol for location in anchor.locations]
             had_address = any(f"/{each.address}".endswith(path_ending) for each in symbols)
             return had_address or bool(filter_by_name(ref, symbols))
 

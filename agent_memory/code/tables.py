@@ -26,7 +26,7 @@ def select(sql: Sql, where: str, *parameters: object) -> list[Anchor]:
                 digest=digest,
                 session=session,
                 at=created_at,
-                sightings=[],
+                locations=[],
                 owner=owner,
             )
         location = AnchorLocation(
@@ -35,7 +35,7 @@ def select(sql: Sql, where: str, *parameters: object) -> list[Anchor]:
             lookalikes=tuple(map(Symbol.from_row, json.loads(lookalikes))),
             at=seen_at,
         )
-        anchors[id].sightings.append(location)
+        anchors[id].locations.append(location)
     return list(anchors.values())
 
 
@@ -63,7 +63,7 @@ def add(sql: Sql, anchor: Anchor) -> bool:
     sql.run(
         insert, anchor.id, anchor.project, anchor.digest, anchor.session, anchor.at, anchor.owner
     )
-    return sum(add_location(sql, anchor.id, location) for location in anchor.sightings) > 0
+    return sum(add_location(sql, anchor.id, location) for location in anchor.locations) > 0
 
 
 def add_location(sql: Sql, id: str, location: AnchorLocation) -> bool:
@@ -171,5 +171,5 @@ def erase(sql: Sql, id: str) -> bool:
 
 def _log_change(sql: Sql, id: str, changed: int) -> bool:
     if changed:
-        change_log.note(sql, id)
+        change_log.record_change(sql, id)
     return bool(changed)

@@ -66,7 +66,7 @@ def visible_targets(store: StoreContext, caller: Caller, ids: Collection[str]) -
     memories = Memories(store, caller)
     with store.knowledge.reading() as sql:
         visible = memories.visible(list(memory_tables.by_ids(sql, ids).values()))
-        statuses = memories.standings(visible)
+        statuses = memories.link_statuses(visible)
         hidden = hidden_projects(sql, store.hidden)
         tasks = work_tables.select(sql, f"id IN {placeholders(len(ids))}", *ids)
     found = {}

@@ -70,7 +70,7 @@ class Tracker:
         An earlier location does not count while a later place still holds similar code.
         """
         occupied_place = None
-        for location in anchor.sightings:
+        for location in anchor.locations:
             old = location.symbol
             symbols = self._checkout.outline(old.path).symbols
             unchanged = old.unchanged_in(symbols) if occupied_place in (None, old.place) else None
@@ -84,7 +84,7 @@ class Tracker:
 
     def _follow_recent_places(self, anchor: Anchor) -> Match:
         by_place: dict[Place, AnchorLocation] = {}
-        for location in anchor.sightings:
+        for location in anchor.locations:
             by_place.setdefault(location.symbol.place, location)
         latest, *earlier = list(by_place.values())[:MAX_PLACES_TRIED]
         match = self._follow(latest)

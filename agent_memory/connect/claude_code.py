@@ -133,10 +133,10 @@ class ClaudeCode(Agent):
                     yield f"`env.{_DISABLE_MEMORY}` in {path}"
 
     def is_attended(self, payload: Payload) -> bool:
-        from agent_memory.runtime.processes import Host
+        from agent_memory.runtime.processes import AgentProcess
 
         # A Claude Code that another one started may have inherited the variable.
-        is_printing = not {"-p", "--print"}.isdisjoint(Host().words)
+        is_printing = not {"-p", "--print"}.isdisjoint(AgentProcess().words)
         return os.environ.get("CLAUDE_CODE_ENTRYPOINT") in _ATTENDED_ENTRYPOINTS and not is_printing
 
     def _allow(self, wiring: Wiring, rule: str) -> None:

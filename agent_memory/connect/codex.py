@@ -129,7 +129,7 @@ class Codex(Agent):
                     yield f"`{table}.{key}` in {path}"
 
     def is_attended(self, payload: Payload) -> bool:
-        from agent_memory.runtime.processes import Host
+        from agent_memory.runtime.processes import AgentProcess
 
         try:
             with open(str(self.transcript(payload)), "rb") as file:
@@ -137,7 +137,7 @@ class Codex(Agent):
         except (OSError, ValueError, LookupError, TypeError):
             return False
         # A script may resume a session that a person began.
-        return source in ("cli", "vscode") and {"exec", "e"}.isdisjoint(Host().words)
+        return source in ("cli", "vscode") and {"exec", "e"}.isdisjoint(AgentProcess().words)
 
     def _ask_for_trust(self, wiring: Wiring, source: str) -> None:
         trusted = wiring.read_table(self._config(), "hooks", "state")

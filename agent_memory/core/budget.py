@@ -3,7 +3,7 @@
 from collections.abc import Iterable, Sequence
 from typing import NamedTuple
 
-from agent_memory.core.text import quoted
+from agent_memory.core.text import format_block_quote
 
 BYTES_PER_TOKEN = 4
 MIN_QUOTATION_BYTES = 60
@@ -56,7 +56,7 @@ def length_that_fits(text: str, room: int) -> int:
     """Return how many characters take at most `room` bytes once quoted. It is at least one."""
     length = min(len(text), max(1, room))
     while length > 1:
-        taken = size(quoted(text[:length]))
+        taken = size(format_block_quote(text[:length]))
         if taken <= room:
             break
         length = max(1, min(length - 1, length * room // taken))
@@ -70,10 +70,12 @@ def excerpt(text: str, room: int) -> str:
     """
     text = text.strip()
     if length_that_fits(text, room) == len(text):
-        return quoted(text)
+        return format_block_quote(text)
     ending = ""
     if room >= ROOM_FOR_AN_ENDING:
         end_reversed = text[-room:][::-1]
         length = length_that_fits(end_reversed, room // 3)
-        ending = "\n" + quoted("…" + text[-length:])
-    return quoted(text[: length_that_fits(text, room - size("…" + ending))]) + "…" + ending
+        ending = "\n" + format_block_quote("…" + text[-length:])
+    return (
+        format_block_quote(text[: length_that_fits(text, room - size("…" + ending))]) + "…" + ending
+    )

@@ -14,7 +14,7 @@ class Switch(NamedTuple):
     earlier: dict[str, Any]  # each setting's value before the switch, or None if it had none
 
 
-def switches(home: Home) -> dict[str, Switch]:
+def load_switches(home: Home) -> dict[str, Switch]:
     """Return the recorded switches by runtime. A missing or damaged file has none."""
     try:
         saved = json.loads(home.switches.read_bytes())
@@ -25,7 +25,7 @@ def switches(home: Home) -> dict[str, Switch]:
 
 def save_switch(home: Home, runtime: str, switch: Switch | None) -> None:
     """Record an agent's switch, or remove its record if `switch` is None."""
-    updated = switches(home) | {runtime: switch}
+    updated = load_switches(home) | {runtime: switch}
     saved = {name: each._asdict() for name, each in updated.items() if each}
     home.create()
     atomic_write(home.switches, json.dumps(saved, indent=1).encode())

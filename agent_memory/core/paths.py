@@ -5,7 +5,6 @@ import sys
 
 from agent_memory.core import store_files
 
-CODE_CACHE = store_files.CODE_CACHE
 TEAM_URL_VARIABLE = "AGENT_MEMORY_TEAM_URL"
 
 

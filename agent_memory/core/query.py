@@ -10,7 +10,7 @@ from agent_memory.core.errors import UserError
 from agent_memory.core.query_dates import When, find_when
 from agent_memory.core.stop_words import STOP_WORDS
 from pipeline.text import storable
-from sinks.sqlite.words import UNSPACED, normalized, split_humps
+from sinks.tokenizer import UNSPACED, normalize_text, split_camel_case
 
 MAX_QUERY_CHARS = 10_000
 MAX_TERMS = 48
@@ -72,7 +72,7 @@ def _term_forms(run: re.Match[str]) -> Iterator[str]:
         # In scripts that are written without spaces, most words have two characters.
         yield from map(" ".join, pairwise(words))
         return
-    parts = _words(split_humps(run[0]))
+    parts = _words(split_camel_case(run[0]))
     if len(parts) > 1:
         yield " ".join(parts)
         yield from words
@@ -82,5 +82,7 @@ def _term_forms(run: re.Match[str]) -> Iterator[str]:
 
 def _words(text: str) -> list[str]:
     """Split a text into words as the index's tokenizer does."""
-    runs = groupby(normalized(text).lower(), lambda char: unicodedata.category(char)[0] in "LNM")
+    runs = groupby(
+        normalize_text(text).lower(), lambda char: unicodedata.category(char)[0] in "LNM"
+    )
     return ["".join(chars) for is_word, chars in runs if is_word]

@@ -26,7 +26,7 @@ def one_line(text: str) -> str:
     return " ".join(printable(text).split())
 
 
-def quoted(text: str) -> str:
+def format_block_quote(text: str) -> str:
     """Format a text as a Markdown block quotation, which no line of the text can leave."""
     return "\n".join(f"> {line}".rstrip() for line in printable(text).strip().splitlines())
 
@@ -37,7 +37,7 @@ def to_json(value: object) -> str:
     return re.sub(_UNSAFE_IN_JSON_LINE, lambda char: f"\\u{ord(char[0]):04x}", encoded)
 
 
-def counted(number: int, noun: str) -> str:
+def format_count(number: int, noun: str) -> str:
     """Format a number with its noun, such as `1 memory` or `1,200 turns`."""
     plural = f"{noun[:-1]}ies" if noun.endswith("ry") else f"{noun}s"
     return f"{number:,} {noun if number == 1 else plural}"
@@ -45,4 +45,4 @@ def counted(number: int, noun: str) -> str:
 
 def format_counts(counts: dict[str, int]) -> str:
     """Format the counts that are not zero, such as `2 sessions, 310 turns, 1 memory`."""
-    return ", ".join(counted(number, noun) for noun, number in counts.items() if number)
+    return ", ".join(format_count(number, noun) for noun, number in counts.items() if number)

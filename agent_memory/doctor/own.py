@@ -7,12 +7,12 @@ from contextlib import closing, suppress
 
 from agent_memory.app.status import status_report
 from agent_memory.app.stores import open_store
-from agent_memory.archive.integrity import damaged_files
+from agent_memory.archive.damage.integrity import damaged_files
 from agent_memory.core import store_files
 from agent_memory.core.config import Config, load_config
 from agent_memory.core.failures import EXPECTED_ERRORS, error_message
 from agent_memory.core.home import Home
-from agent_memory.core.text import counted
+from agent_memory.core.text import format_count
 from agent_memory.doctor.check import Check
 from agent_memory.doctor.codegraph import codegraph_check
 from agent_memory.doctor.privacy import privacy_checks
@@ -58,9 +58,9 @@ def _store_checks(home: Home, config: Config, audience: Audience) -> Iterator[Ch
     except EXPECTED_ERRORS as error:
         yield Check("store", "open", "failure", str(error), error_message(error, home))
         return
-    yield Check("store", "open", "ok", f"sound, with {counted(report['sessions'], 'session')}")
+    yield Check("store", "open", "ok", f"sound, with {format_count(report['sessions'], 'session')}")
     if deferred := report["deferred"]:
-        detail = f"{counted(len(deferred), 'file')} could not be read"
+        detail = f"{format_count(len(deferred), 'file')} could not be read"
         yield Check("store", "deferred", "warning", detail, "See `agent-memory ingest deferred`.")
     for drift in report["drift"]:
         yield Check(drift["agent"], "format", "warning", drift["message"], "Upgrade agent-memory.")
@@ -124,6 +124,6 @@ def _hook_error_checks(home: Home) -> Iterator[Check]:
                 if entry["at"] > now() - DAY:
                     recent[entry["hook"], entry["error"]] += 1
     for (hook, error), count in recent.most_common(5):
-        detail = f"{hook} failed {counted(count, 'time')} in the last day: {error}"
+        detail = f"{hook} failed {format_count(count, 'time')} in the last day: {error}"
         fix = f"If that is mended, delete {home.folder / store_files.HOOK_ERRORS}."
         yield Check("hooks", "errors", "warning", detail, fix)

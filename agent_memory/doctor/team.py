@@ -7,7 +7,7 @@ from agent_memory.core.config import Config
 from agent_memory.core.failures import EXPECTED_ERRORS, error_message
 from agent_memory.core.home import Home
 from agent_memory.core.paths import has_team
-from agent_memory.core.text import counted
+from agent_memory.core.text import format_count
 from agent_memory.doctor.check import Check
 from agent_memory.store.privacy import OWNER
 
@@ -36,5 +36,5 @@ def team_checks(home: Home, config: Config) -> Iterator[Check]:
         fix = "Capture goes on, and what is shared is sent when it is back."
         yield Check("team", "server", "warning", report["problem"], fix)
     if refused := report["set_aside"]:
-        detail = f"the server refuses {counted(len(refused), 'session')}"
+        detail = f"the server refuses {format_count(len(refused), 'session')}"
         yield Check("team", "upload", "warning", detail, "`agent-memory team status` says why.")

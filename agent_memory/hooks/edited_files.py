@@ -19,7 +19,7 @@ def files_in(arguments: dict[str, object], directory: str) -> list[str]:
     return list(dict.fromkeys(os.path.realpath(os.path.join(directory, path)) for path in paths))
 
 
-def worth_a_look(folder: str, files: list[str]) -> list[str]:
+def files_to_check(folder: str, files: list[str]) -> list[str]:
     """Return the files that exist and may have a risk or a lesson in the store at `folder`."""
     existing = [file for file in files if os.path.isfile(file)]
     if not existing:

@@ -116,15 +116,15 @@ class Event:
         items = session_events.new_github_fetches(state, tool, arguments)
         if not items:
             return ""
-        from agent_memory.app.hook_context.pre_fetch import fetch_note
+        from agent_memory.app.hook_context.pre_fetch import pre_fetch_context
 
-        return fetch_note(self._directory(), self._session_id, items)
+        return pre_fetch_context(self._directory(), self._session_id, items)
 
     def _before_edit(
         self, folder: str, state: SessionState, tool: str, arguments: dict[str, object]
     ) -> str:
         """Count an edit, and return what is attached to the files that it changes."""
-        from agent_memory.hooks.edited_files import files_in, worth_a_look
+        from agent_memory.hooks.edited_files import files_in, files_to_check
 
         with state:
             call_ids = [self.payload.get(key) for key in _CALL_ID_KEYS]
@@ -133,13 +133,13 @@ class Event:
             if self.role != BEFORE_TOOL or not self.session:
                 return ""
             files = [f for f in files_in(arguments, self._directory()) if not state.has_edited(f)]
-            files = worth_a_look(folder, files)
+            files = files_to_check(folder, files)
             state.mark_edited(files)
         if not files:
             return ""
-        from agent_memory.app.hook_context.pre_edit import edit_note
+        from agent_memory.app.hook_context.pre_edit import pre_edit_context
 
-        contexts = (edit_note(self._directory(), self._session_id, file) for file in files)
+        contexts = (pre_edit_context(self._directory(), self._session_id, file) for file in files)
         return "\n".join(filter(None, contexts))
 
     def _stop_reminder(self, folder: str) -> str:

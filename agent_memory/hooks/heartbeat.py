@@ -8,7 +8,7 @@ import os
 import sys
 import time
 
-from agent_memory.app.work import for_session
+from agent_memory.app.work import change_session_leases
 from agent_memory.core.failures import EXPECTED_ERRORS
 from agent_memory.runtime import hook_errors
 from agent_memory.runtime.lease_file import LeaseFile
@@ -48,7 +48,7 @@ def _is_over(lease_file: LeaseFile) -> bool:
 
 def _tell_store(lease_file: LeaseFile, action: str) -> None:
     try:
-        for_session(lease_file, action)
+        change_session_leases(lease_file, action)
     except EXPECTED_ERRORS as error:  # the next renewal is still in time
         hook = f"{lease_file.caller['agent']} {action}"
         hook_errors.record(lease_file.folder, hook, str(error)[:500])

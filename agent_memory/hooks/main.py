@@ -40,9 +40,9 @@ def hook(arguments: list[str]) -> None:
         with recording_errors:
             event.follow(state_folder)
         if probe_folder:
-            spool.leave(probe_folder, {"store": folder})
+            spool.write_message(probe_folder, {"store": folder})
         elif event.triggers_capture:
-            spool.leave(folder, event.spool_message() | {"at": time.time_ns() // 1_000_000})
+            spool.write_message(folder, event.spool_message() | {"at": time.time_ns() // 1_000_000})
             if not locks.is_held(os.path.join(folder, store_files.WATCH_LOCK)):
                 _start_detached_pass(folder)
 

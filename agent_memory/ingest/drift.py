@@ -5,7 +5,7 @@ from collections.abc import Iterable, Iterator
 from dataclasses import dataclass
 from itertools import groupby, islice, takewhile
 
-from sinks.sqlite.counts import Reading
+from sinks.sqlite.counts import TranscriptReport
 
 FILES_JUDGED = 10
 FEW_RECORDS = 10  # a session that was opened and closed may hold this many, and no message
@@ -23,7 +23,7 @@ class Drift:
     message: str
 
 
-def detect_drift(readings: Iterable[Reading]) -> Iterator[Drift]:
+def detect_drift(readings: Iterable[TranscriptReport]) -> Iterator[Drift]:
     """Yield at most one warning for each agent. Readings must come by agent, newest first."""
     for agent, of_agent in groupby(readings, lambda reading: reading.agent):
         newest = list(islice(filter(_is_informative, of_agent), FILES_JUDGED))
@@ -43,7 +43,7 @@ def detect_drift(readings: Iterable[Reading]) -> Iterator[Drift]:
             )
 
 
-def _is_informative(reading: Reading) -> bool:
+def _is_informative(reading: TranscriptReport) -> bool:
     """Return whether a file shows anything about the format.
 
     A session that has only begun, or in which only local commands ran, does not.
@@ -53,18 +53,18 @@ def _is_informative(reading: Reading) -> bool:
     return bool(stats.messages) or is_long or _unknown_records(reading).total() > 1
 
 
-def _unknown_records(reading: Reading) -> Counter[str]:
+def _unknown_records(reading: TranscriptReport) -> Counter[str]:
     """Count a file's unknown records by kind, with the unreadable ones as one more kind."""
     return Counter(reading.census.unknown) + Counter({"unreadable": reading.unreadable})
 
 
-def _check_messages(readings: list[Reading]) -> str | None:
+def _check_messages(readings: list[TranscriptReport]) -> str | None:
     """Report newest files that gave no messages."""
     silent = list(takewhile(lambda reading: not reading.census.messages, readings))
     return f"its newest {_files(len(silent))} gave no messages" if silent else None
 
 
-def _check_unknown_records(readings: list[Reading]) -> str | None:
+def _check_unknown_records(readings: list[TranscriptReport]) -> str | None:
     """Report a large share of unknown records.
 
     The newest files are weighed alone first, so that older ones do not dilute them.
@@ -84,7 +84,7 @@ def _check_unknown_records(readings: list[Reading]) -> str | None:
     return None
 
 
-def _check_replies(readings: list[Reading]) -> str | None:
+def _check_replies(readings: list[TranscriptReport]) -> str | None:
     """Report newest files that have unknown records and no replies.
 
     Replies of a new kind may be too few to stand out among the bookkeeping.

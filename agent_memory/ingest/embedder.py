@@ -5,6 +5,7 @@ import time
 
 import anyio
 
+from agent_memory.core import store_files
 from agent_memory.core.config import Config
 from agent_memory.core.home import Home
 from agent_memory.runtime import locks
@@ -36,7 +37,7 @@ async def keep_embedding(
 
     while True:
         try:
-            with locks.Lock(home.folder / locks.EMBEDDER) as lock:
+            with locks.Lock(home.folder / store_files.EMBED_LOCK) as lock:
                 if await backlog.needs(model, is_ready(home.models, model)) and lock.take():
                     done = await embed_backlog(backlog, home.models, model, more=wait_for_more)
                     log.info("Embedded %s messages.", done)

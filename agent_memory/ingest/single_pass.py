@@ -4,6 +4,7 @@ from dataclasses import dataclass
 
 import anyio
 
+from agent_memory.core import store_files
 from agent_memory.core.config import Config
 from agent_memory.core.errors import UserError
 from agent_memory.core.home import Home
@@ -54,7 +55,7 @@ class IngestPass:
     async def capture(self) -> IngestStats:
         """Store everything that the agents had written when this was called."""
         self.home.create()
-        with locks.Lock(self.home.folder / locks.INGESTER) as lock:
+        with locks.Lock(self.home.folder / store_files.INGEST_LOCK) as lock:
             while not lock.take():
                 self.observer.waiting()
                 if stats := await self._ask_watcher():
@@ -97,7 +98,7 @@ class IngestPass:
         async with open_connection(self.home.history) as db:
             backlog = SqliteBacklog(db)
             total = await backlog.size()
-            with locks.Lock(self.home.folder / locks.EMBEDDER) as lock:
+            with locks.Lock(self.home.folder / store_files.EMBED_LOCK) as lock:
                 while await backlog.needs(model, is_ready(models, model)):
                     if lock.take():
                         if not is_ready(models, model):

@@ -7,6 +7,7 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import Any, Self
 
+from agent_memory.core import store_files
 from agent_memory.core.home import Home
 from agent_memory.runtime import spool
 from pipeline.capture import Capture
@@ -35,15 +36,15 @@ class SpoolMessage:
         event = str(self.fields.get("event")).lower().replace("_", "")
         return event == "sessionend" and "session" in self.fields
 
-    def answer(self, reply: spool.Note) -> None:
+    def answer(self, reply: spool.Message) -> None:
         """Leave a reply to a request, unless the process that asked has given up."""
         if self.path.exists():
-            spool.leave(str(self.path.parent.parent), reply, self.path.stem + ".reply")
+            spool.write_message(str(self.path.parent.parent), reply, self.path.stem + ".reply")
 
 
 def waiting_messages(home: Home) -> list[SpoolMessage]:
     """List the messages in the spool, oldest first."""
-    folder = home.folder / spool.SPOOL
+    folder = home.folder / store_files.SPOOL
     try:
         names = sorted(os.listdir(folder))
     except FileNotFoundError:
@@ -88,8 +89,8 @@ def discard(messages: list[SpoolMessage]) -> None:
 class Request:
     """A request to the watcher, which is withdrawn when its `with` block ends."""
 
-    def __init__(self, home: Home, fields: spool.Note) -> None:
-        self._message = Path(spool.leave(str(home.folder), fields))
+    def __init__(self, home: Home, fields: spool.Message) -> None:
+        self._message = Path(spool.write_message(str(home.folder), fields))
         self._reply = self._message.with_suffix(".reply")
 
     def __enter__(self) -> Self:

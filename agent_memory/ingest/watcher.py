@@ -15,6 +15,7 @@ from pathlib import Path
 import anyio
 
 from agent_memory import __version__
+from agent_memory.core import store_files
 from agent_memory.core.config import Config, load_config
 from agent_memory.core.failures import EXPECTED_ERRORS, error_message
 from agent_memory.core.home import Home
@@ -35,7 +36,7 @@ from agent_memory.ingest.watcher_status import (
     running_watcher,
     write_status,
 )
-from agent_memory.runtime import locks, spool
+from agent_memory.runtime import locks
 from pipeline.concurrency import Notify, task_group
 from pipeline.discovery import file_signature
 from pipeline.watch import Watcher
@@ -95,8 +96,8 @@ class _WatcherProcess:
     async def run(self) -> None:
         with (
             anyio.open_signal_receiver(signal.SIGTERM, signal.SIGINT, signal.SIGHUP) as signals,
-            locks.Lock(self.home.folder / locks.WATCHER) as watcher,
-            locks.Lock(self.home.folder / locks.INGESTER) as ingester,
+            locks.Lock(self.home.folder / store_files.WATCH_LOCK) as watcher,
+            locks.Lock(self.home.folder / store_files.INGEST_LOCK) as ingester,
         ):
             async with task_group() as tasks:
                 tasks.start_soon(self._serve, watcher, ingester)
@@ -171,7 +172,7 @@ class _WatcherProcess:
 
     async def _capture(self) -> None:
         """Run the pipeline, the upload and embedding until the config or the store changes."""
-        spool_folder = self.home.folder / spool.SPOOL
+        spool_folder = self.home.folder / store_files.SPOOL
         spool_folder.mkdir(0o700, parents=True, exist_ok=True)
         async with open_connection(self.home.history) as db, task_group() as tasks:
             signatures = self._file_signatures()

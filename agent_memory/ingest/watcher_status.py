@@ -5,8 +5,9 @@ import os
 from dataclasses import asdict, dataclass
 from pathlib import Path
 
+from agent_memory.core import store_files
 from agent_memory.core.home import Home
-from agent_memory.runtime.locks import WATCHER, is_held
+from agent_memory.runtime.locks import is_held
 from pipeline.discovery import file_signature
 from pipeline.text import digest
 
@@ -28,7 +29,7 @@ def running_watcher(home: Home) -> WatcherStatus | None:
 
     The lock says whether one runs, so a crash leaves nothing stale.
     """
-    path = home.folder / WATCHER
+    path = home.folder / store_files.WATCH_LOCK
     if not is_held(str(path)):
         return None
     try:
@@ -57,6 +58,6 @@ def installed_build() -> str:
 
 def write_status(home: Home, status: WatcherStatus) -> None:
     """Write the watcher's status over the same bytes as before, which works on a full disk."""
-    with open(os.open(home.folder / WATCHER, os.O_WRONLY), "wb") as file:
+    with open(os.open(home.folder / store_files.WATCH_LOCK, os.O_WRONLY), "wb") as file:
         file.write(json.dumps(asdict(status)).encode().ljust(4096))
         file.truncate()

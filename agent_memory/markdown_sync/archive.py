@@ -91,7 +91,7 @@ def redact(sql: Sql, redactor: Redactor) -> int:
     return 0
 
 
-def doomed(sql: Sql, request: DeleteRequest) -> dict[str, str]:
+def plan_delete(sql: Sql, request: DeleteRequest) -> dict[str, str]:
     """Return no ids, since `forget` never deletes a row."""
     return {}
 

@@ -18,7 +18,7 @@ from pipeline.text import digest
 MAX_ENTRIES = 10_000
 MAX_BODY_BYTES = 90_000  # leaves a memory room for the headings
 MAX_HEADING_CHARS = 200  # a longer one is text
-TRAIL = " › "
+HEADING_SEPARATOR = " › "
 
 _BLANK_OR_RULE = re.compile(r"\s*|\s*([-*_])(?:\s*\1){2,}\s*")
 _WORDS_IN_A_STATEMENT = 4
@@ -35,7 +35,7 @@ class Entry:
     @cached_property
     def id(self) -> str:
         """A short id that changes with the text, so that it always means the text that was seen."""
-        return hashed(self.text)[-10:]
+        return hash_text(self.text)[-10:]
 
     @property
     def text(self) -> str:
@@ -44,7 +44,7 @@ class Entry:
 
     @cached_property
     def hashes(self) -> "Hashes":
-        return Hashes(hashed(self.file), hashed(self.heading), hashed(self.body))
+        return Hashes(hash_text(self.file), hash_text(self.heading), hash_text(self.body))
 
 
 class Hashes(NamedTuple):
@@ -63,7 +63,7 @@ class Scan(NamedTuple):
     files: dict[str, set[str]]  # the ids of each file's entries
 
 
-def hashed(text: str) -> str:
+def hash_text(text: str) -> str:
     """Return the text's hash, as 16 hexadecimal digits."""
     return f"{digest(text):016x}"
 
@@ -112,7 +112,7 @@ def sections(text: str) -> Iterator[tuple[str, str]]:
         if not body and is_leaf and len(heading.title.split()) >= _WORDS_IN_A_STATEMENT:
             body = trail.pop().title
         if body:
-            yield TRAIL.join(each.title for each in trail if each.title), body
+            yield HEADING_SEPARATOR.join(each.title for each in trail if each.title), body
 
 
 class _Heading(NamedTuple):

@@ -6,7 +6,7 @@ from difflib import unified_diff
 from itertools import groupby
 from typing import Any, NamedTuple
 
-from agent_memory.core.text import counted, one_line
+from agent_memory.core.text import format_count, one_line
 from agent_memory.markdown_sync.service import Sync, UnreadEntry
 from agent_memory.markdown_sync.states import MEMORY_CHANGES, PENDING, Item
 from agent_memory.memory.model import Memory
@@ -76,14 +76,14 @@ class Report:
                 f"No Markdown memory was found in {self._sync.root}. `sync.paths` in config.toml"
                 f" says where to look: {places}."
             )
-        files = counted(len(self._sync.scan.files), "file")
+        files = format_count(len(self._sync.scan.files), "file")
         words = {"conflict": "in conflict", "synced": "unchanged"}
         states = ", ".join(
             f"{count:,} {words.get(state) or self._state_word(state)}"
             for state, count in self._counts().items()
             if count
         )
-        return f"{counted(len(self.lines), 'section')} in {files}: {states}."
+        return f"{format_count(len(self.lines), 'section')} in {files}: {states}."
 
     def details(self, *states: str) -> Iterator[str]:
         """Yield the entries in these states, under their files.
@@ -105,7 +105,7 @@ class Report:
     def retirement_summary(self) -> str:
         if not self.retirable:
             return "Memory has superseded none of the files' sections."
-        count = counted(len(self.retirable), "section")
+        count = format_count(len(self.retirable), "section")
         return f"Memory has superseded {count}, which the files can do without."
 
     def missing_lines(self) -> Iterator[str]:
@@ -126,11 +126,13 @@ class Report:
 
     def _line(self, item: Item, state_before_import: str | None) -> EntryStatus:
         memories = self._sync.memories
-        undeleted = [held.memory for held in item.held if held.memory and held.fate != "deleted"]
-        superseded = [
-            held.memory for held in item.held if held.memory and held.fate == "superseded"
+        undeleted = [
+            held.memory for held in item.held if held.memory and held.memory_change != "deleted"
         ]
-        standings = memories.standings(superseded).values() if superseded else ()
+        superseded = [
+            held.memory for held in item.held if held.memory and held.memory_change == "superseded"
+        ]
+        standings = memories.link_statuses(superseded).values() if superseded else ()
         successors = [other for standing in standings for other in standing.superseded_by]
         diff = self._diff(item, successors) if item.state == "conflict" else None
         return EntryStatus(
@@ -146,7 +148,9 @@ class Report:
     def _diff(self, item: Item, successors: list[Memory]) -> str:
         memories = self._sync.memories
         current = [
-            held.memory for held in item.held if held.memory and held.fate in (None, "edited")
+            held.memory
+            for held in item.held
+            if held.memory and held.memory_change in (None, "edited")
         ]
         texts = [memories.read(each.id).text for each in memories.visible(current) + successors]
         memory_lines = "\n".join(texts).splitlines()

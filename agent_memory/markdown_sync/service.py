@@ -7,7 +7,7 @@ from pathlib import Path
 from typing import Literal, NamedTuple
 
 from agent_memory.core.errors import UserError
-from agent_memory.markdown_sync.entries import Entry, hashed, scan
+from agent_memory.markdown_sync.entries import Entry, hash_text, scan
 from agent_memory.markdown_sync.states import MEMORY_CHANGES, PENDING, Comparison, Item, compare
 from agent_memory.markdown_sync.writer import Writer
 from agent_memory.memory.model import Memory, Type
@@ -92,7 +92,7 @@ class Sync:
         records = [
             EarlierRecord(held.memory.type, held.text, is_from_present_text=held in item.recorded)
             for held in item.held
-            if held.memory and not held.holding.is_note and not held.fate
+            if held.memory and not held.holding.is_note and not held.memory_change
             if self.memories.visible([held.memory])
         ]
         return UnreadEntry(item.entry, earlier_records=records, remaining=len(unread))
@@ -113,16 +113,18 @@ class Sync:
 
     def record(self, id: str, text: str, type: Type) -> Memory:
         """Make a memory from part of an entry. The same text again gives the same memory."""
-        text = self.memories.cleaned(text).strip()
+        text = self.memories.sanitize(text).strip()
         if not text:
             raise UserError("`text` is empty.")
         with self._db.writing() as sql:
             item = self._open_item(id)
-            written = hashed(text)
+            written = hash_text(text)
             records = [each for each in item.held if not each.holding.is_note]
             known = next((each for each in records if each.holding.written == written), None)
-            if known and known.fate:
-                raise UserError(f"That was recorded before, and has been {known.fate} since.")
+            if known and known.memory_change:
+                raise UserError(
+                    f"That was recorded before, and has been {known.memory_change} since."
+                )
             if not known and len(item.recorded) >= MAX_RECORDS:
                 raise UserError(f"At most {MAX_RECORDS} memories come from one entry.", "too_large")
             return self._writer(sql, item).record(text, type, known)

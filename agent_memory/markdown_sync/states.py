@@ -7,9 +7,9 @@ from functools import cached_property
 from typing import Literal, NamedTuple, get_args
 
 from agent_memory.markdown_sync import tables
-from agent_memory.markdown_sync.entries import Entry, Scan, hashed
+from agent_memory.markdown_sync.entries import Entry, Scan, hash_text
 from agent_memory.markdown_sync.matcher import match
-from agent_memory.markdown_sync.tables import Held, MemoryChange, Row
+from agent_memory.markdown_sync.tables import HeldMemory, MemoryChange, Row
 from agent_memory.memory.model import Memory
 from agent_memory.store.knowledge import Sql
 
@@ -25,7 +25,7 @@ class Item:
     entry: Entry
     checkout: str
     row: Row | None = None
-    held: Sequence[Held] = ()
+    held: Sequence[HeldMemory] = ()
 
     @cached_property
     def state(self) -> State:
@@ -34,8 +34,10 @@ class Item:
         if not row:
             return "new"
         body = self.entry.hashes.body
-        diverged = [each for each in self.held if each.fate and not self._has_same_edit(each)]
-        changes = {each.fate for each in diverged}
+        diverged = [
+            each for each in self.held if each.memory_change and not self._has_same_edit(each)
+        ]
+        changes = {each.memory_change for each in diverged}
         change = next((change for change in MEMORY_CHANGES if change in changes), None)
         if change and (change == "forgotten" or body in (row.body, *row.overruled)):
             return change
@@ -78,21 +80,23 @@ class Item:
         return self.state not in MEMORY_CHANGES or bool(self.recorded)
 
     @property
-    def note(self) -> Held | None:
+    def note(self) -> HeldMemory | None:
         """The note that an import made from the entry, if any."""
         return next((each for each in self.held if each.holding.is_note), None)
 
     @property
-    def recorded(self) -> list[Held]:
+    def recorded(self) -> list[HeldMemory]:
         """The memories that an agent has recorded from the entry's present text."""
         body = self.entry.hashes.body
         return [
             each for each in self.held if not each.holding.is_note and each.holding.source == body
         ]
 
-    def _has_same_edit(self, held: Held) -> bool:
+    def _has_same_edit(self, held: HeldMemory) -> bool:
         """Return whether the note was edited to exactly the text that the file now has."""
-        return held.fate == "edited" and held.holding.is_note and held.text == self.entry.text
+        return (
+            held.memory_change == "edited" and held.holding.is_note and held.text == self.entry.text
+        )
 
 
 class Comparison(NamedTuple):
@@ -105,7 +109,7 @@ class Comparison(NamedTuple):
 def compare(sql: Sql, project: str, checkout: str, scan: Scan) -> Comparison:
     """Pair the scanned entries with the project's rows and memories."""
     # Nothing is known of a file that cannot be read, so its entries do not count as gone or moved.
-    unreadable = {hashed(problem.path) for problem in scan.problems}
+    unreadable = {hash_text(problem.path) for problem in scan.problems}
     rows = [row for row in tables.select(sql, "project = ?", project) if row.file not in unreadable]
     held_by_row = tables.held_memories(sql, rows)
     texts = {id: "\n".join(each.text for each in held) for id, held in held_by_row.items()}
@@ -118,6 +122,6 @@ def compare(sql: Sql, project: str, checkout: str, scan: Scan) -> Comparison:
         each.memory
         for held in held_by_row.values()
         for each in held
-        if each.memory and each.fate in (None, "edited")
+        if each.memory and each.memory_change in (None, "edited")
     ]
     return Comparison(items, missing)

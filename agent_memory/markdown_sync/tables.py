@@ -4,7 +4,7 @@ import json
 from collections.abc import Collection, Sequence
 from typing import Any, Literal, NamedTuple
 
-from agent_memory.markdown_sync.entries import Entry, hashed
+from agent_memory.markdown_sync.entries import Entry, hash_text
 from agent_memory.memory import tables as memory_tables
 from agent_memory.memory.model import Memory
 from agent_memory.store.knowledge import Sql, placeholders
@@ -45,7 +45,7 @@ class Row(NamedTuple):
         return self.file == entry.hashes.file and self.heading == entry.hashes.heading
 
 
-class Held(NamedTuple):
+class HeldMemory(NamedTuple):
     """A memory that was made from an entry, as it is now. `memory` is None once forgotten."""
 
     holding: Holding
@@ -54,7 +54,7 @@ class Held(NamedTuple):
     is_current: bool = False
 
     @property
-    def fate(self) -> MemoryChange | None:
+    def memory_change(self) -> MemoryChange | None:
         """What others have done to the memory, or None if it is as sync wrote it."""
         if not self.memory:
             return "forgotten"
@@ -63,7 +63,7 @@ class Held(NamedTuple):
             return "deleted"
         if not self.is_current:
             return "superseded"
-        return None if hashed(self.text) == self.holding.written else "edited"
+        return None if hash_text(self.text) == self.holding.written else "edited"
 
 
 def select(sql: Sql, where: str, *parameters: object) -> list[Row]:
@@ -79,7 +79,7 @@ def save(sql: Sql, row: Row) -> None:
     sql.run(f"INSERT INTO sync_ledger VALUES {placeholders(len(values))}", *values)
 
 
-def held_memories(sql: Sql, rows: Collection[Row]) -> dict[str, list[Held]]:
+def held_memories(sql: Sql, rows: Collection[Row]) -> dict[str, list[HeldMemory]]:
     """Return the memories that were made from each row, by the row's id."""
     ids = [holding.memory for row in rows for holding in row.holdings]
     found: dict[str, tuple[Memory, str, bool]] = {}
@@ -96,11 +96,11 @@ def held_memories(sql: Sql, rows: Collection[Row]) -> dict[str, list[Held]]:
             memory = Memory(*fields)
             found[memory.id] = memory, text, bool(is_current)
 
-    def load(holding: Holding) -> Held:
+    def load(holding: Holding) -> HeldMemory:
         if holding.memory not in found:
-            return Held(holding)
+            return HeldMemory(holding)
         memory, text, is_current = found[holding.memory]
-        return Held(holding, memory=memory, text=text, is_current=is_current)
+        return HeldMemory(holding, memory=memory, text=text, is_current=is_current)
 
     return {row.id: [load(holding) for holding in row.holdings] for row in rows}
 

@@ -4,9 +4,9 @@ from collections.abc import Sequence
 from pathlib import PurePosixPath
 
 from agent_memory.markdown_sync import tables
-from agent_memory.markdown_sync.entries import TRAIL, hashed
+from agent_memory.markdown_sync.entries import HEADING_SEPARATOR, hash_text
 from agent_memory.markdown_sync.states import Item
-from agent_memory.markdown_sync.tables import Held, Holding, Row
+from agent_memory.markdown_sync.tables import HeldMemory, Holding, Row
 from agent_memory.memory import tables as memory_tables
 from agent_memory.memory.markdown import summary
 from agent_memory.memory.model import Link, Memory, Type, folder_of
@@ -41,12 +41,15 @@ class Writer:
     def take_file(self) -> None:
         """Save the entry as a note, in place of the memories made from its earlier text."""
         item = self._item
-        if item.note and item.note.fate in (None, "edited"):
+        if item.note and item.note.memory_change in (None, "edited"):
             note = self._rewrite(item.note)
         else:
-            title = self._entry.heading.rpartition(TRAIL)[2] or PurePosixPath(self._entry.file).stem
+            title = (
+                self._entry.heading.rpartition(HEADING_SEPARATOR)[2]
+                or PurePosixPath(self._entry.file).stem
+            )
             note = self._create(title, self._entry.text, "note")
-        kept = [each for each in item.recorded if not each.fate]
+        kept = [each for each in item.recorded if not each.memory_change]
         self._supersede(note.id, [each for each in item.held if each not in (item.note, *kept)])
         holdings = (self._holding(note, is_note=True), *(each.holding for each in kept))
         self._save(self._current_row()._replace(holdings=holdings, overruled=(), read=None))
@@ -61,12 +64,12 @@ class Writer:
         """Record that the entry has moved. Its note takes the new heading, unless edited."""
         row = self._current_row()
         note = self._item.note
-        if note and not note.fate and note.holding.source == self._body:
+        if note and not note.memory_change and note.holding.source == self._body:
             retitled = self._holding(self._rewrite(note), is_note=True)
             row = row._replace(holdings=tuple(retitled if h.is_note else h for h in row.holdings))
         self._save(row)
 
-    def record(self, text: str, type: Type, known: Held | None) -> Memory:
+    def record(self, text: str, type: Type, known: HeldMemory | None) -> Memory:
         """Save a memory that an agent made from the entry, or set the type of `known`.
 
         `known` is one of the entry's memories that already has the same text.
@@ -83,8 +86,10 @@ class Writer:
         """Replace the note and any earlier records with the memories that an agent recorded."""
         item = self._item
         row = self._current_row()._replace(read=self._body)
-        if successors := [each for each in item.recorded if each.fate in (None, "edited")]:
-            former = [each for each in item.held if each not in item.recorded and not each.fate]
+        if successors := [each for each in item.recorded if each.memory_change in (None, "edited")]:
+            former = [
+                each for each in item.held if each not in item.recorded and not each.memory_change
+            ]
             # The note says the same as they do. Superseded, it would return if they were forgotten.
             redundant = [
                 each for each in former if each.holding.is_note and self._is_in_folder(each)
@@ -112,7 +117,7 @@ class Writer:
                                     WHERE holdings LIKE '%' || memories.id || '%')"""
         if not change_log.is_anything_replicated(self._sql):
             return None
-        text = self._memories.cleaned(text)
+        text = self._memories.sanitize(text)
         parameters = self._row.project, self._entry.file, type, summary(text)
         alike = memory_tables.select(self._sql, where, *parameters)
         return next(
@@ -123,26 +128,26 @@ class Writer:
         """Return an unused path. A deleted memory's is avoided: its history would continue."""
         folder = self._folder
         for path in (f"{folder}/{name}.md", f"{folder}/{name}-{self._entry.id[:4]}.md"):
-            is_allowed = self._memories.cleaned(path) == path  # a name may look like a secret
+            is_allowed = self._memories.sanitize(path) == path  # a name may look like a secret
             if is_allowed and not self._memories.lookup(path, deleted=True):
                 return path
         return f"{folder}/{new_id('entry')}.md"
 
-    def _is_in_folder(self, held: Held) -> bool:
+    def _is_in_folder(self, held: HeldMemory) -> bool:
         """Return whether a memory is still in the synced folder. One moved out is kept."""
         return bool(held.memory and held.memory.path.startswith(f"{self._folder}/"))
 
-    def _rewrite(self, note: Held) -> Memory:
+    def _rewrite(self, note: HeldMemory) -> Memory:
         text = self._entry.text
         return self._memories.edit(note.holding.memory, lambda _: text, action=ACTION)
 
-    def _supersede(self, successor: str, former: Sequence[Held]) -> None:
-        current = [each.holding.memory for each in former if each.fate in (None, "edited")]
+    def _supersede(self, successor: str, former: Sequence[HeldMemory]) -> None:
+        current = [each.holding.memory for each in former if each.memory_change in (None, "edited")]
         if links := [Link("supersedes", id) for id in current]:
             self._memories.edit(successor, str, Metadata(links=links), action=ACTION)
 
     def _holding(self, memory: Memory, is_note: bool) -> Holding:
-        written = hashed(memory_tables.latest(self._sql, memory).text)
+        written = hash_text(memory_tables.latest(self._sql, memory).text)
         return Holding(memory.id, self._body, written, is_note)
 
     def _current_row(self) -> Row:

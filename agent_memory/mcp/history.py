@@ -5,7 +5,7 @@ from dataclasses import fields, replace
 from agent_memory.app.history import HistoryQueries, open_history
 from agent_memory.core.budget import BYTES_PER_TOKEN, excerpt, length_that_fits, size
 from agent_memory.core.errors import UserError
-from agent_memory.core.text import one_line, quoted
+from agent_memory.core.text import format_block_quote, one_line
 from agent_memory.core.times import local_time
 from agent_memory.mcp.tool import Arguments, Tool, ToolContext, text
 from agent_memory.recall import handoff
@@ -57,12 +57,12 @@ def _search(context: ToolContext, arguments: Arguments) -> str:
 def _hit_entry(history: HistoryQueries, hit: Hit | MemoryHit) -> str:
     if isinstance(hit, MemoryHit):
         heading = f"{hit.memory.path} {local_time(hit.memory.at, '%Y-%m-%d')} {hit.label}"
-        return f"{one_line(heading)}\n{quoted(hit.snippet)}"
+        return f"{one_line(heading)}\n{format_block_quote(hit.snippet)}"
     place = f"{hit.session.agent} {project_name(hit.session.project or '-')}"
     kind = f"{hit.kind} (abandoned)" if hit.abandoned else hit.kind
     heading = f"{hit.ref} {local_time(hit.at, '%Y-%m-%d')} {place} {kind}"
     heading += _byline(history, hit.session)
-    return f"{one_line(heading)}\n{quoted(hit.snippet)}"
+    return f"{one_line(heading)}\n{format_block_quote(hit.snippet)}"
 
 
 def _session_entries(history: HistoryQueries, filters: Filters, limit: int) -> list[str]:
@@ -73,7 +73,7 @@ def _session_entries(history: HistoryQueries, filters: Filters, limit: int) -> l
             f"{listed.name} {local_time(session.updated_at)} {project_name(session.project or '-')}"
             f" {history.store.state(session)}{_byline(history, session)}"
         )
-        entries.append(f"{one_line(heading)}\n{quoted(listed.title)}")
+        entries.append(f"{one_line(heading)}\n{format_block_quote(listed.title)}")
     return entries
 
 
@@ -127,7 +127,9 @@ def _trim_before_focus(page: Page, room: int, in_full: bool) -> Page:
     start = page.turns.index(page.focus)
     room //= 3
     for turn, turn_text in page.texts(reversed(page.turns[:start])):
-        room -= size(quoted(shorten_context(turn, turn_text, in_full))) + 50  # with its heading
+        room -= (
+            size(format_block_quote(shorten_context(turn, turn_text, in_full))) + 50
+        )  # with its heading
         if room < 0:
             break
         start -= 1
@@ -157,7 +159,7 @@ def _format_page(page: Page, offset: int, room: int, in_full: bool, byline: str)
             cursor = ref  # the next page starts with this turn
             break
         heading = f"{ref} {turn_label(turn)}"
-        quotation = quoted(turn_text[:length])
+        quotation = format_block_quote(turn_text[:length])
         lines += [heading, quotation]
         if length < len(turn_text):
             cursor = f"{ref}+{offset + length}"

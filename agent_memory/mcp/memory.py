@@ -5,7 +5,7 @@ from functools import partial
 
 from agent_memory.app.memory import MemoryAccess, WriteResult, open_memory
 from agent_memory.core.errors import UserError
-from agent_memory.mcp.tool import Arguments, Tool, ToolContext, needed, text, texts
+from agent_memory.mcp.tool import Arguments, Tool, ToolContext, required_arguments, text, texts
 from agent_memory.memory import edits, render
 from agent_memory.memory.model import RELATIONS, ROOT, TYPES, Link, Memory, folder_of
 from agent_memory.memory.service import Metadata
@@ -32,7 +32,7 @@ def _view(access: MemoryAccess, arguments: Arguments) -> str:
 
 
 def _create(access: MemoryAccess, arguments: Arguments) -> str:
-    path, file_text = needed(arguments, "create", "path", "file_text")
+    path, file_text = required_arguments(arguments, "create", "path", "file_text")
     result = access.create(path, file_text, _metadata(arguments), arguments.get("anchors", ()))
     previous = result.previous
     if result.resolved:
@@ -46,34 +46,34 @@ def _create(access: MemoryAccess, arguments: Arguments) -> str:
 
 
 def _str_replace(access: MemoryAccess, arguments: Arguments) -> str:
-    path, old = needed(arguments, "str_replace", "path", "old_str")
+    path, old = required_arguments(arguments, "str_replace", "path", "old_str")
     change = partial(edits.replace_once, old=old, new=arguments.get("new_str", ""))
     result = access.edit(path, change, _metadata(arguments), anchors=arguments.get("anchors", ()))
     return _report(access, "Edited", result)
 
 
 def _insert(access: MemoryAccess, arguments: Arguments) -> str:
-    path, line, new = needed(arguments, "insert", "path", "insert_line", "insert_text")
+    path, line, new = required_arguments(arguments, "insert", "path", "insert_line", "insert_text")
     change = partial(edits.insert_after, after=line, new=new)
     result = access.edit_lines(path, change, _metadata(arguments), arguments.get("anchors", ()))
     return _report(access, "Edited", result)
 
 
 def _link(access: MemoryAccess, arguments: Arguments) -> str:
-    [path] = needed(arguments, "link", "path")
+    [path] = required_arguments(arguments, "link", "path")
     anchors = arguments.get("anchors", ())
     result = access.edit(path, lambda same: same, _metadata(arguments), anchors=anchors)
     return _report(access, "Edited", result)
 
 
 def _delete(access: MemoryAccess, arguments: Arguments) -> str:
-    [path] = needed(arguments, "delete", "path")
+    [path] = required_arguments(arguments, "delete", "path")
     result = access.delete(path)
     return f"Deleted {_paths(result.memories)}. The person can restore it.{_sharing(result)}"
 
 
 def _rename(access: MemoryAccess, arguments: Arguments) -> str:
-    old, new = needed(arguments, "rename", "old_path", "new_path")
+    old, new = required_arguments(arguments, "rename", "old_path", "new_path")
     result = access.rename(old, new)
     return f"Renamed. It is now {_paths(result.memories)}.{_sharing(result)}"
 
@@ -125,7 +125,7 @@ def _report(access: MemoryAccess, verb: str, result: WriteResult, remark: str = 
     reply = f"{verb} {memory.path} ({memory.type}, version {memory.version}, id {memory.id})."
     if memory.project and here not in (None, memory.project):
         reply += f" It is not for this project, whose folder is {folder_of(here)}."
-    if newer := access.memories.standings([memory])[memory.id].superseded_by:
+    if newer := access.memories.link_statuses([memory])[memory.id].superseded_by:
         reply += f" It is superseded by {_paths(newer)}, which later sessions are shown instead."
     return reply + _sharing(result) + remark + result.anchored
 

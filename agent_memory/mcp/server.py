@@ -58,10 +58,10 @@ def build_server(
     one_at_a_time = anyio.CapacityLimiter(1)  # calls share one database connection
 
     async def list_tools(*_: object) -> types.ListToolsResult:
-        return types.ListToolsResult(tools=list(map(definition, PROFILES[profile])))
+        return types.ListToolsResult(tools=list(map(tool_definition, PROFILES[profile])))
 
     async def call_tool(_: object, call: types.CallToolRequestParams) -> types.CallToolResult:
-        return await to_thread.run_sync(dispatcher.to, call, limiter=one_at_a_time)
+        return await to_thread.run_sync(dispatcher.call, call, limiter=one_at_a_time)
 
     return Server(
         "agent-memory",
@@ -72,7 +72,7 @@ def build_server(
     )
 
 
-def definition(tool: Tool) -> types.Tool:
+def tool_definition(tool: Tool) -> types.Tool:
     """Return a tool as MCP lists it."""
     # Every write keeps what was there before, so none is destructive.
     hints = {"read_only_hint": True} if tool.read_only else {"destructive_hint": False}
@@ -123,14 +123,14 @@ class ToolDispatcher:
         # For each session, the version of each memory that it has read.
         self._seen: dict[str | None, dict[str, int]] = defaultdict(dict)
 
-    def to(self, call: types.CallToolRequestParams) -> types.CallToolResult:
+    def call(self, call: types.CallToolRequestParams) -> types.CallToolResult:
         """Run one tool call. An expected error becomes a result that is marked as an error."""
         store = self._store
         try:
             tool = self._tools.get(call.name)
             if not tool:
                 raise UserError(f"No such tool. There are: {', '.join(self._tools)}.")
-            arguments = tool.checked(call.arguments or {})
+            arguments = tool.validate(call.arguments or {})
             caller = self._callers.identify(call)
             context = ToolContext(store, caller, self._seen[caller.session])
             text = tool.run(context, arguments)

@@ -5,11 +5,11 @@ from typing import Any, get_args
 
 from agent_memory.app.markdown_sync import SyncActions
 from agent_memory.core.budget import length_that_fits
-from agent_memory.core.text import quoted
+from agent_memory.core.text import format_block_quote
 from agent_memory.markdown_sync.render import OUT_OF_SYNC, Report, unread_entry_lines
 from agent_memory.markdown_sync.service import Side, UnreadEntry
 from agent_memory.mcp.team_notice import reply_with_notice
-from agent_memory.mcp.tool import Arguments, Tool, ToolContext, needed, text, texts
+from agent_memory.mcp.tool import Arguments, Tool, ToolContext, required_arguments, text, texts
 from agent_memory.memory.model import TYPES
 from agent_memory.memory.render import VIEW_BYTES
 from pipeline.refs import QUOTATION_NOTICE
@@ -91,15 +91,19 @@ class _Call:
             return []
         length = length_that_fits(rest, _QUOTED_BYTES)
         if length == len(rest):
-            return [QUOTATION_NOTICE, quoted(rest)]
+            return [QUOTATION_NOTICE, format_block_quote(rest)]
         last_newline = rest.rfind("\n", length // 2, length)
         if last_newline >= 0:
             length = last_newline + 1
         cursor = f", cursor={self._cursor + length}" if with_cursor else ""
-        return [QUOTATION_NOTICE, quoted(rest[:length]), f'Cut. More: action="{action}"{cursor}']
+        return [
+            QUOTATION_NOTICE,
+            format_block_quote(rest[:length]),
+            f'Cut. More: action="{action}"{cursor}',
+        ]
 
     def _require(self, *names: str) -> list[Any]:
-        return needed(self._arguments, self._arguments["action"], *names)
+        return required_arguments(self._arguments, self._arguments["action"], *names)
 
 
 _ACTIONS = {

@@ -42,7 +42,7 @@ class Tool:
         required = {"required": list(self.required)} if self.required else {}
         return {"type": "object", "properties": self.parameters, **required}
 
-    def checked(self, given: Arguments) -> Arguments:
+    def validate(self, given: Arguments) -> Arguments:
         """Validate the arguments against the schema, and return those that are not empty."""
         if self.checks_itself:
             return given
@@ -61,7 +61,7 @@ class Tool:
         return arguments
 
 
-def needed(arguments: Arguments, verb: str, *names: str) -> list[Any]:
+def required_arguments(arguments: Arguments, verb: str, *names: str) -> list[Any]:
     """Return the values of the arguments that a command or action needs, or raise UserError."""
     if missing := [name for name in names if name not in arguments]:
         raise UserError(f"`{verb}` needs {' and '.join(missing)}.")

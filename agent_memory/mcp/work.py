@@ -5,7 +5,7 @@ from typing import Any
 from agent_memory.app.work import call
 from agent_memory.core.budget import BYTES_PER_TOKEN, size
 from agent_memory.core.errors import UserError
-from agent_memory.core.text import quoted
+from agent_memory.core.text import format_block_quote
 from agent_memory.mcp.tool import Arguments, Tool, ToolContext, text, texts
 from agent_memory.work import render
 from agent_memory.work.actions import ACTIONS, ARGUMENTS, Argument, unknown_action
@@ -48,7 +48,10 @@ def _run(context: ToolContext, arguments: Arguments) -> str:
 
 def _board(result: Data, offset: int) -> str:
     """Return as many tasks as fit in a reply, and the offset of the rest."""
-    rows = [quoted(" | ".join(filter(None, render.board_row(task)))) for task in result["tasks"]]
+    rows = [
+        format_block_quote(" | ".join(filter(None, render.board_row(task))))
+        for task in result["tasks"]
+    ]
     shown = _lines_that_fit(rows, _REPLY_BYTES)
     lines = [f"In all: {render.status_counts(result['counts'])}.", *shown]
     remaining = result["more"] + len(rows) - len(shown)

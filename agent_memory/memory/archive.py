@@ -3,7 +3,7 @@
 from collections.abc import Collection, Iterator
 from typing import Any
 
-from agent_memory.core.text import counted
+from agent_memory.core.text import format_count
 from agent_memory.memory import tables, waiting
 from agent_memory.memory.model import (
     STAMP_PREFIX,
@@ -63,7 +63,7 @@ def merge(sql: Sql, record: dict[str, Any], redactor: Redactor, by: Caller) -> b
             owner=earlier.owner,
             conflict=earlier.conflict,
         )
-    tables.rewrite(sql, tables.with_a_free_name(sql, memory), versions)
+    tables.rewrite(sql, tables.with_free_name(sql, memory), versions)
     return True
 
 
@@ -93,7 +93,7 @@ def redact(sql: Sql, redactor: Redactor) -> int:
         if renamed != memory or redacted != stored:
             if change_log.is_replicated(sql, memory.id):
                 redacted = _restamp(sql, memory.id, stored, redacted)
-            tables.rewrite(sql, tables.with_a_free_name(sql, renamed), redacted)
+            tables.rewrite(sql, tables.with_free_name(sql, renamed), redacted)
             changed += 1
     return changed + waiting.redact(sql, redactor)
 
@@ -114,7 +114,7 @@ def _restamp(sql: Sql, id: str, stored: list[Version], redacted: list[Version]) 
     return [each._replace(stamp=replacements.get(each.stamp, each.stamp)) for each in redacted]
 
 
-def doomed(sql: Sql, request: DeleteRequest) -> dict[str, str]:
+def plan_delete(sql: Sql, request: DeleteRequest) -> dict[str, str]:
     """Return a line to show for each memory that a request would remove, by id.
 
     A memory is removed with the session or the time in which it was first written.
@@ -122,7 +122,7 @@ def doomed(sql: Sql, request: DeleteRequest) -> dict[str, str]:
     first = sql.rows("SELECT memory, session, at FROM memory_versions WHERE version = 1")
     began = {id: (session, at) for id, session, at in first}
     return {
-        memory.id: f"{memory.path} ({counted(memory.version, 'version')})"
+        memory.id: f"{memory.path} ({format_count(memory.version, 'version')})"
         for memory in tables.select(sql, "1 = 1 ORDER BY project, name")
         if request.id in (memory.id, memory.path)
         or request.covers(memory.project, *began[memory.id])
@@ -151,7 +151,7 @@ def forget_one(sql: Sql, id: str) -> None:
     """Erase a memory with all its versions, and keep it from coming back."""
     mark_forgotten(sql, id, digest(tables.versions(sql, id)[0].text))
     tables.erase(sql, id)
-    change_log.note_removal(sql, id, "forgotten")
+    change_log.record_removal(sql, id, "forgotten")
 
 
 def mark_forgotten(sql: Sql, id: str, text_digest: int) -> None:

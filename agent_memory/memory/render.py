@@ -6,7 +6,7 @@ from collections.abc import Sequence
 from agent_memory.core.budget import length_that_fits, size
 from agent_memory.core.errors import UserError
 from agent_memory.core.quotation_marks import without_marks
-from agent_memory.core.text import counted, one_line, quoted
+from agent_memory.core.text import format_block_quote, format_count, one_line
 from agent_memory.core.times import local_time
 from agent_memory.memory import edits
 from agent_memory.memory.model import (
@@ -21,7 +21,7 @@ from agent_memory.memory.model import (
 from agent_memory.memory.paths import segments
 from agent_memory.memory.service import Memories, MemoryContent
 from agent_memory.memory.waiting import WaitingText
-from agent_memory.store.attachments import code_of
+from agent_memory.store.attachments import attached_code
 from agent_memory.store.projects import hidden_projects
 from pipeline.refs import QUOTATION_NOTICE
 
@@ -50,7 +50,7 @@ def page(
     if length < len(first_line):
         next_offset = int(offset) + length - len(f"{first}\t")
         more = f"Cut within the line. More: view_range=[{first}, {last}], offset={next_offset}"
-        return "\n".join([*header, quoted(first_line[:length]), more])
+        return "\n".join([*header, format_block_quote(first_line[:length]), more])
     return "\n".join([*header, *_quote_rows(numbered, first, last, room)])
 
 
@@ -73,7 +73,7 @@ def header_lines(memories: Memories, content: MemoryContent) -> list[str]:
         if targets := memories.targets(content, relation):
             lines.append(f"{relation.capitalize()} {', '.join(targets)}")
     with memories.db.reading() as sql:
-        code = code_of(sql, memory.id, hidden_projects(sql, memories.store.hidden))
+        code = attached_code(sql, memory.id, hidden_projects(sql, memories.store.hidden))
     if code:
         lines.append(f"Anchored to {', '.join(each['ref'] for each in code)}")
     return lines + [remark[0].upper() + remark[1:] for remark in content.standing.remarks()]
@@ -85,7 +85,7 @@ def conflict_lines(
     """Return the texts that a memory is in conflict with, each cut to `room` bytes if given."""
     lines = []
     for other in others:
-        text = "" if other.memory.deleted else quoted(other.version.text)
+        text = "" if other.memory.deleted else format_block_quote(other.version.text)
         ending = ". That text:" if text else "."
         length = length_that_fits(text, room) if room else len(text)
         lines += [one_line(f"Conflict: {_describe_conflict(memory, other)}{ending}"), text[:length]]
@@ -108,14 +108,14 @@ def listing(memories: Memories, folder: str, span: Sequence[int] | None = None) 
         memories.find(folder)  # raises the error for a path that does not exist
     others = Counter(m.project for m in found if is_top and m.project not in ("", here))
     shown = sorted((m for m in found if m.project not in others), key=lambda m: not m.project)
-    statuses = memories.standings(shown)
+    statuses = memories.link_statuses(shown)
     entries = [index_line(memory, statuses[memory.id]) for memory in shown]
     entries += [
         one_line(f"{memory.path} (deleted here, in conflict)")
         for memory in memories.in_conflict()
         if memory.deleted and memory.path.startswith(folder)
     ]
-    entries += [f"{folder_of(p)}/ ({counted(count, 'file')})" for p, count in others.items()]
+    entries += [f"{folder_of(p)}/ ({format_count(count, 'file')})" for p, count in others.items()]
     where = f"{folder_of(here)}/ applies to this project" if here else f"{PROJECTS}/KEY/ to one"
     first, last = _parse_span(entries, span)
     body = _quote_rows(entries, first, last, VIEW_BYTES) or ["There are no memories here yet."]
@@ -149,7 +149,7 @@ def _quote_rows(rows: list[str], first: int, last: int, room: int) -> list[str]:
     """Quote the rows of a span that fit in `room` bytes, and say how to get the rest."""
     shown = list[str]()
     for number, row in enumerate(rows[first - 1 : None if last == -1 else last], first):
-        quotation = quoted(row) or ">"
+        quotation = format_block_quote(row) or ">"
         room -= size(quotation) + 1
         if room < 0 and shown:
             return [*shown, f"Cut. More: view_range=[{number}, {last}]"]

@@ -35,7 +35,7 @@ class MemoryMatch(NamedTuple):
     relevance: float  # from 0 to 1
 
 
-def by_words(
+def find_by_keywords(
     sql: Sql, terms: Sequence[str], count: int, where: str, *parameters: object
 ) -> dict[str, float]:
     """Return the best memories' ids, each with the share of the query that it contains.
@@ -67,7 +67,7 @@ def find(
     if similarity:
         scores = _blend_similarity(scores, similarity, among, similarity.weight if terms else 1)
     if phrases:
-        quoting = set.intersection(*(set(word_index.holding(sql, each)) for each in phrases))
+        quoting = set.intersection(*(set(word_index.matching(sql, each)) for each in phrases))
         others = WITHOUT_PHRASE if similarity else 0
         scores = {n: score * (1 if n in quoting else others) for n, score in scores.items()}
     relevances, statuses = _with_successors(sql, _best(sql, scores, count), among)
@@ -92,7 +92,7 @@ def _with_successors(
 
     Going from the best score down, each memory needs only one visit.
     """
-    statuses = tables.standings(sql, scores)
+    statuses = tables.link_statuses(sql, scores)
     inherited = dict[str, float]()
     for start in sorted(scores, key=lambda id: -scores[id]):
         waiting = [start]
@@ -102,7 +102,7 @@ def _with_successors(
                 continue
             inherited[id] = scores[start]
             if id not in statuses:
-                statuses |= tables.standings(sql, [id])
+                statuses |= tables.link_statuses(sql, [id])
             newer = (memory.id for memory in statuses[id].superseded_by)
             waiting += (n for n in newer if among is None or word_index.number_of(sql, n) in among)
     return inherited, statuses
@@ -129,7 +129,7 @@ def _coverage(sql: Sql, terms: Sequence[str], among: Collection[int] | None) -> 
     total_weight = 0.0
     weights: dict[int, float] = defaultdict(float)
     for term in terms if total else ():
-        numbers = word_index.holding(sql, term)
+        numbers = word_index.matching(sql, term)
         weight = math.log(1 + total / max(1, len(numbers)))
         total_weight += weight
         for number in numbers:
@@ -140,7 +140,10 @@ def _coverage(sql: Sql, terms: Sequence[str], among: Collection[int] | None) -> 
 
 
 def _blend_similarity(
-    by_words: dict[int, float], similarity: Similarity, among: Collection[int] | None, weight: float
+    find_by_keywords: dict[int, float],
+    similarity: Similarity,
+    among: Collection[int] | None,
+    weight: float,
 ) -> dict[int, float]:
     """Blend keyword scores with cosines. A memory with no vectors keeps its keyword score."""
     cosines = similarity.cosines
@@ -148,7 +151,9 @@ def _blend_similarity(
     nearest = sorted(allowed, key=cosines.__getitem__, reverse=True)[: 4 * POOL]
     floor = max([similarity.floor, *(cosines[number] for number in nearest[4 * POOL - 1 :])])
     spread = max([similarity.best, *(cosines[number] for number in nearest[:1])]) - floor
-    scores = {n: score * (1 - weight) if n in cosines else score for n, score in by_words.items()}
+    scores = {
+        n: score * (1 - weight) if n in cosines else score for n, score in find_by_keywords.items()
+    }
     for number in nearest if spread > 0 else ():  # all others are below the floor
         scores[number] = scores.get(number, 0) + weight * max(0, cosines[number] - floor) / spread
     return scores

@@ -76,7 +76,7 @@ class Memories:
         with self.db.reading() as sql:
             memory = self.find(path)
             latest = tables.latest(sql, memory)
-            status = self.standings([memory])[memory.id]
+            status = self.link_statuses([memory])[memory.id]
             return MemoryContent(memory, latest.text, latest.links, status)
 
     def lookup(self, path: str, deleted: bool = False) -> Memory | None:
@@ -132,10 +132,10 @@ class Memories:
         targets = [link.target for link in content.links if link.relation == relation]
         return targets if relation == "cites" else [m.path for m in map(self.lookup, targets) if m]
 
-    def standings(self, memories: Sequence[Memory]) -> dict[str, LinkStatus]:
+    def link_statuses(self, memories: Sequence[Memory]) -> dict[str, LinkStatus]:
         """Return, by id, the visible memories that link to each of these."""
         with self.db.reading() as sql:
-            found = tables.standings(sql, [memory.id for memory in memories])
+            found = tables.link_statuses(sql, [memory.id for memory in memories])
             return {id: each.without(self._folders.hidden) for id, each in found.items()}
 
     def visible(self, memories: Sequence[Memory]) -> list[Memory]:
@@ -195,7 +195,7 @@ class Memories:
     def delete(self, path: str, expected: int | None = None) -> list[Memory]:
         """Delete a memory or a folder. Versions stay until they are forgotten."""
         with self.db.writing() as sql:
-            deleting = self.one_or_all(path)
+            deleting = self.find_all(path)
             for memory in deleting:
                 self.check(memory, expected)
                 self._record_action(sql, memory._replace(deleted=True, pinned=False), "delete")
@@ -207,7 +207,7 @@ class Memories:
         `rekey` is required to take a memory that has copies elsewhere out of its project.
         """
         with self.db.writing() as sql:
-            moving = self.one_or_all(old)
+            moving = self.find_all(old)
             moved = []
             depth = len(moving[0].parts if self.lookup(old) else segments(old))
             for memory in moving:
@@ -260,7 +260,7 @@ class Memories:
             metadata = Metadata(old.type, links, versions[-1].links)
             return self._save(sql, memory, "restore", old.text, metadata)
 
-    def cleaned(self, text: str) -> str:
+    def sanitize(self, text: str) -> str:
         """Return a text as it would be stored: normalized and redacted."""
         text = normalize_text(storable(text)).replace("\0", "")
         size = len(text.encode())
@@ -296,7 +296,7 @@ class Memories:
             raise ValueError("a memory with copies elsewhere needs `rekey` to leave its project")
         return rekey(sql, memory)
 
-    def one_or_all(self, path: str) -> list[Memory]:
+    def find_all(self, path: str) -> list[Memory]:
         """Return the memory at a path, or all the memories in the folder there."""
         if path.startswith(f"{ID_PREFIX}_") or self.lookup(path):
             return [self.find(path)]
@@ -324,7 +324,7 @@ class Memories:
 
     def _save(self, sql: Sql, memory: Memory, action: str, text: str, metadata: Metadata) -> Memory:
         """Add a version, unless the text, the type and the links are all unchanged."""
-        text = self.cleaned(text)
+        text = self.sanitize(text)
         before = None if memory.deleted else tables.latest(sql, memory)
         stated = front_matter(text)[0].get("type")
         is_restated = not before or stated != front_matter(before.text)[0].get("type")

@@ -22,5 +22,5 @@ def destination(memories: Memories, source: str, to: str) -> str:
     """Return the path that a rename leads to. A bare name keeps the memory's project."""
     if to.startswith(("/", "projects/")):
         return full_path(memories, to)
-    moving = memories.one_or_all(source)[0]
+    moving = memories.find_all(source)[0]
     return f"{folder_of(moving.project)}/{to}"

@@ -89,11 +89,11 @@ def add_stamp(sql: Sql, id: str, stamp: str, fate: str) -> None:
     sql.run("INSERT INTO memory_stamps VALUES (?, ?, ?) ON CONFLICT DO NOTHING", id, stamp, fate)
 
 
-def standings(sql: Sql, ids: Collection[str]) -> dict[str, LinkStatus]:
+def link_statuses(sql: Sql, ids: Collection[str]) -> dict[str, LinkStatus]:
     """Return, by id, which memories supersede, contradict or support each of these."""
     if len(ids) > _MAX_IDS:
         ids = list(ids)
-        return standings(sql, ids[:_MAX_IDS]) | standings(sql, ids[_MAX_IDS:])
+        return link_statuses(sql, ids[:_MAX_IDS]) | link_statuses(sql, ids[_MAX_IDS:])
     among = placeholders(len(ids))
     links = sql.rows(
         f"""SELECT target, relation, memory FROM memory_links WHERE target IN {among} UNION
@@ -141,7 +141,7 @@ def save(sql: Sql, memory: Memory, version: Version) -> None:
     sql.run("DELETE FROM memories WHERE id = ?", memory.id)
     row = [int(value) if isinstance(value, bool) else value for value in memory]
     sql.run(f"INSERT INTO memories VALUES {placeholders(len(row))}", *row)
-    change_log.note(sql, memory.id)
+    change_log.record_change(sql, memory.id)
     sql.run("DELETE FROM memory_links WHERE memory = ?", memory.id)
     word_index.remove(sql, memory.id)
     if not memory.deleted:
@@ -176,7 +176,7 @@ def rewrite(sql: Sql, memory: Memory, versions: list[Version]) -> Memory:
     return append(sql, memory._replace(version=len(versions) - 1), versions[-1])
 
 
-def with_a_free_name(sql: Sql, memory: Memory) -> Memory:
+def with_free_name(sql: Sql, memory: Memory) -> Memory:
     """Return the memory, renamed if another blocks its path.
 
     Two machines may each have made a memory at one path, and both are kept.
@@ -209,7 +209,7 @@ def erase(sql: Sql, id: str) -> None:
     sql.run("DELETE FROM memories WHERE id = ?", id)
     sql.run("DELETE FROM memory_versions WHERE memory = ?", id)
     sql.run("DELETE FROM memory_links WHERE memory = ?", id)
-    change_log.note(sql, id)
+    change_log.record_change(sql, id)
 
 
 def retarget_links(sql: Sql, old: str, new: str) -> None:

@@ -14,11 +14,11 @@ _MATCHING = {
 
 def add(sql: Sql, id: str, name: str, text: str) -> None:
     """Index a memory's name and text under a new number."""
-    from sinks.sqlite.words import indexed  # a start hook only reads, and has no time for it
+    from sinks.tokenizer import prepare_for_index  # a start hook only reads, and has no time for it
 
     insert = "INSERT INTO memory_index (memory, length) VALUES (?, ?) RETURNING number"
     [(number,)] = sql.rows(insert, id, len(text))
-    words = indexed(f"{name.removesuffix('.md')}\n{text}").lower()
+    words = prepare_for_index(f"{name.removesuffix('.md')}\n{text}").lower()
     sql.run("INSERT INTO memory_words (rowid, text) VALUES (?, ?)", number, words)
 
 
@@ -29,7 +29,7 @@ def remove(sql: Sql, id: str) -> None:
         sql.run("DELETE FROM memory_vectors WHERE number = ?", number)
 
 
-def holding(sql: Sql, term: str) -> list[int]:
+def matching(sql: Sql, term: str) -> list[int]:
     """Return the numbers of the memories that contain a word or a phrase."""
     [(numbers,)] = sql.rows(_MATCHING[sql.dialect], '"' + term.replace('"', " ") + '"')
     return list(json.loads(f"[{numbers or ''}]"))

@@ -10,7 +10,7 @@ from itertools import islice, takewhile, zip_longest
 
 from agent_memory.core.budget import BYTES_PER_TOKEN, BudgetItem, fill, size
 from agent_memory.core.quotation_marks import as_quotation
-from agent_memory.core.text import counted, one_line
+from agent_memory.core.text import format_count, one_line
 from agent_memory.core.times import local_time
 from agent_memory.recall.prompts import is_go_ahead, is_thanks
 from pipeline.kinds import MESSAGE_KINDS
@@ -150,7 +150,7 @@ class _BriefContent:
 
     def _changed_files(self) -> Iterator[BudgetItem]:
         for place, (path, edits) in reversed(list(enumerate(self._files.items()))):
-            label = self._cite(edits[-1].call, counted(len(edits), "edit"))
+            label = self._cite(edits[-1].call, format_count(len(edits), "edit"))
             yield BudgetItem(_FILES, place, label, path)
 
     def _last_commands(self) -> Iterator[BudgetItem]:

@@ -185,7 +185,7 @@ class Search:
         fused = ranking.fuse(ranking.normalize(by_words), by_meaning.scores)
         keywords = self.index.keywords
         exact = (
-            keywords.holding_all(self.query.typed, ranking.MAX_EXACT_MATCHES) if by_words else []
+            keywords.containing_all(self.query.typed, ranking.MAX_EXACT_MATCHES) if by_words else []
         )
         bonuses = ranking.match_bonuses(with_phrases, exact)
         return replace(

@@ -48,7 +48,7 @@ class EmbedderCache:
     def embed_query(self, query: str, index: MessageIndex) -> QueryEmbedding:
         """Embed a query with the index's model. Raises ModelUnavailableError."""
         model = _search_model(index)
-        self._vectors = index.nearness(model, self._vectors)
+        self._vectors = index.vector_search(model, self._vectors)
         vector = self._load_encoder(model.name).encode_query(query)
         return QueryEmbedding(vector=vector, vectors=self._vectors, index=index, model=model.name)
 

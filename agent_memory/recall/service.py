@@ -131,7 +131,7 @@ class SearchService:
                     notice = f"{notice} {_WITHOUT_MEMORIES}" if notice else _WITHOUT_MEMORIES
         return replace(results, notice=notice)
 
-    def completed(self, text: str, filters: Filters) -> str:
+    def complete_query(self, text: str, filters: Filters) -> str:
         """Return a query that is still being typed, with its last word finished."""
         with self._store.reading() as history:
             return complete_last_word(text, history.index(self._selection(history, filters)))

@@ -5,7 +5,7 @@ from collections.abc import Iterable
 from itertools import islice
 from typing import NamedTuple
 
-from sinks.sqlite.words import UNSPACED
+from sinks.tokenizer import UNSPACED
 
 SNIPPET_BYTES = 250
 MAX_MATCHES = 200

@@ -10,7 +10,7 @@ import os
 import time
 
 from agent_memory.core import store_files
-from agent_memory.runtime.processes import Host
+from agent_memory.runtime.processes import AgentProcess
 from agent_memory.runtime.state_file import LockedJsonFile, delete_old_files, hashed_name
 
 _KEPT_SECONDS = 86400  # the person may be slow to allow a call
@@ -20,7 +20,7 @@ class CallContexts(LockedJsonFile):
     """The sessions of one agent process that are about to make the same tool call."""
 
     def __init__(self, folder: str, tool: str, arguments: object) -> None:
-        call = json.dumps([Host().pid, tool, arguments], sort_keys=True)
+        call = json.dumps([AgentProcess().pid, tool, arguments], sort_keys=True)
         super().__init__(os.path.join(folder, store_files.CALL_CONTEXTS), hashed_name(call))
 
     def record(self, session: str, directory: str) -> None:

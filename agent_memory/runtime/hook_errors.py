@@ -6,7 +6,6 @@ import time
 
 from agent_memory.core import store_files
 
-ERRORS = store_files.HOOK_ERRORS
 MAX_BYTES = 64 << 10
 
 # `doctor` sets this variable to a scratch folder. The hook then writes there, and not in the store.

@@ -6,7 +6,7 @@ import time
 
 from agent_memory.core import store_files
 from agent_memory.runtime import locks
-from agent_memory.runtime.processes import Host
+from agent_memory.runtime.processes import AgentProcess
 from agent_memory.runtime.state_file import LockedJsonFile, hashed_name
 
 TYPE_CHECKING = False
@@ -75,7 +75,7 @@ class LeaseFile(LockedJsonFile):
         elapsed = time.time() - self._data.get("renewed_at", 0)
         return not 0 <= elapsed < min(self.leases.values(), default=0) / _RENEWALS_PER_LEASE
 
-    def put_off_renewal(self) -> None:
+    def postpone_renewal(self) -> None:
         """Record a renewal, so that not every hook makes one: it may call a team server."""
         if self.leases:
             self._data["renewed_at"] = time.time()
@@ -110,7 +110,7 @@ class LeaseFile(LockedJsonFile):
         if not self.leases:
             return False
         self._data |= {"has_ended": False, "until": time.time() + seconds}
-        host = Host()
+        host = AgentProcess()
         if host.runs(programs):
             self._data |= {"process": host.pid, "ends_with_process": True}
         elif server:

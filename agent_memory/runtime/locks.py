@@ -3,17 +3,6 @@
 import fcntl
 import os
 
-from agent_memory.core import store_files
-
-INGESTER = store_files.INGEST_LOCK
-WATCHER = store_files.WATCH_LOCK
-EMBEDDER = store_files.EMBED_LOCK
-EXCHANGER = store_files.PUSH_LOCK
-RESHARER = store_files.SHARE_LOCK
-NEXT_EXCHANGER = store_files.NEXT_PUSH_LOCK
-SERVERS = store_files.SERVE_LOCK
-DETACHED = store_files.DETACHED_PASS_LOCK
-
 
 class Lock:
     """An open lock file, which is not locked until `take` or `wait` is called.

@@ -10,7 +10,7 @@ if TYPE_CHECKING:
 _LAUNCHERS = {"sh", "bash", "dash", "zsh", "ksh", "fish", "env", "uv", "uvx"}
 
 
-class Host:
+class AgentProcess:
     """The process that started this hook or server, skipping any shells and launchers between.
 
     `words` is its command line.

@@ -6,12 +6,10 @@ import time
 
 from agent_memory.core import store_files
 
-SPOOL = store_files.SPOOL
-
-Note = dict[str, object]
+Message = dict[str, object]
 
 
-def leave(folder: str, message: Note, name: str | None = None) -> str:
+def write_message(folder: str, message: Message, name: str | None = None) -> str:
     """Write a message atomically into the store folder's spool, and return its path."""
     spool = os.path.join(folder, store_files.SPOOL)
     os.makedirs(spool, 0o700, exist_ok=True)

@@ -100,9 +100,9 @@ async def _warm_up(store_pool: StorePool, backend: Backend) -> None:
         await to_thread.run_sync(TEMPLATES.get_template, name)
     with suppress(*EXPECTED_ERRORS):  # the first real search reports the error
         has_team_space = TEAM_SPACE in await to_thread.run_sync(backend.spaces)
-        await store_pool.lend(_load_model, OWNER)
+        await store_pool.run_with_store(_load_model, OWNER)
         if has_team_space:
-            await store_pool.lend(_load_model, OWNER, TEAM_SPACE)
+            await store_pool.run_with_store(_load_model, OWNER, TEAM_SPACE)
 
 
 def _load_model(store: StoreContext) -> None:

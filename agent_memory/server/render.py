@@ -9,7 +9,7 @@ from starlette.responses import HTMLResponse, Response
 from starlette.staticfiles import StaticFiles
 from starlette.types import Scope
 
-from agent_memory.core.text import counted, one_line, printable
+from agent_memory.core.text import format_count, one_line, printable
 from agent_memory.core.times import duration, local_time, rfc3339
 from pipeline.projects import project_name
 from pipeline.text import digest
@@ -47,7 +47,7 @@ TEMPLATES = Environment(
     lstrip_blocks=True,
     auto_reload=False,
 )
-for _filter in (counted, duration, local_time, one_line, printable, project_name, rfc3339):
+for _filter in (format_count, duration, local_time, one_line, printable, project_name, rfc3339):
     TEMPLATES.filters[_filter.__name__] = _filter
 TEMPLATES.filters["shell_word"] = shlex.quote
 TEMPLATES.globals["asset"] = asset
@@ -62,7 +62,7 @@ def render(request: Request, template: str, status: int = 200, **context: object
     shared = {
         "request": request,
         "csrf": request.state.csrf,
-        "member": request.state.visitor.name if request.state.visitor else None,
+        "member": request.state.principal.name if request.state.principal else None,
         "space": getattr(request.state, "space", None),
     }
     return HTMLResponse(TEMPLATES.get_template(template).render(shared | context), status)

@@ -43,7 +43,7 @@ class SecurityMiddleware:
         if scope["type"] == "lifespan":
             return await self._app(scope, receive, send)
         request = Request(scope)
-        request.state.visitor = None  # until SessionAuthMiddleware finds a signed-in browser
+        request.state.principal = None  # until SessionAuthMiddleware finds a signed-in browser
         request.state.csrf = ""
         has_begun = False
 

@@ -51,7 +51,7 @@ class SessionAuthMiddleware:
                 here += f"?{request.url.query}"
             page = await _sign_in_page(request, 401, next=here if is_safe else "/")
             return await page(scope, receive, send)
-        request.state.visitor = principal
+        request.state.principal = principal
         request.state.csrf = digest(f"csrf {_cookie(request)}")
         if not is_safe:
             receive = await _check_csrf(request)
@@ -98,7 +98,7 @@ class SignInPages:
                 )
             cookie = await to_thread.run_sync(self._sign_ins.sign_in_with_link, token, origin)
         elif is_posted:  # a key is taken only from a form, as browsers and proxies keep addresses
-            key = await to_thread.run_sync(Members(request.app.state.db).key_with, token)
+            key = await to_thread.run_sync(Members(request.app.state.db).find_key, token)
             if key:
                 cookie = await to_thread.run_sync(self._sign_ins.sign_in_with_key, key.id, origin)
         if cookie:

@@ -76,7 +76,7 @@ class TeamApi:
             run = partial(_run, operation, key, request, body)
             if name in _BULK_OPERATIONS or len(body) > _LARGE_BODY_BYTES:
                 return await to_thread.run_sync(run, limiter=self._bulk)
-            return await store_pool.in_turn(run)
+            return await store_pool.run_in_thread(run)
         except ClientDisconnect:
             raise
         except Exception as error:
@@ -111,7 +111,7 @@ def _authenticate(request: Request) -> Key:
     """Return the key that a request bears. Raises a 401 if it is wrong or revoked."""
     scheme, _, secret = request.headers.get("authorization", "").partition(" ")
     members = Members(request.app.state.backend.accounts)
-    key = members.key_with(secret.strip()) if scheme.lower() == "bearer" else None
+    key = members.find_key(secret.strip()) if scheme.lower() == "bearer" else None
     if key:
         return key
     advice = "The key is wrong or revoked. Ask for a new one, and run `agent-memory team join`."

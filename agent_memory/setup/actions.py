@@ -5,7 +5,7 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 
 from agent_memory.connect.agent import Agent
-from agent_memory.core.memory_switches import switches
+from agent_memory.core.memory_switches import load_switches
 from agent_memory.setup.job import Job
 from agent_memory.setup.memory_switch import SwitchBackJob, SwitchJob
 from agent_memory.setup.parts import HOOKS, MCP, MEMORY, PLUGIN, Parts
@@ -70,7 +70,7 @@ def uninstall_job(parts: Parts, agent: Agent, projects: Sequence[str]) -> Job:
 
 def _with_switch_back(parts: Parts, job: Job) -> Job:
     """Extend a job to restore the agent's built-in memory, if it was switched to ours."""
-    switch = switches(parts.home).get(job.agent.runtime)
+    switch = load_switches(parts.home).get(job.agent.runtime)
     if not switch:
         return job
     job.removing.append(parts.part(job.agent, MEMORY))

@@ -106,7 +106,7 @@ class MemoryImport:
     def _new_memories(self, files: MemoryFiles, plan: ImportPlan) -> Iterator[NewMemory]:
         """Yield the memories that some files would become, adding any remarks to the plan."""
         redact = Redactor(self.store.config.privacy.patterns).redact
-        clean = Memories(self.store, Caller()).cleaned
+        clean = Memories(self.store, Caller()).sanitize
         destinations = self._destinations(files)
         for file, name in files.files():
             admitted = [to for about, to in destinations if self._admits(about, file)]

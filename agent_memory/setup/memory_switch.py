@@ -9,8 +9,8 @@ from agent_memory.app.stores import open_store
 from agent_memory.core.config import load_config
 from agent_memory.core.failures import EXPECTED_ERRORS, error_message
 from agent_memory.core.home import Home
-from agent_memory.core.memory_switches import Switch, save_switch, switches
-from agent_memory.core.text import counted
+from agent_memory.core.memory_switches import Switch, load_switches, save_switch
+from agent_memory.core.text import format_count
 from agent_memory.memory.model import Memory
 from agent_memory.memory.service import Memories
 from agent_memory.setup.entries import DisabledSetting
@@ -44,7 +44,7 @@ class SwitchJob(Job):
         plan.imports = list(dict.fromkeys(new.file for new in import_plan.new_memories))
         plan.remarks = import_plan.remarks
         plan.caveats = self._part().wiring.caveats
-        plan.is_switch = self.agent.runtime not in switches(self.home)
+        plan.is_switch = self.agent.runtime not in load_switches(self.home)
         return plan
 
     def execute(self) -> list[str]:
@@ -55,12 +55,14 @@ class SwitchJob(Job):
                 imported = MemoryImport(self.agent, store).execute()
                 now = store.clock()
             # Save this before the settings change, so there is a way back even if we are killed.
-            at, earlier = switches(self.home).get(self.agent.runtime, Switch(now, {}))
+            at, earlier = load_switches(self.home).get(self.agent.runtime, Switch(now, {}))
             save_switch(self.home, self.agent.runtime, Switch(at, self._earlier_values(earlier)))
         except EXPECTED_ERRORS as error:
             return [error_message(error, self.home), self._unchanged_message()]
         if imported:
-            self.outcome = f"Imported {counted(imported, 'note')} from {self.agent.title}'s memory."
+            self.outcome = (
+                f"Imported {format_count(imported, 'note')} from {self.agent.title}'s memory."
+            )
         self._has_imported = True
         return super().execute()
 

@@ -8,12 +8,12 @@ from dataclasses import dataclass
 from agent_memory.connect.agent import Agent
 from agent_memory.connect.registry import AGENTS
 from agent_memory.core.home import Home
-from agent_memory.core.memory_switches import switches
+from agent_memory.core.memory_switches import load_switches
 from agent_memory.setup.commands import Program
 from agent_memory.setup.connections import Connections
 from agent_memory.setup.document import SettingsError
 from agent_memory.setup.files import read
-from agent_memory.setup.spec import Wiring
+from agent_memory.setup.spec import WiringSpec
 
 # A project's hooks are a part too, named by the project's directory.
 HOOKS = "hooks"
@@ -27,7 +27,7 @@ class Part:
     """One part of an agent's connection, which is wired and unwired as a unit."""
 
     name: str
-    wiring: Wiring
+    wiring: WiringSpec
 
     @property
     def is_for_project(self) -> bool:
@@ -55,13 +55,13 @@ class Parts:
 
     def part(self, agent: Agent, name: str) -> Part:
         """Return one part, as the agent's module declares it."""
-        wiring = Wiring(agent, self.program)
+        wiring = WiringSpec(agent, self.program)
         if name == HOOKS:
             agent.wire_hooks(wiring, None)
         elif name == MCP:
             agent.wire_mcp(wiring)
         elif name == MEMORY:
-            if switch := switches(self.home).get(agent.runtime):
+            if switch := load_switches(self.home).get(agent.runtime):
                 wiring.earlier = switch.earlier
             agent.wire_memory(wiring)
         elif name == PLUGIN:
@@ -78,7 +78,7 @@ class Parts:
 
         This goes by our record, since a `false` in the settings may be the user's own.
         """
-        return self.part(agent, MEMORY) if agent.runtime in switches(self.home) else None
+        return self.part(agent, MEMORY) if agent.runtime in load_switches(self.home) else None
 
     def present_parts(self, agent: Agent) -> Iterator[Part]:
         """Yield the parts that are wired or recorded as wired, except the memory switch."""

@@ -47,7 +47,7 @@ class ManualStep(NamedTuple):
 
 
 @dataclass
-class Wiring:
+class WiringSpec:
     """The files, commands and manual steps that make up one part of an agent's connection."""
 
     agent: Agent
@@ -104,7 +104,7 @@ class Wiring:
 class FileEntries:
     """Collects the entries for one settings file."""
 
-    wiring: Wiring
+    wiring: WiringSpec
     settings: SettingsFile
 
     def add_grouped_hooks(

@@ -43,7 +43,7 @@ class Archivable(Protocol):
     def redact(self, sql: Sql, redactor: Redactor) -> int:
         """Redact the stored items again, and return how many changed."""
 
-    def doomed(self, sql: Sql, request: DeleteRequest) -> dict[str, str]:
+    def plan_delete(self, sql: Sql, request: DeleteRequest) -> dict[str, str]:
         """Return the id of each item that a request would remove, with a line to show for it."""
 
     def forget(self, sql: Sql, ids: Collection[str]) -> None:

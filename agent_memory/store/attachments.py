@@ -7,7 +7,7 @@ from agent_memory.store.knowledge import Sql, placeholders
 MAX_PLACES = 10
 
 
-def code_of(sql: Sql, target: str, hidden: Collection[str]) -> list[dict[str, str]]:
+def attached_code(sql: Sql, target: str, hidden: Collection[str]) -> list[dict[str, str]]:
     """Return each anchor that a memory or a task is attached to, with where it was last seen.
 
     Anchors of the `hidden` projects are left out.

@@ -15,18 +15,18 @@ Removal = Literal["withdrawn", "moved", "forgotten"]
 REPLICATED_IDS = "SELECT id FROM replicated_knowledge"
 
 
-def last(sql: Sql) -> int:
+def last_seq(sql: Sql) -> int:
     """Return the sequence number of the latest change, or 0 if there is none."""
     [(seq,)] = sql.rows("SELECT coalesce(max(seq), 0) FROM knowledge_changes")
     return int(seq)
 
 
-def note(sql: Sql, id: str) -> None:
+def record_change(sql: Sql, id: str) -> None:
     """Record that a memory or an anchor has changed. Call it after the change."""
     _append(sql, id, removal=None)
 
 
-def note_removal(sql: Sql, id: str, how: Removal) -> None:
+def record_removal(sql: Sql, id: str, how: Removal) -> None:
     """Record why a memory or an anchor was erased, so that its copies are removed too."""
     _append(sql, id, removal=how)
 
@@ -45,4 +45,4 @@ def _append(sql: Sql, id: str, removal: Removal | None) -> None:
     # The mark is random, because a restored store uses its sequence numbers again.
     mark = os.urandom(6).hex()
     insert = "INSERT INTO knowledge_changes (seq, id, mark, removal) VALUES (?, ?, ?, ?)"
-    sql.run(insert, last(sql) + 1, id, mark, removal)
+    sql.run(insert, last_seq(sql) + 1, id, mark, removal)

@@ -6,7 +6,7 @@ from contextlib import AbstractContextManager
 from agent_memory.core.home import Home
 from agent_memory.store.knowledge import Sql, SqliteDatabase
 from pipeline.clock import Clock, now
-from sinks.sqlite.marks import RemovalLog, RemovalRecord, applied, note_applied
+from sinks.sqlite.removal.removal_log import RemovalLog, RemovalRecord, applied_size, note_applied
 
 # Removes what the records name from every subject, and returns whether it removed anything.
 ApplyMarks = Callable[[Sql, Home, list[RemovalRecord]], bool]
@@ -40,10 +40,10 @@ class ForgetGuard(SqliteDatabase):
         if not (creating or self.exists() or self._has_memory_marks()):
             return
         with self.connected() as db:
-            if db.in_transaction or not self._removal_log.are_ahead_of(db):
+            if db.in_transaction or not self._removal_log.is_ahead_of(db):
                 return
             with super().writing() as sql:
-                records, size = self._removal_log.read(applied(db))
+                records, size = self._removal_log.read(applied_size(db))
                 if self._apply_marks(sql, self._home, records):
                     self._removal_log.note_scrub_due()
                 note_applied(db, size)

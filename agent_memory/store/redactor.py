@@ -9,8 +9,7 @@ from pipeline.redaction import Redactor
 from pipeline.redaction.repeats import Repeats
 from sinks.errors import StoreError
 from sinks.sqlite.database import connect
-from sinks.sqlite.fingerprint_key import fingerprint_key
-from sinks.sqlite.fingerprints import stored_fingerprints
+from sinks.sqlite.redaction.fingerprints import fingerprint_key, stored_fingerprints
 
 
 def redactor_for(store: StoreContext, caller: Caller) -> Redactor:

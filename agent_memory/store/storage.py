@@ -13,7 +13,7 @@ from pipeline.projects import ProjectTest
 from sinks.history import History
 from sinks.sqlite.database import connect, connect_empty, transaction
 from sinks.sqlite.history import SqliteHistory
-from sinks.sqlite.marks import RemovalLog
+from sinks.sqlite.removal.removal_log import RemovalLog
 
 MAPPED_BYTES = 2 << 30
 
@@ -75,8 +75,8 @@ class SqliteStorage:
 
 def catch_up_history(db: sqlite3.Connection, removals: RemovalLog) -> None:
     """Apply any removals that history has not yet applied. With none, this costs a stat."""
-    if removals.are_ahead_of(db):
-        from sinks.sqlite.apply_marks import catch_up  # which hooks rarely need
+    if removals.is_ahead_of(db):
+        from sinks.sqlite.removal.apply_log import catch_up  # which hooks rarely need
 
         with transaction(db):
             catch_up(db, removals)

@@ -49,11 +49,11 @@ class AnchorCopy(NamedTuple):
         """Validate and redact a copy that the other side sent. Raises BadRecordError."""
         anchor, attached = archive.parse(record, redactor)
         detached = parse(record, _Detachments).detached
-        if not all(map(archive.TARGET.fullmatch, detached)):
+        if not all(map(archive.TARGET_ID.fullmatch, detached)):
             raise BadRecordError("a key of `detached` is not the id of a memory or a task")
-        symbols = [s for each in anchor.sightings for s in (each.symbol, *each.lookalikes)]
+        symbols = [s for each in anchor.locations for s in (each.symbol, *each.lookalikes)]
         if (
-            len(anchor.sightings) > MAX_LOCATIONS
+            len(anchor.locations) > MAX_LOCATIONS
             or len(attached) + len(detached) > MAX_TARGETS
             or len(symbols) > MAX_SYMBOLS
             or any(len(each.address.encode()) > MAX_NAME_BYTES for each in symbols)
@@ -66,19 +66,19 @@ class AnchorCopy(NamedTuple):
     def as_json(self) -> dict[str, Any]:
         """Return the record that is sent, cut down to the limits."""
         anchor, attached, detached = self._without_sessions()
-        anchor = anchor._replace(sightings=anchor.sightings[:MAX_LOCATIONS])
+        anchor = anchor._replace(locations=anchor.locations[:MAX_LOCATIONS])
         latest = self.times
         attached = [each for each in attached if each.target in latest]
         detached = {target: at for target, at in detached.items() if target in latest}
-        return archive.record_of(anchor, attached) | {"detached": detached}
+        return archive.to_record(anchor, attached) | {"detached": detached}
 
     def adds_to(self, other: "AnchorCopy") -> bool:
         """Return whether merging this copy into the other would change the other."""
-        known = set(map(_location_key, other.anchor.sightings))
+        known = set(map(_location_key, other.anchor.locations))
         times = other.times
         is_later = any(at > times.get(target, 0) for target, at in self.times.items())
         return is_later or not known.issuperset(
-            map(_location_key, self.anchor.sightings[:MAX_LOCATIONS])
+            map(_location_key, self.anchor.locations[:MAX_LOCATIONS])
         )
 
     @property
@@ -102,23 +102,23 @@ def merge(sql: Sql, copy: AnchorCopy) -> None:
     anchor = copy.anchor
     id = anchor.id
     known = {
-        _location_key(each) for stored in tables.by_ids(sql, [id]) for each in stored.sightings
+        _location_key(each) for stored in tables.by_ids(sql, [id]) for each in stored.locations
     }
-    new_locations = [each for each in anchor.sightings if _location_key(each) not in known]
-    tables.add(sql, anchor._replace(sightings=new_locations))
+    new_locations = [each for each in anchor.locations if _location_key(each) not in known]
+    tables.add(sql, anchor._replace(locations=new_locations))
     if not known:
         record_project(sql, anchor.project)
     # The older of two anchors stands for both, so all machines must agree on their ages.
     update = "UPDATE anchors SET digest = ?, at = ? WHERE id = ? AND at > ?"
     if sql.run(update, anchor.digest, anchor.at, id, anchor.at):
-        change_log.note(sql, id)
+        change_log.record_change(sql, id)
     for each in copy.attached:
         tables.attach(sql, each)
         update = (
             "UPDATE anchor_attachments SET at = ?1 WHERE anchor = ?2 AND target = ?3 AND at < ?1"
         )
         if sql.run(update, each.at, id, each.target):
-            change_log.note(sql, id)
+            change_log.record_change(sql, id)
     for target, at in copy.detached.items():
         tables.detach_at(sql, id, target, at)
 
@@ -127,7 +127,7 @@ def move(sql: Sql, id: str, project: str) -> None:
     """Put an anchor in another project."""
     record_project(sql, project)
     sql.run("UPDATE anchors SET project = ? WHERE id = ?", project, id)
-    change_log.note(sql, id)
+    change_log.record_change(sql, id)
 
 
 def _location_key(location: AnchorLocation) -> tuple[str, str, str]:

@@ -114,12 +114,12 @@ def vacate_path(sql: Sql, memory: Memory) -> None:
 
 def move(sql: Sql, memory: Memory, project: str, name: str) -> None:
     """Give a memory another path, without adding a version."""
-    moved = tables.with_a_free_name(sql, memory._replace(project=project, name=name))
+    moved = tables.with_free_name(sql, memory._replace(project=project, name=name))
     if project:
         record_project(sql, project)
     sql.run("UPDATE memories SET project = ?, name = ? WHERE id = ?", project, moved.name, moved.id)
     if moved.path != memory.path:
-        change_log.note(sql, memory.id)
+        change_log.record_change(sql, memory.id)
 
 
 def save(sql: Sql, copy: MemoryCopy) -> Memory:
@@ -140,4 +140,4 @@ def keep_only_versions(sql: Sql, memory: Memory, versions: list[Version]) -> Mem
     if last.version != memory.version:
         name = last.path.removeprefix(folder) if last.path.startswith(folder) else memory.name
         memory = memory._replace(name=name, deleted=last.action == "delete", pinned=False)
-    return tables.rewrite(sql, tables.with_a_free_name(sql, memory), versions)
+    return tables.rewrite(sql, tables.with_free_name(sql, memory), versions)

@@ -31,7 +31,7 @@ def assign_new_id(sql: Sql, memory: Memory, member: str | None) -> Memory:
     transfer_references(sql, old, new)
     code_tables.erase(sql, old)
     tables.erase(sql, old)
-    change_log.note_removal(sql, old, "moved")
+    change_log.record_removal(sql, old, "moved")
     if member:
         tombstones.add(sql, old, member, "moved")
     tables.retarget_links(sql, old, new)

@@ -16,7 +16,7 @@ from agent_memory.recall.snippets import SnippetSource
 from agent_memory.team.protocol import Json
 from pipeline.kinds import Kind
 from pipeline.records import as_json, parse
-from sinks.copies import SessionCopy, session_from, session_json
+from sinks.copies import SessionCopy, session_from_json, session_to_json
 
 
 class HitRecord(Struct):
@@ -97,7 +97,7 @@ def results_to_json(results: Results) -> Json:
         model=results.model,
         cosines=results.cosines,
         terms_held=[list(terms) for terms in results.terms_held],
-        sessions={hit.session.name: session_json(hit.session) for hit in results.hits},
+        sessions={hit.session.name: session_to_json(hit.session) for hit in results.hits},
         hits=hits,
         perfect_score=results.perfect_score,
     )
@@ -106,7 +106,7 @@ def results_to_json(results: Results) -> Json:
 
 def results_from_json(data: Json, highlight: re.Pattern[str]) -> Results:
     record = parse(data, ResultsRecord)
-    sessions = {name: session_from(each) for name, each in record.sessions.items()}
+    sessions = {name: session_from_json(each) for name, each in record.sessions.items()}
     hits = [
         Hit(
             ref=hit.ref,
@@ -135,28 +135,28 @@ def results_from_json(data: Json, highlight: re.Pattern[str]) -> Results:
 
 def listing_to_json(listed: ListedSession) -> Json:
     record = ListingRecord(title=listed.title, messages=listed.messages)
-    return session_json(listed.session) | _to_object(record)
+    return session_to_json(listed.session) | _to_object(record)
 
 
 def listing_from_json(data: Json) -> ListedSession:
     """Read a listed session. It keeps its whole id, as a shorter one may be unique only there."""
     record = parse(data, ListingRecord)
-    session = session_from(data)
+    session = session_from_json(data)
     return ListedSession(session, name=session.name, title=record.title, messages=record.messages)
 
 
 def blame_to_json(blamed: BlamedSession) -> Json:
-    return session_json(blamed.session) | _to_object(BlameRecord(blamed.changes))
+    return session_to_json(blamed.session) | _to_object(BlameRecord(blamed.changes))
 
 
 def blame_from_json(data: Json) -> BlamedSession:
-    session = session_from(data)
+    session = session_from_json(data)
     return BlamedSession(session, name=session.name, changes=parse(data, BlameRecord).changes)
 
 
 def summary_to_json(summary: SessionSummary) -> Json:
     """Write a summary. `client/last_sessions.py` reads it, without importing this module."""
-    return session_json(summary.session) | {"said": as_json(summary.highlights)}
+    return session_to_json(summary.session) | {"said": as_json(summary.highlights)}
 
 
 def page_to_json(page: Page) -> Json:

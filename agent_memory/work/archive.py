@@ -10,9 +10,9 @@ from agent_memory.store.archivable import DeleteRequest
 from agent_memory.store.caller import Caller
 from agent_memory.store.knowledge import Sql
 from agent_memory.work import idempotency, notices, plans, read_only, snapshot, tables
-from agent_memory.work.identity import person_of, to_word, under
+from agent_memory.work.identity import member_identity, to_word, without_label
 from agent_memory.work.model import Data, Event, Iteration
-from agent_memory.work.snapshot import Whole
+from agent_memory.work.snapshot import TaskSnapshot
 from agent_memory.work.texts import map_texts
 from pipeline.errors import BadRecordError
 from pipeline.redaction import Redactor
@@ -31,10 +31,10 @@ def merge(sql: Sql, record: Data, redactor: Redactor, by: Caller) -> bool:
 
     A lease arrives expired, since its holder cannot renew it here.
     """
-    incoming = Whole.from_json(map_texts(record, redactor.redact))
+    incoming = TaskSnapshot.from_json(map_texts(record, redactor.redact))
     incoming.task.expires_at = min(incoming.task.expires_at, sql.now())
     if task := tables.by_id(sql, incoming.task.id):
-        stored = Whole.load(sql, task)
+        stored = TaskSnapshot.load(sql, task)
         if incoming.is_within(stored):
             return False
         if read_only.contains(sql, task.id):
@@ -53,13 +53,13 @@ def redact(sql: Sql, redactor: Redactor) -> int:
     for record in _records(sql, "1 = 1"):
         redacted = map_texts(record, partial(_redact_text, sql, record["id"], redactor))
         if redacted != record:
-            Whole.from_json(redacted).save(sql)
+            TaskSnapshot.from_json(redacted).save(sql)
             _map_stored_results(sql, record["id"], redactor.redact)
             changed += 1
     return changed
 
 
-def doomed(sql: Sql, request: DeleteRequest) -> dict[str, str]:
+def plan_delete(sql: Sql, request: DeleteRequest) -> dict[str, str]:
     """Return what `forget` would remove: a line to show for each task, or event as TASK/N.
 
     A task goes with the session or the time that created it. From other tasks, only the text of
@@ -76,7 +76,7 @@ def doomed(sql: Sql, request: DeleteRequest) -> dict[str, str]:
         is_own_task = is_own_event = True
         if ownership := ownerships.get(id):
             is_own_task = ownership.is_own
-            is_own_event = person_of(identity) == under(ownership.person or "")
+            is_own_event = without_label(identity) == member_identity(ownership.person or "")
         if request.id == id and not is_own_task:
             raise UserError(f"{id} is a teammate's, so only they can forget it.", "forbidden")
         is_covered = is_own_event and request.covers(project, session, at)
@@ -120,7 +120,7 @@ def replace_text(
     task = tables.by_id(sql, id)
     if not task or not (events or includes_plan):
         return
-    stored = Whole.load(sql, task)
+    stored = TaskSnapshot.load(sql, task)
     versions = {event.version for event in events}
     task.blockers = [
         each._replace(reason=change(each.reason)) if each.version in versions else each

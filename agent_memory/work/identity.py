@@ -21,10 +21,10 @@ _LONGEST_WORD = 120
 
 def identity(config: Config, chosen: str | None = None) -> str:
     """Return the chosen identity, else the environment's, the config's or the login name."""
-    return checked_agent_id(chosen or os.environ.get(VARIABLE) or config.work.agent_id or login())
+    return validate_agent_id(chosen or os.environ.get(VARIABLE) or config.work.agent_id or login())
 
 
-def checked_agent_id(name: str) -> str:
+def validate_agent_id(name: str) -> str:
     """Return the name, or raise if it cannot be an identity."""
     if not 0 < len(name) <= _LONGEST_ID or one_line(storable(name)) != name:
         message = f"An agent id is one line of at most {_LONGEST_ID} characters: not {name[:40]!r}."
@@ -40,7 +40,7 @@ def login() -> str:
         return f"user-{os.getuid()}"
 
 
-def under(member: str, label: str | None = None) -> str:
+def member_identity(member: str, label: str | None = None) -> str:
     """Return a member's identity, with a label if one is given, as in `ana/reviewer`.
 
     No label makes one member's identity another's, since a `/` in a name is escaped.
@@ -49,7 +49,7 @@ def under(member: str, label: str | None = None) -> str:
     return f"{person}/{to_word(label)}" if label and label != member else person
 
 
-def person_of(identity: str) -> str:
+def without_label(identity: str) -> str:
     """Return an identity without its label."""
     return identity.partition("/")[0]
 
@@ -62,7 +62,7 @@ def with_identity(config: Config, caller: Caller) -> Caller:
     if not caller.member:
         return caller._replace(identity=identity(config, caller.identity))
     return caller._replace(
-        identity=under(caller.member, caller.identity),
+        identity=member_identity(caller.member, caller.identity),
         agent=caller.agent and to_word(caller.agent),
         session=caller.session and to_word(caller.session),
         connection=caller.connection and to_word(caller.connection),

@@ -8,7 +8,7 @@ from agent_memory.core.stop_words import STOP_WORDS
 from agent_memory.memory import tables as memories
 from agent_memory.store.knowledge import Sql, placeholders
 from agent_memory.work import tables
-from agent_memory.work.identity import person_of
+from agent_memory.work.identity import without_label
 from agent_memory.work.model import Data, Partition, Task
 
 REASONS = ("held", "interrupted", "expired", "ready", "held_elsewhere", "blocked")
@@ -55,7 +55,7 @@ def _same_person(partition: Partition) -> tuple[str, tuple[object, ...]]:
     """
     if not partition.caller.member:
         return "owner = ?", (partition.holder.identity,)
-    prefix = f"{person_of(partition.holder.identity)}/"
+    prefix = f"{without_label(partition.holder.identity)}/"
     return "substr(owner || '/', 1, ?) = ?", (len(prefix), prefix)
 
 
@@ -64,12 +64,12 @@ def lessons(sql: Sql, task: Task) -> list[Data]:
     applies = f"project IN ('', ?) AND type IN {_LESSON_TYPES}"
     if not sql.rows(f"SELECT 1 FROM memories WHERE {applies} LIMIT 1", task.project):
         return []
-    from agent_memory.memory.search import by_words  # slow for a start hook to load
+    from agent_memory.memory.search import find_by_keywords  # slow for a start hook to load
 
     pending = [step.title for step in task.steps if step.status == "pending"]
     terms = _terms("\n".join([task.title, *pending[:5], task.goal])[:_QUERY_CHARS])
     current = f"{applies} AND {memories.IS_CURRENT}"
-    scores = by_words(sql, terms[:_MAX_TERMS], MAX_LESSONS, current, task.project)
+    scores = find_by_keywords(sql, terms[:_MAX_TERMS], MAX_LESSONS, current, task.project)
     found = sorted(memories.by_ids(sql, scores).values(), key=lambda m: (-scores[m.id], m.id))
     return [
         {"id": memory.id, "path": memory.path, "type": memory.type, "summary": memory.summary}

@@ -4,7 +4,7 @@ from collections.abc import Iterator
 from typing import Any
 
 from agent_memory.core.budget import excerpt, size
-from agent_memory.core.text import counted, one_line, quoted
+from agent_memory.core.text import format_block_quote, format_count, one_line
 from agent_memory.work.model import FAILURES_TO_ESCALATE, OPEN, Data
 
 BRIEF_BYTES = 6000
@@ -82,15 +82,15 @@ def brief(result: Data, max_bytes: int = BRIEF_BYTES) -> str:
 def history(result: Data) -> list[str]:
     """Return the result of `show_task` in full. The audit trail comes last."""
     task = result["task"]
-    lines = [f"Task {task['id']} ({_facts(task)}):", quoted(task["title"])]
+    lines = [f"Task {task['id']} ({_facts(task)}):", format_block_quote(task["title"])]
     if task["status"] in OPEN:
         lines.append(_lease(task))
     if result["escalate"]:
         lines.append(_ESCALATE)
     sections = {
-        "Goal:": [quoted(task["goal"])] if task["goal"] else [],
+        "Goal:": [format_block_quote(task["goal"])] if task["goal"] else [],
         "Depends on:": [", ".join(task["depends_on"])] if task["depends_on"] else [],
-        "Blockers:": [quoted(each["reason"]) for each in task["blockers"]],
+        "Blockers:": [format_block_quote(each["reason"]) for each in task["blockers"]],
         "Plan:": list(map(_step, task["steps"])),
         "Code, as last seen:": _code(result),
         "Iterations:": [_iteration(each, 20_000) for each in result["iterations"]],
@@ -123,7 +123,9 @@ def caveats(result: Data) -> list[str]:
 
 def status_counts(counts: dict[str, int]) -> str:
     """Return the number of tasks with each status, as in "2 pending, 1 completed"."""
-    return ", ".join(f"{n:,} {status}" for status, n in counts.items() if n) or counted(0, "task")
+    return ", ".join(f"{n:,} {status}" for status, n in counts.items() if n) or format_count(
+        0, "task"
+    )
 
 
 def _entries_that_fit(sections: list[list[str]], room: int) -> list[str]:
@@ -148,9 +150,9 @@ def _brief_sections(result: Data, excerpt_bytes: int) -> Iterator[list[str]]:
     next_steps = [_step(steps[id]) for id in result["next_steps"][:5]]
     blockers = [excerpt(each["reason"], excerpt_bytes) for each in reversed(task["blockers"])]
     recent = [_iteration(each, excerpt_bytes) for each in reversed(result["iterations"])]
-    lessons = [quoted(one_line(_lesson(each))) for each in result["lessons"]]
+    lessons = [format_block_quote(one_line(_lesson(each))) for each in result["lessons"]]
     others = [
-        quoted(one_line(f"{each['id']} ({each['status']}): {each['title']}"))
+        format_block_quote(one_line(f"{each['id']} ({each['status']}): {each['title']}"))
         for each in result["others"]
     ]
     if result["allowed"]:
@@ -181,7 +183,9 @@ def _section(heading: str, entries: list[str]) -> list[str]:
 
 
 def _code(result: Data) -> list[str]:
-    return [quoted(one_line(f"{each['ref']} ({each['anchor']})")) for each in result["code"]]
+    return [
+        format_block_quote(one_line(f"{each['ref']} ({each['anchor']})")) for each in result["code"]
+    ]
 
 
 def _facts(task: Data) -> str:
@@ -207,7 +211,9 @@ def _who(identity: str, session: str | None) -> str:
 
 def _step(step: Data) -> str:
     after = f" (after {', '.join(step['after'])})" if step["after"] else ""
-    return quoted(one_line(f"{_MARKS[step['status']]} {step['id']}. {step['title']}{after}"))
+    return format_block_quote(
+        one_line(f"{_MARKS[step['status']]} {step['id']}. {step['title']}{after}")
+    )
 
 
 def _iteration(iteration: Data, excerpt_bytes: int) -> str:
@@ -238,7 +244,11 @@ def _event(event: Data) -> str:
         "iteration" in details and f"iteration {details['iteration']} {details['outcome']}",
         "changed" in details and f"changed {' and '.join(details['changed'])}",
     ]
-    report = [quoted(details[key]) for key in ("reason", "summary", "tests") if details.get(key)]
+    report = [
+        format_block_quote(details[key])
+        for key in ("reason", "summary", "tests")
+        if details.get(key)
+    ]
     return "\n".join([one_line(", ".join(filter(None, facts))), *report])
 
 

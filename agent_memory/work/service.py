@@ -11,7 +11,7 @@ from functools import cached_property
 from typing import TYPE_CHECKING, Any, TypeVar, cast
 
 from agent_memory.core.times import rfc3339
-from agent_memory.store.attachments import code_of
+from agent_memory.store.attachments import attached_code
 from agent_memory.store.caller import Caller
 from agent_memory.store.context import StoreContext
 from agent_memory.store.ids import new_id
@@ -151,7 +151,7 @@ class Work:
             task = self.lookup.get(sql, request.get("task"))
             return self._state(sql, task) | {
                 "iterations": self._with_turns(tables.iterations(sql, task.id)),
-                "code": code_of(sql, task.id, self.lookup.hidden),
+                "code": attached_code(sql, task.id, self.lookup.hidden),
                 "events": list(map(results.event_to_json, tables.events(sql, task.id))),
             }
 
@@ -174,7 +174,7 @@ class Work:
             return self._state(sql, task) | {
                 "reason": reason,
                 "iterations": self._with_turns(recent),
-                "code": code_of(sql, task.id, self.lookup.hidden),
+                "code": attached_code(sql, task.id, self.lookup.hidden),
                 "lessons": next_task.lessons(sql, task),
                 "others": _other_tasks(candidates, task),
                 "counts": counts,

@@ -16,7 +16,7 @@ Renaming = Callable[[str], str]  # of identities
 _IterationKey = tuple[int, str]
 
 
-class Whole(NamedTuple):
+class TaskSnapshot(NamedTuple):
     """A task with its dependencies, iterations and events, as an export has it."""
 
     task: Task
@@ -25,7 +25,7 @@ class Whole(NamedTuple):
     events: list[Event]
 
     @classmethod
-    def load(cls, sql: Sql, task: Task) -> "Whole":
+    def load(cls, sql: Sql, task: Task) -> "TaskSnapshot":
         return cls(
             task=task,
             depends_on=list(tables.dependencies(sql, [task.id])[task.id]),
@@ -34,7 +34,7 @@ class Whole(NamedTuple):
         )
 
     @classmethod
-    def from_json(cls, data: Data) -> "Whole":
+    def from_json(cls, data: Data) -> "TaskSnapshot":
         """Parse an export's record. Raises BadRecordError, or UserError for an invalid plan."""
         return _snapshot(parse(data, records.TaskRecord))
 
@@ -49,11 +49,11 @@ class Whole(NamedTuple):
         for event in self.events:
             tables.add_event(sql, id, event)
 
-    def is_within(self, other: "Whole") -> bool:
+    def is_within(self, other: "TaskSnapshot") -> bool:
         """Return whether the other snapshot has every event of this one."""
         return set(map(_event_key, self.events)) <= set(map(_event_key, other.events))
 
-    def adds_to(self, other: "Whole") -> bool:
+    def adds_to(self, other: "TaskSnapshot") -> bool:
         """Return whether this has a change that the other lacks, whatever either calls people."""
         return not set(map(change_key, self.events)) <= set(map(change_key, other.events))
 
@@ -61,12 +61,12 @@ class Whole(NamedTuple):
 class TaskTransfer(NamedTuple):
     """A snapshot with the task's known versions, so that its holder can go on in another store."""
 
-    snapshot: Whole
+    snapshot: TaskSnapshot
     known_versions: list[KnownVersion]
 
     @classmethod
     def load(cls, sql: Sql, task: Task) -> "TaskTransfer":
-        return cls(Whole.load(sql, task), tables.known_versions(sql, "task = ?", task.id))
+        return cls(TaskSnapshot.load(sql, task), tables.known_versions(sql, "task = ?", task.id))
 
     @classmethod
     def from_json(cls, data: Data) -> "TaskTransfer":
@@ -121,7 +121,7 @@ def export_record(sql: Sql, task: Task) -> Data:
     }
 
 
-def packed(sql: Sql, task: Task) -> Data:
+def transfer_record(sql: Sql, task: Task) -> Data:
     """Return a task, its history and its known versions as the JSON of a `TransferRecord`."""
     known_versions = [
         {
@@ -140,7 +140,7 @@ def change_key(event: Event) -> tuple[int, int, str]:
     return event.at, event.version, event.action
 
 
-def merge(ours: Whole, theirs: Whole) -> Whole:
+def merge(ours: TaskSnapshot, theirs: TaskSnapshot) -> TaskSnapshot:
     """Return every iteration and event of both, with the state of the one changed last."""
     is_fast_forward = ours.is_within(theirs)
     later = theirs if is_fast_forward or theirs.task.updated_at > ours.task.updated_at else ours
@@ -157,10 +157,10 @@ def merge(ours: Whole, theirs: Whole) -> Whole:
     if not is_fast_forward:
         task.version += 1
         events = {key: events[key] for key in sorted(events)}
-    return Whole(task, later.depends_on, iterations, list(events.values()))
+    return TaskSnapshot(task, later.depends_on, iterations, list(events.values()))
 
 
-def _merge_iterations(ours: Whole, theirs: Whole, task: Task) -> list[Iteration]:
+def _merge_iterations(ours: TaskSnapshot, theirs: TaskSnapshot, task: Task) -> list[Iteration]:
     """Return the iterations of both, renumbered by start. Only the last can still be running."""
     # Of two copies of an iteration, the one that its holder reported on says more, and wins.
     copies = sorted(
@@ -178,7 +178,7 @@ def _merge_iterations(ours: Whole, theirs: Whole, task: Task) -> list[Iteration]
     return merged
 
 
-def _renumber_events(snapshot: Whole, numbers: dict[_IterationKey, int]) -> Iterator[Event]:
+def _renumber_events(snapshot: TaskSnapshot, numbers: dict[_IterationKey, int]) -> Iterator[Event]:
     """Yield a snapshot's events, each pointing to its iteration's new number."""
     new_numbers = {each.number: numbers[_iteration_key(each)] for each in snapshot.iterations}
     for event in snapshot.events:
@@ -194,7 +194,7 @@ def _iteration_key(iteration: Iteration) -> _IterationKey:
     return iteration.started_at, iteration.session or iteration.owner
 
 
-def _snapshot(record: records.TaskRecord) -> Whole:
+def _snapshot(record: records.TaskRecord) -> TaskSnapshot:
     task = Task(
         id=record.id,
         project=record.project,
@@ -215,7 +215,7 @@ def _snapshot(record: records.TaskRecord) -> Whole:
         task.holder = lease.session or ""
         task.lease_seconds = lease.seconds
         task.expires_at = int(lease.expires_at)
-    return Whole(
+    return TaskSnapshot(
         task=task,
         depends_on=record.depends_on or [],
         iterations=list(map(_iteration, record.iterations or [])),

@@ -46,7 +46,7 @@ def hnsw_recall(server: Server, models: Path, query_texts: list[str]) -> Figure:
     exact = "SELECT turn FROM vectors ORDER BY vector <#> ?::halfvec LIMIT 10"
     with server.backend.store(TEAM_SPACE).reading(None) as history:
         index = history.index(Selection())
-        nearness = index.nearness(index.models()[0], None)
+        nearness = index.vector_search(index.models()[0], None)
         for vector in map(encoder.encode_query, query_texts[:RECALL_QUERIES]):
             found = nearness.nearest(vector, POOL)
             nearest = history.sql.rows(exact, str(vector.tolist()))

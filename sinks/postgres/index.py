@@ -18,7 +18,7 @@ class PostgresIndex(MessageIndex):
         self._filters = Filters(sql, selection)
         self.keywords = PostgresKeywords(sql, self._filters)
 
-    def nearness(self, model: Model, earlier: VectorSearch | None) -> VectorSearch:
+    def vector_search(self, model: Model, earlier: VectorSearch | None) -> VectorSearch:
         return PostgresVectorSearch(self._statements, model.id, self._filters)
 
     def messages(self, turns: Iterable[int]) -> dict[int, Message]:

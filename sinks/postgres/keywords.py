@@ -64,7 +64,7 @@ class PostgresKeywords:
             return {}
         return self._best(_join("&", needed), self._look_up([*terms, *required]), count)
 
-    def holding_all(self, terms: Sequence[str], at_most: int) -> list[int]:
+    def containing_all(self, terms: Sequence[str], at_most: int) -> list[int]:
         needed = self._look_up(terms)
         if not terms or len(needed) < len(terms):
             return []

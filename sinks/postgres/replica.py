@@ -22,7 +22,7 @@ from sinks.rows import (
     session_values,
     turn_values,
 )
-from sinks.tokenizer import indexed
+from sinks.tokenizer import prepare_for_index
 
 
 class PostgresReplica:
@@ -115,7 +115,7 @@ def _index(sql: Statements, messages: list[TurnRow]) -> None:
     passages = []
     term_counts = Counter[str]()
     size = 0
-    stems = lexemes.stems(indexed(turn.text) for turn in messages)
+    stems = lexemes.stems(prepare_for_index(turn.text) for turn in messages)
     for turn, turn_stems in zip(messages, stems, strict=True):
         asks = not {"?", "？"}.isdisjoint(turn.text[-QUESTION_TAIL:])
         texts.append((turn.id, len(turn.text), asks, replace_nuls(turn.branch), turn.text.encode()))

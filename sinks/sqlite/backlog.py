@@ -113,7 +113,7 @@ class SqliteBacklog:
             await self._db.query("DELETE FROM models WHERE id = ?", id)
 
 
-async def embed_afresh(store: Path) -> None:
+async def requeue_all_messages(store: Path) -> None:
     """Put every message in the backlog again. The old vectors serve until it is empty."""
     async with open_connection(store) as db:
         for (name,) in await db.query("SELECT name FROM models ORDER BY id DESC LIMIT 1"):

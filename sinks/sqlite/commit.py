@@ -35,10 +35,11 @@ from sinks.rows import (
     session_values,
     turn_values,
 )
-from sinks.sqlite import fulltext, memory_calls, set_aside
-from sinks.sqlite.apply_marks import catch_up, correct_ends
+from sinks.sqlite import fulltext, set_aside
 from sinks.sqlite.connection import Connection
-from sinks.sqlite.marks import RemovalLog
+from sinks.sqlite.removal import memory_calls
+from sinks.sqlite.removal.apply_log import catch_up, correct_ends
+from sinks.sqlite.removal.removal_log import RemovalLog
 from sinks.sqlite.timeline import Timeline
 
 

@@ -24,7 +24,7 @@ class Failure(NamedTuple):
     retry_at: int | None  # None once it is set aside until it changes
 
 
-class Reading(NamedTuple):
+class TranscriptReport(NamedTuple):
     """What was found in one transcript."""
 
     agent: str
@@ -33,13 +33,13 @@ class Reading(NamedTuple):
     unreadable: int  # records that were skipped
 
 
-def readings(db: sqlite3.Connection) -> Iterator[Reading]:
+def transcript_reports(db: sqlite3.Connection) -> Iterator[TranscriptReport]:
     """Yield what was found in each transcript, by agent and then newest first."""
     sql = """SELECT substr(id, 1, instr(id, ':') - 1), path, census, skipped FROM cursors
              ORDER BY 1, modified_at DESC, id"""
     for agent, path, census, skipped in db.execute(sql):
         lost = (n for reason, n in json.loads(skipped).items() if reason.startswith("skipped"))
-        yield Reading(agent, path, FormatStats(**json.loads(census)), sum(lost))
+        yield TranscriptReport(agent, path, FormatStats(**json.loads(census)), sum(lost))
 
 
 def sessions_by_agent(db: sqlite3.Connection) -> dict[str, tuple[int, int]]:

@@ -127,7 +127,7 @@ def empty_wal(db: sqlite3.Connection) -> bool:
     return not is_busy
 
 
-def rebuild_words(db: sqlite3.Connection) -> int:
+def reindex_messages(db: sqlite3.Connection) -> int:
     """Rebuild the full-text index and all other indexes, and return the number of messages.
 
     Readers see the old indexes until the new ones are complete.

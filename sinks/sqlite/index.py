@@ -33,7 +33,7 @@ class SqliteIndex(MessageIndex):
         self._selected = f"SELECT id FROM turns WHERE {IS_MESSAGE} AND {self._condition}"
         self.keywords = Keywords(self._db, self._condition and self._selected, self._parameters)
 
-    def nearness(self, model: Model, earlier: VectorSearch | None) -> VectorSearch:
+    def vector_search(self, model: Model, earlier: VectorSearch | None) -> VectorSearch:
         from sinks.sqlite.vectors import SqliteVectorSearch, VectorIndex  # loads numpy
 
         vectors = earlier.vectors if isinstance(earlier, SqliteVectorSearch) else None

@@ -30,7 +30,7 @@ class Keywords:
     def with_all(self, required: Sequence[str], terms: Sequence[str], count: int) -> Scores:
         return self._best([terms, *([term] for term in required)], count)
 
-    def holding_all(self, terms: Sequence[str], at_most: int) -> list[int]:
+    def containing_all(self, terms: Sequence[str], at_most: int) -> list[int]:
 
         found = self._matching(" AND ".join(map(_quote, terms)), at_most + 1)
         return found if len(found) <= at_most else []

@@ -49,15 +49,15 @@ def copies_of(
             turn.digest = 0  # a short text could be guessed from it
         elif not turn.flags & PRUNED:
             turn.text = text if len(text) <= PORTION_CHARS else text[:PORTION_CHARS] + CUT
-        if portion and size + weight_of(turn) > PORTION_CHARS:
+        if portion and size + turn_size(turn) > PORTION_CHARS:
             yield copy(portion)
             portion = []
             size = 0
         portion.append(turn)
-        size += weight_of(turn)
+        size += turn_size(turn)
     yield copy(portion)
 
 
-def weight_of(turn: TurnRow) -> int:
+def turn_size(turn: TurnRow) -> int:
     """Return roughly how many characters a turn adds to a copy."""
     return len(turn.text) + 100

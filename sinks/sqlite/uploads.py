@@ -53,7 +53,7 @@ class Uploads:
             for name, project, *row in rows
         ]
 
-    def strayed(self) -> list[tuple[Upload, str | None, bool]]:
+    def moved_or_removed(self) -> list[tuple[Upload, str | None, bool]]:
         """Return the uploads whose sessions have left their project.
 
         Each comes with the session's project now, and whether the session has been removed.

@@ -16,8 +16,8 @@ from sinks.sqlite import fulltext
 from sinks.sqlite.commit import Commit
 from sinks.sqlite.connection import Connection
 from sinks.sqlite.counts import SELECT_CURSOR_SUMMARIES
-from sinks.sqlite.fingerprint_key import fingerprint_key, key_id
-from sinks.sqlite.repeats import RepeatRemoval
+from sinks.sqlite.redaction.fingerprints import fingerprint_key, key_id
+from sinks.sqlite.redaction.repeats import RepeatRemoval
 
 BACKFILL_TURNS = 50_000
 CURSOR_COLUMNS = tuple(field.name for field in fields(Cursor))

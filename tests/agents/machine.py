@@ -7,6 +7,7 @@ import shutil
 import subprocess
 from pathlib import Path
 
+from agent_memory.core import store_files
 from agent_memory.core.home import Home
 from agent_memory.runtime import locks
 from tests.support import COMMAND, configure, contents, eventually, git
@@ -77,7 +78,9 @@ class Machine:
     def settle(self):
         """Wait for the pass that a hook started."""
         folder = Home().folder
-        eventually(lambda: not locks.is_held(str(folder / locks.DETACHED)), HANG_SECONDS)
+        eventually(
+            lambda: not locks.is_held(str(folder / store_files.DETACHED_PASS_LOCK)), HANG_SECONDS
+        )
 
 
 def texts(session, *kinds):

@@ -10,7 +10,7 @@ import os
 import re
 import zlib
 
-from agent_memory.core.paths import CODE_CACHE
+from agent_memory.core import store_files
 
 _READ_BYTES = 1 << 20
 # The share of a symbol's words that a file must have, if it defines the symbol's name or not.
@@ -44,7 +44,7 @@ def _load_locations(home_folder: str) -> list[Location]:
     database = os.path.join(home_folder, "knowledge.db")
     if not os.path.exists(database):
         return []
-    cache_file = os.path.join(home_folder, CODE_CACHE, "warnings.json")
+    cache_file = os.path.join(home_folder, store_files.CODE_CACHE, "warnings.json")
     version = [_file_version(database), _file_version(f"{database}-wal")]
     try:
         with open(cache_file) as file:

@@ -4,7 +4,7 @@ The start note reaches every session, so only what the person has pinned is give
 """
 
 from agent_memory.core.budget import size
-from agent_memory.core.text import one_line, quoted
+from agent_memory.core.text import format_block_quote, one_line
 from agent_memory.memory import tables
 from agent_memory.memory.model import ROOT, LinkStatus, Memory, folder_of, index_line
 from agent_memory.store.knowledge import Sql
@@ -30,7 +30,7 @@ def room_for_pinned(sql: Sql, project: str) -> int:
     return sum(sizes) + _OVERHEAD_BYTES + size(folder_of(project)) if sizes else 0
 
 
-def index_note(sql: Sql, project: str, room: int) -> list[str]:
+def index_lines(sql: Sql, project: str, room: int) -> list[str]:
     """Return a project's pinned memories, then a line for each other one that fits in `room`."""
     [(total,)] = sql.rows(f"SELECT count(*) {_LISTED}", project, project)
     if not total:
@@ -40,7 +40,7 @@ def index_note(sql: Sql, project: str, room: int) -> list[str]:
     ids = [id for (id,) in sql.rows(select, project, project, limit)]
     found = tables.by_ids(sql, ids)
     elsewhere = known_projects(sql).keys() - {project}
-    statuses = tables.standings(sql, ids)
+    statuses = tables.link_statuses(sql, ids)
     heading = (
         f"Memory, which agent-memory's `memory` tool shows and adds to ({folder_of(project)}/ is"
         f" this project's, and {ROOT}/ applies everywhere):"
@@ -71,11 +71,11 @@ def _quoted_line(memory: Memory, status: LinkStatus) -> str:
     line = index_line(memory, status)
     if len(memory.name) > _NAME_CHARS:
         line = memory.id + line.removeprefix(one_line(memory.path))
-    return quoted(line)
+    return format_block_quote(line)
 
 
 def _full_text(sql: Sql, memory: Memory) -> str:
-    return quoted(f"{memory.path}:\n{tables.latest(sql, memory).text}")
+    return format_block_quote(f"{memory.path}:\n{tables.latest(sql, memory).text}")
 
 
 def _cut_notice(count: int) -> str:

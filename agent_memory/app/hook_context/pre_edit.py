@@ -23,7 +23,7 @@ _STATE_REMARKS = {
 }
 
 
-def edit_note(directory: str, session: str, file: str) -> str:
+def pre_edit_context(directory: str, session: str, file: str) -> str:
     """Return one line that quotes the file's risks and lessons, or "" if it has none.
 
     The file may be in another repository than the session.

@@ -18,7 +18,7 @@ from sinks.rows import PRUNED, SessionRow, TurnRow
 _MAX_ITEMS = 3
 
 
-def fetch_note(directory: str, own_session: str, items: list[str]) -> str:
+def pre_fetch_context(directory: str, own_session: str, items: list[str]) -> str:
     """Return a line for each GitHub issue or pull request of which another session has a copy."""
     home = Home()
     config = load_config(home.config)

@@ -3,12 +3,12 @@
 import time
 from contextlib import suppress
 
-from agent_memory.app.hook_context.memory_index import index_note, room_for_pinned
+from agent_memory.app.hook_context.memory_index import index_lines, room_for_pinned
 from agent_memory.app.stores import open_store
 from agent_memory.core.budget import BYTES_PER_TOKEN, size
 from agent_memory.core.config import load_config
 from agent_memory.core.home import Home
-from agent_memory.core.memory_switches import switches
+from agent_memory.core.memory_switches import load_switches
 from agent_memory.core.paths import has_team
 from agent_memory.core.quotation_marks import as_quotation
 from agent_memory.memory.model import folder_of
@@ -38,7 +38,7 @@ def start_note(directory: str, own_session: str, max_bytes: int, takes_over: boo
         if team := joined_team(store):
             from agent_memory.team.client.refresh import refresh  # only members load it
 
-            team.answer_by = time.monotonic() + TEAM_SECONDS
+            team.overall_deadline = time.monotonic() + TEAM_SECONDS
             refresh(store)  # if that fails, so will the last sessions, which say so
         room = max_bytes - _FRAME_BYTES
         memory = _memory_advice(home, caller)
@@ -59,7 +59,7 @@ def _memory_advice(home: Home, caller: Caller) -> list[str]:
 
     Such an agent has lost its own instructions to keep a memory.
     """
-    if caller.agent not in switches(home):
+    if caller.agent not in load_switches(home):
         return []
     return [
         "agent-memory's `memory` tool has replaced your built-in memory. Use it to save what later"
@@ -73,9 +73,9 @@ def _work_lines(store: StoreContext, caller: Caller, room: int, takes_over: bool
     with suppress(DamagedError):  # the note still has the last sessions
         if has_team(str(store.home.folder)) or _has_open_task(store, caller):
             # Most sessions start with no open task, and need not load this.
-            from agent_memory.app.hook_context.task_brief import work_note
+            from agent_memory.app.hook_context.task_brief import task_brief
 
-            return work_note(store, caller, room, takes_over)
+            return task_brief(store, caller, room, takes_over)
     return []
 
 
@@ -119,7 +119,7 @@ def _memory_lines(store: StoreContext, project: str, room: int) -> list[str]:
     if not store.knowledge.exists():
         return []
     with suppress(DamagedError), store.knowledge.reading() as sql:
-        return index_note(sql, project, room)
+        return index_lines(sql, project, room)
     return []
 
 

@@ -15,7 +15,7 @@ _ENDING = (
 )
 
 
-def reminder(
+def reminder_text(
     directory: str,
     session: str,
     identities: Sequence[str],

@@ -14,7 +14,7 @@ from agent_memory.work.render import BRIEF_BYTES, brief, caveats
 from sinks.errors import StoreError
 
 
-def work_note(store: StoreContext, caller: Caller, room: int, takes_over: bool) -> list[str]:
+def task_brief(store: StoreContext, caller: Caller, room: int, takes_over: bool) -> list[str]:
     """Return the brief and its caveats within `room` bytes, or nothing if no task is open.
 
     With `takes_over`, it claims this identity's own unfinished work, but never the backlog.

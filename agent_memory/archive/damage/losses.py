@@ -4,8 +4,8 @@ from collections.abc import Iterator, Mapping
 from dataclasses import dataclass
 from typing import Literal
 
-from agent_memory.core.text import counted
-from sinks.sqlite.rebuild import HistoryLosses
+from agent_memory.core.text import format_count
+from sinks.sqlite.repair.rebuild import HistoryLosses
 
 _CONSEQUENCES = {
     "forgotten": " They kept forgotten turns from being captured again.",
@@ -40,7 +40,7 @@ def in_history(losses: HistoryLosses) -> Iterator[DataLoss]:
         message = f"A message in {session} lost its ref, and is now {ref}."
         yield DataLoss("ref", ref, message, session=session)
     for session, count in losses.turns.items():
-        message = f"{session} lost {counted(count, 'turn')}."
+        message = f"{session} lost {format_count(count, 'turn')}."
         yield DataLoss("turns", session, message, session=session)
     for session in losses.descriptions:
         message = f"{session} lost its title and its parent, and perhaps its project."
@@ -51,5 +51,5 @@ def in_history(losses: HistoryLosses) -> Iterator[DataLoss]:
 def in_tables(lost_rows: Mapping[str, int | None]) -> Iterator[DataLoss]:
     """Describe the rows that each table lost. A count of None means that it is not known."""
     for table, count in lost_rows.items():
-        lost = f"lost {counted(count, 'row')}" if count else "may have lost rows"
+        lost = f"lost {format_count(count, 'row')}" if count else "may have lost rows"
         yield DataLoss("rows", table, f"The table {table} {lost}.{_CONSEQUENCES.get(table, '')}")

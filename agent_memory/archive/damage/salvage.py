@@ -6,8 +6,8 @@ Salvaged rows may not fit together. What other rows imply is rebuilt, and the re
 import sqlite3
 from collections.abc import Iterator
 
+from agent_memory.archive.damage.integrity import INVALID_KNOWLEDGE
 from agent_memory.archive.damage.losses import DataLoss, in_tables
-from agent_memory.archive.integrity import INVALID_KNOWLEDGE
 from agent_memory.memory import tables
 from agent_memory.memory.model import PROJECTS, ROOT, Memory, Version, folder_of
 from agent_memory.store.knowledge import Sql, SqliteSql
@@ -16,9 +16,9 @@ from agent_memory.store.projects import PROJECT_TABLES, known_projects, record_p
 from pipeline.clock import now
 from sinks.sqlite.database import transaction
 from sinks.sqlite.migrations import MIGRATIONS as HISTORY_STEPS
-from sinks.sqlite.pages import Pages
-from sinks.sqlite.rebuild import HistoryLosses, ReadAgain, rebuild_history
-from sinks.sqlite.salvage import Salvage
+from sinks.sqlite.repair.pages import Pages
+from sinks.sqlite.repair.rebuild import HistoryLosses, ReadAgain, rebuild_history
+from sinks.sqlite.repair.salvage import Salvage
 
 _SEARCH_INDEX = ("memory_index", "memory_vectors")
 _REBUILT_TABLES = (*_SEARCH_INDEX, "memories", "memory_links", "sqlite_sequence")
@@ -66,7 +66,7 @@ def _rebuild_memories(sql: Sql, lost_links: bool) -> Iterator[DataLoss]:
         memory = tables.get(sql, id)
         versions = tables.versions(sql, id)
         if memory is None:
-            memory = tables.with_a_free_name(sql, _memory_from_versions(sql, id, versions))
+            memory = tables.with_free_name(sql, _memory_from_versions(sql, id, versions))
             tables.rewrite(sql, memory, versions)
             message = f"{memory.path} was rebuilt from its versions, without its origin."
         elif not versions:

@@ -10,8 +10,8 @@ from agent_memory.archive.backup_log import CopyKind, logged_copies
 from agent_memory.core.home import Home
 from pipeline.text import digest
 from sinks.rows import ForgetRules, SessionRow, TurnRow
-from sinks.sqlite import forget
-from sinks.sqlite.marks import RemovalRecord
+from sinks.sqlite.removal import forget
+from sinks.sqlite.removal.removal_log import RemovalRecord
 from sources.files import records_in
 from sources.values import from_rfc3339
 

@@ -2,17 +2,18 @@
 
 from dataclasses import dataclass, field
 
-from agent_memory.archive import knowledge_marks, pending_removals, scrub, subjects
+from agent_memory.archive import subjects
+from agent_memory.archive.forget import knowledge_marks, pending_removals, scrub
 from agent_memory.archive.forget.stored_marks import save_stored_marks
 from agent_memory.archive.forget.target import Target
 from agent_memory.core.home import Home
 from agent_memory.memory.archive import edited_in
 from agent_memory.store.context import StoreContext
 from agent_memory.store.projects import hidden_projects, projects_of
-from sinks.sqlite import forget
 from sinks.sqlite.history import connection_of
-from sinks.sqlite.marks import RemovalLog, RemovalRecord
-from sinks.sqlite.wrong_clock import boot_and_uptime
+from sinks.sqlite.removal import forget
+from sinks.sqlite.removal.removal_log import RemovalLog, RemovalRecord
+from sinks.sqlite.removal.wrong_clock import boot_and_uptime
 
 
 @dataclass(frozen=True)
@@ -43,8 +44,8 @@ def plan_removal(store: StoreContext, target: Target) -> tuple[DeletePlan, Remov
             for id, path in edited_in(sql, target.knowledge).items()
             if id not in knowledge and not sealed & projects_of(sql, [id])
         ]
-        memories = knowledge_marks.doomed_memories(sql, knowledge, now)
-        conflicts = knowledge_marks.doomed_conflicts(sql, target.knowledge)
+        memories = knowledge_marks.memories_to_forget(sql, knowledge, now)
+        conflicts = knowledge_marks.conflicts_to_forget(sql, target.knowledge)
     with store.reading() as history:
         db = connection_of(history)
         rules = target.rules + knowledge_marks.calls_that_wrote(db, memories)

@@ -9,9 +9,9 @@ from contextlib import closing
 from agent_memory.core.home import Home
 from agent_memory.store.knowledge import SqliteDatabase
 from sinks.rows import FORGOTTEN, ForgetRule, hashed_project
-from sinks.sqlite import forget, wrong_clock
 from sinks.sqlite.database import connect
-from sinks.sqlite.marks import MemoryMark, RemovalLog, RemovalRecord
+from sinks.sqlite.removal import forget, wrong_clock
+from sinks.sqlite.removal.removal_log import MemoryMark, RemovalLog, RemovalRecord
 
 
 def save_stored_marks(home: Home) -> None:
@@ -22,7 +22,7 @@ def save_stored_marks(home: Home) -> None:
     if home.history.exists():
         logged_rules = (rule for each in logged for rule in (*each.rules, *each.later))
         with closing(connect(home.history)) as db:
-            record = _unlogged_rules(db, set(wrong_clock.corrected(logged_rules, logged)))
+            record = _unlogged_rules(db, set(wrong_clock.correct_rules(logged_rules, logged)))
     with closing(SqliteDatabase(home.knowledge)) as knowledge, knowledge.reading() as sql:
         rows = sql.rows("SELECT id, digest FROM memory_forgotten")
     logged_memories = {memory.id for each in logged for memory in each.memories}
@@ -41,7 +41,7 @@ def _unlogged_rules(db: sqlite3.Connection, logged: set[ForgetRule]) -> RemovalR
     """
     stored = (
         rule._replace(project=rule.project and hashed_project(rule.project))
-        for rule in forget.remembered(db)
+        for rule in forget.stored_rules(db)
     )
     unlogged = [rule for rule in dict.fromkeys(stored) if rule not in logged]
     if not unlogged:

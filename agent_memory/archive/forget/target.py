@@ -16,8 +16,8 @@ from pipeline.privacy.policy import Origin
 from pipeline.text import storable
 from sinks.history import History
 from sinks.rows import ForgetRule, SessionRow, hashed_project, original_of
-from sinks.sqlite import forget
 from sinks.sqlite.history import SqliteHistory, all_sessions, connection_of
+from sinks.sqlite.removal import forget
 
 EXCERPT_CHARS = 200
 

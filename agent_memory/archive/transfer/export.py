@@ -9,10 +9,10 @@ from typing import IO
 
 from agent_memory.archive import subjects
 from agent_memory.archive.damage import losses
+from agent_memory.archive.damage.integrity import damage_in_history_tables, damage_in_knowledge
 from agent_memory.archive.damage.losses import DataLoss
 from agent_memory.archive.damage.salvage import salvage_history, salvage_knowledge
 from agent_memory.archive.hidden_sessions import hidden_sessions
-from agent_memory.archive.integrity import damage_in_history_tables, damage_in_knowledge
 from agent_memory.archive.transfer.records import FORMAT, VERSION, format_hash
 from agent_memory.core.text import to_json
 from agent_memory.core.times import rfc3339
@@ -22,10 +22,10 @@ from agent_memory.store.projects import hidden_projects
 from pipeline.projects import ProjectTest
 from sinks import rows
 from sinks.history import DAMAGED_TEXT, LOST_TEXT, History, ref_of
-from sinks.sqlite import forget
 from sinks.sqlite.history import SqliteHistory, all_sessions, connection_of
-from sinks.sqlite.pages import Pages
-from sinks.sqlite.replacement import steady_pages
+from sinks.sqlite.removal import forget
+from sinks.sqlite.repair.pages import Pages
+from sinks.sqlite.repair.replacement import locked_pages
 
 _FLAGS = {
     "positional": rows.POSITIONAL,
@@ -62,7 +62,7 @@ class Export:
         for session in all_sessions(db):
             if session.name not in left_out:
                 yield from self._session_records(history, session)
-        for rule in filter(forget.particular, forget.remembered(db)):
+        for rule in filter(forget.is_portable, forget.stored_rules(db)):
             if rule.session in left_out:
                 continue
             if not (self._hidden and rule.project and self._hidden(rule.project, None)):
@@ -126,7 +126,7 @@ class Export:
         self._note_damaged(path)
         self._store.storage.close()  # see `Pages`
         with (
-            steady_pages(path, "DEFERRED") as (pages, _),
+            locked_pages(path, "DEFERRED") as (pages, _),
             closing(sqlite3.connect("", isolation_level=None)) as db,
         ):
             yield pages, db

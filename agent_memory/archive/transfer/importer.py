@@ -34,10 +34,10 @@ from pipeline.records import parse
 from pipeline.redaction import Redactor
 from pipeline.refs import parse_ref
 from sinks.rows import ForgetRule
-from sinks.sqlite import forget
 from sinks.sqlite.connection import open_connection
 from sinks.sqlite.database import connect, transaction
 from sinks.sqlite.history import all_sessions
+from sinks.sqlite.removal import forget
 from sinks.sqlite.writer import SqliteSink
 from sources.lines import Record
 
@@ -71,7 +71,7 @@ async def import_history(
                 importer.outcome.turns += await redact_and_store(batches, redactor, sink)
             await sink.end_sessions(importer.ended)
         with transaction(db):
-            forget.remember(db, importer.forgotten)
+            forget.store_rules(db, importer.forgotten)
     if importer.forgotten:
         save_stored_marks(home)
     return importer.outcome
@@ -219,7 +219,7 @@ class _Importer:
             since=None if record.since is None else int(record.since),
             until=None if record.until is None else int(record.until),
         )
-        if not forget.particular(rule):
+        if not forget.is_portable(rule):
             raise BadRecordError("it needs a `session` or a `key`")
         if rule.session not in self._last_active:  # a session that is here stays, and goes on
             self.forgotten.append(rule)

@@ -5,7 +5,7 @@ import shlex
 from typing import Any
 
 from agent_memory.code.codegraph.results import Problem
-from agent_memory.core.text import counted
+from agent_memory.core.text import format_count
 
 
 def index_problem(status: dict[str, Any], checkout: str) -> Problem | None:
@@ -26,11 +26,11 @@ def index_problem(status: dict[str, Any], checkout: str) -> Problem | None:
         detail = "codegraph's index is empty, or its indexing has not finished"
         return Problem("incomplete_index", detail, advise("index"))
     if index["pendingRefs"]:
-        detail = f"codegraph has {counted(index['pendingRefs'], 'reference')} left to resolve"
+        detail = f"codegraph has {format_count(index['pendingRefs'], 'reference')} left to resolve"
         return Problem("incomplete_index", detail, advise("sync"))
     if index["reindexRecommended"]:
         return Problem("stale_index", "codegraph's index is from an older version", advise("index"))
     if changed := sum(status["pendingChanges"].values()):
-        detail = f"codegraph's index is behind by {counted(changed, 'changed file')}"
+        detail = f"codegraph's index is behind by {format_count(changed, 'changed file')}"
         return Problem("stale_index", detail, advise("sync"))
     return None

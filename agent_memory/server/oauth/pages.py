@@ -20,7 +20,7 @@ def _consent(request: Request) -> Response:
     """Show the consent page, or act on its form. An approval of no scope shows the page again."""
     grants = Grants(request.app.state.db)
     id = request.path_params["id"]
-    principal = request.state.visitor
+    principal = request.state.principal
     consent = grants.pending_request(id, principal)
     is_answer = request.method == "POST"
     if is_answer:
@@ -75,7 +75,7 @@ def _revoke(request: Request) -> Response:
 
 
 def _clients_of(request: Request) -> Clients:
-    return Clients(request.app.state.db, request.state.visitor)
+    return Clients(request.app.state.db, request.state.principal)
 
 
 PAGES = [

@@ -122,7 +122,7 @@ class Provider(OAuthAuthorizationServerProvider[AuthorizationCode, RefreshToken,
             state=params.state,
         )
         id = await to_thread.run_sync(
-            self.grants.request_consent, consent, self._request.state.visitor
+            self.grants.request_consent, consent, self._request.state.principal
         )
         return f"{CONSENT_PATH}/{id}"
 

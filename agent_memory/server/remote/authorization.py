@@ -163,7 +163,7 @@ class Toolbox:
     def _authorize(self, name: str, given: Arguments) -> tuple[Tool, Arguments]:
         """Return a call's tool and validated arguments, if the client's OAuth scopes allow it."""
         if command_tool := COMMAND_TOOLS.get(name):
-            arguments = command_tool.tool.checked(given)
+            arguments = command_tool.tool.validate(given)
             command = arguments.get(command_tool.argument)
             if command not in command_tool.commands:
                 # A model's mistake is no reason to ask the person for more access.
@@ -175,7 +175,7 @@ class Toolbox:
             if tool.name == name:
                 if set(oauth_scopes).isdisjoint(self._oauth_scopes):
                     require(self._oauth_scopes, oauth_scopes[0])
-                return tool, tool.checked(given)
+                return tool, tool.validate(given)
         names = ", ".join(tool.name for tool in self.granted())
         raise UserError(f"No such tool. There are: {names}.")
 

@@ -21,7 +21,7 @@ from starlette.types import ASGIApp, Message, Receive, Scope, Send
 from agent_memory import __version__
 from agent_memory.accounts.oauth_clients import Clients
 from agent_memory.accounts.oauth_scopes import OAUTH_SCOPES, MissingScopesError, known_scopes
-from agent_memory.mcp.server import definition
+from agent_memory.mcp.server import tool_definition
 from agent_memory.server.address import MCP_PATH
 from agent_memory.server.errors import explain
 from agent_memory.server.oauth.provider import Provider
@@ -102,7 +102,7 @@ def _toolbox(request: Request) -> Toolbox:
 
 async def _list_tools(context: Context, _: object) -> types.ListToolsResult:
     assert context.request
-    tools = list(map(definition, _toolbox(context.request).granted()))
+    tools = list(map(tool_definition, _toolbox(context.request).granted()))
     for tool in tools:
         tool.output_schema = OUTPUT_SCHEMAS.get(tool.name)
     return types.ListToolsResult(tools=tools)
@@ -114,7 +114,7 @@ async def _call_tool(context: Context, call: types.CallToolRequestParams) -> typ
     try:
         toolbox = _toolbox(request)
         store_pool = request.app.state.store_pool
-        text = await store_pool.in_turn(
+        text = await store_pool.run_in_thread(
             partial(toolbox.call, call.name, call.arguments or {}, store_pool)
         )
     except MissingScopesError as error:

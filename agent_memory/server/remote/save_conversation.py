@@ -8,7 +8,7 @@ from agent_memory.app.save_conversation import (
     save_conversation,
     write_locally,
 )
-from agent_memory.core.text import counted
+from agent_memory.core.text import format_count
 from agent_memory.mcp.tool import Arguments, Tool, ToolContext, text
 
 MAX_MESSAGES = 2000
@@ -25,7 +25,7 @@ def save(write: SessionWriter, context: ToolContext, arguments: Arguments) -> st
         id=arguments.get("id"),
     )
     return (
-        f"Saved, with {counted(saved.new_messages, 'new message')}."
+        f"Saved, with {format_count(saved.new_messages, 'new message')}."
         f' To add to it later, call this again with id="{saved.session}".'
     )
 

@@ -10,7 +10,7 @@ from urllib.parse import quote
 
 from agent_memory.accounts.oauth_scopes import READ_HISTORY, READ_MEMORY, require
 from agent_memory.app.space_search import recent_in_spaces, search_spaces
-from agent_memory.core.text import one_line, quoted, to_json
+from agent_memory.core.text import format_block_quote, one_line, to_json
 from agent_memory.core.times import local_time, rfc3339
 from agent_memory.mcp.history import REPLAY
 from agent_memory.mcp.tool import Arguments, Tool, ToolContext, text
@@ -93,10 +93,10 @@ class SearchTools:
     def _result(self, hit: Hit | MemoryHit, titles: dict[str, str]) -> Json:
         if isinstance(hit, MemoryHit):
             title = f"{hit.memory.path}, {hit.label}"
-            return self._source("memory", hit.memory.id, title, quoted(hit.snippet))
+            return self._source("memory", hit.memory.id, title, format_block_quote(hit.snippet))
         kind = f"{hit.kind} (abandoned)" if hit.abandoned else hit.kind
         title = _title(titles[hit.ref], hit.session, hit.at)
-        return self._source("turns", hit.ref, title, f"{kind}:\n{quoted(hit.snippet)}")
+        return self._source("turns", hit.ref, title, f"{kind}:\n{format_block_quote(hit.snippet)}")
 
     def _recent(self, stores: Sequence[StoreContext]) -> list[Json]:
         require(self._oauth_scopes, READ_HISTORY)

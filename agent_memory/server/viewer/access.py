@@ -27,21 +27,21 @@ def with_store(handler: Handler) -> Callable[[Request], Awaitable[Response]]:
     @wraps(handler)
     async def endpoint(request: Request) -> Response:
         store_pool: StorePool = request.app.state.store_pool
-        if call := member_call(request):
-            return await store_pool.in_turn(partial(_in_a_space, handler, request, call))
-        return await store_pool.lend(partial(handler, request), OWNER)
+        if call := member_request(request):
+            return await store_pool.run_in_thread(partial(_in_a_space, handler, request, call))
+        return await store_pool.run_with_store(partial(handler, request), OWNER)
 
     return endpoint
 
 
-def member_call(request: Request) -> MemberRequest | None:
+def member_request(request: Request) -> MemberRequest | None:
     """Return the signed-in member's request, or None for the server's owner."""
-    return MemberRequest.of(request.state.visitor, request.app.state)
+    return MemberRequest.of(request.state.principal, request.app.state)
 
 
 def caller(request: Request) -> Caller:
     """Return the signed-in person as the caller of a use case."""
-    return Caller(member=request.state.visitor.name)
+    return Caller(member=request.state.principal.name)
 
 
 def _in_a_space(handler: Handler, request: Request, call: MemberRequest) -> Response:

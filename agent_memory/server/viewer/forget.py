@@ -4,9 +4,9 @@ from starlette.exceptions import HTTPException
 from starlette.requests import Request
 from starlette.responses import Response
 
-from agent_memory.app.forget import removal_of
-from agent_memory.server.viewer.access import member_call, with_store
-from agent_memory.server.viewer.pages import located, show
+from agent_memory.app.forget import prepare_removal
+from agent_memory.server.viewer.access import member_request, with_store
+from agent_memory.server.viewer.pages import find_or_404, show
 from agent_memory.store.context import StoreContext
 from agent_memory.team.server import uploads
 from agent_memory.team.server.calls import MemberRequest
@@ -18,12 +18,12 @@ def forget(request: Request, store: StoreContext) -> Response:
     """Show what would go or, when the form is posted, remove it."""
     name = request.path_params["id"]
     with store.reading() as history:
-        session, _ = located(history, name)
+        session, _ = find_or_404(history, name)
     if session.name != name:  # sent twice, the form would take a session whose id starts the same
         raise HTTPException(404, "No session has exactly that id. It may have been forgotten.")
-    if call := member_call(request):
+    if call := member_request(request):
         return _forget_copy(request, store, call, session)
-    removal = removal_of(store, name)
+    removal = prepare_removal(store, name)
     is_confirmed = request.method == "POST"
     plan = removal.execute() if is_confirmed else removal.preview()
     return show(request, store, "forget.html", session=session, loss=plan, is_done=is_confirmed)
@@ -34,7 +34,7 @@ def _forget_copy(
 ) -> Response:
     """Preview or remove a team server's copy of one of the member's own sessions."""
     with store.reading() as history:
-        family = uploads.forgettable(call, history, session)
+        family = uploads.sessions_to_forget(call, history, session)
         titled = [(each, history.title(each)) for each in family]
     is_confirmed = request.method == "POST"
     if is_confirmed:

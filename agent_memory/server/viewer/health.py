@@ -13,6 +13,6 @@ from agent_memory.store.context import StoreContext
 @with_store
 def health(request: Request, store: StoreContext) -> Response:
     """Show the page. A team's members get a 404, since it describes the owner's own machine."""
-    if request.state.visitor.member:
+    if request.state.principal.member:
         raise HTTPException(404)
     return show(request, store, "health.html", report=status_report(store))

@@ -48,7 +48,7 @@ def listing(request: Request, store: StoreContext) -> Response:
         store,
         "memories.html",
         groups=[(name, list(group)) for name, group in groupby(shown, lambda m: m.project)],
-        standings=memories.standings(shown),
+        standings=memories.link_statuses(shown),
         pages=(skip, MEMORIES_PER_PAGE, len(found)),
         is_empty=not (living or deleted),
         projects=project_choices(memory.project for memory in (*living, *deleted)),
@@ -76,7 +76,7 @@ def read(request: Request, store: StoreContext) -> Response:
             for each in latest.links
             if each.relation != "cites" and (other := memories.lookup(each.target))
         ],
-        standing=memories.standings([memory])[memory.id],
+        standing=memories.link_statuses([memory])[memory.id],
     )
 
 
@@ -140,7 +140,7 @@ def change(request: Request, store: StoreContext) -> Response:
         memory = _find(request, access.memories)
         version = number(form.get("version"), memory.version)
         match form.get("action"):
-            case "pin" | "unpin" if request.state.visitor.member:
+            case "pin" | "unpin" if request.state.principal.member:
                 advice = "A pin is one machine's. Run `agent-memory memory pin` there."
                 raise HTTPException(403, advice)
             case "pin" | "unpin" as action:

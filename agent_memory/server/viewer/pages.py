@@ -120,7 +120,7 @@ def number(given: object, default: int) -> int:
     return int(str(given))
 
 
-def located(history: History, id: str) -> tuple[SessionRow, TurnRow | None]:
+def find_or_404(history: History, id: str) -> tuple[SessionRow, TurnRow | None]:
     """Return the session and turn that an id names, or answer 404."""
     try:
         return find(history, id)

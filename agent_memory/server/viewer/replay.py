@@ -13,7 +13,7 @@ from agent_memory.ingest.watcher_status import running_watcher
 from agent_memory.recall.snippets import term_pattern
 from agent_memory.server.viewer.access import with_store
 from agent_memory.server.viewer.markup import Typesetter
-from agent_memory.server.viewer.pages import link_in, located, parameter, show
+from agent_memory.server.viewer.pages import find_or_404, link_in, parameter, show
 from agent_memory.server.viewer.transcript import (
     LIVE_PAGES,
     MESSAGE_CHARS,
@@ -45,7 +45,7 @@ def replay(request: Request, store: StoreContext) -> Response:
     changed.
     """
     with store.reading() as history:
-        session, _ = located(history, request.path_params["id"])
+        session, _ = find_or_404(history, request.path_params["id"])
         if parameter(request, "seen") and session.name != request.path_params["id"]:
             raise HTTPException(404)  # forgotten, and this is another whose id starts the same
         children = history.children_of(session)
@@ -159,7 +159,7 @@ def plain_text(request: Request, store: StoreContext) -> Response:
 
 
 def _turn_in_path(request: Request, history: History) -> tuple[SessionRow, TurnRow]:
-    session, cited = located(history, request.path_params["ref"])
+    session, cited = find_or_404(history, request.path_params["ref"])
     if cited is None:
         raise HTTPException(404, "That names a session, not a turn.")
     return session, cited

@@ -105,7 +105,7 @@ class Transcript:
     def __init__(self, history: History, session: SessionRow, position: int) -> None:
         self.history = history
         self.session = session
-        self.steps = _pair_results(session, history.stretch(session, position, _REACH))
+        self.steps = _pair_results(session, history.turns_around(session, position, _REACH))
         places = {
             turn.position: place for place, step in enumerate(self.steps) for turn in step.turns
         }
@@ -168,7 +168,9 @@ class Transcript:
 
 def single_step(history: History, session: SessionRow, turn: TurnRow) -> Step:
     """Return the step that holds a turn, with all its text loaded."""
-    steps = _pair_results(session, history.stretch(session, turn.position, MAX_TURNS_TO_RESULT + 1))
+    steps = _pair_results(
+        session, history.turns_around(session, turn.position, MAX_TURNS_TO_RESULT + 1)
+    )
     return load_in_full(history, next(step for step in steps if step.holds(turn)))
 
 

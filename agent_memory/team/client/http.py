@@ -52,7 +52,7 @@ class TeamClient:
 
     def __init__(self, team_settings: Settings) -> None:
         self.settings = team_settings
-        self.answer_by = float("inf")  # a deadline for all calls, on the monotonic clock
+        self.overall_deadline = float("inf")  # a deadline for all calls, on the monotonic clock
         self._idle: list[tuple[float, HTTPConnection]] = []  # with when each was last used
         self._pause: tuple[float, UnavailableError] | None = None  # until when, and why
 
@@ -85,7 +85,7 @@ class TeamClient:
     ) -> Callable[[], Json]:
         """Start `ask` in the background, and return a function that waits for its reply."""
         outcome: SimpleQueue[Json | Exception] = SimpleQueue()
-        seconds = min(seconds, self.answer_by - time.monotonic())
+        seconds = min(seconds, self.overall_deadline - time.monotonic())
         deadline = time.monotonic() + seconds
 
         def attempt() -> None:

@@ -6,7 +6,7 @@ from agent_memory.recall.last_sessions import Highlight, SessionSummary
 from agent_memory.store.context import StoreContext
 from agent_memory.team.client.http import TeamClient
 from agent_memory.team.client.seals import may_ask
-from sinks.copies import session_from
+from sinks.copies import session_from_json
 
 SECONDS = 1.0  # for each request
 _MAX_SESSIONS = 100
@@ -39,6 +39,6 @@ def _request(
             return []
     request = {"project": project, "except": own_session, "limit": min(count, _MAX_SESSIONS)}
     return [
-        SessionSummary(session_from(each), [Highlight(*fields) for fields in each["said"]])
+        SessionSummary(session_from_json(each), [Highlight(*fields) for fields in each["said"]])
         for each in team.ask("last_sessions", request, SECONDS)["sessions"]
     ]

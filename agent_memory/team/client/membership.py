@@ -7,17 +7,17 @@ from agent_memory.core.errors import UserError
 from agent_memory.core.home import Home
 from agent_memory.store.context import StoreContext, projects_at
 from agent_memory.team.client import sessions, settings
+from agent_memory.team.client.counts import Counts
 from agent_memory.team.client.http import WRITE_SECONDS, TeamClient, UnavailableError
 from agent_memory.team.client.knowledge import replicator as knowledge
 from agent_memory.team.client.locks import share_change_lock
-from agent_memory.team.client.replicator import Counts
 from agent_memory.team.client.seals import is_paused
 from agent_memory.team.client.settings import PERSONAL, Settings, Share, parse_key, server_url
 from agent_memory.team.client.sync import reconcile, start_sending, stop_sending
 from agent_memory.team.client.tasks import replicator as tasks
 from agent_memory.team.joined import joined_team
 from agent_memory.team.protocol import Scope
-from agent_memory.work.identity import checked_agent_id
+from agent_memory.work.identity import validate_agent_id
 from pipeline.projects import is_within
 from pipeline.text import storable
 
@@ -42,7 +42,7 @@ def verify_key(home: Home, url: str, key: str, agent_id: str | None) -> Settings
             f"This machine is {before.member}'s at {before.url}."
             " Run `agent-memory team leave` first."
         )
-    agent_id = checked_agent_id(agent_id) if agent_id else before.agent_id
+    agent_id = validate_agent_id(agent_id) if agent_id else before.agent_id
     return before._replace(key=joining.key, agent_id=agent_id)
 
 
@@ -115,7 +115,7 @@ def _absolute(folder: str) -> str:
     return storable(os.path.realpath(os.path.expanduser(folder)))
 
 
-def held(store: StoreContext, share: Share) -> Counts:
+def count_shareable(store: StoreContext, share: Share) -> Counts:
     """Count what this machine has that a share would send."""
     return tasks.held(store, share) + knowledge.held(store, share) + sessions.held(store, share)
 

@@ -44,7 +44,7 @@ class KnowledgeRefresh:
 
     def _last_change(self) -> int:
         with self._store.knowledge.reading() as sql:
-            return change_log.last(sql)
+            return change_log.last_seq(sql)
 
 
 def stays_local(store: StoreContext, memory: Memory) -> bool:

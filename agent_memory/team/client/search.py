@@ -31,7 +31,7 @@ from agent_memory.team.client.refresh import refresh
 from agent_memory.team.client.seals import may_ask
 from agent_memory.team.protocol import Json
 from agent_memory.team.result_merge import MIN_HITS_PER_STORE, merge_results, prepare_to_merge
-from sinks.copies import session_from
+from sinks.copies import session_from_json
 from sinks.rows import SessionRow, TurnRow
 
 _RESULTS_PER_SECOND = 1000  # a long list is given this much more time
@@ -120,7 +120,7 @@ class TeamSearch:
             return
         request = span._asdict() | {"id": id, "kinds": sorted(span.kinds)} | self._project_limit()
         reply = self._team.ask("replay", request, WRITE_SECONDS)
-        session = {"scope": reply["scope"], "id": session_from(reply).name}
+        session = {"scope": reply["scope"], "id": session_from_json(reply).name}
         yield search_records.page_from_json(reply, partial(self._fetch_texts, session))
 
     def brief(self, id: str, tokens: int) -> tuple[SessionRow, str]:
@@ -159,7 +159,7 @@ class TeamSearch:
                 raise
             problem = f"No session or turn has the id {id[:100]!r}, here or on the team server."
             raise NotInStoreError(problem) from None
-        theirs = session_from(reply["session"])
+        theirs = session_from_json(reply["session"])
         is_exact = id in (theirs.name, theirs.native_id)
         return theirs if is_exact or is_absent_here else None
 

@@ -14,9 +14,9 @@ import zstandard
 
 from agent_memory.core.errors import UserError
 from agent_memory.store.context import StoreContext
+from agent_memory.team.client.counts import Counts
 from agent_memory.team.client.http import TeamClient, may_be_fault_of_request
 from agent_memory.team.client.locks import stop_if_shares_changing
-from agent_memory.team.client.replicator import Counts
 from agent_memory.team.client.seals import active_shares
 from agent_memory.team.client.settings import Settings, Share
 from agent_memory.team.protocol import MAX_BATCH_SESSIONS, SCOPES, Scope
@@ -25,7 +25,7 @@ from sinks.copies import SessionCopy
 from sinks.rows import SELECT_SESSIONS, SessionRow
 from sinks.sqlite.database import connect, transaction
 from sinks.sqlite.history import SqliteHistory
-from sinks.sqlite.session_copies import PORTION_CHARS, copies_of, weight_of
+from sinks.sqlite.session_copies import PORTION_CHARS, copies_of, turn_size
 from sinks.sqlite.uploads import Upload, Uploads, size_of
 
 BATCH_SECONDS = 120.0
@@ -128,7 +128,7 @@ class _Uploader:
     def remove_unshared(self) -> None:
         """Remove the server's copies of sessions that are forgotten or in an unshared project."""
         names: defaultdict[tuple[str, bool], list[str]] = defaultdict(list)
-        for upload, project, is_gone in self._uploads.strayed():
+        for upload, project, is_gone in self._uploads.moved_or_removed():
             if project not in _projects_with_sessions(upload.scope, self._team.settings):
                 names[upload.scope, is_gone].append(upload.session)
         for (scope, is_gone), group in sorted(names.items()):
@@ -178,7 +178,7 @@ class _Uploader:
             while due and size < PORTION_CHARS // 2 and len(batch) < MAX_BATCH_SESSIONS:
                 if portion := self._next_portion(due.popleft(), projects):
                     batch.append(portion)
-                    size += sum(map(weight_of, portion.copy.turns))
+                    size += sum(map(turn_size, portion.copy.turns))
         return batch
 
     def _next_portion(self, upload: Upload, projects: set[str]) -> _Portion | None:

@@ -13,6 +13,7 @@ from agent_memory.core.errors import UserError
 from agent_memory.store.context import StoreContext, projects_at
 from agent_memory.store.projects import known_projects
 from agent_memory.team.client import sessions, settings
+from agent_memory.team.client.counts import Counts
 from agent_memory.team.client.http import WRITE_SECONDS, TeamClient, UnavailableError
 from agent_memory.team.client.knowledge import replicator as knowledge
 from agent_memory.team.client.locks import (
@@ -20,7 +21,6 @@ from agent_memory.team.client.locks import (
     sending_lock,
     stop_if_shares_changing,
 )
-from agent_memory.team.client.replicator import Counts
 from agent_memory.team.client.seals import is_paused
 from agent_memory.team.client.settings import KEY_VARIABLE, Share
 from agent_memory.team.client.tasks import replicator as tasks

@@ -10,9 +10,9 @@ from collections.abc import Iterable
 from agent_memory.accounts.credentials import digest
 from agent_memory.memory.model import Version
 from agent_memory.store.knowledge import Database
-from agent_memory.work.identity import person_of, under
+from agent_memory.work.identity import member_identity, without_label
 from agent_memory.work.model import Event, Iteration
-from agent_memory.work.snapshot import Whole
+from agent_memory.work.snapshot import TaskSnapshot
 
 
 class Authorship:
@@ -30,7 +30,7 @@ class Authorship:
             if version.author and version.author != self._member
         )
 
-    def record_tasks(self, tasks: Iterable[Whole]) -> None:
+    def record_tasks(self, tasks: Iterable[TaskSnapshot]) -> None:
         """Record teammates' events and iterations in these tasks."""
         authors: list[tuple[str, str]] = []
         for snapshot in tasks:
@@ -39,8 +39,8 @@ class Authorship:
             authors += [
                 (_digest_of_iteration(id, each), each.owner) for each in snapshot.iterations
             ]
-        own = under(self._member)
-        self._record((key, author) for key, author in authors if person_of(author) != own)
+        own = member_identity(self._member)
+        self._record((key, author) for key, author in authors if without_label(author) != own)
 
     def author_of(self, id: str, version: Version) -> str:
         """Return the teammate who is known to have written a version, or else the member."""
@@ -48,7 +48,7 @@ class Authorship:
             return self._member
         return self._recorded_author(_digest_of_version(id, version)) or self._member
 
-    def with_authors(self, snapshot: Whole) -> Whole:
+    def with_authors(self, snapshot: TaskSnapshot) -> TaskSnapshot:
         """Return a task in which what teammates are known to have done has their names again."""
         id = snapshot.task.id
         events = [

@@ -9,7 +9,7 @@ from contextlib import closing, contextmanager
 from importlib.util import find_spec
 from typing import TYPE_CHECKING, Protocol
 
-from agent_memory.archive.scrub import scrub_knowledge
+from agent_memory.archive.forget.scrub import scrub_knowledge
 from agent_memory.archive.sqlite_storage import open_storage
 from agent_memory.core.errors import UserError
 from agent_memory.core.home import Home

@@ -89,7 +89,7 @@ class _BatchOutline(Struct):
     sessions: list[_SessionOutline] | None = None
 
 
-def copies_in(request: Json) -> list[SessionCopy]:
+def parse_batch(request: Json) -> list[SessionCopy]:
     """Return the sessions of an upload. Raises BadRecordError, or UserError if it is too large."""
     _check_counts(parse(request, _BatchOutline).sessions or [])
     sessions = parse(request, _Batch).sessions or []

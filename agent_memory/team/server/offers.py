@@ -14,7 +14,7 @@ from agent_memory.team import anchor_copy, memory_copy, tombstones
 from agent_memory.team.protocol import MAX_KNOWLEDGE_ITEMS, Json
 from agent_memory.team.server.authorship import Authorship
 from agent_memory.team.server.cursors import has_changed
-from agent_memory.team.server.permissions import without_a_share
+from agent_memory.team.server.permissions import writing_without_share
 from agent_memory.team.server.removals import Remover
 from pipeline.clock import DAY, now
 from pipeline.errors import BadRecordError
@@ -84,7 +84,7 @@ class Offer(NamedTuple):
         if any(len(copy.stamps) > memory_copy.MAX_STAMPS for copy, _ in offer.memories):
             raise BadRecordError(f"a memory comes with at most {memory_copy.MAX_STAMPS} stamps")
         rows = sum(len(copy.stamps) + len(copy.version.links) for copy, _ in offer.memories)
-        rows += sum(len(copy.times) + len(copy.anchor.sightings) for copy, _ in offer.anchors)
+        rows += sum(len(copy.times) + len(copy.anchor.locations) for copy, _ in offer.anchors)
         if rows > MAX_ROWS:
             raise BadRecordError(f"a batch has at most {MAX_ROWS:,} versions, links and places")
         # Nobody could undo it, since the later of an attachment and a detachment wins.
@@ -123,13 +123,13 @@ class OfferWriter:
     def write(self, offer: Offer) -> dict[str, str]:
         """Store an offer. Return the ids of the memories in conflict, each with its rival's."""
         remover = Remover(self._sql, self._member)
-        with without_a_share(self._db):
+        with writing_without_share(self._db):
             for removal in offer.removals:
                 remover.remove(removal.id, removal.how)
         conflicts = self._write_memories(offer)
         for copy, is_new in offer.anchors:
             self._write_anchor(copy, is_new)
-        with without_a_share(self._db):
+        with writing_without_share(self._db):
             for retraction in offer.retractions:
                 # A stamp of None would mean every version.
                 remover.retract(retraction.id, "forgotten", retraction.stamp or "")

@@ -47,7 +47,7 @@ class _ChangePosition(NamedTuple):
     @classmethod
     def of(cls, sql: Sql) -> "_ChangePosition":
         [(tasks,)] = sql.rows("SELECT coalesce(max(number), 0) FROM task_changes")
-        return cls(knowledge=change_log.last(sql), tasks=tasks)
+        return cls(knowledge=change_log.last_seq(sql), tasks=tasks)
 
     def changed_since(self, sql: Sql) -> list[str]:
         """Return the ids of the memories, anchors and tasks that changed after this position."""
@@ -119,7 +119,7 @@ class WriteGuard:
             raise not_shared(min(refused))
 
 
-def without_a_share(db: Database) -> AbstractContextManager[Sql]:
+def writing_without_share(db: Database) -> AbstractContextManager[Sql]:
     """Begin a write that needs no share. It may remove the member's own things, and add nothing."""
     return db.writing_unchecked() if isinstance(db, WriteGuard) else db.writing()
 

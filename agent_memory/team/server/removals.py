@@ -85,7 +85,7 @@ class Remover:
             each for each in owners.values() if each and each != self._member
         ):
             anchor_tables.set_owner(sql, anchor.id, other_owners[0])
-            change_log.note(sql, anchor.id)
+            change_log.record_change(sql, anchor.id)
         else:
             anchor_tables.erase(sql, anchor.id)
             tombstones.add(sql, anchor.id, self._member, how)

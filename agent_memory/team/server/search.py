@@ -27,7 +27,7 @@ from pipeline.errors import BadRecordError
 from pipeline.kinds import KINDS
 from pipeline.records import parse
 from pipeline.text import storable
-from sinks.copies import session_json
+from sinks.copies import session_to_json
 from sinks.rows import SessionRow
 
 MAX_TEXT_CHARS = 2 << 20  # in one reply, unless a single turn is longer
@@ -192,7 +192,7 @@ def _replay(call: MemberRequest) -> Json:
         cursor=_sanitize(request.cursor),
         limit=request.limit,
     )
-    scope, _ = located(call)
+    scope, _ = locate_session(call)
     with (
         _open_space(call, scope, request) as store,
         SearchService(store).page(request.sanitized_id(), span) as page,
@@ -224,18 +224,18 @@ def _turn_texts(call: MemberRequest) -> Json:
 def _handoff(call: MemberRequest) -> Json:
     request = parse(call.request, HandoffRequest)
     zone = timezone(timedelta(minutes=request.utc_offset or 0))
-    scope, session = located(call)
+    scope, session = locate_session(call)
     with call.store(scope) as store, store.reading() as history:
         brief = handoff.brief(history, session, request.tokens or handoff.DEFAULT_TOKENS, zone)
-    return {"session": session_json(session), "brief": brief}
+    return {"session": session_to_json(session), "brief": brief}
 
 
 def _locate(call: MemberRequest) -> Json:
-    _, session = located(call)
-    return {"session": session_json(session)}
+    _, session = locate_session(call)
+    return {"session": session_to_json(session)}
 
 
-def located(call: MemberRequest) -> tuple[Scope, SessionRow]:
+def locate_session(call: MemberRequest) -> tuple[Scope, SessionRow]:
     """Return the session that the request's `id` names, and the scope of the space that has it.
 
     An exact id wins over a prefix match.

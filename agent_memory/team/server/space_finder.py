@@ -71,7 +71,7 @@ class SpaceFinder:
                     return self.projects[project]
             case [_, *_]:
                 return "private"
-        scopes = self._scopes_where(lambda store: Memories(store, self._caller).one_or_all(path))
+        scopes = self._scopes_where(lambda store: Memories(store, self._caller).find_all(path))
         return next(scopes, "private")
 
     def scope_of_task(self, task: str) -> Scope:

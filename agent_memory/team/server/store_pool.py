@@ -43,7 +43,7 @@ class StorePool:
         self._limiter = anyio.CapacityLimiter(THREADS)
         self._committed = backend.store(TEAM_SPACE).knowledge
 
-    async def lend(
+    async def run_with_store(
         self, work: Callable[[StoreContext], Result], audience: Audience, space: str | None = None
     ) -> Result:
         """Call `work` with a store in a worker thread, and return its result."""
@@ -52,9 +52,9 @@ class StorePool:
             with self.of(space, audience) as store:
                 return work(store)
 
-        return await self.in_turn(run)
+        return await self.run_in_thread(run)
 
-    async def in_turn(self, work: Callable[[], Result]) -> Result:
+    async def run_in_thread(self, work: Callable[[], Result]) -> Result:
         """Call `work` in one of the pool's threads, once one is free."""
         return await to_thread.run_sync(work, limiter=self._limiter)
 

@@ -11,7 +11,7 @@ from msgspec import Meta, Struct, field
 from agent_memory.store.knowledge import Sql
 from agent_memory.team.protocol import Json, Scope
 from agent_memory.work import notices, snapshot, tables
-from agent_memory.work.identity import person_of, under
+from agent_memory.work.identity import member_identity, without_label
 
 PAGE_TASKS = 200
 PAGE_BYTES = 1 << 20  # a page ends with the task that passes this
@@ -97,6 +97,8 @@ def _record_for(sql: Sql, id: str, member: str) -> Json | None:
     task = tables.by_id(sql, id)
     if not task:
         return None
-    record = snapshot.packed(sql, task)
-    own = [each for each in record["ledger"] if person_of(each["owner"]) == under(member)]
+    record = snapshot.transfer_record(sql, task)
+    own = [
+        each for each in record["ledger"] if without_label(each["owner"]) == member_identity(member)
+    ]
     return record | {"ledger": own}

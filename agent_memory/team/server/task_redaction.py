@@ -9,10 +9,10 @@ from agent_memory.store.knowledge import Sql
 from agent_memory.team.protocol import Json
 from agent_memory.team.server import task_feed
 from agent_memory.team.server.calls import MemberRequest
-from agent_memory.team.server.permissions import without_a_share
+from agent_memory.team.server.permissions import writing_without_share
 from agent_memory.work import archive, tables
 from agent_memory.work.actions import MAX_TEXT
-from agent_memory.work.identity import person_of, under
+from agent_memory.work.identity import member_identity, without_label
 from agent_memory.work.model import Event
 from agent_memory.work.records import NonEmpty
 from pipeline.records import parse
@@ -47,7 +47,7 @@ def forget(call: MemberRequest) -> Json:
     ids = parse(call.request, ForgetRequest).ids
     _check_count(len(ids))
     member = call.member.name
-    with call.store(call.scope) as store, without_a_share(store.knowledge) as sql:
+    with call.store(call.scope) as store, writing_without_share(store.knowledge) as sql:
         own: set[str] = set()
         for task in {id.partition("/")[0] for id in ids}:
             own.update(f"{task}/{event.number}" for event in _events_by(sql, task, member))
@@ -69,7 +69,7 @@ def redact(call: MemberRequest) -> Json:
         new = by_digest.get(str(digest(old)), old)
         return new[: max(len(old), MAX_TEXT)] if _is_redaction(old, new) else old
 
-    with call.store(call.scope) as store, without_a_share(store.knowledge) as sql:
+    with call.store(call.scope) as store, writing_without_share(store.knowledge) as sql:
         for id in {each.task for each in texts}:
             events = _events_by(sql, id, member)
             is_creator = task_feed.creator_of(sql, id) == member
@@ -97,7 +97,11 @@ def _is_redaction(old: str, new: str) -> bool:
 
 
 def _events_by(sql: Sql, id: str, member: str) -> list[Event]:
-    return [each for each in tables.events(sql, id) if person_of(each.identity) == under(member)]
+    return [
+        each
+        for each in tables.events(sql, id)
+        if without_label(each.identity) == member_identity(member)
+    ]
 
 
 def _check_count(count: int) -> None:

@@ -16,14 +16,14 @@ from agent_memory.team.protocol import MAX_TASK_BYTES, Json
 from agent_memory.team.server import task_feed
 from agent_memory.team.server.authorship import Authorship
 from agent_memory.team.server.calls import MemberRequest
-from agent_memory.team.server.permissions import not_shared, without_a_share
+from agent_memory.team.server.permissions import not_shared, writing_without_share
 from agent_memory.team.server.shares import shared_by_caller
 from agent_memory.work import plans, tables
 from agent_memory.work.actions import MAX_ITEMS, MAX_TEXT
-from agent_memory.work.identity import person_of, under
+from agent_memory.work.identity import member_identity, without_label
 from agent_memory.work.model import OPEN, Task
 from agent_memory.work.records import NonEmpty
-from agent_memory.work.snapshot import TaskTransfer, Whole, change_key, merge
+from agent_memory.work.snapshot import TaskSnapshot, TaskTransfer, change_key, merge
 from agent_memory.work.texts import map_texts, normalize
 from pipeline.errors import BadRecordError
 from pipeline.records import Timestamp, parse
@@ -101,14 +101,14 @@ def withdraw(call: MemberRequest) -> Json:
     request = parse(call.request, WithdrawRequest)
     member = call.member.name
     cursor = parse(call.request, task_feed.FeedRequest).cursor(call.scope, member)
-    with call.store(call.scope) as store, without_a_share(store.knowledge) as sql:
+    with call.store(call.scope) as store, writing_without_share(store.knowledge) as sql:
         last_changes = task_feed.last_changes(sql, request.project, member)
         ids = last_changes.keys() - _needed_by_teammates(sql, request.project, last_changes, member)
         if any(last_changes[id] > cursor for id in ids):
             return {"withdrawn": None}
         tasks = filter(None, (tables.by_id(sql, id) for id in ids))
         authorship = Authorship(call.backend.accounts, member)
-        authorship.record_tasks(Whole.load(sql, task) for task in tasks)
+        authorship.record_tasks(TaskSnapshot.load(sql, task) for task in tasks)
         for id in ids:
             tables.remove(sql, id)
             task_feed.set_receipt(sql, id, request.receipt)
@@ -126,7 +126,7 @@ def _parse_transfer(record: Json, member: str, redactor: Redactor) -> TaskTransf
 
     def as_label(name: str) -> str:
         person, _, label = name.partition("/")
-        return under(member, label if person == under(member) else name)
+        return member_identity(member, label if person == member_identity(member) else name)
 
     parse(record, _ListLimits)
     if not _is_shallow(record, _MAX_DEPTH) or len(json.dumps(record)) > MAX_TASK_BYTES:
@@ -146,11 +146,11 @@ def _is_shallow(value: object, depth: int) -> bool:
     return depth > 0 and all(_is_shallow(each, depth - 1) for each in inside)
 
 
-def _announce_if_stored(db: Database, incoming: Whole) -> bool:
+def _announce_if_stored(db: Database, incoming: TaskSnapshot) -> bool:
     """Return whether all of a task is here already. If so, the feed announces it again."""
-    with without_a_share(db) as sql:
+    with writing_without_share(db) as sql:
         task = tables.by_id(sql, incoming.task.id)
-        if not task or incoming.adds_to(Whole.load(sql, task)):
+        if not task or incoming.adds_to(TaskSnapshot.load(sql, task)):
             return False
         tables.save(sql, task)
         return True
@@ -169,7 +169,9 @@ def _store(
     task.expires_at = max(1, sql.now() + remaining) if task.owner else 0
     is_anothers = task_feed.creator_of(sql, task.id) not in (None, member)
     if stored := tables.by_id(sql, task.id):  # `import` put it on two machines, and both went on
-        _merge(sql, Whole.load(sql, stored), transfer.snapshot, member, is_anothers).save(sql)
+        _merge(sql, TaskSnapshot.load(sql, stored), transfer.snapshot, member, is_anothers).save(
+            sql
+        )
     elif is_anothers:
         raise UserError("It is a teammate's, who has taken it back.", "forbidden")
     else:
@@ -178,14 +180,18 @@ def _store(
     plans.check_dependencies(sql, task.id)
 
 
-def _merge(sql: Sql, stored: Whole, incoming: Whole, member: str, is_anothers: bool) -> Whole:
+def _merge(
+    sql: Sql, stored: TaskSnapshot, incoming: TaskSnapshot, member: str, is_anothers: bool
+) -> TaskSnapshot:
     """Merge a handed-over task into the stored one.
 
     What teammates did, the state of a task of theirs, and a live lease all stay as they are.
     """
     stored_events = {change_key(event): event for event in stored.events}
     teammates_starts = {
-        each.started_at for each in stored.iterations if person_of(each.owner) != under(member)
+        each.started_at
+        for each in stored.iterations
+        if without_label(each.owner) != member_identity(member)
     }
     state = stored if is_anothers or stored.task.is_leased(sql.now()) else incoming
     state.task.project = stored.task.project
@@ -202,7 +208,7 @@ def _needed_by_teammates(
     """Return the open tasks that teammates created or have claimed, and all that those wait for."""
 
     def is_teammates(task: Task) -> bool:
-        is_claimed = task.owner is not None and person_of(task.owner) != under(member)
+        is_claimed = task.owner is not None and without_label(task.owner) != member_identity(member)
         return is_claimed or task.id not in own
 
     open_tasks = tables.select(sql, f"project = ? AND status IN {OPEN}", project)

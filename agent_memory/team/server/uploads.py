@@ -6,10 +6,10 @@ from msgspec import Meta, Struct
 
 from agent_memory.core.errors import UserError
 from agent_memory.team.protocol import MAX_BATCH_SESSIONS, Json, Scope
-from agent_memory.team.server.batches import copies_in
+from agent_memory.team.server.batches import parse_batch
 from agent_memory.team.server.calls import MemberRequest, Operation
 from agent_memory.team.server.permissions import not_shared
-from agent_memory.team.server.search import located
+from agent_memory.team.server.search import locate_session
 from agent_memory.team.server.shares import remove_sessions_of, shared_by_caller
 from pipeline.records import parse
 from sinks.history import History
@@ -30,7 +30,7 @@ class _ForgetRequest(Struct):
 def _upload(call: MemberRequest) -> Json:
     """Store a batch of sessions, and return why any of them was refused."""
     scope = call.scope
-    copies = copies_in(call.request)
+    copies = parse_batch(call.request)
     projects = {copy.session.project or "" for copy in copies}
     if unshared := _unshared(call, projects):
         raise not_shared(min(unshared))
@@ -58,16 +58,18 @@ def _remove_sessions(call: MemberRequest) -> Json:
 
 def _forget_session(call: MemberRequest) -> Json:
     """Forget a session that the caller's machine lacks. `dry_run` only reports what would go."""
-    scope, session = located(call)
+    scope, session = locate_session(call)
     with call.store(scope) as store, store.reading() as history:
-        sessions = forgettable(call, history, session)
+        sessions = sessions_to_forget(call, history, session)
         turns = sum(history.turn_count(each, 0, each.last_position) for each in sessions)
     if not parse(call.request, _ForgetRequest).dry_run:
         forget(call, scope, sessions)
     return {"sessions": [each.name for each in sessions], "turns": turns}
 
 
-def forgettable(call: MemberRequest, history: History, session: SessionRow) -> list[SessionRow]:
+def sessions_to_forget(
+    call: MemberRequest, history: History, session: SessionRow
+) -> list[SessionRow]:
     """Return a session and its sub-agents. Raises UserError if it is another member's."""
     if session.author != call.member.name:
         message = f"This session is {session.author}'s. Only they can forget it."

@@ -14,7 +14,7 @@ from agent_memory.team.protocol import STALE_CURSOR, Json
 from agent_memory.team.server.authorship import Authorship
 from agent_memory.team.server.calls import MemberRequest, Operation
 from agent_memory.team.server.cursors import Cursor
-from agent_memory.team.server.permissions import without_a_share
+from agent_memory.team.server.permissions import writing_without_share
 from agent_memory.team.server.removals import Remover
 from pipeline.records import parse
 
@@ -65,7 +65,7 @@ def _withdraw(call: MemberRequest) -> Json:
     with call.store(call.scope) as store:
         if not store.knowledge.exists():
             return {"memories": 0, "anchors": 0}
-        with without_a_share(store.knowledge) as sql:
+        with writing_without_share(store.knowledge) as sql:
             _check_cursor(sql, call, project)
             Authorship(call.backend.accounts, member).record_versions(
                 (memory.id, version)

@@ -12,7 +12,7 @@ from typing import NamedTuple
 
 from sinks.sqlite.database import set_file_format
 from sinks.sqlite.migrations import Step
-from sinks.sqlite.pages import INDEX_KINDS, TABLE_KINDS, PageRow, Pages, Tree, Value
+from sinks.sqlite.repair.pages import INDEX_KINDS, TABLE_KINDS, PageRow, Pages, Tree, Value
 
 _TYPES: dict[str, type | tuple[type, ...]] = {
     "INTEGER": int,

@@ -11,8 +11,9 @@ import pytest
 
 from agent_memory.core.home import Home
 from sinks.rows import ForgetRule
-from sinks.sqlite import database, edits, forget
+from sinks.sqlite import database, edits
 from sinks.sqlite.database import connect
+from sinks.sqlite.removal import forget
 from tests.support import (
     START,
     Conversation,

@@ -11,9 +11,9 @@ from datetime import UTC, datetime, timedelta
 import pytest
 from click.testing import CliRunner
 
-from agent_memory.app.forget import removal_of
+from agent_memory.app.forget import prepare_removal
 from agent_memory.app.stores import open_store
-from agent_memory.archive.pending_removals import finish_removals
+from agent_memory.archive.forget.pending_removals import finish_removals
 from agent_memory.cli.main import app
 from agent_memory.core.config import Config
 from agent_memory.core.errors import UserError
@@ -23,9 +23,10 @@ from agent_memory.store.caller import Caller
 from agent_memory.store.privacy import agent_in
 from pipeline.clock import DAY, now
 from sinks.rows import ForgetRule
-from sinks.sqlite import commit, forget, wrong_clock
+from sinks.sqlite import commit
 from sinks.sqlite.database import connect, copy_to
-from sinks.sqlite.marks import RemovalLog
+from sinks.sqlite.removal import forget, wrong_clock
+from sinks.sqlite.removal.removal_log import RemovalLog
 from sources import claude_code
 from tests.support import (
     Conversation,
@@ -57,16 +58,16 @@ main()
 """
 STEPS = [
     "agent_memory.archive.forget.removal.save_stored_marks",  # the last before anything is recorded
-    "sinks.sqlite.marks.RemovalLog.append",
-    "sinks.sqlite.marks.RemovalLog.note_scrub_due",
-    "sinks.sqlite.forget.edit_session",
-    "sinks.sqlite.apply_marks.note_applied",
-    "agent_memory.archive.pending_removals.catch_up_history",
+    "sinks.sqlite.removal.removal_log.RemovalLog.append",
+    "sinks.sqlite.removal.removal_log.RemovalLog.note_scrub_due",
+    "sinks.sqlite.removal.forget.edit_session",
+    "sinks.sqlite.removal.apply_log.note_applied",
+    "agent_memory.archive.forget.pending_removals.catch_up_history",
     "agent_memory.memory.archive.forget",
-    "agent_memory.archive.pending_removals.apply_removals",
-    "agent_memory.archive.scrub.scrub_knowledge",
+    "agent_memory.archive.forget.pending_removals.apply_removals",
+    "agent_memory.archive.forget.scrub.scrub_knowledge",
     "sinks.sqlite.edits.empty_wal",
-    "agent_memory.archive.scrub.scrub_if_due",
+    "agent_memory.archive.forget.scrub.scrub_if_due",
 ]
 
 
@@ -81,7 +82,7 @@ def remove(*what, ahead_by=0, **filters):
     """Forget something, with a clock that is `ahead_by` milliseconds fast."""
     with library() as opened:
         opened.clock = lambda: now() + ahead_by
-        return removal_of(opened, *what, **filters).execute()
+        return prepare_removal(opened, *what, **filters).execute()
 
 
 def remember(text=TEXT, session=None, path=SALARY):
@@ -250,7 +251,7 @@ def test_an_agent_cannot_remove_a_pinned_memory_by_any_route(unwanted):
         Memories(opened, Caller()).pin(SALARY)
     as_agent = open_store(Home(), Config(), agent_in(unwanted.cwd, session=None))
     with as_agent, pytest.raises(UserError, match="is pinned"):
-        removal_of(as_agent, "regret").execute()
+        prepare_removal(as_agent, "regret").execute()
     assert search("quokka")
     assert TEXT in call_tool("memory", command="view", path=SALARY)
 

@@ -7,7 +7,7 @@ from contextlib import closing
 
 import pytest
 
-from agent_memory.archive.integrity import damaged_files
+from agent_memory.archive.damage.integrity import damaged_files
 from agent_memory.core.home import Home
 from agent_memory.store.migrations import MIGRATIONS as KNOWLEDGE_MIGRATIONS
 from sinks.sqlite.migrations import MIGRATIONS as HISTORY_MIGRATIONS

@@ -6,11 +6,11 @@ import re
 
 import pytest
 
-from agent_memory.app.forget import removal_of
+from agent_memory.app.forget import prepare_removal
 from agent_memory.archive import subjects
 from agent_memory.core.home import Home
 from agent_memory.mcp.code import CODE
-from agent_memory.mcp.server import definition
+from agent_memory.mcp.server import tool_definition
 from agent_memory.memory.service import Memories
 from agent_memory.store.caller import Caller
 from pipeline.errors import BadRecordError
@@ -47,7 +47,9 @@ def copy_store(source, target):
 
 
 def test_the_tool_definition_is_short():
-    assert len(json.dumps(definition(CODE).model_dump(by_alias=True, exclude_none=True))) <= 1400
+    assert (
+        len(json.dumps(tool_definition(CODE).model_dump(by_alias=True, exclude_none=True))) <= 1400
+    )
 
 
 def test_a_lesson_is_found_by_the_new_name_the_old_one_and_the_file(repo):
@@ -191,8 +193,8 @@ def test_no_source_text_is_stored_and_forgetting_leaves_no_trace(repo):
     assert b"ledger.py" in every_byte()
     assert b"CurrencyMismatch" not in every_byte()
     with library() as store:
-        removal_of(store, memory.id).execute()
+        prepare_removal(store, memory.id).execute()
         assert export_records(store)[0]["attachments"] == []
-        removal_of(store, project="shop").execute()
+        prepare_removal(store, project="shop").execute()
     assert b"ledger.py" not in every_byte()
     assert not Home().code_cache.exists()

@@ -145,7 +145,7 @@ def test_it_works_from_a_directory_that_is_gone(tmp_path, no_pass):
 
 
 def test_no_stray_message_stops_or_prolongs_a_pass(home):
-    spool.leave(str(Home().folder), {"request": "pass"})
+    spool.write_message(str(Home().folder), {"request": "pass"})
     Conversation(home, "one").say("hello")
     run("hook", "claude-code", "SessionEnd", stdin='{"session_id": "a\\ud800"}')
     eventually(lambda: not detached_passes())

@@ -116,4 +116,4 @@ def test_a_command_loads_nothing_for_removals_if_nothing_was_forgotten(home):
     run("sessions")  # the first command creates the empty removal log
     _, imported = run_and_list_imports("sessions")
     assert "agent_memory.app.startup" in imported
-    assert "agent_memory.archive.pending_removals" not in imported
+    assert "agent_memory.archive.forget.pending_removals" not in imported

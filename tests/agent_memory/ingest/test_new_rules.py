@@ -9,7 +9,7 @@ from agent_memory.app import rescan
 from agent_memory.core.home import Home
 from pipeline.redaction import Redactor
 from sinks.sqlite.database import automatic_backups
-from sinks.sqlite.rescan import HistoryRescan
+from sinks.sqlite.redaction.rescan import HistoryRescan
 from tests.support import (
     Conversation,
     call_tool,

@@ -20,9 +20,9 @@ from pipeline.model import Batch, Session, Turn
 from pipeline.protocols import Cursor
 from pipeline.redaction import Redactor
 from pipeline.redaction.repeats import Repeats, fingerprint
-from sinks.sqlite import repeats
 from sinks.sqlite.connection import open_connection
-from sinks.sqlite.fingerprint_key import KEY_FILE
+from sinks.sqlite.redaction import repeats
+from sinks.sqlite.redaction.fingerprints import KEY_FILE
 from sinks.sqlite.writer import SqliteSink
 from tests.support import Conversation, app_line, contents, every_byte, ingest, run, search, turns
 

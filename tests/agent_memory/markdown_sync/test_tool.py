@@ -5,7 +5,7 @@ import re
 
 import pytest
 
-from agent_memory.mcp.server import definition
+from agent_memory.mcp.server import tool_definition
 from agent_memory.mcp.sync import SYNC
 from pipeline.refs import QUOTATION_NOTICE
 from tests.support import call_tool
@@ -33,7 +33,9 @@ def read_next(*texts):
 
 
 def test_the_tool_definition_is_short():
-    assert len(json.dumps(definition(SYNC).model_dump(by_alias=True, exclude_none=True))) <= 1000
+    assert (
+        len(json.dumps(tool_definition(SYNC).model_dump(by_alias=True, exclude_none=True))) <= 1000
+    )
 
 
 def test_an_agent_records_typed_knowledge_in_place_of_notes(repo):

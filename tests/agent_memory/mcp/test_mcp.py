@@ -116,7 +116,7 @@ def test_a_refused_call_says_why(home, tool, arguments, why):
     Conversation(home, "one").say("hello")
     ingest()
     with library() as opened:
-        result = ToolDispatcher(opened, None, CODING).to(
+        result = ToolDispatcher(opened, None, CODING).call(
             types.CallToolRequestParams(name=tool, arguments=arguments)
         )
     assert result.is_error

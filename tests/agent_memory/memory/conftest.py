@@ -22,7 +22,7 @@ class Agent:
     def tool(self, name, /, refused=False, **arguments):
         """Call a tool, check whether it was refused, and return its text."""
         call = CallToolRequestParams(name=name, arguments=arguments, _meta=self._meta)
-        result = self._dispatcher.to(call)
+        result = self._dispatcher.call(call)
         assert result.is_error == refused, result.content[0].text
         return result.content[0].text
 

@@ -9,7 +9,8 @@ import agent_memory
 from agent_memory.core import store_files
 from agent_memory.core.home import Home
 from agent_memory.runtime import locks
-from sinks.sqlite import fingerprint_key, marks
+from sinks.sqlite.redaction import fingerprints
+from sinks.sqlite.removal import removal_log
 from tests.support import Conversation, call_tool, configure, run
 
 
@@ -59,6 +60,6 @@ def test_no_module_names_an_unlisted_file_in_the_stores_folder():
 
 
 def test_the_files_that_the_sqlite_sink_names_are_listed():
-    assert store_files.REMOVAL_LOG == marks.FILE
-    assert store_files.SCRUB_DUE == marks.SCRUB_DUE
-    assert store_files.FINGERPRINT_KEY == fingerprint_key.KEY_FILE
+    assert store_files.REMOVAL_LOG == removal_log.FILE
+    assert store_files.SCRUB_DUE == removal_log.SCRUB_DUE
+    assert store_files.FINGERPRINT_KEY == fingerprints.KEY_FILE

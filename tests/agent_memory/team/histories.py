@@ -102,7 +102,7 @@ class Space:
         """Return the stored texts that are nearest to a text, nearest first."""
         with self.reading() as history:
             index = history.index(Selection(**selection))
-            search = index.nearness(index.models()[0], None)
+            search = index.vector_search(index.models()[0], None)
             found = search.nearest(vector_of(text, length), count)
             texts = index.texts(found)
         return [texts[turn] for turn in sorted(found, key=lambda t: -found[t].cosine)][:count]

@@ -7,7 +7,7 @@ from functools import partial
 import pytest
 from mcp.types import CallToolRequestParams
 
-from agent_memory.app.forget import removal_of
+from agent_memory.app.forget import prepare_removal
 from agent_memory.app.hook_context.session_start import start_note
 from agent_memory.mcp.profiles import CODING
 from agent_memory.mcp.server import ToolDispatcher
@@ -103,7 +103,7 @@ class Member:
 
     def forget(self, id=None, **what):
         with self.machine, support.library() as store:
-            return removal_of(store, id, **what).execute()
+            return prepare_removal(store, id, **what).execute()
 
     def leave(self):
         with self.machine, support.library() as store:
@@ -123,7 +123,7 @@ class Member:
         def call(tool, **arguments):
             request = CallToolRequestParams(name=tool, arguments=arguments, _meta={"threadId": "t"})
             with self.machine, chdir(self.root):
-                return dispatcher.to(request).content[0].text
+                return dispatcher.call(request).content[0].text
 
         with closing(store):
             yield call

@@ -47,7 +47,7 @@ class Server:
         """Return the texts of the turns in a space, by session."""
         return {name: [t["text"] for t in turns] for name, turns in self.turns(space).items()}
 
-    def tend(self):
+    def maintain(self):
         """Embed and scrub everything that is waiting."""
         anyio.run(maintenance.run_maintenance, self.home, self.backend)
 

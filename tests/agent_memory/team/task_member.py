@@ -19,7 +19,7 @@ SHOP = "git.example.com/acme/shop"
 on_sqlite = pytest.mark.parametrize("database_url", [None], ids=["sqlite"])
 
 
-class Desk:
+class TaskMember:
     """A member's machine with a clone of the shop. Calling it carries out a work action.
 
     By default the call comes from a session that is named for the machine.
@@ -33,12 +33,12 @@ class Desk:
 
     def __call__(self, action, task=None, session="", label=None, folder=None, **arguments):
         session = self.session if session == "" else session
-        with self.shelf() as store:
+        with self.store() as store:
             caller = store.caller(str(folder or self.shop), session and "codex", session)
             caller = caller._replace(identity=label)
             return work.call(store, caller, action, arguments | {"task": task})
 
-    def shelf(self):
+    def store(self):
         """Open the machine's store."""
         return support.library(self.machine.store.folder)
 
@@ -62,7 +62,7 @@ class Desk:
         return refusal.value
 
     def unshare(self):
-        with self.shelf() as store:
+        with self.store() as store:
             return membership.unshare(store, joined_team(store), [self.share])
 
 
@@ -88,7 +88,7 @@ def expire(server, id):
 
 
 @contextmanager
-def line(lost=lambda operation: False, arrives=False):
+def intercept_requests(lost=lambda operation: False, arrives=False):
     """Yield a list of the requests that are sent to the server.
 
     The operations that `lost` picks fail. With `arrives`, the server gets them, and only their
@@ -111,4 +111,4 @@ def line(lost=lambda operation: False, arrives=False):
 
 def offline():
     """Make every request to the server fail."""
-    return line(lambda _: True)
+    return intercept_requests(lambda _: True)

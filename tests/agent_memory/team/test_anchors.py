@@ -4,7 +4,7 @@ import shutil
 
 import pytest
 
-from agent_memory.app.hook_context.pre_edit import edit_note
+from agent_memory.app.hook_context.pre_edit import pre_edit_context
 from tests.agent_memory.code.repos import EDITED, NOTIFY, RENAMED, SETTLE, Repo
 from tests.agent_memory.team.knowledge_member import SHOP, Member, dump, one_back_end, sync
 
@@ -39,7 +39,7 @@ def test_what_one_agent_learned_reaches_anothers_before_and_after_a_refactor(pai
     assert "Round half even" in ben.call("code", action="recall", ref="settle")
     pull(ben, ana)
     with ben.offline(), ben.machine:
-        assert "lesson from teammate ana" in edit_note(
+        assert "lesson from teammate ana" in pre_edit_context(
             str(ben.root), "codex:ben", str(ben.root / "books.py")
         )
         assert ben.repo.known("close_books") == {"Round half even": "current"}

@@ -116,7 +116,7 @@ def test_memories_are_found_by_their_words(db, term):
             sql, "one", "a.md", "Retry in src/billing/settle.py\0 parseHTTPHeader École 東京"
         )
         word_index.add(sql, "two", "b.md", "settle the billing")
-        assert word_index.holding(sql, term) == [word_index.number_of(sql, "one")]
+        assert word_index.matching(sql, term) == [word_index.number_of(sql, "one")]
 
 
 @pytest.mark.parametrize("url", ["mysql://a:s3cret@b/c", "postgresql://a:s3cret@127.0.0.1:1/c"])

@@ -17,7 +17,7 @@ from sinks.sqlite import session_copies
 from sinks.sqlite.database import connect_empty
 from sinks.sqlite.keywords import Keywords
 from sinks.sqlite.replica import SqliteReplica
-from sinks.tokenizer import indexed
+from sinks.tokenizer import prepare_for_index
 from tests import support
 from tests.agent_memory.team.histories import SHOP, Space, embedded, session, turn
 from tests.sources.homes import install
@@ -188,7 +188,7 @@ def test_any_text_is_kept_and_found(space, store):
         for query in some:
             assert search(store, query, project="shop") == [("s", texts[number])], query[:50]
     assert search(store, "😀") == []
-    assert SearchService(store).completed("an ott", Filters()) == "an otter"
+    assert SearchService(store).complete_query("an ott", Filters()) == "an otter"
     assert len(space.embed()) == len(texts)
 
 
@@ -201,7 +201,8 @@ def test_scores_are_bm25_of_what_is_held_now(space):
     space.receive(session("s", texts[0]))
     with closing(connect_empty()) as db:
         db.executemany(
-            "INSERT INTO words (rowid, text) VALUES (?, ?)", enumerate(map(indexed, texts))
+            "INSERT INTO words (rowid, text) VALUES (?, ?)",
+            enumerate(map(prepare_for_index, texts)),
         )
         for terms in (["otter"], ["runs", "heron", "w7", "absent"], ["otter heron", "test"]):
             expected = Keywords(db, "", ()).with_any(terms, 200)

@@ -11,6 +11,7 @@ from unittest import mock
 import pytest
 
 from agent_memory.accounts.members import Members
+from agent_memory.core import store_files
 from agent_memory.core.errors import UserError
 from agent_memory.core.home import Home
 from agent_memory.runtime import locks
@@ -149,7 +150,7 @@ def test_unsharing_does_not_wait_for_the_rest_of_an_upload(server, ana, monkeypa
         if operation == "upload":
             if not uploads:
                 uploads.append(pool.submit(unshare, shop))
-                support.eventually(lambda: locks.is_held(ana.store.folder / locks.RESHARER))
+                support.eventually(lambda: locks.is_held(ana.store.folder / store_files.SHARE_LOCK))
             else:
                 uploads.append(None)
         return ask(team, operation, *more, **options)

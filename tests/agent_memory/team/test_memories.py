@@ -305,7 +305,7 @@ def test_one_memory_that_the_server_refuses_holds_up_no_other(ana, ben):
 def test_a_change_made_on_the_server_reaches_the_machines(server, ana, ben):
     ana.write("a.md", "Before")
     ana.sync()
-    key = Members(server.backend.accounts).key_with(server.key_for("ben"))
+    key = Members(server.backend.accounts).find_key(server.key_for("ben"))
     with server.site.app.state.store_pool.of("team", REMOTE_CLIENT, key.member) as store:
         Memories(store, Caller(member="ben")).edit(f"{SHOP}/a.md", lambda _: "After")
     ana.sync()

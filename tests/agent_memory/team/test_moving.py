@@ -12,7 +12,7 @@ from tests.agent_memory.team.histories import session, turn
 from tests.agent_memory.team.knowledge_member import Member
 from tests.agent_memory.team.machines import Machine, Server
 from tests.agent_memory.team.processes import ServerProcess
-from tests.agent_memory.team.task_member import Desk
+from tests.agent_memory.team.task_member import TaskMember
 from tests.postgres import BLANK
 from tests.support import Conversation
 from tests.web_server import serving
@@ -38,7 +38,7 @@ def team(server_home, tmp_path):
     with serving(home=server_home) as site:
         server = Server(site, tmp_path)
         ana = Member(server, "ana")
-        ben = Desk(server.machine("ben"), "team")
+        ben = TaskMember(server.machine("ben"), "team")
         ana.write("cents.md", "Amounts are in cents.")
         ana.machine.share("diary", "private")
         with ana.machine:

@@ -17,7 +17,7 @@ from tests import support
 from tests.agent_memory.team.histories import SHOP, session
 from tests.agent_memory.team.knowledge_member import SHOP as SHOP_MEMORIES
 from tests.agent_memory.team.knowledge_member import Member, sync
-from tests.agent_memory.team.task_member import Desk, on_server, on_sqlite, space
+from tests.agent_memory.team.task_member import TaskMember, on_server, on_sqlite, space
 from tests.support import Conversation
 
 THEN = "2026-01-01T00:00:00Z"
@@ -31,14 +31,14 @@ def ask(who, operation, **request):
 
 @pytest.fixture
 def task_members(server):
-    return Desk(server.machine("ana"), "team"), Desk(server.machine("ben"), "team")
+    return TaskMember(server.machine("ana"), "team"), TaskMember(server.machine("ben"), "team")
 
 
 def task_record(desk, id):
     """Return a member's copy of a task, as it would be sent."""
     desk.titles()
-    with desk.shelf() as store, store.knowledge.reading() as sql:
-        return snapshot.packed(sql, tables.by_id(sql, id))
+    with desk.store() as store, store.knowledge.reading() as sql:
+        return snapshot.transfer_record(sql, tables.by_id(sql, id))
 
 
 def anchor(number=1, path="a.py", detached=(), at=5):

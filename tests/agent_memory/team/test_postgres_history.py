@@ -94,7 +94,7 @@ def test_hnsw_finds_the_nearest_and_a_filter_far_from_the_query_is_still_filled(
     assert len({*found} & {*nearest(texts[:1470])}) >= 19
     with space.reading() as history:
         index = history.index(Selection())
-        index.nearness(index.models()[0], None).nearest(vector_of("query"), 20)
+        index.vector_search(index.models()[0], None).nearest(vector_of("query"), 20)
         [(scans,)] = history.sql.rows(
             "SELECT pg_stat_get_xact_numscans('vectors_of_model_1'::regclass)"
         )

@@ -81,7 +81,7 @@ def share_and_upload(server, machine, project="shop", scope="team"):
     capture(machine)
     share = machine.share(project, scope)
     saved = settings.load(machine.store)
-    member = Members(server.backend.accounts).key_with(saved.key).member
+    member = Members(server.backend.accounts).find_key(saved.key).member
     space = "team" if scope == "team" else member.id
     with support.library(machine.store.folder) as store, store.reading() as history:
         for each in list(history.sessions("project = ?", share.project)):
@@ -185,7 +185,7 @@ def test_the_better_hit_is_first_whichever_side_has_it(
     conversation_on(ben, "d").say("A parking payment is due on Friday.")
     capture(ben)
     if mode == "hybrid":
-        server.tend()
+        server.maintain()
         assert cli_json(ben, "search", "callbacks for billing")["mode"] == "hybrid"
         assert search_hits(ben, "failed billing callbacks on Friday")[0][0] == "ana"
         shutil.copytree(prepared_models, ben.store.models, copy_function=os.link)
@@ -204,7 +204,7 @@ def test_what_is_both_here_and_shared_ranks_as_on_the_server(server, embedding, 
     conversation_on(ana, "a").say("Card charges are declined overnight.", "The bank is down then.")
     conversation_on(ana, "b").say("The failed build is the payment for haste.", "Noted.")
     share_and_upload(server, ana)
-    server.tend()
+    server.maintain()
     query = "why do customers' payments get refused at night"
     hers, his = (cli_json(machine, "search", query)["hits"] for machine in (ana, ben))
     assert len(search_hits(ana, query, "--local")) == 1  # by its words, as nothing is embedded here

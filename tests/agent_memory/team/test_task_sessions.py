@@ -13,7 +13,14 @@ from agent_memory.memory.model import folder_of
 from agent_memory.memory.service import Memories, Metadata
 from tests import support
 from tests.agent_memory.code.repos import SETTLE, Repo
-from tests.agent_memory.team.task_member import Desk, expire, line, offline, on_server, on_sqlite
+from tests.agent_memory.team.task_member import (
+    TaskMember,
+    expire,
+    intercept_requests,
+    offline,
+    on_server,
+    on_sqlite,
+)
 from tests.support import Conversation
 from tests.tasks_fixture import AgentSession
 
@@ -22,7 +29,7 @@ TILL = "https://git.example.com/acme/till.git"
 
 @pytest.fixture
 def ana(server):
-    return Desk(server.machine("ana"), shares="team")
+    return TaskMember(server.machine("ana"), shares="team")
 
 
 @pytest.fixture
@@ -36,7 +43,7 @@ def session(monkeypatch):
     def at(member, id="one"):
         monkeypatch.chdir(member.shop)
         with member.machine, ExitStack() as stack:
-            yield AgentSession(id, "claude-code", stack.enter_context(member.shelf()))
+            yield AgentSession(id, "claude-code", stack.enter_context(member.store()))
 
     return at
 
@@ -48,9 +55,9 @@ def test_a_new_machine_takes_over_its_members_work_and_no_teammates(server, ana,
         first.work("start_iteration")
         assert "is still running" in first.stop()
         first.hook("SessionEnd")
-    with session(Desk(server.machine("ben")), "two") as teammates:
+    with session(TaskMember(server.machine("ben")), "two") as teammates:
         assert "lease has expired" in teammates.start()
-    with session(Desk(server.machine("ana", "desktop")), "three") as second:
+    with session(TaskMember(server.machine("ana", "desktop")), "three") as second:
         assert "has taken it over" in second.start()
         assert on_server(server)[id].holder == second.name
         assert second.work("complete_task").startswith("Completed")
@@ -62,7 +69,7 @@ def test_tool_uses_renew_the_lease_without_a_call_for_each(server, ana, session)
         id = ana.create()
         one.work("claim_task", task=(id))
         expire(server, id)
-        with line() as sent:
+        with intercept_requests() as sent:
             one.edit("a", "b", "c")
             one.stop()
     assert [name for name, _ in sent] == ["work"]
@@ -102,7 +109,7 @@ def test_a_teammates_brief_has_the_turns_of_an_iteration(server, ana, session):
         support.ingest()
     ana.machine.exchange()
     first, last = (turn["ref"] for turn in server.turns()[one.name])
-    [iteration] = Desk(server.machine("ben"))("resume_work")["iterations"]
+    [iteration] = TaskMember(server.machine("ben"))("resume_work")["iterations"]
     assert iteration["turns"] == {"first": first, "last": last}
 
 
@@ -112,14 +119,14 @@ def test_a_teammates_brief_has_the_tasks_code_and_lessons(server, ana):
     repo.commit({"ledger.py": SETTLE})
     ana.machine.share("till")
     id = ana.create("Round cents", folder=repo.root)
-    with ana.shelf() as store:
+    with ana.store() as store:
         caller = store.caller(str(repo.root), None, None)
         with Anchors(store, caller) as anchors:
             anchors.anchor("settle", [id])
         path = f"{folder_of(caller.project)}/cents.md"
         Memories(store, caller).create(path, "Round cents half even", Metadata(type="lesson"))
     ana.machine.exchange()
-    brief = Desk(server.machine("ben"))("resume_work", id)
+    brief = TaskMember(server.machine("ben"))("resume_work", id)
     assert [each["ref"] for each in brief["code"]] == ["ledger.py:settle"]
     assert [each["summary"] for each in brief["lessons"]] == ["Round cents half even"]
 

@@ -4,7 +4,7 @@ import json
 
 import pytest
 
-from agent_memory.app.forget import removal_of
+from agent_memory.app.forget import prepare_removal
 from agent_memory.archive import subjects
 from agent_memory.core.errors import UserError
 from agent_memory.core.times import rfc3339
@@ -19,18 +19,25 @@ from pipeline.clock import HOUR, now
 from pipeline.redaction import Redactor
 from pipeline.text import digest
 from tests import support
-from tests.agent_memory.team.task_member import Desk, line, offline, on_server, on_sqlite, space
+from tests.agent_memory.team.task_member import (
+    TaskMember,
+    intercept_requests,
+    offline,
+    on_server,
+    on_sqlite,
+    space,
+)
 
 
 @pytest.fixture
 def ana(server):
-    return Desk(server.machine("ana"))
+    return TaskMember(server.machine("ana"))
 
 
 @pytest.fixture
 def ben(server):
     server.machine("ben", "bens-desktop").share()  # so that he may write, from any machine
-    return Desk(server.machine("ben"))
+    return TaskMember(server.machine("ben"))
 
 
 def share(member, scope="team"):
@@ -40,13 +47,13 @@ def share(member, scope="team"):
 
 
 def forget(member, id=None, **filters):
-    with member.shelf() as store:
-        return removal_of(store, id, **filters).execute()
+    with member.store() as store:
+        return prepare_removal(store, id, **filters).execute()
 
 
 def exported(member):
     """Return the machine's export records of tasks."""
-    with member.shelf() as store, store.knowledge.reading() as sql:
+    with member.store() as store, store.knowledge.reading() as sql:
         return [each for each in subjects.records(sql, None) if each["type"] == "task"]
 
 
@@ -70,7 +77,10 @@ def test_sharing_hands_over_the_plan_the_history_and_the_live_lease(server, ana,
 @pytest.mark.parametrize("arrives", [False, True])
 def test_an_interrupted_hand_over_leaves_no_lease_in_two_places(server, ana, ben, arrives):
     id = ana.create()
-    with line(lambda name: name == "hand_over_tasks", arrives), pytest.raises(UnavailableError):
+    with (
+        intercept_requests(lambda name: name == "hand_over_tasks", arrives),
+        pytest.raises(UnavailableError),
+    ):
         share(ana)
     with offline():
         assert ana.refused("claim_task", id).code == "team_unreachable"
@@ -88,7 +98,10 @@ def test_an_interrupted_hand_over_leaves_no_lease_in_two_places(server, ana, ben
 @on_sqlite
 def test_a_task_that_never_arrived_is_the_machines_again_once_unshared(server, ana):
     id = ana.begin()
-    with line(lambda name: name == "hand_over_tasks"), pytest.raises(UnavailableError):
+    with (
+        intercept_requests(lambda name: name == "hand_over_tasks"),
+        pytest.raises(UnavailableError),
+    ):
         share(ana)
     ana.unshare()
     with offline():
@@ -98,8 +111,8 @@ def test_a_task_that_never_arrived_is_the_machines_again_once_unshared(server, a
 
 def test_a_task_that_went_on_on_two_machines_keeps_both_histories(server, ana):
     id = ana.create()
-    desktop = Desk(server.machine("ana", "desktop"))
-    with desktop.shelf() as store:
+    desktop = TaskMember(server.machine("ana", "desktop"))
+    with desktop.store() as store:
         subjects.merge(store.knowledge, exported(ana)[0], Redactor([]), Caller())
     desktop("block_task", id, reason="No key")
     ana("claim_task", id)
@@ -118,8 +131,8 @@ def test_a_task_that_went_on_on_two_machines_keeps_both_histories(server, ana):
 def test_a_hand_over_speaks_for_nobody_else_and_a_bad_task_holds_up_no_other(server, ana, ben):
     id = ben.create()
     ben("claim_task", id, label="ana", lease_seconds=600)
-    with ben.shelf() as store, store.knowledge.reading() as sql:
-        good = snapshot.packed(sql, tables.by_id(sql, id))
+    with ben.store() as store, store.knowledge.reading() as sql:
+        good = snapshot.transfer_record(sql, tables.by_id(sql, id))
     faults = [
         {"status": "odd"},
         {"version": 2**30 - 1},
@@ -148,7 +161,10 @@ def test_unsharing_brings_tasks_back_as_they_are_now(server, ana, ben, is_interr
     ben("claim_task", helped)
     ben("complete_task", summary="Did it")
     if is_interrupted:
-        with line(lambda name: name == "withdraw_tasks", arrives=True), pytest.raises(UserError):
+        with (
+            intercept_requests(lambda name: name == "withdraw_tasks", arrives=True),
+            pytest.raises(UserError),
+        ):
             ana.unshare()
         ana.machine.exchange()
     else:
@@ -180,7 +196,7 @@ def test_a_change_of_scope_moves_the_tasks(server, ana, ben):
     id = ana.begin()
     share(ana, "private")
     assert ben.titles() == []
-    with ana.shelf() as store:
+    with ana.store() as store:
         membership.share(store, joined_team(store), ana.share._replace(scope="team"))
     assert ana("heartbeat")["task"]["lease"]["owner"] == "ana"
     assert list(on_server(server)) == [id]
@@ -190,12 +206,12 @@ def test_a_change_of_scope_moves_the_tasks(server, ana, ben):
 def test_a_task_that_was_once_private_is_not_lost_to_its_members_other_machines(server, ana):
     ana.create()
     share(ana, "private")
-    with ana.shelf() as store:
+    with ana.store() as store:
         wider = ana.share._replace(scope="team")
-        assert membership.held(store, wider)["task"] == 1
+        assert membership.count_shareable(store, wider)["task"] == 1
         membership.share(store, joined_team(store), wider)
     ana.machine.exchange()
-    laptop = Desk(server.machine("ana", "laptop"))
+    laptop = TaskMember(server.machine("ana", "laptop"))
     assert laptop.titles() == ["Store cents"]
     laptop.share = wider
     laptop.unshare()
@@ -273,7 +289,7 @@ def test_leaving_keeps_ones_own_tasks_and_no_lease(server, ana, ben):
     ben.create("Theirs")
     assert ana.titles() == ["Own", "Theirs"]
     assert [each["id"] for each in exported(ana)] == [own]
-    with ana.shelf() as store:
+    with ana.store() as store:
         membership.leave(store, joined_team(store))
     [task] = ana("list_tasks")["tasks"]
     assert (task["id"], task["lease"]["owner"], task["lease"]["live"]) == (own, login(), False)
@@ -297,7 +313,7 @@ def test_a_server_restored_from_a_backup_is_sent_what_it_lacks(server, ana, ben)
         tables.remove(sql, after)
         sql.run("DELETE FROM task_changes WHERE task = ?", after)
     assert ben.titles() == ["Before"]
-    with ana.shelf() as store:
+    with ana.store() as store:
         assert replicator.exchange(store, joined_team(store))["task"] == 1
     assert ben.titles() == ["Before", "After"]
 
@@ -308,8 +324,8 @@ def test_starting_over_finds_what_a_restore_lost_behind_later_changes(server, an
     with space(server) as sql:
         tables.remove(sql, lost)
         sql.run("DELETE FROM task_changes WHERE task = ?", lost)
-    Desk(server.machine("cy"), "team").create("Later")
-    with ana.shelf() as store:
+    TaskMember(server.machine("cy"), "team").create("Later")
+    with ana.store() as store:
         assert not replicator.exchange(store, joined_team(store))
         membership.start_over(store, joined_team(store))
         replicator.exchange(store, joined_team(store))
@@ -325,6 +341,6 @@ def test_tasks_come_back_from_a_server_that_has_lost_their_share(server, ana):
         sql.run("DELETE FROM task_changes WHERE task = ?", lost)
     with server.backend.accounts.writing() as sql:
         sql.run("DELETE FROM shares")
-    Desk(server.machine("cy"), "team").create("Later")
+    TaskMember(server.machine("cy"), "team").create("Later")
     ana.machine.exchange()
     assert ana("claim_task", lost)["task"]["lease"]["yours"]

@@ -29,7 +29,7 @@ from tests.agent_memory.team.knowledge_member import (
     server_texts,
     sync,
 )
-from tests.agent_memory.team.task_member import Desk, line, on_server
+from tests.agent_memory.team.task_member import TaskMember, intercept_requests, on_server
 
 THEN = "2026-01-01T00:00:00Z"
 
@@ -54,7 +54,7 @@ def ben(server, ana):
 @contextmanager
 def server_memories(server, name, scope="team"):
     """Open the server's memories as a member's viewer or remote client does."""
-    member = Members(server.backend.accounts).key_with(server.key_for(name)).member
+    member = Members(server.backend.accounts).find_key(server.key_for(name)).member
     space = "team" if scope == "team" else member.id
     with server.site.app.state.store_pool.of(space, REMOTE_CLIENT, member) as store:
         yield Memories(store, Caller(member=name))
@@ -161,7 +161,10 @@ def test_nothing_is_removed_if_the_fetch_fails(server, ana, failing):
     ana.machine.exchange()
     before = dump(server), server.turns(), list(on_server(server))
     assert all(before)
-    with line(lambda name: name == failing), pytest.raises(UserError, match="unreachable"):
+    with (
+        intercept_requests(lambda name: name == failing),
+        pytest.raises(UserError, match="unreachable"),
+    ):
         ana.unshare()
     assert (dump(server), server.turns(), list(on_server(server))) == before
     assert settings.load(ana.machine.store).shares == ()
@@ -260,7 +263,7 @@ def test_moving_a_memory_out_of_a_project_keeps_an_edit_that_was_not_fetched(ser
 @one_back_end
 def test_a_memory_that_never_arrived_is_sent_after_a_change_of_scope(server, ana):
     ana.write("b.md", "Unsent")
-    with line(lambda _: True), pytest.raises(UserError):
+    with intercept_requests(lambda _: True), pytest.raises(UserError):
         ana.sync()
     change_scope(ana, "private")
     laptop = Member(server, "ana", "laptop", shares=False)
@@ -320,8 +323,8 @@ def test_a_changed_text_is_not_credited_to_the_teammate(server, ana, ben):
 
 def task_done_by_ben(server):
     """Return both members, and the id of a task of Ana's that Ben has completed."""
-    ana = Desk(server.machine("ana"), "team")
-    ben = Desk(server.machine("ben"), "team")
+    ana = TaskMember(server.machine("ana"), "team")
+    ben = TaskMember(server.machine("ben"), "team")
     id = ana.create()
     ben("claim_task", id, label="laptop")
     ben("start_iteration", label="laptop")
@@ -344,8 +347,8 @@ def test_a_task_that_is_shared_again_names_who_did_what(server):
 def test_a_changed_report_is_not_credited_to_the_teammate(server):
     ana, ben, id = task_done_by_ben(server)
     ana.unshare()
-    with ana.shelf() as store, store.knowledge.reading() as sql:
-        record = snapshot.packed(sql, tables.by_id(sql, id))
+    with ana.store() as store, store.knowledge.reading() as sql:
+        record = snapshot.transfer_record(sql, tables.by_id(sql, id))
     record["iterations"][0]["summary"] = record["events"][-1]["details"]["summary"] = "Forged"
     ana.machine.share()
     with ana.machine.team() as team:
@@ -356,8 +359,8 @@ def test_a_changed_report_is_not_credited_to_the_teammate(server):
 
 @one_back_end
 def test_a_task_edit_that_lands_after_the_fetch_is_fetched_too(server):
-    ana = Desk(server.machine("ana"), "team")
-    ben = Desk(server.machine("ben"), "team")
+    ana = TaskMember(server.machine("ana"), "team")
+    ben = TaskMember(server.machine("ben"), "team")
     id = ana.create()
     with before_call("withdraw_tasks", lambda: ben("update_plan", id, title="Late")):
         ana.unshare()
@@ -366,10 +369,10 @@ def test_a_task_edit_that_lands_after_the_fetch_is_fetched_too(server):
 
 @one_back_end
 def test_a_task_that_also_went_on_here_keeps_both_histories(server):
-    ana = Desk(server.machine("ana"))
-    laptop = Desk(server.machine("ana", "laptop"))
+    ana = TaskMember(server.machine("ana"))
+    laptop = TaskMember(server.machine("ana", "laptop"))
     id = ana.create()
-    with ana.shelf() as hers, laptop.shelf() as other:
+    with ana.store() as hers, laptop.store() as other:
         with hers.knowledge.reading() as sql:
             [record] = [each for each in subjects.records(sql, None) if each["type"] == "task"]
         subjects.merge(other.knowledge, record, Redactor([]), Caller())

@@ -6,7 +6,7 @@ from unittest import mock
 
 import pytest
 
-from agent_memory.app.forget import removal_of
+from agent_memory.app.forget import prepare_removal
 from agent_memory.core.errors import UserError
 from agent_memory.team.client import membership, sessions
 from agent_memory.team.client.http import TeamClient, UnavailableError
@@ -50,7 +50,7 @@ def send(machine):
 def forget(id):
     """Forget a session or a turn on the current machine."""
     with support.library() as store:
-        return removal_of(store, id).execute()
+        return prepare_removal(store, id).execute()
 
 
 def failing(operation, after=0, arrives=False):

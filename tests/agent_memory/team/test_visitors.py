@@ -105,7 +105,7 @@ def test_no_route_leads_to_anothers_private_things_or_the_owners(
         re.search(r"mem_\w+", memory)[0],
         re.search(r"task_\w+", task)[0],
     ]
-    space = Members(server.backend.accounts).key_with(settings.load(ana.store).key).member.id
+    space = Members(server.backend.accounts).find_key(settings.load(ana.store).key).member.id
     visit = Visit(sites, ben)
     his = Assistant(visit).connect()
     csrf = visit.csrf()
@@ -280,7 +280,7 @@ def test_revoking_a_key_ends_all_that_came_from_it_and_no_more(sites, server, be
     assert visit.new_browser().post("/sign-in", data={"token": key}).status_code == 303
     assert visit.new_browser().get("/sign-in", params={"token": key}).status_code == 401
 
-    members.revoke(members.key_with(key).id)
+    members.revoke(members.find_key(key).id)
     assert visit.get("/").status_code == visit.stranger.get(link).status_code == 401
     assert visit.stranger.post("/sign-in", data={"token": key}).status_code == 401
     assert assistant.status() == 401

@@ -8,6 +8,7 @@ import pytest
 
 from agent_memory.accounts.members import Members
 from agent_memory.app import team_upload
+from agent_memory.core import store_files
 from agent_memory.core.config import Config
 from agent_memory.core.home import Home
 from agent_memory.runtime import locks
@@ -53,7 +54,7 @@ def test_failures_are_tried_again_ever_more_slowly_and_never_sooner_than_asked(m
     failures = [UnavailableError("Down.")] * 9 + [UnavailableError("Later.", "rate_limited", 900)]
     pauses = []
 
-    def exchange_once(*_):
+    def replicate_once(*_):
         raise failures.pop(0)
 
     async def sleep(seconds):
@@ -62,10 +63,10 @@ def test_failures_are_tried_again_ever_more_slowly_and_never_sooner_than_asked(m
             raise EOFError
 
     monkeypatch.setenv("AGENT_MEMORY_TEAM_URL", "https://memory.example.com")
-    monkeypatch.setattr(team_upload, "exchange_once", exchange_once)
+    monkeypatch.setattr(team_upload, "replicate_once", replicate_once)
     monkeypatch.setattr(team_upload.anyio, "sleep", sleep)
     with pytest.raises(EOFError):
-        anyio.run(team_upload.keep_exchanging, Home(), Config(), Notify())
+        anyio.run(team_upload.keep_replicating, Home(), Config(), Notify())
     assert pauses[:7] == sorted(pauses[:7])
     assert pauses[0] <= 4
     assert 150 <= pauses[8] <= team_upload.LONGEST_PAUSE_SECONDS
@@ -76,10 +77,12 @@ def test_only_one_hooks_pass_waits_behind_an_exchange_that_hangs(monkeypatch):
     exchanges = []
     home = Home()
     settings.save(home, Settings("https://memory.example.com", "amk_1"))
-    monkeypatch.setattr(team_upload, "exchange_once", lambda *_: exchanges.append(1))
-    with ThreadPoolExecutor(3) as pool, locks.Lock(home.folder / locks.EXCHANGER) as hanging:
+    monkeypatch.setattr(team_upload, "replicate_once", lambda *_: exchanges.append(1))
+    with ThreadPoolExecutor(3) as pool, locks.Lock(home.folder / store_files.PUSH_LOCK) as hanging:
         hanging.wait()
-        passes = [pool.submit(team_upload.exchange_unless_queued, home, Config()) for _ in range(3)]
+        passes = [
+            pool.submit(team_upload.replicate_unless_queued, home, Config()) for _ in range(3)
+        ]
         eventually(lambda: sum(each.done() for each in passes) == 2)
         assert exchanges == []
     assert exchanges == [1]

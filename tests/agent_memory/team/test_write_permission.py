@@ -20,7 +20,7 @@ from tests.agent_memory.server.assistant import Assistant
 from tests.agent_memory.team.knowledge_member import SHOP, Member, dump, one_back_end, sync
 from tests.agent_memory.team.machines import Server
 from tests.agent_memory.team.task_member import SHOP as PROJECT
-from tests.agent_memory.team.task_member import Desk, on_server, space
+from tests.agent_memory.team.task_member import TaskMember, on_server, space
 from tests.agent_memory.team.visitors import PUBLIC_URL, Visit
 from tests.web_server import serving
 
@@ -188,7 +188,7 @@ def test_a_session_renews_and_ends_only_the_leases_of_projects_that_are_shared(s
 
 
 def test_nothing_that_a_machine_sends_changes_the_project(server, ana, ben):
-    task = Desk(server.machine("cy"), "team").create()
+    task = TaskMember(server.machine("cy"), "team").create()
     place = {"path": "a.py", "name": "f", "kind": "function", "at": THEN}
     location = place | {"line": 1, "first_line": 1, "last_line": 1}
     anchor = {"id": "anc_0000000001", "project": PROJECT, "at": THEN, "new": True}
@@ -196,7 +196,7 @@ def test_nothing_that_a_machine_sends_changes_the_project(server, ana, ben):
     [memory] = ask(ana, "knowledge", anchors=[anchor])["memories"]
     edited = memory | {"versions": [memory["versions"][0] | {"text": "His", "stamp": "ver_1"}]}
     with space(server) as sql:
-        task_snapshot = snapshot.packed(sql, work_tables.by_id(sql, task))
+        task_snapshot = snapshot.transfer_record(sql, work_tables.by_id(sql, task))
     task_snapshot["events"].append(task_snapshot["events"][0] | {"at": THEN})
     before = stored(server)
     for project in (PROJECT, DOCS_PROJECT):  # whichever he says that they are in

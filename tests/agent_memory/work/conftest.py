@@ -2,13 +2,13 @@
 
 import pytest
 
-from tests.tasks_fixture import Office
+from tests.tasks_fixture import TaskStore
 
 
 @pytest.fixture
 def task_store(home):
-    task_store = Office()
-    with task_store.shelf:
+    task_store = TaskStore()
+    with task_store.store:
         yield task_store
 
 

@@ -12,32 +12,32 @@ from agent_memory.store.caller import Caller
 from agent_memory.work import archive
 from pipeline.errors import BadRecordError
 from pipeline.redaction import Redactor
-from tests.tasks_fixture import LEASE_SECONDS, Office
+from tests.tasks_fixture import LEASE_SECONDS, TaskStore
 
 
 @pytest.fixture
 def laptop(tmp_path):
     """A second store."""
-    task_store = Office(Home(tmp_path / "laptop"))
-    with task_store.shelf:
+    task_store = TaskStore(Home(tmp_path / "laptop"))
+    with task_store.store:
         yield task_store
 
 
 def exported(task_store):
     """Return the store's export records."""
-    with task_store.shelf.knowledge.reading() as sql:
+    with task_store.store.knowledge.reading() as sql:
         return json.loads(json.dumps(list(subjects.records(sql, None))))
 
 
 def imported(task_store, records):
     """Import records, and return whether each added anything."""
-    return [subjects.merge(task_store.shelf.knowledge, r, Redactor([]), Caller()) for r in records]
+    return [subjects.merge(task_store.store.knowledge, r, Redactor([]), Caller()) for r in records]
 
 
 def forget(task_store, request):
     """Forget what a request covers, and return what went."""
-    with task_store.shelf.knowledge.writing() as sql:
-        removed = archive.doomed(sql, request)
+    with task_store.store.knowledge.writing() as sql:
+        removed = archive.plan_delete(sql, request)
         archive.forget(sql, removed)
     return removed
 
@@ -111,7 +111,7 @@ def test_a_new_pattern_is_applied_to_all_that_is_stored(task_store, claude):
     claude.begin("zq-1", goal="zq-2", steps=["zq-3"], idempotency_key="a")
     claude.attempt("failed", "zq-4", tests="zq-5", next_action="zq-6", idempotency_key="b")
     claude("block_task", reason="zq-7")
-    with task_store.shelf.knowledge.writing() as sql:
+    with task_store.store.knowledge.writing() as sql:
         assert archive.redact(sql, Redactor([r"zq-\d"])) == 1
     assert "zq-" not in "".join(task_store.dump())
     assert claude("unblock_task")["task"]["lease"]["live"]

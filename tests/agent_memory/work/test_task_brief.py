@@ -8,7 +8,7 @@ from agent_memory.memory.model import Link, folder_of
 from agent_memory.memory.service import Memories, Metadata
 from agent_memory.work.render import brief
 from tests.support import Conversation, ingest, turns
-from tests.tasks_fixture import LEASE_SECONDS, SHOP, Office
+from tests.tasks_fixture import LEASE_SECONDS, SHOP, TaskStore
 
 
 def chosen(worker):
@@ -58,8 +58,8 @@ def test_the_same_state_gives_the_same_bytes_later_and_elsewhere(task_store, cla
     claude.attempt("failed")
     first = brief(claude("resume_work"))
     monkeypatch.setenv("TZ", "Asia/Tokyo")
-    later = Office()
-    with later.shelf:
+    later = TaskStore()
+    with later.store:
         later.wait(100)
         assert brief(later.worker("claude-code:one")("resume_work")) == first
 
@@ -119,7 +119,7 @@ def test_no_stored_text_can_leave_its_quotation(claude):
 
 
 def test_it_has_the_current_lessons_of_this_project_that_share_its_words(task_store, claude):
-    memories = Memories(task_store.shelf, claude.caller)
+    memories = Memories(task_store.store, claude.caller)
     here = folder_of(SHOP)
     old = memories.create(f"{here}/old.md", "Round cents half up", Metadata("lesson"))
     new = Metadata("decision", [Link("supersedes", old.id)])
@@ -138,7 +138,7 @@ def test_it_has_the_current_lessons_of_this_project_that_share_its_words(task_st
 
 def test_a_lesson_is_found_behind_any_number_of_closer_notes(task_store, claude, monkeypatch):
     monkeypatch.setattr(search, "_TRIED_AT_ONCE", 2)
-    memories = Memories(task_store.shelf, claude.caller)
+    memories = Memories(task_store.store, claude.caller)
     memories.create("/memories/risk.md", "Cents overflow 32 bits", Metadata("risk"))
     for number in range(5):
         memories.create(f"/memories/{number}.md", "Store cents")

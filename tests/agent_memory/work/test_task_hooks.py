@@ -14,15 +14,16 @@ from mcp.types import CallToolRequestParams
 
 from agent_memory.app import work
 from agent_memory.connect.registry import AGENTS
+from agent_memory.core import store_files
 from agent_memory.core.budget import size
 from agent_memory.core.home import Home
 from agent_memory.hooks.event import Event
 from agent_memory.memory.service import Memories
-from agent_memory.runtime import hook_errors, locks, processes
+from agent_memory.runtime import locks, processes
 from agent_memory.runtime.lease_file import LeaseFile
 from agent_memory.runtime.session_state import SessionState
 from agent_memory.setup.commands import Program
-from agent_memory.setup.spec import Wiring
+from agent_memory.setup.spec import WiringSpec
 from agent_memory.store.caller import Caller
 from tests.support import Conversation, configure, eventually, git, ingest, library, run, run_json
 from tests.tasks_fixture import AgentSession
@@ -193,7 +194,7 @@ def test_a_session_that_goes_on_after_its_end_has_its_lease_at_once(session, tas
 @pytest.mark.parametrize(("matcher", "is_widened"), [("Bash|WebFetch", True), ("Read", False)])
 def test_wiring_again_widens_an_earlier_matcher_but_not_the_persons(home, matcher, is_widened):
     agent = AGENTS["claude-code"]
-    wiring = Wiring(agent, Program())
+    wiring = WiringSpec(agent, Program())
     agent.wire_hooks(wiring, None)
     [file] = wiring.files
     settings = json.loads(file.add_entries(None))
@@ -206,8 +207,8 @@ def test_wiring_again_widens_an_earlier_matcher_but_not_the_persons(home, matche
 def test_both_ways_to_read_a_process_agree(agent_process):
     parent, words = processes._from_ps(agent_process.pid)
     assert (parent, words[0]) == (os.getpid(), "claude")
-    assert processes.Host().runs(["claude"])
-    assert not processes.Host().runs(["codex"])
+    assert processes.AgentProcess().runs(["claude"])
+    assert not processes.AgentProcess().runs(["codex"])
 
 
 def test_a_stamp_corrects_a_stale_session_for_every_tool(session, task, monkeypatch):
@@ -247,7 +248,7 @@ def test_a_stamp_is_only_for_the_server_of_the_same_agent(
     call = {"action": "claim_task", "task": task}
     session("one").hook("PreToolUse", tool_name="mcp__agent-memory__work", tool_input=call)
     monkeypatch.setattr(os, "getppid", os.getpid)
-    session("two").dispatcher.to(CallToolRequestParams(name="work", arguments=call))
+    session("two").dispatcher.call(CallToolRequestParams(name="work", arguments=call))
     assert lease(task)["session"].startswith("claude-code:mcp_")
 
 
@@ -311,7 +312,7 @@ def test_a_busy_store_costs_the_takeover_and_not_the_note(session, task, monkeyp
     with closing(sqlite3.connect(Home().knowledge)) as db:
         db.execute("BEGIN IMMEDIATE")
         assert "Allowed next: claim_task" in session("two").start()
-    assert "Another process" in (Home().folder / hook_errors.ERRORS).read_text()
+    assert "Another process" in (Home().folder / store_files.HOOK_ERRORS).read_text()
 
 
 def test_a_hook_that_would_be_killed_gives_up_first_and_says_so(no_pass):
@@ -319,7 +320,7 @@ def test_a_hook_that_would_be_killed_gives_up_first_and_says_so(no_pass):
     code += "; h.hook(['codex', 'SessionStart'])"
     with SessionState(str(Home().folder), "codex:one"):
         subprocess.run([sys.executable, "-c", code], input=b'{"session_id": "one"}', check=True)
-    assert "gave up" in (Home().folder / hook_errors.ERRORS).read_text()
+    assert "gave up" in (Home().folder / store_files.HOOK_ERRORS).read_text()
 
 
 def test_with_hooks_and_no_server_the_command_acts_as_the_session(session, task, no_pass):

@@ -100,7 +100,10 @@ def test_a_flag_beats_a_variable_which_beats_the_config(monkeypatch):
 
 
 def test_the_tool_and_the_instructions_are_short_and_teach_resume_work():
-    assert size(server.definition(WORK).model_dump_json(exclude_none=True)) <= 750 * BYTES_PER_TOKEN
+    assert (
+        size(server.tool_definition(WORK).model_dump_json(exclude_none=True))
+        <= 750 * BYTES_PER_TOKEN
+    )
     instructions = server.INSTRUCTIONS + server.ABOUT_WORK
     assert len(instructions) <= 2048  # all that Claude Code has always kept
     assert all("resume_work first" in text for text in (WORK.description, instructions))
@@ -119,7 +122,7 @@ def test_two_servers_that_know_no_session_do_not_share_a_lease():
 
 def test_the_tools_readings_are_bounded(task_store, home):
     worker = task_store.worker(project=str(home))
-    with task_store.shelf.knowledge.writing():
+    with task_store.store.knowledge.writing():
         ids = [worker.create("語" * 200) for _ in range(30)]
         worker("claim_task", ids[0])
         for _ in range(10):

@@ -10,14 +10,14 @@ import pytest
 
 from agent_memory.core.errors import UserError
 from agent_memory.work import tables
-from tests.tasks_fixture import LEASE_SECONDS, Office
+from tests.tasks_fixture import LEASE_SECONDS, TaskStore
 
 CLAIMERS = 8
 
 
 def claim_each(number, ids, barrier, outcomes):
     """Claim each task at the same moment as the other processes, as a terminal or a session."""
-    worker = Office().worker(f"codex:{number}" if number % 2 else None, f"person-{number // 4}")
+    worker = TaskStore().worker(f"codex:{number}" if number % 2 else None, f"person-{number // 4}")
     for id in ids:
         barrier.wait(60)
         try:
@@ -28,7 +28,7 @@ def claim_each(number, ids, barrier, outcomes):
 
 def test_of_eight_processes_that_claim_at_once_exactly_one_wins(task_store, person):
     ids = [person.create() for _ in range(12)]
-    task_store.shelf.knowledge.close()
+    task_store.store.knowledge.close()
     forking = multiprocessing.get_context("fork")
     barrier = forking.Barrier(CLAIMERS)
     outcomes = forking.Queue()
@@ -146,7 +146,7 @@ class Simulation:
         with pytest.MonkeyPatch.context() as patch, suppress(Crash, UserError):
             patch.setattr(tables, "add_event", crash)  # once the task itself has been written
             worker(action, self.id, **request)
-        self.task_store.shelf.knowledge.close()
+        self.task_store.store.knowledge.close()
 
     def send(self, worker, action, request):
         """Make a write, and check its outcome against the model."""

@@ -256,7 +256,7 @@ def test_secrets_are_removed_before_anything_is_stored(task_store, claude):
 def test_a_sealed_project_has_no_tasks_for_outsiders(task_store, claude):
     id = task_store.worker(project="example.com/acme/vault").create()
     assert len(claude("list_tasks", project="*")["tasks"]) == 1
-    task_store.shelf.serve(Config(privacy=PrivacyConfig(["vault"])), REMOTE_CLIENT)
+    task_store.store.serve(Config(privacy=PrivacyConfig(["vault"])), REMOTE_CLIENT)
     assert claude("list_tasks", project="*")["tasks"] == []
     assert claude.refused("resume_work", id).code == "not_found"
 

@@ -34,7 +34,7 @@ def restore_hidden(sql: Sql, leaving: Memory) -> None:
     for own in tables.select(sql, where, leaving.project, _ACTION):
         if own.path in paths and not leaving.deleted:
             memory_copy.vacate_path(sql, leaving)
-            _add_version(sql, tables.with_a_free_name(sql, own._replace(deleted=False)), "restore")
+            _add_version(sql, tables.with_free_name(sql, own._replace(deleted=False)), "restore")
             rekey.transfer_references(sql, leaving.id, own.id)
             return
 

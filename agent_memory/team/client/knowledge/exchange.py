@@ -17,6 +17,7 @@ from agent_memory.store.context import StoreContext
 from agent_memory.store.knowledge import Sql
 from agent_memory.team import anchor_copy, memory_copy
 from agent_memory.team.client import settings
+from agent_memory.team.client.counts import Counts
 from agent_memory.team.client.http import (
     WRITE_SECONDS,
     TeamClient,
@@ -28,7 +29,6 @@ from agent_memory.team.client.knowledge.pull import Receiver, without_name
 from agent_memory.team.client.knowledge.push import Batch
 from agent_memory.team.client.knowledge.reference_filter import ReferenceFilter
 from agent_memory.team.client.knowledge.state import CopyState, Cursor
-from agent_memory.team.client.replicator import Counts
 from agent_memory.team.client.seals import active_shares
 from agent_memory.team.protocol import MAX_KNOWLEDGE_ITEMS, Json, Scope
 from pipeline.errors import BadRecordError

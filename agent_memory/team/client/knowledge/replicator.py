@@ -1,14 +1,14 @@
 """The `Replicator` for memories and anchors."""
 
-from agent_memory.archive.scrub import scrub_knowledge
+from agent_memory.archive.forget.scrub import scrub_knowledge
 from agent_memory.memory import waiting
 from agent_memory.store.archivable import DeleteRequest
 from agent_memory.store.context import StoreContext
+from agent_memory.team.client.counts import Counts
 from agent_memory.team.client.http import TeamClient
 from agent_memory.team.client.knowledge import removal
 from agent_memory.team.client.knowledge.exchange import KnowledgeExchange
 from agent_memory.team.client.knowledge.withdrawal import Withdrawal
-from agent_memory.team.client.replicator import Counts
 from agent_memory.team.client.settings import Share
 from agent_memory.team.protocol import SCOPES
 

@@ -15,7 +15,7 @@ from agent_memory.team.client.tasks import copies
 from agent_memory.team.client.tasks.copies import OUTBOUND, FeedPosition
 from agent_memory.team.protocol import MAX_TASK_BYTES, SCOPES, Json
 from agent_memory.work import tables
-from agent_memory.work.identity import identity, login, under
+from agent_memory.work.identity import identity, login, member_identity
 
 _BATCH_TASKS = 50
 _BATCH_BYTES = 1 << 20
@@ -57,12 +57,12 @@ class TaskClient:
     def server_names(self) -> copies.Renaming:
         """Return a function from an identity on this machine to the same one on the server."""
         member = self.member
-        return lambda name: under(member, self._label(name))
+        return lambda name: member_identity(member, self._label(name))
 
     def local_names(self) -> copies.Renaming:
         """Return a function from an identity on the server to the same one on this machine."""
         to_server = self.server_names()
-        person = under(self.member)
+        person = member_identity(self.member)
         local = {person: login()}
         for name in (login(), identity(self._store.config)):
             local[to_server(name)] = name

@@ -83,7 +83,7 @@ def transfer_record(sql: Sql, task: Task) -> Json:
     """Return a task as it is sent to the server."""
     from agent_memory.work import snapshot
 
-    return snapshot.packed(sql, task)
+    return snapshot.transfer_record(sql, task)
 
 
 def mark_outbound(sql: Sql, task: Task, share: Share, to_server: Renaming) -> None:
@@ -128,14 +128,14 @@ def apply_page(sql: Sql, scope: str, page: Json, to_local: Renaming) -> None:
 
 def _update(sql: Sql, scope: str, change: Json, unsent: Task | None, to_local: Renaming) -> None:
     """Store the server's version of a task. Changes that only `unsent` has are kept too."""
-    from agent_memory.work.snapshot import TaskTransfer, Whole, merge
+    from agent_memory.work.snapshot import TaskSnapshot, TaskTransfer, merge
     from pipeline.errors import BadRecordError
 
     try:
         theirs = TaskTransfer.from_json(change["parcel"])
     except (UserError, BadRecordError):  # one that cannot be read must not hold up all after it
         return
-    ours = Whole.load(sql, unsent) if unsent else None
+    ours = TaskSnapshot.load(sql, unsent) if unsent else None
     if ours is None or not ours.adds_to(theirs.snapshot):
         theirs.save(sql)
         location = Location(scope, theirs.snapshot.task.project)

@@ -6,8 +6,8 @@ from contextlib import suppress
 from agent_memory.store.archivable import DeleteRequest
 from agent_memory.store.context import StoreContext
 from agent_memory.store.ids import new_id
+from agent_memory.team.client.counts import Counts
 from agent_memory.team.client.http import READ_SECONDS, WRITE_SECONDS, TeamClient, UnavailableError
-from agent_memory.team.client.replicator import Counts
 from agent_memory.team.client.settings import Share
 from agent_memory.team.client.tasks import copies
 from agent_memory.team.client.tasks.client import TaskClient

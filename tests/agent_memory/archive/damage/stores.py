@@ -14,9 +14,9 @@ from agent_memory.core.home import Home
 from agent_memory.memory.service import Memories, Metadata
 from agent_memory.store.caller import Caller
 from sinks.sqlite.database import PAGE_BYTES
-from sinks.sqlite.pages import Pages, Tree
+from sinks.sqlite.repair.pages import Pages, Tree
 from tests.support import Conversation, ingest, library
-from tests.tasks_fixture import Office
+from tests.tasks_fixture import TaskStore
 
 SESSIONS = 6
 
@@ -41,8 +41,8 @@ def fill(home):
             memories.create(f"/memories/note{number}.md", f"lesson {noise(500)}", Metadata())
         memories.create("/memories/long.md", f"long lesson {noise(4000)}", Metadata())
         memories.pin("/memories/note0.md")
-    office = Office()
-    with office.shelf:
+    office = TaskStore()
+    with office.store:
         worker = office.worker("claude-code:talk0")
         worker.begin()
         worker.attempt("failed")

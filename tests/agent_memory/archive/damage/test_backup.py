@@ -11,7 +11,7 @@ import pytest
 
 from agent_memory.app.backup import back_up
 from agent_memory.app.transfer import export_to_file
-from agent_memory.archive.integrity import damaged_files
+from agent_memory.archive.damage.integrity import damaged_files
 from agent_memory.core.home import Home
 from sinks.errors import DamagedError
 from tests.agent_memory.archive.damage.stores import (

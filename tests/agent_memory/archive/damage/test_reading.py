@@ -3,9 +3,9 @@
 import pytest
 import zstandard
 
-from agent_memory.app.forget import removal_of
+from agent_memory.app.forget import prepare_removal
 from agent_memory.app.rescan import rescan
-from agent_memory.archive.integrity import damaged_files
+from agent_memory.archive.damage.integrity import damaged_files
 from agent_memory.core.home import Home
 from agent_memory.doctor.own import own_checks
 from agent_memory.store.privacy import OWNER
@@ -98,7 +98,7 @@ def test_a_damaged_block_stops_neither_capture_nor_upkeep(talk):
     assert prune.prune(db, 2**62, lambda *_: None) == 1
     db.close()
     with library() as opened:
-        removal_of(opened, turns("one")[0]["ref"]).execute()
+        prepare_removal(opened, turns("one")[0]["ref"]).execute()
     after = [turn["text"] for turn in turns("one")]
     assert after == [DAMAGED_TEXT, "[pruned]", "thanks", "[REDACTED:custom]"]
     assert repair()[0].read_again == 1
@@ -119,6 +119,6 @@ def test_a_damaged_full_text_index_stops_no_export(talk):
 def test_forgetting_a_damaged_message_takes_its_words_out_of_the_index(talk):
     flip_in(Home().history, "show the ledger")
     with library() as opened:
-        removal_of(opened, turns("one")[0]["ref"]).execute()
+        prepare_removal(opened, turns("one")[0]["ref"]).execute()
     assert b"ledger" not in Home().history.read_bytes()
     assert list(damaged_files(Home())) == []

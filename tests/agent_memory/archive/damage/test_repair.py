@@ -7,7 +7,7 @@ from contextlib import closing
 import anyio
 import pytest
 
-from agent_memory.archive.integrity import damaged_files
+from agent_memory.archive.damage.integrity import damaged_files
 from agent_memory.archive.transfer.importer import import_history
 from agent_memory.core.config import Config
 from agent_memory.core.home import Home

@@ -5,9 +5,10 @@ from datetime import UTC, datetime
 import pytest
 from playwright.sync_api import expect
 
+from agent_memory.core import store_files
 from agent_memory.core.home import Home
 from agent_memory.memory.service import Memories
-from agent_memory.runtime.locks import WATCHER, Lock
+from agent_memory.runtime.locks import Lock
 from agent_memory.store.caller import Caller
 from agent_memory.work.service import Work
 from benchmarks.browser import CHROMIUM, NO_CHROMIUM, chromium
@@ -79,7 +80,7 @@ def test_an_open_session_shows_new_turns_a_reply_that_grew_and_a_rewind(home, si
     thought = talk.last
     talk.record("assistant", "The answer", uuid="reply")
     ingest()
-    with Lock(Home().folder / WATCHER) as watcher:
+    with Lock(Home().folder / store_files.WATCH_LOCK) as watcher:
         assert watcher.take()
         expect(page.locator(".assistant .prose")).to_have_text("The answer")
         expect(page.locator("#end")).to_contain_text("New turns appear here")

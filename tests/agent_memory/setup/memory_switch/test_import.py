@@ -4,7 +4,7 @@ from urllib.parse import quote
 
 import pytest
 
-from agent_memory.app.forget import removal_of
+from agent_memory.app.forget import prepare_removal
 from agent_memory.app.hook_context.session_start import start_note
 from agent_memory.cli.setup import installed_parts
 from agent_memory.connect.registry import AGENTS
@@ -187,6 +187,6 @@ def test_switching_again_does_not_bring_back_what_was_forgotten(home, shop):
     write(claude_memory_folder(home, shop) / "salary.md", "It is a lot.")
     setup("claude-code", "--memory")
     with library() as opened:
-        removal_of(opened, f"{SHOP}/salary.md").execute()
+        prepare_removal(opened, f"{SHOP}/salary.md").execute()
     assert "you forgot it" in setup("claude-code", "--memory")
     assert stored_memories() == {}

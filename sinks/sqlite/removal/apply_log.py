@@ -4,24 +4,30 @@ import sqlite3
 from collections.abc import Sequence
 
 from sinks.rows import ForgetRule
-from sinks.sqlite import forget, memory_calls, text_scan, wrong_clock
-from sinks.sqlite.marks import MemoryMark, RemovalLog, RemovalRecord, applied, note_applied
+from sinks.sqlite.removal import forget, memory_calls, text_scan, wrong_clock
+from sinks.sqlite.removal.removal_log import (
+    MemoryMark,
+    RemovalLog,
+    RemovalRecord,
+    applied_size,
+    note_applied,
+)
 
 
 def catch_up(db: sqlite3.Connection, log: RemovalLog) -> None:
     """Apply the records that this database has not yet applied."""
-    if not log.are_ahead_of(db):
+    if not log.is_ahead_of(db):
         return
-    records, size = log.read(offset=applied(db))
+    records, size = log.read(offset=applied_size(db))
     for wrong_end, true_end in (pair for record in records for pair in record.ends):
         wrong_clock.correct_stored(db, wrong_end, true_end)
-    rules = wrong_clock.corrected((rule for each in records for rule in each.rules), records)
-    later = wrong_clock.corrected((rule for each in records for rule in each.later), records)
+    rules = wrong_clock.correct_rules((rule for each in records for rule in each.rules), records)
+    later = wrong_clock.correct_rules((rule for each in records for rule in each.later), records)
     rules += _calls_that_wrote(db, [memory for each in records for memory in each.memories])
     if rules and forget.forget(db, rules):
         log.note_scrub_due()
     if later:
-        forget.remember(db, later)
+        forget.store_rules(db, later)
     note_applied(db, size)
 
 

@@ -63,10 +63,10 @@ class RemovalLog:
         except FileNotFoundError:
             return 0
 
-    def are_ahead_of(self, db: sqlite3.Connection) -> bool:
+    def is_ahead_of(self, db: sqlite3.Connection) -> bool:
         """Return whether the log has records that a database has not applied."""
         size = self.size()
-        return size > 0 and size != applied(db)
+        return size > 0 and size != applied_size(db)
 
     def read(self, offset: int = 0) -> tuple[list[RemovalRecord], int]:
         """Return the records after an offset, and the file's size."""
@@ -104,7 +104,7 @@ class RemovalLog:
         self.scrub_due.touch(0o600)
 
 
-def applied(db: sqlite3.Connection) -> int:
+def applied_size(db: sqlite3.Connection) -> int:
     """Return how many bytes of the file a database has applied. A backup copies this too."""
     return int(db.execute("PRAGMA application_id").fetchone()[0])
 

@@ -27,11 +27,11 @@ from sinks.rows import (
     turn_values,
 )
 from sinks.sqlite.database import transaction
-from sinks.sqlite.edits import next_seq, rebuild_words
+from sinks.sqlite.edits import next_seq, reindex_messages
 from sinks.sqlite.history import SqliteHistory
-from sinks.sqlite.integrity import INVALID_HISTORY, all_texts
+from sinks.sqlite.repair.integrity import INVALID_HISTORY, all_texts
+from sinks.sqlite.repair.salvage import Salvage
 from sinks.sqlite.repair.schema import quote_name, tables_of
-from sinks.sqlite.salvage import Salvage
 
 # Given a test of a transcript's id, yields the turns in those that pass, with their sessions' ids.
 ReadAgain = Callable[[Callable[[str], bool]], Iterable[tuple[str, Turn]]]
@@ -66,7 +66,7 @@ def rebuild_history(
 
 def rebuild_indexes(db: sqlite3.Connection) -> None:
     """Index every message again, and put those that have no vector in the embedding backlog."""
-    rebuild_words(db)
+    reindex_messages(db)
     with transaction(db):
         db.execute("DELETE FROM vectors WHERE model NOT IN (SELECT id FROM models)")
         db.execute("DELETE FROM backlog")

@@ -5,14 +5,14 @@ from pathlib import Path
 
 from agent_memory.core.home import Home
 from agent_memory.store.migrations import MIGRATIONS as KNOWLEDGE_STEPS
-from sinks.sqlite.integrity import (
+from sinks.sqlite.migrations import MIGRATIONS as HISTORY_STEPS
+from sinks.sqlite.repair.integrity import (
     INVALID_HISTORY,
     find_damage,
     in_full_text_indexes,
     in_turns,
     invalid_rows,
 )
-from sinks.sqlite.migrations import MIGRATIONS as HISTORY_STEPS
 
 
 def _is_not_json(*columns: str) -> str:

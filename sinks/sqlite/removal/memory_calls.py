@@ -6,7 +6,7 @@ from collections.abc import Iterable
 from typing import NamedTuple
 
 from pipeline.text import digest
-from sinks.sqlite.marks import MemoryMark
+from sinks.sqlite.removal.removal_log import MemoryMark
 
 SERVER_NAMES = (b"agent-memory", b"agent_memory", b"Agent_Memory")  # a write holds one of them
 
@@ -42,7 +42,7 @@ def write_in(kind: str, text: str) -> Write | None:
     return Write(set(map(path_digest, paths)), is_full_text, text) if paths else None
 
 
-def names(write: Write, memory: MemoryMark, project: str | None) -> bool:
+def targets_memory(write: Write, memory: MemoryMark, project: str | None) -> bool:
     """Return whether a write, made in `project`, targets a path that a memory had."""
     if not write.targets.isdisjoint(memory.paths):
         return True
@@ -53,7 +53,7 @@ def names(write: Write, memory: MemoryMark, project: str | None) -> bool:
 
 def wrote(write: Write, memory: MemoryMark, project: str | None, at: int) -> bool:
     """Return whether a write was to this memory, and not to a new one that has taken its place."""
-    if not names(write, memory, project):
+    if not targets_memory(write, memory, project):
         return False
     if at < memory.until and (memory.since <= at or not write.is_full_text):
         return True

@@ -10,7 +10,7 @@ from agent_memory.core.home import Home
 from agent_memory.runtime.locks import Lock
 from agent_memory.store.storage import catch_up_history
 from sinks.sqlite.database import connect
-from sinks.sqlite.marks import RemovalLog
+from sinks.sqlite.removal.removal_log import RemovalLog
 
 
 def finish_removals(home: Home) -> None:
@@ -25,7 +25,7 @@ def finish_removals(home: Home) -> None:
         return
     apply_removals(home)
     if removal_log.scrub_due.exists():
-        from agent_memory.archive.scrub import scrub_if_due  # needed only after a removal
+        from agent_memory.archive.forget.scrub import scrub_if_due  # needed only after a removal
 
         with Lock(home.removal_lock) as lock:
             if lock.take():  # else the `forget` that holds it is still running

@@ -10,8 +10,8 @@ from pipeline.refs import QUOTATION_NOTICE, REF
 from sinks import blocks
 from sinks.errors import StoreError
 from sinks.rows import FORGOTTEN, SELECT_TURNS, SessionRow, TurnRow
-from sinks.sqlite import memory_calls
 from sinks.sqlite.history import all_sessions
+from sinks.sqlite.removal import memory_calls
 
 
 def memory_writes(

@@ -10,7 +10,7 @@ from agent_memory.store.knowledge import SqliteDatabase
 from sinks.errors import StoreError
 from sinks.sqlite import edits
 from sinks.sqlite.database import automatic_backups, connect
-from sinks.sqlite.marks import RemovalLog
+from sinks.sqlite.removal.removal_log import RemovalLog
 
 
 def scrub_if_due(home: Home) -> None:

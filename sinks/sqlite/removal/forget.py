@@ -22,7 +22,7 @@ from sinks.rows import (
 )
 from sinks.sqlite.edits import edit_session, mark_needs_scrub, next_seq
 from sinks.sqlite.history import all_sessions
-from sinks.sqlite.text_scan import pastes_citing
+from sinks.sqlite.removal.text_scan import pastes_citing
 from sinks.sqlite.timeline import blank
 
 
@@ -108,7 +108,7 @@ def forget(db: sqlite3.Connection, rules: list[ForgetRule]) -> bool:
             db.execute("DELETE FROM sessions WHERE id = ?", (session.id,))
         else:
             _withhold_title(db, session.id)
-    remember(db, to_keep)
+    store_rules(db, to_keep)
     if removal.sessions:
         for id, turns in pastes_citing(db, {session.tag for session in removal.sessions}).items():
             edit_session(db, id, partial(_remove_pastes, turns))
@@ -134,19 +134,19 @@ def _blank(session: SessionRow, rule_set: ForgetRules, turns: list[TurnRow]) -> 
             blank(turn)
 
 
-def remembered(db: sqlite3.Connection) -> list[ForgetRule]:
+def stored_rules(db: sqlite3.Connection) -> list[ForgetRule]:
     """Return the rules that are stored in the `forgotten` table."""
     return [ForgetRule(*row) for row in db.execute(SELECT_FORGOTTEN)]
 
 
-def particular(rule: ForgetRule) -> bool:
+def is_portable(rule: ForgetRule) -> bool:
     """Return whether a rule names a session or a turn, and so means the same in any store."""
     return rule.session is not None or rule.key is not None
 
 
-def remember(db: sqlite3.Connection, rules: Iterable[ForgetRule]) -> None:
+def store_rules(db: sqlite3.Connection, rules: Iterable[ForgetRule]) -> None:
     """Store rules, so that the turns which they cover are not captured again."""
     seq = next_seq(db)
-    known = set(remembered(db))
+    known = set(stored_rules(db))
     new = [(*rule, seq) for rule in dict.fromkeys(rules) if rule not in known]
     db.executemany("INSERT INTO forgotten VALUES (?, ?, ?, ?, ?, ?, ?)", new)

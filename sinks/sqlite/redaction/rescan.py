@@ -10,9 +10,9 @@ from pipeline.redaction.repeats import Fingerprint, Repeats, fingerprint
 from sinks.rows import EACH
 from sinks.sqlite.database import transaction
 from sinks.sqlite.edits import mark_needs_scrub
-from sinks.sqlite.fingerprints import stored_fingerprints
 from sinks.sqlite.prune import Progress
 from sinks.sqlite.redaction.families import families_of
+from sinks.sqlite.redaction.fingerprints import stored_fingerprints
 from sinks.sqlite.redaction.rewrite import Text, rewrite_session, stored_texts
 
 

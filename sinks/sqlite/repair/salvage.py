@@ -6,7 +6,7 @@ from itertools import groupby
 
 from sinks.sqlite.database import set_file_format, transaction
 from sinks.sqlite.migrations import Step
-from sinks.sqlite.pages import TABLE_LEAF, PageRow, Pages, Tree, Value
+from sinks.sqlite.repair.pages import TABLE_LEAF, PageRow, Pages, Tree, Value
 from sinks.sqlite.repair.schema import (
     Layout,
     Table,

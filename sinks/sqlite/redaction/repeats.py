@@ -22,9 +22,8 @@ from sinks.sqlite import fulltext
 from sinks.sqlite.connection import Connection
 from sinks.sqlite.database import connect, transaction
 from sinks.sqlite.edits import empty_wal
-from sinks.sqlite.fingerprint_key import fingerprint_key
-from sinks.sqlite.fingerprints import SELECT_SECRETS
 from sinks.sqlite.redaction.families import Link, families_of
+from sinks.sqlite.redaction.fingerprints import SELECT_SECRETS, fingerprint_key
 from sinks.sqlite.redaction.rewrite import Rewrite, rewrite_session, stored_texts, would_change
 
 _SAVE = """INSERT OR IGNORE INTO secrets

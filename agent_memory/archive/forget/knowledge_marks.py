@@ -17,9 +17,9 @@ from agent_memory.store.knowledge import Sql
 from pipeline.clock import DAY, MINUTE
 from pipeline.text import digest
 from sinks.rows import ForgetRule
-from sinks.sqlite import forget, memory_calls, text_scan
 from sinks.sqlite.history import all_sessions
-from sinks.sqlite.marks import MemoryMark, RemovalRecord
+from sinks.sqlite.removal import forget, memory_calls, text_scan
+from sinks.sqlite.removal.removal_log import MemoryMark, RemovalRecord
 
 MIN_DISTINCTIVE_CHARS = 16  # a shorter text could be in a call by chance
 
@@ -31,7 +31,7 @@ class MemoryToForget(NamedTuple):
     versions: list[Version]
 
 
-def doomed_memories(sql: Sql, ids: Collection[str], now: int) -> list[MemoryToForget]:
+def memories_to_forget(sql: Sql, ids: Collection[str], now: int) -> list[MemoryToForget]:
     """Return the mark and the versions of each of these ids that is a memory's."""
     memories = [memory for memory in tables.select(sql, "1 = 1") if memory.id in ids]
     histories = [(memory, tables.versions(sql, memory.id)) for memory in memories]
@@ -41,7 +41,7 @@ def doomed_memories(sql: Sql, ids: Collection[str], now: int) -> list[MemoryToFo
     ]
 
 
-def doomed_conflicts(sql: Sql, request: DeleteRequest) -> list[tuple[str, str]]:
+def conflicts_to_forget(sql: Sql, request: DeleteRequest) -> list[tuple[str, str]]:
     """Return the id and stamp of each text that waits in a conflict and a request covers."""
     return [
         (memory.id, version.stamp)
@@ -63,7 +63,7 @@ def calls_that_wrote(
     turns = []
     writers = {version.session for each in memories for version in each.versions}
     for session, turn, write in text_scan.memory_writes(db):
-        if any(memory_calls.names(write, each.mark, session.project) for each in memories):
+        if any(memory_calls.targets_memory(write, each.mark, session.project) for each in memories):
             turns.append(turn)
             writers.add(session.name)
     texts = {version.text.strip() for each in memories for version in each.versions}

@@ -10,7 +10,7 @@ from collections.abc import Iterable, Sequence
 from pathlib import Path
 
 from sinks.rows import FORGOTTEN, ForgetRule
-from sinks.sqlite.marks import RemovalRecord
+from sinks.sqlite.removal.removal_log import RemovalRecord
 
 TOLERANCE = 2000  # milliseconds by which clocks may differ and still be right
 
@@ -60,7 +60,9 @@ def _after_last_known_turn(db: sqlite3.Connection, seq: int, now: int) -> int:
     return int(db.execute(sql, (seq, now)).fetchone()[0] or 0) + 1
 
 
-def corrected(rules: Iterable[ForgetRule], records: Sequence[RemovalRecord]) -> list[ForgetRule]:
+def correct_rules(
+    rules: Iterable[ForgetRule], records: Sequence[RemovalRecord]
+) -> list[ForgetRule]:
     """Return rules with the true ends that these records give."""
     result = list(rules)
     for wrong_end, true_end in (pair for record in records for pair in record.ends):

@@ -8,12 +8,12 @@ from typing import Literal
 
 from sinks.sqlite.database import REPLACED, is_damage, migration_lock
 from sinks.sqlite.files import flush, partial_file, remove_side_files
-from sinks.sqlite.integrity import open_unchanged
-from sinks.sqlite.pages import Pages
+from sinks.sqlite.repair.integrity import open_unchanged
+from sinks.sqlite.repair.pages import Pages
 
 
 @contextmanager
-def steady_pages(
+def locked_pages(
     path: Path, mode: Literal["DEFERRED", "IMMEDIATE"]
 ) -> Iterator[tuple[Pages, sqlite3.Connection]]:
     """Give a database's pages, and a connection whose transaction keeps them from changing.
@@ -64,7 +64,7 @@ def replacing(path: Path) -> Iterator[Replacement]:
     """
     with (
         migration_lock(path),
-        steady_pages(path, "IMMEDIATE") as (pages, old),
+        locked_pages(path, "IMMEDIATE") as (pages, old),
         partial_file(path) as partial,
     ):
         yield Replacement(path, pages, partial, old)
