@@ -1,3 +1,3 @@
-"""What people and agents call: the command line, the MCP server and what they share."""
+"""The product around the pipeline. docs/internals/architecture.md describes its layers."""
 
 __version__ = "0.1.0"

@@ -13,12 +13,12 @@ from sinks.copies import SessionCopy
 from sinks.index import Model, Selection
 from sinks.postgres.backlog import Embeddings
 from sinks.postgres.replica import PostgresReplica
+from sinks.quantization import restore
 from sinks.replication import Refusal, sessions_by_name
 from sinks.rows import SessionRow
 from sinks.sqlite.database import connect, transaction
 from sinks.sqlite.history import SqliteHistory, all_sessions
 from sinks.sqlite.session_copies import PORTION_CHARS, copies_of, turn_size
-from sinks.sqlite.vectors import restore
 
 SESSIONS_AT_ONCE = 100
 

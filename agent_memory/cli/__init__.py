@@ -1,1 +1,1 @@
-"""The command line. It only translates; each command imports what it needs when it runs."""
+"""The command line. Each command parses its arguments, calls `app`, and prints the result."""

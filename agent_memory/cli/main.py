@@ -19,7 +19,7 @@ SECTIONS = {
         "update": "setup.update",
         "uninstall": "setup.uninstall",
     },
-    "Recall": {
+    "Find and read": {
         "search": "search.search",
         "replay": "replay.replay",
         "sessions": "search.sessions",
@@ -32,7 +32,7 @@ SECTIONS = {
         "memory": "memory.memory",
         "sync": "sync.sync",
     },
-    "Carry on": {
+    "Continue work": {
         "work": "work.work",
         "handoff": "handoff.handoff",
         "resume": "handoff.resume",
@@ -48,13 +48,13 @@ SECTIONS = {
         "hook": "agents.hook",
         "record": "record.record",
     },
-    "Take out": {
+    "Remove": {
         "forget": "forget.forget",
         "redact": "redact.redact",
         "settle": "settle.settle",
         "prune": "redact.prune",
     },
-    "Keep": {
+    "Back up and repair": {
         "backup": "backup.backup",
         "export": "backup.export",
         "import": "backup.import_",

@@ -1,1 +1,1 @@
-"""The MCP server. It only translates: the rules are in `recall`."""
+"""The MCP server. Each tool parses its arguments, calls `app`, and renders the result."""

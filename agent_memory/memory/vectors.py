@@ -9,7 +9,7 @@ import numpy as np
 from agent_memory.store.knowledge import Database, Sql
 from pipeline.embedding.chunks import chunks
 from pipeline.embedding.encoder import OnnxEncoder
-from sinks.sqlite.vectors import Vectors, quantize
+from sinks.quantization import Vectors, quantize
 
 MAX_CHUNKS = 8  # what lies beyond is found by keyword only
 

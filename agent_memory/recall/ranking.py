@@ -1,7 +1,7 @@
 """How a hit is ranked: every weight, and the steps from candidates to one ordered list.
 
 `search.Search` finds the candidates and applies these steps in the order in which they appear
-here. docs/search.md gives the reasons for the weights. In a team, `team/result_merge.py` then
+here. docs/internals/ranking.md gives the reasons. In a team, `team/result_merge.py` then
 makes the scores of several stores comparable.
 """
 

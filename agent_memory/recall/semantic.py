@@ -12,7 +12,7 @@ from sinks.index import Match, MessageIndex, Model, VectorSearch
 if TYPE_CHECKING:
     from agent_memory.memory.vectors import MemoryVectors
     from pipeline.embedding.encoder import OnnxEncoder
-    from sinks.sqlite.vectors import Vectors
+    from sinks.quantization import Vectors
 
 CHUNKS_PER_SEARCH = 4  # of memories that are not embedded yet; `ingest` does the rest
 

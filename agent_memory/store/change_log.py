@@ -41,6 +41,11 @@ def is_anything_replicated(sql: Sql) -> bool:
     return bool(sql.rows(f"{REPLICATED_IDS} LIMIT 1"))
 
 
+def mark_not_replicated(sql: Sql, id: str) -> None:
+    """Drop the record of a lost thing's copies, so that they are fetched again and not removed."""
+    sql.run("DELETE FROM replicated_knowledge WHERE id = ?", id)
+
+
 def _append(sql: Sql, id: str, removal: Removal | None) -> None:
     # The mark is random, because a restored store uses its sequence numbers again.
     mark = os.urandom(6).hex()

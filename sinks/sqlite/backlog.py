@@ -66,7 +66,7 @@ class SqliteBacklog:
 
     async def store(self, embedded: Sequence[Embedded]) -> None:
         """Store vectors, except for messages that have changed since they were handed out."""
-        from sinks.sqlite import vectors  # which loads numpy
+        from sinks import quantization  # which loads numpy
 
         async with self._db.transaction():
             sql = f"SELECT id, digest, at FROM turns WHERE id IN {EACH} AND {IS_MESSAGE}"
@@ -76,7 +76,7 @@ class SqliteBacklog:
             embedded = [each for each in embedded if each.message.turn in unchanged]
             [(model, center)] = await self._db.query("SELECT max(id), center FROM models")
             rows = [
-                (model, each.message.turn, each.start, *vectors.quantize(each.vector, center))
+                (model, each.message.turn, each.start, *quantization.quantize(each.vector, center))
                 for each in embedded
             ]
             await self._db.insert("INSERT INTO vectors", VECTOR_COLUMNS, rows)
@@ -88,17 +88,19 @@ class SqliteBacklog:
 
     async def _find_center(self, model: int) -> None:
         """Store the mean vector and the sign bits, once a search would need a shortlist."""
-        from sinks.sqlite import vectors
+        from sinks import quantization
 
         [(count,)] = await self._db.query("SELECT count(*) FROM vectors WHERE model = ?", model)
         if count <= vectors.SHORTLIST:
             return
         rows = await self._db.query("SELECT id, scale, data FROM vectors WHERE model = ?", model)
-        matrix = vectors.restore([scale for _, scale, _ in rows], [data for _, _, data in rows])
+        matrix = quantization.restore(
+            [scale for _, scale, _ in rows], [data for _, _, data in rows]
+        )
         center = matrix.mean(axis=0).tobytes()
         await self._db.query("UPDATE models SET center = ? WHERE id = ?", center, model)
         for (id, _, _), vector in zip(rows, matrix, strict=True):
-            signs = vectors.signs(vector, center)
+            signs = quantization.signs(vector, center)
             await self._db.query("UPDATE vectors SET signs = ? WHERE id = ?", signs, id)
 
     async def _retire_old_model(self) -> None:

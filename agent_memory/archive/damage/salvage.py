@@ -10,6 +10,7 @@ from agent_memory.archive.damage.integrity import INVALID_KNOWLEDGE
 from agent_memory.archive.damage.losses import DataLoss, in_tables
 from agent_memory.memory import tables
 from agent_memory.memory.model import PROJECTS, ROOT, Memory, Version, folder_of
+from agent_memory.store import change_log
 from agent_memory.store.knowledge import Sql, SqliteSql
 from agent_memory.store.migrations import MIGRATIONS as KNOWLEDGE_STEPS
 from agent_memory.store.projects import PROJECT_TABLES, known_projects, record_project
@@ -73,7 +74,7 @@ def _rebuild_memories(sql: Sql, lost_links: bool) -> Iterator[DataLoss]:
             # Not with `erase`, which would tell a team server to drop its good copy.
             sql.run("DELETE FROM memories WHERE id = ?", id)
             sql.run("DELETE FROM memory_links WHERE memory = ?", id)
-            sql.run("DELETE FROM team_copies WHERE id = ?", id)
+            change_log.mark_not_replicated(sql, id)
             message = f"{memory.path} is lost. Its summary was: {memory.summary}"
         elif [each.version for each in versions] != list(range(1, memory.version + 1)):
             tables.rewrite(sql, memory, versions)
@@ -144,5 +145,5 @@ def _drop_incomplete_anchors(sql: Sql) -> Iterator[DataLoss]:
         sql.run("DELETE FROM anchors WHERE id = ?", id)
         sql.run("DELETE FROM anchor_sightings WHERE anchor = ?", id)
         sql.run("DELETE FROM anchor_attachments WHERE anchor = ?", id)
-        sql.run("DELETE FROM team_copies WHERE id = ?", id)
+        change_log.mark_not_replicated(sql, id)
         yield DataLoss("anchor", id, f"The anchor {id} is lost.")

@@ -1,1 +1,1 @@
-"""The history, memory and work as pages. These only translate: the rules are elsewhere."""
+"""The viewer: web pages for history, memory and tasks."""

@@ -1,4 +1,4 @@
-"""The schema, as numbered steps. Append only: a released step never changes."""
+"""The knowledge schema, as numbered steps. Append only: a released step never changes."""
 
 import sqlite3
 

@@ -15,6 +15,10 @@ SQLITE_ONLY = [
         UPDATE team_copies SET unsent = new.seq, removal = coalesce(new.removal, removal)
         WHERE id = new.id;
     END""",
+    """CREATE TRIGGER replicated_knowledge_can_be_dropped INSTEAD OF DELETE ON replicated_knowledge
+    BEGIN
+        DELETE FROM team_copies WHERE id = old.id;
+    END""",
     """CREATE TRIGGER kept_versions_go_with_memory AFTER INSERT ON knowledge_changes
     WHEN NOT EXISTS (SELECT 1 FROM memories WHERE id = new.id)
     BEGIN

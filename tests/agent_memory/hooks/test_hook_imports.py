@@ -36,7 +36,8 @@ START_NOTE = """
     agent_memory.team: joined
     pipeline: clock kinds projects refs text
     sinks: dialect effects errors history rows
-    sinks.sqlite: database history marks migrations
+    sinks.sqlite: database history migrations
+    sinks.sqlite.removal: removal_log
 """
 EXPECTED = {
     "a plain stop": EVERY_HOOK,

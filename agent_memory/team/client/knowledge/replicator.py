@@ -1,4 +1,4 @@
-"""The `Replicator` for memories and anchors."""
+"""What sharing, unsharing, forgetting and leaving do to memories and anchors."""
 
 from agent_memory.archive.forget.scrub import scrub_knowledge
 from agent_memory.memory import waiting

@@ -1,4 +1,4 @@
-"""The `Replicator` for tasks: what sharing, unsharing, forgetting and leaving do to them."""
+"""What sharing, unsharing, forgetting and leaving do to tasks."""
 
 import logging
 from contextlib import suppress
