@@ -89,6 +89,7 @@ class SqliteBacklog:
     async def _find_center(self, model: int) -> None:
         """Store the mean vector and the sign bits, once a search would need a shortlist."""
         from sinks import quantization
+        from sinks.sqlite import vectors
 
         [(count,)] = await self._db.query("SELECT count(*) FROM vectors WHERE model = ?", model)
         if count <= vectors.SHORTLIST:
