@@ -1,4 +1,4 @@
-"""Measure agent-memory against its targets, and write the figures into docs/performance.md."""
+"""Measure agent-memory against its targets, and update docs/internals/performance.md."""
 
 import sys
 import time
@@ -56,8 +56,11 @@ SECTIONS = {
 
 
 def main() -> int:
-    """A missed target is a result. The status is 1 only if something could not be measured."""
-    options = _options()
+    """Run the chosen sections, and return the exit status.
+
+    The status is 1 only if something could not be measured. A missed target is a result.
+    """
+    options = _parse_options()
     with TemporaryDirectory(prefix="agent-memory-bench-") as temporary:
         bench = Bench(
             work=options.work or Path(temporary).resolve(),
@@ -71,15 +74,18 @@ def main() -> int:
             turns=options.turns,
         )
         bench.work.mkdir(parents=True, exist_ok=True)
-        measured = [_run(name, bench, options.no_write) for name in options.sections or SECTIONS]
+        measured = [
+            _run_section(name, bench, options.no_write) for name in options.sections or SECTIONS
+        ]
     return int(not all(measured))
 
 
-def _run(name: str, bench: Bench, no_write: bool) -> bool:
+def _run_section(name: str, bench: Bench, no_write: bool) -> bool:
+    """Measure, print and record one section. Return whether it could be measured."""
     print(f"## {name}\n", flush=True)
     start = time.monotonic()
     try:
-        entry = report.entry_of(SECTIONS[name](bench))
+        entry = report.to_entry(SECTIONS[name](bench))
     except BenchmarkError as error:
         print(f"Not measured. {error}\n", file=sys.stderr)
         return False
@@ -89,20 +95,70 @@ def _run(name: str, bench: Bench, no_write: bool) -> bool:
     return True
 
 
-def _options() -> Namespace:
+def _parse_options() -> Namespace:
     parser = ArgumentParser(prog="python -m benchmarks", description=__doc__)
     add = parser.add_argument
-    add("sections", nargs="*", metavar="SECTION", help=f"{', '.join(SECTIONS)}; default: all")
-    add("--history", type=_path, metavar="DIR", help="a folder with .claude or .codex; only read")
-    add("--megabytes", type=int, default=1000, metavar="N", help="of what is generated (1000)")
-    add("--seed", type=int, default=0, metavar="N", help="for histories, queries and kills (0)")
-    add("--peer", type=_path, metavar="PATH", help="the agentsview program, to measure beside ours")
-    add("--dataset", type=_path, action="append", default=[], metavar="FILE", help="of questions")
-    add("--kills", type=int, default=100, metavar="N", help="for `crashes` (100)")
-    add("--turns", type=int, default=1_000_000, metavar="N", help="for `team` (1000000)")
-    add("--misses", action="store_true", help="for `anchors`: list development projects' misses")
-    add("--work", type=_path, metavar="DIR", help="keep the history, model and stores here")
-    add("--no-write", action="store_true", help="print the figures, and leave the docs alone")
+    add(
+        "sections",
+        nargs="*",
+        metavar="SECTION",
+        help=f"Run these sections. The default is all of them: {', '.join(SECTIONS)}.",
+    )
+    add(
+        "--history",
+        type=_path,
+        metavar="DIR",
+        help="Use the history in this folder, which holds .claude or .codex. It is only read.",
+    )
+    add(
+        "--megabytes",
+        type=int,
+        default=1000,
+        metavar="N",
+        help="Set the size of the generated history and Devin database. The default is 1000.",
+    )
+    add(
+        "--seed",
+        type=int,
+        default=0,
+        metavar="N",
+        help="Seed the histories, the queries and the moments of the kills. The default is 0.",
+    )
+    add("--peer", type=_path, metavar="PATH", help="Measure this agentsview program as well.")
+    add(
+        "--dataset",
+        type=_path,
+        action="append",
+        default=[],
+        metavar="FILE",
+        help="Add a set of questions for `ranking` and `team-ranking`. It may be repeated.",
+    )
+    add(
+        "--kills",
+        type=int,
+        default=100,
+        metavar="N",
+        help="Set the number of kills in `crashes`. The default is 100.",
+    )
+    add(
+        "--turns",
+        type=int,
+        default=1_000_000,
+        metavar="N",
+        help="Set the number of turns in `team`. The default is a million.",
+    )
+    add(
+        "--misses",
+        action="store_true",
+        help="Make `anchors` run only the development projects, list misses and write nothing.",
+    )
+    add(
+        "--work",
+        type=_path,
+        metavar="DIR",
+        help="Keep the history, the model and the stores in this folder for the next run.",
+    )
+    add("--no-write", action="store_true", help="Print the figures without updating the docs.")
     options = parser.parse_intermixed_args()
     options.no_write |= options.misses  # the held-out projects are not run
     if unknown := [name for name in options.sections if name not in SECTIONS]:
