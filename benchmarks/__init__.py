@@ -1,1 +1,4 @@
-"""Measures the installed command against its targets. docs/performance.md gives the methods."""
+"""Benchmarks of the installed command against its targets.
+
+docs/internals/performance.md gives the methods and the results.
+"""

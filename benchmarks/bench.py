@@ -1,4 +1,4 @@
-"""What the sections share. Each part is made when it is first asked for."""
+"""The options of a benchmark run, and the inputs that its sections share."""
 
 import hashlib
 import shutil
@@ -12,7 +12,7 @@ from tempfile import TemporaryDirectory
 from benchmarks.figures import MB
 from benchmarks.history.generator import generate
 from benchmarks.history.transcripts import ClaudeTranscript
-from benchmarks.memories import remember
+from benchmarks.memories import add_memories
 from benchmarks.processes import BenchmarkError
 from benchmarks.product import Product, bytes_in, link_history, transcripts
 from benchmarks.vectors import SyntheticVectors
@@ -22,6 +22,8 @@ from pipeline.embedding.stage import is_ready
 
 @dataclass
 class Bench:
+    """One run's options, with its history, model and stores, each built on first use."""
+
     work: Path
     megabytes: int
     seed: int = 0
@@ -34,7 +36,7 @@ class Bench:
 
     @cached_property
     def history(self) -> Path:
-        """A home with agents' folders in it. Never written to."""
+        """A home folder that holds agents' transcripts. The benchmarks only read it."""
         if self.given_history:
             return self.given_history
         history = self.work / f"history-{self.megabytes}-{self.seed}"
@@ -50,13 +52,14 @@ class Bench:
 
     @property
     def label(self) -> str:
+        """A description of the history, for the basis of a result."""
         origin = "given by path" if self.given_history else f"generated with seed {self.seed}"
         files = len(transcripts(self.history))
         return f"History of {self.history_bytes / MB:,.0f} MB in {files:,} files, {origin}"
 
     @cached_property
     def models(self) -> Path:
-        """The default model, prepared by the product itself on a history of one message."""
+        """A models folder with the default model, which the product prepares by a tiny ingest."""
         models = self.work / "models"
         if not is_ready(models, DEFAULT_MODEL):
             with self.scratch() as folder:
@@ -64,7 +67,7 @@ class Bench:
                 transcript = ClaudeTranscript(product.home, "first")
                 transcript.prompt("Prepare the model.")
                 transcript.flush()
-                with product.start("ingest"):  # it says why, if it cannot get the model
+                with product.start("ingest"):  # prints the reason if it cannot get the model
                     pass
                 if not is_ready(product.store.models, DEFAULT_MODEL):
                     raise BenchmarkError(f"{DEFAULT_MODEL} could not be prepared.")
@@ -82,9 +85,9 @@ class Bench:
 
     @cached_property
     def searchable(self) -> Product:
-        """The same store, with memories, and a vector for every chunk."""
+        """The ingested store, with memories added and a vector for every chunk."""
         self.vectors.fill(self.ingested)
-        remember(self.ingested, self.vectors, self.seed)
+        add_memories(self.ingested, self.vectors, self.seed)
         return self.ingested
 
     @cached_property
@@ -93,5 +96,6 @@ class Bench:
 
     @contextmanager
     def scratch(self) -> Iterator[Path]:
+        """Yield a temporary folder inside the work folder."""
         with TemporaryDirectory(dir=self.work, prefix="scratch-") as folder:
             yield Path(folder)

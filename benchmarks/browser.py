@@ -1,4 +1,4 @@
-"""Headless Chromium: the one that CHROMIUM names, else the one on PATH."""
+"""Starts headless Chromium: the program that CHROMIUM names, or else the one on PATH."""
 
 import os
 import shutil
@@ -16,6 +16,7 @@ NO_CHROMIUM = "There is no chromium on PATH, and CHROMIUM names none."
 
 @contextmanager
 def chromium(home: Path) -> Iterator[Browser]:
+    """Yield a headless browser that uses `home` as its home folder."""
     if not CHROMIUM:
         raise BenchmarkError(NO_CHROMIUM)
     environment = {"HOME": str(home), "PATH": os.defpath}

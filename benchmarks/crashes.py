@@ -1,4 +1,4 @@
-"""Whether `kill -9`, again and again, ends in the same store as a run that nobody disturbed."""
+"""Checks that an ingest killed many times ends with the same store as an undisturbed one."""
 
 import hashlib
 import json
@@ -20,7 +20,7 @@ from benchmarks.processes import BenchmarkError
 from benchmarks.product import Product, bytes_in, link_history, transcripts
 from sinks.tokenizer import prepare_for_index
 
-# Capture needs many bytes for a kill to land in it; the real model needs few.
+# Capture is fast, so it needs a large history for a kill to interrupt it. Embedding is slow.
 CAPTURE_MEGABYTES_PER_KILL = 6
 EMBEDDING_MEGABYTES_PER_KILL = 1
 EMBEDDING_SHARE = 0.2
@@ -31,23 +31,28 @@ HANG_SECONDS = 60
 
 @dataclass
 class Outcome:
+    """What a series of kills interrupted, and the faults that it caused."""
+
     kills: Counter[str] = field(default_factory=Counter)  # by what each interrupted
     left_behind: list[str] = field(default_factory=list)  # command lines
     differences: list[str] = field(default_factory=list)
 
 
 def run(bench: Bench) -> Result:
-    embedding = round(bench.kills * EMBEDDING_SHARE)
+    """Kill ingesters during capture and during embedding, and count the faults."""
+    embedding_kills = round(bench.kills * EMBEDDING_SHARE)
     trials = [
-        (bench.kills - embedding, CAPTURE_MEGABYTES_PER_KILL, None),
-        (embedding, EMBEDDING_MEGABYTES_PER_KILL, bench.models),
+        (bench.kills - embedding_kills, CAPTURE_MEGABYTES_PER_KILL, None),
+        (embedding_kills, EMBEDDING_MEGABYTES_PER_KILL, bench.models),
     ]
-    outcomes, sizes = [], []
+    outcomes = []
+    sizes = []
     for kills, megabytes, models in trials:
         if kills:
             with bench.scratch() as folder:
                 outcomes.append(crash(folder, kills, kills * megabytes, bench.seed, models))
-            sizes.append(f"{kills * megabytes:,} MB{' with real embedding' * bool(models)}")
+            size = f"{kills * megabytes:,} MB"
+            sizes.append(f"{size} with real embedding" if models else size)
     kills = sum((outcome.kills for outcome in outcomes), Counter[str]())
     left_behind = [each for outcome in outcomes for each in outcome.left_behind]
     differences = [each for outcome in outcomes for each in outcome.differences]
@@ -65,53 +70,64 @@ def run(bench: Bench) -> Result:
 def crash(
     folder: Path, kills: int, megabytes: float, seed: int, models: Path | None = None
 ) -> Outcome:
-    """Kill ingesters while a history grows, then let one finish. It embeds if given `models`."""
-    history, choose, outcome = folder / "history", random.Random(seed), Outcome()
+    """Kill ingesters while a history grows, let one finish, and compare with a clean run.
+
+    The ingesters also embed if `models` is given.
+    """
+    history = folder / "history"
+    rng = random.Random(seed)
+    outcome = Outcome()
     generate(history, megabytes, seed)
     ingest = ["ingest"] if models else ["ingest", "--no-embed"]
-    clean, crashed = Product(folder / "clean", models), Product(folder / "crashed", models)
+    clean = Product(folder / "clean", models)
+    crashed = Product(folder / "crashed", models)
     link_history(history, clean.home)
     seconds_per_step = _seconds_of_work(clean, ingest) / kills
-    growth = _Growth(history, crashed.home, choose)
+    growth = _GrowingHistory(history, crashed.home, rng)
     for step in range(kills):
         growth.grow_to((step + 1) / kills)
-        command = [*ingest, *choose.choice([[], ["--watch"]])]
-        # A watcher never ends by itself, so it stands in for a pass that beat its kill.
-        while not (moment := _kill(crashed, command, seconds_per_step, choose)):
+        command = [*ingest, *rng.choice([[], ["--watch"]])]
+        # A watcher never ends by itself, so use one if the pass finished before the kill.
+        while not (moment := _start_and_kill(crashed, command, seconds_per_step, rng)):
             command = [*ingest, "--watch"]
         outcome.kills[moment] += 1
-        outcome.left_behind += _end_orphans(crashed)
+        outcome.left_behind += _kill_orphans(crashed)
     crashed.run(*ingest)
-    outcome.left_behind += _end_orphans(crashed)
+    outcome.left_behind += _kill_orphans(crashed)
     outcome.differences = differences(clean, crashed)
     return outcome
 
 
-class _Growth:
-    """Writes a history out again, a few files at a time, stopping in the middle of lines."""
+class _GrowingHistory:
+    """Copies a history into a home in pieces, a few files at a time, stopping in mid-line."""
 
     FILES_AT_ONCE = 4
     LARGEST_PIECE = 500_000
 
-    def __init__(self, history: Path, home: Path, choose: random.Random) -> None:
-        self._history, self._home, self._choose = history, home, choose
+    def __init__(self, history: Path, home: Path, rng: random.Random) -> None:
+        self._history = history
+        self._home = home
+        self._rng = rng
         self._unfinished = transcripts(history)
-        choose.shuffle(self._unfinished)
-        self._total, self._written = bytes_in(self._unfinished), 0
+        rng.shuffle(self._unfinished)
+        self._total = bytes_in(self._unfinished)
+        self._written = 0
 
     def grow_to(self, share: float) -> None:
+        """Append pieces until this share of the history's bytes has been copied."""
         while self._written < share * self._total:
-            source = self._choose.choice(self._unfinished[: self.FILES_AT_ONCE])
+            source = self._rng.choice(self._unfinished[: self.FILES_AT_ONCE])
             target = self._home / source.relative_to(self._history)
             target.parent.mkdir(parents=True, exist_ok=True)
-            with source.open("rb") as whole, target.open("ab") as part:
-                whole.seek(part.tell())
-                self._written += part.write(whole.read(self._choose.randint(1, self.LARGEST_PIECE)))
-                if not whole.read(1):
+            with source.open("rb") as original, target.open("ab") as copy:
+                original.seek(copy.tell())
+                self._written += copy.write(original.read(self._rng.randint(1, self.LARGEST_PIECE)))
+                if not original.read(1):
                     self._unfinished.remove(source)
 
 
 def _seconds_of_work(product: Product, command: list[str]) -> float:
+    """Run the command, and return the time from its opening the store to its exit."""
     with product.start(*command) as process:
         _wait_for_open_store(product, process)
         start = time.monotonic()
@@ -120,16 +136,22 @@ def _seconds_of_work(product: Product, command: list[str]) -> float:
     return time.monotonic() - start
 
 
-def _kill(product: Product, command: list[str], work: float, choose: random.Random) -> str | None:
-    """What the kill interrupted; None if the command had finished first."""
-    in_startup, share = choose.random() < STARTUP_SHARE, choose.random()
+def _start_and_kill(
+    product: Product, command: list[str], work: float, rng: random.Random
+) -> str | None:
+    """Start the command and kill it at a random moment, in proportion to `work` seconds.
+
+    Return what the kill interrupted, or None if the command had already finished.
+    """
+    in_startup = rng.random() < STARTUP_SHARE
+    share = rng.random()
     with product.start(*command) as process:
         try:
             if not in_startup:  # timed from the start, most kills would only interrupt imports
                 _wait_for_open_store(product, process)
             # Somewhat longer than a step takes, since each killed run leaves work to the next.
             time.sleep(share * (0.5 if in_startup else 1.5 * work))
-            commands = _commands(product.processes())
+            commands = _command_lines(product.processes())
         finally:
             process.kill()
     if process.returncode == 0:
@@ -146,7 +168,8 @@ def _kill(product: Product, command: list[str], work: float, choose: random.Rand
 
 
 def _wait_for_open_store(product: Product, process: subprocess.Popen[str]) -> None:
-    ingester, deadline = psutil.Process(process.pid), time.monotonic() + HANG_SECONDS
+    ingester = psutil.Process(process.pid)
+    deadline = time.monotonic() + HANG_SECONDS
     while process.poll() is None:
         with suppress(psutil.Error):
             if any(file.path == str(product.store.history) for file in ingester.open_files()):
@@ -156,17 +179,19 @@ def _wait_for_open_store(product: Product, process: subprocess.Popen[str]) -> No
         time.sleep(0.002)
 
 
-def _end_orphans(product: Product) -> list[str]:
+def _kill_orphans(product: Product) -> list[str]:
+    """Kill the processes that do not end by themselves, and return their command lines."""
     with suppress(BenchmarkError):
         product.wait_until_quiet(ORPHAN_SECONDS)
-    commands = _commands(orphans := product.processes())
+    orphans = product.processes()
+    commands = _command_lines(orphans)
     for orphan in orphans:
         with suppress(psutil.NoSuchProcess):
             orphan.kill()
     return commands
 
 
-def _commands(processes: list[psutil.Process]) -> list[str]:
+def _command_lines(processes: list[psutil.Process]) -> list[str]:
     commands = []
     for process in processes:
         with suppress(psutil.Error):
@@ -175,7 +200,8 @@ def _commands(processes: list[psutil.Process]) -> list[str]:
 
 
 def differences(clean: Product, other: Product) -> list[str]:
-    expected, actual = _exported(clean), _exported(other)
+    """Describe each way in which the other store differs from the clean one, or is damaged."""
+    expected, actual = _export_digests(clean), _export_digests(other)
     names = sorted(expected.keys() | actual.keys())
     found = [f"{name} differs" for name in names if expected.get(name) != actual.get(name)]
     checks = {
@@ -187,8 +213,11 @@ def differences(clean: Product, other: Product) -> list[str]:
     return found + [fault for fault, holds in checks.items() if not holds]
 
 
-def _exported(product: Product) -> dict[str, str]:
-    """A digest for each session, since the order of sessions is that of their capture."""
+def _export_digests(product: Product) -> dict[str, str]:
+    """Return a digest of each exported session.
+
+    Sessions are compared one by one because their order depends on the order of capture.
+    """
     digests = defaultdict(hashlib.sha256)
     with product.start("export", stdout=subprocess.PIPE) as process:
         assert process.stdout
@@ -206,7 +235,10 @@ def _vectors(product: Product) -> list[tuple[str, int, bytes]]:
 
 
 def _index_agrees(product: Product) -> bool:
-    """The index keeps no text, so it is compared with one built afresh, word by word."""
+    """Return whether the full-text index matches the messages.
+
+    The index keeps no text, so it is compared word by word with a newly built one.
+    """
     [(create,)] = product.query("SELECT sql FROM sqlite_master WHERE name = 'words'")
     messages = product.query("SELECT turn, text FROM messages")
     with closing(sqlite3.connect("", uri=True)) as db:

@@ -1,4 +1,4 @@
-"""Whether one changed session in Devin's database costs that session, or the database."""
+"""Measures whether a pass over Devin's database costs only as much as the changed session."""
 
 from contextlib import closing
 from statistics import median
@@ -13,6 +13,7 @@ REPEATS = 5
 
 
 def run(bench: Bench) -> Result:
+    """Time a cold ingest, then passes with no session, a median one and the largest changed."""
     with bench.scratch() as folder:
         product = Product(folder)
         with closing(DevinDatabase(product.home, bench.seed)) as devin:

@@ -1,4 +1,7 @@
-"""The least that any ingester must do. A program of its own, given a file of paths."""
+"""The floor for ingest: a program that only reads, parses and compresses transcripts.
+
+Any ingester must do at least this much. Its argument is a file with one path on each line.
+"""
 
 import sys
 

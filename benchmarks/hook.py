@@ -1,4 +1,4 @@
-"""How long an agent waits for each of our hooks, against the start of Python itself."""
+"""Measures how long an agent waits for each hook, compared with the start of Python itself."""
 
 import json
 import subprocess
@@ -20,50 +20,55 @@ START_TARGET_MS = 150
 RUNS = 100
 PAUSE_SECONDS = 0.3
 BARE = [sys.executable, "-I", "-c", "pass"]
-A_COMMAND = {"tool_name": "Bash", "tool_input": {"command": "pytest -q"}}
+BASH_CALL = {"tool_name": "Bash", "tool_input": {"command": "pytest -q"}}
 
 
 def run(bench: Bench) -> Result:
+    """Time the hooks before a tool call, at a stop and at the start of a session."""
     product = bench.searchable
     file = transcripts(product.home)[0]
-    known = {"session_id": file.stem, "transcript_path": str(file)}
+    known_session = {"session_id": file.stem, "transcript_path": str(file)}
     cwd = product.json("sessions", "--limit", "1")["sessions"][0]["cwd"]
 
     def new_session() -> object:
-        time.sleep(PAUSE_SECONDS)  # or it would share the machine with the last one's capture
+        time.sleep(PAUSE_SECONDS)  # let the previous session's capture finish
         return {"session_id": str(uuid4()), "cwd": cwd}
 
-    def hook(event: str, payload: Callable[[], object], speaks: bool = False) -> list[float]:
+    def time_hook(event: str, payload: Callable[[], object], speaks: bool = False) -> list[float]:
         command = ["sh", "-c", Program(COMMAND).hook("claude-code", event)]
         return [milliseconds(command, product, payload(), speaks) for _ in range(RUNS)]
 
-    def python_alone() -> list[float]:
-        return [milliseconds(BARE, product, known, speaks=False) for _ in range(RUNS // 2)]
+    def time_bare_python() -> list[float]:
+        return [milliseconds(BARE, product, known_session, speaks=False) for _ in range(RUNS // 2)]
 
-    # Python is timed on its own: the work that hooks set off would slow it, and flatter them.
-    bare = python_alone()
-    series = {"Before a tool call": hook("PreToolUse", lambda: known | A_COMMAND)}
+    # Time Python while no hook runs: their background work would slow it and improve the ratios.
+    bare = time_bare_python()
+    series = {"Before a tool call": time_hook("PreToolUse", lambda: known_session | BASH_CALL)}
     with product.watching():
         wait_until(product.has_caught_up, "the watcher to start")
-        series["Stop, with a watcher"] = hook("Stop", lambda: known)
-        starts = hook("SessionStart", new_session, speaks=True)
-    series["Stop, with no watcher"] = hook("Stop", lambda: known)
+        series["Stop, with a watcher"] = time_hook("Stop", lambda: known_session)
+        starts = time_hook("SessionStart", new_session, speaks=True)
+    series["Stop, with no watcher"] = time_hook("Stop", lambda: known_session)
     product.wait_until_quiet()
-    python = median(bare + python_alone())
+    python = median(bare + time_bare_python())
     figures = [Figure("`python -I -c pass`, median", python, "ms")]
     for name, runs in series.items():
         figures += [
             Figure(f"{name}, median", median(runs), "ms"),
-            Figure(f"{name}, median against Python's", median(runs) / python, "×", TARGET),
+            Figure(f"{name}, median against Python's", median(runs) / python, "×", at_most=TARGET),
         ]
     figures += [
-        Figure("Start, with its note, median", median(starts), "ms", START_TARGET_MS),
-        Figure("Start, with its note, p95", p95(starts), "ms", START_TARGET_MS),
+        Figure("Start, with its note, median", median(starts), "ms", at_most=START_TARGET_MS),
+        Figure("Start, with its note, p95", p95(starts), "ms", at_most=START_TARGET_MS),
     ]
     return Result(figures, f"{bench.label}, with {MEMORIES:,} memories. {RUNS} runs of each")
 
 
 def milliseconds(command: list[str], product: Product, payload: object, speaks: bool) -> float:
+    """Run a hook's command with the payload on stdin, and return how long it took.
+
+    `speaks` says whether the hook should print anything. The run fails if it does otherwise.
+    """
     start = time.perf_counter()
     options = {"env": product.env, "cwd": product.home, "capture_output": True, "check": True}
     done = subprocess.run(command, input=json.dumps(payload).encode(), **options)

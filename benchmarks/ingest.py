@@ -1,4 +1,4 @@
-"""A first import, and a pass with nothing changed."""
+"""Measures a first import, and a pass in which nothing has changed."""
 
 import sys
 from collections.abc import Callable
@@ -17,37 +17,43 @@ REPEATS = 5
 
 
 def run(bench: Bench) -> Result:
-    warm(transcripts(bench.history))
-    rounds = []
+    """Report the median of several imports, and one import by the peer if there is one."""
+    warm_page_cache(transcripts(bench.history))
+    repeats = []
     for _ in range(REPEATS):  # the floor alone varies by a third from one minute to the next
         with bench.scratch() as folder:
             product = Product(folder)
             link_history(bench.history, product.home)
-            rounds.append(_figures(bench, folder, product.timed_ingest, product.store.store_bytes))
-    each_figure = list(zip(*rounds, strict=True))
-    figures = [replace(same[0], value=median(f.value for f in same)) for same in each_figure]
-    ratios = sorted(each.value for same in each_figure for each in same if each.unit == "×")
-    note = f"{bench.label}. Medians of {REPEATS} rounds, which ranged from {ratios[0]:.2f} to"
-    note += f" {ratios[-1]:.2f} times the floor"
+            repeats.append(
+                _measure_once(bench, folder, product.timed_ingest, product.store.store_bytes)
+            )
+    samples_by_figure = list(zip(*repeats, strict=True))
+    figures = [
+        replace(samples[0], value=median(f.value for f in samples)) for samples in samples_by_figure
+    ]
+    ratios = sorted(figure.value for repeat in repeats for figure in repeat if figure.unit == "×")
+    basis = f"{bench.label}. Medians of {REPEATS} rounds, which ranged from {ratios[0]:.2f} to"
+    basis += f" {ratios[-1]:.2f} times the floor"
     if not bench.peer:
-        return Result(figures, note)
+        return Result(figures, basis)
     with bench.scratch() as folder:
         peer = Peer(bench.peer, bench.history, folder)
-        theirs = _figures(bench, folder, lambda: peer.run("sync"), peer.store_bytes)
+        theirs = _measure_once(bench, folder, lambda: peer.run("sync"), peer.store_bytes)
         pairs = zip(figures, theirs, strict=True)
         figures = [replace(ours, peer=their.value) for ours, their in pairs]
-        return Result(figures, f"{note}. The peer is {peer.version()}, in one round")
+        return Result(figures, f"{basis}. The peer is {peer.version()}, in one round")
 
 
-def warm(files: list[Path]) -> None:
-    """Into the page cache, so that no figure is the disk's."""
+def warm_page_cache(files: list[Path]) -> None:
+    """Read the files once, so that no figure depends on the speed of the disk."""
     for file in files:
         file.read_bytes()
 
 
-def _figures(
+def _measure_once(
     bench: Bench, folder: Path, ingest: Callable[[], Cost], store_bytes: Callable[[], int]
 ) -> list[Figure]:
+    """Time a cold ingest between two runs of the floor, then passes with nothing changed."""
     before = _floor_seconds(bench.history, folder)
     cold = ingest()
     after = _floor_seconds(bench.history, folder)
@@ -57,7 +63,9 @@ def _figures(
         Figure("Floor before, CPU", before, "s"),
         Figure("Floor after, CPU", after, "s"),
         Figure("Cold ingest, CPU", cold.cpu, "s"),
-        Figure("Cold ingest, CPU against the floor", cold.cpu / mean([before, after]), "×", 3),
+        Figure(
+            "Cold ingest, CPU against the floor", cold.cpu / mean([before, after]), "×", at_most=3
+        ),
         Figure("Cold ingest, wall time", cold.wall, "s"),
         Figure("Cold ingest, cores used", cold.cpu / cold.wall),
         Figure("Peak memory, all processes", cold.peak_mb, "MB", at_most=250),

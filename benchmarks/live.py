@@ -1,4 +1,4 @@
-"""From an agent's append to its being found by keyword."""
+"""Measures the delay from an agent's appending a turn until keyword search finds it."""
 
 import random
 import time
@@ -19,12 +19,12 @@ QUIET_APPENDS = 6
 QUIET_SECONDS = 11  # by then the watcher asks for events as seldom as it ever does
 FEWEST_APPENDS = 20  # below this, a p95 is only the largest value
 POLL_SECONDS = 0.005
-PATIENCE_SECONDS = 120
+TIMEOUT_SECONDS = 120
 _OTHER_SESSIONS = "SELECT 1 FROM sessions WHERE native_id != 'live' LIMIT 1"
 
 
 class _Agent:
-    """Says a word that nobody has said, and looks for it until it is found."""
+    """A simulated agent that appends to a transcript and searches for what it wrote."""
 
     def __init__(self, transcript: ClaudeTranscript, search: Callable[[str], list[Json]]) -> None:
         self._transcript = transcript
@@ -32,13 +32,14 @@ class _Agent:
         self._words = (f"needle{number}x" for number in count())
 
     def delay_ms(self, pause: float = 0) -> float:
+        """Append a unique word and return the time until it is found, then sleep for `pause`."""
         word = next(self._words)
         self._transcript.reply(f"The failing test is {word}, and I will look at it next.")
         start = time.perf_counter()
         self._transcript.flush()
         while not self._search(word):
-            if time.perf_counter() - start > PATIENCE_SECONDS:
-                raise BenchmarkError(f"An append was not searchable after {PATIENCE_SECONDS} s.")
+            if time.perf_counter() - start > TIMEOUT_SECONDS:
+                raise BenchmarkError(f"An append was not searchable after {TIMEOUT_SECONDS} s.")
             time.sleep(POLL_SECONDS)
         delay = time.perf_counter() - start
         time.sleep(pause)
@@ -46,7 +47,9 @@ class _Agent:
 
 
 def run(bench: Bench) -> Result:
-    pause, vectors = random.Random(bench.seed).uniform, bench.vectors
+    """Time appends during a backfill, spaced out, back to back and after a quiet spell."""
+    pause = random.Random(bench.seed).uniform
+    vectors = bench.vectors
     with bench.scratch() as folder:
         product = Product(folder, bench.models)
         transcript = ClaudeTranscript(product.home, "live")
@@ -55,8 +58,9 @@ def run(bench: Bench) -> Result:
         product.timed_ingest()
         product.add_roots([bench.history])
         with product.searching("keyword") as search:
-            search("build")  # its own start is no part of the delay
-            agent, backfill = _Agent(transcript, search), []
+            search("build")  # keep the search process's start-up out of the delays
+            agent = _Agent(transcript, search)
+            backfill = []
             with product.watching():
                 wait_until(lambda: product.query(_OTHER_SESSIONS), "the backfill to begin")
                 while not product.has_caught_up():
@@ -67,19 +71,21 @@ def run(bench: Bench) -> Result:
                 time.sleep(QUIET_SECONDS)
                 late = [agent.delay_ms(QUIET_SECONDS + pause(0, 1)) for _ in range(QUIET_APPENDS)]
     figures = [
-        *_figures("Spaced", spaced),
-        *_figures("Back to back", rapid),
-        *_figures("During a backfill", backfill),
+        *_delay_figures("Spaced", spaced),
+        *_delay_figures("Back to back", rapid),
+        *_delay_figures("During a backfill", backfill),
         Figure(f"After a quiet spell, worst of {QUIET_APPENDS}", max(late), "ms"),
     ]
     appends = (
         f"{len(spaced)} spaced, {len(rapid)} back to back, {len(backfill)} during the backfill"
     )
-    too_few = ", which is too few for a figure" * (len(backfill) < FEWEST_APPENDS)
-    return Result(figures, f"{bench.label}. Appends: {appends}{too_few}")
+    basis = f"{bench.label}. Appends: {appends}"
+    if len(backfill) < FEWEST_APPENDS:
+        basis += ", which is too few for a figure"
+    return Result(figures, basis)
 
 
-def _figures(name: str, delays: list[float]) -> list[Figure]:
+def _delay_figures(name: str, delays: list[float]) -> list[Figure]:
     if len(delays) < FEWEST_APPENDS:
         return []
     return [

@@ -1,4 +1,4 @@
-"""Memories for the store in which searches and hooks are timed."""
+"""Generates the memories for the store in which searches and hooks are timed."""
 
 import random
 
@@ -18,21 +18,25 @@ PINNED = 3
 MAX_CHARS = 1000
 
 
-def remember(product: Product, synthetic: SyntheticVectors, seed: int) -> None:
-    """All apply to the latest session's project, and have the words of the history's messages."""
+def add_memories(product: Product, synthetic: SyntheticVectors, seed: int) -> None:
+    """Fill the store with memories and their vectors, unless it already has memories.
+
+    All of them apply to the latest session's project, and take their text from the history.
+    """
     project = product.json("sessions", "--limit", "1")["sessions"][0]["project"]
-    with open_store(product.store, Config(), OWNER) as shelf, shelf.knowledge.writing() as sql:
+    with open_store(product.store, Config(), OWNER) as store, store.knowledge.writing() as sql:
         if word_index.size(sql):
             return
-        memories, chance = Memories(shelf, Caller(project=project)), random.Random(seed)
-        made: list[str] = []
-        for number, text in enumerate(chance.choices(product.messages(), k=MEMORIES)):
-            path = f"{folder_of(chance.choice(['', project]))}/topic-{number}.md"
-            relation = chance.choice(["supersedes", "supports", "contradicts"])
-            links = [Link(relation, chance.choice(made))] if number % 10 == 9 else []
-            facts = Metadata(chance.choice(TYPES), links)
-            made.append(memories.create(path, text.strip()[:MAX_CHARS], facts).id)
-        for id in made[:PINNED]:
+        memories = Memories(store, Caller(project=project))
+        rng = random.Random(seed)
+        ids: list[str] = []
+        for number, text in enumerate(rng.choices(product.messages(), k=MEMORIES)):
+            path = f"{folder_of(rng.choice(['', project]))}/topic-{number}.md"
+            relation = rng.choice(["supersedes", "supports", "contradicts"])
+            links = [Link(relation, rng.choice(ids))] if number % 10 == 9 else []
+            metadata = Metadata(type=rng.choice(TYPES), links=links)
+            ids.append(memories.create(path, text.strip()[:MAX_CHARS], metadata).id)
+        for id in ids[:PINNED]:
             memories.pin(id)
         waiting = word_index.unembedded(sql, DEFAULT_MODEL, MEMORIES)
-        vectors.embed(shelf.knowledge, DEFAULT_MODEL, synthetic, waiting, MEMORIES * MAX_CHARS)
+        vectors.embed(store.knowledge, DEFAULT_MODEL, synthetic, waiting, MEMORIES * MAX_CHARS)

@@ -1,4 +1,4 @@
-"""agentsview, the closest tool of this kind: with no network, no daemon and a scratch home."""
+"""Runs agentsview, the closest comparable tool, for measurements beside ours."""
 
 import os
 import shutil
@@ -19,17 +19,21 @@ _SWITCHES = {
 
 
 class Peer:
+    """The agentsview program, with a scratch home, no network and no daemon."""
+
     def __init__(self, program: Path, history: Path, folder: Path) -> None:
         check_isolation()
         self.command = [*_ISOLATION, str(program)]
-        self.home, self._data = folder / "peer-home", folder / "peer-data"
+        self.home = folder / "peer-home"
+        self._data = folder / "peer-data"
         self.home.mkdir()
         self._data.mkdir()
         link_history(history, self.home)
-        places = {"HOME": str(self.home), "AGENTSVIEW_DATA_DIR": str(self._data)}
-        self.env = {"PATH": os.defpath, "LANG": "C.UTF-8", **places, **_SWITCHES}
+        folders = {"HOME": str(self.home), "AGENTSVIEW_DATA_DIR": str(self._data)}
+        self.env = {"PATH": os.defpath, "LANG": "C.UTF-8", **folders, **_SWITCHES}
 
     def run(self, *arguments: str) -> Cost:
+        """Run one of the peer's commands, and return what it cost."""
         return measure([*self.command, *arguments], self.env, self.home)
 
     def version(self) -> str:
@@ -40,7 +44,10 @@ class Peer:
 
 
 def check_isolation() -> None:
-    """It fetches prices as it syncs, and has no switch for that."""
+    """Raise BenchmarkError unless a program can be run with no network.
+
+    The peer fetches prices as it syncs, and has no switch to turn that off.
+    """
     if not shutil.which("unshare") or subprocess.run([*_ISOLATION, "true"]).returncode:
         raise BenchmarkError(
             f"The peer runs only without a network, and `{' '.join(_ISOLATION)}` does not work"

@@ -1,4 +1,4 @@
-"""What a command costs, with every process that it starts."""
+"""Measures what a command costs, including every process that it starts."""
 
 import os
 import subprocess
@@ -24,6 +24,8 @@ class BenchmarkError(Exception):
 
 @dataclass(frozen=True)
 class Cost:
+    """The time and peak memory that a command used, and its standard output."""
+
     wall: float  # seconds
     cpu: float  # seconds
     peak_mb: float
@@ -31,6 +33,7 @@ class Cost:
 
 
 def measure(command: Sequence[str | Path], env: Mapping[str, str], cwd: Path) -> Cost:
+    """Run a command to its end and return its cost. Raise BenchmarkError if it fails."""
     with tempfile.TemporaryFile("w+") as output, tempfile.TemporaryFile("w+") as errors:
         start = time.perf_counter()
         process = subprocess.Popen(
@@ -46,19 +49,20 @@ def measure(command: Sequence[str | Path], env: Mapping[str, str], cwd: Path) ->
         process.returncode = os.waitstatus_to_exitcode(status)
         output.seek(0)
         errors.seek(0)
-        check(command, process.returncode, errors.read())
+        check_status(command, process.returncode, errors.read())
         # The kernel's count is exact, but leaves out children that nobody waited for.
         cpu = max(usage.ru_utime + usage.ru_stime, sum(sampler.cpu.values()))
-        return Cost(wall, cpu, sampler.peak_bytes / MB, output.read())
+        return Cost(wall=wall, cpu=cpu, peak_mb=sampler.peak_bytes / MB, output=output.read())
 
 
-def check(command: Sequence[str | Path], status: int, errors: str) -> None:
+def check_status(command: Sequence[str | Path], status: int, errors: str) -> None:
+    """Raise BenchmarkError, with the end of the command's stderr, unless the status is 0."""
     if status:
         raise BenchmarkError(f"`{' '.join(map(str, command))}` exited {status}: {errors[-1000:]}")
 
 
 def wait_until(condition: Callable[[], object], what: str, seconds: float = 600) -> None:
-    """The limit is there to end a hang."""
+    """Poll until the condition is true. The time limit is generous, and only ends a hang."""
     deadline = time.monotonic() + seconds
     while not condition():
         if time.monotonic() > deadline:
@@ -72,7 +76,10 @@ def cpu_seconds(process: psutil.Process) -> float:
 
 
 class _Sampler(threading.Thread):
-    """`ru_maxrss` would not do: it is of one process, and starts from the size of its parent."""
+    """Samples the memory and CPU time of a process and its descendants.
+
+    `ru_maxrss` would not do: it covers one process, and starts from the size of its parent.
+    """
 
     def __init__(self, pid: int) -> None:
         super().__init__()
@@ -82,11 +89,11 @@ class _Sampler(threading.Thread):
         self._finished = threading.Event()
 
     def run(self) -> None:
-        with suppress(psutil.Error):  # it has ended
+        with suppress(psutil.Error):  # the command has ended
             while True:
-                family = [self._root, *self._root.children(recursive=True)]
+                tree = [self._root, *self._root.children(recursive=True)]
                 for _ in range(SAMPLES_PER_LISTING):
-                    self.peak_bytes = max(self.peak_bytes, sum(map(self._sample, family)))
+                    self.peak_bytes = max(self.peak_bytes, sum(map(self._sample, tree)))
                     if self._finished.wait(SAMPLE_SECONDS):
                         return
 
@@ -95,6 +102,7 @@ class _Sampler(threading.Thread):
         self.join()
 
     def _sample(self, process: psutil.Process) -> int:
+        """Record the process's CPU time, and return its resident bytes."""
         try:
             self.cpu[process.pid] = cpu_seconds(process)
             return process.memory_info().rss

@@ -12,20 +12,24 @@ _OPENINGS = ("why did we", "how do I", "what was the", "where is the", "when did
 
 
 def queries(messages: list[str], seed: int) -> dict[str, list[str]]:
-    """By kind."""
-    choose = random.Random(seed)
-    holding = Counter(word for text in messages for word in set(_WORD.findall(text.lower())))
-    ranked = sorted(holding.keys() - STOP_WORDS, key=lambda word: (-holding[word], word))
+    """Return queries by kind: rare words, the commonest words, and questions."""
+    rng = random.Random(seed)
+    message_counts = Counter(word for text in messages for word in set(_WORD.findall(text.lower())))
+    ranked = sorted(
+        message_counts.keys() - STOP_WORDS, key=lambda word: (-message_counts[word], word)
+    )
     rarest_third = ranked[-len(ranked) // 3 :]
-    wordy = [text for text in messages if text.count(" ") >= 20]
+    long_messages = [text for text in messages if text.count(" ") >= 20]
     return {
-        "rare words": choose.choices(rarest_third, k=PER_KIND),
+        "rare words": rng.choices(rarest_third, k=PER_KIND),
         "commonest words": ranked[:PER_KIND],
-        "questions": [_question(text, choose) for text in choose.choices(wordy, k=PER_KIND)],
+        "questions": [_question(text, rng) for text in rng.choices(long_messages, k=PER_KIND)],
     }
 
 
-def _question(message: str, choose: random.Random) -> str:
-    words, length = message.split(), choose.randint(5, 12)
-    start = choose.randint(0, max(0, len(words) - length))
-    return f"{choose.choice(_OPENINGS)} {' '.join(words[start : start + length])[:200]}?"
+def _question(message: str, rng: random.Random) -> str:
+    """Make a question from a random run of the message's words."""
+    words = message.split()
+    length = rng.randint(5, 12)
+    start = rng.randint(0, max(0, len(words) - length))
+    return f"{rng.choice(_OPENINGS)} {' '.join(words[start : start + length])[:200]}?"

@@ -1,4 +1,4 @@
-"""How well search ranks the turns that answer a question, through the product's own commands.
+"""Measures how well search ranks the turns that answer a question, through the CLI.
 
 For a regression test: `evaluate(recall_set(), "keyword", folder).overall.recall_at_10`.
 """
@@ -23,12 +23,14 @@ RECALL_SET = Path(__file__).parent.parent / "fixtures/recall"
 MODES = ("keyword", "hybrid")
 HITS = 100  # enough to hold five different sessions
 
-Place = tuple[str, datetime]  # a turn, as a hit tells of it: its session and its time
+TurnKey = tuple[str, datetime]  # identifies a turn in a hit: its session and its time
 
 
 class Scores(NamedTuple):
+    """The ranking scores of one question, or their means over several."""
+
     recall_at_10: float  # the share of a question's evidence that is in the first ten hits
-    mrr: float  # cut at ten
+    mrr: float  # mean reciprocal rank, within the first ten hits
     session_hit_at_1: float
     session_hit_at_5: float
 
@@ -39,13 +41,18 @@ HYBRID_TARGETS = {"locomo-dev": {"recall@10": 0.79, "session hit@1": 0.75, "sess
 
 @dataclass(frozen=True)
 class Ranking:
+    """A dataset's mean scores, overall and for each kind of question."""
+
     overall: Scores
     by_kind: dict[str, Scores]
 
 
 @dataclass(frozen=True)
 class Dataset:
-    """Each conversation has `sessions` and `questions`, and is searched in a store of its own."""
+    """A named set of conversations, each with `sessions` and `questions`.
+
+    Each conversation is searched in a store of its own.
+    """
 
     name: str
     conversations: list[Json]
@@ -60,12 +67,16 @@ class Dataset:
 
 
 def recall_set() -> Dataset:
-    parts = [json.loads((RECALL_SET / f"{n}.json").read_bytes()) for n in ("sessions", "questions")]
-    return Dataset("fixtures/recall", [parts[0] | parts[1]])
+    """Load the dataset that is kept in fixtures/recall."""
+    sessions = json.loads((RECALL_SET / "sessions.json").read_bytes())
+    questions = json.loads((RECALL_SET / "questions.json").read_bytes())
+    return Dataset("fixtures/recall", [sessions | questions])
 
 
 def run(bench: Bench) -> Result:
-    datasets, figures = [recall_set(), *map(Dataset.read, bench.datasets)], []
+    """Score every dataset in keyword and hybrid mode."""
+    datasets = [recall_set(), *map(Dataset.read, bench.datasets)]
+    figures = []
     for dataset in datasets:
         for mode in MODES:
             ranking = evaluate(dataset, mode, bench.work / "stores", bench.models)
@@ -85,62 +96,77 @@ def run(bench: Bench) -> Result:
 
 
 def evaluate(dataset: Dataset, mode: str, folder: Path, models: Path | None = None) -> Ranking:
-    """Stores are kept in `folder`, so a second call only repeats the searches.
+    """Ingest a dataset, ask its questions in one search mode, and return the scores.
 
-    Keyword mode needs no model. The others prepare it in each store, unless `models` shares one.
+    Stores are kept in `folder`, so a second call only repeats the searches. Keyword mode needs no
+    model. The others prepare it in each store, unless `models` shares one.
     """
     by_kind = defaultdict(list)
     for conversation in dataset.conversations:
         name = hashlib.sha256(json.dumps(conversation["sessions"]).encode()).hexdigest()[:8]
         product = Product(folder / f"ranking-{name}", models)
-        places = write(conversation, product.home)
-        product.run("ingest", *["--no-embed"] * (mode == "keyword"))
-        for kind, scores in ask(conversation, places, product, mode):
+        turn_keys = write_transcripts(conversation, product.home)
+        options = ["--no-embed"] if mode == "keyword" else []
+        product.run("ingest", *options)
+        for kind, scores in ask(conversation, turn_keys, product, mode):
             by_kind[kind].append(scores)
-    every = [scores for some in by_kind.values() for scores in some]
-    return Ranking(_mean(every), {kind: _mean(by_kind[kind]) for kind in sorted(by_kind)})
+    all_scores = [scores for some in by_kind.values() for scores in some]
+    return Ranking(
+        mean_scores(all_scores), {kind: mean_scores(by_kind[kind]) for kind in sorted(by_kind)}
+    )
 
 
-def write(conversation: Json, home: Path) -> dict[str, Place]:
-    return {id: at for each in conversation["sessions"] for id, at in _write(each, home).items()}
+def write_transcripts(conversation: Json, home: Path) -> dict[str, TurnKey]:
+    """Write a transcript for each session, and return each turn's key by its id in the dataset."""
+    turn_keys = {}
+    for session in conversation["sessions"]:
+        turn_keys |= _write_session(session, home)
+    return turn_keys
 
 
 def ask(
-    conversation: Json, places: dict[str, Place], product: Product, mode: str
+    conversation: Json, turn_keys: dict[str, TurnKey], product: Product, mode: str
 ) -> Iterator[tuple[str, Scores]]:
-    """Each question's kind and scores."""
+    """Search for each of the conversation's questions, and yield its kind and scores."""
     with product.searching(mode, HITS) as search:
         for question in conversation["questions"]:
             hits = search(question["text"])
             found = [(hit["session"], datetime.fromisoformat(hit["at"])) for hit in hits]
             kind = question.get("kind") or question.get("category", "")
-            yield kind, score(found, {places[id] for id in question["evidence"]})
+            yield kind, score(found, {turn_keys[id] for id in question["evidence"]})
 
 
-def score(hits: list[Place], evidence: set[Place]) -> Scores:
+def score(hits: list[TurnKey], evidence: set[TurnKey]) -> Scores:
+    """Score one question's hits against the turns that answer it."""
     ranks = [rank for rank, hit in enumerate(hits[:10], 1) if hit in evidence]
     wanted = {session for session, _ in evidence}
     sessions = list(dict.fromkeys(session for session, _ in hits))
     return Scores(
-        len(ranks) / len(evidence),
-        1 / ranks[0] if ranks else 0,
-        float(not wanted.isdisjoint(sessions[:1])),
-        float(not wanted.isdisjoint(sessions[:5])),
+        recall_at_10=len(ranks) / len(evidence),
+        mrr=1 / ranks[0] if ranks else 0,
+        session_hit_at_1=float(not wanted.isdisjoint(sessions[:1])),
+        session_hit_at_5=float(not wanted.isdisjoint(sessions[:5])),
     )
 
 
-def _mean(scores: list[Scores]) -> Scores:
+def mean_scores(scores: list[Scores]) -> Scores:
+    """Return the mean of each score."""
     return Scores(*map(mean, zip(*scores, strict=True)))
 
 
-def _write(session: Json, home: Path) -> dict[str, Place]:
-    """Write its transcript, unless it is there. Returns the place of each turn, by id."""
+def _write_session(session: Json, home: Path) -> dict[str, TurnKey]:
+    """Write the session's transcript unless it exists, and return each turn's key by id."""
     id = str(uuid.uuid5(uuid.NAMESPACE_OID, session["id"]))
     start = datetime.fromisoformat(session["time"])
-    transcript, places = ClaudeTranscript(home, id, session.get("project", "talk"), start), {}
+    transcript = ClaudeTranscript(home, id, session.get("project", "talk"), start)
+    turn_keys = {}
     for number, turn in enumerate(session["turns"]):
-        places[turn.get("id", f"{session['id']}:{number}")] = f"claude-code:{id}", transcript.at
-        (transcript.prompt if turn["role"] == "user" else transcript.reply)(turn["text"])
+        turn_id = turn.get("id", f"{session['id']}:{number}")
+        turn_keys[turn_id] = (f"claude-code:{id}", transcript.at)
+        if turn["role"] == "user":
+            transcript.prompt(turn["text"])
+        else:
+            transcript.reply(turn["text"])
     if not transcript.path.exists():
         transcript.flush()
-    return places
+    return turn_keys

@@ -1,4 +1,4 @@
-"""How much ordinary source code redaction changes."""
+"""Measures how much ordinary source code redaction changes."""
 
 import sysconfig
 from collections.abc import Iterator
@@ -18,6 +18,7 @@ SKIPPED_FOLDERS = frozenset({"test", "tests", "idle_test", "site-packages"})
 
 
 def run(bench: Bench) -> Result:
+    """Redact the standard library and the installed packages, and count the changed lines."""
     redactor = Redactor()
     files = lines = changed = 0
     for path in _library_files():

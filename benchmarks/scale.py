@@ -1,4 +1,4 @@
-"""How cost grows with the size of the history."""
+"""Measures how cost grows with the size of the history."""
 
 from itertools import chain
 from pathlib import Path
@@ -7,7 +7,7 @@ from typing import NamedTuple
 from benchmarks.bench import Bench
 from benchmarks.figures import MB, Figure, Result, p95
 from benchmarks.history.copies import copy_history
-from benchmarks.ingest import warm
+from benchmarks.ingest import warm_page_cache
 from benchmarks.processes import BenchmarkError
 from benchmarks.product import Product, transcripts
 from benchmarks.queries import queries
@@ -18,6 +18,8 @@ MEMORY_NOISE = 1.1  # the target is no growth; this allows for a peak that is on
 
 
 class _Point(NamedTuple):
+    """The cost of ingest and search at one size of history."""
+
     megabytes: float
     wall: float
     cpu: float
@@ -26,25 +28,27 @@ class _Point(NamedTuple):
 
 
 def run(bench: Bench) -> Result:
+    """Measure ingest and search on 1, 3 and 10 times the history."""
     with bench.scratch() as folder:
         copies = [folder / f"copy-{number}" for number in range(1, FACTORS[-1])]
         copy_history(bench.history, copies)
         points = [_measure(bench, [bench.history, *copies][:factor]) for factor in FACTORS]
     figures = []
     for point in points:
-        size, is_largest = f"{point.megabytes:,.0f} MB", point is points[-1]
+        size = f"{point.megabytes:,.0f} MB"
+        search_target = 250 if point is points[-1] else None
         figures += [
             Figure(f"{size}: ingest, wall time", point.wall, "s"),
             Figure(f"{size}: ingest, peak memory", point.peak_mb, "MB"),
-            Figure(
-                f"{size}: hybrid search, p95", point.search_ms, "ms", 250 if is_largest else None
-            ),
+            Figure(f"{size}: hybrid search, p95", point.search_ms, "ms", at_most=search_target),
         ]
     first, *_, last = points
     figures += [
-        Figure("Growth of wall time, at ten times the size", last.wall / first.wall, "×", 12),
-        Figure("Growth of CPU time", last.cpu / first.cpu, "×", 12),
-        Figure("Growth of peak memory", last.peak_mb / first.peak_mb, "×", MEMORY_NOISE),
+        Figure(
+            "Growth of wall time, at ten times the size", last.wall / first.wall, "×", at_most=12
+        ),
+        Figure("Growth of CPU time", last.cpu / first.cpu, "×", at_most=12),
+        Figure("Growth of peak memory", last.peak_mb / first.peak_mb, "×", at_most=MEMORY_NOISE),
     ]
     series = {
         "History, MB": [point.megabytes for point in points],
@@ -60,14 +64,17 @@ def _measure(bench: Bench, histories: list[Path]) -> _Point:
     with bench.scratch() as folder:
         product = Product(folder, bench.models)
         product.add_roots(histories)
-        warm([file for history in histories for file in transcripts(history)])
+        warm_page_cache([file for history in histories for file in transcripts(history)])
         cost = product.timed_ingest()
         [(stored,)] = product.query("SELECT count(*) FROM messages")
-        if stored != (expected := len(histories) * len(messages)):
+        expected = len(histories) * len(messages)
+        if stored != expected:
             raise BenchmarkError(f"The copies gave {stored:,} messages, not {expected:,}.")
         bench.vectors.fill(product)
         asked = list(chain(*queries(messages, bench.seed).values()))
         _, replies = search_over_mcp(product, "hybrid", asked)
     megabytes = len(histories) * bench.history_bytes / MB
     search_ms = p95(reply.milliseconds for reply in replies)
-    return _Point(megabytes, cost.wall, cost.cpu, cost.peak_mb, search_ms)
+    return _Point(
+        megabytes=megabytes, wall=cost.wall, cpu=cost.cpu, peak_mb=cost.peak_mb, search_ms=search_ms
+    )

@@ -1,4 +1,4 @@
-"""Stand-ins for a large history's vectors, which would take the model far longer than the run."""
+"""Synthetic vectors for a large history, which the real model would take too long to embed."""
 
 import random
 from pathlib import Path
@@ -16,11 +16,11 @@ from sinks.sqlite.backlog import SqliteBacklog
 from sinks.sqlite.connection import open_connection
 
 REAL_VECTORS = 300
-MESSAGES_PER_ROUND = 5000
+MESSAGES_PER_BATCH = 5000
 
 
 class SyntheticVectors:
-    """Noisy mixes of real vectors, so that they lie where the model's own do."""
+    """Makes noisy mixes of real vectors, so that they are distributed like the model's own."""
 
     def __init__(self, models: Path, messages: list[str], seed: int) -> None:
         encoder = OnnxEncoder(model_folder(models, DEFAULT_MODEL))
@@ -32,18 +32,20 @@ class SyntheticVectors:
         anyio.run(self._fill, product.store.history)
 
     def encode_passages(self, texts: list[str]) -> NDArray[np.float32]:
+        """Return a random vector for each text, in place of a real encoder."""
         return self.draw(len(texts))
 
     async def _fill(self, store: Path) -> None:
         async with open_connection(store) as db:
             backlog = SqliteBacklog(db)
             await backlog.use_model(DEFAULT_MODEL)
-            while messages := await backlog.newest(MESSAGES_PER_ROUND):
+            while messages := await backlog.newest(MESSAGES_PER_BATCH):
                 places = [(each, start) for each in messages for start, _ in chunks(each.text)]
                 pairs = zip(places, self.draw(len(places)), strict=True)
                 await backlog.store([Embedded(*place, vector) for place, vector in pairs])
 
     def draw(self, count: int) -> NDArray[np.float32]:
+        """Return `count` new vectors of unit length."""
         one, other = self._random.choice(self._real, (2, count))
         share = self._random.random((count, 1), np.float32)
         noise = self._random.standard_normal(one.shape, np.float32) * self._real.std(axis=0) / 2
@@ -52,5 +54,6 @@ class SyntheticVectors:
 
 
 def sample_chunks(messages: list[str], count: int, seed: int) -> list[str]:
-    every = [text for message in messages for _, text in chunks(message)]
-    return random.Random(seed).sample(every, min(count, len(every)))
+    """Return up to `count` of the messages' chunks, chosen at random."""
+    all_chunks = [text for message in messages for _, text in chunks(message)]
+    return random.Random(seed).sample(all_chunks, min(count, len(all_chunks)))

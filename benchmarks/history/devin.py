@@ -1,4 +1,4 @@
-"""Devin's database, in which most rows are copies that resuming a session has left behind."""
+"""Generates a Devin database, in which most rows are copies left by resuming a session."""
 
 import sqlite3
 from datetime import timedelta
@@ -11,7 +11,7 @@ from benchmarks.figures import MB
 from benchmarks.history.text import Text
 from benchmarks.history.transcripts import START
 
-PLACE = ".local/share/devin/cli/sessions.db"
+DATABASE_PATH = ".local/share/devin/cli/sessions.db"
 MEDIAN_EXCHANGES = 20
 EXCHANGES_PER_RESUME = 8
 MOST_EXCHANGES = 100  # the copies grow as the square of it
@@ -31,8 +31,10 @@ CREATE TABLE message_nodes (
 
 
 class DevinDatabase:
+    """Writes sessions to a new database in a home folder, as Devin's CLI does."""
+
     def __init__(self, home: Path, seed: int = 0) -> None:
-        self.path = home / PLACE
+        self.path = home / DATABASE_PATH
         self.path.parent.mkdir(parents=True)
         self.sizes: dict[str, int] = {}  # bytes of each session's rows
         self.messages = 0  # prompts and replies, without their copies
@@ -45,12 +47,15 @@ class DevinDatabase:
         self._db.close()
 
     def fill(self, megabytes: float) -> None:
+        """Add sessions until their messages reach this size."""
         while sum(self.sizes.values()) < megabytes * MB:
             self.add_session(min(MOST_EXCHANGES, self._text.size(MEDIAN_EXCHANGES, 0.8)))
         self._db.execute("PRAGMA wal_checkpoint(TRUNCATE)")
 
     def add_session(self, exchanges: int) -> None:
-        id, chain = f"session-{len(self.sizes)}", []
+        """Add a session, copying all its messages at intervals as a resume does."""
+        id = f"session-{len(self.sizes)}"
+        chain = []
         self.sizes[id] = 0
         self._db.execute(
             "INSERT INTO sessions (id, working_directory, created_at) VALUES (?, ?, ?)",
@@ -62,6 +67,7 @@ class DevinDatabase:
                 self._append(id, chain, as_new_tree=True)
 
     def add_exchange(self, id: str) -> list[str]:
+        """Append a prompt, some tool calls and a reply to a session, and return them as JSON."""
         text = self._text
         messages = [self._message("user", text.prose(25))]
         for _ in range(text.size(6, 0.8)):
@@ -74,15 +80,16 @@ class DevinDatabase:
         self._append(id, messages)
         return messages
 
-    def _message(self, role: str, content: str, **more: Any) -> str:
+    def _message(self, role: str, content: str, **fields: Any) -> str:
         self._at += timedelta(seconds=1)
         metadata = {"is_user_input": role == "user", "created_at": self._at}
         message = {"message_id": self._text.id(), "role": role, "content": content}
-        return orjson.dumps(message | more | {"metadata": metadata}).decode()
+        return orjson.dumps(message | fields | {"metadata": metadata}).decode()
 
     def _append(self, id: str, messages: list[str], as_new_tree: bool = False) -> None:
         [(head,)] = self._db.execute("SELECT main_chain_id FROM sessions WHERE id = ?", (id,))
-        first, now = 0 if head is None else head + 1, int(self._at.timestamp())
+        first = 0 if head is None else head + 1
+        now = int(self._at.timestamp())
         nodes = range(first, first + len(messages))
         parents = [None if as_new_tree else head, *nodes[:-1]]
         with self._db:

@@ -1,4 +1,4 @@
-"""A home of Claude Code and Codex sessions, the same for the same size and seed."""
+"""Generates a home of Claude Code and Codex sessions, the same for the same size and seed."""
 
 from collections import Counter
 from dataclasses import dataclass, field
@@ -26,23 +26,27 @@ class Counts:
 
 
 def generate(home: Path, megabytes: float, seed: int = 0) -> Counts:
-    text, counts, total = Text(seed), Counts(), megabytes * MB
+    """Write about this many megabytes of transcripts under `home`, and return their counts."""
+    text = Text(seed)
+    counts = Counts()
+    total = megabytes * MB
     projects = [text.name() for _ in range(PROJECTS)]
-    while (left := total - counts.bytes) > 0:
+    while counts.bytes < total:
+        bytes_left = total - counts.bytes
         agent = text.random.choice((ClaudeTranscript, CodexTranscript))
         at = START + timedelta(days=180 * counts.bytes // total, hours=text.random.randrange(12))
         transcript = agent(home, text.id(), text.random.choice(projects), at)
         size = text.size(MEDIAN_SESSION_BYTES, SESSION_SPREAD)
-        _exchange(transcript, text, counts)
-        while transcript.size < min(size, total * LARGEST_SESSION_SHARE, left):
-            _exchange(transcript, text, counts)
+        _write_exchange(transcript, text, counts)
+        while transcript.size < min(size, total * LARGEST_SESSION_SHARE, bytes_left):
+            _write_exchange(transcript, text, counts)
         counts.sessions += 1
         counts.bytes += transcript.size
     return counts
 
 
-def _exchange(transcript: Transcript, text: Text, counts: Counts) -> None:
-    """A prompt, the work that it leads to, and the answer."""
+def _write_exchange(transcript: Transcript, text: Text, counts: Counts) -> None:
+    """Write a prompt, the thinking and tool calls that it leads to, and the answer."""
 
     def prose(kind: str, median_words: int) -> str:
         said = text.prose(median_words)
@@ -51,7 +55,8 @@ def _exchange(transcript: Transcript, text: Text, counts: Counts) -> None:
         return said
 
     image = text.opaque(250_000) if text.random.random() < 0.01 else None
-    counts.turns["context"] += bool(image)  # its placeholder
+    if image:
+        counts.turns["context"] += 1  # the image's placeholder
     transcript.prompt(prose("user", 25), image)
     for _ in range(text.size(6, 0.8)):
         if text.random.random() < 0.4:

@@ -1,4 +1,4 @@
-"""What the history is made of, as capture sees it."""
+"""Describes the history that the other sections use, as capture sees it."""
 
 from statistics import median
 
@@ -8,6 +8,7 @@ from benchmarks.product import transcripts
 
 
 def run(bench: Bench) -> Result:
+    """Count the history's sessions, turns and messages, and size its files."""
     status = bench.ingested.json("status")
     sizes = [file.stat().st_size for file in transcripts(bench.history)]
     prose = sum(len(message.encode()) for message in bench.ingested.messages())

@@ -1,4 +1,4 @@
-"""Invented prose, code and identifiers. They have the statistics of real ones, and no meaning."""
+"""Generates prose, code and identifiers with realistic statistics and no meaning."""
 
 import base64
 import random
@@ -9,7 +9,7 @@ VOCABULARY = 30_000
 CODE_FILES = 400
 LINES_PER_FILE = 100
 
-# The top of the ranking; made-up words follow.
+# The most frequent words, in order. The rest of the vocabulary is made up.
 _COMMON_WORDS = """the to a and is of in it that for this i with not on we be so as now but if are
     can from test file when error should function then change run code all there fix check call
     value use add type return case line new data config build update request path user import
@@ -38,6 +38,8 @@ _CODE_LINES = (
 
 
 class Text:
+    """A seeded source of random text, whose word frequencies follow Zipf's law."""
+
     def __init__(self, seed: int) -> None:
         self.random = random.Random(seed)
         words = dict.fromkeys(_COMMON_WORDS)
@@ -45,15 +47,17 @@ class Text:
             words["".join(self.random.choices(_SYLLABLES, k=self.random.randint(2, 4)))] = None
         self._words = list(words)
         self._zipf = list(accumulate(1 / (rank + 2.7) for rank in range(VOCABULARY)))
-        # Made once and then cut from, which is what makes a gigabyte quick.
+        # `code` returns slices of this, which is much quicker than generating each one.
         self._code = "\n".join(self._code_file() for _ in range(CODE_FILES))
 
     def size(self, median: float, spread: float) -> int:
-        """Log-normal: mostly near the median, and now and then many times it."""
+        """Draw a log-normal size: mostly near the median, and now and then many times it."""
         return max(1, round(median * self.random.lognormvariate(0, spread)))
 
     def prose(self, median_words: int) -> str:
-        sentences, left = [], self.size(median_words, 0.9)
+        """Return some sentences, whose number of words varies around the median."""
+        sentences = []
+        left = self.size(median_words, 0.9)
         while left > 0:
             words = self._draw(self.random.randint(5, 18))
             if self.random.random() < 0.2:
@@ -63,25 +67,27 @@ class Text:
         return " ".join(sentences)
 
     def code(self, median_bytes: int) -> str:
+        """Return a piece of code or tool output, whose size varies around the median."""
         size = min(self.size(median_bytes, 1.3), 60_000)  # agents cut longer output
         start = self.random.randrange(len(self._code) - size)
         return self._code[start : start + size]
 
     def name(self) -> str:
+        """Return an identifier of two words."""
         return "_".join(self._draw(2))
 
     def id(self) -> str:
         return str(uuid.UUID(int=self.random.getrandbits(128), version=4))
 
     def opaque(self, median_bytes: int) -> str:
-        """An image, a signature or encrypted reasoning."""
+        """Return random base64, to stand for an image, a signature or encrypted reasoning."""
         return base64.b64encode(self.random.randbytes(self.size(median_bytes, 0.6))).decode()
 
     def _draw(self, count: int) -> list[str]:
         return self.random.choices(self._words, cum_weights=self._zipf, k=count)
 
     def _code_file(self) -> str:
-        """A file returns to its own few names, which is why code compresses as it does."""
+        """Return a file of code that reuses a few names, so that it compresses like real code."""
         names = [self.name() for _ in range(30)]
         return "\n".join(
             line.format(

@@ -1,4 +1,4 @@
-"""Writes sessions as Claude Code and Codex do, with the bookkeeping that they put around a turn."""
+"""Writes transcripts as Claude Code and Codex do, with their bookkeeping around each turn."""
 
 import uuid
 from abc import ABC, abstractmethod
@@ -21,27 +21,32 @@ _USAGE = {
 
 
 class Transcript(ABC):
-    """Records wait in memory until `flush` appends them to the file."""
+    """One session's transcript. Records wait in memory until `flush` appends them to the file."""
 
     def __init__(self, home: Path, id: str, project: str = "shop", at: datetime = START) -> None:
-        self.id, self.cwd = id, f"/home/dev/{project}"
+        self.id = id
+        self.cwd = f"/home/dev/{project}"
         self.at = at  # of the next record
-        self.path = home / self._place()
+        self.path = home / self._relative_path()
         self.size = 0
         self._lines: list[bytes] = []
         self._begin()
 
     @abstractmethod
-    def prompt(self, text: str, image: str | None = None) -> None: ...
+    def prompt(self, text: str, image: str | None = None) -> None:
+        """Add a user's prompt, with an optional base64 image."""
 
     @abstractmethod
-    def reply(self, text: str) -> None: ...
+    def reply(self, text: str) -> None:
+        """Add an assistant's reply."""
 
     @abstractmethod
-    def think(self, text: str, sealed: str) -> None: ...
+    def think(self, text: str, signature: str) -> None:
+        """Add reasoning, with the opaque signature or encrypted form that accompanies it."""
 
     @abstractmethod
-    def call(self, command: str, output: str) -> None: ...
+    def call(self, command: str, output: str) -> None:
+        """Add a shell tool call and its result."""
 
     def flush(self) -> None:
         self.path.parent.mkdir(parents=True, exist_ok=True)
@@ -50,10 +55,12 @@ class Transcript(ABC):
         self._lines.clear()
 
     @abstractmethod
-    def _place(self) -> str: ...
+    def _relative_path(self) -> str:
+        """Return the path of the transcript within the home."""
 
     @abstractmethod
-    def _begin(self) -> None: ...
+    def _begin(self) -> None:
+        """Set up the state, and add any records, that a new session starts with."""
 
     def _write(self, record: Record) -> None:
         options = orjson.OPT_APPEND_NEWLINE | orjson.OPT_UTC_Z
@@ -62,11 +69,13 @@ class Transcript(ABC):
         self.at += timedelta(seconds=1)
 
     def _new_id(self) -> str:
-        """One for each record."""
+        """Return a repeatable id that is unique to the next record."""
         return str(uuid.uuid5(uuid.NAMESPACE_OID, f"{self.id}/{self.size}"))
 
 
 class ClaudeTranscript(Transcript):
+    """A transcript in Claude Code's format."""
+
     def prompt(self, text: str, image: str | None = None) -> None:
         content: list[Record] = [{"type": "text", "text": text}]
         if image:
@@ -77,8 +86,8 @@ class ClaudeTranscript(Transcript):
     def reply(self, text: str) -> None:
         self._assistant({"type": "text", "text": text})
 
-    def think(self, text: str, sealed: str) -> None:
-        self._assistant({"type": "thinking", "thinking": text, "signature": sealed})
+    def think(self, text: str, signature: str) -> None:
+        self._assistant({"type": "thinking", "thinking": text, "signature": signature})
 
     def call(self, command: str, output: str) -> None:
         id = f"toolu_{self._new_id()}"
@@ -86,10 +95,10 @@ class ClaudeTranscript(Transcript):
             {"type": "tool_use", "id": id, "name": "Bash", "input": {"command": command}}
         )
         result = {"type": "tool_result", "tool_use_id": id, "content": output}
-        again = {"stdout": output, "stderr": "", "interrupted": False}
-        self._record("user", {"content": [result]}, toolUseResult=again)
+        duplicate = {"stdout": output, "stderr": "", "interrupted": False}
+        self._record("user", {"content": [result]}, toolUseResult=duplicate)
 
-    def _place(self) -> str:
+    def _relative_path(self) -> str:
         return f".claude/projects/{self.cwd.replace('/', '-')}/{self.id}.jsonl"
 
     def _begin(self) -> None:
@@ -100,14 +109,19 @@ class ClaudeTranscript(Transcript):
         message = {"id": f"msg_{id}", "model": "claude", "content": [block], "usage": _USAGE}
         self._record("assistant", message, requestId=f"req_{id}")
 
-    def _record(self, role: str, message: Record, **more: object) -> None:
-        parent, self._last = self._last, self._new_id()
+    def _record(self, role: str, message: Record, **fields: object) -> None:
+        parent = self._last
+        self._last = self._new_id()
         chain = {"uuid": self._last, "parentUuid": parent, "isSidechain": False}
-        place = {"sessionId": self.id, "cwd": self.cwd, "gitBranch": "main", "version": "2.1.0"}
-        self._write({"type": role, **chain, **place, "message": {"role": role, **message}, **more})
+        session = {"sessionId": self.id, "cwd": self.cwd, "gitBranch": "main", "version": "2.1.0"}
+        self._write(
+            {"type": role, **chain, **session, "message": {"role": role, **message}, **fields}
+        )
 
 
 class CodexTranscript(Transcript):
+    """A transcript in Codex's rollout format."""
+
     def prompt(self, text: str, image: str | None = None) -> None:
         turn = self._new_id()
         self._event("task_started", turn_id=turn)
@@ -120,31 +134,32 @@ class CodexTranscript(Transcript):
     def reply(self, text: str) -> None:
         self._event("agent_message", message=text)
         self._item("message", role="assistant", content=[{"type": "output_text", "text": text}])
-        self._count_tokens()
+        self._write_token_count()
 
-    def think(self, text: str, sealed: str) -> None:
+    def think(self, text: str, signature: str) -> None:
         self._event("agent_reasoning", text=text)
         summary = [{"type": "summary_text", "text": text}]
-        self._item("reasoning", summary=summary, encrypted_content=sealed)
+        self._item("reasoning", summary=summary, encrypted_content=signature)
 
     def call(self, command: str, output: str) -> None:
-        id, arguments = f"call_{self._new_id()}", orjson.dumps({"cmd": command}).decode()
+        id = f"call_{self._new_id()}"
+        arguments = orjson.dumps({"cmd": command}).decode()
         self._item("function_call", name="exec_command", arguments=arguments, call_id=id)
-        self._count_tokens()
+        self._write_token_count()
         self._item("function_call_output", call_id=id, output=output)
 
-    def _place(self) -> str:
+    def _relative_path(self) -> str:
         return f".codex/sessions/{self.at:%Y/%m/%d/rollout-%Y-%m-%dT%H-%M-%S}-{self.id}.jsonl"
 
     def _begin(self) -> None:
         meta = {"id": self.id, "cwd": self.cwd, "source": "cli", "git": {"branch": "main"}}
         self._write({"type": "session_meta", "payload": meta})
 
-    def _count_tokens(self) -> None:
+    def _write_token_count(self) -> None:
         self._event("token_count", info={"total_token_usage": _USAGE, "last_token_usage": _USAGE})
 
-    def _event(self, form: str, **payload: object) -> None:
-        self._write({"type": "event_msg", "payload": {"type": form, **payload}})
+    def _event(self, type: str, **payload: object) -> None:
+        self._write({"type": "event_msg", "payload": {"type": type, **payload}})
 
-    def _item(self, form: str, **payload: object) -> None:
-        self._write({"type": "response_item", "payload": {"type": form, **payload}})
+    def _item(self, type: str, **payload: object) -> None:
+        self._write({"type": "response_item", "payload": {"type": type, **payload}})

@@ -1,3 +1,5 @@
+"""The generated histories are repeatable, and capture finds all that they hold."""
+
 from collections import Counter
 from contextlib import closing
 
@@ -11,7 +13,8 @@ def files_of(home):
     return {file.relative_to(home): file.read_bytes() for file in transcripts(home)}
 
 
-def ingested(product):
+def ingest_status(product):
+    """Ingest, assert that nothing was skipped, and return the status."""
     product.timed_ingest()
     status = product.json("status")
     assert status["skipped"] == {}
@@ -29,7 +32,7 @@ def test_capture_finds_what_the_generator_counted(tmp_path):
     counts = generate(tmp_path / "history", 8)
     product = Product(tmp_path)
     link_history(tmp_path / "history", product.home)
-    status = ingested(product)
+    status = ingest_status(product)
     assert status["agents"]["claude-code"]["sessions"]
     assert status["agents"]["codex"]["sessions"]
     assert status["sessions"] == counts.sessions
@@ -44,7 +47,7 @@ def test_copies_share_no_session_and_no_turn(tmp_path):
     copy_history(histories[0], histories[1:])
     product = Product(tmp_path)
     product.add_roots(histories)
-    assert ingested(product)["sessions"] == 3 * counts.sessions
+    assert ingest_status(product)["sessions"] == 3 * counts.sessions
     assert product.query("SELECT count(DISTINCT key) FROM turns") == [(3 * counts.turns.total(),)]
 
 
@@ -53,4 +56,4 @@ def test_devins_database_holds_the_messages_that_it_counted(tmp_path):
     with closing(DevinDatabase(product.home)) as devin:
         devin.add_session(exchanges=9)
         devin.add_exchange("session-0")
-        assert ingested(product)["messages"] == devin.messages == 20
+        assert ingest_status(product)["messages"] == devin.messages == 20

@@ -1,3 +1,5 @@
+"""How the redaction benchmark counts changed lines."""
+
 from benchmarks.redaction import changed_lines
 
 
