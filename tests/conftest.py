@@ -88,6 +88,7 @@ def pytest_runtest_makereport(item):
 
 @pytest.fixture(autouse=True)
 def home(tmp_path, monkeypatch):
+    """An empty HOME and a store folder beside it, with the agents' own variables cleared."""
     for name in list(os.environ):
         if name.startswith(AGENT_VARIABLES):
             monkeypatch.delenv(name)
@@ -101,7 +102,8 @@ def home(tmp_path, monkeypatch):
 @pytest.fixture
 def bare_path(tmp_path, monkeypatch):
     """The only folder on PATH, with a shell and no agent or service manager of this machine's."""
-    (folder := tmp_path / "bin").mkdir()
+    folder = tmp_path / "bin"
+    folder.mkdir()
     (folder / "sh").symlink_to(shutil.which("sh"))
     monkeypatch.setenv("PATH", str(folder))
     return folder
@@ -109,7 +111,7 @@ def bare_path(tmp_path, monkeypatch):
 
 @pytest.fixture
 def no_pass(home):
-    """Makes hooks believe that a pass is under way."""
+    """Hold the lock of the detached ingest pass, so that hooks start none."""
     Home().create()
     with locks.Lock(Home().folder / store_files.DETACHED_PASS_LOCK) as lock:
         assert lock.take()
@@ -138,9 +140,10 @@ def prepared_models(pytestconfig, tmp_path_factory):
     """
     from pipeline.embedding.hub import is_cached  # its library reads HF_HOME as it is imported
 
-    root, kept = pytestconfig.rootpath, pytestconfig.cache.mkdir("models")
-    makers = [root / "constraints.txt", *sorted(root.glob("pipeline/embedding/*.py"))]
-    models = kept / sha256(b"".join(map(Path.read_bytes, makers))).hexdigest()
+    root = pytestconfig.rootpath
+    kept = pytestconfig.cache.mkdir("models")
+    inputs = [root / "constraints.txt", *sorted(root.glob("pipeline/embedding/*.py"))]
+    models = kept / sha256(b"".join(map(Path.read_bytes, inputs))).hexdigest()
 
     async def prepare():
         async with embedder(models, DEFAULT_MODEL):
@@ -158,13 +161,14 @@ def prepared_models(pytestconfig, tmp_path_factory):
 
 @pytest.fixture
 def model(prepared_models, home):
-    """Gives this test's store the real model."""
+    """Give this test's store the real embedding model."""
     Home().create()
     shutil.copytree(prepared_models, Home().models, copy_function=os.link)
 
 
 @pytest.fixture
 def offline(tmp_path, monkeypatch):
+    """Make the embedding model unavailable: not cached, and not downloadable."""
     monkeypatch.setenv("HF_HOME", str(tmp_path / "empty"))
     monkeypatch.delenv("HF_HUB_CACHE", raising=False)
     monkeypatch.setenv("HF_HUB_OFFLINE", "1")

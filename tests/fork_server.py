@@ -65,6 +65,7 @@ class ForkServer:
                 raise
 
     def stop(self):
+        """Kill the server if it is running. The next command starts a new one."""
         if self._process is not None:
             self._connection.close()
             self._process.kill()
@@ -72,13 +73,13 @@ class ForkServer:
             self._process = None
 
     def _start(self):
-        self._connection, theirs = socket.socketpair()
+        self._connection, server_end = socket.socketpair()
         # With no home and no other variables, nothing of one test is kept for the next.
         env = self._startup_variables | {"HOME": os.devnull, "OPENBLAS_NUM_THREADS": "1"}
-        with theirs:
+        with server_end:
             self._process = subprocess.Popen(
-                [sys.executable, "-P", __file__, str(theirs.fileno())],
-                pass_fds=[theirs.fileno()],
+                [sys.executable, "-P", __file__, str(server_end.fileno())],
+                pass_fds=[server_end.fileno()],
                 cwd="/",
                 env=env,
                 # A fork keeps these stream objects, so they must be set up for pipes.
@@ -94,17 +95,18 @@ class ForkServer:
         their_stdin, our_stdin = os.pipe()
         our_stdout, their_stdout = os.pipe()
         our_stderr, their_stderr = os.pipe()
-        theirs = [their_stdin, their_stdout, their_stderr]
+        child_ends = [their_stdin, their_stdout, their_stderr]
         body = json.dumps(request).encode()
-        socket.send_fds(self._connection, [_NUMBER.pack(len(body))], theirs)
+        socket.send_fds(self._connection, [_NUMBER.pack(len(body))], child_ends)
         self._connection.sendall(body)
-        for descriptor in theirs:
+        for descriptor in child_ends:
             os.close(descriptor)
 
         pid = self._receive_number()
         with ThreadPoolExecutor(3) as threads:
             written = threads.submit(_write, our_stdin, stdin)
-            stdout, stderr = threads.submit(_read, our_stdout), threads.submit(_read, our_stderr)
+            stdout = threads.submit(_read, our_stdout)
+            stderr = threads.submit(_read, our_stderr)
             try:
                 status = self._receive_number()
             except BaseException:
@@ -192,6 +194,7 @@ def _exit_status(code):
 
 
 def main():
+    """Import the product, fork for each request, and run the command in the fork."""
     status = 1
 
     # Registered first, so it runs last: after threads have ended and other handlers have run.

@@ -25,7 +25,7 @@ log = logging.getLogger(__name__)
 
 
 class Recorder:
-    """One session. Give a turn an `id` if it may be recorded twice, and it is stored once."""
+    """Records one session. Give a turn an `id` if it may be recorded twice: it is stored once."""
 
     def __init__(
         self,
@@ -38,7 +38,10 @@ class Recorder:
         parent: str | int | None = None,
         inbox: str | os.PathLike[str] | None = None,
     ) -> None:
-        """`cwd` decides the project, and `parent` is the session that started this sub-agent."""
+        """Choose the session's file, which is created with the first turn.
+
+        `cwd` decides the project. For a sub-agent, `parent` is the session that started it.
+        """
         if not re.fullmatch(r"[a-z][a-z0-9_-]{0,39}", agent):
             raise ValueError(f"{agent!r} is not 1 to 40 of a-z, 0-9, - and _, with a letter first")
         folder = Path(inbox).expanduser() if inbox else _store_folder() / "inbox"
@@ -54,19 +57,23 @@ class Recorder:
         }
 
     def user(self, text: str, id: str | None = None) -> None:
+        """Record what the user said."""
         self._write("user", id, text=text)
 
     def assistant(self, text: str, id: str | None = None) -> None:
+        """Record the assistant's reply."""
         self._write("assistant", id, text=text)
 
     def thinking(self, text: str, id: str | None = None) -> None:
+        """Record the model's reasoning."""
         self._write("thinking", id, text=text)
 
     def context(self, text: str, id: str | None = None) -> None:
-        """What nobody said but a replay should show, such as a summary or an error."""
+        """Record text that nobody said but a replay should show, such as a summary or an error."""
         self._write("context", id, text=text)
 
     def tool_call(self, id: str, tool: str, arguments: object = None) -> None:
+        """Record a call of a tool. Pass the same `id` to `tool_result`."""
         self._write("tool_call", id, tool=tool, arguments=arguments)
 
     def tool_result(
@@ -76,7 +83,7 @@ class Recorder:
         failed: bool = False,
         files: Iterable[str | os.PathLike[str]] = (),
     ) -> None:
-        """`id` is the call's, and `files` are those that it changed."""
+        """Record the result of the call with this `id`, and the files that the call changed."""
         text = "" if output is None else str(output)
         self._write("tool_result", id, text=text, failed=bool(failed), files=list(files))
 
@@ -89,13 +96,14 @@ class Recorder:
             for folder in (self.path.parent.parent, self.path.parent):
                 folder.mkdir(0o700, parents=True, exist_ok=True)
             # One appending write, so threads and processes may share a session.
-            with open(self.path, "ab", opener=_owner_only) as file:
+            with open(self.path, "ab", opener=_open_owner_only) as file:
                 file.write(line.encode() + b"\n")
         except Exception as error:  # a full disk, or arguments that JSON cannot hold
             log.warning("A turn was not recorded in %s: %s", self.path, error)
 
 
 def _store_folder() -> Path:
+    """Return the folder in which Agent Memory keeps its store."""
     if chosen := os.environ.get("AGENT_MEMORY_HOME"):
         return Path(chosen).expanduser()
     if sys.platform == "darwin":
@@ -104,11 +112,14 @@ def _store_folder() -> Path:
 
 
 def _file_name(agent: str, session: str) -> str:
-    """An id may hold anything. The hash tells apart those that read the same here."""
+    """Return a safe file name for a session.
+
+    A session id may hold any character, so a hash tells apart ids that sanitize to the same name.
+    """
     readable = re.sub(r"[^A-Za-z0-9_-]", "_", session)[:64]
     unique = hashlib.sha256(ascii((agent, session)).encode()).hexdigest()[:16]
     return f"{agent}-{readable}-{unique}.jsonl"
 
 
-def _owner_only(path: str, flags: int) -> int:
+def _open_owner_only(path: str, flags: int) -> int:
     return os.open(path, flags, 0o600)

@@ -32,6 +32,7 @@ OPTIONS = ClaudeAgentOptions(
 
 
 def record(message: AssistantMessage | UserMessage, session: str) -> None:
+    """Record each block of an SDK message. A sub-agent's messages go to a session of their own."""
     if subagent := message.parent_tool_use_id:
         recorder = Recorder(AGENT, subagent, parent=session)
     else:
@@ -52,6 +53,7 @@ def record(message: AssistantMessage | UserMessage, session: str) -> None:
 
 
 def output_of(result: ToolResultBlock) -> str | None:
+    """Return a tool result as text, with a placeholder for each part that is not text."""
     if not isinstance(result.content, list):
         return result.content
     return "\n".join(part.get("text", f"[{part.get('type')}]") for part in result.content)

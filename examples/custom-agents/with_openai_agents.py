@@ -20,6 +20,7 @@ def find_order(number: int) -> str:
 
 
 def record(item: RunItem, recorder: Recorder) -> None:
+    """Record one item of a run as the matching kind of turn."""
     if item.type == "message_output_item":
         recorder.assistant(ItemHelpers.text_message_output(item))
     elif item.type == "reasoning_item":
@@ -27,15 +28,15 @@ def record(item: RunItem, recorder: Recorder) -> None:
     elif item.type == "tool_call_item":
         call = item.to_input_item()  # a hosted tool has a type and an action instead
         arguments = call.get("arguments") or call.get("action")
-        recorder.tool_call(item.call_id, item.tool_name or call["type"], parsed(arguments))
+        recorder.tool_call(item.call_id, item.tool_name or call["type"], parse_arguments(arguments))
     elif item.type == "tool_call_output_item":
         recorder.tool_result(item.call_id, item.output)
     elif item.type == "handoff_output_item":
         recorder.context(f"{item.source_agent.name} handed over to {item.target_agent.name}.")
 
 
-def parsed(arguments: object) -> object:
-    """A model writes its arguments as JSON, and not always well."""
+def parse_arguments(arguments: object) -> object:
+    """Parse a tool call's JSON arguments, or return them unchanged if they are not valid JSON."""
     try:
         return json.loads(arguments)
     except (TypeError, ValueError):

@@ -9,7 +9,7 @@ from pathlib import Path
 from tests.agents.drivers import DRIVERS
 from tests.agents.drivers.driver import CLIS
 
-# The namespace of processes ends whatever an agent leaves running.
+# The PID namespace ends whatever an agent leaves running.
 _ISOLATION = ("unshare", "--map-root-user", "--net", "--pid", "--kill-child", "--mount-proc")
 # An agent that asks the system for its home, and not HOME, finds none.
 _ENTER = 'ip link set lo up && mount --bind "$0" /etc/passwd && "$@"'
@@ -17,8 +17,10 @@ _ACCOUNTS = "root:x:0:0::/nonexistent:/bin/bash\n"
 
 
 def main():
+    """Install any missing CLI, then replace this process with pytest in new namespaces."""
     CLIS.mkdir(exist_ok=True)
-    (accounts := CLIS / "passwd").write_text(_ACCOUNTS)
+    accounts = CLIS / "passwd"
+    accounts.write_text(_ACCOUNTS)
     isolated = [*_ISOLATION, "sh", "-c", _ENTER, str(accounts)]
     if not shutil.which("unshare") or subprocess.run([*isolated, "true"]).returncode:
         sys.exit(
@@ -36,22 +38,24 @@ def main():
 
 
 def _install(package, folder):
-    """With a home of its own, since some packages write there as they install."""
-    if (done := folder / ".installed").exists():
+    """Install an npm package once. It gets a scratch home, since some packages write there."""
+    marker = folder / ".installed"
+    if marker.exists():
         return
     print(f"Installing {package}", flush=True)
-    (home := CLIS / "home").mkdir(exist_ok=True)
+    home = CLIS / "home"
+    home.mkdir(exist_ok=True)
     settings = subprocess.check_output(["npm", "config", "get", "userconfig"], text=True).strip()
     for_npm = {
         name: value
         for name, value in os.environ.items()
         if name.lower().startswith(("npm_", "node_", "ssl_")) or name.lower().endswith("_proxy")
     }
-    places = {"PATH": os.environ["PATH"], "HOME": str(home), "npm_config_userconfig": settings}
+    locations = {"PATH": os.environ["PATH"], "HOME": str(home), "npm_config_userconfig": settings}
     command = ["npm", "install", "--no-audit", "--no-fund", "--prefix", folder, package]
-    if subprocess.run(command, env=for_npm | places).returncode:
+    if subprocess.run(command, env=for_npm | locations).returncode:
         sys.exit(f"npm could not install {package}.")
-    done.touch()
+    marker.touch()
 
 
 main()

@@ -1,4 +1,4 @@
-"""A person's machine: a scratch home, a project, and only the variables that we give it."""
+"""A simulated user's machine, on which real agents run."""
 
 import json
 import os
@@ -16,11 +16,15 @@ HANG_SECONDS = 180
 
 
 class Machine:
+    """A scratch home with a project in it, and an environment built from nothing."""
+
     def __init__(self, home, model):
-        self.home, self.model = home, model
+        self.home = home
+        self.model = model
         self.project = home / "shop"
         self.bin = home / "bin"
-        (temporary := home.parent / "tmp").mkdir()
+        temporary = home.parent / "tmp"
+        temporary.mkdir()
         self.environment = {
             "HOME": str(home),
             "AGENT_MEMORY_HOME": str(Home().folder),
@@ -37,7 +41,9 @@ class Machine:
         self.program = COMMAND
 
     def write(self, name, content):
-        (path := self.home / name).parent.mkdir(parents=True, exist_ok=True)
+        """Write text, or anything else as JSON, to a file under the home. Return its path."""
+        path = self.home / name
+        path.parent.mkdir(parents=True, exist_ok=True)
         path.write_text(content if isinstance(content, str) else json.dumps(content, indent=2))
         return path
 
@@ -46,11 +52,12 @@ class Machine:
         (self.bin / Path(program).name).symlink_to(program)
 
     def install_program_in(self, folder):
-        """From now on ours is a copy in that folder, which is not on PATH."""
+        """Copy `agent-memory` to a folder that is not on PATH, and use that copy from now on."""
         (self.home / folder).mkdir(parents=True)
         self.program = shutil.copy(COMMAND, self.home / folder)
 
     def run(self, *command, stdin=""):
+        """Run a command in the project, assert that it succeeds, and return its output."""
         done = subprocess.run(
             command,
             input=stdin,
@@ -64,19 +71,20 @@ class Machine:
         return done.stdout
 
     def agent_memory(self, *arguments):
+        """Run an `agent-memory` command, and return its output."""
         return self.run(self.program, *arguments)
 
-    def captured(self, turn):
-        """The session with this turn's answer, once the hooks have had it stored."""
+    def wait_for_session(self, exchange):
+        """Wait until the session with this exchange's answer is stored, and return it."""
 
         def find():
             sessions = contents().values() if Home().history.exists() else ()
-            return next((s for s in sessions if turn.answer in texts(s, "assistant")), None)
+            return next((s for s in sessions if exchange.answer in texts(s, "assistant")), None)
 
         return eventually(find, HANG_SECONDS / 3)
 
-    def settle(self):
-        """Wait for the pass that a hook started."""
+    def wait_for_ingest(self):
+        """Wait for the end of any ingest pass that a hook started."""
         folder = Home().folder
         eventually(
             lambda: not locks.is_held(str(folder / store_files.DETACHED_PASS_LOCK)), HANG_SECONDS
@@ -84,4 +92,5 @@ class Machine:
 
 
 def texts(session, *kinds):
+    """Return the text of the session's turns of these kinds, or of all its turns."""
     return [turn["text"] for turn in session["turns"] if turn["kind"] in kinds or not kinds]

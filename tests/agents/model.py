@@ -9,12 +9,13 @@ from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
 from tests.agents import protocols
 from tests.agents.protocols import Reply
 
-ASIDE = "## Objective\n- Some words for a title or a summary."  # OpenCode V2 wants that heading
+# The reply to a request for a title or a summary. OpenCode V2 requires the heading.
+SUMMARY = "## Objective\n- Some words for a title or a summary."
 
 
 @dataclass
-class Turn:
-    """One prompt: what the model is to do about it, and the requests that came of it."""
+class Exchange:
+    """One prompt, the replies that the model is to give, and the requests that it received."""
 
     prompt: str
     answer: str
@@ -22,28 +23,35 @@ class Turn:
     requests: list[str] = field(default_factory=list)  # the text of each
 
     @property
-    def heard(self):
-        """All that the model had been told when it answered."""
+    def last_request(self):
+        """The text of the last request: all that the model had been told when it answered."""
         return self.requests[-1]
 
 
 class Model(ThreadingHTTPServer):
+    """An HTTP server that plays the replies of the current exchange."""
+
     def __init__(self):
         super().__init__(("127.0.0.1", 0), _Handler)
         self.url = f"http://127.0.0.1:{self.server_port}"
-        self.turn = Turn("", "", [])
+        self.exchange = Exchange("", "", [])
 
     def reply_to(self, request):
-        """Agents also ask for titles and summaries, with no tools or with one made for that."""
-        text, turn = "\n".join(_strings(request)), self.turn
-        if turn.replies and turn.prompt in text and _count_tools(request) > 1:
-            turn.requests.append(text)
-            return turn.replies.pop(0)
-        return Reply(ASIDE)
+        """Return the exchange's next reply, or SUMMARY if the request is not part of the exchange.
+
+        Agents also ask for titles and summaries, with no tools or with one made for that.
+        """
+        text = "\n".join(_strings(request))
+        exchange = self.exchange
+        if exchange.replies and exchange.prompt in text and _count_tools(request) > 1:
+            exchange.requests.append(text)
+            return exchange.replies.pop(0)
+        return Reply(SUMMARY)
 
 
 @contextmanager
 def serving():
+    """Run a mock model in a thread, and yield it."""
     with Model() as model:
         threading.Thread(target=model.serve_forever).start()
         try:
@@ -58,9 +66,10 @@ class _Handler(BaseHTTPRequestHandler):
         endpoint = self.path.partition("?")[0].rpartition("/")[2].rpartition(":")[2]
         if endpoint in protocols.STREAMED:
             events = protocols.STREAMED[endpoint](self.server.reply_to(request))
-            self._send("text/event-stream", "".join(map(_frame, events)))
+            self._send("text/event-stream", "".join(map(_format_event, events)))
         elif endpoint == "generateContent":
-            self._send("application/json", json.dumps(*protocols.gemini(Reply(ASIDE))))
+            [response] = protocols.gemini(Reply(SUMMARY))
+            self._send("application/json", json.dumps(response))
         else:
             self.send_error(404)
 
@@ -75,21 +84,31 @@ class _Handler(BaseHTTPRequestHandler):
         pass
 
 
-def _frame(event):
+def _format_event(event):
+    """Return a string or a JSON object as a server-sent event."""
     if isinstance(event, str):
         return f"data: {event}\n\n"
-    return (f"event: {event['type']}\n" if "type" in event else "") + _frame(json.dumps(event))
+    return (f"event: {event['type']}\n" if "type" in event else "") + _format_event(
+        json.dumps(event)
+    )
 
 
 def _strings(value):
+    """Return every string value in a JSON document."""
     if isinstance(value, str):
         return [value]
-    inner = value.values() if isinstance(value, dict) else value if isinstance(value, list) else ()
-    return [text for each in inner for text in _strings(each)]
+    if isinstance(value, dict):
+        return _strings(list(value.values()))
+    if isinstance(value, list):
+        return [text for each in value for text in _strings(each)]
+    return []
 
 
 def _count_tools(request):
-    """Gemini groups them, and Codex lists them among its input."""
+    """Count the tools that a request offers.
+
+    Gemini groups them, and Codex lists them among its input.
+    """
     holders = [request, *request.get("input", ())]
     tools = [tool for holder in holders for tool in holder.get("tools") or ()]
     return sum(

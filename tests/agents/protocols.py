@@ -1,4 +1,4 @@
-"""One reply, as the events that each maker's API would stream."""
+"""Encodes a mock reply as the events that each vendor's API would stream."""
 
 import json
 from dataclasses import dataclass, field
@@ -7,7 +7,7 @@ from uuid import uuid4
 
 @dataclass(frozen=True)
 class Reply:
-    """Text, or a call of a tool."""
+    """One reply of the model: text, or a call of a tool."""
 
     text: str = ""
     tool: str = ""
@@ -17,16 +17,19 @@ class Reply:
 
 
 def call(tool, **arguments):
+    """Return a reply that calls a tool."""
     return Reply(tool=tool, arguments=arguments)
 
 
 def anthropic(reply):
+    """Return the events of Anthropic's Messages API."""
     usage = {"input_tokens": reply.context_tokens, "output_tokens": 1}
     if reply.tool:
         block = {"type": "tool_use", "id": f"toolu_{reply.id}", "name": reply.tool, "input": {}}
         delta = {"type": "input_json_delta", "partial_json": json.dumps(reply.arguments)}
     else:
-        block, delta = {"type": "text", "text": ""}, {"type": "text_delta", "text": reply.text}
+        block = {"type": "text", "text": ""}
+        delta = {"type": "text_delta", "text": reply.text}
     message = {"id": f"msg_{reply.id}", "type": "message", "role": "assistant", "model": "mock"}
     ending = {"stop_reason": "tool_use" if reply.tool else "end_turn"}
     return [
@@ -40,6 +43,7 @@ def anthropic(reply):
 
 
 def openai_responses(reply):
+    """Return the events of OpenAI's Responses API."""
     if reply.tool:
         named = {"call_id": f"call_{reply.id}", "name": reply.tool}
         item = {"type": "custom_tool_call", "input": reply.arguments} | named
@@ -57,30 +61,34 @@ def openai_responses(reply):
 
 
 def openai_chat(reply):
+    """Return the events of OpenAI's Chat Completions API."""
     if reply.tool:
         function = {"name": reply.tool, "arguments": json.dumps(reply.arguments)}
-        made = {"index": 0, "id": f"call_{reply.id}", "type": "function", "function": function}
-        said, ending = {"tool_calls": [made]}, "tool_calls"
+        tool_call = {"index": 0, "id": f"call_{reply.id}", "type": "function", "function": function}
+        delta = {"tool_calls": [tool_call]}
+        ending = "tool_calls"
     else:
-        said, ending = {"content": reply.text}, "stop"
+        delta = {"content": reply.text}
+        ending = "stop"
     tokens = reply.context_tokens
     usage = {"prompt_tokens": tokens, "completion_tokens": 1, "total_tokens": tokens + 1}
     chunk = {"id": reply.id, "object": "chat.completion.chunk", "created": 1, "model": "mock"}
     return [
-        chunk | {"choices": [{"index": 0, "delta": {"role": "assistant"} | said}]},
+        chunk | {"choices": [{"index": 0, "delta": {"role": "assistant"} | delta}]},
         chunk | {"choices": [{"index": 0, "delta": {}, "finish_reason": ending}], "usage": usage},
         "[DONE]",
     ]
 
 
 def gemini(reply):
-    made = {"functionCall": {"name": reply.tool, "args": reply.arguments}}
-    content = {"role": "model", "parts": [made if reply.tool else {"text": reply.text}]}
+    """Return the single event of Gemini's API."""
+    tool_call = {"functionCall": {"name": reply.tool, "args": reply.arguments}}
+    content = {"role": "model", "parts": [tool_call if reply.tool else {"text": reply.text}]}
     usage = {"promptTokenCount": reply.context_tokens, "candidatesTokenCount": 1}
     return [{"candidates": [{"content": content, "finishReason": "STOP"}], "usageMetadata": usage}]
 
 
-# By the last word of the request's path.
+# The encoder for each endpoint, by the last word of the request's path.
 STREAMED = {
     "messages": anthropic,
     "responses": openai_responses,

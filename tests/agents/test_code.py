@@ -1,4 +1,4 @@
-"""A lesson about some code, on its way from one real agent to the next."""
+"""A real agent is shown the lesson attached to the code that it edits."""
 
 import json
 
@@ -12,7 +12,7 @@ _PATCH = "*** Begin Patch\n*** Update File: {0}\n@@\n-{1}\n+{2}\n*** End Patch"
 
 
 def edit(agent, path, old, new):
-    """The call that changes a comment, and the options with which it is allowed."""
+    """Return the agent's call that changes a comment, and the options that allow the call."""
     strings = {"file_path": str(path), "old_string": f"# {old}", "new_string": f"# {new}"}
     if isinstance(agent, Codex):
         line = CODE.splitlines()[1]
@@ -37,11 +37,9 @@ def test_the_model_hears_of_a_lesson_once_as_it_edits_code_that_has_moved(agent,
     machine.agent_memory("code", "anchor", "settle", "--attach", "a.md")
     books = (machine.project / "ledger.py").rename(machine.project / "books.py")
 
-    (first, options), (second, _) = (
-        edit(agent, books, "one", "two"),
-        edit(agent, books, "two", "six"),
-    )
-    read = [call("Read", file_path=str(books))] * isinstance(agent, ClaudeCode)
-    turn = agent.ask("Change it twice.", *read, first, second, options=options)
-    assert "# six" in books.read_text(), turn.heard[-1500:]
-    assert turn.heard.count(f'on books.py, a lesson about settle: "{LESSON}"') == 1
+    first, options = edit(agent, books, "one", "two")
+    second, _ = edit(agent, books, "two", "six")
+    read = [call("Read", file_path=str(books))] if isinstance(agent, ClaudeCode) else []
+    exchange = agent.ask("Change it twice.", *read, first, second, options=options)
+    assert "# six" in books.read_text(), exchange.last_request[-1500:]
+    assert exchange.last_request.count(f'on books.py, a lesson about settle: "{LESSON}"') == 1

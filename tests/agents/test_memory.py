@@ -1,4 +1,4 @@
-"""One memory for every agent, in place of their own."""
+"""Real agents share one memory, in place of their built-in ones."""
 
 import json
 import re
@@ -9,7 +9,7 @@ from agent_memory.memory.service import Memories
 from agent_memory.store.caller import Caller
 from tests.agents.checks import with_agents
 from tests.agents.drivers import DRIVERS, ClaudeCode, Codex, GeminiCli, Grok, OpenCode1
-from tests.agents.model import ASIDE
+from tests.agents.model import SUMMARY
 from tests.support import library
 
 PATH = "/memories/rounding.md"
@@ -19,9 +19,9 @@ NOTES = f"# Money\n\n{LESSON}\n\n{DETAIL}\n"
 ADVICE = "has replaced your built-in memory"
 
 
-def stored(path):
-    with library() as opened:
-        return Memories(opened, Caller()).read(path)
+def read_memory(path):
+    with library() as store:
+        return Memories(store, Caller()).read(path)
 
 
 def append(path, text):
@@ -29,7 +29,7 @@ def append(path, text):
 
 
 def give_own_memory(agent):
-    """Returns what shows that the model has it."""
+    """Give the agent a built-in memory, and return text that shows when the model has it."""
     machine = agent.machine
     if agent.runtime == "claude-code":
         slug = re.sub("[^A-Za-z0-9]", "-", str(machine.project))
@@ -45,12 +45,15 @@ def give_own_memory(agent):
 
 
 def memory_failures(agent):
+    """Return the details of `doctor`'s failed memory checks for the agent."""
     doctor = f"{agent.machine.program} doctor {agent.runtime} --json || true"
     checks = json.loads(agent.machine.run("sh", "-c", doctor))["checks"]
     return [c["detail"] for c in checks if (c["name"], c["status"]) == ("memory", "failure")]
 
 
-@pytest.mark.parametrize("kinds", [(ClaudeCode, Codex), (Codex, ClaudeCode)], ids=["to", "fro"])
+@pytest.mark.parametrize(
+    "kinds", [(ClaudeCode, Codex), (Codex, ClaudeCode)], ids=["claude-to-codex", "codex-to-claude"]
+)
 def test_what_one_agent_writes_is_in_the_others_start_note_and_again_after_compaction(
     machine, kinds
 ):
@@ -60,31 +63,35 @@ def test_what_one_agent_writes_is_in_the_others_start_note_and_again_after_compa
     calls = writer.use("memory", command="create", path=PATH, file_text=LESSON)
     writing = writer.ask("Remember that.", *calls)
     assert ADVICE in writing.requests[0]
-    memory = stored(PATH).memory
-    assert (memory.agent, memory.session) == (writer.runtime, machine.captured(writing)["id"])
+    memory = read_memory(PATH).memory
+    assert (memory.agent, memory.session) == (
+        writer.runtime,
+        machine.wait_for_session(writing)["id"],
+    )
 
     line = f"{PATH}: {LESSON}"
     first = reader.ask("What do we know?")
-    assert first.heard.count(line) == 1
-    reader.compact(session := machine.captured(first)["native_id"])
-    heard = reader.ask("And now?", session=session).heard
-    assert ASIDE in heard  # the summary
+    assert first.last_request.count(line) == 1
+    session = machine.wait_for_session(first)["native_id"]
+    reader.compact(session)
+    heard = reader.ask("And now?", session=session).last_request
+    assert SUMMARY in heard
     assert heard.count(line) == 1
 
 
 @with_agents(ClaudeCode, Codex, Grok)
 def test_the_switch_stops_an_agent_loading_its_own_memory_until_it_is_switched_back(agent):
-    sign = give_own_memory(agent)
+    marker = give_own_memory(agent)
     agent.set_up()
-    assert sign in agent.ask("What do we know?").heard
+    assert marker in agent.ask("What do we know?").last_request
 
     agent.set_up("--memory")
-    heard = agent.ask("What do we know now?").heard
-    assert sign not in heard
+    heard = agent.ask("What do we know now?").last_request
+    assert marker not in heard
     assert re.search(r"> /memories/\S+\.md: ", heard)
 
     agent.set_up("--no-memory")
-    assert sign in agent.ask("And after that?").heard
+    assert marker in agent.ask("And after that?").last_request
 
 
 @pytest.mark.parametrize(
@@ -102,13 +109,13 @@ def test_the_switch_stops_an_agent_loading_its_own_memory_until_it_is_switched_b
     indirect=["agent"],
 )
 def test_doctor_notices_what_gives_an_agent_its_own_memory_again(agent, machine, name, content):
-    sign = give_own_memory(agent)
+    marker = give_own_memory(agent)
     agent.set_up("--memory")
     if name.isupper():
         machine.environment[name] = content
     else:
         machine.write(name, content)
-    assert sign in agent.ask("What do we know?").heard
+    assert marker in agent.ask("What do we know?").last_request
     assert any(name in failure for failure in memory_failures(agent))
 
 
@@ -118,6 +125,10 @@ def test_a_command_that_an_agent_runs_is_known_to_be_its_own(agent, machine):
     python = machine.program.replace("/bin/agent-memory", "/bin/python")
     code = "from agent_memory.connect.detect import calling_agent as b; print('by', *b(), '.')"
     machine.write("bin/whose", f"#!{python}\n{code}\n").chmod(0o755)
-    turn = agent.ask_to_run("whose")
-    session = None if type(agent) in (GeminiCli, OpenCode1) else machine.captured(turn)["id"]
-    assert re.findall(r"by (\S+) (\S+:\S+|None) \.", turn.heard) == [(agent.runtime, str(session))]
+    exchange = agent.ask_to_run("whose")
+    session = (
+        None if type(agent) in (GeminiCli, OpenCode1) else machine.wait_for_session(exchange)["id"]
+    )
+    assert re.findall(r"by (\S+) (\S+:\S+|None) \.", exchange.last_request) == [
+        (agent.runtime, str(session))
+    ]

@@ -1,6 +1,6 @@
-"""The notes, as the model gets them."""
+"""The context that hooks give reaches a real agent's model, and only once."""
 
-from tests.agents.checks import NOTE, store_earlier_session, with_agents
+from tests.agents.checks import START_NOTE, store_earlier_session, with_agents
 from tests.agents.drivers import (
     ClaudeCode,
     Codex,
@@ -12,25 +12,30 @@ from tests.agents.drivers import (
 )
 from tests.agents.drivers.driver import REPOSITORY
 from tests.agents.machine import texts
-from tests.agents.model import ASIDE
+from tests.agents.model import SUMMARY
 from tests.support import contents
 
 FETCH = "gh issue view 12 -R owner/repo"
-FETCH_NOTE = "an earlier session fetched github.com/owner/repo#12"
+FETCH_NOTICE = "an earlier session fetched github.com/owner/repo#12"
 
 
 def store_earlier_fetch(machine):
+    """Store a session that fetched an issue, and install a fake `gh` that fetches it again."""
     store_earlier_session(machine, ("Bash", {"command": FETCH}, "Totals are a cent off"))
     machine.write("bin/gh", "#!/bin/sh\necho Totals are two cents off\n").chmod(0o755)
 
 
-def assert_each_note_comes_once(agent):
-    turn = agent.ask_to_run(FETCH)
-    assert "Totals are two cents off" in turn.heard
-    assert (turn.heard.count(NOTE), turn.heard.count(FETCH_NOTE)) == (1, 1)
-    session = agent.machine.captured(turn)
-    assert texts(session, "user") == [turn.prompt]
-    assert not [text for text in texts(session) if NOTE in text]
+def assert_context_comes_once(agent):
+    """Assert that the model gets the start note and the notice of the earlier fetch once each."""
+    exchange = agent.ask_to_run(FETCH)
+    assert "Totals are two cents off" in exchange.last_request
+    assert (exchange.last_request.count(START_NOTE), exchange.last_request.count(FETCH_NOTICE)) == (
+        1,
+        1,
+    )
+    session = agent.machine.wait_for_session(exchange)
+    assert texts(session, "user") == [exchange.prompt]
+    assert not [text for text in texts(session) if START_NOTE in text]
     assert sorted(each["agent"] for each in contents().values()) == ["claude-code", agent.runtime]
 
 
@@ -38,7 +43,7 @@ def assert_each_note_comes_once(agent):
 def test_the_model_hears_of_an_earlier_copy_of_what_it_fetches(agent, machine):
     store_earlier_fetch(machine)
     agent.set_up()
-    assert_each_note_comes_once(agent)
+    assert_context_comes_once(agent)
 
 
 @with_agents(ClaudeCode, Codex)
@@ -48,7 +53,7 @@ def test_a_plugin_direct_wiring_and_a_project_file_give_each_note_once(agent, ma
     agent.set_up()
     machine.agent_memory("hook", "init", agent.runtime)
     agent.install_plugin(REPOSITORY)
-    assert_each_note_comes_once(agent)
+    assert_context_comes_once(agent)
 
 
 @with_agents(OpenCode1, OpenCode2, GeminiCli)
@@ -56,7 +61,7 @@ def test_direct_wiring_and_a_project_file_give_the_note_once(agent, machine):
     store_earlier_session(machine)
     agent.set_up()
     machine.agent_memory("hook", "init", agent.runtime)
-    assert agent.ask("Where were we?").heard.count(NOTE) == 1
+    assert agent.ask("Where were we?").last_request.count(START_NOTE) == 1
 
 
 @with_agents(Grok, CopilotCli)
@@ -65,7 +70,7 @@ def test_running_claude_codes_hooks_as_well_doubles_no_note(agent, machine):
     machine.agent_memory("setup", "--yes", "--no-service", "claude-code", agent.runtime)
     for runtime in ("claude-code", agent.runtime):
         machine.agent_memory("hook", "init", runtime)
-    assert_each_note_comes_once(agent)
+    assert_context_comes_once(agent)
 
 
 @with_agents(Grok, CopilotCli)
@@ -73,9 +78,9 @@ def test_an_agent_that_runs_only_claude_codes_hooks_is_answered_as_itself(agent,
     store_earlier_fetch(machine)
     machine.agent_memory("setup", "--yes", "--no-service", "claude-code")
     machine.agent_memory("hook", "init", "claude-code")
-    turn = agent.ask_to_run(FETCH)
-    assert turn.heard.count(FETCH_NOTE) == 1
-    assert machine.captured(turn)["agent"] == agent.runtime
+    exchange = agent.ask_to_run(FETCH)
+    assert exchange.last_request.count(FETCH_NOTICE) == 1
+    assert machine.wait_for_session(exchange)["agent"] == agent.runtime
 
 
 @with_agents(ClaudeCode, Codex, CopilotCli, OpenCode1, OpenCode2, GeminiCli)
@@ -83,10 +88,10 @@ def test_the_model_has_the_note_once_after_a_resume_and_after_compaction(agent, 
     store_earlier_session(machine)
     agent.set_up()
     first = agent.ask("Where were we?")
-    session = machine.captured(first)["native_id"]
-    assert agent.ask("Go on.", session=session).heard.count(NOTE) == 1
+    session = machine.wait_for_session(first)["native_id"]
+    assert agent.ask("Go on.", session=session).last_request.count(START_NOTE) == 1
 
     agent.compact(session)
-    heard = agent.ask("And then?", session=session).heard
-    assert ASIDE in heard  # the summary
-    assert heard.count(NOTE) == 1
+    heard = agent.ask("And then?", session=session).last_request
+    assert SUMMARY in heard
+    assert heard.count(START_NOTE) == 1

@@ -1,8 +1,8 @@
 """The plugins, installed by the agents' own commands."""
 
 from tests.agents.checks import (
-    assert_briefed_and_searches,
     assert_doctor_passes,
+    assert_gets_start_note_and_searches,
     assert_uninstalls,
     store_earlier_session,
     with_agents,
@@ -18,7 +18,7 @@ def test_the_repositorys_plugin_installs_by_hand(agent, machine):
     store_earlier_session(machine)
     machine.put_on_path(machine.program)
     agent.install_plugin(REPOSITORY)
-    assert_briefed_and_searches(agent)
+    assert_gets_start_note_and_searches(agent)
 
 
 @with_plugins
@@ -32,7 +32,7 @@ def test_setup_installs_a_plugin_that_update_follows_and_uninstall_removes(agent
     (machine.home / "old/agent-memory").unlink()
     machine.install_program_in("Ana's new")
     machine.agent_memory("update")
-    agent.follow_the_steps_by_hand()
-    assert_briefed_and_searches(agent)
+    agent.do_manual_steps()
+    assert_gets_start_note_and_searches(agent)
     assert_doctor_passes(agent)
     assert_uninstalls(agent)

@@ -1,12 +1,12 @@
-"""Each real agent, wired directly."""
+"""`setup` connects each real agent without a plugin, and `uninstall` disconnects it."""
 
 import shutil
 
 from tests.agents.checks import (
-    EARLIER_ASK,
-    NOTE,
-    assert_briefed_and_searches,
+    EARLIER_PROMPT,
+    START_NOTE,
     assert_doctor_passes,
+    assert_gets_start_note_and_searches,
     assert_uninstalls,
     store_earlier_session,
     with_agents,
@@ -18,12 +18,12 @@ AWKWARD = 'Ana\'s "tools" folder'
 
 
 @with_agents(*DRIVERS)
-def test_an_agent_is_captured_briefed_and_searches_until_uninstall(agent, machine):
+def test_an_agent_is_captured_gets_the_start_note_and_searches_until_uninstall(agent, machine):
     agent.set_up()
-    first = agent.ask(EARLIER_ASK)
-    assert NOTE not in first.heard
-    assert texts(machine.captured(first), "user") == [EARLIER_ASK]
-    assert_briefed_and_searches(agent)
+    first = agent.ask(EARLIER_PROMPT)
+    assert START_NOTE not in first.last_request
+    assert texts(machine.wait_for_session(first), "user") == [EARLIER_PROMPT]
+    assert_gets_start_note_and_searches(agent)
     assert_doctor_passes(agent)
     assert_uninstalls(agent)
 
@@ -33,12 +33,12 @@ def test_the_program_may_be_at_an_awkward_path_and_then_be_deleted(agent, machin
     store_earlier_session(machine)
     machine.install_program_in(AWKWARD)
     agent.set_up()
-    assert_briefed_and_searches(agent)
+    assert_gets_start_note_and_searches(agent)
 
     shutil.rmtree(machine.home / AWKWARD)
-    turn = agent.ask_to_run("expr 40000 + 321")
-    assert "40321" in turn.heard
-    assert NOTE not in turn.heard
+    exchange = agent.ask_to_run("expr 40000 + 321")
+    assert "40321" in exchange.last_request
+    assert START_NOTE not in exchange.last_request
 
 
 @with_agents(*DRIVERS)
@@ -46,5 +46,5 @@ def test_a_project_file_alone_has_a_session_captured(agent, machine):
     store_earlier_session(machine)
     machine.install_program_in(AWKWARD)
     agent.set_up("--project-dir", machine.project)
-    assert_briefed_and_searches(agent)
+    assert_gets_start_note_and_searches(agent)
     assert_doctor_passes(agent)

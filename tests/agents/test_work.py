@@ -1,4 +1,4 @@
-"""Tasks, from one real agent to the next."""
+"""Real agents claim, checkpoint and take over tasks."""
 
 import json
 
@@ -20,23 +20,27 @@ from tests.support import configure, eventually
 
 TITLE = "Store prices in cents"
 NEXT = "Fill the new column from the old one"
-ASKED = "say that nothing durable changed"
-EVERY = (ClaudeCode, Codex, Grok, CopilotCli, GeminiCli, OpenCode1, OpenCode2)
+CHECKPOINT_REQUEST = "say that nothing durable changed"
+ALL_AGENTS = (ClaudeCode, Codex, Grok, CopilotCli, GeminiCli, OpenCode1, OpenCode2)
 
 
 def work(machine, *arguments):
+    """Run a `work` command, and return its parsed output."""
     return json.loads(machine.agent_memory("work", *arguments, "--json"))
 
 
 def new_task(machine):
+    """Create a task, and return its id."""
     return work(machine, "create_task", "--title", TITLE)["task"]["id"]
 
 
-def calls(agent, *actions):
+def work_calls(agent, *actions):
+    """Return the replies with which the agent's model calls the `work` tool for each action."""
     return [call for each in actions for call in agent.use("work", **each)]
 
 
-def trail(machine, id):
+def task_events(machine, id):
+    """Return the action and the agent of each of the task's events."""
     return [(e["action"], e["agent"]) for e in work(machine, "show_task", id)["events"]]
 
 
@@ -44,16 +48,18 @@ def has_expired(machine, id):
     return not work(machine, "show_task", id)["task"]["lease"]["live"]
 
 
-def options_of(agent):
-    return ("--allow-tool=agent-memory",) * isinstance(agent, CopilotCli)
+def work_tool_options(agent):
+    """Return the options that the agent needs to use the `work` tool without asking."""
+    return ("--allow-tool=agent-memory",) if isinstance(agent, CopilotCli) else ()
 
 
 def test_codex_finishes_what_a_killed_claude_code_began(machine):
-    claude, codex = ClaudeCode(machine), Codex(machine)
+    claude = ClaudeCode(machine)
+    codex = Codex(machine)
     claude.set_up()
     codex.set_up()
     id = new_task(machine)
-    began = calls(
+    began = work_calls(
         claude,
         {"action": "claim_task", "task": id},
         {"action": "start_iteration"},
@@ -64,10 +70,12 @@ def test_codex_finishes_what_a_killed_claude_code_began(machine):
         claude.ask("Begin.", *began, claude.shell("kill -9 $PPID"), options=claude.allow_shell)
     eventually(lambda: has_expired(machine, id))  # long before the lease would have run out
 
-    turn = codex.ask("Carry on.", *calls(codex, {"action": "complete_task", "summary": "Filled"}))
-    assert f"Completed {id}" in turn.heard, turn.heard[-2000:]
-    assert all(part in turn.requests[0] for part in (TITLE, NEXT, "has taken it over"))
-    assert trail(machine, id) == [
+    exchange = codex.ask(
+        "Carry on.", *work_calls(codex, {"action": "complete_task", "summary": "Filled"})
+    )
+    assert f"Completed {id}" in exchange.last_request, exchange.last_request[-2000:]
+    assert all(part in exchange.requests[0] for part in (TITLE, NEXT, "has taken it over"))
+    assert task_events(machine, id) == [
         ("create_task", None),
         ("claim_task", "claude-code"),
         ("start_iteration", "claude-code"),
@@ -83,16 +91,18 @@ def test_codex_finishes_what_a_killed_claude_code_began(machine):
     assert second["outcome"] == "interrupted"
 
 
-@with_agents(*EVERY)
+@with_agents(*ALL_AGENTS)
 def test_a_session_takes_over_as_itself_and_its_end_completes_nothing(agent, machine):
     agent.set_up()
     id = new_task(machine)
     work(machine, "claim_task", id, "--lease-seconds", "1")
     eventually(lambda: has_expired(machine, id))
     attempt = [{"action": "start_iteration"}, {"action": "checkpoint_iteration", "summary": "Half"}]
-    turn = agent.ask("Carry on.", *calls(agent, *attempt), options=options_of(agent))
-    assert TITLE in turn.requests[0]
-    session = machine.captured(turn)["id"]
+    exchange = agent.ask(
+        "Carry on.", *work_calls(agent, *attempt), options=work_tool_options(agent)
+    )
+    assert TITLE in exchange.requests[0]
+    session = machine.wait_for_session(exchange)["id"]
     eventually(lambda: has_expired(machine, id))
     shown = work(machine, "show_task", id)
     assert [(e["action"], e["session"]) for e in shown["events"][2:5]] == [
@@ -107,8 +117,10 @@ def test_a_session_is_asked_once_to_checkpoint_its_iteration(agent, machine):
     agent.set_up()
     began = [{"action": "claim_task", "task": new_task(machine)}, {"action": "start_iteration"}]
     early = Reply("That is all.")
-    turn = agent.ask("Begin.", *calls(agent, *began), early, options=options_of(agent))
-    assert [ASKED in request for request in turn.requests[-2:]] == [False, True]
+    exchange = agent.ask(
+        "Begin.", *work_calls(agent, *began), early, options=work_tool_options(agent)
+    )
+    assert [CHECKPOINT_REQUEST in request for request in exchange.requests[-2:]] == [False, True]
 
 
 @with_agents(ClaudeCode, Codex)
@@ -117,13 +129,13 @@ def test_a_tool_call_that_outlasts_the_lease_does_not_lose_it(agent, machine):
     agent.set_up()
     id = new_task(machine)
     rival = f"sleep 8; {machine.program} work claim_task {id} --agent-id rival --json > rival.json"
-    claim = calls(agent, {"action": "claim_task", "task": id})
-    waits = [agent.shell("until [ -s rival.json ]; do sleep 1; done")] * isinstance(agent, Codex)
+    claim = work_calls(agent, {"action": "claim_task", "task": id})
+    waits = []
+    if isinstance(agent, Codex):
+        waits.append(agent.shell("until [ -s rival.json ]; do sleep 1; done"))
     agent.ask("Test it.", *claim, agent.shell(rival), *waits, options=agent.allow_shell)
-    assert (
-        json.loads((machine.project / "rival.json").read_text())["error"]["code"]
-        == "lease_conflict"
-    )
+    rival_reply = json.loads((machine.project / "rival.json").read_text())
+    assert rival_reply["error"]["code"] == "lease_conflict"
 
 
 @with_agents(ClaudeCode)

@@ -1,4 +1,4 @@
-"""The recorder that apps copy, from its calls to a replay."""
+"""What the example recorder writes is captured and can be replayed."""
 
 import runpy
 import subprocess
@@ -51,7 +51,8 @@ def test_it_finds_the_default_inbox_and_keeps_it_private(variable, tmp_path, mon
     monkeypatch.delenv("AGENT_MEMORY_HOME")
     if variable:
         monkeypatch.setenv(variable, str(tmp_path / "data"))
-    (recorder := Recorder("bot", 1)).user("hello")
+    recorder = Recorder("bot", 1)
+    recorder.user("hello")
     made = [Home().folder, Home().folder / "inbox", recorder.path]
     assert [path.stat().st_mode & 0o777 for path in made] == [0o700, 0o700, 0o600]
     assert replay() == ["hello"]

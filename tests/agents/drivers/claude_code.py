@@ -1,3 +1,5 @@
+"""The driver for Claude Code."""
+
 import json
 
 from tests.agents.drivers.driver import KEY, Driver
@@ -5,11 +7,13 @@ from tests.agents.protocols import call
 
 
 class ClaudeCode(Driver):
+    """Runs `claude -p`."""
+
     runtime = "claude-code"
     package = "@anthropic-ai/claude-code@2.1.358"
     program = "claude"
     settings = (".claude/settings.json", ".claude.json")
-    own_record = r'"declinedPlugins": \[[^]]*'
+    plugin_residue = r'"declinedPlugins": \[[^]]*'
     allow_shell = ("--allowedTools", "Bash")
 
     def configure(self, url):
@@ -25,7 +29,8 @@ class ClaudeCode(Driver):
 
     def use(self, tool, **arguments):
         settings = (self.machine.home / self.settings[0]).read_text()
-        server = "plugin_agent-memory_" * ("agent-memory@" in settings) + "agent-memory"
+        has_plugin = "agent-memory@" in settings
+        server = "plugin_agent-memory_agent-memory" if has_plugin else "agent-memory"
         tool = f"mcp__{server}__{tool}"
         return [call("ToolSearch", query=f"select:{tool}"), call(tool, **arguments)]
 
@@ -33,6 +38,7 @@ class ClaudeCode(Driver):
         return call("Bash", command=command)
 
     def install_plugin(self, marketplace):
+        """Install our plugin with Claude Code's own commands, and allow its tools."""
         self.machine.run("claude", "plugin", "marketplace", "add", marketplace)
         self.machine.run("claude", "plugin", "install", "agent-memory@agent-memory")
         # A plugin cannot allow its own tools.

@@ -1,3 +1,5 @@
+"""The driver for Codex."""
+
 import json
 import subprocess
 
@@ -19,11 +21,13 @@ trust_level = "trusted"
 
 
 class Codex(Driver):
+    """Runs `codex exec`."""
+
     runtime = "codex"
     package = "@openai/codex@0.177.3"
     program = "codex"
     settings = (".codex/config.toml", ".codex/hooks.json")
-    own_record = r"\[hooks\.state\..*"
+    plugin_residue = r"\[hooks\.state\..*"
     allow_shell = ("--sandbox", "danger-full-access")  # its sandbox cannot nest in ours
 
     def configure(self, url):
@@ -35,31 +39,33 @@ class Codex(Driver):
         return self.machine.run("codex", "exec", *options, *resume, prompt)
 
     def use(self, tool, **arguments):
-        return [_code(f"mcp__agent_memory__{tool}", **arguments)]
+        return [_script_call(f"mcp__agent_memory__{tool}", **arguments)]
 
     def shell(self, command):
-        return _code("exec_command", cmd=command)
+        return _script_call("exec_command", cmd=command)
 
     def compact(self, session):
-        """It does so before the turn after one that filled the context."""
+        """Fill the context, so that Codex compacts it before the next prompt."""
         self.ask("Fill the context.", session=session, context_tokens=900_000)
 
     def install_plugin(self, marketplace):
+        """Install our plugin with Codex's own commands, and trust its hooks."""
         self.machine.run("codex", "plugin", "marketplace", "add", marketplace)
         self.machine.run("codex", "plugin", "add", "agent-memory@agent-memory")
-        self._configure("mcp_optional_startup_grace_ms", 6000)  # which a plugin cannot set
-        self.follow_the_steps_by_hand()
+        self._write_config("mcp_optional_startup_grace_ms", 6000)  # which a plugin cannot set
+        self.do_manual_steps()
 
-    def follow_the_steps_by_hand(self):
-        """Trust every hook, with the requests that its own screen makes."""
+    def do_manual_steps(self):
+        """Trust every hook, with the requests that Codex's own review screen makes."""
         [listing] = self._request("hooks/list", cwds=[str(self.machine.project)])["data"]
         trust = {hook["key"]: {"trusted_hash": hook["currentHash"]} for hook in listing["hooks"]}
-        self._configure("hooks.state", trust)
+        self._write_config("hooks.state", trust)
 
-    def _configure(self, key, value):
+    def _write_config(self, key, value):
         self._request("config/value/write", keyPath=key, value=value, mergeStrategy="upsert")
 
     def _request(self, method, **params):
+        """Send one request to a new `codex app-server`, and return its result."""
         client = {"clientInfo": {"name": "tests", "version": "1"}}
         messages = [
             {"id": 1, "method": "initialize", "params": client},
@@ -80,6 +86,6 @@ class Codex(Driver):
         return reply["result"]
 
 
-def _code(tool, **arguments):
-    """Its models call tools from JavaScript."""
+def _script_call(tool, **arguments):
+    """Return a reply that calls a tool from JavaScript, as Codex's models do."""
     return Reply(tool="exec", arguments=f"text(await tools.{tool}({json.dumps(arguments)}))")

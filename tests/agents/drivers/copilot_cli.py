@@ -1,8 +1,12 @@
+"""The driver for GitHub Copilot CLI."""
+
 from tests.agents.drivers.driver import KEY, Driver
 from tests.agents.protocols import call
 
 
 class CopilotCli(Driver):
+    """Runs `copilot -p`."""
+
     runtime = "copilot-cli"
     package = "@github/copilot@1.0.102"
     program = "copilot"

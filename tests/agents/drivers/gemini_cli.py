@@ -1,3 +1,5 @@
+"""The driver for Gemini CLI."""
+
 import json
 
 from tests.agents.drivers.driver import KEY, Driver
@@ -5,6 +7,8 @@ from tests.agents.protocols import call
 
 
 class GeminiCli(Driver):
+    """Runs `gemini -p`."""
+
     runtime = "gemini-cli"
     package = "@google/gemini-cli@0.72.0"
     program = "gemini"
@@ -34,10 +38,14 @@ class GeminiCli(Driver):
         return call("run_shell_command", command=command)
 
     def compact(self, session):
-        """It keeps the latest turns, and gives up unless the summary saves something."""
+        """Add a long prompt, then lower the compression threshold for one more.
+
+        Gemini keeps the latest turns, and gives up unless the summary saves something.
+        """
         self.ask("Fill the context. " * 2000, session=session)
         path = self.machine.home / self.settings[0]
-        settings = json.loads(usual := path.read_text())
+        usual = path.read_text()
+        settings = json.loads(usual)
         settings["model"]["compressionThreshold"] = 0.00001
         self.machine.write(path, settings)
         self.ask("Make room.", session=session)

@@ -1,3 +1,5 @@
+"""The driver for Grok."""
+
 from tests.agents.drivers.driver import KEY, Driver
 from tests.agents.protocols import call
 
@@ -16,6 +18,8 @@ auto_update = false
 
 
 class Grok(Driver):
+    """Runs `grok -p`."""
+
     runtime = "grok"
     package = "@xai-official/grok@1.0.41"
     program = "grok"

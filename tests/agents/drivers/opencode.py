@@ -1,8 +1,12 @@
+"""The drivers for both major versions of OpenCode."""
+
 from tests.agents.drivers.driver import KEY, Driver
 from tests.agents.protocols import call
 
 
 class OpenCode1(Driver):
+    """Runs `opencode run` of V1."""
+
     runtime = "opencode"
     package = "opencode-ai@1.19.5"
     program = "opencode"
@@ -38,6 +42,8 @@ class OpenCode1(Driver):
 
 
 class OpenCode2(OpenCode1):
+    """Runs `opencode run` of V2, in standalone mode."""
+
     package = "@opencode/cli@2.2.5"
     _run = ("opencode", "run", "--standalone")
 
