@@ -14,7 +14,7 @@ from benchmarks.history.generator import generate
 from benchmarks.history.transcripts import ClaudeTranscript
 from benchmarks.memories import add_memories
 from benchmarks.processes import BenchmarkError
-from benchmarks.product import Product, bytes_in, link_history, transcripts
+from benchmarks.product import Product, link_history, total_bytes, transcripts
 from benchmarks.vectors import SyntheticVectors
 from pipeline.embedding.model import DEFAULT_MODEL
 from pipeline.embedding.stage import is_ready
@@ -48,7 +48,7 @@ class Bench:
 
     @cached_property
     def history_bytes(self) -> int:
-        return bytes_in(transcripts(self.history))
+        return total_bytes(transcripts(self.history))
 
     @property
     def label(self) -> str:

@@ -20,8 +20,8 @@ from benchmarks import hook
 from benchmarks.bench import Bench
 from benchmarks.figures import MB, Figure, Result, p95
 from benchmarks.processes import BenchmarkError
-from benchmarks.product import COMMAND, Product, bytes_in
-from benchmarks.search import client_of
+from benchmarks.product import COMMAND, Product, total_bytes
+from benchmarks.search import mcp_client
 
 FILES = 5000
 FUNCTIONS = 15  # in each file
@@ -93,14 +93,14 @@ def run(bench: Bench) -> Result:
     """Build the repository, and return the timings."""
     with bench.scratch() as folder:
         shop = Shop(Product(folder), bench.seed)
-        size = bytes_in(shop.root.rglob("*.py"))
+        size = total_bytes(shop.root.rglob("*.py"))
         figures = anyio.run(_time_recalls, shop) + _time_hooks(shop)
     setup = f"{ANCHORS} anchors with a lesson each, of which {DELETED} are gone and {DELETED} moved"
     return Result(figures, f"{FILES:,} files of {size / MB:.0f} MB; {setup}. {RUNS} runs of each")
 
 
 async def _time_recalls(shop: Shop) -> list[Figure]:
-    async with client_of([COMMAND], shop.product.env, shop.root) as client:
+    async with mcp_client([COMMAND], shop.product.env, shop.root) as client:
 
         async def recall(number: int, expected: str) -> float:
             start = time.perf_counter()
@@ -136,10 +136,10 @@ def _time_hooks(shop: Shop) -> list[Figure]:
         call = {"tool_name": "Edit", "tool_input": {"file_path": str(shop.file(number))}}
         payload = {"session_id": str(uuid4()), "cwd": str(shop.root), **call}
         command = ["sh", "-c", Program(COMMAND).hook("claude-code", "PreToolUse")]
-        return hook.milliseconds(command, shop.product, payload, speaks=number < ANCHORS)
+        return hook.time_command_ms(command, shop.product, payload, speaks=number < ANCHORS)
 
     pairs = [
-        (hook.milliseconds(hook.BARE, shop.product, {}, False), before_editing(ANCHORS + number))
+        (hook.time_command_ms(hook.BARE, shop.product, {}, False), before_editing(ANCHORS + number))
         for number in range(RUNS)
     ]
     python, without_lesson = map(median, zip(*pairs, strict=True))

@@ -17,7 +17,7 @@ from benchmarks.bench import Bench
 from benchmarks.figures import Figure, Result
 from benchmarks.history.generator import generate
 from benchmarks.processes import BenchmarkError
-from benchmarks.product import Product, bytes_in, link_history, transcripts
+from benchmarks.product import Product, link_history, total_bytes, transcripts
 from sinks.tokenizer import prepare_for_index
 
 # Capture is fast, so it needs a large history for a kill to interrupt it. Embedding is slow.
@@ -110,7 +110,7 @@ class _GrowingHistory:
         self._rng = rng
         self._unfinished = transcripts(history)
         rng.shuffle(self._unfinished)
-        self._total = bytes_in(self._unfinished)
+        self._total = total_bytes(self._unfinished)
         self._written = 0
 
     def grow_to(self, share: float) -> None:

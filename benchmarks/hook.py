@@ -36,10 +36,12 @@ def run(bench: Bench) -> Result:
 
     def time_hook(event: str, payload: Callable[[], object], speaks: bool = False) -> list[float]:
         command = ["sh", "-c", Program(COMMAND).hook("claude-code", event)]
-        return [milliseconds(command, product, payload(), speaks) for _ in range(RUNS)]
+        return [time_command_ms(command, product, payload(), speaks) for _ in range(RUNS)]
 
     def time_bare_python() -> list[float]:
-        return [milliseconds(BARE, product, known_session, speaks=False) for _ in range(RUNS // 2)]
+        return [
+            time_command_ms(BARE, product, known_session, speaks=False) for _ in range(RUNS // 2)
+        ]
 
     # Time Python while no hook runs: their background work would slow it and improve the ratios.
     bare = time_bare_python()
@@ -64,7 +66,7 @@ def run(bench: Bench) -> Result:
     return Result(figures, f"{bench.label}, with {MEMORIES:,} memories. {RUNS} runs of each")
 
 
-def milliseconds(command: list[str], product: Product, payload: object, speaks: bool) -> float:
+def time_command_ms(command: list[str], product: Product, payload: object, speaks: bool) -> float:
     """Run a hook's command with the payload on stdin, and return how long it took.
 
     `speaks` says whether the hook should print anything. The run fails if it does otherwise.

@@ -6,7 +6,7 @@ import subprocess
 from pathlib import Path
 
 from benchmarks.processes import BenchmarkError, Cost, measure
-from benchmarks.product import bytes_in, link_history
+from benchmarks.product import link_history, total_bytes
 
 # A new network namespace has no interface up, not even loopback.
 _ISOLATION = ("unshare", "--map-root-user", "--net")
@@ -40,7 +40,7 @@ class Peer:
         return self.run("version").output.partition("(")[0].strip()
 
     def store_bytes(self) -> int:
-        return bytes_in([file for file in self._data.rglob("*") if file.is_file()])
+        return total_bytes([file for file in self._data.rglob("*") if file.is_file()])
 
 
 def check_isolation() -> None:

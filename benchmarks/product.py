@@ -167,6 +167,6 @@ def transcripts(history: Path) -> list[Path]:
     return sorted(file for folder in folders for file in (history / folder).rglob("*.jsonl"))
 
 
-def bytes_in(files: Sequence[Path]) -> int:
+def total_bytes(files: Sequence[Path]) -> int:
     """Return the total size of the files."""
     return sum(file.stat().st_size for file in files)

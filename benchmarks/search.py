@@ -82,7 +82,7 @@ def search_over_mcp(product: Product, mode: str, asked: Sequence[str]) -> tuple[
 
     async def ask() -> list[Reply]:
         replies = []
-        async with client_of([COMMAND], product.env, product.home) as client:
+        async with mcp_client([COMMAND], product.env, product.home) as client:
             for query in ["a first call", *asked]:
                 start = time.perf_counter()
                 result = await client.call_tool("search", {"query": query, "mode": mode})
@@ -106,12 +106,12 @@ def _cli_milliseconds(product: Product, mode: str, query: str) -> float:
 
 def _definition_figures(bench: Bench) -> list[Figure]:
     product = bench.searchable
-    ours = anyio.run(_definition_tokens, client_of([COMMAND], product.env, product.home))
+    ours = anyio.run(_definition_tokens, mcp_client([COMMAND], product.env, product.home))
     theirs = None
     if bench.peer:
         with bench.scratch() as folder:
             peer = Peer(bench.peer, bench.history, folder)
-            client = client_of(peer.command, peer.env, peer.home)
+            client = mcp_client(peer.command, peer.env, peer.home)
             theirs = sum(anyio.run(_definition_tokens, client).values())
     core = ours["search"] + ours["replay"]
     return [
@@ -142,7 +142,7 @@ def _estimate_tokens(text: str) -> float:
     return len(text.encode()) / BYTES_PER_TOKEN
 
 
-def client_of(command: list[str], env: dict[str, str], cwd: Path) -> Client:
+def mcp_client(command: list[str], env: dict[str, str], cwd: Path) -> Client:
     """Return an MCP client that starts `COMMAND mcp` and talks to it over stdio."""
     program, *arguments = command
     return Client(

@@ -24,7 +24,7 @@ from benchmarks.history.text import Text
 from benchmarks.hook import PAUSE_SECONDS, START_TARGET_MS
 from benchmarks.processes import BenchmarkError, wait_until
 from benchmarks.product import COMMAND, Product, link_history
-from benchmarks.search import client_of
+from benchmarks.search import mcp_client
 
 TASKS = 10_000
 MEMORIES = 1000
@@ -100,7 +100,7 @@ def _fill(product: Product, seed: int) -> None:
 
 async def _time_briefs(product: Product, bench: Bench) -> tuple[list[float], list[float]]:
     """Time the brief over MCP, in milliseconds: on a quiet machine, and during a backfill."""
-    async with client_of([COMMAND], product.env, product.home) as client:
+    async with mcp_client([COMMAND], product.env, product.home) as client:
 
         async def series(should_continue: Callable[[int], bool]) -> list[float]:
             times: list[float] = []

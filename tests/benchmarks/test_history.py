@@ -6,7 +6,7 @@ from contextlib import closing
 from benchmarks.history.copies import copy_history
 from benchmarks.history.devin import DevinDatabase
 from benchmarks.history.generator import generate
-from benchmarks.product import Product, bytes_in, link_history, transcripts
+from benchmarks.product import Product, link_history, total_bytes, transcripts
 
 
 def files_of(home):
@@ -37,7 +37,7 @@ def test_capture_finds_what_the_generator_counted(tmp_path):
     assert status["agents"]["codex"]["sessions"]
     assert status["sessions"] == counts.sessions
     assert Counter(status["turns_by_kind"]) == counts.turns
-    assert bytes_in(transcripts(tmp_path / "history")) == counts.bytes
+    assert total_bytes(transcripts(tmp_path / "history")) == counts.bytes
     assert 0.01 < counts.prose_bytes / counts.bytes < 0.04  # at this size, one image shifts it
 
 
