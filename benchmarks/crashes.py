@@ -47,11 +47,11 @@ def run(bench: Bench) -> Result:
     ]
     outcomes = []
     sizes = []
-    for kills, megabytes, models in trials:
-        if kills:
+    for count, megabytes, models in trials:
+        if count:
             with bench.scratch() as folder:
-                outcomes.append(crash(folder, kills, kills * megabytes, bench.seed, models))
-            size = f"{kills * megabytes:,} MB"
+                outcomes.append(crash(folder, count, count * megabytes, bench.seed, models))
+            size = f"{count * megabytes:,} MB"
             sizes.append(f"{size} with real embedding" if models else size)
     kills = sum((outcome.kills for outcome in outcomes), Counter[str]())
     left_behind = [each for outcome in outcomes for each in outcome.left_behind]

@@ -6,7 +6,7 @@ import sys
 from pathlib import Path
 from tempfile import TemporaryDirectory
 
-from benchmarks.processes import BenchmarkError, check
+from benchmarks.processes import BenchmarkError, check_status
 
 
 def fetch(registry: str, package: str, version: str, work: Path) -> Path:
@@ -25,7 +25,7 @@ def output_of(*command: str | Path, cwd: Path, stdin: str = "") -> str:
     if not shutil.which(command[0]):
         raise BenchmarkError(f"It needs {command[0]}, which is not on PATH.")
     done = subprocess.run(command, cwd=cwd, input=stdin, capture_output=True, encoding="utf-8")
-    check(command, done.returncode, done.stderr)
+    check_status(command, done.returncode, done.stderr)
     return done.stdout
 
 

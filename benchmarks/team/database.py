@@ -16,7 +16,7 @@ from benchmarks.bench import Bench
 from benchmarks.processes import BenchmarkError
 from benchmarks.team.corpus import MEDIAN_WORDS, MEMBERS, PROJECTS, Batch, Corpus
 from benchmarks.team.server import TIMEOUT_SECONDS, Server, serving
-from benchmarks.vectors import MESSAGES_PER_ROUND, SyntheticVectors
+from benchmarks.vectors import MESSAGES_PER_BATCH, SyntheticVectors
 from pipeline.embedding.chunks import chunks
 from pipeline.embedding.model import DEFAULT_MODEL
 from pipeline.embedding.stage import Embedded
@@ -91,7 +91,7 @@ class Database:
     def _embed(self) -> None:
         synthetic = SyntheticVectors(self._bench.models, self.sample, self._bench.seed)
         with self._embeddings() as embeddings:
-            while messages := embeddings.newest(MESSAGES_PER_ROUND):
+            while messages := embeddings.newest(MESSAGES_PER_BATCH):
                 places = [(each, start) for each in messages for start, _ in chunks(each.text)]
                 pairs = zip(places, synthetic.draw(len(places)), strict=True)
                 embeddings.store([Embedded(*at, vector) for at, vector in pairs], indexing=False)

@@ -48,7 +48,7 @@ def _evaluate(
             for product in (author, reader):
                 key = server.key_for(product.home.parent.name)
                 product.run("team", "join", server.url, "--api-key", key)
-            places = ranking.write(conversation, author.home)
+            places = ranking.write_transcripts(conversation, author.home)
             _share(author, conversation, server)
             scores += [each for _, each in ranking.ask(conversation, places, reader, "hybrid")]
     return ranking.Scores(*map(mean, zip(*scores, strict=True)))

@@ -7,7 +7,7 @@ from benchmarks.figures import Figure, Result
 from benchmarks.processes import BenchmarkError
 from benchmarks.queries import queries
 from benchmarks.ranking import Dataset, recall_set
-from benchmarks.team import crowd, recall, searching
+from benchmarks.team import concurrency, recall, searching
 from benchmarks.team.corpus import MEMBERS, PROJECTS, Corpus
 from benchmarks.team.database import PARTS, Database, running_database, upload
 from benchmarks.team.server import removed_after, serving
@@ -33,7 +33,7 @@ def run(bench: Bench) -> Result:
             with server.member(MEMBERS[0]) as team:
                 figures = searching.figures(team, query_texts)
             figures.append(searching.hnsw_recall(server, bench.models, query_texts))
-            figures += crowd.figures(server, Corpus(bench.seed, "crowd"), query_texts)
+            figures += concurrency.figures(server, Corpus(bench.seed, "crowd"), query_texts)
         figures += [
             _upload(bench, database),
             Figure("Building the HNSW index at once, CPU", costs["index"], "s"),
