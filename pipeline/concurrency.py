@@ -1,5 +1,6 @@
 """Waking a task."""
 
+import logging
 import math
 from collections.abc import AsyncIterator
 from contextlib import asynccontextmanager
@@ -7,6 +8,8 @@ from typing import Generic, TypeVar
 
 import anyio
 from anyio.abc import TaskGroup
+
+log = logging.getLogger(__name__)
 
 
 class Notify:
@@ -77,9 +80,15 @@ class ByteQueue(Generic[T]):
 
 @asynccontextmanager
 async def task_group() -> AsyncIterator[TaskGroup]:
-    """A task group that raises its first failure as itself, so that callers can catch it."""
+    """Open a task group that raises its first failure as itself, so callers can catch it.
+
+    Any further failures are logged.
+    """
     try:
         async with anyio.create_task_group() as group:
             yield group
     except BaseExceptionGroup as failures:
-        raise failures.exceptions[0] from failures.exceptions[0].__cause__
+        first, *others = failures.exceptions
+        for other in others:
+            log.error("Another task failed at the same time: %r", other, exc_info=other)
+        raise first from first.__cause__
