@@ -23,12 +23,20 @@ class Timestamp(int):
     """Unix milliseconds, which a record spells as an RFC 3339 time."""
 
 
+class FieldError(BadRecordError):
+    """A record has a missing or invalid field. `field` is the top-level field at fault."""
+
+    def __init__(self, message: str, field: str) -> None:
+        super().__init__(message)
+        self.field = field
+
+
 def parse(data: object, kind: type[Parsed]) -> Parsed:
     """Convert decoded JSON to a record. Unknown fields are ignored. Raises BadRecordError."""
     try:
         return msgspec.convert(data, kind, dec_hook=_decode)
     except msgspec.ValidationError as error:
-        raise BadRecordError(_reason(str(error), kind)) from None
+        raise _to_error(str(error), kind) from None
     except UnicodeEncodeError:
         raise BadRecordError("a name or a choice is not valid Unicode") from None
 
@@ -59,7 +67,7 @@ def _encode(value: object) -> str:
     return moment.isoformat(timespec="milliseconds").replace("+00:00", "Z")
 
 
-def _reason(message: str, kind: type) -> str:
+def _to_error(message: str, kind: type) -> BadRecordError:
     """Rewrite one of msgspec's messages so that it starts with the field and quotes no input."""
     found = re.fullmatch(r"(.*?)(?: - at `(?:key` in `)?\$\.?([^`]*)`)?", message, re.DOTALL)
     problem, path = (found[1], found[2] or "") if found else (message, "")
@@ -67,7 +75,11 @@ def _reason(message: str, kind: type) -> str:
         choices = _choices(inspect.type_info(kind), re.findall(r"[A-Za-z_]\w*", path))
         problem = f"Expected one of {', '.join(choices)}" if choices else "Not an allowed value"
     problem = problem[0].lower() + problem[1:]
-    return f"`{path}`: {problem}" if path else problem
+    if path:
+        return FieldError(f"`{path}`: {problem}", field=re.split(r"[.\[]", path)[0])
+    if missing := re.search(r"missing required field `(.*)`", problem):
+        return FieldError(problem, field=missing[1])
+    return BadRecordError(problem)
 
 
 def _choices(kind: inspect.Type, path: list[str]) -> list[str]:

@@ -1,4 +1,4 @@
-"""Any app's sessions, in a JSONL format of our own. docs/custom-agents.md defines it."""
+"""Reads any app's sessions from JSONL files, in the format of docs/guide/custom-agents.md."""
 
 import os
 import re
@@ -9,11 +9,10 @@ from pathlib import Path
 from typing import Any
 
 from pipeline.errors import BadRecordError
-from pipeline.kinds import KINDS, Kind
+from pipeline.kinds import Kind
 from pipeline.model import Batch, Effect, Session
 from pipeline.protocols import Transcript
 from pipeline.text import digest
-from sources.fields import choice_field, flag_field, text_field, time_field
 from sources.files import modified_time, walk
 from sources.lines import Record
 from sources.recorder import Recorder
@@ -21,7 +20,6 @@ from sources.tailer import Parser, tail
 
 FORMAT_VERSION = 1
 INBOX = "inbox"
-MAX_ID = 200
 AGENT_NAME = re.compile(r"[a-z][a-z0-9_-]{0,39}")
 OTHER_SESSION = "skipped: not the file's first session; give each its own file, or use `record`"
 _INBOX_DEPTH = 3
@@ -103,86 +101,13 @@ class Line:
 
 
 def read_line(record: Record) -> Line:
-    """Raises BadRecordError. Keys that the format does not have are ignored."""
-    _check_version(record.get("v"))
-    session = Session(
-        _agent(record),
-        _id(record, "session"),
-        _cwd(record),
-        title=text_field(record, "title"),
-        parent=_optional_id(record, "parent"),
-    )
-    id, kind = _id(record, "id"), choice_field(record, "kind", KINDS)
-    needed = "tool" if kind == "tool_call" else "text"
-    if (text := text_field(record, needed)) is None:
-        raise BadRecordError(f"`{needed}` is missing")
-    return Line(
-        session,
-        id,
-        kind,
-        text,
-        record.get("arguments"),
-        (kind == "tool_result" and _optional_id(record, "call")) or id,
-        bool(flag_field(record, "failed")),
-        _files(record, kind),
-        time_field(record, "at"),
-        text_field(record, "branch") or None,
-    )
+    """Return the turn that a decoded line describes. Raises BadRecordError.
 
+    Keys that the format does not have are ignored.
+    """
+    from sources.custom_format import parse_record  # msgspec is slow to import
 
-def _check_version(version: Any) -> None:
-    if type(version) is not int or version < 1:
-        raise BadRecordError(f'`v` is not a format version, as in "v": {FORMAT_VERSION}')
-    if version > FORMAT_VERSION:
-        raise BadRecordError(
-            f"`v` is newer than format version {FORMAT_VERSION}; upgrade agent-memory"
-        )
-
-
-def _agent(record: Record) -> str:
-    from sources.registry import SOURCES  # which imports this module
-
-    name = text_field(record, "agent") or ""
-    if not AGENT_NAME.fullmatch(name):
-        raise BadRecordError("`agent` is not 1 to 40 of a-z, 0-9, - and _, starting with a letter")
-    if name in SOURCES:
-        raise BadRecordError("`agent` is the name of a built-in runtime; use your app's own")
-    return name
-
-
-def _id(record: Record, name: str) -> str:
-    if (id := _optional_id(record, name)) is None:
-        raise BadRecordError(f"`{name}` is missing")
-    return id
-
-
-def _optional_id(record: Record, name: str) -> str | None:
-    if (value := record.get(name)) is None:
-        return None
-    id = str(value) if type(value) in (str, int) else ""
-    if not 0 < len(id) <= MAX_ID or not id.isprintable() or id != id.strip():
-        raise BadRecordError(
-            f"`{name}` is not an integer, or 1 to {MAX_ID} printable characters"
-            " with no space at either end"
-        )
-    return id
-
-
-def _cwd(record: Record) -> str | None:
-    cwd = text_field(record, "cwd")
-    if cwd and (not os.path.isabs(cwd) or "\0" in cwd):
-        raise BadRecordError("`cwd` is not an absolute path")
-    return os.path.normpath(cwd) if cwd else None
-
-
-def _files(record: Record, kind: Kind) -> list[str]:
-    if (files := record.get("files")) is None:
-        return []
-    if not isinstance(files, list) or not all(file and isinstance(file, str) for file in files):
-        raise BadRecordError("`files` is not a list of paths")
-    if files and kind not in ("tool_call", "tool_result"):
-        raise BadRecordError("`files` belongs on a tool_call or a tool_result")
-    return files
+    return parse_record(record)
 
 
 @dataclass(slots=True)
