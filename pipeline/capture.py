@@ -165,22 +165,19 @@ class Capture:
 
 def redact_batches(batches: Sequence[Batch], redactor: Redactor) -> None:
     """Redact turns, effects and titles in place, and note in each batch what was removed."""
-    by_batch = [_passages(batch) for batch in batches]
-    redactor.apply_rules([passage for passages in by_batch for passage in passages])
-    for batch, passages in zip(batches, by_batch, strict=True):
-        texts = (passage.text for passage in passages)
-        for turn in batch.turns:
-            turn.text = next(texts)
-        for effect in batch.effects:
-            effect.target = next(texts)
-        batch.session.title = next(texts, batch.session.title)
-        batch.secrets.update(*(passage.secrets for passage in passages))
-
-
-def _passages(batch: Batch) -> list[Passage]:
-    title = batch.session.title
-    return [
-        *(Passage(turn.text, is_typed=turn.kind == "user") for turn in batch.turns),
-        *(Passage(effect.target, is_typed=False) for effect in batch.effects),
-        *([Passage(title)] if title else []),
-    ]
+    for batch in batches:
+        turns = batch.turns
+        effects = batch.effects
+        texts = [Passage(turn.text, is_typed=turn.kind == "user") for turn in turns]
+        targets = [Passage(effect.target, is_typed=False) for effect in effects]
+        title = Passage(batch.session.title or "")
+        passages = [*texts, *targets, title]
+        redactor.apply_rules(passages)
+        for turn, passage in zip(turns, texts, strict=True):
+            turn.text = passage.text
+        for effect, passage in zip(effects, targets, strict=True):
+            effect.target = passage.text
+        if title.text:
+            batch.session.title = title.text
+        for passage in passages:
+            batch.secrets |= passage.secrets

@@ -46,15 +46,17 @@ class Repository(NamedTuple):
 
 def checkout_of(directory: str) -> str | None:
     """The top of the clone or worktree that a directory is in."""
-    folder = start = os.path.normpath(directory)
+    folder = os.path.normpath(directory)
+    if not os.path.isabs(folder):
+        return None
     home = os.path.normpath(os.path.expanduser("~"))
-    # A home kept in git does not make one project of all below it.
-    while os.path.isabs(folder) and not folder == home != start:
-        if os.path.exists(os.path.join(folder, ".git")):
-            return folder
-        if folder == (folder := os.path.dirname(folder)):
-            break
-    return None
+    while not os.path.exists(f"{folder.rstrip('/')}/.git"):
+        parent = os.path.dirname(folder)
+        # A home kept in git does not make one project of all below it.
+        if parent in (folder, home):
+            return None
+        folder = parent
+    return folder
 
 
 def find_repository(directory: str) -> Repository | None:

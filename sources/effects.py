@@ -34,11 +34,13 @@ def effects_of(key: int, tool: str, arguments: Any) -> list[Effect]:
     given = arguments if isinstance(arguments, dict) else {"input": arguments}
     name, tool = tool, tool.lower().replace("_", "")
     if tool in _SHELLS and (command := command_line(_first(given, COMMAND_KEYS))):
-        patch = command if "apply_patch" in command else ""
-        command += " &" * _is_in_background(given)  # its result says only that it started
-        return _patched(key, patch, given) or effects_of_command(key, command)
+        if "apply_patch" in command and (edits := _patch_effects(key, command, given)):
+            return edits
+        if _is_in_background(given):
+            command += " &"  # its result says only that it started
+        return effects_of_command(key, command)
     if tool in _PATCHERS and isinstance(patch := _first(given, PATCH_KEYS), str):
-        return _patched(key, patch, given)
+        return _patch_effects(key, patch, given)
     if tool in _EDITORS and given.get("command") != "view":
         path = _first(given, PATH_KEYS)
         return [Effect(key, "edit", path)] if isinstance(path, str) else []
@@ -69,6 +71,6 @@ def _first(arguments: dict[str, Any], keys: tuple[str, ...]) -> Any:
     return None
 
 
-def _patched(key: int, patch: str, arguments: dict[str, Any]) -> list[Effect]:
+def _patch_effects(key: int, patch: str, arguments: dict[str, Any]) -> list[Effect]:
     folder = str(arguments.get("workdir") or "")
     return [Effect(key, "edit", os.path.join(folder, path)) for path in patched_files(patch)]

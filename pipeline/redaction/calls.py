@@ -3,7 +3,8 @@
 For example `setenv("DB_PASSWORD", "x")`, `setPassword("x")` and `env.DB_PASSWORD || "x"`.
 """
 
-from pipeline.redaction import code, fields, lazy
+from pipeline import lazy
+from pipeline.redaction import code, fields
 from pipeline.redaction.fields import QUOTE, Span
 from pipeline.redaction.names import Name
 from pipeline.redaction.values import is_random

@@ -6,7 +6,7 @@ let through for the way that it begins.
 
 import re
 
-from pipeline.redaction import lazy
+from pipeline import lazy
 from pipeline.redaction.fields import LINE_NUMBER
 from pipeline.redaction.values import is_jumble, is_mixed, is_random, is_technical_term, words_in
 

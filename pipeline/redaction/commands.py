@@ -2,7 +2,8 @@
 
 from collections.abc import Callable, Sequence
 
-from pipeline.redaction import fields, lazy
+from pipeline import lazy
+from pipeline.redaction import fields
 from pipeline.redaction.fields import Span
 from pipeline.redaction.values import is_plausible
 

@@ -3,7 +3,7 @@
 import re
 from functools import cache
 
-from pipeline.redaction import lazy
+from pipeline import lazy
 from pipeline.redaction.values import is_sentence
 
 Span = tuple[int, int]

@@ -4,7 +4,8 @@ import re
 from collections.abc import Iterator, Sequence
 from typing import NamedTuple
 
-from pipeline.redaction import fields, lazy
+from pipeline import lazy
+from pipeline.redaction import fields
 from pipeline.redaction.fields import Span
 from pipeline.redaction.values import is_plausible
 

@@ -3,7 +3,8 @@
 import re
 from collections.abc import Sequence
 
-from pipeline.redaction import code, fields, lazy
+from pipeline import lazy
+from pipeline.redaction import code, fields
 from pipeline.redaction.fields import Span
 from pipeline.redaction.names import value_test
 from pipeline.redaction.values import is_mixed, is_plausible

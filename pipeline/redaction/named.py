@@ -2,7 +2,7 @@
 
 from collections.abc import Sequence
 
-from pipeline.redaction import lazy
+from pipeline import lazy
 from pipeline.redaction.assignments import find_assigned
 from pipeline.redaction.calls import find_in_call, find_shell_default
 from pipeline.redaction.fields import MAX_JUDGED_CHARS, Span

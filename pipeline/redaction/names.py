@@ -9,7 +9,7 @@ from collections.abc import Callable
 from functools import lru_cache
 from typing import NamedTuple
 
-from pipeline.redaction import lazy
+from pipeline import lazy
 from pipeline.redaction.fields import Span, quoted_span
 from pipeline.redaction.values import (
     is_jumble,

@@ -2,7 +2,7 @@
 
 from collections.abc import Sequence
 
-from pipeline.redaction import lazy
+from pipeline import lazy
 from pipeline.redaction.fields import Span
 from pipeline.redaction.values import is_random
 

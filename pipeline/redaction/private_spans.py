@@ -4,7 +4,8 @@ import re
 from bisect import bisect
 from collections.abc import Iterator
 
-from pipeline.redaction import fields, lazy
+from pipeline import lazy
+from pipeline.redaction import fields
 from pipeline.redaction.fields import Span
 
 TRIGGER = "<private>"

@@ -5,7 +5,8 @@ For example `{"name": "DB_PASSWORD", "value": "x"}` and `variable "password" { d
 
 import re
 
-from pipeline.redaction import code, fields, lazy
+from pipeline import lazy
+from pipeline.redaction import code, fields
 from pipeline.redaction.fields import MAX_JUDGED_CHARS, QUOTE, Span
 from pipeline.redaction.names import Name
 

@@ -14,7 +14,8 @@ from typing import NamedTuple
 
 from ahocorasick_rs import BytesAhoCorasick, Implementation
 
-from pipeline.redaction import code, lazy
+from pipeline import lazy
+from pipeline.redaction import code
 from pipeline.redaction.markers import Finding, replace
 from pipeline.redaction.private_spans import TAG
 from pipeline.redaction.values import MARKER, is_jumble, is_literal, is_technical_term

@@ -10,7 +10,7 @@ import re
 from collections.abc import Callable, Sequence
 from typing import NamedTuple
 
-from pipeline.redaction import lazy
+from pipeline import lazy
 from pipeline.redaction.fields import Span
 
 

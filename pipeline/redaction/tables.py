@@ -2,7 +2,8 @@
 
 import re
 
-from pipeline.redaction import code, fields, lazy
+from pipeline import lazy
+from pipeline.redaction import code, fields
 from pipeline.redaction.fields import MAX_JUDGED_CHARS, Span
 from pipeline.redaction.names import Name, value_test
 from pipeline.redaction.values import is_plausible

@@ -3,7 +3,7 @@
 import re
 from collections.abc import Sequence
 
-from pipeline.redaction import lazy
+from pipeline import lazy
 from pipeline.redaction.fields import Span
 from pipeline.redaction.values import is_literal, is_sentence
 

@@ -2,7 +2,7 @@
 
 import re
 
-from pipeline.redaction import lazy
+from pipeline import lazy
 
 MARKER = lazy.pattern(r"\[REDACTED:([a-z0-9-]{1,32})\]")
 

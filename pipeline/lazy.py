@@ -1,7 +1,7 @@
 """Regular expressions that are compiled when they are first used.
 
-Compiling all of the rules' would slow the start of every command that redacts, and a short run
-needs few of them.
+Compiling all of the redaction and quotation patterns would slow the start of every command that
+imports them, and a short run needs few of them.
 """
 
 import re
@@ -9,6 +9,8 @@ from typing import Any, cast
 
 
 class _LazyPattern:
+    """Stands in for a compiled pattern, and compiles it when one of its methods is used."""
+
     def __init__(self, source: str, flags: int) -> None:
         self._source = source
         self._flags = flags
