@@ -1,4 +1,4 @@
-"""The stages: read, redact and store, joined by queues bounded in bytes.
+"""Runs the read, redact and store stages, joined by queues that are bounded in bytes.
 
 Each does its heavy work in a thread. Scanning, compressing and SQLite release the GIL, so they
 overlap with parsing on a second core.
@@ -27,7 +27,7 @@ BACKFILL_LINGER_SECONDS = 0.2  # fewer, larger commits
 
 @dataclass
 class IngestStats:
-    """What has been stored so far."""
+    """Counts of what has been stored so far."""
 
     bytes_due: int = 0
     bytes_done: int = 0
@@ -36,6 +36,7 @@ class IngestStats:
     failures: list[tuple[str, str]] = field(default_factory=list)  # path, error
 
     def count(self, deliveries: list[Delivery], turns: int) -> None:
+        """Add the deliveries of one commit, which stored `turns` new turns."""
         self.turns += turns
         for delivery in deliveries:
             self.transcripts += bool(delivery.batch and delivery.batch.final)
@@ -52,77 +53,81 @@ class Capture:
     policy: Policy
     redactor: Redactor = field(default_factory=Redactor)
     clock: Clock = now
-    marks: dict[str, CursorSummary] = field(default_factory=dict, init=False)
+    _summaries: dict[str, CursorSummary] = field(default_factory=dict, init=False)
 
     async def sweep(self) -> list[TranscriptStat]:
-        """Every transcript there is, newest first."""
-        self.marks = await self.sink.marks()  # `ingest deferred --reset` may have changed them
+        """Return every transcript, newest first, and drop failed cursors whose files are gone."""
+        self._summaries = await self.sink.marks()  # `ingest deferred --reset` may have changed them
         found = await to_thread.run_sync(discover_all, self.sources, self.policy)
-        failed = {id for id, mark in self.marks.items() if mark.failed}
-        if gone := failed - {sighting.id for sighting in found}:
+        failed = {id for id, summary in self._summaries.items() if summary.failed}
+        if gone := failed - {stat.id for stat in found}:
             await self.sink.drop_cursors(list(gone))
-            self.marks = {id: mark for id, mark in self.marks.items() if id not in gone}
+            self._summaries = {
+                id: summary for id, summary in self._summaries.items() if id not in gone
+            }
         return found
 
     async def learn_directory(self, id: str, cwd: str) -> None:
-        """From a hook, for a session whose transcript, read or not, has no directory."""
+        """Record the directory that a hook reports, if the session has none yet.
+
+        The session's transcript need not have been read.
+        """
         cursor = await self.sink.cursor(id) or Cursor(id, "", version=0)
         if cursor.cwd is None:
             await self.sink.commit([], [replace(cursor, cwd=cwd, signature="")])
-            self.marks[id] = CursorSummary("", None, False)
+            self._summaries[id] = CursorSummary(signature="", retry_at=None, failed=False)
 
-    def is_due(self, sighting: TranscriptStat) -> bool:
-        return sighting.is_due(self.marks, self.clock())
+    def is_due(self, stat: TranscriptStat) -> bool:
+        """Return whether a transcript has changed or is ready for a retry."""
+        return stat.is_due(self._summaries, self.clock())
 
     async def run_once(
         self, on_progress: Callable[[IngestStats], None] = lambda _: None
     ) -> IngestStats:
-        """One pass over everything that has changed."""
-        due = [sighting for sighting in await self.sweep() if self.is_due(sighting)]
-        tally = IngestStats(bytes_due=sum(sighting.size for sighting in due))
-        unread = {sighting.id: sighting.size for sighting in due}
+        """Store everything that has changed, in one pass."""
+        due = [stat for stat in await self.sweep() if self.is_due(stat)]
+        totals = IngestStats(bytes_due=sum(stat.size for stat in due))
+        unread = {stat.id: stat.size for stat in due}
 
         def count(deliveries: list[Delivery], turns: int) -> None:
-            tally.count(deliveries, turns)
+            totals.count(deliveries, turns)
             for delivery in deliveries:
                 left = unread[delivery.cursor.id]
                 done = left if delivery.is_last or not delivery.batch else delivery.batch.bytes_read
                 unread[delivery.cursor.id] -= min(done, left)
-                tally.bytes_done += min(done, left)
-            on_progress(tally)
+                totals.bytes_done += min(done, left)
+            on_progress(totals)
 
         async def feed() -> AsyncIterator[TranscriptStat]:
-            for sighting in due:
-                yield sighting
+            for stat in due:
+                yield stat
 
         if due:
-            on_progress(tally)
+            on_progress(totals)
             await self.run(feed(), count, BACKFILL_LINGER_SECONDS, QUEUE_BYTES)
-        return tally
+        return totals
 
     async def run(
         self,
-        sightings: AsyncIterable[TranscriptStat],
+        stats: AsyncIterable[TranscriptStat],
         on_stored: Callable[[list[Delivery], int], None],
         linger: float,
         capacity: int,
     ) -> None:
-        """Run the stages until `sightings` ends. A transcript must not come again until stored."""
+        """Run the stages until `stats` ends. A transcript must not come again until stored."""
         with ByteQueue[Delivery](capacity) as raw, ByteQueue[Delivery](capacity) as redacted:
             async with task_group() as stages:
-                stages.start_soon(self._read, sightings, raw)
+                stages.start_soon(self._read, stats, raw)
                 stages.start_soon(self._redact, raw, redacted, linger / 4)
                 stages.start_soon(self._store, redacted, on_stored, linger)
 
-    async def _read(
-        self, sightings: AsyncIterable[TranscriptStat], into: ByteQueue[Delivery]
-    ) -> None:
+    async def _read(self, stats: AsyncIterable[TranscriptStat], into: ByteQueue[Delivery]) -> None:
         reader = TranscriptReader(
             Projects(await self.sink.aliases()), self.policy, self.clock, self.sink
         )
-        async for sighting in sightings:
-            stored = await self.sink.cursor(sighting.id) if sighting.id in self.marks else None
-            with closing(reader.read(sighting, stored)) as deliveries:
+        async for stat in stats:
+            stored = await self.sink.cursor(stat.id) if stat.id in self._summaries else None
+            with closing(reader.read(stat, stored)) as deliveries:
                 while True:
                     delivery = await to_thread.run_sync(deliveries.__next__)
                     await into.put(delivery, delivery.size)
@@ -157,8 +162,8 @@ class Capture:
             with anyio.CancelScope(shield=True):
                 turns = await self.sink.commit(batches, list(cursors.values()))
             for id, cursor in cursors.items():
-                self.marks[id] = CursorSummary(
-                    cursor.signature, cursor.retry_at, bool(cursor.error)
+                self._summaries[id] = CursorSummary(
+                    cursor.signature, cursor.retry_at, failed=bool(cursor.error)
                 )
             on_stored(deliveries, turns)
 

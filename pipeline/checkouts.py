@@ -1,4 +1,4 @@
-"""A file is known by its path within its checkout: the same in every clone and worktree."""
+"""Names edited files by their path in a checkout, which is the same in every clone and worktree."""
 
 import os
 import re
@@ -12,7 +12,7 @@ _NESTED_WORKTREE = re.compile(r"(?:.*/)?\.?worktrees/[^/]+/")
 
 
 class Checkouts:
-    """Short-lived, since it remembers what it has seen on the disk."""
+    """Finds the checkouts of edited files. It caches what is on disk, so keep it briefly."""
 
     def __init__(self) -> None:
         self._checkout_of = lru_cache(1024)(checkout_of)

@@ -1,4 +1,4 @@
-"""The time, as an argument, so that tests of day-long waits never sleep."""
+"""The clock, which is passed as an argument so that tests of day-long waits never sleep."""
 
 import time
 from collections.abc import Callable
@@ -11,5 +11,5 @@ DAY = 24 * HOUR
 
 
 def now() -> int:
-    """Unix milliseconds."""
+    """Return the time in Unix milliseconds."""
     return time.time_ns() // 1_000_000

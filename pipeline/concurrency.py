@@ -1,4 +1,4 @@
-"""Waking a task."""
+"""Tools for tasks that work together: a wake-up signal, a bounded queue and a task group."""
 
 import logging
 import math
@@ -13,19 +13,21 @@ log = logging.getLogger(__name__)
 
 
 class Notify:
-    """Rung any number of times, it wakes its one listener once."""
+    """A wake-up signal for one waiting task. Any number of notifications wake it once."""
 
     def __init__(self) -> None:
-        self._rung = anyio.Event()
+        self._event = anyio.Event()
 
     def ring(self) -> None:
-        self._rung.set()
+        """Wake the waiting task, or make its next `wait` return at once."""
+        self._event.set()
 
     async def wait(self, seconds: float | None = None) -> None:
+        """Wait for a notification, or for at most `seconds`."""
         with anyio.move_on_after(seconds):
-            await self._rung.wait()
-        if self._rung.is_set():
-            self._rung = anyio.Event()
+            await self._event.wait()
+        if self._event.is_set():
+            self._event = anyio.Event()
 
 
 T = TypeVar("T")
@@ -52,6 +54,7 @@ class ByteQueue(Generic[T]):
         self._receive.close()
 
     async def put(self, item: T, size: int) -> None:
+        """Add an item of `size` bytes, first waiting until there is room."""
         while self._waiting_bytes >= self._capacity:
             await self._emptied.wait()
         self._send.send_nowait(item)
@@ -60,12 +63,15 @@ class ByteQueue(Generic[T]):
             self._filled.set()
 
     def close(self) -> None:
-        """No more is coming. What waits can still be taken."""
+        """Signal that no more items will come. Those in the queue can still be taken."""
         self._send.close()
         self._filled.set()
 
     async def groups(self, linger: float = 0) -> AsyncIterator[list[T]]:
-        """Everything that waits, each time anything does, after up to `linger` seconds for more."""
+        """Yield all the waiting items as one list, whenever there are any.
+
+        After the first item arrives, it waits up to `linger` seconds for more.
+        """
         async for first in self._receive:
             if linger:
                 with anyio.move_on_after(linger):

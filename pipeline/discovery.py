@@ -1,4 +1,4 @@
-"""Which transcripts have changed, at the cost of a stat for each file."""
+"""Finds the transcripts that have changed, at the cost of one stat call for each file."""
 
 import os
 from collections.abc import Iterable, Mapping
@@ -11,7 +11,7 @@ from pipeline.text import digest
 
 @dataclass(frozen=True, slots=True)
 class TranscriptStat:
-    """A transcript as it looked from outside at one moment."""
+    """A transcript's size, time and signature at one moment, taken without reading it."""
 
     id: str
     source: Source
@@ -20,16 +20,22 @@ class TranscriptStat:
     size: int
     modified_at: int
 
-    def is_due(self, marks: Mapping[str, CursorSummary], now: int) -> bool:
-        mark = marks.get(self.id)
-        if mark is None or mark.signature != self.signature:
+    def is_due(self, summaries: Mapping[str, CursorSummary], now: int) -> bool:
+        """Return whether the transcript has changed or is ready for a retry."""
+        summary = summaries.get(self.id)
+        if summary is None or summary.signature != self.signature:
             return True
-        return mark.retry_at is not None and mark.retry_at <= now
+        return summary.retry_at is not None and summary.retry_at <= now
 
 
 def stat_transcript(source: Source, transcript: Transcript, policy: Policy) -> TranscriptStat:
+    """Stat a transcript's files.
+
+    The signature also changes with the source's version and with the exclusions.
+    """
     facts: list[object] = [source.version, policy.revision, transcript.revision]
-    size, modified_at = 0, transcript.modified_at
+    size = 0
+    modified_at = transcript.modified_at
     for path in transcript.files:
         try:
             status = os.stat(path)
@@ -38,20 +44,26 @@ def stat_transcript(source: Source, transcript: Transcript, policy: Policy) -> T
         facts.append((path, status.st_ino, status.st_size, status.st_mtime_ns))
         size += status.st_size
         modified_at = max(modified_at, status.st_mtime_ns // 1_000_000)
-    id = f"{source.runtime}:{transcript.native_id}"
-    return TranscriptStat(id, source, transcript, f"{digest(repr(facts)):x}", size, modified_at)
+    return TranscriptStat(
+        id=f"{source.runtime}:{transcript.native_id}",
+        source=source,
+        transcript=transcript,
+        signature=f"{digest(repr(facts)):x}",
+        size=size,
+        modified_at=modified_at,
+    )
 
 
 def discover_all(sources: Iterable[Source], policy: Policy) -> list[TranscriptStat]:
-    """Every transcript there is, newest first."""
+    """Return every transcript of the sources, newest first."""
     found = [
         stat_transcript(source, each, policy) for source in sources for each in source.discover()
     ]
-    return sorted(found, key=lambda sighting: -sighting.modified_at)
+    return sorted(found, key=lambda stat: -stat.modified_at)
 
 
 def file_signature(path: str | os.PathLike[str]) -> tuple[int, int, int] | None:
-    """Differs whenever the file does."""
+    """Return a value that changes whenever the file does, or None if there is no file."""
     try:
         status = os.stat(path)
     except OSError:

@@ -1,4 +1,4 @@
-"""Where a tool call names the files that it changes. Hooks need this, so it imports little."""
+"""Finds the files that a tool call changes. Hooks use this module, so it imports little."""
 
 import re
 
@@ -11,4 +11,5 @@ _PATCHED = r"\n\*\*\* (?:(?:Add|Update|Delete) File|Move to): *(.*\S)"
 
 
 def patched_files(patch: str) -> list[str]:
+    """Return the paths that an `apply_patch` patch adds, updates, moves to or deletes."""
     return re.findall(_PATCHED, f"\n{patch}")

@@ -2,7 +2,9 @@
 
 
 class BadRecordError(ValueError):
+    """A record is invalid. The message says why, and never quotes the record."""
+
     @property
     def reason(self) -> str:
-        """As damage is counted."""
+        """The label under which `status` counts the skipped record."""
         return f"skipped: {self}"

@@ -1,4 +1,4 @@
-"""File events under folders that come and go. They are only hints: many are lost."""
+"""Reports file events under folders that may come and go. Events are hints: many are lost."""
 
 import logging
 import os
@@ -27,6 +27,8 @@ Listener = Callable[[str, bool], None]  # a path, and whether it was added or de
 
 
 class FileEvents:
+    """Watches root folders, and calls a listener for each file that changes in them."""
+
     def __init__(
         self, roots: Sequence[Path], listener: Listener, on_gap: Callable[[], None]
     ) -> None:
@@ -39,7 +41,10 @@ class FileEvents:
         self._stop = threading.Event()
 
     def check_roots(self) -> None:
-        """A missing root cannot be watched, and one that is made again goes silent."""
+        """Restart the watch if a root has appeared, gone or been replaced.
+
+        A missing root cannot be watched, and one that is created again reports nothing.
+        """
         if self._existing_roots() != self._watched:
             self._stop.set()
 
@@ -47,14 +52,15 @@ class FileEvents:
         return {root: stamp[0] for root in self._roots if (stamp := file_signature(root))}
 
     async def run(self) -> None:
+        """Report events until cancelled."""
         async with task_group() as tasks:
-            tasks.start_soon(self._watch_for_good)
+            tasks.start_soon(self._watch_forever)
             try:
                 await anyio.sleep_forever()
             finally:
                 self._stop.set()  # the watch is in a thread, which no cancellation reaches
 
-    async def _watch_for_good(self) -> None:
+    async def _watch_forever(self) -> None:
         last_failure = ""
         while True:
             await anyio.lowlevel.checkpoint()
@@ -63,7 +69,8 @@ class FileEvents:
             try:
                 await to_thread.run_sync(self._watch)
             except Exception as error:  # too many watches, or a file name that is not UTF-8
-                if last_failure != (last_failure := repr(error)):
+                if repr(error) != last_failure:
+                    last_failure = repr(error)
                     log.warning("File events failed, so sweeping more often: %s", last_failure)
                 self._on_gap()
                 await anyio.sleep(RETRY_SECONDS)

@@ -1,6 +1,7 @@
-"""Which GitHub issues and pull requests a tool call fetches. Hooks import this, so it is light.
+"""Finds the GitHub issues and pull requests that a tool call fetches.
 
-One is named `github.com/owner/repo#12`, or `#12` in the repository of the current directory.
+An item is named `github.com/owner/repo#12`, or `#12` in the repository of the current directory.
+Hooks use this module, so it imports little.
 """
 
 import re
@@ -28,6 +29,7 @@ _ADDRESS_KEYS = ("url", "Url", "prompt")
 
 
 def fetched_by_command(command: str) -> list[str]:
+    """Return the items that a shell command reads with `gh`, `curl` or `wget`."""
     if "gh " not in command and "github" not in command:
         return []
     found = []
@@ -40,7 +42,7 @@ def fetched_by_command(command: str) -> list[str]:
 
 
 def fetched_by_tool(tool: str, arguments: dict[str, object]) -> list[str]:
-    """A web fetch, or a tool of a GitHub MCP server."""
+    """Return the items that a web fetch or a tool of a GitHub MCP server reads."""
     if _WEB_TOOL.search(tool):
         return _named_in(str(next(filter(None, map(arguments.get, _ADDRESS_KEYS)), "")))
     if _GITHUB_TOOL.search(tool) and arguments.get("method") in (None, "get", "get_comments"):
@@ -51,6 +53,7 @@ def fetched_by_tool(tool: str, arguments: dict[str, object]) -> list[str]:
 
 
 def in_project(item: str, project: str | None) -> str:
+    """Return an item's full name, taking a bare `#12` to be in the project."""
     return f"{project}{item}" if item.startswith("#") else item
 
 

@@ -1,4 +1,4 @@
-"""What sources produce and sinks store. Times are Unix milliseconds."""
+"""The records that sources produce and sinks store. Times are Unix milliseconds."""
 
 from dataclasses import dataclass, field
 
@@ -28,21 +28,21 @@ class Effect:
 
     key: int
     action: Action
-    target: str  # the pipeline makes a path relative to its checkout, and a bare `#12` whole
+    target: str  # the pipeline makes a path relative to its checkout, and completes a bare `#12`
     failed: bool | None = None  # None leaves that to the call's result
     project: str | None = None  # of a file that is outside the session's own
 
 
 @dataclass(frozen=True, slots=True)
 class Rewind:
-    """The turn with this key, and every turn since, was undone."""
+    """A change that marks the turn with this key, and every turn since, as undone."""
 
     key: int
 
 
 @dataclass(frozen=True, slots=True)
 class Inherit:
-    """Every turn so far turns out to be a copy of the parent session's."""
+    """A change that marks every turn so far as a copy of the parent session's."""
 
 
 Change = Turn | Effect | Rewind | Inherit
@@ -70,19 +70,19 @@ class Session:
 
 @dataclass(slots=True)
 class FormatStats:
-    """What a transcript has held so far, which shows when its agent's format has moved on."""
+    """Counts of a transcript's records, which show when its agent's format has changed."""
 
     version: str | None = None  # of the agent
     records: int = 0
     messages: int = 0  # one that grows may count more than once
-    replies: int = 0  # among them
+    replies: int = 0  # the messages that are the assistant's
     context: int = 0
     unknown: dict[str, int] = field(default_factory=dict)  # records, by their kind
 
 
 @dataclass(slots=True)
 class Batch:
-    """The next changes to one session, and where its source stands after them."""
+    """The next changes to one session, and its source's state after them."""
 
     session: Session
     changes: list[Change] = field(default_factory=list)
@@ -90,7 +90,7 @@ class Batch:
     final: bool = False  # the transcript has nothing more for now
     state: bytes | None = None  # offsets and keys, never text
     skipped: dict[str, int] = field(default_factory=dict)  # by reason, since the last restart
-    census: FormatStats = field(default_factory=FormatStats)  # likewise
+    census: FormatStats = field(default_factory=FormatStats)  # also since the last restart
     bytes_read: int = 0
     # What redaction removed. The sink removes it from the rest of the session, and never stores it.
     secrets: set[str] = field(default_factory=set, repr=False)

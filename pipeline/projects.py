@@ -1,6 +1,7 @@
-"""A project is its git remote, else its repository's root, else its directory.
+"""Resolves directories to projects, by reading git's files.
 
-So clones and worktrees are one project. A project that starts with `/` is one of the last two.
+A project is its git remote, else its repository's root, else its directory. So clones and worktrees
+are one project. A project that starts with `/` is a root or a directory.
 """
 
 import os
@@ -20,6 +21,8 @@ _COMMIT = "[0-9a-f]{40,64}"
 
 
 class ProjectTest(Protocol):
+    """A predicate over projects, such as whether one is sealed."""
+
     def __call__(
         self, project: str | None, directory: str | None, session: str | None = None, /
     ) -> bool:
@@ -27,7 +30,7 @@ class ProjectTest(Protocol):
 
 
 def normalize_remote(url: str) -> str | None:
-    """`host/owner/name`, without credentials. A remote on this disk names no project."""
+    """Return a URL as `host/owner/name`, without credentials, or None for a local path."""
     match = _REMOTE.match(url.strip())
     if not match:
         return None
@@ -36,16 +39,19 @@ def normalize_remote(url: str) -> str | None:
 
 
 def project_name(project: str) -> str:
+    """Return the last part of a project, as its short name."""
     return project.rpartition("/")[2] or project
 
 
 class Repository(NamedTuple):
+    """A git repository, with its normalised remote if it has one."""
+
     root: str  # of the main worktree
     remote: str | None
 
 
 def checkout_of(directory: str) -> str | None:
-    """The top of the clone or worktree that a directory is in."""
+    """Return the top folder of the clone or worktree that a directory is in."""
     folder = os.path.normpath(directory)
     if not os.path.isabs(folder):
         return None
@@ -60,7 +66,10 @@ def checkout_of(directory: str) -> str | None:
 
 
 def find_repository(directory: str) -> Repository | None:
-    """Reads git's files rather than running git, which may be absent or slow."""
+    """Return the repository that a directory is in.
+
+    It reads git's files rather than running git, which may be absent or slow.
+    """
     checkout = checkout_of(directory)
     try:
         return _repository_at(Path(checkout)) if checkout else None
@@ -69,7 +78,7 @@ def find_repository(directory: str) -> Repository | None:
 
 
 def head_of(directory: str) -> tuple[str | None, str | None]:
-    """The branch and the commit that are checked out, as far as git's plain files say."""
+    """Return the branch and the commit that are checked out, as far as git's plain files say."""
     checkout = checkout_of(directory)
     try:
         return _head_at(Path(checkout)) if checkout else (None, None)
@@ -82,7 +91,8 @@ def _head_at(folder: Path) -> tuple[str | None, str | None]:
     head = (own / "HEAD").read_text("utf-8").strip()
     if not head.startswith("ref: refs/heads/"):
         return None, head if re.fullmatch(_COMMIT, head) else None
-    ref, commit = head.removeprefix("ref: "), ""
+    ref = head.removeprefix("ref: ")
+    commit = ""
     if (common / ref).is_file():
         commit = (common / ref).read_text("utf-8").strip()
     elif (packed := common / "packed-refs").exists():
@@ -92,7 +102,7 @@ def _head_at(folder: Path) -> tuple[str | None, str | None]:
 
 
 def git_folders(folder: Path) -> tuple[Path, Path]:
-    """A checkout's own, and the one that it shares with other worktrees."""
+    """Return a checkout's own git folder, and the one that it shares with other worktrees."""
     git = folder / ".git"
     if git.is_file():  # a linked worktree or a submodule
         git = folder / git.read_text("utf-8").removeprefix("gitdir:").strip()
@@ -123,7 +133,7 @@ class Projects:
         self._aliases = aliases
 
     def resolve(self, cwd: str, remote: str | None = None) -> tuple[str, tuple[str, ...]]:
-        """The project, and the directories that we did not yet know to belong to it."""
+        """Return a directory's project, and the directories newly known to belong to it."""
         repository = find_repository(cwd)
         root = repository.root if repository else cwd
         project = (
@@ -168,6 +178,7 @@ class ProjectPatterns:
         return bool(self._directories or self._names)
 
     def match(self, project: str | None, cwd: str | None) -> bool:
+        """Return whether any pattern names the project or its directory."""
         # By its folder too, which may have another name than its remote.
         repository = find_repository(cwd) if cwd and self._names and self._is_local else None
         for key in (each.lower() for each in (project, repository and repository.root) if each):

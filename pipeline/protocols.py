@@ -1,4 +1,4 @@
-"""The two ends of the pipeline, and what it remembers about each transcript between passes."""
+"""The `Source` and `Sink` protocols, and the cursor that is kept for each transcript."""
 
 from collections.abc import Generator, Iterable, Sequence
 from dataclasses import dataclass, field
@@ -32,12 +32,13 @@ class Source(Protocol):
     version: int  # raising it re-reads every transcript that still exists
 
     def roots(self) -> Sequence[Path]:
-        """The folders to watch. They need not exist."""
+        """Return the folders to watch. They need not exist."""
 
     def indexes(self) -> Sequence[Path]:
-        """Files that belong to no one transcript, whose change calls for a new discovery."""
+        """Return the files that belong to no one transcript. A change starts a discovery."""
 
-    def discover(self) -> Iterable[Transcript]: ...
+    def discover(self) -> Iterable[Transcript]:
+        """List the transcripts, and an entry with an `error` for each unreadable place."""
 
     def read(self, transcript: Transcript, state: bytes | None) -> Generator[Batch]:
         """Continue from the state of an earlier batch. The last batch, and only it, is final.
@@ -46,7 +47,7 @@ class Source(Protocol):
         """
 
     def resume(self, transcript: Transcript) -> Sequence[Sequence[str]]:
-        """The commands that reopen a session, in its directory. Empty if there is no way.
+        """Return the commands that reopen a session in its directory, if there are any.
 
         Never asked about a sub-agent.
         """
@@ -72,7 +73,7 @@ class Cursor:
 
 
 class CursorSummary(NamedTuple):
-    """As much of a cursor as it takes to know whether its transcript needs reading."""
+    """The part of a cursor that says whether its transcript needs reading."""
 
     signature: str
     retry_at: int | None
@@ -80,18 +81,20 @@ class CursorSummary(NamedTuple):
 
 
 class Sink(Protocol):
+    """Where batches and cursors are stored."""
+
     async def marks(self) -> dict[str, CursorSummary]:
-        """By cursor id."""
+        """Return the summary of every cursor, by its id."""
 
     async def cursor(self, id: str) -> Cursor | None: ...
 
     async def drop_cursors(self, ids: Sequence[str]) -> None: ...
 
     async def aliases(self) -> dict[str, str]:
-        """The project of each directory seen so far."""
+        """Return the project of each directory seen so far."""
 
     async def commit(self, batches: Sequence[Batch], cursors: Sequence[Cursor]) -> int:
-        """Store all of both or, whatever interrupts it, neither. Returns the turns added.
+        """Store the batches and cursors atomically, and return the number of turns added.
 
         A batch's `secrets` are removed from all of its session: stored, arriving and still to come.
         """

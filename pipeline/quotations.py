@@ -57,7 +57,7 @@ _HEADER = lazy.pattern(  # of a replay: its title, then the session's name
     rf"(?:<!-- {_NOTICE} -->\s*)?\Z",
     re.MULTILINE,
 )
-_lenient = json.JSONDecoder(strict=False)
+_LENIENT_JSON = json.JSONDecoder(strict=False)
 
 
 def placeholder(quotation: str) -> str:
@@ -70,9 +70,9 @@ def placeholder(quotation: str) -> str:
 def without_pastes(message: str) -> str:
     """Replace what was pasted into a message. The speaker's words around it stay."""
     if QUOTATION_NOTICE in message:
-        message = _replaced(message, _json_documents(message))
-        message = _replaced(message, _framed(message, to_the_end=False))
-    return _replaced(message, _entries(message)) if _ANY_REF.search(message) else message
+        message = _replace_spans(message, _json_documents(message))
+        message = _replace_spans(message, _framed_outputs(message, to_the_end=False))
+    return _replace_spans(message, _entries(message)) if _ANY_REF.search(message) else message
 
 
 def without_output(text: str) -> str:
@@ -82,25 +82,29 @@ def without_output(text: str) -> str:
     """
     if QUOTATION_NOTICE not in text:
         return text
-    text = _replaced(text, _json_documents(text))
-    text = _replaced(text, (note.span() for note in _EDIT_NOTE.finditer(text)))
-    text = _replaced(text, _framed(text, to_the_end=True))
-    return _replaced(text, _cut_json(text))
+    text = _replace_spans(text, _json_documents(text))
+    text = _replace_spans(text, (note.span() for note in _EDIT_NOTE.finditer(text)))
+    text = _replace_spans(text, _framed_outputs(text, to_the_end=True))
+    return _replace_spans(text, _cut_json(text))
 
 
 def is_only_quotation(text: str) -> bool:
-    """Whether a text starts as our output does, and nobody speaks after its closing mark."""
+    """Return whether a text starts as our output does and ends at its closing mark."""
     return bool(_OPENING.match(text)) and not text.partition(QUOTATION_END)[2].strip()
 
 
-def _replaced(text: str, spans: Iterator[Span]) -> str:
-    """Spans come in order. Those with only white space between them share a placeholder."""
+def _replace_spans(text: str, spans: Iterator[Span]) -> str:
+    """Replace ordered spans with placeholders.
+
+    Spans with only white space between them share one placeholder.
+    """
     joined: list[Span] = []
     for start, end in spans:
         if joined and not text[joined[-1][1] : start].strip():
             start = joined.pop()[0]
         joined.append((start, end))
-    parts, position = [], 0
+    parts = []
+    position = 0
     for start, end in joined:
         parts += [text[position:start], placeholder(text[start:end])]
         position = end
@@ -110,12 +114,13 @@ def _replaced(text: str, spans: Iterator[Span]) -> str:
     return "".join([*parts, rest if rest.strip() else ""])
 
 
-def _framed(text: str, to_the_end: bool) -> Iterator[Span]:
+def _framed_outputs(text: str, to_the_end: bool) -> Iterator[Span]:
     """Yield each output that starts with the notice, up to its closing mark."""
     openings = list(_OPENING.finditer(text))
     limits = [opening.start() for opening in openings[1:]] + [len(text)]
     for opening, limit in zip(openings, limits, strict=False):
-        start, first_lines = opening.start(), _FIRST_LINES.match(text, opening.end(), limit)
+        start = opening.start()
+        first_lines = _FIRST_LINES.match(text, opening.end(), limit)
         heads_the_result = to_the_end and not start
         body = text[opening.end() : limit] if heads_the_result else first_lines and first_lines[0]
         if not (body and _SIGN.search(body)):
@@ -136,9 +141,10 @@ def _json_documents(text: str) -> Iterator[Span]:
     position = failures = 0
     while failures < _MAX_JSON_FAILURES and (found := _JSON_START.search(text, position)):
         try:
-            _, position = _lenient.raw_decode(text, found.start())
+            _, position = _LENIENT_JSON.raw_decode(text, found.start())
         except (ValueError, RecursionError):
-            position, failures = found.end(), failures + 1
+            position = found.end()
+            failures += 1
             continue
         document = text[found.start() : position]
         if _JSON_NOTICE.search(document) and _SIGN.search(document):
@@ -160,12 +166,17 @@ def _entries(text: str) -> Iterator[Span]:
         start = entry.start()
         if header := _HEADER.search(text, max(position, start - 2 * _MAX_TITLE), start):
             start = header.start() if header["notice"] else _start_of_title(header, entry[0])
-        yield start, (position := entry.end())
+        position = entry.end()
+        yield start, position
 
 
 def _start_of_title(header: re.Match[str], first_turn: str) -> int:
-    """The speaker's words may share the title's line, so only what the turn repeats goes."""
-    line, said = header["title"].rstrip("…\r"), " ".join(first_turn.split())
+    """Return where the title starts on its line.
+
+    The speaker's words may share that line, so only the part that the first turn repeats counts.
+    """
+    line = header["title"].rstrip("…\r")
+    said = " ".join(first_turn.split())
     for word in re.finditer(r"\S+", line):
         if word[0] == "#" or line[word.start() :] in said:
             return header.start("title") + word.start()

@@ -1,4 +1,4 @@
-"""The read stage's work on one transcript: its batches, each with the cursor to store beside it."""
+"""Reads one transcript into batches, each with the cursor to store beside it."""
 
 from collections.abc import Generator
 from contextlib import closing, suppress
@@ -24,18 +24,20 @@ _OVERHEAD_BYTES = 256  # what a turn or a delivery weighs with no text
 
 @dataclass
 class Delivery:
-    """What travels between stages."""
+    """What passes between stages: a batch, if there is one, and the cursor after it."""
 
-    sighting: TranscriptStat
+    stat: TranscriptStat
     cursor: Cursor
     batch: Batch | None = None
 
     @property
     def is_last(self) -> bool:
+        """Whether the reading of the transcript ends with this delivery."""
         return bool(self.cursor.signature)
 
     @cached_property
     def size(self) -> int:
+        """The approximate size in bytes, which counts against a queue's capacity."""
         turns = self.batch.turns if self.batch else []
         text = sum(len(turn.text) for turn in turns)
         return text + len(self.cursor.state or b"") + _OVERHEAD_BYTES * (len(turns) + 1)
@@ -43,6 +45,8 @@ class Delivery:
 
 @dataclass(frozen=True)
 class TranscriptReader:
+    """Reads transcripts, resolves their projects and applies the privacy policy."""
+
     projects: Projects
     policy: Policy
     clock: Clock
@@ -50,54 +54,65 @@ class TranscriptReader:
     _transcripts: dict[str, Transcript] = field(default_factory=dict)  # where parents are found
     _parents: dict[str, Session | None] = field(default_factory=dict)
 
-    def read(self, sighting: TranscriptStat, stored: Cursor | None) -> Generator[Delivery]:
-        """Never raises: a failure ends the transcript with a cursor that says why."""
-        source, transcript = sighting.source, sighting.transcript
-        cursor = Cursor(sighting.id, storable(transcript.path), source.version)
+    def read(self, stat: TranscriptStat, stored: Cursor | None) -> Generator[Delivery]:
+        """Yield what is new since the stored cursor.
+
+        Never raises: a failure ends the transcript with a cursor that says why.
+        """
+        source, transcript = stat.source, stat.transcript
+        cursor = Cursor(stat.id, storable(transcript.path), source.version)
         if stored:  # a hook, or a clone that has since been deleted, may have told us these
             cursor = replace(cursor, cwd=stored.cwd, project=stored.project)
         if stored and stored.version == source.version:
             cursor = replace(stored, path=cursor.path, signature="", error=None, retry_at=None)
-            if stored.signature != sighting.signature:
+            if stored.signature != stat.signature:
                 cursor = replace(cursor, attempts=0)
-        cursor, checkouts = replace(cursor, modified_at=sighting.modified_at), Checkouts()
+        cursor = replace(cursor, modified_at=stat.modified_at)
+        checkouts = Checkouts()
         try:
             if transcript.error:
                 raise transcript.error
             self.policy.refresh()
-            if stored and self._is_still_held(stored, sighting):
-                yield Delivery(sighting, stored)
+            if stored and self._is_still_held(stored, stat):
+                yield Delivery(stat, stored)
                 return
             with closing(source.read(transcript, cursor.state)) as batches:
                 for batch in batches:
                     cursor = self._locate(batch.session, cursor)
-                    if (verdict := self._verdict(batch.session, sighting)) != Verdict.ADMIT:
-                        yield Delivery(sighting, _left_out(cursor, sighting, verdict))
+                    if (verdict := self._verdict(batch.session, stat)) != Verdict.ADMIT:
+                        yield Delivery(stat, _skipped_cursor(cursor, stat, verdict))
                         return
                     checkouts.place_effects(batch)
                     cursor = replace(
                         cursor, state=batch.state, skipped=batch.skipped, census=batch.census
                     )
                     if batch.final:
-                        cursor = replace(cursor, signature=sighting.signature, attempts=0)
-                    yield Delivery(sighting, cursor, batch)
+                        cursor = replace(cursor, signature=stat.signature, attempts=0)
+                    yield Delivery(stat, cursor, batch)
         except FileNotFoundError:  # moved or deleted since it was seen; a sweep will tell which
-            yield Delivery(sighting, replace(cursor, signature="gone"))
+            yield Delivery(stat, replace(cursor, signature="gone"))
         except Exception as error:
-            yield Delivery(sighting, self._failed(cursor, sighting, error))
+            yield Delivery(stat, self._failed_cursor(cursor, stat, error))
 
-    def _is_still_held(self, stored: Cursor, sighting: TranscriptStat) -> bool:
-        """A session that is held back is due on every pass, but its file need not be read."""
-        origin = Origin(stored.project, stored.cwd, stored.id, sighting.transcript.path)
-        is_unchanged = stored.signature == sighting.signature and stored.retry_at == HELD
+    def _is_still_held(self, stored: Cursor, stat: TranscriptStat) -> bool:
+        """Return whether an unchanged transcript is still held back by the policy.
+
+        Such a transcript is due on every pass, but its file need not be read.
+        """
+        origin = Origin(stored.project, stored.cwd, stored.id, stat.transcript.path)
+        is_unchanged = stored.signature == stat.signature and stored.retry_at == HELD
         return is_unchanged and not stored.error and self.policy.verdict(origin) == Verdict.HOLD
 
-    def _verdict(self, session: Session, sighting: TranscriptStat) -> Verdict:
-        """A sub-agent or a fork carries its parent's words, in whatever directory it runs."""
-        origin = Origin(session.project, session.cwd, session.id, sighting.transcript.path)
-        origins, name = [origin], session.parent
+    def _verdict(self, session: Session, stat: TranscriptStat) -> Verdict:
+        """Return the strictest verdict on a session and its ancestors.
+
+        A sub-agent or a fork carries its parent's words, in whatever directory it runs.
+        """
+        origin = Origin(session.project, session.cwd, session.id, stat.transcript.path)
+        origins = [origin]
+        name = session.parent
         while name and self.policy.limits_projects and len(origins) < _MAX_ANCESTORS:
-            if not (parent := self._parent(sighting.source, session.agent, name)):
+            if not (parent := self._parent(stat.source, session.agent, name)):
                 break
             if not origins[-1].directory:  # it runs where its parent does
                 origins[-1] = origins[-1]._replace(
@@ -111,15 +126,16 @@ class TranscriptReader:
         """Find out where a parent ran. It may not have been read yet, or its file may be gone."""
         id = f"{agent}:{native_id}"
         if id not in self._parents:
-            self._parents[id] = self._opening(source, id)
-        opening, stored = self._parents[id], from_thread.run(self.sink.cursor, id)
-        if not (opening or stored):
+            self._parents[id] = self._read_header(source, id)
+        header = self._parents[id]
+        stored = from_thread.run(self.sink.cursor, id)
+        if not (header or stored):
             return None
-        parent = replace(opening) if opening else Session(agent, native_id)
+        parent = replace(header) if header else Session(agent, native_id)
         self._locate(parent, stored or Cursor(id, "", version=0))
         return parent
 
-    def _opening(self, source: Source, id: str) -> Session | None:
+    def _read_header(self, source: Source, id: str) -> Session | None:
         """Return what the start of a transcript says of its session."""
         if id not in self._transcripts:
             self._transcripts.update(
@@ -132,6 +148,7 @@ class TranscriptReader:
         return None
 
     def _locate(self, session: Session, cursor: Cursor) -> Cursor:
+        """Set the session's directory and project, and return the cursor with both."""
         if session.cwd == "":
             cursor = replace(cursor, cwd=None, project=None)
         cwd = session.cwd = storable(session.cwd) if session.cwd else cursor.cwd
@@ -143,11 +160,12 @@ class TranscriptReader:
         session.remote = None  # it may hold a password, and the project says the rest
         return replace(cursor, cwd=cwd, project=session.project)
 
-    def _failed(self, cursor: Cursor, sighting: TranscriptStat, error: Exception) -> Cursor:
+    def _failed_cursor(self, cursor: Cursor, stat: TranscriptStat, error: Exception) -> Cursor:
+        """Return the cursor with the error, and the time of the next attempt."""
         cause = getattr(error, "strerror", None) or str(error) or type(error).__name__
-        if (file := getattr(error, "filename", None)) and str(file) != sighting.transcript.path:
+        if (file := getattr(error, "filename", None)) and str(file) != stat.transcript.path:
             cause += f": {file}"
-        cursor = replace(cursor, signature=sighting.signature, error=storable(cause))
+        cursor = replace(cursor, signature=stat.signature, error=storable(cause))
         if isinstance(error, OSError):  # not the content's fault
             return replace(cursor, retry_at=self.clock(), attempts=0)
         delays = RETRY_DELAYS[cursor.attempts :]
@@ -155,13 +173,16 @@ class TranscriptReader:
         return replace(cursor, retry_at=retry_at, attempts=cursor.attempts + 1)
 
 
-def _left_out(cursor: Cursor, sighting: TranscriptStat, verdict: Verdict) -> Cursor:
-    """With no state, the transcript is read from its start if it is ever let in."""
+def _skipped_cursor(cursor: Cursor, stat: TranscriptStat, verdict: Verdict) -> Cursor:
+    """Return the cursor of an excluded or held transcript.
+
+    It has no state, so the transcript is read from its start if it is ever admitted.
+    """
     return Cursor(
-        cursor.id,
-        cursor.path,
-        cursor.version,
-        sighting.signature,
+        id=cursor.id,
+        path=cursor.path,
+        version=cursor.version,
+        signature=stat.signature,
         modified_at=cursor.modified_at,
         cwd=cursor.cwd,
         project=cursor.project,

@@ -1,4 +1,7 @@
-"""A ref cites one turn, as in `k3f9_a8c2m0xq`: a hash of the session's id, then the turn's part."""
+"""Formats and parses refs.
+
+A ref cites one turn, as in `k3f9_a8c2m0xq`: a hash of the session's id, then the turn's part.
+"""
 
 import re
 
@@ -14,6 +17,7 @@ QUOTATION_END = "(End of quotation.)"  # closes what may be pasted into a prompt
 
 
 def session_tag(session_id: str) -> str:
+    """Return the four characters that start every ref of a session."""
     return _encode(digest(session_id), 4)
 
 
@@ -22,7 +26,7 @@ def format_ref(tag: str, turn_part: int) -> str:
 
 
 def parse_ref(text: str) -> tuple[str, int] | None:
-    """The session's tag and the turn's part, if the text has the shape of a ref."""
+    """Return the session's tag and the turn's part, or None if the text is not a ref."""
     match = REF.fullmatch(text)
     if not match:
         return None

@@ -1,4 +1,7 @@
-"""What to read next. Live sessions have a lane of their own, so no backfill is ahead of them."""
+"""Decides which transcript to read next.
+
+Live sessions have a lane of their own, so they never wait behind a backfill.
+"""
 
 from collections import Counter, OrderedDict
 from collections.abc import AsyncIterator, Callable, Iterable
@@ -9,57 +12,62 @@ from pipeline.concurrency import Notify
 from pipeline.discovery import TranscriptStat
 
 LIVE_BYTES = 2 << 20  # with more than this unread, a session would hold up the other live ones
-CROWD = 32  # so many new sessions at once are a history being copied in
+MAX_NEW_LIVE = 32  # more new sessions than this at once are a history being copied in
 
 
 class Schedule:
-    """A transcript is in at most one lane, and is not read again until what was read is stored."""
+    """The transcripts that wait to be read, in a live lane and a backfill lane.
+
+    A transcript is in at most one lane, and is not read again until what was read is stored.
+    """
 
     def __init__(self, is_due: Callable[[TranscriptStat], bool]) -> None:
         self._is_due = is_due
         self._live: dict[str, TranscriptStat] = {}
         self._backfill: OrderedDict[str, TranscriptStat] = OrderedDict()
-        self._in_flight: dict[str, TranscriptStat | None] = {}  # each with how it has looked since
+        self._in_flight: dict[str, TranscriptStat | None] = {}  # each with any newer stat
         self._stored_size: dict[str, int] = {}
-        self._readings: Counter[str] = Counter()
+        self._read_counts: Counter[str] = Counter()
         self._progress = anyio.Event()
-        self._live_bell, self._backfill_bell = Notify(), Notify()
+        self._live_ready, self._backfill_ready = Notify(), Notify()
 
-    def offer(self, sighting: TranscriptStat, is_live: bool) -> None:
-        id = sighting.id
+    def offer(self, stat: TranscriptStat, is_live: bool) -> None:
+        """Queue a transcript if it is due. `is_live` says that it has just changed."""
+        id = stat.id
         if id in self._in_flight:
-            self._in_flight[id] = sighting
-        elif not self._is_due(sighting):
-            self._stored_size[id] = sighting.size
+            self._in_flight[id] = stat
+        elif not self._is_due(stat):
+            self._stored_size[id] = stat.size
             if self._live.pop(id, None) or self._backfill.pop(id, None):
                 self._note_progress()
-        elif id in self._live or (is_live and self._fits_live_lane(sighting)):
+        elif id in self._live or (is_live and self._fits_live_lane(stat)):
             self._backfill.pop(id, None)
-            self._live[id] = sighting
-            self._live_bell.ring()
+            self._live[id] = stat
+            self._live_ready.ring()
         else:
-            self._backfill[id] = sighting
+            self._backfill[id] = stat
             if is_live:
                 self._backfill.move_to_end(id, last=False)
-            self._backfill_bell.ring()
+            self._backfill_ready.ring()
 
-    def stored(self, sighting: TranscriptStat) -> None:
-        self._stored_size[sighting.id] = sighting.size
-        since = self._in_flight.pop(sighting.id)
-        if since and since.signature != sighting.signature:
+    def stored(self, stat: TranscriptStat) -> None:
+        """Record that a transcript is stored, and queue it again if it has changed since."""
+        self._stored_size[stat.id] = stat.size
+        since = self._in_flight.pop(stat.id)
+        if since and since.signature != stat.signature:
             self.offer(since, is_live=True)
-        self._readings[sighting.id] += 1
+        self._read_counts[stat.id] += 1
         self._note_progress()
 
     async def until_stored(self, ids: Iterable[str]) -> None:
         """Wait until these are stored as far as they had been offered, though they may grow on."""
         # One in flight that has changed since it was taken needs its next reading as well.
-        goals = {id: self._readings[id] + 1 + bool(self._in_flight.get(id)) for id in ids}
+        goals = {id: self._read_counts[id] + 1 + bool(self._in_flight.get(id)) for id in ids}
         for id, goal in goals.items():
-            while self._holds(id) and self._readings[id] < goal:
+            while self._is_pending(id) and self._read_counts[id] < goal:
                 await self._progress.wait()
 
-    def _holds(self, id: str) -> bool:
+    def _is_pending(self, id: str) -> bool:
         return id in self._live or id in self._backfill or id in self._in_flight
 
     def _note_progress(self) -> None:
@@ -67,26 +75,30 @@ class Schedule:
         self._progress = anyio.Event()
 
     async def live(self) -> AsyncIterator[TranscriptStat]:
-        """The least unread first, since a copied-in history looks live too."""
+        """Yield live transcripts without end, the one with the fewest unread bytes first.
+
+        A history that is being copied in looks live too, and must not delay the real ones.
+        """
         while True:
             while self._live:
                 id = min(self._live.values(), key=self._unread).id
                 self._in_flight[id] = None
                 yield self._live.pop(id)
-            await self._live_bell.wait()
+            await self._live_ready.wait()
 
     async def backfill(self) -> AsyncIterator[TranscriptStat]:
+        """Yield the other transcripts without end, in the order of their lane."""
         while True:
             while self._backfill:
-                id, sighting = self._backfill.popitem(last=False)
+                id, stat = self._backfill.popitem(last=False)
                 self._in_flight[id] = None
-                yield sighting
-            await self._backfill_bell.wait()
+                yield stat
+            await self._backfill_ready.wait()
 
-    def _fits_live_lane(self, sighting: TranscriptStat) -> bool:
-        is_in_a_crowd = len(self._live) >= CROWD and sighting.id not in self._stored_size
-        return self._unread(sighting) <= LIVE_BYTES and not is_in_a_crowd
+    def _fits_live_lane(self, stat: TranscriptStat) -> bool:
+        is_bulk_copy = len(self._live) >= MAX_NEW_LIVE and stat.id not in self._stored_size
+        return self._unread(stat) <= LIVE_BYTES and not is_bulk_copy
 
-    def _unread(self, sighting: TranscriptStat) -> int:
-        grown = sighting.size - self._stored_size.get(sighting.id, 0)
-        return grown if grown >= 0 else sighting.size
+    def _unread(self, stat: TranscriptStat) -> int:
+        grown = stat.size - self._stored_size.get(stat.id, 0)
+        return grown if grown >= 0 else stat.size

@@ -55,6 +55,8 @@ _BOOKKEEPING = (  # prefixes
 
 
 class ClaudeCode:
+    """The source for Claude Code's transcripts."""
+
     runtime = "claude-code"
     version = 2
     variables = ("CLAUDE_CONFIG_DIR",)
@@ -108,10 +110,12 @@ def _reading_order(path: str) -> tuple[bool, float]:
 
 @dataclass(slots=True)
 class _State:
+    """What the parser saves between batches."""
+
     # Rewinds. A prompt that hangs where an earlier prompt hung takes that one's place.
     tip: list[str] = field(default_factory=list)  # the last turn's record, and those since
     next_prompt: dict[str, int] = field(default_factory=dict)  # record -> the prompt after it
-    prompts: list[int] = field(default_factory=list)  # those that stand, in order
+    prompts: list[int] = field(default_factory=list)  # those not undone, in order
     undone: list[int] = field(default_factory=list)  # the others
     rewound_to: int | None = None
     # The reply being written: its id, and each block's (identity, length, digest, key).
@@ -125,6 +129,8 @@ class _State:
 
 
 class _Parser(Parser):
+    """Turns Claude Code's records into changes."""
+
     state: _State
 
     def __init__(self, session: Session, out: Recorder, saved: dict[str, Any]) -> None:
@@ -132,7 +138,7 @@ class _Parser(Parser):
         self.state = _State(**saved)
         self.is_subagent = session.relation == "subagent"
         self.last_uuid: str | None = None
-        self.standing, self.undone = set(self.state.prompts), set(self.state.undone)
+        self.live_prompts, self.undone = set(self.state.prompts), set(self.state.undone)
 
     def feed(self, record: Record) -> None:
         kind = record.get("type")
@@ -151,7 +157,7 @@ class _Parser(Parser):
                 self.out.unknown(kind)
             return
         uuid = uuid or f"{self.session.native_id}/{self.offset}"
-        self._place(record)
+        self._read_metadata(record)
         if kind == "assistant":
             self._assistant(uuid, record)
         elif kind == "user":
@@ -170,12 +176,12 @@ class _Parser(Parser):
             self.session.title = title or self.session.title
 
     def _summary(self, record: Record) -> str | None:
-        """An old `summary` may describe another session: trust it only if its leaf is ours."""
-        leaf = _short(str(record.get("leafUuid")))
+        """Return an old `summary` record's text, if its leaf shows that it is this session's."""
+        leaf = _short_id(str(record.get("leafUuid")))
         is_ours = leaf in self.state.tip or self._prompt_after(leaf) is not None
         return text_or_none(record.get("summary")) if is_ours else None
 
-    def _place(self, record: Record) -> None:
+    def _read_metadata(self, record: Record) -> None:
         """Take the time, place and lineage that every conversation record carries."""
         out, state, session = self.out, self.state, self.session
         out.at = from_rfc3339(record.get("timestamp"))
@@ -204,11 +210,12 @@ class _Parser(Parser):
             self.out.changes.append(Inherit())
 
     def _follow_chain(self, uuid: str, parent_uuid: Any) -> None:
+        """Move the tip to this record, and detect a branch from an earlier one."""
         state = self.state
-        record = _short(uuid)
+        record = _short_id(uuid)
         follows_on = parent_uuid and parent_uuid == self.last_uuid  # nearly always: saves a hash
         self.last_uuid = uuid
-        if not follows_on and (parent := _short(str(parent_uuid))) not in state.tip:
+        if not follows_on and (parent := _short_id(str(parent_uuid))) not in state.tip:
             state.tip = [parent] if parent_uuid else []
             state.rewound_to = self._prompt_after(parent)
         state.next_prompt.pop(record, None)  # a reused uuid now means this record
@@ -217,7 +224,7 @@ class _Parser(Parser):
 
     def _prompt_after(self, record: str) -> int | None:
         prompt = self.state.next_prompt.get(record)
-        return prompt if prompt in self.standing else None
+        return prompt if prompt in self.live_prompts else None
 
     def _start_tip(self) -> None:
         del self.state.tip[:-1]
@@ -231,9 +238,9 @@ class _Parser(Parser):
             self.out.add(key, "user", text)
 
     def _begin_exchange(self, key: int, record: Record) -> None:
-        """The person typed the turn `key`: it may undo others, and may be undone in its turn."""
+        """Register the typed turn `key`, which may undo others and may be undone later."""
         state = self.state
-        if key not in self.standing and key not in self.undone:  # compaction can repeat records
+        if key not in self.live_prompts and key not in self.undone:  # compaction can repeat records
             starts_over = mapping(record.get("turnPosition")).get("turnIndex") == 1
             if starts_over and state.prompts and len(state.tip) == 1:
                 state.rewound_to = state.prompts[0]
@@ -241,20 +248,22 @@ class _Parser(Parser):
                 self._rewind(state.rewound_to)
             state.next_prompt.update(dict.fromkeys(state.tip[:-1], key))
             state.prompts.append(key)
-            self.standing.add(key)
+            self.live_prompts.add(key)
         state.reply = ""  # some gateways give every reply the same id
         self._start_tip()
 
     def _rewind(self, prompt: int) -> None:
         state = self.state
-        while prompt in self.standing:
-            state.undone.append(last := state.prompts.pop())
-            self.standing.remove(last)
+        while prompt in self.live_prompts:
+            last = state.prompts.pop()
+            state.undone.append(last)
+            self.live_prompts.remove(last)
             self.undone.add(last)
         self.out.changes.append(Rewind(prompt))
 
     def _user(self, uuid: str, record: Record) -> None:
-        texts, images = [], 0
+        texts = []
+        images = 0
         for number, block in self._blocks(record["message"]["content"]):
             if (form := block.get("type")) == "tool_result":
                 self._tool_result(digest(f"{uuid}/{number}"), block)
@@ -270,7 +279,7 @@ class _Parser(Parser):
             self.out.add_images(digest(uuid), images)
 
     def _blocks(self, content: Any) -> list[tuple[int, Record]]:
-        """A message's blocks with their numbers, less those that are mangled."""
+        """Return a message's blocks with their indexes, leaving out those that are malformed."""
         if isinstance(content, str):
             return [(0, {"type": "text", "text": content})]
         if not isinstance(content, list):
@@ -303,7 +312,9 @@ class _Parser(Parser):
     def _input(self, uuid: str, texts: list[str], record: Record, from_person: bool) -> None:
         """Separate what the person typed from what travels under their role."""
         key, out = digest(uuid), self.out
-        typed, other, runs_shell = [], [], False
+        typed = []
+        other = []
+        runs_shell = False
         for text in filter(None, map(_unwrap, texts)):
             if from_person and text.startswith("<command-message>"):
                 typed.append(_local_text(text))
@@ -352,7 +363,10 @@ class _Parser(Parser):
                 self.out.add_call(key, block.get("id"), block.get("name"), block.get("input"))
 
     def _block_key(self, key: int, identity: str, text: str) -> int:
-        """Some versions write a block again as it grows: such a snapshot takes the first's key."""
+        """Return a block's key.
+
+        Some versions write a block again as it grows, and each copy takes the key of the first.
+        """
         blocks = self.state.blocks
         for number, (known, length, start, first_key) in enumerate(blocks):
             if known == identity and digest(text[:length]) == start:
@@ -364,7 +378,7 @@ class _Parser(Parser):
         return key
 
 
-def _short(uuid: str) -> str:
+def _short_id(uuid: str) -> str:
     return f"{digest(uuid) >> 15:x}"
 
 
@@ -384,7 +398,7 @@ def _unwrap(text: str) -> str:
 
 
 def _local_text(text: str) -> str:
-    """A command as it was typed, or its output without the tags."""
+    """Return a command as it was typed, or its output without the tags."""
     if not text.startswith(("<command-", "<bash-input>")):
         return _LOCAL_TAG.sub("", text)
     parts = dict(_COMMAND_PART.findall(text))

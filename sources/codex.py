@@ -63,6 +63,8 @@ _MIN_UNIQUE_ID = 16
 
 
 class Codex:
+    """The source for Codex's rollout files."""
+
     runtime = "codex"
     version = 2
     variables = ("CODEX_HOME",)
@@ -120,21 +122,24 @@ class Codex:
         return [["codex", verb, transcript.native_id] for verb in verbs]
 
     def _inherited(self, own: Sequence[str]) -> dict[str, int]:
-        """A fork copies nothing: these are its ancestors' files, with the ordinals to stop at."""
+        """Return the files of a fork's ancestors, each with the ordinal to stop at.
+
+        A fork copies nothing, so its history is read from those files.
+        """
         ends: dict[str, int] = {}
-        rollout, end = _base(mapping(first_record(own[0], "payload").get("payload")))
+        rollout, end = _history_base(mapping(first_record(own[0], "payload").get("payload")))
         # An ancestor that cannot be read is reported on its own account.
         with suppress(OSError, zstandard.ZstdError):
             while (path := self._rollouts.get(rollout)) and path not in (*own, *ends):
                 if not (header := first_record(path, "payload")):
                     break
                 ends[path] = end
-                rollout, end = _base(mapping(header.get("payload")))
+                rollout, end = _history_base(mapping(header.get("payload")))
         return dict(reversed(ends.items()))
 
 
-def _base(meta: Record) -> tuple[str, int]:
-    """The file that this one goes on from, which `thread_id` names, and at which ordinal."""
+def _history_base(meta: Record) -> tuple[str, int]:
+    """Return the id of the file that this one continues, and the ordinal at which it does."""
     base = mapping(meta.get("history_base"))
     return str(base.get("thread_id")), natural_or_none(base.get("end_ordinal_exclusive")) or 0
 
@@ -145,6 +150,8 @@ def _is_unique(native_id: Any) -> bool:
 
 @dataclass(slots=True)
 class _State:
+    """What the parser saves between batches."""
+
     header_seen_in: int = 0  # the digest of the path
     has_header: bool = False
     branch: str | None = None
@@ -152,12 +159,14 @@ class _State:
     scope: str = ""  # the turn id, else the thread id: what keys are counted within
     counts: dict[str, int] = field(default_factory=dict)
     prompts: list[tuple[int, int]] = field(default_factory=list)  # the live ones: ordinal, key
-    last_message: int = 0  # its digest, if no twin has followed it yet
+    last_message: int = 0  # its digest, if no duplicate has followed it yet
     last_was_item: bool = False
     script: int = 0  # in code mode, the key of the call whose commands and patches follow as items
 
 
 class _Parser(Parser):
+    """Turns Codex's records into changes."""
+
     state: _State
 
     def __init__(
@@ -171,9 +180,10 @@ class _Parser(Parser):
     def feed(self, record: Record) -> None:
         kind = record.get("type")
         if kind not in ("response_item", "event_msg", "session_meta", "compacted"):
-            self._pass_over(kind)
+            self._count_if_unknown(kind)
             return
-        out, state, payload = self.out, self.state, record["payload"]
+        out, state = self.out, self.state
+        payload = record["payload"]
         form = payload.get("type")
         if form in ("token_count", "agent_reasoning", "message"):
             return  # messages are taken from the events, where nothing is injected
@@ -194,7 +204,7 @@ class _Parser(Parser):
         else:
             self._add("context", payload.get("message"))
 
-    def _pass_over(self, kind: Any) -> None:
+    def _count_if_unknown(self, kind: Any) -> None:
         if not str(kind).startswith(_BOOKKEEPING):
             self.out.unknown(kind)
 
@@ -202,15 +212,15 @@ class _Parser(Parser):
         state = self.state
         file = digest(os.fsencode(self.path))
         if file == state.header_seen_in:
-            self._enter(meta.get("id"))  # a parent's header, copied along with its lines
+            self._enter_scope(meta.get("id"))  # a parent's header, copied along with its lines
             return
         state.header_seen_in = file
         self.out.written_by(meta.get("cli_version"))
         state.branch = text_or_none(mapping(meta.get("git")).get("branch"))
         if self.out.inherited:
-            self._enter(meta.get("id"))
+            self._enter_scope(meta.get("id"))
         elif state.has_header:  # a rewind; one to the very start names no base
-            _, end = _base(meta)
+            _, end = _history_base(meta)
             self._rewind(sum(ordinal < end for ordinal, _ in state.prompts))
             state.own_from = min(state.own_from, end)
         else:
@@ -229,9 +239,9 @@ class _Parser(Parser):
         state.has_header = True
         state.own_from = natural_or_none(meta.get("subagent_history_start_ordinal")) or 0
         # A legacy fork begins with copies, which must be counted as their origin counts them.
-        self._enter(origin if origin and "history_base" not in meta else session.native_id)
+        self._enter_scope(origin if origin and "history_base" not in meta else session.native_id)
 
-    def _enter(self, scope: Any) -> None:
+    def _enter_scope(self, scope: Any) -> None:
         if text_or_none(scope) and scope != self.state.scope:
             self.state.scope, self.state.counts = scope, {}
 
@@ -252,7 +262,7 @@ class _Parser(Parser):
 
     def _event(self, form: Any, event: Record) -> None:
         if form == "task_started" and _is_unique(event.get("turn_id")):
-            self._enter(event["turn_id"])
+            self._enter_scope(event["turn_id"])
         elif form == "item_completed":
             self._item(event["item"])
         elif form == "agent_message":
@@ -269,7 +279,7 @@ class _Parser(Parser):
         elif form == "task_complete" and event.get("error"):
             self._add("context", mapping(event["error"]).get("message"))
         else:
-            self._pass_over(form)
+            self._count_if_unknown(form)
 
     def _item(self, item: Record) -> None:
         form, native_id = item.get("type"), item.get("id")
@@ -289,7 +299,7 @@ class _Parser(Parser):
             self.out.note_command(native_id, command)
             self._add("context", f"!{command}\n{self.out.output(native_id, output)}", native_id)
         elif form not in ("CommandExecution", "FileChange", "McpToolCall"):
-            self._pass_over(form)
+            self._count_if_unknown(form)
         elif self.state.script:
             self.out.changes += _effects(self.state.script, item)
 
@@ -331,7 +341,7 @@ class _Parser(Parser):
         elif form == "agent_message":  # a sub-agent's task, or its answer
             self._add("context", "".join(map(_readable, item["content"])), native_id)
         else:
-            self._pass_over(form)
+            self._count_if_unknown(form)
 
 
 def _effects(script: int, item: Record) -> list[Effect]:
@@ -350,6 +360,9 @@ def _arguments(call: Record) -> Any:
 
 
 def _readable(block: Record) -> str:
-    """A task sits in `encrypted_content`, which only some services really encrypt."""
+    """Return a block's text.
+
+    A task sits in `encrypted_content`, which only some services really encrypt.
+    """
     payload = str(block.get("encrypted_content") or "")
     return str(block.get("text") or ("[encrypted]" if _CIPHERTEXT.fullmatch(payload) else payload))

@@ -47,6 +47,8 @@ _BOOKKEEPING = (  # prefixes
 
 
 class CopilotCli:
+    """The source for Copilot CLI's event logs."""
+
     runtime = "copilot-cli"
     version = 2
     variables = ("COPILOT_HOME",)
@@ -90,7 +92,7 @@ class CopilotCli:
 
 
 def _side_yaml(path: str) -> Record:
-    """One that is missing or damaged costs only what it would have told us."""
+    """Return the mapping in a YAML metadata file, or an empty one if it is missing or damaged."""
     import yaml  # slow to import, and every command imports the sources
 
     try:
@@ -102,6 +104,8 @@ def _side_yaml(path: str) -> Record:
 
 @dataclass(slots=True)
 class _State:
+    """What the parser saves between batches."""
+
     started_at: int | None = None
     has_cwd: bool = False
     branch: str | None = None
@@ -110,6 +114,8 @@ class _State:
 
 
 class _Parser(Parser):
+    """Turns Copilot's events into changes, for a session and its sub-agents."""
+
     state: _State
 
     def __init__(self, session: Session, out: Recorder, saved: dict[str, Any]) -> None:
@@ -134,12 +140,18 @@ class _Parser(Parser):
                 self._event(key, kind, data, in_subagent=True)
 
     def _is_copied(self) -> bool:
-        """A fork says that it is one only after its copies, but they are older than its start."""
+        """Return whether the current event is a fork's copy.
+
+        A fork says that it is one only after its copies, but they are older than its start.
+        """
         at, started_at = self.out.at, self.state.started_at
         return bool(at and started_at and at < started_at)
 
     def _subagent(self, agent: str, data: Record) -> Session:
-        """Its first event is its task, which names the sender: maybe another sub-agent."""
+        """Return a sub-agent's session.
+
+        Its first event is its task, which names the sender. That may be another sub-agent.
+        """
         parents = self.state.parents
         if agent not in parents:
             sender = str(data.get("source")).removeprefix("agent-")
@@ -151,9 +163,9 @@ class _Parser(Parser):
             self.out.written_by(data.get("copilotVersion"))
             self.state.started_at = from_rfc3339(data.get("startTime"))
         if kind in ("session.start", "session.resume"):
-            self._place(mapping(data.get("context")))
+            self._read_context(mapping(data.get("context")))
         elif kind == "session.context_changed":
-            self._place(data)
+            self._read_context(data)
         elif kind == "session.info" and data.get("infoType") == "fork":
             if origin := _FORKED_FROM.match(data["message"]):
                 self.session.parent, self.session.relation = origin[1], "fork"
@@ -161,7 +173,7 @@ class _Parser(Parser):
         else:
             self._event(key, kind, data, in_subagent=False)
 
-    def _place(self, context: Record) -> None:
+    def _read_context(self, context: Record) -> None:
         state = self.state
         if cwd := directory_or_none(context.get("cwd")):
             self.out.branch = state.branch = text_or_none(context.get("branch"))
@@ -213,7 +225,8 @@ class _Parser(Parser):
     def _result(self, key: int, data: Record) -> None:
         call_id, result = data.get("toolCallId"), mapping(data.get("result"))
         text = output_text(result.get("content") or mapping(data.get("error")).get("message"))
-        text += f"\n{IMAGE}" * count_image_files(result.get("binaryResultsForLlm"), "mimeType")
+        image_count = count_image_files(result.get("binaryResultsForLlm"), "mimeType")
+        text = "\n".join([text] + [IMAGE] * image_count)
         if data.get("isUserRequested"):
             self.out.add(key, "context", self.out.output(call_id, text))
         else:
@@ -222,7 +235,7 @@ class _Parser(Parser):
 
 
 def _remote(context: Record) -> str | None:
-    """Elsewhere than on GitHub, the repository's name is not the remote's path."""
+    """Return the remote's URL, on GitHub only: elsewhere the repository's name is not its path."""
     host, name = context.get("repositoryHost"), context.get("repository")
     is_known = host and name and context.get("hostType") == "github"
     return f"https://{host}/{name}" if is_known else None

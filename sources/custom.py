@@ -26,6 +26,8 @@ _INBOX_DEPTH = 3
 
 
 class Custom:
+    """The source for the inbox, and for other folders of custom agents' files."""
+
     runtime = "custom"
     version = 2
     variables = ()
@@ -40,7 +42,7 @@ class Custom:
         return []
 
     def discover(self) -> Iterator[Transcript]:
-        """A file is known by its path, since only its lines say which session it holds."""
+        """List the files. Each is known by its path, since only its lines name its session."""
         unreadable: list[Transcript] = []
         paths = (path for root in self._roots for path in walk(root, _INBOX_DEPTH, unreadable))
         for path in dict.fromkeys(paths):
@@ -49,11 +51,13 @@ class Custom:
         yield from unreadable
 
     def read(self, transcript: Transcript, state: bytes | None) -> Generator[Batch]:
-        nobody = Session(self.runtime, transcript.native_id)  # until a line says whose file it is
+        placeholder = Session(
+            self.runtime, transcript.native_id
+        )  # until a line says whose file it is
         modified_at = modified_time(transcript.path)
 
         def parser(out: Recorder, saved: dict[str, Any]) -> _Parser:
-            return _Parser(nobody, out, _State(**saved), modified_at)
+            return _Parser(placeholder, out, _State(**saved), modified_at)
 
         with closing(tail(transcript.files, state, parser)) as batches:
             # A file is never the whole session, so what it lacks has not been undone.
@@ -79,12 +83,13 @@ class Line:
     branch: str | None
 
     def add_to(self, session: Session, out: Recorder, default_time: int) -> None:
-        told = self.session
-        if told.cwd and not session.cwd:
-            session.cwd = told.cwd
-        session.title = told.title or session.title
-        if told.parent and told.parent != told.native_id:
-            session.parent, session.relation = told.parent, "subagent"
+        """Record this turn in `out`, and update `session` with what the line says about it."""
+        reported = self.session
+        if reported.cwd and not session.cwd:
+            session.cwd = reported.cwd
+        session.title = reported.title or session.title
+        if reported.parent and reported.parent != reported.native_id:
+            session.parent, session.relation = reported.parent, "subagent"
         out.at, out.branch = self.at or default_time, self.branch
         key = self._key(self.kind, self.id)
         if self.kind == "tool_call":
@@ -119,9 +124,11 @@ class _State:
 class _Parser(Parser):
     state: _State
 
-    def __init__(self, nobody: Session, out: Recorder, state: _State, modified_at: int) -> None:
+    def __init__(
+        self, placeholder: Session, out: Recorder, state: _State, modified_at: int
+    ) -> None:
         agent, _, native_id = state.session.partition(":")
-        super().__init__(Session(agent, native_id) if agent else nobody, out)
+        super().__init__(Session(agent, native_id) if agent else placeholder, out)
         self.state = state
         self.modified_at = modified_at
 
@@ -131,14 +138,17 @@ class _Parser(Parser):
         except BadRecordError as error:
             self.out.skipped[error.reason] += 1
             return
-        state, told = self.state, line.session
+        state, reported = self.state, line.session
         if not state.session:
             # The file's name may have been another session's, whose directory this must not take.
-            state.session, self.session = told.id, Session(told.agent, told.native_id, cwd="")
-        if told.id != state.session:
+            state.session, self.session = (
+                reported.id,
+                Session(reported.agent, reported.native_id, cwd=""),
+            )
+        if reported.id != state.session:
             self.out.skipped[OTHER_SESSION] += 1
             return
         if state.has_cwd:
-            told.cwd = None
-        state.has_cwd |= bool(told.cwd)
+            reported.cwd = None
+        state.has_cwd |= bool(reported.cwd)
         line.add_to(self.session, self.out, self.modified_at)

@@ -1,4 +1,4 @@
-"""For agents that keep sessions in SQLite: which sessions there are, and rebuilding one."""
+"""Lists and rebuilds sessions, for agents that keep them in SQLite."""
 
 import sqlite3
 import time
@@ -21,21 +21,21 @@ Lister = Callable[[Path], list[Transcript]]
 
 
 def files_of(database: Path) -> tuple[Path, Path]:
-    """Those that a commit may change."""
+    """Return the files that a commit may change: the database and its WAL."""
     return database, database.with_name(database.name + "-wal")
 
 
 def failure(database: Path, error: Exception) -> Transcript:
-    """Stands for a database that could not be read, so that it is reported and tried again."""
+    """Return an entry for an unreadable database, so that it is reported and tried again."""
     files = tuple(map(str, files_of(database)))
     return Transcript(str(database), str(database), files, error=error)
 
 
-class Readings(Generic[T]):
-    """What was read from each database or file, kept until it changes.
+class FileCache(Generic[T]):
+    """Caches what was read from each database or file until it changes.
 
-    One that is being written to is read again and again. `read_busy` may do that more cheaply,
-    at the risk of missing a change: `read` has the first word and the last.
+    A file that is being written to is read again each time. `read_busy` may do that more cheaply,
+    at the risk of missing a change. `read` is used the first time, and once the file has settled.
     """
 
     def __init__(
@@ -43,10 +43,10 @@ class Readings(Generic[T]):
     ) -> None:
         self._read = read
         self._read_busy = read_busy or read
-        self._kept: dict[Path, tuple[object, T]] = {}
+        self._entries: dict[Path, tuple[object, T]] = {}
 
-    def of(self, path: Path) -> T | None:
-        """None if there is no such file."""
+    def get(self, path: Path) -> T | None:
+        """Return what the file holds, or None if there is no such file."""
         try:
             statuses = [path.stat()]
         except (FileNotFoundError, NotADirectoryError):
@@ -54,26 +54,29 @@ class Readings(Generic[T]):
         with suppress(FileNotFoundError):
             statuses.append(files_of(path)[1].stat())
         stamp = [(status.st_ino, status.st_size, status.st_mtime_ns) for status in statuses]
-        if path not in self._kept or self._kept[path][0] != stamp:
+        if path not in self._entries or self._entries[path][0] != stamp:
             now = time.time_ns()
             is_settled = all(abs(now - status.st_mtime_ns) > SETTLE_NS for status in statuses)
-            read = self._read_busy if not is_settled and path in self._kept else self._read
-            self._kept[path] = stamp if is_settled else None, read(path)
-        return self._kept[path][1]
+            read = self._read_busy if not is_settled and path in self._entries else self._read
+            self._entries[path] = stamp if is_settled else None, read(path)
+        return self._entries[path][1]
 
 
 class Catalog:
     """Lists the sessions in databases, opening only those that have changed."""
 
     def __init__(self, list_sessions: Lister, list_busy: Lister | None = None) -> None:
-        self._listings = Readings(list_sessions, list_busy)
+        self._listings = FileCache(list_sessions, list_busy)
 
     def transcripts(self, databases: Iterable[Path]) -> list[Transcript]:
-        """Each session once, from where it was last active, and each unreadable database."""
+        """Return each session once, from where it was last active.
+
+        Each unreadable database gets an entry too.
+        """
         found: dict[str, Transcript] = {}
         for database in databases:
             try:
-                transcripts = self._listings.of(database) or []
+                transcripts = self._listings.get(database) or []
             except (OSError, sqlite3.Error) as error:
                 transcripts = [failure(database, error)]
             for each in transcripts:
@@ -83,16 +86,18 @@ class Catalog:
 
 
 def rebuild(session: Session, out: Recorder, parsing: Iterable[int]) -> Iterator[Batch]:
-    """A whole session in batches, none of them final. The sink then writes only what differs.
+    """Yield an entire session in batches, none of them final. The sink writes only what differs.
 
     Each step of `parsing` adds one record's turns to `out`, and gives its size in bytes.
     """
-    restart, unbatched = True, 0
+    restart = True
+    unbatched = 0
     for size in parsing:
         out.census.records += 1
         unbatched += size
         if unbatched >= tailer.BATCH_BYTES:
             yield out.batch(session, restart)
-            restart, unbatched = False, 0
+            restart = False
+            unbatched = 0
     if out.changes:
         yield out.batch(session, restart)

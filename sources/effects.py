@@ -1,4 +1,7 @@
-"""What a tool call does, read from its name and arguments. Agents borrow each other's words."""
+"""Derives a tool call's effects from its name and arguments.
+
+Agents use many of the same names, so one table serves them all.
+"""
 
 import os
 import shlex
@@ -30,9 +33,13 @@ def is_shell(tool: str) -> bool:
 
 
 def effects_of(key: int, tool: str, arguments: Any) -> list[Effect]:
-    """For the call that is the turn `key`. What a shell command does to files is not known."""
+    """Return the effects of the call that is the turn `key`.
+
+    What a shell command does to files is not known.
+    """
     given = arguments if isinstance(arguments, dict) else {"input": arguments}
-    name, tool = tool, tool.lower().replace("_", "")
+    name = tool
+    tool = name.lower().replace("_", "")
     if tool in _SHELLS and (command := command_line(_first(given, COMMAND_KEYS))):
         if "apply_patch" in command and (edits := _patch_effects(key, command, given)):
             return edits
@@ -48,12 +55,13 @@ def effects_of(key: int, tool: str, arguments: Any) -> list[Effect]:
 
 
 def effects_of_command(key: int, command: str, failed: bool | None = None) -> list[Effect]:
+    """Return the effects of a shell command: its run, and any GitHub fetches."""
     fetches = [Effect(key, "fetch", item, failed) for item in fetched_by_command(command)]
     return [Effect(key, "run", command, failed), *fetches]
 
 
 def command_line(command: Any) -> str:
-    """As it would be typed, whether it came as a line or as a list of words."""
+    """Return a command as it would be typed, whether it came as a line or a list of words."""
     if not isinstance(command, list):
         return command if isinstance(command, str) else ""
     words = list(map(str, command))

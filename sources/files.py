@@ -1,4 +1,4 @@
-"""Finding agents' files."""
+"""Finds and reads agents' files."""
 
 import os
 from collections import Counter
@@ -15,14 +15,14 @@ def home_folder(environ: Mapping[str, str]) -> Path:
 
 
 def base_folder(environ: Mapping[str, str], variable: str, under_home: str) -> Path:
-    """The folder that an agent's variable names, else its usual place."""
+    """Return the folder that an agent's variable names, or else its usual one."""
     if configured := environ.get(variable):
         return Path(configured).expanduser().absolute()
     return home_folder(environ) / under_home
 
 
 def side_file(path: str | Path) -> Record:
-    """A JSON object. One that is missing or damaged costs only what it would have told us."""
+    """Return the JSON object in a metadata file, or an empty one if it is missing or damaged."""
     try:
         return parse_object(Path(path).read_bytes(), Counter())
     except FileNotFoundError:
@@ -30,14 +30,14 @@ def side_file(path: str | Path) -> Record:
 
 
 def records_in(path: Path) -> Iterator[Record]:
-    """Those of a JSONL index. Damage costs only what it would have told us."""
+    """Yield the records of a JSONL index, passing over any damage."""
     with path.open("rb") as file:
         for line, _ in read_lines(file):
             yield from parse_line(line, Counter())
 
 
 def walk(folder: str | Path, depth: int, unreadable: list[Transcript]) -> Iterator[str]:
-    """Files in a folder and `depth` levels below it, following links.
+    """Yield the files in a folder and `depth` levels below it, following links.
 
     Whatever exists and cannot be listed or followed is added to `unreadable`.
     """
@@ -49,12 +49,12 @@ def walk(folder: str | Path, depth: int, unreadable: list[Transcript]) -> Iterat
 
 
 def subfolders(folder: str | Path, unreadable: list[Transcript]) -> list[str]:
-    """For an agent that keeps much else beside its transcripts, which a walk would list too."""
+    """Return a folder's subfolders, for an agent that keeps too much else there to walk."""
     return [entry.path for entry in _entries(folder, unreadable) if entry.is_dir()]
 
 
 def _entries(folder: str | Path, unreadable: list[Transcript]) -> Iterator[os.DirEntry[str]]:
-    """Files and folders, in order. An entry remembers which it is."""
+    """Yield a folder's files and folders in order of name. Each entry caches its type."""
     try:
         with os.scandir(folder) as entries:
             listing = sorted(entries, key=attrgetter("name"))
@@ -72,11 +72,12 @@ def _entries(folder: str | Path, unreadable: list[Transcript]) -> Iterator[os.Di
 
 
 def modified_time(path: str) -> int:
-    """For turns that have no time of their own."""
+    """Return when a file last changed, for turns that have no time of their own."""
     return os.stat(path).st_mtime_ns // 1_000_000
 
 
 def size_of(path: str) -> int:
+    """Return a file's size, or 0 if it cannot be read."""
     try:
         return os.path.getsize(path)
     except OSError:

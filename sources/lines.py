@@ -1,4 +1,4 @@
-"""From the bytes of a JSONL file to records, repairing what agents and crashes leave behind."""
+"""Parses the bytes of a JSONL file into records, repairing what agents and crashes leave behind."""
 
 import json
 import re
@@ -25,26 +25,29 @@ _BASE64_RUN = re.compile(rb"(?<![A-Za-z0-9+/])([A-Za-z0-9+/]{8})[A-Za-z0-9+/]{40
 _SURROGATE = re.compile("[\ud800-\udfff]")
 _OBJECT_START = re.compile(r'\{\s*"')
 _RECORD_END = re.compile(r"\s*(\{|\Z)")
-_lenient = json.JSONDecoder(strict=False)
+_LENIENT_JSON = json.JSONDecoder(strict=False)
 
 
 def read_lines(file: IO[bytes]) -> Iterator[tuple[bytes | None, int]]:
-    """Each line, or None for one past the limit, with the bytes that it takes in the file.
+    """Yield each line, or None for one past the limit, with its size in the file.
 
-    A last line with no newline waits for its end, unless it is whole JSON already.
+    A last line with no newline is left for later, unless it is complete JSON already.
     """
     while line := file.readline(PIECE_BYTES):
         if line[-1:] == b"\n":
             yield line, len(line)
             continue
         kept, size, ended = _finish_long_line(line, file)
-        if not ended and not (kept and _is_whole(kept)):
+        if not ended and not (kept and _is_complete_object(kept)):
             return
         yield kept, size
 
 
 def _finish_long_line(piece: bytes, file: IO[bytes]) -> tuple[bytes | None, int, bool]:
-    """Image data is dropped piece by piece, so memory does not depend on how much there is."""
+    """Return the rest of a line, its size in the file, and whether it has its newline.
+
+    Image data is dropped piece by piece, so memory does not depend on how much there is.
+    """
     pieces: list[bytes] = []
     size = kept = 0
     while True:
@@ -60,17 +63,17 @@ def _finish_long_line(piece: bytes, file: IO[bytes]) -> tuple[bytes | None, int,
             return (b"".join(pieces) if kept <= MAX_LINE_BYTES else None), size, ended
 
 
-def _is_whole(line: bytes) -> bool:
+def _is_complete_object(line: bytes) -> bool:
     text = _decode(line).strip()
     try:
-        value, end = _lenient.raw_decode(text)
+        value, end = _LENIENT_JSON.raw_decode(text)
     except (ValueError, RecursionError):
         return False
     return isinstance(value, dict) and end == len(text)
 
 
 def parse_line(line: bytes | None, skipped: Counter[str]) -> list[Record]:
-    """The whole records in a line: one, unless it is damaged. Damage is counted in `skipped`."""
+    """Return a line's records: one, unless it is damaged. Damage is counted in `skipped`."""
     if line is None:
         skipped[TOO_LONG] += 1
         return []
@@ -85,7 +88,7 @@ def parse_line(line: bytes | None, skipped: Counter[str]) -> list[Record]:
 
 
 def parse_object(document: bytes | None, skipped: Counter[str]) -> Record:
-    """The one record in a file or a column. It is empty if that is damaged or missing."""
+    """Return the one record in a file or a column, or an empty one if it is damaged or missing."""
     return next(iter(parse_line(document or b"", skipped)), {})
 
 
@@ -94,7 +97,7 @@ def _decode(line: bytes) -> str:
 
 
 def _salvage(line: bytes, skipped: Counter[str]) -> list[Record]:
-    """Records spliced together or after a cut one, and those that only orjson refuses."""
+    """Recover records that are spliced together, follow a cut one, or that only orjson refuses."""
     text = _decode(line).strip()
     records: list[Record] = []
     position = unclaimed = attempts = 0
@@ -103,15 +106,17 @@ def _salvage(line: bytes, skipped: Counter[str]) -> list[Record]:
         while attempts < MAX_SALVAGE_ATTEMPTS and (found := _OBJECT_START.search(text, position)):
             start = found.start()
             try:
-                value, position = _lenient.raw_decode(text, start)
+                value, position = _LENIENT_JSON.raw_decode(text, start)
             except ValueError:
-                position, attempts = start + 1, attempts + 1
+                position = start + 1
+                attempts += 1
                 continue
             after_damage = bool(text[unclaimed:start].strip())
             # An object inside the cut record is followed by a comma or a closing bracket.
             if not after_damage or _RECORD_END.match(text, position):
                 records.append(_repair(text[start:position], value, line, skipped))
-                lost, unclaimed = lost or after_damage, position
+                lost = lost or after_damage
+                unclaimed = position
     except RecursionError:
         skipped[TOO_DEEP] += 1
         return records
@@ -125,8 +130,10 @@ def _repair(source: str, value: Record, line: bytes, skipped: Counter[str]) -> R
         orjson.loads(source)
     except orjson.JSONDecodeError:
         skipped[REPAIRED] += 1
-        mended: Record = json.loads(_SURROGATE.sub("\ufffd", json.dumps(value, ensure_ascii=False)))
-        return mended
+        repaired: Record = json.loads(
+            _SURROGATE.sub("\ufffd", json.dumps(value, ensure_ascii=False))
+        )
+        return repaired
     if source.count("\ufffd") > line.count("\ufffd".encode()):
         skipped[REPAIRED] += 1
     return value

@@ -30,11 +30,12 @@ _SUBSCRIPT = re.compile(r"""\[["']([^"']*)["']\]""")
 
 
 def is_own_tool(name: str) -> bool:
+    """Return whether a name is one of our MCP tools, in any agent's spelling."""
     return bool(_TOOL.fullmatch(name))
 
 
 def is_own_command(command: str) -> bool:
-    """Whether a shell command runs one of our commands that quote what is stored."""
+    """Return whether a shell command runs one of our commands that quote what is stored."""
     if not _names_us(command):
         return False
     for program, *arguments in programs_run(command):
@@ -46,6 +47,7 @@ def is_own_command(command: str) -> bool:
 
 
 def is_own_call(tool: str, arguments: Any) -> bool:
+    """Return whether a call runs one of our tools or commands, directly or from a script."""
     if is_own_tool(tool):
         return True
     if isinstance(arguments, str):
@@ -62,7 +64,7 @@ def is_own_call(tool: str, arguments: Any) -> bool:
 
 
 def _names_us(text: str) -> bool:
-    """A quick test, which spares nearly every call a parse."""
+    """Return whether the text has our name. This quick test spares nearly every call a parse."""
     return "agent-memory" in text or "agent_memory" in text
 
 

@@ -26,7 +26,7 @@ _MAX_UNKNOWN_KINDS = 8
 
 
 class Recorder:
-    """A parser sets `at`, `branch` and the flags for each record, then adds its turns."""
+    """Collects changes. A parser sets `at`, `branch` and the flags, then adds a record's turns."""
 
     def __init__(self, saved: dict[str, Any] | None = None) -> None:
         saved = saved or {}
@@ -41,11 +41,11 @@ class Recorder:
         self.inherited = False
 
     def saved(self) -> dict[str, Any]:
-        """What another recorder needs to carry on from the last batch."""
+        """Return what another recorder needs to carry on from the last batch."""
         return {"own_calls": self.own_calls, "skipped": self.skipped, "census": asdict(self.census)}
 
     def batch(self, session: Session, restart: bool = False, final: bool = False) -> Batch:
-        """The changes since the last batch."""
+        """Return the changes since the last batch, as a new batch."""
         changes, self.changes = self.changes, []
         kinds = Counter([change.kind for change in changes if isinstance(change, Turn)])
         self.census.messages += sum(kinds[kind] for kind in MESSAGE_KINDS)
@@ -54,8 +54,8 @@ class Recorder:
         return Batch(
             replace(session, subagents=session.subagents[:]),
             changes,
-            restart,
-            final,
+            restart=restart,
+            final=final,
             skipped=dict(+self.skipped),
             census=replace(self.census, unknown=self.census.unknown.copy()),
         )
@@ -68,13 +68,13 @@ class Recorder:
         counts[name] = counts.get(name, 0) + 1
 
     def written_by(self, version: Any) -> None:
-        """Note the agent's version, if this is one."""
+        """Record the agent's version, if the value looks like one."""
         is_new = version != self.census.version and isinstance(version, str)
         if is_new and _VERSION.fullmatch(version):
             self.census.version = version
 
     def first_key_since(self, count: int) -> int | None:
-        """Of the first turn added since there were `count` changes."""
+        """Return the key of the first turn added since there were `count` changes."""
         return next((each.key for each in self.changes[count:] if isinstance(each, Turn)), None)
 
     def skip(self, error: Exception | None = None) -> None:
@@ -82,24 +82,25 @@ class Recorder:
         self.skipped[TOO_DEEP if isinstance(error, RecursionError) else MALFORMED] += 1
 
     def objects(self, values: Any) -> list[tuple[int, Record]]:
-        """Those in an optional list, each with its place. Whatever else it holds is skipped."""
+        """Return an optional list's objects with their indexes. The rest count as skipped."""
         listed = sequence(values)
         found = [(place, each) for place, each in enumerate(listed) if isinstance(each, dict)]
         self.skipped[MALFORMED] += len(listed) - len(found)
         return found
 
     def turn(self, key: int, kind: Kind, text: str, failed: bool = False, call: int = 0) -> Turn:
+        """Return a turn with the current time, branch and flags, without adding it."""
         return Turn(
             key,
             kind,
             text,
-            self.at,
-            self.branch,
-            self.positional,
-            failed,
-            self.abandoned,
-            self.inherited,
-            call,
+            at=self.at,
+            branch=self.branch,
+            positional=self.positional,
+            failed=failed,
+            abandoned=self.abandoned,
+            inherited=self.inherited,
+            call=call,
         )
 
     def add(self, key: int, kind: Kind, text: Any) -> None:
@@ -112,21 +113,23 @@ class Recorder:
             self.changes.append(self.turn(key, kind, text))
 
     def add_images(self, key: int, count: int) -> None:
-        """Placeholders for the images that came with the turn `key`."""
+        """Add a placeholder for each image that came with the turn `key`."""
         for number in range(count):
             self.add(digest(f"{key}/image/{number}"), "context", IMAGE)
 
     def add_call(self, key: int, call_id: Any, name: Any, arguments: Any) -> None:
+        """Add a tool call, and its effects."""
         text = call_text(str(name), arguments)
         if QUOTATION_NOTICE in text:  # as in a handoff that is passed on to a sub-agent
             text = without_pastes(text)
         self.note_call(call_id, is_own_call(str(name), arguments))
-        self.changes.append(self.turn(key, "tool_call", text, call=_pairing(call_id)))
+        self.changes.append(self.turn(key, "tool_call", text, call=_call_tag(call_id)))
         self.changes += effects_of(key, str(name), arguments)
 
     def add_result(self, key: int, call_id: Any, text: str, failed: bool) -> None:
+        """Add the result of the tool call with this id."""
         text = self.output(call_id, text)
-        self.changes.append(self.turn(key, "tool_result", text, failed, _pairing(call_id)))
+        self.changes.append(self.turn(key, "tool_result", text, failed, _call_tag(call_id)))
 
     def note_command(self, call_id: Any, command: str) -> None:
         """Remember whether a shell command that the person typed is one of ours."""
@@ -148,6 +151,9 @@ class Recorder:
         return placeholder(text) if is_own else without_output(text)
 
 
-def _pairing(call_id: Any) -> int:
-    """Short, since it only has to tell apart the calls that are open at one time."""
+def _call_tag(call_id: Any) -> int:
+    """Return the number that pairs a call with its result.
+
+    It is short, since it only has to tell apart the calls that are open at one time.
+    """
     return 0 if call_id is None else digest(str(call_id)) >> 40 | 1

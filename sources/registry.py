@@ -18,6 +18,8 @@ from sources.opencode import OpenCode
 
 
 class SourceType(Protocol):
+    """A source's class, which makes a source from the environment and extra folders."""
+
     @property
     def runtime(self) -> str: ...
 
@@ -46,11 +48,14 @@ BUILT_IN = [runtime for runtime in SOURCES if runtime != Custom.runtime]
 
 
 def names_of(agent: str) -> list[str]:
-    """What a config may call an agent. An app's name is marked, or any misspelling would be one."""
+    """Return the names by which the config may refer to an agent.
+
+    A custom agent's name has the prefix `custom:`, or any misspelling would be a valid name.
+    """
     return [agent] if agent in BUILT_IN else [Custom.runtime, f"{Custom.runtime}:{agent}"]
 
 
 def is_agent_name(name: str) -> bool:
-    """Whether `names_of` gives this for any agent."""
+    """Return whether `names_of` gives this name for some agent."""
     agent = name.rpartition(":")[2]
     return name in names_of(agent) and bool(AGENT_NAME.fullmatch(agent))

@@ -24,7 +24,9 @@ _UV = _Launcher(
     " --package --extra --group --env-file --index --index-url"
 )
 _CONDA = _Launcher("-n --name -p --prefix --cwd")
-_CONTAINER = _Launcher("-e --env --env-file -u --user -w --workdir -v --volume --name -p", 1)
+_CONTAINER = _Launcher(
+    "-e --env --env-file -u --user -w --workdir -v --volume --name -p", operands=1
+)
 _LAUNCHERS = {
     **dict.fromkeys(("builtin", "command", "nohup", "setsid", "unbuffer"), _Launcher()),
     **dict.fromkeys(("hatch run", "pdm run", "pipenv run", "pixi run", "poetry run"), _Launcher()),
@@ -33,13 +35,13 @@ _LAUNCHERS = {
     **dict.fromkeys(("docker exec", "docker run", "docker compose exec"), _CONTAINER),
     **dict.fromkeys(("podman exec", "podman run"), _CONTAINER),
     **dict.fromkeys(("doas", "sudo"), _Launcher("-u --user -g --group -D --chdir")),
-    **dict.fromkeys(("gtimeout", "timeout"), _Launcher("-s --signal -k --kill-after", 1)),
+    **dict.fromkeys(("gtimeout", "timeout"), _Launcher("-s --signal -k --kill-after", operands=1)),
     "env": _Launcher("-u --unset -C --chdir"),
     "eval": _Launcher(uses_shell=True),
     "exec": _Launcher("-a"),
     "nice": _Launcher("-n"),
     "pipx run": _Launcher("--spec --python"),
-    "ssh": _Launcher("-i -p -o -l -F -J", 1, uses_shell=True),
+    "ssh": _Launcher("-i -p -o -l -F -J", operands=1, uses_shell=True),
     "stdbuf": _Launcher("-i -o -e"),
     "time": _Launcher("-f -o"),
     "watch": _Launcher("-n --interval", uses_shell=True),
@@ -72,7 +74,7 @@ def programs_run(command: str, nesting: int = 0) -> Iterator[list[str]]:
             variable = _VARIABLE.fullmatch(program)
             words = (variable and variables.get(variable[1], "").split()) or [program]
             words += map(_word, node.children_by_field_name("argument"))
-            for launched in _launched(words, nesting):
+            for launched in _programs_in(words, nesting):
                 yield launched
                 if launched[0] in _SHELLS:
                     yield from programs_run(_here_document(node), nesting + 1)
@@ -84,7 +86,8 @@ def walk(language: "Language", source: str) -> Iterator["Node"]:
 
     waiting = [Parser(language).parse(source.encode(errors="replace")).root_node]
     while waiting:
-        yield (node := waiting.pop())
+        node = waiting.pop()
+        yield node
         waiting += reversed(node.named_children)
 
 
@@ -120,7 +123,7 @@ def _here_document(command: "Node") -> str:
     return "".join(source_of(each) for each in redirect.children if each.type == "heredoc_body")
 
 
-def _launched(words: list[str], nesting: int) -> Iterator[list[str]]:
+def _programs_in(words: list[str], nesting: int) -> Iterator[list[str]]:
     if not words or nesting > MAX_NESTING:
         return
     looked_up = _LOOKED_UP.fullmatch(words[0])
@@ -132,22 +135,24 @@ def _launched(words: list[str], nesting: int) -> Iterator[list[str]]:
         if (place := next(options, None)) is not None:
             yield from programs_run(arguments[place + 1], nesting + 1)
     elif _PYTHON.fullmatch(program):
-        yield from _launched(_after(_Launcher("-W -X"), arguments), nesting + 1)
+        yield from _programs_in(_command_after(_Launcher("-W -X"), arguments), nesting + 1)
     elif program == "find" and "-exec" in arguments:
-        yield from _launched(arguments[arguments.index("-exec") + 1 :], nesting + 1)
+        yield from _programs_in(arguments[arguments.index("-exec") + 1 :], nesting + 1)
     for length in range(3):
         if launcher := _LAUNCHERS.get(" ".join([program, *arguments[:length]])):
-            rest = _after(launcher, arguments[length:])
+            rest = _command_after(launcher, arguments[length:])
             if launcher.uses_shell:
                 yield from programs_run(" ".join(rest), nesting + 1)
             else:
-                yield from _launched(rest, nesting + 1)
+                yield from _programs_in(rest, nesting + 1)
             return
 
 
-def _after(launcher: _Launcher, arguments: list[str]) -> list[str]:
+def _command_after(launcher: _Launcher, arguments: list[str]) -> list[str]:
     """Return the command that follows a launcher's own arguments."""
-    with_values, operands, place = launcher.options_with_values.split(), launcher.operands, 0
+    with_values = launcher.options_with_values.split()
+    operands = launcher.operands
+    place = 0
     while place < len(arguments):
         word = arguments[place]
         if word in with_values:

@@ -13,7 +13,7 @@ Columns = Callable[[str], set[str]]
 
 
 def optional(columns: set[str], name: str) -> str:
-    """SQL for a column that not every version of the agent has."""
+    """Return SQL for a column that not every version of the agent has."""
     return name if name in columns else "NULL"
 
 
@@ -21,7 +21,7 @@ def optional(columns: set[str], name: str) -> str:
 def snapshot(
     database: str, plan: Callable[[Columns], Mapping[str, str]], **parameters: object
 ) -> Iterator[sqlite3.Connection]:
-    """A private database with a table for each query over `live.*`, all from one moment.
+    """Open a private database with a table for each query over `live.*`, all from one moment.
 
     `plan` names the tables and their queries. It is given a way to list a live table's columns,
     since agents' schemas grow. The copy is in memory, or past a few MB in a file with no name.

@@ -40,7 +40,11 @@ class Parser(ABC):
         self.guests: dict[str, tuple[Session, list[Change]]] = {}  # since the last batch
 
     @abstractmethod
-    def feed(self, record: Record) -> None: ...
+    def feed(self, record: Record) -> None:
+        """Add the changes of one record to `out`.
+
+        A record of the wrong shape may raise.
+        """
 
     @contextmanager
     def recording(self, guest: Session) -> Iterator[None]:
@@ -50,7 +54,8 @@ class Parser(ABC):
         so a crash can repeat them: that is harmless for turns and effects, but not for a rewind.
         """
         _, changes = self.guests.setdefault(guest.native_id, (guest, []))
-        own, self.out.changes = self.out.changes, changes
+        own = self.out.changes
+        self.out.changes = changes
         try:
             yield
         finally:
@@ -79,6 +84,8 @@ class _Position:
 
 @dataclass(slots=True)
 class _Saved:
+    """The state that is saved with each batch, as JSON."""
+
     positions: dict[str, _Position] = field(default_factory=dict)  # by the path's digest
     parser: dict[str, Any] = field(default_factory=dict)
     recorder: dict[str, Any] = field(default_factory=dict)
@@ -100,17 +107,19 @@ def tail(paths: Sequence[str], state: bytes | None, make_parser: MakeParser) -> 
         yield from _guest_batches(parser, saved.guests, state)
         made = out.batch(parser.session, restart=state is None, final=final)
         state = orjson.dumps(replace(saved, parser=parser.state, recorder=out.saved()))
-        made.state, made.bytes_read, unbatched = state, unbatched, 0
+        made.state = state
+        made.bytes_read = unbatched
+        unbatched = 0
         yield made
 
     for path in paths:
-        position = saved.positions.setdefault(_name(path), _Position())
+        position = saved.positions.setdefault(_path_key(path), _Position())
         with _open(path) as (file, descriptor):
             parser.path = path
             if position.offset:
                 parser.resume(partial(_reread, file, end=position.offset))
                 _seek(file, position.offset)
-            for line, size in _whole(file) if _is_document(path) else read_lines(file):
+            for line, size in _read_document(file) if _is_document(path) else read_lines(file):
                 parser.offset = position.offset
                 for record in parse_line(line, out.skipped):
                     out.census.records += 1
@@ -133,13 +142,17 @@ def tail(paths: Sequence[str], state: bytes | None, make_parser: MakeParser) -> 
     yield from batches(final=True)
 
 
-def _guest_batches(parser: Parser, begun: list[str], state: bytes | None) -> Iterator[Batch]:
-    """They carry the last state, so the offsets move only once every session has its changes."""
+def _guest_batches(parser: Parser, started: list[str], state: bytes | None) -> Iterator[Batch]:
+    """Yield a batch for each guest session that has changes.
+
+    They carry the previous state, so the offsets move only once every session has its changes.
+    """
     host = parser.session
     for guest, changes in parser.guests.values():
         if changes:
-            if restart := guest.native_id not in begun:
-                begun.append(guest.native_id)
+            restart = guest.native_id not in started
+            if restart:
+                started.append(guest.native_id)
             with parser.recording(guest):
                 made = parser.out.batch(replace(guest, cwd=host.cwd, remote=host.remote), restart)
             made.state = state
@@ -148,7 +161,7 @@ def _guest_batches(parser: Parser, begun: list[str], state: bytes | None) -> Ite
 
 
 def first_record(path: str, having: str) -> Record:
-    """A file's first record with this key, or nothing if it has none yet."""
+    """Return a file's first record that has this key, or an empty one if there is none yet."""
     with _open(path) as (file, _):
         for line, _ in read_lines(file):
             for record in parse_line(line, Counter()):
@@ -158,12 +171,12 @@ def first_record(path: str, having: str) -> Record:
 
 
 def _load(state: bytes | None, paths: Sequence[str]) -> _Saved | None:
-    """The saved state, if the files still continue from it."""
+    """Return the saved state, or None if the files no longer continue from it."""
     if state is None:
         return None
     fields = orjson.loads(state)
     positions = {name: _Position(**each) for name, each in fields.pop("positions").items()}
-    present = {_name(path): path for path in paths}
+    present = {_path_key(path): path for path in paths}
     known = [name for name in present if name in positions]
     has_new = len(known) < len(present)
     # A new file carries on from the others only if it comes after them and replaces none.
@@ -175,6 +188,7 @@ def _load(state: bytes | None, paths: Sequence[str]) -> _Saved | None:
 
 
 def _continues(path: str, before: _Position) -> bool:
+    """Return whether the part of a file that was read is unchanged."""
     if _is_document(path):
         return False
     now = _Position(before.offset)
@@ -186,6 +200,7 @@ def _continues(path: str, before: _Position) -> bool:
 
 
 def _stamp(position: _Position, path: str, descriptor: int) -> None:
+    """Record in `position` what the file looks like now."""
     status = os.fstat(descriptor)
     end = status.st_size if _is_compressed(path) else position.offset
     length = min(end, FINGERPRINT_BYTES)
@@ -194,7 +209,7 @@ def _stamp(position: _Position, path: str, descriptor: int) -> None:
     position.modified, position.fingerprint = status.st_mtime_ns, digest(edges)
 
 
-def _whole(file: IO[bytes]) -> Iterator[tuple[bytes, int]]:
+def _read_document(file: IO[bytes]) -> Iterator[tuple[bytes, int]]:
     document = file.read()
     yield document, len(document)
 
@@ -203,7 +218,8 @@ def _reread(file: IO[bytes], start: int, end: int) -> Iterator[Record]:
     file.seek(start)
     for line, size in read_lines(file):
         yield from parse_line(line, Counter())
-        if (start := start + size) >= end:
+        start += size
+        if start >= end:
             return
 
 
@@ -233,5 +249,5 @@ def _is_document(path: str) -> bool:
     return path.endswith(".json")
 
 
-def _name(path: str) -> str:
+def _path_key(path: str) -> str:
     return f"{digest(os.fsencode(path)):x}"

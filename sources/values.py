@@ -1,4 +1,4 @@
-"""Reading the kinds of value that several agents' records share."""
+"""Reads the kinds of value that several agents' records share, tolerating wrong types."""
 
 import json
 from datetime import UTC, datetime
@@ -16,26 +16,30 @@ def text_or_none(value: Any) -> str | None:
 
 
 def directory_or_none(value: Any) -> str | None:
-    """Anything else is damage, which must not outrank the next place to look."""
+    """Return the value if it is an absolute path.
+
+    Anything else is damage, which must not outrank the next place to look.
+    """
     return value if isinstance(value, str) and value[:1] == "/" and "\0" not in value else None
 
 
 def mapping(value: Any) -> dict[str, Any]:
-    """An optional object, whether it is absent, null or something else."""
+    """Return the value if it is an object, and otherwise an empty one."""
     return value if isinstance(value, dict) else {}
 
 
 def sequence(value: Any) -> list[Any]:
-    """An optional list, likewise."""
+    """Return the value if it is a list, and otherwise an empty one."""
     return value if isinstance(value, list) else []
 
 
 def natural_or_none(value: Any) -> int | None:
-    """A count or an index, small enough to be saved."""
+    """Return the value if it is a count or an index that is small enough to be saved."""
     return value if type(value) is int and 0 <= value < 1 << 63 else None
 
 
 def from_rfc3339(value: Any) -> int | None:
+    """Return an RFC 3339 time as Unix milliseconds, or None if it is invalid or implausible."""
     try:
         moment = datetime.fromisoformat(value)
     except (TypeError, ValueError):
@@ -47,12 +51,13 @@ def from_rfc3339(value: Any) -> int | None:
 
 
 def from_epoch(value: Any, unit_ms: int = 1) -> int | None:
+    """Return a Unix time in units of `unit_ms` as milliseconds, or None if it is implausible."""
     plausible = isinstance(value, int | float) and 0 < value * unit_ms < YEAR_3000
     return int(value * unit_ms) if plausible else None
 
 
 def block_texts(content: Any) -> list[str]:
-    """The text of a string, or of each block in a list that has some."""
+    """Return the text of a string, or of each block in a list that has some."""
     if isinstance(content, str):
         return [content]
     blocks = content if isinstance(content, list) else [content]
@@ -65,19 +70,19 @@ def count_images(content: Any) -> int:
 
 
 def count_image_files(files: Any, type_key: str) -> int:
-    """Of a list of objects that each give their media type under that key."""
+    """Count the images in a list of objects that give their media type under `type_key`."""
     return sum(str(mapping(file).get(type_key)).startswith("image/") for file in sequence(files))
 
 
 def output_text(content: Any) -> str:
-    """A tool's output as text, with a placeholder for each image."""
+    """Return a tool's output as text, with a placeholder for each image."""
     if isinstance(content, str):
         return content
     return "\n".join(block_texts(content) + [IMAGE] * count_images(content))
 
 
 def decoded(arguments: Any) -> Any:
-    """A call's arguments, which may have come as a string of JSON."""
+    """Return a call's arguments, decoding them if they came as a string of JSON."""
     try:
         return orjson.loads(arguments) if isinstance(arguments, str) else arguments
     except orjson.JSONDecodeError:
@@ -85,16 +90,17 @@ def decoded(arguments: Any) -> Any:
 
 
 def mcp_name(server: Any, tool: Any) -> str:
-    """For an agent that calls every MCP tool through one of its own."""
+    """Return an MCP tool's name, for an agent that calls them all through one tool of its own."""
     return f"{server}__{tool}" if server else str(tool)
 
 
 def call_text(name: str, arguments: Any) -> str:
-    """The tool's name, then a line for each argument. Strings stay unescaped."""
+    """Return the tool's name, then a line for each argument. Strings stay unescaped."""
     if not isinstance(arguments, dict):
         return name if arguments is None else f"{name}\n{as_text(arguments)}"
     return "\n".join([name, *[f"{key}: {as_text(value)}" for key, value in arguments.items()]])
 
 
 def as_text(value: Any) -> str:
+    """Return a string as it is, and any other value as JSON."""
     return value if isinstance(value, str) else _to_json(value)

@@ -1,1 +1,1 @@
-"""Turning text into vectors."""
+"""Turns text into vectors."""

@@ -19,7 +19,7 @@ from pipeline.embedding.model import ModelUnavailableError, is_prepared, model_f
 
 
 class _Child:
-    """The parent's end of the exchange that `worker` describes."""
+    """The parent's end of the protocol that `worker` describes."""
 
     def __init__(self, process: Process, name: str) -> None:
         assert process.stdin
@@ -59,18 +59,18 @@ class _Child:
 
 
 class Embedder:
-    """A running model, got from `embedder`."""
+    """A running model. Get one from `embedder`."""
 
     def __init__(self, child: _Child) -> None:
         self._child = child
-        self._turn = anyio.Lock()
+        self._lock = anyio.Lock()
 
     async def encode(self, texts: Sequence[str]) -> NDArray[np.float32]:
-        """A unit vector for each passage, in order. Cancelling a call ends the child.
+        """Return a unit vector for each passage, in order. Cancelling a call ends the child.
 
         Raises `ModelUnavailableError` if the child has died.
         """
-        async with self._turn:
+        async with self._lock:
             reply = await self._child.ask(json.dumps(list(texts)).encode())
         vectors: NDArray[np.float32] = np.load(io.BytesIO(reply))
         return vectors

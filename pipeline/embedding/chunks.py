@@ -1,4 +1,4 @@
-"""A message is embedded in pieces, and scores as its best one."""
+"""Splits a message into chunks to embed. A message scores as its best chunk."""
 
 import math
 
@@ -9,7 +9,10 @@ _BREAKS = ("\n\n", "\n", ". ", "。", " ")
 
 
 def chunks(text: str) -> list[tuple[int, str]]:
-    """Each piece with its start. They are of about equal length, and end at the best break near."""
+    """Return each chunk with its offset.
+
+    Chunks are of about equal length, and each ends at the best break nearby.
+    """
     text = text[:MAX_MESSAGE_CHARS]
     pieces = []
     start = 0

@@ -16,6 +16,7 @@ from numpy.typing import NDArray
 from tokenizers import Tokenizer
 
 from pipeline.embedding.model import GRAPH, TOKENIZER, ModelUnavailableError, Prefixes
+from pipeline.text import storable
 
 # About one per physical core, within bounds that suit work done in the background.
 THREADS = min(max((os.cpu_count() or 1) // 2, 2), 8)
@@ -42,7 +43,7 @@ class OnnxEncoder:
         return self._encode(self._prefixes.query + text)
 
     def encode_passages(self, texts: Sequence[str]) -> NDArray[np.float32]:
-        """One row for each text, in order."""
+        """Return a matrix with one row for each text, in order."""
         if not texts:
             return np.empty((0, len(self._encode(""))), np.float32)
         passages = [self._prefixes.passage + text for text in texts]
@@ -51,7 +52,7 @@ class OnnxEncoder:
 
     def _encode(self, text: str) -> NDArray[np.float32]:
         # JSON and command lines can carry lone surrogates, which the tokenizer refuses.
-        tokens = self._tokenizer.encode(text.encode(errors="replace").decode()).ids
+        tokens = self._tokenizer.encode(storable(text)).ids
         tokens = tokens or [0]  # a model without special tokens has none for a blank text
         vector: NDArray[np.float32]
         (vector,) = self._session.run(None, {"tokens": np.array([tokens], np.int64)})
@@ -63,7 +64,7 @@ _loading = threading.Lock()
 
 
 def shared_encoder(folder: Path) -> OnnxEncoder:
-    """Loaded once for all in this process who hold it."""
+    """Return the folder's encoder, which is loaded once while anything in the process holds it."""
     with _loading:
         encoder = _loaded[folder] = _loaded.get(folder) or OnnxEncoder(folder)
         return encoder

@@ -13,7 +13,7 @@ from pipeline.embedding.graph import graphs_of, optimise, tokenizer_of
 from pipeline.embedding.model import TOKENIZER, is_prepared
 from pipeline.embedding.pretrained import load, prefixes_of
 
-# Of unlike lengths, to expose a graph that only fits the text it was traced with.
+# These differ in length, to expose a graph that only fits the text it was traced with.
 SAMPLES = (
     "Why does the login test fail?",
     "Retry the upload with exponential backoff, and give up after the fifth attempt.",
@@ -23,7 +23,7 @@ MIN_COSINE = 0.99
 
 
 def prepare(folder: Path, name: str) -> None:
-    """Make `folder` appear whole or not at all, however many try and whenever they are killed."""
+    """Export a model to `folder` atomically, even if several processes try or one is killed."""
     folder.parent.mkdir(parents=True, exist_ok=True)
     with folder.with_name(".lock").open("w") as lock:
         fcntl.flock(lock, fcntl.LOCK_EX)
@@ -59,6 +59,7 @@ def _export(name: str, folder: Path) -> None:
             optimise(graph, folder)
             encoder = OnnxEncoder(folder)
             actual = [*map(encoder.encode_query, SAMPLES), *encoder.encode_passages(SAMPLES)]
-            if (cosine := np.vecdot(actual, expected).min()) >= MIN_COSINE:
+            cosine = np.vecdot(actual, expected).min()
+            if cosine >= MIN_COSINE:
                 return
     raise ValueError(f"its ONNX export disagrees with the original (cosine {cosine:.3f})")

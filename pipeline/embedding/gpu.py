@@ -12,7 +12,10 @@ Encode = Callable[[Sequence[str]], NDArray[np.float32]]
 
 
 def likely_device() -> str | None:
-    """Guess without importing torch, which costs seconds and hundreds of megabytes."""
+    """Return the GPU device that torch probably has, or None.
+
+    It guesses, because importing torch costs seconds and hundreds of megabytes.
+    """
     if (platform.system(), platform.machine()) == ("Darwin", "arm64"):
         return "mps"
     has_driver = Path("/dev/nvidiactl").exists() or Path("/dev/dxg").exists()  # the latter in WSL
@@ -20,7 +23,7 @@ def likely_device() -> str | None:
 
 
 def on_device(name: str, device: str, fallback: Encode) -> Encode:
-    """Encode passages on `device`, and with `fallback` whenever the device cannot."""
+    """Return a function that encodes on `device`, and uses `fallback` when that fails."""
     try:
         from pipeline.embedding.pretrained import load, prefixes_of
 

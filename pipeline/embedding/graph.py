@@ -1,4 +1,4 @@
-"""From a sentence-transformers model to the tokenizer and ONNX graph that stand in for it."""
+"""Converts a sentence-transformers model to a tokenizer and an ONNX graph."""
 
 from collections.abc import Iterator
 from pathlib import Path
@@ -15,7 +15,7 @@ from pipeline.embedding.model import GRAPH, WEIGHTS
 
 
 def tokenizer_of(model: SentenceTransformer) -> Tokenizer:
-    """A tokenizer that gives one text the same tokens as the model would, and as many."""
+    """Return a tokenizer that tokenizes and truncates one text as the model does."""
     if isinstance(model[0], StaticEmbedding):
         tokenizer = Tokenizer.from_str(model.tokenizer.to_str())
         tokenizer.post_processor = None  # these models use no special tokens
@@ -27,10 +27,10 @@ def tokenizer_of(model: SentenceTransformer) -> Tokenizer:
 
 
 def graphs_of(model: SentenceTransformer, tokens: list[int], scratch: Path) -> Iterator[Path]:
-    """Graphs that compute the model, from the fastest to the most exact, made as asked for."""
+    """Yield graphs that compute the model, from the fastest to the most exact, on demand."""
     exact = _trace(model, tokens, scratch / "exact.onnx")
-    yield _quantise(exact, scratch / "int8.onnx", sparing=[])
-    yield _quantise(exact, scratch / "mixed.onnx", sparing=_narrowing_layers(exact))
+    yield _quantise(exact, scratch / "int8.onnx", excluded=[])
+    yield _quantise(exact, scratch / "mixed.onnx", excluded=_narrowing_layers(exact))
     yield exact
 
 
@@ -84,20 +84,23 @@ def _trace(model: SentenceTransformer, tokens: list[int], path: Path) -> Path:
     return path
 
 
-def _quantise(exact: Path, path: Path, sparing: list[str]) -> Path:
+def _quantise(exact: Path, path: Path, excluded: list[str]) -> Path:
     quantize_dynamic(
         exact,
         path,
         per_channel=True,
         reduce_range=True,  # seven-bit weights: with eight, sums saturate on x86 without VNNI
-        nodes_to_exclude=sparing,
+        nodes_to_exclude=excluded,
         use_external_data_format=True,  # a single file holds 2 GB at most
     )
     return path
 
 
 def _narrowing_layers(path: Path) -> list[str]:
-    """The layer that ends each feed-forward block. In some models, outliers swamp its input."""
+    """Return the layer that ends each feed-forward block.
+
+    In some models, outliers swamp its input, so it quantises badly.
+    """
     graph = onnx.load(path, load_external_data=False).graph
     tall = {w.name for w in graph.initializer if len(w.dims) == 2 and w.dims[0] > w.dims[1]}
     return [node.name for node in graph.node if node.op_type == "MatMul" and node.input[1] in tall]

@@ -1,4 +1,4 @@
-"""Whether a model can be had, asked without the many seconds that importing torch takes."""
+"""Checks whether a model is cached or can be downloaded, without the slow import of torch."""
 
 import os
 
@@ -18,11 +18,15 @@ MODULES = "modules.json"
 
 
 def repository_of(name: str) -> str:
+    """Return the Hugging Face repository that a model's name refers to."""
     return name if "/" in name else f"sentence-transformers/{name}"
 
 
 def is_cached(name: str) -> bool:
-    """Offline, a missing list of modules would silently be taken to mean mean pooling."""
+    """Return whether the Hugging Face cache has the model's list of modules.
+
+    Offline, a missing list would silently be taken to mean mean pooling.
+    """
     cache = os.environ.get("SENTENCE_TRANSFORMERS_HOME")
     try:
         return hub.try_to_load_from_cache(repository_of(name), MODULES, cache) is not None
@@ -31,12 +35,16 @@ def is_cached(name: str) -> bool:
 
 
 def check_download(name: str) -> None:
+    """Raise ModelUnavailableError if the model cannot be downloaded."""
     if obstacle := _obstacle_to_download(repository_of(name)):
         raise ModelUnavailableError.because(name, obstacle)
 
 
 def _obstacle_to_download(repository: str) -> str | None:
-    """Ask the hub once: left to themselves, the libraries retry every file for minutes."""
+    """Return why a download would fail, or None.
+
+    It asks the hub once. Left to themselves, the libraries retry every file for minutes.
+    """
     try:
         hub.get_hf_file_metadata(hub.hf_hub_url(repository, MODULES), timeout=HUB_TIMEOUT_SECONDS)
     except RemoteEntryNotFoundError:

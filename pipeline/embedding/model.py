@@ -21,6 +21,7 @@ class ModelUnavailableError(Exception):
 
     @classmethod
     def because(cls, model: str, cause: object) -> Self:
+        """Build the error from a model's name and the first line of the cause."""
         reason = str(cause).strip().partition("\n")[0] or type(cause).__name__
         return cls(f"Embedding model {model} is unavailable: {reason}")
 
@@ -41,11 +42,12 @@ class Prefixes:
 
 
 def model_folder(models: Path, name: str) -> Path:
-    """Where the prepared files of `name`, a hub name or a local folder, live under `models`."""
+    """Return the folder under `models` for the prepared files of a hub name or local path."""
     label = "-".join(re.findall(r"[A-Za-z0-9]+", name))[-60:].lstrip("-") or "model"
     digest = sha256(os.fsencode(name)).hexdigest()[:12]
     return models / f"{label}-{digest}"
 
 
 def is_prepared(folder: Path) -> bool:
+    """Return whether a folder has all the files of a prepared model."""
     return all(os.path.isfile(folder / file) for file in (GRAPH, WEIGHTS, TOKENIZER, PREFIXES))

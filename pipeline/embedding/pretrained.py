@@ -31,7 +31,7 @@ def load(name: str, device: str, *, download: bool) -> SentenceTransformer:
 
 
 def prefixes_of(model: SentenceTransformer, name: str) -> Prefixes:
-    """The model's own prompts, else those that the e5 family needs but does not declare."""
+    """Return the model's own prompts, or those that the e5 family needs but does not declare."""
     prompts = {role: prompt for role, prompt in model.prompts.items() if prompt}
     if not prompts and re.search(r"(?<![a-z0-9])e5(?![a-z0-9])", Path(name).name.lower()):
         return Prefixes(query="query: ", passage="passage: ")

@@ -11,18 +11,24 @@ MESSAGES_PER_ROUND = 128
 
 
 class Unembedded(NamedTuple):
+    """A message that waits to be embedded."""
+
     turn: int
     digest: int  # of the text, which may be replaced or forgotten while it is being embedded
     text: str
 
 
 class Embedded(NamedTuple):
+    """The vector of one chunk of a message."""
+
     message: Unembedded
     start: int  # of the chunk
     vector: Sequence[float]
 
 
 class Backlog(Protocol):
+    """A sink's queue of messages that have no vectors yet."""
+
     async def use_model(self, name: str) -> None:
         """Make the backlog every message that this model has not embedded."""
 
@@ -42,7 +48,7 @@ async def embed_backlog(
 ) -> int:
     """Embed until the backlog is empty and `more` gives up waiting. Returns the messages done.
 
-    Raises ModelUnavailableError. Cancelling loses at most one round of work.
+    Raises ModelUnavailableError. Cancelling loses at most one batch of work.
     """
     # numpy comes with it, and an ingester with nothing to embed does without.
     from pipeline.embedding.child import embedder
@@ -50,17 +56,21 @@ async def embed_backlog(
     done = 0
     async with embedder(models, model) as running:
         await backlog.use_model(model)  # only now: a model that cannot run displaces nothing
-        on_progress(done, total := await backlog.size())
-        while (messages := await backlog.newest(MESSAGES_PER_ROUND)) or (more and await more()):
-            if pieces := [(each, *piece) for each in messages for piece in chunks(each.text)]:
+        total = await backlog.size()
+        on_progress(done, total)
+        while True:
+            messages = await backlog.newest(MESSAGES_PER_ROUND)
+            if messages:
+                pieces = [(each, at, text) for each in messages for at, text in chunks(each.text)]
                 vectors = await running.encode([text for _, _, text in pieces])
                 pairs = zip(pieces, vectors, strict=True)
                 await backlog.store([Embedded(each, at, vector) for (each, at, _), vector in pairs])
                 done += len(messages)
                 on_progress(done, max(done, total))
-    return done
+            elif not (more and await more()):
+                return done
 
 
 def is_ready(models: Path, model: str) -> bool:
-    """Whether the model can run with no download."""
+    """Return whether the model can run with no download."""
     return is_prepared(model_folder(models, model))

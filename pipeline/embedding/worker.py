@@ -30,6 +30,7 @@ ENVIRONMENT = {
 
 
 def main(job: str, folder: Path, name: str) -> None:
+    """Run the `prepare` or `encode` job, and send any failure to the parent as a reply."""
     signal.signal(signal.SIGINT, signal.SIG_IGN)  # what Ctrl-C means is for the parent to decide
     os.nice(NICENESS)
     os.umask(0o077)
@@ -50,7 +51,7 @@ def main(job: str, folder: Path, name: str) -> None:
 
 
 def _listen(requests: SimpleQueue[bytes]) -> None:
-    """Stdin closes however the parent ends, and this process then ends, whatever it is doing."""
+    """Queue requests from stdin, and exit when it closes, as it does however the parent ends."""
     for line in sys.stdin.buffer:
         requests.put(line)
     os._exit(0)

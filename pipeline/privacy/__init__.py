@@ -1,1 +1,1 @@
-"""Decides which sessions are excluded or sealed. `policy.py` is the way in."""
+"""Decides which sessions are excluded or sealed. Start with `policy.py`."""

@@ -33,7 +33,7 @@ class Name(NamedTuple):
 
 
 class Place(NamedTuple):
-    """All that is known of where a session ran."""
+    """Everything that is known about where a session ran."""
 
     paths: frozenset[str] = frozenset()  # the directory as it was given, and its real paths
     names: frozenset[Name] = frozenset()
@@ -48,7 +48,7 @@ class _Folder(NamedTuple):
     projects: frozenset[str] = frozenset()
     identity: frozenset[str] = frozenset()
 
-    def joined(self, other: "_Folder") -> "_Folder":
+    def merge(self, other: "_Folder") -> "_Folder":
         return _Folder(*(ours | theirs for ours, theirs in zip(self, other, strict=True)))
 
 
@@ -67,13 +67,14 @@ class Directories:
         self.refresh()
 
     def refresh(self) -> None:
-        """Look at the disk again from now on, and take in what other processes have seen."""
+        """Drop what is cached from the disk, and load what other processes have recorded."""
         self.remotes = Remotes()
         self._places: dict[str, Place] = {}
         self._checkouts: dict[str, _Folder | None] = {}
         try:
             with self._file.open("rb") as file:
-                file.seek(start := self._bytes_read)
+                start = self._bytes_read
+                file.seek(start)
                 lines = file.read().rpartition(b"\n")[0]
         except FileNotFoundError:
             return
@@ -82,7 +83,7 @@ class Directories:
             with suppress(ValueError, KeyError, TypeError):  # a line that a full disk cut short
                 record = json.loads(line)
                 folder = _Folder(*(frozenset(record[field]) for field in _Folder._fields))
-                self._take(record["directory"], folder, record["settled"])
+                self._add_to_memory(record["directory"], folder, record["settled"])
 
     def place(self, directory: str) -> Place:
         """Describe a directory, which need not exist."""
@@ -112,13 +113,15 @@ class Directories:
         self.refresh()
 
     def is_settled(self, target: str) -> bool:
+        """Return whether the person has said where a directory or session belongs."""
         return target in self._settled
 
     def _known(self, folder: str) -> _Folder:
-        return self._seen.get(folder, _Folder()).joined(self._settled.get(folder, _Folder()))
+        return self._seen.get(folder, _Folder()).merge(self._settled.get(folder, _Folder()))
 
     def _describe(self, directory: str) -> Place:
-        directory, doubt = os.path.normpath(directory), None
+        directory = os.path.normpath(directory)
+        doubt = None
         try:
             if not stat.S_ISDIR(os.stat(directory).st_mode):
                 doubt = "gone"
@@ -128,7 +131,9 @@ class Directories:
             doubt = "unreadable"
         real_path = os.path.realpath(directory)
         paths = {directory, real_path, *self._seen.get(directory, _Folder()).real_paths}
-        names, identity, is_unreadable = set[Name](), set[str](), False
+        names: set[Name] = set()
+        identity: set[str] = set()
+        is_unreadable = False
         for path in paths:
             is_innermost = True
             for folder in _enclosing(path):
@@ -149,7 +154,10 @@ class Directories:
         elif any(_WORKTREE.search(name.within) for name in names):
             doubt = None  # any other deleted folder of a repository may have been another's clone
         return Place(
-            frozenset(paths), frozenset(names or map(Name, paths)), frozenset(identity), doubt
+            paths=frozenset(paths),
+            names=frozenset(names or map(Name, paths)),
+            identity=frozenset(identity),
+            doubt=doubt,
         )
 
     def _checkout(self, folder: str) -> _Folder | None:
@@ -171,7 +179,8 @@ class Directories:
             return None
         own, common = git_folders(folder)
         os.stat(own)  # a worktree may have outlived its repository
-        settings, root = git_settings(common / "config"), str(main_worktree(folder))
+        settings = git_settings(common / "config")
+        root = str(main_worktree(folder))
         urls = [s for s in settings if s.section == "remote" and s.key in ("url", "pushurl")]
         urls.sort(key=lambda setting: setting.subsection != "origin")
         names = [self.remotes.names(url.value, settings) for url in urls]
@@ -181,20 +190,20 @@ class Directories:
             if depth < _MAX_CLONE_DEPTH and (":" not in url.value or url.value[:5] == "file:"):
                 source = self._read_checkout(Path(path), depth + 1) or self._seen.get(path)
                 projects |= source.projects if source else {path}
-        return _Folder(frozenset(), frozenset(projects), frozenset({root}.union(*names[:1])))
+        return _Folder(projects=frozenset(projects), identity=frozenset({root}.union(*names[:1])))
 
     def _remember(self, directory: str, found: _Folder) -> None:
         known = self._seen.get(directory)
-        if known is None or known.joined(found) != known:
-            self._take(directory, found, is_settled=False)
+        if known is None or known.merge(found) != known:
+            self._add_to_memory(directory, found, is_settled=False)
             with suppress(OSError):  # a sandbox may not write, and capture will record it
                 self._append(directory, found, is_settled=False)
 
-    def _take(self, directory: str, folder: _Folder, is_settled: bool) -> None:
+    def _add_to_memory(self, directory: str, folder: _Folder, is_settled: bool) -> None:
         if is_settled:
             self._settled[directory] = folder
         else:
-            self._seen[directory] = self._seen.get(directory, _Folder()).joined(folder)
+            self._seen[directory] = self._seen.get(directory, _Folder()).merge(folder)
         for project in folder.identity if os.path.isabs(directory) else ():
             self._by_identity.setdefault(project, set()).add(directory)
 
@@ -210,9 +219,10 @@ def _enclosing(path: str) -> Iterator[str]:
     home = os.path.normpath(os.path.expanduser("~"))
     yield path
     while (parent := os.path.dirname(path)) not in (path, home, ""):
-        yield (path := parent)
+        yield parent
+        path = parent
 
 
-def composed(texts: Iterable[str]) -> set[str]:
+def normalize_unicode(texts: Iterable[str]) -> set[str]:
     """Return the texts in one Unicode form, since macOS spells an accent in two ways."""
     return {unicodedata.normalize("NFC", text) for text in texts}

@@ -1,4 +1,4 @@
-"""The one privacy policy: whether a session or a project is excluded or sealed.
+"""The privacy policy, which decides whether a session or a project is excluded or sealed.
 
 It fails closed. What a rule might cover is treated as covered until that is known.
 """
@@ -44,7 +44,7 @@ class Verdict(Enum):
 
 
 class Policy:
-    """Answers from what the disk held when it was made or last refreshed."""
+    """Applies the rules, using what the disk held when it was created or last refreshed."""
 
     def __init__(
         self,
@@ -57,8 +57,10 @@ class Policy:
 
         `names_of` gives the names by which `exclude_agents` may mean an agent.
         """
-        self.patterns, self.directories = patterns, directories
-        self._coding_agents, self._names_of = coding_agents, names_of
+        self.patterns = patterns
+        self.directories = directories
+        self._coding_agents = coding_agents
+        self._names_of = names_of
         # Part of every transcript's signature, so that a change has each looked at again.
         capture = (patterns.only_projects, patterns.exclude_projects, patterns.exclude_paths)
         self.revision = repr([*map(sorted, (*capture, patterns.exclude_agents))])
@@ -78,9 +80,10 @@ class Policy:
         if set(names).intersection(self.patterns.exclude_agents):
             return Verdict.EXCLUDE
         rules = self._rules
-        if self._excluding(origin, place):
+        if self._matching_exclusions(origin, place):
             return Verdict.EXCLUDE
-        if (only := rules["only_projects"].values()) and not any(r.matches(place) for r in only):
+        only = rules["only_projects"].values()
+        if only and not any(r.matches(place) for r in only):
             return Verdict.HOLD if any(r.might_match(place) for r in only) else Verdict.EXCLUDE
         exclusions = [*rules["exclude_projects"].values(), *rules["exclude_paths"].values()]
         return Verdict.HOLD if any(r.might_match(place) for r in exclusions) else Verdict.ADMIT
@@ -92,10 +95,10 @@ class Policy:
         """
         if inside and origin.project and origin.project == inside.project:
             return False
-        if self._excluding(origin, self._place(origin)):
+        if self._matching_exclusions(origin, self._place(origin)):
             return True
-        own = self._whole_project(inside) if inside else Place()
-        place = self._whole_project(origin)
+        own = self._project_place(inside) if inside else Place()
+        place = self._project_place(origin)
         for rule in self._rules["sealed_projects"].values():
             found = rule.matches(place)
             if found.isdisjoint(rule.matches(own)) if found else rule.might_match(place):
@@ -105,10 +108,12 @@ class Policy:
     def covering(self, origin: Origin) -> set[tuple[str, str]]:
         """Return the setting and the pattern of each rule that is known to cover something."""
         place = self._place(origin)
-        found = self._excluding(origin, place)
-        whole = self._whole_project(origin)
-        for key, its in (("only_projects", place), ("sealed_projects", whole)):
-            found |= {(key, text) for text, rule in self._rules[key].items() if rule.matches(its)}
+        found = self._matching_exclusions(origin, place)
+        project_place = self._project_place(origin)
+        for key, candidate in (("only_projects", place), ("sealed_projects", project_place)):
+            found |= {
+                (key, text) for text, rule in self._rules[key].items() if rule.matches(candidate)
+            }
         return found
 
     def is_covered_by(self, pattern: str, origin: Origin) -> bool:
@@ -132,16 +137,16 @@ class Policy:
                     return pattern, "unreadable"
         return None
 
-    def _excluding(self, origin: Origin, place: Place) -> set[tuple[str, str]]:
+    def _matching_exclusions(self, origin: Origin, place: Place) -> set[tuple[str, str]]:
         with_file = place
         if origin.transcript and self.patterns.exclude_paths:
             files = {origin.transcript, os.path.realpath(origin.transcript)}
             with_file = place._replace(paths=place.paths | files)
         return {
             (key, text)
-            for key, its in (("exclude_projects", place), ("exclude_paths", with_file))
+            for key, candidate in (("exclude_projects", place), ("exclude_paths", with_file))
             for text, rule in self._rules[key].items()
-            if rule.matches(its)
+            if rule.matches(candidate)
         }
 
     def _parse(self) -> dict[str, dict[str, Rule]]:
@@ -158,9 +163,10 @@ class Policy:
         }
 
     def _place(self, origin: Origin) -> Place:
-        project, directory = origin.project or "", origin.directory
+        project = origin.project or ""
         is_folder = project.startswith("/")
-        if directory := directory or (project if is_folder else None):
+        directory = origin.directory or (project if is_folder else None)
+        if directory:
             place = self.directories.place(directory)
         elif settled := self.directories.settled(origin.session or ""):
             place = settled
@@ -177,8 +183,11 @@ class Policy:
             names = frozenset(map(Name, self.directories.remotes.names(f"ssh://{project}", [])))
         return place._replace(names=place.names | names | {Name(project)}, doubt=None)
 
-    def _whole_project(self, origin: Origin) -> Place:
-        """A seal on any one checkout is a seal on the project, whose memory they all share."""
+    def _project_place(self, origin: Origin) -> Place:
+        """Return the origin's place, with the names of all its project's checkouts.
+
+        A seal on any one checkout is a seal on the project, whose memory they all share.
+        """
         place = self._place(origin)
         others = map(self.directories.place, self.directories.checkouts_of(origin.project or ""))
         return place._replace(names=place.names.union(*(other.names for other in others)))

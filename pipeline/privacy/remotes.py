@@ -96,7 +96,8 @@ def git_settings(path: Path, depth: int = 0) -> list[Setting]:
         text = path.read_text("utf-8-sig", "replace")
     except (FileNotFoundError, NotADirectoryError, IsADirectoryError):
         return []
-    settings, section, subsection = [], "", ""
+    settings = []
+    section = subsection = ""
     for line in filter(None, map(_GIT_LINE.match, text.splitlines())):
         if line["section"]:
             section, subsection = line["section"].lower(), line["quoted"] or line["dotted"] or ""

@@ -8,7 +8,7 @@ from fnmatch import fnmatchcase
 from glob import iglob
 from typing import Protocol
 
-from pipeline.privacy.directories import Directories, Name, Place, composed
+from pipeline.privacy.directories import Directories, Name, Place, normalize_unicode
 from pipeline.privacy.remotes import UNKNOWN_HOST
 from pipeline.projects import is_within
 
@@ -17,6 +17,8 @@ _WEB_PARTS = re.compile(r":\d+(?=/)|/(?:-/)?(?:tree|blob)/.*")  # a port, or a p
 
 
 class Rule(Protocol):
+    """One pattern of an exclusion or a seal."""
+
     def matches(self, place: Place) -> set[str]:
         """Return what the rule names of a place, or nothing if it does not cover it.
 
@@ -28,6 +30,7 @@ class Rule(Protocol):
 
 
 def project_rule(pattern: str, directories: Directories) -> Rule:
+    """Return the rule for a pattern that names projects, by folder or by name."""
     pattern = pattern.strip()
     if pattern.startswith(("/", "~")):
         return FolderRule(pattern, directories)
@@ -50,17 +53,19 @@ class PathRule:
         self._folders = self._comparable(folders)
 
     def matches(self, place: Place) -> set[str]:
-        return self.holding(place.paths)
+        return self.covered_paths(place.paths)
 
     def might_match(self, place: Place) -> bool:
         return place.doubt == "unnamed"
 
-    def holding(self, paths: Iterable[str]) -> set[str]:
-        """Return those of the paths that it covers."""
+    def covered_paths(self, paths: Iterable[str]) -> set[str]:
+        """Return the paths that this rule covers, among those given."""
         return {path for path in self._comparable(paths) if is_within(path, self._folders)}
 
     def _comparable(self, paths: Iterable[str]) -> set[str]:
-        return {path.casefold() if self._ignores_case else path for path in composed(paths)}
+        return {
+            path.casefold() if self._ignores_case else path for path in normalize_unicode(paths)
+        }
 
 
 class FolderRule:
@@ -73,7 +78,7 @@ class FolderRule:
 
     def matches(self, place: Place) -> set[str]:
         paths = [name.path for name in place.names if name.project.startswith("/")]
-        found = self._folder.holding([*place.paths, *paths])
+        found = self._folder.covered_paths([*place.paths, *paths])
         if self._folder.is_glob:
             return found
         own = self._folder.place
@@ -99,7 +104,7 @@ class NameRule:
         remotes = directories.remotes
         pattern = _WEB_PARTS.sub("", pattern)
         names = remotes.names(pattern, []) or remotes.spellings(pattern.lower())
-        self._names = {_trimmed(name) for name in composed(names)}
+        self._names = {_trim(name) for name in normalize_unicode(names)}
         for host, slash, path in [name.partition("/") for name in self._names]:
             if "." in host:  # an alias that nothing explains may stand for it
                 self._names.add(f"{UNKNOWN_HOST}{slash}{path}")
@@ -110,33 +115,33 @@ class NameRule:
         for name in place.names:  # work.github.com is a common alias for a second account
             if not name.project.startswith("/") and name.project.partition("/")[0].count(".") > 1:
                 names.add(name._replace(project=name.project.partition(".")[2]))
-        return {found for name in names for found in self._named(name, bool(place.identity))}
+        return {found for name in names for found in self._match_name(name, bool(place.identity))}
 
     def might_match(self, place: Place) -> bool:
         return bool(place.doubt)
 
-    def _named(self, name: Name, is_repository: bool) -> set[str]:
-        """Match whole segments, starting anywhere in the project's own name."""
-        project, whole = _segments(name.project), _segments(name.path)
+    def _match_name(self, name: Name, is_repository: bool) -> set[str]:
+        """Match complete segments, starting anywhere in the project's own name."""
+        project, full_path = _segments(name.project), _segments(name.path)
         is_folder = name.project.startswith("/")
-        # A rule that happens to be the user's login name does not cover their whole home.
+        # A rule that happens to be the user's login name does not cover their full_path home.
         is_below_home = is_folder and project[:-1][: len(self._home)] == self._home
         found = set()
         for start in range(len(self._home) if is_below_home else 0, len(project)):
             for rule in self._names:
-                if _starts_with("/".join(whole[start:]), rule):
+                if _starts_with("/".join(full_path[start:]), rule):
                     names_a_folder = is_folder and not (self._is_glob or is_repository)
                     end = start + rule.count("/") + 1 if names_a_folder else len(project)
-                    found.add("/".join(whole[:end]))
+                    found.add("/".join(full_path[:end]))
         return found
 
 
-def _trimmed(name: str) -> str:
+def _trim(name: str) -> str:
     return name.strip("/").removesuffix("/*").removesuffix(".git")
 
 
 def _segments(path: str) -> list[str]:
-    return composed([path.lower()]).pop().strip("/").split("/")
+    return normalize_unicode([path.lower()]).pop().strip("/").split("/")
 
 
 def _starts_with(path: str, pattern: str) -> bool:

@@ -67,6 +67,7 @@ def find_assigned(text: str, name: Name) -> Span | None:
 
 
 def _setting(text: str, name: Name, separator: re.Match[str]) -> Span | None:
+    """Return the value after a separator such as `=` or `:`, if it is a secret."""
     start = separator.end()
     is_shell = separator[0] == "=" and name.is_variable
     if is_shell and takes_any_shell_value(name.text):
@@ -172,7 +173,10 @@ def _reads_as_sentence(value: str, line: str) -> bool:
 
 
 def _argument(text: str, name: Name, gap: re.Match[str]) -> Span | None:
-    """A word after a flag and a space may instead be another flag, or part of a help text."""
+    """Return a flag's value if it is a secret.
+
+    A word after a flag and a space may instead be another flag, or part of a help text.
+    """
     is_spaced = gap[0].startswith(" ")
     if not is_spaced and takes_any_shell_value(name.text):
         name = name._replace(accepts=is_plausible)

@@ -58,7 +58,7 @@ def find_shell_default(text: str, name: Name) -> Span | None:
 
 
 def _second_argument(text: str, name: Name, at: int) -> Span | None:
-    """The string after a name may only be the next in a list of names."""
+    """Return the string after a name, unless it is only the next in a list of names."""
     if not (span := name.given_string(text, at)):
         return None
     value, before = text[slice(*span)], fields.line_before(text, name.start)

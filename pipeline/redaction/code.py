@@ -1,4 +1,4 @@
-"""Telling code from a password, where a secret's name is given a value without quotes.
+"""Tells code from a password, where a secret's name is given a value without quotes.
 
 A value is code only if it reads as code from start to end, so that a random password is not
 let through for the way that it begins.
@@ -183,10 +183,14 @@ def _has_word(code: str) -> bool:
 
 
 def _is_well_formed(code: str) -> bool:
-    """Brackets may stay open only where the line breaks off, and close only where it ends."""
+    """Does the code parse?
+
+    Brackets may stay open only where the line breaks off, and close only where it ends.
+    """
     if not _EXPRESSION.fullmatch(code):
         return False
-    unmatched, count = code, 1
+    unmatched = code
+    count = 1
     while count:
         unmatched, count = _BRACKETS.subn("", unmatched)
     if re.search(r"[(\[{]", unmatched) or unmatched.count("<") > unmatched.count(">"):

@@ -1,4 +1,4 @@
-"""Where a field's value ends. That depends on what surrounds the field, never on the value."""
+"""Finds where a field's value ends, from what surrounds the field and never from the value."""
 
 import re
 from functools import cache
@@ -62,6 +62,7 @@ def line_before(text: str, at: int) -> str:
 
 
 def line_end(text: str, at: int, limit: int) -> int:
+    """Return the offset at which the line that holds `at` ends, or `limit` if that is first."""
     match = _REST_OF_LINE.match(text, at, limit)
     return match.end() if match else at
 
@@ -91,7 +92,10 @@ def quoted_span(text: str, at: int) -> Span | None:
 
 @cache
 def _string_body(quote: str) -> re.Pattern[str]:
-    """A string ends at its quote, escaped as deeply as it was when it opened."""
+    """Return the pattern for the inside of a string.
+
+    A string ends at its quote, escaped as deeply as it was when it opened.
+    """
     closing = re.escape(_CLOSING.get(quote, quote))
     if quote == "'":  # YAML and SQL double a quote; a shell closes the string and opens another
         return re.compile(

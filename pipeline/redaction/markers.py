@@ -1,4 +1,4 @@
-"""Putting `[REDACTED:kind]` in place of what was found."""
+"""Puts `[REDACTED:kind]` in place of what the rules found."""
 
 from typing import NamedTuple
 
@@ -6,7 +6,7 @@ from pipeline.redaction.values import MARKER
 
 
 class Finding(NamedTuple):
-    """A stretch to remove. Of those that start together, the lowest rank names the marker."""
+    """A span to remove. Among findings that start together, the lowest rank names the marker."""
 
     start: int
     rank: int

@@ -1,6 +1,6 @@
-"""Names that announce a secret, and how much each one promises.
+"""Recognises the names of secrets, and chooses the test that each name's value must pass.
 
-The less a name promises, the more its value must look like a secret: any literal will do for
+The weaker a name's evidence, the more its value must look like a secret: any literal will do for
 `password`, but `token` needs an opaque one and `key` a random one.
 """
 

@@ -46,6 +46,7 @@ def find_key_before_end(text: str, at: int) -> Sequence[Span]:
 
 
 def find_putty_key(text: str, at: int) -> Sequence[Span]:
+    """Return the private lines of a PuTTY key file."""
     header = _PUTTY_HEADER.match(text, at)
     lines = _KEY_LINES.match(text, header.end()) if header else None
     return [(at, lines.end())] if lines else ()

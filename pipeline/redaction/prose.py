@@ -59,7 +59,8 @@ def _value_before(text: str, name: Name) -> Span | None:
 
 
 def _value_after(text: str, name: Name, introduction: re.Match[str]) -> Span | None:
-    start, verb = introduction.end(), (introduction["verb"] or "").strip()
+    start = introduction.end()
+    verb = (introduction["verb"] or "").strip()
     if name.accepts is is_random and not verb.startswith(("is", "was")):
         return None
     if name.text.lower().endswith(("phrase", "mnemonic")):
@@ -83,8 +84,10 @@ def _value_after(text: str, name: Name, introduction: re.Match[str]) -> Span | N
 
 def _are_words_meant(span: Span, name: Name, introduction: re.Match[str]) -> bool:
     """Are these plain words the password, and not a remark such as "the password is wrong"?"""
-    text, verb = introduction.string, (introduction["verb"] or "").strip()
-    value, before = text[slice(*span)], text[max(name.start - _LOOK_BACK_CHARS, 0) : name.start]
+    text = introduction.string
+    verb = (introduction["verb"] or "").strip()
+    value = text[slice(*span)]
+    before = text[max(name.start - _LOOK_BACK_CHARS, 0) : name.start]
     if not verb:
         return name.text == "password" and _NETRC.search(before) is not None
     is_set = verb.endswith("to") and re.search(r"\b(?:set|changed?)\b", f"{before[-32:]} {verb}")

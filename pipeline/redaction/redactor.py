@@ -41,7 +41,11 @@ class Passage:
 
 @cache
 def _triggers() -> BytesAhoCorasick:
-    """The str variant would build a table of eight bytes per character while holding the GIL."""
+    """Return the automaton that finds every rule's triggers.
+
+    It scans bytes: the str variant would build a table of eight bytes per character while holding
+    the GIL.
+    """
     triggers = [private_spans.TRIGGER, *(trigger for rule in RULES for trigger in rule.triggers)]
     return BytesAhoCorasick(
         [trigger.lower().encode() for trigger in triggers], implementation=Implementation.DFA
@@ -99,9 +103,10 @@ class Redactor:
                     passage.secrets |= frozenset(_secrets(passage.text, findings))
                     passage.text = redacted
                     changed.append(passage)
-            if not (passages := changed):
+            if not changed:
                 return
-        # Something is nibbling one match per pass. Following it would take quadratic time.
+            passages = changed
+        # Each pass exposes one more match. Following them all would take quadratic time.
         for passage in passages:
             passage.text = marker("text")
 

@@ -1,4 +1,4 @@
-"""Finding a redacted value again where nothing names it, without keeping the value.
+"""Finds a redacted value again where nothing names it, without keeping the value.
 
 A value is remembered as a fingerprint: its length, a keyed hash, and the shape of its first
 characters, which says only what class each is in: capital, small letter, digit, space or symbol.
@@ -43,13 +43,15 @@ _SENTENCE_BREAK = lazy.pattern(r"[\r\n]+|(?<=\w)[.!?;,](?: |$)")
 
 
 class Fingerprint(NamedTuple):
+    """What is kept of a redacted value in order to recognise it."""
+
     shape: str
     length: int
     digest: int
 
 
 def fingerprint(value: str, key: bytes) -> Fingerprint:
-    """Without the key, a fingerprint cannot be used to test a guess at the value."""
+    """Return a value's fingerprint. Without the key, it cannot be used to test a guess."""
     return Fingerprint(_shape(value[:SHAPE_CHARS]).decode(), len(value), _digest(value, key))
 
 
@@ -99,7 +101,7 @@ class Repeats:
         self._shapes = BytesAhoCorasick(list(lengths), implementation=Implementation.DFA)
 
     def redact(self, text: str) -> str:
-        """A text with nothing to remove is returned as the same object."""
+        """Replace the known values. A text that has none is returned as the same object."""
         findings = list(self._find(text)) if self._digests else []
         return replace(text, findings) if findings else text
 
@@ -118,7 +120,7 @@ def _stands_alone(text: str, start: int, end: int) -> bool:
 
 
 def _shape(text: str) -> bytes:
-    """One byte for each character, so that an offset into it is an offset into the text."""
+    """Return the class of each character as one byte, so that offsets match those of the text."""
     return text.encode("ascii", "replace").translate(_SHAPES)
 
 

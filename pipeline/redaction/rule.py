@@ -1,4 +1,4 @@
-"""What a rule is, and two ways to make one from a regular expression.
+"""The `Rule` type, and two ways to make a rule from a regular expression.
 
 One scan finds every rule's triggers, in any case, and each rule then looks at the text around its
 trigger. Every hit costs a Python call, so triggers should be rare in ordinary code. To stay
@@ -15,9 +15,10 @@ from pipeline.redaction.fields import Span
 
 
 class Rule(NamedTuple):
-    """`find(text, offset of a trigger)` gives the spans to remove.
+    """One kind of secret, with the strings that trigger a look for it.
 
-    The rule skips its triggers up to the end of the last span, which may be empty.
+    `find(text, offset of a trigger)` returns the spans to remove. The rule then skips its triggers
+    up to the end of the last span, which may be empty.
     """
 
     kind: str
@@ -34,7 +35,7 @@ WORD_START = (
 def context_rule(
     kind: str, triggers: Sequence[str], pattern: str, accept: Callable[[str], bool] = bool
 ) -> Rule:
-    """A secret known by its surroundings: the group `secret`, if `accept` agrees."""
+    """Return a rule that removes the pattern's group `secret`, if `accept` agrees."""
     compiled = lazy.pattern(pattern, re.ASCII)
 
     def find(text: str, at: int) -> Sequence[Span]:
@@ -48,6 +49,6 @@ def context_rule(
 
 
 def token_rule(kind: str, prefixes: str, rest: str) -> Rule:
-    """A secret known by its shape: one of the space-separated prefixes, then `rest`."""
+    """Return a rule that removes one of the space-separated prefixes, followed by `rest`."""
     prefix = "|".join(map(re.escape, prefixes.split()))
     return context_rule(kind, prefixes.split(), rf"{WORD_START}(?P<secret>(?:{prefix}){rest})")

@@ -1,4 +1,4 @@
-"""The table of what is removed."""
+"""The table of redaction rules."""
 
 from base64 import b64decode
 from collections.abc import Sequence

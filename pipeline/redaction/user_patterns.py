@@ -16,7 +16,7 @@ log = logging.getLogger(__name__)
 
 
 class UserPattern:
-    """A pattern in Python's syntax. What goes is its group `secret`, or else the whole match."""
+    """A pattern in Python's syntax. Removes its group `secret`, or else the entire match."""
 
     def __init__(self, pattern: str) -> None:
         self._pattern = regex.compile(pattern, regex.VERSION0)

@@ -1,4 +1,4 @@
-"""What a value looks like, from a stand-in for a secret up to a generated one."""
+"""Tests of what a value looks like, from a placeholder up to a generated secret."""
 
 import re
 

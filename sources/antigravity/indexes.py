@@ -1,4 +1,4 @@
-"""What a transcript leaves out: its directory and title, from the summaries and the history."""
+"""Reads Antigravity's summaries and history, for each conversation's directory and title."""
 
 import sqlite3
 from collections import defaultdict
@@ -13,7 +13,7 @@ import orjson
 from pipeline.clock import MINUTE
 from pipeline.protocols import Transcript
 from pipeline.text import digest
-from sources.databases import Readings, failure, files_of
+from sources.databases import FileCache, failure, files_of
 from sources.files import records_in
 from sources.snapshot import Columns, optional, snapshot
 from sources.values import block_texts, directory_or_none, from_epoch, text_or_none
@@ -22,6 +22,8 @@ _COLUMNS = ("conversation_id", "workspace_uris", "title", "parent_conversation_i
 
 
 class Entry(NamedTuple):
+    """What the indexes say about one conversation."""
+
     cwd: str | None = None
     title: str | None = None
     parent: str | None = None
@@ -39,39 +41,44 @@ class _Index:
 
 
 class Indexes:
+    """The summary databases and prompt histories, cached until they change."""
+
     def __init__(self, bases: Sequence[Path]) -> None:
         self._databases = [base / "conversation_summaries.db" for base in bases]
         self._histories = [base / "history.jsonl" for base in bases]
-        self._readings = Readings(_read)
+        self._cache = FileCache(_read)
         self._indexes = {path: _Index() for path in (*self._databases, *self._histories)}
 
     def files(self) -> list[Path]:
         return [*(file for each in self._databases for file in files_of(each)), *self._histories]
 
     def refresh(self) -> list[Transcript]:
-        """Returns the files that could not be read. What they said before still stands."""
+        """Read the files that changed, and return those that could not be read.
+
+        An unreadable file keeps its earlier entries.
+        """
         unreadable = []
         for path in self._indexes:
             try:
-                self._indexes[path] = self._readings.of(path) or _Index()
+                self._indexes[path] = self._cache.get(path) or _Index()
             except (OSError, sqlite3.Error) as error:
                 unreadable.append(failure(path, error))
         return unreadable
 
     def entry(self, native_id: str | None) -> Entry:
-        """The summaries have the first word."""
+        """Return what is known of a conversation. The summaries take priority over the history."""
         found = [i.entries[native_id] for i in self._indexes.values() if native_id in i.entries]
         cwd = next((entry.cwd for entry in found if entry.cwd), None)
         return found[0]._replace(cwd=cwd) if found else Entry()
 
     def revision(self, native_id: str) -> str:
-        """Changes when there may be more to say about a conversation."""
+        """Return a value that changes when the indexes may know more about a conversation."""
         if (entry := self.entry(native_id)).cwd:
             return repr(entry)
         return repr((entry, [index.size for index in self._indexes.values()]))
 
     def typed_in(self, prompt: int, at: int) -> str | None:
-        """The directory in which a conversation began, unless there is doubt."""
+        """Return the directory in which a first prompt was typed, if only one matches."""
         typed = (
             each for index in self._indexes.values() for each in index.openings.get(prompt, ())
         )

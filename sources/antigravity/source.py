@@ -1,4 +1,4 @@
-"""Where Antigravity's conversations are, and which of its two transcripts to read."""
+"""Finds Antigravity's conversations, and chooses which of its two transcripts to read."""
 
 import os
 from collections.abc import Generator, Iterator, Mapping, Sequence
@@ -20,6 +20,8 @@ _FROM_FULL = b"full:"  # begins the saved state
 
 
 class Antigravity:
+    """The source for Antigravity CLI's conversations."""
+
     runtime = "antigravity-cli"
     version = 2
     variables = ()
@@ -71,7 +73,7 @@ class Antigravity:
 
 
 def _may_exist(path: str) -> bool:
-    """One that is out of reach counts, so that reading it reports why."""
+    """Return whether a file may exist. An inaccessible one does, so that reading it reports why."""
     try:
         os.stat(path)
     except OSError as error:

@@ -1,4 +1,4 @@
-"""The turns in a conversation's steps."""
+"""Parses the steps of an Antigravity conversation into turns."""
 
 import re
 from bisect import bisect_left
@@ -36,6 +36,8 @@ _HEAD, _TAIL = 512, 128
 
 @dataclass(slots=True)
 class _State:
+    """What the parser saves between batches."""
+
     live: list[tuple[int, int]] = field(default_factory=list)  # highest index so far, first key
     prompt: int = 0  # the last one's key
     opening: tuple[int, int] | None = None  # the first prompt's digest and time
@@ -47,6 +49,8 @@ class _State:
 
 
 class StepParser(Parser):
+    """Turns steps into changes, and pairs each result with its call by their order."""
+
     state: _State
 
     def __init__(
@@ -104,7 +108,10 @@ class StepParser(Parser):
             self.out.unknown(form)
 
     def _key(self, kind: str, text: str) -> int:
-        """Nothing names a step, or links a fork's copy to it, but when it was and what it says."""
+        """Return a key from a step's time and text.
+
+        Nothing else identifies a step, or links a fork's copy to it.
+        """
         out, state = self.out, self.state
         if out.at is None:  # then there is no telling a fork from a stranger
             scope: object = self.session.native_id
@@ -148,7 +155,7 @@ class StepParser(Parser):
                 self.out.skip(error)
 
     def _tool(self, call: Record) -> tuple[str, Any]:
-        """Its name and arguments. An MCP tool goes by its own name."""
+        """Return a call's name and arguments. An MCP tool goes by its own name."""
         name, arguments = call["name"], call.get("args")
         if self.is_shortened and isinstance(arguments, dict):
             arguments = {key: decoded(value) for key, value in arguments.items()}

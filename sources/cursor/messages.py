@@ -1,4 +1,4 @@
-"""The turns in Cursor's records."""
+"""Parses Cursor's records into turns."""
 
 import re
 from collections import Counter, deque
@@ -35,7 +35,9 @@ _MCP_WRAPPERS = {"CallMcpTool": "server", "CallDynamicTool": "namespace"}
 
 
 class MessageParser(Parser):
-    state = None  # a file is always read whole
+    """Turns Cursor's messages into changes. Keys count turns, since records have no ids."""
+
+    state = None  # a file is always read from its start
 
     def __init__(self, session: Session, out: Recorder, modified_at: int) -> None:
         super().__init__(session, out)
@@ -81,7 +83,7 @@ class MessageParser(Parser):
         elif form == "tool_use":
             key = self._key("tool_call")
             self.unanswered.append(key)
-            name, arguments = _unwrapped(block["name"], block.get("input"))
+            name, arguments = _unwrap_call(block["name"], block.get("input"))
             self.out.add_call(key, block.get("id") or key, name, arguments)
         elif form == "tool_result":
             self._result(block)
@@ -111,7 +113,7 @@ class MessageParser(Parser):
 
 
 class _Parts(NamedTuple):
-    """Of a text that travels under the person's role."""
+    """The parts of a user message: what Cursor injected, and what the person typed."""
 
     injected: dict[str, str]  # by tag
     query: str | None = None
@@ -119,7 +121,10 @@ class _Parts(NamedTuple):
 
 
 def _split(text: str) -> _Parts:
-    """Block by block: an attached file may hold a query's tags, and a query any others."""
+    """Split a user message into its parts.
+
+    It goes block by block: an attached file may hold a query's tags, and a query any others.
+    """
     injected: dict[str, str] = {}
     unclosed: set[str] = set()
     position = 0
@@ -140,7 +145,7 @@ def _split(text: str) -> _Parts:
 
 
 def _time(stamp: str) -> int | None:
-    """As in `Monday, Mar 2, 2026, 3:01 PM (UTC+5:30)`, or in RFC 3339."""
+    """Parse a time such as `Monday, Mar 2, 2026, 3:01 PM (UTC+5:30)`, or one in RFC 3339."""
     if clock := _CLOCK.fullmatch(stamp):
         local, sign, hours, minutes = clock.groups("")
         zone = f"{sign or '+'}{hours:0>2}{minutes:0>2}"
@@ -150,15 +155,15 @@ def _time(stamp: str) -> int | None:
 
 
 def _without_redaction_mark(reply: str) -> str:
-    """Cursor puts it on a line of its own, in place of the reasoning."""
+    """Drop the `[REDACTED]` line that Cursor puts in place of the reasoning."""
     lines = reply.split("\n")
     while lines and lines[-1].strip() in ("", "[REDACTED]"):
         lines.pop()
     return "\n".join(lines)
 
 
-def _unwrapped(name: str, arguments: Any) -> tuple[str, Any]:
-    """An MCP tool goes by its own name."""
+def _unwrap_call(name: str, arguments: Any) -> tuple[str, Any]:
+    """Return a call's name and arguments. An MCP tool goes by its own name."""
     given = mapping(arguments)
     if name in _MCP_WRAPPERS and (tool := text_or_none(given.get("toolName"))):
         return mcp_name(given.get(_MCP_WRAPPERS[name]), tool), given.get("arguments")

@@ -1,4 +1,4 @@
-"""The oldest transcripts are plain text. This reads one as the records that later ones hold."""
+"""Reads Cursor's oldest transcripts, which are plain text, as the records that later ones hold."""
 
 import re
 from collections.abc import Generator, Iterable, Iterator
@@ -22,6 +22,7 @@ _ARGUMENT = re.compile(r"^(\w+)(?:: |=)", re.MULTILINE)
 
 
 def read_plain(path: str, session: Session, modified_at: int) -> Generator[Batch]:
+    """Yield the batches of a plain-text transcript, from its start."""
     out = Recorder()
     parser = MessageParser(session, out, modified_at)
     with open(path, encoding="utf-8-sig", errors="replace") as file:
@@ -37,8 +38,9 @@ def _parse(lines: Iterable[str], parser: MessageParser) -> Iterator[int]:
 
 
 def _messages(lines: Iterable[str]) -> Iterator[tuple[str, str]]:
-    """Each role and its text. Inside a query, a line like `user:` was typed."""
-    role, in_query = "", False
+    """Yield each role and its text. Inside a query, a line like `user:` was typed."""
+    role = ""
+    in_query = False
     body: list[str] = []
     for line in lines:
         bare = line.rstrip()
@@ -72,7 +74,7 @@ def _blocks(reply: str) -> Iterator[Record]:
 
 
 def _arguments(body: str) -> Any:
-    """Named values, which may be JSON, or else a text such as a patch."""
+    """Parse a call's named values, which may be JSON, or else a text such as a patch."""
     before, *named = _ARGUMENT.split(body)
     if before or not named:
         return _value(body) or None

@@ -1,4 +1,4 @@
-"""Where Cursor's transcripts are, and which directory each belongs to."""
+"""Finds Cursor's transcripts, and the directory that each belongs to."""
 
 import os
 import re
@@ -24,6 +24,8 @@ _NOT_ALPHANUMERIC = re.compile("[^A-Za-z0-9]")
 
 
 class Cursor:
+    """The source for Cursor's transcripts."""
+
     runtime = "cursor"
     version = 2
     variables = ()
@@ -49,11 +51,11 @@ class Cursor:
                         trust[found["id"]].append(trusted)
         yield from unreadable
         for native_id, paths in copies.items():
-            yield Transcript(native_id, _best(paths), tuple(paths), repr(trust[native_id]))
+            yield Transcript(native_id, _best_copy(paths), tuple(paths), repr(trust[native_id]))
 
     def read(self, transcript: Transcript, state: bytes | None) -> Generator[Batch]:
-        """Always from the start, since Cursor rewrites a file wherever it likes."""
-        path = _best(transcript.files)  # another copy may have grown since the discovery
+        """Read from the start every time, since Cursor may rewrite any part of a file."""
+        path = _best_copy(transcript.files)  # another copy may have grown since the discovery
         workspaces = map(_workspace, dict.fromkeys([path, *transcript.files]))
         session = Session(self.runtime, transcript.native_id, next(filter(None, workspaces), None))
         if parent := _parent(transcript):
@@ -73,13 +75,13 @@ def _layout(path: str) -> re.Match[str] | None:
 
 
 def _parent(transcript: Transcript) -> str | None:
-    """A chat's own id under its `subagents/` is only a copy of it."""
+    """Return a sub-agent's parent. A chat's own id under its `subagents/` is only a copy of it."""
     parents = (found["parent"] for found in map(_layout, transcript.files) if found)
     return next((each for each in parents if each not in (None, transcript.native_id)), None)
 
 
-def _best(copies: Sequence[str]) -> str:
-    """Of one chat's files: not empty, in the newer format, in its own place, and the fullest."""
+def _best_copy(copies: Sequence[str]) -> str:
+    """Choose among a chat's files: not empty, in the newer format, in its own place, largest."""
 
     def rank(path: str) -> tuple[bool, bool, bool, int]:
         size = size_of(path)
@@ -97,7 +99,10 @@ def _workspace(path: str) -> str | None:
 
 
 def _folders_named(slug: str, within: str = "/") -> Iterator[str]:
-    """A slug cannot be decoded, so this follows every existing folder that could lead to it."""
+    """Yield the existing folders that have this slug.
+
+    A slug cannot be decoded, so this follows every folder that could lead to it.
+    """
     for folder in subfolders(within, []):
         spellings = _slugs(folder)
         if slug in spellings:
@@ -109,6 +114,6 @@ def _folders_named(slug: str, within: str = "/") -> Iterator[str]:
 
 
 def _slugs(folder: str) -> tuple[str, str]:
-    """With a dash for each other character, and with one for each run of them."""
+    """Return a folder's two slugs: with a dash for each symbol, and with one for each run."""
     words = _NOT_ALPHANUMERIC.split(folder[1:])
     return "-".join(words), "-".join(filter(None, words))

@@ -1,4 +1,4 @@
-"""A session's nodes, and the conversations that run through them.
+"""Finds the conversations that run through the nodes of a Devin session.
 
 Resuming copies the chain under a new root, compaction starts a new tree, a revert leaves a
 branch behind, and each sub-agent has a tree of its own.
@@ -35,7 +35,7 @@ class Node:
 
 
 class Forest:
-    """Over a snapshot with the tables `nodes` and `heads`."""
+    """A session's trees of nodes, read from a snapshot with the tables `nodes` and `heads`."""
 
     def __init__(self, copy: sqlite3.Connection, session_id: str, out: Recorder) -> None:
         self._copy = copy
@@ -51,10 +51,10 @@ class Forest:
             role, about = message.get("role"), mapping(message.get("metadata"))
             self._children[parent].append(node_id)
             self._nodes[node_id] = Node(
-                row,
-                len(message_json or b""),
-                parent,
-                text_or_none(message.get("message_id")) or f"{session_id}/{node_id}",
+                row=row,
+                size=len(message_json or b""),
+                parent=parent,
+                message_id=text_or_none(message.get("message_id")) or f"{session_id}/{node_id}",
                 is_typed=role == "user" and bool(about.get("is_user_input")),
                 is_system=role == "system",
                 summarized_from=self._summarized_from(parse_object(metadata_json, Counter())),
@@ -64,7 +64,7 @@ class Forest:
                 self._subagent_tips.append((agent_id, link.get("subagent/chain_node_id")))
 
     def _summarized_from(self, metadata: Record) -> int | None:
-        """A copy of a summary may say so only through its original."""
+        """Return the node that a summary continues. A copy may say so only through its original."""
         if (source := natural_or_none(metadata.get("summarized_from"))) is not None:
             return source
         for node_id in sequence(mapping(metadata.get("extensions")).get("compact/prior_node_ids")):
@@ -74,7 +74,7 @@ class Forest:
         return None
 
     def message(self, node: Node) -> tuple[Record, int | None]:
-        """With the time when it was said."""
+        """Return a node's message, and the time when it was said."""
         query = "SELECT message, created_at FROM nodes WHERE rowid = ?"
         message_json, saved_at = self._copy.execute(query, (node.row,)).fetchone()
         message = parse_object(message_json, Counter())
@@ -82,10 +82,11 @@ class Forest:
         return message, said_at or from_epoch(saved_at, 1000)
 
     def main_history(self, head: int | None) -> list[Node]:
+        """Return the conversation that ends at `head`, or else at the newest node."""
         return self._history(head if head in self._nodes else next(reversed(self._nodes), None))
 
     def subagents(self) -> dict[str, list[Node]]:
-        """Each one's history up to the latest tip that anything names, by agent id."""
+        """Return each sub-agent's history up to the latest tip that anything names, by its id."""
         tips: dict[str, int] = {}
         for agent_id, tip in self._subagent_tips:
             if isinstance(tip, int) and tip in self._nodes:
@@ -93,7 +94,10 @@ class Forest:
         return {agent_id: self._history(tip) for agent_id, tip in tips.items()}
 
     def with_reverts(self, main: list[Node], delegated: list[Node]) -> list[tuple[Node, bool]]:
-        """The main history, with each reverted branch after the message that it hung from."""
+        """Return the main history's nodes, each with whether it was reverted.
+
+        A reverted branch comes after the message that it started from.
+        """
         live = {node.message_id for node in main}
         known = live | {node.message_id for node in delegated}
         ours = self._trees_of(main)
@@ -113,7 +117,7 @@ class Forest:
         return entries
 
     def _history(self, tip: int | None) -> list[Node]:
-        """The conversation that ends at a node, through every compaction, each message once."""
+        """Return the conversation that ends at a node, through compactions, each message once."""
         messages: dict[str, Node] = {}
         for node in reversed(list(self._back_from(tip))):
             messages.setdefault(node.message_id, node)
@@ -127,13 +131,14 @@ class Forest:
             node_id = tips.popleft()
             while node_id is not None and node_id in self._nodes and node_id not in visited:
                 visited.add(node_id)
-                yield (node := self._nodes[node_id])
+                node = self._nodes[node_id]
+                yield node
                 if node.summarized_from is not None:
                     tips.append(node.summarized_from)
                 node_id = node.parent
 
     def _trees_of(self, main: Iterable[Node]) -> set[Node]:
-        """The nodes of every tree that holds part of this conversation, or a copy of it."""
+        """Return the nodes of every tree that holds part of this conversation, or a copy of it."""
         on_main = set(main)
         said = {node.message_id for node in on_main if not node.is_system}
         ours: set[Node] = set()
@@ -145,9 +150,11 @@ class Forest:
         return ours
 
     def _branch(self, start: int) -> Iterator[Node]:
-        visited, waiting = set(), [start]
+        visited = set()
+        waiting = [start]
         while waiting:
-            if (node_id := waiting.pop()) not in visited:
+            node_id = waiting.pop()
+            if node_id not in visited:
                 visited.add(node_id)
                 waiting += reversed(self._children[node_id])
                 yield self._nodes[node_id]

@@ -1,4 +1,4 @@
-"""The turns in one of Devin's chat messages."""
+"""Parses one of Devin's chat messages into turns."""
 
 from pipeline.text import digest
 from sources.devin.forest import Node, extensions
@@ -8,6 +8,7 @@ from sources.values import block_texts, count_images, mapping, output_text, sequ
 
 
 def add_message(node: Node, message: Record, out: Recorder) -> None:
+    """Add a message's turns to `out`."""
     key, role, content = digest(node.message_id), message.get("role"), message.get("content")
     if not isinstance(content, str | list | None):
         out.skip()

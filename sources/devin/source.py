@@ -1,4 +1,4 @@
-"""Which of the database's sessions have changed, and the batches that rebuild one."""
+"""Lists the sessions in Devin's database, and rebuilds those that have changed."""
 
 from collections.abc import Generator, Iterable, Iterator, Mapping, Sequence
 from dataclasses import replace
@@ -16,6 +16,8 @@ from sources.values import from_epoch, text_or_none
 
 
 class Devin:
+    """The source for Devin's database of sessions."""
+
     runtime = "devin"
     version = 2
     variables = ("CHISEL_SESSION_DB", "XDG_DATA_HOME")
@@ -62,7 +64,8 @@ class Devin:
 
 
 def _parse(history: Iterable[tuple[Node, bool]], forest: Forest, out: Recorder) -> Iterator[int]:
-    for node, out.abandoned in history:
+    for node, is_reverted in history:
+        out.abandoned = is_reverted
         message, out.at = forest.message(node)
         try:
             add_message(node, message, out)

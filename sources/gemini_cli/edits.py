@@ -24,6 +24,8 @@ _Role = Literal["prompt", "answer", "other"]
 
 @dataclass(slots=True)
 class _State:
+    """What the parser saves between batches."""
+
     # The messages in the model's context, in order: each one's role, and its first turn's key.
     context: dict[str, tuple[_Role, int | None]] = field(default_factory=dict)
     is_reopened: bool = False  # by a resume, an import or a compaction, with no message since
@@ -33,6 +35,8 @@ class _State:
 
 
 class EditParser(Parser):
+    """Turns Gemini's messages, and its edits to them, into changes."""
+
     state: _State
 
     def __init__(self, session: Session, out: Recorder, saved: dict[str, Any]) -> None:
@@ -47,7 +51,7 @@ class EditParser(Parser):
     def resume(self, reread: Callable[[int], Iterator[Record]]) -> None:
         if self.state.waiting:
             offset, name = self.state.waiting
-            found = (record for record in reread(offset) if _name(record.get("id")) == name)
+            found = (record for record in reread(offset) if _short_id(record.get("id")) == name)
             self.waiting = next(found, self.waiting)
 
     def feed(self, record: Record) -> None:
@@ -60,14 +64,14 @@ class EditParser(Parser):
             if "sessionId" in record["$set"]:
                 state.is_reopened, state.is_copying = True, False
         elif "$patch" in record:
-            self._remove(set(map(_name, sequence(record["$patch"].get("removeIds")))))
+            self._remove(set(map(_short_id, sequence(record["$patch"].get("removeIds")))))
         elif "$rewindTo" in record:
-            self._rewind(_name(record["$rewindTo"]))
+            self._rewind(_short_id(record["$rewindTo"]))
         elif "sessionId" in record:
             self._describe(record)
         elif state.is_reopened and record.get("type") == "user" and not state.is_copying:
             # A summary is known only by the next line. Gemini writes one after a prompt at once.
-            self.waiting, state.waiting = record, (self.offset, _name(record.get("id")))
+            self.waiting, state.waiting = record, (self.offset, _short_id(record.get("id")))
         else:
             self._message(record)
 
@@ -81,20 +85,20 @@ class EditParser(Parser):
             self._replace([each for _, each in self.out.objects(list(fields["messages"]))])
 
     def _replace(self, listed: list[Record]) -> None:
-        """The whole list at once, as older versions write it."""
+        """Apply a complete list of messages, as older versions write it."""
         for message, following in zip(listed, [*listed[1:], {}], strict=False):
-            if _name(message.get("id")) not in self.state.context:
+            if _short_id(message.get("id")) not in self.state.context:
                 try:
                     self._message(message, is_summary=_accepts_summary(following))
                 except SHAPE_ERRORS as error:
                     self.out.skip(error)
-        self._remove(self.state.context.keys() - {_name(each.get("id")) for each in listed})
+        self._remove(self.state.context.keys() - {_short_id(each.get("id")) for each in listed})
 
     def _message(self, message: Record, is_summary: bool = False) -> None:
         out, state, kind = self.out, self.state, message.get("type")
         id = text_or_none(message.get("id"))  # which an imported copy keeps
         key = digest(id or f"{self.session.native_id}/{self.offset}/{len(state.context)}")
-        name, before = _name(id or key), len(out.changes)
+        name, before = _short_id(id or key), len(out.changes)
         out.at, out.positional = from_rfc3339(message.get("timestamp")), id is None
         role: _Role = "other"
         if kind == "user":
@@ -142,7 +146,10 @@ class EditParser(Parser):
         return "answer" if messages.is_answer(message) else "other"
 
     def _expect_copies(self) -> None:
-        """A file that opens with a summary has no other copy of the turns that follow."""
+        """Treat the messages after a summary as copies, if their originals were seen.
+
+        A file that opens with a summary has no other copy of the turns that follow.
+        """
         self.state.is_copying = self._holds("prompt") or self._holds("answer")
 
     def _holds(self, role: _Role) -> bool:
@@ -156,7 +163,7 @@ class EditParser(Parser):
         self.state.is_copying = False
 
     def _pass_keys_to_copies(self, removed: set[str]) -> None:
-        """Copies are of the latest prompts, and stand for them in a later rewind."""
+        """Give the latest prompts' keys to their copies, for a later rewind."""
         context = self.state.context
         prompts = [(name, key) for name, (role, key) in context.items() if role == "prompt"]
         originals = [key for name, key in prompts if name in removed]
@@ -166,7 +173,10 @@ class EditParser(Parser):
         self.has_copies = any(context[copy][1] is None for copy in copies)
 
     def _rewind(self, name: str) -> None:
-        """Gemini also rolls back a turn that failed. Only the person undoes one with an answer."""
+        """Drop the context from a message on, and record a rewind if an answer goes with it.
+
+        Gemini also rolls back a turn that failed. Only the person undoes one with an answer.
+        """
         context = self.state.context
         if name in context:
             dropped = []
@@ -184,5 +194,5 @@ def _accepts_summary(record: Record) -> bool:
     return is_canned and messages.text_of(content) == _SUMMARY_ACCEPTED
 
 
-def _name(id: Any) -> str:
+def _short_id(id: Any) -> str:
     return f"{digest(str(id)) >> 15:x}"

@@ -1,4 +1,4 @@
-"""The turns in one of Gemini's messages."""
+"""Parses one of Gemini's messages into turns."""
 
 import re
 from typing import Any
@@ -10,7 +10,7 @@ from sources.values import IMAGE, as_text, block_texts, count_image_files, mappi
 
 SESSION_CONTEXT = "<session_context>"
 
-_SETTING = (
+_INJECTED_CONTEXT = (
     SESSION_CONTEXT,
     "<loaded_context>",
     "Here is the user's editor context",
@@ -33,19 +33,19 @@ _EXIT_CODE = re.compile(r"\nExit Code: -?[1-9]\d*(?:\Z|\n(?:Signal|Background|Pr
 
 
 def text_of(content: Any) -> str:
-    """Of a string or a list of parts, less the reasoning."""
+    """Return the text of a string or a list of parts, without the reasoning."""
     parts = content if isinstance(content, list) else [content]
     return "".join(block_texts([part for part in parts if not mapping(part).get("thought")]))
 
 
 def typed_text(message: Record) -> str:
-    """What is left of a user message without the setting, hook text and attached files."""
+    """Return a user message without the injected context, hook text and attached files."""
     if _is_nudge(message):
         return ""
     kept = []
     for part in block_texts(message.get("displayContent") or message["content"]):
         text, attaches, _ = _HOOK_TEXT.sub("", part).partition(_REFERENCED_FILES)
-        if text.strip() and not text.lstrip().startswith(_SETTING):
+        if text.strip() and not text.lstrip().startswith(_INJECTED_CONTEXT):
             kept.append(text)
         if attaches:
             break
@@ -53,17 +53,19 @@ def typed_text(message: Record) -> str:
 
 
 def is_prompt(message: Record) -> bool:
+    """Return whether the person typed something other than a shell command."""
     text = typed_text(message)
     return bool(text) and not _LOCAL_COMMAND.fullmatch(text)
 
 
 def is_answer(message: Record) -> bool:
-    """Whether a reply ends its turn."""
+    """Return whether a reply is the model's final one for its prompt."""
     text = text_of(message.get("content")).strip()
     return bool(text) and not text.startswith(_INTERRUPTED) and not message.get("toolCalls")
 
 
 def add_input(key: int, message: Record, out: Recorder) -> None:
+    """Add the turns of a user message: a prompt or a shell command, and any images."""
     text = typed_text(message)
     if local := _LOCAL_COMMAND.fullmatch(text):
         out.note_command(key, local[1])
@@ -77,7 +79,7 @@ def add_input(key: int, message: Record, out: Recorder) -> None:
 
 
 def add_reply(key: int, message: Record, out: Recorder) -> None:
-    """Each copy of a growing reply gives the same keys, so its turns keep their places."""
+    """Add a reply's turns. Each copy of a growing reply gives the same keys."""
     content = message.get("content")
     thoughts = [_thought(each) for each in sequence(message.get("thoughts"))]
     thoughts = thoughts or block_texts([p for p in sequence(content) if mapping(p).get("thought")])
@@ -93,7 +95,7 @@ def add_reply(key: int, message: Record, out: Recorder) -> None:
 
 
 def task_result(message: Record) -> str | None:
-    """What a sub-agent hands back, if this reply does so and says nothing else."""
+    """Return what a sub-agent hands back, if this reply does so and says nothing else."""
     for call in map(mapping, sequence(message.get("toolCalls"))):
         if (call.get("name"), call.get("status")) == ("complete_task", "success"):
             result = call.get("args")
@@ -104,7 +106,10 @@ def task_result(message: Record) -> str | None:
 
 
 def _is_nudge(message: Record) -> bool:
-    """Gemini's own words to the model. They may carry the last prompt as what to display."""
+    """Return whether Gemini itself wrote a user message.
+
+    Such a message may carry the last prompt as what to display.
+    """
     text = text_of(message["content"])
     return bool(_NUDGE.match(text) or (text == "Please continue." and "displayContent" in message))
 

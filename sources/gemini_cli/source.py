@@ -1,4 +1,4 @@
-"""Where Gemini's sessions are, and the directories that they ran in."""
+"""Finds Gemini's sessions, and the directories that they ran in."""
 
 import hashlib
 import os
@@ -25,6 +25,8 @@ _SHA256 = re.compile("[0-9a-f]{64}")
 
 
 class _Chat(NamedTuple):
+    """One file of a session."""
+
     path: str
     name: str  # less its extension; those of one session sort by time
     project: str  # its folder's name
@@ -32,11 +34,16 @@ class _Chat(NamedTuple):
 
     @property
     def recency(self) -> tuple[bool, bool]:
-        """Gemini moves on to a newer layout by copying, and leaves the old file behind."""
+        """A rank that is higher for newer layouts.
+
+        Gemini moves to a newer layout by copying, and leaves the old file behind.
+        """
         return self.path.endswith(".jsonl"), not _SHA256.fullmatch(self.project)
 
 
 class GeminiCli:
+    """The source for Gemini CLI's chat logs."""
+
     runtime = "gemini-cli"
     version = 2
     variables = ("GEMINI_CLI_HOME",)
@@ -93,7 +100,10 @@ def _chats(base: Path, unreadable: list[Transcript]) -> Iterator[_Chat]:
 
 
 def _directories(base: Path) -> dict[str, str]:
-    """By the name of their folder under `tmp/`: a slug, or in older versions the path's hash."""
+    """Return project directories by the name of their folder under `tmp/`.
+
+    That name is a slug, or in older versions the path's hash.
+    """
     projects: dict[str, str] = {}
     trusted: list[str] = []
     with suppress(OSError):
@@ -109,7 +119,10 @@ def _directories(base: Path) -> dict[str, str]:
 
 
 def _native_id(chat: _Chat) -> str | None:
-    """None while the header is being written. A file that has lost it goes by its name."""
+    """Return a file's session id, or None while its header is being written.
+
+    A file that has lost its header goes by its name.
+    """
     with suppress(FileNotFoundError), open(chat.path, "rb") as file:
         head = file.read(HEAD_BYTES)
         if found := _SESSION_ID.search(head):

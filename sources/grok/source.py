@@ -1,4 +1,4 @@
-"""Where Grok's sessions are, and what their `summary.json` says about them."""
+"""Finds Grok's sessions, and reads what their `summary.json` says about them."""
 
 import glob
 import os
@@ -17,6 +17,8 @@ from sources.values import block_texts, mapping, text_or_none
 
 
 class Grok:
+    """The source for Grok's session folders."""
+
     runtime = "grok"
     version = 2
     variables = ("GROK_HOME",)

@@ -1,4 +1,7 @@
-"""Grok writes a prompt, a reply or a thought in chunks, and the last may always grow."""
+"""Joins the chunks in which Grok writes a prompt, a reply or a thought.
+
+The last may always grow.
+"""
 
 import re
 from collections.abc import Callable, Iterator
@@ -31,6 +34,8 @@ _USER_QUERY = re.compile(
 
 
 class Chunk(NamedTuple):
+    """One piece of a streamed turn."""
+
     text: str
     is_all: bool  # it shows the prompt as typed; any further chunks are its expansion
 
@@ -58,6 +63,7 @@ class Streams:
         self._growing: dict[Streamed, Turn] = {}  # in this batch; `flush` gives them their text
 
     def resume(self, reread: Callable[[int], Iterator[Record]]) -> None:
+        """Read the chunks of the open turns again, since their text is not saved."""
         for name, stream in self.open.items():
             updates = (mapping(params_of(record).get("update")) for record in reread(stream.offset))
             chunks = [chunk_of(update) for update in updates if streamed_kind(update) == name]
@@ -81,6 +87,7 @@ class Streams:
             self.out.changes.append(turn)
 
     def flush(self) -> None:
+        """Give the open turns of this batch the text that they have so far."""
         for name, turn in self._growing.items():
             turn.text = self._text(name)
         self._growing.clear()
@@ -103,11 +110,12 @@ class Streams:
 
 
 def params_of(record: Record) -> Record:
-    """The oldest lines have no envelope."""
+    """Return a record's parameters. The oldest lines have no envelope around them."""
     return mapping(record.get("params", record))
 
 
 def streamed_kind(update: Record) -> Streamed | None:
+    """Return the kind of turn that an update is a chunk of, or None if it is no chunk."""
     return _CHUNKS.get(text_or_none(update.get("sessionUpdate")) or "")
 
 

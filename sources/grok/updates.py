@@ -1,4 +1,4 @@
-"""The turns in an `updates.jsonl`."""
+"""Parses Grok's `updates.jsonl` into turns."""
 
 from collections.abc import Callable, Iterator
 from dataclasses import dataclass, field
@@ -32,6 +32,8 @@ _BOOKKEEPING = (
 
 @dataclass(slots=True)
 class _State:
+    """What the parser saves between batches."""
+
     streams: dict[Streamed, Stream] = field(default_factory=dict)
     counts: dict[str, int] = field(default_factory=dict)
     # The live prompts: each one's number, and the key of the first turn that it led to.
@@ -43,6 +45,8 @@ class _State:
 
 
 class UpdateParser(Parser):
+    """Turns Grok's session updates into changes."""
+
     state: _State
 
     def __init__(
@@ -66,7 +70,7 @@ class UpdateParser(Parser):
     def feed(self, record: Record) -> None:
         params = params_of(record)
         meta, state = mapping(params.get("_meta")), self.state
-        self._place(record, meta)
+        self._read_metadata(record, meta)
         before = len(self.out.changes)
         self._update(params["update"], meta)
         if state.unanchored and (key := self.out.first_key_since(before)) is not None:
@@ -75,7 +79,7 @@ class UpdateParser(Parser):
 
     def _update(self, update: Record, meta: Record) -> None:
         form, name = update["sessionUpdate"], streamed_kind(update)
-        if name and _is_mangled(update):
+        if name and _is_malformed(update):
             self.out.skip()
         if name == "user":
             self._user_chunk(update)
@@ -100,7 +104,7 @@ class UpdateParser(Parser):
         elif form not in _BOOKKEEPING:
             self.out.unknown(form)
 
-    def _place(self, record: Record, meta: Record) -> None:
+    def _read_metadata(self, record: Record, meta: Record) -> None:
         out, state = self.out, self.state
         at = from_epoch(meta.get("agentTimestampMs"))
         out.at = at or from_epoch(record.get("timestamp"), 1000) or self.created_at
@@ -117,8 +121,14 @@ class UpdateParser(Parser):
 
     def _add_chunk(self, name: Streamed, kind: Kind, group: str, update: Record) -> None:
         if not self.streams.continues(name, group):
-            at, inherited = self.out.at, self.out.inherited
-            stream = Stream(group, self.offset, self._key(name), kind, at, inherited)
+            stream = Stream(
+                group=group,
+                offset=self.offset,
+                key=self._key(name),
+                kind=kind,
+                at=self.out.at,
+                inherited=self.out.inherited,
+            )
             self.streams.begin(name, stream)
         self.streams.extend(name, chunk_of(update))
 
@@ -179,7 +189,7 @@ class UpdateParser(Parser):
             self.out.add_result(key, update.get("toolCallId"), _result_text(update), failed)
 
 
-def _is_mangled(update: Record) -> bool:
+def _is_malformed(update: Record) -> bool:
     content = update.get("content")
     return not isinstance(content, dict) or not isinstance(content.get("text", ""), str)
 

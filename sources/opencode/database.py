@@ -1,4 +1,4 @@
-"""OpenCode's database. It holds credentials too, so each query names what it copies."""
+"""Reads OpenCode's database. It holds credentials too, so each query names what it copies."""
 
 import heapq
 import sqlite3
@@ -19,6 +19,8 @@ RECENT_SESSIONS = 32
 
 
 class Layout(NamedTuple):
+    """The names of the tables in one version of the schema."""
+
     sessions: str
     messages: str
     parts: str
@@ -30,7 +32,10 @@ V2_PREVIEW = V2._replace(sessions="session")  # opencode-next.db
 
 
 def _layouts(columns: Columns) -> list[Layout]:
-    """Those that the database has, newest first. V1 has V2's table of messages too, unused."""
+    """Return the layouts that the database has, newest first.
+
+    V1 has V2's table of messages too, unused.
+    """
     if columns(V2.sessions):
         return [V2, V1] if columns(V1.sessions) and columns(V1.messages) else [V2]
     if columns(V1.messages):
@@ -40,7 +45,7 @@ def _layouts(columns: Columns) -> list[Layout]:
 
 
 class Listing:
-    """A database's sessions, each with a revision that takes no message's text to find.
+    """Lists a database's sessions, each with a revision that needs no message's text.
 
     Rows change in place without moving their session's time. Recent versions count each session's
     writes; for the others, we look at the times of its latest rows.
@@ -50,14 +55,17 @@ class Listing:
         self._latest_rows: dict[Path, dict[tuple[str, str], str]] = defaultdict(dict)
 
     def thorough(self, database: Path) -> list[Transcript]:
+        """List the sessions, checking the latest rows of every one."""
         return self._list(database, -1)  # to SQLite, no limit
 
     def quick(self, database: Path) -> list[Transcript]:
-        """Takes the rows of all but the recent sessions to be as they last were."""
+        """List the sessions, assuming that only the recent ones have rows that changed."""
         return self._list(database, RECENT_SESSIONS)
 
     def _list(self, database: Path, recent: int) -> list[Transcript]:
-        path, latest_rows, revisions = str(database), self._latest_rows[database], defaultdict(list)
+        path = str(database)
+        latest_rows = self._latest_rows[database]
+        revisions = defaultdict(list)
         with snapshot(path, _listing, recent=recent) as copy:
             for id, layout, updated, rows, *about in copy.execute("SELECT * FROM listing"):
                 rows = latest_rows[id, layout] = rows or latest_rows.get((id, layout), "")
@@ -95,6 +103,7 @@ def _revisions(layout: Layout, columns: Columns) -> str:
 
 @contextmanager
 def open_history(transcript: Transcript, out: Recorder) -> Iterator[History]:
+    """Open a session from a snapshot. Raises FileNotFoundError if it has been deleted."""
     with snapshot(transcript.path, _one_session, id=transcript.native_id) as copy:
         found = copy.execute("SELECT * FROM sessions").fetchone()
         if found is None:
@@ -103,14 +112,14 @@ def open_history(transcript: Transcript, out: Recorder) -> Iterator[History]:
         # V1 may have carried on with a session after V2 copied it, and so may V2.
         each_layout = (_messages(copy, layout, out) for layout in (V2, V1))
         yield History(
-            directory,
-            title,
-            version,
-            from_epoch(created),
-            text_or_none(spawned_by),
-            text_or_none(forked_from),
-            parse_object(revert, Counter()),
-            heapq.merge(*each_layout, key=lambda message: message.created or 0),
+            directory=directory,
+            title=title,
+            version=version,
+            created=from_epoch(created),
+            spawned_by=text_or_none(spawned_by),
+            forked_from=text_or_none(forked_from),
+            revert=parse_object(revert, Counter()),
+            messages=heapq.merge(*each_layout, key=lambda message: message.created or 0),
         )
 
 
@@ -120,12 +129,20 @@ def _messages(copy: sqlite3.Connection, layout: Layout, out: Recorder) -> Iterat
     copy.execute(f"CREATE INDEX {layout.parts}_by_message ON {layout.parts} (message_id)")
     query = f"SELECT type, data FROM {layout.parts} WHERE message_id = ? ORDER BY rowid"
     for id, type, created, data in copy.execute(f"SELECT * FROM {layout.messages} ORDER BY rowid"):
-        parts, size = [], len(data or b"")
+        parts = []
+        size = len(data or b"")
         for part_type, document in copy.execute(query, (id,)):
             size += len(document or b"")
             if part := parse_object(document, out.skipped):
                 parts.append({"type": part_type} | part)
-        yield Message(id, type, from_epoch(created), parse_object(data, out.skipped), parts, size)
+        yield Message(
+            id=id,
+            type=type,
+            created=from_epoch(created),
+            data=parse_object(data, out.skipped),
+            parts=parts,
+            size=size,
+        )
 
 
 def _one_session(columns: Columns) -> dict[str, str]:
@@ -150,7 +167,10 @@ def _one_session(columns: Columns) -> dict[str, str]:
 
 
 def _not_upgraded(columns: Columns) -> str:
-    """Of a V1 message. An older one that V2 lacks was merged into another there, or undone."""
+    """Return the SQL condition that a V1 message is newer than the upgrade to V2.
+
+    An older one that V2 lacks was merged into another there, or undone.
+    """
     upgraded_at = "SELECT time_created FROM live.kv WHERE key = 'migration.v1-v2'"
     return f"""(
         NOT EXISTS (SELECT 1 FROM live.{V2.sessions} WHERE id = :id)

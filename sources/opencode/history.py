@@ -12,7 +12,7 @@ LATEST_MESSAGES = 2
 
 @dataclass(slots=True)
 class Message:
-    """`data` is in V2's shape, unless `type` is None: then it and `parts` are in V1's."""
+    """One message. `data` is in V2's shape, or with `parts` in V1's if `type` is None."""
 
     id: str
     type: str | None
@@ -24,6 +24,8 @@ class Message:
 
 @dataclass(slots=True)
 class History:
+    """One session's metadata, and its messages in order."""
+
     directory: Any
     title: Any
     version: Any

@@ -1,4 +1,4 @@
-"""The turns in OpenCode's messages."""
+"""Parses OpenCode's messages into turns."""
 
 import re
 from collections import Counter
@@ -27,7 +27,7 @@ _OPENING = 32  # characters
 
 
 class Parser:
-    """Is given a session's messages in order, in V2's shape."""
+    """Turns a session's messages into changes. It takes them in order, in V2's shape."""
 
     def __init__(self, out: Recorder, subagent_id: str | None) -> None:
         self._out = out
@@ -37,7 +37,8 @@ class Parser:
 
     def add(self, message: Message) -> None:
         data = message.data
-        is_shell, self._follows_shell_notice = self._follows_shell_notice, False
+        is_shell = self._follows_shell_notice
+        self._follows_shell_notice = False
         if message.type == "user":
             self._add_prompt(data)
         elif message.type == "assistant":
@@ -54,10 +55,11 @@ class Parser:
             self._out.unknown(message.type)
 
     def _key(self, kind: Kind, mark: Any) -> int:
-        """Forks change ids, and the upgrade drops those of parts, but both keep times.
+        """Return a key from a turn's time, kind and opening.
 
-        Sessions that run side by side may share a millisecond, so a few bits of what the turn
-        opens with go in too: not so many that the key of a forgotten turn would give it away.
+        Forks change ids, and the upgrade drops those of parts, but both keep times. Sessions that
+        run side by side may share a millisecond, so a few bits of the turn's opening go in too: not
+        so many that the key of a forgotten turn would give it away.
         """
         opening = digest(str(mark).strip()[:_OPENING]) & 0xFFFF
         name = f"opencode/{self._subagent_id or ''}/{self._out.at}/{kind}/{opening}"
@@ -85,7 +87,7 @@ class Parser:
                     self._add_tool(item, is_shell)
                 elif item["type"] not in _TEXTS:
                     self._out.unknown(item["type"])
-                # Text that may still be growing has no key until its opening is whole.
+                # Text that may still be growing has no key until its opening is complete.
                 elif is_complete or item is not content[-1] or len(item["text"].strip()) > _OPENING:
                     self._add(_TEXTS[item["type"]], item["text"])
             except SHAPE_ERRORS as error:
@@ -94,7 +96,9 @@ class Parser:
             self._add("context", error_text)
 
     def _add_tool(self, item: Record, is_shell: bool) -> None:
-        out, call_id, state = self._out, item.get("id"), item["state"]
+        out = self._out
+        call_id = item.get("id")
+        state = item["state"]
         status, metadata = state.get("status"), mapping(state.get("metadata"))
         if is_shell:
             if status in _ENDED:

@@ -1,4 +1,4 @@
-"""Where OpenCode's sessions are, and the batches that rebuild one."""
+"""Finds OpenCode's sessions, and rebuilds those that have changed."""
 
 import re
 from collections.abc import Generator, Iterator, Mapping, Sequence
@@ -19,6 +19,8 @@ _UNTITLED = re.compile(r"(New|Child) session - \d{4}-\d\d-\d\dT[\d:.]+Z")
 
 
 class OpenCode:
+    """The source for OpenCode's databases, and for its older JSON files."""
+
     runtime = "opencode"
     version = 2
     variables = ("OPENCODE_DB", "XDG_DATA_HOME")

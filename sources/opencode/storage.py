@@ -1,4 +1,4 @@
-"""Before it had a database, OpenCode kept a JSON file for each session, message and part."""
+"""Reads the JSON files, one for each session, message and part, of OpenCode before its database."""
 
 from collections.abc import Container, Iterator
 from contextlib import contextmanager
@@ -14,7 +14,7 @@ from sources.values import from_epoch, mapping, text_or_none
 
 
 def list_sessions(storage: Path, known: Container[str]) -> list[Transcript]:
-    """Those that are not `known`: moving to a database leaves the files behind."""
+    """Return the sessions that are not `known`. Moving to a database leaves the files behind."""
     found: list[Transcript] = []
     for path in walk(storage / "session", 1, found):
         native_id = Path(path).stem
@@ -28,6 +28,7 @@ def list_sessions(storage: Path, known: Container[str]) -> list[Transcript]:
 
 @contextmanager
 def open_history(transcript: Transcript, out: Recorder) -> Iterator[History]:
+    """Open a session from its files."""
     path = Path(transcript.path)
     session = parse_object(path.read_bytes(), out.skipped)
     created = _time(session, "created")
@@ -35,25 +36,32 @@ def open_history(transcript: Transcript, out: Recorder) -> Iterator[History]:
     files = sorted((_time(side_file(file), "created") or 0, file) for file in _messages(path))
     copied = [at for at, _ in files if 0 < at < (created or 0)]
     yield History(
-        session.get("directory"),
-        session.get("title"),
-        session.get("version"),
-        created,
-        text_or_none(session.get("parentID")),
-        _origin(path, copied[-1]) if copied else None,
-        mapping(session.get("revert")),
-        (_message(file, out) for _, file in files),
+        directory=session.get("directory"),
+        title=session.get("title"),
+        version=session.get("version"),
+        created=created,
+        spawned_by=text_or_none(session.get("parentID")),
+        forked_from=_origin(path, copied[-1]) if copied else None,
+        revert=mapping(session.get("revert")),
+        messages=(_message(file, out) for _, file in files),
     )
 
 
 def _message(file: Path, out: Recorder) -> Message:
     documents = [each.read_bytes() for each in (file, *_json_files(_parts(file)))]
     data, *parts = (parse_object(document, out.skipped) for document in documents)
-    return Message(file.stem, None, _time(data, "created"), data, parts, sum(map(len, documents)))
+    return Message(
+        id=file.stem,
+        type=None,
+        created=_time(data, "created"),
+        data=data,
+        parts=parts,
+        size=sum(map(len, documents)),
+    )
 
 
 def _origin(fork: Path, last_copied: int) -> str | None:
-    """The project's session in which a message of that time was first said."""
+    """Return the project's session in which a message of that time was first said."""
     for other in _json_files(fork.parent):
         session = side_file(other)
         times = (_time(side_file(file), "created") for file in _messages(other))

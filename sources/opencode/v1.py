@@ -1,4 +1,4 @@
-"""V1's messages in V2's shape, as OpenCode's own upgrade leaves them, so both give one replay."""
+"""Converts V1's messages to V2's shape as OpenCode's own upgrade does, so both give one replay."""
 
 from dataclasses import replace
 
@@ -12,7 +12,7 @@ _CONTENT = ("compaction", "file", "reasoning", "text", "tool")
 
 
 class Upgrade:
-    """Is given a session's messages in order."""
+    """Converts a session's V1 messages, which it takes in order."""
 
     def __init__(self, out: Recorder) -> None:
         self._out = out
@@ -42,7 +42,8 @@ class Upgrade:
         old = message.data
         if old.get("summary") is True:
             # V2 has one message for the request and the summary, with the time of the request.
-            created, self._compacted_at = self._compacted_at or message.created, None
+            created = self._compacted_at or message.created
+            self._compacted_at = None
             status = "completed" if mapping(old.get("time")).get("completed") else "running"
             summary = "\n\n".join(block_texts(_of_type(message, "text")))
             data: Record = {"summary": summary, "status": status}
