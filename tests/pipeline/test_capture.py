@@ -27,7 +27,9 @@ pytestmark = pytest.mark.anyio
 
 
 @dataclass(eq=False)
-class Scripted:
+class ScriptedSource:
+    """A source with one transcript, which counts its reads and can be made to fail."""
+
     runtime = "scripted"
     version = 1
     error: Exception | None = None
@@ -59,22 +61,23 @@ async def sink():
 
 
 def failures():
+    """Return the failed transcripts that the store has recorded."""
     with closing(sqlite3.connect(Home().history)) as db:
         return counts.failures(db)
 
 
 async def reads_at(source, sink, *times):
-    """The times at which a pass reads the transcript."""
+    """Return the times, among those given, at which a pass reads the transcript."""
     read = []
     for now in times:
         before = source.reads
-        await Capture([source], sink, no_rules(), clock=lambda: now).run_once()  # noqa: B023
+        await Capture([source], sink, policy_without_rules(), clock=lambda: now).run_once()  # noqa: B023
         read += [now] * (source.reads - before)
     return read
 
 
 async def test_bad_content_is_retried_after_an_hour_and_a_day_then_when_it_changes(sink):
-    source = Scripted(ValueError("not a transcript"))
+    source = ScriptedSource(ValueError("not a transcript"))
     times = [0, HOUR - 1, HOUR, HOUR + DAY - 1, HOUR + DAY, 400 * DAY]
     assert await reads_at(source, sink, *times) == [0, HOUR, HOUR + DAY]
     assert failures() == [("/somewhere/one", "not a transcript", 3, None)]
@@ -84,7 +87,7 @@ async def test_bad_content_is_retried_after_an_hour_and_a_day_then_when_it_chang
 
 
 async def test_a_lock_or_a_full_disk_is_just_retried_next_cycle(sink):
-    source = Scripted(OSError("database is locked"))
+    source = ScriptedSource(OSError("database is locked"))
     assert await reads_at(source, sink, 1, 2, 3, 4) == [1, 2, 3, 4]
     source.error = None
     assert await reads_at(source, sink, 5, 6) == [5]
@@ -92,7 +95,7 @@ async def test_a_lock_or_a_full_disk_is_just_retried_next_cycle(sink):
 
 
 async def test_a_reset_tries_again_and_a_vanished_file_is_no_longer_listed(sink):
-    source = Scripted(ValueError("bad"))
+    source = ScriptedSource(ValueError("bad"))
     await reads_at(source, sink, 1)
     with closing(sqlite3.connect(Home().history)) as db, db:
         counts.retry_failures(db)
@@ -103,14 +106,14 @@ async def test_a_reset_tries_again_and_a_vanished_file_is_no_longer_listed(sink)
 
 
 async def test_an_error_is_redacted_before_it_is_stored(sink):
-    await reads_at(Scripted(ValueError("near postgres://app:hunter2@db/x")), sink, 1)
+    await reads_at(ScriptedSource(ValueError("near postgres://app:hunter2@db/x")), sink, 1)
     assert "hunter2" not in failures()[0].error
     assert "postgres://app:" in failures()[0].error
 
 
 async def test_a_slow_sink_holds_the_reader_back_and_cancelling_loses_nothing(sink, monkeypatch):
     monkeypatch.setattr(stages, "QUEUE_BYTES", 10_000)
-    source, commit, ahead = Scripted(batches=300), sink.commit, []
+    source, commit, ahead = ScriptedSource(batches=300), sink.commit, []
 
     async def slow_commit(batches, cursors):
         await anyio.sleep(0.01)
@@ -121,10 +124,10 @@ async def test_a_slow_sink_holds_the_reader_back_and_cancelling_loses_nothing(si
 
     monkeypatch.setattr(sink, "commit", slow_commit)
     with anyio.CancelScope() as scope:
-        await Capture([source], sink, no_rules()).run_once()
+        await Capture([source], sink, policy_without_rules()).run_once()
     assert 0 < max(ahead) < 30
     assert 0 < len(contents()["scripted:one"]["turns"]) < 300
-    await Capture([source], sink, no_rules()).run_once()
+    await Capture([source], sink, policy_without_rules()).run_once()
     stored = [int(turn["text"].split()[0]) for turn in contents()["scripted:one"]["turns"]]
     assert stored == list(range(300))
 
@@ -136,16 +139,16 @@ async def test_a_queue_takes_an_item_larger_than_itself():
         assert [group async for group in queue.groups()] == [["huge"]]
 
 
-def sighting(id, size, signature=""):
+def make_stat(id, size, signature=""):
     return TranscriptStat(id, None, Transcript(id, id), signature, size, 0)
 
 
 async def test_live_sessions_go_ahead_of_a_backfill():
     schedule = Schedule(lambda _: True)
     for id in ("old", "older", "small", "large"):
-        schedule.offer(sighting(id, 100), is_live=False)
-    schedule.offer(sighting("small", 200), is_live=True)
-    schedule.offer(sighting("large", LIVE_BYTES + 1), is_live=True)
+        schedule.offer(make_stat(id, 100), is_live=False)
+    schedule.offer(make_stat("small", 200), is_live=True)
+    schedule.offer(make_stat("large", LIVE_BYTES + 1), is_live=True)
     backfill = schedule.backfill()
     assert (await anext(schedule.live())).id == "small"
     assert [(await anext(backfill)).id for _ in range(3)] == ["large", "old", "older"]
@@ -153,14 +156,14 @@ async def test_live_sessions_go_ahead_of_a_backfill():
 
 async def test_a_transcript_that_grows_while_it_is_read_comes_again_once_that_is_stored():
     schedule = Schedule(lambda _: True)
-    schedule.offer(sighting("one", 1, "first"), is_live=True)
+    schedule.offer(make_stat("one", 1, "first"), is_live=True)
     first = await anext(live := schedule.live())
-    schedule.offer(sighting("one", 2, "second"), is_live=True)
-    schedule.offer(sighting("two", 50), is_live=True)
+    schedule.offer(make_stat("one", 2, "second"), is_live=True)
+    schedule.offer(make_stat("two", 50), is_live=True)
     assert (await anext(live)).id == "two"
     schedule.stored(first)
     assert (await anext(live)).signature == "second"
 
 
-def no_rules():
+def policy_without_rules():
     return configured_policy(Home(), Config())

@@ -1,3 +1,5 @@
+"""How a session's directory is resolved to a project."""
+
 import shutil
 
 import pytest
@@ -26,6 +28,7 @@ def test_a_remote_on_this_disk_names_no_project(url):
 
 @pytest.fixture
 def shop(home):
+    """Create the repository `shop`, with a subfolder `api` and a linked worktree `tree`."""
     git("init", "shop")
     git("-C", "shop", "commit", "--allow-empty", "-m", "start")
     git("-C", "shop", "worktree", "add", "../tree")
@@ -33,6 +36,7 @@ def shop(home):
 
 
 def projects():
+    """Ingest, and return each session's project by its native id."""
     ingest()
     return {session["native_id"]: session["project"] for session in contents().values()}
 

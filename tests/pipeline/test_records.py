@@ -1,3 +1,5 @@
+"""Parsing typed records, and the errors for invalid ones."""
+
 from typing import Literal
 
 import pytest

@@ -1,4 +1,4 @@
-"""The fixtures' homes, and ways to see what was made of them."""
+"""Helpers that install the fixtures' homes, write agents' logs and inspect what was stored."""
 
 import json
 import sqlite3
@@ -40,15 +40,17 @@ def files_in(folder):
 
 
 def expected(runtime):
+    """Return an agent's `expected.json`."""
     return json.loads((FIXTURES / runtime / "expected.json").read_bytes())
 
 
 def expected_sessions(runtime):
+    """Return the sessions that an agent's fixture should give, by native id."""
     return {session["native_id"]: session for session in expected(runtime)["sessions"]}
 
 
 def stored_sessions():
-    """In the shape of `expected_sessions`."""
+    """Return the stored sessions, in the shape of `expected_sessions`."""
     return {
         session["native_id"]: {
             **{key: session[key] for key in ("native_id", "title", "cwd", "project", "branch")},
@@ -64,14 +66,14 @@ def stored_sessions():
 
 
 def replay(native_id=None):
-    """After another pass: the texts of a session, or of the only one, with ~ if abandoned."""
+    """Ingest, and return the texts of a session or of the only one. `~` marks abandoned turns."""
     assert not ingest().failures
     [session] = [each for each in contents().values() if native_id in (None, each["native_id"])]
     return ["~" * turn["abandoned"] + turn["text"] for turn in session["turns"]]
 
 
 def damage(store=None):
-    """What `status` counts, by reason."""
+    """Return the counts of damaged records that `status` reports, by reason."""
     total = Counter()
     with closing(sqlite3.connect((Home(store) if store else Home()).history)) as db:
         for _, reason, count in counts.skipped(db):
@@ -80,13 +82,13 @@ def damage(store=None):
 
 
 def stored_effects():
-    """Each distinct `[action, target]`, in order."""
+    """Return each distinct `[action, target]`, in order."""
     with closing(sqlite3.connect(Home().history)) as db:
         return sorted(map(list, db.execute("SELECT DISTINCT action, target FROM effects")))
 
 
 def encode(*records):
-    """A line for each record. Bytes stay as they are."""
+    """Return a line of JSON for each record. Bytes stay as they are."""
     return b"".join(r if isinstance(r, bytes) else json.dumps(r).encode() + b"\n" for r in records)
 
 
@@ -116,6 +118,8 @@ class Log:
 
 
 class ClaudeLog(Log):
+    """A Claude Code transcript."""
+
     def __init__(self, home, id="s1"):
         super().__init__(home / f".claude/projects/-shop/{id}.jsonl")
         self.id, self.last = id, None
@@ -166,6 +170,8 @@ class CodexLog(Log):
 
 
 class GrokLog(Log):
+    """A Grok session's `updates.jsonl`."""
+
     def __init__(self, home, id="s1"):
         super().__init__(home / f".grok/sessions/%2Fshop/{id}/updates.jsonl")
         self.id = id
@@ -197,12 +203,14 @@ class GrokLog(Log):
 
 
 class CopilotLog(Log):
+    """A Copilot CLI session's `events.jsonl`."""
+
     def __init__(self, home, id="s1"):
         super().__init__(home / f".copilot/session-state/{id}/events.jsonl")
         self.id = id
 
     def move(self, name):
-        """To the other of its two layouts."""
+        """Move the log to the other of its two layouts."""
         old = self.path
         is_flat = old.stem == self.id
         self.path = old.with_suffix("") / "events.jsonl" if is_flat else Path(f"{old.parent}.jsonl")
@@ -229,6 +237,8 @@ class CopilotLog(Log):
 
 
 class GeminiLog(Log):
+    """A Gemini CLI chat log."""
+
     def __init__(self, home, id="s1", name="session-1"):
         super().__init__(home / f".gemini/tmp/shop/chats/{name}-{id}.jsonl")
         self.id, self.name = id, name
@@ -256,6 +266,8 @@ class GeminiLog(Log):
 
 
 class AntigravityLog(Log):
+    """An Antigravity conversation's log of steps."""
+
     def __init__(self, home, id="s1", name="transcript_full"):
         folder = home / f".gemini/antigravity-cli/brain/{id}/.system_generated/logs"
         super().__init__(folder / f"{name}.jsonl")
@@ -281,6 +293,8 @@ class AntigravityLog(Log):
 
 
 class CursorLog(Log):
+    """A Cursor transcript."""
+
     def __init__(self, home, slug="shop", path="s1/s1.jsonl"):
         super().__init__(home / ".cursor/projects" / slug / "agent-transcripts" / path)
 

@@ -1,3 +1,5 @@
+"""Antigravity cases that its fixture does not cover."""
+
 import json
 import os
 import sqlite3
@@ -17,6 +19,8 @@ NINE_UTC = 1_772_442_000_000
 
 
 class Steps(AntigravityLog):
+    """An Antigravity log with helpers for commands and their results."""
+
     def run(self, *commands):
         calls = [{"name": "run_command", "args": {"CommandLine": each}} for each in commands]
         return self.assistant(tool_calls=calls)
@@ -30,6 +34,7 @@ class Steps(AntigravityLog):
 
 
 def summaries(home):
+    """Open Antigravity's database of conversation summaries, creating it if need be."""
     db = sqlite3.connect(home / BASE / "conversation_summaries.db", isolation_level=None)
     db.execute(
         """CREATE TABLE IF NOT EXISTS conversation_summaries (conversation_id PRIMARY KEY, title,
@@ -38,12 +43,13 @@ def summaries(home):
     return closing(db)
 
 
-def summarise(db, id, folder="/shop", title="", parent="", depth=0):
+def add_summary(db, id, folder="/shop", title="", parent="", depth=0):
     row = (id, title, json.dumps([f"file://{folder}"]), parent, depth)
     db.execute("REPLACE INTO conversation_summaries VALUES (?, ?, ?, ?, ?)", row)
 
 
-def described(*keys, id="s1"):
+def stored_fields(*keys, id="s1"):
+    """Return the named fields of a stored session."""
     return [stored_sessions()[id][key] for key in keys]
 
 
@@ -51,12 +57,12 @@ def test_a_row_that_is_written_late_reaches_a_watched_session(home):
     log = Steps(home)
     log.append(log.user("one"))
     with watching("--no-embed"), summaries(home) as db:
-        assert described("cwd", "title") == [None, "one"]
+        assert stored_fields("cwd", "title") == [None, "one"]
         db.execute("PRAGMA journal_mode = WAL")
-        summarise(db, "s1", title="First")
-        eventually(lambda: described("cwd", "project", "title") == ["/shop", "/shop", "First"])
-        summarise(db, "s1", title="Renamed")
-        eventually(lambda: described("title") == ["Renamed"])
+        add_summary(db, "s1", title="First")
+        eventually(lambda: stored_fields("cwd", "project", "title") == ["/shop", "/shop", "First"])
+        add_summary(db, "s1", title="Renamed")
+        eventually(lambda: stored_fields("title") == ["Renamed"])
 
 
 @pytest.mark.parametrize(
@@ -75,7 +81,7 @@ def test_a_first_prompt_is_found_in_the_history_by_its_text_and_time(home, promp
         line = {"display": text, "timestamp": NINE_UTC + 1000 * second, "workspace": folder}
         Log(home / BASE / "history.jsonl").append(line)
     ingest()
-    assert described("cwd") == [cwd]
+    assert stored_fields("cwd") == [cwd]
 
 
 def test_the_summaries_outrank_the_history(home):
@@ -83,9 +89,9 @@ def test_the_summaries_outrank_the_history(home):
     log.append(log.user("one"))
     Log(home / BASE / "history.jsonl").append({"conversationId": "s1", "workspace": "/other"})
     with summaries(home) as db:
-        summarise(db, "s1")
+        add_summary(db, "s1")
     ingest()
-    assert described("cwd") == ["/shop"]
+    assert stored_fields("cwd") == ["/shop"]
 
 
 def test_a_locked_database_holds_back_no_turn_and_is_tried_again(home, monkeypatch):
@@ -93,14 +99,14 @@ def test_a_locked_database_holds_back_no_turn_and_is_tried_again(home, monkeypat
     log = Steps(home)
     log.append(log.user("one"))
     with summaries(home) as db:
-        summarise(db, "s1")
+        add_summary(db, "s1")
         db.execute("BEGIN EXCLUSIVE")
         [(path, error)] = ingest().failures
     assert path.endswith("conversation_summaries.db")
     assert "locked" in error
-    assert described("cwd", "turns") == [None, [["user", "one"]]]
+    assert stored_fields("cwd", "turns") == [None, [["user", "one"]]]
     assert replay() == ["one"]
-    assert described("cwd") == ["/shop"]
+    assert stored_fields("cwd") == ["/shop"]
 
 
 def test_the_full_transcript_mends_a_shortened_turn_for_good(home):
@@ -159,9 +165,9 @@ def test_the_summaries_may_name_a_parent(home, depth, relation):
     log = Steps(home)
     log.append(log.user("one"))
     with summaries(home) as db:
-        summarise(db, "s1", parent=PARENT, depth=depth)
+        add_summary(db, "s1", parent=PARENT, depth=depth)
     ingest()
-    assert described("parent", "relation") == [PARENT, relation]
+    assert stored_fields("parent", "relation") == [PARENT, relation]
 
 
 def test_only_an_opening_message_from_a_conversation_makes_a_subagent(home):
@@ -170,8 +176,8 @@ def test_only_an_opening_message_from_a_conversation_makes_a_subagent(home):
     child.append(child.assistant("done"))
     other.append(other.message("system", "note"), other.user("one"), other.message(PARENT, "hi"))
     ingest()
-    assert described("parent", "relation") == [PARENT, "subagent"]
-    assert described("parent", "relation", id="s2") == [None, None]
+    assert stored_fields("parent", "relation") == [PARENT, "subagent"]
+    assert stored_fields("parent", "relation", id="s2") == [None, None]
 
 
 @pytest.mark.parametrize(

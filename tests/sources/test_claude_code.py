@@ -1,4 +1,4 @@
-"""What the fixture does not show of Claude Code."""
+"""Claude Code cases that its fixture does not cover."""
 
 import pytest
 
@@ -13,6 +13,7 @@ def log(home):
 
 
 def text(words):
+    """Return a text block."""
     return {"type": "text", "text": words}
 
 

@@ -1,4 +1,4 @@
-"""What the fixture does not show of Codex."""
+"""Codex cases that its fixture does not cover."""
 
 import pytest
 import zstandard
@@ -23,12 +23,13 @@ def log(home):
 
 
 def item(log, form, id, text):
+    """Return an `item_completed` event for a message."""
     content = [{"type": "text", "text": text}]
     return log.event("item_completed", item={"type": form, "id": id, "content": content})
 
 
 def migrate(log, records):
-    """As `codex migrate-rollouts --apply` does it, with ids that only count."""
+    """Rewrite a log as `codex migrate-rollouts --apply` does, with ids that only count."""
     migrated = []
     for number, record in enumerate(records):
         said, at = record["payload"], {"timestamp": record["timestamp"]}
@@ -146,25 +147,27 @@ def test_a_task_is_kept_unless_it_is_ciphertext(log, task, shown):
     assert replay() == [shown, "Done."]
 
 
-def compressed(log):
+def compressed_path(log):
     return log.path.with_suffix(".jsonl.zst")
 
 
 def test_the_plain_file_wins_over_its_compressed_twin(log):
     log.append(*log.header(), log.user("one"))
-    compressed(log).write_bytes(zstandard.compress(log.path.read_bytes()))
+    compressed_path(log).write_bytes(zstandard.compress(log.path.read_bytes()))
     log.append(log.user("two"))
     assert replay() == ["one", "two"]
 
 
 def test_a_crashed_threads_last_line_is_counted_once_it_is_compressed(log):
     data = encode(*log.header(), log.user("one"), b'{"timestamp": "20')
-    compressed(log).write_bytes(zstandard.compress(data))
+    compressed_path(log).write_bytes(zstandard.compress(data))
     assert replay() == ["one"]
     assert damage() == {NOT_JSON: 1}
 
 
 @pytest.mark.parametrize("spoil", [lambda data: data[:-20], lambda data: b"junk" + data])
 def test_a_broken_compressed_file_is_reported_by_name(log, spoil):
-    compressed(log).write_bytes(spoil(zstandard.compress(encode(*log.header(), log.user("one")))))
-    assert [path for path, _ in ingest().failures] == [str(compressed(log))]
+    compressed_path(log).write_bytes(
+        spoil(zstandard.compress(encode(*log.header(), log.user("one"))))
+    )
+    assert [path for path, _ in ingest().failures] == [str(compressed_path(log))]

@@ -34,6 +34,7 @@ from tests.support import (
 
 @pytest.fixture(params=SOURCES)
 def runtime(request, home):
+    """Each agent's name in turn, with its fixture installed."""
     install(request.param, home)
     return request.param
 
@@ -43,14 +44,17 @@ def expected_turns(runtime):
 
 
 def lacks(runtime):
+    """Return the features that an agent's fixture declares it does not have."""
     return set(expected(runtime).get("lacks", []))
 
 
 def words(texts):
+    """Return the words of four letters or more in the texts."""
     return set(re.findall(r"\b[a-z]{4,}\b", " ".join(texts).lower()))
 
 
 def all_batches(runtime):
+    """Read every transcript from its start, and return a list of batches for each."""
     source = SOURCES[runtime](os.environ)
     return [list(source.read(transcript, None)) for transcript in source.discover()]
 

@@ -1,4 +1,4 @@
-"""What the fixture does not show of Copilot."""
+"""Copilot CLI cases that its fixture does not cover."""
 
 import os
 from contextlib import closing
@@ -21,7 +21,7 @@ def log(home):
 
 
 def rewind(log, keep, *then):
-    """As `/rewind` does it: a new file, with the first `keep` lines of the old."""
+    """Replace the log as `/rewind` does, with a new file of its first `keep` lines."""
     kept = log.path.read_bytes().splitlines(keepends=True)[:keep]
     log.path.unlink()
     log.append(*kept, *then)

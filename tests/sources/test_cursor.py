@@ -1,3 +1,5 @@
+"""Cursor cases that its fixture does not cover."""
+
 import json
 import os
 import re
@@ -13,15 +15,18 @@ NINE_UTC = 1_772_442_000_000
 
 
 def slug_of(folder):
+    """Return the name that Cursor gives to a folder's project."""
     return re.sub("[^A-Za-z0-9]", "-", str(folder)[1:])
 
 
 def trust(home, slug, folder):
+    """Write the file in which Cursor records a trusted workspace's path."""
     file = home / ".cursor/projects" / slug / ".workspace-trusted"
     file.write_text(json.dumps({"workspacePath": folder}))
 
 
 def cwd():
+    """Ingest, and return the directory of the session `s1`."""
     ingest()
     return stored_sessions()["s1"]["cwd"]
 

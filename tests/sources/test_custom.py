@@ -15,6 +15,7 @@ from tests.support import app_line, configure, contents, ingest, run, run_json, 
 
 
 def write(name, *records, mode="ab"):
+    """Add records to a file in the inbox, and return its path."""
     path = Home().folder / "inbox" / name
     path.parent.mkdir(parents=True, exist_ok=True)
     with path.open(mode) as file:

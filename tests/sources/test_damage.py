@@ -23,12 +23,14 @@ from tests.support import ingest, run
 
 @pytest.fixture(params=LOGS)
 def log(request, home):
+    """Each agent's log in turn, with one prompt in it."""
     log = LOGS[request.param](home)
     log.append(*log.header(), log.user("before"))
     return log
 
 
 def with_field(line, value):
+    """Return the line with an extra field that has this raw value."""
     return line.replace(b"{", b'{"extra": ' + value + b", ", 1)
 
 
@@ -147,7 +149,7 @@ WRONG = (None, True, -1, 1e300, 2**64 - 1, "", "text", [], [None], [[]], {}, {"t
 
 
 def mangled(value):
-    """Every value that differs from this one in one place, at any depth."""
+    """Yield every value that differs from this one in one place, at any depth."""
     yield from WRONG
     places = value if isinstance(value, dict) else range(len(value)) if type(value) is list else ()
     for place in places:
@@ -178,6 +180,7 @@ def test_a_wrong_type_in_any_field_stops_nothing(runtime, home):
 
 
 def shape(value):
+    """Return a value's structure, without its contents other than record types."""
     if isinstance(value, dict):
         return tuple(
             (k, v if k in ("type", "sessionUpdate") else shape(v)) for k, v in value.items()

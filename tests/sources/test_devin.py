@@ -17,6 +17,7 @@ from tests.support import contents, ingest, search
 
 @pytest.fixture
 def path(home):
+    """The path of the fixture's database, once installed."""
     install("devin", home)
     return home / ".local/share/devin/cli/sessions.db"
 
@@ -31,13 +32,13 @@ def db(path):
         yield db
 
 
-def said(role, text, **more):
+def chat_message(role, text, **more):
     metadata = {"is_user_input": role == "user"}
     return {"message_id": text, "role": role, "content": text, "metadata": metadata} | more
 
 
 def add(db, node, parent, message, session="new"):
-    """A node, which becomes the head."""
+    """Insert a node, and make it the session's head."""
     document = json.dumps(message) if isinstance(message, dict) else message
     db.execute("BEGIN")
     db.execute(
@@ -50,13 +51,14 @@ def add(db, node, parent, message, session="new"):
 
 
 def chain(db, *messages, start=0, parent=None):
+    """Insert messages as nodes, each the child of the one before."""
     for node, message in enumerate(messages, start):
         add(db, node, parent, message)
         parent = node
 
 
 def test_rows_only_in_the_wal_are_read_and_left_there(db, path):
-    chain(db, said("user", "fresh"))
+    chain(db, chat_message("user", "fresh"))
     wal = path.with_name("sessions.db-wal")
     before = path.read_bytes(), wal.read_bytes()
     assert b"fresh" not in before[0]
@@ -65,12 +67,12 @@ def test_rows_only_in_the_wal_are_read_and_left_there(db, path):
 
 
 def test_every_pass_under_a_busy_writer_sees_one_moment(db):
-    chain(db, said("user", "0"))
+    chain(db, chat_message("user", "0"))
     stop, written = threading.Event(), [0]
 
     def write():
         while not stop.wait(0.001):
-            add(db, len(written), written[-1], said("user", str(len(written))))
+            add(db, len(written), written[-1], chat_message("user", str(len(written))))
             written.append(len(written))
 
     writer = threading.Thread(target=write)
@@ -103,7 +105,9 @@ def test_only_a_renamed_session_is_read_again(db):
 
 
 def test_a_revert_with_no_new_row_is_seen_and_so_is_its_undoing(db):
-    chain(db, said("user", "one"), said("assistant", "1"), said("user", "two"))
+    chain(
+        db, chat_message("user", "one"), chat_message("assistant", "1"), chat_message("user", "two")
+    )
     ingest()
     db.execute("UPDATE sessions SET main_chain_id = 1 WHERE id = 'new'")
     assert ingest().transcripts == 1
@@ -113,24 +117,24 @@ def test_a_revert_with_no_new_row_is_seen_and_so_is_its_undoing(db):
 
 
 def test_a_reply_saved_again_longer_replaces_itself(db):
-    chain(db, said("user", "one"), said("assistant", "Hel"))
+    chain(db, chat_message("user", "one"), chat_message("assistant", "Hel"))
     ingest()
-    add(db, 1, 0, said("assistant", "Hel", content="Hello."))
+    add(db, 1, 0, chat_message("assistant", "Hel", content="Hello."))
     assert replay("new") == ["one", "Hello."]
 
 
 def test_a_sub_agent_named_late_is_found(db):
-    chain(db, said("user", "task"), start=5)
-    chain(db, said("user", "one"))
+    chain(db, chat_message("user", "task"), start=5)
+    chain(db, chat_message("user", "one"))
     ingest()
     db.execute("INSERT INTO subagent_heads VALUES ('new', 'a1', 5, 0), ('new', 'a2', NULL, 0)")
     assert replay("new/a1") == ["task"]
 
 
 def test_a_reverted_first_prompt_is_kept_after_a_resume(db):
-    chain(db, said("system", "rules"), said("user", "first try"))
-    add(db, 2, 0, said("user", "second try"))
-    chain(db, said("system", "new rules"), said("user", "second try"), start=3)
+    chain(db, chat_message("system", "rules"), chat_message("user", "first try"))
+    add(db, 2, 0, chat_message("user", "second try"))
+    chain(db, chat_message("system", "new rules"), chat_message("user", "second try"), start=3)
     assert replay("new") == ["~first try", "second try"]
 
 
@@ -156,7 +160,7 @@ def test_an_idle_database_is_not_opened_again(db, path, monkeypatch):
 
 def test_batches_are_bounded_in_bytes(db, monkeypatch):
     monkeypatch.setattr(tailer, "BATCH_BYTES", 10_000)
-    chain(db, *(said("tool", str(number), content="x " * 3000) for number in range(10)))
+    chain(db, *(chat_message("tool", str(number), content="x " * 3000) for number in range(10)))
     source = Devin(os.environ)
     [new] = [each for each in source.discover() if each.native_id == "new"]
     assert [len(batch.turns) for batch in source.read(new, None)] == [2, 2, 2, 2, 2, 0]
@@ -165,30 +169,30 @@ def test_batches_are_bounded_in_bytes(db, monkeypatch):
 def test_damaged_nodes_are_counted_and_the_chain_through_them_holds(db):
     chain(
         db,
-        said("user", "one", images=7),
+        chat_message("user", "one", images=7),
         '{"role": "assistant", "content": "cu',
         None,
-        said("assistant", "half \ud83d", tool_calls=[None, {"name": "ls"}]),
-        said("user", "two"),
+        chat_message("assistant", "half \ud83d", tool_calls=[None, {"name": "ls"}]),
+        chat_message("user", "two"),
     )
     assert replay("new") == ["one", "half \ufffd", "ls", "two"]
     assert damage() == {NOT_JSON: 1, REPAIRED: 1, MALFORMED: 2}
 
 
 def test_a_loop_of_parents_ends(db):
-    chain(db, said("user", "one"), said("assistant", "1"), parent=1)
+    chain(db, chat_message("user", "one"), chat_message("assistant", "1"), parent=1)
     assert replay("new") == ["one", "1"]
 
 
 def test_messages_with_no_id_are_not_taken_for_copies_across_sessions(db):
     for session in "new", "even-moor":
-        add(db, 0, None, said("user", "anonymous", message_id=None), session)
+        add(db, 0, None, chat_message("user", "anonymous", message_id=None), session)
     ingest()
     assert len(search("anonymous")) == 2
 
 
 def test_an_older_schema_is_read(db):
-    chain(db, said("user", "one"))
+    chain(db, chat_message("user", "one"))
     db.execute("DROP TABLE subagent_heads")
     db.execute("ALTER TABLE message_nodes DROP COLUMN metadata")
     for column in "title", "main_chain_id", "hidden":

@@ -1,4 +1,4 @@
-"""Design rules 3 and 4 against a model: whatever happens to a file, the archive only grows."""
+"""File changes checked against a model: whatever happens to a file, the archive only grows."""
 
 import random
 from dataclasses import dataclass
@@ -14,7 +14,9 @@ STEPS = 25
 
 
 @dataclass(eq=False)
-class Said:
+class ExpectedTurn:
+    """A record that the model wrote, and how it should be stored."""
+
     record: dict
     text: str
     is_message: bool
@@ -43,7 +45,7 @@ class Model:
         # Repeats are a trap for alignment, except where they would simply be the lost turn again.
         repeats = self.rng.random() < 0.4 and not self.lost_tail()
         text = "yes" if repeats else f"turn {len(self.archive):03}"
-        said = Said(make(text), text, is_message=make != self.log.call)
+        said = ExpectedTurn(make(text), text, is_message=make != self.log.call)
         if said.is_message:
             for lost in self.lost_tail():
                 lost.abandoned = True

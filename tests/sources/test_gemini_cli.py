@@ -1,4 +1,4 @@
-"""What the fixture does not show of Gemini."""
+"""Gemini CLI cases that its fixture does not cover."""
 
 import hashlib
 import json
@@ -19,18 +19,22 @@ def log(home):
 
 
 def canned(log, text):
+    """Return a reply that Gemini wrote itself, without asking the model."""
     return log.message("gemini", [{"text": text}])
 
 
 def summary(log, text):
+    """Return the two messages that a compaction writes."""
     return [log.user(text), canned(log, "Got it. Thanks for the additional context!")]
 
 
 def removal(*messages):
+    """Return the edit that removes these messages from the context."""
     return {"$patch": {"removeIds": [message["id"] for message in messages]}}
 
 
 def as_document(log, *messages):
+    """Replace the log with a single JSON document, as older versions write it."""
     log.path.unlink(missing_ok=True)
     document = log.path.with_suffix(".json")
     document.write_text(json.dumps({"sessionId": log.id, "messages": messages}, indent=2))

@@ -1,4 +1,4 @@
-"""What the fixture does not show of Grok."""
+"""Grok cases that its fixture does not cover."""
 
 import json
 import shutil

@@ -17,6 +17,7 @@ from tests.support import ingest
 
 
 def lines_run_to_capture(runtime):
+    """Count the lines of Python that run to capture an agent's only session."""
     count = 0
 
     def trace(*_):

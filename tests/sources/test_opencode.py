@@ -22,6 +22,7 @@ V2_TABLES = ("session_v2", "session_part", "kv")
 
 @pytest.fixture
 def folder(home):
+    """OpenCode's data folder, with the fixture installed."""
     install("opencode", home)
     return home / ".local/share/opencode"
 
@@ -41,6 +42,7 @@ def connect(path):
 
 
 def insert(db, table, **row):
+    """Insert or replace a row, encoding dictionaries as JSON."""
     values = [json.dumps(value) if isinstance(value, dict) else value for value in row.values()]
     db.execute(
         f"REPLACE INTO {table} ({', '.join(row)}) VALUES ({','.join('?' * len(row))})", values
@@ -75,6 +77,8 @@ class Writer:
 
 
 class V1(Writer):
+    """Writes a session to V1's tables."""
+
     sessions, messages = "session", "message"
 
     def write(self, row, role, content, data):
@@ -89,6 +93,8 @@ class V1(Writer):
 
 
 class V2(Writer):
+    """Writes a session to V2's tables."""
+
     sessions, messages = "session_v2", "session_message"
 
     def write(self, row, role, content, data):
@@ -103,6 +109,7 @@ class V2(Writer):
 
 @pytest.fixture(params=[V1, V2])
 def new(request, db):
+    """A writer for a new session, in each layout in turn."""
     return request.param(db)
 
 

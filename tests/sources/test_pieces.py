@@ -22,7 +22,7 @@ def spoil(data, rng):
 
 
 def cuts(data, rng):
-    """Anywhere, but often right beside a newline."""
+    """Choose offsets at which to cut a file: anywhere, but often right beside a newline."""
     newlines = [at for at, byte in enumerate(data) if byte == ord("\n")] or [0]
     anywhere = (rng.randint(0, len(data)) for _ in range(PASSES // 2))
     beside = (rng.choice(newlines) + rng.randint(0, 1) for _ in range(PASSES // 2))

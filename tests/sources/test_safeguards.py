@@ -16,22 +16,25 @@ SPOILED = (b"", b"\0" * 99, b"\xff\xfe{", b"[1]", b'{"a": "cut', b"a: " + b"[" *
 
 @pytest.fixture(params=SOURCES)
 def runtime(request, home):
+    """Each agent's name in turn, with its fixture installed."""
     install(request.param, home)
     return request.param
 
 
 def rewrite(home):
-    """The same bytes in new files, as a restore from a backup leaves them."""
+    """Write the same bytes to new files, as a restore from a backup does."""
     for file in files_in(home):
         os.replace(shutil.copy(file, home / "copy"), file)
 
 
 def read_again(runtime, monkeypatch):
+    """Raise the source's version and ingest, so that every transcript is read again."""
     monkeypatch.setattr(SOURCES[runtime], "version", SOURCES[runtime].version + 1)
     assert ingest().transcripts
 
 
 def messages(sessions):
+    """Return the texts of all the prompts and replies in these sessions."""
     turns = (turn for session in sessions.values() for turn in session["turns"])
     return {text for kind, text, *_ in turns if kind in MESSAGE_KINDS}
 

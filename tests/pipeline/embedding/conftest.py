@@ -1,3 +1,5 @@
+"""Fixtures for the embedding tests: the default model, its encoder and some passages."""
+
 import pytest
 
 from pipeline.embedding.encoder import OnnxEncoder

@@ -1,3 +1,5 @@
+"""The embedding child process: its results, its failures and its lifetime."""
+
 import fcntl
 import signal
 import subprocess
@@ -29,6 +31,7 @@ anyio.run(main)
 
 
 def workers(parent=None):
+    """Return the embedding workers among a process's descendants, by default this one's."""
     found = []
     for process in psutil.Process(parent).children(recursive=True):
         with suppress(psutil.Error):
@@ -45,6 +48,7 @@ def has_ended(process):
 
 
 def eventually(condition):
+    """Wait until `condition` returns something true, and return that."""
     deadline = time.monotonic() + 60
     while not (result := condition()):
         assert time.monotonic() < deadline

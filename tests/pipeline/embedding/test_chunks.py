@@ -1,3 +1,5 @@
+"""How a message is split into chunks."""
+
 from hypothesis import given
 from hypothesis import strategies as st
 

@@ -1,3 +1,5 @@
+"""The ONNX encoder, run on the default model."""
+
 import os
 import shutil
 import subprocess

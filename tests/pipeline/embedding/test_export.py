@@ -1,4 +1,4 @@
-"""Exports, and the GPU path, held against sentence-transformers itself.
+"""Exports and the GPU path, compared with sentence-transformers itself.
 
 Whatever needs PyTorch is imported by fixtures. Importing it takes seconds, and at the top of this
 file every worker would pay that while collecting.
@@ -23,7 +23,7 @@ pytestmark = pytest.mark.filterwarnings("ignore")
 
 @pytest.fixture(scope="module", autouse=True)
 def _import_pytorch():
-    """Import it with the garbage collector off, and keep it out of later collections."""
+    """Import PyTorch with the garbage collector off, and keep it out of later collections."""
     gc.disable()
     try:
         import_module("pipeline.embedding.export")
@@ -34,6 +34,7 @@ def _import_pytorch():
 
 @pytest.fixture
 def prepare():
+    """The `prepare` function, imported late because it loads PyTorch."""
     from pipeline.embedding.export import prepare
 
     return prepare
@@ -49,6 +50,7 @@ def layers():
 
 @pytest.fixture
 def original(prepared_models):
+    """The default model, as sentence-transformers loads it."""
     import torch
 
     from pipeline.embedding.pretrained import load
@@ -68,6 +70,7 @@ def transformer(original):
 
 @pytest.fixture
 def save(tmp_path):
+    """A function that builds a model from modules and saves it to a folder."""
     from sentence_transformers import SentenceTransformer
 
     def save(*modules, **settings):
@@ -84,6 +87,7 @@ def folder(tmp_path):
 
 
 def agree(vectors, model, texts, prefix=""):
+    """Return whether the vectors match those that the model gives for the texts."""
     # One at a time, since a batch would be padded to the length of its longest text.
     expected = model.encode(
         [prefix + text for text in texts], batch_size=1, normalize_embeddings=True

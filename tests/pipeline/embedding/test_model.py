@@ -1,3 +1,5 @@
+"""Where a prepared model is kept on disk."""
+
 from pathlib import Path
 
 from pipeline.embedding.model import ModelUnavailableError, is_prepared, model_folder
