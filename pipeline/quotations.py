@@ -72,7 +72,9 @@ def without_pastes(message: str) -> str:
     if QUOTATION_NOTICE in message:
         message = _replace_spans(message, _json_documents(message))
         message = _replace_spans(message, _framed_outputs(message, to_the_end=False))
-    return _replace_spans(message, _entries(message)) if _ANY_REF.search(message) else message
+    if "_" in message and _ANY_REF.search(message):  # the first test is much the faster
+        return _replace_spans(message, _entries(message))
+    return message
 
 
 def without_output(text: str) -> str:

@@ -2,7 +2,7 @@
 
 import re
 from collections.abc import Iterator
-from functools import cache
+from functools import cache, lru_cache
 from typing import TYPE_CHECKING, Any
 
 from sources.effects import COMMAND_KEYS, command_line, is_shell
@@ -29,6 +29,7 @@ _SCRIPT_TOOLS = ("exec", "execute")  # they run JavaScript, which calls other to
 _SUBSCRIPT = re.compile(r"""\[["']([^"']*)["']\]""")
 
 
+@lru_cache(maxsize=256)
 def is_own_tool(name: str) -> bool:
     """Return whether a name is one of our MCP tools, in any agent's spelling."""
     return bool(_TOOL.fullmatch(name))

@@ -90,17 +90,18 @@ class Recorder:
 
     def turn(self, key: int, kind: Kind, text: str, failed: bool = False, call: int = 0) -> Turn:
         """Return a turn with the current time, branch and flags, without adding it."""
+        # By position, because this runs for every turn and keywords are slower.
         return Turn(
             key,
             kind,
             text,
-            at=self.at,
-            branch=self.branch,
-            positional=self.positional,
-            failed=failed,
-            abandoned=self.abandoned,
-            inherited=self.inherited,
-            call=call,
+            self.at,
+            self.branch,
+            self.positional,
+            failed,
+            self.abandoned,
+            self.inherited,
+            call,
         )
 
     def add(self, key: int, kind: Kind, text: Any) -> None:
