@@ -23,7 +23,7 @@ from sources.tailer import Parser, first_record, tail
 from sources.values import (
     block_texts,
     count_images,
-    decoded,
+    decode_arguments,
     from_rfc3339,
     mapping,
     natural_or_none,
@@ -356,7 +356,7 @@ def _effects(script: int, item: Record) -> list[Effect]:
 
 def _arguments(call: Record) -> Any:
     arguments = call.get("arguments")
-    return decoded(arguments) if arguments else call.get("input") or call.get("action")
+    return decode_arguments(arguments) if arguments else call.get("input") or call.get("action")
 
 
 def _readable(block: Record) -> str:

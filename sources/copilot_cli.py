@@ -17,7 +17,7 @@ from sources.tailer import Parser, tail
 from sources.values import (
     IMAGE,
     count_image_files,
-    decoded,
+    decode_arguments,
     directory_or_none,
     from_rfc3339,
     mapping,
@@ -214,7 +214,7 @@ class _Parser(Parser):
         self._thought(digest(f"{key}/thinking"), data.get("reasoningText"))
         self.out.add(key, "assistant", data.get("content"))
         for number, call in self.out.objects(data.get("toolRequests")):
-            call_id, arguments = call.get("toolCallId"), decoded(call.get("arguments"))
+            call_id, arguments = call.get("toolCallId"), decode_arguments(call.get("arguments"))
             self.out.add_call(digest(f"{key}/{number}"), call_id, call.get("name"), arguments)
 
     def _thought(self, key: int, text: Any) -> None:

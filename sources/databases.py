@@ -25,7 +25,7 @@ def files_of(database: Path) -> tuple[Path, Path]:
     return database, database.with_name(database.name + "-wal")
 
 
-def failure(database: Path, error: Exception) -> Transcript:
+def unreadable_transcript(database: Path, error: Exception) -> Transcript:
     """Return an entry for an unreadable database, so that it is reported and tried again."""
     files = tuple(map(str, files_of(database)))
     return Transcript(str(database), str(database), files, error=error)
@@ -78,7 +78,7 @@ class Catalog:
             try:
                 transcripts = self._listings.get(database) or []
             except (OSError, sqlite3.Error) as error:
-                transcripts = [failure(database, error)]
+                transcripts = [unreadable_transcript(database, error)]
             for each in transcripts:
                 if each.modified_at > found.setdefault(each.native_id, each).modified_at:
                     found[each.native_id] = each

@@ -21,7 +21,7 @@ def base_folder(environ: Mapping[str, str], variable: str, under_home: str) -> P
     return home_folder(environ) / under_home
 
 
-def side_file(path: str | Path) -> Record:
+def read_json_object(path: str | Path) -> Record:
     """Return the JSON object in a metadata file, or an empty one if it is missing or damaged."""
     try:
         return parse_object(Path(path).read_bytes(), Counter())

@@ -7,7 +7,7 @@ from typing import TYPE_CHECKING, Any
 
 from sources.effects import COMMAND_KEYS, command_line, is_shell
 from sources.shell import programs_run, source_of, walk
-from sources.values import decoded
+from sources.values import decode_arguments
 
 if TYPE_CHECKING:
     from tree_sitter import Language
@@ -52,7 +52,7 @@ def is_own_call(tool: str, arguments: Any) -> bool:
     if is_own_tool(tool):
         return True
     if isinstance(arguments, str):
-        arguments = decoded(arguments) if _names_us(arguments) else None
+        arguments = decode_arguments(arguments) if _names_us(arguments) else None
     given = arguments if isinstance(arguments, dict) else {"code": arguments}
     if command := next(filter(None, map(given.get, _TYPED_KEYS)), None):
         return is_own_command(command_line(command))
@@ -86,7 +86,7 @@ def _literal(source: str) -> Any:
     """Return the value of a string or of a list of strings."""
     if source.startswith(("'", "`")):
         return source[1:-1].replace("\\n", "\n").replace("\\" + source[0], source[0])
-    return decoded(source)
+    return decode_arguments(source)
 
 
 @cache

@@ -81,7 +81,7 @@ def output_text(content: Any) -> str:
     return "\n".join(block_texts(content) + [IMAGE] * count_images(content))
 
 
-def decoded(arguments: Any) -> Any:
+def decode_arguments(arguments: Any) -> Any:
     """Return a call's arguments, decoding them if they came as a string of JSON."""
     try:
         return orjson.loads(arguments) if isinstance(arguments, str) else arguments

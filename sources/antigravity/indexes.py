@@ -13,7 +13,7 @@ import orjson
 from pipeline.clock import MINUTE
 from pipeline.protocols import Transcript
 from pipeline.text import digest
-from sources.databases import FileCache, failure, files_of
+from sources.databases import FileCache, files_of, unreadable_transcript
 from sources.files import records_in
 from sources.snapshot import Columns, optional, snapshot
 from sources.values import block_texts, directory_or_none, from_epoch, text_or_none
@@ -62,7 +62,7 @@ class Indexes:
             try:
                 self._indexes[path] = self._cache.get(path) or _Index()
             except (OSError, sqlite3.Error) as error:
-                unreadable.append(failure(path, error))
+                unreadable.append(unreadable_transcript(path, error))
         return unreadable
 
     def entry(self, native_id: str | None) -> Entry:

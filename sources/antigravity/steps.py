@@ -12,7 +12,14 @@ from sources.antigravity.indexes import Indexes
 from sources.lines import Record
 from sources.recorder import SHAPE_ERRORS, Recorder
 from sources.tailer import Parser
-from sources.values import decoded, from_rfc3339, mapping, mcp_name, natural_or_none, sequence
+from sources.values import (
+    decode_arguments,
+    from_rfc3339,
+    mapping,
+    mcp_name,
+    natural_or_none,
+    sequence,
+)
 
 _REQUEST = re.compile(r"\s*<USER_REQUEST>(.*)</USER_REQUEST>", re.DOTALL)
 _AFTER_REQUEST = re.compile(r"^<(?:ADDITIONAL_METADATA|USER_SETTINGS_CHANGE)>", re.MULTILINE)
@@ -158,10 +165,10 @@ class StepParser(Parser):
         """Return a call's name and arguments. An MCP tool goes by its own name."""
         name, arguments = call["name"], call.get("args")
         if self.is_shortened and isinstance(arguments, dict):
-            arguments = {key: decoded(value) for key, value in arguments.items()}
+            arguments = {key: decode_arguments(value) for key, value in arguments.items()}
         if name == "call_mcp_tool" and "ToolName" in (given := mapping(arguments)):
             name = mcp_name(given.get("ServerName"), given["ToolName"])
-            arguments = decoded(given.get("Arguments"))
+            arguments = decode_arguments(given.get("Arguments"))
         return name, arguments
 
     def _result(self, step: Record) -> None:

@@ -10,7 +10,7 @@ from sources.cursor.messages import MessageParser
 from sources.databases import rebuild
 from sources.lines import Record
 from sources.recorder import Recorder
-from sources.values import decoded
+from sources.values import decode_arguments
 
 # A marker's body is the indented and blank lines after it.
 _SECTION = re.compile(
@@ -83,4 +83,4 @@ def _arguments(body: str) -> Any:
 
 
 def _value(text: str) -> Any:
-    return decoded(text) if text.startswith("{") else text.strip()
+    return decode_arguments(text) if text.startswith("{") else text.strip()

@@ -11,7 +11,7 @@ from pipeline.model import Batch, Session
 from pipeline.protocols import Transcript
 from sources.cursor.messages import MessageParser
 from sources.cursor.plain import read_plain
-from sources.files import home_folder, modified_time, side_file, size_of, subfolders, walk
+from sources.files import home_folder, modified_time, read_json_object, size_of, subfolders, walk
 from sources.tailer import tail
 from sources.values import directory_or_none
 
@@ -92,7 +92,7 @@ def _best_copy(copies: Sequence[str]) -> str:
 
 def _workspace(path: str) -> str | None:
     project = path.rpartition(_TRANSCRIPTS)[0]
-    if trusted := directory_or_none(side_file(project + _TRUSTED).get("workspacePath")):
+    if trusted := directory_or_none(read_json_object(project + _TRUSTED).get("workspacePath")):
         return trusted
     matches = {os.path.realpath(each): each for each in _folders_named(os.path.basename(project))}
     return matches.popitem()[1] if len(matches) == 1 else None

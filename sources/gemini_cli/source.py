@@ -12,7 +12,7 @@ from typing import NamedTuple
 from pipeline.model import Batch, Session
 from pipeline.protocols import Transcript
 from pipeline.text import storable
-from sources.files import base_folder, side_file, walk
+from sources.files import base_folder, read_json_object, walk
 from sources.gemini_cli.edits import EditParser
 from sources.tailer import tail
 from sources.values import directory_or_none, mapping
@@ -107,9 +107,9 @@ def _directories(base: Path) -> dict[str, str]:
     projects: dict[str, str] = {}
     trusted: list[str] = []
     with suppress(OSError):
-        listed = mapping(side_file(base / "projects.json").get("projects"))
+        listed = mapping(read_json_object(base / "projects.json").get("projects"))
         projects = {str(slug): path for path, slug in listed.items() if directory_or_none(path)}
-        trusted = list(side_file(base / "trustedFolders.json"))
+        trusted = list(read_json_object(base / "trustedFolders.json"))
     for marker in base.glob("tmp/*/.project_root"):
         with suppress(OSError):
             if directory := directory_or_none(marker.read_text("utf-8-sig", "replace").strip()):

@@ -9,7 +9,7 @@ from urllib.parse import unquote
 
 from pipeline.model import Batch, Session
 from pipeline.protocols import Transcript
-from sources.files import base_folder, side_file, size_of, walk
+from sources.files import base_folder, read_json_object, size_of, walk
 from sources.grok.updates import UpdateParser
 from sources.lines import Record
 from sources.tailer import tail
@@ -49,7 +49,7 @@ class Grok:
 
     def read(self, transcript: Transcript, state: bytes | None) -> Generator[Batch]:
         log, summary_path = transcript.files
-        summary = side_file(summary_path)
+        summary = read_json_object(summary_path)
         session = self._session(transcript.native_id, Path(log).parent.parent, summary)
         return tail([log], state, lambda out, saved: UpdateParser(session, out, saved, summary))
 

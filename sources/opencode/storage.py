@@ -6,7 +6,7 @@ from pathlib import Path
 
 from pipeline.clock import DAY
 from pipeline.protocols import Transcript
-from sources.files import side_file, walk
+from sources.files import read_json_object, walk
 from sources.lines import Record, parse_object
 from sources.opencode.history import LATEST_MESSAGES, History, Message
 from sources.recorder import Recorder
@@ -33,7 +33,9 @@ def open_history(transcript: Transcript, out: Recorder) -> Iterator[History]:
     session = parse_object(path.read_bytes(), out.skipped)
     created = _time(session, "created")
     # Ids begin with a time too, but one that wraps around every two years.
-    files = sorted((_time(side_file(file), "created") or 0, file) for file in _messages(path))
+    files = sorted(
+        (_time(read_json_object(file), "created") or 0, file) for file in _messages(path)
+    )
     copied = [at for at, _ in files if 0 < at < (created or 0)]
     yield History(
         directory=session.get("directory"),
@@ -63,8 +65,8 @@ def _message(file: Path, out: Recorder) -> Message:
 def _origin(fork: Path, last_copied: int) -> str | None:
     """Return the project's session in which a message of that time was first said."""
     for other in _json_files(fork.parent):
-        session = side_file(other)
-        times = (_time(side_file(file), "created") for file in _messages(other))
+        session = read_json_object(other)
+        times = (_time(read_json_object(file), "created") for file in _messages(other))
         began, updated = _time(session, "created") or 0, _time(session, "updated") or 0
         # A reply may begin after its session's time last moved, but not a day after.
         if began <= last_copied < updated + DAY and last_copied in times:

@@ -12,7 +12,7 @@ from typing import Literal, NamedTuple
 from agent_memory.core.text import one_line
 from pipeline.edits import PATCH_KEYS, PATH_KEYS
 from sources.effects import COMMAND_KEYS, command_line
-from sources.values import decoded, mapping, sequence
+from sources.values import decode_arguments, mapping, sequence
 
 SUMMARY_CHARS = 200
 
@@ -88,7 +88,7 @@ def _subject_and_parts(body: str) -> tuple[str, list[Part]]:
             _pop_first(given, PATH_KEYS)
             return path, changes + _argument_parts(given)
     elif command := _pop_first(given, COMMAND_KEYS):
-        line = command_line(decoded(command)) or command
+        line = command_line(decode_arguments(command)) or command
         return line, [Part("code", line, language="bash"), *_argument_parts(given)]
 
     subject = _pop_first(_split_arguments(body), _SUBJECT_KEYS) or ""
@@ -135,7 +135,7 @@ def _pop_changes(given: dict[str, str], path: str) -> Iterator[Part]:
     elif given.keys() & _FILE_TEXT_KEYS:
         yield Part("change", _pop_first(given, _FILE_TEXT_KEYS) or "", language=path)
     elif key := next((key for key in _MULTI_EDIT_KEYS if key in given), None):
-        edits = [mapping(each) for each in sequence(decoded(given[key]))]
+        edits = [mapping(each) for each in sequence(decode_arguments(given[key]))]
         parts: list[Part] = []
         for edit in edits:
             parts += _pop_changes({name: str(value) for name, value in edit.items()}, path)
