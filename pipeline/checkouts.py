@@ -1,4 +1,4 @@
-"""Names edited files by their path in a checkout, which is the same in every clone and worktree."""
+"""Gives edited files and `#12` references names that are the same in every clone and worktree."""
 
 import os
 import re

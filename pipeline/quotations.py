@@ -9,7 +9,7 @@ import json
 import re
 from collections.abc import Iterator
 
-from pipeline import lazy
+from pipeline import lazy_regex
 from pipeline.refs import ALPHABET, QUOTATION_END, QUOTATION_NOTICE, REF
 
 PLACEHOLDER_START = "[agent-memory result: "
@@ -25,26 +25,26 @@ _TIME = rf"{_DATE} \d\d:\d\d"
 _LABEL = r"[A-Za-z][a-z_ (),]{2,60}"
 
 # Every output of ours that quotes anything has one of these, nearly always in its first lines.
-_SIGN = lazy.pattern(
+_SIGN = lazy_regex.pattern(
     rf"\b{_REF}\b|\b(?:anc|mem|sync|task)_[{ALPHABET}]{{10}}\b|/memories\b|{_DATE}[ T]\d\d:\d\d"
     r"|(?:^|\\n)[ \t\d→]{0,12}> |Handoff of |In all: |\w:\d++(?!:)",
     re.MULTILINE,
 )
-_OPENING = lazy.pattern(rf"{_NOTICE}(?:(?: -->)?[ \t]*(?:\r?\n|\\n)| (?=Handoff of ))")
-_CLOSING = lazy.pattern(rf"{_END}(?: -->)?")
-_FIRST_LINES = lazy.pattern(r"(?:\s*+.{1,400}){1,4}")
-_LINE_START = lazy.pattern(r"(?:\A|\n|\\n|[\">]|: )[ \t\d→|]*(?:<!-- )?\Z")
-_EDIT_NOTE = lazy.pattern(rf"{_NOTICE} on .{{1,1000}}?, a (?:risk|lesson)\b.*")
-_JSON_NOTICE = lazy.pattern(rf'"(?:about|notice)\\?":\s*\\?"{_NOTICE}')
-_JSON_START = lazy.pattern(r'\{\s*"')
-_MARKDOWN_TITLE = lazy.pattern(r"(?:# .*\r?\n\r?\n[\w\\-]+:.*\r?\n\r?\n)?<!-- \Z")
+_OPENING = lazy_regex.pattern(rf"{_NOTICE}(?:(?: -->)?[ \t]*(?:\r?\n|\\n)| (?=Handoff of ))")
+_CLOSING = lazy_regex.pattern(rf"{_END}(?: -->)?")
+_FIRST_LINES = lazy_regex.pattern(r"(?:\s*+.{1,400}){1,4}")
+_LINE_START = lazy_regex.pattern(r"(?:\A|\n|\\n|[\">]|: )[ \t\d→|]*(?:<!-- )?\Z")
+_EDIT_NOTE = lazy_regex.pattern(rf"{_NOTICE} on .{{1,1000}}?, a (?:risk|lesson)\b.*")
+_JSON_NOTICE = lazy_regex.pattern(rf'"(?:about|notice)\\?":\s*\\?"{_NOTICE}')
+_JSON_START = lazy_regex.pattern(r'\{\s*"')
+_MARKDOWN_TITLE = lazy_regex.pattern(r"(?:# .*\r?\n\r?\n[\w\\-]+:.*\r?\n\r?\n)?<!-- \Z")
 
 # Single turns, for a paste of part of an output.
-_ANY_REF = lazy.pattern(rf"_(?<=[{ALPHABET}]{{4}}_)[{ALPHABET}]{{8}}\b")
+_ANY_REF = lazy_regex.pattern(rf"_(?<=[{ALPHABET}]{{4}}_)[{ALPHABET}]{{8}}\b")
 _INDENTED = r"(?:\n(?:[ \t\r]*\n)*+  .*)*+"
 _QUOTED = r"(?:\n>.*)++"
 _FENCED = r"\n(?P<fence>```+)\r?\n(?s:.*?)\n(?P=fence)(?!`)"
-_ENTRY = lazy.pattern(
+_ENTRY = lazy_regex.pattern(
     rf"(?:\b(?:user|assistant|thinking|context|tool[ _]\w+)(?: \([a-z, ]+\))*  {_TIME}  {_REF}\b"
     rf"(?:  ◀)?\r?|\b{_REF}  {_TIME}  .*){_INDENTED}"  # replay and search, as text
     rf"|## {_LABEL} · {_TIME} · `{_REF}`\r?\n\r?(?:{_QUOTED}|{_FENCED})"  # replay, as Markdown
@@ -52,7 +52,7 @@ _ENTRY = lazy.pattern(
     rf'|"ref":\s*"{_REF}",\s*"kind":\s*"\w+",\s*"text":\s*"(?:[^"\\]|\\.)*+"',  # replay, as JSON
     re.MULTILINE,
 )
-_HEADER = lazy.pattern(  # of a replay: its title, then the session's name
+_HEADER = lazy_regex.pattern(  # of a replay: its title, then the session's name
     rf"(?:(?P<notice>{_NOTICE}\r?\n)|^)(?P<title>.*+)\n\s*[\w\\-]+:\S+(?: · .*)?\r?\n\s*"
     rf"(?:<!-- {_NOTICE} -->\s*)?\Z",
     re.MULTILINE,

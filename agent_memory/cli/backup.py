@@ -7,6 +7,7 @@ from pathlib import Path
 import click
 
 from agent_memory.app.backup import back_up
+from agent_memory.app.person_only import require_person_if_private
 from agent_memory.app.reindex import rebuild_indexes
 from agent_memory.app.transfer import export_to_file, export_to_stream, import_stream
 from agent_memory.cli import options
@@ -34,10 +35,10 @@ def backup(to: Path, force: bool, json: bool) -> None:
     Memory, work and anchors go beside that file, in NAME.knowledge.db. A team server's SQLite
     spaces go in the folder NAME.spaces. Every copy is checked before any earlier one is replaced.
 
-    To restore, stop the ingester, delete history.db and knowledge.db with their -wal and -shm
+    To restore, stop the watcher, delete history.db and knowledge.db with their -wal and -shm
     files, and put the copies in their places. NAME.spaces takes the place of the folder spaces.
     """
-    options.require_person_if_private("copy the store")
+    require_person_if_private("copy the store")
     home, _ = options.load_settings()
     with exiting_when_terminated():
         result = back_up(home, to, force)
@@ -94,7 +95,7 @@ def import_(source: Path, json: bool) -> None:
 
     SOURCE is a file, or - for standard input. Importing the same export again changes nothing.
     """
-    options.require_person_if_private("import a history")
+    require_person_if_private("import a history")
     home, config = options.load_settings()
     agent, session = calling_agent()
     is_piped = source == Path("-")

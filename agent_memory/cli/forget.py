@@ -144,7 +144,7 @@ def _preview_lines(plan: DeletePlan, excerpt: str | None) -> list[str]:
         lines.append("These backups and exports hold some of it. Delete or replace them yourself:")
         lines += [f"  {one_line(path)}" for path in plan.backups]
     return lines or [
-        "Nothing that is stored matches. What is found later and does will be left out."
+        "Nothing that is stored matches. Anything that matches later will not be stored."
     ]
 
 

@@ -55,7 +55,7 @@ def memory() -> None:
     """Read and correct the memory that all your agents share.
 
     A PATH is a memory's path or its id. A bare name, such as testing.md, is looked for in this
-    project's folder and then in /memories. A new memory with a bare name goes in this project's.
+    project's folder and then in /memories. A new one with a bare name goes in the project's folder.
     """
 
 
@@ -227,7 +227,7 @@ def unpin(path: str, json: bool) -> None:
 @click.argument("to")
 @options.json
 def rename(path: str, to: str, json: bool) -> None:
-    """Move a memory or a folder. If TO is a bare name, it stays in its project or in /memories."""
+    """Move a memory or a folder. If TO is a bare name, its project does not change."""
     access = _open()
     path = full_path(access.memories, path)
     _report(access, "Moved to", access.rename(path, destination(access.memories, path, to)), json)

@@ -13,7 +13,7 @@ from agent_memory.core.errors import UserError
 from agent_memory.core.home import Home
 from agent_memory.store.caller import Caller
 from agent_memory.store.context import StoreContext
-from agent_memory.store.privacy import Audience, has_private_projects
+from agent_memory.store.privacy import Audience
 
 json = option("--json", is_flag=True, help="Print the result as JSON.")
 yes = option("--yes", "-y", is_flag=True, help="Go ahead without asking for confirmation.")
@@ -76,26 +76,6 @@ def audience() -> Audience:
 def current_store() -> StoreContext:
     """Open the store for whoever runs this command, until the command ends."""
     return get_current_context().with_resource(open_store(*load_settings(), audience()))
-
-
-def require_person(action: str) -> None:
-    """Refuse a command that an agent's shell runs."""
-    agent, _ = calling_agent()
-    if agent:
-        raise UserError(
-            f"Only you can {action}, and {agent} ran this command. Use a terminal of your own.",
-            "forbidden",
-        )
-
-
-def require_person_if_private(action: str) -> None:
-    """Refuse an agent a command that reaches every project, if any is sealed or excluded."""
-    agent, _ = calling_agent()
-    if not agent:
-        return
-    _, config = load_settings()
-    if has_private_projects(config):
-        require_person(f"{action} while some projects are sealed or excluded")
 
 
 def caller(store: StoreContext) -> Caller:

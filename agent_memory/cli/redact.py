@@ -4,6 +4,7 @@ import sys
 
 import click
 
+from agent_memory.app.person_only import require_person
 from agent_memory.app.prune import execute_prune, plan_prune
 from agent_memory.app.rescan import rescan_on_request
 from agent_memory.cli import options
@@ -28,7 +29,7 @@ from pipeline.redaction import Redactor
 def prune(older_than: str, yes: bool, dry_run: bool, json: bool) -> None:
     """Drop old tool output and give its space back. Messages, thinking and tool calls stay."""
     if not dry_run:
-        options.require_person("prune the store")
+        require_person("prune the store")
     home, _ = options.load_settings()
     plan = plan_prune(home, older_than)
     tell(

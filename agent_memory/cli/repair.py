@@ -4,6 +4,7 @@ from dataclasses import asdict
 
 import click
 
+from agent_memory.app.person_only import require_person_if_private
 from agent_memory.app.repair import RepairReport, repair_store
 from agent_memory.cli import options
 from agent_memory.cli.signals import exiting_when_terminated
@@ -21,7 +22,7 @@ def repair(json: bool) -> None:
     The command saves all that is readable, reads lost turns again from the agents' files that still
     exist, and says what it could not get back. It changes nothing in a sound store.
     """
-    options.require_person_if_private("repair the store")
+    require_person_if_private("repair the store")
     home = Home()
     reports = []
     with exiting_when_terminated():

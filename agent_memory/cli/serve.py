@@ -9,6 +9,7 @@ from typing import TYPE_CHECKING
 
 import click
 
+from agent_memory.app.person_only import require_person_if_private
 from agent_memory.cli import options
 from agent_memory.cli.terminal import show, show_json, show_table, tell
 from agent_memory.core.home import Home
@@ -63,7 +64,7 @@ def serve(
     if ctx.invoked_subcommand:
         ctx.obj = database_url
         return
-    options.require_person_if_private("start the viewer")
+    require_person_if_private("start the viewer")
     from agent_memory.app.serve import open_server_storage, server_lock
     from agent_memory.server.address import Address, public_origin, refuse_unencrypted
     from agent_memory.server.main import listen, log_to_stderr, web_server
@@ -97,7 +98,7 @@ def link(open_browser: bool, json: bool) -> None:
     """Print a new sign-in link for the server."""
     from agent_memory.app.serve import new_sign_in_link
 
-    options.require_person_if_private("sign in to the viewer")
+    require_person_if_private("sign in to the viewer")
     show_sign_in_link(new_sign_in_link(Home(), _database_url()), open_browser, json)
 
 

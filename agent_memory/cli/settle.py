@@ -3,6 +3,7 @@
 import click
 
 from agent_memory.app import privacy_report
+from agent_memory.app.person_only import require_person
 from agent_memory.cli import options
 from agent_memory.cli.ingest import capture
 from agent_memory.cli.terminal import show, show_json
@@ -25,7 +26,7 @@ def settle(targets: tuple[str, ...], project: str | None, every: bool, json: boo
     `status` lists each TARGET: a directory, or the id of a session that has none. Without
     --project, each target becomes a project of its own. Your rules then apply to it as usual.
     """
-    options.require_person("settle a session's project")
+    require_person("settle a session's project")
     if bool(targets) == every:
         raise click.UsageError("Give a target or --all. `agent-memory status` lists the targets.")
     store = options.current_store()

@@ -6,6 +6,7 @@ from collections.abc import Sequence
 
 import click
 
+from agent_memory.app.person_only import require_person
 from agent_memory.cli import options
 from agent_memory.cli.ingest import capture
 from agent_memory.cli.options import load_settings
@@ -63,7 +64,7 @@ def installed_parts() -> Parts:
     "--memory/--no-memory",
     default=None,
     help="Import each agent's built-in memory and turn it off, or switch back with --no-memory."
-    " --yes implies neither.",
+    " If you give neither, it asks, but with --yes it changes nothing about memory.",
 )
 @click.option(
     "--team", "--url", "team", metavar="URL", help="Also join the team server at this URL."
@@ -184,7 +185,7 @@ def uninstall(
     if delete_data and not is_all:
         raise click.UsageError("--delete-data is for uninstalling everything.")
     if delete_data and not plan:
-        options.require_person("delete the store")
+        require_person("delete the store")
     parts = installed_parts()
     jobs = [actions.uninstall_job(parts, a, projects) for a in chosen_agents(runtimes or [*AGENTS])]
     has_changes = _show_plan(jobs, only_changes=True)

@@ -11,6 +11,7 @@ from typing import TYPE_CHECKING, Any
 
 import click
 
+from agent_memory.app.person_only import require_person_if_private
 from agent_memory.cli import options, team_admin
 from agent_memory.cli.ingest import capture, upload
 from agent_memory.cli.options import current_store
@@ -169,7 +170,7 @@ def share(
     """
     from agent_memory.app import team as use_cases
 
-    options.require_person_if_private("share a project")
+    require_person_if_private("share a project")
     store = current_store()
     url = use_cases.server_url(store)
     _refuse_both(directory, personal)
@@ -276,7 +277,7 @@ def open_viewer(no_browser: bool, json: bool) -> None:
     """
     from agent_memory.app.team import new_sign_in_link
 
-    options.require_person_if_private("sign in to the viewer")
+    require_person_if_private("sign in to the viewer")
     link = new_sign_in_link(Home())
     show_sign_in_link(link, open_browser=not (no_browser or json), json=json, command="team open")
 

@@ -10,7 +10,8 @@ from zlib import crc32
 import orjson
 
 from agent_memory.core.errors import UserError
-from sinks.sqlite.database import BUSY_SECONDS, transaction
+
+BUSY_SECONDS = 30.0  # how long to wait for another process that is writing
 
 CACHE_FORMAT = 3  # raised with any change to what is parsed or how it is matched
 MAX_BYTES = 256 << 20  # a larger cache is deleted and built again
@@ -51,7 +52,8 @@ class Cache:
         """Store values by key, and the result of `hash_names` by version, in one transaction."""
         rows = [(key, orjson.dumps(value)) for key, value in values.items()]
         name_rows = (names or {}).items()
-        with self._translating_errors(), transaction(self._db):
+        with self._translating_errors(), self._db:
+            self._db.execute("BEGIN IMMEDIATE")
             self._db.executemany("INSERT OR REPLACE INTO facts VALUES (?, ?)", rows)
             self._db.executemany("INSERT OR REPLACE INTO names VALUES (?, ?)", name_rows)
 

@@ -1,8 +1,9 @@
-"""How a hit is ranked: every weight, and the steps from candidates to one ordered list.
+"""How a hit is ranked: the weights, and the steps from candidates to one ordered list.
 
 `search.Search` finds the candidates and applies these steps in the order in which they appear
 here. docs/internals/ranking.md gives the reasons. In a team, `team/result_merge.py` then
-makes the scores of several stores comparable.
+makes the scores of several stores comparable. Memories have their own weights, in
+`memory/search.py`.
 """
 
 from collections import Counter, defaultdict

@@ -1,6 +1,6 @@
 """The replies of a team server's search operations, and their conversion to and from JSON.
 
-A session travels as `sinks.copies.session_json` writes it. Most replies add fields to that object.
+A session travels as `sinks.copies.session_to_json` writes it. Most replies add fields to that.
 """
 
 import re

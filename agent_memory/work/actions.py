@@ -58,7 +58,7 @@ ARGUMENTS = {
         choices=REPORTED_OUTCOMES,
     ),
     "summary": Argument(
-        "What was tried, and what came of it.",
+        "What the attempt is about or, when it ends, what came of it.",
         hint="What was tried, and what came of it",
         maximum=MAX_TEXT,
     ),

@@ -2,7 +2,7 @@
 
 import re
 
-from pipeline import lazy
+from pipeline import lazy_regex
 from pipeline.redaction import code, fields
 from pipeline.redaction.fields import MAX_JUDGED_CHARS, Span
 from pipeline.redaction.names import Name, takes_any_shell_value
@@ -15,7 +15,7 @@ from pipeline.redaction.values import (
     is_sentence,
 )
 
-_SEPARATOR = lazy.pattern(
+_SEPARATOR = lazy_regex.pattern(
     r"""(?x)
     (?P<closing> \\{0,7}["'] \]? | \*\* | ` | [ ]\[[\w*]{0,24}\] (?=:) )?
     [ \t]{0,40}+
@@ -30,24 +30,28 @@ _SEPARATOR = lazy.pattern(
     [ \t]{0,40}+
     """
 )
-_BLOCK = lazy.pattern(rf"[|>][+-]?\r?\n(?P<indent>{fields.LINE_NUMBER}[ \t]++)")
-_HEREDOC = lazy.pattern(
+_BLOCK = lazy_regex.pattern(rf"[|>][+-]?\r?\n(?P<indent>{fields.LINE_NUMBER}[ \t]++)")
+_HEREDOC = lazy_regex.pattern(
     r"""(?x) <<[-~]? ["']? (?P<end>\w{1,32}+) ["']? \r?\n
     [ \t]*+ (?P<value>\S{1,1000}+) \r?\n [ \t]*+ (?P=end)\b"""
 )
-_PERCENT_ENCODED = lazy.pattern(r"%3[Dd](?P<value>(?:[\w.~+!*-]|%(?!26)[0-9A-Fa-f]{2}){1,1000}+)")
-_ELEMENT = lazy.pattern(
+_PERCENT_ENCODED = lazy_regex.pattern(
+    r"%3[Dd](?P<value>(?:[\w.~+!*-]|%(?!26)[0-9A-Fa-f]{2}){1,1000}+)"
+)
+_ELEMENT = lazy_regex.pattern(
     r"(?: [^<>\n]{1,80})?>\s*+(?:<!\[CDATA\[)?(?P<value>[^\n]{1,400}?)(?:\]\]>)?"
     r"\s*+</(?P<name>[\w:.-]++)>"
 )
-_FLAG_GAP = lazy.pattern(r"""=(?=\S)|[ ]++(?:\\\n[ \t]*+)?(?=\S)|\\*["'],\s*+(?=\\*["'])""")
-_FLAG_OR_METAVARIABLE = lazy.pattern(r"--?[a-z][a-z-]*+|[<>|&]{1,2}|[A-Z_]++|[A-Z]{3,}=[a-z]++")
-_SWITCH = lazy.pattern(r"--?(?:no|ask|show|with|use|skip|prompt|reset|generate|require)-")
+_FLAG_GAP = lazy_regex.pattern(r"""=(?=\S)|[ ]++(?:\\\n[ \t]*+)?(?=\S)|\\*["'],\s*+(?=\\*["'])""")
+_FLAG_OR_METAVARIABLE = lazy_regex.pattern(
+    r"--?[a-z][a-z-]*+|[<>|&]{1,2}|[A-Z_]++|[A-Z]{3,}=[a-z]++"
+)
+_SWITCH = lazy_regex.pattern(r"--?(?:no|ask|show|with|use|skip|prompt|reset|generate|require)-")
 _DIRECTIVES = ("requirepass", "masterauth")  # of Redis, which take a value as a flag does
-_TEST_RESULT = lazy.pattern(r"(?i)-*pass: +(?:test|example|bench|fuzz|[\w-]++[/.][a-z])")
-_OTHER_SETTINGS = lazy.pattern(r"[A-Za-z][a-z_]{2,}+=\S*+ [A-Za-z][a-z_]{2,}+=")
-_PASSPHRASE = lazy.pattern(r"[a-z]+(?: [a-z]+){2,}")
-_OPENS_SENTENCE = lazy.pattern(r"[A-Za-z][a-z-]*+[,.]? [A-Za-z(]|[A-Z]++ [a-z]")
+_TEST_RESULT = lazy_regex.pattern(r"(?i)-*pass: +(?:test|example|bench|fuzz|[\w-]++[/.][a-z])")
+_OTHER_SETTINGS = lazy_regex.pattern(r"[A-Za-z][a-z_]{2,}+=\S*+ [A-Za-z][a-z_]{2,}+=")
+_PASSPHRASE = lazy_regex.pattern(r"[a-z]+(?: [a-z]+){2,}")
+_OPENS_SENTENCE = lazy_regex.pattern(r"[A-Za-z][a-z-]*+[,.]? [A-Za-z(]|[A-Z]++ [a-z]")
 
 
 def find_assigned(text: str, name: Name) -> Span | None:

@@ -3,33 +3,33 @@
 For example `setenv("DB_PASSWORD", "x")`, `setPassword("x")` and `env.DB_PASSWORD || "x"`.
 """
 
-from pipeline import lazy
+from pipeline import lazy_regex
 from pipeline.redaction import code, fields
 from pipeline.redaction.fields import QUOTE, Span
 from pipeline.redaction.names import Name
 from pipeline.redaction.values import is_random
 
-_SECOND_ARGUMENT = lazy.pattern(rf"{QUOTE}\s*+,\s*+(?:default\s?=\s?)?(?={QUOTE})")
-_TAKES_NAME_AND_VALUE = lazy.pattern(
+_SECOND_ARGUMENT = lazy_regex.pattern(rf"{QUOTE}\s*+,\s*+(?:default\s?=\s?)?(?={QUOTE})")
+_TAKES_NAME_AND_VALUE = lazy_regex.pattern(
     r"(?i)(?:set|put|define|env|environ\.get|fetch|property|header)\w*+\(\s*+\\*[\"']$"
 )
-_ONLY_ARGUMENT = lazy.pattern(rf"\(\s*+(?={QUOTE})")
-_SETTER = lazy.pattern(
+_ONLY_ARGUMENT = lazy_regex.pattern(rf"\(\s*+(?={QUOTE})")
+_SETTER = lazy_regex.pattern(
     r"(?:^|\.)(?:[sS]et|[wW]ith)|\.(?:password|secret|apiKey|token|accessToken|clientSecret)$"
 )
-_FALLBACK = lazy.pattern(
+_FALLBACK = lazy_regex.pattern(
     rf"{QUOTE}?[)\]]?[ ]*+(?:\|\||\?\?|\?:|<-|or[ ]|\.unwrap_or\(|\[\d*\][ ]=)[ ]*+(?={QUOTE})"
 )
 # A string in a constructor, as in `password = Secret("x")`, typed into the named field, or alone
 # in a list.
-_WRAPPED = lazy.pattern(
+_WRAPPED = lazy_regex.pattern(
     rf"""(?x) (?: {QUOTE}? (?: :[ ][\w.]{{1,40}}+ (?=[ ]=) )? [ ]?(?::?=|:)[ ]?
                   (?:new[ ]|\[\])? [\w.:]{{1,40}}+
                 | \]? {QUOTE} \]? \) \. (?:fill|type|sendKeys|send_keys) )? \( b? (?={QUOTE})
       | {QUOTE}? [ ]?[=:][ ]? \[ (?= {QUOTE} [^\s,]{{1,200}} {QUOTE} \] )"""
 )
-_SHELL_DEFAULT = lazy.pattern(r":[-=]?(?P<value>[^{}\s?+][^{}\s]{2,200}+)\}")
-_DEFINITION = lazy.pattern(r"(?:#define|ENV|setenv|setx|set -g?x|config set|configure set) $")
+_SHELL_DEFAULT = lazy_regex.pattern(r":[-=]?(?P<value>[^{}\s?+][^{}\s]{2,200}+)\}")
+_DEFINITION = lazy_regex.pattern(r"(?:#define|ENV|setenv|setx|set -g?x|config set|configure set) $")
 
 
 def find_in_call(text: str, name: Name) -> Span | None:

@@ -6,19 +6,19 @@ let through for the way that it begins.
 
 import re
 
-from pipeline import lazy
+from pipeline import lazy_regex
 from pipeline.redaction.fields import LINE_NUMBER
 from pipeline.redaction.values import is_jumble, is_mixed, is_random, is_technical_term, words_in
 
 _CONTEXT_CHARS = 240
 
-_STRING = lazy.pattern(r"""(?<![\w)\]])[bfru]{0,2}("|'|`)(?:\\.|(?!\1).)*+\1(?!\w)""")
-_COMMENT = lazy.pattern(r"[ \t]+(?:#|//|/\*) .*")
+_STRING = lazy_regex.pattern(r"""(?<![\w)\]])[bfru]{0,2}("|'|`)(?:\\.|(?!\1).)*+\1(?!\w)""")
+_COMMENT = lazy_regex.pattern(r"[ \t]+(?:#|//|/\*) .*")
 _NAME = r"(?:[$@]?[A-Za-z_]\w*+|\#[a-z]\w++)"
 _PATH = rf"{_NAME}(?:(?:[?!]?\.|->|::){_NAME})*+"
-_REFERENCE = lazy.pattern(rf"(?:\*{{1,2}}|&|!{{1,2}}|\.{{3}}|:|\[\])?(?P<path>{_PATH})[!?]?")
+_REFERENCE = lazy_regex.pattern(rf"(?:\*{{1,2}}|&|!{{1,2}}|\.{{3}}|:|\[\])?(?P<path>{_PATH})[!?]?")
 # One operand or operator after another, with nothing between them that a parser would refuse.
-_EXPRESSION = lazy.pattern(
+_EXPRESSION = lazy_regex.pattern(
     rf"""(?x)
     (?: (?: {_NAME} | \d[\d_.]*+ | 0x[0-9a-fA-F]++ | "" ) (?![\w"$@\#])
       | [(\[{{<,;:] [ ]*+ [*&!-]{{0,2}}+
@@ -27,21 +27,23 @@ _EXPRESSION = lazy.pattern(
       | [ ]++ (?: [-+*/%|&^?:=<>!]{{1,3}}+ (?:[ ]++|$) )? [*&!']?+
     )++"""
 )
-_OPERATOR = lazy.pattern(r"[(\[{<]|[ ](?:[-+*/%|&?:=<>!]{1,3}|or|and|if|as|in|is)(?:[ ]|$)")
-_KEYWORD = lazy.pattern(
+_OPERATOR = lazy_regex.pattern(r"[(\[{<]|[ ](?:[-+*/%|&?:=<>!]{1,3}|or|and|if|as|in|is)(?:[ ]|$)")
+_KEYWORD = lazy_regex.pattern(
     r"(?:&'[a-z]+|&mut|await|new|yield|lambda|function|func|async|typeof|not"
     r"|mut|impl|dyn|try|match|case)[ :(]"
 )
-_BRACKETS = lazy.pattern(r"\([^()\[\]{}]*+\)|\[[^()\[\]{}]*+\]|\{[^()\[\]{}]*+\}")
-_ENDS_ARGUMENT = lazy.pattern(
+_BRACKETS = lazy_regex.pattern(r"\([^()\[\]{}]*+\)|\[[^()\[\]{}]*+\]|\{[^()\[\]{}]*+\}")
+_ENDS_ARGUMENT = lazy_regex.pattern(
     r"""(?xm) [,;)}\]`]{1,4} [:.]?
         (?: [ ](?:[ ]|[A-Za-z_]{2}|[{}=*/\#-]|\w[ :=,)]) | [ ]?\r?$ | \\n )
     | [,;] [a-z]{3}\w*+ [=:,)}] | [ ]?[{}]\r?$ | [ ][})\]] (?:\W|$)"""
 )
-_SETTING = lazy.pattern(r"(?:process\.env|import\.meta|os|self|settings|config|args)\.[A-Za-z_]{3}")
-_MINIFIED_VALUE = lazy.pattern(r"[!\w$.]{0,24}+[,;(){}?|&]")
-_KEY_TYPE = lazy.pattern(r"\w+(?:Private|Public|Signing)Key\w*")
-_CODE_WORD = lazy.pattern(
+_SETTING = lazy_regex.pattern(
+    r"(?:process\.env|import\.meta|os|self|settings|config|args)\.[A-Za-z_]{3}"
+)
+_MINIFIED_VALUE = lazy_regex.pattern(r"[!\w$.]{0,24}+[,;(){}?|&]")
+_KEY_TYPE = lazy_regex.pattern(r"\w+(?:Private|Public|Signing)Key\w*")
+_CODE_WORD = lazy_regex.pattern(
     r"""(?xi)
       str | string | bytes? | int | bool | boolean | number | any | object | unknown | void | text
     | never | buffer | char | varchar | dict | list | type | callable | symbol | array | option
@@ -52,7 +54,7 @@ _CODE_WORD = lazy.pattern(
     | options | flags | arguments | inherit | ok | failed | set | prompt | stdin | env | self | this
     """
 )
-_RECEIVERS = lazy.pattern(
+_RECEIVERS = lazy_regex.pattern(
     r"""(?xi)
       self | this | cls | os | process | import | env | args? | opts? | options | config | conf
     | cfg | settings | params | props | req | request | ctx | var | local | data | module | secrets
@@ -64,7 +66,7 @@ _PROGRAMMING_WORDS = frozenset(
     hashed input key param pass passphrase passwd password pw pwd raw ref secret str string token
     type val value""".split()  # noqa: SIM905
 )
-_SIGN_OF_CODE = lazy.pattern(
+_SIGN_OF_CODE = lazy_regex.pattern(
     rf"""(?xm)
       [{{;(]$ | \b(?:self|this)\. | \"\"\" | => | := | [a-z]\((?:\)|[\w"'].*\)[:;,]?$)
     | ^{LINE_NUMBER} [ \t+-]*+
@@ -73,11 +75,11 @@ _SIGN_OF_CODE = lazy.pattern(
         | \w++:[ ](?:str|int|bool|string|number|boolean|bytes|float|Optional)\b )
     """
 )
-_ADDRESS_OR_FRAGMENT = lazy.pattern(
+_ADDRESS_OR_FRAGMENT = lazy_regex.pattern(
     r"""(?x) [\w.-]+@[\w-]+\.[a-z.]+ | [a-z/-]+/[\w./-]+                # an address or a path
     | [a-z_]{2,}=.* | [(:].* | .*[(\[{].*(?<![\w!])"""
 )
-_INI_SECTION = lazy.pattern(rf"(?m)^{LINE_NUMBER}\[[\w .:\"-]++\]\r?$")
+_INI_SECTION = lazy_regex.pattern(rf"(?m)^{LINE_NUMBER}\[[\w .:\"-]++\]\r?$")
 
 
 def is_expression(value: str) -> bool:

@@ -2,7 +2,7 @@
 
 from collections.abc import Callable, Sequence
 
-from pipeline import lazy
+from pipeline import lazy_regex
 from pipeline.redaction import fields
 from pipeline.redaction.fields import Span
 from pipeline.redaction.values import is_plausible
@@ -42,7 +42,7 @@ INPUT_TRIGGERS = (
     "--passphrase-fd", "secret put", "secret create",
 )  # fmt: skip
 
-_ECHOED = lazy.pattern(
+_ECHOED = lazy_regex.pattern(
     r"""(?x) \b(?:echo(?:[ ]-[ne])?|printf(?:[ ]["']?%s(?:\\n)?["']?)?) [ ]
     (?P<argument> "[^\n]+" | '[^\n]+' | \S++ ) [ ]?\|[ ]? [^|\n]*+ $"""
 )
@@ -51,7 +51,7 @@ _ECHOED = lazy.pattern(
 def flag_finder(program: str, flag: str) -> Callable[[str, int], Sequence[Span]]:
     """Make the function that finds this program's password, on continuation lines too."""
     arguments = rf"(?:\\\r?\n|(?!{program} |&&|; )[^\n|]){{0,2000}}?"
-    pattern = lazy.pattern(rf"(?<![\w-]){program} {arguments}(?<=\s){flag}(?=\S)")
+    pattern = lazy_regex.pattern(rf"(?<![\w-]){program} {arguments}(?<=\s){flag}(?=\S)")
 
     def find(text: str, at: int) -> Sequence[Span]:
         if not (match := pattern.match(text, at)):

@@ -3,7 +3,7 @@
 import re
 from functools import cache
 
-from pipeline import lazy
+from pipeline import lazy_regex
 from pipeline.redaction.values import is_sentence
 
 Span = tuple[int, int]
@@ -13,33 +13,33 @@ _MAX_LOOK_BACK = 200
 
 # What a tool prints before a file's line: its number, or grep's file name.
 LINE_NUMBER = r"(?:[ ]*+\d++(?:[\t→]|[:|][ ]?)|[\w./-]++[:-]\d++[:-]|[\w./-]*\.[\w.]++:(?![ ]))?+"
-_LINE_START = lazy.pattern(
+_LINE_START = lazy_regex.pattern(
     rf"""(?x) {LINE_NUMBER} (?:(?:content|command|\w+_string):[ ])?
     [ \t>+\#-]*+ (?:(?:export|set|ENV|ARG|declare[ ]-x)[ ])?"""
 )
 QUOTE = r"""(?:\\{0,7}["'])"""  # escaped to any likely depth
-OPENING_QUOTE = lazy.pattern(
+OPENING_QUOTE = lazy_regex.pattern(
     r"""(?:[bruL@](?=["']))?(?P<quote>\\{0,7}(?:"{3}|'{3}|["'`])|[\u201c\u2018])"""
 )
 _OPENERS = {")": "(", "]": "[", "}": "{"}
 _CLOSING = {"\u201c": "\u201d", "\u2018": "\u2019"}
-_CLOSING_QUOTE = lazy.pattern(r"""^\\*(?:"{3}|'{3}|.)""")
-_REST_OF_LINE = lazy.pattern(r"[^\r\n]*+")
-_WORD = lazy.pattern(r"[^\x00-\x20\u3000-\u9fff\uff00-\uffef]*+")
-_SHELL_WORD = lazy.pattern(r"""(?:'[^'\n]*+'|"(?:\\.|[^"\\\n])*+"|\\.|[^\s'"\\])++(?!\S)""")
-_ESCAPED_NEWLINE = lazy.pattern(r"\\+[nr]")
+_CLOSING_QUOTE = lazy_regex.pattern(r"""^\\*(?:"{3}|'{3}|.)""")
+_REST_OF_LINE = lazy_regex.pattern(r"[^\r\n]*+")
+_WORD = lazy_regex.pattern(r"[^\x00-\x20\u3000-\u9fff\uff00-\uffef]*+")
+_SHELL_WORD = lazy_regex.pattern(r"""(?:'[^'\n]*+'|"(?:\\.|[^"\\\n])*+"|\\.|[^\s'"\\])++(?!\S)""")
+_ESCAPED_NEWLINE = lazy_regex.pattern(r"\\+[nr]")
 # Lists of fields: what comes before a name in one, and what begins its next field.
 _LISTS = (
     (
-        lazy.pattern(r"(?:\w[?&]|&amp;)$|(?:-d|--data[\w-]*) [\"']$"),
-        lazy.pattern(r"&(?:amp;)?[a-z_][\w.\[\]-]{0,32}="),
+        lazy_regex.pattern(r"(?:\w[?&]|&amp;)$|(?:-d|--data[\w-]*) [\"']$"),
+        lazy_regex.pattern(r"&(?:amp;)?[a-z_][\w.\[\]-]{0,32}="),
     ),
-    (lazy.pattern(r"=.*; ?$"), lazy.pattern(r";[A-Za-z][A-Za-z ]{2,32}=")),
-    (lazy.pattern(r"[,(>]$|\w,\w+=$"), lazy.pattern(r",[A-Za-z_]{3,32}=|</\w+>")),
+    (lazy_regex.pattern(r"=.*; ?$"), lazy_regex.pattern(r";[A-Za-z][A-Za-z ]{2,32}=")),
+    (lazy_regex.pattern(r"[,(>]$|\w,\w+=$"), lazy_regex.pattern(r",[A-Za-z_]{3,32}=|</\w+>")),
 )
-_TRAILING_PUNCTUATION = lazy.pattern(r"""(?<!\.\.)[)\]}.,;:"'`\\]{1,4}$""")
+_TRAILING_PUNCTUATION = lazy_regex.pattern(r"""(?<!\.\.)[)\]}.,;:"'`\\]{1,4}$""")
 # What may follow a value on its line: a comment, another setting or a command.
-_AFTER_VALUE = lazy.pattern(
+_AFTER_VALUE = lazy_regex.pattern(
     r"""(?x) (?<![ \t]) [ \t]++
     (?: (?:\#|//|;|--|<-|←) [ ] (?:[A-Z]?[a-z]{2,}+|[A-Z]{3,}+|\d++|[aI]) (?:[ ,.:'-]|$)
       | (?:&&|\|\|?) [ ] [a-z.]{2} | \\$ | \( [a-z]{2,}+ [a-z ]*+ \)$
@@ -51,7 +51,7 @@ _AFTER_VALUE = lazy.pattern(
         ) (?:[ ]|$)
     )"""
 )
-_AFTER_QUOTE = lazy.pattern(
+_AFTER_QUOTE = lazy_regex.pattern(
     r"""[,;)}\]]{0,4}(?:[ \t]*$|[ ]++(?:[a-z]{2,}+|[-+%|&?:/#=]{1,2})[ ])"""
 )
 

@@ -4,7 +4,7 @@ import re
 from collections.abc import Iterator, Sequence
 from typing import NamedTuple
 
-from pipeline import lazy
+from pipeline import lazy_regex
 from pipeline.redaction import fields
 from pipeline.redaction.fields import Span
 from pipeline.redaction.values import is_plausible
@@ -12,13 +12,13 @@ from pipeline.redaction.values import is_plausible
 TRIGGERS = ("kind: secret", 'kind": "secret"', 'kind":"secret"', 'kind: "secret"')
 
 _MAX_CHARS = 20_000  # on either side of `kind`
-_KIND = lazy.pattern(r'kind"?: ?"?Secret\b')
-_LINE = lazy.pattern(
+_KIND = lazy_regex.pattern(r'kind"?: ?"?Secret\b')
+_LINE = lazy_regex.pattern(
     r"""(?xm) ^ (?:[ ]*+\d++[\t→])? (?P<indent>[ +]*+) "?(?P<key>[\w.-]++(?="?:(?:\s|$)))?
     (?(key)"?:[ ]*+) (?P<value>[^\r\n]*+)"""
 )
-_COMPACT_DATA = lazy.pattern(r'"(?:data|stringData)": ?\{(?P<entries>[^{}\n]*+)\}')
-_COMPACT_VALUE = lazy.pattern(r'": ?"((?:\\.|[^"\\])++)"')
+_COMPACT_DATA = lazy_regex.pattern(r'"(?:data|stringData)": ?\{(?P<entries>[^{}\n]*+)\}')
+_COMPACT_VALUE = lazy_regex.pattern(r'": ?"((?:\\.|[^"\\])++)"')
 
 
 class _Line(NamedTuple):

@@ -3,7 +3,7 @@
 import re
 from collections.abc import Sequence
 
-from pipeline import lazy
+from pipeline import lazy_regex
 from pipeline.redaction import code, fields
 from pipeline.redaction.fields import Span
 from pipeline.redaction.names import value_test
@@ -17,30 +17,30 @@ PAIR_TRIGGERS = (
 )  # fmt: skip
 CALL_TRIGGERS = ("auth(", "auth=(", "login(", "credential(", "credentials(", "getconnection(")
 
-_PGPASS = lazy.pattern(
+_PGPASS = lazy_regex.pattern(
     r":(?:\d++|\*):(?:[a-zA-Z_][\w-]*+|\*):(?:[a-zA-Z_][\w.@-]*+|\*):(?P<secret>(?!\*:)\S{1,400}+)"
 )
-_HOST = lazy.pattern(r"""(?:.*["' ])?(?:[\w.-]++|\*)""")
-_DSN_USER = lazy.pattern(r"""(?:^|[\s"'`=(])[\w.%-]++:(?P<secret>\S++)$""")
-_SQL_KEYWORD = lazy.pattern(r"(?i)(?:identified (?:with \w++ )?by|password) N?")
-_SQL_ROLE = lazy.pattern(
+_HOST = lazy_regex.pattern(r"""(?:.*["' ])?(?:[\w.-]++|\*)""")
+_DSN_USER = lazy_regex.pattern(r"""(?:^|[\s"'`=(])[\w.%-]++:(?P<secret>\S++)$""")
+_SQL_KEYWORD = lazy_regex.pattern(r"(?i)(?:identified (?:with \w++ )?by|password) N?")
+_SQL_ROLE = lazy_regex.pattern(
     r"(?i)(?:\b(?:user|role|login) \S++ (?:\w++ ){0,4}|\bgrant .* to \S++ |with )$"
 )
-_LAST_ARGUMENT = lazy.pattern(
+_LAST_ARGUMENT = lazy_regex.pattern(
     r"""[\w=]++\((?:[^(),\n]{1,120}+,\s*+){1,2}(?P<quote>["'])(?P<secret>[^\n]{1,120}?)(?P=quote)\)"""
 )
-_INSERT = lazy.pattern(
+_INSERT = lazy_regex.pattern(
     r"(?i)insert into [^\s(]{1,80}+\s*+\((?P<columns>[^()]{1,1000}+)\)\s*+values"
 )
-_ROW = lazy.pattern(r"\s*+\((?P<values>(?:'[^'\n]*+'|\([^()]*+\)|[^'()]){1,2000}+)\),?")
-_SQL_VALUE = lazy.pattern(
+_ROW = lazy_regex.pattern(r"\s*+\((?P<values>(?:'[^'\n]*+'|\([^()]*+\)|[^'()]){1,2000}+)\),?")
+_SQL_VALUE = lazy_regex.pattern(
     r"\s*+(?:'(?P<string>(?:''|[^'])*+)'|(?:'[^']*+'|\([^()]*+\)|[^,])++)[^,]*+,?"
 )
-_LOGIN_PAIR = lazy.pattern(
+_LOGIN_PAIR = lazy_regex.pattern(
     r"""(?ix) [a-z ]{5,12}? (?: \*{0,2}:\*{0,2} | [ ](?:with|as|are) ) [ ]
     `?[\w.@-]{1,40}+`? [ ]/[ ] `? (?P<secret>[^\s`]{1,80}?) [`.,]{0,2} (?!\S)"""
 )
-_AZURE_SECRET = lazy.pattern(r"(?<![\w~.])[\w~.-]{3}\dQ~[\w~.-]{31,34}(?![\w~])")
+_AZURE_SECRET = lazy_regex.pattern(r"(?<![\w~.])[\w~.-]{3}\dQ~[\w~.-]{31,34}(?![\w~])")
 
 
 def find_pgpass_password(text: str, at: int) -> Sequence[Span]:

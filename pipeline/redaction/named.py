@@ -2,7 +2,7 @@
 
 from collections.abc import Sequence
 
-from pipeline import lazy
+from pipeline import lazy_regex
 from pipeline.redaction.assignments import find_assigned
 from pipeline.redaction.calls import find_in_call, find_shell_default
 from pipeline.redaction.fields import MAX_JUDGED_CHARS, Span
@@ -12,18 +12,18 @@ from pipeline.redaction.records import find_in_record
 from pipeline.redaction.tables import find_in_table
 from pipeline.redaction.values import is_random
 
-_LONG_WORD_FOLLOWS = lazy.pattern(
+_LONG_WORD_FOLLOWS = lazy_regex.pattern(
     r"""(?x) (?: :[ ]?[\w&' |]{1,24}= )? [^\w\n]{1,40}+ (?:(?:is|[bru])\W{1,3}+)? [\w+/.~%-]{20}
     | (?<=key[12])" | "?,?\s++"?value"""
 )
 # A digit or symbol within a word, or a case that changes too often for a name.
-_UNLIKE_A_WORD = lazy.pattern(
+_UNLIKE_A_WORD = lazy_regex.pattern(
     r"""(?x) [0-9A-Z!@\#$%^&*+~]
     (?: (?<=[A-Za-z_.-][0-9]) | (?<=[0-9]) (?:[A-Za-z]|[0-9]{5}) | (?<=\w[!@\#$%^&*+~]) \w
       | (?<=[A-Z][a-z][A-Z]) | (?<=[a-z][A-Z]) [A-Z] )"""
 )
 _REACH_CHARS = 100
-_COLOUR = lazy.pattern(r"\x1b\[[\d;]*+[mK]")
+_COLOUR = lazy_regex.pattern(r"\x1b\[[\d;]*+[mK]")
 _COLOUR_REACH_CHARS = 5
 
 

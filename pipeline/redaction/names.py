@@ -9,7 +9,7 @@ from collections.abc import Callable
 from functools import lru_cache
 from typing import NamedTuple
 
-from pipeline import lazy
+from pipeline import lazy_regex
 from pipeline.redaction.fields import Span, quoted_span
 from pipeline.redaction.values import (
     is_jumble,
@@ -41,7 +41,7 @@ TRIGGERS = (
 _VARIANT = r"""(?: _ (?: \d+ | v_\d+ | base | value | data | string | text | plain | raw | hex
     | b_64 | base_64 | old | new | dev | test | staging | prod | production | live | local
     | confirm | confirmation ) )* $"""
-_PASSWORD_NAME = lazy.pattern(
+_PASSWORD_NAME = lazy_regex.pattern(
     rf"""(?x)
     (?: passwor[dt] | passwd | pass_?phrase | passcode | secret | (?<![a-z])(?:pwd|psk)
       | (?:_|root|bind)pw
@@ -54,16 +54,18 @@ _PASSWORD_NAME = lazy.pattern(
       | (?:api|access|auth|refresh|bearer|session|secret|private|bot)_?token
     ){_VARIANT}"""
 )
-_PASSWORD_VARIABLE = lazy.pattern(rf"(?x) (?:_pass|^mnemonic|_mnemonic|_pin) {_VARIANT}")
-_TOKEN_VARIABLE = lazy.pattern(rf"(?x) (?:^pass|token) {_VARIANT}")
-_SHORTENED_NAME = lazy.pattern(rf"(?x) (?:^|_) (?:pass|pw|creds|passwords|secrets) {_VARIANT}")
-_TOKEN_NAME = lazy.pattern(rf"(?x) (?:token|credentials?|auth|authorization|_pat) {_VARIANT}")
-_LIKELY_VARIABLE = lazy.pattern(r"_(?:key|salt)$|(?:password|secret|token|api_key)_")
-_HARMLESS_NAME = lazy.pattern(
+_PASSWORD_VARIABLE = lazy_regex.pattern(rf"(?x) (?:_pass|^mnemonic|_mnemonic|_pin) {_VARIANT}")
+_TOKEN_VARIABLE = lazy_regex.pattern(rf"(?x) (?:^pass|token) {_VARIANT}")
+_SHORTENED_NAME = lazy_regex.pattern(
+    rf"(?x) (?:^|_) (?:pass|pw|creds|passwords|secrets) {_VARIANT}"
+)
+_TOKEN_NAME = lazy_regex.pattern(rf"(?x) (?:token|credentials?|auth|authorization|_pat) {_VARIANT}")
+_LIKELY_VARIABLE = lazy_regex.pattern(r"_(?:key|salt)$|(?:password|secret|token|api_key)_")
+_HARMLESS_NAME = lazy_regex.pattern(
     r"public|publishable|tokeniz|(?:pub|cache|idempotency)_?key|(?:page|next|continuation)_token"
     r"|_(?:id|name|path|file|dir|url|uri|type|arn|ref|sha_\d+|fingerprint)$"
 )
-_LABEL = lazy.pattern(
+_LABEL = lazy_regex.pattern(
     r"""(?x)
       (?=[^\d!@\#$^&*]*$) (?=.*[ :]) (?i: .* \b(?:passwords?|passphrase|secret|token|key)\b ) .*
     | (?i: (?:the[ ]|your[ ])? passwords?[ ](?:must|should|cannot|needs)[ ] ) .*
@@ -73,8 +75,8 @@ _LABEL = lazy.pattern(
 )
 _MAX_NAME_CHARS = 64
 # Matched against reversed text, so `n\` is an escape and `m0[` a colour code.
-_HEAD_BACKWARDS = lazy.pattern(r"(?:(?![nrt]\\|m[\d;]*\[)[\w.-])*", re.A)
-_TAIL = lazy.pattern(
+_HEAD_BACKWARDS = lazy_regex.pattern(r"(?:(?![nrt]\\|m[\d;]*\[)[\w.-])*", re.A)
+_TAIL = lazy_regex.pattern(
     r"(?i:(?:api|access|license|seed|recovery) (?=key|phrase))?+[\w-]{1,48}+(?!/)", re.A
 )
 

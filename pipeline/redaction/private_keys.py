@@ -2,16 +2,16 @@
 
 from collections.abc import Sequence
 
-from pipeline import lazy
+from pipeline import lazy_regex
 from pipeline.redaction.fields import Span
 from pipeline.redaction.values import is_random
 
-_KEY_BEGIN = lazy.pattern(r"-----BEGIN [A-Z0-9 ]{0,24}(?:PRIVATE|SECRET) KEY(?: BLOCK)?-----")
-_KEY_BOUNDARY = lazy.pattern(r"-----(?:BEGIN |(?P<end>END [A-Z0-9 ]{1,40}-----))")
+_KEY_BEGIN = lazy_regex.pattern(r"-----BEGIN [A-Z0-9 ]{0,24}(?:PRIVATE|SECRET) KEY(?: BLOCK)?-----")
+_KEY_BOUNDARY = lazy_regex.pattern(r"-----(?:BEGIN |(?P<end>END [A-Z0-9 ]{1,40}-----))")
 _MAX_HEADER_CHARS = 400
-_BASE64_RUN = lazy.pattern(r"[A-Za-z0-9+/]{32,}")
-_BARE_BODY = lazy.pattern(r"(?:\s|\\+[nr])++(?:[\w+/=]++(?:\s|\\+[nr])++)++")
-_KEY_LINES = lazy.pattern(
+_BASE64_RUN = lazy_regex.pattern(r"[A-Za-z0-9+/]{32,}")
+_BARE_BODY = lazy_regex.pattern(r"(?:\s|\\+[nr])++(?:[\w+/=]++(?:\s|\\+[nr])++)++")
+_KEY_LINES = lazy_regex.pattern(
     r"""(?x)
     (?:
         (?:
@@ -25,14 +25,14 @@ _KEY_LINES = lazy.pattern(
     (?: (?:\r?\n|\\+n) (?:[ ]*\d+[\t→])? [A-Za-z0-9+/=]++ (?=[\r\n\\"']|\Z) )?  # a short last line
     """
 )
-_KEY_END = lazy.pattern(r"-----END [A-Z0-9 ]{0,24}(?:PRIVATE|SECRET) KEY(?: BLOCK)?-----")
+_KEY_END = lazy_regex.pattern(r"-----END [A-Z0-9 ]{0,24}(?:PRIVATE|SECRET) KEY(?: BLOCK)?-----")
 _MAX_BODY_CHARS = 16_000
 # These two match reversed text: a line break, with what a tool prints at the start of a line.
 _BREAK_BACKWARDS = r"(?:[ \t→\d+-]{0,16}?(?:\n\r?|n\\+))"
-_BODY_BACKWARDS = lazy.pattern(
+_BODY_BACKWARDS = lazy_regex.pattern(
     rf"(?:{_BREAK_BACKWARDS}[A-Za-z0-9+/=]{{1,39}}+)?(?:{_BREAK_BACKWARDS}[A-Za-z0-9+/=]{{40,}}+)++"
 )
-_PUTTY_HEADER = lazy.pattern(r"Private-Lines: \d+")
+_PUTTY_HEADER = lazy_regex.pattern(r"Private-Lines: \d+")
 
 
 def find_key_before_end(text: str, at: int) -> Sequence[Span]:

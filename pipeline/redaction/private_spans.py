@@ -4,16 +4,18 @@ import re
 from bisect import bisect
 from collections.abc import Iterator
 
-from pipeline import lazy
+from pipeline import lazy_regex
 from pipeline.redaction import fields
 from pipeline.redaction.fields import Span
 
 TRIGGER = "<private>"
-TAG = lazy.pattern(r"<(/?)private>", re.IGNORECASE | re.ASCII)
+TAG = lazy_regex.pattern(r"<(/?)private>", re.IGNORECASE | re.ASCII)
 
-_FENCE = lazy.pattern(r"(?m)^[ \t]*```")
-_TALKS_OF_TAG = lazy.pattern(r" (?:tags?|spans?|blocks?|elements?|markers?|sections?)\b(?! ?<)")
-_ONLY_JOINS_TAGS = lazy.pattern(r"\W{0,8}(?:(?:and|or|to|with)\W{1,4})?")
+_FENCE = lazy_regex.pattern(r"(?m)^[ \t]*```")
+_TALKS_OF_TAG = lazy_regex.pattern(
+    r" (?:tags?|spans?|blocks?|elements?|markers?|sections?)\b(?! ?<)"
+)
+_ONLY_JOINS_TAGS = lazy_regex.pattern(r"\W{0,8}(?:(?:and|or|to|with)\W{1,4})?")
 
 
 def find_private_spans(text: str, is_typed: bool) -> Iterator[Span]:

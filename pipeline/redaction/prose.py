@@ -2,7 +2,7 @@
 
 import re
 
-from pipeline import lazy
+from pipeline import lazy_regex
 from pipeline.redaction import code, fields
 from pipeline.redaction.fields import MAX_JUDGED_CHARS, Span
 from pipeline.redaction.names import Name
@@ -12,7 +12,7 @@ _LOOK_BACK_CHARS = 120
 _MIN_TOKEN_CHARS = 16
 
 # From the name to its value: perhaps what it is for, then a verb or a colon. Or only a space.
-_INTRODUCTION = lazy.pattern(
+_INTRODUCTION = lazy_regex.pattern(
     r"""(?x) [`*'"]{0,2}
     (?: (?P<topic> [ ]\([\w -]{1,30}\)
           | [ ] (?:for|of|on|to|in|at|from|I|we|you|that|has|should|will|must|[a-z]+ed)\b
@@ -23,22 +23,22 @@ _INTRODUCTION = lazy.pattern(
       | [ ]
     ) (?:\*\*)? (?=\S)"""
 )
-_AS_THE = lazy.pattern(r"""[`"']? (?:as|is|for) (?:the|my|your|our|a) (?:[\w-]++ ){0,2}$""")
-_LAST_WORD = lazy.pattern(r"""(?<![^\s`"'])[^\s`"']++$""")
-_PLAIN_WORD = lazy.pattern(r"(?:[A-Z]?[a-z]{1,16}+[,.]?|[=-])\s")
-_NETRC = lazy.pattern(r"\b(?:machine|login)[ \t]++\S++\s++(?:\d++[\t→]\s*+)?$")
-_SEED_PHRASE = lazy.pattern(r"(?:[a-z]{3,8} ){11,23}[a-z]{3,8}\b")
+_AS_THE = lazy_regex.pattern(r"""[`"']? (?:as|is|for) (?:the|my|your|our|a) (?:[\w-]++ ){0,2}$""")
+_LAST_WORD = lazy_regex.pattern(r"""(?<![^\s`"'])[^\s`"']++$""")
+_PLAIN_WORD = lazy_regex.pattern(r"(?:[A-Z]?[a-z]{1,16}+[,.]?|[=-])\s")
+_NETRC = lazy_regex.pattern(r"\b(?:machine|login)[ \t]++\S++\s++(?:\d++[\t→]\s*+)?$")
+_SEED_PHRASE = lazy_regex.pattern(r"(?:[a-z]{3,8} ){11,23}[a-z]{3,8}\b")
 
 # These judge a password that is only words.
-_OWNER = lazy.pattern(r"(?i)\b(?:my|our|admin|root|wifi|sudo|db|database|new) $")
-_WORDS = lazy.pattern(r"[a-z]{3,}(?:[ .-][a-z]+)*|\d{4,}")
-_UNLIKELY_WORDS = lazy.pattern(r"[a-z]{16,}|[a-z]+(?:[.-][a-z]+){2,}|\d{4,}")
-_ADJECTIVE = lazy.pattern(
+_OWNER = lazy_regex.pattern(r"(?i)\b(?:my|our|admin|root|wifi|sudo|db|database|new) $")
+_WORDS = lazy_regex.pattern(r"[a-z]{3,}(?:[ .-][a-z]+)*|\d{4,}")
+_UNLIKELY_WORDS = lazy_regex.pattern(r"[a-z]{16,}|[a-z]+(?:[.-][a-z]+){2,}|\d{4,}")
+_ADJECTIVE = lazy_regex.pattern(
     r"""(?x) \w+ (?:ed|ing|ble|ous|ive|ly|al|ent|ant|ory|ary|less|ful|where|ten|ect|id)
     | wrong | blank | right | short | strong | weak | secure | unknown | unique | random | there
     | below | above | stale | gone | fine | same | long | safe | [a-z]{,4}"""
 )
-_ENDS_SENTENCE = lazy.pattern(r"[.,!]?(?:[ \t]*+(?:\r?\n|\Z))|[.,] ")
+_ENDS_SENTENCE = lazy_regex.pattern(r"[.,!]?(?:[ \t]*+(?:\r?\n|\Z))|[.,] ")
 
 
 def find_in_sentence(text: str, name: Name) -> Span | None:

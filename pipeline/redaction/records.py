@@ -5,27 +5,29 @@ For example `{"name": "DB_PASSWORD", "value": "x"}` and `variable "password" { d
 
 import re
 
-from pipeline import lazy
+from pipeline import lazy_regex
 from pipeline.redaction import code, fields
 from pipeline.redaction.fields import MAX_JUDGED_CHARS, QUOTE, Span
 from pipeline.redaction.names import Name
 
-_NAME_FIELD = lazy.pattern(
+_NAME_FIELD = lazy_regex.pattern(
     rf"""(?xi) (?: (?:name|key|\bid|\btype) (?: {QUOTE}?[ ]*+[:=][ ]*+ | [ ] ) {QUOTE}?
                  | <(?:name|key)> ) [\w./:-]*+ $"""
 )
-_ENDS_FIELD = lazy.pattern(r"""[\\"'<,\r\n]|[ ]+[-#]""")
+_ENDS_FIELD = lazy_regex.pattern(r"""[\\"'<,\r\n]|[ ]+[-#]""")
 _VALUE_FIELD = rf"""(?:
     (?<![a-z_]) (?i: (?:parameter|secret|string)?_?value | default ) {QUOTE}? [ ]*+ [:=] [ ]*+
     | --value[ =] | <(?:value|string)> )"""
 _NEXT_RECORD = r"""(?: \n\s*+-[ ] | \n\s*+\n | /> | (?<!/)\b(?i:name|key)["']?[:=>] )"""
-_VALUE_AFTER = lazy.pattern(
+_VALUE_AFTER = lazy_regex.pattern(
     rf"(?x) (?: \{{[^{{}}]{{0,100}}+\}} | (?!{_NEXT_RECORD})[^{{}}] ){{0,300}}? {_VALUE_FIELD}"
 )
-_VALUE_BEFORE = lazy.pattern(rf"(?x) (?: \{{ | -[ ] | <\w++[ ] ) [^{{}}<]{{0,80}}? {_VALUE_FIELD}")
-_RECORD_BOUNDARY = lazy.pattern(r"[{}<>]|\n\s*- ")
-_OPENS_OBJECT = lazy.pattern(rf"{QUOTE}?[ ]*+[:=]?[ ]*+\{{")
-_VALUE_BELOW = lazy.pattern(
+_VALUE_BEFORE = lazy_regex.pattern(
+    rf"(?x) (?: \{{ | -[ ] | <\w++[ ] ) [^{{}}<]{{0,80}}? {_VALUE_FIELD}"
+)
+_RECORD_BOUNDARY = lazy_regex.pattern(r"[{}<>]|\n\s*- ")
+_OPENS_OBJECT = lazy_regex.pattern(rf"{QUOTE}?[ ]*+[:=]?[ ]*+\{{")
+_VALUE_BELOW = lazy_regex.pattern(
     rf"(?x) {QUOTE}? :[ ]*+\r?\n (?:[^\n]{{0,80}}+\n){{0,3}}? [^\n]{{0,40}}? {_VALUE_FIELD}"
 )
 

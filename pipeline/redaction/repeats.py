@@ -14,7 +14,7 @@ from typing import NamedTuple
 
 from ahocorasick_rs import BytesAhoCorasick, Implementation
 
-from pipeline import lazy
+from pipeline import lazy_regex
 from pipeline.redaction import code
 from pipeline.redaction.markers import Finding, replace
 from pipeline.redaction.private_spans import TAG
@@ -36,10 +36,10 @@ _SHAPES = bytes(
     ord(next((shape for shape, members in _CLASSES.items() if chr(byte) in members), "#"))
     for byte in range(256)
 )
-_STARTS_WORD = lazy.pattern(r"(?<![A-Za-z0-9])|(?<=\\[nrt])|(?<=-p)|(?![A-Za-z0-9])")
-_ENDS_WORD = lazy.pattern(r"(?![A-Za-z0-9])|(?<![A-Za-z0-9])")
-_ONLY_WORDS = lazy.pattern(r"[A-Za-z _./:-]+")
-_SENTENCE_BREAK = lazy.pattern(r"[\r\n]+|(?<=\w)[.!?;,](?: |$)")
+_STARTS_WORD = lazy_regex.pattern(r"(?<![A-Za-z0-9])|(?<=\\[nrt])|(?<=-p)|(?![A-Za-z0-9])")
+_ENDS_WORD = lazy_regex.pattern(r"(?![A-Za-z0-9])|(?<![A-Za-z0-9])")
+_ONLY_WORDS = lazy_regex.pattern(r"[A-Za-z _./:-]+")
+_SENTENCE_BREAK = lazy_regex.pattern(r"[\r\n]+|(?<=\w)[.!?;,](?: |$)")
 
 
 class Fingerprint(NamedTuple):

@@ -10,7 +10,7 @@ import re
 from collections.abc import Callable, Sequence
 from typing import NamedTuple
 
-from pipeline import lazy
+from pipeline import lazy_regex
 from pipeline.redaction.fields import Span
 
 
@@ -36,7 +36,7 @@ def context_rule(
     kind: str, triggers: Sequence[str], pattern: str, accept: Callable[[str], bool] = bool
 ) -> Rule:
     """Return a rule that removes the pattern's group `secret`, if `accept` agrees."""
-    compiled = lazy.pattern(pattern, re.ASCII)
+    compiled = lazy_regex.pattern(pattern, re.ASCII)
 
     def find(text: str, at: int) -> Sequence[Span]:
         if not (match := compiled.match(text, at)):

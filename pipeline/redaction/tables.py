@@ -2,25 +2,25 @@
 
 import re
 
-from pipeline import lazy
+from pipeline import lazy_regex
 from pipeline.redaction import code, fields
 from pipeline.redaction.fields import MAX_JUDGED_CHARS, Span
 from pipeline.redaction.names import Name, value_test
 from pipeline.redaction.values import is_plausible
 
-_ENDS_CELL = lazy.pattern(
+_ENDS_CELL = lazy_regex.pattern(
     r"""[*`"]{0,2}(?:[ ]*+(?P<bar>[|│])|(?P<other>\t|[ ]{2}|,(?![ \r\n]))|[ ]*+\r?\n)"""
 )
-_STARTS_CELL = lazy.pattern(
+_STARTS_CELL = lazy_regex.pattern(
     r"""(?:^[ \d\t→]*+|(?P<bar>[|│])[ \w]*+|(?P<other>\t|[ ]{2}|,))[*`"]{0,2}$"""
 )
 _CELLS = {
-    "|": lazy.pattern(r"[^|│\r\n]++"),
-    ",": lazy.pattern(r'(?:^|(?<=,))(?:"[^"\n]*+"|[^,\r\n]*+)'),
-    " ": lazy.pattern(r"\S++(?:[ ]\S++)*+"),
+    "|": lazy_regex.pattern(r"[^|│\r\n]++"),
+    ",": lazy_regex.pattern(r'(?:^|(?<=,))(?:"[^"\n]*+"|[^,\r\n]*+)'),
+    " ": lazy_regex.pattern(r"\S++(?:[ ]\S++)*+"),
 }
-_RULE = lazy.pattern(r"[ \d\t→]*+[-+=|:─┼├┤│ ]{3,}")
-_HEADING = lazy.pattern(r"[\w .#/()-]{0,40}")
+_RULE = lazy_regex.pattern(r"[ \d\t→]*+[-+=|:─┼├┤│ ]{3,}")
+_HEADING = lazy_regex.pattern(r"[\w .#/()-]{0,40}")
 _DECORATION = ' \t*`"'
 
 

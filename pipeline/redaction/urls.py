@@ -3,26 +3,26 @@
 import re
 from collections.abc import Sequence
 
-from pipeline import lazy
+from pipeline import lazy_regex
 from pipeline.redaction.fields import Span
 from pipeline.redaction.values import is_literal, is_sentence
 
-_USER = lazy.pattern(
+_USER = lazy_regex.pattern(
     r"""://[^\s:/?#"'<>\[]{0,256}+:(?P<rest>(?:(?!://[a-z]{2})[^\r\n]){1,1000}+)"""
 )
 # `host:8080/a@b` is a port and a path.
-_PORT = lazy.pattern(
+_PORT = lazy_regex.pattern(
     r"""(?x) (?: \d{2,5} | \$[A-Za-z_]{3,} | \$?\{\w*\} | %[ds] | port | PORT )
     (?: [/?\#] [\w./?=&%~+:,{}$-]*+ (?:@|$|[\s"'`\\)])
       | ["'`\\),;\]]*+ (?:\s|$|\\n) | ["'],["'] )"""
 )
 _HOST = r"(?:[\w.-]++|\[[0-9a-f:]++\]|\$?\{[\w.]*+\}|\$\w++|%s|(?=/))"
-_REST_OF_URL = lazy.pattern(
+_REST_OF_URL = lazy_regex.pattern(
     rf"""(?x) @ {_HOST} (?::[\w${{}}]++)? (?:,[\w.:-]++)*+
     (?:/(?:/@|[\w./%~+:${{}}-])*+|/@[\w./-]*+)*+
     (?: [?;] [a-zA-Z_]{{2,}}+ = \S*+ | [^\s@]*+ ) (?!\S)"""
 )
-_WORDS = lazy.pattern(r"[a-z]{6}|[a-z]{3} [a-z]{3}|\.(?:com|org|net|io)\b")
+_WORDS = lazy_regex.pattern(r"[a-z]{6}|[a-z]{3} [a-z]{3}|\.(?:com|org|net|io)\b")
 
 
 def find_url_password(text: str, at: int) -> Sequence[Span]:

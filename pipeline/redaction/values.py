@@ -2,9 +2,9 @@
 
 import re
 
-from pipeline import lazy
+from pipeline import lazy_regex
 
-MARKER = lazy.pattern(r"\[REDACTED:([a-z0-9-]{1,32})\]")
+MARKER = lazy_regex.pattern(r"\[REDACTED:([a-z0-9-]{1,32})\]")
 
 # A stand-in must match as a whole: a random password may well begin with `$` or `<`.
 _VARIABLE = r"(?:[A-Z_][A-Z0-9_]*+|[a-z_][a-z0-9_]*+(?:[A-Z][a-z]++)*+|(?:[A-Z][a-z]++)++)"
@@ -18,7 +18,7 @@ _INTERPOLATION = rf"""(?:
     | %\(\w++\)[sr] | %[A-Z_]++% | %[srvq] | <%=?[ ].*+
     | \[REDACTED:[a-z0-9-]++\]
 )"""
-_PLACEHOLDER = lazy.pattern(
+_PLACEHOLDER = lazy_regex.pattern(
     rf"""(?x)
       \\? (?:[a-z]++[ :_-])? {_INTERPOLATION} (?: [ :/@._-]?+ {_INTERPOLATION} )*+ (?:\\n|\W)?
     | < {_VARIABLE} (?:[ _.-] [A-Za-z]++)*+ >? | \[ {_VARIABLE} (?:[ _-] [A-Za-z]++)*+ \]
@@ -30,7 +30,7 @@ _PLACEHOLDER = lazy.pattern(
          | redacted | placeholder | change[_-]?me | replace[_-]?me | pass(?:word)? | pwd | token )
     """
 )
-_LOCATION = lazy.pattern(
+_LOCATION = lazy_regex.pattern(
     r"""(?x)
       (?: ~ | \.{1,2} | \$\{?[A-Z_]++\}? )? (?: / [a-z_.][a-z0-9_.-]*+ ) (?: /[\w.@/ -]*+ )?
     | /(?:Users|Volumes|Library)/.*+ | [a-z]{2,}+://.*+ | arn:aws.*+ | [A-Z]:\\[\w\\. -]*+
@@ -38,14 +38,14 @@ _LOCATION = lazy.pattern(
     """
 )
 _SEPARATED_WORD = r"(?:(?:[A-Z]?[a-z]++(?:[A-Z][a-z]++)*+|[A-Z]++)\d{0,3}+|\d{1,4}+)"
-_SEPARATED_WORDS = lazy.pattern(rf"(?:[_./:-]*+{_SEPARATED_WORD}(?=[_./:-]|$)){{2,}}+")
-_WORD = lazy.pattern(r"[A-Z]?[a-z]+|[A-Z]+(?![a-z])|\d+")
-_TOKEN_ALPHABET = lazy.pattern(r"[\w+/.:|%~-]+=*", re.ASCII)
-_PLAIN_WORD = lazy.pattern(r"\(?(?:[A-Za-z][a-z'-]++|[aAI]|[A-Z]{2,}+)\)?[,.:;?!]?")
-_DIGIT = lazy.pattern(r"\d")
-_MIXED = lazy.pattern(r"(?=.*[A-Za-z])(?=.*\d|.*\w[!@#$%^&*+~]+\w)(?!.*(?:==.|\(\)))\S{6,}")
+_SEPARATED_WORDS = lazy_regex.pattern(rf"(?:[_./:-]*+{_SEPARATED_WORD}(?=[_./:-]|$)){{2,}}+")
+_WORD = lazy_regex.pattern(r"[A-Z]?[a-z]+|[A-Z]+(?![a-z])|\d+")
+_TOKEN_ALPHABET = lazy_regex.pattern(r"[\w+/.:|%~-]+=*", re.ASCII)
+_PLAIN_WORD = lazy_regex.pattern(r"\(?(?:[A-Za-z][a-z'-]++|[aAI]|[A-Z]{2,}+)\)?[,.:;?!]?")
+_DIGIT = lazy_regex.pattern(r"\d")
+_MIXED = lazy_regex.pattern(r"(?=.*[A-Za-z])(?=.*\d|.*\w[!@#$%^&*+~]+\w)(?!.*(?:==.|\(\)))\S{6,}")
 # Names of algorithms, types and versions, which have digits as a password does.
-_TECHNICAL_TERM = lazy.pattern(
+_TECHNICAL_TERM = lazy_regex.pattern(
     r"""(?x)
       (?i: (?:hmac-?|scram-)?sha-?(?:[13]|224|256|384|512) | md5 | (?:aes|[hre]s)-?(?:128|256|512)
         | rsa-?\d048 | rsa-?4096 | utf-?(?:8|16|32) | base(?:32|58|64|85) | argon2 | pbkdf2

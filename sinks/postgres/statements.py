@@ -12,13 +12,14 @@ from psycopg import RawCursor
 from sinks.postgres.database import Postgres, Tables
 from sinks.postgres.migrations import STEPS
 from sinks.postgres.pool import Connection
+from sinks.rows import FORGOTTEN
 
 
 class Statements:
     """The `SqlReader` for PostgreSQL, which can also write. It lasts for one transaction."""
 
     among = "= ANY(?)"
-    is_message = "kind IN ('user', 'assistant') AND flags & 16 = 0"
+    is_message = f"kind IN ('user', 'assistant') AND flags & {FORGOTTEN} = 0"
     kind = "kind"
     position_of = "strpos"
     arrival = "arrival"

@@ -38,7 +38,7 @@ def _parse(lines: Iterable[str], parser: MessageParser) -> Iterator[int]:
 
 
 def _messages(lines: Iterable[str]) -> Iterator[tuple[str, str]]:
-    """Yield each role and its text. Inside a query, a line like `user:` was typed."""
+    """Yield each role and its text. Inside a query, `user:` is the person's text, not a role."""
     role = ""
     in_query = False
     body: list[str] = []

@@ -5,10 +5,10 @@ from starlette.requests import Request
 from starlette.responses import Response
 
 from agent_memory.app.forget import prepare_removal
+from agent_memory.app.forget_on_server import forget_on_server
 from agent_memory.server.viewer.access import member_request, with_store
 from agent_memory.server.viewer.pages import find_or_404, show
 from agent_memory.store.context import StoreContext
-from agent_memory.team.server import uploads
 from agent_memory.team.server.calls import MemberRequest
 from sinks.rows import SessionRow
 
@@ -33,12 +33,8 @@ def _forget_copy(
     request: Request, store: StoreContext, call: MemberRequest, session: SessionRow
 ) -> Response:
     """Preview or remove a team server's copy of one of the member's own sessions."""
-    with store.reading() as history:
-        family = uploads.sessions_to_forget(call, history, session)
-        titled = [(each, history.title(each)) for each in family]
     is_confirmed = request.method == "POST"
-    if is_confirmed:
-        uploads.forget(call, request.state.space, family)
+    titled = forget_on_server(call, request.state.space, store, session, dry_run=not is_confirmed)
     return show(
         request, store, "forget_copy.html", session=session, family=titled, is_done=is_confirmed
     )

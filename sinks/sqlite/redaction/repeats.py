@@ -82,7 +82,7 @@ class RepeatRemoval:
         return found
 
     async def _share_with_families(self, batches: Sequence[Batch], known: BySession) -> None:
-        """Give each member all of its family's fingerprints, where the family or those grew."""
+        """Give every member its family's fingerprints, when a member or a fingerprint is new."""
         arriving = {batch.session.id for batch in batches}
         links = set(_links(batches))
         sql = f"SELECT name, parent FROM sessions WHERE name IN {EACH}"

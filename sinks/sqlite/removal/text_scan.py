@@ -1,4 +1,4 @@
-"""Finds stored turns by their text, in any session, so that `forget` can remove them too."""
+"""Finds the tool calls that wrote a memory, and the pastes of our output, for `forget`."""
 
 import sqlite3
 from collections.abc import Collection, Iterator
@@ -37,7 +37,7 @@ def pastes_citing(db: sqlite3.Connection, tags: Collection[str]) -> dict[int, se
         return cites and without_pastes(text) != text
 
     found: dict[int, set[int]] = {}
-    # Every ref has an underscore, and every output of ours a time or the notice.
+    # Every ref has an underscore, and our output always has a colon.
     sql = """SELECT turn, session, text FROM messages JOIN turns ON id = turn
              WHERE instr(text, '_') AND instr(text, ':')"""
     for turn_id, session_id, text in db.execute(sql):

@@ -104,7 +104,7 @@ def test_the_tool_and_the_instructions_are_short_and_teach_resume_work():
         size(server.tool_definition(WORK).model_dump_json(exclude_none=True))
         <= 750 * BYTES_PER_TOKEN
     )
-    instructions = server.INSTRUCTIONS + server.ABOUT_WORK
+    instructions = server.INSTRUCTIONS + server.WORK_INSTRUCTIONS
     assert len(instructions) <= 2048  # all that Claude Code has always kept
     assert all("resume_work first" in text for text in (WORK.description, instructions))
 

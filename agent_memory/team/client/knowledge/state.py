@@ -64,7 +64,7 @@ def drop(sql: Sql, id: str) -> None:
 
 
 def drop_never_arrived(sql: Sql, scope: Scope, project: str) -> None:
-    """Drop the entries of one's own things that were never stored, so another share sends them."""
+    """Stop tracking our items that never reached the server, so that a later share sends them."""
     sql.run(
         """DELETE FROM team_copies
            WHERE scope = ? AND project = ? AND confirmed = 0 AND removal IS NULL AND id IN (

@@ -103,7 +103,7 @@ COMMANDS = {
     "work": [""],
     **{
         f"work {name}": [
-            " ".join([*(f"--{each} x" for each in action.needs if each != "task"), target])
+            " ".join([*(f"--{each} x" for each in action.required if each != "task"), target])
             for argument, target in (("task", "{task}"), ("project", "--project core"))
             if argument in action.arguments
         ]
@@ -138,7 +138,7 @@ TOOLS = {
         {"command": "delete", "path": "{note}"},
     ],
     "work": [
-        {"action": name, **dict.fromkeys(action.needs, "x"), argument: target}
+        {"action": name, **dict.fromkeys(action.required, "x"), argument: target}
         for name, action in ACTIONS.items()
         for argument, target in (("task", "{task}"), ("project", "core"))
         if argument in action.arguments
