@@ -3,6 +3,12 @@
 from dataclasses import dataclass, field
 
 from pipeline.kinds import Action, Kind, Relation
+from pipeline.text import digest
+
+
+def embedded_key(origin: int, part: int) -> int:
+    """Return the key of a message that was taken from the tool call or result with this key."""
+    return digest(f"{origin}/message/{part}")
 
 
 @dataclass(slots=True)
@@ -20,6 +26,7 @@ class Turn:
     inherited: bool = False
     call: int = 0  # a tool call shares it with its result; 0 if the agent does not pair them
     ref: int | None = None  # only an import brings its own
+    origin: int | None = None  # the key of the tool call or result that a message was taken from
 
 
 @dataclass(slots=True)

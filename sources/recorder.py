@@ -6,7 +6,7 @@ from dataclasses import asdict, replace
 from typing import Any
 
 from pipeline.kinds import MESSAGE_KINDS, Kind
-from pipeline.model import Batch, Change, FormatStats, Session, Turn
+from pipeline.model import Batch, Change, FormatStats, Session, Turn, embedded_key
 from pipeline.quotations import placeholder, without_output, without_pastes
 from pipeline.refs import QUOTATION_NOTICE
 from pipeline.text import digest
@@ -112,6 +112,16 @@ class Recorder:
         elif text and not text.isspace():
             text = without_output(text) if kind == "context" else without_pastes(text)
             self.changes.append(self.turn(key, kind, text))
+
+    def add_embedded(self, origin: int, kind: Kind, text: str, part: int = 0) -> None:
+        """Add a message that the agent filed inside the tool call or result with the key `origin`.
+
+        Call it just after adding that turn. `part` tells apart several messages from one turn.
+        """
+        if text and not text.isspace():
+            turn = self.turn(embedded_key(origin, part), kind, without_pastes(text))
+            turn.origin = origin
+            self.changes.append(turn)
 
     def add_images(self, key: int, count: int) -> None:
         """Add a placeholder for each image that came with the turn `key`."""
