@@ -179,7 +179,8 @@ def redact_batches(batches: Sequence[Batch], redactor: Redactor) -> None:
         passages = [*texts, *targets, title]
         redactor.apply_rules(passages)
         for turn, passage in zip(turns, texts, strict=True):
-            turn.text = passage.text
+            if passage.text is not turn.text:
+                turn.rewrite(passage.text)
         for effect, passage in zip(effects, targets, strict=True):
             effect.target = passage.text
         if title.text:

@@ -2,6 +2,7 @@
 
 from dataclasses import dataclass, field
 
+from pipeline.calls import layout_after
 from pipeline.kinds import Action, Kind, Relation
 from pipeline.text import digest
 
@@ -27,6 +28,13 @@ class Turn:
     call: int = 0  # a tool call shares it with its result; 0 if the agent does not pair them
     ref: int | None = None  # only an import brings its own
     origin: int | None = None  # the key of the tool call or result that a message was taken from
+    layout: str = ""  # where a tool call's name and arguments are in its text; see calls.py
+
+    def rewrite(self, text: str) -> None:
+        """Replace the text with a redaction of it, and keep the layout true."""
+        if self.layout:
+            self.layout = layout_after(self.layout, self.text, text)
+        self.text = text
 
 
 @dataclass(slots=True)

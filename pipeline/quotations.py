@@ -52,6 +52,12 @@ _ENTRY = lazy_regex.pattern(
     rf'|"ref":\s*"{_REF}",\s*"kind":\s*"\w+",\s*"text":\s*"(?:[^"\\]|\\.)*+"',  # replay, as JSON
     re.MULTILINE,
 )
+_BEFORE_ARGUMENTS = lazy_regex.pattern(  # what follows a tool call's text in a replay, as JSON
+    r',\s*(?:"\w+":\s*(?:"(?:[^"\\]|\\.)*+"|\w+),\s*){1,12}?"arguments":\s*'
+)
+_JSON_TOKENS = lazy_regex.pattern(
+    r'(?:\s*+(?:"(?:[^"\\\n]|\\.)*+"?|[-+.\d{}\[\],:]|true|false|null))*+'
+)
 _HEADER = lazy_regex.pattern(  # of a replay: its title, then the session's name
     rf"(?:(?P<notice>{_NOTICE}\r?\n)|^)(?P<title>.*+)\n\s*[\w\\-]+:\S+(?: · .*)?\r?\n\s*"
     rf"(?:<!-- {_NOTICE} -->\s*)?\Z",
@@ -166,10 +172,25 @@ def _entries(text: str) -> Iterator[Span]:
     position = 0
     for entry in _ENTRY.finditer(text):
         start = entry.start()
+        if entry.end() <= position:  # it is among the arguments of the last one
+            continue
+        start = max(start, position)
         if header := _HEADER.search(text, max(position, start - 2 * _MAX_TITLE), start):
             start = header.start() if header["notice"] else _start_of_title(header, entry[0])
-        position = entry.end()
+        position = _end_of_arguments(text, entry.end())
         yield start, position
+
+
+def _end_of_arguments(text: str, end: int) -> int:
+    """Return where a turn in JSON ends, given where its text does. A call's arguments follow it."""
+    before = _BEFORE_ARGUMENTS.match(text, end)
+    if not before:
+        return end
+    try:
+        return _LENIENT_JSON.raw_decode(text, before.end())[1]
+    except (ValueError, RecursionError):  # the paste ends within them
+        tokens = _JSON_TOKENS.match(text, before.end())
+        return tokens.end() if tokens else end
 
 
 def _start_of_title(header: re.Match[str], first_turn: str) -> int:

@@ -40,6 +40,8 @@ class SessionCopy(NamedTuple):
         return {
             **session_to_json(self.session),
             "turns": [[getattr(turn, name) for name in TURN_FIELDS] for turn in self.turns],
+            # Apart from the turns, so that a version that has no layouts can still read those.
+            "layouts": [[turn.ref, turn.layout] for turn in self.turns if turn.layout],
             "effects": list(map(list, self.effects)),
         }
 
@@ -50,6 +52,9 @@ class SessionCopy(NamedTuple):
             TurnRow(id=0, session=0, **dict(zip(TURN_FIELDS, values, strict=True)))
             for values in data["turns"]
         ]
+        layouts = dict(data.get("layouts", ()))
+        for turn in turns:
+            turn.layout = layouts.get(turn.ref, "")
         effects = list(map(EffectCopy._make, data["effects"]))
         return cls(session_from_json(data), turns, effects)
 

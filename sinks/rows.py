@@ -82,7 +82,7 @@ class SessionRow:
 
 TURN_COLUMNS = (
     "id", "session", "position", "key", "ref", "kind", "at", "flags", "digest", "block", "start",
-    "size", "call", "seq",
+    "size", "call", "seq", "layout",
 )  # fmt: skip
 
 
@@ -110,6 +110,7 @@ class TurnRow:
         size: int = 0,
         call: int = 0,
         seq: int = 0,
+        layout: str = "",
         text: str = "",
         branch: str = "",
     ) -> None:
@@ -127,6 +128,7 @@ class TurnRow:
         self.size = size
         self.call = call
         self.seq = seq
+        self.layout = layout
         self.text = text
         self.branch = branch
 

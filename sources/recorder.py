@@ -5,6 +5,7 @@ from collections import Counter
 from dataclasses import asdict, replace
 from typing import Any
 
+from pipeline.calls import layout_of
 from pipeline.kinds import MESSAGE_KINDS, Kind
 from pipeline.model import Batch, Change, FormatStats, Session, Turn, embedded_key
 from pipeline.quotations import placeholder, without_output, without_pastes
@@ -131,10 +132,12 @@ class Recorder:
     def add_call(self, key: int, call_id: Any, name: Any, arguments: Any) -> None:
         """Add a tool call, and its effects."""
         text = call_text(str(name), arguments)
+        turn = self.turn(key, "tool_call", text, call=_call_tag(call_id))
+        turn.layout = layout_of(str(name), arguments)
         if QUOTATION_NOTICE in text:  # as in a handoff that is passed on to a sub-agent
-            text = without_pastes(text)
+            turn.rewrite(without_pastes(text))
         self.note_call(call_id, is_own_call(str(name), arguments))
-        self.changes.append(self.turn(key, "tool_call", text, call=_call_tag(call_id)))
+        self.changes.append(turn)
         self.changes += effects_of(key, str(name), arguments)
 
     def add_result(self, key: int, call_id: Any, text: str, failed: bool) -> None:

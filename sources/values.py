@@ -95,7 +95,10 @@ def mcp_name(server: Any, tool: Any) -> str:
 
 
 def call_text(name: str, arguments: Any) -> str:
-    """Return the tool's name, then a line for each argument. Strings stay unescaped."""
+    """Return the tool's name, then a line for each argument. Strings stay unescaped.
+
+    `pipeline/calls.py` cuts the arguments out of this text again, so the two must agree.
+    """
     if not isinstance(arguments, dict):
         return name if arguments is None else f"{name}\n{as_text(arguments)}"
     return "\n".join([name, *[f"{key}: {as_text(value)}" for key, value in arguments.items()]])

@@ -15,6 +15,7 @@ from agent_memory.core.times import local_time, rfc3339
 from agent_memory.recall.replay import Page, Span, kinds_shown, shorten_context, turn_label
 from pipeline.kinds import KINDS, MESSAGE_KINDS
 from pipeline.refs import QUOTATION_END, QUOTATION_NOTICE
+from sinks.calls import call_fields
 from sinks.history import ref_of
 from sinks.rows import ABANDONED, FAILED, INHERITED
 
@@ -105,6 +106,7 @@ def _turns_json(page: Page) -> dict[str, object]:
             "abandoned": bool(turn.flags & ABANDONED),
             "inherited": bool(turn.flags & INHERITED),
             "failed": bool(turn.flags & FAILED),
+            **call_fields(turn, text),
         }
         for turn, text in page.texts(page.turns)
     ]

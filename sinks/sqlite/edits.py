@@ -4,6 +4,7 @@ import sqlite3
 from collections.abc import Callable, Iterator
 from pathlib import Path
 
+from pipeline.calls import layout_after
 from pipeline.kinds import MESSAGE_KINDS
 from pipeline.text import digest
 from sinks import blocks
@@ -44,6 +45,7 @@ def edit_session(db: sqlite3.Connection, session: int, edit: Edit) -> int:
                 turn.seq = seq
                 if not turn.flags & (FORGOTTEN | PRUNED):
                     turn.digest = digest(turn.text)
+                    turn.layout = layout_after(turn.layout, text, turn.text)
                 if turn.kind in MESSAGE_KINDS:
                     _replace_message(db, turn, text)
                 elif turn.flags & FORGOTTEN:

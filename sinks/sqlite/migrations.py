@@ -187,4 +187,9 @@ CREATE TABLE redaction (
 INSERT INTO redaction VALUES (0, 0, 0, 0)
 """
 
-MIGRATIONS: list[Step] = [script(_M001), script(_M002), script(_M003)]
+_M004 = """
+-- Where a tool call's name and arguments are in its text. See pipeline/calls.py.
+ALTER TABLE turns ADD COLUMN layout TEXT NOT NULL DEFAULT ''
+"""
+
+MIGRATIONS: list[Step] = [script(_M001), script(_M002), script(_M003), script(_M004)]

@@ -21,6 +21,7 @@ from agent_memory.store.knowledge import Sql, SqliteSql
 from agent_memory.store.projects import hidden_projects
 from pipeline.projects import ProjectTest
 from sinks import rows
+from sinks.calls import call_fields
 from sinks.history import DAMAGED_TEXT, LOST_TEXT, History, ref_of
 from sinks.sqlite.history import SqliteHistory, all_sessions, connection_of
 from sinks.sqlite.removal import forget
@@ -163,6 +164,7 @@ def _turn_record(
         record["call"] = format_hash(turn.call)
     if effects:
         record["effects"] = effects
+    record |= call_fields(turn, text)
     record["text"] = text
     return record
 

@@ -203,6 +203,7 @@ class _Importer:
             inherited=record.inherited is True,
             call=parse_hash(record.call) or 0,
             ref=turn_ref,
+            layout=record.layout(),
         )
         effects = [
             Effect(key, each.action, each.target, failed=each.failed, project=each.project)

@@ -4,6 +4,7 @@ from typing import Annotated, Any, TypeVar
 
 from msgspec import Meta, Struct
 
+from pipeline.calls import cut_call, layout_of
 from pipeline.kinds import Action, Kind, Relation
 from pipeline.records import Timestamp, parse
 from sources.lines import Record
@@ -54,11 +55,20 @@ class TurnRecord(Struct):
     text: str
     branch: str | None = None
     call: Hash | None = None
+    tool: str | None = None
+    arguments: Any = None
     effects: list[EffectRecord] = []
     positional: Flag = False
     failed: Flag = False
     abandoned: Flag = False
     inherited: Flag = False
+
+    def layout(self) -> str:
+        """Return a tool call's layout. It has none if `tool` and `arguments` are not its `text`."""
+        if self.kind != "tool_call" or self.tool is None:
+            return ""
+        layout = layout_of(self.tool, self.arguments)
+        return layout if cut_call(self.text, layout) == (self.tool, self.arguments) else ""
 
 
 class ForgottenRecord(Struct):

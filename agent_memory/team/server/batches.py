@@ -6,6 +6,7 @@ from msgspec import Meta, Struct
 
 from agent_memory.core.errors import UserError
 from agent_memory.team.protocol import MAX_BATCH_SESSIONS, MAX_BATCH_TURNS, Json
+from pipeline.calls import LAYOUT_PATTERN
 from pipeline.clock import now
 from pipeline.kinds import Action, Kind, Relation
 from pipeline.records import as_json, parse
@@ -27,6 +28,7 @@ _Time = Annotated[int, Meta(ge=0, lt=YEAR_3000)]
 _Flags = Annotated[int, Meta(ge=0, lt=2 * PRUNED)]
 _Name = Annotated[str, Meta(min_length=1, max_length=MAX_NAME_CHARS, pattern=r"\A[^\x00]*\Z")]
 _Label = Annotated[str, Meta(max_length=MAX_LABEL_CHARS)]
+_Layout = Annotated[str, Meta(pattern=LAYOUT_PATTERN)]
 _Target = Annotated[str, Meta(max_length=4 * MAX_TARGET)]  # redaction may have lengthened it
 
 
@@ -72,6 +74,7 @@ class _Session(Struct):
     last_position: _Position
     turns: list[_Turn]
     effects: list[_Effect]
+    layouts: list[tuple[_Ref, _Layout]] = []  # of the tool calls that have one
 
 
 class _Batch(Struct):
@@ -83,6 +86,7 @@ class _SessionOutline(Struct):
 
     turns: list[Any] | None = None
     effects: list[Any] | None = None
+    layouts: list[Any] | None = None
 
 
 class _BatchOutline(Struct):
@@ -101,7 +105,8 @@ def parse_batch(request: Json) -> list[SessionCopy]:
 def _check_counts(sessions: list[_SessionOutline]) -> None:
     turns = sum(len(session.turns or []) for session in sessions)
     effects = sum(len(session.effects or []) for session in sessions)
-    if len(sessions) > MAX_BATCH_SESSIONS or max(turns, effects) > MAX_BATCH_TURNS:
+    layouts = sum(len(session.layouts or []) for session in sessions)
+    if len(sessions) > MAX_BATCH_SESSIONS or max(turns, effects, layouts) > MAX_BATCH_TURNS:
         raise UserError(
             f"A batch has at most {MAX_BATCH_SESSIONS:,} sessions and {MAX_BATCH_TURNS:,} turns.",
             "too_large",

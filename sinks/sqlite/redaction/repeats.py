@@ -108,7 +108,7 @@ class RepeatRemoval:
         for batch in batches:
             if repeats := by_session.get(batch.session.id):
                 for turn in batch.turns:
-                    turn.text = repeats.redact(turn.text)
+                    turn.rewrite(repeats.redact(turn.text))
                 for effect in batch.effects:
                     effect.target = repeats.redact(effect.target)
                 if batch.session.title:

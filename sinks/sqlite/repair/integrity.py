@@ -20,7 +20,9 @@ from sinks.sqlite.repair.schema import quote_name, tables_of
 Check = Callable[[sqlite3.Connection], str | None]
 
 _IS_NO_TIME = "NOT BETWEEN -62135596800000 AND 253402300799999"  # the years 1 to 9999
-_NOT_NUMBERS = " OR ".join(f"typeof({c}) != 'integer'" for c in TURN_COLUMNS if c != "kind")
+_NOT_NUMBERS = " OR ".join(
+    f"typeof({column}) != 'integer'" for column in TURN_COLUMNS if column not in ("kind", "layout")
+)
 # For some of history's tables, a condition that only a damaged row meets.
 INVALID_HISTORY = {
     "turns": f"kind NOT IN {KINDS} OR at {_IS_NO_TIME} OR {_NOT_NUMBERS}",

@@ -109,23 +109,31 @@ def layout_of(pages: Pages, steps: Sequence[Step]) -> Layout:
                 if kind == "table" and isinstance(sql, str):
                     definitions[name] = sql
     if roots and not schema.is_damaged and pages.version > 0:
-        return Layout(_version(pages.version, set(roots), steps), roots, definitions)
+        return Layout(
+            _version(pages.version, {*roots, *definitions.values()}, steps), roots, definitions
+        )
     # The same steps always give the same pages to the same tables, so there are few possibilities.
     scored = ((_score(db, pages), version, _roots(db)) for version, db in _candidates(steps))
     _, version, likely_roots = max(scored, key=itemgetter(0, 1))
     return Layout(version, likely_roots | roots, definitions)
 
 
-def _version(stated: int, names: set[str], steps: Sequence[Step]) -> int:
-    """Return the stated version, unless the file has tables that only a later one has."""
+def _version(stated: int, features: set[str], steps: Sequence[Step]) -> int:
+    """Return the stated version, unless the file has `_features` that only a later one has."""
     version = stated
     with closing(sqlite3.connect(":memory:", isolation_level=None)) as db:
         for number, step in enumerate(steps, 1):
-            before = set(_roots(db))
+            before = _features(db)
             step(db)
-            if number > stated and names & (set(_roots(db)) - before):
+            if number > stated and features & (_features(db) - before):
                 version = number
     return version
+
+
+def _features(db: sqlite3.Connection) -> set[str]:
+    """Return the names of the tables and indexes, and the tables' definitions."""
+    definitions = db.execute("SELECT sql FROM sqlite_schema WHERE type = 'table'")
+    return {*_roots(db), *(sql for (sql,) in definitions)}
 
 
 def _candidates(steps: Sequence[Step]) -> Iterator[tuple[int, sqlite3.Connection]]:

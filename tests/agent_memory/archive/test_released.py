@@ -39,6 +39,13 @@ def parse_lines(text):
     return [json.loads(line) for line in text.splitlines()]
 
 
+def released_records():
+    """Return the released export as it is written today. Its calls have no structure."""
+    no_structure = {"tool": None, "arguments": None}
+    records = parse_lines(EXPORT.read_text())
+    return [each | no_structure if each.get("kind") == "tool_call" else each for each in records]
+
+
 def schema_version(path):
     with closing(sqlite3.connect(path)) as db:
         [(version,)] = db.execute("PRAGMA user_version")
@@ -47,7 +54,7 @@ def schema_version(path):
 
 def test_a_released_store_is_migrated_and_loses_nothing(released_store):
     assert schema_version(Home().history) < len(HISTORY_MIGRATIONS)
-    assert parse_lines(run("export").stdout) == parse_lines(EXPORT.read_text())
+    assert parse_lines(run("export").stdout) == released_records()
     assert schema_version(Home().history) == len(HISTORY_MIGRATIONS)
     assert schema_version(Home().knowledge) == len(KNOWLEDGE_MIGRATIONS)
     assert list(damaged_files(Home())) == []
@@ -72,7 +79,7 @@ def test_a_released_export_imports_and_what_it_forgot_stays_so(home):
     outcome = run_json("import", EXPORT)
     assert outcome["problems"] == []
     assert outcome["knowledge"] == {"memory": 1, "task": 1, "anchor": 1}
-    assert parse_lines(run("export").stdout) == parse_lines(EXPORT.read_text())
+    assert parse_lines(run("export").stdout) == released_records()
     unpack(".claude", home / ".claude")
     assert ingest().turns == 0
     assert b"quokka" not in every_byte()

@@ -42,7 +42,7 @@ def earlier_version(monkeypatch):
         with closing(sqlite3.connect(Home().history)) as db:
             db.executescript(
                 """DROP TRIGGER secrets_go_with_session; DROP TABLE secrets; DROP TABLE redaction;
-                   PRAGMA user_version = 2"""
+                   ALTER TABLE turns DROP COLUMN layout; PRAGMA user_version = 2"""
             )
 
     return running

@@ -15,12 +15,15 @@ from agent_memory.team.joined import joined_team
 from agent_memory.team.protocol import MAX_BATCH_SESSIONS
 from agent_memory.team.server import batches
 from pipeline.clock import now
+from sinks.calls import stored_call
 from sinks.copies import SessionCopy
 from sinks.history import CUT
 from sinks.rows import SessionRow, TurnRow
 from sinks.sqlite import session_copies
+from sources import recorder
+from sources.claude_code import ClaudeCode
 from tests import support
-from tests.agent_memory.team.histories import session
+from tests.agent_memory.team.histories import Space, session
 from tests.agent_memory.team.task_member import on_sqlite
 from tests.support import Conversation
 
@@ -313,3 +316,22 @@ def test_a_batch_with_any_fault_is_refused_whole(server, ana):
         assert server.turns() == {}
         team.ask("upload", {"scope": "team", "sessions": [session_json(author="ben")]}, 30)
     assert server.backend.replica("team").sessions_of("ana", SHOP) == ["codex:one"]
+
+
+def test_a_call_that_gains_its_arguments_gains_them_on_the_server(server, ana, backend):
+    def on_server():
+        with Space(backend).reading() as history:
+            [stored] = history.sessions()
+            [(turn, text)] = history.texts(history.outline(stored, ["tool_call"]))
+            sent_back = SessionCopy.from_json(SessionCopy(stored, [turn]).as_json())
+            return stored_call(sent_back.turns[0], text)
+
+    arguments = {"command": "ls\ntimeout: 1", "timeout": 5}
+    with mock.patch.object(recorder, "layout_of", return_value=""):
+        shared = talk(ana, "one", "go").call("Bash", arguments, "a b")
+        send(ana)
+    assert on_server() is None
+    with mock.patch.object(ClaudeCode, "version", ClaudeCode.version + 1):
+        assert send(ana) == {"session": 1, "turn": 1}
+    assert on_server() == ("Bash", arguments)
+    assert server.turns() == {shared.name: support.turns(shared.name)}

@@ -134,7 +134,14 @@ def test_a_turn_that_points_into_its_neighbours_costs_only_itself(sound_records,
 @pytest.mark.parametrize("at", [0, 16, 18, 19, 47, 63])
 def test_a_flipped_bit_in_the_header_costs_nothing(sound_records, home, at):
     delete_agents_files(home)
-    history().write_bytes(flipped(history().read_bytes(), at, 2 if at == 63 else 32))
+    history().write_bytes(flipped(history().read_bytes(), at, 4 if at == 63 else 32))
+    assert_repairs_to(sound_records)
+
+
+@pytest.mark.parametrize("version", range(1, len(MIGRATIONS)))
+def test_a_version_that_is_too_low_costs_nothing(sound_records, home, version):
+    delete_agents_files(home)
+    query(history(), f"PRAGMA user_version = {version}")
     assert_repairs_to(sound_records)
 
 
