@@ -1,18 +1,15 @@
-"""Parses a stored tool call into the command, edit or patch that the viewer shows.
-
-A call is stored as the tool's name and then `argument: value` lines, with nothing escaped. So a
-line of a long value can look like an argument, and only the arguments named here end one.
-"""
+"""Turns a tool call into the command, edit or patch that the viewer shows."""
 
 import re
 from collections.abc import Iterator, Set
 from dataclasses import dataclass
-from typing import Literal, NamedTuple
+from typing import Any, Literal, NamedTuple
 
 from agent_memory.core.text import one_line
+from pipeline.calls import ToolCall
 from pipeline.edits import PATCH_KEYS, PATH_KEYS
 from sources.effects import COMMAND_KEYS, command_line
-from sources.values import decode_arguments, mapping, sequence
+from sources.values import as_text, decode_arguments, mapping, sequence
 
 SUMMARY_CHARS = 200
 
@@ -64,36 +61,89 @@ class Call:
     parts: list[Part]
 
 
-def read_call(text: str, directory: str | None = None) -> Call:
-    """Parse a stored tool call. Paths in the summary are made relative to `directory`."""
-    tool, _, body = text.partition("\n")
-    subject, parts = _subject_and_parts(body)
+def read_call(call: ToolCall, directory: str | None = None) -> Call:
+    """Return a call as it is shown. Paths in the summary are made relative to `directory`."""
+    subject, parts = _subject_and_parts(call.arguments)
     subject = subject[: 2 * SUMMARY_CHARS]
     if directory:
         subject = subject.replace(f"{directory}/", "")
     summary = one_line(subject)[:SUMMARY_CHARS]
-    return Call(tool=one_line(tool[:SUMMARY_CHARS]), summary=summary, parts=parts)
+    return Call(tool=one_line(call.tool[:SUMMARY_CHARS]), summary=summary, parts=parts)
 
 
-def _subject_and_parts(body: str) -> tuple[str, list[Part]]:
+def _subject_and_parts(arguments: Any) -> tuple[str, list[Part]]:
     """Read the arguments as a patch, an edit or a command, or else leave them as they are."""
-    if patched := _PATCHED.findall(body):
-        patch = re.sub(r"\A\w+: (?=\*\*\* Begin Patch)", "", body)
-        return ", ".join(patched), [Part("patch", patch, language=patched[0])]
+    if not isinstance(arguments, dict):
+        arguments = {} if arguments is None else {"": arguments}
+    given = dict(arguments)
+    for key in ("", *PATCH_KEYS, *COMMAND_KEYS):
+        patch = _patch_in(given.get(key))
+        if patched := _PATCHED.findall(patch):
+            del given[key]
+            return ", ".join(patched), [Part("patch", patch, patched[0]), *_argument_parts(given)]
 
-    given = _split_arguments(body)
-    path = _pop_first(dict(given), PATH_KEYS)
-    if path:
+    if path := _pop_first(dict(given), PATH_KEYS):
         if changes := list(_pop_changes(given, path)):
             _pop_first(given, PATH_KEYS)
             return path, changes + _argument_parts(given)
-    elif command := _pop_first(given, COMMAND_KEYS):
-        line = command_line(decode_arguments(command)) or command
+    elif name := next((key for key in COMMAND_KEYS if given.get(key)), None):
+        command = given.pop(name)
+        line = command_line(command) or as_text(command)
         return line, [Part("code", line, language="bash"), *_argument_parts(given)]
 
-    subject = _pop_first(_split_arguments(body), _SUBJECT_KEYS) or ""
-    first_line, _, _ = subject.partition("\n")
-    return first_line or body, [Part("arguments", body)] if body else []
+    first_line, _, _ = _pop_first(dict(arguments), _SUBJECT_KEYS).partition("\n")
+    parts = _argument_parts(arguments)
+    return first_line or "".join(part.text for part in parts), parts
+
+
+def _patch_in(value: Any) -> str:
+    """Return the patch that an argument is, or "". A command that only contains one is not one."""
+    match value:
+        case str(patch) | ["apply_patch", str(patch)] if patch.lstrip().startswith("*** "):
+            return patch
+    return ""
+
+
+def _pop_first(given: dict[str, Any], keys: tuple[str, ...]) -> str:
+    """Remove the first of these arguments that is not null, and return it as text, or else ""."""
+    return next((as_text(given.pop(key)) for key in keys if given.get(key) is not None), "")
+
+
+def _pop_changes(given: dict[str, Any], path: str) -> Iterator[Part]:
+    """Yield the changes that an edit makes, and remove their arguments from `given`."""
+    present = {key for key, value in given.items() if value is not None}
+    if present.intersection(_OLD_TEXT_KEYS) and present.intersection(_NEW_TEXT_KEYS):
+        new = _pop_first(given, _NEW_TEXT_KEYS)
+        yield Part("change", new, language=path, old=_pop_first(given, _OLD_TEXT_KEYS))
+    elif present.intersection(_FILE_TEXT_KEYS):
+        yield Part("change", _pop_first(given, _FILE_TEXT_KEYS), language=path)
+    elif key := next((key for key in _MULTI_EDIT_KEYS if key in present), None):
+        edits = sequence(decode_arguments(given[key]))
+        parts = [part for edit in edits for part in _pop_changes(dict(mapping(edit)), path)]
+        if edits and len(parts) == len(edits):
+            del given[key]
+            yield from parts
+
+
+def _argument_parts(given: dict[str, Any]) -> list[Part]:
+    lines = (f"{key}: {as_text(value)}" if key else as_text(value) for key, value in given.items())
+    text = "\n".join(lines).strip()
+    return [Part("arguments", text)] if text else []
+
+
+def guess_call(text: str) -> ToolCall:
+    """Guess the arguments of a call that was stored without structure.
+
+    Nothing in its text is escaped, so a line of a long value can look like an argument. Only the
+    arguments that this module names can end one.
+    """
+    tool, _, body = text.partition("\n")
+    given: dict[str, Any] = _split_arguments(body)
+    if not given[""]:
+        del given[""]
+    for key in given.keys() & COMMAND_KEYS:
+        given[key] = sequence(decode_arguments(given[key])) or given[key]
+    return ToolCall(tool, given)
 
 
 def _split_arguments(body: str) -> dict[str, str]:
@@ -110,8 +160,11 @@ def _split_arguments(body: str) -> dict[str, str]:
 def _may_follow(seen: Set[str], key: str) -> bool:
     """Return whether a line that starts with `key` begins a new argument.
 
-    Once a file's text has begun, only an argument that the edit still lacks can end it.
+    Once a file's text has begun, only an argument that the edit still lacks can end it. A command
+    may hold a file's text too, so no argument of an edit can end a command.
     """
+    if not seen.isdisjoint(COMMAND_KEYS) and seen.isdisjoint(PATH_KEYS):
+        return key in (*_COMMAND_OPTIONS, "description")
     if seen.isdisjoint((*_OLD_TEXT_KEYS, *_NEW_TEXT_KEYS, *_FILE_TEXT_KEYS)):
         return True
     lacking = (
@@ -120,30 +173,3 @@ def _may_follow(seen: Set[str], key: str) -> bool:
         else [PATH_KEYS]
     )
     return key in _EDIT_OPTIONS or any(key in keys and seen.isdisjoint(keys) for keys in lacking)
-
-
-def _pop_first(given: dict[str, str], keys: tuple[str, ...]) -> str | None:
-    """Remove and return the first of these arguments that is given."""
-    return next((given.pop(key) for key in keys if key in given), None)
-
-
-def _pop_changes(given: dict[str, str], path: str) -> Iterator[Part]:
-    """Yield the changes that an edit makes, and remove their arguments from `given`."""
-    if given.keys() & _OLD_TEXT_KEYS and given.keys() & _NEW_TEXT_KEYS:
-        new = _pop_first(given, _NEW_TEXT_KEYS) or ""
-        yield Part("change", new, language=path, old=_pop_first(given, _OLD_TEXT_KEYS) or "")
-    elif given.keys() & _FILE_TEXT_KEYS:
-        yield Part("change", _pop_first(given, _FILE_TEXT_KEYS) or "", language=path)
-    elif key := next((key for key in _MULTI_EDIT_KEYS if key in given), None):
-        edits = [mapping(each) for each in sequence(decode_arguments(given[key]))]
-        parts: list[Part] = []
-        for edit in edits:
-            parts += _pop_changes({name: str(value) for name, value in edit.items()}, path)
-        if edits and len(parts) == len(edits):
-            del given[key]
-            yield from parts
-
-
-def _argument_parts(given: dict[str, str]) -> list[Part]:
-    text = "\n".join(f"{key}: {value}" if key else value for key, value in given.items()).strip()
-    return [Part("arguments", text)] if text else []

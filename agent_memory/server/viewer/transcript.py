@@ -8,8 +8,9 @@ from itertools import accumulate, groupby
 from typing import NamedTuple
 
 from agent_memory.core.times import local_time
-from agent_memory.server.viewer.calls import Call, read_call
+from agent_memory.server.viewer.calls import Call, guess_call, read_call
 from pipeline.kinds import MESSAGE_KINDS
+from sinks.calls import stored_call
 from sinks.effects import MAX_TURNS_TO_RESULT
 from sinks.history import History, ref_of
 from sinks.rows import ABANDONED, FAILED, INHERITED, SessionRow, TurnRow
@@ -64,7 +65,8 @@ class Step:
 
     @cached_property
     def call(self) -> Call:
-        return read_call(self.turn.text, self.session.cwd)
+        call = stored_call(self.turn, self.turn.text) or guess_call(self.turn.text)
+        return read_call(call, self.session.cwd)
 
     def holds(self, turn: TurnRow | None) -> bool:
         """Return whether the turn is this step's own turn or its result."""

@@ -6,10 +6,19 @@ import pytest
 
 from agent_memory.recall.snippets import term_pattern
 from agent_memory.server.viewer import markup
-from agent_memory.server.viewer.calls import Part, read_call
+from agent_memory.server.viewer.calls import Part, guess_call, read_call
 from agent_memory.server.viewer.markup import Typesetter
+from pipeline.calls import ToolCall
 from sources.values import call_text
 from tests.pages import Html
+
+
+@pytest.fixture(params=["exact", "guessed"])
+def as_call(request):
+    """Makes a call as the viewer gets it, from a turn with structure and from one without."""
+    if request.param == "exact":
+        return ToolCall
+    return lambda tool, arguments: guess_call(call_text(tool, arguments))
 
 
 def markdown(text, *terms):
@@ -114,30 +123,46 @@ def test_a_difference_shows_the_changes_among_a_little_context():
     ],
     ids=json.dumps,
 )
-def test_an_edit_is_read_as_a_change_however_its_agent_words_it(arguments):
-    call = read_call(call_text("edit", arguments), "/shop")
+def test_an_edit_is_read_as_a_change_however_its_agent_words_it(arguments, as_call):
+    call = read_call(as_call("edit", arguments), "/shop")
     assert (call.summary, call.parts) == ("a.py", [Part("change", "c", "/shop/a.py", "a\nb: 1")])
 
 
-def test_lines_of_edited_code_are_not_taken_for_arguments():
+def test_lines_of_edited_code_are_not_taken_for_arguments(as_call):
     old, new = "name: a\npath: /old\ntimeout: 5", "name: a\ncommand: go\ntimeout: 9\ncontent: x"
     arguments = {"file_path": "ci.yaml", "old_string": old, "new_string": new, "replace_all": False}
-    assert read_call(call_text("Edit", arguments)).parts == [
+    assert read_call(as_call("Edit", arguments)).parts == [
         Part("change", new, "ci.yaml", old),
         Part("arguments", "replace_all: false"),
     ]
-    written = read_call(call_text("Write", {"file_path": "ci.yaml", "content": new}))
+    written = read_call(as_call("Write", {"file_path": "ci.yaml", "content": new}))
     assert written.parts == [Part("change", new, "ci.yaml")]
 
 
-def test_a_patch_and_a_command_are_shown_as_such():
+def test_a_patch_and_a_command_are_shown_as_such(as_call):
     patch = "*** Begin Patch\n*** Update File: a.py\n@@\n-one\n+two\n*** End Patch"
-    call = read_call(call_text("apply_patch", {"input": patch}))
+    call = read_call(as_call("apply_patch", {"input": patch}))
     page = Html(Typesetter().patch(call.parts[0].text))
     assert (call.summary, page.texts(".removed"), page.texts(".added")) == (
         "a.py",
         ["-one"],
         ["+two"],
     )
-    call = read_call(call_text("shell", {"command": ["bash", "-lc", "ls -l"], "timeout": 5}))
+    call = read_call(as_call("shell", {"command": ["bash", "-lc", "ls -l"], "timeout": 5}))
     assert call.parts == [Part("code", "ls -l", "bash"), Part("arguments", "timeout: 5")]
+
+
+@pytest.mark.parametrize(
+    "body", ["path: a.py\ncontent: x", "*** Begin Patch\n*** Add File: a.py\n+x\n*** End Patch"]
+)
+def test_a_heredoc_is_part_of_its_command(body, as_call):
+    command = f"cat > notes <<EOF\n{body}\nEOF"
+    assert read_call(as_call("Bash", {"command": command})).parts == [Part("code", command, "bash")]
+
+
+def test_an_unknown_argument_is_not_part_of_the_command():
+    call = read_call(ToolCall("Bash", {"command": "ls\ntimeout: 5", "sandbox": False}))
+    assert call.parts == [
+        Part("code", "ls\ntimeout: 5", "bash"),
+        Part("arguments", "sandbox: false"),
+    ]
