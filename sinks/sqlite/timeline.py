@@ -138,6 +138,7 @@ class Timeline:
             digest(turn.text),
         )
         new.call = turn.call
+        new.layout = turn.layout
         new.text = turn.text
         new.branch = turn.branch or ""
         known = self._by_key.get(new.key)
@@ -161,7 +162,7 @@ class Timeline:
             self._append(new)
             return
         self._set_flags(known, known.flags | new.flags & (ABANDONED | INHERITED))
-        if known.digest != new.digest and new.text.startswith(known.text.removeprefix(PRUNED_TEXT)):
+        if known.digest == new.digest or new.text.startswith(known.text.removeprefix(PRUNED_TEXT)):
             self._update(known, new)
 
     def _align(self, new: TurnRow, same_key: TurnRow | None) -> None:
@@ -257,11 +258,15 @@ class Timeline:
             return
         if known.digest == new.digest:
             known.text = new.text
+            if new.layout and new.layout != known.layout:
+                known.layout = new.layout
+                self._mark_changed(known)
         elif not known.text.startswith(new.text):  # a truncated file takes nothing from a reply
             if known.id:
                 self.replaced.setdefault(known, known.text)
             known.text = new.text
             known.digest = new.digest
+            known.layout = new.layout
             known.branch = new.branch
             self._mark_changed(known)
 
@@ -302,6 +307,7 @@ def blank(turn: TurnRow) -> None:
     """Make a turn's row a tombstone. The digest is kept only if the key may be reused."""
     turn.flags |= FORGOTTEN
     turn.text = ""
+    turn.layout = ""
     turn.block = 0
     turn.start = 0
     turn.size = 0
