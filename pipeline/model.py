@@ -12,6 +12,11 @@ def embedded_key(origin: int, part: int) -> int:
     return digest(f"{origin}/message/{part}")
 
 
+def qualified_id(short_id: str, parent: str) -> str:
+    """Return the native id of a sub-agent whose short id another parent's sub-agent has."""
+    return f"{short_id}@{parent}"
+
+
 @dataclass(slots=True)
 class Turn:
     """One thing said or done. A later turn with the same key replaces it."""
@@ -77,6 +82,7 @@ class Session:
     subagents: list[str] = field(default_factory=list)  # native ids, for a child that names none
     project: str | None = None
     aliases: tuple[str, ...] = ()  # directories known to belong to `project`
+    has_short_id: bool = False  # a sub-agent's, which is unique only among its parent's
 
     @property
     def id(self) -> str:

@@ -16,6 +16,7 @@ from sinks.sqlite import fulltext
 from sinks.sqlite.commit import Commit
 from sinks.sqlite.connection import Connection
 from sinks.sqlite.counts import SELECT_CURSOR_SUMMARIES
+from sinks.sqlite.namesakes import settle_ids
 from sinks.sqlite.redaction.fingerprints import fingerprint_key, key_id
 from sinks.sqlite.redaction.repeats import RepeatRemoval
 
@@ -100,6 +101,7 @@ class SqliteSink:
 
     async def commit(self, batches: Sequence[Batch], cursors: Sequence[Cursor]) -> int:
         """Store batches and their cursors atomically, and return the number of turns added."""
+        await settle_ids(self._db, batches)
         repeats = RepeatRemoval(self._db, self._db.path)
         await repeats.redact(batches, {cursor.id for cursor in cursors if not cursor.signature})
         # One transaction: after a crash, changes and cursors are both stored or neither is.
