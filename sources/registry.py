@@ -6,7 +6,7 @@ from typing import Protocol
 
 from pipeline.protocols import Source
 from sources.antigravity import Antigravity
-from sources.claude_code import ClaudeCode
+from sources.claude_code.source import ClaudeCode
 from sources.codex import Codex
 from sources.copilot_cli import CopilotCli
 from sources.cursor import Cursor

@@ -1,22 +1,18 @@
-"""Claude Code: a JSONL file per session or sub-agent, under `projects/`."""
+"""Turns the records of a Claude Code transcript into changes."""
 
-import math
-import os
-import re
-from collections import defaultdict
-from collections.abc import Generator, Iterator, Mapping, Sequence
+from collections.abc import Callable, Iterator
 from dataclasses import dataclass, field
-from pathlib import Path
 from typing import Any
 
 from pipeline.kinds import Kind
-from pipeline.model import Batch, Inherit, Rewind, Session
-from pipeline.protocols import Transcript
+from pipeline.model import Effect, Inherit, Rewind, Session
 from pipeline.text import digest
-from sources.files import base_folder, walk
+from sources.claude_code import embedded, wording
+from sources.claude_code.prompt_queue import OPERATIONS, PromptQueue
+from sources.claude_code.wording import local_text, unwrap
 from sources.lines import Record
 from sources.recorder import Recorder
-from sources.tailer import Parser, first_record, tail
+from sources.tailer import Parser
 from sources.values import (
     block_texts,
     count_images,
@@ -26,86 +22,17 @@ from sources.values import (
     text_or_none,
 )
 
-_SUBAGENT = "agent-"
-_SIDE_REQUESTS = ("agent-acompact-", "agent-aprompt_suggestion-")
-# An earlier transcript of a session, which Claude Code renamed instead of overwriting it.
-_SET_ASIDE = re.compile(r"\.orphaned-.*\.jsonl\Z|\.jsonl\.superseded-.*")
-_WRAPPER = r"<(ide_opened_file|ide_selection|system-reminder)>.*?</\1>"
-_LEADING_WRAPPER = re.compile(rf"\s*{_WRAPPER}\s*", re.DOTALL)
-_REMINDER = "<system-reminder>"
-_COMMAND_PART = re.compile(r"<(command-name|command-args|bash-input)>(.*?)</\1>", re.DOTALL)
-_LOCAL_TAG = re.compile(r"</?(local-command|bash)-std(out|err)>")
-_INJECTED = (
-    "<local-command-",
-    "<bash-stdout>",
-    "<bash-stderr>",
-    "<task-notification>",
-    "<teammate-message",
-    "<user-prompt-submit-hook>",
-    "[Request interrupted",
-)
-_NOT_SAID = ("<command-name>", "<bash-input>", *_INJECTED)
+_SIDE_QUESTION = "aside_question-"
+_SIDE_QUESTION_MARK = "This is a side question"
+_UNKEPT_BLOCKS = ("document", "fallback", "redacted_thinking", "tool_reference", "tool_result")
+_MAX_REMEMBERED = 16  # of caveats, and of calls that wait for the person
 _MAX_TIP = 64
 _MAX_BLOCKS = 64  # of a reply, which may still be written again
 _BOOKKEEPING = (  # prefixes
     "agent-", "api-request", "atis-latch", "attribution-snapshot", "call-started", "cost-state",
     "file-history-", "last-prompt", "mode", "permission-mode", "pr-link", "progress",
-    "queue-operation", "tag", "tools-used",
+    "tag", "tools-used",
 )  # fmt: skip
-
-
-class ClaudeCode:
-    """The source for Claude Code's transcripts."""
-
-    runtime = "claude-code"
-    version = 2
-    variables = ("CLAUDE_CONFIG_DIR",)
-
-    def __init__(self, environ: Mapping[str, str], extra: Sequence[Path] = ()) -> None:
-        self._bases = [base_folder(environ, "CLAUDE_CONFIG_DIR", ".claude"), *extra]
-
-    def roots(self) -> list[Path]:
-        return [base / "projects" for base in self._bases]
-
-    def indexes(self) -> list[Path]:
-        return []
-
-    def discover(self) -> Iterator[Transcript]:
-        unreadable: list[Transcript] = []
-        files = defaultdict(list)
-        for root in self.roots():
-            for path in walk(root, 6, unreadable):
-                *folders, name = path[len(str(root)) + 1 :].split(os.sep)
-                name = _SET_ASIDE.sub(".jsonl", name)
-                in_place = folders[1:] in ([], ["sessions"]) or name.startswith(_SUBAGENT)
-                is_side_file = not folders or name.startswith((".", *_SIDE_REQUESTS))
-                if in_place and name.endswith(".jsonl") and not is_side_file:
-                    files[name.removesuffix(".jsonl").removeprefix(_SUBAGENT)].append(path)
-        yield from unreadable
-        for native_id, paths in files.items():
-            paths.sort(key=_is_current)
-            yield Transcript(native_id, paths[-1], tuple(paths))
-
-    def read(self, transcript: Transcript, state: bytes | None) -> Generator[Batch]:
-        session = Session(self.runtime, transcript.native_id)
-        if os.path.basename(transcript.path).startswith(_SUBAGENT):
-            session.relation = "subagent"
-        files = transcript.files
-        paths = sorted(files, key=_reading_order) if len(files) > 1 else files
-        return tail(paths, state, lambda out, saved: _Parser(session, out, saved))
-
-    def resume(self, transcript: Transcript) -> list[list[str]]:
-        return [["claude", "--resume", transcript.native_id]]
-
-
-def _is_current(path: str) -> bool:
-    return not _SET_ASIDE.search(os.path.basename(path))
-
-
-def _reading_order(path: str) -> tuple[bool, float]:
-    """Put set-aside copies first, since they no longer grow, and otherwise the oldest first."""
-    started_at = from_rfc3339(first_record(path, "timestamp").get("timestamp"))
-    return _is_current(path), started_at or math.inf
 
 
 @dataclass(slots=True)
@@ -126,9 +53,14 @@ class _State:
     has_cwd: bool = False
     has_custom_title: bool = False
     is_warmup: bool = False
+    caveats: list[str] = field(default_factory=list)  # records that later commands may hang on
+    queue: PromptQueue = field(default_factory=PromptQueue)
+    questions: list[int] = field(default_factory=list)  # the digests of those calls' ids
+    plan_call: int | None = None  # the digest of the last such call's id
+    plan: int | None = None  # the digest of the last plan
 
 
-class _Parser(Parser):
+class RecordParser(Parser):
     """Turns Claude Code's records into changes."""
 
     state: _State
@@ -136,9 +68,14 @@ class _Parser(Parser):
     def __init__(self, session: Session, out: Recorder, saved: dict[str, Any]) -> None:
         super().__init__(session, out)
         self.state = _State(**saved)
+        self.state.queue = PromptQueue.load(saved.get("queue", {}))
         self.is_subagent = session.relation == "subagent"
+        self.is_side_question = self.is_subagent and session.native_id.startswith(_SIDE_QUESTION)
         self.last_uuid: str | None = None
         self.live_prompts, self.undone = set(self.state.prompts), set(self.state.undone)
+
+    def resume(self, reread: Callable[[int], Iterator[Record]]) -> None:
+        self.state.queue.resume(reread)
 
     def feed(self, record: Record) -> None:
         kind = record.get("type")
@@ -153,7 +90,9 @@ class _Parser(Parser):
         if uuid:
             self._follow_chain(uuid, record.get("parentUuid"))
         if kind not in ("user", "assistant", "attachment", "system"):
-            if not str(kind).startswith(_BOOKKEEPING):
+            if kind == "queue-operation":
+                self._queue_operation(record)
+            elif not str(kind).startswith(_BOOKKEEPING):
                 self.out.unknown(kind)
             return
         uuid = uuid or f"{self.session.native_id}/{self.offset}"
@@ -165,7 +104,30 @@ class _Parser(Parser):
         elif kind == "attachment":
             self._attachment(uuid, record)
         elif record.get("subtype") in ("local_command", "compact_boundary"):
-            self.out.add(digest(uuid), "context", _local_text(record.get("content") or ""))
+            content = record.get("content") or ""
+            text = local_text(content)
+            is_request = content.startswith("<command-") and wording.is_request(text)
+            self.out.add(digest(uuid), "user" if is_request else "context", text)
+
+    def _queue_operation(self, record: Record) -> None:
+        operation = record.get("operation")
+        if operation not in OPERATIONS:
+            self.out.unknown(f"queue-operation/{operation}")
+            return
+        if record.get("content") and not isinstance(record["content"], str | list):
+            self.out.unknown("queue-operation/content")
+        self.state.queue.apply(record, self.offset)
+
+    def _add_queued(self) -> None:
+        """Add the prompts that the model has been given, and that only the queue records."""
+        out = self.out
+        at, positional = out.at, out.positional
+        for entry, text in self.state.queue.take_given(at):
+            key = digest(f"queue/{entry.at or self.session.native_id}/{entry.number}")
+            is_context = wording.is_machine_text(text) or wording.is_for_the_cli(text)
+            out.at, out.positional = entry.at or at, not entry.at
+            out.add(key, "context" if is_context else "user", text)
+        out.at, out.positional = at, positional
 
     def _title(self, record: Record) -> None:
         state = self.state
@@ -190,7 +152,7 @@ class _Parser(Parser):
             session.cwd, state.has_cwd = cwd, True
         owner = text_or_none(record.get("sessionId"))
         if self.is_subagent:
-            session.parent = owner or session.parent
+            session.parent = session.parent if session.has_short_id else owner or session.parent
             return
         origin = record.get("requestSessionId")
         if "forkedFrom" in record:
@@ -230,12 +192,12 @@ class _Parser(Parser):
         del self.state.tip[:-1]
         self.state.rewound_to = None
 
-    def _prompt(self, key: int, text: str, record: Record) -> None:
+    def _prompt(self, key: int, kind: Kind, text: str, record: Record) -> None:
         state = self.state
         state.is_warmup = self.is_subagent and text == "Warmup" and not state.prompts
         if not state.is_warmup:
             self._begin_exchange(key, record)
-            self.out.add(key, "user", text)
+            self.out.add(key, kind, text)
 
     def _begin_exchange(self, key: int, record: Record) -> None:
         """Register the typed turn `key`, which may undo others and may be undone later."""
@@ -246,7 +208,8 @@ class _Parser(Parser):
                 state.rewound_to = state.prompts[0]
             if state.rewound_to is not None:
                 self._rewind(state.rewound_to)
-            state.next_prompt.update(dict.fromkeys(state.tip[:-1], key))
+            parents = [each for each in state.tip[:-1] if each not in state.caveats]
+            state.next_prompt.update(dict.fromkeys(parents, key))
             state.prompts.append(key)
             self.live_prompts.add(key)
         state.reply = ""  # some gateways give every reply the same id
@@ -266,17 +229,31 @@ class _Parser(Parser):
         images = 0
         for number, block in self._blocks(record["message"]["content"]):
             if (form := block.get("type")) == "tool_result":
-                self._tool_result(digest(f"{uuid}/{number}"), block)
+                self._tool_result(digest(f"{uuid}/{number}"), block, record)
             elif form == "image":
                 images += 1
             elif form == "text" and isinstance(block.get("text"), str):
                 texts.append(block["text"])
             elif form == "text":
                 self.out.skip()
+            else:
+                self._other_block(form)
+                texts += block_texts(block)
         if texts or images:
             is_injected = record.get("isMeta") or record.get("isCompactSummary")
+            if self.state.queue.entries and not is_injected:
+                if not (text := "\n".join(texts)).startswith(wording.INTERRUPTION):
+                    self.state.queue.note_prompt(text, self.out.at)
+                self._add_queued()
+            if self.is_side_question and any(_SIDE_QUESTION_MARK in text for text in texts):
+                self.out.changes.append(Inherit())  # what precedes a `/btw` question is a copy
             self._input(uuid, texts, record, not is_injected and _is_human(record))
             self.out.add_images(digest(uuid), images)
+
+    def _other_block(self, form: Any) -> None:
+        """Count a block as drift, unless it is of a kind that is known and not kept."""
+        if not str(form).endswith(_UNKEPT_BLOCKS):
+            self.out.unknown(f"block/{form}")
 
     def _blocks(self, content: Any) -> list[tuple[int, Record]]:
         """Return a message's blocks with their indexes, leaving out those that are malformed."""
@@ -292,16 +269,36 @@ class _Parser(Parser):
                 self.out.skip()
         return blocks
 
-    def _tool_result(self, key: int, block: Record) -> None:
+    def _tool_result(self, key: int, block: Record, record: Record) -> None:
+        state, out = self.state, self.out
         self._start_tip()
-        if not self.state.is_warmup:
-            text = output_text(block.get("content"))
-            self.out.add_result(key, block.get("tool_use_id"), text, bool(block.get("is_error")))
+        if state.is_warmup:
+            return
+        text, call_id = output_text(block.get("content")), block.get("tool_use_id")
+        failed = bool(block.get("is_error"))
+        out.add_result(key, call_id, text, failed)
+        said = []
+        if failed:
+            said = embedded.feedback(text)
+        elif state.questions and (call := digest(str(call_id))) in state.questions:
+            state.questions.remove(call)
+            said = embedded.answers(text, record.get("toolUseResult"))
+            if not said and "answers" not in mapping(record.get("toolUseResult")):
+                out.unknown("tool_result/answers")
+        elif state.plan_call is not None and digest(str(call_id)) == state.plan_call:
+            state.plan_call = None
+            # The call may have named only the plan's file, or the plan was edited since.
+            if (plan := embedded.approved_plan(text)) and digest(plan) != state.plan:
+                state.plan = digest(plan)
+                out.add_embedded(key, "assistant", plan)
+        for part, words in enumerate(said):
+            out.add_embedded(key, "user", words, part)
 
     def _attachment(self, uuid: str, record: Record) -> None:
         attachment = record["attachment"]
         kind = attachment.get("type")
         if kind == "queued_command":
+            self.state.queue.note_attachment("\n".join(block_texts(attachment["prompt"])))
             is_prompt = attachment.get("commandMode", "prompt") == "prompt"
             typed = is_prompt and _is_human(attachment) and not attachment.get("isMeta")
             self._input(uuid, block_texts(attachment["prompt"]), record, typed)
@@ -314,33 +311,48 @@ class _Parser(Parser):
         key, out = digest(uuid), self.out
         typed = []
         other = []
+        notices: list[str] = []
         runs_shell = False
-        for text in filter(None, map(_unwrap, texts)):
+        is_request = False
+        for text in filter(None, map(unwrap, texts)):
+            if text.startswith(wording.CAVEATS):
+                self.state.caveats.append(_short_id(uuid))
+                del self.state.caveats[:-_MAX_REMEMBERED]
             if from_person and text.startswith("<command-message>"):
-                typed.append(_local_text(text))
-            elif from_person and not text.startswith(_NOT_SAID):
-                typed.append(text)
+                typed.append(local_text(text))
+            elif from_person and not text.startswith(wording.NOT_SAID):
+                (notices if wording.is_notice(text) else typed).append(text)
+            elif from_person and text.startswith("<command-name>"):
+                is_request = len(texts) == 1 and wording.is_request(local_text(text))
+                other.append(local_text(text))
             elif text.startswith("<bash-input>"):
                 runs_shell = True
-                out.note_command(uuid, _local_text(text).removeprefix("!"))
-                other.append(_local_text(text))
+                out.note_command(uuid, local_text(text).removeprefix("!"))
+                other.append(local_text(text))
             elif text.startswith("<bash-std"):
-                other.append(out.output(record.get("parentUuid"), _local_text(text)))
+                other.append(out.output(record.get("parentUuid"), local_text(text)))
             elif not text.startswith("<local-command-caveat>"):
-                other.append(_local_text(text))
+                other.append(local_text(text))
         context_key = digest(f"{key}/context")
         if typed:
-            self._prompt(key, "\n".join(typed), record)
-        elif runs_shell:
+            self._prompt(key, "user", "\n".join(typed), record)
+            other = notices + other
+        elif notices:
+            self._prompt(key, "context", "\n".join(notices), record)
+        elif runs_shell or is_request:
             self._begin_exchange(context_key, record)
-        out.add(context_key, "context", "\n".join(other))
+        out.add(context_key, "user" if is_request else "context", "\n".join(other))
 
     def _assistant(self, uuid: str, record: Record) -> None:
         self._start_tip()
         message = record["message"]
         content = message["content"]
+        if self.is_subagent and self._is_greeting(record):
+            self.state.is_warmup = True
         if self.state.is_warmup:
             return
+        if self.state.queue.entries:
+            self._add_queued()
         if message.get("model") == "<synthetic>" or record.get("isApiErrorMessage"):
             if record.get("isApiErrorMessage"):
                 self.out.add(digest(uuid), "context", output_text(content))
@@ -359,8 +371,37 @@ class _Parser(Parser):
                 else:
                     self.out.skip()
             elif form in ("tool_use", "server_tool_use"):
-                key = self._block_key(key, str(block.get("id", key)), "")
-                self.out.add_call(key, block.get("id"), block.get("name"), block.get("input"))
+                self._tool_call(self._block_key(key, str(block.get("id", key)), ""), block)
+            else:
+                self._other_block(form)
+
+    def _is_greeting(self, record: Record) -> bool:
+        """Return whether a sub-agent opens with words that answer nothing, as a warm-up may."""
+        if self.offset or record.get("parentUuid", "") is not None:
+            return False
+        return self.session.has_short_id and bool(block_texts(record["message"]["content"]))
+
+    def _tool_call(self, key: int, block: Record) -> None:
+        state, out = self.state, self.out
+        call_id, tool = block.get("id"), text_or_none(block.get("name"))
+        if tool is None:
+            out.unknown("tool_use/unnamed")
+            return
+        count = len(out.changes)
+        out.add_call(key, call_id, tool, block.get("input"))
+        if self.is_side_question:  # it runs no tools, so the effects are its parent's
+            out.changes[count:] = [c for c in out.changes[count:] if not isinstance(c, Effect)]
+        if tool not in embedded.SPEAKING_TOOLS:
+            return
+        messages = embedded.messages_in_call(tool, block.get("input"))
+        for part, text in enumerate(messages):
+            out.add_embedded(key, "assistant", text, part)
+        if tool == embedded.QUESTION_TOOL:
+            state.questions.append(digest(str(call_id)))
+            del state.questions[:-_MAX_REMEMBERED]
+        elif tool in embedded.PLAN_TOOLS:
+            state.plan_call = digest(str(call_id))
+            state.plan = digest(messages[0]) if messages else None
 
     def _block_key(self, key: int, identity: str, text: str) -> int:
         """Return a block's key.
@@ -384,24 +425,3 @@ def _short_id(uuid: str) -> str:
 
 def _is_human(record: Record) -> bool:
     return mapping(record.get("origin")).get("kind") in (None, "human")
-
-
-def _unwrap(text: str) -> str:
-    """Drop the editor hints and reminders that surround a prompt."""
-    start = 0
-    while wrapper := _LEADING_WRAPPER.match(text, start):
-        start = wrapper.end()
-    text = text[start:].rstrip()
-    while text.endswith("</system-reminder>") and (cut := text.rfind("\n" + _REMINDER)) >= 0:
-        text = text[:cut].rstrip()
-    return text
-
-
-def _local_text(text: str) -> str:
-    """Return a command as it was typed, or its output without the tags."""
-    if not text.startswith(("<command-", "<bash-input>")):
-        return _LOCAL_TAG.sub("", text)
-    parts = dict(_COMMAND_PART.findall(text))
-    if "bash-input" in parts:
-        return "!" + str(parts["bash-input"])
-    return f"{parts.get('command-name', '')} {parts.get('command-args', '')}".strip() or text
