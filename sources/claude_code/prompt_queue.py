@@ -46,8 +46,9 @@ class PromptQueue:
 
     @classmethod
     def load(cls, saved: dict[str, Any]) -> "PromptQueue":
-        entries = [Entry(**each) for each in saved.get("entries", ())]
-        return cls(**saved | {"entries": entries})
+        queue = cls(**saved)
+        queue.entries = [Entry(**each) for each in saved.get("entries", ())]
+        return queue
 
     def resume(self, reread: Callable[[int], Iterator[Record]]) -> None:
         """Read the text of each entry again."""

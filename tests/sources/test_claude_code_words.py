@@ -244,7 +244,8 @@ def test_a_side_question_inherits_its_copies_and_has_no_effects(home):
 def test_a_namesake_carries_no_text_of_an_excluded_project(home, excluded):
     configure(f"capture.exclude_projects = ['{excluded}']")
     for project in ("shop", "diary"):
+        (home / project).mkdir()
         log = subagent(home, project, "a123456")
-        log.append(log.user(f"About the {project}", cwd=f"/home/dev/{project}"))
+        log.append(log.user(f"About the {project}", cwd=str(home / project)))
     [[text]] = texts_by_session().values()
     assert excluded not in text
