@@ -41,6 +41,7 @@ CUT = "\n[The rest of this turn is only on the machine that captured it.]"
 _LOST = LOST_TEXT.encode()
 _CUT = CUT.encode()
 _NOT_FORGOTTEN = f"flags & {FORGOTTEN} = 0"
+_MESSAGES_FOR_A_TITLE = 12
 _LAST_CHARACTER = "\U0010ffff"
 
 
@@ -251,6 +252,12 @@ class History(ABC):
             turn.flags &= ~INHERITED
         return sorted(turns, key=lambda turn: turn.position)
 
+    def turns_before(self, session: SessionRow, turn: int, count: int) -> list[TurnRow]:
+        """Return up to `count` turns before the one with this id, nearest first, without text."""
+        rest = f"""position < (SELECT position FROM turns WHERE id = ?) AND {_NOT_FORGOTTEN}
+                   ORDER BY position DESC LIMIT ?"""
+        return list(self._turns(session, rest, turn, count))
+
     def refs_during(self, session: SessionRow, first: int, last: int | None) -> list[int]:
         """Return the refs of the turns from time `first` to time `last`, in order."""
         sql = f"""SELECT ref FROM turns WHERE session = ? AND at BETWEEN ? AND coalesce(?, at)
@@ -306,16 +313,17 @@ class History(ABC):
         return rows[0][0] if rows else b""
 
     def title(self, session: SessionRow) -> str:
-        """Return the agent's title for a session, or else the start of its first message.
+        """Return the agent's title for a session, or else the subject of its first messages.
 
-        That start is read each time, because the message may since have been forgotten.
+        Those are read each time, because a message may since have been forgotten.
         """
-        if session.title:
+        from sinks import titles  # a start hook shows no title
+
+        if session.title and titles.says_something(session.title):
             return session.title
-        first = self._turns(session, f"{self.sql.is_message} ORDER BY position LIMIT 1")
-        opening = "".join(text[:400] for _, text in self.texts(first)).partition("\0")[0]
-        said = " ".join(opening.split())
-        return said if len(said) <= 100 else f"{said[:99].rstrip()}…"
+        first = f"{self.sql.is_message} ORDER BY position LIMIT {_MESSAGES_FOR_A_TITLE}"
+        opening = self.texts(list(self._turns(session, first)))
+        return titles.title_from((turn.kind, text) for turn, text in opening)
 
     def activity(self, sessions: Iterable[SessionRow], since: int) -> list[tuple[int, int, int]]:
         """Return (session id, start of a quarter of an hour, number of messages in it) rows.
