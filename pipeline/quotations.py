@@ -45,7 +45,8 @@ _INDENTED = r"(?:\n(?:[ \t\r]*\n)*+  .*)*+"
 _QUOTED = r"(?:\n>.*)++"
 _FENCED = r"\n(?P<fence>```+)\r?\n(?s:.*?)\n(?P=fence)(?!`)"
 _ENTRY = lazy_regex.pattern(
-    rf"(?:\b(?:user|assistant|thinking|context|tool[ _]\w+)(?: \([a-z, ]+\))*  {_TIME}  {_REF}\b"
+    r"(?:\b(?:user|parent agent|assistant|thinking|context|tool[ _]\w+)"
+    rf"(?: \([a-z, ]+\))*  {_TIME}  {_REF}\b"
     rf"(?:  ◀)?\r?|\b{_REF}  {_TIME}  .*){_INDENTED}"  # replay and search, as text
     rf"|## {_LABEL} · {_TIME} · `{_REF}`\r?\n\r?(?:{_QUOTED}|{_FENCED})"  # replay, as Markdown
     rf"|^{_REF} (?:{_DATE}.*|\d+ edits?\r?|{_LABEL}\r?){_QUOTED}"  # handoff, notes, MCP replies
