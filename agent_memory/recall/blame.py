@@ -4,7 +4,7 @@ from collections import defaultdict
 from dataclasses import dataclass, field
 
 from agent_memory.recall.file_edits import Edit
-from agent_memory.recall.prompts import Prompt, request_before
+from agent_memory.recall.prompts import Answer, Prompt, reason_for
 from sinks.history import History, ref_of
 from sinks.rows import ABANDONED, SessionRow
 
@@ -19,6 +19,18 @@ class BlamedRequest:
     abandoned: bool  # the conversation was rewound, which may or may not have restored the file
     edits: int = 0
     paths: list[str] = field(default_factory=list)
+    answers: list[Answer] = field(default_factory=list)  # from the request to the last edit
+    from_parent: bool = False  # the request is the task that a sub-agent was given
+
+    def reasons(self) -> list[str]:
+        """Return the request and then each answer with its question, as texts to show."""
+        if self.request is None:
+            return []
+        answers = [str(answer) for answer in self.answers]
+        if self.answers and self.answers[0].ref == self.request.ref:
+            return answers
+        label = "Task from its parent agent: " if self.from_parent else ""
+        return [label + self.request.text, *answers]
 
 
 @dataclass(frozen=True)
@@ -46,13 +58,15 @@ def blame(history: History, edits: list[Edit], limit: int) -> list[BlamedSession
 def _group_by_request(history: History, newest_first: list[Edit]) -> list[BlamedRequest]:
     changes: dict[Prompt | None, BlamedRequest] = {}
     for edit in newest_first:
-        request = request_before(history, edit.session, edit.call)
+        request, answers, from_parent = reason_for(history, edit.session, edit.call)
         if request not in changes:
             changes[request] = BlamedRequest(
                 request=request,
                 ref=ref_of(edit.session, edit.call),
                 at=edit.call.at,
                 abandoned=bool(edit.call.flags & ABANDONED),
+                answers=answers,
+                from_parent=from_parent,
             )
         change = changes[request]
         change.edits += 1

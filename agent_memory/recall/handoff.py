@@ -12,8 +12,8 @@ from agent_memory.core.budget import BYTES_PER_TOKEN, BudgetItem, fill, size
 from agent_memory.core.quotation_marks import as_quotation
 from agent_memory.core.text import format_count, one_line
 from agent_memory.core.times import local_time
-from agent_memory.recall.prompts import is_go_ahead, is_thanks
-from pipeline.kinds import MESSAGE_KINDS
+from agent_memory.recall.conversation import Said, read_conversation
+from pipeline.prompt_text import is_chore
 from sinks.effects import EffectRow
 from sinks.history import History, ref_of
 from sinks.rows import ABANDONED, INHERITED, PRUNED, SessionRow, TurnRow
@@ -21,14 +21,15 @@ from sinks.rows import ABANDONED, INHERITED, PRUNED, SessionRow, TurnRow
 DEFAULT_TOKENS = 1500
 MIN_TOKENS = 300
 MAX_COMMANDS = 10
+LEADING_DIRECTIONS = 6  # corrections and decisions that come before files and commands
 OUTPUT_LINES = 4  # agents end a failed command's output with a line or two of their own
 LINE_CHARS = 160
 SHORT_BYTES = 240  # for an entry that is not one of the main three
 
-_HEADINGS = ("Asked", "Concluded", "Files changed", "Last commands")
-_ASKED, _CONCLUDED, _FILES, _COMMANDS = range(len(_HEADINGS))
+_HEADINGS = ("Asked", "Corrected and decided", "Concluded", "Files changed", "Last commands")
+_ASKED, _DIRECTED, _CONCLUDED, _FILES, _COMMANDS = range(len(_HEADINGS))
 _OUTCOMES = {True: "failed", False: "succeeded", None: "no result recorded"}
-_HEADING_BYTES = 45
+_HEADING_BYTES = 36  # on average, with a count
 
 
 def brief(
@@ -67,37 +68,37 @@ class _BriefContent:
         self._zone = zone
         self._session = session
         self._sessions = {each.id: each for each in history.with_subagents([session])}
-        messages = self._messages_without_thanks()
-        self._last = messages[-1] if messages else None
-        self._prompts = [turn for turn in messages if turn.kind == "user"] or self._subagent_task()
-        self._conclusions = [  # the last reply to each prompt
-            turn
-            for turn, following in zip_longest(messages, messages[1:])
-            if turn.kind == "assistant" and (following is None or following.kind == "user")
+        conversation = read_conversation(history, session)
+        self._last = conversation.last
+        self._prompts = conversation.prompts
+        self._conclusions = conversation.conclusions
+        requests = [said for said in self._prompts if said.is_request]
+        telling = [said for said in requests if not is_chore(said.text)] or self._prompts[:1]
+        self._main_requests = [*telling[-1:], *telling[:-1][:1]]
+        self._directions = self._find_directions()
+        directing = {item.place for item in self._directions}
+        self._other_requests = [
+            said
+            for said in reversed(requests)
+            if said not in self._main_requests and said.turn.position not in directing
         ]
         self._commands: list[EffectRow] = []
         self._files: dict[str, list[EffectRow]] = {}  # the last to be changed comes last
         for effect in history.effects.of(self._sessions):
             self._add_effect(effect)
 
-    def _messages_without_thanks(self) -> list[TurnRow]:
-        """Return the messages, less closing thanks that would pass for the last request."""
-        outline = self._history.outline(self._session, {*MESSAGE_KINDS, "tool_call"})
-        turns = [turn for turn in outline if not turn.flags & ABANDONED]
-        # A "great" that led to more work was no goodbye.
-        since_work = takewhile(lambda turn: turn.kind != "tool_call", reversed(turns[1:]))
-        prompts = (turn for turn in since_work if turn.kind == "user")
-        for prompt, text in self._history.texts(prompts):
-            if not is_thanks(text):
-                break
-            del turns[turns.index(prompt) :]
-        return [turn for turn in turns if turn.kind in MESSAGE_KINDS]
+    def _find_directions(self) -> list[BudgetItem]:
+        """Return the corrections, constraints and decisions, newest first.
 
-    def _subagent_task(self) -> list[TurnRow]:
-        """Return a sub-agent's first context turn, in which some agents give it its task."""
-        is_subagent = self._session.relation == "subagent"
-        context = self._history.outline(self._session, ["context"]) if is_subagent else []
-        return [turn for turn in context if not turn.flags & (ABANDONED | INHERITED)][:1]
+        A prompt that was sent twice comes once. What is in a long prompt may have been pasted with
+        it, so it comes after the rest.
+        """
+        directions: dict[str, BudgetItem] = {}
+        for said in sorted(self._prompts, key=lambda said: (said.is_long, -said.turn.position)):
+            is_quoted_anyway = said in self._main_requests and not said.is_long
+            if not is_quoted_anyway and (direction := said.direction):
+                directions.setdefault(direction, self._prompt(_DIRECTED, said, direction))
+        return list(directions.values())
 
     def _add_effect(self, effect: EffectRow) -> None:
         if effect.call.flags & ABANDONED:
@@ -110,43 +111,64 @@ class _BriefContent:
 
     def totals(self) -> list[int]:
         """Return how many entries each section could have."""
-        return [len(self._prompts), len(self._conclusions), len(self._files), len(self._commands)]
+        sections = (self._prompts, self._directions, self._conclusions, self._files, self._commands)
+        return list(map(len, sections))
 
     def closing(self) -> str:
         """Return the brief's last lines, which say how to read more."""
         last = ref_of(self._session, self._last) if self._last else "REF"
-        is_unanswered = self._last in self._prompts
+        is_unanswered = self._last is not None and self._last.kind == "user"
         warning = "The last request has no reply.\n" if is_unanswered else ""
         more = f"More: replay any ref, as in `agent-memory replay {last} --tools`."
         return warning + more
 
     def by_importance(self, room: int) -> Iterator[tuple[BudgetItem, int]]:
-        """Yield the entries, max_bytes important first, each with the bytes that it may take.
+        """Yield the entries, most important first, each with the bytes that it may take.
 
         The main three are the last request, the last conclusion and the first request. They come
-        several times, and grow while there is room.
+        several times, and grow while there is room, but only after the person's corrections. A long
+        request, which is mostly pasted, grows last and never takes more than a third.
         """
-        prompts = self._messages(_ASKED, self._prompts[::-1])
-        asked = (entry for entry in prompts if not is_go_ahead(entry.text))
-        concluded = self._messages(_CONCLUDED, self._conclusions[::-1])
+        requests = [self._prompt(_ASKED, said, said.quotation) for said in self._main_requests]
+        asked = (self._prompt(_ASKED, said, said.quotation) for said in self._other_requests)
+        directions = iter(self._directions)
+        concluded = self._replies(self._conclusions_by_importance())
+        conclusion = list(islice(concluded, 1))
         files = self._changed_files()
         commands = islice(self._last_commands(), MAX_COMMANDS)
-        main = [
-            *islice(asked, 1),
-            *islice(concluded, 1),
-            *self._messages(_ASKED, self._prompts[:1]),
-        ]
-        yield from ((entry, room // 8) for entry in main)
+        modest = min(2 * SHORT_BYTES, room // 12)
+        yield from ((entry, room // 8) for entry in [*requests[:1], *conclusion, *requests[1:]])
+        yield from ((entry, modest) for entry in islice(directions, LEADING_DIRECTIONS))
         latest_work: list[Iterator[BudgetItem]] = [islice(commands, 3), islice(files, 8)]
         yield from _interleave(latest_work, min(3 * SHORT_BYTES, room // 8))
-        yield from ((entry, room // 4) for entry in main)
+        yield from ((entry, room // 4) for entry in conclusion)
+        yield from ((entry, modest) for entry in directions)
         yield from _interleave([files, asked, concluded, commands], SHORT_BYTES)
-        yield from ((entry, room) for entry in main)
+        yield from ((entry, room // 4) for entry in requests)
+        yield from ((entry, room) for entry in [*self._directions, *conclusion])
+        yield from ((entry, room // 3) for entry in requests)
 
-    def _messages(self, section: int, turns: list[TurnRow]) -> Iterator[BudgetItem]:
+    def _conclusions_by_importance(self) -> list[TurnRow]:
+        """Return the conclusions newest first, but the work's own before that of committing it."""
+        newest_first = self._conclusions[::-1]
+        closing_chores = list(takewhile(lambda said: is_chore(said.text), reversed(self._prompts)))
+        if closing_chores:
+            end = closing_chores[-1].turn.position
+            for turn in [turn for turn in newest_first if turn.position < end][:1]:
+                newest_first.remove(turn)
+                newest_first.insert(0, turn)
+        return newest_first
+
+    def _prompt(self, section: int, said: Said, text: str) -> BudgetItem:
+        remark = local_time(said.turn.at, zone=self._zone)
+        if self._session.relation == "subagent" and not said.turn.flags & INHERITED:
+            remark += ", from its parent agent"
+        return BudgetItem(section, said.turn.position, self._cite(said.turn, remark), text)
+
+    def _replies(self, turns: list[TurnRow]) -> Iterator[BudgetItem]:
         for turn, text in self._history.texts(turns):
             label = self._cite(turn, local_time(turn.at, zone=self._zone))
-            yield BudgetItem(section, turn.position, label, text)
+            yield BudgetItem(_CONCLUDED, turn.position, label, text)
 
     def _changed_files(self) -> Iterator[BudgetItem]:
         for place, (path, edits) in reversed(list(enumerate(self._files.items()))):

@@ -7,15 +7,17 @@ from typing import NamedTuple
 from agent_memory.core.budget import BudgetItem, fill, size
 from agent_memory.core.text import one_line
 from agent_memory.core.times import local_time
-from agent_memory.recall.prompts import is_go_ahead, is_thanks
+from agent_memory.recall.prompts import Question, is_request, question_for
 from agent_memory.store.context import StoreContext
 from pipeline.projects import project_name
+from pipeline.prompt_text import is_chore, is_go_ahead, is_narration, is_thanks, without_boilerplate
 from sinks.history import History, ref_of
 from sinks.rows import SessionRow, TurnRow
 
 ASK_BYTES = 300
 OUTCOME_BYTES = 700
 _PROMPTS_CONSIDERED = 10
+_REPLIES_CONSIDERED = 10
 _CHARS_READ = 4000  # of each quoted turn
 
 
@@ -94,7 +96,7 @@ def _by_importance(summaries: list[SessionSummary]) -> Iterator[tuple[BudgetItem
 
 
 def _highlights(history: History, session: SessionRow) -> Iterator[Highlight]:
-    """Yield the last real request, the last reply before any closing thanks, and the first ask."""
+    """Yield the last real request, the outcome, the last decision since, and the first request."""
 
     def highlight(turn: TurnRow, text: str, label: str, max_bytes: int) -> Highlight:
         return Highlight(
@@ -104,27 +106,58 @@ def _highlights(history: History, session: SessionRow) -> Iterator[Highlight]:
             max_bytes=max_bytes,
         )
 
+    def ask(turn: TurnRow, text: str, question: Question | None, label: str) -> Highlight:
+        text = question.with_answer if question else without_boilerplate(text)
+        return highlight(turn, text, label, ASK_BYTES)
+
     prompts = list(history.messages_back(session, "user"))
     latest = list(history.texts(prompts[:_PROMPTS_CONSIDERED]))
     first = next(history.texts(prompts[-1:]), None)
-    last = next(((turn, text) for turn, text in latest if not is_go_ahead(text)), first)
-    last_position = -1
-    if last:
-        turn, text = last
-        last_position = turn.position
-        yield highlight(turn, text, "asked" if last == first else "last asked", ASK_BYTES)
-
-    closing_thanks = None
+    last, decision = first and (*first, None), None
     for turn, text in latest:
-        if not is_thanks(text):
+        question = question_for(history, session, turn.id, text)
+        if is_request(text, question) and not is_chore(text):
+            last = turn, text, question
             break
-        closing_thanks = turn
-    replies = history.messages_back(session, "assistant", closing_thanks)
-    for turn, text in history.texts(islice(replies, 1)):
+        if is_chore(text):
+            decision = decision or ask(turn, text, None, "then asked")
+        elif question and not is_go_ahead(text):
+            decision = decision or ask(turn, text, question, "then answered")
+    is_first = bool(last and first and last[0].id == first[0].id)
+    if last:
+        yield ask(*last, "asked" if is_first else "last asked")
+
+    last_position = last[0].position if last else -1
+    if outcome := _outcome(history, session, latest, last_position):
+        turn, text = outcome
         is_earlier = turn.position < last_position
         label = "earlier reply (the last ask has none)" if is_earlier else "outcome"
         yield highlight(turn, text, label, OUTCOME_BYTES)
 
-    if first and first != last:
-        turn, text = first
-        yield highlight(turn, text, "first asked", ASK_BYTES)
+    if decision and decision.position > last_position:
+        yield decision
+    if first and not is_first:
+        yield ask(*first, None, "first asked")
+
+
+def _outcome(
+    history: History, session: SessionRow, prompts: list[tuple[TurnRow, str]], asked_at: int
+) -> tuple[TurnRow, str] | None:
+    """Return the last reply since position `asked_at` that is not narration, or else the last.
+
+    Replies to closing thanks are passed over. `prompts` are the latest, newest first.
+    """
+    closing_thanks = None
+    for turn, text in prompts:
+        if not is_thanks(text):
+            break
+        closing_thanks = turn
+    turns = history.messages_back(session, "assistant", closing_thanks)
+    last = None
+    for turn, text in history.texts(list(islice(turns, _REPLIES_CONSIDERED))):
+        last = last or (turn, text)
+        if turn.position < asked_at:
+            break
+        if not is_narration(text):
+            return turn, text
+    return last

@@ -1,23 +1,28 @@
-"""Finds the request that led to a turn, skipping prompts such as "yes" and "thanks"."""
+"""Finds what a prompt rests on: the question that it answers, and the request that it agrees to."""
 
 import re
-from itertools import islice
+from collections.abc import Iterator
+from itertools import islice, takewhile
 from typing import NamedTuple
 
+from pipeline import lazy
+from pipeline.kinds import Kind
+from pipeline.prompt_text import choices_in, is_go_ahead, without_boilerplate, words_of
 from sinks.history import History, ref_of
-from sinks.rows import SessionRow, TurnRow
+from sinks.rows import INHERITED, SessionRow, TurnRow
 
-_GO_AHEAD = re.compile(
-    r"(?:\W*\b(?:y|yes|yep|yeah|ok|okay|sure|please|thanks|good|great|lgtm|sounds|looks|go|on|ahead"
-    r"|do|it|that|continue|proceed|carry|keep|going|try|again|retry)\b){1,6}\W*",
-    re.IGNORECASE,
-)
-_THANKS = re.compile(
-    r"(?:\W*\b(?:thanks?|thx|you|that|that's|is|all|for|now|great|perfect|nice|bye)\b){1,8}\W*",
-    re.IGNORECASE,
-)
-_MAX_GO_AHEADS = 10
-_MAX_FILLER_CHARS = 60
+PARENT_AGENT = "parent agent"
+
+_MAX_PROMPTS = 20  # to look back through for a request
+_MAX_ANSWERS = 4
+_TURNS_BACK = 24  # from an answer to its question
+_SHORT_ANSWER_CHARS = 60
+_ECHO_WORDS = 3
+_ENDING_CHARS = 500  # of a reply, in which a question is still open
+_QUESTION_CHARS = 160
+_YES_OR_NO = {"yes", "yeah", "yep", "yup", "sure", "ok", "okay", "no", "nope", "nah"}
+_QUESTION_MARK = lazy.pattern(r"[?？](?!\w)")
+_SENTENCE_END = lazy.pattern(r"[.!。] |\n")
 
 
 class Prompt(NamedTuple):
@@ -28,28 +33,159 @@ class Prompt(NamedTuple):
     text: str
 
 
-def is_go_ahead(text: str) -> bool:
-    """Return whether a prompt only agrees or thanks, and so says nothing of what is wanted."""
-    return (len(text) < _MAX_FILLER_CHARS and bool(_GO_AHEAD.fullmatch(text))) or is_thanks(text)
+class Answer(NamedTuple):
+    """A prompt that needs its question. A team server sends these fields as a list, in order."""
+
+    ref: str
+    question: str
+    text: str
+
+    def __str__(self) -> str:
+        return f"{self.question} → {self.text}"
 
 
-def is_thanks(text: str) -> bool:
-    """Return whether a prompt only thanks, so that its reply says nothing of what was done."""
-    return len(text) < _MAX_FILLER_CHARS and bool(_THANKS.fullmatch(text))
+class Question(NamedTuple):
+    """What a prompt answers."""
+
+    turn: TurnRow
+    text: str  # the asking sentence, and any option that was picked by its number
+    answer: str  # the prompt, less any quotation of the question
+    is_only_answered: bool  # the prompt asks for nothing of its own
+    through_tool: bool = False
+
+    @property
+    def with_answer(self) -> str:
+        return f"{self.text} → {self.answer}"
 
 
-def request_before(history: History, session: SessionRow, turn: TurnRow) -> Prompt | None:
-    """Return the last prompt before a turn that asks for something.
+class Reason(NamedTuple):
+    """Why an agent did something."""
+
+    request: Prompt | None
+    answers: list[Answer]  # from the request on, oldest first
+    from_parent: bool = False  # the request is a sub-agent's task
+
+
+def is_from_parent(session: SessionRow, kind: Kind, inherited: bool) -> bool:
+    """Return whether a turn is a prompt that a sub-agent had from the agent that started it.
+
+    A prompt that it inherited with its parent's conversation is still the person's.
+    """
+    return kind == "user" and session.relation == "subagent" and not inherited
+
+
+def reason_for(history: History, session: SessionRow, turn: TurnRow) -> Reason:
+    """Return the last prompt before a turn that asks for something, and the answers since.
 
     A sub-agent that has no prompt of its own takes its parent's.
     """
-    turns = list(islice(history.messages_back(session, "user", turn), _MAX_GO_AHEADS))
+    turns = list(islice(history.messages_back(session, "user", turn), _MAX_PROMPTS))
     if not turns and session.relation == "subagent":
         session = history.parent_of(session) or session
         turns = [each for each in history.messages_back(session, "user") if each.at <= turn.at]
-    prompts = [
-        Prompt(ref_of(session, prompt), prompt.at, text)
-        for prompt, text in history.texts(turns[:_MAX_GO_AHEADS])
+    answers: list[Answer] = []
+    request = None
+    for prompt, text in history.texts(turns[:_MAX_PROMPTS]):
+        question = question_for(history, session, prompt.id, text)
+        # A "yes" that other prompts have followed was about other work.
+        if question and len(answers) < _MAX_ANSWERS and not (request and is_go_ahead(text)):
+            answers.insert(0, Answer(ref_of(session, prompt), question.text, question.answer))
+        if is_request(text, question):
+            request = prompt, text
+            break
+        request = request or (prompt, text)
+    if request is None:
+        return Reason(None, [])
+    prompt, text = request
+    return Reason(
+        request=Prompt(ref_of(session, prompt), prompt.at, without_boilerplate(text)),
+        answers=answers,
+        from_parent=is_from_parent(session, prompt.kind, bool(prompt.flags & INHERITED)),
+    )
+
+
+def is_request(text: str, question: Question | None) -> bool:
+    """Return whether a prompt asks for something, given the question that it answers, if any."""
+    return not (is_go_ahead(text) or choices_in(text) or (question and question.is_only_answered))
+
+
+def question_for(history: History, session: SessionRow, prompt: int, text: str) -> Question | None:
+    """Return the question that the prompt with this id answers, if it cannot be read without it.
+
+    That is so for any answer given through a tool, and for a short one to the reply before it.
+    """
+    earlier = history.turns_before(session, prompt, _TURNS_BACK)
+    if question := _asked_through_tool(history, earlier, text):
+        return question
+    if len(text) > _SHORT_ANSWER_CHARS:
+        return None
+    spoken = (turn for turn in earlier if turn.kind not in ("context", "thinking"))
+    for turn, reply in history.texts(
+        each for each in islice(spoken, 1) if each.kind == "assistant"
+    ):
+        return _asked_in_reply(turn, reply, text)
+    return None
+
+
+def _asked_through_tool(history: History, earlier: list[TurnRow], answer: str) -> Question | None:
+    """Find the question in a run of turns such as: call, questions, result, answers.
+
+    Where a source knows which question an answer is to, the answer's first line quotes it.
+    """
+    answers_before = len(list(takewhile(lambda turn: turn.kind == "user", earlier)))
+    earlier = earlier[answers_before:]
+    if not earlier or earlier[0].kind != "tool_result":
+        return None
+    messages = list(history.texts(_messages_of_call(earlier)))
+    quoted, _, rest = answer.partition("\n")
+    if messages and quoted.startswith("> ") and rest.strip():
+        question = _shorten(quoted[2:])
+        return Question(messages[0][0], question, rest, is_only_answered=True, through_tool=True)
+    asked = [
+        (turn, text)
+        for turn, text in messages
+        if not text.startswith("#") and _QUESTION_MARK.search(text)  # a heading starts a plan
     ]
-    requests = [prompt for prompt in prompts if not is_go_ahead(prompt.text)]
-    return next(iter(requests or prompts), None)
+    for turn, text in asked[answers_before:] or asked[-1:]:
+        lines = (line for line in text.splitlines() if _QUESTION_MARK.search(line))
+        question = _shorten(" ".join(lines))
+        return Question(turn, question, answer, is_only_answered=True, through_tool=True)
+    return None
+
+
+def _messages_of_call(earlier: list[TurnRow]) -> Iterator[TurnRow]:
+    """Yield the messages straight after the call whose result is the first of `earlier`."""
+    for place, turn in enumerate(earlier):
+        if turn.kind == "tool_call" and turn.call == earlier[0].call:
+            yield from takewhile(lambda each: each.kind == "assistant", reversed(earlier[:place]))
+            return
+
+
+def _asked_in_reply(turn: TurnRow, reply: str, answer: str) -> Question | None:
+    ending = reply[-_ENDING_CHARS:]
+    marks = list(_QUESTION_MARK.finditer(ending))
+    sentence = _SENTENCE_END.split(ending[: marks[-1].end()])[-1] if marks else ""
+    words = words_of(answer)
+    if picked := choices_in(answer):
+        parts = [_shorten(sentence), *(_option(reply, choice) for choice in picked[:3])]
+        text = " ".join(filter(None, parts))
+        return Question(turn, text, answer, is_only_answered=True) if text else None
+    if not (sentence and words):
+        return None
+    is_echo = len(words) <= _ECHO_WORDS and set(words) <= set(words_of(ending))
+    is_one_word = len(words) == 1 and not answer.startswith("/")
+    if is_echo or is_one_word or is_go_ahead(answer) or words[0] in _YES_OR_NO:
+        return Question(turn, _shorten(sentence), answer, is_only_answered=is_echo)
+    return None
+
+
+def _option(reply: str, choice: str) -> str:
+    """Return, in brackets, the last line of a reply that is listed under a number or a letter."""
+    pattern = rf"(?im)^[ #*(-]{{0,8}}((?:option {choice}\b|{choice}[.):]).*)"
+    lines = re.findall(pattern, reply)
+    return f"[{_shorten(lines[-1])}]" if lines else ""
+
+
+def _shorten(text: str) -> str:
+    line = " ".join(text.replace("**", "").split())
+    return line if len(line) <= _QUESTION_CHARS else f"{line[:_QUESTION_CHARS]}…"

@@ -5,6 +5,7 @@ from dataclasses import dataclass
 from typing import NamedTuple
 
 from agent_memory.core.errors import UserError
+from agent_memory.recall.prompts import PARENT_AGENT, is_from_parent, question_for
 from pipeline.kinds import MESSAGE_KINDS, Kind
 from sinks.history import History, ref_of
 from sinks.rows import ABANDONED, FAILED, INHERITED, SessionRow, TurnRow
@@ -64,6 +65,8 @@ def select_page(history: History, session: SessionRow, focus: TurnRow | None, sp
         start = places[resumed.id]
     elif focus and span.around is not None:
         start, end = _range_around(turns, places[focus.id], span.around)
+        if question := _question_of(history, session, turns[start]):
+            start = places.get(question.id, start)
         if span.limit is not None:
             start = max(start, places[focus.id] - span.limit // 2)
     if span.limit is not None:
@@ -91,6 +94,15 @@ def _range_around(turns: list[TurnRow], center: int, count: int) -> tuple[int, i
     return start, end
 
 
+def _question_of(history: History, session: SessionRow, turn: TurnRow) -> TurnRow | None:
+    """Return the question that a turn answers, without which a page should not start with it."""
+    if turn.kind != "user":
+        return None
+    [(_, text)] = history.texts([turn])
+    question = question_for(history, session, turn.id, text)
+    return question.turn if question else None
+
+
 def _cursor_turn(history: History, session: SessionRow, cursor: str) -> TurnRow:
     for owner, turn in history.turns_cited(cursor):
         if owner.id == session.id:
@@ -98,11 +110,13 @@ def _cursor_turn(history: History, session: SessionRow, cursor: str) -> TurnRow:
     raise UserError(f"The cursor {cursor[:40]!r} is not a ref of a turn in {session.name}.")
 
 
-def turn_label(turn: TurnRow) -> str:
+def turn_label(session: SessionRow, turn: TurnRow) -> str:
     """Return a turn's kind and flags in words, such as `tool result (failed)`."""
+    from_parent = is_from_parent(session, turn.kind, bool(turn.flags & INHERITED))
+    name = PARENT_AGENT if from_parent else turn.kind.replace("_", " ")
     remarks = {FAILED: "failed", ABANDONED: "abandoned", INHERITED: "inherited"}
     flagged = ", ".join(remark for flag, remark in remarks.items() if turn.flags & flag)
-    return turn.kind.replace("_", " ") + (f" ({flagged})" if flagged else "")
+    return name + (f" ({flagged})" if flagged else "")
 
 
 def shorten_context(turn: TurnRow, text: str, in_full: bool) -> str:

@@ -12,13 +12,15 @@ from typing import Literal, NamedTuple
 from agent_memory.core.query import Query
 from agent_memory.recall import ranking
 from agent_memory.recall.memory_hits import MemoryHit
+from agent_memory.recall.plan_copies import copy_key, drop_plan_copies
+from agent_memory.recall.prompts import PARENT_AGENT, is_from_parent, question_for
 from agent_memory.recall.ranking import Ranked, Scores
 from agent_memory.recall.semantic import QueryEmbedding
 from agent_memory.recall.snippets import SnippetSource, term_pattern
 from pipeline.kinds import Kind
 from pipeline.refs import format_ref
 from sinks.history import History
-from sinks.index import MessageIndex
+from sinks.index import Message, MessageIndex
 from sinks.rows import ABANDONED, INHERITED, SessionRow
 
 Mode = Literal["hybrid", "keyword", "semantic"]
@@ -53,12 +55,32 @@ class Hit:
     score: float
     abandoned: bool
     inherited: bool
-    copy_key: tuple[int, int]  # the turn's key and digest, which its copies in forks share
+    copy_key: tuple[int, int]  # shared by its copies in forks, and by a plan and its prompt
     parts: ScoreParts
+    question: str | None = None  # what it answers, if it cannot be read without that
 
     @property
     def snippet(self) -> str:
         return self.source.snippet()
+
+    @property
+    def quotation(self) -> str:
+        """The snippet, after the question that it answers unless it quotes that itself."""
+        snippet = self.snippet
+        if self.question and not snippet.startswith("> "):
+            return f"{self.question} → {snippet}"
+        return snippet
+
+    @property
+    def from_parent(self) -> bool:
+        """Whether it is a sub-agent's task, which no person wrote."""
+        return is_from_parent(self.session, self.kind, self.inherited)
+
+    @property
+    def label(self) -> str:
+        """Who said it, and whether it was rewound."""
+        speaker = PARENT_AGENT if self.from_parent else self.kind
+        return f"{speaker} (abandoned)" if self.abandoned else speaker
 
 
 @dataclass(frozen=True)
@@ -127,26 +149,20 @@ class Search:
         while True:
             candidates = self._find_candidates(pool)
             ranked, sessions = self._rank(candidates.scores, pool)
+            ranked, texts = self._best_distinct(ranked, limit)
             if len(ranked) >= limit or candidates.is_exhausted:
                 break
             pool *= 4  # forks' copies filled it
-        ranked = ranked[:limit]
-        texts = self.index.texts(message.turn for message, _ in ranked)
         highlight = term_pattern(self.query.terms)
         hits = [
-            Hit(
-                ref=format_ref(sessions[message.session].tag, message.ref),
-                session=sessions[message.session],
-                kind=message.kind,
-                at=message.at,
-                source=SnippetSource(
+            self._hit(
+                message,
+                sessions[message.session],
+                SnippetSource(
                     texts[message.turn], highlight, candidates.chunk_starts.get(message.turn, 0)
                 ),
-                score=round(score, 4),
-                abandoned=bool(message.flags & ABANDONED),
-                inherited=bool(message.flags & INHERITED),
-                copy_key=(message.key, message.digest),
-                parts=candidates.parts_of(message.turn),
+                score,
+                candidates.parts_of(message.turn),
             )
             for message, score in ranked
         ]
@@ -157,6 +173,41 @@ class Search:
             perfect_score=hits[0].score / candidates.agreement if hits else 1,
             model=self.embedding.model if self.embedding else None,
             cosines=candidates.cosine_range,
+        )
+
+    def _best_distinct(self, ranked: Ranked, limit: int) -> tuple[Ranked, dict[int, str]]:
+        """Return the best `limit` messages, with no plan twice, and their texts."""
+        best: Ranked = []
+        texts: dict[int, str] = {}
+        while ranked and (wanted := limit - len(best)):
+            more, ranked = ranked[:wanted], ranked[wanted:]
+            texts |= self.index.texts(message.turn for message, _ in more)
+            best = drop_plan_copies(best + more, texts)
+        return best, texts
+
+    def _hit(
+        self,
+        message: Message,
+        session: SessionRow,
+        source: SnippetSource,
+        score: float,
+        parts: ScoreParts,
+    ) -> Hit:
+        question = None
+        if message.kind == "user":
+            question = question_for(self.history, session, message.turn, source.text)
+        return Hit(
+            ref=format_ref(session.tag, message.ref),
+            session=session,
+            kind=message.kind,
+            at=message.at,
+            source=source,
+            score=round(score, 4),
+            abandoned=bool(message.flags & ABANDONED),
+            inherited=bool(message.flags & INHERITED),
+            copy_key=copy_key(message, source.text),
+            parts=parts,
+            question=question.text if question else None,
         )
 
     def _find_candidates(self, pool: int) -> _Candidates:
