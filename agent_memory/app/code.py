@@ -120,6 +120,6 @@ def _to_session_change(blamed: BlamedSession, changed_symbol: bool) -> SessionCh
         agent=blamed.session.agent,
         ref=change.ref,
         at=change.at,
-        request=change.request.text if change.request else None,
+        request="\n".join(change.reasons()) or None,
         changed_symbol=changed_symbol,
     )

@@ -69,6 +69,8 @@ def _change_json(change: BlamedRequest) -> dict[str, object]:
         "at": rfc3339(change.at),
         "request": change.request and change.request.text,
         "request_ref": change.request and change.request.ref,
+        "from_parent": change.from_parent,
+        "answers": [answer._asdict() for answer in change.answers],
         "paths": change.paths,
         "edits": change.edits,
         "abandoned": change.abandoned,
@@ -102,7 +104,6 @@ def _show_change(change: BlamedRequest) -> None:
     facts = f"{local_time(change.at)} · {format_count(change.edits, 'edit')} to {paths}"
     if change.abandoned:
         facts += " (rewound)"
-    request = one_line(change.request.text) if change.request else "(no request is recorded)"
-    if len(request) > REQUEST_CHARS:
-        request = request[:REQUEST_CHARS] + "…"
-    show(f"  {style_line(change.ref, fg='cyan')}  {style_line(facts, dim=True)}", f"    {request}")
+    show(f"  {style_line(change.ref, fg='cyan')}  {style_line(facts, dim=True)}")
+    for reason in map(one_line, change.reasons() or ["(no request is recorded)"]):
+        show(f"    {reason[:REQUEST_CHARS]}{'…' if len(reason) > REQUEST_CHARS else ''}")

@@ -130,7 +130,7 @@ def _show_text(page: Page, author: str | None, in_full: bool) -> None:
     show(style_line(page.title, bold=True), style_line(_facts(page, author), dim=True), "")
     for turn, text in page.texts(page.turns):
         heading = [
-            style_line(turn_label(turn), fg=_COLOURS.get(turn.kind), bold=True),
+            style_line(turn_label(page.session, turn), fg=_COLOURS.get(turn.kind), bold=True),
             style_line(local_time(turn.at), dim=True),
             style_line(ref_of(page.session, turn), fg="cyan"),
         ]
@@ -151,7 +151,7 @@ def _show_markdown(page: Page, author: str | None, in_full: bool) -> None:
     show(f"<!-- {QUOTATION_NOTICE} -->", "")
     for turn, text in page.texts(page.turns):
         heading = (
-            f"## {turn_label(turn).capitalize()} · {local_time(turn.at)}"
+            f"## {turn_label(page.session, turn).capitalize()} · {local_time(turn.at)}"
             f" · `{ref_of(page.session, turn)}`"
         )
         text = shorten_context(turn, text, in_full)

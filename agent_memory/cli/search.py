@@ -145,6 +145,8 @@ def _hit_json(hit: Hit | MemoryHit, history: HistoryQueries) -> dict[str, object
         "author": history.author(hit.session),
         "kind": hit.kind,
         "at": rfc3339(hit.at),
+        "from_parent": hit.from_parent,
+        "question": hit.question,
         "snippet": hit.snippet,
         "score": hit.score,
         "abandoned": hit.abandoned,
@@ -156,7 +158,8 @@ def show_hits(results: Results, author_of: AuthorOf) -> None:
     mark_as_quotation()
     for hit in results.ranked:
         heading = "  ".join(_heading(hit, author_of))
-        show(heading, "  " + highlight_matches(hit.snippet, results.highlight), "")
+        text = hit.quotation if isinstance(hit, Hit) else hit.snippet
+        show(heading, "  " + highlight_matches(text, results.highlight), "")
 
 
 def _heading(hit: Hit | MemoryHit, author_of: AuthorOf) -> list[str]:
@@ -168,7 +171,7 @@ def _heading(hit: Hit | MemoryHit, author_of: AuthorOf) -> list[str]:
         style_line(local_time(hit.at), dim=True),
         style_line(hit.session.agent, fg="magenta"),
         style_line(project_name(hit.session.project or "-"), fg="green"),
-        style_line(f"{hit.kind} (abandoned)" if hit.abandoned else hit.kind, dim=True),
+        style_line(hit.label, dim=True),
         *byline(author_of(hit.session)),
     ]
 

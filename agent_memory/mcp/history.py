@@ -59,10 +59,9 @@ def _hit_entry(history: HistoryQueries, hit: Hit | MemoryHit) -> str:
         heading = f"{hit.memory.path} {local_time(hit.memory.at, '%Y-%m-%d')} {hit.label}"
         return f"{one_line(heading)}\n{format_block_quote(hit.snippet)}"
     place = f"{hit.session.agent} {project_name(hit.session.project or '-')}"
-    kind = f"{hit.kind} (abandoned)" if hit.abandoned else hit.kind
-    heading = f"{hit.ref} {local_time(hit.at, '%Y-%m-%d')} {place} {kind}"
+    heading = f"{hit.ref} {local_time(hit.at, '%Y-%m-%d')} {place} {hit.label}"
     heading += _byline(history, hit.session)
-    return f"{one_line(heading)}\n{format_block_quote(hit.snippet)}"
+    return f"{one_line(heading)}\n{format_block_quote(hit.quotation)}"
 
 
 def _session_entries(history: HistoryQueries, filters: Filters, limit: int) -> list[str]:
@@ -88,8 +87,8 @@ def _blame_entries(history: HistoryQueries, filters: Filters, limit: int) -> lis
             entry = one_line(heading)[:_REQUEST_BYTES]
             if change.abandoned:
                 entry += " (abandoned)"
-            if change.request:
-                entry += f"\n{excerpt(change.request.text, _REQUEST_BYTES)}"
+            for reason in change.reasons():
+                entry += f"\n{excerpt(reason, _REQUEST_BYTES)}"
             entries.append(entry)
     return entries
 
@@ -158,7 +157,7 @@ def _format_page(page: Page, offset: int, room: int, in_full: bool, byline: str)
         if length < len(turn_text) and number and turn is not page.focus:
             cursor = ref  # the next page starts with this turn
             break
-        heading = f"{ref} {turn_label(turn)}"
+        heading = f"{ref} {turn_label(session, turn)}"
         quotation = format_block_quote(turn_text[:length])
         lines += [heading, quotation]
         if length < len(turn_text):

@@ -142,8 +142,8 @@ def _drop_fork_copies(hits: list[Hit]) -> list[Hit]:
     return sorted(by_text.values(), key=lambda hit: (-hit.score, -hit.at))
 
 
-def _original_first(copy: Hit) -> tuple[bool, bool, bool]:
-    return copy.inherited, copy.abandoned, bool(copy.session.parent)
+def _original_first(copy: Hit) -> tuple[bool, bool, bool, bool]:
+    return copy.inherited, copy.abandoned, bool(copy.session.parent), copy.kind == "user"
 
 
 def _with_best_score(shown: Hit, other: Hit) -> Hit:

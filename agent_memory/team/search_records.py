@@ -32,6 +32,7 @@ class HitRecord(Struct):
     session: str
     copy_key: tuple[int, int] = field(name="said")
     parts: ScoreParts = field(name="evidence")
+    question: str | None = None
 
 
 class ResultsRecord(Struct):
@@ -89,6 +90,7 @@ def results_to_json(results: Results) -> Json:
             session=hit.session.name,
             copy_key=hit.copy_key,
             parts=hit.parts,
+            question=hit.question,
         )
         for hit in results.hits
     ]
@@ -119,6 +121,7 @@ def results_from_json(data: Json, highlight: re.Pattern[str]) -> Results:
             inherited=hit.inherited,
             copy_key=hit.copy_key,
             parts=hit.parts,
+            question=hit.question,
         )
         for hit in record.hits
     ]

@@ -94,9 +94,10 @@ class SearchTools:
         if isinstance(hit, MemoryHit):
             title = f"{hit.memory.path}, {hit.label}"
             return self._source("memory", hit.memory.id, title, format_block_quote(hit.snippet))
-        kind = f"{hit.kind} (abandoned)" if hit.abandoned else hit.kind
         title = _title(titles[hit.ref], hit.session, hit.at)
-        return self._source("turns", hit.ref, title, f"{kind}:\n{format_block_quote(hit.snippet)}")
+        return self._source(
+            "turns", hit.ref, title, f"{hit.label}:\n{format_block_quote(hit.quotation)}"
+        )
 
     def _recent(self, stores: Sequence[StoreContext]) -> list[Json]:
         require(self._oauth_scopes, READ_HISTORY)
