@@ -32,7 +32,9 @@ _CHOOSING = (_CONTINUING | _ACCEPTING) - {"all"} | _vocabulary(
 )
 _CHOICE = lazy.pattern(r"\d{1,2}|[a-e]|first|second|third|last|former|latter|no|nope")
 _CHORES = _vocabulary("commit push pr merge")
-_AROUND_A_CHORE = _FILLER | _CHORES | _vocabulary("a make create open force up far have branch")
+_AROUND_A_CHORE = (
+    _FILLER | _CHORES | _vocabulary("a make create open draft force up far have branch message")
+)
 _GREETING = _vocabulary("hi hello hey there good morning")
 
 # What Claude Code, Codex and the Codex app put before an accepted plan, and Claude Code after it.

@@ -16,10 +16,10 @@ _MAX_REMARK_CHARS = 200  # a shorter reply that work follows is no conclusion
 
 _SENTENCE_END = re.compile(r"(?<=[.!?])\s+|\n")
 _DIRECTIVE = re.compile(
-    r"^\W*(?:no(?=[,.!]| (?:we|I|use|new|more|just)\b)|nope|wait|stop|actually|always"
-    r"|only|keep|avoid|leave|remember|important)\b"
+    r"^\W*(?:no(?=[,.!]| (?:we|I|use|new|more|just)\b)|nope|wait|stop"
+    r"|actually|always|only|keep|avoid|leave|remember|important)\b"
     r"|(?<!\bI )(?<!they )\b(?:don['’]?t|do not)\b"
-    r"|\b(?:never|must|mustn['’]t|should not|shouldn['’]t|instead(?! of \d)|rather than|make sure|no need"
+    r"|\b(?:never|must|mustn['’]t|should not|shouldn['’]t|instead|rather than|make sure|no need"
     r"|revert|undo|not what I|(?:that|this)(?:['’]s| is) (?:wrong|not)|I (?:said|meant|told you)"
     r"|I (?:don['’]?t|do not) (?:want|like|need)|(?:has|have|needs?) to (?:stay|remain|keep)"
     r"|without (?:chang|touch|break|add|us)ing|(?:we|you) (?:can['’]?t|cannot))\b",
@@ -43,6 +43,11 @@ class Said:
     @property
     def is_long(self) -> bool:
         return len(self.text) > LONG_PROMPT_CHARS
+
+    @property
+    def is_explicit(self) -> bool:
+        """Whether it answers a question, or has the wording of a correction or a constraint."""
+        return bool(self.question or _DIRECTIVE.search(self.text))
 
     @property
     def quotation(self) -> str:
@@ -128,7 +133,7 @@ def _conclusion(history: History, replies: list[tuple[TurnRow, bool]]) -> list[T
     """Return the last of a prompt's replies that is not narration, if there is one."""
     for turn, work_followed in reversed(replies):
         [(_, text)] = history.texts([turn])
-        is_remark = work_followed and len(text) < _MAX_REMARK_CHARS
+        is_remark = work_followed and (len(text) < _MAX_REMARK_CHARS or text.startswith("Let me"))
         if not (is_remark or prompt_text.is_narration(text)):
             return [turn]
     return []

@@ -90,11 +90,15 @@ class _BriefContent:
     def _find_directions(self) -> list[BudgetItem]:
         """Return the corrections, constraints and decisions, newest first.
 
-        A prompt that was sent twice comes once. What is in a long prompt may have been pasted with
-        it, so it comes after the rest.
+        A prompt that was sent twice comes once. A mere interruption comes after the explicit ones.
+        What is in a long prompt may have been pasted with it, so it comes last.
         """
+
+        def importance(said: Said) -> tuple[bool, bool, int]:
+            return said.is_long, not said.is_explicit, -said.turn.position
+
         directions: dict[str, BudgetItem] = {}
-        for said in sorted(self._prompts, key=lambda said: (said.is_long, -said.turn.position)):
+        for said in sorted(self._prompts, key=importance):
             is_quoted_anyway = said in self._main_requests and not said.is_long
             if not is_quoted_anyway and (direction := said.direction):
                 directions.setdefault(direction, self._prompt(_DIRECTED, said, direction))
@@ -111,8 +115,13 @@ class _BriefContent:
 
     def totals(self) -> list[int]:
         """Return how many entries each section could have."""
-        sections = (self._prompts, self._directions, self._conclusions, self._files, self._commands)
-        return list(map(len, sections))
+        return [
+            len(self._prompts),
+            len(self._directions),
+            len(self._conclusions),
+            len(self._files),
+            len(self._commands),
+        ]
 
     def closing(self) -> str:
         """Return the brief's last lines, which say how to read more."""

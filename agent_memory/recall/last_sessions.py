@@ -113,7 +113,8 @@ def _highlights(history: History, session: SessionRow) -> Iterator[Highlight]:
     prompts = list(history.messages_back(session, "user"))
     latest = list(history.texts(prompts[:_PROMPTS_CONSIDERED]))
     first = next(history.texts(prompts[-1:]), None)
-    last, decision = first and (*first, None), None
+    last: tuple[TurnRow, str, Question | None] | None = (*first, None) if first else None
+    decision = None
     for turn, text in latest:
         question = question_for(history, session, turn.id, text)
         if is_request(text, question) and not is_chore(text):

@@ -17,9 +17,10 @@ _MAX_PROMPTS = 20  # to look back through for a request
 _MAX_ANSWERS = 4
 _TURNS_BACK = 24  # from an answer to its question
 _SHORT_ANSWER_CHARS = 60
-_ECHO_WORDS = 3
+_TERSE_WORDS = 3
 _ENDING_CHARS = 500  # of a reply, in which a question is still open
 _QUESTION_CHARS = 160
+_OPTIONS_CHARS = 120  # shared by all the options that an answer picks
 _YES_OR_NO = {"yes", "yeah", "yep", "yup", "sure", "ok", "okay", "no", "nope", "nah"}
 _QUESTION_MARK = lazy.pattern(r"[?？](?!\w)")
 _SENTENCE_END = lazy.pattern(r"[.!。] |\n")
@@ -167,25 +168,27 @@ def _asked_in_reply(turn: TurnRow, reply: str, answer: str) -> Question | None:
     sentence = _SENTENCE_END.split(ending[: marks[-1].end()])[-1] if marks else ""
     words = words_of(answer)
     if picked := choices_in(answer):
-        parts = [_shorten(sentence), *(_option(reply, choice) for choice in picked[:3])]
-        text = " ".join(filter(None, parts))
+        picked = picked[:3]
+        options = filter(None, (_option(reply, choice) for choice in picked))
+        shown = (f"[{_shorten(option, _OPTIONS_CHARS // len(picked))}]" for option in options)
+        text = " ".join([_shorten(sentence), *shown]).strip()
         return Question(turn, text, answer, is_only_answered=True) if text else None
     if not (sentence and words):
         return None
-    is_echo = len(words) <= _ECHO_WORDS and set(words) <= set(words_of(ending))
-    is_one_word = len(words) == 1 and not answer.startswith("/")
-    if is_echo or is_one_word or is_go_ahead(answer) or words[0] in _YES_OR_NO:
+    is_terse = len(words) <= _TERSE_WORDS and not (answer.startswith("/") or "?" in answer)
+    if is_terse or is_go_ahead(answer) or words[0] in _YES_OR_NO:
+        is_echo = is_terse and set(words) <= set(words_of(ending))
         return Question(turn, _shorten(sentence), answer, is_only_answered=is_echo)
     return None
 
 
 def _option(reply: str, choice: str) -> str:
-    """Return, in brackets, the last line of a reply that is listed under a number or a letter."""
-    pattern = rf"(?im)^[ #*(-]{{0,8}}((?:option {choice}\b|{choice}[.):]).*)"
-    lines = re.findall(pattern, reply)
-    return f"[{_shorten(lines[-1])}]" if lines else ""
+    """Return the last line of a reply that is listed under a number or a letter, if one is."""
+    label = rf"(?:option )?{choice}[.):]|option {choice}(?:\*| [-–—(])"
+    lines: list[str] = re.findall(rf"(?im)^[ #*(-]{{0,8}}((?:{label}).*)", reply)
+    return lines[-1] if lines else ""
 
 
-def _shorten(text: str) -> str:
+def _shorten(text: str, length: int = _QUESTION_CHARS) -> str:
     line = " ".join(text.replace("**", "").split())
-    return line if len(line) <= _QUESTION_CHARS else f"{line[:_QUESTION_CHARS]}…"
+    return line if len(line) <= length else f"{line[:length]}…"
