@@ -413,11 +413,21 @@ def test_replies_keep_the_field_names_of_the_protocol(ana, ben):
         "session",
         "said",
         "evidence",
+        "question",
     }
     assert hit["evidence"] == [1, 0, None]
     assert (listed["shown_as"], listed["messages"]) == ("Round the cart totals", 3)
     [change] = blamed["changes"]
-    assert set(change) == {"request", "ref", "at", "abandoned", "edits", "paths"}
+    assert set(change) == {
+        "request",
+        "ref",
+        "at",
+        "abandoned",
+        "edits",
+        "paths",
+        "answers",
+        "from_parent",
+    }
     _ref, _at, request = change["request"]
     assert request == "Round the cart totals"
     assert set(page["page"]) == {"title", "messages", "earlier", "later", "cursor"}
