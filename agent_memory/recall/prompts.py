@@ -173,7 +173,7 @@ def _asked_in_reply(turn: TurnRow, reply: str, answer: str) -> Question | None:
         shown = (f"[{_shorten(option, _OPTIONS_CHARS // len(picked))}]" for option in options)
         text = " ".join([_shorten(sentence), *shown]).strip()
         return Question(turn, text, answer, is_only_answered=True) if text else None
-    if not (sentence and words):
+    if not (sentence and words) or sentence.lower().endswith("anything else?"):
         return None
     is_terse = len(words) <= _TERSE_WORDS and not (answer.startswith("/") or "?" in answer)
     if is_terse or is_go_ahead(answer) or words[0] in _YES_OR_NO:
