@@ -19,7 +19,8 @@ _DIRECTIVE = re.compile(
     r"^\W*(?:no(?=[,.!]| (?:we|I|use|new|more|just)\b)|nope|wait|stop"
     r"|actually|always|only|keep|avoid|leave|remember|important)\b"
     r"|(?<!\bI )(?<!they )\b(?:don['’]?t|do not)\b"
-    r"|\b(?:never|must|mustn['’]t|should not|shouldn['’]t|instead|rather than|make sure|no need"
+    r"|\b(?:never|must|mustn['’]t|should not|shouldn['’]t|instead|rather than"
+    r"|make sure|no need"
     r"|revert|undo|not what I|(?:that|this)(?:['’]s| is) (?:wrong|not)|I (?:said|meant|told you)"
     r"|I (?:don['’]?t|do not) (?:want|like|need)|(?:has|have|needs?) to (?:stay|remain|keep)"
     r"|without (?:chang|touch|break|add|us)ing|(?:we|you) (?:can['’]?t|cannot))\b",
