@@ -131,6 +131,9 @@ class Recorder:
 
     def add_call(self, key: int, call_id: Any, name: Any, arguments: Any) -> None:
         """Add a tool call, and its effects."""
+        if not name or not isinstance(name, str):
+            self.skip()
+            return
         text = call_text(str(name), arguments)
         turn = self.turn(key, "tool_call", text, call=_call_tag(call_id))
         turn.layout = layout_of(str(name), arguments)
