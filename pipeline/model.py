@@ -6,6 +6,8 @@ from pipeline.calls import layout_after
 from pipeline.kinds import Action, Kind, Relation
 from pipeline.text import digest
 
+MALFORMED = "skipped: unexpected shape"  # a reason in `Batch.skipped`, and a sign of drift
+
 
 def embedded_key(origin: int, part: int) -> int:
     """Return the key of a message that was taken from the tool call or result with this key."""

@@ -6,7 +6,7 @@ from collections import Counter
 from collections.abc import Iterator
 from typing import NamedTuple
 
-from pipeline.model import FormatStats
+from pipeline.model import MALFORMED, FormatStats
 from pipeline.privacy.policy import Origin
 from pipeline.protocols import CursorSummary
 from sinks.rows import FORGOTTEN
@@ -31,6 +31,7 @@ class TranscriptReport(NamedTuple):
     path: str
     census: FormatStats
     unreadable: int  # records that were skipped
+    misshapen: int = 0  # those among them that are JSON, but of an unknown shape
 
 
 def transcript_reports(db: sqlite3.Connection) -> Iterator[TranscriptReport]:
@@ -38,8 +39,22 @@ def transcript_reports(db: sqlite3.Connection) -> Iterator[TranscriptReport]:
     sql = """SELECT substr(id, 1, instr(id, ':') - 1), path, census, skipped FROM cursors
              ORDER BY 1, modified_at DESC, id"""
     for agent, path, census, skipped in db.execute(sql):
-        lost = (n for reason, n in json.loads(skipped).items() if reason.startswith("skipped"))
-        yield TranscriptReport(agent, path, FormatStats(**json.loads(census)), sum(lost))
+        reasons = json.loads(skipped)
+        lost = sum(n for reason, n in reasons.items() if reason.startswith("skipped"))
+        stats = FormatStats(**json.loads(census))
+        yield TranscriptReport(agent, path, stats, lost, reasons.get(MALFORMED, 0))
+
+
+def empty_transcripts(db: sqlite3.Connection) -> list[str]:
+    """Return the paths of the files that were read to their end, and held nothing that we know."""
+    sql = """SELECT path, census FROM cursors
+             WHERE state NOTNULL AND error IS NULL AND signature NOT IN ('', 'gone') ORDER BY 1"""
+    paths = []
+    for path, census in db.execute(sql):
+        stats = FormatStats(**json.loads(census))
+        if not (stats.messages or stats.context) and (stats.unknown or not stats.records):
+            paths.append(path)
+    return paths
 
 
 def sessions_by_agent(db: sqlite3.Connection) -> dict[str, tuple[int, int]]:
