@@ -7,6 +7,7 @@ from functools import lru_cache
 from pipeline.github import in_project
 from pipeline.model import Batch, Effect, Session
 from pipeline.projects import checkout_of, find_repository
+from pipeline.windows_paths import is_windows_path, posix_path
 
 _NESTED_WORKTREE = re.compile(r"(?:.*/)?\.?worktrees/[^/]+/")
 
@@ -26,10 +27,11 @@ class Checkouts:
                 effect.target = in_project(effect.target, batch.session.project)
 
     def _place(self, edit: Effect, session: Session) -> None:
-        cwd = session.cwd or ""
-        path = os.path.normpath(
-            os.path.join(cwd, os.path.expanduser(edit.target.replace("\0", "")))
-        )
+        cwd = posix_path(session.cwd or "")
+        target = posix_path(edit.target.replace("\0", ""))
+        if is_windows_path(session.cwd or ""):
+            target = target.replace("\\", "/")
+        path = os.path.normpath(os.path.join(cwd, os.path.expanduser(target)))
         if checkout := self._checkout_of(os.path.dirname(path)):
             edit.target = _within(checkout, path)
             if checkout != self._checkout_of(cwd) and (repository := find_repository(checkout)):

@@ -15,6 +15,7 @@ from pipeline.privacy.policy import Origin, Policy, Verdict
 from pipeline.projects import Projects
 from pipeline.protocols import Cursor, Sink, Source, Transcript
 from pipeline.text import storable
+from pipeline.windows_paths import posix_path
 
 RETRY_DELAYS = (HOUR, DAY)  # and then not until the file changes
 HELD = 1  # as a `retry_at`, which has always passed: the session is held back by the privacy policy
@@ -152,7 +153,7 @@ class TranscriptReader:
         if session.cwd == "":
             cursor = replace(cursor, cwd=None, project=None)
         cwd = session.cwd = storable(session.cwd) if session.cwd else cursor.cwd
-        has_remote = cursor.project and not cursor.project.startswith("/")
+        has_remote = cursor.project and not posix_path(cursor.project).startswith("/")
         if cwd is None or (has_remote and cwd == cursor.cwd):
             session.project = cursor.project
         else:

@@ -6,6 +6,8 @@ from typing import Any
 
 import orjson
 
+from pipeline.windows_paths import is_windows_path
+
 IMAGE = "[image]"
 YEAR_3000 = 32_503_680_000_000
 _to_json = json.JSONEncoder(ensure_ascii=False).encode
@@ -16,11 +18,13 @@ def text_or_none(value: Any) -> str | None:
 
 
 def directory_or_none(value: Any) -> str | None:
-    """Return the value if it is an absolute path.
+    """Return the value if it is an absolute path, here or on Windows.
 
     Anything else is damage, which must not outrank the next place to look.
     """
-    return value if isinstance(value, str) and value[:1] == "/" and "\0" not in value else None
+    if not isinstance(value, str) or "\0" in value:
+        return None
+    return value if value[:1] == "/" or is_windows_path(value) else None
 
 
 def mapping(value: Any) -> dict[str, Any]:

@@ -13,6 +13,7 @@ from agent_memory.store.context import StoreContext
 from pipeline.privacy.directories import Name, Place
 from pipeline.privacy.policy import Policy, Verdict
 from pipeline.projects import normalize_remote
+from pipeline.windows_paths import posix_path
 from sinks.sqlite.counts import origins, reconsider_left_out
 from sinks.sqlite.database import connect
 from sinks.sqlite.history import connection_of
@@ -104,7 +105,7 @@ def _resolve_target(typed: str, policy: Policy) -> str:
     runtime, _, _ = typed.partition(":")
     if runtime in AGENTS:
         return typed
-    directory = os.path.abspath(os.path.expanduser(typed))
+    directory = os.path.abspath(os.path.expanduser(posix_path(typed)))
     if not (policy.directories.place(directory).doubt or policy.directories.is_settled(directory)):
         raise UserError(f"The project of {directory} is known, so there is nothing to settle.")
     return directory

@@ -11,6 +11,7 @@ from pathlib import Path
 from typing import Any, NamedTuple
 
 from agent_memory.core.errors import UserError
+from pipeline.windows_paths import is_windows_path
 
 PROFILE_NAMES = ("coding", "general")
 PROFILE_VARIABLE = "AGENT_MEMORY_PROFILE"
@@ -174,7 +175,9 @@ def _check_paths(config: Config) -> None:
         paths[f"roots.{runtime}"] = folders
     for key, values in paths.items():
         for path in values:
-            if not os.path.expanduser(path).startswith("/"):
+            if not os.path.expanduser(path).startswith("/") and not (
+                key == "capture.exclude_paths" and is_windows_path(path)
+            ):
                 raise _ConfigError(f"{key}: the path {path!r} must start with / or ~/")
     for path in config.sync.paths:
         if path.startswith(("/", "~")) or ".." in path.split("/"):

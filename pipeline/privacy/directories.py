@@ -16,6 +16,7 @@ from typing import NamedTuple
 
 from pipeline.privacy.remotes import Remotes, git_settings
 from pipeline.projects import git_folders, main_worktree
+from pipeline.windows_paths import posix_path
 
 _MAX_CLONE_DEPTH = 3  # of clones that were made from other clones on this disk
 _WORKTREE = re.compile(r"(?:^|/)\.?worktrees/")  # where agents make them, inside a checkout
@@ -120,7 +121,7 @@ class Directories:
         return self._seen.get(folder, _Folder()).merge(self._settled.get(folder, _Folder()))
 
     def _describe(self, directory: str) -> Place:
-        directory = os.path.normpath(directory)
+        directory = os.path.normpath(posix_path(directory))
         doubt = None
         try:
             if not stat.S_ISDIR(os.stat(directory).st_mode):

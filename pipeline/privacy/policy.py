@@ -10,6 +10,7 @@ from typing import NamedTuple
 
 from pipeline.privacy.directories import Directories, Name, Place
 from pipeline.privacy.rules import FolderRule, PathRule, Rule, project_rule
+from pipeline.windows_paths import posix_path
 
 
 class Patterns(NamedTuple):
@@ -163,9 +164,9 @@ class Policy:
         }
 
     def _place(self, origin: Origin) -> Place:
-        project = origin.project or ""
+        project = posix_path(origin.project or "")
         is_folder = project.startswith("/")
-        directory = origin.directory or (project if is_folder else None)
+        directory = posix_path(origin.directory or "") or (project if is_folder else None)
         if directory:
             place = self.directories.place(directory)
         elif settled := self.directories.settled(origin.session or ""):

@@ -11,6 +11,7 @@ from typing import Protocol
 from pipeline.privacy.directories import Directories, Name, Place, normalize_unicode
 from pipeline.privacy.remotes import UNKNOWN_HOST
 from pipeline.projects import is_within
+from pipeline.windows_paths import posix_path
 
 _FROM_FIRST_GLOB = re.compile(r"(?:^|/)[^/]*[*?[].*", re.DOTALL)
 _WEB_PARTS = re.compile(r":\d+(?=/)|/(?:-/)?(?:tree|blob)/.*")  # a port, or a page of a repository
@@ -31,7 +32,7 @@ class Rule(Protocol):
 
 def project_rule(pattern: str, directories: Directories) -> Rule:
     """Return the rule for a pattern that names projects, by folder or by name."""
-    pattern = pattern.strip()
+    pattern = posix_path(pattern.strip())
     if pattern.startswith(("/", "~")):
         return FolderRule(pattern, directories)
     return NameRule(pattern, directories)
@@ -41,7 +42,7 @@ class PathRule:
     """Covers a folder, or a glob of folders, and all that is inside, by any link to it."""
 
     def __init__(self, pattern: str, directories: Directories) -> None:
-        path = os.path.normpath(os.path.expanduser(pattern.strip()))
+        path = os.path.normpath(os.path.expanduser(posix_path(pattern.strip())))
         base = _FROM_FIRST_GLOB.sub("", path)
         self.place = directories.place(base) if base else Place()
         self.is_glob = base != path
