@@ -1,7 +1,8 @@
 """Resolves directories to projects, by reading git's files.
 
 A project is its git remote, else its repository's root, else its directory. So clones and worktrees
-are one project. A project that starts with `/` is a root or a directory.
+are one project. A project that starts with `/` is a root or a directory, and one on
+Windows is spelled as `/C:/Users/dev/shop`.
 """
 
 import os
@@ -10,6 +11,8 @@ from collections.abc import Iterable
 from fnmatch import fnmatchcase
 from pathlib import Path
 from typing import NamedTuple, Protocol
+
+from pipeline.windows_paths import comparable_path, is_windows_path, posix_path
 
 _REMOTE = re.compile(
     r"(?:[a-z][a-z0-9+.-]*://(?:.*@)?(?P<host>[^/:]+)(?::\d*)?/"  # https://user:pw@host:443/path
@@ -32,7 +35,7 @@ class ProjectTest(Protocol):
 def normalize_remote(url: str) -> str | None:
     """Return a URL as `host/owner/name`, without credentials, or None for a local path."""
     match = _REMOTE.match(url.strip())
-    if not match:
+    if not match or is_windows_path(url.strip()):
         return None
     path = match["path"].strip("/").removesuffix(".git")
     return f"{match['host'] or match['scp_host']}/{path}".lower()
@@ -40,7 +43,7 @@ def normalize_remote(url: str) -> str | None:
 
 def project_name(project: str) -> str:
     """Return the last part of a project, as its short name."""
-    return project.rpartition("/")[2] or project
+    return posix_path(project).rpartition("/")[2] or project
 
 
 class Repository(NamedTuple):
@@ -134,6 +137,7 @@ class Projects:
 
     def resolve(self, cwd: str, remote: str | None = None) -> tuple[str, tuple[str, ...]]:
         """Return a directory's project, and the directories newly known to belong to it."""
+        given, cwd = cwd, posix_path(cwd)
         repository = find_repository(cwd)
         root = repository.root if repository else cwd
         project = (
@@ -143,7 +147,8 @@ class Projects:
             or self._aliases.get(root, root)
         )
         # A directory that is gone may have been a clone of something else inside that repository.
-        within = (cwd, root) if os.path.isdir(cwd) else (cwd,)
+        within: tuple[str, ...] = (cwd, root) if os.path.isdir(cwd) else (cwd,)
+        within += (given,)  # which renames a project that is stored as Windows spells it
         learned = tuple({d for d in within if project not in (d, self._aliases.get(d))})
         self._aliases.update(dict.fromkeys(learned, project))
         return project, learned
@@ -163,9 +168,10 @@ class ProjectPatterns:
         self._is_local = is_local
         self._directories: list[str] = []
         self._names: list[str] = []
-        for pattern in patterns:
+        for pattern in map(posix_path, patterns):
             if not (pattern.startswith(("/", "~", "./", "../")) or pattern in (".", "..")):
-                self._names.append(normalize_remote(pattern) or pattern.lower().rstrip("/"))
+                name = pattern.lower().replace("\\", "/").rstrip("/")
+                self._names.append(normalize_remote(pattern) or name)
             elif not is_local or "\0" in pattern:
                 self._directories.append(pattern)
             else:
@@ -179,6 +185,7 @@ class ProjectPatterns:
 
     def match(self, project: str | None, cwd: str | None) -> bool:
         """Return whether any pattern names the project or its directory."""
+        project = project and posix_path(project)
         # By its folder too, which may have another name than its remote.
         repository = find_repository(cwd) if cwd and self._names and self._is_local else None
         for key in (each.lower() for each in (project, repository and repository.root) if each):
@@ -189,8 +196,8 @@ class ProjectPatterns:
 
 def is_within(path: str, folders: Iterable[str]) -> bool:
     """Whether a path is one of the folders, which may be globs, or is inside one."""
-    inside = path.rstrip("/") + "/"
-    prefixes = (folder.rstrip("/") + "/" for folder in folders)
+    inside = comparable_path(path).rstrip("/") + "/"
+    prefixes = (comparable_path(folder).rstrip("/") + "/" for folder in folders)
     return any(
         inside.startswith(prefix) or fnmatchcase(inside, prefix + "*") for prefix in prefixes
     )
