@@ -8,6 +8,8 @@ from typing import IO, Any
 
 import orjson
 
+from pipeline.model import MALFORMED as MALFORMED
+
 Record = dict[str, Any]
 
 PIECE_BYTES = 4 << 20
@@ -17,7 +19,6 @@ MAX_SALVAGE_ATTEMPTS = 200
 TOO_LONG = f"skipped: line over {MAX_LINE_BYTES >> 20} MB"
 TOO_DEEP = "skipped: nested too deeply"
 NOT_JSON = "skipped: cut or invalid JSON"
-MALFORMED = "skipped: unexpected shape"
 REPAIRED = "repaired: invalid text or number"
 
 # The first characters stay, since they may complete an escape such as \n.

@@ -41,6 +41,7 @@ def status_report(store: StoreContext) -> dict[str, Any]:
         cursors = counts.marks(db)
         backlog = counts.backlog(db)
         skipped = counts.skipped(db)
+        empty = counts.empty_transcripts(db)
         models = counts.models(db)
         drift = list(
             detect_drift(
@@ -79,6 +80,7 @@ def status_report(store: StoreContext) -> dict[str, Any]:
             skipped_in.append({"path": path, "reason": reason, "count": count})
             skipped_by_reason[reason] += count
 
+    with_content = {each.transcript.path for each in transcripts if each.size}
     watcher = running_watcher(store.home)
     return {
         "ingester": asdict(watcher) if watcher else None,
@@ -98,6 +100,9 @@ def status_report(store: StoreContext) -> dict[str, Any]:
         "backlog": backlog,
         "skipped": dict(skipped_by_reason),
         "skipped_in": skipped_in,
+        "empty_transcripts": [
+            path for path in empty if path in with_content and path not in hidden
+        ],
         "drift": list(map(asdict, drift)),
         "deferred": [failure_json(failure) for failure in deferred_files(store)],
     }

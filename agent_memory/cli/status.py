@@ -63,6 +63,8 @@ def _facts(report: dict[str, Any]) -> list[tuple[str, str]]:
     skipped += _short_list([f"in {each['path']}" for each in report["skipped_in"]])
     failed = _short_list([f"{each['path']}: {each['error']}" for each in report["deferred"]])
     facts += _under_heading("Damaged records", skipped or ["none"])
+    if empty := report["empty_transcripts"]:
+        facts += _under_heading("Nothing read from", _short_list(empty))
     facts += _under_heading("Deferred files", failed or ["none"])
     facts += _privacy_facts(report["privacy"])
     facts += [("WARNING", drift["message"]) for drift in report["drift"]]

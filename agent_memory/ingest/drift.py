@@ -30,7 +30,10 @@ def detect_drift(readings: Iterable[TranscriptReport]) -> Iterator[Drift]:
         version = newest[0].census.version if newest else None
         current = [each for each in newest if each.census.version == version]
         problem = (
-            _check_messages(current) or _check_unknown_records(current) or _check_replies(current)
+            _check_messages(current)
+            or _check_unknown_records(current)
+            or _check_replies(current)
+            or _check_shapes(current)
         )
         if problem:
             name = f"{agent} {version or '(version unknown)'}"
@@ -50,7 +53,12 @@ def _is_informative(reading: TranscriptReport) -> bool:
     """
     stats = reading.census
     is_long = stats.records > FEW_RECORDS and not stats.context
-    return bool(stats.messages) or is_long or _unknown_records(reading).total() > 1
+    return (
+        bool(stats.messages)
+        or is_long
+        or bool(reading.misshapen)
+        or _unknown_records(reading).total() > 1
+    )
 
 
 def _unknown_records(reading: TranscriptReport) -> Counter[str]:
@@ -98,6 +106,14 @@ def _check_replies(readings: list[TranscriptReport]) -> str | None:
     files = _files(len(unanswered))
     kinds = _commonest_kinds(unknown)
     return f"its newest {files} gave no replies, and records of unknown kinds ({kinds})"
+
+
+def _check_shapes(readings: list[TranscriptReport]) -> str | None:
+    """Report records of a known kind and an unknown shape. Each may be a prompt or a call."""
+    if not (count := sum(reading.misshapen for reading in readings)):
+        return None
+    records = "1 record" if count == 1 else f"{count:,} records"
+    return f"{records} in its newest {_files(len(readings))} had an unknown shape"
 
 
 def _commonest_kinds(unknown: Counter[str]) -> str:
