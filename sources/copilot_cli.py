@@ -10,13 +10,18 @@ from typing import Any
 from pipeline.model import Batch, Inherit, Session
 from pipeline.protocols import Transcript
 from pipeline.text import digest, storable
+from sources.copilot_wording import WORDING
+from sources.dialogue import Dialogue
 from sources.files import base_folder, walk
 from sources.lines import Record
 from sources.recorder import Recorder
+from sources.subagents import subagent_id
 from sources.tailer import Parser, tail
 from sources.values import (
     IMAGE,
+    block_texts,
     count_image_files,
+    count_images,
     decode_arguments,
     directory_or_none,
     from_rfc3339,
@@ -50,7 +55,7 @@ class CopilotCli:
     """The source for Copilot CLI's event logs."""
 
     runtime = "copilot-cli"
-    version = 2
+    version = 3
     variables = ("COPILOT_HOME",)
 
     def __init__(self, environ: Mapping[str, str], extra: Sequence[Path] = ()) -> None:
@@ -87,6 +92,10 @@ class CopilotCli:
         session.title = storable(text_or_none(about.get("name")) or "") or None
         return tail([log], state, lambda out, saved: _Parser(session, out, saved))
 
+    def recover(self, call: str, result: str, failed: bool) -> tuple[list[str], list[str]]:
+        """Return the agent's messages in a stored call, and the person's in its stored result."""
+        return WORDING.recover(call, result, failed)
+
     def resume(self, transcript: Transcript) -> list[list[str]]:
         return [["copilot", f"--resume={transcript.native_id}"]]
 
@@ -111,6 +120,8 @@ class _State:
     branch: str | None = None
     thought: int = 0  # the digest of the last reasoning, which two events may hold
     parents: dict[str, str] = field(default_factory=dict)  # of each sub-agent
+    open_calls: dict[str, str] = field(default_factory=dict)  # see `Dialogue`
+    last_reply: int = 0  # its digest, until the next prompt
 
 
 class _Parser(Parser):
@@ -121,6 +132,7 @@ class _Parser(Parser):
     def __init__(self, session: Session, out: Recorder, saved: dict[str, Any]) -> None:
         super().__init__(session, out)
         self.state = _State(**saved)
+        self.dialogue = Dialogue(WORDING, out, self.state.open_calls)
         out.branch = self.state.branch
         if self.state.has_cwd:  # the workspace's only stands in for one that the log has lost
             session.cwd = None
@@ -152,11 +164,12 @@ class _Parser(Parser):
 
         Its first event is its task, which names the sender. That may be another sub-agent.
         """
-        parents = self.state.parents
+        parents, host = self.state.parents, self.session.native_id
         if agent not in parents:
             sender = str(data.get("source")).removeprefix("agent-")
-            parents[agent] = sender if sender in parents else self.session.native_id
-        return Session(self.session.agent, agent, parent=parents[agent], relation="subagent")
+            parents[agent] = subagent_id(host, sender) if sender in parents else host
+        native_id = subagent_id(host, agent)
+        return Session(self.session.agent, native_id, parent=parents[agent], relation="subagent")
 
     def _own_event(self, key: int, kind: Any, data: Record) -> None:
         if kind == "session.start":
@@ -170,8 +183,23 @@ class _Parser(Parser):
             if origin := _FORKED_FROM.match(data["message"]):
                 self.session.parent, self.session.relation = origin[1], "fork"
                 self.out.changes.append(Inherit())
+        elif kind == "assistant.message" and text_or_none(data.get("parentToolCallId")):
+            self._older_subagent_reply(key, data)
         else:
             self._event(key, kind, data, in_subagent=False)
+
+    def _older_subagent_reply(self, key: int, data: Record) -> None:
+        """Add the reply of a sub-agent that is marked only by the call that started it.
+
+        Its tool calls stay in the parent's session, where its words are context.
+        """
+        self._thought(digest(f"{key}/thinking"), data.get("reasoningText"))
+        self.out.add(key, "context", data.get("content"))
+        for number, call in self.out.objects(data.get("toolRequests")):
+            self.out.add_call(digest(f"{key}/{number}"), *_request(call))
+        if not self._is_copied():
+            with self.recording(self._subagent(data["parentToolCallId"], data)):
+                self.out.add(digest(f"{key}/subagent"), "assistant", data.get("content"))
 
     def _read_context(self, context: Record) -> None:
         state = self.state
@@ -200,7 +228,11 @@ class _Parser(Parser):
             self.out.unknown(kind)
 
     def _prompt(self, key: int, data: Record, in_subagent: bool) -> None:
-        text, source = data["content"], str(data.get("source"))
+        texts, source = block_texts(data["content"]), str(data.get("source"))
+        if not texts and not count_images(data["content"]):
+            raise TypeError("content")
+        text = "\n".join(texts)
+        self.state.last_reply = 0
         is_task = in_subagent and source.startswith("agent-")
         is_injected = (
             (source.startswith(_INJECTED_SOURCES) and not is_task)
@@ -213,9 +245,14 @@ class _Parser(Parser):
     def _reply(self, key: int, data: Record) -> None:
         self._thought(digest(f"{key}/thinking"), data.get("reasoningText"))
         self.out.add(key, "assistant", data.get("content"))
+        if text := text_or_none(data.get("content")):
+            self.state.last_reply = digest(text.strip())
         for number, call in self.out.objects(data.get("toolRequests")):
-            call_id, arguments = call.get("toolCallId"), decode_arguments(call.get("arguments"))
-            self.out.add_call(digest(f"{key}/{number}"), call_id, call.get("name"), arguments)
+            call_id, name, arguments = _request(call)
+            summary = mapping(arguments).get("summary") if name == "task_complete" else None
+            is_repeat = summary and digest(str(summary).strip()) == self.state.last_reply
+            add_call = self.out.add_call if is_repeat else self.dialogue.add_call
+            add_call(digest(f"{key}/{number}"), call_id, name, arguments)
 
     def _thought(self, key: int, text: Any) -> None:
         if text and (thought := digest(str(text))) != self.state.thought:
@@ -229,9 +266,15 @@ class _Parser(Parser):
         text = "\n".join([text] + [IMAGE] * image_count)
         if data.get("isUserRequested"):
             self.out.add(key, "context", self.out.output(call_id, text))
+        elif mapping(data.get("shellExecution")).get("exitCode"):  # so it was not rejected
+            self.out.add_result(key, call_id, text, failed=True)
         else:
-            exit_code = mapping(data.get("shellExecution")).get("exitCode")
-            self.out.add_result(key, call_id, text, data.get("success") is False or bool(exit_code))
+            self.dialogue.add_result(key, call_id, text, data.get("success") is False)
+
+
+def _request(call: Record) -> tuple[Any, Any, Any]:
+    """Return a tool request's id, name and arguments."""
+    return call.get("toolCallId"), call.get("name"), decode_arguments(call.get("arguments"))
 
 
 def _remote(context: Record) -> str | None:

@@ -23,7 +23,7 @@ class Antigravity:
     """The source for Antigravity CLI's conversations."""
 
     runtime = "antigravity-cli"
-    version = 2
+    version = 3
     variables = ()
 
     def __init__(self, environ: Mapping[str, str], extra: Sequence[Path] = ()) -> None:

@@ -12,6 +12,7 @@ from pipeline.protocols import Transcript
 from sources.cursor.messages import MessageParser
 from sources.cursor.plain import read_plain
 from sources.files import home_folder, modified_time, read_json_object, size_of, subfolders, walk
+from sources.subagents import namesakes
 from sources.tailer import tail
 from sources.values import directory_or_none
 
@@ -27,7 +28,7 @@ class Cursor:
     """The source for Cursor's transcripts."""
 
     runtime = "cursor"
-    version = 2
+    version = 3
     variables = ()
 
     def __init__(self, environ: Mapping[str, str], extra: Sequence[Path] = ()) -> None:
@@ -50,15 +51,16 @@ class Cursor:
                         copies[found["id"]].append(path)
                         trust[found["id"]].append(trusted)
         yield from unreadable
-        for native_id, paths in copies.items():
-            yield Transcript(native_id, _best_copy(paths), tuple(paths), repr(trust[native_id]))
+        for name, named in copies.items():
+            for native_id, paths in namesakes(name, named, _parent_folder).items():
+                yield Transcript(native_id, _best_copy(paths), tuple(paths), repr(trust[name]))
 
     def read(self, transcript: Transcript, state: bytes | None) -> Generator[Batch]:
         """Read from the start every time, since Cursor may rewrite any part of a file."""
         path = _best_copy(transcript.files)  # another copy may have grown since the discovery
         workspaces = map(_workspace, dict.fromkeys([path, *transcript.files]))
         session = Session(self.runtime, transcript.native_id, next(filter(None, workspaces), None))
-        if parent := _parent(transcript):
+        if parent := next(filter(None, map(_parent_folder, transcript.files)), None):
             session.parent, session.relation = parent, "subagent"
         modified_at = modified_time(path)
         if path.endswith(".txt"):
@@ -74,10 +76,10 @@ def _layout(path: str) -> re.Match[str] | None:
     return found if found and found["folder"] in (None, found["id"]) else None
 
 
-def _parent(transcript: Transcript) -> str | None:
+def _parent_folder(path: str) -> str | None:
     """Return a sub-agent's parent. A chat's own id under its `subagents/` is only a copy of it."""
-    parents = (found["parent"] for found in map(_layout, transcript.files) if found)
-    return next((each for each in parents if each not in (None, transcript.native_id)), None)
+    found = _layout(path)
+    return found["parent"] if found and found["parent"] != found["id"] else None
 
 
 def _best_copy(copies: Sequence[str]) -> str:

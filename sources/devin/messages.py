@@ -20,6 +20,8 @@ def add_message(node: Node, message: Record, out: Recorder) -> None:
         # The content may be an expanded skill, or begin with an image's path.
         typed = block_texts(extensions(message).get("chisel/acp-content-blocks"))
         out.add(key, "user", "\n".join(typed) or text)
+        if isinstance(content, list) and content and not (typed or text or count_images(content)):
+            out.skip()
         out.add_images(key, attached + count_images(content))
     elif role == "assistant":
         _add_reply(key, text, message, out)

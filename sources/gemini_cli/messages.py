@@ -4,6 +4,8 @@ import re
 from typing import Any
 
 from pipeline.text import digest
+from sources.dialogue import Dialogue
+from sources.gemini_cli.wording import WORDING
 from sources.lines import Record
 from sources.recorder import Recorder
 from sources.values import IMAGE, as_text, block_texts, count_image_files, mapping, sequence
@@ -27,6 +29,7 @@ _LOCAL_COMMAND = re.compile(
     r"This produced the following result:\n```\n(.*?)\n?```\s*",
     re.DOTALL,
 )
+_ATTACHMENTS = frozenset({"functionResponse", "inlineData", "fileData"})
 _INTERRUPTED = "[The previous response was interrupted"
 _UNTRUSTED = re.compile(r"\A<untrusted_context>\n(.*)\n</untrusted_context>", re.DOTALL)
 _EXIT_CODE = re.compile(r"\nExit Code: -?[1-9]\d*(?:\Z|\n(?:Signal|Background|Process Group|\n))")
@@ -74,6 +77,8 @@ def add_input(key: int, message: Record, out: Recorder) -> None:
     else:
         out.add(key, "user", text)
     parts = [mapping(part) for part in sequence(message["content"])]
+    if not block_texts(message["content"]) and not any(map(_ATTACHMENTS.intersection, parts)):
+        out.skip()
     if not any("functionResponse" in part for part in parts):
         out.add_images(key, _count_images(parts))
 
@@ -87,11 +92,14 @@ def add_reply(key: int, message: Record, out: Recorder) -> None:
     text = text_of(content)
     out.add(key, "context" if text.startswith(_INTERRUPTED) else "assistant", text)
     calls = out.objects(message.get("toolCalls"))
+    dialogue = Dialogue(WORDING, out, {})
     for number, call in calls:
-        out.add_call(digest(f"{key}/{number}"), call.get("id"), call.get("name"), call.get("args"))
+        dialogue.add_call(
+            digest(f"{key}/{number}"), call.get("id"), call.get("name"), call.get("args")
+        )
     for number, call in calls:
         if call.get("status") in ("success", "error", "cancelled"):
-            _add_result(digest(f"{key}/{number}/result"), call, out)
+            _add_result(digest(f"{key}/{number}/result"), call, dialogue)
 
 
 def task_result(message: Record) -> str | None:
@@ -119,7 +127,7 @@ def _thought(thought: Any) -> str:
     return "\n".join(filter(None, block_texts([fields.get("subject"), fields.get("description")])))
 
 
-def _add_result(key: int, call: Record, out: Recorder) -> None:
+def _add_result(key: int, call: Record, out: Dialogue) -> None:
     texts = []
     for part in map(mapping, sequence(call.get("result"))):
         answer = mapping(part.get("functionResponse"))

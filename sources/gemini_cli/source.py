@@ -14,6 +14,8 @@ from pipeline.protocols import Transcript
 from pipeline.text import storable
 from sources.files import base_folder, read_json_object, walk
 from sources.gemini_cli.edits import EditParser
+from sources.gemini_cli.wording import WORDING
+from sources.subagents import namesakes
 from sources.tailer import tail
 from sources.values import directory_or_none, mapping
 
@@ -45,7 +47,7 @@ class GeminiCli:
     """The source for Gemini CLI's chat logs."""
 
     runtime = "gemini-cli"
-    version = 2
+    version = 3
     variables = ("GEMINI_CLI_HOME",)
 
     def __init__(self, environ: Mapping[str, str], extra: Sequence[Path] = ()) -> None:
@@ -60,7 +62,7 @@ class GeminiCli:
 
     def discover(self) -> Iterator[Transcript]:
         unreadable: list[Transcript] = []
-        sessions: dict[str, dict[str, _Chat]] = defaultdict(dict)
+        by_id: dict[str, dict[str, _Chat]] = defaultdict(dict)  # and then by path
         ids = {}
         for chat in (chat for base in self._bases for chat in _chats(base, unreadable)):
             try:
@@ -70,24 +72,37 @@ class GeminiCli:
                 continue
             if native_id:
                 ids[chat.path] = native_id
-                if chat.recency > sessions[native_id].setdefault(chat.name, chat).recency:
-                    sessions[native_id][chat.name] = chat
+                by_id[native_id][chat.path] = chat
         self._ids = ids
         yield from unreadable
-        for native_id, by_name in sessions.items():
-            chats = [by_name[name] for name in sorted(by_name)]
-            paths = tuple(chat.path for chat in chats)
-            # The directory is the revision, since an old session's may become known later.
-            yield Transcript(native_id, paths[-1], paths, revision=chats[-1].cwd)
+        for name, chats in by_id.items():
+            for native_id, paths in namesakes(name, chats, _parent).items():
+                yield _transcript(native_id, [chats[path] for path in paths])
 
     def read(self, transcript: Transcript, state: bytes | None) -> Generator[Batch]:
         session = Session(self.runtime, transcript.native_id, transcript.revision or None)
-        if parent := _parent(transcript):
+        if parent := _parent(transcript.path):
             session.parent, session.relation = parent, "subagent"
         return tail(transcript.files, state, lambda out, saved: EditParser(session, out, saved))
 
+    def recover(self, call: str, result: str, failed: bool) -> tuple[list[str], list[str]]:
+        """Return the agent's messages in a stored call, and the person's in its stored result."""
+        return WORDING.recover(call, result, failed)
+
     def resume(self, transcript: Transcript) -> list[list[str]]:
         return [["gemini", "--resume", transcript.native_id]]
+
+
+def _transcript(native_id: str, copies: list[_Chat]) -> Transcript:
+    """Return a session's transcript, with the newest layout of each of its files."""
+    by_name: dict[str, _Chat] = {}
+    for chat in copies:
+        if chat.recency > by_name.setdefault(chat.name, chat).recency:
+            by_name[chat.name] = chat
+    chats = [by_name[name] for name in sorted(by_name)]
+    paths = tuple(chat.path for chat in chats)
+    # The directory is the revision, since an old session's may become known later.
+    return Transcript(native_id, paths[-1], paths, revision=chats[-1].cwd)
 
 
 def _chats(base: Path, unreadable: list[Transcript]) -> Iterator[_Chat]:
@@ -132,6 +147,6 @@ def _native_id(chat: _Chat) -> str | None:
     return None
 
 
-def _parent(transcript: Transcript) -> str | None:
-    folder = os.path.basename(os.path.dirname(transcript.path))
+def _parent(path: str) -> str | None:
+    folder = os.path.basename(os.path.dirname(path))
     return None if folder == "chats" else storable(folder)

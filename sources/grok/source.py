@@ -11,16 +11,17 @@ from pipeline.model import Batch, Session
 from pipeline.protocols import Transcript
 from sources.files import base_folder, read_json_object, size_of, walk
 from sources.grok.updates import UpdateParser
+from sources.grok.wording import WORDING
 from sources.lines import Record
 from sources.tailer import tail
-from sources.values import block_texts, mapping, text_or_none
+from sources.values import block_texts, directory_or_none, mapping, text_or_none
 
 
 class Grok:
     """The source for Grok's session folders."""
 
     runtime = "grok"
-    version = 2
+    version = 3
     variables = ("GROK_HOME",)
 
     def __init__(self, environ: Mapping[str, str], extra: Sequence[Path] = ()) -> None:
@@ -53,6 +54,10 @@ class Grok:
         session = self._session(transcript.native_id, Path(log).parent.parent, summary)
         return tail([log], state, lambda out, saved: UpdateParser(session, out, saved, summary))
 
+    def recover(self, call: str, result: str, failed: bool) -> tuple[list[str], list[str]]:
+        """Return the agent's messages in a stored call, and the person's in its stored result."""
+        return WORDING.recover(call, result, failed)
+
     def resume(self, transcript: Transcript) -> list[list[str]]:
         return [["grok", "--resume", transcript.native_id]]
 
@@ -74,7 +79,7 @@ class Grok:
 
 
 def _group_cwd(group: Path) -> str | None:
-    if (cwd := unquote(group.name)).startswith("/"):
+    if cwd := directory_or_none(unquote(group.name)):
         return cwd
     try:
         return (group / ".cwd").read_text("utf-8", "replace").strip() or None

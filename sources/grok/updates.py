@@ -7,7 +7,9 @@ from typing import Any
 from pipeline.kinds import Kind
 from pipeline.model import Rewind, Session
 from pipeline.text import digest
+from sources.dialogue import Dialogue
 from sources.grok.streams import Stream, Streamed, Streams, chunk_of, params_of, streamed_kind
+from sources.grok.wording import WORDING
 from sources.lines import Record
 from sources.recorder import Recorder
 from sources.tailer import Parser
@@ -42,6 +44,7 @@ class _State:
     unanchored: list[int] = field(default_factory=list)  # prompts that have led to no turn yet
     has_prompt_numbers: bool = False
     has_own_events: bool = False
+    open_calls: dict[str, str] = field(default_factory=dict)  # see `Dialogue`
 
 
 class UpdateParser(Parser):
@@ -56,6 +59,7 @@ class UpdateParser(Parser):
         self.state = _State(**saved)
         self.streams = Streams(out, self.state.streams)
         self.state.streams = self.streams.open
+        self.dialogue = Dialogue(WORDING, out, self.state.open_calls)
         self.scope = session.native_id
         self.created_at = from_rfc3339(summary.get("created_at"))
         out.branch = text_or_none(summary.get("head_branch"))
@@ -177,7 +181,7 @@ class UpdateParser(Parser):
         name, arguments = tool.get("name") or update.get("title"), update.get("rawInput")
         if name == "use_tool" and "tool_name" in mapping(arguments):
             name, arguments = mapping(arguments)["tool_name"], mapping(arguments).get("tool_input")
-        self.out.add_call(self._key("tool_call"), update.get("toolCallId"), name, arguments)
+        self.dialogue.add_call(self._key("tool_call"), update.get("toolCallId"), name, arguments)
         self._result(update)
 
     def _result(self, update: Record) -> None:
@@ -186,7 +190,7 @@ class UpdateParser(Parser):
             exit_code = mapping(update.get("rawOutput")).get("exit_code")
             failed = status == "failed" or bool(exit_code)
             key = self._key("tool_result")
-            self.out.add_result(key, update.get("toolCallId"), _result_text(update), failed)
+            self.dialogue.add_result(key, update.get("toolCallId"), _result_text(update), failed)
 
 
 def _is_malformed(update: Record) -> bool:

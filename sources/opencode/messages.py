@@ -6,8 +6,10 @@ from typing import Any
 
 from pipeline.kinds import Kind
 from pipeline.text import digest
+from sources.dialogue import Dialogue
 from sources.lines import Record
 from sources.opencode.history import Message
+from sources.opencode.wording import WORDING
 from sources.own_calls import is_own_tool
 from sources.recorder import SHAPE_ERRORS, Recorder
 from sources.values import IMAGE, block_texts, count_image_files, mapping, sequence
@@ -31,6 +33,7 @@ class Parser:
 
     def __init__(self, out: Recorder, subagent_id: str | None) -> None:
         self._out = out
+        self._dialogue = Dialogue(WORDING, out, {})
         self._subagent_id = subagent_id
         self._seen: Counter[str] = Counter()
         self._follows_shell_notice = False
@@ -70,6 +73,8 @@ class Parser:
         self._out.add(self._key(kind, text), kind, text)
 
     def _add_prompt(self, data: Record) -> None:
+        if "text" not in data and not data.get("files"):
+            raise KeyError("text")
         text = _LOST_ATTACHMENT.sub("", data.get("text") or "")
         if self._subagent_id:
             text = text.removeprefix(_SUBAGENT_NOTICE)
@@ -106,14 +111,18 @@ class Parser:
             return
         if status in ("pending", "streaming"):  # its arguments are still to come
             return
-        out.add_call(self._key("tool_call", call_id), call_id, item["name"], state.get("input"))
+        key = self._key("tool_call", call_id)
+        self._dialogue.add_call(key, call_id, item["name"], state.get("input"))
         for inner in sequence(metadata.get("toolCalls")):  # a script's calls, as `server.tool`
             if is_own_tool(str(mapping(inner).get("tool"))):
                 out.note_call(call_id, is_own=True)
         key = self._key("tool_result", call_id)
         # The upgrade blanks old output, which must not replace what we have kept of it.
         if status in _ENDED and (text := _output(state)) != _PRUNED:
-            out.add_result(key, call_id, text, status == "error" or bool(metadata.get("exit")))
+            if metadata.get("exit"):  # so it was not rejected
+                out.add_result(key, call_id, text, failed=True)
+            else:
+                self._dialogue.add_result(key, call_id, text, status == "error")
 
     def _add_shell(self, command: str, output: str) -> None:
         key = self._key("context", command)

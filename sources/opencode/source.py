@@ -12,6 +12,7 @@ from sources.opencode import database, storage
 from sources.opencode.history import History
 from sources.opencode.messages import Parser
 from sources.opencode.v1 import Upgrade
+from sources.opencode.wording import WORDING
 from sources.recorder import SHAPE_ERRORS, Recorder
 from sources.values import directory_or_none, text_or_none
 
@@ -22,7 +23,7 @@ class OpenCode:
     """The source for OpenCode's databases, and for its older JSON files."""
 
     runtime = "opencode"
-    version = 2
+    version = 3
     variables = ("OPENCODE_DB", "XDG_DATA_HOME")
 
     def __init__(self, environ: Mapping[str, str], extra: Sequence[Path] = ()) -> None:
@@ -66,6 +67,10 @@ class OpenCode:
             out.written_by(history.version)
             yield from rebuild(session, out, _parse(session, history, out))
         yield out.batch(session, final=True)
+
+    def recover(self, call: str, result: str, failed: bool) -> tuple[list[str], list[str]]:
+        """Return the agent's messages in a stored call, and the person's in its stored result."""
+        return WORDING.recover(call, result, failed)
 
     def resume(self, transcript: Transcript) -> list[list[str]]:
         return [["opencode", "--session", transcript.native_id]]

@@ -47,6 +47,8 @@ def openai_responses(reply):
     if reply.tool:
         named = {"call_id": f"call_{reply.id}", "name": reply.tool}
         item = {"type": "custom_tool_call", "input": reply.arguments} | named
+        if isinstance(reply.arguments, dict):
+            item = {"type": "function_call", "arguments": json.dumps(reply.arguments)} | named
     else:
         content = [{"type": "output_text", "text": reply.text}]
         item = {"type": "message", "role": "assistant", "content": content}

@@ -1,25 +1,25 @@
-"""Codex: a thread is one or more rollout files, which may be archived or compressed."""
+"""Parses the records of Codex's rollout files into turns."""
 
 import os
 import re
-from collections import defaultdict
-from collections.abc import Generator, Iterator, Mapping, Sequence
-from contextlib import suppress
 from dataclasses import dataclass, field
-from pathlib import Path
 from typing import Any
 
-import zstandard
-
 from pipeline.kinds import Kind
-from pipeline.model import Batch, Effect, Rewind, Session
-from pipeline.protocols import Transcript
+from pipeline.model import Rewind, Session
 from pipeline.text import digest
-from sources.effects import command_line, effects_of, effects_of_command
-from sources.files import base_folder, records_in, walk
+from sources.codex.scripts import command_effects, item_effects
+from sources.codex.wording import (
+    WORDING,
+    is_imported_reply,
+    is_machine_prompt,
+    repeated_text,
+    typed_text,
+)
+from sources.dialogue import Dialogue
 from sources.lines import Record
 from sources.recorder import Recorder
-from sources.tailer import Parser, first_record, tail
+from sources.tailer import Parser
 from sources.values import (
     block_texts,
     count_images,
@@ -32,15 +32,7 @@ from sources.values import (
     text_or_none,
 )
 
-_ROLLOUT = re.compile(  # the thread's id, then a further file's own
-    r"rollout-(?:\d{4}-\d\d-\d\dT\d\d-\d\d-\d\d-)?([^_]+?)(?:_(.+?))?\.jsonl(\.zst)?"
-)
 _FAILURE = re.compile(r'xit(ed with code| code:|_code":) ?-?[1-9]')
-_IDE_CONTEXT = re.compile(
-    r"\A\s*# (Context from my IDE setup|Files mentioned by the user):"
-    r".*?## My request for Codex:\s*",
-    re.DOTALL,
-)
 _CIPHERTEXT = re.compile(r"[\w+/=-]{32,}", re.ASCII)
 _CALLS = (
     "function_call",
@@ -60,85 +52,10 @@ _BOOKKEEPING = (
 )  # fmt: skip
 # A shorter id, such as a migration's `item-1` or `rollout-4`, is a count that recurs elsewhere.
 _MIN_UNIQUE_ID = 16
+_IMPORTED_TURN = "external-import-"  # begins the id of a turn that was copied from another agent
 
 
-class Codex:
-    """The source for Codex's rollout files."""
-
-    runtime = "codex"
-    version = 2
-    variables = ("CODEX_HOME",)
-
-    def __init__(self, environ: Mapping[str, str], extra: Sequence[Path] = ()) -> None:
-        self._bases = [base_folder(environ, "CODEX_HOME", ".codex"), *extra]
-        self._rollouts: dict[str, str] = {}  # paths, by the id that a `history_base` gives
-
-    def roots(self) -> list[Path]:
-        return [base / name for base in self._bases for name in ("sessions", "archived_sessions")]
-
-    def indexes(self) -> list[Path]:
-        return [base / "session_index.jsonl" for base in self._bases]
-
-    def discover(self) -> Iterator[Transcript]:
-        unreadable: list[Transcript] = []
-        threads: dict[str, dict[str, str]] = defaultdict(dict)
-        for root in self.roots():
-            for path in walk(root, 4, unreadable):
-                if name := _ROLLOUT.fullmatch(os.path.basename(path)):
-                    # A plain file sorts before its compressed twin, and wins.
-                    threads[name[1]].setdefault(name[2] or "", path)
-        self._rollouts = {
-            further or thread: path
-            for thread, files in threads.items()
-            for further, path in files.items()
-        }
-        titles = self._titles(unreadable)
-        yield from unreadable
-        for thread, files in threads.items():
-            # Further files are named for a time-ordered id, so this is the order of writing.
-            paths = tuple(files[further] for further in sorted(files))
-            yield Transcript(thread, paths[-1], paths, revision=titles.get(thread, ""))
-
-    def _titles(self, unreadable: list[Transcript]) -> dict[str, str]:
-        titles = {}
-        for index in self.indexes():
-            try:
-                with suppress(FileNotFoundError, NotADirectoryError):
-                    for entry in records_in(index):
-                        titles[str(entry.get("id"))] = text_or_none(entry.get("thread_name")) or ""
-            except OSError as error:
-                unreadable.append(Transcript(str(index), str(index), error=error))
-        return titles
-
-    def read(self, transcript: Transcript, state: bytes | None) -> Generator[Batch]:
-        session = Session(self.runtime, transcript.native_id, title=transcript.revision or None)
-        inherited = self._inherited(transcript.files)
-        paths = [*inherited, *transcript.files]
-        return tail(paths, state, lambda out, saved: _Parser(session, out, saved, inherited))
-
-    def resume(self, transcript: Transcript) -> list[list[str]]:
-        is_archived = Path(transcript.path).parent.name == "archived_sessions"
-        verbs = ("unarchive", "resume") if is_archived else ("resume",)
-        return [["codex", verb, transcript.native_id] for verb in verbs]
-
-    def _inherited(self, own: Sequence[str]) -> dict[str, int]:
-        """Return the files of a fork's ancestors, each with the ordinal to stop at.
-
-        A fork copies nothing, so its history is read from those files.
-        """
-        ends: dict[str, int] = {}
-        rollout, end = _history_base(mapping(first_record(own[0], "payload").get("payload")))
-        # An ancestor that cannot be read is reported on its own account.
-        with suppress(OSError, zstandard.ZstdError):
-            while (path := self._rollouts.get(rollout)) and path not in (*own, *ends):
-                if not (header := first_record(path, "payload")):
-                    break
-                ends[path] = end
-                rollout, end = _history_base(mapping(header.get("payload")))
-        return dict(reversed(ends.items()))
-
-
-def _history_base(meta: Record) -> tuple[str, int]:
+def history_base(meta: Record) -> tuple[str, int]:
     """Return the id of the file that this one continues, and the ordinal at which it does."""
     base = mapping(meta.get("history_base"))
     return str(base.get("thread_id")), natural_or_none(base.get("end_ordinal_exclusive")) or 0
@@ -162,9 +79,16 @@ class _State:
     last_message: int = 0  # its digest, if no duplicate has followed it yet
     last_was_item: bool = False
     script: int = 0  # in code mode, the key of the call whose commands and patches follow as items
+    open_calls: dict[str, str] = field(default_factory=dict)  # see `Dialogue`
+    is_review: bool = False  # the thread only judges another's requests for approval
+    plan: int = 0  # the digest of the last one proposed
+    goal: int = 0  # the digest of its objective
+    goal_may_echo: bool = False  # no prompt has come since the person set it
+    agent_sets_goal: bool = False  # this turn has called `create_goal`
+    last_prompt: int = 0  # its digest
 
 
-class _Parser(Parser):
+class RolloutParser(Parser):
     """Turns Codex's records into changes."""
 
     state: _State
@@ -176,6 +100,7 @@ class _Parser(Parser):
         self.state = _State(**saved) if saved else _State(scope=session.native_id)
         self.inherited = inherited
         self.ordinal = 0
+        self.dialogue = Dialogue(WORDING, out, self.state.open_calls)
 
     def feed(self, record: Record) -> None:
         kind = record.get("type")
@@ -220,7 +145,7 @@ class _Parser(Parser):
         if self.out.inherited:
             self._enter_scope(meta.get("id"))
         elif state.has_header:  # a rewind; one to the very start names no base
-            _, end = _history_base(meta)
+            _, end = history_base(meta)
             self._rewind(sum(ordinal < end for ordinal, _ in state.prompts))
             state.own_from = min(state.own_from, end)
         else:
@@ -237,6 +162,9 @@ class _Parser(Parser):
         session.parent = spawner or origin
         session.relation = "subagent" if spawner or spawned else "fork" if origin else None
         state.has_header = True
+        internal = mapping(meta.get("source")).get("internal")
+        roles = (meta.get("thread_source"), mapping(spawned).get("other"), internal)
+        state.is_review = any(str(role).startswith("guardian") for role in roles)
         state.own_from = natural_or_none(meta.get("subagent_history_start_ordinal")) or 0
         # A legacy fork begins with copies, which must be counted as their origin counts them.
         self._enter_scope(origin if origin and "history_base" not in meta else session.native_id)
@@ -263,6 +191,7 @@ class _Parser(Parser):
     def _event(self, form: Any, event: Record) -> None:
         if form == "task_started" and _is_unique(event.get("turn_id")):
             self._enter_scope(event["turn_id"])
+            self.state.agent_sets_goal = False
         elif form == "item_completed":
             self._item(event["item"])
         elif form == "agent_message":
@@ -270,7 +199,7 @@ class _Parser(Parser):
         elif form == "user_message":
             images = sequence(event.get("images")) + sequence(event.get("local_images"))
             if event.get("kind") in (None, "plain"):
-                self._message("user", event["message"], len(images))
+                self._message("user", self._prompt_text(event["message"]), len(images))
         elif form == "thread_rolled_back":
             undone = natural_or_none(event["num_turns"]) or 0
             self._rewind(max(0, len(self.state.prompts) - undone))
@@ -278,8 +207,31 @@ class _Parser(Parser):
             self._add("context", "[Turn interrupted]")
         elif form == "task_complete" and event.get("error"):
             self._add("context", mapping(event["error"]).get("message"))
+        elif form == "error":
+            self.out.add(self._key("error"), "context", event["message"])
+        elif form == "thread_goal_updated":
+            self._goal(mapping(event.get("goal")).get("objective") or "")
+        elif form in ("patch_apply_end", "mcp_tool_call_end") and self.state.script:
+            self.out.changes += item_effects(self.state.script, event)
         else:
             self._count_if_unknown(form)
+
+    def _goal(self, objective: str) -> None:
+        """Add a goal when it is set. Codex writes it again with each change of its status."""
+        state, goal = self.state, digest(objective.strip())
+        if goal not in (state.goal, state.last_prompt):
+            is_typed = not state.agent_sets_goal and not state.is_review
+            self.out.add(self._key("goal"), "user" if is_typed else "context", objective)
+            state.goal_may_echo = is_typed
+        state.goal = goal
+
+    def _prompt_text(self, content: Any) -> str:
+        """Return the text of a prompt's content, and count what is of an unknown shape."""
+        texts = block_texts(content)
+        blocks = content if isinstance(content, list) else [content]
+        if not texts and not all(map(_is_attachment, blocks)):
+            self.out.skip()
+        return "\n".join(texts)
 
     def _item(self, item: Record) -> None:
         form, native_id = item.get("type"), item.get("id")
@@ -288,10 +240,11 @@ class _Parser(Parser):
             if not isinstance(content, str | list):
                 raise TypeError("content")
             kind: Kind = "user" if form == "UserMessage" else "assistant"
-            text = ("\n" if kind == "user" else "").join(block_texts(content))
+            text = self._prompt_text(content) if kind == "user" else "".join(block_texts(content))
             self._message(kind, text, count_images(content), item)
         elif form == "Plan":
             self._add("assistant", item.get("text"), native_id)
+            self.state.plan = digest(str(item.get("text")).strip())
         elif form == "HookPrompt":
             self._add("context", "\n".join(block_texts(item.get("fragments"))), native_id)
         elif form == "CommandExecution" and item.get("source") == "user_shell":
@@ -301,7 +254,7 @@ class _Parser(Parser):
         elif form not in ("CommandExecution", "FileChange", "McpToolCall"):
             self._count_if_unknown(form)
         elif self.state.script:
-            self.out.changes += _effects(self.state.script, item)
+            self.out.changes += item_effects(self.state.script, item)
 
     def _message(self, kind: Kind, text: str, images: int = 0, item: Record | None = None) -> None:
         state, out = self.state, self.out
@@ -312,14 +265,37 @@ class _Parser(Parser):
             return
         state.last_message, state.last_was_item = said, bool(item)
         key = self._key(kind, item and item.get("id"))
+        is_copy = state.is_review or state.scope.startswith(_IMPORTED_TURN)
         if kind == "assistant":
-            out.add(key, kind, text)
+            out.add(key, "context" if is_copy or is_imported_reply(text) else kind, text)
             return
         before = len(out.changes)
-        out.add(key, kind, _IDE_CONTEXT.sub("", text))
+        typed = typed_text(text)
+        state.last_prompt = digest(repeated_text(typed))
+        is_copy |= state.last_prompt == state.plan
+        is_copy |= state.goal_may_echo and state.last_prompt == state.goal
+        state.goal_may_echo = False
+        if is_copy or is_machine_prompt(typed) or not typed:
+            out.add(key, "context", text)
+        else:
+            out.add(key, kind, typed)
         out.add_images(key, images)
         if (first := out.first_key_since(before)) is not None:
             state.prompts.append((self.ordinal, first))
+
+    def _call(self, form: str, item: Record) -> None:
+        state = self.state
+        key = self._key("tool_call", item.get("id"))
+        name = item["name"] if form in ("function_call", "custom_tool_call") else item.get("name")
+        name = "__".join(filter(None, (item.get("namespace"), name or form)))
+        arguments = _arguments(item)
+        self.dialogue.add_call(key, item.get("call_id"), name, arguments)
+        if name != "wait":  # which only lets a script run on
+            state.script = key if name == "exec" else 0
+        script = arguments if name == "exec" and isinstance(arguments, str) else ""
+        state.agent_sets_goal |= name == "create_goal" or "tools.create_goal(" in script
+        if script and not self.ordinal:  # a legacy file has no other record of its commands
+            self.out.changes += command_effects(key, script)
 
     def _response_item(self, form: Any, item: Record) -> None:
         native_id = item.get("id")
@@ -327,31 +303,22 @@ class _Parser(Parser):
             texts = block_texts(item.get("summary")) + block_texts(item.get("content"))
             self._add("thinking", "\n\n".join(texts), native_id)
         elif form in _CALLS:
-            name = "__".join(filter(None, (item.get("namespace"), item.get("name") or form)))
-            key = self._key("tool_call", native_id)
-            self.out.add_call(key, item.get("call_id"), name, _arguments(item))
-            if name != "wait":  # which only lets a script run on
-                self.state.script = key if name == "exec" else 0
+            self._call(form, item)
         elif form in _OUTPUTS:
             output = item["output"]
             text = output_text(output.get("content") if isinstance(output, dict) else output)
             failed = text.startswith("Script failed") or bool(_FAILURE.search(text, 0, 200))
             key = self._key("tool_result", native_id)
-            self.out.add_result(key, item.get("call_id"), text, failed)
+            self.dialogue.add_result(key, item.get("call_id"), text, failed)
         elif form == "agent_message":  # a sub-agent's task, or its answer
             self._add("context", "".join(map(_readable, item["content"])), native_id)
         else:
             self._count_if_unknown(form)
 
 
-def _effects(script: int, item: Record) -> list[Effect]:
-    failed = item.get("status") in ("failed", "declined") or bool(item.get("exit_code"))
-    if item["type"] == "CommandExecution":
-        return effects_of_command(script, command_line(item["command"]), failed)
-    if item["type"] == "McpToolCall":
-        return effects_of(script, f"{item['server']}__{item['tool']}", item.get("arguments"))
-    moved_to = [text_or_none(change.get("move_path")) for change in item["changes"].values()]
-    return [Effect(script, "edit", path, failed) for path in (*item["changes"], *moved_to) if path]
+def _is_attachment(block: Any) -> bool:
+    form = str(mapping(block).get("type")).lower()
+    return any(word in form for word in ("image", "audio", "skill", "mention"))
 
 
 def _arguments(call: Record) -> Any:
