@@ -58,7 +58,7 @@ class Dialogue:
     """Adds tool calls and results to a recorder, each followed by the messages that it holds."""
 
     def __init__(self, wording: Wording, out: Recorder, open_calls: dict[str, str]) -> None:
-        """`open_calls` is kept up to date, for a parser to save: tool names, by a call's digest."""
+        """`open_calls` is kept up to date, for a parser to save: digests of call ids and names."""
         self._wording = wording
         self._out = out
         self._open_calls = open_calls
@@ -67,7 +67,7 @@ class Dialogue:
         """Add a tool call, and what the agent says in it."""
         self._out.add_call(key, call_id, name, arguments)
         if isinstance(name, str) and (tool := self._wording.tools.get(name)):
-            self._open_calls[_tag(call_id)] = name
+            self._open_calls[_tag(call_id)] = _tag(name)
             if len(self._open_calls) > _MAX_OPEN_CALLS:
                 del self._open_calls[next(iter(self._open_calls))]
             for part, text in enumerate(_not_blank(tool.said(mapping(arguments)))):
@@ -78,8 +78,9 @@ class Dialogue:
     def add_result(self, key: int, call_id: Any, text: str, failed: bool) -> None:
         """Add a tool's result, and what the person says in it."""
         self._out.add_result(key, call_id, text, failed)
-        name = self._open_calls.pop(_tag(call_id), "") if self._open_calls else ""
-        if name or failed:
+        tool = self._open_calls.pop(_tag(call_id), None) if self._open_calls else None
+        if tool or failed:
+            name = next((each for each in self._wording.tools if _tag(each) == tool), "")
             for part, message in enumerate(self._wording.heard(name, text, failed)):
                 self._out.add_embedded(key, "user", message, part)
 
@@ -152,5 +153,5 @@ def _not_blank(texts: Iterable[str]) -> list[str]:
     return [text.strip() for text in texts if text.strip()]
 
 
-def _tag(call_id: Any) -> str:
-    return f"{digest(str(call_id)):x}"
+def _tag(value: Any) -> str:
+    return f"{digest(str(value)):x}"

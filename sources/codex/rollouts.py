@@ -286,7 +286,9 @@ class RolloutParser(Parser):
     def _call(self, form: str, item: Record) -> None:
         state = self.state
         key = self._key("tool_call", item.get("id"))
-        name = item["name"] if form in ("function_call", "custom_tool_call") else item.get("name")
+        name = item.get("name")
+        if not name and form in ("function_call", "custom_tool_call"):
+            raise KeyError("name")
         name = "__".join(filter(None, (item.get("namespace"), name or form)))
         arguments = _arguments(item)
         self.dialogue.add_call(key, item.get("call_id"), name, arguments)
