@@ -117,6 +117,7 @@ class Batch:
     bytes_read: int = 0
     # What redaction removed. The sink removes it from the rest of the session, and never stores it.
     secrets: set[str] = field(default_factory=set, repr=False)
+    reparsed: bool = False  # another version of the source may have stored these records
 
     @property
     def turns(self) -> list[Turn]:

@@ -59,7 +59,7 @@ class Cursor:
 
     id: str  # <runtime>:<native id>
     path: str
-    version: int
+    version: int  # the source's, negated until that version has read the transcript to its end
     signature: str = ""  # of the transcript when its reading ended; empty while partway
     state: bytes | None = None
     skipped: dict[str, int] = field(default_factory=dict)

@@ -61,10 +61,10 @@ class TranscriptReader:
         Never raises: a failure ends the transcript with a cursor that says why.
         """
         source, transcript = stat.source, stat.transcript
-        cursor = Cursor(stat.id, storable(transcript.path), source.version)
+        cursor = Cursor(stat.id, storable(transcript.path), -source.version)
         if stored:  # a hook, or a clone that has since been deleted, may have told us these
             cursor = replace(cursor, cwd=stored.cwd, project=stored.project)
-        if stored and stored.version == source.version:
+        if stored and abs(stored.version) == source.version:
             cursor = replace(stored, path=cursor.path, signature="", error=None, retry_at=None)
             if stored.signature != stat.signature:
                 cursor = replace(cursor, attempts=0)
@@ -84,11 +84,14 @@ class TranscriptReader:
                         yield Delivery(stat, _skipped_cursor(cursor, stat, verdict))
                         return
                     checkouts.place_effects(batch)
+                    batch.reparsed = cursor.version < 0
                     cursor = replace(
                         cursor, state=batch.state, skipped=batch.skipped, census=batch.census
                     )
                     if batch.final:
-                        cursor = replace(cursor, signature=stat.signature, attempts=0)
+                        cursor = replace(
+                            cursor, version=source.version, signature=stat.signature, attempts=0
+                        )
                     yield Delivery(stat, cursor, batch)
         except FileNotFoundError:  # moved or deleted since it was seen; a sweep will tell which
             yield Delivery(stat, replace(cursor, signature="gone"))

@@ -35,9 +35,9 @@ from sinks.rows import (
     session_values,
     turn_values,
 )
-from sinks.sqlite import fulltext, set_aside
+from sinks.sqlite import fulltext, reparse, set_aside
 from sinks.sqlite.connection import Connection
-from sinks.sqlite.removal import memory_calls
+from sinks.sqlite.removal import embedded, memory_calls
 from sinks.sqlite.removal.apply_log import catch_up, correct_ends
 from sinks.sqlite.removal.removal_log import RemovalLog
 from sinks.sqlite.timeline import Timeline
@@ -57,6 +57,8 @@ class Commit:
     async def store(self, batches: Sequence[Batch]) -> int:
         """Write the batches, and return the number of turns added."""
         await self._apply_removal_log(batches)
+        for batch in batches:
+            embedded.restore_origins(batch)
         [(self.seq, self.last_turn, self.last_session, self.last_block)] = await self.db.query(
             """SELECT seq + 1, last_turn, (SELECT coalesce(max(id), 0) FROM sessions),
                    (SELECT coalesce(max(id), 0) FROM blocks) FROM counters"""
@@ -153,10 +155,13 @@ class Commit:
 
     async def _stored_turns(self, session: SessionRow, batches: list[Batch]) -> list[TurnRow]:
         """Load the stored turns that a `Timeline` needs in order to apply these batches."""
-        if not session.last_position or not any(b.changes or b.restart for b in batches):
+        is_reparsed = any(batch.reparsed for batch in batches)
+        has_work = is_reparsed or any(batch.changes or batch.restart for batch in batches)
+        if not (session.last_position and has_work):
             return []
         turns = [turn for batch in batches for turn in batch.turns]
         keys = [c.key for batch in batches for c in batch.changes if not isinstance(c, Inherit)]
+        keys += [turn.origin for turn in turns if turn.origin is not None]
         refs = [turn.key & TURN_MASK if turn.ref is None else turn.ref for turn in turns]
         sql = f"{SELECT_TURNS} WHERE session = ? AND (key IN {EACH} OR ref IN {EACH})"
         stored = [TurnRow(*row) for row in await self.db.query(sql, session.id, keys, refs)]
@@ -165,7 +170,15 @@ class Commit:
             first, last = 1, session.last_position
         # Loading all the unmatched turns for each batch would make a long session's cost quadratic.
         is_final = any(batch.final for batch in batches)
-        if first <= last and (is_final or not _are_found_by_key(turns, stored)):
+        if any(turn.origin is not None and turn.ref is not None for turn in turns):
+            first, last = 1, session.last_position
+        elif first <= last and not is_final:
+            if all(b.reparsed for b in batches) and not any(b.restart for b in batches[1:]):
+                stored += await self._last_unmatched(session, last, stored)
+                last = await self._reach_of_reparse(session, first, last, turns, stored)
+            elif not is_reparsed and _are_found_by_key(turns, stored):
+                last = 0
+        if first <= last:
             sql = f"{SELECT_TURNS} WHERE session = ? AND position BETWEEN ? AND ?"
             loaded = {turn.id for turn in stored}
             unmatched = await self.db.query(sql, session.id, first, last)
@@ -181,6 +194,26 @@ class Commit:
         differing = [t for t in stored if (arriving[t.key] | arriving[t.ref]) - {t.digest}]
         await self._load_texts(differing)
         return stored
+
+    async def _last_unmatched(
+        self, session: SessionRow, last: int, loaded: list[TurnRow]
+    ) -> list[TurnRow]:
+        """Return the last turn up to a position, unless it is loaded already."""
+        sql = f"{SELECT_TURNS} WHERE session = ? AND position <= ? ORDER BY position DESC LIMIT 1"
+        ids = {turn.id for turn in loaded}
+        rows = await self.db.query(sql, session.id, last)
+        return [TurnRow(id, *rest) for id, *rest in rows if id not in ids]
+
+    async def _reach_of_reparse(
+        self, session: SessionRow, first: int, last: int, turns: list[Turn], loaded: list[TurnRow]
+    ) -> int:
+        """Return the position up to which reparsed turns need the unmatched ones."""
+        sql = "SELECT min(position) FROM turns WHERE session = ? AND position >= ?"
+        [(start,)] = await self.db.query(sql, session.id, first)
+        unmatched = [turn for turn in loaded if first <= turn.position <= last]
+        if not unmatched:
+            return last
+        return min(last, reparse.reach(turns, unmatched, start, room=start - first))
 
     async def _load_texts(self, turns: list[TurnRow]) -> None:
         by_block = defaultdict(list)
@@ -206,7 +239,7 @@ class Commit:
                 self.last_turn = turn.id = self.last_turn + 1
             turns += [*timeline.changed, *timeline.added]
             with_new_text += [*timeline.replaced, *timeline.added]
-            await self._remove_old_texts(timeline.replaced)
+            await self._remove_old_texts(timeline)
             await self._flag(timeline)
         for turn in turns:
             turn.seq = self.seq
@@ -250,18 +283,28 @@ class Commit:
         await fulltext.add_async(self.db, messages)
         await self.db.insert("REPLACE INTO backlog", ("at", "turn"), backlog)
 
-    async def _remove_old_texts(self, replaced: dict[TurnRow, str]) -> None:
+    async def _remove_old_texts(self, timeline: Timeline) -> None:
         """Remove replaced texts from the index and the blocks, with their vectors and effects."""
-        for turn, old_text in replaced.items():
-            self.withdraws_text |= not turn.text.startswith(old_text)
-            if turn.kind in MESSAGE_KINDS:
+        by_block = defaultdict(list)
+        for turn, old_text in timeline.replaced.items():
+            is_unwrapped = turn in timeline.reworded and turn.text in old_text
+            self.withdraws_text |= not (is_unwrapped or turn.text.startswith(old_text))
+            if timeline.old_kinds[turn] in MESSAGE_KINDS:
                 await self.db.call(partial(fulltext.remove, turn_id=turn.id, text=old_text))
                 await self.db.query("DELETE FROM vectors WHERE turn = ?", turn.id)
+                if turn.kind not in MESSAGE_KINDS:
+                    await self.db.query("DELETE FROM messages WHERE turn = ?", turn.id)
+                    sql = "DELETE FROM backlog WHERE at = ? AND turn = ?"
+                    await self.db.query(sql, turn.at, turn.id)
                 continue
             await self.db.query("DELETE FROM effects WHERE turn = ?", turn.id)
-            [(data,)] = await self.db.query("SELECT data FROM blocks WHERE id = ?", turn.block)
+            by_block[turn.block].append(turn)
+        for block, turns in by_block.items():
+            [(data,)] = await self.db.query("SELECT data FROM blocks WHERE id = ?", block)
             sql = "UPDATE blocks SET data = ? WHERE id = ?"
-            await self.db.query(sql, blocks.erase([turn], data), turn.block)
+            await self.db.query(sql, blocks.erase(turns, data), block)
+            for turn in turns:
+                turn.block = turn.start = turn.size = 0
 
     async def _learn_aliases(self, sessions: Iterable[Session]) -> None:
         """Record directories' projects, and rename any project that was known by its directory."""
