@@ -8,12 +8,17 @@ only counts records, by its kind and text.
 
 A stored turn that this reading has not come to is *unmatched*. It stays as it is until a new
 message takes its place, and is then abandoned.
+
+A new version of a source may find more turns in the same records, or fewer, or give one another
+kind or text. In such a *reparsed* batch a new turn is inserted where the reading stands, unless it
+was said after the stored ones. To keep that linear, the unmatched turns are moved far ahead once,
+and each is moved back as it is reached. The session is in order after every batch.
 """
 
 from collections import defaultdict
 from collections.abc import Iterator, Sequence
 
-from pipeline.kinds import MESSAGE_KINDS
+from pipeline.kinds import MESSAGE_KINDS, Kind
 from pipeline.model import Batch, Effect, Inherit, Turn
 from pipeline.quotations import PLACEHOLDER_START, without_pastes
 from pipeline.refs import TURN_MASK
@@ -30,8 +35,10 @@ from sinks.rows import (
     SessionRow,
     TurnRow,
 )
+from sinks.sqlite.reparse import Reparse
 
 MAX_TITLE = 200
+GAP = 1 << 20  # the positions that are freed at a time, to insert turns in
 
 
 class Timeline:
@@ -39,7 +46,8 @@ class Timeline:
 
     `stored` must hold the turns that the changes name. It must hold the unmatched turns too, unless
     every arriving turn is found by its key and more are to come. A turn whose text may be replaced
-    must have its text loaded.
+    must have its text loaded. `Reparse` says what a reparsed batch needs, and a message that is
+    imported with its origin needs every turn.
     """
 
     def __init__(
@@ -49,6 +57,8 @@ class Timeline:
         self.added: list[TurnRow] = []
         self.changed: set[TurnRow] = set()  # of the stored ones
         self.replaced: dict[TurnRow, str] = {}  # each with the text that it had
+        self.old_kinds: dict[TurnRow, Kind] = {}  # of the replaced ones
+        self.reworded: set[TurnRow] = set()  # the replaced ones that a new version reads otherwise
         self.flagged: list[tuple[int, int, int]] = []  # flag, first and last position
         self.effects: list[tuple[TurnRow, Effect]] = []
         self._stored = stored
@@ -57,6 +67,9 @@ class Timeline:
         self._by_ref = {turn.ref: turn for turn in stored}
         self._by_position = {turn.position: turn for turn in stored}
         self._by_text: dict[tuple[str, int], list[TurnRow]] | None = None
+        self._reparse: Reparse | None = None
+        self._last_part: dict[TurnRow, TurnRow] = {}  # an origin's last stored message so far
+        self._belongs_after: dict[TurnRow, TurnRow] = {}
 
     def apply(self, batch: Batch, now: int) -> None:
         """Apply a batch's changes. `now` is the time of last resort for a turn that has none."""
@@ -66,6 +79,9 @@ class Timeline:
             session.aligned_to = 0
             session.aligning_until = session.last_position
             self._by_text = None
+        self._reparse = None
+        if batch.reparsed and session.aligned_to < session.aligning_until:
+            self._reparse = Reparse(batch, filter(self._is_unmatched, self._by_position.values()))
         inherited_to = 0
         for change in batch.changes:
             if isinstance(change, Turn):
@@ -80,8 +96,13 @@ class Timeline:
                 self._flag(ABANDONED, first.position, self._read_to)
         if inherited_to:
             self._flag(INHERITED, 1, inherited_to)
+        if self._belongs_after:
+            self._place_imported()
+        if batch.final and self._reparse:
+            self._close_gap(self._reparse)
         # With no changes, the unmatched turns were not loaded and we cannot tell.
-        if batch.final and (batch.changes or batch.restart) and not self._has_live_tail():
+        is_tail_loaded = batch.changes or batch.restart or batch.reparsed
+        if batch.final and is_tail_loaded and not self._has_live_tail():
             session.aligned_to = session.aligning_until = 0
 
     def _update_session(self, batch: Batch) -> None:
@@ -142,28 +163,126 @@ class Timeline:
         new.text = turn.text
         new.branch = turn.branch or ""
         known = self._by_key.get(new.key)
+        origin = None if turn.origin is None else self._by_key.get(turn.origin)
+        if origin and origin.flags & FORGOTTEN:  # it held the same words
+            blank(new)
         if turn.ref is not None:
-            self._import(new, known)
+            self._import(new, known, origin)
+            if origin and origin.id:
+                self._note_place(new, origin)
         elif known and not self._is_unmatched(known) and not _is_reused(known, new):
             self._update(known, new)
         elif session.aligned_to < session.aligning_until:
-            self._align(new, known)
+            if not (self._reparse and self._realign(self._reparse, turn, new, known)):
+                self._align(new, known)
+                if self._reparse and not self._has_diverged:
+                    self._reparse.pass_to(session.aligned_to)
         else:
             if known:
                 self._retire_key(known)
             self._append(new)
 
-    def _import(self, new: TurnRow, same_key: TurnRow | None) -> None:
+    def _import(self, new: TurnRow, same_key: TurnRow | None, origin: TurnRow | None) -> None:
         """Merge a turn from another store, which may add to a stored turn but never shortens it."""
         known = self._by_ref.get(new.ref)
         if known is None and same_key and same_key.digest == new.digest:
             known = same_key
+        if known is None and origin and origin.id:  # the session has not gone on
+            self.session.last_position += 1
+            self._add(new, self.session.last_position)
+            return
         if known is None:
             self._append(new)
             return
         self._set_flags(known, known.flags | new.flags & (ABANDONED | INHERITED))
-        if known.digest == new.digest or new.text.startswith(known.text.removeprefix(PRUNED_TEXT)):
+        if (known.kind, new.kind) == ("user", "context"):  # since found to be machine text
+            self._replace(known, new)
+        elif known.digest == new.digest or new.text.startswith(
+            known.text.removeprefix(PRUNED_TEXT)
+        ):
             self._update(known, new)
+
+    def _note_place(self, new: TurnRow, origin: TurnRow) -> None:
+        """Note that an imported message belongs after its stored origin and earlier parts."""
+        if new.position:
+            self._belongs_after[new] = self._last_part.get(origin, origin)
+        else:
+            self._last_part[origin] = self._by_ref.get(new.ref, origin)
+
+    def _place_imported(self) -> None:
+        """Move imported messages to their origins, and number the session's turns again."""
+        session = self.session
+        places = {
+            turn: self._belongs_after.get(turn, turn).position
+            for turn in self._by_position.values()
+        }
+        session.aligned_to = sum(place <= session.aligned_to for place in places.values())
+        session.aligning_until = sum(place <= session.aligning_until for place in places.values())
+        in_order = sorted(places, key=lambda turn: (places[turn], turn.position))
+        for position, turn in enumerate(in_order, 1):
+            self._move(turn, position)
+        session.last_position = len(in_order)
+        self._belongs_after.clear()
+
+    def _realign(
+        self, reparse: Reparse, turn: Turn, new: TurnRow, same_key: TurnRow | None
+    ) -> bool:
+        """Match or insert a reparsed turn. Return False if the transcript itself has changed."""
+        known = reparse.counterpart(turn, new, same_key, self._is_unmatched)
+        if known is None and (self._has_diverged or not reparse.was_overlooked(turn)):
+            self._close_gap(reparse)
+            return False
+        if same_key and same_key is not known:
+            self._retire_key(same_key)
+        if known is None:
+            self._insert(reparse, new)
+            return True
+        if known is not same_key:
+            self._rekey(known, new.key)
+        if self._has_diverged:
+            self._move_to_end(known)
+        else:
+            self._reach(reparse, known)
+        kept_flags = known.flags & (FORGOTTEN | PRUNED | INHERITED)
+        self._set_flags(known, kept_flags | new.flags & ~FORGOTTEN)
+        if turn is reparse.last_turn and reparse.unmatched and new.kind == "assistant":
+            self._update(known, new)  # the file was cut short, perhaps within this reply
+        else:
+            self._replace(known, new)
+            if known in self.replaced:
+                self.reworded.add(known)
+        return True
+
+    def _reach(self, reparse: Reparse, known: TurnRow) -> None:
+        """Advance the reading to a turn. Any that the source no longer gives keep their place."""
+        session = self.session
+        reached = None
+        while reached is not known:
+            reached = reparse.unmatched.popleft()
+            session.aligned_to += 1
+            self._move(reached, session.aligned_to)
+        if not reparse.unmatched:
+            session.last_position = session.aligning_until = session.aligned_to
+
+    def _insert(self, reparse: Reparse, new: TurnRow) -> None:
+        """Add a turn where the reading stands, before the unmatched ones."""
+        session = self.session
+        if session.aligned_to + 1 in self._by_position:
+            for turn in reparse.unmatched:
+                self._move(turn, turn.position + GAP)
+            session.last_position = session.aligning_until = session.aligning_until + GAP
+        session.aligned_to += 1
+        self._add(new, session.aligned_to)
+
+    def _close_gap(self, reparse: Reparse) -> None:
+        """Move the unmatched turns back to just after the matched ones."""
+        session = self.session
+        end = session.aligned_to + len(reparse.unmatched)
+        if self._has_diverged or session.last_position == end:  # it is closed already
+            return
+        for position, turn in enumerate(reparse.unmatched, session.aligned_to + 1):
+            self._move(turn, position)
+        session.last_position = session.aligning_until = end
 
     def _align(self, new: TurnRow, same_key: TurnRow | None) -> None:
         """Match a turn that is read again with a stored one, or append it if there is none."""
@@ -240,41 +359,62 @@ class Timeline:
 
     def _append(self, new: TurnRow) -> None:
         session = self.session
+        session.last_position += 1
+        self._add(new, session.last_position)
+        session.branch = new.branch or session.branch
+        session.ended = 0
+
+    def _add(self, new: TurnRow, position: int) -> None:
+        session = self.session
         if self._forgotten and self._forgotten.cover(session, new):
             blank(new)
-        session.last_position = new.position = session.last_position + 1
+        new.position = position
         while new.ref in self._by_ref:
             new.ref = digest(f"{new.ref}/{new.digest}/{new.position}") & TURN_MASK
         session.started_at = min(new.at, session.started_at or new.at)
         session.updated_at = max(new.at, session.updated_at or new.at)
-        session.branch = new.branch or session.branch
-        session.ended = 0
         self._by_key[new.key] = self._by_ref[new.ref] = self._by_position[new.position] = new
         self.added.append(new)
 
     def _update(self, known: TurnRow, new: TurnRow) -> None:
         """Give a known turn the text that has arrived, unless that is only a shorter part of it."""
-        if known.flags & (FORGOTTEN | PRUNED) or known.kind != new.kind:
+        # A truncated file takes nothing from a reply.
+        is_cut = known.digest != new.digest and known.text.startswith(new.text)
+        if known.kind == new.kind and not is_cut:
+            self._replace(known, new)
+
+    def _replace(self, known: TurnRow, new: TurnRow) -> None:
+        """Give a known turn the kind and the text that have arrived."""
+        if known.flags & (FORGOTTEN | PRUNED) or new.flags & FORGOTTEN:
             return
         if known.digest == new.digest:
             known.text = new.text
-            if new.layout and new.layout != known.layout:
-                known.layout = new.layout
-                self._mark_changed(known)
-        elif not known.text.startswith(new.text):  # a truncated file takes nothing from a reply
-            if known.id:
-                self.replaced.setdefault(known, known.text)
-            known.text = new.text
-            known.digest = new.digest
-            known.layout = new.layout
-            known.branch = new.branch
-            self._mark_changed(known)
+            if known.kind == new.kind:
+                if new.layout and new.layout != known.layout:
+                    known.layout = new.layout
+                    self._mark_changed(known)
+                return
+        if known.id:
+            self.replaced.setdefault(known, known.text)
+            self.old_kinds.setdefault(known, known.kind)
+        known.kind = new.kind
+        known.text = new.text
+        known.digest = new.digest
+        known.layout = new.layout
+        known.branch = new.branch
+        self._mark_changed(known)
 
     def _move_to_end(self, turn: TurnRow) -> None:
-        self._by_position.pop(turn.position, None)
-        self.session.last_position = turn.position = self.session.last_position + 1
-        self._by_position[turn.position] = turn
-        self._mark_changed(turn)
+        self.session.last_position += 1
+        self._move(turn, self.session.last_position)
+
+    def _move(self, turn: TurnRow, position: int) -> None:
+        if turn.position != position:
+            if self._by_position.get(turn.position) is turn:
+                del self._by_position[turn.position]
+            turn.position = position
+            self._by_position[position] = turn
+            self._mark_changed(turn)
 
     def _retire_key(self, turn: TurnRow) -> None:
         """Give a turn a new key, because its old one now belongs to another turn."""

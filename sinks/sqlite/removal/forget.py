@@ -22,6 +22,7 @@ from sinks.rows import (
 )
 from sinks.sqlite.edits import edit_session, mark_needs_scrub, next_seq
 from sinks.sqlite.history import all_sessions
+from sinks.sqlite.removal import embedded
 from sinks.sqlite.removal.text_scan import pastes_citing
 from sinks.sqlite.timeline import blank
 
@@ -43,6 +44,22 @@ def turn_rules(turn: TurnRow) -> list[ForgetRule]:
     if turn.flags & POSITIONAL:  # formats with no ids may give a copy a new time
         rules.append(ForgetRule(key=turn.key, digest=turn.digest))
     return rules
+
+
+def with_embedded(db: sqlite3.Connection, rules: list[ForgetRule]) -> list[ForgetRule]:
+    """Return the rules, with more for the turns that hold the same words as one that they cover.
+
+    A tool call or result goes together with the messages that were taken from it.
+    """
+    rule_set = ForgetRules(rules)
+    removal = plan(db, rules)
+    linked = [
+        turn
+        for session in removal.sessions
+        if session.name not in removal.whole
+        for turn in embedded.linked(live_turns(db, session), partial(rule_set.cover, session))
+    ]
+    return [*rules, *(rule for turn in linked for rule in turn_rules(turn))]
 
 
 def plan(db: sqlite3.Connection, rules: list[ForgetRule]) -> Plan:
@@ -98,6 +115,7 @@ def forget(db: sqlite3.Connection, rules: list[ForgetRule]) -> bool:
 
     The text stays in unused parts of the files until they are scrubbed.
     """
+    rules = with_embedded(db, rules)
     removal = plan(db, rules)
     rule_set = ForgetRules(rules)
     to_keep = [*rules, *rules_by_key(db, rules, removal)]

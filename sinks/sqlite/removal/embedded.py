@@ -1,0 +1,58 @@
+"""Links a message to the tool call or result that it was taken from, which holds the same words.
+
+The link is not stored. Such a message follows its origin, and its key is made from the origin's.
+"""
+
+from collections.abc import Callable, Iterable, Iterator
+from operator import attrgetter
+
+from pipeline.kinds import MESSAGE_KINDS
+from pipeline.model import Batch, Turn, embedded_key
+from sinks.rows import TurnRow
+
+MAX_PARTS = 64  # of one call or result
+_TOOL_KINDS = ("tool_call", "tool_result")
+
+
+def part_keys(origin: int) -> set[int]:
+    """Return the keys that the messages taken from one call or result can have."""
+    return {embedded_key(origin, part) for part in range(MAX_PARTS)}
+
+
+def linked(turns: Iterable[TurnRow], is_covered: Callable[[TurnRow], bool]) -> Iterator[TurnRow]:
+    """Yield a session's turns that are not covered, but share their words with one that is."""
+    for origin, *messages in _runs(turns):
+        if len({is_covered(turn) for turn in (origin, *messages)}) > 1:
+            keys = part_keys(origin.key)
+            group = [origin, *(message for message in messages if message.key in keys)]
+            if any(map(is_covered, group)):
+                yield from (turn for turn in group if not is_covered(turn))
+
+
+def _runs(turns: Iterable[TurnRow]) -> list[list[TurnRow]]:
+    """Return each call or result, with the messages between it and the next."""
+    runs = []
+    for turn in sorted(turns, key=attrgetter("position")):
+        if turn.kind in _TOOL_KINDS:
+            runs.append([turn])
+        elif runs and turn.kind in MESSAGE_KINDS:
+            runs[-1].append(turn)
+    return runs
+
+
+def restore_origins(batch: Batch) -> None:
+    """Set the origin of imported messages, which an export does not give."""
+    origin = None
+    keys: set[int] = set()
+    for turn in batch.changes:
+        if not isinstance(turn, Turn):
+            continue
+        if turn.ref is None:  # a source's batch
+            return
+        if turn.kind in _TOOL_KINDS:
+            origin = turn.key
+            keys = set()
+        elif origin is not None and turn.kind in MESSAGE_KINDS:
+            keys = keys or part_keys(origin)
+            if turn.key in keys:
+                turn.origin = origin
