@@ -12,9 +12,12 @@ from agent_memory.archive.transfer.importer import ImportOutcome, import_history
 from agent_memory.core.config import Config
 from agent_memory.core.errors import UserError
 from agent_memory.core.home import Home
+from agent_memory.ingest.recovery import recover_stored
 from agent_memory.store.caller import Caller
 from agent_memory.store.context import StoreContext
+from sinks.sqlite.connection import open_connection
 from sinks.sqlite.files import atomic_path
+from sinks.sqlite.writer import SqliteSink
 
 
 def export_to_stream(store: StoreContext, stream: IO[bytes]) -> Export:
@@ -41,4 +44,12 @@ def import_stream(
     home: Home, config: Config, stream: IO[bytes], name: str, by: Caller
 ) -> ImportOutcome:
     """Merge an export into the store. `name` is what problems call the stream."""
-    return anyio.run(import_history, stream, name, home, config, by)
+    outcome = anyio.run(import_history, stream, name, home, config, by)
+    anyio.run(_recover, home, config)
+    return outcome
+
+
+async def _recover(home: Home, config: Config) -> None:
+    """Give imported sessions the messages that an older version did not export."""
+    async with open_connection(home.history) as db:
+        await recover_stored(home, config, SqliteSink(db))

@@ -23,6 +23,7 @@ DEMO = "demo"  # a separate store of sample history
 # Caches and logs.
 CODE_CACHE = "code-cache"
 MODELS = "models"
+RECOVERY = "recovery.json"
 INGEST_LOG = "ingest.log"
 HOOK_ERRORS = "hook-errors.jsonl"
 SERVICE_ERRORS = "service-errors.log"

@@ -10,6 +10,7 @@ from agent_memory.core.errors import UserError
 from agent_memory.core.home import Home
 from agent_memory.ingest.factory import configured_capture
 from agent_memory.ingest.new_rules import Rescan, apply_new_rules
+from agent_memory.ingest.recovery import recover_stored
 from agent_memory.ingest.spool_reader import (
     Request,
     finish_messages,
@@ -68,6 +69,7 @@ class IngestPass:
                 capture = configured_capture(self.home, self.config, sink)
                 await learn_directories(messages, capture)
                 stats = await capture.run_once(self.observer.captured)
+                await recover_stored(self.home, self.config, sink)
                 await finish_messages(messages, sink)
                 await sink.tidy_after(stats.turns)
             return stats

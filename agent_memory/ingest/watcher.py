@@ -22,6 +22,7 @@ from agent_memory.core.home import Home
 from agent_memory.ingest.embedder import keep_embedding
 from agent_memory.ingest.factory import configured_capture
 from agent_memory.ingest.new_rules import Rescan, apply_new_rules
+from agent_memory.ingest.recovery import recover_stored
 from agent_memory.ingest.spool_reader import (
     Request,
     SpoolMessage,
@@ -188,7 +189,7 @@ class _WatcherProcess:
 
             watcher = Watcher(configured_capture(self.home, config, sink), spool_folder, on_stored)
             tasks.start_soon(watcher.run)
-            tasks.start_soon(self._first_pass, watcher, sink)
+            tasks.start_soon(self._first_pass, watcher, sink, config, on_stored)
             tasks.start_soon(_return_memory_after_work, db)
             tasks.start_soon(self.upload, self.home, config, to_share)
             if self.embed and config.embedding.enabled:
@@ -203,10 +204,14 @@ class _WatcherProcess:
                 await watcher.attention.wait()
             tasks.cancel_scope.cancel()
 
-    async def _first_pass(self, watcher: Watcher, sink: SqliteSink) -> None:
+    async def _first_pass(
+        self, watcher: Watcher, sink: SqliteSink, config: Config, on_stored: Callable[[], None]
+    ) -> None:
         stats = await watcher.full_pass()
         log.info("Caught up: %s new turns from %s sessions.", stats.turns, stats.transcripts)
         self._publish_status(None)
+        await recover_stored(self.home, config, sink)
+        on_stored()
         await sink.tidy_after(stats.turns)
 
 
