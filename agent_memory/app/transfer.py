@@ -45,11 +45,11 @@ def import_stream(
 ) -> ImportOutcome:
     """Merge an export into the store. `name` is what problems call the stream."""
     outcome = anyio.run(import_history, stream, name, home, config, by)
-    anyio.run(_recover, home, config)
+    outcome.turns += anyio.run(_recover, home, config)
     return outcome
 
 
-async def _recover(home: Home, config: Config) -> None:
+async def _recover(home: Home, config: Config) -> int:
     """Give imported sessions the messages that an older version did not export."""
     async with open_connection(home.history) as db:
-        await recover_stored(home, config, SqliteSink(db))
+        return await recover_stored(home, config, SqliteSink(db))

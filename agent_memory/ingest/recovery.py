@@ -46,10 +46,11 @@ class _Progress(msgspec.Struct):
     withheld: set[str] = set()  # by the privacy policy, which may admit them later
 
 
-async def recover_stored(home: Home, config: Config, sink: Sink) -> None:
-    """Recover every session that is due. A failure is only logged, so it cannot stop capture.
+async def recover_stored(home: Home, config: Config, sink: Sink) -> int:
+    """Recover every session that is due, and return the number of turns added.
 
-    It is best called after a pass, since a file that still exists gives more.
+    It is best called after a pass, since a file that still exists gives more. A failure is only
+    logged, so that it cannot stop capture.
     """
     sources = {
         source.runtime: source
@@ -57,13 +58,13 @@ async def recover_stored(home: Home, config: Config, sink: Sink) -> None:
         if hasattr(source, "recover") or hasattr(source, "reclassify")
     }
     try:
-        if sources:
-            await _recover(home, config, sink, sources)
+        return await _recover(home, config, sink, sources) if sources else 0
     except EXPECTED_ERRORS as error:
         log.warning("Stored sessions are not fully recovered yet: %s", error_message(error, home))
+        return 0
 
 
-async def _recover(home: Home, config: Config, sink: Sink, sources: dict[str, Source]) -> None:
+async def _recover(home: Home, config: Config, sink: Sink, sources: dict[str, Source]) -> int:
     path = home.folder / store_files.RECOVERY
     versions = {runtime: source.version for runtime, source in sources.items()}
     with closing(connect(home.history)) as db:
@@ -71,7 +72,8 @@ async def _recover(home: Home, config: Config, sink: Sink, sources: dict[str, So
         progress = _load(path, versions, seq)
         due = recovery.unparsed_sessions(db, versions, progress.seq, progress.withheld)
     if not due:
-        return
+        return 0
+    added = 0
     policy = configured_policy(home, config)
     redactor = Redactor(config.privacy.patterns)
     for count, session in enumerate(due, 1):
@@ -82,12 +84,13 @@ async def _recover(home: Home, config: Config, sink: Sink, sources: dict[str, So
             progress.withheld.discard(session.name)
         if batch and batch.changes:
             await to_thread.run_sync(redact_batches, [batch], redactor)
-            await sink.commit([batch], [])
+            added += await sink.commit([batch], [])
         if count % _SAVE_EVERY == 0:
             progress.seq = max(progress.seq, session.seq - 1)  # the next may share its number
             _save(path, progress)
     progress.seq = seq
     _save(path, progress)
+    return added
 
 
 def _load(path: Path, versions: dict[str, int], seq: int) -> _Progress:

@@ -69,7 +69,7 @@ class IngestPass:
                 capture = configured_capture(self.home, self.config, sink)
                 await learn_directories(messages, capture)
                 stats = await capture.run_once(self.observer.captured)
-                await recover_stored(self.home, self.config, sink)
+                stats.turns += await recover_stored(self.home, self.config, sink)
                 await finish_messages(messages, sink)
                 await sink.tidy_after(stats.turns)
             return stats
