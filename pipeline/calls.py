@@ -21,7 +21,7 @@ from typing import Any, NamedTuple
 
 import orjson
 
-from pipeline import lazy
+from pipeline import lazy_regex
 
 MAX_ARGUMENTS = 1000
 MAX_DEPTH = 100  # of a JSON value. Writers of JSON refuse much more, so a deeper one stays text.
@@ -30,9 +30,9 @@ LAYOUT_PATTERN = (
     rf"|o[0-9]{{0,9}}(?:[sj][0-9]{{0,9}}(?::[0-9]{{1,9}})?){{0,{MAX_ARGUMENTS}}})\Z"
 )
 
-_LAYOUT = lazy.pattern(LAYOUT_PATTERN)
-_PART = lazy.pattern(r"([a-z])(\d*)(?::(\d+))?")
-_STRING_OR_MARKER = lazy.pattern(r'("(?:[^"\\]|\\.)*+"?)|\[REDACTED:[\w-]+\]')
+_LAYOUT = lazy_regex.pattern(LAYOUT_PATTERN)
+_PART = lazy_regex.pattern(r"([a-z])(\d*)(?::(\d+))?")
+_STRING_OR_MARKER = lazy_regex.pattern(r'("(?:[^"\\]|\\.)*+"?)|\[REDACTED:[\w-]+\]')
 
 
 class ToolCall(NamedTuple):

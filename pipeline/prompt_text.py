@@ -6,7 +6,7 @@ Hooks load this, so its patterns are compiled only when they are used.
 import re
 from typing import NamedTuple
 
-from pipeline import lazy
+from pipeline import lazy_regex
 
 _MAX_FILLER_CHARS = 60
 _MAX_NARRATION_CHARS = 300
@@ -30,7 +30,7 @@ _ACCEPTING = _FILLER | _vocabulary("proceed implement implementing apply execute
 _CHOOSING = (_CONTINUING | _ACCEPTING) - {"all"} | _vocabulary(
     "option options number approach choice pick use take prefer fix issue one or"
 )
-_CHOICE = lazy.pattern(r"\d{1,2}|[a-e]|first|second|third|last|former|latter|no|nope")
+_CHOICE = lazy_regex.pattern(r"\d{1,2}|[a-e]|first|second|third|last|former|latter|no|nope")
 _CHORES = _vocabulary("commit push pr merge")
 _AROUND_A_CHORE = (
     _FILLER | _CHORES | _vocabulary("a make create open draft force up far have branch message")
@@ -38,16 +38,18 @@ _AROUND_A_CHORE = (
 _GREETING = _vocabulary("hi hello hey there good morning")
 
 # What Claude Code, Codex and the Codex app put before an accepted plan, and Claude Code after it.
-_BEFORE_PLAN = lazy.pattern(
+_BEFORE_PLAN = lazy_regex.pattern(
     r"\s*(?:(?:please )?implement (?:the following|this) plan:"
     r"|A previous agent produced the plan below\b.*)\s*",
     re.IGNORECASE,
 )
 _AFTER_PLAN = "\nIf you need specific details from before exiting plan mode"
 _FEEDBACK = "\nUser feedback on this plan:"
-_PLAN_HEADING = lazy.pattern(r"\A#+ +(?:(?:implementation )?plan(?::| [-–—]) +)?", re.IGNORECASE)
-_PASTE_TAG = lazy.pattern(r"</?pasted[_-](?:content|text)\b[^>\n]{0,200}>")
-_NARRATION = lazy.pattern(
+_PLAN_HEADING = lazy_regex.pattern(
+    r"\A#+ +(?:(?:implementation )?plan(?::| [-–—]) +)?", re.IGNORECASE
+)
+_PASTE_TAG = lazy_regex.pattern(r"</?pasted[_-](?:content|text)\b[^>\n]{0,200}>")
+_NARRATION = lazy_regex.pattern(
     r"(?:^|[.!:,—] +|\n)(?:(?:now|next|first),? )?"
     r"(?:let me(?! know)|let['’]s|I['’]ll|I will|I['’]m going to|I need to)\b[^\n?]*\Z|:\Z",
     re.IGNORECASE,

@@ -29,7 +29,7 @@ class Custom:
     """The source for the inbox, and for other folders of custom agents' files."""
 
     runtime = "custom"
-    version = 2
+    version = 3
     variables = ()
 
     def __init__(self, environ: Mapping[str, str], extra: Sequence[Path] = ()) -> None:

@@ -5,7 +5,7 @@ from collections.abc import Iterator
 from itertools import islice, takewhile
 from typing import NamedTuple
 
-from pipeline import lazy
+from pipeline import lazy_regex
 from pipeline.kinds import Kind
 from pipeline.prompt_text import choices_in, is_go_ahead, without_boilerplate, words_of
 from sinks.history import History, ref_of
@@ -22,8 +22,8 @@ _ENDING_CHARS = 500  # of a reply, in which a question is still open
 _QUESTION_CHARS = 160
 _OPTIONS_CHARS = 120  # shared by all the options that an answer picks
 _YES_OR_NO = {"yes", "yeah", "yep", "yup", "sure", "ok", "okay", "no", "nope", "nah"}
-_QUESTION_MARK = lazy.pattern(r"[?？](?!\w)")
-_SENTENCE_END = lazy.pattern(r"[.!。] |\n")
+_QUESTION_MARK = lazy_regex.pattern(r"[?？](?!\w)")
+_SENTENCE_END = lazy_regex.pattern(r"[.!。] |\n")
 
 
 class Prompt(NamedTuple):
