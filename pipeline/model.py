@@ -1,6 +1,7 @@
 """The records that sources produce and sinks store. Times are Unix milliseconds."""
 
 from dataclasses import dataclass, field
+from typing import NamedTuple
 
 from pipeline.calls import layout_after
 from pipeline.kinds import Action, Kind, Relation
@@ -14,9 +15,9 @@ def embedded_key(origin: int, part: int) -> int:
     return digest(f"{origin}/message/{part}")
 
 
-def qualified_id(short_id: str, parent: str) -> str:
-    """Return the native id of a sub-agent whose short id another parent's sub-agent has."""
-    return f"{short_id}@{parent}"
+def qualified_id(short_id: str, host: str) -> str:
+    """Return the native id of a sub-agent whose short id another session's sub-agent has."""
+    return f"{short_id}@{host}"
 
 
 @dataclass(slots=True)
@@ -42,6 +43,18 @@ class Turn:
         if self.layout:
             self.layout = layout_after(self.layout, self.text, text)
         self.text = text
+
+
+class TurnMark(NamedTuple):
+    """Enough to recognize a stored turn, without its text."""
+
+    key: int
+    digest: int
+    at: int | None
+
+    @classmethod
+    def of(cls, turn: Turn) -> "TurnMark":
+        return cls(turn.key, digest(turn.text), turn.at)
 
 
 @dataclass(slots=True)
@@ -84,7 +97,14 @@ class Session:
     subagents: list[str] = field(default_factory=list)  # native ids, for a child that names none
     project: str | None = None
     aliases: tuple[str, ...] = ()  # directories known to belong to `project`
-    has_short_id: bool = False  # a sub-agent's, which is unique only among its parent's
+    host: str | None = None  # the session within which a sub-agent's short id is unique
+    has_namesakes: bool = False  # another host's files have that id too, or may have
+
+    @property
+    def own_id(self) -> str:
+        """The id that the agent gave it. Keys are made from this, so they survive a renaming."""
+        suffix = qualified_id("", self.host) if self.host else ""
+        return self.native_id.removesuffix(suffix)
 
     @property
     def id(self) -> str:
@@ -118,6 +138,8 @@ class Batch:
     # What redaction removed. The sink removes it from the rest of the session, and never stores it.
     secrets: set[str] = field(default_factory=set, repr=False)
     reparsed: bool = False  # another version of the source may have stored these records
+    # The turns of a sub-agent that may not be stored. Such a batch only takes them from a namesake.
+    withheld: list[TurnMark] = field(default_factory=list)
 
     @property
     def turns(self) -> list[Turn]:

@@ -19,6 +19,7 @@ class Transcript:
     revision: str = ""  # whatever else changes with the session
     modified_at: int = 0  # for a transcript with no files of its own
     error: Exception | None = None  # set for a folder or database that could not be listed
+    has_namesakes: bool = False  # it is a sub-agent's, and another session's has the same id
 
     def __post_init__(self) -> None:
         # An id may come from a file's name, which need not be UTF-8.

@@ -1,16 +1,17 @@
 """Reads one transcript into batches, each with the cursor to store beside it."""
 
-from collections.abc import Generator
+from collections.abc import Generator, Iterable, Iterator
 from contextlib import closing, suppress
 from dataclasses import dataclass, field, replace
 from functools import cached_property
+from itertools import chain
 
 from anyio import from_thread
 
 from pipeline.checkouts import Checkouts
 from pipeline.clock import DAY, HOUR, Clock
 from pipeline.discovery import TranscriptStat
-from pipeline.model import Batch, Session
+from pipeline.model import Batch, Session, TurnMark
 from pipeline.privacy.policy import Origin, Policy, Verdict
 from pipeline.projects import Projects
 from pipeline.protocols import Cursor, Sink, Source, Transcript
@@ -81,6 +82,9 @@ class TranscriptReader:
                 for batch in batches:
                     cursor = self._locate(batch.session, cursor)
                     if (verdict := self._verdict(batch.session, stat)) != Verdict.ADMIT:
+                        if batch.session.has_namesakes and batch.restart:
+                            for marks in _withheld(chain([batch], batches)):
+                                yield Delivery(stat, cursor, marks)
                         yield Delivery(stat, _skipped_cursor(cursor, stat, verdict))
                         return
                     checkouts.place_effects(batch)
@@ -175,6 +179,16 @@ class TranscriptReader:
         delays = RETRY_DELAYS[cursor.attempts :]
         retry_at = self.clock() + delays[0] if delays else None
         return replace(cursor, retry_at=retry_at, attempts=cursor.attempts + 1)
+
+
+def _withheld(batches: Iterable[Batch]) -> Iterator[Batch]:
+    """Yield a batch with no text for each sub-agent that may be stored in a namesake's session."""
+    found: dict[str, Batch] = {}
+    for batch in batches:
+        if batch.session.host and batch.turns:
+            marks = found.setdefault(batch.session.id, Batch(batch.session))
+            marks.withheld += map(TurnMark.of, batch.turns)
+    yield from found.values()
 
 
 def _skipped_cursor(cursor: Cursor, stat: TranscriptStat, verdict: Verdict) -> Cursor:

@@ -15,7 +15,7 @@ from sources.dialogue import Dialogue
 from sources.files import base_folder, walk
 from sources.lines import Record
 from sources.recorder import Recorder
-from sources.subagents import subagent_id
+from sources.subagents import is_short
 from sources.tailer import Parser, tail
 from sources.values import (
     IMAGE,
@@ -167,9 +167,11 @@ class _Parser(Parser):
         parents, host = self.state.parents, self.session.native_id
         if agent not in parents:
             sender = str(data.get("source")).removeprefix("agent-")
-            parents[agent] = subagent_id(host, sender) if sender in parents else host
-        native_id = subagent_id(host, agent)
-        return Session(self.session.agent, native_id, parent=parents[agent], relation="subagent")
+            parents[agent] = sender if sender in parents else host
+        session = Session(self.session.agent, agent, parent=parents[agent], relation="subagent")
+        if is_short(agent):
+            session.host, session.has_namesakes = host, True
+        return session
 
     def _own_event(self, key: int, kind: Any, data: Record) -> None:
         if kind == "session.start":
@@ -191,7 +193,8 @@ class _Parser(Parser):
     def _older_subagent_reply(self, key: int, data: Record) -> None:
         """Add the reply of a sub-agent that is marked only by the call that started it.
 
-        Its tool calls stay in the parent's session, where its words are context.
+        Its tool calls stay in the parent's session, where its words are context. Both copies of
+        the words have one key, so that forgetting either forgets both.
         """
         self._thought(digest(f"{key}/thinking"), data.get("reasoningText"))
         self.out.add(key, "context", data.get("content"))
@@ -199,7 +202,7 @@ class _Parser(Parser):
             self.out.add_call(digest(f"{key}/{number}"), *_request(call))
         if not self._is_copied():
             with self.recording(self._subagent(data["parentToolCallId"], data)):
-                self.out.add(digest(f"{key}/subagent"), "assistant", data.get("content"))
+                self.out.add(key, "assistant", data.get("content"))
 
     def _read_context(self, context: Record) -> None:
         state = self.state

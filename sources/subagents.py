@@ -1,15 +1,20 @@
-"""Names sub-agents, whose own ids may be unique only within one session."""
+"""Tells apart the files of sub-agents whose ids are unique only within one session.
+
+The names given here are proposals. `sinks/sqlite/namesakes.py` settles them by what is stored.
+"""
 
 import re
 from collections import defaultdict
 from collections.abc import Callable, Iterable
 
+from pipeline.model import qualified_id
+
 _RANDOM = re.compile(r"[0-9a-f]{8}-[0-9a-f]{4}-|(?=[A-Za-z]*\d)[A-Za-z0-9]{16}")
 
 
-def subagent_id(parent: str, own: str) -> str:
-    """Return a sub-agent's native id: its own if that is long and random, else `parent/own`."""
-    return own if _RANDOM.search(own) else f"{parent}/{own}"
+def is_short(native_id: str) -> bool:
+    """Return whether another session's sub-agent may have this id too."""
+    return not _RANDOM.search(native_id)
 
 
 def namesakes(
@@ -21,10 +26,11 @@ def namesakes(
     """
     by_parent = defaultdict(list)
     for path in (paths := list(paths)):
-        by_parent[parent_of(path)].append(path)
-    if len(by_parent.keys() - {None}) < 2 or _RANDOM.search(native_id):
+        by_parent[parent_of(path) or ""].append(path)
+    if len(by_parent.keys() - {""}) < 2 or not is_short(native_id):
         return {native_id: paths}
+    first = min(by_parent)
     return {
-        subagent_id(parent, native_id) if parent else native_id: own
+        native_id if parent == first else qualified_id(native_id, parent): own
         for parent, own in by_parent.items()
     }

@@ -35,7 +35,7 @@ from sinks.rows import (
     session_values,
     turn_values,
 )
-from sinks.sqlite import fulltext, reparse, set_aside
+from sinks.sqlite import fulltext, namesakes, reparse, set_aside
 from sinks.sqlite.connection import Connection
 from sinks.sqlite.removal import embedded, memory_calls
 from sinks.sqlite.removal.apply_log import catch_up, correct_ends
@@ -122,6 +122,8 @@ class Commit:
             keys = [turn.key for batch in batches for turn in batch.turns]
             sql = f"{SELECT_FORGOTTEN} WHERE key IS NULL OR key IN {EACH}"
             rules += map(ForgetRule._make, await self.db.query(sql, keys))
+            if subagents := [batch for batch in batches if batch.session.host]:
+                rules += await self.db.call(partial(namesakes.inherited_rules, batches=subagents))
         return ForgetRules(rule for rule in rules if not rule.is_whole_session)
 
     def _calls_of_forgotten_memories(self, batches: Sequence[Batch]) -> Iterator[ForgetRule]:

@@ -5,7 +5,7 @@ from collections.abc import AsyncIterator, Callable, Sequence
 from contextlib import asynccontextmanager
 from itertools import chain
 from pathlib import Path
-from typing import Any
+from typing import Any, TypeVar
 
 import aiosqlite
 import anyio
@@ -19,6 +19,8 @@ MAX_ROWS_PER_STATEMENT = 1024
 _WRITER_SETTINGS = (
     "PRAGMA cache_size = -8000; PRAGMA temp_store = MEMORY; PRAGMA busy_timeout = 1000"
 )
+
+T = TypeVar("T")
 
 
 class Connection:
@@ -36,9 +38,9 @@ class Connection:
         bound = [orjson.dumps(p).decode() if isinstance(p, list) else p for p in parameters]
         return list(await self._db.execute_fetchall(sql, bound))
 
-    async def call(self, function: Callable[[sqlite3.Connection], None]) -> None:
+    async def call(self, function: Callable[[sqlite3.Connection], T]) -> T:
         """Run blocking code on this connection, in a thread, within the open transaction."""
-        await to_thread.run_sync(function, self._plain)
+        return await to_thread.run_sync(function, self._plain)
 
     async def insert(
         self, into: str, columns: Sequence[str], rows: Sequence[Sequence[Any]]

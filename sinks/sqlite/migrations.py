@@ -6,6 +6,9 @@ A database's `user_version` is the number of steps that it has been through.
 import sqlite3
 from collections.abc import Callable
 
+from pipeline.windows_paths import posix_path
+from sinks.rows import hashed_project
+
 Step = Callable[[sqlite3.Connection], None]
 
 
@@ -192,4 +195,20 @@ _M004 = """
 ALTER TABLE turns ADD COLUMN layout TEXT NOT NULL DEFAULT ''
 """
 
-MIGRATIONS: list[Step] = [script(_M001), script(_M002), script(_M003), script(_M004)]
+
+def _m004(db: sqlite3.Connection) -> None:
+    """Add layouts, and spell the projects that are Windows directories as capture does."""
+    script(_M004)(db)
+    aliases = dict(db.execute("SELECT directory, project FROM aliases"))
+    projects = db.execute("SELECT DISTINCT project FROM sessions WHERE project NOTNULL").fetchall()
+    for (old,) in projects:
+        if (path := posix_path(old)) == old:
+            continue
+        new = aliases.get(path, path)
+        [(seq,)] = db.execute("UPDATE counters SET seq = seq + 1 RETURNING seq").fetchall()
+        db.execute("UPDATE sessions SET project = ?, seq = ? WHERE project = ?", (new, seq, old))
+        sql = "UPDATE forgotten SET project = ? WHERE project IN (?, ?)"
+        db.execute(sql, (hashed_project(new), old, hashed_project(old)))
+
+
+MIGRATIONS: list[Step] = [script(_M001), script(_M002), script(_M003), _m004]

@@ -5,6 +5,7 @@ It keeps nothing between commits, so `forget` or `import` may write from another
 
 from collections.abc import Sequence
 from dataclasses import fields
+from functools import partial
 
 import orjson
 
@@ -12,11 +13,10 @@ from pipeline.model import Batch, FormatStats
 from pipeline.protocols import Cursor, CursorSummary
 from pipeline.redaction import RULES_VERSION
 from sinks.rows import EACH
-from sinks.sqlite import fulltext
+from sinks.sqlite import fulltext, namesakes
 from sinks.sqlite.commit import Commit
 from sinks.sqlite.connection import Connection
 from sinks.sqlite.counts import SELECT_CURSOR_SUMMARIES
-from sinks.sqlite.namesakes import settle_ids
 from sinks.sqlite.redaction.fingerprints import fingerprint_key, key_id
 from sinks.sqlite.redaction.repeats import RepeatRemoval
 
@@ -101,13 +101,18 @@ class SqliteSink:
 
     async def commit(self, batches: Sequence[Batch], cursors: Sequence[Cursor]) -> int:
         """Store batches and their cursors atomically, and return the number of turns added."""
-        await settle_ids(self._db, batches)
+        subagents = [batch for batch in batches if batch.session.host]
+        if subagents:
+            await self._db.call(partial(namesakes.settle_ids, batches=subagents))
+            batches = [batch for batch in batches if not batch.withheld]
         repeats = RepeatRemoval(self._db, self._db.path)
         await repeats.redact(batches, {cursor.id for cursor in cursors if not cursor.signature})
         # One transaction: after a crash, changes and cursors are both stored or neither is.
         commit = Commit(self._db)
         async with self._db.transaction():
             added = await commit.store(batches) if batches else 0
+            if subagents and await self._db.call(partial(namesakes.separate, batches=subagents)):
+                commit.withdraws_text = True
             await repeats.save()
             rows = [[_cursor_value(cursor, name) for name in CURSOR_COLUMNS] for cursor in cursors]
             await self._db.insert("REPLACE INTO cursors", CURSOR_COLUMNS, rows)

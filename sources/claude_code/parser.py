@@ -95,7 +95,7 @@ class RecordParser(Parser):
             elif not str(kind).startswith(_BOOKKEEPING):
                 self.out.unknown(kind)
             return
-        uuid = uuid or f"{self.session.native_id}/{self.offset}"
+        uuid = uuid or f"{self.session.own_id}/{self.offset}"
         self._read_metadata(record)
         if kind == "assistant":
             self._assistant(uuid, record)
@@ -123,7 +123,7 @@ class RecordParser(Parser):
         out = self.out
         at, positional = out.at, out.positional
         for entry, text in self.state.queue.take_given(at):
-            key = digest(f"queue/{entry.at or self.session.native_id}/{entry.number}")
+            key = digest(f"queue/{entry.at or self.session.own_id}/{entry.number}")
             is_context = wording.is_machine_text(text) or wording.is_for_the_cli(text)
             out.at, out.positional = entry.at or at, not entry.at
             out.add(key, "context" if is_context else "user", text)
@@ -152,7 +152,7 @@ class RecordParser(Parser):
             session.cwd, state.has_cwd = cwd, True
         owner = text_or_none(record.get("sessionId"))
         if self.is_subagent:
-            session.parent = session.parent if session.has_short_id else owner or session.parent
+            session.parent = session.host or owner or session.parent
             return
         origin = record.get("requestSessionId")
         if "forkedFrom" in record:
@@ -379,7 +379,7 @@ class RecordParser(Parser):
         """Return whether a sub-agent opens with words that answer nothing, as a warm-up may."""
         if self.offset or record.get("parentUuid", "") is not None:
             return False
-        return self.session.has_short_id and bool(block_texts(record["message"]["content"]))
+        return bool(self.session.host and block_texts(record["message"]["content"]))
 
     def _tool_call(self, key: int, block: Record) -> None:
         state, out = self.state, self.out

@@ -64,8 +64,8 @@ class ClaudeCode:
             session.relation = "subagent"
         files = transcript.files
         if _has_short_id(transcript.path):
-            session.has_short_id = True
-            session.parent = next(filter(None, map(_owner, files)), None)
+            session.host = session.parent = next(filter(None, map(_owner, files)), None)
+            session.has_namesakes = transcript.has_namesakes
         paths = sorted(files, key=_reading_order) if len(files) > 1 else files
         return tail(paths, state, lambda out, saved: RecordParser(session, out, saved))
 
@@ -109,7 +109,7 @@ def _namesakes(short_id: str, paths: list[str]) -> Iterator[Transcript]:
     oldest = min(by_owner, key=lambda owner: (started_at[owner], owner))
     for owner, files in by_owner.items():
         native_id = short_id if owner == oldest else qualified_id(short_id, owner)
-        yield Transcript(native_id, files[-1], tuple(files))
+        yield Transcript(native_id, files[-1], tuple(files), has_namesakes=len(by_owner) > 1)
 
 
 def _is_current(path: str) -> bool:

@@ -65,7 +65,7 @@ class MessageParser(Parser):
 
     def _key(self, kind: str) -> int:
         self.counts[kind] += 1
-        return digest(f"{self.session.native_id}/{kind}/{self.counts[kind]}")
+        return digest(f"{self.session.own_id}/{kind}/{self.counts[kind]}")
 
     def _add(self, kind: Kind, text: str) -> None:
         if text := text.strip():

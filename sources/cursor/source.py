@@ -12,7 +12,7 @@ from pipeline.protocols import Transcript
 from sources.cursor.messages import MessageParser
 from sources.cursor.plain import read_plain
 from sources.files import home_folder, modified_time, read_json_object, size_of, subfolders, walk
-from sources.subagents import namesakes
+from sources.subagents import is_short, namesakes
 from sources.tailer import tail
 from sources.values import directory_or_none
 
@@ -52,8 +52,12 @@ class Cursor:
                         trust[found["id"]].append(trusted)
         yield from unreadable
         for name, named in copies.items():
-            for native_id, paths in namesakes(name, named, _parent_folder).items():
-                yield Transcript(native_id, _best_copy(paths), tuple(paths), repr(trust[name]))
+            apart = namesakes(name, named, _parent_folder)
+            for native_id, paths in apart.items():
+                path, revision = _best_copy(paths), repr(trust[name])
+                yield Transcript(
+                    native_id, path, tuple(paths), revision, has_namesakes=len(apart) > 1
+                )
 
     def read(self, transcript: Transcript, state: bytes | None) -> Generator[Batch]:
         """Read from the start every time, since Cursor may rewrite any part of a file."""
@@ -62,6 +66,8 @@ class Cursor:
         session = Session(self.runtime, transcript.native_id, next(filter(None, workspaces), None))
         if parent := next(filter(None, map(_parent_folder, transcript.files)), None):
             session.parent, session.relation = parent, "subagent"
+            if transcript.has_namesakes or is_short(transcript.native_id):
+                session.host, session.has_namesakes = parent, transcript.has_namesakes
         modified_at = modified_time(path)
         if path.endswith(".txt"):
             return read_plain(path, session, modified_at)

@@ -97,7 +97,7 @@ class EditParser(Parser):
     def _message(self, message: Record, is_summary: bool = False) -> None:
         out, state, kind = self.out, self.state, message.get("type")
         id = text_or_none(message.get("id"))  # which an imported copy keeps
-        key = digest(id or f"{self.session.native_id}/{self.offset}/{len(state.context)}")
+        key = digest(id or f"{self.session.own_id}/{self.offset}/{len(state.context)}")
         name, before = _short_id(id or key), len(out.changes)
         out.at, out.positional = from_rfc3339(message.get("timestamp")), id is None
         role: _Role = "other"

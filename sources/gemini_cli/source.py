@@ -15,7 +15,7 @@ from pipeline.text import storable
 from sources.files import base_folder, read_json_object, walk
 from sources.gemini_cli.edits import EditParser
 from sources.gemini_cli.wording import WORDING
-from sources.subagents import namesakes
+from sources.subagents import is_short, namesakes
 from sources.tailer import tail
 from sources.values import directory_or_none, mapping
 
@@ -76,13 +76,16 @@ class GeminiCli:
         self._ids = ids
         yield from unreadable
         for name, chats in by_id.items():
-            for native_id, paths in namesakes(name, chats, _parent).items():
-                yield _transcript(native_id, [chats[path] for path in paths])
+            apart = namesakes(name, chats, _parent)
+            for native_id, paths in apart.items():
+                yield _transcript(native_id, [chats[path] for path in paths], len(apart) > 1)
 
     def read(self, transcript: Transcript, state: bytes | None) -> Generator[Batch]:
         session = Session(self.runtime, transcript.native_id, transcript.revision or None)
         if parent := _parent(transcript.path):
             session.parent, session.relation = parent, "subagent"
+            if transcript.has_namesakes or is_short(transcript.native_id):
+                session.host, session.has_namesakes = parent, transcript.has_namesakes
         return tail(transcript.files, state, lambda out, saved: EditParser(session, out, saved))
 
     def recover(self, call: str, result: str, failed: bool) -> tuple[list[str], list[str]]:
@@ -93,7 +96,7 @@ class GeminiCli:
         return [["gemini", "--resume", transcript.native_id]]
 
 
-def _transcript(native_id: str, copies: list[_Chat]) -> Transcript:
+def _transcript(native_id: str, copies: list[_Chat], has_namesakes: bool) -> Transcript:
     """Return a session's transcript, with the newest layout of each of its files."""
     by_name: dict[str, _Chat] = {}
     for chat in copies:
@@ -102,7 +105,7 @@ def _transcript(native_id: str, copies: list[_Chat]) -> Transcript:
     chats = [by_name[name] for name in sorted(by_name)]
     paths = tuple(chat.path for chat in chats)
     # The directory is the revision, since an old session's may become known later.
-    return Transcript(native_id, paths[-1], paths, revision=chats[-1].cwd)
+    return Transcript(native_id, paths[-1], paths, chats[-1].cwd, has_namesakes=has_namesakes)
 
 
 def _chats(base: Path, unreadable: list[Transcript]) -> Iterator[_Chat]:

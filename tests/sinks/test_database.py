@@ -40,6 +40,19 @@ def test_a_migration_backs_up_first(conversation, add_migration):
         assert db.execute("SELECT count(*) FROM messages").fetchone() == (2,)
 
 
+def test_a_windows_project_whose_files_are_gone_gets_its_one_spelling(home):
+    talk = Conversation(home, "one").say("hello", "hi")
+    ingest()
+    talk.path.unlink()
+    with closing(sqlite3.connect(Home().history, isolation_level=None)) as db:
+        db.execute("UPDATE sessions SET cwd = ?1, project = ?1", ("c:\\dev\\shop",))
+        db.execute("ALTER TABLE turns DROP COLUMN layout")
+        db.execute("PRAGMA user_version = 3")
+    Conversation(home, "two", cwd="C:\\dev\\shop").say("again")
+    ingest()
+    assert [session["project"] for session in contents().values()] == ["/C:/dev/shop"] * 2
+
+
 def test_a_migration_that_fails_changes_nothing(conversation, add_migration):
     def failing(db):
         db.execute("DELETE FROM messages")

@@ -155,7 +155,7 @@ def test_an_older_copilot_subagent_speaks_in_its_own_session(home):
     log.append(*log.header(), log.user("Go."))
     log.append(log.event("assistant.message", content="Scanning.", parentToolCallId="c1"))
     assert messages().count(("assistant", "Scanning.")) == 1
-    assert contents()["copilot-cli:s1/c1"]["parent"] == "copilot-cli:s1"
+    assert contents()["copilot-cli:c1"]["parent"] == "copilot-cli:s1"
 
 
 def test_subagents_with_one_short_id_are_separate_sessions(home):
@@ -168,5 +168,7 @@ def test_subagents_with_one_short_id_are_separate_sessions(home):
         log.append(log.user(parent))
     ingest()
     for runtime in ("copilot-cli", "cursor", "gemini-cli"):
-        for parent in ("p1", "p2"):
-            assert [t["text"] for t in contents()[f"{runtime}:{parent}/a1"]["turns"]] == [parent]
+        found = [each for id, each in contents().items() if id.startswith(f"{runtime}:a1")]
+        assert {each["parent"]: [t["text"] for t in each["turns"]] for each in found} == {
+            f"{runtime}:{parent}": [parent] for parent in ("p1", "p2")
+        }
