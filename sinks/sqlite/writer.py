@@ -111,8 +111,9 @@ class SqliteSink:
         commit = Commit(self._db)
         async with self._db.transaction():
             added = await commit.store(batches) if batches else 0
-            if subagents and await self._db.call(partial(namesakes.separate, batches=subagents)):
-                commit.withdraws_text = True
+            if subagents:
+                separate = partial(namesakes.separate, batches=subagents)
+                commit.withdraws_text |= await self._db.call(separate)
             await repeats.save()
             rows = [[_cursor_value(cursor, name) for name in CURSOR_COLUMNS] for cursor in cursors]
             await self._db.insert("REPLACE INTO cursors", CURSOR_COLUMNS, rows)

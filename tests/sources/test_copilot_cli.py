@@ -42,9 +42,9 @@ def test_a_rewind_reaches_a_subagent_that_was_spoken_to_again(log, monkeypatch, 
     log.append(log.user("two"), log.user("more", "a"))
     ingest()
     rewind(log, 4, log.user("three"))
-    assert replay("s1/a") == ["task", "done", "more"]
+    assert replay("a") == ["task", "done", "more"]
     log.append(log.user("other", "a"))
-    assert replay("s1/a") == ["task", "done", "~more", "other"]
+    assert replay("a") == ["task", "done", "~more", "other"]
     assert replay("s1") == ["one", "~two", "three"]
 
 
@@ -74,7 +74,7 @@ def test_a_subagents_own_subagent_is_its_child(log):
     log.append(log.user("inner", "b", source="agent-a"))
     ingest()
     parents = {id: session["parent"] for id, session in stored_sessions().items()}
-    assert parents == {"s1": None, "s1/a": "s1", "s1/b": "s1/a"}
+    assert parents == {"s1": None, "a": "s1", "b": "a"}
 
 
 def test_a_subagent_of_an_excluded_project_is_not_kept(log):
