@@ -15,6 +15,11 @@ def embedded_key(origin: int, part: int) -> int:
     return digest(f"{origin}/message/{part}")
 
 
+def part_keys(origin: int) -> set[int]:
+    """Return the keys that the first 64 messages taken from one call or result can have."""
+    return {embedded_key(origin, part) for part in range(64)}
+
+
 def qualified_id(short_id: str, host: str) -> str:
     """Return the native id of a sub-agent whose short id another session's sub-agent has."""
     return f"{short_id}@{host}"

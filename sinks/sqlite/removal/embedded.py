@@ -7,26 +7,47 @@ from collections.abc import Callable, Iterable, Iterator
 from operator import attrgetter
 
 from pipeline.kinds import MESSAGE_KINDS
-from pipeline.model import Batch, Turn, embedded_key
+from pipeline.model import Batch, Turn, part_keys
+from sinks.history import History
 from sinks.rows import TurnRow
 
-MAX_PARTS = 64  # of one call or result
 _TOOL_KINDS = ("tool_call", "tool_result")
-
-
-def part_keys(origin: int) -> set[int]:
-    """Return the keys that the messages taken from one call or result can have."""
-    return {embedded_key(origin, part) for part in range(MAX_PARTS)}
 
 
 def linked(turns: Iterable[TurnRow], is_covered: Callable[[TurnRow], bool]) -> Iterator[TurnRow]:
     """Yield a session's turns that are not covered, but share their words with one that is."""
     for origin, *messages in _runs(turns):
         if len({is_covered(turn) for turn in (origin, *messages)}) > 1:
-            keys = part_keys(origin.key)
-            group = [origin, *(message for message in messages if message.key in keys)]
+            group = _group(origin, messages)
             if any(map(is_covered, group)):
                 yield from (turn for turn in group if not is_covered(turn))
+
+
+def quoting(
+    history: History, turns: Iterable[TurnRow], is_covered: Callable[[TurnRow], bool]
+) -> Iterator[TurnRow]:
+    """Yield each result, with its messages, that quotes a covered message from its own call.
+
+    An approval repeats the plan, and an answer repeats the question.
+    """
+    openings: dict[int, list[str]] = {}  # by call, the first lines of its covered messages
+    for origin, *messages in _runs(turns):
+        if origin.kind == "tool_call":
+            if messages and any(map(is_covered, (origin, *messages))):
+                group = _group(origin, messages)
+                if any(map(is_covered, group)):
+                    texts = (text for _, text in history.texts(group[1:]))
+                    openings[origin.call] = [text.strip().partition("\n")[0] for text in texts]
+        elif lines := openings.pop(origin.call, None):
+            group = _group(origin, messages)
+            if any(line in text for _, text in history.texts(group) for line in lines if line):
+                yield from (turn for turn in group if not is_covered(turn))
+
+
+def _group(origin: TurnRow, messages: list[TurnRow]) -> list[TurnRow]:
+    """Return a call or result, and then those of the messages that were taken from it."""
+    keys = part_keys(origin.key)
+    return [origin, *(message for message in messages if message.key in keys)]
 
 
 def _runs(turns: Iterable[TurnRow]) -> list[list[TurnRow]]:

@@ -21,7 +21,7 @@ from sinks.rows import (
     original_of,
 )
 from sinks.sqlite.edits import edit_session, mark_needs_scrub, next_seq
-from sinks.sqlite.history import all_sessions
+from sinks.sqlite.history import SqliteHistory, all_sessions
 from sinks.sqlite.removal import embedded
 from sinks.sqlite.removal.text_scan import pastes_citing
 from sinks.sqlite.timeline import blank
@@ -49,16 +49,18 @@ def turn_rules(turn: TurnRow) -> list[ForgetRule]:
 def with_embedded(db: sqlite3.Connection, rules: list[ForgetRule]) -> list[ForgetRule]:
     """Return the rules, with more for the turns that hold the same words as one that they cover.
 
-    A tool call or result goes together with the messages that were taken from it.
+    A tool call or result goes together with the messages that were taken from it, and a call
+    with a result that quotes them.
     """
     rule_set = ForgetRules(rules)
     removal = plan(db, rules)
-    linked = [
-        turn
-        for session in removal.sessions
-        if session.name not in removal.whole
-        for turn in embedded.linked(live_turns(db, session), partial(rule_set.cover, session))
-    ]
+    linked: list[TurnRow] = []
+    for session in removal.sessions:
+        if session.name not in removal.whole:
+            turns = live_turns(db, session)
+            is_covered = partial(rule_set.cover, session)
+            linked += embedded.linked(turns, is_covered)
+            linked += embedded.quoting(SqliteHistory(db), turns, is_covered)
     return [*rules, *(rule for turn in linked for rule in turn_rules(turn))]
 
 
