@@ -101,6 +101,7 @@ def _turns_json(page: Page) -> dict[str, object]:
         {
             "ref": ref_of(page.session, turn),
             "kind": turn.kind,
+            "from_parent": turn.ref in page.from_parent,
             "text": text,
             "at": rfc3339(turn.at),
             "abandoned": bool(turn.flags & ABANDONED),
@@ -130,7 +131,7 @@ def _show_text(page: Page, author: str | None, in_full: bool) -> None:
     show(style_line(page.title, bold=True), style_line(_facts(page, author), dim=True), "")
     for turn, text in page.texts(page.turns):
         heading = [
-            style_line(turn_label(page.session, turn), fg=_COLOURS.get(turn.kind), bold=True),
+            style_line(turn_label(page, turn), fg=_COLOURS.get(turn.kind), bold=True),
             style_line(local_time(turn.at), dim=True),
             style_line(ref_of(page.session, turn), fg="cyan"),
         ]
@@ -151,7 +152,7 @@ def _show_markdown(page: Page, author: str | None, in_full: bool) -> None:
     show(f"<!-- {QUOTATION_NOTICE} -->", "")
     for turn, text in page.texts(page.turns):
         heading = (
-            f"## {turn_label(page.session, turn).capitalize()} · {local_time(turn.at)}"
+            f"## {turn_label(page, turn).capitalize()} · {local_time(turn.at)}"
             f" · `{ref_of(page.session, turn)}`"
         )
         text = shorten_context(turn, text, in_full)

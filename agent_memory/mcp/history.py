@@ -157,7 +157,7 @@ def _format_page(page: Page, offset: int, room: int, in_full: bool, byline: str)
         if length < len(turn_text) and number and turn is not page.focus:
             cursor = ref  # the next page starts with this turn
             break
-        heading = f"{ref} {turn_label(session, turn)}"
+        heading = f"{ref} {turn_label(page, turn)}"
         quotation = format_block_quote(turn_text[:length])
         lines += [heading, quotation]
         if length < len(turn_text):

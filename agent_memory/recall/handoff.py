@@ -13,10 +13,11 @@ from agent_memory.core.quotation_marks import as_quotation
 from agent_memory.core.text import format_count, one_line
 from agent_memory.core.times import local_time
 from agent_memory.recall.conversation import Said, read_conversation
+from agent_memory.recall.prompts import prompts_from_parent
 from pipeline.prompt_text import is_chore
 from sinks.effects import EffectRow
 from sinks.history import History, ref_of
-from sinks.rows import ABANDONED, INHERITED, PRUNED, SessionRow, TurnRow
+from sinks.rows import ABANDONED, PRUNED, SessionRow, TurnRow
 
 DEFAULT_TOKENS = 1500
 MIN_TOKENS = 300
@@ -170,7 +171,7 @@ class _BriefContent:
 
     def _prompt(self, section: int, said: Said, text: str) -> BudgetItem:
         remark = local_time(said.turn.at, zone=self._zone)
-        if self._session.relation == "subagent" and not said.turn.flags & INHERITED:
+        if said.turn.ref in prompts_from_parent(self._history, self._session):
             remark += ", from its parent agent"
         return BudgetItem(section, said.turn.position, self._cite(said.turn, remark), text)
 

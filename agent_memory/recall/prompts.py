@@ -6,7 +6,6 @@ from itertools import islice, takewhile
 from typing import NamedTuple
 
 from pipeline import lazy_regex
-from pipeline.kinds import Kind
 from pipeline.prompt_text import choices_in, is_go_ahead, without_boilerplate, words_of
 from sinks.history import History, ref_of
 from sinks.rows import INHERITED, SessionRow, TurnRow
@@ -67,12 +66,23 @@ class Reason(NamedTuple):
     from_parent: bool = False  # the request is a sub-agent's task
 
 
-def is_from_parent(session: SessionRow, kind: Kind, inherited: bool) -> bool:
-    """Return whether a turn is a prompt that a sub-agent had from the agent that started it.
+def prompts_from_parent(history: History, session: SessionRow) -> set[int]:
+    """Return the refs of the prompts that a sub-agent had from the agent that started it.
 
-    A prompt that it inherited with its parent's conversation is still the person's.
+    A prompt that it inherited is still the person's, and so is a reply to one of its tool calls.
     """
-    return kind == "user" and session.relation == "subagent" and not inherited
+    if session.relation != "subagent":
+        return set()
+    from pipeline.model import part_keys  # a start hook never loads the pipeline's model
+
+    found = set()
+    result = None
+    for turn in history.outline(session, ["user", "tool_result"]):
+        if turn.kind == "tool_result":
+            result = turn
+        elif not (turn.flags & INHERITED or (result and turn.key in part_keys(result.key))):
+            found.add(turn.ref)
+    return found
 
 
 def reason_for(history: History, session: SessionRow, turn: TurnRow) -> Reason:
@@ -101,7 +111,7 @@ def reason_for(history: History, session: SessionRow, turn: TurnRow) -> Reason:
     return Reason(
         request=Prompt(ref_of(session, prompt), prompt.at, without_boilerplate(text)),
         answers=answers,
-        from_parent=is_from_parent(session, prompt.kind, bool(prompt.flags & INHERITED)),
+        from_parent=prompt.ref in prompts_from_parent(history, session),
     )
 
 

@@ -5,7 +5,7 @@ from dataclasses import dataclass
 from typing import NamedTuple
 
 from agent_memory.core.errors import UserError
-from agent_memory.recall.prompts import PARENT_AGENT, is_from_parent, question_for
+from agent_memory.recall.prompts import PARENT_AGENT, prompts_from_parent, question_for
 from pipeline.kinds import MESSAGE_KINDS, Kind
 from sinks.history import History, ref_of
 from sinks.rows import ABANDONED, FAILED, INHERITED, SessionRow, TurnRow
@@ -41,6 +41,7 @@ class Page:
     earlier: int  # how many turns come before this page
     later: int
     cursor: str | None  # the ref of the first later turn
+    from_parent: set[int]  # the refs of the prompts that a parent agent wrote
 
 
 def kinds_shown(thinking: bool, tools: bool) -> set[Kind]:
@@ -81,6 +82,7 @@ def select_page(history: History, session: SessionRow, focus: TurnRow | None, sp
         earlier=start,
         later=len(turns) - end,
         cursor=ref_of(session, turns[end]) if end < len(turns) else None,
+        from_parent=prompts_from_parent(history, session),
     )
 
 
@@ -110,10 +112,9 @@ def _cursor_turn(history: History, session: SessionRow, cursor: str) -> TurnRow:
     raise UserError(f"The cursor {cursor[:40]!r} is not a ref of a turn in {session.name}.")
 
 
-def turn_label(session: SessionRow, turn: TurnRow) -> str:
+def turn_label(page: Page, turn: TurnRow) -> str:
     """Return a turn's kind and flags in words, such as `tool result (failed)`."""
-    from_parent = is_from_parent(session, turn.kind, bool(turn.flags & INHERITED))
-    name = PARENT_AGENT if from_parent else turn.kind.replace("_", " ")
+    name = PARENT_AGENT if turn.ref in page.from_parent else turn.kind.replace("_", " ")
     remarks = {FAILED: "failed", ABANDONED: "abandoned", INHERITED: "inherited"}
     flagged = ", ".join(remark for flag, remark in remarks.items() if turn.flags & flag)
     return name + (f" ({flagged})" if flagged else "")

@@ -13,7 +13,7 @@ from agent_memory.core.query import Query
 from agent_memory.recall import ranking
 from agent_memory.recall.memory_hits import MemoryHit
 from agent_memory.recall.plan_copies import copy_key, drop_plan_copies
-from agent_memory.recall.prompts import PARENT_AGENT, is_from_parent, question_for
+from agent_memory.recall.prompts import PARENT_AGENT, prompts_from_parent, question_for
 from agent_memory.recall.ranking import Ranked, Scores
 from agent_memory.recall.semantic import QueryEmbedding
 from agent_memory.recall.snippets import SnippetSource, term_pattern
@@ -58,6 +58,7 @@ class Hit:
     copy_key: tuple[int, int]  # shared by its copies in forks, and by a plan and its prompt
     parts: ScoreParts
     question: str | None = None  # what it answers, if it cannot be read without that
+    from_parent: bool = False  # it is a sub-agent's task, which no person wrote
 
     @property
     def snippet(self) -> str:
@@ -70,11 +71,6 @@ class Hit:
         if self.question and not snippet.startswith("> "):
             return f"{self.question} → {snippet}"
         return snippet
-
-    @property
-    def from_parent(self) -> bool:
-        """Whether it is a sub-agent's task, which no person wrote."""
-        return is_from_parent(self.session, self.kind, self.inherited)
 
     @property
     def label(self) -> str:
@@ -149,10 +145,16 @@ class Search:
         while True:
             candidates = self._find_candidates(pool)
             ranked, sessions = self._rank(candidates.scores, pool)
+            if self.index.selection.kind == "user":
+                ranked = [
+                    (message, score)
+                    for message, score in ranked
+                    if not self._is_from_parent(message, sessions[message.session])
+                ]
             ranked, texts = self._best_distinct(ranked, limit)
             if len(ranked) >= limit or candidates.is_exhausted:
                 break
-            pool *= 4  # forks' copies filled it
+            pool *= 4  # forks' copies or sub-agents' tasks filled it
         highlight = term_pattern(self.query.terms)
         hits = [
             self._hit(
@@ -185,6 +187,9 @@ class Search:
             best = drop_plan_copies(best + more, texts)
         return best, texts
 
+    def _is_from_parent(self, message: Message, session: SessionRow) -> bool:
+        return message.kind == "user" and message.ref in prompts_from_parent(self.history, session)
+
     def _hit(
         self,
         message: Message,
@@ -208,6 +213,7 @@ class Search:
             copy_key=copy_key(message, source.text),
             parts=parts,
             question=question.text if question else None,
+            from_parent=self._is_from_parent(message, session),
         )
 
     def _find_candidates(self, pool: int) -> _Candidates:

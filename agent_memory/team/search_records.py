@@ -33,6 +33,7 @@ class HitRecord(Struct):
     copy_key: tuple[int, int] = field(name="said")
     parts: ScoreParts = field(name="evidence")
     question: str | None = None
+    from_parent: bool = False
 
 
 class ResultsRecord(Struct):
@@ -68,6 +69,7 @@ class PagingRecord(Struct):
     earlier: int
     later: int
     cursor: str | None
+    from_parent: list[int] = []
 
 
 class PageRecord(Struct):
@@ -86,6 +88,7 @@ def results_to_json(results: Results) -> Json:
             score=hit.score,
             abandoned=hit.abandoned,
             inherited=hit.inherited,
+            from_parent=hit.from_parent,
             snippet=hit.snippet,
             session=hit.session.name,
             copy_key=hit.copy_key,
@@ -119,6 +122,7 @@ def results_from_json(data: Json, highlight: re.Pattern[str]) -> Results:
             score=hit.score,
             abandoned=hit.abandoned,
             inherited=hit.inherited,
+            from_parent=hit.from_parent,
             copy_key=hit.copy_key,
             parts=hit.parts,
             question=hit.question,
@@ -170,6 +174,7 @@ def page_to_json(page: Page) -> Json:
         earlier=page.earlier,
         later=page.later,
         cursor=page.cursor,
+        from_parent=sorted(page.from_parent),
     )
     record = PageRecord(page=paging, focus=page.focus.ref if page.focus else None)
     return SessionCopy(page.session, page.turns).as_json() | _to_object(record)
@@ -188,6 +193,7 @@ def page_from_json(data: Json, texts: TextLoader) -> Page:
         earlier=record.page.earlier,
         later=record.page.later,
         cursor=record.page.cursor,
+        from_parent=set(record.page.from_parent),
     )
 
 

@@ -16,6 +16,7 @@ from agent_memory.archive.hidden_sessions import hidden_sessions
 from agent_memory.archive.transfer.records import FORMAT, VERSION, format_hash
 from agent_memory.core.text import to_json
 from agent_memory.core.times import rfc3339
+from agent_memory.recall.prompts import prompts_from_parent
 from agent_memory.store.context import StoreContext
 from agent_memory.store.knowledge import Sql, SqliteSql
 from agent_memory.store.projects import hidden_projects
@@ -80,12 +81,14 @@ class Export:
         if turns:
             yield _session_record(session)
         effects = _effects_by_turn(history, session)
+        from_parent = prompts_from_parent(history, session)
         for turn, text in history.texts(turns):
             if text is DAMAGED_TEXT:
                 self._note_damaged(self._store.home.history)
                 self.lost.append(losses.lost_text(session.name, ref_of(session, turn)))
             elif text != LOST_TEXT:
-                yield _turn_record(session, turn, text, effects.get(turn.id))
+                record = _turn_record(session, turn, text, effects.get(turn.id))
+                yield record | {"from_parent": True} if turn.ref in from_parent else record
 
     def _note_damaged(self, path: Path) -> None:
         if path not in self.damaged:

@@ -152,6 +152,9 @@ def test_a_subagents_task_is_labelled_as_its_parents(home):
     [hit] = hits("herons")
     assert (hit["kind"], hit["from_parent"]) == ("user", True)
     assert turns(hit["session"])[0]["kind"] == "user"
+    assert run_json("replay", hit["session"])["turns"][0]["from_parent"]
+    assert run("export").stdout.count('"from_parent": true') == 1
+    assert not hits("herons", "--role", "user")
     replay = run("replay", hit["ref"]).stdout
     shown = [
         replay,
@@ -163,3 +166,19 @@ def test_a_subagents_task_is_labelled_as_its_parents(home):
     ]
     assert all("parent agent" in text for text in shown)
     assert "herons" not in without_pastes(replay[replay.index("parent agent") :])
+
+
+def test_feedback_on_a_subagents_call_is_the_persons(home):
+    parent = Conversation(home, "a").say("Look around.", "Looking.")
+    child = Conversation(home, "a", start=parent.at)
+    child.path = parent.path.with_suffix("") / "subagents/agent-a1b2c3d4.jsonl"
+    child.record("user", "Count the herons.", isSidechain=True, agentId="a1b2c3d4")
+    child.record("assistant", [{"type": "tool_use", "id": "ls", "name": "Bash", "input": {}}])
+    said = "The user doesn't want to proceed. To go on, the user said:\nSpare the herons."
+    result = {"type": "tool_result", "tool_use_id": "ls", "content": said, "is_error": True}
+    child.record("user", [result])
+    ingest()
+    [hit] = hits("herons", "--role", "user")
+    assert (hit["snippet"], hit["from_parent"]) == ("Spare the herons.", False)
+    replayed = run_json("replay", hit["session"])["turns"]
+    assert [turn["from_parent"] for turn in replayed] == [True, False, False, False]

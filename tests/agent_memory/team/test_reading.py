@@ -414,6 +414,7 @@ def test_replies_keep_the_field_names_of_the_protocol(ana, ben):
         "said",
         "evidence",
         "question",
+        "from_parent",
     }
     assert hit["evidence"] == [1, 0, None]
     assert (listed["shown_as"], listed["messages"]) == ("Round the cart totals", 3)
@@ -430,7 +431,7 @@ def test_replies_keep_the_field_names_of_the_protocol(ana, ben):
     }
     _ref, _at, request = change["request"]
     assert request == "Round the cart totals"
-    assert set(page["page"]) == {"title", "messages", "earlier", "later", "cursor"}
+    assert set(page["page"]) == {"title", "messages", "earlier", "later", "cursor", "from_parent"}
     assert page["focus"] is None
     assert [text for _position, _label, text, _max_bytes in summary["said"]] == [
         "Round the cart totals",
