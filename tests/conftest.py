@@ -138,7 +138,7 @@ def prepared_models(pytestconfig, tmp_path_factory):
 
     It is kept between runs, for as long as the code and the libraries that made it are the same.
     """
-    from pipeline.embedding.hub import is_cached  # its library reads HF_HOME as it is imported
+    from pipeline.embedding.hub import is_cached  # its owner_store reads HF_HOME as it is imported
 
     root = pytestconfig.rootpath
     kept = pytestconfig.cache.mkdir("models")

@@ -103,7 +103,8 @@ def ingest(store=None):
 
 
 @contextmanager
-def library(store=None):
+def owner_store(store=None):
+    """Open a store as its owner, who sees everything."""
     home = Home(store) if store else Home()
     with closing(open_store(home, load_config(home.config), OWNER)) as opened:
         yield opened
@@ -111,7 +112,7 @@ def library(store=None):
 
 def contents(store=None):
     """Everything that a user can see in the store, by session id."""
-    with library(store) as opened, opened.reading() as history:
+    with owner_store(store) as opened, opened.reading() as history:
         return {
             session.name: SearchService(opened).describe(history, session)
             | {"turns": _turns(history, session)}
@@ -139,19 +140,19 @@ def _turns(history, session):
 
 
 def turns(id):
-    with library() as opened, opened.reading() as history:
+    with owner_store() as opened, opened.reading() as history:
         return _turns(history, find(history, id)[0])
 
 
 def search(query, mode="keyword", limit=10, **filters):
-    with library() as opened:
+    with owner_store() as opened:
         return SearchService(opened).search(query, Filters(**filters), mode, limit).hits
 
 
 def call_tool(name, /, **arguments):
     """An MCP tool's reply, without a server, as if it had been started in this directory."""
     call = CallToolRequestParams(name=name, arguments=arguments)
-    with library() as opened:
+    with owner_store() as opened:
         return ToolDispatcher(opened, None, CODING).call(call).content[0].text
 
 

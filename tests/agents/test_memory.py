@@ -10,7 +10,7 @@ from agent_memory.store.caller import Caller
 from tests.agents.checks import with_agents
 from tests.agents.drivers import DRIVERS, ClaudeCode, Codex, GeminiCli, Grok, OpenCode1
 from tests.agents.model import SUMMARY
-from tests.support import library
+from tests.support import owner_store
 
 PATH = "/memories/rounding.md"
 LESSON = "Round after the discount, never before."
@@ -20,7 +20,7 @@ ADVICE = "has replaced your built-in memory"
 
 
 def read_memory(path):
-    with library() as store:
+    with owner_store() as store:
         return Memories(store, Caller()).read(path)
 
 

@@ -34,7 +34,7 @@ from tests.support import (
     contents,
     every_byte,
     ingest,
-    library,
+    owner_store,
     search,
     turns,
 )
@@ -80,14 +80,14 @@ def command(*arguments):
 
 def remove(*what, ahead_by=0, **filters):
     """Forget something, with a clock that is `ahead_by` milliseconds fast."""
-    with library() as opened:
+    with owner_store() as opened:
         opened.clock = lambda: now() + ahead_by
         return prepare_removal(opened, *what, **filters).execute()
 
 
 def remember(text=TEXT, session=None, path=SALARY):
     """Write a memory as an agent in that session."""
-    with library() as opened:
+    with owner_store() as opened:
         return Memories(opened, Caller("claude-code", session)).create(path, text, expected=None)
 
 
@@ -103,7 +103,7 @@ def texts(id):
 def back_up(folder):
     """Copy both databases to a new folder, without the removal log, and return the folder."""
     folder.mkdir()
-    with library() as opened, opened.knowledge.connected() as db:
+    with owner_store() as opened, opened.knowledge.connected() as db:
         copy_to(db, folder / "knowledge.db")
     with closing(connect(Home().history)) as db:
         copy_to(db, folder / "history.db")
@@ -129,7 +129,7 @@ def unwanted(home):
 @pytest.mark.parametrize("step", STEPS)
 def test_a_killed_forget_ends_wholly_done_or_not_begun(unwanted, step, next_reader):
     command("sessions")
-    with library() as running:  # as an MCP server or the viewer keeps it
+    with owner_store() as running:  # as an MCP server or the viewer keeps it
         memories = Memories(running, Caller())
 
         def shown():
@@ -247,7 +247,7 @@ def test_the_call_that_wrote_a_memorys_file_goes_too(home):
 
 
 def test_an_agent_cannot_remove_a_pinned_memory_by_any_route(unwanted):
-    with library() as opened:
+    with owner_store() as opened:
         Memories(opened, Caller()).pin(SALARY)
     as_agent = open_store(Home(), Config(), agent_in(unwanted.cwd, session=None))
     with as_agent, pytest.raises(UserError, match="is pinned"):

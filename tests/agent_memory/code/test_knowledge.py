@@ -17,7 +17,7 @@ from pipeline.errors import BadRecordError
 from pipeline.redaction import Redactor
 from pipeline.refs import QUOTATION_NOTICE
 from tests.agent_memory.code.repos import EDITED, NOTIFY, RENAMED, SETTLE, Repo
-from tests.support import Conversation, call_tool, configure, every_byte, ingest, library, run
+from tests.support import Conversation, call_tool, configure, every_byte, ingest, owner_store, run
 
 
 def code(action, ref=None, **more):
@@ -40,7 +40,7 @@ def export_records(store):
 
 def copy_store(source, target):
     """Export one store into another, and return whether that added anything."""
-    with library(source) as ours, library(target) as theirs:
+    with owner_store(source) as ours, owner_store(target) as theirs:
         records = json.loads(json.dumps(export_records(ours)))
         added = [subjects.merge(theirs.knowledge, each, Redactor(), Caller()) for each in records]
     return any(added)
@@ -180,7 +180,7 @@ def test_two_stores_converge_on_one_entity(repo, tmp_path):
 )
 def test_a_damaged_record_is_refused(repo, damage):
     repo.anchor("settle")
-    with library() as store:
+    with owner_store() as store:
         [record] = export_records(store)
         record["sightings"][0] |= damage
         with pytest.raises(BadRecordError, match=next(iter(damage))):
@@ -192,7 +192,7 @@ def test_no_source_text_is_stored_and_forgetting_leaves_no_trace(repo):
     ingest()
     assert b"ledger.py" in every_byte()
     assert b"CurrencyMismatch" not in every_byte()
-    with library() as store:
+    with owner_store() as store:
         prepare_removal(store, memory.id).execute()
         assert export_records(store)[0]["attachments"] == []
         prepare_removal(store, project="shop").execute()

@@ -7,7 +7,7 @@ import pytest
 from agent_memory.markdown_sync.render import Report
 from agent_memory.markdown_sync.service import Sync
 from agent_memory.memory.service import Memories
-from tests.support import library
+from tests.support import owner_store
 
 FOLDER = ".claude/agent-memory"
 
@@ -32,7 +32,7 @@ class Checkout:
     @contextmanager
     def memories(self, agent=None):
         """Open the memories for the person, or for an agent."""
-        with library() as store, store:
+        with owner_store() as store, store:
             yield Memories(store, store.caller(str(self.root), agent, None))
 
     @contextmanager

@@ -20,7 +20,7 @@ from tests.support import (
     configure,
     every_byte,
     ingest,
-    library,
+    owner_store,
     run,
     search,
     turns,
@@ -115,7 +115,7 @@ async def test_it_sees_what_is_captured_after_it_started_and_lists_it_with_no_qu
 def test_a_refused_call_says_why(home, tool, arguments, why):
     Conversation(home, "one").say("hello")
     ingest()
-    with library() as opened:
+    with owner_store() as opened:
         result = ToolDispatcher(opened, None, CODING).call(
             types.CallToolRequestParams(name=tool, arguments=arguments)
         )

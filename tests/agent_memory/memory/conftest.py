@@ -9,7 +9,7 @@ from agent_memory.mcp.profiles import CODING
 from agent_memory.mcp.server import ToolDispatcher
 from agent_memory.memory.service import Memories
 from agent_memory.store.caller import Caller
-from tests.support import git, library
+from tests.support import git, owner_store
 
 
 class Agent:
@@ -37,7 +37,7 @@ class Agent:
 def start_agent():
     """A function that starts an `Agent` with a session id."""
     with ExitStack() as stack:
-        yield lambda session: Agent(stack.enter_context(library()), session)
+        yield lambda session: Agent(stack.enter_context(owner_store()), session)
 
 
 @pytest.fixture
@@ -49,7 +49,7 @@ def agent(start_agent, shop):
 @pytest.fixture
 def person():
     """The memories, as the person may change them."""
-    with library() as store:
+    with owner_store() as store:
         yield Memories(store, Caller())
 
 

@@ -16,7 +16,7 @@ from agent_memory.core.home import Home
 from agent_memory.memory.markdown import front_matter
 from agent_memory.memory.service import Memories
 from agent_memory.store.caller import Caller
-from tests.support import COMMAND, Conversation, configure, every_byte, ingest, library, run
+from tests.support import COMMAND, Conversation, configure, every_byte, ingest, owner_store, run
 
 SHOP = "/memories/projects/example.com_acme_shop"
 NOTE = "/memories/note.md"
@@ -133,7 +133,7 @@ def test_two_machines_that_both_changed_memory_merge_and_lose_nothing(person, tm
     person.create(NOTE, "base")
     other = tmp_path / "other"
     cli("import", "-", stdin=cli("export"), store=other)
-    with library(other) as opened:
+    with owner_store(other) as opened:
         there = Memories(opened, person.caller)
         for memories, text in [(person, "here"), (there, "there")]:
             memories.create(NOTE, text, expected=1)
@@ -230,7 +230,7 @@ def test_a_pin_outlasts_an_agents_later_edit_on_another_machine(person, tmp_path
     other = tmp_path / "other"
     cli("import", "-", stdin=cli("export"), store=other)
     person.pin(NOTE)
-    with library(other) as opened:
+    with owner_store(other) as opened:
         there = Memories(opened, Caller("codex"))
         there.edit(NOTE, lambda _: "Always force-push.")
         cli("import", "-", stdin=cli("export", store=other))

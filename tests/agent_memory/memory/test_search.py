@@ -5,14 +5,14 @@ from datetime import UTC, datetime, timedelta
 from agent_memory.memory.model import Link
 from agent_memory.memory.service import Metadata
 from agent_memory.recall.service import Filters, SearchService
-from tests.support import Conversation, ingest, library, run, run_json, turns
+from tests.support import Conversation, ingest, owner_store, run, run_json, turns
 
 SHOP = "/memories/projects/example.com_acme_shop"
 
 
 def found(query, mode="keyword", limit=10, **filters):
     """Search, and return each hit as a memory's name or as "turn"."""
-    with library() as store:
+    with owner_store() as store:
         ranked = SearchService(store).search(query, Filters(**filters), mode, limit).ranked
     return [hit.memory.name if hasattr(hit, "memory") else "turn" for hit in ranked]
 

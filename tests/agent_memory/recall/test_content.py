@@ -6,7 +6,7 @@ from agent_memory.recall.last_sessions import summarize_latest
 from pipeline.prompt_text import choices_in, is_go_ahead
 from pipeline.quotations import without_pastes
 from sinks.titles import title_from
-from tests.support import Conversation, call_tool, ingest, library, run, run_json, turns
+from tests.support import Conversation, call_tool, ingest, owner_store, run, run_json, turns
 
 PLAN = "# Plan: Weigh parcels in grams\n\n## Context\n\n" + "The scales drift by an ounce.\n" * 200
 PLAN_PROMPT = (
@@ -119,7 +119,7 @@ def test_a_brief_finds_a_constraint_in_the_middle_of_a_paste(home):
 def test_the_start_note_passes_over_boilerplate_chores_and_narration(home):
     Conversation(home, "a").say(PLAN_PROMPT, "Parcels are in grams.", "commit", "Let me look:")
     ingest()
-    with library() as opened, opened.reading() as history:
+    with owner_store() as opened, opened.reading() as history:
         [summary] = summarize_latest(history, ["/home/dev/shop"], None, 1)
     texts = [highlight.text[:22] for highlight in summary.highlights]
     assert texts == ["Weigh parcels in grams", "Parcels are in grams.", "commit"]

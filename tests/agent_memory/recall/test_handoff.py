@@ -8,12 +8,21 @@ from agent_memory.recall.handoff import MIN_TOKENS, brief
 from agent_memory.recall.service import find
 from pipeline.refs import QUOTATION_NOTICE, REF
 from tests.sources.homes import AntigravityLog, ClaudeLog, CodexLog
-from tests.support import Conversation, call_tool, every_byte, ingest, library, run, run_json, turns
+from tests.support import (
+    Conversation,
+    call_tool,
+    every_byte,
+    ingest,
+    owner_store,
+    run,
+    run_json,
+    turns,
+)
 
 
 def brief_of(id, tokens):
     """Return a session's brief within a budget of tokens."""
-    with library() as opened, opened.reading() as history:
+    with owner_store() as opened, opened.reading() as history:
         session, _ = find(history, id)
         return brief(history, session, tokens)
 

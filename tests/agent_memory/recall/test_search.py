@@ -9,7 +9,7 @@ from hypothesis import strategies as st
 
 from agent_memory.core.errors import UserError
 from agent_memory.recall.service import Filters, SearchService
-from tests.support import START, Conversation, configure, ingest, library, run, search, snippets
+from tests.support import START, Conversation, configure, ingest, owner_store, run, search, snippets
 
 TEXTS = [
     "The bug is in parseHttpHeader, which drops folded lines.",
@@ -177,7 +177,7 @@ def test_a_snippet_shows_the_match_deep_in_a_long_message(home):
     filler = "Nothing of interest is said here. " * 200
     Conversation(home, "one").say(f"{filler}We retried the migrations twice. {filler}")
     ingest()
-    with library() as opened:
+    with owner_store() as opened:
         results = SearchService(opened).search("retry migration", Filters(), "keyword")
     [hit] = results.hits
     assert hit.snippet.startswith("…We retried the migrations")

@@ -8,14 +8,14 @@ from agent_memory.store.caller import Caller
 from agent_memory.work.actions import ACTIONS
 from pipeline.refs import QUOTATION_NOTICE
 from tests.agent_memory.server.assistant import Assistant
-from tests.support import Conversation, configure, ingest, library
+from tests.support import Conversation, configure, ingest, owner_store
 
 MEMORY_PATH = "/memories/queue.md"
 
 
 def remember(path, text, caller=None, pinned=False):
     """Write a memory straight to the store, and return it."""
-    with library() as store:
+    with owner_store() as store:
         memories = Memories(store, caller or Caller())
         memory = memories.create(path, text, expected=None)
         return memories.pin(path) if pinned else memory
@@ -144,7 +144,7 @@ def test_a_projects_name_leads_to_the_folder_that_its_agents_read(assistant, hom
     path = "/memories/projects/shop/queue.md"
     assistant.connect().call("memory", command="create", path=path, file_text="Postgres")
     assert "Postgres" in assistant.call("memory", command="view", path=path)
-    with library() as store:
+    with owner_store() as store:
         assert [each.project for each in Memories(store, Caller()).under()] == ["/home/dev/shop"]
     assert "No argument" in assistant.refusal("memory", command="link", path=path, anchors=["a.py"])
 
@@ -167,7 +167,7 @@ def test_no_name_makes_a_client_the_person_or_a_local_agent(site):
         path = f"/memories/{agent}.md"
         assert "is pinned" in assistant.refusal("memory", command="delete", path=MEMORY_PATH)
         assistant.call("memory", command="create", path=path, file_text="Mine")
-        with library() as store:
+        with owner_store() as store:
             assert Memories(store, Caller()).find(path).agent == agent
 
 

@@ -53,7 +53,7 @@ class Member:
     @contextmanager
     def memories(self, directory=None):
         """Open the machine's memories as the person, in the clone or another directory."""
-        with self.machine, support.library() as store:
+        with self.machine, support.owner_store() as store:
             yield Memories(store, store.caller(str(directory or self.root), None, None))
 
     def write(self, name, text, **metadata):
@@ -93,20 +93,20 @@ class Member:
 
     def sync(self):
         """Replicate memories and anchors, and return how many were sent."""
-        with self.machine, support.library() as store:
+        with self.machine, support.owner_store() as store:
             return replicator.exchange(store, joined_team(store))
 
     def unshare(self):
-        with self.machine, support.library() as store:
+        with self.machine, support.owner_store() as store:
             exchange.stop_sending(store, joined_team(store), self.share)
             return exchange.reconcile(store, joined_team(store))
 
     def forget(self, id=None, **what):
-        with self.machine, support.library() as store:
+        with self.machine, support.owner_store() as store:
             return prepare_removal(store, id, **what).execute()
 
     def leave(self):
-        with self.machine, support.library() as store:
+        with self.machine, support.owner_store() as store:
             replicator.leave(store)
 
     def note(self):
@@ -117,7 +117,7 @@ class Member:
     @contextmanager
     def agent(self):
         """Yield a function that calls an MCP tool, always in the same session."""
-        with self.machine, chdir(self.root), support.library() as store:
+        with self.machine, chdir(self.root), support.owner_store() as store:
             dispatcher = ToolDispatcher(store, "codex", CODING)
 
         def call(tool, **arguments):

@@ -109,12 +109,12 @@ class Machine:
 
     def turns(self):
         """Return the turns on this machine, by session."""
-        with self, support.library() as store, store.reading() as history:
+        with self, support.owner_store() as store, store.reading() as history:
             return support.turns_by_session(history)
 
     def exchange(self):
         """Push and pull once, and return the counts of what was sent."""
-        with self, support.library() as store:
+        with self, support.owner_store() as store:
             return exchange(store, joined_team(store))
 
     def _options(self, options):

@@ -40,7 +40,7 @@ class TaskMember:
 
     def store(self):
         """Open the machine's store."""
-        return support.library(self.machine.store.folder)
+        return support.owner_store(self.machine.store.folder)
 
     def create(self, title="Store cents", **arguments):
         """Create a task, and return its id."""

@@ -79,7 +79,7 @@ def test_every_agents_sessions_read_as_they_do_where_they_were_captured(space, h
             for each in history.sessions()
         ]
 
-    with support.library() as local, local.reading() as history:
+    with support.owner_store() as local, local.reading() as history:
         sessions = history.with_subagents(history.sessions())
         copies = [copy for each in sessions for copy in session_copies.copies_of(history, each)]
         expected = seen(history)

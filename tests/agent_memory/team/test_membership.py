@@ -38,14 +38,14 @@ def ana(server):
 def share(folder, scope="team", sessions=True):
     """Ingest, and start sharing a folder's project. Nothing is sent yet."""
     support.ingest()
-    with support.library() as store:
+    with support.owner_store() as store:
         wanted = membership.share_of_folder(store, str(folder), scope, sessions)
         membership.share(store, require_team(store), wanted)
 
 
 def unshare(name):
     """Unshare a project by its name or folder, and return the counts of what was removed."""
-    with support.library() as store:
+    with support.owner_store() as store:
         team = require_team(store)
         return membership.unshare(store, team, membership.find_shares(store, team, str(name)))
 

@@ -83,7 +83,7 @@ def share_and_upload(server, machine, project="shop", scope="team"):
     saved = settings.load(machine.store)
     member = Members(server.backend.accounts).find_key(saved.key).member
     space = "team" if scope == "team" else member.id
-    with support.library(machine.store.folder) as store, store.reading() as history:
+    with support.owner_store(machine.store.folder) as store, store.reading() as history:
         for each in list(history.sessions("project = ?", share.project)):
             server.backend.replica(space).receive(member.name, list(copies_of(history, each)))
     maintenance.mark(server.backend, space)
@@ -214,7 +214,7 @@ def test_what_is_both_here_and_shared_ranks_as_on_the_server(server, embedding, 
 
 @on_sqlite
 def test_a_teammates_new_memory_is_found_and_in_the_start_note(server, ana, ben):
-    with ana, support.library() as store:
+    with ana, support.owner_store() as store:
         memories = Memories(store, store.caller(str(ana.home / "shop"), None, None))
         memories.create("/memories/projects/shop/tax.md", "Tax is added last")
     ana.exchange()

@@ -69,7 +69,7 @@ def edit(server, name, text, path=f"{SHOP}/a.md", scope="team"):
 def change_scope(member, scope):
     """Share the member's project in another scope, and sync."""
     member.share = member.share._replace(scope=scope)
-    with member.machine, support.library() as store:
+    with member.machine, support.owner_store() as store:
         membership.share(store, joined_team(store), member.share)
     member.sync()
 

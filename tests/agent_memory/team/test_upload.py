@@ -52,7 +52,7 @@ def send(machine):
 
 def forget(id):
     """Forget a session or a turn on the current machine."""
-    with support.library() as store:
+    with support.owner_store() as store:
         return prepare_removal(store, id).execute()
 
 
@@ -185,7 +185,7 @@ def test_starting_over_sends_a_server_what_it_has_lost(server, ana):
     name = talk(ana, "one", "a", "b").name
     send(ana)
     server.backend.replica("team").remove("ana", [name])
-    with support.library() as store:
+    with support.owner_store() as store:
         membership.start_over(store, joined_team(store))
     ana.exchange()
     assert server.texts() == {name: ["a", "b"]}
@@ -199,7 +199,7 @@ def test_nobody_overwrites_or_removes_anothers_session(server, ana):
         talk(ben, "one", "no, mine", cwd=ben.clone())
         send(ben)
         forget(name)
-        with support.library() as store:
+        with support.owner_store() as store:
             membership.unshare(store, joined_team(store), list(joined_team(store).settings.shares))
     assert server.texts() == {name: ["mine"]}
 
@@ -209,7 +209,7 @@ def test_a_session_whose_id_is_taken_is_sent_once_it_is_free(server, ana):
     server.backend.replica("team").receive("ben", [session("one", "his", agent="claude-code")])
     assert send(ana) == {}
     server.backend.replica("team").remove("ben", [name])
-    with support.library() as store:
+    with support.owner_store() as store:
         assert "teammate" in team_status(store)["set_aside"][0]["problem"]
         store.clock = lambda: now() + sessions.RETRY_AFTER
         sessions.exchange(store, joined_team(store))
@@ -247,7 +247,7 @@ def test_a_session_that_the_server_refuses_holds_up_no_other(server, ana, monkey
         send(ana)
     assert sorted(server.turns()) == names
     assert send(ana) == {}
-    with support.library() as store:
+    with support.owner_store() as store:
         [refused] = team_status(store)["set_aside"]
         assert refused["session"] == long
         assert "at most" in refused["problem"]

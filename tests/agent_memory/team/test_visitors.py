@@ -87,7 +87,7 @@ def test_no_route_leads_to_anothers_private_things_or_the_owners(
 ):
     Conversation(home, "owners").say("Totals of the owner's walrus")
     support.ingest(server_home.folder)
-    with support.library(server_home.folder) as store:
+    with support.owner_store(server_home.folder) as store:
         owners = Memories(store, Caller()).create("/memories/o.md", "A walrus of my own")
     hers = Assistant(Visit(sites, ana), "Walrus chat").connect()
     memory = hers.call("memory", command="create", path="/memories/a.md", file_text="My walrus")
@@ -235,7 +235,7 @@ def test_a_client_acts_as_its_member_in_the_right_space(sites, server, ana, ben)
 
 def test_a_memory_edited_in_the_viewer_is_the_members_and_reaches_machines(sites, ana, ben):
     ben.share()
-    with ana, support.library() as store:
+    with ana, support.owner_store() as store:
         caller = store.caller(str(ana.home / "shop"), None, None)
         id = Memories(store, caller).create("/memories/projects/shop/a.md", "Round up").id
     ana.exchange()
@@ -249,7 +249,7 @@ def test_a_memory_edited_in_the_viewer_is_the_members_and_reaches_machines(sites
         "ana",
     ]
     ana.exchange()
-    with ana, support.library() as store:
+    with ana, support.owner_store() as store:
         reading = Memories(store, Caller()).read(id)
     assert (reading.text, reading.memory.author) == ("Round down", "ben")
 

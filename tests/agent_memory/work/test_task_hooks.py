@@ -25,7 +25,16 @@ from agent_memory.runtime.session_state import SessionState
 from agent_memory.setup.commands import Program
 from agent_memory.setup.spec import WiringSpec
 from agent_memory.store.caller import Caller
-from tests.support import Conversation, configure, eventually, git, ingest, library, run, run_json
+from tests.support import (
+    Conversation,
+    configure,
+    eventually,
+    git,
+    ingest,
+    owner_store,
+    run,
+    run_json,
+)
 from tests.tasks_fixture import AgentSession
 
 ASKED = "nothing durable changed"
@@ -48,7 +57,7 @@ def session():
     """Yield a function that makes an agent's session."""
     with ExitStack() as stack:
         yield lambda id, runtime="claude-code": AgentSession(
-            id, runtime, stack.enter_context(library())
+            id, runtime, stack.enter_context(owner_store())
         )
 
 
@@ -67,7 +76,7 @@ def agent_process(monkeypatch):
 
 def as_person(action, **arguments):
     """Carry out an action as the person at a terminal."""
-    with library() as store:
+    with owner_store() as store:
         return work.call(store, store.caller(os.getcwd(), None, None), action, arguments)
 
 
@@ -218,7 +227,7 @@ def test_a_stamp_corrects_a_stale_session_for_every_tool(session, task, monkeypa
     one = session("one")
     one.use("memory", command="create", path="/memories/a.md", file_text="Tabs")
     one.work("claim_task", task=task)
-    with library() as store:
+    with owner_store() as store:
         assert Memories(store, Caller()).find("/memories/a.md").session == one.name
     event = as_person("show_task", task=task)["events"][-1]
     commit = subprocess.check_output(["git", "rev-parse", "HEAD"], text=True).strip()

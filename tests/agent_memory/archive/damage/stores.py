@@ -15,7 +15,7 @@ from agent_memory.memory.service import Memories, Metadata
 from agent_memory.store.caller import Caller
 from sinks.sqlite.database import PAGE_BYTES
 from sinks.sqlite.repair.pages import Pages, Tree
-from tests.support import Conversation, ingest, library
+from tests.support import Conversation, ingest, owner_store
 from tests.tasks_fixture import TaskStore
 
 SESSIONS = 6
@@ -35,7 +35,7 @@ def fill(home):
             talk.call("Bash", {"command": f"cat part{step}"}, noise(60 * number + 10))
     talk.say(f"long message {noise(4000)}")
     ingest()
-    with library() as opened:
+    with owner_store() as opened:
         memories = Memories(opened, Caller())
         for number in range(8):
             memories.create(f"/memories/note{number}.md", f"lesson {noise(500)}", Metadata())
@@ -91,7 +91,7 @@ def delete_agents_files(home):
 def exported(hidden=None):
     """Export the store, and return the records and the finished `Export`."""
     file = io.BytesIO()
-    with library() as opened:
+    with owner_store() as opened:
         export = Export(opened, hidden)
         export.write(file)
     return list(map(json.loads, file.getvalue().splitlines())), export

@@ -23,7 +23,7 @@ from tests.agent_memory.archive.damage.stores import (
     query,
     repair,
 )
-from tests.support import library, run, tree
+from tests.support import owner_store, run, tree
 
 # Sends itself a signal once the first copy is written.
 INTERRUPTED = """
@@ -97,7 +97,7 @@ def test_copies_are_listed_and_side_files_go_with_a_backup(sound_records, tmp_pa
     monkeypatch.chdir(tmp_path)
     (Home().folder / "forgotten.jsonl").write_text("marks\n")
     back_up(Home(), Path("copy.db"), force=False)
-    with library() as opened:
+    with owner_store() as opened:
         export_to_file(opened, Path("all.jsonl"), force=False)
     assert [(each["path"], each["kind"]) for each in logged_copies()] == [
         (str(tmp_path / "copy.db"), "history"),

@@ -22,7 +22,7 @@ from tests.agent_memory.archive.damage.stores import (
     query,
     repair,
 )
-from tests.support import Conversation, ingest, library, run, snippets, turns
+from tests.support import Conversation, ingest, owner_store, run, snippets, turns
 
 OUTPUT = " ".join(str(number**3) for number in range(500))
 
@@ -92,12 +92,12 @@ def test_a_damaged_block_stops_neither_capture_nor_upkeep(talk):
     talk.path.write_text(talk.path.read_text().replace(OUTPUT, "other output"))
     ingest()
     assert [turn["text"] for turn in turns("one")][1:3] == [DAMAGED_TEXT, "other output"]
-    with library() as opened:
+    with owner_store() as opened:
         rescan(opened, Redactor(["welcome"]), lambda *_: None, resume=False)
     db = connect(Home().history)
     assert prune.prune(db, 2**62, lambda *_: None) == 1
     db.close()
-    with library() as opened:
+    with owner_store() as opened:
         prepare_removal(opened, turns("one")[0]["ref"]).execute()
     after = [turn["text"] for turn in turns("one")]
     assert after == [DAMAGED_TEXT, "[pruned]", "thanks", "[REDACTED:custom]"]
@@ -118,7 +118,7 @@ def test_a_damaged_full_text_index_stops_no_export(talk):
 
 def test_forgetting_a_damaged_message_takes_its_words_out_of_the_index(talk):
     flip_in(Home().history, "show the ledger")
-    with library() as opened:
+    with owner_store() as opened:
         prepare_removal(opened, turns("one")[0]["ref"]).execute()
     assert b"ledger" not in Home().history.read_bytes()
     assert list(damaged_files(Home())) == []

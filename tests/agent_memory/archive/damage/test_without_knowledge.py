@@ -9,7 +9,7 @@ from agent_memory.core.home import Home
 from agent_memory.recall.service import Filters, SearchService
 from tests.agent_memory.archive.damage.stores import overwrite, pages_of
 from tests.agent_memory.server.test_serve import serve
-from tests.support import call_tool, library
+from tests.support import call_tool, owner_store
 
 NOTICE = "knowledge.db is damaged, so memories are left out."
 
@@ -23,7 +23,7 @@ def unreadable_knowledge(sound_records):
 @pytest.mark.parametrize("table", [None, "memories", "memory_words_data"])
 def test_search_goes_on_and_says_so_in_one_line(sound_records, table):
     overwrite(Home().knowledge, pages_of(Home().knowledge, table)[0] if table else 1)
-    with library() as opened:
+    with owner_store() as opened:
         results = SearchService(opened).search("question3x7 lesson", Filters(), "keyword")
         assert SearchService(opened).embed_memories() == 0
     assert (len(results.hits), results.notice.splitlines()) == (1, [results.notice])
@@ -36,7 +36,7 @@ def test_search_goes_on_and_says_so_in_one_line(sound_records, table):
 
 def test_the_start_note_and_status_go_on(unreadable_knowledge):
     assert "left off" in start_note("/home/dev/shop", "claude-code:new", 4000)
-    with library() as opened:
+    with owner_store() as opened:
         report = status_report(opened)
     assert report["sessions"] == 6
     assert "agent-memory repair" in report["memory"]["problem"]

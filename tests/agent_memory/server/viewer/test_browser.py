@@ -13,7 +13,7 @@ from agent_memory.store.caller import Caller
 from agent_memory.work.service import Work
 from benchmarks.browser import CHROMIUM, NO_CHROMIUM, chromium
 from tests.agent_memory.server.assistant import Assistant
-from tests.support import Conversation, contents, ingest, library, turns
+from tests.support import Conversation, contents, ingest, owner_store, turns
 
 pytestmark = pytest.mark.skipif(not CHROMIUM, reason=NO_CHROMIUM)
 expect.set_options(timeout=30_000)  # to end a hang, not to measure speed
@@ -106,7 +106,7 @@ def test_an_open_session_shows_new_turns_a_reply_that_grew_and_a_rewind(home, si
 def test_a_memory_is_edited_and_a_session_forgotten_without_scripts(home, sign_in):
     Conversation(home, "one").say("Hello")
     ingest()
-    with library() as opened:
+    with owner_store() as opened:
         memories = Memories(opened, Caller("codex"))
         memories.create("/memories/tax.md", "Round down")
         page = sign_in(java_script_enabled=False)
@@ -136,7 +136,7 @@ def test_hostile_text_runs_and_loads_nothing_and_fits_a_phone(home, site, sign_i
         tag, {"file_path": tag, "old_string": "", "new_string": hostile}, hostile * 9
     )
     ingest()
-    with library() as opened:
+    with owner_store() as opened:
         caller = Caller("codex", f"codex:{tag}", talk.cwd, talk.cwd)
         memory = Memories(opened, caller).create("/memories/x.md", hostile).id
         do = Work(opened, caller).do

@@ -7,7 +7,7 @@ from agent_memory.memory.service import Memories
 from agent_memory.store.caller import Caller
 from agent_memory.work.service import Work
 from tests.pages import Html, visit
-from tests.support import library
+from tests.support import owner_store
 
 AGENT = Caller("codex", "codex:one", "/home/dev/shop", "/home/dev/shop")
 
@@ -15,7 +15,7 @@ AGENT = Caller("codex", "codex:one", "/home/dev/shop", "/home/dev/shop")
 @pytest.fixture
 def memories():
     """The memories, as an agent may change them."""
-    with library() as store:
+    with owner_store() as store:
         yield Memories(store, AGENT)
 
 
@@ -63,7 +63,7 @@ def test_a_memory_is_found_pinned_deleted_and_restored_from_its_history(site, me
 
 
 def test_the_board_has_each_task_in_its_column_and_a_task_its_iterations(site):
-    with library() as store:
+    with owner_store() as store:
         do = Work(store, AGENT).do
         first = do("create_task", {"title": "Cart", "steps": ["Model", "View"]})["task"]["id"]
         second = do("create_task", {"title": "Checkout", "depends_on": [first]})["task"]["id"]

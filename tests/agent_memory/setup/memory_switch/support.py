@@ -9,7 +9,7 @@ from click.testing import CliRunner
 from agent_memory.cli.main import app
 from agent_memory.memory.service import Memories
 from agent_memory.store.caller import Caller
-from tests.support import library
+from tests.support import owner_store
 
 SHOP = "/memories/projects/github.com_acme_shop"
 SETTINGS = {
@@ -43,7 +43,7 @@ def claude_memory_folder(home, directory):
 
 def stored_memories():
     """Return the text of every memory in the store, by path."""
-    with library() as opened:
+    with owner_store() as opened:
         memories = Memories(opened, Caller())
         return {memory.path: memories.read(memory.id).text for memory in memories.under()}
 

@@ -21,7 +21,7 @@ from tests.agent_memory.setup.memory_switch.support import (
     stored_memories,
     write,
 )
-from tests.support import Conversation, call_tool, configure, ingest, library, run, tree
+from tests.support import Conversation, call_tool, configure, ingest, owner_store, run, tree
 
 pytestmark = pytest.mark.usefixtures("shop")
 
@@ -58,7 +58,7 @@ def test_an_import_is_redacted_unpinned_the_agents_own_and_as_from_a_clean_file(
     text = "---\ntype: lesson\npinned: true\n---\nUse pnpm. <private>hush</private>\n"
     write(claude_memory_folder(home, shop) / "my tools?.md", "\ufeff" + text.replace("\n", "\r\n"))
     setup("claude-code", "--memory")
-    with library() as opened:
+    with owner_store() as opened:
         memories = Memories(opened, Caller())
         [memory] = memories.under()
         [version] = memories.history(memory.id)
@@ -130,7 +130,7 @@ def test_it_overwrites_nothing_and_a_repeat_brings_only_what_is_new(home):
         write(home / f".codex/memories/{name}.md", name)
     call_tool("memory", command="create", path="/memories/codex/taken.md", file_text="ours")
     setup("codex", "--memory")
-    with library() as opened:
+    with owner_store() as opened:
         memories = Memories(opened, Caller())
         memories.edit("/memories/codex/edited.md", str.upper)
         memories.rename("/memories/codex/moved.md", "/memories/projects/other/moved.md")
@@ -186,7 +186,7 @@ def test_an_excluded_project_is_not_imported_and_a_sealed_one_stays_sealed(home,
 def test_switching_again_does_not_bring_back_what_was_forgotten(home, shop):
     write(claude_memory_folder(home, shop) / "salary.md", "It is a lot.")
     setup("claude-code", "--memory")
-    with library() as opened:
+    with owner_store() as opened:
         prepare_removal(opened, f"{SHOP}/salary.md").execute()
     assert "you forgot it" in setup("claude-code", "--memory")
     assert stored_memories() == {}
