@@ -166,7 +166,7 @@ def every_byte(folder=None):
     not_ours = {home.models, home.folder / INBOX}
     files = [p for p in home.folder.rglob("*") if p.is_file() and not_ours.isdisjoint(p.parents)]
     held = [file.read_bytes() for file in files if file != home.config]
-    with open_store(home, Config(), OWNER) as shelf, shelf.reading() as history:
+    with open_store(home, Config(), OWNER) as store, store.reading() as history:
         blocks = connection_of(history).execute("SELECT data FROM blocks")
         held += [zstandard.decompress(data) for (data,) in blocks]
     return b"\n".join(held)

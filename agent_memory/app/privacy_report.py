@@ -40,7 +40,7 @@ def privacy_report(store: StoreContext) -> dict[str, Any]:
         seen = origins(connection_of(history))
     for origin, is_stored in seen:
         covered.update(policy.covering(origin))
-        if unknown := policy.doubt(origin):
+        if unknown := policy.why_unsettled(origin):
             target, reason = unknown
             if policy.verdict(origin) == Verdict.HOLD and origin.transcript:
                 unsettled[target, reason, "held"] += 1
@@ -106,7 +106,10 @@ def _resolve_target(typed: str, policy: Policy) -> str:
     if runtime in AGENTS:
         return typed
     directory = os.path.abspath(os.path.expanduser(posix_path(typed)))
-    if not (policy.directories.place(directory).doubt or policy.directories.is_settled(directory)):
+    if not (
+        policy.directories.place(directory).unknown_reason
+        or policy.directories.is_settled(directory)
+    ):
         raise UserError(f"The project of {directory} is known, so there is nothing to settle.")
     return directory
 
@@ -115,7 +118,7 @@ def _resolve_project(project: str, policy: Policy) -> Place:
     """Return the project that a folder or a remote names. Raises UserError if it names none."""
     if project.startswith(("/", "~", ".")) or os.path.isdir(project):
         place = policy.directories.place(os.path.abspath(os.path.expanduser(project)))
-        if place.doubt:
+        if place.unknown_reason:
             raise UserError(f"{project} cannot be read. Name its remote instead.", "not_found")
         return place
     remote = normalize_remote(project) or project.lower().strip("/").removesuffix(".git")

@@ -101,7 +101,7 @@ def show_(path: str, version: int | None, json: bool) -> None:
         content = memories.read(path)
         text = content.text
         header = render.header_lines(memories, content)
-        record = as_json(content.memory, content.standing) | {
+        record = as_json(content.memory, content.link_status) | {
             "text": text,
             "links": [link._asdict() for link in content.links],
             "conflicts": _conflicts_json(access, content.memory),

@@ -132,8 +132,8 @@ class Report:
         superseded = [
             held.memory for held in item.held if held.memory and held.memory_change == "superseded"
         ]
-        standings = memories.link_statuses(superseded).values() if superseded else ()
-        successors = [other for standing in standings for other in standing.superseded_by]
+        link_statuses = memories.link_statuses(superseded).values() if superseded else ()
+        successors = [other for link_status in link_statuses for other in link_status.superseded_by]
         diff = self._diff(item, successors) if item.state == "conflict" else None
         return EntryStatus(
             id=item.entry.id,

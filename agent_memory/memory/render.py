@@ -76,7 +76,7 @@ def header_lines(memories: Memories, content: MemoryContent) -> list[str]:
         code = attached_code(sql, memory.id, hidden_projects(sql, memories.store.hidden))
     if code:
         lines.append(f"Anchored to {', '.join(each['ref'] for each in code)}")
-    return lines + [remark[0].upper() + remark[1:] for remark in content.standing.remarks()]
+    return lines + [remark[0].upper() + remark[1:] for remark in content.link_status.remarks()]
 
 
 def conflict_lines(

@@ -31,7 +31,7 @@ class MemoryMatch(NamedTuple):
     """A memory that matches a query, with the links to it and its score."""
 
     memory: Memory
-    standing: LinkStatus
+    link_status: LinkStatus
     relevance: float  # from 0 to 1
 
 

@@ -49,7 +49,7 @@ class MemoryContent(NamedTuple):
     memory: Memory
     text: str
     links: tuple[Link, ...]
-    standing: LinkStatus
+    link_status: LinkStatus
 
 
 _NO_METADATA = Metadata()

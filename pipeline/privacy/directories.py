@@ -39,7 +39,8 @@ class Place(NamedTuple):
     paths: frozenset[str] = frozenset()  # the directory as it was given, and its real paths
     names: frozenset[Name] = frozenset()
     identity: frozenset[str] = frozenset()  # the root and the main remote of its own repository
-    doubt: str | None = None  # why its project cannot be told: "gone", "unreadable" or "unnamed"
+    # Why its project cannot be told: "gone", "unreadable" or "unnamed".
+    unknown_reason: str | None = None
 
 
 class _Folder(NamedTuple):
@@ -122,14 +123,14 @@ class Directories:
 
     def _describe(self, directory: str) -> Place:
         directory = os.path.normpath(posix_path(directory))
-        doubt = None
+        unknown_reason = None
         try:
             if not stat.S_ISDIR(os.stat(directory).st_mode):
-                doubt = "gone"
+                unknown_reason = "gone"
         except (FileNotFoundError, NotADirectoryError):
-            doubt = "gone"
+            unknown_reason = "gone"
         except OSError:
-            doubt = "unreadable"
+            unknown_reason = "unreadable"
         real_path = os.path.realpath(directory)
         paths = {directory, real_path, *self._seen.get(directory, _Folder()).real_paths}
         names: set[Name] = set()
@@ -146,19 +147,21 @@ class Directories:
                     identity |= checkout.identity if is_innermost else set()
                     is_innermost = False
         is_settled = any(folder in self._settled for folder in _enclosing(directory))
-        if doubt and (is_settled or not paths.isdisjoint(self._seen)):
-            doubt = None
+        if unknown_reason and (is_settled or not paths.isdisjoint(self._seen)):
+            unknown_reason = None
         elif is_unreadable:
-            doubt = "unreadable"
-        elif not doubt:
+            unknown_reason = "unreadable"
+        elif not unknown_reason:
             self._remember(directory, _Folder(frozenset([real_path])))
         elif any(_WORKTREE.search(name.within) for name in names):
-            doubt = None  # any other deleted folder of a repository may have been another's clone
+            unknown_reason = (
+                None  # any other deleted folder of a repository may have been another's clone
+            )
         return Place(
             paths=frozenset(paths),
             names=frozenset(names or map(Name, paths)),
             identity=frozenset(identity),
-            doubt=doubt,
+            unknown_reason=unknown_reason,
         )
 
     def _checkout(self, folder: str) -> _Folder | None:

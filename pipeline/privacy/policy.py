@@ -128,10 +128,10 @@ class Policy:
         settings = {setting for setting, _ in self.covering(origin)}
         return settings <= {"only_projects"} and self.is_sealed(origin)
 
-    def doubt(self, origin: Origin) -> tuple[str, str] | None:
+    def why_unsettled(self, origin: Origin) -> tuple[str, str] | None:
         """Return the directory or session that keeps its project from being told, and why."""
-        if doubt := self._place(origin).doubt:
-            return origin.directory or origin.project or origin.session or "", doubt
+        if unknown_reason := self._place(origin).unknown_reason:
+            return origin.directory or origin.project or origin.session or "", unknown_reason
         for rules in self._rules.values():
             for pattern, rule in rules.items():
                 if isinstance(rule, FolderRule) and rule.is_unreadable:
@@ -172,7 +172,7 @@ class Policy:
         elif settled := self.directories.settled(origin.session or ""):
             place = settled
         else:
-            place = Place(doubt="unnamed" if origin.agent in self._coding_agents else None)
+            place = Place(unknown_reason="unnamed" if origin.agent in self._coding_agents else None)
         if not project or project == directory:
             return place
         if any(name.project == project for name in place.names):
@@ -182,7 +182,7 @@ class Policy:
             names = self.directories.place(project).names
         else:
             names = frozenset(map(Name, self.directories.remotes.names(f"ssh://{project}", [])))
-        return place._replace(names=place.names | names | {Name(project)}, doubt=None)
+        return place._replace(names=place.names | names | {Name(project)}, unknown_reason=None)
 
     def _project_place(self, origin: Origin) -> Place:
         """Return the origin's place, with the names of all its project's checkouts.

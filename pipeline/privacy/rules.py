@@ -57,7 +57,7 @@ class PathRule:
         return self.covered_paths(place.paths)
 
     def might_match(self, place: Place) -> bool:
-        return place.doubt == "unnamed"
+        return place.unknown_reason == "unnamed"
 
     def covered_paths(self, paths: Iterable[str]) -> set[str]:
         """Return the paths that this rule covers, among those given."""
@@ -75,7 +75,7 @@ class FolderRule:
     def __init__(self, pattern: str, directories: Directories) -> None:
         self._pattern = pattern
         self._folder = PathRule(pattern, directories)
-        self.is_unreadable = self._folder.place.doubt == "unreadable"
+        self.is_unreadable = self._folder.place.unknown_reason == "unreadable"
 
     def matches(self, place: Place) -> set[str]:
         paths = [name.path for name in place.names if name.project.startswith("/")]
@@ -92,9 +92,9 @@ class FolderRule:
     def might_match(self, place: Place) -> bool:
         own = self._folder.place
         if self.is_unreadable:  # so any repository could be a clone of it
-            return bool(place.doubt or place.identity)
-        could_have_clones = bool(own.identity or own.doubt)
-        return place.doubt == "unnamed" or bool(place.doubt and could_have_clones)
+            return bool(place.unknown_reason or place.identity)
+        could_have_clones = bool(own.identity or own.unknown_reason)
+        return place.unknown_reason == "unnamed" or bool(place.unknown_reason and could_have_clones)
 
 
 class NameRule:
@@ -119,7 +119,7 @@ class NameRule:
         return {found for name in names for found in self._match_name(name, bool(place.identity))}
 
     def might_match(self, place: Place) -> bool:
-        return bool(place.doubt)
+        return bool(place.unknown_reason)
 
     def _match_name(self, name: Name, is_repository: bool) -> set[str]:
         """Match complete segments, starting anywhere in the project's own name."""

@@ -386,6 +386,7 @@ class RecordParser(Parser):
         call_id, tool = block.get("id"), text_or_none(block.get("name"))
         if tool is None:
             out.unknown("tool_use/unnamed")
+            out.skip()
             return
         count = len(out.changes)
         out.add_call(key, call_id, tool, block.get("input"))

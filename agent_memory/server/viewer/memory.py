@@ -48,7 +48,7 @@ def listing(request: Request, store: StoreContext) -> Response:
         store,
         "memories.html",
         groups=[(name, list(group)) for name, group in groupby(shown, lambda m: m.project)],
-        standings=memories.link_statuses(shown),
+        link_statuses=memories.link_statuses(shown),
         pages=(skip, MEMORIES_PER_PAGE, len(found)),
         is_empty=not (living or deleted),
         projects=project_choices(memory.project for memory in (*living, *deleted)),
@@ -76,7 +76,7 @@ def read(request: Request, store: StoreContext) -> Response:
             for each in latest.links
             if each.relation != "cites" and (other := memories.lookup(each.target))
         ],
-        standing=memories.link_statuses([memory])[memory.id],
+        link_status=memories.link_statuses([memory])[memory.id],
     )
 
 

@@ -1,6 +1,7 @@
 """A removal is finished whatever interrupts it, reaches every copy, and blocks nothing else."""
 
 import json
+import re
 import shutil
 import signal
 import subprocess
@@ -27,7 +28,7 @@ from sinks.sqlite import commit
 from sinks.sqlite.database import connect, copy_to
 from sinks.sqlite.removal import forget, wrong_clock
 from sinks.sqlite.removal.removal_log import RemovalLog
-from sources import claude_code
+from sources.claude_code import source as claude_code
 from tests.support import (
     Conversation,
     call_tool,
@@ -322,7 +323,7 @@ def stored_twice(unwanted, monkeypatch):
     """Store a set-aside copy as a session, as an earlier version did, and return its turns."""
     set_aside(unwanted)
     with monkeypatch.context() as earlier:
-        earlier.setattr(claude_code, "_SET_ASIDE", claude_code.re.compile("(?!)"))
+        earlier.setattr(claude_code, "_SET_ASIDE", re.compile("(?!)"))
         ingest()
     assert len(contents()) == 3
     return turns("regret.orphaned")

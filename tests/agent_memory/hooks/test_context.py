@@ -83,7 +83,7 @@ def test_the_note_has_the_projects_last_sessions_from_any_agent(home, monkeypatc
         "REF first asked",
         "> Add coupons.",
         "REF last asked",
-        "> Percent ones.",
+        "> Which? → Percent ones.",
         "REF outcome",
         "> Added. Tests pass.",
         "claude-code, 2026-03-02 08:00, branch main:",

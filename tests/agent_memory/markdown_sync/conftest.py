@@ -57,7 +57,7 @@ class Checkout:
         """Return the text of each memory that is not superseded, by its file name."""
         with self.memories() as memories:
             readings = [memories.read(memory.id) for memory in memories.under()]
-        current = [each for each in readings if not each.standing.superseded_by]
+        current = [each for each in readings if not each.link_status.superseded_by]
         return {each.memory.name.rpartition("/")[2]: each.text for each in current}
 
 

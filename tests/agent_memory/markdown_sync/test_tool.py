@@ -81,7 +81,7 @@ def test_a_note_that_the_person_moved_is_superseded_by_records_and_not_deleted(r
     with repo.memories() as memories:
         memories.rename(f"{repo.notes}/build.md", "/memories/build.md")
         read_next("Use pnpm.")
-        assert memories.read("/memories/build.md").standing.superseded_by
+        assert memories.read("/memories/build.md").link_status.superseded_by
 
 
 @pytest.mark.parametrize("catch_up", [lambda: sync("import"), read_next])

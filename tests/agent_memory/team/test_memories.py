@@ -206,7 +206,7 @@ def test_a_teammate_cannot_supersede_a_pinned_memory(ana, ben):
     sync(ana, ben)
     ben.write("c.md", "Newer", links=[Link("supersedes", f"{SHOP}/{n}.md") for n in "ab"])
     sync(ben, ana)
-    assert [len(ana.do("read", f"{n}.md").standing.superseded_by) for n in "ab"] == [0, 1]
+    assert [len(ana.do("read", f"{n}.md").link_status.superseded_by) for n in "ab"] == [0, 1]
 
 
 @one_back_end

@@ -34,10 +34,10 @@ def task_members(server):
     return TaskMember(server.machine("ana"), "team"), TaskMember(server.machine("ben"), "team")
 
 
-def task_record(desk, id):
+def task_record(member, id):
     """Return a member's copy of a task, as it would be sent."""
-    desk.titles()
-    with desk.store() as store, store.knowledge.reading() as sql:
+    member.titles()
+    with member.store() as store, store.knowledge.reading() as sql:
         return snapshot.transfer_record(sql, tables.by_id(sql, id))
 
 

@@ -21,7 +21,7 @@ from sinks.history import CUT
 from sinks.rows import SessionRow, TurnRow
 from sinks.sqlite import session_copies
 from sources import recorder
-from sources.claude_code import ClaudeCode
+from sources.claude_code.source import ClaudeCode
 from tests import support
 from tests.agent_memory.team.histories import Space, session
 from tests.agent_memory.team.task_member import on_sqlite

@@ -41,9 +41,9 @@ def fill(home):
             memories.create(f"/memories/note{number}.md", f"lesson {noise(500)}", Metadata())
         memories.create("/memories/long.md", f"long lesson {noise(4000)}", Metadata())
         memories.pin("/memories/note0.md")
-    office = TaskStore()
-    with office.store:
-        worker = office.worker("claude-code:talk0")
+    tasks = TaskStore()
+    with tasks.store:
+        worker = tasks.worker("claude-code:talk0")
         worker.begin()
         worker.attempt("failed")
 
