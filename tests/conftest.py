@@ -4,6 +4,7 @@ import fcntl
 import gc
 import os
 import shutil
+import signal
 import sys
 import tempfile
 from hashlib import sha256
@@ -34,6 +35,9 @@ AGENT_VARIABLES = (
     "AGENT_MEMORY_", "ANTIGRAVITY_", "CHISEL_", "CLAUDE", "CODEX_", "COPILOT_", "CURSOR_",
     "DEVIN_", "GEMINI_", "GROK_", "OPENCODE", "XDG_",
 )  # fmt: skip
+
+# A shell's background job ignores Ctrl-C, and the commands that tests interrupt would inherit that.
+signal.signal(signal.SIGINT, signal.default_int_handler)
 
 MEMORY_FOLDER = "/dev/shm"
 MEMORY_NEEDED_BYTES = 2 << 30
