@@ -5,7 +5,7 @@ import re
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
 
-from agent_memory.app.team_notice import Notify, synced_with_notice
+from agent_memory.app.team_sync import Notify, synced_with_notice
 from agent_memory.code import edit_patterns, impact, knowledge
 from agent_memory.code.impact import Affected, Expansion
 from agent_memory.code.knowledge import CodeReport, SessionChange

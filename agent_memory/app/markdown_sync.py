@@ -4,7 +4,7 @@ from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
 from typing import NamedTuple
 
-from agent_memory.app.team_notice import Notify, synced_with_notice
+from agent_memory.app.team_sync import Notify, synced_with_notice
 from agent_memory.code.attachments import attach_to_code
 from agent_memory.markdown_sync.render import Report
 from agent_memory.markdown_sync.service import Side, Sync, UnreadEntry

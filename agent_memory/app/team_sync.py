@@ -1,11 +1,13 @@
 """Fetches the team's memories and anchors before a use case, and sends its changes afterwards."""
 
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from typing import Protocol
 
 from agent_memory.core.paths import has_team
 from agent_memory.store.context import StoreContext
+
+Notify = Callable[[str], None]
 
 
 class TeamSync(Protocol):
@@ -42,3 +44,15 @@ def synced_with_team(store: StoreContext, fetch: bool = True) -> Iterator[TeamSy
         yield refresh
     finally:
         refresh.send()
+
+
+@contextmanager
+def synced_with_notice(store: StoreContext, notify: Notify) -> Iterator[None]:
+    """Run the block in `synced_with_team`, and pass on its notice even if the block raises."""
+    with synced_with_team(store) as team:
+        try:
+            yield
+        finally:
+            team.send()  # before the notice is read, since a failed send changes it
+            if team.notice:
+                notify(team.notice)

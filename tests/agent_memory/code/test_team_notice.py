@@ -5,7 +5,7 @@ from contextlib import contextmanager
 import pytest
 from click.testing import CliRunner
 
-from agent_memory.app import team_notice
+from agent_memory.app import team_sync
 from agent_memory.cli.main import app
 from tests.support import call_tool
 
@@ -27,7 +27,7 @@ def failing_team(repo, monkeypatch):
     def synced_with_team(store):
         yield FailingTeamSync()
 
-    monkeypatch.setattr(team_notice, "synced_with_team", synced_with_team)
+    monkeypatch.setattr(team_sync, "synced_with_team", synced_with_team)
 
 
 def test_a_tool_ends_its_reply_or_its_error_with_the_notice():
