@@ -24,7 +24,7 @@ from sinks.rows import (
 )
 from sinks.sqlite import fulltext
 from sinks.sqlite.edits import edit_session
-from sinks.sqlite.timeline import blank
+from sinks.sqlite.session_turns import blank
 
 _MOVED = 0  # the key of the tombstone that a namesake's turn leaves, which no turn matches
 

@@ -8,7 +8,7 @@ import sqlite3
 
 from sinks.rows import FORGOTTEN, SET_ASIDE
 from sinks.sqlite.edits import edit_session
-from sinks.sqlite.timeline import blank_all
+from sinks.sqlite.session_turns import blank_all
 
 
 def merge(db: sqlite3.Connection, names: list[str]) -> None:

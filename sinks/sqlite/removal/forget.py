@@ -24,7 +24,7 @@ from sinks.sqlite.edits import edit_session, mark_needs_scrub, next_seq
 from sinks.sqlite.history import SqliteHistory, all_sessions
 from sinks.sqlite.removal import embedded
 from sinks.sqlite.removal.text_scan import pastes_citing
-from sinks.sqlite.timeline import blank
+from sinks.sqlite.session_turns import blank
 
 
 @dataclass
