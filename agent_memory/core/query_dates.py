@@ -1,29 +1,29 @@
 """Finds the time that a query names, such as "last week" or "in March".
 
-The time only raises a hit's rank and never filters, because people remember dates poorly.
+Such a time raises a hit's rank, because people remember dates poorly. If it is a single day,
+`recall/named_day.py` has that day searched first.
 """
 
-import calendar
 import math
 import re
 from collections.abc import Callable
+from contextlib import suppress
 from dataclasses import dataclass
-from datetime import date, datetime, timedelta
+from datetime import date, timedelta
 
-from agent_memory.core.times import month_span, start_of
+from agent_memory.core.days import MONTHS, NUMBER_WORDS, WEEKDAYS
+from agent_memory.core.times import day_of, month_span, start_of
+from pipeline import lazy_regex
 from pipeline.clock import DAY
 
-_MONTHS = "january february march april may june july august september october november december"
-_WEEKDAYS = ("monday", "tuesday", "wednesday", "thursday", "friday", "saturday", "sunday")
-_NUMBERS = {"a": 1, "one": 1, "two": 2, "three": 3, "four": 4, "five": 5, "six": 6}
 _DAYS_IN = {"day": 1, "week": 7, "month": 30, "year": 365}
 _YEARS_BACK = 6  # how far to look for a month or day named without its year
 
-_MONTH = f"(?P<month>{_MONTHS.replace(' ', '|')}|jan|feb|mar|apr|jun|jul|aug|sept?|oct|nov|dec)\\.?"
+_MONTH = f"(?P<month>{'|'.join(MONTHS)}|jan|feb|mar|apr|jun|jul|aug|sept?|oct|nov|dec)\\.?"
 _DAY = r"(?P<day>\d\d?)(?:st|nd|rd|th)?"
 _YEAR = r"(?P<year>20\d\d)"
 _CALENDAR = [
-    re.compile(rf"(?<![\w./-]){pattern}(?![\w/-])", re.IGNORECASE)
+    lazy_regex.pattern(rf"(?<![\w./-]){pattern}(?![\w/-])", re.IGNORECASE)
     for pattern in (
         rf"{_YEAR}-(?P<month>\d\d)(?:-(?P<day>\d\d))?",
         rf"{_DAY} (?:of )?{_MONTH}(?:,? ?{_YEAR})?",
@@ -33,13 +33,15 @@ _CALENDAR = [
         rf"(?:in|during) {_YEAR}",
     )
 ]
-_RELATIVE = re.compile(
-    rf"\b(?:(?P<named>today|this morning|yesterday|last night)"
-    rf"|(?:last|on) (?P<weekday>{'|'.join(_WEEKDAYS)})"
+_RELATIVE = lazy_regex.pattern(
+    rf"\b(?:(?P<named>today|this morning|(?:day before )?yesterday|last night)"
+    rf"|(?:last )?(?P<weekday>{'|'.join(WEEKDAYS)})"
     rf"|(?P<which>last|this|past) (?P<period>week|month|year)"
-    rf"|(?P<count>\d\d?|{'|'.join(_NUMBERS)}) (?P<unit>day|week|month|year)s? ago)\b",
+    rf"|(?P<count>\d\d?|{'|'.join(NUMBER_WORDS)}) (?P<unit>day|week|month|year)s? ago)\b",
     re.IGNORECASE,
 )
+# Each of those patterns needs one of these, and compiling them would slow every other search.
+_SIGNS = ("20", "morning", "night", *_DAYS_IN, *(month[:3] for month in MONTHS))
 
 Span = tuple[int, int]  # a start and an end, in Unix milliseconds
 
@@ -49,6 +51,7 @@ class When:
     """The time that a query names."""
 
     spans: tuple[Span, ...]  # several, the latest first, if the year is left open
+    words: str = ""  # with which the query names it
 
     @property
     def latest(self) -> Span:
@@ -70,14 +73,17 @@ def _closeness(at: int, start: int, end: int) -> float:
 
 def find_when(text: str, now: int) -> When | None:
     """Return the past time that the text names, or None. A date wins over a relative time."""
-    today = datetime.fromtimestamp(now / 1000).astimezone().date()
+    lowered = text.lower()
+    if not any(sign in lowered for sign in _SIGNS):
+        return None
+    today = day_of(now)
     parsers: list[tuple[re.Pattern[str], Callable[[dict[str, str], date], list[Span]]]]
     parsers = [*((pattern, _calendar_spans) for pattern in _CALENDAR), (_RELATIVE, _relative_spans)]
     for pattern, parse in parsers:
         if match := pattern.search(text):
             parts = {name: part.lower() for name, part in match.groupdict().items() if part}
             if spans := [(start, end) for start, end in parse(parts, today) if start <= now]:
-                return When(tuple(spans))
+                return When(tuple(spans), match[0])
     return None
 
 
@@ -89,24 +95,26 @@ def _calendar_spans(parts: dict[str, str], today: date) -> list[Span]:
     if "month" not in parts:
         return [(month_span(year, 1)[0], month_span(year, 12)[1]) for year in years]
     name = parts["month"]
-    abbreviations = [each[:3] for each in _MONTHS.split()]
+    abbreviations = [each[:3] for each in MONTHS]
     month = int(name) if name.isdecimal() else abbreviations.index(name[:3]) + 1
     if not 1 <= month <= 12:
         return []
     if "day" not in parts:
         return [month_span(year, month) for year in years]
-    day = int(parts["day"])
-    real = (year for year in years if 1 <= day <= calendar.monthrange(year, month)[1])
-    return [_span_of_days(date(year, month, day), 1) for year in real]
+    spans = []
+    for year in years:
+        with suppress(ValueError):  # that year has no such day
+            spans.append(_span_of_days(date(year, month, int(parts["day"])), 1))
+    return spans
 
 
 def _relative_spans(parts: dict[str, str], today: date) -> list[Span]:
     """Return the span for a time such as "yesterday" or "two weeks ago"."""
     if named := parts.get("named"):
-        back = 1 if named in ("yesterday", "last night") else 0
+        back = {"day before yesterday": 2, "yesterday": 1, "last night": 1}.get(named, 0)
         return [_span_of_days(today - timedelta(days=back), 1)]
     if weekday := parts.get("weekday"):
-        back = (today.weekday() - _WEEKDAYS.index(weekday) - 1) % 7 + 1
+        back = (today.weekday() - WEEKDAYS.index(weekday) - 1) % 7 + 1
         return [_span_of_days(today - timedelta(days=back), 1)]
     if period := parts.get("period"):
         # "Last week" is the one before this to some, and the last seven days to others.
@@ -117,7 +125,7 @@ def _relative_spans(parts: dict[str, str], today: date) -> list[Span]:
         length = _DAYS_IN[period] if parts["which"] == "last" else back + 1
         return [_span_of_days(today - timedelta(days=back), length)]
     unit = _DAYS_IN[parts["unit"]]
-    count = _NUMBERS.get(parts["count"]) or int(parts["count"])
+    count = NUMBER_WORDS.get(parts["count"]) or int(parts["count"])
     return [_span_of_days(today - timedelta(days=count * unit + unit // 2), unit)]
 
 

@@ -6,7 +6,14 @@ from datetime import UTC, date, datetime, time, timedelta, tzinfo
 from agent_memory.core.errors import UserError
 from pipeline.clock import DAY, HOUR, MINUTE
 
-_UNITS = {"h": HOUR, "d": DAY, "w": 7 * DAY, "y": 365 * DAY}
+_UNITS = {
+    **dict.fromkeys(["min", "minute"], MINUTE),
+    **dict.fromkeys(["h", "hr", "hour"], HOUR),
+    **dict.fromkeys(["d", "day"], DAY),
+    **dict.fromkeys(["w", "week"], 7 * DAY),
+    **dict.fromkeys(["mo", "month"], 30 * DAY),
+    **dict.fromkeys(["y", "year"], 365 * DAY),
+}
 _YEAR_3000 = 32_503_680_000_000
 
 
@@ -41,38 +48,82 @@ def month_span(year: int, month: int) -> tuple[int, int]:
     return start_of(date(year, month, 1)), start_of(date(year + month // 12, month % 12 + 1, 1))
 
 
+def day_of(at: int) -> date:
+    """Return the day on which a time falls in the local time zone."""
+    return datetime.fromtimestamp(at / 1000).astimezone().date()
+
+
 def parse_range(since: str | None, until: str | None, now: int) -> tuple[int | None, int | None]:
     """Return the start of `since` and the exclusive end of `until`. Either may be None."""
     start = parse_span(since, now)[0] if since else None
     end = parse_span(until, now)[1] if until else None
-    if start is not None and end is not None and start >= end:
-        raise UserError(f"No time lies from {since} to {until}: the earlier one comes first.")
+    if until and start is not None and end is not None and start >= end:
+        # On a Wednesday, "from Monday until Friday" ends on the Friday that is still to come.
+        end = parse_span(until, now, may_be_ahead=True)[1]
+        if start >= end:
+            raise UserError(f"No time lies from {since} to {until}: the earlier one comes first.")
     return start, end
 
 
-def parse_span(text: str, now: int) -> tuple[int, int]:
-    """Return the start and exclusive end of the local day or month, or the instant, in a text."""
-    start, end = (min(max(1, at), _YEAR_3000) for at in _parse_unclamped_span(text, now))
-    return start, end
+def parse_span(text: str, now: int, may_be_ahead: bool = False) -> tuple[int, int]:
+    """Return the start and exclusive end of the local days, or of the instant, that a text names.
 
-
-def _parse_unclamped_span(text: str, now: int) -> tuple[int, int]:
-    text = text.strip()
-    today = datetime.fromtimestamp(now / 1000).astimezone().date()
+    `parse_days` explains `may_be_ahead`.
+    """
     try:
-        if ago := re.fullmatch(r"(\d{1,5}) ?([hdwy])", text):
-            at = now - int(ago[1]) * _UNITS[ago[2]]
-        elif month := re.fullmatch(r"(\d{4})-(\d\d)", text):
-            return month_span(int(month[1]), int(month[2]))
-        elif len(text) <= len("2026-03-01"):
-            named = {"today": today, "yesterday": today - timedelta(days=1)}
-            day = named.get(text.lower()) or date.fromisoformat(text)
-            return start_of(day), start_of(min(day, date(3000, 1, 1)) + timedelta(days=1))
-        else:
-            at = round(datetime.fromisoformat(text).timestamp() * 1000)
+        span = _parse_unclamped_span(" ".join(text.lower().split()), now, may_be_ahead)
     except (ValueError, OverflowError):
         raise UserError(
-            f"{text!r} is not a time. Write 2026-03-01, 2026-03, 2026-03-01T09:30:00Z, today,"
-            " yesterday, or an age such as 12h, 7d or 2w."
+            f"{text.strip()!r} is not a time. Write yesterday, tuesday, last week, 3 days ago,"
+            " Dec 5, 2026-03-01, 2026-03-01T09:30:00Z, or an age such as 12h, 7d or 2w."
         ) from None
+    start, end = (min(max(1, at), _YEAR_3000) for at in span)
+    return start, end
+
+
+def _parse_unclamped_span(text: str, now: int, may_be_ahead: bool) -> tuple[int, int]:
+    from agent_memory.core.days import parse_days  # hooks format times, and never parse one
+
+    today = day_of(now)
+    if days := parse_days(text, today, may_be_ahead):
+        return start_of(days.first), start_of(min(days.last, date(3000, 1, 1)) + timedelta(days=1))
+    day_text, clock = _split_clock(text)
+    if (age := _parse_age(text)) is not None:
+        at = now - age
+    elif clock is not None and (days := parse_days(day_text or "today", today, may_be_ahead)):
+        at = round(datetime.combine(days.first, clock).timestamp() * 1000)
+    else:
+        at = round(datetime.fromisoformat(text.upper()).timestamp() * 1000)
     return at, at + 1
+
+
+def _parse_age(text: str) -> int | None:
+    """Return the milliseconds in an age such as `7d`, `30 days` or `an hour ago`, or else None."""
+    from agent_memory.core.days import NUMBER_WORDS
+
+    if text == "now":
+        return 0
+    match = re.fullmatch(r"(?:(?:last|past) )?(\d{1,5} ?|[a-z]+ )([a-z]+?)s?(?: ago)?", text)
+    if not match:
+        return None
+    count, unit = match[1].strip(), match[2]
+    if unit == "m" and count.isdecimal():
+        raise UserError(
+            f"{text!r} could be {count} minutes ({count}min) or {count} months ({count}mo)."
+            " Write the one that you mean."
+        )
+    number = int(count) if count.isdecimal() else NUMBER_WORDS.get(count)
+    if count in ("last", "past"):
+        number = 1
+    return None if number is None or unit not in _UNITS else number * _UNITS[unit]
+
+
+def _split_clock(text: str) -> tuple[str, time | None]:
+    """Split a time of day, such as `14:30` or `at 3pm`, from the end of a text."""
+    match = re.fullmatch(r"(?:(.*?) )??(?:at )?(\d\d?)(?::(\d\d))? ?([ap]m)?", text)
+    if not match or not (match[3] or match[4]):
+        return text, None
+    hour = int(match[2])
+    if match[4] and 1 <= hour <= 12:
+        hour = hour % 12 + (12 if match[4] == "pm" else 0)
+    return match[1] or "", time(hour, int(match[3] or 0))
