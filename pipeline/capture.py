@@ -122,9 +122,8 @@ class Capture:
                 stages.start_soon(self._store, redacted, on_stored, linger)
 
     async def _read(self, stats: AsyncIterable[TranscriptStat], into: ByteQueue[Delivery]) -> None:
-        reader = TranscriptReader(
-            Projects(await self.sink.aliases()), self.policy, self.clock, self.sink
-        )
+        projects = Projects(await self.sink.aliases(), self.policy.directories.last_seen)
+        reader = TranscriptReader(projects, self.policy, self.clock, self.sink)
         async for stat in stats:
             stored = await self.sink.cursor(stat.id) if stat.id in self._summaries else None
             with closing(reader.read(stat, stored)) as deliveries:

@@ -7,11 +7,12 @@ Windows is spelled as `/C:/Users/dev/shop`.
 
 import os
 import re
-from collections.abc import Iterable
+from collections.abc import Callable, Iterable
 from fnmatch import fnmatchcase
 from pathlib import Path
 from typing import NamedTuple, Protocol
 
+from pipeline.folder_access import read_text
 from pipeline.windows_paths import comparable_path, is_windows_path, posix_path
 
 _REMOTE = re.compile(
@@ -75,7 +76,7 @@ def find_repository(directory: str) -> Repository | None:
     """
     checkout = checkout_of(directory)
     try:
-        return _repository_at(Path(checkout)) if checkout else None
+        return repository_at(Path(checkout)) if checkout else None
     except (OSError, ValueError):
         return None
 
@@ -91,15 +92,15 @@ def head_of(directory: str) -> tuple[str | None, str | None]:
 
 def _head_at(folder: Path) -> tuple[str | None, str | None]:
     own, common = git_folders(folder)
-    head = (own / "HEAD").read_text("utf-8").strip()
+    head = read_text(own / "HEAD").strip()
     if not head.startswith("ref: refs/heads/"):
         return None, head if re.fullmatch(_COMMIT, head) else None
     ref = head.removeprefix("ref: ")
     commit = ""
     if (common / ref).is_file():
-        commit = (common / ref).read_text("utf-8").strip()
+        commit = read_text(common / ref).strip()
     elif (packed := common / "packed-refs").exists():
-        commit = packed.read_text("utf-8").rpartition(f" {ref}\n")[0].rpartition("\n")[2]
+        commit = read_text(packed).rpartition(f" {ref}\n")[0].rpartition("\n")[2]
     branch = None if (common / "reftable").exists() else ref.removeprefix("refs/heads/")
     return branch, commit if re.fullmatch(_COMMIT, commit) else None
 
@@ -108,9 +109,9 @@ def git_folders(folder: Path) -> tuple[Path, Path]:
     """Return a checkout's own git folder, and the one that it shares with other worktrees."""
     git = folder / ".git"
     if git.is_file():  # a linked worktree or a submodule
-        git = folder / git.read_text("utf-8").removeprefix("gitdir:").strip()
+        git = folder / read_text(git).removeprefix("gitdir:").strip()
         if (common := git / "commondir").exists():
-            return git, (git / common.read_text("utf-8").strip()).resolve()
+            return git, (git / read_text(common).strip()).resolve()
     return git, git
 
 
@@ -122,23 +123,34 @@ def main_worktree(folder: Path) -> Path:
     return common.parent if common.name == ".git" else common
 
 
-def _repository_at(folder: Path) -> Repository:
+def repository_at(folder: Path) -> Repository:
+    """Return the repository of a checkout. Raises OSError if it cannot be read."""
     _, git = git_folders(folder)
-    urls = dict(_REMOTE_URL.findall((git / "config").read_text("utf-8", "replace")))
+    urls = dict(_REMOTE_URL.findall(read_text(git / "config", errors="replace")))
     url = urls.get("origin") or next(iter(urls.values()), "")
     return Repository(str(main_worktree(folder)), normalize_remote(url))
 
 
 class Projects:
-    """Resolves directories, and remembers them: worktrees get deleted, and remotes added."""
+    """Resolves directories, and remembers them: worktrees get deleted, and remotes added.
 
-    def __init__(self, aliases: dict[str, str]) -> None:
+    `last_seen` gives the repository of a checkout that this process cannot read.
+    """
+
+    def __init__(
+        self,
+        aliases: dict[str, str],
+        last_seen: Callable[[str], Repository | None] = lambda checkout: None,
+    ) -> None:
         self._aliases = aliases
+        self._last_seen = last_seen
 
     def resolve(self, cwd: str, remote: str | None = None) -> tuple[str, tuple[str, ...]]:
         """Return a directory's project, and the directories newly known to belong to it."""
         given, cwd = cwd, posix_path(cwd)
         repository = find_repository(cwd)
+        if not repository and (checkout := checkout_of(cwd)):
+            repository = self._last_seen(checkout)
         root = repository.root if repository else cwd
         project = (
             normalize_remote(remote or "")

@@ -6,6 +6,7 @@ from collections.abc import Iterator, Mapping
 from operator import attrgetter
 from pathlib import Path
 
+from pipeline.folder_access import protected_folder, without_blocking
 from pipeline.protocols import Transcript
 from sources.lines import Record, parse_line, parse_object, read_lines
 
@@ -55,9 +56,13 @@ def subfolders(folder: str | Path, unreadable: list[Transcript]) -> list[str]:
 
 def _entries(folder: str | Path, unreadable: list[Transcript]) -> Iterator[os.DirEntry[str]]:
     """Yield a folder's files and folders in order of name. Each entry caches its type."""
-    try:
+
+    def scan() -> list[os.DirEntry[str]]:
         with os.scandir(folder) as entries:
-            listing = sorted(entries, key=attrgetter("name"))
+            return sorted(entries, key=attrgetter("name"))
+
+    try:
+        listing = without_blocking(str(folder), scan) if protected_folder(str(folder)) else scan()
     except (FileNotFoundError, NotADirectoryError):
         return
     except OSError as error:

@@ -2,7 +2,7 @@
 
 import os
 from collections import Counter
-from dataclasses import asdict
+from dataclasses import asdict, replace
 from pathlib import Path
 from typing import Any
 
@@ -82,6 +82,8 @@ def status_report(store: StoreContext) -> dict[str, Any]:
 
     with_content = {each.transcript.path for each in transcripts if each.size}
     watcher = running_watcher(store.home)
+    if watcher and not store.privacy.audience.is_owner and store.privacy.has_rules:
+        watcher = replace(watcher, unreadable=[])  # a folder's name may be a sealed project's
     return {
         "ingester": asdict(watcher) if watcher else None,
         "store": str(store.home.history),

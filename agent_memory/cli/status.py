@@ -6,6 +6,7 @@ from typing import Any
 
 import click
 
+from agent_memory.app.folder_access import how_to_grant_access
 from agent_memory.app.privacy_report import TO_SETTLE, rule_line, unsettled_line
 from agent_memory.app.status import status_report
 from agent_memory.cli import options
@@ -66,6 +67,9 @@ def _facts(report: dict[str, Any]) -> list[tuple[str, str]]:
     if empty := report["empty_transcripts"]:
         facts += _under_heading("Nothing read from", _short_list(empty))
     facts += _under_heading("Deferred files", failed or ["none"])
+    if unreadable := report["ingester"] and report["ingester"]["unreadable"]:
+        lines = [*_short_list(unreadable), how_to_grant_access()]
+        facts += _under_heading("Watcher cannot read", lines)
     facts += _privacy_facts(report["privacy"])
     facts += [("WARNING", drift["message"]) for drift in report["drift"]]
     facts += [("Missing root", root) for root in report["missing_roots"]]

@@ -5,6 +5,7 @@ from collections import Counter
 from collections.abc import Iterator
 from contextlib import closing, suppress
 
+from agent_memory.app.folder_access import how_to_grant_access
 from agent_memory.app.status import status_report
 from agent_memory.app.stores import open_store
 from agent_memory.archive.damage.integrity import damaged_files
@@ -62,6 +63,11 @@ def _store_checks(home: Home, config: Config, audience: Audience) -> Iterator[Ch
     if deferred := report["deferred"]:
         detail = f"{format_count(len(deferred), 'file')} could not be read"
         yield Check("store", "deferred", "warning", detail, "See `agent-memory ingest deferred`.")
+    for folder in report["ingester"]["unreadable"] if report["ingester"] else []:
+        detail = (
+            f"the watcher cannot read in {folder}, so only hooks can tell it the projects there"
+        )
+        yield Check("service", "folders", "warning", detail, how_to_grant_access())
     for drift in report["drift"]:
         yield Check(drift["agent"], "format", "warning", drift["message"], "Upgrade agent-memory.")
     yield from privacy_checks(report["privacy"])

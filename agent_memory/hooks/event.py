@@ -83,6 +83,16 @@ class Event:
         if self.session:
             session_events.update_leases(folder, self.agent, self._session_id, self.role)
 
+    def supply_project(self, folder: str) -> None:
+        """Record the session's project for the watcher, which may not be allowed to read it."""
+        from agent_memory.runtime.watcher_access import may_need_project
+
+        directory = short_string(self.agent.directory(self.payload))
+        if directory and os.path.isdir(directory) and may_need_project(folder, directory):
+            from agent_memory.app.folder_access import record_project
+
+            record_project(directory)
+
     # The store's modules take most of a hook's time, so each is imported only when needed.
 
     def _at_start(self, folder: str, state: SessionState, is_probe: bool) -> str:

@@ -42,8 +42,12 @@ def hook(arguments: list[str]) -> None:
         if probe_folder:
             spool.write_message(probe_folder, {"store": folder})
         elif event.triggers_capture:
+            is_watched = locks.is_held(os.path.join(folder, store_files.WATCH_LOCK))
+            if is_watched:
+                with recording_errors:
+                    event.supply_project(folder)
             spool.write_message(folder, event.spool_message() | {"at": time.time_ns() // 1_000_000})
-            if not locks.is_held(os.path.join(folder, store_files.WATCH_LOCK)):
+            if not is_watched:
                 _start_detached_pass(folder)
 
 

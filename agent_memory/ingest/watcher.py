@@ -6,6 +6,7 @@ import logging
 import os
 import signal
 import sys
+import threading
 import time
 from collections.abc import Callable, Coroutine, Iterator
 from contextlib import suppress
@@ -13,6 +14,7 @@ from dataclasses import asdict
 from pathlib import Path
 
 import anyio
+from anyio import to_thread
 
 from agent_memory import __version__
 from agent_memory.core import store_files
@@ -40,6 +42,7 @@ from agent_memory.ingest.watcher_status import (
 from agent_memory.runtime import locks
 from pipeline.concurrency import Notify, task_group
 from pipeline.discovery import file_signature
+from pipeline.folder_access import retry_unreadable, unreadable_folders
 from pipeline.watch import Watcher
 from sinks.sqlite.backlog import SqliteBacklog
 from sinks.sqlite.connection import Connection, open_connection
@@ -49,6 +52,8 @@ RETRY_SECONDS = 5.0
 UPGRADE_CHECK_SECONDS = 60.0
 IDLE_SECONDS = 5.0
 BURST_COMMITS = 10
+RETRY_UNREADABLE_SECONDS = 60.0
+STOP_SECONDS = 4.0
 _POLL_SECONDS = 0.25
 _M_ARENA_MAX = -8
 
@@ -93,6 +98,7 @@ class _WatcherProcess:
         self.build = installed_build()
         self.build_checked_at = time.monotonic()
         self.problem: str | None = None
+        self.unreadable: list[str] = []
 
     async def run(self) -> None:
         with (
@@ -103,6 +109,7 @@ class _WatcherProcess:
             async with task_group() as tasks:
                 tasks.start_soon(self._serve, watcher, ingester)
                 async for number in signals:
+                    _exit_soon()
                     raise _Stop(number.name)
 
     async def _serve(self, watcher: locks.Lock, ingester: locks.Lock) -> None:
@@ -131,9 +138,22 @@ class _WatcherProcess:
         self.problem = problem
         with suppress(OSError):
             status = WatcherStatus(
-                pid=os.getpid(), version=__version__, build=self.build, problem=problem
+                pid=os.getpid(),
+                version=__version__,
+                build=self.build,
+                problem=problem,
+                unreadable=self.unreadable,
             )
             write_status(self.home, status)
+
+    def _publish_unreadable_folders(self) -> None:
+        """Log and publish any change in the folders that this process cannot read."""
+        folders = unreadable_folders()
+        if folders != self.unreadable:
+            for folder in set(folders).difference(self.unreadable):
+                log.warning("Cannot read in %r. `agent-memory doctor` says what to do.", folder)
+            self.unreadable = folders
+            self._publish_status(self.problem)
 
     async def _back_off(self, problem: str) -> None:
         """Pause after a failure, and answer each request for a pass with it meanwhile."""
@@ -191,6 +211,7 @@ class _WatcherProcess:
             tasks.start_soon(watcher.run)
             tasks.start_soon(self._first_pass, watcher, sink, config, on_stored)
             tasks.start_soon(_return_memory_after_work, db)
+            tasks.start_soon(_keep_retrying_unreadable)
             tasks.start_soon(self.upload, self.home, config, to_share)
             if self.embed and config.embedding.enabled:
                 tasks.start_soon(keep_embedding, self.home, config, SqliteBacklog(db), to_embed)
@@ -201,6 +222,7 @@ class _WatcherProcess:
                     if message.path not in in_progress:
                         tasks.start_soon(_handle_message, message, watcher, sink)
                 in_progress = {message.path for message in messages}
+                self._publish_unreadable_folders()
                 await watcher.attention.wait()
             tasks.cancel_scope.cancel()
 
@@ -222,6 +244,23 @@ async def _handle_message(message: SpoolMessage, watcher: Watcher, sink: SqliteS
         await learn_directories([message], watcher.capture)
         await watcher.catch_up(message.session, str(message.fields.get("transcript")))
     await finish_messages([message], sink)
+
+
+def _exit_soon() -> None:
+    """End the process if it has not stopped by itself in a few seconds.
+
+    A thread may be stuck in a call to the system. As after a crash, nothing that is stored is lost.
+    """
+    timer = threading.Timer(STOP_SECONDS, os._exit, [0])
+    timer.daemon = True
+    timer.start()
+
+
+async def _keep_retrying_unreadable() -> None:
+    while True:
+        await anyio.sleep(RETRY_UNREADABLE_SECONDS)
+        if unreadable_folders():
+            await to_thread.run_sync(retry_unreadable)
 
 
 async def _return_memory_after_work(db: Connection) -> None:

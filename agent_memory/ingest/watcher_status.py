@@ -2,7 +2,7 @@
 
 import json
 import os
-from dataclasses import asdict, dataclass
+from dataclasses import asdict, dataclass, field
 from pathlib import Path
 
 from agent_memory.core import store_files
@@ -22,6 +22,7 @@ class WatcherStatus:
     version: str = ""
     build: str = ""  # differs between installations, and after an upgrade of one
     problem: str | None = None  # why it is not capturing
+    unreadable: list[str] = field(default_factory=list)  # folders that it may not read
 
 
 def running_watcher(home: Home) -> WatcherStatus | None:
@@ -39,6 +40,7 @@ def running_watcher(home: Home) -> WatcherStatus | None:
             version=fields["version"],
             build=fields["build"],
             problem=fields["problem"],
+            unreadable=fields.get("unreadable", []),
         )
     except (OSError, ValueError, KeyError):  # it is only just starting
         return WatcherStatus()

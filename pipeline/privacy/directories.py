@@ -15,7 +15,7 @@ from pathlib import Path
 from typing import NamedTuple
 
 from pipeline.privacy.remotes import Remotes, git_settings
-from pipeline.projects import git_folders, main_worktree
+from pipeline.projects import Repository, git_folders, main_worktree, repository_at
 from pipeline.windows_paths import posix_path
 
 _MAX_CLONE_DEPTH = 3  # of clones that were made from other clones on this disk
@@ -66,6 +66,7 @@ class Directories:
         self._seen: dict[str, _Folder] = {}
         self._settled: dict[str, _Folder] = {}  # what the person last said of each
         self._by_identity: dict[str, set[str]] = {}
+        self._repositories: dict[str, Repository] = {}  # as last seen, by checkout
         self.refresh()
 
     def refresh(self) -> None:
@@ -73,6 +74,9 @@ class Directories:
         self.remotes = Remotes()
         self._places: dict[str, Place] = {}
         self._checkouts: dict[str, _Folder | None] = {}
+        self._load()
+
+    def _load(self) -> None:
         try:
             with self._file.open("rb") as file:
                 start = self._bytes_read
@@ -86,6 +90,8 @@ class Directories:
                 record = json.loads(line)
                 folder = _Folder(*(frozenset(record[field]) for field in _Folder._fields))
                 self._add_to_memory(record["directory"], folder, record["settled"])
+                if "repository" in record:
+                    self._repositories[record["directory"]] = Repository(*record["repository"])
 
     def place(self, directory: str) -> Place:
         """Describe a directory, which need not exist."""
@@ -98,6 +104,11 @@ class Directories:
         if (folder := self._settled.get(session)) is None:
             return None
         return Place(folder.real_paths, frozenset(map(Name, folder.projects)), folder.identity)
+
+    def last_seen(self, checkout: str) -> Repository | None:
+        """Return a checkout's repository, as any process that could read it last saw it."""
+        self._load()
+        return self._repositories.get(checkout)
 
     def checkouts_of(self, project: str) -> list[str]:
         """Return every clone and worktree of a project that has been seen."""
@@ -169,7 +180,7 @@ class Directories:
         if folder not in self._checkouts:
             try:
                 if found := self._read_checkout(Path(folder)):
-                    self._remember(folder, found)
+                    self._remember(folder, found, _repository_or_none(folder))
                 self._checkouts[folder] = self._known(folder)
             except (OSError, ValueError):
                 known = self._known(folder)
@@ -196,9 +207,14 @@ class Directories:
                 projects |= source.projects if source else {path}
         return _Folder(projects=frozenset(projects), identity=frozenset({root}.union(*names[:1])))
 
-    def _remember(self, directory: str, found: _Folder) -> None:
+    def _remember(
+        self, directory: str, found: _Folder, repository: Repository | None = None
+    ) -> None:
         known = self._seen.get(directory)
-        if known is None or known.merge(found) != known:
+        has_changed = repository not in (None, self._repositories.get(directory))
+        if known is None or known.merge(found) != known or has_changed:
+            if repository:
+                self._repositories[directory] = repository
             self._add_to_memory(directory, found, is_settled=False)
             with suppress(OSError):  # a sandbox may not write, and capture will record it
                 self._append(directory, found, is_settled=False)
@@ -212,10 +228,19 @@ class Directories:
             self._by_identity.setdefault(project, set()).add(directory)
 
     def _append(self, directory: str, folder: _Folder, is_settled: bool) -> None:
-        record = {"directory": directory, "settled": is_settled}
+        record: dict[str, object] = {"directory": directory, "settled": is_settled}
         record |= {field: sorted(values) for field, values in folder._asdict().items()}
+        if repository := self._repositories.get(directory):
+            record["repository"] = repository
         with open(self._file, "a", opener=lambda path, flags: os.open(path, flags, 0o600)) as file:
             file.write(f"\n{json.dumps(record)}\n")  # on a line of its own, whatever came before
+
+
+def _repository_or_none(checkout: str) -> Repository | None:
+    try:
+        return repository_at(Path(checkout))
+    except FileNotFoundError:  # it has no config
+        return None
 
 
 def _enclosing(path: str) -> Iterator[str]:

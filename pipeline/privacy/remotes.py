@@ -14,6 +14,7 @@ from glob import glob
 from pathlib import Path
 from typing import NamedTuple
 
+from pipeline.folder_access import read_text
 from pipeline.projects import normalize_remote
 
 UNKNOWN_HOST = "(unknown)"  # stands for an alias that no configuration explains
@@ -93,7 +94,7 @@ def git_settings(path: Path, depth: int = 0) -> list[Setting]:
     A missing file is empty. Raises OSError if one cannot be read.
     """
     try:
-        text = path.read_text("utf-8-sig", "replace")
+        text = read_text(path, "utf-8-sig", "replace")
     except (FileNotFoundError, NotADirectoryError, IsADirectoryError):
         return []
     settings = []
@@ -114,9 +115,11 @@ def _ssh_lines(pattern: str, depth: int = 0) -> Iterator[tuple[str, list[str]]]:
     folder = os.path.expanduser("~/.ssh")
     for file in sorted(glob(os.path.expanduser(pattern), root_dir=folder)):
         path = Path(folder, file)
-        if not (path.is_file() and os.access(path, os.R_OK)):
+        try:
+            text = read_text(path, "utf-8-sig", "replace")
+        except OSError:  # its aliases then go unexplained, which any host matches
             continue
-        for keyword, rest in _SSH_LINE.findall(path.read_text("utf-8-sig", "replace")):
+        for keyword, rest in _SSH_LINE.findall(text):
             words = rest.replace('"', "").split()
             if keyword.lower() != "include":
                 yield keyword.lower(), words

@@ -4,10 +4,12 @@ import os
 import re
 import sys
 from collections.abc import Iterable
+from contextlib import suppress
 from fnmatch import fnmatchcase
-from glob import iglob
+from glob import glob
 from typing import Protocol
 
+from pipeline.folder_access import without_blocking
 from pipeline.privacy.directories import Directories, Name, Place, normalize_unicode
 from pipeline.privacy.remotes import UNKNOWN_HOST
 from pipeline.projects import is_within
@@ -48,7 +50,10 @@ class PathRule:
         self.is_glob = base != path
         folders = {path, *(each + path.removeprefix(base) for each in self.place.paths)}
         if base and self.is_glob:
-            for link in filter(os.path.islink, [path, *iglob(path)]):
+            matches = [path]
+            with suppress(OSError):
+                matches += without_blocking(base, lambda: glob(path))
+            for link in filter(os.path.islink, matches):
                 folders |= directories.place(link).paths
         self._ignores_case = _ignores_case(base or os.path.expanduser("~"))
         self._folders = self._comparable(folders)

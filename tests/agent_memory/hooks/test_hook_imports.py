@@ -34,7 +34,7 @@ START_NOTE = """
     agent_memory.recall: last_sessions prompts
     agent_memory.store: caller change_log context forget_guard knowledge privacy projects storage
     agent_memory.team: joined
-    pipeline: clock kinds lazy_regex projects prompt_text refs text windows_paths
+    pipeline: clock folder_access kinds lazy_regex projects prompt_text refs text windows_paths
     sinks: dialect effects errors history rows
     sinks.sqlite: database history migrations
     sinks.sqlite.removal: removal_log
