@@ -38,6 +38,7 @@ class Selection:
     places: Collection[Place] | None = None
     agent: str | None = None
     without: Collection[int] = ()  # the ids of sessions to leave out
+    without_turns: Collection[int] = ()  # the ids of turns to leave out, of any kind
 
     def within(self, since: int, until: int) -> "Selection":
         """Return this selection narrowed to a range of time."""

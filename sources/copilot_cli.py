@@ -225,6 +225,8 @@ class _Parser(Parser):
             self.out.add(key, "context", "!" + command)
         elif kind == "tool.execution_complete":
             self._result(key, data)
+        elif kind == "session.compaction_complete" and data.get(_NOTICES[kind]):
+            self.out.add_compaction(key, data[_NOTICES[kind]])
         elif kind in _NOTICES:
             self.out.add(key, "context", data.get(_NOTICES[kind]))
         elif kind not in ("session.info", "session.context_changed"):

@@ -6,7 +6,7 @@ from dataclasses import asdict, replace
 from typing import Any
 
 from pipeline.calls import layout_of
-from pipeline.kinds import MESSAGE_KINDS, Kind
+from pipeline.kinds import COMPACTED, MESSAGE_KINDS, Kind
 from pipeline.model import Batch, Change, FormatStats, Session, Turn, embedded_key
 from pipeline.quotations import placeholder, without_output, without_pastes
 from pipeline.refs import QUOTATION_NOTICE
@@ -113,6 +113,11 @@ class Recorder:
         elif text and not text.isspace():
             text = without_output(text) if kind == "context" else without_pastes(text)
             self.changes.append(self.turn(key, kind, text))
+
+    def add_compaction(self, key: int, summary: Any) -> None:
+        """Add the summary that has replaced the conversation so far, and the turn that says so."""
+        self.add(key, "context", summary)
+        self.add(digest(f"{key}/compacted"), "context", COMPACTED)
 
     def add_embedded(self, origin: int, kind: Kind, text: str, part: int = 0) -> None:
         """Add a message that the agent filed inside the tool call or result with the key `origin`.

@@ -1,6 +1,7 @@
 """The use cases that read history: search, list, blame, replay, handoff and resume."""
 
 from contextlib import AbstractContextManager
+from dataclasses import replace
 from functools import cached_property
 from typing import TYPE_CHECKING
 
@@ -67,6 +68,10 @@ class HistoryQueries:
             return session.author
         return self._team.settings.member or None
 
+    def is_own(self, session: SessionRow) -> bool:
+        """Return whether this is the session that is calling."""
+        return session.name == self.store.privacy.audience.session
+
     def session_json(self, session: SessionRow, title: str, messages: int) -> dict[str, object]:
         """Return a session as `--json` output shows it."""
         described = self._local.session_to_json(session, title, messages)
@@ -74,7 +79,9 @@ class HistoryQueries:
 
     def search(self, text: str, filters: Filters, mode: Mode, limit: int) -> Results:
         """Return the best `limit` of turns and memories."""
-        return self._service.search(text, filters, mode, limit)
+        results = self._service.search(text, filters, mode, limit)
+        hits = [replace(hit, is_own=self.is_own(hit.session)) for hit in results.hits]
+        return replace(results, hits=hits)
 
     def complete_query(self, text: str, filters: Filters) -> str:
         """Finish the last word of a query that is being typed, from this machine's history."""

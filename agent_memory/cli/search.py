@@ -146,6 +146,7 @@ def _hit_json(hit: Hit | MemoryHit, history: HistoryQueries) -> dict[str, object
         "kind": hit.kind,
         "at": rfc3339(hit.at),
         "from_parent": hit.from_parent,
+        "own_session": hit.is_own,
         "question": hit.question,
         "snippet": hit.snippet,
         "score": hit.score,

@@ -60,7 +60,8 @@ def _hit_entry(history: HistoryQueries, hit: Hit | MemoryHit) -> str:
         return f"{one_line(heading)}\n{format_block_quote(hit.snippet)}"
     place = f"{hit.session.agent} {project_name(hit.session.project or '-')}"
     heading = f"{hit.ref} {local_time(hit.at, '%Y-%m-%d')} {place} {hit.label}"
-    heading += _byline(history, hit.session)
+    if not hit.is_own:  # else its label says so
+        heading += _byline(history, hit.session)
     return f"{one_line(heading)}\n{format_block_quote(hit.quotation)}"
 
 
@@ -94,6 +95,8 @@ def _blame_entries(history: HistoryQueries, filters: Filters, limit: int) -> lis
 
 
 def _byline(history: HistoryQueries, session: SessionRow) -> str:
+    if history.is_own(session):
+        return " (this session)"
     author = history.author(session)
     return f" by {author}" if author else ""
 

@@ -59,6 +59,7 @@ class Hit:
     parts: ScoreParts
     question: str | None = None  # what it answers, if it cannot be read without that
     from_parent: bool = False  # it is a sub-agent's task, which no person wrote
+    is_own: bool = False  # it is from the caller's own session
 
     @property
     def snippet(self) -> str:
@@ -74,9 +75,10 @@ class Hit:
 
     @property
     def label(self) -> str:
-        """Who said it, and whether it was rewound."""
+        """Who said it, whether it was rewound, and whether it is the caller's own."""
         speaker = PARENT_AGENT if self.from_parent else self.kind
-        return f"{speaker} (abandoned)" if self.abandoned else speaker
+        label = f"{speaker} (abandoned)" if self.abandoned else speaker
+        return f"{label} (earlier in this session)" if self.is_own else label
 
 
 @dataclass(frozen=True)

@@ -16,6 +16,7 @@ from agent_memory.recall.blame import BlamedSession, blame
 from agent_memory.recall.completion import complete_last_word
 from agent_memory.recall.file_edits import Edit, FileQuery, edits_of
 from agent_memory.recall.memory_hits import MemoryFilter, memory_hits
+from agent_memory.recall.own_context import turns_in_context
 from agent_memory.recall.ranking import MEANING_WEIGHT
 from agent_memory.recall.replay import Page, Span, select_page
 from agent_memory.recall.search import Mode, Results, Search
@@ -79,8 +80,10 @@ class _LoadedModels:
 class SearchService:
     """Reads one store for a caller. It is cheap to create, as the store keeps the model loaded."""
 
-    def __init__(self, store: StoreContext) -> None:
+    def __init__(self, store: StoreContext, own_session: str | None = None) -> None:
+        """`own_session` names the caller's session, if the store's audience does not."""
         self._store = store
+        self._own_session = own_session or store.privacy.audience.session
 
     @property
     def _embedder(self) -> EmbedderCache:
@@ -274,8 +277,13 @@ class SearchService:
         return replace(results, memories=found).top(limit)
 
     def _selection(self, history: History, filters: Filters) -> Selection:
-        """Return the messages that pass the filters."""
+        """Return the turns that pass the filters.
+
+        Unless a filter names a session, what the caller still has in its context is left out.
+        """
         chosen = self._select_sessions(history, filters)
+        if not filters.session:
+            chosen = replace(chosen, without_turns=turns_in_context(history, self._own_session))
         since, until = parse_range(filters.since, filters.until, self._store.clock())
         kind = None if filters.role == "memory" else filters.role
         return replace(chosen, kind=kind, branch=filters.branch, since=since, until=until)

@@ -19,6 +19,7 @@ class Filters:
             "branch = ?": None if selection.branch is None else digest(selection.branch),
             "at >= ?": selection.since,
             "at < ?": selection.until,
+            "turn <> ALL(?)": list(selection.without_turns) or None,
         }
         query = "SELECT NULL, (SELECT coalesce(max(id), 0) FROM sessions), passages FROM counters"
         if self._where:

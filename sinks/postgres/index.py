@@ -31,6 +31,7 @@ class PostgresIndex(MessageIndex):
                 "branch = ?": selection.branch,
                 "at >= ?": selection.since,
                 "at < ?": selection.until,
+                "id <> ALL(?)": list(selection.without_turns) or None,
             }
         )
         sql = f"""SELECT id, session, ref, kind, at, flags, key, digest, length, asks

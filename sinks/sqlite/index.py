@@ -31,7 +31,9 @@ class SqliteIndex(MessageIndex):
             }
         )
         self._selected = f"SELECT id FROM turns WHERE {IS_MESSAGE} AND {self._condition}"
-        self.keywords = Keywords(self._db, self._condition and self._selected, self._parameters)
+        self._without = set(selection.without_turns)
+        among = self._condition and self._selected
+        self.keywords = Keywords(self._db, among, self._parameters, self._without)
 
     def vector_search(self, model: Model, earlier: VectorSearch | None) -> VectorSearch:
         from sinks.sqlite.vectors import SqliteVectorSearch, VectorIndex  # loads numpy
@@ -39,7 +41,7 @@ class SqliteIndex(MessageIndex):
         vectors = earlier.vectors if isinstance(earlier, SqliteVectorSearch) else None
         if vectors is None or (vectors.model, vectors.center) != (model.id, model.center):
             vectors = VectorIndex(model.id, model.center)
-        return SqliteVectorSearch(vectors, self._db, self._selected_turns)
+        return SqliteVectorSearch(vectors, self._db, self._selected_turns, self._without)
 
     def _selected_turns(self) -> list[int] | None:
         """Return the ids of the selected messages, or None if all are selected."""
@@ -54,7 +56,8 @@ class SqliteIndex(MessageIndex):
                       substr(text, -{QUESTION_TAIL}) GLOB '*[?？]*'
                   FROM turns NOT INDEXED CROSS JOIN messages AS said ON said.turn = id
                   WHERE id IN {EACH} AND {self._condition or 1}"""
-        rows = self._db.execute(sql, (json.dumps(list(turns)), *self._parameters))
+        wanted = [turn for turn in turns if turn not in self._without]
+        rows = self._db.execute(sql, (json.dumps(wanted), *self._parameters))
         return {message.turn: message for message in map(Message._make, rows)}
 
     def texts(self, turns: Iterable[int]) -> dict[int, str]:

@@ -5,11 +5,13 @@ contain a term, only the likely winners are scored: those with a rare term and, 
 score too high to be beaten, those with several common terms.
 """
 
+import json
 import math
 import sqlite3
-from collections.abc import Sequence
+from collections.abc import Collection, Sequence
 
 from sinks.index import Scores, best_scores
+from sinks.rows import EACH
 
 EXACT = 8000  # occurrences of the terms, up to which every message is scored
 SCORED = 2500  # beyond that, the messages to aim for in each query
@@ -21,11 +23,23 @@ SAMPLE = 8000  # messages from which to estimate how common a term is
 class Keywords:
     """The `index.Keywords` of one search in SQLite."""
 
-    def __init__(self, db: sqlite3.Connection, among: str, parameters: Sequence[object]) -> None:
-        """Search the turns that the query `among` returns, or all turns if it is empty."""
+    def __init__(
+        self,
+        db: sqlite3.Connection,
+        among: str,
+        parameters: Sequence[object],
+        without: Collection[int] = (),
+    ) -> None:
+        """Search the turns that the query `among` returns, or all turns if it is empty.
+
+        The few turns `without` are left out, which is far cheaper than listing all the others.
+        """
         self._db = db
         self._among = f"AND +rowid IN ({among})" if among else ""
         self._parameters = parameters
+        if without:
+            self._among += f" AND +rowid NOT IN {EACH}"
+            self._parameters = [*parameters, json.dumps(list(without))]
 
     def with_all(self, required: Sequence[str], terms: Sequence[str], count: int) -> Scores:
         return self._best([terms, *([term] for term in required)], count)

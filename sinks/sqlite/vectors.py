@@ -6,7 +6,7 @@ memory and give a shortlist. The shortlist's vectors are then read from the stor
 
 import json
 import sqlite3
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Collection, Sequence
 from typing import NamedTuple
 
 import numpy as np
@@ -99,9 +99,11 @@ class SqliteVectorSearch(NamedTuple):
     vectors: VectorIndex
     db: sqlite3.Connection
     selected: Callable[[], Sequence[int] | None]
+    without: Collection[int]
 
     def nearest(self, query: Vectors, count: int) -> dict[int, Match]:
-        return self.vectors.nearest(self.db, query, count, self.selected())
+        found = self.vectors.nearest(self.db, query, count + len(self.without), self.selected())
+        return {turn: match for turn, match in found.items() if turn not in self.without}
 
     def score(self, query: Vectors, turns: list[int]) -> dict[int, Match]:
         return self.vectors.score(self.db, query, turns)

@@ -106,8 +106,11 @@ class StepParser(Parser):
             return
         elif form == "ERROR_MESSAGE" and self.state.unanswered:
             self._result(step)
-        elif form in ("CHECKPOINT", "ERROR_MESSAGE", "USER_INPUT"):
-            self.state.has_begun |= form == "CHECKPOINT"
+        elif form == "CHECKPOINT":
+            self.state.has_begun = True
+            summary = _content(step).strip()
+            self.out.add_compaction(self._key("context", summary), summary)
+        elif form in ("ERROR_MESSAGE", "USER_INPUT"):
             self._add("context", _content(step))
         elif source == "MODEL":
             self._result(step)

@@ -127,7 +127,7 @@ class RolloutParser(Parser):
         elif kind == "response_item":
             self._response_item(form, payload)
         else:
-            self._add("context", payload.get("message"))
+            out.add_compaction(self._key("context"), payload.get("message"))
 
     def _count_if_unknown(self, kind: Any) -> None:
         if not str(kind).startswith(_BOOKKEEPING):

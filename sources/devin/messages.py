@@ -15,7 +15,7 @@ def add_message(node: Node, message: Record, out: Recorder) -> None:
     text = "\n".join(block_texts(content))
     attached = len(sequence(message.get("images")))
     if node.summarized_from is not None:
-        out.add(key, "context", text)
+        out.add_compaction(key, text)
     elif node.is_typed:
         # The content may be an expanded skill, or begin with an image's path.
         typed = block_texts(extensions(message).get("chisel/acp-content-blocks"))

@@ -124,7 +124,7 @@ class EditParser(Parser):
         state.is_reopened = False
         if is_summary or text.startswith(_SUMMARY_TAG):
             if not state.is_copying:
-                self.out.add(key, "context", text)
+                self.out.add_compaction(key, text)
             self._expect_copies()
             return "other"
         if not state.is_copying:

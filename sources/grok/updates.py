@@ -4,7 +4,7 @@ from collections.abc import Callable, Iterator
 from dataclasses import dataclass, field
 from typing import Any
 
-from pipeline.kinds import Kind
+from pipeline.kinds import COMPACTED, Kind
 from pipeline.model import Rewind, Session
 from pipeline.text import digest
 from sources.dialogue import Dialogue
@@ -101,7 +101,7 @@ class UpdateParser(Parser):
             self.streams.close()
             self._rewind(natural_or_none(update["target_prompt_index"]))
         elif form == "compaction_checkpoint":
-            self.out.add(self._key("compaction"), "context", "Conversation compacted")
+            self.out.add(self._key("compaction"), "context", COMPACTED)
         elif form == "subagent_spawned":
             if not self.out.inherited:
                 self.session.subagents += block_texts(update["child_session_id"])

@@ -47,8 +47,8 @@ class Parser:
         elif message.type == "assistant":
             self._add_reply([*message.parts, *(data.get("content") or ())], data, is_shell)
         elif message.type == "compaction":
-            if data.get("status") != "running":
-                self._add("context", data.get("summary"))
+            if data.get("status") != "running" and (summary := data.get("summary")):
+                self._out.add_compaction(self._key("context", summary), summary)
         elif message.type == "shell":
             if data.get("status") != "running":
                 self._add_shell(data["command"], mapping(data.get("output")).get("output", ""))

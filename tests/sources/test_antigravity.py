@@ -7,6 +7,7 @@ from contextlib import closing
 
 import pytest
 
+from pipeline.kinds import COMPACTED
 from sources import snapshot
 from sources.antigravity import Antigravity
 from sources.lines import MALFORMED, NOT_JSON
@@ -149,7 +150,7 @@ def test_a_compaction_that_rewrites_the_file_abandons_nothing(home, kept):
     ingest()
     checkpoint = log.step("SYSTEM", "CHECKPOINT", "summary")
     log.path.write_bytes(encode(checkpoint, *steps[4 - kept :], log.user("e")))
-    assert replay() == ["a", "b", "c", "d", "summary", "e"]
+    assert replay() == ["a", "b", "c", "d", "summary", COMPACTED, "e"]
 
 
 def test_conversations_begun_in_one_second_share_no_turn(home):

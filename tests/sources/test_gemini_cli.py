@@ -5,6 +5,7 @@ import json
 
 import pytest
 
+from pipeline.kinds import COMPACTED
 from sources.lines import MALFORMED, NOT_JSON
 from tests.sources.homes import GeminiLog, damage, encode, replay, stored_sessions
 from tests.support import ingest
@@ -47,7 +48,7 @@ def test_a_summary_without_its_tag_is_never_taken_for_a_prompt(log):
     log.append(*said, REOPENED, text)
     assert replay() == ["one", "1"]
     log.append(accepted, log.user("one"), canned(log, "1"), removal(*said), log.user("two"))
-    assert replay() == ["one", "1", "So far", "two"]
+    assert replay() == ["one", "1", "So far", COMPACTED, "two"]
     assert stored_sessions()["s1"]["turns"][2] == ["context", "So far"]
 
 
@@ -55,7 +56,7 @@ def test_a_summary_without_its_tag_is_never_taken_for_a_prompt(log):
 def test_an_import_of_a_compacted_session_keeps_the_turns_after_the_summary(log, text):
     log.append(log.message("info", "Imported", id="import-1"), *summary(log, text))
     log.append(log.user("one"), canned(log, "1"), log.user("two"), log.assistant("2"))
-    assert replay() == [text, "one", "1", "two", "2"]
+    assert replay() == [text, COMPACTED, "one", "1", "two", "2"]
     assert stored_sessions()["s1"]["turns"][0] == ["context", text]
 
 
@@ -69,7 +70,7 @@ def test_a_rewind_to_a_compactions_copy_undoes_the_original(log):
     copy = log.user("go")
     log.append(*said, REOPENED, *summary(log, "So far"), copy, canned(log, "2"), removal(*said))
     log.append({"$rewindTo": copy["id"]}, log.user("stop"))
-    assert replay() == ["go", "1", "~go", "~2", "~So far", "stop"]
+    assert replay() == ["go", "1", "~go", "~2", "~So far", f"~{COMPACTED}", "stop"]
 
 
 def test_a_history_written_out_again_with_no_summary_is_not_doubled(log):
@@ -86,7 +87,7 @@ def test_a_replaced_list_adds_what_is_new_and_removes_nothing(log):
     compacted = [*summary(log, "So far"), log.user("two"), canned(log, "2")]
     log.append({"$set": {"messages": compacted}})
     log.append({"$set": {"messages": [*compacted, log.user("three")]}})
-    assert replay() == ["one", "1", "two", "2", "So far", "three"]
+    assert replay() == ["one", "1", "two", "2", "So far", COMPACTED, "three"]
 
 
 def test_a_rollback_of_a_reply_that_went_on_to_call_a_tool_abandons_nothing(log):

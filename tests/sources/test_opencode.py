@@ -269,7 +269,7 @@ def test_refs_survive_the_upgrade_to_v2(db):
     db.execute("DELETE FROM message WHERE id = 'msg_u08'")
     ingest()
     before = turns("opencode:ses_upgraded")
-    assert len(before) == 6
+    assert len(before) == 7
     for table in V2_TABLES:
         db.execute(f"ALTER TABLE later_{table} RENAME TO {table}")
     cleared = "replace(data, 'Wrote file.', '[Old tool result content cleared]')"

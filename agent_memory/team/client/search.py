@@ -80,7 +80,7 @@ class TeamSearch:
 
         query = parse_query(text, self._store.clock())
         highlight = term_pattern(query.terms)
-        arguments = {"query": query.text, "mode": mode, "limit": limit}
+        arguments = {"query": query.text, "mode": mode, "limit": limit} | self._own_session()
         own, replies = self._ask_both(search_here, "search", filters, arguments)
         here = prepare_to_merge(own, query.terms) if own else Results("keyword", [], highlight)
         there = [search_records.results_from_json(reply, highlight) for reply in replies]
@@ -168,6 +168,13 @@ class TeamSearch:
         if time.monotonic() >= self._next_refresh:
             self._refresh_problem = refresh(self._store)
             self._next_refresh = time.monotonic() + _REFRESH_SECONDS
+
+    def _own_session(self) -> Json:
+        """Return the field that names the caller's session, if its project is on the server."""
+        with self._store.reading() as history:
+            own = next(history.sessions("name = ?", self._store.privacy.audience.session), None)
+        is_shared = own and own.project and self._team.settings.share_of(own.project)
+        return {"own_session": own.name} if own and is_shared else {}
 
     def _project_limit(self) -> Json:
         """Return the field that keeps a request to the projects that the caller may see."""

@@ -87,6 +87,7 @@ class SearchRequest(FilteredRequest, kw_only=True):
 
     query: str | None = None
     mode: Mode = "hybrid"
+    own_session: ShortText | None = None
 
 
 class SessionsRequest(FilteredRequest, kw_only=True):
@@ -140,7 +141,7 @@ def _search(call: MemberRequest) -> Json:
     limit = max(MIN_HITS_PER_STORE, request.limit or _DEFAULT_LIMIT)
 
     def search(store: StoreContext) -> Json:
-        service = SearchService(store)
+        service = SearchService(store, _sanitize(request.own_session))
         results = service.search(text, request.filters(), request.mode, limit, memories=False)
         terms = parse_query(text, store.clock()).terms
         return search_records.results_to_json(prepare_to_merge(results, terms))
