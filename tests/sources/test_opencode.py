@@ -274,7 +274,7 @@ def test_refs_survive_the_upgrade_to_v2(db):
         db.execute(f"ALTER TABLE later_{table} RENAME TO {table}")
     cleared = "replace(data, 'Wrote file.', '[Old tool result content cleared]')"
     db.execute(f"UPDATE session_message SET data = {cleared}")
-    assert replay("ses_upgraded")[6:] == ["Asked in the new client."]
+    assert replay("ses_upgraded")[7:] == ["Asked in the new client."]
     assert turns("opencode:ses_upgraded")[:6] == before
 
 
