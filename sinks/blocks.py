@@ -1,6 +1,6 @@
 """Packs the text of tool calls, tool results and context into compressed blocks.
 
-These turns are not searched, so they need no row of text each. A block holds one session's turns.
+These turns are seldom read, so they need no row of text each. A block holds one session's turns.
 """
 
 from collections.abc import Iterable, Iterator

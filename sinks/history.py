@@ -29,6 +29,7 @@ from sinks.rows import (
 
 if TYPE_CHECKING:
     from sinks.index import MessageIndex, Selection
+    from sinks.tools.index import ToolIndex
 
 Place = tuple[str | None, str | None]  # a session's project and directory
 
@@ -61,6 +62,10 @@ class History(ABC):
     @abstractmethod
     def index(self, selection: "Selection") -> "MessageIndex":
         """Return the search index over the selected messages."""
+
+    @abstractmethod
+    def tool_index(self) -> "ToolIndex":
+        """Return the index of tool calls and their results."""
 
     @abstractmethod
     def aliases(self) -> dict[str, str]:

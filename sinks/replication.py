@@ -73,6 +73,19 @@ class WritePlan:
         """The stored messages whose text is replaced or removed."""
         return [old for old, _ in self.rewritten if old.kind in MESSAGE_KINDS]
 
+    @property
+    def added(self) -> list[TurnRow]:
+        """The turns that were not stored before."""
+        known = set(self.known)
+        return [turn for turn in self.turns if turn.id not in known]
+
+    @property
+    def stale_tool_turns(self) -> list[TurnRow]:
+        """The stored turns, other than messages, whose text is replaced, removed or restored."""
+        known = set(self.known)
+        changed = [*(old for old, _ in self.rewritten), *self._written]
+        return [turn for turn in changed if turn.id in known and turn.kind not in MESSAGE_KINDS]
+
     def erased_blocks(self) -> Iterator[tuple[bytes, int]]:
         """Yield the new data, and the id, of each block that held a replaced or removed text."""
         stale = (old for old, _ in self.rewritten if old.kind not in MESSAGE_KINDS)
@@ -167,6 +180,9 @@ class Replica(Protocol):
 
         With `for_good`, these sessions are refused if that author sends them again.
         """
+
+    def index_tool_use(self) -> bool:
+        """Index some of the tool use that an earlier version stored. Return whether any is left."""
 
     def scrub(self) -> None:
         """Clear removed text from the files, as far as the database allows."""

@@ -8,6 +8,7 @@ from sinks.history import History
 from sinks.index import MessageIndex, Selection
 from sinks.postgres.index import PostgresIndex
 from sinks.postgres.statements import Statements
+from sinks.postgres.tool_index import PostgresToolIndex
 from sinks.rows import SELECT_SESSIONS
 
 FIRST_PAGE = 500  # sessions
@@ -22,6 +23,9 @@ class PostgresHistory(History):
 
     def index(self, selection: Selection) -> MessageIndex:
         return PostgresIndex(self._statements, selection)
+
+    def tool_index(self) -> PostgresToolIndex:
+        return PostgresToolIndex(self, self._statements)
 
     def aliases(self) -> dict[str, str]:
         return {}

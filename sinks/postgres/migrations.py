@@ -152,4 +152,11 @@ ALTER TABLE vectors ALTER session SET STATISTICS 5
 
 _M002 = "ALTER TABLE turns ADD COLUMN layout TEXT NOT NULL DEFAULT ''"
 
-STEPS = [_M001, _M002]
+_M003 = """
+CREATE TABLE tool_words (turn BIGINT PRIMARY KEY, words TSVECTOR NOT NULL);
+CREATE INDEX ON tool_words USING gin (words) WITH (gin_pending_list_limit = 1024);
+CREATE TABLE stale_tool_turns (turn BIGINT PRIMARY KEY);
+ALTER TABLE counters ADD COLUMN tools_indexed_to BIGINT NOT NULL DEFAULT 0
+"""
+
+STEPS = [_M001, _M002, _M003]

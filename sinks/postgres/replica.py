@@ -11,6 +11,7 @@ from sinks.copies import EffectCopy, SessionCopy
 from sinks.index import QUESTION_TAIL
 from sinks.postgres import lexemes
 from sinks.postgres.backlog import Embeddings, PostgresBacklog
+from sinks.postgres.history import PostgresHistory
 from sinks.postgres.statements import HistoryTables, Statements, replace_nuls
 from sinks.replication import Refusal, WritePlan, sessions_by_name
 from sinks.rows import (
@@ -36,6 +37,8 @@ class PostgresReplica:
             [(seq,)] = sql.rows("UPDATE counters SET seq = seq + 1 RETURNING seq")
             plan = WritePlan(sql, author, list(map(_without_nuls, copies)), seq)
             _unindex(sql, [turn.id for turn in plan.stale_messages])
+            tools = PostgresHistory(sql).tool_index()
+            tools.mark_changed(plan.stale_tool_turns)
             for block in plan.erased_blocks():
                 sql.run("UPDATE blocks SET data = ? WHERE id = ?", *block)
             _drop_turns(sql, plan.known)
@@ -45,6 +48,8 @@ class PostgresReplica:
             _index(sql, plan.messages)
             _replace_sessions(sql, [each.id for each in plan.sessions], plan.sessions)
             sql.run("UPDATE counters SET last_turn = ?", plan.last_turn)
+            tools.purge()
+            tools.update(plan.added)
         return plan.refused
 
     def remove(self, author: str, sessions: Collection[str], for_good: bool = False) -> int:
@@ -52,6 +57,7 @@ class PostgresReplica:
             own = [each.id for each in sessions_by_name(sql, sessions) if each.author == author]
             turns = [id for (id,) in sql.rows("SELECT id FROM turns WHERE session = ANY(?)", own)]
             _unindex(sql, turns)
+            PostgresHistory(sql).tool_index().remove(turns)
             _drop_turns(sql, turns)
             sql.run("DELETE FROM blocks WHERE session = ANY(?)", own)
             _replace_sessions(sql, own, [])
@@ -64,6 +70,12 @@ class PostgresReplica:
         with self.tables.reading() as sql:
             query = "SELECT name FROM sessions WHERE author = ? AND project = ?"
             return [name for (name,) in sql.rows(query, author, project)]
+
+    def index_tool_use(self) -> bool:
+        if not self.tables.exists():
+            return False
+        with self.tables.writing() as sql:
+            return PostgresHistory(sql).tool_index().update()
 
     def scrub(self) -> None:
         """Do nothing. Autovacuum frees removed rows, and doing more would lock out every reader."""

@@ -41,6 +41,7 @@ from sinks.sqlite.removal import embedded, memory_calls
 from sinks.sqlite.removal.apply_log import catch_up, correct_ends
 from sinks.sqlite.removal.removal_log import RemovalLog
 from sinks.sqlite.timeline import Timeline
+from sinks.sqlite.tool_index import SqliteToolIndex, index_new_turns
 
 
 class Commit:
@@ -83,9 +84,11 @@ class Commit:
         await self._write(timelines)
         await self._learn_aliases(batch.session for batch in batches)
         await self.db.query("UPDATE counters SET seq = ?, last_turn = ?", self.seq, self.last_turn)
+        if added := [turn for timeline in timelines for turn in timeline.added]:
+            await self.db.call(partial(index_new_turns, added=added))
         if fully_read := [batch.session.id for batch in batches if batch.final and batch.changes]:
             await self.db.call(partial(set_aside.merge, names=fully_read))
-        return sum(not turn.flags & FORGOTTEN for each in timelines for turn in each.added)
+        return sum(not turn.flags & FORGOTTEN for turn in added)
 
     async def _apply_removal_log(self, batches: Sequence[Batch]) -> None:
         """Apply what the removal log has that this database lacks.
@@ -288,6 +291,8 @@ class Commit:
     async def _remove_old_texts(self, timeline: Timeline) -> None:
         """Remove replaced texts from the index and the blocks, with their vectors and effects."""
         by_block = defaultdict(list)
+        if others := [t for t, old in timeline.old_kinds.items() if {old, t.kind} - MESSAGE_KINDS]:
+            await self.db.call(lambda db: SqliteToolIndex(db).mark_changed(others))
         for turn, old_text in timeline.replaced.items():
             is_unwrapped = turn in timeline.reworded and turn.text in old_text
             self.withdraws_text |= not (is_unwrapped or turn.text.startswith(old_text))

@@ -14,6 +14,7 @@ from sinks.rows import FORGOTTEN, PRUNED, SELECT_TURNS, TURN_COLUMNS, TurnRow, t
 from sinks.sqlite import fulltext
 from sinks.sqlite.database import automatic_backups, transaction
 from sinks.sqlite.history import SqliteHistory
+from sinks.sqlite.tool_index import SqliteToolIndex
 
 EDIT_BYTES = 4 << 20
 
@@ -39,6 +40,7 @@ def edit_session(db: sqlite3.Connection, session: int, edit: Edit) -> int:
     for turns in _in_portions(db, session):
         before = [(turn.text, turn.flags) for turn in turns]
         edit(turns)
+        of_tools = []
         for turn, (text, flags) in zip(turns, before, strict=True):
             if (turn.text, turn.flags) != (text, flags):
                 changed += 1
@@ -48,8 +50,11 @@ def edit_session(db: sqlite3.Connection, session: int, edit: Edit) -> int:
                     turn.layout = layout_after(turn.layout, text, turn.text)
                 if turn.kind in MESSAGE_KINDS:
                     _replace_message(db, turn, text)
-                elif turn.flags & FORGOTTEN:
+                    continue
+                of_tools.append(turn)
+                if turn.flags & FORGOTTEN:
                     db.execute("DELETE FROM effects WHERE turn = ?", (turn.id,))
+        SqliteToolIndex(db).mark_changed(of_tools)
         kept = (turn for turn in turns if not turn.flags & (FORGOTTEN | PRUNED))
         packed = blocks.pack((turn for turn in kept if turn.kind not in MESSAGE_KINDS), last_block)
         last_block += len(packed)
@@ -137,5 +142,6 @@ def reindex_messages(db: sqlite3.Connection) -> int:
     with transaction(db):
         db.execute("REINDEX")
         count = fulltext.rebuild(db)
+        SqliteToolIndex(db).rebuild()
         fulltext.optimize(db)
     return count

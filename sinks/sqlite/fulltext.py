@@ -11,6 +11,7 @@ from typing import TYPE_CHECKING
 import orjson
 
 from sinks.rows import TurnRow
+from sinks.sqlite.tool_index import SqliteToolIndex
 from sinks.tokenizer import prepare_for_index
 
 if TYPE_CHECKING:
@@ -41,7 +42,8 @@ def remove(db: sqlite3.Connection, turn_id: int, text: str) -> None:
 
 
 def optimize(db: sqlite3.Connection) -> None:
-    """Merge the index into one segment, which also drops the words of removed messages."""
+    """Merge the index into one segment, and drop removed words from it and from tool use's."""
+    SqliteToolIndex(db).purge()
     db.execute("INSERT INTO words (words) VALUES ('optimize')")
 
 

@@ -12,6 +12,7 @@ from sinks.sqlite.database import suppress_damage
 
 if TYPE_CHECKING:
     from sinks.index import MessageIndex, Selection
+    from sinks.tools.index import ToolIndex
 
 # A session is not listed until it has a message. Before that, its transcript may hold only
 # bookkeeping, or it may be a sub-agent that only its parent has mentioned.
@@ -49,6 +50,11 @@ class SqliteHistory(History):
         from sinks.sqlite.index import SqliteIndex  # hooks do not search
 
         return SqliteIndex(SqliteReader(self.db), selection)
+
+    def tool_index(self) -> "ToolIndex":
+        from sinks.sqlite.tool_index import SqliteToolIndex  # few hooks need it
+
+        return SqliteToolIndex(self.db)
 
     def aliases(self) -> dict[str, str]:
         return dict(self.db.execute("SELECT directory, project FROM aliases"))

@@ -211,4 +211,14 @@ def _m004(db: sqlite3.Connection) -> None:
         db.execute(sql, (hashed_project(new), old, hashed_project(old)))
 
 
-MIGRATIONS: list[Step] = [script(_M001), script(_M002), script(_M003), _m004]
+_M005 = """
+-- The index of tool use. It is filled afterwards, a portion at a time. See sinks/tools/index.py.
+CREATE VIRTUAL TABLE tool_words USING fts5 (
+    text, content = '', detail = none, columnsize = 0, tokenize = ascii
+);
+INSERT INTO tool_words (tool_words, rank) VALUES ('automerge', 16);
+CREATE TABLE stale_tool_turns (turn INTEGER PRIMARY KEY);
+ALTER TABLE counters ADD COLUMN tools_indexed_to INTEGER NOT NULL DEFAULT 0
+"""
+
+MIGRATIONS: list[Step] = [script(_M001), script(_M002), script(_M003), _m004, script(_M005)]

@@ -6,6 +6,7 @@ from collections.abc import Callable
 from sinks.rows import FORGOTTEN, PRUNED, TurnRow
 from sinks.sqlite.database import transaction
 from sinks.sqlite.edits import edit_session, empty_wal
+from sinks.sqlite.tool_index import SqliteToolIndex
 
 VACUUM_PAGES = 32
 
@@ -43,6 +44,7 @@ def prune(db: sqlite3.Connection, before: int, on_progress: Progress) -> int:
         # A little at a time, with the WAL reused: the disk is probably nearly full.
         db.execute("PRAGMA wal_checkpoint(PASSIVE)")
         _release_free_pages(db)
+    SqliteToolIndex(db).purge()
     _release_free_pages(db)
     empty_wal(db)
     return pruned

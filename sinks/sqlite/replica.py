@@ -25,6 +25,7 @@ from sinks.sqlite.backlog import SqliteBacklog
 from sinks.sqlite.connection import open_connection
 from sinks.sqlite.database import connect, transaction
 from sinks.sqlite.history import SqliteHistory, SqliteReader
+from sinks.sqlite.tool_index import SqliteToolIndex
 
 
 class SqliteReplica:
@@ -39,6 +40,7 @@ class SqliteReplica:
             if plan.is_retitled or _loses_text(db, plan):  # perhaps redacted since
                 edits.mark_needs_scrub(db)
             _unindex(db, plan.stale_messages)
+            SqliteToolIndex(db).mark_changed(plan.stale_tool_turns)
             db.executemany("UPDATE blocks SET data = ? WHERE id = ?", plan.erased_blocks())
             _drop_effects(db, plan.known)
             _replace(db, "sessions", SESSION_COLUMNS, map(session_values, plan.sessions))
@@ -47,6 +49,7 @@ class SqliteReplica:
             db.executemany("INSERT INTO blocks VALUES (?, ?, ?)", plan.blocks)
             _index(db, plan.messages)
             db.execute("UPDATE counters SET last_turn = ?", (plan.last_turn,))
+            SqliteToolIndex(db).update(plan.added)
         return plan.refused
 
     def remove(self, author: str, sessions: Collection[str], for_good: bool = False) -> int:
@@ -56,6 +59,7 @@ class SqliteReplica:
                 sql = f"{SELECT_TURNS} WHERE session = ?"
                 turns = [TurnRow(*row) for row in db.execute(sql, (session.id,))]
                 _unindex(db, [turn for turn in turns if turn.kind in MESSAGE_KINDS])
+                SqliteToolIndex(db).mark_changed(turns)
                 _drop_effects(db, [turn.id for turn in turns])
                 db.execute("DELETE FROM blocks WHERE session = ?", (session.id,))
                 db.execute("DELETE FROM turns WHERE session = ?", (session.id,))
@@ -70,6 +74,12 @@ class SqliteReplica:
         with closing(connect(self._path)) as db:
             sql = "SELECT name FROM sessions WHERE author = ? AND project = ?"
             return [name for (name,) in db.execute(sql, (author, project))]
+
+    def index_tool_use(self) -> bool:
+        if not self._path.exists():
+            return False
+        with self._writing() as db:
+            return SqliteToolIndex(db).update()
 
     def scrub(self) -> None:
         with closing(connect(self._path)) as db:

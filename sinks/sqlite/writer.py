@@ -19,6 +19,7 @@ from sinks.sqlite.connection import Connection
 from sinks.sqlite.counts import SELECT_CURSOR_SUMMARIES
 from sinks.sqlite.redaction.fingerprints import fingerprint_key, key_id
 from sinks.sqlite.redaction.repeats import RepeatRemoval
+from sinks.sqlite.tool_index import index_new_turns
 
 BACKFILL_TURNS = 50_000
 CURSOR_COLUMNS = tuple(field.name for field in fields(Cursor))
@@ -69,7 +70,14 @@ class SqliteSink:
                 await self._db.query(sql, seq, name, at)
 
     async def tidy_after(self, turns_added: int) -> None:
-        """Optimize the full-text index after a backfill, whose many segments slow searches."""
+        """Finish the index of tool use, and optimize that of messages after a backfill.
+
+        The former is behind after an upgrade. The latter's many segments would slow searches.
+        """
+        is_behind = True
+        while is_behind:
+            async with self._db.transaction():
+                is_behind = await self._db.call(index_new_turns)
         if turns_added >= BACKFILL_TURNS:
             async with self._db.transaction():
                 await self._db.call(fulltext.optimize)

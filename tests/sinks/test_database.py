@@ -12,6 +12,7 @@ from sinks.sqlite.connection import open_connection
 from sinks.sqlite.database import automatic_backups, connect
 from sinks.sqlite.migrations import MIGRATIONS
 from sinks.sqlite.writer import SqliteSink
+from tests.older_stores import downgrade_history
 from tests.support import Conversation, contents, ingest, run, search
 
 
@@ -46,8 +47,7 @@ def test_a_windows_project_whose_files_are_gone_gets_its_one_spelling(home):
     talk.path.unlink()
     with closing(sqlite3.connect(Home().history, isolation_level=None)) as db:
         db.execute("UPDATE sessions SET cwd = ?1, project = ?1", ("c:\\dev\\shop",))
-        db.execute("ALTER TABLE turns DROP COLUMN layout")
-        db.execute("PRAGMA user_version = 3")
+    downgrade_history(Home().history, 3)
     Conversation(home, "two", cwd="C:\\dev\\shop").say("again")
     ingest()
     assert [session["project"] for session in contents().values()] == ["/C:/dev/shop"] * 2

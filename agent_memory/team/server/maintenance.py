@@ -1,4 +1,4 @@
-"""The team server's background work: scrubbing removed text, and embedding new text.
+"""The team server's background work: scrubbing removed text, and indexing and embedding the rest.
 
 The spaces that need it are marked in the database, so any server may do it, after any restart.
 """
@@ -51,6 +51,7 @@ async def run_forever(home: Home, backend: Backend) -> None:
     async with anyio.create_task_group() as tasks:
         tasks.start_soon(_repeat, home, partial(run_maintenance, home, backend), EMBED_SECONDS)
         tasks.start_soon(_repeat, home, partial(_scrub_all, backend), SCRUB_SECONDS)
+        tasks.start_soon(_repeat, home, partial(_index_tool_use, backend), EMBED_SECONDS)
 
 
 async def run_maintenance(home: Home, backend: Backend) -> None:
@@ -70,12 +71,21 @@ async def _scrub_all(backend: Backend) -> None:
         await to_thread.run_sync(backend.replica(space).scrub)
 
 
-async def _repeat(home: Home, work: Callable[[], Awaitable[None]], seconds: float) -> None:
-    """Run `work` every so many seconds. A failure is logged, and tried again later."""
+async def _index_tool_use(backend: Backend) -> bool:
+    """Index the tool use that an earlier version stored. Uploads are indexed as they arrive."""
+    for space in await to_thread.run_sync(backend.spaces):
+        while await to_thread.run_sync(backend.replica(space).index_tool_use):
+            await anyio.sleep(0.1)  # so that a waiting upload gets the write lock
+    return True
+
+
+async def _repeat(home: Home, work: Callable[[], Awaitable[bool | None]], seconds: float) -> None:
+    """Run `work` every so many seconds until it returns True. A failure is logged and retried."""
     while True:
         await anyio.sleep(seconds)
         try:
-            await work()
+            if await work():
+                return
         except Exception as error:  # whatever it is, the server goes on answering
             if isinstance(error, (*EXPECTED_ERRORS, ModelUnavailableError)):
                 log.warning("Upkeep will be tried again. %s", error_message(error, home))

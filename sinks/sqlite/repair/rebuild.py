@@ -40,7 +40,7 @@ UNKNOWN_AGENT = "unknown"
 # What is lost from these is reported turn by turn, or is made again.
 _ACCOUNTED_FOR = {
     "backlog", "blocks", "counters", "cursors", "messages", "models", "redaction", "secrets",
-    "vectors",
+    "stale_tool_turns", "vectors",
 }  # fmt: skip
 
 

@@ -1,7 +1,6 @@
 """An upgrade's redaction rules are applied once to what is already stored."""
 
-import sqlite3
-from contextlib import closing, contextmanager
+from contextlib import contextmanager
 
 import pytest
 
@@ -10,6 +9,7 @@ from agent_memory.core.home import Home
 from pipeline.redaction import Redactor
 from sinks.sqlite.database import automatic_backups
 from sinks.sqlite.redaction.rescan import HistoryRescan
+from tests.older_stores import downgrade_history
 from tests.support import (
     Conversation,
     call_tool,
@@ -39,11 +39,7 @@ def earlier_version(monkeypatch):
         with monkeypatch.context() as patch:
             patch.setattr(Redactor, "apply_rules", apply_rules)
             yield
-        with closing(sqlite3.connect(Home().history)) as db:
-            db.executescript(
-                """DROP TRIGGER secrets_go_with_session; DROP TABLE secrets; DROP TABLE redaction;
-                   ALTER TABLE turns DROP COLUMN layout; PRAGMA user_version = 2"""
-            )
+        downgrade_history(Home().history, 2)
 
     return running
 

@@ -1,0 +1,1 @@
+"""The index of tool use: what agents ran, and what came back."""

@@ -1,0 +1,124 @@
+"""Chooses the part of a tool call and its result that is indexed, and splits text into words.
+
+Every function here is pure. The index can remove a turn without its text, so these rules may
+change without a migration, and `reindex` applies new ones to what is stored.
+"""
+
+import re
+from collections.abc import Iterator, Sequence
+from functools import lru_cache
+
+from sinks.tokenizer import normalize_text
+
+# All in characters.
+COMMAND_LENGTH = 2000
+CALL_LENGTH = 300  # of any other call, which starts with its tool and its path, pattern or address
+EDIT_LENGTH = 100  # of an edit, whose files are added
+FAILURE_ENDS = 3000  # kept of each end of a failed call's output
+OUTPUT_ENDS = 600  # the same, if it did not fail
+PRINTED_START = 200  # of what a command printed from files
+NOTABLE_LENGTH = 300  # of a line from between the ends
+NOTABLE_REACH = 50_000  # how far in from each end such lines are looked for
+NOTABLE_LINES = 12  # for each sign
+
+# What marks a notable line, in lower case. `str.find` is much faster than a pattern.
+_SIGNS = ("error", "fail", "fatal", "panic", "exception", "cannot ", "not found", "denied", "://")
+_FILE_TOOL = re.compile(r"read|view|grep|glob|find|search|list|^ls$|edit|todo|plan", re.IGNORECASE)
+_OUTPUT_TOOL = re.compile(r"bash|shell|terminal|output|web", re.IGNORECASE)
+_PRINTS_FILES = re.compile(
+    r"\s*(?:cd \S+ *(?:&&|;)\s*)?"
+    r"(?:cat|nl|sed|head|tail|bat|grep|rg|ag|find|fd|ls|tree|git (?:diff|grep|blame|ls-files))\b"
+    r"(?!.*(?:&&|;|\n|\.log\b|\.output\b))"
+)
+_COLOUR = re.compile(r"\x1b\[[0-9;]*[A-Za-z]")
+_NOT_ASCII = re.compile(r"[^\x00-\x7f]+")
+_NOT_WORD = re.compile(r"\W+")
+_WORD = re.compile("[0-9a-z\x80-\U0010ffff]+")
+
+
+def indexed_text(
+    call: str, output: str, command: str | None, edited: Sequence[str], failed: bool
+) -> str:
+    """Return the text to index for a call and its output, either of which may be empty.
+
+    `command` is the start of the shell command that the call ran, and `edited` the files that it
+    changed. The words of the text are its runs of letters and digits, in any case.
+    """
+    if command is not None:
+        parts = [_start(call, COMMAND_LENGTH)]
+    else:
+        parts = [_start(call, EDIT_LENGTH if edited else CALL_LENGTH), *edited]
+    if failed:
+        parts += _excerpts(output, FAILURE_ENDS)
+    elif command and _PRINTS_FILES.match(command):
+        parts.append(_start(output, PRINTED_START))
+    elif has_indexed_output(call, command, edited, failed):
+        parts += _excerpts(output, OUTPUT_ENDS)
+    return _plain("\n".join(parts))
+
+
+def has_indexed_output(call: str, command: str | None, edited: Sequence[str], failed: bool) -> bool:
+    """Return whether any of a call's output is indexed. Files that were read are not."""
+    if failed or command is not None:
+        return True
+    return not (edited or _works_on_files(call[:100].partition("\n")[0]))
+
+
+def words(text: str) -> list[str]:
+    """Return the words of a text in order, as the index has them."""
+    return _WORD.findall(_plain(text).lower())
+
+
+def without_colours(text: str) -> str:
+    """Return a terminal's output without its escape sequences."""
+    return _COLOUR.sub("", text) if "\x1b" in text else text
+
+
+@lru_cache(maxsize=256)
+def _works_on_files(tool: str) -> bool:
+    return bool(_FILE_TOOL.search(tool) and not _OUTPUT_TOOL.search(tool))
+
+
+def _start(text: str, length: int) -> str:
+    """Return about `length` characters from the start of a text, ending with a whole word."""
+    if len(text) <= length:
+        return text
+    piece = text[: length + NOTABLE_LENGTH]
+    ends = [end for end in (piece.find("\n", length), piece.find(" ", length)) if end > 0]
+    return piece[: min(ends, default=length)]
+
+
+def _excerpts(output: str, ends: int) -> list[str]:
+    """Return both ends of an output, and the notable lines between them."""
+    if len(output) <= 2 * ends:
+        return [output]
+    head = output.find("\n", ends, ends + NOTABLE_LENGTH) + 1 or ends
+    last = len(output) - ends
+    tail = output.rfind("\n", max(0, last - NOTABLE_LENGTH), last) + 1 or last
+    middle = output[head:tail]
+    if len(middle) > 2 * NOTABLE_REACH:
+        middle = f"{middle[:NOTABLE_REACH]}\n{middle[-NOTABLE_REACH:]}"
+    return [output[:head], *dict.fromkeys(_notable_lines(middle.lower())), output[tail:]]
+
+
+def _notable_lines(text: str) -> Iterator[str]:
+    """Yield lines of a lower-case text that report an error or hold an address."""
+    for sign in _SIGNS:
+        end = 0
+        for _ in range(NOTABLE_LINES):
+            if (found := text.find(sign, end)) < 0:
+                break
+            start = text.rfind("\n", 0, found) + 1
+            end = text.find("\n", found) + 1 or len(text)
+            yield text[max(start, found - NOTABLE_LENGTH) : min(end, found + NOTABLE_LENGTH)]
+
+
+def _plain(text: str) -> str:
+    """Return text in which every character outside ASCII is in lower case and part of a word."""
+    text = without_colours(text).replace("\0", " ")
+    return text if text.isascii() else _NOT_ASCII.sub(lambda run: _plain_run(run[0]), text)
+
+
+@lru_cache(maxsize=1024)  # the same few arrows and ticks come again and again
+def _plain_run(run: str) -> str:
+    return _NOT_WORD.sub(" ", normalize_text(run).lower())
