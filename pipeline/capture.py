@@ -1,7 +1,8 @@
 """Runs the read, redact and store stages, joined by queues that are bounded in bytes.
 
 Each does its heavy work in a thread. Scanning, compressing and SQLite release the GIL, so they
-overlap with parsing on a second core.
+overlap with parsing on a second core. A pass with a large backlog also has worker processes, which
+parse and redact ahead of the read stage.
 """
 
 from collections.abc import AsyncIterable, AsyncIterator, Callable, Sequence
@@ -14,12 +15,13 @@ from anyio import to_thread
 from pipeline.clock import Clock, now
 from pipeline.concurrency import ByteQueue, task_group
 from pipeline.discovery import TranscriptStat, discover_all
-from pipeline.model import Batch
 from pipeline.privacy.policy import Policy
 from pipeline.projects import Projects
 from pipeline.protocols import Cursor, CursorSummary, Sink, Source
 from pipeline.reader import Delivery, TranscriptReader
-from pipeline.redaction import Passage, Redactor
+from pipeline.redaction import Redactor
+from pipeline.redaction.batches import redact_batches
+from pipeline.workers import Workers, worker_count
 
 QUEUE_BYTES = 4 << 20
 BACKFILL_LINGER_SECONDS = 0.2  # fewer, larger commits
@@ -54,6 +56,7 @@ class Capture:
     redactor: Redactor = field(default_factory=Redactor)
     clock: Clock = now
     _summaries: dict[str, CursorSummary] = field(default_factory=dict, init=False)
+    _workers: Workers = field(default_factory=Workers, init=False)
 
     async def sweep(self) -> list[TranscriptStat]:
         """Return every transcript, newest first, and drop failed cursors whose files are gone."""
@@ -104,8 +107,20 @@ class Capture:
 
         if due:
             on_progress(totals)
-            await self.run(feed(), count, BACKFILL_LINGER_SECONDS, QUEUE_BYTES)
+            backlog = [stat for stat in due if await self._is_unread(stat)]
+            workers = worker_count(sum(stat.size for stat in backlog))
+            with self._workers.reading(backlog, self.redactor, workers):
+                await self.run(feed(), count, BACKFILL_LINGER_SECONDS, QUEUE_BYTES)
         return totals
+
+    async def _is_unread(self, stat: TranscriptStat) -> bool:
+        """Return whether this version of a transcript's source has yet to begin on it."""
+        stored = await self._stored_cursor(stat)
+        is_begun = stored and abs(stored.version) == stat.source.version
+        return not (is_begun or stat.transcript.error)
+
+    async def _stored_cursor(self, stat: TranscriptStat) -> Cursor | None:
+        return await self.sink.cursor(stat.id) if stat.id in self._summaries else None
 
     async def run(
         self,
@@ -123,9 +138,9 @@ class Capture:
 
     async def _read(self, stats: AsyncIterable[TranscriptStat], into: ByteQueue[Delivery]) -> None:
         projects = Projects(await self.sink.aliases(), self.policy.directories.last_seen)
-        reader = TranscriptReader(projects, self.policy, self.clock, self.sink)
+        reader = TranscriptReader(projects, self.policy, self.clock, self.sink, self._workers)
         async for stat in stats:
-            stored = await self.sink.cursor(stat.id) if stat.id in self._summaries else None
+            stored = await self._stored_cursor(stat)
             with closing(reader.read(stat, stored)) as deliveries:
                 while True:
                     delivery = await to_thread.run_sync(deliveries.__next__)
@@ -165,24 +180,3 @@ class Capture:
                     cursor.signature, cursor.retry_at, failed=bool(cursor.error)
                 )
             on_stored(deliveries, turns)
-
-
-def redact_batches(batches: Sequence[Batch], redactor: Redactor) -> None:
-    """Redact turns, effects and titles in place, and note in each batch what was removed."""
-    for batch in batches:
-        turns = batch.turns
-        effects = batch.effects
-        texts = [Passage(turn.text, is_typed=turn.kind == "user") for turn in turns]
-        targets = [Passage(effect.target, is_typed=False) for effect in effects]
-        title = Passage(batch.session.title or "")
-        passages = [*texts, *targets, title]
-        redactor.apply_rules(passages)
-        for turn, passage in zip(turns, texts, strict=True):
-            if passage.text is not turn.text:
-                turn.rewrite(passage.text)
-        for effect, passage in zip(effects, targets, strict=True):
-            effect.target = passage.text
-        if title.text:
-            batch.session.title = title.text
-        for passage in passages:
-            batch.secrets |= passage.secrets

@@ -142,6 +142,7 @@ class Batch:
     bytes_read: int = 0
     # What redaction removed. The sink removes it from the rest of the session, and never stores it.
     secrets: set[str] = field(default_factory=set, repr=False)
+    are_turns_redacted: bool = False
     reparsed: bool = False  # another version of the source may have stored these records
     # The turns of a sub-agent that may not be stored. Such a batch only takes them from a namesake.
     withheld: list[TurnMark] = field(default_factory=list)

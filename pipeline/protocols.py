@@ -27,7 +27,10 @@ class Transcript:
 
 
 class Source(Protocol):
-    """One agent's history. Its methods block, and only ever open the agent's files to read."""
+    """One agent's history. Its methods block, and only ever open the agent's files to read.
+
+    After a discovery, it may be pickled so that a worker process can read its transcripts.
+    """
 
     runtime: str
     version: int  # raising it re-reads every transcript that still exists

@@ -17,6 +17,7 @@ from pipeline.projects import Projects
 from pipeline.protocols import Cursor, Sink, Source, Transcript
 from pipeline.text import storable
 from pipeline.windows_paths import posix_path
+from pipeline.workers import Workers
 
 RETRY_DELAYS = (HOUR, DAY)  # and then not until the file changes
 HELD = 1  # as a `retry_at`, which has always passed: the session is held back by the privacy policy
@@ -53,6 +54,7 @@ class TranscriptReader:
     policy: Policy
     clock: Clock
     sink: Sink
+    workers: Workers
     _transcripts: dict[str, Transcript] = field(default_factory=dict)  # where parents are found
     _parents: dict[str, Session | None] = field(default_factory=dict)
 
@@ -78,7 +80,7 @@ class TranscriptReader:
             if stored and self._is_still_held(stored, stat):
                 yield Delivery(stat, stored)
                 return
-            with closing(source.read(transcript, cursor.state)) as batches:
+            with closing(self.workers.read(stat, cursor.state)) as batches:
                 for batch in batches:
                     cursor = self._locate(batch.session, cursor)
                     if (verdict := self._verdict(batch.session, stat)) != Verdict.ADMIT:

@@ -27,10 +27,10 @@ from agent_memory.ingest.factory import configured_sources
 from agent_memory.ingest.single_pass import POLL_SECONDS
 from agent_memory.ingest.watcher_status import running_watcher
 from agent_memory.runtime import locks
-from pipeline.capture import redact_batches
 from pipeline.clock import now
 from pipeline.model import Batch, Turn
 from pipeline.redaction import Redactor
+from pipeline.redaction.batches import redact_batches
 from pipeline.redaction.repeats import Fingerprint, Repeats, fingerprint
 from sinks.errors import StoreError
 from sinks.sqlite.database import connect

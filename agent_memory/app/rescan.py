@@ -19,9 +19,9 @@ from agent_memory.ingest.factory import configured_sources
 from agent_memory.memory import drafts
 from agent_memory.store.context import StoreContext
 from agent_memory.store.privacy import OWNER
-from pipeline.capture import redact_batches
 from pipeline.protocols import Source, Transcript
 from pipeline.redaction import Redactor
+from pipeline.redaction.batches import redact_batches
 from sinks.sqlite import edits
 from sinks.sqlite.database import automatic_backups, connect
 from sinks.sqlite.prune import Progress

@@ -20,13 +20,13 @@ from agent_memory.core.failures import EXPECTED_ERRORS, error_message
 from agent_memory.core.home import Home
 from agent_memory.ingest.factory import configured_sources
 from agent_memory.store.privacy import configured_policy
-from pipeline.capture import redact_batches
 from pipeline.kinds import Kind
 from pipeline.model import Batch, Session, Turn, embedded_key
 from pipeline.privacy.policy import Origin, Policy, Verdict
 from pipeline.protocols import Sink, Source
 from pipeline.quotations import without_pastes
 from pipeline.redaction import Redactor
+from pipeline.redaction.batches import redact_batches
 from pipeline.refs import TURN_MASK
 from sinks.rows import ABANDONED, FAILED, INHERITED, POSITIONAL, SessionRow, TurnRow
 from sinks.sqlite import recovery

@@ -67,7 +67,6 @@ class Redactor:
             from pipeline.redaction import user_patterns  # its library is slow to import
 
             self._patterns = [user_patterns.UserPattern(pattern) for pattern in patterns]
-        self._automaton = _triggers()
 
     def redact(self, text: str, is_typed: bool = True) -> str:
         """Redact one text. A text with nothing to remove is returned as the same object."""
@@ -133,7 +132,7 @@ class Redactor:
         offsets = [0, *accumulate([len(text) + 1 for text in texts])]
         # No rule revisits ground it has covered, which keeps repetitive input linear.
         covered = [0] * _PATTERN_RANK
-        for trigger, at, _ in self._automaton.find_matches_as_indexes(haystack, overlapping=True):
+        for trigger, at, _ in _triggers().find_matches_as_indexes(haystack, overlapping=True):
             rank = _TRIGGER_RANKS[trigger]
             if at < covered[rank]:
                 continue

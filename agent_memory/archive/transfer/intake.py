@@ -6,12 +6,12 @@ from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass, field
 from typing import IO, NamedTuple
 
-from pipeline.capture import redact_batches
 from pipeline.errors import BadRecordError
 from pipeline.model import Batch
 from pipeline.privacy.policy import Origin
 from pipeline.protocols import Sink
 from pipeline.redaction import Redactor
+from pipeline.redaction.batches import redact_batches
 from sources.lines import TOO_DEEP, Record, parse_line, read_lines
 
 
