@@ -1,6 +1,6 @@
 """Reads what tool calls did, such as the files that they edited and the commands that they ran."""
 
-from collections.abc import Iterable
+from collections.abc import Collection, Iterable
 from typing import NamedTuple
 
 from pipeline.kinds import Action
@@ -46,6 +46,28 @@ class Effects:
                   WHERE action = 'edit' AND {self._sql.position_of}(target, ?) > 0"""
         return [path for (path,) in self._sql.rows(sql, containing)]
 
+    def latest_edits(self, paths: Iterable[str], until: int, limit: int) -> list[EffectRow]:
+        """Return the last edits of these paths up to a time, oldest first.
+
+        A session whose agent records no times has the time of its capture, so it always counts.
+        """
+        where = f"""effects CROSS JOIN turns
+                    WHERE turn = id AND action = 'edit' AND target {self._sql.among}
+                    AND (at <= ? OR at = (SELECT started_at FROM sessions
+                                          WHERE id = session AND started_at = updated_at))"""
+        return self._select(where, list(paths), until, latest=limit)
+
+    def containing(
+        self, action: Action, texts: Collection[str], sessions: Iterable[int] | None = None
+    ) -> list[EffectRow]:
+        """Return the effects whose target contains any of these texts, oldest first."""
+        tests = " OR ".join([f"{self._sql.position_of}(target, ?) > 0"] * len(texts))
+        where = f"turn = id AND action = '{action}' AND ({tests})"
+        if sessions is None:
+            return self._select(f"effects CROSS JOIN turns WHERE {where}", *texts)
+        where = f"turns CROSS JOIN effects WHERE {where} AND session {self._sql.among}"
+        return self._select(where, *texts, list(sessions))
+
     def result_of(self, call: TurnRow) -> TurnRow | None:
         """Return a tool call's result, or None if there is none soon after it."""
         if not call.call:
@@ -66,9 +88,11 @@ class Effects:
         result = self.result_of(effect.call)
         return bool(result.flags & FAILED) if result else None
 
-    def _select(self, where: str, *parameters: object) -> list[EffectRow]:
+    def _select(self, where: str, *parameters: object, latest: int = 0) -> list[EffectRow]:
+        """Return the effects that `where` selects, or only the `latest` few, oldest first."""
         sql = f"""SELECT {_CALL_COLUMNS}, action, target, failed, project FROM {where}
-                  ORDER BY at, position, {self._sql.arrival}"""
+                  ORDER BY at DESC, position DESC, {self._sql.arrival} DESC"""
+        rows = list(self._sql.rows(f"{sql} LIMIT {latest}" if latest else sql, *parameters))
         return [
             EffectRow(
                 call=TurnRow(*call),
@@ -77,5 +101,5 @@ class Effects:
                 failed=None if failed is None else bool(failed),
                 project=project,
             )
-            for *call, action, target, failed, project in self._sql.rows(sql, *parameters)
+            for *call, action, target, failed, project in reversed(rows)
         ]

@@ -65,16 +65,16 @@ def programs_run(command: str, nesting: int = 0) -> Iterator[list[str]]:
     if nesting > MAX_NESTING:
         return
     variables: dict[str, str] = {}
-    for node in walk(_bash(), command):
+    for node in walk(bash(), command):
         if node.type == "variable_assignment":
             name, *value = node.named_children
-            variables[source_of(name)] = "".join(map(_word, value))
+            variables[source_of(name)] = "".join(map(word_of, value))
         elif node.type == "command" and (first := node.child_by_field_name("name")):
-            program = _word(first)
+            program = word_of(first)
             variable = _VARIABLE.fullmatch(program)
             words = (variable and variables.get(variable[1], "").split()) or [program]
-            words += map(_word, node.children_by_field_name("argument"))
-            for launched in _programs_in(words, nesting):
+            words += map(word_of, node.children_by_field_name("argument"))
+            for launched in programs_in(words, nesting):
                 yield launched
                 if launched[0] in _SHELLS:
                     yield from programs_run(_here_document(node), nesting + 1)
@@ -96,17 +96,18 @@ def source_of(node: "Node") -> str:
 
 
 @cache
-def _bash() -> "Language":
+def bash() -> "Language":
+    """Return the grammar of shell commands."""
     import tree_sitter_bash
     from tree_sitter import Language
 
     return Language(tree_sitter_bash.language())
 
 
-def _word(node: "Node") -> str:
+def word_of(node: "Node") -> str:
     """Return a word without its quotes."""
     if node.type in ("command_name", "concatenation"):
-        return "".join(map(_word, node.children))
+        return "".join(map(word_of, node.children))
     written = source_of(node)
     if node.type == "raw_string":
         return written[1:-1]
@@ -123,7 +124,8 @@ def _here_document(command: "Node") -> str:
     return "".join(source_of(each) for each in redirect.children if each.type == "heredoc_body")
 
 
-def _programs_in(words: list[str], nesting: int) -> Iterator[list[str]]:
+def programs_in(words: list[str], nesting: int = 0) -> Iterator[list[str]]:
+    """Yield the program that some words name, and then any that it launches."""
     if not words or nesting > MAX_NESTING:
         return
     looked_up = _LOOKED_UP.fullmatch(words[0])
@@ -135,16 +137,16 @@ def _programs_in(words: list[str], nesting: int) -> Iterator[list[str]]:
         if (place := next(options, None)) is not None:
             yield from programs_run(arguments[place + 1], nesting + 1)
     elif _PYTHON.fullmatch(program):
-        yield from _programs_in(_command_after(_Launcher("-W -X"), arguments), nesting + 1)
+        yield from programs_in(_command_after(_Launcher("-W -X"), arguments), nesting + 1)
     elif program == "find" and "-exec" in arguments:
-        yield from _programs_in(arguments[arguments.index("-exec") + 1 :], nesting + 1)
+        yield from programs_in(arguments[arguments.index("-exec") + 1 :], nesting + 1)
     for length in range(3):
         if launcher := _LAUNCHERS.get(" ".join([program, *arguments[:length]])):
             rest = _command_after(launcher, arguments[length:])
             if launcher.uses_shell:
                 yield from programs_run(" ".join(rest), nesting + 1)
             else:
-                yield from _programs_in(rest, nesting + 1)
+                yield from programs_in(rest, nesting + 1)
             return
 
 

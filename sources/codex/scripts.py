@@ -35,19 +35,37 @@ def item_effects(script: int, item: Record) -> list[Effect]:
 
 
 def command_effects(key: int, script: str) -> list[Effect]:
-    """Return the effects of the commands that a script spells out. It may compute others."""
-    effects = []
+    """Return the effects of the commands that a script spells out."""
+    commands = commands_in(script)
+    return [
+        effect for each in commands for effect in effects_of(key, "exec_command", {"cmd": each})
+    ]
+
+
+def commands_in(script: str) -> list[str]:
+    """Return the commands that a script spells out. It may compute others."""
+    commands = []
     constants: dict[str, str] | None = None
     for call in _COMMAND.finditer(script):
         literal = call["value"] or "cmd"  # as in `{cmd}`
         if literal[0] not in "\"'`":
             constants = dict(_CONSTANT.findall(script)) if constants is None else constants
             literal = constants.get(literal, "")
-        with suppress(UnicodeError):  # half of a surrogate pair
-            command = _ESCAPE.sub(_unescape, literal[1:-1])
-            command = command.encode("utf-16", "surrogatepass").decode("utf-16")
-            effects += effects_of(key, "exec_command", {"cmd": command})
-    return effects
+        commands.append(_value_of(literal))
+    return commands
+
+
+def strings_in(script: str) -> list[str]:
+    """Return the value of each string that a script spells out."""
+    literals = re.findall(rf"(String\.raw)?({_STRING})", script, re.DOTALL)
+    return [literal[1:-1] if is_raw else _value_of(literal) for is_raw, literal in literals]
+
+
+def _value_of(literal: str) -> str:
+    with suppress(UnicodeError):  # half of a surrogate pair
+        text = _ESCAPE.sub(_unescape, literal[1:-1])
+        return text.encode("utf-16", "surrogatepass").decode("utf-16")
+    return ""
 
 
 def _unescape(escape: re.Match[str]) -> str:

@@ -8,12 +8,13 @@ from itertools import accumulate, groupby
 from typing import NamedTuple
 
 from agent_memory.core.times import local_time
-from agent_memory.server.viewer.calls import Call, guess_call, read_call
+from agent_memory.server.viewer.calls import Call, read_call
 from pipeline.kinds import MESSAGE_KINDS
 from sinks.calls import stored_call
 from sinks.effects import MAX_TURNS_TO_RESULT
 from sinks.history import History, ref_of
 from sinks.rows import ABANDONED, FAILED, INHERITED, SessionRow, TurnRow
+from sources.call_arguments import guess_call
 
 PAGE_STEPS = 100
 PAGE_CHARS = 50_000  # of the text that is sent with a page

@@ -6,9 +6,10 @@ import pytest
 
 from agent_memory.recall.snippets import term_pattern
 from agent_memory.server.viewer import markup
-from agent_memory.server.viewer.calls import Part, guess_call, read_call
+from agent_memory.server.viewer.calls import Part, read_call
 from agent_memory.server.viewer.markup import Typesetter
 from pipeline.calls import ToolCall
+from sources.call_arguments import guess_call
 from sources.values import call_text
 from tests.pages import Html
 
