@@ -123,4 +123,5 @@ def _update_lease_file(lease_file: LeaseFile, caller: Caller, status: Data) -> N
     assert caller.identity
     shortest = min((task["lease"]["seconds"] for task in status["tasks"]), default=None)
     session = {"agent": caller.agent, "session": caller.session, "connection": caller.connection}
-    lease_file.enter(session, caller.identity, shortest)
+    is_provisional = all(task["lease"]["provisional"] for task in status["tasks"])
+    lease_file.enter(session, caller.identity, shortest, is_provisional)

@@ -71,7 +71,14 @@ class LeaseFile(LockedJsonFile):
         return bool(time.time() > self._data.get("until", 0))
 
     @property
+    def is_provisional(self) -> bool:
+        """Whether the session has acted on none of its tasks, so that there is nothing to renew."""
+        return self.leases.keys() <= set(self._data.get("provisional", ()))
+
+    @property
     def is_renewal_due(self) -> bool:
+        if self.is_provisional:
+            return False
         elapsed = time.time() - self._data.get("renewed_at", 0)
         return not 0 <= elapsed < min(self.leases.values(), default=0) / _RENEWALS_PER_LEASE
 
@@ -80,7 +87,13 @@ class LeaseFile(LockedJsonFile):
         if self.leases:
             self._data["renewed_at"] = time.time()
 
-    def enter(self, caller: dict[str, str | None], identity: str, seconds: int | None) -> None:
+    def enter(
+        self,
+        caller: dict[str, str | None],
+        identity: str,
+        seconds: int | None,
+        is_provisional: bool,
+    ) -> None:
         """Record an identity's shortest lease. `seconds` is None if it holds no task."""
         leases = self.leases
         if seconds:
@@ -88,7 +101,9 @@ class LeaseFile(LockedJsonFile):
         else:
             leases.pop(identity, None)
         if leases:
-            self._data |= {"caller": caller, "leases": leases}
+            others = [each for each in self._data.get("provisional", ()) if each != identity]
+            provisional = [*others, identity] if is_provisional else others
+            self._data |= {"caller": caller, "leases": leases, "provisional": provisional}
         else:
             self.drop()
 
@@ -115,6 +130,8 @@ class LeaseFile(LockedJsonFile):
             self._data |= {"process": host.pid, "ends_with_process": True}
         elif server:
             self._data |= {"process": server, "ends_with_process": False}
+        if self.is_provisional:
+            return False
         with locks.Lock(f"{self.path}.keeper") as lock:
             if not lock.take():  # a heartbeat process is already running
                 return True

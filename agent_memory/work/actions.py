@@ -31,7 +31,7 @@ class Argument(NamedTuple):
 ARGUMENTS = {
     "task": Argument(
         "The task's id. The default is the task that you hold.",
-        hint="Its id. By default, the one that you hold",
+        hint="Its id. Default: the one you hold or just created",
     ),
     "title": Argument("The task's title, in one line."),
     "goal": Argument(
@@ -47,8 +47,9 @@ ARGUMENTS = {
     ),
     "steps": Argument(
         'A step of the plan: a title, or JSON such as {"id": "b", "title": "…", "after": ["a"]}.'
-        " Repeat it for each step. Together they replace the whole plan.",
-        hint="The whole plan",
+        " Repeat it for each step. Together they replace the whole plan, but"
+        ' {"id": "1", "status": "done"} changes only that step.',
+        hint="The whole plan, or {id, status} to tick only those steps",
         kind="steps",
     ),
     "step": Argument("The id of the step that the attempt is about.", hint="A step's id"),
@@ -150,10 +151,11 @@ ACTIONS = {
     ),
     "heartbeat": Action("Renew your lease on a task.", optional=("lease_seconds", *_TASK_WRITE)),
     "start_iteration": Action(
-        "Begin an attempt at a task that you hold.", optional=("step", "summary", *_TASK_WRITE)
+        "Begin an attempt at a task, and claim it if it is free.",
+        optional=("step", "summary", *_TASK_WRITE),
     ),
     "checkpoint_iteration": Action(
-        "End the running attempt, and record what came of it.",
+        "Record an attempt and what came of it, and claim the task if it is free.",
         required=("summary",),
         optional=("outcome", *_REPORT, "step", *_TASK_WRITE),
     ),
@@ -171,13 +173,17 @@ ACTIONS = {
         "Give back the lease on a task.", optional=("reason", *_TASK_WRITE, "force")
     ),
     "complete_task": Action(
-        "Mark a task that you hold as completed.", optional=("summary", "tests", *_TASK_WRITE)
+        "Mark a task as completed, if you hold it or it is free.",
+        optional=("summary", "tests", *_TASK_WRITE),
     ),
     "cancel_task": Action("Mark a task as cancelled.", optional=("reason", *_TASK_WRITE, "force")),
 }
 
 # For hooks, on behalf of a session. Neither the tool nor the command offers them.
 SESSION_ACTIONS = {
+    "take_over_task": Action(
+        "Take a provisional lease.", required=("task",), optional=("lease_seconds", "version")
+    ),
     "session_status": Action("Show what a session holds, and when it last saved.", reads_only=True),
     "renew_session": Action("Renew a session's leases."),
     "end_session": Action("Make a session's leases expire now."),

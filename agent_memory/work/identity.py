@@ -54,6 +54,13 @@ def without_label(identity: str) -> str:
     return identity.partition("/")[0]
 
 
+def is_same_person(caller: Caller, owner: str | None) -> bool:
+    """Return whether a lease's owner is the caller. A member's label makes nobody else of them."""
+    if caller.member:
+        return without_label(owner or "") == without_label(caller.identity or "")
+    return owner == caller.identity
+
+
 def with_identity(config: Config, caller: Caller) -> Caller:
     """Return the caller with the identity under which its work is recorded.
 

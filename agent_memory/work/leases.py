@@ -8,10 +8,13 @@ from agent_memory.store.caller import Caller
 from agent_memory.store.knowledge import Sql
 from agent_memory.work import tables
 from agent_memory.work.actions import ACTIONS
+from agent_memory.work.identity import is_same_person
 from agent_memory.work.model import OPEN, Holder, Task
 
 if TYPE_CHECKING:
     from agent_memory.work.requests import TaskWrite
+
+CLAIMING_ACTIONS = ("start_iteration", "checkpoint_iteration", "complete_task")  # of a free task
 
 
 class LeaseCheck:
@@ -23,11 +26,19 @@ class LeaseCheck:
         self._holder = Holder.of(caller)
         self._task = task
         self._is_own = task.is_held_by(self._holder)
-        self._is_live = task.is_leased(sql.now() + clock_offset)
+        is_same = is_same_person(caller, task.owner)
+        # To the same person's other sessions, a provisional lease is as good as expired.
+        yields = is_same and not self._is_own and tables.is_provisional(sql, task.id, task.holder)
+        self.is_live = task.is_leased(sql.now() + clock_offset) and not yields
         # This is kept for each task, so one task's version is never expected of another.
         self._known_version = tables.known_version(sql, self._holder, task.id)
         # Anyone may edit a task with no live lease, but for one who lost it and may not know.
-        self._may_edit = self._is_own or not (self._is_live or self._known_version)
+        has_lost_it = self._known_version and not tables.is_provisional(
+            sql, task.id, caller.session
+        )
+        self._may_edit = self._is_own or not (self.is_live or has_lost_it)
+        # Working on a task claims it, unless that would take it from another person.
+        self._is_free = not self._is_own and self._may_edit and (task.owner is None or is_same)
 
     def check(self, action: str, request: "TaskWrite") -> None:
         """Raise unless the lease, the version and the task's state all allow the action."""
@@ -61,13 +72,14 @@ class LeaseCheck:
         is_ready = not (task.blockers or tables.waiting_for(self._sql, task.id))
         is_running = tables.running_iteration(self._sql, task.id) is not None
         may_edit = self._may_edit or is_forced
+        may_claim = self._is_free and is_ready
         rules = {
             # One that has an owner can always be claimed, or it would be stuck once that is gone.
             "claim_task": is_ready or task.owner is not None,
-            "start_iteration": self._is_own and is_ready and not is_running,
-            "checkpoint_iteration": self._is_own and is_running,
+            "start_iteration": may_claim or (self._is_own and is_ready and not is_running),
+            "checkpoint_iteration": may_claim or self._is_own,
             "abandon_iteration": self._is_own and is_running,
-            "complete_task": self._is_own and is_ready,
+            "complete_task": may_claim or (self._is_own and is_ready),
             "heartbeat": self._is_own,
             "unblock_task": may_edit and bool(task.blockers),
             "update_plan": may_edit,
@@ -82,10 +94,12 @@ class LeaseCheck:
             raise self._conflict("lease_conflict", f"is not at epoch {epoch}", self._advice())
         # Two terminals look alike, so there only the epoch shows that a claim is the holder's own.
         is_known = self._caller.session or self._caller.connection or epoch is not None
-        if self._is_live and not (self._is_own and is_known):
+        if self.is_live and not (self._is_own and is_known):
             raise self._conflict("lease_conflict", "is already claimed", self._advice())
 
     def _check_holder(self, action: str) -> None:
+        if action in CLAIMING_ACTIONS and self._is_free and action in self.allowed():
+            return
         is_anothers = self._task.owner is not None and not self._is_own
         is_for_holder_only = "force" not in ACTIONS[action].arguments
         if not self._may_edit or (is_anothers and is_for_holder_only):
@@ -101,7 +115,7 @@ class LeaseCheck:
             raise self._conflict("version_conflict", f"is not at version {expected}", advice)
 
     def _check_epoch(self, epoch: int) -> None:
-        if epoch != self._task.epoch or (self._task.owner is not None and not self._is_live):
+        if epoch != self._task.epoch or (self._task.owner is not None and not self.is_live):
             problem = f"has no live lease of epoch {epoch}"
             raise self._conflict("lease_conflict", problem, self._advice())
         if self._task.owner is None and epoch and self._task.status in OPEN:
@@ -110,7 +124,7 @@ class LeaseCheck:
     def _advice(self) -> str:
         if self._task.status not in OPEN:
             return f"It is {self._task.status}."
-        if not self._is_live:
+        if not self.is_live:
             return "Take it with claim_task."
         if self._is_own:
             return f"If that is you, go on with epoch {self._task.epoch}."
@@ -136,7 +150,7 @@ class LeaseCheck:
         expires_at = rfc3339(task.expires_at) if task.owner else None
         lease = "Nobody holds it"
         if task.owner:
-            until = "holds it until" if self._is_live else "held it until"
+            until = "holds it until" if self.is_live else "held it until"
             lease = f"{task.owner} ({task.holder or 'at a terminal'}) {until} {expires_at}"
         return UserError(
             f"{task.id} {problem}, so nothing was changed. {lease}; epoch {task.epoch},"

@@ -17,6 +17,15 @@ from pipeline.text import storable
 _SHORTEST_PREFIX = len(ID_PREFIX) + 4
 
 
+def only_one(choices: Sequence[Task]) -> Task:
+    """Return the one task that a call could mean, or raise an error that asks which."""
+    ids = list(dict.fromkeys(task.id for task in choices))
+    if len(ids) == 1:
+        return choices[0]
+    why = f"it could be {' or '.join(ids[:5])}" if ids else "you hold none; see list_tasks"
+    raise UserError(f"Name the `task`: {why}.", "missing_field", field="task", allowed=ids)
+
+
 class TaskLookup:
     """A store's tasks, as one caller sees them. It changes nothing.
 
@@ -50,20 +59,19 @@ class TaskLookup:
             if task := self.find(sql, id):
                 return task
             raise UserError(f"No one task has the id {id[:40]!r}. See list_tasks.", "not_found")
-        choices = self.implied(sql)
-        if len(choices) == 1:
-            return choices[0]
-        ids = [task.id for task in choices]
-        why = f"it could be {' or '.join(ids[:5])}" if ids else "you hold none; see list_tasks"
-        raise UserError(f"Name the `task`: {why}.", "missing_field", field="task", allowed=ids)
+        return only_one(self.implied(sql))
 
     def implied(self, sql: Sql) -> list[Task]:
         """Return what a call that names no task could mean.
 
-        Those are the tasks that the caller holds, or believes that it does.
+        Those are the tasks that the caller holds, or believes that it does. If it has worked on
+        none of them, they are the ones that it has just created.
         """
         caller = self._caller
         known = list(self._claimed(sql))
+        is_idle = all(tables.is_provisional(sql, task.id, who.name) for task, who in known)
+        if is_idle and (created := self.just_created(sql)):
+            return created
         if not (caller.session or caller.connection):  # a terminal works on many projects
             known = [(task, who) for task, who in known if caller.project in (None, task.project)]
         if not known:
@@ -73,6 +81,10 @@ class TaskLookup:
         # If the latest was lost, a write that is meant for it must not land on an older one.
         latest, _ = known[0]
         return choices if latest in held else [latest, *choices]
+
+    def just_created(self, sql: Sql) -> list[Task]:
+        """Return the unclaimed tasks that the caller has created since it last did work."""
+        return [task for each in self._partitions for task in tables.just_created(sql, each)]
 
     def held(self, sql: Sql) -> list[Task]:
         """Return the tasks whose lease is the caller's, expired or not."""

@@ -42,6 +42,10 @@ def candidates(sql: Sql, projects: Sequence[str], partition: Partition) -> Itera
     can_start = f"waiting = 0 {tables.IN_ORDER}"
     is_own, owner = _same_person(partition)
     yield from select("interrupted", f"{expired} AND {is_own} {tables.LATEST_FIRST}", now, *owner)
+    leased = f"status = 'in_progress' AND {is_own} {tables.LATEST_FIRST}"
+    for candidate in select("interrupted", leased, *owner):
+        if tables.is_provisional(sql, candidate.task.id, candidate.task.holder):
+            yield candidate
     yield from select("expired", f"{expired} AND {can_start}", now)
     yield from select("ready", f"status = 'pending' AND {can_start}")
     yield from select("held_elsewhere", f"status = 'in_progress' {tables.IN_ORDER}")

@@ -1,6 +1,6 @@
 """The JSON record of a task with its history, as exports and transfers between stores spell it."""
 
-from typing import Annotated, Any
+from typing import Annotated, Any, Literal
 
 from msgspec import UNSET, Meta, Struct, UnsetType, field
 
@@ -67,6 +67,15 @@ class FormerHolder(Struct):
     session: str | None = None
 
 
+class RemovedStep(Struct):
+    """A step that a new plan left out."""
+
+    id: str
+    title: str
+    status: Literal["pending", "done", "skipped"]
+    after: list[str]
+
+
 class EventDetails(Struct):
     """The details of an event that are read again later. An event may have others."""
 
@@ -74,6 +83,7 @@ class EventDetails(Struct):
     summary: str | None = None
     tests: str | None = None
     changed: list[str] = []
+    removed_steps: list[RemovedStep] = []
     former_holder: FormerHolder | UnsetType = field(name="from", default=UNSET)
 
 

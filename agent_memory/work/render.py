@@ -14,7 +14,7 @@ _REASONS = {
     "held": "you hold it",
     "interrupted": "an earlier session of yours left it unfinished",
     "taken_over": "an earlier session left it unfinished, so this one has taken it over"
-    " (release_task, if you are here for something else)",
+    " (if you are here for something else, leave it alone)",
     "expired": "its holder's lease has expired",
     "ready": "it is the most urgent of those that can start, and then the oldest",
     "held_elsewhere": "it is under way in another session, and nothing else can start",
@@ -48,6 +48,13 @@ def confirmation(action: str, result: Data) -> str:
     lines = [f"{_DONE[action]} {task['id']} ({_facts(task)})."]
     if iteration := result["iteration"]:
         lines.append(f"Iteration {iteration['number']}: {iteration['outcome']}.")
+    if removed := result.get("removed_steps"):
+        lines += ["The new plan replaced the old one, and removed these steps:"]
+        lines += map(_step, removed)
+    pending = [step for step in task["steps"] if step["status"] == "pending"]
+    if pending and action == "complete_task":
+        lines += ["These steps were still pending, and are not marked as done:"]
+        lines += map(_step, pending)
     if task["status"] in OPEN:
         if result["escalate"]:
             lines.append(_ESCALATE)
@@ -168,8 +175,8 @@ def _brief_sections(result: Data, excerpt_bytes: int) -> Iterator[list[str]]:
     yield _section(
         "Its code, as last seen (`code` `recall` has what is known of it):", _code(result)
     )
-    if len(steps) > len(next_steps):
-        yield _section("Plan:", list(map(_step, steps.values())))
+    rest = [line for line in map(_step, steps.values()) if line not in next_steps]
+    yield _section("The rest of the plan:" if next_steps else "Plan:", rest)
     yield _section("Lessons that may apply:", lessons)
     yield _section(f"Other tasks (in all: {status_counts(result['counts'])}):", others)
 
@@ -198,7 +205,10 @@ def _lease(task: Data) -> str:
         return "Lease: none; it is not claimed."
     whose = "yours" if lease["yours"] else f"with {_who(lease['owner'], lease['session'])}"
     until = "until" if lease["live"] else "expired at"
-    return f"Lease: {whose}, epoch {lease['epoch']}, {until} {lease['expires_at']}."
+    line = f"Lease: {whose}, epoch {lease['epoch']}, {until} {lease['expires_at']}."
+    if lease["live"] and lease.get("provisional"):
+        line += " It is provisional until its holder acts on the task."
+    return line
 
 
 def _allowed(result: Data) -> str:
@@ -249,6 +259,9 @@ def _event(event: Data) -> str:
         for key in ("reason", "summary", "tests")
         if details.get(key)
     ]
+    if removed := details.get("removed_steps"):
+        facts.append("removed these steps:")
+        report += map(_step, removed)
     return "\n".join([one_line(", ".join(filter(None, facts))), *report])
 
 

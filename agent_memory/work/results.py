@@ -26,7 +26,7 @@ def tasks_to_json(
             "status": task.status,
             "version": task.version,
             "epoch": task.epoch,
-            "lease": _lease_to_json(task, reader, now),
+            "lease": _lease_to_json(sql, task, reader, now),
             "depends_on": list(needs[task.id]),
             "waiting_for": [id for id, is_open in needs[task.id].items() if is_open],
             "steps": [step._asdict() for step in task.steps],
@@ -61,7 +61,7 @@ def turn_range(history: History, iteration: Iteration) -> Data | None:
     return None
 
 
-def _lease_to_json(task: Task, reader: Holder | None, now: int) -> Data | None:
+def _lease_to_json(sql: Sql, task: Task, reader: Holder | None, now: int) -> Data | None:
     if task.owner is None:
         return None
     return {
@@ -71,5 +71,6 @@ def _lease_to_json(task: Task, reader: Holder | None, now: int) -> Data | None:
         "seconds": task.lease_seconds,
         "expires_at": rfc3339(task.expires_at),
         "live": task.is_leased(now),
+        "provisional": tables.is_provisional(sql, task.id, task.holder),
         "yours": reader is not None and task.is_held_by(reader),
     }

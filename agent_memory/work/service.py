@@ -21,14 +21,15 @@ from agent_memory.work import idempotency, next_task, plans, read_only, results,
 from agent_memory.work.actions import unknown_action, validate
 from agent_memory.work.idempotency import KeyedWrite
 from agent_memory.work.identity import with_identity
-from agent_memory.work.leases import LeaseCheck
-from agent_memory.work.lookup import TaskLookup
+from agent_memory.work.leases import CLAIMING_ACTIONS, LeaseCheck
+from agent_memory.work.lookup import TaskLookup, only_one
 from agent_memory.work.model import (
     FAILURES_TO_ESCALATE,
     ID_PREFIX,
     OPEN,
     STATUSES,
     Data,
+    Holder,
     Iteration,
     Partition,
     Task,
@@ -116,6 +117,8 @@ class Work:
                 return self.complete_task(request)
             case "cancel_task":
                 return self.cancel_task(request)
+            case "take_over_task":
+                return self.take_over_task(request)
             case "session_status":
                 return self.session_status()
             case "renew_session":
@@ -215,11 +218,11 @@ class Work:
         return self._change("heartbeat", request, Transition.heartbeat)
 
     def start_iteration(self, request: requests.StartIteration) -> Data:
-        """Begin an attempt at a task that the caller holds."""
+        """Begin an attempt at a task that the caller holds, or that is free."""
         return self._change("start_iteration", request, Transition.start_iteration)
 
     def checkpoint_iteration(self, request: requests.CheckpointIteration) -> Data:
-        """End the running attempt, and record what came of it."""
+        """Record an attempt and what came of it, whether or not it was started first."""
         return self._change("checkpoint_iteration", request, Transition.checkpoint_iteration)
 
     def abandon_iteration(self, request: requests.AbandonIteration) -> Data:
@@ -239,7 +242,7 @@ class Work:
         return self._change("release_task", request, Transition.release_task)
 
     def complete_task(self, request: requests.CompleteTask) -> Data:
-        """Mark a task that the caller holds as completed, and end its lease."""
+        """Mark a task that the caller holds, or that is free, as completed, and end its lease."""
         return self._change("complete_task", request, Transition.complete_task)
 
     def cancel_task(self, request: requests.StatusChange) -> Data:
@@ -247,6 +250,19 @@ class Work:
         return self._change("cancel_task", request, Transition.cancel_task)
 
     # For hooks, on behalf of a session
+
+    def take_over_task(self, request: requests.Lease) -> Data:
+        """Claim a task for a session that is only starting, and may be about something else.
+
+        Until the session acts on the task, the lease is provisional: it is not renewed, and it
+        yields to the same person's other sessions.
+        """
+
+        def take_over(transition: Transition, request: requests.Lease) -> None:
+            seconds = request.get("lease_seconds", self._store.config.work.lease_seconds)
+            transition.claim_task(seconds, is_provisional=True)
+
+        return self._change("claim_task", request, take_over)
 
     def session_status(self) -> Data:
         """Return the session's tasks, which have a running attempt, and when it last saved work."""
@@ -265,7 +281,7 @@ class Work:
 
     def renew_session(self) -> Data:
         """Renew the session's leases, and return its tasks."""
-        return self._change_each_lease(Transition.renew_lease)
+        return self._change_each_lease(Transition.renew_for_session)
 
     def end_session(self) -> Data:
         """Make the session's leases expire now, and return its tasks."""
@@ -295,13 +311,20 @@ class Work:
         """Apply a transition to an existing task, if its lease and its state allow that."""
 
         def write(sql: Sql, request: _TaskWrite) -> Data:
-            return self._apply(sql, self._writable_task(sql, action, request), method, request)
+            task = self._writable_task(sql, action, request)
+            if action in CLAIMING_ACTIONS and not task.is_held_by(Holder.of(self._caller)):
+                claim = Transition(sql, self._caller, task, self.lookup)
+                claim.claim_task(self._store.config.work.lease_seconds)
+            return self._apply(sql, task, method, request)
 
         return self._write_once(action, request, write)
 
     def _writable_task(self, sql: Sql, action: str, request: requests.TaskWrite) -> Task:
         """Return the task that a write is for, or raise if the caller may not make that write."""
         task = self.lookup.get(sql, request.get("task"))
+        is_unnamed_report = action == "checkpoint_iteration" and "task" not in request
+        if is_unnamed_report and not tables.running_iteration(sql, task.id):
+            task = only_one([task, *self.lookup.just_created(sql)])
         self.check_privacy(task.project)
         self._guard(sql, task)
         LeaseCheck(sql, self._caller, task).check(action, request)
@@ -334,7 +357,8 @@ class Work:
         transition = Transition(sql, self._caller, task, self.lookup)
         method(transition, request)
         iteration = transition.iteration and results.iteration_to_json(transition.iteration)
-        return self._state(sql, task) | {"iteration": iteration}
+        changes = {"iteration": iteration, "removed_steps": transition.removed_steps}
+        return self._state(sql, task) | changes
 
     def _change_each_lease(self, method: Callable[[Transition], None]) -> Data:
         with self._db.writing() as sql:
@@ -352,8 +376,9 @@ class Work:
         recent = tables.iterations(sql, task.id, _RECENT_ITERATIONS)
         outcomes = [each.outcome for each in recent if each.ended_at is not None]
         partition = self.lookup.partition_of(sql, task)
-        allowed = LeaseCheck(sql, partition.caller, task, partition.clock_offset).allowed()
-        if task.is_leased(sql.now() + partition.clock_offset):
+        lease = LeaseCheck(sql, partition.caller, task, partition.clock_offset)
+        allowed = lease.allowed()
+        if lease.is_live:
             allowed = [action for action in allowed if action != "claim_task"]
         return {
             "task": shown,

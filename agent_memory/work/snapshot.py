@@ -114,7 +114,7 @@ def export_record(sql: Sql, task: Task) -> Data:
     [record] = results.tasks_to_json(sql, [task], reader=None)
     del record["waiting_for"]
     if lease := record["lease"]:
-        del lease["live"], lease["yours"]
+        del lease["live"], lease["provisional"], lease["yours"]
     return record | {
         "iterations": list(map(results.iteration_to_json, tables.iterations(sql, task.id))),
         "events": list(map(results.event_to_json, tables.events(sql, task.id))),

@@ -155,6 +155,31 @@ def add_event(sql: Sql, id: str, event: Event) -> None:
     sql.run(f"INSERT INTO task_events VALUES {placeholders(len(row) + 1)}", id, *row.values())
 
 
+def first_event_at(sql: Sql, id: str, session: str | None, since: int) -> int | None:
+    """Return the time of a session's first event on a task at or after a time."""
+    query = "SELECT min(at) FROM task_events WHERE task = ? AND session = ? AND at >= ?"
+    [(at,)] = sql.rows(query, id, session, since)
+    return None if at is None else int(at)
+
+
+def is_provisional(sql: Sql, id: str, session: str | None) -> bool:
+    """Return whether a session took a task over at its start, and has not acted on it since."""
+    last = """SELECT details FROM task_events WHERE task = ? AND session = ?
+              AND action != 'end_session' ORDER BY number DESC LIMIT 1"""
+    rows = sql.rows(last, id, session) if session else []
+    return any("provisional" in json.loads(details) for (details,) in rows)
+
+
+def just_created(sql: Sql, partition: Partition) -> list[Task]:
+    """Return the unclaimed tasks that the caller's session has created since it last did work."""
+    where = f"""owner IS NULL AND status = 'pending' AND {partition.where} AND id IN (
+        SELECT task FROM task_events WHERE session = ? AND action = 'create_task' AND at > (
+            SELECT coalesce(max(at), 0) FROM task_events WHERE session = ? AND action NOT IN (
+                'create_task', 'update_plan', 'end_session', 'revive_lease')))"""
+    session = partition.caller.session
+    return select(sql, f"{where} {LATEST_FIRST}", session, session)
+
+
 def last_saved_at(sql: Sql, session: str | None) -> int | None:
     """Return when a session last reported on a task or wrote a memory."""
     [(reported_at,)] = sql.rows(

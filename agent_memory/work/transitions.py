@@ -33,6 +33,7 @@ class Transition:
         self._now = sql.now()
         self._details: Data = {}  # of the event that this write records
         self.iteration: Iteration | None = None  # the one that it began or ended
+        self.removed_steps: list[Data] = []
 
     def create_task(self, request: requests.CreateTask) -> None:
         with self._new_version("create_task"):
@@ -49,12 +50,17 @@ class Transition:
             self._task.title = request.get("title", self._task.title)
             self._set_plan(request)
 
-    def claim_task(self, lease_seconds: int) -> None:
-        """Give the caller the lease. Unless it was theirs and live, that begins a new epoch."""
+    def claim_task(self, lease_seconds: int, is_provisional: bool = False) -> None:
+        """Give the caller the lease. Unless it was theirs and live, that begins a new epoch.
+
+        A provisional lease stays so until its session's next event on the task.
+        """
         task = self._task
         is_own = task.is_held_by(self._holder)
         is_takeover = task.owner is not None and not is_own
         with self._new_version("take_over" if is_takeover else "claim_task", renews=False):
+            if is_provisional:
+                self._details["provisional"] = True
             if is_takeover:
                 self._details["from"] = {
                     "owner": task.owner,
@@ -71,7 +77,9 @@ class Transition:
 
     def heartbeat(self, request: requests.Lease) -> None:
         self._task.lease_seconds = request.get("lease_seconds", self._task.lease_seconds)
-        self.renew_lease()
+        if self._is_provisional():
+            self._record("heartbeat", {})
+        self._renew_lease()
 
     def start_iteration(self, request: requests.StartIteration) -> None:
         step = self._validate_step(request.get("step"))
@@ -83,25 +91,13 @@ class Transition:
                 "illegal_transition",
                 allowed=ready,
             )
-        previous = tables.iterations(self._sql, self._task.id, last=1)
-        iteration = Iteration(
-            number=previous[0].number + 1 if previous else 1,
-            step=step,
-            outcome="running",
-            summary=request.get("summary", ""),
-            tests="",
-            next_action="",
-            owner=self._holder.identity,
-            session=self._caller.session,
-            branch=self._caller.branch,
-            commit=self._caller.commit,
-            started_at=self._now,
-            ended_at=None,
-        )
         with self._new_version("start_iteration"):
-            self._save_iteration(iteration)
+            self._begin_iteration(self._now, step, request.get("summary", ""))
 
     def checkpoint_iteration(self, request: requests.CheckpointIteration) -> None:
+        """Report on the running iteration or, if none is running, on the work since the last."""
+        if not tables.running_iteration(self._sql, self._task.id):
+            self._begin_iteration(self._unreported_since())
         with self._new_version("checkpoint_iteration"):
             self._report_iteration(
                 request.get("outcome", "partial"),
@@ -149,7 +145,12 @@ class Transition:
             self._release(request.get("reason"))
             self._task.status = "cancelled"
 
-    def renew_lease(self) -> None:
+    def renew_for_session(self) -> None:
+        """Extend the lease of a session that is still open, unless the lease is provisional."""
+        if not self._is_provisional():
+            self._renew_lease()
+
+    def _renew_lease(self) -> None:
         """Extend the lease. One that has expired, and that nobody has taken, is revived."""
         task = self._task
         if not task.is_leased(self._now):
@@ -179,7 +180,7 @@ class Transition:
         """
         task = self._task
         if renews and task.is_held_by(self._holder):
-            self.renew_lease()
+            self._renew_lease()
         if reason is not None:
             self._details["reason"] = reason
         if is_forced:
@@ -192,6 +193,9 @@ class Transition:
         tables.save(self._sql, task)
         tables.update_known_version(self._sql, self._holder, task)
         self._record(action, self._details)
+
+    def _is_provisional(self) -> bool:
+        return tables.is_provisional(self._sql, self._task.id, self._task.holder)
 
     def _extend_lease(self) -> None:
         self._task.expires_at = self._now + 1000 * self._task.lease_seconds
@@ -212,7 +216,10 @@ class Transition:
         if "priority" in plan:
             task.priority = PRIORITIES.index(plan["priority"])
         if "steps" in plan:
-            task.steps = plans.parse_steps(plan["steps"], task.steps)
+            before, task.steps = task.steps, plans.revise(task.steps, plan["steps"])
+            if removed := plans.removed(before, plan["steps"], task.steps):
+                self.removed_steps = [step._asdict() for step in removed]
+                self._details["removed_steps"] = self.removed_steps
         if "depends_on" in plan:
             tables.set_dependencies(self._sql, task.id, [each.id for each in needed])
             plans.check_dependencies(self._sql, task.id)
@@ -223,6 +230,31 @@ class Transition:
             among = ", ".join(ids) or "there are none until update_plan adds some"
             raise invalid_field("step", f"the id of one of the plan's steps: {among}", allowed=ids)
         return step
+
+    def _begin_iteration(self, at: int, step: str | None = None, summary: str = "") -> None:
+        previous = tables.iterations(self._sql, self._task.id, last=1)
+        iteration = Iteration(
+            number=previous[0].number + 1 if previous else 1,
+            step=step,
+            outcome="running",
+            summary=summary,
+            tests="",
+            next_action="",
+            owner=self._holder.identity,
+            session=self._caller.session,
+            branch=self._caller.branch,
+            commit=self._caller.commit,
+            started_at=at,
+            ended_at=None,
+        )
+        self._save_iteration(iteration)
+
+    def _unreported_since(self) -> int:
+        """Return when the caller's session first touched the task after the last iteration."""
+        previous = tables.iterations(self._sql, self._task.id, last=1)
+        ended_at = (previous[0].ended_at or 0) if previous else 0
+        first_at = tables.first_event_at(self._sql, self._task.id, self._caller.session, ended_at)
+        return min(self._now, max(first_at or self._now, ended_at + 1))
 
     def _interrupt_iteration(self) -> None:
         """End another holder's running iteration, if any. Only its own holder reports on it."""

@@ -37,13 +37,17 @@ def reminder_text(
             f"An iteration of {running[0]} is still running. Before you stop, call agent-memory's"
             f" `work` with checkpoint_iteration, {_ENDING}"
         )
-    held = [task["id"] for status in statuses for task in status["tasks"]]
+    tasks = [task for status in statuses for task in status["tasks"]]
+    held = [task["id"] for task in tasks if not task["lease"]["provisional"]]
     is_unsaved = (rfc3339(edited_since) or "") > (statuses[0]["saved_at"] or "")
     if not (is_unsaved and (held or is_attended)):
         return ""
-    how = (
-        f"checkpoint {held[0]} with agent-memory's `work` (start_iteration, checkpoint_iteration)"
-        if held
-        else "checkpoint what is unfinished as a task with agent-memory's `work`"
-    )
+    if held:
+        how = f"call agent-memory's `work` with checkpoint_iteration for {held[0]}"
+    else:
+        how = (
+            "save what is unfinished with agent-memory's `work` (create_task, checkpoint_iteration)"
+        )
+        if tasks:
+            how += f", or checkpoint {tasks[0]['id']} if that is what you worked on"
     return f"This session has edited files, and not recorded why. Before you stop, {how}, {_ENDING}"

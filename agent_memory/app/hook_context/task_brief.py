@@ -17,7 +17,8 @@ from sinks.errors import StoreError
 def task_brief(store: StoreContext, caller: Caller, room: int, takes_over: bool) -> list[str]:
     """Return the brief and its caveats within `room` bytes, or nothing if no task is open.
 
-    With `takes_over`, it claims this identity's own unfinished work, but never the backlog.
+    With `takes_over`, it gives the session a provisional lease on this identity's own unfinished
+    work, but never on the backlog.
     """
     do = partial(call, store, caller, seconds=HOOK_SECONDS)
     result = do("resume_work")
@@ -39,5 +40,5 @@ def _take_lease(do: Callable[..., Data], result: Data) -> Data:
     if result["reason"] == "held":
         do("renew_session")
         return do("resume_work")
-    do("claim_task", {"task": task["id"], "version": task["version"]})
+    do("take_over_task", {"task": task["id"], "version": task["version"]})
     return do("resume_work") | {"reason": "taken_over"}

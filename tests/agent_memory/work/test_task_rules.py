@@ -224,7 +224,9 @@ def test_the_person_unblocks_a_task_once_its_session_is_over(task_store, claude,
         ("heartbeat", {"lease_seconds": 10**30}, "invalid_field", "604,800"),
         ("start_iteration", {"step": "fill"}, "illegal_transition", "schema, 3"),
         ("start_iteration", {"step": "zzz"}, "invalid_field", "schema, fill, 3"),
-        ("checkpoint_iteration", {"summary": "S"}, "illegal_transition", "start_iteration"),
+        ("update_plan", {"steps": [{"id": "z", "status": "done"}]}, "invalid_field", "fill, 3"),
+        ("update_plan", {"steps": [{"id": 3, "status": "ok"}]}, "invalid_field", "skipped"),
+        ("abandon_iteration", {}, "illegal_transition", "start_iteration"),
         ("unblock_task", {}, "illegal_transition", "block_task"),
     ],
 )
@@ -236,10 +238,9 @@ def test_bad_input_gets_a_typed_error_that_names_what_is_allowed(
     assert (error.code, named in str(error)) == (code, True)
 
 
-def test_only_a_claimed_task_can_be_completed_and_a_finished_one_stays_so(claude):
-    id = claude.create()
-    error = claude.refused("complete_task", id)
-    assert (error.code, error.details["allowed"][0]) == ("illegal_transition", "claim_task")
+def test_a_task_that_waits_cannot_be_completed_and_a_finished_one_stays_so(claude):
+    id = claude.create(depends_on=[claude.create()])
+    assert claude.refused("complete_task", id).code == "illegal_transition"
     claude("cancel_task", id)
     assert claude.refused("claim_task", id).code == "illegal_transition"
 

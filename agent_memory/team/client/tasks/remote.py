@@ -16,8 +16,9 @@ from agent_memory.work.model import Data, Holder
 from pipeline.text import digest, storable
 
 ATTEMPTS = 2  # at each write
+_CLAIMS = ("claim_task", "take_over_task")
 # If one of these is asked for again later, it must not be told of a lease that may have ended.
-_NEVER_RESUMED = ("claim_task", "heartbeat")
+_NEVER_RESUMED = (*_CLAIMS, "heartbeat")
 
 
 class RemoteWork:
@@ -31,7 +32,7 @@ class RemoteWork:
     def write(self, location: Location, action: str, sanitized: Mapping[str, object]) -> Data:
         """Send a write whose text is already redacted, and return the server's result."""
         arguments = {name: value for name, value in sanitized.items() if name != "project"}
-        if action == "claim_task":
+        if action in _CLAIMS:
             arguments.setdefault("lease_seconds", self._store.config.work.lease_seconds)
         names_project = self._caller.project or action == "create_task"
         request = self._request(location.scope, action, location.project if names_project else None)

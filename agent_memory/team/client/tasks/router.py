@@ -26,7 +26,7 @@ from agent_memory.team.client.tasks.client import TaskClient
 from agent_memory.team.client.tasks.copies import Location
 from agent_memory.team.client.tasks.remote import ATTEMPTS, RemoteWork, write_failed
 from agent_memory.work import tables
-from agent_memory.work.actions import SESSION_ACTIONS, action_named, validate
+from agent_memory.work.actions import action_named, validate
 from agent_memory.work.identity import with_identity
 from agent_memory.work.lookup import TaskLookup
 from agent_memory.work.model import Data, Partition
@@ -64,7 +64,7 @@ class TaskRouter:
         self._read_client.mark_outbound()
         if action == "session_status":
             return self._local_work().session_status()
-        if action in SESSION_ACTIONS:
+        if action in ("renew_session", "end_session"):
             return self._change_session_leases(action)
         if action_named(action).reads_only:
             return self._read(action, request)
