@@ -63,6 +63,32 @@ def test_a_new_machine_takes_over_its_members_work_and_no_teammates(server, ana,
         assert second.work("complete_task").startswith("Completed")
 
 
+def test_a_takeover_at_the_start_yields_to_its_member_and_to_no_teammate(server, ana, session):
+    id = ana.begin(steps=["Add", "Fill", "Drop"])
+    expire(server, id)
+    with session(ana, "unrelated") as unrelated:
+        assert "has taken it over" in unrelated.start()
+        expires_at = on_server(server)[id].expires_at
+        unrelated.edit("a")
+        assert on_server(server)[id].expires_at == expires_at
+    assert TaskMember(server.machine("ben")).refused("claim_task", id).code == "lease_conflict"
+    desktop = TaskMember(server.machine("ana", "desktop"))
+    assert desktop("claim_task", id, label="reviewer")["task"]["lease"]["yours"]
+
+
+def test_shared_work_is_recorded_in_two_calls_and_loses_no_step(server, ana):
+    id = ana.create(steps=["Add", "Fill", "Drop"])
+    assert ana("checkpoint_iteration", summary="Half")["task"]["lease"]["yours"]
+    ana("update_plan", steps=[{"id": "1", "status": "done"}])
+    [removed] = ana("update_plan", steps=["Add", "Fill"])["removed_steps"]
+    shown = TaskMember(server.machine("ben"))("show_task", id)
+    assert [step["status"] for step in shown["task"]["steps"]] == ["done", "pending"]
+    assert (removed["title"], shown["events"][-1]["details"]["removed_steps"]) == (
+        "Drop",
+        [removed],
+    )
+
+
 @on_sqlite
 def test_tool_uses_renew_the_lease_without_a_call_for_each(server, ana, session):
     with session(ana) as one:

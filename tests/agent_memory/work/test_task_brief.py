@@ -32,7 +32,8 @@ def test_it_says_where_work_stopped_and_reading_it_claims_nothing(task_store, cl
         " yours left it unfinished:",
         "> Store cents",
         "Lease: with ana (claude-code:one), epoch 1, expired at 2026-03-02T09:05:00.004Z.",
-        "Allowed next: claim_task, update_plan, block_task, release_task, cancel_task."
+        "Allowed next: claim_task, start_iteration, checkpoint_iteration, complete_task,"
+        " update_plan, block_task, release_task, cancel_task."
         " Use agent-memory's `work` tool, or the command `agent-memory work`.",
         "Next steps:",
         "> [ ] 2. Fill it (after 1)",
@@ -43,9 +44,8 @@ def test_it_says_where_work_stopped_and_reading_it_claims_nothing(task_store, cl
         "> Next: Batch the fill",
         "Goal:",
         "> No cent is lost",
-        "Plan:",
+        "The rest of the plan:",
         "> [x] 1. Add a column",
-        "> [ ] 2. Fill it (after 1)",
         "> [ ] 3. Drop floats (after 2)",
     ]
     assert task_store.dump() == before

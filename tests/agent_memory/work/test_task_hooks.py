@@ -115,6 +115,23 @@ def test_codex_takes_over_what_claude_code_left_since_both_are_the_person(sessio
     assert codex.work("complete_task").startswith("Completed")
 
 
+def test_a_session_that_ignores_its_task_neither_keeps_it_nor_is_asked_about_it(
+    session, task, agent_process
+):
+    session("one").work("claim_task", task=task)
+    expire(task)
+    unrelated = session("two")
+    assert "has taken it over" in unrelated.start()
+    expire(task)
+    unrelated.edit("a", "b")
+    assert unrelated.stop() == ""
+    assert not lease(task)["live"]
+    assert not list(Home().folder.glob("holding/*.keeper"))  # no heartbeat was started
+    assert "has taken it over" in session("three").start()
+    assert "has taken it over" in session("four").start()
+    assert as_person("claim_task", task=task)["task"]["lease"]["yours"]
+
+
 def test_a_new_session_leaves_a_live_one_and_another_identity_alone(session, task, monkeypatch):
     session("one").work("claim_task", task=task)
     two = session("two")
