@@ -109,7 +109,9 @@ def _answer_each_line(
         except UserError as error:
             tell(f"agent-memory: {error}")
             if json:
-                show_json({"mode": mode, "hits": [], "error": {"message": str(error)}})
+                show_json(
+                    {"mode": mode, "weak": True, "hits": [], "error": {"message": str(error)}}
+                )
 
 
 def _show_results(results: Results, history: HistoryQueries, json: bool) -> None:
@@ -117,6 +119,7 @@ def _show_results(results: Results, history: HistoryQueries, json: bool) -> None
         hits = [_hit_json(hit, history) for hit in results.ranked]
         found = {
             "mode": results.mode,
+            "weak": results.weak,
             "hits": hits,
             **history.team_error_json(),
             "notice": results.notice,
@@ -156,8 +159,10 @@ def _hit_json(hit: Hit | MemoryHit, history: HistoryQueries) -> dict[str, object
 
 def show_hits(results: Results, author_of: AuthorOf) -> None:
     """Print each hit as a heading and a highlighted snippet."""
+    if results.warning:
+        show(results.warning)
     mark_as_quotation()
-    for hit in results.ranked:
+    for hit in results.shown:
         heading = "  ".join(_heading(hit, author_of))
         text = hit.quotation if isinstance(hit, Hit) else hit.snippet
         show(heading, "  " + highlight_matches(text, results.highlight), "")

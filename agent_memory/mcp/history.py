@@ -35,9 +35,11 @@ def _search(context: ToolContext, arguments: Arguments) -> str:
     if not (cursor.isdecimal() and len(cursor) < 6 and int(cursor) < MAX_HITS):
         raise UserError("That cursor is not one that `search` gave.")
     skip = int(cursor)
+    warning = None
     if query := arguments.get("query", "").strip():
         results = history.search(query, filters, arguments.get("mode", "hybrid"), limit)
-        entries = [_hit_entry(history, hit) for hit in results.ranked[skip:]]
+        entries = [_hit_entry(history, hit) for hit in results.shown[skip:]]
+        warning = results.warning
         notice = results.notice
     else:
         list_entries = _blame_entries if filters.file else _session_entries
@@ -51,7 +53,7 @@ def _search(context: ToolContext, arguments: Arguments) -> str:
             lines.append(f'More: the same call with cursor="{skip + number}"')
             break
         lines.append(entry)
-    return "\n".join(filter(None, [*lines, notice]))
+    return "\n".join(filter(None, [warning, *lines, notice]))
 
 
 def _hit_entry(history: HistoryQueries, hit: Hit | MemoryHit) -> str:

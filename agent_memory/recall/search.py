@@ -26,6 +26,7 @@ from sinks.rows import ABANDONED, INHERITED, SessionRow
 Mode = Literal["hybrid", "keyword", "semantic"]
 
 POOL = 200  # how many candidates to take from each index; a keyword search takes half as many
+MAX_GUESSES = 3  # how many hits are shown when none matches well
 
 
 class ScoreParts(NamedTuple):
@@ -94,12 +95,24 @@ class Results:
     model: str | None = None
     cosines: CosineRange = field(default_factory=CosineRange)
     terms_held: Sequence[Sequence[int]] = ()  # the query's terms in each leading hit, for merging
+    weak: bool = False  # nothing matches well, so the hits are guesses
 
     @property
     def ranked(self) -> list[Hit | MemoryHit]:
         """Turns and memories together, best first."""
         both: list[Hit | MemoryHit] = [*self.memories, *self.hits]
         return sorted(both, key=lambda hit: -hit.score)
+
+    @property
+    def shown(self) -> list[Hit | MemoryHit]:
+        """The hits to show to a reader, who has no use for a page of guesses."""
+        return self.ranked[:MAX_GUESSES] if self.weak else self.ranked
+
+    @property
+    def warning(self) -> str | None:
+        """What to say before the hits, if they are only guesses."""
+        is_guessing = self.weak and (self.hits or self.memories)
+        return "Nothing matches well. These are only guesses." if is_guessing else None
 
     def top(self, limit: int) -> "Results":
         """Return these results with only the best `limit` of turns and memories together."""
@@ -177,6 +190,7 @@ class Search:
             perfect_score=hits[0].score / candidates.agreement if hits else 1,
             model=self.embedding.model if self.embedding else None,
             cosines=candidates.cosine_range,
+            weak=not hits,
         )
 
     def _best_distinct(self, ranked: Ranked, limit: int) -> tuple[Ranked, dict[int, str]]:

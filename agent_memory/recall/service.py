@@ -274,7 +274,7 @@ class SearchService:
             found = memory_hits(
                 sql, matches, results.highlight, results.perfect_score, store.hidden
             )
-        return replace(results, memories=found).top(limit)
+        return replace(results, memories=found, weak=results.weak and not found).top(limit)
 
     def _selection(self, history: History, filters: Filters) -> Selection:
         """Return the turns that pass the filters.

@@ -42,7 +42,8 @@ def merge_results(stores: Sequence[Results], terms: Sequence[str], limit: int) -
     ]
     semantic_modes = (each.mode for each in answered or stores if each.mode != "keyword")
     mode: Mode = next(semantic_modes, "keyword")
-    return Results(mode, hits, highlight=stores[0].highlight, memories=memories).top(limit)
+    weak = all(each.weak for each in stores if each.ranked)
+    return Results(mode, hits, stores[0].highlight, memories=memories, weak=weak).top(limit)
 
 
 def _rescore(stores: list[Results], term_count: int) -> list[Results]:

@@ -46,6 +46,7 @@ class ResultsRecord(Struct):
     sessions: dict[str, Json]  # by name
     hits: list[HitRecord]
     perfect_score: float = field(name="perfect")
+    weak: bool = False
 
 
 class ListingRecord(Struct):
@@ -105,6 +106,7 @@ def results_to_json(results: Results) -> Json:
         sessions={hit.session.name: session_to_json(hit.session) for hit in results.hits},
         hits=hits,
         perfect_score=results.perfect_score,
+        weak=results.weak,
     )
     return _to_object(record)
 
@@ -137,6 +139,7 @@ def results_from_json(data: Json, highlight: re.Pattern[str]) -> Results:
         model=record.model,
         cosines=record.cosines,
         terms_held=record.terms_held,
+        weak=record.weak,
     )
 
 

@@ -39,7 +39,11 @@ _SOURCE: Json = {
 OUTPUT_SCHEMAS: dict[str, Json] = {
     "search": {
         "type": "object",
-        "properties": {"notice": text(), "results": {"type": "array", "items": _SOURCE}},
+        "properties": {
+            "warning": text(),
+            "notice": text(),
+            "results": {"type": "array", "items": _SOURCE},
+        },
         "required": ["results"],
     },
     "fetch": _SOURCE | {"properties": dict(_SOURCE["properties"], metadata={"type": "object"})},
@@ -81,14 +85,17 @@ class SearchTools:
     def _search(self, context: ToolContext, arguments: Arguments) -> str:
         stores = self._searched or [context.store]
         query = arguments["query"].strip()
-        results = self._found(stores, query) if query else self._recent(stores)
-        return to_json({"notice": QUOTATION_NOTICE, "results": results})
+        if not query:
+            return to_json({"notice": QUOTATION_NOTICE, "results": self._recent(stores)})
+        return to_json(self._found(stores, query))
 
-    def _found(self, stores: Sequence[StoreContext], query: str) -> list[Json]:
+    def _found(self, stores: Sequence[StoreContext], query: str) -> Json:
         filters = Filters(role=None if READ_HISTORY in self._oauth_scopes else "memory")
         memories = READ_MEMORY in self._oauth_scopes
         results, titles = search_spaces(stores, query, filters, RESULTS, memories)
-        return [self._result(hit, titles) for hit in results.ranked]
+        warning = {"warning": results.warning} if results.warning else {}
+        found = [self._result(hit, titles) for hit in results.shown]
+        return {**warning, "notice": QUOTATION_NOTICE, "results": found}
 
     def _result(self, hit: Hit | MemoryHit, titles: dict[str, str]) -> Json:
         if isinstance(hit, MemoryHit):
