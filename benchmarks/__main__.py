@@ -30,6 +30,7 @@ from benchmarks.history import section as history
 from benchmarks.peer import check_isolation
 from benchmarks.processes import BenchmarkError
 from benchmarks.product import transcripts
+from benchmarks.real import section as real
 from benchmarks.team import section as team
 
 SECTIONS = {
@@ -53,6 +54,11 @@ SECTIONS = {
     "team": team.run,
     "team-ranking": team.run_ranking,
 }
+# These need `--real-history`.
+REAL_SECTIONS = {
+    "real-ranking": real.run_ranking,
+}
+SECTIONS |= REAL_SECTIONS
 
 
 def main() -> int:
@@ -69,13 +75,15 @@ def main() -> int:
             given_history=options.history,
             peer=options.peer,
             datasets=options.dataset,
+            real_history=options.real_history,
             kills=options.kills,
             misses=options.misses,
             turns=options.turns,
         )
         bench.work.mkdir(parents=True, exist_ok=True)
+        possible = [name for name in SECTIONS if bench.real_history or name not in REAL_SECTIONS]
         measured = [
-            _run_section(name, bench, options.no_write) for name in options.sections or SECTIONS
+            _run_section(name, bench, options.no_write) for name in options.sections or possible
         ]
     return int(not all(measured))
 
@@ -132,6 +140,12 @@ def _parse_options() -> Namespace:
         default=[],
         metavar="FILE",
         help="Add a set of questions for `ranking` and `team-ranking`. It may be repeated.",
+    )
+    add(
+        "--real-history",
+        type=_path,
+        metavar="GIT_DIR",
+        help="Run the `real-` sections on this clone of a project that publishes its sessions.",
     )
     add(
         "--kills",

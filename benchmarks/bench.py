@@ -30,6 +30,7 @@ class Bench:
     given_history: Path | None = None
     peer: Path | None = None
     datasets: list[Path] = field(default_factory=list)
+    real_history: Path | None = None  # a git directory; see benchmarks/real/published.py
     kills: int = 100
     misses: bool = False
     turns: int = 1_000_000

@@ -122,6 +122,12 @@ class Product:
 
             yield search
 
+    def search_all(self, queries: Sequence[str], *options: str) -> list[Json]:
+        """Return the whole JSON result of a search for each query, in order."""
+        lines = "".join(" ".join(query.split()) + "\n" for query in queries)
+        output = self.run("search", "--stdin", "--json", *options, stdin=lines)
+        return [json.loads(line) for line in output.split("\n") if line]
+
     def processes(self) -> list[psutil.Process]:
         """Return this installation's processes, including orphans and detached passes.
 

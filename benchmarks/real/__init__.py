@@ -1,0 +1,1 @@
+"""Measures the product on the sessions that a real project has published."""
