@@ -98,7 +98,10 @@ def _list_machines(results: dict[str, Entry]) -> str:
 
 
 def _replace_between_markers(page: str, name: str, text: str) -> str:
+    """Return the page with new text for a section. One that it lacks is added at the end."""
     start, end = f"<!-- {name} -->\n", f"<!-- /{name} -->"
+    if start not in page:
+        page += f"\n## {name.replace('-', ' ').capitalize()}\n\n{start}{end}\n"
     return page[: page.index(start)] + start + text + "\n" + page[page.index(end) :]
 
 
