@@ -4,7 +4,10 @@ PYTHON ?= python3
 BIN := .venv/bin
 INSTALLED := .venv/.installed
 
-.PHONY: install run test test-team test-agents codegraph postgres lint docs bench
+# On Linux, `make run TORCH=cpu` takes PyTorch's build for the CPU, and not its gigabytes of CUDA.
+TORCH_CPU_INDEX ?= https://download.pytorch.org/whl/cpu
+
+.PHONY: install run test test-team test-agents codegraph postgres lint docs bench platforms
 
 install: $(INSTALLED)
 
@@ -49,8 +52,15 @@ docs: install
 bench: install
 	$(BIN)/python -m benchmarks $(ARGS)
 
+# What installs on each system and Python. It needs uv.
+platforms: install
+	$(BIN)/python scripts/platforms.py
+
 # Marked last, so that an interrupted install is taken up again.
 $(INSTALLED): pyproject.toml constraints.txt | $(BIN)/pip
+ifeq ($(TORCH),cpu)
+	$(BIN)/python -m pip install --constraint constraints.txt --no-deps --index-url "$(TORCH_CPU_INDEX)" torch
+endif
 	$(BIN)/python -m pip install --constraint constraints.txt --editable '.[dev]'
 	@touch $@
 
@@ -62,4 +72,4 @@ $(BIN)/pip:
 	  echo "Agent Memory needs Python 3.11 or newer, and $(PYTHON) is $$found." >&2; \
 	  echo "Install one and name it, as in: make install PYTHON=python3.12" >&2; \
 	  exit 1; }
-	"$(PYTHON)" -m venv --upgrade-deps .venv
+	folder=$$(sh scripts/venv-folder.sh) && "$(PYTHON)" -m venv --upgrade-deps "$$folder"

@@ -8,9 +8,8 @@ from functools import cache
 from itertools import accumulate
 from typing import TYPE_CHECKING
 
-from ahocorasick_rs import BytesAhoCorasick, Implementation
-
 from pipeline.redaction import private_spans
+from pipeline.redaction.literals import Finder, literal_finder
 from pipeline.redaction.markers import Finding, marker, replace
 from pipeline.redaction.repeats import Repeats, fingerprint, values_to_remember
 from pipeline.redaction.rules import RULES
@@ -40,16 +39,14 @@ class Passage:
 
 
 @cache
-def _triggers() -> BytesAhoCorasick:
-    """Return the automaton that finds every rule's triggers.
+def _triggers() -> Finder:
+    """Return the finder of every rule's triggers.
 
-    It scans bytes: the str variant would build a table of eight bytes per character while holding
-    the GIL.
+    It scans bytes: for a str, ahocorasick-rs would build a table of eight bytes per character while
+    holding the GIL.
     """
     triggers = [private_spans.TRIGGER, *(trigger for rule in RULES for trigger in rule.triggers)]
-    return BytesAhoCorasick(
-        [trigger.lower().encode() for trigger in triggers], implementation=Implementation.DFA
-    )
+    return literal_finder([trigger.lower().encode() for trigger in triggers])
 
 
 class Redactor:
@@ -132,7 +129,8 @@ class Redactor:
         offsets = [0, *accumulate([len(text) + 1 for text in texts])]
         # No rule revisits ground it has covered, which keeps repetitive input linear.
         covered = [0] * _PATTERN_RANK
-        for trigger, at, _ in _triggers().find_matches_as_indexes(haystack, overlapping=True):
+        find_triggers = _triggers()
+        for trigger, at, _ in find_triggers(haystack):
             rank = _TRIGGER_RANKS[trigger]
             if at < covered[rank]:
                 continue

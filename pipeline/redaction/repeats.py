@@ -12,10 +12,9 @@ from collections.abc import Iterable, Iterator
 from hashlib import blake2b
 from typing import NamedTuple
 
-from ahocorasick_rs import BytesAhoCorasick, Implementation
-
 from pipeline import lazy_regex
 from pipeline.redaction import code
+from pipeline.redaction.literals import literal_finder
 from pipeline.redaction.markers import Finding, replace
 from pipeline.redaction.private_spans import TAG
 from pipeline.redaction.values import MARKER, is_jumble, is_literal, is_technical_term
@@ -98,7 +97,7 @@ class Repeats:
             self._digests.add(each.digest)
             lengths[each.shape.encode()].add(each.length)
         self._lengths = list(lengths.values())
-        self._shapes = BytesAhoCorasick(list(lengths), implementation=Implementation.DFA)
+        self._find_shapes = literal_finder(list(lengths))
 
     def redact(self, text: str) -> str:
         """Replace the known values. A text that has none is returned as the same object."""
@@ -106,7 +105,7 @@ class Repeats:
         return replace(text, findings) if findings else text
 
     def _find(self, text: str) -> Iterator[Finding]:
-        for shape, start, _ in self._shapes.find_matches_as_indexes(_shape(text), overlapping=True):
+        for shape, start, _ in self._find_shapes(_shape(text)):
             for length in self._lengths[shape]:
                 end = start + length
                 if length < _MIN_CHARS_INSIDE_WORD and not _stands_alone(text, start, end):
