@@ -14,6 +14,7 @@ from agent_memory.app.team_sync import NoTeam, TeamSync, synced_with_team
 from agent_memory.code.attachments import attach_to_code
 from agent_memory.memory import waiting
 from agent_memory.memory.model import Memory, Type
+from agent_memory.memory.repeats import nearly_repeated
 from agent_memory.memory.service import Memories, MemoryContent, Metadata
 from agent_memory.memory.short_names import full_path
 from agent_memory.memory.waiting import WaitingText
@@ -104,6 +105,11 @@ class MemoryAccess:
         self._seen[memory.id] = memory.version
         resolved = bool(in_conflict) and not memory.conflict
         return self.send([memory])._replace(previous=previous, resolved=resolved, anchored=anchored)
+
+    def nearly_repeated_by(self, memory: Memory) -> Memory | None:
+        """Return the memory that says nearly the same as a new one, if there is one."""
+        with self.memories.db.reading() as sql:
+            return nearly_repeated(sql, memory, self.memories.caller.project)
 
     def write(self, path: str, text: str, metadata: Metadata, expected: int = 0) -> WriteResult:
         """Create a memory, or replace the one at its path if `expected` is its version."""

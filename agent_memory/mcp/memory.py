@@ -5,6 +5,7 @@ from functools import partial
 
 from agent_memory.app.memory import MemoryAccess, WriteResult, open_memory
 from agent_memory.core.errors import UserError
+from agent_memory.core.text import one_line
 from agent_memory.mcp.tool import Arguments, Tool, ToolContext, required_arguments, text, texts
 from agent_memory.memory import edits, render
 from agent_memory.memory.model import RELATIONS, ROOT, TYPES, Link, Memory, folder_of
@@ -31,14 +32,15 @@ def _view(access: MemoryAccess, arguments: Arguments) -> str:
     return "\n".join([page, *_conflict_lines(access, content.memory)])
 
 
-def _create(access: MemoryAccess, arguments: Arguments) -> str:
+def _create(access: MemoryAccess, arguments: Arguments, may_read: bool = True) -> str:
     path, file_text = required_arguments(arguments, "create", "path", "file_text")
     result = access.create(path, file_text, _metadata(arguments), arguments.get("anchors", ()))
     previous = result.previous
     if result.resolved:
         return _report(access, "Resolved the conflict in", result)
     if not previous:
-        return _report(access, "Created", result)
+        repeated = access.nearly_repeated_by(result.memory) if may_read else None
+        return _report(access, "Created", result, _repeat_notice(repeated))
     if previous.version == result.memory.version:
         return _report(access, "Saved", result)
     kept = f" Version {previous.version} is kept in its history."
@@ -91,9 +93,10 @@ _COMMANDS: dict[str, Callable[[MemoryAccess, Arguments], str]] = {
 
 def _run(context: ToolContext, arguments: Arguments) -> str:
     """Run one command. Its reply or its refusal ends with any notice about the team server."""
+    commands = _COMMANDS | {"create": partial(_create, may_read=context.sees_memory)}
     with open_memory(context.store, lambda: context.caller, seen=context.seen) as access:
         try:
-            reply = _COMMANDS[arguments["command"]](access, arguments)
+            reply = commands[arguments["command"]](access, arguments)
         except UserError as error:
             raise UserError(_with_notice(access, str(error)), error.code, **error.details) from None
     return _with_notice(access, reply)
@@ -130,6 +133,15 @@ def _report(access: MemoryAccess, verb: str, result: WriteResult, remark: str = 
     return reply + _sharing(result) + remark + result.anchored
 
 
+def _repeat_notice(repeated: Memory | None) -> str:
+    if not repeated:
+        return ""
+    return (
+        f" It nearly repeats {one_line(repeated.path)}. View that one, and then keep only one of"
+        " them, or `link` this one with `supersedes`."
+    )
+
+
 def _sharing(result: WriteResult) -> str:
     """Return a sentence that says why a write has not reached the team, or ""."""
     if result.memory.conflict:
@@ -153,7 +165,7 @@ MEMORY = Tool(
     " gist in the first line. `link` sets only the type, links and anchors.",
     {
         "command": text() | {"enum": list(_COMMANDS)},
-        "path": text(),
+        "path": text("Such as /memories/style.md"),
         "view_range": {"type": "array", "items": {"type": "integer"}},
         "offset": {"type": "integer", "minimum": 0},
         "file_text": text(),
@@ -165,11 +177,12 @@ MEMORY = Tool(
         "new_path": text(),
         "type": text() | {"enum": list(TYPES)},
         "cites": texts("Refs of the turns that it rests on"),
-        "supersedes": texts("Paths of the memories that it replaces"),
+        "supersedes": texts("Memory paths, as for the next two"),
         "supports": texts(),
         "contradicts": texts(),
         "anchors": texts("Code that it is about: names, path:line, routes or files"),
     },
     _run,
     required=("command",),
+    destructive=True,
 )

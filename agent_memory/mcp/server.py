@@ -22,8 +22,8 @@ from agent_memory.core.errors import UserError
 from agent_memory.core.failures import EXPECTED_ERRORS, error_message
 from agent_memory.core.home import Home
 from agent_memory.mcp.callers import Callers
-from agent_memory.mcp.profiles import PROFILES
-from agent_memory.mcp.tool import Tool, ToolContext
+from agent_memory.mcp.profiles import PROFILES, offered_tools
+from agent_memory.mcp.tool import Tool, ToolContext, within_limit
 from agent_memory.mcp.work import WORK
 from agent_memory.runtime import hook_errors
 from agent_memory.store.context import StoreContext
@@ -58,7 +58,7 @@ def build_server(
     one_at_a_time = anyio.CapacityLimiter(1)  # calls share one database connection
 
     async def list_tools(*_: object) -> types.ListToolsResult:
-        return types.ListToolsResult(tools=list(map(tool_definition, PROFILES[profile])))
+        return types.ListToolsResult(tools=list(map(tool_definition, offered_tools(profile, home))))
 
     async def call_tool(_: object, call: types.CallToolRequestParams) -> types.CallToolResult:
         return await to_thread.run_sync(dispatcher.call, call, limiter=one_at_a_time)
@@ -74,8 +74,7 @@ def build_server(
 
 def tool_definition(tool: Tool) -> types.Tool:
     """Return a tool as MCP lists it."""
-    # Every write keeps what was there before, so none is destructive.
-    hints = {"read_only_hint": True} if tool.read_only else {"destructive_hint": False}
+    hints = {"read_only_hint": True} if tool.read_only else {"destructive_hint": tool.destructive}
     return types.Tool(
         name=tool.name,
         description=tool.description,
@@ -142,4 +141,5 @@ class ToolDispatcher:
 
 
 def _result(text: str, is_error: bool) -> types.CallToolResult:
-    return types.CallToolResult(content=[types.TextContent(text=text)], is_error=is_error)
+    content = types.TextContent(text=within_limit(text))
+    return types.CallToolResult(content=[content], is_error=is_error)

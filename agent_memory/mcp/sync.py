@@ -127,17 +127,19 @@ def _run(context: ToolContext, arguments: Arguments) -> str:
 SYNC = Tool(
     "sync",
     "Imports this repository's Markdown memory files, never editing them. `import` makes a note of"
-    " each section. Or `next` gives you one entry: `record` each typed fact in it, then say `done`."
-    " `retirement` lists entries that memory superseded.",
+    " each section. Or read them yourself: `next` gives one entry; `record` (entry, type, text)"
+    " each fact in it; then `done` (entry). `status` shows what differs from memory, `resolve`"
+    " (entry, keep) ends a conflict, and `retirement` lists what memory superseded.",
     {
         "action": text() | {"enum": list(_ACTIONS)},
-        "entry": text(),
+        "entry": text("An entry's id, from `next` or `status`"),
         "type": text() | {"enum": list(TYPES)},
-        "text": text(),
+        "text": text("The fact, worded to stand alone"),
         "anchors": texts("Code that the fact is about"),
         "keep": text() | {"enum": list(get_args(Side))},
         "cursor": {"type": "integer", "minimum": 0},
     },
     _run,
     required=("action",),
+    destructive=True,
 )

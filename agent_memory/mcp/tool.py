@@ -1,6 +1,6 @@
 """The definition of an MCP tool, the context that it runs in, and helpers for its schema."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Mapping
 from dataclasses import dataclass, field
 from typing import Any
 
@@ -12,6 +12,9 @@ from agent_memory.store.caller import Caller
 from agent_memory.store.context import StoreContext
 
 Arguments = dict[str, Any]
+
+MAX_REPLY_BYTES = 49_000  # Claude Code moves a reply of 50,000 characters to a file
+_CUT = "\nThis reply was too long, and is cut here. Ask for less."
 
 
 @dataclass(frozen=True)
@@ -34,6 +37,8 @@ class Tool:
     run: Callable[[ToolContext, Arguments], str]
     required: tuple[str, ...] = ()
     read_only: bool = False
+    destructive: bool = False  # some call deletes or replaces something
+    synonyms: Mapping[str, str] = field(default_factory=dict)  # unlisted names of parameters
     may_be_empty: tuple[str, ...] = ()  # arguments in which "" means something
     checks_itself: bool = False  # `run` validates the arguments, and has its own errors
 
@@ -48,7 +53,7 @@ class Tool:
             return given
         # Models often fill an option that they do not want with null or "".
         arguments = {
-            name: value
+            self.synonyms.get(name, name): value
             for name, value in given.items()
             if value is not None and (value != "" or name in self.may_be_empty)
         }
@@ -59,6 +64,14 @@ class Tool:
         if error := best_match(Draft202012Validator(self.schema).iter_errors(arguments)):
             raise UserError(": ".join([*map(str, error.path), error.message[-200:]]))
         return arguments
+
+
+def within_limit(reply: str) -> str:
+    """Return a reply, cut to MAX_REPLY_BYTES. Tools page their replies, so this is rarely met."""
+    encoded = reply.encode(errors="replace")
+    if len(encoded) <= MAX_REPLY_BYTES:
+        return reply
+    return encoded[: MAX_REPLY_BYTES - len(_CUT)].decode(errors="ignore") + _CUT
 
 
 def required_arguments(arguments: Arguments, verb: str, *names: str) -> list[Any]:

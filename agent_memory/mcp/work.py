@@ -92,19 +92,17 @@ def _schema(argument: Argument) -> dict[str, Any]:
     return schema | kinds.get(argument.kind, {})
 
 
-_NEEDS = "; ".join(
-    f"{name} needs {action.required[0]}" for name, action in ACTIONS.items() if action.required
-)
-
 WORK = Tool(
     "work",
-    "Tasks that outlive this session, shared by all the user's agents. Unless you were given a"
-    " brief, call resume_work first: it says where work stopped, and claims nothing. Then"
-    " claim_task, start_iteration, checkpoint_iteration after each attempt, and complete_task."
-    f" Task, version and epoch default to what you hold. {_NEEDS}.",
+    "Tasks that outlive this session, shared by all the user's agents. To carry one on without a"
+    " brief, call resume_work first. To record work, create_task (title), then"
+    " checkpoint_iteration (summary) after each attempt, or complete_task. Those two claim a free"
+    " task; claim_task (task) reserves one sooner, and start_iteration is optional. block_task"
+    " needs reason.",
     {"action": text() | {"enum": list(ACTIONS)}}
     | {name: _schema(each) for name, each in ARGUMENTS.items() if name != "force"},
     _run,
     required=("action",),
+    destructive=True,
     checks_itself=True,
 )

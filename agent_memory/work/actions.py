@@ -63,7 +63,7 @@ ARGUMENTS = {
         hint="What was tried, and what came of it",
         maximum=MAX_TEXT,
     ),
-    "tests": Argument("The result of running the tests.", maximum=MAX_TEXT),
+    "tests": Argument("The result of running the tests.", hint="Their result", maximum=MAX_TEXT),
     "next_action": Argument(
         "What whoever continues the task should do first.",
         hint="What whoever goes on should do first",
@@ -76,7 +76,9 @@ ARGUMENTS = {
         maximum=MAX_TEXT,
     ),
     "status": Argument(
-        "Show only tasks with this status. The default is open.", choices=("open", *STATUSES, "all")
+        "Show only tasks with this status. The default is open.",
+        hint="For list_tasks",
+        choices=("open", *STATUSES, "all"),
     ),
     "limit": Argument(
         "Show at most this many tasks. The default is 50.", kind="number", minimum=1, maximum=10_000
@@ -90,13 +92,13 @@ ARGUMENTS = {
     ),
     "version": Argument(
         "Refuse the change unless the task is at this version.",
-        hint="Refuse unless the task is at this version",
+        hint="Optional: refuse at any other version",
         kind="number",
         maximum=_MAX_NUMBER,
     ),
     "epoch": Argument(
         "Refuse the change unless the live lease has this epoch.",
-        hint="Refuse unless this is the live lease's epoch",
+        hint="Optional: refuse at any other lease epoch",
         kind="number",
         maximum=_MAX_NUMBER,
     ),

@@ -1,0 +1,47 @@
+"""The tools are described truthfully, and their replies stay where the model can read them."""
+
+import pytest
+
+from agent_memory.core.home import Home
+from agent_memory.mcp.profiles import CODING, offered_tools
+from agent_memory.mcp.server import tool_definition
+from tests.support import call_tool, configure
+
+RULE = "Run the database migrations before starting the API server, or its health check fails."
+
+
+def test_every_tool_that_can_delete_says_so():
+    hints = {tool.name: tool_definition(tool).annotations for tool in CODING}
+    assert {name for name, each in hints.items() if each.destructive_hint} == {
+        name for name, each in hints.items() if not each.read_only_hint
+    }
+
+
+@pytest.mark.parametrize(("program", "is_offered"), [("/bin/sh", True), ("/absent", False)])
+def test_the_actions_that_need_codegraph_are_offered_only_with_it(program, is_offered):
+    configure(f"code.codegraph = '{program}'")
+    [code] = (tool for tool in offered_tools("coding", Home()) if tool.name == "code")
+    definition = tool_definition(code).model_dump_json()
+    assert ("expand" in definition, "affected" in definition) == (is_offered, is_offered)
+
+
+@pytest.mark.parametrize(
+    ("text", "is_repeat"),
+    [
+        (RULE, True),
+        ("The API server's health check fails unless database migrations were run first.", True),
+        ("Database migrations live in db/migrate, and are named by date.", False),
+        ("The API server listens on port 8080.", False),
+    ],
+)
+def test_a_new_memory_that_nearly_repeats_one_says_so(text, is_repeat):
+    call_tool("memory", command="create", path="/memories/order.md", file_text=RULE)
+    reply = call_tool("memory", command="create", path="/memories/new.md", file_text=text)
+    assert reply.startswith("Created /memories/new.md")
+    assert ("nearly repeats /memories/order.md" in reply) == is_repeat
+
+
+def test_a_memory_is_no_repeat_of_the_one_that_it_supersedes():
+    call_tool("memory", command="create", path="/memories/order.md", file_text=RULE)
+    new = {"path": "/memories/new.md", "file_text": RULE, "supersedes": ["/memories/order.md"]}
+    assert "repeats" not in call_tool("memory", command="create", **new)
