@@ -12,7 +12,8 @@ def main() -> None:
     except FileNotFoundError:  # started in a directory that is gone, such as a removed worktree
         os.chdir("/")
     _ignore_python_path()
-    os.umask(0o077)
+    environment = os.environ.copy()
+    umask = os.umask(0o077)
     os.environ.setdefault("OPENBLAS_NUM_THREADS", "1")  # its threads are unused and slow to start
     if sys.argv[1:2] == ["hook"] and sys.argv[2:3] not in (["init"], ["--help"]):
         gc.disable()  # an agent is waiting, so skip garbage collection and the usual shutdown
@@ -21,9 +22,9 @@ def main() -> None:
         hook(sys.argv[2:])
         os._exit(0)
     else:
-        from agent_memory.cli.main import run
+        from agent_memory.cli.main import Inherited, run
 
-        run()
+        run(Inherited(umask, environment))
 
 
 def _ignore_python_path() -> None:

@@ -47,8 +47,9 @@ _FENCED = r"\n(?P<fence>```+)\r?\n(?s:.*?)\n(?P=fence)(?!`)"
 _ENTRY = lazy_regex.pattern(
     r"(?:\b(?:user|parent agent|assistant|thinking|context|tool[ _]\w+)"
     rf"(?: \([a-z, ]+\))*  {_TIME}  {_REF}\b"
-    rf"(?:  ◀)?\r?|\b{_REF}  {_TIME}  .*){_INDENTED}"  # replay and search, as text
+    rf"(?:  ◀)?\r?|\b{_REF}  {_TIME}  .*){_INDENTED}"  # replay, search and recap, as text
     rf"|## {_LABEL} · {_TIME} · `{_REF}`\r?\n\r?(?:{_QUOTED}|{_FENCED})"  # replay, as Markdown
+    rf"|- \*\*.{{1,{2 * _MAX_TITLE}}} · {_TIME} · `{_REF}`\r?{_INDENTED}"  # recap, as Markdown
     rf"|^{_REF} (?:{_DATE}.*|\d+ edits?\r?|{_LABEL}\r?){_QUOTED}"  # handoff, notes, MCP replies
     rf'|"ref":\s*"{_REF}",\s*"kind":\s*"\w+",\s*"text":\s*"(?:[^"\\]|\\.)*+"',  # replay, as JSON
     re.MULTILINE,

@@ -21,8 +21,8 @@ _TOOL = re.compile(
 _PROGRAM = re.compile(r"agent[-_]memory(?:-pipeline)?(?:\.__main__|[@=].*)?")
 # The commands that quote or name what is stored.
 _QUOTING = frozenset({
-    "blame", "code", "doctor", "export", "forget", "handoff", "memory", "replay", "search",
-    "sessions", "status", "sync", "team", "welcome", "work",
+    "blame", "code", "doctor", "export", "forget", "handoff", "memory", "projects", "recap",
+    "replay", "search", "sessions", "status", "sync", "team", "welcome", "work",
 })  # fmt: skip
 _TYPED_KEYS = (*COMMAND_KEYS, "chars")  # the last is input for a shell that is already running
 _SCRIPT_TOOLS = ("exec", "execute")  # they run JavaScript, which calls other tools

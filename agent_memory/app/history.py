@@ -1,12 +1,15 @@
 """The use cases that read history: search, list, blame, replay, handoff and resume."""
 
+from collections.abc import Iterable
 from contextlib import AbstractContextManager
 from dataclasses import replace
 from functools import cached_property
 from typing import TYPE_CHECKING
 
+from agent_memory.app.named_day import search_named_day
 from agent_memory.memory.model import names_a_memory
 from agent_memory.recall.blame import BlamedSession
+from agent_memory.recall.latest import LAST, latest_session
 from agent_memory.recall.memory_hits import memory_source
 from agent_memory.recall.replay import Page, Span
 from agent_memory.recall.search import Mode, Results
@@ -78,10 +81,21 @@ class HistoryQueries:
         return described | {"author": self.author(session)}
 
     def search(self, text: str, filters: Filters, mode: Mode, limit: int) -> Results:
-        """Return the best `limit` of turns and memories."""
-        results = self._service.search(text, filters, mode, limit)
+        """Return the best `limit` of turns and memories, from one day if the text names one."""
+
+        def search(text: str, filters: Filters) -> Results:
+            return self._service.search(text, filters, mode, limit)
+
+        results = search_named_day(self.store, search, text, filters, limit)
         hits = [replace(hit, is_own=self.is_own(hit.session)) for hit in results.hits]
         return replace(results, hits=hits)
+
+    def titles(self, sessions: Iterable[SessionRow]) -> dict[str, str]:
+        """Return the sessions' titles by name. One from the team server may have none."""
+        titles = {session.name: session.title or "" for session in sessions}
+        with self.store.reading() as history:
+            here = history.sessions(f"name {history.sql.among}", list(titles))
+            return titles | {session.name: history.title(session) for session in here}
 
     def complete_query(self, text: str, filters: Filters) -> str:
         """Finish the last word of a query that is being typed, from this machine's history."""
@@ -98,7 +112,9 @@ class HistoryQueries:
         return self._service.blame(filters, limit)
 
     def source_of(self, id: str) -> str:
-        """Return where a memory came from, given its path or id. Any other id is returned as is."""
+        """Return the session that `last` names, or where a memory came from. Other ids stay."""
+        if id.strip() == LAST:
+            return latest_session(self.store).name
         if not names_a_memory(id):
             return id
         return memory_source(self.store, id, may_be_elsewhere=self._team is not None)

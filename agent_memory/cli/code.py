@@ -4,7 +4,7 @@ import click
 
 from agent_memory.app.code import CodeActions
 from agent_memory.cli import options
-from agent_memory.cli.terminal import show, show_json, tell
+from agent_memory.cli.terminal import show, show_json, show_quotation, tell
 from agent_memory.code import render, render_impact
 
 
@@ -48,7 +48,7 @@ def anchor(
     if json:
         show_json(render.anchor_json(report))
     else:
-        show(render.anchor_text(report))
+        show_quotation(render.anchor_text(report))
 
 
 @code.command()
@@ -60,7 +60,7 @@ def recall(ref: str, json: bool) -> None:
     if json:
         show_json(render.recall_json(report))
     else:
-        show(render.recall_text(report))
+        show_quotation(render.recall_text(report))
 
 
 @code.command()
@@ -91,7 +91,7 @@ def affected(ref: str | None, json: bool) -> None:
     if json:
         show_json(render_impact.affected_json(impact))
     else:
-        show(render_impact.affected_text(impact))
+        show_quotation(render_impact.affected_text(impact))
 
 
 def _actions() -> CodeActions:

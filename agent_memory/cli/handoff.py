@@ -1,54 +1,88 @@
 """The `handoff` and `resume` commands, for carrying on a session."""
 
+import os
+import signal
+
 import click
 
 from agent_memory.app.history import open_history
 from agent_memory.cli import options
-from agent_memory.cli.terminal import show, show_json, tell
+from agent_memory.cli.session_argument import chosen_session, session_id
+from agent_memory.cli.terminal import (
+    is_read_by_person,
+    page_output,
+    show,
+    show_json,
+    show_quotation,
+    tell,
+)
 from agent_memory.recall.handoff import DEFAULT_TOKENS, MIN_TOKENS
 
 
 @click.command()
-@click.argument("id")
+@session_id
 @click.option(
     "--max-tokens",
-    type=click.IntRange(MIN_TOKENS),
+    type=click.IntRange(MIN_TOKENS, options.MAX_COUNT),
     default=DEFAULT_TOKENS,
     help="Keep the brief within this many tokens, counting four bytes as a token.",
 )
 @options.json
-def handoff(id: str, max_tokens: int, json: bool) -> None:
+def handoff(id: str | None, max_tokens: int, json: bool) -> None:
     """Print a brief from which any agent can carry on a session.
 
-    ID is a session's id, the start of an id, or a ref. For example:
+    ID is a session's id, the start of an id, a ref, or `last`. With no ID, you choose from a list.
+    For example:
 
-    codex "Carry on from this: $(agent-memory handoff ID)"
+    codex "Carry on from this: $(agent-memory handoff last)"
     """
     history = open_history(options.current_store())
+    id = chosen_session(history.store, id, "hand off", json)
     session, text = history.brief(id, max_tokens)
     if json:
         show_json({"session": session.name, "author": history.author(session), "brief": text})
     else:
-        show(text)
+        page_output()
+        show_quotation(text)
 
 
 @click.command()
-@click.argument("id")
+@session_id
+@click.option("--run", is_flag=True, help="Run the command instead of printing it.")
 @options.json
-def resume(id: str, json: bool) -> None:
+def resume(id: str | None, run: bool, json: bool) -> None:
     """Print the command that reopens a session in its own agent.
 
-    ID is a session's id, the start of an id, or a ref. To run the command:
+    ID is a session's id, the start of an id, a ref, or `last`. With no ID, you choose from a list.
+    To run the command, add --run, or use:
 
-    eval "$(agent-memory resume ID)"
+    eval "$(agent-memory resume last)"
     """
-    command = open_history(options.current_store()).resume_command(id)
+    if run and json:
+        raise click.UsageError("Give either --run or --json.")
+    history = open_history(options.current_store())
+    command = history.resume_command(chosen_session(history.store, id, "resume", json))
     session = command.session
     if json:
         show_json({"session": session.name, "cwd": command.directory, "command": command.line})
-    else:
+    elif not run:
         show(command.line)
     if command.is_for_parent:
         tell("That is a sub-agent, so this resumes the session that started it.")
     if session.cwd and not command.directory:
         tell(f"Its directory, {session.cwd}, is gone. Some agents resume a session only there.")
+    if run:
+        _run(command.line)
+    elif is_read_by_person() and not json:
+        tell("Add --run to run this at once.")
+
+
+def _run(line: str) -> None:
+    """Replace this process with a shell command, which starts as if the person had typed it."""
+    context = click.get_current_context()
+    inherited = context.obj
+    context.close()
+    os.umask(inherited.umask)
+    for ignored_by_python in (signal.SIGPIPE, signal.SIGXFSZ):
+        signal.signal(ignored_by_python, signal.SIG_DFL)
+    os.execvpe("bash", ["bash", "-c", line], inherited.environment)

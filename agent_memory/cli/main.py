@@ -4,6 +4,7 @@ import gc
 import signal
 import sys
 from importlib import import_module
+from typing import NamedTuple
 
 import click
 
@@ -16,13 +17,17 @@ SECTIONS = {
     "Connect": {
         "setup": "setup.setup",
         "doctor": "doctor.doctor",
+        "config": "config.config",
+        "completion": "completion.completion",
         "update": "setup.update",
         "uninstall": "setup.uninstall",
     },
     "Find and read": {
         "search": "search.search",
         "replay": "replay.replay",
+        "recap": "recap.recap",
         "sessions": "search.sessions",
+        "projects": "projects.projects",
         "blame": "blame.blame",
         "code": "code.code",
         "mcp": "agents.mcp",
@@ -65,6 +70,13 @@ SECTIONS = {
 _LOCATIONS = {name: location for section in SECTIONS.values() for name, location in section.items()}
 
 
+class Inherited(NamedTuple):
+    """What this process started with and then changed. A program that replaces it gets these."""
+
+    umask: int
+    environment: dict[str, str]
+
+
 class _LazyCommands(click.Group):
     """A group that imports only the command being run, so that each starts quickly."""
 
@@ -73,6 +85,8 @@ class _LazyCommands(click.Group):
 
     def get_command(self, ctx: click.Context, cmd_name: str) -> click.Command | None:
         if cmd_name not in _LOCATIONS:
+            if ctx.resilient_parsing:  # a shell is asking what to offer on Tab
+                return None
             from difflib import get_close_matches
 
             suggestion = "".join(
@@ -90,7 +104,7 @@ class _LazyCommands(click.Group):
     def format_commands(self, ctx: click.Context, formatter: click.HelpFormatter) -> None:
         for heading, names in SECTIONS.items():
             with formatter.section(heading):
-                rows = [(f"{name:9}", _load(name).get_short_help_str(100)) for name in names]
+                rows = [(f"{name:10}", _load(name).get_short_help_str(100)) for name in names]
                 formatter.write_dl(rows)
 
 
@@ -118,7 +132,7 @@ def app(context: click.Context) -> None:
         finish_interrupted_removals(Home())
 
 
-def run() -> None:
+def run(inherited: Inherited) -> None:
     """Run the command that `sys.argv` names."""
     # A backfill makes millions of short-lived objects and hardly a cycle; so does importing.
     gc.set_threshold(50_000)
@@ -127,7 +141,7 @@ def run() -> None:
     for stream in (sys.stdout, sys.stderr):
         stream.reconfigure(errors="backslashreplace")  # type: ignore[union-attr]
     try:
-        app(prog_name="agent-memory")
+        app(prog_name="agent-memory", obj=inherited)
     except Exception as error:
         _exit_with_error(error)
     finally:

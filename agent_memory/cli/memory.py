@@ -12,7 +12,7 @@ from agent_memory.app.hook_context.memory_index import PINNED_BYTES
 from agent_memory.app.memory import MemoryAccess, WriteResult, is_stored, open_memory
 from agent_memory.cli import options
 from agent_memory.cli.search import AS_QUOTATION, mark_as_quotation
-from agent_memory.cli.terminal import show, show_json, show_table, style_line, tell
+from agent_memory.cli.terminal import page_output, show, show_json, show_table, style_line, tell
 from agent_memory.core.errors import UserError
 from agent_memory.core.failures import EXPECTED_ERRORS, error_message
 from agent_memory.core.text import format_block_quote, format_count, one_line, printable
@@ -34,7 +34,7 @@ from agent_memory.memory.model import (
 )
 from agent_memory.memory.records import version_to_json
 from agent_memory.memory.service import Memories, Metadata
-from agent_memory.memory.short_names import destination, full_path
+from agent_memory.memory.short_names import destination, full_path, new_path
 from pipeline.redaction import Redactor
 from pipeline.refs import parse_ref
 
@@ -48,6 +48,7 @@ _LINK_HELP: dict[Relation, str] = {
 }
 
 _path = click.argument("path")
+_version = click.IntRange(1, options.MAX_COUNT)
 
 
 @click.group()
@@ -73,18 +74,19 @@ def list_(folder: str, project: str | None, type: Type | None, deleted: bool, js
     if json:
         _show_quoted_json(access, {"memories": [as_json(m, statuses[m.id]) for m in found]})
     elif found:
+        page_output()
         mark_as_quotation()
         rows = [(m.path, ", ".join(m.labels(statuses[m.id])), m.summary) for m in found]
         show_table(rows, [{"fg": "cyan"}, {"fg": "yellow"}])
     else:
-        tell("No memories. Agents write them with the `memory` tool, and you with `memory edit`.")
+        tell("No memories. Agents write them with the `memory` tool, and you with `memory add`.")
     if in_conflict := access.memories.in_conflict():
         tell(one_line(f"In conflict: {', '.join(m.path for m in in_conflict[:5])}. {_TO_RESOLVE}"))
 
 
 @memory.command("show")
 @_path
-@click.option("--version", type=click.IntRange(1), metavar="N", help="Show this earlier version.")
+@click.option("--version", type=_version, metavar="N", help="Show this earlier version.")
 @options.json
 def show_(path: str, version: int | None, json: bool) -> None:
     """Show a memory. `agent-memory replay PATH` shows the conversation that it came from."""
@@ -110,10 +112,37 @@ def show_(path: str, version: int | None, json: bool) -> None:
     if json:
         _show_quoted_json(access, {"memory": record})
         return
+    page_output()
     mark_as_quotation()
     show(*(style_line(line, dim=True) for line in header), "", printable(text).rstrip("\n"))
     if conflicts:
         show("", *conflicts)
+
+
+@memory.command()
+@click.argument("words", nargs=-1, metavar="[TEXT]")
+@click.option("--name", help="Give it this file name, instead of one made from its first words.")
+@click.option("--global", "is_global", is_flag=True, help="Make it apply to every project.")
+@click.option("--type", type=click.Choice(TYPES), help="Set the memory's type.")
+@options.json
+def add(
+    words: tuple[str, ...], name: str | None, is_global: bool, type: Type | None, json: bool
+) -> None:
+    """Add a memory to this project. It never replaces one.
+
+    With no TEXT, this reads standard input, or on a terminal opens $EDITOR. For example:
+
+    agent-memory memory add "Use pnpm here, never npm"
+    """
+    if words not in ((), ("-",)):
+        text = " ".join(words) + "\n"
+    elif words or not sys.stdin.isatty():
+        text = _read_source("-")
+    else:
+        text = click.edit(extension=".md") or ""
+    access = _open()
+    path = new_path(access.memories, text, name, is_global)
+    _report(access, "Saved", access.write(path, text, Metadata(type=type)), json)
 
 
 def _link_options(command: Any) -> Any:
@@ -257,6 +286,7 @@ def history(path: str, json: bool) -> None:
     if json:
         _show_quoted_json(access, {"versions": list(map(version_to_json, versions))})
         return
+    page_output()
     mark_as_quotation()
     for before, version in reversed([*zip([None, *versions], versions, strict=False)]):
         show(style_line(_version_heading(version), bold=True))
@@ -269,7 +299,7 @@ def history(path: str, json: bool) -> None:
 
 @memory.command()
 @_path
-@click.argument("version", type=click.IntRange(1), required=False)
+@click.argument("version", type=_version, required=False)
 @options.json
 def restore(path: str, version: int | None, json: bool) -> None:
     """Bring back a version of a memory. By default, undo its deletion or its last change."""

@@ -7,6 +7,7 @@ import click
 from click import get_current_context, option
 
 from agent_memory.app.stores import open_store
+from agent_memory.cli import completion
 from agent_memory.connect.detect import calling_agent
 from agent_memory.core.config import Config, load_config
 from agent_memory.core.errors import UserError
@@ -14,6 +15,8 @@ from agent_memory.core.home import Home
 from agent_memory.store.caller import Caller
 from agent_memory.store.context import StoreContext
 from agent_memory.store.privacy import Audience
+
+MAX_COUNT = 1_000_000  # for an option such as --limit, if it has no smaller maximum
 
 json = option("--json", is_flag=True, help="Print the result as JSON.")
 yes = option("--yes", "-y", is_flag=True, help="Go ahead without asking for confirmation.")
@@ -30,21 +33,27 @@ local = option(
 project = option(
     "--project",
     metavar="NAME",
+    shell_complete=completion.projects,
     help="Select a project by its name, remote or directory. Use . for the current one.",
 )
 agent = option(
-    "--agent", metavar="NAME", help="Select an agent by the name that `status` shows for it."
+    "--agent",
+    metavar="NAME",
+    shell_complete=completion.agents,
+    help="Select an agent by the name that `status` shows for it.",
 )
-branch = option("--branch", metavar="NAME", help="Select a git branch.")
+branch = option(
+    "--branch", metavar="NAME", shell_complete=completion.branches, help="Select a git branch."
+)
 since = option(
     "--since",
     metavar="TIME",
-    help="Start from this time, such as 2026-03-01, 2026-03, yesterday or 7d.",
+    help="Start from this time, such as tuesday, last week, Dec 5, 2026-03-01 or 7d.",
 )
 until = option(
     "--until",
     metavar="TIME",
-    help="End at this time, such as 2026-03-01 or 7d. A day or month is included whole.",
+    help="End at this time, written as for --since. A day, week or month is included whole.",
 )
 api_key = option(
     "--api-key", metavar="KEY", help="Use this API key, which `team key create` printed."

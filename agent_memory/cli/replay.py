@@ -2,14 +2,24 @@
 
 import re
 import shlex
-import textwrap
+from collections.abc import Iterator
 
 import click
 
 from agent_memory.app.history import open_history
 from agent_memory.cli import options
 from agent_memory.cli.search import AS_QUOTATION
-from agent_memory.cli.terminal import show, show_json, style_line, tell
+from agent_memory.cli.session_argument import chosen_session, session_id
+from agent_memory.cli.terminal import (
+    is_interactive,
+    is_read_by_person,
+    page_output,
+    show,
+    show_json,
+    style_line,
+    tell,
+    wrap_to_terminal,
+)
 from agent_memory.core.text import format_block_quote, format_count, one_line, printable
 from agent_memory.core.times import local_time, rfc3339
 from agent_memory.recall.replay import Page, Span, kinds_shown, shorten_context, turn_label
@@ -26,16 +36,16 @@ _MARKUP = re.compile(r"[\\`*_\[\]<>]")
 
 
 @click.command()
-@click.argument("id")
+@session_id
 @click.option(
     "--around",
-    type=click.IntRange(0),
+    type=click.IntRange(0, options.MAX_COUNT),
     help=f"Show this many messages on each side of a ref. Text output shows {MESSAGES_AROUND}.",
 )
 @click.option(
     "--limit",
-    type=click.IntRange(1),
-    help=f"Show at most this many turns. Text output shows {TURNS_PER_PAGE}.",
+    type=click.IntRange(1, options.MAX_COUNT),
+    help=f"Show at most this many turns. Piped text output shows {TURNS_PER_PAGE}.",
 )
 @click.option(
     "--cursor",
@@ -57,7 +67,7 @@ _MARKUP = re.compile(r"[\\`*_\[\]<>]")
 )
 @options.json
 def replay(
-    id: str,
+    id: str | None,
     around: int | None,
     limit: int | None,
     cursor: str | None,
@@ -69,20 +79,23 @@ def replay(
 ) -> None:
     """Show a session, or the part of it around a ref.
 
-    ID is a hit's ref, a session's id, or the start of an id. Given a memory's path, this shows the
-    conversation that the memory came from. JSON output includes every kind of turn.
+    ID is a hit's ref, a session's id, the start of an id, or `last`. With no ID, you choose from a
+    list. Given a memory's path, this shows the conversation that the memory came from. JSON output
+    includes every kind of turn.
     """
     format = "json" if json else format
     if format == "text" and not all:
         around = MESSAGES_AROUND if around is None else around
-        limit = limit or TURNS_PER_PAGE
+        limit = limit or (None if is_interactive() else TURNS_PER_PAGE)  # a person has the pager
     kinds = set(KINDS) if format == "json" else kinds_shown(thinking, tools)
     history = open_history(options.current_store())
+    id = chosen_session(history.store, id, "replay", json=format == "json")
     with history.page(id, Span(kinds, around=around, cursor=cursor, limit=limit)) as page:
         if format == "json":
             session = history.session_json(page.session, page.title, page.messages)
             show_json({"session": session, **_turns_json(page)})
             return
+        page_output()
         show_page = _show_text if format == "text" else _show_markdown
         show_page(page, history.author(page.session), in_full=tools)
     again = f"agent-memory replay {shlex.quote(page.session.name)}"
@@ -126,9 +139,10 @@ def _facts(page: Page, author: str | None) -> str:
 
 
 def _show_text(page: Page, author: str | None, in_full: bool) -> None:
-    # On a terminal too: capture knows a copy that is pasted into a prompt by these two marks.
-    show(click.style(QUOTATION_NOTICE, dim=True))
-    show(style_line(page.title, bold=True), style_line(_facts(page, author), dim=True), "")
+    _mark(QUOTATION_NOTICE)
+    # With no notice above it, capture knows the title of a pasted copy by this sign.
+    title = f"# {page.title}" if is_read_by_person() else page.title
+    show(style_line(title, bold=True), style_line(_facts(page, author), dim=True), "")
     for turn, text in page.texts(page.turns):
         heading = [
             style_line(turn_label(page, turn), fg=_COLOURS.get(turn.kind), bold=True),
@@ -141,15 +155,34 @@ def _show_text(page: Page, author: str | None, in_full: bool) -> None:
         is_aside = turn.kind not in MESSAGE_KINDS or turn.flags & ABANDONED
         show(
             "  ".join(heading),
-            click.style(textwrap.indent(body, "  "), dim=bool(is_aside) or None),
+            *(
+                click.style(line, dim=True) if is_aside else line
+                for line in _indented(body, turn.kind in MESSAGE_KINDS)
+            ),
             "",
         )
-    show(click.style(QUOTATION_END, dim=True))
+    _mark(QUOTATION_END)
+
+
+def _indented(body: str, is_message: bool) -> Iterator[str]:
+    """Yield a turn's lines, indented. For a person, prose is wrapped and code is not."""
+    is_code = False
+    for line in body.split("\n"):
+        is_code ^= line.lstrip().startswith("```")
+        is_prose = is_message and not is_code and not line.startswith(("    ", "\t", "|"))
+        for part in wrap_to_terminal(line, indent=2) if is_prose else [line]:
+            yield f"  {part}" if part.strip() else part
+
+
+def _mark(*lines: str) -> None:
+    """Print a mark that opens or closes a quotation, unless a person is reading."""
+    if not is_read_by_person():
+        show(*lines)
 
 
 def _show_markdown(page: Page, author: str | None, in_full: bool) -> None:
-    show(f"# {_escape_markdown(page.title)}", "", _escape_markdown(_facts(page, author)), "")
-    show(f"<!-- {QUOTATION_NOTICE} -->", "")
+    show(f"# {escape_markdown(page.title)}", "", escape_markdown(_facts(page, author)), "")
+    _mark(f"<!-- {QUOTATION_NOTICE} -->", "")
     for turn, text in page.texts(page.turns):
         heading = (
             f"## {turn_label(page, turn).capitalize()} · {local_time(turn.at)}"
@@ -158,10 +191,11 @@ def _show_markdown(page: Page, author: str | None, in_full: bool) -> None:
         text = shorten_context(turn, text, in_full)
         body = _message_markdown(text) if turn.kind in MESSAGE_KINDS else _code_block(text)
         show(heading, "", body, "")
-    show(f"<!-- {QUOTATION_END} -->")
+    _mark(f"<!-- {QUOTATION_END} -->")
 
 
-def _escape_markdown(text: str) -> str:
+def escape_markdown(text: str) -> str:
+    """Return untrusted text as one line of Markdown that shows as it is."""
     return _MARKUP.sub(lambda mark: "\\" + mark[0], one_line(text))
 
 

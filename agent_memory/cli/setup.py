@@ -24,6 +24,7 @@ from agent_memory.setup import actions, store_folder
 from agent_memory.setup.commands import this_program
 from agent_memory.setup.connections import Connections
 from agent_memory.setup.job import Edit, Job
+from agent_memory.setup.leftovers import Leftovers
 from agent_memory.setup.parts import Parts, chosen_agents
 
 runtimes = click.argument("runtimes", nargs=-1, type=click.Choice(AGENTS), metavar="[RUNTIME]...")
@@ -179,7 +180,7 @@ def uninstall(
 ) -> None:
     """Disconnect your agents, and remove the service if no agent is named.
 
-    Your history is kept unless you add --delete-data.
+    Your history is kept unless you add --delete-data. It ends by listing what is left.
     """
     is_all = not (runtimes or projects)
     if delete_data and not is_all:
@@ -206,6 +207,7 @@ def uninstall(
         return
     if not yes and (has_changes or other_steps):
         _confirm("Go ahead?")
+    leftovers = Leftovers(parts, (edit.path for job in jobs for edit in job.plan().edits))
     problems = _execute(jobs)
     if not (yes and delete_data):  # never copy, unasked, what is about to be deleted
         problems += offer_learned_memories(jobs, yes)
@@ -215,14 +217,10 @@ def uninstall(
     except UserError as error:
         problems.append(str(error))
     _fail_on_problems(problems)
-    if not delete_data:
-        show(printable(f"Done. Your history is still in {parts.home.folder}."))
-    elif left := store_folder.delete_data(parts.home):
-        show(
-            one_line(f"Done. Not ours, and so still in {parts.home.folder}: {', '.join(left[:10])}")
-        )
-    else:
-        show("Done.")
+    if delete_data:
+        store_folder.delete_data(parts.home)
+    left = leftovers.of_everything(delete_data) if is_all else leftovers.of_some_agents()
+    show("Done. These are left:", *(f"  {one_line(line)}" for line in left))
 
 
 def init_project(runtime: str) -> None:

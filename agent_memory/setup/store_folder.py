@@ -31,8 +31,8 @@ def limit_capture(home: Home, projects: Sequence[str]) -> None:
         atomic_write(home.config, config.add_entries(read(home.config)) or b"")
 
 
-def delete_data(home: Home) -> list[str]:
-    """Delete our files from the store's folder, and return the names of what is left.
+def delete_data(home: Home) -> None:
+    """Delete our files from the store's folder, and the folder if that leaves it empty.
 
     Files are deleted by name, since the user may have chosen a folder that holds other things.
     """
@@ -46,4 +46,3 @@ def delete_data(home: Home) -> list[str]:
             path.unlink()
     with suppress(OSError):
         home.folder.rmdir()
-    return sorted(path.name for path in home.folder.glob("*"))

@@ -88,7 +88,7 @@ def test_a_checkout_with_no_index_is_told_how_to_make_one(shop, indexed_shop, mo
     assert (problem.reason, problem.fix) == ("no_index", f"Run `codegraph init {indexed_shop}`.")
     monkeypatch.chdir(indexed_shop / "tests")
     check = codegraph_check(CodeConfig())
-    assert (check.status, check.fix) == ("warning", problem.fix)
+    assert (check.status, check.fix) == ("ok", problem.fix)
 
 
 def test_a_worktree_is_not_answered_from_the_index_of_the_clone_around_it(indexed_shop):

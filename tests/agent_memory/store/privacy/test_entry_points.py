@@ -56,6 +56,10 @@ COMMANDS = {
     "code anchor": ["{file}", "shop.py --attach {note}"],
     "code expand": ["{anchor}"],
     "code recall": ["{anchor}", "prices.py"],
+    "config": ["", "--json"],
+    "config check": [""],
+    "config edit": [""],
+    "config show": [""],
     "doctor": ["claude-code --json"],
     "export": [""],
     "forget": [
@@ -63,10 +67,11 @@ COMMANDS = {
         *(f"{each} --yes" for each in ("{session}", "{ref}", "{note}", "{memory}", "{task}")),
         *("{anchor} --yes", "--project core --yes", "--since 2000-01 --yes", "no-such-id"),
     ],
-    "handoff": ["{session}", "{ref}"],
+    "handoff": ["{session}", "{ref}", "last"],
     "import": ["-"],
     "ingest": [""],
     "ingest deferred": [""],
+    "memory add": ["x", "x --name {note}"],
     "memory delete": ["{note}", "{memory}", "/memories/projects/example.com_client_core"],
     "memory edit": ["{note} --from -", "{memory} --type risk"],
     "memory export": ["{out}/memories"],
@@ -78,7 +83,9 @@ COMMANDS = {
     "memory restore": ["{note} 1"],
     "memory show": ["{note}", "{memory}"],
     "memory unpin": ["{note}"],
+    "projects": ["", "--json"],
     "prune": ["--older-than 1d --yes"],
+    "recap": ["", "2026-03 --all", "2026-03 --json", "2026-03 --project core --format markdown"],
     "record": [""],
     "redact": ["--rescan"],
     "reindex": ["--no-embed"],
@@ -112,7 +119,7 @@ COMMANDS = {
 }
 # These read neither history nor knowledge for their caller. `mcp` and `hook` are walked below.
 OTHER_COMMANDS = {
-    *("hook", "mcp", "setup", "update"),
+    *("completion", "hook", "mcp", "setup", "update"),
     *("serve clients", "serve revoke", "serve sign-out"),
     *("service install", "service logs", "service status", "service uninstall"),
     *("team join", "team leave", "team move", "team sync", "team unshare"),
@@ -120,11 +127,19 @@ OTHER_COMMANDS = {
 }
 
 TOOLS = {
-    "search": [{}, {"query": "pricing"}, {"project": "core"}, {"file": "prices.py"}],
+    "search": [
+        {},
+        {"query": "pricing"},
+        {"project": "core"},
+        {"file": "prices.py"},
+        {"recap": "2026-03"},
+        {"query": "2026-03-02"},
+    ],
     "replay": [
         {"id": "{session}", "tools": True},
         {"id": "{ref}", "handoff": True},
         {"id": "{child}"},
+        {"id": "last"},
     ],
     "memory": [
         {"command": "view"},
