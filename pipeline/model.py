@@ -20,6 +20,16 @@ def part_keys(origin: int) -> set[int]:
     return {embedded_key(origin, part) for part in range(64)}
 
 
+def compaction_key(summary: int) -> int:
+    """Return the key of the turn which says that the turn with this key is a summary."""
+    return digest(f"{summary}/compacted")
+
+
+def copy_suffix(origin: str) -> str:
+    """Return how the id ends of every new session that `restore` makes from the one so named."""
+    return f"{digest(origin) & 0xFFFFFFFF:08x}"
+
+
 def qualified_id(short_id: str, host: str) -> str:
     """Return the native id of a sub-agent whose short id another session's sub-agent has."""
     return f"{short_id}@{host}"
@@ -39,9 +49,10 @@ class Turn:
     abandoned: bool = False
     inherited: bool = False
     call: int = 0  # a tool call shares it with its result; 0 if the agent does not pair them
-    ref: int | None = None  # only an import brings its own
+    ref: int | None = None  # only an imported or restored turn brings its own
     origin: int | None = None  # the key of the tool call or result that a message was taken from
     layout: str = ""  # where a tool call's name and arguments are in its text; see calls.py
+    restored: bool = False  # `restore` wrote it to the transcript, from a store
 
     def rewrite(self, text: str) -> None:
         """Replace the text with a redaction of it, and keep the layout true."""
@@ -85,7 +96,14 @@ class Inherit:
     """A change that marks every turn so far as a copy of the parent session's."""
 
 
-Change = Turn | Effect | Rewind | Inherit
+@dataclass(frozen=True, slots=True)
+class RestoredThrough:
+    """A change that says a transcript stands for the stored turns up to the one with this key."""
+
+    key: int
+
+
+Change = Turn | Effect | Rewind | Inherit | RestoredThrough
 
 
 @dataclass(slots=True)
@@ -104,6 +122,7 @@ class Session:
     aliases: tuple[str, ...] = ()  # directories known to belong to `project`
     host: str | None = None  # the session within which a sub-agent's short id is unique
     has_namesakes: bool = False  # another host's files have that id too, or may have
+    parent_agent: str | None = None  # if `restore` made it from another agent's session
 
     @property
     def own_id(self) -> str:
@@ -114,6 +133,10 @@ class Session:
     @property
     def id(self) -> str:
         return f"{self.agent}:{self.native_id}"
+
+    @property
+    def parent_id(self) -> str | None:
+        return f"{self.parent_agent or self.agent}:{self.parent}" if self.parent else None
 
 
 @dataclass(slots=True)

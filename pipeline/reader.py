@@ -120,21 +120,21 @@ class TranscriptReader:
         """
         origin = Origin(session.project, session.cwd, session.id, stat.transcript.path)
         origins = [origin]
-        name = session.parent
+        name = session.parent_id
         while name and self.policy.limits_projects and len(origins) < _MAX_ANCESTORS:
-            if not (parent := self._parent(stat.source, session.agent, name)):
+            if not (parent := self._parent(stat.source, name)):
                 break
             if not origins[-1].directory:  # it runs where its parent does
                 origins[-1] = origins[-1]._replace(
                     project=parent.project, directory=parent.cwd, session=parent.id
                 )
             origins.append(Origin(parent.project, parent.cwd, parent.id))
-            name = parent.parent
+            name = parent.parent_id
         return max(map(self.policy.verdict, origins), key=lambda verdict: verdict.value)
 
-    def _parent(self, source: Source, agent: str, native_id: str) -> Session | None:
+    def _parent(self, source: Source, id: str) -> Session | None:
         """Find out where a parent ran. It may not have been read yet, or its file may be gone."""
-        id = f"{agent}:{native_id}"
+        agent, _, native_id = id.partition(":")
         if id not in self._parents:
             self._parents[id] = self._read_header(source, id)
         header = self._parents[id]

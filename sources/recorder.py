@@ -7,7 +7,16 @@ from typing import Any
 
 from pipeline.calls import layout_of
 from pipeline.kinds import COMPACTED, MESSAGE_KINDS, Kind
-from pipeline.model import Batch, Change, FormatStats, Session, Turn, embedded_key
+from pipeline.model import (
+    Batch,
+    Change,
+    FormatStats,
+    Rewind,
+    Session,
+    Turn,
+    compaction_key,
+    embedded_key,
+)
 from pipeline.quotations import placeholder, without_output, without_pastes
 from pipeline.refs import QUOTATION_NOTICE
 from pipeline.text import digest
@@ -33,6 +42,8 @@ class Recorder:
         saved = saved or {}
         self.changes: list[Change] = []
         self.own_calls: list[int] = saved.get("own_calls", [])
+        # For a parser's key of a restored prompt, in hexadecimal, the key that is stored.
+        self.restored_prompts: dict[str, int] = saved.get("restored_prompts", {})
         self.skipped: Counter[str] = Counter(saved.get("skipped"))
         self.census = FormatStats(**saved.get("census", {}))
         self.at: int | None = None
@@ -43,11 +54,20 @@ class Recorder:
 
     def saved(self) -> dict[str, Any]:
         """Return what another recorder needs to carry on from the last batch."""
-        return {"own_calls": self.own_calls, "skipped": self.skipped, "census": asdict(self.census)}
+        saved = {
+            "own_calls": self.own_calls,
+            "skipped": self.skipped,
+            "census": asdict(self.census),
+        }
+        return (
+            saved | {"restored_prompts": self.restored_prompts} if self.restored_prompts else saved
+        )
 
     def batch(self, session: Session, restart: bool = False, final: bool = False) -> Batch:
         """Return the changes since the last batch, as a new batch."""
         changes, self.changes = self.changes, []
+        if self.restored_prompts:
+            changes = [self._rewind(each) if isinstance(each, Rewind) else each for each in changes]
         kinds = Counter([change.kind for change in changes if isinstance(change, Turn)])
         self.census.messages += sum(kinds[kind] for kind in MESSAGE_KINDS)
         self.census.replies += kinds["assistant"]
@@ -60,6 +80,10 @@ class Recorder:
             skipped=dict(+self.skipped),
             census=replace(self.census, unknown=self.census.unknown.copy()),
         )
+
+    def _rewind(self, rewind: Rewind) -> Rewind:
+        """Return a rewind that names the stored turn, if the parser's own names a restored one."""
+        return Rewind(self.restored_prompts.get(f"{rewind.key:x}", rewind.key))
 
     def unknown(self, kind: Any) -> None:
         """Count a record of a kind that the source has never heard of."""
@@ -117,7 +141,7 @@ class Recorder:
     def add_compaction(self, key: int, summary: Any) -> None:
         """Add the summary that has replaced the conversation so far, and the turn that says so."""
         self.add(key, "context", summary)
-        self.add(digest(f"{key}/compacted"), "context", COMPACTED)
+        self.add(compaction_key(key), "context", COMPACTED)
 
     def add_embedded(self, origin: int, kind: Kind, text: str, part: int = 0) -> None:
         """Add a message that the agent filed inside the tool call or result with the key `origin`.

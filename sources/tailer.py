@@ -18,6 +18,7 @@ import zstandard
 
 from pipeline.model import Batch, Change, Session
 from pipeline.text import digest
+from sources import restore_marks
 from sources.lines import NOT_JSON, Record, parse_line, read_lines
 from sources.recorder import SHAPE_ERRORS, Recorder
 
@@ -45,6 +46,12 @@ class Parser(ABC):
 
         A record of the wrong shape may raise.
         """
+
+    def feed_restored(self, record: Record) -> None:
+        """Add the changes of a record that `restore` wrote, whose marks say which turns it is."""
+        before = len(self.out.changes)
+        self.feed(record)
+        restore_marks.apply_marks(record, self.session, self.out, before)
 
     @contextmanager
     def recording(self, guest: Session) -> Iterator[None]:
@@ -124,7 +131,10 @@ def tail(paths: Sequence[str], state: bytes | None, make_parser: MakeParser) -> 
                 for record in parse_line(line, out.skipped):
                     out.census.records += 1
                     try:
-                        parser.feed(record)
+                        if restore_marks.FIELD in record:
+                            parser.feed_restored(record)
+                        else:
+                            parser.feed(record)
                     except SHAPE_ERRORS as error:
                         out.skip(error)
                 position.offset += size

@@ -23,8 +23,11 @@ class ResumeCommand:
     @property
     def line(self) -> str:
         """The commands as one line for bash, zsh and similar shells."""
-        steps = [["cd", self.directory]] if self.directory else []
-        return " && ".join(" ".join(map(_shell_quote, step)) for step in [*steps, *self.commands])
+        return shell_line(self.directory, self.commands)
+
+
+class DeletedError(UserError):
+    """An agent no longer has a session, which `restore` can bring back."""
 
 
 def resume_command(history: History, session: SessionRow) -> ResumeCommand:
@@ -32,33 +35,69 @@ def resume_command(history: History, session: SessionRow) -> ResumeCommand:
 
     A sub-agent cannot be opened alone, so the session that started it is resumed instead.
     """
-    asked = session
+    top = top_session(history, session)
+    if not (commands := native_commands(top)):
+        raise _not_there(top)
+    return ResumeCommand(
+        session=top,
+        directory=existing_directory(top),
+        commands=commands,
+        is_for_parent=top.id != session.id,
+    )
+
+
+def top_session(history: History, session: SessionRow) -> SessionRow:
+    """Return a session or, for a sub-agent, the stored one that started it."""
     seen = {session.name}
     while session.relation == "subagent" and session.parent not in seen:
         seen.add(str(session.parent))
         session = history.parent_of(session) or session
-    commands = [] if session.relation == "subagent" else _commands(session)
-    if not commands:
-        why = "cannot reopen this session: it no longer has it, or never had it here."
-        raise cannot_reopen(asked, f"{session.agent} {why}")
+    return session
+
+
+def existing_directory(session: SessionRow) -> str | None:
+    """Return the directory in which a session ran, if it is still there."""
     is_there = os.path.isabs(session.cwd or "") and os.path.isdir(session.cwd or "")
-    return ResumeCommand(
-        session=session,
-        directory=session.cwd if is_there else None,
-        commands=commands,
-        is_for_parent=session.id != asked.id,
-    )
+    return session.cwd if is_there else None
+
+
+def shell_line(directory: str | None, commands: Sequence[Sequence[str]]) -> str:
+    """Return commands as one line that runs them in a directory."""
+    steps = [["cd", directory]] if directory else []
+    return " && ".join(" ".join(map(_shell_quote, step)) for step in [*steps, *commands])
+
+
+def restore_hint(session: SessionRow) -> str:
+    """Return a sentence with the command that restores a session."""
+    from sources.writers import WRITERS  # which a session that can be resumed does not need
+
+    command = f"agent-memory restore {_shell_quote(session.name)}"
+    if session.agent in WRITERS:
+        return f"This brings it back:\n  {command}\n"
+    return f"This carries it into another agent:\n  {command} --to RUNTIME\n"
+
+
+def _not_there(session: SessionRow) -> UserError:
+    from sources.writers import WRITERS
+
+    why = "cannot reopen this session: it no longer has it, or never had it here."
+    error = cannot_reopen(session, f"{session.agent} {why} {restore_hint(session)}")
+    return DeletedError(str(error)) if session.agent in WRITERS else error
 
 
 def cannot_reopen(session: SessionRow, why: str) -> UserError:
     """Return an error that gives the reason, and suggests a handoff instead."""
+    separator = "" if why.endswith("\n") else " "
     return UserError(
-        f"{why} Any agent can carry on from the brief that this prints:\n"
+        f"{why}{separator}Any agent can carry on from the brief that this prints:\n"
         f"  agent-memory handoff {_shell_quote(session.name)}"
     )
 
 
-def _commands(session: SessionRow) -> Sequence[Sequence[str]]:
+def native_commands(session: SessionRow) -> Sequence[Sequence[str]]:
+    """Return the commands with which its agent reopens a session, or none if it cannot."""
+    if session.relation == "subagent":
+        return []
     if session.agent not in SOURCES or session.native_id.startswith("-"):  # it would be an option
         return []
     source = SOURCES[session.agent](os.environ)  # the agent does not look in our extra roots

@@ -16,7 +16,7 @@ from collections import defaultdict
 from collections.abc import Sequence
 
 from pipeline.kinds import MESSAGE_KINDS
-from pipeline.model import Batch, Effect, Inherit, Turn
+from pipeline.model import Batch, Effect, Inherit, RestoredThrough, Turn
 from pipeline.quotations import PLACEHOLDER_START, without_pastes
 from pipeline.refs import TURN_MASK
 from pipeline.text import digest
@@ -54,6 +54,7 @@ class Timeline(SessionTurns):
         self._stored = stored
         self._by_text: dict[tuple[str, int], list[TurnRow]] | None = None
         self._reparse: Reparse | None = None
+        self._restored: set[TurnRow] = set()  # the stored turns that a restored file repeats
         self._imported = ImportedTurns(self)
 
     def apply(self, batch: Batch, now: int) -> None:
@@ -73,10 +74,13 @@ class Timeline(SessionTurns):
                 self._apply_turn(change, now)
             elif isinstance(change, Effect):
                 call = self.by_key.get(change.key)
-                if call and not call.flags & FORGOTTEN:
+                if call and not call.flags & FORGOTTEN and call not in self._restored:
                     self.effects.append((call, change))
             elif isinstance(change, Inherit):
                 inherited_to = self._read_to
+            elif isinstance(change, RestoredThrough):
+                if last := self.by_key.get(change.key):
+                    self._pass_to(last)
             elif first := self.by_key.get(change.key):  # a rewind
                 self.flag(ABANDONED, first.position, self._read_to)
         if inherited_to:
@@ -95,8 +99,8 @@ class Timeline(SessionTurns):
         session.cwd = described.cwd or session.cwd
         session.project = described.project or session.project
         session.relation = described.relation or session.relation
-        if described.parent and described.parent != session.native_id:
-            session.parent = f"{session.agent}:{described.parent}"
+        if described.parent_id not in (None, described.id):
+            session.parent = described.parent_id
         if described.title and session.title != "":
             session.title = " ".join(described.title.split())[:MAX_TITLE] or None
 
@@ -142,7 +146,9 @@ class Timeline(SessionTurns):
         origin = None if turn.origin is None else self.by_key.get(turn.origin)
         if origin and origin.flags & FORGOTTEN:  # it held the same words
             blank(new)
-        if turn.ref is not None:
+        if turn.restored:
+            self._restore(new, self.by_ref.get(new.ref, known))
+        elif turn.ref is not None:
             self._imported.add(new, known, origin)
         elif known and not self.is_unmatched(known) and not _is_reused(known, new):
             self.update(known, new)
@@ -155,6 +161,21 @@ class Timeline(SessionTurns):
             if known:
                 self.retire_key(known)
             self.append(new)
+
+    def _restore(self, new: TurnRow, known: TurnRow | None) -> None:
+        """Apply a turn that `restore` wrote. It came from a store, so it changes no stored one."""
+        if known:
+            self._restored.add(known)
+            self._pass_to(known)
+        else:
+            self.append(new)
+
+    def _pass_to(self, turn: TurnRow) -> None:
+        """Take the stored turns up to this one as matched, though the transcript may lack some."""
+        if self.is_unmatched(turn):
+            self.session.aligned_to = turn.position
+            if self._reparse:
+                self._reparse.pass_to(turn.position)
 
     def _align(self, new: TurnRow, same_key: TurnRow | None) -> None:
         """Match a turn that is read again with a stored one, or append it if there is none."""

@@ -129,6 +129,14 @@ class RolloutParser(Parser):
         else:
             out.add_compaction(self._key("context"), payload.get("message"))
 
+    def feed_restored(self, record: Record) -> None:
+        end = self.inherited.get(self.path)
+        ordinal = natural_or_none(record.get("ordinal")) or 0
+        self.out.inherited = end is not None
+        is_parents = 0 < ordinal < self.state.own_from if end is None else ordinal >= end
+        if not is_parents:
+            super().feed_restored(record)
+
     def _count_if_unknown(self, kind: Any) -> None:
         if not str(kind).startswith(_BOOKKEEPING):
             self.out.unknown(kind)

@@ -11,6 +11,7 @@ import zstandard
 
 from pipeline.model import Batch, Session
 from pipeline.protocols import Transcript
+from sources import restore_marks
 from sources.codex.rollouts import RolloutParser, history_base
 from sources.codex.wording import WORDING, is_machine_prompt
 from sources.files import base_folder, records_in, walk
@@ -98,11 +99,15 @@ class Codex:
         A fork copies nothing, so its history is read from those files.
         """
         ends: dict[str, int] = {}
-        rollout, end = history_base(mapping(first_record(own[0], "payload").get("payload")))
+        first = first_record(own[0], "payload")
+        rollout, end = history_base(mapping(first.get("payload")))
         # An ancestor that cannot be read is reported on its own account.
         with suppress(OSError, zstandard.ZstdError):
             while (path := self._rollouts.get(rollout)) and path not in (*own, *ends):
                 if not (header := first_record(path, "payload")):
+                    break
+                is_newer = str(header.get("timestamp")) > str(first.get("timestamp"))
+                if restore_marks.FIELD in header and is_newer:  # the ordinal is another file's
                     break
                 ends[path] = end
                 rollout, end = history_base(mapping(header.get("payload")))

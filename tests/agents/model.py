@@ -21,6 +21,7 @@ class Exchange:
     answer: str
     replies: list[Reply]  # still to give, the answer last
     requests: list[str] = field(default_factory=list)  # the text of each
+    documents: list[dict] = field(default_factory=list)  # each as it was sent
 
     @property
     def last_request(self):
@@ -45,6 +46,7 @@ class Model(ThreadingHTTPServer):
         exchange = self.exchange
         if exchange.replies and exchange.prompt in text and _count_tools(request) > 1:
             exchange.requests.append(text)
+            exchange.documents.append(request)
             return exchange.replies.pop(0)
         return Reply(SUMMARY)
 

@@ -17,7 +17,7 @@ from pipeline.text import storable
 from sinks.history import History
 from sinks.rows import ForgetRule, SessionRow, hashed_project, original_of
 from sinks.sqlite.history import SqliteHistory, all_sessions, connection_of
-from sinks.sqlite.removal import forget
+from sinks.sqlite.removal import forget, restored_copies
 
 EXCERPT_CHARS = 200
 
@@ -43,7 +43,7 @@ def resolve_id(store: StoreContext, id: str) -> Target:
         session, turn = find(history, id)
         if turn is None:
             rules = _session_rules(history, [session])
-            names = {rule.session for rule in rules if rule.session}
+            names = {rule.session for rule in rules if rule.session and rule.is_whole_session}
             return Target(rules, DeleteRequest(sessions=names))
         [(_, text)] = history.texts([turn])
         return Target(forget.turn_rules(turn), excerpt=text[:EXCERPT_CHARS])
@@ -124,9 +124,14 @@ def _end_at_present(db: sqlite3.Connection, ranges: list[ForgetRule], now: int) 
 
 
 def _session_rules(history: History, sessions: list[SessionRow]) -> list[ForgetRule]:
-    """Return rules for these sessions, their sub-agents, and the set-aside copies of them all."""
+    """Return rules for these sessions, their sub-agents, and the set-aside copies of them all.
+
+    What `restore` has copied from them to other sessions goes too.
+    """
     names = dict.fromkeys(original_of(session.name) for session in sessions)
     if originals := names.keys() - {session.name for session in sessions}:
         sessions = [*sessions, *history.sessions(f"name {history.sql.among}", list(originals))]
     family = (original_of(session.name) for session in history.with_subagents(sessions))
-    return [ForgetRule(session=name) for name in names | dict.fromkeys(family)]
+    names |= dict.fromkeys(family)
+    copies = restored_copies.rules(connection_of(history), names)
+    return [*(ForgetRule(session=name) for name in names), *copies]

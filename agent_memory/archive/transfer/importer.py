@@ -150,7 +150,7 @@ class _Importer:
         id = _SESSION_ID.fullmatch(record.id)
         if not id:
             raise BadRecordError("`id` is not <runtime>:<native id>")
-        _, _, parent = (record.parent or "").partition(":")
+        parent_agent, _, parent = (record.parent or "").partition(":")
         session = Session(
             agent=id["agent"],
             native_id=id["native_id"],
@@ -158,6 +158,7 @@ class _Importer:
             project=record.project,
             title=record.title,
             parent=parent or None,
+            parent_agent=parent_agent or None,
             relation=record.relation,
         )
         if not self._admits_session(session):
@@ -172,7 +173,7 @@ class _Importer:
         self.outcome.sessions += 1
 
     def _admits_session(self, session: Session) -> bool:
-        parent = f"{session.agent}:{session.parent}"  # which an export has before its children
+        parent = session.parent_id or ""  # which an export has before its children
         if parent in self._sessions:
             if self._sessions[parent] is None:
                 return False

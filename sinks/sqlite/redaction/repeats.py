@@ -139,8 +139,8 @@ class RepeatRemoval:
 def _links(batches: Sequence[Batch]) -> Iterator[Link]:
     """Yield each child and parent that the batches name."""
     for session in (batch.session for batch in batches):
-        if session.parent:
-            yield session.id, f"{session.agent}:{session.parent}"
+        if session.parent_id:
+            yield session.id, session.parent_id
         for child in session.subagents:
             yield f"{session.agent}:{child}", session.id
 

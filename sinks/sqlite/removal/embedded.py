@@ -68,7 +68,7 @@ def restore_origins(batch: Batch) -> None:
     for turn in batch.changes:
         if not isinstance(turn, Turn):
             continue
-        if turn.ref is None:  # a source's batch
+        if turn.ref is None or turn.restored:  # a source's batch
             return
         if turn.kind in _TOOL_KINDS:
             origin = turn.key

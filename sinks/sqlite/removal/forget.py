@@ -86,9 +86,11 @@ def plan(db: sqlite3.Connection, rules: list[ForgetRule]) -> Plan:
               WHERE session NOT IN {EACH} AND NOT flags & {FORGOTTEN} AND (key, digest) IN (
                   SELECT key, digest FROM turns WHERE session IN {EACH})"""
     if removal.whole:
+        named = set(rules)
         for name, key in db.execute(sql, (removed_ids, removed_ids)):
-            removal.kept_in[name] += 1
-            removal.kept_keys.add(key)
+            if ForgetRule(session=name, key=key) not in named:
+                removal.kept_in[name] += 1
+                removal.kept_keys.add(key)
     return removal
 
 

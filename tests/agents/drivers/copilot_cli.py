@@ -1,5 +1,7 @@
 """The driver for GitHub Copilot CLI."""
 
+import shutil
+
 from tests.agents.drivers.driver import KEY, Driver
 from tests.agents.protocols import call
 
@@ -25,6 +27,9 @@ class CopilotCli(Driver):
     def start(self, prompt, options, session):
         resume = f"--resume={session}" if session else "--trust-folder"  # it refuses both at once
         return self.machine.run("copilot", "-p", prompt, resume, *options)
+
+    def delete(self, session, path):
+        shutil.rmtree(path.parent)
 
     def use(self, tool, **arguments):
         return [call(f"agent-memory-{tool}", **arguments)]

@@ -51,6 +51,10 @@ class Driver:
         """Make the agent compact the session's context."""
         self.start("/compact", (), session)
 
+    def delete(self, session, path):
+        """Delete a session that is kept at this path, as the agent's own clean-up would."""
+        path.unlink()
+
     def do_manual_steps(self):
         """Do the manual steps that `setup` and `hook init` ask the user for."""
 

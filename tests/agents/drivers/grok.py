@@ -1,5 +1,7 @@
 """The driver for Grok."""
 
+import shutil
+
 from tests.agents.drivers.driver import KEY, Driver
 from tests.agents.protocols import call
 
@@ -33,6 +35,9 @@ class Grok(Driver):
     def start(self, prompt, options, session):
         resume = ["--resume", session] if session else []
         return self.machine.run("grok", "--trust", "-p", prompt, *resume, *options)
+
+    def delete(self, session, path):
+        shutil.rmtree(path.parent)
 
     def use(self, tool, **arguments):
         return [

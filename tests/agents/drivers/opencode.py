@@ -11,7 +11,7 @@ class OpenCode1(Driver):
     package = "opencode-ai@1.19.5"
     program = "opencode"
     settings = (".config/opencode/opencode.json", ".config/opencode/plugins/agent-memory.js")
-    _run = ("opencode", "run")
+    _options = ()
 
     def configure(self, url):
         provider = {
@@ -29,7 +29,10 @@ class OpenCode1(Driver):
 
     def start(self, prompt, options, session):
         resume = ["--session", session] if session else []
-        return self.machine.run(*self._run, *resume, *options, stdin=prompt)
+        return self.machine.run("opencode", "run", *self._options, *resume, *options, stdin=prompt)
+
+    def delete(self, session, path):
+        self.machine.run("opencode", "session", "delete", *self._options, session)
 
     def use(self, tool, **arguments):
         return [call(f"agent-memory_{tool}", **arguments)]
@@ -45,7 +48,7 @@ class OpenCode2(OpenCode1):
     """Runs `opencode run` of V2, in standalone mode."""
 
     package = "@opencode/cli@2.2.5"
-    _run = ("opencode", "run", "--standalone")
+    _options = ("--standalone",)
 
     def shell(self, command):
         return call("shell", command=command)

@@ -1,0 +1,231 @@
+"""The use case that writes a stored session for an agent to resume: its own, or another."""
+
+import os
+from dataclasses import dataclass, replace
+from pathlib import Path
+
+from agent_memory.app.history import HistoryQueries, open_history
+from agent_memory.core.errors import UserError
+from agent_memory.recall import resume
+from agent_memory.recall.replay import Page, Span
+from agent_memory.recall.restore import fitting
+from agent_memory.recall.restore.pairing import live_turns
+from agent_memory.recall.restore.steps import Wording, as_one_quotation, with_opening
+from agent_memory.recall.service import find
+from agent_memory.store.context import StoreContext, projects_at
+from agent_memory.team.joined import joined_team
+from pipeline.kinds import KINDS
+from pipeline.model import Turn, copy_suffix
+from pipeline.privacy.policy import Origin
+from pipeline.protocols import Transcript
+from pipeline.text import storable
+from sinks.rows import SessionRow
+from sources.restore_marks import session_mark
+from sources.writers import WRITERS, writer_for
+from sources.writing import Draft, Step, WriteError, Writer, in_context
+
+
+@dataclass(frozen=True)
+class Request:
+    """What to restore, and how."""
+
+    id: str
+    to: str | None = None  # an agent's runtime; by default the session's own
+    cwd: str | None = None
+    max_tokens: int | None = None
+    dry_run: bool = False
+
+
+@dataclass(frozen=True)
+class Restored:
+    """A session that was written, or would be."""
+
+    origin: SessionRow
+    agent: str
+    native_id: str
+    path: Path
+    directory: str | None  # None if it is gone
+    command: str
+    is_for_parent: bool  # a sub-agent was asked for, and `origin` is the session that started it
+    is_quotation: bool  # it is another member's
+    calls_as_text: int
+    outputs_left_out: int
+    turns_left_out: int
+
+    @property
+    def name(self) -> str:
+        return f"{self.agent}:{self.native_id}"
+
+
+def restore(store: StoreContext, request: Request) -> Restored:
+    """Write a session for an agent, and return the command that resumes it."""
+    history = open_history(store)
+    remote = history.elsewhere(request.id)
+    asked, session = (remote, remote) if remote else _local_session(store, request)
+    runtime = request.to or session.agent
+    writer = _writer(runtime, session)
+    is_quotation = bool(remote and remote.author != _member(store))
+    cwd = _directory(session, request, writer, is_quotation)
+    leaves_seal = _check_seals(store, session, cwd, is_remote=bool(remote))
+    # Otherwise it becomes a new session, which is a fork of this one.
+    keeps_id = runtime == session.agent and not (remote or leaves_seal)
+    keeps_id &= session.relation != "subagent" and bool(
+        writer.id_pattern.fullmatch(session.native_id)
+    )
+
+    with history.page(session.name, Span(set(KINDS))) as page:
+        turns = list(live_turns(page))
+    wording = _wording(writer, session, runtime, turns, keeps_id)
+    steps = wording.steps(turns)
+    if not steps:
+        raise UserError(f"{session.name} has no turns left to restore.")
+    fitted = _fit(history, session, steps, writer, request, keeps_id)
+    steps = with_opening(fitted.steps)
+    if is_quotation:
+        steps = [as_one_quotation(session, steps[in_context(steps) :], store.clock())]
+    draft = _draft(page, steps, writer, cwd, keeps_id, store.clock())
+    if is_quotation:  # a title is made of their words
+        draft = replace(draft, title=None, branch=None)
+
+    try:
+        path = writer.destination(draft)
+        if not request.dry_run:
+            writer.write(draft)
+    except WriteError as error:
+        raise resume.cannot_reopen(session, str(error)) from None
+    directory = cwd if os.path.isdir(cwd) else None
+    commands = writer.source.resume(Transcript(draft.native_id, str(path)))
+    return Restored(
+        origin=session,
+        agent=runtime,
+        native_id=draft.native_id,
+        path=path,
+        directory=directory,
+        command=resume.shell_line(directory, commands),
+        is_for_parent=session.name != asked.name,
+        is_quotation=is_quotation,
+        calls_as_text=0 if is_quotation else wording.calls_as_text,
+        outputs_left_out=fitted.outputs_left_out,
+        turns_left_out=fitted.turns_left_out,
+    )
+
+
+def _local_session(store: StoreContext, request: Request) -> tuple[SessionRow, SessionRow]:
+    """Return the session that was asked for, and the one to restore.
+
+    In its own agent, a sub-agent gives way to the session that started it.
+    """
+    with store.reading() as history:
+        asked, _ = find(history, request.id)
+        if request.to not in (None, asked.agent):
+            return asked, asked
+        session = resume.top_session(history, asked)
+    if commands := resume.native_commands(session):
+        raise UserError(
+            f"{session.agent} still has this session, so nothing was written. To reopen it:\n"
+            f"  {resume.shell_line(resume.existing_directory(session), commands)}"
+        )
+    return asked, session
+
+
+def _member(store: StoreContext) -> str | None:
+    team = joined_team(store)
+    return team.settings.member if team else None
+
+
+def _writer(runtime: str, session: SessionRow) -> Writer:
+    if runtime in WRITERS:
+        return writer_for(runtime, os.environ)
+    problem = f"A session cannot be written for {runtime[:60]!r}."
+    raise resume.cannot_reopen(session, f"{problem} With --to, choose from {', '.join(WRITERS)}.")
+
+
+def _directory(session: SessionRow, request: Request, writer: Writer, is_theirs: bool) -> str:
+    """Return the directory in which the session is to go on."""
+    if request.cwd or is_theirs or not session.cwd:
+        cwd = os.path.realpath(request.cwd or ".")
+        if not os.path.isdir(cwd) or storable(cwd) != cwd:
+            raise UserError(f"{cwd} is not a directory that an agent can work in.")
+        return cwd
+    if resume.existing_directory(session):
+        return os.path.realpath(session.cwd) if writer.needs_directory else session.cwd
+    if writer.needs_directory:
+        raise UserError(
+            f"The session's directory, {session.cwd}, is gone. Name another with --cwd."
+        )
+    return session.cwd
+
+
+def _check_seals(store: StoreContext, session: SessionRow, cwd: str, is_remote: bool) -> bool:
+    """Refuse what the caller may not do, and return whether the session would leave a seal.
+
+    An agent may not write into a project that is sealed from it, nor out of its own seal. The
+    person may, since a seal follows a fork. It cannot follow one whose origin is not stored here.
+    """
+    if not store.privacy.has_rules:
+        return False
+    with store.reading() as history:
+        project, _ = projects_at(cwd, history)
+    if cwd == session.cwd:
+        project = session.project or project
+    if store.hidden and store.hidden(project, cwd):
+        raise UserError("That directory is sealed, so nothing was written.", "forbidden")
+    store.privacy.check_write(project, "Restore the session in this project.")
+    origin = Origin(session.project, None if is_remote else session.cwd)
+    leaves_seal = store.privacy.policy.is_sealed(origin, inside=Origin(project, cwd))
+    if leaves_seal and is_remote:
+        raise UserError("Its project is sealed here, so name a checkout of it with --cwd.")
+    return leaves_seal
+
+
+def _wording(
+    writer: Writer, session: SessionRow, runtime: str, turns: list[Turn], keeps_id: bool
+) -> Wording:
+    """Return the wording for a session's turns. For a fork, it also marks them as inherited."""
+    parents_agent = (session.parent or session.name).partition(":")[0]
+    makers = {False: session.agent, True: parents_agent}
+    own_calls = {turn.key for turn in turns if makers[turn.inherited] == runtime}
+    for turn in turns:
+        turn.inherited |= not keeps_id
+    return Wording(writer, own_calls)
+
+
+def _fit(
+    history: HistoryQueries,
+    session: SessionRow,
+    steps: list[Step],
+    writer: Writer,
+    request: Request,
+    keeps_id: bool,
+) -> fitting.Fitted:
+    """Fit the steps into half of the usual context, which leaves room to go on.
+
+    A session that returns to its own agent fitted there once, so it stays whole if it may again.
+    """
+
+    def brief(tokens: int) -> str:
+        return history.brief(session.name, tokens)[1]
+
+    tokens = request.max_tokens or writer.context_tokens // 2
+    if not keeps_id:
+        return fitting.shorten(steps, tokens, brief)
+    if fitting.size_in_context(steps) <= (request.max_tokens or writer.largest_context_tokens):
+        return fitting.Fitted(steps)
+    return fitting.compact(steps, tokens, brief)
+
+
+def _draft(
+    page: Page, steps: list[Step], writer: Writer, cwd: str, keeps_id: bool, now: int
+) -> Draft:
+    session = page.session
+    native_id = session.native_id if keeps_id else writer.new_id(copy_suffix(session.name))
+    parent = session.parent if keeps_id else session.name
+    return Draft(
+        native_id=native_id,
+        cwd=cwd,
+        branch=session.branch,
+        title=session.title or None,
+        steps=steps,
+        mark=session_mark(native_id, parent, last_key=page.turns[-1].key),
+        now=now,
+    )

@@ -1,0 +1,41 @@
+"""The agents that a session can be restored to. Adding one means a writer and a line here."""
+
+import shlex
+from collections.abc import Mapping
+
+from pipeline.calls import ToolCall
+from sources.claude_code.writer import ClaudeCodeWriter
+from sources.codex.writer import CodexWriter, patch_operation, script_operation
+from sources.common_tools import Operation, as_operation
+from sources.copilot_writer import CopilotWriter
+from sources.effects import COMMAND_KEYS, command_line, is_shell
+from sources.gemini_cli.writer import GeminiWriter
+from sources.grok.writer import GrokWriter
+from sources.registry import SOURCES
+from sources.values import mapping, text_or_none
+from sources.writing import Writer
+
+WRITERS: dict[str, type[Writer]] = {
+    "claude-code": ClaudeCodeWriter,
+    "codex": CodexWriter,
+    "copilot-cli": CopilotWriter,
+    "gemini-cli": GeminiWriter,
+    "grok": GrokWriter,
+}
+_FOLDER_KEYS = ("workdir", "dir_path", "working_directory", "Cwd")
+
+
+def writer_for(runtime: str, environ: Mapping[str, str]) -> Writer:
+    """Return an agent's writer. It has no extra roots, since the agent does not look in those."""
+    return WRITERS[runtime](SOURCES[runtime](environ), environ)
+
+
+def operation_of(call: ToolCall) -> Operation | None:
+    """Return what any agent's call did, if other agents have a tool for that."""
+    arguments = mapping(call.arguments)
+    command = command_line(next(filter(None, map(arguments.get, COMMAND_KEYS)), None))
+    if command and is_shell(call.tool):
+        folder = text_or_none(next(filter(None, map(arguments.get, _FOLDER_KEYS)), None))
+        return Operation("run", (f"cd {shlex.quote(folder)} && {command}" if folder else command,))
+    tables = (writer.tools for writer in WRITERS.values())
+    return as_operation(call, tables) or script_operation(call) or patch_operation(call)
