@@ -2,6 +2,7 @@
 
 import os
 import signal
+import sys
 
 import click
 
@@ -9,6 +10,7 @@ from agent_memory.app.history import open_history
 from agent_memory.cli import options
 from agent_memory.cli.session_argument import chosen_session, session_id
 from agent_memory.cli.terminal import (
+    ask_yes_no,
     is_read_by_person,
     page_output,
     show,
@@ -17,6 +19,7 @@ from agent_memory.cli.terminal import (
     tell,
 )
 from agent_memory.recall.handoff import DEFAULT_TOKENS, MIN_TOKENS
+from agent_memory.store.context import StoreContext
 
 
 @click.command()
@@ -58,10 +61,21 @@ def resume(id: str | None, run: bool, json: bool) -> None:
 
     eval "$(agent-memory resume last)"
     """
+    from agent_memory.recall.resume import DeletedError  # it imports every source
+
     if run and json:
         raise click.UsageError("Give either --run or --json.")
     history = open_history(options.current_store())
-    command = history.resume_command(chosen_session(history.store, id, "resume", json))
+    id = chosen_session(history.store, id, "resume", json)
+    try:
+        command = history.resume_command(id)
+    except DeletedError:
+        if json or not _wants_it_restored(history.store):
+            raise
+        from agent_memory.cli.restore import restore  # which only a deleted session needs
+
+        click.get_current_context().invoke(restore, id=id, run=run)
+        return
     session = command.session
     if json:
         show_json({"session": session.name, "cwd": command.directory, "command": command.line})
@@ -72,12 +86,18 @@ def resume(id: str | None, run: bool, json: bool) -> None:
     if session.cwd and not command.directory:
         tell(f"Its directory, {session.cwd}, is gone. Some agents resume a session only there.")
     if run:
-        _run(command.line)
+        run_in_shell(command.line)
     elif is_read_by_person() and not json:
         tell("Add --run to run this at once.")
 
 
-def _run(line: str) -> None:
+def _wants_it_restored(store: StoreContext) -> bool:
+    """Offer to restore a session, if a person is at a terminal."""
+    can_ask = store.privacy.audience.is_owner and sys.stdin.isatty() and sys.stderr.isatty()
+    return can_ask and ask_yes_no("Its agent no longer has this session. Restore it?")
+
+
+def run_in_shell(line: str) -> None:
     """Replace this process with a shell command, which starts as if the person had typed it."""
     context = click.get_current_context()
     inherited = context.obj

@@ -41,6 +41,7 @@ SECTIONS = {
         "work": "work.work",
         "handoff": "handoff.handoff",
         "resume": "handoff.resume",
+        "restore": "restore.restore",
     },
     "Share": {
         "team": "team.team",

@@ -6,6 +6,8 @@ import click
 
 from agent_memory.app import restore as use_case
 from agent_memory.cli import options
+from agent_memory.cli.handoff import run_in_shell
+from agent_memory.cli.session_argument import chosen_session, session_id
 from agent_memory.cli.terminal import short_path, show, show_json, tell
 from agent_memory.core.text import format_count
 from sources.writers import WRITERS
@@ -14,10 +16,11 @@ MIN_TOKENS = 2000
 
 
 @click.command()
-@click.argument("id")
+@session_id
 @click.option(
     "--to",
     metavar="RUNTIME",
+    shell_complete=lambda _, __, typed: [each for each in WRITERS if each.startswith(typed)],
     help=f"Write it as a new session of this agent: {', '.join(WRITERS)}.",
 )
 @click.option(
@@ -25,26 +28,36 @@ MIN_TOKENS = 2000
 )
 @click.option(
     "--max-tokens",
-    type=click.IntRange(MIN_TOKENS),
+    type=click.IntRange(MIN_TOKENS, options.MAX_COUNT),
     help="Give the model at most this much of the session. The default depends on the agent.",
 )
 @click.option("--dry-run", is_flag=True, help="Show where it would be written, and write nothing.")
+@click.option("--run", is_flag=True, help="Run the command instead of printing it.")
 @options.json
 def restore(
-    id: str, to: str | None, cwd: str | None, max_tokens: int | None, dry_run: bool, json: bool
+    id: str | None,
+    to: str | None,
+    cwd: str | None,
+    max_tokens: int | None,
+    dry_run: bool,
+    run: bool,
+    json: bool,
 ) -> None:
     """Bring back a session that its agent deleted, or carry it into another agent.
 
-    ID is a session's id, the start of an id, or a ref. This creates a session that the agent can
-    resume, and prints the command that does so. It never changes or deletes a file.
+    ID is a session's id, the start of an id, a ref, or `last`. With no ID, you choose from a list.
+    This creates a session that the agent can resume, and prints the command that does so. It never
+    changes or deletes a file.
     """
+    if run and (json or dry_run):
+        raise click.UsageError("--run cannot be given with --json or --dry-run.")
+    store = options.current_store()
+    id = chosen_session(store, id, "restore", json)
     request = use_case.Request(id, to=to, cwd=cwd, max_tokens=max_tokens, dry_run=dry_run)
-    show_restored(use_case.restore(options.current_store(), request), dry_run, json)
-
-
-def show_restored(restored: use_case.Restored, dry_run: bool = False, json: bool = False) -> None:
-    """Say what was written and what it lacks, and print the command that resumes it."""
-    tell(f"{'Would write' if dry_run else 'Wrote'} {restored.name} to {short_path(restored.path)}")
+    restored = use_case.restore(store, request)
+    report = show if dry_run and not json else tell
+    verb = "Would write" if dry_run else "Wrote"
+    report(f"{verb} {restored.name} to {short_path(restored.path)}")
     for remark in _remarks(restored):
         tell(remark)
     if json:
@@ -58,6 +71,8 @@ def show_restored(restored: use_case.Restored, dry_run: bool = False, json: bool
                 "command": restored.command,
             }
         )
+    elif run:
+        run_in_shell(restored.command)
     elif not dry_run:
         show(restored.command)
 

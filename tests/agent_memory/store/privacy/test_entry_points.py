@@ -91,6 +91,10 @@ COMMANDS = {
     "reindex": ["--no-embed"],
     "repair": [""],
     "replay": ["{session} --tools", "{ref}", "{child}", "{memory}", "claude-code", "no-such-id"],
+    "restore": [
+        *("{session} --to codex", "{ref} --to codex --cwd {shop}", "{child} --to codex"),
+        "claude-code:shop --to codex --cwd {core}",
+    ],
     "resume": ["{session}"],
     "search": ["pricing", "pricing --json", "pricing --project core", "a --session {session}"],
     "serve": ["--port 0"],
