@@ -15,6 +15,8 @@ TokenKind = Literal["code", "access", "refresh"]
 
 CONSENT_LIFE = 15 * MINUTE
 TOKEN_LIFE: dict[TokenKind, int] = {"code": 5 * MINUTE, "access": HOUR, "refresh": 30 * DAY}
+# Clients refresh in parallel, so a refresh token still works for this long after its first use.
+REFRESH_GRACE = 2 * MINUTE
 
 
 class ConsentRequest(NamedTuple):
@@ -79,10 +81,14 @@ class Grants:
         )
 
     def approve(self, id: str, principal: Principal, scopes: list[str]) -> str:
-        """Approve a request for some OAuth scopes, and return the authorization code."""
+        """Approve a request for some OAuth scopes, and return the authorization code.
+
+        The client loses any other scope that the same person granted it before.
+        """
         with self._db.writing() as sql:
             client = self.pending_request(id, principal).client
             sql.run("UPDATE clients SET approved = 1 WHERE id = ?", client)
+            _narrow_earlier_grants(sql, client, principal, scopes)
             approve = "UPDATE grants SET scopes = ?, approved_at = ? WHERE id = ?"
             sql.run(approve, " ".join(scopes), sql.now(), id)
             return _issue(sql, id, "code", scopes)
@@ -116,16 +122,19 @@ class Grants:
     def exchange(self, kind: TokenKind, secret: str, scopes: list[str]) -> TokenPair | None:
         """Spend a code or a refresh token, and return new tokens, or None if it is not valid.
 
-        One that is presented twice has been copied, so its whole grant is ended.
+        One that is presented again has been copied, so its whole grant is ended. The exception is
+        a refresh token within `REFRESH_GRACE` of its first use.
         """
         with self._db.writing() as sql:
             if not (token := self.token(kind, secret)):
                 return None
             spend = "UPDATE tokens SET spent = 1, expires_at = ? WHERE digest = ? AND spent = 0"
-            if not sql.run(spend, sql.now() + TOKEN_LIFE["refresh"], digest(secret)):
+            is_first_use = sql.run(spend, sql.now() + TOKEN_LIFE["refresh"], digest(secret))
+            if not (is_first_use or (kind == "refresh" and _was_just_spent(sql, secret))):
                 self.end(token.grant_id)
                 return None
             sql.run("DELETE FROM tokens WHERE expires_at <= ?", sql.now())
+            scopes = [scope for scope in scopes if scope in token.scopes]  # it may have lost some
             access = _issue(sql, token.grant_id, "access", scopes)
             return TokenPair(access, _issue(sql, token.grant_id, "refresh", token.scopes))
 
@@ -137,6 +146,33 @@ class Grants:
                 return
         with self._db.writing() as sql:
             sql.run("UPDATE grants SET used_at = ? WHERE id = ?", sql.now(), id)
+
+
+def _was_just_spent(sql: Sql, secret: str) -> bool:
+    """Return whether a spent token is in its grace period. Its expiry says when it was spent."""
+    [(expires_at,)] = sql.rows("SELECT expires_at FROM tokens WHERE digest = ?", digest(secret))
+    spent_at: int = expires_at - TOKEN_LIFE["refresh"]
+    return sql.now() < spent_at + REFRESH_GRACE
+
+
+def _narrow_earlier_grants(sql: Sql, client: str, principal: Principal, allowed: list[str]) -> None:
+    """Remove other scopes from a person's grants to a client, and end those left with none."""
+
+    def narrowed(scopes: str) -> str:
+        return " ".join(scope for scope in scopes.split() if scope in allowed)
+
+    for id, scopes in sql.rows(
+        """SELECT grants.id, scopes FROM grants LEFT JOIN member_keys ON member_keys.id = member_key
+           WHERE client = ? AND approved_at IS NOT NULL AND coalesce(member, member_key) = ?""",
+        client,
+        principal.member.id if principal.member else "",
+    ):
+        if not narrowed(scopes):
+            end_grants(sql, "id = ?", id)
+        sql.run("UPDATE grants SET scopes = ? WHERE id = ?", narrowed(scopes), id)
+        for (held,) in sql.rows("SELECT DISTINCT scopes FROM tokens WHERE family = ?", id):
+            update = "UPDATE tokens SET scopes = ? WHERE family = ? AND scopes = ?"
+            sql.run(update, narrowed(held), id, held)
 
 
 def _issue(sql: Sql, grant_id: str, kind: TokenKind, scopes: list[str]) -> str:

@@ -6,10 +6,13 @@ from starlette.middleware.body_limit import RequestBodyLimitMiddleware
 from starlette.requests import ClientDisconnect, Request
 from starlette.types import ASGIApp, Message, Receive, Scope, Send
 
-from agent_memory.server.address import Address
+from agent_memory.server.address import MCP_PATHS, Address
 from agent_memory.server.errors import error_response
 
 FORM_BYTES = 1 << 20
+# A hosted assistant's server may send one of these as its Origin. Only MCP, which takes no cookie,
+# accepts them.
+ASSISTANT_ORIGINS = ("https://chatgpt.com", "https://claude.ai", "https://claude.com")
 
 CONTENT_POLICY = (
     "default-src 'none'; script-src 'self'; style-src 'self'; img-src 'self'; font-src 'self';"
@@ -82,7 +85,8 @@ class SecurityMiddleware:
             raise HTTPException(
                 421, "This server has another name. Give a tunnel's address with --public-url."
             )
-        if not set(request.headers.getlist("origin")) <= set(self._origins.values()):
+        assistants = ASSISTANT_ORIGINS if request.scope["path"] in MCP_PATHS else ()
+        if not set(request.headers.getlist("origin")) <= {*self._origins.values(), *assistants}:
             raise HTTPException(403, "Requests from other sites are refused.")
         if self._public_url and request.scope["scheme"] == "https":  # by X-Forwarded-Proto
             return self._public_url

@@ -46,6 +46,14 @@ class _RegisteredClient(OAuthClientInformationFull):
         """
         return known_scopes((requested_scope or "").split()) or list(OAUTH_SCOPES)
 
+    def validate_redirect_uri(self, redirect_uri: AnyUrl | None) -> AnyUrl:
+        """Accept a registered URI, and a loopback one on any port, as RFC 8252 requires."""
+        if redirect_uri and _is_loopback(redirect_uri) and _is_safe_redirect(redirect_uri):
+            registered = map(_without_port, self.redirect_uris or [])
+            if _without_port(redirect_uri) in registered:
+                return redirect_uri
+        return super().validate_redirect_uri(redirect_uri)
+
 
 class Access(AccessToken):
     """A valid access token, with its client and the principal who approved it."""
@@ -86,12 +94,14 @@ class Provider(OAuthAuthorizationServerProvider[AuthorizationCode, RefreshToken,
 
     async def register_client(self, client_info: OAuthClientInformationFull) -> None:
         """Store a new client. The SDK replies with `client_info` as this method leaves it."""
-        uris = client_info.redirect_uris or []
-        if not (uris and all(map(_is_safe_redirect, uris))):
+        # Cursor lists an address with a scheme of its own beside two that are safe.
+        uris = list(filter(_is_safe_redirect, client_info.redirect_uris or []))
+        if not uris:
             raise RegistrationError(
                 "invalid_redirect_uri",
                 "A redirect URI must be HTTPS, or HTTP to loopback, with no user or fragment.",
             )
+        client_info.redirect_uris = uris
         client_info.client_id = new_id("client")
         client_info.scope = " ".join(OAUTH_SCOPES)
         client = Client(
@@ -218,6 +228,13 @@ class HashedSecretAuthenticator(ClientAuthenticator):
 
 def _is_safe_redirect(uri: AnyUrl) -> bool:
     """Return whether a URI is HTTPS, or HTTP to loopback, with no user and no fragment."""
-    is_local = uri.scheme == "http" and (uri.host or "").strip("[]") in LOOPBACK
     has_extras = uri.username or uri.password or uri.fragment is not None
-    return (uri.scheme == "https" or is_local) and not has_extras
+    return (uri.scheme == "https" or _is_loopback(uri)) and not has_extras
+
+
+def _is_loopback(uri: AnyUrl) -> bool:
+    return uri.scheme == "http" and (uri.host or "").strip("[]") in LOOPBACK
+
+
+def _without_port(uri: AnyUrl) -> tuple[str | None, ...]:
+    return uri.scheme, uri.host, uri.path, uri.query

@@ -92,6 +92,9 @@ def test_other_hosts_and_origins_are_refused_even_when_signed_in(home):
                 assert site.browser.get(path, headers={"Host": host}).status_code == 421
             for origin in ("null", "http://memory.example", f"http://127.0.0.1:{port + 1}"):
                 assert site.browser.get(path, headers={"Origin": origin}).status_code == 403
+        hosted = {"Origin": "https://claude.ai"}
+        assert site.browser.post("/mcp", headers=hosted, json={}).status_code == 401
+        assert site.browser.get("/clients", headers=hosted).status_code == 403
         ours = {"Host": "memory.example", "Origin": "https://memory.example"}
         metadata = site.stranger.get("/.well-known/oauth-protected-resource/mcp", headers=ours)
         assert metadata.json()["resource"] == "https://memory.example/mcp"

@@ -7,7 +7,7 @@ from functools import partial
 import pytest
 
 from agent_memory.accounts.oauth_clients import MAX_UNAPPROVED, UNAPPROVED_LIFE, Client, Clients
-from agent_memory.accounts.oauth_grants import CONSENT_LIFE, TOKEN_LIFE
+from agent_memory.accounts.oauth_grants import CONSENT_LIFE, REFRESH_GRACE, TOKEN_LIFE
 from agent_memory.accounts.oauth_scopes import OAUTH_SCOPES
 from agent_memory.core.home import Home
 from agent_memory.server.oauth.routes import REGISTRATIONS_A_MINUTE
@@ -117,25 +117,58 @@ def test_a_reused_code_revokes_its_tokens(assistant):
     assert error_of(assistant.refresh()) == "invalid_grant"
 
 
-def test_a_reused_refresh_token_revokes_its_own_grant_alone(assistant):
+def test_a_reused_refresh_token_revokes_its_own_grant_alone(assistant, clock):
     unrelated = assistant.connect().tokens["access_token"]
     first = assistant.connect().tokens["refresh_token"]
     assert assistant.refresh().json()["refresh_token"] != first
+    clock.now += REFRESH_GRACE - 1
+    assert assistant.refresh(refresh_token=first).status_code == 200
+    clock.now += 1  # using it again did not extend its grace period
     assert error_of(assistant.refresh(refresh_token=first)) == "invalid_grant"
     assert (assistant.status(), assistant.status(unrelated)) == (401, 200)
     assert error_of(assistant.refresh()) == "invalid_grant"
 
 
-def test_a_code_or_refresh_token_sent_many_times_at_once_is_exchanged_once(assistant):
-    code = assistant.code()
+def six_at_once(send):
+    with ThreadPoolExecutor(6) as pool:
+        return list(pool.map(lambda _: send(), range(6)))
+
+
+def test_a_code_sent_many_times_at_once_is_exchanged_once(assistant):
+    replies = six_at_once(partial(assistant.exchange, assistant.code()))
+    assert sorted(reply.status_code for reply in replies) == [200] + [400] * 5
+
+
+def test_a_client_that_refreshes_in_parallel_may_keep_any_of_the_answers(assistant, clock):
     token = assistant.connect().tokens["refresh_token"]
-    for send in (
-        partial(assistant.exchange, code),
-        partial(assistant.refresh, refresh_token=token),
-    ):
-        with ThreadPoolExecutor(6) as pool:
-            replies = [pool.submit(send) for _ in range(6)]
-        assert sorted(reply.result().status_code for reply in replies) == [200] + [400] * 5
+    replies = six_at_once(partial(assistant.refresh, refresh_token=token))
+    clock.now += REFRESH_GRACE
+    for tokens in (reply.json() for reply in replies):
+        assert assistant.status(tokens["access_token"]) == 200
+        assert assistant.refresh(refresh_token=tokens["refresh_token"]).status_code == 200
+
+
+def test_a_second_consent_takes_away_the_scopes_that_it_leaves_out(site, assistant):
+    other = Assistant(site, "Other").connect()
+    writer = assistant.connect("memory:write").tokens
+    wide = assistant.connect().tokens
+    assistant.connect("memory:read")
+    assert assistant.status(writer["access_token"]) == 401
+    assistant.tokens = wide | {"scope": "memory:read"}
+    note = {"command": "create", "path": "/memories/a.md", "file_text": "Tabs"}
+    assert assistant.challenge("memory", **note) == "memory:write"
+    assert assistant.refresh().json()["scope"] == "memory:read"
+    other.call("memory", **note)
+
+
+@pytest.mark.parametrize("host", ["127.0.0.1", "[::1]", "localhost"])
+def test_a_loopback_redirect_may_differ_in_its_port_alone(site, host):
+    assistant = Assistant(site, redirect_uris=[f"http://{host}:33418/done"])
+    uri = f"http://{host}:50123/done"
+    assert assistant.exchange(assistant.code(redirect_uri=uri), redirect_uri=uri).is_success
+    near = [f"{uri}/more", f"{uri}?a=1", f"{uri}#a", uri.replace("//", "//user@")]
+    for wrong in [*near, uri.replace(host, "a.example"), uri.replace("http", "https")]:
+        assert assistant.ask(redirect_uri=wrong).status_code == 400, wrong
 
 
 def test_a_code_needs_its_verifier_its_redirect_and_its_client(site, assistant):
@@ -163,8 +196,11 @@ def test_nothing_is_sent_to_a_redirect_that_was_not_registered_exactly(assistant
 
 def test_only_https_and_loopback_redirects_can_be_registered(site):
     wrong = ["javascript:alert(1)", "http://a.example/", "https://a.example/#b"]
-    for uri in [*wrong, "https://claude.ai@a.example/"]:
-        assert error_of(register(site, redirect_uris=[CALLBACK, uri])) == "invalid_redirect_uri"
+    for uri in [*wrong, "https://claude.ai@a.example/", "cursor://anysphere.cursor-mcp/callback"]:
+        assert error_of(register(site, redirect_uris=[uri])) == "invalid_redirect_uri"
+        assistant = Assistant(site, redirect_uris=[uri, CALLBACK])
+        assert assistant.registration["redirect_uris"] == [CALLBACK]
+        assert assistant.ask(redirect_uri=uri).status_code == 400
     assert error_of(register(site, redirect_uris=None)) == "invalid_redirect_uri"
     assert register(site, redirect_uris=["http://[::1]:3/", "http://localhost/"]).status_code == 201
 
