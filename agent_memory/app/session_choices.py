@@ -4,6 +4,7 @@ from dataclasses import dataclass
 from functools import cached_property
 
 from agent_memory.core.query import MAX_QUERY_CHARS
+from agent_memory.recall.recap import ALL_TIME, SessionRecap, session_recap
 from agent_memory.recall.search import Hit
 from agent_memory.recall.service import Filters, SearchService
 from agent_memory.store.context import StoreContext
@@ -12,7 +13,6 @@ from sinks.rows import SessionRow
 
 LATEST_SESSIONS = 300  # older ones are found by what was said in them
 _HITS = 60
-_PREVIEW_TOKENS = 700
 
 
 @dataclass(frozen=True)
@@ -61,10 +61,10 @@ class SessionChoices:
                         found[hit.session.id] = Choice(hit.session, history.title(hit.session), hit)
         return list(found.values())
 
-    def preview(self, choice: Choice) -> str:
-        """Return a short handoff brief of the session."""
-        _, brief = self._service.brief(choice.session.name, _PREVIEW_TOKENS)
-        return brief
+    def preview(self, choice: Choice) -> SessionRecap | None:
+        """Return what the session was asked, concluded and changed, if it has a message."""
+        with self._store.reading() as history:
+            return session_recap(history, choice.session, ALL_TIME)
 
 
 def _description(choice: Choice) -> str:

@@ -23,13 +23,15 @@ from prompt_toolkit.layout.processors import BeforeInput
 from prompt_toolkit.output import ColorDepth
 
 from agent_memory.app.session_choices import Choice, SessionChoices
-from agent_memory.core.text import one_line, printable
+from agent_memory.core.text import one_line
 from agent_memory.core.times import local_time
+from agent_memory.recall.recap import SessionRecap
+from agent_memory.recall.recap_render import session_lines
 from pipeline.projects import project_name
-from pipeline.refs import QUOTATION_END, QUOTATION_NOTICE
 
 _MOVES = {"up": -1, "c-p": -1, "down": 1, "c-n": 1, "pageup": -10, "pagedown": 10}
 _COLUMN_CHARS = 20  # at most, for an agent or a project
+_REQUEST_CHARS = 140
 _ESCAPE_SECONDS = 0.05  # how long Esc waits to see whether it starts an arrow key's sequence
 
 
@@ -48,18 +50,18 @@ class _Picker:
         self._searched: str | None = None
         self._found: list[Choice] = []
         self._place = 0
-        self._previews: dict[str, str] = {}
+        self._previews: dict[str, StyleAndTextTuples] = {}
 
     def application(self) -> Application[Choice | None]:
         prompt = BeforeInput("Search: ", style="bold")
         rows = FormattedTextControl(self._rows, get_cursor_position=lambda: Point(0, self._place))
         screen = [
             Window(BufferControl(self._query, input_processors=[prompt]), height=1),
-            Window(rows, height=Dimension(min=1, preferred=0, weight=2)),
+            Window(rows, height=Dimension(min=1, preferred=0)),
             Window(FormattedTextControl(self._status), height=1, style="reverse"),
             Window(
                 FormattedTextControl(self._preview),
-                height=Dimension(preferred=0, weight=3),
+                height=Dimension(preferred=0),
                 wrap_lines=True,
             ),
         ]
@@ -127,13 +129,12 @@ class _Picker:
         choice = self._selected()
         if choice is None:
             return []
-        name = choice.session.name
-        if name not in self._previews:
-            brief = self._choices.preview(choice)
-            brief = brief.removeprefix(QUOTATION_NOTICE).removesuffix(QUOTATION_END).strip()
-            self._previews[name] = printable(brief).expandtabs(4)
-        lines = map(_brief_line, self._previews[name].splitlines())
-        return [*_highlighted_match(choice), *lines]
+        session = choice.session
+        if session.name not in self._previews:
+            self._previews[session.name] = _recap_lines(self._choices.preview(choice))
+        facts = one_line(" · ".join(filter(None, (session.name, session.branch, session.cwd))))
+        heading = ("ansicyan", f"{facts}\n")
+        return [heading, *_highlighted_match(choice), *self._previews[session.name]]
 
 
 def _column(cells: list[str]) -> list[str]:
@@ -147,14 +148,19 @@ def _highlighted_match(choice: Choice) -> StyleAndTextTuples:
     if choice.hit is None:
         return []
     text = one_line(choice.hit.quotation)
-    fragments: StyleAndTextTuples = []
+    fragments: StyleAndTextTuples = [("bold", "found: ")]
     position = 0
     for match in re.finditer(choice.hit.source.pattern or "(?!)", text):
         fragments += [("", text[position : match.start()]), ("bold ansiyellow", match[0])]
         position = match.end()
-    return [*fragments, ("", text[position:] + "\n\n")]
+    return [*fragments, ("", text[position:] + "\n")]
 
 
-def _brief_line(line: str) -> tuple[str, str]:
-    """Style a line of a brief, so that what was said stands out from its labels."""
-    return "" if line.startswith(">") else "ansicyan", line + "\n"
+def _recap_lines(recap: SessionRecap | None) -> StyleAndTextTuples:
+    fragments: StyleAndTextTuples = []
+    for label, _, text in session_lines(recap) if recap else []:
+        line = one_line(text)
+        if label == "asked" and len(line) > _REQUEST_CHARS:  # so that the outcome is on the screen
+            line = line[:_REQUEST_CHARS] + "…"
+        fragments += [("bold", f"{label}: "), ("", f"{line}\n")]
+    return fragments

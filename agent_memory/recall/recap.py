@@ -4,6 +4,7 @@ It only quotes, and no model takes part. `recap_render.py` has the text and JSON
 """
 
 import re
+import sys
 from collections import defaultdict
 from collections.abc import Iterable
 from dataclasses import dataclass
@@ -33,6 +34,9 @@ class Period(NamedTuple):
     def holds(self, turn: TurnRow) -> bool:
         """Return whether a turn is from the period, and is neither rewound nor a fork's copy."""
         return self.since <= turn.at < self.until and not turn.flags & (ABANDONED | INHERITED)
+
+
+ALL_TIME = Period(0, sys.maxsize)
 
 
 @dataclass(frozen=True)
@@ -97,7 +101,7 @@ class Recap:
 
 def recap_of(history: History, sessions: Iterable[SessionRow], period: Period) -> Recap:
     """Recap those of the sessions that have a message in the period."""
-    recaps = filter(None, (_session_recap(history, session, period) for session in sessions))
+    recaps = filter(None, (session_recap(history, session, period) for session in sessions))
     by_project = defaultdict(list)
     for each in sorted(recaps, key=lambda each: each.first_at):
         by_project[each.session.project].append(each)
@@ -106,7 +110,8 @@ def recap_of(history: History, sessions: Iterable[SessionRow], period: Period) -
     return Recap(period, projects)
 
 
-def _session_recap(history: History, session: SessionRow, period: Period) -> SessionRecap | None:
+def session_recap(history: History, session: SessionRow, period: Period) -> SessionRecap | None:
+    """Recap one session, or return None if it has no message of its own in the period."""
     messages = list(filter(period.holds, history.outline(session, MESSAGE_KINDS)))
     if not messages:
         return None
