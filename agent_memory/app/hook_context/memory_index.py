@@ -30,8 +30,11 @@ def room_for_pinned(sql: Sql, project: str) -> int:
     return sum(sizes) + _OVERHEAD_BYTES + size(folder_of(project)) if sizes else 0
 
 
-def index_lines(sql: Sql, project: str, room: int) -> list[str]:
-    """Return a project's pinned memories, then a line for each other one that fits in `room`."""
+def index_lines(sql: Sql, project: str, room: int, said: str = "") -> list[str]:
+    """Return a project's pinned memories, then a line for each other one that fits in `room`.
+
+    One that the note has already `said`, as a lesson in the brief, is not listed again.
+    """
     [(total,)] = sql.rows(f"SELECT count(*) {_LISTED}", project, project)
     if not total:
         return []
@@ -49,6 +52,9 @@ def index_lines(sql: Sql, project: str, room: int) -> list[str]:
     in_full = list[str]()
     index = list[str]()
     for memory in (found[id] for id in ids):
+        if not memory.pinned and f"\n> {memory.path} (" in said:
+            total -= 1
+            continue
         text = _full_text(sql, memory) if memory.pinned else ""
         fits_in_full = 0 < size(text) < room
         entry = (

@@ -12,15 +12,23 @@ from agent_memory.core.memory_switches import load_switches
 from agent_memory.core.paths import has_team
 from agent_memory.core.quotation_marks import as_quotation
 from agent_memory.memory.model import folder_of
-from agent_memory.recall.last_sessions import format_summaries, summarize_latest
+from agent_memory.recall.last_sessions import (
+    best_of,
+    format_summaries,
+    summarize_latest,
+    without_repeats,
+)
+from agent_memory.recall.relevant_sessions import Workplace
 from agent_memory.store.caller import Caller
 from agent_memory.store.context import StoreContext, projects_at
 from agent_memory.store.privacy import agent_in
 from agent_memory.team.joined import joined_team
+from pipeline.projects import checkout_of, head_of
 from sinks.errors import DamagedError
 
 TEAM_SECONDS = 4.0  # in all: a slow server's answers would add up to more than a hook may take
-_FRAME_BYTES = size(as_quotation(""))
+_SEARCH_ADVICE = "Use agent-memory's `search` when the user mentions earlier work, or before you investigate."
+_FRAME_BYTES = size(as_quotation(f"\n{_SEARCH_ADVICE}"))
 
 
 def start_note(directory: str, own_session: str, max_bytes: int, takes_over: bool = False) -> str:
@@ -48,10 +56,11 @@ def start_note(directory: str, own_session: str, max_bytes: int, takes_over: boo
         room -= _size(work)
         for_sessions = min(room, config.notes.max_tokens * BYTES_PER_TOKEN - _FRAME_BYTES)
         for_memory = max(reserved, room - min(for_sessions, room // 3)) - _size(memory)
-        memory += _memory_lines(store, caller.project or "", for_memory)
-        sessions = _session_lines(store, caller, min(for_sessions, room - _size(memory)))
+        said = "\n".join(work)
+        memory += _memory_lines(store, caller.project or "", for_memory, said)
+        sessions = _session_lines(store, caller, min(for_sessions, room - _size(memory)), said)
     lines = [*work, *memory, *sessions]
-    return as_quotation("\n".join(lines)) if lines else ""
+    return as_quotation("\n".join([*lines, _SEARCH_ADVICE])) if lines else ""
 
 
 def _memory_advice(home: Home, caller: Caller) -> list[str]:
@@ -79,24 +88,23 @@ def _work_lines(store: StoreContext, caller: Caller, room: int, takes_over: bool
     return []
 
 
-def _session_lines(store: StoreContext, caller: Caller, room: int) -> list[str]:
-    """Return lines on the latest sessions of the caller's project, teammates' included."""
+def _session_lines(store: StoreContext, caller: Caller, room: int, said: str) -> list[str]:
+    """Return lines on the sessions that matter most here, teammates' included."""
     count = store.config.notes.sessions
+    directory = caller.directory or "/"
+    branch, _ = head_of(directory)
+    place = Workplace(branch, checkout_of(directory))
     with store.reading() as history:
-        project, earlier_name = projects_at(caller.directory or "/", history)
-        summaries = summarize_latest(history, [project, earlier_name], caller.session, count)
+        project, earlier_name = projects_at(directory, history)
+        summaries = summarize_latest(history, [project, earlier_name], caller.session, count, place)
     notice = None
     team = joined_team(store) if count else None
     if team:
         from agent_memory.team.client.last_sessions import fetch_summaries  # only members load it
 
-        theirs, notice = fetch_summaries(store, team, project, caller.session, count)
-        summaries = [*theirs, *summaries]  # so that this machine's copy of a session wins
-    by_name = {each.session.name: each for each in summaries}
-    latest = sorted(
-        by_name.values(), key=lambda each: (-(each.session.updated_at or 0), each.session.name)
-    )
-    return format_summaries(store, project, latest[:count], notice, room)
+        theirs, notice = fetch_summaries(store, team, project, branch, caller.session, count)
+        summaries = best_of([*theirs, *summaries], place, count)
+    return format_summaries(store, project, place, without_repeats(summaries, said), notice, room)
 
 
 def _has_open_task(store: StoreContext, caller: Caller) -> bool:
@@ -115,11 +123,11 @@ def _pinned_bytes(store: StoreContext, project: str) -> int:
     return 0
 
 
-def _memory_lines(store: StoreContext, project: str, room: int) -> list[str]:
+def _memory_lines(store: StoreContext, project: str, room: int, said: str) -> list[str]:
     if not store.knowledge.exists():
         return []
     with suppress(DamagedError), store.knowledge.reading() as sql:
-        return index_lines(sql, project, room)
+        return index_lines(sql, project, room, said)
     return []
 
 

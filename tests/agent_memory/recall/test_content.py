@@ -3,6 +3,7 @@
 import pytest
 
 from agent_memory.recall.last_sessions import summarize_latest
+from agent_memory.recall.relevant_sessions import Workplace
 from pipeline.prompt_text import choices_in, is_go_ahead
 from pipeline.quotations import without_pastes
 from sinks.titles import title_from
@@ -120,7 +121,7 @@ def test_the_start_note_passes_over_boilerplate_chores_and_narration(home):
     Conversation(home, "a").say(PLAN_PROMPT, "Parcels are in grams.", "commit", "Let me look:")
     ingest()
     with owner_store() as opened, opened.reading() as history:
-        [summary] = summarize_latest(history, ["/home/dev/shop"], None, 1)
+        [summary] = summarize_latest(history, ["/home/dev/shop"], None, 1, Workplace())
     texts = [highlight.text[:22] for highlight in summary.highlights]
     assert texts == ["Weigh parcels in grams", "Parcels are in grams.", "commit"]
 
