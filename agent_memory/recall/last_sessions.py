@@ -178,7 +178,9 @@ def _highlights(history: History, session: SessionRow) -> Iterator[Highlight]:
         # "Committed." answers the chore, and says nothing of the work.
         of_the_work = _outcome(history, session, chore)
         if of_the_work and of_the_work[0].position > last_position:
-            decision = decision._replace(text=one_line(f"{decision.text} → {outcome[1][:ASK_BYTES]}"))
+            decision = decision._replace(
+                text=one_line(f"{decision.text} → {outcome[1][:ASK_BYTES]}")
+            )
             outcome = of_the_work
     if outcome:
         is_earlier = reported_at < last_position

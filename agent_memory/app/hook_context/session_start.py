@@ -27,7 +27,9 @@ from pipeline.projects import checkout_of, head_of
 from sinks.errors import DamagedError
 
 TEAM_SECONDS = 4.0  # in all: a slow server's answers would add up to more than a hook may take
-_SEARCH_ADVICE = "Use agent-memory's `search` when the user mentions earlier work, or before you investigate."
+_SEARCH_ADVICE = (
+    "Use agent-memory's `search` when the user mentions earlier work, or before you investigate."
+)
 _FRAME_BYTES = size(as_quotation(f"\n{_SEARCH_ADVICE}"))
 
 

@@ -31,7 +31,7 @@ START_NOTE = """
     agent_memory.archive: sqlite_storage
     agent_memory.core: atomic budget config errors home memory_switches quotation_marks text times
     agent_memory.memory: markdown model tables word_index
-    agent_memory.recall: last_sessions prompts
+    agent_memory.recall: last_sessions prompts relevant_sessions
     agent_memory.store: caller change_log context forget_guard knowledge privacy projects storage
     agent_memory.team: joined
     pipeline: clock folder_access kinds lazy_regex projects prompt_text refs text windows_paths

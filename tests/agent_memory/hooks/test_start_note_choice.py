@@ -84,6 +84,8 @@ def test_a_lesson_in_the_brief_is_not_listed_again(talk, home, monkeypatch):
     monkeypatch.chdir(home / "shop")
     call_tool("work", action="create_task", title="Store cents")
     for name, text in (("a", "Cents are integers"), ("b", "Tabs are wide")):
-        call_tool("memory", command="create", path=f"/memories/{name}.md", file_text=text, type="lesson")
+        call_tool(
+            "memory", command="create", path=f"/memories/{name}.md", file_text=text, type="lesson"
+        )
     lines = "\n".join(quoted("shop"))
     assert (lines.count("Cents are integers"), lines.count("Tabs are wide")) == (1, 1)
