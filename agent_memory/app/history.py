@@ -14,6 +14,7 @@ from agent_memory.recall.memory_hits import memory_source
 from agent_memory.recall.replay import Page, Span
 from agent_memory.recall.search import Mode, Results
 from agent_memory.recall.service import Filters, ListedSession, SearchService, find
+from agent_memory.recall.tools.places import Place, search_in
 from agent_memory.store.context import StoreContext
 from agent_memory.team.joined import joined_team
 from sinks.rows import SessionRow
@@ -80,13 +81,31 @@ class HistoryQueries:
         described = self._local.session_to_json(session, title, messages)
         return described | {"author": self.author(session)}
 
-    def search(self, text: str, filters: Filters, mode: Mode, limit: int) -> Results:
-        """Return the best `limit` of turns and memories, from one day if the text names one."""
+    def search(
+        self,
+        text: str,
+        filters: Filters,
+        mode: Mode,
+        limit: int,
+        place: Place = "messages",
+        scan: bool = False,
+    ) -> Results:
+        """Return the best `limit` of turns and memories. `scan` implies a search of tool use.
+
+        Messages are from one day if the text names one. In tool use, a date is only text.
+        """
 
         def search(text: str, filters: Filters) -> Results:
             return self._service.search(text, filters, mode, limit)
 
-        results = search_named_day(self.store, search, text, filters, limit)
+        results = search_in(
+            "tools" if scan and place == "messages" else place,
+            text,
+            filters,
+            limit,
+            search_messages=lambda: search_named_day(self.store, search, text, filters, limit),
+            search_tools=lambda: self._service.search_tools(text, filters, limit, scan),
+        )
         hits = [replace(hit, is_own=self.is_own(hit.session)) for hit in results.hits]
         return replace(results, hits=hits)
 

@@ -6,6 +6,8 @@ from typing import NamedTuple
 from agent_memory.core.query import parse_query
 from agent_memory.recall.search import Results
 from agent_memory.recall.service import Filters, SearchService
+from agent_memory.recall.tools.places import Place, search_in
+from agent_memory.recall.tools.search import merge_tool_results
 from agent_memory.store.context import StoreContext
 from agent_memory.team.result_merge import merge_results, prepare_to_merge
 from sinks.rows import SessionRow
@@ -20,18 +22,33 @@ class RecentSession(NamedTuple):
 
 
 def search_spaces(
-    stores: Sequence[StoreContext], query: str, filters: Filters, limit: int, memories: bool
+    stores: Sequence[StoreContext],
+    query: str,
+    filters: Filters,
+    limit: int,
+    memories: bool,
+    place: Place,
 ) -> tuple[Results, dict[str, str]]:
     """Return the best hits of all the stores, and the title of each hit's session by its ref."""
-    terms = parse_query(query, stores[0].clock()).terms
-    per_store = []
+    services = [SearchService(store) for store in stores]
+
+    def search_messages() -> Results:
+        terms = parse_query(query, stores[0].clock()).terms
+        found = (each.search(query, filters, "hybrid", limit, memories) for each in services)
+        return merge_results([prepare_to_merge(each, terms) for each in found], terms, limit)
+
+    def search_tools() -> Results:
+        found = [each.search_tools(query, filters, limit, scan=False) for each in services]
+        return merge_tool_results(found, limit)
+
+    results = search_in(place, query, filters, limit, search_messages, search_tools)
     titles: dict[str, str] = {}
     for store in stores:
-        results = SearchService(store).search(query, filters, "hybrid", limit, memories)
-        per_store.append(prepare_to_merge(results, terms))
         with store.reading() as history:
-            titles |= {hit.ref: history.title(hit.session) for hit in results.hits}
-    return merge_results(per_store, terms, limit), titles
+            for hit in results.hits:
+                for session in history.sessions("name = ?", hit.session.name):
+                    titles[hit.ref] = history.title(session)
+    return results, titles
 
 
 def recent_in_spaces(stores: Sequence[StoreContext], limit: int) -> list[RecentSession]:

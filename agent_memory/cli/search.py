@@ -2,6 +2,7 @@
 
 import sys
 from collections.abc import Callable
+from functools import partial
 from typing import Any, get_args
 
 import click
@@ -23,6 +24,7 @@ from agent_memory.memory.model import as_json
 from agent_memory.recall.memory_hits import MemoryHit
 from agent_memory.recall.search import Hit, Mode, Results
 from agent_memory.recall.service import MAX_HITS, Filters, ListedSession
+from agent_memory.recall.tools.places import Place
 from pipeline.projects import project_name
 from pipeline.refs import QUOTATION_NOTICE
 from sinks.rows import SessionRow
@@ -30,12 +32,29 @@ from sinks.rows import SessionRow
 # Wherever our output lands in a transcript, this keeps capture from storing its text again.
 AS_QUOTATION = {"about": QUOTATION_NOTICE}
 
+_SUGGESTIONS = {
+    "tools": "Commands and their output match better. Add --in tools to search them.",
+    "scan": "--scan also reads file contents and the middle of long output, more slowly.",
+}
+
 AuthorOf = Callable[[SessionRow], str | None]
 
 
 # A query may start with a dash, so unknown options are words and `-h` does not ask for help.
 @click.command(context_settings={"ignore_unknown_options": True, "help_option_names": ["--help"]})
 @click.argument("words", nargs=-1, metavar="QUERY")
+@click.option(
+    "--in",
+    "place",
+    type=click.Choice(get_args(Place)),
+    default="messages",
+    help="Search messages and memories, the commands and other tools that agents ran, or all.",
+)
+@click.option(
+    "--scan",
+    is_flag=True,
+    help="Read all tool calls and output, even the files that were read. It is slower.",
+)
 @click.option(
     "--mode",
     type=click.Choice(get_args(Mode)),
@@ -66,6 +85,8 @@ AuthorOf = Callable[[SessionRow], str | None]
 @options.until
 def search(
     words: tuple[str, ...],
+    place: Place,
+    scan: bool,
     mode: Mode,
     limit: int,
     stdin: bool,
@@ -78,6 +99,8 @@ def search(
     QUERY is a question, some words, a name, a path or a "quoted phrase". For example:
 
     agent-memory search why did we pick Postgres --project shop --since 30d
+
+    agent-memory search --in tools "fatal: refusing to merge unrelated histories"
     """
     stray = next((word for word in words[1:] if word.startswith("--")), None)
     if stray and "--" not in sys.argv:
@@ -87,17 +110,18 @@ def search(
         raise click.UsageError(f"Give either a query or --stdin.{hint}")
     history = open_history(options.current_store(), only_here)
     filters = Filters(**filter_options)
+    ask = partial(history.search, filters=filters, mode=mode, limit=limit, place=place, scan=scan)
     if stdin:
-        _answer_each_line(history, filters, mode, limit, json)
+        # A wrong filter is wrong for every line, so fail once, now.
+        ask("", mode="keyword", limit=1)
+        _answer_each_line(history, ask, mode, json)
     else:
-        _show_results(history.search(" ".join(words), filters, mode, limit), history, json)
+        _show_results(ask(" ".join(words)), history, json)
 
 
 def _answer_each_line(
-    history: HistoryQueries, filters: Filters, mode: Mode, limit: int, json: bool
+    history: HistoryQueries, ask: Callable[[str], Results], mode: Mode, json: bool
 ) -> None:
-    # A wrong filter is wrong for every line, so fail once, now.
-    history.search("", filters, "keyword", 1)
     longest = 4 * MAX_QUERY_CHARS + 4
     while line := sys.stdin.buffer.readline(longest):
         rest = line
@@ -105,7 +129,7 @@ def _answer_each_line(
             rest = sys.stdin.buffer.readline(longest)
         try:
             query = line.decode("utf-8-sig", "replace").strip()
-            _show_results(history.search(query, filters, mode, limit), history, json)
+            _show_results(ask(query), history, json)
         except UserError as error:
             tell(f"agent-memory: {error}")
             if json:
@@ -123,6 +147,7 @@ def _show_results(results: Results, history: HistoryQueries, json: bool) -> None
             "hits": hits,
             **history.team_error_json(),
             "notice": results.notice,
+            "suggestion": results.suggestion,
         }
         show_json(found | AS_QUOTATION)
     elif results.ranked:
@@ -133,6 +158,8 @@ def _show_results(results: Results, history: HistoryQueries, json: bool) -> None
         tell(results.notice)
     if not results.ranked and not json:
         tell("No matches.")
+    if results.suggestion and not json:
+        tell(_SUGGESTIONS[results.suggestion])
 
 
 def _hit_json(hit: Hit | MemoryHit, history: HistoryQueries) -> dict[str, object]:
@@ -154,6 +181,7 @@ def _hit_json(hit: Hit | MemoryHit, history: HistoryQueries) -> dict[str, object
         "snippet": hit.snippet,
         "score": hit.score,
         "abandoned": hit.abandoned,
+        **(hit.use.as_json() if hit.use else {}),
     }
 
 
@@ -165,7 +193,8 @@ def show_hits(results: Results, author_of: AuthorOf) -> None:
     for hit in results.shown:
         heading = "  ".join(_heading(hit, author_of))
         text = hit.quotation if isinstance(hit, Hit) else hit.snippet
-        show(heading, "  " + highlight_matches(text, results.highlight), "")
+        lines = text.split("\n")
+        show(heading, *(f"  {highlight_matches(line, results.highlight)}" for line in lines), "")
 
 
 def _heading(hit: Hit | MemoryHit, author_of: AuthorOf) -> list[str]:

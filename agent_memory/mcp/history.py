@@ -1,6 +1,7 @@
 """The `search` and `replay` tools, which answer with quotations that fit a budget."""
 
 from dataclasses import fields, replace
+from typing import get_args
 
 from agent_memory.app.history import HistoryQueries, open_history
 from agent_memory.core.budget import BYTES_PER_TOKEN, excerpt, length_that_fits, size
@@ -11,8 +12,9 @@ from agent_memory.mcp.tool import Arguments, Tool, ToolContext, text
 from agent_memory.recall import handoff
 from agent_memory.recall.memory_hits import MemoryHit
 from agent_memory.recall.replay import Page, Span, kinds_shown, shorten_context, turn_label
-from agent_memory.recall.search import Hit
+from agent_memory.recall.search import Hit, Suggestion
 from agent_memory.recall.service import MAX_HITS, Filters
+from agent_memory.recall.tools.places import Place
 from pipeline.projects import project_name
 from pipeline.refs import QUOTATION_NOTICE
 from sinks.history import ref_of
@@ -25,6 +27,11 @@ _REQUEST_BYTES = 300
 _MIN_TURN_BYTES = 16  # its ref and its label
 _LINE_OVERHEAD = 200  # bytes kept free for a heading or a cursor
 
+_SUGGESTIONS: dict[Suggestion | None, str] = {
+    "tools": 'Commands and their output match better: search again with in="tools".',
+    "scan": "scan=true also reads file contents and the middle of long output, more slowly.",
+}
+
 
 def _search(context: ToolContext, arguments: Arguments) -> str:
     """Search; or, with no query, blame a file or list the latest sessions."""
@@ -36,11 +43,19 @@ def _search(context: ToolContext, arguments: Arguments) -> str:
         raise UserError("That cursor is not one that `search` gave.")
     skip = int(cursor)
     warning = None
+    notice: str | None
     if query := arguments.get("query", "").strip():
-        results = history.search(query, filters, arguments.get("mode", "hybrid"), limit)
+        results = history.search(
+            query,
+            filters,
+            arguments.get("mode", "hybrid"),
+            limit,
+            arguments.get("in", "messages"),
+            arguments.get("scan", False),
+        )
         entries = [_hit_entry(history, hit) for hit in results.shown[skip:]]
         warning = results.warning
-        notice = results.notice
+        notice = "\n".join(filter(None, [_SUGGESTIONS.get(results.suggestion), results.notice]))
     else:
         list_entries = _blame_entries if filters.file else _session_entries
         entries = list_entries(history, filters, limit)[skip:]
@@ -179,6 +194,8 @@ SEARCH = Tool(
     " work. Each hit has a ref for `replay`. With no query, it lists recent sessions.",
     {
         "query": text('A question, words, an identifier, a path or a "quoted phrase"'),
+        "in": text("tools: commands, their output and errors") | {"enum": list(get_args(Place))},
+        "scan": {"type": "boolean"},
         "project": text(
             "A project's name, remote or directory; . is the current one. Default: all"
         ),

@@ -17,6 +17,7 @@ from agent_memory.recall.prompts import PARENT_AGENT, prompts_from_parent, quest
 from agent_memory.recall.ranking import Ranked, Scores
 from agent_memory.recall.semantic import QueryEmbedding
 from agent_memory.recall.snippets import SnippetSource, term_pattern
+from agent_memory.recall.tools.facts import ToolFacts
 from pipeline.kinds import Kind
 from pipeline.refs import format_ref
 from sinks.history import History
@@ -24,6 +25,7 @@ from sinks.index import Message, MessageIndex
 from sinks.rows import ABANDONED, INHERITED, SessionRow
 
 Mode = Literal["hybrid", "keyword", "semantic"]
+Suggestion = Literal["tools", "scan"]  # a search of tool use, or a scan of it
 
 POOL = 200  # how many candidates to take from each index; a keyword search takes half as many
 MAX_GUESSES = 3  # how many hits are shown when none matches well
@@ -61,6 +63,7 @@ class Hit:
     question: str | None = None  # what it answers, if it cannot be read without that
     from_parent: bool = False  # it is a sub-agent's task, which no person wrote
     is_own: bool = False  # it is from the caller's own session
+    use: ToolFacts | None = None  # of a tool call or result
 
     @property
     def snippet(self) -> str:
@@ -70,6 +73,8 @@ class Hit:
     def quotation(self) -> str:
         """The snippet, after the question that it answers unless it quotes that itself."""
         snippet = self.snippet
+        if self.use:
+            return "\n".join(self.use.lines(snippet))
         if self.question and not snippet.startswith("> "):
             return f"{self.question} → {snippet}"
         return snippet
@@ -78,6 +83,8 @@ class Hit:
     def label(self) -> str:
         """Who said it, whether it was rewound, and whether it is the caller's own."""
         speaker = PARENT_AGENT if self.from_parent else self.kind
+        if self.use and self.use.failed:
+            speaker += " (failed)"
         label = f"{speaker} (abandoned)" if self.abandoned else speaker
         return f"{label} (earlier in this session)" if self.is_own else label
 
@@ -96,6 +103,7 @@ class Results:
     cosines: CosineRange = field(default_factory=CosineRange)
     terms_held: Sequence[Sequence[int]] = ()  # the query's terms in each leading hit, for merging
     weak: bool = False  # nothing matches well, so the hits are guesses
+    suggestion: Suggestion | None = None  # what may find more
 
     @property
     def ranked(self) -> list[Hit | MemoryHit]:

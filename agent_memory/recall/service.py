@@ -1,5 +1,6 @@
 """The search service: searches, lists and replays the sessions and memories of one store."""
 
+import math
 from collections.abc import Iterator
 from contextlib import contextmanager, suppress
 from dataclasses import dataclass, replace
@@ -21,6 +22,7 @@ from agent_memory.recall.ranking import MEANING_WEIGHT
 from agent_memory.recall.replay import Page, Span, select_page
 from agent_memory.recall.search import Mode, Results, Search
 from agent_memory.recall.semantic import EmbedderCache
+from agent_memory.recall.tools.search import ToolSearch
 from agent_memory.store.context import StoreContext
 from agent_memory.store.projects import matching_projects
 from pipeline.embedding.model import ModelUnavailableError
@@ -33,6 +35,7 @@ from sinks.index import Selection
 from sinks.rows import SessionRow, TurnRow
 
 MAX_HITS = 10_000
+SERVER_SCAN_SECONDS = 4.0  # how long a team server scans one space
 _WITHOUT_MEMORIES = "knowledge.db is damaged, so memories are left out. Run `agent-memory repair`."
 _CANDIDATES_SHOWN = 10
 _CHUNKS_AT_ONCE = 64
@@ -132,7 +135,18 @@ class SearchService:
                     results = self._add_memories(results, search, filters, limit)
                 except (DamagedError, JSONDecodeError):
                     notice = f"{notice} {_WITHOUT_MEMORIES}" if notice else _WITHOUT_MEMORIES
+            tools = ToolSearch(history, index.selection)
+            if not filters.role and tools.matches_better(query.text, results):
+                results = replace(results, suggestion="tools")
         return replace(results, notice=notice)
+
+    def search_tools(self, text: str, filters: Filters, limit: int, scan: bool) -> Results:
+        """Return the best `limit` of tool calls and results. `scan` reads all of their text."""
+        query = parse_query(text, self._store.clock())
+        seconds = math.inf if self._store.storage.is_local else SERVER_SCAN_SECONDS
+        with self._store.reading() as history:
+            search = ToolSearch(history, self._selection(history, filters))
+            return search.run(query.text, limit, seconds if scan else 0)
 
     def complete_query(self, text: str, filters: Filters) -> str:
         """Return a query that is still being typed, with its last word finished."""

@@ -43,7 +43,11 @@ def merge_results(stores: Sequence[Results], terms: Sequence[str], limit: int) -
     semantic_modes = (each.mode for each in answered or stores if each.mode != "keyword")
     mode: Mode = next(semantic_modes, "keyword")
     weak = all(each.weak for each in stores if each.ranked)
-    return Results(mode, hits, stores[0].highlight, memories=memories, weak=weak).top(limit)
+    suggestion = next((each.suggestion for each in stores if each.suggestion), None)
+    highlight = stores[0].highlight
+    return Results(mode, hits, highlight, memories=memories, weak=weak, suggestion=suggestion).top(
+        limit
+    )
 
 
 def _rescore(stores: list[Results], term_count: int) -> list[Results]:

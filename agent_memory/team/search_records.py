@@ -10,9 +10,10 @@ from msgspec import Struct, field
 from agent_memory.recall.blame import BlamedRequest, BlamedSession
 from agent_memory.recall.last_sessions import SessionSummary
 from agent_memory.recall.replay import Page, TextLoader
-from agent_memory.recall.search import CosineRange, Hit, Mode, Results, ScoreParts
+from agent_memory.recall.search import CosineRange, Hit, Mode, Results, ScoreParts, Suggestion
 from agent_memory.recall.service import ListedSession
 from agent_memory.recall.snippets import SnippetSource
+from agent_memory.recall.tools.facts import ToolFacts
 from agent_memory.team.protocol import Json
 from pipeline.kinds import Kind
 from pipeline.records import as_json, parse
@@ -34,6 +35,7 @@ class HitRecord(Struct):
     parts: ScoreParts = field(name="evidence")
     question: str | None = None
     from_parent: bool = False
+    use: ToolFacts | None = None
 
 
 class ResultsRecord(Struct):
@@ -47,6 +49,7 @@ class ResultsRecord(Struct):
     hits: list[HitRecord]
     perfect_score: float = field(name="perfect")
     weak: bool = False
+    suggestion: Suggestion | None = None
 
 
 class ListingRecord(Struct):
@@ -95,6 +98,7 @@ def results_to_json(results: Results) -> Json:
             copy_key=hit.copy_key,
             parts=hit.parts,
             question=hit.question,
+            use=hit.use,
         )
         for hit in results.hits
     ]
@@ -107,6 +111,7 @@ def results_to_json(results: Results) -> Json:
         hits=hits,
         perfect_score=results.perfect_score,
         weak=results.weak,
+        suggestion=results.suggestion,
     )
     return _to_object(record)
 
@@ -128,6 +133,7 @@ def results_from_json(data: Json, highlight: re.Pattern[str]) -> Results:
             copy_key=hit.copy_key,
             parts=hit.parts,
             question=hit.question,
+            use=hit.use,
         )
         for hit in record.hits
     ]
@@ -140,6 +146,7 @@ def results_from_json(data: Json, highlight: re.Pattern[str]) -> Results:
         cosines=record.cosines,
         terms_held=record.terms_held,
         weak=record.weak,
+        suggestion=record.suggestion,
     )
 
 

@@ -8,6 +8,7 @@ import re
 from collections.abc import Iterator, Sequence
 from functools import lru_cache
 
+from pipeline import lazy_regex
 from sinks.tokenizer import normalize_text
 
 # All in characters.
@@ -23,17 +24,19 @@ NOTABLE_LINES = 12  # for each sign
 
 # What marks a notable line, in lower case. `str.find` is much faster than a pattern.
 _SIGNS = ("error", "fail", "fatal", "panic", "exception", "cannot ", "not found", "denied", "://")
-_FILE_TOOL = re.compile(r"read|view|grep|glob|find|search|list|^ls$|edit|todo|plan", re.IGNORECASE)
-_OUTPUT_TOOL = re.compile(r"bash|shell|terminal|output|web", re.IGNORECASE)
-_PRINTS_FILES = re.compile(
+_FILE_TOOL = lazy_regex.pattern(
+    r"read|view|grep|glob|find|search|list|^ls$|edit|todo|plan", re.IGNORECASE
+)
+_OUTPUT_TOOL = lazy_regex.pattern(r"bash|shell|terminal|output|web", re.IGNORECASE)
+_PRINTS_FILES = lazy_regex.pattern(
     r"\s*(?:cd \S+ *(?:&&|;)\s*)?"
     r"(?:cat|nl|sed|head|tail|bat|grep|rg|ag|find|fd|ls|tree|git (?:diff|grep|blame|ls-files))\b"
     r"(?!.*(?:&&|;|\n|\.log\b|\.output\b))"
 )
-_COLOUR = re.compile(r"\x1b\[[0-9;]*[A-Za-z]")
-_NOT_ASCII = re.compile(r"[^\x00-\x7f]+")
-_NOT_WORD = re.compile(r"\W+")
-_WORD = re.compile("[0-9a-z\x80-\U0010ffff]+")
+_COLOUR = lazy_regex.pattern(r"\x1b\[[0-9;]*[A-Za-z]")
+_NOT_ASCII = lazy_regex.pattern(r"[^\x00-\x7f]+")
+_NOT_WORD = lazy_regex.pattern(r"\W+")
+_WORD = lazy_regex.pattern("[0-9a-z\x80-\U0010ffff]+")
 
 
 def indexed_text(

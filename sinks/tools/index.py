@@ -9,14 +9,13 @@ text changes after that is listed in `stale_tool_turns` until `purge` has replac
 
 from abc import ABC, abstractmethod
 from collections.abc import Iterable, Sequence
-from typing import TYPE_CHECKING, NamedTuple
+from dataclasses import replace
+from typing import NamedTuple
 
 from sinks.history import History
-from sinks.rows import FAILED, FORGOTTEN, TurnRow
+from sinks.index import Selection, all_of
+from sinks.rows import FAILED, FORGOTTEN, SessionRow, TurnRow
 from sinks.tools.uses import IS_TOOL_TURN, TOOL_KINDS, tool_turns, uses_of, with_texts
-
-if TYPE_CHECKING:
-    from sinks.index import Selection
 
 PORTION = 4000  # the turns that are indexed at once
 MAX_STALE = 500  # more are not left waiting for a purge, because every search reads them
@@ -100,7 +99,7 @@ class ToolIndex(ABC):
         return int(count)
 
     def containing(
-        self, terms: Sequence[Term], selection: "Selection", count: int, failed: bool = False
+        self, terms: Sequence[Term], selection: Selection, count: int, failed: bool = False
     ) -> list[int]:
         """Return the newest `count` selected entries with every term, or only failed ones."""
         matching, query = self._matching(terms)
@@ -112,7 +111,7 @@ class ToolIndex(ABC):
                   ORDER BY at DESC, id DESC LIMIT ?"""
         return [id for (id,) in self._sql.rows(sql, query, *parameters, count)]
 
-    def unindexed(self, selection: "Selection") -> list[TurnRow]:
+    def unindexed(self, selection: Selection) -> list[TurnRow]:
         """Return the selected calls and results that have no entry yet, or a stale one."""
         where, parameters = self._condition(selection)
         [(done,)] = self._sql.rows("SELECT tools_indexed_to FROM counters")
@@ -121,6 +120,11 @@ class ToolIndex(ABC):
             *tool_turns(self._history, f"id > ? AND {where}", done, *parameters),
             *tool_turns(self._history, f"{stale} AND {where}", *parameters),
         ]
+
+    def turns_in(self, session: SessionRow, selection: Selection) -> list[TurnRow]:
+        """Return all of one session's selected calls and results, for a scan."""
+        where, parameters = self._condition(replace(selection, sessions=[session.id], places=None))
+        return tool_turns(self._history, f"session = ? AND {where}", session.id, *parameters)
 
     def _stale(self, count: int) -> list[int]:
         sql = "SELECT turn FROM stale_tool_turns ORDER BY turn LIMIT ?"
@@ -131,7 +135,7 @@ class ToolIndex(ABC):
         if entries := sorted((use.turn.id, use.indexed_text()) for use in uses):
             self._add(entries)
 
-    def _condition(self, selection: "Selection") -> tuple[str, list[object]]:
+    def _condition(self, selection: Selection) -> tuple[str, list[object]]:
         """Return a selection as a condition on `turns`. A call's branch is its session's."""
         of_session, parameters = selection.on_sessions(self._sql)
         tests = [of_session] if of_session else []
@@ -140,8 +144,11 @@ class ToolIndex(ABC):
             parameters.append(selection.branch)
         # Adding 0 keeps the planner from going through each session's turns.
         where = f"session + 0 IN (SELECT id FROM sessions WHERE {' AND '.join(tests) or 'TRUE'})"
-        for test, time in (("at >= ?", selection.since), ("at < ?", selection.until)):
-            if time is not None:
-                where += f" AND {test}"
-                parameters.append(time)
-        return where, parameters
+        of_turn, values = all_of(
+            {
+                "at >= ?": selection.since,
+                "at < ?": selection.until,
+                f"NOT (id {self._sql.among})": list(selection.without_turns) or None,
+            }
+        )
+        return f"{where} AND {of_turn or 'TRUE'}", [*parameters, *values]

@@ -3,6 +3,7 @@
 The first two have the shapes that ChatGPT's research modes require.
 """
 
+import re
 from collections.abc import Collection, Sequence
 from dataclasses import replace
 from typing import Any
@@ -20,6 +21,7 @@ from agent_memory.memory.service import Memories
 from agent_memory.recall.memory_hits import MemoryHit
 from agent_memory.recall.search import Hit
 from agent_memory.recall.service import Filters, find
+from agent_memory.recall.tools.places import Place
 from agent_memory.store.context import StoreContext
 from pipeline.projects import project_name
 from pipeline.refs import QUOTATION_NOTICE
@@ -28,6 +30,10 @@ from sinks.rows import SessionRow
 
 RESULTS = 10
 FETCH_TOKENS = 6000
+
+# Research modes give `search` nothing but a query, so that says where to look.
+_PLACE = re.compile(r"in:(tools|all)\s+")
+_TOOLS_ADVICE = "Commands and their output match better: start the query with in:tools."
 
 Json = dict[str, Any]
 
@@ -41,6 +47,7 @@ OUTPUT_SCHEMAS: dict[str, Json] = {
         "type": "object",
         "properties": {
             "warning": text(),
+            "advice": text(),
             "notice": text(),
             "results": {"type": "array", "items": _SOURCE},
         },
@@ -64,6 +71,7 @@ class SearchTools:
             "search",
             "Search the user's past sessions with their coding agents, and their memories:"
             " decisions, fixes, errors, earlier work. Each result has an id for `fetch`."
+            " Start the query with in:tools to search commands and their output."
             " An empty query lists recent sessions.",
             {"query": text('A question, words, an identifier, a path or a "quoted phrase"')},
             self._search,
@@ -90,12 +98,19 @@ class SearchTools:
         return to_json(self._found(stores, query))
 
     def _found(self, stores: Sequence[StoreContext], query: str) -> Json:
+        place: Place = "messages"
+        if named := _PLACE.match(query):
+            place = "tools" if named[1] == "tools" else "all"
+            query = query[named.end() :]
+        if place == "tools":
+            require(self._oauth_scopes, READ_HISTORY)
         filters = Filters(role=None if READ_HISTORY in self._oauth_scopes else "memory")
         memories = READ_MEMORY in self._oauth_scopes
-        results, titles = search_spaces(stores, query, filters, RESULTS, memories)
+        results, titles = search_spaces(stores, query, filters, RESULTS, memories, place)
         warning = {"warning": results.warning} if results.warning else {}
         found = [self._result(hit, titles) for hit in results.shown]
-        return {**warning, "notice": QUOTATION_NOTICE, "results": found}
+        advice = {"advice": _TOOLS_ADVICE} if results.suggestion == "tools" else {}
+        return {**warning, **advice, "notice": QUOTATION_NOTICE, "results": found}
 
     def _result(self, hit: Hit | MemoryHit, titles: dict[str, str]) -> Json:
         if isinstance(hit, MemoryHit):

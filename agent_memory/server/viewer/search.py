@@ -9,6 +9,7 @@ from agent_memory.app.history import open_history
 from agent_memory.core.errors import UserError
 from agent_memory.recall.search import Mode
 from agent_memory.recall.service import Filters
+from agent_memory.recall.tools.places import Place
 from agent_memory.server.viewer.access import with_store
 from agent_memory.server.viewer.markup import Typesetter
 from agent_memory.server.viewer.pages import filter_choices, number, parameter, show
@@ -18,6 +19,7 @@ HITS_PER_PAGE = 20
 MAX_HITS = 200
 
 _MODES: dict[str | None, Mode] = {"keyword": "keyword", "semantic": "semantic"}
+_PLACES: dict[str | None, Place] = {"tools": "tools", "all": "all"}
 _ROLES: tuple[Literal["user", "assistant", "memory"], ...] = ("user", "assistant", "memory")
 
 
@@ -34,10 +36,13 @@ def search(request: Request, store: StoreContext) -> Response:
     results = problem = None
     if typed.strip():
         mode = _MODES.get(parameter(request, "mode"), "hybrid")
+        place = _PLACES.get(parameter(request, "in"), "messages")
+        scan = bool(parameter(request, "scan"))
         queries = open_history(store, local=True)
         try:
-            query = queries.complete_query(typed, filters)
-            results = queries.search(query, filters, mode, limit)
+            if place == "messages" and not scan:  # the words that it offers are from messages
+                query = queries.complete_query(typed, filters)
+            results = queries.search(query, filters, mode, limit, place, scan)
         except UserError as error:  # shown on this page, so that what was typed stays
             problem = str(error)
     may_have_more = results and len(results.ranked) == limit and limit < MAX_HITS

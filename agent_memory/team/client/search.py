@@ -16,6 +16,7 @@ from agent_memory.recall.replay import Page, Span
 from agent_memory.recall.search import Mode, Results
 from agent_memory.recall.service import (
     MAX_HITS,
+    SERVER_SCAN_SECONDS,
     Filters,
     ListedSession,
     NotInStoreError,
@@ -23,13 +24,14 @@ from agent_memory.recall.service import (
     find,
 )
 from agent_memory.recall.snippets import term_pattern
+from agent_memory.recall.tools.search import merge_tool_results
 from agent_memory.store.context import StoreContext
 from agent_memory.team import search_records
 from agent_memory.team.client.filters import filters_for_server, visible_projects
 from agent_memory.team.client.http import READ_SECONDS, WRITE_SECONDS, TeamClient, UnavailableError
 from agent_memory.team.client.refresh import refresh
 from agent_memory.team.client.seals import may_ask
-from agent_memory.team.protocol import Json
+from agent_memory.team.protocol import SCOPES, Json
 from agent_memory.team.result_merge import MIN_HITS_PER_STORE, merge_results, prepare_to_merge
 from sinks.copies import session_from_json
 from sinks.rows import SessionRow, TurnRow
@@ -87,6 +89,23 @@ class TeamSearch:
         merged = merge_results([here, *there], query.terms, limit)
         notices = _search_notices(here, there, asked_mode=mode, merged_mode=merged.mode)
         return replace(merged, notice=_join(self.notice or self._refresh_problem, *notices))
+
+    def search_tools(self, text: str, filters: Filters, limit: int, scan: bool) -> Results:
+        """Return the best tool calls and results of this machine and the server."""
+        search_here = partial(self._local.search_tools, text, filters, limit, scan)
+        query = parse_query(text, self._store.clock())
+        arguments = {"query": query.text, "limit": limit, "scan": scan} | self._own_session()
+        if self._is_sealed:
+            own, replies = search_here(), []
+        else:
+            own, replies = self._ask_both(search_here, "search_tools", filters, arguments)
+        here = own or Results("keyword", [], term_pattern(query.terms), weak=True)
+        there = [
+            replace(search_records.results_from_json(reply, here.highlight), notice=reply["notice"])
+            for reply in replies
+        ]
+        merged = merge_tool_results([here, *there], limit)
+        return replace(merged, notice=_join(self.notice, merged.notice))
 
     def list_sessions(
         self, filters: Filters, limit: int | None, subagents: bool = False
@@ -206,6 +225,8 @@ class TeamSearch:
         self.server_error = None
         wait_for_reply = None
         deadline = time.monotonic() + READ_SECONDS + arguments["limit"] // _RESULTS_PER_SECOND
+        if arguments.get("scan"):
+            deadline += len(SCOPES) * SERVER_SCAN_SECONDS
         with self._recording_server_error():
             request = filters_for_server(self._store, filters, self._team)
             if request is not None:
@@ -231,7 +252,10 @@ class TeamSearch:
     def _recording_server_error(self) -> Iterator[None]:
         try:
             yield
-        except UnavailableError as error:
+        except UserError as error:
+            is_older_server = error.code == "not_found"  # it lacks the operation
+            if not (is_older_server or isinstance(error, UnavailableError)):
+                raise
             self.server_error = error
 
 

@@ -90,6 +90,12 @@ class SearchRequest(FilteredRequest, kw_only=True):
     own_session: ShortText | None = None
 
 
+class ToolSearchRequest(SearchRequest, kw_only=True):
+    """A request to `search_tools`."""
+
+    scan: bool = False
+
+
 class SessionsRequest(FilteredRequest, kw_only=True):
     """A request to `sessions`."""
 
@@ -145,6 +151,18 @@ def _search(call: MemberRequest) -> Json:
         results = service.search(text, request.filters(), request.mode, limit, memories=False)
         terms = parse_query(text, store.clock()).terms
         return search_records.results_to_json(prepare_to_merge(results, terms))
+
+    return {"found": _in_each_space(call, request, search)}
+
+
+def _search_tools(call: MemberRequest) -> Json:
+    request = parse(call.request, ToolSearchRequest)
+    limit = request.limit or _DEFAULT_LIMIT
+
+    def search(store: StoreContext) -> Json:
+        service = SearchService(store, _sanitize(request.own_session))
+        results = service.search_tools(request.query or "", request.filters(), limit, request.scan)
+        return search_records.results_to_json(results) | {"notice": results.notice}
 
     return {"found": _in_each_space(call, request, search)}
 
@@ -285,6 +303,7 @@ def _sanitize(text: str | None) -> str | None:
 
 OPERATIONS: dict[str, Operation] = {
     "search": _search,
+    "search_tools": _search_tools,
     "sessions": _sessions,
     "blame": _blame,
     "last_sessions": _last_sessions,
