@@ -5,7 +5,7 @@ from typing import NamedTuple
 
 from pipeline.kinds import Action
 from sinks.dialect import SqlReader
-from sinks.rows import FAILED, FORGOTTEN, SELECT_TURNS, TURN_COLUMNS, TurnRow
+from sinks.rows import FAILED, FORGOTTEN, MAX_TARGET, SELECT_TURNS, TURN_COLUMNS, TurnRow
 
 MAX_TURNS_TO_RESULT = 200  # so that a call with no result costs no scan of its whole session
 
@@ -57,16 +57,29 @@ class Effects:
                                           WHERE id = session AND started_at = updated_at))"""
         return self._select(where, list(paths), until, latest=limit)
 
-    def containing(
-        self, action: Action, texts: Collection[str], sessions: Iterable[int] | None = None
+    def containing(self, action: Action, texts: Collection[str], named: str) -> list[EffectRow]:
+        """Return the effects whose target has any of `texts`, and has `named` or was cut short."""
+        where = f"""effects CROSS JOIN turns WHERE turn = id AND action = '{action}'
+                    AND ({self._has_any([named])} OR length(target) >= {MAX_TARGET})
+                    AND {self._has_any(texts)}"""
+        return self._select(where, named, *texts)
+
+    def latest_containing(
+        self,
+        action: Action,
+        texts: Collection[str],
+        sessions: Iterable[int],
+        until: int,
+        limit: int,
     ) -> list[EffectRow]:
-        """Return the effects whose target contains any of these texts, oldest first."""
-        tests = " OR ".join([f"{self._sql.position_of}(target, ?) > 0"] * len(texts))
-        where = f"turn = id AND action = '{action}' AND ({tests})"
-        if sessions is None:
-            return self._select(f"effects CROSS JOIN turns WHERE {where}", *texts)
-        where = f"turns CROSS JOIN effects WHERE {where} AND session {self._sql.among}"
-        return self._select(where, *texts, list(sessions))
+        """Return some sessions' last effects whose target has any of `texts`, oldest first."""
+        where = f"""turns CROSS JOIN effects WHERE turn = id AND session {self._sql.among}
+                    AND kind = 'tool_call' AND at <= ? AND action = '{action}'
+                    AND {self._has_any(texts)}"""
+        return self._select(where, list(sessions), until, *texts, latest=limit)
+
+    def _has_any(self, texts: Collection[str]) -> str:
+        return f"({' OR '.join([f'{self._sql.position_of}(target, ?) > 0'] * len(texts))})"
 
     def result_of(self, call: TurnRow) -> TurnRow | None:
         """Return a tool call's result, or None if there is none soon after it."""

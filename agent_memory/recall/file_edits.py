@@ -5,21 +5,13 @@ from collections.abc import Iterator
 from pathlib import Path
 from typing import NamedTuple
 
+from agent_memory.recall.shell_edits import Edit as Edit
 from pipeline.projects import checkout_of, find_repository
 from pipeline.text import storable
 from sinks.history import History
-from sinks.rows import INHERITED, SessionRow, TurnRow
+from sinks.rows import INHERITED
 
 Place = tuple[str | None, str]  # a project and a path within it, or None and an absolute path
-
-
-class Edit(NamedTuple):
-    """One tool call's change to one file."""
-
-    session: SessionRow
-    call: TurnRow
-    project: str | None
-    path: str
 
 
 class FileQuery(NamedTuple):
@@ -33,8 +25,7 @@ def file_query(history: History, path: str) -> FileQuery:
     """Resolve a path that the user typed into the ways in which sessions may have recorded it."""
     path = os.path.normpath(os.path.expanduser(storable(path)))
     path = path.replace("\0", "")
-    spellings = {os.path.abspath(path), os.path.realpath(path)}
-    places = {place for each in spellings for place in _places(Path(each), history.aliases())}
+    places = places_of(path, history.aliases())
     is_known = os.path.isabs(path) or os.path.lexists(path)
     return FileQuery(places, ending=None if is_known else path)
 
@@ -52,7 +43,18 @@ def edits_of(history: History, path: str | FileQuery) -> list[Edit]:
         ]
         here = {project for project, _ in places} - {None}
         edits = [edit for edit in edits if edit.project in here] or edits
-    return _drop_fork_copies(edits)
+    return drop_fork_copies(edits)
+
+
+def places_of(path: str, aliases: dict[str, str]) -> set[Place]:
+    """Return every way in which a session may have recorded a path, with or without its links."""
+    spellings = {os.path.abspath(path), os.path.realpath(path)}
+    return {place for each in spellings for place in _places(Path(each), aliases)}
+
+
+def place_of(edit: Edit) -> Place:
+    """Return the place of an edit's file."""
+    return None if os.path.isabs(edit.path) else edit.project, edit.path
 
 
 def _places(path: Path, aliases: dict[str, str]) -> Iterator[Place]:
@@ -71,7 +73,7 @@ def _places(path: Path, aliases: dict[str, str]) -> Iterator[Place]:
 
 def _is_at(edit: Edit, places: set[Place]) -> bool:
     """Return whether the edit is to one of the places, or to a file below one."""
-    project = None if os.path.isabs(edit.path) else edit.project
+    project, _ = place_of(edit)
     return any(
         project == its_project and (not path or f"{edit.path}/".startswith(f"{path}/"))
         for its_project, path in places
@@ -93,7 +95,7 @@ def _candidate_edits(history: History, paths: set[str]) -> list[Edit]:
     return edits
 
 
-def _drop_fork_copies(edits: list[Edit]) -> list[Edit]:
+def drop_fork_copies(edits: list[Edit]) -> list[Edit]:
     """Keep one of each edit that forks have copied: the original, if its session is captured."""
 
     def original_first(edit: Edit) -> tuple[bool, bool, int]:

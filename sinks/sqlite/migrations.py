@@ -221,4 +221,13 @@ CREATE TABLE stale_tool_turns (turn INTEGER PRIMARY KEY);
 ALTER TABLE counters ADD COLUMN tools_indexed_to INTEGER NOT NULL DEFAULT 0
 """
 
-MIGRATIONS: list[Step] = [script(_M001), script(_M002), script(_M003), _m004, script(_M005)]
+_M006 = "CREATE INDEX IF NOT EXISTS edits ON effects (target) WHERE action = 'edit'"
+
+MIGRATIONS: list[Step] = [
+    script(_M001),
+    script(_M002),
+    script(_M003),
+    _m004,
+    script(_M005),
+    script(_M006),
+]

@@ -1,0 +1,122 @@
+"""Groups credited lines by session and by request, with the conversation behind each."""
+
+from collections import Counter, defaultdict
+from collections.abc import Iterable
+from dataclasses import dataclass, field
+from typing import NamedTuple
+
+from agent_memory.blame.records import Records
+from agent_memory.blame.repository import Commit
+from agent_memory.blame.writers import Credit, Evidence
+from agent_memory.recall.blame import BlamedRequest
+from agent_memory.recall.explanation import Explained, Explanation
+from agent_memory.recall.prompts import Prompt
+from sinks.rows import SessionRow
+
+
+class CreditedLine(NamedTuple):
+    """A line, counted from 0, and the call that wrote it, if that is known."""
+
+    path: str
+    line: int
+    credit: Credit | None
+
+
+@dataclass
+class CreditedRequest(BlamedRequest):
+    """What one request led to, among the lines or the commits that were asked about."""
+
+    lines: list[CreditedLine] = field(default_factory=list)
+    commits: list[Commit] = field(default_factory=list)
+    evidence: list[Evidence] = field(default_factory=list)
+    moved_in: list[Commit | None] = field(default_factory=list)  # None is the working tree
+    preceded_by: list[Prompt] = field(default_factory=list)  # what it corrects, oldest first
+    said: list[Prompt] = field(default_factory=list)  # by the agent, before and after
+
+
+class CreditedSession(NamedTuple):
+    """A session behind some lines or commits."""
+
+    session: SessionRow
+    name: str  # its id, perhaps cut short
+    lines: int
+    changes: list[CreditedRequest]  # the one with the most lines first
+
+
+class Attribution(NamedTuple):
+    """The sessions behind some lines or commits, the likeliest first."""
+
+    sessions: list[CreditedSession]
+    lines: int  # that were asked about
+    commits: list[Commit]  # that were asked about, or that last changed the lines
+    notice: str | None = None
+
+    def share(self, session: CreditedSession) -> float:
+        """Return the part of the lines that a session wrote, from 0 to 1."""
+        return session.lines / self.lines if self.lines else 0.0
+
+
+def credited_sessions(
+    records: Records, lines: Iterable[CreditedLine], commits: Iterable[Credit] = ()
+) -> list[CreditedSession]:
+    """Return the sessions that wrote some lines or made some commits, with the most lines first.
+
+    A session that wrote lines which another then moved comes after that one.
+    """
+    credited: list[tuple[Credit, CreditedLine | None]] = []
+    for line in lines:
+        credit = line.credit
+        while credit:
+            credited.append((credit, line._replace(credit=credit)))
+            credit = credit.first_written
+    credited += [(credit, None) for credit in commits]
+    explained = records.explain({ref for each, _ in credited for ref in (each.ref, *each.drafts)})
+    by_session: dict[str, dict[Prompt | None, list[tuple[Credit, CreditedLine | None]]]] = {}
+    about = {}
+    for credit, counted in credited:
+        if found := explained.get(credit.ref):
+            about[found.session.name] = found
+            requests = by_session.setdefault(found.session.name, defaultdict(list))
+            requests[found.explanation.request].append((credit, counted))
+    sessions = []
+    for name, requests in by_session.items():
+        changes = [_request(each, explained) for each in requests.values()]
+        changes.sort(key=lambda change: (-len(change.lines), -change.at))
+        count = sum(len(set(change.lines)) for change in changes)
+        sessions.append(CreditedSession(about[name].session, about[name].name, count, changes))
+    return sorted(sessions, key=lambda each: (-each.lines, -each.changes[0].at))
+
+
+def _request(
+    credited: list[tuple[Credit, CreditedLine | None]], explained: dict[str, Explained]
+) -> CreditedRequest:
+    """Combine the credits of one request. It is cited by the call that wrote the most lines."""
+    credits = [credit for credit, _ in credited]
+    lines = [line for _, line in credited if line]
+    calls = Counter(credit.ref for credit in credits)
+    [(ref, _)] = calls.most_common(1)
+    why = explained[ref].explanation
+    drafts = {draft for credit in credits for draft in credit.drafts}.intersection(explained)
+    commits = {each.commit.id: each.commit for each in credits if each.commit}
+    return CreditedRequest(
+        request=why.request,
+        ref=ref,
+        at=why.at,
+        abandoned=why.abandoned,
+        edits=len({line.credit.ref for line in lines if line.credit}),
+        paths=list(dict.fromkeys(line.path for line in lines)),
+        answers=why.answers,
+        from_parent=why.from_parent,
+        lines=lines,
+        commits=sorted(commits.values(), key=lambda commit: commit.authored_at),
+        evidence=[each for each, _ in Counter(credit.evidence for credit in credits).most_common()],
+        moved_in=list(dict.fromkeys(commit for credit in credits for commit in credit.moved_in)),
+        preceded_by=_earlier_requests(why, [explained[draft].explanation for draft in drafts]),
+        said=why.said,
+    )
+
+
+def _earlier_requests(last: Explanation, drafts: list[Explanation]) -> list[Prompt]:
+    """Return the requests that led to earlier forms of the same lines, or that were corrected."""
+    prompts = {each for why in (last, *drafts) for each in (*why.preceded_by, why.request) if each}
+    return sorted(prompts - {last.request}, key=lambda prompt: prompt.at)

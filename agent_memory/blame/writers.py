@@ -1,0 +1,219 @@
+"""Finds the writes, and the `git commit`, behind one change to a checkout."""
+
+import os
+import re
+from collections.abc import Collection, Iterator
+from dataclasses import dataclass
+from functools import cache, cached_property, partial
+from typing import Literal, NamedTuple
+
+from agent_memory.blame.matching import LONG_RUN_CHARS, Match, Versions, WrittenText, match_lines
+from agent_memory.blame.records import Records
+from agent_memory.blame.repository import Commit, Repository
+from agent_memory.blame.text import MIN_CHARS, Text, reduced
+from agent_memory.recall.file_edits import places_of
+from agent_memory.recall.writes import NO_LIMIT, Write
+from pipeline.clock import HOUR, MINUTE
+
+CLOCK_SLACK = MINUTE  # between the machine that ran a session and the one that committed
+FEW_WRITES = 30
+MANY_WRITES = 500
+
+Evidence = Literal[
+    "edit", "command", "part", "rearranged", "neighbours", "removal", "delegated", "hash",
+    "message", "subject",
+]  # fmt: skip
+
+
+class Credit(NamedTuple):
+    """A tool call that is credited with a line or a commit, and what that rests on."""
+
+    ref: str
+    evidence: Evidence
+    commit: Commit | None  # that first held the call's work, or None if none has yet
+    drafts: tuple[str, ...] = ()  # the refs of earlier calls whose text this one replaced
+    moved_in: tuple[Commit | None, ...] = ()  # or was reformatted. None is the working tree
+    first_written: "Credit | None" = None  # if this call only moved the line
+    is_whole_file: bool = False  # the call does not show which of its lines were there already
+
+
+@dataclass
+class Revision:
+    """One file before and after a commit, or at HEAD and in the working tree."""
+
+    commit: Commit | None
+    parent: str | None
+    path: str
+    former_path: str | None  # None for a new file
+    old_content: bytes
+    new_content: bytes
+
+    @cached_property
+    def before(self) -> Text:
+        return Text.of(self.old_content)
+
+    @cached_property
+    def after(self) -> Text:
+        return Text.of(self.new_content)
+
+
+class Writers:
+    """Answers for one checkout. It keeps what it has fetched, so use it for one question."""
+
+    def __init__(self, repository: Repository, records: Records, aliases: dict[str, str]) -> None:
+        self._repository = repository
+        self._records = records
+        self._aliases = aliases
+        places = places_of(repository.root, aliases)
+        self._projects = [project for project, inside in places if project and not inside]
+        self._prepared = cache(WrittenText)
+        self._recent_edits = cache(partial(records.recent_edits, self._projects))
+        self._shell_writes = cache(partial(records.recent_shell_writes, self._projects))
+        self._recent_commits = cache(partial(records.recent_commits, self._projects))
+        self._delegations = cache(partial(records.delegations_at, self._projects))
+        self._last_changed = cache(repository.last_changed)
+        self._text_at = cache(self._read_text)
+
+    def of_lines(self, revision: Revision, lines: Collection[int]) -> dict[int, Credit]:
+        """Return the call that added each of these new lines, where one is known."""
+        commit = revision.commit
+        if commit and commit.is_bots and not self.of_commit(commit):
+            return {}  # a session may have tried the same change, but this one is the bot's
+        versions = self._versions(revision, revision.before, revision.after)
+        credits: dict[int, Credit] = {}
+        wanted = {line for line in lines if revision.after.lines[line]}
+        for writes, is_own_path in self._candidates(revision) if wanted else ():
+
+            def accepts(match: Match, is_own_path: bool = is_own_path) -> bool:
+                return is_own_path or self._may_be_this_file(revision, match)
+
+            for line, match in match_lines(versions, wanted, writes, accepts).items():
+                credits[line] = Credit(
+                    ref=match.written.write.ref,
+                    evidence=_evidence(match, revision.after.lines[line]),
+                    commit=commit,
+                    drafts=match.drafts,
+                    is_whole_file=not match.written.write.old,
+                )
+            if not (wanted := wanted - credits.keys()):
+                break
+        return credits
+
+    def of_removals(self, revision: Revision, lines: Collection[int]) -> dict[int, Credit]:
+        """Return the call that removed each of these former lines, where one is known."""
+        if not lines or (revision.commit and revision.commit.is_bots):
+            return {}
+        versions = self._versions(revision, before=revision.after, after=revision.before)
+        undone = [
+            WrittenText(each.write._replace(old=each.write.new, new=each.write.old))
+            for each in self._writes_to(revision, FEW_WRITES)
+            if each.write.at > versions.previous_at()
+        ]
+        return {
+            line: Credit(match.written.write.ref, "removal", revision.commit)
+            for line, match in match_lines(versions, lines, undone).items()
+        }
+
+    def of_delegated(self, revision: Revision, lines: Collection[int]) -> dict[int, Credit]:
+        """Credit lines to a task that was under way, if it names their file or their commit."""
+        commit = revision.commit
+        if not (lines and commit) or commit.is_bots:
+            return {}
+        name = re.escape(os.path.basename(revision.path))
+        for task in reversed(self._delegations(commit.authored_at)):
+            if re.search(rf"(?<![\w.-]){name}\b|\b{commit.id[:7]}", task.text):
+                return dict.fromkeys(lines, Credit(task.ref, "delegated", commit))
+        return {}
+
+    def of_subject(self, commit: Commit) -> Credit | None:
+        """Return the turn in which an agent wrote a commit's subject before it was made."""
+        if commit.is_bots:
+            return None
+        ref = self._records.writer_of_subject(self._projects, commit.authored_at, commit.subject)
+        return Credit(ref, "subject", commit) if ref else None
+
+    def of_commit(self, commit: Commit) -> Credit | None:
+        """Return the `git commit` that made a commit, or that made it before it was rebased."""
+        times = dict.fromkeys([commit.authored_at, commit.committed_at])
+        made = [each for at in times for each in self._recent_commits(at + CLOCK_SLACK)]
+        for each in made:
+            if each.id and commit.id.startswith(each.id):
+                return Credit(each.ref, "hash", commit)
+        subject = reduced(commit.subject)
+        for each in reversed(made):
+            is_then = -CLOCK_SLACK <= commit.authored_at - each.at <= HOUR
+            has_subject = (
+                reduced(each.subject) == subject if each.id else subject in reduced(each.command)
+            )
+            if subject and is_then and has_subject:
+                return Credit(each.ref, "message", commit)
+        return None
+
+    def _versions(self, revision: Revision, before: Text, after: Text) -> Versions:
+        def previous_at() -> int:
+            if not (revision.parent and revision.former_path):
+                return 0
+            return self._last_changed(revision.parent, revision.former_path) - 1000
+
+        made_at = revision.commit.authored_at if revision.commit else NO_LIMIT
+        return Versions(before, after, made_at, previous_at)
+
+    def _candidates(self, revision: Revision) -> Iterator[tuple[list[WrittenText], bool]]:
+        """Yield ever wider sets of writes, each with whether all are to the file's own path."""
+        few = self._writes_to(revision, FEW_WRITES)
+        yield few, True
+        if few and len(many := self._writes_to(revision, MANY_WRITES)) > len(few):
+            yield many, True
+        # A new file may have been written under any name, and renamed before it was committed.
+        name = os.path.basename(revision.path) if revision.former_path else ""
+        recent = [
+            *self._recent_edits(_until(revision), name),
+            *self._shell_writes(_until(revision)),
+        ]
+        yield list(map(self._prepared, recent)), False
+
+    def _writes_to(self, revision: Revision, limit: int) -> list[WrittenText]:
+        writes: list[Write] = []
+        for path in dict.fromkeys(filter(None, [revision.path, revision.former_path])):
+            places = places_of(os.path.join(self._repository.root, path), self._aliases)
+            writes += self._records.writes_to(places, _until(revision), limit)
+        return list(map(self._prepared, writes))
+
+    def _may_be_this_file(self, revision: Revision, match: Match) -> bool:
+        """Return whether a write to some path is where this file's text came from.
+
+        Text that is still in the file where it was written has only been copied here.
+        """
+        path = match.written.write.path
+        own_paths = filter(None, [revision.path, revision.former_path])
+        if any(f"/{path}".endswith(f"/{own}") or own.endswith(f"/{path}") for own in own_paths):
+            return True
+        if not path:
+            return match.kind == "part" or len(match.text) >= LONG_RUN_CHARS
+        return (
+            len(match.text) >= min(LONG_RUN_CHARS, len(revision.after.joined))
+            and match.text not in self._text_at(revision.commit, path).joined
+        )
+
+    def _read_text(self, commit: Commit | None, path: str) -> Text:
+        if os.path.isabs(path):
+            return Text("")
+        content = (
+            self._repository.read(commit.id, path)
+            if commit
+            else self._repository.read_working(path)
+        )
+        return Text.of(content)
+
+
+def _until(revision: Revision) -> int:
+    commit = revision.commit
+    return max(commit.authored_at, commit.committed_at) + CLOCK_SLACK if commit else NO_LIMIT
+
+
+def _evidence(match: Match, line: str) -> Evidence:
+    if match.kind != "added":
+        return match.kind
+    if len(line) < MIN_CHARS and match.text != line:
+        return "neighbours"
+    return "command" if match.written.write.through_shell else "edit"

@@ -1,0 +1,67 @@
+"""Finds the commits that sessions made, in their `git commit` commands and the output."""
+
+import re
+from collections.abc import Collection
+from typing import NamedTuple
+
+from agent_memory.recall.shell_edits import read_call
+from agent_memory.recall.writes import NO_LIMIT, recent_sessions
+from sinks.history import History, ref_of
+from sinks.rows import INHERITED, MAX_TARGET, SessionRow
+from sources.changes.calls import commands_of
+
+RECENT_COMMANDS = 30
+MAX_COMMANDS = 300
+
+_COMMITS = re.compile(r"\bgit\b(?: +-[Cc] +\S+| +--?[\w=-]+)* +commit(?![\w-])")
+# As git prints it: `[main (root-commit) 1a2b3c4] Subject`. The output may be inside JSON.
+_SUMMARY = re.compile(r"\[[^\[\]\n]+ ([0-9a-f]{7,64})\] ((?:(?!\\n).)*)")
+
+
+class MadeCommit(NamedTuple):
+    """A `git commit` that a session ran."""
+
+    ref: str
+    at: int
+    command: str
+    id: str  # the start of the commit's hash, or empty if git printed none
+    subject: str  # as git printed it
+
+
+def recent_commits(history: History, projects: Collection[str], until: int) -> list[MadeCommit]:
+    """Return the last commits that sessions of some projects made up to a time, oldest first."""
+    return _commits(history, recent_sessions(history, projects, until), until, RECENT_COMMANDS)
+
+
+def commits_made_by(history: History, session: SessionRow) -> list[MadeCommit]:
+    """Return the commits that a session and its sub-agents made, oldest first."""
+    family = {each.id: each for each in history.with_subagents([session])}
+    return _commits(history, family, NO_LIMIT, MAX_COMMANDS)
+
+
+def _commits(
+    history: History, sessions: dict[int, SessionRow], until: int, limit: int
+) -> list[MadeCommit]:
+    # An effect has only the start of a long command, which may write a file and then commit it.
+    signs = (" commit", "git add", "<<")
+    runs = [
+        run
+        for run in history.effects.latest_containing("run", signs, sessions, until, limit)
+        if (_COMMITS.search(run.target) or len(run.target) >= MAX_TARGET)
+        and not run.call.flags & INHERITED
+    ]
+    commits = []
+    for run in {run.call.id: run for run in runs}.values():
+        result = history.effects.result_of(run.call)
+        text, *output = (text for _, text in history.texts(filter(None, [run.call, result])))
+        command = "\n".join(commands_of(read_call(run.call, text))) or run.target
+        if not (start := _COMMITS.search(command)):
+            continue
+        printed = _SUMMARY.findall("".join(output))
+        if not (printed or history.effects.has_failed(run)):
+            printed = [("", "")]
+        ref = ref_of(sessions[run.call.session], run.call)
+        commits += [
+            MadeCommit(ref, run.call.at, command[start.start() :], *each) for each in printed
+        ]
+    return commits
