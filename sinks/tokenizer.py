@@ -7,6 +7,8 @@ SQLite's index keeps no text, so removing a message means preparing its text aga
 import re
 import unicodedata
 
+from pipeline import lazy_regex
+
 # The FTS5 tokenizer that splits and stems prepared text. SQLite's first migration has the same.
 TOKENIZER = "porter unicode61 remove_diacritics 2 categories 'L* N* M* Co'"
 
@@ -16,7 +18,7 @@ UNSPACED = (
     "\u0e00-\u0eff\u1000-\u109f\u1780-\u17ff\u3005\u3040-\u30ff\u3400-\u4dbf\u4e00-\u9fff"
     "\uac00-\ud7af\uf900-\ufaff\U00020000-\U0003134f"
 )
-_UNSPACED_RUN = re.compile(f"[{UNSPACED}]+")
+_UNSPACED_RUN = lazy_regex.pattern(f"[{UNSPACED}]+")  # these ranges take milliseconds to compile
 # A capital letter that starts a word inside a camelCase name.
 _WORD_START = re.compile(r"[A-Z](?:(?<=[a-z0-9].)|(?<=[A-Z].)(?=[a-z]{2}))")
 _CAMEL_CASE_TAIL = re.compile(_WORD_START.pattern + "[A-Za-z0-9]*")
@@ -48,6 +50,11 @@ def normalize_text(text: str) -> str:
     if "++" in text or "#" in text:
         text = _SYMBOL_NAME.sub(_spell_out, text)
     return text.replace("\0", " ")
+
+
+def starts_unspaced(word: str) -> bool:
+    """Return whether a word starts with a character of a script that is written without spaces."""
+    return not word.isascii() and bool(_UNSPACED_RUN.match(word))
 
 
 def split_camel_case(name: str) -> str:

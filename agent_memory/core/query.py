@@ -9,15 +9,16 @@ from itertools import chain, groupby, pairwise
 from agent_memory.core.errors import UserError
 from agent_memory.core.query_dates import When, find_when
 from agent_memory.core.stop_words import STOP_WORDS
+from pipeline import lazy_regex
 from pipeline.text import storable
-from sinks.tokenizer import UNSPACED, normalize_text, split_camel_case
+from sinks.tokenizer import UNSPACED, normalize_text, split_camel_case, starts_unspaced
 
 MAX_QUERY_CHARS = 10_000
 MAX_TERMS = 48
 
 _PHRASE = re.compile(r'(?<![\w(\[=])["“]([^"“”]+)["”]')
 _CONTRACTION = re.compile(r"(?<=\w)['’](s|d|m|re|ve|ll)\b", re.IGNORECASE)
-_SCRIPT_RUN = re.compile(f"([{UNSPACED}]+)|[^{UNSPACED}\\s]+")
+_SCRIPT_RUN = lazy_regex.pattern(f"[{UNSPACED}]+|[^{UNSPACED}\\s]+")
 
 
 @dataclass(frozen=True)
@@ -39,7 +40,8 @@ def parse_query(text: str, now: int) -> Query:
         )
     text = unicodedata.normalize("NFKC", storable(text)).strip()
     phrases = [" ".join(words) for words in map(_words, _PHRASE.findall(text)) if words]
-    runs = _SCRIPT_RUN.finditer(_CONTRACTION.sub("", _PHRASE.sub(" ", text)))
+    loose = _CONTRACTION.sub("", _PHRASE.sub(" ", text))
+    runs = loose.split() if loose.isascii() else _SCRIPT_RUN.findall(loose)  # slow to compile
     unquoted = [list(_term_forms(run)) for run in runs]
     significant = [list(filter(_is_significant, forms)) for forms in unquoted]
     if phrases or any(significant):  # else the stop words are all that there is to look for
@@ -61,22 +63,22 @@ def _is_significant(term: str) -> bool:
     return not STOP_WORDS.issuperset(term.split())
 
 
-def _term_forms(run: re.Match[str]) -> Iterator[str]:
+def _term_forms(run: str) -> Iterator[str]:
     """Yield the forms in which to look for a run of characters, the typed form first.
 
     A path or a compound name counts most when it is found whole, but its parts count too.
     """
-    if words := _words(run[0]):
+    if words := _words(run):
         yield " ".join(words)
-    if run[1]:
+    if starts_unspaced(run):
         # In scripts that are written without spaces, most words have two characters.
         yield from map(" ".join, pairwise(words))
         return
-    parts = _words(split_camel_case(run[0]))
+    parts = _words(split_camel_case(run))
     if len(parts) > 1:
         yield " ".join(parts)
         yield from words
-    if "_" in run[0] and len(words) > 1:
+    if "_" in run and len(words) > 1:
         yield "".join(words)  # as it would be in camelCase
 
 

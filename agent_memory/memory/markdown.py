@@ -9,24 +9,25 @@ from typing import IO
 
 from agent_memory.core.errors import UserError
 from agent_memory.core.text import one_line
+from pipeline import lazy_regex
 from pipeline.text import storable
 
 SUMMARY_CHARS = 150
 MAX_FILE_BYTES = 4 << 20
 _MAX_FRONT_MATTER_CHARS = 8000
 
-_OPENING = re.compile(r"\s*-{3,}[ \t]*\n")
-_CLOSING = re.compile(r"^(?:-{2,}|\.\.\.)[ \t]*$\n?", re.MULTILINE)
+_OPENING = lazy_regex.pattern(r"\s*-{3,}[ \t]*\n")
+_CLOSING = lazy_regex.pattern(r"^(?:-{2,}|\.\.\.)[ \t]*$\n?", re.MULTILINE)
 # Keys are taken to be in lower case wherever "Note: …" might as well be a sentence.
 _KEY = r"[a-z_][\w-]*[ \t]*:(?!\S)"
-_FIELDS = re.compile(rf"(?:{_KEY}(?:[ \t]*(?:\n- .*)+|.*)(?:\n[ \t]+\S.*)*(?:\n|\Z))++")
+_FIELDS = lazy_regex.pattern(rf"(?:{_KEY}(?:[ \t]*(?:\n- .*)+|.*)(?:\n[ \t]+\S.*)*(?:\n|\Z))++")
 # A line that is not a field, with a blank line or a heading above it, or a blank line below.
-_PROSE = re.compile(
+_PROSE = lazy_regex.pattern(
     rf"^(?:[ \t]*|#.*)\n(?!{_KEY}|[\s#]|\Z)|^(?![\w-]+[ \t]*:|[\s#-]).+\n[ \t]*\n", re.MULTILINE
 )
-_LOOKS_LIKE_FIELDS = re.compile(r"\A\s*(?:[\[{:]|\Z)|^[ \t]*[\w-]+[ \t]*[:=]", re.MULTILINE)
-_PLAIN_FIELD = re.compile(r"^([\w-]+):[ \t]+(\S.*)", re.MULTILINE)
-_LINE_MARKER = re.compile(r"^(?:#+|[-*+>]|\d+\.)\s+")
+_LOOKS_LIKE_FIELDS = lazy_regex.pattern(r"\A\s*(?:[\[{:]|\Z)|^[ \t]*[\w-]+[ \t]*[:=]", re.MULTILINE)
+_PLAIN_FIELD = lazy_regex.pattern(r"^([\w-]+):[ \t]+(\S.*)", re.MULTILINE)
+_LINE_MARKER = lazy_regex.pattern(r"^(?:#+|[-*+>]|\d+\.)\s+")
 
 
 def normalize_text(text: str) -> str:

@@ -5,7 +5,7 @@ from dataclasses import dataclass, field
 from itertools import takewhile, zip_longest
 
 from agent_memory.recall.prompts import Question, is_request, question_for
-from pipeline import prompt_text
+from pipeline import lazy_regex, prompt_text
 from pipeline.kinds import MESSAGE_KINDS
 from sinks.history import History
 from sinks.rows import ABANDONED, INHERITED, SessionRow, TurnRow
@@ -14,8 +14,8 @@ LONG_PROMPT_CHARS = 700  # a longer one is mostly pasted
 _MAX_SENTENCE_CHARS = 300
 _MAX_REMARK_CHARS = 200  # a shorter reply that work follows is no conclusion
 
-_SENTENCE_END = re.compile(r"(?<=[.!?])\s+|\n")
-_DIRECTIVE = re.compile(
+_SENTENCE_END = lazy_regex.pattern(r"(?<=[.!?])\s+|\n")
+_DIRECTIVE = lazy_regex.pattern(
     r"^\W*(?:no(?=[,.!]| (?:we|I|use|new|more|just)\b)|nope|wait|stop"
     r"|actually|always|only|keep|avoid|leave|remember|important)\b"
     r"|(?<!\bI )(?<!they )\b(?:don['’]?t|do not)\b"

@@ -5,14 +5,13 @@ from collections.abc import Iterable
 from itertools import islice
 from typing import NamedTuple
 
-from sinks.tokenizer import UNSPACED
+from sinks.tokenizer import starts_unspaced
 
 SNIPPET_BYTES = 250
 MAX_MATCHES = 200
 _LEAD = 50  # characters shown before the first match
 
 _SUFFIX = re.compile(r"(?<=[a-z]{3})(ation|ing|ies|ied|ed|es|ly|s|e|y)$")
-_UNSPACED = re.compile(f"[{UNSPACED}]")
 _SPELLED_OUT = re.compile(r"^([cgf])(?:(plusplus)|sharp)$")
 _WORD_START = r"(?:(?<![A-Za-z0-9])|(?-i:(?<=[a-z0-9])(?=[A-Z])))"
 _WORD_REST = r"(?-i:[a-z]{0,6})"
@@ -25,14 +24,14 @@ def term_pattern(terms: Iterable[str]) -> re.Pattern[str]:
 
 
 def _term_regex(words: list[str]) -> str:
-    start = "" if _UNSPACED.match(words[0]) else _WORD_START
+    start = "" if starts_unspaced(words[0]) else _WORD_START
     return start + r"[\W_]{0,3}".join(map(_word_regex, words))
 
 
 def _word_regex(word: str) -> str:
     if name := _SPELLED_OUT.match(word):
         return name[1] + (r"\+\+" if name[2] else "#")
-    if _UNSPACED.match(word):
+    if starts_unspaced(word):
         return word
     if len(word) < 3:
         return re.escape(word) + "(?-i:(?![a-z]))"
