@@ -5,16 +5,20 @@ import re
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
 
+from agent_memory.app.blame import BlameQueries
 from agent_memory.app.team_sync import Notify, synced_with_notice
+from agent_memory.blame.target import Target
 from agent_memory.code import edit_patterns, impact, knowledge
 from agent_memory.code.impact import Affected, Expansion
 from agent_memory.code.knowledge import CodeReport, SessionChange
 from agent_memory.code.model import LocatedAnchor, Symbol
 from agent_memory.code.service import Anchors
+from agent_memory.core.errors import UserError
 from agent_memory.recall.blame import BlamedSession, blame
-from agent_memory.recall.file_edits import Edit, edits_of
+from agent_memory.recall.file_edits import Edit, FileQuery, edits_of, places_of
 from agent_memory.store.caller import Caller
 from agent_memory.store.context import StoreContext
+from agent_memory.team.joined import joined_team
 from sinks.history import History
 
 MAX_SESSIONS = 5
@@ -69,7 +73,7 @@ class CodeActions:
 
 
 def recall_with_sessions(anchors: Anchors, ref: str) -> CodeReport:
-    """Combine the knowledge on some code with the sessions that changed it, from this store."""
+    """Combine the knowledge on some code with the sessions that changed it."""
     symbol, own_anchors = anchors.lookup(ref)
     report = knowledge.recall(anchors, symbol, own_anchors)
     if symbol.kind == "repository":
@@ -80,17 +84,23 @@ def recall_with_sessions(anchors: Anchors, ref: str) -> CodeReport:
 def _find_sessions(
     anchors: Anchors, symbol: Symbol, own_anchors: Sequence[LocatedAnchor]
 ) -> list[SessionChange]:
-    """Return the sessions that changed the symbol, then those that only changed its file."""
+    """Return the writers of the symbol's lines, its other editors, and then its file's."""
     formerly = [former for located in own_anchors for former in located.formerly]
     with anchors.store.reading() as history:
-        if not any(history.sessions()):
+        if not (any(history.sessions()) or joined_team(anchors.store)):
             return []
-        edits = [
-            edit
-            for path in edit_patterns.all_paths(anchors, symbol, formerly)
-            for edit in edits_of(history, os.path.join(anchors.checkout.root, path))
-        ]
-        edits.sort(key=lambda edit: (edit.call.at, edit.call.position))
+    writers = _writers_of_lines(anchors, symbol)[:MAX_SESSIONS]
+    known = {each.session.name for each in writers}
+    paths = edit_patterns.all_paths(anchors, symbol, formerly)
+    with anchors.store.reading() as history:
+        aliases = history.aliases()
+        places = {
+            place
+            for path in paths
+            for place in places_of(os.path.join(anchors.checkout.root, path), aliases)
+        }
+        all_edits = edits_of(history, FileQuery(places, ending=None, is_local=True))
+        edits = [edit for edit in all_edits if edit.session.name not in known]
         if symbol.kind == "file":
             symbol_edits = edits
         else:
@@ -98,12 +108,25 @@ def _find_sessions(
             symbol_edits = _matching_edits(history, edits[-MAX_EDITS_READ:], pattern)
         session_ids = {edit.session.id for edit in symbol_edits}
         file_edits = [edit for edit in edits if edit.session.id not in session_ids]
-        changed_symbol = blame(history, symbol_edits, MAX_SESSIONS)
+        changed_symbol = writers + blame(history, symbol_edits, MAX_SESSIONS - len(writers))
         changed_file = blame(history, file_edits, MAX_SESSIONS - len(changed_symbol))
     return [
         *(_to_session_change(blamed, changed_symbol=True) for blamed in changed_symbol),
         *(_to_session_change(blamed, changed_symbol=False) for blamed in changed_file),
     ]
+
+
+def _writers_of_lines(anchors: Anchors, symbol: Symbol) -> list[BlamedSession]:
+    """Return the sessions that wrote a symbol's present lines, with the most lines first."""
+    checkout = anchors.checkout
+    if symbol.kind == "file" or symbol not in checkout.outline(symbol.path).symbols:
+        return []
+    target = Target(os.path.join(checkout.root, symbol.path), symbol.first_line, symbol.last_line)
+    try:
+        sessions = BlameQueries(anchors.store).lines(target).attribution.sessions
+    except UserError:  # such as a file that is too large, for which its edits still answer
+        return []
+    return [BlamedSession(each.session, each.name, [*each.changes]) for each in sessions]
 
 
 def _matching_edits(history: History, edits: list[Edit], pattern: re.Pattern[str]) -> list[Edit]:

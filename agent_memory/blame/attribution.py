@@ -56,6 +56,14 @@ class Attribution(NamedTuple):
         return session.lines / self.lines if self.lines else 0.0
 
 
+class _Credited(NamedTuple):
+    """A credit for a line, or else for a commit."""
+
+    credit: Credit
+    line: CreditedLine | None = None
+    number: int | None = None  # the line's place among all that were asked about
+
+
 def credited_sessions(
     records: Records, lines: Iterable[CreditedLine], commits: Iterable[Credit] = ()
 ) -> list[CreditedSession]:
@@ -63,40 +71,45 @@ def credited_sessions(
 
     A session that wrote lines which another then moved comes after that one.
     """
-    credited: list[tuple[Credit, CreditedLine | None]] = []
-    for line in lines:
+    credited: list[_Credited] = []
+    for number, line in enumerate(lines):
         credit = line.credit
         while credit:
-            credited.append((credit, line._replace(credit=credit)))
+            credited.append(_Credited(credit, line._replace(credit=credit), number))
             credit = credit.first_written
-    credited += [(credit, None) for credit in commits]
-    explained = records.explain({ref for each, _ in credited for ref in (each.ref, *each.drafts)})
-    by_session: dict[str, dict[Prompt | None, list[tuple[Credit, CreditedLine | None]]]] = {}
-    about = {}
-    for credit, counted in credited:
-        if found := explained.get(credit.ref):
-            about[found.session.name] = found
-            requests = by_session.setdefault(found.session.name, defaultdict(list))
-            requests[found.explanation.request].append((credit, counted))
-    sessions = []
-    for name, requests in by_session.items():
-        changes = [_request(each, explained) for each in requests.values()]
-        changes.sort(key=lambda change: (-len(change.lines), -change.at))
-        count = sum(len(set(change.lines)) for change in changes)
-        sessions.append(CreditedSession(about[name].session, about[name].name, count, changes))
+    credited += [_Credited(credit) for credit in commits]
+    refs = {ref for each in credited for ref in (each.credit.ref, *each.credit.drafts)}
+    explained = records.explain(refs)
+    by_session: dict[str, list[_Credited]] = defaultdict(list)
+    for each in credited:
+        if found := explained.get(each.credit.ref):
+            by_session[found.session.name].append(each)
+    sessions = [_session(each, explained) for each in by_session.values()]
     return sorted(sessions, key=lambda each: (-each.lines, -each.changes[0].at))
 
 
-def _request(
-    credited: list[tuple[Credit, CreditedLine | None]], explained: dict[str, Explained]
-) -> CreditedRequest:
+def _session(credited: list[_Credited], explained: dict[str, Explained]) -> CreditedSession:
+    by_request = defaultdict(list)
+    for each in credited:
+        by_request[explained[each.credit.ref].explanation.request].append(each)
+    changes = [_request(each, explained) for each in by_request.values()]
+    changes.sort(key=lambda change: (-len(change.lines), -change.at))
+    session, name, _ = explained[credited[0].credit.ref]
+    return CreditedSession(session, name, len({each.number for each in credited} - {None}), changes)
+
+
+def _request(credited: list[_Credited], explained: dict[str, Explained]) -> CreditedRequest:
     """Combine the credits of one request. It is cited by the call that wrote the most lines."""
-    credits = [credit for credit, _ in credited]
-    lines = [line for _, line in credited if line]
+    credits = [each.credit for each in credited]
+    lines = [each.line for each in credited if each.line]
     calls = Counter(credit.ref for credit in credits)
     [(ref, _)] = calls.most_common(1)
     why = explained[ref].explanation
     drafts = {draft for credit in credits for draft in credit.drafts}.intersection(explained)
+    session = explained[ref].session.name
+    own_drafts = [
+        explained[each].explanation for each in drafts if explained[each].session.name == session
+    ]
     commits = {each.commit.id: each.commit for each in credits if each.commit}
     return CreditedRequest(
         request=why.request,
@@ -111,7 +124,7 @@ def _request(
         commits=sorted(commits.values(), key=lambda commit: commit.authored_at),
         evidence=[each for each, _ in Counter(credit.evidence for credit in credits).most_common()],
         moved_in=list(dict.fromkeys(commit for credit in credits for commit in credit.moved_in)),
-        preceded_by=_earlier_requests(why, [explained[draft].explanation for draft in drafts]),
+        preceded_by=_earlier_requests(why, own_drafts),
         said=why.said,
     )
 

@@ -28,12 +28,18 @@ _EVIDENCE: dict[Evidence, str] = {
     "subject": "it wrote the commit's subject shortly before",
     "delegated": "a sub-agent with no transcript had a task on this file as it was committed",
 }
+_DECORATION = re.compile(r"\*\*|`+|^#+ ", re.MULTILINE)
 _MARKDOWN_SYNTAX = re.compile(r"[\\`*_\[\]<>&|~#$!]")
 _LINKED = re.compile(r"@(?=\w)|:(?=//)|(?<=\bwww)\.")
 
 
 def what_it_wrote(change: CreditedRequest, with_lines: bool) -> str:
     """Return the lines that a request led to, by number or else by file."""
+    what = _lines_text(change, with_lines)
+    return f"{what} (rewound)" if change.abandoned else what
+
+
+def _lines_text(change: CreditedRequest, with_lines: bool) -> str:
     if not change.lines:
         return "made the commit" if change.evidence != ["subject"] else "proposed the commit"
     if with_lines:
@@ -124,18 +130,20 @@ def markdown(attribution: Attribution) -> str:
             f"{session.agent}, run by {session.author}" if session.author else session.agent
         )
         lines += [f"**{who}**, {share_text(attribution, credited)}", ""]
+        shown: set[str] = set()
         for change in sorted(credited.changes[:MARKDOWN_REQUESTS], key=lambda each: each.at):
             asked = [text for label, text in conversation(change) if label != "Agent"]
-            said = [reply.text for reply in change.said[-1:]]
-            lines.append(f"- {' → '.join(map(_escape, asked)) or 'No request is recorded.'}")
-            lines += [f"  > {_escape(text)}" for text in said]
-            lines += ["", f"  `agent-memory replay {change.ref}`", ""]
-    return "\n".join(lines).rstrip()
+            new = [_escape(text) for text in asked if text not in shown or text == asked[-1]]
+            shown.update(asked)
+            lines.append(f"- {' → '.join(new) or 'No request is recorded.'} (`{change.ref}`)")
+            lines += [f"  > {_escape(reply.text)}" for reply in change.said[-1:]]
+        lines.append("")
+    return "\n".join([*lines, "`agent-memory replay REF` shows the conversation at a ref."])
 
 
 def _escape(text: str) -> str:
     """Return the start of a text as Markdown that shows it plainly, with no link or mention."""
-    line = one_line(text.replace("**", ""))
+    line = one_line(_DECORATION.sub("", text))
     if len(line) > MARKDOWN_CHARS:
         line = f"{line[:MARKDOWN_CHARS]}…"
     escaped = _MARKDOWN_SYNTAX.sub(r"\\\g<0>", line)

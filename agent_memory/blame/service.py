@@ -29,13 +29,12 @@ class Blame:
     """Compares this machine's checkouts with the record of what sessions wrote."""
 
     def __init__(self, store: StoreContext, records: Records) -> None:
-        if not store.storage.is_local:
-            raise UserError("Tracing lines needs a checkout, and a team server has none.")
         self._store = store
         self._records = records
 
     def lines(self, target: Target, revision: str | None = None) -> TracedFile:
         """Trace lines of a file as it is in a revision, or else in the working tree."""
+        self._require_checkouts()
         repository, file = open_file(target.path, revision)
         writers = self._writers(repository)
         numbers = line_range(target, file)
@@ -58,6 +57,7 @@ class Blame:
 
     def commits(self, directory: str, revisions: str) -> Attribution:
         """Trace a commit or a range, in the checkout that holds a directory."""
+        self._require_checkouts()
         repository = Repository(os.path.realpath(directory))
         writers = self._writers(repository)
         commits = repository.commits(revisions)
@@ -83,6 +83,10 @@ class Blame:
         lines = [line for commit_lines, _ in traced for line in commit_lines]
         makers = [maker for _, maker in traced if maker]
         return Attribution(credited_sessions(self._records, lines, makers), len(lines), commits)
+
+    def _require_checkouts(self) -> None:
+        if not self._store.storage.is_local:
+            raise UserError("Tracing lines needs a checkout, and a team server has none.")
 
     def _writers(self, repository: Repository) -> Writers:
         """Raises UserError for a checkout that is sealed from the caller, as git would show it."""

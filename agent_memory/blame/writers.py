@@ -11,8 +11,8 @@ from agent_memory.blame.matching import LONG_RUN_CHARS, Match, Versions, Written
 from agent_memory.blame.records import Records
 from agent_memory.blame.repository import Commit, Repository
 from agent_memory.blame.text import MIN_CHARS, Text, reduced
-from agent_memory.recall.file_edits import places_of
-from agent_memory.recall.writes import NO_LIMIT, Write
+from agent_memory.recall.file_edits import NO_LIMIT, places_of
+from agent_memory.recall.writes import Write
 from pipeline.clock import HOUR, MINUTE
 
 CLOCK_SLACK = MINUTE  # between the machine that ran a session and the one that committed

@@ -91,6 +91,21 @@ class Git:
         fields = self._log("--follow", "--find-renames", "--diff-filter=R", "HEAD", "--", path)
         return [former for header, former in pairwise(fields) if header.startswith("\n:")]
 
+    def renames(self, path: str, since: int) -> list[tuple[str, int | None]]:
+        """Return the paths that a file had since a time, each with when it lost it, latest first.
+
+        A rename that is only staged has no time. Times are in milliseconds.
+        """
+        options = ("--cached", "-z", "--name-status", "--find-renames", "--diff-filter=R")
+        staged = _split_on_nul(self._run("diff-index", *options, "HEAD", check=False))
+        former = dict(zip(staged[2::3], staged[1::3], strict=True)).get(path)
+        following = ("--follow", "--find-renames", "--diff-filter=R", f"--max-age={since // 1000}")
+        fields = self._log(*following, "--format=%ct", "HEAD", "--", former or path)
+        found: list[tuple[str, int | None]] = [(former, None)] if former else []
+        for time, old in zip(fields[::4], fields[2::4], strict=True):
+            found.append((old, (int(time) + 1) * 1000))
+        return found
+
     def contents(self, blobs: Collection[str], max_bytes: int) -> dict[str, bytes]:
         """Return the content of each blob, except those that are too large or not in this clone."""
         listing = self._run("cat-file", "--batch-check", stdin_lines=blobs, check=False)

@@ -1,6 +1,7 @@
 """The `search` and `replay` tools, which answer with quotations that fit a budget."""
 
 from dataclasses import fields, replace
+from functools import partial
 from typing import get_args
 
 from agent_memory.app.history import HistoryQueries, open_history
@@ -45,6 +46,8 @@ def _search(context: ToolContext, arguments: Arguments) -> str:
     warning = None
     notice: str | None
     if query := arguments.get("query", "").strip():
+        if "commit" in arguments:
+            raise UserError("`commit` goes without a query.")
         results = history.search(
             query,
             filters,
@@ -56,6 +59,9 @@ def _search(context: ToolContext, arguments: Arguments) -> str:
         entries = [_hit_entry(history, hit) for hit in results.shown[skip:]]
         warning = results.warning
         notice = "\n".join(filter(None, [_SUGGESTIONS.get(results.suggestion), results.notice]))
+    elif traced := _traced_entries(history, filters, arguments):
+        entries, notice = traced
+        entries = entries[skip:limit]
     else:
         list_entries = _blame_entries if filters.file else _session_entries
         entries = list_entries(history, filters, limit)[skip:]
@@ -92,6 +98,19 @@ def _session_entries(history: HistoryQueries, filters: Filters, limit: int) -> l
         )
         entries.append(f"{one_line(heading)}\n{format_block_quote(listed.title)}")
     return entries
+
+
+def _traced_entries(
+    history: HistoryQueries, filters: Filters, arguments: Arguments
+) -> tuple[list[str], str | None] | None:
+    """Return the entries and any notice for lines or commits, or None if neither is asked for."""
+    if not (filters.file or "commit" in arguments):
+        return None
+    from agent_memory.mcp.blame import traced_entries  # most sessions never ask
+
+    local = arguments.get("local", False)
+    byline = partial(_byline, history)
+    return traced_entries(history.store, filters, arguments.get("commit"), local, byline)
 
 
 def _blame_entries(history: HistoryQueries, filters: Filters, limit: int) -> list[str]:
@@ -204,8 +223,10 @@ SEARCH = Tool(
         "role": text() | {"enum": ["user", "assistant", "memory"]},
         "session": text(),
         "file": text(
-            "Search only sessions that changed this path. With no query, list them and why"
+            "Search only sessions that changed this path. With no query, list them and why."
+            " path:12 or path:12-20 gives the conversation that wrote those lines"
         ),
+        "commit": text("List the sessions behind a commit or range. With file: its revision"),
         "since": text("A time such as 2026-03-01, 2026-03 or 7d"),
         "until": text(),
         "mode": text() | {"enum": ["hybrid", "keyword", "semantic"]},

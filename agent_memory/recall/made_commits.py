@@ -4,8 +4,9 @@ import re
 from collections.abc import Collection
 from typing import NamedTuple
 
+from agent_memory.recall.file_edits import NO_LIMIT
 from agent_memory.recall.shell_edits import read_call
-from agent_memory.recall.writes import NO_LIMIT, recent_sessions
+from agent_memory.recall.writes import recent_sessions
 from sinks.history import History, ref_of
 from sinks.rows import INHERITED, MAX_TARGET, SessionRow
 from sources.changes.calls import commands_of

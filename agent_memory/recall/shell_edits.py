@@ -4,9 +4,10 @@ Commands are parsed when they are asked about, so capture does no work for this.
 """
 
 import os
+import re
 from collections.abc import Iterable, Iterator
-from typing import NamedTuple
 
+from agent_memory.recall.file_edits import Edit
 from pipeline.calls import ToolCall
 from pipeline.checkouts import Checkouts
 from pipeline.model import Batch, Effect, Session
@@ -16,21 +17,48 @@ from sinks.history import History
 from sinks.rows import SessionRow, TurnRow
 from sources.call_arguments import guess_call
 from sources.changes.calls import call_changes
+from sources.changes.commands import SIGNS_OF_A_CHANGE
 from sources.changes.patches import TextChange
 
+MAX_COMMANDS = 2000  # to read for one name
 
-class Edit(NamedTuple):
-    """One tool call's change to one file."""
-
-    session: SessionRow
-    call: TurnRow
-    project: str | None
-    path: str
+_NEXT_STEP = re.compile(r"&&|[;\n]")
+_EXIT = re.compile(r"exit(?:ed with|_| )\s?code", re.IGNORECASE)
 
 
 def read_call(turn: TurnRow, text: str) -> ToolCall:
     """Return a turn's call, which is guessed from its text if it was stored without structure."""
     return stored_call(turn, text) or guess_call(text)
+
+
+def edits_naming(history: History, name: str, is_local: bool) -> list[tuple[Edit, str]]:
+    """Return the edits of the commands that hold a name, each with any path that it moved.
+
+    Moving a file is an edit of both of its paths.
+    """
+    runs = history.effects.containing("run", SIGNS_OF_A_CHANGE, named=name)
+    naming = [run for run in runs if name in run.target]
+    cut_short = [run for run in runs if name not in run.target]
+    candidates = [*naming[-MAX_COMMANDS:], *cut_short[-MAX_COMMANDS:]]
+    run_of = {run.call.id: run for run in candidates}
+    edits = []
+    for edit, change in shell_changes(history, candidates, is_local, mentioning=name):
+        if edit.path and _has_run(history, run_of[edit.call.id]):
+            edits.append((edit, change.moved_from))
+            if change.moved_from:
+                edits.append((edit._replace(path=change.moved_from), ""))
+    return edits
+
+
+def _has_run(history: History, run: EffectRow) -> bool:
+    """Return whether a command succeeded, or had several steps of which the last may have failed.
+
+    One that was refused has no exit code.
+    """
+    if not history.effects.has_failed(run):
+        return True
+    results = history.texts(filter(None, [history.effects.result_of(run.call)]))
+    return bool(_NEXT_STEP.search(run.target)) and any(_EXIT.search(text) for _, text in results)
 
 
 def shell_changes(

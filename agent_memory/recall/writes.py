@@ -14,7 +14,6 @@ from sources.changes.calls import call_changes
 from sources.changes.commands import SIGNS_OF_A_CHANGE
 from sources.changes.patches import TextChange
 
-NO_LIMIT = 2**53  # a time that is after all others
 RECENT_SESSIONS = 60
 MAX_RECENT_CALLS = 120
 

@@ -21,6 +21,7 @@ from agent_memory.server.errors import explain
 from agent_memory.server.rate_limit import RateLimit
 from agent_memory.team.protocol import API_ROOT, API_VERSION, MAX_UNPACKED_BYTES, Json
 from agent_memory.team.server import (
+    blame,
     identity,
     knowledge,
     search,
@@ -47,7 +48,7 @@ _BULK_OPERATIONS = {
 
 OPERATIONS = {
     name: operation
-    for module in (shares, uploads, search, knowledge, withdrawals, tasks, identity)
+    for module in (shares, uploads, search, blame, knowledge, withdrawals, tasks, identity)
     for name, operation in module.OPERATIONS.items()
 }
 _CODES = {401: "unauthorized", 404: "not_found", 413: "too_large", 429: "rate_limited"}

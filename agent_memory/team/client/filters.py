@@ -10,6 +10,8 @@ from agent_memory.team.protocol import Json
 from pipeline.projects import ProjectPatterns
 from sinks.history import History
 
+_MAX_PLACES = 100
+
 
 def filters_for_server(store: StoreContext, filters: Filters, team: TeamClient) -> Json | None:
     """Return the filters as the fields of a request.
@@ -37,13 +39,15 @@ def filters_for_server(store: StoreContext, filters: Filters, team: TeamClient) 
         if filters.project:
             projects = _matching_projects(history, filters.project, projects)
         if isinstance(filters.file, str) and filters.file:
-            places, ending = file_query(history, filters.file)
+            places, ending, former, _ = file_query(history, filters.file)
+            named = [*((place, None) for place in places), *former]
             request["places"] = [
-                {"project": project, "path": path}
-                for project, path in places
+                {"project": project, "path": path, "until": renamed_at}
+                for (project, path), renamed_at in named
                 if project in projects
-            ]
-            is_local = (ending or "").startswith("..") or edits_of(history, FileQuery(places, None))
+            ][:_MAX_PLACES]
+            here = FileQuery(places, ending=None, is_local=True)
+            is_local = ending and (ending.startswith("..") or edits_of(history, here))
             request["path_ending"] = None if is_local else ending
             if not (request["places"] or request["path_ending"]):
                 return None

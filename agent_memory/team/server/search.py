@@ -51,6 +51,7 @@ class FilePlace(Struct):
 
     project: ShortText | None = None
     path: ShortText | None = None
+    until: Annotated[int, Meta(ge=0, le=_MAX_NUMBER)] | None = None  # when it was renamed
 
 
 class FilteredRequest(ReadRequest, kw_only=True):
@@ -67,18 +68,21 @@ class FilteredRequest(ReadRequest, kw_only=True):
     limit: Annotated[int, Meta(ge=1, le=MAX_HITS)] | None = None
 
     def filters(self) -> Filters:
-        places = {
-            (_sanitize(each.project), _sanitize(each.path) or "") for each in self.places or []
-        }
-        ending = _sanitize(self.path_ending)
+        given = [
+            ((sanitize(each.project), sanitize(each.path) or ""), each.until)
+            for each in self.places or []
+        ]
+        places = {place for place, until in given if until is None}
+        former = tuple((place, until) for place, until in given if until is not None)
+        ending = sanitize(self.path_ending)
         return Filters(
-            agent=_sanitize(self.agent),
-            branch=_sanitize(self.branch),
+            agent=sanitize(self.agent),
+            branch=sanitize(self.branch),
             role=self.role,
-            session=_sanitize(self.session),
-            file=FileQuery(places, ending) if places or ending else None,
-            since=_sanitize(self.since),
-            until=_sanitize(self.until),
+            session=sanitize(self.session),
+            file=FileQuery(places, ending, former) if places or ending else None,
+            since=sanitize(self.since),
+            until=sanitize(self.until),
         )
 
 
@@ -116,7 +120,7 @@ class LocateRequest(ReadRequest, kw_only=True):
     id: ShortText | None = None
 
     def sanitized_id(self) -> str:
-        return (_sanitize(self.id) or "").strip()
+        return (sanitize(self.id) or "").strip()
 
 
 class ReplayRequest(LocateRequest, kw_only=True):
@@ -147,7 +151,7 @@ def _search(call: MemberRequest) -> Json:
     limit = max(MIN_HITS_PER_STORE, request.limit or _DEFAULT_LIMIT)
 
     def search(store: StoreContext) -> Json:
-        service = SearchService(store, _sanitize(request.own_session))
+        service = SearchService(store, sanitize(request.own_session))
         results = service.search(text, request.filters(), request.mode, limit, memories=False)
         terms = parse_query(text, store.clock()).terms
         return search_records.results_to_json(prepare_to_merge(results, terms))
@@ -160,7 +164,7 @@ def _search_tools(call: MemberRequest) -> Json:
     limit = request.limit or _DEFAULT_LIMIT
 
     def search(store: StoreContext) -> Json:
-        service = SearchService(store, _sanitize(request.own_session))
+        service = SearchService(store, sanitize(request.own_session))
         results = service.search_tools(request.query or "", request.filters(), limit, request.scan)
         return search_records.results_to_json(results) | {"notice": results.notice}
 
@@ -194,8 +198,8 @@ def _blame(call: MemberRequest) -> Json:
 
 def _last_sessions(call: MemberRequest) -> Json:
     request = parse(call.request, LastSessionsRequest)
-    project = _sanitize(request.project) or ""
-    own_session = _sanitize(request.own_session)
+    project = sanitize(request.project) or ""
+    own_session = sanitize(request.own_session)
     summaries = []
     for scope in SCOPES:
         with _open_space(call, scope, request) as store, store.reading() as history:
@@ -208,7 +212,7 @@ def _replay(call: MemberRequest) -> Json:
     span = Span(
         kinds={kind for kind in KINDS if kind in (request.kinds or KINDS)},
         around=request.around,
-        cursor=_sanitize(request.cursor),
+        cursor=sanitize(request.cursor),
         limit=request.limit,
     )
     scope, _ = locate_session(call)
@@ -296,7 +300,7 @@ def _open_space(
     return call.store(scope, None if request.projects is None else set(request.projects))
 
 
-def _sanitize(text: str | None) -> str | None:
+def sanitize(text: str | None) -> str | None:
     """Return the text as both databases accept it, or None if that leaves nothing."""
     return storable(text or "").replace("\0", "") or None
 
