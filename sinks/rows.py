@@ -176,12 +176,12 @@ class ForgetRule(NamedTuple):
 
 
 class ForgetRules:
-    """A set of rules, indexed by the key or the session that most of them name."""
+    """A set of rules, indexed by the key, the session or the project that most of them name."""
 
     def __init__(self, rules: Iterable[ForgetRule]) -> None:
         self._by_name: dict[int | str | None, list[ForgetRule]] = {}
         for rule in rules:
-            name = rule.session if rule.key is None else rule.key
+            name = (rule.session or rule.project) if rule.key is None else rule.key
             self._by_name.setdefault(name, []).append(rule)
         self._general: dict[tuple[str, str | None], list[ForgetRule]] = {}
 
@@ -192,7 +192,8 @@ class ForgetRules:
         """Return the rules that apply to a session and name no key."""
         place = (session.name, session.project)
         if place not in self._general:
-            names = {session.name, original_of(session.name), None}
+            names = {session.name, original_of(session.name), session.project, None}
+            names.add(session.project and hashed_project(session.project))
             rules = (rule for name in names for rule in self._by_name.get(name, ()))
             self._general[place] = [rule for rule in rules if rule.applies_to(session)]
         return self._general[place]

@@ -1,7 +1,6 @@
 """The index of tool use in SQLite: the FTS5 table `tool_words`, which no other module writes."""
 
 import sqlite3
-from collections import defaultdict
 from collections.abc import Sequence
 from contextlib import nullcontext
 
@@ -48,15 +47,11 @@ class SqliteToolIndex(ToolIndex):
             """CREATE VIRTUAL TABLE IF NOT EXISTS temp.tool_word_list
                USING fts5vocab (main, tool_words, instance)"""
         )
-        words = defaultdict(list)
-        sql = (
-            "SELECT doc, term FROM tool_word_list WHERE doc IN (SELECT turn FROM stale_tool_turns)"
-        )
-        for turn, word in self._db.execute(sql):
-            words[turn].append(word)
-        if words:
+        sql = """SELECT doc, group_concat(term, ' ') FROM tool_word_list
+                 WHERE doc IN (SELECT turn FROM stale_tool_turns) GROUP BY doc ORDER BY doc"""
+        if entries := self._db.execute(sql).fetchall():
             sql = "INSERT INTO tool_words (tool_words, rowid, text) VALUES ('delete', ?, ?)"
-            self._db.executemany(sql, [(turn, " ".join(words[turn])) for turn in sorted(words)])
+            self._db.executemany(sql, entries)
             self._run("INSERT INTO tool_words (tool_words) VALUES ('optimize')")
 
     def _matching(self, terms: Sequence[Term]) -> tuple[str, str]:

@@ -82,6 +82,13 @@ class ToolIndex(ABC):
             calls = [turn.call for turn in changed if turn.call]
             self._run(sql, session, [turn.id for turn in changed], calls)
 
+    def mark_sessions_changed(self, sessions: Sequence[int]) -> None:
+        """List every call and result of these sessions as stale."""
+        sql = f"""INSERT INTO stale_tool_turns SELECT id FROM turns
+                  WHERE session {self._sql.among} AND {IS_TOOL_TURN}
+                  AND id <= (SELECT tools_indexed_to FROM counters) ON CONFLICT DO NOTHING"""
+        self._run(sql, list(sessions))
+
     def purge(self) -> None:
         """Remove every word of the stale turns, and index those that still have text again."""
         if not self._stale(1):

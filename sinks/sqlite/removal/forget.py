@@ -23,8 +23,11 @@ from sinks.rows import (
 from sinks.sqlite.edits import edit_session, mark_needs_scrub, next_seq
 from sinks.sqlite.history import SqliteHistory, all_sessions
 from sinks.sqlite.removal import embedded
+from sinks.sqlite.removal.sessions import delete_sessions
 from sinks.sqlite.removal.text_scan import pastes_citing
 from sinks.sqlite.session_turns import blank
+
+_IS_LIVE = f"session = ? AND NOT flags & {FORGOTTEN}"
 
 
 @dataclass
@@ -53,12 +56,14 @@ def with_embedded(db: sqlite3.Connection, rules: list[ForgetRule]) -> list[Forge
     with a result that quotes them.
     """
     rule_set = ForgetRules(rules)
-    removal = plan(db, rules)
+    whole = _whole_sessions(rules)
     linked: list[TurnRow] = []
-    for session in removal.sessions:
-        if session.name not in removal.whole:
-            turns = live_turns(db, session)
-            is_covered = partial(rule_set.cover, session)
+    for session in _candidates(db, rules):
+        if session.name in whole or original_of(session.name) in whole:
+            continue
+        turns = live_turns(db, session)
+        is_covered = partial(rule_set.cover, session)
+        if any(map(is_covered, turns)):
             linked += embedded.linked(turns, is_covered)
             linked += embedded.quoting(SqliteHistory(db), turns, is_covered)
     return [*rules, *(rule for turn in linked for rule in turn_rules(turn))]
@@ -66,19 +71,18 @@ def with_embedded(db: sqlite3.Connection, rules: list[ForgetRule]) -> list[Forge
 
 def plan(db: sqlite3.Connection, rules: list[ForgetRule]) -> Plan:
     """Work out what the rules would remove, without changing anything."""
-    removal = Plan({rule.session for rule in rules if rule.session and rule.is_whole_session})
+    removal = Plan(_whole_sessions(rules))
     rule_set = ForgetRules(rules)
-    keys = [rule.key for rule in rules if rule.key is not None]
-    sql = f"SELECT DISTINCT session FROM turns WHERE key IN {EACH}"
-    with_keys = {id for (id,) in db.execute(sql, (json.dumps(keys),))} if keys else set()
-    for session in all_sessions(db):
+    for session in _candidates(db, rules):
         if original_of(session.name) in removal.whole:
             removal.whole.add(session.name)
-        if session.id in with_keys or rule_set.without_key(session):
+        if session.name in removal.whole:
+            [(count,)] = db.execute(f"SELECT count(*) FROM turns WHERE {_IS_LIVE}", (session.id,))
+        else:
             count = sum(rule_set.cover(session, turn) for turn in live_turns(db, session))
-            if count or session.name in removal.whole:
-                removal.sessions.append(session)
-                removal.turns[session.id] = count
+        if count or session.name in removal.whole:
+            removal.sessions.append(session)
+            removal.turns[session.id] = count
     removed_ids = json.dumps(
         [session.id for session in removal.sessions if session.name in removal.whole]
     )
@@ -94,10 +98,22 @@ def plan(db: sqlite3.Connection, rules: list[ForgetRule]) -> Plan:
     return removal
 
 
+def _whole_sessions(rules: list[ForgetRule]) -> set[str]:
+    return {rule.session for rule in rules if rule.session and rule.is_whole_session}
+
+
+def _candidates(db: sqlite3.Connection, rules: list[ForgetRule]) -> list[SessionRow]:
+    """Return the sessions in which the rules may cover a turn."""
+    rule_set = ForgetRules(rules)
+    keys = [rule.key for rule in rules if rule.key is not None]
+    sql = f"SELECT DISTINCT session FROM turns WHERE key IN {EACH}"
+    with_keys = {id for (id,) in db.execute(sql, (json.dumps(keys),))} if keys else set()
+    return [each for each in all_sessions(db) if each.id in with_keys or rule_set.without_key(each)]
+
+
 def live_turns(db: sqlite3.Connection, session: SessionRow) -> list[TurnRow]:
     """Return a session's turns that have not been forgotten, without their text."""
-    sql = f"{SELECT_TURNS} WHERE session = ? AND NOT flags & {FORGOTTEN}"
-    return [TurnRow(*row) for row in db.execute(sql, (session.id,))]
+    return [TurnRow(*row) for row in db.execute(f"{SELECT_TURNS} WHERE {_IS_LIVE}", (session.id,))]
 
 
 def rules_by_key(
@@ -109,7 +125,8 @@ def rules_by_key(
         rule
         for session in removal.sessions
         for turn in live_turns(db, session)
-        if turn.key not in removal.kept_keys and rule_set.cover(session, turn)
+        if turn.key not in removal.kept_keys
+        if session.name in removal.whole or rule_set.cover(session, turn)
         for rule in turn_rules(turn)
     ]
 
@@ -124,12 +141,10 @@ def forget(db: sqlite3.Connection, rules: list[ForgetRule]) -> bool:
     rule_set = ForgetRules(rules)
     to_keep = [*rules, *rules_by_key(db, rules, removal)]
     for session in removal.sessions:
-        edit_session(db, session.id, partial(_blank, session, rule_set))
-        if session.name in removal.whole:
-            db.execute("DELETE FROM turns WHERE session = ?", (session.id,))
-            db.execute("DELETE FROM sessions WHERE id = ?", (session.id,))
-        else:
+        if session.name not in removal.whole:
+            edit_session(db, session.id, partial(_blank, session, rule_set))
             _withhold_title(db, session.id)
+    delete_sessions(db, [each.id for each in removal.sessions if each.name in removal.whole])
     store_rules(db, to_keep)
     if removal.sessions:
         for id, turns in pastes_citing(db, {session.tag for session in removal.sessions}).items():
