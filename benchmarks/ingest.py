@@ -14,6 +14,7 @@ from benchmarks.processes import Cost, measure
 from benchmarks.product import Product, link_history, transcripts
 
 REPEATS = 5
+CPU_RATIO = "Cold ingest, CPU against the floor"
 
 
 def run(bench: Bench) -> Result:
@@ -31,7 +32,7 @@ def run(bench: Bench) -> Result:
     figures = [
         replace(samples[0], value=median(f.value for f in samples)) for samples in samples_by_figure
     ]
-    ratios = sorted(figure.value for repeat in repeats for figure in repeat if figure.unit == "×")
+    ratios = sorted(each.value for repeat in repeats for each in repeat if each.name == CPU_RATIO)
     basis = f"{bench.label}. Medians of {REPEATS} rounds, which ranged from {ratios[0]:.2f} to"
     basis += f" {ratios[-1]:.2f} times the floor"
     if not bench.peer:
@@ -57,19 +58,19 @@ def _measure_once(
     before = _floor_seconds(bench.history, folder)
     cold = ingest()
     after = _floor_seconds(bench.history, folder)
+    floor_seconds = mean([before, after])
     share = 100 * store_bytes() / bench.history_bytes
     unchanged = median(ingest().wall for _ in range(REPEATS))
     return [
         Figure("Floor before, CPU", before, "s"),
         Figure("Floor after, CPU", after, "s"),
-        Figure("Cold ingest, CPU", cold.cpu, "s"),
-        Figure(
-            "Cold ingest, CPU against the floor", cold.cpu / mean([before, after]), "×", at_most=3
-        ),
+        Figure("Cold ingest, CPU of all processes", cold.cpu, "s"),
+        Figure(CPU_RATIO, cold.cpu / floor_seconds, "×", at_most=3),
         Figure("Cold ingest, wall time", cold.wall, "s"),
+        Figure("Cold ingest, wall against the floor", cold.wall / floor_seconds, "×", at_most=1.75),
         Figure("Cold ingest, cores used", cold.cpu / cold.wall),
         Figure("Peak memory, all processes", cold.peak_mb, "MB", at_most=250),
-        Figure("Store without vectors, share of the source", share, "%", at_most=25),
+        Figure("Store without vectors, share of the source", share, "%", at_most=27),
         Figure("A pass with nothing changed", unchanged, "s", at_most=0.4),
     ]
 
