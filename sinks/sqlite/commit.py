@@ -11,7 +11,7 @@ from pipeline.clock import now
 from pipeline.concurrency import task_group
 from pipeline.kinds import MESSAGE_KINDS
 from pipeline.model import Batch, Inherit, Session, Turn
-from pipeline.refs import TURN_MASK, session_tag
+from pipeline.refs import session_tag
 from pipeline.text import digest
 from sinks import blocks
 from sinks.rows import (
@@ -37,11 +37,17 @@ from sinks.rows import (
 )
 from sinks.sqlite import fulltext, namesakes, reparse, set_aside
 from sinks.sqlite.connection import Connection
+from sinks.sqlite.lookup import turns_with
 from sinks.sqlite.removal import embedded, memory_calls
 from sinks.sqlite.removal.apply_log import catch_up, correct_ends
 from sinks.sqlite.removal.removal_log import RemovalLog
 from sinks.sqlite.timeline import Timeline
 from sinks.sqlite.tool_index import SqliteToolIndex, index_new_turns
+
+# As `ForgetRule.is_whole_session`. A forgotten project leaves too many of these to load each time.
+_IS_WHOLE_SESSION = (
+    "key IS NULL AND session NOTNULL AND coalesce(project, digest, since, until) IS NULL"
+)
 
 
 class Commit:
@@ -106,8 +112,11 @@ class Commit:
         self, by_session: dict[str, list[Batch]]
     ) -> dict[str, list[Batch]]:
         """Drop the batches of forgotten sessions, and forget any sub-agents that those start."""
-        rules = await self.db.query(f"{SELECT_FORGOTTEN} WHERE key IS NULL AND session NOTNULL")
-        forgotten = {rule.session for rule in map(ForgetRule._make, rules) if rule.is_whole_session}
+        described = (batch.session for batches in by_session.values() for batch in batches)
+        names = [f"{each.agent}:{each.parent}" for each in described if each.parent]
+        names += [*by_session, *map(original_of, by_session)]
+        sql = f"SELECT session FROM forgotten WHERE {_IS_WHOLE_SESSION} AND session IN {EACH}"
+        forgotten = {name for (name,) in await self.db.query(sql, names)}
         forgotten.update([name for name in by_session if original_of(name) in forgotten])
         for name, batches in by_session.items():
             subagents = (batch.session for batch in batches if batch.session.relation == "subagent")
@@ -123,7 +132,8 @@ class Commit:
         rules = list(self._calls_of_forgotten_memories(batches))
         if await self.db.query("SELECT 1 FROM forgotten LIMIT 1"):
             keys = [turn.key for batch in batches for turn in batch.turns]
-            sql = f"{SELECT_FORGOTTEN} WHERE key IS NULL OR key IN {EACH}"
+            sql = f"""{SELECT_FORGOTTEN} WHERE key IS NULL AND NOT ({_IS_WHOLE_SESSION})
+                      UNION ALL {SELECT_FORGOTTEN} WHERE key IN {EACH}"""
             rules += map(ForgetRule._make, await self.db.query(sql, keys))
             if subagents := [batch for batch in batches if batch.session.host]:
                 rules += await self.db.call(partial(namesakes.inherited_rules, batches=subagents))
@@ -167,9 +177,8 @@ class Commit:
         turns = [turn for batch in batches for turn in batch.turns]
         keys = [c.key for batch in batches for c in batch.changes if not isinstance(c, Inherit)]
         keys += [turn.origin for turn in turns if turn.origin is not None]
-        refs = [turn.key & TURN_MASK if turn.ref is None else turn.ref for turn in turns]
-        sql = f"{SELECT_TURNS} WHERE session = ? AND (key IN {EACH} OR ref IN {EACH})"
-        stored = [TurnRow(*row) for row in await self.db.query(sql, session.id, keys, refs)]
+        refs = [turn.ref for turn in turns if turn.ref is not None]
+        stored = await turns_with(self.db, session.id, keys, refs)
         first, last = session.aligned_to + 1, session.aligning_until
         if any(batch.restart for batch in batches):
             first, last = 1, session.last_position
@@ -315,8 +324,19 @@ class Commit:
 
     async def _learn_aliases(self, sessions: Iterable[Session]) -> None:
         """Record directories' projects, and rename any project that was known by its directory."""
-        for directory, project in {d: s.project for s in sessions for d in s.aliases}.items():
+        learned = {d: s.project for s in sessions for d in s.aliases}
+        if not learned:
+            return
+        # One scan finds the few that have been a project, where each session may bring a new one.
+        tables = ("sessions", "forgotten", "aliases")
+        sql = " UNION ".join(f"SELECT project FROM {t} WHERE project IN {EACH}" for t in tables)
+        names = [*learned, *map(hashed_project, learned)]
+        projects = {name for (name,) in await self.db.query(sql, names, names, names)}
+        projects.update(filter(None, learned.values()))
+        for directory, project in learned.items():
             await self.db.query("REPLACE INTO aliases VALUES (?, ?)", directory, project)
+            if projects.isdisjoint([directory, hashed_project(directory)]):
+                continue
             for table in ("sessions", "forgotten"):
                 sql = f"UPDATE {table} SET project = ?, seq = ? WHERE project = ?"
                 await self.db.query(sql, project, self.seq, directory)

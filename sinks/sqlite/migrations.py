@@ -223,6 +223,13 @@ ALTER TABLE counters ADD COLUMN tools_indexed_to INTEGER NOT NULL DEFAULT 0
 
 _M006 = "CREATE INDEX IF NOT EXISTS edits ON effects (target) WHERE action = 'edit'"
 
+_M007 = """
+-- They find the turns of a very long session, and cost other sessions nothing. See lookup.py.
+CREATE INDEX IF NOT EXISTS late_refs ON turns (session, ref) WHERE position > 10000;
+CREATE INDEX IF NOT EXISTS late_changed_keys ON turns (session, key)
+    WHERE position > 10000 AND key & 1099511627775 != ref
+"""
+
 MIGRATIONS: list[Step] = [
     script(_M001),
     script(_M002),
@@ -230,4 +237,5 @@ MIGRATIONS: list[Step] = [
     _m004,
     script(_M005),
     script(_M006),
+    script(_M007),
 ]

@@ -8,7 +8,7 @@ from contextlib import closing
 import pytest
 
 from sinks.rows import ForgetRules, SessionRow, TurnRow
-from sinks.sqlite import commit
+from sinks.sqlite import commit, lookup
 from sinks.sqlite.timeline import Timeline
 from sources import tailer
 from sources.registry import SOURCES
@@ -71,6 +71,7 @@ def test_reading_again_loads_each_stored_turn_a_few_times_at_most(home, monkeypa
     monkeypatch.setattr(tailer, "BATCH_BYTES", 2000)
     monkeypatch.setattr("pipeline.capture.QUEUE_BYTES", 2000)
     monkeypatch.setattr("pipeline.capture.BACKFILL_LINGER_SECONDS", 0)
-    monkeypatch.setattr(commit, "TurnRow", lambda *row: loaded.append(row) or TurnRow(*row))
+    for module in (commit, lookup):
+        monkeypatch.setattr(module, "TurnRow", lambda *row: loaded.append(row) or TurnRow(*row))
     assert ingest().turns == 0
     assert 200 <= len(loaded) <= 400
