@@ -12,13 +12,13 @@ from fnmatch import fnmatchcase
 from pathlib import Path
 from typing import NamedTuple, Protocol
 
+from pipeline import lazy_regex
 from pipeline.folder_access import read_text
 from pipeline.windows_paths import comparable_path, is_windows_path, posix_path
 
-_REMOTE = re.compile(
-    r"(?:[a-z][a-z0-9+.-]*://(?:.*@)?(?P<host>[^/:]+)(?::\d*)?/"  # https://user:pw@host:443/path
+_REMOTE = lazy_regex.pattern(
+    r"(?:[A-Za-z][\w+.-]*://(?:.*@)?(?P<host>[^/:]+)(?::\d*)?/"  # https://user:pw@host:443/path
     r"|(?:[^/]*@)?(?P<scp_host>[^/:]+):(?!//))(?P<path>[^?#]+)",  # git@host:path
-    re.IGNORECASE,
 )
 _REMOTE_URL = re.compile(r'^\s*\[remote "(.*)"\][^[]*?^\s*url\s*=\s*"?(.*?)"?\s*$', re.MULTILINE)
 _COMMIT = "[0-9a-f]{40,64}"

@@ -10,6 +10,7 @@ from pipeline import lazy_regex
 
 _MAX_FILLER_CHARS = 60
 _MAX_NARRATION_CHARS = 300
+_OPENING_CHARS = 200
 _MIN_PASTED_CHARS = 300  # a shorter block of code is part of what was said
 
 
@@ -109,7 +110,7 @@ def is_narration(reply: str) -> bool:
 
 def returned_plan(prompt: str) -> ReturnedPlan | None:
     """Return the plan in a prompt that an agent wrote to carry it into a new session."""
-    opening = _BEFORE_PLAN.match(prompt)
+    opening = _BEFORE_PLAN.match(prompt) if "plan" in prompt[:_OPENING_CHARS].lower() else None
     if not opening:
         return None
     rest, _, feedback = prompt[opening.end() :].partition(_FEEDBACK)
@@ -121,7 +122,8 @@ def without_boilerplate(prompt: str) -> str:
     if returned := returned_plan(prompt):
         plan = _PLAN_HEADING.sub("", returned.plan)
         return f"{plan}\n\n{returned.feedback}".strip() or prompt
-    return _PASTE_TAG.sub("", prompt).strip() or prompt
+    untagged = _PASTE_TAG.sub("", prompt) if "pasted" in prompt else prompt
+    return untagged.strip() or prompt
 
 
 def typed_part(prompt: str) -> str:

@@ -3,15 +3,15 @@
 Sessions that were written on Windows are read from WSL, from a backup or on a team's server.
 """
 
-import re
+from pipeline import lazy_regex
 
-_WINDOWS = re.compile(r"[A-Za-z]:(?:\\|/(?!/)|\Z)|\\\\[^\\]")
-_CONVERTED = re.compile(r"/[A-Za-z]:(?:/|\Z)|//[^/]")
+_WINDOWS = lazy_regex.pattern(r"[A-Za-z]:(?:\\|/(?!/)|\Z)|\\\\[^\\]")
+_CONVERTED = lazy_regex.pattern(r"/[A-Za-z]:(?:/|\Z)|//[^/]")
 
 
 def is_windows_path(path: str) -> bool:
     """Return whether a path begins with a drive or a network share, as Windows writes them."""
-    return bool(_WINDOWS.match(path))
+    return not path.startswith("/") and bool(_WINDOWS.match(path))
 
 
 def posix_path(path: str) -> str:

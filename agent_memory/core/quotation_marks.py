@@ -6,6 +6,7 @@ from functools import cache
 from pipeline.refs import QUOTATION_END, QUOTATION_NOTICE
 
 REPLACEMENT = "[quoted mark]"  # shorter than any match, so that a budget in bytes still holds
+_IN_BOTH_MARKS = re.compile(r"q[\W_]*+u[\W_]*+o[\W_]*+t")
 
 # Cyrillic and Greek letters that look like the marks' own, and letters that show as nothing.
 _LOOKALIKES = dict(
@@ -38,7 +39,7 @@ def without_marks(text: str) -> str:
     The text keeps its number of lines.
     """
     folded = text.lower() if text.isascii() else text.translate(_FOLDING)
-    if "q" not in folded:  # both marks have one
+    if not _IN_BOTH_MARKS.search(folded):  # which spares a hook compiling the long pattern
         return text
     parts = []
     position = 0

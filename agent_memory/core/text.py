@@ -4,10 +4,11 @@ import json
 import re
 
 from agent_memory.core.quotation_marks import without_marks
+from pipeline import lazy_regex
 
 # Control characters but for tab and newline, and those that reorder what is shown.
-_CONTROL = re.compile("[\x00-\x08\x0b-\x1f\x7f-\x9f\u202a-\u202e\u2066-\u2069]")
-_COLOUR = re.compile(r"\x1b\[[0-9;]*[mK]")
+_CONTROL = lazy_regex.pattern("[\x00-\x08\x0b-\x1f\x7f-\x9f\u202a-\u202e\u2066-\u2069]")
+_COLOUR = lazy_regex.pattern(r"\x1b\[[0-9;]*[mK]")
 _UNSAFE_IN_JSON_LINE = "[\x7f-\x9f\u2028\u2029\u202a-\u202e\u2066-\u2069\ud800-\udfff]"
 
 
@@ -17,6 +18,8 @@ def printable(text: str) -> str:
     Colour codes, which tool output is full of, are removed. Other control characters are shown as
     escapes.
     """
+    if text.replace("\n", "").replace("\t", "").isprintable():  # as nearly all text is
+        return without_marks(text)
     text = without_marks(_COLOUR.sub("", text)).replace("\r\n", "\n")
     return _CONTROL.sub(lambda control: ascii(control[0])[1:-1], text)
 

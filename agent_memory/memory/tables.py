@@ -5,7 +5,6 @@ from collections.abc import Collection
 from itertools import count
 
 from agent_memory.memory import word_index
-from agent_memory.memory.markdown import summary
 from agent_memory.memory.model import Link, LinkStatus, Memory, Version
 from agent_memory.store import change_log
 from agent_memory.store.knowledge import Row, Sql, placeholders
@@ -160,6 +159,8 @@ def _may_supersede(sql: Sql, memory: Memory, older: str) -> bool:
 
 def append(sql: Sql, memory: Memory, version: Version) -> Memory:
     """Store a version under the memory's next number, and return the updated memory."""
+    from agent_memory.memory.markdown import summary  # a start hook only reads
+
     version = version._replace(version=memory.version + 1)
     names = ("version", "type", "agent", "session", "at", "author")
     fields = {name: getattr(version, name) for name in names}
