@@ -5,7 +5,6 @@ from collections.abc import Iterator, Sequence
 from typing import NamedTuple
 
 from agent_memory.core.stop_words import STOP_WORDS
-from agent_memory.memory import tables as memories
 from agent_memory.store.knowledge import Sql, placeholders
 from agent_memory.work import tables
 from agent_memory.work.identity import without_label
@@ -68,7 +67,9 @@ def lessons(sql: Sql, task: Task) -> list[Data]:
     applies = f"project IN ('', ?) AND type IN {_LESSON_TYPES}"
     if not sql.rows(f"SELECT 1 FROM memories WHERE {applies} LIMIT 1", task.project):
         return []
-    from agent_memory.memory.search import find_by_keywords  # slow for a start hook to load
+    # These are slow for a start hook to load.
+    from agent_memory.memory import tables as memories
+    from agent_memory.memory.search import find_by_keywords
 
     pending = [step.title for step in task.steps if step.status == "pending"]
     terms = _terms("\n".join([task.title, *pending[:5], task.goal])[:_QUERY_CHARS])

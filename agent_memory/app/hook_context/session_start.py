@@ -1,9 +1,11 @@
-"""Builds the start note: a session's task, its project's memories, and the last sessions."""
+"""Builds the start note: a session's task, its project's memories, and the last sessions.
+
+An agent waits for it, so the code for tasks, memories and teams is loaded only if there are any.
+"""
 
 import time
 from contextlib import suppress
 
-from agent_memory.app.hook_context.memory_index import index_lines, room_for_pinned
 from agent_memory.app.stores import open_store
 from agent_memory.core.budget import BYTES_PER_TOKEN, size
 from agent_memory.core.config import load_config
@@ -11,7 +13,6 @@ from agent_memory.core.home import Home
 from agent_memory.core.memory_switches import load_switches
 from agent_memory.core.paths import has_team
 from agent_memory.core.quotation_marks import as_quotation
-from agent_memory.memory.model import folder_of
 from agent_memory.recall.last_sessions import (
     best_of,
     format_summaries,
@@ -46,7 +47,7 @@ def start_note(directory: str, own_session: str, max_bytes: int, takes_over: boo
         agent, _, _ = own_session.partition(":")
         caller = store.caller(directory, agent, own_session)
         if team := joined_team(store):
-            from agent_memory.team.client.refresh import refresh  # only members load it
+            from agent_memory.team.client.refresh import refresh
 
             team.overall_deadline = time.monotonic() + TEAM_SECONDS
             refresh(store)  # if that fails, so will the last sessions, which say so
@@ -72,6 +73,8 @@ def _memory_advice(home: Home, caller: Caller) -> list[str]:
     """
     if caller.agent not in load_switches(home):
         return []
+    from agent_memory.memory.model import folder_of
+
     return [
         "agent-memory's `memory` tool has replaced your built-in memory. Use it to save what later"
         f" sessions should know, in {folder_of(caller.project or '')}/ if it is for this project."
@@ -83,7 +86,6 @@ def _work_lines(store: StoreContext, caller: Caller, room: int, takes_over: bool
         return []
     with suppress(DamagedError):  # the note still has the last sessions
         if has_team(str(store.home.folder)) or _has_open_task(store, caller):
-            # Most sessions start with no open task, and need not load this.
             from agent_memory.app.hook_context.task_brief import task_brief
 
             return task_brief(store, caller, room, takes_over)
@@ -102,7 +104,7 @@ def _session_lines(store: StoreContext, caller: Caller, room: int, said: str) ->
     notice = None
     team = joined_team(store) if count else None
     if team:
-        from agent_memory.team.client.last_sessions import fetch_summaries  # only members load it
+        from agent_memory.team.client.last_sessions import fetch_summaries
 
         theirs, notice = fetch_summaries(store, team, project, branch, caller.session, count)
         summaries = best_of([*theirs, *summaries], place, count)
@@ -117,17 +119,30 @@ def _has_open_task(store: StoreContext, caller: Caller) -> bool:
         return bool(sql.rows(any_open, caller.project, "in_progress", "blocked", "pending"))
 
 
-def _pinned_bytes(store: StoreContext, project: str) -> int:
+def _has_memories(store: StoreContext, project: str) -> bool:
     if not store.knowledge.exists():
+        return False
+    any_memory = "SELECT 1 FROM memories WHERE project IN ('', ?) AND deleted = 0 LIMIT 1"
+    with suppress(DamagedError), store.knowledge.reading() as sql:
+        return bool(sql.rows(any_memory, project))
+    return False
+
+
+def _pinned_bytes(store: StoreContext, project: str) -> int:
+    if not _has_memories(store, project):
         return 0
+    from agent_memory.app.hook_context.memory_index import room_for_pinned
+
     with suppress(DamagedError), store.knowledge.reading() as sql:
         return room_for_pinned(sql, project)
     return 0
 
 
 def _memory_lines(store: StoreContext, project: str, room: int, said: str) -> list[str]:
-    if not store.knowledge.exists():
+    if not _has_memories(store, project):
         return []
+    from agent_memory.app.hook_context.memory_index import index_lines
+
     with suppress(DamagedError), store.knowledge.reading() as sql:
         return index_lines(sql, project, room, said)
     return []
