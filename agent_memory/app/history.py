@@ -7,6 +7,8 @@ from functools import cached_property
 from typing import TYPE_CHECKING
 
 from agent_memory.app.named_day import search_named_day
+from agent_memory.app.task_search import with_tasks
+from agent_memory.core.errors import UserError
 from agent_memory.memory.model import names_a_memory
 from agent_memory.recall.blame import BlamedSession
 from agent_memory.recall.latest import LAST, latest_session
@@ -17,6 +19,7 @@ from agent_memory.recall.service import Filters, ListedSession, SearchService, f
 from agent_memory.recall.tools.places import Place, search_in
 from agent_memory.store.context import StoreContext
 from agent_memory.team.joined import joined_team
+from agent_memory.work.model import ID_PREFIX as TASK_PREFIX
 from sinks.rows import SessionRow
 
 if TYPE_CHECKING:
@@ -106,6 +109,8 @@ class HistoryQueries:
             search_messages=lambda: search_named_day(self.store, search, text, filters, limit),
             search_tools=lambda: self._service.search_tools(text, filters, limit, scan),
         )
+        if mode != "semantic" and place != "tools" and not scan:
+            results = with_tasks(self.store, results, text, filters)
         hits = [replace(hit, is_own=self.is_own(hit.session)) for hit in results.hits]
         return replace(results, hits=hits)
 
@@ -134,6 +139,10 @@ class HistoryQueries:
         """Return the session that `last` names, or where a memory came from. Other ids stay."""
         if id.strip() == LAST:
             return latest_session(self.store).name
+        if id.strip().startswith(f"{TASK_PREFIX}_"):
+            raise UserError(
+                "That is a task. `work` show_task has its history, with refs to replay."
+            )
         if not names_a_memory(id):
             return id
         return memory_source(self.store, id, may_be_elsewhere=self._team is not None)

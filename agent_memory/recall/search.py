@@ -17,6 +17,7 @@ from agent_memory.recall.prompts import PARENT_AGENT, prompts_from_parent, quest
 from agent_memory.recall.ranking import Ranked, Scores
 from agent_memory.recall.semantic import QueryEmbedding
 from agent_memory.recall.snippets import SnippetSource, term_pattern
+from agent_memory.recall.task_hits import TaskHit
 from agent_memory.recall.tools.facts import ToolFacts
 from pipeline.kinds import Kind
 from pipeline.refs import format_ref
@@ -104,6 +105,7 @@ class Results:
     terms_held: Sequence[Sequence[int]] = ()  # the query's terms in each leading hit, for merging
     weak: bool = False  # nothing matches well, so the hits are guesses
     suggestion: Suggestion | None = None  # what may find more
+    tasks: Sequence[TaskHit] = ()  # not ranked with the rest, and shown before it
 
     @property
     def ranked(self) -> list[Hit | MemoryHit]:

@@ -34,10 +34,12 @@ class TaskHit(NamedTuple):
     def label(self) -> str:
         return f"task ({self.status}; {self.part})"
 
+    def snippet(self, highlight: re.Pattern[str]) -> str:
+        return SnippetSource(self.text, highlight).snippet()
+
     def quotation(self, highlight: re.Pattern[str]) -> str:
         """Return the title, and a snippet of the text."""
-        snippet = SnippetSource(self.text, highlight).snippet()
-        return f"{self.title}: {snippet}" if snippet else self.title
+        return f"{self.title}: {self.snippet(highlight)}" if self.text else self.title
 
 
 def find_tasks(

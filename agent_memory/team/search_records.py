@@ -173,7 +173,10 @@ def blame_from_json(data: Json) -> BlamedSession:
 
 def summary_to_json(summary: SessionSummary) -> Json:
     """Write a summary. `client/last_sessions.py` reads it, without importing this module."""
-    return session_to_json(summary.session) | {"said": as_json(summary.highlights)}
+    return session_to_json(summary.session) | {
+        "said": as_json(summary.highlights),
+        "slight": not summary.has_substance,
+    }
 
 
 def page_to_json(page: Page) -> Json:

@@ -2,7 +2,7 @@
 
 import time
 from collections.abc import Callable, Iterable, Iterator
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from dataclasses import replace
 from datetime import datetime, timedelta
 from functools import partial
@@ -31,9 +31,11 @@ from agent_memory.team.client.filters import filters_for_server, visible_project
 from agent_memory.team.client.http import READ_SECONDS, WRITE_SECONDS, TeamClient, UnavailableError
 from agent_memory.team.client.refresh import refresh
 from agent_memory.team.client.seals import may_ask
+from agent_memory.team.client.tasks.client import TaskClient
 from agent_memory.team.protocol import SCOPES, Json
 from agent_memory.team.result_merge import MIN_HITS_PER_STORE, merge_results, prepare_to_merge
 from sinks.copies import session_from_json
+from sinks.errors import StoreError
 from sinks.rows import SessionRow, TurnRow
 
 _RESULTS_PER_SECOND = 1000  # a long list is given this much more time
@@ -77,7 +79,7 @@ class TeamSearch:
 
         def search_here() -> Results:
             if filters.role in (None, "memory"):
-                self._refresh_memories()
+                self._refresh_knowledge()
             return self._local.search(text, filters, mode, max(limit, MIN_HITS_PER_STORE))
 
         query = parse_query(text, self._store.clock())
@@ -182,10 +184,13 @@ class TeamSearch:
         is_exact = id in (theirs.name, theirs.native_id)
         return theirs if is_exact or is_absent_here else None
 
-    def _refresh_memories(self) -> None:
-        """Fetch teammates' memories, which are searched on this machine and not on the server."""
+    def _refresh_knowledge(self) -> None:
+        """Fetch shared memories and tasks, which are searched here and not on the server."""
         if time.monotonic() >= self._next_refresh:
             self._refresh_problem = refresh(self._store)
+            if not self._refresh_problem:
+                with suppress(UserError, StoreError):  # the copies are as they last were
+                    TaskClient(self._store, self._team, READ_SECONDS, has_deadline=True).catch_up()
             self._next_refresh = time.monotonic() + _REFRESH_SECONDS
 
     def _own_session(self) -> Json:

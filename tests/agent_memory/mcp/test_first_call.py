@@ -5,7 +5,8 @@ import pytest
 from agent_memory.core.home import Home
 from agent_memory.mcp.profiles import CODING, offered_tools
 from agent_memory.mcp.server import tool_definition
-from tests.support import call_tool, configure
+from agent_memory.mcp.tool import within_limit
+from tests.support import Conversation, call_tool, configure, ingest, turns
 
 RULE = "Run the database migrations before starting the API server, or its health check fails."
 
@@ -45,3 +46,20 @@ def test_a_memory_is_no_repeat_of_the_one_that_it_supersedes():
     call_tool("memory", command="create", path="/memories/order.md", file_text=RULE)
     new = {"path": "/memories/new.md", "file_text": RULE, "supersedes": ["/memories/order.md"]}
     assert "repeats" not in call_tool("memory", command="create", **new)
+
+
+def test_replay_takes_a_ref_by_either_name(home):
+    Conversation(home, "one").say("Hello.")
+    ingest()
+    ref = turns("one")[0]["ref"]
+    assert "Hello." in call_tool("replay", ref=ref) == call_tool("replay", id=ref)
+
+
+def test_no_reply_is_long_enough_for_claude_code_to_move_it_to_a_file(home):
+    Conversation(home, "one").say(*(f"Message {number}. " * 700 for number in range(30)))
+    ingest()
+    page = call_tool("replay", id="one", max_tokens=20_000)
+    assert 40_000 < len(page) < 50_000
+    assert page.splitlines()[-1].startswith("More: cursor=")
+    assert len(call_tool("replay", id="one", handoff=True, max_tokens=10**6)) < 50_000
+    assert len(within_limit("😀" * 50_000).encode("utf-16")) // 2 < 50_000
