@@ -16,6 +16,7 @@ from benchmarks.processes import BenchmarkError, wait_until
 from benchmarks.product import COMMAND, Product, transcripts
 
 TARGET = 2.5
+BRIEF_TARGET = 4
 START_TARGET_MS = 150
 RUNS = 100
 PAUSE_SECONDS = 0.3
@@ -28,11 +29,11 @@ def run(bench: Bench) -> Result:
     product = bench.searchable
     file = transcripts(product.home)[0]
     known_session = {"session_id": file.stem, "transcript_path": str(file)}
-    cwd = product.json("sessions", "--limit", "1")["sessions"][0]["cwd"]
+    [latest] = product.json("sessions", "--limit", "1")["sessions"]
 
     def new_session() -> object:
         time.sleep(PAUSE_SECONDS)  # let the previous session's capture finish
-        return {"session_id": str(uuid4()), "cwd": cwd}
+        return {"session_id": str(uuid4()), "cwd": latest["cwd"]}
 
     def time_hook(event: str, payload: Callable[[], object], speaks: bool = False) -> list[float]:
         command = ["sh", "-c", Program(COMMAND).hook("claude-code", event)]
@@ -50,6 +51,10 @@ def run(bench: Bench) -> Result:
         wait_until(product.has_caught_up, "the watcher to start")
         series["Stop, with a watcher"] = time_hook("Stop", lambda: known_session)
         starts = time_hook("SessionStart", new_session, speaks=True)
+        plan = ("--title", "Store prices in cents", "--project", latest["project"])
+        task = product.json("work", "create_task", *plan)["task"]
+        briefed = time_hook("SessionStart", new_session, speaks=True)
+        product.json("work", "cancel_task", task["id"])
     series["Stop, with no watcher"] = time_hook("Stop", lambda: known_session)
     product.wait_until_quiet()
     python = median(bare + time_bare_python())
@@ -62,6 +67,13 @@ def run(bench: Bench) -> Result:
     figures += [
         Figure("Start, with its note, median", median(starts), "ms", at_most=START_TARGET_MS),
         Figure("Start, with its note, p95", p95(starts), "ms", at_most=START_TARGET_MS),
+        Figure("Start, with a brief, median", median(briefed), "ms"),
+        Figure(
+            "Start, with a brief, median against Python's",
+            median(briefed) / python,
+            "×",
+            at_most=BRIEF_TARGET,
+        ),
     ]
     return Result(figures, f"{bench.label}, with {MEMORIES:,} memories. {RUNS} runs of each")
 

@@ -84,7 +84,8 @@ class StoreContext:
             if self.hidden and self.hidden(project, directory) and self.privacy.began_in:
                 directory = self.privacy.began_in
                 project, root = projects_at(directory, history)
-        adopt_former_names(self.knowledge, project, root)
+        if self.knowledge.exists():
+            adopt_former_names(self.knowledge, project, root)
         return Caller(
             agent=agent,
             session=session and storable(session),

@@ -11,10 +11,9 @@ import pytest
 
 from agent_memory.core import store_files
 from agent_memory.core.home import Home
-from tests.support import Conversation, ingest, run
+from tests.support import Conversation, call_tool, ingest, run
 
-# Each line is "package: module module ...". Packages themselves and the numbered migrations are
-# not listed.
+# Each line is "package: module module ...". Packages whose modules are loaded are not listed.
 EVERY_HOOK = """
     agent_memory: __main__
     agent_memory.app: session_events
@@ -27,23 +26,32 @@ EVERY_HOOK = """
 """
 START_NOTE = """
     agent_memory.app: stores
-    agent_memory.app.hook_context: memory_index session_start
+    agent_memory.app.hook_context: session_start
     agent_memory.archive: sqlite_storage
     agent_memory.core: atomic budget config errors home memory_switches quotation_marks text times
-    agent_memory.memory: markdown model tables word_index
     agent_memory.recall: last_sessions prompts relevant_sessions
-    agent_memory.store: caller change_log context forget_guard knowledge privacy projects storage
+    agent_memory.store: caller context forget_guard knowledge migrations privacy projects storage
     agent_memory.team: joined
     pipeline: clock folder_access kinds lazy_regex projects prompt_text refs text windows_paths
     sinks: dialect effects errors history rows
     sinks.sqlite: database history migrations
     sinks.sqlite.removal: removal_log
 """
+BRIEF_AND_MEMORIES = """
+    agent_memory.app: work
+    agent_memory.app.hook_context: memory_index task_brief
+    agent_memory.core: stop_words
+    agent_memory.memory: model tables word_index
+    agent_memory.store: attachments change_log ids
+    agent_memory.work: actions idempotency identity leases lookup model next_task notices plans
+    agent_memory.work: read_only render results service tables texts transitions
+"""
 EXPECTED = {
     "a plain stop": EVERY_HOOK,
     "a call of another's tool": EVERY_HOOK,
     "a start with an empty store": EVERY_HOOK + START_NOTE,
     "a start with history": EVERY_HOOK + START_NOTE,
+    "a start with a brief and memories": EVERY_HOOK + START_NOTE + BRIEF_AND_MEMORIES,
     "--version": """
     agent_memory: __main__
     agent_memory.app: startup
@@ -69,7 +77,7 @@ def assert_loads(case, imported):
     """Check that our modules among those imported are exactly the ones listed for a case."""
     ours = {name for name in imported if name.partition(".")[0] in OUR_PACKAGES}
     packages = {name.rpartition(".")[0] for name in ours}
-    loaded = {name for name in ours - packages if ".migrations." not in name}
+    loaded = ours - packages
     expected = set()
     for line in EXPECTED[case].splitlines():
         package, _, modules = line.strip().partition(": ")
@@ -104,6 +112,14 @@ def test_a_start_with_history(home):
     Conversation(home, "earlier", home).say("Why did the zeppelin leak?", "A seam split.")
     ingest()
     assert "zeppelin" in check_hook("a start with history", "SessionStart", cwd=str(home))
+
+
+def test_a_start_with_a_brief_and_memories(home, monkeypatch):
+    monkeypatch.chdir(home)
+    call_tool("work", action="create_task", title="Mend the zeppelin")
+    call_tool("memory", command="create", path="/memories/a.md", file_text="Tabs")
+    note = check_hook("a start with a brief and memories", "SessionStart", cwd=str(home))
+    assert all(part in note for part in ("zeppelin", "Tabs"))
 
 
 def test_the_version_needs_no_store():
