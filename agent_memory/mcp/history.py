@@ -9,12 +9,13 @@ from agent_memory.core.budget import BYTES_PER_TOKEN, excerpt, length_that_fits,
 from agent_memory.core.errors import UserError
 from agent_memory.core.text import format_block_quote, one_line
 from agent_memory.core.times import local_time
-from agent_memory.mcp.tool import Arguments, Tool, ToolContext, text
+from agent_memory.mcp.tool import MAX_REPLY_BYTES, Arguments, Tool, ToolContext, text
 from agent_memory.recall import handoff
 from agent_memory.recall.memory_hits import MemoryHit
 from agent_memory.recall.replay import Page, Span, kinds_shown, shorten_context, turn_label
-from agent_memory.recall.search import Hit, Suggestion
+from agent_memory.recall.search import Hit, Results, Suggestion
 from agent_memory.recall.service import MAX_HITS, Filters
+from agent_memory.recall.task_hits import TaskHit
 from agent_memory.recall.tools.places import Place
 from pipeline.projects import project_name
 from pipeline.refs import QUOTATION_NOTICE
@@ -22,7 +23,7 @@ from sinks.history import ref_of
 from sinks.rows import SessionRow
 
 DEFAULT_TOKENS = 3000
-MAX_TOKENS = 20_000
+MAX_TOKENS = MAX_REPLY_BYTES // BYTES_PER_TOKEN // 1000 * 1000  # a call for more gets this many
 MESSAGES_AROUND = 3
 _REQUEST_BYTES = 300
 _MIN_TURN_BYTES = 16  # its ref and its label
@@ -56,7 +57,8 @@ def _search(context: ToolContext, arguments: Arguments) -> str:
             arguments.get("in", "messages"),
             arguments.get("scan", False),
         )
-        entries = [_hit_entry(history, hit) for hit in results.shown[skip:]]
+        entries = [_task_entry(task, results) for task in results.tasks]
+        entries = [*entries, *(_hit_entry(history, hit) for hit in results.shown)][skip:]
         warning = results.warning
         notice = "\n".join(filter(None, [_SUGGESTIONS.get(results.suggestion), results.notice]))
     elif traced := _traced_entries(history, filters, arguments):
@@ -75,6 +77,14 @@ def _search(context: ToolContext, arguments: Arguments) -> str:
             break
         lines.append(entry)
     return "\n".join(filter(None, [warning, *lines, notice]))
+
+
+def _task_entry(task: TaskHit, results: Results) -> str:
+    heading = (
+        f"{task.id} {local_time(task.at, '%Y-%m-%d')} {project_name(task.project)} {task.label}"
+    )
+    quotation = format_block_quote(one_line(task.quotation(results.highlight)))
+    return f"{one_line(heading)}, which `work` show_task shows\n{quotation}"
 
 
 def _hit_entry(history: HistoryQueries, hit: Hit | MemoryHit) -> str:
@@ -141,15 +151,15 @@ def _replay(context: ToolContext, arguments: Arguments) -> str:
     history = open_history(context.store)
     id = history.source_of(arguments["id"])
     if arguments.get("handoff"):
-        tokens = max(handoff.MIN_TOKENS, int(arguments.get("max_tokens", handoff.DEFAULT_TOKENS)))
-        _, brief = history.brief(id, tokens)
+        tokens = min(int(arguments.get("max_tokens", handoff.DEFAULT_TOKENS)), MAX_TOKENS)
+        _, brief = history.brief(id, max(handoff.MIN_TOKENS, tokens))
         return brief
     tools = arguments.get("tools", False)
     kinds = kinds_shown(arguments.get("thinking", False), tools)
     ref, _, offset = arguments.get("cursor", "").partition("+")
     if offset and not (offset.isdecimal() and len(offset) < 12):
         raise UserError("That cursor is not one that `replay` gave.")
-    room = int(arguments.get("max_tokens", DEFAULT_TOKENS)) * BYTES_PER_TOKEN
+    room = min(int(arguments.get("max_tokens", DEFAULT_TOKENS)), MAX_TOKENS) * BYTES_PER_TOKEN
     around = int(arguments.get("around", MESSAGES_AROUND))
     span = Span(kinds, around=around, cursor=ref or None, limit=room // _MIN_TURN_BYTES)
     with history.page(id, span) as page:
@@ -209,16 +219,19 @@ def _format_page(page: Page, offset: int, room: int, in_full: bool, byline: str)
 
 SEARCH = Tool(
     "search",
-    "Search memory and past sessions of all the user's coding agents: decisions, fixes, earlier"
-    " work. Each hit has a ref for `replay`. With no query, it lists recent sessions.",
+    "Search past sessions of all the user's agents, memories and tasks: decisions, fixes, earlier"
+    " work. Give a hit's ref to `replay` as its id. With no query, it lists recent sessions.",
     {
         "query": text('A question, words, an identifier, a path or a "quoted phrase"'),
         "in": text("tools: commands, their output and errors") | {"enum": list(get_args(Place))},
-        "scan": {"type": "boolean"},
+        "scan": {
+            "type": "boolean",
+            "description": "Slower: also read files and long output in tools",
+        },
         "project": text(
             "A project's name, remote or directory; . is the current one. Default: all"
         ),
-        "agent": text(),
+        "agent": text("Such as claude-code or codex"),
         "branch": text(),
         "role": text() | {"enum": ["user", "assistant", "memory"]},
         "session": text(),
@@ -239,14 +252,17 @@ SEARCH = Tool(
 )
 REPLAY = Tool(
     "replay",
-    "Read a past session: around a ref from `search`, or from the start given a session id.",
+    "Read a past session, around one turn or from its start.",
     {
-        "id": text("A ref, a session id, or a memory's path to see where it came from"),
+        "id": text(
+            "A turn's id (a ref, such as k3f9_a8c2m0xq), a session's id, `last`, or a memory's path"
+            " for its source"
+        ),
         "around": {
             "type": "integer",
             "minimum": 0,
             "default": MESSAGES_AROUND,
-            "description": "How many messages to show on each side of a ref",
+            "description": "Messages on each side of the turn",
         },
         "thinking": {"type": "boolean"},
         "tools": {"type": "boolean", "description": "Include tool calls and output"},
@@ -254,12 +270,13 @@ REPLAY = Tool(
         "max_tokens": {
             "type": "integer",
             "minimum": 200,
-            "maximum": MAX_TOKENS,
             "default": DEFAULT_TOKENS,
+            "description": f"Up to {MAX_TOKENS}",
         },
         "cursor": text("The cursor from a reply that was cut short"),
     },
     _replay,
     required=("id",),
+    synonyms={"ref": "id", "session": "id"},
     read_only=True,
 )

@@ -29,7 +29,6 @@ _PROMPTS_CONSIDERED = 10
 _REPLIES_CONSIDERED = 30
 _MIN_REPORT_CHARS = 600  # a shorter reply in the middle of the work only narrates it
 _ENDING_CHARS = 200
-_ANYWHERE = Workplace()
 _PASSAGE = slice(6, 26)  # the words by which a long text is known again
 _CHARS_READ = 4000  # of each quoted turn
 
@@ -56,7 +55,7 @@ def summarize_latest(
     projects: Sequence[str],
     own_session: str | None,
     count: int,
-    place: Workplace = _ANYWHERE,
+    place: Workplace,
 ) -> list[SessionSummary]:
     """Summarize the sessions of a project that matter most to a new one, the best first."""
     found = candidates(history, projects, own_session, place, count)

@@ -15,6 +15,7 @@ from agent_memory.core.query import parse_query
 from agent_memory.recall import handoff
 from agent_memory.recall.file_edits import FileQuery
 from agent_memory.recall.last_sessions import summarize_latest
+from agent_memory.recall.relevant_sessions import Workplace
 from agent_memory.recall.replay import Span
 from agent_memory.recall.search import Mode
 from agent_memory.recall.service import MAX_HITS, Filters, NotInStoreError, SearchService, find
@@ -110,6 +111,7 @@ class LastSessionsRequest(ReadRequest, kw_only=True):
     """A request to `last_sessions`."""
 
     project: ShortText | None = None
+    branch: ShortText | None = None
     own_session: ShortText | None = field(default=None, name="except")
     limit: Annotated[int, Meta(ge=0, le=100)] | None = None
 
@@ -200,10 +202,13 @@ def _last_sessions(call: MemberRequest) -> Json:
     request = parse(call.request, LastSessionsRequest)
     project = sanitize(request.project) or ""
     own_session = sanitize(request.own_session)
+    place = Workplace(sanitize(request.branch))
     summaries = []
     for scope in SCOPES:
         with _open_space(call, scope, request) as store, store.reading() as history:
-            summaries += summarize_latest(history, [project], own_session, request.limit or 0)
+            summaries += summarize_latest(
+                history, [project], own_session, request.limit or 0, place
+            )
     return {"sessions": [search_records.summary_to_json(each) for each in summaries]}
 
 
