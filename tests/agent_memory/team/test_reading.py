@@ -399,7 +399,17 @@ def test_replies_keep_the_field_names_of_the_protocol(ana, ben):
         [blamed] = team.ask("blame", {"path_ending": "cart.py"}, 30)["found"]["team"]
         page = team.ask("replay", {"id": "cart-1"}, 30)
         [summary] = team.ask("last_sessions", {"project": SHOP, "limit": 1}, 30)["sessions"]
-    assert set(results) == {"mode", "perfect", "model", "cosines", "terms_held", "sessions", "hits"}
+    assert set(results) == {
+        "mode",
+        "perfect",
+        "model",
+        "cosines",
+        "terms_held",
+        "sessions",
+        "hits",
+        "weak",
+        "suggestion",
+    }
     assert results["cosines"] == [0, 0]
     [hit] = results["hits"]
     assert set(hit) == {
