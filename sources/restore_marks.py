@@ -9,7 +9,7 @@ A mark names its turn's text by a digest. It holds the text only if the record w
 as it does for a call that became another agent's.
 """
 
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from typing import Any
 
 from pipeline.calls import cut_call
@@ -37,13 +37,21 @@ def turn_mark(turn: Turn, is_in_record: bool) -> Record:
     return mark
 
 
-def session_mark(native_id: str, parent: str | None, last_key: int) -> Record:
-    """Return the mark for a transcript's first record.
+def mark_ends(
+    records: Iterable[Record], native_id: str, parent: str | None, last_key: int
+) -> Iterator[Record]:
+    """Yield records, of which the first names the session's parent, and the last its last turn.
 
-    `parent` is the name of the session that it is a fork of. `last_key` is that of the last turn
-    that was stored, which need not be in the transcript.
+    A rewind that cuts the transcript short takes that last mark with it.
     """
-    return {"id": native_id, "parent": parent, "through": f"{last_key:x}"}
+    records = iter(records)
+    record = next(records)
+    record.setdefault(FIELD, {})["session"] = {"id": native_id, "parent": parent}
+    for following in records:
+        yield record
+        record = following
+    record.setdefault(FIELD, {})["through"] = f"{last_key:x}"
+    yield record
 
 
 def apply_marks(record: Record, session: Session, out: Recorder, since: int) -> None:
@@ -55,11 +63,10 @@ def apply_marks(record: Record, session: Session, out: Recorder, since: int) -> 
     out.changes[since:] = [each for each in parsed if not isinstance(each, Turn | Effect)]
     marks = record[FIELD]
     about = marks.get("session")
-    if about and about["id"] == session.native_id:  # else the agent has copied it to a fork
-        out.changes.append(RestoredThrough(_hash(about["through"])))
-        if about["parent"]:
-            session.parent_agent, session.parent = about["parent"].split(":", 1)
-            session.relation = "fork"
+    # With another id, the agent has copied the record to a fork of its own.
+    if about and about["parent"] and about["id"] == session.native_id:
+        session.parent_agent, session.parent = about["parent"].split(":", 1)
+        session.relation = "fork"
     parsed_turns = [each for each in parsed if isinstance(each, Turn)]
     texts = {digest(turn.text): turn.text for turn in parsed_turns}
     for mark in marks.get("turns", ()):
@@ -69,6 +76,8 @@ def apply_marks(record: Record, session: Session, out: Recorder, since: int) -> 
         out.changes += _changes(mark, text, out)
     if parsed_turns and parsed_turns[0].kind == "user" and (first := out.first_key_since(since)):
         out.restored_prompts[f"{parsed_turns[0].key:x}"] = first
+    if "through" in marks:
+        out.changes.append(RestoredThrough(_hash(marks["through"])))
 
 
 def _changes(mark: Record, text: Any, out: Recorder) -> list[Change]:

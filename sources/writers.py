@@ -11,6 +11,7 @@ from sources.copilot_writer import CopilotWriter
 from sources.effects import COMMAND_KEYS, command_line, is_shell
 from sources.gemini_cli.writer import GeminiWriter
 from sources.grok.writer import GrokWriter
+from sources.opencode.writer import V2_TOOLS, OpenCodeWriter
 from sources.registry import SOURCES
 from sources.values import mapping, text_or_none
 from sources.writing import Writer
@@ -21,6 +22,7 @@ WRITERS: dict[str, type[Writer]] = {
     "copilot-cli": CopilotWriter,
     "gemini-cli": GeminiWriter,
     "grok": GrokWriter,
+    "opencode": OpenCodeWriter,
 }
 _FOLDER_KEYS = ("workdir", "dir_path", "working_directory", "Cwd")
 
@@ -37,5 +39,5 @@ def operation_of(call: ToolCall) -> Operation | None:
     if command and is_shell(call.tool):
         folder = text_or_none(next(filter(None, map(arguments.get, _FOLDER_KEYS)), None))
         return Operation("run", (f"cd {shlex.quote(folder)} && {command}" if folder else command,))
-    tables = (writer.tools for writer in WRITERS.values())
+    tables = [*(writer.tools for writer in WRITERS.values()), V2_TOOLS]
     return as_operation(call, tables) or script_operation(call) or patch_operation(call)

@@ -16,7 +16,7 @@ from pipeline.calls import ToolCall
 from pipeline.protocols import Source
 from sources.common_tools import Operation, ToolTable, as_call
 from sources.lines import Record
-from sources.restore_marks import FIELD
+from sources.restore_marks import FIELD, mark_ends
 
 Role = Literal["user", "assistant", "note", "summary"]
 
@@ -62,20 +62,21 @@ class Draft:
     branch: str | None
     title: str | None
     steps: list[Step]  # the first is a message in the person's role
-    mark: Record  # for the first record
+    parent: str | None  # the name of the session that it is a fork of
+    last_key: int  # of the last turn that was stored, which need not be among the steps
     now: int
 
     @property
     def started_at(self) -> int:
         return start_of(self.steps[0])
 
+    def with_marks(self, records: Iterable[Record]) -> Iterator[Record]:
+        """Yield a transcript's records, with the marks that are the whole session's."""
+        return mark_ends(records, self.native_id, self.parent, self.last_key)
+
     def lines(self, records: Iterable[Record]) -> Iterator[bytes]:
-        """Yield a transcript's records as lines, with the session's mark on the first."""
-        records = iter(records)
-        first = next(records)
-        first.setdefault(FIELD, {})["session"] = self.mark
-        yield json_line(first)
-        yield from map(json_line, records)
+        """Yield a transcript's records as lines, with the session's marks."""
+        return map(json_line, self.with_marks(records))
 
 
 class NewFile(NamedTuple):

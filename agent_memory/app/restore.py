@@ -20,7 +20,6 @@ from pipeline.privacy.policy import Origin
 from pipeline.protocols import Transcript
 from pipeline.text import storable
 from sinks.rows import SessionRow
-from sources.restore_marks import session_mark
 from sources.writers import WRITERS, writer_for
 from sources.writing import Draft, Step, WriteError, Writer, in_context
 
@@ -46,11 +45,11 @@ class Restored:
     path: Path
     directory: str | None  # None if it is gone
     command: str
-    is_for_parent: bool  # a sub-agent was asked for, and `origin` is the session that started it
     is_quotation: bool  # it is another member's
     calls_as_text: int
     outputs_left_out: int
     turns_left_out: int
+    is_for_parent: bool = False  # a sub-agent was asked for, and `origin` started it
 
     @property
     def name(self) -> str:
@@ -62,13 +61,24 @@ def restore(store: StoreContext, request: Request) -> Restored:
     history = open_history(store)
     remote = history.elsewhere(request.id)
     asked, session = (remote, remote) if remote else _local_session(store, request)
+    try:
+        restored = _write(history, session, request, is_remote=remote is not None)
+    except WriteError as error:
+        raise resume.cannot_reopen(session, str(error)) from None
+    return replace(restored, is_for_parent=session.name != asked.name)
+
+
+def _write(
+    history: HistoryQueries, session: SessionRow, request: Request, is_remote: bool
+) -> Restored:
+    store = history.store
     runtime = request.to or session.agent
     writer = _writer(runtime, session)
-    is_quotation = bool(remote and remote.author != _member(store))
+    is_quotation = is_remote and session.author != _member(store)
     cwd = _directory(session, request, writer, is_quotation)
-    leaves_seal = _check_seals(store, session, cwd, is_remote=bool(remote))
+    leaves_seal = _check_seals(store, session, cwd, is_remote)
     # Otherwise it becomes a new session, which is a fork of this one.
-    keeps_id = runtime == session.agent and not (remote or leaves_seal)
+    keeps_id = runtime == session.agent and not (is_remote or leaves_seal)
     keeps_id &= session.relation != "subagent" and bool(
         writer.id_pattern.fullmatch(session.native_id)
     )
@@ -87,12 +97,9 @@ def restore(store: StoreContext, request: Request) -> Restored:
     if is_quotation:  # a title is made of their words
         draft = replace(draft, title=None, branch=None)
 
-    try:
-        path = writer.destination(draft)
-        if not request.dry_run:
-            writer.write(draft)
-    except WriteError as error:
-        raise resume.cannot_reopen(session, str(error)) from None
+    path = writer.destination(draft)
+    if not request.dry_run:
+        writer.write(draft)
     directory = cwd if os.path.isdir(cwd) else None
     commands = writer.source.resume(Transcript(draft.native_id, str(path)))
     return Restored(
@@ -102,7 +109,6 @@ def restore(store: StoreContext, request: Request) -> Restored:
         path=path,
         directory=directory,
         command=resume.shell_line(directory, commands),
-        is_for_parent=session.name != asked.name,
         is_quotation=is_quotation,
         calls_as_text=0 if is_quotation else wording.calls_as_text,
         outputs_left_out=fitted.outputs_left_out,
@@ -219,13 +225,13 @@ def _draft(
 ) -> Draft:
     session = page.session
     native_id = session.native_id if keeps_id else writer.new_id(copy_suffix(session.name))
-    parent = session.parent if keeps_id else session.name
     return Draft(
         native_id=native_id,
         cwd=cwd,
         branch=session.branch,
         title=session.title or None,
         steps=steps,
-        mark=session_mark(native_id, parent, last_key=page.turns[-1].key),
+        parent=session.parent if keeps_id else session.name,
+        last_key=page.turns[-1].key,
         now=now,
     )

@@ -163,9 +163,10 @@ class Timeline(SessionTurns):
             self.append(new)
 
     def _restore(self, new: TurnRow, known: TurnRow | None) -> None:
-        """Apply a turn that `restore` wrote. It came from a store, so it changes no stored one."""
+        """Apply a turn that `restore` wrote. It came from a store, so no stored text changes."""
         if known:
             self._restored.add(known)
+            self.set_flags(known, known.flags & ~ABANDONED | new.flags & ABANDONED)
             self._pass_to(known)
         else:
             self.append(new)

@@ -1,8 +1,12 @@
 """Writes a session as a Codex rollout, and says what Codex's scripts and patches did."""
 
+import os
 import re
+import sqlite3
 from collections.abc import Iterator
+from contextlib import suppress
 from datetime import datetime
+from pathlib import Path
 from typing import ClassVar
 
 from pipeline.calls import ToolCall
@@ -11,6 +15,7 @@ from sources.codex.scripts import command_effects
 from sources.common_tools import Operation, ToolTable
 from sources.file_writer import FileWriter
 from sources.lines import Record
+from sources.snapshot import snapshot
 from sources.values import mapping
 from sources.writing import (
     Call,
@@ -55,7 +60,20 @@ class CodexWriter(FileWriter):
         now = datetime.fromtimestamp(draft.now / 1000).astimezone()
         name = f"{now:%Y/%m/%d/rollout-%Y-%m-%dT%H-%M-%S}-{draft.native_id}.jsonl"
         records = (each | {"ordinal": number} for number, each in enumerate(_records(draft)))
-        return [NewFile(self.source.roots()[0] / name, draft.lines(records))]
+        path = self._indexed_path(draft.native_id) or self.source.roots()[0] / name
+        return [NewFile(path, draft.lines(records))]
+
+    def _indexed_path(self, thread: str) -> Path | None:
+        """Return the file that Codex's index has for a thread, since it looks nowhere else."""
+        roots = self.source.roots()
+        query = {"paths": "SELECT rollout_path FROM live.threads WHERE id = :id"}
+        for index in sorted(roots[0].parent.glob("state_*.sqlite"), key=os.path.getmtime)[-1:]:
+            with suppress(sqlite3.Error), snapshot(str(index), lambda _: query, id=thread) as copy:
+                for (name,) in copy.execute("SELECT * FROM paths"):
+                    path = Path(str(name).removesuffix(".zst"))
+                    if any(path.resolve().is_relative_to(root.resolve()) for root in roots):
+                        return path
+        return None
 
 
 def script_operation(call: ToolCall) -> Operation | None:

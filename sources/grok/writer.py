@@ -1,5 +1,6 @@
 """Writes a session as a Grok session folder."""
 
+import tomllib
 from collections.abc import Iterator
 from pathlib import Path
 from typing import ClassVar
@@ -8,6 +9,7 @@ from urllib.parse import quote
 from sources.common_tools import ToolTable
 from sources.file_writer import FileWriter
 from sources.lines import Record
+from sources.values import mapping, text_or_none
 from sources.writing import (
     Call,
     Draft,
@@ -37,14 +39,15 @@ class GrokWriter(FileWriter):
     }
 
     def files(self, draft: Draft) -> list[NewFile]:
-        folder = _group(self.source.roots()[0], draft.cwd) / draft.native_id
+        root = self.source.roots()[0]
+        folder = _group(root, draft.cwd) / draft.native_id
         summary = {
             "info": {"id": draft.native_id, "cwd": draft.cwd},
             "session_summary": draft.title or "",
             "created_at": timestamp(draft.started_at),
             "updated_at": timestamp(draft.now),
             "num_messages": len(draft.steps),
-            "current_model_id": "",
+            "current_model_id": _default_model(root.parent),
             "chat_format_version": 1,
             "head_branch": draft.branch,
         }
@@ -53,6 +56,17 @@ class GrokWriter(FileWriter):
             NewFile(folder / "summary.json", [json_line(summary)]),
             NewFile(folder / "chat_history.jsonl", map(json_line, _context(draft)), is_read=False),
         ]
+
+
+def _default_model(base: Path) -> str:
+    """Return the model that the person has chosen. A session with none goes to Grok's own."""
+    try:
+        config = tomllib.loads((base / "config.toml").read_text("utf-8"))
+    except FileNotFoundError:
+        return ""
+    except ValueError as error:
+        raise WriteError(f"{base / 'config.toml'} cannot be read: {error}.") from None
+    return text_or_none(mapping(config.get("models")).get("default")) or ""
 
 
 def _group(root: Path, cwd: str) -> Path:

@@ -6,15 +6,17 @@ from pathlib import Path
 
 from pipeline.model import Batch, Session
 from pipeline.protocols import Transcript
+from sources import restore_marks
 from sources.databases import Catalog, files_of, rebuild
 from sources.files import base_folder
+from sources.lines import Record
 from sources.opencode import database, storage
-from sources.opencode.history import History
+from sources.opencode.history import History, Message
 from sources.opencode.messages import Parser
 from sources.opencode.v1 import Upgrade
 from sources.opencode.wording import WORDING
 from sources.recorder import SHAPE_ERRORS, Recorder
-from sources.values import directory_or_none, text_or_none
+from sources.values import directory_or_none, mapping, text_or_none
 
 _UNTITLED = re.compile(r"(New|Child) session - \d{4}-\d\d-\d\dT[\d:.]+Z")
 
@@ -89,8 +91,20 @@ def _parse(session: Session, history: History, out: Recorder) -> Iterator[int]:
             if message.data:
                 upgraded = message if message.type else upgrade(message)
                 out.at = upgraded.created
+                before = len(out.changes)
                 parser.add(upgraded)
+                if record := _restored_record(message):
+                    restore_marks.apply_marks(record, session, out, before)
         except SHAPE_ERRORS as error:
             out.skip(error)
         out.abandoned |= is_undone_from_here
         yield message.size
+
+
+def _restored_record(message: Message) -> Record | None:
+    """Return a message that `restore` wrote as one record. V1 has the marks in its first part."""
+    part = message.parts[0] if message.parts else {}
+    for holder in (message.data, part, mapping(part.get("state"))):
+        if restore_marks.FIELD in (metadata := mapping(holder.get("metadata"))):
+            return metadata | {"message": [message.data, message.parts]}
+    return None

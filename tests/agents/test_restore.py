@@ -12,7 +12,6 @@ from tests.support import app_line, contents, ingest
 SUMMARY = "This session is being continued from a previous conversation. We chose walnut."
 # What the model must be given, in this order: the kind of each item, and some of its text.
 EARLIER = [
-    ("user", "We chose walnut."),
     ("user", "Why is the total wrong?"),
     ("assistant", "I will look."),
     ("call", "cat prices.txt"),
@@ -90,7 +89,8 @@ def test_an_agent_resumes_anothers_session_and_then_its_own_deleted_one(agent, m
         session=copy["native_id"],
     )
     assert_given(first, EARLIER)
-    assert "before the compaction" not in first.last_request
+    assert "We chose walnut." in first.requests[0]
+    assert "A reply from before" not in first.last_request  # Copilot keeps the prompts
     ingest()
     continued = contents()[copy["session"]]
     assert_extended(written, continued, first)
