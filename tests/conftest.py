@@ -20,6 +20,7 @@ from agent_memory.runtime import locks
 from pipeline.embedding.child import embedder
 from pipeline.embedding.model import DEFAULT_MODEL
 from tests.real_codegraph import codegraph, indexed_shop, shop_with_index  # noqa: F401
+from tests.systems import require_model_libraries
 
 settings.register_profile("seeded", derandomize=True, deadline=None, database=None)
 settings.load_profile("seeded")
@@ -142,7 +143,8 @@ def prepared_models(pytestconfig, tmp_path_factory):
 
     It is kept between runs, for as long as the code and the libraries that made it are the same.
     """
-    from pipeline.embedding.hub import is_cached  # its owner_store reads HF_HOME as it is imported
+    require_model_libraries()
+    from pipeline.embedding.hub import is_cached  # its library reads HF_HOME as it is imported
 
     root = pytestconfig.rootpath
     kept = pytestconfig.cache.mkdir("models")

@@ -46,7 +46,7 @@ async def run_detached_pass(home: Home) -> None:
     except UserError as error:
         log.warning("Not shared yet, and will try again: %s", error)
     # A download is for the person to start, not a hook.
-    if config.embedding.enabled and is_ready(home.models, config.embedding.model):
+    if config.embedding.is_on and is_ready(home.models, config.embedding.model):
         await new_pass(home, config).embed(wait=False)
 
 

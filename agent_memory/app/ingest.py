@@ -49,6 +49,9 @@ class PassObserver(Observer):
     def model_unavailable(self, error: ModelUnavailableError) -> None:
         """Embedding was skipped, and the next pass will try it again."""
 
+    def library_missing(self, reason: str) -> None:
+        """Embedding was skipped, as it always is on this system."""
+
 
 def run_pass(
     home: Home, config: Config, observer: PassObserver, with_embedding: bool
@@ -82,7 +85,9 @@ def upload(home: Home, config: Config, observer: PassObserver) -> Upload:
 
 def embed(home: Home, config: Config, observer: PassObserver) -> int:
     """Embed the messages and memories that wait for it, and return how many there were."""
-    if not config.embedding.enabled:
+    if missing := config.embedding.missing_library:
+        observer.library_missing(missing)
+    if not config.embedding.is_on:
         return 0
     from agent_memory.recall.service import SearchService  # slow to import
 

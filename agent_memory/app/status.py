@@ -95,7 +95,11 @@ def status_report(store: StoreContext) -> dict[str, Any]:
         "agents": agents,
         "memory": _memory_status(store),
         "team": _team_status(store),
-        "embedding": {"model": config.embedding.model, "enabled": config.embedding.enabled},
+        "embedding": {
+            "model": config.embedding.model,
+            "enabled": config.embedding.is_on,
+            "unavailable": config.embedding.missing_library,
+        },
         "missing_roots": _missing_roots(config),
         "privacy": privacy_report(store),
         "removal_unfinished": is_unscrubbed,

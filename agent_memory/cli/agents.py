@@ -24,14 +24,24 @@ from agent_memory.core.home import Home
     " memory.",
 )
 @click.option("--agent-id", metavar="NAME", help="Hold tasks under this identity instead of yours.")
-def mcp(runtime: str | None, profile: str | None, agent_id: str | None) -> None:
+@click.option(
+    "--workspace",
+    metavar="FOLDER",
+    help="Work in this folder, for an editor that starts the server somewhere else.",
+)
+def mcp(
+    runtime: str | None, profile: str | None, agent_id: str | None, workspace: str | None
+) -> None:
     """Serve the tools to an agent over MCP, on stdin and stdout."""
     from agent_memory.mcp.server import serve  # slow to import, and `--help` does not need it
+    from agent_memory.mcp.workspace import enter_workspace
 
+    home = Home()
+    enter_workspace(workspace)
     defaults = McpConfig()
     with suppress(*EXPECTED_ERRORS):  # the tools will say what is wrong with the config
-        defaults = load_config(Home().config).mcp
-    serve(Home(), runtime or defaults.runtime or None, profile or defaults.profile, agent_id)
+        defaults = load_config(home.config).mcp
+    serve(home, runtime or defaults.runtime or None, profile or defaults.profile, agent_id)
 
 
 @click.command(options_metavar="")

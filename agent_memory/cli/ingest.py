@@ -143,6 +143,9 @@ class PassDisplay(PassObserver):
     def embedded(self, done: int, total: int) -> None:
         self._bars.update("Embedding; keyword search works meanwhile", done, total)
 
+    def library_missing(self, reason: str) -> None:
+        tell(f"{reason}. Search uses keywords.")
+
     def model_unavailable(self, error: ModelUnavailableError) -> None:
         self._bars.clear()
         tell(

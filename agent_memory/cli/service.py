@@ -1,11 +1,13 @@
 """The `service` commands: `install`, `uninstall`, `status` and `logs`."""
 
+import sys
 import time
 from contextlib import closing, suppress
 from dataclasses import asdict
 
 import click
 
+from agent_memory.app.folder_access import how_to_grant_access
 from agent_memory.cli import options
 from agent_memory.cli.options import load_settings
 from agent_memory.cli.terminal import show, show_json, show_table, tell
@@ -43,6 +45,12 @@ def install() -> None:
         control.Change.NONE: "The service is already installed and running.",
     }
     show(outcomes[change])
+    if sys.platform == "darwin":
+        tell(
+            "macOS keeps a service out of Documents, Desktop, Downloads and other drives. Hooks"
+            " tell it the projects there. To let it read them itself:"
+        )
+        tell(how_to_grant_access())
 
 
 @service.command()

@@ -50,11 +50,12 @@ def _facts(report: dict[str, Any]) -> list[tuple[str, str]]:
     embedding = report["embedding"]
     backlog = report["backlog"]
     waiting = f"{format_count(backlog, 'message')} waiting" if backlog else "up to date"
+    off = f"off. {embedding['unavailable']}" if embedding["unavailable"] else "off"
     facts = [
         ("Ingester", _describe_ingester(report["ingester"])),
         ("Store", f"{report['store_bytes'] / 1e6:,.1f} MB in {os.path.dirname(report['store'])}"),
         ("Memory", _describe_memory(report["memory"])),
-        ("Embedding", f"{waiting} ({embedding['model']})" if embedding["enabled"] else "off"),
+        ("Embedding", f"{waiting} ({embedding['model']})" if embedding["enabled"] else off),
     ]
     if team := report["team"]:
         shared = format_count(team["shares"], "share")

@@ -56,7 +56,9 @@ def welcome(no_embed: bool) -> None:
     suggestions.append("serve --open")
     lines = [*(f"{command} {each}" for each in suggestions), setup]
     show("Next:", *(f"  {one_line(line)}" for line in lines), "")
-    if not no_embed and config.embedding.enabled:
+    if missing := config.embedding.missing_library:
+        tell(f"Keyword search is ready. {missing}.")
+    elif not no_embed and config.embedding.enabled:
         tell("Keyword search is ready. Now embedding, to search by meaning too; Ctrl-C is safe.")
         if embed(home, config):
             tell("Search by meaning is ready.")

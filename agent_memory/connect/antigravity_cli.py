@@ -26,6 +26,7 @@ class AntigravityCli(Agent):
     runtime = "antigravity-cli"
     title = "Antigravity CLI"
     programs = ("agy",)
+    session_variables = ("ANTIGRAVITY_CONVERSATION_ID",)
     shell_variables = ("ANTIGRAVITY_AGENT",)
     events = {"SessionStart": START, "PreInvocation": PROMPT, "Stop": STOP}  # it reports no end
     frequent_events = ("PreInvocation",)

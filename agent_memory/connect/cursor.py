@@ -41,7 +41,10 @@ class Cursor(Agent):
         )
 
     def wire_mcp(self, wiring: Wiring) -> None:
-        wiring.file(f"{self.folder()}/mcp.json").add_server("mcpServers", type="stdio")
+        # The editor starts the server in the home folder, and fills in this placeholder.
+        command, *arguments = [*wiring.server_command, "--workspace", "${workspaceFolder}"]
+        launch = {"command": command, "args": arguments, "env": wiring.environment}
+        wiring.file(f"{self.folder()}/mcp.json").add_server("mcpServers", launch, type="stdio")
         xdg = os.environ.get("XDG_CONFIG_HOME")
         usual = f"{xdg}/cursor" if xdg else self.folder()
         folder = os.environ.get("CURSOR_CONFIG_DIR") or usual

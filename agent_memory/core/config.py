@@ -51,6 +51,22 @@ class EmbeddingConfig(NamedTuple):
     enabled: bool = True
     model: str = "intfloat/e5-small-v2"
 
+    @property
+    def is_on(self) -> bool:
+        return self.enabled and not self.missing_library
+
+    @property
+    def missing_library(self) -> str | None:
+        """Why embedding cannot run though it is enabled, if it cannot. It has no full stop."""
+        from importlib.util import find_spec  # hooks have no use for it
+
+        if not self.enabled or find_spec("onnxruntime"):
+            return None
+        return (
+            "Search by meaning needs onnxruntime, which is installed only with Python 3.11 to 3.14,"
+            " on Linux or on Apple Silicon with macOS 14 or later"
+        )
+
 
 class NotesConfig(NamedTuple):
     """Which context the hooks give to an agent, and the size of the start note."""

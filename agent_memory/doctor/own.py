@@ -78,6 +78,9 @@ def _model_check(home: Home, config: Config) -> Check:
     folder = model_folder(home.models, name)
     if not config.embedding.enabled:
         return Check("model", "embed", "ok", "off in config.toml")
+    if missing := config.embedding.missing_library:
+        fix = "Install it with one of those Pythons if you can, or set `embedding.enabled = false`."
+        return Check("model", "embed", "warning", f"search uses keywords. {missing}", fix)
     if not is_prepared(folder):
         detail = f"{name} is not downloaded yet, so search uses keywords"
         return Check("model", "embed", "warning", detail, _RUN_INGEST)

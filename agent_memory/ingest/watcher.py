@@ -213,7 +213,7 @@ class _WatcherProcess:
             tasks.start_soon(_return_memory_after_work, db)
             tasks.start_soon(_keep_retrying_unreadable)
             tasks.start_soon(self.upload, self.home, config, to_share)
-            if self.embed and config.embedding.enabled:
+            if self.embed and config.embedding.is_on:
                 tasks.start_soon(keep_embedding, self.home, config, SqliteBacklog(db), to_embed)
             in_progress: set[Path] = set()
             while self._file_signatures() == signatures:

@@ -2,6 +2,7 @@
 
 import os
 from collections.abc import Mapping
+from contextlib import suppress
 from pathlib import Path
 
 from mcp import types
@@ -31,15 +32,18 @@ class Callers:
         self._connection = new_id("mcp")
         self._last_hook_session: str | None = None
 
-    def identify(self, call: types.CallToolRequestParams) -> Caller:
-        """Return the caller, and set the store to their audience and the current config."""
+    def identify(self, call: types.CallToolRequestParams, workspace: str | None = None) -> Caller:
+        """Return the caller, and set the store to their audience and the current config.
+
+        `workspace` is the folder that the client says it has open.
+        """
         meta: Mapping[str, object] = call.meta or {}
         agent, session = mcp_client(self._runtime, meta)
         adapter = AGENTS.get(agent, Agent())
         known = session if adapter.session_meta in meta or adapter.server_session() else None
         if adapter.session_meta not in meta:
             session = self._last_hook_session or session
-        directory = self._directory
+        directory = workspace or self._directory
         from_hook = CallContexts(self._folder, call.name, call.arguments or {}).take(known)
         if from_hook:
             session, hook_directory = from_hook
@@ -56,5 +60,5 @@ class Callers:
         lease_file = LeaseFile.of(self._folder, caller.session or caller.connection or "")
         if lease_file.exists():
             programs = AGENTS.get(caller.agent or "", Agent()).programs
-            with lease_file:
+            with suppress(OSError), lease_file:  # a sandbox may not let us write
                 lease_file.keep(programs, WHILE_OPEN_SECONDS, os.getpid())

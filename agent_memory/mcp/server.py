@@ -9,7 +9,7 @@ from typing import Any
 import anyio
 from anyio import to_thread
 from mcp import types
-from mcp.server import Server
+from mcp.server import Server, ServerRequestContext
 from mcp.server.stdio import stdio_server
 
 from agent_memory import __version__
@@ -25,6 +25,7 @@ from agent_memory.mcp.callers import Callers
 from agent_memory.mcp.profiles import PROFILES, offered_tools
 from agent_memory.mcp.tool import Tool, ToolContext, within_limit
 from agent_memory.mcp.work import WORK
+from agent_memory.mcp.workspace import ClientRoots
 from agent_memory.runtime import hook_errors
 from agent_memory.store.context import StoreContext
 from agent_memory.store.privacy import REMOTE_CLIENT
@@ -56,12 +57,16 @@ def build_server(
     store = open_store(home, Config(), REMOTE_CLIENT)  # each call brings its config and its caller
     dispatcher = ToolDispatcher(store, runtime, PROFILES[profile], identity, keeps_leases=True)
     one_at_a_time = anyio.CapacityLimiter(1)  # calls share one database connection
+    roots = ClientRoots()
 
     async def list_tools(*_: object) -> types.ListToolsResult:
         return types.ListToolsResult(tools=list(map(tool_definition, offered_tools(profile, home))))
 
-    async def call_tool(_: object, call: types.CallToolRequestParams) -> types.CallToolResult:
-        return await to_thread.run_sync(dispatcher.call, call, limiter=one_at_a_time)
+    async def call_tool(
+        request: ServerRequestContext[Any], call: types.CallToolRequestParams
+    ) -> types.CallToolResult:
+        workspace = await roots.workspace(request.session)
+        return await to_thread.run_sync(dispatcher.call, call, workspace, limiter=one_at_a_time)
 
     return Server(
         "agent-memory",
@@ -122,7 +127,9 @@ class ToolDispatcher:
         # For each session, the version of each memory that it has read.
         self._seen: dict[str | None, dict[str, int]] = defaultdict(dict)
 
-    def call(self, call: types.CallToolRequestParams) -> types.CallToolResult:
+    def call(
+        self, call: types.CallToolRequestParams, workspace: str | None = None
+    ) -> types.CallToolResult:
         """Run one tool call. An expected error becomes a result that is marked as an error."""
         store = self._store
         try:
@@ -130,7 +137,7 @@ class ToolDispatcher:
             if not tool:
                 raise UserError(f"No such tool. There are: {', '.join(self._tools)}.")
             arguments = tool.validate(call.arguments or {})
-            caller = self._callers.identify(call)
+            caller = self._callers.identify(call, workspace)
             context = ToolContext(store, caller, self._seen[caller.session])
             text = tool.run(context, arguments)
             if self._keeps_leases:

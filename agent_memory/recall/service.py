@@ -118,6 +118,9 @@ class SearchService:
             if mode != "keyword" and not self._store.config.embedding.enabled:
                 mode = "keyword"
                 notice = "Embedding is off in config.toml, so this used keywords."
+            elif mode != "keyword" and (missing := self._store.config.embedding.missing_library):
+                mode = "keyword"
+                notice = f"{missing}, so this used keywords."
             elif mode != "keyword" and query.text:
                 try:
                     embedding = self._embedder.embed_query(query.text, index)

@@ -37,10 +37,13 @@ class CallContexts(LockedJsonFile):
         """
         if not self.exists():
             return None
-        with self:
-            calls = self._data
-            if not calls:
-                return None
-            session = known if known and known in calls else max(calls, key=calls.__getitem__)
-            _, directory = calls.pop(session)
-            return session, directory
+        try:
+            with self:
+                calls = self._data
+                if not calls:
+                    return None
+                session = known if known and known in calls else max(calls, key=calls.__getitem__)
+                _, directory = calls.pop(session)
+                return session, directory
+        except OSError:  # a sandbox lets the server read the store, but not write in it
+            return None

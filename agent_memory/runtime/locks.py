@@ -41,5 +41,5 @@ def is_held(path: str) -> bool:
     """Return whether anyone holds an exclusive lock on the file."""
     if not os.path.exists(path):
         return False
-    with Lock(path) as lock:
-        return not take(lock.descriptor, fcntl.LOCK_SH)
+    with open(path, "rb") as file:  # a sandbox may not let us open it for writing
+        return not take(file.fileno(), fcntl.LOCK_SH)

@@ -17,7 +17,7 @@ class AgentProcess:
     """
 
     def __init__(self) -> None:
-        describe = _from_proc if sys.platform == "linux" else _from_ps
+        describe = _from_proc if sys.platform == "linux" else _from_psutil
         self.pid = os.getppid()
         parent, self.words = describe(self.pid)
         while parent and os.path.basename(self.words[0]).lstrip("-") in _LAUNCHERS:
@@ -71,13 +71,15 @@ def _state_and_parent(pid: int) -> tuple[bytes, int]:
     return state, int(parent)
 
 
-def _from_ps(pid: int) -> tuple[int, list[str]]:
-    """Return a process's parent and command line, from `ps`."""
-    import subprocess
+def _from_psutil(pid: int) -> tuple[int, list[str]]:
+    """Return a process's parent and command line, on a system that has no /proc.
 
-    command = ["/bin/ps", "-ww", "-o", "ppid=", "-o", "args=", "-p", str(pid)]
-    words = os.fsdecode(subprocess.run(command, capture_output=True).stdout).split()
-    if len(words) < 2:
+    psutil asks the kernel. Sandboxes refuse to run `ps`, whose output also hides where a word ends.
+    """
+    import psutil
+
+    try:
+        process = psutil.Process(pid)
+        return process.ppid(), process.cmdline() or [""]
+    except (psutil.Error, OSError):  # gone, or hidden by a sandbox
         return 0, [""]
-    parent, *command_line = words
-    return int(parent), command_line

@@ -3,10 +3,13 @@
 import os
 import plistlib
 import re
+import sys
 from pathlib import Path
 from time import sleep
 from xml.parsers.expat import ExpatError
 
+import agent_memory
+from agent_memory.core.errors import UserError
 from agent_memory.service.job import Job
 from agent_memory.service.manager import (
     OPEN_FILES,
@@ -16,6 +19,7 @@ from agent_memory.service.manager import (
     check,
     failure_message,
 )
+from pipeline.folder_access import protected_folder
 
 LABEL = "dev.agent-memory.ingest"
 
@@ -37,6 +41,7 @@ class Launchd:
         self._target = f"{self._domain}/{LABEL}"
 
     def render(self, job: Job) -> bytes:
+        _check_readable(job)
         return plistlib.dumps(
             {
                 "Label": LABEL,
@@ -101,3 +106,22 @@ class Launchd:
         done = call(self.program, "bootout", self._target)
         if done.returncode not in _UNLOADED:
             check(done)
+
+
+def _check_readable(job: Job) -> None:
+    """Raise UserError if the service needs a folder that macOS would keep it out of."""
+    reinstall = (
+        "Move the clone out of it and install again, or install a copy with `pipx install .`."
+    )
+    needs = [
+        *((path, reinstall) for path in (job.command[0], sys.prefix, agent_memory.__file__)),
+        (str(job.errors.parent), "Move the store, and set AGENT_MEMORY_HOME to its new folder."),
+    ]
+    of_home = protected_folder(os.path.realpath(Path.home()))  # on another drive, it is no obstacle
+    for path, fix in needs:
+        folder = protected_folder(path) or protected_folder(os.path.realpath(path))
+        if folder not in (None, of_home):
+            raise UserError(
+                f"The service needs {path}, and macOS lets no service read in {folder}. {fix}"
+                " Until then, hooks still capture your sessions."
+            )

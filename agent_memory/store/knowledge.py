@@ -20,6 +20,8 @@ from sinks.sqlite.database import (
     connect_empty,
     explain,
     is_damage,
+    is_outdated,
+    sync_every_commit,
     transaction,
 )
 
@@ -124,13 +126,14 @@ class SqliteDatabase:
         if self._db and self._db.in_transaction:
             return self._db
         inode = self.path.stat().st_ino if self.path.exists() else 0
-        if self._db and inode == self._inode and (inode or not creating):
+        is_same = inode == self._inode and (inode or not creating)
+        if self._db and is_same and not is_outdated(self._db, self.path):
             return self._db
         self.close()  # first created, or restored from a backup
         if inode or creating:
             self._db = connect(self.path, MIGRATIONS)
             self._inode = self.path.stat().st_ino
-            self._db.execute("PRAGMA synchronous = FULL")  # unlike history, it has no other copy
+            sync_every_commit(self._db)  # unlike history, it has no other copy
         else:
             self._db = connect_empty(MIGRATIONS)
             self._inode = 0

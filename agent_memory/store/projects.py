@@ -7,7 +7,7 @@ from contextlib import suppress
 from agent_memory.store.knowledge import Database, Sql, placeholders
 from pipeline.projects import ProjectPatterns, ProjectTest, project_name
 from pipeline.refs import session_tag
-from sinks.errors import DamagedError
+from sinks.errors import DamagedError, StoreError
 
 # Every table with a `project` column.
 PROJECT_TABLES = [
@@ -83,7 +83,7 @@ def adopt_former_names(db: Database, project: str, root: str) -> None:
         has_former = bool(sql.rows(find, *names))
     if not has_former:
         return
-    with suppress(DamagedError), db.writing() as sql:
+    with suppress(StoreError), db.writing() as sql:  # nor must a store that is read-only
         for (former,) in sql.rows(find, *names):
             sql.run(
                 """UPDATE memories SET name = id || '/' || name

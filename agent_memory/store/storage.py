@@ -11,7 +11,7 @@ from agent_memory.store.knowledge import Database
 from pipeline.clock import Clock
 from pipeline.projects import ProjectTest
 from sinks.history import History
-from sinks.sqlite.database import connect, connect_empty, transaction
+from sinks.sqlite.database import connect, connect_empty, is_outdated, transaction
 from sinks.sqlite.history import SqliteHistory
 from sinks.sqlite.removal.removal_log import RemovalLog
 
@@ -52,7 +52,8 @@ class SqliteStorage:
     @contextmanager
     def reading(self, hidden: ProjectTest | None) -> Iterator[History]:
         inode = self._path.stat().st_ino if self._path.exists() else 0
-        if self._db is None or inode != self._inode:  # first created, or restored from a backup
+        # The inode changes when the file is first created, or is restored from a backup.
+        if self._db is None or inode != self._inode or is_outdated(self._db, self._path):
             self._close_history()
             self._db = connect(self._path) if inode else connect_empty()
             self._inode = inode

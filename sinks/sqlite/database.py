@@ -7,26 +7,84 @@ from collections.abc import Iterator, Sequence
 from contextlib import closing, contextmanager, suppress
 from functools import cache
 from pathlib import Path
+from typing import Any
 
 from sinks.errors import REPAIR_ADVICE, StoreError
 from sinks.sqlite.migrations import MIGRATIONS, Step
 
 BUSY_SECONDS = 30.0
+OLDEST_SQLITE = (3, 40)
 PAGE_BYTES = 16384
 REPLACED = -1  # the version that `repair` leaves in a file that others may still have open
 SETTINGS = (
     "PRAGMA synchronous = NORMAL",  # a power cut may lose the last commits, which are read again
+    "PRAGMA checkpoint_fullfsync = ON",  # on macOS, a plain fsync stops at the drive's cache
     "PRAGMA secure_delete = ON",
     "PRAGMA journal_size_limit = 33554432",
 )
 
 
 def connect(path: Path, steps: Sequence[Step] = MIGRATIONS) -> sqlite3.Connection:
-    """Open the store in autocommit mode, creating or migrating it if need be."""
-    path.parent.mkdir(0o700, parents=True, exist_ok=True)
-    with suppress(FileExistsError):  # SQLite gives its side files the same mode
-        os.close(os.open(path, os.O_CREAT | os.O_EXCL, 0o600))
-    db = sqlite3.connect(path, timeout=BUSY_SECONDS, isolation_level=None, check_same_thread=False)
+    """Open the store in autocommit mode, creating or migrating it if need be.
+
+    A store that may only be read, as in an agent's sandbox, opens too. A caller that keeps the
+    connection should ask `is_outdated` before each use.
+    """
+    _check_sqlite()
+    if not path.exists():
+        path.parent.mkdir(0o700, parents=True, exist_ok=True)
+        with suppress(FileExistsError):  # SQLite gives its side files the same mode
+            os.close(os.open(path, os.O_CREAT | os.O_EXCL, 0o600))
+    options: dict[str, Any] = {"isolation_level": None, "check_same_thread": False}
+    try:
+        return _prepare(sqlite3.connect(path, timeout=BUSY_SECONDS, **options), path, steps)
+    except sqlite3.OperationalError as error:
+        state = _state_at_rest(path)
+        if _code(error) not in (sqlite3.SQLITE_CANTOPEN, sqlite3.SQLITE_READONLY) or not state:
+            raise
+    uri = f"{path.absolute().as_uri()}?mode=ro&immutable=1"
+    db = sqlite3.connect(uri, uri=True, factory=_AtRest, **options)
+    db.state = state
+    return _prepare(db, path, steps)
+
+
+class _AtRest(sqlite3.Connection):
+    """A read-only connection to a database that nobody had open, and that has no side files.
+
+    SQLite needs those to follow a writer, and we may not create them. So it sees no later change.
+    """
+
+    state: tuple[int, int] | None
+
+
+def _state_at_rest(path: Path) -> tuple[int, int] | None:
+    """Return a database's size and time, or None if it has a WAL, which may hold later commits."""
+    status = path.stat()
+    return None if os.path.exists(f"{path}-wal") else (status.st_size, status.st_mtime_ns)
+
+
+def is_outdated(db: sqlite3.Connection, path: Path) -> bool:
+    """Return whether a connection has to be opened again to see what others have written."""
+    return isinstance(db, _AtRest) and db.state != _state_at_rest(path)
+
+
+def sync_every_commit(db: sqlite3.Connection) -> None:
+    """Make each commit of a connection survive a power cut, on macOS too."""
+    db.execute("PRAGMA synchronous = FULL")
+    db.execute("PRAGMA fullfsync = ON")
+
+
+def _check_sqlite() -> None:
+    if sqlite3.sqlite_version_info < OLDEST_SQLITE:
+        raise StoreError(
+            f"This Python has SQLite {sqlite3.sqlite_version}, and agent-memory needs"
+            f" {'.'.join(map(str, OLDEST_SQLITE))} or later. Install it with a Python that brings"
+            " its own, such as one from uv, conda or Homebrew."
+        )
+
+
+def _prepare(db: sqlite3.Connection, path: Path, steps: Sequence[Step]) -> sqlite3.Connection:
+    """Migrate a new connection and apply the settings. Closes it if that fails."""
     try:
         _migrate(db, path, steps)
         for setting in SETTINGS:
@@ -39,6 +97,7 @@ def connect(path: Path, steps: Sequence[Step] = MIGRATIONS) -> sqlite3.Connectio
 
 def connect_empty(steps: Sequence[Step] = MIGRATIONS) -> sqlite3.Connection:
     """Open an empty database in memory, for reading a store that has not been created yet."""
+    _check_sqlite()
     db = sqlite3.connect(":memory:", isolation_level=None, check_same_thread=False)
     db.deserialize(_empty_image(tuple(steps)))
     return db
@@ -171,7 +230,10 @@ def explain(error: sqlite3.Error, path: Path) -> str:
     elif code in (sqlite3.SQLITE_BUSY, sqlite3.SQLITE_LOCKED):
         advice = "Another process is using it. Try again in a moment."
     elif code in (sqlite3.SQLITE_CANTOPEN, sqlite3.SQLITE_READONLY, sqlite3.SQLITE_PERM):
-        advice = "Check that you own it and its folder, or set AGENT_MEMORY_HOME."
+        advice = (
+            "Check that you own it and its folder, and that no sandbox keeps you from writing"
+            " there, or set AGENT_MEMORY_HOME."
+        )
     else:
         advice = "If this persists, the store may be damaged. Run `agent-memory repair`."
     return f"{path}: {error}. {advice}"

@@ -23,7 +23,7 @@ from sinks.rows import (
 from sinks.sqlite import edits, fulltext
 from sinks.sqlite.backlog import SqliteBacklog
 from sinks.sqlite.connection import open_connection
-from sinks.sqlite.database import connect, transaction
+from sinks.sqlite.database import connect, sync_every_commit, transaction
 from sinks.sqlite.history import SqliteHistory, SqliteReader
 from sinks.sqlite.tool_index import SqliteToolIndex
 
@@ -93,7 +93,7 @@ class SqliteReplica:
     @contextmanager
     def _writing(self) -> Iterator[sqlite3.Connection]:
         with closing(connect(self._path)) as db:
-            db.execute("PRAGMA synchronous = FULL")  # what is acknowledged is not sent again
+            sync_every_commit(db)  # what is acknowledged is not sent again
             with transaction(db):
                 yield db
 

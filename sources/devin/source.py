@@ -9,10 +9,12 @@ from pipeline.protocols import Transcript
 from sources.databases import Catalog, files_of, rebuild
 from sources.devin.forest import Forest, Node
 from sources.devin.messages import add_message
-from sources.files import base_folder
+from sources.files import base_folder, home_folder
 from sources.recorder import SHAPE_ERRORS, Recorder
 from sources.snapshot import Columns, optional, snapshot
 from sources.values import from_epoch, text_or_none
+
+_CHANNELS = ("cli", "cli-next")  # the stable and the preview build each have a folder
 
 
 class Devin:
@@ -23,9 +25,14 @@ class Devin:
     variables = ("CHISEL_SESSION_DB", "XDG_DATA_HOME")
 
     def __init__(self, environ: Mapping[str, str], extra: Sequence[Path] = ()) -> None:
-        usual = base_folder(environ, "XDG_DATA_HOME", ".local/share") / "devin/cli/sessions.db"
-        chosen = Path(environ.get("CHISEL_SESSION_DB") or usual).expanduser().absolute()
-        self._databases = [chosen, *(folder / "sessions.db" for folder in extra)]
+        data_folders = (
+            base_folder(environ, "XDG_DATA_HOME", ".local/share"),
+            home_folder(environ) / "Library/Application Support",
+        )
+        own = [data / "devin" / name / "sessions.db" for data in data_folders for name in _CHANNELS]
+        if chosen := environ.get("CHISEL_SESSION_DB"):
+            own = [Path(chosen).expanduser().absolute()]
+        self._databases = [*own, *(folder / "sessions.db" for folder in extra)]
         self._catalog = Catalog(_list)
 
     def roots(self) -> list[Path]:

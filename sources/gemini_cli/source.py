@@ -51,7 +51,9 @@ class GeminiCli:
     variables = ("GEMINI_CLI_HOME",)
 
     def __init__(self, environ: Mapping[str, str], extra: Sequence[Path] = ()) -> None:
-        self._bases = [base_folder(environ, "GEMINI_CLI_HOME", "") / ".gemini", *extra]
+        home = base_folder(environ, "GEMINI_CLI_HOME", "")
+        # The second is where it writes from inside its sandbox on macOS.
+        self._bases = [home / ".gemini", home / ".cache/.gemini", *extra]
         self._ids: dict[str, str] = {}  # by path, so that a watcher opens each file for it once
 
     def roots(self) -> list[Path]:

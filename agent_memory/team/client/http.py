@@ -4,7 +4,10 @@ Hooks use it too, so it loads no HTTP library but Python's own. It follows no re
 proxy: the key goes to the server's address and nowhere else.
 """
 
+import errno
 import json
+import ssl
+import sys
 import threading
 import time
 import zlib
@@ -122,8 +125,7 @@ class TeamClient:
             try:
                 reply, body = self._post(operation, request, deadline)
             except (OSError, HTTPException, zlib.error) as error:
-                cause = getattr(error, "verify_message", None) or getattr(error, "strerror", None)
-                raise self._unreachable(cause or type(error).__name__) from None
+                raise self._unreachable(_cause(error)) from None
             try:
                 return self._understood(reply, body)
             except UnavailableError as error:
@@ -182,7 +184,9 @@ class TeamClient:
                 used_at, connection = self._idle.pop()
             except IndexError:
                 scheme, _, address = self.settings.url.partition("://")
-                return (HTTPSConnection if scheme == "https" else HTTPConnection)(address)
+                if scheme == "https":
+                    return HTTPSConnection(address, context=_system_trust())
+                return HTTPConnection(address)
             is_recent = time.monotonic() - used_at < _IDLE_SECONDS
             # An idle socket that is readable has been closed at the other end.
             if is_recent and connection.sock and not select([connection.sock], [], [], 0)[0]:
@@ -219,3 +223,25 @@ class TeamClient:
 
     def _unreachable(self, cause: str) -> UnavailableError:
         return UnavailableError(f"The team server {self.settings.url} is unreachable ({cause}).")
+
+
+def _system_trust() -> ssl.SSLContext:
+    """Return a context that trusts what the system does, and any roots in SSL_CERT_FILE.
+
+    On macOS, Python's own context does not read the Keychain, and may have no roots at all.
+    """
+    if sys.platform != "darwin":
+        return ssl.create_default_context()
+    import truststore
+
+    context = truststore.SSLContext(ssl.PROTOCOL_TLS_CLIENT)
+    context.set_default_verify_paths()
+    return context
+
+
+def _cause(error: Exception) -> str:
+    """Return a few words on why a request failed."""
+    cause = getattr(error, "verify_message", None) or getattr(error, "strerror", None)
+    if sys.platform == "darwin" and getattr(error, "errno", None) == errno.EHOSTUNREACH:
+        return f"{cause}; allow Python under System Settings > Privacy & Security > Local Network"
+    return cause or type(error).__name__

@@ -60,7 +60,7 @@ async def run_maintenance(home: Home, backend: Backend) -> None:
         replica = backend.replica(space)
         embedding = load_config(home.config).embedding
         async with replica.backlog() as backlog:
-            if embedding.enabled and await backlog.size():
+            if embedding.is_on and await backlog.size():
                 await embed_backlog(backlog, home.models, embedding.model)
         await to_thread.run_sync(replica.scrub)
         await to_thread.run_sync(_unmark, backend, space, mark_id)

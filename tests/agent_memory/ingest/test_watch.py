@@ -34,6 +34,7 @@ from tests.support import (
     search,
     watching,
 )
+from tests.systems import allows_name
 
 
 def test_a_watcher_catches_up_at_launch_follows_appends_and_stops_on_sigterm(home):
@@ -57,6 +58,8 @@ def test_roots_may_appear_vanish_and_come_back(home):
 
 
 def test_a_file_name_that_is_not_utf8_stops_nothing(home):
+    if not allows_name(home, b"\xff.jsonl"):
+        pytest.skip("this file system allows no such name")
     talk = Conversation(home, "one").say("hello")
     with watching("--no-embed"):
         shutil.copy(talk.path, os.fsencode(talk.path.parent) + b"/\xff.jsonl")

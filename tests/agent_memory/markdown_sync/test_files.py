@@ -9,6 +9,7 @@ from agent_memory.core.home import Home
 from agent_memory.markdown_sync import entries
 from agent_memory.memory.markdown import MAX_FILE_BYTES
 from tests.support import call_tool, configure, tree
+from tests.systems import allows_name
 
 CLEAN = "---\nname: build\n---\n# Build\n\nUse pnpm.\nNot npm.\n"
 
@@ -134,7 +135,10 @@ def test_secrets_and_private_spans_are_stored_nowhere_and_the_files_stay_as_they
     assert tree(repo.root) == before
 
 
-def test_odd_names_and_headings_still_make_notes(repo):
-    repo.write("# ../../%2e%2e\\\na\n# " + "𠀀" * 200 + "\nb\n#\nc", os.fsdecode(b"\xff\n.md"))
+@pytest.mark.parametrize("name", [b"\xff\n.md", b"\n.md"])
+def test_odd_names_and_headings_still_make_notes(repo, name):
+    if not allows_name(repo.root, name):
+        pytest.skip("this file system allows no such name")
+    repo.write("# ../../%2e%2e\\\na\n# " + "𠀀" * 200 + "\nb\n#\nc", os.fsdecode(name))
     assert repo.states() == ["new"] * 3
     assert len(repo.texts()) == 3

@@ -10,6 +10,7 @@ from hypothesis import strategies as st
 from agent_memory.core.errors import UserError
 from agent_memory.recall.service import Filters, SearchService
 from tests.support import START, Conversation, configure, ingest, owner_store, run, search, snippets
+from tests.systems import require_model_libraries
 
 TEXTS = [
     "The bug is in parseHttpHeader, which drops folded lines.",
@@ -204,6 +205,7 @@ def test_readers_never_import_torch(home, model):
 
 
 def test_with_no_model_search_uses_keywords_and_says_so(home, offline):
+    require_model_libraries()
     Conversation(home, "a").say("Make the footer links grey.")
     assert "is unavailable" in run("ingest").stderr
     done = run("search", "footer", "--json")

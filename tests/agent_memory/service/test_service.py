@@ -66,6 +66,15 @@ def test_an_installed_service_captures_even_among_awkward_paths(manager, tmp_pat
     assert Path(status["file"]).stat().st_mode & 0o077 == 0
 
 
+@on_macos
+@pytest.mark.parametrize("folder", ["Documents", "Library/Mobile Documents/com~apple~CloudDocs"])
+def test_an_install_that_launchd_could_not_read_is_refused(manager, home, monkeypatch, folder):
+    monkeypatch.setattr(sys, "prefix", str(home / folder / "clone/.venv"))
+    with pytest.raises(UserError, match="Move the clone"):
+        control.install(Home())
+    assert not control.is_installed()
+
+
 @on_both_managers
 def test_installing_again_leaves_the_process_alone(manager):
     run("service", "install")

@@ -231,7 +231,7 @@ def test_wiring_again_widens_an_earlier_matcher_but_not_the_persons(home, matche
 
 
 def test_both_ways_to_read_a_process_agree(agent_process):
-    parent, words = processes._from_ps(agent_process.pid)
+    parent, words = processes._from_psutil(agent_process.pid)
     assert (parent, words[0]) == (os.getpid(), "claude")
     assert processes.AgentProcess().runs(["claude"])
     assert not processes.AgentProcess().runs(["codex"])
@@ -384,4 +384,6 @@ def test_a_session_with_no_task_never_opens_the_store(task, no_pass, monkeypatch
     payload = {"session_id": "one", "tool_name": tool, "tool_input": {"action": "list_tasks"}}
     done = run("hook", "claude-code", event, stdin=json.dumps(payload))
     assert (done.stdout, "app.session_events" in done.stderr) == ("", True)
-    assert not [name for name in ("sqlite3", "typing", "subprocess") if f" {name}\n" in done.stderr]
+    # Without /proc, looking up the agent's process takes psutil, which imports the other two.
+    slow = ("sqlite3", "typing", "subprocess") if sys.platform == "linux" else ("sqlite3",)
+    assert not [name for name in slow if f" {name}\n" in done.stderr]

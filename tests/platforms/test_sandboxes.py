@@ -1,0 +1,100 @@
+"""An agent's sandbox, which hides processes and keeps the store read-only, stops no reading."""
+
+import os
+import shutil
+import subprocess
+from types import SimpleNamespace
+
+import psutil
+import pytest
+from click.testing import CliRunner
+from mcp.types import CallToolRequestParams
+
+from agent_memory.cli.main import app
+from agent_memory.core.home import Home
+from agent_memory.mcp.profiles import CODING
+from agent_memory.mcp.server import ToolDispatcher
+from agent_memory.runtime import processes
+from agent_memory.runtime.call_context import CallContexts
+from tests.sandbox import read_only
+from tests.support import Conversation, call_tool, configure, ingest, owner_store
+
+NOTE = "/memories/style.md"
+
+
+@pytest.fixture
+def on_a_mac(monkeypatch):
+    """Look up processes as on macOS."""
+    monkeypatch.setattr(processes, "sys", SimpleNamespace(platform="darwin"))
+
+
+@pytest.fixture
+def stored(home, monkeypatch):
+    monkeypatch.chdir(home)
+    Conversation(home, "one", home).say("Why did the zeppelin leak?")
+    ingest()
+    call_tool("memory", command="create", path=NOTE, file_text="Indent with tabs.")
+
+
+def assert_tools_read():
+    assert "leak" in call_tool("search", query="zeppelin")
+    assert "Indent with tabs" in call_tool("memory", command="view", path=NOTE)
+
+
+def test_a_program_is_known_though_its_path_has_spaces(on_a_mac, monkeypatch):
+    program = "/Users/dev/Library/Application Support/Claude/claude.app/Contents/MacOS/claude"
+    pipes = {"stdin": subprocess.PIPE, "stdout": subprocess.PIPE}
+    command = [program, "-c", "echo; read _"]
+    with subprocess.Popen(command, executable=shutil.which("bash"), **pipes) as agent:
+        agent.stdout.readline()
+        monkeypatch.setattr(os, "getppid", lambda: agent.pid)
+        assert processes.AgentProcess().words == command
+        assert processes.AgentProcess().runs(["claude"])
+    assert processes.AgentProcess().words == [""]
+
+
+@pytest.mark.parametrize("error", [psutil.AccessDenied(), PermissionError()])
+def test_tools_work_when_no_process_may_be_looked_up(stored, on_a_mac, monkeypatch, error):
+    def deny(*_, **__):
+        raise error
+
+    monkeypatch.setattr(psutil, "Process", deny)
+    assert not processes.AgentProcess().runs(["claude"])
+    assert_tools_read()
+
+
+@pytest.mark.parametrize("config", ["", '[privacy]\nsealed_projects = ["example.com/client/*"]'])
+@pytest.mark.parametrize("is_open_elsewhere", [False, True])
+def test_a_read_only_store_can_be_searched_and_viewed(stored, home, config, is_open_elsewhere):
+    configure(config)
+    CallContexts(str(Home().folder), "search", {"query": "zeppelin"}).record("codex:a", str(home))
+    with owner_store() as other:
+        if is_open_elsewhere:
+            with other.reading(), other.knowledge.reading():
+                assert os.path.exists(f"{Home().history}-wal")
+        with read_only(Home().folder):
+            assert_tools_read()
+            for command, text in (
+                (["search", "zeppelin"], "leak"),
+                (["replay", "claude-code:one"], "leak"),
+                (["memory", "show", NOTE], "tabs"),
+                (["status"], "claude-code"),
+            ):
+                assert text in CliRunner().invoke(app, command, catch_exceptions=False).output
+
+
+def test_a_server_that_may_only_read_refuses_writes_and_sees_later_ones(stored, home):
+    with owner_store() as store:
+        dispatcher = ToolDispatcher(store, None, CODING)
+
+        def call(tool, **arguments):
+            with read_only(Home().folder):
+                reply = dispatcher.call(CallToolRequestParams(name=tool, arguments=arguments))
+            return reply.content[0].text
+
+        assert "sandbox" in call("memory", command="create", path="/memories/a.md", file_text="A")
+        Conversation(home, "two", home).say("The blimp is patched.")
+        ingest()
+        call_tool("memory", command="create", path="/memories/b.md", file_text="Use helium.")
+        assert "patched" in call("search", query="blimp")
+        assert "helium" in call("memory", command="view", path="/memories/b.md")
