@@ -45,8 +45,8 @@ def search_named_day(
 ) -> Results:
     """Run `search` on the day that a query names, for the rest of its words.
 
-    If that finds nothing, or the query names no single day, it runs on the query as it is. A query
-    with no subject but its day gets that day's requests.
+    If that finds nothing good, or the query names no single day, it runs on the query as it is.
+    A query with no subject but its day gets that day's requests.
     """
     if filters.since or filters.until or filters.role == "memory":
         return search(text, filters)
@@ -64,11 +64,13 @@ def search_named_day(
     else:
         results = search(rest, that_day)
         notice = f"Searched only {day:%A} {day}. To look for a date as text, put it in quotes."
-    if results.hits:
+    if results.hits and not results.weak:
         return _with_notice(results, notice)
-    results = search(text, filters)
-    notice = f"Nothing matches on {day:%A} {day}, so these are from other days."
-    return _with_notice(results, notice) if results.hits else results
+    any_day = search(text, filters)
+    if results.hits and any_day.weak:
+        return _with_notice(results, notice)
+    notice = f"Nothing matches well on {day:%A} {day}, so every day was searched."
+    return _with_notice(any_day, notice) if any_day.hits else any_day
 
 
 def _find_day(text: str, now: int) -> _NamedDay | None:
@@ -76,20 +78,18 @@ def _find_day(text: str, now: int) -> _NamedDay | None:
     unquoted = re.sub(_QUOTED, lambda quoted: " " * len(quoted[0]), text)
     if when := find_when(unquoted, now):
         words = when.words
-        first, last = day_of(when.latest[0]), day_of(when.latest[1] - 1)
+        day = day_of(when.latest[0]) if when.is_one_day else None
     elif "/" in text and (digits := re.search(_IN_DIGITS, unquoted)):
         words = digits[0]
         days = parse_days(words, day_of(now))
-        if not days:
-            return None
-        first, last = days
+        day = days.first if days else None
     else:
         return None
     start = unquoted.index(words)
     before, after = text[:start], text[start + len(words) :]
-    if first != last or re.search(_ENDS_IN_A_BOUND, before) or find_when(after, now):
+    if not day or re.search(_ENDS_IN_A_BOUND, before) or find_when(after, now):
         return None
-    return _NamedDay(first, " ".join([before, after.removeprefix("'s")]).strip())
+    return _NamedDay(day, " ".join([before, after.removeprefix("'s")]).strip())
 
 
 def _requests(store: StoreContext, filters: Filters, limit: int) -> Results:

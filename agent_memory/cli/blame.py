@@ -10,7 +10,14 @@ from agent_memory.blame import render
 from agent_memory.blame.attribution import Attribution
 from agent_memory.cli import options
 from agent_memory.cli.search import AS_QUOTATION, byline, mark_as_quotation
-from agent_memory.cli.terminal import show, show_json, style_line, tell, wrap_to_terminal
+from agent_memory.cli.terminal import (
+    page_output,
+    show,
+    show_json,
+    style_line,
+    tell,
+    wrap_to_terminal,
+)
 from agent_memory.core.text import format_count, one_line
 from agent_memory.core.times import local_time, rfc3339
 from agent_memory.recall.blame import BlamedRequest, BlamedSession
@@ -35,7 +42,11 @@ _TEXT_COLUMN = 12
     help="With markdown, print a short account for a pull request.",
 )
 @click.option(
-    "--limit", type=click.IntRange(1), default=20, metavar="N", help="Show at most N sessions."
+    "--limit",
+    type=click.IntRange(1, options.MAX_COUNT),
+    default=20,
+    metavar="N",
+    help="Show at most N sessions.",
 )
 @options.json
 @options.local
@@ -69,6 +80,7 @@ def blame(
     if json and format == "markdown":
         raise click.UsageError("Give --json or --format markdown, not both.")
     store = options.current_store()
+    page_output()
     history = open_history(store, only_here)
     filters = Filters(file=path, **filter_options)
     queries = BlameQueries(store, only_here)

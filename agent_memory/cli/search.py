@@ -1,7 +1,7 @@
 """The `search` and `sessions` commands."""
 
 import sys
-from collections.abc import Callable
+from collections.abc import Callable, Mapping
 from functools import partial
 from typing import Any, get_args
 
@@ -10,15 +10,20 @@ import click
 from agent_memory.app.history import HistoryQueries, open_history
 from agent_memory.cli import options
 from agent_memory.cli.terminal import (
+    cut_to_terminal,
     highlight_matches,
+    is_read_by_person,
+    page_output,
     show,
     show_json,
     show_table,
     style_line,
     tell,
+    wrap_to_terminal,
 )
 from agent_memory.core.errors import UserError
 from agent_memory.core.query import MAX_QUERY_CHARS
+from agent_memory.core.text import one_line
 from agent_memory.core.times import local_time, rfc3339
 from agent_memory.memory.model import as_json
 from agent_memory.recall.memory_hits import MemoryHit
@@ -32,16 +37,46 @@ from sinks.rows import SessionRow
 # Wherever our output lands in a transcript, this keeps capture from storing its text again.
 AS_QUOTATION = {"about": QUOTATION_NOTICE}
 
+AuthorOf = Callable[[SessionRow], str | None]
+
 _SUGGESTIONS = {
     "tools": "Commands and their output match better. Add --in tools to search them.",
     "scan": "--scan also reads file contents and the middle of long output, more slowly.",
 }
 
-AuthorOf = Callable[[SessionRow], str | None]
+_CLOSE_TO_AN_OPTION = 0.8  # as difflib measures it
 
 
-# A query may start with a dash, so unknown options are words and `-h` does not ask for help.
-@click.command(context_settings={"ignore_unknown_options": True, "help_option_names": ["--help"]})
+class _QueryCommand(click.Command):
+    """A command whose query may hold words such as `--dry-run` and `-rh`, which are no options."""
+
+    def parse_args(self, ctx: click.Context, args: list[str]) -> list[str]:
+        end = args.index("--") if "--" in args else len(args)
+        # As a real short option, -h would also be found inside other words.
+        rest = super().parse_args(ctx, ["--help"] if "-h" in args[:end] else [*args])
+        words = ctx.params.get("words") or ()
+        if end == len(args) and not ctx.resilient_parsing:
+            for place, word in enumerate(words):
+                if word.startswith("-") and " " not in word:
+                    self._refuse_if_mistyped(ctx, word.partition("=")[0], is_first=place == 0)
+        return rest
+
+    def _refuse_if_mistyped(self, ctx: click.Context, word: str, is_first: bool) -> None:
+        """Refuse a word that is nearly an option, or that looks like one and follows the query."""
+        from difflib import get_close_matches
+
+        names = [name for each in self.get_params(ctx) for name in each.opts if name[0] == "-"]
+        is_stray = word.startswith("--") and not is_first
+        close = get_close_matches(word, names, 1, 0.6 if is_stray else _CLOSE_TO_AN_OPTION)
+        if close or is_stray:
+            suggestion = f" Did you mean {close[0]}?" if close else ""
+            ctx.fail(f"{word} is no option.{suggestion} To search for it, put -- before the query.")
+
+
+@click.command(
+    cls=_QueryCommand,
+    context_settings={"ignore_unknown_options": True, "help_option_names": ["--help"]},
+)
 @click.argument("words", nargs=-1, metavar="QUERY")
 @click.option(
     "--in",
@@ -102,9 +137,6 @@ def search(
 
     agent-memory search --in tools "fatal: refusing to merge unrelated histories"
     """
-    stray = next((word for word in words[1:] if word.startswith("--")), None)
-    if stray and "--" not in sys.argv:
-        raise click.UsageError(f"{stray} is no option. To search for it, put the query in quotes.")
     if bool(words) == stdin:
         hint = " `blame` lists the sessions that changed a file." if filter_options["file"] else ""
         raise click.UsageError(f"Give either a query or --stdin.{hint}")
@@ -116,6 +148,7 @@ def search(
         ask("", mode="keyword", limit=1)
         _answer_each_line(history, ask, mode, json)
     else:
+        page_output()
         _show_results(ask(" ".join(words)), history, json)
 
 
@@ -139,8 +172,9 @@ def _answer_each_line(
 
 
 def _show_results(results: Results, history: HistoryQueries, json: bool) -> None:
+    titles = history.titles(hit.session for hit in results.hits)
     if json:
-        hits = [_hit_json(hit, history) for hit in results.ranked]
+        hits = [_hit_json(hit, history, titles) for hit in results.ranked]
         found = {
             "mode": results.mode,
             "weak": results.weak,
@@ -151,7 +185,7 @@ def _show_results(results: Results, history: HistoryQueries, json: bool) -> None
         }
         show_json(found | AS_QUOTATION)
     elif results.ranked:
-        show_hits(results, history.author)
+        show_hits(results, history.author, titles)
     if not (results.memories or history.has_history()):
         tell("Nothing is captured yet. Run `agent-memory ingest`.")
     elif results.notice:
@@ -162,7 +196,9 @@ def _show_results(results: Results, history: HistoryQueries, json: bool) -> None
         tell(_SUGGESTIONS[results.suggestion])
 
 
-def _hit_json(hit: Hit | MemoryHit, history: HistoryQueries) -> dict[str, object]:
+def _hit_json(
+    hit: Hit | MemoryHit, history: HistoryQueries, titles: dict[str, str]
+) -> dict[str, object]:
     if isinstance(hit, MemoryHit):
         as_hit = {"ref": hit.memory.id, "kind": "memory", "abandoned": False}
         match = {"snippet": hit.snippet, "score": hit.score}
@@ -172,6 +208,8 @@ def _hit_json(hit: Hit | MemoryHit, history: HistoryQueries) -> dict[str, object
         "session": hit.session.name,
         "agent": hit.session.agent,
         "project": hit.session.project,
+        "branch": hit.session.branch,
+        "title": titles[hit.session.name],
         "author": history.author(hit.session),
         "kind": hit.kind,
         "at": rfc3339(hit.at),
@@ -185,16 +223,19 @@ def _hit_json(hit: Hit | MemoryHit, history: HistoryQueries) -> dict[str, object
     }
 
 
-def show_hits(results: Results, author_of: AuthorOf) -> None:
-    """Print each hit as a heading and a highlighted snippet."""
+def show_hits(results: Results, author_of: AuthorOf, titles: Mapping[str, str] = {}) -> None:
+    """Print each hit as a heading, its session's title and a highlighted snippet."""
     if results.warning:
         show(results.warning)
     mark_as_quotation()
     for hit in results.shown:
-        heading = "  ".join(_heading(hit, author_of))
+        show("  ".join(_heading(hit, author_of)))
         text = hit.quotation if isinstance(hit, Hit) else hit.snippet
-        lines = text.split("\n")
-        show(heading, *(f"  {highlight_matches(line, results.highlight)}" for line in lines), "")
+        title = one_line(titles.get(hit.session.name, "")) if isinstance(hit, Hit) else ""
+        if not text.startswith(title.removesuffix("…")):  # else it is empty, or said already
+            show("  " + click.style(cut_to_terminal(f"Session: {title}", indent=2), bold=True))
+        lines = (part for line in text.split("\n") for part in wrap_to_terminal(one_line(line), 2))
+        show(*(f"  {highlight_matches(line, results.highlight)}" for line in lines), "")
 
 
 def _heading(hit: Hit | MemoryHit, author_of: AuthorOf) -> list[str]:
@@ -206,6 +247,7 @@ def _heading(hit: Hit | MemoryHit, author_of: AuthorOf) -> list[str]:
         style_line(local_time(hit.at), dim=True),
         style_line(hit.session.agent, fg="magenta"),
         style_line(project_name(hit.session.project or "-"), fg="green"),
+        *([style_line(hit.session.branch, fg="yellow")] if hit.session.branch else []),
         style_line(hit.label, dim=True),
         *byline(author_of(hit.session)),
     ]
@@ -217,15 +259,19 @@ def byline(author: str | None) -> list[str]:
 
 
 def mark_as_quotation() -> None:
-    """Print the quotation notice, unless the output is a terminal and so not for an agent."""
-    if not sys.stdout.isatty():
+    """Print the quotation notice, which is for agents, unless a person is reading."""
+    if not is_read_by_person():
         show(QUOTATION_NOTICE)
 
 
 @click.command()
 @click.option("--all", is_flag=True, help="List every session, including those of sub-agents.")
 @click.option(
-    "--limit", type=click.IntRange(1), default=20, metavar="N", help="List at most N sessions."
+    "--limit",
+    type=click.IntRange(1, options.MAX_COUNT),
+    default=20,
+    metavar="N",
+    help="List at most N sessions.",
 )
 @options.json
 @options.local
@@ -245,9 +291,12 @@ def sessions(all: bool, limit: int, json: bool, only_here: bool, **filter_option
         listing = {"sessions": described, **history.team_error_json()}
         show_json(listing | AS_QUOTATION if found else listing)
     elif found:
+        page_output()
         has_authors = any(history.author(each.session) for each in found)
         rows = [_session_row(history, each, has_authors) for each in found]
         show_table(rows, [{"fg": "cyan"}, {"dim": True}, {"fg": "green"}])
+    elif any(filter_options.values()):
+        tell("No sessions pass these filters.")
     else:
         tell("No sessions. `agent-memory ingest` captures them.")
     if history.notice:

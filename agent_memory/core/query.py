@@ -41,8 +41,13 @@ def parse_query(text: str, now: int) -> Query:
     text = unicodedata.normalize("NFKC", storable(text)).strip()
     phrases = [" ".join(words) for words in map(_words, _PHRASE.findall(text)) if words]
     loose = _CONTRACTION.sub("", _PHRASE.sub(" ", text))
+    when = find_when(text, now)
+    dates = []
+    if when and when.is_one_day and any(map(str.isdigit, when.words)) and when.words in loose:
+        loose = loose.replace(when.words, " ")  # its numbers would match any others
+        dates = [[" ".join(_words(when.words))]]
     runs = loose.split() if loose.isascii() else _SCRIPT_RUN.findall(loose)  # slow to compile
-    unquoted = [list(_term_forms(run)) for run in runs]
+    unquoted = [list(_term_forms(run)) for run in runs] + dates
     significant = [list(filter(_is_significant, forms)) for forms in unquoted]
     if phrases or any(significant):  # else the stop words are all that there is to look for
         unquoted = significant
@@ -51,7 +56,7 @@ def parse_query(text: str, now: int) -> Query:
         terms=_distinct([*phrases, *chain.from_iterable(unquoted)]),
         phrases=_distinct(phrases),
         typed=_distinct([*phrases, *(forms[0] for forms in unquoted if forms)]),
-        when=find_when(text, now),
+        when=when,
     )
 
 

@@ -57,6 +57,11 @@ class When:
     def latest(self) -> Span:
         return self.spans[0]
 
+    @property
+    def is_one_day(self) -> bool:
+        start, end = self.latest
+        return day_of(start) == day_of(end - 1)
+
     def closeness(self, at: int) -> float:
         """Return 1 for a time within a span, falling towards 0 outside it.
 

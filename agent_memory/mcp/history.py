@@ -9,6 +9,7 @@ from agent_memory.core.budget import BYTES_PER_TOKEN, excerpt, length_that_fits,
 from agent_memory.core.errors import UserError
 from agent_memory.core.text import format_block_quote, one_line
 from agent_memory.core.times import local_time
+from agent_memory.mcp.recap import recap_entries
 from agent_memory.mcp.tool import MAX_REPLY_BYTES, Arguments, Tool, ToolContext, text
 from agent_memory.recall import handoff
 from agent_memory.recall.memory_hits import MemoryHit
@@ -36,7 +37,7 @@ _SUGGESTIONS: dict[Suggestion | None, str] = {
 
 
 def _search(context: ToolContext, arguments: Arguments) -> str:
-    """Search; or, with no query, blame a file or list the latest sessions."""
+    """Search; or, with no query, recap a time, blame a file or list the latest sessions."""
     history = open_history(context.store, arguments.get("local", False))
     filters = Filters(**{each.name: arguments.get(each.name) for each in fields(Filters)})
     limit = int(arguments.get("limit", 10))
@@ -46,7 +47,13 @@ def _search(context: ToolContext, arguments: Arguments) -> str:
     skip = int(cursor)
     warning = None
     notice: str | None
-    if query := arguments.get("query", "").strip():
+    query, when = (arguments.get(name, "").strip() for name in ("query", "recap"))
+    if query and when:
+        raise UserError("Give either `query` or `recap`. `since` and `until` limit a query's time.")
+    if when:
+        entries = recap_entries(context.store, when, filters)[skip:]
+        notice = None
+    elif query:
         if "commit" in arguments:
             raise UserError("`commit` goes without a query.")
         results = history.search(
@@ -240,8 +247,9 @@ SEARCH = Tool(
             " path:12 or path:12-20 gives the conversation that wrote those lines"
         ),
         "commit": text("List the sessions behind a commit or range. With file: its revision"),
-        "since": text("A time such as 2026-03-01, 2026-03 or 7d"),
+        "since": text("A time such as 2026-03-01, tuesday, last week or 7d"),
         "until": text(),
+        "recap": text("A time. Sums up what was done then, in place of a query"),
         "mode": text() | {"enum": ["hybrid", "keyword", "semantic"]},
         "limit": {"type": "integer", "minimum": 1, "maximum": MAX_HITS, "default": 10},
         "local": {"type": "boolean", "description": "Leave out the team server's history"},
