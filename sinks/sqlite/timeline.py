@@ -12,6 +12,7 @@ message takes its place, and is then abandoned.
 `reparse.py` aligns what a new version of a source reads, and `imported_turns.py` what is imported.
 """
 
+import weakref
 from collections import defaultdict
 from collections.abc import Sequence
 
@@ -55,7 +56,8 @@ class Timeline(SessionTurns):
         self._by_text: dict[tuple[str, int], list[TurnRow]] | None = None
         self._reparse: Reparse | None = None
         self._restored: set[TurnRow] = set()  # the stored turns that a restored file repeats
-        self._imported = ImportedTurns(self)
+        # A cycle of references would keep each commit's texts in memory until it was collected.
+        self._imported = ImportedTurns(weakref.proxy(self))
 
     def apply(self, batch: Batch, now: int) -> None:
         """Apply a batch's changes. `now` is the time of last resort for a turn that has none."""
@@ -65,7 +67,6 @@ class Timeline(SessionTurns):
             session.aligned_to = 0
             session.aligning_until = session.last_position
             self._by_text = None
-        self._reparse = None
         if batch.reparsed and session.aligned_to < session.aligning_until:
             self._reparse = Reparse(batch, self)
         inherited_to = 0
@@ -88,6 +89,7 @@ class Timeline(SessionTurns):
         self._imported.place()
         if batch.final and self._reparse:
             self._reparse.close_gap()
+        self._reparse = None
         # With no changes, the unmatched turns were not loaded and we cannot tell.
         is_tail_loaded = batch.changes or batch.restart or batch.reparsed
         if batch.final and is_tail_loaded and not self._has_live_tail():

@@ -1,5 +1,6 @@
 """The work of capture grows no faster than a session does. It is counted, not timed."""
 
+import gc
 import os
 import shutil
 import sys
@@ -7,6 +8,7 @@ from contextlib import closing
 
 import pytest
 
+from pipeline.model import Turn
 from sinks.rows import ForgetRules, SessionRow, TurnRow
 from sinks.sqlite import commit, lookup
 from sinks.sqlite.timeline import Timeline
@@ -75,3 +77,19 @@ def test_reading_again_loads_each_stored_turn_a_few_times_at_most(home, monkeypa
         monkeypatch.setattr(module, "TurnRow", lambda *row: loaded.append(row) or TurnRow(*row))
     assert ingest().turns == 0
     assert 200 <= len(loaded) <= 400
+
+
+def test_a_commit_leaves_no_turn_for_the_garbage_collector(home, monkeypatch):
+    """Collections are rare during a pass, so such turns would add to its peak memory."""
+    add_exchanges(ClaudeLog(home), 3)
+    gc.collect()
+    gc.set_debug(gc.DEBUG_SAVEALL)
+    try:
+        assert ingest().turns == 6
+        monkeypatch.setattr(SOURCES["claude-code"], "version", 99)
+        assert ingest().transcripts == 1
+        gc.collect()
+        assert not [each for each in gc.garbage if isinstance(each, Turn | TurnRow)]
+    finally:
+        gc.set_debug(0)
+        gc.garbage.clear()
