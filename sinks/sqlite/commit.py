@@ -178,7 +178,7 @@ class Commit:
         keys = [c.key for batch in batches for c in batch.changes if not isinstance(c, Inherit)]
         keys += [turn.origin for turn in turns if turn.origin is not None]
         refs = [turn.ref for turn in turns if turn.ref is not None]
-        stored = await turns_with(self.db, session.id, keys, refs)
+        stored = await turns_with(self.db, session, keys, refs)
         first, last = session.aligned_to + 1, session.aligning_until
         if any(batch.restart for batch in batches):
             first, last = 1, session.last_position

@@ -5,6 +5,7 @@ import pytest
 from agent_memory.core.home import Home
 from pipeline.model import Batch, Session, Turn
 from pipeline.text import digest
+from sinks.rows import SessionRow
 from sinks.sqlite.connection import open_connection
 from sinks.sqlite.lookup import SCANNED_POSITIONS, turns_with
 from sinks.sqlite.writer import SqliteSink
@@ -34,9 +35,9 @@ async def steps_to_append(db, number):
 
 
 async def test_a_commit_takes_no_more_steps_when_a_long_session_grows(db):
-    await append(db, range(SCANNED_POSITIONS))
+    await append(db, range(SCANNED_POSITIONS + 1))
     before = await steps_to_append(db, -1)
-    await append(db, range(SCANNED_POSITIONS, SCANNED_POSITIONS + 3000))
+    await append(db, range(2 * SCANNED_POSITIONS, 2 * SCANNED_POSITIONS + 3000))
     assert await steps_to_append(db, -2) < 1.05 * before
 
 
@@ -46,9 +47,10 @@ async def test_a_turn_is_found_by_its_key_and_its_ref_even_once_they_differ(db, 
     [(key, ref)] = await db.query(
         "UPDATE turns SET position = ? WHERE position = 2 RETURNING key, ref", position
     )
+    session = SessionRow(1, "agent:s1", "agent", "s1", "tag", last_position=position)
 
     async def found(keys, refs):
-        return [turn.position for turn in await turns_with(db, 1, keys, refs)]
+        return [turn.position for turn in await turns_with(db, session, keys, refs)]
 
     assert await found([key], []) == await found([], [ref]) == [position]
     await db.query("UPDATE turns SET key = 7 WHERE key = ?", key)
