@@ -20,6 +20,7 @@ from pipeline.redaction import Redactor
 
 MIN_BACKLOG_BYTES = 64 << 20  # with less, starting a worker costs more than it saves
 MAX_WORKERS = 2  # more would only wait for the store
+_BUFFER_BYTES = 1 << 20  # of a socket, which macOS would make 8 KB
 
 
 def worker_count(backlog_bytes: int) -> int:
@@ -97,6 +98,9 @@ def _child() -> Iterator[socket.socket]:
     # With -I, neither the current folder nor PYTHONPATH can supply another `pipeline`.
     command = [sys.executable, "-I", "-m", worker_process.__name__]
     ours, theirs = socket.socketpair()
+    for end in (ours, theirs):
+        for buffer in (socket.SO_SNDBUF, socket.SO_RCVBUF):
+            end.setsockopt(socket.SOL_SOCKET, buffer, _BUFFER_BYTES)
     with ours:
         with theirs:  # in a group of its own, since what Ctrl-C means is for the parent to decide
             process = subprocess.Popen(
