@@ -17,6 +17,7 @@ class Checkouts:
 
     def __init__(self) -> None:
         self._checkout_of = lru_cache(1024)(checkout_of)
+        self._find_repository = lru_cache(1024)(find_repository)
 
     def place_effects(self, batch: Batch) -> None:
         """Make paths relative to their checkouts, and give a bare `#12` its repository."""
@@ -34,7 +35,8 @@ class Checkouts:
         path = os.path.normpath(os.path.join(cwd, os.path.expanduser(target)))
         if checkout := self._checkout_of(os.path.dirname(path)):
             edit.target = _within(checkout, path)
-            if checkout != self._checkout_of(cwd) and (repository := find_repository(checkout)):
+            is_elsewhere = checkout != self._checkout_of(cwd)
+            if is_elsewhere and (repository := self._find_repository(checkout)):
                 project = repository.remote or repository.root
                 edit.project = None if project == session.project else project
         else:  # no repository, or one that has been deleted since

@@ -18,12 +18,14 @@ UNSPACED = (
     "\u0e00-\u0eff\u1000-\u109f\u1780-\u17ff\u3005\u3040-\u30ff\u3400-\u4dbf\u4e00-\u9fff"
     "\uac00-\ud7af\uf900-\ufaff\U00020000-\U0003134f"
 )
-_UNSPACED_RUN = lazy_regex.pattern(f"[{UNSPACED}]+")  # these ranges take milliseconds to compile
+# These ranges take milliseconds to compile. With `+`, a search would be several times slower.
+_UNSPACED_RUN = lazy_regex.pattern(f"[{UNSPACED}][{UNSPACED}]*")
 # A capital letter that starts a word inside a camelCase name.
 _WORD_START = re.compile(r"[A-Z](?:(?<=[a-z0-9].)|(?<=[A-Z].)(?=[a-z]{2}))")
 _CAMEL_CASE_TAIL = re.compile(_WORD_START.pattern + "[A-Za-z0-9]*")
 _HEAD = re.compile(r"[A-Za-z0-9]+")
 _SYMBOL_NAME = re.compile(r"(?<!\w)([cCgG]\+\+|[cCfF]#)(?![+#a-zA-Z])")
+_SHARP = re.compile(r"#(?<=[cCfF].)")
 _VARIATION_SELECTOR = re.compile("[\ufe00-\ufe0f]")
 _LONGEST_HEAD = 40
 
@@ -47,7 +49,7 @@ def normalize_text(text: str) -> str:
     if not text.isascii():
         text = _VARIATION_SELECTOR.sub("", unicodedata.normalize("NFKC", text))
         text = _UNSPACED_RUN.sub(lambda run: f" {' '.join(run[0])} ", text)
-    if "++" in text or "#" in text:
+    if "++" in text or _SHARP.search(text):  # far quicker than looking for the names
         text = _SYMBOL_NAME.sub(_spell_out, text)
     return text.replace("\0", " ")
 

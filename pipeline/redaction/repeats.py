@@ -51,7 +51,8 @@ class Fingerprint(NamedTuple):
 
 def fingerprint(value: str, key: bytes) -> Fingerprint:
     """Return a value's fingerprint. Without the key, it cannot be used to test a guess."""
-    return Fingerprint(_shape(value[:SHAPE_CHARS]).decode(), len(value), _digest(value, key))
+    digest = _digest(value, _hasher(key))
+    return Fingerprint(_shape(value[:SHAPE_CHARS]).decode(), len(value), digest)
 
 
 def values_to_remember(removed: str, kind: str) -> set[str]:
@@ -90,7 +91,7 @@ class Repeats:
     """Removes the values that have these fingerprints from any text."""
 
     def __init__(self, fingerprints: Iterable[Fingerprint], key: bytes) -> None:
-        self._key = key
+        self._hasher = _hasher(key)
         self._digests: set[int] = set()
         lengths = defaultdict(set)
         for each in fingerprints:
@@ -110,7 +111,7 @@ class Repeats:
                 end = start + length
                 if length < _MIN_CHARS_INSIDE_WORD and not _stands_alone(text, start, end):
                     continue
-                if _digest(text[start:end], self._key) in self._digests:
+                if _digest(text[start:end], self._hasher) in self._digests:
                     yield Finding(start, 0, min(end, len(text)), "secret")
 
 
@@ -123,6 +124,11 @@ def _shape(text: str) -> bytes:
     return text.encode("ascii", "replace").translate(_SHAPES)
 
 
-def _digest(value: str, key: bytes) -> int:
-    hashed = blake2b(value.encode(errors="replace"), digest_size=_HASH_BYTES, key=key)
+def _hasher(key: bytes) -> blake2b:
+    return blake2b(digest_size=_HASH_BYTES, key=key)
+
+
+def _digest(value: str, hasher: blake2b) -> int:
+    hashed = hasher.copy()  # much quicker than a new one
+    hashed.update(value.encode("utf-8", "replace"))
     return int.from_bytes(hashed.digest())

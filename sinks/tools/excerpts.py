@@ -34,7 +34,7 @@ _PRINTS_FILES = lazy_regex.pattern(
     r"(?!.*(?:&&|;|\n|\.log\b|\.output\b))"
 )
 _COLOUR = lazy_regex.pattern(r"\x1b\[[0-9;]*[A-Za-z]")
-_NOT_ASCII = lazy_regex.pattern(r"[^\x00-\x7f]+")
+_NOT_ASCII = lazy_regex.pattern(r"[^\x00-\x7f][^\x00-\x7f]*")  # quicker than with `+`
 _NOT_WORD = lazy_regex.pattern(r"\W+")
 _WORD = lazy_regex.pattern("[0-9a-z\x80-\U0010ffff]+")
 
