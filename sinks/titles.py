@@ -50,6 +50,8 @@ def _is_request(text: str) -> bool:
 def _subject(text: str) -> str:
     """Return a plan's or a document's heading, or else the text without its wrappers."""
     plain = prompt_text.without_boilerplate(text)
+    if plain.startswith("> "):  # what follows a quotation is the person's own
+        plain = re.sub(r"\A(?:>.*\n)+", "", plain).strip() or plain
     if not (prompt_text.returned_plan(text) or re.match("#+ ", plain)):
         return plain
     lines = (line.strip("#*: \t") for line in plain.splitlines())

@@ -96,6 +96,10 @@ class _LazyCommands(click.Group):
             ctx.fail(f"No such command {cmd_name!r}.{suggestion}")
         return _load(cmd_name)
 
+    def parse_args(self, ctx: click.Context, args: list[str]) -> list[str]:
+        is_asking_for_help = args[:1] == ["help"] and not ctx.resilient_parsing
+        return super().parse_args(ctx, [*args[1:], "--help"] if is_asking_for_help else args)
+
     def invoke(self, ctx: click.Context) -> object:
         try:
             return super().invoke(ctx)

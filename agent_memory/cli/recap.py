@@ -60,7 +60,8 @@ def recap(when: tuple[str, ...], all: bool, format: str, json: bool, **filter_op
     if json or format == "json":
         show_json(recap_render.as_json(result) | AS_QUOTATION)
     elif not result.projects:
-        tell(f"{recap_render.heading(result)}.")
+        hint = " With no time, `recap` shows the latest active day." if when else ""
+        tell(f"{recap_render.heading(result)}.{hint}")
     elif format == "markdown":
         _show_markdown(result, all)
     else:

@@ -32,7 +32,7 @@ from sinks.rows import ABANDONED, FAILED, INHERITED
 TURNS_PER_PAGE = 100
 MESSAGES_AROUND = 5
 _COLOURS = {"user": "green", "assistant": "blue"}
-_MARKUP = re.compile(r"[\\`*_\[\]<>]")
+_CODE_OR_MARKUP = re.compile(r"((?<!`)`[^`]+`(?!`))|[\\`*\[\]<>]|(?<![^\W_])_|_(?![^\W_])")
 
 
 @click.command()
@@ -195,8 +195,8 @@ def _show_markdown(page: Page, author: str | None, in_full: bool) -> None:
 
 
 def escape_markdown(text: str) -> str:
-    """Return untrusted text as one line of Markdown that shows as it is."""
-    return _MARKUP.sub(lambda mark: "\\" + mark[0], one_line(text))
+    """Return untrusted text as one line of Markdown in which only code spans have an effect."""
+    return _CODE_OR_MARKUP.sub(lambda found: found[1] or "\\" + found[0], one_line(text))
 
 
 def _message_markdown(text: str) -> str:

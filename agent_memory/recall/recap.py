@@ -21,7 +21,7 @@ from sinks.titles import title_from
 QUOTE_CHARS = 500
 
 _MARKUP = re.compile(
-    r"^#{2,6} |^```.*|(?<!\S)\*\*(?=[\w`])|(?<=[\w`:.])\*\*(?![\w/])", re.MULTILINE
+    r"^#{2,6} |\A# |^```.*|(?<!\S)\*\*(?=[\w`])|(?<=[\w`:.])\*\*(?![\w/])", re.MULTILINE
 )
 
 

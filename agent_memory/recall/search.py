@@ -7,7 +7,7 @@ import heapq
 import re
 from collections.abc import Sequence
 from dataclasses import dataclass, field, replace
-from typing import Literal, NamedTuple
+from typing import TYPE_CHECKING, Literal, NamedTuple
 
 from agent_memory.core.query import Query
 from agent_memory.recall import ranking
@@ -15,7 +15,6 @@ from agent_memory.recall.memory_hits import MemoryHit
 from agent_memory.recall.plan_copies import copy_key, drop_plan_copies
 from agent_memory.recall.prompts import PARENT_AGENT, prompts_from_parent, question_for
 from agent_memory.recall.ranking import Ranked, Scores
-from agent_memory.recall.semantic import QueryEmbedding
 from agent_memory.recall.snippets import SnippetSource, term_pattern
 from agent_memory.recall.task_hits import TaskHit
 from agent_memory.recall.tools.facts import ToolFacts
@@ -24,6 +23,9 @@ from pipeline.refs import format_ref
 from sinks.history import History
 from sinks.index import Message, MessageIndex
 from sinks.rows import ABANDONED, INHERITED, SessionRow
+
+if TYPE_CHECKING:
+    from agent_memory.recall.semantic import QueryEmbedding
 
 Mode = Literal["hybrid", "keyword", "semantic"]
 Suggestion = Literal["tools", "scan"]  # a search of tool use, or a scan of it
@@ -162,7 +164,7 @@ class Search:
     history: History
     index: MessageIndex
     mode: Mode
-    embedding: QueryEmbedding | None  # None in keyword mode
+    embedding: "QueryEmbedding | None"  # None in keyword mode
 
     def run(self, limit: int) -> Results:
         """Return the best `limit` turns."""

@@ -6,26 +6,21 @@ from contextlib import contextmanager, suppress
 from dataclasses import dataclass, replace
 from itertools import islice
 from json import JSONDecodeError
-from typing import Literal, NamedTuple
+from typing import TYPE_CHECKING, Literal, NamedTuple
 
 from agent_memory.core.errors import UserError
 from agent_memory.core.query import parse_query
 from agent_memory.core.times import local_time, parse_range, rfc3339
 from agent_memory.memory import search as memory_search
-from agent_memory.recall import handoff
-from agent_memory.recall.blame import BlamedSession, blame
-from agent_memory.recall.completion import complete_last_word
 from agent_memory.recall.file_edits import Edit, FileQuery, edits_of
 from agent_memory.recall.memory_hits import MemoryFilter, memory_hits
 from agent_memory.recall.own_context import turns_in_context
 from agent_memory.recall.ranking import MEANING_WEIGHT
 from agent_memory.recall.replay import Page, Span, select_page
 from agent_memory.recall.search import Mode, Results, Search
-from agent_memory.recall.semantic import EmbedderCache
 from agent_memory.recall.tools.search import ToolSearch
 from agent_memory.store.context import StoreContext
 from agent_memory.store.projects import matching_projects
-from pipeline.embedding.model import ModelUnavailableError
 from pipeline.projects import ProjectPatterns, project_name
 from pipeline.refs import parse_ref
 from pipeline.text import storable
@@ -33,6 +28,11 @@ from sinks.errors import DamagedError
 from sinks.history import History
 from sinks.index import Selection
 from sinks.rows import SessionRow, TurnRow
+
+# A keyword search and a list of sessions start faster without these, so methods import them.
+if TYPE_CHECKING:
+    from agent_memory.recall.blame import BlamedSession
+    from agent_memory.recall.semantic import EmbedderCache
 
 MAX_HITS = 10_000
 SERVER_SCAN_SECONDS = 4.0  # how long a team server scans one space
@@ -77,7 +77,7 @@ class _LoadedModels:
     """Keeps the embedding model and the vectors in memory between searches."""
 
     generation = -1
-    embedder: EmbedderCache | None = None
+    embedder: "EmbedderCache | None" = None
 
 
 class SearchService:
@@ -89,8 +89,10 @@ class SearchService:
         self._own_session = own_session or store.privacy.audience.session
 
     @property
-    def _embedder(self) -> EmbedderCache:
+    def _embedder(self) -> "EmbedderCache":
         """The store's loaded model and vectors, which are dropped if its database is replaced."""
+        from agent_memory.recall.semantic import EmbedderCache
+
         loaded = self._store.cached(_LoadedModels)
         generation = self._store.storage.generation
         if loaded.embedder is None or loaded.generation != generation:
@@ -122,6 +124,8 @@ class SearchService:
                 mode = "keyword"
                 notice = f"{missing}, so this used keywords."
             elif mode != "keyword" and query.text:
+                from pipeline.embedding.model import ModelUnavailableError
+
                 try:
                     embedding = self._embedder.embed_query(query.text, index)
                 except ModelUnavailableError as error:
@@ -153,6 +157,8 @@ class SearchService:
 
     def complete_query(self, text: str, filters: Filters) -> str:
         """Return a query that is still being typed, with its last word finished."""
+        from agent_memory.recall.completion import complete_last_word
+
         with self._store.reading() as history:
             return complete_last_word(text, history.index(self._selection(history, filters)))
 
@@ -186,8 +192,10 @@ class SearchService:
         )
         return list(islice(chosen, limit))
 
-    def blame(self, filters: Filters, limit: int) -> list[BlamedSession]:
+    def blame(self, filters: Filters, limit: int) -> list["BlamedSession"]:
         """Return the sessions that changed `filters.file`, newest first."""
+        from agent_memory.recall.blame import blame
+
         since, until = parse_range(filters.since, filters.until, self._store.clock())
         with self._store.reading() as history:
             selection = self._select_sessions(history, replace(filters, file=None))
@@ -215,6 +223,8 @@ class SearchService:
 
     def brief(self, id: str, tokens: int) -> tuple[SessionRow, str]:
         """Return the session that an id or a ref names, and its handoff brief."""
+        from agent_memory.recall import handoff
+
         with self._store.reading() as history:
             session, _ = find(history, id)
             return session, handoff.brief(history, session, tokens)

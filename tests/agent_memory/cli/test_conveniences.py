@@ -96,6 +96,7 @@ def test_bash_completes_commands_projects_agents_and_sessions(talks):
 
 def test_search_h_is_help_and_a_mistyped_option_suggests_the_right_one(talks):
     assert run("search", "-h").stdout.startswith("Usage:")
+    assert run("help", "memory", "add").stdout.startswith("Usage: agent-memory memory add")
     assert [len(run_json("search", word)["hits"]) for word in ("-lh", "--dry-run")] == [1, 1]
     assert "No matches" in run("search", "--", "-h", "--projct").stderr
     for words in (["x", "--projct", "y"], ["--projct=y", "x"], ["x", "-project", "y"]):
@@ -128,3 +129,14 @@ def test_uninstall_says_what_it_leaves(home, talks, tmp_path, bare_path):
         assert str(path) in left
     left = run("uninstall", "--yes", "--delete-data").stdout.partition("These are left:")[2]
     assert (str(copy) in left, "Your history" in left) == (True, False)
+
+
+@pytest.mark.parametrize("command", ["sessions", "search cart --mode keyword"])
+def test_the_commonest_commands_load_nothing_slow_that_they_do_not_use(talks, command):
+    run("projects")  # the first command on a store has more to do
+    environment = os.environ | {"PYTHONPROFILEIMPORTTIME": "1"}
+    report = run(*command.split(), env=environment, fork=False).stderr
+    loaded = {line.rpartition("|")[2].strip() for line in report.splitlines()}
+    assert "agent_memory.recall.service" in loaded
+    unused = {f"agent_memory.recall.{name}" for name in ("blame", "handoff", "recap", "semantic")}
+    assert loaded & {*unused, "hashlib", "numpy", "prompt_toolkit", "sources.registry"} == set()
