@@ -2,7 +2,6 @@
 
 import os
 import signal
-import sys
 
 import click
 
@@ -11,6 +10,7 @@ from agent_memory.cli import options
 from agent_memory.cli.session_argument import chosen_session, session_id
 from agent_memory.cli.terminal import (
     ask_yes_no,
+    is_interactive,
     is_read_by_person,
     page_output,
     show,
@@ -19,7 +19,6 @@ from agent_memory.cli.terminal import (
     tell,
 )
 from agent_memory.recall.handoff import DEFAULT_TOKENS, MIN_TOKENS
-from agent_memory.store.context import StoreContext
 
 
 @click.command()
@@ -70,7 +69,8 @@ def resume(id: str | None, run: bool, json: bool) -> None:
     try:
         command = history.resume_command(id)
     except DeletedError:
-        if json or not _wants_it_restored(history.store):
+        question = "Its agent no longer has this session. Restore it?"
+        if json or not (is_interactive() and ask_yes_no(question)):
             raise
         from agent_memory.cli.restore import restore  # which only a deleted session needs
 
@@ -89,12 +89,6 @@ def resume(id: str | None, run: bool, json: bool) -> None:
         run_in_shell(command.line)
     elif is_read_by_person() and not json:
         tell("Add --run to run this at once.")
-
-
-def _wants_it_restored(store: StoreContext) -> bool:
-    """Offer to restore a session, if a person is at a terminal."""
-    can_ask = store.privacy.audience.is_owner and sys.stdin.isatty() and sys.stderr.isatty()
-    return can_ask and ask_yes_no("Its agent no longer has this session. Restore it?")
 
 
 def run_in_shell(line: str) -> None:

@@ -1,7 +1,7 @@
 """The `search` and `sessions` commands."""
 
 import sys
-from collections.abc import Callable, Mapping
+from collections.abc import Callable
 from functools import partial
 from typing import Any, get_args
 
@@ -32,12 +32,9 @@ from agent_memory.recall.service import MAX_HITS, Filters, ListedSession
 from agent_memory.recall.tools.places import Place
 from pipeline.projects import project_name
 from pipeline.refs import QUOTATION_NOTICE
-from sinks.rows import SessionRow
 
 # Wherever our output lands in a transcript, this keeps capture from storing its text again.
 AS_QUOTATION = {"about": QUOTATION_NOTICE}
-
-AuthorOf = Callable[[SessionRow], str | None]
 
 _SUGGESTIONS = {
     "tools": "Commands and their output match better. Add --in tools to search them.",
@@ -172,8 +169,8 @@ def _answer_each_line(
 
 
 def _show_results(results: Results, history: HistoryQueries, json: bool) -> None:
-    titles = history.titles(hit.session for hit in results.hits)
     if json:
+        titles = history.titles(hit.session for hit in results.hits)
         hits = [_hit_json(hit, history, titles) for hit in results.ranked]
         found = {
             "mode": results.mode,
@@ -185,7 +182,7 @@ def _show_results(results: Results, history: HistoryQueries, json: bool) -> None
         }
         show_json(found | AS_QUOTATION)
     elif results.ranked:
-        show_hits(results, history.author, titles)
+        show_hits(results, history)
     if not (results.memories or history.has_history()):
         tell("Nothing is captured yet. Run `agent-memory ingest`.")
     elif results.notice:
@@ -223,22 +220,23 @@ def _hit_json(
     }
 
 
-def show_hits(results: Results, author_of: AuthorOf, titles: Mapping[str, str] = {}) -> None:
+def show_hits(results: Results, history: HistoryQueries) -> None:
     """Print each hit as a heading, its session's title and a highlighted snippet."""
     if results.warning:
         show(results.warning)
     mark_as_quotation()
+    titles = history.titles(hit.session for hit in results.hits)
     for hit in results.shown:
-        show("  ".join(_heading(hit, author_of)))
+        show("  ".join(_heading(hit, history)))
         text = hit.quotation if isinstance(hit, Hit) else hit.snippet
-        title = one_line(titles.get(hit.session.name, "")) if isinstance(hit, Hit) else ""
+        title = one_line(titles[hit.session.name]) if isinstance(hit, Hit) else ""
         if not text.startswith(title.removesuffix("…")):  # else it is empty, or said already
             show("  " + click.style(cut_to_terminal(f"Session: {title}", indent=2), bold=True))
         lines = (part for line in text.split("\n") for part in wrap_to_terminal(one_line(line), 2))
         show(*(f"  {highlight_matches(line, results.highlight)}" for line in lines), "")
 
 
-def _heading(hit: Hit | MemoryHit, author_of: AuthorOf) -> list[str]:
+def _heading(hit: Hit | MemoryHit, history: HistoryQueries) -> list[str]:
     if isinstance(hit, MemoryHit):
         when = style_line(local_time(hit.memory.at), dim=True)
         return [style_line(hit.memory.path, fg="cyan"), when, style_line(hit.label, fg="yellow")]
@@ -249,7 +247,7 @@ def _heading(hit: Hit | MemoryHit, author_of: AuthorOf) -> list[str]:
         style_line(project_name(hit.session.project or "-"), fg="green"),
         *([style_line(hit.session.branch, fg="yellow")] if hit.session.branch else []),
         style_line(hit.label, dim=True),
-        *byline(author_of(hit.session)),
+        *byline(history.author(hit.session)),
     ]
 
 

@@ -51,7 +51,7 @@ def welcome(no_embed: bool) -> None:
     history = open_history(store, local=True)
     results = history.search(question, Filters(), "keyword", limit=3)
     show("", style_line(f"$ agent-memory search {shlex.quote(question)}", bold=True), "")
-    show_hits(results, author_of=lambda session: session.author)
+    show_hits(results, history)
     suggestions = ["search YOUR QUESTION", *(f"replay {hit.ref}" for hit in results.hits[:1])]
     suggestions.append("serve --open")
     lines = [*(f"{command} {each}" for each in suggestions), setup]

@@ -1,9 +1,6 @@
 """What `restore` writes, what it refuses, and what it says."""
 
 import json
-import os
-import pty
-import subprocess
 from pathlib import Path
 
 import pytest
@@ -12,7 +9,8 @@ from agent_memory.core.errors import UserError
 from pipeline.refs import QUOTATION_NOTICE
 from sources.claude_code import writer as claude_writer
 from tests.agent_memory.recall.restore.support import live, restored
-from tests.support import COMMAND, Conversation, app_line, contents, ingest, run, run_json, tree
+from tests.support import Conversation, app_line, contents, ingest, run, run_json, tree
+from tests.terminal import ENTER, Terminal, on_a_terminal
 
 
 @pytest.fixture
@@ -60,12 +58,12 @@ def test_it_creates_one_private_file_and_prints_the_command(home, deleted):
 
 def test_resume_points_to_it_and_offers_it_on_a_terminal(home, deleted):
     assert "agent-memory restore claude-code:a" in run("resume", "a", check=False).stderr
-    ours, theirs = pty.openpty()
-    os.write(ours, b"y\n")
-    line = subprocess.check_output([COMMAND, "resume", "a"], stdin=theirs, stderr=theirs, text=True)
-    os.close(ours)
-    os.close(theirs)
-    assert line.strip() == run("resume", "a").stdout.strip() == f"cd {home} && claude --resume a"
+    assert "Restore it?" not in on_a_terminal(shell="agent-memory resume a | cat")
+    with Terminal("resume", "a") as terminal:
+        terminal.expect("Restore it?")
+        terminal.type(f"y{ENTER}")
+        last_line = terminal.finish().splitlines()[-1]
+    assert last_line == run("resume", "a").stdout.strip() == f"cd {home} && claude --resume a"
 
 
 def test_a_name_that_is_taken_is_left_alone(home, deleted):
