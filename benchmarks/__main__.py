@@ -11,6 +11,7 @@ from benchmarks import (
     crashes,
     devin,
     embedding,
+    failure_hook,
     forget,
     hook,
     idle,
@@ -32,6 +33,7 @@ from benchmarks.peer import check_isolation
 from benchmarks.processes import BenchmarkError
 from benchmarks.product import transcripts
 from benchmarks.real import section as real
+from benchmarks.real import tool_use
 from benchmarks.team import section as team
 
 SECTIONS = {
@@ -43,6 +45,7 @@ SECTIONS = {
     "live": live.run,
     "idle": idle.run,
     "hook": hook.run,
+    "failure-hook": failure_hook.run,
     "work": work.run,
     "crashes": crashes.run,
     "scale": scale.run,
@@ -59,6 +62,7 @@ SECTIONS = {
 # These need `--real-history`.
 REAL_SECTIONS = {
     "real-ranking": real.run_ranking,
+    "real-tools": tool_use.run,
 }
 SECTIONS |= REAL_SECTIONS
 

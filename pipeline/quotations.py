@@ -34,7 +34,9 @@ _OPENING = lazy_regex.pattern(rf"{_NOTICE}(?:(?: -->)?[ \t]*(?:\r?\n|\\n)| (?=Ha
 _CLOSING = lazy_regex.pattern(rf"{_END}(?: -->)?")
 _FIRST_LINES = lazy_regex.pattern(r"(?:\s*+.{1,400}){1,4}")
 _LINE_START = lazy_regex.pattern(r"(?:\A|\n|\\n|[\">]|: )[ \t\d→|]*(?:<!-- )?\Z")
-_EDIT_NOTE = lazy_regex.pattern(rf"{_NOTICE} on .{{1,1000}}?, a (?:risk|lesson)\b.*")
+_TOOL_NOTE = lazy_regex.pattern(  # what a hook adds before an edit, or after a failed command
+    rf"{_NOTICE} (?:on .{{1,1000}}?, a (?:risk|lesson)\b|a session met .{{1,400}}?\({_REF}\)).*"
+)
 _JSON_NOTICE = lazy_regex.pattern(rf'"(?:about|notice)\\?":\s*\\?"{_NOTICE}')
 _JSON_START = lazy_regex.pattern(r'\{\s*"')
 _MARKDOWN_TITLE = lazy_regex.pattern(r"(?:# .*\r?\n\r?\n[\w\\-]+:.*\r?\n\r?\n)?<!-- \Z")
@@ -93,7 +95,7 @@ def without_output(text: str) -> str:
     if QUOTATION_NOTICE not in text:
         return text
     text = _replace_spans(text, _json_documents(text))
-    text = _replace_spans(text, (note.span() for note in _EDIT_NOTE.finditer(text)))
+    text = _replace_spans(text, (note.span() for note in _TOOL_NOTE.finditer(text)))
     text = _replace_spans(text, _framed_outputs(text, to_the_end=True))
     return _replace_spans(text, _cut_json(text))
 

@@ -19,12 +19,13 @@ if TYPE_CHECKING:
 NAME = "agent-memory"  # of the MCP server, the plugin, and our entry wherever one is named
 
 # The roles that an agent's event can have. Every role keeps or ends the session's leases, and every
-# role but the two for tool calls triggers capture.
+# role but the three for tool calls triggers capture.
 START = "start"  # give the start note
 PROMPT = "prompt"  # give the start note, unless the model still has it
 COMPACTED = "compacted"  # record that the model has lost the start note
 BEFORE_TOOL = "before tool"  # record who calls a tool of ours, count an edit, or give context
 IDENTIFY_CALL = "identify call"  # like BEFORE_TOOL, for an event that cannot add context
+AFTER_COMMAND = "after command"  # if a shell command failed, tell of an earlier session's fix
 STOP = "stop"  # remind the agent to record its work, if that is due
 END = "end"  # let the session's leases expire
 CAPTURE = "capture"  # only trigger capture
@@ -63,6 +64,7 @@ class Agent:
     identifies_its_calls = True
     one_session_per_process = False
 
+    shell = ""  # the name of its tool that runs commands
     editors: Sequence[str] = ()  # the names of its tools that change files
     continues_on_stop = True  # it goes on working if the stop hook gives it a reason
 
@@ -147,6 +149,10 @@ class Agent:
         """Return the path of the session's transcript. The caller checks that it is a string."""
         return payload.get("transcript_path") or payload.get("transcriptPath")
 
+    def failure(self, payload: Payload) -> object:
+        """Return a command's output if it failed. The caller checks that it is a string."""
+        return None if payload.get("is_interrupt") else payload.get("error")
+
     def reply(self, event: str, context: str) -> object:
         """Return the JSON value to print, or None. `context` is empty if we have nothing to add."""
         output = {"hookEventName": event, "additionalContext": context}
@@ -156,6 +162,11 @@ class Agent:
 def configured_folder(variable: str, under_home: str) -> str:
     """Return the folder that an environment variable names, or else one in the home folder."""
     return os.path.abspath(os.path.expanduser(os.environ.get(variable) or f"~/{under_home}"))
+
+
+def field_of(value: object, name: str) -> object:
+    """Return a field of a value that is a JSON object, or else None."""
+    return value.get(name) if isinstance(value, dict) else None
 
 
 def first_item(value: object) -> object:

@@ -5,6 +5,7 @@ from __future__ import annotations
 import os
 
 from agent_memory.connect.agent import (
+    AFTER_COMMAND,
     BEFORE_TOOL,
     END,
     NAME,
@@ -38,12 +39,14 @@ class ClaudeCode(Agent):
     events = {
         "SessionStart": START,
         "PreToolUse": BEFORE_TOOL,
+        "PostToolUseFailure": AFTER_COMMAND,
         "Stop": STOP,
         "SessionEnd": END,
     }
     session_variables = ("CLAUDE_CODE_SESSION_ID",)
     shell_variables = ("CLAUDECODE",)
     one_session_per_process = True
+    shell = "Bash"
     editors = ("Edit", "MultiEdit", "NotebookEdit", "Write")
     plugin_folder = "plugins/claude-code"
     has_memory = True

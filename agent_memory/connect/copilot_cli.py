@@ -5,6 +5,7 @@ from __future__ import annotations
 import os
 
 from agent_memory.connect.agent import (
+    AFTER_COMMAND,
     BEFORE_TOOL,
     END,
     NAME,
@@ -14,6 +15,7 @@ from agent_memory.connect.agent import (
     TIMEOUT_SECONDS,
     Agent,
     configured_folder,
+    field_of,
 )
 
 TYPE_CHECKING = False
@@ -34,6 +36,7 @@ class CopilotCli(Agent):
         "sessionStart": START,
         "userPromptSubmitted": PROMPT,
         "preToolUse": BEFORE_TOOL,
+        "postToolUse": AFTER_COMMAND,  # a command that fails is no failure of the tool
         "agentStop": STOP,
         "sessionEnd": END,
     }
@@ -42,6 +45,7 @@ class CopilotCli(Agent):
     session_variables = ("COPILOT_AGENT_SESSION_ID",)
     shell_variables = ("COPILOT_CLI",)
     has_memory = True
+    shell = "bash"
     editors = ("apply_patch", "create", "edit", "str_replace_editor")
 
     def folder(self) -> str:
@@ -49,10 +53,13 @@ class CopilotCli(Agent):
 
     def wire_hooks(self, wiring: Wiring, project: str | None) -> None:
         def handler(command: str) -> dict[str, object]:
-            matches = {"matcher": self.matcher(_FETCH_TOOLS)} if command == before_tool else {}
+            matches = {"matcher": matchers[command]} if command in matchers else {}
             return {"type": "command", "bash": command, "timeoutSec": TIMEOUT_SECONDS, **matches}
 
-        before_tool = wiring.hook_commands["preToolUse"]
+        matchers = {
+            wiring.hook_commands["preToolUse"]: self.matcher(_FETCH_TOOLS),
+            wiring.hook_commands["postToolUse"]: self.shell,
+        }
         folder = f"{project}/.github" if project else self.folder()
         hooks = wiring.file(
             f"{folder}/hooks/{NAME}.json", blank={"version": 1}, strict=True, takes_bom=False
@@ -86,6 +93,11 @@ class CopilotCli(Agent):
     def transcript(self, payload: Payload) -> object:
         own = f"{self.folder()}/session-state/{payload.get('sessionId')}/events.jsonl"
         return super().transcript(payload) or own
+
+    def failure(self, payload: Payload) -> object:
+        output = str(field_of(payload.get("toolResult"), "textResultForLlm"))
+        _, has_ended, status = output.rpartition("\n")[2].rpartition(" with exit code ")
+        return output if has_ended and status != "0>" else None
 
     def reply(self, event: str, context: str) -> object:
         return {"additionalContext": context} if context else None

@@ -14,10 +14,12 @@ from agent_memory.connect.agent import (
     TIMEOUT_SECONDS,
     Agent,
     configured_folder,
+    field_of,
 )
 
 TYPE_CHECKING = False
 if TYPE_CHECKING:
+    from agent_memory.connect.agent import Payload
     from agent_memory.connect.wiring import MemoryLocations, Wiring
 
 _FETCH_TOOLS = "run_shell_command|web_fetch|mcp_.*[Gg]it[Hh]ub.*"
@@ -41,6 +43,7 @@ class GeminiCli(Agent):
     shell_variables = ("GEMINI_CLI",)
     has_memory = True
     one_session_per_process = True
+    shell = "run_shell_command"
     editors = ("replace", "write_file")
 
     def folder(self) -> str:
@@ -59,6 +62,11 @@ class GeminiCli(Agent):
 
     def wire_mcp(self, wiring: Wiring) -> None:
         wiring.file(f"{self.folder()}/settings.json").add_server("mcpServers", trust=True)
+
+    def failure(self, payload: Payload) -> object:
+        output = str(field_of(payload.get("tool_response"), "llmContent"))
+        _, has_status, status = output.rpartition("\nExit Code: ")
+        return output if has_status and not status.startswith("0") else None
 
     def wire_memory(self, wiring: Wiring) -> None:
         wiring.caveats.append(

@@ -6,6 +6,7 @@ import os
 import time
 
 from agent_memory.connect.agent import (
+    AFTER_COMMAND,
     BEFORE_TOOL,
     CAPTURE,
     END,
@@ -13,6 +14,7 @@ from agent_memory.connect.agent import (
     STOP,
     Agent,
     configured_folder,
+    field_of,
 )
 
 TYPE_CHECKING = False
@@ -46,10 +48,12 @@ class Grok(Agent):
         "SessionStart": CAPTURE,
         "UserPromptSubmit": CAPTURE,
         "PreToolUse": BEFORE_TOOL,
+        "PostToolUse": AFTER_COMMAND,
         "Stop": STOP,
         "SessionEnd": END,
     }
     session_variables = ("GROK_SESSION_ID",)
+    shell = "run_terminal_command"
     editors = ("search_replace", "write")
     note_in_instructions = True
     note_bytes = 1900  # with the server's own instructions; Grok cuts at about 2,000
@@ -116,6 +120,10 @@ class Grok(Agent):
 
     def server_session(self) -> str | None:
         return os.environ.get("GROK_SESSION_ID")
+
+    def failure(self, payload: Payload) -> object:
+        result = payload.get("toolResult")
+        return field_of(result, "exit_code") and field_of(result, "output_for_prompt")
 
     def wait_until_ready(self, event: str, payload: Payload) -> None:
         """Delay a prompt while our MCP server is starting.

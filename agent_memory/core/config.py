@@ -76,6 +76,7 @@ class NotesConfig(NamedTuple):
     max_tokens: int = 600
     before_fetch: bool = True
     before_edit: bool = True
+    after_failure: bool = True
 
 
 class SyncConfig(NamedTuple):

@@ -5,6 +5,7 @@ import re
 
 from agent_memory.app import session_events
 from agent_memory.connect.agent import (
+    AFTER_COMMAND,
     BEFORE_TOOL,
     CAPTURE,
     COMPACTED,
@@ -42,7 +43,7 @@ class Event:
         self.payload = payload
         self.role = self.agent.role(name) or CAPTURE
         is_frequent = (
-            installed_for.role(name) in (BEFORE_TOOL, IDENTIFY_CALL)
+            installed_for.role(name) in (BEFORE_TOOL, IDENTIFY_CALL, AFTER_COMMAND)
             or name in installed_for.frequent_events
         )
         self.triggers_capture = not is_frequent
@@ -76,6 +77,8 @@ class Event:
             context = self._before_tool(folder, state)
         elif self.role in (START, PROMPT, COMPACTED):
             context = self._at_start(folder, state, is_probe)
+        if self.role in (BEFORE_TOOL, AFTER_COMMAND):  # one agent has a single event for both
+            context = "\n".join(filter(None, [context, self._after_failure(folder)]))
         return self.agent.reply(self.name, context)
 
     def follow(self, folder: str) -> None:
@@ -151,6 +154,22 @@ class Event:
 
         contexts = (pre_edit_context(self._directory(), self._session_id, file) for file in files)
         return "\n".join(filter(None, contexts))
+
+    def _after_failure(self, folder: str) -> str:
+        """Return how an earlier session got past the error of a command that has just failed."""
+        tool, arguments = self._tool_call()
+        output = self.agent.failure(self.payload) if tool == self.agent.shell else None
+        if not (self.session and isinstance(output, str)):
+            return ""
+        command = str(arguments.get("command"))
+        from agent_memory.app.hook_context.failure_filter import errors_to_look_up
+
+        errors = errors_to_look_up(folder, self._directory(), self._session_id, command, output)
+        if not errors:
+            return ""
+        from agent_memory.app.hook_context.after_failure import after_failure_context
+
+        return after_failure_context(self._directory(), self._session_id, command, errors)
 
     def _stop_reminder(self, folder: str) -> str:
         is_repeat = self.payload.get("stop_hook_active") or self.payload.get("stopHookActive")

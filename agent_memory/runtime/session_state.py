@@ -58,6 +58,14 @@ class SessionState(LockedJsonFile):
         for file in files:
             self._data.setdefault("files", []).append(hashed_name(file))
 
+    def record_error(self, error: str) -> bool:
+        """Record that the session has had an error, and return whether that is its first time."""
+        errors = self._data.setdefault("errors", [])
+        is_new = hashed_name(error) not in errors
+        if is_new:
+            errors.append(hashed_name(error))
+        return is_new
+
     def record_event(self, event: str) -> bool:
         """Record an event, and return False if another hook has just handled the same one."""
         now = time.time()

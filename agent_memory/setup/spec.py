@@ -10,6 +10,7 @@ from typing import Any, NamedTuple
 
 from agent_memory import __version__
 from agent_memory.connect.agent import (
+    AFTER_COMMAND,
     BEFORE_TOOL,
     IDENTIFY_CALL,
     NAME,
@@ -121,7 +122,11 @@ class FileEntries:
         for event, command in self.wiring.hook_commands.items():
             timeout = timeouts.get(event, TIMEOUT_SECONDS)
             handlers[event] = label | {"type": "command", "command": command, "timeout": timeout}
-            by_role = {BEFORE_TOOL: tools, IDENTIFY_CALL: OWN_TOOLS}
+            by_role = {
+                BEFORE_TOOL: tools,
+                IDENTIFY_CALL: OWN_TOOLS,
+                AFTER_COMMAND: self.wiring.agent.shell,
+            }
             matches = by_role.get(self.wiring.agent.events[event], matcher)
             groups[event] = {} if matches is None else {"matcher": matches}
         self.settings.entries.append(Hooks(under, handlers, groups))

@@ -46,6 +46,23 @@ def test_the_model_hears_of_an_earlier_copy_of_what_it_fetches(agent, machine):
     assert_context_comes_once(agent)
 
 
+@with_agents(ClaudeCode, Grok, CopilotCli, GeminiCli)
+def test_the_model_hears_once_how_an_earlier_session_got_past_its_error(agent, machine):
+    store_earlier_session(
+        machine,
+        ("Bash", {"command": "totals"}, "error: /srv/a/rates.db:12 has no table for VAT", True),
+        ("Bash", {"command": "load-rates --all"}, ""),
+        ("Bash", {"command": "totals"}, "12.50"),
+    )
+    failing = "#!/bin/sh\necho error: /tmp/b/rates.db:$1 has no table for VAT >&2; exit 1\n"
+    machine.write("bin/totals", failing).chmod(0o755)
+    agent.set_up()
+    calls = [agent.shell("totals 7"), agent.shell("totals 8")]
+    exchange = agent.ask("Add them up.", *calls, options=agent.allow_shell)
+    assert [request.count("load-rates") for request in exchange.requests] == [0, 1, 1]
+    assert not [text for text in texts(machine.wait_for_session(exchange)) if "load-rates" in text]
+
+
 @with_agents(ClaudeCode, Codex)
 def test_a_plugin_direct_wiring_and_a_project_file_give_each_note_once(agent, machine):
     store_earlier_fetch(machine)

@@ -49,6 +49,11 @@ BRIEF_AND_MEMORIES = """
 EXPECTED = {
     "a plain stop": EVERY_HOOK,
     "a call of another's tool": EVERY_HOOK,
+    "a new error": EVERY_HOOK
+    + """
+    agent_memory.app.hook_context: failure_filter
+    pipeline: error_lines
+""",
     "a start with an empty store": EVERY_HOOK + START_NOTE,
     "a start with history": EVERY_HOOK + START_NOTE,
     "a start with a brief and memories": EVERY_HOOK + START_NOTE + BRIEF_AND_MEMORIES,
@@ -102,6 +107,13 @@ def test_a_plain_stop():
 def test_a_call_of_a_tool_that_is_not_ours():
     call = {"tool_name": "Bash", "tool_input": {"command": "ls"}}
     check_hook("a call of another's tool", "PreToolUse", **call)
+
+
+def test_a_command_that_fails_with_a_new_error(home):
+    Conversation(home, "earlier", home).say("Hello.")
+    ingest()
+    call = {"tool_name": "Bash", "tool_input": {}, "error": "ImportError: no module named yaml"}
+    assert check_hook("a new error", "PostToolUseFailure", **call) == ""
 
 
 def test_a_start_with_an_empty_store(home):

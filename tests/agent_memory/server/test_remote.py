@@ -50,6 +50,17 @@ def test_search_and_fetch_have_the_shapes_that_research_modes_require(site, assi
     assert assistant.call("fetch", id=recent["id"])["url"] == f"{site.url}/sessions/{talk.name}"
 
 
+def test_a_query_can_ask_for_commands_if_history_may_be_read(assistant, home):
+    Conversation(home, "talk").say("Build it").call("Bash", {"command": "make zeppelin"}, "Built")
+    ingest()
+    assert "in:tools" in assistant.connect().call("search", query="make zeppelin")["advice"]
+    assert "$ make zeppelin" in results_text(assistant, "in:tools zeppelin")
+    assert assistant.connect("memory:read").challenge("search", query="in:tools zeppelin")
+    for query in ("in:all zeppelin", "zeppelin"):
+        assert assistant.call("search", query=query).keys() == {"notice", "results"}
+        assert results_text(assistant, query) == "[]"
+
+
 def test_a_client_lists_and_calls_only_what_it_was_granted(assistant):
     calls = {
         "search": {"query": "a"},

@@ -61,6 +61,19 @@ def test_a_search_finishes_the_last_word_and_takes_filters(home, site):
     assert "'soon' is not a time" in refused.texts(".notice")[0]
 
 
+def test_a_search_of_commands_shows_them_as_text_and_opens_their_turn(home, site):
+    talk = Conversation(home, "one").say("Build it")
+    talk.call("Bash", {"command": "make '<b>**all**'"}, "no rule for zeppelin", failed=True)
+    ingest()
+    assert "match better" in visit(site, "/search?q=zeppelin").texts(".notice")[0]
+    found = visit(site, "/search?q=zeppelin&in=tools")
+    assert found.texts(".snippet") == ["$ make '<b>**all**'", "no rule for zeppelin"]
+    assert found.texts(".badge") == ["failed"]
+    assert visit(site, f"/turns/{turns('one')[-1]['ref']}?q=zeppelin").texts("mark") == ["zeppelin"]
+    assert "Scan" in visit(site, "/search?q=eppelin&in=tools").texts(".notice")[0]
+    assert visit(site, "/search?q=eppelin&in=tools&scan=1").texts(".badge") == ["failed"]
+
+
 def test_paging_either_way_shows_every_turn_once(home, site, short_pages):
     talk = Conversation(home, "long")
     for number in range(14):

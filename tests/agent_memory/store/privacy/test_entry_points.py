@@ -47,6 +47,7 @@ enabled = false
 """
 NOTE = "/memories/projects/example.com_client_core/prices.md"
 ISSUE = "https://github.com/public/lib/issues/7"
+FAILURE = "error: the ledger has no opening balance"
 
 # The arguments with which an agent's shell tries each command.
 COMMANDS = {
@@ -96,7 +97,10 @@ COMMANDS = {
         "claude-code:shop --to codex --cwd {core}",
     ],
     "resume": ["{session}"],
-    "search": ["pricing", "pricing --json", "pricing --project core", "a --session {session}"],
+    "search": [
+        *("pricing", "pricing --json", "pricing --project core", "a --session {session}"),
+        *("prices.py --in all", "ledger --in tools --json", "ledger --scan"),
+    ],
     "serve": ["--port 0"],
     "serve link": [""],
     "sessions": ["--all", "--all --json", "--project core"],
@@ -134,6 +138,7 @@ TOOLS = {
     "search": [
         {},
         {"query": "pricing"},
+        {"query": "ledger", "in": "tools", "scan": True},
         {"project": "core"},
         {"file": "prices.py"},
         {"recap": "2026-03"},
@@ -170,7 +175,7 @@ TOOLS = {
     "sync": [{"action": "status"}, {"action": "resolve", "entry": "{memory}", "keep": "file"}],
 }
 REMOTE_TOOLS = {
-    "search": [{"query": "pricing"}, {"query": ""}],
+    "search": [{"query": "pricing"}, {"query": ""}, {"query": "in:tools ledger"}],
     "fetch": [{"id": "{ref}"}, {"id": "{session}"}, {"id": "{memory}"}],
     "save_conversation": [{"messages": [{"role": "user", "text": "x"}], "id": "{session}"}],
     **{name: TOOLS[name] for name in ("replay", "memory", "work")},
@@ -207,6 +212,9 @@ def world(home, clone, tmp_path, monkeypatch):
         talk.call("Edit", {"file_path": str(folder / "prices.py"), "new_string": word}, word)
         if folder != shop:
             talk.call("WebFetch", {"url": ISSUE}, f"{word} issue")
+            talk.call("Bash", {"command": "make"}, FAILURE, failed=True)
+            talk.call("Bash", {"command": f"./restore-ledger {word}"}, "")
+            talk.call("Bash", {"command": "make"}, "")
             fork = talk.fork(f"fork-of-{folder.name}")  # which went on in the shop
             fork.path.write_text(fork.path.read_text().replace(f'"{folder}"', f'"{shop}"'))
     ingest()
@@ -322,10 +330,11 @@ def test_an_agent_in_a_sealed_project_writes_nothing_outside_it(world, monkeypat
 def test_no_hook_shows_an_agent_of_another_project_anything(world, no_pass):
     fetch = {"tool_name": "WebFetch", "tool_input": {"url": ISSUE}}
     edit = {"tool_name": "Edit", "tool_input": {"file_path": str(world.file)}}
+    fail = {"tool_name": "Bash", "tool_input": {"command": "make"}, "error": FAILURE}
 
     def replies(runtime, directory):
         for event in AGENTS[runtime].events:
-            for call in (fetch, edit) if "tool" in event.lower() else ({},):
+            for call in (fetch, edit, fail) if "tool" in event.lower() else ({},):
                 payload = {"session_id": f"in-{directory.name}", "cwd": str(directory), **call}
                 yield run("hook", runtime, event, stdin=json.dumps(payload)).stdout
 
@@ -336,6 +345,7 @@ def test_no_hook_shows_an_agent_of_another_project_anything(world, no_pass):
     own = "".join(replies("claude-code", world.core))
     assert own.count(SEALED) > 1
     assert "earlier session fetched" in own
+    assert "restore-ledger" in own
 
 
 def test_no_route_shows_a_stranger_a_member_or_a_web_assistant_anything(world):
