@@ -30,6 +30,7 @@ class CreditedRequest(BlamedRequest):
     commits: list[Commit] = field(default_factory=list)
     evidence: list[Evidence] = field(default_factory=list)
     moved_in: list[Commit | None] = field(default_factory=list)  # None is the working tree
+    made_by: str | None = None  # the ref of its `git commit`
     preceded_by: list[Prompt] = field(default_factory=list)  # what it corrects, oldest first
     said: list[Prompt] = field(default_factory=list)  # by the agent, before and after
 
@@ -102,7 +103,7 @@ def _request(credited: list[_Credited], explained: dict[str, Explained]) -> Cred
     """Combine the credits of one request. It is cited by the call that wrote the most lines."""
     credits = [each.credit for each in credited]
     lines = [each.line for each in credited if each.line]
-    calls = Counter(credit.ref for credit in credits)
+    calls = Counter(each.credit.ref for each in credited if each.line or not lines)
     [(ref, _)] = calls.most_common(1)
     why = explained[ref].explanation
     drafts = {draft for credit in credits for draft in credit.drafts}.intersection(explained)
@@ -124,6 +125,7 @@ def _request(credited: list[_Credited], explained: dict[str, Explained]) -> Cred
         commits=sorted(commits.values(), key=lambda commit: commit.authored_at),
         evidence=[each for each, _ in Counter(credit.evidence for credit in credits).most_common()],
         moved_in=list(dict.fromkeys(commit for credit in credits for commit in credit.moved_in)),
+        made_by=next((each.ref for each in credits if each.evidence in ("hash", "message")), None),
         preceded_by=_earlier_requests(why, own_drafts),
         said=why.said,
     )

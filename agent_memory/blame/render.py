@@ -109,6 +109,7 @@ def request_json(change: CreditedRequest, with_lines: bool) -> dict[str, object]
     return {
         **({"line_ranges": line_ranges(change)} if with_lines else {}),
         "commits": [commit_json(commit) for commit in change.commits],
+        "commit_ref": change.made_by,
         "evidence": change.evidence,
         "moved_in": [commit and commit.id for commit in change.moved_in],
         "preceded_by": [{"ref": each.ref, "text": each.text} for each in change.preceded_by],

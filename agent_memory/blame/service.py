@@ -82,7 +82,12 @@ class Blame:
         traced = [trace_commit(repository, writers, commit) for commit in commits]
         lines = [line for commit_lines, _ in traced for line in commit_lines]
         makers = [maker for _, maker in traced if maker]
-        return Attribution(credited_sessions(self._records, lines, makers), len(lines), commits)
+        sessions = credited_sessions(self._records, lines, makers)
+        if len(commits) == 1:  # no session is likelier than one that both wrote and committed
+            sessions.sort(
+                key=lambda each: not (each.lines and any(c.made_by for c in each.changes))
+            )
+        return Attribution(sessions, len(lines), commits)
 
     def _require_checkouts(self) -> None:
         if not self._store.storage.is_local:

@@ -32,17 +32,25 @@ def read_call(turn: TurnRow, text: str) -> ToolCall:
 
 
 def edits_naming(history: History, name: str, is_local: bool) -> list[tuple[Edit, str]]:
-    """Return the edits of the commands that hold a name, each with any path that it moved.
-
-    Moving a file is an edit of both of its paths.
-    """
+    """Return the edits of the commands that hold a name, each with any path that it moved."""
     runs = history.effects.containing("run", SIGNS_OF_A_CHANGE, named=name)
     naming = [run for run in runs if name in run.target]
     cut_short = [run for run in runs if name not in run.target]
     candidates = [*naming[-MAX_COMMANDS:], *cut_short[-MAX_COMMANDS:]]
-    run_of = {run.call.id: run for run in candidates}
+    return edits_by(history, candidates, is_local, mentioning=name)
+
+
+def edits_by(
+    history: History, runs: list[EffectRow], is_local: bool, mentioning: str = ""
+) -> list[tuple[Edit, str]]:
+    """Return the edits of some commands, each with any path that it moved.
+
+    Moving a file is an edit of both of its paths.
+    """
+    runs = [run for run in runs if any(sign in run.target for sign in SIGNS_OF_A_CHANGE)]
+    run_of = {run.call.id: run for run in runs}
     edits = []
-    for edit, change in shell_changes(history, candidates, is_local, mentioning=name):
+    for edit, change in shell_changes(history, runs, is_local, mentioning):
         if edit.path and _has_run(history, run_of[edit.call.id]):
             edits.append((edit, change.moved_from))
             if change.moved_from:

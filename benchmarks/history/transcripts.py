@@ -98,6 +98,14 @@ class ClaudeTranscript(Transcript):
         duplicate = {"stdout": output, "stderr": "", "interrupted": False}
         self._record("user", {"content": [result]}, toolUseResult=duplicate)
 
+    def edit(self, path: str, old: str, new: str) -> None:
+        """Add a call to the edit tool, and its result."""
+        id = f"toolu_{self._new_id()}"
+        arguments = {"file_path": path, "old_string": old, "new_string": new}
+        self._assistant({"type": "tool_use", "id": id, "name": "Edit", "input": arguments})
+        result = {"type": "tool_result", "tool_use_id": id, "content": "The file was updated."}
+        self._record("user", {"content": [result]})
+
     def _relative_path(self) -> str:
         return f".claude/projects/{self.cwd.replace('/', '-')}/{self.id}.jsonl"
 

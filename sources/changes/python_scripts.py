@@ -39,8 +39,10 @@ def python_changes(script: str) -> Iterator[TextChange]:
                 func=ast.Attribute(attr="write" | "write_text") as method, args=[text, *_]
             ):
                 path = value_of(method.value) if method.attr == "write_text" else path
-                yield from (TextChange(path, *each) for each in [*texts, ("", value_of(text))])
-                texts = []
+                if path:
+                    pairs = texts or [("", value_of(text))]
+                    yield from (TextChange(path, old, new) for old, new in pairs)
+                    texts = []
 
 
 def _in_order(script: str) -> list[ast.AST]:

@@ -87,6 +87,14 @@ class Typesetter:
         lines = self._highlight_syntax(printable(text).rstrip().split("\n"), language)
         return Markup("<pre><code>" + "\n".join(lines) + "</code></pre>")
 
+    def numbered(self, text: str, language: str, first: int) -> Markup:
+        """Render lines of a file, each after its number."""
+        lines = self._highlight_syntax(printable(text).split("\n"), language)
+        rows = (
+            f'<span class="line"><i>{n}</i>{line}</span>' for n, line in enumerate(lines, first)
+        )
+        return Markup(f'<pre class="diff"><code>{"".join(rows)}</code></pre>')
+
     def arguments(self, text: str) -> Markup:
         """Render a tool call's lines of `name: value`."""
         html = self._escape_and_mark(printable(text).rstrip())

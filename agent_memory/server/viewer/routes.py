@@ -2,7 +2,7 @@
 
 from starlette.routing import Route
 
-from agent_memory.server.viewer import forget, health, memory, replay, search, sessions, work
+from agent_memory.server.viewer import blame, forget, health, memory, replay, search, sessions, work
 
 ROUTES = [
     Route("/", sessions.sessions),
@@ -11,6 +11,8 @@ ROUTES = [
     Route("/turns/{ref}", replay.turn),
     Route("/turns/{ref}/fold", replay.fold),
     Route("/turns/{ref}/text", replay.plain_text),
+    Route("/changes/{id:path}", blame.changes),
+    Route("/file", blame.file),
     Route("/forget/{id:path}", forget.forget, methods=["GET", "POST"]),
     Route("/memory", memory.listing),
     Route("/memory/{id}", memory.read),

@@ -13,6 +13,7 @@ from agent_memory.store.caller import Caller
 from agent_memory.work.service import Work
 from benchmarks.browser import CHROMIUM, NO_CHROMIUM, chromium
 from tests.agent_memory.server.assistant import Assistant
+from tests.checkouts import Checkout
 from tests.support import Conversation, contents, ingest, owner_store, turns
 
 pytestmark = pytest.mark.skipif(not CHROMIUM, reason=NO_CHROMIUM)
@@ -101,6 +102,27 @@ def test_an_open_session_shows_new_turns_a_reply_that_grew_and_a_rewind(home, si
         ["Start", "The answer is 42", "A better one"]
     )
     expect(page.locator(".thinking .prose")).to_be_visible()  # still open
+
+
+def test_a_session_leads_to_its_commit_its_file_and_back_to_the_turn_beside_a_line(home, sign_in):
+    shop = Checkout(home)
+    shop.add_total()
+    commit = shop.commit("Add totals")
+    ingest()
+    page = sign_in()
+    page.get_by_text("Add a total with tax").click()
+    page.get_by_role("link", name="Commits and files").click()
+    expect(page.locator("#commits")).to_contain_text(f"{commit[:8]} Add totals")
+    page.get_by_role("link", name="cart.py").click()
+    written, by_hand = page.locator(".run").first, page.locator(".run").last
+    expect(by_hand).to_contain_text("No known session")
+    code, beside = (written.locator(each).bounding_box() for each in ("pre", "aside"))
+    assert (beside["y"], round(beside["x"])) == (code["y"], round(code["x"] + code["width"]))
+    written.locator("summary").click()
+    expect(written.get_by_text("It rounds once, at the end.")).to_be_visible()
+    page.screenshot(path="/tmp/scratch/blame/shot.png")
+    written.get_by_role("link", name="Open the turn").click()
+    expect(page.locator(".focus")).to_contain_text("A total cannot be negative")
 
 
 def test_a_memory_is_edited_and_a_session_forgotten_without_scripts(home, sign_in):
