@@ -55,18 +55,23 @@ class Product:
         )
         self.store.config.write_text("[roots]\n" + "".join(roots))
 
-    def run(self, *arguments: str, stdin: str = "") -> str:
+    def run(self, *arguments: str, stdin: str = "", cwd: Path | None = None) -> str:
         """Run a command and return its output. Raise BenchmarkError if it fails."""
         command = [COMMAND, *arguments]
         done = subprocess.run(
-            command, input=stdin, env=self.env, cwd=self.home, capture_output=True, encoding="utf-8"
+            command,
+            input=stdin,
+            env=self.env,
+            cwd=cwd or self.home,
+            capture_output=True,
+            encoding="utf-8",
         )
         check_status(command, done.returncode, done.stderr)
         return done.stdout
 
-    def json(self, *arguments: str) -> Json:
+    def json(self, *arguments: str, cwd: Path | None = None) -> Json:
         """Run a command with `--json`, and return its parsed output."""
-        return json.loads(self.run(*arguments, "--json"))
+        return json.loads(self.run(*arguments, "--json", cwd=cwd))
 
     def start(self, *arguments: str, **streams: Any) -> subprocess.Popen[str]:
         """Start a command without waiting for it. Its output is discarded by default."""

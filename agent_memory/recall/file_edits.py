@@ -12,6 +12,7 @@ from sinks.history import History
 from sinks.rows import INHERITED, SessionRow, TurnRow
 
 NO_LIMIT = 2**53  # a time that is after all others
+_RENAMES_SINCE = 1_672_531_200_000  # 2023. No agent is older, and git need not read further back
 
 Place = tuple[str | None, str]  # a project and a path within it, or None and an absolute path
 
@@ -42,7 +43,7 @@ def file_query(history: History, path: str) -> FileQuery:
     is_known = os.path.isabs(path) or os.path.lexists(path)
     former = tuple(
         (place, until or NO_LIMIT)
-        for name, until in _former_names(history, os.path.realpath(path))
+        for name, until in _former_names(os.path.realpath(path))
         for place in places_of(name, aliases)
     )
     return FileQuery(places_of(path, aliases), None if is_known else path, former, is_local=True)
@@ -70,16 +71,15 @@ def edits_of(history: History, path: str | FileQuery) -> list[Edit]:
     return drop_fork_copies(edits)
 
 
-def _former_names(history: History, path: str) -> list[tuple[str, int | None]]:
+def _former_names(path: str) -> list[tuple[str, int | None]]:
     """Return the absolute paths that git knows a file by before its renames, each with its end."""
     checkout = checkout_of(path)
     if not (checkout and os.path.isfile(path)):
         return []
     from agent_memory.code.git import Git  # few searches name a file
 
-    [(began,)] = history.sql.rows("SELECT min(started_at) FROM sessions")
     try:
-        renames = Git(checkout).renames(os.path.relpath(path, checkout), began) if began else []
+        renames = Git(checkout).renames(os.path.relpath(path, checkout), _RENAMES_SINCE)
     except UserError:  # without git, the edits under the present name still answer
         return []
     return [(os.path.join(checkout, name), until) for name, until in renames]

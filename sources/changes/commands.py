@@ -138,9 +138,13 @@ def _input_of(command: "Node") -> str:
 
 
 def _document(redirection: "Node") -> str:
+    """Return a here-document's text. The grammar's own body lacks one that starts with `\\`."""
     parts = {child.type: source_of(child) for child in redirection.children}
-    body = parts.get("heredoc_body", "")
-    is_quoted = re.search(r"""['"\\]""", parts.get("heredoc_start", ""))
+    if "heredoc_start" not in parts:
+        return ""
+    _, _, rest = source_of(redirection).partition("\n")
+    body = rest.removesuffix(parts.get("heredoc_end", ""))
+    is_quoted = re.search(r"""['"\\]""", parts["heredoc_start"])
     return body if is_quoted else re.sub(r"\\([$`\\])", r"\1", body)
 
 

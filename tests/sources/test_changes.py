@@ -59,7 +59,7 @@ def test_each_agents_edit_is_read_with_or_without_its_structure(tool, arguments)
         ("git mv a.py lib", [("lib/a.py", "", "", "a.py")]),
         ("git apply <<E\n--- a/a\n+++ b/a\n@@ -1 +1 @@\n-x\n+y\nE", [("a", "x", "y")]),
         (
-            "python3 - <<'E'\np = 'a'\ns = open(p).read().replace('x', 'y')\nopen(p, 'w').write(s)\nE",
+            "python3 - <<'E'\np='a'\ns=open(p).read().replace('x','y')\nopen(p, 'w').write(s)\nE",
             [("a", "x", "y")],
         ),
         ("python -c \"Path('a').write_text('x')\"", [("a", "", "x")]),

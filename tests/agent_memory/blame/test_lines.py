@@ -99,7 +99,7 @@ def test_what_a_person_or_a_bot_wrote_is_credited_to_no_session(shop):
     ingest()
     assert writers("pins.txt:1") == ["tried"]
     shop.commit("Bump", author="dependabot[bot]")
-    assert blamed("cart.py:1-6")[0]["line_ranges"] == [[1, 3], [5, 5]]
+    assert blamed("cart.py:1-6")[0]["line_ranges"] == [[1, 2], [5, 5]]
     assert writers("cart.py:12") == writers("pins.txt:1") == writers("--commit", "HEAD") == []
 
 

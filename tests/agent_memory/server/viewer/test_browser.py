@@ -120,7 +120,6 @@ def test_a_session_leads_to_its_commit_its_file_and_back_to_the_turn_beside_a_li
     assert (beside["y"], round(beside["x"])) == (code["y"], round(code["x"] + code["width"]))
     written.locator("summary").click()
     expect(written.get_by_text("It rounds once, at the end.")).to_be_visible()
-    page.screenshot(path="/tmp/scratch/blame/shot.png")
     written.get_by_role("link", name="Open the turn").click()
     expect(page.locator(".focus")).to_contain_text("A total cannot be negative")
 
