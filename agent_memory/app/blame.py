@@ -37,7 +37,8 @@ class BlameQueries:
 
     def notice(self, attribution: Attribution) -> str | None:
         """Return the sentences that say why an answer may be incomplete, if it may."""
-        alone = self.team_error and f"{self.team_error} These results are from this machine alone."
+        error = self.team_error
+        alone = f"{error} These results are from this machine alone." if error else None
         return " ".join(filter(None, [attribution.notice, alone])) or None
 
     def trace(self, filters: Filters, revision: str | None) -> Attribution | None:

@@ -58,7 +58,7 @@ class LineTracer:
         head = self._repository.head
         committed = self._read(head, path) if head else None
         kept = _kept_lines(committed or b"", content)
-        traced = {}
+        traced: dict[int, Traced] = {}
         if head and (old_lines := {line: kept[line] for line in lines if line in kept}):
             found = self._committed(head, path, set(old_lines.values()), MAX_MOVES)
             traced = {line: found[old] for line, old in old_lines.items()}

@@ -152,15 +152,15 @@ def _output_of(command: "Node") -> str:
     """Return what a command prints, if its own text shows that."""
     name = command.child_by_field_name("name")
     words = list(map(word_of, command.children_by_field_name("argument")))
-    match [name and word_of(name), *words]:
+    match [word_of(name) if name else "", *words]:
         case ["cat"] | ["cat", "-"]:
             return _input_of(command)
         case ["echo", "-e", *texts]:
             return _unescape(" ".join(texts))
         case ["echo", "-n", *texts] | ["echo", *texts]:
-            return " ".join(map(str, texts))
+            return " ".join(texts)
         case ["printf", "%s\\n" | "%s", *texts]:
-            return "\n".join(map(str, texts))
-        case ["printf", str(text)]:
+            return "\n".join(texts)
+        case ["printf", text]:
             return _unescape(text)
     return ""

@@ -91,7 +91,7 @@ def test_what_a_person_or_a_bot_wrote_is_credited_to_no_session(shop):
     text = shop.read("cart.py").replace("subtotal < 0", "subtotal <= 0").replace(", 2)", ")")
     shop.write("cart.py", text)
     shop.commit("Add totals")
-    shop.write("cart.py", text + TOTAL.replace("def total", "def copied"))
+    shop.write("cart.py", text + text.replace("def total", "def copied"))
     shop.commit("Copy it")
     shop.write("pins.txt", "requests-toolbelt==1.0.0\n")
     shop.commit("Pin")
