@@ -52,7 +52,7 @@ FAILURE = "error: the ledger has no opening balance"
 # The arguments with which an agent's shell tries each command.
 COMMANDS = {
     "backup": ["{out}"],
-    "blame": ["{file}", "prices.py --json"],
+    "blame": ["{file}", "prices.py --json", "{file}:1-2", "{file} --rev HEAD", "--commit HEAD"],
     "code affected": ["{task}"],
     "code anchor": ["{file}", "shop.py --attach {note}"],
     "code expand": ["{anchor}"],
@@ -141,6 +141,8 @@ TOOLS = {
         {"query": "ledger", "in": "tools", "scan": True},
         {"project": "core"},
         {"file": "prices.py"},
+        {"file": "{file}:1"},
+        {"commit": "HEAD"},
         {"recap": "2026-03"},
         {"query": "2026-03-02"},
     ],
@@ -184,11 +186,12 @@ REMOTE_TOOLS = {
 # What fills each route's placeholder. Only the person's own browser may see what is sealed.
 ROUTES = {
     **dict.fromkeys(["/", "/search", "/memory", "/work", "/health", "/clients", "/static"]),
-    **dict.fromkeys(["/sessions/{id:path}", "/forget/{id:path}"], "session"),
+    **dict.fromkeys(["/sessions/{id:path}", "/forget/{id:path}", "/changes/{id:path}"], "session"),
     **dict.fromkeys(["/turns/{ref}", "/turns/{ref}/fold", "/turns/{ref}/text"], "ref"),
     **dict.fromkeys(["/memory/{id}", "/memory/{id}/history", "/memory/{id}/edit"], "memory"),
     **dict.fromkeys(["/memory/{id}/change", "/consent/{id}", "/clients/{id}/revoke"], "memory"),
     "/work/{id}": "task",
+    "/file": None,
     **dict.fromkeys(["/sign-in", "/sign-out", "/mcp", "/mcp/"]),
     **dict.fromkeys(["/register", "/authorize", "/token", "/revoke"]),
     "/.well-known/oauth-authorization-server": None,
@@ -210,6 +213,7 @@ def world(home, clone, tmp_path, monkeypatch):
     for folder, word in ((core, SEALED), (diary, EXCLUDED), (shop, "wombat")):
         talk = Conversation(home, folder.name, folder).say(f"{word} pricing", f"{word} reply")
         talk.call("Edit", {"file_path": str(folder / "prices.py"), "new_string": word}, word)
+        talk.call("Write", {"file_path": "prices.py", "content": file.read_text()}, word)
         if folder != shop:
             talk.call("WebFetch", {"url": ISSUE}, f"{word} issue")
             talk.call("Bash", {"command": "make"}, FAILURE, failed=True)
@@ -360,6 +364,7 @@ def test_no_route_shows_a_stranger_a_member_or_a_web_assistant_anything(world):
 
         key = {"Authorization": f"Bearer {Members(site.db).create_key('member')[1]}"}
         request = {"query": "pricing", "id": world.session, "scope": "team", "limit": 10}
+        request |= {"projects": ["example.com/client/core"], "refs": [world.ref]}
         for operation in OPERATIONS:
             url = f"{API_ROOT}/v{API_VERSION}/{operation}"
             reply = site.stranger.post(url, json=request, headers=key)
