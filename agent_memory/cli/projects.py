@@ -23,7 +23,7 @@ def projects(json: bool) -> None:
         show_json({"projects": list(map(_as_json, found))})
     elif found:
         page_output()
-        styles = [{"fg": "green"}, {"dim": True}, {}, {"fg": "magenta"}]
+        styles: list[dict[str, object]] = [{"fg": "green"}, {"dim": True}, {}, {"fg": "magenta"}]
         show_table(list(map(_row, found)), styles, cut=False)
     else:
         tell("No projects. `agent-memory ingest` captures their sessions.")

@@ -160,7 +160,13 @@ def _quote(session: SessionRow, turn: TurnRow, text: str, is_chore: bool) -> Quo
 
 
 def _changed_files(history: History, session: SessionRow, period: Period) -> list[ChangedFile]:
-    family = {each.id: each for each in history.with_subagents([session])}
+    is_hidden = history.hidden or (lambda *_: False)
+    family = {
+        each.id: each
+        for each in history.with_subagents([session])
+        if each.id not in history.hidden_sessions
+        and not (each.cwd and is_hidden(each.project, each.cwd))
+    }
     # Not every format marks a fork's copies, but its outline knows them.
     outline = history.outline(session, ["tool_call"]) if session.parent else []
     copies = {turn.id for turn in outline if turn.flags & INHERITED}
@@ -177,4 +183,5 @@ def _changed_files(history: History, session: SessionRow, period: Period) -> lis
             ref=ref_of(family[edits[-1].session], edits[-1]),
         )
         for (project, path), edits in calls.items()
+        if not (project and is_hidden(project, None))
     ]

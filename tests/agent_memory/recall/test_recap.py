@@ -8,7 +8,17 @@ from agent_memory.app.history import open_history
 from agent_memory.app.recap import recap
 from agent_memory.recall.service import Filters
 from pipeline.quotations import without_output
-from tests.support import Conversation, call_tool, ingest, owner_store, run, run_json, turns
+from tests.support import (
+    Conversation,
+    call_tool,
+    configure,
+    git,
+    ingest,
+    owner_store,
+    run,
+    run_json,
+    turns,
+)
 
 MONDAY = datetime(2026, 3, 2, 9).astimezone()
 TUESDAY = MONDAY + timedelta(days=1)
@@ -91,3 +101,16 @@ def test_other_days_are_searched_if_that_day_has_nothing_or_is_not_meant(week):
     for query in ('rebase "2026-03-03"', "rebase before 2026-03-03", "rebase 3/3 passed"):
         snippets, notice = searched(query)
         assert (len(snippets), notice) == (3, None)
+
+
+def test_an_agent_is_not_told_of_edits_in_a_sealed_project(home):
+    git("init", secret := home / "secret")
+    configure(f'[privacy]\nsealed_projects = ["{secret}"]\n')
+    git("init", shop := home / "shop")
+    talk = Conversation(home, "shop", shop, TUESDAY).say("Mend both")
+    edit(talk, "cart.py").call("Edit", {"file_path": f"{secret}/quokka.py"}, "result")
+    ingest()
+    assert [each.path for each in recapped(None).sessions[0].changed] == ["cart.py", "quokka.py"]
+    told = call_tool("search", recap="2026-03-03")
+    assert "cart.py" in told
+    assert "quokka" not in told
