@@ -291,7 +291,7 @@ def test_no_command_shows_an_agent_of_another_project_anything(world, place):
             assert_clean(done.stdout + done.stderr, words)
     written = (file for file in world.out.rglob("*") if file.is_file())
     assert_clean("".join(file.read_text("latin-1") for file in written), "files")
-    assert "wombat" in run("search", "pricing", env=agent).stdout
+    assert "wombat" in run("search", "pricing", "--session", "shop", env=agent).stdout
 
 
 def test_the_person_and_the_projects_own_agent_see_it(world):
