@@ -19,7 +19,11 @@ class Operation(NamedTuple):
 # An agent's tool for each operation: its name, and then the argument for each value.
 ToolTable = Mapping[OperationKind, tuple[str, ...]]
 
-_CHANGES_MEANING = ("replace_all", "replaceAll", "allow_multiple")
+# With one of these, a call did more than the operation says, or read only a part of its file.
+_CHANGES_MEANING = (
+    "allow_multiple", "end_line", "limit", "offset", "replace_all", "replaceAll", "start_line",
+    "view_range",
+)  # fmt: skip
 
 
 def as_operation(call: ToolCall, tables: Iterable[ToolTable]) -> Operation | None:

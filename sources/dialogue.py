@@ -5,8 +5,9 @@ call asked a question, so that no file or command can speak in the person's name
 """
 
 import re
-from collections.abc import Callable, Iterable, Mapping
+from collections.abc import Callable, Collection, Iterable, Mapping
 from dataclasses import dataclass, field
+from itertools import pairwise
 from typing import Any
 
 from pipeline.text import digest
@@ -20,7 +21,7 @@ _QUOTED_ANSWERS = re.compile(
 )
 _NEXT_QUESTION = re.compile(r', (?="(?:(?!", ").)*?"=")', re.DOTALL)
 _QUOTED_ANSWER = re.compile(
-    r'"(.*?)"="(.*?)"(?: selected preview:.*?)?(?: user notes: (.*))?', re.DOTALL
+    r'"(.*?)"="(.*?)"(?: selected (?:preview|markdown):.*?)?(?: (?:user )?notes: (.*))?', re.DOTALL
 )
 
 
@@ -50,7 +51,7 @@ class Wording:
         """Return the agent's messages in a stored call, and the person's in its stored result."""
         name, _, lines = call.partition("\n")
         tool = self.tools.get(name)
-        said = _not_blank(tool.said(_stored_arguments(lines, tool))) if tool else []
+        said = _not_blank(tool.said(stored_arguments(lines, tool.arguments))) if tool else []
         return said, self.heard(name, result, failed)
 
 
@@ -126,27 +127,35 @@ def answer_text(question: Any, answer: str) -> str:
 
 
 def quoted_answers(result: str) -> list[str]:
-    """Return the answers in a result that lists them as `"question"="answer"`."""
+    """Return the answers in a result that lists them after "User has answered your questions"."""
     listed = _QUOTED_ANSWERS.match(result)
-    pairs = map(_QUOTED_ANSWER.fullmatch, _NEXT_QUESTION.split(listed[1]) if listed else [])
+    return answers_in_list(listed[1], no_answer="Unanswered") if listed else []
+
+
+def answers_in_list(listed: str, no_answer: str = "") -> list[str]:
+    """Return the answers in a list of `"question"="answer"`, with no escapes in it."""
     answers = []
-    for question, chosen, notes in (pair.groups() for pair in pairs if pair):
-        words = [each for each in (chosen, notes) if each and each != "Unanswered"]
-        answers.append(answer_text(question, "\n".join(words)))
+    for pair in filter(None, map(_QUOTED_ANSWER.fullmatch, _NEXT_QUESTION.split(listed))):
+        question, chosen, notes = pair.groups()
+        if words := [each for each in (chosen, notes) if each and each != no_answer]:
+            answers.append(answer_text(question, "\n".join(words)))
     return answers
 
 
-def _stored_arguments(lines: str, tool: Tool) -> dict[str, str]:
-    """Split the `argument: value` lines of a stored call. Values that are JSON stay encoded."""
-    arguments: dict[str, str] = {}
-    current = ""
-    for line in lines.split("\n"):
-        name, separator, value = line.partition(": ")
-        if separator and name in tool.arguments and name not in arguments:
-            current, arguments[name] = name, value
-        elif current:
-            arguments[current] += f"\n{line}"
-    return arguments
+def stored_arguments(text: str, names: Collection[str]) -> dict[str, str]:
+    """Split the `argument: value` lines of a stored call. Values that are JSON stay encoded.
+
+    The first value is the long one. A line of it that looks like an argument is passed over if
+    that argument comes again.
+    """
+    lines = text.split("\n")
+    starts: dict[str, int] = {}
+    for number, line in enumerate(lines):
+        name, separator, _ = line.partition(": ")
+        if separator and name in names and name != next(iter(starts), None):
+            starts[name] = number
+    bounds = [*sorted(starts.values()), len(lines)]
+    return dict("\n".join(lines[start:end]).split(": ", 1) for start, end in pairwise(bounds))
 
 
 def _not_blank(texts: Iterable[str]) -> list[str]:

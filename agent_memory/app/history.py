@@ -165,7 +165,7 @@ class HistoryQueries:
 
         if theirs := self.elsewhere(id):
             why = f"This session is {theirs.author}'s, from another machine."
-            raise resume.cannot_reopen(theirs, why)
+            raise resume.cannot_reopen(theirs, f"{why} {resume.restore_hint(theirs)}")
         with self.store.reading() as history:
             session, _ = find(history, id)
             return resume.resume_command(history, session)

@@ -2,6 +2,7 @@
 
 import os
 import re
+import shlex
 import sqlite3
 from collections.abc import Iterator
 from contextlib import suppress
@@ -46,6 +47,8 @@ class CodexWriter(FileWriter):
     takes_text_calls = True
 
     def call_for(self, operation: Operation) -> ToolCall | None:
+        if operation.kind == "read":  # which Codex does with a command
+            return self.call_for(Operation("run", (shlex.join(["cat", *operation.values]),)))
         if operation.kind == "write":
             path, content = operation.values
             body = f"*** Add File: {path}\n{_prefixed('+', content)}"

@@ -2,12 +2,15 @@
 
 import json
 from pathlib import Path
+from uuid import uuid4
 
 from tests.agents.checks import with_agents
 from tests.agents.conversations import assert_paired, conversation
 from tests.agents.drivers import DRIVERS, ClaudeCode, Codex
 from tests.agents.machine import texts
-from tests.support import app_line, contents, ingest
+from tests.agents.model import Exchange
+from tests.agents.protocols import Reply
+from tests.support import Conversation, app_line, contents, ingest, search
 
 SUMMARY = "This session is being continued from a previous conversation. We chose walnut."
 # What the model must be given, in this order: the kind of each item, and some of its text.
@@ -24,6 +27,10 @@ EARLIER = [
     ("result", "No result of this call is stored"),
     ("assistant", "Rounding came first."),
 ]
+FORKS = {  # each is followed by a session's id and a prompt
+    "claude-code": ("claude", "-p", "--fork-session", "--resume"),
+    "codex": ("codex", "exec", "fork"),
+}
 
 
 def store_origin(machine):
@@ -103,6 +110,34 @@ def test_an_agent_resumes_anothers_session_and_then_its_own_deleted_one(agent, m
     assert_given(second, [*EARLIER, *own, ("assistant", first.answer)])
     ingest()
     assert_extended(continued, contents()[copy["session"]], second)
+
+
+@with_agents(*DRIVERS)
+def test_an_agent_resumes_a_session_that_ended_within_parallel_calls(agent, machine):
+    talk = Conversation(machine.home, str(uuid4()), machine.project).say("Build both.")
+    for id in ("one", "two"):
+        use = {"type": "tool_use", "id": id, "name": "Bash", "input": {"command": f"make {id}"}}
+        talk.record("assistant", [use])
+    talk.record("user", [{"type": "tool_result", "tool_use_id": "two", "content": ""}])
+    ingest()
+    talk.path.unlink()
+    copy = restore(machine, talk.name, "--to", agent.runtime)
+    exchange = agent.ask("Go on.", session=copy["native_id"])
+    calls = [("call", "make one"), ("call", "make two"), ("result", "No result"), ("result", "")]
+    assert_given(exchange, [("user", "Build both."), *calls])
+
+
+@with_agents(ClaudeCode, Codex)
+def test_an_agents_own_fork_of_a_restored_session_shares_its_turns(agent, machine):
+    origin = store_origin(machine)
+    copy = restore(machine, origin, "--to", agent.runtime)
+    exchange = Exchange("Branch off.", "Branched.", [Reply("Branched.")])
+    machine.model.exchange = exchange
+    machine.run(*FORKS[agent.runtime], copy["native_id"], exchange.prompt)
+    ingest()
+    [fork] = [each for each in contents().values() if each["parent"] == copy["session"]]
+    assert texts(fork, "user")[-2:] == ["Why is the total wrong?", exchange.prompt]
+    assert [hit.session.name for hit in search("Rounding")] == [origin]
 
 
 def test_a_session_goes_from_claude_code_to_codex_and_back(machine):
