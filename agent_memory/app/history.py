@@ -10,7 +10,6 @@ from agent_memory.app.named_day import search_named_day
 from agent_memory.app.task_search import with_tasks
 from agent_memory.core.errors import UserError
 from agent_memory.memory.model import names_a_memory
-from agent_memory.recall.blame import BlamedSession
 from agent_memory.recall.latest import LAST, latest_session
 from agent_memory.recall.memory_hits import memory_source
 from agent_memory.recall.replay import Page, Span
@@ -23,6 +22,7 @@ from agent_memory.work.model import ID_PREFIX as TASK_PREFIX
 from sinks.rows import SessionRow
 
 if TYPE_CHECKING:
+    from agent_memory.recall.blame import BlamedSession
     from agent_memory.recall.resume import ResumeCommand
     from agent_memory.team.client.http import TeamClient
     from agent_memory.team.client.search import TeamSearch
@@ -131,7 +131,7 @@ class HistoryQueries:
         """Return the sessions that pass the filters, newest first."""
         return self._service.list_sessions(filters, limit, subagents)
 
-    def blame(self, filters: Filters, limit: int) -> list[BlamedSession]:
+    def blame(self, filters: Filters, limit: int) -> list["BlamedSession"]:
         """Return the sessions that changed `filters.file`, newest first."""
         return self._service.blame(filters, limit)
 

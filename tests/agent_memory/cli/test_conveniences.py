@@ -138,5 +138,5 @@ def test_the_commonest_commands_load_nothing_slow_that_they_do_not_use(talks, co
     report = run(*command.split(), env=environment, fork=False).stderr
     loaded = {line.rpartition("|")[2].strip() for line in report.splitlines()}
     assert "agent_memory.recall.service" in loaded
-    unused = {f"agent_memory.recall.{name}" for name in ("handoff", "recap", "semantic")}
+    unused = {f"agent_memory.recall.{name}" for name in ("blame", "handoff", "recap", "semantic")}
     assert loaded & {*unused, "hashlib", "numpy", "prompt_toolkit", "sources.registry"} == set()
