@@ -29,6 +29,7 @@ from agent_memory.memory.model import as_json
 from agent_memory.recall.memory_hits import MemoryHit
 from agent_memory.recall.search import Hit, Mode, Results
 from agent_memory.recall.service import MAX_HITS, Filters, ListedSession
+from agent_memory.recall.task_hits import TaskHit
 from agent_memory.recall.tools.places import Place
 from pipeline.projects import project_name
 from pipeline.refs import QUOTATION_NOTICE
@@ -176,21 +177,34 @@ def _show_results(results: Results, history: HistoryQueries, json: bool) -> None
             "mode": results.mode,
             "weak": results.weak,
             "hits": hits,
+            "tasks": [_task_json(task, results) for task in results.tasks],
             **history.team_error_json(),
             "notice": results.notice,
             "suggestion": results.suggestion,
         }
         show_json(found | AS_QUOTATION)
-    elif results.ranked:
+    elif results.ranked or results.tasks:
         show_hits(results, history)
-    if not (results.memories or history.has_history()):
+    if not (results.memories or results.tasks or history.has_history()):
         tell("Nothing is captured yet. Run `agent-memory ingest`.")
     elif results.notice:
         tell(results.notice)
-    if not results.ranked and not json:
+    if not (results.ranked or results.tasks or json):
         tell("No matches.")
     if results.suggestion and not json:
         tell(_SUGGESTIONS[results.suggestion])
+
+
+def _task_json(task: TaskHit, results: Results) -> dict[str, object]:
+    return {
+        "id": task.id,
+        "project": task.project,
+        "title": task.title,
+        "status": task.status,
+        "at": rfc3339(task.at),
+        "part": task.part,
+        "snippet": task.snippet(results.highlight),
+    }
 
 
 def _hit_json(
@@ -225,6 +239,9 @@ def show_hits(results: Results, history: HistoryQueries) -> None:
     if results.warning:
         show(results.warning)
     mark_as_quotation()
+    for task in results.tasks:
+        show("  ".join(_task_heading(task)))
+        _show_quotation(one_line(task.quotation(results.highlight)), results)
     titles = history.titles(hit.session for hit in results.hits)
     for hit in results.shown:
         show("  ".join(_heading(hit, history)))
@@ -232,8 +249,21 @@ def show_hits(results: Results, history: HistoryQueries) -> None:
         title = one_line(titles[hit.session.name]) if isinstance(hit, Hit) else ""
         if not text.startswith(title.removesuffix("…")):  # else it is empty, or said already
             show("  " + click.style(cut_to_terminal(f"Session: {title}", indent=2), bold=True))
-        lines = (part for line in text.split("\n") for part in wrap_to_terminal(one_line(line), 2))
-        show(*(f"  {highlight_matches(line, results.highlight)}" for line in lines), "")
+        _show_quotation(text, results)
+
+
+def _show_quotation(text: str, results: Results) -> None:
+    lines = (part for line in text.split("\n") for part in wrap_to_terminal(one_line(line), 2))
+    show(*(f"  {highlight_matches(line, results.highlight)}" for line in lines), "")
+
+
+def _task_heading(task: TaskHit) -> list[str]:
+    return [
+        style_line(task.id, fg="cyan"),
+        style_line(local_time(task.at), dim=True),
+        style_line(project_name(task.project), fg="green"),
+        style_line(task.label, fg="yellow"),
+    ]
 
 
 def _heading(hit: Hit | MemoryHit, history: HistoryQueries) -> list[str]:

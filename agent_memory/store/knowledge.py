@@ -4,8 +4,8 @@ It is separate from history, so a write never waits for a backfill. The subjects
 and `Sql`, and write SQL that both SQLite and PostgreSQL accept.
 """
 
+import _thread
 import sqlite3
-import threading
 from collections.abc import Iterator
 from contextlib import AbstractContextManager, contextmanager, suppress
 from pathlib import Path
@@ -71,7 +71,7 @@ class SqliteDatabase:
     def __init__(self, path: Path, clock: Clock = now) -> None:
         self.path = path
         self._clock = clock
-        self._lock = threading.RLock()
+        self._lock = _thread.RLock()  # as `threading` has it, which a hook need not load
         self._db: sqlite3.Connection | None = None
         self._inode = 0
         self._mode = ""

@@ -20,6 +20,8 @@ both_agents = with_agents(ClaudeCode, Codex)
 def watcher(machine, agent):
     """Connect the agent, and run the watcher."""
     agent.set_up()
+    if isinstance(agent, Codex):
+        agent.wait_longer_for_servers()
     command = [machine.program, "ingest", "--watch"]
     with subprocess.Popen(command, env=machine.environment, cwd=machine.home) as process:
         eventually(lambda: Home().log.exists() and "Caught up" in Home().log.read_text(), 120)

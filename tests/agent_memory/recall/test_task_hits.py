@@ -42,6 +42,9 @@ def test_each_text_of_a_task_is_found_and_the_task_is_shown_once(task):
 def test_the_command_shows_tasks_too_and_none_that_is_sealed(task, home, monkeypatch):
     Conversation(home, "other").say("Hello.")
     ingest()
+    assert "deadlocks on invoices" in run("search", "deadlock", "--mode", "keyword").stdout
+    [hit] = run_json("search", "deadlock", "--mode", "keyword")["tasks"]
+    assert (hit["id"], hit["part"]) == (task, "checkpoint 1")
     configure(f"privacy.sealed_projects = ['{home}/shop']")
     assert task in found("deadlock")
     monkeypatch.chdir(home)

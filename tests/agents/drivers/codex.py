@@ -55,6 +55,11 @@ class Codex(Driver):
         self._write_config("mcp_optional_startup_grace_ms", 6000)  # which a plugin cannot set
         self.do_manual_steps()
 
+    def wait_longer_for_servers(self):
+        """Have Codex wait for our MCP server even on a very busy machine."""
+        self._write_config("mcp_optional_startup_grace_ms", 60_000)
+        self._write_config("mcp_servers.agent-memory.startup_timeout_sec", 60)
+
     def do_manual_steps(self):
         """Trust every hook, with the requests that Codex's own review screen makes."""
         [listing] = self._request("hooks/list", cwds=[str(self.machine.project)])["data"]
