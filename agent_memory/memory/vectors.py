@@ -4,18 +4,26 @@ Memories are few, so their vectors are made when a search or `ingest` finds them
 are compared with each query.
 """
 
+from typing import TYPE_CHECKING
+
 import numpy as np
 
 from agent_memory.store.knowledge import Database, Sql
 from pipeline.embedding.chunks import chunks
-from pipeline.embedding.encoder import OnnxEncoder
 from sinks.quantization import Vectors, quantize
+
+if TYPE_CHECKING:  # not every system has its libraries
+    from pipeline.embedding.encoder import OnnxEncoder
 
 MAX_CHUNKS = 8  # what lies beyond is found by keyword only
 
 
 def embed(
-    db: Database, model: str, encoder: OnnxEncoder, waiting: list[tuple[int, str]], max_chunks: int
+    db: Database,
+    model: str,
+    encoder: "OnnxEncoder",
+    waiting: list[tuple[int, str]],
+    max_chunks: int,
 ) -> int:
     """Embed numbered texts in order, up to about `max_chunks`, and return how many were done."""
     chosen: dict[int, list[str]] = {}
