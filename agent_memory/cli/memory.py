@@ -421,6 +421,9 @@ def _report(access: MemoryAccess, verb: str, result: WriteResult, json: bool) ->
         tell(f"This is in conflict with a change made elsewhere, and is not shared. {_TO_RESOLVE}")
     elif result.stays_local:
         tell("This machine does not share its project, so the change stays here.")
+    is_new = verb == "Saved" and result.memory.version == 1
+    if is_new and (repeated := access.nearly_repeated_by(result.memory)):
+        tell(one_line(f"It nearly repeats {repeated.path}."))
 
 
 def _show_quoted_json(access: MemoryAccess, fields: dict[str, object]) -> None:

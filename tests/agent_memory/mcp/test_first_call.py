@@ -6,7 +6,7 @@ from agent_memory.core.home import Home
 from agent_memory.mcp.profiles import CODING, offered_tools
 from agent_memory.mcp.server import tool_definition
 from agent_memory.mcp.tool import within_limit
-from tests.support import Conversation, call_tool, configure, ingest, turns
+from tests.support import Conversation, call_tool, configure, ingest, run, turns
 
 RULE = "Run the database migrations before starting the API server, or its health check fails."
 
@@ -40,6 +40,11 @@ def test_a_new_memory_that_nearly_repeats_one_says_so(text, is_repeat):
     reply = call_tool("memory", command="create", path="/memories/new.md", file_text=text)
     assert reply.startswith("Created /memories/new.md")
     assert ("nearly repeats /memories/order.md" in reply) == is_repeat
+
+
+def test_the_command_says_so_too():
+    call_tool("memory", command="create", path="/memories/order.md", file_text=RULE)
+    assert "nearly repeats /memories/order.md" in run("memory", "add", RULE).stderr
 
 
 def test_a_memory_is_no_repeat_of_the_one_that_it_supersedes():
