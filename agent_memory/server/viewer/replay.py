@@ -25,6 +25,7 @@ from agent_memory.server.viewer.transcript import (
 from agent_memory.store.context import StoreContext
 from sinks.history import History, ref_of
 from sinks.rows import SessionRow, TurnRow
+from sources.writers import WRITERS
 
 PROMPTS_EACH_SIDE = 5
 
@@ -71,6 +72,7 @@ def replay(request: Request, store: StoreContext) -> Response:
             focus=load_in_full(history, focus) if focus else None,
             dated=window.first_of_each_day(),
             prompts=_prompts(history, window),
+            restore_targets=list(WRITERS),
             version=version,
             is_capturing=is_capturing,
             message_chars=MESSAGE_CHARS,
