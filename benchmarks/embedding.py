@@ -12,7 +12,6 @@ from benchmarks.figures import Figure, Result
 from benchmarks.processes import BenchmarkError
 from benchmarks.vectors import sample_chunks
 from pipeline.embedding import gpu
-from pipeline.embedding.encoder import OnnxEncoder
 from pipeline.embedding.model import DEFAULT_MODEL, Prefixes, model_folder
 
 CHUNKS = 512
@@ -41,6 +40,7 @@ def run(bench: Bench) -> Result:
     """Measure both encoders' speed and agreement, on the CPU and on a GPU if there is one."""
     from sentence_transformers.util import get_device_name  # torch, which no other section needs
 
+    from pipeline.embedding.encoder import OnnxEncoder  # not every system has it
     from pipeline.embedding.pretrained import load
 
     folder = model_folder(bench.models, DEFAULT_MODEL)

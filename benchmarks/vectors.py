@@ -9,7 +9,6 @@ from numpy.typing import NDArray
 
 from benchmarks.product import Product
 from pipeline.embedding.chunks import chunks
-from pipeline.embedding.encoder import OnnxEncoder
 from pipeline.embedding.model import DEFAULT_MODEL, model_folder
 from pipeline.embedding.stage import Embedded
 from sinks.sqlite.backlog import SqliteBacklog
@@ -23,6 +22,8 @@ class SyntheticVectors:
     """Makes noisy mixes of real vectors, so that they are distributed like the model's own."""
 
     def __init__(self, models: Path, messages: list[str], seed: int) -> None:
+        from pipeline.embedding.encoder import OnnxEncoder  # not every system has it
+
         encoder = OnnxEncoder(model_folder(models, DEFAULT_MODEL))
         self._real = encoder.encode_passages(sample_chunks(messages, REAL_VECTORS, seed))
         self._random = np.random.default_rng(seed)

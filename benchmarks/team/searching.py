@@ -13,7 +13,6 @@ from benchmarks.figures import Figure, p95
 from benchmarks.processes import BenchmarkError
 from benchmarks.team.corpus import PROJECTS
 from benchmarks.team.server import TIMEOUT_SECONDS, Server
-from pipeline.embedding.encoder import OnnxEncoder
 from pipeline.embedding.model import DEFAULT_MODEL, model_folder
 from sinks.index import Selection
 
@@ -41,6 +40,8 @@ def figures(team: TeamClient, query_texts: list[str]) -> list[Figure]:
 
 def hnsw_recall(server: Server, models: Path, query_texts: list[str]) -> Figure:
     """Return the percentage of the ten nearest messages that are among a search's candidates."""
+    from pipeline.embedding.encoder import OnnxEncoder  # not every system has it
+
     encoder = OnnxEncoder(model_folder(models, DEFAULT_MODEL))
     fractions = []
     exact = "SELECT turn FROM vectors ORDER BY vector <#> ?::halfvec LIMIT 10"
