@@ -65,13 +65,17 @@ class Embedder:
         self._child = child
         self._lock = anyio.Lock()
 
-    async def encode(self, texts: Sequence[str]) -> NDArray[np.float32]:
+    async def encode(
+        self, texts: Sequence[str], device: str = "cpu", may_fall_back: bool = False
+    ) -> NDArray[np.float32]:
         """Return a unit vector for each passage, in order. Cancelling a call ends the child.
 
-        Raises `ModelUnavailableError` if the child has died.
+        Raises `ModelUnavailableError` if the child has died, or if the device fails and the work
+        may not fall back to the CPU.
         """
+        request = worker.Request(list(texts), device, may_fall_back)
         async with self._lock:
-            reply = await self._child.ask(json.dumps(list(texts)).encode())
+            reply = await self._child.ask(json.dumps(request).encode())
         vectors: NDArray[np.float32] = np.load(io.BytesIO(reply))
         return vectors
 

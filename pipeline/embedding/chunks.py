@@ -1,11 +1,14 @@
 """Splits a message into chunks to embed. A message scores as its best chunk."""
 
 import math
+import re
 
 CHUNK_CHARS = 500
 MAX_MESSAGE_CHARS = 32_000  # what lies beyond is found by keyword only
 
 _BREAKS = ("\n\n", "\n", ". ", "。", " ")
+_EMPHASIS = re.compile(r"\*\*|`+")
+_LAYOUT = re.compile(r"^#+ |[|\u2500-\u257f]+|[-=]{3,}", re.MULTILINE)  # headings, tables, rules
 
 
 def chunks(text: str) -> list[tuple[int, str]]:
@@ -25,3 +28,8 @@ def chunks(text: str) -> list[tuple[int, str]]:
         pieces.append((start, text[start:end]))
         start = end
     return [*pieces, (start, text[start:])]
+
+
+def condense(text: str) -> str:
+    """Return a text without its indentation and Markdown, which cost tokens and mean little."""
+    return " ".join(_LAYOUT.sub(" ", _EMPHASIS.sub("", text)).split())

@@ -2,7 +2,7 @@
 
 import os
 import threading
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 from weakref import WeakValueDictionary
@@ -20,14 +20,15 @@ from pipeline.text import storable
 
 # About one per physical core, within bounds that suit work done in the background.
 THREADS = min(max((os.cpu_count() or 1) // 2, 2), 8)
+BATCH_TOKENS = 256  # short texts gain from a batch, but a larger one no longer fits in the cache
 
 
 class OnnxEncoder:
     """Turns texts into unit vectors. Safe to share between threads.
 
-    Each text runs alone, on one thread. That wastes nothing on padding or on threads waiting for
-    each other, and a text's vector cannot depend on its neighbours, as it would in a batch that
-    is quantised as a whole.
+    Each batch runs on one thread, so no thread waits for another. A batch holds texts of about the
+    same length, so little of it is padding. A traced graph takes one text at a time, because it is
+    quantised as a whole, and a text's vector must not depend on its neighbours.
     """
 
     def __init__(self, folder: Path) -> None:
@@ -38,25 +39,43 @@ class OnnxEncoder:
         except Exception as error:  # neither library has a narrower base class
             cause = f"{folder} is missing or damaged; delete it to have it made again ({error})"
             raise ModelUnavailableError.because(folder.name, cause) from error
+        self._takes_batches = "lengths" in (each.name for each in self._session.get_inputs())
 
     def encode_query(self, text: str) -> NDArray[np.float32]:
-        return self._encode(self._prefixes.query + text)
+        vector: NDArray[np.float32] = self._run([self._tokenize(self._prefixes.query + text)])[0]
+        return vector
 
     def encode_passages(self, texts: Sequence[str]) -> NDArray[np.float32]:
         """Return a matrix with one row for each text, in order."""
         if not texts:
-            return np.empty((0, len(self._encode(""))), np.float32)
-        passages = [self._prefixes.passage + text for text in texts]
+            return np.empty((0, len(self.encode_query(""))), np.float32)
+        passages = [self._tokenize(self._prefixes.passage + text) for text in texts]
+        order = sorted(range(len(passages)), key=lambda number: -len(passages[number]))
+        batches = self._batches([passages[number] for number in order])
         with ThreadPoolExecutor(THREADS) as pool:
-            return np.stack(list(pool.map(self._encode, passages)))
+            vectors = np.concatenate(list(pool.map(self._run, batches)))
+        return vectors[np.argsort(order)]
 
-    def _encode(self, text: str) -> NDArray[np.float32]:
+    def _tokenize(self, text: str) -> list[int]:
         # JSON and command lines can carry lone surrogates, which the tokenizer refuses.
-        tokens = self._tokenizer.encode(storable(text)).ids
-        tokens = tokens or [0]  # a model without special tokens has none for a blank text
-        vector: NDArray[np.float32]
-        (vector,) = self._session.run(None, {"tokens": np.array([tokens], np.int64)})
-        return vector
+        tokens: list[int] = self._tokenizer.encode(storable(text)).ids
+        return tokens or [0]  # a model without special tokens has none for a blank text
+
+    def _batches(self, longest_first: list[list[int]]) -> Iterator[list[list[int]]]:
+        start = 0
+        while start < len(longest_first):
+            size = max(1, BATCH_TOKENS // len(longest_first[start])) if self._takes_batches else 1
+            yield longest_first[start : start + size]
+            start += size
+
+    def _run(self, batch: list[list[int]]) -> NDArray[np.float32]:
+        """Return the vectors of tokenized texts, of which the first is the longest."""
+        padded = [tokens + [0] * (len(batch[0]) - len(tokens)) for tokens in batch]
+        inputs = {"tokens": np.array(padded, np.int64)}
+        if self._takes_batches:
+            inputs["lengths"] = np.array([len(tokens) for tokens in batch], np.int64)
+        (vectors,) = self._session.run(None, inputs)
+        return np.atleast_2d(vectors)
 
 
 _loaded: WeakValueDictionary[Path, OnnxEncoder] = WeakValueDictionary()

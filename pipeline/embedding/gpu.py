@@ -1,14 +1,29 @@
-"""Runs a model on a GPU, with sentence-transformers itself."""
+"""Chooses the device that embeds, and runs a model on a GPU with sentence-transformers itself."""
 
 import importlib.util
 import platform
 from collections.abc import Callable, Sequence
 from pathlib import Path
+from typing import TYPE_CHECKING
 
-import numpy as np
-from numpy.typing import NDArray
+from pipeline.embedding.model import ModelUnavailableError
 
-Encode = Callable[[Sequence[str]], NDArray[np.float32]]
+if TYPE_CHECKING:
+    import numpy as np
+    from numpy.typing import NDArray
+
+Encode = Callable[[Sequence[str]], "NDArray[np.float32]"]
+
+# Loading torch takes over ten seconds and half a gigabyte. The CPU needs a minute for this many.
+MIN_MESSAGES = 5000
+BATCH_TEXTS = 32  # with the limit on a text's tokens, this bounds the GPU's memory
+
+
+def choose_device(setting: str, waiting: int) -> str:
+    """Return the device for a backlog of `waiting` messages, given `embedding.device`."""
+    if setting != "auto":
+        return setting
+    return (waiting >= MIN_MESSAGES and likely_device()) or "cpu"
 
 
 def likely_device() -> str | None:
@@ -22,24 +37,38 @@ def likely_device() -> str | None:
     return "cuda" if has_driver and _torch_has_cuda() else None
 
 
-def on_device(name: str, device: str, fallback: Encode) -> Encode:
-    """Return a function that encodes on `device`, and uses `fallback` when that fails."""
+def on_device(name: str, device: str, fallback: Encode | None) -> Encode:
+    """Return a function that encodes on `device`, and uses `fallback` when that fails.
+
+    Without a fallback, a failure raises ModelUnavailableError.
+    """
+
+    def instead(error: Exception) -> Encode:
+        if fallback is None:
+            cause = f"embedding.device in config.toml is {device}, which fails: {error}"
+            raise ModelUnavailableError.because(name, cause) from error
+        return fallback
+
     try:
+        import torch
+
         from pipeline.embedding.pretrained import load, prefixes_of
 
         model = load(name, device, download=False)
-    except Exception:
-        return fallback
+    except Exception as error:
+        return instead(error)
     prefix = prefixes_of(model, name).passage
 
-    def encode(texts: Sequence[str]) -> NDArray[np.float32]:
-        if not texts:
-            return fallback(texts)
+    def encode(texts: Sequence[str]) -> "NDArray[np.float32]":
         try:
-            vectors = model.encode_document(texts, prompt=prefix, normalize_embeddings=True)
-        except Exception:  # out of memory, or an operation that the device lacks
-            return fallback(texts)
-        return np.asarray(vectors, np.float32)
+            vectors: NDArray[np.float32] = model.encode_document(
+                texts, prompt=prefix, batch_size=BATCH_TEXTS, normalize_embeddings=True
+            )
+        except Exception as error:  # out of memory, or an operation that the device lacks
+            return instead(error)(texts)
+        if device == "mps":  # which would keep a buffer for each length of batch
+            torch.mps.empty_cache()
+        return vectors
 
     return encode
 

@@ -11,6 +11,7 @@ from sentence_transformers import SentenceTransformer
 from sentence_transformers.sentence_transformer.modules import StaticEmbedding
 from tokenizers import Tokenizer
 
+from pipeline.embedding import modernbert
 from pipeline.embedding.model import GRAPH, WEIGHTS
 
 
@@ -21,13 +22,15 @@ def tokenizer_of(model: SentenceTransformer) -> Tokenizer:
         tokenizer.post_processor = None  # these models use no special tokens
     else:
         tokenizer = Tokenizer.from_str(model.tokenizer.backend_tokenizer.to_str())
-        tokenizer.enable_truncation(model.max_seq_length or 512)
+        tokenizer.enable_truncation(model.max_seq_length)
     tokenizer.no_padding()
     return tokenizer
 
 
 def graphs_of(model: SentenceTransformer, tokens: list[int], scratch: Path) -> Iterator[Path]:
     """Yield graphs that compute the model, from the fastest to the most exact, on demand."""
+    if modernbert.can_build(model):
+        yield modernbert.build(model, scratch / "built.onnx")
     exact = _trace(model, tokens, scratch / "exact.onnx")
     yield _quantise(exact, scratch / "int8.onnx", excluded=[])
     yield _quantise(exact, scratch / "mixed.onnx", excluded=_narrowing_layers(exact))

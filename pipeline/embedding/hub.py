@@ -11,7 +11,7 @@ from huggingface_hub.errors import (
     RepositoryNotFoundError,
 )
 
-from pipeline.embedding.model import ModelUnavailableError
+from pipeline.embedding.model import REVISIONS, ModelUnavailableError
 
 HUB_TIMEOUT_SECONDS = 5
 MODULES = "modules.json"
@@ -29,9 +29,10 @@ def is_cached(name: str) -> bool:
     """
     cache = os.environ.get("SENTENCE_TRANSFORMERS_HOME")
     try:
-        return hub.try_to_load_from_cache(repository_of(name), MODULES, cache) is not None
+        found = hub.try_to_load_from_cache(repository_of(name), MODULES, cache, REVISIONS.get(name))
     except HFValidationError:
         return False
+    return found is not None
 
 
 def check_download(name: str) -> None:
@@ -46,7 +47,8 @@ def _obstacle_to_download(repository: str) -> str | None:
     It asks the hub once. Left to themselves, the libraries retry every file for minutes.
     """
     try:
-        hub.get_hf_file_metadata(hub.hf_hub_url(repository, MODULES), timeout=HUB_TIMEOUT_SECONDS)
+        url = hub.hf_hub_url(repository, MODULES, revision=REVISIONS.get(repository))
+        hub.get_hf_file_metadata(url, timeout=HUB_TIMEOUT_SECONDS)
     except RemoteEntryNotFoundError:
         pass  # a plain transformers model
     except (HFValidationError, RepositoryNotFoundError):

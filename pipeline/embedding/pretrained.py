@@ -8,16 +8,23 @@ from pathlib import Path
 from sentence_transformers import SentenceTransformer
 
 from pipeline.embedding.hub import check_download, is_cached, repository_of
-from pipeline.embedding.model import ModelUnavailableError, Prefixes
+from pipeline.embedding.model import MAX_TOKENS, REVISIONS, ModelUnavailableError, Prefixes
 
 
 def load(name: str, device: str, *, download: bool) -> SentenceTransformer:
     """Load from a folder, else from the Hugging Face cache, else, if allowed, from the hub."""
 
     def load_from(source: str, *, offline: bool) -> SentenceTransformer:
-        return SentenceTransformer(
-            source, device=device, local_files_only=offline, trust_remote_code=False
+        model = SentenceTransformer(
+            source,
+            device=device,
+            revision=REVISIONS.get(name),
+            local_files_only=offline,
+            trust_remote_code=False,
         ).float()
+        if model.transformers_model is not None:
+            model.max_seq_length = min(model.max_seq_length or MAX_TOKENS, MAX_TOKENS)
+        return model
 
     if os.path.isdir(folder := os.path.expanduser(name)):
         return load_from(folder, offline=True)

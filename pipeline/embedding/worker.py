@@ -1,7 +1,7 @@
 """The program that `child` runs: `python -m pipeline.embedding.worker prepare|encode FOLDER NAME`.
 
-A request is a line on stdin holding a JSON list of texts. A reply is a `HEADER` and a body on
-stdout: vectors in NumPy's file format, or the message of a failure. One reply comes unasked and
+A request is a line of JSON on stdin, with the fields of `Request`. A reply is a `HEADER` and a body
+on stdout: vectors in NumPy's file format, or the message of a failure. One reply comes unasked and
 empty, to say that the model is ready.
 
 The process lives until its parent kills it or dies. Heavy imports wait until that is arranged.
@@ -16,7 +16,7 @@ import sys
 import threading
 from pathlib import Path
 from queue import SimpleQueue
-from typing import BinaryIO
+from typing import BinaryIO, NamedTuple
 
 from pipeline.embedding.model import ModelUnavailableError
 
@@ -27,6 +27,14 @@ ENVIRONMENT = {
     "HF_HUB_DISABLE_TELEMETRY": "1",
     "ORT_DISABLE_TELEMETRY": "1",
 }
+
+
+class Request(NamedTuple):
+    """Texts to embed, and where."""
+
+    texts: list[str]
+    device: str
+    may_fall_back: bool  # to the CPU, if the device fails
 
 
 def main(job: str, folder: Path, name: str) -> None:
@@ -74,13 +82,15 @@ def _encode(folder: Path, name: str, requests: SimpleQueue[bytes], replies: Bina
     from pipeline.embedding import gpu
     from pipeline.embedding.encoder import OnnxEncoder
 
-    encode: gpu.Encode = OnnxEncoder(folder).encode_passages
-    if device := gpu.likely_device():
-        encode = gpu.on_device(name, device, fallback=encode)
+    on_cpu = OnnxEncoder(folder).encode_passages
+    encoders: dict[str, gpu.Encode] = {"cpu": on_cpu}
     _reply(replies, b"")
     while True:
+        texts, device, may_fall_back = Request(*json.loads(requests.get()))
+        if device not in encoders:
+            encoders[device] = gpu.on_device(name, device, on_cpu if may_fall_back else None)
         body = io.BytesIO()
-        np.save(body, encode(json.loads(requests.get())))
+        np.save(body, encoders[device](texts) if texts else on_cpu(texts))
         _reply(replies, body.getvalue())
 
 
