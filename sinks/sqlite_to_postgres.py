@@ -119,7 +119,7 @@ def _vectors_of(
         query = "SELECT ref, id FROM turns WHERE session = (SELECT id FROM sessions WHERE name = ?)"
         ids = dict(sql.rows(query, session.name))
     return [
-        Embedded(Unembedded(ids[ref], digest, ""), start, vector)
+        Embedded(Unembedded(ids[ref], digest, text="", kind=""), start, vector)
         for ref, digest, start, vector in zip(
             refs, digests, starts, restore(scales, datas), strict=True
         )

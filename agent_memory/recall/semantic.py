@@ -6,6 +6,7 @@ from typing import TYPE_CHECKING
 
 from agent_memory.memory.word_index import unembedded
 from agent_memory.store.knowledge import Database
+from pipeline.embedding.chunks import condense
 from pipeline.embedding.model import ModelUnavailableError, model_folder
 from sinks.index import Match, MessageIndex, Model, VectorSearch
 
@@ -49,7 +50,7 @@ class EmbedderCache:
         """Embed a query with the index's model. Raises ModelUnavailableError."""
         model = _search_model(index)
         self._vectors = index.vector_search(model, self._vectors)
-        vector = self._load_encoder(model.name).encode_query(query)
+        vector = self._load_encoder(model.name).encode_query(condense(query))
         return QueryEmbedding(vector=vector, vectors=self._vectors, index=index, model=model.name)
 
     def memory_cosines(self, embedding: QueryEmbedding, db: Database) -> dict[int, float]:

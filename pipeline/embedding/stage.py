@@ -4,10 +4,13 @@ from collections.abc import Awaitable, Callable, Sequence
 from pathlib import Path
 from typing import NamedTuple, Protocol
 
-from pipeline.embedding.chunks import chunks
+from pipeline.embedding.chunks import chunks, condense
+from pipeline.embedding.gpu import choose_device
 from pipeline.embedding.model import is_prepared, model_folder
+from pipeline.narration import is_narration
 
 MESSAGES_PER_ROUND = 128
+CHUNKS_REMEMBERED = 10_000  # so that a repeated one is embedded once; about 25 MB
 
 
 class Unembedded(NamedTuple):
@@ -16,6 +19,7 @@ class Unembedded(NamedTuple):
     turn: int
     digest: int  # of the text, which may be replaced or forgotten while it is being embedded
     text: str
+    kind: str
 
 
 class Embedded(NamedTuple):
@@ -36,7 +40,8 @@ class Backlog(Protocol):
 
     async def newest(self, count: int) -> list[Unembedded]: ...
 
-    async def store(self, embedded: Sequence[Embedded]) -> None: ...
+    async def store(self, embedded: Sequence[Embedded], skipped: Sequence[Unembedded] = ()) -> None:
+        """Store vectors, and take their messages and the skipped ones out of the backlog."""
 
 
 async def embed_backlog(
@@ -45,6 +50,7 @@ async def embed_backlog(
     model: str,
     on_progress: Callable[[int, int], None] = lambda done, total: None,
     more: Callable[[], Awaitable[bool]] | None = None,
+    device: str = "auto",
 ) -> int:
     """Embed until the backlog is empty and `more` gives up waiting. Returns the messages done.
 
@@ -53,20 +59,33 @@ async def embed_backlog(
     # numpy comes with it, and an ingester with nothing to embed does without.
     from pipeline.embedding.child import embedder
 
-    done = 0
+    done = total = 0
+    chosen = "cpu"
+    known: dict[str, Sequence[float]] = {}
     async with embedder(models, model) as running:
         await backlog.use_model(model)  # only now: a model that cannot run displaces nothing
-        total = await backlog.size()
-        on_progress(done, total)
         while True:
+            if done >= total:  # at the start, and whenever more may have been added
+                waiting = await backlog.size()
+                total = done + waiting
+                on_progress(done, total)
+                if chosen == "cpu":
+                    chosen = choose_device(device, waiting)
             messages = await backlog.newest(MESSAGES_PER_ROUND)
             if messages:
-                pieces = [(each, at, text) for each in messages for at, text in chunks(each.text)]
-                vectors = await running.encode([text for _, _, text in pieces])
-                pairs = zip(pieces, vectors, strict=True)
-                await backlog.store([Embedded(each, at, vector) for (each, at, _), vector in pairs])
+                useful = [each for each in messages if not is_narration(each.kind, each.text)]
+                pieces = [(m, at, condense(text)) for m in useful for at, text in chunks(m.text)]
+                if len(known) > CHUNKS_REMEMBERED:
+                    known.clear()
+                new = list(dict.fromkeys(text for _, _, text in pieces if text not in known))
+                vectors = await running.encode(new, chosen, may_fall_back=device == "auto")
+                known.update(zip(new, vectors, strict=True))
+                embedded = [Embedded(message, at, known[text]) for message, at, text in pieces]
+                await backlog.store(embedded, [each for each in messages if each not in useful])
                 done += len(messages)
                 on_progress(done, max(done, total))
+            elif chosen not in ("cpu", device):
+                return done  # a GPU that was chosen for a large backlog is not kept for a trickle
             elif not (more and await more()):
                 return done
 

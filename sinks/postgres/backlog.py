@@ -64,17 +64,17 @@ class Embeddings:
                            SELECT turn FROM backlog ORDER BY taken, at DESC LIMIT ?
                            FOR UPDATE SKIP LOCKED))
                        RETURNING turn)
-                   SELECT id, digest, substr(text, 1, ?) FROM mine JOIN messages USING (turn)
+                   SELECT id, digest, substr(text, 1, ?), kind FROM mine JOIN messages USING (turn)
                    JOIN turns ON id = turn ORDER BY at DESC""",
                 count,
                 4 * MAX_MESSAGE_CHARS,  # a character is at most four bytes
             )
         return [
-            Unembedded(id, digest, text.decode(errors="ignore")[:MAX_MESSAGE_CHARS])
-            for id, digest, text in rows
+            Unembedded(id, digest, text.decode(errors="ignore")[:MAX_MESSAGE_CHARS], kind)
+            for id, digest, text, kind in rows
         ]
 
-    def store(self, embedded: Sequence[Embedded], indexing: bool = True) -> None:
+    def store(self, embedded: Sequence[Embedded], skipped: Sequence[Unembedded] = (), *, indexing: bool = True) -> None:
         """Store vectors, except for messages that are done already or have changed.
 
         A caller that turns `indexing` off must call `build_index` when it has finished.
@@ -85,7 +85,8 @@ class Embeddings:
                     "Another server embeds with a different model. Give all servers the same"
                     " `embedding.model` in config.toml."
                 )
-            waiting = _take(sql, {each.message.turn: each.message.digest for each in embedded})
+            messages = [*(each.message for each in embedded), *skipped]
+            waiting = _take(sql, {each.turn: each.digest for each in messages})
             assert sql.db
             statement = f"COPY vectors ({', '.join(_COLUMNS)}) FROM STDIN (FORMAT BINARY)"
             with sql.db.cursor().copy(statement) as copy:
@@ -141,8 +142,8 @@ class PostgresBacklog:
     async def newest(self, count: int) -> list[Unembedded]:
         return await to_thread.run_sync(self._embeddings.newest, count)
 
-    async def store(self, embedded: Sequence[Embedded]) -> None:
-        await to_thread.run_sync(self._embeddings.store, embedded)
+    async def store(self, embedded: Sequence[Embedded], skipped: Sequence[Unembedded] = ()) -> None:
+        await to_thread.run_sync(self._embeddings.store, embedded, skipped)
 
 
 def index_name(model: int) -> str:

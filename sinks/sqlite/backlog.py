@@ -28,6 +28,11 @@ class SqliteBacklog:
             return True
         return bool(await self._db.query("SELECT 1 FROM backlog LIMIT 1"))
 
+    async def model_in_use(self) -> str | None:
+        """Return the name of the model that embedded last, if any has."""
+        names = await self._db.query("SELECT name FROM models ORDER BY id DESC LIMIT 1")
+        return next((name for (name,) in names), None)
+
     async def use_model(self, name: str, afresh: bool = False) -> None:
         """Embed with this model from now on. With `afresh`, embed every message again.
 
@@ -56,7 +61,7 @@ class SqliteBacklog:
     async def newest(self, count: int) -> list[Unembedded]:
         """Return the newest waiting messages."""
         rows = await self._db.query(
-            """SELECT id, digest, iif(length(text) > ?1, substr(text, 1, ?1), text)
+            """SELECT id, digest, iif(length(text) > ?1, substr(text, 1, ?1), text), kind
                FROM backlog JOIN messages USING (turn) JOIN turns ON id = turn
                ORDER BY backlog.at DESC LIMIT ?2""",
             MAX_MESSAGE_CHARS,
@@ -64,14 +69,15 @@ class SqliteBacklog:
         )
         return [Unembedded(*row) for row in rows]
 
-    async def store(self, embedded: Sequence[Embedded]) -> None:
+    async def store(self, embedded: Sequence[Embedded], skipped: Sequence[Unembedded] = ()) -> None:
         """Store vectors, except for messages that have changed since they were handed out."""
         from sinks import quantization  # which loads numpy
 
         async with self._db.transaction():
             sql = f"SELECT id, digest, at FROM turns WHERE id IN {EACH} AND {IS_MESSAGE}"
-            turns = await self._db.query(sql, list({each.message.turn for each in embedded}))
-            wanted = {(each.message.turn, each.message.digest) for each in embedded}
+            messages = [*(each.message for each in embedded), *skipped]
+            wanted = {(each.turn, each.digest) for each in messages}
+            turns = await self._db.query(sql, [turn for turn, _ in wanted])
             unchanged = {id: at for id, digest, at in turns if (id, digest) in wanted}
             embedded = [each for each in embedded if each.message.turn in unchanged]
             [(model, center)] = await self._db.query("SELECT max(id), center FROM models")
@@ -119,5 +125,6 @@ class SqliteBacklog:
 async def requeue_all_messages(store: Path) -> None:
     """Put every message in the backlog again. The old vectors serve until it is empty."""
     async with open_connection(store) as db:
-        for (name,) in await db.query("SELECT name FROM models ORDER BY id DESC LIMIT 1"):
-            await SqliteBacklog(db).use_model(name, afresh=True)
+        backlog = SqliteBacklog(db)
+        if name := await backlog.model_in_use():
+            await backlog.use_model(name, afresh=True)
