@@ -22,7 +22,6 @@ from agent_memory.ingest.spool_reader import hook_messages
 from agent_memory.ingest.watcher_status import running_watcher
 from agent_memory.runtime import locks
 from pipeline.embedding.model import ModelUnavailableError
-from pipeline.embedding.stage import is_ready
 
 LATE_WRITE_SECONDS = 1.0  # some agents write their reply just after their hook has run
 _LOCK_DESCRIPTOR = 0
@@ -46,8 +45,8 @@ async def run_detached_pass(home: Home) -> None:
     except UserError as error:
         log.warning("Not shared yet, and will try again: %s", error)
     # A download is for the person to start, not a hook.
-    if config.embedding.is_on and is_ready(home.models, config.embedding.model):
-        await new_pass(home, config).embed(wait=False)
+    if config.embedding.is_on:
+        await new_pass(home, config).embed(wait=False, download=False)
 
 
 def main() -> None:

@@ -49,7 +49,8 @@ class EmbeddingConfig(NamedTuple):
     """Whether to search by meaning, and with which model."""
 
     enabled: bool = True
-    model: str = "intfloat/e5-small-v2"
+    model: str = "ibm-granite/granite-embedding-small-english-r2"
+    device: str = "auto"
 
     @property
     def is_on(self) -> bool:
@@ -164,6 +165,8 @@ def _parse_config(document: dict[str, Any], folder: Path) -> Config:
         raise _ConfigError(
             f"mcp.profile must be {' or '.join(PROFILE_NAMES)}, not {config.mcp.profile!r}"
         )
+    if not re.fullmatch(r"auto|cpu|mps|cuda(:\d+)?", device := config.embedding.device):
+        raise _ConfigError(f"embedding.device must be auto, cpu, mps or cuda, not {device!r}")
     if config.work.lease_seconds > MAX_LEASE_SECONDS:
         raise _ConfigError(
             f"work.lease_seconds must be at most {MAX_LEASE_SECONDS}, which is a week"

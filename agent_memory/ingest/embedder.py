@@ -39,9 +39,15 @@ async def keep_embedding(
         try:
             with locks.Lock(home.folder / store_files.EMBED_LOCK) as lock:
                 if await backlog.needs(model, is_ready(home.models, model)) and lock.take():
-                    done = await embed_backlog(backlog, home.models, model, more=wait_for_more)
+                    done = await embed_backlog(
+                        backlog,
+                        home.models,
+                        model,
+                        more=wait_for_more,
+                        device=config.embedding.device,
+                    )
                     log.info("Embedded %s messages.", done)
         except ModelUnavailableError as error:
-            log.warning("%s. Search uses keywords meanwhile.", error)
+            log.warning("%s. It will be tried again.", error)
             await anyio.sleep(RETRY_SECONDS)
         await stored.wait(POLL_SECONDS)

@@ -90,22 +90,33 @@ class IngestPass:
             raise UserError(reply["error"])
         return IngestStats(**reply)
 
-    async def embed(self, wait: bool = True) -> int:
+    async def embed(self, wait: bool = True, download: bool = True) -> int:
         """Empty the backlog of messages, and return its size. Raises ModelUnavailableError.
 
-        If another process is embedding, this waits for it, unless `wait` is false.
+        If another process is embedding, this waits for it, unless `wait` is false. Without
+        `download`, the store's earlier model stands in for one that is not prepared yet.
         """
         model = self.config.embedding.model
         models = self.home.models
         async with open_connection(self.home.history) as db:
             backlog = SqliteBacklog(db)
+            if not (download or is_ready(models, model)):
+                model = await backlog.model_in_use() or model
+                if not is_ready(models, model):
+                    return 0
             total = await backlog.size()
             with locks.Lock(self.home.folder / store_files.EMBED_LOCK) as lock:
                 while await backlog.needs(model, is_ready(models, model)):
                     if lock.take():
                         if not is_ready(models, model):
                             self.observer.preparing(model)
-                        return await embed_backlog(backlog, models, model, self.observer.embedded)
+                        return await embed_backlog(
+                            backlog,
+                            models,
+                            model,
+                            self.observer.embedded,
+                            device=self.config.embedding.device,
+                        )
                     if not wait:
                         return 0
                     self.observer.embedded(max(0, total - await backlog.size()), total)

@@ -129,7 +129,9 @@ class _ModernBert(_Graph):
         if number == self._config.num_hidden_layers - 1:
             queries = self.step("Gather", queries, np.array([0]), axis=1)
             mask = self.step("Gather", mask, np.array([0]), axis=2)
-            rows = self.step("Gather", self.step("Reshape", rows, self._by_text), np.int64(0), axis=1)
+            rows = self.step(
+                "Gather", self.step("Reshape", rows, self._by_text), np.int64(0), axis=1
+            )
         heads = self._config.num_attention_heads
         inputs = (queries, keys, values, "", "", mask)
         mixed = self.step("MultiHeadAttention", *inputs, domain=_RUNTIME, num_heads=heads)
@@ -161,7 +163,9 @@ class _ModernBert(_Graph):
     def _attention_masks(self, positions: str) -> dict[str, str]:
         """Return what each kind of layer adds to its scores, to hide padding and distant tokens."""
         zero = np.float32(0)
-        is_token = self.step("Less", positions, self.step("Unsqueeze", "lengths", np.array([1, 2, 3])))
+        is_token = self.step(
+            "Less", positions, self.step("Unsqueeze", "lengths", np.array([1, 2, 3]))
+        )
         padding = self.step("Where", is_token, zero, _MASKED)
         offsets = self.step("Sub", positions, self.step("Unsqueeze", positions, np.array([1])))
         reaches = {"full_attention": MAX_TOKENS, "sliding_attention": self._config.sliding_window}

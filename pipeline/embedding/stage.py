@@ -6,7 +6,7 @@ from typing import NamedTuple, Protocol
 
 from pipeline.embedding.chunks import chunks, condense
 from pipeline.embedding.gpu import choose_device
-from pipeline.embedding.model import is_prepared, model_folder
+from pipeline.embedding.model import ModelUnavailableError, is_prepared, model_folder
 from pipeline.narration import is_narration
 
 MESSAGES_PER_ROUND = 128
@@ -33,6 +33,9 @@ class Embedded(NamedTuple):
 class Backlog(Protocol):
     """A sink's queue of messages that have no vectors yet."""
 
+    async def model_in_use(self) -> str | None:
+        """Return the name of the model that embedded last, if any has."""
+
     async def use_model(self, name: str) -> None:
         """Make the backlog every message that this model has not embedded."""
 
@@ -54,8 +57,26 @@ async def embed_backlog(
 ) -> int:
     """Embed until the backlog is empty and `more` gives up waiting. Returns the messages done.
 
-    Raises ModelUnavailableError. Cancelling loses at most one batch of work.
+    Raises ModelUnavailableError, but first lets the store's earlier model empty the backlog, if
+    that can run. Cancelling loses at most one batch of work.
     """
+    try:
+        return await _embed(backlog, models, model, on_progress, more, device)
+    except ModelUnavailableError:
+        earlier = await backlog.model_in_use()
+        if earlier and earlier != model and is_ready(models, earlier) and await backlog.size():
+            await _embed(backlog, models, earlier, on_progress, None, device)
+        raise
+
+
+async def _embed(
+    backlog: Backlog,
+    models: Path,
+    model: str,
+    on_progress: Callable[[int, int], None],
+    more: Callable[[], Awaitable[bool]] | None,
+    device: str,
+) -> int:
     # numpy comes with it, and an ingester with nothing to embed does without.
     from pipeline.embedding.child import embedder
 

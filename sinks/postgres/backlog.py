@@ -23,6 +23,12 @@ class Embeddings:
         self._tables = tables
         self._model = 0  # the id of the model whose vectors `store` is given
 
+    def model_in_use(self) -> str | None:
+        """Return the name of the model that embedded last, if any has."""
+        with self._tables.reading() as sql:
+            names = sql.rows("SELECT name FROM models ORDER BY id DESC LIMIT 1")
+        return next((name for (name,) in names), None)
+
     def use_model(self, name: str) -> None:
         """Embed with this model from now on.
 
@@ -74,7 +80,13 @@ class Embeddings:
             for id, digest, text, kind in rows
         ]
 
-    def store(self, embedded: Sequence[Embedded], skipped: Sequence[Unembedded] = (), *, indexing: bool = True) -> None:
+    def store(
+        self,
+        embedded: Sequence[Embedded],
+        skipped: Sequence[Unembedded] = (),
+        *,
+        indexing: bool = True,
+    ) -> None:
         """Store vectors, except for messages that are done already or have changed.
 
         A caller that turns `indexing` off must call `build_index` when it has finished.
@@ -132,6 +144,9 @@ class PostgresBacklog:
 
     def __init__(self, embeddings: Embeddings) -> None:
         self._embeddings = embeddings
+
+    async def model_in_use(self) -> str | None:
+        return await to_thread.run_sync(self._embeddings.model_in_use)
 
     async def use_model(self, name: str) -> None:
         await to_thread.run_sync(self._embeddings.use_model, name)

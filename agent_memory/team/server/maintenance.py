@@ -61,7 +61,7 @@ async def run_maintenance(home: Home, backend: Backend) -> None:
         embedding = load_config(home.config).embedding
         async with replica.backlog() as backlog:
             if embedding.is_on and await backlog.size():
-                await embed_backlog(backlog, home.models, embedding.model)
+                await embed_backlog(backlog, home.models, embedding.model, device=embedding.device)
         await to_thread.run_sync(replica.scrub)
         await to_thread.run_sync(_unmark, backend, space, mark_id)
 

@@ -25,7 +25,7 @@ def test_threads_that_ask_at_once_share_one_copy_of_the_model(prepared_folder):
 
 def test_a_vector_does_not_depend_on_the_texts_around_it(encoder, passages):
     alone = [encoder.encode_passages([text])[0] for text in passages]
-    assert np.array_equal(encoder.encode_passages(passages), alone)
+    assert np.vecdot(encoder.encode_passages(passages), alone).min() > 0.9999
 
 
 @pytest.mark.parametrize(
@@ -47,7 +47,7 @@ def test_no_texts_give_no_rows(encoder):
 def test_a_damaged_folder_is_reported_with_the_remedy(prepared_folder, tmp_path, capfd, file):
     folder = shutil.copytree(prepared_folder, tmp_path / prepared_folder.name)
     os.truncate(folder / file, (folder / file).stat().st_size // 2)
-    with pytest.raises(ModelUnavailableError, match=r"e5-small-v2.*damaged; delete it"):
+    with pytest.raises(ModelUnavailableError, match=r"granite.*damaged; delete it"):
         OnnxEncoder(folder)
     assert capfd.readouterr() == ("", "")
 

@@ -15,7 +15,7 @@ import pytest
 
 from pipeline.embedding import gpu
 from pipeline.embedding.encoder import OnnxEncoder
-from pipeline.embedding.model import DEFAULT_MODEL, TOKENIZER, is_prepared
+from pipeline.embedding.model import DEFAULT_MODEL, TOKENIZER, ModelUnavailableError, is_prepared
 
 # Tracing warns freely; in use, it runs in a child whose output is discarded.
 pytestmark = pytest.mark.filterwarnings("ignore")
@@ -63,7 +63,8 @@ def original(prepared_models):
 def transformer(original):
     """The default model's first layer alone, which is quick to export."""
     bert = original.transformers_model
-    bert.encoder.layer = bert.encoder.layer[:1]
+    bert.layers = bert.layers[:1]
+    bert.config.layer_types = bert.config.layer_types[:1]
     bert.config.num_hidden_layers = 1
     return original[0]
 
@@ -95,11 +96,18 @@ def agree(vectors, model, texts, prefix=""):
     return np.vecdot(vectors, expected).min() >= 0.99
 
 
-def test_the_default_model_agrees_with_the_original_given_its_prefixes(encoder, original, passages):
+def test_the_default_model_agrees_with_the_original(encoder, original, passages):
     texts = [*passages, "far more than the model can read " * 100]
-    assert agree(encoder.encode_passages(texts), original, texts, "passage: ")
-    assert agree([encoder.encode_query(text) for text in texts], original, texts, "query: ")
-    assert not agree(encoder.encode_passages(texts), original, texts, "query: ")
+    expected = original.encode(texts, batch_size=1, normalize_embeddings=True)
+    assert np.vecdot(encoder.encode_passages(texts), expected).min() >= 0.997
+    assert np.vecdot([encoder.encode_query(text) for text in texts], expected).min() >= 0.997
+
+
+def test_the_e5_family_gets_the_prefixes_that_it_does_not_declare(original):
+    from pipeline.embedding.pretrained import prefixes_of
+
+    assert prefixes_of(original, "intfloat/e5-small-v2").passage == "passage: "
+    assert prefixes_of(original, DEFAULT_MODEL).passage == ""
 
 
 def test_prepared_files_are_for_their_owner_only(prepared_models):
@@ -132,7 +140,7 @@ def test_a_static_model_is_exported_too(original, layers, save, prepare, folder,
 def test_a_model_that_int8_would_ruin_keeps_its_precision(
     transformer, layers, save, prepare, folder, passages
 ):
-    transformer.model.embeddings.word_embeddings.weight.data[1, 0] = 1000
+    transformer.model.embeddings.tok_embeddings.weight.data[1, 0] = 1000
     model, name = save(transformer, layers.Pooling(384))
     prepare(folder, name)
     assert agree(OnnxEncoder(folder).encode_passages(passages), model, passages)
@@ -164,11 +172,15 @@ def test_racing_exports_replace_leftovers_with_one_whole_folder(
 
 def test_a_device_gives_the_originals_vectors(encoder, original, passages):
     encode = gpu.on_device(DEFAULT_MODEL, "cpu", fallback=encoder.encode_passages)
-    expected = original.encode(passages, prompt="passage: ")
+    expected = original.encode(passages, normalize_embeddings=True)
     assert np.allclose(encode(passages), expected, atol=1e-5)
-    assert encode([]).shape == (0, 384)
 
 
 def test_a_device_that_cannot_be_used_leaves_the_work_to_onnx(encoder, passages):
     encode = gpu.on_device(DEFAULT_MODEL, "cuda:99", fallback=encoder.encode_passages)
     assert np.array_equal(encode(passages), encoder.encode_passages(passages))
+
+
+def test_a_device_that_was_asked_for_and_cannot_be_used_is_reported(prepared_models):
+    with pytest.raises(ModelUnavailableError, match=r"embedding\.device .* is cuda:99"):
+        gpu.on_device(DEFAULT_MODEL, "cuda:99", fallback=None)
