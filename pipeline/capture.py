@@ -1,7 +1,7 @@
 """Runs the read, redact and store stages, joined by queues that are bounded in bytes.
 
 Each does its heavy work in a thread. Scanning, compressing and SQLite release the GIL, so they
-overlap with parsing on a second core. A pass with a large backlog also has worker processes, which
+overlap with parsing on a second core. A large backlog also gets worker processes, which
 parse and redact ahead of the read stage.
 """
 
@@ -21,7 +21,7 @@ from pipeline.protocols import Cursor, CursorSummary, Sink, Source
 from pipeline.reader import Delivery, TranscriptReader
 from pipeline.redaction import Redactor
 from pipeline.redaction.batches import redact_batches
-from pipeline.workers import Workers, worker_count
+from pipeline.workers import Workers, start_workers, worker_count
 
 QUEUE_BYTES = 4 << 20
 BACKFILL_LINGER_SECONDS = 0.2  # fewer, larger commits
@@ -56,7 +56,6 @@ class Capture:
     redactor: Redactor = field(default_factory=Redactor)
     clock: Clock = now
     _summaries: dict[str, CursorSummary] = field(default_factory=dict, init=False)
-    _workers: Workers = field(default_factory=Workers, init=False)
 
     async def sweep(self) -> list[TranscriptStat]:
         """Return every transcript, newest first, and drop failed cursors whose files are gone."""
@@ -107,11 +106,32 @@ class Capture:
 
         if due:
             on_progress(totals)
-            backlog = [stat for stat in due if await self._is_unread(stat)]
-            workers = worker_count(sum(stat.size for stat in backlog))
-            with self._workers.reading(backlog, self.redactor, workers):
-                await self.run(feed(), count, BACKFILL_LINGER_SECONDS, QUEUE_BYTES)
+            await self.run(feed(), count, BACKFILL_LINGER_SECONDS, QUEUE_BYTES, due)
         return totals
+
+    async def run(
+        self,
+        stats: AsyncIterable[TranscriptStat],
+        on_stored: Callable[[list[Delivery], int], None],
+        linger: float,
+        capacity: int,
+        expected: Sequence[TranscriptStat] = (),
+    ) -> None:
+        """Run the stages until `stats` ends. A transcript must not come again until stored.
+
+        If `expected` is a large backlog, workers read ahead in it. `stats` may still differ.
+        """
+        backlog = [stat for stat in expected if await self._is_unread(stat)]
+        count = worker_count(sum(stat.size for stat in backlog))
+        with (
+            start_workers(backlog, self.redactor, count) as workers,
+            ByteQueue[Delivery](capacity) as raw,
+            ByteQueue[Delivery](capacity) as redacted,
+        ):
+            async with task_group() as stages:
+                stages.start_soon(self._read, stats, workers, raw)
+                stages.start_soon(self._redact, raw, redacted, linger / 4)
+                stages.start_soon(self._store, redacted, on_stored, linger)
 
     async def _is_unread(self, stat: TranscriptStat) -> bool:
         """Return whether this version of a transcript's source has yet to begin on it."""
@@ -122,23 +142,11 @@ class Capture:
     async def _stored_cursor(self, stat: TranscriptStat) -> Cursor | None:
         return await self.sink.cursor(stat.id) if stat.id in self._summaries else None
 
-    async def run(
-        self,
-        stats: AsyncIterable[TranscriptStat],
-        on_stored: Callable[[list[Delivery], int], None],
-        linger: float,
-        capacity: int,
+    async def _read(
+        self, stats: AsyncIterable[TranscriptStat], workers: Workers, into: ByteQueue[Delivery]
     ) -> None:
-        """Run the stages until `stats` ends. A transcript must not come again until stored."""
-        with ByteQueue[Delivery](capacity) as raw, ByteQueue[Delivery](capacity) as redacted:
-            async with task_group() as stages:
-                stages.start_soon(self._read, stats, raw)
-                stages.start_soon(self._redact, raw, redacted, linger / 4)
-                stages.start_soon(self._store, redacted, on_stored, linger)
-
-    async def _read(self, stats: AsyncIterable[TranscriptStat], into: ByteQueue[Delivery]) -> None:
         projects = Projects(await self.sink.aliases(), self.policy.directories.last_seen)
-        reader = TranscriptReader(projects, self.policy, self.clock, self.sink, self._workers)
+        reader = TranscriptReader(projects, self.policy, self.clock, self.sink, workers)
         async for stat in stats:
             stored = await self._stored_cursor(stat)
             with closing(reader.read(stat, stored)) as deliveries:

@@ -87,13 +87,17 @@ class Schedule:
             await self._live_ready.wait()
 
     async def backfill(self) -> AsyncIterator[TranscriptStat]:
-        """Yield the other transcripts without end, in the order of their lane."""
-        while True:
-            while self._backfill:
-                id, stat = self._backfill.popitem(last=False)
-                self._in_flight[id] = None
-                yield stat
+        """Yield the other transcripts in the order of their lane, until it is empty."""
+        while self._backfill:
+            id, stat = self._backfill.popitem(last=False)
+            self._in_flight[id] = None
+            yield stat
+
+    async def next_backlog(self) -> list[TranscriptStat]:
+        """Wait until the backfill lane has any transcripts, and list them without taking them."""
+        while not self._backfill:
             await self._backfill_ready.wait()
+        return list(self._backfill.values())
 
     def _fits_live_lane(self, stat: TranscriptStat) -> bool:
         is_bulk_copy = len(self._live) >= MAX_NEW_LIVE and stat.id not in self._stored_size

@@ -59,15 +59,22 @@ class Watcher:
 
     async def run(self) -> None:
         """Watch and capture until cancelled."""
-        lane = self.capture.run
         async with task_group() as tasks:
             tasks.start_soon(self._sweep_on_demand)
             tasks.start_soon(self._discover_on_demand)
             tasks.start_soon(self._tick)
             tasks.start_soon(self._events.run)
-            tasks.start_soon(lane, self._schedule.live(), self._stored, 0, QUEUE_BYTES)
-            backfill = self._schedule.backfill()
-            tasks.start_soon(lane, backfill, self._stored, BACKFILL_LINGER_SECONDS, QUEUE_BYTES)
+            tasks.start_soon(self.capture.run, self._schedule.live(), self._stored, 0, QUEUE_BYTES)
+            tasks.start_soon(self._backfill)
+
+    async def _backfill(self) -> None:
+        """Run the stages once for each backlog, so that no worker outlives its use."""
+        while True:
+            backlog = await self._schedule.next_backlog()
+            lane = self._schedule.backfill()
+            await self.capture.run(
+                lane, self._stored, BACKFILL_LINGER_SECONDS, QUEUE_BYTES, backlog
+            )
 
     async def full_pass(self) -> IngestStats:
         """Sweep, and wait until what the sweep saw is stored."""

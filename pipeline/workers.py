@@ -10,8 +10,10 @@ import pickle
 import socket
 import subprocess
 import sys
+from collections import Counter
 from collections.abc import Generator, Iterator, Sequence
 from contextlib import ExitStack, closing, contextmanager, suppress
+from typing import NamedTuple
 
 from pipeline import worker_process
 from pipeline.discovery import TranscriptStat
@@ -34,16 +36,28 @@ def worker_count(backlog_bytes: int) -> int:
     return min(cores - 1, MAX_WORKERS)
 
 
+class _Assignment(NamedTuple):
+    """The job that a worker has for a transcript."""
+
+    channel: socket.socket
+    number: int
+    signature: str  # of the transcript, from before the worker read it
+
+
 class Workers:
     """Reads transcripts as their sources do, taking the batches from a worker if one has them."""
 
-    def __init__(self) -> None:
-        self._jobs: dict[str, tuple[socket.socket, int]] = {}
+    def __init__(self, assignments: dict[str, _Assignment]) -> None:
+        self._assignments = assignments
+        self._next_number: Counter[socket.socket] = Counter()
 
     def read(self, stat: TranscriptStat, state: bytes | None) -> Generator[Batch]:
-        """Yield a transcript's batches. Those that workers have must be asked for in order."""
-        if state is None and (job := self._jobs.pop(stat.id, None)):
-            with closing(_batches_of(*job)) as batches:
+        """Yield a transcript's batches. Any job that a worker had before this one is dropped."""
+        job = self._assignments.get(stat.id)
+        is_current = job and state is None and job.signature == stat.signature
+        if job and is_current and job.number >= self._next_number[job.channel]:
+            self._next_number[job.channel] = job.number + 1
+            with closing(_batches_of(job.channel, job.number)) as batches:
                 for batch in batches:
                     yield batch
                     if batch.final:
@@ -51,19 +65,23 @@ class Workers:
                     state = batch.state
         yield from stat.source.read(stat.transcript, state)
 
-    @contextmanager
-    def reading(
-        self, backlog: Sequence[TranscriptStat], redactor: Redactor, count: int
-    ) -> Iterator[None]:
-        """Share transcripts among `count` workers, which end with the block."""
-        with ExitStack() as running:
-            with suppress(OSError):  # no more processes may be started, or one has been killed
-                channels = [running.enter_context(_child()) for _ in range(count)]
-                for first, channel in enumerate(channels):
-                    share = backlog[first::count]
-                    assign(channel, share, redactor)
-                    self._jobs |= {stat.id: (channel, number) for number, stat in enumerate(share)}
-            yield
+
+@contextmanager
+def start_workers(
+    backlog: Sequence[TranscriptStat], redactor: Redactor, count: int
+) -> Iterator[Workers]:
+    """Share transcripts among `count` workers, which may be none. They end with the block."""
+    assignments = {}
+    with ExitStack() as running:
+        # A process may not be allowed, and a watcher's discovery may change a source meanwhile.
+        with suppress(OSError, RuntimeError):
+            channels = [running.enter_context(_child()) for _ in range(count)]
+            for first, channel in enumerate(channels):
+                share = backlog[first::count]
+                assign(channel, share, redactor)
+                for number, stat in enumerate(share):
+                    assignments[stat.id] = _Assignment(channel, number, stat.signature)
+        yield Workers(assignments)
 
 
 def assign(channel: socket.socket, share: Sequence[TranscriptStat], redactor: Redactor) -> None:

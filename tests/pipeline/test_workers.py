@@ -4,19 +4,29 @@ import os
 import socket
 import subprocess
 import sys
+from contextlib import suppress
 
+import anyio
 import psutil
 import pytest
 
+from agent_memory.core.config import Config
+from agent_memory.core.home import Home
+from agent_memory.ingest.factory import configured_capture
+from agent_memory.store.privacy import configured_policy
 from pipeline import capture, worker_process, workers
-from pipeline.discovery import TranscriptStat
+from pipeline.concurrency import task_group
+from pipeline.discovery import TranscriptStat, stat_transcript
 from pipeline.protocols import Transcript
 from pipeline.redaction import Redactor
+from pipeline.watch import Watcher
+from sinks.sqlite.connection import open_connection
+from sinks.sqlite.writer import SqliteSink
 from sources import tailer
 from sources.claude_code.source import ClaudeCode
 from sources.registry import SOURCES
 from tests.sources.homes import install
-from tests.support import Conversation, configure, contents, every_byte, ingest
+from tests.support import Conversation, configure, contents, eventually, every_byte, ingest
 
 FILLER = "lorem ipsum." * 1000
 FILLERS_IN_A_BATCH = tailer.BATCH_BYTES // len(FILLER)
@@ -33,15 +43,18 @@ def received(monkeypatch):
             batches.append(batch)
             yield batch
 
-    monkeypatch.setattr(capture, "worker_count", lambda _: 2)
+    monkeypatch.setattr(capture, "worker_count", lambda size: 2 if size else 0)
     monkeypatch.setattr(workers, "_batches_of", noting)
     return batches
 
 
 def running_workers():
-    return [
-        each for each in psutil.Process().children() if worker_process.__name__ in each.cmdline()
-    ]
+    found = []
+    for child in psutil.Process().children():
+        with suppress(psutil.NoSuchProcess):
+            if worker_process.__name__ in child.cmdline():
+                found.append(child)
+    return found
 
 
 def long_session(home, id, cwd="/home/dev/shop"):
@@ -116,6 +129,38 @@ def test_a_file_that_a_worker_cannot_read_is_reported_with_its_own_error(home, r
     [(path, error)] = ingest().failures
     assert (path, "zstd" in error) == (str(broken), True)
     assert len(received) == len(contents()) == 2
+
+
+def test_a_transcript_that_comes_out_of_order_or_has_changed_is_read_again(home):
+    sessions = [Conversation(home, id).say(id) for id in ("s1", "s2", "s3")]
+    source, policy = ClaudeCode(os.environ), configured_policy(Home(), Config())
+    first, second, third = (stat_transcript(source, each, policy) for each in source.discover())
+    with workers.start_workers([first, second, third], Redactor(), 1) as started:
+
+        def read(stat):
+            [batch] = started.read(stat, None)
+            return [turn.text for turn in batch.turns], batch.are_turns_redacted
+
+        assert read(second) == (["s2"], True)
+        assert read(first) == (["s1"], False)
+        sessions[2].say("more")
+        assert read(stat_transcript(source, third.transcript, policy)) == (["s3", "more"], False)
+
+
+@pytest.mark.anyio
+async def test_a_watcher_has_workers_only_until_its_backlog_is_stored(home, tmp_path, received):
+    session = Conversation(home, "s1").say("hello")
+    async with open_connection(Home().history) as db, task_group() as tasks:
+        stages = configured_capture(Home(), Config(), SqliteSink(db))
+        watcher = Watcher(stages, tmp_path / "spool", on_stored=lambda: None)
+        tasks.start_soon(watcher.run)
+        await watcher.full_pass()
+        await anyio.to_thread.run_sync(eventually, lambda: not running_workers())
+        session.say("again")
+        await watcher.catch_up(session.name, "")
+        tasks.cancel_scope.cancel()
+    assert len(received) == 1
+    assert stored_texts() == {session.name: ["hello", "again"]}
 
 
 def test_a_worker_that_is_stuck_on_a_file_ends_with_its_parent(home):
