@@ -70,7 +70,7 @@ class LineTracer:
     def _committed(self, commit: str, path: str, lines: set[int], moves: int) -> dict[int, Traced]:
         traced = {}
         for origin, numbers in self._repository.origins(commit, path, lines).items():
-            parent = next(iter(origin.commit.parents), None)
+            parent = self._repository.parent_of(origin.commit)
             old = self._read(parent, origin.former_path) if parent and origin.former_path else None
             new = self._read(origin.commit.id, origin.path)
             revision = Revision(

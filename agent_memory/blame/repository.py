@@ -163,18 +163,22 @@ class Repository(Git):
             changes.append(FileChange(path, former_path, old, new, removed, added))
         return changes
 
+    def parent_of(self, commit: Commit) -> str | None:
+        """Return a commit's first parent. `origins` learns of none if the commit added the file."""
+        return commit.parents[0] if commit.parents else self._resolve_commit(f"{commit.id}^")
+
     def is_cut_off(self, commit: Commit) -> bool:
         """Return whether a commit has parents that this shallow clone lacks."""
         if not self.is_shallow:
             return False
         headers, _, _ = self._run("cat-file", "commit", commit.id).partition(b"\n\n")
-        return b"\nparent " in headers and not self.has_commit(f"{commit.id}^")
+        return b"\nparent " in headers and not self.parent_of(commit)
 
     def _commits(self, *arguments: str, paths: Iterable[str] = ()) -> list[Commit]:
-        output = self._run(
-            "rev-list", "--no-commit-header", _COMMIT_FORMAT, *arguments, "--", *paths
+        output = self._run("rev-list", _COMMIT_FORMAT, *arguments, "--", *paths)
+        rows = (
+            row.split("\0") for row in output.decode(errors="replace").split("\n") if "\0" in row
         )
-        rows = (row.split("\0") for row in output.decode(errors="replace").split("\n") if row)
         return [
             Commit(id, tuple(parents.split()), _ms(authored), _ms(committed), author, subject)
             for id, parents, authored, committed, author, subject in rows

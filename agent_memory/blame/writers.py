@@ -72,7 +72,8 @@ class Writers:
         self._recent_commits = cache(partial(records.recent_commits, self._projects))
         self._delegations = cache(partial(records.delegations_at, self._projects))
         self._last_changed = cache(repository.last_changed)
-        self._text_at = cache(self._read_text)
+        self._read = cache(repository.read)
+        self._text_of = cache(Text.of)
 
     def of_lines(self, revision: Revision, lines: Collection[int]) -> dict[int, Credit]:
         """Return the call that added each of these new lines, where one is known."""
@@ -182,28 +183,31 @@ class Writers:
     def _may_be_this_file(self, revision: Revision, match: Match) -> bool:
         """Return whether a write to some path is where this file's text came from.
 
-        Text that is still in the file where it was written has only been copied here.
+        Text that was committed where it was written, or is still there, was moved or copied here.
         """
-        path = match.written.write.path
-        own_paths = filter(None, [revision.path, revision.former_path])
-        if any(f"/{path}".endswith(f"/{own}") or own.endswith(f"/{path}") for own in own_paths):
+        write = match.written.write
+        if any(_is_same_file(write, own) for own in (revision.path, revision.former_path) if own):
             return True
-        if not path:
+        if not write.path:
             return match.kind == "part" or len(match.text) >= LONG_RUN_CHARS
-        return (
-            len(match.text) >= min(LONG_RUN_CHARS, len(revision.after.joined))
-            and match.text not in self._text_at(revision.commit, path).joined
-        )
+        if len(match.text) < min(LONG_RUN_CHARS, len(revision.after.joined)):
+            return False
+        if os.path.isabs(write.path) or write.path.startswith(".."):
+            return True
+        commit, parent, repository = revision.commit, revision.parent, self._repository
+        there = self._read(commit.id, write.path) if commit else repository.read_working(write.path)
+        was_committed = parent and self._last_changed(parent, write.path) > write.at
+        return not (was_committed or match.text in self._text_of(there).joined)
 
-    def _read_text(self, commit: Commit | None, path: str) -> Text:
-        if os.path.isabs(path):
-            return Text("")
-        content = (
-            self._repository.read(commit.id, path)
-            if commit
-            else self._repository.read_working(path)
-        )
-        return Text.of(content)
+
+def _is_same_file(write: Write, path: str) -> bool:
+    """Return whether a write is to a path, perhaps in a worktree that has gone.
+
+    A shell may have been left in a folder below the session's, and then shows only a path's end.
+    """
+    if os.path.isabs(write.path):
+        return write.path.endswith(f"/{path}")
+    return write.path == path or (write.through_shell and path.endswith(f"/{write.path}"))
 
 
 def _until(revision: Revision) -> int:

@@ -83,7 +83,8 @@ def test_lines_are_followed_through_a_rebase_a_squash_a_formatter_a_rename_and_a
     assert writers("money.py:4") == ["writer"]
     shop.commit("Move the total")
     assert writers("money.py:4") == writers("cart.py:2", "--rev", original) == ["writer"]
-    assert writers("money.py:1") == []
+    assert writers("money.py:1") == writers("--commit", "HEAD") == []
+    assert blamed("money.py:4")[0]["commits"][0]["id"] == squashed
 
 
 def test_what_a_person_or_a_bot_wrote_is_credited_to_no_session(shop):
@@ -101,6 +102,19 @@ def test_what_a_person_or_a_bot_wrote_is_credited_to_no_session(shop):
     shop.commit("Bump", author="dependabot[bot]")
     assert blamed("cart.py:1-6")[0]["line_ranges"] == [[1, 2], [5, 5]]
     assert writers("cart.py:12") == writers("pins.txt:1") == writers("--commit", "HEAD") == []
+
+
+def test_a_file_that_was_renamed_before_its_first_commit_is_traced_and_a_copy_is_not(shop):
+    (shop.root / "lib").mkdir()
+    for name, text in (("draft.py", TOTAL), ("lib/rates.py", "REDUCED_RATE_OF_TAX = 7\n")):
+        shop.write(name, text)
+        talk = shop.session(name[:3], "Write it.")
+        talk.call("Write", {"file_path": name, "content": text}, "Done.")
+    (shop.root / "draft.py").rename(shop.root / "money.py")
+    shop.write("rates.py", shop.read("lib/rates.py"))
+    shop.commit("Add totals")
+    ingest()
+    assert (writers("money.py:2"), writers("rates.py:1")) == (["dra"], [])
 
 
 def test_a_rewrite_of_the_file_takes_no_credit_and_a_move_shares_it(shop):
