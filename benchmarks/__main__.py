@@ -7,6 +7,7 @@ from pathlib import Path
 from tempfile import TemporaryDirectory
 
 from benchmarks import (
+    blame,
     code,
     crashes,
     devin,
@@ -33,6 +34,7 @@ from benchmarks.history import section as history
 from benchmarks.peer import check_isolation
 from benchmarks.processes import BenchmarkError
 from benchmarks.product import transcripts
+from benchmarks.real import blame as real_blame
 from benchmarks.real import section as real
 from benchmarks.real import tool_use
 from benchmarks.team import section as team
@@ -57,6 +59,7 @@ SECTIONS = {
     "viewer": viewer.run,
     "remote": remote.run,
     "code": code.run,
+    "blame": blame.run,
     "anchors": anchors.run,
     "team": team.run,
     "team-ranking": team.run_ranking,
@@ -64,6 +67,7 @@ SECTIONS = {
 # These need `--real-history`.
 REAL_SECTIONS = {
     "real-ranking": real.run_ranking,
+    "real-blame": real_blame.run,
     "real-tools": tool_use.run,
 }
 SECTIONS |= REAL_SECTIONS
