@@ -21,6 +21,7 @@ class CopilotWriter(FileWriter):
         "edit": ("edit", "path", "old_str", "new_str"),
     }
     summary_start = ("<overview>",)
+    is_summary_start_unique = False
 
     def files(self, draft: Draft) -> list[NewFile]:
         folder = self.source.roots()[0] / draft.native_id

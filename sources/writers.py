@@ -1,7 +1,7 @@
 """The agents that a session can be restored to. Adding one means a writer and a line here."""
 
 import shlex
-from collections.abc import Mapping
+from collections.abc import Collection, Mapping
 
 from pipeline.calls import ToolCall
 from sources.claude_code.writer import ClaudeCodeWriter
@@ -30,6 +30,16 @@ _FOLDER_KEYS = ("workdir", "dir_path", "working_directory", "Cwd")
 def writer_for(runtime: str, environ: Mapping[str, str]) -> Writer:
     """Return an agent's writer. It has no extra roots, since the agent does not look in those."""
     return WRITERS[runtime](SOURCES[runtime](environ), environ)
+
+
+def summary_starts(agents: Collection[str]) -> tuple[str, ...]:
+    """Return how a summary may begin in a session whose turns come from these agents."""
+    return tuple(
+        start
+        for runtime, writer in WRITERS.items()
+        if writer.is_summary_start_unique or runtime in agents
+        for start in writer.summary_start
+    )
 
 
 def operation_of(call: ToolCall) -> Operation | None:

@@ -98,6 +98,7 @@ class Writer(ABC):
     largest_context_tokens: ClassVar[int]
     tools: ClassVar[ToolTable]
     summary_start: ClassVar[tuple[str, ...]] = ()  # how its summaries of a conversation begin
+    is_summary_start_unique: ClassVar[bool] = True  # else it counts only in its own sessions
     keeps_last_reply: ClassVar[str | None] = None  # in a summary that does not cover that reply
     id_pattern: ClassVar[re.Pattern[str]] = re.compile(r"[A-Za-z0-9][A-Za-z0-9-]{0,99}")
     needs_directory: ClassVar[bool] = True  # it resumes a session only where that ran

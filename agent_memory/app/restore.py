@@ -10,7 +10,7 @@ from agent_memory.recall import resume
 from agent_memory.recall.replay import Page, Span
 from agent_memory.recall.restore import fitting
 from agent_memory.recall.restore.pairing import live_turns
-from agent_memory.recall.restore.steps import Wording, as_one_quotation, with_opening
+from agent_memory.recall.restore.steps import StepMaker, as_one_quotation, with_opening
 from agent_memory.recall.service import find
 from agent_memory.store.context import StoreContext, projects_at
 from agent_memory.team.joined import joined_team
@@ -20,7 +20,7 @@ from pipeline.privacy.policy import Origin
 from pipeline.protocols import Transcript
 from pipeline.text import storable
 from sinks.rows import SessionRow
-from sources.writers import WRITERS, writer_for
+from sources.writers import WRITERS, summary_starts, writer_for
 from sources.writing import Draft, Step, WriteError, Writer, in_context
 
 
@@ -77,16 +77,14 @@ def _write(
     is_quotation = is_remote and session.author != _member(store)
     cwd = _directory(session, request, writer, is_quotation)
     leaves_seal = _check_seals(store, session, cwd, is_remote)
-    # Otherwise it becomes a new session, which is a fork of this one.
-    keeps_id = runtime == session.agent and not (is_remote or leaves_seal)
-    keeps_id &= session.relation != "subagent" and bool(
-        writer.id_pattern.fullmatch(session.native_id)
-    )
+    keeps_id = not (is_remote or leaves_seal) and _can_keep_id(session, writer)
 
     with history.page(session.name, Span(set(KINDS))) as page:
         turns = list(live_turns(page))
-    wording = _wording(writer, session, runtime, turns, keeps_id)
-    steps = wording.steps(turns)
+    maker = _step_maker(writer, session, turns)
+    for turn in turns:
+        turn.inherited |= not keeps_id
+    steps = maker.steps(turns)
     if not steps:
         raise UserError(f"{session.name} has no turns left to restore.")
     fitted = _fit(history, session, steps, writer, request, keeps_id)
@@ -110,7 +108,7 @@ def _write(
         directory=directory,
         command=resume.shell_line(directory, commands),
         is_quotation=is_quotation,
-        calls_as_text=0 if is_quotation else wording.calls_as_text,
+        calls_as_text=0 if is_quotation else maker.calls_as_text,
         outputs_left_out=fitted.outputs_left_out,
         turns_left_out=fitted.turns_left_out,
     )
@@ -132,6 +130,12 @@ def _local_session(store: StoreContext, request: Request) -> tuple[SessionRow, S
             f"  {resume.shell_line(resume.existing_directory(session), commands)}"
         )
     return asked, session
+
+
+def _can_keep_id(session: SessionRow, writer: Writer) -> bool:
+    """Return whether a session can return as itself. Otherwise it becomes a fork."""
+    is_usable = writer.id_pattern.fullmatch(session.native_id) is not None
+    return is_usable and session.agent == writer.source.runtime and session.relation != "subagent"
 
 
 def _member(store: StoreContext) -> str | None:
@@ -184,16 +188,15 @@ def _check_seals(store: StoreContext, session: SessionRow, cwd: str, is_remote: 
     return leaves_seal
 
 
-def _wording(
-    writer: Writer, session: SessionRow, runtime: str, turns: list[Turn], keeps_id: bool
-) -> Wording:
-    """Return the wording for a session's turns. For a fork, it also marks them as inherited."""
+def _step_maker(writer: Writer, session: SessionRow, turns: list[Turn]) -> StepMaker:
+    """Return what makes steps of a session's turns."""
     parents_agent = (session.parent or session.name).partition(":")[0]
-    makers = {False: session.agent, True: parents_agent}
-    own_calls = {turn.key for turn in turns if makers[turn.inherited] == runtime}
-    for turn in turns:
-        turn.inherited |= not keeps_id
-    return Wording(writer, own_calls)
+    own_calls = {
+        turn.key
+        for turn in turns
+        if (parents_agent if turn.inherited else session.agent) == writer.source.runtime
+    }
+    return StepMaker(writer, own_calls, summary_starts({session.agent, parents_agent}))
 
 
 def _fit(

@@ -85,7 +85,7 @@ def _remarks(restored: use_case.Restored) -> Iterator[str]:
         yield f"The session is {origin.author}'s, so the agent is given it as a quotation."
     yield "Secrets stay redacted. Thinking, images and pruned output do not return."
     if count := restored.calls_as_text:
-        yield f"Quoted as text, since the agent has no such tool: {format_count(count, 'call')}."
+        yield f"Quoted as text, instead of as the agent's own calls: {format_count(count, 'call')}."
     if count := restored.outputs_left_out:
         yield f"Left out to fit the context: the output of {format_count(count, 'old call')}."
     if count := restored.turns_left_out:

@@ -90,11 +90,10 @@ class _Chain:
         return self._record("user", at, marks) | {"message": {"role": "user", "content": content}}
 
     def _reply(self, reply: str, block: Record, at: int, marks: list[Record]) -> Record:
-        message = {
+        message = {  # with no model, Claude Code takes the one that is configured
             "id": f"msg_{reply.replace('-', '')}",
             "type": "message",
             "role": "assistant",
-            "model": "restored",
             "content": [block],
             "stop_reason": "end_turn" if block["type"] == "text" else "tool_use",
             "usage": {"input_tokens": 0, "output_tokens": 0},

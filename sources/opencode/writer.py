@@ -40,6 +40,7 @@ class OpenCodeWriter(Writer):
         "edit": ("edit", "filePath", "oldString", "newString"),
     }
     summary_start = ("## Goal\n", "## Objective\n")
+    is_summary_start_unique = False
     id_pattern = re.compile(r"ses_\w{1,96}", re.ASCII)
 
     def new_id(self, suffix: str) -> str:

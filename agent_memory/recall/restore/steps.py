@@ -30,19 +30,19 @@ from sources.writing import (
 
 NO_RESULT = "[No result of this call is stored.]"
 
-_TOOL_NAME = re.compile(r"[A-Za-z_][\w-]{0,63}", re.ASCII)  # what every model's API accepts
+_TOOL_NAME = re.compile(r"[A-Za-z_][\w-]{0,127}", re.ASCII)  # a model's API refuses any other
 _NOTE = "[Context that the agent added. The user did not write it.]\n"
 _NO_START = "[The start of this session is not stored.]"
-_SUMMARY_STARTS = tuple(start for writer in WRITERS.values() for start in writer.summary_start)
 _SPEAKERS = {"user": "their prompt", "assistant": "their agent's reply"}
 
 
 @dataclass
-class Wording:
+class StepMaker:
     """Makes the steps of one session for one agent."""
 
     writer: Writer
     own_calls: set[int]  # the keys of the calls that this same agent made
+    summary_starts: tuple[str, ...]  # for a summary that was stored with no turn to say so
     calls_as_text: int = 0
 
     def steps(self, turns: list[Turn]) -> list[Step]:
@@ -54,15 +54,16 @@ class Wording:
                 self._add_use(item, steps)
             elif item.kind != "context":
                 steps.append(_said(item))
-            elif compaction_key(item.key) in compactions or item.text.startswith(_SUMMARY_STARTS):
-                self._add_summary(item, steps)
-            elif item.text not in (COMPACTED, IMAGE) and not item.text.startswith(
-                PLACEHOLDER_START
+            elif compaction_key(item.key) in compactions or item.text.startswith(
+                self.summary_starts
             ):
+                self._add_summary(item, steps)
+            elif not _is_placeholder(item.text):
                 steps.append(_reworded("note", _NOTE + item.text, item))
         # Search takes the last such turn for the start of what a session still has in context.
         if compactions and (start := in_context(steps)):
-            marks_of(steps[start]).append(turn_mark([*compactions.values()][-1], False))
+            last = [*compactions.values()][-1]
+            marks_of(steps[start]).append(turn_mark(last, is_in_record=False))
         return steps
 
     def _add_summary(self, turn: Turn, steps: list[Step]) -> None:
@@ -149,6 +150,10 @@ def _labelled(steps: list[Step]) -> Iterator[tuple[str, str]]:
         for call in step:
             yield "Tool call", call_text(call.tool, call.arguments)
             yield "Tool result (failed)" if call.failed else "Tool result", call.output
+
+
+def _is_placeholder(context: str) -> bool:
+    return context in (COMPACTED, IMAGE) or context.startswith(PLACEHOLDER_START)
 
 
 def _parts(use: ToolUse) -> Iterator[tuple[list[Turn], str]]:

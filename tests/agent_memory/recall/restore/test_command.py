@@ -188,3 +188,13 @@ def test_in_its_own_agent_a_long_session_is_compacted_and_loses_nothing(long_tal
     assert live(contents(tmp_path / "empty")[copy.name], kinds) == live(
         contents()[copy.name], kinds
     )
+
+
+def test_context_that_only_looks_like_another_agents_summary_hides_nothing(home):
+    talk = Conversation(home, "a", home).say("One.", "Two.")
+    talk.record("user", "## Goal\nThe body of a command.", isMeta=True)
+    ingest()
+    copy = restored("a", to="codex")
+    assert '"compacted"' not in copy.path.read_text()
+    note = codex_items(copy.path)[-1]["content"][0]["text"]
+    assert note.endswith("The user did not write it.]\n## Goal\nThe body of a command.")

@@ -222,13 +222,13 @@ def test_a_title_that_was_cut_says_so(site, home):
 def test_a_sessions_page_offers_the_commands_that_carry_it_on(home, site):
     Conversation(home, "one").say("Cart")
     record(app_line("1", "My order is late."))
-    assert visit(site, "/sessions/claude-code:one").texts("aside .command") == [
+    assert visit(site, "/sessions/claude-code:one").texts(".command") == [
         "agent-memory resume claude-code:one",
         "agent-memory restore claude-code:one",
         "agent-memory restore claude-code:one --to codex",
         "agent-memory handoff claude-code:one",
     ]
-    assert visit(site, "/sessions/support-bot:123").texts("aside .command") == [
+    assert visit(site, "/sessions/support-bot:123").texts(".command") == [
         "agent-memory restore support-bot:123 --to claude-code",
         "agent-memory handoff support-bot:123",
     ]
