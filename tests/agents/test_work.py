@@ -58,6 +58,7 @@ def test_codex_finishes_what_a_killed_claude_code_began(machine):
     codex = Codex(machine)
     claude.set_up()
     codex.set_up()
+    codex.wait_longer_for_servers()
     id = new_task(machine)
     began = work_calls(
         claude,
