@@ -121,15 +121,27 @@ def _local_session(store: StoreContext, request: Request) -> tuple[SessionRow, S
     """
     with store.reading() as history:
         asked, _ = find(history, request.id)
-        if request.to not in (None, asked.agent):
-            return asked, asked
         session = resume.top_session(history, asked)
+    if request.to not in (None, asked.agent):
+        if not request.dry_run:
+            _catch_up(store, asked)
+        return asked, asked
     if commands := resume.native_commands(session):
         raise UserError(
             f"{session.agent} still has this session, so nothing was written. To reopen it:\n"
             f"  {resume.shell_line(resume.existing_directory(session), commands)}"
         )
     return asked, session
+
+
+def _catch_up(store: StoreContext, session: SessionRow) -> None:
+    """Capture a session's last turns. An agent that stops at a limit may have run no hook."""
+    with store.reading() as history:
+        is_behind = resume.is_behind(history, session, store.privacy.policy)
+    if is_behind:
+        from agent_memory.app import ingest  # which loads the whole pipeline
+
+        ingest.capture(store.home, store.config, ingest.PassObserver())
 
 
 def _can_keep_id(session: SessionRow, writer: Writer) -> bool:

@@ -2,10 +2,13 @@
 
 import os
 import shlex
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 
 from agent_memory.core.errors import UserError
+from pipeline.discovery import stat_transcript
+from pipeline.privacy.policy import Policy
+from pipeline.protocols import Source, Transcript
 from sinks.history import History
 from sinks.rows import SessionRow
 from sources.registry import SOURCES
@@ -96,13 +99,24 @@ def cannot_reopen(session: SessionRow, why: str) -> UserError:
 
 def native_commands(session: SessionRow) -> Sequence[Sequence[str]]:
     """Return the commands with which its agent reopens a session, or none if it cannot."""
-    if session.relation == "subagent":
+    if session.relation == "subagent" or session.native_id.startswith("-"):  # it would be an option
         return []
-    if session.agent not in SOURCES or session.native_id.startswith("-"):  # it would be an option
-        return []
-    source = SOURCES[session.agent](os.environ)  # the agent does not look in our extra roots
-    transcripts = (each for each in source.discover() if each.native_id == session.native_id)
-    return next(map(source.resume, transcripts), [])
+    return next((source.resume(transcript) for source, transcript in _transcripts(session)), [])
+
+
+def is_behind(history: History, session: SessionRow, policy: Policy) -> bool:
+    """Return whether a session's transcript has changed since it was last captured."""
+    read = set(history.sql.rows("SELECT signature FROM cursors WHERE id = ?", session.name))
+    stats = (stat_transcript(*found, policy) for found in _transcripts(session))
+    return any((stat.signature,) not in read for stat in stats)
+
+
+def _transcripts(session: SessionRow) -> Iterator[tuple[Source, Transcript]]:
+    """Yield the transcript that a session's agent has of it, if there is one."""
+    if session.agent in SOURCES:
+        source = SOURCES[session.agent](os.environ)  # the agent does not look in our extra roots
+        found = (each for each in source.discover() if each.native_id == session.native_id)
+        yield from ((source, transcript) for transcript in found)
 
 
 def _shell_quote(text: str) -> str:

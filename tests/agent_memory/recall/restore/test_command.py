@@ -198,3 +198,10 @@ def test_context_that_only_looks_like_another_agents_summary_hides_nothing(home)
     assert '"compacted"' not in copy.path.read_text()
     note = codex_items(copy.path)[-1]["content"][0]["text"]
     assert note.endswith("The user did not write it.]\n## Goal\nThe body of a command.")
+
+
+def test_turns_that_are_not_captured_yet_go_to_another_agent_too(home):
+    talk = Conversation(home, "a", home).say("One.", "Two.")
+    ingest()
+    talk.say("Said just before the limit.")
+    assert "Said just before the limit." in restored("a", to="codex").path.read_text()
