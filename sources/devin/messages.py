@@ -44,6 +44,7 @@ def _add_reply(key: int, text: str, message: Record, out: Recorder) -> None:
     for number, call in enumerate(message.get("tool_calls") or ()):
         if isinstance(call, dict):
             call_key = digest(f"{key}/call/{number}")
-            out.add_call(call_key, call.get("id"), call.get("name"), call.get("arguments"))
+            named = mapping(call.get("function")) or call  # OpenAI's layout, or Devin's own
+            out.add_call(call_key, call.get("id"), named.get("name"), named.get("arguments"))
         else:
             out.skip()

@@ -66,6 +66,14 @@ def test_rows_only_in_the_wal_are_read_and_left_there(db, path):
     assert (path.read_bytes(), wal.read_bytes()) == before
 
 
+def test_a_call_may_be_nested_under_function(db):
+    call = {"id": "1", "function": {"name": "exec", "arguments": {"command": "make lint"}}}
+    chain(db, chat_message("user", "Lint it"), chat_message("assistant", "", tool_calls=[call]))
+    _, text = replay("new")
+    assert text.startswith("exec")
+    assert "make lint" in text
+
+
 def test_every_pass_under_a_busy_writer_sees_one_moment(db):
     chain(db, chat_message("user", "0"))
     stop, written = threading.Event(), [0]

@@ -113,7 +113,8 @@ def test_the_documented_files_of_the_agents_that_cannot_be_run(home):
 
     events = {event: [hook("cursor", event)] for event in ("sessionStart", "stop", "sessionEnd")}
     assert read_json(home / ".cursor/hooks.json") == {"version": 1, "hooks": events}
-    assert read_json(home / ".cursor/mcp.json") == servers("cursor", type="stdio")
+    arguments = ["mcp", "--runtime", "cursor", "--workspace", "${workspaceFolder}"]
+    assert read_json(home / ".cursor/mcp.json") == servers("cursor", type="stdio", args=arguments)
     assert read_json(home / ".cursor/cli-config.json")["permissions"]["allow"] == [
         "Mcp(agent-memory:*)"
     ]
