@@ -72,6 +72,13 @@ def words(text: str) -> list[str]:
     return _WORD.findall(_plain(text).lower())
 
 
+def with_line_breaks(output: str) -> str:
+    """Return an output that is wrapped in JSON with its lines apart, and any other as it is."""
+    if not output.startswith(('{"', '[{"')):
+        return output
+    return output.replace("\\n", "\n").replace("\\t", "\t")
+
+
 def without_colours(text: str) -> str:
     """Return a terminal's output without its escape sequences."""
     return _COLOUR.sub("", text) if "\x1b" in text else text

@@ -100,7 +100,8 @@ def _read(history: History, uses: list[ToolUse], only_indexed: bool) -> Iterator
     for turn, text in history.texts(wanted()):
         texts[turn] = text
     for use in uses:
-        yield ToolUse(*use[:-2], texts.get(use.call, ""), texts.get(use.result, ""))
+        output = excerpts.with_line_breaks(texts.get(use.result, ""))
+        yield ToolUse(*use[:-2], texts.get(use.call, ""), output)
 
 
 def _call_of(history: History, result: TurnRow) -> TurnRow | None:

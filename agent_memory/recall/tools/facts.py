@@ -4,6 +4,8 @@ from typing import NamedTuple
 
 from pipeline.kinds import Kind
 
+_COMPARED = 60  # characters of a snippet that the call must show, to stand for it
+
 
 class Step(NamedTuple):
     """A message or a tool call that followed, cut to one line."""
@@ -24,7 +26,9 @@ class ToolFacts(NamedTuple):
 
     def lines(self, snippet: str) -> list[str]:
         """Return the call, the snippet unless the call shows it already, and what came next."""
-        is_shown = snippet.strip("…") in self.summary
+        name, _, value = snippet.partition(": ")  # a call's text names each argument
+        start = (value if value and name.isidentifier() else snippet).strip("…")[:_COMPARED]
+        is_shown = start in self.summary
         steps = [f"next: {step.text}" for step in self.next]
         return [line for line in (self.summary, "" if is_shown else snippet, *steps) if line]
 

@@ -15,7 +15,7 @@ from sinks.history import ref_of
 from sinks.tools.excerpts import words
 from sources.changes.calls import call_changes
 
-MAX_BYTES = 90 * BYTES_PER_TOKEN  # under 100 tokens, with room for the many that a path takes
+MAX_BYTES = 80 * BYTES_PER_TOKEN  # under 100 tokens, with room for the many that a path takes
 
 _LONGEST = 170  # characters of one quoted part
 _SHORTEST = 6

@@ -23,7 +23,7 @@ INCIDENTAL = 0.1  # the weight of a number, a directory, an id or a stop word, b
 COMMON = 5000  # a word counts as no commoner than this many entries
 MAX_WORDS = 60
 BEST_LINES = 8
-LINE_LENGTH = 2000  # a longer line is cut into pieces
+LINE_LENGTH = 600  # a longer line is cut into pieces
 
 _MIN_CONTEXT = 3  # with fewer other words, a number or a path is what is being looked for
 _SHORT_ID = 7  # commit hashes are compared by this many characters

@@ -24,7 +24,8 @@ from sinks.tools.uses import ToolUse, tool_turns, uses_of, with_texts
 
 POOL = 120  # the candidates that are read, unless more hits are wanted
 GOOD = 0.55  # a search is weak if no hit scores this
-EXACT = 0.85  # from here on, a text has the query nearly word for word
+CLOSE = 0.75  # from here on, a text has the query nearly word for word
+BETTER_BY = 0.15  # how much more than any message tool use must score, to be suggested
 FAILURE_BONUS = 0.02
 NO_COMMAND_FACTOR = 0.95  # so that where an error was met comes before where it is written
 SAME_SESSION_FACTOR = 0.9  # for each better hit from the same session, up to a few
@@ -32,7 +33,8 @@ SCAN_SHARE = 0.5  # a scan scores only the texts that may hold this much of the 
 
 _RAREST = 4
 _GLANCE = 5  # the candidates that are read to tell whether tool use matches better
-_MAX_TEXT = 200_000  # characters that are scored of a message
+_MAX_GLANCED_WORDS = 30  # a longer query is not a line of output
+_MAX_TEXT = 20_000  # characters that are scored of a message
 
 
 class _Found(NamedTuple):
@@ -81,12 +83,16 @@ class ToolSearch:
     def matches_better(self, text: str, messages: Results) -> bool:
         """Return whether some tool use has a query clearly more exactly than these hits do."""
         query = ToolQuery(text)
-        if not query.stable:
+        if not 0 < len(query.stable) <= _MAX_GLANCED_WORDS:
             return False
-        needed = max(GOOD if messages.weak else EXACT, _best_score(query, messages) + 0.1)
+        needed = max(GOOD if messages.weak else CLOSE, _best_score(query, messages) + BETTER_BY)
         if needed > 1:
             return False
-        turns = self._index.containing(list(map(term_for, query.stable)), self._selection, _GLANCE)
+        # An error that comes again may name something that no earlier one did.
+        known = [term for term in map(term_for, query.stable) if self._index.count(term, 1)]
+        if len(known) < needed * len(query.stable):
+            return False
+        turns = self._index.containing(known, self._selection, _GLANCE)
         return any(each.match.score >= needed for each in self._score(query, self._read(turns)))
 
     def _candidates(self, query: ToolQuery, pool: int) -> list[int]:

@@ -51,6 +51,7 @@ def shop(home):
     bash(talk, "alembic upgrade head", "Running upgrade")
     bash(talk, "git commit -m 'Add baskets'", f"[main {HASH[:7]}] Add baskets")
     bash(talk, "make", f"{FILLER}See https://ci.example.com/runs/8812\nquokka\n{FILLER}")
+    bash(talk, "./deploy", '{"output":"Starting\\nquota reached"}')
     talk.call("Read", {"file_path": "/home/dev/shop/zoo.py"}, "def feedTheWombats(): ...")
     talk.call("Edit", {"file_path": "/home/dev/shop/db/baskets.py", "new_string": "x"}, "ok")
     other = Conversation(home, "blog", cwd="/home/dev/blog").say("And here?")
@@ -81,11 +82,13 @@ def test_commands_hashes_paths_and_addresses_are_found(shop):
         HASH: "$ git commit -m 'Add baskets'",
         f"commit {HASH[:9]}": "$ git commit -m 'Add baskets'",
         "db/baskets.py": "edit db/baskets.py",
+        "quota": "$ ./deploy",
         "zoo.py": "Read file_path: /home/dev/shop/zoo.py",
         "https://ci.example.com/runs/8812": "$ make",
     }.items():
         assert summaries(query)[0] == summary, query
-    assert found("alembic upgrade head").hits[0].kind == "tool_call"
+    hit = found("alembic upgrade head").hits[0]
+    assert (hit.kind, hit.quotation.count("alembic")) == ("tool_call", 1)
 
 
 def test_what_never_happened_is_weak(shop):
@@ -113,7 +116,8 @@ def test_a_plain_search_says_when_tool_use_matches_better(shop):
     done = run("search", "--mode", "keyword", AGAIN)
     assert "--in tools" in done.stderr
     assert "pytest" not in done.stdout
-    assert 'in="tools"' in call_tool("search", query=HASH, mode="keyword")
+    for query in (HASH, AGAIN.replace("basket_items", "orders")):
+        assert 'in="tools"' in call_tool("search", query=query, mode="keyword"), query
     shop.say("Then I ran alembic upgrade head")
     ingest()
     for query in ("alembic upgrade head", "schema"):
