@@ -4,8 +4,6 @@ import sqlite3
 from collections.abc import Sequence
 from contextlib import nullcontext
 
-import orjson
-
 from sinks.rows import TurnRow
 from sinks.sqlite.database import suppress_damage, transaction
 from sinks.sqlite.history import SqliteHistory
@@ -35,6 +33,8 @@ class SqliteToolIndex(ToolIndex):
         self._sql.rows(sql, *parameters)
 
     def _add(self, entries: list[Entry]) -> None:
+        import orjson  # a search does not need it
+
         # One statement for them all, because the index writes a segment at the end of each.
         sql = (
             "INSERT INTO tool_words (rowid, text) SELECT CAST(key AS INT), value FROM json_each(?)"

@@ -45,7 +45,7 @@ def _note(fix: Fix, length: int) -> str:
         how = f"It ran {quote(passed)} instead, which passed."
     day = local_time(fix.failure.turn.at, "%Y-%m-%d")
     ref = ref_of(fix.session, fix.failure.turn)
-    error = quote(_message(fix.error), 0.6)
+    error = quote(_message(fix.error), 0.4)
     return f"{QUOTATION_NOTICE} a session met {error} on {day} ({ref}). {how}"
 
 

@@ -20,6 +20,7 @@ from pipeline.quotations import PLACEHOLDER_START
 from sinks.history import History, ref_of
 from sinks.index import Selection
 from sinks.rows import ABANDONED, INHERITED, SessionRow
+from sinks.tools.index import Term
 from sinks.tools.uses import ToolUse, tool_turns, uses_of, with_texts
 
 POOL = 120  # the candidates that are read, unless more hits are wanted
@@ -32,8 +33,9 @@ SAME_SESSION_FACTOR = 0.9  # for each better hit from the same session, up to a 
 SCAN_SHARE = 0.5  # a scan scores only the texts that may hold this much of the query
 
 _RAREST = 4
-_GLANCE = 5  # the candidates that are read to tell whether tool use matches better
-_MAX_GLANCED_WORDS = 30  # a longer query is not a line of output
+_FEW_WORDS = 4
+_GLANCE = 3  # the candidates that are read to tell whether tool use matches better
+_MAX_GLANCED_WORDS = 20  # a longer query is not a line of output
 _MAX_TEXT = 20_000  # characters that are scored of a message
 
 
@@ -88,11 +90,13 @@ class ToolSearch:
         needed = max(GOOD if messages.weak else CLOSE, _best_score(query, messages) + BETTER_BY)
         if needed > 1:
             return False
-        # An error that comes again may name something that no earlier one did.
-        known = [term for term in map(term_for, query.stable) if self._index.count(term, 1)]
-        if len(known) < needed * len(query.stable):
-            return False
-        turns = self._index.containing(known, self._selection, _GLANCE)
+        terms = list(map(term_for, query.stable))
+        attempts: list[Sequence[Term]] = [terms]
+        # An error that comes again may name something else.
+        if len(terms) > _FEW_WORDS and needed < 1 - 1 / len(terms):
+            attempts += combinations(terms, len(terms) - 1)
+        found = (self._index.containing(some, self._selection, _GLANCE) for some in attempts)
+        turns = next(filter(None, found), [])
         return any(each.match.score >= needed for each in self._score(query, self._read(turns)))
 
     def _candidates(self, query: ToolQuery, pool: int) -> list[int]:
@@ -146,11 +150,13 @@ class ToolSearch:
             if not match.score or _is_our_own(use):
                 continue
             score = match.score * (1 if use.command or use.failed else NO_COMMAND_FACTOR)
+            line = match.line.partition("\n")[0]
+            is_in_output = line not in use.call_text
             yield _Found(
                 score=score + FAILURE_BONUS * use.failed,
                 use=use._replace(call_text=use.call_text[:1000], output=""),
-                match=match,
-                is_in_output=match.line.partition("\n")[0] not in use.call_text,
+                match=match if is_in_output else match._replace(line=line),
+                is_in_output=is_in_output,
             )
 
     def _hits(self, query: ToolQuery, found: list[_Found], limit: int) -> list[Hit]:
@@ -164,7 +170,10 @@ class ToolSearch:
         ranked = []
         for each in found:
             turn = each.use.turn
-            marks = {(turn.key, turn.digest), (turn.session, each.match.line)}
+            marks: set[tuple[int, int | str]] = {
+                (turn.key, turn.digest),
+                (turn.session, each.match.line),
+            }
             if seen.isdisjoint(marks):
                 factor = SAME_SESSION_FACTOR ** min(from_session[turn.session], 3)
                 ranked.append(each._replace(score=each.score * factor))

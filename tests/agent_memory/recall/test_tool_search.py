@@ -116,7 +116,7 @@ def test_a_plain_search_says_when_tool_use_matches_better(shop):
     done = run("search", "--mode", "keyword", AGAIN)
     assert "--in tools" in done.stderr
     assert "pytest" not in done.stdout
-    for query in (HASH, AGAIN.replace("basket_items", "orders")):
+    for query in (HASH, AGAIN.replace("pool", "make")):
         assert 'in="tools"' in call_tool("search", query=query, mode="keyword"), query
     shop.say("Then I ran alembic upgrade head")
     ingest()

@@ -41,12 +41,13 @@ def requests():
 
 
 def everything_an_agent_does(ana):
-    """Put the word "narwhal" in a session, a memory, a task and two searches, and sync."""
+    """Put the word "narwhal" in a session, a memory, a task and three searches, and sync."""
     Conversation(ana.home, "new", ana.shop).say("narwhal session")
     ingest()
     call_tool("memory", command="create", path=f"{FOLDER}/n.md", file_text="narwhal memory")
     call_tool("work", action="create_task", title="narwhal task")
     call_tool("search", query="narwhal query", mode="keyword")
+    call_tool("search", query="narwhal command", scan=True)
     call_tool("search", file="narwhal/path.md")
     ana.exchange()
 
