@@ -1,6 +1,7 @@
 """The interface between search and a back end: filters, keyword scores and vector matches."""
 
 from abc import ABC, abstractmethod
+from collections import Counter
 from collections.abc import Collection, Iterable, Sequence
 from dataclasses import dataclass, replace
 from operator import itemgetter
@@ -85,6 +86,7 @@ class Message(NamedTuple):
     digest: int
     length: int
     asks: bool  # it ends with a question
+    narrates: bool  # it only announces the agent's next step
 
 
 Neighbors = tuple[int | None, ...]  # the two messages before one, and the two after, in order
@@ -117,8 +119,17 @@ class Keywords(Protocol):
     def with_all(self, required: Sequence[str], terms: Sequence[str], count: int) -> Scores:
         """Return the best `count` messages with every required term, scored by all terms."""
 
-    def containing_all(self, terms: Sequence[str], at_most: int) -> list[int]:
-        """Return the messages with every term, unscored, or none if there are over `at_most`."""
+    def containing_all(self, terms: Sequence[str], count: int) -> list[int]:
+        """Return up to `count` messages with every term, unscored."""
+
+    def sessions_with(self, terms: Sequence[str]) -> dict[str, Counter[int]]:
+        """Return, for each term, how many messages of each session hold it. It reads them all."""
+
+    def counts(self, terms: Sequence[str], at_most: int) -> dict[str, int]:
+        """Return how many messages hold each term, selected or not. It may stop at `at_most`."""
+
+    def size(self) -> int:
+        """Return about how many messages there are, selected or not."""
 
     def has(self, term: str) -> bool:
         """Return whether any message contains a term."""
@@ -167,6 +178,23 @@ class MessageIndex(ABC):
         sql = f"""SELECT id, ({before} OFFSET 1), ({before}), ({after}), ({after} OFFSET 1)
                   FROM turns WHERE id {self._sql.among}"""
         return {id: tuple(others) for id, *others in self._sql.rows(sql, list(turns))}
+
+    def message_counts(self, sessions: Iterable[int]) -> dict[int, int]:
+        """Return the number of messages in each of these sessions, selected or not."""
+        sql = f"""SELECT session, count(*) FROM turns
+                  WHERE session {self._sql.among} AND {self._sql.is_message} GROUP BY session"""
+        return dict(self._sql.rows(sql, list(sessions)))
+
+    def session_count(self) -> int:
+        """Return about how many sessions there are, selected or not."""
+        [(last,)] = self._sql.rows("SELECT max(id) FROM sessions")
+        return int(last or 0)
+
+    def unembedded(self) -> int:
+        """Return how many messages have no vectors yet, or 0 while one model replaces another."""
+        sql = "SELECT count(*) FROM backlog WHERE (SELECT count(*) FROM models) = 1"
+        [(count,)] = self._sql.rows(sql)
+        return int(count)
 
     def originals(self, copies: Sequence[Message]) -> list[int]:
         """Return the messages that forks copied: those with the same keys in their ancestors."""

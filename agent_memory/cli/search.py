@@ -176,6 +176,7 @@ def _show_results(results: Results, history: HistoryQueries, json: bool) -> None
         found = {
             "mode": results.mode,
             "weak": results.weak,
+            "corrections": dict(results.corrections),
             "hits": hits,
             "tasks": [_task_json(task, results) for task in results.tasks],
             **history.team_error_json(),

@@ -33,6 +33,8 @@ class MemoryMatch(NamedTuple):
     memory: Memory
     link_status: LinkStatus
     relevance: float  # from 0 to 1
+    coverage: float  # its score by keywords alone
+    cosine: float | None
 
 
 def find_by_keywords(
@@ -63,7 +65,7 @@ def find(
     count: int,
 ) -> list[MemoryMatch]:
     """Return the matches, best first. A memory that supersedes one is included, ahead of it."""
-    scores = _coverage(sql, terms, among)
+    scores = coverage = _coverage(sql, terms, among)
     if similarity:
         scores = _blend_similarity(scores, similarity, among, similarity.weight if terms else 1)
     if phrases:
@@ -72,9 +74,14 @@ def find(
         scores = {n: score * (1 if n in quoting else others) for n, score in scores.items()}
     relevances, statuses = _with_successors(sql, _best(sql, scores, count), among)
     memories = tables.by_ids(sql, relevances)
+    numbers = {id: word_index.number_of(sql, id) or 0 for id in relevances}
     found = [
         MemoryMatch(
-            memories[id], statuses[id], score * WHEN_SUPERSEDED ** _supersession_depth(id, statuses)
+            memory=memories[id],
+            link_status=statuses[id],
+            relevance=score * WHEN_SUPERSEDED ** _supersession_depth(id, statuses),
+            coverage=coverage.get(numbers[id], 0),
+            cosine=similarity.cosines.get(numbers[id]) if similarity else None,
         )
         for id, score in relevances.items()
     ]

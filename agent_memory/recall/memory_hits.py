@@ -93,7 +93,7 @@ def memory_hits(
             ),
             score=ranking.memory_score(relevance, perfect_score),
         )
-        for memory, link_status, relevance in matches
+        for memory, link_status, relevance, _, _ in matches
     ]
 
 

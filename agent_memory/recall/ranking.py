@@ -6,6 +6,7 @@ makes the scores of several stores comparable. Memories have their own weights, 
 `memory/search.py`.
 """
 
+import math
 from collections import Counter, defaultdict
 from collections.abc import Collection, Iterable, Mapping
 
@@ -14,25 +15,35 @@ from sinks.index import Message, Neighbors
 from sinks.rows import ABANDONED, INHERITED
 
 # The share of a hybrid score that comes from meaning. The rest comes from keywords.
-MEANING_WEIGHT = 0.6
+MEANING_WEIGHT = 0.5
+LATER_CHUNK = 0.8  # factor for a message whose nearest chunk is not its first: it had many chances
 
 # Added to a hybrid score. The model has a nearest neighbour even for a made-up name, so a message
 # that holds the very words deserves more.
 PHRASE_BONUS = 1.0  # for holding every quoted phrase
 EXACT_BONUS = 0.6  # for holding every term as it was typed
 MAX_EXACT_MATCHES = 5  # if more messages than this hold every term, none gets EXACT_BONUS
+MAX_EXACT_TERMS = 2  # nor for a query with more terms, which long messages hold by chance
 
 # The share of a message's score that goes to others. An answer rarely repeats its question's words.
 TO_ANSWER = 0.4
-TO_NEXT = 0.2
+TO_NEXT = 0.1
 TO_PREVIOUS = 0.1
 TO_TWO_AWAY = 0.15
-TO_SESSION = 0.5  # from a session's best message to all its messages
+
+# What every message of a session gets from the session.
+FROM_BEST_MESSAGES = 0.5
+BEST_MESSAGES_POWER = 6  # the best counts in full, and others add to it only if they come close
+FROM_WHOLE_SESSION = 0.5  # from its words, as if it were one text
+PAIR_WEIGHT = 0.5  # there, of two words that are neighbours as in the query
+K1 = 1.2  # and BM25's usual parameters
+B = 0.75
 
 # The share that a message keeps for itself. Short ones are close to everything, and say little.
 QUESTION_KEEPS = 0.7
 SHORTEST_KEEPS = 0.5
 SHORT_CHARS = 120
+NARRATION_KEEPS = 0.5  # and it passes on no more than that
 
 # Factors on the final score.
 AT_NAMED_TIME = 3.0  # for a message from the time that the query names
@@ -43,7 +54,7 @@ EACH_FURTHER = 0.97  # applied once more to each further hit of that session
 # A memory that answers the whole query scores this many times the best possible turn.
 MEMORY_BOOST = 1.25
 
-Scores = dict[int, float]  # by turn
+Scores = dict[int, float]  # by turn, or by session
 Ranked = list[tuple[Message, float]]
 
 
@@ -74,6 +85,33 @@ def match_bonuses(with_phrases: Iterable[int], with_exact_terms: Iterable[int]) 
     return bonuses | {turn: bonuses.get(turn, 0) + EXACT_BONUS for turn in with_exact_terms}
 
 
+def hold_back_narration(scores: Scores, messages: Mapping[int, Message]) -> Scores:
+    """Return the scores of the messages, reduced for those that only announce a next step."""
+    return {
+        turn: scores[turn] * (NARRATION_KEEPS if message.narrates else 1)
+        for turn, message in messages.items()
+    }
+
+
+def whole_session_scores(
+    terms: Iterable[tuple[float, Mapping[int, int]]],
+    sizes: Mapping[int, int],
+    total: int,
+    mean_size: float,
+) -> Scores:
+    """Score the sessions in `sizes` by BM25, from 0 to 1, counting messages in place of words.
+
+    Each term is its weight, and the number of messages that hold it in each of all the sessions.
+    """
+    damping = {id: K1 * (1 - B + B * size / (mean_size or 1)) for id, size in sizes.items()}
+    scores = dict.fromkeys(sizes, 0.0)
+    for weight, counts in terms:
+        rarity = math.log((total + 1) / (len(counts) + 0.5))
+        for id in counts.keys() & sizes.keys():
+            scores[id] += weight * rarity * counts[id] / (counts[id] + damping[id])
+    return normalize(scores) if any(scores.values()) else {}
+
+
 def neighbor_scores(
     scores: Scores, messages: Mapping[int, Message], neighbors: Mapping[int, Neighbors]
 ) -> Scores:
@@ -89,18 +127,26 @@ def neighbor_scores(
 
 
 def final_scores(
-    scores: Scores, received: Scores, messages: Mapping[int, Message], when: When | None
+    scores: Scores,
+    received: Scores,
+    whole_sessions: Scores,
+    messages: Mapping[int, Message],
+    when: When | None,
 ) -> Scores:
     """Combine each message's own score with its neighbours', its session's and its time."""
-    best_in_session: dict[int, float] = defaultdict(float)
+    powers: Scores = defaultdict(float)
     for turn, message in messages.items():
-        session = message.session
-        best_in_session[session] = max(best_in_session[session], scores.get(turn, 0))
+        powers[message.session] += scores.get(turn, 0) ** BEST_MESSAGES_POWER
+    from_session = {
+        session: FROM_BEST_MESSAGES * power ** (1 / BEST_MESSAGES_POWER)
+        + FROM_WHOLE_SESSION * whole_sessions.get(session, 0)
+        for session, power in powers.items()
+    }
 
     def score_of(message: Message) -> float:
         kept = SHORTEST_KEEPS + (1 - SHORTEST_KEEPS) * min(1, message.length / SHORT_CHARS)
         score = scores.get(message.turn, 0) * kept * (QUESTION_KEEPS if message.asks else 1)
-        score += received.get(message.turn, 0) + TO_SESSION * best_in_session[message.session]
+        score += received.get(message.turn, 0) + from_session[message.session]
         if when:
             score *= 1 + (AT_NAMED_TIME - 1) * when.closeness(message.at)
         return score * (WHEN_ABANDONED if message.flags & ABANDONED else 1)

@@ -5,15 +5,18 @@ The weights and the ranking steps are in `ranking.py`.
 
 import heapq
 import re
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field, replace
+from functools import cached_property
+from operator import itemgetter
 from typing import TYPE_CHECKING, Literal, NamedTuple
 
 from agent_memory.core.query import Query
-from agent_memory.recall import ranking
+from agent_memory.recall import ranking, weak
 from agent_memory.recall.memory_hits import MemoryHit
 from agent_memory.recall.plan_copies import copy_key, drop_plan_copies
 from agent_memory.recall.prompts import PARENT_AGENT, prompts_from_parent, question_for
+from agent_memory.recall.query_terms import QueryTerms
 from agent_memory.recall.ranking import Ranked, Scores
 from agent_memory.recall.snippets import SnippetSource, term_pattern
 from agent_memory.recall.task_hits import TaskHit
@@ -32,6 +35,7 @@ Suggestion = Literal["tools", "scan"]  # a search of tool use, or a scan of it
 
 POOL = 200  # how many candidates to take from each index; a keyword search takes half as many
 MAX_GUESSES = 3  # how many hits are shown when none matches well
+MUCH_UNEMBEDDED = 0.2  # the share of the history from which a result says so
 
 
 class ScoreParts(NamedTuple):
@@ -106,6 +110,8 @@ class Results:
     cosines: CosineRange = field(default_factory=CosineRange)
     terms_held: Sequence[Sequence[int]] = ()  # the query's terms in each leading hit, for merging
     weak: bool = False  # nothing matches well, so the hits are guesses
+    corrections: Mapping[str, str] = field(default_factory=dict)  # of words that nothing holds
+    unembedded: float = 0  # the share of the history that could be searched only by keyword
     suggestion: Suggestion | None = None  # what may find more
     tasks: Sequence[TaskHit] = ()  # not ranked with the rest, and shown before it
 
@@ -122,9 +128,11 @@ class Results:
 
     @property
     def warning(self) -> str | None:
-        """What to say before the hits, if they are only guesses."""
-        is_guessing = self.weak and (self.hits or self.memories)
-        return "Nothing matches well. These are only guesses." if is_guessing else None
+        """What to say before the hits, if they are guesses or are for other words."""
+        if self.weak and (self.hits or self.memories):
+            return "Nothing matches well. These are only guesses."
+        changes = [f'"{meant}" in place of "{typed}"' for typed, meant in self.corrections.items()]
+        return f"Searched for {' and '.join(changes)}." if changes else None
 
     def top(self, limit: int) -> "Results":
         """Return these results with only the best `limit` of turns and memories together."""
@@ -134,6 +142,14 @@ class Results:
             hits=[hit for hit in kept if isinstance(hit, Hit)],
             memories=[hit for hit in kept if isinstance(hit, MemoryHit)],
         )
+
+
+def unembedded_notice(results: Results, history: str = "the history") -> str | None:
+    """Return a sentence that says how much of a history is not embedded, if much is not."""
+    if results.unembedded < MUCH_UNEMBEDDED:
+        return None
+    share = min(results.unembedded, 0.99)
+    return f"{share:.0%} of {history} is not embedded yet, so only keywords can find it."
 
 
 @dataclass(frozen=True)
@@ -146,6 +162,8 @@ class _Candidates:
     cosines: Scores = field(default_factory=dict)
     cosine_range: CosineRange = field(default_factory=CosineRange)
     chunk_starts: dict[int, int] = field(default_factory=dict)  # of each one's nearest chunk
+    best_by_words: tuple[int, float] = (0, 0)  # the turn, and its BM25
+    has_phrases: bool = False  # some message holds every quoted phrase
     agreement: float = 1  # below 1 if no turn was first by both words and meaning
 
     def parts_of(self, turn: int) -> ScoreParts:
@@ -166,6 +184,10 @@ class Search:
     mode: Mode
     embedding: "QueryEmbedding | None"  # None in keyword mode
 
+    @cached_property
+    def terms(self) -> QueryTerms:
+        return QueryTerms(self.query, self.index)
+
     def run(self, limit: int) -> Results:
         """Return the best `limit` turns."""
         pool = max(POOL if self.embedding else POOL // 2, limit)
@@ -182,7 +204,7 @@ class Search:
             if len(ranked) >= limit or candidates.is_exhausted:
                 break
             pool *= 4  # forks' copies or sub-agents' tasks filled it
-        highlight = term_pattern(self.query.terms)
+        highlight = term_pattern(self.terms.searched)
         hits = [
             self._hit(
                 message,
@@ -202,8 +224,32 @@ class Search:
             perfect_score=hits[0].score / candidates.agreement if hits else 1,
             model=self.embedding.model if self.embedding else None,
             cosines=candidates.cosine_range,
-            weak=not hits,
+            weak=not (hits and self._matches_well(candidates)),
+            unembedded=self._unembedded_share(),
         )
+
+    def _matches_well(self, candidates: _Candidates) -> bool:
+        """Return whether some candidate is more than the least bad of the messages."""
+        size = self.index.keywords.size()
+        turn, score = candidates.best_by_words
+        words = None
+        if self.mode != "semantic":
+            words = weak.WordEvidence(score, self.terms.weight, self.terms.known_share)
+            is_judged_by_words = turn not in candidates.cosines
+            if candidates.has_phrases or (
+                is_judged_by_words and weak.matches_by_words(words, size)
+            ):
+                return True
+        best_cosine = candidates.cosine_range.best
+        if self.embedding and weak.matches_by_meaning(
+            self.embedding.model, best_cosine, words, size
+        ):
+            return True
+        return bool(score and self.index.keywords.containing_all(self.query.typed, 1))
+
+    def _unembedded_share(self) -> float:
+        waiting = self.index.unembedded() if self.embedding else 0
+        return min(1, waiting / max(1, self.index.keywords.size()))
 
     def _best_distinct(self, ranked: Ranked, limit: int) -> tuple[Ranked, dict[int, str]]:
         """Return the best `limit` messages, with no plan twice, and their texts."""
@@ -246,8 +292,14 @@ class Search:
 
     def _find_candidates(self, pool: int) -> _Candidates:
         with_phrases, by_words = self._match_keywords(pool)
+        by_keyword = _Candidates(
+            scores=ranking.normalize(by_words),
+            is_exhausted=len(by_words) < pool,
+            best_by_words=max(by_words.items(), key=itemgetter(1), default=(0, 0)),
+            has_phrases=bool(with_phrases),
+        )
         if self.embedding is None:
-            return _Candidates(ranking.normalize(by_words), is_exhausted=len(by_words) < pool)
+            return by_keyword
 
         found = self.embedding.nearest(pool + 1)
         nearest = sorted(found, key=lambda turn: -found[turn].cosine)[: pool + 1]
@@ -257,8 +309,12 @@ class Search:
         if nearest:
             cosine_range = CosineRange(found[nearest[-1]].cosine, found[nearest[0]].cosine)
         cosines = {turn: match.cosine for turn, match in matches.items()}
-        by_meaning = _Candidates(
-            scores=ranking.normalize(cosines, cosine_range.floor),
+        by_meaning = replace(
+            by_keyword,
+            scores={
+                turn: score * (ranking.LATER_CHUNK if matches[turn].start else 1)
+                for turn, score in ranking.normalize(cosines, cosine_range.floor).items()
+            },
             is_exhausted=len(by_words) < pool and len(nearest) <= pool,
             cosines=cosines,
             cosine_range=cosine_range,
@@ -267,18 +323,21 @@ class Search:
         if self.mode != "hybrid":
             return by_meaning
 
-        fused = ranking.fuse(ranking.normalize(by_words), by_meaning.scores)
-        keywords = self.index.keywords
-        exact = (
-            keywords.containing_all(self.query.typed, ranking.MAX_EXACT_MATCHES) if by_words else []
-        )
-        bonuses = ranking.match_bonuses(with_phrases, exact)
+        fused = ranking.fuse(by_keyword.scores, by_meaning.scores)
+        bonuses = ranking.match_bonuses(with_phrases, self._exact_matches() if by_words else [])
         return replace(
             by_meaning,
             scores=fused | {turn: fused.get(turn, 0) + bonus for turn, bonus in bonuses.items()},
             bonuses=bonuses,
             agreement=max(fused.values(), default=0) or 1,
         )
+
+    def _exact_matches(self) -> list[int]:
+        """Return the messages that hold a name or two as they were typed, if only a few do."""
+        if len(self.query.typed) > ranking.MAX_EXACT_TERMS:
+            return []
+        found = self.index.keywords.containing_all(self.query.typed, ranking.MAX_EXACT_MATCHES + 1)
+        return found if len(found) <= ranking.MAX_EXACT_MATCHES else []
 
     def _match_keywords(self, pool: int) -> tuple[Scores, Scores]:
         """Return the messages that hold all the quoted phrases, and the best by any term."""
@@ -289,16 +348,17 @@ class Search:
         with_phrases = keywords.with_all(query.phrases, query.terms, pool) if query.phrases else {}
         if with_phrases and self.mode == "keyword":
             return with_phrases, with_phrases
-        best = keywords.with_any(query.terms, pool)
+        best = self.terms.best_messages(self.index, pool)
         if query.when and len(best) >= pool:  # the best of all time may leave none from that time
             at_that_time = self.history.index(self.index.selection.within(*query.when.latest))
-            best |= at_that_time.keywords.with_any(query.terms, pool // 4)
+            best |= self.terms.best_messages(at_that_time, pool // 4)
         return with_phrases, best
 
     def _rank(self, scores: Scores, pool: int) -> tuple[Ranked, dict[int, SessionRow]]:
         """Return the candidates and their neighbours in order, and their sessions by id."""
         index = self.index
         messages = index.messages(scores)
+        scores = ranking.hold_back_narration(scores, messages)
         received = ranking.neighbor_scores(scores, messages, index.neighbors(messages))
         if self.embedding:  # in keyword mode, every hit holds a keyword
             others = received.keys() - messages.keys()
@@ -308,5 +368,6 @@ class Search:
             messages |= index.messages(index.originals(copies))
             sessions = self.history.sessions_by_id({each.session for each in messages.values()})
         forks = {id for id, session in sessions.items() if session.parent}
-        final = ranking.final_scores(scores, received, messages, self.query.when)
+        whole_sessions = {} if self.mode == "semantic" else self.terms.session_scores(sessions)
+        final = ranking.final_scores(scores, received, whole_sessions, messages, self.query.when)
         return ranking.diversify(ranking.drop_fork_copies(final, messages, forks)), sessions

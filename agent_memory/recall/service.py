@@ -4,6 +4,7 @@ import math
 from collections.abc import Iterator
 from contextlib import contextmanager, suppress
 from dataclasses import dataclass, replace
+from functools import partial
 from itertools import islice
 from json import JSONDecodeError
 from typing import TYPE_CHECKING, Literal, NamedTuple
@@ -12,12 +13,13 @@ from agent_memory.core.errors import UserError
 from agent_memory.core.query import parse_query
 from agent_memory.core.times import local_time, parse_range, rfc3339
 from agent_memory.memory import search as memory_search
+from agent_memory.recall import spelling, weak
 from agent_memory.recall.file_edits import Edit, FileQuery, edits_of
 from agent_memory.recall.memory_hits import MemoryFilter, memory_hits
 from agent_memory.recall.own_context import turns_in_context
 from agent_memory.recall.ranking import MEANING_WEIGHT
 from agent_memory.recall.replay import Page, Span, select_page
-from agent_memory.recall.search import Mode, Results, Search
+from agent_memory.recall.search import Mode, Results, Search, unembedded_notice
 from agent_memory.recall.tools.search import ToolSearch
 from agent_memory.store.context import StoreContext
 from agent_memory.store.projects import matching_projects
@@ -26,7 +28,7 @@ from pipeline.refs import parse_ref
 from pipeline.text import storable
 from sinks.errors import DamagedError
 from sinks.history import History
-from sinks.index import Selection
+from sinks.index import MessageIndex, Selection
 from sinks.rows import SessionRow, TurnRow
 
 # A keyword search and a list of sessions start faster without these, so methods import them.
@@ -112,40 +114,57 @@ class SearchService:
 
         Without the embedding model it searches by keyword, and the result's notice says so.
         """
-        query = parse_query(text, self._store.clock())
         with self._store.reading() as history:
             index = history.index(self._selection(history, filters))
-            embedding = None
-            notice = None
-            if mode != "keyword" and not self._store.config.embedding.enabled:
-                mode = "keyword"
-                notice = "Embedding is off in config.toml, so this used keywords."
-            elif mode != "keyword" and (missing := self._store.config.embedding.missing_library):
-                mode = "keyword"
-                notice = f"{missing}, so this used keywords."
-            elif mode != "keyword" and query.text:
-                from pipeline.embedding.model import ModelUnavailableError
-
-                try:
-                    embedding = self._embedder.embed_query(query.text, index)
-                except ModelUnavailableError as error:
-                    mode = "keyword"
-                    notice = f"{error}, so this used keywords. `agent-memory ingest` embeds."
-            search = Search(
-                query=query, history=history, index=index, mode=mode, embedding=embedding
-            )
-            results = search.run(limit)
-            if filters.role == "memory":
-                results = replace(results, hits=[], perfect_score=1)
-            if memories and filters.allows_memories and self._store.knowledge.exists():
-                try:
-                    results = self._add_memories(results, search, filters, limit)
-                except (DamagedError, JSONDecodeError):
-                    notice = f"{notice} {_WITHOUT_MEMORIES}" if notice else _WITHOUT_MEMORIES
+            run = partial(self._search, history, index, filters, mode, limit, memories)
+            results, search = run(text)
             tools = ToolSearch(history, index.selection)
-            if not filters.role and tools.matches_better(query.text, results):
-                results = replace(results, suggestion="tools")
-        return replace(results, notice=notice)
+            if not filters.role and tools.matches_better(search.query.text, results):
+                return replace(results, suggestion="tools")
+            if results.weak and search.mode != "semantic" and not search.query.phrases:
+                fixes = spelling.corrections(search.terms.unknown_words, index.keywords)
+                if fixes and not (retried := run(spelling.corrected(text, fixes))[0]).weak:
+                    return replace(retried, corrections=fixes)
+        return results
+
+    def _search(
+        self,
+        history: History,
+        index: MessageIndex,
+        filters: Filters,
+        mode: Mode,
+        limit: int,
+        memories: bool,
+        text: str,
+    ) -> tuple[Results, Search]:
+        query = parse_query(text, self._store.clock())
+        embedding = None
+        notice = None
+        if mode != "keyword" and not self._store.config.embedding.enabled:
+            mode = "keyword"
+            notice = "Embedding is off in config.toml, so this used keywords."
+        elif mode != "keyword" and (missing := self._store.config.embedding.missing_library):
+            mode = "keyword"
+            notice = f"{missing}, so this used keywords."
+        elif mode != "keyword" and query.text:
+            from pipeline.embedding.model import ModelUnavailableError
+
+            try:
+                embedding = self._embedder.embed_query(query.text, index)
+            except ModelUnavailableError as error:
+                mode = "keyword"
+                notice = f"{error}, so this used keywords. `agent-memory ingest` embeds."
+        search = Search(query=query, history=history, index=index, mode=mode, embedding=embedding)
+        results = search.run(limit)
+        notice = notice or unembedded_notice(results)
+        if filters.role == "memory":
+            results = replace(results, hits=[], perfect_score=1, weak=True)
+        if memories and filters.allows_memories and self._store.knowledge.exists():
+            try:
+                results = self._add_memories(results, search, filters, limit)
+            except (DamagedError, JSONDecodeError):
+                notice = f"{notice} {_WITHOUT_MEMORIES}" if notice else _WITHOUT_MEMORIES
+        return replace(results, notice=notice), search
 
     def search_tools(self, text: str, filters: Filters, limit: int, scan: bool) -> Results:
         """Return the best `limit` of tool calls and results. `scan` reads all of their text."""
@@ -301,7 +320,11 @@ class SearchService:
             found = memory_hits(
                 sql, matches, results.highlight, results.perfect_score, store.hidden
             )
-        return replace(results, memories=found, weak=results.weak and not found).top(limit)
+        size = search.index.keywords.size()
+        is_weak = results.weak and not any(
+            weak.memory_matches(each.coverage, each.cosine, results.model, size) for each in matches
+        )
+        return replace(results, memories=found, weak=is_weak).top(limit)
 
     def _selection(self, history: History, filters: Filters) -> Selection:
         """Return the turns that pass the filters.

@@ -32,6 +32,9 @@ def prepare_to_merge(results: Results, terms: Sequence[str]) -> Results:
 
 def merge_results(stores: Sequence[Results], terms: Sequence[str], limit: int) -> Results:
     """Return the best `limit` hits of all the stores. Give this machine's results first."""
+    if any(each.ranked and not (each.weak or each.corrections) for each in stores):
+        # The query was spelled as meant, so a store that corrected it found something else.
+        stores = [each for each in stores if not each.corrections]
     answered = [each for each in stores if each.hits]
     hits = _drop_fork_copies(_drop_duplicates(_rescore(answered, len(terms))))
     perfect = max((each.perfect_score for each in answered), default=1)
@@ -42,12 +45,17 @@ def merge_results(stores: Sequence[Results], terms: Sequence[str], limit: int) -
     ]
     semantic_modes = (each.mode for each in answered or stores if each.mode != "keyword")
     mode: Mode = next(semantic_modes, "keyword")
-    weak = all(each.weak for each in stores if each.ranked)
-    suggestion = next((each.suggestion for each in stores if each.suggestion), None)
-    highlight = stores[0].highlight
-    return Results(mode, hits, highlight, memories=memories, weak=weak, suggestion=suggestion).top(
-        limit
+    good = [each for each in stores if each.ranked and not each.weak]
+    merged = Results(
+        mode=mode,
+        hits=hits,
+        highlight=(good[0] if good and good[0].corrections else stores[0]).highlight,
+        memories=memories,
+        weak=not good,
+        corrections=good[0].corrections if good else {},
+        suggestion=next((each.suggestion for each in stores if each.suggestion), None),
     )
+    return merged.top(limit)
 
 
 def _rescore(stores: list[Results], term_count: int) -> list[Results]:

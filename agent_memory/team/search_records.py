@@ -49,6 +49,8 @@ class ResultsRecord(Struct):
     hits: list[HitRecord]
     perfect_score: float = field(name="perfect")
     weak: bool = False
+    corrections: dict[str, str] = {}
+    unembedded: float = 0
     suggestion: Suggestion | None = None
 
 
@@ -111,6 +113,8 @@ def results_to_json(results: Results) -> Json:
         hits=hits,
         perfect_score=results.perfect_score,
         weak=results.weak,
+        corrections=dict(results.corrections),
+        unembedded=results.unembedded,
         suggestion=results.suggestion,
     )
     return _to_object(record)
@@ -146,6 +150,8 @@ def results_from_json(data: Json, highlight: re.Pattern[str]) -> Results:
         cosines=record.cosines,
         terms_held=record.terms_held,
         weak=record.weak,
+        corrections=record.corrections,
+        unembedded=record.unembedded,
         suggestion=record.suggestion,
     )
 

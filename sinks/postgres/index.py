@@ -2,6 +2,7 @@
 
 from collections.abc import Iterable
 
+from pipeline.narration import MAX_NARRATION_CHARS, is_narration
 from sinks.index import Message, MessageIndex, Model, Selection, VectorSearch, all_of
 from sinks.postgres.filters import Filters
 from sinks.postgres.keywords import PostgresKeywords
@@ -34,12 +35,16 @@ class PostgresIndex(MessageIndex):
                 "id <> ALL(?)": list(selection.without_turns) or None,
             }
         )
-        sql = f"""SELECT id, session, ref, kind, at, flags, key, digest, length, asks
+        sql = f"""SELECT id, session, ref, kind, at, flags, key, digest, length, asks,
+                      CASE WHEN length <= {MAX_NARRATION_CHARS} THEN text ELSE '' END
                   FROM turns JOIN messages ON turn = id WHERE {of_turn}"""
         if of_session:
             sql += f" AND (SELECT {of_session} FROM sessions WHERE id = session)"
         rows = self._sql.rows(sql, *parameters, *session_parameters)
-        return {message.turn: message for message in map(Message._make, rows)}
+        return {
+            row[0]: Message._make((*row, is_narration(row[3], text.decode())))
+            for *row, text in rows
+        }
 
     def texts(self, turns: Iterable[int]) -> dict[int, str]:
         rows = self._sql.rows("SELECT turn, text FROM messages WHERE turn = ANY(?)", list(turns))

@@ -6,7 +6,7 @@ scored: those with a rare term, and those with several common terms.
 """
 
 import math
-from collections import defaultdict
+from collections import Counter, defaultdict
 from collections.abc import Iterable, Sequence
 from functools import cached_property
 from typing import NamedTuple
@@ -52,9 +52,6 @@ class PostgresKeywords:
     def __init__(self, sql: Statements, filters: Filters) -> None:
         self._sql = sql
         self._filters = filters
-        self._matched: dict[
-            str, int
-        ] = {}  # for each query that was run, its least number of matches
         self._was_cut_short = False  # by NEVER_MORE
         self._known: dict[str, _Term] = {}
 
@@ -64,15 +61,30 @@ class PostgresKeywords:
             return {}
         return self._best(_join("&", needed), self._look_up([*terms, *required]), count)
 
-    def containing_all(self, terms: Sequence[str], at_most: int) -> list[int]:
+    def containing_all(self, terms: Sequence[str], count: int) -> list[int]:
         needed = self._look_up(terms)
         if not terms or len(needed) < len(terms):
             return []
-        query = _join("&", needed)
-        if self._matched.get(query, 0) > at_most:
-            return []
-        found = self._matching(query, at_most + 1)
-        return found if len(found) <= at_most else []
+        return self._matching(_join("&", needed), count)
+
+    def sessions_with(self, terms: Sequence[str]) -> dict[str, Counter[int]]:
+        found = {term: Counter[int]() for term in terms}
+        queries = [tsquery(words) if words else "" for words in stems(terms)]
+        condition, parameters = self._filters.condition
+        sql = f"""SELECT place, session, messages
+                  FROM unnest(?::text[]) WITH ORDINALITY AS asked (query, place), LATERAL (
+                      SELECT session, count(DISTINCT turn) AS messages FROM passages
+                      WHERE words @@ query::tsquery AND {condition} GROUP BY session) AS held"""
+        for place, session, messages in self._sql.rows_with(_BY_BITMAP, sql, queries, *parameters):
+            found[terms[place - 1]][session] = messages
+        return found
+
+    def counts(self, terms: Sequence[str], at_most: int) -> dict[str, int]:
+        self._look_up(terms)
+        return {term: round(self._known[term].passages) for term in terms}
+
+    def size(self) -> int:
+        return self._totals.passages
 
     def has(self, term: str) -> bool:
         return any(self._matching(each.query, 1) for each in self._look_up([term]))
@@ -174,7 +186,6 @@ class PostgresKeywords:
             count,
         )
         self._was_cut_short |= any(scored >= NEVER_MORE for _, _, scored in rows)
-        self._matched[query] = len(rows)
         return {turn: score for turn, score, _ in rows}
 
     def _look_up(self, terms: Sequence[str]) -> list[_Term]:

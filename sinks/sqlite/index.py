@@ -3,6 +3,7 @@
 import json
 from collections.abc import Iterable
 
+from pipeline.narration import MAX_NARRATION_CHARS, is_narration
 from sinks.history import verify_text
 from sinks.index import QUESTION_TAIL, Message, MessageIndex, Model, Selection, VectorSearch, all_of
 from sinks.rows import EACH, IS_MESSAGE
@@ -32,8 +33,7 @@ class SqliteIndex(MessageIndex):
         )
         self._selected = f"SELECT id FROM turns WHERE {IS_MESSAGE} AND {self._condition}"
         self._without = set(selection.without_turns)
-        among = self._condition and self._selected
-        self.keywords = Keywords(self._db, among, self._parameters, self._without)
+        self.keywords = Keywords(self._db, self._condition, self._parameters, self._without)
 
     def vector_search(self, model: Model, earlier: VectorSearch | None) -> VectorSearch:
         from sinks.sqlite.vectors import SqliteVectorSearch, VectorIndex  # loads numpy
@@ -53,12 +53,13 @@ class SqliteIndex(MessageIndex):
 
     def messages(self, turns: Iterable[int]) -> dict[int, Message]:
         sql = f"""SELECT id, session, ref, kind, at, flags, key, digest, length(text),
-                      substr(text, -{QUESTION_TAIL}) GLOB '*[?？]*'
+                      substr(text, -{QUESTION_TAIL}) GLOB '*[?？]*',
+                      iif(length(text) <= {MAX_NARRATION_CHARS}, text, '')
                   FROM turns NOT INDEXED CROSS JOIN messages AS said ON said.turn = id
                   WHERE id IN {EACH} AND {self._condition or 1}"""
         wanted = [turn for turn in turns if turn not in self._without]
         rows = self._db.execute(sql, (json.dumps(wanted), *self._parameters))
-        return {message.turn: message for message in map(Message._make, rows)}
+        return {row[0]: Message._make((*row, is_narration(row[3], text))) for *row, text in rows}
 
     def texts(self, turns: Iterable[int]) -> dict[int, str]:
         sql = f"""SELECT turn, CAST(text AS BLOB), digest

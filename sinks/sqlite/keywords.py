@@ -8,10 +8,12 @@ score too high to be beaten, those with several common terms.
 import json
 import math
 import sqlite3
+from collections import Counter
 from collections.abc import Collection, Sequence
+from functools import cached_property
 
 from sinks.index import Scores, best_scores
-from sinks.rows import EACH
+from sinks.rows import EACH, IS_MESSAGE
 
 EXACT = 8000  # occurrences of the terms, up to which every message is scored
 SCORED = 2500  # beyond that, the messages to aim for in each query
@@ -26,34 +28,51 @@ class Keywords:
     def __init__(
         self,
         db: sqlite3.Connection,
-        among: str,
+        condition: str,
         parameters: Sequence[object],
         without: Collection[int] = (),
     ) -> None:
-        """Search the turns that the query `among` returns, or all turns if it is empty.
+        """Search the messages that meet a condition on `turns`, or all if it is empty.
 
         The few turns `without` are left out, which is far cheaper than listing all the others.
         """
         self._db = db
-        self._among = f"AND +rowid IN ({among})" if among else ""
+        selected = f"SELECT id FROM turns WHERE {IS_MESSAGE} AND {condition}"
+        self._among = f"AND +rowid IN ({selected})" if condition else ""
+        self._condition = condition or "1"
         self._parameters = parameters
         if without:
             self._among += f" AND +rowid NOT IN {EACH}"
+            self._condition += f" AND id NOT IN {EACH}"
             self._parameters = [*parameters, json.dumps(list(without))]
 
     def with_all(self, required: Sequence[str], terms: Sequence[str], count: int) -> Scores:
         return self._best([terms, *([term] for term in required)], count)
 
-    def containing_all(self, terms: Sequence[str], at_most: int) -> list[int]:
+    def containing_all(self, terms: Sequence[str], count: int) -> list[int]:
+        return self._matching(" AND ".join(map(_quote, terms)), count)
 
-        found = self._matching(" AND ".join(map(_quote, terms)), at_most + 1)
-        return found if len(found) <= at_most else []
+    def sessions_with(self, terms: Sequence[str]) -> dict[str, Counter[int]]:
+        sql = f"""SELECT (SELECT json_group_array(session) FROM words CROSS JOIN turns NOT INDEXED
+                          ON turns.id = words.rowid
+                          WHERE words MATCH term AND {self._condition})
+                  FROM (SELECT value AS term FROM json_each(?))"""
+        rows = self._db.execute(sql, (*self._parameters, _each_quoted(terms)))
+        return {term: Counter(json.loads(ids)) for term, (ids,) in zip(terms, rows, strict=True)}
+
+    def counts(self, terms: Sequence[str], at_most: int) -> dict[str, int]:
+        sql = """SELECT (SELECT count(*) FROM (SELECT 1 FROM words WHERE words MATCH value LIMIT ?))
+                 FROM json_each(?)"""
+        rows = self._db.execute(sql, (at_most, _each_quoted(terms)))
+        return {term: count for term, (count,) in zip(terms, rows, strict=True)}
+
+    def size(self) -> int:
+        return self._sample[0]
 
     def has(self, term: str) -> bool:
         return bool(self._matching(_quote(term), 1))
 
     def starting_with(self, letters: str, count: int) -> list[int]:
-
         return self._matching(f"{_quote(letters)} *", count)
 
     def with_any(self, terms: Sequence[str], count: int) -> Scores:
@@ -96,14 +115,21 @@ class Keywords:
 
         If there are too few messages to sample, return 0 and no shares.
         """
+        total, edge = self._sample
+        if edge is None:
+            return 0, {}
+        sql = "SELECT count(*) FROM words WHERE words MATCH ? AND rowid < ?"
+        counts = (self._db.execute(sql, (_quote(term), edge)).fetchone()[0] for term in terms)
+        return total, {term: count / SAMPLE for term, count in zip(terms, counts, strict=True)}
+
+    @cached_property
+    def _sample(self) -> tuple[int, int | None]:
+        """About how many messages there are, and the id that ends the sample, if there are more."""
         sql = """SELECT turn, (SELECT max(turn) FROM messages)
                  FROM (SELECT id AS turn FROM words_docsize LIMIT 1 OFFSET ?)"""
         for edge, last in self._db.execute(sql, (SAMPLE,)).fetchall():
-            sql = "SELECT count(*) FROM words WHERE words MATCH ? AND rowid < ?"
-            counts = (self._db.execute(sql, (_any_of([t]), edge)).fetchone()[0] for t in terms)
-            shares = {term: count / SAMPLE for term, count in zip(terms, counts, strict=True)}
-            return SAMPLE * last // edge, shares
-        return 0, {}
+            return SAMPLE * last // edge, edge
+        return self._db.execute("SELECT count(*) FROM words_docsize").fetchone()[0], None
 
     def _best(
         self,
@@ -127,6 +153,10 @@ class Keywords:
 
 def _any_of(terms: Sequence[str]) -> str:
     return "(" + " OR ".join(map(_quote, terms)) + ")"
+
+
+def _each_quoted(terms: Sequence[str]) -> str:
+    return json.dumps(list(map(_quote, terms)))
 
 
 def _quote(term: str) -> str:

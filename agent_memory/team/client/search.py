@@ -13,7 +13,7 @@ from agent_memory.core.errors import UserError
 from agent_memory.core.query import parse_query
 from agent_memory.recall.blame import BlamedSession
 from agent_memory.recall.replay import Page, Span
-from agent_memory.recall.search import Mode, Results
+from agent_memory.recall.search import Mode, Results, unembedded_notice
 from agent_memory.recall.service import (
     MAX_HITS,
     SERVER_SCAN_SECONDS,
@@ -276,6 +276,9 @@ def _search_notices(
         notices.append(here.notice)
     if any(each.hits and each.mode != asked_mode for each in there):
         notices.append("The team server has nothing embedded, so it used keywords.")
+    least_embedded = max(there, key=lambda each: each.unembedded, default=None)
+    if least_embedded and (notice := unembedded_notice(least_embedded, "the server's history")):
+        notices.append(notice)
     return notices
 
 
