@@ -245,7 +245,8 @@ class Search:
             self.embedding.model, best_cosine, words, size
         ):
             return True
-        return bool(score and self.index.keywords.containing_all(self.query.typed, 1))
+        enough = weak.terms_that_suffice(self.query.typed, self.terms.unknown_words, size)
+        return bool(score and self.index.keywords.containing_all(enough, 1))
 
     def _unembedded_share(self) -> float:
         waiting = self.index.unembedded() if self.embedding else 0

@@ -5,12 +5,18 @@ figures that are not, fitted as docs/internals/ranking.md describes. Below zero,
 """
 
 import math
+from collections.abc import Collection, Sequence
 from typing import NamedTuple
 
-# The cosine at which each model's nearest message is as likely to be unrelated as not, in a
-# history of TYPICAL_SIZE messages. Another model's cosines mean nothing here, so words decide.
-BORDERLINE_COSINES = {"ibm-granite/granite-embedding-small-english-r2": 0.87}
+# The cosine at which a model's nearest message is as likely to be unrelated as not, in a history
+# of TYPICAL_SIZE messages. The cosines of other models have no known scale, so words decide.
+BORDERLINE_COSINES = {"ibm-granite/granite-embedding-small-english-r2": 0.884}
+
+# The more messages there are, the better the best of them matches by chance. That is allowed for
+# only between the sizes that were measured.
+SMALLEST_SIZE = 300
 TYPICAL_SIZE = 5000
+LARGEST_SIZE = 8000
 
 MEMORY_COVERAGE = 0.7  # a memory with this keyword score, about half of the query, matches well
 
@@ -25,18 +31,28 @@ class WordEvidence(NamedTuple):
 
 def matches_by_words(words: WordEvidence, size: int) -> bool:
     """Return whether the words alone show a good match, among `size` messages."""
-    return _word_strength(words, size) >= 0
+    score, weight = _on_log_scale(words, size)
+    return 5.2 * score - 2.2 * weight + 1.6 * words.known_share - _log_size(size) - 1.2 >= 0
 
 
 def matches_by_meaning(model: str, cosine: float, words: WordEvidence | None, size: int) -> bool:
-    """Return whether the best cosine shows a good match, helped or hindered by the words.
-
-    The more messages there are, the nearer is the nearest of them by chance.
-    """
+    """Return whether the best cosine shows a good match, helped or hindered by the words."""
     if model not in BORDERLINE_COSINES:
         return words is None or matches_by_words(words, size)
-    closeness = 100 * (cosine - BORDERLINE_COSINES[model]) - math.log(max(1, size) / TYPICAL_SIZE)
-    return closeness + (0.4 * _word_strength(words, size) if words else 0) >= 0
+    evidence = 66 * (cosine - BORDERLINE_COSINES[model]) - 1.17 * _log_size(size)
+    if words:
+        score, weight = _on_log_scale(words, size)
+        evidence += 1.29 * score - 0.48 * weight + 0.77 * words.known_share - 0.4
+    return evidence >= 0
+
+
+def terms_that_suffice(typed: Sequence[str], unknown: Collection[str], size: int) -> Sequence[str]:
+    """Return terms that make any message which holds them all a good match.
+
+    A small history lacks many everyday words, so there a third of the query may be unknown.
+    """
+    known = [term for term in typed if term not in unknown]
+    return known if size < SMALLEST_SIZE and 3 * len(known) >= 2 * len(typed) else typed
 
 
 def memory_matches(coverage: float, cosine: float | None, model: str | None, size: int) -> bool:
@@ -48,6 +64,11 @@ def memory_matches(coverage: float, cosine: float | None, model: str | None, siz
     return matches_by_meaning(model, cosine, None, size)
 
 
-def _word_strength(words: WordEvidence, size: int) -> float:
-    score = math.log(0.1 + words.best_score / math.log(2 * size + 2))
-    return 5.6 * score - 2.7 * math.log(0.01 + words.query_weight) + 3.5 * words.known_share - 1.5
+def _on_log_scale(words: WordEvidence, size: int) -> tuple[float, float]:
+    """Return the best score and the query's weight, in units of one word that is very rare."""
+    score = words.best_score / math.log(2 * size + 2)
+    return math.log(0.1 + score), math.log(0.01 + words.query_weight)
+
+
+def _log_size(size: int) -> float:
+    return math.log(min(max(size, SMALLEST_SIZE), LARGEST_SIZE) / TYPICAL_SIZE)

@@ -210,6 +210,26 @@ def test_scores_are_bm25_of_what_is_held_now(space):
             assert scores == pytest.approx({texts[n]: score for n, score in expected.items()})
 
 
+def test_terms_are_counted_for_each_session_and_a_typo_is_corrected(space, store):
+    space.receive(
+        session("a", "sea otter", "Now let me feed the otter.", "otter sea"),
+        session("b", "the otter", "a cormorant", agent="grok"),
+    )
+    with space.reading() as history:
+        index = history.index(Selection(agent="codex"))
+        assert index.keywords.counts(["otters", "seal"], 100) == {"otters": 4, "seal": 0}
+        held = index.keywords.sessions_with(["otter", "sea otter", "cormorant"])
+        assert [list(counts.values()) for counts in held.values()] == [[3], [1], []]
+        assert list(index.message_counts(held["otter"]).values()) == [3]
+        messages = index.messages(index.keywords.with_any(["otter"], 10)).values()
+        assert [message.ref for message in messages if message.narrates] == [2]
+    space.embed()
+    with space.reading() as history:
+        assert history.index(Selection()).unembedded() == 0
+    found = SearchService(store).search("cormarant", Filters(), "keyword")
+    assert (found.corrections, len(found.hits)) == ({"cormarant": "cormorant"}, 1)
+
+
 def test_each_filter_narrows_words_and_meaning_alike(space, store):
     day = 86_400_000
     asked = turn(1, "otter asked", at=day), turn(2, "otter told", at=5 * day, branch="fix")

@@ -1,0 +1,94 @@
+"""Tests that a search says when nothing matches, corrects a typo, and ranks whole sessions."""
+
+import pytest
+
+from agent_memory.recall.service import Filters, SearchService
+from tests.support import Conversation, call_tool, ingest, owner_store, run, search, snippets
+
+FOREIGN = "rotate the kubernetes ingress certificate before the cache warms up"
+TOPICS = ["invoice", "refund", "coupon", "basket", "shipping", "receipt"]
+
+
+def results(query, mode="keyword", **filters):
+    with owner_store() as store:
+        return SearchService(store).search(query, Filters(**filters), mode)
+
+
+@pytest.fixture
+def shop(home):
+    for topic in TOPICS:
+        Conversation(home, topic).say(
+            f"Why is the {topic} page slow?", f"The {topic} cache was cleared on every request."
+        )
+    Conversation(home, "lock", cwd="/home/dev/bank").say("The scheduler has a deadlock.")
+    ingest()
+
+
+def test_a_topic_that_was_never_discussed_is_said_first_and_gets_three_guesses(shop):
+    found = results(FOREIGN)
+    assert (found.weak, len(found.hits)) == (True, len(TOPICS))
+    for text in (call_tool("search", query=FOREIGN), run("search", FOREIGN).stdout):
+        assert text.startswith("Nothing matches well.")
+        assert text.count("was cleared") == 3
+
+
+@pytest.mark.parametrize("query", ["cache", "what made the refund page slow", '"every request" x'])
+def test_a_topic_that_was_discussed_is_not_weak(shop, query):
+    assert not results(query).weak
+    assert "guesses" not in call_tool("search", query=query)
+
+
+def test_meaning_tells_a_paraphrase_from_another_subject(shop, model, home):
+    run("ingest")
+    assert not results("discount voucher screen is sluggish", "hybrid").weak
+    assert results(FOREIGN, "hybrid").weak
+    assert results(FOREIGN, "hybrid").notice is None
+    Conversation(home, "new").say(*(f"A later remark, number {n}." for n in range(13)))
+    ingest()
+    assert results(FOREIGN, "hybrid").notice.startswith("50% of the history is not embedded yet")
+
+
+def test_a_memory_that_matches_is_enough_but_one_that_shares_a_word_is_not(shop):
+    run("memory", "add", "Wait until the cache is full.")
+    assert results(FOREIGN).weak
+    run("memory", "add", "Rotate the Kubernetes ingress certificate in May.")
+    assert not results(FOREIGN).weak
+
+
+@pytest.mark.parametrize("typo", ["dedlock", "deadlcok", "deadllock", "Deadlick"])
+def test_a_typo_is_corrected_by_keyword_and_the_reader_is_told(shop, typo):
+    assert snippets(typo) == ["The scheduler has a deadlock."]
+    said = f'Searched for "deadlock" in place of "{typo.lower()}".'
+    assert call_tool("search", query=typo).startswith(said)
+
+
+def test_a_correction_never_comes_from_outside_the_filters(shop):
+    found = results("dedlock", project="shop")
+    assert (found.hits, found.corrections) == ([], {})
+
+
+def test_a_short_or_quoted_word_is_not_swapped_for_a_neighbour(shop):
+    assert snippets("pace") == snippets('"dedlock"') == []
+
+
+def test_a_long_query_is_searched_by_its_rarest_terms_wherever_they_are(shop):
+    filler = " ".join(f"word{number}" for number in range(200))
+    [first, *_] = search(f'It says "cache was cleared" {filler} scheduler deadlock')
+    assert first.session.native_id == "lock"
+
+
+def test_narration_ranks_below_a_finding(shop, home):
+    Conversation(home, "one").say("Go on.", "Now let me check the retry limit and the retry delay.")
+    Conversation(home, "two").say(
+        "Go on.", "The retry limit was far too low for large uploads on slow links."
+    )
+    ingest()
+    assert search("retry limit")[0].session.native_id == "two"
+
+
+def test_a_session_about_the_whole_query_beats_one_with_an_equal_message(shop, home):
+    Conversation(home, "about").say("The upload fails.", "Ok.", "Ok.", "Ok.", "Add a backoff.")
+    Conversation(home, "aside").say("Ok.", "Ok.", "Ok.", "Ok.", "Add a backoff.")
+    ingest()
+    hits = [hit for hit in search("upload backoff") if "backoff" in hit.snippet]
+    assert [hit.session.native_id for hit in hits] == ["about", "aside"]
