@@ -34,6 +34,7 @@ TO_TWO_AWAY = 0.15
 # What every message of a session gets from the session.
 FROM_BEST_MESSAGES = 0.5
 BEST_MESSAGES_POWER = 6  # the best counts in full, and others add to it only if they come close
+BEST_MESSAGES_LIMIT = 1.25  # times the best, so that length alone does not win
 FROM_WHOLE_SESSION = 0.5  # from its words, as if it were one text
 PAIR_WEIGHT = 0.5  # there, of two words that are neighbours as in the query
 K1 = 1.2  # and BM25's usual parameters
@@ -134,13 +135,13 @@ def final_scores(
     when: When | None,
 ) -> Scores:
     """Combine each message's own score with its neighbours', its session's and its time."""
-    powers: Scores = defaultdict(float)
+    by_session = defaultdict(list)
     for turn, message in messages.items():
-        powers[message.session] += scores.get(turn, 0) ** BEST_MESSAGES_POWER
+        by_session[message.session].append(scores.get(turn, 0))
     from_session = {
-        session: FROM_BEST_MESSAGES * power ** (1 / BEST_MESSAGES_POWER)
-        + FROM_WHOLE_SESSION * whole_sessions.get(session, 0)
-        for session, power in powers.items()
+        id: FROM_BEST_MESSAGES * _best_together(own)
+        + FROM_WHOLE_SESSION * whole_sessions.get(id, 0)
+        for id, own in by_session.items()
     }
 
     def score_of(message: Message) -> float:
@@ -185,6 +186,12 @@ def diversify(ranked: Ranked) -> Ranked:
 def memory_score(relevance: float, perfect_turn_score: float) -> float:
     """Return the score with which a memory ranks among turns."""
     return round(MEMORY_BOOST * perfect_turn_score * relevance, 4)
+
+
+def _best_together(scores: list[float]) -> float:
+    """Return the best score, raised a little by others that come close to it."""
+    norm = math.pow(sum(score**BEST_MESSAGES_POWER for score in scores), 1 / BEST_MESSAGES_POWER)
+    return min(norm, BEST_MESSAGES_LIMIT * max(scores))
 
 
 def _best_first(ranked: Ranked) -> Ranked:
