@@ -68,7 +68,7 @@ class LineTracer:
         return {line: traced.get(line) or Traced(None, credits.get(line)) for line in lines}
 
     def _committed(self, commit: str, path: str, lines: set[int], moves: int) -> dict[int, Traced]:
-        traced = {}
+        traced: dict[int, Traced] = {}
         for origin, numbers in self._repository.origins(commit, path, lines).items():
             parent = self._repository.parent_of(origin.commit)
             old = self._read(parent, origin.former_path) if parent and origin.former_path else None
