@@ -95,12 +95,12 @@ class TeamSearch:
     def search_tools(self, text: str, filters: Filters, limit: int, scan: bool) -> Results:
         """Return the best tool calls and results of this machine and the server."""
         search_here = partial(self._local.search_tools, text, filters, limit, scan)
+        if self._is_sealed:
+            results = search_here()
+            return replace(results, notice=_join(self.notice, results.notice))
         query = parse_query(text, self._store.clock())
         arguments = {"query": query.text, "limit": limit, "scan": scan} | self._own_session()
-        if self._is_sealed:
-            own, replies = search_here(), []
-        else:
-            own, replies = self._ask_both(search_here, "search_tools", filters, arguments)
+        own, replies = self._ask_both(search_here, "search_tools", filters, arguments)
         here = own or Results("keyword", [], term_pattern(query.terms), weak=True)
         there = [
             replace(search_records.results_from_json(reply, here.highlight), notice=reply["notice"])
