@@ -96,7 +96,7 @@ def _as_call(record: type[Turn | Effect]) -> Callable[[Any], tuple[type, tuple[A
     return lambda each: (record, values(each))
 
 
-_REDUCERS = {record: _as_call(record) for record in (Turn, Effect)}
+_REDUCERS: dict[type, Any] = {record: _as_call(record) for record in (Turn, Effect)}
 
 
 def _pickled(batch: Batch) -> bytes:
