@@ -61,7 +61,7 @@ STEPS = [
     "agent_memory.archive.forget.removal.save_stored_marks",  # the last before anything is recorded
     "sinks.sqlite.removal.removal_log.RemovalLog.append",
     "sinks.sqlite.removal.removal_log.RemovalLog.note_scrub_due",
-    "sinks.sqlite.removal.forget.edit_session",
+    "sinks.sqlite.removal.forget.delete_sessions",
     "sinks.sqlite.removal.apply_log.note_applied",
     "agent_memory.archive.forget.pending_removals.catch_up_history",
     "agent_memory.memory.archive.forget",
