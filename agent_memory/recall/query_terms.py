@@ -63,6 +63,10 @@ class QueryTerms:
         ]
         return ranking.whole_session_scores(holders, sizes, total, self._size / max(1, total))
 
+    def strength(self, score: float) -> float:
+        """Return a BM25 score on a scale that suits any query and index. About 1 is good."""
+        return score / math.log(2 * self._size + 2) / math.sqrt(0.01 + self.weight)
+
     @property
     def unknown_words(self) -> list[str]:
         """The query's single words that no selected message holds."""

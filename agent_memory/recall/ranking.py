@@ -15,7 +15,11 @@ from sinks.index import Message, Neighbors
 from sinks.rows import ABANDONED, INHERITED
 
 # The share of a hybrid score that comes from meaning. The rest comes from keywords.
-MEANING_WEIGHT = 0.5
+MEANING_WEIGHT = 0.45
+# Words count less beside meaning when even the best message holds little of the query, as when it
+# is a paraphrase. They count in full from this strength, which `QueryTerms.strength` gives.
+FULL_STRENGTH = 0.7
+WORDS_KEEP = 0.3  # at least
 LATER_CHUNK = 0.8  # factor for a message whose nearest chunk is not its first: it had many chances
 
 # Added to a hybrid score. The model has a nearest neighbour even for a made-up name, so a message
@@ -65,6 +69,16 @@ def normalize(scores: Mapping[int, float], floor: float = 0) -> Scores:
     if spread <= 0:
         return dict.fromkeys(scores, 1)
     return {turn: max(0, score - floor) / spread for turn, score in scores.items()}
+
+
+def trust_in_words(strength: float) -> float:
+    """Return the factor on keyword scores in a hybrid search."""
+    return min(1, max(WORDS_KEEP, strength / FULL_STRENGTH))
+
+
+def scale(scores: Scores, factor: float) -> Scores:
+    """Return the scores multiplied by a factor."""
+    return {key: score * factor for key, score in scores.items()}
 
 
 def blend(by_words: float, by_meaning: float) -> float:

@@ -164,6 +164,7 @@ class _Candidates:
     chunk_starts: dict[int, int] = field(default_factory=dict)  # of each one's nearest chunk
     best_by_words: tuple[int, float] = (0, 0)  # the turn, and its BM25
     has_phrases: bool = False  # some message holds every quoted phrase
+    trust_in_words: float = 1
     agreement: float = 1  # below 1 if no turn was first by both words and meaning
 
     def parts_of(self, turn: int) -> ScoreParts:
@@ -193,7 +194,7 @@ class Search:
         pool = max(POOL if self.embedding else POOL // 2, limit)
         while True:
             candidates = self._find_candidates(pool)
-            ranked, sessions = self._rank(candidates.scores, pool)
+            ranked, sessions = self._rank(candidates, pool)
             if self.index.selection.kind == "user":
                 ranked = [
                     (message, score)
@@ -324,12 +325,15 @@ class Search:
         if self.mode != "hybrid":
             return by_meaning
 
-        fused = ranking.fuse(by_keyword.scores, by_meaning.scores)
+        _, best = by_keyword.best_by_words
+        trust = ranking.trust_in_words(self.terms.strength(best))
+        fused = ranking.fuse(ranking.scale(by_keyword.scores, trust), by_meaning.scores)
         bonuses = ranking.match_bonuses(with_phrases, self._exact_matches() if by_words else [])
         return replace(
             by_meaning,
             scores=fused | {turn: fused.get(turn, 0) + bonus for turn, bonus in bonuses.items()},
             bonuses=bonuses,
+            trust_in_words=trust,
             agreement=max(fused.values(), default=0) or 1,
         )
 
@@ -355,11 +359,11 @@ class Search:
             best |= self.terms.best_messages(at_that_time, pool // 4)
         return with_phrases, best
 
-    def _rank(self, scores: Scores, pool: int) -> tuple[Ranked, dict[int, SessionRow]]:
+    def _rank(self, candidates: _Candidates, pool: int) -> tuple[Ranked, dict[int, SessionRow]]:
         """Return the candidates and their neighbours in order, and their sessions by id."""
         index = self.index
-        messages = index.messages(scores)
-        scores = ranking.hold_back_narration(scores, messages)
+        messages = index.messages(candidates.scores)
+        scores = ranking.hold_back_narration(candidates.scores, messages)
         received = ranking.neighbor_scores(scores, messages, index.neighbors(messages))
         if self.embedding:  # in keyword mode, every hit holds a keyword
             others = received.keys() - messages.keys()
@@ -370,5 +374,6 @@ class Search:
             sessions = self.history.sessions_by_id({each.session for each in messages.values()})
         forks = {id for id, session in sessions.items() if session.parent}
         whole_sessions = {} if self.mode == "semantic" else self.terms.session_scores(sessions)
+        whole_sessions = ranking.scale(whole_sessions, candidates.trust_in_words)
         final = ranking.final_scores(scores, received, whole_sessions, messages, self.query.when)
         return ranking.diversify(ranking.drop_fork_copies(final, messages, forks)), sessions

@@ -1,6 +1,7 @@
 """Cuts a hit's snippet: the part of a message that shows why it was found."""
 
 import re
+from bisect import bisect_right
 from collections.abc import Iterable
 from itertools import islice
 from typing import NamedTuple
@@ -13,19 +14,19 @@ _LEAD = 50  # characters shown before the first match
 
 _SUFFIX = re.compile(r"(?<=[a-z]{3})(ation|ing|ies|ied|ed|es|ly|s|e|y)$")
 _SPELLED_OUT = re.compile(r"^([cgf])(?:(plusplus)|sharp)$")
-_WORD_START = r"(?:(?<![A-Za-z0-9])|(?-i:(?<=[a-z0-9])(?=[A-Z])))"
+_WORD_START = r"(?-i:(?<![A-Za-z0-9])|(?=[A-Z])(?<=[a-z0-9]))"
 _WORD_REST = r"(?-i:[a-z]{0,6})"
 
 
 def term_pattern(terms: Iterable[str]) -> re.Pattern[str]:
     """Return a pattern that finds the terms roughly as the index does: by stem, and in names."""
-    patterns = [_term_regex(term.split()) for term in sorted(terms, key=len, reverse=True)]
-    return re.compile("|".join(patterns) or "(?!)", re.IGNORECASE)
-
-
-def _term_regex(words: list[str]) -> str:
-    start = "" if starts_unspaced(words[0]) else _WORD_START
-    return start + r"[\W_]{0,3}".join(map(_word_regex, words))
+    spaced, unspaced = [], []
+    for term in sorted(terms, key=len, reverse=True):
+        regex = r"[\W_]{0,3}".join(map(_word_regex, term.split()))
+        (unspaced if starts_unspaced(term) else spaced).append(regex)
+    # The start of a word is tested once for all terms, which is several times quicker.
+    either = [f"{_WORD_START}(?:{'|'.join(spaced)})"] if spaced else []
+    return re.compile("|".join([*either, *unspaced]) or "(?!)", re.IGNORECASE)
 
 
 def _word_regex(word: str) -> str:
@@ -71,10 +72,12 @@ def _best_start(text: str, pattern: re.Pattern[str], fallback: int) -> int:
     reach = int((SNIPPET_BYTES - _LEAD - 10) * scale)
     lead = int(_LEAD * scale)
 
+    words = [match[0].lower() for match in matches]
+    ends = [match.end() for match in matches]
+
     def matched_length(first: int) -> int:
-        end = matches[first].start() + reach
-        found = {match[0].lower() for match in matches[first : first + 20] if match.end() <= end}
-        return sum(map(len, found))
+        last = bisect_right(ends, matches[first].start() + reach)
+        return sum(map(len, set(words[first:last])))
 
     at = matches[max(range(len(matches)), key=matched_length)].start()
     if at <= lead:

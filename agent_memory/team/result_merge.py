@@ -9,7 +9,7 @@ from collections import Counter
 from collections.abc import Sequence
 from dataclasses import replace
 
-from agent_memory.recall.ranking import blend
+from agent_memory.recall.ranking import blend, trust_in_words
 from agent_memory.recall.search import CosineRange, Hit, Mode, Results, ScoreParts
 from agent_memory.recall.snippets import term_pattern
 
@@ -75,7 +75,8 @@ def _rescore(stores: list[Results], term_count: int) -> list[Results]:
             )
             factors = _factors(results, words, cosines)
         else:  # beside hits by meaning, the best of some poor keyword hits must not rank high
-            alone = blend(words, max(covered)) if has_meaning else words
+            trusted = words * trust_in_words(max(covered))
+            alone = blend(trusted, max(covered)) if has_meaning else words
             factors = [alone] * len(results.hits)
         hits = [
             replace(hit, score=round(hit.score * max(factor, 0.01), 4))

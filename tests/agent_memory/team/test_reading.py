@@ -405,6 +405,8 @@ def test_replies_keep_the_field_names_of_the_protocol(ana, ben):
         "model",
         "cosines",
         "terms_held",
+        "corrections",
+        "unembedded",
         "sessions",
         "hits",
         "weak",
