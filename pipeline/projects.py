@@ -23,6 +23,8 @@ _REMOTE = lazy_regex.pattern(
 _REMOTE_URL = re.compile(r'^\s*\[remote "(.*)"\][^[]*?^\s*url\s*=\s*"?(.*?)"?\s*$', re.MULTILINE)
 _COMMIT = "[0-9a-f]{40,64}"
 
+NO_PROJECT = "(none)"  # the pattern that matches sessions without one
+
 
 class ProjectTest(Protocol):
     """A predicate over projects, such as whether one is sealed."""
@@ -45,6 +47,11 @@ def normalize_remote(url: str) -> str | None:
 def project_name(project: str) -> str:
     """Return the last part of a project, as its short name."""
     return posix_path(project).rpartition("/")[2] or project
+
+
+def names_a_project(project: str | None) -> bool:
+    """Return whether a session's project says where it ran, as None, `.` and `/` do not."""
+    return bool(project and project.strip("./"))
 
 
 class Repository(NamedTuple):
@@ -197,6 +204,8 @@ class ProjectPatterns:
 
     def match(self, project: str | None, cwd: str | None) -> bool:
         """Return whether any pattern names the project or its directory."""
+        if NO_PROJECT in self._names and not names_a_project(project):
+            return True
         project = project and posix_path(project)
         # By its folder too, which may have another name than its remote.
         repository = find_repository(cwd) if cwd and self._names and self._is_local else None

@@ -251,3 +251,12 @@ def app_line(id, text=None, **more):
     """A turn in the format of custom agents."""
     turn = {"id": id, "kind": "user", "text": text}
     return {"v": 1, "agent": "support-bot", "session": "123", **turn, **more}
+
+
+def record_lines(*lines):
+    """Put records in the inbox and capture them."""
+    inbox = Home().folder / INBOX
+    inbox.mkdir(parents=True, exist_ok=True)
+    for number, line in enumerate(lines):
+        (inbox / f"{number}.jsonl").write_text(json.dumps(line) + "\n")
+    ingest()

@@ -20,8 +20,17 @@ def printable(text: str) -> str:
     """
     if text.replace("\n", "").replace("\t", "").isprintable():  # as nearly all text is
         return without_marks(text)
-    text = without_marks(_COLOUR.sub("", text)).replace("\r\n", "\n")
-    return _CONTROL.sub(lambda control: ascii(control[0])[1:-1], text)
+    return escape_controls(without_marks(without_colour(text)))
+
+
+def without_colour(text: str) -> str:
+    """Remove a terminal's colour codes."""
+    return _COLOUR.sub("", text)
+
+
+def escape_controls(text: str) -> str:
+    """Show control characters as escapes, except for tabs and the ends of lines."""
+    return _CONTROL.sub(lambda control: ascii(control[0])[1:-1], text.replace("\r\n", "\n"))
 
 
 def one_line(text: str) -> str:

@@ -1,5 +1,6 @@
 """Renders pages from `templates/`, escaping every value, and serves the files in `static/`."""
 
+import posixpath
 import shlex
 from pathlib import Path
 
@@ -11,8 +12,9 @@ from starlette.types import Scope
 
 from agent_memory.core.text import format_count, one_line, printable
 from agent_memory.core.times import duration, local_time, rfc3339
-from pipeline.projects import project_name
+from pipeline.projects import names_a_project
 from pipeline.text import digest
+from pipeline.windows_paths import posix_path
 
 STATIC_PATH = "/static"
 
@@ -39,6 +41,15 @@ class Assets(StaticFiles):
         return response
 
 
+def project_label(project: str) -> str:
+    """Return a project's short name. One that has no letter, such as `1`, gets its folder too."""
+    if not names_a_project(project):
+        return "No project"
+    parts = posixpath.normpath(posix_path(project)).strip("/").split("/")
+    named = [place for place, part in enumerate(parts) if any(map(str.isalpha, part))]
+    return "/".join(parts[max(named, default=0) :])
+
+
 TEMPLATES = Environment(
     loader=PackageLoader("agent_memory.server"),
     autoescape=True,
@@ -47,7 +58,7 @@ TEMPLATES = Environment(
     lstrip_blocks=True,
     auto_reload=False,
 )
-for _filter in (format_count, duration, local_time, one_line, printable, project_name, rfc3339):
+for _filter in (format_count, duration, local_time, one_line, printable, project_label, rfc3339):
     TEMPLATES.filters[_filter.__name__] = _filter
 TEMPLATES.filters["shell_word"] = shlex.quote
 TEMPLATES.globals["asset"] = asset

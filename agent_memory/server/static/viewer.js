@@ -16,6 +16,7 @@ function moveBy(steps) {
 function focusSearch() {
   const box = document.querySelector("input[type=search]");
   if (!box) return location.assign("/search");
+  if (!box.checkVisibility()) box.closest("[popover]").showPopover();
   box.focus();
   box.select();
 }
@@ -65,7 +66,9 @@ for (const form of document.querySelectorAll("form[data-refreshes]")) {
     asking?.abort(); // an answer to older text must not land after this one's
     const { signal } = (asking = new AbortController());
     const url = new URL(form.action);
-    url.search = new URLSearchParams([...new FormData(form)].filter(([, value]) => value));
+    // A date is not valid while it is being typed: its year goes through 0002, 0020 and 0202.
+    const isGiven = ([name, value]) => value && form.elements[name].validity.valid;
+    url.search = new URLSearchParams([...new FormData(form)].filter(isGiven));
     document.getElementById(id).ariaBusy = "true";
     try {
       const answer = await fetch(url, { signal, headers: { Accept: "text/html" } });

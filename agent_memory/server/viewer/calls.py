@@ -39,16 +39,21 @@ class Call:
     tool: str
     summary: str
     parts: list[Part]
+    names_a_file: bool  # the summary is a path, whose end matters most
 
 
 def read_call(call: ToolCall, directory: str | None = None) -> Call:
     """Return a call as it is shown. Paths in the summary are made relative to `directory`."""
     subject, parts = _subject_and_parts(call.arguments)
+    arguments = dict(mapping(call.arguments))
+    is_edit = any(part.form in ("change", "patch") for part in parts)
+    names_a_file = is_edit or subject == _pop_first(arguments, (*PATH_KEYS, "AbsolutePath"))
     subject = subject[: 2 * SUMMARY_CHARS]
     if directory:
         subject = subject.replace(f"{directory}/", "")
     summary = one_line(subject)[:SUMMARY_CHARS]
-    return Call(tool=one_line(call.tool[:SUMMARY_CHARS]), summary=summary, parts=parts)
+    tool = one_line(call.tool[:SUMMARY_CHARS])
+    return Call(tool=tool, summary=summary, parts=parts, names_a_file=names_a_file)
 
 
 def _subject_and_parts(arguments: Any) -> tuple[str, list[Part]]:

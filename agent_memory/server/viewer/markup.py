@@ -10,20 +10,17 @@ from itertools import cycle, groupby, islice, takewhile
 from os.path import splitext
 from typing import Any
 
-from markdown_it import MarkdownIt
-from markdown_it.renderer import RendererHTML
-from markdown_it.token import Token
 from markupsafe import Markup
 from pygments.lexer import Lexer
 from pygments.lexers import find_lexer_class_by_name, get_all_lexers
 from pygments.token import Comment, Generic, Keyword, Name, Number, Operator, String
 
-from agent_memory.core.text import printable
+from agent_memory.core.text import escape_controls, without_colour
+from agent_memory.server.viewer.markdown import render_markdown
 
 MAX_RICH_CHARS = 20_000  # of one text; the rest of it is shown plain
 MAX_LEXED_LINE = 500  # characters; some lexers take the square of a line's length
 MAX_COMPARED_LINES = 1_000  # on each side, between the first difference and the last
-MAX_TABLE_CELLS = 10_000
 MAX_MARKS = 200
 CPU_SECONDS = 1.0  # for one page, after which the rest of it is plain
 CONTEXT_LINES = 3
@@ -42,8 +39,10 @@ _STYLES = {
     Generic.Deleted: "keyword",
 }  # fmt: skip
 _LINE_KINDS = {"+": "added", "-": "removed", " ": "same", "": "aside"}
-_SAFE_LINK = re.compile(r"https?://|mailto:", re.IGNORECASE)
-_CODE_OR_BOLD = re.compile(r"(?<!`)`([^`]+)`(?!`)|(?<!\S)\*\*(\w[^*`]*)\*\*")
+_FENCE = re.compile(r"(?<!\S)`{3,}[\w+#-]*(?: |$)")
+_BLANK_LINES = re.compile(r"(\n{2,})")
+_LAID_OUT = re.compile(r"^(?:[ \t]+(?![-*] |\d+\. )\S|```|@@ )", re.MULTILINE)
+_CODE_OR_BOLD = re.compile(r"(?<!`)`([^`]+)`(?!`)|(?<!\S)\*\*(\w[^*`]*)(?<! )\*\*")
 _ARGUMENT_NAME = re.compile(r"^\w+:(?= )", re.MULTILINE)
 _PATCH_HEADING = re.compile(r"\*\*\* |@@|\+\+\+ |--- |diff |index ")
 
@@ -59,20 +58,30 @@ class Typesetter:
         self._deadline = time.thread_time() + CPU_SECONDS
 
     def markdown(self, text: str) -> Markup:
-        """Render a message. What comes after `MAX_RICH_CHARS` is shown as plain text."""
-        text = printable(text)
+        """Render a reply. What comes after `MAX_RICH_CHARS` is shown as plain text."""
+        text = _readable(text)
         end = 0 if self._is_out_of_time else _end_of_rich_part(text)
         rich, rest = text[:end], text[end:]
-        lines = rich.splitlines()
-        cells = len(lines) * max((line.count("|") for line in lines), default=0)
-        html = _parser(cells <= MAX_TABLE_CELLS).render(rich, {"typesetter": self})
-        if rest:
-            html += f'<p class="verbatim">{self._escape_and_mark(rest)}</p>'
-        return Markup(html)
+        html = render_markdown(rich, self)
+        if html is None:
+            return self.verbatim(text)
+        return Markup(html) + (self.verbatim(rest) if rest else "")
+
+    def verbatim(self, text: str) -> Markup:
+        """Render a text exactly as it was typed. A paragraph of code gets a fixed-width font."""
+        html = (
+            f"<samp>{self.marked(part)}</samp>" if _LAID_OUT.search(part) else self.marked(part)
+            for part in _BLANK_LINES.split(escape_controls(text))
+        )
+        return Markup(f'<p class="verbatim">{"".join(html)}</p>')
+
+    def typed_excerpt(self, text: str) -> Markup:
+        """Render a line cut from a prompt, as it was typed but for the fences around code."""
+        return self.marked(_FENCE.sub("", escape_controls(text)))
 
     def excerpt(self, text: str) -> Markup:
         """Render a line cut from Markdown, in which only code and bold text still make sense."""
-        parts = _CODE_OR_BOLD.split(printable(text))
+        parts = _CODE_OR_BOLD.split(_FENCE.sub("", _readable(text)))
         forms = cycle(map(Markup, ("{}", "<code>{}</code>", "<b>{}</b>")))
         return Markup().join(
             form.format(self.marked(part)) for part, form in zip(parts, forms, strict=False) if part
@@ -84,12 +93,12 @@ class Typesetter:
 
     def code(self, text: str, language: str = "") -> Markup:
         """Render a block of code. `language` is a language's name or a file's path."""
-        lines = self._highlight_syntax(printable(text).rstrip().split("\n"), language)
+        lines = self._highlight_syntax(_readable(text).rstrip().split("\n"), language)
         return Markup("<pre><code>" + "\n".join(lines) + "</code></pre>")
 
     def numbered(self, text: str, language: str, first: int) -> Markup:
         """Render lines of a file, each after its number."""
-        lines = self._highlight_syntax(printable(text).split("\n"), language)
+        lines = self._highlight_syntax(_readable(text).split("\n"), language)
         rows = (
             f'<span class="line"><i>{n}</i>{line}</span>' for n, line in enumerate(lines, first)
         )
@@ -97,20 +106,20 @@ class Typesetter:
 
     def arguments(self, text: str) -> Markup:
         """Render a tool call's lines of `name: value`."""
-        html = self._escape_and_mark(printable(text).rstrip())
+        html = self._escape_and_mark(_readable(text).rstrip())
         html = _ARGUMENT_NAME.sub(r'<span class="muted">\g<0></span>', html)
         return Markup(f"<pre><code>{html}</code></pre>")
 
     def difference(self, old: str, new: str, language: str = "") -> Markup:
         """Render the changes from one text to another."""
-        before, after = printable(old).splitlines(), printable(new).splitlines()
+        before, after = _readable(old).splitlines(), _readable(new).splitlines()
         return self._diff_html(list(_diff_lines(before, after, self._is_out_of_time)), language)
 
     def patch(self, text: str, language: str = "") -> Markup:
         """Render a unified diff, or one in the format of `apply_patch`."""
         rows = [
             ("", line) if _PATCH_HEADING.match(line) or line[:1] not in "+- " else _split_sign(line)
-            for line in printable(text).rstrip().split("\n")
+            for line in _readable(text).rstrip().split("\n")
             if line not in ("*** Begin Patch", "*** End Patch")
         ]
         return self._diff_html(rows, language)
@@ -172,6 +181,10 @@ class Typesetter:
         return time.thread_time() > self._deadline
 
 
+def _readable(text: str) -> str:
+    return escape_controls(without_colour(text))
+
+
 def _end_of_rich_part(text: str) -> int:
     if len(text) <= MAX_RICH_CHARS:
         return len(text)
@@ -222,51 +235,3 @@ def _names() -> dict[str, str]:
         if aliases and aliases[0] in LANGUAGES
         for spelling in (*aliases, *patterns)
     }
-
-
-@cache
-def _parser(tables: bool) -> MarkdownIt:
-    # A definition of a link is invisible, and may be repeated at no cost to its writer.
-    parser = MarkdownIt("js-default", {"breaks": True, "maxNesting": 20}).disable("reference")
-    if not tables:
-        parser.disable("table")
-    parser.validateLink = lambda url: True  # type: ignore[method-assign]  # `_link` decides
-    for name, rule in {
-        "text": _text, "code_inline": _inline_code, "fence": _fence, "code_block": _fence,
-        "link_open": _link, "image": _image, "th_open": _cell, "td_open": _cell,
-    }.items():  # fmt: skip
-        parser.add_render_rule(name, rule)
-    return parser
-
-
-def _text(_: RendererHTML, tokens: list[Token], at: int, options: Any, env: Any) -> str:
-    return str(env["typesetter"].marked(tokens[at].content))
-
-
-def _inline_code(self: RendererHTML, tokens: list[Token], at: int, options: Any, env: Any) -> str:
-    return f"<code>{_text(self, tokens, at, options, env)}</code>"
-
-
-def _fence(_: RendererHTML, tokens: list[Token], at: int, options: Any, env: Any) -> str:
-    language, typesetter = "".join(tokens[at].info.split()[:1]), env["typesetter"]
-    show = typesetter.patch if language in ("diff", "patch") else typesetter.code
-    return str(show(tokens[at].content, language))
-
-
-def _link(_: RendererHTML, tokens: list[Token], at: int, options: Any, env: Any) -> str:
-    """Render a link. One to a file or to this server leads nowhere, but shows its target."""
-    url = str(tokens[at].attrs["href"])
-    if _SAFE_LINK.match(url):
-        return f'<a href="{escape(url)}" title="{escape(url)}" rel="noreferrer nofollow">'
-    return f'<a title="{escape(url)}">'
-
-
-def _image(_: RendererHTML, tokens: list[Token], at: int, options: Any, env: Any) -> str:
-    about = f"{tokens[at].content} {tokens[at].attrs['src']}".strip()
-    return f'<span class="muted">[image: {escape(about[:200])}]</span>'
-
-
-def _cell(_: RendererHTML, tokens: list[Token], at: int, options: Any, env: Any) -> str:
-    """Render a table cell, aligned by a class: the content security policy allows no `style`."""
-    side = str(tokens[at].attrs.get("style", "")).removeprefix("text-align:")
-    return f'<{tokens[at].tag} class="{side}">' if side else f"<{tokens[at].tag}>"

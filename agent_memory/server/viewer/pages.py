@@ -14,11 +14,11 @@ from starlette.responses import Response
 from agent_memory.core.errors import UserError
 from agent_memory.core.times import duration, local_time
 from agent_memory.recall.service import find
-from agent_memory.server.render import render
+from agent_memory.server.render import project_label, render
 from agent_memory.server.viewer.markup import Typesetter
 from agent_memory.store.context import StoreContext
 from pipeline.clock import DAY, MINUTE
-from pipeline.projects import project_name
+from pipeline.projects import NO_PROJECT, names_a_project
 from pipeline.text import digest
 from sinks.history import History, ref_of
 from sinks.rows import SessionRow, TurnRow
@@ -44,12 +44,14 @@ class View:
         self.now = store.clock()
         self.state = store.state
         self.ref = ref_of
+        self.day_of = day_of
         self.link = partial(link_in, request)
         self.parsed = from_rfc3339
 
     def here(self, **changes: object) -> str:
         """Return this page's address with some parameters changed. Empty ones are left out."""
-        return self.link(self.request.scope["path"], **{**self.request.query_params, **changes})
+        kept = {**self.request.query_params, "seen": None}  # only a page's script sends that
+        return self.link(self.request.scope["path"], **kept | changes)
 
     def session(self, name: str, /, **query: object) -> str:
         """Return the address of a session's page."""
@@ -131,20 +133,19 @@ def find_or_404(history: History, id: str) -> tuple[SessionRow, TurnRow | None]:
 
 def project_choices(projects: Iterable[str | None]) -> list[Choice]:
     """Return projects as options, labelled with their short names where those are unique."""
-    distinct = sorted(filter(None, set(projects)), key=lambda each: project_name(each).lower())
-    names = Counter(map(project_name, distinct))
-    return [
-        Choice(
-            project, label=project_name(project) if names[project_name(project)] == 1 else project
-        )
-        for project in distinct
-    ]
+    distinct = sorted(filter(None, set(projects)), key=lambda each: project_label(each).lower())
+    labels = {project: project_label(project) for project in distinct}
+    uses = Counter(labels.values())
+    return [Choice(each, label if uses[label] == 1 else each) for each, label in labels.items()]
 
 
 def filter_choices(history: History) -> dict[str, list[Choice]]:
     """Return the options of the project and agent filters."""
     pairs = history.agents_and_projects()
+    projects = project_choices(project for _, project in pairs if names_a_project(project))
+    if not all(names_a_project(project) for _, project in pairs):
+        projects.append(Choice(NO_PROJECT, "No project"))
     return {
-        "projects": project_choices(project for _, project in pairs),
+        "projects": projects,
         "agents": [Choice(agent, agent) for agent in sorted({agent for agent, _ in pairs})],
     }

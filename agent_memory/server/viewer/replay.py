@@ -42,8 +42,7 @@ class PromptLink(NamedTuple):
 def replay(request: Request, store: StoreContext) -> Response:
     """Show a page of a session.
 
-    A page that follows a live session sends its version as `seen`, and gets 204 while nothing has
-    changed.
+    An open page sends its version as `seen`, and gets 204 while nothing has changed.
     """
     with store.reading() as history:
         session, _ = find_or_404(history, request.path_params["id"])
@@ -94,9 +93,8 @@ def _window(
     )
     at = partial(Transcript, history, session)
     beyond = session.last_position + 1
-    if parameter(request, "seen"):
-        grown = at(start.position).forward(LIVE_PAGES) if start else None
-        return grown if grown and not grown.later else at(beyond).backward()
+    if start and parameter(request, "seen"):  # an open page keeps its turns, and may grow
+        return at(start.position).forward(LIVE_PAGES, until=end.position if end else None)
     if start:
         return at(start.position).forward()
     if end:

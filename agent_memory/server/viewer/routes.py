@@ -2,11 +2,22 @@
 
 from starlette.routing import Route
 
-from agent_memory.server.viewer import blame, forget, health, memory, replay, search, sessions, work
+from agent_memory.server.viewer import (
+    blame,
+    forget,
+    health,
+    memory,
+    recap,
+    replay,
+    search,
+    sessions,
+    work,
+)
 
 ROUTES = [
     Route("/", sessions.sessions),
     Route("/search", search.search),
+    Route("/recap", recap.recap),
     Route("/sessions/{id:path}", replay.replay),
     Route("/turns/{ref}", replay.turn),
     Route("/turns/{ref}/fold", replay.fold),

@@ -22,7 +22,8 @@ MESSAGE_CHARS = 20_000  # shown of a message, unless it is the one asked for
 FOLDED_CHARS = 1_000  # a fold with more is filled when it is opened
 OPENED_CHARS = 200_000  # beyond this there is only the link to the plain text
 STEPS_BEFORE_FOCUS = 12
-LIVE_PAGES = 3  # what a followed page may grow to, before it starts again from the latest turns
+LIVE_PAGES = 3  # what a followed page may grow to
+PARALLEL_STEPS = 20  # how far before its start a sub-agent's call is looked for
 
 _REACH = 2 * LIVE_PAGES * PAGE_STEPS + MAX_TURNS_TO_RESULT + 1  # a step has up to two turns
 
@@ -114,9 +115,12 @@ class Transcript:
         }
         self._place = places.get(position, len(self.steps) if position else 0)
 
-    def forward(self, pages: int = 1) -> Window:
-        """Return the window that starts at the position."""
-        return self._window(0, self._load_page(self.steps[self._place :], pages))
+    def forward(self, pages: int = 1, until: int | None = None) -> Window:
+        """Return the window that starts at the position, and ends before position `until`."""
+        steps = self.steps[self._place :]
+        if until is not None:
+            steps = [step for step in steps if step.turn.position < until] or steps
+        return self._window(0, self._load_page(steps, pages))
 
     def backward(self) -> Window:
         """Return the window that ends just before the position."""
@@ -131,7 +135,7 @@ class Transcript:
 
     def _window(self, before: int, after: int) -> Window:
         start, end = self._place - before, self._place + after
-        self._place_subagents()
+        self._place_subagents(range(start, end + PARALLEL_STEPS))
         session = self.session
         count = self.history.turn_count
         earlier = count(session, 0, self.steps[start].turn.position - 1)
@@ -145,13 +149,27 @@ class Transcript:
             later=later,
         )
 
-    def _place_subagents(self) -> None:
-        """Attach each sub-agent to the last step before it started."""
+    def _place_subagents(self, near: range) -> None:
+        """Attach the sub-agents that started near the page to their calls.
+
+        If no call holds a sub-agent's prompt, it goes to the last step before it started.
+        """
         times = list(accumulate((step.turn.at for step in self.steps), max))
         for child in self.history.children_of(self.session):
-            if child.relation == "subagent":
-                place = max(0, bisect_right(times, child.started_at or 0) - 1)
-                self.steps[place].subagents.append(child)
+            place = max(0, bisect_right(times, child.started_at or 0) - 1)
+            if child.relation == "subagent" and place in near:
+                before = self.steps[max(0, place - PARALLEL_STEPS) : place + 1]
+                (self._call_that_started(child, before) or before[-1]).subagents.append(child)
+
+    def _call_that_started(self, child: SessionRow, steps: list[Step]) -> Step | None:
+        """Return the shortest call that holds a sub-agent's first prompt, and has no sub-agent."""
+        prompts = self.history.messages_back(child, "user")
+        own = [turn for turn in prompts if not turn.flags & INHERITED]
+        prompt = "".join(text for _, text in self.history.texts(own[-1:])).strip()
+        calls = [step for step in steps if step.turn.kind == "tool_call" and not step.subagents]
+        texts = self.history.texts(step.turn for step in calls)
+        holding = [step for step, (_, text) in zip(calls, texts, strict=True) if prompt in text]
+        return min(holding, key=lambda step: step.turn.size) if prompt and holding else None
 
     def _load_page(self, steps: list[Step], pages: int = 1) -> int:
         """Load the text of the steps that fit, except large output, and return how many fit."""

@@ -11,19 +11,9 @@ from agent_memory.memory.service import Memories
 from agent_memory.runtime.locks import Lock
 from agent_memory.store.caller import Caller
 from agent_memory.work.service import Work
-from benchmarks.browser import CHROMIUM, NO_CHROMIUM, chromium
 from tests.agent_memory.server.assistant import Assistant
 from tests.checkouts import Checkout
 from tests.support import Conversation, contents, ingest, owner_store, turns
-
-pytestmark = pytest.mark.skipif(not CHROMIUM, reason=NO_CHROMIUM)
-expect.set_options(timeout=30_000)  # to end a hang, not to measure speed
-
-
-@pytest.fixture(scope="module")  # a wider scope would leave its event loop in async tests' way
-def browser(tmp_path_factory):
-    with chromium(tmp_path_factory.mktemp("browser")) as browser:
-        yield browser
 
 
 @pytest.fixture

@@ -1,15 +1,21 @@
 """Tests the viewer's pages for listing, searching and replaying sessions."""
 
-import json
 from datetime import timedelta
 
 import pytest
 
-from agent_memory.core.home import Home
-from agent_memory.server.viewer import transcript
-from sources.custom import INBOX
+from agent_memory.server.viewer import sessions, transcript
 from tests.pages import visit
-from tests.support import START, Conversation, app_line, contents, every_byte, ingest, turns
+from tests.support import (
+    START,
+    Conversation,
+    app_line,
+    contents,
+    every_byte,
+    ingest,
+    record_lines,
+    turns,
+)
 
 
 @pytest.fixture
@@ -20,17 +26,8 @@ def short_pages(monkeypatch):
     monkeypatch.setattr(transcript, "_REACH", 30)
 
 
-def record(*lines):
-    """Put records in the inbox and capture them."""
-    inbox = Home().folder / INBOX
-    inbox.mkdir(parents=True, exist_ok=True)
-    for number, line in enumerate(lines):
-        (inbox / f"{number}.jsonl").write_text(json.dumps(line) + "\n")
-    ingest()
-
-
 def test_with_nothing_stored_each_page_says_what_to_do(site):
-    for address in ("/", "/search", "/memory", "/work"):
+    for address in ("/", "/search", "/recap", "/memory", "/work"):
         assert "agent-memory " in visit(site, address).texts(".empty")[0]
     assert "Nothing is capturing" in visit(site, "/health").texts(".notice")[0]
 
@@ -38,7 +35,7 @@ def test_with_nothing_stored_each_page_says_what_to_do(site):
 def test_sessions_are_listed_and_charted_by_project_agent_and_day(home, site):
     Conversation(home, "one").say("Cart", "Done", "More").fork("copy")
     Conversation(home, "two", "/home/dev/blog", START + timedelta(days=2)).say("Feed")
-    record(app_line("1", "Refund", at=(START + timedelta(days=2, minutes=1)).isoformat()))
+    record_lines(app_line("1", "Refund", at=(START + timedelta(days=2, minutes=1)).isoformat()))
     page = visit(site, "/")
     assert page.texts(".subject") == ["Refund", "Feed", "Cart fork", "Cart"]
     bars = [each for each in page.all("a") if each.find("title") is not None]
@@ -147,16 +144,17 @@ def test_a_followed_page_is_sent_again_only_when_it_has_changed(home, site, shor
     ingest()
     page = visit(site, "/sessions/one")
     assert site.browser.get(follow(page)).status_code == 204
-    for first, count in ((0, 8), (10, 14)):  # it grows for three pages, then starts again
+    for shown, count in ((8, 8), (12, 14)):  # it grows for three pages, and then keeps its turns
         talk.say(*map(str, range(len(turns("one")), count)))
         ingest()
         page = visit(site, follow(page))
-        assert page.texts(".prose") == list(map(str, range(first, count)))
+        assert page.texts(".prose") == list(map(str, range(shown)))
+    assert "2 later turns" in page.texts("a.button")
 
 
 def test_a_session_is_forgotten_only_after_a_confirmation(site):
     name = "support-bot:a/b?c#12"
-    record(
+    record_lines(
         app_line("1", "Zanzibar", session="a/b?c#12"), app_line("1", "Stays", session="a/b?c#123")
     )
     [row] = [each for each in visit(site, "/").all("a.row") if "Zanzibar" in each[0][0].text]
@@ -190,7 +188,8 @@ def test_no_parameter_makes_a_page_fail(home, site):
     Conversation(home, "one").say("Hello")
     ingest()
     pages = {
-        "/": "project agent day skip",
+        "/": "project agent day to skip seen",
+        "/recap": "when project agent",
         "/search?q=hello": "q project agent session file branch since limit role mode",
         "/sessions/one": "turn from before seen q page",
         "/memory": "project type skip",
@@ -221,7 +220,7 @@ def test_a_title_that_was_cut_says_so(site, home):
 
 def test_a_sessions_page_offers_the_commands_that_carry_it_on(home, site):
     Conversation(home, "one").say("Cart")
-    record(app_line("1", "My order is late."))
+    record_lines(app_line("1", "My order is late."))
     assert visit(site, "/sessions/claude-code:one").texts(".command") == [
         "agent-memory resume claude-code:one",
         "agent-memory restore claude-code:one",
@@ -232,3 +231,33 @@ def test_a_sessions_page_offers_the_commands_that_carry_it_on(home, site):
         "agent-memory restore support-bot:123 --to claude-code",
         "agent-memory handoff support-bot:123",
     ]
+
+
+def test_the_list_is_paged_and_sent_again_only_when_it_has_changed(home, site, monkeypatch):
+    monkeypatch.setattr(sessions, "SESSIONS_PER_PAGE", 2)
+    for number in range(3):
+        Conversation(home, str(number), start=START + timedelta(hours=number)).say(f"Job {number}")
+    ingest()
+    first = visit(site, "/")
+    last = visit(site, first.link("next"))
+    assert (first.texts(".subject"), last.texts(".subject")) == (["Job 2", "Job 1"], ["Job 0"])
+    assert (last.link("prev"), last.link("next")) == ("/", None)
+    [follow] = [each.get("data-follow") for each in first.all("div") if each.get("data-follow")]
+    assert site.browser.get(follow).status_code == 204
+    site.post("/forget/claude-code:2")
+    assert visit(site, follow).texts(".subject") == ["Job 1", "Job 0"]
+
+
+def test_a_bad_day_is_explained_above_the_list(home, site):
+    Conversation(home, "one").say("Hello")
+    ingest()
+    page = visit(site, "/?day=soon", 400)
+    assert "'soon' is not a time" in page.texts(".notice")[0]
+    assert page.texts(".subject") == ["Hello"]
+
+
+def test_a_snippet_has_no_code_fence_and_a_prompts_is_as_typed(home, site):
+    Conversation(home, "one").say("Run **make**:\n```sh\nmake\n```", "```sh\nmake all\n```\nDone")
+    ingest()
+    snippets = visit(site, "/search?q=make").texts(".snippet")
+    assert sorted(snippets) == ["You: Run **make**: make", "make all Done"]

@@ -1,8 +1,11 @@
 """Tests how the viewer renders Markdown, code, diffs and tool calls."""
 
 import json
+import re
 
 import pytest
+from hypothesis import given, settings
+from hypothesis import strategies as st
 
 from agent_memory.recall.snippets import term_pattern
 from agent_memory.server.viewer import markup
@@ -12,6 +15,18 @@ from pipeline.calls import ToolCall
 from sources.call_arguments import guess_call
 from sources.values import call_text
 from tests.pages import Html
+
+MARKUP = (
+    *"*_`|\\[]()<>#!&;:-+~=\"' \t\n", "**", "__", "\n\n", "    ", "\n```", "\n```diff\n", "\n> ", "> " * 25,
+    "\n- ", "\n7. ", "\n3) ", "\n| a | b |\n|---|---|\n| ", " | ", "](", "![", ' "t")', "]: ",
+    "<http://", "&copy;", "\n*** End Patch\n", "end of quotation", "%41",
+)  # fmt: skip
+WORD = re.compile(r"[^\W_]+")
+
+
+def texts_of(characters):
+    """Return a strategy for texts that are dense with what Markdown gives a meaning to."""
+    return st.lists(st.sampled_from(MARKUP) | characters, max_size=40)
 
 
 @pytest.fixture(params=["exact", "guessed"])
@@ -25,6 +40,47 @@ def as_call(request):
 def markdown(text, *terms):
     """Render Markdown with the terms marked, and return the parsed HTML."""
     return Html(Typesetter(term_pattern(terms)).markdown(text))
+
+
+@given(texts_of(st.text(st.characters(exclude_categories=["Cc", "Cf", "Cs"]))).map("".join))
+def test_any_prompts_visible_text_is_what_is_stored(text):
+    html = Typesetter(term_pattern(["a", "amp", "quotation"])).verbatim(text)
+    assert "".join(Html(html).root.itertext()) == text
+
+
+def test_a_prompts_hidden_characters_are_shown_as_escapes():
+    assert Html(Typesetter().verbatim("\x1b[31ma\u202eb")).texts("p") == [r"\x1b[31ma\u202eb"]
+
+
+@settings(max_examples=300)
+@given(texts_of(st.none()))
+def test_no_word_of_a_reply_is_dropped(pieces):
+    text = "".join(piece or f"wörd{number}x" for number, piece in enumerate(pieces))
+    root = markdown(text).root
+    # A link's target is its tooltip, and the browser draws a list item's number.
+    drawn = [each.get(name, "") for each in root.iter() for name in ("title", "value")]
+    shown = " ".join(["".join(root.itertext()), *drawn])
+    assert [word for word in WORD.findall(text) if word not in shown] == []
+
+
+@pytest.mark.parametrize(
+    "text",
+    [
+        "See src/__init__.py and docs/_build/_static_",
+        "Match **/*.ts, **/*.js and src/**/a/**/b",
+        "Not *.py or src/* or *.pyc",
+        r"In C:\Users\_me\.config and \\host\share",
+        "Write &amp; for &",
+    ],
+)
+def test_a_path_in_a_reply_is_not_taken_for_markup(text):
+    assert markdown(text).texts("p") == [text]
+
+
+def test_bold_text_may_start_or_end_like_a_path():
+    page = markdown("**.env**, **src/** and **/etc/hosts**, with \\*stars\\*")
+    assert page.texts("strong") == [".env", "src/", "/etc/hosts"]
+    assert page.texts("p")[0].endswith("with *stars*")
 
 
 def test_markdown_is_rendered_and_its_code_is_coloured():

@@ -191,7 +191,7 @@ ROUTES = {
     **dict.fromkeys(["/memory/{id}", "/memory/{id}/history", "/memory/{id}/edit"], "memory"),
     **dict.fromkeys(["/memory/{id}/change", "/consent/{id}", "/clients/{id}/revoke"], "memory"),
     "/work/{id}": "task",
-    "/file": None,
+    **dict.fromkeys(["/file", "/recap"]),
     **dict.fromkeys(["/sign-in", "/sign-out", "/mcp", "/mcp/"]),
     **dict.fromkeys(["/register", "/authorize", "/token", "/revoke"]),
     "/.well-known/oauth-authorization-server": None,

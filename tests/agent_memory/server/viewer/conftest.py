@@ -1,0 +1,17 @@
+"""A headless Chromium for the viewer's tests."""
+
+import pytest
+
+
+@pytest.fixture(scope="module")  # a wider scope would leave its event loop in async tests' way
+def browser(tmp_path_factory):
+    """One browser for all of a module's tests, which are skipped if there is none."""
+    from playwright.sync_api import expect  # slow to import
+
+    from benchmarks.browser import CHROMIUM, NO_CHROMIUM, chromium
+
+    if not CHROMIUM:
+        pytest.skip(NO_CHROMIUM)
+    expect.set_options(timeout=30_000)  # to end a hang, not to measure speed
+    with chromium(tmp_path_factory.mktemp("browser")) as browser:
+        yield browser
