@@ -85,14 +85,14 @@ def test_a_date_typed_at_ordinary_speed_shows_that_day(home, page):
     Conversation(home, "undated", start=local(2026, 2, 4, 12)).say("On the fourth")
     ingest()
     page.goto("/")
-    page.get_by_label("Day").focus()
+    page.get_by_label("Day", exact=True).focus()
     page.keyboard.type("0203")
     for digit in "2026":
         with page.expect_response(lambda answer: "seen=" not in answer.url) as answer:
             page.keyboard.press(digit)
         assert answer.value.status == 200
     expect(page.locator(".subject")).to_have_text(["On the third"])
-    expect(page.get_by_label("Day")).to_be_focused()
+    expect(page.get_by_label("Day", exact=True)).to_be_focused()
 
 
 def test_a_prompt_is_shown_as_it_was_typed(home, page):
@@ -140,7 +140,9 @@ def test_every_bar_of_the_chart_opens_its_sessions_however_long_ago(home, page):
     subagent(late, "helper", "For the parent")
     ingest()
     page.goto("/?project=/home/dev/charted")
-    expect(page.locator(".subject .clipped")).to_have_text(["Across midnight", "Without a parent"])
+    expect(page.locator(".subject .clipped")).to_have_text(
+        ["Across midnight", "Without a parent", "Long ago"]
+    )
     titles = {1: "Without a parent", **dict.fromkeys((2, 3, 5), "Across midnight")}
     for day, title in titles.items():
         click_bar(page, f"2025-06-0{day}")
@@ -213,7 +215,8 @@ def test_a_search_for_nonsense_says_that_nothing_matches(home, page):
 
 def test_projects_have_names_and_sessions_without_one_can_be_chosen(home, page):
     Conversation(home, "numbered", "/home/dev/attempts/1").say("In a numbered folder")
-    record_lines(app_line("1", "Nowhere"), app_line("1", "Just here", session="dot", cwd="."))
+    Conversation(home, "dot").record("user", "Just here", cwd=".")
+    record_lines(app_line("1", "Nowhere"))
     page.goto("/")
     page.get_by_label("Project").select_option(label="attempts/1")
     expect(page.locator(".subject .clipped")).to_have_text(["In a numbered folder"])
@@ -268,7 +271,7 @@ def test_a_day_leads_to_its_recap_and_from_there_to_a_turn(home, page):
     ingest()
     page.goto("/?day=2025-09-09")
     page.locator(".day").get_by_role("link", name="Recap").click()
-    expect(page.locator("dd")).to_have_text(
+    expect(page.locator(".recap dd")).to_have_text(
         ["Round the totals in the cart", "Totals are now rounded once, at the end.", "cart.py"]
     )
     page.get_by_label("When").fill("some day")

@@ -17,9 +17,10 @@ from sources.values import call_text
 from tests.pages import Html
 
 MARKUP = (
-    *"*_`|\\[]()<>#!&;:-+~=\"' \t\n", "**", "__", "\n\n", "    ", "\n```", "\n```diff\n", "\n> ", "> " * 25,
-    "\n- ", "\n7. ", "\n3) ", "\n| a | b |\n|---|---|\n| ", " | ", "](", "![", ' "t")', "]: ",
-    "<http://", "&copy;", "\n*** End Patch\n", "end of quotation", "%41",
+    *"*_`|\\[]()<>#!&;:-+~=\"' \t\n", "**", "__", "\n\n", "    ", "\n```", "\n```diff\n",
+    "\n> ", "> " * 25, "\n- ", "\n7. ", "\n3) ", "\n| a | b |\n|---|---|\n| ", " | ",
+    "](", "![", ' "t")', "]: ", "<http://", "&copy;", "\n*** End Patch\n", "%41",
+    "end of quotation",
 )  # fmt: skip
 WORD = re.compile(r"[^\W_]+")
 
