@@ -36,6 +36,7 @@ from benchmarks.processes import BenchmarkError
 from benchmarks.product import transcripts
 from benchmarks.real import blame as real_blame
 from benchmarks.real import section as real
+from benchmarks.real import speed as real_speed
 from benchmarks.real import tool_use
 from benchmarks.team import section as team
 
@@ -67,6 +68,8 @@ SECTIONS = {
 # These need `--real-history`.
 REAL_SECTIONS = {
     "real-ranking": real.run_ranking,
+    "real-search": real_speed.run_search,
+    "real-embedding": real_speed.run_embedding,
     "real-blame": real_blame.run,
     "real-tools": tool_use.run,
 }
@@ -88,6 +91,7 @@ def main() -> int:
             peer=options.peer,
             datasets=options.dataset,
             real_history=options.real_history,
+            earlier=options.earlier,
             kills=options.kills,
             misses=options.misses,
             turns=options.turns,
@@ -160,6 +164,12 @@ def _parse_options() -> Namespace:
         help="Run the `real-` sections on this clone of a project that publishes its sessions.",
     )
     add(
+        "--earlier",
+        type=_path,
+        metavar="PATH",
+        help="Compare `real-embedding` with this `agent-memory` command of an earlier build.",
+    )
+    add(
         "--kills",
         type=int,
         default=100,
@@ -191,7 +201,7 @@ def _parse_options() -> Namespace:
         parser.error(f"no section {unknown[0]}; there are: {', '.join(SECTIONS)}")
     if options.history and not transcripts(options.history):
         parser.error(f"{options.history} has no transcripts in .claude/projects or .codex/sessions")
-    for file in filter(None, [options.peer, *options.dataset]):
+    for file in filter(None, [options.peer, options.earlier, *options.dataset]):
         if not file.is_file():
             parser.error(f"there is no file {file}")
     if options.peer:

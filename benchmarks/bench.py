@@ -31,6 +31,7 @@ class Bench:
     peer: Path | None = None
     datasets: list[Path] = field(default_factory=list)
     real_history: Path | None = None  # a git directory; see benchmarks/real/published.py
+    earlier: Path | None = None  # the command of an earlier build
     kills: int = 100
     misses: bool = False
     turns: int = 1_000_000

@@ -36,7 +36,12 @@ class Scores(NamedTuple):
 
 
 LABELS = ("recall@10", "MRR", "session hit@1", "session hit@5")
-HYBRID_TARGETS = {"locomo-dev": {"recall@10": 0.79, "session hit@1": 0.75, "session hit@5": 0.93}}
+TARGETS = {  # by dataset and mode
+    ("locomo-dev", "hybrid"): {"recall@10": 0.804, "session hit@1": 0.756, "session hit@5": 0.939},
+    ("cosqa-dev", "hybrid"): {"recall@10": 0.744},
+    ("related-issues-dev", "hybrid"): {"session hit@1": 0.72, "session hit@5": 0.88},
+    ("related-issues-dev", "keyword"): {"session hit@1": 0.62, "session hit@5": 0.82},
+}
 
 
 @dataclass(frozen=True)
@@ -62,8 +67,13 @@ class Dataset:
         return cls(file.stem, json.loads(file.read_bytes())["conversations"])
 
     @property
+    def texts(self) -> list[str]:
+        """The text of every question."""
+        return [each["text"] for some in self.conversations for each in some["questions"]]
+
+    @property
     def questions(self) -> int:
-        return sum(len(conversation["questions"]) for conversation in self.conversations)
+        return len(self.texts)
 
 
 def recall_set() -> Dataset:
@@ -80,7 +90,7 @@ def run(bench: Bench) -> Result:
     for dataset in datasets:
         for mode in MODES:
             ranking = evaluate(dataset, mode, bench.work / "stores", bench.models)
-            targets = HYBRID_TARGETS.get(dataset.name, {}) if mode == "hybrid" else {}
+            targets = TARGETS.get((dataset.name, mode), {})
             name = f"{dataset.name}, {mode}"
             figures += [
                 Figure(f"{name}: {label}", score, at_least=targets.get(label))

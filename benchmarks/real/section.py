@@ -28,7 +28,7 @@ def run_ranking(bench: Bench) -> Result:
         weak = mean(each.result["weak"] for each in answers + long_answers if each.is_within(5))
         figures.append(Figure(f"Weak though answered, {mode}", weak, at_most=0.05))
         for dataset in map(Dataset.read, bench.datasets):
-            texts = [each["text"] for some in dataset.conversations for each in some["questions"]]
-            weak = mean(result["weak"] for result in product.search_all(texts, "--mode", mode))
+            results = product.search_all(dataset.texts, "--mode", mode)
+            weak = mean(result["weak"] for result in results)
             figures.append(Figure(f"Weak for {dataset.name}, {mode}", weak, at_least=0.9))
     return Result(figures, f"{history.label}. {len(short)} subjects and {len(long)} long messages")
