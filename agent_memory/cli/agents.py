@@ -33,8 +33,7 @@ def mcp(
     runtime: str | None, profile: str | None, agent_id: str | None, workspace: str | None
 ) -> None:
     """Serve the tools to an agent over MCP, on stdin and stdout."""
-    from agent_memory.mcp.server import serve  # slow to import, and `--help` does not need it
-    from agent_memory.mcp.workspace import enter_workspace
+    from agent_memory.mcp.main import enter_workspace, serve  # `--help` does not need them
 
     home = Home()
     enter_workspace(workspace)

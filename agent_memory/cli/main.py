@@ -133,7 +133,8 @@ def _load(name: str) -> click.Command:
 @click.pass_context
 def app(context: click.Context) -> None:
     """Keep one searchable, replayable history of all your coding agents."""
-    if context.invoked_subcommand != "forget":  # which does this itself, and reports it
+    # `forget` does this itself and reports it, and `mcp` does it once the agent has its tools.
+    if context.invoked_subcommand not in ("forget", "mcp"):
         finish_interrupted_removals(Home())
 
 

@@ -2,30 +2,26 @@
 
 from dataclasses import fields, replace
 from functools import partial
-from typing import get_args
 
 from agent_memory.app.history import HistoryQueries, open_history
 from agent_memory.core.budget import BYTES_PER_TOKEN, excerpt, length_that_fits, size
 from agent_memory.core.errors import UserError
 from agent_memory.core.text import format_block_quote, one_line
 from agent_memory.core.times import local_time
+from agent_memory.mcp.definitions import DEFAULT_TOKENS, MAX_TOKENS, MESSAGES_AROUND
 from agent_memory.mcp.recap import recap_entries
-from agent_memory.mcp.tool import MAX_REPLY_BYTES, Arguments, Tool, ToolContext, text
+from agent_memory.mcp.tool import Arguments, ToolContext
 from agent_memory.recall import handoff
 from agent_memory.recall.memory_hits import MemoryHit
 from agent_memory.recall.replay import Page, Span, kinds_shown, shorten_context, turn_label
 from agent_memory.recall.search import Hit, Results, Suggestion
 from agent_memory.recall.service import MAX_HITS, Filters
 from agent_memory.recall.task_hits import TaskHit
-from agent_memory.recall.tools.places import Place
 from pipeline.projects import project_name
 from pipeline.refs import QUOTATION_NOTICE
 from sinks.history import ref_of
 from sinks.rows import SessionRow
 
-DEFAULT_TOKENS = 3000
-MAX_TOKENS = MAX_REPLY_BYTES // BYTES_PER_TOKEN // 1000 * 1000  # a call for more gets this many
-MESSAGES_AROUND = 3
 _REQUEST_BYTES = 300
 _MIN_TURN_BYTES = 16  # its ref and its label
 _LINE_OVERHEAD = 200  # bytes kept free for a heading or a cursor
@@ -36,7 +32,7 @@ _SUGGESTIONS: dict[Suggestion | None, str] = {
 }
 
 
-def _search(context: ToolContext, arguments: Arguments) -> str:
+def search(context: ToolContext, arguments: Arguments) -> str:
     """Search; or, with no query, recap a time, blame a file or list the latest sessions."""
     history = open_history(context.store, arguments.get("local", False))
     filters = Filters(**{each.name: arguments.get(each.name) for each in fields(Filters)})
@@ -154,7 +150,8 @@ def _byline(history: HistoryQueries, session: SessionRow) -> str:
     return f" by {author}" if author else ""
 
 
-def _replay(context: ToolContext, arguments: Arguments) -> str:
+def replay(context: ToolContext, arguments: Arguments) -> str:
+    """Return a page of a session, or a brief for carrying on its work."""
     history = open_history(context.store)
     id = history.source_of(arguments["id"])
     if arguments.get("handoff"):
@@ -222,69 +219,3 @@ def _format_page(page: Page, offset: int, room: int, in_full: bool, byline: str)
         room -= len(heading) + size(quotation) + 2
         offset = 0
     return "\n".join([*lines, f'More: cursor="{cursor}"' if cursor else "End of session."])
-
-
-SEARCH = Tool(
-    "search",
-    "Search past sessions of all the user's agents, memories and tasks: decisions, fixes, earlier"
-    " work. Give a hit's ref to `replay` as its id. With no query, it lists recent sessions.",
-    {
-        "query": text('A question, words, an identifier, a path or a "quoted phrase"'),
-        "in": text("tools: commands, their output and errors") | {"enum": list(get_args(Place))},
-        "scan": {
-            "type": "boolean",
-            "description": "Slower: also read files and long output in tools",
-        },
-        "project": text(
-            "A project's name, remote or directory; . is the current one. Default: all"
-        ),
-        "agent": text("Such as claude-code or codex"),
-        "branch": text(),
-        "role": text() | {"enum": ["user", "assistant", "memory"]},
-        "session": text(),
-        "file": text(
-            "Search only sessions that changed this path. With no query, list them and why."
-            " path:12 or path:12-20 gives the conversation that wrote those lines"
-        ),
-        "commit": text("List the sessions behind a commit or range. With file: its revision"),
-        "since": text("A time such as 2026-03-01, tuesday, last week or 7d"),
-        "until": text(),
-        "recap": text("A time. Sums up what was done then, in place of a query"),
-        "mode": text() | {"enum": ["hybrid", "keyword", "semantic"]},
-        "limit": {"type": "integer", "minimum": 1, "maximum": MAX_HITS, "default": 10},
-        "local": {"type": "boolean", "description": "Leave out the team server's history"},
-        "cursor": text(),
-    },
-    _search,
-    read_only=True,
-)
-REPLAY = Tool(
-    "replay",
-    "Read a past session, around one turn or from its start.",
-    {
-        "id": text(
-            "A turn's id (a ref, such as k3f9_a8c2m0xq), a session's id, `last`, or a memory's path"
-            " for its source"
-        ),
-        "around": {
-            "type": "integer",
-            "minimum": 0,
-            "default": MESSAGES_AROUND,
-            "description": "Messages on each side of the turn",
-        },
-        "thinking": {"type": "boolean"},
-        "tools": {"type": "boolean", "description": "Include tool calls and output"},
-        "handoff": {"type": "boolean", "description": "Return a brief for carrying on the work"},
-        "max_tokens": {
-            "type": "integer",
-            "minimum": 200,
-            "default": DEFAULT_TOKENS,
-            "description": f"Up to {MAX_TOKENS}",
-        },
-        "cursor": text("The cursor from a reply that was cut short"),
-    },
-    _replay,
-    required=("id",),
-    synonyms={"ref": "id", "session": "id"},
-    read_only=True,
-)

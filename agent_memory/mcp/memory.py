@@ -6,9 +6,9 @@ from functools import partial
 from agent_memory.app.memory import MemoryAccess, WriteResult, open_memory
 from agent_memory.core.errors import UserError
 from agent_memory.core.text import one_line
-from agent_memory.mcp.tool import Arguments, Tool, ToolContext, required_arguments, text, texts
+from agent_memory.mcp.tool import Arguments, ToolContext, required_arguments
 from agent_memory.memory import edits, render
-from agent_memory.memory.model import RELATIONS, ROOT, TYPES, Link, Memory, folder_of
+from agent_memory.memory.model import RELATIONS, ROOT, Link, Memory, folder_of
 from agent_memory.memory.service import Metadata
 from pipeline.refs import QUOTATION_NOTICE
 
@@ -91,7 +91,7 @@ _COMMANDS: dict[str, Callable[[MemoryAccess, Arguments], str]] = {
 }
 
 
-def _run(context: ToolContext, arguments: Arguments) -> str:
+def run(context: ToolContext, arguments: Arguments) -> str:
     """Run one command. Its reply or its refusal ends with any notice about the team server."""
     commands = _COMMANDS | {"create": partial(_create, may_read=context.sees_memory)}
     with open_memory(context.store, lambda: context.caller, seen=context.seen) as access:
@@ -155,34 +155,3 @@ def _paths(memories: list[Memory]) -> str:
     """Return the first memory's path, and how many more there are."""
     first, *others = memories
     return f"{first.path} and {len(others)} more" if others else first.path
-
-
-MEMORY = Tool(
-    "memory",
-    "Read and write memories, which all the user's agents share and later sessions are shown."
-    " /memories/ applies everywhere and /memories/projects/<key>/ to one project; view /memories"
-    " for this project's key. Save what a later session should know, one topic to a file, with the"
-    " gist in the first line. `link` sets only the type, links and anchors.",
-    {
-        "command": text() | {"enum": list(_COMMANDS)},
-        "path": text("Such as /memories/style.md"),
-        "view_range": {"type": "array", "items": {"type": "integer"}},
-        "offset": {"type": "integer", "minimum": 0},
-        "file_text": text(),
-        "old_str": text(),
-        "new_str": text(),
-        "insert_line": {"type": "integer"},
-        "insert_text": text(),
-        "old_path": text(),
-        "new_path": text(),
-        "type": text() | {"enum": list(TYPES)},
-        "cites": texts("Refs of the turns that it rests on"),
-        "supersedes": texts("Memory paths, as for the next two"),
-        "supports": texts(),
-        "contradicts": texts(),
-        "anchors": texts("Code that it is about: names, path:line, routes or files"),
-    },
-    _run,
-    required=("command",),
-    destructive=True,
-)

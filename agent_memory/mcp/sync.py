@@ -1,16 +1,15 @@
 """The `sync` tool: what the command does, and a way for an agent to read entries one by one."""
 
 from collections.abc import Iterable
-from typing import Any, get_args
+from typing import Any
 
 from agent_memory.app.markdown_sync import SyncActions
 from agent_memory.core.budget import length_that_fits
 from agent_memory.core.text import format_block_quote
 from agent_memory.markdown_sync.render import OUT_OF_SYNC, Report, unread_entry_lines
-from agent_memory.markdown_sync.service import Side, UnreadEntry
+from agent_memory.markdown_sync.service import UnreadEntry
 from agent_memory.mcp.team_notice import reply_with_notice
-from agent_memory.mcp.tool import Arguments, Tool, ToolContext, required_arguments, text, texts
-from agent_memory.memory.model import TYPES
+from agent_memory.mcp.tool import Arguments, ToolContext, required_arguments
 from agent_memory.memory.render import VIEW_BYTES
 from pipeline.refs import QUOTATION_NOTICE
 
@@ -117,29 +116,9 @@ _ACTIONS = {
 }
 
 
-def _run(context: ToolContext, arguments: Arguments) -> str:
+def run(context: ToolContext, arguments: Arguments) -> str:
+    """Run one action. Its reply ends with any notice about the team server."""
     answer = _ACTIONS[arguments["action"]]
     return reply_with_notice(
         lambda notify: answer(_Call(SyncActions(context.store, context.caller, notify), arguments))
     )
-
-
-SYNC = Tool(
-    "sync",
-    "Imports this repository's Markdown memory files, never editing them. `import` makes a note of"
-    " each section. Or read them yourself: `next` gives one entry; `record` (entry, type, text)"
-    " each fact in it; then `done` (entry). `status` shows what differs from memory, `resolve`"
-    " (entry, keep) ends a conflict, and `retirement` lists what memory superseded.",
-    {
-        "action": text() | {"enum": list(_ACTIONS)},
-        "entry": text("An entry's id, from `next` or `status`"),
-        "type": text() | {"enum": list(TYPES)},
-        "text": text("The fact, worded to stand alone"),
-        "anchors": texts("Code that the fact is about"),
-        "keep": text() | {"enum": list(get_args(Side))},
-        "cursor": {"type": "integer", "minimum": 0},
-    },
-    _run,
-    required=("action",),
-    destructive=True,
-)

@@ -2,14 +2,13 @@
 
 from collections.abc import Callable, Mapping
 from dataclasses import dataclass, field
-from typing import Any
-
-from jsonschema import Draft202012Validator
-from jsonschema.exceptions import best_match
+from typing import TYPE_CHECKING, Any
 
 from agent_memory.core.errors import UserError
 from agent_memory.store.caller import Caller
-from agent_memory.store.context import StoreContext
+
+if TYPE_CHECKING:
+    from agent_memory.store.context import StoreContext
 
 Arguments = dict[str, Any]
 
@@ -21,7 +20,7 @@ _CUT = "\nThis reply was too long, and is cut here. Ask for less."
 class ToolContext:
     """The store and the caller for one tool call."""
 
-    store: StoreContext
+    store: "StoreContext"
     caller: Caller
     seen: dict[str, int] = field(default_factory=dict)  # versions that this client has read, by id
     sees_memory: bool = True  # a remote client may have been granted work alone
@@ -47,8 +46,23 @@ class Tool:
         required = {"required": list(self.required)} if self.required else {}
         return {"type": "object", "properties": self.parameters, **required}
 
+    @property
+    def listing(self) -> dict[str, Any]:
+        """The tool as JSON, as `tools/list` gives it."""
+        hints = {"readOnlyHint": True} if self.read_only else {"destructiveHint": self.destructive}
+        return {
+            "name": self.name,
+            "description": self.description,
+            "inputSchema": self.schema,
+            "annotations": hints | {"openWorldHint": False},
+        }
+
     def validate(self, given: Arguments) -> Arguments:
         """Validate the arguments against the schema, and return those that are not empty."""
+        # Slow to import, and listing the tools does not need it.
+        from jsonschema import Draft202012Validator
+        from jsonschema.exceptions import best_match
+
         if self.checks_itself:
             return given
         # Models often fill an option that they do not want with null or "".

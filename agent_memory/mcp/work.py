@@ -1,30 +1,20 @@
-"""The `work` tool, whose schema is generated from `work/actions.py`."""
-
-from typing import Any
+"""The `work` tool, which runs the actions of `work/actions.py`."""
 
 from agent_memory.app.work import call
 from agent_memory.core.budget import BYTES_PER_TOKEN, size
 from agent_memory.core.errors import UserError
 from agent_memory.core.text import format_block_quote
-from agent_memory.mcp.tool import Arguments, Tool, ToolContext, text, texts
+from agent_memory.mcp.tool import Arguments, ToolContext
 from agent_memory.work import render
-from agent_memory.work.actions import ACTIONS, ARGUMENTS, Argument, unknown_action
-from agent_memory.work.model import STEP_STATUSES, Data
+from agent_memory.work.actions import ACTIONS, unknown_action
+from agent_memory.work.model import Data
 from pipeline.refs import QUOTATION_NOTICE
 
 _REPLY_BYTES = 3000 * BYTES_PER_TOKEN - 200  # leaves room for the notice and the last line
-_STEP = {
-    "type": "object",
-    "properties": {
-        "id": text(),
-        "title": text(),
-        "status": text() | {"enum": list(STEP_STATUSES)},
-        "after": texts(),
-    },
-}
 
 
-def _run(context: ToolContext, arguments: Arguments) -> str:
+def run(context: ToolContext, arguments: Arguments) -> str:
+    """Run one action, and return its confirmation or what it read."""
     request = dict(arguments)
     action = request.pop("action", None)
     try:
@@ -77,32 +67,3 @@ def _lines_that_fit(lines: list[str], max_bytes: int) -> list[str]:
         if used > max_bytes:
             return lines[:count]
     return lines
-
-
-def _schema(argument: Argument) -> dict[str, Any]:
-    """Return an argument's JSON Schema."""
-    schema = text(argument.hint)
-    if argument.choices:
-        return schema | {"enum": list(argument.choices)}
-    kinds: dict[str, dict[str, Any]] = {
-        "number": {"type": "integer"},
-        "ids": texts(),
-        "steps": {"type": "array", "items": _STEP},
-    }
-    return schema | kinds.get(argument.kind, {})
-
-
-WORK = Tool(
-    "work",
-    "Tasks that outlive this session, shared by all the user's agents. To carry one on without a"
-    " brief, call resume_work first. To record work, create_task (title), then"
-    " checkpoint_iteration (summary) after each attempt, or complete_task. Those two claim a free"
-    " task; claim_task (task) reserves one sooner, and start_iteration is optional. block_task"
-    " needs reason.",
-    {"action": text() | {"enum": list(ACTIONS)}}
-    | {name: _schema(each) for name, each in ARGUMENTS.items() if name != "force"},
-    _run,
-    required=("action",),
-    destructive=True,
-    checks_itself=True,
-)

@@ -4,7 +4,6 @@ Cursor starts a server from its user-level settings in the home folder, for ever
 """
 
 import os
-from contextlib import suppress
 from urllib.parse import unquote, urlsplit
 
 import anyio
@@ -13,18 +12,6 @@ from mcp.server.session import ServerSession
 from pydantic import ValidationError
 
 ROOTS_SECONDS = 2.0
-
-
-def enter_workspace(named: str | None) -> None:
-    """Change to the workspace that the command line names.
-
-    Anything but an existing folder is ignored: an editor with no folder open may pass its
-    placeholder as it is, or an empty string.
-    """
-    folder = os.path.expanduser(named or "")
-    if os.path.isabs(folder):
-        with suppress(OSError):
-            os.chdir(folder)
 
 
 class ClientRoots:

@@ -8,8 +8,8 @@ from mcp import Client, StdioServerParameters, types
 
 from agent_memory.connect.detect import calling_agent
 from agent_memory.core.home import Home
+from agent_memory.mcp.main import enter_workspace
 from agent_memory.mcp.server import build_server
-from agent_memory.mcp.workspace import enter_workspace
 from tests.support import git, run
 
 pytestmark = pytest.mark.anyio

@@ -15,9 +15,8 @@ from agent_memory.accounts.oauth_scopes import (
 )
 from agent_memory.app.remote_projects import find_session_project
 from agent_memory.core.errors import UserError
-from agent_memory.mcp.memory import MEMORY
+from agent_memory.mcp.definitions import MEMORY, WORK
 from agent_memory.mcp.tool import Arguments, Tool, ToolContext
-from agent_memory.mcp.work import WORK
 from agent_memory.memory.model import PROJECTS
 from agent_memory.server.remote.save_conversation import SAVE_CONVERSATION
 from agent_memory.server.remote.search_tools import SearchTools

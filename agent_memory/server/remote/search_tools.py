@@ -13,7 +13,7 @@ from agent_memory.accounts.oauth_scopes import READ_HISTORY, READ_MEMORY, requir
 from agent_memory.app.space_search import recent_in_spaces, search_spaces
 from agent_memory.core.text import format_block_quote, one_line, to_json
 from agent_memory.core.times import local_time, rfc3339
-from agent_memory.mcp.history import REPLAY
+from agent_memory.mcp.definitions import REPLAY
 from agent_memory.mcp.tool import Arguments, Tool, ToolContext, text
 from agent_memory.memory.model import names_a_memory
 from agent_memory.memory.render import page

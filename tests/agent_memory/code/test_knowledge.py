@@ -9,7 +9,7 @@ import pytest
 from agent_memory.app.forget import prepare_removal
 from agent_memory.archive import subjects
 from agent_memory.core.home import Home
-from agent_memory.mcp.code import CODE
+from agent_memory.mcp.definitions import CODE
 from agent_memory.mcp.server import tool_definition
 from agent_memory.memory.service import Memories
 from agent_memory.store.caller import Caller

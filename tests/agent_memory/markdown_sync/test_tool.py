@@ -5,8 +5,8 @@ import re
 
 import pytest
 
+from agent_memory.mcp.definitions import SYNC
 from agent_memory.mcp.server import tool_definition
-from agent_memory.mcp.sync import SYNC
 from pipeline.refs import QUOTATION_NOTICE
 from tests.support import call_tool
 

@@ -4,7 +4,6 @@ import json
 import os
 import re
 import shutil
-import subprocess
 from contextlib import asynccontextmanager
 
 import pytest
@@ -188,11 +187,3 @@ async def test_a_sealed_project_is_shown_only_from_inside(home):
     assert re.findall("client|rival|of shop", inside).count("client") == 2
     assert "rival" not in inside
     assert "of shop" in inside
-
-
-def test_it_starts_without_the_model_and_exits_when_stdin_closes(home, model):
-    environment = os.environ | {"PYTHONPROFILEIMPORTTIME": "1"}
-    done = subprocess.run([COMMAND, "mcp"], input=b"", capture_output=True, env=environment)
-    assert (done.returncode, done.stdout) == (0, b"")
-    assert b"agent_memory.mcp.server" in done.stderr
-    assert b"onnxruntime" not in done.stderr

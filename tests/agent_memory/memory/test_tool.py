@@ -298,7 +298,7 @@ import sys
 from agent_memory.app.stores import open_store
 from agent_memory.core.config import load_config
 from agent_memory.core.home import Home
-from agent_memory.mcp.memory import MEMORY
+from agent_memory.mcp.definitions import MEMORY
 from agent_memory.mcp.tool import ToolContext
 from agent_memory.store.caller import Caller
 from agent_memory.store.privacy import OWNER

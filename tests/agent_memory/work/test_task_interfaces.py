@@ -8,9 +8,10 @@ from click.testing import CliRunner
 from agent_memory.cli.agents import mcp
 from agent_memory.cli.work import work
 from agent_memory.core.budget import BYTES_PER_TOKEN, size
-from agent_memory.mcp import server
+from agent_memory.mcp import main, server
+from agent_memory.mcp.definitions import WORK
+from agent_memory.mcp.instructions import INSTRUCTIONS, WORK_INSTRUCTIONS
 from agent_memory.mcp.profiles import PROFILES
-from agent_memory.mcp.work import WORK
 from tests.support import call_tool, configure, run
 
 
@@ -86,7 +87,7 @@ def test_a_flag_beats_a_variable_which_beats_the_config(monkeypatch):
 
     served = []
     monkeypatch.setattr(
-        server, "serve", lambda _, runtime, profile, __: served.append((runtime, profile))
+        main, "serve", lambda _, runtime, profile, __: served.append((runtime, profile))
     )
     assert choices() == (None, "coding")
     configure("mcp = {profile = 'general', runtime = 'codex'}\nwork.agent_id = 'config'")
@@ -104,7 +105,7 @@ def test_the_tool_and_the_instructions_are_short_and_teach_resume_work():
         size(server.tool_definition(WORK).model_dump_json(exclude_none=True))
         <= 750 * BYTES_PER_TOKEN
     )
-    instructions = server.INSTRUCTIONS + server.WORK_INSTRUCTIONS
+    instructions = INSTRUCTIONS + WORK_INSTRUCTIONS
     assert len(instructions) <= 2048  # all that Claude Code has always kept
     assert all("resume_work first" in text for text in (WORK.description, instructions))
 
