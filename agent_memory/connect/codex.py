@@ -23,8 +23,7 @@ if TYPE_CHECKING:
 
 _FETCH_TOOLS = "Bash|mcp__.*[Gg]it[Hh]ub.*"
 _TIMEOUTS = {"SessionEnd": 3}  # the most that Codex allows
-# By default Codex waits 1 s for a server, and then asks the model without its tools. The odd value
-# tells our setting from one that the user chose.
+# Earlier versions set this, as their server was slow to start. The odd value marks it as ours.
 _STARTUP_GRACE_KEY = ("mcp_optional_startup_grace_ms",)
 _STARTUP_GRACE_MS = 6001
 # A server gets only the variables that it asks for.
@@ -74,7 +73,7 @@ class Codex(Agent):
         config.add_server(
             "mcp_servers", default_tools_approval_mode="approve", env_vars=_CHOICE_VARIABLES
         )
-        config.set_default(_STARTUP_GRACE_KEY, _STARTUP_GRACE_MS)
+        config.retire(_STARTUP_GRACE_KEY, _STARTUP_GRACE_MS)
 
     def wire_plugin(self, wiring: Wiring, marketplace: str) -> None:
         folder = f"{marketplace}/{self.plugin_folder}"
@@ -102,7 +101,7 @@ class Codex(Agent):
         )
         config = wiring.file(self._config())
         config.expect_key("plugins", f"{NAME}@{NAME}")
-        config.set_default(_STARTUP_GRACE_KEY, _STARTUP_GRACE_MS)
+        config.retire(_STARTUP_GRACE_KEY, _STARTUP_GRACE_MS)
         self._ask_for_trust(wiring, f"{NAME}@{NAME}")
 
     def wire_memory(self, wiring: Wiring) -> None:

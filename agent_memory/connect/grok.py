@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 import os
-import time
 
 from agent_memory.connect.agent import (
     AFTER_COMMAND,
@@ -25,8 +24,6 @@ if TYPE_CHECKING:
     from agent_memory.connect.wiring import MemoryLocations, Wiring
 
 _FETCH_TOOLS = "run_terminal_command|web_fetch|use_tool|.*[Gg]it[Hh]ub.*"
-_SERVER_WAIT_SECONDS = 6
-_TAIL_BYTES = 64 << 10
 _RECAPS = ["sessions/*"]
 _SCAFFOLDING = ["*.sqlite*"]
 _PLACEHOLDERS = [
@@ -124,28 +121,3 @@ class Grok(Agent):
     def failure(self, payload: Payload) -> object:
         result = payload.get("toolResult")
         return field_of(result, "exit_code") and field_of(result, "output_for_prompt")
-
-    def wait_until_ready(self, event: str, payload: Payload) -> None:
-        """Delay a prompt while our MCP server is starting.
-
-        Grok gives a server 2 s, and then asks the model without the start note or the tools.
-        """
-        if event != "UserPromptSubmit":
-            return
-        from glob import escape, glob
-
-        session = escape(str(payload.get("sessionId")))
-        deadline = time.monotonic() + _SERVER_WAIT_SECONDS
-        for events in glob(f"{escape(self.folder())}/sessions/*/{session}/events.jsonl"):
-            while _is_starting_our_server(events) and time.monotonic() < deadline:
-                time.sleep(0.05)
-
-
-def _is_starting_our_server(events: str) -> bool:
-    """Return whether the latest event about our server says that it is still starting."""
-    with open(events, "rb") as file:
-        file.seek(max(0, file.seek(0, os.SEEK_END) - _TAIL_BYTES))
-        latest = next(
-            (line for line in reversed(file.readlines()) if f'"{NAME}"'.encode() in line), b""
-        )
-    return b'"mcp_config_resolved"' in latest or b'"mcp_server_starting"' in latest

@@ -45,8 +45,8 @@ class SettingsEntries(Protocol):
     def allow_in_table(self, table: str, pattern: str, verdict: str) -> None:
         """Add a rule to a table that maps patterns of tool names to verdicts."""
 
-    def set_default(self, keys: Keys, value: Any) -> None:
-        """Set a value, unless the user has chosen one."""
+    def retire(self, keys: Keys, value: Any) -> None:
+        """Remove a value that an earlier version set, unless the user set or changed it."""
 
     def turn_off(self, *keys: str) -> None:
         """Set a value to false, and remember what to restore."""

@@ -12,7 +12,7 @@ from agent_memory.doctor.check import Check, Status
 from agent_memory.doctor.probes import try_hook, try_server
 from agent_memory.setup.commands import STORE_VARIABLE, hook_event
 from agent_memory.setup.document import Document, SettingsError
-from agent_memory.setup.entries import Default, Entry, Hooks, Server
+from agent_memory.setup.entries import Entry, Hooks, Retired, Server
 from agent_memory.setup.files import File, ScriptFile, SettingsFile, errors_naming, read
 from agent_memory.setup.parts import HOOKS, MCP, PLUGIN, Part, Parts
 
@@ -76,7 +76,7 @@ class _PartChecker:
     def _check_entry(self, file: File, entry: Entry, document: Document) -> Check | None:
         if isinstance(entry, Hooks):
             return self._check_hooks(file, entry.commands(document))
-        if isinstance(entry, Default):
+        if isinstance(entry, Retired):
             return None
         if not entry.locations(document):
             return self._outcome(entry.purpose, f"our entry is missing from {file.path}", "")

@@ -33,7 +33,6 @@ def hook(arguments: list[str]) -> None:
             payload = read_payload()
         event = Event(runtime, name, payload)
         with recording_errors:
-            event.agent.wait_until_ready(name, payload)
             reply = event.reply(state_folder, is_probe=bool(probe_folder))
             if reply:
                 os.write(1, json.dumps(reply).encode() + b"\n")

@@ -184,19 +184,22 @@ class TableRule(Entry):
 
 
 @dataclass(frozen=True)
-class Default(Entry):
-    """A value that we set unless the user has chosen one. We recognise it by its value."""
+class Retired(Entry):
+    """A value that an earlier version set, and that we now only remove."""
 
     keys: Keys
     value: Any
     purpose = Server.purpose
 
     def add(self, document: Document) -> None:
-        if document.get(self.keys) is None:
-            document.set(self.keys, self.value)
+        pass
 
     def locations(self, document: Document) -> list[Keys]:
         return [self.keys] if document.get(self.keys) == self.value else []
+
+    def remove_from(self, document: Document, original: Document) -> None:
+        if not self.locations(original):  # or the user had set it before we came
+            super().remove_from(document, original)
 
 
 @dataclass(frozen=True)

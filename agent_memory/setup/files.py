@@ -6,12 +6,12 @@ from abc import ABC, abstractmethod
 from codecs import BOM_UTF8
 from collections.abc import Iterator
 from contextlib import contextmanager, suppress
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from pathlib import Path
 from typing import Any
 
 from agent_memory.setup.document import Document, SettingsError
-from agent_memory.setup.entries import Default, Entry, Hooks
+from agent_memory.setup.entries import Entry, Hooks, Retired
 from agent_memory.setup.jsonc import JsonDocument
 from agent_memory.setup.toml import TomlDocument
 
@@ -40,6 +40,10 @@ class File(ABC):
     @abstractmethod
     def remove_entries(self, content: Content, original: Content) -> Content:
         """Return the content without our entries, or None if the file should be deleted."""
+
+    def remove_retired(self, content: Content, original: Content) -> Content:
+        """Return the content without what only earlier versions added."""
+        return content
 
     @abstractmethod
     def has_entries(self, content: Content) -> bool:
@@ -86,10 +90,16 @@ class SettingsFile(File):
             return None
         return _encode_like(content, document.text)
 
+    def remove_retired(self, content: Content, original: Content) -> Content:
+        retired: list[Entry] = [entry for entry in self.entries if isinstance(entry, Retired)]
+        if not (retired and self.has_entries(content)):
+            return content
+        return replace(self, entries=retired).remove_entries(content, original)
+
     def has_entries(self, content: Content) -> bool:
-        """Return whether any entry is there but a `Default`, which several parts may share."""
+        """Return whether any entry is there but a `Retired` one, which several parts may share."""
         document = self.parse(content)
-        return any(e.locations(document) for e in self.entries if not isinstance(e, Default))
+        return any(e.locations(document) for e in self.entries if not isinstance(e, Retired))
 
     def hook_commands(self, content: Content) -> list[str]:
         hooks = (entry for entry in self.entries if isinstance(entry, Hooks))

@@ -109,7 +109,9 @@ class Job:
                     purposes += file.purposes
                 after = changed
             for file in to_add:
-                changed = file.add_entries(after)
+                changed = file.add_entries(
+                    file.remove_retired(after, self.connections.original(path))
+                )
                 if changed != after:
                     purposes += file.purposes
                 after = changed

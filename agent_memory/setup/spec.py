@@ -21,11 +21,11 @@ from agent_memory.connect.agent import (
 from agent_memory.connect.wiring import Keys
 from agent_memory.setup.commands import Program
 from agent_memory.setup.entries import (
-    Default,
     DisabledSetting,
     ExpectedKey,
     Hooks,
     ListRule,
+    Retired,
     Server,
     TableRule,
     Values,
@@ -148,8 +148,8 @@ class FileEntries:
     def allow_in_table(self, table: str, pattern: str, verdict: str) -> None:
         self.settings.entries.append(TableRule(table, pattern, verdict))
 
-    def set_default(self, keys: Keys, value: Any) -> None:
-        self.settings.entries.append(Default(keys, value))
+    def retire(self, keys: Keys, value: Any) -> None:
+        self.settings.entries.append(Retired(keys, value))
 
     def turn_off(self, *keys: str) -> None:
         name = f"{self.settings.path}: {'.'.join(keys)}"

@@ -2,6 +2,7 @@
 
 import shutil
 
+from agent_memory.mcp.instructions import INSTRUCTIONS
 from tests.agents.checks import (
     EARLIER_PROMPT,
     START_NOTE,
@@ -12,6 +13,7 @@ from tests.agents.checks import (
     with_agents,
 )
 from tests.agents.drivers import DRIVERS
+from tests.agents.drivers.claude_code import ClaudeCode
 from tests.agents.machine import texts
 
 AWKWARD = 'Ana\'s "tools" folder'
@@ -48,3 +50,10 @@ def test_a_project_file_alone_has_a_session_captured(agent, machine):
     agent.set_up("--project-dir", machine.project)
     assert_gets_start_note_and_searches(agent)
     assert_doctor_passes(agent)
+
+
+@with_agents(ClaudeCode)
+def test_the_first_request_holds_our_instructions_ten_times_in_ten(agent):
+    agent.set_up()
+    first_requests = [agent.ask("Are you there?").requests[0] for _ in range(10)]
+    assert [INSTRUCTIONS in request for request in first_requests] == [True] * 10

@@ -322,3 +322,20 @@ def test_the_repositorys_marketplaces_are_up_to_date():
     assert len(files) == 8
     for path, content in files.items():
         assert (FIXTURES.parent / path).read_bytes() == content
+
+
+@pytest.mark.parametrize(
+    ("before_setup", "since", "kept"),
+    [(None, None, None), (None, 6001, None), (None, 9000, 9000), (6001, None, 6001)],
+)
+def test_update_removes_the_codex_time_limit_only_if_we_set_it(home, before_setup, since, kept):
+    key = "mcp_optional_startup_grace_ms"
+    config = home / ".codex/config.toml"
+    config.parent.mkdir()
+    config.write_text('model = "mine"\n' + (f"{key} = {before_setup}\n" if before_setup else ""))
+    setup("codex")
+    connected = config.read_text()
+    config.write_text((f"{key} = {since}\n" if since else "") + connected)
+    run("update")
+    assert tomllib.loads(config.read_text()).get(key) == kept
+    assert config.read_text().endswith(connected)

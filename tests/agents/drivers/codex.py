@@ -52,7 +52,6 @@ class Codex(Driver):
         """Install our plugin with Codex's own commands, and trust its hooks."""
         self.machine.run("codex", "plugin", "marketplace", "add", marketplace)
         self.machine.run("codex", "plugin", "add", "agent-memory@agent-memory")
-        self._write_config("mcp_optional_startup_grace_ms", 6000)  # which a plugin cannot set
         self.do_manual_steps()
 
     def wait_longer_for_servers(self):
