@@ -22,7 +22,7 @@ function focusSearch() {
 }
 
 function toggleFolds() {
-  const folds = [...document.querySelectorAll("main details")];
+  const folds = [...document.querySelectorAll("main details:not(.menu details)")];
   const open = folds.some((fold) => !fold.open);
   for (const fold of folds) fold.open = open;
 }

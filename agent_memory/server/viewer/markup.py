@@ -39,10 +39,11 @@ _STYLES = {
     Generic.Deleted: "keyword",
 }  # fmt: skip
 _LINE_KINDS = {"+": "added", "-": "removed", " ": "same", "": "aside"}
-_FENCE = re.compile(r"(?<!\S)`{3,}[\w+#-]*(?: |$)")
+_FENCE = re.compile(r"(?<![^\s…])`{3,}[\w+#-]*(?: |(?=…?$))")
+_HEADING_OR_BOLD_CODE = re.compile(r"(?<![^\s…])(?:#{2,6} |\*\*(`[^`]+`:?)\*\*)")
 _BLANK_LINES = re.compile(r"(\n{2,})")
 _LAID_OUT = re.compile(r"^(?:[ \t]+(?![-*] |\d+\. )\S|```|@@ )", re.MULTILINE)
-_CODE_OR_BOLD = re.compile(r"(?<!`)`([^`]+)`(?!`)|(?<!\S)\*\*(\w[^*`]*)(?<! )\*\*")
+_CODE_OR_BOLD = re.compile(r"(?<!`)`([^`]+)`(?!`)|(?<![^\s…(])\*\*(\w[^*`]*)(?<! )\*\*")
 _ARGUMENT_NAME = re.compile(r"^\w+:(?= )", re.MULTILINE)
 _PATCH_HEADING = re.compile(r"\*\*\* |@@|\+\+\+ |--- |diff |index ")
 
@@ -81,7 +82,8 @@ class Typesetter:
 
     def excerpt(self, text: str) -> Markup:
         """Render a line cut from Markdown, in which only code and bold text still make sense."""
-        parts = _CODE_OR_BOLD.split(_FENCE.sub("", _readable(text)))
+        text = _HEADING_OR_BOLD_CODE.sub(r"\1", _FENCE.sub("", _readable(text)))
+        parts = _CODE_OR_BOLD.split(text)
         forms = cycle(map(Markup, ("{}", "<code>{}</code>", "<b>{}</b>")))
         return Markup().join(
             form.format(self.marked(part)) for part, form in zip(parts, forms, strict=False) if part

@@ -29,7 +29,8 @@ def recap(request: Request, store: StoreContext) -> Response:
         if found:
             sessions = SessionList(store, history, filters.project, filters.agent)
             earlier = sessions.last_day_before(day_of(found.period.since))
-            if found.period.until <= store.clock():
+            newest = next(sessions.newest_first(), None)
+            if newest and found.period.until <= (newest.updated_at or 0):
                 later = day_of(found.period.until - 1) + timedelta(days=1)
         return show(
             request,

@@ -84,6 +84,11 @@ def test_bold_text_may_start_or_end_like_a_path():
     assert page.texts("p")[0].endswith("with *stars*")
 
 
+def test_an_excerpt_shows_no_marks_of_headings_fences_or_bold_text():
+    page = Html(Typesetter().excerpt("…**Done** ## Files **`a.py`** f(**a, **b) ```sh make ```…"))
+    assert page.texts("root") == ["…Done Files a.py f(**a, **b) make …"]
+
+
 def test_markdown_is_rendered_and_its_code_is_coloured():
     page = markdown("**Bold**\n\n| a |\n|--:|\n| 1 |\n\n```py\ndef f():\n    return 'x'\n```")
     assert page.texts("strong") == ["Bold"]
