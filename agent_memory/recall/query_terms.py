@@ -10,7 +10,7 @@ from agent_memory.recall import ranking
 from agent_memory.recall.ranking import Scores
 from sinks.index import MessageIndex, best_scores
 
-MAX_SEARCHED = 64  # of a long query's terms
+MAX_SEARCHED = 96  # of a long query's terms
 LONG_QUERY = 24  # terms, beyond which those of the opening count double: it is usually a title
 OPENING = 12  # terms
 

@@ -20,7 +20,7 @@ MEANING_WEIGHT = 0.45
 # is a paraphrase. They count in full from this strength, which `QueryTerms.strength` gives.
 FULL_STRENGTH = 0.7
 WORDS_KEEP = 0.3  # at least
-LATER_CHUNK = 0.8  # factor for a message whose nearest chunk is not its first: it had many chances
+LATER_CHUNK = 0.7  # factor for a message whose nearest chunk is not its first: it had many chances
 
 # Added to a hybrid score. The model has a nearest neighbour even for a made-up name, so a message
 # that holds the very words deserves more.

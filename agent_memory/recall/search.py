@@ -236,10 +236,9 @@ class Search:
         words = None
         if self.mode != "semantic":
             words = weak.WordEvidence(score, self.terms.weight, self.terms.known_share)
-            is_judged_by_words = turn not in candidates.cosines
-            if candidates.has_phrases or (
-                is_judged_by_words and weak.matches_by_words(words, size)
-            ):
+            if candidates.has_phrases:
+                return True
+            if self._awaits_vector(turn, candidates) and weak.matches_by_words(words, size):
                 return True
         best_cosine = candidates.cosine_range.best
         if self.embedding and weak.matches_by_meaning(
@@ -248,6 +247,14 @@ class Search:
             return True
         enough = weak.terms_that_suffice(self.query.typed, self.terms.unknown_words, size)
         return bool(score and self.index.keywords.containing_all(enough, 1))
+
+    def _awaits_vector(self, turn: int, candidates: _Candidates) -> bool:
+        """Return whether only words can judge a message. Narration is never embedded."""
+        if self.embedding is None:
+            return True
+        if turn in candidates.cosines:
+            return False
+        return any(not message.narrates for message in self.index.messages([turn]).values())
 
     def _unembedded_share(self) -> float:
         waiting = self.index.unembedded() if self.embedding else 0

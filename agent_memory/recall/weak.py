@@ -32,7 +32,7 @@ class WordEvidence(NamedTuple):
 def matches_by_words(words: WordEvidence, size: int) -> bool:
     """Return whether the words alone show a good match, among `size` messages."""
     score, weight = _on_log_scale(words, size)
-    return 5.2 * score - 2.2 * weight + 1.6 * words.known_share - _log_size(size) - 1.2 >= 0
+    return 5.2 * score - 2.6 * weight + 1.6 * words.known_share - _log_size(size) - 0.8 >= 0
 
 
 def matches_by_meaning(model: str, cosine: float, words: WordEvidence | None, size: int) -> bool:
