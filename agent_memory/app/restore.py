@@ -58,6 +58,7 @@ class Restored:
 
 def restore(store: StoreContext, request: Request) -> Restored:
     """Write a session for an agent, and return the command that resumes it."""
+    request = replace(request, to=request.to and _full_name(request.to))
     history = open_history(store)
     remote = history.elsewhere(request.id)
     asked, session = (remote, remote) if remote else _local_session(store, request)
@@ -76,8 +77,10 @@ def _write(
     writer = _writer(runtime, session)
     is_quotation = is_remote and session.author != _member(store)
     cwd = _directory(session, request, writer, is_quotation)
-    leaves_seal = _check_seals(store, session, cwd, is_remote)
-    keeps_id = not (is_remote or leaves_seal) and _can_keep_id(session, writer)
+    project = _project_at(store, cwd, session)
+    leaves_seal = _check_seals(store, session, Origin(project, cwd), is_remote)
+    is_moved = is_remote or leaves_seal or _is_moved(session, cwd, project)
+    keeps_id = not is_moved and _can_keep_id(session, writer)
 
     with history.page(session.name, Span(set(KINDS))) as page:
         turns = list(live_turns(page))
@@ -155,6 +158,12 @@ def _member(store: StoreContext) -> str | None:
     return team.settings.member if team else None
 
 
+def _full_name(runtime: str) -> str:
+    """Return the one target that a name such as `claude` starts, or else that name."""
+    matching = [each for each in WRITERS if each.startswith(runtime.lower())]
+    return matching[0] if len(matching) == 1 else runtime
+
+
 def _writer(runtime: str, session: SessionRow) -> Writer:
     if runtime in WRITERS:
         return writer_for(runtime, os.environ)
@@ -178,7 +187,26 @@ def _directory(session: SessionRow, request: Request, writer: Writer, is_theirs:
     return session.cwd
 
 
-def _check_seals(store: StoreContext, session: SessionRow, cwd: str, is_remote: bool) -> bool:
+def _project_at(store: StoreContext, cwd: str, session: SessionRow) -> str:
+    """Return the project that a session would belong to in a directory."""
+    if cwd == session.cwd and session.project:
+        return session.project
+    with store.reading() as history:
+        return projects_at(cwd, history)[0]
+
+
+def _is_moved(session: SessionRow, cwd: str, project: str) -> bool:
+    """Return whether a session would go on somewhere that rules about its old place do not cover.
+
+    A session has one place. Under its own id it would take its old turns along, out of the reach of
+    a later seal, exclusion or `forget`. Another checkout may stand in for one that is gone.
+    """
+    if session.cwd and os.path.realpath(session.cwd) == os.path.realpath(cwd):
+        return False
+    return project != session.project or resume.existing_directory(session) is not None
+
+
+def _check_seals(store: StoreContext, session: SessionRow, into: Origin, is_remote: bool) -> bool:
     """Refuse what the caller may not do, and return whether the session would leave a seal.
 
     An agent may not write into a project that is sealed from it, nor out of its own seal. The
@@ -186,15 +214,11 @@ def _check_seals(store: StoreContext, session: SessionRow, cwd: str, is_remote: 
     """
     if not store.privacy.has_rules:
         return False
-    with store.reading() as history:
-        project, _ = projects_at(cwd, history)
-    if cwd == session.cwd:
-        project = session.project or project
-    if store.hidden and store.hidden(project, cwd):
+    if store.hidden and store.hidden(into.project, into.directory):
         raise UserError("That directory is sealed, so nothing was written.", "forbidden")
-    store.privacy.check_write(project, "Restore the session in this project.")
+    store.privacy.check_write(into.project or "", "Restore the session in this project.")
     origin = Origin(session.project, None if is_remote else session.cwd)
-    leaves_seal = store.privacy.policy.is_sealed(origin, inside=Origin(project, cwd))
+    leaves_seal = store.privacy.policy.is_sealed(origin, inside=into)
     if leaves_seal and is_remote:
         raise UserError("Its project is sealed here, so name a checkout of it with --cwd.")
     return leaves_seal

@@ -24,7 +24,10 @@ MIN_TOKENS = 2000
     help=f"Write it as a new session of this agent: {', '.join(WRITERS)}.",
 )
 @click.option(
-    "--cwd", metavar="DIR", help="Carry on in this directory, if the session's own is gone."
+    "--cwd",
+    metavar="DIR",
+    shell_complete=click.Path(file_okay=False).shell_complete,
+    help="Carry on in this directory, if the session's own is gone.",
 )
 @click.option(
     "--max-tokens",
@@ -81,6 +84,8 @@ def _remarks(restored: use_case.Restored) -> Iterator[str]:
     origin = restored.origin
     if restored.is_for_parent:
         yield "That is a sub-agent, so this is the session that started it."
+    if restored.agent == origin.agent and restored.name != origin.name:
+        yield f"It has a new id, and {origin.name} stays as it is stored."
     if restored.is_quotation:
         yield f"The session is {origin.author}'s, so the agent is given it as a quotation."
     yield "Secrets stay redacted. Thinking, images and pruned output do not return."

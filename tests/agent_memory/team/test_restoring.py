@@ -12,11 +12,6 @@ from tests.agent_memory.team.test_reading import conversation_on, share_and_uplo
 
 
 @pytest.fixture
-def database_url():
-    """Only SQLite, since the reading of a page is tested on both."""
-
-
-@pytest.fixture
 def talk(server):
     """A session of Ana's on the server, one of whose prompts imitates the end of a quotation."""
     ana = server.machine("ana")

@@ -97,6 +97,12 @@ def test_what_cannot_be_done_is_refused_with_its_reason(deleted, monkeypatch, op
         restored("a", **options)
 
 
+def test_a_target_may_be_named_by_its_start(deleted):
+    assert restored("a", to="Claude", dry_run=True).name == deleted.name
+    with pytest.raises(UserError, match="choose from"):
+        restored("a", to="co")
+
+
 def test_a_directory_that_is_gone_is_replaced_with_cwd(home):
     Conversation(home, "a", home / "gone").say("Hello.")
     ingest()

@@ -6,7 +6,7 @@ import shutil
 
 import pytest
 
-from sources.writers import writer_for
+from sources.writers import WRITERS, writer_for
 from tests.agent_memory.recall.restore.support import FILE_TARGETS, live, restored
 from tests.sources.homes import install
 from tests.support import Conversation, contents, ingest
@@ -104,13 +104,14 @@ def test_generated_sessions_come_back_the_same_and_add_nothing(home, tmp_path, r
 
 
 @pytest.mark.parametrize("runtime", FILE_TARGETS)
-def test_each_agents_own_sessions_come_back_the_same(home, tmp_path, runtime):
+def test_each_agents_own_sessions_come_back_the_same(home, tmp_path, monkeypatch, runtime):
+    monkeypatch.setattr(WRITERS[runtime], "needs_directory", False)  # the fixtures' are not here
     install(runtime, home)
     ingest()
     before = contents()
     names = [name for name, session in before.items() if session["relation"] != "subagent"]
     delete_transcripts(runtime, {"HOME": str(home)})
-    assert [restored(name, cwd=str(home)).name for name in names] == names
+    assert [restored(name).name for name in names] == names
     assert ingest().turns == 0
     ingest(tmp_path / "empty")
     after, again = contents(), contents(tmp_path / "empty")

@@ -2,6 +2,7 @@
 
 import json
 import os
+import shutil
 from pathlib import Path
 
 import pytest
@@ -103,6 +104,31 @@ def test_a_seal_follows_a_session_to_another_directory(talk, clone, to):
     found = as_agent("search", "narwhal", "--mode", "keyword", "--json", cwd=shop)
     assert json.loads(found.stdout)["hits"] == []
     assert as_agent("replay", copy.name, cwd=shop).returncode == 1
+
+
+@pytest.mark.parametrize("is_gone", [False, True])
+def test_a_later_seal_or_forget_covers_a_session_that_went_on_elsewhere(talk, clone, is_gone):
+    shop = clone("shop")
+    talk.path.unlink()
+    if is_gone:
+        shutil.rmtree(talk.cwd)
+    restored("a", cwd=str(shop))
+    ingest()
+    configure(SEAL)
+    found = as_agent("search", "narwhal", "--mode", "keyword", "--json", cwd=shop)
+    assert json.loads(found.stdout)["hits"] == []
+    run("forget", "--project", "core", "--yes")
+    assert b"narwhal" not in every_byte()
+
+
+def test_a_session_keeps_its_id_in_a_checkout_that_replaces_its_own(home, clone):
+    old, new = (clone(name, "https://git.example.com/acme/core") for name in ("old", "new"))
+    talk = Conversation(home, "a", old).say("Hello.")
+    ingest()
+    talk.path.unlink()
+    assert restored("a", cwd=str(new), dry_run=True).name != talk.name
+    shutil.rmtree(old)
+    assert restored("a", cwd=str(new)).name == talk.name
 
 
 def test_an_exclusion_follows_a_session_to_another_agent(talk, clone):
