@@ -6,6 +6,8 @@ from sources.lines import Record
 from sources.recorder import Recorder
 from sources.values import block_texts, count_images, mapping, output_text, sequence
 
+_KEEP_ALIVE = "continue"  # Devin sends it to keep the model's cache warm
+
 
 def add_message(node: Node, message: Record, out: Recorder) -> None:
     """Add a message's turns to `out`."""
@@ -30,10 +32,17 @@ def add_message(node: Node, message: Record, out: Recorder) -> None:
         failed = outcome.get("success") is False
         out.add_result(key, message.get("tool_call_id"), output_text(content), failed)
         out.add_images(key, attached)
-    elif role == "system" and text.startswith("[Response interrupted"):
+    elif _is_context(role, text):
         out.add(key, "context", text)
     elif role not in ("system", "user"):
         out.unknown(role)
+
+
+def _is_context(role: object, text: str) -> bool:
+    """Return whether to keep a message that nothing shows was typed."""
+    if role == "user":
+        return text.strip() != _KEEP_ALIVE
+    return role == "system" and text.startswith("[Response interrupted")
 
 
 def _add_reply(key: int, text: str, message: Record, out: Recorder) -> None:

@@ -21,7 +21,7 @@ class Devin:
     """The source for Devin's database of sessions."""
 
     runtime = "devin"
-    version = 3
+    version = 4
     variables = ("CHISEL_SESSION_DB", "XDG_DATA_HOME")
 
     def __init__(self, environ: Mapping[str, str], extra: Sequence[Path] = ()) -> None:

@@ -74,6 +74,14 @@ def test_a_call_may_be_nested_under_function(db):
     assert "make lint" in text
 
 
+def test_a_message_that_is_not_flagged_as_typed_is_kept_as_context(db):
+    unflagged = (chat_message("user", text, metadata={}) for text in ("continue", "Use cents"))
+    chain(db, chat_message("user", "Round it"), *unflagged)
+    ingest()
+    stored = [(turn["kind"], turn["text"]) for turn in contents()["devin:new"]["turns"]]
+    assert stored == [("user", "Round it"), ("context", "Use cents")]
+
+
 def test_every_pass_under_a_busy_writer_sees_one_moment(db):
     chain(db, chat_message("user", "0"))
     stop, written = threading.Event(), [0]
