@@ -132,6 +132,8 @@ def _parse_step(given: Any, number: int, statuses: dict[str, str], max_title: in
             "steps", f"steps that each have a title of at most {max_title} characters"
         )
     status = given.get("status") or statuses.get(title, "pending")
+    if status == "completed":  # the word for a task and for an iteration
+        status = "done"
     if status not in STEP_STATUSES:
         raise invalid_field("steps", f"steps whose status is one of {', '.join(STEP_STATUSES)}")
     if not isinstance(after, list):

@@ -171,13 +171,20 @@ def is_provisional(sql: Sql, id: str, session: str | None) -> bool:
 
 
 def just_created(sql: Sql, partition: Partition) -> list[Task]:
-    """Return the unclaimed tasks that the caller's session has created since it last did work."""
+    """Return the unclaimed tasks that the caller has created since it last did work.
+
+    A caller is known by its session or, if its client names none, by its connection.
+    """
+    caller = partition.caller
+    is_callers, value = "session = ?", caller.session
+    if caller.connection and not caller.session:
+        is_callers = "session IS NULL AND details LIKE ?"
+        value = f'%"connection": {json.dumps(caller.connection)}%'
     where = f"""owner IS NULL AND status = 'pending' AND {partition.where} AND id IN (
-        SELECT task FROM task_events WHERE session = ? AND action = 'create_task' AND at > (
-            SELECT coalesce(max(at), 0) FROM task_events WHERE session = ? AND action NOT IN (
+        SELECT task FROM task_events WHERE {is_callers} AND action = 'create_task' AND at > (
+            SELECT coalesce(max(at), 0) FROM task_events WHERE {is_callers} AND action NOT IN (
                 'create_task', 'update_plan', 'end_session', 'revive_lease')))"""
-    session = partition.caller.session
-    return select(sql, f"{where} {LATEST_FIRST}", session, session)
+    return select(sql, f"{where} {LATEST_FIRST}", value, value)
 
 
 def last_saved_at(sql: Sql, session: str | None) -> int | None:

@@ -296,6 +296,8 @@ class Transition:
         self._details |= {"iteration": iteration.number, "outcome": iteration.outcome}
 
     def _record(self, action: str, details: Data) -> None:
+        if self._caller.connection and not self._caller.session:  # see `tables.just_created`
+            details = details | {"connection": self._caller.connection}
         event = Event(
             number=0,  # assigned as it is stored
             at=self._now,

@@ -16,6 +16,7 @@ def plan(result):
     "tick",
     [
         {"id": "1", "status": "done"},
+        {"id": "1", "status": "completed"},
         {"id": 1, "title": "", "status": "done"},
         {"id": "1", "title": STEPS[0], "status": "done"},
         {"title": STEPS[0], "status": "done"},
@@ -70,6 +71,17 @@ def test_two_calls_record_a_piece_of_work(task_store, claude):
 
 def test_two_calls_record_a_finished_one(person):
     assert person("complete_task", person.create(), summary="Done")["task"]["status"] == "completed"
+
+
+def test_a_client_that_names_no_session_means_the_task_that_it_just_created(task_store):
+    one, other = (task_store.worker() for _ in range(2))
+    one.caller = one.caller._replace(agent="cursor", connection="cursor:mcp_one")
+    other.caller = other.caller._replace(agent="cursor", connection="cursor:mcp_other")
+    for title in ("First", "Second"):
+        id = one.create(title, steps=STEPS)
+        assert other.refused("complete_task").code == "missing_field"
+        one("update_plan", steps=[{"id": "1", "status": "done"}])
+        assert one("complete_task", summary="Done")["task"]["id"] == id
 
 
 def test_a_report_that_names_no_task_never_lands_on_a_guess(claude):
