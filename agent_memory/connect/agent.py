@@ -55,6 +55,7 @@ class Agent:
     keeps_note_on_resume = True
     note_in_instructions = False  # the MCP server's instructions carry it, since no hook can
     compaction_marker = b""  # shows a compaction in the transcript, if no event reports one
+    records_compaction = True  # its transcript shows when the model lost the earlier turns
 
     # How to tell which of its sessions is calling.
     session_variables: Sequence[str] = ()  # give the session id to the commands and servers it runs

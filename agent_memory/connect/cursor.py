@@ -28,6 +28,7 @@ class Cursor(Agent):
     programs = ("cursor-agent", "cursor")
     events = {"sessionStart": START, "stop": STOP, "sessionEnd": END}
     shell_variables = ("CURSOR_AGENT",)
+    records_compaction = False
     identifies_its_calls = False
     continues_on_stop = False
 

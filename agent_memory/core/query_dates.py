@@ -1,7 +1,7 @@
 """Finds the time that a query names, such as "last week" or "in March".
 
 Such a time raises a hit's rank, because people remember dates poorly. If it is a single day,
-`recall/named_day.py` has that day searched first.
+`app/named_day.py` has that day searched first.
 """
 
 import math

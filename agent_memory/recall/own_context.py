@@ -1,9 +1,12 @@
 """Finds the turns that a calling session still has in its context, which a search leaves out."""
 
+from agent_memory.connect.registry import AGENTS
 from pipeline.kinds import COMPACTED
 from pipeline.text import digest, storable
 from sinks.history import History
 from sinks.rows import ABANDONED, SessionRow
+
+RECENT_TURNS = 30  # are taken to be in the context of an agent that records no compaction
 
 _LIVE = f"flags & {ABANDONED} = 0"
 
@@ -29,6 +32,9 @@ def _own_and_originals(history: History, session: SessionRow) -> set[int]:
                           AND kind = 'context' AND {_LIVE} ORDER BY position DESC LIMIT 1"""
     positions = [position for (position,) in rows(last_compaction, session.id, digest(COMPACTED))]
     since = f"SELECT id, key FROM turns WHERE session = ? AND position > ? AND {_LIVE}"
+    agent = AGENTS.get(session.agent)
+    if not (agent and agent.records_compaction):
+        since += f" ORDER BY position DESC LIMIT {RECENT_TURNS}"
     keys = dict(rows(since, session.id, max(positions, default=-(2**31))))
     found = set(keys)
     originals = f"SELECT id FROM turns WHERE session = ? AND key {history.sql.among}"

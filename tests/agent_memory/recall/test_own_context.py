@@ -1,11 +1,14 @@
 """A search leaves out what the calling session still has in its context."""
 
+import json
 import os
 from datetime import timedelta
 
 import pytest
 
-from tests.support import START, Conversation, call_tool, ingest, run, run_json
+from agent_memory.recall.own_context import RECENT_TURNS
+from agent_memory.recall.service import Filters, SearchService
+from tests.support import START, Conversation, call_tool, ingest, owner_store, run, run_json
 
 OWN = "(earlier in this session)"
 
@@ -105,3 +108,15 @@ def test_a_list_of_sessions_says_which_is_the_callers(own):
     assert [own.name in line for line in call_tool("search").splitlines() if "(this" in line] == [
         True
     ]
+
+
+def test_an_agent_that_records_no_compaction_finds_all_but_its_latest_turns(home):
+    texts = ["Paint the zeppelin red.", *["More."] * RECENT_TURNS, "Which zeppelin colour?"]
+    path = home / ".cursor/projects/shop/agent-transcripts/own/own.jsonl"
+    path.parent.mkdir(parents=True)
+    lines = (json.dumps({"role": "user", "message": {"content": text}}) + "\n" for text in texts)
+    path.write_text("".join(lines))
+    ingest()
+    with owner_store() as store:
+        results = SearchService(store, "cursor:own").search("zeppelin", Filters(), "keyword")
+        assert [hit.snippet for hit in results.hits] == texts[:1]

@@ -95,6 +95,28 @@ def test_a_date_in_a_query_means_that_day(week):
     assert searched("what did I do on 2 March 2026?")[0] == ["Rebase the rebase branch"]
 
 
+@pytest.mark.parametrize("day", ["2026-03-03", "March 3", "tuesday"])
+def test_a_date_that_is_part_of_the_subject_is_found_on_other_days(week, home, day):
+    answer = f"The {day} rebase dropped the index."
+    Conversation(home, "later", start=TUESDAY + timedelta(days=2)).say(answer, f"It was {day}.")
+    ingest()
+    note = f"Never redo the {day} rebase."
+    call_tool("memory", command="create", path="/memories/rebase.md", file_text=note)
+    with owner_store() as store:
+        store.clock = lambda: round((TUESDAY + timedelta(days=3)).timestamp() * 1000)
+        results = open_history(store).search(f"the {day} rebase", Filters(), "keyword", 10)
+    first, *others = (hit.snippet for hit in results.ranked)
+    assert (first, set(others)) == ("Mend the cart after the rebase", {answer, note})
+
+
+def test_a_question_with_no_subject_gets_the_requests_of_its_time_or_none(week):
+    assert "Write <b>a post</b>" in searched("what did I do in March 2026?")[0]
+    assert searched("what did I ask on 5 March 2026?") == (
+        [],
+        "No request of Thursday 2026-03-05 is stored.",
+    )
+
+
 def test_other_days_are_searched_if_that_day_has_nothing_or_is_not_meant(week):
     assert "every day was searched" in searched("post on 2026-03-02")[1]
     assert "4 March (2026-03-04) or 3 April" in searched("rebase 03/04/2026")[1]
