@@ -5,6 +5,7 @@ no compiler is needed. It exits with status 1 if an install does not resolve.
 """
 
 import os
+import shutil
 import subprocess
 import sys
 import tomllib
@@ -98,6 +99,8 @@ def outcome(system: System, python: str) -> str:
 
 def main() -> int:
     """Print the table in Markdown, and return the exit status."""
+    if not shutil.which("uv"):
+        sys.exit("This needs uv on PATH. `pipx install uv` installs it.")
     rows = [[each.title, *(outcome(each, python) for python in PYTHONS)] for each in SYSTEMS]
     print(f"| System | {' | '.join(f'Python {python}' for python in PYTHONS)} |")
     print("|---" * (len(PYTHONS) + 1) + "|")

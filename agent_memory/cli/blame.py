@@ -32,7 +32,12 @@ _TEXT_COLUMN = 12
 
 
 @click.command()
-@click.argument("path", required=False, metavar="[PATH[:LINE[-LINE]]]")
+@click.argument(
+    "path",
+    required=False,
+    metavar="[PATH[:LINE[-LINE]]]",
+    shell_complete=click.Path().shell_complete,
+)
 @click.option("--rev", metavar="REV", help="Trace the lines as they are in this revision.")
 @click.option("--commit", metavar="REV", help="Trace a commit, or a range such as main..HEAD.")
 @click.option(

@@ -112,7 +112,10 @@ class _QueryCommand(click.Command):
     "--session", metavar="ID", help="Search only the session whose id is, or starts with, ID."
 )
 @click.option(
-    "--file", metavar="PATH", help="Search only sessions that changed this file or folder."
+    "--file",
+    metavar="PATH",
+    shell_complete=click.Path().shell_complete,
+    help="Search only sessions that changed this file or folder.",
 )
 @options.since
 @options.until

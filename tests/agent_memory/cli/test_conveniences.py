@@ -94,6 +94,16 @@ def test_bash_completes_commands_projects_agents_and_sessions(talks):
     assert done.stdout.splitlines() == ["recap record", "shop", "claude-code", "last", ""]
 
 
+@pytest.mark.parametrize(
+    ("line", "kind"), [("blame", "file"), ("search x --file", "file"), ("restore --cwd", "dir")]
+)
+def test_the_shell_is_told_to_complete_a_path(line, kind):
+    words = f"agent-memory {line} sr"
+    asked = {"COMP_WORDS": words, "COMP_CWORD": str(words.count(" "))}
+    done = run(env=os.environ | asked | {"_AGENT_MEMORY_COMPLETE": "zsh_complete"})
+    assert done.stdout.split()[:2] == [kind, "sr"]
+
+
 def test_search_h_is_help_and_a_mistyped_option_suggests_the_right_one(talks):
     assert run("search", "-h").stdout.startswith("Usage:")
     assert run("help", "memory", "add").stdout.startswith("Usage: agent-memory memory add")
