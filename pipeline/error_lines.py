@@ -11,6 +11,7 @@ MAX_WORDS = 30  # of one error
 READ_LENGTH = 3000  # characters at each end of an output, all of which are in the index
 
 _LINE_LENGTH = 500
+_CHECKSUM_PRIME = 65521
 _DETAILS = (
     r"(?<![^\s\"'`(\[=:])[\w.@~+-]*/(?:[\w.@~+-]*/)*"  # the directories of a path
     r"|\b(?:0x)?(?=[a-fA-F-]*\d)[0-9a-fA-F]{7,}(?:-[0-9a-fA-F]{4,})*\b"  # a hash, or another id
@@ -34,10 +35,11 @@ _ERROR_PHRASES = (
     " no matches ", " no module ", " no space ", " no such ", " not a ", " not found ",
     " not installed ", " not permitted ", " not running ", " not set ", " requires ", " timed out ",
 )  # fmt: skip
+_ERROR_STARTS = ("> Could not find ", "symbol: ")  # Gradle and javac give the cause in such a line
 # Where tests have failed, only an exception, a diagnostic or one of these phrases counts.
 _FAILED_TEST_SIGNS = (
     "--- FAIL", "FAILED ", "= FAILURES =", "\nFAIL: ", "\nnot ok ", "\nTests: ", " failing\n",
-    "Failed Tests", "\nFailures:",
+    "Failed Tests", "Failures:", "FAILURES!", "Failed!", "... FAILED",
 )  # fmt: skip
 _SETUP_PHRASES = (
     " already in use ", " cannot find module ", " command not found ", " connection refused ",
@@ -45,33 +47,43 @@ _SETUP_PHRASES = (
 )  # fmt: skip
 # A line with one of these is about a test's expectation, is advice, or is only being logged.
 _NO_ERROR_WORDS = _set_of(
-    """assert assertion assertionerror assertionfailederror debug expect expected got hint info
-    information interrupted passed usage verbose want wanted warn warning"""
+    """assert asserting assertion assertionerror assertionfailederror debug expect expected got hint
+    info information interrupted passed usage verbose want wanted warn warning"""
 )
 _NO_ERROR_STARTS = (
     "--- ", "=== ", "FAIL", "not ok", "✗", "✕", "●", "×", "+", ">", "//", "#", "<tool_use_error",
     "at ", "File ", "raise ", "throw ", "return ", "if ", "except ", "The user ", "Permission to ",
+    "note: ", "= note: ", "help: ", "Run ", "Try ",
 )  # fmt: skip
 # These only say that something failed, after another line has said why.
 _SUMMARY_PHRASES = (
     " exit code ", " exit status ", " exited with ", " failed for task ", " lifecycle ",
     " npm err command ", " npm err failed ", " npm err path ", " npm error command ",
     " npm error location ", " npm error path ", " npm error workspace ", " previous error",
+    " above exception ", " build stopped ", " command timed out ", " err fix the ",
+    " error fix the ", " not a problem with ",
+    " please refer to ", " potentially fixable ", " re run maven ", " script failed ",
+    " test failures ", " to rerun pass ",
+)  # fmt: skip
+# These are the same line for faults that have nothing in common.
+_VAGUE_PHRASES = (
+    " cannot find symbol ", " cannot read properties of ", " division by zero ",
+    " mismatched types ", " nonetype object ", " nullpointerexception ", " nullreferenceexception ",
 )  # fmt: skip
 _SHELL_WORDS = _set_of("bash eval line sh zsh")  # each agent's shell starts a message differently
 # An error says nothing in particular if these words are all that it has.
 _GENERIC = _ERROR_WORDS | _set_of(
     """a abort aborted aborting above address all an and argument at automatic bash be been below
-    bounds build call can caused cd check checks code command commands commit compilation compile
-    complete completed conflicts context core could deadline dereference details did directory
-    due dumped during elifecycle errors eval exceeded execution exit exited failure failures
-    fault file files find finished fix following for found from handling has http in index
+    bounds build call can caused cd check checked checks code command commands commit compilation
+    compile complete completed conflicts context core could deadline dereference details did
+    directory due dumped during elifecycle errors eval exceeded execution exit exited failure
+    failures fault file files find finished fix following for found from handling has http in index
     indexerror is issue issues it job last length line lint list log make memory merge message
     more most nil no non not npm null occurred of on one open or out output permission pointer
     previous problem problems process range re recent recipe recovered repanicked request result
-    returned run running runtime script see segmentation sh some status step such t target task
-    terminated test tests the then there this timed timeout to traceback try was were while with
-    zero zsh"""
+    returned run running runtime script see segmentation sh some source status step such t target
+    task terminated test tests the then there this timed timeout to traceback try warnings was were
+    while with zero zsh"""
 )
 
 
@@ -113,6 +125,11 @@ def is_specific(key: str) -> bool:
     return len(set(key.split()) - _GENERIC) > 2
 
 
+def checksum(key: str) -> str:
+    """Return four hexadecimal digits for a key, which are too few to reveal its words."""
+    return f"{int.from_bytes(key.encode()) % _CHECKSUM_PRIME:04x}"
+
+
 def _words(text: str) -> list[str]:
     """Return a text's words, except numbers and any that the index may split in another way."""
     found = re.findall(r"[^\W_]+", text.lower())
@@ -129,14 +146,18 @@ def _without_prefix(line: str) -> str:
 
 def _reports_error(line: str, is_test_run: bool) -> bool:
     """Return whether a line reports an error. Tests print errors on purpose, so fewer count."""
+    if line.startswith(_ERROR_STARTS):
+        return True
     if line.startswith(_NO_ERROR_STARTS) or line.endswith("{") or " +0x" in line or "*** [" in line:
+        return False
+    if line.endswith("..Failed"):  # the name of one of pre-commit's checks
         return False
     place, colon, rest = line.partition(": ")
     if colon and place.endswith(_ENDS_OF_A_PLACE) and re.match(_DIAGNOSTIC, line):
         return not rest.startswith(("warning", "note"))
     words = _words(line)
     spaced = f" {' '.join(words)} "
-    if any(each in spaced for each in _SUMMARY_PHRASES):
+    if any(each in spaced for each in _SUMMARY_PHRASES + _VAGUE_PHRASES):
         return False
     name = place.rpartition(" ")[2]
     if colon and name.endswith(("Error", "Exception")) and name != "Error":

@@ -9,6 +9,7 @@ from agent_memory.core.config import Config
 from agent_memory.core.errors import UserError
 from agent_memory.core.home import Home
 from agent_memory.ingest.factory import configured_capture
+from agent_memory.ingest.fixed_errors import list_fixed_errors
 from agent_memory.ingest.new_rules import Rescan, apply_new_rules
 from agent_memory.ingest.recovery import recover_stored
 from agent_memory.ingest.spool_reader import (
@@ -72,6 +73,7 @@ class IngestPass:
                 stats.turns += await recover_stored(self.home, self.config, sink)
                 await finish_messages(messages, sink)
                 await sink.tidy_after(stats.turns)
+                await list_fixed_errors(db)
             return stats
 
     async def _ask_watcher(self) -> IngestStats | None:

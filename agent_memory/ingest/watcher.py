@@ -23,6 +23,7 @@ from agent_memory.core.failures import EXPECTED_ERRORS, error_message
 from agent_memory.core.home import Home
 from agent_memory.ingest.embedder import keep_embedding
 from agent_memory.ingest.factory import configured_capture
+from agent_memory.ingest.fixed_errors import keep_listing_fixed_errors
 from agent_memory.ingest.new_rules import Rescan, apply_new_rules
 from agent_memory.ingest.recovery import recover_stored
 from agent_memory.ingest.spool_reader import (
@@ -212,6 +213,7 @@ class _WatcherProcess:
             tasks.start_soon(self._first_pass, watcher, sink, config, on_stored)
             tasks.start_soon(_return_memory_after_work, db)
             tasks.start_soon(_keep_retrying_unreadable)
+            tasks.start_soon(keep_listing_fixed_errors, db)
             tasks.start_soon(self.upload, self.home, config, to_share)
             if self.embed and config.embedding.is_on:
                 tasks.start_soon(keep_embedding, self.home, config, SqliteBacklog(db), to_embed)

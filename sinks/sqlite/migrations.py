@@ -230,6 +230,15 @@ CREATE INDEX IF NOT EXISTS late_changed_keys ON turns (session, key)
     WHERE position > 10000 AND key & 1099511627775 != ref
 """
 
+_M008 = """
+-- It lets a hook end early, and can be made again. See agent_memory/ingest/fixed_errors.py.
+CREATE TABLE IF NOT EXISTS fixed_errors (
+    session INTEGER PRIMARY KEY,
+    seq INTEGER NOT NULL,           -- the session's, when it was examined
+    checksums TEXT NOT NULL         -- of the errors that it got past
+)
+"""
+
 MIGRATIONS: list[Step] = [
     script(_M001),
     script(_M002),
@@ -238,4 +247,5 @@ MIGRATIONS: list[Step] = [
     script(_M005),
     script(_M006),
     script(_M007),
+    script(_M008),
 ]

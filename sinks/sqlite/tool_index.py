@@ -21,6 +21,7 @@ class SqliteToolIndex(ToolIndex):
         """Empty the index and fill it from the stored turns."""
         self._run("INSERT INTO tool_words (tool_words) VALUES ('delete-all')")
         self._run("DELETE FROM stale_tool_turns")
+        self._run("DELETE FROM fixed_errors")  # the next pass fills it
         self._run("UPDATE counters SET tools_indexed_to = 0")
         while self.update():
             pass

@@ -7,14 +7,14 @@ wrong note costs more than a missing one.
 
 import os
 import re
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from difflib import SequenceMatcher
 from typing import NamedTuple
 
 from pipeline.error_lines import errors_in, is_specific
 from sinks.history import History
 from sinks.index import Selection
-from sinks.rows import ABANDONED, PRUNED, SessionRow, TurnRow
+from sinks.rows import ABANDONED, FAILED, PRUNED, SessionRow, TurnRow
 from sinks.tools.index import Term
 from sinks.tools.uses import ToolUse, tool_turns, uses_of, with_texts
 
@@ -71,6 +71,22 @@ def find_fix(
     return None
 
 
+def failures_in(history: History, session: int) -> list[ToolUse]:
+    """Return a session's failed commands, without their text."""
+    turns = tool_turns(history, f"session = ? AND flags & {FAILED} != 0", session)
+    return [use for use in uses_of(history, turns) if use.command] if turns else []
+
+
+def fixed_keys(history: History, failures: list[ToolUse]) -> set[str]:
+    """Return the keys of the errors for which `find_fix` can find a fix among these failures."""
+    keys: set[str] = set()
+    for failure in with_texts(history, failures):
+        if errors := {key: line for key, line in _errors_of(failure).items() if key not in keys}:
+            later = list(_uses_after(history, failure.turn, until=None))
+            keys.update(key for key, line in errors.items() if _way_past(failure, key, line, later))
+    return keys
+
+
 def in_project(history: History, projects: set[str], own_session: str) -> Selection:
     """Select the visible sessions of these projects, other than the caller's own."""
     places = [place for place in history.places() if place[0] in projects]
@@ -95,7 +111,7 @@ def _uses_after(history: History, turn: TurnRow, until: int | None) -> Iterator[
 
 
 def _way_past(
-    failure: ToolUse, key: str, line: str, later: Iterator[ToolUse]
+    failure: ToolUse, key: str, line: str, later: Iterable[ToolUse]
 ) -> tuple[list[ToolUse], ToolUse] | None:
     """Return what was done after a failure, and the command that then passed."""
     failed_parts = _parts(failure.command)

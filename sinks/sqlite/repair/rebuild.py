@@ -39,8 +39,8 @@ ReadAgain = Callable[[Callable[[str], bool]], Iterable[tuple[str, Turn]]]
 UNKNOWN_AGENT = "unknown"
 # What is lost from these is reported turn by turn, or is made again.
 _ACCOUNTED_FOR = {
-    "backlog", "blocks", "counters", "cursors", "messages", "models", "redaction", "secrets",
-    "stale_tool_turns", "vectors",
+    "backlog", "blocks", "counters", "cursors", "fixed_errors", "messages", "models", "redaction",
+    "secrets", "stale_tool_turns", "vectors",
 }  # fmt: skip
 
 

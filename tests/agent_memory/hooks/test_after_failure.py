@@ -1,9 +1,12 @@
 """The note that tells an agent how an earlier session got past the error that it has just met."""
 
 import json
+import sqlite3
+from contextlib import closing
 
 import pytest
 
+from agent_memory.app.hook_context.failure_filter import errors_to_look_up
 from agent_memory.core import store_files
 from agent_memory.core.home import Home
 from agent_memory.hooks.event import Event
@@ -30,6 +33,7 @@ def store_session(home, *steps, cwd=SHOP):
         else:
             talk.call("Bash", {"command": step[0]}, *step[1:])
     ingest()
+    return talk
 
 
 def note(error=NOW, command="pytest -q", session="now", **more):
@@ -37,6 +41,10 @@ def note(error=NOW, command="pytest -q", session="now", **more):
     payload = {"session_id": session, "cwd": SHOP, **call, **more}
     reply = Event("claude-code", "PostToolUseFailure", payload).reply(str(Home().folder), False)
     return reply["hookSpecificOutput"]["additionalContext"] if reply else ""
+
+
+def opens_the_store():
+    return bool(errors_to_look_up(str(Home().folder), SHOP, "another", "pytest -q", NOW))
 
 
 def test_the_note_says_what_was_done_and_when_once_for_each_session(home):
@@ -80,6 +88,22 @@ def test_an_edit_counts_if_it_is_to_the_file_that_the_error_names(home):
 def test_it_is_silent_unless_the_error_was_clearly_got_past(home, steps):
     store_session(home, *steps)
     assert note() == ""
+    assert not opens_the_store()
+
+
+def test_a_session_that_has_changed_since_it_was_examined_is_read_by_the_hook(home, monkeypatch):
+    talk = store_session(home, FAILS, MIGRATES)
+    talk.call("Bash", {"command": PASSES[0]}, PASSES[1])
+    with monkeypatch.context() as patch:
+        patch.setattr("agent_memory.ingest.fixed_errors.MAX_FAILURES", 0)
+        ingest()
+    assert "alembic" in note(session="before")
+    ingest()
+    assert "alembic" in note(session="after")
+    run("forget", "earlier", "--yes")
+    ingest()
+    with closing(sqlite3.connect(Home().history)) as db:
+        assert db.execute("SELECT * FROM fixed_errors").fetchall() == []
 
 
 def test_it_is_silent_for_another_project(home):
@@ -120,6 +144,24 @@ def test_the_note_is_one_line_within_its_budget(home):
         "func load(name string) (Config, error) {",
         "cart.c:3:1: warning: unused variable total",
         "gh: Not Found (HTTP 404)",
+        "During handling of the above exception, another exception occurred:",
+        "Found 1 error in 1 file (checked 3 source files)",
+        "Command timed out after 2m 0.0s",
+        "black formatter..........Failed",
+        "husky - pre-commit script failed (code 1)",
+        "ninja: build stopped: subcommand failed.",
+        "npm ERR! This is probably not a problem with npm.",
+        "note: This error originates from a subprocess, and is likely not a problem with pip.",
+        "✖ 1 problem (1 error, 0 warnings)",
+        "error[E0308]: mismatched types",
+        "test cart::total ... FAILED\nerror: test failed, to rerun pass `--lib`",
+        "[ERROR] Tests run: 3, Failures: 1, Errors: 0, Skipped: 0",
+        "[ERROR] To see the full stack trace of the errors, re-run Maven with the -e switch.",
+        "Cart.java:3: error: cannot find symbol",
+        'Exception in thread "main" java.lang.NullPointerException',
+        "TypeError: Cannot read properties of undefined (reading 'id')",
+        "Failed CartTests.Total [3 ms]\nFailed!  - Failed: 1, Passed: 2",
+        "Failed asserting that false is true.",
     ],
 )
 def test_a_generic_line_is_no_error(output):
@@ -137,6 +179,8 @@ def test_a_generic_line_is_no_error(output):
             "src/a.ts(3,9): error TS2304: Cannot find name 'cart'",
             "[web] a.ts(7,1): error TS2304: Cannot find name 'cart'",
         ),
+        ("   > Could not find com.acme:pay:1.2.",) * 2,
+        ("Cart.java:3: error: cannot find symbol\n  symbol:   class Basket",) * 2,
         ("fatal: bad object 4be91c07d2a3", "fatal: bad object 0badc0de"),
     ],
 )
