@@ -5,18 +5,19 @@ team server and the send to it, the protection against lost updates, resolving c
 writing a memory together with its anchors. The team's code is imported only where it is needed.
 """
 
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Collection, Iterator, Sequence
 from contextlib import contextmanager
 from functools import partial
 from typing import NamedTuple
 
 from agent_memory.app.team_sync import NoTeam, TeamSync, synced_with_team
 from agent_memory.code.attachments import attach_to_code
+from agent_memory.core.errors import UserError
 from agent_memory.memory import waiting
 from agent_memory.memory.model import Memory, Type
 from agent_memory.memory.repeats import nearly_repeated
-from agent_memory.memory.service import Memories, MemoryContent, Metadata
-from agent_memory.memory.short_names import full_path
+from agent_memory.memory.service import Memories, MemoryContent, Metadata, require_text
+from agent_memory.memory.short_names import full_path, new_path
 from agent_memory.memory.waiting import WaitingText
 from agent_memory.store.caller import Caller
 from agent_memory.store.context import StoreContext
@@ -115,6 +116,19 @@ class MemoryAccess:
         """Create a memory, or replace the one at its path if `expected` is its version."""
         return self.send([self.memories.create(path, text, metadata, expected)])
 
+    def add(self, project: str, name: str, text: str, type: Type | None) -> WriteResult:
+        """Create a memory in a project, or in "" for all. With no name, its text gives it one."""
+        require_text(text)
+        with self._store.reading() as history:
+            directory = history.directories().get(project)  # by which a seal may cover it
+        caller = self.memories.caller._replace(project=project, directory=directory)
+        memories = Memories(self._store, caller)
+        path = new_path(memories, text, name, is_global=not project)
+        if taken := memories.lookup(path):
+            raise UserError(f"{taken.name} already exists. Choose another name.", "exists")
+        metadata = Metadata(type=None if type == "note" else type)  # front matter may give one
+        return self.send([memories.create(path, text, metadata)])
+
     def edit(
         self,
         path: str,
@@ -137,14 +151,33 @@ class MemoryAccess:
         """Make an edit that relies on line numbers, unless they have changed since a view."""
         return self.edit(path, change, metadata, self._seen_version(path), anchors)
 
-    def save_revision(self, id: str, text: str, type: Type | None, base: int) -> WriteResult:
+    def save_revision(
+        self, id: str, text: str, type: Type | None, base: int, seen: Collection[str]
+    ) -> WriteResult:
         """Save the text and the type of a form that was filled in from version `base`.
 
-        A type that was left as it was gives way to one in the text's front matter.
+        This restores a deleted memory, and resolves a conflict whose other sides were `seen`. A
+        type that was left as it was gives way to one in the text's front matter.
         """
-        is_unchanged = type == self.memories.version(id, base).type
-        metadata = Metadata(type=None if is_unchanged else type)
-        return self.edit(id, lambda _: text, metadata, expected=base)
+        require_text(text)
+        with self.memories.db.writing():
+            memory = self.memories.find(id, deleted=True)
+            self.check_seen(memory, base, seen)
+            metadata = Metadata(type=None if type == memory.type else type)
+            if memory.deleted:
+                memory = self.memories.restore(id)
+            if memory.conflict:
+                memory = self._merge(id, memory.path, text, metadata)
+            else:
+                memory = self.memories.edit(id, lambda _: text, metadata)
+        return self.send([memory])
+
+    def check_seen(self, memory: Memory, version: int, stamps: Collection[str]) -> None:
+        """Raise unless `version` is current, and `stamps` has those of all conflicting texts."""
+        self.memories.check(memory, version)
+        if any(other.version.stamp not in stamps for other in self._waiting_beside(memory)):
+            problem = "Another text has arrived for this memory. Read it, and then choose."
+            raise UserError(problem, "version_conflict")
 
     def delete(self, path: str, expected: int | None = None) -> WriteResult:
         """Delete a memory or a folder. `expected` defaults to the version last viewed, if any."""
@@ -164,9 +197,11 @@ class MemoryAccess:
         result = self.send([self.memories.pin(path, pinned, expected)])
         return result._replace(stays_local=False)
 
-    def restore(self, path: str, version: int | None = None) -> WriteResult:
+    def restore(
+        self, path: str, version: int | None = None, expected: int | None = None
+    ) -> WriteResult:
         """Bring back an earlier version of a memory."""
-        return self.send([self.memories.restore(path, version)])
+        return self.send([self.memories.restore(path, version, expected)])
 
     def keep_mine(self, memory: Memory) -> WriteResult:
         """Resolve a conflict with this machine's text."""
@@ -189,11 +224,15 @@ class MemoryAccess:
         self._sync.send()
         in_conflict = {memory.id for memory in self.memories.in_conflict()}
         changed = [memory._replace(conflict=memory.id in in_conflict) for memory in changed]
+        return WriteResult(changed, self.stays_local(changed[0]))
+
+    def stays_local(self, memory: Memory) -> bool:
+        """Return whether the team server has a memory, but changes made here are not sent."""
         if isinstance(self._sync, NoTeam):
-            return WriteResult(changed, stays_local=False)
+            return False
         from agent_memory.team.client.refresh import stays_local
 
-        return WriteResult(changed, stays_local(self._store, changed[0]))
+        return stays_local(self._store, memory)
 
     def _merge(self, id: str, path: str, text: str, metadata: Metadata) -> Memory:
         from agent_memory.team.client.knowledge import conflicts

@@ -30,7 +30,7 @@ HOOK_SECONDS = 1.5  # for a team server to answer; Codex gives the end of a sess
 _HOOK_BUSY_TIMEOUT_MS = 2000
 
 
-class _Service(Protocol):
+class TaskService(Protocol):
     """Whatever carries out actions by name: `Work`, or a `TaskRouter` in front of it."""
 
     def do(self, action: str, arguments: Mapping[str, Any] = ...) -> Data: ...
@@ -80,6 +80,11 @@ def stored_tasks(store: StoreContext, caller: Caller) -> Work:
     return Work(store, caller)
 
 
+def current_tasks(store: StoreContext, caller: Caller) -> TaskService:
+    """Return the tasks for several reads. In a team, the first of them fetches what is new."""
+    return _service(store, caller, seconds=None)
+
+
 def projects(store: StoreContext) -> dict[str, str | None]:
     """Return each project that has knowledge, with its directory if that is known."""
     with store.knowledge.reading() as sql:
@@ -95,7 +100,7 @@ def short_busy_timeout(store: StoreContext) -> Iterator[None]:
         yield
 
 
-def _service(store: StoreContext, caller: Caller, seconds: float | None) -> _Service:
+def _service(store: StoreContext, caller: Caller, seconds: float | None) -> TaskService:
     """Choose between a team server's space, a member's machine, and a machine in no team."""
     if caller.member:
         from agent_memory.team.server.tasks import member_work

@@ -2,6 +2,8 @@
 
 from collections.abc import Callable, Sequence
 from functools import cached_property
+from itertools import count
+from pathlib import PurePosixPath
 from typing import NamedTuple
 
 from agent_memory.core.errors import UserError
@@ -56,6 +58,12 @@ _NO_METADATA = Metadata()
 
 # Stores a memory under a new id, and returns it.
 Rekey = Callable[[Sql, Memory], Memory]
+
+
+def require_text(text: str) -> None:
+    """Raise if a text is blank."""
+    if not text.strip().strip("\ufeff\0").strip():
+        raise UserError("The text is empty, so nothing was saved. `delete` removes a memory.")
 
 
 class Memories:
@@ -152,8 +160,7 @@ class Memories:
         action: str = "create",
     ) -> Memory:
         """Create a memory, or replace one if `expected` is its version or None."""
-        if not text.strip().strip("\ufeff\0"):
-            raise UserError("The text is empty, so nothing was saved. `delete` removes a memory.")
+        require_text(text)
         with self.db.writing() as sql:
             if memory := self.lookup(path):
                 self.check(memory, expected)
@@ -240,25 +247,40 @@ class Memories:
                 sql, memory._replace(pinned=pinned), "pin" if pinned else "unpin"
             )
 
-    def restore(self, path: str, version: int | None = None) -> Memory:
+    def restore(self, path: str, version: int | None = None, expected: int | None = None) -> Memory:
         """Save an earlier version as a new one.
 
-        By default this undoes the deletion, or else the last change of text.
+        By default this undoes the deletion, or else the last change of text. A deleted memory whose
+        path has been taken gets another name.
         """
         with self.db.writing() as sql:
             memory = self.find(path, deleted=True)
-            self.check(memory)
+            self.check(memory, expected)
             versions = tables.versions(sql, memory.id)
             earlier = [v for v in versions if memory.deleted or v.text != versions[-1].text]
             if not (version or earlier):
                 raise UserError(f"{memory.path} has no earlier text.", "not_found")
             if memory.deleted:
+                memory = memory._replace(name=self.name_if_taken(memory) or memory.name)
                 self._claim_path(sql, memory.path)
             old = self.version(path, version) if version else earlier[-1]
             living = tables.by_ids(sql, [link.target for link in old.links])
             links = [link for link in old.links if link.target in living or parse_ref(link.target)]
             metadata = Metadata(old.type, links, versions[-1].links)
             return self._save(sql, memory, "restore", old.text, metadata)
+
+    def name_if_taken(self, memory: Memory) -> str | None:
+        """Return a free name for a deleted memory whose path another has taken, or else None."""
+        if not memory.deleted:
+            return None
+        with self.db.reading() as sql:
+            if not tables.blocking_memory(sql, memory.project, memory.name):
+                return None
+            old = PurePosixPath(memory.name)
+            is_folder_taken = any(tables.by_name(sql, memory.project, str(p)) for p in old.parents)
+            old = PurePosixPath(old.name) if is_folder_taken else old
+            names = (str(old.with_stem(f"{old.stem}-{number}")) for number in count(2))
+            return next(n for n in names if not tables.blocking_memory(sql, memory.project, n))
 
     def sanitize(self, text: str) -> str:
         """Return a text as it would be stored: normalized and redacted."""

@@ -19,6 +19,7 @@ from agent_memory.core.home import Home
 from agent_memory.recall.service import Filters, SearchService
 from agent_memory.server.address import MCP_PATHS, Address
 from agent_memory.server.errors import error_response
+from agent_memory.server.forms import RepeatedFormMiddleware
 from agent_memory.server.metrics import MonitoringMiddleware
 from agent_memory.server.oauth import routes as oauth
 from agent_memory.server.oauth.pages import PAGES
@@ -81,6 +82,7 @@ def build_app(
         middleware=[
             Middleware(MonitoringMiddleware, address, backend, OPERATIONS),
             Middleware(SecurityMiddleware, address, body_limits),
+            Middleware(RepeatedFormMiddleware, clock),
             Middleware(SessionAuthMiddleware, sign_ins, {route.path for route in open_routes}),
         ],
         exception_handlers={HTTPException: error_response},

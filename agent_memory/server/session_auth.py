@@ -1,7 +1,6 @@
 """Signs browsers in and out, and refuses every other page to one that is not signed in."""
 
 import hmac
-import re
 from collections.abc import Collection
 from typing import Any
 from urllib.parse import quote, urlsplit
@@ -11,21 +10,29 @@ from starlette.exceptions import HTTPException
 from starlette.requests import Request
 from starlette.responses import RedirectResponse, Response
 from starlette.routing import Route
-from starlette.types import ASGIApp, Message, Receive, Scope, Send
+from starlette.types import ASGIApp, Receive, Scope, Send
 
 from agent_memory.accounts.credentials import digest
 from agent_memory.accounts.members import KEY_PREFIX, Members
 from agent_memory.accounts.principal import Principal, has_members
 from agent_memory.accounts.sign_ins import SIGN_IN_LIFE, SIGN_IN_PATH, SignIns
+from agent_memory.server.forms import (
+    LOCAL_PATH,
+    is_form,
+    referring_page,
+    replay_body,
+    unsaved_fields,
+)
 from agent_memory.server.rate_limit import RateLimit
 from agent_memory.server.render import STATIC_PATH, render
 from agent_memory.team.protocol import API_ROOT
 from pipeline.clock import Clock
 
 WRONG_LINKS_A_MINUTE = 10
+_WRONG_KEY = "That key is wrong or revoked."
+_WRONG_LINK = "That link has been used or has expired."
 # The team API checks its own keys. OAuth clients probe /.well-known/, and expect a 404.
 _OPEN_FOLDERS = (f"{STATIC_PATH}/", f"{API_ROOT}/", "/.well-known/")
-_LOCAL_PATH = re.compile(r"/(?!/)[!-\[\]-~]*")  # no backslash, which browsers take for a slash
 
 
 class SessionAuthMiddleware:
@@ -46,10 +53,7 @@ class SessionAuthMiddleware:
         is_safe = request.method in ("GET", "HEAD")
         principal = await _principal(request, self._sign_ins)
         if not principal:
-            here = quote(scope["path"])
-            if request.url.query:
-                here += f"?{request.url.query}"
-            page = await _sign_in_page(request, 401, next=here if is_safe else "/")
+            page = await _ask_to_sign_in(request, is_safe)
             return await page(scope, receive, send)
         request.state.principal = principal
         request.state.csrf = digest(f"csrf {_cookie(request)}")
@@ -61,16 +65,29 @@ class SessionAuthMiddleware:
         return path in self._open_paths or path.startswith(_OPEN_FOLDERS)
 
 
+async def _ask_to_sign_in(request: Request, is_safe: bool) -> Response:
+    """Return the sign-in page. It leads back to the page or the form, and shows a form's text."""
+    here = quote(request.scope["path"])
+    if request.url.query:
+        here += f"?{request.url.query}"
+    if is_safe:
+        return await _sign_in_page(request, 401, next=here)
+    if is_form(request):
+        request.state.form = await request.form(max_files=0)
+    unsaved = unsaved_fields(request)
+    next_path = here if unsaved else referring_page(request) or "/"
+    return await _sign_in_page(request, 401, next=next_path, has_ended=True, unsaved=unsaved)
+
+
 async def _check_csrf(request: Request) -> Receive:
     """Raise a 403 unless the form has the CSRF token. Return a `receive` that replays the body."""
-    unread: list[Message] = [{"type": "http.request", "body": await request.body()}]
+    receive = await replay_body(request)
     form = request.state.form = await request.form(max_files=0)
     if not hmac.compare_digest(str(form.get("csrf")).encode(), request.state.csrf.encode()):
-        raise HTTPException(403, "This form is out of date. Reload its page and try again.")
-
-    async def receive() -> Message:
-        return unread.pop() if unread else await request.receive()
-
+        advice = "Save it again." if unsaved_fields(request) else "Reload its page and try again."
+        raise HTTPException(
+            403, f"This form is out of date: it is from an earlier sign-in. {advice}"
+        )
     return receive
 
 
@@ -88,7 +105,7 @@ class SignInPages:
         fields = await request.form(max_files=0) if is_posted else request.query_params
         token = str(fields.get("token", "")).rpartition("token=")[2].strip()  # or a whole link
         next_path = str(fields.get("next"))
-        next_path = next_path if _LOCAL_PATH.fullmatch(next_path) else "/"
+        next_path = next_path if LOCAL_PATH.fullmatch(next_path) else "/"
         origin = request.state.origin
         cookie = None
         if principal := await to_thread.run_sync(self._sign_ins.principal_for_link, token):
@@ -110,12 +127,18 @@ class SignInPages:
         if await _principal(request, self._sign_ins):
             return RedirectResponse(next_path, 303)
         if not token:
-            return await _sign_in_page(request, 200, refused="", next=next_path)
+            return await _sign_in_page(request, 200, next=next_path)
         # Only failures are limited: strangers may share the owner's IP address, and no link can
         # be guessed.
-        self._wrong_links.count_request(request)
-        refused = "key" if is_posted and token.startswith(KEY_PREFIX) else "link"
-        return await _sign_in_page(request, 401, refused=refused, next=next_path)
+        try:
+            self._wrong_links.count_request(request)
+        except HTTPException as error:
+            page = await _sign_in_page(request, 429, problem=error.detail, next=next_path)
+            page.headers.update(error.headers or {})
+            return page
+        is_key = is_posted and token.startswith(KEY_PREFIX)
+        problem = _WRONG_KEY if is_key else _WRONG_LINK
+        return await _sign_in_page(request, 401, problem=problem, next=next_path)
 
     async def _sign_out(self, request: Request) -> Response:
         await to_thread.run_sync(self._sign_ins.sign_out, _cookie(request))

@@ -183,6 +183,11 @@ class Work:
                 "counts": counts,
             }
 
+    def escalated(self, ids: Collection[str]) -> set[str]:
+        """Return those of these open tasks that have failed so often that they need the person."""
+        with self._db.reading() as sql:
+            return {id for id in ids if _must_escalate(sql, id)}
+
     # Writes
 
     def create_task(self, request: requests.CreateTask) -> Data:
@@ -373,8 +378,6 @@ class Work:
         [shown] = self.lookup.to_json(sql, [task])
         if task.status not in OPEN:
             return {"task": shown, "next_steps": [], "escalate": False, "allowed": []}
-        recent = tables.iterations(sql, task.id, _RECENT_ITERATIONS)
-        outcomes = [each.outcome for each in recent if each.ended_at is not None]
         partition = self.lookup.partition_of(sql, task)
         lease = LeaseCheck(sql, partition.caller, task, partition.clock_offset)
         allowed = lease.allowed()
@@ -383,7 +386,7 @@ class Work:
         return {
             "task": shown,
             "next_steps": [step.id for step in plans.next_steps(task.steps)],
-            "escalate": outcomes[-FAILURES_TO_ESCALATE:].count("failed") == FAILURES_TO_ESCALATE,
+            "escalate": _must_escalate(sql, task.id),
             "allowed": allowed,
         }
 
@@ -399,6 +402,12 @@ class Work:
         from agent_memory.store.redactor import redactor_for  # a hook's writes have no text
 
         return redactor_for(self._store, self._caller).redact
+
+
+def _must_escalate(sql: Sql, id: str) -> bool:
+    recent = tables.iterations(sql, id, _RECENT_ITERATIONS)
+    outcomes = [each.outcome for each in recent if each.ended_at is not None]
+    return outcomes[-FAILURES_TO_ESCALATE:].count("failed") == FAILURES_TO_ESCALATE
 
 
 def _other_tasks(candidates: Sequence[Candidate], chosen: Task) -> list[Data]:

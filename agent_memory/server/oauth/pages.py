@@ -10,6 +10,7 @@ from starlette.routing import Route
 from agent_memory.accounts.oauth_clients import Clients
 from agent_memory.accounts.oauth_grants import Grants
 from agent_memory.accounts.oauth_scopes import meanings_for
+from agent_memory.core.errors import UserError
 from agent_memory.server.address import LOOPBACK, MCP_PATH
 from agent_memory.server.oauth.provider import CONSENT_PATH
 from agent_memory.server.render import render
@@ -59,10 +60,12 @@ def _redirect_to_client(request: Request, uri: str, state: str | None, **answer:
     return RedirectResponse(construct_redirect_uri(uri, **answer, state=state, iss=issuer), 303)
 
 
-def _list_clients(request: Request) -> Response:
+def _list_clients(request: Request, problem: str | None = None) -> Response:
     return render(
         request,
         "clients.html",
+        404 if problem else 200,
+        problem=problem,
         connections=_clients_of(request).connected(),
         meanings_for=meanings_for,
         url=request.state.base_url + MCP_PATH,
@@ -70,7 +73,10 @@ def _list_clients(request: Request) -> Response:
 
 
 def _revoke(request: Request) -> Response:
-    _clients_of(request).revoke(request.path_params["id"])
+    try:
+        _clients_of(request).revoke(request.path_params["id"])
+    except UserError:
+        return _list_clients(request, "That client has no access to revoke.")
     return RedirectResponse("/clients", 303)
 
 

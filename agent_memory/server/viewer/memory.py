@@ -1,38 +1,32 @@
-"""The viewer's pages for listing, reading, editing, pinning, deleting and restoring memories."""
+"""The viewer's pages that list and show memories. `memory_forms.py` has those that change them."""
 
 from contextlib import AbstractContextManager
 from itertools import groupby
 
 from starlette.exceptions import HTTPException
 from starlette.requests import Request
-from starlette.responses import RedirectResponse, Response
+from starlette.responses import Response
 
 from agent_memory.app.memory import MemoryAccess, open_memory
-from agent_memory.core.errors import UserError
 from agent_memory.memory.markdown import front_matter
-from agent_memory.memory.model import TYPES, Memory, names_a_memory
-from agent_memory.memory.service import Memories
+from agent_memory.memory.model import TYPES, Memory, Version, names_a_memory
 from agent_memory.server.viewer.access import caller, with_store
-from agent_memory.server.viewer.pages import (
-    Choice,
-    link_in,
-    number,
-    parameter,
-    project_choices,
-    show,
-)
+from agent_memory.server.viewer.pages import Choice, number, parameter, project_choices, show
 from agent_memory.store.context import StoreContext
 
 MEMORIES_PER_PAGE = 100
 VERSIONS_PER_PAGE = 20
 
+Change = tuple[Version, Version | None]  # a version, and the one before it
+
 
 @with_store
 def listing(request: Request, store: StoreContext) -> Response:
     """Show a page of memories, grouped by project, with the pinned ones first."""
-    memories = Memories(store, caller(request))
-    living = memories.under()
-    deleted = memories.under(deleted=True)
+    with open_for(request, store) as access:
+        memories = access.memories
+        living = memories.under()
+        deleted = memories.under(deleted=True)
     project = parameter(request, "project")
     kind = parameter(request, "type")
     found = [
@@ -49,6 +43,8 @@ def listing(request: Request, store: StoreContext) -> Response:
         "memories.html",
         groups=[(name, list(group)) for name, group in groupby(shown, lambda m: m.project)],
         link_statuses=memories.link_statuses(shown),
+        in_conflict=[memory for memory in (*living, *deleted) if memory.conflict],
+        team_notice=access.notice,
         pages=(skip, MEMORIES_PER_PAGE, len(found)),
         is_empty=not (living or deleted),
         projects=project_choices(memory.project for memory in (*living, *deleted)),
@@ -58,16 +54,43 @@ def listing(request: Request, store: StoreContext) -> Response:
 
 @with_store
 def read(request: Request, store: StoreContext) -> Response:
-    """Show one memory with its links."""
-    memories = Memories(store, caller(request))
-    memory = _find(request, memories)
+    """Show one memory with its links, or both sides of its conflict."""
+    with open_for(request, store) as access:
+        return show_memory(request, access, find(request, access))
+
+
+@with_store
+def history(request: Request, store: StoreContext) -> Response:
+    """Show a page of a memory's versions, newest first, each with the one before it."""
+    with open_for(request, store) as access:
+        memory = find(request, access)
+        changes = changes_after(access, memory, 0)[::-1]
+        skip = number(parameter(request, "skip"), 0)
+        return show_tab(
+            request,
+            access,
+            memory,
+            "memory_history.html",
+            changes=changes[skip : skip + VERSIONS_PER_PAGE],
+            latest=changes[0][0],
+            pages=(skip, VERSIONS_PER_PAGE, len(changes)),
+        )
+
+
+def show_memory(
+    request: Request, access: MemoryAccess, memory: Memory, status: int = 200, **refusal: object
+) -> Response:
+    """Render a memory's page. After a refused change, `refusal` has what to say about that."""
+    memories = access.memories
     latest = memories.version(memory.id, memory.version)
     fields, body = front_matter(latest.text)
-    return show(
+    return show_tab(
         request,
-        store,
+        access,
+        memory,
         "memory.html",
-        memory=memory,
+        status,
+        latest=latest,
         fields=fields,
         body=body,
         cited=[each.target for each in latest.links if each.relation == "cites"],
@@ -77,104 +100,50 @@ def read(request: Request, store: StoreContext) -> Response:
             if each.relation != "cites" and (other := memories.lookup(each.target))
         ],
         link_status=memories.link_statuses([memory])[memory.id],
+        stays_local=access.stays_local(memory),
+        **refusal,
     )
 
 
-@with_store
-def history(request: Request, store: StoreContext) -> Response:
-    """Show a page of a memory's versions, newest first, each with the one before it."""
-    memories = Memories(store, caller(request))
-    memory = _find(request, memories)
-    versions = memories.history(memory.id)
-    skip = number(parameter(request, "skip"), 0)
-    changes = list(zip(versions, [None, *versions], strict=False))[::-1]
-    return show(
-        request,
-        store,
-        "memory_history.html",
-        memory=memory,
-        changes=changes[skip : skip + VERSIONS_PER_PAGE],
-        latest=versions[-1],
-        pages=(skip, VERSIONS_PER_PAGE, len(changes)),
-    )
+def show_tab(
+    request: Request,
+    access: MemoryAccess,
+    memory: Memory | None,
+    template: str,
+    status: int = 200,
+    **context: object,
+) -> Response:
+    """Render a template that extends `memory_frame.html`. A new memory is None."""
+    shared: dict[str, object] = {
+        "memory": memory,
+        "team_notice": access.notice,
+        "others": access.view_conflicts(memory) if memory else [],
+        "restored_name": memory and access.memories.name_if_taken(memory),
+        "problem": None,
+        "missed": [],
+    }
+    return show(request, access.memories.store, template, status, **shared | context)
 
 
-@with_store
-def editor(request: Request, store: StoreContext) -> Response:
-    """Show the form for editing a memory, with the team's latest text."""
-    with _open_memory(request, store) as access:
-        content = access.memories.read(_find(request, access.memories).id)
-    return _show_editor(request, store, content.memory, content.text, content.memory.type)
+def changes_after(access: MemoryAccess, memory: Memory, version: int) -> list[Change]:
+    """Return a memory's changes after one of its versions, oldest first."""
+    versions = access.memories.history(memory.id)
+    return list(zip(versions, [None, *versions], strict=False))[version:]
 
 
-@with_store
-def save(request: Request, store: StoreContext) -> Response:
-    """Save the editor's form. If that is refused, show the form again with the typed text."""
-    form = request.state.form
-    id = request.path_params["id"]
-    if "text" not in form or "version" not in form:
-        raise HTTPException(400, "A form needs `text` and `version` to change a memory.")
-    text = str(form["text"])
-    base = number(form["version"], 0)
-    kind = next((each for each in TYPES if each == form.get("type")), None)
-    with _open_memory(request, store) as access:
-        try:
-            access.save_revision(id, text, kind, base)
-        except UserError as error:
-            memories = access.memories
-            memory = memories.lookup(id)
-            if memory and error.code == "version_conflict":
-                missed = memories.version(id, base).text, memories.version(id, memory.version).text
-                return _show_editor(request, store, memory, text, kind, 409, missed=missed)
-            problem = str(error) if memory else "This memory was removed meanwhile. Copy your text."
-            unchanged = memory and memory._replace(version=base)
-            return _show_editor(request, store, unchanged, text, kind, 400, problem=problem)
-    return RedirectResponse(link_in(request, "/memory", id), 303)
-
-
-@with_store
-def change(request: Request, store: StoreContext) -> Response:
-    """Pin, unpin, delete or restore a memory, as the form's `action` says."""
-    form = request.state.form
-    with _open_memory(request, store) as access:
-        memory = _find(request, access.memories)
-        version = number(form.get("version"), memory.version)
-        match form.get("action"):
-            case "pin" | "unpin" if request.state.principal.member:
-                advice = "A pin is one machine's. Run `agent-memory memory pin` there."
-                raise HTTPException(403, advice)
-            case "pin" | "unpin" as action:
-                access.pin(memory.id, action == "pin", expected=version)
-            case "delete":
-                access.delete(memory.id, expected=version)
-            case "restore":
-                access.restore(memory.id, version)
-            case _:
-                raise HTTPException(400, "The action is pin, unpin, delete or restore.")
-    return RedirectResponse(link_in(request, "/memory", memory.id), 303)
-
-
-def _open_memory(request: Request, store: StoreContext) -> AbstractContextManager[MemoryAccess]:
+def open_for(request: Request, store: StoreContext) -> AbstractContextManager[MemoryAccess]:
+    """Fetch the team's memories, and open them for the signed-in person."""
     return open_memory(store, lambda: caller(request))
 
 
-def _find(request: Request, memories: Memories) -> Memory:
-    """Return the memory that the address names, even if it is deleted, or raise a 404."""
+def lookup(request: Request, access: MemoryAccess) -> Memory | None:
+    """Return the memory that the address names, even if it is deleted, or None."""
     id = request.path_params["id"]
-    memory = memories.lookup(id, deleted=True) if names_a_memory(id) else None
-    if not memory:
-        raise HTTPException(404, "No memory has that id. It may have been forgotten.")
-    return memory
+    return access.memories.lookup(id, deleted=True) if names_a_memory(id) else None
 
 
-def _show_editor(
-    request: Request,
-    store: StoreContext,
-    memory: Memory | None,
-    text: str,
-    kind: str | None,
-    status: int = 200,
-    **details: object,
-) -> Response:
-    shown = {"memory": memory, "text": text, "kind": kind, "types": TYPES, **details}
-    return show(request, store, "memory_editor.html", status, **shown)
+def find(request: Request, access: MemoryAccess) -> Memory:
+    """Return the memory that the address names, even if it is deleted, or raise a 404."""
+    if memory := lookup(request, access):
+        return memory
+    raise HTTPException(404, "No memory has that id. It may have been forgotten.")

@@ -93,7 +93,13 @@ def test_no_form_of_the_viewer_changes_the_project(server, ana, ben):
     id = ana.do("find", "a.md").id
     before = stored(server)
     posted = {route.path for route in ROUTES if "POST" in route.methods}
-    assert posted == {"/memory/{id}/edit", "/memory/{id}/change", "/forget/{id:path}"}
+    assert posted == {
+        "/memory/new",
+        "/memory/{id}/edit",
+        "/memory/{id}/change",
+        "/forget/{id:path}",
+    }
+    assert visit.post("/memory/new", project=PROJECT, text="His").status_code == 403
     edited = visit.post(f"/memory/{id}/edit", text="What he typed", version=2)
     assert "You do not share" in edited.text
     assert "What he typed" in edited.text

@@ -1,0 +1,82 @@
+"""The team server's own pages for memories and tasks, on SQLite and on PostgreSQL."""
+
+import os
+from concurrent.futures import ThreadPoolExecutor
+from datetime import UTC, datetime
+
+import pytest
+
+from agent_memory.app import work
+from agent_memory.app.hook_context import session_start
+from tests.agent_memory.team.knowledge_member import Member
+from tests.agent_memory.team.machines import Server
+from tests.agent_memory.team.task_member import SHOP, TaskMember
+from tests.agent_memory.team.visitors import PUBLIC_URL, Visit
+from tests.pages import Html, visit
+from tests.support import Conversation, ingest
+from tests.tasks_fixture import AgentSession
+from tests.web_server import serving
+
+
+@pytest.fixture
+def server(server_home, database_url, tmp_path):
+    """A server with a public address, which members' machines reach directly."""
+    with serving(public_url=PUBLIC_URL, home=server_home, database_url=database_url) as site:
+        server = Server(site, tmp_path)
+        server.url = f"http://127.0.0.1:{site.app.state.address.port}"
+        yield server
+
+
+def test_members_write_race_delete_and_restore_a_memory(server):
+    ana, ben = Member(server, "ana"), Member(server, "ben")
+    hers, his = (Visit([server.site], member.machine) for member in (ana, ben))
+    assert visit(hers, "/memory/new").texts("option")[:2] == ["Every project", "shop"]
+    form = {"csrf": hers.csrf(), "form_id": "one", "project": SHOP, "text": "Round down"}
+    with ThreadPoolExecutor() as pool:  # a double click
+        replies = list(pool.map(lambda _: hers.browser.post("/memory/new", data=form), range(2)))
+    [address] = {reply.headers["location"].removesuffix("#saved") for reply in replies}
+
+    his.post(f"{address}/change", action="delete", version=1)
+    refused = Html(hers.post(f"{address}/edit", text="Round up", version=1).text)
+    assert refused.texts("textarea") == ["Round up"]
+    assert "by ben" in refused.texts(".missed")[0]
+    assert his.post(f"{address}/change", action="restore", version=1, latest=1).status_code == 409
+    his.post(f"{address}/change", action="restore", version=1, latest=2)
+    assert visit(his, address).texts(".owner") == ["Owned by ana"]
+    assert visit(his, "/memory").texts(".facts") == ["ana"]
+
+    unshared = Html(his.post("/memory/new", project="elsewhere", text="His").text)
+    assert "You do not share" in unshared.texts(".notice")[0]
+    assert unshared.texts("textarea") == ["His"]
+    ana.sync()
+    assert ana.texts() == {"round-down.md": "Round down"}
+
+
+def test_the_board_follows_a_task_that_hooks_hand_from_one_session_to_the_next(server, monkeypatch):
+    monkeypatch.setattr(os, "getppid", os.getpid)  # an agent may be running these very tests
+    monkeypatch.setattr(work, "HOOK_SECONDS", 30)
+    monkeypatch.setattr(session_start, "TEAM_SECONDS", 60)
+    ana = TaskMember(server.machine("ana"), shares="team")
+    his = Visit([server.site], server.machine("ben"))
+    monkeypatch.chdir(ana.shop)
+    id = ana.create()
+    with ana.machine, ana.store() as store:
+        first, second = (AgentSession(name, "claude-code", store) for name in ("one", "two"))
+        first.work("start_iteration", task=id)
+        assert visit(his, "/work").texts("bdi") == ["ben", "ana"]
+        first.hook("SessionEnd")
+        assert visit(his, "/work").texts(".badge") == ["lease expired"]
+        assert "has taken it over" in second.start()
+        for _ in range(3):
+            second.work("checkpoint_iteration", summary="Tried", outcome="failed")
+        assert visit(his, "/work").texts(".badge") == ["Needs you: 3 iterations failed"]
+        second.work("start_iteration")
+        Conversation(ana.machine.home, "two", ana.shop, datetime.now(UTC)).say("Use integers")
+        second.work("complete_task", summary="Cents are stored")
+        ingest()
+    ana.machine.exchange()
+    page = visit(his, f"/work/{id}")
+    assert page.texts(".badge") == ["Done", "completed", *["failed"] * 3, "interrupted"]
+    assert "Cents are stored" in page.texts(".prose")
+    replay = next(link for link in page.all("a") if link.text == "Replay")
+    assert "Use integers" in visit(his, replay.get("href")).texts("article")[0]
