@@ -1,15 +1,18 @@
 """Renders pages from `templates/`, escaping every value, and serves the files in `static/`."""
 
 import posixpath
+import re
 import shlex
 from pathlib import Path
 
 from jinja2 import Environment, PackageLoader, StrictUndefined
+from markupsafe import Markup, escape
 from starlette.requests import Request
 from starlette.responses import HTMLResponse, Response
 from starlette.staticfiles import StaticFiles
 from starlette.types import Scope
 
+from agent_memory.accounts.credentials import new_secret
 from agent_memory.core.text import format_count, one_line, printable
 from agent_memory.core.times import duration, local_time, rfc3339
 from pipeline.projects import names_a_project
@@ -26,6 +29,11 @@ _STATIC_VERSION = f"v={digest(repr(_STATIC_CONTENTS)):x}"
 def asset(name: str) -> str:
     """Return a static file's address, which changes with the files so that an upgrade is seen."""
     return f"{STATIC_PATH}/{name}?{_STATIC_VERSION}"
+
+
+def with_code(message: str) -> Markup:
+    """Return one of our own messages as HTML, with what is between backticks as code."""
+    return Markup(re.sub("`([^`]+)`", r"<code>\1</code>", escape(message)))
 
 
 class Assets(StaticFiles):
@@ -61,7 +69,9 @@ TEMPLATES = Environment(
 for _filter in (format_count, duration, local_time, one_line, printable, project_label, rfc3339):
     TEMPLATES.filters[_filter.__name__] = _filter
 TEMPLATES.filters["shell_word"] = shlex.quote
+TEMPLATES.filters["with_code"] = with_code
 TEMPLATES.globals["asset"] = asset
+TEMPLATES.globals["new_form_id"] = new_secret
 
 
 def render(request: Request, template: str, status: int = 200, **context: object) -> HTMLResponse:

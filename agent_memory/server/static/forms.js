@@ -16,10 +16,10 @@ addEventListener("pageshow", () => {
 const SENT = "sent draft";
 document.querySelector("form[action='/sign-out']")?.addEventListener("submit", () => sessionStorage.clear());
 
-if (location.hash === "#saved") {
-  sessionStorage.removeItem(sessionStorage.getItem(SENT));
-  history.replaceState(null, "", location.pathname + location.search);
-}
+const isSaved = location.hash === "#saved";
+if (isSaved) history.replaceState(null, "", location.pathname + location.search);
+// A refused form has the text again, and makes a new draft of it.
+if (isSaved || document.querySelector("[data-refused]")) sessionStorage.removeItem(sessionStorage.getItem(SENT));
 sessionStorage.removeItem(SENT);
 
 for (const notice of document.querySelectorAll("[data-if-draft]")) {

@@ -40,7 +40,9 @@ class EditorFields(NamedTuple):
     name: str = ""  # only for a new memory
 
     @classmethod
-    def of(cls, form: FormData) -> "EditorFields":
+    def of(cls, form: FormData, required: tuple[str, ...]) -> "EditorFields":
+        if missing := [name for name in required if name not in form]:
+            raise HTTPException(400, f"This form needs the field `{missing[0]}`.")
         return cls(
             text=str(form.get("text", "")),
             type=next((each for each in TYPES if each == form.get("type")), None),
@@ -57,7 +59,7 @@ def new(request: Request, store: StoreContext) -> Response:
         if request.method != "POST":
             typed = EditorFields(project=parameter(request, "project") or "")
             return _show_editor(request, access, None, typed)
-        typed = EditorFields.of(request.state.form)
+        typed = EditorFields.of(request.state.form, required=("text", "project"))
         try:
             result = access.add(typed.project, typed.name, typed.text, typed.type)
         except UserError as error:
@@ -80,9 +82,7 @@ def editor(request: Request, store: StoreContext) -> Response:
 def save(request: Request, store: StoreContext) -> Response:
     """Save the editor's form."""
     form = request.state.form
-    if "text" not in form or "version" not in form:
-        raise HTTPException(400, "A form needs `text` and `version` to change a memory.")
-    typed = EditorFields.of(form)
+    typed = EditorFields.of(form, required=("text", "version"))
     with open_for(request, store) as access:
         try:
             result = access.save_revision(

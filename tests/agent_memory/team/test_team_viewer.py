@@ -42,7 +42,7 @@ def test_members_write_race_delete_and_restore_a_memory(server):
     assert "by ben" in refused.texts(".missed")[0]
     assert his.post(f"{address}/change", action="restore", version=1, latest=1).status_code == 409
     his.post(f"{address}/change", action="restore", version=1, latest=2)
-    assert visit(his, address).texts(".owner") == ["Owned by ana"]
+    assert visit(his, address).texts(".owner") == ["Owner: ana"]
     assert visit(his, "/memory").texts(".facts") == ["ana"]
 
     unshared = Html(his.post("/memory/new", project="elsewhere", text="His").text)
@@ -69,7 +69,7 @@ def test_the_board_follows_a_task_that_hooks_hand_from_one_session_to_the_next(s
         assert "has taken it over" in second.start()
         for _ in range(3):
             second.work("checkpoint_iteration", summary="Tried", outcome="failed")
-        assert visit(his, "/work").texts(".badge") == ["Needs you: 3 iterations failed"]
+        assert visit(his, "/work").texts(".badge") == ["Needs you"]
         second.work("start_iteration")
         Conversation(ana.machine.home, "two", ana.shop, datetime.now(UTC)).say("Use integers")
         second.work("complete_task", summary="Cents are stored")

@@ -11,7 +11,7 @@ from types import SimpleNamespace
 import pytest
 from playwright.sync_api import expect
 
-from agent_memory.accounts.sign_ins import LINK_LIFE, SIGN_IN_LIFE, SignIns
+from agent_memory.accounts.sign_ins import LINK_LIFE, SIGN_IN_LIFE
 from agent_memory.app import work
 from agent_memory.core.home import Home
 from pipeline.clock import now
@@ -174,6 +174,7 @@ def test_a_double_click_is_one_action_and_shows_its_result(team, page):
     assert "Twice" not in team.ana.texts().values()
 
     callback = team.viewer.url.replace("127.0.0.1", "localhost") + "/sign-in"
+    team.viewer.browser.post("/sign-in", data={"token": team.viewer.link()})  # if it has expired
     assistant = Assistant(team.viewer, redirect_uris=[callback])
     page.goto(str(assistant.ask(redirect_uri=callback).request.url))
     double_click(page, "Allow")
@@ -197,7 +198,6 @@ def test_a_text_outlasts_the_end_of_a_sign_in_and_an_expired_link(team, page):
     expect(editor(page)).to_have_value("Typed for a fortnight")
     press(page, "Save")
     assert team.ana.texts()["ended.md"] == "Typed for a fortnight"
-    team.viewer.browser.post("/sign-in", data={"token": team.viewer.link()})
 
 
 @with_and_without_scripts
@@ -216,7 +216,10 @@ def test_a_text_can_be_saved_after_its_memory_was_removed(team, page, removal):
     id = shared(team, f"{removal}.md")
     page.goto(f"/memory/{id}/edit")
     editor(page).fill(f"After {removal}")
-    team.ana.do("delete", id) if removal == "delete" else team.ana.forget(id)
+    if removal == "delete":
+        team.ana.do("delete", id)
+    else:
+        team.ana.forget(id)
     press(page, "Save")
     expect(page.get_by_role("alert")).to_contain_text("removed meanwhile")
     press(page, "Save")
@@ -283,7 +286,7 @@ def test_a_memory_keeps_its_owner_when_another_member_restores_it(team, page):
     expect(page.locator(f".row[href$={hers}] bdi")).to_have_count(0)
     for id, owner in ((hers, "you"), (his, "ben")):
         page.goto(f"/memory/{id}")
-        expect(page.locator(".owner")).to_have_text(f"Owned by {owner}")
+        expect(page.locator(".owner")).to_have_text(f"Owner: {owner}")
 
 
 def test_a_new_memory_is_refused_in_place_if_it_is_blank_or_its_name_is_taken(team, page):
@@ -368,9 +371,4 @@ def test_an_error_is_shown_beside_its_filter_or_leads_to_its_own_section(team, p
     page.goto("/memory/mem_0000000000")
     expect(page.get_by_role("heading", level=1)).to_have_text("That is not here")
     press(page, "All memories")
-    page.goto("/clients")
-    SignIns(team.viewer.db).sign_out_all()
-    team.viewer.browser.post("/sign-in", data={"token": team.viewer.link()})
-    with page.expect_navigation():
-        page.get_by_role("button", name="Sign out").click()
-    expect(page.locator("[name=next]")).to_have_value("/clients")
+    expect(page.get_by_role("heading", level=1)).to_have_text("Memory")

@@ -190,6 +190,7 @@ ROUTES = {
     **dict.fromkeys(["/turns/{ref}", "/turns/{ref}/fold", "/turns/{ref}/text"], "ref"),
     **dict.fromkeys(["/memory/{id}", "/memory/{id}/history", "/memory/{id}/edit"], "memory"),
     **dict.fromkeys(["/memory/{id}/change", "/consent/{id}", "/clients/{id}/revoke"], "memory"),
+    "/memory/new": None,
     "/work/{id}": "task",
     **dict.fromkeys(["/file", "/recap"]),
     **dict.fromkeys(["/sign-in", "/sign-out", "/mcp", "/mcp/"]),
