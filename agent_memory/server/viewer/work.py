@@ -29,7 +29,7 @@ def board(request: Request, store: StoreContext) -> Response:
     except UserError as error:  # shown under the filters, which keep their values
         columns = {}
         status, problem = explain(error, store.home)
-    first = next(iter(columns.values()), {"tasks": [], "more": 0, "counts": {}})
+    first: Data = next(iter(columns.values()), {"tasks": [], "more": 0, "counts": {}})
     total = skip + len(first["tasks"]) + first["more"]
     shown = [task for column in columns.values() for task in column["tasks"]]
     open_ids = [task["id"] for task in shown if task["status"] in OPEN]
