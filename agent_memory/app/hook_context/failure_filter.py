@@ -10,7 +10,6 @@ from agent_memory.runtime.session_state import SessionState
 from pipeline.error_lines import checksum, errors_in
 
 # A key's words are lower-case letters and digits, which FTS5 takes as they are.
-_ANYWHERE = "SELECT 1 FROM tool_words WHERE tool_words MATCH ? LIMIT 1"
 # The flag is `sinks.rows.FAILED`, which is slow to import. A directory in which no session has
 # begun may be in any project, and a session that is yet to be examined may have fixed any error.
 _FIXED_IN_THIS_PROJECT = """
@@ -51,8 +50,7 @@ def _perhaps_fixed(database: str, keys: list[str], directory: str, session: str)
         return [
             key
             for key in keys
-            if db.execute(_ANYWHERE, (key,)).fetchone()  # it is quicker to compile
-            and db.execute(_FIXED_IN_THIS_PROJECT, (key, *caller, checksum(key))).fetchone()
+            if db.execute(_FIXED_IN_THIS_PROJECT, (key, *caller, checksum(key))).fetchone()
         ]
     finally:
         db.close()
