@@ -130,9 +130,6 @@ class Agent:
         """Return a hook matcher for the agent's editors, our own tools, and these others."""
         return "|".join([others, f"^({'|'.join(self.editors)})$", OWN_TOOLS])
 
-    def wait_until_ready(self, event: str, payload: Payload) -> None:
-        """Block in this hook if the agent would otherwise go on before our server is ready."""
-
     def role(self, event: str) -> str | None:
         """Return the role of an event, ignoring case, or None if we do not hook it."""
         roles = (role for name, role in self.events.items() if name.lower() == event.lower())

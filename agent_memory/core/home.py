@@ -56,6 +56,10 @@ class Home:
         return self.folder / store_files.MODELS
 
     @property
+    def sockets(self) -> Path:
+        return self.folder / store_files.SOCKETS
+
+    @property
     def log(self) -> Path:
         return self.folder / store_files.INGEST_LOG
 

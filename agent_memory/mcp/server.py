@@ -46,6 +46,7 @@ def build_server(
 ) -> Server[Any]:
     """Return an MCP server with a profile's tools, for the agent that `runtime` names."""
     store = open_store(home, Config(), REMOTE_CLIENT)  # each call brings its config and its caller
+    store.shares_model = True  # every agent session has a server of its own
     dispatcher = ToolDispatcher(store, runtime, PROFILES[profile], identity, keeps_leases=True)
     one_at_a_time = anyio.CapacityLimiter(1)  # calls share one database connection
     roots = ClientRoots()

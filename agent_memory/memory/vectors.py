@@ -4,7 +4,8 @@ Memories are few, so their vectors are made when a search or `ingest` finds them
 are compared with each query.
 """
 
-from typing import TYPE_CHECKING
+from collections.abc import Sequence
+from typing import Protocol
 
 import numpy as np
 
@@ -12,16 +13,22 @@ from agent_memory.store.knowledge import Database, Sql
 from pipeline.embedding.chunks import chunks
 from sinks.quantization import Vectors, quantize
 
-if TYPE_CHECKING:  # not every system has its libraries
-    from pipeline.embedding.encoder import OnnxEncoder
-
 MAX_CHUNKS = 8  # what lies beyond is found by keyword only
+
+
+class Encoder(Protocol):
+    """Turns texts into unit vectors, in this process or in another."""
+
+    def encode_query(self, text: str) -> Vectors: ...
+
+    def encode_passages(self, texts: Sequence[str]) -> Vectors:
+        """Return a matrix with one row for each text, in order."""
 
 
 def embed(
     db: Database,
     model: str,
-    encoder: "OnnxEncoder",
+    encoder: Encoder,
     waiting: list[tuple[int, str]],
     max_chunks: int,
 ) -> int:

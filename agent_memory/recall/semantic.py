@@ -4,6 +4,7 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import TYPE_CHECKING
 
+from agent_memory.core.home import Home
 from agent_memory.memory.word_index import unembedded
 from agent_memory.store.knowledge import Database
 from pipeline.embedding.chunks import condense
@@ -11,8 +12,7 @@ from pipeline.embedding.model import ModelUnavailableError, model_folder
 from sinks.index import Match, MessageIndex, Model, VectorSearch
 
 if TYPE_CHECKING:
-    from agent_memory.memory.vectors import MemoryVectors
-    from pipeline.embedding.encoder import OnnxEncoder
+    from agent_memory.memory.vectors import Encoder, MemoryVectors
     from sinks.quantization import Vectors
 
 CHUNKS_PER_SEARCH = 4  # of memories that are not embedded yet; `ingest` does the rest
@@ -39,9 +39,11 @@ class QueryEmbedding:
 class EmbedderCache:
     """Keeps the embedding model and a store's vectors loaded between searches."""
 
-    def __init__(self, models: Path) -> None:
-        self._models = models
-        self._encoder: OnnxEncoder | None = None
+    def __init__(self, home: Home, shares_model: bool) -> None:
+        """With `shares_model`, the model runs in a process that others use too."""
+        self._home = home
+        self._shares_model = shares_model
+        self._encoder: Encoder | None = None
         self._encoder_name: str | None = None
         self._vectors: VectorSearch | None = None
         self._memories: MemoryVectors | None = None
@@ -76,14 +78,21 @@ class EmbedderCache:
 
         return embed(db, name, self._load_encoder(name), waiting, max_chunks)
 
-    def _load_encoder(self, name: str) -> "OnnxEncoder":
-        # Imported late: keyword search starts in half the time without numpy and onnxruntime.
-        from pipeline.embedding.encoder import shared_encoder
-
+    def _load_encoder(self, name: str) -> "Encoder":
         if self._encoder is None or self._encoder_name != name:
-            self._encoder = shared_encoder(model_folder(self._models, name))
+            self._encoder = self._new_encoder(model_folder(self._home.models, name))
             self._encoder_name = name
         return self._encoder
+
+    def _new_encoder(self, folder: Path) -> "Encoder":
+        # Imported late: keyword search starts in half the time without numpy and onnxruntime.
+        if self._shares_model:
+            from agent_memory.recall.encoder_client import EncoderClient
+
+            return EncoderClient(folder, self._home.sockets)
+        from pipeline.embedding.encoder import shared_encoder
+
+        return shared_encoder(folder)
 
 
 def _search_model(index: MessageIndex) -> Model:

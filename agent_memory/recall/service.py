@@ -99,7 +99,7 @@ class SearchService:
         generation = self._store.storage.generation
         if loaded.embedder is None or loaded.generation != generation:
             loaded.generation = generation
-            loaded.embedder = EmbedderCache(self._store.home.models)
+            loaded.embedder = EmbedderCache(self._store.home, self._store.shares_model)
         return loaded.embedder
 
     def search(

@@ -38,6 +38,7 @@ class StoreContext:
         self.clock = clock
         self.storage = storage
         self.knowledge = self.storage.knowledge
+        self.shares_model = False  # whether searches embed in a process that others use too
         self._cache: dict[object, Any] = {}
         self.serve(config, audience)
 
