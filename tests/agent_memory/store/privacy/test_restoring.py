@@ -121,6 +121,13 @@ def test_a_later_seal_or_forget_covers_a_session_that_went_on_elsewhere(talk, cl
     assert b"narwhal" not in every_byte()
 
 
+def test_a_forgotten_project_does_not_return_from_a_copy_that_is_captured_later(talk, clone):
+    restored("a", to="codex", cwd=str(clone("shop")))
+    run("forget", "--project", "core", "--yes")
+    ingest()
+    assert b"narwhal" not in every_byte()
+
+
 def test_a_session_keeps_its_id_in_a_checkout_that_replaces_its_own(home, clone):
     old, new = (clone(name, "https://git.example.com/acme/core") for name in ("old", "new"))
     talk = Conversation(home, "a", old).say("Hello.")
