@@ -42,7 +42,8 @@ def matches_by_meaning(model: str, cosine: float, words: WordEvidence | None, si
     evidence = 66 * (cosine - BORDERLINE_COSINES[model]) - 1.17 * _log_size(size)
     if words:
         score, weight = _on_log_scale(words, size)
-        evidence += 1.29 * score - 0.48 * weight + 0.77 * words.known_share - 0.4
+        # A paraphrase may share no word, so words can take away only so much.
+        evidence += max(-1, 1.29 * score - 0.48 * weight + 0.77 * words.known_share - 0.4)
     return evidence >= 0
 
 
