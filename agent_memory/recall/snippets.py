@@ -20,7 +20,8 @@ _WORD_REST = r"(?-i:[a-z]{0,6})"
 
 def term_pattern(terms: Iterable[str]) -> re.Pattern[str]:
     """Return a pattern that finds the terms roughly as the index does: by stem, and in names."""
-    spaced, unspaced = [], []
+    spaced: list[str] = []
+    unspaced: list[str] = []
     for term in sorted(terms, key=len, reverse=True):
         regex = r"[\W_]{0,3}".join(map(_word_regex, term.split()))
         (unspaced if starts_unspaced(term) else spaced).append(regex)

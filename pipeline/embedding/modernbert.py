@@ -58,7 +58,7 @@ class _Graph:
         """Add a step, and return the name of its output."""
         names = [each if isinstance(each, str) else self.constant(each) for each in inputs]
         self.nodes.append(helper.make_node(operator, names, [next(self._names)], **attributes))
-        return self.nodes[-1].output[0]
+        return str(self.nodes[-1].output[0])
 
     def constant(self, value: NDArray[Any] | np.generic) -> str:
         self.constants.append(numpy_helper.from_array(np.asarray(value), next(self._names)))
