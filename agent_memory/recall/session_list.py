@@ -30,6 +30,7 @@ class SessionList:
             exact = [place for place in known if place[0] == project]
             places = exact or [place for place in known if pattern.match(*place)]
         self._selection = Selection(places=places, agent=agent)
+        self.is_unknown_project = places == []
 
     def newest_first(self) -> Iterator[SessionRow]:
         """Yield the sessions, without the sub-agents that a stored parent leads to."""

@@ -16,9 +16,9 @@ function update(page) {
 async function poll() {
   const list = document.getElementById("found");
   const answer = await fetch(list.dataset.follow);
-  if (answer.status !== 200) return;
   const page = new DOMParser().parseFromString(await answer.text(), "text/html");
-  if (list.isConnected) update(page); // otherwise the filters have changed meanwhile
+  // The answer has no list if nothing has changed, and this list is gone if the filters have.
+  if (page.getElementById("found") && list.isConnected) update(page);
 }
 
 for (;;) {

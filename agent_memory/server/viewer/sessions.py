@@ -10,6 +10,7 @@ from starlette.responses import Response
 
 from agent_memory.core.errors import UserError
 from agent_memory.core.times import parse_span
+from agent_memory.recall.service import unknown_project
 from agent_memory.recall.session_list import SessionList
 from agent_memory.server.viewer.access import with_store
 from agent_memory.server.viewer.pages import day_of, filter_choices, number, parameter, show
@@ -44,11 +45,12 @@ def sessions(request: Request, store: StoreContext) -> Response:
         day, chart_end = (_day_in_parameter(request, name, now) for name in ("day", "to"))
     except UserError as error:  # shown above the list, so that the filters stay
         problem = str(error)
+    project, agent = parameter(request, "project"), parameter(request, "agent")
     skip = number(parameter(request, "skip"), 0)
     with store.reading() as history:
-        found = SessionList(
-            store, history, parameter(request, "project"), parameter(request, "agent")
-        )
+        found = SessionList(store, history, project, agent)
+        if project and found.is_unknown_project:
+            problem = str(unknown_project(history, project))
         listed = found.active_on(day) if day else found.newest_first()
         page = list(islice(listed, skip, skip + SESSIONS_PER_PAGE + 1))
         states = [(each.id, each.seq, each.title, store.state(each)) for each in page]

@@ -70,11 +70,11 @@ def ben(server):
 
 def test_a_member_sees_the_teams_space_and_their_own_with_authors(sites, ana, ben):
     hers, his = Visit(sites, ana), Visit(sites, ben)
-    for page in (his.get("/"), his.get("/search", q="totals"), his.get("/sessions/cart")):
+    for page in (*map(his.get, ("/", "/recap", "/sessions/cart")), his.get("/search", q="totals")):
         assert "Round the" in page.text
         assert "<bdi>ana</bdi>" in page.text
     assert "Nothing private is here" in his.get("/", scope="private").text
-    assert "walrus" not in hers.get("/").text
+    assert "walrus" not in hers.get("/").text + hers.get("/recap").text
     private = hers.get("/search", q="savings", scope="private").text
     link = re.search(r'id="hit-1" href="(.*?)"', private)[1].replace("&amp;", "&")
     for address in (link, link.partition("?")[0], "/sessions/diary"):

@@ -248,12 +248,13 @@ def test_the_list_is_paged_and_sent_again_only_when_it_has_changed(home, site, m
     assert visit(site, follow).texts(".subject") == ["Job 1", "Job 0"]
 
 
-def test_a_bad_day_is_explained_above_the_list(home, site):
+def test_a_bad_day_or_project_is_explained_above_the_list(home, site):
     Conversation(home, "one").say("Hello")
     ingest()
     page = visit(site, "/?day=soon", 400)
     assert "'soon' is not a time" in page.texts(".notice")[0]
     assert page.texts(".subject") == ["Hello"]
+    assert "The latest: shop." in visit(site, "/?project=shpo", 400).texts(".notice")[0]
 
 
 def test_a_snippet_has_no_code_fence_and_a_prompts_is_as_typed(home, site):
