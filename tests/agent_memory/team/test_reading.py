@@ -425,6 +425,7 @@ def test_replies_keep_the_field_names_of_the_protocol(ana, ben):
         "session",
         "said",
         "evidence",
+        "use",
         "question",
         "from_parent",
     }
