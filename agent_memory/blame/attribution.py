@@ -63,6 +63,7 @@ class _Credited(NamedTuple):
     credit: Credit
     line: CreditedLine | None = None
     number: int | None = None  # the line's place among all that were asked about
+    is_move: bool = False
 
 
 def credited_sessions(
@@ -70,14 +71,13 @@ def credited_sessions(
 ) -> list[CreditedSession]:
     """Return the sessions that wrote some lines or made some commits, with the most lines first.
 
-    A session that wrote lines which another then moved comes after that one.
+    A session that moved lines is listed too, but they do not put it before their writer.
     """
     credited: list[_Credited] = []
     for number, line in enumerate(lines):
-        credit = line.credit
-        while credit:
-            credited.append(_Credited(credit, line._replace(credit=credit), number))
-            credit = credit.first_written
+        for credit in (line.credit, *line.credit.movers) if line.credit else ():
+            is_move = credit is not line.credit
+            credited.append(_Credited(credit, line._replace(credit=credit), number, is_move))
     credited += [_Credited(credit) for credit in commits]
     refs = {ref for each in credited for ref in (each.credit.ref, *each.credit.drafts)}
     explained = records.explain(refs)
@@ -86,7 +86,11 @@ def credited_sessions(
         if found := explained.get(each.credit.ref):
             by_session[found.session.name].append(each)
     sessions = [_session(each, explained) for each in by_session.values()]
-    return sorted(sessions, key=lambda each: (-each.lines, -each.changes[0].at))
+    written = {
+        name: sum(bool(each.line) and not each.is_move for each in credits)
+        for name, credits in by_session.items()
+    }
+    return sorted(sessions, key=lambda each: (-written[each.session.name], -each.changes[0].at))
 
 
 def _session(credited: list[_Credited], explained: dict[str, Explained]) -> CreditedSession:

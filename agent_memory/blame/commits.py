@@ -17,9 +17,13 @@ def trace_commit(
     """Return a commit's lines with their writers, and the call that made it, if that is known.
 
     Its lines are those with a word that it added, and those removed from a file that gained none.
+    A commit that only deletes or renames files has no lines, and goes to the command that did so.
     """
     lines = list(_lines_of(repository, writers, commit))
     maker = writers.of_commit(commit)
+    if not (lines or maker):
+        changed = (writers.of_file(commit, each) for each in repository.changes(commit.id))
+        return [], next(filter(None, changed), None) or writers.of_subject(commit)
     known = sum(bool(line.credit) for line in lines)
     share = known / len(lines) if lines else 0
     if maker or share >= ENOUGH_SHARE or (known >= ENOUGH_LINES and share >= WITH_SHARE):

@@ -92,9 +92,9 @@ class LineTracer:
             for line, (source, first) in self._moved(revision, lines, credits, moves).items():
                 mover = credits.get(line)
                 if mover and not (mover.is_whole_file and source == revision.former_path):
-                    credits[line] = mover._replace(evidence="rearranged", first_written=first)
-                else:
-                    credits[line] = first
+                    movers = (*first.movers, mover._replace(evidence="rearranged"))
+                    first = first._replace(movers=movers)
+                credits[line] = first
         return credits | self._writers.of_delegated(revision, lines - credits.keys())
 
     def _moved(

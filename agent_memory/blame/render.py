@@ -26,7 +26,8 @@ _EVIDENCE: dict[Evidence, str] = {
     "hash": "its `git commit` printed the hash",
     "message": "its `git commit` has the same message and time",
     "subject": "it wrote the commit's subject shortly before",
-    "delegated": "a sub-agent with no transcript had a task on this file as it was committed",
+    "delegated": "a sub-agent with no transcript was to commit this file, and was at work then",
+    "file": "its shell command deleted or renamed the file",
 }
 _DECORATION = re.compile(r"\*\*|`+|^#+ ", re.MULTILINE)
 _MARKDOWN_SYNTAX = re.compile(r"[\\`*_\[\]<>&|~#$!]")
@@ -41,7 +42,9 @@ def what_it_wrote(change: CreditedRequest, with_lines: bool) -> str:
 
 def _lines_text(change: CreditedRequest, with_lines: bool) -> str:
     if not change.lines:
-        return "made the commit" if change.evidence != ["subject"] else "proposed the commit"
+        if change.made_by:
+            return "made the commit"
+        return "deleted or renamed a file" if "file" in change.evidence else "proposed the commit"
     if with_lines:
         ranges = [str(a) if a == b else f"{a}-{b}" for a, b in line_ranges(change)]
         return f"{'line' if len(change.lines) == 1 else 'lines'} {_some(ranges, RANGES_SHOWN)}"

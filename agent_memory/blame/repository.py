@@ -16,6 +16,7 @@ UNSHALLOW = "This is a shallow clone. `git fetch --unshallow` fetches the rest o
 
 _NO_PROGRAMS = ("--no-ext-diff", "--no-textconv", "--no-color")
 _COMMIT_FORMAT = "--format=%H%x00%P%x00%at%x00%ct%x00%an%x00%s"
+_BOT = re.compile(r"\[bot\]$|[ _-]bot$|^(?:dependabot|renovate|github[ -]actions?)$", re.IGNORECASE)
 _HUNK = re.compile(
     rb"^index (\w+\.\.\w+)|^@@ -(\d+)(?:,(\d+))? \+(\d+)(?:,(\d+))? @@", re.MULTILINE
 )
@@ -33,8 +34,8 @@ class Commit(NamedTuple):
 
     @property
     def is_bots(self) -> bool:
-        """Whether its author is an app, as GitHub names those."""
-        return self.author.endswith("[bot]")
+        """Whether its author's name is a program's, such as `dependabot[bot]` or `Renovate Bot`."""
+        return bool(_BOT.search(self.author))
 
 
 class Origin(NamedTuple):
@@ -54,6 +55,10 @@ class FileChange(NamedTuple):
     new_blob: str
     removed: list[int]
     added: list[int]
+
+    @property
+    def is_deletion(self) -> bool:
+        return not self.new_blob.strip("0")
 
 
 class Repository(Git):
@@ -135,6 +140,8 @@ class Repository(Git):
     def origins(self, commit: str, path: str, lines: Iterable[int]) -> dict[Origin, dict[int, int]]:
         """Return the commits that last changed some lines, each with its own numbers for them."""
         wanted = set(lines)
+        if not wanted:
+            return {}
         span = f"-L{min(wanted) + 1},{max(wanted) + 1}"
         options = ("--line-porcelain", "--root", "--no-textconv", "--no-ignore-revs-file", span)
         output = self._run("-c", "core.quotePath=false", "blame", *options, commit, "--", path)

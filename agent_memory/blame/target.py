@@ -7,8 +7,9 @@ from typing import NamedTuple
 from agent_memory.blame.repository import MAX_FILE_BYTES, Repository
 from agent_memory.core.errors import UserError
 from agent_memory.core.text import format_count
+from pipeline.text import storable
 
-_LINES = re.compile(r"(.+):(\d{1,9})(?:-(\d{1,9}))?", re.DOTALL | re.ASCII)
+_LINES = re.compile(r"(.+):(\d{1,9})(?:[-,](\d{1,9}))?", re.DOTALL | re.ASCII)
 _SNIFFED_BYTES = 8000  # as git does, to tell a binary file
 _CANDIDATES_SHOWN = 5
 
@@ -35,10 +36,16 @@ class FileVersion(NamedTuple):
 
 
 def parse_target(text: str) -> Target:
-    """Split `PATH:LINE[-LINE]`. A file that exists under the whole name is just that file."""
+    """Split `PATH:LINE[-LINE]`. A file that exists under the whole name is just that file.
+
+    `PATH:LINE:COLUMN`, as compilers print it, and `PATH:LINE,LINE`, as git takes it, work too.
+    """
     found = _LINES.fullmatch(text)
-    if not found or os.path.lexists(os.path.expanduser(text)):
+    if not found or _exists(text):
         return Target(text)
+    without_column = _LINES.fullmatch(found[1])
+    if without_column and not _exists(found[1]) and _exists(without_column[1]):
+        found = without_column
     return Target(found[1], int(found[2]), int(found[3] or found[2]))
 
 
@@ -46,6 +53,8 @@ def open_file(path: str, revision: str | None) -> tuple[Repository, FileVersion]
     """Return a text file and its checkout. The end of a path will do, if one file has it."""
     if "\0" in path:
         raise UserError("A path cannot hold a NUL character.")
+    if storable(path) != path:
+        raise UserError("That file's name is not UTF-8, so no session's record can hold it.")
     absolute = os.path.realpath(os.path.expanduser(path))
     repository = Repository(absolute)
     commit = repository.resolve(revision) if revision else None
@@ -72,6 +81,10 @@ def line_range(target: Target, file: FileVersion) -> range:
         size = format_count(count, "line")
         raise UserError(f"Line {target.last} is past the end of {file.path}, which has {size}.")
     return range(target.first - 1, target.last)
+
+
+def _exists(path: str) -> bool:
+    return os.path.lexists(os.path.expanduser(path))
 
 
 def _read(repository: Repository, commit: str | None, path: str) -> bytes | None:

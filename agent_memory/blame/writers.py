@@ -9,19 +9,21 @@ from typing import Literal, NamedTuple
 
 from agent_memory.blame.matching import LONG_RUN_CHARS, Match, Versions, WrittenText, match_lines
 from agent_memory.blame.records import Records
-from agent_memory.blame.repository import Commit, Repository
+from agent_memory.blame.repository import Commit, FileChange, Repository
 from agent_memory.blame.text import MIN_CHARS, Text, reduced
 from agent_memory.recall.file_edits import NO_LIMIT, places_of
 from agent_memory.recall.writes import Write
-from pipeline.clock import HOUR, MINUTE
+from pipeline.clock import MINUTE
 
 CLOCK_SLACK = MINUTE  # between the machine that ran a session and the one that committed
 FEW_WRITES = 30
 MANY_WRITES = 500
 
+_COMMITTING = re.compile(r"\bcommit(?:ted)?\b", re.IGNORECASE)
+
 Evidence = Literal[
     "edit", "command", "part", "rearranged", "neighbours", "removal", "delegated", "hash",
-    "message", "subject",
+    "message", "subject", "file",
 ]  # fmt: skip
 
 
@@ -33,7 +35,7 @@ class Credit(NamedTuple):
     commit: Commit | None  # that first held the call's work, or None if none has yet
     drafts: tuple[str, ...] = ()  # the refs of earlier calls whose text this one replaced
     moved_in: tuple[Commit | None, ...] = ()  # or was reformatted. None is the working tree
-    first_written: "Credit | None" = None  # if this call only moved the line
+    movers: tuple["Credit", ...] = ()  # the calls that later moved the line, in order
     is_whole_file: bool = False  # the call does not show which of its lines were there already
 
 
@@ -116,15 +118,26 @@ class Writers:
         }
 
     def of_delegated(self, revision: Revision, lines: Collection[int]) -> dict[int, Credit]:
-        """Credit lines to a task that was under way, if it names their file or their commit."""
+        """Credit lines to a task under way that names their commit, or was to commit their file."""
         commit = revision.commit
         if not (lines and commit) or commit.is_bots:
             return {}
         name = re.escape(os.path.basename(revision.path))
         for task in reversed(self._delegations(commit.authored_at)):
-            if re.search(rf"(?<![\w.-]){name}\b|\b{commit.id[:7]}", task.text):
+            names_file = re.search(rf"(?<![\w.-]){name}\b", task.text)
+            if commit.id[:7] in task.text or (names_file and _COMMITTING.search(task.text)):
                 return dict.fromkeys(lines, Credit(task.ref, "delegated", commit))
         return {}
+
+    def of_file(self, commit: Commit, change: FileChange) -> Credit | None:
+        """Return the shell command that deleted or renamed a file as a commit does."""
+        if commit.is_bots or not commit.parents:
+            return None
+        since = self._last_changed(commit.parents[0], change.former_path) - 1000
+        for write in sorted(self._shell_writes(_latest(commit)), key=lambda each: -each.at):
+            if write.at > since and _deletes_or_renames(write, change):
+                return Credit(write.ref, "file", commit)
+        return None
 
     def of_subject(self, commit: Commit) -> Credit | None:
         """Return the turn in which an agent wrote a commit's subject before it was made."""
@@ -142,7 +155,7 @@ class Writers:
                 return Credit(each.ref, "hash", commit)
         subject = reduced(commit.subject)
         for each in reversed(made):
-            is_then = -CLOCK_SLACK <= commit.authored_at - each.at <= HOUR
+            is_then = each.at - CLOCK_SLACK <= commit.authored_at <= each.ended_at + CLOCK_SLACK
             has_subject = (
                 reduced(each.subject) == subject if each.id else subject in reduced(each.command)
             )
@@ -171,7 +184,7 @@ class Writers:
             *self._recent_edits(_until(revision), name),
             *self._shell_writes(_until(revision)),
         ]
-        yield list(map(self._prepared, recent)), False
+        yield [self._prepared(each) for each in recent if each.old or each.new], False
 
     def _writes_to(self, revision: Revision, limit: int) -> list[WrittenText]:
         writes: list[Write] = []
@@ -210,9 +223,20 @@ def _is_same_file(write: Write, path: str) -> bool:
     return write.path == path or (write.through_shell and path.endswith(f"/{write.path}"))
 
 
+def _deletes_or_renames(write: Write, change: FileChange) -> bool:
+    """Return whether a command did to a file, or to a folder above it, what a commit did."""
+    is_within = f"{change.path}/".startswith(f"{write.path}/")
+    if change.path != change.former_path:
+        return is_within and f"{change.former_path}/".startswith(f"{write.moved_from}/")
+    return is_within and change.is_deletion and not (write.new or write.moved_from)
+
+
+def _latest(commit: Commit) -> int:
+    return max(commit.authored_at, commit.committed_at) + CLOCK_SLACK
+
+
 def _until(revision: Revision) -> int:
-    commit = revision.commit
-    return max(commit.authored_at, commit.committed_at) + CLOCK_SLACK if commit else NO_LIMIT
+    return _latest(revision.commit) if revision.commit else NO_LIMIT
 
 
 def _evidence(match: Match, line: str) -> Evidence:

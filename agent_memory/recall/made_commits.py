@@ -7,6 +7,7 @@ from typing import NamedTuple
 from agent_memory.recall.file_edits import NO_LIMIT
 from agent_memory.recall.shell_edits import read_call
 from agent_memory.recall.writes import recent_sessions
+from pipeline.clock import HOUR
 from sinks.history import History, ref_of
 from sinks.rows import INHERITED, MAX_TARGET, SessionRow
 from sources.changes.calls import commands_of
@@ -14,6 +15,7 @@ from sources.changes.calls import commands_of
 RECENT_COMMANDS = 30
 MAX_COMMANDS = 300
 
+_LONGEST_RUN = HOUR  # of a command whose end has no time of its own
 _COMMITS = re.compile(r"\bgit\b(?: +-[Cc] +\S+| +--?[\w=-]+)* +commit(?![\w-])")
 # As git prints it: `[main (root-commit) 1a2b3c4] Subject`. The output may be inside JSON.
 _SUMMARY = re.compile(r"\[[^\[\]\n]+ ([0-9a-f]{7,64})\] ((?:(?!\\n).)*)")
@@ -24,6 +26,7 @@ class MadeCommit(NamedTuple):
 
     ref: str
     at: int
+    ended_at: int
     command: str
     id: str  # the start of the commit's hash, or empty if git printed none
     subject: str  # as git printed it
@@ -62,7 +65,9 @@ def _commits(
         if not (printed or history.effects.has_failed(run)):
             printed = [("", "")]
         ref = ref_of(sessions[run.call.session], run.call)
+        at = run.call.at
+        ended_at = result.at if result and result.at > at else at + _LONGEST_RUN
         commits += [
-            MadeCommit(ref, run.call.at, command[start.start() :], *each) for each in printed
+            MadeCommit(ref, at, ended_at, command[start.start() :], *each) for each in printed
         ]
     return commits

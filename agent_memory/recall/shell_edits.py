@@ -51,14 +51,14 @@ def edits_by(
     run_of = {run.call.id: run for run in runs}
     edits = []
     for edit, change in shell_changes(history, runs, is_local, mentioning):
-        if edit.path and _has_run(history, run_of[edit.call.id]):
+        if edit.path and has_run(history, run_of[edit.call.id]):
             edits.append((edit, change.moved_from))
             if change.moved_from:
                 edits.append((edit._replace(path=change.moved_from), ""))
     return edits
 
 
-def _has_run(history: History, run: EffectRow) -> bool:
+def has_run(history: History, run: EffectRow) -> bool:
     """Return whether a command succeeded, or had several steps of which the last may have failed.
 
     One that was refused has no exit code.

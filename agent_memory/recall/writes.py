@@ -6,7 +6,7 @@ from itertools import islice
 from typing import NamedTuple
 
 from agent_memory.recall.file_edits import Edit, Place, drop_fork_copies, place_of
-from agent_memory.recall.shell_edits import read_call, shell_changes
+from agent_memory.recall.shell_edits import has_run, read_call, shell_changes
 from sinks.effects import EffectRow
 from sinks.history import History, ref_of
 from sinks.rows import INHERITED, SessionRow
@@ -27,6 +27,7 @@ class Write(NamedTuple):
     old: str
     new: str
     through_shell: bool
+    moved_from: str = ""
 
 
 def writes_to(history: History, places: Collection[Place], until: int, limit: int) -> list[Write]:
@@ -46,18 +47,29 @@ def recent_edits(history: History, projects: Collection[str], until: int, name: 
 def recent_shell_writes(
     history: History, projects: Collection[str], until: int, is_local: bool
 ) -> list[Write]:
-    """Return what the last shell commands up to a time wrote.
+    """Return what the last shell commands up to a time wrote, moved or removed.
 
-    A command that failed is included, since it may have written its file first.
+    A command that failed is included, since it may have written its file first. One that was
+    refused is not.
     """
     sessions = recent_sessions(history, projects, until)
     runs = history.effects.latest_containing(
         "run", SIGNS_OF_A_CHANGE, sessions, until, MAX_RECENT_CALLS
     )
+    run_of = {run.call.id: run for run in runs}
     return [
-        Write(ref_of(session, call), call.at, path, change.old, change.new, through_shell=True)
+        Write(
+            ref=ref_of(session, call),
+            at=call.at,
+            path=path,
+            old=change.old,
+            new=change.new,
+            through_shell=True,
+            moved_from=change.moved_from,
+        )
         for (session, call, _, path), change in shell_changes(history, runs, is_local)
-        if (change.old or change.new) and not call.flags & INHERITED
+        if (path or change.old or change.new) and not call.flags & INHERITED
+        if has_run(history, run_of[call.id])
     ]
 
 

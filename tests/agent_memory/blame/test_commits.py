@@ -34,6 +34,7 @@ def test_the_session_that_made_a_commit_is_found_by_hash_and_after_a_rebase(shop
     shop.write("cart.py", BY_HAND + TOTAL)
     talk = shop.session("committer", "Commit my work.")
     commit = shop.commit("Add totals")
+    talk.at = shop.now
     printed = f"[main {commit[:7]}] Add totals\n 1 file changed"
     talk.call("Bash", {"command": "git commit -am 'Add totals'"}, printed)
     ingest()
@@ -42,11 +43,11 @@ def test_the_session_that_made_a_commit_is_found_by_hash_and_after_a_rebase(shop
     assert found["evidence"] == ["hash"]
     assert writers("cart.py:4") == []
 
-    shop.now += timedelta(days=3)
+    shop.now += timedelta(minutes=10)
     shop.git("commit", "--quiet", "--amend", "--no-edit")
     assert blamed("--commit", "HEAD")[0]["evidence"] == ["message"]
     shop.write("cart.py", BY_HAND)
-    shop.commit("Add totals")
+    shop.commit("Add totals")  # by a person, soon afterwards
     assert writers("--commit", "HEAD") == []
 
 
@@ -57,6 +58,24 @@ def test_a_commit_that_only_removes_lines_goes_to_the_session_that_removed_them(
     shop.commit("Drop totals")
     ingest()
     assert writers("--commit", "HEAD") == ["remover"]
+
+
+def test_a_commit_that_only_renames_or_deletes_goes_to_the_command_that_did_so(shop):
+    (shop.root / "old").mkdir()
+    shop.write("old/money.py", TOTAL)
+    shop.commit("Add totals")
+    for id, command in [("mover", "git mv old new"), ("remover", "rm -r new")]:
+        shop.shell(shop.session(id, "Tidy up."), command)
+        shop.commit("Tidy up")
+    shop.git("mv", "cart.py", "basket.py")
+    shop.commit("By hand")
+    ingest()
+    assert [writers("--commit", f"HEAD~{back}") for back in (2, 1, 0)] == [
+        ["mover"],
+        ["remover"],
+        [],
+    ]
+    assert "deleted or renamed a file" in blame_text("--commit", "HEAD~1")
 
 
 def test_one_line_in_a_large_commit_by_a_person_is_not_enough(shop):
@@ -81,8 +100,9 @@ def test_a_subject_that_an_agent_proposed_counts_and_one_that_it_was_given_does_
 
 def test_a_sub_agent_with_no_transcript_counts_only_for_the_file_and_time_of_its_task(shop):
     talk = shop.session("parent", "Get totals done.")
-    task = {"type": "tool_use", "id": "t", "name": "Task", "input": {"prompt": "Write money.py"}}
-    talk.record("assistant", [task])
+    for id, prompt in [("t", "Write money.py and commit it"), ("r", "Review other.py")]:
+        task = {"type": "tool_use", "id": id, "name": "Task", "input": {"prompt": prompt}}
+        talk.record("assistant", [task])
     shop.write("money.py", TOTAL)
     shop.write("other.py", "CURRENCY = 'EUR'\n")
     shop.commit("Add totals")

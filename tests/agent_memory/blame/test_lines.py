@@ -87,7 +87,8 @@ def test_lines_are_followed_through_a_rebase_a_squash_a_formatter_a_rename_and_a
     assert blamed("money.py:4")[0]["commits"][0]["id"] == squashed
 
 
-def test_what_a_person_or_a_bot_wrote_is_credited_to_no_session(shop):
+@pytest.mark.parametrize("bot", ["dependabot[bot]", "Renovate Bot"])
+def test_what_a_person_or_a_bot_wrote_is_credited_to_no_session(shop, bot):
     shop.add_total()
     text = shop.read("cart.py").replace("subtotal < 0", "subtotal <= 0").replace(", 2)", ")")
     shop.write("cart.py", text)
@@ -99,7 +100,7 @@ def test_what_a_person_or_a_bot_wrote_is_credited_to_no_session(shop):
     shop.edit(shop.session("tried", "Try 2.0."), "pins.txt", "1.0.0", "2.0.0")
     ingest()
     assert writers("pins.txt:1") == ["tried"]
-    shop.commit("Bump", author="dependabot[bot]")
+    shop.commit("Bump", author=bot)
     assert blamed("cart.py:1-6")[0]["line_ranges"] == [[1, 2], [5, 5]]
     assert writers("cart.py:12") == writers("pins.txt:1") == writers("--commit", "HEAD") == []
 
@@ -130,7 +131,10 @@ def test_a_rewrite_of_the_file_takes_no_credit_and_a_move_shares_it(shop):
     ingest()
     assert writers("cart.py:1-3", "--rev", "HEAD") == ["writer", "rewriter"]
     assert writers("cart.py:11", "--rev", "HEAD") == []
-    assert writers("money.py:2") == ["mover", "writer"]
+    assert writers("money.py:2") == ["writer", "mover"]
+    shop.commit("Split the file")
+    assert writers("money.py:1-6") == ["writer", "mover"]
+    assert writers("--commit", "HEAD") == ["mover"]
 
 
 def test_edits_through_the_shell_count_for_lines_and_for_the_file(shop):
@@ -147,6 +151,14 @@ def test_edits_through_the_shell_count_for_lines_and_for_the_file(shop):
         ("Write it.", "command"),
         ("Rename.", "part"),
     ]
+
+
+def test_a_command_that_was_refused_wrote_nothing(shop):
+    command = {"command": f"cat > sums.py <<'END'\n{TOTAL}END"}
+    shop.session("refused", "Write it.").call("Bash", command, "Not allowed.", failed=True)
+    shop.write("sums.py", TOTAL)
+    ingest()
+    assert writers("sums.py:2") == []
 
 
 def test_calls_that_were_stored_without_structure_answer_too(shop, home):
@@ -184,8 +196,12 @@ def test_bad_input_is_named(shop, home, monkeypatch):
         shop.write(name, TOTAL)
         arguments = {"file_path": str(shop.root / name), "content": TOTAL}
         shop.session(name[0] + "x", "Take notes.").call("Write", arguments, "Done.")
+    shop.write("empty.py", "")
     shop.commit("Notes")
     ingest()
+    assert writers("empty.py", "--rev", "HEAD") == []
+    assert blamed("cart.py:2:9")[0]["line_ranges"] == [[2, 2]]
+    assert blamed("cart.py:2,4")[0]["line_ranges"] == [[2, 4]]
     assert writers("notes:1") == writers("notes:1:2") == ["nx"]
     assert writers("./--output=a b:2") == ["-x"]
     (shop.root / "notes:1").unlink()
@@ -196,6 +212,7 @@ def test_bad_input_is_named(shop, home, monkeypatch):
         (["cart.py:0"], "counted from 1"),
         (["cart.py:5-2"], "from its first to its last"),
         (["none.py:1"], "There is no file none.py"),
+        (["\udcff.py:1"], "not UTF-8"),
         (["logo.png:1"], "binary file"),
         ([".:1"], "is a folder"),
         (["cart.py:1", "--rev", "nope"], "Unknown revision 'nope'"),
