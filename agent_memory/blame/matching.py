@@ -33,8 +33,10 @@ class Versions:
 class WrittenText:
     """A write, prepared for comparing."""
 
-    def __init__(self, write: Write) -> None:
+    def __init__(self, write: Write, redacted_lines: Collection[str] = ()) -> None:
+        """`redacted_lines` are the reduced lines that its stored text has only with a marker."""
         self.write = write
+        self.redacted_lines = redacted_lines
         self.new = Text(write.new)
 
     @cached_property

@@ -19,6 +19,7 @@ MARKDOWN_CHARS = 240
 _EVIDENCE: dict[Evidence, str] = {
     "edit": "its edit has this text",
     "command": "its shell command has this text",
+    "redacted": "its edit has this text, apart from a value that was redacted",
     "part": "its edit replaced a part of the line",
     "rearranged": "its edit moved or indented this text",
     "neighbours": "it wrote the text around a short line",

@@ -9,6 +9,7 @@ from typing import Literal, NamedTuple
 
 from agent_memory.blame.matching import LONG_RUN_CHARS, Match, Versions, WrittenText, match_lines
 from agent_memory.blame.records import Records
+from agent_memory.blame.redacted import with_redacted_lines
 from agent_memory.blame.repository import Commit, FileChange, Repository
 from agent_memory.blame.text import MIN_CHARS, Text, reduced
 from agent_memory.recall.file_edits import NO_LIMIT, places_of
@@ -23,7 +24,7 @@ _COMMITTING = re.compile(r"\bcommit(?:ted)?\b", re.IGNORECASE)
 
 Evidence = Literal[
     "edit", "command", "part", "rearranged", "neighbours", "removal", "delegated", "hash",
-    "message", "subject", "file",
+    "message", "subject", "file", "redacted",
 ]  # fmt: skip
 
 
@@ -90,7 +91,8 @@ class Writers:
             def accepts(match: Match, is_own_path: bool = is_own_path) -> bool:
                 return is_own_path or self._may_be_this_file(revision, match)
 
-            for line, match in match_lines(versions, wanted, writes, accepts).items():
+            restored = [with_redacted_lines(each, versions) for each in writes]
+            for line, match in match_lines(versions, wanted, restored, accepts).items():
                 credits[line] = Credit(
                     ref=match.written.write.ref,
                     evidence=_evidence(match, revision.after.lines[line]),
@@ -240,6 +242,8 @@ def _until(revision: Revision) -> int:
 
 
 def _evidence(match: Match, line: str) -> Evidence:
+    if line in match.written.redacted_lines:
+        return "redacted"
     if match.kind != "added":
         return match.kind
     if len(line) < MIN_CHARS and match.text != line:

@@ -153,6 +153,18 @@ def test_edits_through_the_shell_count_for_lines_and_for_the_file(shop):
     ]
 
 
+def test_a_line_whose_secret_was_redacted_is_traced_until_a_person_changes_the_secret(shop):
+    secret = "kJ8mQ2vX9pL4wR7t"
+    talk = shop.session("writer", "Connect to the database.")
+    shop.edit(talk, "cart.py", "def shipping", f'DB_PASSWORD = "{secret}"\ndef shipping')
+    shop.commit("Connect")
+    ingest()
+    assert blamed("cart.py:1")[0]["evidence"] == ["redacted"]
+    assert secret not in blame_text("cart.py:1") + blame_text("cart.py:1", "--json")
+    shop.write("cart.py", shop.read("cart.py").replace(secret, secret[::-1]))
+    assert writers("cart.py:1") == []
+
+
 def test_a_command_that_was_refused_wrote_nothing(shop):
     command = {"command": f"cat > sums.py <<'END'\n{TOTAL}END"}
     shop.session("refused", "Write it.").call("Bash", command, "Not allowed.", failed=True)
