@@ -14,6 +14,13 @@ _UNITS = {
     **dict.fromkeys(["mo", "month"], 30 * DAY),
     **dict.fromkeys(["y", "year"], 365 * DAY),
 }
+# The first hour of each and the hour that ends it, counted from its day's midnight.
+_PARTS_OF_A_DAY = {
+    "morning": (0, 12),
+    "afternoon": (12, 18),
+    "evening": (17, 24),
+    "night": (17, 30),
+}
 _YEAR_3000 = 32_503_680_000_000
 
 
@@ -66,7 +73,7 @@ def parse_range(since: str | None, until: str | None, now: int) -> tuple[int | N
 
 
 def parse_span(text: str, now: int, may_be_ahead: bool = False) -> tuple[int, int]:
-    """Return the start and exclusive end of the local days, or of the instant, that a text names.
+    """Return the start and exclusive end of the days, hours or instant that a text names.
 
     `parse_days` explains `may_be_ahead`.
     """
@@ -87,6 +94,8 @@ def _parse_unclamped_span(text: str, now: int, may_be_ahead: bool) -> tuple[int,
     today = day_of(now)
     if days := parse_days(text, today, may_be_ahead):
         return start_of(days.first), start_of(min(days.last, date(3000, 1, 1)) + timedelta(days=1))
+    if span := _parse_part_of_a_day(text, now, may_be_ahead):
+        return span
     day_text, clock = _split_clock(text)
     if (age := _parse_age(text)) is not None:
         at = now - age
@@ -95,6 +104,29 @@ def _parse_unclamped_span(text: str, now: int, may_be_ahead: bool) -> tuple[int,
     else:
         at = round(datetime.fromisoformat(text.upper()).timestamp() * 1000)
     return at, at + 1
+
+
+def _parse_part_of_a_day(text: str, now: int, may_be_ahead: bool) -> tuple[int, int] | None:
+    """Return the span of `this morning`, `last night` or `tuesday evening`, or else None."""
+    from agent_memory.core.days import parse_days
+
+    day_text, _, part = ("this night" if text == "tonight" else text).rpartition(" ")
+    if part not in _PARTS_OF_A_DAY:
+        return None
+
+    def span_on(day: date) -> tuple[int, int]:
+        midnight = datetime.combine(day, time())
+        start, end = (midnight + timedelta(hours=hour) for hour in _PARTS_OF_A_DAY[part])
+        return round(start.timestamp() * 1000), round(end.timestamp() * 1000)
+
+    today = day_of(now)
+    yesterdays = span_on(today - timedelta(days=1))
+    if day_text in ("", "this"):  # after midnight, tonight began yesterday
+        return yesterdays if now < yesterdays[1] else span_on(today)
+    if day_text == "last":
+        return yesterdays
+    days = parse_days(day_text, today, may_be_ahead)
+    return span_on(days.first) if days and days.first == days.last else None
 
 
 def _parse_age(text: str) -> int | None:

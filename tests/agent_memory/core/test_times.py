@@ -81,6 +81,28 @@ def test_an_age_or_a_time_of_day_is_an_instant(texts, age):
         assert parse_range(text, None, NOW) == (NOW - age, None), text
 
 
+@pytest.mark.parametrize(
+    ("texts", "now", "span"),
+    [
+        ("this morning|Morning|sunday morning", NOW, ["15 00:00", "15 12:00"]),
+        ("this afternoon", NOW, ["15 12:00", "15 18:00"]),
+        ("last night|saturday night|Mar 14 night", NOW, ["14 17:00", "15 06:00"]),
+        ("yesterday evening|last evening", NOW, ["14 17:00", "15 00:00"]),
+        ("last tuesday afternoon", NOW, ["10 12:00", "10 18:00"]),
+        ("tonight", NOW + 8 * HOUR, ["15 17:00", "16 06:00"]),
+        ("tonight|last night", NOW + 11 * HOUR, ["15 17:00", "16 06:00"]),  # at one o'clock
+    ],
+)
+def test_a_part_of_a_day_is_some_hours(texts, now, span):
+    for text in texts.split("|"):
+        assert [local_time(at, "%d %H:%M") for at in parse_range(text, text, now)] == span, text
+
+
+def test_a_part_of_several_days_is_refused():
+    with pytest.raises(UserError, match="is not a time"):
+        parse_range("last week morning", None, NOW)
+
+
 def test_a_range_may_end_later_this_week_or_this_year():
     assert days("monday", "friday", NOW - 4 * DAY) == ("2026-03-09", "2026-03-13")
     assert days("Mar 10", "Mar 20") == ("2026-03-10", "2026-03-20")
