@@ -243,5 +243,8 @@ def _cause(error: Exception) -> str:
     """Return a few words on why a request failed."""
     cause = getattr(error, "verify_message", None) or getattr(error, "strerror", None)
     if sys.platform == "darwin" and getattr(error, "errno", None) == errno.EHOSTUNREACH:
-        return f"{cause}; allow Python under System Settings > Privacy & Security > Local Network"
+        return (
+            f"{cause}; allow Python under System Settings > Privacy & Security > Local Network,"
+            " or run `agent-memory ingest` in Terminal"
+        )
     return cause or type(error).__name__
