@@ -1,7 +1,7 @@
 """Renders Markdown without losing any of its words.
 
 Standard Markdown drops a table's extra cells, a list's own numbers and whatever is nested deeply,
-and it takes parts of paths and globs for emphasis. The rules here keep all of those.
+and it takes parts of paths, globs and code for markup. The rules here keep all of those.
 """
 
 import re
@@ -21,11 +21,13 @@ MAX_NESTING = 20
 
 _SAFE_LINK = re.compile(r"https?://|mailto:", re.IGNORECASE)
 _CODE_OR_PIPE = re.compile(r"\\.|(?<!`)(`{1,3})(?!`).+?(?<!`)\1(?!`)|\|")
-_PART_OF_A_PATH = re.compile(
+_PATH_OR_CODE = re.compile(
     r"""__+ | (?<=[/\\.])_               # src/__init__.py, docs/_build
       | \\\\ | \\(?![*`\[\]|<>\#])       # \\host\.config
       | \*\*/\*(?!\*) | (?<=/)\*\*/      # **/*.ts, src/**/test
       | (?<![*\w])\*(?=\.\w) | (?<=/)\*(?!\*)  # *.py, src/*
+      | (?<=[A-Za-z0-9])\*(?=[A-Za-z0-9])  # 60*60*24
+      | (?<=[A-Za-z0-9\]])\[(?![^\[\]]*\]\(https?:)  # handlers[name](event)
     """,
     re.VERBOSE,
 )
@@ -55,7 +57,7 @@ def _parser(tables: bool) -> MarkdownIt:
     parser = MarkdownIt("js-default", {"breaks": True, "maxNesting": MAX_NESTING})
     # A definition of a link is invisible, and may be repeated at no cost to its writer.
     parser.disable(["reference", "entity"])
-    parser.inline.ruler.before("escape", "path", _part_of_a_path)
+    parser.inline.ruler.before("escape", "path", _path_or_code)
     parser.block.ruler.at("table", _whole_table, {"alt": ["paragraph", "reference"]})
     if not tables:
         parser.disable("table")
@@ -70,9 +72,9 @@ def _parser(tables: bool) -> MarkdownIt:
     return parser
 
 
-def _part_of_a_path(state: StateInline, silent: bool) -> bool:
-    """Take underscores, stars and backslashes as text where they are part of a path."""
-    found = _PART_OF_A_PATH.match(state.src, state.pos, state.posMax)
+def _path_or_code(state: StateInline, silent: bool) -> bool:
+    """Take Markdown's signs as text where they are part of a path, or of unquoted code."""
+    found = _PATH_OR_CODE.match(state.src, state.pos, state.posMax)
     if found:
         state.pending += "" if silent else found[0]
         state.pos = found.end()

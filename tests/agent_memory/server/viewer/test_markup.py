@@ -72,10 +72,17 @@ def test_no_word_of_a_reply_is_dropped(pieces):
         "Not *.py or src/* or *.pyc",
         r"In C:\Users\_me\.config and \\host\share",
         "Write &amp; for &",
+        "A day has 60*60*24 seconds",
+        "Call handlers[name](event) or table[0][1](row)",
     ],
 )
 def test_a_path_in_a_reply_is_not_taken_for_markup(text):
     assert markdown(text).texts("p") == [text]
+
+
+def test_a_link_may_follow_a_word_or_hold_brackets():
+    page = markdown("As shown[1](https://a.example), in [rows[0]](https://b.example)")
+    assert page.texts("a") == ["1", "rows[0]"]
 
 
 def test_bold_text_may_start_or_end_like_a_path():
