@@ -13,6 +13,7 @@ addEventListener("pageshow", () => {
 });
 
 // A draft is not redacted, so it lasts only as long as its tab, and signing out removes it.
+// Its key is the member's name, if there is one, and then the address of its editor.
 const SENT = "sent draft";
 document.querySelector("form[action='/sign-out']")?.addEventListener("submit", () => sessionStorage.clear());
 
@@ -24,6 +25,18 @@ sessionStorage.removeItem(SENT);
 
 for (const notice of document.querySelectorAll("[data-if-draft]")) {
   notice.hidden = !sessionStorage.getItem(notice.dataset.ifDraft);
+}
+
+// The draft of a form on this page stays, since its text can still be saved as a new memory.
+async function dropDraftsOfForgottenMemories() {
+  if (document.hidden) return;
+  const shown = document.querySelector("form[data-draft]")?.dataset.draft;
+  for (const key of Object.keys(sessionStorage)) {
+    const editor = key.match(/\/memory\/\w+\/edit[^/]*$/)?.[0];
+    if (!editor || key === shown) continue;
+    const answer = await fetch(editor, { method: "HEAD" }).catch(() => null);
+    if (answer?.status === 404) sessionStorage.removeItem(key);
+  }
 }
 
 function keepDraft(form) {
@@ -60,3 +73,5 @@ function keepDraft(form) {
 }
 
 document.querySelectorAll("form[data-draft]").forEach(keepDraft);
+dropDraftsOfForgottenMemories();
+addEventListener("visibilitychange", dropDraftsOfForgottenMemories);

@@ -6,6 +6,7 @@ from starlette.requests import Request
 from starlette.responses import Response
 
 from agent_memory.app.history import open_history
+from agent_memory.app.team_sync import synced_with_team
 from agent_memory.core.errors import UserError
 from agent_memory.recall.search import Mode
 from agent_memory.recall.service import Filters
@@ -25,7 +26,13 @@ _ROLES: tuple[Literal["user", "assistant", "memory"], ...] = ("user", "assistant
 
 @with_store
 def search(request: Request, store: StoreContext) -> Response:
-    """Show the search form and, if there is a query, its hits."""
+    """Show the search form and, if there is a query, its hits.
+
+    The team's memories are fetched when the page is opened, so that typing never waits for them.
+    """
+    is_from_script = request.headers.get("sec-fetch-dest") == "empty"
+    with synced_with_team(store, fetch=not is_from_script) as team:
+        team_notice = team.notice
     typed = query = request.query_params.get("q", "")
     named = ("project", "agent", "branch", "session", "file", "since", "until")
     filters = Filters(
@@ -57,6 +64,7 @@ def search(request: Request, store: StoreContext) -> Response:
             query=query,
             results=results,
             problem=problem,
+            team_notice=team_notice,
             is_filtered=filters != Filters(),
             more=limit + 2 * HITS_PER_PAGE if may_have_more else None,
             typeset=Typesetter(results.highlight if results else None),

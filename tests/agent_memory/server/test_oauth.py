@@ -19,6 +19,7 @@ from tests.agent_memory.server.assistant import (
     redirect_query,
     register,
 )
+from tests.pages import Html
 from tests.web_server import serving
 
 
@@ -86,6 +87,14 @@ def test_the_owner_revokes_one_client_which_may_then_ask_again(site, assistant):
     assert error_of(assistant.refresh()) == error_of(assistant.exchange(code)) == "invalid_grant"
     assert assistant.id not in site.get("/clients").text
     assert assistant.connect().status() == 200
+
+
+def test_revoking_an_unknown_client_says_so_above_the_others(site, assistant):
+    assistant.connect()
+    reply = site.post("/clients/client_unknown/revoke")
+    assert reply.status_code == 404
+    assert Html(reply.text).texts(".notice")[-1] == "That client has no access to revoke."
+    assert assistant.id in reply.text
 
 
 def test_a_token_works_on_any_server_of_its_address_and_on_no_other(home):

@@ -31,6 +31,9 @@ def test_members_write_race_delete_and_restore_a_memory(server):
     ana, ben = Member(server, "ana"), Member(server, "ben")
     hers, his = (Visit([server.site], member.machine) for member in (ana, ben))
     assert visit(hers, "/memory/new").texts("option")[:2] == ["Every project", "shop"]
+    editors = (visit(hers, f"/memory/new?scope={space}") for space in ("team", "private"))
+    drafts = [page.all("form")[-1].get("data-draft") for page in editors]
+    assert drafts == ["ana/memory/new", "ana/memory/new?scope=private"]
     form = {"csrf": hers.csrf(), "form_id": "one", "project": SHOP, "text": "Round down"}
     with ThreadPoolExecutor() as pool:  # a double click
         replies = list(pool.map(lambda _: hers.browser.post("/memory/new", data=form), range(2)))

@@ -250,6 +250,34 @@ def test_a_text_outlasts_leaving_the_editor_until_it_is_saved_or_discarded(team,
     assert questions == ["beforeunload"]
 
 
+@pytest.mark.parametrize("ending", ["Save", "Discard it", "forget"])
+def test_the_tab_drops_a_text_that_is_saved_or_discarded_or_forgotten(team, page, ending):
+    id = shared(team, f"draft-{ending[:4].lower()}.md")
+    page.goto(f"/memory/{id}/edit")
+    editor(page).fill("A secret")
+    press(page, "Read")
+    press(page, "Go on editing")
+    if ending == "forget":
+        team.ana.forget(id)
+        page.get_by_role("link", name="Work").click()
+    else:
+        press(page, ending)
+    page.wait_for_function("() => !JSON.stringify(sessionStorage).includes('A secret')")
+
+
+def test_search_fetches_the_teams_memories_or_says_that_it_could_not(team, page):
+    team.ben.write("walrus.md", "Feed the walrus")
+    team.ben.sync()
+    with team.ana.offline():
+        page.goto("/search")
+        page.get_by_role("searchbox").fill("walrus")
+        expect(page.locator("#found")).to_contain_text("Nothing matches")
+        expect(page.get_by_role("status")).to_contain_text("may be out of date")
+    page.reload()
+    expect(page.locator("#found .row")).to_contain_text("Feed the walrus")
+    expect(page.get_by_role("status")).to_have_count(0)
+
+
 def test_a_type_that_changed_meanwhile_is_shown_and_kept(team, page):
     id = shared(team, "type.md")
     page.goto(f"/memory/{id}/edit")
