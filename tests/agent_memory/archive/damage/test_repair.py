@@ -134,7 +134,9 @@ def test_a_turn_that_points_into_its_neighbours_costs_only_itself(sound_records,
 @pytest.mark.parametrize("at", [0, 16, 18, 19, 47, 63])
 def test_a_flipped_bit_in_the_header_costs_nothing(sound_records, home, at):
     delete_agents_files(home)
-    history().write_bytes(flipped(history().read_bytes(), at, 4 if at == 63 else 32))
+    # Byte 63 is the version's. A higher one would be taken for a newer program's.
+    bit = 1 << (len(MIGRATIONS).bit_length() - 1) if at == 63 else 32
+    history().write_bytes(flipped(history().read_bytes(), at, bit))
     assert_repairs_to(sound_records)
 
 
@@ -142,7 +144,9 @@ def test_a_flipped_bit_in_the_header_costs_nothing(sound_records, home, at):
 def test_a_version_that_is_too_low_costs_nothing(sound_records, home, version):
     delete_agents_files(home)
     query(history(), f"PRAGMA user_version = {version}")
-    assert_repairs_to(sound_records)
+    if list(damaged_files(Home())):  # otherwise the later steps can simply run again
+        assert_repairs_to(sound_records)
+    assert exported()[0] == sound_records
 
 
 def test_a_truncated_file_is_completed_from_the_agents_files(sound_records):
