@@ -20,6 +20,7 @@ from sinks.tools.index import Term
 # being in one line, and for their being next to each other as they are in the query.
 ANYWHERE, ONE_LINE, IN_ORDER = 0.4, 0.3, 0.3
 INCIDENTAL = 0.1  # the weight of a number, a directory, an id or a stop word, beside another's
+OTHER_ADDRESS = 0.5  # the factor for a text that lacks a number of the address that was asked for
 COMMON = 5000  # a word counts as no commoner than this many entries
 MAX_WORDS = 60
 BEST_LINES = 8
@@ -62,6 +63,9 @@ class ToolQuery:
             pair: min(self.weights.get(word, 0) for word in pair) for pair in pairwise(typed)
         }
         self._total = sum(self.weights.values())
+        is_address = "://" in text and len(text.split()) == 1
+        # In an address, a number says which pull request or which run is meant.
+        self._numbered_parts = {pair for pair in self._pairs if is_address and pair[1].isdigit()}
 
     def share_within(self, text: str) -> float:
         """Return quickly how much of the query a text may hold, which is too much if anything."""
@@ -87,6 +91,8 @@ class ToolQuery:
         in_one_line, _, first = best
         order = self._share_of_pairs(pairs) if self._pairs else in_one_line
         score = ANYWHERE * self._share(held) + ONE_LINE * in_one_line + IN_ORDER * order
+        if not self._numbered_parts <= pairs:
+            score *= OTHER_ADDRESS
         return TextMatch(score, "\n".join(lines[-first : -first + 2]) if score else "")
 
     def _likely(self, lines: list[str]) -> list[tuple[float, int]]:

@@ -94,6 +94,7 @@ def test_commands_hashes_paths_and_addresses_are_found(shop):
 def test_what_never_happened_is_weak(shop):
     for query in ("kubectl: the table of pods is not ready", "commit 0badc0de", "", "* \" ' \0"):
         assert found(query).weak, query
+    assert found("https://ci.example.com/runs/8813").weak
 
 
 def test_a_scan_reaches_what_the_index_leaves_out(shop):
