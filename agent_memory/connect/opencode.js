@@ -59,7 +59,13 @@ export default {
     if (!context.session?.hook) return
     let started
     await context.session.hook("prompt", () => (started ??= toolsListed(context).catch(() => {})))
+    const working = new Set()
+    const idle = async (session_id) => {
+      await hook("session.idle", { session_id })
+      working.delete(session_id)
+    }
     await context.session.hook("context", async ({ sessionID, system }) => {
+      working.add(sessionID)
       const text = await missingNote(sessionID, context.location.directory, system)
       if (text) system.push({ type: "text", text })
     })
@@ -69,10 +75,13 @@ export default {
     const stop = new AbortController()
     const follow = async () => {
       for await (const event of context.event.subscribe({ signal: stop.signal }))
-        if (/^session\.execution\.(succeeded|failed)$/.test(event.type))
-          await hook("session.idle", { session_id: event.data.sessionID })
+        if (/^session\.execution\.(succeeded|failed)$/.test(event.type)) await idle(event.data.sessionID)
     }
     follow().catch(() => {})
-    return () => stop.abort()
+    // A standalone run shuts down as soon as it has answered, which can be before that event is handled.
+    return async () => {
+      stop.abort()
+      await Promise.all([...working].map(idle))
+    }
   },
 }
