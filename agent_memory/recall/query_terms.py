@@ -8,6 +8,7 @@ from functools import cached_property
 from agent_memory.core.query import Query
 from agent_memory.recall import ranking
 from agent_memory.recall.ranking import Scores
+from agent_memory.recall.weak import WordEvidence
 from sinks.index import MessageIndex, best_scores
 
 MAX_SEARCHED = 96  # of a long query's terms
@@ -66,6 +67,10 @@ class QueryTerms:
     def strength(self, score: float) -> float:
         """Return a BM25 score on a scale that suits any query and index. About 1 is good."""
         return score / math.log(2 * self._size + 2) / math.sqrt(0.01 + self.weight)
+
+    def evidence(self, score: float) -> WordEvidence:
+        """Return the figures that tell whether the best message, with this BM25, matches well."""
+        return WordEvidence(score, self.weight, self.known_share, len(self._words))
 
     @property
     def unknown_words(self) -> list[str]:

@@ -43,6 +43,7 @@ FROM_WHOLE_SESSION = 0.5  # from its words, as if it were one text
 PAIR_WEIGHT = 0.5  # there, of two words that are neighbours as in the query
 K1 = 1.2  # and BM25's usual parameters
 B = 0.75
+FROM_COMMIT = 1.0  # if the session made a commit with the query as its message
 
 # The share that a message keeps for itself. Short ones are close to everything, and say little.
 QUESTION_KEEPS = 0.7
@@ -145,6 +146,7 @@ def final_scores(
     scores: Scores,
     received: Scores,
     whole_sessions: Scores,
+    committers: Collection[int],
     messages: Mapping[int, Message],
     when: When | None,
 ) -> Scores:
@@ -155,6 +157,7 @@ def final_scores(
     from_session = {
         id: FROM_BEST_MESSAGES * _best_together(own)
         + FROM_WHOLE_SESSION * whole_sessions.get(id, 0)
+        + (FROM_COMMIT if id in committers else 0)
         for id, own in by_session.items()
     }
 

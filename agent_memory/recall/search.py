@@ -13,6 +13,7 @@ from typing import TYPE_CHECKING, Literal, NamedTuple
 
 from agent_memory.core.query import Query
 from agent_memory.recall import ranking, weak
+from agent_memory.recall.committers import sessions_that_committed
 from agent_memory.recall.memory_hits import MemoryHit
 from agent_memory.recall.plan_copies import copy_key, drop_plan_copies
 from agent_memory.recall.prompts import PARENT_AGENT, prompts_from_parent, question_for
@@ -189,6 +190,12 @@ class Search:
     def terms(self) -> QueryTerms:
         return QueryTerms(self.query, self.index)
 
+    @cached_property
+    def _committers(self) -> set[int]:
+        if self.mode == "semantic":
+            return set()
+        return sessions_that_committed(self.query.text, self.history, self.index.selection)
+
     def run(self, limit: int) -> Results:
         """Return the best `limit` turns."""
         pool = max(POOL if self.embedding else POOL // 2, limit)
@@ -235,7 +242,7 @@ class Search:
         turn, score = candidates.best_by_words
         words = None
         if self.mode != "semantic":
-            words = weak.WordEvidence(score, self.terms.weight, self.terms.known_share)
+            words = self.terms.evidence(score)
             if candidates.has_phrases:
                 return True
             if self._awaits_vector(turn, candidates) and weak.matches_by_words(words, size):
@@ -382,5 +389,7 @@ class Search:
         forks = {id for id, session in sessions.items() if session.parent}
         whole_sessions = {} if self.mode == "semantic" else self.terms.session_scores(sessions)
         whole_sessions = ranking.scale(whole_sessions, candidates.trust_in_words)
-        final = ranking.final_scores(scores, received, whole_sessions, messages, self.query.when)
+        final = ranking.final_scores(
+            scores, received, whole_sessions, self._committers, messages, self.query.when
+        )
         return ranking.diversify(ranking.drop_fork_copies(final, messages, forks)), sessions

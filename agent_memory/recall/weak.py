@@ -10,7 +10,7 @@ from typing import NamedTuple
 
 # The cosine at which a model's nearest message is as likely to be unrelated as not, in a history
 # of TYPICAL_SIZE messages. The cosines of other models have no known scale, so words decide.
-BORDERLINE_COSINES = {"ibm-granite/granite-embedding-small-english-r2": 0.884}
+BORDERLINE_COSINES = {"ibm-granite/granite-embedding-small-english-r2": 0.881}
 
 # The more messages there are, the better the best of them matches by chance. That is allowed for
 # only between the sizes that were measured.
@@ -27,12 +27,15 @@ class WordEvidence(NamedTuple):
     best_score: float  # by BM25
     query_weight: float  # see `QueryTerms.weight`
     known_share: float  # see `QueryTerms.known_share`
+    word_count: int
 
 
 def matches_by_words(words: WordEvidence, size: int) -> bool:
     """Return whether the words alone show a good match, among `size` messages."""
     score, weight = _on_log_scale(words, size)
-    return 5.2 * score - 2.6 * weight + 1.6 * words.known_share - _log_size(size) - 0.8 >= 0
+    # A question about this history is mostly made of words that the history uses often.
+    mean_rarity = weight - math.log(1 + words.word_count)
+    return 4.8 * score - 1.35 * weight - 6.65 * mean_rarity - 1.7 * _log_size(size) - 6.9 >= 0
 
 
 def matches_by_meaning(model: str, cosine: float, words: WordEvidence | None, size: int) -> bool:

@@ -4,7 +4,7 @@ import math
 import re
 
 CHUNK_CHARS = 500
-MAX_MESSAGE_CHARS = 8000  # what lies beyond is found by keyword only
+MAX_MESSAGE_CHARS = 32_000  # what lies beyond is found by keyword only
 
 _BREAKS = ("\n\n", "\n", ". ", "。", " ")
 _EMPHASIS = re.compile(r"\*\*|`+")

@@ -92,3 +92,19 @@ def test_a_session_about_the_whole_query_beats_one_with_an_equal_message(shop, h
     ingest()
     hits = [hit for hit in search("upload backoff") if "backoff" in hit.snippet]
     assert [hit.session.native_id for hit in hits] == ["about", "aside"]
+
+
+def test_the_session_that_made_a_commit_beats_those_that_quote_its_subject(shop, home):
+    subject = "Keep the basket after a login"
+    commit = {"command": f"git add -A && git commit -m '{subject}'"}
+    made = Conversation(home, "made").say(
+        "People lose their basket at login, and we should keep it for them."
+    )
+    made.call("Bash", commit, "1 file changed")
+    failed = Conversation(home, "failed").say("Keep the basket at login.")
+    failed.call("Bash", commit, "Exit code 1", True)
+    quoted = Conversation(home, "quoted").say(f"The log says: {subject}.")
+    quoted.call("Bash", {"command": f"git log --grep '{subject}'"}, f"commit 1a2b3c4 {subject}")
+    ingest()
+    assert search(subject)[0].session.native_id == "made"
+    assert search("basket login keep")[0].session.native_id != "made"
