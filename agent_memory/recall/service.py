@@ -122,7 +122,7 @@ class SearchService:
             if not filters.role and tools.matches_better(search.query.text, results):
                 return replace(results, suggestion="tools")
             if results.weak and search.mode != "semantic" and not search.query.phrases:
-                fixes = spelling.corrections(search.terms.unknown_words, index.keywords)
+                fixes = spelling.corrections(search.terms.unknown_words, index)
                 if fixes and not (retried := run(spelling.corrected(text, fixes))[0]).weak:
                     return replace(retried, corrections=fixes)
         return results

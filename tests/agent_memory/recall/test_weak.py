@@ -62,6 +62,11 @@ def test_a_typo_is_corrected_by_keyword_and_the_reader_is_told(shop, typo):
     assert call_tool("search", query=typo).startswith(said)
 
 
+def test_a_correction_is_a_word_of_the_history_and_not_just_one_with_its_stem(shop):
+    assert results("deadlocjed").corrections == {}
+    assert results("deadlocjs").corrections == {"deadlocjs": "deadlocks"}
+
+
 def test_a_correction_never_comes_from_outside_the_filters(shop):
     found = results("dedlock", project="shop")
     assert (found.hits, found.corrections) == ([], {})
