@@ -115,7 +115,7 @@ class HistoryQueries:
         return replace(results, hits=hits)
 
     def titles(self, sessions: Iterable[SessionRow]) -> dict[str, str]:
-        """Return the sessions' titles by name. One from the team server may have none."""
+        """Return the sessions' titles by name. One from the team server brings its own."""
         titles = {session.name: session.title or "" for session in sessions}
         with self.store.reading() as history:
             here = history.sessions(f"name {history.sql.among}", list(titles))

@@ -18,6 +18,7 @@ from agent_memory.team.protocol import Json
 from pipeline.kinds import Kind
 from pipeline.records import as_json, parse
 from sinks.copies import SessionCopy, session_from_json, session_to_json
+from sinks.history import History
 
 
 class HitRecord(Struct):
@@ -85,7 +86,9 @@ class PageRecord(Struct):
     focus: int | None  # the turn's part of the ref that was asked for
 
 
-def results_to_json(results: Results) -> Json:
+def results_to_json(results: Results, history: History) -> Json:
+    """Return results as a reply, with the title that each session is shown by."""
+    sessions = {hit.session.name: hit.session for hit in results.hits}
     hits = [
         HitRecord(
             ref=hit.ref,
@@ -109,7 +112,10 @@ def results_to_json(results: Results) -> Json:
         model=results.model,
         cosines=results.cosines,
         terms_held=[list(terms) for terms in results.terms_held],
-        sessions={hit.session.name: session_to_json(hit.session) for hit in results.hits},
+        sessions={
+            name: session_to_json(session) | {"title": history.title(session)}
+            for name, session in sessions.items()
+        },
         hits=hits,
         perfect_score=results.perfect_score,
         weak=results.weak,

@@ -156,7 +156,8 @@ def _search(call: MemberRequest) -> Json:
         service = SearchService(store, sanitize(request.own_session))
         results = service.search(text, request.filters(), request.mode, limit, memories=False)
         terms = parse_query(text, store.clock()).terms
-        return search_records.results_to_json(prepare_to_merge(results, terms))
+        with store.reading() as history:
+            return search_records.results_to_json(prepare_to_merge(results, terms), history)
 
     return {"found": _in_each_space(call, request, search)}
 
@@ -168,7 +169,8 @@ def _search_tools(call: MemberRequest) -> Json:
     def search(store: StoreContext) -> Json:
         service = SearchService(store, sanitize(request.own_session))
         results = service.search_tools(request.query or "", request.filters(), limit, request.scan)
-        return search_records.results_to_json(results) | {"notice": results.notice}
+        with store.reading() as history:
+            return search_records.results_to_json(results, history) | {"notice": results.notice}
 
     return {"found": _in_each_space(call, request, search)}
 

@@ -448,5 +448,5 @@ def test_replies_keep_the_field_names_of_the_protocol(ana, ben):
     assert page["focus"] is None
     assert [text for _position, _label, text, _max_bytes in summary["said"]] == [
         "Round the cart totals",
-        "Totals now round half to even.",
+        "src/cart.py",  # no reply reports on this edit
     ]
