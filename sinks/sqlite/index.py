@@ -54,12 +54,15 @@ class SqliteIndex(MessageIndex):
     def messages(self, turns: Iterable[int]) -> dict[int, Message]:
         sql = f"""SELECT id, session, ref, kind, at, flags, key, digest, length(text),
                       substr(text, -{QUESTION_TAIL}) GLOB '*[?？]*',
-                      iif(length(text) <= {MAX_NARRATION_CHARS}, text, '')
+                      CAST(iif(length(text) <= {MAX_NARRATION_CHARS}, text, '') AS BLOB)
                   FROM turns NOT INDEXED CROSS JOIN messages AS said ON said.turn = id
                   WHERE id IN {EACH} AND {self._condition or 1}"""
         wanted = [turn for turn in turns if turn not in self._without]
         rows = self._db.execute(sql, (json.dumps(wanted), *self._parameters))
-        return {row[0]: Message._make((*row, is_narration(row[3], text))) for *row, text in rows}
+        return {
+            row[0]: Message._make((*row, is_narration(row[3], text.decode(errors="replace"))))
+            for *row, text in rows
+        }
 
     def texts(self, turns: Iterable[int]) -> dict[int, str]:
         sql = f"""SELECT turn, CAST(text AS BLOB), digest
