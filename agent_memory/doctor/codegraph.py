@@ -21,7 +21,7 @@ def codegraph_check(config: CodeConfig) -> Check:
         detail = f"{error.problem.detail}; only `code expand` and `code affected` need it"
         if config.codegraph != CodeConfig().codegraph or os.environ.get(VARIABLE):
             return Check("codegraph", "program", "warning", detail, error.problem.fix)
-        return Check("codegraph", "program", "ok", detail)
+        return Check("codegraph", "program", "ok", detail, error.problem.fix)
     checkout = checkout_of(os.getcwd())
     if not checkout:
         detail = f"found {program.path}; run `agent-memory doctor` in a checkout to try its index"

@@ -38,7 +38,7 @@ class SessionList:
 
     def active_on(self, day: date) -> list[SessionRow]:
         """Return the sessions that, or whose sub-agents, have a message on a day, latest first."""
-        latest_first = sorted(self._activity(day, day), key=lambda row: -row[1])
+        latest_first = sorted(self._activity(day, day), key=_latest_first)
         active = {session.id: session for session, _, _ in latest_first}
         return list({top.id: top for top in map(self._top_of, active.values())}.values())
 
@@ -79,3 +79,9 @@ class SessionList:
             seen.add(parent.id)
             session = parent
         return session
+
+
+def _latest_first(activity: tuple[SessionRow, int, int]) -> tuple[int, int]:
+    """Order by the quarter of an hour, and within it by when the session last changed."""
+    session, at, _ = activity
+    return -at, -(session.updated_at or 0)
