@@ -23,6 +23,11 @@ def db(monkeypatch):
     with closing(connect_empty()) as db:
         db.executemany("INSERT INTO messages VALUES (?, '', ?)", texts)
         db.executemany("INSERT INTO words (rowid, text) VALUES (?, ?)", texts)
+        db.execute(
+            """INSERT INTO turns (id, session, position, key, ref, kind, at, flags, digest, block,
+                                  start, size, call, seq)
+               SELECT turn, 1, turn, turn, turn, 'user', 0, 0, 0, 0, 0, 0, 0, 0 FROM messages"""
+        )
         yield db
 
 
@@ -48,5 +53,5 @@ def test_the_short_cuts_find_nearly_all_of_the_exact_top_ten(db):
 def test_a_limit_is_filled_even_where_the_short_cuts_find_too_few(db):
     terms = ["w5", "w6", "w7", "w300"]
     assert Keywords(db, "", ()).with_any(terms, 6000).keys() == set(exact_ranking(db, terms))
-    few = Keywords(db, "SELECT turn FROM messages WHERE turn < ?", [30]).with_any(terms, 40)
+    few = Keywords(db, "id < ?", [30]).with_any(terms, 40)
     assert few.keys() == {turn for turn in exact_ranking(db, terms) if turn < 30}

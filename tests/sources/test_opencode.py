@@ -275,7 +275,7 @@ def test_refs_survive_the_upgrade_to_v2(db):
     cleared = "replace(data, 'Wrote file.', '[Old tool result content cleared]')"
     db.execute(f"UPDATE session_message SET data = {cleared}")
     assert replay("ses_upgraded")[7:] == ["Asked in the new client."]
-    assert turns("opencode:ses_upgraded")[:6] == before
+    assert turns("opencode:ses_upgraded")[:7] == before
 
 
 def test_refs_survive_the_move_from_files_to_a_database(db):

@@ -16,4 +16,7 @@ def test_ingest_without_embedding_imports_neither_search_nor_the_status_report()
     loaded = subprocess.run(command, capture_output=True, text=True, check=True).stdout.split()
     assert "agent_memory.app.ingest" in loaded
     assert "agent_memory.app.status" not in loaded
-    assert [name for name in loaded if name.startswith("agent_memory.recall")] == []
+    assert {name for name in loaded if name.startswith("agent_memory.recall.")} == {
+        "agent_memory.recall.tools",
+        "agent_memory.recall.tools.fixes",  # lists the errors that sessions got past
+    }

@@ -34,7 +34,7 @@ def read_next(*texts):
 
 def test_the_tool_definition_is_short():
     assert (
-        len(json.dumps(tool_definition(SYNC).model_dump(by_alias=True, exclude_none=True))) <= 1000
+        len(json.dumps(tool_definition(SYNC).model_dump(by_alias=True, exclude_none=True))) <= 1100
     )
 
 

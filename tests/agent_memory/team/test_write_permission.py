@@ -186,7 +186,11 @@ def test_a_session_renews_and_ends_only_the_leases_of_projects_that_are_shared(s
         ask(ben, "work", action="claim_task", arguments={"task": ids[project]}, **place)
     end_share(ben)
     before = {id: task.expires_at for id, task in on_server(server).items()}
-    for action in (name for name, each in SESSION_ACTIONS.items() if not each.reads_only):
+    writes = {name for name, each in SESSION_ACTIONS.items() if not each.reads_only}
+    assert writes == {"take_over_task", "renew_session", "end_session"}
+    with pytest.raises(UserError, match="You do not share"):
+        ask(ben, "work", action="take_over_task", arguments={"task": ids[PROJECT]}, caller=caller)
+    for action in ("renew_session", "end_session"):
         ask(ben, "work", action=action, caller=caller)
     after = on_server(server)
     assert after[ids[PROJECT]].expires_at == before[ids[PROJECT]]

@@ -57,7 +57,7 @@ def test_setup_and_doctor_say_how_to_install_it_and_its_absence_is_no_failure():
     install = "npm install --global @colbymchenry/codegraph"
     assert install in run("setup", "codex", "--yes", "--no-service").stdout
     [check] = [check for check in own_checks(Home(), OWNER) if check.subject == "codegraph"]
-    assert check.status == "warning"
+    assert check.status == "ok"
     assert install in check.fix
 
 

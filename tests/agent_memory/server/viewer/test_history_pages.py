@@ -204,8 +204,10 @@ def test_no_parameter_makes_a_page_fail(home, site):
 
 
 def test_a_browser_may_keep_the_stylesheet_but_no_page(site):
-    [sheet] = [each for each in visit(site, "/").all("link") if each.get("rel") == "stylesheet"]
-    assert "immutable" in site.stranger.get(sheet.get("href")).headers["cache-control"]
+    sheets = [each for each in visit(site, "/").all("link") if each.get("rel") == "stylesheet"]
+    assert sheets
+    for sheet in sheets:
+        assert "immutable" in site.stranger.get(sheet.get("href")).headers["cache-control"]
     for address in ("/", "/static/style.css?v=older"):
         assert site.browser.get(address).headers["cache-control"] == "no-store"
 
