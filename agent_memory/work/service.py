@@ -382,7 +382,11 @@ class Work:
         lease = LeaseCheck(sql, partition.caller, task, partition.clock_offset)
         allowed = lease.allowed()
         if lease.is_live:
-            allowed = [action for action in allowed if action != "claim_task"]
+            # Both would be accepted, but neither is the holder's next step.
+            unlisted = {"claim_task"}
+            if "start_iteration" in allowed:
+                unlisted.add("checkpoint_iteration")
+            allowed = [action for action in allowed if action not in unlisted]
         return {
             "task": shown,
             "next_steps": [step.id for step in plans.next_steps(task.steps)],

@@ -153,3 +153,12 @@ def test_an_unrelated_sessions_own_work_does_not_land_on_the_task(taken, codex, 
     id = codex.create("Something else")
     assert codex("checkpoint_iteration", summary="Half")["task"]["id"] == id
     assert person("claim_task", taken)["task"]["lease"]["yours"]
+
+
+def test_a_holder_is_pointed_to_an_iteration_but_may_checkpoint_without_one(claude):
+    task = claude("create_task", title="Store cents")["task"]["id"]
+    allowed = claude("claim_task", task=task)["allowed"]
+    assert "start_iteration" in allowed
+    assert "checkpoint_iteration" not in allowed
+    assert claude("checkpoint_iteration", summary="Added it")["iteration"]["summary"] == "Added it"
+    assert "checkpoint_iteration" in claude("start_iteration")["allowed"]
