@@ -10,7 +10,7 @@ from typing import NamedTuple
 
 # The cosine at which a model's nearest message is as likely to be unrelated as not, in a history
 # of TYPICAL_SIZE messages. The cosines of other models have no known scale, so words decide.
-BORDERLINE_COSINES = {"ibm-granite/granite-embedding-small-english-r2": 0.881}
+BORDERLINE_COSINES = {"ibm-granite/granite-embedding-small-english-r2": 0.882}
 
 # The more messages there are, the better the best of them matches by chance. That is allowed for
 # only between the sizes that were measured.
@@ -18,6 +18,7 @@ SMALLEST_SIZE = 300
 TYPICAL_SIZE = 5000
 LARGEST_SIZE = 8000
 
+MIN_KNOWN_SHARE = 0.45  # words show no match if the history lacks more of them, as with a typo
 MEMORY_COVERAGE = 0.7  # a memory with this keyword score, about half of the query, matches well
 
 
@@ -32,6 +33,8 @@ class WordEvidence(NamedTuple):
 
 def matches_by_words(words: WordEvidence, size: int) -> bool:
     """Return whether the words alone show a good match, among `size` messages."""
+    if words.known_share < MIN_KNOWN_SHARE:
+        return False
     score, weight = _on_log_scale(words, size)
     # A question about this history is mostly made of words that the history uses often.
     mean_rarity = weight - math.log(1 + words.word_count)
