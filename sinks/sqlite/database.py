@@ -141,8 +141,12 @@ def _migrate(db: sqlite3.Connection, path: Path, steps: Sequence[Step]) -> None:
     with migration_lock(path):
         version = _version(db, path, steps)
         if version == 0:
+            is_new = db.execute("PRAGMA page_count").fetchone() == (0,)
             set_file_format(db)
             db.execute("PRAGMA journal_mode = WAL")
+            if is_new:
+                _copy_new_database(db, steps)
+                return
         elif version < len(steps):
             from sinks.sqlite.files import atomic_path  # hooks seldom migrate
 
@@ -152,6 +156,27 @@ def _migrate(db: sqlite3.Connection, path: Path, steps: Sequence[Step]) -> None:
             for step in steps[version:]:
                 step(db)
             db.execute(f"PRAGMA user_version = {len(steps)}")
+
+
+def _copy_new_database(db: sqlite3.Connection, steps: Sequence[Step]) -> None:
+    """Give an empty file the result of all the steps, in one transaction.
+
+    The steps run once in a process, however many files it creates, as a team server does.
+    """
+    with closing(sqlite3.connect(":memory:")) as template:
+        template.deserialize(_new_file_image(tuple(steps)))
+        template.backup(db)
+
+
+@cache
+def _new_file_image(steps: tuple[Step, ...]) -> bytes:
+    with closing(sqlite3.connect(":memory:", isolation_level=None)) as db:
+        set_file_format(db)
+        with transaction(db):
+            for step in steps:
+                step(db)
+            db.execute(f"PRAGMA user_version = {len(steps)}")
+        return db.serialize()
 
 
 @contextmanager

@@ -122,3 +122,12 @@ def test_each_change_gets_a_later_sequence_number(conversation):
     run("forget", search("hello")[0].ref, "--yes")
     seen.append(latest())
     assert seen == sorted(set(seen))
+
+
+def test_a_file_with_tables_and_no_version_is_migrated_and_not_replaced(tmp_path):
+    with closing(sqlite3.connect(tmp_path / "old.db")) as db:
+        db.execute("CREATE TABLE kept AS SELECT 'row'")
+    with closing(connect(tmp_path / "old.db")) as old, closing(connect(tmp_path / "new.db")) as new:
+        assert old.execute("SELECT * FROM kept").fetchall() == [("row",)]
+        schema = "SELECT sql FROM sqlite_schema WHERE name != 'kept'"
+        assert new.execute(schema).fetchall() == old.execute(schema).fetchall()
