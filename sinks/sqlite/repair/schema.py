@@ -173,7 +173,8 @@ def _roots(db: sqlite3.Connection) -> dict[str, int]:
 
 def create_other_tables(db: sqlite3.Connection, layout: Layout) -> None:
     """Create the tables that the file has and our migrations do not make."""
+    existing = tables_of(db)
     for name, sql in layout.definitions.items():
-        if name not in tables_of(db) and sql.startswith("CREATE TABLE"):
+        if name not in existing and sql.startswith("CREATE TABLE"):
             with suppress(sqlite3.Error, ValueError):  # its name or its statement is damaged
                 db.execute(sql)
