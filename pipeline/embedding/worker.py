@@ -7,6 +7,7 @@ empty, to say that the model is ready.
 The process lives until its parent kills it or dies. Heavy imports wait until that is arranged.
 """
 
+import gc
 import io
 import json
 import os
@@ -70,8 +71,11 @@ def _prepare(folder: Path, name: str, replies: BinaryIO) -> None:
 
     if not (os.path.isdir(os.path.expanduser(name)) or is_cached(name)):
         check_download(name)  # or each `ingest` with no network would wait for torch to load
+    gc.disable()  # importing torch makes a million objects, which every collection would visit
     from pipeline.embedding.export import prepare
 
+    gc.freeze()
+    gc.enable()
     prepare(folder, name)
     _reply(replies, b"")
 
