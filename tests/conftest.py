@@ -68,6 +68,14 @@ def pytest_xdist_auto_num_workers():
     return (os.cpu_count() or 1) + 1
 
 
+def pytest_collection_modifyitems(items):
+    """Run the tests that import PyTorch first, so that one worker pays for that and not all.
+
+    An idle worker takes tests from the end of another's share.
+    """
+    items.sort(key=lambda item: item.path.name != "test_export.py")
+
+
 def pytest_collection_finish():
     """Keep the garbage collector from walking through every imported module, again and again."""
     gc.freeze()

@@ -19,13 +19,22 @@ import socket
 import struct
 import subprocess
 import sys
+import tempfile
 import threading
 import time
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import suppress
+from pathlib import Path
 
 # Python reads these once, as it starts, so a fork cannot be given others.
 _STARTUP_VARIABLES = ("PYTHON", "LANG", "LC_")
+# What the product imports only as a command runs.
+_LATE_IMPORTS = (
+    "ahocorasick_rs", "anyio._backends._asyncio", "difflib", "encodings.idna",
+    "encodings.utf_8_sig", "markdown_it", "psutil", "rich.console", "rich.progress",
+    "sinks.sqlite.index", "sinks.sqlite.tool_index", "sinks.sqlite.vectors", "tomllib",
+    "tree_sitter", "yaml",
+)  # fmt: skip
 _NUMBER = struct.Struct("i")  # a request's length, a process id or an exit status
 
 
@@ -152,6 +161,21 @@ def _import_the_product():
         for module in pkgutil.walk_packages(package.__path__, "agent_memory.", lambda _: None):
             with suppress(Exception):
                 importlib.import_module(module.name)
+    for name in _LATE_IMPORTS:
+        with suppress(Exception):
+            importlib.import_module(name)
+
+
+def _build_empty_databases():
+    """Run the migrations once, so that each fork finds their result in the product's cache."""
+    with suppress(Exception), tempfile.TemporaryDirectory() as folder:
+        from agent_memory.store import migrations
+        from sinks.sqlite import database
+
+        for name, steps in ("history", database.MIGRATIONS), ("knowledge", migrations.MIGRATIONS):
+            database.connect(Path(folder, name), steps).close()
+            database.connect_empty(steps).close()
+    tempfile.tempdir = None  # or a fork would ignore its own TMPDIR
 
 
 def _fork_for_each_request(connection):
@@ -207,6 +231,7 @@ def main():
 
     gc.disable()
     _import_the_product()
+    _build_empty_databases()
     gc.freeze()  # or a collection in a fork would copy every page of the server
     gc.enable()
     with socket.socket(fileno=int(sys.argv[1])) as connection:
