@@ -14,6 +14,7 @@ import json
 import os
 import pkgutil
 import runpy
+import select
 import signal
 import socket
 import struct
@@ -38,8 +39,55 @@ _LATE_IMPORTS = (
 _NUMBER = struct.Struct("i")  # a request's length, a process id or an exit status
 
 
+class Fork:
+    """A running command, with those parts of `subprocess.Popen` that tests need."""
+
+    def __init__(self, channel):
+        self._channel = channel  # the server sends the process id, and later the exit status
+        self.pid = self._receive_number()
+        self.returncode = None
+
+    def __enter__(self):
+        return self
+
+    def __exit__(self, *_):
+        self.wait()
+
+    def poll(self):
+        with suppress(subprocess.TimeoutExpired):
+            return self.wait(0)
+        return None
+
+    def wait(self, timeout=None):
+        if self.returncode is None:
+            self._channel.settimeout(timeout)
+            try:
+                self.returncode = self._receive_number()
+            except (BlockingIOError, TimeoutError):
+                raise subprocess.TimeoutExpired(self.pid, timeout) from None
+            self._channel.close()
+        return self.returncode
+
+    def send_signal(self, number):
+        if self.poll() is None:
+            with suppress(ProcessLookupError):
+                os.kill(self.pid, number)
+
+    def terminate(self):
+        self.send_signal(signal.SIGTERM)
+
+    def kill(self):
+        self.send_signal(signal.SIGKILL)
+
+    def _receive_number(self):
+        data = self._channel.recv(_NUMBER.size)
+        if not data:
+            raise RuntimeError("The fork server has died.")
+        return _NUMBER.unpack(data)[0]
+
+
 class ForkServer:
-    """Starts the server on first use, and runs one command at a time in it."""
+    """Starts the server on first use, and runs commands in it. Safe to share between threads."""
 
     def __init__(self):
         self._startup_variables = _startup_variables(os.environ)
@@ -48,15 +96,14 @@ class ForkServer:
         self._connection = None
 
     def can_run(self, env):
-        """Return whether a fork would now behave as a new process with these variables would."""
+        """Return whether a fork would behave as a new process with these variables would."""
         return (
             sys.platform == "linux"  # the system libraries of macOS are not safe to fork
-            and not self._lock.locked()  # commands from several threads are meant to overlap
             and _startup_variables(env) == self._startup_variables
         )
 
-    def run(self, command, *, stdin, cwd, env):
-        """Run a Python script with arguments, like `subprocess.run` with its output captured."""
+    def start(self, command, *, streams, cwd, env):
+        """Start a Python script with arguments. `streams` are its three standard descriptors."""
         request = {
             "command": command,
             "cwd": os.path.abspath(cwd),
@@ -64,14 +111,41 @@ class ForkServer:
             "umask": _current_umask(),
         }
         os.stat(request["cwd"])  # a missing folder is the test's error, and not the command's
-        with self._lock:
+        body = json.dumps(request).encode()
+        ours, theirs = socket.socketpair()
+        with self._lock, theirs:
             if self._process is None:
                 self._start()
             try:
-                return self._run(request, stdin)
+                descriptors = [theirs.fileno(), *streams]
+                socket.send_fds(self._connection, [_NUMBER.pack(len(body))], descriptors)
+                self._connection.sendall(body)
             except BaseException:
-                self.stop()  # or the next command would be given this one's exit status
+                self.stop()  # or the next request would be read as the rest of this one
                 raise
+        return Fork(ours)
+
+    def run(self, command, *, stdin, cwd, env):
+        """Run a Python script with arguments, like `subprocess.run` with its output captured."""
+        their_stdin, our_stdin = os.pipe()
+        our_stdout, their_stdout = os.pipe()
+        our_stderr, their_stderr = os.pipe()
+        streams = [their_stdin, their_stdout, their_stderr]
+        try:
+            fork = self.start(command, streams=streams, cwd=cwd, env=env)
+        finally:
+            for descriptor in streams:
+                os.close(descriptor)
+        with ThreadPoolExecutor(3) as threads:
+            written = threads.submit(_write, our_stdin, stdin)
+            stdout = threads.submit(_read, our_stdout)
+            stderr = threads.submit(_read, our_stderr)
+            try:
+                status = fork.wait()
+            finally:
+                fork.kill()
+        written.result()
+        return subprocess.CompletedProcess(command, status, stdout.result(), stderr.result())
 
     def stop(self):
         """Kill the server if it is running. The next command starts a new one."""
@@ -99,39 +173,6 @@ class ForkServer:
         for stream in (self._process.stdin, self._process.stdout, self._process.stderr):
             stream.close()
         atexit.register(self.stop)
-
-    def _run(self, request, stdin):
-        their_stdin, our_stdin = os.pipe()
-        our_stdout, their_stdout = os.pipe()
-        our_stderr, their_stderr = os.pipe()
-        child_ends = [their_stdin, their_stdout, their_stderr]
-        body = json.dumps(request).encode()
-        socket.send_fds(self._connection, [_NUMBER.pack(len(body))], child_ends)
-        self._connection.sendall(body)
-        for descriptor in child_ends:
-            os.close(descriptor)
-
-        pid = self._receive_number()
-        with ThreadPoolExecutor(3) as threads:
-            written = threads.submit(_write, our_stdin, stdin)
-            stdout = threads.submit(_read, our_stdout)
-            stderr = threads.submit(_read, our_stderr)
-            try:
-                status = self._receive_number()
-            except BaseException:
-                with suppress(ProcessLookupError):
-                    os.kill(pid, signal.SIGKILL)
-                raise
-        written.result()
-        return subprocess.CompletedProcess(
-            request["command"], status, stdout.result(), stderr.result()
-        )
-
-    def _receive_number(self):
-        data = self._connection.recv(_NUMBER.size, socket.MSG_WAITALL)
-        if not data:
-            raise RuntimeError("The fork server has died.")
-        return _NUMBER.unpack(data)[0]
 
 
 def _startup_variables(env):
@@ -179,25 +220,56 @@ def _build_empty_databases():
 
 
 def _fork_for_each_request(connection):
-    """Serve until the tests end. Only a fork returns, with its request and its pipes."""
+    """Serve until the tests end. Only a fork returns, with its request and its streams."""
+    channels = {}  # by process id
+
+    def report_exits():
+        for pid in list(channels):
+            ended, status = os.waitpid(pid, os.WNOHANG)
+            if ended:
+                with channels.pop(pid) as channel, suppress(OSError):
+                    channel.sendall(_NUMBER.pack(os.waitstatus_to_exitcode(status)))
+
+    # An exit wakes the loop through this pair, so that no handler runs in the middle of its work.
+    exits, wakeup = socket.socketpair()
+    wakeup.setblocking(False)
+    signal.set_wakeup_fd(wakeup.fileno())
+    signal.signal(signal.SIGCHLD, lambda *_: None)
     while True:
-        header, pipes, _, _ = socket.recv_fds(connection, _NUMBER.size, maxfds=3)
+        if exits in select.select([exits, connection], [], [])[0]:
+            exits.recv(1024)
+            report_exits()
+            continue
+        header, descriptors, _, _ = socket.recv_fds(connection, _NUMBER.size, maxfds=4)
         if not header:
             os._exit(0)
-        request = json.loads(connection.recv(_NUMBER.unpack(header)[0], socket.MSG_WAITALL))
+        body = _receive(connection, _NUMBER.unpack(header)[0])
+        channel, streams = socket.socket(fileno=descriptors[0]), descriptors[1:]
         pid = os.fork()
         if pid == 0:
-            return request, pipes
-        for descriptor in pipes:
+            signal.set_wakeup_fd(-1)
+            signal.signal(signal.SIGCHLD, signal.SIG_DFL)
+            for each in (exits, wakeup, channel, *channels.values()):
+                each.close()
+            return json.loads(body), streams
+        for descriptor in streams:
             os.close(descriptor)
-        connection.sendall(_NUMBER.pack(pid))
-        _, status = os.waitpid(pid, 0)
-        connection.sendall(_NUMBER.pack(os.waitstatus_to_exitcode(status)))
+        channels[pid] = channel
+        with suppress(OSError):
+            channel.sendall(_NUMBER.pack(pid))
 
 
-def _run_command(request, pipes):
+def _receive(connection, size):
+    """Read exactly `size` bytes, even if a signal cuts a read short."""
+    data = b""
+    while len(data) < size and (more := connection.recv(size - len(data))):
+        data += more
+    return data
+
+
+def _run_command(request, streams):
     """Give this fork what a new process would have started with, and run the script."""
-    for standard, descriptor in enumerate(pipes):
+    for standard, descriptor in enumerate(streams):
         os.dup2(descriptor, standard)
         os.close(descriptor)
     os.chdir(request["cwd"])
@@ -235,9 +307,9 @@ def main():
     gc.freeze()  # or a collection in a fork would copy every page of the server
     gc.enable()
     with socket.socket(fileno=int(sys.argv[1])) as connection:
-        request, pipes = _fork_for_each_request(connection)
+        request, streams = _fork_for_each_request(connection)
     try:
-        _run_command(request, pipes)
+        _run_command(request, streams)
         status = 0
     except SystemExit as error:
         status = _exit_status(error.code)

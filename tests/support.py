@@ -55,6 +55,17 @@ def run(*arguments, stdin="", check=True, fork=True, **options):
     return done
 
 
+def start(*arguments, stdout=1, stderr=2, env=os.environ):
+    """Start the command in the background, as a fork where possible, and return its process.
+
+    `stdout` and `stderr` are file descriptors.
+    """
+    command = [COMMAND, *map(str, arguments)]
+    if _can_fork(command, {"env": env}):
+        return _FORK_SERVER.start(command, streams=[0, stdout, stderr], cwd=".", env=env)
+    return subprocess.Popen(command, stdout=stdout, stderr=stderr, env=env)
+
+
 def _can_fork(command, options):
     name = command[1] if len(command) > 1 else None
     return (
@@ -72,7 +83,7 @@ def run_json(*arguments, **options):
 def watching(*options):
     """`ingest --watch` in the background, from when it has caught up."""
     before = _times_caught_up()
-    with subprocess.Popen([COMMAND, "ingest", "--watch", *options]) as process:
+    with start("ingest", "--watch", *options) as process:
         try:
             eventually(lambda: _times_caught_up() > before)
             yield process

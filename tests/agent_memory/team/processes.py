@@ -1,7 +1,6 @@
 """Servers as real processes, which can be killed."""
 
 import os
-import subprocess
 from urllib.parse import urlsplit
 
 import httpx2
@@ -15,6 +14,7 @@ class ServerProcess:
     def __init__(self, home, database_url):
         self.port = 0
         self._process = None
+        self._output = None
         self._variables = os.environ | {
             "AGENT_MEMORY_HOME": str(home.folder),
             "AGENT_MEMORY_DATABASE_URL": database_url or "",
@@ -32,15 +32,19 @@ class ServerProcess:
         return f"http://127.0.0.1:{self.port}"
 
     def start(self):
-        command = [support.COMMAND, "serve", "--port", str(self.port)]
-        self._process = subprocess.Popen(command, stdout=subprocess.PIPE, env=self._variables)
-        self.port = urlsplit(self._process.stdout.readline().decode()).port
+        ours, theirs = os.pipe()
+        self._process = support.start(
+            "serve", "--port", self.port, stdout=theirs, env=self._variables
+        )
+        os.close(theirs)
+        self._output = os.fdopen(ours)
+        self.port = urlsplit(self._output.readline()).port
         assert self.get("/healthz").status_code == 200
 
     def kill(self):
         self._process.kill()
         self._process.wait()
-        self._process.stdout.close()
+        self._output.close()
 
     def get(self, path):
         return httpx2.get(self.url + path, trust_env=False, verify=False, timeout=60)
