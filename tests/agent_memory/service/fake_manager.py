@@ -2,20 +2,18 @@
 
 It holds no tests. Like the real programs, it knows a definition only as of the last `bootstrap` or
 `daemon-reload`, and really starts its command, with no environment but the saved one.
+
+A test starts it many times, so it uses only the standard library, and imports late what it can.
 """
 
 import json
 import os
-import plistlib
 import re
 import shlex
-import subprocess
+import signal
 import sys
 import time
-from contextlib import suppress
 from pathlib import Path
-
-import psutil
 
 
 class FakeManager:
@@ -33,13 +31,12 @@ class FakeManager:
         self.file.write_text(json.dumps(self.state))
 
     def pid(self):
-        with suppress(psutil.NoSuchProcess):
-            pid = self.state.get("pid")
-            if pid and psutil.Process(pid).status() != psutil.STATUS_ZOMBIE:
-                return pid
-        return 0
+        pid = self.state.get("pid")
+        return pid if pid and is_running(pid) else 0
 
     def start(self):
+        import subprocess
+
         command, environment, errors = self.state["loaded"]
         with open(errors, "ab") as stderr:
             quiet = {"stdin": subprocess.DEVNULL, "stdout": subprocess.DEVNULL}
@@ -48,7 +45,7 @@ class FakeManager:
 
     def stop(self):
         if pid := self.pid():
-            psutil.Process(pid).terminate()
+            os.kill(pid, signal.SIGTERM)
             while self.pid():
                 time.sleep(0.02)
 
@@ -60,6 +57,8 @@ class FakeManager:
         elif verb == "enable":
             self.save(enabled=True)
         elif verb == "bootstrap":
+            import plistlib
+
             if loaded or not self.state.get("enabled"):
                 fail(5, "Bootstrap failed: 5: Input/output error")
             plist = plistlib.loads(Path(*more).read_bytes())
@@ -100,6 +99,15 @@ class FakeManager:
             assert verb == "restart"
             self.stop()
             self.start()
+
+
+def is_running(pid):
+    """Return whether a process is alive. In a Linux container, a dead one may never be reaped."""
+    try:
+        os.kill(pid, 0)
+        return sys.platform != "linux" or "State:\tZ" not in Path(f"/proc/{pid}/status").read_text()
+    except (ProcessLookupError, FileNotFoundError):
+        return False
 
 
 def read_unit(unit):

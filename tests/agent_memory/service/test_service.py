@@ -37,7 +37,7 @@ def manager(request, programs):
     program = programs / request.param
     shutil.copy(fake_manager.__file__, programs / "fake_manager.py")
     program.write_text(
-        f'#!/bin/sh\nexec "{sys.executable}" -I "{programs}/fake_manager.py" "$0" "$@"'
+        f'#!/bin/sh\nexec "{sys.executable}" -IS "{programs}/fake_manager.py" "$0" "$@"'
     )
     program.chmod(0o755)
     configure(NO_MODEL)
