@@ -60,12 +60,17 @@ def original(prepared_models):
 
 
 @pytest.fixture
-def transformer(original):
-    """The default model's first layer alone, which is quick to export."""
+def transformer(original, passages):
+    """The default model's first layer with a small vocabulary, which is quick to export."""
+    tokenizer = original.tokenizer.train_new_from_iterator(passages, vocab_size=400)
+    original[0].processor = tokenizer
     bert = original.transformers_model
     bert.layers = bert.layers[:1]
     bert.config.layer_types = bert.config.layer_types[:1]
     bert.config.num_hidden_layers = 1
+    for role in ("pad", "bos", "eos", "cls", "sep"):
+        setattr(bert.config, f"{role}_token_id", getattr(tokenizer, f"{role}_token_id"))
+    bert.resize_token_embeddings(len(tokenizer))
     return original[0]
 
 
