@@ -141,9 +141,14 @@ class LeaseFile(LockedJsonFile):
         return True
 
     def _start_heartbeat(self, lock: int) -> None:
-        """Start the heartbeat process, which inherits the lock and outlives the agent's group."""
-        from subprocess import DEVNULL, Popen
+        """Start the heartbeat process, which inherits the lock as its stdin and outlives the agent.
 
+        It is a background job of a shell that exits, because an agent may kill the descendants of
+        its MCP servers as well as its own process group.
+        """
+        from subprocess import DEVNULL, call
+
+        shell = ["/bin/sh", "-c", 'exec 3<&0; "$@" <&3 3<&- &', "sh"]
         module = [sys.executable, "-I", "-m", "agent_memory.hooks.heartbeat"]
-        command = [*module, self.folder, os.path.basename(self.path)]
-        Popen(command, stdin=lock, stdout=DEVNULL, stderr=DEVNULL, cwd="/", start_new_session=True)
+        command = [*shell, *module, self.folder, os.path.basename(self.path)]
+        call(command, stdin=lock, stdout=DEVNULL, stderr=DEVNULL, cwd="/", start_new_session=True)

@@ -9,6 +9,7 @@ import subprocess
 import sys
 from contextlib import ExitStack, closing
 
+import psutil
 import pytest
 from mcp.types import CallToolRequestParams
 
@@ -266,6 +267,20 @@ def test_what_the_model_chose_is_never_overwritten(session, task):
     one = session("one")
     one.work("claim_task", task=task)
     assert one.work("start_iteration", version=1).startswith("version_conflict: ")
+
+
+def test_killing_a_servers_descendants_spares_the_heartbeat(session, task, agent_process):
+    one = session("one")
+    one.work("claim_task", task=task)
+    one.stop()
+    [lock] = Home().folder.glob("holding/*.keeper")
+    assert locks.is_held(str(lock))
+
+    def heartbeats():
+        running = psutil.process_iter(["cmdline"])
+        return {each for each in running if str(Home().folder) in (each.info["cmdline"] or [])}
+
+    assert eventually(heartbeats).isdisjoint(psutil.Process().children(recursive=True))
 
 
 def test_a_stamp_is_only_for_the_server_of_the_same_agent(
