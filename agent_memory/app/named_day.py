@@ -8,7 +8,7 @@ from typing import NamedTuple
 
 from agent_memory.core.days import Days, parse_days
 from agent_memory.core.errors import UserError
-from agent_memory.core.query import MAX_QUERY_CHARS
+from agent_memory.core.query import MAX_QUERY_CHARS, MAX_TERMS
 from agent_memory.core.query_dates import find_when
 from agent_memory.core.stop_words import STOP_WORDS
 from agent_memory.core.times import day_of
@@ -60,7 +60,8 @@ def search_named_day(
     good is found, or the query names no single day, it runs on the query as it is. A query with no
     subject but a day, a week or a month gets the requests of that time.
     """
-    if filters.since or filters.until or filters.role == "memory":
+    is_pasted = len(text.split()) > MAX_TERMS  # so its dates are not the searcher's
+    if is_pasted or filters.since or filters.until or filters.role == "memory":
         return search(text, filters)
     try:
         named = _find_days(text, store.clock())

@@ -125,6 +125,12 @@ def test_other_days_are_searched_if_that_day_has_nothing_or_is_not_meant(week):
         assert (len(snippets), notice) == (3, None)
 
 
+def test_a_date_in_a_pasted_text_does_not_narrow_the_search(week):
+    report = "The rebase that was reported on 2026-03-03 " + "is the same as the rebase " * 8
+    snippets, notice = searched(report)
+    assert (len(snippets), notice) == (3, None)
+
+
 def test_an_agent_is_not_told_of_edits_in_a_sealed_project(home):
     git("init", secret := home / "secret")
     configure(f'[privacy]\nsealed_projects = ["{secret}"]\n')
