@@ -47,7 +47,7 @@ CASES = {
     "newline lost": (lambda line: line[:-1], ["middle"], None),
     "U+2028": (lambda line: line.replace(b"dd", "\u2028".encode()), ["mi\u2028le"], None),
     "no object": (lambda line: b"[1, 2]\n", [], MALFORMED),
-    "too deep": (lambda line: with_field(line, b"[" * 5000 + b"]" * 5000), [], TOO_DEEP),
+    "too deep": (lambda line: with_field(line, b"[" * 10**6 + b"]" * 10**6), [], TOO_DEEP),
 }
 
 

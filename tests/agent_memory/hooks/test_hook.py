@@ -148,6 +148,7 @@ def test_no_stray_message_stops_or_prolongs_a_pass(home):
     spool.write_message(str(Home().folder), {"request": "pass"})
     Conversation(home, "one").say("hello")
     run("hook", "claude-code", "SessionEnd", stdin='{"session_id": "a\\ud800"}')
+    eventually(lambda: spooled() == [{"request": "pass"}])  # the pass may not have started yet
     eventually(lambda: not detached_passes())
     assert search("hello")
     assert spooled() == [{"request": "pass"}]

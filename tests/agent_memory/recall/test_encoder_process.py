@@ -13,7 +13,6 @@ from mcp import Client
 
 from agent_memory.core.home import Home
 from agent_memory.mcp.server import build_server
-from agent_memory.recall import encoder_process
 from agent_memory.recall.encoder_client import EncoderClient
 from pipeline.embedding.model import DEFAULT_MODEL, GRAPH, ModelUnavailableError, model_folder
 from tests.support import Conversation, eventually, run
@@ -37,7 +36,7 @@ def encoder(folder):
 def processes(folder):
     """Return the running processes that serve a model's folder."""
     everyone = psutil.process_iter(["cmdline"])
-    program = [encoder_process.__name__, str(folder)]
+    program = ["agent_memory.recall.encoder_process", str(folder)]
     return [each for each in everyone if (each.info["cmdline"] or [])[-2:] == program]
 
 
@@ -65,6 +64,8 @@ def test_clients_share_one_private_process_that_ends_with_the_last(folder, encod
 
 
 def test_an_idle_process_ends_though_a_client_is_connected(encoder):
+    from agent_memory.recall import encoder_process  # needs the model's libraries
+
     with socket.socket(socket.AF_UNIX) as listener:
         listener.bind(str(Home().folder / "s"))
         listener.listen()
