@@ -1,4 +1,4 @@
-"""Measure agent-memory against its targets, and update docs/internals/performance.md."""
+"""Measure agent-memory against its targets, and update the figures in the docs."""
 
 import sys
 import time
@@ -14,6 +14,7 @@ from benchmarks import (
     embedding,
     failure_hook,
     forget,
+    headlines,
     hook,
     idle,
     ingest,
@@ -104,6 +105,8 @@ def main() -> int:
         measured = [
             _run_section(name, bench, options.no_write) for name in options.sections or possible
         ]
+    if not options.no_write:
+        headlines.README.write_text(headlines.updated_readme(), "utf-8")
     return int(not all(measured))
 
 

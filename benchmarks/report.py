@@ -52,8 +52,8 @@ def record(section: str, entry: Entry, docs: Path = DOCS) -> None:
         text = table(each)
         if each["series"]:
             text += f"\n\n![Cost against the size of the history]({PLOT})"
-        page = _replace_between_markers(page, name, text)
-    page = _replace_between_markers(page, "machines", _list_machines(results))
+        page = replace_between_markers(page, name, text)
+    page = replace_between_markers(page, "machines", _list_machines(results))
     (docs / PAGE).write_text(page, "utf-8")
     if entry["series"]:
         from benchmarks.plot import plot  # matplotlib is slow to import
@@ -66,10 +66,10 @@ def table(entry: Entry) -> str:
     figures = [Figure(**each) for each in entry["figures"]]
     columns = {
         "Figure": [each.name for each in figures],
-        "Measured": [_format_amount(each.value, each.unit) for each in figures],
+        "Measured": [format_amount(each.value, each.unit) for each in figures],
         "Target": list(map(_format_target, figures)),
         "Holds": [{True: "yes", False: "**no**", None: ""}[each.holds] for each in figures],
-        "agentsview": [_format_amount(each.peer, each.unit) for each in figures],
+        "agentsview": [format_amount(each.peer, each.unit) for each in figures],
     }
     used = [[title, "-", *cells] for title, cells in columns.items() if any(cells)]
     rows = ["| " + " | ".join(row) + " |" for row in zip(*map(_pad_column, used), strict=True)]
@@ -97,7 +97,7 @@ def _list_machines(results: dict[str, Entry]) -> str:
     return "\n".join(items)
 
 
-def _replace_between_markers(page: str, name: str, text: str) -> str:
+def replace_between_markers(page: str, name: str, text: str) -> str:
     """Return the page with new text for a section. One that it lacks is added at the end."""
     start, end = f"<!-- {name} -->\n", f"<!-- /{name} -->"
     if start not in page:
@@ -112,14 +112,15 @@ def _pad_column(column: list[str]) -> list[str]:
 
 def _format_target(figure: Figure) -> str:
     if figure.at_most is not None:
-        limit = _format_amount(figure.at_most, figure.unit)
+        limit = format_amount(figure.at_most, figure.unit)
         return f"≤ {limit}" if figure.at_most else limit
     if figure.at_least is not None:
-        return f"≥ {_format_amount(figure.at_least, figure.unit)}"
+        return f"≥ {format_amount(figure.at_least, figure.unit)}"
     return ""
 
 
-def _format_amount(value: float | None, unit: str) -> str:
+def format_amount(value: float | None, unit: str) -> str:
+    """Return a value with its unit, to three digits or as a whole number."""
     if value is None:
         return ""
     number = f"{value:,.0f}" if value >= 100 else f"{value:.3g}"

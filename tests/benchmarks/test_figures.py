@@ -6,7 +6,7 @@ import sys
 
 import pytest
 
-from benchmarks import report
+from benchmarks import headlines, report
 from benchmarks.__main__ import SECTIONS
 from benchmarks.figures import Figure, Result, p95
 from benchmarks.processes import BenchmarkError, measure
@@ -44,6 +44,10 @@ def test_a_run_replaces_only_its_own_section(tmp_path):
     assert [name for name in SECTIONS if f"first {name}" not in page] == ["scale"]
     assert "| second | 3 s      | ≤ 2 s  | **no** |" in page
     assert (tmp_path / report.PLOT).exists()
+
+
+def test_the_readme_repeats_the_recorded_figures():
+    assert headlines.README.read_text("utf-8") == headlines.updated_readme()
 
 
 def record_on(machine, date, section, docs):
