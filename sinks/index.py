@@ -5,9 +5,10 @@ from collections import Counter
 from collections.abc import Collection, Iterable, Sequence
 from dataclasses import dataclass, replace
 from operator import itemgetter
-from typing import TYPE_CHECKING, NamedTuple, Protocol
+from typing import TYPE_CHECKING, Any, NamedTuple, Protocol
 
 from pipeline.kinds import Kind
+from pipeline.narration import is_narration
 from sinks.dialect import SqlReader
 from sinks.history import Place
 
@@ -87,6 +88,14 @@ class Message(NamedTuple):
     length: int
     asks: bool  # it ends with a question
     narrates: bool  # it only announces the agent's next step
+
+
+def messages_from(rows: Iterable[Sequence[Any]]) -> dict[int, Message]:
+    """Return messages by turn. In place of `narrates`, each row ends with a short text's bytes."""
+    return {
+        row[0]: Message._make((*row, is_narration(row[3], text.decode(errors="replace"))))
+        for *row, text in rows
+    }
 
 
 Neighbors = tuple[int | None, ...]  # the two messages before one, and the two after, in order

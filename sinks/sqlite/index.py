@@ -3,9 +3,18 @@
 import json
 from collections.abc import Iterable
 
-from pipeline.narration import MAX_NARRATION_CHARS, is_narration
+from pipeline.narration import MAX_NARRATION_CHARS
 from sinks.history import verify_text
-from sinks.index import QUESTION_TAIL, Message, MessageIndex, Model, Selection, VectorSearch, all_of
+from sinks.index import (
+    QUESTION_TAIL,
+    Message,
+    MessageIndex,
+    Model,
+    Selection,
+    VectorSearch,
+    all_of,
+    messages_from,
+)
 from sinks.rows import EACH, IS_MESSAGE
 from sinks.sqlite.history import SqliteReader
 from sinks.sqlite.keywords import Keywords
@@ -59,10 +68,7 @@ class SqliteIndex(MessageIndex):
                   WHERE id IN {EACH} AND {self._condition or 1}"""
         wanted = [turn for turn in turns if turn not in self._without]
         rows = self._db.execute(sql, (json.dumps(wanted), *self._parameters))
-        return {
-            row[0]: Message._make((*row, is_narration(row[3], text.decode(errors="replace"))))
-            for *row, text in rows
-        }
+        return messages_from(rows)
 
     def texts(self, turns: Iterable[int]) -> dict[int, str]:
         sql = f"""SELECT turn, CAST(text AS BLOB), digest
