@@ -15,7 +15,7 @@ def run(bench: Bench) -> Result:
     figures = [
         Figure("Sessions", status["sessions"]),
         Figure("Turns", status["turns"]),
-        Figure("Messages, the turns that are searched", status["messages"]),
+        Figure("Messages, which a plain search covers", status["messages"]),
         Figure("Messages' share of the bytes", 100 * prose / bench.history_bytes, "%"),
         Figure("Median file", median(sizes) / MB, "MB"),
         Figure("Largest file", max(sizes) / MB, "MB"),
