@@ -7,7 +7,7 @@ from typing import Any
 from pipeline.kinds import Kind
 from pipeline.model import Effect, Inherit, Rewind, Session
 from pipeline.text import digest
-from sources.claude_code import embedded, wording
+from sources.claude_code import embedded, progress, wording
 from sources.claude_code.prompt_queue import OPERATIONS, PromptQueue
 from sources.claude_code.wording import local_text, unwrap
 from sources.lines import Record
@@ -58,6 +58,7 @@ class _State:
     questions: list[int] = field(default_factory=list)  # the digests of those calls' ids
     plan_call: int | None = None  # the digest of the last such call's id
     plan: int | None = None  # the digest of the last plan
+    subagent_calls: list[int] = field(default_factory=list)  # see `progress.add_work`
 
 
 class RecordParser(Parser):
@@ -92,6 +93,9 @@ class RecordParser(Parser):
         if kind not in ("user", "assistant", "attachment", "system"):
             if kind == "queue-operation":
                 self._queue_operation(record)
+            elif kind == "progress" and progress.is_only_copy(record, self.path):
+                self._read_metadata(record)
+                progress.add_work(record, self.out, self.state.subagent_calls)
             elif not str(kind).startswith(_BOOKKEEPING):
                 self.out.unknown(kind)
             return

@@ -3,7 +3,7 @@
 import pytest
 
 from sources.lines import MALFORMED
-from tests.sources.homes import ClaudeLog, damage, replay, stored_sessions
+from tests.sources.homes import ClaudeLog, damage, replay, stored_effects, stored_sessions
 from tests.support import ingest
 
 
@@ -63,6 +63,40 @@ def test_a_reused_uuid_is_no_rewind(log):
     log.append({"type": "progress", "uuid": reused["uuid"], "parentUuid": log.last})
     log.append(log.user("three", parentUuid=reused["uuid"]))
     assert replay() == ["one", "1", "two", "2", "three"]
+
+
+def subagent_records(log):
+    """Return a sub-agent's own records of a lookup and a command, each with its result."""
+    records = [log.user("Run the tests.")]
+    for tool, arguments in [("Read", {"file_path": "cart.py"}), ("Bash", {"command": "make"})]:
+        records.append(call := log.call(tool, arguments))
+        result = {"type": "tool_result", "content": f"What {tool} gave."}
+        records.append(log.user([result | {"tool_use_id": call["message"]["content"][0]["id"]}]))
+    return records
+
+
+def progress(log, inner):
+    data = {"type": "agent_progress", "agentId": "a1", "message": inner}
+    return log.record("progress", None, data=data)
+
+
+def test_a_sub_agents_work_is_kept_from_progress_records_if_its_file_is_missing(home, log):
+    log.append(log.user("one"), log.record("progress", None, data={"type": "hook_progress"}))
+    for record in subagent_records(ClaudeLog(home, "inner")):
+        log.append(progress(log, record))
+        ingest()
+    log.append(log.user("two"))
+    assert replay() == ["one", "Bash\ncommand: make", "What Bash gave.", "two"]
+    assert (stored_effects(), damage()) == ([["run", "make"]], {})
+
+
+@pytest.mark.parametrize("file", ["s1/subagents/agent-a1", "agent-a1"])
+def test_progress_records_do_not_double_a_sub_agents_own_file(home, log, file):
+    subagent = ClaudeLog(home, file)
+    records = [each | {"sessionId": "s1"} for each in subagent_records(subagent)]
+    subagent.append(*records)
+    log.append(log.user("one"), *(progress(log, each) for each in records))
+    assert (replay("s1"), len(replay("a1"))) == (["one"], 5)
 
 
 def test_our_command_run_by_the_person_leaves_only_its_refs(log):
