@@ -12,14 +12,14 @@ from pathlib import Path
 
 import zstandard
 from anyio.from_thread import start_blocking_portal
-from mcp.types import CallToolRequestParams
 
 from agent_memory.app.ingest import new_pass
 from agent_memory.app.stores import open_store
 from agent_memory.core.config import Config, load_config
 from agent_memory.core.home import Home
+from agent_memory.mcp.dispatcher import ToolDispatcher
 from agent_memory.mcp.profiles import CODING
-from agent_memory.mcp.server import ToolDispatcher
+from agent_memory.mcp.tool import ToolCall
 from agent_memory.recall.service import Filters, SearchService, find
 from agent_memory.store.privacy import OWNER
 from sinks import rows
@@ -162,9 +162,9 @@ def search(query, mode="keyword", limit=10, **filters):
 
 def call_tool(name, /, **arguments):
     """An MCP tool's reply, without a server, as if it had been started in this directory."""
-    call = CallToolRequestParams(name=name, arguments=arguments)
+    call = ToolCall(name, arguments)
     with owner_store() as opened:
-        return ToolDispatcher(opened, None, CODING).call(call).content[0].text
+        return ToolDispatcher(opened, None, CODING).call(call).text
 
 
 def snippets(query, **options):

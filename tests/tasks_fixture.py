@@ -4,15 +4,15 @@ import os
 import time
 
 import pytest
-from mcp.types import CallToolRequestParams
 
 from agent_memory.app.stores import open_store
 from agent_memory.core.config import load_config
 from agent_memory.core.errors import UserError
 from agent_memory.core.home import Home
 from agent_memory.hooks.event import Event
+from agent_memory.mcp.dispatcher import ToolDispatcher
 from agent_memory.mcp.profiles import CODING
-from agent_memory.mcp.server import ToolDispatcher
+from agent_memory.mcp.tool import ToolCall
 from agent_memory.store.caller import Caller
 from agent_memory.store.privacy import OWNER
 from agent_memory.work.service import Work
@@ -105,11 +105,7 @@ class AgentSession:
         assert not self.hook(
             "PreToolUse", tool_name=f"mcp__agent-memory__{tool}", tool_input=arguments
         )
-        return (
-            self.dispatcher.call(CallToolRequestParams(name=tool, arguments=arguments))
-            .content[0]
-            .text
-        )
+        return self.dispatcher.call(ToolCall(tool, arguments)).text
 
     def work(self, action, **arguments):
         return self.use("work", action=action, **arguments)

@@ -23,7 +23,7 @@ DEMO = "demo"  # a separate store of sample history
 # Caches and logs.
 CODE_CACHE = "code-cache"
 MODELS = "models"
-SOCKETS = "sockets"  # of the processes that embed queries for the MCP servers
+SOCKETS = "sockets"  # of the processes that the MCP servers share
 RECOVERY = "recovery.json"
 INGEST_LOG = "ingest.log"
 HOOK_ERRORS = "hook-errors.jsonl"

@@ -1,16 +1,14 @@
 """Identifies the agent, session and directory behind each call to the local MCP server."""
 
 import os
-from collections.abc import Mapping
 from contextlib import suppress
 from pathlib import Path
-
-from mcp import types
 
 from agent_memory.connect.agent import Agent
 from agent_memory.connect.detect import mcp_client
 from agent_memory.connect.registry import AGENTS
 from agent_memory.core.config import load_config
+from agent_memory.mcp.tool import ToolCall
 from agent_memory.runtime.call_context import CallContexts
 from agent_memory.runtime.lease_file import WHILE_OPEN_SECONDS, LeaseFile
 from agent_memory.store.caller import Caller
@@ -32,19 +30,17 @@ class Callers:
         self._connection = new_id("mcp")
         self._last_hook_session: str | None = None
 
-    def identify(self, call: types.CallToolRequestParams, workspace: str | None = None) -> Caller:
-        """Return the caller, and set the store to their audience and the current config.
-
-        `workspace` is the folder that the client says it has open.
-        """
-        meta: Mapping[str, object] = call.meta or {}
+    def identify(self, call: ToolCall) -> Caller:
+        """Return the caller, and set the store to their audience and the current config."""
+        meta = call.meta or {}
         agent, session = mcp_client(self._runtime, meta)
         adapter = AGENTS.get(agent, Agent())
         known = session if adapter.session_meta in meta or adapter.server_session() else None
         if adapter.session_meta not in meta:
             session = self._last_hook_session or session
-        directory = workspace or self._directory
-        from_hook = CallContexts(self._folder, call.name, call.arguments or {}).take(known)
+        workspaces = (os.path.realpath(root) for root in call.roots if os.path.isdir(root))
+        directory = next(workspaces, self._directory)
+        from_hook = CallContexts(self._folder, call.name, call.arguments).take(known)
         if from_hook:
             session, hook_directory = from_hook
             self._last_hook_session = session

@@ -46,7 +46,22 @@ class Channel:
         if "id" in message:
             message = message | {"id": _REPLAYED_ID}
             self._is_reply_unwanted = True
-        self._replayed.append(json.dumps(message) + "\n")
+        self._replayed.append(_line(message))
+
+    def put_back(self, message: dict[str, Any], is_dealt_with: bool) -> None:
+        """Have `readline` give a message again, before any other."""
+        if is_dealt_with:
+            self.replay(message)
+        else:
+            self._replayed.append(_line(message))
+        self._replayed.rotate()
+
+    def fileno(self) -> int:
+        return self._source
+
+    def is_readable(self) -> bool:
+        """Return whether `readline` would return at once."""
+        return bool(self._replayed or self.peek(0) or self._is_closed)
 
     def readline(self) -> str:
         """Return the next replayed message, or else the client's next line, or "" at the end."""
@@ -65,6 +80,10 @@ class Channel:
 
     def flush(self) -> None:
         self._sink.flush()
+
+
+def _line(message: dict[str, Any]) -> str:
+    return json.dumps(message) + "\n"
 
 
 def claim_standard_streams() -> Channel:

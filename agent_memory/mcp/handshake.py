@@ -45,7 +45,7 @@ class Handshake:
     def run(self) -> None:
         """Answer until a message needs the SDK, or the client has the tools and falls silent."""
         timeout = None
-        while message := _parse(self._channel.peek(timeout)):
+        while message := parse_request(self._channel.peek(timeout)):
             method = message["method"]
             if "id" not in message and method == "notifications/initialized":
                 self._channel.replay(message)
@@ -91,10 +91,10 @@ class Handshake:
         return self._listing | _STATELESS_FIELDS if method == "tools/list" else None
 
 
-def _parse(line: bytes) -> Json | None:
+def parse_request(line: bytes | str) -> Json | None:
     """Return a line as a well-formed request or notification, or else None."""
     try:
-        message = json.loads(line.decode())
+        message = json.loads(line if isinstance(line, str) else line.decode())
         is_well_formed = (
             message["jsonrpc"] == "2.0"
             and isinstance(message["method"], str)

@@ -19,9 +19,14 @@ def serve(home: Home, runtime: str | None, profile: str, identity: str | None) -
     finish_interrupted_removals(home)
     if channel.has_ended:
         return
-    from agent_memory.mcp.server import build_server, run_server  # this takes about a second
+    from agent_memory.mcp.dispatcher import SessionTools  # the handshake does not wait for these
+    from agent_memory.mcp.relay import relay
 
-    run_server(build_server(home, runtime, profile, identity, instructions), channel)
+    tools = SessionTools(home, runtime, profile, identity)
+    if not relay(channel, tools, instructions, home.sockets):  # as in a sandbox
+        from agent_memory.mcp.server import build_server, run_server  # this takes about a second
+
+        run_server(build_server(tools, instructions), channel)
 
 
 def enter_workspace(named: str | None) -> None:

@@ -1,8 +1,7 @@
-"""The MCP server that the SDK runs, and the dispatcher that runs its tools."""
+"""The MCP server that the SDK runs for one agent session. It leaves the tools to `dispatcher`."""
 
-from collections import defaultdict
-from collections.abc import Sequence
-from typing import IO, Any, cast
+from collections.abc import Awaitable, Callable
+from typing import IO, TYPE_CHECKING, Any, cast
 
 import anyio
 from anyio import to_thread
@@ -11,54 +10,35 @@ from mcp.server import Server, ServerRequestContext
 from mcp.server.stdio import stdio_server
 
 from agent_memory import __version__
-from agent_memory.app.stores import open_store
 from agent_memory.connect.agent import NAME
-from agent_memory.core.config import Config
-from agent_memory.core.errors import UserError
-from agent_memory.core.failures import EXPECTED_ERRORS, error_message
-from agent_memory.core.home import Home
-from agent_memory.mcp.callers import Callers
-from agent_memory.mcp.channel import Channel
-from agent_memory.mcp.profiles import PROFILES, offered_tools
-from agent_memory.mcp.tool import Tool, ToolContext, within_limit
+from agent_memory.mcp.tool import Reply, Tool, ToolCall
 from agent_memory.mcp.workspace import ClientRoots
-from agent_memory.store.context import StoreContext
-from agent_memory.store.privacy import REMOTE_CLIENT
+
+if TYPE_CHECKING:  # the shared process loads nothing of the store
+    from agent_memory.mcp.channel import Channel
+    from agent_memory.mcp.dispatcher import SessionTools
 
 
-def run_server(server: Server[Any], channel: Channel) -> None:
-    """Serve the channel's requests until the client closes it."""
-
-    async def main() -> None:
-        stream = anyio.wrap_file(cast(IO[str], channel))  # it has the methods that the SDK calls
-        async with stdio_server(stream, stream) as (requests, replies):
-            await server.run(requests, replies, server.create_initialization_options())
-
-    anyio.run(main)
-
-
-def build_server(
-    home: Home,
-    runtime: str | None,
-    profile: str,
-    identity: str | None = None,
-    instructions: str | None = None,
+def sdk_server(
+    instructions: str | None,
+    needs_roots: bool,
+    listing: Callable[[], Awaitable[list[dict[str, Any]]]],
+    run_call: Callable[[types.RequestId | None, ToolCall], Awaitable[Reply]],
 ) -> Server[Any]:
-    """Return an MCP server with a profile's tools, for the agent that `runtime` names."""
-    store = open_store(home, Config(), REMOTE_CLIENT)  # each call brings its config and its caller
-    store.shares_model = True  # every agent session has a server of its own
-    dispatcher = ToolDispatcher(store, runtime, PROFILES[profile], identity, keeps_leases=True)
-    one_at_a_time = anyio.CapacityLimiter(1)  # calls share one database connection
-    roots = ClientRoots()
+    """Return a server that gets its tools from `listing`, and its replies from `run_call`."""
+    roots = ClientRoots(should_ask=needs_roots)
 
     async def list_tools(*_: object) -> types.ListToolsResult:
-        return types.ListToolsResult(tools=list(map(tool_definition, offered_tools(profile, home))))
+        return types.ListToolsResult(tools=list(map(types.Tool.model_validate, await listing())))
 
     async def call_tool(
-        request: ServerRequestContext[Any], call: types.CallToolRequestParams
+        request: ServerRequestContext[Any], params: types.CallToolRequestParams
     ) -> types.CallToolResult:
-        workspace = await roots.workspace(request.session)
-        return await to_thread.run_sync(dispatcher.call, call, workspace, limiter=one_at_a_time)
+        paths = await roots.paths(request.session)
+        call = ToolCall(params.name, params.arguments or {}, params.meta, paths)
+        reply = await run_call(request.request_id, call)
+        content = types.TextContent(text=reply.text)
+        return types.CallToolResult(content=[content], is_error=reply.is_error)
 
     return Server(
         NAME,
@@ -69,49 +49,29 @@ def build_server(
     )
 
 
+async def serve_lines(server: Server[Any], lines: object) -> None:
+    """Serve a stream until it ends. The SDK iterates over it, and awaits `write` and `flush`."""
+    stream = cast(anyio.AsyncFile[str], lines)
+    async with stdio_server(stream, stream) as (requests, replies):
+        await server.run(requests, replies, server.create_initialization_options())
+
+
+def build_server(tools: "SessionTools", instructions: str | None = None) -> Server[Any]:
+    """Return a server for tools that are in this process."""
+    one_at_a_time = anyio.CapacityLimiter(1)
+    return sdk_server(
+        instructions,
+        tools.needs_roots,
+        lambda: to_thread.run_sync(tools.listing),
+        lambda _, call: to_thread.run_sync(tools.call, call, limiter=one_at_a_time),
+    )
+
+
+def run_server(server: Server[Any], channel: "Channel") -> None:
+    """Serve the channel's requests in this process, until the client closes it."""
+    anyio.run(serve_lines, server, anyio.wrap_file(cast(IO[str], channel)))
+
+
 def tool_definition(tool: Tool) -> types.Tool:
     """Return a tool as MCP lists it."""
     return types.Tool.model_validate(tool.listing)
-
-
-class ToolDispatcher:
-    """Runs the tool calls of the one agent that started this server."""
-
-    def __init__(
-        self,
-        store: StoreContext,
-        runtime: str | None,
-        tools: Sequence[Tool],
-        identity: str | None = None,
-        keeps_leases: bool = False,
-    ) -> None:
-        self._store = store
-        self._callers = Callers(store, runtime, identity)
-        self._keeps_leases = keeps_leases
-        self._tools = {tool.name: tool for tool in tools}
-        # For each session, the version of each memory that it has read.
-        self._seen: dict[str | None, dict[str, int]] = defaultdict(dict)
-
-    def call(
-        self, call: types.CallToolRequestParams, workspace: str | None = None
-    ) -> types.CallToolResult:
-        """Run one tool call. An expected error becomes a result that is marked as an error."""
-        store = self._store
-        try:
-            tool = self._tools.get(call.name)
-            if not tool:
-                raise UserError(f"No such tool. There are: {', '.join(self._tools)}.")
-            arguments = tool.validate(call.arguments or {})
-            caller = self._callers.identify(call, workspace)
-            context = ToolContext(store, caller, self._seen[caller.session])
-            text = tool.run(context, arguments)
-            if self._keeps_leases:
-                self._callers.keep_leases(caller)
-        except EXPECTED_ERRORS as error:
-            return _result(error_message(error, store.home), is_error=True)
-        return _result(text, is_error=False)
-
-
-def _result(text: str, is_error: bool) -> types.CallToolResult:
-    content = types.TextContent(text=within_limit(text))
-    return types.CallToolResult(content=[content], is_error=is_error)

@@ -1,8 +1,8 @@
 """The definition of an MCP tool, the context that it runs in, and helpers for its schema."""
 
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, field
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING, Any, NamedTuple
 
 from agent_memory.core.errors import UserError
 from agent_memory.store.caller import Caller
@@ -14,6 +14,22 @@ Arguments = dict[str, Any]
 
 MAX_REPLY_BYTES = 49_000  # Claude Code moves a reply of 50,000 characters to a file
 _CUT = "\nThis reply was too long, and is cut here. Ask for less."
+
+
+class ToolCall(NamedTuple):
+    """A client's call of a tool."""
+
+    name: str
+    arguments: Arguments
+    meta: Mapping[str, object] | None = None
+    roots: Sequence[str] = ()  # the folders that the client says it has open
+
+
+class Reply(NamedTuple):
+    """What a call is answered with."""
+
+    text: str
+    is_error: bool
 
 
 @dataclass(frozen=True)

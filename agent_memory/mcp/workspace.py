@@ -3,7 +3,6 @@
 Cursor starts a server from its user-level settings in the home folder, for every workspace.
 """
 
-import os
 from urllib.parse import unquote, urlsplit
 
 import anyio
@@ -15,21 +14,20 @@ ROOTS_SECONDS = 2.0
 
 
 class ClientRoots:
-    """Asks the client for its workspace, if the server was started in no project's folder."""
+    """Asks the client for its workspace."""
 
-    def __init__(self) -> None:
-        self._should_ask = os.getcwd() in ("/", os.path.realpath(os.path.expanduser("~")))
+    def __init__(self, should_ask: bool) -> None:
+        self._should_ask = should_ask
 
-    async def workspace(self, session: ServerSession) -> str | None:
-        """Return the first of the client's roots that is a folder on this machine."""
+    async def paths(self, session: ServerSession) -> list[str]:
+        """Return the paths of the client's roots, which may not exist on this machine."""
         has_roots = session.client_capabilities and session.client_capabilities.roots is not None
         if not (self._should_ask and has_roots and session.can_send_request):
-            return None
+            return []
         try:
             with anyio.fail_after(ROOTS_SECONDS):
                 reply = await session.send_request(types.ListRootsRequest(), types.ListRootsResult)
         except (MCPError, TimeoutError, ValidationError):
             self._should_ask = False  # or every call might wait
-            return None
-        paths = (unquote(urlsplit(str(root.uri)).path) for root in reply.roots)
-        return next((os.path.realpath(path) for path in paths if os.path.isdir(path)), None)
+            return []
+        return [unquote(urlsplit(str(root.uri)).path) for root in reply.roots]

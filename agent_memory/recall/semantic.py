@@ -1,98 +1,110 @@
 """Embeds queries and memories for semantic search. The model loads when it is first needed."""
 
 from dataclasses import dataclass
-from pathlib import Path
-from typing import TYPE_CHECKING
+from functools import partial
+from typing import Protocol
 
 from agent_memory.core.home import Home
+from agent_memory.memory.embedding import StoredVector, embed
 from agent_memory.memory.word_index import unembedded
 from agent_memory.store.knowledge import Database
 from pipeline.embedding.chunks import condense
-from pipeline.embedding.model import ModelUnavailableError, model_folder
-from sinks.index import Match, MessageIndex, Model, VectorSearch
-
-if TYPE_CHECKING:
-    from agent_memory.memory.vectors import Encoder, MemoryVectors
-    from sinks.quantization import Vectors
+from pipeline.embedding.model import ModelUnavailableError
+from sinks.index import Match, MessageIndex, Model
 
 CHUNKS_PER_SEARCH = 4  # of memories that are not embedded yet; `ingest` does the rest
 
 
+class Embedder(Protocol):
+    """All that needs the model, numpy or a store's vectors in memory, here or in another process.
+
+    A query's vector is its float32 values as bytes. Encoding raises ModelUnavailableError.
+    """
+
+    def encode_query(self, model: Model, text: str) -> bytes: ...
+
+    def encode_passages(self, model: Model, texts: list[str]) -> list[StoredVector]: ...
+
+    def nearest(
+        self, model: Model, index: MessageIndex, query: bytes, count: int
+    ) -> dict[int, Match]:
+        """Return at least the `count` nearest selected messages, if there are that many."""
+
+    def compare(
+        self, model: Model, index: MessageIndex, query: bytes, turns: list[int]
+    ) -> dict[int, Match]:
+        """Return a match for each of these messages that has been embedded."""
+
+    def memory_cosines(self, model: Model, db: Database, query: bytes) -> dict[int, float]:
+        """Return the query's cosine with each memory, by the memory's number in its index."""
+
+    def prepare(self, model: Model) -> None:
+        """Start to load the model, if that can be done without waiting for it."""
+
+
 @dataclass(frozen=True)
 class QueryEmbedding:
-    """One query's vector, and the stored vectors to compare it with."""
+    """One query's vector, and the messages to compare it with."""
 
-    vector: "Vectors"
-    vectors: VectorSearch
+    vector: bytes
+    embedder: Embedder
     index: MessageIndex
-    model: str
+    stored_model: Model
+
+    @property
+    def model(self) -> str:
+        return self.stored_model.name
 
     def nearest(self, count: int) -> dict[int, Match]:
         """Return the best chunk of each of the turns that are nearest to the query."""
-        return self.vectors.nearest(self.vector, count)
+        return self.embedder.nearest(self.stored_model, self.index, self.vector, count)
 
     def compare(self, turns: list[int]) -> dict[int, Match]:
         """Return the best chunk of each of these turns that is embedded."""
-        return self.vectors.score(self.vector, turns)
+        return self.embedder.compare(self.stored_model, self.index, self.vector, turns)
 
 
 class EmbedderCache:
     """Keeps the embedding model and a store's vectors loaded between searches."""
 
     def __init__(self, home: Home, shares_model: bool) -> None:
-        """With `shares_model`, the model runs in a process that others use too."""
-        self._home = home
-        self._shares_model = shares_model
-        self._encoder: Encoder | None = None
-        self._encoder_name: str | None = None
-        self._vectors: VectorSearch | None = None
-        self._memories: MemoryVectors | None = None
+        """With `shares_model`, both are in a process that others use too."""
+        self._embedder: Embedder
+        if shares_model:
+            from agent_memory.recall.embedder_client import SharedEmbedder
+
+            self._embedder = SharedEmbedder(home)
+        else:
+            from agent_memory.recall.embedder import LocalEmbedder
+
+            self._embedder = LocalEmbedder(home.models)
+
+    def prepare(self, index: MessageIndex) -> None:
+        """Start to load the index's model for a search that is to come, if it has one."""
+        for model in index.models()[:1]:
+            self._embedder.prepare(model)
 
     def embed_query(self, query: str, index: MessageIndex) -> QueryEmbedding:
         """Embed a query with the index's model. Raises ModelUnavailableError."""
         model = _search_model(index)
-        self._vectors = index.vector_search(model, self._vectors)
-        vector = self._load_encoder(model.name).encode_query(condense(query))
-        return QueryEmbedding(vector=vector, vectors=self._vectors, index=index, model=model.name)
+        vector = self._embedder.encode_query(model, condense(query))
+        return QueryEmbedding(vector, self._embedder, index, model)
 
     def memory_cosines(self, embedding: QueryEmbedding, db: Database) -> dict[int, float]:
         """Return the query's cosine with each memory, by the memory's number in its index."""
-        from agent_memory.memory.vectors import MemoryVectors
-
-        name = _search_model(embedding.index).name
         with db.if_free():
             self.embed_memories(embedding.index, db, CHUNKS_PER_SEARCH)
-        if self._memories is None or self._memories.model != name:
-            self._memories = MemoryVectors(name)
-        with db.reading() as sql:
-            return self._memories.cosines(sql, embedding.vector)
+        return self._embedder.memory_cosines(embedding.stored_model, db, embedding.vector)
 
     def embed_memories(self, index: MessageIndex, db: Database, max_chunks: int) -> int:
         """Embed waiting memories with the model that answers searches, and return how many."""
-        name = _search_model(index).name
+        model = _search_model(index)
         with db.reading() as sql:
-            waiting = unembedded(sql, name, max_chunks)
+            waiting = unembedded(sql, model.name, max_chunks)
         if not waiting:
             return 0
-        from agent_memory.memory.vectors import embed
-
-        return embed(db, name, self._load_encoder(name), waiting, max_chunks)
-
-    def _load_encoder(self, name: str) -> "Encoder":
-        if self._encoder is None or self._encoder_name != name:
-            self._encoder = self._new_encoder(model_folder(self._home.models, name))
-            self._encoder_name = name
-        return self._encoder
-
-    def _new_encoder(self, folder: Path) -> "Encoder":
-        # Imported late: keyword search starts in half the time without numpy and onnxruntime.
-        if self._shares_model:
-            from agent_memory.recall.encoder_client import EncoderClient
-
-            return EncoderClient(folder, self._home.sockets)
-        from pipeline.embedding.encoder import shared_encoder
-
-        return shared_encoder(folder)
+        encode = partial(self._embedder.encode_passages, model)
+        return embed(db, model.name, encode, waiting, max_chunks)
 
 
 def _search_model(index: MessageIndex) -> Model:

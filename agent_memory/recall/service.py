@@ -102,6 +102,13 @@ class SearchService:
             loaded.embedder = EmbedderCache(self._store.home, self._store.shares_model)
         return loaded.embedder
 
+    def prepare_model(self) -> None:
+        """Start to load the embedding model for a search that is to come, without waiting."""
+        embedding = self._store.config.embedding
+        if embedding.enabled and not embedding.missing_library:
+            with self._store.reading() as history:
+                self._embedder.prepare(history.index(Selection()))
+
     def search(
         self,
         text: str,

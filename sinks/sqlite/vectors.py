@@ -17,7 +17,7 @@ from sinks.quantization import Vectors, restore, signs
 from sinks.rows import EACH
 
 SHORTLIST = 2000
-_LOAD_ROWS = 50_000
+_LOAD_ROWS = 4000  # as Python objects, rows take five times the room
 
 
 class VectorIndex:

@@ -8,6 +8,7 @@ from mcp import Client, StdioServerParameters, types
 
 from agent_memory.connect.detect import calling_agent
 from agent_memory.core.home import Home
+from agent_memory.mcp.dispatcher import SessionTools
 from agent_memory.mcp.main import enter_workspace
 from agent_memory.mcp.server import build_server
 from tests.support import git, run
@@ -53,7 +54,7 @@ async def test_a_server_in_the_home_folder_asks_the_client_for_its_roots(workspa
         folders = (workspace / "gone", workspace)
         return types.ListRootsResult(roots=[types.Root(uri=each.as_uri()) for each in folders])
 
-    server = build_server(Home(), "cursor", "coding")
+    server = build_server(SessionTools(Home(), "cursor", "coding"))
     await assert_works_in_the_shop(Client(server, list_roots_callback=list_roots, mode="legacy"))
 
 

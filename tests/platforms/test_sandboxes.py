@@ -8,12 +8,12 @@ from types import SimpleNamespace
 import psutil
 import pytest
 from click.testing import CliRunner
-from mcp.types import CallToolRequestParams
 
 from agent_memory.cli.main import app
 from agent_memory.core.home import Home
+from agent_memory.mcp.dispatcher import ToolDispatcher
 from agent_memory.mcp.profiles import CODING
-from agent_memory.mcp.server import ToolDispatcher
+from agent_memory.mcp.tool import ToolCall
 from agent_memory.runtime import processes
 from agent_memory.runtime.call_context import CallContexts
 from tests.sandbox import read_only
@@ -89,8 +89,8 @@ def test_a_server_that_may_only_read_refuses_writes_and_sees_later_ones(stored, 
 
         def call(tool, **arguments):
             with read_only(Home().folder):
-                reply = dispatcher.call(CallToolRequestParams(name=tool, arguments=arguments))
-            return reply.content[0].text
+                reply = dispatcher.call(ToolCall(tool, arguments))
+            return reply.text
 
         assert "sandbox" in call("memory", command="create", path="/memories/a.md", file_text="A")
         Conversation(home, "two", home).say("The blimp is patched.")

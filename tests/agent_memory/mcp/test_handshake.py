@@ -2,23 +2,28 @@
 
 import json
 import os
+import socket
 import subprocess
 import threading
 from typing import get_args
 
+import anyio
+import psutil
 import pytest
 from mcp_types.version import HANDSHAKE_PROTOCOL_VERSIONS, MODERN_PROTOCOL_VERSIONS
 
 from agent_memory.core.home import Home
 from agent_memory.markdown_sync.service import Side
-from agent_memory.mcp import definitions, handshake, memory, sync
+from agent_memory.mcp import definitions, handshake, memory, relay, sdk_process, sync
 from agent_memory.mcp.channel import Channel
+from agent_memory.mcp.dispatcher import SessionTools
 from agent_memory.mcp.instructions import instructions_for
 from agent_memory.mcp.profiles import PROFILES, offered_tools
 from agent_memory.mcp.server import build_server, run_server
 from agent_memory.recall.service import MAX_HITS
 from agent_memory.recall.tools.places import Place
-from tests.support import COMMAND, Conversation, ingest
+from agent_memory.runtime.shared_process import Connection, Listener
+from tests.support import COMMAND, Conversation, configure, eventually, ingest
 
 CLIENT = {"name": "tests", "version": "1"}
 INITIALIZED = {"method": "notifications/initialized"}
@@ -45,7 +50,10 @@ def line(message):
 
 
 def talk(messages, is_quick, profile="coding", runtime=None):
-    """Send each message and await its reply. Return the replies, and how many preceded the SDK."""
+    """Send each message and await its reply. Return the replies, and how many preceded the SDK.
+
+    A quick server has the handshake and the relay. The other is the SDK alone.
+    """
     (source, requests), (replies, sink) = os.pipe(), os.pipe()
     early = []
 
@@ -58,7 +66,9 @@ def talk(messages, is_quick, profile="coding", runtime=None):
             if is_quick:
                 handshake.Handshake(channel, instructions, offered_tools(profile, Home())).run()
             channel.write = write
-            run_server(build_server(Home(), runtime, profile, None, instructions), channel)
+            tools = SessionTools(Home(), runtime, profile)
+            if not (is_quick and relay.relay(channel, tools, instructions, Home().sockets)):
+                run_server(build_server(tools, instructions), channel)
         os.close(source)
 
     threading.Thread(target=serve, daemon=True).start()
@@ -85,6 +95,25 @@ def opening(version):
 @pytest.fixture(autouse=True)
 def patient_handshake(monkeypatch):
     monkeypatch.setattr(handshake, "QUIET_SECONDS", 60)
+
+
+@pytest.fixture(autouse=True)
+def sdk_sockets(tmp_path_factory, monkeypatch):
+    """Have each relay reach the SDK in a thread, which saves a second, and list their sockets."""
+    sockets = []
+
+    def connect(*_):
+        listening, client = socket.socket(socket.AF_UNIX), socket.socket(socket.AF_UNIX)
+        listening.bind(str(tmp_path_factory.mktemp("sdk") / "s"))
+        listening.listen()
+        client.connect(listening.getsockname())
+        arguments = (sdk_process.serve, Listener(listening))
+        threading.Thread(target=anyio.run, args=arguments, daemon=True).start()
+        sockets.append(client)
+        return Connection(client)
+
+    monkeypatch.setattr(relay, "connect", connect)
+    return sockets
 
 
 @pytest.fixture
@@ -139,6 +168,71 @@ def test_the_sdk_knows_of_roots_that_were_declared_before_it_loaded(shop, home, 
     )
     assert (early, asked["method"], asked["id"]) == (1, "roots/list", roots["id"])
     assert "Round the totals" in called["result"]["content"][0]["text"]
+
+
+@pytest.mark.parametrize("first", [initialize(), initialize("2099-01-01")])
+def test_a_call_whose_sdk_is_lost_is_not_run_again(shop, sdk_sockets, monkeypatch, first):
+    calls = []
+    run_call = SessionTools.call
+
+    def lose_the_sdk_once(tools, call):
+        calls.append(call)
+        if len(calls) == 1:
+            sdk_sockets[0].shutdown(socket.SHUT_RDWR)
+        return run_call(tools, call)
+
+    monkeypatch.setattr(SessionTools, "call", lose_the_sdk_once)
+    search = request("tools/call", **SEARCH)
+    (_, lost, answered), _ = talk([first, INITIALIZED, search, search], True)
+    assert "The call ran" in lost["error"]["message"]
+    assert "Round the totals" in answered["result"]["content"][0]["text"]
+    assert (len(calls), len(sdk_sockets)) == (2, 2)
+
+
+@pytest.mark.parametrize("version", ["2025-11-25", "2026-07-28", "2099-01-01"])
+def test_a_server_whose_shared_sdk_is_silent_loads_its_own(shop, monkeypatch, version):
+    ours, silent = socket.socketpair()
+    monkeypatch.setattr(relay, "connect", lambda *_: Connection(ours))
+    monkeypatch.setattr(relay, "PROBE_SECONDS", 0.01)
+    with silent:
+        assert talk(opening(version), True)[0] == talk(opening(version), False)[0]
+
+
+def test_a_slow_call_is_waited_for_and_a_bug_is_reported(shop, sdk_sockets, monkeypatch):
+    def fail_slowly(*_):
+        threading.Event().wait(0.7)
+        raise ValueError("a bug")
+
+    monkeypatch.setattr(relay, "PROBE_SECONDS", 0.3)
+    monkeypatch.setattr(SessionTools, "call", fail_slowly)
+    replies, _ = talk(opening("2025-11-25"), True)
+    assert replies == talk(opening("2025-11-25"), False)[0]
+    assert "error" in replies[-1]
+    assert len(sdk_sockets) == 1
+
+
+def test_sessions_share_one_sdk_but_not_their_folders_or_seals(shop, home):
+    def start(folder):
+        pipes = {"stdin": subprocess.PIPE, "stdout": subprocess.PIPE, "bufsize": 0}
+        return subprocess.Popen([COMMAND, "mcp"], cwd=folder, **pipes)
+
+    def sees_the_shop(server):
+        server.stdin.write(line(stateless("tools/call", name="search", arguments={})))
+        result = json.loads(server.stdout.readline())["result"]
+        assert not result["isError"]
+        return "Round the totals" in result["content"][0]["text"]
+
+    configure(f"privacy.sealed_projects = ['{shop}']")
+    (elsewhere := home / "elsewhere").mkdir()
+    with start(elsewhere) as outside:
+        with start(shop) as inside:
+            assert [sees_the_shop(each) for each in (inside, outside)] == [True, False]
+            [sdk] = psutil.Process(inside.pid).children()
+        assert not sees_the_shop(outside)
+        assert not psutil.Process(outside.pid).children()
+        assert [each.is_socket() for each in Home().sockets.iterdir()].count(True) == 1
+    eventually(lambda: not sdk.is_running() or sdk.status() == psutil.STATUS_ZOMBIE)
+    assert not any(each.is_socket() for each in Home().sockets.iterdir())
 
 
 def test_the_tools_are_listed_without_the_sdk_the_model_or_a_use_case(shop):

@@ -7,16 +7,19 @@ import shutil
 from contextlib import asynccontextmanager
 
 import pytest
-from mcp import Client, StdioServerParameters, types
+from mcp import Client, StdioServerParameters
 
 from agent_memory.core.home import Home
+from agent_memory.mcp.dispatcher import SessionTools, ToolDispatcher
 from agent_memory.mcp.profiles import CODING
-from agent_memory.mcp.server import ToolDispatcher, build_server
+from agent_memory.mcp.server import build_server
+from agent_memory.mcp.tool import ToolCall
 from pipeline.refs import QUOTATION_NOTICE, REF
 from tests.support import (
     COMMAND,
     Conversation,
     configure,
+    eventually,
     every_byte,
     ingest,
     owner_store,
@@ -46,7 +49,7 @@ async def connected(server):
 
 def server():
     """Connect to a server in this process, which saves the second that starting one takes."""
-    return connected(build_server(Home(), runtime=None, profile="coding"))
+    return connected(build_server(SessionTools(Home(), runtime=None, profile="coding")))
 
 
 def server_process(cwd=None):
@@ -69,6 +72,7 @@ async def test_an_agent_finds_and_replays_a_decision_after_the_files_are_gone(ho
         found = await call("search", query="why did we pick Postgres for the job queue?", limit=1)
         replayed = await call("replay", id=REF.search(found)[0], tools=True, thinking=True)
         by_meaning = await call("search", query="hyperlink colour", mode="semantic", limit=1)
+    eventually(lambda: not any(each.is_socket() for each in Home().sockets.iterdir()))
     assert "same transaction" in found
     assert "used keywords" not in found
     assert "grey" in by_meaning
@@ -115,11 +119,9 @@ def test_a_refused_call_says_why(home, tool, arguments, why):
     Conversation(home, "one").say("hello")
     ingest()
     with owner_store() as opened:
-        result = ToolDispatcher(opened, None, CODING).call(
-            types.CallToolRequestParams(name=tool, arguments=arguments)
-        )
+        result = ToolDispatcher(opened, None, CODING).call(ToolCall(tool, arguments))
     assert result.is_error
-    assert why in result.content[0].text
+    assert why in result.text
 
 
 async def test_replies_keep_to_their_budget_and_cursors_lose_nothing(home):

@@ -3,10 +3,10 @@
 from contextlib import ExitStack
 
 import pytest
-from mcp.types import CallToolRequestParams
 
+from agent_memory.mcp.dispatcher import ToolDispatcher
 from agent_memory.mcp.profiles import CODING
-from agent_memory.mcp.server import ToolDispatcher
+from agent_memory.mcp.tool import ToolCall
 from agent_memory.memory.service import Memories
 from agent_memory.store.caller import Caller
 from tests.support import git, owner_store
@@ -21,10 +21,10 @@ class Agent:
 
     def tool(self, name, /, refused=False, **arguments):
         """Call a tool, check whether it was refused, and return its text."""
-        call = CallToolRequestParams(name=name, arguments=arguments, _meta=self._meta)
+        call = ToolCall(name, arguments, meta=self._meta)
         result = self._dispatcher.call(call)
-        assert result.is_error == refused, result.content[0].text
-        return result.content[0].text
+        assert result.is_error == refused, result.text
+        return result.text
 
     def __call__(self, command, path=None, **arguments):
         return self.tool("memory", command=command, path=path, **arguments)

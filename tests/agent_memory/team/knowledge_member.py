@@ -5,12 +5,12 @@ from contextlib import chdir, closing, contextmanager
 from functools import partial
 
 import pytest
-from mcp.types import CallToolRequestParams
 
 from agent_memory.app.forget import prepare_removal
 from agent_memory.app.hook_context.session_start import start_note
+from agent_memory.mcp.dispatcher import ToolDispatcher
 from agent_memory.mcp.profiles import CODING
-from agent_memory.mcp.server import ToolDispatcher
+from agent_memory.mcp.tool import ToolCall
 from agent_memory.memory import tables, waiting
 from agent_memory.memory.service import Memories, Metadata
 from agent_memory.store.knowledge import placeholders
@@ -121,9 +121,9 @@ class Member:
             dispatcher = ToolDispatcher(store, "codex", CODING)
 
         def call(tool, **arguments):
-            request = CallToolRequestParams(name=tool, arguments=arguments, _meta={"threadId": "t"})
+            request = ToolCall(tool, arguments, meta={"threadId": "t"})
             with self.machine, chdir(self.root):
-                return dispatcher.call(request).content[0].text
+                return dispatcher.call(request).text
 
         with closing(store):
             yield call

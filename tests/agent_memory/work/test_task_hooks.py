@@ -11,7 +11,6 @@ from contextlib import ExitStack, closing
 
 import psutil
 import pytest
-from mcp.types import CallToolRequestParams
 
 from agent_memory.app import work
 from agent_memory.connect.registry import AGENTS
@@ -19,6 +18,7 @@ from agent_memory.core import store_files
 from agent_memory.core.budget import size
 from agent_memory.core.home import Home
 from agent_memory.hooks.event import Event
+from agent_memory.mcp.tool import ToolCall
 from agent_memory.memory.service import Memories
 from agent_memory.runtime import locks, processes
 from agent_memory.runtime.lease_file import LeaseFile
@@ -289,7 +289,7 @@ def test_a_stamp_is_only_for_the_server_of_the_same_agent(
     call = {"action": "claim_task", "task": task}
     session("one").hook("PreToolUse", tool_name="mcp__agent-memory__work", tool_input=call)
     monkeypatch.setattr(os, "getppid", os.getpid)
-    session("two").dispatcher.call(CallToolRequestParams(name="work", arguments=call))
+    session("two").dispatcher.call(ToolCall("work", call))
     assert lease(task)["session"].startswith("claude-code:mcp_")
 
 
