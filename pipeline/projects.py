@@ -207,12 +207,17 @@ class ProjectPatterns:
         if NO_PROJECT in self._names and not names_a_project(project):
             return True
         project = project and posix_path(project)
+        if project and self._is_named(project):
+            return True
         # By its folder too, which may have another name than its remote.
         repository = find_repository(cwd) if cwd and self._names and self._is_local else None
-        for key in (each.lower() for each in (project, repository and repository.root) if each):
-            if any(key == name or fnmatchcase(f"/{key}", f"*/{name}") for name in self._names):
-                return True
+        if repository and self._is_named(repository.root):
+            return True
         return any(is_within(path, self._directories) for path in (project, cwd) if path)
+
+    def _is_named(self, project: str) -> bool:
+        key = project.lower()
+        return any(key == name or fnmatchcase(f"/{key}", f"*/{name}") for name in self._names)
 
 
 def is_within(path: str, folders: Iterable[str]) -> bool:

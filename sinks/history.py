@@ -157,6 +157,11 @@ class History(ABC):
         """Return the visible sessions among these ids, by id."""
         return {each.id: each for each in self.sessions(f"id {self.sql.among}", list(ids))}
 
+    def with_parents(self, ids: Iterable[int]) -> set[int]:
+        """Return those of these sessions' ids that are of forks or sub-agents."""
+        sql = f"SELECT id FROM sessions WHERE id {self.sql.among} AND parent != ''"
+        return {id for (id,) in self.sql.rows(sql, list(ids))}
+
     def parent_of(self, session: SessionRow) -> SessionRow | None:
         """Return the session that this is a sub-agent or fork of, if that is visible."""
         return next(self.sessions("name = ?", session.parent), None)

@@ -5,10 +5,9 @@ from collections import Counter
 from collections.abc import Collection, Iterable, Sequence
 from dataclasses import dataclass, replace
 from operator import itemgetter
-from typing import TYPE_CHECKING, Any, NamedTuple, Protocol
+from typing import TYPE_CHECKING, NamedTuple, Protocol
 
 from pipeline.kinds import Kind
-from pipeline.narration import is_narration
 from sinks.dialect import SqlReader
 from sinks.history import Place
 
@@ -88,14 +87,6 @@ class Message(NamedTuple):
     length: int
     asks: bool  # it ends with a question
     narrates: bool  # it only announces the agent's next step
-
-
-def messages_from(rows: Iterable[Sequence[Any]]) -> dict[int, Message]:
-    """Return messages by turn. In place of `narrates`, each row ends with a short text's bytes."""
-    return {
-        row[0]: Message._make((*row, is_narration(row[3], text.decode(errors="replace"))))
-        for *row, text in rows
-    }
 
 
 Neighbors = tuple[int | None, ...]  # the two messages before one, and the two after, in order
@@ -190,8 +181,8 @@ class MessageIndex(ABC):
 
     def message_counts(self, sessions: Iterable[int]) -> dict[int, int]:
         """Return the number of messages in each of these sessions, selected or not."""
-        sql = f"""SELECT session, count(*) FROM turns
-                  WHERE session {self._sql.among} AND {self._sql.is_message} GROUP BY session"""
+        count = f"SELECT count(*) FROM turns WHERE session = sessions.id AND {self._sql.is_message}"
+        sql = f"SELECT id, ({count}) FROM sessions WHERE id {self._sql.among}"
         return dict(self._sql.rows(sql, list(sessions)))
 
     def session_count(self) -> int:

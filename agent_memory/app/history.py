@@ -111,7 +111,9 @@ class HistoryQueries:
         )
         if mode != "semantic" and place != "tools" and not scan:
             results = with_tasks(self.store, results, text, filters)
-        hits = [replace(hit, is_own=self.is_own(hit.session)) for hit in results.hits]
+        hits = [
+            replace(hit, is_own=True) if self.is_own(hit.session) else hit for hit in results.hits
+        ]
         return replace(results, hits=hits)
 
     def titles(self, sessions: Iterable[SessionRow]) -> dict[str, str]:

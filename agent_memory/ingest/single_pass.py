@@ -72,7 +72,7 @@ class IngestPass:
                 stats = await capture.run_once(self.observer.captured)
                 stats.turns += await recover_stored(self.home, self.config, sink)
                 await finish_messages(messages, sink)
-                await sink.tidy_after(stats.turns)
+                await sink.tidy_indexes()
                 await list_fixed_errors(db)
             return stats
 

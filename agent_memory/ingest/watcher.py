@@ -236,7 +236,7 @@ class _WatcherProcess:
         self._publish_status(None)
         await recover_stored(self.home, config, sink)
         on_stored()
-        await sink.tidy_after(stats.turns)
+        await sink.tidy_indexes()
 
 
 async def _handle_message(message: SpoolMessage, watcher: Watcher, sink: SqliteSink) -> None:

@@ -74,7 +74,7 @@ def find(
         scores = {n: score * (1 if n in quoting else others) for n, score in scores.items()}
     relevances, statuses = _with_successors(sql, _best(sql, scores, count), among)
     memories = tables.by_ids(sql, relevances)
-    numbers = {id: word_index.number_of(sql, id) or 0 for id in relevances}
+    numbers = word_index.numbers_of(sql, relevances)
     found = [
         MemoryMatch(
             memory=memories[id],

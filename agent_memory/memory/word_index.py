@@ -53,6 +53,12 @@ def number_of(sql: Sql, id: str) -> int:
     return int(number)
 
 
+def numbers_of(sql: Sql, ids: Collection[str]) -> dict[str, int]:
+    """Return the numbers of indexed memories, by id."""
+    select = "SELECT memory, number FROM memory_index WHERE memory IN"
+    return dict(sql.rows(f"{select} {placeholders(len(ids))}", *ids))
+
+
 def numbers_where(sql: Sql, where: str, *parameters: object) -> set[int]:
     """Return the numbers of the memories that satisfy a SQL condition."""
     select = f"SELECT number FROM memory_index JOIN memories ON id = memory WHERE {where}"

@@ -196,23 +196,25 @@ class Search:
             return set()
         return sessions_that_committed(self.query.text, self.history, self.index.selection)
 
+    @cached_property
+    def _prompts_from_parent(self) -> dict[int, set[int]]:
+        """By session, as far as they have been looked up. Each takes a reading of all its turns."""
+        return {}
+
     def run(self, limit: int) -> Results:
         """Return the best `limit` turns."""
         pool = max(POOL if self.embedding else POOL // 2, limit)
         while True:
             candidates = self._find_candidates(pool)
-            ranked, sessions = self._rank(candidates, pool)
+            ranked = self._rank(candidates, pool)
             if self.index.selection.kind == "user":
-                ranked = [
-                    (message, score)
-                    for message, score in ranked
-                    if not self._is_from_parent(message, sessions[message.session])
-                ]
+                ranked = self._without_parents_prompts(ranked)
             ranked, texts = self._best_distinct(ranked, limit)
             if len(ranked) >= limit or candidates.is_exhausted:
                 break
             pool *= 4  # forks' copies or sub-agents' tasks filled it
         highlight = term_pattern(self.terms.searched)
+        sessions = self._sessions_of(ranked)
         hits = [
             self._hit(
                 message,
@@ -277,8 +279,24 @@ class Search:
             best = drop_plan_copies(best + more, texts)
         return best, texts
 
+    def _sessions_of(self, ranked: Ranked) -> dict[int, SessionRow]:
+        return self.history.sessions_by_id({message.session for message, _ in ranked})
+
+    def _without_parents_prompts(self, ranked: Ranked) -> Ranked:
+        sessions = self._sessions_of(ranked)
+        return [
+            (message, score)
+            for message, score in ranked
+            if not self._is_from_parent(message, sessions[message.session])
+        ]
+
     def _is_from_parent(self, message: Message, session: SessionRow) -> bool:
-        return message.kind == "user" and message.ref in prompts_from_parent(self.history, session)
+        if message.kind != "user":
+            return False
+        known = self._prompts_from_parent
+        if session.id not in known:
+            known[session.id] = prompts_from_parent(self.history, session)
+        return message.ref in known[session.id]
 
     def _hit(
         self,
@@ -373,8 +391,8 @@ class Search:
             best |= self.terms.best_messages(at_that_time, pool // 4)
         return with_phrases, best
 
-    def _rank(self, candidates: _Candidates, pool: int) -> tuple[Ranked, dict[int, SessionRow]]:
-        """Return the candidates and their neighbours in order, and their sessions by id."""
+    def _rank(self, candidates: _Candidates, pool: int) -> Ranked:
+        """Return the candidates and their neighbours in order."""
         index = self.index
         messages = index.messages(candidates.scores)
         scores = ranking.hold_back_narration(candidates.scores, messages)
@@ -382,14 +400,15 @@ class Search:
         if self.embedding:  # in keyword mode, every hit holds a keyword
             others = received.keys() - messages.keys()
             messages |= index.messages(heapq.nlargest(pool // 2, others, received.__getitem__))
-        sessions = self.history.sessions_by_id({each.session for each in messages.values()})
-        if copies := [each for each in messages.values() if sessions[each.session].parent]:
+        sessions = {each.session for each in messages.values()}
+        forks = self.history.with_parents(sessions)
+        if copies := [each for each in messages.values() if each.session in forks]:
             messages |= index.messages(index.originals(copies))
-            sessions = self.history.sessions_by_id({each.session for each in messages.values()})
-        forks = {id for id, session in sessions.items() if session.parent}
+            sessions = {each.session for each in messages.values()}
+            forks = self.history.with_parents(sessions)
         whole_sessions = {} if self.mode == "semantic" else self.terms.session_scores(sessions)
         whole_sessions = ranking.scale(whole_sessions, candidates.trust_in_words)
         final = ranking.final_scores(
             scores, received, whole_sessions, self._committers, messages, self.query.when
         )
-        return ranking.diversify(ranking.drop_fork_copies(final, messages, forks)), sessions
+        return ranking.diversify(ranking.drop_fork_copies(final, messages, forks))

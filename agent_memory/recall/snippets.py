@@ -3,7 +3,7 @@
 import re
 from bisect import bisect_right
 from collections.abc import Iterable
-from itertools import islice
+from itertools import groupby, islice
 from typing import NamedTuple
 
 from sinks.tokenizer import starts_unspaced
@@ -22,12 +22,27 @@ def term_pattern(terms: Iterable[str]) -> re.Pattern[str]:
     """Return a pattern that finds the terms roughly as the index does: by stem, and in names."""
     spaced: list[str] = []
     unspaced: list[str] = []
-    for term in sorted(terms, key=len, reverse=True):
+    initials = set()
+    for term in sorted(filter(None, terms), key=len, reverse=True):
         regex = r"[\W_]{0,3}".join(map(_word_regex, term.split()))
-        (unspaced if starts_unspaced(term) else spaced).append(regex)
-    # The start of a word is tested once for all terms, which is several times quicker.
-    either = [f"{_WORD_START}(?:{'|'.join(spaced)})"] if spaced else []
+        if starts_unspaced(term):
+            unspaced.append(regex)
+        else:
+            spaced.append(regex)
+            initials.add(term[0])
+    # The first letter and the start of a word are tested once for all terms, which is far quicker.
+    start = f"(?=[{re.escape(''.join(sorted(initials)))}]){_WORD_START}"
+    either = [f"{start}(?:{_any_of(spaced)})"] if spaced else []
     return re.compile("|".join([*either, *unspaced]) or "(?!)", re.IGNORECASE)
+
+
+def _any_of(regexes: list[str]) -> str:
+    """Join alternatives. Neighbours share their ending, which halves the time to compile them."""
+    runs = groupby(regexes, lambda regex: _WORD_REST if regex.endswith(_WORD_REST) else "")
+    return "|".join(
+        f"(?:{'|'.join(regex.removesuffix(ending) for regex in run)}){ending}"
+        for ending, run in runs
+    )
 
 
 def _word_regex(word: str) -> str:

@@ -2,8 +2,8 @@
 
 from collections.abc import Iterable
 
-from pipeline.narration import MAX_NARRATION_CHARS
-from sinks.index import Message, MessageIndex, Model, Selection, VectorSearch, all_of, messages_from
+from pipeline.narration import MAX_NARRATION_CHARS, is_narration
+from sinks.index import Message, MessageIndex, Model, Selection, VectorSearch, all_of
 from sinks.postgres.filters import Filters
 from sinks.postgres.keywords import PostgresKeywords
 from sinks.postgres.statements import Statements
@@ -40,8 +40,10 @@ class PostgresIndex(MessageIndex):
                   FROM turns JOIN messages ON turn = id WHERE {of_turn}"""
         if of_session:
             sql += f" AND (SELECT {of_session} FROM sessions WHERE id = session)"
-        rows = self._sql.rows(sql, *parameters, *session_parameters)
-        return messages_from(rows)
+        return {
+            row[0]: Message._make((*row, is_narration(row[3], text.decode(errors="replace"))))
+            for *row, text in self._sql.rows(sql, *parameters, *session_parameters)
+        }
 
     def texts(self, turns: Iterable[int]) -> dict[int, str]:
         rows = self._sql.rows("SELECT turn, text FROM messages WHERE turn = ANY(?)", list(turns))

@@ -3,7 +3,7 @@
 import json
 from collections.abc import Iterable
 
-from pipeline.narration import MAX_NARRATION_CHARS
+from pipeline.narration import is_narration
 from sinks.history import verify_text
 from sinks.index import (
     QUESTION_TAIL,
@@ -13,7 +13,6 @@ from sinks.index import (
     Selection,
     VectorSearch,
     all_of,
-    messages_from,
 )
 from sinks.rows import EACH, IS_MESSAGE
 from sinks.sqlite.history import SqliteReader
@@ -61,14 +60,18 @@ class SqliteIndex(MessageIndex):
         return ids
 
     def messages(self, turns: Iterable[int]) -> dict[int, Message]:
-        sql = f"""SELECT id, session, ref, kind, at, flags, key, digest, length(text),
-                      substr(text, -{QUESTION_TAIL}) GLOB '*[?？]*',
-                      CAST(iif(length(text) <= {MAX_NARRATION_CHARS}, text, '') AS BLOB)
+        # Python decodes a text more quickly than SQLite counts its characters.
+        sql = f"""SELECT id, session, ref, kind, at, flags, key, digest, CAST(text AS BLOB)
                   FROM turns NOT INDEXED CROSS JOIN messages AS said ON said.turn = id
                   WHERE id IN {EACH} AND {self._condition or 1}"""
         wanted = [turn for turn in turns if turn not in self._without]
-        rows = self._db.execute(sql, (json.dumps(wanted), *self._parameters))
-        return messages_from(rows)
+        found = {}
+        for *row, stored in self._db.execute(sql, (json.dumps(wanted), *self._parameters)):
+            text = (stored or b"").decode(errors="replace")
+            tail = text[-QUESTION_TAIL:]
+            asks = "?" in tail or "？" in tail
+            found[row[0]] = Message._make((*row, len(text), asks, is_narration(row[3], text)))
+        return found
 
     def texts(self, turns: Iterable[int]) -> dict[int, str]:
         sql = f"""SELECT turn, CAST(text AS BLOB), digest

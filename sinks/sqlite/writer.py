@@ -13,7 +13,7 @@ from pipeline.model import Batch, FormatStats
 from pipeline.protocols import Cursor, CursorSummary
 from pipeline.redaction import RULES_VERSION
 from sinks.rows import EACH
-from sinks.sqlite import fulltext, namesakes
+from sinks.sqlite import namesakes, segments
 from sinks.sqlite.commit import Commit
 from sinks.sqlite.connection import Connection
 from sinks.sqlite.counts import SELECT_CURSOR_SUMMARIES
@@ -21,7 +21,6 @@ from sinks.sqlite.redaction.fingerprints import fingerprint_key, key_id
 from sinks.sqlite.redaction.repeats import RepeatRemoval
 from sinks.sqlite.tool_index import index_new_turns
 
-BACKFILL_TURNS = 50_000
 CURSOR_COLUMNS = tuple(field.name for field in fields(Cursor))
 
 
@@ -69,18 +68,14 @@ class SqliteSink:
                 sql = "UPDATE sessions SET ended = 1, seq = ? WHERE name = ? AND updated_at <= ?"
                 await self._db.query(sql, seq, name, at)
 
-    async def tidy_after(self, turns_added: int) -> None:
-        """Finish the index of tool use, and optimize that of messages after a backfill.
-
-        The former is behind after an upgrade. The latter's many segments would slow searches.
-        """
+    async def tidy_indexes(self) -> None:
+        """Finish the index of tool use, which is behind after an upgrade, and merge segments."""
         is_behind = True
         while is_behind:
             async with self._db.transaction():
                 is_behind = await self._db.call(index_new_turns)
-        if turns_added >= BACKFILL_TURNS:
-            async with self._db.transaction():
-                await self._db.call(fulltext.optimize)
+        async with self._db.transaction():
+            await self._db.call(segments.merge_if_due)
 
     async def adopt_key(self) -> None:
         """Make a rescan due if the fingerprints were made with another key, as a backup's may be.

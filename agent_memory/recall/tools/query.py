@@ -125,6 +125,8 @@ def _may_be_hash(word: str) -> bool:
 
 def _key(word: str) -> str:
     """Return the part of a word that is compared."""
+    if len(word) <= _SHORT_ID:  # as most are
+        return word
     is_hash = _may_be_hash(word) and not word.isdigit()
     return word[: _SHORT_ID if is_hash else _LONG_WORD]
 
