@@ -13,6 +13,7 @@ from benchmarks.figures import MB
 from benchmarks.history.generator import generate
 from benchmarks.history.transcripts import ClaudeTranscript
 from benchmarks.memories import add_memories
+from benchmarks.peer import Peer
 from benchmarks.processes import BenchmarkError
 from benchmarks.product import Product, link_history, total_bytes, transcripts
 from benchmarks.vectors import SyntheticVectors
@@ -79,11 +80,15 @@ class Bench:
     @cached_property
     def ingested(self) -> Product:
         """A store of the history, which `--work` keeps for the next run."""
-        name = hashlib.sha256(f"{self.history} {self.history_bytes}".encode()).hexdigest()[:8]
-        product = Product(self.work / "stores" / f"history-{name}", self.work / "models")
+        product = Product(self._store_folder("history"), self.work / "models")
         link_history(self.history, product.home)
         product.timed_ingest()
         return product
+
+    @cached_property
+    def installed_peer(self) -> Peer | None:
+        """The peer, if there is one. Sections share its store, and `--work` keeps it."""
+        return self.peer and Peer(self.peer, self.history, self._store_folder("peer"))
 
     @cached_property
     def searchable(self) -> Product:
@@ -101,3 +106,7 @@ class Bench:
         """Yield a temporary folder inside the work folder."""
         with TemporaryDirectory(dir=self.work, prefix="scratch-") as folder:
             yield Path(folder)
+
+    def _store_folder(self, kind: str) -> Path:
+        name = hashlib.sha256(f"{self.history} {self.history_bytes}".encode()).hexdigest()[:8]
+        return self.work / "stores" / f"{kind}-{name}"

@@ -9,7 +9,6 @@ from statistics import mean, median
 from benchmarks import floor
 from benchmarks.bench import Bench
 from benchmarks.figures import Figure, Result
-from benchmarks.peer import Peer
 from benchmarks.processes import Cost, measure
 from benchmarks.product import Product, link_history, transcripts
 
@@ -35,11 +34,11 @@ def run(bench: Bench) -> Result:
     ratios = sorted(each.value for repeat in repeats for each in repeat if each.name == CPU_RATIO)
     basis = f"{bench.label}. Medians of {REPEATS} rounds, which ranged from {ratios[0]:.2f} to"
     basis += f" {ratios[-1]:.2f} times the floor"
-    if not bench.peer:
+    if not (peer := bench.installed_peer):
         return Result(figures, basis)
+    peer.empty_store()
     with bench.scratch() as folder:
-        peer = Peer(bench.peer, bench.history, folder)
-        theirs = _measure_once(bench, folder, lambda: peer.run("sync"), peer.store_bytes)
+        theirs = _measure_once(bench, folder, peer.sync, peer.store_bytes)
         pairs = zip(figures, theirs, strict=True)
         figures = [replace(ours, peer=their.value) for ours, their in pairs]
         return Result(figures, f"{basis}. The peer is {peer.version()}, in one round")
