@@ -4,7 +4,7 @@ Most of a short command's time goes on importing. A fork skips that and is still
 own, with real pipes and a real exit status, so nothing that it changes can reach the next command
 or the test. What a test has patched in its own process does not reach the command either.
 
-`ForkServer` is the tests' end. Run as a script, this file is the server.
+`ForkServer` starts the server, which is `main`, and `fork_client.Fork` asks it to run a command.
 """
 
 import atexit
@@ -13,19 +13,19 @@ import importlib
 import json
 import os
 import pkgutil
-import runpy
 import select
+import shutil
 import signal
 import socket
-import struct
 import subprocess
 import sys
 import tempfile
 import threading
 import time
-from concurrent.futures import ThreadPoolExecutor
 from contextlib import suppress
 from pathlib import Path
+
+from tests.fork_client import NUMBER
 
 # Python reads these once, as it starts, so a fork cannot be given others.
 _STARTUP_VARIABLES = ("PYTHON", "LANG", "LC_")
@@ -36,64 +36,16 @@ _LATE_IMPORTS = (
     "sinks.sqlite.index", "sinks.sqlite.tool_index", "sinks.sqlite.vectors", "tomllib",
     "tree_sitter", "yaml",
 )  # fmt: skip
-_NUMBER = struct.Struct("i")  # a request's length, a process id or an exit status
-
-
-class Fork:
-    """A running command, with those parts of `subprocess.Popen` that tests need."""
-
-    def __init__(self, channel):
-        self._channel = channel  # the server sends the process id, and later the exit status
-        self.pid = self._receive_number()
-        self.returncode = None
-
-    def __enter__(self):
-        return self
-
-    def __exit__(self, *_):
-        self.wait()
-
-    def poll(self):
-        with suppress(subprocess.TimeoutExpired):
-            return self.wait(0)
-        return None
-
-    def wait(self, timeout=None):
-        if self.returncode is None:
-            self._channel.settimeout(timeout)
-            try:
-                self.returncode = self._receive_number()
-            except (BlockingIOError, TimeoutError):
-                raise subprocess.TimeoutExpired(self.pid, timeout) from None
-            self._channel.close()
-        return self.returncode
-
-    def send_signal(self, number):
-        if self.poll() is None:
-            with suppress(ProcessLookupError):
-                os.kill(self.pid, number)
-
-    def terminate(self):
-        self.send_signal(signal.SIGTERM)
-
-    def kill(self):
-        self.send_signal(signal.SIGKILL)
-
-    def _receive_number(self):
-        data = self._channel.recv(_NUMBER.size)
-        if not data:
-            raise RuntimeError("The fork server has died.")
-        return _NUMBER.unpack(data)[0]
 
 
 class ForkServer:
-    """Starts the server on first use, and runs commands in it. Safe to share between threads."""
+    """Starts the server on first use. Safe to share between threads."""
 
     def __init__(self):
         self._startup_variables = _startup_variables(os.environ)
         self._lock = threading.Lock()
         self._process = None
-        self._connection = None
+        self._socket = None
 
     def can_run(self, env):
         """Return whether a fork would behave as a new process with these variables would."""
@@ -102,97 +54,40 @@ class ForkServer:
             and _startup_variables(env) == self._startup_variables
         )
 
-    def start(self, command, *, streams, cwd, env):
-        """Start a Python script with arguments. `streams` are its three standard descriptors."""
-        request = {
-            "command": command,
-            "cwd": os.path.abspath(cwd),
-            "env": {name: os.fspath(value) for name, value in env.items()},
-            "umask": _current_umask(),
-        }
-        os.stat(request["cwd"])  # a missing folder is the test's error, and not the command's
-        body = json.dumps(request).encode()
-        ours, theirs = socket.socketpair()
-        with self._lock, theirs:
+    def address(self):
+        """Return the path of the server's socket."""
+        with self._lock:
             if self._process is None:
                 self._start()
-            try:
-                descriptors = [theirs.fileno(), *streams]
-                socket.send_fds(self._connection, [_NUMBER.pack(len(body))], descriptors)
-                self._connection.sendall(body)
-            except BaseException:
-                self.stop()  # or the next request would be read as the rest of this one
-                raise
-        return Fork(ours)
-
-    def run(self, command, *, stdin, cwd, env):
-        """Run a Python script with arguments, like `subprocess.run` with its output captured."""
-        their_stdin, our_stdin = os.pipe()
-        our_stdout, their_stdout = os.pipe()
-        our_stderr, their_stderr = os.pipe()
-        streams = [their_stdin, their_stdout, their_stderr]
-        try:
-            fork = self.start(command, streams=streams, cwd=cwd, env=env)
-        finally:
-            for descriptor in streams:
-                os.close(descriptor)
-        with ThreadPoolExecutor(3) as threads:
-            written = threads.submit(_write, our_stdin, stdin)
-            stdout = threads.submit(_read, our_stdout)
-            stderr = threads.submit(_read, our_stderr)
-            try:
-                status = fork.wait()
-            finally:
-                fork.kill()
-        written.result()
-        return subprocess.CompletedProcess(command, status, stdout.result(), stderr.result())
-
-    def stop(self):
-        """Kill the server if it is running. The next command starts a new one."""
-        if self._process is not None:
-            self._connection.close()
-            self._process.kill()
-            self._process.wait()
-            self._process = None
+        return str(self._socket)
 
     def _start(self):
-        self._connection, server_end = socket.socketpair()
+        self._socket = Path(tempfile.mkdtemp(prefix="forks-"), "socket")
         # With no home and no other variables, nothing of one test is kept for the next.
         env = self._startup_variables | {"HOME": os.devnull, "OPENBLAS_NUM_THREADS": "1"}
-        with server_end:
+        with socket.create_server(str(self._socket), family=socket.AF_UNIX) as listener:
             self._process = subprocess.Popen(
-                [sys.executable, "-P", __file__, str(server_end.fileno())],
-                pass_fds=[server_end.fileno()],
-                cwd="/",
+                [sys.executable, "-m", __name__, str(listener.fileno())],
+                pass_fds=[listener.fileno()],
+                cwd=Path(__file__).parent.parent,
                 env=env,
                 # A fork keeps these stream objects, so they must be set up for pipes.
                 stdin=subprocess.PIPE,
                 stdout=subprocess.PIPE,
                 stderr=subprocess.PIPE,
             )
-        for stream in (self._process.stdin, self._process.stdout, self._process.stderr):
-            stream.close()
-        atexit.register(self.stop)
+        self._process.stdout.close()
+        self._process.stderr.close()
+        atexit.register(self._stop)
+
+    def _stop(self):
+        with self._process:
+            self._process.kill()
+        shutil.rmtree(self._socket.parent, ignore_errors=True)
 
 
 def _startup_variables(env):
     return {name: value for name, value in env.items() if name.startswith(_STARTUP_VARIABLES)}
-
-
-def _current_umask():
-    """Read the umask without `os.umask`, which would change it under other threads."""
-    with open("/proc/self/status") as status:
-        return next(int(line.split()[1], 8) for line in status if line.startswith("Umask:"))
-
-
-def _write(descriptor, text):
-    with suppress(BrokenPipeError), open(descriptor, "w", encoding="utf-8") as pipe:
-        pipe.write(text or "")
-
-
-def _read(descriptor):
-    with open(descriptor, encoding="utf-8") as pipe:
-        return pipe.read()
 
 
 def _import_the_product():
@@ -219,7 +114,7 @@ def _build_empty_databases():
     tempfile.tempdir = None  # or a fork would ignore its own TMPDIR
 
 
-def _fork_for_each_request(connection):
+def _fork_for_each_request(listener):
     """Serve until the tests end. Only a fork returns, with its request and its streams."""
     channels = {}  # by process id
 
@@ -228,7 +123,7 @@ def _fork_for_each_request(connection):
             ended, status = os.waitpid(pid, os.WNOHANG)
             if ended:
                 with channels.pop(pid) as channel, suppress(OSError):
-                    channel.sendall(_NUMBER.pack(os.waitstatus_to_exitcode(status)))
+                    channel.sendall(NUMBER.pack(os.waitstatus_to_exitcode(status)))
 
     # An exit wakes the loop through this pair, so that no handler runs in the middle of its work.
     exits, wakeup = socket.socketpair()
@@ -236,15 +131,18 @@ def _fork_for_each_request(connection):
     signal.set_wakeup_fd(wakeup.fileno())
     signal.signal(signal.SIGCHLD, lambda *_: None)
     while True:
-        if exits in select.select([exits, connection], [], [])[0]:
+        ready, _, _ = select.select([sys.stdin, exits, listener], [], [])
+        if sys.stdin in ready:  # it closes when the tests end, however they do
+            os._exit(0)
+        if exits in ready:
             exits.recv(1024)
             report_exits()
             continue
-        header, descriptors, _, _ = socket.recv_fds(connection, _NUMBER.size, maxfds=4)
+        channel, _ = listener.accept()
+        header, streams, _, _ = socket.recv_fds(channel, NUMBER.size, maxfds=3)
         if not header:
-            os._exit(0)
-        body = _receive(connection, _NUMBER.unpack(header)[0])
-        channel, streams = socket.socket(fileno=descriptors[0]), descriptors[1:]
+            continue
+        body = _receive(channel, NUMBER.unpack(header)[0])
         pid = os.fork()
         if pid == 0:
             signal.set_wakeup_fd(-1)
@@ -256,7 +154,7 @@ def _fork_for_each_request(connection):
             os.close(descriptor)
         channels[pid] = channel
         with suppress(OSError):
-            channel.sendall(_NUMBER.pack(pid))
+            channel.sendall(NUMBER.pack(pid))
 
 
 def _receive(connection, size):
@@ -268,7 +166,7 @@ def _receive(connection, size):
 
 
 def _run_command(request, streams):
-    """Give this fork what a new process would have started with, and run the script."""
+    """Give this fork what a new process would have started with, and run the command."""
     for standard, descriptor in enumerate(streams):
         os.dup2(descriptor, standard)
         os.close(descriptor)
@@ -278,7 +176,7 @@ def _run_command(request, streams):
     os.environ.update(request["env"])
     time.tzset()
     sys.argv = request["command"]
-    runpy.run_path(sys.argv[0], run_name="__main__")
+    importlib.import_module("agent_memory.__main__").main()
 
 
 def _exit_status(code):
@@ -306,8 +204,8 @@ def main():
     _build_empty_databases()
     gc.freeze()  # or a collection in a fork would copy every page of the server
     gc.enable()
-    with socket.socket(fileno=int(sys.argv[1])) as connection:
-        request, streams = _fork_for_each_request(connection)
+    with socket.socket(fileno=int(sys.argv[1])) as listener:
+        request, streams = _fork_for_each_request(listener)
     try:
         _run_command(request, streams)
         status = 0

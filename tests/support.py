@@ -26,6 +26,7 @@ from sinks import rows
 from sinks.history import ref_of
 from sinks.sqlite.history import connection_of
 from sources.custom import INBOX
+from tests.fork_client import Fork
 from tests.fork_server import ForkServer
 
 COMMAND = str(Path(sys.executable).with_name("agent-memory"))
@@ -44,9 +45,11 @@ def run(*arguments, stdin="", check=True, fork=True, **options):
     `fork=False` to test what happens as the command starts.
     """
     command = [COMMAND, *map(str, arguments)]
-    if fork and _can_fork(command, options):
-        cwd, env = options.get("cwd") or ".", options.get("env", os.environ)
-        done = _FORK_SERVER.run(command, stdin=stdin, cwd=cwd, env=env)
+    if fork and options.keys() <= {"cwd", "env"} and _can_fork(command, options):
+        pipes = dict.fromkeys(["stdin", "stdout", "stderr"], subprocess.PIPE)
+        with start(*arguments, encoding="utf-8", **pipes, **options) as process:
+            output = process.communicate(stdin)
+        done = subprocess.CompletedProcess(command, process.returncode, *output)
     else:
         options |= {"input": stdin, "capture_output": True, "encoding": "utf-8"}
         done = subprocess.run(command, **options)
@@ -55,24 +58,26 @@ def run(*arguments, stdin="", check=True, fork=True, **options):
     return done
 
 
-def start(*arguments, stdout=1, stderr=2, env=os.environ):
+def start(*arguments, **options):
     """Start the command in the background, as a fork where possible, and return its process.
 
-    `stdout` and `stderr` are file descriptors.
+    The options are those that `Fork` shares with `subprocess.Popen`.
     """
     command = [COMMAND, *map(str, arguments)]
-    if _can_fork(command, {"env": env}):
-        return _FORK_SERVER.start(command, streams=[0, stdout, stderr], cwd=".", env=env)
-    return subprocess.Popen(command, stdout=stdout, stderr=stderr, env=env)
+    if _can_fork(command, options):
+        return Fork(_FORK_SERVER.address(), command, **options)
+    return subprocess.Popen(command, **options)
+
+
+def fork_server_address():
+    """Return the address of the fork server, or None on a system where it does not run."""
+    return _FORK_SERVER.address() if _FORK_SERVER.can_run(os.environ) else None
 
 
 def _can_fork(command, options):
     name = command[1] if len(command) > 1 else None
-    return (
-        name not in _COMMANDS_THAT_READ_THEIR_PARENT
-        and options.keys() <= {"cwd", "env"}
-        and _FORK_SERVER.can_run(options.get("env", os.environ))
-    )
+    env = options.get("env", os.environ)
+    return name not in _COMMANDS_THAT_READ_THEIR_PARENT and _FORK_SERVER.can_run(env)
 
 
 def run_json(*arguments, **options):

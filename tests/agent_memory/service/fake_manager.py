@@ -1,19 +1,19 @@
 """A stand-in for `launchctl` and `systemctl`, which test_service.py installs under either name.
 
 It holds no tests. Like the real programs, it knows a definition only as of the last `bootstrap` or
-`daemon-reload`, and really starts its command, with no environment but the saved one.
+`daemon-reload`, and really starts its command, with no environment but the saved one. If a test
+saves the address of a `fork_server`, the command is started there.
 
-A test starts it many times, so it uses only the standard library, and imports late what it can.
+A test starts it many times, so it imports late all that it can: `json` or `pathlib` alone would
+double its time.
 """
 
-import json
+import marshal
 import os
-import re
-import shlex
-import signal
 import sys
 import time
-from pathlib import Path
+
+UNIT = "agent-memory.service"
 
 
 class FakeManager:
@@ -23,12 +23,13 @@ class FakeManager:
     """
 
     def __init__(self, folder):
-        self.file = Path(folder, "state.json")
-        self.state = json.loads(self.file.read_text()) if self.file.exists() else {"calls": []}
+        self.file = os.path.join(folder, "state")
+        self.state = marshal.loads(read(self.file)) if os.path.exists(self.file) else {"calls": []}
 
     def save(self, **changes):
         self.state |= changes
-        self.file.write_text(json.dumps(self.state))
+        with open(self.file, "wb") as file:
+            marshal.dump(self.state, file)
 
     def pid(self):
         pid = self.state.get("pid")
@@ -37,17 +38,25 @@ class FakeManager:
     def start(self):
         import subprocess
 
+        from tests.fork_client import Fork
+
         command, environment, errors = self.state["loaded"]
-        with open(errors, "ab") as stderr:
-            quiet = {"stdin": subprocess.DEVNULL, "stdout": subprocess.DEVNULL}
-            started = subprocess.Popen(command, env=environment, cwd="/", stderr=stderr, **quiet)
+        with open(os.devnull, "r+b") as nothing, open(errors, "ab") as log:
+            options = {"env": environment, "cwd": "/", "stderr": log.fileno()}
+            options |= {"stdin": nothing.fileno(), "stdout": nothing.fileno()}
+            if address := self.state.get("fork_server"):
+                started = Fork(address, command[command.index("agent_memory") :], **options)
+            else:
+                started = subprocess.Popen(command, **options)
         self.save(pid=started.pid)
 
     def stop(self):
         if pid := self.pid():
+            import signal
+
             os.kill(pid, signal.SIGTERM)
             while self.pid():
-                time.sleep(0.02)
+                time.sleep(0.01)
 
     def launchctl(self, verb, target, *more):
         assert target.startswith(f"gui/{os.getuid()}")
@@ -61,7 +70,7 @@ class FakeManager:
 
             if loaded or not self.state.get("enabled"):
                 fail(5, "Bootstrap failed: 5: Input/output error")
-            plist = plistlib.loads(Path(*more).read_bytes())
+            plist = plistlib.loads(read(*more))
             keys = ("ProgramArguments", "EnvironmentVariables", "StandardErrorPath")
             self.save(loaded=[plist[key] for key in keys], label=plist["Label"])
             self.start()
@@ -78,43 +87,50 @@ class FakeManager:
 
     def systemctl(self, scope, verb, *more):
         assert scope == "--user"
-        config = Path(os.environ.get("XDG_CONFIG_HOME") or Path.home() / ".config")
-        unit = config / "systemd/user/agent-memory.service"
-        link = unit.parent / "default.target.wants" / unit.name
+        config = os.environ.get("XDG_CONFIG_HOME") or os.path.expanduser("~/.config")
+        unit = f"{config}/systemd/user/{UNIT}"
+        link = f"{config}/systemd/user/default.target.wants/{UNIT}"
         if verb == "show":
-            print(f"MainPID={self.pid()}" if unit.name in more else "Version=252")
+            print(f"MainPID={self.pid()}" if UNIT in more else "Version=252")
         elif verb == "daemon-reload":
-            self.save(loaded=read_unit(unit) if unit.exists() else None)
+            self.save(loaded=read_unit(unit) if os.path.exists(unit) else None)
         elif verb == "stop":
             self.stop()
-        elif not unit.exists():
-            fail(5, f"Unit {unit.name} not loaded.")
-        elif verb == "enable":
-            link.parent.mkdir(exist_ok=True)
-            link.unlink(missing_ok=True)
-            link.symlink_to(unit)
-        elif verb == "disable":
-            link.unlink(missing_ok=True)
+        elif not os.path.exists(unit):
+            fail(5, f"Unit {UNIT} not loaded.")
+        elif verb in ("enable", "disable"):
+            if os.path.lexists(link):
+                os.unlink(link)
+            if verb == "enable":
+                os.makedirs(os.path.dirname(link), exist_ok=True)
+                os.symlink(unit, link)
         else:
             assert verb == "restart"
             self.stop()
             self.start()
 
 
+def read(path):
+    with open(path, "rb") as file:
+        return file.read()
+
+
 def is_running(pid):
     """Return whether a process is alive. In a Linux container, a dead one may never be reaped."""
     try:
         os.kill(pid, 0)
-        return sys.platform != "linux" or "State:\tZ" not in Path(f"/proc/{pid}/status").read_text()
+        return sys.platform != "linux" or b"State:\tZ" not in read(f"/proc/{pid}/status")
     except (ProcessLookupError, FileNotFoundError):
         return False
 
 
 def read_unit(unit):
     """Return the command, the environment and the stderr file of a systemd unit."""
+    import re
+    import shlex
 
     def values(key):
-        return re.findall(f"^{key}=(.*)$", unit.read_text().replace("%%", "%"), re.MULTILINE)
+        return re.findall(f"^{key}=(.*)$", read(unit).decode().replace("%%", "%"), re.MULTILINE)
 
     command = shlex.split(values("ExecStart")[0].replace("$$", "$"))
     environment = dict(shlex.split(each)[0].split("=", 1) for each in values("Environment"))
@@ -126,9 +142,10 @@ def fail(status, message):
     sys.exit(status)
 
 
-if __name__ == "__main__":
-    program, arguments = Path(sys.argv[1]), sys.argv[2:]
-    manager = FakeManager(program.parent)
+def main(path, *arguments):
+    """Act as the program at `path`."""
+    folder, program = os.path.split(path)
+    manager = FakeManager(folder)
     verb = next(word for word in arguments if not word.startswith("-"))
     manager.state["calls"].append(verb)
     planned = manager.state.get("failures", {}).get(verb)
@@ -136,4 +153,4 @@ if __name__ == "__main__":
     manager.save()
     if failure:
         fail(*failure)
-    getattr(manager, program.name)(*arguments)
+    getattr(manager, program)(*arguments)

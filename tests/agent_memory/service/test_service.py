@@ -1,8 +1,6 @@
 """The `service` commands, against stand-ins that really start the watcher."""
 
 import json
-import shutil
-import subprocess
 import sys
 from pathlib import Path
 
@@ -12,7 +10,16 @@ from agent_memory.core.errors import UserError
 from agent_memory.core.home import Home
 from agent_memory.service import control, launchd
 from tests.agent_memory.service import fake_manager
-from tests.support import COMMAND, Conversation, configure, eventually, run, run_json, snippets
+from tests.support import (
+    Conversation,
+    configure,
+    eventually,
+    fork_server_address,
+    run,
+    run_json,
+    snippets,
+    start,
+)
 
 AWKWARD = """a b 'c' "d" %h 100% $HOME ${X} \\n <&> é"""
 NO_MODEL = "[embedding]\nenabled = false\n"
@@ -32,14 +39,16 @@ def programs(tmp_path, monkeypatch):
 
 
 @pytest.fixture
-def manager(request, programs):
+def manager(request, programs, pytestconfig):
     """Install the fake manager, and yield a function that loads its current state."""
     program = programs / request.param
-    shutil.copy(fake_manager.__file__, programs / "fake_manager.py")
+    script = f"import sys; from {fake_manager.__name__} import main; main(*sys.argv[1:])"
     program.write_text(
-        f'#!/bin/sh\nexec "{sys.executable}" -IS "{programs}/fake_manager.py" "$0" "$@"'
+        f'#!/bin/sh\ncd "{pytestconfig.rootpath}"\n'
+        f'exec "{sys.executable}" -ES -c "{script}" "$0" "$@"'
     )
     program.chmod(0o755)
+    fake_manager.FakeManager(programs).save(fork_server=fork_server_address())
     configure(NO_MODEL)
     yield lambda: fake_manager.FakeManager(programs)
     fake_manager.FakeManager(programs).stop()
@@ -51,6 +60,7 @@ def files_in(folder):
 
 @on_both_managers
 def test_an_installed_service_captures_even_among_awkward_paths(manager, tmp_path, monkeypatch):
+    manager().save(fork_server=None)  # so that the service's own command line is run
     home = tmp_path / f"home {AWKWARD}"
     store = tmp_path / f"store {AWKWARD}"
     home.mkdir()
@@ -105,7 +115,7 @@ def test_installing_after_an_upgrade_replaces_the_process(manager, monkeypatch):
 
 @on_linux
 def test_the_service_stands_by_for_a_watcher_in_a_terminal(manager):
-    with subprocess.Popen([COMMAND, "ingest", "--watch"]) as foreground:
+    with start("ingest", "--watch") as foreground:
         try:
             eventually(lambda: control.status().watcher_pid == foreground.pid)
             run("service", "install")
