@@ -78,12 +78,14 @@ def render(request: Request, template: str, status: int = 200, **context: object
     """Return a template as a page.
 
     Every template is also given `request`, and `csrf`, which is empty unless the browser is signed
-    in. For a team's member, `member` is their name and `space` says which space is shown.
+    in. For a team's member, `member` is their name and `space` says which space is shown. A
+    page that read the store has a `removal_stamp`.
     """
     shared = {
         "request": request,
         "csrf": request.state.csrf,
         "member": request.state.principal.name if request.state.principal else None,
         "space": getattr(request.state, "space", None),
+        "removal_stamp": getattr(request.state, "removal_stamp", None),
     }
     return HTMLResponse(TEMPLATES.get_template(template).render(shared | context), status)

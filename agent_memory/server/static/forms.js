@@ -41,6 +41,7 @@ async function dropDraftsOfForgottenMemories() {
 
 function keepDraft(form) {
   const key = form.dataset.draft;
+  form.autocomplete = "off"; // or Back would fill in a text that has been saved or discarded
   // With the version that it began from, so that a change made since then is still noticed.
   const fields = [...form.elements].filter(({ name }) => name && !["csrf", "form_id"].includes(name));
   const values = () => JSON.stringify(Object.fromEntries(fields.map(({ name, value }) => [name, value])));

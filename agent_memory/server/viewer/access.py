@@ -8,6 +8,7 @@ from starlette.requests import Request
 from starlette.responses import Response
 
 from agent_memory.core.errors import UserError
+from agent_memory.server.viewer.removals import removal_stamp
 from agent_memory.store.caller import Caller
 from agent_memory.store.context import StoreContext
 from agent_memory.store.privacy import OWNER
@@ -24,12 +25,17 @@ def with_store(handler: Handler) -> Callable[[Request], Awaitable[Response]]:
     A posted form is in `request.state.form`.
     """
 
+    def stamped(request: Request, store: StoreContext) -> Response:
+        if request.method == "GET":  # first, so that a removal during the handler is noticed
+            request.state.removal_stamp = removal_stamp(store)
+        return handler(request, store)
+
     @wraps(handler)
     async def endpoint(request: Request) -> Response:
         store_pool: StorePool = request.app.state.store_pool
         if call := member_request(request):
-            return await store_pool.run_in_thread(partial(_in_a_space, handler, request, call))
-        return await store_pool.run_with_store(partial(handler, request), OWNER)
+            return await store_pool.run_in_thread(partial(_in_a_space, stamped, request, call))
+        return await store_pool.run_with_store(partial(stamped, request), OWNER)
 
     return endpoint
 

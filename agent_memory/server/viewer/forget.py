@@ -1,4 +1,4 @@
-"""The viewer's page for forgetting a session."""
+"""The viewer's page for forgetting a session, and how other open pages hear of it."""
 
 from starlette.exceptions import HTTPException
 from starlette.requests import Request
@@ -7,7 +7,8 @@ from starlette.responses import Response
 from agent_memory.app.forget import prepare_removal
 from agent_memory.app.forget_on_server import forget_on_server
 from agent_memory.server.viewer.access import member_request, with_store
-from agent_memory.server.viewer.pages import find_or_404, show
+from agent_memory.server.viewer.pages import find_or_404, parameter, show
+from agent_memory.server.viewer.removals import has_removed_since
 from agent_memory.store.context import StoreContext
 from agent_memory.team.server.calls import MemberRequest
 from sinks.rows import SessionRow
@@ -38,3 +39,10 @@ def _forget_copy(
     return show(
         request, store, "forget_copy.html", session=session, family=titled, is_done=is_confirmed
     )
+
+
+@with_store
+def removals(request: Request, store: StoreContext) -> Response:
+    """Answer 205, Reset Content, if anything was removed after the stamp `seen`, and else 204."""
+    is_stale = has_removed_since(store, parameter(request, "seen") or "")
+    return Response(status_code=205 if is_stale else 204)

@@ -27,6 +27,7 @@ ROUTES = [
     Route("/changes/{id:path}", blame.changes),
     Route("/file", blame.file),
     Route("/forget/{id:path}", forget.forget, methods=["GET", "POST"]),
+    Route("/removals", forget.removals),
     Route("/memory", memory.listing),
     Route("/memory/new", memory_forms.new, methods=["GET", "POST"]),
     Route("/memory/{id}", memory.read),

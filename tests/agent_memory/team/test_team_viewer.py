@@ -83,3 +83,29 @@ def test_the_board_follows_a_task_that_hooks_hand_from_one_session_to_the_next(s
     assert "Cents are stored" in page.texts(".prose")
     replay = next(link for link in page.all("a") if link.text == "Replay")
     assert "Use integers" in visit(his, replay.get("href")).texts("article")[0]
+
+
+def test_an_open_page_is_told_of_a_removed_session_and_not_of_a_new_one(server):
+    ana = TaskMember(server.machine("ana"), shares="team")
+    hers = Visit([server.site], ana.machine)
+
+    def upload(id):
+        Conversation(ana.machine.home, id, ana.shop).say("Use integers")
+        with ana.machine:
+            ingest()
+        ana.machine.exchange()
+
+    def open_page():
+        return visit(hers, "/search?q=integers").all("main")[0].get("data-removals")
+
+    upload("one")
+    early = open_page()
+    upload("two")
+    late = open_page()
+    assert hers.browser.get(early).status_code == 204
+    hers.post("/forget/claude-code:two")
+    upload("three")  # which may be given the id of the one that was removed
+    assert [hers.browser.get(each).status_code for each in (early, late)] == [204, 205]
+    hers.post("/forget/claude-code:one")
+    assert hers.browser.get(early).status_code == 205
+    assert hers.get("/removals", seen="nonsense").status_code == 205

@@ -265,6 +265,22 @@ def test_the_tab_drops_a_text_that_is_saved_or_discarded_or_forgotten(team, page
     page.wait_for_function("() => !JSON.stringify(sessionStorage).includes('A secret')")
 
 
+@pytest.mark.parametrize("ending", ["Save", "Discard it", "Cancel"])
+def test_the_tab_drops_a_new_memory_that_is_saved_or_given_up(team, page, ending):
+    text = f"A new secret, before {ending}"
+    page.goto("/memory/new")
+    editor(page).fill(text)
+    page.get_by_role("link", name="Work").click()
+    page.goto("/memory/new")
+    expect(editor(page)).to_have_value(text)
+    press(page, ending)
+    assert text not in page.evaluate("JSON.stringify(sessionStorage)")
+    if ending != "Discard it":
+        page.go_back()  # to the editor, which a browser fills in again
+    expect(editor(page)).to_have_value("")
+    assert text not in page.evaluate("JSON.stringify(sessionStorage)")
+
+
 def test_search_fetches_the_teams_memories_or_says_that_it_could_not(team, page):
     team.ben.write("walrus.md", "Feed the walrus")
     team.ben.sync()

@@ -204,6 +204,22 @@ def test_a_tab_is_cleared_when_its_session_is_forgotten(home, site, page, monkey
     assert "Zanzibar" not in page.content()
 
 
+@pytest.mark.parametrize("address", ["/search?q=okapi", "/recap?when=2025-04-01", "/changes/{}"])
+def test_a_page_that_quotes_a_session_drops_it_when_it_is_forgotten(home, site, page, address):
+    talk = Conversation(home, f"quoted-{address[1:6]}", start=local(2025, 4, 1, 12))
+    talk.say("Okapi in Timbuktu", "Yes")
+    ingest()
+    page.goto(address.format(talk.name))
+    expect(page.get_by_role("main")).to_contain_text("Timbuktu")
+    with page.expect_response("**/removals?*") as answer:
+        page.evaluate("document.dispatchEvent(new Event('visibilitychange'))")
+    assert answer.value.status == 204
+    assert site.post(f"/forget/{talk.name}").status_code == 200
+    with page.expect_event("load"):
+        page.evaluate("document.dispatchEvent(new Event('visibilitychange'))")
+    assert "Timbuktu" not in page.content()
+
+
 def test_a_search_for_nonsense_says_that_nothing_matches(home, page):
     Conversation(home, "sense").say(*(f"The build failed, take {number}" for number in range(30)))
     ingest()

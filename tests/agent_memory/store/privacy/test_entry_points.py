@@ -192,7 +192,7 @@ ROUTES = {
     **dict.fromkeys(["/memory/{id}/change", "/consent/{id}", "/clients/{id}/revoke"], "memory"),
     "/memory/new": None,
     "/work/{id}": "task",
-    **dict.fromkeys(["/file", "/recap"]),
+    **dict.fromkeys(["/file", "/recap", "/removals"]),
     **dict.fromkeys(["/sign-in", "/sign-out", "/mcp", "/mcp/"]),
     **dict.fromkeys(["/register", "/authorize", "/token", "/revoke"]),
     "/.well-known/oauth-authorization-server": None,
