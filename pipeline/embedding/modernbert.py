@@ -66,18 +66,21 @@ class _Graph:
 
     def linear(self, rows: str, *matrices: NDArray[np.float32]) -> list[str]:
         """Multiply rows by each matrix, transposed as torch keeps it, in 8-bit integers."""
-        largest = self.step("ReduceMax", self.step("Abs", rows), axes=[1], keepdims=0)
+        products, scales = self.unscaled_products(rows, *matrices)
+        return [self.step("Mul", product, scales) for product in products]
+
+    def unscaled_products(self, rows: str, *matrices: NDArray[np.float32]) -> tuple[list[str], str]:
+        """Return the products of `linear`, and the column that they must still be multiplied by."""
+        largest = self.step("ReduceMax", self.step("Abs", rows), np.array([1]), keepdims=0)
         scales = self.step("Div", self.step("Max", largest, np.float32(1e-9)), np.float32(127))
         zeros = self.step("Expand", _ZERO_POINT, self.step("Shape", scales))
         integers = self.step("QuantizeLinear", rows, scales, zeros, axis=0)
-        column = self.step("Unsqueeze", scales, np.array([1]))
         products = []
         for matrix in matrices:
             weights, weight_scales = _quantise(matrix, _WEIGHT_LIMIT)
             inputs = (integers, weights.T, np.float32(1), weight_scales, _ZERO_POINT)
-            product = self.step("MatMulIntegerToFloat", *inputs, domain=_RUNTIME)
-            products.append(self.step("Mul", product, column))
-        return products
+            products.append(self.step("MatMulIntegerToFloat", *inputs, domain=_RUNTIME))
+        return products, self.step("Unsqueeze", scales, np.array([1]))
 
 
 class _ModernBert(_Graph):
@@ -106,8 +109,8 @@ class _ModernBert(_Graph):
         ]
         output = helper.make_tensor_value_info(vectors, TensorProto.FLOAT, ["texts", self._width])
         graph = helper.make_graph(self.nodes, "modernbert", inputs, [output], self.constants)
-        operators = [helper.make_opsetid("", 17), helper.make_opsetid(_RUNTIME, 1)]
-        return helper.make_model(graph, opset_imports=operators, ir_version=8)
+        operators = [helper.make_opsetid("", 23), helper.make_opsetid(_RUNTIME, 1)]
+        return helper.make_model(graph, opset_imports=operators, ir_version=11)
 
     def _embeddings(self) -> str:
         # Each row's scale is left out, because the normalisation would undo it.
@@ -133,21 +136,25 @@ class _ModernBert(_Graph):
                 "Gather", self.step("Reshape", rows, self._by_text), np.int64(0), axis=1
             )
         heads = self._config.num_attention_heads
-        inputs = (queries, keys, values, "", "", mask)
-        mixed = self.step("MultiHeadAttention", *inputs, domain=_RUNTIME, num_heads=heads)
+        inputs = (queries, keys, values, mask)
+        mixed = self.step("Attention", *inputs, q_num_heads=heads, kv_num_heads=heads)
         mixed = self.step("Reshape", mixed, np.array([-1, self._width]))
         return self.step("Add", rows, *self.linear(mixed, self._weights[f"{layer}.attn.Wo.weight"]))
 
     def _feed_forward(self, rows: str, number: int) -> str:
         layer = f"layers.{number}"
         widening = np.split(self._weights[f"{layer}.mlp.Wi.weight"], 2)
-        inner, gate = self.linear(self._norm(rows, f"{layer}.mlp_norm"), *widening)
+        normal = self._norm(rows, f"{layer}.mlp_norm")
+        (inner, gate), scales = self.unscaled_products(normal, *widening)
+        inner = self.step("Mul", inner, scales)
         if self._config.hidden_activation == "gelu":
             inner = self.step("Gelu", inner, domain=_RUNTIME)
         else:
             inner = self.step("QuickGelu", inner, domain=_RUNTIME, alpha=1.0)  # which is SiLU
         gated = self.step("Mul", inner, gate)
-        return self.step("Add", rows, *self.linear(gated, self._weights[f"{layer}.mlp.Wo.weight"]))
+        # The gate gets its scales last, when the rows are narrow again.
+        [narrow], more = self.unscaled_products(gated, self._weights[f"{layer}.mlp.Wo.weight"])
+        return self.step("Add", rows, self.step("Mul", narrow, self.step("Mul", scales, more)))
 
     def _norm(self, rows: str, name: str) -> str:
         weight = self._weights[f"{name}.weight"]
