@@ -102,11 +102,13 @@ def embed(home: Home, config: Config, observer: PassObserver) -> int:
 
 def watch(home: Home, with_embedding: bool) -> None:
     """Capture, upload and embed as the agents write, until the process is told to stop."""
-    from agent_memory.ingest import watcher  # a single pass starts sooner without it
+    # A single pass starts sooner without these.
+    from agent_memory.app.hook_context.note_server import keep_serving_notes
+    from agent_memory.ingest import watcher
 
     home.create()
     start_logging(home)
-    watcher.watch(home, with_embedding, rescan=_rescan, upload=team_upload.keep_replicating)
+    watcher.watch(home, with_embedding, _rescan, team_upload.keep_replicating, keep_serving_notes)
 
 
 def new_pass(home: Home, config: Config, observer: Observer | None = None) -> IngestPass:

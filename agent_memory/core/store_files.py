@@ -23,7 +23,7 @@ DEMO = "demo"  # a separate store of sample history
 # Caches and logs.
 CODE_CACHE = "code-cache"
 MODELS = "models"
-SOCKETS = "sockets"  # of the processes that the MCP servers share
+SOCKETS = "sockets"  # of the processes that the MCP servers share, and of the watcher
 RECOVERY = "recovery.json"
 INGEST_LOG = "ingest.log"
 HOOK_ERRORS = "hook-errors.jsonl"

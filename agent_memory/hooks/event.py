@@ -105,11 +105,16 @@ class Event:
             session_events.end_previous_session(folder, self.agent, self._session_id)
         if not self._is_start_note_due(state):
             return ""
-        from agent_memory.app.hook_context.session_start import start_note
+        from agent_memory.app.hook_context.note_client import ask_watcher
 
         is_opening = self._is_main_session and source != "compact" and not is_probe
         takes_over = is_opening and self.agent.identifies_its_calls
-        return start_note(self._directory(), self._session_id, self.agent.note_bytes, takes_over)
+        request = (self._directory(), self._session_id, self.agent.note_bytes, takes_over)
+        if (note := ask_watcher(folder, *request)) is not None:
+            return note
+        from agent_memory.app.hook_context.session_start import start_note
+
+        return start_note(*request)
 
     def _before_tool(self, folder: str, state: SessionState) -> str:
         """Return the context for a tool call, or record who is calling one of our own tools."""

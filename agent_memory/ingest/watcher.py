@@ -60,6 +60,7 @@ _M_ARENA_MAX = -8
 
 # Sends what is shared to the team server until it is cancelled. It is notified of each commit.
 Uploader = Callable[[Home, Config, Notify], Coroutine[object, object, None]]
+NoteServer = Callable[[Home], Coroutine[object, object, None]]  # builds start notes for hooks
 
 log = logging.getLogger(__name__)
 
@@ -72,13 +73,13 @@ class _Upgraded(Exception):  # noqa: N818
     """Restarts the watcher, because the installed code has changed."""
 
 
-def watch(home: Home, embed: bool, rescan: Rescan, upload: Uploader) -> None:
+def watch(home: Home, embed: bool, rescan: Rescan, upload: Uploader, notes: NoteServer) -> None:
     """Capture until SIGTERM or Ctrl-C, or until a watcher of another version asks to take over."""
     # One heap for all threads, since glibc gives back the end of only the first.
     with suppress(AttributeError):  # not glibc
         ctypes.CDLL(None).mallopt(_M_ARENA_MAX, 1)
     try:
-        anyio.run(_WatcherProcess(home, embed, rescan, upload).run)
+        anyio.run(_WatcherProcess(home, embed, rescan, upload, notes).run)
     except _Stop as reason:
         log.info("Stopped: %s.", reason)
     except _Upgraded:
@@ -91,11 +92,14 @@ def watch(home: Home, embed: bool, rescan: Rescan, upload: Uploader) -> None:
 class _WatcherProcess:
     """Holds the store's locks, and starts capture again after each failure or change of config."""
 
-    def __init__(self, home: Home, embed: bool, rescan: Rescan, upload: Uploader) -> None:
+    def __init__(
+        self, home: Home, embed: bool, rescan: Rescan, upload: Uploader, notes: NoteServer
+    ) -> None:
         self.home = home
         self.embed = embed
         self.rescan = rescan
         self.upload = upload
+        self.notes = notes
         self.build = installed_build()
         self.build_checked_at = time.monotonic()
         self.problem: str | None = None
@@ -237,6 +241,7 @@ class _WatcherProcess:
         await recover_stored(self.home, config, sink)
         on_stored()
         await sink.tidy_indexes()
+        await self.notes(self.home)  # only now: during a backfill, a hook is quicker by itself
 
 
 async def _handle_message(message: SpoolMessage, watcher: Watcher, sink: SqliteSink) -> None:

@@ -54,7 +54,6 @@ class SessionTools:
             if is_of_messages and arguments.get("mode") != "keyword":
                 self._prepare_model()
             import_module("agent_memory.mcp.history")
-        import_module("jsonschema")  # which checks the arguments
 
     def _prepare_model(self) -> None:
         from agent_memory.recall.service import SearchService

@@ -14,6 +14,18 @@ Arguments = dict[str, Any]
 
 MAX_REPLY_BYTES = 49_000  # Claude Code moves a reply of 50,000 characters to a file
 _CUT = "\nThis reply was too long, and is cut here. Ask for less."
+_TYPES = {"string": str, "integer": int, "boolean": bool, "array": list, "object": dict}
+_PLAIN_KEYWORDS = {
+    "type",
+    "description",
+    "default",
+    "enum",
+    "minimum",
+    "maximum",
+    "items",
+    "properties",
+    "required",
+}
 
 
 class ToolCall(NamedTuple):
@@ -75,10 +87,6 @@ class Tool:
 
     def validate(self, given: Arguments) -> Arguments:
         """Validate the arguments against the schema, and return those that are not empty."""
-        # Slow to import, and listing the tools does not need it.
-        from jsonschema import Draft202012Validator
-        from jsonschema.exceptions import best_match
-
         if self.checks_itself:
             return given
         # Models often fill an option that they do not want with null or "".
@@ -91,9 +99,34 @@ class Tool:
             raise UserError(
                 f"No argument {unknown[0][:40]!r}. There are: {', '.join(self.parameters)}."
             )
+        if plainly_fits(arguments, self.schema):
+            return arguments
+        from jsonschema import Draft202012Validator  # it takes 4 MB, and most servers never need it
+        from jsonschema.exceptions import best_match
+
         if error := best_match(Draft202012Validator(self.schema).iter_errors(arguments)):
             raise UserError(": ".join([*map(str, error.path), error.message[-200:]]))
         return arguments
+
+
+def plainly_fits(value: Any, schema: Mapping[str, Any]) -> bool:
+    """Return whether a value is surely valid. If not, jsonschema decides, and says why."""
+    if not (
+        schema.keys() <= _PLAIN_KEYWORDS and type(value) is _TYPES.get(str(schema.get("type")))
+    ):
+        return False
+    if value not in schema.get("enum", [value]):
+        return False
+    if isinstance(value, int):
+        return bool(schema.get("minimum", value) <= value <= schema.get("maximum", value))
+    if isinstance(value, list):
+        return all(plainly_fits(each, schema.get("items", {})) for each in value)
+    if isinstance(value, dict):
+        properties = schema.get("properties", {})
+        return value.keys() >= set(schema.get("required", ())) and all(
+            plainly_fits(each, properties.get(name, {})) for name, each in value.items()
+        )
+    return True
 
 
 def within_limit(reply: str) -> str:

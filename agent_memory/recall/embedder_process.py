@@ -31,6 +31,7 @@ class Answers:
     def __init__(self, home: Home) -> None:
         self._models = home.models
         self._storage = SqliteStorage(home, now, _leave_removals, is_local=True)
+        self._storage.mapped_bytes = 0  # or all the vectors become resident, to save 3 ms a search
         self._generation = -1
         self._embedder = LocalEmbedder(home.models)
 
@@ -40,6 +41,7 @@ class Answers:
             model = history.index(Selection()).models()[0]
             query = self._run(history, "encode_query", model, "")
             self._run(history, "nearest", model, {}, query, 1)
+            self._run(history, "memory_cosines", model, query)
 
     def answer(self, method: str, model: tuple[Any, ...], arguments: tuple[Any, ...]) -> object:
         """Return a method's result, or None on an error, which the client then meets itself."""

@@ -11,8 +11,8 @@ import socket
 import subprocess
 import sys
 import threading
-from collections.abc import Iterable
-from contextlib import suppress
+from collections.abc import Iterable, Iterator
+from contextlib import contextmanager, suppress
 from hashlib import sha256
 from pathlib import Path
 from typing import Any
@@ -73,7 +73,6 @@ def connect(sockets: Path, module: str, *arguments: str, variant: object = None)
     command = [sys.executable, "-I", "-m", module, *arguments]
     path = sockets / sha256(ascii((command, variant, __version__)).encode()).hexdigest()[:8]
     sockets.mkdir(0o700, exist_ok=True)
-    sockets.chmod(0o700)
     with Lock(sockets / "lock") as lock:
         lock.wait()
         try:
@@ -82,13 +81,22 @@ def connect(sockets: Path, module: str, *arguments: str, variant: object = None)
             return _start(command, path)
 
 
-def _start(command: list[str], path: Path) -> Connection:
-    """Start a process, with our connection already waiting for it."""
+@contextmanager
+def listen(path: Path) -> Iterator[socket.socket]:
+    """Listen at a path that only the owner can reach. The caller must hold a lock that owns it."""
+    path.parent.mkdir(0o700, exist_ok=True)
+    path.parent.chmod(0o700)
     path.unlink(missing_ok=True)  # left by a process that was killed
     with socket.socket(socket.AF_UNIX) as listener:
         listener.bind(str(path))
         path.chmod(0o600)
         listener.listen()
+        yield listener
+
+
+def _start(command: list[str], path: Path) -> Connection:
+    """Start a process, with our connection already waiting for it."""
+    with listen(path) as listener:
         connection = _connect_to(path)
         process = subprocess.Popen(
             command,

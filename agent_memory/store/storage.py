@@ -44,6 +44,7 @@ class SqliteStorage:
         self.is_local = is_local
         self.knowledge = ForgetGuard(home, apply_marks, clock)
         self.generation = 0
+        self.mapped_bytes = MAPPED_BYTES  # of the history, from when it is next opened
         self._path = home.history
         self._removals = RemovalLog(home.folder)
         self._db: sqlite3.Connection | None = None
@@ -57,7 +58,9 @@ class SqliteStorage:
             self._close_history()
             self._db = connect(self._path) if inode else connect_empty()
             self._inode = inode
-            self._db.execute(f"PRAGMA mmap_size = {MAPPED_BYTES}")  # a search reads all over it
+            self._db.execute(
+                f"PRAGMA mmap_size = {self.mapped_bytes}"
+            )  # a search reads all over it
             self.generation += 1
         if inode:
             catch_up_history(self._db, self._removals)

@@ -13,7 +13,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from sinks.index import Match
-from sinks.quantization import Vectors, restore, signs
+from sinks.quantization import Vectors, signs
 from sinks.rows import EACH
 
 SHORTLIST = 2000
@@ -61,8 +61,9 @@ class VectorIndex:
         if not rows:
             return {}
         turns, starts, scales, datas = zip(*rows, strict=True)
-        # Not BLAS, whose threads cost more to wake than this takes.
-        cosines = np.einsum("ij,j->i", restore(scales, datas), query)
+        matrix = np.frombuffer(b"".join(datas), np.int8).reshape(len(datas), -1)
+        # Not BLAS, which needs a copy in floats, and whose threads are slow to wake.
+        cosines = np.einsum("ij,j->i", matrix, query) * np.array(scales, np.float32)
         listed = cosines.tolist()
         return {turns[i]: Match(listed[i], starts[i]) for i in np.argsort(cosines).tolist()}
 

@@ -26,7 +26,7 @@ EVERY_HOOK = """
 """
 START_NOTE = """
     agent_memory.app: stores
-    agent_memory.app.hook_context: session_start
+    agent_memory.app.hook_context: note_client session_start
     agent_memory.archive: sqlite_storage
     agent_memory.core: atomic budget config errors home memory_switches quotation_marks text times
     agent_memory.recall: last_sessions prompts relevant_sessions

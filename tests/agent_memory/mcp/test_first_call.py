@@ -1,11 +1,12 @@
 """The tools are described truthfully, and their replies stay where the model can read them."""
 
 import pytest
+from jsonschema import Draft202012Validator
 
 from agent_memory.core.home import Home
 from agent_memory.mcp.profiles import CODING, offered_tools
 from agent_memory.mcp.server import tool_definition
-from agent_memory.mcp.tool import within_limit
+from agent_memory.mcp.tool import plainly_fits, within_limit
 from tests.support import Conversation, call_tool, configure, ingest, run, turns
 
 RULE = "Run the database migrations before starting the API server, or its health check fails."
@@ -16,6 +17,20 @@ def test_every_tool_that_can_delete_says_so():
     assert {name for name, each in hints.items() if each.destructive_hint} == {
         name for name, each in hints.items() if not each.read_only_hint
     }
+
+
+def test_the_quick_check_of_arguments_passes_only_what_jsonschema_does():
+    plain = ["a", "hybrid", "", 0, 1, -1, 10**9, 2.0, 2.5, True, None]
+    steps = [{"title": each} for each in plain] + [{"status": "a"}, {"after": [1]}, {"other": 1}]
+    values = [*plain, [], {}, *([each] for each in plain + steps)]
+    for tool in CODING:
+        assert plainly_fits({}, tool.schema) == (not tool.required)
+        for name, schema in tool.parameters.items():
+            passed = [
+                each for each in values + schema.get("enum", []) if plainly_fits(each, schema)
+            ]
+            assert passed, name
+            assert all(map(Draft202012Validator(schema).is_valid, passed)), name
 
 
 @pytest.mark.parametrize(("program", "is_offered"), [("/bin/sh", True), ("/absent", False)])

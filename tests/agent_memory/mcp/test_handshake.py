@@ -14,7 +14,7 @@ from mcp_types.version import HANDSHAKE_PROTOCOL_VERSIONS, MODERN_PROTOCOL_VERSI
 
 from agent_memory.core.home import Home
 from agent_memory.markdown_sync.service import Side
-from agent_memory.mcp import definitions, handshake, memory, relay, sdk_process, sync
+from agent_memory.mcp import definitions, handshake, memory, relay, sdk_sessions, sync
 from agent_memory.mcp.channel import Channel
 from agent_memory.mcp.dispatcher import SessionTools
 from agent_memory.mcp.instructions import instructions_for
@@ -107,7 +107,7 @@ def sdk_sockets(tmp_path_factory, monkeypatch):
         listening.bind(str(tmp_path_factory.mktemp("sdk") / "s"))
         listening.listen()
         client.connect(listening.getsockname())
-        arguments = (sdk_process.serve, Listener(listening))
+        arguments = (sdk_sessions.serve, Listener(listening))
         threading.Thread(target=anyio.run, args=arguments, daemon=True).start()
         sockets.append(client)
         return Connection(client)
