@@ -62,11 +62,15 @@ class SnippetSource(NamedTuple):
     pattern: re.Pattern[str] | None  # None if the text is a snippet already
     fallback: int = 0  # where to start if the pattern matches nothing
 
+    def start(self) -> int:
+        """Return where in the text the snippet starts."""
+        return _best_start(self.text, self.pattern, self.fallback) if self.pattern else 0
+
     def snippet(self) -> str:
         """Return one line of the text, from where the most distinct terms match."""
         if self.pattern is None:
             return self.text
-        start = _best_start(self.text, self.pattern, self.fallback)
+        start = self.start()
         end = start + 2 * SNIPPET_BYTES
         window = " ".join(self.text[start:end].split())
         shown = window.encode()[:SNIPPET_BYTES].decode(errors="ignore")

@@ -13,7 +13,7 @@ from agent_memory.ingest.watcher_status import running_watcher
 from agent_memory.recall.snippets import term_pattern
 from agent_memory.server.viewer.access import with_store
 from agent_memory.server.viewer.markup import Typesetter
-from agent_memory.server.viewer.pages import find_or_404, link_in, parameter, show
+from agent_memory.server.viewer.pages import find_or_404, link_in, number, parameter, show
 from agent_memory.server.viewer.transcript import (
     LIVE_PAGES,
     MESSAGE_CHARS,
@@ -28,6 +28,7 @@ from sinks.rows import SessionRow, TurnRow
 from sources.writers import WRITERS
 
 PROMPTS_EACH_SIDE = 5
+PASSAGE_CHARS = 400
 
 
 class PromptLink(NamedTuple):
@@ -69,6 +70,7 @@ def replay(request: Request, store: StoreContext) -> Response:
             children=children,
             window=window,
             focus=load_in_full(history, focus) if focus else None,
+            passage=_passage(request, history, cited),
             dated=window.first_of_each_day(),
             prompts=_prompts(history, window),
             restore_targets=list(WRITERS),
@@ -77,6 +79,15 @@ def replay(request: Request, store: StoreContext) -> Response:
             message_chars=MESSAGE_CHARS,
             typeset=Typesetter(term_pattern(terms) if terms else None),
         )
+
+
+def _passage(request: Request, history: History, cited: TurnRow | None) -> str:
+    """Return the part of the cited turn that starts at the offset `at`, for the page to open at."""
+    start = number(parameter(request, "at"), 0)
+    if not (cited and start):
+        return ""
+    [(_, text)] = history.texts([cited])
+    return one_line(text[start : start + PASSAGE_CHARS])
 
 
 def _is_capturing(store: StoreContext) -> bool:
@@ -136,7 +147,8 @@ def turn(request: Request, store: StoreContext) -> Response:
     with store.reading() as history:
         session, cited = _turn_in_path(request, history)
     ref = ref_of(session, cited)
-    address = link_in(request, "/sessions", session.name, turn=ref, q=parameter(request, "q"))
+    of_search = {name: parameter(request, name) for name in ("q", "at")}
+    address = link_in(request, "/sessions", session.name, turn=ref, **of_search)
     return RedirectResponse(f"{address}#{ref}", 303)
 
 

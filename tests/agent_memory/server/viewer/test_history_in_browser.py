@@ -114,6 +114,16 @@ def test_a_hit_in_a_long_message_opens_with_its_words_in_view(home, page):
     expect(page.locator(".focus mark", has_text="rusty")).to_be_in_viewport()
 
 
+def test_a_hit_opens_at_its_passage_though_no_word_is_marked(home, page):
+    hay = "Nothing to see in the [barn](https://example.com/a/long/address).\n\n" * 150
+    passage = "1. The **`boiler`** is [out of order](https://example.com/boiler) in the cellar."
+    open_session(page, Conversation(home, "meant").say("Go", f"{hay}{passage}\n\n{hay}"))
+    page.goto(f"/turns/{turns('meant')[-1]['ref']}?q=heating+broken&at={len(hay)}")
+    expect(page.get_by_text("in the cellar")).to_be_in_viewport()
+    marked = page.evaluate("[...CSS.highlights.get('passage')].join()")
+    assert marked.startswith("The boiler is out of order in the cellar.")
+
+
 def test_a_shell_call_shows_the_command_that_ran(home, page):
     command = "cat > a <<EOF\ndescription: b\ntimeout: 5\n*** Begin Patch\n*** Add File: c\n+d\nEOF"
     arguments = {"command": command, "description": "Write it", "sandbox": False}

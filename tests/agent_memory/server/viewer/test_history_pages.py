@@ -1,9 +1,12 @@
 """Tests the viewer's pages for listing, searching and replaying sessions."""
 
+import os
+import shutil
 from datetime import timedelta
 
 import pytest
 
+from agent_memory.core.home import Home
 from agent_memory.server.viewer import sessions, transcript
 from tests.pages import visit
 from tests.support import (
@@ -14,6 +17,7 @@ from tests.support import (
     every_byte,
     ingest,
     record_lines,
+    run,
     turns,
 )
 
@@ -56,6 +60,20 @@ def test_a_search_finishes_the_last_word_and_takes_filters(home, site):
     assert found.texts(".snippet") == ["You: Plan the migration"]
     refused = visit(site, "/search?q=migration&since=soon", 400)
     assert "'soon' is not a time" in refused.texts(".notice")[0]
+
+
+def test_a_hit_that_is_found_by_meaning_leads_to_its_passage(home, site, prepared_models):
+    hay = "The quarterly invoices are sorted by customer and then by date. " * 7 + "\n\n"
+    passage = "Our boiler is out of order, so every radiator stays cold in winter. " * 6 + "\n\n"
+    Conversation(home, "one").say(hay * 3 + passage + hay)
+    shutil.copytree(prepared_models, Home().models, copy_function=os.link)
+    run("ingest")
+    found = visit(site, "/search?q=heating+broken+")
+    assert found.texts("mark") == []
+    [link] = [each for each in found.all("a") if each.get("id") == "hit-1"]
+    shown = visit(site, link.get("href")).all("div")
+    [opens_at] = [each.get("data-passage") for each in shown if each.get("id") == "turns"]
+    assert opens_at.startswith("Our boiler")
 
 
 def test_a_search_of_commands_shows_them_as_text_and_opens_their_turn(home, site):
