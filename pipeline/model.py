@@ -3,6 +3,8 @@
 from dataclasses import dataclass, field
 from typing import NamedTuple
 
+from msgspec import Struct
+
 from pipeline.calls import layout_after
 from pipeline.kinds import Action, Kind, Relation
 from pipeline.text import digest
@@ -35,8 +37,15 @@ def qualified_id(short_id: str, host: str) -> str:
     return f"{short_id}@{host}"
 
 
-@dataclass(slots=True)
-class Turn:
+class _Change(Struct, tag=True, array_like=True, gc=False):
+    """The base of the changes in a batch.
+
+    A backlog has millions, and msgspec makes them and passes them between processes several times
+    faster than dataclasses. They hold no containers, so the garbage collector can ignore them.
+    """
+
+
+class Turn(_Change):
     """One thing said or done. A later turn with the same key replaces it."""
 
     key: int  # the digest of what identifies the turn; a fork's copy has its origin's key
@@ -73,8 +82,7 @@ class TurnMark(NamedTuple):
         return cls(turn.key, digest(turn.text), turn.at)
 
 
-@dataclass(slots=True)
-class Effect:
+class Effect(_Change):
     """What the tool call with this key did: edit a file, run a command or fetch from GitHub."""
 
     key: int
@@ -84,20 +92,17 @@ class Effect:
     project: str | None = None  # of a file that is outside the session's own
 
 
-@dataclass(frozen=True, slots=True)
-class Rewind:
+class Rewind(_Change):
     """A change that marks the turn with this key, and every turn since, as undone."""
 
     key: int
 
 
-@dataclass(frozen=True, slots=True)
-class Inherit:
+class Inherit(_Change):
     """A change that marks every turn so far as a copy of the parent session's."""
 
 
-@dataclass(frozen=True, slots=True)
-class RestoredThrough:
+class RestoredThrough(_Change):
     """A change that says a transcript stands for the stored turns up to the one with this key."""
 
     key: int

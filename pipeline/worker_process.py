@@ -1,26 +1,25 @@
 """The program that `workers` runs: `python -m pipeline.worker_process`, whose stdin is a socket.
 
-The parent sends one message, of a redactor and a list of jobs. The worker parses each job's
-transcript from its start, and sends each batch with its turns redacted. An empty message says that
-it could not finish a job. From the parent, an empty message says that a job is no longer wanted.
+The parent first sends a redactor and the sources, and then a message for each job. The worker
+parses each job's transcript from its start, and sends each batch with its turns redacted. An empty
+message says that it could not finish a job. From the parent, it says that a job is not wanted.
 
 A worker writes no file, so it may be killed at any moment.
 """
 
 import gc
-import io
 import os
 import pickle
 import socket
 import struct
 import threading
-from collections.abc import Callable, Iterator
+from collections.abc import Iterator
 from contextlib import closing, suppress
-from dataclasses import fields
-from operator import attrgetter
-from typing import Any, NamedTuple
+from queue import SimpleQueue
+from typing import NamedTuple
 
-from pipeline.model import Batch, Effect, Turn
+from msgspec import msgpack
+
 from pipeline.protocols import Source, Transcript
 from pipeline.redaction import Redactor
 from pipeline.redaction.batches import redact_turns
@@ -32,7 +31,7 @@ class Job(NamedTuple):
     """A transcript to read. The numbers of a worker's jobs go up."""
 
     number: int
-    source: Source
+    runtime: str
     transcript: Transcript
 
 
@@ -63,48 +62,38 @@ class _Worker:
 
     def __init__(self, channel: socket.socket) -> None:
         self._channel = channel
+        self._jobs: SimpleQueue[Job] = SimpleQueue()
         self._unwanted = -1
 
     def run(self) -> None:
-        redactor, jobs = pickle.loads(receive(self._channel)[1])
+        redactor, sources = pickle.loads(receive(self._channel)[1])
         threading.Thread(target=self._listen, daemon=True).start()
-        for job in jobs:
-            for body in self._read(job, redactor):
+        while True:
+            job = self._jobs.get()
+            for body in self._read(job, sources[job.runtime], redactor):
                 send(self._channel, job.number, body)
 
-    def _read(self, job: Job, redactor: Redactor) -> Iterator[bytes]:
+    def _read(self, job: Job, source: Source, redactor: Redactor) -> Iterator[bytes]:
         try:
-            with closing(job.source.read(job.transcript, None)) as batches:
+            with closing(source.read(job.transcript, None)) as batches:
                 for batch in batches:
                     if job.number <= self._unwanted:
                         return
                     redact_turns(batch, redactor)
-                    yield _pickled(batch)
+                    yield msgpack.encode(batch)
         except Exception:  # the parent reads on from the last batch, and meets the error itself
             yield b""
 
     def _listen(self) -> None:
-        with suppress(OSError):
+        try:
             while True:
-                self._unwanted, _ = receive(self._channel)
-        os._exit(0)
-
-
-def _as_call(record: type[Turn | Effect]) -> Callable[[Any], tuple[type, tuple[Any, ...]]]:
-    """Return a way to pickle a record as a call of its class, which is far quicker than usual."""
-    values = attrgetter(*(field.name for field in fields(record)))
-    return lambda each: (record, values(each))
-
-
-_REDUCERS: dict[type, Any] = {record: _as_call(record) for record in (Turn, Effect)}
-
-
-def _pickled(batch: Batch) -> bytes:
-    body = io.BytesIO()
-    pickler = pickle.Pickler(body, pickle.HIGHEST_PROTOCOL)
-    pickler.dispatch_table = _REDUCERS
-    pickler.dump(batch)
-    return body.getvalue()
+                number, body = receive(self._channel)
+                if body:
+                    self._jobs.put(pickle.loads(body))
+                else:
+                    self._unwanted = number
+        finally:  # or the parent would wait for ever for a job that was not taken
+            os._exit(0)
 
 
 if __name__ == "__main__":

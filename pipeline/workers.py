@@ -10,10 +10,10 @@ import pickle
 import socket
 import subprocess
 import sys
-from collections import Counter
-from collections.abc import Generator, Iterator, Sequence
+from collections.abc import Generator, Iterable, Iterator, Sequence
 from contextlib import ExitStack, closing, contextmanager, suppress
-from typing import NamedTuple
+
+from msgspec import DecodeError, msgpack
 
 from pipeline import worker_process
 from pipeline.discovery import TranscriptStat
@@ -22,6 +22,7 @@ from pipeline.redaction import Redactor
 
 MIN_BACKLOG_BYTES = 64 << 20  # with less, starting a worker costs more than it saves
 MAX_WORKERS = 2  # more would only wait for the store
+JOBS_AHEAD = 64  # so that a worker's memory does not depend on the number of transcripts
 _BUFFER_BYTES = 1 << 20  # of a socket, which macOS would make 8 KB
 
 
@@ -36,28 +37,26 @@ def worker_count(backlog_bytes: int) -> int:
     return min(cores - 1, MAX_WORKERS)
 
 
-class _Assignment(NamedTuple):
-    """The job that a worker has for a transcript."""
-
-    channel: socket.socket
-    number: int
-    signature: str  # of the transcript, from before the worker read it
-
-
 class Workers:
-    """Reads transcripts as their sources do, taking the batches from a worker if one has them."""
+    """Reads transcripts as their sources do, taking the batches from a worker if one has them.
 
-    def __init__(self, assignments: dict[str, _Assignment]) -> None:
-        self._assignments = assignments
-        self._next_number: Counter[socket.socket] = Counter()
+    A job's number is its transcript's place in the backlog, and the workers take turns.
+    """
+
+    def __init__(self, backlog: Sequence[TranscriptStat], channels: list[socket.socket]) -> None:
+        self._backlog = backlog if channels else ()
+        self._channels = channels
+        self._numbers = {stat.id: number for number, stat in enumerate(self._backlog)}
+        self._first_unread = self._first_unsent = 0
 
     def read(self, stat: TranscriptStat, state: bytes | None) -> Generator[Batch]:
-        """Yield a transcript's batches. Any job that a worker had before this one is dropped."""
-        job = self._assignments.get(stat.id)
-        is_current = job and state is None and job.signature == stat.signature
-        if job and is_current and job.number >= self._next_number[job.channel]:
-            self._next_number[job.channel] = job.number + 1
-            with closing(_batches_of(job.channel, job.number)) as batches:
+        """Yield a transcript's batches. Any job that came before this one is dropped."""
+        number = self._numbers.pop(stat.id, -1)
+        is_wanted = number >= self._first_unread and state is None
+        if is_wanted and self._backlog[number].signature == stat.signature:
+            self._first_unread = number + 1
+            self._send_jobs_from(number)
+            with closing(_batches_of(self._channel_of(number), number)) as batches:
                 for batch in batches:
                     yield batch
                     if batch.final:
@@ -65,32 +64,42 @@ class Workers:
                     state = batch.state
         yield from stat.source.read(stat.transcript, state)
 
+    def _send_jobs_from(self, first: int) -> None:
+        end = min(first + JOBS_AHEAD, len(self._backlog))
+        for number in range(max(first, self._first_unsent), end):
+            with suppress(OSError):  # the worker has died, which reading from it will show
+                assign(self._channel_of(number), number, self._backlog[number])
+        self._first_unsent = end
+
+    def _channel_of(self, number: int) -> socket.socket:
+        return self._channels[number % len(self._channels)]
+
 
 @contextmanager
 def start_workers(
     backlog: Sequence[TranscriptStat], redactor: Redactor, count: int
 ) -> Iterator[Workers]:
     """Share transcripts among `count` workers, which may be none. They end with the block."""
-    assignments = {}
+    ready = []
     with ExitStack() as running:
         # A process may not be allowed, and a watcher's discovery may change a source meanwhile.
         with suppress(OSError, RuntimeError):
-            channels = [running.enter_context(_child()) for _ in range(count)]
-            for first, channel in enumerate(channels):
-                share = backlog[first::count]
-                assign(channel, share, redactor)
-                for number, stat in enumerate(share):
-                    assignments[stat.id] = _Assignment(channel, number, stat.signature)
-        yield Workers(assignments)
+            for channel in [running.enter_context(_child()) for _ in range(count)]:
+                prepare(channel, backlog, redactor)
+                ready.append(channel)
+        yield Workers(backlog, ready)
 
 
-def assign(channel: socket.socket, share: Sequence[TranscriptStat], redactor: Redactor) -> None:
-    """Give a worker all its jobs."""
-    jobs = [
-        worker_process.Job(number, stat.source, stat.transcript)
-        for number, stat in enumerate(share)
-    ]
-    worker_process.send(channel, 0, pickle.dumps((redactor, jobs)))
+def prepare(channel: socket.socket, backlog: Iterable[TranscriptStat], redactor: Redactor) -> None:
+    """Give a worker what all its jobs need."""
+    sources = {stat.source.runtime: stat.source for stat in backlog}
+    worker_process.send(channel, 0, pickle.dumps((redactor, sources)))
+
+
+def assign(channel: socket.socket, number: int, stat: TranscriptStat) -> None:
+    """Give a worker a job."""
+    job = worker_process.Job(number, stat.source.runtime, stat.transcript)
+    worker_process.send(channel, number, pickle.dumps(job))
 
 
 def _batches_of(channel: socket.socket, number: int) -> Generator[Batch]:
@@ -102,8 +111,8 @@ def _batches_of(channel: socket.socket, number: int) -> Generator[Batch]:
                 continue
             if not body:
                 return
-            yield pickle.loads(body)
-    except OSError:
+            yield msgpack.decode(body, type=Batch)
+    except (OSError, DecodeError):  # a source may have put a value of another type in a field
         return
     finally:
         with suppress(OSError):

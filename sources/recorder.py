@@ -163,14 +163,14 @@ class Recorder:
         if not name or not isinstance(name, str):
             self.skip()
             return
-        text = call_text(str(name), arguments)
+        text = call_text(name, arguments)
         turn = self.turn(key, "tool_call", text, call=_call_tag(call_id))
-        turn.layout = layout_of(str(name), arguments)
+        turn.layout = layout_of(name, arguments)
         if QUOTATION_NOTICE in text:  # as in a handoff that is passed on to a sub-agent
             turn.rewrite(without_pastes(text))
-        self.note_call(call_id, is_own_call(str(name), arguments))
+        self.note_call(call_id, is_own_call(name, arguments))
         self.changes.append(turn)
-        self.changes += effects_of(key, str(name), arguments)
+        self.changes += effects_of(key, name, arguments)
 
     def add_result(self, key: int, call_id: Any, text: str, failed: bool) -> None:
         """Add the result of the tool call with this id."""

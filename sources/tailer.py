@@ -172,7 +172,7 @@ def _guest_batches(parser: Parser, started: list[str], state: bytes | None) -> I
 
 def first_record(path: str, having: str) -> Record:
     """Return a file's first record that has this key, or an empty one if there is none yet."""
-    with _open(path) as (file, _):
+    with _open(path, io.DEFAULT_BUFFER_SIZE) as (file, _):
         for line, _ in read_lines(file):
             for record in parse_line(line, Counter()):
                 if having in record:
@@ -242,11 +242,11 @@ def _seek(file: IO[bytes], offset: int) -> None:
 
 
 @contextmanager
-def _open(path: str) -> Iterator[tuple[IO[bytes], int]]:
-    with open(path, "rb", BUFFER_BYTES) as file:
+def _open(path: str, buffer_bytes: int = BUFFER_BYTES) -> Iterator[tuple[IO[bytes], int]]:
+    with open(path, "rb", buffer_bytes) as file:
         if _is_compressed(path):
             stream = zstandard.ZstdDecompressor().stream_reader(file, read_across_frames=True)
-            yield io.BufferedReader(cast("io.RawIOBase", stream), BUFFER_BYTES), file.fileno()
+            yield io.BufferedReader(cast("io.RawIOBase", stream), buffer_bytes), file.fileno()
         else:
             yield file, file.fileno()
 

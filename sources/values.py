@@ -110,4 +110,6 @@ def call_text(name: str, arguments: Any) -> str:
 
 def as_text(value: Any) -> str:
     """Return a string as it is, and any other value as JSON."""
-    return value if isinstance(value, str) else _to_json(value)
+    if isinstance(value, str):
+        return value
+    return str(value) if type(value) is int else _to_json(value)  # which is slow to start

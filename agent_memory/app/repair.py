@@ -5,12 +5,13 @@ import time
 from collections import Counter, defaultdict
 from collections.abc import Callable, Iterable, Iterator
 from contextlib import closing, contextmanager, suppress
-from dataclasses import dataclass, field, replace
+from dataclasses import dataclass, field
 from functools import partial
 from itertools import count
 from pathlib import Path
 
 import anyio
+from msgspec.structs import replace
 
 from agent_memory.app.ingest import new_pass
 from agent_memory.archive.backup_log import CopyKind, log_copy

@@ -25,7 +25,7 @@ _INTRODUCTION = lazy_regex.pattern(
 )
 _AS_THE = lazy_regex.pattern(r"""[`"']? (?:as|is|for) (?:the|my|your|our|a) (?:[\w-]++ ){0,2}$""")
 _LAST_WORD = lazy_regex.pattern(r"""(?<![^\s`"'])[^\s`"']++$""")
-_PLAIN_WORD = lazy_regex.pattern(r"(?:[A-Z]?[a-z]{1,16}+[,.]?|[=-])\s")
+_PLAIN_WORD = lazy_regex.pattern(r"(?:[A-Z]?[a-z]{1,16}+[,.]?|[=-])[ \t\r\n]")
 _NETRC = lazy_regex.pattern(r"\b(?:machine|login)[ \t]++\S++\s++(?:\d++[\t→]\s*+)?$")
 _SEED_PHRASE = lazy_regex.pattern(r"(?:[a-z]{3,8} ){11,23}[a-z]{3,8}\b")
 
@@ -67,7 +67,7 @@ def _value_after(text: str, name: Name, introduction: re.Match[str]) -> Span | N
         seed = _SEED_PHRASE.match(text, start)
         if seed and not is_sentence(seed[0]):
             return seed.span()
-    if not verb and name.text != "password" and _PLAIN_WORD.match(text, start):
+    if not verb and _PLAIN_WORD.match(text, start) and not _is_in_netrc(text, name):
         return None  # the usual case, which needs no more work
     if not (span := fields.quoted_span(text, start)):
         before = fields.line_before(text, name.start)
@@ -87,9 +87,9 @@ def _are_words_meant(span: Span, name: Name, introduction: re.Match[str]) -> boo
     text = introduction.string
     verb = (introduction["verb"] or "").strip()
     value = text[slice(*span)]
-    before = text[max(name.start - _LOOK_BACK_CHARS, 0) : name.start]
     if not verb:
-        return name.text == "password" and _NETRC.search(before) is not None
+        return _is_in_netrc(text, name)
+    before = _before(text, name)
     is_set = verb.endswith("to") and re.search(r"\b(?:set|changed?)\b", f"{before[-32:]} {verb}")
     if not (is_set or verb.startswith(("is", "was"))):
         return False
@@ -102,3 +102,11 @@ def _are_words_meant(span: Span, name: Name, introduction: re.Match[str]) -> boo
     if not _ENDS_SENTENCE.match(text, span[1]):
         return False
     return bool(_UNLIKELY_WORDS.fullmatch(value) or (value.isalpha() and _OWNER.search(before)))
+
+
+def _is_in_netrc(text: str, name: Name) -> bool:
+    return name.text == "password" and _NETRC.search(_before(text, name)) is not None
+
+
+def _before(text: str, name: Name) -> str:
+    return text[max(name.start - _LOOK_BACK_CHARS, 0) : name.start]

@@ -8,8 +8,8 @@ from functools import cache
 from itertools import accumulate
 from typing import TYPE_CHECKING
 
+from pipeline.literals import Finder, literal_finder
 from pipeline.redaction import private_spans
-from pipeline.redaction.literals import Finder, literal_finder
 from pipeline.redaction.markers import Finding, marker, replace
 from pipeline.redaction.repeats import Repeats, fingerprint, values_to_remember
 from pipeline.redaction.rules import RULES

@@ -13,8 +13,8 @@ from hashlib import blake2b
 from typing import NamedTuple
 
 from pipeline import lazy_regex
+from pipeline.literals import literal_finder
 from pipeline.redaction import code
-from pipeline.redaction.literals import literal_finder
 from pipeline.redaction.markers import Finding, replace
 from pipeline.redaction.private_spans import TAG
 from pipeline.redaction.values import MARKER, is_jumble, is_literal, is_technical_term

@@ -3,7 +3,9 @@
 import sqlite3
 from collections.abc import AsyncIterator, Callable, Sequence
 from contextlib import asynccontextmanager
+from functools import partial
 from itertools import chain
+from operator import methodcaller
 from pathlib import Path
 from typing import Any, TypeVar
 
@@ -14,7 +16,7 @@ from anyio import to_thread
 
 from sinks.sqlite.database import BUSY_SECONDS, check_version, connect
 
-MAX_ROWS_PER_STATEMENT = 1024
+MAX_ROWS_PER_STATEMENT = 128  # a larger statement is no quicker, and takes megabytes once compiled
 # Room for a commit's pages, and for the journal that each statement of many rows keeps.
 _WRITER_SETTINGS = (
     "PRAGMA cache_size = -8000; PRAGMA temp_store = MEMORY; PRAGMA busy_timeout = 1000"
@@ -49,14 +51,8 @@ class Connection:
 
         `executemany` is not used because it waits for the GIL after each row.
         """
-        row = f"({', '.join('?' * len(columns))})"
-        done = 0
-        while left := len(rows) - done:
-            # Powers of two, so that there are few statements to compile.
-            count = min(MAX_ROWS_PER_STATEMENT, 1 << left.bit_length() - 1)
-            sql = f"{into} ({', '.join(columns)}) VALUES {', '.join([row] * count)}"
-            await self._db.execute_fetchall(sql, [*chain(*rows[done : done + count])])
-            done += count
+        if rows:
+            await self.call(partial(_insert, into=into, columns=columns, rows=rows))
 
     @asynccontextmanager
     async def transaction(self) -> AsyncIterator[None]:
@@ -97,13 +93,26 @@ class Connection:
             await self.query("PRAGMA wal_checkpoint(TRUNCATE)")
 
 
+def _insert(
+    db: sqlite3.Connection, into: str, columns: Sequence[str], rows: Sequence[Sequence[Any]]
+) -> None:
+    row = f"({', '.join('?' * len(columns))})"
+    done = 0
+    while left := len(rows) - done:
+        # Powers of two, so that there are few statements to compile.
+        count = min(MAX_ROWS_PER_STATEMENT, 1 << left.bit_length() - 1)
+        sql = f"{into} ({', '.join(columns)}) VALUES {', '.join([row] * count)}"
+        db.execute(sql, [*chain(*rows[done : done + count])])
+        done += count
+
+
 @asynccontextmanager
 async def open_connection(path: Path) -> AsyncIterator[Connection]:
     """Open a history file for writing, creating or migrating it if need be."""
     # Opened first, so that a store that cannot be opened leaves no thread behind.
     opened = await to_thread.run_sync(connect, path)
     # One damaged message must not stop capture or embedding. `doctor` reports it.
-    opened.text_factory = lambda stored: stored.decode(errors="replace")
+    opened.text_factory = methodcaller("decode", "utf-8", "replace")
     db = aiosqlite.Connection(lambda: opened, iter_chunk_size=64)
     try:
         with anyio.CancelScope(shield=True):

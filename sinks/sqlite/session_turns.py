@@ -26,7 +26,7 @@ class SessionTurns:
         self.by_key = {turn.key: turn for turn in stored}
         self.by_ref = {turn.ref: turn for turn in stored}
         self.by_position = {turn.position: turn for turn in stored}
-        self._forgotten = forgotten
+        self._forgotten = forgotten or None  # which is quicker to test for each turn
 
     @property
     def has_diverged(self) -> bool:
@@ -60,8 +60,10 @@ class SessionTurns:
         new.position = position
         while new.ref in self.by_ref:
             new.ref = digest(f"{new.ref}/{new.digest}/{new.position}") & TURN_MASK
-        session.started_at = min(new.at, session.started_at or new.at)
-        session.updated_at = max(new.at, session.updated_at or new.at)
+        if not session.started_at or new.at < session.started_at:
+            session.started_at = new.at
+        if not session.updated_at or new.at > session.updated_at:
+            session.updated_at = new.at
         self.by_key[new.key] = self.by_ref[new.ref] = self.by_position[new.position] = new
         self.added.append(new)
 

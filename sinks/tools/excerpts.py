@@ -6,9 +6,10 @@ change without a migration, and `reindex` applies new ones to what is stored.
 
 import re
 from collections.abc import Iterator, Sequence
-from functools import lru_cache
+from functools import cache, lru_cache
 
 from pipeline import lazy_regex
+from pipeline.literals import Finder, first_match_finder
 from sinks.tokenizer import normalize_text
 
 # All in characters.
@@ -22,7 +23,7 @@ NOTABLE_LENGTH = 300  # of a line from between the ends
 NOTABLE_REACH = 50_000  # how far in from each end such lines are looked for
 NOTABLE_LINES = 12  # for each sign
 
-# What marks a notable line, in lower case. `str.find` is much faster than a pattern.
+# What marks a notable line, in lower case.
 _SIGNS = ("error", "fail", "fatal", "panic", "exception", "cannot ", "not found", "denied", "://")
 _FILE_TOOL = lazy_regex.pattern(
     r"read|view|grep|glob|find|search|list|^ls$|edit|todo|plan", re.IGNORECASE
@@ -33,6 +34,7 @@ _PRINTS_FILES = lazy_regex.pattern(
     r"(?:cat|nl|sed|head|tail|bat|grep|rg|ag|find|fd|ls|tree|git (?:diff|grep|blame|ls-files))\b"
     r"(?!.*(?:&&|;|\n|\.log\b|\.output\b))"
 )
+_WORD_END = lazy_regex.pattern(r"[\n ]")
 _COLOUR = lazy_regex.pattern(r"\x1b\[[0-9;]*[A-Za-z]")
 _NOT_ASCII = lazy_regex.pattern(r"[^\x00-\x7f][^\x00-\x7f]*")  # quicker than with `+`
 _NOT_WORD = lazy_regex.pattern(r"\W+")
@@ -93,9 +95,8 @@ def _start(text: str, length: int) -> str:
     """Return about `length` characters from the start of a text, ending with a whole word."""
     if len(text) <= length:
         return text
-    piece = text[: length + NOTABLE_LENGTH]
-    ends = [end for end in (piece.find("\n", length), piece.find(" ", length)) if end > 0]
-    return piece[: min(ends, default=length)]
+    end = _WORD_END.search(text, length, length + NOTABLE_LENGTH)
+    return text[: end.start() if end else length]
 
 
 def _excerpts(output: str, ends: int) -> list[str]:
@@ -108,19 +109,29 @@ def _excerpts(output: str, ends: int) -> list[str]:
     middle = output[head:tail]
     if len(middle) > 2 * NOTABLE_REACH:
         middle = f"{middle[:NOTABLE_REACH]}\n{middle[-NOTABLE_REACH:]}"
-    return [output[:head], *dict.fromkeys(_notable_lines(middle.lower())), output[tail:]]
+    return [output[:head], *dict.fromkeys(_notable_lines(middle)), output[tail:]]
 
 
 def _notable_lines(text: str) -> Iterator[str]:
-    """Yield lines of a lower-case text that report an error or hold an address."""
-    for sign in _SIGNS:
-        end = 0
-        for _ in range(NOTABLE_LINES):
-            if (found := text.find(sign, end)) < 0:
-                break
+    """Yield lines of a text that report an error or hold an address, in lower case."""
+    # One byte per character, so that offsets into the bytes are offsets into the text.
+    signs = _sign_finder()(text.encode("ascii", "replace").lower())
+    last_sign = lines = end = 0
+    for sign, found, _ in sorted(signs):
+        if sign != last_sign:
+            last_sign = sign
+            lines = end = 0
+        if found >= end and lines < NOTABLE_LINES:
+            lines += 1
             start = text.rfind("\n", 0, found) + 1
             end = text.find("\n", found) + 1 or len(text)
-            yield text[max(start, found - NOTABLE_LENGTH) : min(end, found + NOTABLE_LENGTH)]
+            line = text[max(start, found - NOTABLE_LENGTH) : min(end, found + NOTABLE_LENGTH)]
+            yield line.lower()
+
+
+@cache
+def _sign_finder() -> Finder:
+    return first_match_finder([sign.encode() for sign in _SIGNS])
 
 
 def _plain(text: str) -> str:

@@ -2,6 +2,7 @@
 
 from collections import defaultdict
 from collections.abc import Iterable, Iterator
+from operator import attrgetter
 from typing import NamedTuple
 
 from sinks.effects import MAX_TURNS_TO_RESULT
@@ -44,7 +45,7 @@ def uses_of(history: History, turns: Iterable[TurnRow]) -> list[ToolUse]:
     """Pair calls and results, in order. A result's call is looked up if it is not among them."""
     calls: dict[tuple[int, int], TurnRow] = {}
     pairs: dict[TurnRow, TurnRow | None] = {}  # the call of each result, or of itself
-    for turn in sorted(turns, key=lambda turn: (turn.session, turn.position)):
+    for turn in sorted(turns, key=attrgetter("session", "position")):
         if turn.kind == "tool_call":
             calls[turn.session, turn.call] = pairs[turn] = turn
             continue
@@ -76,32 +77,37 @@ def with_texts(
 
 
 def _read(history: History, uses: list[ToolUse], only_indexed: bool) -> Iterator[ToolUse]:
-    texts: dict[TurnRow | None, str] = {}
-    owners = {turn: use for use in uses for turn in (use.call, use.result) if turn}
+    texts: dict[TurnRow, str] = {}
+    # A turn that has just been stored still has its text.
+    owners = {
+        turn: use
+        for use in uses
+        for turn in (use.call, use.result)
+        if turn and not turn.text and turn.size and not turn.flags & PRUNED
+    }
+
+    def text_of(turn: TurnRow | None) -> str:
+        return (turn.text or texts.get(turn, "")) if turn else ""
 
     def wanted() -> Iterator[TurnRow]:
         # In stored order, so each block is unpacked once, and a call is read before its result.
-        for turn in sorted(owners, key=lambda turn: (turn.block, turn.start)):
+        for turn in sorted(owners, key=attrgetter("block", "start")):
             use = owners[turn]
             is_left_out = (
                 only_indexed
                 and turn is use.result
                 and not excerpts.has_indexed_output(
-                    texts.get(use.call, ""), use.command, use.edited, use.failed
+                    text_of(use.call), use.command, use.edited, use.failed
                 )
             )
-            if is_left_out or turn.flags & PRUNED:
-                continue
-            if turn.text:  # it has just been stored
-                texts[turn] = turn.text
-            else:
+            if not is_left_out:
                 yield turn
 
     for turn, text in history.texts(wanted()):
         texts[turn] = text
-    for use in uses:
-        output = excerpts.with_line_breaks(texts.get(use.result, ""))
-        yield ToolUse(*use[:-2], texts.get(use.call, ""), output)
+    for turn, call, result, failed, command, edited, _, _ in uses:
+        output = excerpts.with_line_breaks(text_of(result))
+        yield ToolUse(turn, call, result, failed, command, edited, text_of(call), output)
 
 
 def _call_of(history: History, result: TurnRow) -> TurnRow | None:

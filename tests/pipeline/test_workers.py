@@ -173,7 +173,8 @@ def test_a_worker_that_is_stuck_on_a_file_ends_with_its_parent(home):
         subprocess.Popen([sys.executable, "-m", worker_process.__name__], stdin=theirs) as child,
     ):
         with ours:  # which the system closes however its process ends
-            workers.assign(ours, [stat], Redactor())
+            workers.prepare(ours, [stat], Redactor())
+            workers.assign(ours, 0, stat)
             writer = os.open(stuck, os.O_WRONLY)  # this returns once the worker is reading
         assert child.wait(20) == 0
         os.close(writer)

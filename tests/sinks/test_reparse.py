@@ -2,9 +2,9 @@
 
 import random
 from contextlib import closing
-from dataclasses import replace
 
 import pytest
+from msgspec.structs import replace
 
 from agent_memory.core.home import Home
 from pipeline.model import Rewind, Turn

@@ -4,7 +4,12 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from pipeline.redaction.literals import literal_finder, regex_finder
+from pipeline.literals import (
+    first_match_finder,
+    literal_finder,
+    regex_finder,
+    regex_first_match_finder,
+)
 
 
 def texts(min_size, max_size):
@@ -22,3 +27,8 @@ def test_every_occurrence_is_found_in_the_order_of_its_end(finder, literals, tex
         if text[start:end] == literal
     ]
     assert finder(literals)(text) == expected
+
+
+@given(literals=st.lists(texts(1, 4), min_size=1, max_size=8), text=texts(0, 40))
+def test_first_matches_are_those_of_a_regular_expression(literals, text):
+    assert first_match_finder(literals)(text) == regex_first_match_finder(literals)(text)

@@ -26,6 +26,24 @@ def literal_finder(literals: Sequence[bytes]) -> Finder:
     return partial(automaton.find_matches_as_indexes, overlapping=True)
 
 
+def first_match_finder(literals: Sequence[bytes]) -> Finder:
+    """Return a finder whose matches do not overlap, as with `re.finditer`.
+
+    With a dozen literals or fewer, it is several times faster than `literal_finder`.
+    """
+    if not find_spec("ahocorasick_rs"):
+        return regex_first_match_finder(literals)
+    from ahocorasick_rs import BytesAhoCorasick, MatchKind
+
+    return BytesAhoCorasick(literals, MatchKind.LeftmostFirst).find_matches_as_indexes
+
+
+def regex_first_match_finder(literals: Sequence[bytes]) -> Finder:
+    """Return a `first_match_finder` that needs only the standard library."""
+    matches = re.compile(b"|".join(map(re.escape, literals))).finditer
+    return lambda text: [(literals.index(found[0]), *found.span()) for found in matches(text)]
+
+
 def regex_finder(literals: Sequence[bytes]) -> Finder:
     """Return a finder that needs only the standard library."""
     indexes = defaultdict(list)
