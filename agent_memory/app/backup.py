@@ -10,6 +10,7 @@ from typing import Literal, NamedTuple
 
 from agent_memory.archive.backup_log import log_copy
 from agent_memory.archive.damage.integrity import damage_in_history, damage_in_knowledge, spaces_of
+from agent_memory.archive.forget.pending_removals import apply_before_copying
 from agent_memory.core.errors import UserError
 from agent_memory.core.home import Home
 from agent_memory.core.times import local_time
@@ -54,6 +55,7 @@ def back_up(home: Home, to: Path, force: bool) -> Backup:
     ]
     for each in (target, knowledge, *(copy.target for copy in side_files)):
         check_target(each, force, home)
+    apply_before_copying(home)
     remove_abandoned(target.parent, _DATED_NAME.format("*").removesuffix("db") + "*")
     copies = [*_database_copies(home, target, knowledge), *side_files]
     for space in spaces_of(home):

@@ -4,8 +4,9 @@ from collections.abc import Callable
 from contextlib import AbstractContextManager
 
 from agent_memory.core.home import Home
-from agent_memory.store.knowledge import Sql, SqliteDatabase
+from agent_memory.store.knowledge import Sql, SqliteDatabase, SqliteSql
 from pipeline.clock import Clock, now
+from sinks.sqlite.database import transaction
 from sinks.sqlite.removal.removal_log import RemovalLog, RemovalRecord, applied_size, note_applied
 
 # Removes what the records name from every subject, and returns whether it removed anything.
@@ -42,9 +43,9 @@ class ForgetGuard(SqliteDatabase):
         with self.connected() as db:
             if db.in_transaction or not self._removal_log.is_ahead_of(db):
                 return
-            with super().writing() as sql:
+            with self._removal_log.applying(), transaction(db):
                 records, size = self._removal_log.read(applied_size(db))
-                if self._apply_marks(sql, self._home, records):
+                if self._apply_marks(SqliteSql(db, self._clock), self._home, records):
                     self._removal_log.note_scrub_due()
                 note_applied(db, size)
 

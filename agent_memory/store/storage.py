@@ -82,5 +82,5 @@ def catch_up_history(db: sqlite3.Connection, removals: RemovalLog) -> None:
     if removals.is_ahead_of(db):
         from sinks.sqlite.removal.apply_log import catch_up  # which hooks rarely need
 
-        with transaction(db):
+        with removals.applying(), transaction(db):
             catch_up(db, removals)

@@ -1,5 +1,6 @@
 """Opens, creates and migrates a SQLite database, and explains its errors."""
 
+import errno
 import fcntl
 import os
 import sqlite3
@@ -22,6 +23,7 @@ SETTINGS = (
     "PRAGMA secure_delete = ON",
     "PRAGMA journal_size_limit = 33554432",
 )
+_WRITE_REFUSED = (sqlite3.SQLITE_CANTOPEN, sqlite3.SQLITE_READONLY, sqlite3.SQLITE_PERM)
 
 
 def connect(path: Path, steps: Sequence[Step] = MIGRATIONS) -> sqlite3.Connection:
@@ -138,7 +140,7 @@ def _migrate(db: sqlite3.Connection, path: Path, steps: Sequence[Step]) -> None:
     if _version(db, path, steps) == len(steps):
         return
     # Two processes may find the same old store, and SQLite does not wait to change journal mode.
-    with migration_lock(path):
+    with writing_first(path, "has to be upgraded to this version"), migration_lock(path):
         version = _version(db, path, steps)
         if version == 0:
             is_new = db.execute("PRAGMA page_count").fetchone() == (0,)
@@ -185,6 +187,25 @@ def migration_lock(path: Path) -> Iterator[None]:
     with open(path.with_name("migrate.lock"), "w", opener=owner_only) as lock:
         fcntl.flock(lock, fcntl.LOCK_EX)
         yield
+
+
+@contextmanager
+def writing_first(path: Path, reason: str) -> Iterator[None]:
+    """Run a write that must precede any read, and explain the cause if the store is read-only."""
+    try:
+        yield
+    except (sqlite3.Error, OSError) as error:
+        if isinstance(error, OSError):
+            is_refused = error.errno in (errno.EACCES, errno.EPERM, errno.EROFS)
+        else:
+            is_refused = _code(error) in _WRITE_REFUSED
+        if not is_refused:
+            raise
+        raise StoreError(
+            f"{path} {reason} before it can be read, but this process may not write there, as in"
+            " an agent's sandbox. Run `agent-memory status` once where the store can be written,"
+            " such as in your own terminal, and then try again."
+        ) from error
 
 
 def set_file_format(db: sqlite3.Connection) -> None:
@@ -254,7 +275,7 @@ def explain(error: sqlite3.Error, path: Path) -> str:
         )
     elif code in (sqlite3.SQLITE_BUSY, sqlite3.SQLITE_LOCKED):
         advice = "Another process is using it. Try again in a moment."
-    elif code in (sqlite3.SQLITE_CANTOPEN, sqlite3.SQLITE_READONLY, sqlite3.SQLITE_PERM):
+    elif code in _WRITE_REFUSED:
         advice = (
             "Check that you own it and its folder, and that no sandbox keeps you from writing"
             " there, or set AGENT_MEMORY_HOME."

@@ -3,13 +3,14 @@
 Every command starts with this, so it loads little and usually costs a few calls of stat.
 """
 
-from contextlib import closing
+from contextlib import closing, suppress
 
 from agent_memory.archive.sqlite_storage import open_knowledge
 from agent_memory.core.home import Home
 from agent_memory.runtime.locks import Lock
 from agent_memory.store.storage import catch_up_history
-from sinks.sqlite.database import connect
+from sinks.errors import DamagedError
+from sinks.sqlite.database import connect, suppress_damage
 from sinks.sqlite.removal.removal_log import RemovalLog
 
 
@@ -41,3 +42,10 @@ def apply_removals(home: Home) -> None:
     finally:  # damage to one database must not keep text in the other
         with closing(open_knowledge(home)) as knowledge:
             knowledge.catch_up()
+
+
+def apply_before_copying(home: Home) -> None:
+    """Apply the removal log before the files are read directly. Damage is left to the caller."""
+    if RemovalLog(home.folder).size():
+        with suppress(DamagedError), suppress_damage():
+            apply_removals(home)

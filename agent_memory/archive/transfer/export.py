@@ -12,6 +12,8 @@ from agent_memory.archive.damage import losses
 from agent_memory.archive.damage.integrity import damage_in_history_tables, damage_in_knowledge
 from agent_memory.archive.damage.losses import DataLoss
 from agent_memory.archive.damage.salvage import salvage_history, salvage_knowledge
+from agent_memory.archive.forget.knowledge_marks import apply_marks
+from agent_memory.archive.forget.pending_removals import apply_before_copying
 from agent_memory.archive.hidden_sessions import hidden_sessions
 from agent_memory.archive.transfer.records import FORMAT, VERSION, format_hash
 from agent_memory.core.text import to_json
@@ -20,13 +22,17 @@ from agent_memory.recall.prompts import prompts_from_parent
 from agent_memory.store.context import StoreContext
 from agent_memory.store.knowledge import Sql, SqliteSql
 from agent_memory.store.projects import hidden_projects
+from agent_memory.store.storage import catch_up_history
 from pipeline.projects import ProjectTest
 from sinks import rows
 from sinks.calls import call_fields
 from sinks.history import DAMAGED_TEXT, LOST_TEXT, History, ref_of
+from sinks.sqlite.database import suppress_damage, transaction
 from sinks.sqlite.history import SqliteHistory, all_sessions, connection_of
 from sinks.sqlite.removal import forget
+from sinks.sqlite.removal.removal_log import RemovalLog, applied_size, note_applied
 from sinks.sqlite.repair.pages import Pages
+from sinks.sqlite.repair.rebuild import rebuild_indexes
 from sinks.sqlite.repair.replacement import locked_pages
 
 _FLAGS = {
@@ -49,8 +55,10 @@ class Export:
         self.warnings: list[str] = []
         self._store = store
         self._hidden = hidden
+        self._removals = RemovalLog(store.home.folder)
 
     def write(self, file: IO[bytes]) -> None:
+        apply_before_copying(self._store.home)
         with self._open_history() as history:
             _write_lines(self._history_records(history), file)
         with self._open_knowledge() as sql:
@@ -104,6 +112,9 @@ class Export:
             return
         with self._open_for_salvage(path) as (pages, db):
             lost = losses.in_history(salvage_history(pages, db, read_again=lambda _: ()))
+            if self._removals.is_ahead_of(db):
+                rebuild_indexes(db)  # from which forgetting removes words
+                catch_up_history(db, self._removals)
             history = SqliteHistory(db)
             hidden = hidden_sessions(history, self._hidden)
             self.lost += [loss for loss in lost if loss.session not in hidden]
@@ -120,19 +131,29 @@ class Export:
         with self._open_for_salvage(path) as (pages, db):
             lost = salvage_knowledge(pages, db)
             sql = SqliteSql(db, self._store.clock)
+            if self._removals.is_ahead_of(db):
+                records, _ = self._removals.read(applied_size(db))
+                with self._removals.applying(), transaction(db):
+                    apply_marks(sql, self._store.home, records)
             hidden = hidden_projects(sql, self._hidden)
             self.lost += [loss for loss in lost if loss.project not in hidden]
             yield sql
 
     @contextmanager
     def _open_for_salvage(self, path: Path) -> Iterator[tuple[Pages, sqlite3.Connection]]:
-        """Give the damaged pages, and a temporary database that not even a kill leaves behind."""
+        """Give the damaged pages, and a temporary database that not even a kill leaves behind.
+
+        The temporary one notes how much of the removal log the damaged one had applied. Damage can
+        have stopped a `forget`, which the caller must then finish in the copy.
+        """
         self._note_damaged(path)
         self._store.storage.close()  # see `Pages`
         with (
-            locked_pages(path, "DEFERRED") as (pages, _),
+            locked_pages(path, "DEFERRED") as (pages, damaged),
             closing(sqlite3.connect("", isolation_level=None)) as db,
         ):
+            with suppress_damage():
+                note_applied(db, applied_size(damaged))
             yield pages, db
 
 

@@ -12,11 +12,12 @@ import json
 import os
 import sqlite3
 from collections.abc import Sequence
+from contextlib import AbstractContextManager
 from pathlib import Path
 from typing import Any, NamedTuple
 
 from sinks.rows import ForgetRule
-from sinks.sqlite.database import owner_only
+from sinks.sqlite.database import owner_only, writing_first
 
 FILE = "forgotten.jsonl"
 SCRUB_DUE = "scrub-due"  # exists while the databases' files may still hold removed text
@@ -67,6 +68,10 @@ class RemovalLog:
         """Return whether the log has records that a database has not applied."""
         size = self.size()
         return size > 0 and size != applied_size(db)
+
+    def applying(self) -> AbstractContextManager[None]:
+        """Enclose the applying of records, so that a read-only store says why it is unreadable."""
+        return writing_first(self.path.parent, "has a `forget` that has to be finished")
 
     def read(self, offset: int = 0) -> tuple[list[RemovalRecord], int]:
         """Return the records after an offset, and the file's size."""
