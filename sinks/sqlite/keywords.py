@@ -53,9 +53,9 @@ class Keywords:
         return self._matching(" AND ".join(map(_quote, terms)), count)
 
     def sessions_with(self, terms: Sequence[str]) -> dict[str, Counter[int]]:
-        sql = f"""SELECT (SELECT json_group_array(session) FROM words CROSS JOIN turns NOT INDEXED
-                          ON turns.id = words.rowid
-                          WHERE words MATCH term AND {self._condition})
+        sql = f"""SELECT (SELECT json_group_array(session) FROM words
+                          CROSS JOIN turns INDEXED BY message_sessions ON turns.id = words.rowid
+                          WHERE words MATCH term AND {IS_MESSAGE} AND {self._condition})
                   FROM (SELECT value AS term FROM json_each(?))"""
         rows = self._db.execute(sql, (*self._parameters, _each_quoted(terms)))
         return {term: Counter(json.loads(ids)) for term, (ids,) in zip(terms, rows, strict=True)}

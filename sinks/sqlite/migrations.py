@@ -239,6 +239,12 @@ CREATE TABLE IF NOT EXISTS fixed_errors (
 )
 """
 
+_M009 = """
+-- A search looks up the sessions of thousands of messages, which is quicker here than in `turns`.
+CREATE INDEX IF NOT EXISTS message_sessions ON turns (id, session)
+    WHERE kind IN ('user', 'assistant') AND NOT flags & 16
+"""
+
 MIGRATIONS: list[Step] = [
     script(_M001),
     script(_M002),
@@ -248,4 +254,5 @@ MIGRATIONS: list[Step] = [
     script(_M006),
     script(_M007),
     script(_M008),
+    script(_M009),
 ]

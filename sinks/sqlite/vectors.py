@@ -32,7 +32,7 @@ class VectorIndex:
     def nearest(
         self, db: sqlite3.Connection, query: Vectors, count: int, among: Sequence[int] | None
     ) -> dict[int, Match]:
-        """Return at least the `count` nearest messages, of all or of `among`, if so many exist."""
+        """Return the `count` nearest messages, of all or of `among`, if so many exist."""
         self._catch_up(db)
         chosen = None if among is None else np.flatnonzero(np.isin(self._turns, among))
         ids = self._ids if chosen is None else self._ids[chosen]
@@ -41,19 +41,19 @@ class VectorIndex:
         while True:
             is_all = distances is None or size >= len(ids)
             shortlist = ids if distances is None or is_all else ids[_smallest(distances, size)]
-            matches = self._score(db, query, "id", np.sort(shortlist).tolist())
+            matches = self._score(db, query, "id", np.sort(shortlist).tolist(), count)
             if is_all or len(matches) >= count:  # else long or deleted messages filled the list
                 return matches
             size *= 4
 
     def score(self, db: sqlite3.Connection, query: Vectors, turns: list[int]) -> dict[int, Match]:
         """Return a match for each of these messages that has been embedded."""
-        return self._score(db, query, "turn", turns)
+        return self._score(db, query, "turn", turns, len(turns))
 
     def _score(
-        self, db: sqlite3.Connection, query: Vectors, column: str, values: list[int]
+        self, db: sqlite3.Connection, query: Vectors, column: str, values: list[int], count: int
     ) -> dict[int, Match]:
-        """Return each message's best match among the vectors whose `column` is in `values`."""
+        """Return the best `count` messages among the vectors whose `column` is in `values`."""
         sql = (
             f"SELECT turn, start, scale, data FROM vectors WHERE {column} IN {EACH} AND +model = ?"
         )
@@ -65,7 +65,13 @@ class VectorIndex:
         # Not BLAS, which needs a copy in floats, and whose threads are slow to wake.
         cosines = np.einsum("ij,j->i", matrix, query) * np.array(scales, np.float32)
         listed = cosines.tolist()
-        return {turns[i]: Match(listed[i], starts[i]) for i in np.argsort(cosines).tolist()}
+        best: dict[int, Match] = {}
+        for i in np.argsort(cosines)[::-1].tolist():
+            if len(best) == count:
+                break
+            if turns[i] not in best:  # else it has a nearer chunk
+                best[turns[i]] = Match(listed[i], starts[i])
+        return best
 
     def _distances(
         self, query: Vectors, chosen: NDArray[np.intp] | None

@@ -62,9 +62,13 @@ async def test_the_shortlist_finds_what_a_full_scan_would(db, points):
     index = vectors.VectorIndex(model, center)
     found = 0
     with closing(connect(Home().history)) as reader:
+        index.nearest(reader, points[0], 10, None)  # which loads the sign bits
+        rows_read = []
+        reader.row_factory = lambda _, row: rows_read.append(row) or row
         for query in points[1:31]:
+            rows_read.clear()
             matches = index.nearest(reader, query, 10, None)
-            assert len(matches) == 150
+            assert (len(rows_read), len(matches)) == (150, 10)
             found += len(matches.keys() & set(np.argsort(-points[1:] @ query)[:10] + 1))
         few = index.nearest(reader, points[1], 10, [5, 700])
     assert found >= 295
