@@ -6,7 +6,6 @@ It ends with its last client, or when it has been idle.
 """
 
 import ctypes
-import heapq
 import select
 import socket
 import sys
@@ -64,19 +63,17 @@ class Answers:
                 return embedder.encode_passages(model, texts)
             case "nearest", selection, query, count:
                 index = history.index(Selection(**selection))
-                return _plain(embedder.nearest(model, index, query, count), count)
+                return _plain(embedder.nearest(model, index, query, count))
             case "compare", query, turns:
-                matches = embedder.compare(model, history.index(Selection()), query, turns)
-                return _plain(matches, len(matches))
+                return _plain(embedder.compare(model, history.index(Selection()), query, turns))
             case "memory_cosines", query:
                 return embedder.memory_cosines(model, self._storage.knowledge, query)
         return None
 
 
-def _plain(matches: dict[int, Match], count: int) -> dict[int, tuple[float, int]]:
-    """Return the best `count` matches in their order, as values that can be sent."""
-    best = set(heapq.nlargest(count, matches, lambda turn: matches[turn].cosine))
-    return {turn: (each.cosine, each.start) for turn, each in matches.items() if turn in best}
+def _plain(matches: dict[int, Match]) -> dict[int, tuple[float, int]]:
+    """Return matches as values that can be sent."""
+    return {turn: (each.cosine, each.start) for turn, each in matches.items()}
 
 
 def _leave_removals(*_: object) -> NoReturn:

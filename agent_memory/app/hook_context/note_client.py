@@ -15,6 +15,7 @@ from agent_memory.core.paths import has_team
 ACCEPTED = b"+"  # the watcher sends this before it does anything, and then the note as JSON
 ACCEPT_SECONDS = 0.1  # about what the hook takes by itself
 NOTE_SECONDS = 2.5
+_READ_BYTES = 1 << 16
 
 # The starts of the names of the variables that a note can depend on, besides HOME.
 # A test checks that it reads no other.
@@ -29,20 +30,24 @@ def ask_watcher(
     path = socket_path(folder)
     if not os.path.exists(path) or has_team(folder):  # a team's note waits for its server anyway
         return None
-    import socket
+    import _socket  # `socket` would add a tenth to the time of the hook
 
     request = [surroundings(directory), directory, own_session, max_bytes, takes_over]
+    watcher = None
     try:
-        with socket.socket(socket.AF_UNIX) as watcher, watcher.makefile("rb") as replies:
-            watcher.settimeout(ACCEPT_SECONDS)
-            watcher.connect(path)
-            watcher.sendall(json.dumps(request).encode() + b"\n")
-            if replies.read(1) != ACCEPTED:
-                return None
-            watcher.settimeout(NOTE_SECONDS)
-            note: str = json.loads(replies.readline())
+        watcher = _socket.socket(_socket.AF_UNIX)
+        watcher.settimeout(ACCEPT_SECONDS)
+        watcher.connect(path)
+        watcher.sendall(json.dumps(request).encode() + b"\n")
+        if watcher.recv(1) != ACCEPTED:
+            return None
+        watcher.settimeout(NOTE_SECONDS)
+        note: str = json.loads(b"".join(iter(lambda: watcher.recv(_READ_BYTES), b"")))
     except (OSError, ValueError):
         return None
+    finally:
+        if watcher:
+            watcher.close()
     return note
 
 
