@@ -68,8 +68,11 @@ async def test_the_shortlist_finds_what_a_full_scan_would(db, points):
         for query in points[1:31]:
             rows_read.clear()
             matches = index.nearest(reader, query, 10, None)
-            assert (len(rows_read), len(matches)) == (150, 10)
-            found += len(matches.keys() & set(np.argsort(-points[1:] @ query)[:10] + 1))
+            shortlist = {turn for turn, *_ in rows_read}
+            assert len(shortlist) == 150
+            scored = index.score(reader, query, list(shortlist))
+            assert list(matches) == sorted(scored, key=lambda turn: -scored[turn].cosine)[:10]
+            found += len(shortlist & set(np.argsort(-points[1:] @ query)[:10] + 1))
         few = index.nearest(reader, points[1], 10, [5, 700])
     assert found >= 295
     assert few.keys() == {5, 700}
