@@ -17,6 +17,7 @@ import traceback
 from collections.abc import Callable
 from contextlib import closing, suppress
 from pathlib import Path
+from typing import Any
 
 from agent_memory.mcp.channel import Channel
 from agent_memory.mcp.dispatcher import SessionTools
@@ -95,11 +96,13 @@ class _Relay:
         for message in reversed(opening + [each for each in waiting if each not in opening]):
             self._channel.put_back(message, is_dealt_with=message not in waiting)
 
-    def _next_message(self) -> object:
+    def _next_message(self) -> Any:
         """Return the SDK's next message, and meanwhile forward the client's lines."""
         has_probed = False
         while True:
-            sources = [self._sdk, self._channel] if self._is_reading else [self._sdk]
+            sources: list[Connection | Channel] = [self._sdk]
+            if self._is_reading:
+                sources.append(self._channel)
             ready, _, _ = select.select(sources, [], [], PROBE_SECONDS if self._waiting else None)
             if self._sdk in ready:
                 return self._sdk.receive()

@@ -39,7 +39,7 @@ class SharedEmbedder:
         self._disconnect()
 
     def encode_query(self, model: Model, text: str) -> bytes:
-        answer = self._ask("encode_query", model, text)
+        answer: bytes | None = self._ask("encode_query", model, text)
         return self._or_here(answer, partial(self._local.encode_query, model, text))
 
     def encode_passages(self, model: Model, texts: list[str]) -> list[StoredVector]:

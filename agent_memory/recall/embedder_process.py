@@ -56,17 +56,17 @@ class Answers:
             self._generation = self._storage.generation
             self._embedder = LocalEmbedder(self._models)
         embedder = self._embedder
-        match method, *arguments:
-            case "encode_query", text:
+        match method, arguments:
+            case "encode_query", (text,):
                 return embedder.encode_query(model, text)
-            case "encode_passages", texts:
+            case "encode_passages", (texts,):
                 return embedder.encode_passages(model, texts)
-            case "nearest", selection, query, count:
+            case "nearest", (selection, query, count):
                 index = history.index(Selection(**selection))
                 return _plain(embedder.nearest(model, index, query, count))
-            case "compare", query, turns:
+            case "compare", (query, turns):
                 return _plain(embedder.compare(model, history.index(Selection()), query, turns))
-            case "memory_cosines", query:
+            case "memory_cosines", (query,):
                 return embedder.memory_cosines(model, self._storage.knowledge, query)
         return None
 
@@ -84,7 +84,7 @@ def _leave_removals(*_: object) -> NoReturn:
 def serve(listener: Listener, answers: Answers, idle_seconds: float) -> None:
     """Answer requests until the last client has gone, or none has asked for `idle_seconds`."""
     clients: list[Connection] = []
-    while ready := select.select([listener, *clients], [], [], idle_seconds)[0]:
+    while ready := _readable([listener, *clients], idle_seconds):
         if listener in ready:
             if not (accepted := listener.accept()):
                 return
@@ -97,6 +97,10 @@ def serve(listener: Listener, answers: Answers, idle_seconds: float) -> None:
                 client.close()
         if not clients:
             return
+
+
+def _readable(ends: list[Listener | Connection], seconds: float) -> list[Listener | Connection]:
+    return select.select(ends, [], [], seconds)[0]
 
 
 def _release_freed_memory() -> None:

@@ -11,6 +11,7 @@ from anyio import to_thread
 from agent_memory.app.hook_context.note_client import (
     ACCEPT_SECONDS,
     ACCEPTED,
+    NOTE_SECONDS,
     socket_path,
     surroundings,
 )
@@ -45,4 +46,5 @@ def _answer(hook: socket.socket) -> None:
 
         note = start_note(directory, own_session, max_bytes, takes_over)
         if not unreadable_folders():
+            hook.settimeout(NOTE_SECONDS)
             hook.sendall(json.dumps(note).encode() + b"\n")
