@@ -7,6 +7,7 @@ text around it that the file did not have before.
 from collections import defaultdict
 from collections.abc import Callable, Collection, Iterator
 from dataclasses import dataclass
+from difflib import SequenceMatcher
 from functools import cached_property
 from typing import Literal, NamedTuple
 
@@ -28,6 +29,7 @@ class Versions:
     after: Text
     made_at: int  # when the change was first committed
     previous_at: Callable[[], int]  # when the file was committed before that
+    earlier_since: Callable[[int], Iterator[Text]]  # its versions from a time until `before`
 
 
 class WrittenText:
@@ -49,9 +51,17 @@ class WrittenText:
             return line not in self.old.joined or self.new.joined != self.old.joined
         return self.new.joined.count(line) > self.old.joined.count(line)
 
-    def respells(self, line: str) -> bool:
-        """Return whether only the new text has a line as it is spelled, with its indentation."""
-        return line in self.new.spelled and line not in self.old.spelled
+    def rearranges(self, line: str) -> bool:
+        """Return whether the write moved or indented a line, which is given as it is spelled."""
+        return line in self.new.spelled and (line not in self.old.spelled or line in self._moved)
+
+    @cached_property
+    def _moved(self) -> set[str]:
+        """The lines of the new text that are nowhere in their old place, as they are spelled."""
+        old, new = self.old.spelled, self.new.spelled
+        blocks = SequenceMatcher(None, old, new).get_matching_blocks()
+        kept = {line for block in blocks for line in new[block.b : block.b + block.size]}
+        return set(new) - kept
 
     @cached_property
     def removed_lines(self) -> set[str]:
@@ -126,7 +136,7 @@ def _matches(
             yield line, Match(written, run.text)
         elif part := _replaced_part(versions, text, written):
             yield line, Match(written, part, "part")
-        elif run and is_evidence and written.respells(versions.after.spelled[line]):
+        elif run and is_evidence and written.rearranges(versions.after.spelled[line]):
             yield line, Match(written, run.text, "rearranged")
 
 
@@ -134,11 +144,24 @@ def _is_evidence(versions: Versions, written: WrittenText, run: Run) -> bool:
     """Return whether a write that has a run of lines is the reason why the file has them now."""
     copies_before = versions.before.joined.count(run.text)
     if not copies_before and len(run.text) >= MIN_CHARS:
-        return True
+        return not _is_back_by_chance(versions, written, run)
     # The text is short, or the file had a copy already, which an older write may have made.
     is_distinct = len(run.text) >= MIN_CHARS or run.text == written.new.joined
     is_added = versions.after.joined.count(run.text) > copies_before
     return is_distinct and is_added and written.write.at > versions.previous_at()
+
+
+def _is_back_by_chance(versions: Versions, written: WrittenText, run: Run) -> bool:
+    """Return whether a small change only made the file look as an old write had left it.
+
+    That happens when someone puts lines back in their former order, or a value back as it was.
+    """
+    had = versions.before.distinct_lines
+    new = [line for each in run.lines if (line := versions.after.lines[each]) not in had]
+    if sum(map(len, new)) >= LONG_RUN_CHARS or written.write.at > versions.previous_at():
+        return False
+    earlier = versions.earlier_since(written.write.at)
+    return not any(new) or any(each.distinct_lines.issuperset(new) for each in earlier)
 
 
 def _replaced_part(versions: Versions, line: str, written: WrittenText) -> str | None:

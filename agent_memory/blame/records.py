@@ -6,7 +6,7 @@ No question holds any of a file's text. The answers are compared with it on the 
 from collections.abc import Collection
 from typing import Protocol
 
-from agent_memory.recall import commit_hints, made_commits, writes
+from agent_memory.recall import commit_hints, lost_folders, made_commits, writes
 from agent_memory.recall.commit_hints import Delegation
 from agent_memory.recall.explanation import Explained, explain
 from agent_memory.recall.file_edits import Place
@@ -29,6 +29,12 @@ class Records(Protocol):
 
     def recent_commits(self, projects: Collection[str], until: int) -> list[MadeCommit]:
         """Return the last commits that sessions made up to a time."""
+
+    def commits_around(self, at: int) -> list[MadeCommit]:
+        """Return the last commits of this machine's sessions that were active at a time."""
+
+    def lost_folders_with(self, path: str, until: int) -> list[str]:
+        """Return the projects that are a folder which has gone, and in which a path was edited."""
 
     def delegations_at(self, projects: Collection[str], at: int) -> list[Delegation]:
         """Return the tasks that sub-agents with no transcript were working on at a time."""
@@ -70,6 +76,14 @@ class StoreRecords:
     def recent_commits(self, projects: Collection[str], until: int) -> list[MadeCommit]:
         with self._store.reading() as history:
             return made_commits.recent_commits(history, projects, until)
+
+    def commits_around(self, at: int) -> list[MadeCommit]:
+        with self._store.reading() as history:
+            return made_commits.commits_around(history, at)
+
+    def lost_folders_with(self, path: str, until: int) -> list[str]:
+        with self._store.reading() as history:
+            return lost_folders.lost_folders_with(history, path, until)
 
     def explain(self, refs: Collection[str]) -> dict[str, Explained]:
         with self._store.reading() as history:

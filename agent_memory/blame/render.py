@@ -24,7 +24,7 @@ _EVIDENCE: dict[Evidence, str] = {
     "rearranged": "its edit moved or indented this text",
     "neighbours": "it wrote the text around a short line",
     "removal": "its edit removed this text",
-    "hash": "its `git commit` printed the hash",
+    "hash": "its git command printed the commit's hash",
     "message": "its `git commit` has the same message and time",
     "subject": "it wrote the commit's subject shortly before",
     "delegated": "a sub-agent with no transcript was to commit this file, and was at work then",

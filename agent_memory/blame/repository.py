@@ -2,7 +2,7 @@
 
 import os
 import re
-from collections.abc import Iterable
+from collections.abc import Iterable, Iterator
 from functools import cached_property
 from pathlib import Path
 from typing import NamedTuple
@@ -14,6 +14,8 @@ from pipeline.projects import checkout_of
 MAX_FILE_BYTES = 2 << 20
 UNSHALLOW = "This is a shallow clone. `git fetch --unshallow` fetches the rest of its history."
 
+_MAX_VERSIONS = 8
+_HASH = re.compile("[0-9a-f]{7,64}")
 _NO_PROGRAMS = ("--no-ext-diff", "--no-textconv", "--no-color")
 _COMMIT_FORMAT = "--format=%H%x00%P%x00%at%x00%ct%x00%an%x00%s"
 _BOT = re.compile(r"\[bot\]$|[ _-]bot$|^(?:dependabot|renovate|github[ -]actions?)$", re.IGNORECASE)
@@ -100,6 +102,17 @@ class Repository(Git):
         """Return the first commits, on any branch, that changed some files after a time."""
         options = ("--no-merges", "--branches", "--remotes", f"--max-age={since // 1000}")
         return self._commits(*options, paths=paths)[::-1][:limit]
+
+    def known_commits(self, ids: Iterable[str]) -> list[Commit]:
+        """Return the commits that the repository has among these, whose ids may be cut short."""
+        hashes = [id for id in ids if _HASH.fullmatch(id)]
+        return self._commits("--no-walk", "--ignore-missing", *hashes) if hashes else []
+
+    def versions_since(self, commit: str, path: str, since: int) -> Iterator[bytes]:
+        """Yield a file's last few versions before the one in a commit, back to a time."""
+        options = (f"-{_MAX_VERSIONS}", "--skip=1", f"--max-age={since // 1000}")
+        for earlier in self._commits(*options, commit, paths=[path]):
+            yield self.read(earlier.id, path) or b""
 
     def last_changed(self, commit: str, path: str) -> int:
         """Return when a file was last changed up to a commit, or 0 if it never was."""

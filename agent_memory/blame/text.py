@@ -46,6 +46,11 @@ class Text:
         """The lines as they are written."""
         return self._text.replace("\r\n", "\n").split("\n")
 
+    @cached_property
+    def distinct_lines(self) -> set[str]:
+        """The reduced lines, for looking one up."""
+        return set(self.lines)
+
     def line_at(self, place: int) -> int:
         """Return the line that holds a place in `joined`."""
         return bisect_right(self.starts, place) - 1

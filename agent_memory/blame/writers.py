@@ -13,6 +13,7 @@ from agent_memory.blame.redacted import with_redacted_lines
 from agent_memory.blame.repository import Commit, FileChange, Repository
 from agent_memory.blame.text import MIN_CHARS, Text, reduced
 from agent_memory.recall.file_edits import NO_LIMIT, places_of
+from agent_memory.recall.made_commits import MadeCommit
 from agent_memory.recall.writes import Write
 from pipeline.clock import MINUTE
 
@@ -74,6 +75,7 @@ class Writers:
         self._shell_writes = cache(partial(records.recent_shell_writes, self._projects))
         self._recent_commits = cache(partial(records.recent_commits, self._projects))
         self._delegations = cache(partial(records.delegations_at, self._projects))
+        self._was_checkout = cache(self._made_a_commit_here)
         self._last_changed = cache(repository.last_changed)
         self._read = cache(repository.read)
         self._text_of = cache(Text.of)
@@ -153,7 +155,7 @@ class Writers:
         times = dict.fromkeys([commit.authored_at, commit.committed_at])
         made = [each for at in times for each in self._recent_commits(at + CLOCK_SLACK)]
         for each in made:
-            if each.id and commit.id.startswith(each.id):
+            if _has_hash(each, commit):
                 return Credit(each.ref, "hash", commit)
         subject = reduced(commit.subject)
         for each in reversed(made):
@@ -163,7 +165,9 @@ class Writers:
             )
             if subject and is_then and has_subject:
                 return Credit(each.ref, "message", commit)
-        return None
+        # A session may have begun in another folder, such as one that holds several checkouts.
+        around = (each for at in times for each in self._records.commits_around(at))
+        return next((Credit(e.ref, "hash", commit) for e in around if _has_hash(e, commit)), None)
 
     def _versions(self, revision: Revision, before: Text, after: Text) -> Versions:
         def previous_at() -> int:
@@ -171,8 +175,15 @@ class Writers:
                 return 0
             return self._last_changed(revision.parent, revision.former_path) - 1000
 
+        def earlier_since(at: int) -> Iterator[Text]:
+            if revision.parent and revision.former_path:
+                contents = self._repository.versions_since(
+                    revision.parent, revision.former_path, at
+                )
+                yield from map(self._text_of, contents)
+
         made_at = revision.commit.authored_at if revision.commit else NO_LIMIT
-        return Versions(before, after, made_at, previous_at)
+        return Versions(before, after, made_at, previous_at, earlier_since)
 
     def _candidates(self, revision: Revision) -> Iterator[tuple[list[WrittenText], bool]]:
         """Yield ever wider sets of writes, each with whether all are to the file's own path."""
@@ -187,6 +198,7 @@ class Writers:
             *self._shell_writes(_until(revision)),
         ]
         yield [self._prepared(each) for each in recent if each.old or each.new], False
+        yield self._writes_in_lost_folders(revision), True
 
     def _writes_to(self, revision: Revision, limit: int) -> list[WrittenText]:
         writes: list[Write] = []
@@ -194,6 +206,20 @@ class Writers:
             places = places_of(os.path.join(self._repository.root, path), self._aliases)
             writes += self._records.writes_to(places, _until(revision), limit)
         return list(map(self._prepared, writes))
+
+    def _writes_in_lost_folders(self, revision: Revision) -> list[WrittenText]:
+        """Return the writes to a file in checkouts of this repository that have gone."""
+        path, until = revision.path, _until(revision)
+        folders = filter(self._was_checkout, self._records.lost_folders_with(path, until))
+        places = [(folder, path) for folder in folders]
+        writes = self._records.writes_to(places, until, MANY_WRITES) if places else []
+        return list(map(self._prepared, writes))
+
+    def _made_a_commit_here(self, project: str) -> bool:
+        """Return whether a project's sessions made a commit that this repository has."""
+        made = self._records.recent_commits([project], NO_LIMIT)
+        known = self._repository.known_commits(each.id for each in made)
+        return any(_has_hash(each, commit) for commit in known for each in made)
 
     def _may_be_this_file(self, revision: Revision, match: Match) -> bool:
         """Return whether a write to some path is where this file's text came from.
@@ -213,6 +239,10 @@ class Writers:
         there = self._read(commit.id, write.path) if commit else repository.read_working(write.path)
         was_committed = parent and self._last_changed(parent, write.path) > write.at
         return not (was_committed or match.text in self._text_of(there).joined)
+
+
+def _has_hash(made: MadeCommit, commit: Commit) -> bool:
+    return bool(made.id) and commit.id.startswith(made.id)
 
 
 def _is_same_file(write: Write, path: str) -> bool:

@@ -1,4 +1,4 @@
-"""Finds the commits that sessions made, in their `git commit` commands and the output."""
+"""Finds the commits that sessions made, in their git commands and the output."""
 
 import re
 from collections.abc import Collection
@@ -7,7 +7,7 @@ from typing import NamedTuple
 from agent_memory.recall.file_edits import NO_LIMIT
 from agent_memory.recall.shell_edits import read_call
 from agent_memory.recall.writes import recent_sessions
-from pipeline.clock import HOUR
+from pipeline.clock import HOUR, MINUTE
 from sinks.history import History, ref_of
 from sinks.rows import INHERITED, MAX_TARGET, SessionRow
 from sources.changes.calls import commands_of
@@ -16,13 +16,14 @@ RECENT_COMMANDS = 30
 MAX_COMMANDS = 300
 
 _LONGEST_RUN = HOUR  # of a command whose end has no time of its own
-_COMMITS = re.compile(r"\bgit\b(?: +-[Cc] +\S+| +--?[\w=-]+)* +commit(?![\w-])")
+_WORD = r"""(?:"[^"]*"|'[^']*'|[^\s"'])++"""
+_COMMITS = re.compile(rf"\bgit\b(?: +-[Cc] +{_WORD}| +--?[\w=-]+)* +(commit|revert)(?![\w-])")
 # As git prints it: `[main (root-commit) 1a2b3c4] Subject`. The output may be inside JSON.
 _SUMMARY = re.compile(r"\[[^\[\]\n]+ ([0-9a-f]{7,64})\] ((?:(?!\\n).)*)")
 
 
 class MadeCommit(NamedTuple):
-    """A `git commit` that a session ran."""
+    """A `git commit` or `git revert` that a session ran."""
 
     ref: str
     at: int
@@ -37,6 +38,12 @@ def recent_commits(history: History, projects: Collection[str], until: int) -> l
     return _commits(history, recent_sessions(history, projects, until), until, RECENT_COMMANDS)
 
 
+def commits_around(history: History, at: int) -> list[MadeCommit]:
+    """Return the last commits of the sessions that were active at a time, in any project."""
+    active = history.sessions("started_at <= ? AND updated_at >= ?", at + MINUTE, at - MINUTE)
+    return _commits(history, {each.id: each for each in active}, at + MINUTE, RECENT_COMMANDS)
+
+
 def commits_made_by(history: History, session: SessionRow) -> list[MadeCommit]:
     """Return the commits that a session and its sub-agents made, oldest first."""
     family = {each.id: each for each in history.with_subagents([session])}
@@ -47,7 +54,7 @@ def _commits(
     history: History, sessions: dict[int, SessionRow], until: int, limit: int
 ) -> list[MadeCommit]:
     # An effect has only the start of a long command, which may write a file and then commit it.
-    signs = (" commit", "git add", "<<")
+    signs = (" commit", " revert", "git add", "<<")
     runs = [
         run
         for run in history.effects.latest_containing("run", signs, sessions, until, limit)
@@ -62,7 +69,7 @@ def _commits(
         if not (start := _COMMITS.search(command)):
             continue
         printed = _SUMMARY.findall("".join(output))
-        if not (printed or history.effects.has_failed(run)):
+        if start[1] == "commit" and not (printed or history.effects.has_failed(run)):
             printed = [("", "")]
         ref = ref_of(sessions[run.call.session], run.call)
         at = run.call.at

@@ -57,6 +57,12 @@ class TeamRecords:
         own = self._local.recent_commits(projects, until)
         return self._with_theirs(own, MadeCommit, "recent_commits", projects, at=until)
 
+    def commits_around(self, at: int) -> list[MadeCommit]:
+        return self._local.commits_around(at)
+
+    def lost_folders_with(self, path: str, until: int) -> list[str]:
+        return self._local.lost_folders_with(path, until)
+
     def delegations_at(self, projects: Collection[str], at: int) -> list[Delegation]:
         own = self._local.delegations_at(projects, at)
         return self._with_theirs(own, Delegation, "delegations", projects, at=at)

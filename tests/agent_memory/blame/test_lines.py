@@ -137,6 +137,41 @@ def test_a_rewrite_of_the_file_takes_no_credit_and_a_move_shares_it(shop):
     assert writers("--commit", "HEAD") == ["mover"]
 
 
+def test_a_line_that_an_edit_only_moved_within_its_text_goes_to_that_edit(shop):
+    comment = "# The charge is in cents, and is never rounded.\n"
+    shop.write("cart.py", comment + TOTAL + BY_HAND)
+    shop.commit("Add totals")
+    talk = shop.session("mover", "That comment is about shipping.")
+    shop.edit(talk, "cart.py", comment + TOTAL + BY_HAND, TOTAL + comment + BY_HAND)
+    shop.commit("Move a comment")
+    ingest()
+    assert [each["evidence"] for each in blamed("cart.py:7")] == [["rearranged"]]
+
+
+def test_a_value_that_a_person_puts_back_is_not_the_sessions_but_a_whole_function_is(shop):
+    shop.add_total()
+    written = shop.read("cart.py")
+    shop.commit("Add totals")
+    for changed in (written.replace(", 2)", ", 3)"), BY_HAND):
+        shop.write("cart.py", changed)
+        shop.commit("Change it")
+        shop.write("cart.py", written)
+        shop.commit("Change it back")
+    ingest()
+    assert writers("cart.py:6", "--rev", "HEAD~2") == writers("--commit", "HEAD~2") == []
+    assert writers("cart.py:6") == ["writer"]
+
+
+def test_a_small_edit_counts_when_it_is_committed_after_others_to_its_file(shop):
+    line = "FREE_SHIPPING_FROM = 50\n"
+    shop.edit(shop.session("writer", "Name the limit."), "cart.py", "def ship", f"{line}def ship")
+    for text in (BY_HAND + "\n", BY_HAND + TOTAL, line + BY_HAND + TOTAL):
+        shop.write("cart.py", text)
+        shop.commit("Commit a part")
+    ingest()
+    assert writers("cart.py:1") == ["writer"]
+
+
 def test_edits_through_the_shell_count_for_lines_and_for_the_file(shop):
     shop.shell(shop.session("made", "Write it."), f"cat > sums.py <<'END'\n{TOTAL}END\nfalse")
     shop.shell(shop.session("moved", "Move it."), "mkdir lib && mv sums.py lib/money.py")
