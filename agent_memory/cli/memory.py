@@ -10,7 +10,7 @@ import click
 
 from agent_memory.app.hook_context.memory_index import PINNED_BYTES
 from agent_memory.app.memory import MemoryAccess, WriteResult, is_stored, open_memory
-from agent_memory.cli import options
+from agent_memory.cli import memory_conflicts, options
 from agent_memory.cli.search import AS_QUOTATION, mark_as_quotation
 from agent_memory.cli.terminal import page_output, show, show_json, show_table, style_line, tell
 from agent_memory.core.errors import UserError
@@ -106,9 +106,9 @@ def show_(path: str, version: int | None, json: bool) -> None:
         record = as_json(content.memory, content.link_status) | {
             "text": text,
             "links": [link._asdict() for link in content.links],
-            "conflicts": _conflicts_json(access, content.memory),
+            "conflicts": memory_conflicts.other_texts_json(access, content.memory),
         }
-        conflicts = _conflict_lines(access, content.memory)
+        conflicts = memory_conflicts.other_text_lines(access, content.memory)
     if json:
         _show_quoted_json(access, {"memory": record})
         return
@@ -339,12 +339,14 @@ def resolve(path: str | None, mine: bool, theirs: bool, source: str | None, json
     if len(choices) > 1 or (choices and not path):
         raise click.UsageError("Give a PATH, and one of --mine, --theirs and --from.")
     access = _open(fetch=not choices)  # a choice is between the texts that were shown
-    if not path:
-        _show_conflicts(access, access.memories.in_conflict(), json)
-        return
-    named = access.memories.find(full_path(access.memories, path), deleted=True)
-    if not choices:
-        _show_conflicts(access, [named] if named.conflict else [], json)
+    named = access.memories.find(full_path(access.memories, path), deleted=True) if path else None
+    if not (named and choices):
+        listed = [named] if named else access.memories.in_conflict()
+        in_conflict = [each for each in listed if each.conflict]
+        if json:
+            _show_quoted_json(access, {"memories": memory_conflicts.as_json(access, in_conflict)})
+        else:
+            memory_conflicts.show_both_texts(access, in_conflict)
         return
     if source:
         result = access.merge(named, _read_source(source))
@@ -355,44 +357,6 @@ def resolve(path: str | None, mine: bool, theirs: bool, source: str | None, json
     _report(access, "Resolved", result, json)
     if named.pinned and not result.memory.pinned:
         tell("It is no longer pinned.")
-
-
-def _show_conflicts(access: MemoryAccess, in_conflict: list[Memory], json: bool) -> None:
-    texts = {m.id: None if m.deleted else access.memories.read(m.id).text for m in in_conflict}
-    if json:
-        records = [
-            {
-                "id": m.id,
-                "path": m.path,
-                "text": texts[m.id],
-                "conflicts": _conflicts_json(access, m),
-            }
-            for m in in_conflict
-        ]
-        _show_quoted_json(access, {"memories": records})
-    elif in_conflict:
-        mark_as_quotation()
-        for each in in_conflict:
-            here = (
-                ["Deleted here."]
-                if each.deleted
-                else ["Here:", format_block_quote(texts[each.id] or "")]
-            )
-            show(style_line(each.path, bold=True), *here, *_conflict_lines(access, each), "")
-        tell("Choose with `agent-memory memory resolve PATH` and --mine, --theirs or --from FILE.")
-    else:
-        tell("No conflicts.")
-
-
-def _conflict_lines(access: MemoryAccess, local: Memory) -> list[str]:
-    return render.conflict_lines(local, access.view_conflicts(local), room=None)
-
-
-def _conflicts_json(access: MemoryAccess, local: Memory) -> list[dict[str, object]]:
-    return [
-        {"id": other.memory.id, "deleted": other.memory.deleted} | version_to_json(other.version)
-        for other in access.view_conflicts(local)
-    ]
 
 
 def _open(fetch: bool = True) -> MemoryAccess:
@@ -439,7 +403,7 @@ def _select(
     if not project:
         return found
     projects = access.projects_matching(project)
-    if not projects:
+    if found and not projects:  # the name may be mistyped
         tell(f"No project that matches {project!r} has memories of its own.")
     return [each for each in found if each.project in ("", *projects)]
 
