@@ -55,11 +55,7 @@ _TEXT_COLUMN = 12
 )
 @options.json
 @options.local
-@options.project
-@options.agent
-@options.branch
-@options.since
-@options.until
+@options.session_filters
 def blame(
     path: str | None,
     rev: str | None,

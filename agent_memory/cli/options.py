@@ -1,6 +1,7 @@
 """The options that several commands share, and helpers that identify who is running one."""
 
 import sys
+from collections.abc import Callable
 from pathlib import Path
 
 import click
@@ -19,6 +20,12 @@ from agent_memory.store.privacy import Audience
 MAX_COUNT = 1_000_000  # for an option such as --limit, if it has no smaller maximum
 
 json = option("--json", is_flag=True, help="Print the result as JSON.")
+format = option(
+    "--format",
+    type=click.Choice(["text", "markdown", "json"]),
+    default="text",
+    help="Print terminal text, Markdown or JSON.",
+)
 yes = option("--yes", "-y", is_flag=True, help="Go ahead without asking for confirmation.")
 dry_run = option("--dry-run", is_flag=True, help="Show what would be removed, and remove nothing.")
 no_embed = option(
@@ -68,6 +75,11 @@ database_url = option(
     show_envvar=True,
     help="Use the PostgreSQL database at this URL for the team's data.",
 )
+
+
+def session_filters(command: Callable[..., None]) -> Callable[..., None]:
+    """Add the options that choose sessions by project, agent, branch and time."""
+    return project(agent(branch(since(until(command)))))
 
 
 def load_settings() -> tuple[Home, Config]:

@@ -36,18 +36,9 @@ _LINES_OF_TEXT = {"asked": 2, "concluded": 3, "changed": 3}  # on a terminal
 @click.command()
 @click.argument("when", nargs=-1, metavar="[WHEN]")
 @click.option("--all", is_flag=True, help="Show every request, conclusion and file.")
-@click.option(
-    "--format",
-    type=click.Choice(["text", "markdown", "json"]),
-    default="text",
-    help="Print terminal text, Markdown or JSON.",
-)
+@options.format
 @options.json
-@options.project
-@options.agent
-@options.branch
-@options.since
-@options.until
+@options.session_filters
 def recap(when: tuple[str, ...], all: bool, format: str, json: bool, **filter_options: Any) -> None:
     """Show what you asked, and what your agents concluded and changed, by project.
 

@@ -59,12 +59,7 @@ _CODE_OR_MARKUP = re.compile(r"((?<!`)`[^`]+`(?!`))|[\\`*\[\]<>]|(?<![^\W_])_|_(
 @click.option(
     "--tools", is_flag=True, help="Show tool calls and their output, and context turns in full."
 )
-@click.option(
-    "--format",
-    type=click.Choice(["text", "markdown", "json"]),
-    default="text",
-    help="Print terminal text, Markdown or JSON.",
-)
+@options.format
 @options.json
 def replay(
     id: str | None,

@@ -307,11 +307,7 @@ def mark_as_quotation() -> None:
 )
 @options.json
 @options.local
-@options.project
-@options.agent
-@options.branch
-@options.since
-@options.until
+@options.session_filters
 def sessions(all: bool, limit: int, json: bool, only_here: bool, **filter_options: Any) -> None:
     """List captured sessions, newest first."""
     history = open_history(options.current_store(), only_here)
