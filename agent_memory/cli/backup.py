@@ -15,17 +15,25 @@ from agent_memory.cli.ingest import PassDisplay
 from agent_memory.cli.signals import exiting_when_terminated
 from agent_memory.cli.terminal import show, show_json, tell
 from agent_memory.connect.detect import calling_agent
-from agent_memory.core.text import format_count, one_line
+from agent_memory.core.errors import UserError
+from agent_memory.core.text import format_count, format_size, one_line
 from agent_memory.store.caller import Caller
+from pipeline.projects import find_repository
 from sinks.errors import REPAIR_ADVICE
 
 _force = click.option("--force", is_flag=True, help="Replace the file if it already exists.")
-_PATH = click.Path(path_type=Path)
 _PROBLEMS_SHOWN = 20
 
 
+def _destination(_: click.Context, __: click.Parameter, typed: str) -> Path:
+    """Parse where to write. `Path` drops a final slash, and a file would get the folder's name."""
+    if typed.endswith("/") and not Path(typed).is_dir():
+        raise UserError(f"There is no folder {typed}.")
+    return Path(typed)
+
+
 @click.command()
-@click.argument("to", type=_PATH, default=".")
+@click.argument("to", type=click.Path(), default=".", callback=_destination)
 @_force
 @options.json
 def backup(to: Path, force: bool, json: bool) -> None:
@@ -44,6 +52,7 @@ def backup(to: Path, force: bool, json: bool) -> None:
         result = back_up(home, to, force)
     for warning in result.warnings:
         tell(warning)
+    _warn_if_in_repository(result.history)
     if json:
         show_json(
             {
@@ -58,7 +67,7 @@ def backup(to: Path, force: bool, json: bool) -> None:
 
 
 @click.command()
-@click.argument("to", type=_PATH, default="-")
+@click.argument("to", type=click.Path(), default="-", callback=_destination)
 @_force
 def export(to: Path, force: bool) -> None:
     """Write history, memory, work and anchors as JSONL, which `import` merges into another store.
@@ -75,6 +84,7 @@ def export(to: Path, force: bool) -> None:
         with exiting_when_terminated():
             result = export_to_file(store, to, force)
         tell(_describe_written(to))
+        _warn_if_in_repository(to)
     for line in [*result.warnings, *(loss.message for loss in result.lost)]:
         tell(one_line(line))
     for path in result.damaged:
@@ -83,12 +93,17 @@ def export(to: Path, force: bool) -> None:
         raise SystemExit(1)
 
 
+def _warn_if_in_repository(copy: Path) -> None:
+    if find_repository(str(copy.absolute().parent)):
+        tell("This copy of all your projects' history is in a git checkout. Do not commit it.")
+
+
 def _describe_written(file: Path) -> str:
-    return f"Wrote {file} ({file.stat().st_size / 1e6:,.1f} MB)."
+    return f"Wrote {file} ({format_size(file.stat().st_size)})."
 
 
 @click.command("import")
-@click.argument("source", type=_PATH)
+@click.argument("source", type=click.Path(path_type=Path))
 @options.json
 def import_(source: Path, json: bool) -> None:
     """Merge an exported history into this one.

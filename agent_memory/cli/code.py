@@ -40,7 +40,7 @@ def code() -> None:
 def anchor(
     ref: str, attach: tuple[str, ...], detach: tuple[str, ...], same_as: str | None, json: bool
 ) -> None:
-    """Give some code an id that follows it, and attach memories and tasks.
+    """Attach memories and tasks to code, wherever it later moves.
 
     Attaching something again confirms that it still holds for the code as it is now.
     """
@@ -55,7 +55,7 @@ def anchor(
 @click.argument("ref")
 @options.json
 def recall(ref: str, json: bool) -> None:
-    """Show what is attached to some code, and the sessions that changed it."""
+    """Show what is attached to some code, and who changed it."""
     report = _actions().recall(ref)
     if json:
         show_json(render.recall_json(report))

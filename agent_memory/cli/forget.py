@@ -158,8 +158,8 @@ def _session_lines(plan: DeletePlan) -> list[str]:
     lines = [f"This removes {format_count(plan.turns, 'turn')} from {session_count}:"]
     lines += _short_list(
         [
-            f"{session.name} ({turns[session.id]:,}) {local_time(session.updated_at)}"
-            f"  {plan.titles[session.id][:_TITLE_CHARS]}"
+            f"{session.name} ({format_count(turns[session.id], 'turn')})"
+            f" {local_time(session.updated_at)}  {plan.titles[session.id][:_TITLE_CHARS]}"
             for session in sessions
         ]
     )

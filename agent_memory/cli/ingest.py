@@ -111,7 +111,7 @@ class PassDisplay(PassObserver):
         self._bars.clear()
 
     def waiting(self) -> None:
-        self._bars.announce("Waiting for the ingester that is already running")
+        self._bars.announce("Waiting for the capture that is already running")
 
     def captured(self, stats: IngestStats) -> None:
         self._bars.update("Reading sessions", stats.bytes_done, stats.bytes_due)

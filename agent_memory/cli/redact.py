@@ -11,7 +11,7 @@ from agent_memory.cli import options
 from agent_memory.cli.progress import ProgressBars
 from agent_memory.cli.terminal import show, show_json, tell
 from agent_memory.core.config import Config
-from agent_memory.core.text import format_count, printable
+from agent_memory.core.text import format_count, format_size, printable
 from agent_memory.core.times import local_time
 from pipeline.redaction import Redactor
 
@@ -33,8 +33,8 @@ def prune(older_than: str, yes: bool, dry_run: bool, json: bool) -> None:
     home, _ = options.load_settings()
     plan = plan_prune(home, older_than)
     tell(
-        f"{format_count(plan.turns, 'tool result')} from before {local_time(plan.before)},"
-        f" {plan.text_bytes / 1e6:,.1f} MB before compression."
+        f"This drops {format_count(plan.turns, 'tool result')} from before"
+        f" {local_time(plan.before)} ({format_size(plan.text_bytes)} uncompressed)."
     )
     if dry_run:
         if json:
@@ -47,7 +47,7 @@ def prune(older_than: str, yes: bool, dry_run: bool, json: bool) -> None:
         show_json({"turns": result.turns, "bytes_freed": result.bytes_freed, "done": True})
     else:
         dropped = format_count(result.turns, "tool result")
-        show(f"Dropped {dropped} and freed {result.bytes_freed / 1e6:,.1f} MB.")
+        show(f"Dropped {dropped} and freed {format_size(result.bytes_freed)}.")
 
 
 @click.command()

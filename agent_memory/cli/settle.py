@@ -35,6 +35,8 @@ def settle(targets: tuple[str, ...], project: str | None, every: bool, json: boo
     turns = capture(store.home, store.config).turns
     if json:
         show_json({"settled": settled, "turns": turns})
+    elif not settled:
+        show("No session is waiting to be settled.")
     else:
         show(*(one_line(f"Settled {target}.") for target in settled))
         show(f"Stored {format_count(turns, 'new turn')}.")

@@ -116,7 +116,7 @@ def setup(
         other_steps.append("Limit capture to those projects.")
     if joined:
         other_steps.append(one_line(f"Join {joined.url} as {joined.member}."))
-    show(*other_steps, "Import the history that the agents have.", "")
+    show(*other_steps, "Import your agents' past sessions.", "")
     if plan:
         offer_learned_memories(jobs, yes, plan)
         _fail_on_problems([problem for job in jobs for problem in job.plan().problems])

@@ -11,7 +11,7 @@ from agent_memory.app.privacy_report import TO_SETTLE, rule_line, unsettled_line
 from agent_memory.app.status import status_report
 from agent_memory.cli import options
 from agent_memory.cli.terminal import show, show_json, show_table
-from agent_memory.core.text import format_count
+from agent_memory.core.text import format_count, format_size
 from agent_memory.core.times import duration, local_time
 
 _PATHS_SHOWN = 3
@@ -52,8 +52,8 @@ def _facts(report: dict[str, Any]) -> list[tuple[str, str]]:
     waiting = f"{format_count(backlog, 'message')} waiting" if backlog else "up to date"
     off = f"off. {embedding['unavailable']}" if embedding["unavailable"] else "off"
     facts = [
-        ("Ingester", _describe_ingester(report["ingester"])),
-        ("Store", f"{report['store_bytes'] / 1e6:,.1f} MB in {os.path.dirname(report['store'])}"),
+        ("Watcher", _describe_watcher(report["ingester"])),
+        ("Store", f"{format_size(report['store_bytes'])} in {os.path.dirname(report['store'])}"),
         ("Memory", _describe_memory(report["memory"])),
         ("Embedding", f"{waiting} ({embedding['model']})" if embedding["enabled"] else off),
     ]
@@ -97,12 +97,12 @@ def _under_heading(heading: str, lines: list[str]) -> list[tuple[str, str]]:
 def _describe_memory(memory: dict[str, Any]) -> str:
     if memory["problem"]:
         return str(memory["problem"])
-    counts = f"{format_count(memory['count'], 'note')}, {memory['pinned']:,} pinned"
+    counts = f"{format_count(memory['count'], 'memory')}, {memory['pinned']:,} pinned"
     switched = ", ".join(memory["switched"])
     return f"{counts}; replaces the built-in memory of {switched}" if switched else counts
 
 
-def _describe_ingester(watcher: dict[str, Any] | None) -> str:
+def _describe_watcher(watcher: dict[str, Any] | None) -> str:
     if watcher is None:
         return "not running; `agent-memory service install` keeps one running"
     process = f"process {watcher['pid']}, version {watcher['version']}"

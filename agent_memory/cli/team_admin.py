@@ -32,7 +32,7 @@ def key() -> None:
 @options.database_url
 @options.json
 def create(name: str, url: str | None, database_url: str | None, json: bool) -> None:
-    """Create a key for the member NAME, and print the command that sets their machine up.
+    """Create a key for the member NAME, and print their `setup` command.
 
     The key is shown only once. A NAME is one member, however many keys they have, so create one for
     each of their machines.

@@ -18,10 +18,13 @@ from agent_memory.cli.search import show_hits
 from agent_memory.cli.status import show_agents
 from agent_memory.cli.terminal import show, style_line, tell
 from agent_memory.core.home import Home
+from agent_memory.core.query import parse_query
 from agent_memory.core.text import one_line
 from agent_memory.recall.service import Filters
 from agent_memory.store.context import StoreContext
 from agent_memory.store.privacy import OWNER
+
+_QUERY_WORDS = 6
 
 
 @click.command()
@@ -65,7 +68,10 @@ def welcome(no_embed: bool) -> None:
 
 
 def _latest_subject(store: StoreContext) -> str | None:
-    """Return the first words of the latest session's title, to use as a first query."""
+    """Return the first significant words of the latest session's title, to use as a first query."""
     history = open_history(store, local=True)
     latest = history.recent(Filters(), 1) or history.recent(Filters(), 1, subagents=True)
-    return " ".join(latest[0].title.split()[:8]) if latest else None
+    if not latest:
+        return None
+    title = latest[0].title
+    return " ".join(parse_query(title, store.clock()).typed[:_QUERY_WORDS]) or title

@@ -63,6 +63,7 @@ def _command(name: str) -> click.Command:
     action = ACTIONS[name]
     parameters = [_parameter(each, each in action.required) for each in action.arguments]
     command = click.Command(name, params=parameters, callback=partial(_run, name), help=action.help)
+    command.short_help = command.get_short_help_str(200)  # or the list of actions cuts it short
     return options.json(_AGENT_ID(command))
 
 

@@ -55,6 +55,13 @@ def format_count(number: int, noun: str) -> str:
     return f"{number:,} {noun if number == 1 else plural}"
 
 
+def format_size(size: int) -> str:
+    """Format a number of bytes, such as `310 bytes`, `12 kB` or `1,204.5 MB`."""
+    if size < 1_000:
+        return format_count(size, "byte")
+    return f"{size / 1e3:.0f} kB" if size < 999_500 else f"{size / 1e6:,.1f} MB"
+
+
 def format_counts(counts: dict[str, int]) -> str:
     """Format the counts that are not zero, such as `2 sessions, 310 turns, 1 memory`."""
     return ", ".join(format_count(number, noun) for noun, number in counts.items() if number)

@@ -11,6 +11,7 @@ import pytest
 
 from agent_memory.core.config import CodeConfig, Config, load_config
 from agent_memory.core.home import Home
+from agent_memory.core.text import format_size
 from agent_memory.doctor.codegraph import codegraph_check
 from docs.generate import all_commands
 from tests.support import COMMAND, Conversation, configure, every_byte, git, ingest, run, run_json
@@ -150,3 +151,44 @@ def test_the_commonest_commands_load_nothing_slow_that_they_do_not_use(talks, co
     assert "agent_memory.recall.service" in loaded
     unused = {f"agent_memory.recall.{name}" for name in ("blame", "handoff", "recap", "semantic")}
     assert loaded & {*unused, "hashlib", "numpy", "prompt_toolkit", "sources.registry"} == set()
+
+
+def test_no_list_of_subcommands_cuts_a_summary_short():
+    for context in all_commands():
+        context.terminal_width = 78  # what an 80-column terminal gives
+        _, _, listed = context.get_help().partition("Commands:")
+        assert "..." not in listed, context.command_path
+
+
+def test_welcome_asks_in_plain_words_that_need_no_escaping(home):
+    Conversation(home, "one").say("Check the PR comments quickly and if there's anything valid")
+    shown = run("welcome", "--no-embed").stdout
+    assert "search 'check pr comments quickly anything valid'" in shown
+
+
+@pytest.mark.parametrize("command", ["backup", "export"])
+def test_a_copy_is_not_named_after_a_missing_folder_or_left_unnoticed_in_a_checkout(
+    talks, tmp_path, command
+):
+    assert "There is no folder" in run(command, f"{tmp_path}/nightly/", check=False).stderr
+    assert list(tmp_path.glob("nightly*")) == []
+    outside = run(command, tmp_path / "copy")
+    assert "git" not in outside.stderr.replace(str(tmp_path), "")
+    assert "0.0 MB" not in outside.stdout + outside.stderr
+    git("init", tmp_path / "shop")
+    assert "Do not commit it" in run(command, "copy", cwd=tmp_path / "shop").stderr
+
+
+def test_commands_say_plainly_what_they_found(talks):
+    assert run("settle", "--all").stdout == "No session is waiting to be settled.\n"
+    assert len(run("memory", "list", "--project", ".").stderr.splitlines()) == 1
+    assert "claude-code:two (2 turns)" in run("forget", "claude-code:two", "--dry-run").stdout
+    assert run("prune", "--dry-run").stderr.startswith("This drops 0 tool results")
+    assert re.search("^Watcher +not running", run("status").stdout, re.MULTILINE)
+
+
+@pytest.mark.parametrize(
+    ("size", "shown"), [(0, "0 bytes"), (12_400, "12 kB"), (999_999, "1.0 MB"), (2e9, "2,000.0 MB")]
+)
+def test_a_size_has_a_unit_that_suits_it(size, shown):
+    assert format_size(size) == shown

@@ -276,4 +276,4 @@ def test_piped_text_is_read_as_a_file_is(person):
 def test_status_counts_memory(person):
     person.pin(person.create(NOTE, "text").path)
     person.delete(person.create("/memories/gone.md", "gone").path)
-    assert re.search("Memory +1 note, 1 pinned", cli("status"))
+    assert re.search("Memory +1 memory, 1 pinned", cli("status"))
