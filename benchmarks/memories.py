@@ -4,7 +4,8 @@ import random
 
 from agent_memory.app.stores import open_store
 from agent_memory.core.config import Config
-from agent_memory.memory import vectors, word_index
+from agent_memory.memory import word_index
+from agent_memory.memory.embedding import embed
 from agent_memory.memory.model import TYPES, Link, folder_of
 from agent_memory.memory.service import Memories, Metadata
 from agent_memory.store.caller import Caller
@@ -39,4 +40,4 @@ def add_memories(product: Product, synthetic: SyntheticVectors, seed: int) -> No
         for id in ids[:PINNED]:
             memories.pin(id)
         waiting = word_index.unembedded(sql, DEFAULT_MODEL, MEMORIES)
-        vectors.embed(store.knowledge, DEFAULT_MODEL, synthetic, waiting, MEMORIES * MAX_CHARS)
+        embed(store.knowledge, DEFAULT_MODEL, synthetic.encode, waiting, MEMORIES * MAX_CHARS)

@@ -7,10 +7,12 @@ import anyio
 import numpy as np
 from numpy.typing import NDArray
 
+from agent_memory.memory.embedding import StoredVector
 from benchmarks.product import Product
 from pipeline.embedding.chunks import chunks
 from pipeline.embedding.model import DEFAULT_MODEL, model_folder
 from pipeline.embedding.stage import Embedded
+from sinks.quantization import quantize
 from sinks.sqlite.backlog import SqliteBacklog
 from sinks.sqlite.connection import open_connection
 
@@ -32,9 +34,9 @@ class SyntheticVectors:
         """Empty the store's backlog, with a vector for each chunk."""
         anyio.run(self._fill, product.store.history)
 
-    def encode_passages(self, texts: list[str]) -> NDArray[np.float32]:
+    def encode(self, texts: list[str]) -> list[StoredVector]:
         """Return a random vector for each text, in place of a real encoder."""
-        return self.draw(len(texts))
+        return [quantize(vector, None)[1:] for vector in self.draw(len(texts))]
 
     async def _fill(self, store: Path) -> None:
         async with open_connection(store) as db:
