@@ -56,7 +56,8 @@ class QueryTerms:
 
     def session_scores(self, sessions: Collection[int]) -> Scores:
         """Score sessions as if each were one text, from 0 to 1."""
-        sizes = self._index.message_counts(sessions)
+        with_a_term = set[int]().union(*self._holders.values())  # any other session scores 0
+        sizes = self._index.message_counts(with_a_term.intersection(sessions))
         total = self._index.session_count()
         holders = [
             (1 if term in self._counts else ranking.PAIR_WEIGHT, counts)
