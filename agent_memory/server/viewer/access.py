@@ -7,8 +7,8 @@ from starlette.exceptions import HTTPException
 from starlette.requests import Request
 from starlette.responses import Response
 
+from agent_memory.app.removal_stamps import removal_stamp
 from agent_memory.core.errors import UserError
-from agent_memory.server.viewer.removals import removal_stamp
 from agent_memory.store.caller import Caller
 from agent_memory.store.context import StoreContext
 from agent_memory.store.privacy import OWNER

@@ -6,9 +6,9 @@ from starlette.responses import Response
 
 from agent_memory.app.forget import prepare_removal
 from agent_memory.app.forget_on_server import forget_on_server
+from agent_memory.app.removal_stamps import has_removed_since
 from agent_memory.server.viewer.access import member_request, with_store
 from agent_memory.server.viewer.pages import find_or_404, parameter, show
-from agent_memory.server.viewer.removals import has_removed_since
 from agent_memory.store.context import StoreContext
 from agent_memory.team.server.calls import MemberRequest
 from sinks.rows import SessionRow

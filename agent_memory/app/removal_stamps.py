@@ -1,4 +1,4 @@
-"""Lets an open page learn that something was forgotten, so that it stops showing that text.
+"""Lets a viewer's open page learn that something was forgotten, and stop showing that text.
 
 A page carries a stamp from before it read the store. Its script sends the stamp back, and reloads
 the page if the stamp no longer holds.
