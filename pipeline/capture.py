@@ -25,6 +25,7 @@ from pipeline.workers import Workers, start_workers, worker_count
 
 QUEUE_BYTES = 4 << 20
 BACKFILL_LINGER_SECONDS = 0.2  # fewer, larger commits
+_PASS_SCALE = 3  # no live session waits for the commits of a single pass, so they are larger still
 
 
 @dataclass
@@ -106,7 +107,8 @@ class Capture:
 
         if due:
             on_progress(totals)
-            await self.run(feed(), count, BACKFILL_LINGER_SECONDS, QUEUE_BYTES, due)
+            linger = _PASS_SCALE * BACKFILL_LINGER_SECONDS
+            await self.run(feed(), count, linger, _PASS_SCALE * QUEUE_BYTES, due)
         return totals
 
     async def run(
@@ -119,13 +121,14 @@ class Capture:
     ) -> None:
         """Run the stages until `stats` ends. A transcript must not come again until stored.
 
-        If `expected` is a large backlog, workers read ahead in it. `stats` may still differ.
+        A commit has about `capacity` bytes, or what arrives within `linger` seconds. If `expected`
+        is a large backlog, workers read ahead in it. `stats` may still differ.
         """
         backlog = [stat for stat in expected if await self._is_unread(stat)]
         count = worker_count(sum(stat.size for stat in backlog))
         with (
             start_workers(backlog, self.redactor, count) as workers,
-            ByteQueue[Delivery](capacity) as raw,
+            ByteQueue[Delivery](min(capacity, QUEUE_BYTES)) as raw,
             ByteQueue[Delivery](capacity) as redacted,
         ):
             async with task_group() as stages:

@@ -26,6 +26,21 @@ log = logging.getLogger(__name__)
 Listener = Callable[[str, bool], None]  # a path, and whether it was added or deleted
 
 
+class _Pause:
+    """A stop event for watchfiles, which makes it pause just before it looks for events.
+
+    Its own pause is of a fixed length, and taking both would wake the thread twice as often.
+    """
+
+    def __init__(self, stop: threading.Event) -> None:
+        self.next_seconds = 0.0
+        self._stop = stop
+
+    def is_set(self) -> bool:
+        seconds, self.next_seconds = self.next_seconds, 0  # it looks again if it finds any
+        return self._stop.wait(seconds)
+
+
 class FileEvents:
     """Watches root folders, and calls a listener for each file that changes in them."""
 
@@ -78,11 +93,13 @@ class FileEvents:
     def _watch(self) -> None:
         # macOS reports real paths, and sources know the ones that they were given.
         given = {os.path.realpath(root): root for root in self._watched}
+        pause = _Pause(self._stop)
         gathered = watch(
             *given,
             watch_filter=None,
             debounce=0,
-            step=1,
+            step=0,
+            stop_event=pause,
             rust_timeout=1,
             yield_on_timeout=True,
             force_polling=False,
@@ -96,8 +113,7 @@ class FileEvents:
                     self.active_at = time.monotonic()
                     from_thread.run_sync(self._report, changes, given)
                 quiet = time.monotonic() - self.active_at
-                if self._stop.wait(min(max(SHORTEST_PAUSE, quiet / 50), LONGEST_PAUSE)):
-                    return
+                pause.next_seconds = min(max(SHORTEST_PAUSE, quiet / 50), LONGEST_PAUSE)
 
     def _report(self, changes: set[tuple[Change, str]], given: dict[str, str]) -> None:
         for change, path in changes:

@@ -8,6 +8,7 @@ import anyio
 from agent_memory.core import store_files
 from agent_memory.core.config import Config
 from agent_memory.core.home import Home
+from agent_memory.ingest.heap import return_memory
 from agent_memory.runtime import locks
 from pipeline.concurrency import Notify
 from pipeline.embedding.model import ModelUnavailableError
@@ -47,6 +48,7 @@ async def keep_embedding(
                         device=config.embedding.device,
                     )
                     log.info("Embedded %s messages.", done)
+                    return_memory()
         except ModelUnavailableError as error:
             log.warning("%s. It will be tried again.", error)
             await anyio.sleep(RETRY_SECONDS)

@@ -10,6 +10,7 @@ from agent_memory.core.errors import UserError
 from agent_memory.core.home import Home
 from agent_memory.ingest.factory import configured_capture
 from agent_memory.ingest.fixed_errors import list_fixed_errors
+from agent_memory.ingest.heap import use_one_heap
 from agent_memory.ingest.new_rules import Rescan, apply_new_rules
 from agent_memory.ingest.recovery import recover_stored
 from agent_memory.ingest.spool_reader import (
@@ -56,6 +57,7 @@ class IngestPass:
 
     async def capture(self) -> IngestStats:
         """Store everything that the agents had written when this was called."""
+        use_one_heap()
         self.home.create()
         with locks.Lock(self.home.folder / store_files.INGEST_LOCK) as lock:
             while not lock.take():

@@ -1,6 +1,5 @@
 """The watcher process, which keeps capturing through full disks, config changes and upgrades."""
 
-import ctypes
 import gc
 import logging
 import os
@@ -23,7 +22,8 @@ from agent_memory.core.failures import EXPECTED_ERRORS, error_message
 from agent_memory.core.home import Home
 from agent_memory.ingest.embedder import keep_embedding
 from agent_memory.ingest.factory import configured_capture
-from agent_memory.ingest.fixed_errors import keep_listing_fixed_errors
+from agent_memory.ingest.fixed_errors import keep_listing_fixed_errors, list_fixed_errors
+from agent_memory.ingest.heap import keep_returning_memory, use_one_heap
 from agent_memory.ingest.new_rules import Rescan, apply_new_rules
 from agent_memory.ingest.recovery import recover_stored
 from agent_memory.ingest.spool_reader import (
@@ -51,12 +51,9 @@ from sinks.sqlite.writer import SqliteSink
 
 RETRY_SECONDS = 5.0
 UPGRADE_CHECK_SECONDS = 60.0
-IDLE_SECONDS = 5.0
-BURST_COMMITS = 10
 RETRY_UNREADABLE_SECONDS = 60.0
 STOP_SECONDS = 4.0
 _POLL_SECONDS = 0.25
-_M_ARENA_MAX = -8
 
 # Sends what is shared to the team server until it is cancelled. It is notified of each commit.
 Uploader = Callable[[Home, Config, Notify], Coroutine[object, object, None]]
@@ -75,9 +72,8 @@ class _Upgraded(Exception):  # noqa: N818
 
 def watch(home: Home, embed: bool, rescan: Rescan, upload: Uploader, notes: NoteServer) -> None:
     """Capture until SIGTERM or Ctrl-C, or until a watcher of another version asks to take over."""
-    # One heap for all threads, since glibc gives back the end of only the first.
-    with suppress(AttributeError):  # not glibc
-        ctypes.CDLL(None).mallopt(_M_ARENA_MAX, 1)
+    use_one_heap()
+    gc.freeze()  # so that no collection visits the modules again
     try:
         anyio.run(_WatcherProcess(home, embed, rescan, upload, notes).run)
     except _Stop as reason:
@@ -214,8 +210,8 @@ class _WatcherProcess:
 
             watcher = Watcher(configured_capture(self.home, config, sink), spool_folder, on_stored)
             tasks.start_soon(watcher.run)
-            tasks.start_soon(self._first_pass, watcher, sink, config, on_stored)
-            tasks.start_soon(_return_memory_after_work, db)
+            tasks.start_soon(self._first_pass, watcher, db, config, on_stored)
+            tasks.start_soon(keep_returning_memory, db)
             tasks.start_soon(_keep_retrying_unreadable)
             tasks.start_soon(keep_listing_fixed_errors, db)
             tasks.start_soon(self.upload, self.home, config, to_share)
@@ -233,14 +229,16 @@ class _WatcherProcess:
             tasks.cancel_scope.cancel()
 
     async def _first_pass(
-        self, watcher: Watcher, sink: SqliteSink, config: Config, on_stored: Callable[[], None]
+        self, watcher: Watcher, db: Connection, config: Config, on_stored: Callable[[], None]
     ) -> None:
+        sink = SqliteSink(db)
         stats = await watcher.full_pass()
         log.info("Caught up: %s new turns from %s sessions.", stats.turns, stats.transcripts)
         self._publish_status(None)
         await recover_stored(self.home, config, sink)
         on_stored()
         await sink.tidy_indexes()
+        await list_fixed_errors(db)
         await self.notes(self.home)  # only now: during a backfill, a hook is quicker by itself
 
 
@@ -268,21 +266,3 @@ async def _keep_retrying_unreadable() -> None:
         await anyio.sleep(RETRY_UNREADABLE_SECONDS)
         if unreadable_folders():
             await to_thread.run_sync(retry_unreadable)
-
-
-async def _return_memory_after_work(db: Connection) -> None:
-    """Give memory back to the system once a burst of commits is over.
-
-    Python, SQLite and glibc all keep what a backfill has freed, unless they are asked.
-    """
-    returned_at = 0
-    while True:
-        commits = db.commits
-        await anyio.sleep(IDLE_SECONDS)
-        is_idle = db.commits == commits
-        if is_idle and commits >= returned_at + BURST_COMMITS:
-            returned_at = commits
-            gc.collect()
-            await db.query("PRAGMA shrink_memory")
-            with suppress(AttributeError):  # not glibc
-                ctypes.CDLL(None).malloc_trim(0)

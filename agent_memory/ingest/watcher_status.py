@@ -2,6 +2,7 @@
 
 import json
 import os
+from collections.abc import Iterator
 from dataclasses import asdict, dataclass, field
 from pathlib import Path
 
@@ -49,13 +50,17 @@ def running_watcher(home: Home) -> WatcherStatus | None:
 def installed_build() -> str:
     """Return a digest of the installed code, as an upgrade from git need not change the version.
 
-    An idle watcher asks every minute, so this avoids `Path.rglob`, which takes twice as long.
+    An idle watcher asks every minute, so this avoids `Path.rglob`, which takes far longer.
     """
     top = Path(__file__).parents[2]
-    folders = (each for package in _PACKAGES for each in os.walk(top / package))
-    paths = (f"{folder}/{name}" for folder, _, names in folders for name in names)
-    files = sorted(path for path in paths if path.endswith(".py"))
+    files = sorted(file for package in _PACKAGES for file in _modules_in(f"{top}/{package}"))
     return f"{digest(repr([(file, file_signature(file)) for file in files])):x}"
+
+
+def _modules_in(package: str) -> Iterator[str]:
+    for folder, subfolders, names in os.walk(package):
+        subfolders[:] = [name for name in subfolders if name != "__pycache__"]
+        yield from (f"{folder}/{name}" for name in names if name.endswith(".py"))
 
 
 def write_status(home: Home, status: WatcherStatus) -> None:

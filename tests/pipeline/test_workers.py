@@ -147,6 +147,23 @@ def test_a_transcript_that_comes_out_of_order_or_has_changed_is_read_again(home)
         assert read(stat_transcript(source, third.transcript, policy)) == (["s3", "more"], False)
 
 
+def test_workers_are_given_jobs_only_a_little_ahead(home, monkeypatch):
+    ids = [f"s{number}" for number in range(8)]
+    for id in ids:
+        Conversation(home, id).say(id)
+    source, policy = ClaudeCode(os.environ), configured_policy(Home(), Config())
+    backlog = [stat_transcript(source, each, policy) for each in source.discover()]
+    given = []
+    assign = workers.assign
+    monkeypatch.setattr(workers, "assign", lambda *job: given.append(job[1]) or assign(*job))
+    monkeypatch.setattr(workers, "JOBS_AHEAD", 2)
+    with workers.start_workers(backlog, Redactor(), 2) as started:
+        batches = [batch for at in (0, 1, 5, 4, 6) for batch in started.read(backlog[at], None)]
+    assert given == [0, 1, 2, 5, 6, 7]
+    assert [batch.turns[0].text for batch in batches] == ["s0", "s1", "s5", "s4", "s6"]
+    assert [batch.are_turns_redacted for batch in batches] == [True, True, True, False, True]
+
+
 @pytest.mark.anyio
 async def test_a_watcher_has_workers_only_until_its_backlog_is_stored(home, tmp_path, received):
     session = Conversation(home, "s1").say("hello")

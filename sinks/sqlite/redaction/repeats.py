@@ -2,8 +2,8 @@
 
 The `secrets` table has a fingerprint of each such value for every member of the family. Arriving
 turns are checked against all of their session's fingerprints. Stored turns are checked against a
-new one once their transcript has been read to the end, so that a long transcript is scanned once
-and not after every batch.
+session's first ones at once, while there are fewest of them. Any later ones wait until the
+transcript has been read to the end, so that a long transcript is not scanned after every batch.
 """
 
 import sqlite3
@@ -51,6 +51,7 @@ class RepeatRemoval:
         """Remove repeats from the batches, and from what their sessions have stored."""
         names = list({batch.session.id for batch in batches})
         known = await self._fingerprints(f"name IN {EACH}", names)
+        may_wait = partly_read & known.keys()
         for batch in batches:
             found = {fingerprint(secret, self._key) for secret in batch.secrets}
             self._new[batch.session.id] |= found - known[batch.session.id]
@@ -58,7 +59,7 @@ class RepeatRemoval:
         await self._share_with_families(batches, known)
         if any(known.values()):
             await to_thread.run_sync(self._redact_arriving, batches, known)
-        await self._redact_stored(batches, partly_read)
+        await self._redact_stored(batches, may_wait)
 
     async def save(self) -> None:
         """Store the new fingerprints. A forgotten session has no row, and so gets none."""
@@ -114,8 +115,8 @@ class RepeatRemoval:
                 if batch.session.title:
                     batch.session.title = repeats.redact(batch.session.title)
 
-    async def _redact_stored(self, batches: Sequence[Batch], partly_read: set[str]) -> None:
-        """Check stored turns against new fingerprints, unless more of the transcript is to come."""
+    async def _redact_stored(self, batches: Sequence[Batch], may_wait: set[str]) -> None:
+        """Check stored turns against new fingerprints, except in the sessions that may wait."""
         due = await self._fingerprints("pending")
         for name, fingerprints in self._new.items():
             if fingerprints:
@@ -127,7 +128,7 @@ class RepeatRemoval:
         sessions = {}
         for name, id, is_aligning in await self._db.query(sql, list(due)):
             # Turns that are read again are matched by their text, so both sides must agree now.
-            if name in partly_read and not (is_aligning or name in restarted):
+            if name in may_wait and not (is_aligning or name in restarted):
                 self._postponed.add(name)
             else:
                 self._checked.append(name)

@@ -203,6 +203,15 @@ async def test_long_transcript_is_gone_through_once_however_many_secrets_it_reve
     assert texts("one") == [*["next is [REDACTED:secret]"] * 5, f"next is {SECRET}-6"]
 
 
+@pytest.mark.anyio
+async def test_first_secret_goes_from_a_partly_read_transcript_at_once():
+    session, partway = Session("agent", "one"), [Cursor("agent:one", "", 1)]
+    async with open_connection(Home().history) as db:
+        await SqliteSink(db).commit([Batch(session, [Turn(1, "user", SECRET)])], partway)
+        await SqliteSink(db).commit([Batch(session, secrets={SECRET})], partway)
+    assert texts("one") == ["[REDACTED:secret]"]
+
+
 @settings(max_examples=50)
 @given(st.text(min_size=10), st.text(), st.text())
 def test_any_value_is_found_again_by_its_fingerprint(value, before, after):
