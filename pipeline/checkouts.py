@@ -2,6 +2,7 @@
 
 import os
 import re
+import time
 from functools import lru_cache
 
 from pipeline.github import in_project
@@ -9,18 +10,25 @@ from pipeline.model import Batch, Effect, Session
 from pipeline.projects import checkout_of, find_repository
 from pipeline.windows_paths import is_windows_path, posix_path
 
+_CACHE_SECONDS = 1.0  # long enough for the many sessions of a backlog that edit the same folders
 _NESTED_WORKTREE = re.compile(r"(?:.*/)?\.?worktrees/[^/]+/")
 
 
 class Checkouts:
-    """Finds the checkouts of edited files. It caches what is on disk, so keep it briefly."""
+    """Finds the checkouts of edited files. It caches what is on disk for a moment."""
 
     def __init__(self) -> None:
+        self._start_cache()
+
+    def _start_cache(self) -> None:
+        self._expires_at = time.monotonic() + _CACHE_SECONDS
         self._checkout_of = lru_cache(1024)(checkout_of)
         self._find_repository = lru_cache(1024)(find_repository)
 
     def place_effects(self, batch: Batch) -> None:
         """Make paths relative to their checkouts, and give a bare `#12` its repository."""
+        if time.monotonic() > self._expires_at:
+            self._start_cache()
         for effect in batch.effects:
             if effect.action == "edit":
                 self._place(effect, batch.session)

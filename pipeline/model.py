@@ -177,8 +177,8 @@ class Batch:
 
     @property
     def turns(self) -> list[Turn]:
-        return [change for change in self.changes if isinstance(change, Turn)]
+        return [change for change in self.changes if type(change) is Turn]  # `isinstance` is slower
 
     @property
     def effects(self) -> list[Effect]:
-        return [change for change in self.changes if isinstance(change, Effect)]
+        return [change for change in self.changes if type(change) is Effect]

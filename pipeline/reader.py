@@ -56,6 +56,7 @@ class TranscriptReader:
     sink: Sink
     workers: Workers
     _transcripts: dict[str, Transcript] = field(default_factory=dict)  # where parents are found
+    _checkouts: Checkouts = field(default_factory=Checkouts)
     _parents: dict[str, Session | None] = field(default_factory=dict)
 
     def read(self, stat: TranscriptStat, stored: Cursor | None) -> Generator[Delivery]:
@@ -72,7 +73,6 @@ class TranscriptReader:
             if stored.signature != stat.signature:
                 cursor = replace(cursor, attempts=0)
         cursor = replace(cursor, modified_at=stat.modified_at)
-        checkouts = Checkouts()
         try:
             if transcript.error:
                 raise transcript.error
@@ -89,7 +89,7 @@ class TranscriptReader:
                                 yield Delivery(stat, cursor, marks)
                         yield Delivery(stat, _skipped_cursor(cursor, stat, verdict))
                         return
-                    checkouts.place_effects(batch)
+                    self._checkouts.place_effects(batch)
                     batch.reparsed = cursor.version < 0
                     cursor = replace(
                         cursor, state=batch.state, skipped=batch.skipped, census=batch.census

@@ -22,8 +22,13 @@ UNSPACED = (
 _UNSPACED_RUN = lazy_regex.pattern(f"[{UNSPACED}][{UNSPACED}]*")
 # A capital letter that starts a word inside a camelCase name.
 _WORD_START = re.compile(r"[A-Z](?:(?<=[a-z0-9].)|(?<=[A-Z].)(?=[a-z]{2}))")
-_CAMEL_CASE_TAIL = re.compile(_WORD_START.pattern + "[A-Za-z0-9]*")
-_HEAD = re.compile(r"[A-Za-z0-9]+")
+# The rest of a name from such a letter, in a text whose characters are replaced by their classes.
+# A pattern that starts with one letter is found several times faster than one with a range.
+_CAMEL_CASE_TAIL = re.compile(rb"A(?:(?<=[a0]A)|(?<=AA)(?=aa))[Aa0]*")
+_CLASSES = b"".join(
+    b"A" if byte.isupper() else b"a" if byte.islower() else b"0" if byte.isdigit() else b" "
+    for byte in (bytes([code]) for code in range(256))
+)
 _SYMBOL_NAME = re.compile(r"(?<!\w)([cCgG]\+\+|[cCfF]#)(?![+#a-zA-Z])")
 _SHARP = re.compile(r"#(?<=[cCfF].)")
 _VARIATION_SELECTOR = re.compile("[\ufe00-\ufe0f]")
@@ -34,10 +39,11 @@ def prepare_for_index(text: str) -> str:
     """Return the normalized text, followed by the words inside its camelCase names."""
     text = normalize_text(text)
     names = []
-    for tail in _CAMEL_CASE_TAIL.finditer(text):
-        before = text[max(0, tail.start() - _LONGEST_HEAD) : tail.start()]
-        head = _HEAD.match(before[::-1])
-        names.append(split_camel_case((head[0][::-1] if head else "") + tail[0]))
+    classes = text.encode("ascii", "replace").translate(_CLASSES)
+    for tail in _CAMEL_CASE_TAIL.finditer(classes):
+        earliest = max(0, tail.start() - _LONGEST_HEAD)
+        start = classes.rfind(b" ", earliest, tail.start()) + 1 or earliest
+        names.append(split_camel_case(text[start : tail.end()]))
     return "\n".join([text, *names]) if names else text
 
 

@@ -43,6 +43,7 @@ from sinks.sqlite.removal.apply_log import catch_up, correct_ends
 from sinks.sqlite.removal.removal_log import RemovalLog
 from sinks.sqlite.timeline import Timeline
 from sinks.sqlite.tool_index import SqliteToolIndex, index_new_turns
+from sinks.tools.uses import EffectsByCall, StoredEffect
 
 # As `ForgetRule.is_whole_session`. A forgotten project leaves too many of these to load each time.
 _IS_WHOLE_SESSION = (
@@ -91,7 +92,8 @@ class Commit:
         await self._learn_aliases(batch.session for batch in batches)
         await self.db.query("UPDATE counters SET seq = ?, last_turn = ?", self.seq, self.last_turn)
         if added := [turn for timeline in timelines for turn in timeline.added]:
-            await self.db.call(partial(index_new_turns, added=added))
+            effects = _effects_of_added(timelines)
+            await self.db.call(partial(index_new_turns, added=added, effects=effects))
         if fully_read := [batch.session.id for batch in batches if batch.final and batch.changes]:
             await self.db.call(partial(set_aside.merge, names=fully_read))
         return sum(not turn.flags & FORGOTTEN for turn in added)
@@ -344,6 +346,18 @@ class Commit:
             await self.db.query(sql, hashed_project(project), hashed_project(directory))
             sql = "UPDATE aliases SET project = ? WHERE project = ?"
             await self.db.query(sql, project, directory)
+
+
+def _effects_of_added(timelines: list[Timeline]) -> EffectsByCall:
+    """Return the effects of the new calls, unless they have several, which may replace others."""
+    effects: dict[int, list[StoredEffect]] = {
+        turn.id: [] for each in timelines for turn in each.added if turn.kind == "tool_call"
+    }
+    for timeline in timelines:
+        for call, effect in timeline.effects:
+            if effects.pop(call.id, None) == []:
+                effects[call.id] = [(effect.action, effect.target[:MAX_TARGET], effect.failed)]
+    return effects
 
 
 def _are_found_by_key(arriving: list[Turn], stored: list[TurnRow]) -> bool:

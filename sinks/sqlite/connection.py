@@ -4,7 +4,6 @@ import sqlite3
 from collections.abc import AsyncIterator, Callable, Sequence
 from contextlib import asynccontextmanager
 from functools import partial
-from itertools import chain
 from operator import methodcaller
 from pathlib import Path
 from typing import Any, TypeVar
@@ -16,7 +15,7 @@ from anyio import to_thread
 
 from sinks.sqlite.database import BUSY_SECONDS, check_version, connect
 
-MAX_ROWS_PER_STATEMENT = 128  # a larger statement is no quicker, and takes megabytes once compiled
+MAX_ROWS_PER_STATEMENT = 256  # a larger statement is no quicker, and takes megabytes once compiled
 # Room for a commit's pages, and for the journal that each statement of many rows keeps.
 _WRITER_SETTINGS = (
     "PRAGMA cache_size = -8000; PRAGMA temp_store = MEMORY; PRAGMA busy_timeout = 1000"
@@ -102,7 +101,10 @@ def _insert(
         # Powers of two, so that there are few statements to compile.
         count = min(MAX_ROWS_PER_STATEMENT, 1 << left.bit_length() - 1)
         sql = f"{into} ({', '.join(columns)}) VALUES {', '.join([row] * count)}"
-        db.execute(sql, [*chain(*rows[done : done + count])])
+        values: list[Any] = []
+        for each in rows[done : done + count]:
+            values += each
+        db.execute(sql, values)
         done += count
 
 

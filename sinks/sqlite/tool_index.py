@@ -8,6 +8,7 @@ from sinks.rows import TurnRow
 from sinks.sqlite.database import suppress_damage, transaction
 from sinks.sqlite.history import SqliteHistory
 from sinks.tools.index import Entry, Term, ToolIndex
+from sinks.tools.uses import EffectsByCall
 
 
 class SqliteToolIndex(ToolIndex):
@@ -60,8 +61,10 @@ class SqliteToolIndex(ToolIndex):
         return "SELECT rowid AS turn FROM tool_words WHERE tool_words MATCH ?", query
 
 
-def index_new_turns(db: sqlite3.Connection, added: Sequence[TurnRow] = ()) -> bool:
+def index_new_turns(
+    db: sqlite3.Connection, added: Sequence[TurnRow] = (), effects: EffectsByCall | None = None
+) -> bool:
     """Run `ToolIndex.update` for capture, which a damaged index must not stop."""
     with suppress_damage():  # `doctor` reports it
-        return SqliteToolIndex(db).update(added)
+        return SqliteToolIndex(db).update(added, effects)
     return False

@@ -15,7 +15,14 @@ from typing import NamedTuple
 from sinks.history import History
 from sinks.index import Selection, all_of
 from sinks.rows import FAILED, FORGOTTEN, SessionRow, TurnRow
-from sinks.tools.uses import IS_TOOL_TURN, TOOL_KINDS, tool_turns, uses_of, with_texts
+from sinks.tools.uses import (
+    IS_TOOL_TURN,
+    TOOL_KINDS,
+    EffectsByCall,
+    tool_turns,
+    uses_of,
+    with_texts,
+)
 
 PORTION = 4000  # the turns that are indexed at once
 MAX_STALE = 500  # more are not left waiting for a purge, because every search reads them
@@ -53,16 +60,18 @@ class ToolIndex(ABC):
     def _matching(self, terms: Sequence[Term]) -> tuple[str, str]:
         """Return a query for the entries (as `turn`) that have every term, and its parameter."""
 
-    def update(self, added: Sequence[TurnRow] = ()) -> bool:
+    def update(self, added: Sequence[TurnRow] = (), effects: EffectsByCall | None = None) -> bool:
         """Index the next portion of new turns, and return whether any are left.
 
-        If `added` is every turn that is new, with its text, they are not read again.
+        If `added` is every turn that is new, with its text, they are not read again. Nor are the
+        `effects` of any of them.
         """
         [(done, last)] = self._sql.rows("SELECT tools_indexed_to, last_turn FROM counters")
         reach = min(done + max(PORTION, len(added)), last)
         if done < reach:
             if len(added) == last - done:
-                self._index([t for t in added if t.kind in TOOL_KINDS and not t.flags & FORGOTTEN])
+                kept = [t for t in added if t.kind in TOOL_KINDS and not t.flags & FORGOTTEN]
+                self._index(kept, effects)
             else:
                 self._index(tool_turns(self._history, "id > ? AND id <= ?", done, reach))
             self._run("UPDATE counters SET tools_indexed_to = ?", reach)
@@ -137,8 +146,8 @@ class ToolIndex(ABC):
         sql = "SELECT turn FROM stale_tool_turns ORDER BY turn LIMIT ?"
         return [turn for (turn,) in self._sql.rows(sql, count)]
 
-    def _index(self, turns: list[TurnRow]) -> None:
-        uses = with_texts(self._history, uses_of(self._history, turns), only_indexed=True)
+    def _index(self, turns: list[TurnRow], effects: EffectsByCall | None = None) -> None:
+        uses = with_texts(self._history, uses_of(self._history, turns, effects), only_indexed=True)
         if entries := sorted((use.turn.id, use.indexed_text()) for use in uses):
             self._add(entries)
 

@@ -1,7 +1,7 @@
 """Reads tool calls together with their results and effects."""
 
 from collections import defaultdict
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterable, Iterator, Mapping
 from operator import attrgetter
 from typing import NamedTuple
 
@@ -14,7 +14,8 @@ TOOL_KINDS = ("tool_call", "tool_result")
 IS_TOOL_TURN = f"kind IN {TOOL_KINDS} AND flags & {FORGOTTEN} = 0"
 PORTION_BYTES = 8 << 20
 
-_Effect = tuple[str, str, bool | None]  # its action, its target, and whether it failed
+StoredEffect = tuple[str, str, bool | None]  # its action, its target, and whether it failed
+EffectsByCall = Mapping[int, list[StoredEffect]]
 
 
 class ToolUse(NamedTuple):
@@ -41,8 +42,13 @@ def tool_turns(history: History, where: str, *parameters: object) -> list[TurnRo
     return [TurnRow(*row) for row in history.sql.rows(sql, *parameters)]
 
 
-def uses_of(history: History, turns: Iterable[TurnRow]) -> list[ToolUse]:
-    """Pair calls and results, in order. A result's call is looked up if it is not among them."""
+def uses_of(
+    history: History, turns: Iterable[TurnRow], known: EffectsByCall | None = None
+) -> list[ToolUse]:
+    """Pair calls and results, in order. A result's call is looked up if it is not among them.
+
+    So are the effects of a call whose id is not in `known`.
+    """
     calls: dict[tuple[int, int], TurnRow] = {}
     pairs: dict[TurnRow, TurnRow | None] = {}  # the call of each result, or of itself
     for turn in sorted(turns, key=attrgetter("session", "position")):
@@ -53,7 +59,9 @@ def uses_of(history: History, turns: Iterable[TurnRow]) -> list[ToolUse]:
         if turn.call and (call := calls.get((turn.session, turn.call)) or _call_of(history, turn)):
             pairs.pop(call, None)
         pairs[turn] = call
-    effects = _effects_of(history, [call.id for call in pairs.values() if call])
+    known = known or {}
+    effects = _effects_of(history, [c.id for c in pairs.values() if c and c.id not in known])
+    effects.update(known)
     return [_use(turn, call, effects[call.id] if call else []) for turn, call in pairs.items()]
 
 
@@ -118,7 +126,7 @@ def _call_of(history: History, result: TurnRow) -> TurnRow | None:
     return found[0] if found else None
 
 
-def _effects_of(history: History, calls: list[int]) -> dict[int, list[_Effect]]:
+def _effects_of(history: History, calls: list[int]) -> dict[int, list[StoredEffect]]:
     effects = defaultdict(list)
     sql = f"""SELECT turn, action, target, failed FROM effects WHERE turn {history.sql.among}
               ORDER BY {history.sql.arrival}"""
@@ -127,7 +135,7 @@ def _effects_of(history: History, calls: list[int]) -> dict[int, list[_Effect]]:
     return effects
 
 
-def _use(turn: TurnRow, call: TurnRow | None, effects: list[_Effect]) -> ToolUse:
+def _use(turn: TurnRow, call: TurnRow | None, effects: list[StoredEffect]) -> ToolUse:
     failed = bool(turn.flags & FAILED)
     command = None
     edited = []
