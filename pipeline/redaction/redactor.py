@@ -19,7 +19,7 @@ if TYPE_CHECKING:
 
 _MAX_PASSES = 16
 # Scanned at once. Copies this small stay in the processor's cache, and need no fresh memory.
-_GROUP_CHARS = 64 << 10
+_GROUP_CHARS = 256 << 10
 _PRIVATE_RANK = 0
 _FIRST_RULE_RANK = 1
 _PATTERN_RANK = _FIRST_RULE_RANK + len(RULES)
