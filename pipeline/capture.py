@@ -5,7 +5,7 @@ overlap with parsing on a second core. A large backlog also gets worker processe
 parse and redact ahead of the read stage.
 """
 
-from collections.abc import AsyncIterable, AsyncIterator, Callable, Sequence
+from collections.abc import AsyncIterable, AsyncIterator, Callable, Iterable, Sequence
 from contextlib import closing
 from dataclasses import dataclass, field, replace
 
@@ -15,6 +15,7 @@ from anyio import to_thread
 from pipeline.clock import Clock, now
 from pipeline.concurrency import ByteQueue, task_group
 from pipeline.discovery import TranscriptStat, discover_all
+from pipeline.packed_stats import PackedStats
 from pipeline.privacy.policy import Policy
 from pipeline.projects import Projects
 from pipeline.protocols import Cursor, CursorSummary, Sink, Source
@@ -88,17 +89,18 @@ class Capture:
         self, on_progress: Callable[[IngestStats], None] = lambda _: None
     ) -> IngestStats:
         """Store everything that has changed, in one pass."""
-        due = [stat for stat in await self.sweep() if self.is_due(stat)]
-        totals = IngestStats(bytes_due=sum(stat.size for stat in due))
-        unread = {stat.id: stat.size for stat in due}
+        due = PackedStats([stat for stat in await self.sweep() if self.is_due(stat)])
+        totals = IngestStats(bytes_due=due.total_bytes)
+        unread: dict[str, int] = {}  # the bytes left of a transcript that is partly stored
 
         def count(deliveries: list[Delivery], turns: int) -> None:
             totals.count(deliveries, turns)
             for delivery in deliveries:
-                left = unread[delivery.cursor.id]
-                done = left if delivery.is_last or not delivery.batch else delivery.batch.bytes_read
-                unread[delivery.cursor.id] -= min(done, left)
-                totals.bytes_done += min(done, left)
+                done = left = unread.pop(delivery.stat.id, delivery.stat.size)
+                if delivery.batch and not delivery.is_last:
+                    done = min(delivery.batch.bytes_read, left)
+                    unread[delivery.stat.id] = left - done
+                totals.bytes_done += done
             on_progress(totals)
 
         async def feed() -> AsyncIterator[TranscriptStat]:
@@ -117,15 +119,15 @@ class Capture:
         on_stored: Callable[[list[Delivery], int], None],
         linger: float,
         capacity: int,
-        expected: Sequence[TranscriptStat] = (),
+        expected: Iterable[TranscriptStat] = (),
     ) -> None:
         """Run the stages until `stats` ends. A transcript must not come again until stored.
 
         A commit has about `capacity` bytes, or what arrives within `linger` seconds. If `expected`
         is a large backlog, workers read ahead in it. `stats` may still differ.
         """
-        backlog = [stat for stat in expected if await self._is_unread(stat)]
-        count = worker_count(sum(stat.size for stat in backlog))
+        backlog = PackedStats([stat for stat in expected if await self._is_unread(stat)])
+        count = worker_count(backlog.total_bytes)
         with (
             start_workers(backlog, self.redactor, count) as workers,
             ByteQueue[Delivery](min(capacity, QUEUE_BYTES)) as raw,

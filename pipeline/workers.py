@@ -10,7 +10,7 @@ import pickle
 import socket
 import subprocess
 import sys
-from collections.abc import Generator, Iterable, Iterator, Sequence
+from collections.abc import Generator, Iterable, Iterator
 from contextlib import ExitStack, closing, contextmanager, suppress
 
 from msgspec import DecodeError, msgpack
@@ -18,6 +18,7 @@ from msgspec import DecodeError, msgpack
 from pipeline import worker_process
 from pipeline.discovery import TranscriptStat
 from pipeline.model import Batch
+from pipeline.packed_stats import PackedStats
 from pipeline.redaction import Redactor
 
 MIN_BACKLOG_BYTES = 64 << 20  # with less, starting a worker costs more than it saves
@@ -43,10 +44,10 @@ class Workers:
     A job's number is its transcript's place in the backlog, and the workers take turns.
     """
 
-    def __init__(self, backlog: Sequence[TranscriptStat], channels: list[socket.socket]) -> None:
-        self._backlog = backlog if channels else ()
+    def __init__(self, backlog: PackedStats, channels: list[socket.socket]) -> None:
+        self._backlog = backlog
         self._channels = channels
-        self._numbers = {stat.id: number for number, stat in enumerate(self._backlog)}
+        self._numbers = {stat.id: number for number, stat in enumerate(backlog if channels else ())}
         self._first_unread = self._first_unsent = 0
 
     def read(self, stat: TranscriptStat, state: bytes | None) -> Generator[Batch]:
@@ -76,9 +77,7 @@ class Workers:
 
 
 @contextmanager
-def start_workers(
-    backlog: Sequence[TranscriptStat], redactor: Redactor, count: int
-) -> Iterator[Workers]:
+def start_workers(backlog: PackedStats, redactor: Redactor, count: int) -> Iterator[Workers]:
     """Share transcripts among `count` workers, which may be none. They end with the block."""
     ready = []
     with ExitStack() as running:

@@ -17,6 +17,7 @@ from agent_memory.store.privacy import configured_policy
 from pipeline import capture, worker_process, workers
 from pipeline.concurrency import task_group
 from pipeline.discovery import TranscriptStat, stat_transcript
+from pipeline.packed_stats import PackedStats
 from pipeline.protocols import Transcript
 from pipeline.redaction import Redactor
 from pipeline.watch import Watcher
@@ -135,7 +136,7 @@ def test_a_transcript_that_comes_out_of_order_or_has_changed_is_read_again(home)
     sessions = [Conversation(home, id).say(id) for id in ("s1", "s2", "s3")]
     source, policy = ClaudeCode(os.environ), configured_policy(Home(), Config())
     first, second, third = (stat_transcript(source, each, policy) for each in source.discover())
-    with workers.start_workers([first, second, third], Redactor(), 1) as started:
+    with workers.start_workers(PackedStats([first, second, third]), Redactor(), 1) as started:
 
         def read(stat):
             [batch] = started.read(stat, None)
@@ -157,7 +158,7 @@ def test_workers_are_given_jobs_only_a_little_ahead(home, monkeypatch):
     assign = workers.assign
     monkeypatch.setattr(workers, "assign", lambda *job: given.append(job[1]) or assign(*job))
     monkeypatch.setattr(workers, "JOBS_AHEAD", 2)
-    with workers.start_workers(backlog, Redactor(), 2) as started:
+    with workers.start_workers(PackedStats(backlog), Redactor(), 2) as started:
         batches = [batch for at in (0, 1, 5, 4, 6) for batch in started.read(backlog[at], None)]
     assert given == [0, 1, 2, 5, 6, 7]
     assert [batch.turns[0].text for batch in batches] == ["s0", "s1", "s5", "s4", "s6"]
