@@ -95,6 +95,10 @@ def parse_request(line: bytes | str) -> Json | None:
     """Return a line as a well-formed request or notification, or else None."""
     try:
         message = json.loads(line if isinstance(line, str) else line.decode())
+        if message.get("params", {}) is None:  # the SDK takes a null for a missing field
+            del message["params"]
+        if message.get("params", {}).get("_meta", {}) is None:
+            del message["params"]["_meta"]
         is_well_formed = (
             message["jsonrpc"] == "2.0"
             and isinstance(message["method"], str)

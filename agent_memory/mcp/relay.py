@@ -13,6 +13,7 @@ Each message is a tuple that starts with its kind:
 import json
 import select
 import threading
+import time
 import traceback
 from collections.abc import Callable
 from contextlib import closing, suppress
@@ -26,7 +27,7 @@ from agent_memory.mcp.tool import ToolCall
 from agent_memory.runtime.shared_process import Connection, connect
 
 ATTEMPTS = 3  # in a server's life. A process may be ending as we connect, or be killed later
-PROBE_SECONDS = 15.0  # of silence while a request waits. After as long again, the SDK is given up
+PROBE_SECONDS = 15.0  # of silence while we wait for the SDK. After as long again, it is given up
 
 _PROGRAM = "agent_memory.mcp.sdk_process"
 _OPENING = ("initialize", "notifications/initialized")
@@ -39,16 +40,15 @@ def relay(channel: Channel, tools: SessionTools, instructions: str, sockets: Pat
     If not, the channel holds all that another SDK needs to carry on.
     """
     for _ in range(ATTEMPTS):
-        try:
-            with closing(connect(sockets, _PROGRAM)) as sdk:
+        with suppress(EOFError, OSError), closing(connect(sockets, _PROGRAM)) as sdk:
+            try:
                 sdk.send(("open", instructions, tools.needs_roots))
                 with closing(_Relay(channel, tools, sdk)) as each:
                     each.run()
-                return True
-        except TimeoutError:  # it is stuck, and would be again
-            break
-        except (EOFError, OSError):
-            continue
+            except TimeoutError:  # the client has waited long enough
+                sdk.retire_process()
+                return False
+            return True
     return False
 
 
@@ -63,7 +63,7 @@ class _Relay:
         self._waiting: dict[object, Json] = {}  # the requests with no reply yet, by id
         self._started: set[object] = set()  # the ids of those whose tool was run
         self._worker: threading.Thread | None = None
-        self._is_reading = True
+        self._has_input_ended = False
 
     def run(self) -> None:
         """Relay until the SDK has finished. Raises EOFError or OSError if it is lost."""
@@ -98,26 +98,37 @@ class _Relay:
 
     def _next_message(self) -> Any:
         """Return the SDK's next message, and meanwhile forward the client's lines."""
-        has_probed = False
-        while True:
-            sources: list[Connection | Channel] = [self._sdk]
-            if self._is_reading:
-                sources.append(self._channel)
-            ready, _, _ = select.select(sources, [], [], PROBE_SECONDS if self._waiting else None)
-            if self._sdk in ready:
+        while not (self._waiting or self._has_input_ended):  # the SDK owes us nothing
+            if self._wait_for_either(None):
                 return self._sdk.receive()
-            if ready:
-                self._forward_lines()
-            elif has_probed:
+        if not self._wait_for_sdk():
+            self._sdk.send(("probe",))
+            if not self._wait_for_sdk():
                 raise TimeoutError
-            else:
-                self._sdk.send(("probe",))
-                has_probed = True
+        return self._sdk.receive()
+
+    def _wait_for_sdk(self) -> bool:
+        """Return whether the SDK sends anything in PROBE_SECONDS, whatever the client sends."""
+        deadline = time.monotonic() + PROBE_SECONDS
+        while not self._wait_for_either(max(0, deadline - time.monotonic())):
+            if time.monotonic() >= deadline:
+                return False
+        return True
+
+    def _wait_for_either(self, seconds: float | None) -> bool:
+        """Wait for the SDK or the client. Return True for the former, and forward the latter."""
+        sources: list[Connection | Channel] = [self._sdk]
+        if not self._has_input_ended:
+            sources.append(self._channel)
+        if self._sdk in select.select(sources, [], [], seconds)[0]:
+            return True
+        self._forward_lines()
+        return False
 
     def _forward_lines(self) -> None:
-        while self._is_reading and self._channel.is_readable():
+        while not self._has_input_ended and self._channel.is_readable():
             line = self._channel.readline()
-            self._is_reading = bool(line)
+            self._has_input_ended = not line
             if message := parse_request(line):
                 self._remember(message)
             self._sdk.send(("line", line))

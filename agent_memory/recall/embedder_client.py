@@ -82,10 +82,13 @@ class SharedEmbedder:
                 connection = self._connect(model)
                 connection.send((method, tuple(model), arguments))
                 return connection.receive()
-            except (EOFError, OSError) as error:
+            except TimeoutError:
+                if self._connection:
+                    self._connection.retire_process()
                 self._disconnect()
-                if isinstance(error, TimeoutError):
-                    break
+                break
+            except (EOFError, OSError):
+                self._disconnect()
         return None
 
     def _connect(self, model: Model) -> Connection:

@@ -11,6 +11,7 @@ import socket
 import subprocess
 import sys
 import threading
+import time
 from collections.abc import Iterable, Iterator
 from contextlib import contextmanager, suppress
 from hashlib import sha256
@@ -22,6 +23,8 @@ from agent_memory.runtime.locks import Lock
 
 LENGTH_BYTES = 4
 PATIENCE_SECONDS = 30  # for the other end to read or to reply, on a busy machine
+LOCK_SECONDS = 3.0  # for another server to start a process. It may have been suspended meanwhile
+_POLL_SECONDS = 0.01
 
 
 def pack(message: Any) -> bytes:
@@ -54,6 +57,11 @@ class Connection:
     def close(self) -> None:
         self._socket.close()
 
+    def retire_process(self) -> None:
+        """Have later clients start another process, since this one does not respond."""
+        with suppress(OSError):
+            os.unlink(self._socket.getpeername())
+
     def _read(self, count: int) -> bytearray:
         data = bytearray()
         while len(data) < count:
@@ -74,7 +82,11 @@ def connect(sockets: Path, module: str, *arguments: str, variant: object = None)
     path = sockets / sha256(ascii((command, variant, __version__)).encode()).hexdigest()[:8]
     sockets.mkdir(0o700, exist_ok=True)
     with Lock(sockets / "lock") as lock:
-        lock.wait()
+        deadline = time.monotonic() + LOCK_SECONDS
+        while not lock.take():
+            if time.monotonic() > deadline:
+                raise TimeoutError
+            time.sleep(_POLL_SECONDS)
         try:
             return _connect_to(path)
         except (FileNotFoundError, ConnectionRefusedError):
@@ -123,6 +135,7 @@ class Listener:
     def __init__(self, listening: socket.socket) -> None:
         self._socket = listening
         self._path = listening.getsockname()
+        self._own_file = _file_states([self._path])
         files = (vars(module).get("__file__") for module in list(sys.modules.values()))
         self._code = _file_states(filter(None, files))
 
@@ -137,9 +150,10 @@ class Listener:
         return self._socket.fileno()
 
     def close(self) -> None:
-        # While we still listen, no client has put another socket at this path.
-        with suppress(FileNotFoundError):
-            os.unlink(self._path)
+        # If ours was retired, or deleted with the store, another's socket may be at the path.
+        if self._own_file == _file_states([self._path]):
+            with suppress(OSError):
+                os.unlink(self._path)
         self._socket.close()
 
 

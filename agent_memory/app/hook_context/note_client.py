@@ -14,7 +14,7 @@ from agent_memory.core.paths import has_team
 
 ACCEPTED = b"+"  # the watcher sends this before it does anything, and then the note as JSON
 ACCEPT_SECONDS = 0.1  # about what the hook takes by itself
-NOTE_SECONDS = 2.5
+NOTE_SECONDS = 1.0  # a watcher that takes longer is stuck, or busy with other work
 _READ_BYTES = 1 << 16
 
 # The starts of the names of the variables that a note can depend on, besides HOME.
@@ -59,14 +59,23 @@ def surroundings(directory: str) -> list[object]:
     """Return, as JSON, what a note depends on in the process that builds it."""
     variables = {name: os.environ[name] for name in os.environ if name.startswith(VARIABLES)}
     variables.pop("AGENT_MEMORY_HOME", None)  # the socket is in the store, however that was named
-    root = os.stat("/")  # which differs in a container that shares the store
     return [
         _INSTALLATION,
         variables,
-        [root.st_dev, root.st_ino],
+        # In a container or a sandbox that shares the store, a path may lead to another folder.
+        _folder_identity("/"),
+        _folder_identity(directory),
         os.getuid(),
         os.path.expanduser("~"),
         os.path.abspath(directory),
         time.localtime().tm_gmtoff,
         sys.getfilesystemencoding(),
     ]
+
+
+def _folder_identity(path: str) -> list[int] | None:
+    try:
+        status = os.stat(path)
+    except (OSError, ValueError):
+        return None
+    return [status.st_dev, status.st_ino]

@@ -4,6 +4,8 @@ import json
 import os
 import socket
 import stat
+import threading
+from pathlib import Path
 
 import pytest
 
@@ -11,6 +13,7 @@ from agent_memory.app.hook_context import note_client, note_server, session_star
 from agent_memory.app.hook_context.note_client import ask_watcher, socket_path, surroundings
 from agent_memory.app.hook_context.session_start import start_note
 from agent_memory.core.home import Home
+from agent_memory.runtime.shared_process import listen
 from tests.support import Conversation, call_tool, configure, eventually, git, ingest, run, watching
 
 
@@ -47,6 +50,7 @@ def test_a_hook_gets_its_own_current_note_without_loading_the_store(shop, home, 
         eventually(lambda: hook(shop) == (own, False))  # a busy machine may take too long once
 
         monkeypatch.setattr(note_client, "ACCEPT_SECONDS", 20)
+        monkeypatch.setattr(note_client, "NOTE_SECONDS", 20)
         monkeypatch.chdir(home)
         call_tool("memory", command="create", path="/memories/b.md", file_text="Helium")
         outside = ask_watcher(str(Home().folder), str(home), "codex:new", 9000, takes_over=True)
@@ -65,12 +69,16 @@ def test_a_note_depends_on_no_variable_that_is_not_compared(shop, monkeypatch):
     assert {name for name in read if not name.startswith(note_client.VARIABLES)} == {"HOME"}
 
 
-@pytest.mark.parametrize("case", ["usual", "gone", "upgraded", "protected", "unreadable"])
+@pytest.mark.parametrize(
+    "case", ["usual", "gone", "upgraded", "protected", "unreadable", "another folder"]
+)
 def test_the_watcher_builds_no_note_that_may_be_wrong_or_unwanted(home, monkeypatch, case):
     built = []
     monkeypatch.setattr(session_start, "start_note", lambda *request: built.append(request))
     directory = str(home / ("Documents" if case == "protected" else "shop"))
     request = [surroundings(directory), directory, "codex:new", 9000, True]
+    if case == "another folder":  # than the hook found at that path, as in a sandbox
+        os.mkdir(directory)
     if case == "upgraded":
         monkeypatch.setattr(note_client, "_INSTALLATION", ["older"])
     monkeypatch.setattr(note_server, "unreadable_folders", lambda: ["/a"] * (case == "unreadable"))
@@ -91,3 +99,18 @@ def test_a_hook_does_without_a_watcher_that_was_killed_or_is_stuck(is_listening)
         if is_listening:
             watcher.listen()
         assert ask_watcher(str(Home().folder), "/", "codex:new", 9000, takes_over=False) is None
+
+
+def test_a_hook_does_without_a_watcher_that_stops_while_it_builds_the_note(monkeypatch):
+    resumed = threading.Event()
+    monkeypatch.setattr(session_start, "start_note", lambda *_: resumed.wait() and "late")
+    monkeypatch.setattr(note_client, "ACCEPT_SECONDS", 20)
+    monkeypatch.setattr(note_client, "NOTE_SECONDS", 0.05)
+    Home().create()
+    with listen(Path(socket_path(str(Home().folder)))) as listener:
+        watcher = threading.Thread(target=lambda: note_server._answer(listener.accept()[0]))
+        watcher.start()
+        note = ask_watcher(str(Home().folder), "/", "codex:new", 9000, takes_over=False)
+        resumed.set()
+        watcher.join()
+    assert note is None

@@ -1,5 +1,6 @@
 """The answers that are given before the SDK loads are the SDK's own, and it then carries on."""
 
+import io
 import json
 import os
 import socket
@@ -22,6 +23,7 @@ from agent_memory.mcp.profiles import PROFILES, offered_tools
 from agent_memory.mcp.server import build_server, run_server
 from agent_memory.recall.service import MAX_HITS
 from agent_memory.recall.tools.places import Place
+from agent_memory.runtime import shared_process
 from agent_memory.runtime.shared_process import Connection, Listener
 from tests.support import COMMAND, Conversation, configure, eventually, ingest
 
@@ -151,6 +153,8 @@ def test_the_quick_answers_are_the_sdks_own_in_every_version(shop, version):
         ([initialize(), stateless("tools/list")], 1),
         ([initialize(), request("tools/list", cursor=5)], 1),
         ([initialize(), {"id": 0, "method": "tools/list"}, request("resources/list")], 2),
+        ([initialize(), {"id": 0, "method": "tools/list", "params": None}], 2),
+        ([initialize(), request("tools/list", _meta=None)], 2),
         ([stateless("server/discover"), initialize(), request("tools/list")], 1),
         ([stateless("tools/list"), stateless("tools/list"), stateless("prompts/list")], 2),
     ],
@@ -196,6 +200,32 @@ def test_a_server_whose_shared_sdk_is_silent_loads_its_own(shop, monkeypatch, ve
     monkeypatch.setattr(relay, "PROBE_SECONDS", 0.01)
     with silent:
         assert talk(opening(version), True)[0] == talk(opening(version), False)[0]
+
+
+@pytest.mark.parametrize("client", ["gone", "pinging", "with null fields"])
+def test_a_silent_sdk_is_given_up_and_not_offered_to_later_servers(monkeypatch, client):
+    Home().create()
+    path = Home().sockets / "silent"
+    source, requests = socket.socketpair()
+    monkeypatch.setattr(relay, "connect", lambda *_: shared_process._connect_to(path))
+    monkeypatch.setattr(relay, "PROBE_SECONDS", 0.1)
+    channel = Channel(source.fileno(), io.BytesIO())
+    arguments = (channel, SessionTools(Home(), None, "coding"), "", Home().sockets)
+    server = threading.Thread(target=relay.relay, args=arguments, daemon=True)
+
+    def has_given_up():
+        if client == "pinging":
+            requests.sendall(line(request("ping")))
+        return not server.is_alive()
+
+    with source, requests, shared_process.listen(path):
+        if client == "gone":
+            requests.close()
+        elif client == "with null fields":
+            requests.sendall(line(request("tools/list", _meta=None)))
+        server.start()
+        eventually(has_given_up)
+        assert not path.exists()
 
 
 def test_a_slow_call_is_waited_for_and_a_bug_is_reported(shop, sdk_sockets, monkeypatch):

@@ -11,10 +11,12 @@ import psutil
 import pytest
 
 from agent_memory.core.home import Home
-from agent_memory.recall import embedder_process
+from agent_memory.recall import embedder_client, embedder_process
 from agent_memory.recall.embedder import LocalEmbedder
 from agent_memory.recall.embedder_client import SharedEmbedder
 from agent_memory.recall.service import Filters, SearchService
+from agent_memory.runtime import shared_process
+from agent_memory.runtime.locks import Lock
 from agent_memory.runtime.shared_process import Listener
 from pipeline.embedding.model import DEFAULT_MODEL, GRAPH, ModelUnavailableError, model_folder
 from sinks.index import Model
@@ -77,6 +79,35 @@ def test_a_process_with_a_client_ends_when_idle_or_upgraded(
                 (tmp_path / "new.py").replace(module.__file__)
             embedder_process.serve(listener, embedder_process.Answers(Home()), idle_seconds)
     assert not (tmp_path / "s").exists()
+
+
+def test_a_process_that_ends_leaves_the_socket_of_the_one_that_replaced_it(tmp_path):
+    path = tmp_path / "sockets/s"
+    with shared_process.listen(path) as old:
+        listener = Listener(old)
+        with shared_process.listen(path):
+            listener.close()
+            assert path.is_socket()
+
+
+def test_a_stuck_process_is_not_offered_to_later_clients(local, monkeypatch):
+    path = Home().sockets / "stuck"
+    monkeypatch.setattr(shared_process, "PATIENCE_SECONDS", 0.01)
+    monkeypatch.setattr(
+        embedder_client, "connect", lambda *_, variant: shared_process._connect_to(path)
+    )
+    with shared_process.listen(path):
+        assert SharedEmbedder(Home()).encode_query(MODEL, QUERY) == local.encode_query(MODEL, QUERY)
+        assert not path.exists()
+
+
+def test_a_server_that_is_suspended_while_it_starts_a_process_holds_up_no_other(monkeypatch):
+    monkeypatch.setattr(shared_process, "LOCK_SECONDS", 0.01)
+    Home().sockets.mkdir(parents=True)
+    with Lock(Home().sockets / "lock") as lock:
+        lock.wait()
+        with pytest.raises(TimeoutError):
+            shared_process.connect(Home().sockets, embedder_process.__name__)
 
 
 def test_a_store_that_cannot_hold_a_socket_is_searched_all_the_same(local):
