@@ -207,6 +207,7 @@ def test_a_silent_sdk_is_given_up_and_not_offered_to_later_servers(monkeypatch, 
     Home().create()
     path = Home().sockets / "silent"
     source, requests = socket.socketpair()
+    requests.settimeout(5)  # a server that never gives up stops reading
     monkeypatch.setattr(relay, "connect", lambda *_: shared_process._connect_to(path))
     monkeypatch.setattr(relay, "PROBE_SECONDS", 0.1)
     channel = Channel(source.fileno(), io.BytesIO())
