@@ -15,7 +15,7 @@ from sinks.sqlite.database import connect, connect_empty, is_outdated, transacti
 from sinks.sqlite.history import SqliteHistory
 from sinks.sqlite.removal.removal_log import RemovalLog
 
-MAPPED_BYTES = 2 << 30
+MAPPED_BYTES = 2 << 30  # a search reads all over the history
 
 
 class Storage(Protocol):
@@ -58,9 +58,7 @@ class SqliteStorage:
             self._close_history()
             self._db = connect(self._path) if inode else connect_empty()
             self._inode = inode
-            self._db.execute(
-                f"PRAGMA mmap_size = {self.mapped_bytes}"
-            )  # a search reads all over it
+            self._db.execute(f"PRAGMA mmap_size = {self.mapped_bytes}")
             self.generation += 1
         if inode:
             catch_up_history(self._db, self._removals)

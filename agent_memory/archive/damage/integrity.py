@@ -6,6 +6,7 @@ from pathlib import Path
 from agent_memory.core.home import Home
 from agent_memory.store.migrations import MIGRATIONS as KNOWLEDGE_STEPS
 from sinks.sqlite.migrations import MIGRATIONS as HISTORY_STEPS
+from sinks.sqlite.repair.indexes import missing_index
 from sinks.sqlite.repair.integrity import (
     INVALID_HISTORY,
     find_damage,
@@ -33,8 +34,8 @@ INVALID_KNOWLEDGE = {
 
 
 def damage_in_history(path: Path) -> str | None:
-    """Check a history database's pages, rows, turns and full-text indexes."""
-    checks = [invalid_rows(INVALID_HISTORY), in_turns, in_full_text_indexes]
+    """Check a history database's pages, indexes, rows and turns."""
+    checks = [missing_index, invalid_rows(INVALID_HISTORY), in_turns, in_full_text_indexes]
     return find_damage(path, HISTORY_STEPS, checks)
 
 

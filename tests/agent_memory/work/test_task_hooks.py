@@ -7,12 +7,14 @@ import re
 import sqlite3
 import subprocess
 import sys
+from concurrent.futures import ThreadPoolExecutor
 from contextlib import ExitStack, closing
 
 import psutil
 import pytest
 
 from agent_memory.app import work
+from agent_memory.app.hook_context import note_client, note_server
 from agent_memory.connect.registry import AGENTS
 from agent_memory.core import store_files
 from agent_memory.core.budget import size
@@ -23,6 +25,7 @@ from agent_memory.memory.service import Memories
 from agent_memory.runtime import locks, processes
 from agent_memory.runtime.lease_file import LeaseFile
 from agent_memory.runtime.session_state import SessionState
+from agent_memory.runtime.shared_process import listen
 from agent_memory.setup.commands import Program
 from agent_memory.setup.spec import WiringSpec
 from agent_memory.store.caller import Caller
@@ -114,6 +117,22 @@ def test_codex_takes_over_what_claude_code_left_since_both_are_the_person(sessio
     assert "has taken it over" in codex.start()
     assert claude.work("start_iteration").startswith("lease_conflict: ")
     assert codex.work("complete_task").startswith("Completed")
+
+
+def test_the_watcher_takes_a_task_over_for_the_session_whose_hook_asked(session, task, monkeypatch):
+    session("one").work("claim_task", task=task)
+    expire(task)
+    monkeypatch.setattr(note_client, "ACCEPT_SECONDS", 20)
+    monkeypatch.setattr(note_client, "NOTE_SECONDS", 20)
+    ask = note_client.ask_watcher
+    monkeypatch.setattr(note_client, "ask_watcher", lambda *request: ask(*request) or "declined")
+    codex = session("two", "codex")
+    with listen(Home().sockets / "notes") as listener, ThreadPoolExecutor() as watcher:
+        listener.settimeout(20)
+        answered = watcher.submit(lambda: note_server._answer(listener.accept()[0]))
+        assert codex.start().count("has taken it over") == 1
+        answered.result()
+    assert lease(task)["session"] == codex.name
 
 
 def test_a_session_that_ignores_its_task_neither_keeps_it_nor_is_asked_about_it(

@@ -284,3 +284,9 @@ def test_turn_that_repeated_a_secret_comes_back_and_the_secret_stays_known(home,
     assert len(query(history(), "SELECT * FROM redaction")) == 1
     run("forget", "one", "--yes")
     assert query(history(), "SELECT * FROM secrets") == []
+
+
+def test_an_index_that_searches_need_is_made_again(sound_records):
+    query(history(), "DROP INDEX message_sessions")
+    assert_repairs_to(sound_records)
+    assert search("question0x0")
