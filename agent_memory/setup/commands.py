@@ -4,6 +4,7 @@ import os
 import shlex
 import sys
 from dataclasses import dataclass, field
+from functools import cache
 
 from agent_memory.connect.agent import NAME
 from agent_memory.core.errors import UserError
@@ -59,6 +60,7 @@ def this_program(home: Home) -> Program:
     return Program(path, {} if store == default_folder() else {STORE_VARIABLE: store})
 
 
+@cache  # each edit of a file looks at all of its commands again, and `shlex` is slow
 def hook_event(command: str) -> str | None:
     """Return the event of a hook command that any installation of ours wrote, or else None."""
     try:

@@ -3,8 +3,9 @@
 import os
 import sqlite3
 from collections import deque
-from collections.abc import Callable, Iterator, Mapping, Sequence
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from contextlib import closing
+from functools import cache
 from itertools import starmap
 from pathlib import Path
 
@@ -15,7 +16,7 @@ from sinks.rows import SELECT_TURNS, TURN_COLUMNS, TurnRow
 from sinks.sqlite.database import BUSY_SECONDS, check_version, connect_empty, is_damage, transaction
 from sinks.sqlite.history import SqliteHistory
 from sinks.sqlite.migrations import Step
-from sinks.sqlite.repair.schema import quote_name, tables_of
+from sinks.sqlite.repair.schema import Table, quote_name, tables_of
 
 Check = Callable[[sqlite3.Connection], str | None]
 
@@ -41,9 +42,7 @@ def find_damage(path: Path, steps: Sequence[Step], checks: Sequence[Check]) -> s
     with closing(open_unchanged(path)) as db:
         try:
             version = check_version(db.execute("PRAGMA user_version").fetchone()[0], path, steps)
-            problem = (
-                _check_pages(db) or _check_schema(db, steps[: max(version, 0)]) or _check_text(db)
-            )
+            problem = _check_pages(db) or _check_tables(db, steps[: max(version, 0)])
             return problem or next(filter(None, (check(db) for check in checks)), None)
         except (sqlite3.Error, UnicodeDecodeError) as error:
             if is_damage(error):
@@ -64,29 +63,37 @@ def _check_pages(db: sqlite3.Connection) -> str | None:
     return None if verdict == "ok" else str(verdict).splitlines()[-1]
 
 
-def _check_schema(db: sqlite3.Connection, steps: Sequence[Step]) -> str | None:
-    """Compare each table's definition with the one that the migrations create."""
+def _check_tables(db: sqlite3.Connection, steps: Sequence[Step]) -> str | None:
+    """Compare each table's definition with the one that the migrations create, and read it."""
     if not steps:
         return "it has no schema"
     found = tables_of(db)
-    with closing(connect_empty(steps)) as model:
-        differing = [name for name, table in tables_of(model).items() if found.get(name) != table]
-    return f"the definition of the table {differing[0]} is wrong" if differing else None
+    for name, table in _tables_made_by(tuple(steps)).items():
+        if found.get(name) != table:
+            return f"the definition of the table {name} is wrong"
+    _read_texts(db, found.values())
+    return None
 
 
-def _check_text(db: sqlite3.Connection) -> str | None:
+@cache  # a team server checks many spaces
+def _tables_made_by(steps: tuple[Step, ...]) -> dict[str, Table]:
+    with closing(connect_empty(steps)) as db:
+        return tables_of(db)
+
+
+def _read_texts(db: sqlite3.Connection, tables: Iterable[Table]) -> None:
     """Read every text, which raises if one is not UTF-8."""
-    for table in tables_of(db).values():
+    for table in tables:
         if texts := [quote_name(column.name) for column in table.columns if column.type == "TEXT"]:
             deque(db.execute(f"SELECT {', '.join(texts)} FROM {quote_name(table.name)}"), maxlen=0)
-    return None
 
 
 def invalid_rows(conditions: Mapping[str, str]) -> Check:
     """Make a check that no row meets its table's condition. A table may not exist yet."""
 
     def check(db: sqlite3.Connection) -> str | None:
-        for table in sorted(conditions.keys() & tables_of(db).keys()):
+        existing = db.execute("SELECT name FROM sqlite_schema WHERE type = 'table'")
+        for table in sorted(conditions.keys() & {name for (name,) in existing}):
             if db.execute(f"SELECT 1 FROM {table} WHERE {conditions[table]}").fetchone():
                 return f"a row of the table {table} is invalid"
         return None

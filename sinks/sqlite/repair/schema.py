@@ -4,10 +4,10 @@ Checking and salvage use these descriptions, so they work for any of our databas
 """
 
 import sqlite3
-from collections.abc import Iterator, Sequence
+from collections.abc import Sequence
 from contextlib import closing, suppress
+from functools import cache
 from itertools import islice
-from operator import itemgetter
 from typing import NamedTuple
 
 from sinks.sqlite.database import set_file_format
@@ -113,13 +113,14 @@ def layout_of(pages: Pages, steps: Sequence[Step]) -> Layout:
             _version(pages.version, {*roots, *definitions.values()}, steps), roots, definitions
         )
     # The same steps always give the same pages to the same tables, so there are few possibilities.
-    scored = ((_score(db, pages), version, _roots(db)) for version, db in _candidates(steps))
-    _, version, likely_roots = max(scored, key=itemgetter(0, 1))
-    return Layout(version, likely_roots | roots, definitions)
+    likely = max(_candidates(tuple(steps)), key=lambda each: (_score(each, pages), each.version))
+    return Layout(likely.version, likely.roots | roots, definitions)
 
 
 def _version(stated: int, features: set[str], steps: Sequence[Step]) -> int:
     """Return the stated version, unless the file has `_features` that only a later one has."""
+    if stated >= len(steps):
+        return stated
     version = stated
     with closing(sqlite3.connect(":memory:", isolation_level=None)) as db:
         for number, step in enumerate(steps, 1):
@@ -136,25 +137,38 @@ def _features(db: sqlite3.Connection) -> set[str]:
     return {*_roots(db), *(sql for (sql,) in definitions)}
 
 
-def _candidates(steps: Sequence[Step]) -> Iterator[tuple[int, sqlite3.Connection]]:
-    """Yield an empty database of each version, for each time that VACUUM may have reordered it."""
+class _Candidate(NamedTuple):
+    """The layout of an empty database."""
+
+    version: int
+    roots: dict[str, int]
+    tables: dict[str, Table]
+
+
+@cache
+def _candidates(steps: tuple[Step, ...]) -> list[_Candidate]:
+    """Return the layout of each version, for each time that VACUUM may have reordered it."""
+    candidates = []
+    tables: dict[int, dict[str, Table]] = {}  # by version, since VACUUM does not change them
     for vacuumed_at in range(len(steps) + 1):
         with closing(sqlite3.connect(":memory:", isolation_level=None)) as db:
             set_file_format(db)
             for version, step in enumerate(steps, 1):
                 step(db)
+                if version not in tables:
+                    tables[version] = tables_of(db)
                 if version == vacuumed_at:
                     db.execute("VACUUM")
                 if version >= vacuumed_at:
-                    yield version, db
+                    candidates.append(_Candidate(version, _roots(db), tables[version]))
+    return candidates
 
 
-def _score(db: sqlite3.Connection, pages: Pages) -> int:
-    """Count the roots that hold in the file what they would in `db`, less those that do not."""
-    tables = tables_of(db)
+def _score(candidate: _Candidate, pages: Pages) -> int:
+    """Count the roots that hold what they would in the candidate, less those that do not."""
     score = 0
-    for name, root in _roots(db).items():
-        table = tables.get(name)
+    for name, root in candidate.roots.items():
+        table = candidate.tables.get(name)
         kind = pages.kind(root)
         if kind not in (*TABLE_KINDS, *INDEX_KINDS):
             continue
