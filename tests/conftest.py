@@ -47,10 +47,12 @@ _FAILED = pytest.StashKey[bool]()
 
 
 def pytest_configure():
-    """Keep scratch files in memory where there is room, unless TMPDIR names a place for them.
+    """Put off garbage collection until the tests are collected, and choose the scratch folder.
 
+    Scratch files are kept in memory where there is room, unless TMPDIR names a place for them.
     Nearly every test creates databases, and on a disk it would wait for them to be flushed.
     """
+    gc.set_threshold(500_000)
     if "TMPDIR" not in os.environ and _can_hold_scratch_files(MEMORY_FOLDER):
         os.environ["TMPDIR"] = tempfile.tempdir = MEMORY_FOLDER
 
@@ -64,8 +66,8 @@ def _can_hold_scratch_files(folder):
 
 @pytest.hookimpl(optionalhook=True)
 def pytest_xdist_auto_num_workers():
-    """Use one worker more than there are cores, since some tests mostly wait for a process."""
-    return (os.cpu_count() or 1) + 1
+    """Use two workers more than there are cores, since some tests mostly wait for a process."""
+    return (os.cpu_count() or 1) + 2
 
 
 def pytest_collection_modifyitems(items):

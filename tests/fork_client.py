@@ -122,12 +122,12 @@ def _request(command, cwd, env):
         "command": command,
         "cwd": os.path.abspath(cwd),
         "env": {name: os.fspath(value) for name, value in env.items()},
-        "umask": _current_umask(),
+        "umask": current_umask(),
     }
     return json.dumps(request).encode()
 
 
-def _current_umask():
+def current_umask():
     """Read the umask without `os.umask`, which would change it under other threads."""
     with open("/proc/self/status") as status:
         return next(int(line.split()[1], 8) for line in status if line.startswith("Umask:"))

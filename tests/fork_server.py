@@ -102,12 +102,14 @@ def _import_the_product():
             importlib.import_module(name)
 
 
-def _build_empty_databases():
-    """Run the migrations once, so that each fork finds their result in the product's cache."""
+def _fill_caches():
+    """Run the migrations and build the redactor once, so that each fork finds the results."""
     with suppress(Exception), tempfile.TemporaryDirectory() as folder:
         from agent_memory.store import migrations
+        from pipeline.redaction import Redactor
         from sinks.sqlite import database
 
+        Redactor().redact("hello")
         for name, steps in ("history", database.MIGRATIONS), ("knowledge", migrations.MIGRATIONS):
             database.connect(Path(folder, name), steps).close()
             database.connect_empty(steps).close()
@@ -179,7 +181,7 @@ def _run_command(request, streams):
     importlib.import_module("agent_memory.__main__").main()
 
 
-def _exit_status(code):
+def exit_status(code):
     """Return the status that Python gives for `sys.exit(code)`, and print what it would print."""
     if code is None or isinstance(code, int):
         return code or 0
@@ -201,7 +203,7 @@ def main():
 
     gc.disable()
     _import_the_product()
-    _build_empty_databases()
+    _fill_caches()
     gc.freeze()  # or a collection in a fork would copy every page of the server
     gc.enable()
     with socket.socket(fileno=int(sys.argv[1])) as listener:
@@ -210,7 +212,7 @@ def main():
         _run_command(request, streams)
         status = 0
     except SystemExit as error:
-        status = _exit_status(error.code)
+        status = exit_status(error.code)
 
 
 if __name__ == "__main__":

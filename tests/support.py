@@ -10,6 +10,7 @@ from contextlib import closing, contextmanager
 from datetime import UTC, datetime, timedelta
 from pathlib import Path
 
+import anyio
 import zstandard
 from anyio.from_thread import start_blocking_portal
 
@@ -26,6 +27,7 @@ from sinks import rows
 from sinks.history import ref_of
 from sinks.sqlite.history import connection_of
 from sources.custom import INBOX
+from tests import in_process
 from tests.fork_client import Fork
 from tests.fork_server import ForkServer
 
@@ -37,15 +39,19 @@ _FORK_SERVER = ForkServer()
 _COMMANDS_THAT_READ_THEIR_PARENT = ("hook", "mcp")
 
 
-def run(*arguments, stdin="", check=True, fork=True, **options):
-    """Run the installed command in the test's scratch home, and return the finished process.
+def run(*arguments, stdin="", check=True, fork=None, **options):
+    """Run the command in the test's scratch home, and return the finished process.
 
-    The options are those of `subprocess.run`. For speed, the process is a fork of one that has
-    already imported the product, unless the command or an option needs a new interpreter. Pass
-    `fork=False` to test what happens as the command starts.
+    The options are those of `subprocess.run`. For speed, most commands run in this process, and
+    others in a fork of one that has already imported the product. Pass `fork=True` if a test needs
+    a process apart, or `fork=False` for a new interpreter, to test what happens as it starts.
     """
     command = [COMMAND, *map(str, arguments)]
-    if fork and options.keys() <= {"cwd", "env"} and _can_fork(command, options):
+    has_plain_options = options.keys() <= {"cwd", "env"}
+    may_fork = fork is not False and has_plain_options and _can_fork(command, options)
+    if may_fork and not fork and in_process.can_run(command):
+        done = in_process.run(command, stdin=stdin, **options)
+    elif may_fork:
         pipes = dict.fromkeys(["stdin", "stdout", "stderr"], subprocess.PIPE)
         with start(*arguments, encoding="utf-8", **pipes, **options) as process:
             output = process.communicate(stdin)
@@ -114,8 +120,11 @@ def configure(text):
 def ingest(store=None):
     """One pass in this process, with no embedding. Like a restart, it remembers nothing."""
     home = Home(store) if store else Home()
-    with start_blocking_portal() as portal:  # so that async tests can call it too
-        return portal.call(new_pass(home, load_config(home.config)).capture)
+    capture = new_pass(home, load_config(home.config)).capture
+    if not in_process.has_event_loop():
+        return anyio.run(capture)
+    with start_blocking_portal() as portal:
+        return portal.call(capture)
 
 
 @contextmanager

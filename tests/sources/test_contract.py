@@ -8,6 +8,7 @@ from contextlib import closing
 
 import pytest
 
+from agent_memory.recall.service import Filters, SearchService
 from pipeline.kinds import KINDS, MESSAGE_KINDS
 from sources import tailer
 from sources.registry import SOURCES
@@ -26,6 +27,7 @@ from tests.support import (
     eventually,
     every_byte,
     ingest,
+    owner_store,
     run_json,
     search,
     watching,
@@ -187,7 +189,10 @@ def test_messages_are_searched_and_nothing_else_is(runtime):
     stems = tuple(word[:4] for word in said)
     unsaid = {word for word in words(text for _, text, *_ in turns) if not word.startswith(stems)}
     assert len(unsaid) > 5
-    assert {word for word in said | unsaid if search(word)} == said
+    with owner_store() as opened:
+        service = SearchService(opened)
+        found = {w for w in said | unsaid if service.search(w, Filters(), "keyword", 10).hits}
+    assert found == said
 
 
 def test_a_message_that_forks_copied_is_found_once(runtime):

@@ -21,6 +21,7 @@ from tests.support import (
     run,
     run_json,
     search,
+    start,
     turns,
 )
 
@@ -30,7 +31,7 @@ HOSTILE = "needle \x1b]0;owned\x07 \x1b[2J \x9b31m \u202egnp.exe \rback"
 def on_a_terminal(*arguments):
     """Run the command on a pseudo-terminal, and return what it printed."""
     ours, theirs = pty.openpty()
-    with subprocess.Popen([COMMAND, *arguments], stdout=theirs, stderr=theirs):
+    with start(*arguments, stdout=theirs, stderr=theirs):
         os.close(theirs)
         shown = b""
         try:
@@ -156,8 +157,8 @@ def test_a_query_may_look_like_an_option_but_a_misspelt_option_is_caught(home):
 
 
 def test_stdin_answers_each_line_from_the_store_as_it_is_then(home):
-    command = [COMMAND, "search", "--stdin", "--json", "--mode", "keyword"]
-    with subprocess.Popen(command, stdin=subprocess.PIPE, stdout=subprocess.PIPE) as process:
+    command = ["search", "--stdin", "--json", "--mode", "keyword"]
+    with start(*command, stdin=subprocess.PIPE, stdout=subprocess.PIPE) as process:
 
         def ask(line):
             process.stdin.write(line)

@@ -22,7 +22,6 @@ from sinks.sqlite.backlog import SqliteBacklog
 from sinks.sqlite.connection import open_connection
 from sinks.sqlite.database import connect
 from tests.support import (
-    COMMAND,
     Conversation,
     configure,
     contents,
@@ -32,6 +31,7 @@ from tests.support import (
     run,
     run_json,
     search,
+    start,
     watching,
 )
 from tests.systems import allows_name
@@ -90,25 +90,23 @@ def test_ingest_has_the_watcher_do_its_pass(home, tmp_path):
 def test_two_ingesters_at_once_store_everything_once(home, tmp_path):
     for number in range(40):
         Conversation(home, f"s{number}").say("hello", "hi").call("Read", {}, "output\n" * 9000)
-    processes = [subprocess.Popen([COMMAND, "ingest", "--no-embed"]) for _ in range(3)]
+    processes = [start("ingest", "--no-embed") for _ in range(3)]
     assert [process.wait() for process in processes] == [0, 0, 0]
     ingest(tmp_path / "clean")
     assert contents() == contents(tmp_path / "clean")
 
 
 def test_a_second_watcher_stands_by_until_the_first_dies(home):
-    with watching("--no-embed") as first:
-        command = [COMMAND, "ingest", "--watch", "--no-embed"]
-        with subprocess.Popen(command) as second:
-            try:
-                eventually(lambda: f"Process {first.pid} is watching" in Home().log.read_text())
-                run("ingest", "--no-embed")
-                assert first.poll() is None
-                first.kill()
-                Conversation(home, "one").say("afterwards")
-                eventually(lambda: search("afterwards"))
-            finally:
-                second.terminate()
+    with watching("--no-embed") as first, start("ingest", "--watch", "--no-embed") as second:
+        try:
+            eventually(lambda: f"Process {first.pid} is watching" in Home().log.read_text())
+            run("ingest", "--no-embed")
+            assert first.poll() is None
+            first.kill()
+            Conversation(home, "one").say("afterwards")
+            eventually(lambda: search("afterwards"))
+        finally:
+            second.terminate()
 
 
 def test_a_watcher_gives_way_to_another_version():

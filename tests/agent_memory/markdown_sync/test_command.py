@@ -11,7 +11,7 @@ from click.testing import CliRunner
 from agent_memory.cli.main import app
 from agent_memory.core.home import Home
 from agent_memory.markdown_sync.service import ENTRIES_PER_COMMIT
-from tests.support import COMMAND, configure
+from tests.support import configure, start
 
 # The clock is read twice for each entry: for its memory, and then for its row.
 KILLED_IN_ITS_SECOND_COMMIT = f"""
@@ -118,7 +118,7 @@ def test_killed_midway_and_resumed_twice_at_once_it_makes_each_note_once(repo):
     assert killed.returncode == -signal.SIGKILL
     before = memory_count(repo)
     assert 0 < before < total
-    racers = [subprocess.Popen([COMMAND, "sync", "--json"], stdout=subprocess.PIPE) for _ in "ab"]
+    racers = [start("sync", "--json", stdout=subprocess.PIPE) for _ in "ab"]
     imported = [json.loads(racer.communicate()[0])["counts"]["new"] for racer in racers]
     assert before + sum(imported) == memory_count(repo) == total
     assert set(repo.states()) == {"synced"}

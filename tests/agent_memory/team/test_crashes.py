@@ -76,8 +76,7 @@ def is_storing_a_later_batch(home, database_url):
 @contextmanager
 def in_mid_upload(home, database_url):
     """Run the block in the middle of an upload, which must then find the server unreachable."""
-    command = [support.COMMAND, "ingest", "--no-embed"]
-    with subprocess.Popen(command, stderr=subprocess.PIPE, text=True) as ingest:
+    with support.start("ingest", "--no-embed", stderr=subprocess.PIPE, encoding="utf-8") as ingest:
         while not is_storing_a_later_batch(home, database_url):
             assert ingest.poll() is None, "the upload was never caught in the act"
         yield
