@@ -12,7 +12,7 @@ from sinks.tools.uses import tool_turns, uses_of
 
 MIN_WORDS = 3  # besides stop words; fewer are a topic, which many commits name
 MAX_WORDS = 30
-CANDIDATES = 10
+CANDIDATES = 30  # the newest, among which are the later outputs that quote the subject
 
 
 def sessions_that_committed(text: str, history: History, selection: Selection) -> set[int]:

@@ -71,7 +71,13 @@ class QueryTerms:
 
     def evidence(self, score: float) -> WordEvidence:
         """Return the figures that tell whether the best message, with this BM25, matches well."""
-        return WordEvidence(score, self.weight, self.known_share, len(self._words))
+        return WordEvidence(
+            best_score=score,
+            query_weight=self.weight,
+            known_share=self.known_share,
+            word_count=len(self._words),
+            unknown_pairs=self._count_unknown_pairs(),
+        )
 
     @property
     def unknown_words(self) -> list[str]:
@@ -105,6 +111,17 @@ class QueryTerms:
                 rare.append(term)
         pairs = [pair for pair in self._query.pairs if set(pair.split()).issubset(rare)]
         return self._index.keywords.sessions_with([*rare, *pairs])
+
+    def _count_unknown_pairs(self) -> int:
+        """Count the query's neighbouring words that are neighbours in no selected message.
+
+        A pair with a very common word is not looked up, and is taken to be known.
+        """
+        unknown = set(self.unknown_words)
+        return sum(
+            not self._holders.get(pair, unknown.isdisjoint(pair.split()))
+            for pair in self._query.pairs
+        )
 
     def _is_known(self, term: str) -> bool:
         return bool(self._holders.get(term, self._counts[term]))

@@ -15,10 +15,10 @@ from sinks.index import Message, Neighbors
 from sinks.rows import ABANDONED, INHERITED
 
 # The share of a hybrid score that comes from meaning. The rest comes from keywords.
-MEANING_WEIGHT = 0.45
+MEANING_WEIGHT = 0.42
 # Words count less beside meaning when even the best message holds little of the query, as when it
 # is a paraphrase. They count in full from this strength, which `QueryTerms.strength` gives.
-FULL_STRENGTH = 0.7
+FULL_STRENGTH = 1.05
 WORDS_KEEP = 0.3  # at least
 LATER_CHUNK = 0.7  # factor for a message whose nearest chunk is not its first: it had many chances
 
@@ -31,31 +31,37 @@ MAX_EXACT_TERMS = 2  # nor for a query with more terms, which long messages hold
 
 # The share of a message's score that goes to others. An answer rarely repeats its question's words.
 TO_ANSWER = 0.4
-TO_NEXT = 0.1
-TO_PREVIOUS = 0.1
-TO_TWO_AWAY = 0.15
+TO_NEXT = 0.17
+TO_PREVIOUS = 0.15
+TO_TWO_AWAY = 0.2
 
 # What every message of a session gets from the session.
-FROM_BEST_MESSAGES = 0.5
+FROM_BEST_MESSAGES = 0.45
 BEST_MESSAGES_POWER = 6  # the best counts in full, and others add to it only if they come close
-BEST_MESSAGES_LIMIT = 1.25  # times the best, so that length alone does not win
-FROM_WHOLE_SESSION = 0.5  # from its words, as if it were one text
+BEST_MESSAGES_LIMIT = 1.3  # times the best, so that length alone does not win
+FROM_LAST_MESSAGE = 0.2  # which usually sums up what was done
+FROM_WHOLE_SESSION = 0.4  # from its words, as if it were one text
 PAIR_WEIGHT = 0.5  # there, of two words that are neighbours as in the query
 K1 = 1.2  # and BM25's usual parameters
 B = 0.75
-FROM_COMMIT = 1.0  # if the session made a commit with the query as its message
+FROM_COMMIT = 1.5  # if the session made a commit with the query as its message
 
 # The share that a message keeps for itself. Short ones are close to everything, and say little.
-QUESTION_KEEPS = 0.7
-SHORTEST_KEEPS = 0.5
-SHORT_CHARS = 120
+QUESTION_KEEPS = 0.55
+SHORTEST_KEEPS = 0.3
+SHORT_CHARS = 190
 NARRATION_KEEPS = 0.5  # and it passes on no more than that
 
+# Added for messages that are likelier to be wanted, whatever the query.
+FOR_OPENING = 0.14  # a session's first message, which says what the session is for
+FOR_LENGTH = 0.14  # in proportion, up to FULL_CHARS
+FULL_CHARS = 400
+
 # Factors on the final score.
-AT_NAMED_TIME = 3.0  # for a message from the time that the query names
+AT_NAMED_TIME = 3.4  # for a message from the time that the query names
 WHEN_ABANDONED = 0.6  # for a message that the user rewound
-FREE_PER_SESSION = 4  # how many of a session's hits escape EACH_FURTHER
-EACH_FURTHER = 0.97  # applied once more to each further hit of that session
+FREE_PER_SESSION = 3  # how many of a session's hits escape EACH_FURTHER
+EACH_FURTHER = 0.95  # applied once more to each further hit of that session
 
 # A memory that answers the whole query scores this many times the best possible turn.
 MEMORY_BOOST = 1.25
@@ -72,9 +78,9 @@ def normalize(scores: Mapping[int, float], floor: float = 0) -> Scores:
     return {turn: max(0, score - floor) / spread for turn, score in scores.items()}
 
 
-def trust_in_words(strength: float) -> float:
+def trust_in_words(strength: float, full: float = FULL_STRENGTH) -> float:
     """Return the factor on keyword scores in a hybrid search."""
-    return min(1, max(WORDS_KEEP, strength / FULL_STRENGTH))
+    return min(1, max(WORDS_KEEP, strength / full))
 
 
 def scale(scores: Scores, factor: float) -> Scores:
@@ -142,29 +148,49 @@ def neighbor_scores(
     return received
 
 
-def final_scores(
+def session_scores(
     scores: Scores,
-    received: Scores,
+    messages: Mapping[int, Message],
+    neighbors: Mapping[int, Neighbors],
     whole_sessions: Scores,
     committers: Collection[int],
-    messages: Mapping[int, Message],
-    when: When | None,
 ) -> Scores:
-    """Combine each message's own score with its neighbours', its session's and its time."""
+    """Return what each session adds to the score of all its messages."""
     by_session = defaultdict(list)
     for turn, message in messages.items():
         by_session[message.session].append(scores.get(turn, 0))
-    from_session = {
+    last = {
+        messages[turn].session: scores[turn]
+        for turn, (_, _, following, _) in neighbors.items()
+        if not following
+    }
+    return {
         id: FROM_BEST_MESSAGES * _best_together(own)
+        + FROM_LAST_MESSAGE * last.get(id, 0)
         + FROM_WHOLE_SESSION * whole_sessions.get(id, 0)
         + (FROM_COMMIT if id in committers else 0)
         for id, own in by_session.items()
     }
 
+
+def final_scores(
+    scores: Scores,
+    received: Scores,
+    from_session: Scores,
+    messages: Mapping[int, Message],
+    neighbors: Mapping[int, Neighbors],
+    when: When | None,
+) -> Scores:
+    """Combine each message's own score with its neighbours', its session's and its time."""
+    openings = {turn for turn, (_, previous, _, _) in neighbors.items() if not previous}
+
     def score_of(message: Message) -> float:
         kept = SHORTEST_KEEPS + (1 - SHORTEST_KEEPS) * min(1, message.length / SHORT_CHARS)
         score = scores.get(message.turn, 0) * kept * (QUESTION_KEEPS if message.asks else 1)
         score += received.get(message.turn, 0) + from_session[message.session]
+        score += FOR_LENGTH * min(1, message.length / FULL_CHARS)
+        if message.turn in openings:
+            score += FOR_OPENING
         if when:
             score *= 1 + (AT_NAMED_TIME - 1) * when.closeness(message.at)
         return score * (WHEN_ABANDONED if message.flags & ABANDONED else 1)

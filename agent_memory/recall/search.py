@@ -242,20 +242,20 @@ class Search:
         """Return whether some candidate is more than the least bad of the messages."""
         size = self.index.keywords.size()
         turn, score = candidates.best_by_words
-        words = None
-        if self.mode != "semantic":
-            words = self.terms.evidence(score)
-            if candidates.has_phrases:
-                return True
-            if self._awaits_vector(turn, candidates) and weak.matches_by_words(words, size):
-                return True
-        best_cosine = candidates.cosine_range.best
-        if self.embedding and weak.matches_by_meaning(
-            self.embedding.model, best_cosine, words, size
-        ):
+        floor, best = candidates.cosine_range
+        if self.embedding and self.mode == "semantic":
+            return weak.matches_by_meaning(self.embedding.model, best, size)
+        if candidates.has_phrases or self._committers:
             return True
-        enough = weak.terms_that_suffice(self.query.typed, self.terms.unknown_words, size)
-        return bool(score and self.index.keywords.containing_all(enough, 1))
+        words = self.terms.evidence(score)
+        if self._awaits_vector(turn, candidates) and weak.matches_by_words(words, size):
+            return True
+        if self.embedding:
+            of_keyword_hit = max(floor, candidates.cosines.get(turn, floor))
+            if weak.matches_by_both(self.embedding.model, best, of_keyword_hit, words, size):
+                return True
+        enough = weak.terms_that_suffice(self.query.typed, self.terms.unknown_words, words, size)
+        return bool(score and enough and self.index.keywords.containing_all(enough, 1))
 
     def _awaits_vector(self, turn: int, candidates: _Candidates) -> bool:
         """Return whether only words can judge a message. Narration is never embedded."""
@@ -396,7 +396,8 @@ class Search:
         index = self.index
         messages = index.messages(candidates.scores)
         scores = ranking.hold_back_narration(candidates.scores, messages)
-        received = ranking.neighbor_scores(scores, messages, index.neighbors(messages))
+        neighbors = index.neighbors(messages)
+        received = ranking.neighbor_scores(scores, messages, neighbors)
         if self.embedding:  # in keyword mode, every hit holds a keyword
             others = received.keys() - messages.keys()
             messages |= index.messages(heapq.nlargest(pool // 2, others, received.__getitem__))
@@ -408,7 +409,10 @@ class Search:
             forks = self.history.with_parents(sessions)
         whole_sessions = {} if self.mode == "semantic" else self.terms.session_scores(sessions)
         whole_sessions = ranking.scale(whole_sessions, candidates.trust_in_words)
+        from_session = ranking.session_scores(
+            scores, messages, neighbors, whole_sessions, self._committers
+        )
         final = ranking.final_scores(
-            scores, received, whole_sessions, self._committers, messages, self.query.when
+            scores, received, from_session, messages, neighbors, self.query.when
         )
         return ranking.diversify(ranking.drop_fork_copies(final, messages, forks))

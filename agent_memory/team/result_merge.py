@@ -16,6 +16,7 @@ from agent_memory.recall.snippets import term_pattern
 MIN_HITS_PER_STORE = 30  # to take from each store, however few are wanted
 _LEADING_HITS = 10
 _CHARS_READ = 20_000  # of each leading hit
+_FULL_COVERAGE = 0.7  # the share of a query from which keyword hits are trusted in full
 _NEIGHBOR_SHARE = 0.3  # the share of the best score that stands for what neighbours gave a hit
 
 
@@ -75,7 +76,7 @@ def _rescore(stores: list[Results], term_count: int) -> list[Results]:
             )
             factors = _factors(results, words, cosines)
         else:  # beside hits by meaning, the best of some poor keyword hits must not rank high
-            trusted = words * trust_in_words(max(covered))
+            trusted = words * trust_in_words(max(covered), _FULL_COVERAGE)
             alone = blend(trusted, max(covered)) if has_meaning else words
             factors = [alone] * len(results.hits)
         hits = [

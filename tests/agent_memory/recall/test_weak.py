@@ -113,3 +113,50 @@ def test_the_session_that_made_a_commit_beats_those_that_quote_its_subject(shop,
     ingest()
     assert search(subject)[0].session.native_id == "made"
     assert search("basket login keep")[0].session.native_id != "made"
+    assert not results(subject).weak
+
+
+def test_a_commit_is_found_behind_many_later_outputs_that_quote_it(shop, home):
+    subject = "Address the review feedback"
+    made = Conversation(home, "made").say("Rename it, as the review asks.")
+    made.call("Bash", {"command": f"git commit -m '{subject}'"}, "1 file changed")
+    later = Conversation(home, "later").say(f"{subject}, please.")
+    for number in range(15):
+        later.call("Bash", {"command": f"git log -{number}"}, f"commit 1a2b3c4 {subject}")
+    ingest()
+    assert search(subject)[0].session.native_id == "made"
+
+
+def test_a_session_that_ends_on_the_subject_beats_one_that_moved_on(shop, home):
+    said = "The upload now retries with a backoff."
+    Conversation(home, "ends").say("Go.", "Ok.", "Go.", said)
+    Conversation(home, "moved").say("Go.", said, "Go.", "Ok.")
+    ingest()
+    first, second = search("upload backoff")
+    assert (first.session.native_id, first.score > second.score) == ("ends", True)
+
+
+def test_a_sessions_opening_prompt_beats_the_same_words_later_on(shop, home):
+    said = "Make the upload retry with a backoff."
+    Conversation(home, "opens").say(said, "Ok.", "Go.", "Ok.")
+    Conversation(home, "aside").say("Go.", "Ok.", said, "Ok.")
+    ingest()
+    first, second = search("upload backoff")
+    assert (first.session.native_id, first.score > second.score) == ("opens", True)
+
+
+@pytest.mark.parametrize(
+    ("query", "is_weak"),
+    [
+        ("walnut pewter lantern orchard gravel", True),
+        ("walnut pewter lantern", False),
+        ("amber walnut pewter birch", False),
+    ],
+)
+def test_many_words_scattered_over_a_long_message_are_no_good_match(home, query, is_weak):
+    filler = " ".join(f"word{number}" for number in range(300))
+    parts = ["gravel", "orchard", "lantern", "amber walnut pewter birch"]
+    remarks = (f"Remark number {number}." for number in range(400))
+    Conversation(home, "long").say(f" {filler} ".join(parts), *remarks)
+    ingest()
+    assert results(query).weak is is_weak
