@@ -1,10 +1,10 @@
 """What stored sessions gain from a new version of their source, with or without their files."""
 
 from contextlib import closing
-from dataclasses import replace
 
 import anyio
 import pytest
+from msgspec.structs import replace
 
 from agent_memory.core.config import load_config
 from agent_memory.core.home import Home
