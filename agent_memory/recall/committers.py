@@ -15,19 +15,22 @@ MAX_WORDS = 30
 CANDIDATES = 30  # the newest, among which are the later outputs that quote the subject
 
 
-def sessions_that_committed(text: str, history: History, selection: Selection) -> set[int]:
-    """Return the selected sessions with a `git commit` whose message has a text word for word."""
+def sessions_that_committed(text: str, history: History, selection: Selection) -> dict[int, int]:
+    """Return the selected sessions with a `git commit` whose message has a text word for word.
+
+    Each comes with the turn of that command.
+    """
     wanted = words(text)
     significant = set(wanted) - STOP_WORDS
     if not MIN_WORDS <= len(significant) <= MAX_WORDS:
-        return set()
+        return {}
     terms = [Term(word) for word in sorted({"commit", *significant})]
     turns = history.tool_index().containing(terms, selection, CANDIDATES)
     if not turns:
-        return set()
+        return {}
     uses = uses_of(history, tool_turns(history, f"id {history.sql.among}", turns))
     return {
-        use.turn.session
+        use.turn.session: use.turn.id
         for use in uses
         if use.command and not use.failed and _commits_with(use.command, wanted)
     }

@@ -45,6 +45,7 @@ PAIR_WEIGHT = 0.5  # there, of two words that are neighbours as in the query
 K1 = 1.2  # and BM25's usual parameters
 B = 0.75
 FROM_COMMIT = 1.5  # if the session made a commit with the query as its message
+BESIDE_COMMIT = 0.5  # the score of the message after that commit, if none of the session's match
 
 # The share that a message keeps for itself. Short ones are close to everything, and say little.
 QUESTION_KEEPS = 0.55

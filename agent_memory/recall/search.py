@@ -191,9 +191,9 @@ class Search:
         return QueryTerms(self.query, self.index)
 
     @cached_property
-    def _committers(self) -> set[int]:
+    def _committers(self) -> dict[int, int]:
         if self.mode == "semantic":
-            return set()
+            return {}
         return sessions_that_committed(self.query.text, self.history, self.index.selection)
 
     @cached_property
@@ -391,14 +391,25 @@ class Search:
             best |= self.terms.best_messages(at_that_time, pool // 4)
         return with_phrases, best
 
+    def _beside_commits(self, with_candidates: set[int]) -> dict[int, Message]:
+        """Return a message for each session that made the commit, but never talked about it."""
+        turns = [turn for id, turn in self._committers.items() if id not in with_candidates]
+        if not turns:
+            return {}
+        nearest = (after or before for _, before, after, _ in self.index.neighbors(turns).values())
+        return self.index.messages([turn for turn in nearest if turn])
+
     def _rank(self, candidates: _Candidates, pool: int) -> Ranked:
         """Return the candidates and their neighbours in order."""
         index = self.index
         messages = index.messages(candidates.scores)
-        scores = ranking.hold_back_narration(candidates.scores, messages)
+        beside_commits = self._beside_commits({each.session for each in messages.values()})
+        messages |= beside_commits
+        own = candidates.scores | dict.fromkeys(beside_commits, ranking.BESIDE_COMMIT)
+        scores = ranking.hold_back_narration(own, messages)
         neighbors = index.neighbors(messages)
         received = ranking.neighbor_scores(scores, messages, neighbors)
-        if self.embedding:  # in keyword mode, every hit holds a keyword
+        if self.embedding:  # in keyword mode, a neighbour that holds no keyword is no hit
             others = received.keys() - messages.keys()
             messages |= index.messages(heapq.nlargest(pool // 2, others, received.__getitem__))
         sessions = {each.session for each in messages.values()}

@@ -77,7 +77,7 @@ def matches_by_both(
     nearness = best_cosine - BORDERLINE_COSINES[model]
     agreement = keyword_hit_cosine - BORDERLINE_COSINES[model]
     by_words = 2.7 * score - 2.1 * weight + 1.4 * words - 0.7 * unknown_pairs
-    strong_hit = 76 * nearness + 18 * agreement + by_words - log_size - 0.7
+    strong_hit = 76 * nearness + 18 * agreement + by_words - log_size - 0.6
     # A short question may share no word with its answer.
     paraphrase = 50 * nearness - 1.75 * words - 1.25 * unknown_pairs - 1.7 * log_size + 2.35
     return max(strong_hit, paraphrase) >= 0

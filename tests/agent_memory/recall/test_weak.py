@@ -127,6 +127,15 @@ def test_a_commit_is_found_behind_many_later_outputs_that_quote_it(shop, home):
     assert search(subject)[0].session.native_id == "made"
 
 
+def test_the_session_that_made_a_commit_is_found_though_it_said_none_of_its_words(shop, home):
+    subject = "Clear the invoice cache less often"
+    made = Conversation(home, "made").say("Commit this.")
+    made.call("Bash", {"command": f"git commit -m '{subject}'"}, "1 file changed")
+    ingest()
+    assert (search(subject)[0].session.native_id, snippets(subject)[0]) == ("made", "Commit this.")
+    assert [hit.session.native_id for hit in results(subject, project="bank").hits] == []
+
+
 def test_a_session_that_ends_on_the_subject_beats_one_that_moved_on(shop, home):
     said = "The upload now retries with a backoff."
     Conversation(home, "ends").say("Go.", "Ok.", "Go.", said)
