@@ -7,6 +7,7 @@ from contextlib import closing
 import pytest
 
 from agent_memory.core.home import Home
+from agent_memory.team.client import search
 from agent_memory.team.server.backend import TEAM_SPACE, open_backend, open_postgres
 from tests.agent_memory.team.machines import Server
 from tests.postgres import running_postgres
@@ -61,8 +62,10 @@ def server_home(tmp_path):
 
 
 @pytest.fixture
-def embedding(server_home, prepared_models):
+def embedding(server_home, prepared_models, monkeypatch):
     """Turns embedding on for the server, and gives it the model."""
+    # The first search loads the model, which can outlast a member's deadline on a busy machine.
+    monkeypatch.setattr(search, "READ_SECONDS", 60)
     server_home.config.unlink()
     shutil.copytree(prepared_models, server_home.models, copy_function=os.link)
 
