@@ -2,7 +2,7 @@
 
 import os
 import shutil
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
 from pathlib import Path
 
@@ -15,10 +15,10 @@ NO_CHROMIUM = "There is no chromium on PATH, and CHROMIUM names none."
 
 
 @contextmanager
-def chromium(home: Path) -> Iterator[Browser]:
+def chromium(home: Path, switches: Sequence[str] = ()) -> Iterator[Browser]:
     """Yield a headless browser that uses `home` as its home folder."""
     if not CHROMIUM:
         raise BenchmarkError(NO_CHROMIUM)
     environment = {"HOME": str(home), "PATH": os.defpath}
     with sync_playwright() as playwright:
-        yield playwright.chromium.launch(executable_path=CHROMIUM, env=environment)
+        yield playwright.chromium.launch(executable_path=CHROMIUM, args=switches, env=environment)
