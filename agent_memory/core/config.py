@@ -49,7 +49,7 @@ class EmbeddingConfig(NamedTuple):
     """Whether to search by meaning, and with which model."""
 
     enabled: bool = True
-    model: str = "ibm-granite/granite-embedding-small-english-r2"
+    model: str = "ibm-granite/granite-embedding-30m-english"
     device: str = "auto"
 
     @property

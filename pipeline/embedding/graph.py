@@ -11,7 +11,7 @@ from sentence_transformers import SentenceTransformer
 from sentence_transformers.sentence_transformer.modules import StaticEmbedding
 from tokenizers import Tokenizer
 
-from pipeline.embedding import modernbert
+from pipeline.embedding import architectures
 from pipeline.embedding.model import GRAPH, WEIGHTS
 
 
@@ -29,8 +29,9 @@ def tokenizer_of(model: SentenceTransformer) -> Tokenizer:
 
 def graphs_of(model: SentenceTransformer, tokens: list[int], scratch: Path) -> Iterator[Path]:
     """Yield graphs that compute the model, from the fastest to the most exact, on demand."""
-    if modernbert.can_build(model):
-        yield modernbert.build(model, scratch / "built.onnx")
+    if written := architectures.graph_of(model):
+        onnx.save(written.to_onnx(), scratch / "written.onnx", save_as_external_data=True)
+        yield scratch / "written.onnx"
     exact = _trace(model, tokens, scratch / "exact.onnx")
     yield _quantise(exact, scratch / "int8.onnx", excluded=[])
     yield _quantise(exact, scratch / "mixed.onnx", excluded=_narrowing_layers(exact))

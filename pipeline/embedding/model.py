@@ -8,12 +8,13 @@ from hashlib import sha256
 from pathlib import Path
 from typing import Self
 
-DEFAULT_MODEL = "ibm-granite/granite-embedding-small-english-r2"
+DEFAULT_MODEL = "ibm-granite/granite-embedding-30m-english"
 
 # The commits that were measured. If a model changed under its name, the vectors of new queries
 # would no longer fit the stored ones.
 REVISIONS = {
-    DEFAULT_MODEL: "2ab6fa8ea2d674564defd37171ae19079b864b33",
+    DEFAULT_MODEL: "9b5b096411652ec1189c68fcfb90d0a82c5b45af",
+    "ibm-granite/granite-embedding-small-english-r2": "2ab6fa8ea2d674564defd37171ae19079b864b33",
     "ibm-granite/granite-embedding-97m-multilingual-r2": "d0638e6c9b1f30388df3fd3187951b547c422883",
     "intfloat/e5-small-v2": "ffb93f3bd4047442299a41ebb6fa998a38507c52",
 }

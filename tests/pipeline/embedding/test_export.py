@@ -15,7 +15,13 @@ import pytest
 
 from pipeline.embedding import gpu
 from pipeline.embedding.encoder import OnnxEncoder
-from pipeline.embedding.model import DEFAULT_MODEL, TOKENIZER, ModelUnavailableError, is_prepared
+from pipeline.embedding.model import (
+    DEFAULT_MODEL,
+    GRAPH,
+    TOKENIZER,
+    ModelUnavailableError,
+    is_prepared,
+)
 
 # Tracing warns freely; in use, it runs in a child whose output is discarded.
 pytestmark = pytest.mark.filterwarnings("ignore")
@@ -65,11 +71,8 @@ def transformer(original, passages):
     tokenizer = original.tokenizer.train_new_from_iterator(passages, vocab_size=400)
     original[0].processor = tokenizer
     bert = original.transformers_model
-    bert.layers = bert.layers[:1]
-    bert.config.layer_types = bert.config.layer_types[:1]
+    bert.encoder.layer = bert.encoder.layer[:1]
     bert.config.num_hidden_layers = 1
-    for role in ("pad", "bos", "eos", "cls", "sep"):
-        setattr(bert.config, f"{role}_token_id", getattr(tokenizer, f"{role}_token_id"))
     bert.resize_token_embeddings(len(tokenizer))
     return original[0]
 
@@ -104,8 +107,33 @@ def agree(vectors, model, texts, prefix=""):
 def test_the_default_model_agrees_with_the_original(encoder, original, passages):
     texts = [*passages, "far more than the model can read " * 100]
     expected = original.encode(texts, batch_size=1, normalize_embeddings=True)
-    assert np.vecdot(encoder.encode_passages(texts), expected).min() >= 0.997
-    assert np.vecdot([encoder.encode_query(text) for text in texts], expected).min() >= 0.997
+    assert np.vecdot(encoder.encode_passages(texts), expected).min() >= 0.995
+    assert np.vecdot([encoder.encode_query(text) for text in texts], expected).min() >= 0.995
+
+
+@pytest.mark.parametrize("activation", ["gelu", "silu"])
+def test_a_modernbert_is_written_from_its_weights(
+    activation, transformer, layers, save, prepare, folder, passages, tmp_path
+):
+    from transformers import ModernBertConfig, ModernBertModel
+
+    config = ModernBertConfig(
+        vocab_size=len(transformer.tokenizer),
+        hidden_size=64,
+        intermediate_size=128,
+        num_hidden_layers=3,
+        num_attention_heads=2,
+        local_attention=8,
+        hidden_activation=activation,
+        initializer_range=0.1,  # or the layers would change a vector too little to be tested
+        **{f"{role}_token_id": 1 for role in ("pad", "bos", "eos", "cls", "sep")},
+    )
+    ModernBertModel(config).save_pretrained(tmp_path / "random")
+    transformer.tokenizer.save_pretrained(tmp_path / "random")
+    model, name = save(layers.Transformer(str(tmp_path / "random")), layers.Pooling(64, "cls"))
+    prepare(folder, name)
+    assert b"RotaryEmbedding" in (folder / GRAPH).read_bytes()  # a traced graph has no such step
+    assert agree(OnnxEncoder(folder).encode_passages(passages), model, passages)
 
 
 def test_the_e5_family_gets_the_prefixes_that_it_does_not_declare(original):
@@ -145,7 +173,7 @@ def test_a_static_model_is_exported_too(original, layers, save, prepare, folder,
 def test_a_model_that_int8_would_ruin_keeps_its_precision(
     transformer, layers, save, prepare, folder, passages
 ):
-    transformer.model.embeddings.tok_embeddings.weight.data[1, 0] = 1000
+    transformer.model.embeddings.word_embeddings.weight.data[1, 0] = 1000
     model, name = save(transformer, layers.Pooling(384))
     prepare(folder, name)
     assert agree(OnnxEncoder(folder).encode_passages(passages), model, passages)
