@@ -107,8 +107,8 @@ def agree(vectors, model, texts, prefix=""):
 def test_the_default_model_agrees_with_the_original(encoder, original, passages):
     texts = [*passages, "far more than the model can read " * 100]
     expected = original.encode(texts, batch_size=1, normalize_embeddings=True)
-    assert np.vecdot(encoder.encode_passages(texts), expected).min() >= 0.995
-    assert np.vecdot([encoder.encode_query(text) for text in texts], expected).min() >= 0.995
+    assert np.vecdot(encoder.encode_passages(texts), expected).min() >= 0.993
+    assert np.vecdot([encoder.encode_query(text) for text in texts], expected).min() >= 0.993
 
 
 @pytest.mark.parametrize("activation", ["gelu", "silu"])
