@@ -110,7 +110,7 @@ def read_line(record: Record) -> Line:
 
     Keys that the format does not have are ignored.
     """
-    from sources.custom_format import parse_record  # msgspec is slow to import
+    from sources.custom_format import parse_record  # it needs the registry of sources
 
     return parse_record(record)
 

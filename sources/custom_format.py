@@ -1,7 +1,4 @@
-"""Validates one line of the custom agents' format, which docs/guide/custom-agents.md defines.
-
-This module loads msgspec, so `sources.custom` imports it only when there is a line to read.
-"""
+"""Validates one line of the custom agents' format, which docs/guide/custom-agents.md defines."""
 
 import os
 from typing import Annotated, Any, TypeVar

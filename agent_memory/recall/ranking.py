@@ -15,12 +15,12 @@ from sinks.index import Message, Neighbors
 from sinks.rows import ABANDONED, INHERITED
 
 # The share of a hybrid score that comes from meaning. The rest comes from keywords.
-MEANING_WEIGHT = 0.42
+MEANING_WEIGHT = 0.44
 # Words count less beside meaning when even the best message holds little of the query, as when it
 # is a paraphrase. They count in full from this strength, which `QueryTerms.strength` gives.
 FULL_STRENGTH = 1.05
 WORDS_KEEP = 0.3  # at least
-LATER_CHUNK = 0.7  # factor for a message whose nearest chunk is not its first: it had many chances
+LATER_CHUNK = 0.6  # factor for a message whose nearest chunk is not its first: it had many chances
 
 # Added to a hybrid score. The model has a nearest neighbour even for a made-up name, so a message
 # that holds the very words deserves more.

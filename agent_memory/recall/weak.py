@@ -11,7 +11,7 @@ from typing import NamedTuple
 
 # The cosine at which a model's nearest message is as likely to be unrelated as not, in a history
 # of TYPICAL_SIZE messages. The cosines of other models have no known scale, so words decide.
-BORDERLINE_COSINES = {"ibm-granite/granite-embedding-small-english-r2": 0.882}
+BORDERLINE_COSINES = {"ibm-granite/granite-embedding-30m-english": 0.748}
 
 # The more messages there are, the better the best of them matches by chance. That is allowed for
 # only between the sizes that were measured.
@@ -61,7 +61,7 @@ def matches_by_meaning(model: str, cosine: float, size: int) -> bool:
     """Return whether the best cosine alone shows a good match."""
     if model not in BORDERLINE_COSINES:
         return True
-    return 66 * (cosine - BORDERLINE_COSINES[model]) - 1.17 * _log_size(size) >= 0
+    return 56 * (cosine - BORDERLINE_COSINES[model]) - 1.2 * _log_size(size) >= 0
 
 
 def matches_by_both(
@@ -76,10 +76,10 @@ def matches_by_both(
     score, weight, words, unknown_pairs, log_size = _figures(evidence, size)
     nearness = best_cosine - BORDERLINE_COSINES[model]
     agreement = keyword_hit_cosine - BORDERLINE_COSINES[model]
-    by_words = 2.7 * score - 2.1 * weight + 1.4 * words - 0.7 * unknown_pairs
-    strong_hit = 76 * nearness + 18 * agreement + by_words - log_size - 0.6
+    by_words = 2.65 * score - 2.8 * weight + 1.8 * words - 0.37 * unknown_pairs
+    strong_hit = 44 * nearness + 7.5 * agreement + by_words - 0.43 * log_size - 1.45
     # A short question may share no word with its answer.
-    paraphrase = 50 * nearness - 1.75 * words - 1.25 * unknown_pairs - 1.7 * log_size + 2.35
+    paraphrase = 23 * nearness - 1.9 * words - 0.95 * unknown_pairs - 2.5 * log_size - 0.25
     return max(strong_hit, paraphrase) >= 0
 
 

@@ -1,8 +1,6 @@
 """The inbox, beyond what the contract asks of every source."""
 
 import os
-import subprocess
-import sys
 
 import pytest
 
@@ -111,8 +109,3 @@ def test_a_wrong_type_in_any_field_stops_nothing(kind):
     path = write("a.jsonl", *lines)
     assert replay("123")[-1] == "the last word"
     assert run("record", path, check=False).returncode == 1
-
-
-def test_the_sources_load_msgspec_only_to_read_a_custom_line():
-    code = "import sys, sources.registry; sys.exit('msgspec' in sys.modules)"
-    subprocess.run([sys.executable, "-c", code], check=True)
