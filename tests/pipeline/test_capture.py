@@ -112,7 +112,7 @@ async def test_an_error_is_redacted_before_it_is_stored(sink):
 
 
 async def test_a_slow_sink_holds_the_reader_back_and_cancelling_loses_nothing(sink, monkeypatch):
-    monkeypatch.setattr(stages, "QUEUE_BYTES", 10_000)
+    monkeypatch.setattr(stages, "QUEUE_BYTES", 10_000 // stages._PASS_SCALE)
     source, commit, ahead = ScriptedSource(batches=300), sink.commit, []
 
     async def slow_commit(batches, cursors):

@@ -129,7 +129,7 @@ def test_searches_through_it_find_what_others_do(home, model, monkeypatch):
         os.mkdir(home / name)
         Conversation(home, name, home / name).say(text, "Rounding each line caused the error.")
     run("ingest")
-    call_tool("memory", command="create", path="/memories/a.md", file_text="Add up in cents.")
+    call_tool("memory", command="create", path="/memories/a.md", file_text="Sum in whole cents.")
 
     def found(store):
         filters = [Filters(), Filters(project="shop"), Filters(role="user", session="bank")]
