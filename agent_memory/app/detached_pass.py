@@ -32,10 +32,12 @@ log = logging.getLogger("agent_memory.ingest")
 async def run_detached_pass(home: Home) -> None:
     """Capture until no hook's message is left in the spool, then upload and embed."""
     while True:
-        for pause in (0, LATE_WRITE_SECONDS):
-            await anyio.sleep(pause)
-            config = load_config(home.config)
-            await new_pass(home, config).capture()
+        await new_pass(home, load_config(home.config)).capture()
+        await anyio.sleep(LATE_WRITE_SECONDS)
+        if hook_messages(home) and not running_watcher(home):
+            continue  # a late write may follow that hook too
+        config = load_config(home.config)
+        await new_pass(home, config).capture()
         # Unlock before looking: a hook that found the lock held has left its message by now.
         fcntl.flock(_LOCK_DESCRIPTOR, fcntl.LOCK_UN)
         if not hook_messages(home) or running_watcher(home) or not locks.take(_LOCK_DESCRIPTOR):

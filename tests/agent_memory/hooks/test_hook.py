@@ -97,6 +97,17 @@ def test_with_no_service_one_detached_pass_captures_and_exits(home):
     assert spooled() == []
 
 
+def test_a_reply_written_after_a_hook_that_met_a_running_pass_is_captured(home):
+    talk = Conversation(home, "one")
+    hook("Stop", talk.say("first"))
+    eventually(lambda: not spooled())
+    spool.write_message(str(Home().folder), {"runtime": "claude-code", "event": "Stop"})
+    eventually(lambda: not spooled())
+    talk.say("written after the last hook")
+    eventually(lambda: not detached_passes())
+    assert len(contents()[talk.name]["turns"]) == 2
+
+
 def test_a_payload_past_the_limit_is_recorded(no_pass):
     run("hook", "codex", "Stop", stdin=" " * (17 << 20))
     assert "payload was over 16 MB" in (Home().folder / store_files.HOOK_ERRORS).read_text()
