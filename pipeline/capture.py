@@ -26,7 +26,7 @@ from pipeline.workers import Workers, start_workers, worker_count
 
 QUEUE_BYTES = 4 << 20
 BACKFILL_LINGER_SECONDS = 0.2  # fewer, larger commits
-_PASS_SCALE = 3  # no live session waits for the commits of a single pass, so they are larger still
+_PASS_SCALE = 2  # no live session waits for the commits of a single pass, so they are larger still
 
 
 @dataclass

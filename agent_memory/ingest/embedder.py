@@ -8,8 +8,8 @@ import anyio
 from agent_memory.core import store_files
 from agent_memory.core.config import Config
 from agent_memory.core.home import Home
-from agent_memory.ingest.heap import return_memory
 from agent_memory.runtime import locks
+from agent_memory.runtime.memory_release import return_memory
 from pipeline.concurrency import Notify
 from pipeline.embedding.model import ModelUnavailableError
 from pipeline.embedding.stage import embed_backlog, is_ready

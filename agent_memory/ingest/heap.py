@@ -1,13 +1,13 @@
 """Keeps an ingester's memory small. Python, SQLite and glibc all keep what is freed, by default."""
 
 import ctypes
-import gc
 import time
 from collections.abc import Callable
 from contextlib import suppress
 
 import anyio
 
+from agent_memory.runtime.memory_release import return_memory
 from sinks.sqlite.connection import Connection
 
 CHECK_SECONDS = 10.0
@@ -22,13 +22,6 @@ def use_one_heap() -> None:
     """
     with suppress(AttributeError):  # not glibc
         ctypes.CDLL(None).mallopt(_M_ARENA_MAX, 1)
-
-
-def return_memory() -> None:
-    """Give the system the memory that is no longer used."""
-    gc.collect()
-    with suppress(AttributeError):  # not glibc
-        ctypes.CDLL(None).malloc_trim(0)
 
 
 async def keep_returning_memory(

@@ -5,7 +5,6 @@ only with ids and numbers: each server reads the messages itself, as far as its 
 It ends with its last client, or when it has been idle.
 """
 
-import ctypes
 import select
 import socket
 import sys
@@ -15,6 +14,7 @@ from typing import Any, NoReturn
 
 from agent_memory.core.home import Home
 from agent_memory.recall.embedder import LocalEmbedder
+from agent_memory.runtime.memory_release import return_memory
 from agent_memory.runtime.shared_process import Connection, Listener
 from agent_memory.store.storage import SqliteStorage
 from pipeline.clock import now
@@ -103,17 +103,11 @@ def _readable(ends: list[Listener | Connection], seconds: float) -> list[Listene
     return select.select(ends, [], [], seconds)[0]
 
 
-def _release_freed_memory() -> None:
-    """Have glibc give back what reading the tokenizer freed, which can be over 100 MB."""
-    if trim := getattr(ctypes.CDLL(None), "malloc_trim", None):
-        trim(0)
-
-
 def main() -> None:
     """Load what searches need, and serve it."""
     answers = Answers(Home(Path(sys.argv[1])))
     answers.load()
-    _release_freed_memory()
+    return_memory()  # reading the tokenizer can free over 100 MB
     with closing(Listener(socket.socket(fileno=0))) as listener, closing(answers):
         serve(listener, answers, IDLE_SECONDS)
 
