@@ -110,7 +110,7 @@ class Capture:
         if due:
             on_progress(totals)
             linger = _PASS_SCALE * BACKFILL_LINGER_SECONDS
-            await self._run_stages(feed(), count, linger, _PASS_SCALE * QUEUE_BYTES, due)
+            await self.run(feed(), count, linger, _PASS_SCALE * QUEUE_BYTES, due)
         return totals
 
     async def run(
@@ -126,25 +126,6 @@ class Capture:
         A commit has about `capacity` bytes, or what arrives within `linger` seconds. If `expected`
         is a large backlog, workers read ahead in it. `stats` may still differ.
         """
-
-        def remember(deliveries: list[Delivery], turns: int) -> None:
-            """Keep `is_due` up to date. A single pass need not, and so holds less memory."""
-            for delivery in deliveries:
-                cursor = delivery.cursor
-                summary = CursorSummary(cursor.signature, cursor.retry_at, bool(cursor.error))
-                self._summaries[cursor.id] = summary
-            on_stored(deliveries, turns)
-
-        await self._run_stages(stats, remember, linger, capacity, expected)
-
-    async def _run_stages(
-        self,
-        stats: AsyncIterable[TranscriptStat],
-        on_stored: Callable[[list[Delivery], int], None],
-        linger: float,
-        capacity: int,
-        expected: Iterable[TranscriptStat],
-    ) -> None:
         backlog = PackedStats([stat for stat in expected if await self._is_unread(stat)])
         count = worker_count(backlog.total_bytes)
         with (
@@ -207,4 +188,8 @@ class Capture:
             batches = [delivery.batch for delivery in deliveries if delivery.batch]
             with anyio.CancelScope(shield=True):
                 turns = await self.sink.commit(batches, list(cursors.values()))
+            for id, cursor in cursors.items():
+                self._summaries[id] = CursorSummary(
+                    cursor.signature, cursor.retry_at, failed=bool(cursor.error)
+                )
             on_stored(deliveries, turns)
