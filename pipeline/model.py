@@ -108,7 +108,16 @@ class RestoredThrough(_Change):
     key: int
 
 
-Change = Turn | Effect | Rewind | Inherit | RestoredThrough
+class SubagentCopy(_Change):
+    """A change that says the turn with this key repeats a sub-agent's, and is forgotten with it."""
+
+    key: int
+    subagent: str  # its native id
+    host: str  # as in `Session`
+    at: int | None  # the time that both turns have
+
+
+Change = Turn | Effect | Rewind | Inherit | RestoredThrough | SubagentCopy
 
 
 @dataclass(slots=True)

@@ -38,7 +38,7 @@ from sinks.rows import (
 from sinks.sqlite import fulltext, namesakes, reparse, set_aside
 from sinks.sqlite.connection import Connection
 from sinks.sqlite.lookup import turns_with
-from sinks.sqlite.removal import embedded, memory_calls
+from sinks.sqlite.removal import embedded, memory_calls, subagent_copies
 from sinks.sqlite.removal.apply_log import catch_up, correct_ends
 from sinks.sqlite.removal.removal_log import RemovalLog
 from sinks.sqlite.timeline import Timeline
@@ -139,6 +139,9 @@ class Commit:
             rules += map(ForgetRule._make, await self.db.query(sql, keys))
             if subagents := [batch for batch in batches if batch.session.host]:
                 rules += await self.db.call(partial(namesakes.inherited_rules, batches=subagents))
+            rules += await self.db.call(
+                partial(subagent_copies.rules_for_arriving, batches=batches)
+            )
         return ForgetRules(rule for rule in rules if not rule.is_whole_session)
 
     def _calls_of_forgotten_memories(self, batches: Sequence[Batch]) -> Iterator[ForgetRule]:

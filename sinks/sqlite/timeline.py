@@ -17,7 +17,7 @@ from collections import defaultdict
 from collections.abc import Sequence
 
 from pipeline.kinds import MESSAGE_KINDS
-from pipeline.model import Batch, Effect, Inherit, RestoredThrough, Turn
+from pipeline.model import Batch, Effect, Inherit, RestoredThrough, Rewind, Turn
 from pipeline.quotations import PLACEHOLDER_START, without_pastes
 from pipeline.refs import TURN_MASK
 from pipeline.text import digest
@@ -82,7 +82,7 @@ class Timeline(SessionTurns):
             elif isinstance(change, RestoredThrough):
                 if last := self.by_key.get(change.key):
                     self._pass_to(last)
-            elif first := self.by_key.get(change.key):  # a rewind
+            elif isinstance(change, Rewind) and (first := self.by_key.get(change.key)):
                 self.flag(ABANDONED, first.position, self._read_to)
         if inherited_to:
             self.flag(INHERITED, 1, inherited_to)

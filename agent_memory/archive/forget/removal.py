@@ -49,7 +49,7 @@ def plan_removal(store: StoreContext, target: Target) -> tuple[DeletePlan, Remov
     with store.reading() as history:
         db = connection_of(history)
         rules = target.rules + knowledge_marks.calls_that_wrote(db, memories)
-        rules = forget.with_embedded(db, rules)
+        rules = forget.with_linked(db, rules)
         turns = forget.plan(db, rules)
         rules_by_key = forget.rules_by_key(db, rules, turns)
         titles = {session.id: history.title(session) for session in turns.sessions}

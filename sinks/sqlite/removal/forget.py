@@ -22,7 +22,7 @@ from sinks.rows import (
 )
 from sinks.sqlite.edits import edit_session, mark_needs_scrub, next_seq
 from sinks.sqlite.history import SqliteHistory, all_sessions
-from sinks.sqlite.removal import embedded
+from sinks.sqlite.removal import embedded, subagent_copies
 from sinks.sqlite.removal.sessions import delete_sessions
 from sinks.sqlite.removal.text_scan import pastes_citing
 from sinks.sqlite.session_turns import blank
@@ -49,16 +49,28 @@ def turn_rules(turn: TurnRow) -> list[ForgetRule]:
     return rules
 
 
-def with_embedded(db: sqlite3.Connection, rules: list[ForgetRule]) -> list[ForgetRule]:
+def with_linked(db: sqlite3.Connection, rules: list[ForgetRule]) -> list[ForgetRule]:
     """Return the rules, with more for the turns that hold the same words as one that they cover.
 
     A tool call or result goes together with the messages that were taken from it, and a call
-    with a result that quotes them.
+    with a result that quotes them. A sub-agent's goes together with its parent's copy.
     """
+    candidates = _candidates(db, rules)
+    rules = _with_embedded(db, rules, candidates)
+    affected = {session.name for session in candidates}
+    whole = _whole_sessions(rules)
+    if copies := list(subagent_copies.rules_for_stored(db, ForgetRules(rules), affected, whole)):
+        rules += _with_embedded(db, copies, _candidates(db, copies))
+    return rules
+
+
+def _with_embedded(
+    db: sqlite3.Connection, rules: list[ForgetRule], candidates: list[SessionRow]
+) -> list[ForgetRule]:
     rule_set = ForgetRules(rules)
     whole = _whole_sessions(rules)
     linked: list[TurnRow] = []
-    for session in _candidates(db, rules):
+    for session in candidates:
         if session.name in whole or original_of(session.name) in whole:
             continue
         turns = live_turns(db, session)
@@ -136,7 +148,7 @@ def forget(db: sqlite3.Connection, rules: list[ForgetRule]) -> bool:
 
     The text stays in unused parts of the files until they are scrubbed.
     """
-    rules = with_embedded(db, rules)
+    rules = with_linked(db, rules)
     removal = plan(db, rules)
     rule_set = ForgetRules(rules)
     to_keep = [*rules, *rules_by_key(db, rules, removal)]
