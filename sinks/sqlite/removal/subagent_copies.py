@@ -24,11 +24,29 @@ from sinks.sqlite.history import all_sessions
 
 
 def rules_for_arriving(db: sqlite3.Connection, batches: Sequence[Batch]) -> list[ForgetRule]:
-    """Return a rule for each arriving copy whose sub-agent or whose original is forgotten."""
-    return [rule for batch in batches for rule in _rules_for_batch(db, batch)]
+    """Return a rule for each arriving turn whose copy or whose original is forgotten."""
+    return [
+        rule
+        for batch in batches
+        for rule in (*_rules_for_copies(db, batch), *_rules_for_originals(db, batch))
+    ]
 
 
-def _rules_for_batch(db: sqlite3.Connection, batch: Batch) -> Iterator[ForgetRule]:
+def _rules_for_originals(db: sqlite3.Connection, batch: Batch) -> Iterator[ForgetRule]:
+    """Yield a rule for each of a sub-agent's turns whose copy in its parent is forgotten."""
+    if batch.session.relation != "subagent":
+        return
+    # Only a session that has lost a turn has an empty title, so most are not searched.
+    sql = f"""SELECT kind, call, at FROM turns WHERE flags & {FORGOTTEN} AND call
+              AND session = (SELECT id FROM sessions WHERE name = ? AND title = '')"""
+    if forgotten := set(db.execute(sql, (batch.session.parent_id,))):
+        for turn in batch.turns:
+            if (turn.kind, turn.call, turn.at) in forgotten:
+                yield ForgetRule(session=batch.session.id, key=turn.key)
+
+
+def _rules_for_copies(db: sqlite3.Connection, batch: Batch) -> Iterator[ForgetRule]:
+    """Yield a rule for each copy whose sub-agent, or a turn with whose time, is forgotten."""
     copies = [change for change in batch.changes if type(change) is SubagentCopy]
     if not copies:
         return
@@ -78,7 +96,7 @@ def _with_copies(
     db: sqlite3.Connection, subagents: list[SessionRow], holders: list[SessionRow]
 ) -> Iterator[list[tuple[SessionRow, TurnRow]]]:
     """Yield each of the sub-agents' own turns that the holders repeat, with those copies."""
-    by_call = defaultdict(list)
+    by_call: dict[tuple[str, int, int], list[tuple[SessionRow, TurnRow]]] = defaultdict(list)
     said_at = set()
     for holder in holders:
         for turn in _turns(db, holder):

@@ -117,3 +117,12 @@ def test_the_parent_keeps_its_own_calls_that_a_forgotten_sub_agent_began_with(ho
     ingest()
     run("forget", subagent.name, "--yes")
     assert texts(parent) == ["Look into it.", "Bash\ncommand: ls", "ok"]
+
+
+def test_a_forgotten_copy_is_left_out_of_a_file_that_turns_up(subagent):
+    away = subagent.path.rename(subagent.path.with_suffix(".away"))
+    ingest()
+    forget_turns(subagent.parent)
+    away.rename(subagent.path)
+    ingest()
+    assert texts(subagent) == ["Look into it.", "Bash\ncommand: ls", "ok"]
