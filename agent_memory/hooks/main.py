@@ -85,10 +85,16 @@ def _start_detached_pass(folder: str) -> None:
     with locks.Lock(os.path.join(folder, store_files.DETACHED_PASS_LOCK)) as lock:
         if not lock.take():
             return
+        # Agents kill a hook's process group when they exit, so wait until the child has left it.
+        waiting, detached = os.pipe()
         if os.fork():  # the parent
+            os.close(detached)
+            os.read(waiting, 1)
+            os.close(waiting)
             return
         try:
-            os.setsid()  # agents kill a hook's process group when they exit
+            os.setsid()
+            os.close(detached)
             os.dup2(lock.descriptor, 0)
             os.set_inheritable(0, True)
             devnull = os.open(os.devnull, os.O_WRONLY)

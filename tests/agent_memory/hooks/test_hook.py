@@ -2,7 +2,10 @@
 
 import json
 import os
+import signal
 import subprocess
+import sys
+from contextlib import suppress
 from datetime import UTC, datetime, timedelta
 
 import psutil
@@ -22,6 +25,14 @@ from tests.support import (
     search,
     watching,
 )
+
+# A hook on a busy machine, where its child has to wait for its turn.
+SLOW_TO_DETACH = """
+import os, time
+from agent_memory.hooks.main import hook
+os.register_at_fork(after_in_child=lambda: time.sleep(0.3))
+hook(["opencode", "session.idle"])
+"""
 
 
 def hook(event, talk, **more):
@@ -106,6 +117,18 @@ def test_a_reply_written_after_a_hook_that_met_a_running_pass_is_captured(home):
     talk.say("written after the last hook")
     eventually(lambda: not detached_passes())
     assert len(contents()[talk.name]["turns"]) == 2
+
+
+def test_the_pass_outlives_an_agent_that_kills_the_hooks_group_at_once(home):
+    Conversation(home, "one").say("hello")
+    command = [sys.executable, "-c", SLOW_TO_DETACH]
+    with subprocess.Popen(command, stdin=subprocess.DEVNULL, start_new_session=True) as hook:
+        hook.wait()
+    with suppress(ProcessLookupError):
+        os.killpg(hook.pid, signal.SIGKILL)
+    eventually(lambda: not spooled())
+    eventually(lambda: not detached_passes())
+    assert search("hello")
 
 
 def test_a_payload_past_the_limit_is_recorded(no_pass):
