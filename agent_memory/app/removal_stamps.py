@@ -4,35 +4,35 @@ A page carries a stamp from before it read the store. Its script sends the stamp
 the page if the stamp no longer holds.
 """
 
+import re
+
 from agent_memory.store.context import StoreContext
-from pipeline.text import digest
-from sinks.history import History
+from agent_memory.team.server.removed_since import KnowledgeMark, has_lost_knowledge, knowledge_mark
+from sinks.removed_since import HistoryMark, has_lost_history, history_mark
 from sinks.sqlite.removal.removal_log import RemovalLog
+
+_NUMBER = re.compile(r"[0-9]{1,18}")  # which any database takes as an integer
+_OF_HISTORY = len(HistoryMark._fields)
+_OF_KNOWLEDGE = len(KnowledgeMark._fields)
 
 
 def removal_stamp(store: StoreContext) -> str:
-    """Return a stamp that holds until something is removed. What is added does not affect it."""
+    """Return a stamp that holds until something is removed, whatever is added."""
     if store.storage.is_local:
         return str(RemovalLog(store.home.folder).size())
-    # A team's space has no removal log, so the stamp describes the sessions that it has now.
-    with store.reading() as history:
-        [(newest,)] = history.sql.rows("SELECT coalesce(max(id), 0) FROM sessions")
-        return _stamp_of_sessions(history, newest)
+    with store.reading() as history, store.knowledge.reading() as sql:
+        return "-".join(map(str, (*history_mark(history.sql), *knowledge_mark(sql))))
 
 
 def has_removed_since(store: StoreContext, stamp: str) -> bool:
     """Return whether something has been removed since `removal_stamp` gave this stamp."""
     if store.storage.is_local:
         return stamp != removal_stamp(store)
-    newest, _, _ = stamp.partition("-")
-    if not (newest.isascii() and newest.isdigit() and len(newest) < 10):
+    parts = stamp.split("-")
+    if len(parts) != _OF_HISTORY + _OF_KNOWLEDGE or not all(map(_NUMBER.fullmatch, parts)):
         return True
-    with store.reading() as history:
-        return stamp != _stamp_of_sessions(history, int(newest))
-
-
-def _stamp_of_sessions(history: History, newest: int) -> str:
-    """Describe the sessions up to an id. The last one's name counts, as its id can be reused."""
-    [(count,)] = history.sql.rows("SELECT count(*) FROM sessions WHERE id <= ?", newest)
-    names = [name for (name,) in history.sql.rows("SELECT name FROM sessions WHERE id = ?", newest)]
-    return f"{newest}-{digest(repr((count, names))):x}"
+    numbers = list(map(int, parts))
+    with store.reading() as history, store.knowledge.reading() as sql:
+        if has_lost_history(history.sql, HistoryMark(*numbers[:_OF_HISTORY])):
+            return True
+        return has_lost_knowledge(sql, KnowledgeMark(*numbers[_OF_HISTORY:]))

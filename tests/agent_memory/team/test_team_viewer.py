@@ -13,7 +13,7 @@ from tests.agent_memory.team.machines import Server
 from tests.agent_memory.team.task_member import SHOP, TaskMember
 from tests.agent_memory.team.visitors import PUBLIC_URL, Visit
 from tests.pages import Html, visit
-from tests.support import Conversation, ingest
+from tests.support import Conversation, ingest, run, turns
 from tests.tasks_fixture import AgentSession
 from tests.web_server import serving
 
@@ -109,3 +109,29 @@ def test_an_open_page_is_told_of_a_removed_session_and_not_of_a_new_one(server):
     hers.post("/forget/claude-code:one")
     assert hers.browser.get(early).status_code == 205
     assert hers.get("/removals", seen="nonsense").status_code == 205
+
+
+def test_an_open_page_is_told_of_a_forgotten_turn_memory_or_task_and_not_of_new_ones(server):
+    ana = TaskMember(server.machine("ana"), shares="team")
+    hers = Visit([server.site], ana.machine)
+    talk = Conversation(ana.machine.home, "one", ana.shop).say("Use integers", "Done")
+
+    def add_to_everything(name):
+        talk.say(f"Now {name}")
+        with ana.machine:
+            ingest()
+            run("memory", "edit", name, "--from", "-", stdin="Use cents", cwd=ana.shop)
+        task = ana.begin()
+        ana.machine.exchange()
+        return task
+
+    task = add_to_everything("first.md")
+    with ana.machine:
+        ref = turns(talk.name)[0]["ref"]
+    for number, id in enumerate([ref, "first.md", task]):
+        page = visit(hers, "/search?q=integers").all("main")[0].get("data-removals")
+        add_to_everything(f"note{number}.md")
+        assert hers.browser.get(page).status_code == 204
+        with ana.machine:
+            run("forget", id, "--yes", cwd=ana.shop)
+        assert hers.browser.get(page).status_code == 205, id
