@@ -1,5 +1,6 @@
 """`backup`: copies the store, and replaces earlier copies only once every new one is sound."""
 
+import os
 import shutil
 import sqlite3
 from collections.abc import Sequence
@@ -16,11 +17,12 @@ from agent_memory.core.home import Home
 from agent_memory.core.times import local_time
 from pipeline.clock import now
 from sinks.errors import REPAIR_ADVICE, DamagedError
-from sinks.sqlite.database import connect, copy_to, is_damage
+from sinks.sqlite.database import connect, copy_to, is_damage, open_unchanged, reading_unchanged
 from sinks.sqlite.files import flush, partial_file, remove_abandoned, remove_side_files
-from sinks.sqlite.repair.integrity import open_unchanged
 
 SIDE_FILES = ("places.jsonl", "forgotten.jsonl")
+_IGNORED_FOLDER = "agent-memory-backups"
+_IGNORE_ALL = b"*\n"
 _DATED_NAME = "agent-memory-{}.db"
 
 
@@ -43,8 +45,10 @@ class Backup:
     warnings: list[str]
 
 
-def back_up(home: Home, to: Path, force: bool) -> Backup:
+def back_up(home: Home, to: Path | None, force: bool) -> Backup:
     """Copy the store to a file, or to a dated one in a folder. A failure replaces nothing."""
+    _check_captured(home)
+    to = to or _default_folder()
     target = to / _DATED_NAME.format(local_time(now(), "%Y%m%d-%H%M%S")) if to.is_dir() else to
     knowledge = _beside(target, home.knowledge.name)
     spaces = _beside(target, home.spaces.name)
@@ -72,10 +76,34 @@ def back_up(home: Home, to: Path, force: bool) -> Backup:
     )
 
 
-def check_target(target: Path, force: bool, home: Home) -> None:
-    """Raise UserError unless a backup or an export may be written there."""
+def _default_folder() -> Path:
+    """Return the current folder or, in a git checkout, a folder in it that git ignores."""
+    here = Path.cwd()
+    if not any((each / ".git").exists() for each in (here, *here.parents)):  # a home in git too
+        return Path()
+    folder = Path(_IGNORED_FOLDER)
+    ignore_file = folder / ".gitignore"
+    if not os.path.lexists(folder):
+        folder.mkdir(0o700)
+    if folder.is_dir() and not (folder.is_symlink() or ignore_file.is_symlink()):
+        if not any(folder.iterdir()):
+            ignore_file.write_bytes(_IGNORE_ALL)
+        if ignore_file.is_file() and ignore_file.read_bytes() == _IGNORE_ALL:
+            return folder
+    raise UserError(
+        f"{here / folder} exists, and git may not ignore what is in it. Name a file or a folder"
+        " for the backup."
+    )
+
+
+def _check_captured(home: Home) -> None:
     if not (home.history.exists() or home.knowledge.exists()):
         raise UserError("Nothing is captured yet. Run `agent-memory ingest`.")
+
+
+def check_target(target: Path, force: bool, home: Home) -> None:
+    """Raise UserError unless a backup or an export may be written there."""
+    _check_captured(home)
     if not target.parent.is_dir():
         raise UserError(f"There is no folder {target.parent}.")
     own_names = (str(home.history.resolve()), str(home.knowledge.resolve()))
@@ -125,7 +153,7 @@ def _write(copy: _Copy, partial: Path) -> None:
         shutil.copyfile(copy.source, partial)
         return
     try:
-        with closing(open_unchanged(copy.source)) as db:
+        with closing(open_unchanged(copy.source)) as db, reading_unchanged(db, copy.source):
             copy_to(db, partial)
         find_damage = damage_in_history if copy.kind == "history" else damage_in_knowledge
         problem = find_damage(partial)

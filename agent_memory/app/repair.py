@@ -34,10 +34,9 @@ from pipeline.redaction import Redactor
 from pipeline.redaction.batches import redact_batches
 from pipeline.redaction.repeats import Fingerprint, Repeats, fingerprint
 from sinks.errors import StoreError
-from sinks.sqlite.database import connect
+from sinks.sqlite.database import connect, open_unchanged
 from sinks.sqlite.files import atomic_path
 from sinks.sqlite.redaction.fingerprints import fingerprint_key, stored_fingerprints
-from sinks.sqlite.repair.integrity import open_unchanged
 from sinks.sqlite.repair.pages import Pages
 from sinks.sqlite.repair.rebuild import HistoryLosses, rebuild_indexes
 from sinks.sqlite.repair.replacement import replacing

@@ -25,23 +25,26 @@ _force = click.option("--force", is_flag=True, help="Replace the file if it alre
 _PROBLEMS_SHOWN = 20
 
 
-def _destination(_: click.Context, __: click.Parameter, typed: str) -> Path:
+def _destination(_: click.Context, __: click.Parameter, typed: str | None) -> Path | None:
     """Parse where to write. `Path` drops a final slash, and a file would get the folder's name."""
+    if typed is None:
+        return None
     if typed.endswith("/") and not Path(typed).is_dir():
         raise UserError(f"There is no folder {typed}.")
     return Path(typed)
 
 
 @click.command()
-@click.argument("to", type=click.Path(), default=".", callback=_destination)
+@click.argument("to", type=click.Path(), required=False, callback=_destination)
 @_force
 @options.json
-def backup(to: Path, force: bool, json: bool) -> None:
+def backup(to: Path | None, force: bool, json: bool) -> None:
     """Copy the store, even while it is in use.
 
-    TO is a file, or a folder in which to write a dated file. The default is the current folder.
-    Memory, work and anchors go beside that file, in NAME.knowledge.db. A team server's SQLite
-    spaces go in the folder NAME.spaces. Every copy is checked before any earlier one is replaced.
+    TO is a file, or a folder in which to write a dated file. The default is the current folder
+    or, in a git checkout, its subfolder agent-memory-backups, which git ignores. Memory, work and
+    anchors go beside that file, in NAME.knowledge.db. A team server's SQLite spaces go in the
+    folder NAME.spaces. Every copy is checked before any earlier one is replaced.
 
     To restore, stop the watcher, delete history.db and knowledge.db with their -wal and -shm
     files, and put the copies in their places. NAME.spaces takes the place of the folder spaces.
@@ -52,7 +55,8 @@ def backup(to: Path, force: bool, json: bool) -> None:
         result = back_up(home, to, force)
     for warning in result.warnings:
         tell(warning)
-    _warn_if_in_repository(result.history)
+    if to:
+        _warn_if_in_repository(result.history)
     if json:
         show_json(
             {

@@ -23,6 +23,7 @@ SETTINGS = (
     "PRAGMA secure_delete = ON",
     "PRAGMA journal_size_limit = 33554432",
 )
+_OPTIONS: dict[str, Any] = {"isolation_level": None, "check_same_thread": False}
 _WRITE_REFUSED = (sqlite3.SQLITE_CANTOPEN, sqlite3.SQLITE_READONLY, sqlite3.SQLITE_PERM)
 
 
@@ -37,17 +38,33 @@ def connect(path: Path, steps: Sequence[Step] = MIGRATIONS) -> sqlite3.Connectio
         path.parent.mkdir(0o700, parents=True, exist_ok=True)
         with suppress(FileExistsError):  # SQLite gives its side files the same mode
             os.close(os.open(path, os.O_CREAT | os.O_EXCL, 0o600))
-    options: dict[str, Any] = {"isolation_level": None, "check_same_thread": False}
     try:
-        return _prepare(sqlite3.connect(path, timeout=BUSY_SECONDS, **options), path, steps)
+        return _prepare(sqlite3.connect(path, timeout=BUSY_SECONDS, **_OPTIONS), path, steps)
     except sqlite3.OperationalError as error:
-        state = _state_at_rest(path)
-        if _code(error) not in (sqlite3.SQLITE_CANTOPEN, sqlite3.SQLITE_READONLY) or not state:
-            raise
+        return _prepare(_open_at_rest(path, error), path, steps)
+
+
+def open_unchanged(path: Path) -> sqlite3.Connection:
+    """Open a database without migrating it, even if it is damaged or may only be read."""
+    db: sqlite3.Connection = sqlite3.connect(path, timeout=BUSY_SECONDS, **_OPTIONS)
+    try:
+        with suppress_damage():
+            db.execute("PRAGMA user_version")  # the first read makes the side files
+    except sqlite3.OperationalError as error:
+        db.close()
+        return _open_at_rest(path, error)
+    return db
+
+
+def _open_at_rest(path: Path, error: sqlite3.OperationalError) -> sqlite3.Connection:
+    """Open a database whose side files could not be made, or else raise that error."""
+    state = _state_at_rest(path)
+    if _code(error) not in (sqlite3.SQLITE_CANTOPEN, sqlite3.SQLITE_READONLY) or not state:
+        raise error
     uri = f"{path.absolute().as_uri()}?mode=ro&immutable=1"
-    db = sqlite3.connect(uri, uri=True, factory=_AtRest, **options)
+    db = sqlite3.connect(uri, uri=True, factory=_AtRest, **_OPTIONS)
     db.state = state
-    return _prepare(db, path, steps)
+    return db
 
 
 class _AtRest(sqlite3.Connection):
@@ -61,13 +78,38 @@ class _AtRest(sqlite3.Connection):
 
 def _state_at_rest(path: Path) -> tuple[int, int] | None:
     """Return a database's size and time, or None if it has a WAL, which may hold later commits."""
+    return None if os.path.exists(f"{path}-wal") else _size_and_time(path)
+
+
+def _size_and_time(path: Path) -> tuple[int, int]:
     status = path.stat()
-    return None if os.path.exists(f"{path}-wal") else (status.st_size, status.st_mtime_ns)
+    return status.st_size, status.st_mtime_ns
+
+
+def is_at_rest(db: sqlite3.Connection) -> bool:
+    """Return whether a connection is to a database that nobody had open, and may only be read."""
+    return isinstance(db, _AtRest)
 
 
 def is_outdated(db: sqlite3.Connection, path: Path) -> bool:
     """Return whether a connection has to be opened again to see what others have written."""
     return isinstance(db, _AtRest) and db.state != _state_at_rest(path)
+
+
+@contextmanager
+def reading_unchanged(db: sqlite3.Connection, path: Path) -> Iterator[None]:
+    """Enclose a long read, and raise if a writer that it could not hold off has changed the file.
+
+    What was read then may be incomplete, or look damaged.
+    """
+    try:
+        yield
+    finally:
+        if isinstance(db, _AtRest) and db.state != _size_and_time(path):
+            raise StoreError(
+                f"{path} changed while it was being read, and a process that may not write there,"
+                " as in an agent's sandbox, cannot follow that. Try again."
+            )
 
 
 def sync_every_commit(db: sqlite3.Connection) -> None:

@@ -1,14 +1,18 @@
 """An agent's sandbox, which hides processes and keeps the store read-only, stops no reading."""
 
+import io
 import os
 import shutil
 import subprocess
+from contextlib import ExitStack
 from types import SimpleNamespace
 
 import psutil
 import pytest
 from click.testing import CliRunner
 
+from agent_memory.app.transfer import export_to_stream
+from agent_memory.archive.damage.integrity import damaged_files
 from agent_memory.cli.main import app
 from agent_memory.core.home import Home
 from agent_memory.mcp.dispatcher import ToolDispatcher
@@ -16,6 +20,7 @@ from agent_memory.mcp.profiles import CODING
 from agent_memory.mcp.tool import ToolCall
 from agent_memory.runtime import processes
 from agent_memory.runtime.call_context import CallContexts
+from sinks.errors import StoreError
 from tests.sandbox import read_only
 from tests.support import Conversation, call_tool, configure, ingest, owner_store
 
@@ -81,6 +86,43 @@ def test_a_read_only_store_can_be_searched_and_viewed(stored, home, config, is_o
                 (["status"], "claude-code"),
             ):
                 assert text in CliRunner().invoke(app, command, catch_exceptions=False).output
+
+
+@pytest.mark.parametrize("is_open_elsewhere", [False, True])
+def test_a_read_only_store_can_be_exported_and_backed_up(stored, tmp_path, is_open_elsewhere):
+    def invoke(*command):
+        result = CliRunner().invoke(app, command, catch_exceptions=False)
+        assert result.exit_code == 0, result.output
+        return result.stdout
+
+    expected = invoke("export")
+    with owner_store() as other:
+        if is_open_elsewhere:
+            with other.reading(), other.knowledge.reading():
+                assert os.path.exists(f"{Home().history}-wal")
+        with read_only(Home().folder):
+            assert invoke("export") == expected
+            invoke("backup", str(tmp_path / "copy.db"))
+    assert b"Indent with tabs" in (tmp_path / "copy.knowledge.db").read_bytes()
+
+
+def test_an_idle_read_only_store_is_not_taken_for_a_damaged_one(stored):
+    with read_only(Home().folder):
+        assert list(damaged_files(Home())) == []
+
+
+def test_an_export_that_cannot_follow_a_writer_says_so(stored, home):
+    class Interrupting(io.BytesIO):
+        def writelines(self, lines):
+            sandbox.close()
+            Conversation(home, "two", home).say("The blimp is patched.")
+            ingest()
+            super().writelines(lines)
+
+    with owner_store() as store, ExitStack() as sandbox:
+        sandbox.enter_context(read_only(Home().folder))
+        with pytest.raises(StoreError, match="changed while it was being read"):
+            export_to_stream(store, Interrupting())
 
 
 def test_a_server_that_may_only_read_refuses_writes_and_sees_later_ones(stored, home):

@@ -50,6 +50,11 @@ def damage_in_knowledge(path: Path) -> str | None:
     return find_damage(path, KNOWLEDGE_STEPS, checks)
 
 
+def damage_in_knowledge_tables(path: Path) -> str | None:
+    """Check only what reading all knowledge needs, which takes no write lock."""
+    return find_damage(path, KNOWLEDGE_STEPS, [invalid_rows(INVALID_KNOWLEDGE)])
+
+
 def damaged_files(home: Home) -> Iterator[tuple[Path, str]]:
     """Yield each damaged database of a store and its spaces, with its first problem."""
     for store in [home, *spaces_of(home)]:

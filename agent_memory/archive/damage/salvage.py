@@ -6,6 +6,7 @@ Salvaged rows may not fit together. What other rows imply is rebuilt, and the re
 import sqlite3
 from collections.abc import Iterator
 
+from agent_memory.archive.damage import applied_removals
 from agent_memory.archive.damage.integrity import INVALID_KNOWLEDGE
 from agent_memory.archive.damage.losses import DataLoss, in_tables
 from agent_memory.memory import tables
@@ -29,13 +30,16 @@ def salvage_history(pages: Pages, db: sqlite3.Connection, read_again: ReadAgain)
     """Fill `db` with the readable history, and return what is lost."""
     salvage = Salvage(pages, db, HISTORY_STEPS)
     salvage.run()
-    return rebuild_history(db, salvage, read_again)
+    losses = rebuild_history(db, salvage, read_again)
+    applied_removals.restore_in_history(pages, db)
+    return losses
 
 
 def salvage_knowledge(pages: Pages, db: sqlite3.Connection) -> list[DataLoss]:
     """Fill `db` with the readable knowledge, and return what is lost."""
     salvage = Salvage(pages, db, KNOWLEDGE_STEPS)
     salvage.run()
+    applied_removals.restore_in_knowledge(pages, db)
     with transaction(db):
         return _rebuild_knowledge(SqliteSql(db, now), salvage.lost_rows)
 

@@ -9,7 +9,10 @@ from typing import IO
 
 from agent_memory.archive import subjects
 from agent_memory.archive.damage import losses
-from agent_memory.archive.damage.integrity import damage_in_history_tables, damage_in_knowledge
+from agent_memory.archive.damage.integrity import (
+    damage_in_history_tables,
+    damage_in_knowledge_tables,
+)
 from agent_memory.archive.damage.losses import DataLoss
 from agent_memory.archive.damage.salvage import salvage_history, salvage_knowledge
 from agent_memory.archive.forget.knowledge_marks import apply_marks
@@ -27,10 +30,10 @@ from pipeline.projects import ProjectTest
 from sinks import rows
 from sinks.calls import call_fields
 from sinks.history import DAMAGED_TEXT, LOST_TEXT, History, ref_of
-from sinks.sqlite.database import suppress_damage, transaction
+from sinks.sqlite.database import reading_unchanged, transaction
 from sinks.sqlite.history import SqliteHistory, all_sessions, connection_of
 from sinks.sqlite.removal import forget
-from sinks.sqlite.removal.removal_log import RemovalLog, applied_size, note_applied
+from sinks.sqlite.removal.removal_log import RemovalLog, applied_size
 from sinks.sqlite.repair.pages import Pages
 from sinks.sqlite.repair.rebuild import rebuild_indexes
 from sinks.sqlite.repair.replacement import locked_pages
@@ -107,7 +110,7 @@ class Export:
         """Give the store's history or, if it is damaged, a salvaged copy."""
         path = self._store.home.history
         if not (path.exists() and damage_in_history_tables(path)):
-            with self._store.reading() as history:
+            with self._store.reading() as history, reading_unchanged(connection_of(history), path):
                 yield history
             return
         with self._open_for_salvage(path) as (pages, db):
@@ -124,7 +127,7 @@ class Export:
     def _open_knowledge(self) -> Iterator[Sql]:
         """Give the store's knowledge or, if it is damaged, a salvaged copy."""
         path = self._store.home.knowledge
-        if not (path.exists() and damage_in_knowledge(path)):
+        if not (path.exists() and damage_in_knowledge_tables(path)):
             with self._store.knowledge.reading() as sql:
                 yield sql
             return
@@ -143,17 +146,14 @@ class Export:
     def _open_for_salvage(self, path: Path) -> Iterator[tuple[Pages, sqlite3.Connection]]:
         """Give the damaged pages, and a temporary database that not even a kill leaves behind.
 
-        The temporary one notes how much of the removal log the damaged one had applied. Damage can
-        have stopped a `forget`, which the caller must then finish in the copy.
+        Damage can have stopped a `forget`, which the caller must then finish in the copy.
         """
         self._note_damaged(path)
         self._store.storage.close()  # see `Pages`
         with (
-            locked_pages(path, "DEFERRED") as (pages, damaged),
+            locked_pages(path, "DEFERRED") as (pages, _),
             closing(sqlite3.connect("", isolation_level=None)) as db,
         ):
-            with suppress_damage():
-                note_applied(db, applied_size(damaged))
             yield pages, db
 
 

@@ -4,7 +4,7 @@ The file is only appended to. It has a line of JSON for each removal, with nothi
 and times. A removal is written here before anything is deleted.
 
 Each database records in its header how much of the file it has applied. It falls behind if a
-removal is interrupted, or if it is an old or rebuilt copy, and one `stat` is enough to notice that.
+removal is interrupted, or if it is new or an old copy, and one `stat` is enough to notice that.
 """
 
 import fcntl
@@ -75,16 +75,29 @@ class RemovalLog:
 
     def read(self, offset: int = 0) -> tuple[list[RemovalRecord], int]:
         """Return the records after an offset, and the file's size."""
-        try:
-            with self.path.open("rb") as file:
-                fcntl.flock(file, fcntl.LOCK_SH)
-                data = file.read()
-        except FileNotFoundError:
-            return [], 0
+        data = self._data()
         if offset != len(data) and b"\n" not in data[max(offset - 1, 0) : offset + 1]:
             offset = 0  # the database has followed another file
         records = map(_parse, data[offset:].splitlines())
         return [record for record in records if record], len(data)
+
+    def records_by_end(self) -> dict[int, RemovalRecord]:
+        """Return every record in order, by the offset at which it ends."""
+        records = {}
+        end = 0
+        for line in self._data().splitlines(keepends=True):
+            end += len(line)
+            if record := _parse(line):
+                records[end] = record
+        return records
+
+    def _data(self) -> bytes:
+        try:
+            with self.path.open("rb") as file:
+                fcntl.flock(file, fcntl.LOCK_SH)
+                return file.read()
+        except FileNotFoundError:
+            return b""
 
     def append(self, *records: RemovalRecord) -> None:
         """Append records, creating the file if need be. They are on disk when this returns."""

@@ -13,7 +13,15 @@ from pipeline.kinds import KINDS
 from sinks import blocks
 from sinks.history import DAMAGED_TEXT
 from sinks.rows import SELECT_TURNS, TURN_COLUMNS, TurnRow
-from sinks.sqlite.database import BUSY_SECONDS, check_version, connect_empty, is_damage, transaction
+from sinks.sqlite.database import (
+    check_version,
+    connect_empty,
+    is_at_rest,
+    is_damage,
+    open_unchanged,
+    reading_unchanged,
+    transaction,
+)
 from sinks.sqlite.history import SqliteHistory
 from sinks.sqlite.migrations import Step
 from sinks.sqlite.repair.schema import Table, quote_name, tables_of
@@ -32,14 +40,9 @@ INVALID_HISTORY = {
 }
 
 
-def open_unchanged(path: Path) -> sqlite3.Connection:
-    """Open a database without migrating it."""
-    return sqlite3.connect(path, timeout=BUSY_SECONDS, isolation_level=None)
-
-
 def find_damage(path: Path, steps: Sequence[Step], checks: Sequence[Check]) -> str | None:
     """Check a file's structure, and then run `checks`. Raises StoreError if it is too new."""
-    with closing(open_unchanged(path)) as db:
+    with closing(open_unchanged(path)) as db, reading_unchanged(db, path):
         try:
             version = check_version(db.execute("PRAGMA user_version").fetchone()[0], path, steps)
             problem = _check_pages(db) or _check_tables(db, steps[: max(version, 0)])
@@ -103,6 +106,8 @@ def invalid_rows(conditions: Mapping[str, str]) -> Check:
 
 def in_full_text_indexes(db: sqlite3.Connection) -> str | None:
     """Run FTS5's own check, which raises at damage. It needs the write lock, but writes nothing."""
+    if is_at_rest(db):
+        return None
     sql = "SELECT name FROM pragma_table_list WHERE schema = 'main' AND type = 'virtual'"
     for (name,) in db.execute(sql).fetchall():
         try:

@@ -46,6 +46,7 @@ class Pages:
     """
 
     def __init__(self, path: Path) -> None:
+        self.path = path
         self._file = path.open("rb")
         self._length = os.fstat(self._file.fileno()).st_size
         self.size = int.from_bytes(self._read(16, 2))
@@ -57,6 +58,7 @@ class Pages:
         header = self.page(1)
         has_header = header.startswith(_MAGIC)
         self.version = int.from_bytes(header[60:64], signed=True) if has_header else 0
+        self.application_id = int.from_bytes(header[68:72], signed=True) if has_header else None
         self.usable = self.size - header[20] if has_header else self.size
 
     def close(self) -> None:

@@ -6,9 +6,8 @@ from contextlib import ExitStack, closing, contextmanager, suppress
 from pathlib import Path
 from typing import Literal
 
-from sinks.sqlite.database import REPLACED, is_damage, migration_lock
+from sinks.sqlite.database import REPLACED, is_damage, migration_lock, open_unchanged
 from sinks.sqlite.files import flush, partial_file, remove_side_files
-from sinks.sqlite.repair.integrity import open_unchanged
 from sinks.sqlite.repair.pages import Pages
 
 

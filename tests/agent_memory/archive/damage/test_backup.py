@@ -23,7 +23,7 @@ from tests.agent_memory.archive.damage.stores import (
     query,
     repair,
 )
-from tests.support import owner_store, run, tree
+from tests.support import git, owner_store, run, run_json, tree
 
 # Sends itself a signal once the first copy is written.
 INTERRUPTED = """
@@ -121,3 +121,23 @@ def test_an_export_leaves_out_hidden_projects_and_their_sub_agents(sound_records
     )
     assert records == [each for each in shown if each["type"] != "task"]
     assert export.lost == []
+
+
+def test_git_cannot_add_a_backup_that_was_given_no_place(sound_records, home):
+    git("init", "shop")
+    (folder := home / "shop/src").mkdir()
+    for _ in range(2):
+        written = Path(run_json("backup", "--force", cwd=folder)["path"])
+    git("-C", "shop", "add", ".")
+    assert folder in written.parents
+    assert subprocess.check_output(["git", "ls-files"], cwd=folder.parent) == b""
+    assert Path(run_json("backup", cwd=home)["path"]).parent == home  # which is in no checkout
+
+
+def test_a_folder_of_that_name_that_git_would_not_ignore_is_left_alone(sound_records, home):
+    git("init", "shop")
+    (folder := home / "shop/agent-memory-backups").mkdir()
+    (folder / ".gitignore").write_text("*.log\n")
+    before = tree(folder)
+    assert "Name a file or a folder" in run("backup", cwd=folder.parent, check=False).stderr
+    assert tree(folder) == before
