@@ -115,7 +115,8 @@ class LineTracer:
         for path, numbers in formerly.items():
             traced = self._committed(revision.parent or "", path, set(numbers.values()), moves - 1)
             for line, old in numbers.items():
-                if credit := traced[old].credit:
+                credit = traced[old].credit
+                if credit and credit.evidence != "rearranged":  # that call did not write it either
                     found[line] = (
                         path,
                         credit._replace(moved_in=(*credit.moved_in, revision.commit)),

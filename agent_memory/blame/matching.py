@@ -11,7 +11,7 @@ from difflib import SequenceMatcher
 from functools import cached_property
 from typing import Literal, NamedTuple
 
-from agent_memory.blame.text import MIN_CHARS, Run, Text
+from agent_memory.blame.text import MIN_CHARS, Run, Text, reduced
 from agent_memory.recall.writes import Write
 from pipeline.refs import parse_ref
 
@@ -52,16 +52,16 @@ class WrittenText:
         return self.new.joined.count(line) > self.old.joined.count(line)
 
     def rearranges(self, line: str) -> bool:
-        """Return whether the write moved or indented a line, which is given as it is spelled."""
-        return line in self.new.spelled and (line not in self.old.spelled or line in self._moved)
+        """Return whether the write moved or indented a reduced line."""
+        return line in self._rearranged
 
     @cached_property
-    def _moved(self) -> set[str]:
-        """The lines of the new text that are nowhere in their old place, as they are spelled."""
+    def _rearranged(self) -> set[str]:
+        """The reduced lines of the new text that are not in their old place as they were."""
         old, new = self.old.spelled, self.new.spelled
         blocks = SequenceMatcher(None, old, new).get_matching_blocks()
         kept = {line for block in blocks for line in new[block.b : block.b + block.size]}
-        return set(new) - kept
+        return set(map(reduced, set(new) - kept))
 
     @cached_property
     def removed_lines(self) -> set[str]:
@@ -98,21 +98,41 @@ def match_lines(
     found = defaultdict(list)
     for written in writes:
         for line, match in _matches(versions, lines, written):
-            if accepts(match):
+            if accepts(match) and not _was_withdrawn(versions, line, match, writes):
                 found[line].append(match)
     best = {line: _best(versions, matches) for line, matches in found.items()}
     drafts = {each: _drafts(each, writes) for each in {match.written for match in best.values()}}
     return {line: match._replace(drafts=drafts[match.written]) for line, match in best.items()}
 
 
+def _was_withdrawn(
+    versions: Versions, line: int, match: Match, writes: Collection[WrittenText]
+) -> bool:
+    """Return whether a short match is with a line that its session took out again.
+
+    Someone else then wrote the same line. A long passage is still the session's if it comes back.
+    """
+    text, write = versions.after.lines[line], match.written.write
+    if len(match.text) >= LONG_RUN_CHARS or text in versions.before.distinct_lines:
+        return False
+    since = [
+        each
+        for each in _same_session(match.written, writes)
+        if each.write.path == write.path and write.at <= each.write.at <= versions.made_at
+    ]
+    left = sum(each.new.joined.count(text) - each.old.joined.count(text) for each in since)
+    return left <= 0 and any(text in each.removed_lines for each in since)
+
+
+def _same_session(written: WrittenText, writes: Collection[WrittenText]) -> list[WrittenText]:
+    """Return those of some writes that the session of this one made."""
+    session = parse_ref(written.write.ref)
+    return [each for each in writes if session and each.write.ref.startswith(session[0])]
+
+
 def _drafts(last: WrittenText, writes: Collection[WrittenText]) -> tuple[str, ...]:
     """Return the refs of the same session's writes that this one replaced, directly or not."""
-    session = parse_ref(last.write.ref)
-    earlier = [
-        each
-        for each in writes
-        if each.write.at < last.write.at and session and each.write.ref.startswith(session[0])
-    ]
+    earlier = [each for each in _same_session(last, writes) if each.write.at < last.write.at]
     replaced = last.removed_lines
     refs = []
     for each in sorted(earlier, key=lambda each: -each.write.at):
@@ -136,7 +156,7 @@ def _matches(
             yield line, Match(written, run.text)
         elif part := _replaced_part(versions, text, written):
             yield line, Match(written, part, "part")
-        elif run and is_evidence and written.rearranges(versions.after.spelled[line]):
+        elif run and is_evidence and written.rearranges(text):
             yield line, Match(written, run.text, "rearranged")
 
 

@@ -20,6 +20,7 @@ from pipeline.clock import MINUTE
 CLOCK_SLACK = MINUTE  # between the machine that ran a session and the one that committed
 FEW_WRITES = 30
 MANY_WRITES = 500
+PASSAGE_CHARS = 400  # less text than this, such as imports, may be in two files by chance
 
 _COMMITTING = re.compile(r"\bcommit(?:ted)?\b", re.IGNORECASE)
 
@@ -126,12 +127,15 @@ class Writers:
         commit = revision.commit
         if not (lines and commit) or commit.is_bots:
             return {}
-        name = re.escape(os.path.basename(revision.path))
-        for task in reversed(self._delegations(commit.authored_at)):
-            names_file = re.search(rf"(?<![\w.-]){name}\b", task.text)
-            if commit.id[:7] in task.text or (names_file and _COMMITTING.search(task.text)):
-                return dict.fromkeys(lines, Credit(task.ref, "delegated", commit))
-        return {}
+        tasks = self._delegations(commit.authored_at)
+        name = re.compile(rf"(?<![\w.-]){re.escape(os.path.basename(revision.path))}\b")
+        by_hash = [each for each in tasks if commit.id[:7] in each.text]
+        by_file = [
+            each for each in tasks if name.search(each.text) and _COMMITTING.search(each.text)
+        ]
+        if not (found := by_hash or by_file):
+            return {}
+        return dict.fromkeys(lines, Credit(found[-1].ref, "delegated", commit))
 
     def of_file(self, commit: Commit, change: FileChange) -> Credit | None:
         """Return the shell command that deleted or renamed a file as a commit does."""
@@ -224,7 +228,8 @@ class Writers:
     def _may_be_this_file(self, revision: Revision, match: Match) -> bool:
         """Return whether a write to some path is where this file's text came from.
 
-        Text that was committed where it was written, or is still there, was moved or copied here.
+        It is if much of the write is here, as after a rename. But text that was committed where it
+        was written, or is still there, was moved or copied here.
         """
         write = match.written.write
         if any(_is_same_file(write, own) for own in (revision.path, revision.former_path) if own):
@@ -233,12 +238,20 @@ class Writers:
             return match.kind == "part" or len(match.text) >= LONG_RUN_CHARS
         if len(match.text) < min(LONG_RUN_CHARS, len(revision.after.joined)):
             return False
+        if len(match.text) < PASSAGE_CHARS and not _has_half(revision.after, match.written.new):
+            return False
         if os.path.isabs(write.path) or write.path.startswith(".."):
             return True
         commit, parent, repository = revision.commit, revision.parent, self._repository
         there = self._read(commit.id, write.path) if commit else repository.read_working(write.path)
         was_committed = parent and self._last_changed(parent, write.path) > write.at
         return not (was_committed or match.text in self._text_of(there).joined)
+
+
+def _has_half(file: Text, written: Text) -> bool:
+    """Return whether a file has at least half of a text, in any order."""
+    shared = sum(len(line) for line in written.lines if line in file.joined)
+    return 2 * shared >= len(written.joined)
 
 
 def _has_hash(made: MadeCommit, commit: Commit) -> bool:

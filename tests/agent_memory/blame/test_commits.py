@@ -113,3 +113,16 @@ def test_a_sub_agent_with_no_transcript_counts_only_for_the_file_and_time_of_its
     ingest()
     assert blamed("money.py:2")[0]["evidence"] == ["delegated"]
     assert writers("other.py:1") == writers("money.py:7") == []
+
+
+def test_of_two_sub_agents_at_work_the_one_that_reports_the_commit_counts(shop):
+    talk = shop.session("parent", "Get totals done.")
+    for id, prompt in [("a", "Add totals"), ("b", "Document money.py, and commit that")]:
+        task = {"type": "tool_use", "id": id, "name": "Task", "input": {"prompt": prompt}}
+        talk.record("assistant", [task])
+    shop.write("money.py", TOTAL)
+    report = f"Done in {shop.commit('Add totals')[:7]}."
+    talk.at = shop.now
+    talk.record("user", [{"type": "tool_result", "tool_use_id": "a", "content": report}])
+    ingest()
+    assert blamed("money.py:2")[0]["ref"] == turns("parent")[1]["ref"]

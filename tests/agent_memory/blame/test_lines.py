@@ -3,6 +3,7 @@
 import json
 import sqlite3
 from contextlib import closing
+from textwrap import indent
 
 import pytest
 
@@ -146,6 +147,46 @@ def test_a_line_that_an_edit_only_moved_within_its_text_goes_to_that_edit(shop):
     shop.commit("Move a comment")
     ingest()
     assert [each["evidence"] for each in blamed("cart.py:7")] == [["rearranged"]]
+
+
+def test_a_session_that_only_indented_a_line_counts_until_someone_else_moves_it(shop):
+    shop.write("cart.py", TOTAL)
+    shop.commit("Add totals")
+    nested = "if TAXES_ARE_ENABLED:\n" + indent(TOTAL, "    ")
+    shop.edit(shop.session("indenter", "Make it optional."), "cart.py", TOTAL, nested)
+    for spaces in ("   ", "\t"):  # by a formatter
+        shop.write("cart.py", nested.replace("    ", spaces))
+        shop.commit("Format")
+    ingest()
+    assert blamed("cart.py:3", "--rev", "HEAD~1")[0]["evidence"] == ["rearranged"]
+    assert (writers("cart.py:3"), writers("cart.py:1")) == ([], ["indenter"])
+
+
+def test_a_line_that_a_session_took_out_again_is_not_its_own_but_a_whole_function_is(shop):
+    comment = "# Charges for shipping\n"
+    talk = shop.session("undone", "Try some things.")
+    for text in (comment, TOTAL):
+        shop.edit(talk, "cart.py", "def shipping", f"{text}def shipping")
+        shop.edit(talk, "cart.py", f"{text}def shipping", "def shipping")
+    shop.write("cart.py", f"{comment}import math\n{TOTAL}{BY_HAND}")
+    shop.commit("Add totals")
+    ingest()
+    assert (writers("cart.py:1"), writers("cart.py:4")) == ([], ["undone"])
+
+
+def test_common_lines_in_a_file_elsewhere_are_no_evidence_but_a_long_passage_is(shop, home):
+    imports = "".join(
+        f"from collections.abc import {name}\n" for name in ("Set", "Sized", "Buffer")
+    )
+    rates = "".join(f"RATE_IN_REGION_{number} = {number * 7}\n" for number in range(30))
+    steps = "".join(f"Step {number} is to check what the cart does.\n" for number in range(50))
+    plan = {"file_path": str(home / "plan.md"), "content": imports + steps + rates}
+    shop.session("planner", "Make a plan.").call("Write", plan, "Done.")
+    shop.write("money.py", imports + TOTAL)
+    shop.write("rates.py", rates)
+    shop.commit("Add totals")
+    ingest()
+    assert (writers("money.py:2"), writers("rates.py:2")) == ([], ["planner"])
 
 
 def test_a_value_that_a_person_puts_back_is_not_the_sessions_but_a_whole_function_is(shop):
