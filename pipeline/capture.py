@@ -25,6 +25,7 @@ from pipeline.redaction.batches import redact_batches
 from pipeline.workers import Workers, start_workers, worker_count
 
 QUEUE_BYTES = 4 << 20
+_UNREDACTED_BYTES = 1 << 20  # redaction is no quicker in larger groups
 BACKFILL_LINGER_SECONDS = 0.2  # fewer, larger commits
 _PASS_SCALE = 2  # no live session waits for the commits of a single pass, so they are larger still
 
@@ -130,7 +131,7 @@ class Capture:
         count = worker_count(backlog.total_bytes)
         with (
             start_workers(backlog, self.redactor, count) as workers,
-            ByteQueue[Delivery](min(capacity, QUEUE_BYTES)) as raw,
+            ByteQueue[Delivery](min(capacity, _UNREDACTED_BYTES)) as raw,
             ByteQueue[Delivery](capacity) as redacted,
         ):
             async with task_group() as stages:

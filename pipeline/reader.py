@@ -1,5 +1,6 @@
 """Reads one transcript into batches, each with the cursor to store beside it."""
 
+import sys
 from collections.abc import Generator, Iterable, Iterator
 from contextlib import closing, suppress
 from dataclasses import dataclass, field, replace
@@ -22,7 +23,7 @@ from pipeline.workers import Workers
 RETRY_DELAYS = (HOUR, DAY)  # and then not until the file changes
 HELD = 1  # as a `retry_at`, which has always passed: the session is held back by the privacy policy
 _MAX_ANCESTORS = 10
-_OVERHEAD_BYTES = 256  # what a turn or a delivery weighs with no text
+_OVERHEAD_BYTES = 512  # of a change without its text, and of the row that is made to store it
 
 
 @dataclass
@@ -40,10 +41,12 @@ class Delivery:
 
     @cached_property
     def size(self) -> int:
-        """The approximate size in bytes, which counts against a queue's capacity."""
-        turns = self.batch.turns if self.batch else []
-        text = sum(len(turn.text) for turn in turns)
-        return text + len(self.cursor.state or b"") + _OVERHEAD_BYTES * (len(turns) + 1)
+        """The approximate bytes of memory that it takes, which count against a queue's capacity."""
+        size = _OVERHEAD_BYTES + len(self.cursor.state or b"")
+        if self.batch:
+            size += _OVERHEAD_BYTES * len(self.batch.changes)
+            size += sum(sys.getsizeof(turn.text) for turn in self.batch.turns)
+        return size
 
 
 @dataclass(frozen=True)

@@ -1,6 +1,7 @@
 """The stages, between a scripted source and the real store."""
 
 import sqlite3
+import tracemalloc
 from contextlib import closing
 from dataclasses import dataclass
 
@@ -15,8 +16,9 @@ from pipeline.capture import Capture
 from pipeline.clock import DAY, HOUR
 from pipeline.concurrency import ByteQueue
 from pipeline.discovery import TranscriptStat
-from pipeline.model import Batch, Session, Turn
-from pipeline.protocols import Transcript
+from pipeline.model import Batch, Effect, Session, Turn
+from pipeline.protocols import Cursor, Transcript
+from pipeline.reader import Delivery
 from pipeline.schedule import LIVE_BYTES, Schedule
 from sinks.sqlite import counts
 from sinks.sqlite.connection import open_connection
@@ -130,6 +132,23 @@ async def test_a_slow_sink_holds_the_reader_back_and_cancelling_loses_nothing(si
     await Capture([source], sink, policy_without_rules()).run_once()
     stored = [int(turn["text"].split()[0]) for turn in contents()["scripted:one"]["turns"]]
     assert stored == list(range(300))
+
+
+@pytest.mark.parametrize(
+    "make_change",
+    [
+        lambda key: Turn(key, "tool_result", f"{key} ✅ passed 🎉" + "." * 5000),
+        lambda key: Turn(key, "user", f"ok {key}"),
+        lambda key: Effect(key, "edit", f"src/{key}.py"),
+    ],
+    ids=["wide characters", "short turns", "effects"],
+)
+async def test_a_delivery_counts_for_at_least_the_memory_that_it_takes(make_change):
+    tracemalloc.start()
+    batch = Batch(Session("scripted", "one"), [make_change(key) for key in range(500)])
+    taken, _ = tracemalloc.get_traced_memory()
+    tracemalloc.stop()
+    assert Delivery(make_stat("one", 0), Cursor("one", "", version=1), batch).size >= taken
 
 
 async def test_a_queue_takes_an_item_larger_than_itself():

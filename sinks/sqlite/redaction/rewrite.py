@@ -2,6 +2,7 @@
 
 import sqlite3
 from collections.abc import Callable, Iterator
+from contextlib import closing
 from itertools import islice
 
 from pipeline.kinds import Kind
@@ -18,9 +19,10 @@ Rewrite = Callable[[list[Text]], list[str]]
 def stored_texts(db: sqlite3.Connection, session: int) -> Iterator[list[Text]]:
     """Yield all of a session's texts, some at a time."""
     sql = f"{SELECT_TURNS} WHERE session = ? AND NOT flags & {FORGOTTEN | PRUNED} ORDER BY position"
-    turns = SqliteHistory(db).texts([TurnRow(*row) for row in db.execute(sql, (session,))])
-    while portion := list(islice(turns, TURNS_AT_ONCE)):
-        yield [(turn.kind, text) for turn, text in portion]
+    with closing(db.execute(sql, (session,))) as rows:
+        turns = SqliteHistory(db).texts(TurnRow(*row) for row in rows)
+        while portion := list(islice(turns, TURNS_AT_ONCE)):
+            yield [(turn.kind, text) for turn, text in portion]
     yield [("tool_call", target) for target in _targets(db, session).values()]
     yield [("user", _title(db, session))]
 
