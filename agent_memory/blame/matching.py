@@ -13,7 +13,6 @@ from typing import Literal, NamedTuple
 
 from agent_memory.blame.text import MIN_CHARS, Run, Text, reduced
 from agent_memory.recall.writes import Write
-from pipeline.refs import parse_ref
 
 LONG_RUN_CHARS = 80  # so much text is not the same by chance
 MAX_DRAFTS = 8
@@ -124,10 +123,14 @@ def _was_withdrawn(
     return left <= 0 and any(text in each.removed_lines for each in since)
 
 
+def are_of_one_session(ref: str, other: str) -> bool:
+    """Return whether two refs start with the tag of the same session."""
+    return ref.partition("_")[0] == other.partition("_")[0]
+
+
 def _same_session(written: WrittenText, writes: Collection[WrittenText]) -> list[WrittenText]:
     """Return those of some writes that the session of this one made."""
-    session = parse_ref(written.write.ref)
-    return [each for each in writes if session and each.write.ref.startswith(session[0])]
+    return [each for each in writes if are_of_one_session(each.write.ref, written.write.ref)]
 
 
 def _drafts(last: WrittenText, writes: Collection[WrittenText]) -> tuple[str, ...]:

@@ -37,7 +37,7 @@ class Records(Protocol):
         """Return the projects that are a folder which has gone, and in which a path was edited."""
 
     def delegations_at(self, projects: Collection[str], at: int) -> list[Delegation]:
-        """Return the tasks that sub-agents with no transcript were working on at a time."""
+        """Return the tasks that sub-agents with no transcript had at a time, or just before."""
 
     def writer_of_subject(self, projects: Collection[str], at: int, subject: str) -> str | None:
         """Return the ref of a turn on this machine in which an agent wrote a commit's subject."""

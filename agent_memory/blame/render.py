@@ -27,7 +27,7 @@ _EVIDENCE: dict[Evidence, str] = {
     "hash": "its git command printed the commit's hash",
     "message": "its `git commit` has the same message and time",
     "subject": "it wrote the commit's subject shortly before",
-    "delegated": "a sub-agent with no transcript was at work then, on this commit or this file",
+    "delegated": "a sub-agent with no transcript had this file or this commit as its task",
     "file": "its shell command deleted or renamed the file",
 }
 _DECORATION = re.compile(r"\*\*|`+|^#+ ", re.MULTILINE)

@@ -1,17 +1,25 @@
 """Finds the writes, and the `git commit`, behind one change to a checkout."""
 
 import os
-import re
 from collections.abc import Collection, Iterator
 from dataclasses import dataclass
 from functools import cache, cached_property, partial
 from typing import Literal, NamedTuple
 
-from agent_memory.blame.matching import LONG_RUN_CHARS, Match, Versions, WrittenText, match_lines
+from agent_memory.blame.delegated import task_behind
+from agent_memory.blame.matching import (
+    LONG_RUN_CHARS,
+    Match,
+    Versions,
+    WrittenText,
+    are_of_one_session,
+    match_lines,
+)
 from agent_memory.blame.records import Records
 from agent_memory.blame.redacted import with_redacted_lines
 from agent_memory.blame.repository import Commit, FileChange, Repository
 from agent_memory.blame.text import MIN_CHARS, Text, reduced
+from agent_memory.recall.commit_hints import Delegation
 from agent_memory.recall.file_edits import NO_LIMIT, places_of
 from agent_memory.recall.made_commits import MadeCommit
 from agent_memory.recall.writes import Write
@@ -21,8 +29,6 @@ CLOCK_SLACK = MINUTE  # between the machine that ran a session and the one that 
 FEW_WRITES = 30
 MANY_WRITES = 500
 PASSAGE_CHARS = 400  # less text than this, such as imports, may be in two files by chance
-
-_COMMITTING = re.compile(r"\bcommit(?:ted)?\b", re.IGNORECASE)
 
 Evidence = Literal[
     "edit", "command", "part", "rearranged", "neighbours", "removal", "delegated", "hash",
@@ -75,6 +81,7 @@ class Writers:
         self._recent_edits = cache(partial(records.recent_edits, self._projects))
         self._shell_writes = cache(partial(records.recent_shell_writes, self._projects))
         self._recent_commits = cache(partial(records.recent_commits, self._projects))
+        self._commits_around = cache(records.commits_around)
         self._delegations = cache(partial(records.delegations_at, self._projects))
         self._was_checkout = cache(self._made_a_commit_here)
         self._last_changed = cache(repository.last_changed)
@@ -123,19 +130,19 @@ class Writers:
         }
 
     def of_delegated(self, revision: Revision, lines: Collection[int]) -> dict[int, Credit]:
-        """Credit lines to a task under way that names their commit, or was to commit their file."""
+        """Credit lines to a task whose sub-agent left no transcript, where one is behind them."""
         commit = revision.commit
         if not (lines and commit) or commit.is_bots:
             return {}
+
+        def made_by_its_session(task: Delegation) -> bool | None:
+            maker = self.of_commit(commit)
+            return are_of_one_session(maker.ref, task.ref) if maker else None
+
         tasks = self._delegations(commit.authored_at)
-        name = re.compile(rf"(?<![\w.-]){re.escape(os.path.basename(revision.path))}\b")
-        by_hash = [each for each in tasks if commit.id[:7] in each.text]
-        by_file = [
-            each for each in tasks if name.search(each.text) and _COMMITTING.search(each.text)
-        ]
-        if not (found := by_hash or by_file):
-            return {}
-        return dict.fromkeys(lines, Credit(found[-1].ref, "delegated", commit))
+        previous_at = partial(self._previous_at, revision)
+        task = task_behind(commit, revision.path, tasks, made_by_its_session, previous_at)
+        return dict.fromkeys(lines, Credit(task.ref, "delegated", commit)) if task else {}
 
     def of_file(self, commit: Commit, change: FileChange) -> Credit | None:
         """Return the shell command that deleted or renamed a file as a commit does."""
@@ -170,15 +177,17 @@ class Writers:
             if subject and is_then and has_subject:
                 return Credit(each.ref, "message", commit)
         # A session may have begun in another folder, such as one that holds several checkouts.
-        around = (each for at in times for each in self._records.commits_around(at))
-        return next((Credit(e.ref, "hash", commit) for e in around if _has_hash(e, commit)), None)
+        around = (each for at in times for each in self._commits_around(at))
+        maker = next((each for each in around if _has_hash(each, commit)), None)
+        return Credit(maker.ref, "hash", commit) if maker else None
+
+    def _previous_at(self, revision: Revision) -> int:
+        """Return when a file was committed before a revision, or 0 if it is new."""
+        if not (revision.parent and revision.former_path):
+            return 0
+        return self._last_changed(revision.parent, revision.former_path) - 1000
 
     def _versions(self, revision: Revision, before: Text, after: Text) -> Versions:
-        def previous_at() -> int:
-            if not (revision.parent and revision.former_path):
-                return 0
-            return self._last_changed(revision.parent, revision.former_path) - 1000
-
         def earlier_since(at: int) -> Iterator[Text]:
             if revision.parent and revision.former_path:
                 contents = self._repository.versions_since(
@@ -187,7 +196,7 @@ class Writers:
                 yield from map(self._text_of, contents)
 
         made_at = revision.commit.authored_at if revision.commit else NO_LIMIT
-        return Versions(before, after, made_at, previous_at, earlier_since)
+        return Versions(before, after, made_at, partial(self._previous_at, revision), earlier_since)
 
     def _candidates(self, revision: Revision) -> Iterator[tuple[list[WrittenText], bool]]:
         """Yield ever wider sets of writes, each with whether all are to the file's own path."""

@@ -8,7 +8,7 @@ from agent_memory.recall.writes import recent_sessions
 from pipeline.clock import HOUR, MINUTE
 from pipeline.kinds import Kind
 from sinks.history import History, ref_of
-from sinks.rows import INHERITED, SessionRow, TurnRow
+from sinks.rows import FAILED, INHERITED, SessionRow, TurnRow
 
 _LOOK_BACK = 2 * HOUR
 _MIN_SUBJECT_CHARS = 30  # a shorter subject may be in any text
@@ -20,21 +20,24 @@ class Delegation(NamedTuple):
     """A task for a sub-agent whose own transcript was not captured."""
 
     ref: str
-    text: str  # the task, and then the sub-agent's report
+    at: int
+    task: str
+    report: str
+    is_running: bool  # at the time that was asked about
 
 
 def delegations_at(history: History, projects: Collection[str], at: int) -> list[Delegation]:
-    """Return the tasks that such sub-agents were working on at a time."""
+    """Return the tasks that such sub-agents were working on at a time, or shortly before it."""
     found = []
     for session, calls in _turns_before(history, projects, at, ["tool_call"]):
         if any(child.relation == "subagent" for child in history.children_of(session)):
             continue
-        for call in calls:
+        for call, task in [each for each in history.texts(calls) if _DELEGATES.match(each[1])]:
             result = history.effects.result_of(call)
-            if at <= (result.at + MINUTE if result else call.at + _MAX_TASK_TIME):
-                text = "\n".join(text for _, text in history.texts(filter(None, [call, result])))
-                if _DELEGATES.match(text):
-                    found.append(Delegation(ref_of(session, call), text))
+            is_running = at <= (result.at + MINUTE if result else call.at + _MAX_TASK_TIME)
+            if is_running or (result and not result.flags & FAILED):
+                report = "".join(text for _, text in history.texts(filter(None, [result])))
+                found.append(Delegation(ref_of(session, call), call.at, task, report, is_running))
     return found
 
 

@@ -126,3 +126,34 @@ def test_of_two_sub_agents_at_work_the_one_that_reports_the_commit_counts(shop):
     talk.record("user", [{"type": "tool_result", "tool_use_id": "a", "content": report}])
     ingest()
     assert blamed("money.py:2")[0]["ref"] == turns("parent")[1]["ref"]
+
+
+def test_a_task_that_has_ended_counts_if_it_was_to_write_a_file_that_its_session_committed(shop):
+    talk = shop.session("parent", "Get totals done.")
+    for prompt, is_refused in [
+        ("Create `src/asked.py`.", False),
+        ("Files to modify:\n- `cart.py`\n- listed.py", False),
+        ("Write tests for src/tested.py. Do not edit src/tested.py.", False),
+        ("Create lib/namesake.py.", False),
+        ("Create src/refused.py.", True),
+    ]:
+        talk.call("Task", {"prompt": prompt}, "Update src/tested.py.", failed=is_refused)
+    other = shop.session("other", "Look around.")
+    prompt = "Create src/others.py and commit it."
+    other.record(
+        "assistant", [{"type": "tool_use", "id": "t", "name": "Task", "input": {"prompt": prompt}}]
+    )
+    names = ["asked", "listed", "tested", "namesake", "refused", "others"]
+    (shop.root / "src").mkdir()
+    for name in names:
+        shop.write(f"src/{name}.py", f"{name} = True\n")
+    commit = shop.commit("Add totals")
+    talk.at = shop.now
+    talk.call("Bash", {"command": "git commit -am 'Add totals'"}, f"[main {commit[:7]}] Add totals")
+    shop.write("src/asked.py", "changed_by_hand = True\n")
+    commit = shop.commit("More")
+    talk.at = shop.now
+    talk.call("Bash", {"command": "git commit -am More"}, f"[main {commit[:7]}] More")
+    ingest()
+    credited = [name for name in names if writers(f"src/{name}.py:1", "--rev", "HEAD~1")]
+    assert (credited, writers("src/asked.py:1")) == (["asked", "listed"], [])
