@@ -10,6 +10,8 @@ import re
 import subprocess
 import zlib
 from collections import defaultdict
+from collections.abc import Iterable
+from contextlib import suppress
 from dataclasses import dataclass
 from functools import cached_property
 from pathlib import Path, PurePosixPath
@@ -24,6 +26,7 @@ LEFT_OUT_EVERY = 5
 _DATE_PREFIX = re.compile(r"^\d{4}-\d\d-\d\d-")  # which older checkpoints put before a session's id
 _TRAILER = re.compile(r"^[A-Z][\w-]+: \S.*$", re.MULTILINE)
 _DIRECTORY = re.compile(rb'"cwd": ?"(/[^"]+)"')
+_TIME = re.compile(rb'"timestamp": ?"([^"]+)"')
 
 
 @dataclass(frozen=True)
@@ -41,6 +44,29 @@ def is_left_out(session: str) -> bool:
     return zlib.crc32(session.encode()) % LEFT_OUT_EVERY == 0
 
 
+def join_copies(copies: Iterable[bytes]) -> bytes:
+    """Return every record of a session's copies, once and in order.
+
+    A checkpoint may hold only the records since the one before, so no copy need have them all.
+    """
+
+    def order(copy: bytes) -> tuple[bytes, int, bytes]:
+        start = _TIME.search(copy)
+        return start[1] if start else b"", -len(copy), copy
+
+    records: dict[str | bytes, bytes] = {}
+    for copy in sorted(copies, key=order):
+        for line in copy.splitlines():
+            records.setdefault(_uuid_of(line) or line, line)
+    return b"".join(line + b"\n" for line in records.values())
+
+
+def _uuid_of(line: bytes) -> str | None:
+    with suppress(ValueError, AttributeError):  # a damaged line is kept, for the product to read
+        return json.loads(line).get("uuid")
+    return None
+
+
 class PublishedHistory:
     """A project's published sessions, and an installation in whose home they are laid out."""
 
@@ -49,7 +75,7 @@ class PublishedHistory:
             raise BenchmarkError("Give `--real-history`. docs/internals/ranking.md says how.")
         self._bench = bench
         self._repository = bench.real_history
-        self._copies: dict[str, list[tuple[int, str]]] = defaultdict(list)  # sizes and blobs
+        self._copies: dict[str, set[str]] = defaultdict(set)  # each session's blobs
         self._checkpoints: dict[str, set[str | None]] = defaultdict(set)
         self._read_checkpoints()
 
@@ -86,9 +112,8 @@ class PublishedHistory:
         return self.product
 
     def transcript(self, session: str) -> bytes:
-        """Return the longest of the copies that checkpoints have made of a session."""
-        _, blob = max(self._copies[session])
-        return self.git("cat-file", "blob", blob)
+        """Return a session's transcript, from all the copies that checkpoints have made of it."""
+        return join_copies(self.git("cat-file", "blob", blob) for blob in self._copies[session])
 
     def commits(self, left_out: bool = False) -> list[Commit]:
         """Return the commits whose sessions are all captured or, with `left_out`, all left out."""
@@ -126,7 +151,7 @@ class PublishedHistory:
             is_usable = is_usable and "claude" in metadata.get("agent", "claude").lower()
             self._checkpoints["".join(path.parts[:2])].add(session if is_usable else None)
             if is_usable:
-                self._copies[session].append((int(size), blob))
+                self._copies[session].add(blob)
 
     def _lay_out(self, home: Path) -> None:
         """Write the transcripts, with each author's directory replaced by one checkout."""
