@@ -10,7 +10,8 @@ from playwright.sync_api import Browser, sync_playwright
 
 from benchmarks.processes import BenchmarkError
 
-CHROMIUM = os.getenv("CHROMIUM") or shutil.which("chromium") or shutil.which("chromium-browser")
+_PROGRAMS = ("chromium-headless-shell", "chromium", "chromium-browser")  # the lightest first
+CHROMIUM = os.getenv("CHROMIUM") or next(filter(None, map(shutil.which, _PROGRAMS)), None)
 NO_CHROMIUM = "There is no chromium on PATH, and CHROMIUM names none."
 
 

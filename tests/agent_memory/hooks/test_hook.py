@@ -53,7 +53,11 @@ def detached_passes():
 
 def spooled():
     """Return the messages in the spool, oldest first."""
-    return [json.loads(message.read_bytes()) for message in sorted(Home().folder.glob("spool/*"))]
+    messages = []
+    for file in sorted(Home().folder.glob("spool/*")):
+        with suppress(FileNotFoundError):  # a pass has just taken it
+            messages.append(json.loads(file.read_bytes()))
+    return messages
 
 
 def test_a_spooled_message_holds_ids_and_paths_and_never_text(home, no_pass):
