@@ -22,6 +22,7 @@ EXACT = 5000  # occurrences of the terms, up to which every message is scored
 SCORED = 2000  # beyond that, the messages to aim for of each of the two sorts
 NEVER_MORE = 12_000  # in case an estimate is far out
 PASSED_OVER = 100_000  # beyond this, the commonest terms count, but find no candidates
+LISTED = 30_000  # selected messages, up to which listing them all is quick
 SAMPLE = 300  # passages with all of a phrase's words, from which to estimate how common it is
 
 # With a LIMIT, the planner would sooner try every passage of the sessions than ask the GIN index.
@@ -54,6 +55,7 @@ class PostgresKeywords:
         self._filters = filters
         self._was_cut_short = False  # by NEVER_MORE
         self._known: dict[str, _Term] = {}
+        self._found_with: dict[tuple[str, ...], list[int]] = {}  # messages, by a lone term
 
     def with_all(self, required: Sequence[str], terms: Sequence[str], count: int) -> Scores:
         needed = self._look_up(required)
@@ -65,16 +67,20 @@ class PostgresKeywords:
         needed = self._look_up(terms)
         if not terms or len(needed) < len(terms):
             return []
+        if len(found := self._found_with.get(tuple(terms), [])) >= count:
+            return found[:count]  # the GIN index would first list every passage with the term
         return self._matching(_join("&", needed), count)
 
     def sessions_with(self, terms: Sequence[str]) -> dict[str, Counter[int]]:
         found = {term: Counter[int]() for term in terms}
         queries = [tsquery(words) if words else "" for words in stems(terms)]
         condition, parameters = self._filters.condition
-        sql = f"""SELECT place, session, messages
+        # The planner lists the selected passages again for each term, unless OFFSET prevents it.
+        offset = "OFFSET 0" if self._filters.at_most > LISTED else ""
+        sql = f"""SELECT place, session, count(DISTINCT turn)
                   FROM unnest(?::text[]) WITH ORDINALITY AS asked (query, place), LATERAL (
-                      SELECT session, count(DISTINCT turn) AS messages FROM passages
-                      WHERE words @@ query::tsquery AND {condition} GROUP BY session) AS held"""
+                      SELECT * FROM passages WHERE words @@ query::tsquery {offset}) AS held
+                  WHERE {condition} GROUP BY place, session"""
         for place, session, messages in self._sql.rows_with(_BY_BITMAP, sql, queries, *parameters):
             found[terms[place - 1]][session] = messages
         return found
@@ -102,6 +108,8 @@ class PostgresKeywords:
         if self._was_cut_short and self._filters.at_most < self._totals.passages:
             # A project's own words are far commoner in it than elsewhere. Take it to have them all.
             found |= self._with_any(present, count, self._totals.passages)
+        if len(terms) == 1:
+            self._found_with[tuple(terms)] = list(found)
         return best_scores(found, count)
 
     def _with_any(self, terms: list[_Term], count: int, size: int) -> Scores:
