@@ -128,6 +128,23 @@ def test_a_projects_own_common_word_does_not_crowd_out_a_rare_one(space, monkeyp
     assert next(iter(space.scores("cart", "otter", count=5, places=[(SHOP, None)]))) == "an otter"
 
 
+@pytest.mark.parametrize("listed", [0, 1000], ids=["a large project", "a small project"])
+def test_only_a_projects_own_messages_are_counted_and_found(space, monkeypatch, listed):
+    monkeypatch.setattr("sinks.postgres.keywords.LISTED", listed)
+    space.receive(
+        session("others", "a sea otter", "a heron", project="other"),
+        session("s", "a sea otter", "an otter by the sea", "no animal"),
+    )
+    with space.reading() as history:
+        index = history.index(Selection(places=[(SHOP, None)]))
+        held = index.keywords.sessions_with(["otter", "sea otter", "heron"])
+        assert [list(counts.values()) for counts in held.values()] == [[2], [1], []]
+        index.keywords.with_any(["otter"], 1)
+        for count in (1, 2, 3):
+            texts = index.texts(index.keywords.containing_all(["otter"], count)).values()
+            assert ["otter" in text for text in texts] == [True] * min(count, 2)
+
+
 @pytest.fixture
 def sqlite_space(server_home):
     """A space in SQLite with vectors, effects, a forgotten turn and a forgotten session."""
